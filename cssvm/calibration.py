@@ -1,0 +1,75 @@
+"""From the score of a cost-weighted SVM back to a probability."""
+
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import expit
+from sklearn.base import BaseEstimator
+from sklearn.linear_model import LogisticRegression
+from sklearn.utils import check_consistent_length, column_or_1d
+from sklearn.utils.validation import check_is_fitted
+
+from cssvm.validation import two_classes
+
+# Costs of zero give ratios of 0 or infinity, which count as this far from 1.
+LARGEST_RATIO = 1e4
+# Spreads below this are rounding noise, which standardising must not blow up.
+SMALLEST_SPREAD = 1e-3
+
+
+class CostCalibrator(BaseEstimator):
+    """Platt scaling that undoes the cost weighting.
+
+    A cost-weighted score mixes the odds of the positive class with the example's ratio of costs.
+    This fits ``log odds = a * score + b * log(cost_ratio) + c`` by unweighted logistic regression,
+    so that the costs are not counted a second time.
+
+    Fit it on scores of rows that the SVM did not see. ``cost_ratio`` is the cost of a false negative
+    over that of a false positive, as training would have had it for such an example. Passing the
+    ratio of the decision at hand would cancel that decision's costs out of the Bayes rule.
+
+    Attributes
+    ----------
+    classes_ : ndarray of shape (2,)
+    coef_ : ndarray of shape (2,)
+        a and b.
+    intercept_ : float
+        c.
+
+    Examples
+    --------
+    >>> calibrator = CostCalibrator().fit([-1, -0.5, 0.2, -0.2, 0.5, 1], [0, 0, 0, 1, 1, 1])
+    >>> calibrator.predict_proba([0.0]).round(2).tolist()
+    [[0.5, 0.5]]
+    """
+
+    def fit(self, scores: ArrayLike, y: ArrayLike, cost_ratio: ArrayLike = 1.0) -> Self:
+        """Fit to decision values, labels and cost ratios, each of shape (n,)."""
+        inputs, labels = _inputs(scores, cost_ratio), column_or_1d(y)
+        check_consistent_length(inputs, labels)
+        self.classes_, positive = two_classes(labels)
+        mean, spread = inputs.mean(axis=0), np.maximum(inputs.std(axis=0), SMALLEST_SPREAD)
+        # The default penalty is slight on standardised inputs, and keeps separable data finite.
+        fitted = LogisticRegression(solver="newton-cholesky", tol=1e-8)
+        fitted.fit((inputs - mean) / spread, positive)
+        self.coef_ = fitted.coef_[0] / spread
+        self.intercept_ = float(fitted.intercept_[0] - self.coef_ @ mean)
+        return self
+
+    def predict_proba(self, scores: ArrayLike, cost_ratio: ArrayLike = 1.0) -> NDArray:
+        """The probabilities of ``classes_``, of shape (n, 2)."""
+        check_is_fitted(self)
+        log_odds = _inputs(scores, cost_ratio) @ self.coef_ + self.intercept_
+        return np.column_stack([expit(-log_odds), expit(log_odds)])
+
+
+def _inputs(scores: ArrayLike, cost_ratio: ArrayLike) -> NDArray:
+    values, ratio = column_or_1d(scores, dtype=np.float64), np.asarray(cost_ratio, dtype=np.float64)
+    if ratio.shape not in ((), values.shape):
+        raise ValueError(f"cost_ratio has shape {ratio.shape} but there are {len(values)} scores.")
+    wrong = np.flatnonzero(~(np.isfinite(values) & (ratio >= 0)))
+    if len(wrong):
+        raise ValueError(f"Row {wrong[0]} needs a finite score and a cost_ratio of zero or more.")
+    log_ratio = np.log(np.clip(ratio, 1 / LARGEST_RATIO, LARGEST_RATIO))
+    return np.column_stack(np.broadcast_arrays(values, log_ratio))

@@ -1,0 +1,1 @@
+"""The dual problem of a support vector machine, and the SMO that solves it."""

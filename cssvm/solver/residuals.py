@@ -1,0 +1,73 @@
+"""Keeping every row's residual in step with beta, at the least cost in kernel values."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from cssvm.solver.kernels import KernelMatrix
+from cssvm.solver.problem import DualProblem
+
+CHECKED_ROWS = 128
+
+
+class Resting(NamedTuple):
+    """Rows that were set aside together, and the beta for which their residuals hold."""
+
+    rows: NDArray
+    beta: NDArray
+
+
+class Residuals:
+    """beta and its residuals, which are current for the `active` rows only."""
+
+    def __init__(self, problem: DualProblem, K: KernelMatrix, dtype: DTypeLike) -> None:
+        self._problem, self._K, self.dtype = problem, K, dtype
+        self.beta = np.zeros(len(problem.y))
+        self.values = problem.y.astype(np.float64)
+        self.resting: list[Resting] = []
+        self._activate(np.arange(len(problem.y)))
+
+    def move(self, rows: NDArray, beta: NDArray) -> None:
+        """Give some active rows a new beta."""
+        change = beta - self.beta[rows]
+        self.beta[rows] = beta
+        self.values[rows] -= self._problem.ridge[rows] * change
+        moved = change != 0
+        effect = self._K.times(self._prepared, rows[moved], change[moved])
+        self.values[self.active] -= effect[: len(self.active)]
+
+    def rest(self, settled: NDArray) -> None:
+        """Stop updating the active rows that the mask `settled` marks."""
+        self.resting.append(Resting(self.active[settled], self.beta.copy()))
+        self._activate(self.active[~settled])
+
+    def wake(self) -> None:
+        """Bring all rows up to date, paying only for what moved while each was resting."""
+        for rows, beta_then in self.resting:
+            self.values[rows] -= self._product(rows, self.beta - beta_then, self.dtype)
+        self.resting = []
+        self._activate(np.arange(len(self.beta)))
+
+    def rounding_error(self) -> float:
+        """The largest error among a sample of the active residuals."""
+        sample = self.active[:: max(1, len(self.active) // CHECKED_ROWS)]
+        return float(np.abs(self.values[sample] - self._exact(sample)).max())
+
+    def use_float64(self) -> None:
+        """Compute all residuals afresh, and keep to float64 from here on."""
+        self.dtype, self.resting = np.float64, []
+        self._activate(np.arange(len(self.beta)))
+        self.values = self._exact(self.active)
+
+    def _activate(self, rows: NDArray) -> None:
+        self.active = rows
+        self._prepared = self._K.prepare(rows, self.dtype)
+
+    def _exact(self, rows: NDArray) -> NDArray:
+        own = self._problem.y[rows] - self._problem.ridge[rows] * self.beta[rows]
+        return own - self._product(rows, self.beta, np.float64)
+
+    def _product(self, rows: NDArray, weights: NDArray, dtype: DTypeLike) -> NDArray:
+        columns = np.flatnonzero(weights)
+        return self._K.times(self._K.prepare(rows, dtype), columns, weights[columns])[: len(rows)]

@@ -1,0 +1,163 @@
+"""Block SMO for the problem stated in `problem`.
+
+Each round takes the rows that violate the KKT conditions most, solves for them alone on their
+small kernel block, and updates the other rows' residuals in one pass. Rows that look settled at a
+bound are set aside, and all are checked again before stopping. Memory is linear in the rows.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cssvm.solver.block import solve_block
+from cssvm.solver.kernels import BLOCK_MULTIPLE, KernelMatrix
+from cssvm.solver.problem import DualProblem
+from cssvm.solver.residuals import Residuals
+from cssvm.solver.tiles import padded
+
+BLOCK_ROWS = 512
+STEPS_PER_ROW = 20
+# A block is solved only roughly: the rows outside it are about to change its optimum.
+BLOCK_GAP_SHARE = 0.2
+# A problem that fits in one block costs next to nothing to solve this closely.
+SINGLE_BLOCK_GAP = 1e-11
+# Setting rows aside repacks the rest, so it waits until this share of them can go.
+WORTH_RESTING = 0.15
+FLOAT32_SMALLEST_TOL = 1e-4
+FLOAT32_ERROR_SHARE = 0.2
+ROUNDS_PER_CHECK = 100
+DIVERGED_GAP = 1e200
+
+
+class Progress(NamedTuple):
+    """What a fit's callback receives before each round.
+
+    Attributes
+    ----------
+    n_iter : int
+        SMO steps so far.
+    kkt_gap : float
+        The largest violation among the rows being worked on. The fit ends when it is below `tol`.
+    fraction : float
+        A rough share of the work done, from 0 to 1. It never falls.
+    """
+
+    n_iter: int
+    kkt_gap: float
+    fraction: float
+
+
+class Solution(NamedTuple):
+    beta: NDArray
+    intercept: float
+    n_iter: int
+    kkt_gap: float
+
+
+def solve(
+    problem: DualProblem,
+    K: KernelMatrix,
+    tol: float,
+    max_iter: int,
+    callback: Callable[[Progress], object] | None = None,
+) -> Solution:
+    """Run until the KKT gap is at most `tol`, `max_iter` steps are spent or `callback` is true."""
+    one_block = len(problem.y) <= BLOCK_ROWS
+    fast = K.suits_float32 and tol >= FLOAT32_SMALLEST_TOL and not one_block
+    residuals = Residuals(problem, K, np.float32 if fast else np.float64)
+    rows = np.empty(0, np.intp)
+    steps = rounds = 0
+    fraction, stopped = 0.0, False
+    while True:
+        rising, falling = _movable_residuals(problem, residuals)
+        top, bottom = rising.max(), falling.min()
+        gap = float(top - bottom)
+        if not gap < DIVERGED_GAP:
+            raise ValueError(
+                "SMO diverged: the kernel is not positive semi-definite, or C is vast."
+            )
+        finished = stopped or steps >= max_iter or gap <= tol
+        if finished and residuals.resting:
+            residuals.wake()
+            continue
+        rounds += 1
+        error = residuals.rounding_error() if finished or rounds % ROUNDS_PER_CHECK == 0 else 0.0
+        if residuals.dtype == np.float32 and not error <= FLOAT32_ERROR_SHARE * tol:
+            residuals.use_float64()
+            continue
+        if finished:
+            # A gap smaller than the rounding error would prove nothing.
+            return Solution(residuals.beta, _intercept(rising, falling), steps, max(gap, error))
+
+        fraction = max(fraction, float(np.log(2 / gap) / np.log(2 / tol)))
+        if callback is not None and callback(Progress(steps, gap, fraction)):
+            stopped = True
+            continue
+
+        rows = _working_set(problem, residuals, rising, falling, rows)
+        if one_block:
+            target = min(tol, SINGLE_BLOCK_GAP)
+        else:
+            target = max(tol / 2, BLOCK_GAP_SHARE * gap)
+        budget = min(STEPS_PER_ROW * BLOCK_ROWS, max_iter - steps)
+        settled = (rising < bottom) & (falling > top)
+        settled[np.searchsorted(residuals.active, rows)] = False
+        if settled.mean() > WORTH_RESTING:
+            residuals.rest(settled)
+        steps += max(1, _improve(problem, K, residuals, rows, target, budget))
+
+
+def _movable_residuals(problem: DualProblem, residuals: Residuals) -> tuple[NDArray, NDArray]:
+    """The active residuals twice: -inf where beta cannot rise, then +inf where it cannot fall."""
+    active = residuals.active
+    beta, values = residuals.beta[active], residuals.values[active]
+    return (
+        np.where(beta < problem.upper[active], values, -np.inf),
+        np.where(beta > problem.lower[active], values, np.inf),
+    )
+
+
+def _working_set(
+    problem: DualProblem, residuals: Residuals, rising: NDArray, falling: NDArray, last: NDArray
+) -> NDArray:
+    """The worst violators on each side, and the newest free rows of the last block.
+
+    Violators alone tend to be neighbours, and successive blocks of them undo each other's work.
+    """
+    if len(residuals.active) <= BLOCK_ROWS:
+        return residuals.active
+    beta = residuals.beta[last]
+    free = last[(problem.lower[last] < beta) & (beta < problem.upper[last])]
+    kept = free[: BLOCK_ROWS // 2]
+    half = (BLOCK_ROWS - len(kept)) // 2
+    worst = np.union1d(np.argpartition(-rising, half)[:half], np.argpartition(falling, half)[:half])
+    return np.concatenate([np.setdiff1d(residuals.active[worst], kept, assume_unique=True), kept])
+
+
+def _improve(
+    problem: DualProblem,
+    K: KernelMatrix,
+    residuals: Residuals,
+    rows: NDArray,
+    target_gap: float,
+    max_steps: int,
+) -> int:
+    """Solve for `rows` with the others held still, and return the steps taken."""
+    beta, values, lower, upper, ridge = (
+        padded(array[rows], BLOCK_MULTIPLE)
+        for array in (residuals.beta, residuals.values, problem.lower, problem.upper, problem.ridge)
+    )
+    block = K.block(rows)
+    diagonal = block.diagonal() + ridge
+    np.fill_diagonal(block, diagonal)
+    steps = solve_block(block, diagonal, beta, values, lower, upper, target_gap, max_steps)
+    residuals.move(rows, beta[: len(rows)])
+    return steps
+
+
+def _intercept(rising: NDArray, falling: NDArray) -> float:
+    """Free rows share the intercept as their residual; without any, it is only bracketed."""
+    free = rising == falling
+    return float(rising[free].mean() if free.any() else (rising.max() + falling.min()) / 2)

@@ -1,0 +1,54 @@
+"""Sharing a compiled loop between cores.
+
+Each fit owns its threads and ends them, so fits can run side by side and a process can fork after
+one. numba's own thread pools allow one or the other.
+"""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+from typing import Any, Self
+
+from joblib import cpu_count
+from numpy.typing import NDArray
+
+# Below this many multiplications, waking a thread takes longer than the work.
+WORTH_SHARING = 3_000_000
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """`n_jobs` if positive; otherwise counted back from all cores, as in scikit-learn."""
+    if n_jobs is None or n_jobs > 0:
+        return n_jobs or 1
+    # joblib sets this in its worker processes to give each its share of the cores.
+    share = os.environ.get("OMP_NUM_THREADS", "")
+    cores = min(cpu_count(), int(share)) if share.isdecimal() else cpu_count()
+    return max(1, cores + 1 + n_jobs)
+
+
+class Threads:
+    def __init__(self, n_jobs: int | None) -> None:
+        self._count = thread_count(n_jobs)
+        self._pool = ThreadPoolExecutor(max(1, self._count - 1))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._pool.shutdown()
+
+    def share(
+        self, loop: Callable[..., None], rows: NDArray, out: NDArray, *shared: Any, work: int
+    ) -> None:
+        """Call loop(rows[part], out[part], *shared) for parts that cover the first axis.
+
+        No sum is split between threads, so results do not depend on their number.
+        """
+        parts = max(1, min(self._count, len(rows), work // WORTH_SHARING))
+        edges = [len(rows) * part // parts for part in range(parts + 1)]
+        mine, *others = ((rows[a:b], out[a:b], *shared) for a, b in pairwise(edges))
+        running = [self._pool.submit(loop, *arguments) for arguments in others]
+        loop(*mine)
+        for future in running:
+            future.result()

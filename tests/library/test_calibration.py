@@ -1,0 +1,39 @@
+import numpy as np
+import pytest
+from scipy.special import expit
+
+from cssvm import CostCalibrator, CostSensitiveSVC
+
+
+def lending_world(seed, rows):
+    """Risk follows one feature and the ratio of costs another, so a weighted score mixes them."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(rows, 2))
+    truth, ratio = expit(1.3 + X[:, 0]), 0.2 * np.exp(0.8 * X[:, 1])
+    y = rng.random(rows) < truth
+    return X, y, truth, ratio, np.where(y, ratio, 1.0)
+
+
+def test_calibration_recovers_the_true_probability_where_platt_scaling_cannot():
+    X, y, _, _, costs = lending_world(0, 4000)
+    svm = CostSensitiveSVC(C=0.3, gamma=0.1, norm=2).fit(X, y, costs)
+    X, y, _, ratio, _ = lending_world(1, 4000)
+    ours = CostCalibrator().fit(svm.decision_function(X), y, ratio)
+    platt = CostCalibrator().fit(svm.decision_function(X), y)
+
+    X, _, truth, ratio, _ = lending_world(2, 4000)
+    probability = ours.predict_proba(svm.decision_function(X), ratio)[:, 1]
+    assert probability.mean() == pytest.approx(truth.mean(), abs=0.015)
+    assert np.abs(probability - truth).mean() < 0.04
+    assert np.abs(platt.predict_proba(svm.decision_function(X))[:, 1] - truth).mean() > 0.07
+
+
+def test_ratios_of_zero_and_infinity_and_separable_scores_give_finite_probabilities():
+    scores, ratio = [-2, -1, 1, 2], [0, np.inf, 1, 0]
+    probability = CostCalibrator().fit(scores, [0, 0, 1, 1], ratio).predict_proba(scores, ratio)
+    assert ((probability > 0.01) & (probability < 0.99)).all()
+
+
+def test_a_negative_ratio_is_refused_by_row():
+    with pytest.raises(ValueError, match="Row 1"):
+        CostCalibrator().fit([0, 1], [0, 1], [1, -1])

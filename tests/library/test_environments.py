@@ -1,0 +1,51 @@
+"""Compiled code in the places where numba tends to fail."""
+
+import multiprocessing
+import os
+import shutil
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import cssvm
+from tests.library.test_solver import noisy_problem
+
+
+def fitted_coefficients(_=None):
+    return cssvm.CostSensitiveSVC(n_jobs=2).fit(*noisy_problem(0, 2000)).dual_coef_
+
+
+def test_fits_run_side_by_side_in_threads():
+    alone = fitted_coefficients()
+    with ThreadPoolExecutor(4) as pool:
+        for together in pool.map(fitted_coefficients, range(4)):
+            np.testing.assert_array_equal(together, alone)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="forking is safe only on Linux")
+def test_a_forked_child_can_fit_after_its_parent():
+    parent = fitted_coefficients()
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        np.testing.assert_array_equal(pool.apply_async(fitted_coefficients).get(60), parent)
+
+
+def test_an_install_with_nowhere_to_cache_still_fits(tmp_path):
+    source = Path(cssvm.__file__).parent
+    shutil.copytree(source, tmp_path / "cssvm", ignore=shutil.ignore_patterns("__pycache__"))
+    # Permissions do not stop root, but a file in the place of each cache folder stops anyone.
+    blocker = tmp_path / "cssvm" / "solver" / "__pycache__"
+    blocker.touch()
+    program = (
+        "import cssvm; print(cssvm.__file__);"
+        "print(cssvm.CostSensitiveSVC().fit([[0], [1]], [0, 1]).predict([[2]]))"
+    )
+    environment = {"HOME": str(blocker), "PATH": os.environ["PATH"]}
+    output = subprocess.check_output(
+        [sys.executable, "-c", program], cwd=tmp_path, env=environment, text=True
+    )
+    assert output.split() == [str(tmp_path / "cssvm" / "__init__.py"), "[1]"]
+    assert not list(tmp_path.rglob("*.nbi"))

@@ -1,0 +1,180 @@
+"""The solver against three independent judges: SVC, a QP solver and the KKT conditions."""
+
+import tracemalloc
+
+import clarabel
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics.pairwise import pairwise_kernels
+from sklearn.svm import SVC
+
+from cssvm import CostSensitiveSVC
+from cssvm.solver import smo
+from cssvm.solver.kernels import Kernel, expansion
+from cssvm.solver.threads import Threads
+
+KERNELS = ["linear", "rbf", "poly"]
+SHAPE = {"gamma": 0.2, "degree": 3, "coef0": 1.0}
+
+
+def noisy_problem(seed, rows, columns=4):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(rows, columns))
+    y = np.where(X[:, 0] + X[:, -1] ** 2 + rng.normal(size=rows) > 0.5, 1, -1)
+    y[:2] = 1, -1
+    return X, y, rng.lognormal(0, 1, rows)
+
+
+def gram(kernel, X, Z=None):
+    return pairwise_kernels(X, Z, metric=kernel, filter_params=True, **SHAPE)
+
+
+def solve_with_qp(K, y, penalty, norm):
+    n = len(y)
+    Q = np.outer(y, y) * K + (np.diag(1 / penalty) if norm == 2 else 0)
+    constraints, limits = [y[None], -np.eye(n)], [np.zeros(1 + n)]
+    if norm == 1:
+        constraints.append(np.eye(n))
+        limits.append(penalty)
+    settings = clarabel.DefaultSettings()
+    settings.verbose = False
+    settings.tol_gap_abs = settings.tol_gap_rel = 1e-11
+    A = sparse.csc_matrix(np.vstack(constraints))
+    cones = [clarabel.ZeroConeT(1), clarabel.NonnegativeConeT(A.shape[0] - 1)]
+    result = clarabel.DefaultSolver(
+        sparse.csc_matrix(np.triu(Q)), -np.ones(n), A, np.concatenate(limits), cones, settings
+    ).solve()
+    return K @ (np.array(result.x) * y) + result.z[0], result.obj_val, Q
+
+
+def alphas(model, y):
+    alpha = np.zeros(len(y))
+    alpha[model.support_] = model.dual_coef_[0] * y[model.support_]
+    return alpha
+
+
+def assert_kkt(model, K, y, costs):
+    alpha, penalty = alphas(model, y), model.C * costs
+    margin = y * (K @ (alpha * y) + model.intercept_[0])
+    slack = 1.4 * model.tol
+    assert alpha.min() >= 0
+    assert abs(alpha @ y) <= 1e-9 * alpha.sum()
+    if model.norm == 1:
+        assert (alpha <= penalty * (1 + 1e-12)).all()
+        assert (margin[alpha < penalty] >= 1 - slack).all()
+        assert (margin[alpha > 0] <= 1 + slack).all()
+    else:
+        paid = costs > 0
+        assert not alpha[~paid].any()
+        wanted = np.maximum(0, 1 - margin[paid])
+        np.testing.assert_allclose(alpha[paid] / penalty[paid], wanted, atol=slack)
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("rows", [80, 1500])
+def test_one_norm_agrees_with_svc(kernel, rows):
+    X, y, costs = noisy_problem(1, rows)
+    new = noisy_problem(2, 200)[0]
+    settings = {"kernel": kernel, "C": 0.5, "tol": 1e-4, **SHAPE}
+    ours = CostSensitiveSVC(**settings).fit(X, y, sample_weight=costs)
+    theirs = SVC(**settings).fit(X, y, sample_weight=costs)
+    np.testing.assert_allclose(
+        ours.decision_function(new), theirs.decision_function(new), atol=5e-3
+    )
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("norm", [1, 2])
+@pytest.mark.parametrize("rows", [60, 600])
+def test_both_norms_agree_with_a_qp_solver(kernel, norm, rows):
+    X, y, costs = noisy_problem(3, rows)
+    model = CostSensitiveSVC(C=2.0, kernel=kernel, norm=norm, tol=1e-7, **SHAPE).fit(X, y, costs)
+    values, objective, Q = solve_with_qp(gram(kernel, X), y, 2.0 * costs, norm)
+    alpha = alphas(model, y)
+    assert alpha @ Q @ alpha / 2 - alpha.sum() == pytest.approx(objective, rel=1e-7)
+    np.testing.assert_allclose(model.decision_function(X), values, atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_kkt_conditions_hold_on_random_problems(seed):
+    rng = np.random.default_rng(seed)
+    rows = int(rng.choice([2, 7, 50, 511, 513, 1100, 2500]))
+    X, y, costs = noisy_problem(seed, rows, columns=int(rng.integers(1, 9)))
+    X = X.round(rng.choice([0, 6]))  # whole numbers give ties, and twins with opposite labels
+    costs[2:] *= rng.random(rows - 2) > rng.choice([0, 0.3])
+    kernel, norm = rng.choice(KERNELS), int(rng.integers(1, 3))
+    model = CostSensitiveSVC(10 ** rng.uniform(-2, 1), str(kernel), norm=norm, **SHAPE)
+    assert_kkt(model.fit(X, y, costs), gram(kernel, X), y, costs)
+
+
+@pytest.mark.parametrize("norm", [1, 2])
+def test_a_precomputed_kernel_gives_the_same_model(norm):
+    X, y, costs = noisy_problem(4, 900)
+    costs[::7] = 0
+    new = noisy_problem(5, 50)[0]
+    named = CostSensitiveSVC(norm=norm, tol=1e-6, **SHAPE).fit(X, y, costs)
+    given = CostSensitiveSVC(kernel="precomputed", norm=norm, tol=1e-6).fit(
+        gram("rbf", X), y, costs
+    )
+    np.testing.assert_allclose(
+        given.decision_function(gram("rbf", new, X)), named.decision_function(new), atol=1e-4
+    )
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+def test_compiled_kernel_sums_match_scikit_learn(kernel):
+    rng = np.random.default_rng(6)
+    X, vectors, weights = rng.normal(size=(37, 5)), rng.normal(size=(301, 5)), rng.normal(size=301)
+    X[0] = 200  # far enough for the exponential to underflow
+    with Threads(2) as threads:
+        sums = expansion(Kernel(kernel, **SHAPE), X, vectors, weights, threads)
+    np.testing.assert_allclose(sums, gram(kernel, X, vectors) @ weights, rtol=1e-11, atol=1e-11)
+
+
+def test_float32_gives_way_to_float64_when_the_tolerance_is_out_of_its_reach():
+    X, y, costs = noisy_problem(7, 1200, columns=2)
+    model = CostSensitiveSVC(C=2000, tol=smo.FLOAT32_SMALLEST_TOL, **SHAPE).fit(X, y, costs)
+    assert_kkt(model, gram("rbf", X), y, costs)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf"])
+def test_features_far_from_zero_lose_no_accuracy(kernel):
+    X, y, costs = noisy_problem(8, 900)
+    near = CostSensitiveSVC(kernel=kernel, gamma=0.2).fit(X, y, costs)
+    far = CostSensitiveSVC(kernel=kernel, gamma=0.2).fit(X + 1e5, y, costs)
+    np.testing.assert_allclose(far.decision_function(X + 1e5), near.decision_function(X), atol=0.01)
+
+
+def test_an_unscaled_feature_gives_a_bounded_run_and_a_warning():
+    X, y, costs = noisy_problem(9, 200)
+    X[:, 1] *= 10_000
+    with pytest.warns(ConvergenceWarning, match="Scale the features"):
+        model = CostSensitiveSVC(kernel="linear", C=100).fit(X, y, costs)
+    assert (model.n_iter_, model.converged_) == (10_000_000, False)
+    assert np.isfinite(model.decision_function(X)).all()
+
+
+def test_near_twins_with_opposite_labels_and_a_large_c_stop_at_max_iter():
+    X = noisy_problem(10, 400)[0]
+    X, y = np.vstack([X, X + 1e-4]), np.repeat([0, 1], 400)
+    with pytest.warns(ConvergenceWarning):
+        model = CostSensitiveSVC(C=1e9, max_iter=50_000).fit(X, y)
+    assert model.n_iter_ == 50_000
+
+
+def test_the_number_of_threads_does_not_change_the_model():
+    X, y, costs = noisy_problem(11, 3000)
+    one, three = (CostSensitiveSVC(n_jobs=n).fit(X, y, costs) for n in (1, 3))
+    np.testing.assert_array_equal(one.dual_coef_, three.dual_coef_)
+
+
+def test_memory_is_linear_in_the_rows():
+    X, y, costs = noisy_problem(12, 12_000)
+    CostSensitiveSVC().fit(X[:600], y[:600])  # compiling is not the fit's memory
+    tracemalloc.start()
+    CostSensitiveSVC().fit(X, y, costs)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1500 * len(X)  # the whole kernel matrix would take 48,000 bytes a row
