@@ -25,9 +25,9 @@ class CostCalibrator(BaseEstimator):
     This fits ``log odds = a * score + b * log(cost_ratio) + c`` by unweighted logistic regression,
     so that the costs are not counted a second time.
 
-    Fit it on scores of rows that the SVM did not see. ``cost_ratio`` is the cost of a false negative
-    over that of a false positive, as training would have had it for such an example. Passing the
-    ratio of the decision at hand would cancel that decision's costs out of the Bayes rule.
+    Fit it on scores of rows that the SVM did not see. ``cost_ratio`` is the cost of a false
+    negative over that of a false positive, as training would have had it for such an example.
+    Passing the ratio of the decision at hand would cancel its costs out of the Bayes rule.
 
     Attributes
     ----------

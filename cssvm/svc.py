@@ -154,7 +154,7 @@ class CostSensitiveSVC(ClassifierMixin, BaseEstimator):
         return self
 
     def decision_function(self, X: ArrayLike) -> NDArray:
-        """The decision value of each row, high for ``classes_[1]``, with the margins at -1 and 1."""
+        """Each row's decision value, high for ``classes_[1]``, with the margins at -1 and 1."""
         check_is_fitted(self, "support_")
         rows = validate_data(self, X, dtype=np.float64, reset=False)
         if self.kernel == "precomputed":
@@ -217,8 +217,8 @@ class CostSensitiveSVC(ClassifierMixin, BaseEstimator):
         return float(1 / (X.shape[1] * variance)) if variance > 0 else 1.0
 
     def _check_parameters(self) -> None:
-        def positive(value: Any, kind: type = Real) -> bool:
-            return isinstance(value, kind) and bool(np.isfinite(value) and np.greater(value, 0))
+        def positive(value: Any, kind: Any = Real) -> bool:
+            return isinstance(value, kind) and 0 < value < np.inf
 
         rules = {
             "C": (positive(self.C), "a positive number"),

@@ -114,7 +114,7 @@ def exp2(_: Any, vector: Any) -> Any:
     # The floor keeps results, and their products with weights, clear of slow subnormal numbers.
     mantissa, degree, floor = (23, 5, -80.0) if bits == 32 else (52, 11, -600.0)
     fitted = np.polynomial.Chebyshev.interpolate(np.exp2, degree, domain=[-0.5, 0.5])
-    coefficients = fitted.convert(kind=np.polynomial.Polynomial).coef.tolist()
+    coefficients = fitted.convert(kind=np.polynomial.Polynomial).coef.astype(float).tolist()
 
     def generate(_: Any, builder: Any, __: Any, args: Any) -> Any:
         floats, integers = args[0].type, ir.VectorType(ir.IntType(bits), vector.lanes)

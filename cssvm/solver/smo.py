@@ -97,10 +97,7 @@ def solve(
             continue
 
         rows = _working_set(problem, residuals, rising, falling, rows)
-        if one_block:
-            target = min(tol, SINGLE_BLOCK_GAP)
-        else:
-            target = max(tol / 2, BLOCK_GAP_SHARE * gap)
+        target = min(tol, SINGLE_BLOCK_GAP) if one_block else max(tol / 2, BLOCK_GAP_SHARE * gap)
         budget = min(STEPS_PER_ROW * BLOCK_ROWS, max_iter - steps)
         settled = (rising < bottom) & (falling > top)
         settled[np.searchsorted(residuals.active, rows)] = False

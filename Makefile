@@ -1,0 +1,51 @@
+PYTHON ?= python3
+PORT ?= 8000
+BIN := .venv/bin
+
+.PHONY: demo install test test-postgres test-install lint format lock
+
+demo: .venv/runtime.stamp
+	$(BIN)/cssvm demo --port $(PORT)
+
+install: .venv/runtime.stamp
+
+test: .venv/dev.stamp
+	$(BIN)/pytest -q -n 2
+
+# Each test creates and drops a database of its own on this server.
+test-postgres: export CSSVM_TEST_POSTGRES_URL ?= postgresql://postgres@127.0.0.1:5432/postgres
+test-postgres: .venv/dev.stamp
+	$(BIN)/pytest -q -n 2 tests/service
+
+test-install: .venv/dev.stamp
+	$(BIN)/pytest -q -n 2 -m install tests/test_install.py
+
+lint: .venv/dev.stamp
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/dev.stamp
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+# Needs uv. Pins stay as they are unless pyproject.toml demands otherwise, or LOCK=--upgrade.
+COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
+lock:
+	$(COMPILE) $(LOCK) pyproject.toml -o requirements.lock
+	$(COMPILE) $(LOCK) pyproject.toml --extra dev -c requirements.lock -o requirements-dev.lock
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "cssvm needs Python 3.11 or later; name one with PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+
+.venv/runtime.stamp: requirements.lock pyproject.toml | $(BIN)/pip
+	@echo "Installing into .venv, which takes about a minute."
+	$(BIN)/pip install --quiet -r requirements.lock
+	$(BIN)/pip install --quiet --no-deps --editable .
+	@touch $@
+
+.venv/dev.stamp: requirements-dev.lock .venv/runtime.stamp
+	$(BIN)/pip install --quiet -r requirements-dev.lock
+	@touch $@

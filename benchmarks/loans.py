@@ -1,0 +1,15 @@
+"""Loan files, read as the service reads them."""
+
+from pathlib import Path
+
+from service.applications.batches import typed_batch
+from service.applications.files import read_file
+from service.applications.schemas import Columns
+from service.applications.summary import Record, Summary
+from service.training.history import History, read_history
+from service.training.schemas import TrainingOptions
+
+
+def read_loans(file: Path) -> tuple[list[Record], History]:
+    batch = typed_batch(read_file(file.read_bytes(), Columns()), Summary())
+    return batch.records, read_history(batch.records, batch.types, TrainingOptions())[0]

@@ -1,0 +1,1 @@
+"""The credit-decision service around the cssvm library."""

@@ -1,0 +1,1 @@
+"""Data sets of past applications: reading, checking and storing them."""

@@ -1,0 +1,58 @@
+"""Telling numbers from categories, and noticing columns that should not be features."""
+
+import re
+from collections.abc import Sequence
+
+from service.applications.values import FeatureType, Value, is_missing, is_number
+
+# Up to this many different numbers, recurring text among them may be a level such as "4+".
+FEW_LEVELS = 20
+ID_NAME = re.compile(r"(?i:^|.*[\s_-])(?i:id|uuid|ref|key)|.*[a-z](Id|ID)")
+DATE = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d\d?([T ].*)?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|[A-Za-z]{3}-\d+")
+DECORATED_NUMBER = re.compile(r"[-+(]?[$€£¥]?\s?-?\d[\d.,' \u00a0\u202f]*\s?([%$€£)]|[A-Za-z]+)?")
+
+
+def infer_type(values: Sequence[Value]) -> FeatureType | None:
+    """None if there is nothing to go by.
+
+    A few words among many numbers are taken for mistakes, to be refused cell by cell.
+    """
+    present = [value for value in values if not is_missing(value)]
+    numbers = [value for value in present if is_number(value)]
+    words = len(present) - len(numbers)
+    if not present:
+        return None
+    if words >= len(numbers):
+        return "category"
+    is_level = words > max(1, len(present) // 100) and len(set(numbers)) <= FEW_LEVELS
+    return "category" if is_level else "number"
+
+
+def doubt_about(name: str, kind: FeatureType | None, values: Sequence[Value]) -> str | None:
+    """A warning about a new feature, given its typed values."""
+    present = [value for value in values if value is not None]
+    if not present:
+        return f"{name!r} has no values."
+    distinct = set(present)
+    texts = [value for value in distinct if isinstance(value, str)]
+    if texts and all(DATE.fullmatch(text) for text in texts):
+        return f"{name!r} looks like a date; name it with date_column, or ignore it."
+    if sum(bool(DECORATED_NUMBER.fullmatch(text)) for text in texts) > 0.9 * len(distinct):
+        return (
+            f"{name!r} was read as a category, although it looks like numbers. If it is one, "
+            "write it as plain numbers such as 1234.5 and import it into a new data set."
+        )
+    if len(distinct) == len(present) > 1 and _counts_rows(name, kind, present):
+        return f"{name!r} looks like an id; name it with id_column, or ignore it."
+    return None
+
+
+def _counts_rows(name: str, kind: FeatureType | None, unique_values: list) -> bool:
+    if ID_NAME.fullmatch(name):
+        return True
+    if len(unique_values) <= FEW_LEVELS:
+        return False
+    if kind == "category":
+        return True
+    whole = all(isinstance(value, int) for value in unique_values)
+    return whole and max(unique_values) - min(unique_values) < 2 * len(unique_values)

@@ -1,0 +1,111 @@
+"""The data set routes."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request
+from fastapi.concurrency import run_in_threadpool
+from starlette.datastructures import UploadFile
+
+from service import examples
+from service.access.keys import Caller, Scope
+from service.applications import datasets
+from service.applications.files import read_file
+from service.applications.imports import import_upload, sweep
+from service.applications.schemas import Application, Columns, DatasetSummary, Stored
+from service.applications.snapshots import get_snapshot
+from service.applications.uploads import read_json
+from service.errors import InvalidInput, UnsupportedFormat
+from service.paging import Page
+from service.web import Db, NameInPath, PageQuery, needs
+
+# Windows labels CSV as Excel's, and many clients label any file as bytes.
+FILE_TYPES = {
+    "text/csv",
+    "text/plain",
+    "application/csv",
+    "application/vnd.ms-excel",
+    "application/octet-stream",
+}
+APPLICATIONS = {"type": "array", "items": {"$ref": "#/components/schemas/Application"}}
+UPLOAD_BODY = {
+    "required": True,
+    "content": {
+        "application/json": {
+            "schema": {"type": "object", "properties": {"applications": APPLICATIONS}},
+            "examples": examples.UPLOAD_JSON,
+        },
+        "text/csv": {"schema": {"type": "string"}, "examples": examples.UPLOAD_CSV},
+        "multipart/form-data": {
+            "schema": {
+                "type": "object",
+                "properties": {"file": {"type": "string", "format": "binary"}},
+            }
+        },
+    },
+}
+
+router = APIRouter(tags=["data"])
+readers = [needs(Scope.TRAIN, Scope.AUDIT)]
+
+
+@router.post(
+    "/datasets/{name}/applications", status_code=201, openapi_extra={"requestBody": UPLOAD_BODY}
+)
+async def store_applications(
+    database: Db,
+    caller: Annotated[Caller, needs(Scope.TRAIN)],
+    name: NameInPath,
+    columns: Annotated[Columns, Query()],
+    request: Request,
+) -> Stored:
+    """Store all the applications or none. A known id replaces its application."""
+    media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+    if media_type == "multipart/form-data":
+        data = await _form_file(request)
+    elif media_type == "application/json" or media_type in FILE_TYPES:
+        data = await request.body()
+    else:
+        raise UnsupportedFormat(
+            "Send the Content-Type application/json or text/csv, or a form with a CSV file."
+        )
+    read = read_json if media_type == "application/json" else read_file
+    return await run_in_threadpool(
+        lambda: import_upload(database, name, read(data, columns), caller.name)
+    )
+
+
+async def _form_file(request: Request) -> bytes:
+    async with request.form() as form:
+        parts = form.multi_items()
+        if len(parts) != 1 or not isinstance(file := parts[0][1], UploadFile):
+            raise InvalidInput(
+                "The form must hold one file and nothing else; put options in the query."
+            )
+        return await file.read()
+
+
+@router.get("/datasets", dependencies=readers)
+def list_datasets(database: Db, paging: PageQuery) -> Page[DatasetSummary]:
+    with database.read() as connection:
+        return datasets.list_datasets(connection, paging)
+
+
+@router.get("/datasets/{name}", dependencies=readers)
+def get_dataset(database: Db, name: NameInPath) -> DatasetSummary:
+    with database.read() as connection:
+        return datasets.describe(get_snapshot(connection, name))
+
+
+@router.get("/datasets/{name}/applications", dependencies=readers)
+def list_applications(database: Db, name: NameInPath, paging: PageQuery) -> Page[Application]:
+    """The latest form of each application, in the order first stored."""
+    with database.read() as connection:
+        return datasets.list_applications(connection, name, paging)
+
+
+@router.delete("/datasets/{name}", status_code=204, dependencies=[needs(Scope.TRAIN)])
+def delete_dataset(database: Db, name: NameInPath) -> None:
+    """Remove a data set on which no version was trained."""
+    with database.write() as connection:
+        datasets.delete_dataset(connection, name)
+    sweep(database)

@@ -1,0 +1,55 @@
+"""Reading one value as a number or a category, the same from JSON and from a file."""
+
+import re
+from typing import Literal
+
+Value = bool | int | float | str | None
+FeatureType = Literal["number", "category"]
+
+NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+WHOLE_DECIMAL = re.compile(r"(-?\d+)\.0+", re.ASCII)
+# These mean "missing" only among numbers: among categories, NA may be Namibia.
+MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "?"})
+LARGEST_NUMBER = 1e100
+
+
+def shown(value: object) -> str:
+    """A value as it is quoted in a message."""
+    text = repr(value)
+    return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+def is_missing(value: Value) -> bool:
+    return value is None or (isinstance(value, str) and value.strip().lower() in MISSING)
+
+
+def is_number(value: object) -> bool:
+    if isinstance(value, str):
+        return NUMBER.fullmatch(value.strip()) is not None
+    return isinstance(value, int | float) and not isinstance(value, bool)
+
+
+def as_number(value: Value) -> int | float | None:
+    if value is None or not is_number(value):
+        if is_missing(value):
+            return None
+        raise ValueError(f"{shown(value)} is not a number")
+    number = float(value) if isinstance(value, str) else value
+    if not abs(number) <= LARGEST_NUMBER:
+        raise ValueError(f"must be a finite number, at most {LARGEST_NUMBER:g} in size")
+    return int(number) if abs(number) < 2**53 and number == int(number) else float(number)
+
+
+def as_category(value: Value) -> str | None:
+    """One spelling for 1, 1.0 and "1", and one for true and "TRUE"."""
+    if value is None:
+        return None
+    text = str(value).strip()
+    if text.lower() in ("true", "false"):
+        return text.lower()
+    whole = WHOLE_DECIMAL.fullmatch(text)
+    return whole[1] if whole else text or None
+
+
+def as_type(value: Value, kind: FeatureType) -> Value:
+    return as_number(value) if kind == "number" else as_category(value)

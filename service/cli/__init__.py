@@ -1,0 +1,47 @@
+"""The cssvm command line. It works on the database directly, with every scope."""
+
+import signal
+import sys
+
+import typer
+from pydantic import ValidationError
+from sqlalchemy.exc import DatabaseError
+
+from service.cli import data, demo, keys, running, training
+from service.database import OUTAGES
+from service.errors import ServiceError, invalid, validation_faults
+
+app = typer.Typer(
+    help="Credit decisions from support vector machines that weigh every applicant by money.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.command()(running.serve)
+app.command()(running.worker)
+app.command()(running.migrate)
+app.command("import")(data.import_file)
+app.command()(training.train)
+app.command()(data.predict)
+app.add_typer(keys.app, name="keys")
+app.command()(demo.demo)
+
+
+def main() -> None:
+    # As an exception, SIGTERM lets a worker hand its job back.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    try:
+        app(prog_name="cssvm")
+    except ValidationError as error:
+        sys.exit(_message(invalid(validation_faults(error.errors()))))
+    except ServiceError as error:
+        sys.exit(_message(error))
+    except (*OUTAGES, DatabaseError) as error:
+        cause = getattr(error, "orig", error)
+        sys.exit(f"Error: The database cannot be used; check CSSVM_DATABASE_URL.\n{cause}")
+    except OSError as error:
+        sys.exit(f"Error: {error}")
+
+
+def _message(error: ServiceError) -> str:
+    return "\n  ".join([f"Error: {error.detail}", *map(str, error.faults[1:])])

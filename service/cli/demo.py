@@ -1,0 +1,84 @@
+"""cssvm demo."""
+
+import json
+import shlex
+import socket
+
+import typer
+
+from service.access.keys import COMMAND_LINE, is_locked
+from service.applications.imports import import_upload
+from service.applications.schemas import Applications
+from service.applications.synthetic import loan_book
+from service.applications.uploads import listed
+from service.cli import running
+from service.cli.common import connect
+from service.cli.training import show_version, train_here
+from service.database import Database
+from service.decisions.deciding import predict
+from service.errors import Conflict, NotFound
+from service.examples import APPLICATION, DEMO
+from service.models.registry import Registry
+from service.models.schemas import Version
+from service.models.versions import find_model, get_version
+from service.training.schemas import TrainingRequest
+
+HOST = "127.0.0.1"
+ROWS = 8000
+
+
+def demo(port: running.Port = 8000) -> None:
+    """Train on a synthetic loan book, show a decision, and keep serving."""
+    try:
+        socket.create_server((HOST, port)).close()
+    except OSError:
+        raise Conflict(
+            f"Port {port} is in use. Choose another with --port, or `make demo PORT=8001`."
+        ) from None
+    database = connect()
+    version = _live_version(database) or _train(database)
+    show_version(database, version)
+    cost, approve_all = version.metrics["cost"], version.metrics["cost_approve_all"]
+    typer.echo(
+        f"Its wrong decisions there cost {cost:,.0f}, against {approve_all:,.0f} for approving "
+        f"everyone: {approve_all - cost:,.0f} saved."
+    )
+    _show_decision(database, port)
+    running.serve(HOST, port)
+
+
+def _live_version(database: Database) -> Version | None:
+    with database.read() as connection:
+        try:
+            active = find_model(connection, DEMO).active_version
+        except NotFound:
+            return None
+        return get_version(connection, DEMO, active) if active else None
+
+
+def _train(database: Database) -> Version:
+    typer.echo(f"Storing {ROWS:,} synthetic loans as the data set {DEMO}.")
+    book = Applications.model_validate({"applications": loan_book(ROWS)})
+    import_upload(database, DEMO, listed(book.applications), COMMAND_LINE.name)
+    return train_here(database, TrainingRequest(model=DEMO, dataset=DEMO, activate=True))
+
+
+def _show_decision(database: Database, port: int) -> None:
+    body = {"applications": [APPLICATION]}
+    upload = listed(Applications.model_validate(body).applications)
+    [decision] = predict(
+        database, Registry(database), DEMO, None, upload, COMMAND_LINE.name
+    ).decisions
+    approve, decline = decision.expected_costs["approve"], decision.expected_costs["decline"]
+    typer.echo(
+        f"\nA new applicant: {decision.decision}. The probability of default is "
+        f"{decision.probability_bad:.1%}, so the expected cost is {approve:,.0f} for approving and "
+        f"{decline:,.0f} for declining (a negative cost is a gain)."
+    )
+    with database.read() as connection:
+        key = ' -H "Authorization: Bearer $KEY"' if is_locked(connection) else ""
+    typer.echo(
+        f"\nTry it, or open http://{HOST}:{port}/docs. Ctrl-C stops the service.\n\n"
+        f"curl -s http://{HOST}:{port}/predict -H 'Content-Type: application/json'{key} "
+        f"-d {shlex.quote(json.dumps({'model': DEMO, **body}))}\n"
+    )

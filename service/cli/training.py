@@ -1,0 +1,102 @@
+"""cssvm train."""
+
+import time
+from typing import Annotated
+
+import typer
+from rich.console import Console
+from rich.progress import Progress
+
+from service.access.keys import COMMAND_LINE
+from service.cli.common import DatasetName, ModelName, connect, warn
+from service.database import Database
+from service.errors import ServiceError
+from service.models.schemas import Version
+from service.models.scoring import Rule
+from service.models.versions import find_model, get_version
+from service.training import jobs
+from service.training.schemas import Job, KernelName, TrainingRequest
+from service.training.submission import submit
+from service.training.worker import POLL_SECONDS, working
+
+FIGURES = ("savings", "auc", "brier", "approval_rate", "bad_rate", "mean_probability_bad")
+
+
+def train(
+    dataset: DatasetName,
+    model: ModelName = "default",
+    exclude: Annotated[
+        list[str] | None, typer.Option(help="A feature to hide; repeatable.")
+    ] = None,
+    gain: Annotated[str | None, typer.Option(help="A formula for missing gains.")] = None,
+    loss: Annotated[str | None, typer.Option(help="A formula for missing losses.")] = None,
+    kernel: KernelName | None = None,
+    norm: int | None = None,
+    penalty: Annotated[float | None, typer.Option("--C")] = None,
+    gamma: float | None = None,
+    rule: Rule = "expected_cost",
+    seed: int = 0,
+    refit: Annotated[bool, typer.Option(help="Fit on all rows after measuring.")] = True,
+    activate: Annotated[bool | None, typer.Option(help="By default, only a first version.")] = None,
+) -> None:
+    """Train a new version and show its figures. SVM parameters left out are tuned."""
+    formula = {name: text for name, text in (("gain", gain), ("loss", loss)) if text}
+    request = TrainingRequest.model_validate(
+        {
+            "dataset": dataset,
+            "model": model,
+            "exclude": exclude or [],
+            "cost_formula": formula or None,
+            "svm": {"kernel": kernel, "norm": norm, "C": penalty, "gamma": gamma},
+            "policy": {"rule": rule},
+            "seed": seed,
+            "refit": refit,
+            "activate": activate,
+        }
+    )
+    database = connect()
+    show_version(database, train_here(database, request))
+
+
+def train_here(database: Database, request: TrainingRequest) -> Version:
+    """Run the job in this process, unless a worker takes it first. Ctrl-C cancels it."""
+    job = submit(database, request, COMMAND_LINE)
+    with working(database, only=job.job_id):
+        try:
+            job = _follow(database, job)
+        except (KeyboardInterrupt, SystemExit):
+            with database.write() as connection:
+                jobs.cancel(connection, job.job_id)
+            raise
+    if job.version is None:
+        raise ServiceError(job.error or "The job was cancelled.")
+    with database.read() as connection:
+        return get_version(connection, job.model, job.version)
+
+
+def show_version(database: Database, version: Version) -> None:
+    with database.read() as connection:
+        live = find_model(connection, version.model).active_version == version.version
+    metrics = version.metrics
+    chosen = ", ".join(f"{name} {value}" for name, value in version.parameters["chosen"].items())
+    state = "live" if live else "not live"
+    typer.echo(f"Version {version.version} of {version.model} is {state}: {chosen}.")
+    typer.echo(
+        f"On {metrics['rows']:,} {metrics['split']} applications that the measured fit never saw:"
+    )
+    for name in FIGURES:
+        typer.echo(
+            f"  {name:<22}{'undefined' if metrics[name] is None else format(metrics[name], '.3f')}"
+        )
+    warn(version.warnings)
+
+
+def _follow(database: Database, job: Job) -> Job:
+    with Progress(console=Console(stderr=True)) as bar:
+        task = bar.add_task("Training", total=1)
+        while job.status in jobs.UNFINISHED:
+            time.sleep(POLL_SECONDS)
+            with database.read() as connection:
+                job = jobs.get_job(connection, job.job_id)
+            bar.update(task, completed=job.progress)
+    return job

@@ -1,0 +1,70 @@
+"""Connections and transactions, alike on SQLite and PostgreSQL."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+
+from sqlalchemy import Connection, Table, create_engine, event, exc, make_url
+from sqlalchemy.dialects import postgresql, sqlite
+
+from service.errors import InvalidInput
+
+# What a database that is down, full, locked or overloaded raises.
+OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
+WAIT_SECONDS = 15
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        try:
+            self.url = make_url(url)
+        except (exc.ArgumentError, ValueError):
+            raise InvalidInput("CSSVM_DATABASE_URL is not a SQLAlchemy URL.") from None
+        self.is_sqlite = self.url.drivername in ("sqlite", "sqlite+pysqlite")
+        is_postgresql = self.url.drivername in ("postgresql", "postgresql+psycopg")
+        is_file = self.is_sqlite and self.url.database not in (None, "", ":memory:")
+        if not (is_file or is_postgresql):
+            raise InvalidInput(
+                "CSSVM_DATABASE_URL must be sqlite:///FILE or postgresql://USER:PASSWORD@HOST/NAME."
+            )
+        self.engine = create_engine(
+            self.url,
+            pool_size=10,
+            pool_timeout=WAIT_SECONDS,
+            pool_pre_ping=is_postgresql,
+            connect_args={"timeout" if self.is_sqlite else "connect_timeout": WAIT_SECONDS},
+            hide_parameters=True,  # errors reach the logs, and applicants' data must not
+        )
+        # SQLite's own waiting is by sleep and retry, in which a writer can starve.
+        self._turn = threading.Lock() if self.is_sqlite else nullcontext()
+        if self.is_sqlite:
+            event.listen(self.engine, "connect", _configure_sqlite)
+
+    def read(self) -> Connection:
+        return self.engine.connect()
+
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        """A transaction that is committed, durably, by the end of the block."""
+        with self._turn, self.engine.begin() as connection:
+            if self.is_sqlite:
+                # A transaction that began as a reader could not wait for the write lock.
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+
+def insert_if_new(connection: Connection, table: Table, **values: object) -> bool:
+    """Insert a row unless a unique column already holds its value; say whether it went in."""
+    insert = sqlite.insert if connection.dialect.name == "sqlite" else postgresql.insert
+    statement = insert(table).values(values).on_conflict_do_nothing().returning(table.c.id)
+    return connection.scalar(statement) is not None
+
+
+def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
+    connection.isolation_level = None  # `write` begins transactions itself
+    connection.execute("PRAGMA foreign_keys = ON")
+    connection.execute("PRAGMA synchronous = FULL")

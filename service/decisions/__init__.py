@@ -1,0 +1,1 @@
+"""Deciding applications, and the log of decisions."""

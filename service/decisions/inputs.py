@@ -1,0 +1,75 @@
+"""Checking an application against the version that will decide it."""
+
+from dataclasses import dataclass, field
+
+from service.applications.formulas import FormulaError
+from service.applications.schemas import Application, FourCosts, four_costs
+from service.applications.uploads import Upload
+from service.applications.values import Value, as_type, shown
+from service.decisions.schemas import CostSource
+from service.errors import Fault, invalid
+from service.models.artefacts import Artefact
+from service.models.encoder import Category, Number
+
+
+@dataclass
+class Input:
+    features: dict[str, Value]
+    # None until they are estimated.
+    costs: FourCosts | None = None
+    cost_source: CostSource = "estimated"
+    warnings: list[str] = field(default_factory=list)
+
+
+def read_inputs(artefact: Artefact, upload: Upload) -> list[Input]:
+    """Raises, naming every fault, unless all the applications can be decided."""
+    faults: list[Fault] = []
+    inputs = [
+        _read(artefact, application, row, faults)
+        for row, application in zip(upload.rows, upload.applications, strict=True)
+    ]
+    if faults:
+        raise invalid(faults)
+    return inputs
+
+
+def _read(artefact: Artefact, application: Application, row: int, faults: list[Fault]) -> Input:
+    sent, encoded = application.features, artefact.scorer.encoder.features
+    formula = None if application.costs else artefact.formula
+    required = {feature.name: feature.type for feature in encoded}
+    required |= artefact.formula_inputs if formula else {}
+
+    faults_before, features = len(faults), {}
+    for name, kind in required.items():
+        try:
+            features[name] = as_type(sent[name], kind)
+        except KeyError:
+            faults.append(Fault(row, name, "is required; send null if it is unknown"))
+        except ValueError as error:
+            faults.append(Fault(row, name, str(error)))
+    faults += [
+        Fault(row, name, "is not a feature of this version; check its spelling")
+        for name in sent
+        if name not in required and name not in artefact.unused
+    ]
+    if len(faults) > faults_before:
+        return Input(features)
+
+    warnings = [text for feature in encoded if (text := _novelty(feature, features[feature.name]))]
+    if application.costs:
+        if costs := four_costs(application.costs.given()):
+            return Input(features, costs, "request", warnings)
+        message = "is for training only; send gain and loss, all four costs, or no costs"
+        faults.append(Fault(row, "misclassification", message))
+    elif formula:
+        try:
+            return Input(features, formula.costs(features), "formula", warnings)
+        except FormulaError as error:
+            faults.append(Fault(row, error.field, str(error)))
+    return Input(features, warnings=warnings)
+
+
+def _novelty(feature: Number | Category, value: Value) -> str | None:
+    if isinstance(feature, Category) and value is not None and value not in feature.places:
+        return f"{feature.name!r} is {shown(value)}, a category that training never saw."
+    return None

@@ -1,0 +1,61 @@
+"""A request for decisions, the reply, and the stored record."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field
+
+from service.applications.schemas import Application
+from service.fields import Name, Strict, Text, VersionNumber
+from service.models.scoring import Rule
+from service.paging import Paging
+
+MOST_APPLICATIONS = 10_000
+
+Action = Literal["approve", "decline", "refer"]
+# Far enough inside the calendar to be converted to UTC.
+Time = Annotated[datetime, Field(gt=datetime(2, 1, 1), lt=datetime(9999, 12, 30))]
+CostSource = Literal["request", "formula", "estimated"]
+
+
+class PredictionRequest(Strict):
+    model: Name = "default"
+    version: VersionNumber | None = Field(None, description="The live version if left out.")
+    applications: list[Application] = Field(min_length=1, max_length=MOST_APPLICATIONS)
+
+
+class Decision(BaseModel):
+    decision_id: str
+    application_id: str
+    decision: Action
+    rule: Rule
+    probability_bad: float
+    score: float = Field(description="The SVM's output, high for good.")
+    expected_cost: float
+    expected_costs: dict[str, float]
+    costs: dict[str, float]
+    cost_source: CostSource
+    reasons: list[dict[str, Any]] = Field([], description="Empty: versions give no reasons yet.")
+    warnings: list[str]
+
+
+class Prediction(BaseModel):
+    model: str
+    version: int
+    decisions: list[Decision]
+
+
+class StoredDecision(Decision):
+    model: str
+    version: int
+    created_at: datetime
+    created_by: str
+    application: dict[str, Any] = Field(description="The application as it was received.")
+
+
+class DecisionFilters(Paging):
+    model: Name | None = None
+    application_id: Text | None = None
+    decision: Action | None = None
+    since: Time | None = Field(None, description="From this date or time on; UTC unless it says.")
+    before: Time | None = None

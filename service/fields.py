@@ -1,0 +1,46 @@
+"""Field types that requests share."""
+
+import re
+import secrets
+import time
+import uuid
+from typing import Annotated
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+
+LARGEST_INTEGER = 2**31 - 1
+# PostgreSQL cannot store a NUL, and UTF-8 cannot hold a lone surrogate.
+UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+NAME = re.compile(r"\w[\w.-]{0,99}")
+
+
+def checked_text(text: str) -> str:
+    if UNSTORABLE.search(text):
+        raise ValueError("holds a NUL or a lone surrogate character; remove it")
+    return text
+
+
+def checked_name(name: str) -> str:
+    if not NAME.fullmatch(name):
+        raise ValueError(
+            "must be 1 to 100 letters, digits, '_', '.' or '-', starting with no '.' or '-'"
+        )
+    return name
+
+
+def new_id() -> str:
+    """A version 7 UUID. Starting with the time keeps inserts at one end of an index."""
+    milliseconds, version, variant = time.time_ns() // 1_000_000, 0x7, 0b10
+    high = milliseconds << 16 | version << 12 | secrets.randbits(12)
+    return str(uuid.UUID(int=high << 64 | variant << 62 | secrets.randbits(62)))
+
+
+Text = Annotated[str, Field(max_length=2000), AfterValidator(checked_text)]
+Name = Annotated[str, AfterValidator(checked_name)]
+VersionNumber = Annotated[int, Field(ge=1, le=LARGEST_INTEGER)]
+
+
+class Strict(BaseModel):
+    """A request in which a misspelt field is an error, not a silent default."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False)

@@ -1,0 +1,1 @@
+"""Model versions, their artefacts and their activation."""

@@ -1,0 +1,86 @@
+"""The stored form of a version: a zip of a JSON manifest and NumPy arrays, with no pickle."""
+
+import io
+import json
+import zipfile
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from service.applications.formulas import CostFormula
+from service.applications.values import FeatureType
+from service.errors import Unavailable
+from service.models.encoder import FEATURE_CLASSES, Encoder
+from service.models.scoring import Calibration, CostModel, Rule, Scorer, Svm
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+
+
+@dataclass(frozen=True)
+class Artefact:
+    """Everything that a decision depends on, apart from the application."""
+
+    scorer: Scorer
+    rule: Rule
+    cost_formula: dict[str, str] | None
+    # The types of the formula's inputs, which need not be features of the SVM.
+    formula_inputs: dict[str, FeatureType]
+    # Names that an application may carry although the SVM does not use them.
+    unused: list[str]
+
+    @cached_property
+    def formula(self) -> CostFormula | None:
+        return CostFormula(**self.cost_formula) if self.cost_formula else None
+
+
+def pack(artefact: Artefact) -> bytes:
+    """The same model always gives the same bytes."""
+    scorer, files = artefact.scorer, dict[str, bytes]()
+
+    def set_aside(array: np.ndarray) -> dict[str, str]:
+        name, content = f"{len(files)}.npy", io.BytesIO()
+        np.save(content, array, allow_pickle=False)
+        files[name] = content.getvalue()
+        return {"$array": name}
+
+    manifest = {
+        "format": FORMAT,
+        "features": [{"type": each.type, **asdict(each)} for each in scorer.encoder.features],
+        "svm": asdict(scorer.svm),
+        "cost_model": asdict(scorer.cost_model),
+        "calibration": asdict(scorer.calibration),
+        "rule": artefact.rule,
+        "cost_formula": artefact.cost_formula,
+        "formula_inputs": sorted(artefact.formula_inputs.items()),
+        "unused": artefact.unused,
+    }
+    files[MANIFEST] = json.dumps(manifest, default=set_aside, allow_nan=False).encode()
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        for name, content in files.items():
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, compresslevel=1)
+    return packed.getvalue()
+
+
+def unpack(data: bytes) -> Artefact:
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+
+        def restore(entry: dict[str, Any]) -> Any:
+            if "$array" in entry:
+                return np.load(io.BytesIO(archive.read(entry["$array"])), allow_pickle=False)
+            return entry
+
+        manifest = json.loads(archive.read(MANIFEST), object_hook=restore)
+    if manifest["format"] != FORMAT:
+        raise Unavailable(f"This version has the newer format {manifest['format']}; upgrade cssvm.")
+    scorer = Scorer(
+        Encoder([FEATURE_CLASSES[each.pop("type")](**each) for each in manifest["features"]]),
+        Svm(**manifest["svm"]),
+        CostModel(**manifest["cost_model"]),
+        Calibration(**manifest["calibration"]),
+    )
+    inputs = dict(manifest["formula_inputs"])
+    return Artefact(scorer, manifest["rule"], manifest["cost_formula"], inputs, manifest["unused"])

@@ -1,0 +1,123 @@
+"""From named features to the numbers that the SVM sees.
+
+Stored versions depend on `encode`: it must give the same numbers in every release.
+"""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from service.applications.values import FeatureType, Value
+
+QUANTILES = 101
+MOST_LEVELS = 50
+RAREST_SHARE = 0.002
+# Ranks are uniform, and this gives them a variance of 1.
+RANK_SCALE = np.sqrt(12)
+
+
+@dataclass(frozen=True)
+class Number:
+    """A number becomes its rank in training. A missing one takes the middle and sets a flag."""
+
+    type: ClassVar[FeatureType] = "number"
+    name: str
+    knots: list[float]
+    ranks: list[float]
+    flags_missing: bool
+
+    @classmethod
+    def fit(cls, name: str, column: Sequence[Value] | NDArray) -> Self:
+        values = np.asarray(column, dtype=np.float64)
+        present = np.sort(values[~np.isnan(values)])
+        if not len(present):
+            return cls(name, [0.0], [0.5], False)
+        knots = np.unique(np.quantile(present, np.linspace(0, 1, QUANTILES), method="nearest"))
+        below, through = (np.searchsorted(present, knots, side) for side in ("left", "right"))
+        ranks = (below + through) / (2 * len(present))
+        return cls(name, knots.tolist(), ranks.tolist(), len(present) < len(values))
+
+    @property
+    def width(self) -> int:
+        return 1 + self.flags_missing
+
+    def encode(self, column: Sequence[Value] | NDArray, out: NDArray) -> None:
+        values = np.asarray(column, dtype=np.float64)
+        missing = np.isnan(values)
+        out[:, 0] = np.where(
+            missing, 0, RANK_SCALE * (np.interp(values, self.knots, self.ranks) - 0.5)
+        )
+        if self.flags_missing:
+            out[:, 1] = missing
+
+
+@dataclass(frozen=True)
+class Category:
+    """Each common level has a column, rare ones share the last, and an unseen one sets none.
+
+    None, for missing, is a level like any other.
+    """
+
+    type: ClassVar[FeatureType] = "category"
+    name: str
+    levels: list[str | None]
+    rare: list[str | None]
+
+    @classmethod
+    def fit(cls, name: str, column: Sequence[Value] | NDArray) -> Self:
+        counts = Counter(None if value is None else str(value) for value in column)
+        ranked = sorted(counts, key=lambda level: (-counts[level], level or ""))
+        enough = max(2, RAREST_SHARE * len(column))
+        levels = [level for level in ranked[:MOST_LEVELS] if counts[level] >= enough]
+        return cls(name, levels, ranked[len(levels) :])
+
+    @property
+    def width(self) -> int:
+        return len(self.levels) + bool(self.rare)
+
+    @cached_property
+    def places(self) -> dict[Value, int]:
+        places: dict[Value, int] = dict.fromkeys(self.rare, len(self.levels))
+        return places | {level: place for place, level in enumerate(self.levels)}
+
+    def encode(self, column: Sequence[Value] | NDArray, out: NDArray) -> None:
+        places = np.array([self.places.get(value, -1) for value in column])
+        out[:] = places[:, None] == np.arange(self.width)
+
+
+FEATURE_CLASSES: dict[FeatureType, type[Number] | type[Category]] = {
+    "number": Number,
+    "category": Category,
+}
+
+
+@dataclass(frozen=True)
+class Encoder:
+    features: list[Number | Category]
+
+    @classmethod
+    def fit(cls, types: Mapping[str, FeatureType], columns: Mapping[str, NDArray]) -> Self:
+        """Features are sorted by name, so the order in which they arrive changes nothing."""
+        return cls(
+            [FEATURE_CLASSES[types[name]].fit(name, columns[name]) for name in sorted(types)]
+        )
+
+    @cached_property
+    def starts(self) -> list[int]:
+        """The first column of each feature, and then the total width."""
+        return np.cumsum([0, *(feature.width for feature in self.features)]).tolist()
+
+    @property
+    def rank_columns(self) -> list[int]:
+        return [self.starts[i] for i, each in enumerate(self.features) if isinstance(each, Number)]
+
+    def encode(self, columns: Mapping[str, Sequence[Value] | NDArray]) -> NDArray:
+        X = np.empty((len(columns[self.features[0].name]), self.starts[-1]))
+        for feature, start in zip(self.features, self.starts, strict=False):
+            feature.encode(columns[feature.name], X[:, start : start + feature.width])
+        return X

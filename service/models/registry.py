@@ -1,0 +1,52 @@
+"""Loading versions to score with."""
+
+import hashlib
+import threading
+from functools import lru_cache
+
+from sqlalchemy import select
+
+from service.database import Database
+from service.errors import Conflict, Unavailable
+from service.models.artefacts import Artefact, unpack
+from service.models.versions import check_version, find_model
+from service.tables import versions
+
+CACHED_VERSIONS = 16
+
+
+class Registry:
+    """Versions never change, so they are cached. Which one is live is read every time."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._loading = threading.Lock()
+        self._cached = lru_cache(CACHED_VERSIONS)(self._load_in_turn)
+        self._loaded = lru_cache(1)(self._load)
+
+    def get(self, name: str, number: int | None) -> tuple[int, Artefact]:
+        """The version asked for, or else the live one."""
+        with self._database.read() as connection:
+            model = find_model(connection, name)
+        number = number or model.active_version
+        if number is None:
+            raise Conflict(f"{name!r} has no active version; activate one, or name a version.")
+        check_version(model, number)
+        return number, self._cached(name, number)
+
+    def _load_in_turn(self, name: str, number: int) -> Artefact:
+        # After an activation many requests miss the cache together; they share one load.
+        with self._loading:
+            return self._loaded(name, number)
+
+    def _load(self, name: str, number: int) -> Artefact:
+        query = select(versions.c.artefact, versions.c.artefact_sha256)
+        with self._database.read() as connection:
+            data, sha256 = connection.execute(
+                query.where(versions.c.model == name, versions.c.version == number)
+            ).one()
+        if hashlib.sha256(data).hexdigest() != sha256:
+            raise Unavailable(
+                f"Version {number} of {name!r} does not match its hash; restore a backup."
+            )
+        return unpack(data)

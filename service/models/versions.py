@@ -1,0 +1,134 @@
+"""Storing and reading versions, and choosing the one that is live."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection, Row, Select, insert, select, update
+
+from service.database import insert_if_new
+from service.errors import NotFound
+from service.models.schemas import Activation, Model, ModelSummary, Version, VersionSummary
+from service.paging import Page, Paging, page_of
+from service.tables import activations, models, versions
+
+
+@dataclass(frozen=True)
+class NewVersion:
+    dataset_id: int
+    artefact: bytes
+    metrics: dict[str, Any]
+    record: dict[str, Any]
+
+
+def add_version(
+    connection: Connection, name: str, new: NewVersion, job_id: str, caller: str
+) -> int:
+    """Store the model's next version, and return its number. Nothing ever changes it."""
+    insert_if_new(connection, models, name=name, last_version=0)
+    count = (
+        update(models).where(models.c.name == name).values(last_version=models.c.last_version + 1)
+    )
+    number: int = connection.execute(count.returning(models.c.last_version)).scalar_one()
+    connection.execute(
+        insert(versions).values(
+            model=name,
+            version=number,
+            dataset_id=new.dataset_id,
+            created_by=caller,
+            metrics=new.metrics,
+            record={"job_id": job_id, **new.record},
+            artefact=new.artefact,
+            artefact_sha256=hashlib.sha256(new.artefact).hexdigest(),
+        )
+    )
+    return number
+
+
+def activate(
+    connection: Connection, name: str, number: int, caller: str, reason: str | None
+) -> Activation:
+    """Make a version live, and return the activation that is then in force."""
+    model = find_model(connection, name, lock=True)
+    check_version(model, number)
+    if model.active_version != number:
+        connection.execute(
+            update(models).where(models.c.id == model.id).values(active_version=number)
+        )
+        connection.execute(
+            insert(activations).values(
+                model=name,
+                version=number,
+                previous_version=model.active_version,
+                reason=reason,
+                activated_by=caller,
+            )
+        )
+    latest = (
+        select(activations).where(activations.c.model == name).order_by(activations.c.id.desc())
+    )
+    return Activation.model_validate(connection.execute(latest.limit(1)).mappings().one())
+
+
+def find_model(connection: Connection, name: str, lock: bool = False) -> Row:
+    query = select(models).where(models.c.name == name)
+    if model := connection.execute(query.with_for_update() if lock else query).first():
+        return model
+    raise NotFound(f"There is no model named {name!r}; train it first, or see GET /models.")
+
+
+def check_version(model: Row, number: int) -> None:
+    if number > model.last_version:
+        raise NotFound(
+            f"{model.name!r} has no version {number}; its latest is {model.last_version}."
+        )
+
+
+def list_models(connection: Connection, paging: Paging) -> Page[ModelSummary]:
+    rows, cursor = page_of(connection, select(models), models.c.id, paging)
+    summaries = select(*versions.c["version", "created_at", "created_by", "metrics"]).order_by(
+        "version"
+    )
+    items = [
+        ModelSummary(
+            name=row["name"],
+            active_version=row["active_version"],
+            versions=[
+                VersionSummary.model_validate(each)
+                for each in connection.execute(
+                    summaries.where(versions.c.model == row["name"])
+                ).mappings()
+            ],
+        )
+        for row in rows
+    ]
+    return Page(items=items, next=cursor)
+
+
+def get_model(connection: Connection, name: str) -> Model:
+    active = find_model(connection, name).active_version
+    rows = connection.execute(_records(name).order_by(versions.c.version))
+    return Model(name=name, active_version=active, versions=[_version(row) for row in rows])
+
+
+def get_version(connection: Connection, name: str, number: int) -> Version:
+    check_version(find_model(connection, name), number)
+    return _version(connection.execute(_records(name).where(versions.c.version == number)).one())
+
+
+def list_activations(connection: Connection, name: str, paging: Paging) -> Page[Activation]:
+    find_model(connection, name)
+    query = select(activations).where(activations.c.model == name)
+    rows, cursor = page_of(connection, query, activations.c.id, paging)
+    return Page(items=[Activation.model_validate(row) for row in rows], next=cursor)
+
+
+def _records(name: str) -> Select:
+    shown = ("model", "version", "created_at", "created_by", "metrics", "artefact_sha256", "record")
+    return select(*versions.c[shown]).where(versions.c.model == name)
+
+
+def _version(row: Row) -> Version:
+    columns = row._asdict()
+    record = columns.pop("record")
+    return Version(**columns, **record)

@@ -1,0 +1,39 @@
+"""Lists, a page at a time."""
+
+from typing import Generic, TypeVar
+
+from pydantic import BaseModel, Field
+from sqlalchemy import BigInteger, Column, Connection, RowMapping, Select, literal
+
+from service.errors import Fault, InvalidInput
+from service.fields import Strict
+
+Item = TypeVar("Item")
+
+
+class Page(BaseModel, Generic[Item]):
+    items: list[Item]
+    next: str | None = Field(description="The `cursor` of the next page, or null on the last.")
+
+
+class Paging(Strict):
+    limit: int = Field(100, ge=1, le=1000)
+    cursor: str | None = Field(None, description="`next` from the page before.")
+
+    def position(self) -> int:
+        """The number that the cursor holds, or 0 at the start."""
+        cursor = self.cursor or "0"
+        if not (cursor.isascii() and cursor.isdecimal() and len(cursor) <= 18):
+            fault = Fault(None, "cursor", "is not a cursor of this list")
+            raise InvalidInput("Pass `next` from the page before as the cursor.", [fault])
+        return int(cursor)
+
+
+def page_of(
+    connection: Connection, query: Select, key: Column, paging: Paging
+) -> tuple[list[RowMapping], str | None]:
+    """Rows in the order of `key`, which the query must select, and the next cursor."""
+    query = query.where(key > literal(paging.position(), BigInteger))
+    rows = list(connection.execute(query.order_by(key).limit(paging.limit + 1)).mappings())
+    page = rows[: paging.limit]
+    return page, str(page[-1][key]) if len(rows) > len(page) else None

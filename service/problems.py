@@ -1,0 +1,96 @@
+"""Every error as RFC 9457 problem details."""
+
+import json
+import logging
+from collections.abc import Mapping, Sequence
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from starlette.exceptions import HTTPException
+
+from service.database import OUTAGES
+from service.errors import Fault, ServiceError, invalid, validation_faults
+
+MEDIA_TYPE = "application/problem+json"
+HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
+ADVICE = {
+    400: "The body could not be read; send it as UTF-8 JSON, or as a well-formed upload.",
+    404: "There is no such route; /docs lists them.",
+    405: "This route does not take that method; /docs lists the ones it does.",
+}
+FAULT_SCHEMA = {
+    "type": "object",
+    "properties": {
+        "row": {"type": ["integer", "null"]},
+        "field": {"type": ["string", "null"]},
+        "message": {"type": "string"},
+    },
+}
+SCHEMA = {
+    "type": "object",
+    "properties": {
+        "type": {"type": "string"},
+        "title": {"type": "string"},
+        "status": {"type": "integer"},
+        "detail": {"type": "string"},
+        "errors": {"type": "array", "items": FAULT_SCHEMA},
+    },
+}
+DOCUMENTED: dict[int | str, dict[str, Any]] = {
+    status: {"description": description, "content": {MEDIA_TYPE: {"schema": SCHEMA}}}
+    for status, description in (
+        ("4XX", "The request is at fault, and nothing was stored."),
+        (503, "The database is unavailable; retry after `Retry-After` seconds."),
+    )
+}
+
+logger = logging.getLogger(__name__)
+
+
+def problem(
+    status: int, detail: str, faults: Sequence[Fault] = (), headers: Mapping[str, str] | None = None
+) -> Response:
+    body = {
+        "type": "about:blank",
+        "title": HTTPStatus(status).phrase,
+        "status": status,
+        "detail": detail,
+        "errors": [fault._asdict() for fault in faults],
+    }
+    # ASCII escapes can carry any text that a faulty request held.
+    return Response(json.dumps(body), status, headers or HEADERS.get(status), MEDIA_TYPE)
+
+
+def handle_errors(app: FastAPI) -> None:
+    @app.exception_handler(ServiceError)
+    async def refused(_: Request, error: ServiceError) -> Response:
+        return problem(error.status, error.detail, error.faults)
+
+    @app.exception_handler(RequestValidationError)
+    async def malformed(request: Request, error: RequestValidationError) -> Response:
+        first = error.errors()[0]
+        if first["type"] == "json_invalid":
+            cause = f"{first['ctx']['error']} at character {first['loc'][-1]}"
+            return problem(422, f"The body is not valid JSON: {cause}.")
+        if tuple(first["loc"]) == ("body",) and not isinstance(error.body, dict):
+            return problem(422, "Send a JSON object, with 'Content-Type: application/json'.")
+        located = [{**entry, "loc": entry["loc"][1:]} for entry in error.errors()]
+        return await refused(request, invalid(validation_faults(located)))
+
+    @app.exception_handler(HTTPException)
+    async def misdirected(_: Request, error: HTTPException) -> Response:
+        detail = ADVICE.get(error.status_code, error.detail)
+        return problem(error.status_code, detail, headers=error.headers)
+
+    async def unavailable(_: Request, error: Exception) -> Response:
+        logger.warning("The database is unavailable: %s", error)
+        return problem(503, "The database is unavailable or busy; try again shortly.")
+
+    for outage in OUTAGES:
+        app.add_exception_handler(outage, unavailable)
+
+    @app.exception_handler(Exception)
+    async def broken(_: Request, __: Exception) -> Response:
+        return problem(500, "The service failed on this request; its log has the cause.")

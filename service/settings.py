@@ -1,0 +1,11 @@
+"""Settings, read from CSSVM_* environment variables."""
+
+from pydantic import SecretStr
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="CSSVM_", env_ignore_empty=True)
+
+    database_url: str = "sqlite:///cssvm.db"
+    bootstrap_key: SecretStr | None = None

@@ -1,0 +1,185 @@
+"""The tables as they are today. Every change here needs a migration."""
+
+from datetime import UTC, datetime
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Column,
+    DateTime,
+    Dialect,
+    Double,
+    ForeignKey,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    TypeDecorator,
+    UniqueConstraint,
+)
+
+
+def now() -> datetime:
+    return datetime.now(UTC)
+
+
+class Moment(TypeDecorator[datetime]):
+    """A time that goes in and comes out in UTC, although SQLite keeps no zone."""
+
+    impl = DateTime(timezone=True)
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and _in_utc(value)
+
+    def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
+        return value and _in_utc(value)
+
+
+def _in_utc(moment: datetime) -> datetime:
+    return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def _stamp() -> list[Column]:
+    return [
+        Column("created_at", Moment, nullable=False, default=now),
+        Column("created_by", Text, nullable=False),
+    ]
+
+
+metadata = MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+    }
+)
+
+api_keys = Table(
+    "api_keys",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("name", Text, nullable=False, unique=True),
+    Column("sha256", Text, nullable=False, unique=True),
+    Column("scopes", JSON, nullable=False),
+    Column("created_at", Moment, nullable=False, default=now),
+    Column("revoked_at", Moment),
+)
+
+datasets = Table(
+    "datasets",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("name", Text, nullable=False, unique=True),
+    # The sequence number of the last published import.
+    Column("head", Integer, nullable=False),
+    *_stamp(),
+    sqlite_autoincrement=True,
+)
+
+imports = Table(
+    "imports",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    # staging, then published or discarded. The last four columns are set on publishing.
+    Column("status", Text, nullable=False, index=True),
+    Column("rows", Integer, nullable=False),
+    Column("touched_at", Moment, nullable=False, default=now),
+    *_stamp(),
+    Column("dataset_id", ForeignKey("datasets.id")),
+    Column("sequence", Integer),
+    Column("replaced", Integer),
+    Column("summary", JSON),
+    UniqueConstraint("dataset_id", "sequence"),
+    sqlite_autoincrement=True,
+)
+
+# Append-only revisions: of the rows with one application_id, the latest import's counts.
+applications = Table(
+    "applications",
+    metadata,
+    Column("import_id", ForeignKey("imports.id"), primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("application_id", Text, nullable=False, index=True),
+    Column("features", JSON, nullable=False),
+    Column("outcome", Text),
+    Column("costs", JSON(none_as_null=True)),
+    Column("applied_at", Text),
+    Column("realised_profit", Double),
+)
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("job_id", Text, nullable=False, unique=True),
+    Column("status", Text, nullable=False, index=True),
+    Column("progress", Double, nullable=False, default=0.0),
+    Column("model", Text, nullable=False),
+    Column("dataset", Text, nullable=False),
+    Column("snapshot", Integer, nullable=False),
+    Column("request", JSON, nullable=False),
+    # Each claim raises `attempts`, so its value identifies the lease's holder.
+    Column("attempts", Integer, nullable=False, default=0),
+    Column("lease_ends_at", Moment),
+    Column("version", Integer),
+    Column("error", Text),
+    *_stamp(),
+    Column("ended_at", Moment),
+)
+
+models = Table(
+    "models",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("name", Text, nullable=False, unique=True),
+    Column("last_version", Integer, nullable=False),
+    Column("active_version", Integer),
+)
+
+versions = Table(
+    "versions",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("model", ForeignKey("models.name"), nullable=False),
+    Column("version", Integer, nullable=False),
+    Column("dataset_id", ForeignKey("datasets.id"), nullable=False, index=True),
+    *_stamp(),
+    Column("metrics", JSON, nullable=False),
+    Column("record", JSON, nullable=False),
+    Column("artefact_sha256", Text, nullable=False),
+    Column("artefact", LargeBinary, nullable=False),
+    UniqueConstraint("model", "version"),
+)
+
+activations = Table(
+    "activations",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("model", ForeignKey("models.name"), nullable=False, index=True),
+    Column("version", Integer, nullable=False),
+    Column("previous_version", Integer),
+    Column("reason", Text),
+    Column("activated_at", Moment, nullable=False, default=now),
+    Column("activated_by", Text, nullable=False),
+)
+
+decisions = Table(
+    "decisions",
+    metadata,
+    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("decision_id", Text, nullable=False, unique=True),
+    # No foreign key: on PostgreSQL every decision would then lock the same version's row.
+    Column("model", Text, nullable=False),
+    Column("version", Integer, nullable=False),
+    Column("application_id", Text, nullable=False, index=True),
+    Column("decision", Text, nullable=False),
+    *_stamp(),
+    Column("application", JSON, nullable=False),
+    Column("reply", JSON, nullable=False),
+    Index(None, "model", "id"),
+    Index(None, "created_at"),
+)

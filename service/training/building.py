@@ -1,0 +1,63 @@
+"""From a claimed job to the version that it should store."""
+
+import platform
+from dataclasses import asdict
+from importlib.metadata import version
+from typing import Any
+
+from service.applications.formulas import CostFormula
+from service.applications.snapshots import get_snapshot, read_records
+from service.applications.summary import Summary
+from service.database import Database
+from service.models.artefacts import FORMAT, Artefact, pack
+from service.models.scoring import Scorer
+from service.models.versions import NewVersion
+from service.training.fitting import Report, part_of
+from service.training.history import read_history
+from service.training.jobs import Claim
+from service.training.pipeline import train
+from service.training.schemas import TrainingOptions
+
+SOFTWARE = ("cssvm", "numpy", "scipy", "numba", "scikit-learn")
+
+
+def build_version(database: Database, job: Claim, report: Report) -> NewVersion:
+    options = job.options
+    with database.read() as connection:
+        snapshot = get_snapshot(connection, job.dataset, job.snapshot)
+        records = (record for _, record in read_records(connection, snapshot))
+        history, provenance = read_history(records, snapshot.summary.types, options)
+    trained = train(history, options, part_of(report, 0.02, 0.99))
+    artefact = _artefact(trained.scorer, snapshot.summary, options)
+    record: dict[str, Any] = {
+        "data": {"dataset": job.dataset, "snapshot": job.snapshot, **asdict(provenance)},
+        "features": [{"name": name, "type": kind} for name, kind in history.types.items()],
+        "unused": artefact.unused,
+        "options": options.model_dump(),
+        "cost_weighting": "Each applicant's own cost of a wrong decision, scaled to mean 1.",
+        "parameters": trained.parameters,
+        "convergence": trained.convergence,
+        "calibration": asdict(trained.scorer.calibration),
+        "policy": options.policy.model_dump(),
+        "cost_formula": artefact.cost_formula,
+        "software": {
+            "python": platform.python_version(),
+            **{name: version(name) for name in SOFTWARE},
+        },
+        "artefact_format": FORMAT,
+        "warnings": trained.warnings,
+    }
+    return NewVersion(snapshot.dataset_id, pack(artefact), trained.metrics, record)
+
+
+def _artefact(scorer: Scorer, summary: Summary, options: TrainingOptions) -> Artefact:
+    formula = options.cost_formula.model_dump() if options.cost_formula else None
+    inputs = CostFormula(**formula).inputs if formula else set()
+    used = {feature.name for feature in scorer.encoder.features}
+    return Artefact(
+        scorer,
+        options.policy.rule,
+        formula,
+        {name: summary.types[name] or "number" for name in inputs},
+        sorted({*summary.types, *summary.ignored} - used),
+    )

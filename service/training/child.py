@@ -1,0 +1,50 @@
+"""The process in which one job is fitted, so that it can be killed without harm to the service."""
+
+import logging
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+from multiprocessing.connection import Connection
+from typing import Any
+
+from threadpoolctl import threadpool_limits
+
+from service.database import OUTAGES, Database
+from service.errors import ServiceError
+from service.training.building import build_version
+from service.training.jobs import Claim
+
+logger = logging.getLogger(__name__)
+
+
+def run(url: str, job: Claim, progress: Any, results: Connection) -> None:
+    """Send back a NewVersion, the text of an error, or None if the job should be tried again.
+
+    `progress` is a shared double.
+    """
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the worker decides what Ctrl-C means
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    if sys.platform != "win32":
+        os.nice(10)  # decisions come first on a shared machine
+    threadpool_limits(1)  # idle BLAS threads spin, on the cores that the solver needs
+
+    def report(share: float) -> None:
+        progress.value = share
+
+    try:
+        results.send(build_version(Database(url), job, report))
+    except OUTAGES:
+        results.send(None)
+    except ServiceError as error:
+        results.send(error.detail)
+    except Exception as error:
+        logger.exception("Job %s failed", job.job_id)
+        results.send(f"Training failed with {type(error).__name__}: {error}")
+
+
+def _end_with_parent() -> None:
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)

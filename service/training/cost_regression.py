@@ -1,0 +1,64 @@
+"""Learning both costs of being wrong from the features."""
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.linear_model import RidgeCV
+
+from cssvm import reduce_costs
+from service.models.encoder import RANK_SCALE
+from service.models.scoring import CostModel, bent
+from service.training.history import History
+
+# Denser towards the top, where a few large loans hold much of the money.
+KNOT_RANKS = np.array([0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97, 0.99])
+MOST_BENT_COLUMNS = 20
+MOST_ROWS = 20_000
+# Smaller costs, zero among them, count as this share of the typical one.
+FLOOR_SHARE = 0.01
+
+
+def fit_cost_model(X: NDArray, rank_columns: list[int], history: History) -> CostModel:
+    """A row with only its own cost teaches one of the two; any other row teaches both."""
+    quoted = ~np.isnan(history.costs[:, 0])
+    stakes = np.full((len(X), 2), np.nan)
+    stakes[quoted] = reduce_costs(history.costs[quoted])
+    declining = _declining(stakes[quoted], history.costs[quoted, 2:])
+    stakes[np.arange(len(X)), np.where(history.good, 0, 1)] = history.own_costs
+
+    floors = np.array([FLOOR_SHARE * np.median(each[each > 0]) for each in stakes.T])
+    stakes = np.maximum(stakes, floors)
+    columns = _most_related(X, rank_columns, np.log(stakes))
+    knots = (RANK_SCALE * (KNOT_RANKS - 0.5)).tolist()
+    coefficients, intercepts = [], []
+    for amounts in stakes.T:
+        rows = np.random.default_rng(0).permutation(np.flatnonzero(~np.isnan(amounts)))[:MOST_ROWS]
+        basis, logs = bent(X[rows], columns, knots), np.log(amounts[rows])
+        ridge = RidgeCV(np.logspace(-2, 4, 7)).fit(basis, logs)
+        # The exponential of a mean logarithm is too low; this restores the total.
+        shortfall = amounts[rows].sum() / np.exp(ridge.predict(basis)).sum()
+        coefficients.append(ridge.coef_)
+        intercepts.append(ridge.intercept_ + np.log(shortfall))
+    lowest, highest = np.nanmin(stakes, axis=0), np.nanmax(stakes, axis=0)
+    return CostModel(
+        columns,
+        knots,
+        np.column_stack(coefficients),
+        np.array(intercepts),
+        lowest,
+        highest,
+        declining,
+    )
+
+
+def _most_related(X: NDArray, columns: list[int], logs: NDArray) -> list[int]:
+    centred = np.nan_to_num(logs - np.nanmean(logs, axis=0))
+    strength = np.abs(centred.T @ X[:, columns]).sum(axis=0)
+    return sorted(columns[i] for i in np.argsort(-strength, kind="stable")[:MOST_BENT_COLUMNS])
+
+
+def _declining(stakes: NDArray, decline_costs: NDArray) -> NDArray:
+    if not decline_costs.any():
+        return np.zeros((3, 2))
+    unit = stakes.mean() or 1.0
+    design = np.column_stack([stakes, np.full(len(stakes), unit)])
+    return np.linalg.lstsq(design, decline_costs, rcond=1e-9)[0] * [[1], [1], [unit]]

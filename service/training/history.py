@@ -1,0 +1,145 @@
+"""The labelled applications of a snapshot, as arrays."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from service.applications.formulas import CostFormula, FormulaError
+from service.applications.schemas import four_costs
+from service.applications.summary import Record
+from service.applications.values import FeatureType, Value, as_category, shown
+from service.errors import Fault, InvalidInput, invalid
+from service.training.schemas import TrainingOptions
+
+UNKNOWN_COSTS = (np.nan,) * 4
+
+
+@dataclass(frozen=True)
+class History:
+    types: dict[str, FeatureType]
+    columns: dict[str, NDArray]
+    good: NDArray
+    # What a wrong decision on each applicant would have cost.
+    own_costs: NDArray
+    # The four costs as known when applying; NaN where only the applicant's own is known.
+    costs: NDArray
+    # ISO text, empty where unknown.
+    dates: NDArray
+
+    def __len__(self) -> int:
+        return len(self.good)
+
+    def take(self, rows: NDArray) -> Self:
+        return replace(
+            self,
+            columns={name: values[rows] for name, values in self.columns.items()},
+            good=self.good[rows],
+            own_costs=self.own_costs[rows],
+            costs=self.costs[rows],
+            dates=self.dates[rows],
+        )
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What a version's record says about its data."""
+
+    sha256: str
+    rows: int
+    good: int
+    bad: int
+    without_outcome: int
+    cost_sources: dict[str, int]
+
+
+def read_history(
+    records: Iterable[Record], types: Mapping[str, FeatureType | None], options: TrainingOptions
+) -> tuple[History, Provenance]:
+    """Faults name a row by its place in the data set."""
+    formula = _checked_formula(types, options)
+    used = {name: kind for name, kind in types.items() if kind and name not in options.exclude}
+    if not used:
+        raise InvalidInput("No feature with values is left to train on; exclude fewer.")
+    columns: dict[str, list[Value]] = {name: [] for name in used}
+    categories = [name for name, kind in types.items() if kind == "category"]
+    good, own_costs, costs, dates, faults = [], [], [], [], []
+    digest, sources, rows = hashlib.sha256(), Counter[str](), 0
+    for rows, record in enumerate(records, 1):
+        digest.update(json.dumps(record, sort_keys=True).encode() + b"\n")
+        if record["outcome"] is None:
+            continue
+        features = record["features"] | {
+            name: as_category(record["features"].get(name)) for name in categories
+        }
+        try:
+            source, own, four = _costs(record, features, formula)
+        except ValueError as error:
+            field = error.field if isinstance(error, FormulaError) else "costs"
+            faults.append(
+                Fault(rows, field, f"{error} (application {shown(record['application_id'])})")
+            )
+            continue
+        sources[source] += 1
+        good.append(record["outcome"] == "good")
+        own_costs.append(own)
+        costs.append(four)
+        dates.append(record["applied_at"] or "")
+        for name, values in columns.items():
+            values.append(features.get(name))
+    if faults:
+        raise invalid(faults)
+    history = History(
+        used,
+        {
+            name: np.array(columns[name], float if kind == "number" else object)
+            for name, kind in used.items()
+        },
+        np.array(good, bool),
+        np.array(own_costs, float),
+        np.array(costs, float),
+        np.array(dates, object),
+    )
+    counts = len(good), sum(good), len(good) - sum(good), rows - len(good)
+    return history, Provenance(digest.hexdigest(), *counts, dict(sources))
+
+
+def _checked_formula(
+    types: Mapping[str, FeatureType | None], options: TrainingOptions
+) -> CostFormula | None:
+    formula = CostFormula(**dict(options.cost_formula)) if options.cost_formula else None
+    named = {"exclude": options.exclude, "cost_formula": sorted(formula.inputs) if formula else []}
+    faults = [
+        Fault(None, option, f"{shown(name)} is not a feature of the data set")
+        for option, names in named.items()
+        for name in names
+        if name not in types
+    ]
+    if faults:
+        raise invalid(faults)
+    return formula
+
+
+def _costs(
+    record: Record, features: Mapping[str, Value], formula: CostFormula | None
+) -> tuple[str, float, tuple[float, ...]]:
+    """Where the costs came from, the applicant's own, and all four."""
+    given = record["costs"]
+    if given and "misclassification" in given:
+        # The formula is what /predict would use, so decisions on this row are measured with it.
+        with suppress(FormulaError):
+            if formula:
+                return "misclassification", given["misclassification"], formula.costs(features)
+        return "misclassification", given["misclassification"], UNKNOWN_COSTS
+    if not (given or formula):
+        raise ValueError("there are no costs; store some, or train with a cost_formula")
+    four = four_costs(given) if given else formula and formula.costs(features)
+    assert four
+    own = four[2] - four[0] if record["outcome"] == "good" else four[1] - four[3]
+    return "application" if given else "formula", own, four

@@ -1,0 +1,131 @@
+"""The job queue. A job is a row, run under a lease that its worker keeps renewing."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from sqlalchemy import ColumnElement, Connection, insert, select, update
+
+from service.applications.snapshots import Snapshot
+from service.errors import Conflict, NotFound
+from service.fields import new_id
+from service.models.versions import NewVersion, activate, add_version
+from service.paging import Page, Paging, page_of
+from service.tables import jobs, now
+from service.training.schemas import Job, TrainingOptions
+
+LEASE = timedelta(seconds=30)
+MOST_TAKEOVERS = 3
+UNFINISHED = ("queued", "running")
+
+
+@dataclass(frozen=True)
+class Claim:
+    job_id: str
+    attempt: int
+    dataset: str
+    snapshot: int
+    options: TrainingOptions
+    created_by: str
+
+
+def enqueue(
+    connection: Connection, snapshot: Snapshot, options: TrainingOptions, caller: str
+) -> Job:
+    new = insert(jobs).values(
+        job_id=new_id(),
+        status="queued",
+        model=options.model,
+        dataset=snapshot.name,
+        snapshot=snapshot.sequence,
+        request=options.model_dump(),
+        created_by=caller,
+    )
+    return Job.model_validate(connection.execute(new.returning(jobs)).mappings().one())
+
+
+def get_job(connection: Connection, job_id: str) -> Job:
+    if row := connection.execute(select(jobs).where(jobs.c.job_id == job_id)).mappings().first():
+        return Job.model_validate(row)
+    raise NotFound(f"There is no job {job_id!r}; see GET /jobs.")
+
+
+def list_jobs(connection: Connection, paging: Paging) -> Page[Job]:
+    rows, cursor = page_of(connection, select(jobs), jobs.c.id, paging)
+    return Page(items=[Job.model_validate(row) for row in rows], next=cursor)
+
+
+def cancel(connection: Connection, job_id: str) -> Job:
+    """End the job now. Its worker finds the lease gone, and stops the fit."""
+    unfinished = update(jobs).where(jobs.c.job_id == job_id, jobs.c.status.in_(UNFINISHED))
+    connection.execute(unfinished.values(status="cancelled", ended_at=now()))
+    job = get_job(connection, job_id)
+    if job.status != "cancelled":
+        raise Conflict(f"The job has already {job.status}, so there is nothing to cancel.")
+    return job
+
+
+def next_waiting(connection: Connection, only: str | None = None) -> str | None:
+    waiting = select(jobs.c.job_id).where(_claimable()).order_by(jobs.c.id).limit(1)
+    return connection.scalar(waiting.where(jobs.c.job_id == only) if only else waiting)
+
+
+def claim(connection: Connection, job_id: str) -> Claim | None:
+    """Take the job, unless another worker just has."""
+    take = update(jobs).where(jobs.c.job_id == job_id, _claimable())
+    take = take.values(
+        status="running", progress=0, attempts=jobs.c.attempts + 1, lease_ends_at=now() + LEASE
+    )
+    row = connection.execute(take.returning(jobs)).first()
+    if row is None:
+        return None
+    options = TrainingOptions(**row.request)
+    held = Claim(job_id, row.attempts, row.dataset, row.snapshot, options, row.created_by)
+    if held.attempt > 1 + MOST_TAKEOVERS:
+        fail(
+            connection,
+            held,
+            f"{row.attempts - 1} workers stopped during this job; check their logs.",
+        )
+        return None
+    return held
+
+
+def renew(connection: Connection, held: Claim, progress: float) -> bool:
+    """False once the job was cancelled or taken over."""
+    return _update_held(connection, held, progress=progress, lease_ends_at=now() + LEASE)
+
+
+def release(connection: Connection, held: Claim) -> None:
+    _update_held(connection, held, status="queued", progress=0)
+
+
+def fail(connection: Connection, held: Claim, error: str) -> None:
+    _update_held(connection, held, status="failed", error=error, ended_at=now())
+
+
+def succeed(connection: Connection, held: Claim, new: NewVersion) -> None:
+    """Store the version together with the job's end, if the lease is still held."""
+    if not _update_held(connection, held, status="succeeded", progress=1, ended_at=now()):
+        return
+    options = held.options
+    number = add_version(connection, options.model, new, held.job_id, held.created_by)
+    connection.execute(update(jobs).where(jobs.c.job_id == held.job_id).values(version=number))
+    by_default = options.activate is None and number == 1 and new.record["convergence"]["converged"]
+    if options.activate or by_default:
+        reason = "The model's first version" if by_default else "Requested with the training"
+        activate(connection, options.model, number, held.created_by, reason)
+
+
+def _claimable() -> ColumnElement[bool]:
+    return (jobs.c.status == "queued") | (
+        (jobs.c.status == "running") & (jobs.c.lease_ends_at < now())
+    )
+
+
+def _update_held(connection: Connection, held: Claim, **values: object) -> bool:
+    mine = (jobs.c.job_id == held.job_id) & (jobs.c.attempts == held.attempt)
+    return bool(
+        connection.execute(
+            update(jobs).where(mine, jobs.c.status == "running").values(values)
+        ).rowcount
+    )

@@ -1,0 +1,72 @@
+"""From a history to a measured model. No database is involved."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from service.models.scoring import Scorer
+from service.training.checks import leaking_features
+from service.training.fitting import Report, fit_scorer, part_of
+from service.training.history import History
+from service.training.measuring import measure
+from service.training.schemas import TrainingOptions
+from service.training.search import search
+from service.training.splits import Split, hold_out
+
+FEWEST_TO_TRUST = 30
+
+
+@dataclass(frozen=True)
+class Trained:
+    scorer: Scorer
+    parameters: dict[str, Any]
+    convergence: dict[str, Any]
+    metrics: dict[str, Any]
+    warnings: list[str]
+
+
+def train(history: History, options: TrainingOptions, report: Report) -> Trained:
+    split = hold_out(history, options.seed)
+    development, test = history.take(~split.test), history.take(split.test)
+    parameters, tried = search(development, options, part_of(report, 0, 0.5))
+
+    measured_at = 0.7 if options.refit else 1.0
+    scorer, convergence = fit_scorer(
+        development, parameters, options.seed, part_of(report, 0.5, measured_at)
+    )
+    metrics = measure(scorer, test, options.policy.rule) | {
+        "measured_on": "fit_before_refit" if options.refit else "served_fit",
+        "split": split.method,
+        "since": split.since,
+    }
+    if options.refit:
+        scorer, convergence = fit_scorer(
+            history, parameters, options.seed, part_of(report, measured_at, 1)
+        )
+    return Trained(
+        scorer, tried, convergence, metrics, _warnings(history, split, metrics, convergence)
+    )
+
+
+def _warnings(
+    history: History, split: Split, metrics: dict[str, Any], convergence: dict[str, Any]
+) -> list[str]:
+    warnings = [
+        f"{name!r} alone predicts the outcome almost perfectly, which suggests a leak. "
+        "Exclude it unless it is known when the applicant applies."
+        for name in leaking_features(history)
+    ]
+    if not convergence["converged"]:
+        warnings.append("The solver did not converge. Lower svm.C, or raise svm.max_iter.")
+    undated = int((history.dates == "").sum())
+    if split.method == "random" and undated < len(history):
+        warnings.append("The dates set no latest part apart, so the test rows are a random fifth.")
+    if split.method == "latest" and undated:
+        warnings.append(f"{undated:,} applications have no date, and were taken for the oldest.")
+    bad, good = np.bincount(history.good[split.test], minlength=2)
+    if min(good, bad) < FEWEST_TO_TRUST:
+        warnings.append(f"The metrics rest on only {good:,} good and {bad:,} bad applications.")
+    if metrics["savings"] is not None and metrics["savings"] <= 0:
+        warnings.append("On the test rows, one decision for everybody did as well or better.")
+    return warnings

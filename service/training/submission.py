@@ -1,0 +1,53 @@
+"""Turning a training request into a queued job, or refusing it with nothing stored."""
+
+from collections.abc import Iterable
+
+from service.access.keys import Caller, Scope
+from service.applications.batches import typed_batch
+from service.applications.datasets import lock_dataset
+from service.applications.imports import store_batch
+from service.applications.snapshots import get_snapshot, read_records
+from service.applications.summary import Record, Summary
+from service.applications.uploads import listed
+from service.applications.values import FeatureType
+from service.database import Database
+from service.errors import Conflict, Forbidden
+from service.fields import new_id
+from service.training.checks import check_trainable
+from service.training.history import read_history
+from service.training.jobs import enqueue
+from service.training.schemas import Job, TrainingOptions, TrainingRequest
+from service.training.splits import hold_out
+
+
+def submit(database: Database, request: TrainingRequest, caller: Caller) -> Job:
+    options = TrainingOptions(
+        **{name: getattr(request, name) for name in TrainingOptions.model_fields}
+    )
+    if Scope.APPROVE not in caller.scopes:
+        if options.activate:
+            raise Forbidden("Activating needs a key with the scope approve; leave `activate` out.")
+        options.activate = False
+
+    name = request.dataset or f"inline-{new_id()}"
+    if request.applications:
+        batch = typed_batch(listed(request.applications), Summary())
+        _check(batch.records, batch.types, options)
+        store_batch(database, name, batch, caller.name)
+    with database.read() as connection:
+        snapshot = get_snapshot(connection, name)
+        if not request.applications:
+            records = (record for _, record in read_records(connection, snapshot))
+            _check(records, snapshot.summary.types, options)
+    with database.write() as connection:
+        if lock_dataset(connection, name) != snapshot.dataset_id:
+            raise Conflict(f"The data set {name!r} was replaced meanwhile; send the request again.")
+        return enqueue(connection, snapshot, options, caller.name)
+
+
+def _check(
+    records: Iterable[Record], types: dict[str, FeatureType | None], options: TrainingOptions
+) -> None:
+    history, _ = read_history(records, types, options)
+    check_trainable(history)
+    hold_out(history, options.seed)

@@ -1,0 +1,112 @@
+"""Running queued jobs, one at a time."""
+
+import logging
+import multiprocessing
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from multiprocessing.connection import Connection
+from typing import Any
+
+from service.applications.imports import sweep
+from service.database import OUTAGES, Database
+from service.models.versions import NewVersion
+from service.training import child, jobs
+
+POLL_SECONDS = 0.2
+HEARTBEAT_SECONDS = 0.5
+SWEEP_SECONDS = 600
+RETRY_SECONDS = 2
+DIED = "The training process was killed, most likely for lack of memory; train on fewer rows."
+
+logger = logging.getLogger(__name__)
+
+# A fork server starts each job with the libraries loaded, but without this process's threads.
+_processes: Any = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
+_processes.set_forkserver_preload([child.__name__])
+
+
+def work(database: Database, stop: threading.Event, only: str | None = None) -> None:
+    """Run jobs, or just the job `only`, until `stop` is set."""
+    next_sweep = 0.0
+    while not stop.is_set():
+        try:
+            if job := _claim_next(database, only):
+                _run(database, job, stop)
+            elif not only and time.monotonic() >= next_sweep:
+                next_sweep = time.monotonic() + SWEEP_SECONDS
+                sweep(database)
+            else:
+                stop.wait(POLL_SECONDS)
+        except Exception as error:
+            # A job that was under way is claimed again when its lease ends.
+            logger.warning(
+                "The worker will retry: %s", error, exc_info=not isinstance(error, OUTAGES)
+            )
+            stop.wait(RETRY_SECONDS)
+
+
+@contextmanager
+def working(database: Database, only: str | None = None) -> Iterator[None]:
+    """Work in a background thread. Leaving the block puts a job under way back in the queue."""
+    stop = threading.Event()
+    thread = threading.Thread(target=work, args=(database, stop, only), name="trainer", daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+
+
+def _claim_next(database: Database, only: str | None) -> jobs.Claim | None:
+    with database.read() as connection:
+        job_id = jobs.next_waiting(connection, only)
+    if job_id is None:
+        return None
+    with database.write() as connection:
+        return jobs.claim(connection, job_id)
+
+
+def _run(database: Database, job: jobs.Claim, stop: threading.Event) -> None:
+    logger.info("Job %s started", job.job_id)
+    progress = _processes.RawValue("d", 0.0)
+    results, sender = _processes.Pipe(duplex=False)
+    url = database.url.render_as_string(hide_password=False)
+    process = _processes.Process(target=child.run, args=(url, job, progress, sender), daemon=True)
+    with results:
+        with sender:
+            process.start()
+        try:
+            result = _await_result(database, job, progress, results, stop)
+        finally:
+            process.kill()
+            process.join()
+    with database.write() as connection:
+        if isinstance(result, NewVersion):
+            jobs.succeed(connection, job, result)
+        elif result is None or stop.is_set():
+            jobs.release(connection, job)
+        else:
+            jobs.fail(connection, job, result)
+        status = jobs.get_job(connection, job.job_id).status
+    logger.info("Job %s: %s", job.job_id, status)
+
+
+def _await_result(
+    database: Database, job: jobs.Claim, progress: Any, results: Connection, stop: threading.Event
+) -> NewVersion | str | None:
+    while not results.poll(HEARTBEAT_SECONDS):
+        try:
+            with database.write() as connection:
+                held = jobs.renew(connection, job, round(progress.value, 3))
+        except OUTAGES:
+            held = True  # the fit needs no database, and the lease is checked again at its end
+        if stop.is_set() or not held:
+            return None
+    try:
+        return results.recv()
+    except (EOFError, OSError):
+        return DIED

@@ -1,0 +1,87 @@
+import re
+
+import pytest
+from sqlalchemy import select
+
+from service import tables
+from service.access.keys import Scope, create_key, revoke_key
+from service.errors import Conflict
+from tests.service.support import applicant, book, expect, refusal
+
+READ_DATA, READ_MODELS = {"train", "audit"}, {"train", "approve", "audit"}
+ALLOWED = {
+    "POST /datasets/{name}/applications": {"train"},
+    "GET /datasets/{name}/applications": READ_DATA,
+    "GET /datasets": READ_DATA,
+    "GET /datasets/{name}": READ_DATA,
+    "DELETE /datasets/{name}": {"train"},
+    "POST /train": {"train"},
+    "GET /jobs": READ_DATA,
+    "GET /jobs/{job_id}": READ_DATA,
+    "POST /jobs/{job_id}/cancel": {"train"},
+    "GET /models": READ_MODELS,
+    "GET /models/{name}": READ_MODELS,
+    "GET /models/{name}/versions/{version}": READ_MODELS,
+    "GET /models/{name}/activations": READ_MODELS,
+    "POST /models/{name}/versions/{version}/activate": {"approve"},
+    "POST /predict": {"predict"},
+    "GET /decisions": {"review", "audit"},
+    "GET /decisions/{decision_id}": {"review", "audit"},
+}
+
+
+def bearer(database, name, *scopes):
+    with database.write() as connection:
+        return {"Authorization": f"Bearer {create_key(connection, name, list(map(Scope, scopes)))}"}
+
+
+def test_every_route_admits_exactly_its_scopes(idle_api, database):
+    keys = {str(scope): bearer(database, scope, scope) for scope in Scope}
+    paths = idle_api.get("/openapi.json")["paths"]
+    routes = {f"{method.upper()} {path}" for path in paths for method in paths[path]}
+    assert routes - ALLOWED.keys() == {"GET /health", "GET /ready"}
+    for route, allowed in ALLOWED.items():
+        request = re.sub(r"{\w+}", "1", route).split()
+        for headers in ({}, {"Authorization": "Bearer wrong"}):
+            assert idle_api.client.request(*request, headers=headers).status_code == 401, route
+        statuses = {
+            scope: idle_api.client.request(*request, headers=keys[scope]).status_code
+            for scope in keys
+        }
+        assert {scope for scope, status in statuses.items() if status != 403} == allowed, route
+        assert 401 not in statuses.values()
+    assert idle_api.get("/ready") == {"status": "ready"}
+
+
+def test_revoking_the_last_key_never_reopens_the_service(idle_api, database):
+    key = bearer(database, "only", "audit")
+    expect(idle_api.client.get("/models", headers=key))
+    with database.write() as connection:
+        revoke_key(connection, "only")
+    for headers in (key, {}):
+        response = idle_api.client.get("/models", headers=headers)
+        refusal(response, 401)
+        assert response.headers["WWW-Authenticate"] == "Bearer"
+    with pytest.raises(Conflict):
+        bearer(database, "only", "audit")
+
+
+def test_keys_are_stored_hashed(database):
+    key = bearer(database, "a", "audit")["Authorization"].split()[1]
+    with database.read() as connection:
+        assert key[-20:] not in repr(connection.execute(select(tables.api_keys)).one()._asdict())
+
+
+def test_a_modeller_cannot_put_a_version_live_by_any_route(api, database):
+    api.store(book())
+    api.client.headers.update(bearer(database, "modeller", "train"))
+    refusal(api.post_train(activate=True), 403)
+    assert api.train()["created_by"] == "modeller"
+    assert api.get("/models/default")["active_version"] is None
+
+    api.client.headers.update(bearer(database, "committee", "approve", "predict"))
+    assert (
+        expect(api.client.post("/models/default/versions/1/activate"))["activated_by"]
+        == "committee"
+    )
+    assert api.decide(applicant())

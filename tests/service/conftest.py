@@ -1,0 +1,65 @@
+"""Each test gets its own real database: SQLite, or PostgreSQL if CSSVM_TEST_POSTGRES_URL is set."""
+
+import os
+import uuid
+
+import pytest
+from fastapi.testclient import TestClient
+from sqlalchemy import create_engine
+
+from service.app import create_app
+from service.migrate import open_database
+from service.settings import Settings
+from service.training.worker import working
+from tests.service.processes import Commands
+from tests.service.support import Api, book
+
+
+@pytest.fixture
+def url(tmp_path):
+    """An empty database."""
+    server = os.environ.get("CSSVM_TEST_POSTGRES_URL")
+    if not server:
+        yield f"sqlite:///{tmp_path}/cssvm.db"
+        return
+    name = f"cssvm_test_{uuid.uuid4().hex}"
+    engine = create_engine(server, isolation_level="AUTOCOMMIT")
+    with engine.connect() as connection:
+        connection.exec_driver_sql(f"CREATE DATABASE {name}")
+        yield engine.url.set(database=name).render_as_string(hide_password=False)
+        connection.exec_driver_sql(f"DROP DATABASE {name} WITH (FORCE)")
+    engine.dispose()
+
+
+@pytest.fixture
+def database(url):
+    database = open_database(url)
+    yield database
+    database.close()
+
+
+@pytest.fixture
+def idle_api(url):
+    """The service with no worker, so that jobs stay queued."""
+    with TestClient(create_app(Settings(database_url=url))) as client:
+        yield Api(client)
+
+
+@pytest.fixture
+def api(idle_api, database):
+    with working(database):
+        yield idle_api
+
+
+@pytest.fixture
+def trained(api):
+    """The service with a live version of the default model, trained on `book()`."""
+    api.store(book())
+    api.train()
+    return api
+
+
+@pytest.fixture
+def commands(url, tmp_path):
+    with Commands(url, tmp_path) as commands:
+        yield commands

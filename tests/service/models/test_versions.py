@@ -1,0 +1,81 @@
+import gc
+
+from sqlalchemy import select, update
+
+from service import tables
+from service.models.artefacts import Artefact
+from service.models.registry import CACHED_VERSIONS
+from service.models.versions import NewVersion, add_version
+from tests.service.support import QUICK, applicant, expect, refusal
+
+
+def activate(api, version, **body):
+    return api.client.post(f"/models/default/versions/{version}/activate", json=body or None)
+
+
+def live(api):
+    return expect(api.post_predict(applicant()))["version"]
+
+
+def test_later_versions_go_live_on_purpose_and_can_be_rolled_back(trained):
+    first, [before] = trained.get("/models/default/versions/1"), trained.decide(applicant())
+    trained.train(svm=QUICK | {"C": 5})
+    assert live(trained) == 1
+    for _ in range(2):
+        expect(activate(trained, 2, reason="Committee"))
+    assert live(trained) == 2
+    trained.train(activate=True)
+    assert live(trained) == 3
+    expect(activate(trained, 1))
+
+    assert trained.decide(applicant())[0]["score"] == before["score"]
+    assert trained.get("/models/default/versions/1") == first
+    history = trained.everything("/models/default/activations", limit=2)
+    assert [(each["previous_version"], each["version"]) for each in history] == [
+        (None, 1),
+        (1, 2),
+        (2, 3),
+        (3, 1),
+    ]
+    assert history[1]["reason"] == "Committee"
+    assert history[0]["activated_at"].endswith("Z")
+
+
+def test_a_first_version_can_be_held_back(trained):
+    trained.train(model="other", activate=False)
+    assert trained.get("/models/other")["active_version"] is None
+
+
+def test_unknown_models_and_versions_are_404(trained):
+    for response in (
+        activate(trained, 2),
+        trained.client.get("/models/other"),
+        trained.client.get("/models/other/activations"),
+        trained.client.get("/models/default/versions/2"),
+        trained.post_predict(applicant(), model="other"),
+        trained.post_predict(applicant(), version=2),
+    ):
+        refusal(response, 404)
+    refusal(trained.post_predict(applicant(), version=10**30))
+
+
+def test_an_altered_artefact_decides_nothing(trained, database):
+    with database.write() as connection:
+        artefact = connection.scalar(select(tables.versions.c.artefact))
+        connection.execute(update(tables.versions).values(artefact=artefact + b" "))
+    assert "hash" in refusal(trained.post_predict(applicant()), 503)["detail"]
+
+
+def test_memory_levels_off_over_two_hundred_versions(trained, database):
+    def loaded():
+        gc.collect()
+        return sum(type(each) is Artefact for each in gc.get_objects())
+
+    with database.write() as connection:
+        copy = NewVersion(1, connection.scalar(select(tables.versions.c.artefact)), {}, {})
+        for _ in range(199):
+            add_version(connection, "default", copy, "job", "test")
+    before = loaded()
+    for version in range(1, 201):
+        trained.decide(applicant(), version=version)
+    assert 0 < loaded() - before <= CACHED_VERSIONS

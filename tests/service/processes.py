@@ -1,0 +1,73 @@
+"""The real command line and server, as separate processes."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+from contextlib import ExitStack, closing, suppress
+
+import httpx2
+
+from tests.service.support import Api, eventually
+
+CSSVM = [sys.executable, "-m", "service"]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+class Commands(ExitStack):
+    def __init__(self, url, folder):
+        super().__init__()
+        self.folder, self.log = folder, folder / "output.log"
+        self.environment = os.environ | {"CSSVM_DATABASE_URL": url, "PYTHONUNBUFFERED": "1"}
+
+    def run(self, *arguments, succeeds=True):
+        result = subprocess.run(
+            [*CSSVM, *arguments],
+            cwd=self.folder,
+            env=self.environment,
+            capture_output=True,
+            text=True,
+            timeout=120,
+        )
+        assert (result.returncode == 0) == succeeds, result.stderr
+        assert "Traceback" not in result.stderr
+        return result
+
+    def start(self, *arguments):
+        with self.log.open("a") as log:
+            process = subprocess.Popen(
+                [*CSSVM, *arguments],
+                cwd=self.folder,
+                env=self.environment,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        self.callback(_end, process)
+        return process
+
+    def serve(self, *arguments, command="serve"):
+        port = free_port()
+        process = self.start(command, "--port", str(port), *arguments)
+        # Every request gets a new connection, so that they spread over the server's processes.
+        limits = httpx2.Limits(max_connections=None, max_keepalive_connections=0)
+        client = httpx2.Client(base_url=f"http://127.0.0.1:{port}", timeout=120, limits=limits)
+
+        def ready():
+            assert process.poll() is None, self.log.read_text()
+            with suppress(httpx2.TransportError):
+                return client.get("/ready").status_code == 200
+
+        eventually(ready, 180)
+        return Api(self.enter_context(closing(client)))
+
+
+def _end(process):
+    with suppress(ProcessLookupError):
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()

@@ -1,0 +1,118 @@
+"""Short ways to call the service and to make applications."""
+
+import csv
+import io
+import time
+
+from sqlalchemy import func, select
+
+from service.applications.synthetic import loan_book
+from service.examples import APPLICANT
+
+QUICK = {"kernel": "rbf", "norm": 2, "C": 1.0, "gamma": 0.03}
+# Keeps the solver busy for minutes on a few thousand rows.
+ENDLESS = {"kernel": "rbf", "norm": 2, "C": 1e9, "gamma": 0.003, "max_iter": 2_000_000_000}
+
+
+def book(rows=400, seed=0):
+    return loan_book(rows, seed)
+
+
+def applicant(costs=None, **changes):
+    return {"features": APPLICANT | changes, "costs": costs}
+
+
+def as_csv(applications):
+    rows = [
+        {key: value for key, value in each.items() if key not in ("features", "costs")}
+        | each["features"]
+        | (each.get("costs") or {})
+        for each in applications
+    ]
+    text = io.StringIO()
+    writer = csv.DictWriter(text, rows[0])
+    writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue()
+
+
+def expect(response, status=200):
+    assert response.status_code == status, response.text
+    return response.json()
+
+
+def refusal(response, status=422):
+    assert response.headers["content-type"] == "application/problem+json", response.text
+    return expect(response, status)
+
+
+def places(response):
+    return [(error["row"], error["field"]) for error in refusal(response)["errors"]]
+
+
+def count(database, table):
+    with database.read() as connection:
+        return connection.scalar(select(func.count()).select_from(table))
+
+
+def eventually(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.05)
+    return result
+
+
+class Api:
+    """Methods named post_* return the response; the others expect success and return its body."""
+
+    def __init__(self, client):
+        self.client = client
+
+    def get(self, path, **params):
+        return expect(self.client.get(path, params=params))
+
+    def everything(self, path, limit=1000, **params):
+        page = self.get(path, limit=limit, **params)
+        items = page["items"]
+        while page["next"]:
+            page = self.get(path, limit=limit, cursor=page["next"], **params)
+            items += page["items"]
+        return items
+
+    def post_data(self, data, name="loans", **options):
+        path = f"/datasets/{name}/applications"
+        if isinstance(data, list):
+            return self.client.post(path, json={"applications": data}, params=options)
+        headers = {"Content-Type": "text/csv"}
+        return self.client.post(path, content=data, params=options, headers=headers)
+
+    def store(self, data, name="loans", **options):
+        return expect(self.post_data(data, name, **options), 201)
+
+    def stored(self, name="loans"):
+        return self.everything(f"/datasets/{name}/applications")
+
+    def post_train(self, wait=0, **body):
+        source = {} if "applications" in body else {"dataset": "loans"}
+        return self.client.post(
+            "/train", params={"wait": wait}, json={"svm": QUICK} | source | body
+        )
+
+    def train(self, **body):
+        job = expect(self.post_train(wait=120, **body))
+        assert job["status"] == "succeeded", job
+        return self.get(f"/models/{job['model']}/versions/{job['version']}")
+
+    def job_when(self, job, condition):
+        def check():
+            current = self.get(f"/jobs/{job['job_id']}")
+            return condition(current) and current
+
+        return eventually(check)
+
+    def post_predict(self, *applications, **body):
+        return self.client.post("/predict", json={"applications": applications, **body})
+
+    def decide(self, *applications, **body):
+        return expect(self.post_predict(*applications, **body))["decisions"]

@@ -1,0 +1,82 @@
+import csv
+import io
+import json
+import re
+import shlex
+
+import pytest
+
+from service import tables
+from tests.service.support import as_csv, book, count, expect
+
+
+def test_a_file_goes_from_import_through_training_to_decisions(commands, idle_api, tmp_path):
+    loans = book(300)
+    loans[0]["application_id"] = "=1+1"
+    (tmp_path / "loans.csv").write_text(
+        as_csv(loans).replace("application_id", "Ref").replace("outcome", "Status")
+    )
+    mapping = ["--id-column", "Ref"]
+    assert (
+        "Stored 300"
+        in commands.run(
+            "import", "loans.csv", "--dataset", "d", *mapping, "--outcome-column", "Status"
+        ).stdout
+    )
+    shown = commands.run("train", "--dataset", "d", "--model", "m", "--kernel", "linear").stdout
+    assert "Version 1 of m is live" in shown
+    assert f"{idle_api.get('/models/m/versions/1')['metrics']['savings']:.3f}" in shown
+
+    rows = list(
+        csv.DictReader(
+            io.StringIO(commands.run("predict", "loans.csv", "--model", "m", *mapping).stdout)
+        )
+    )
+    assert len(idle_api.everything("/decisions")) == len(rows) == 300
+    assert rows[0]["application_id"] == "'=1+1"
+    assert min(float(row["expected_cost"]) for row in rows) < 0
+    for row, decision in zip(rows, idle_api.decide(*loans, model="m"), strict=True):
+        assert (row["decision"], float(row["score"])) == (
+            decision["decision"],
+            pytest.approx(decision["score"]),
+        )
+
+
+def test_a_fault_late_in_a_file_stores_and_prints_no_decision(
+    trained, commands, database, tmp_path
+):
+    loans = book(1500)
+    loans[-1]["features"]["amount"] = "lots"
+    (tmp_path / "new.csv").write_text(as_csv(loans))
+    result = commands.run("predict", "new.csv", succeeds=False)
+    assert "row 1501, amount: 'lots' is not a number" in result.stderr
+    assert (result.stdout, count(database, tables.decisions)) == ("", 0)
+
+
+def test_keys_are_made_listed_and_revoked(commands, idle_api):
+    [key] = commands.run(
+        "keys", "create", "app", "--scope", "audit", "--scope", "train"
+    ).stdout.split()
+    idle_api.client.headers["Authorization"] = f"Bearer {key}"
+    idle_api.get("/models")
+    commands.run("keys", "revoke", "app")
+    expect(idle_api.client.get("/models"), 401)
+    assert re.fullmatch(
+        r"app\taudit,train\tcreated \S+\trevoked \S+\n", commands.run("keys", "list").stdout
+    )
+
+
+def test_an_unreachable_database_gives_a_message_and_no_traceback(commands, tmp_path):
+    (tmp_path / "notes.txt").write_text("These are not the bytes of a database. " * 10)
+    commands.environment["CSSVM_DATABASE_URL"] = "sqlite:///notes.txt"
+    assert "CSSVM_DATABASE_URL" in commands.run("migrate", succeeds=False).stderr
+
+
+def test_the_demo_prints_a_curl_line_that_works(commands):
+    api = commands.serve(command="demo")
+    output = commands.log.read_text()
+    assert "synthetic" in output
+    assert re.search(r"[1-9][\d,]+ saved", output)
+    curl = shlex.split(re.search(r"^curl .*", output, re.MULTILINE)[0])
+    [decision] = expect(api.client.post(curl[2], json=json.loads(curl[-1])))["decisions"]
+    assert f"A new applicant: {decision['decision']}" in output
