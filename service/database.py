@@ -3,7 +3,7 @@
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 
 from sqlalchemy import Connection, Table, create_engine, event, exc, make_url
 from sqlalchemy.dialects import postgresql, sqlite
@@ -37,7 +37,7 @@ class Database:
             hide_parameters=True,  # errors reach the logs, and applicants' data must not
         )
         # SQLite's own waiting is by sleep and retry, in which a writer can starve.
-        self._turn = threading.Lock() if self.is_sqlite else nullcontext()
+        self._turn = threading.Lock()
         if self.is_sqlite:
             event.listen(self.engine, "connect", _configure_sqlite)
 
@@ -47,7 +47,12 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """A transaction that is committed, durably, by the end of the block."""
-        with self._turn, self.engine.begin() as connection:
+        with ExitStack() as stack:
+            if self.is_sqlite:
+                if not self._turn.acquire(timeout=WAIT_SECONDS):
+                    raise exc.TimeoutError("Other writers held the database for too long.")
+                stack.callback(self._turn.release)
+            connection = stack.enter_context(self.engine.begin())
             if self.is_sqlite:
                 # A transaction that began as a reader could not wait for the write lock.
                 connection.exec_driver_sql("BEGIN IMMEDIATE")

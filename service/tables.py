@@ -124,6 +124,7 @@ jobs = Table(
     Column("request", JSON, nullable=False),
     # Each claim raises `attempts`, so its value identifies the lease's holder.
     Column("attempts", Integer, nullable=False, default=0),
+    Column("takeovers", Integer, nullable=False, default=0),
     Column("lease_ends_at", Moment),
     Column("version", Integer),
     Column("error", Text),
@@ -177,8 +178,12 @@ decisions = Table(
     Column("version", Integer, nullable=False),
     Column("application_id", Text, nullable=False, index=True),
     Column("decision", Text, nullable=False),
+    Column("probability_bad", Double, nullable=False),
+    Column("score", Double, nullable=False),
+    Column("expected_cost", Double, nullable=False),
     *_stamp(),
     Column("application", JSON, nullable=False),
+    # The fields of the reply that have no column of their own.
     Column("reply", JSON, nullable=False),
     Index(None, "model", "id"),
     Index(None, "created_at"),

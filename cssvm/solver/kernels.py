@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from cssvm.solver import tiles
+from cssvm.solver.block import LANES
 from cssvm.solver.threads import Threads
 
-BLOCK_MULTIPLE = 8
 # The exponential takes about as long as this many columns of the dot product.
 LINK_WORK = 16
 # Past this squared norm, float32 loses the distance between near rows to cancellation.
@@ -44,9 +44,11 @@ class KernelMatrix(Protocol):
     """What SMO needs of K. Rows and columns are given as arrays of indices."""
 
     suits_float32: bool
+    # What cancellation may cost a kernel value even in float64.
+    uncertainty: float
 
     def block(self, rows: NDArray) -> NDArray:
-        """K[rows, rows] in float64, padded to a multiple of BLOCK_MULTIPLE."""
+        """K[rows, rows] in float64, padded to a multiple of LANES."""
 
     def prepare(self, rows: NDArray, dtype: DTypeLike) -> NDArray:
         """The rows in the form that `times` takes."""
@@ -65,7 +67,7 @@ class ComputedMatrix:
     def __init__(self, kernel: Kernel, X: NDArray, threads: Threads) -> None:
         self._link, self._threads = kernel.link, threads
         with np.errstate(over="ignore", invalid="ignore"):
-            centre = X.mean(axis=0)
+            centre = _centre(X)
             self._left, self._right = kernel.factors(X, centre)
             reach = np.einsum("ij,ij->i", np.abs(self._left), np.abs(self._right)).max()
             largest = reach if self._link == tiles.EXPONENTIAL else reach**self._link
@@ -74,9 +76,10 @@ class ComputedMatrix:
         self.origin = centre if kernel.name == "linear" else np.zeros_like(centre)
         limit = {"rbf": FLOAT32_RBF_REACH, "poly": FLOAT32_LARGEST_VALUE, "linear": 0.0}
         self.suits_float32 = bool(largest < limit[kernel.name])
+        self.uncertainty = float(reach * np.finfo(float).eps) if kernel.name == "rbf" else 0.0
 
     def block(self, rows: NDArray) -> NDArray:
-        right = tiles.padded(self._right[rows], BLOCK_MULTIPLE)
+        right = tiles.padded(self._right[rows], LANES)
         size, width = right.shape
         out = np.empty((size, size))
         self._threads.share(
@@ -104,6 +107,7 @@ class PrecomputedMatrix:
     """The rows and columns `kept` of a kernel matrix that the user computed."""
 
     suits_float32 = False
+    uncertainty = 0.0
 
     def __init__(self, K: NDArray, kept: NDArray) -> None:
         if K.shape[0] != K.shape[1]:
@@ -116,7 +120,7 @@ class PrecomputedMatrix:
 
     def block(self, rows: NDArray) -> NDArray:
         values = self._K[np.ix_(self._kept[rows], self._kept[rows])]
-        return np.ascontiguousarray(np.pad(values, (0, -len(rows) % BLOCK_MULTIPLE)))
+        return np.ascontiguousarray(np.pad(values, (0, -len(rows) % LANES)))
 
     def prepare(self, rows: NDArray, dtype: DTypeLike) -> NDArray:
         return self._kept[rows]
@@ -135,11 +139,16 @@ def expansion(
     """sum_j weights[j] K(x, vectors[j]) for each row x of X, in float64."""
     if kernel.name == "linear":
         return X @ (weights @ vectors)
-    centre = vectors.mean(axis=0) if len(vectors) else np.zeros(X.shape[1])
+    centre = _centre(vectors if len(vectors) else X)
     prepared = tiles.pack(kernel.factors(X, centre)[0], np.float64)
     return _sums(prepared, kernel.factors(vectors, centre)[1], weights, kernel.link, threads)[
         : len(X)
     ]
+
+
+def _centre(X: NDArray) -> NDArray:
+    # One extreme value would drag a mean, and with it every ordinary row, far from the origin.
+    return np.median(X[:: max(1, len(X) // 500)], axis=0)
 
 
 def _sums(

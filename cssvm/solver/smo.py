@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cssvm.solver.block import solve_block
-from cssvm.solver.kernels import BLOCK_MULTIPLE, KernelMatrix
+from cssvm.solver.block import LANES, solve_block
+from cssvm.solver.kernels import KernelMatrix
 from cssvm.solver.problem import DualProblem
 from cssvm.solver.residuals import Residuals
 from cssvm.solver.tiles import padded
@@ -69,7 +69,7 @@ def solve(
     residuals = Residuals(problem, K, np.float32 if fast else np.float64)
     rows = np.empty(0, np.intp)
     steps = rounds = 0
-    fraction, stopped = 0.0, False
+    fraction, error, stopped = 0.0, 0.0, False
     while True:
         rising, falling = _movable_residuals(problem, residuals)
         top, bottom = rising.max(), falling.min()
@@ -78,18 +78,21 @@ def solve(
             raise ValueError(
                 "SMO diverged: the kernel is not positive semi-definite, or C is vast."
             )
-        finished = stopped or steps >= max_iter or gap <= tol
+        finished = stopped or steps >= max_iter or gap <= max(tol, error)
         if finished and residuals.resting:
             residuals.wake()
             continue
         rounds += 1
-        error = residuals.rounding_error() if finished or rounds % ROUNDS_PER_CHECK == 0 else 0.0
+        if finished or rounds % ROUNDS_PER_CHECK == 0:
+            error = residuals.rounding_error()
         if residuals.dtype == np.float32 and not error <= FLOAT32_ERROR_SHARE * tol:
             residuals.use_float64()
+            error = 0.0
             continue
         if finished:
             # A gap smaller than the rounding error would prove nothing.
-            return Solution(residuals.beta, _intercept(rising, falling), steps, max(gap, error))
+            gap = max(gap, error, K.uncertainty)
+            return Solution(residuals.beta, _intercept(rising, falling), steps, gap)
 
         fraction = max(fraction, float(np.log(2 / gap) / np.log(2 / tol)))
         if callback is not None and callback(Progress(steps, gap, fraction)):
@@ -143,7 +146,7 @@ def _improve(
 ) -> int:
     """Solve for `rows` with the others held still, and return the steps taken."""
     beta, values, lower, upper, ridge = (
-        padded(array[rows], BLOCK_MULTIPLE)
+        padded(array[rows], LANES)
         for array in (residuals.beta, residuals.values, problem.lower, problem.upper, problem.ridge)
     )
     block = K.block(rows)

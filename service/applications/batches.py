@@ -23,8 +23,8 @@ class Batch:
 def typed_batch(upload: Upload, before: Summary) -> Batch:
     """Read the features by the types that the data set already has, or else by their look."""
     names = list({name: None for each in upload.applications for name in each.features})
-    if not 0 < len({*names, *before.types}) <= MOST_FEATURES:
-        raise InvalidInput(f"A data set needs from 1 to {MOST_FEATURES:,} features.")
+    if len({*names, *before.types}) > MOST_FEATURES:
+        raise InvalidInput(f"A data set can have at most {MOST_FEATURES:,} features; ignore some.")
     faults = _row_faults(upload) + _declaration_faults(upload, names, before)
     records: list[Record] = [
         {

@@ -4,7 +4,7 @@ from itertools import islice
 
 from sqlalchemy import Connection, delete, select, update
 
-from service.applications.schemas import Application, DatasetSummary, FeatureSummary
+from service.applications.schemas import DatasetSummary, FeatureSummary, StoredApplication
 from service.applications.snapshots import (
     Snapshot,
     find_snapshot,
@@ -43,9 +43,9 @@ def list_datasets(connection: Connection, paging: Paging) -> Page[DatasetSummary
     return Page(items=[describe(snapshot) for snapshot in snapshots if snapshot], next=cursor)
 
 
-def list_applications(connection: Connection, name: str, paging: Paging) -> Page[Application]:
+def list_applications(connection: Connection, name: str, paging: Paging) -> Page[StoredApplication]:
     records = read_records(connection, get_snapshot(connection, name), paging.position())
-    items = [Application(**record) for _, record in islice(records, paging.limit)]
+    items = [StoredApplication(**record) for _, record in islice(records, paging.limit)]
     following = next(records, None)
     return Page(items=items, next=str(following[0]) if following else None)
 
@@ -62,9 +62,7 @@ def delete_dataset(connection: Connection, name: str) -> None:
     """Remove the data set at once, leaving its rows to be swept."""
     dataset_id = lock_dataset(connection, name)
     # Jobs first: one that ends between the two checks has left its version for the second.
-    unfinished = select(jobs.c.job_id).where(
-        jobs.c.dataset == name, jobs.c.status.in_(["queued", "running"])
-    )
+    unfinished = select(jobs.c.job_id).where(jobs.c.dataset == name, jobs.c.ended_at.is_(None))
     if job_id := connection.scalar(unfinished):
         raise Conflict(f"Job {job_id} is training on {name!r}; cancel it first.")
     trained = select(versions.c.model, versions.c.version).where(

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from service.applications.values import FeatureType, Value, is_missing, is_number
+from service.applications.values import FeatureType, Value, is_missing, is_number, shown
 
 # Up to this many different numbers, recurring text among them may be a level such as "4+".
 FEW_LEVELS = 20
@@ -37,6 +37,9 @@ def doubt_about(name: str, kind: FeatureType | None, values: Sequence[Value]) ->
     texts = [value for value in distinct if isinstance(value, str)]
     if texts and all(DATE.fullmatch(text) for text in texts):
         return f"{name!r} looks like a date; name it with date_column, or ignore it."
+    words = sorted(text for text in texts if not is_number(text))
+    if words and 2 * sum(map(is_number, present)) > len(present):
+        return f"{name!r} holds mostly numbers, but {shown(words[0])} made it a category."
     if sum(bool(DECORATED_NUMBER.fullmatch(text)) for text in texts) > 0.9 * len(distinct):
         return (
             f"{name!r} was read as a category, although it looks like numbers. If it is one, "

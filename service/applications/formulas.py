@@ -9,7 +9,7 @@ from typing import Any
 from simpleeval import DEFAULT_OPERATORS, InvalidExpression, SimpleEval
 
 from service.applications.schemas import LARGEST_MONEY, FourCosts
-from service.applications.values import Value
+from service.applications.values import Value, as_category
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "min": min,
@@ -40,8 +40,25 @@ def _on_floats(operation: Callable[[float, float], float]) -> Callable[[Any, Any
     return lambda a, b: operation(a + 0.0, b + 0.0)
 
 
-OPERATORS = DEFAULT_OPERATORS | {
-    node: _on_floats(function) for node, function in ARITHMETIC.items()
+def _equal(a: Any, b: Any) -> bool:
+    """A category equals every spelling of itself: branch == 1 as well as branch == '1'."""
+    if isinstance(a, str) or isinstance(b, str):
+        return as_category(a) == as_category(b)
+    return a == b
+
+
+class _Level(str):
+    """A category's value. As plain text, 'no' would count as true."""
+
+    def __bool__(self) -> bool:
+        raise ValueError("a category is no condition; compare it, as in grade == 'A'")
+
+
+OPERATORS = {
+    **DEFAULT_OPERATORS,
+    **{node: _on_floats(function) for node, function in ARITHMETIC.items()},
+    ast.Eq: _equal,
+    ast.NotEq: lambda a, b: not _equal(a, b),
 }
 
 
@@ -72,9 +89,12 @@ class Formula:
         """Raises ValueError, with the cause, unless the result is a usable amount."""
 
         def feature(name: str) -> Value:
-            if features.get(name) is None:
+            value = features.get(name)
+            if value is None:
                 raise ValueError(f"{name!r} is missing")
-            return features[name]
+            if value in ("true", "false"):
+                return value == "true"
+            return _Level(value) if isinstance(value, str) else value
 
         evaluator = SimpleEval(
             OPERATORS, {**FUNCTIONS, "feature": feature}, lambda node: feature(node.id)

@@ -11,7 +11,7 @@ from service.access.keys import Caller, Scope
 from service.applications import datasets
 from service.applications.files import read_file
 from service.applications.imports import import_upload, sweep
-from service.applications.schemas import Application, Columns, DatasetSummary, Stored
+from service.applications.schemas import Columns, DatasetSummary, Stored, StoredApplication
 from service.applications.snapshots import get_snapshot
 from service.applications.uploads import read_json
 from service.errors import InvalidInput, UnsupportedFormat
@@ -97,7 +97,7 @@ def get_dataset(database: Db, name: NameInPath) -> DatasetSummary:
 
 
 @router.get("/datasets/{name}/applications", dependencies=readers)
-def list_applications(database: Db, name: NameInPath, paging: PageQuery) -> Page[Application]:
+def list_applications(database: Db, name: NameInPath, paging: PageQuery) -> Page[StoredApplication]:
     """The latest form of each application, in the order first stored."""
     with database.read() as connection:
         return datasets.list_applications(connection, name, paging)

@@ -123,6 +123,17 @@ class Application(Strict):
     realised_profit: Money = None
 
 
+class StoredApplication(BaseModel):
+    """Not checked again, so that stricter rules for new rows can never hide old ones."""
+
+    application_id: str
+    features: dict[str, Any]
+    outcome: str | None
+    costs: dict[str, int | float] | None
+    applied_at: str | None
+    realised_profit: float | None
+
+
 class Applications(Strict):
     applications: list[Application] = Field(min_length=1)
 

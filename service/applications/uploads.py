@@ -47,5 +47,8 @@ def read_json(data: bytes, columns: Columns) -> Upload:
             raise invalid([Fault(None, "ignore", f"no application has the feature {shown(name)}")])
         for application in holders:
             del application.features[name]
+    emptied = [row for row, each in enumerate(upload.applications, 1) if not each.features]
+    if emptied:
+        raise invalid([Fault(row, "features", "are all ignored") for row in emptied])
     upload.ignored, upload.categories = columns.ignore, columns.category
     return upload

@@ -1,12 +1,17 @@
-"""Reading one value as a number or a category, the same from JSON and from a file."""
+"""Reading one value as a number or a category, the same from JSON and from a file.
+
+Stored versions read their inputs through these functions: a value that they accept today must
+keep its meaning.
+"""
 
 import re
+import unicodedata
 from typing import Literal
 
 Value = bool | int | float | str | None
 FeatureType = Literal["number", "category"]
 
-NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 WHOLE_DECIMAL = re.compile(r"(-?\d+)\.0+", re.ASCII)
 # These mean "missing" only among numbers: among categories, NA may be Namibia.
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "?"})
@@ -44,7 +49,7 @@ def as_category(value: Value) -> str | None:
     """One spelling for 1, 1.0 and "1", and one for true and "TRUE"."""
     if value is None:
         return None
-    text = str(value).strip()
+    text = unicodedata.normalize("NFC", str(value).strip())
     if text.lower() in ("true", "false"):
         return text.lower()
     whole = WHOLE_DECIMAL.fullmatch(text)

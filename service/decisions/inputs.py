@@ -70,6 +70,9 @@ def _read(artefact: Artefact, application: Application, row: int, faults: list[F
 
 
 def _novelty(feature: Number | Category, value: Value) -> str | None:
-    if isinstance(feature, Category) and value is not None and value not in feature.places:
-        return f"{feature.name!r} is {shown(value)}, a category that training never saw."
+    if value is None:
+        known = feature.flags_missing if isinstance(feature, Number) else None in feature.places
+        return None if known else f"{feature.name!r} is missing, which it never was in training."
+    if isinstance(feature, Category) and value not in feature.places:
+        return f"{feature.name!r} is {shown(value)}, a category that this version does not know."
     return None

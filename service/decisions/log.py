@@ -11,7 +11,14 @@ from service.errors import NotFound
 from service.paging import Page, page_of
 from service.tables import decisions
 
-OWN_COLUMNS = {"decision_id", "application_id", "decision"}
+OWN_COLUMNS = {
+    "decision_id",
+    "application_id",
+    "decision",
+    "probability_bad",
+    "score",
+    "expected_cost",
+}
 
 
 def store_decisions(

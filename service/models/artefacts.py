@@ -1,4 +1,7 @@
-"""The stored form of a version: a zip of a JSON manifest and NumPy arrays, with no pickle."""
+"""The stored form of a version: a zip of a JSON manifest and NumPy arrays, with no pickle.
+
+The manifest's keys are the fields of the classes in `encoder` and `scoring`, so those are released.
+"""
 
 import io
 import json
@@ -74,7 +77,7 @@ def unpack(data: bytes) -> Artefact:
             return entry
 
         manifest = json.loads(archive.read(MANIFEST), object_hook=restore)
-    if manifest["format"] != FORMAT:
+    if manifest["format"] > FORMAT:
         raise Unavailable(f"This version has the newer format {manifest['format']}; upgrade cssvm.")
     scorer = Scorer(
         Encoder([FEATURE_CLASSES[each.pop("type")](**each) for each in manifest["features"]]),

@@ -16,6 +16,7 @@ from service.applications.values import FeatureType, Value
 
 QUANTILES = 101
 MOST_LEVELS = 50
+MOST_KNOWN_LEVELS = 1000
 RAREST_SHARE = 0.002
 # Ranks are uniform, and this gives them a variance of 1.
 RANK_SCALE = np.sqrt(12)
@@ -74,7 +75,7 @@ class Category:
         ranked = sorted(counts, key=lambda level: (-counts[level], level or ""))
         enough = max(2, RAREST_SHARE * len(column))
         levels = [level for level in ranked[:MOST_LEVELS] if counts[level] >= enough]
-        return cls(name, levels, ranked[len(levels) :])
+        return cls(name, levels, ranked[len(levels) : MOST_KNOWN_LEVELS])
 
     @property
     def width(self) -> int:

@@ -5,10 +5,13 @@ from dataclasses import asdict
 from importlib.metadata import version
 from typing import Any
 
+from pydantic import ValidationError
+
 from service.applications.formulas import CostFormula
 from service.applications.snapshots import get_snapshot, read_records
 from service.applications.summary import Summary
 from service.database import Database
+from service.errors import InvalidInput
 from service.models.artefacts import FORMAT, Artefact, pack
 from service.models.scoring import Scorer
 from service.models.versions import NewVersion
@@ -22,7 +25,10 @@ SOFTWARE = ("cssvm", "numpy", "scipy", "numba", "scikit-learn")
 
 
 def build_version(database: Database, job: Claim, report: Report) -> NewVersion:
-    options = job.options
+    try:
+        options = TrainingOptions(**job.request)
+    except ValidationError:
+        raise InvalidInput("The worker is older than this job's options; upgrade it.") from None
     with database.read() as connection:
         snapshot = get_snapshot(connection, job.dataset, job.snapshot)
         records = (record for _, record in read_records(connection, snapshot))

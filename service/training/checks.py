@@ -2,15 +2,16 @@
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.stats import fisher_exact
 from sklearn.metrics import roc_auc_score
 
-from cssvm import reduce_costs
 from service.errors import InvalidInput
 from service.training.history import History
 
 FEWEST_OF_A_CLASS = 10
 # Real predictors of default stay far below this AUC.
 GIVEAWAY_AUC = 0.98
+SUSPECT_AUC = 0.9
 MOST_BINS = 64
 
 
@@ -31,32 +32,55 @@ def check_trainable(history: History) -> None:
             )
 
 
-def leaking_features(history: History) -> list[str]:
-    """Features that alone predict the outcome almost perfectly."""
-    return [
-        name
-        for name, values in history.columns.items()
-        if _solo_auc(values, history.good) >= GIVEAWAY_AUC
+def leak_warnings(history: History) -> list[str]:
+    features = [
+        f"{name!r} alone predicts the outcome almost perfectly, which suggests a leak. "
+        "Exclude it unless it is known when the applicant applies."
+        for name in _leaking_features(history)
     ]
+    costs = [
+        f"The {name} alone predicts the outcome with an AUC of {auc:.2f}, which suggests a leak. "
+        "If it is realised money, the savings are overstated; send it as `misclassification`."
+        for name, auc in _cost_aucs(history).items()
+        if auc >= SUSPECT_AUC
+    ]
+    return features + costs
+
+
+def _leaking_features(history: History) -> list[str]:
+    columns = history.columns.items()
+    return [name for name, values in columns if _solo_auc(values, history.good) >= GIVEAWAY_AUC]
 
 
 def _check_costs_are_estimates(history: History) -> None:
-    known = ~np.isnan(history.costs[:, 0])
-    good = history.good[known]
-    if min(good.sum(), (~good).sum()) < FEWEST_OF_A_CLASS:
-        return
-    for name, amounts in zip(("gain", "loss"), reduce_costs(history.costs[known]).T, strict=True):
-        zero_shares = sorted((amounts[members] == 0).mean() for members in (good, ~good))
-        blanked = zero_shares[1] >= 0.95 and zero_shares[0] <= 0.5
-        # Costs that merely follow a telling feature reveal nothing of their own.
-        if blanked or (
-            _ranking_auc(amounts, good) >= GIVEAWAY_AUC and not leaking_features(history)
-        ):
+    gains, losses = history.stakes().T
+    blanked = {"gain": _is_blanked(gains, history.good), "loss": _is_blanked(losses, ~history.good)}
+    telling = [name for name, auc in _cost_aucs(history).items() if auc >= GIVEAWAY_AUC]
+    # Costs may just follow a telling feature. Both then get a warning in the version's record.
+    if telling and _leaking_features(history):
+        telling = []
+    for name in blanked:
+        if blanked[name] or name in telling:
             raise InvalidInput(
                 f"The {name} gives the outcome away, so it cannot have been known when applying. "
                 "Give estimates made at that time, or send realised money as `misclassification` "
                 "(in a file, the column misclassification_cost)."
             )
+
+
+def _is_blanked(amounts: NDArray, came_true: NDArray) -> bool:
+    """Whether an amount is zero far more often, and not by chance, where it did not come true."""
+    groups = amounts[~came_true & ~np.isnan(amounts)], amounts[came_true]
+    if not len(groups[0]) or np.mean(groups[0] == 0) - np.mean(groups[1] == 0) < 0.4:
+        return False
+    return fisher_exact([np.bincount(group == 0, minlength=2) for group in groups]).pvalue < 1e-4
+
+
+def _cost_aucs(history: History) -> dict[str, float]:
+    good, (gains, losses) = history.good[history.quoted], history.stakes()[history.quoted].T
+    if min(good.sum(), (~good).sum()) < FEWEST_OF_A_CLASS:
+        return {}
+    return {"gain": _ranking_auc(gains, good), "loss": _ranking_auc(losses, good)}
 
 
 def _ranking_auc(values: NDArray, good: NDArray) -> float:

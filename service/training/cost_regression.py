@@ -4,7 +4,6 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.linear_model import RidgeCV
 
-from cssvm import reduce_costs
 from service.models.encoder import RANK_SCALE
 from service.models.scoring import CostModel, bent
 from service.training.history import History
@@ -19,11 +18,8 @@ FLOOR_SHARE = 0.01
 
 def fit_cost_model(X: NDArray, rank_columns: list[int], history: History) -> CostModel:
     """A row with only its own cost teaches one of the two; any other row teaches both."""
-    quoted = ~np.isnan(history.costs[:, 0])
-    stakes = np.full((len(X), 2), np.nan)
-    stakes[quoted] = reduce_costs(history.costs[quoted])
-    declining = _declining(stakes[quoted], history.costs[quoted, 2:])
-    stakes[np.arange(len(X)), np.where(history.good, 0, 1)] = history.own_costs
+    stakes = history.stakes()
+    declining = _declining(stakes[history.quoted], history.costs[history.quoted, 2:])
 
     floors = np.array([FLOOR_SHARE * np.median(each[each > 0]) for each in stakes.T])
     stakes = np.maximum(stakes, floors)

@@ -4,21 +4,21 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cssvm import reduce_costs
 from service.applications.formulas import CostFormula, FormulaError
-from service.applications.schemas import four_costs
+from service.applications.schemas import FourCosts, four_costs
 from service.applications.summary import Record
 from service.applications.values import FeatureType, Value, as_category, shown
 from service.errors import Fault, InvalidInput, invalid
 from service.training.schemas import TrainingOptions
 
-UNKNOWN_COSTS = (np.nan,) * 4
+UNKNOWN_COSTS = (np.nan, np.nan, np.nan, np.nan)
 
 
 @dataclass(frozen=True)
@@ -30,11 +30,23 @@ class History:
     own_costs: NDArray
     # The four costs as known when applying; NaN where only the applicant's own is known.
     costs: NDArray
-    # ISO text, empty where unknown.
+    # ISO days, empty where unknown.
     dates: NDArray
 
     def __len__(self) -> int:
         return len(self.good)
+
+    @property
+    def quoted(self) -> NDArray:
+        """A mask of the rows whose four costs are known."""
+        return ~np.isnan(self.costs[:, 0])
+
+    def stakes(self) -> NDArray:
+        """The cost of declining if good and of approving if bad; NaN where only one is known."""
+        stakes = np.full((len(self), 2), np.nan)
+        stakes[self.quoted] = reduce_costs(self.costs[self.quoted])
+        stakes[np.arange(len(self)), np.where(self.good, 0, 1)] = self.own_costs
+        return stakes
 
     def take(self, rows: NDArray) -> Self:
         return replace(
@@ -71,6 +83,7 @@ def read_history(
     categories = [name for name, kind in types.items() if kind == "category"]
     good, own_costs, costs, dates, faults = [], [], [], [], []
     digest, sources, rows = hashlib.sha256(), Counter[str](), 0
+    computed, formula_works = None, False
     for rows, record in enumerate(records, 1):
         digest.update(json.dumps(record, sort_keys=True).encode() + b"\n")
         if record["outcome"] is None:
@@ -78,8 +91,10 @@ def read_history(
         features = record["features"] | {
             name: as_category(record["features"].get(name)) for name in categories
         }
+        computed = _by_formula(formula, features)
+        formula_works |= isinstance(computed, tuple)
         try:
-            source, own, four = _costs(record, features, formula)
+            source, own, four = _costs(record, computed)
         except ValueError as error:
             field = error.field if isinstance(error, FormulaError) else "costs"
             faults.append(
@@ -90,11 +105,13 @@ def read_history(
         good.append(record["outcome"] == "good")
         own_costs.append(own)
         costs.append(four)
-        dates.append(record["applied_at"] or "")
+        dates.append((record["applied_at"] or "")[: len("2026-01-31")])
         for name, values in columns.items():
             values.append(features.get(name))
     if faults:
         raise invalid(faults)
+    if isinstance(computed, FormulaError) and not formula_works:
+        raise invalid([Fault(None, computed.field, f"works for no application: {computed}")])
     history = History(
         used,
         {
@@ -103,7 +120,7 @@ def read_history(
         },
         np.array(good, bool),
         np.array(own_costs, float),
-        np.array(costs, float),
+        np.array(costs, float).reshape(-1, 4),
         np.array(dates, object),
     )
     counts = len(good), sum(good), len(good) - sum(good), rows - len(good)
@@ -126,20 +143,26 @@ def _checked_formula(
     return formula
 
 
+def _by_formula(
+    formula: CostFormula | None, features: Mapping[str, Value]
+) -> FourCosts | FormulaError | None:
+    try:
+        return formula.costs(features) if formula else None
+    except FormulaError as error:
+        return error
+
+
 def _costs(
-    record: Record, features: Mapping[str, Value], formula: CostFormula | None
-) -> tuple[str, float, tuple[float, ...]]:
+    record: Record, computed: FourCosts | FormulaError | None
+) -> tuple[str, float, FourCosts]:
     """Where the costs came from, the applicant's own, and all four."""
     given = record["costs"]
     if given and "misclassification" in given:
         # The formula is what /predict would use, so decisions on this row are measured with it.
-        with suppress(FormulaError):
-            if formula:
-                return "misclassification", given["misclassification"], formula.costs(features)
-        return "misclassification", given["misclassification"], UNKNOWN_COSTS
-    if not (given or formula):
-        raise ValueError("there are no costs; store some, or train with a cost_formula")
-    four = four_costs(given) if given else formula and formula.costs(features)
-    assert four
+        quoted = computed if isinstance(computed, tuple) else UNKNOWN_COSTS
+        return "misclassification", given["misclassification"], quoted
+    four = four_costs(given) if given else computed
+    if not isinstance(four, tuple):
+        raise four or ValueError("there are no costs; store some, or train with a cost_formula")
     own = four[2] - four[0] if record["outcome"] == "good" else four[1] - four[3]
     return "application" if given else "formula", own, four

@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 from datetime import timedelta
+from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, insert, select, update
+from sqlalchemy import ColumnElement, Connection, case, insert, select, update
 
 from service.applications.snapshots import Snapshot
 from service.errors import Conflict, NotFound
@@ -24,7 +25,7 @@ class Claim:
     attempt: int
     dataset: str
     snapshot: int
-    options: TrainingOptions
+    request: dict[str, Any]
     created_by: str
 
 
@@ -73,19 +74,18 @@ def claim(connection: Connection, job_id: str) -> Claim | None:
     """Take the job, unless another worker just has."""
     take = update(jobs).where(jobs.c.job_id == job_id, _claimable())
     take = take.values(
-        status="running", progress=0, attempts=jobs.c.attempts + 1, lease_ends_at=now() + LEASE
+        status="running",
+        progress=0,
+        attempts=jobs.c.attempts + 1,
+        takeovers=jobs.c.takeovers + case((jobs.c.status == "running", 1), else_=0),
+        lease_ends_at=now() + LEASE,
     )
     row = connection.execute(take.returning(jobs)).first()
     if row is None:
         return None
-    options = TrainingOptions(**row.request)
-    held = Claim(job_id, row.attempts, row.dataset, row.snapshot, options, row.created_by)
-    if held.attempt > 1 + MOST_TAKEOVERS:
-        fail(
-            connection,
-            held,
-            f"{row.attempts - 1} workers stopped during this job; check their logs.",
-        )
+    held = Claim(job_id, row.attempts, row.dataset, row.snapshot, row.request, row.created_by)
+    if row.takeovers > MOST_TAKEOVERS:
+        fail(connection, held, f"{row.takeovers} workers died during this job; check their logs.")
         return None
     return held
 
@@ -107,7 +107,7 @@ def succeed(connection: Connection, held: Claim, new: NewVersion) -> None:
     """Store the version together with the job's end, if the lease is still held."""
     if not _update_held(connection, held, status="succeeded", progress=1, ended_at=now()):
         return
-    options = held.options
+    options = TrainingOptions(**held.request)
     number = add_version(connection, options.model, new, held.job_id, held.created_by)
     connection.execute(update(jobs).where(jobs.c.job_id == held.job_id).values(version=number))
     by_default = options.activate is None and number == 1 and new.record["convergence"]["converged"]

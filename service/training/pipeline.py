@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from service.models.scoring import Scorer
-from service.training.checks import leaking_features
+from service.training.checks import leak_warnings
 from service.training.fitting import Report, fit_scorer, part_of
 from service.training.history import History
 from service.training.measuring import measure
@@ -41,9 +41,11 @@ def train(history: History, options: TrainingOptions, report: Report) -> Trained
         "since": split.since,
     }
     if options.refit:
+        measured_converged = convergence["converged"]
         scorer, convergence = fit_scorer(
             history, parameters, options.seed, part_of(report, measured_at, 1)
         )
+        convergence["converged"] &= measured_converged
     return Trained(
         scorer, tried, convergence, metrics, _warnings(history, split, metrics, convergence)
     )
@@ -52,11 +54,7 @@ def train(history: History, options: TrainingOptions, report: Report) -> Trained
 def _warnings(
     history: History, split: Split, metrics: dict[str, Any], convergence: dict[str, Any]
 ) -> list[str]:
-    warnings = [
-        f"{name!r} alone predicts the outcome almost perfectly, which suggests a leak. "
-        "Exclude it unless it is known when the applicant applies."
-        for name in leaking_features(history)
-    ]
+    warnings = leak_warnings(history)
     if not convergence["converged"]:
         warnings.append("The solver did not converge. Lower svm.C, or raise svm.max_iter.")
     undated = int((history.dates == "").sum())

@@ -84,15 +84,32 @@ def _run(database: Database, job: jobs.Claim, stop: threading.Event) -> None:
         finally:
             process.kill()
             process.join()
-    with database.write() as connection:
-        if isinstance(result, NewVersion):
-            jobs.succeed(connection, job, result)
-        elif result is None or stop.is_set():
-            jobs.release(connection, job)
-        else:
-            jobs.fail(connection, job, result)
-        status = jobs.get_job(connection, job.job_id).status
+    if stop.is_set() and isinstance(result, str):
+        result = None  # the signal that stops the worker may have reached the fit first
+    status = _record(database, job, result, stop)
     logger.info("Job %s: %s", job.job_id, status)
+    if status == "queued":
+        stop.wait(RETRY_SECONDS)
+
+
+def _record(
+    database: Database, job: jobs.Claim, result: NewVersion | str | None, stop: threading.Event
+) -> str:
+    """Store how the fit ended, waiting out an outage rather than losing it; return the status."""
+    while True:
+        try:
+            with database.write() as connection:
+                if isinstance(result, NewVersion):
+                    jobs.succeed(connection, job, result)
+                elif result is None:
+                    jobs.release(connection, job)
+                else:
+                    jobs.fail(connection, job, result)
+                return jobs.get_job(connection, job.job_id).status
+        except OUTAGES as error:
+            logger.warning("Job %s is waiting for the database: %s", job.job_id, error)
+            if stop.wait(RETRY_SECONDS):
+                raise
 
 
 def _await_result(

@@ -178,3 +178,22 @@ def test_memory_is_linear_in_the_rows():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 1500 * len(X)  # the whole kernel matrix would take 48,000 bytes a row
+
+
+def test_a_sentinel_value_leaves_the_other_rows_right_and_draws_a_warning():
+    X, y, costs = noisy_problem(13, 1000)
+    X[5, 0] = 1e3
+    far = CostSensitiveSVC(gamma=0.5).fit(X, y, costs)
+    X[5, 0] = 1e11
+    with pytest.warns(ConvergenceWarning, match="Scale the features"):
+        absurd = CostSensitiveSVC(gamma=0.5).fit(X, y, costs)
+    np.testing.assert_allclose(
+        absurd.decision_function(X[6:]), far.decision_function(X[6:]), atol=0.02
+    )
+
+
+def test_a_tolerance_below_the_rounding_error_ends_early_with_a_warning():
+    with pytest.warns(ConvergenceWarning):
+        model = CostSensitiveSVC(tol=1e-17).fit(*noisy_problem(14, 1500))
+    assert model.kkt_gap_ < 1e-10
+    assert model.n_iter_ < 2_000_000

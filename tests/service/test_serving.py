@@ -1,5 +1,6 @@
 """A real server under load."""
 
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 from service import tables
@@ -63,3 +64,9 @@ def test_the_examples_in_the_api_docs_work_in_order(api):
                 assert not reply.get("warnings")
                 sent += 1
     assert sent == 6
+
+
+def test_every_reference_in_the_api_docs_resolves(idle_api):
+    response = idle_api.client.get("/openapi.json")
+    referenced = set(re.findall(r'"\$ref":"#/components/schemas/(.*?)"', response.text))
+    assert "Application" in referenced <= response.json()["components"]["schemas"].keys()

@@ -195,3 +195,12 @@ def test_requests_that_cannot_be_read_say_what_to_send(idle_api):
     assert places(client.get("/datasets?cursor=x")) == [(None, "cursor")]
     assert places(client.get("/datasets?limit=1001")) == [(None, "limit")]
     refusal(client.get("/nowhere"), 404)
+
+
+def test_ignoring_an_applications_only_feature_is_refused(idle_api):
+    assert places(idle_api.post_data([row(x=1, y=2), row(y=2)], ignore="y")) == [(2, "features")]
+
+
+def test_accents_typed_either_way_are_one_category(idle_api):
+    idle_api.store([row(city="S\u00e3o"), row(city="Sa\u0303o")])
+    assert len({each["features"]["city"] for each in idle_api.stored()}) == 1

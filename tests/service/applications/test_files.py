@@ -75,7 +75,8 @@ def test_one_word_among_a_thousand_numbers_is_an_error_naming_the_cell(idle_api,
 
 
 def test_a_recurring_word_among_a_few_numbers_is_a_category(idle_api):
-    idle_api.store("children\n" + "0\n1\n2\n3+\n" * 10)
+    warnings = idle_api.store("children\n" + "0\n1\n2\n3+\n" * 10)["warnings"]
+    assert "'3+' made it a category" in warnings[0]
     assert idle_api.get("/datasets/loans")["features"][0]["type"] == "category"
 
 

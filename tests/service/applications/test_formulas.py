@@ -3,6 +3,7 @@ import pytest
 from service.applications.formulas import Formula
 
 FEATURES = {"amount": 1000, "term": 36, "grade": "A", "Loan rate": 0.1, "max": 3, "income": None}
+FEATURES |= {"owner": "false", "branch": "1"}
 
 
 @pytest.mark.parametrize(
@@ -13,6 +14,9 @@ FEATURES = {"amount": 1000, "term": 36, "grade": "A", "Loan rate": 0.1, "max": 3
         ("amount * (0.4 if grade == 'A' and term < 60 else 0.7)", {"amount", "grade", "term"}, 400),
         (" min(max, 5)", {"max"}, 3),
         ("25", set(), 25),
+        ("9 if owner else 1", {"owner"}, 1),
+        ("9 if owner == False and owner == 'FALSE' and not owner else 1", {"owner"}, 9),
+        ("9 if branch == 1 and branch != 2 else 1", {"branch"}, 9),
     ],
 )
 def test_a_formula_computes_from_named_features(text, inputs, result):
@@ -40,6 +44,7 @@ def test_anything_but_arithmetic_is_refused(text):
         ("(-8) ** 0.5", "no result"),
         ("1e308 * 10", "gives inf"),
         ("grade * 1000000", "text as a number"),
+        ("1 if grade else 2", "no condition"),
         ("grade", "text as a number"),
     ],
 )

@@ -86,7 +86,10 @@ def test_missing_values_extremes_and_unseen_categories_are_scored(trained):
         {"features": dict.fromkeys(APPLICANT)}, applicant(amount=1e99), applicant(purpose="yacht")
     )
     assert all(0 < each["probability_bad"] < 1 for each in (blank, huge, unseen))
-    assert unseen["warnings"] == ["'purpose' is 'yacht', a category that training never saw."]
+    assert unseen["warnings"] == [
+        "'purpose' is 'yacht', a category that this version does not know."
+    ]
+    assert {text.split("'")[1] for text in blank["warnings"]} == APPLICANT.keys() - {"income"}
 
 
 def test_columns_excluded_or_ignored_earlier_may_be_sent_or_left_out(api):

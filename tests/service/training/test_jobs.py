@@ -113,3 +113,23 @@ def test_eight_trainings_that_end_together_get_versions_one_to_eight(idle_api, d
         range(1, 9)
     )
     assert [each["version"] for each in idle_api.everything("/models/default/activations")] == [1]
+
+
+def test_handing_a_job_back_does_not_count_against_it(idle_api, database):
+    idle_api.store(book(100))
+    job = queue(idle_api)
+    for _ in range(2 + jobs.MOST_TAKEOVERS):
+        held = claim(database, job)
+        with database.write() as connection:
+            jobs.release(connection, held)
+    assert claim(database, job)
+
+
+def test_a_job_from_a_newer_release_fails_without_blocking_the_queue(idle_api, database):
+    idle_api.store(book(100))
+    job = queue(idle_api)
+    with database.write() as connection:
+        connection.execute(update(tables.jobs).values(request={"future": True}))
+    with working(database):
+        assert idle_api.train()["version"] == 1
+    assert "upgrade" in idle_api.get(f"/jobs/{job['job_id']}")["error"]

@@ -80,3 +80,23 @@ def test_a_formula_without_a_result_names_the_rows(idle_api):
 
 def test_an_unknown_data_set_is_a_404(idle_api):
     assert "'loans'" in refusal(idle_api.post_train(), 404)["detail"]
+
+
+def test_realised_money_is_refused_when_partly_blanked_or_mixed_with_own_costs(idle_api):
+    partly, mixed = book(), book()
+    for number, (first, second) in enumerate(zip(partly, mixed, strict=True)):
+        good = first["outcome"] == "good"
+        if number % 3:
+            first["costs"]["loss" if good else "gain"] = 0
+        costs = second["costs"]
+        second["costs"] = costs | {"loss": 0} if good else {"misclassification": costs["loss"]}
+    for loans in (partly, mixed):
+        assert (
+            "gives the outcome away" in refusal(idle_api.post_train(applications=loans))["detail"]
+        )
+
+
+def test_a_formula_that_works_for_no_row_is_refused_even_if_no_row_needs_it(idle_api):
+    idle_api.store(book(100))
+    response = idle_api.post_train(cost_formula={"gain": "purpose * 2", "loss": "amount"})
+    assert places(response) == [(None, "cost_formula.gain")]
