@@ -12,4 +12,4 @@ from service.training.schemas import TrainingOptions
 
 def read_loans(file: Path) -> tuple[list[Record], History]:
     batch = typed_batch(read_file(file.read_bytes(), Columns()), Summary())
-    return batch.records, read_history(batch.records, batch.types, TrainingOptions())[0]
+    return batch.records, read_history(batch.records, batch.summary.types, TrainingOptions())[0]

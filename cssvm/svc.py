@@ -147,7 +147,8 @@ class CostSensitiveSVC(ClassifierMixin, BaseEstimator):
         if not self.converged_:
             warnings.warn(
                 f"SMO stopped after {self.n_iter_} steps with a KKT gap of {self.kkt_gap_:.3g}, "
-                f"above tol={self.tol}. Scale the features, lower C or raise max_iter.",
+                f"above tol={self.tol}. Unless a callback stopped it, scale the features, lower C "
+                "or raise max_iter.",
                 ConvergenceWarning,
                 stacklevel=2,
             )

@@ -6,7 +6,9 @@ from typing import Any, NamedTuple
 LISTED_FAULTS = 20
 PLAIN_MESSAGES = {
     "missing": "is required",
-    "extra_forbidden": "is not a known field; check its spelling",
+    "extra_forbidden": "is not a field that this release knows",
+    "too_short": "must not be empty",
+    "string_too_short": "must not be empty",
     "string_unicode": "holds a character that is not valid Unicode",
     "model_type": "must be a JSON object",
     "model_attributes_type": "must be a JSON object",
@@ -64,7 +66,7 @@ class Unavailable(ServiceError):
 
 def invalid(faults: Sequence[Fault]) -> InvalidInput:
     others = f" and {len(faults) - 1:,} more" if len(faults) > 1 else ""
-    return InvalidInput(f"Nothing was stored. Correct this{others}: {faults[0]}.", faults)
+    return InvalidInput(f"Correct this{others}: {faults[0]}.", faults)
 
 
 def validation_faults(errors: Iterable[Mapping[str, Any]]) -> list[Fault]:

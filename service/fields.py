@@ -37,7 +37,7 @@ def new_id() -> str:
 
 Text = Annotated[str, Field(max_length=2000), AfterValidator(checked_text)]
 Name = Annotated[str, AfterValidator(checked_name)]
-VersionNumber = Annotated[int, Field(ge=1, le=LARGEST_INTEGER)]
+VersionNumber = Annotated[int, Field(ge=1, le=LARGEST_INTEGER, strict=True)]
 
 
 class Strict(BaseModel):

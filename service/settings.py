@@ -5,7 +5,7 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(env_prefix="CSSVM_", env_ignore_empty=True)
+    model_config = SettingsConfigDict(env_prefix="CSSVM_")
 
     database_url: str = "sqlite:///cssvm.db"
     bootstrap_key: SecretStr | None = None

@@ -1,11 +1,11 @@
 """An upload checked as a whole and given types: what an import stores."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from service.applications.feature_types import doubt_about, infer_type
-from service.applications.schemas import MOST_FEATURES
-from service.applications.summary import Record, Summary
+from service.applications.schemas import MOST_FEATURES, Application
+from service.applications.summary import Record, Summary, counted
 from service.applications.uploads import Upload
 from service.applications.values import FeatureType, as_type, shown
 from service.errors import Fault, InvalidInput, invalid
@@ -15,8 +15,7 @@ from service.fields import new_id
 @dataclass
 class Batch:
     records: list[Record]
-    types: dict[str, FeatureType | None]
-    ignored: list[str]
+    summary: Summary
     warnings: list[str]
 
 
@@ -26,41 +25,37 @@ def typed_batch(upload: Upload, before: Summary) -> Batch:
     if len({*names, *before.types}) > MOST_FEATURES:
         raise InvalidInput(f"A data set can have at most {MOST_FEATURES:,} features; ignore some.")
     faults = _row_faults(upload) + _declaration_faults(upload, names, before)
-    records: list[Record] = [
-        {
-            "application_id": each.application_id or new_id(),
-            "features": dict(each.features),
-            "outcome": each.outcome,
-            "costs": each.costs and each.costs.given(),
-            "applied_at": each.applied_at,
-            "realised_profit": each.realised_profit,
-        }
-        for each in upload.applications
-    ]
-    batch = Batch(records, {}, upload.ignored, [])
+    records = [_record(application) for application in upload.applications]
+    numbered = [(row, r["features"]) for row, r in zip(upload.rows, records, strict=True)]
+    types, doubts, warnings = dict[str, FeatureType | None](), {}, [*upload.warnings]
     for name in names:
-        known, declared = before.types.get(name), name in upload.categories
-        holders = [
-            (row, r["features"])
-            for row, r in zip(upload.rows, records, strict=True)
-            if name in r["features"]
-        ]
-        kind = known or ("category" if declared else infer_type([f[name] for _, f in holders]))
-        batch.types[name] = kind
-        faults += _convert(name, kind, holders, inferred=known is None)
-        if len(holders) < len(records):
-            lacking = len(records) - len(holders)
-            batch.warnings.append(
-                f"{name!r} is absent from {lacking:,} applications, and counts as missing there."
-            )
-        if not (known or declared) and (
-            doubt := doubt_about(name, kind, [f[name] for _, f in holders])
-        ):
-            batch.warnings.append(doubt)
+        holders = [(row, features) for row, features in numbered if name in features]
+        settled = before.types.get(name) or ("category" if name in upload.categories else None)
+        types[name] = settled or infer_type([features[name] for _, features in holders])
+        faults += _convert(name, types[name], holders, inferred=not settled)
+        if not settled and (doubt := doubt_about(name, types[name], [f[name] for _, f in holders])):
+            doubts[name] = doubt
+        if lacking := len(records) - len(holders):
+            warnings.append(f"{name!r} is absent from {lacking:,} rows, and counts as missing.")
     if faults:
         raise invalid(sorted(faults, key=lambda fault: fault.row or 0))
-    batch.warnings += _changed_features(names, before) + _duplicates(upload.rows, records)
-    return batch
+    warnings += [
+        *doubts.values(),
+        *_changes(upload, names, before),
+        *_duplicates(upload.rows, records),
+    ]
+    summary = replace(
+        counted(records), types=types, ignored=upload.ignored, mapped=upload.mapped, doubts=doubts
+    )
+    return Batch(records, summary, warnings)
+
+
+def _record(application: Application) -> Record:
+    return dict(application) | {
+        "application_id": application.application_id or new_id(),
+        "features": dict(application.features),
+        "costs": application.costs and application.costs.given(),
+    }
 
 
 def _convert(
@@ -108,12 +103,22 @@ def _declaration_faults(upload: Upload, names: list[str], before: Summary) -> li
     return faults
 
 
-def _changed_features(names: list[str], before: Summary) -> list[str]:
-    new = [name for name in names if before.rows and name not in before.types]
+def _changes(upload: Upload, names: list[str], before: Summary) -> list[str]:
+    """Warnings for an upload into a data set that already has rows."""
+    if not before.rows:
+        return []
+    new = [name for name in names if name not in before.types]
     absent = [name for name in before.types if name not in names]
-    return [f"{name!r} is new, and counts as missing in earlier applications." for name in new] + [
-        f"{name!r} is not in this upload, and counts as missing in it." for name in absent
+    warnings = [f"{name!r} is new, and counts as missing in earlier rows." for name in new]
+    warnings += [
+        f"{name!r} is no feature of this upload, and counts as missing." for name in absent
     ]
+    if nameless := sum(each.application_id is None for each in upload.applications):
+        warnings.append(
+            f"{nameless:,} rows have no id, so they were added to the {before.rows:,} already "
+            "there. Any that were sent before are now stored twice."
+        )
+    return warnings
 
 
 def _duplicates(rows: list[int], records: list[Record]) -> list[str]:

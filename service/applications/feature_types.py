@@ -10,6 +10,11 @@ FEW_LEVELS = 20
 ID_NAME = re.compile(r"(?i:^|.*[\s_-])(?i:id|uuid|ref|key)|.*[a-z](Id|ID)")
 DATE = re.compile(r"\d{4}[-/.]\d\d?[-/.]\d\d?([T ].*)?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|[A-Za-z]{3}-\d+")
 DECORATED_NUMBER = re.compile(r"[-+(]?[$€£¥]?\s?-?\d[\d.,' \u00a0\u202f]*\s?([%$€£)]|[A-Za-z]+)?")
+OUTCOME_NAME = re.compile(r"outcome|gain|loss|reali[sz]ed_profit|misclassification(_cost)?")
+
+
+def plain_name(name: str) -> str:
+    return re.sub(r"[\s_-]+", "_", name.lower())
 
 
 def infer_type(values: Sequence[Value]) -> FeatureType | None:
@@ -33,6 +38,8 @@ def doubt_about(name: str, kind: FeatureType | None, values: Sequence[Value]) ->
     present = [value for value in values if value is not None]
     if not present:
         return f"{name!r} has no values."
+    if OUTCOME_NAME.fullmatch(plain_name(name)):
+        return f"{name!r} looks like an outcome or a cost, but was stored as a feature."
     distinct = set(present)
     texts = [value for value in distinct if isinstance(value, str)]
     if texts and all(DATE.fullmatch(text) for text in texts):

@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Mapping
 
 from pydantic import ValidationError
 
@@ -11,17 +11,21 @@ from service.applications.schemas import Application, Columns
 from service.applications.uploads import Upload
 from service.errors import LISTED_FAULTS, Fault, InvalidInput, invalid, validation_faults
 
+TOTALS = ("total", "totals", "grand total", "sum")
 
-def read_file(data: bytes, columns: Columns, skipped_fields: Collection[str] = ()) -> Upload:
-    """`skipped_fields` are application fields whose columns are passed over."""
+
+def read_file(data: bytes, columns: Columns, remembered: Mapping[str, str] | None = None) -> Upload:
+    """For a file to decide, `remembered` has the columns mapped in its model's data set."""
     lines = _csv_lines(data)
     header_row, header = next(lines, (0, []))
     if len(header) == 1 and any(separator in header[0] for separator in ";\t|"):
         raise InvalidInput("The header has no commas; save the file as comma-separated CSV.")
     if not header:
         raise InvalidInput("The file is empty; it needs a header and at least one application.")
-    layout = Layout(header, header_row, columns, skipped_fields)
-    upload = Upload([], [], layout.ignored, columns.category)
+    layout = Layout(header, header_row, columns, remembered)
+    upload = Upload([], [], layout.ignored, columns.category, layout.mapped)
+    if remembered is None and not layout.has_outcomes:
+        upload.warnings.append("No column of outcomes was found; name one with outcome_column.")
     faults: list[Fault] = []
     for row, cells in lines:
         if len(cells) != len(header):
@@ -36,6 +40,9 @@ def read_file(data: bytes, columns: Columns, skipped_fields: Collection[str] = (
         raise invalid(faults)
     if not upload.rows:
         raise InvalidInput("The file has a header but no applications.")
+    # Only a warning, since "Total" could be an applicant's category.
+    if cells[0].strip().lower() in TOTALS:
+        upload.warnings.append(f"Row {row} looks like a total, but was read as an application.")
     return upload
 
 

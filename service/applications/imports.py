@@ -6,7 +6,7 @@ commit publishes it. These operations therefore run their own transactions.
 
 import time
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from datetime import timedelta
 
 from sqlalchemy import Connection, delete, insert, select, update
@@ -36,11 +36,10 @@ def import_upload(database: Database, name: str, upload: Upload, caller: str) ->
     with database.read() as connection:
         before = find_snapshot(connection, name)
     batch = typed_batch(upload, before.summary if before else Summary())
-    store_batch(database, name, batch, caller)
-    return Stored(stored=len(batch.records), warnings=batch.warnings)
+    return store_batch(database, name, batch, caller)
 
 
-def store_batch(database: Database, name: str, batch: Batch, caller: str) -> None:
+def store_batch(database: Database, name: str, batch: Batch, caller: str) -> Stored:
     with database.write() as connection:
         new = insert(imports).values(status="staging", rows=len(batch.records), created_by=caller)
         import_id = connection.execute(new.returning(imports.c.id)).scalar_one()
@@ -54,12 +53,18 @@ def store_batch(database: Database, name: str, batch: Batch, caller: str) -> Non
             with database.write() as connection:
                 _update_staged(connection, import_id)
                 connection.execute(insert(applications), rows)
-        _publish(database, name, import_id, batch, caller)
+        replaced = _publish(database, name, import_id, batch, caller)
     except BaseException:
         # If the database is gone, a later sweep finds the import abandoned.
         with suppress(*OUTAGES, Conflict), database.write() as connection:
             _update_staged(connection, import_id, status="discarded")
         raise
+    blank = (record["application_id"] for record in batch.records if record["outcome"] is None)
+    lost = sum(key in replaced and replaced[key]["outcome"] is not None for key in blank)
+    warnings = [f"{lost:,} applications were replaced by ones without an outcome."] if lost else []
+    return Stored(
+        stored=len(batch.records), replaced=len(replaced), warnings=batch.warnings + warnings
+    )
 
 
 def sweep(database: Database) -> None:
@@ -81,9 +86,13 @@ def sweep(database: Database) -> None:
             connection.execute(delete(imports).where(imports.c.id == import_id))
 
 
-def _publish(database: Database, name: str, import_id: int, batch: Batch, caller: str) -> None:
-    """Work out the new summary without a lock, and again if another import got in first."""
-    added = replace(counted(batch.records), types=batch.types, ignored=batch.ignored)
+def _publish(
+    database: Database, name: str, import_id: int, batch: Batch, caller: str
+) -> dict[str, Record]:
+    """Make the staged rows visible, and return the applications that they replace.
+
+    The new summary is worked out without a lock, and again if another import got in first.
+    """
     ids = {record["application_id"] for record in batch.records}
     replaced: dict[str, Record] = {}
     before: Snapshot | None = None
@@ -98,10 +107,12 @@ def _publish(database: Database, name: str, import_id: int, batch: Batch, caller
                 _check_types(before, batch)
                 found = revisions(connection, before, list(unchecked))
                 replaced |= {key: as_record(history[-1]) for key, history in found.items()}
-        summary = (before.summary if before else Summary()).after(added, counted(replaced.values()))
+        summary = (before.summary if before else Summary()).after(
+            batch.summary, counted(replaced.values())
+        )
         with database.write() as connection:
             if dataset_id := _advance_head(connection, name, before, caller):
-                return _update_staged(
+                _update_staged(
                     connection,
                     import_id,
                     status="published",
@@ -110,6 +121,7 @@ def _publish(database: Database, name: str, import_id: int, batch: Batch, caller
                     replaced=len(replaced),
                     summary=asdict(summary),
                 )
+                return replaced
 
 
 def _advance_head(
@@ -129,7 +141,7 @@ def _advance_head(
 
 
 def _check_types(before: Snapshot, batch: Batch) -> None:
-    for name, kind in batch.types.items():
+    for name, kind in batch.summary.types.items():
         known = before.summary.types.get(name)
         if known and kind and known != kind:
             raise Conflict(f"Another import has just made {name!r} a {known}; send this one again.")

@@ -1,10 +1,10 @@
 """Which column of a file holds which part of an application."""
 
-import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Mapping
 from typing import Any
 
+from service.applications.feature_types import plain_name
 from service.applications.schemas import COST_FORMS, COST_NAMES, Columns
 from service.applications.values import as_category, is_missing, shown
 from service.errors import Fault, invalid
@@ -21,49 +21,55 @@ FIELDS: dict[str, tuple[str, str | None]] = {
     **{name: (name, None) for name in COST_NAMES},
 }
 OWN_COLUMNS = {column: field for field, (column, _) in FIELDS.items()}
+# Known only afterwards, and passed over when deciding, so that a past file can be scored as it is.
+HINDSIGHT = ("outcome", "misclassification", "realised_profit")
 COST_FIELDS = {name for form in COST_FORMS for name in form}
 
 
 class Layout:
     def __init__(
-        self, header: list[str], header_row: int, columns: Columns, skipped: Collection[str]
+        self, header: list[str], row: int, columns: Columns, remembered: Mapping[str, str] | None
     ) -> None:
+        """For a file to decide, `remembered` has the columns mapped in its model's data set."""
         self._names = [name.strip() or f"column_{place}" for place, name in enumerate(header, 1)]
-        mapped = {
+        self.mapped = {
             field: name
             for field, (_, option) in FIELDS.items()
             if option and (name := getattr(columns, option))
         }
-        chosen = [*mapped.values(), *dict.fromkeys(columns.ignore)]
-        faults = [
-            Fault(header_row, name, "is not in the header")
-            for name in chosen
-            if name not in self._names
-        ]
-        faults += [
-            Fault(header_row, name, "is in the header twice") for name in _repeated(self._names)
-        ]
-        faults += [Fault(header_row, name, "is named by two options") for name in _repeated(chosen)]
-
-        self.ignored = chosen
-        self._features: dict[str, int] = {}
-        places = {
-            field: self._names.index(name) for field, name in mapped.items() if name in self._names
+        free = {*self._names} - {*self.mapped.values(), *columns.ignore}
+        self.mapped = {
+            f: name for f, name in (remembered or {}).items() if name in free
+        } | self.mapped
+        self.ignored = [*self.mapped.values(), *dict.fromkeys(columns.ignore)]
+        problems = {
+            "is not in the header": [name for name in self.ignored if name not in self._names],
+            "is in the header twice": _repeated(self._names),
+            "is named by two options": _repeated(self.ignored),
         }
+        if faults := [Fault(row, name, text) for text in problems for name in problems[text]]:
+            raise invalid(faults)
+        places, self._features = self._assign(row)
+        skipped = () if remembered is None else HINDSIGHT
+        self._places = {field: place for field, place in places.items() if field not in skipped}
+        self.has_outcomes = "outcome" in places
+        self._outcomes = _outcome_spellings(columns)
+
+    def _assign(self, row: int) -> tuple[dict[str, int], dict[str, int]]:
+        """The place of each of our fields, and of each feature."""
+        places = {field: self._names.index(name) for field, name in self.mapped.items()}
+        features = {}
         for place, name in enumerate(self._names):
-            field = OWN_COLUMNS.get(re.sub(r"[\s_-]+", "_", name.lower()))
-            if name in chosen or field in mapped:
+            field = OWN_COLUMNS.get(plain_name(name))
+            if name in self.ignored or field in self.mapped:
                 continue
             if field is None:
-                self._features[name] = place
+                features[name] = place
             elif places.setdefault(field, place) != place:
-                faults.append(Fault(header_row, name, f"is a second {field} column; ignore one"))
-        if not self._features:
-            faults.append(Fault(header_row, None, "the header names no feature"))
-        if faults:
-            raise invalid(faults)
-        self._places = {field: place for field, place in places.items() if field not in skipped}
-        self._outcomes = _outcome_spellings(columns)
+                raise invalid([Fault(row, name, f"is a second {field} column; ignore one")])
+        if not features:
+            raise invalid([Fault(row, None, "the header names no feature")])
+        return places, features
 
     def fields(self, cells: list[str]) -> dict[str, Any]:
         """A row in the JSON form. Raises ValueError for an outcome that is not mapped."""

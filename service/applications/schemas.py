@@ -157,6 +157,7 @@ class Columns(Strict):
 
 class Stored(BaseModel):
     stored: int
+    replaced: int = Field(description="How many of them had an id that was already there.")
     warnings: list[str]
 
 

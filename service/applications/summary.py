@@ -18,6 +18,9 @@ class Summary:
     types: dict[str, FeatureType | None] = field(default_factory=dict)
     present: dict[str, int] = field(default_factory=dict)
     ignored: list[str] = field(default_factory=list)
+    # The column last named for each field, and the warning that a feature first drew.
+    mapped: dict[str, str] = field(default_factory=dict)
+    doubts: dict[str, str] = field(default_factory=dict)
 
     @property
     def rows(self) -> int:
@@ -35,6 +38,9 @@ class Summary:
             },
             dict(present),
             sorted({*self.ignored, *added.ignored}),
+            self.mapped | added.mapped,
+            {name: text for name, text in self.doubts.items() if self.types.get(name)}
+            | added.doubts,
         )
 
 

@@ -19,6 +19,9 @@ class Upload:
     # Columns that are not features, and that may therefore be sent again when predicting.
     ignored: list[str] = field(default_factory=list)
     categories: list[str] = field(default_factory=list)
+    # The column that was named for each field.
+    mapped: dict[str, str] = field(default_factory=dict)
+    warnings: list[str] = field(default_factory=list)
 
     def parts(self, size: int) -> Iterator["Upload"]:
         for low in range(0, len(self.rows), size):

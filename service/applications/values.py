@@ -14,7 +14,7 @@ FeatureType = Literal["number", "category"]
 NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 WHOLE_DECIMAL = re.compile(r"(-?\d+)\.0+", re.ASCII)
 # These mean "missing" only among numbers: among categories, NA may be Namibia.
-MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "?"})
+MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"})
 LARGEST_NUMBER = 1e100
 
 

@@ -16,8 +16,6 @@ from service.decisions.inputs import read_inputs
 from service.fields import LARGEST_INTEGER
 from service.models.registry import Registry
 
-# Known only afterwards, so a past file can be scored as it is.
-HINDSIGHT = ("outcome", "misclassification", "realised_profit")
 DECISIONS_A_COMMIT = 1000
 
 
@@ -60,7 +58,8 @@ def import_file(
     upload = read_file(file.read(), _columns(context))
     stored = import_upload(connect(), dataset, upload, COMMAND_LINE.name)
     warn(stored.warnings)
-    typer.echo(f"Stored {stored.stored:,} applications in {dataset}.")
+    replacing = f", replacing {stored.replaced:,}" if stored.replaced else ""
+    typer.echo(f"Stored {stored.stored:,} applications in {dataset}{replacing}.")
 
 
 def predict(
@@ -80,7 +79,8 @@ def predict(
     database = connect()
     registry = Registry(database)
     number, artefact = registry.get(model, version)
-    upload = read_file(file.read(), _columns(context), HINDSIGHT)
+    upload = read_file(file.read(), _columns(context), artefact.mapped)
+    warn(upload.warnings)
     read_inputs(artefact, upload)  # a fault in the last row must stop the first from being stored
     parts = upload.parts(DECISIONS_A_COMMIT)
     caller = COMMAND_LINE.name

@@ -5,17 +5,15 @@ from typing import Annotated
 import typer
 
 from service.access import keys
-from service.cli.common import connect, valid_name
+from service.cli.common import NameArgument, connect
 from service.settings import Settings
 
 app = typer.Typer(help="Make, list and revoke API keys.", no_args_is_help=True)
 
-KeyName = Annotated[str, typer.Argument(callback=valid_name)]
-
 
 @app.command()
 def create(
-    name: KeyName, scope: Annotated[list[keys.Scope], typer.Option(help="Repeat for several.")]
+    name: NameArgument, scope: Annotated[list[keys.Scope], typer.Option(help="Repeat for several.")]
 ) -> None:
     """Print a new key. Only its hash is stored, and from now on the service needs a key."""
     with connect().write() as connection:
@@ -35,7 +33,7 @@ def list_keys() -> None:
 
 
 @app.command()
-def revoke(name: KeyName) -> None:
+def revoke(name: NameArgument) -> None:
     """Stop a key from working, at once."""
     with connect().write() as connection:
         keys.revoke_key(connection, name)

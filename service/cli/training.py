@@ -8,7 +8,7 @@ from rich.console import Console
 from rich.progress import Progress
 
 from service.access.keys import COMMAND_LINE
-from service.cli.common import DatasetName, ModelName, connect, warn
+from service.cli.common import DatasetName, ModelName, connect, figure, warn
 from service.database import Database
 from service.errors import ServiceError
 from service.models.schemas import Version
@@ -40,13 +40,14 @@ def train(
     activate: Annotated[bool | None, typer.Option(help="By default, only a first version.")] = None,
 ) -> None:
     """Train a new version and show its figures. SVM parameters left out are tuned."""
-    formula = {name: text for name, text in (("gain", gain), ("loss", loss)) if text}
+    if bool(gain) != bool(loss):
+        raise typer.BadParameter("give both --gain and --loss, or neither")
     request = TrainingRequest.model_validate(
         {
             "dataset": dataset,
             "model": model,
             "exclude": exclude or [],
-            "cost_formula": formula or None,
+            "cost_formula": {"gain": gain, "loss": loss} if gain else None,
             "svm": {"kernel": kernel, "norm": norm, "C": penalty, "gamma": gamma},
             "policy": {"rule": rule},
             "seed": seed,
@@ -67,6 +68,7 @@ def train_here(database: Database, request: TrainingRequest) -> Version:
         except (KeyboardInterrupt, SystemExit):
             with database.write() as connection:
                 jobs.cancel(connection, job.job_id)
+            typer.echo("The job was cancelled.", err=True)
             raise
     if job.version is None:
         raise ServiceError(job.error or "The job was cancelled.")
@@ -85,10 +87,10 @@ def show_version(database: Database, version: Version) -> None:
         f"On {metrics['rows']:,} {metrics['split']} applications that the measured fit never saw:"
     )
     for name in FIGURES:
-        typer.echo(
-            f"  {name:<22}{'undefined' if metrics[name] is None else format(metrics[name], '.3f')}"
-        )
+        typer.echo(f"  {name:<22}{figure(metrics[name])}")
     warn(version.warnings)
+    if not live:
+        typer.echo(f"To make it live: cssvm models activate {version.model} {version.version}")
 
 
 def _follow(database: Database, job: Job) -> Job:

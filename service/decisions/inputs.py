@@ -61,7 +61,10 @@ def _read(artefact: Artefact, application: Application, row: int, faults: list[F
             return Input(features, costs, "request", warnings)
         message = "is for training only; send gain and loss, all four costs, or no costs"
         faults.append(Fault(row, "misclassification", message))
-    elif formula:
+    for part in ("gain", "loss"):
+        if sent.get(name := artefact.mapped.get(part, "")):
+            warnings.append(f"{name!r} was not used as the {part}; send that under `costs`.")
+    if formula:
         try:
             return Input(features, formula.costs(features), "formula", warnings)
         except FormulaError as error:
@@ -73,6 +76,13 @@ def _novelty(feature: Number | Category, value: Value) -> str | None:
     if value is None:
         known = feature.flags_missing if isinstance(feature, Number) else None in feature.places
         return None if known else f"{feature.name!r} is missing, which it never was in training."
-    if isinstance(feature, Category) and value not in feature.places:
-        return f"{feature.name!r} is {shown(value)}, a category that this version does not know."
+    if isinstance(feature, Category):
+        if value not in feature.places:
+            return (
+                f"{feature.name!r} is {shown(value)}, a category that this version does not know."
+            )
+        return None
+    low, high = feature.knots[0], feature.knots[-1]
+    if not 2 * low - high <= float(value) <= 2 * high - low:
+        return f"{feature.name!r} is far outside its training range, {low:g} to {high:g}."
     return None

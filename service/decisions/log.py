@@ -50,7 +50,9 @@ def get_decision(connection: Connection, decision_id: str) -> StoredDecision:
 
 
 def list_decisions(connection: Connection, filters: DecisionFilters) -> Page[StoredDecision]:
-    equal = filters.model_dump(include={"model", "application_id", "decision"}, exclude_none=True)
+    equal = filters.model_dump(
+        include={"model", "version", "application_id", "decision"}, exclude_none=True
+    )
     query = select(decisions).filter_by(**equal)
     if filters.since:
         query = query.where(decisions.c.created_at >= filters.since)

@@ -9,6 +9,7 @@ from service.access.keys import Caller, Scope
 from service.applications.uploads import listed
 from service.decisions import deciding, log
 from service.decisions.schemas import DecisionFilters, Prediction, PredictionRequest, StoredDecision
+from service.errors import InvalidInput
 from service.fields import Text
 from service.paging import Page
 from service.web import Db, needs
@@ -25,6 +26,10 @@ def predict(
     request: Request,
 ) -> Prediction:
     """Decide applications. Each decision is stored before it is answered."""
+    if request.query_params:
+        raise InvalidInput(
+            "/predict takes no query options; name the model and version in the body."
+        )
     registry, upload = request.app.state.registry, listed(body.applications)
     return deciding.predict(database, registry, body.model, body.version, upload, caller.name)
 

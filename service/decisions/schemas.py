@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field
 
 from service.applications.schemas import Application
-from service.fields import Name, Strict, Text, VersionNumber
+from service.fields import LARGEST_INTEGER, Name, Strict, Text, VersionNumber
 from service.models.scoring import Rule
 from service.paging import Paging
 
@@ -55,6 +55,7 @@ class StoredDecision(Decision):
 
 class DecisionFilters(Paging):
     model: Name | None = None
+    version: int | None = Field(None, ge=1, le=LARGEST_INTEGER)
     application_id: Text | None = None
     decision: Action | None = None
     since: Time | None = Field(None, description="From this date or time on; UTC unless it says.")

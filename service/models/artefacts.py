@@ -33,6 +33,8 @@ class Artefact:
     formula_inputs: dict[str, FeatureType]
     # Names that an application may carry although the SVM does not use them.
     unused: list[str]
+    # The columns in which the training files kept our fields, where they had other names.
+    mapped: dict[str, str]
 
     @cached_property
     def formula(self) -> CostFormula | None:
@@ -59,6 +61,7 @@ def pack(artefact: Artefact) -> bytes:
         "cost_formula": artefact.cost_formula,
         "formula_inputs": sorted(artefact.formula_inputs.items()),
         "unused": artefact.unused,
+        "mapped": artefact.mapped,
     }
     files[MANIFEST] = json.dumps(manifest, default=set_aside, allow_nan=False).encode()
     packed = io.BytesIO()
@@ -85,5 +88,11 @@ def unpack(data: bytes) -> Artefact:
         CostModel(**manifest["cost_model"]),
         Calibration(**manifest["calibration"]),
     )
-    inputs = dict(manifest["formula_inputs"])
-    return Artefact(scorer, manifest["rule"], manifest["cost_formula"], inputs, manifest["unused"])
+    return Artefact(
+        scorer,
+        manifest["rule"],
+        manifest["cost_formula"],
+        dict(manifest["formula_inputs"]),
+        manifest["unused"],
+        manifest["mapped"],
+    )

@@ -74,7 +74,7 @@ def find_model(connection: Connection, name: str, lock: bool = False) -> Row:
     query = select(models).where(models.c.name == name)
     if model := connection.execute(query.with_for_update() if lock else query).first():
         return model
-    raise NotFound(f"There is no model named {name!r}; train it first, or see GET /models.")
+    raise NotFound(f"There is no model named {name!r}; check the name, or train it first.")
 
 
 def check_version(model: Row, number: int) -> None:

@@ -35,6 +35,7 @@ def build_version(database: Database, job: Claim, report: Report) -> NewVersion:
         history, provenance = read_history(records, snapshot.summary.types, options)
     trained = train(history, options, part_of(report, 0.02, 0.99))
     artefact = _artefact(trained.scorer, snapshot.summary, options)
+    doubts = snapshot.summary.doubts
     record: dict[str, Any] = {
         "data": {"dataset": job.dataset, "snapshot": job.snapshot, **asdict(provenance)},
         "features": [{"name": name, "type": kind} for name, kind in history.types.items()],
@@ -51,7 +52,7 @@ def build_version(database: Database, job: Claim, report: Report) -> NewVersion:
             **{name: version(name) for name in SOFTWARE},
         },
         "artefact_format": FORMAT,
-        "warnings": trained.warnings,
+        "warnings": [doubts[name] for name in history.types if name in doubts] + trained.warnings,
     }
     return NewVersion(snapshot.dataset_id, pack(artefact), trained.metrics, record)
 
@@ -66,4 +67,5 @@ def _artefact(scorer: Scorer, summary: Summary, options: TrainingOptions) -> Art
         formula,
         {name: summary.types[name] or "number" for name in inputs},
         sorted({*summary.types, *summary.ignored} - used),
+        {field: name for field, name in summary.mapped.items() if name not in summary.types},
     )

@@ -47,6 +47,16 @@ def leak_warnings(history: History) -> list[str]:
     return features + costs
 
 
+def copied_share(history: History, test: NDArray) -> float:
+    """The share of the test rows that have a twin among the others."""
+    columns = (*history.columns.values(), history.good, history.own_costs)
+    # As text, so that one missing number equals another.
+    rows = np.array(
+        [hash(repr(row)) for row in zip(*(each.tolist() for each in columns), strict=True)]
+    )
+    return float(np.isin(rows[test], rows[~test]).mean())
+
+
 def _leaking_features(history: History) -> list[str]:
     columns = history.columns.items()
     return [name for name, values in columns if _solo_auc(values, history.good) >= GIVEAWAY_AUC]

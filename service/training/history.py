@@ -108,6 +108,8 @@ def read_history(
         dates.append((record["applied_at"] or "")[: len("2026-01-31")])
         for name, values in columns.items():
             values.append(features.get(name))
+    if faults and not (good or formula):
+        raise InvalidInput("No application has costs; store some, or train with a cost_formula.")
     if faults:
         raise invalid(faults)
     if isinstance(computed, FormulaError) and not formula_works:

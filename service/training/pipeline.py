@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from service.models.scoring import Scorer
-from service.training.checks import leak_warnings
+from service.training.checks import copied_share, leak_warnings
 from service.training.fitting import Report, fit_scorer, part_of
 from service.training.history import History
 from service.training.measuring import measure
@@ -15,6 +15,7 @@ from service.training.search import search
 from service.training.splits import Split, hold_out
 
 FEWEST_TO_TRUST = 30
+MOST_COPIES = 0.02
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,11 @@ def _warnings(
     warnings = leak_warnings(history)
     if not convergence["converged"]:
         warnings.append("The solver did not converge. Lower svm.C, or raise svm.max_iter.")
+    if (copies := copied_share(history, split.test)) > MOST_COPIES:
+        warnings.append(
+            f"{copies:.0%} of the test rows equal a training row in features, outcome and cost. "
+            "If they are duplicates, the metrics are too good."
+        )
     undated = int((history.dates == "").sum())
     if split.method == "random" and undated < len(history):
         warnings.append("The dates set no latest part apart, so the test rows are a random fifth.")

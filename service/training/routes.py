@@ -12,7 +12,7 @@ from service.access.keys import Caller, Scope
 from service.fields import Text
 from service.paging import Page
 from service.training import jobs
-from service.training.schemas import Job, TrainingRequest
+from service.training.schemas import Job, TrainingRequest, Waiting
 from service.training.submission import submit
 from service.web import Db, PageQuery, needs
 
@@ -32,10 +32,10 @@ async def train(
     caller: Annotated[Caller, needs(Scope.TRAIN)],
     request: Annotated[TrainingRequest, Body(openapi_examples=examples.TRAIN)],
     response: Response,
-    wait: Annotated[float, Query(ge=0, le=86_400, description="Seconds to wait for the end.")] = 0,
+    query: Annotated[Waiting, Query()],
 ) -> Job:
     """Queue the training of a new version, on the data set as it is now."""
-    deadline = time.monotonic() + wait
+    deadline = time.monotonic() + query.wait
     job = await run_in_threadpool(submit, database, request, caller)
     while job.status in jobs.UNFINISHED and time.monotonic() < deadline:
         await asyncio.sleep(POLL_SECONDS)

@@ -63,6 +63,10 @@ class TrainingRequest(TrainingOptions):
         return self
 
 
+class Waiting(Strict):
+    wait: float = Field(0, ge=0, le=86_400, description="Seconds to wait for the job to end.")
+
+
 class Job(BaseModel):
     job_id: str
     status: Status

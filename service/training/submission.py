@@ -32,7 +32,7 @@ def submit(database: Database, request: TrainingRequest, caller: Caller) -> Job:
     name = request.dataset or f"inline-{new_id()}"
     if request.applications:
         batch = typed_batch(listed(request.applications), Summary())
-        _check(batch.records, batch.types, options)
+        _check(batch.records, batch.summary.types, options)
         store_batch(database, name, batch, caller.name)
     with database.read() as connection:
         snapshot = get_snapshot(connection, name)

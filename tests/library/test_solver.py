@@ -150,7 +150,7 @@ def test_features_far_from_zero_lose_no_accuracy(kernel):
 def test_an_unscaled_feature_gives_a_bounded_run_and_a_warning():
     X, y, costs = noisy_problem(9, 200)
     X[:, 1] *= 10_000
-    with pytest.warns(ConvergenceWarning, match="Scale the features"):
+    with pytest.warns(ConvergenceWarning, match="scale the features"):
         model = CostSensitiveSVC(kernel="linear", C=100).fit(X, y, costs)
     assert (model.n_iter_, model.converged_) == (10_000_000, False)
     assert np.isfinite(model.decision_function(X)).all()
@@ -185,7 +185,7 @@ def test_a_sentinel_value_leaves_the_other_rows_right_and_draws_a_warning():
     X[5, 0] = 1e3
     far = CostSensitiveSVC(gamma=0.5).fit(X, y, costs)
     X[5, 0] = 1e11
-    with pytest.warns(ConvergenceWarning, match="Scale the features"):
+    with pytest.warns(ConvergenceWarning, match="scale the features"):
         absurd = CostSensitiveSVC(gamma=0.5).fit(X, y, costs)
     np.testing.assert_allclose(
         absurd.decision_function(X[6:]), far.decision_function(X[6:]), atol=0.02

@@ -7,30 +7,22 @@ import shlex
 import pytest
 
 from service import tables
-from tests.service.support import as_csv, book, count, expect
+from tests.service.support import applicant, as_csv, book, count, expect
 
 
 def test_a_file_goes_from_import_through_training_to_decisions(commands, idle_api, tmp_path):
     loans = book(300)
     loans[0]["application_id"] = "=1+1"
-    (tmp_path / "loans.csv").write_text(
-        as_csv(loans).replace("application_id", "Ref").replace("outcome", "Status")
-    )
-    mapping = ["--id-column", "Ref"]
-    assert (
-        "Stored 300"
-        in commands.run(
-            "import", "loans.csv", "--dataset", "d", *mapping, "--outcome-column", "Status"
-        ).stdout
-    )
+    text = as_csv(loans).replace("application_id", "Ref").replace("outcome,", "Status,")
+    (tmp_path / "loans.csv").write_text(text.replace(",gain,", ",margin,"))
+    flags = ["--id-column", "Ref", "--outcome-column", "Status", "--gain-column", "margin"]
+    assert "Stored 300" in commands.run("import", "loans.csv", "--dataset", "d", *flags).stdout
     shown = commands.run("train", "--dataset", "d", "--model", "m", "--kernel", "linear").stdout
     assert "Version 1 of m is live" in shown
     assert f"{idle_api.get('/models/m/versions/1')['metrics']['savings']:.3f}" in shown
 
     rows = list(
-        csv.DictReader(
-            io.StringIO(commands.run("predict", "loans.csv", "--model", "m", *mapping).stdout)
-        )
+        csv.DictReader(io.StringIO(commands.run("predict", "loans.csv", "--model", "m").stdout))
     )
     assert len(idle_api.everything("/decisions")) == len(rows) == 300
     assert rows[0]["application_id"] == "'=1+1"
@@ -40,6 +32,20 @@ def test_a_file_goes_from_import_through_training_to_decisions(commands, idle_ap
             decision["decision"],
             pytest.approx(decision["score"]),
         )
+    [misplaced] = idle_api.decide(applicant(margin=5), model="m")
+    assert misplaced["warnings"] == ["'margin' was not used as the gain; send that under `costs`."]
+
+
+def test_versions_are_activated_and_data_sets_deleted(trained, commands):
+    trained.train()
+    trained.store(book(5), "spare")
+    commands.run("models", "activate", "default", "2", "--reason", "Committee")
+    assert [
+        line.endswith("live") for line in commands.run("models", "list").stdout.splitlines()
+    ] == [False, True]
+    commands.run("datasets", "delete", "spare")
+    assert commands.run("datasets", "list").stdout.startswith("loans\t400 rows")
+    assert len(trained.everything("/datasets")) == 1
 
 
 def test_a_fault_late_in_a_file_stores_and_prints_no_decision(

@@ -66,7 +66,9 @@ def test_transactions_that_read_before_they_write_all_succeed(database, url):
         assert connection.scalar(select(tables.models.c.last_version)) == 40
 
 
-@pytest.mark.parametrize("setting", ["nonsense", "sqlite://", "sqlite:///:memory:", "mysql://x/y"])
+@pytest.mark.parametrize(
+    "setting", ["", "nonsense", "sqlite://", "sqlite:///:memory:", "mysql://x/y"]
+)
 def test_an_unusable_database_setting_is_named(setting):
     with pytest.raises(InvalidInput, match="CSSVM_DATABASE_URL"):
         Database(setting)

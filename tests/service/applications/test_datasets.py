@@ -165,10 +165,10 @@ def test_doubtful_features_and_duplicate_rows_draw_warnings(idle_api):
 
 
 def test_a_misspelt_feature_in_a_later_upload_draws_warnings(idle_api):
-    idle_api.store([row(income=1)])
-    new, absent = idle_api.store([row(incme=2)])["warnings"]
+    idle_api.store([row("a", income=1)])
+    new, absent = idle_api.store([row("b", incme=2)])["warnings"]
     assert new.startswith("'incme' is new")
-    assert absent.startswith("'income' is not in this upload")
+    assert absent.startswith("'income' is no feature of this upload")
 
 
 def test_deleting_a_data_set_removes_its_rows(idle_api, database):
@@ -204,3 +204,12 @@ def test_ignoring_an_applications_only_feature_is_refused(idle_api):
 def test_accents_typed_either_way_are_one_category(idle_api):
     idle_api.store([row(city="S\u00e3o"), row(city="Sa\u0303o")])
     assert len({each["features"]["city"] for each in idle_api.stored()}) == 1
+
+
+def test_a_repeated_upload_says_what_it_doubled_or_erased(idle_api):
+    idle_api.store([row("a") | {"outcome": "bad"}, row(x=2)])
+    reply = idle_api.store([row("a"), row(x=2)])
+    doubled, erased = reply["warnings"]
+    assert (reply["stored"], reply["replaced"]) == (2, 1)
+    assert "stored twice" in doubled
+    assert "without an outcome" in erased

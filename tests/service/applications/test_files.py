@@ -76,7 +76,7 @@ def test_one_word_among_a_thousand_numbers_is_an_error_naming_the_cell(idle_api,
 
 def test_a_recurring_word_among_a_few_numbers_is_a_category(idle_api):
     warnings = idle_api.store("children\n" + "0\n1\n2\n3+\n" * 10)["warnings"]
-    assert "'3+' made it a category" in warnings[0]
+    assert "'3+' made it a category" in " ".join(warnings)
     assert idle_api.get("/datasets/loans")["features"][0]["type"] == "category"
 
 
@@ -106,3 +106,13 @@ def test_a_faulty_file_is_refused_by_line_and_column(idle_api, text, options, pl
 )
 def test_a_file_with_nothing_to_read_says_why(idle_api, text, cause):
     assert cause in refusal(idle_api.post_data(text))["detail"]
+
+
+def test_signs_of_a_misread_file_draw_warnings(idle_api):
+    warnings = " ".join(idle_api.store("name,Realized Profit\na,1\nb,2\nTotal,3\n")["warnings"])
+    for expected in (
+        "outcome_column",
+        "Row 4 looks like a total",
+        "'Realized Profit' looks like an",
+    ):
+        assert expected in warnings

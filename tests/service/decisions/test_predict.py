@@ -86,6 +86,7 @@ def test_missing_values_extremes_and_unseen_categories_are_scored(trained):
         {"features": dict.fromkeys(APPLICANT)}, applicant(amount=1e99), applicant(purpose="yacht")
     )
     assert all(0 < each["probability_bad"] < 1 for each in (blank, huge, unseen))
+    assert "far outside" in huge["warnings"][0]
     assert unseen["warnings"] == [
         "'purpose' is 'yacht', a category that this version does not know."
     ]
@@ -116,6 +117,7 @@ def test_one_faulty_application_stops_the_whole_batch(trained, database):
         (5, "misclassification"),
     ]
     assert places(trained.post_predict()) == [(None, "applications")]
+    refusal(trained.client.post("/predict?model=other", json={"applications": [applicant()]}))
     assert count(database, tables.decisions) == 0
 
 

@@ -1,6 +1,7 @@
 import io
 import json
 import zipfile
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from service.applications.batches import typed_batch
 from service.applications.schemas import Applications
 from service.applications.summary import Summary
 from service.applications.uploads import listed
+from service.decisions.deciding import decide
 from service.errors import Unavailable
 from service.models.artefacts import MANIFEST, Artefact, pack, unpack
 from service.training.fitting import Design, Parameters, fit_scorer
@@ -17,6 +19,8 @@ from service.training.history import read_history
 from service.training.schemas import TrainingOptions
 from tests.service.support import book
 
+STORED = Path(__file__).parents[1] / "stored"
+RELEASED = json.loads((STORED / "decisions.json").read_text())
 RBF = Parameters("rbf", 2, 1.0, 0.05)
 
 
@@ -27,12 +31,12 @@ def quiet(_):
 @pytest.fixture(scope="module")
 def history():
     batch = typed_batch(listed(Applications(applications=book(300)).applications), Summary())
-    return read_history(batch.records, batch.types, TrainingOptions())[0]
+    return read_history(batch.records, batch.summary.types, TrainingOptions())[0]
 
 
 def packed(history, parameters):
     return pack(
-        Artefact(fit_scorer(history, parameters, 0, quiet)[0], "expected_cost", None, {}, [])
+        Artefact(fit_scorer(history, parameters, 0, quiet)[0], "expected_cost", None, {}, [], {})
     )
 
 
@@ -74,3 +78,11 @@ def test_a_newer_format_is_refused(history):
     )
     with pytest.raises(Unavailable, match="upgrade"):
         unpack(newer)
+
+
+@pytest.mark.parametrize("name", RELEASED["decisions"])
+def test_a_released_artefact_decides_as_it_always_did(name):
+    upload = listed(Applications(applications=RELEASED["applications"]).applications)
+    decisions = decide(unpack((STORED / name).read_bytes()), upload)
+    for decision, then in zip(decisions, RELEASED["decisions"][name], strict=True):
+        assert decision.model_dump(include=set(then)) == pytest.approx(then, rel=1e-9)

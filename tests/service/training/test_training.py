@@ -186,3 +186,15 @@ def test_the_smallest_history_with_a_constant_feature_trains(api):
     assert api.train(applications=rows, svm={})["metrics"]["split"] == "random"
     [decision] = api.decide({"features": {"x": 2}})
     assert decision["probability_bad"] == pytest.approx(0.5, abs=0.01)
+
+
+def test_the_record_warns_of_duplicated_rows_and_doubtful_features(api):
+    loans = [
+        {"features": loan["features"] | {"day": loan["applied_at"]}}
+        | {k: loan[k] for k in ("outcome", "costs")}
+        for loan in book()
+    ]
+    warnings = " ".join(api.train(applications=loans * 2)["warnings"])
+    assert "'day' looks like a date" in warnings
+    assert "of the test rows equal a training row" in warnings
+    assert api.train(applications=book(800))["warnings"] == []

@@ -1,0 +1,30 @@
+"""cssvm datasets."""
+
+from functools import partial
+
+import typer
+
+from service.applications import datasets
+from service.applications.imports import sweep
+from service.cli.common import NameArgument, connect, every
+
+app = typer.Typer(help="List and delete data sets.", no_args_is_help=True)
+
+
+@app.command("list")
+def list_datasets() -> None:
+    """Show each data set's rows by outcome."""
+    with connect().read() as connection:
+        for each in every(partial(datasets.list_datasets, connection)):
+            outcomes = ", ".join(f"{count:,} {name}" for name, count in each.outcomes.items())
+            typer.echo(f"{each.name}\t{each.rows:,} rows\t{outcomes}")
+
+
+@app.command()
+def delete(name: NameArgument) -> None:
+    """Remove a data set on which no version was trained."""
+    database = connect()
+    with database.write() as connection:
+        datasets.delete_dataset(connection, name)
+    sweep(database)
+    typer.echo(f"Deleted {name}.")
