@@ -4,6 +4,7 @@ import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import Any
 
 from sqlalchemy import Connection, Table, create_engine, event, exc, make_url
 from sqlalchemy.dialects import postgresql, sqlite
@@ -38,8 +39,8 @@ class Database:
         )
         # SQLite's own waiting is by sleep and retry, in which a writer can starve.
         self._turn = threading.Lock()
-        if self.is_sqlite:
-            event.listen(self.engine, "connect", _configure_sqlite)
+        configure = _configure_sqlite if self.is_sqlite else _configure_postgresql
+        event.listen(self.engine, "connect", configure)
 
     def read(self) -> Connection:
         return self.engine.connect()
@@ -73,3 +74,10 @@ def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
     connection.isolation_level = None  # `write` begins transactions itself
     connection.execute("PRAGMA foreign_keys = ON")
     connection.execute("PRAGMA synchronous = FULL")
+
+
+def _configure_postgresql(connection: Any, _: object) -> None:
+    # Before a new import has statistics, short lookups look dear enough to compile, at 20 times
+    # their own cost.
+    connection.execute("SET jit = off")
+    connection.commit()

@@ -85,4 +85,6 @@ def test_a_released_artefact_decides_as_it_always_did(name):
     upload = listed(Applications(applications=RELEASED["applications"]).applications)
     decisions = decide(unpack((STORED / name).read_bytes()), upload)
     for decision, then in zip(decisions, RELEASED["decisions"][name], strict=True):
-        assert decision.model_dump(include=set(then)) == pytest.approx(then, rel=1e-9)
+        assert decision.decision == then["decision"]
+        for figure in ("score", "probability_bad", "expected_cost"):
+            assert getattr(decision, figure) == pytest.approx(then[figure], rel=1e-9)
