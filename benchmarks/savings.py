@@ -42,9 +42,8 @@ def logistic_approvals(train: History, test: History) -> NDArray:
     encoder = Encoder.fit(train.types, train.columns)
     model = LogisticRegression(max_iter=1000).fit(encoder.encode(train.columns), train.good)
     bad, good = model.predict_proba(encoder.encode(test.columns)).T
-    return good * (test.costs[:, 2] - test.costs[:, 0]) >= bad * (
-        test.costs[:, 1] - test.costs[:, 3]
-    )
+    gain, loss = test.stakes().T
+    return good * gain >= bad * loss
 
 
 def post(client: httpx2.Client, path: str, **request: Any) -> Any:

@@ -3,7 +3,7 @@
 import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import Any
 
 from sqlalchemy import Connection, Table, create_engine, event, exc, make_url
@@ -48,26 +48,29 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[Connection]:
         """A transaction that is committed, durably, by the end of the block."""
-        with ExitStack() as stack:
-            if self.is_sqlite:
-                if not self._turn.acquire(timeout=WAIT_SECONDS):
-                    raise exc.TimeoutError("Other writers held the database for too long.")
-                stack.callback(self._turn.release)
-            connection = stack.enter_context(self.engine.begin())
-            if self.is_sqlite:
+        if not self.is_sqlite:
+            with self.engine.begin() as connection:
+                yield connection
+            return
+        if not self._turn.acquire(timeout=WAIT_SECONDS):
+            raise exc.TimeoutError("Other writers held the database for too long.")
+        try:
+            with self.engine.begin() as connection:
                 # A transaction that began as a reader could not wait for the write lock.
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
-            yield connection
+                yield connection
+        finally:
+            self._turn.release()
 
     def close(self) -> None:
         self.engine.dispose()
 
 
-def insert_if_new(connection: Connection, table: Table, **values: object) -> bool:
-    """Insert a row unless a unique column already holds its value; say whether it went in."""
+def insert_if_new(connection: Connection, table: Table, **values: object) -> int | None:
+    """Insert a row and return its id, or None if a unique column already holds its value."""
     insert = sqlite.insert if connection.dialect.name == "sqlite" else postgresql.insert
     statement = insert(table).values(values).on_conflict_do_nothing().returning(table.c.id)
-    return connection.scalar(statement) is not None
+    return connection.scalar(statement)
 
 
 def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from simpleeval import DEFAULT_OPERATORS, InvalidExpression, SimpleEval
 
-from service.applications.schemas import LARGEST_MONEY, FourCosts
+from service.applications.schemas import LARGEST_MONEY, FourCosts, from_gain_and_loss
 from service.applications.values import Value, as_category
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
@@ -130,7 +130,7 @@ class CostFormula:
                 amounts[part] = formula(features)
             except ValueError as error:
                 raise FormulaError(part, error) from None
-        return 0.0 - amounts["gain"], amounts["loss"], 0.0, 0.0
+        return from_gain_and_loss(**amounts)
 
 
 def _quoted_feature(call: ast.Call) -> str | None:

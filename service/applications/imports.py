@@ -129,12 +129,7 @@ def _advance_head(
 ) -> int | None:
     """The data set's id, or None if it is no longer as `before` saw it."""
     if before is None:
-        created = insert_if_new(connection, datasets, name=name, head=1, created_by=caller)
-        return (
-            connection.scalar(select(datasets.c.id).where(datasets.c.name == name))
-            if created
-            else None
-        )
+        return insert_if_new(connection, datasets, name=name, head=1, created_by=caller)
     unchanged = (datasets.c.id == before.dataset_id) & (datasets.c.head == before.sequence)
     advance = update(datasets).where(unchanged).values(head=before.sequence + 1)
     return connection.scalar(advance.returning(datasets.c.id))

@@ -105,10 +105,14 @@ class Costs(Strict):
         return {name: amount for name, amount in self.__dict__.items() if amount is not None}
 
 
+def from_gain_and_loss(gain: float, loss: float) -> FourCosts:
+    return 0.0 - gain, loss, 0.0, 0.0  # not -gain, which would make a zero negative
+
+
 def four_costs(costs: dict[str, float]) -> FourCosts | None:
     """Costs in the order of COST_NAMES; None for the form that knows only one."""
     if "gain" in costs:
-        return 0.0 - costs["gain"], costs["loss"], 0.0, 0.0
+        return from_gain_and_loss(**costs)
     if "misclassification" in costs:
         return None
     return costs["approve_good"], costs["approve_bad"], costs["decline_good"], costs["decline_bad"]

@@ -34,10 +34,9 @@ def read_inputs(artefact: Artefact, upload: Upload) -> list[Input]:
 
 
 def _read(artefact: Artefact, application: Application, row: int, faults: list[Fault]) -> Input:
-    sent, encoded = application.features, artefact.scorer.encoder.features
+    sent, encoder = application.features, artefact.scorer.encoder
     formula = None if application.costs else artefact.formula
-    required = {feature.name: feature.type for feature in encoded}
-    required |= artefact.formula_inputs if formula else {}
+    required = encoder.types | artefact.formula_inputs if formula else encoder.types
 
     faults_before, features = len(faults), {}
     for name, kind in required.items():
@@ -55,7 +54,7 @@ def _read(artefact: Artefact, application: Application, row: int, faults: list[F
     if len(faults) > faults_before:
         return Input(features)
 
-    warnings = [text for feature in encoded if (text := _novelty(feature, features[feature.name]))]
+    warnings = [text for each in encoder.features if (text := _novelty(each, features[each.name]))]
     if application.costs:
         if costs := four_costs(application.costs.given()):
             return Input(features, costs, "request", warnings)

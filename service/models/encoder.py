@@ -109,6 +109,10 @@ class Encoder:
         )
 
     @cached_property
+    def types(self) -> dict[str, FeatureType]:
+        return {feature.name: feature.type for feature in self.features}
+
+    @cached_property
     def starts(self) -> list[int]:
         """The first column of each feature, and then the total width."""
         return np.cumsum([0, *(feature.width for feature in self.features)]).tolist()

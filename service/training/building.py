@@ -60,12 +60,11 @@ def build_version(database: Database, job: Claim, report: Report) -> NewVersion:
 def _artefact(scorer: Scorer, summary: Summary, options: TrainingOptions) -> Artefact:
     formula = options.cost_formula.model_dump() if options.cost_formula else None
     inputs = CostFormula(**formula).inputs if formula else set()
-    used = {feature.name for feature in scorer.encoder.features}
     return Artefact(
         scorer,
         options.policy.rule,
         formula,
         {name: summary.types[name] or "number" for name in inputs},
-        sorted({*summary.types, *summary.ignored} - used),
+        sorted({*summary.types, *summary.ignored} - scorer.encoder.types.keys()),
         {field: name for field, name in summary.mapped.items() if name not in summary.types},
     )
