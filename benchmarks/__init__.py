@@ -1,1 +1,1 @@
-"""One script a question. Each takes the path of a loan file in the service's CSV form."""
+"""One script a question, on loan files in the service's CSV form."""

@@ -1,60 +1,106 @@
-"""How much faster is one exact fit than scikit-learn's SVC?
+"""How much faster is one exact RBF fit, and scoring with it, than SVC and scikit-learn-intelex?
 
-python -m benchmarks.solver LOANS.csv
+python -m benchmarks.solver FOLDER | LOANS.csv
 """
 
-import statistics
+import cProfile
+import os
+import subprocess
+import sys
+import tempfile
 import time
+from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
 import typer
-from numpy.typing import NDArray
-from sklearn.svm import SVC
 
-from benchmarks.loans import read_loans
+from benchmarks.problems import Problem, narrow, real, synthetic, wide
+from benchmarks.timing import AGREEMENT, Fit, difference, fit, intelex, row, svc
 from cssvm import CostSensitiveSVC
-from service.models.encoder import Encoder
 
-AGREEMENT = 0.02
+ROWS = 30_000
+SCORED_ROWS = 10_000
+FIRST_FIT = """
+import time, numpy, cssvm
+X = numpy.random.default_rng(0).normal(size=(600, 2))
+start = time.perf_counter()
+cssvm.CostSensitiveSVC().fit(X, X[:, 0] > 0).predict(X)
+print(f"{time.perf_counter() - start:.1f} s")
+"""
 
 
-def encoded(file: Path) -> tuple[NDArray, NDArray, NDArray]:
-    """Features, labels and costs of mean 1, as the service would prepare them."""
-    _, history = read_loans(file)
-    history = history.take(history.own_costs > 0)
-    X = Encoder.fit(history.types, history.columns).encode(history.columns)
-    return X, history.good, history.own_costs / history.own_costs.mean()
+def problems(path: Path) -> Iterator[Problem]:
+    if path.is_file():
+        yield real(path)
+        return
+    yield narrow(path)
+    yield real(path / "taiwan_credit_card.csv")
+    yield wide(path)
+    yield real(path / "lending_club.csv").first(ROWS)
+    yield synthetic(ROWS, 90)
 
 
-def seconds_to_fit(model: SVC | CostSensitiveSVC, X: NDArray, y: NDArray, costs: NDArray) -> float:
+def first_fits() -> None:
+    with tempfile.TemporaryDirectory() as cache:
+        for label in ("compiling", "loading from the cache"):
+            print(f"A first small fit and prediction, {label}: ", end="", flush=True)
+            environment = os.environ | {"NUMBA_CACHE_DIR": cache}
+            subprocess.run([sys.executable, "-c", FIRST_FIT], env=environment, check=True)
+
+
+def scoring_seconds(fitted: Fit, problem: Problem) -> float:
+    fitted.model.decision_function(problem.X[:100])
     start = time.perf_counter()
-    model.fit(X, y, sample_weight=costs)
+    fitted.model.decision_function(problem.X[:SCORED_ROWS])
     return time.perf_counter() - start
 
 
-def main(file: Path, repeats: int = 3) -> None:
-    X, y, costs = encoded(file)
-    settings = {"C": 1.0, "kernel": "rbf", "gamma": 1 / X.var(axis=0).sum(), "tol": 1e-3}
-    ours, peer = CostSensitiveSVC(**settings), SVC(**settings, cache_size=2000)
-    squared = CostSensitiveSVC(**settings, norm=2)
-    some = slice(None, None, max(1, len(X) // 2000))
-    print(f"{file.name}: {len(X):,} rows by {X.shape[1]} columns")
-    warm_up = seconds_to_fit(ours, X[some], y[some], costs[some])
-    print(f"first small fit, with any compiling: {warm_up:.2f} s")
+def kernel_share(model: CostSensitiveSVC, problem: Problem) -> float:
+    """The share of a profiled fit in which the threads are at work in the kernel loops."""
+    with cProfile.Profile() as profile:
+        model.fit(problem.X, problem.y, problem.costs)
+    profile.create_stats()
+    seconds = {
+        name: timings[3]
+        for (_, _, name), timings in sorted(profile.stats.items(), key=lambda item: item[1][3])
+    }
+    return seconds["share"] / seconds["fit"]
 
-    our_time, squared_time = (
-        statistics.median(seconds_to_fit(model, X, y, costs) for _ in range(repeats))
-        for model in (ours, squared)
-    )
-    peer_time = seconds_to_fit(peer, X, y, costs)
-    difference = np.abs(ours.decision_function(X[some]) - peer.decision_function(X[some])).max()
-    print(f"SVC: {peer_time:.2f} s, {len(peer.support_):,} support vectors")
-    print(f"cssvm: {our_time:.2f} s, {len(ours.support_):,} support vectors")
-    print(f"{peer_time / our_time:.1f} times faster; decision values differ by {difference:.4f}")
-    print(f"cssvm with the 2-norm: {squared_time:.2f} s")
-    if difference > AGREEMENT:
-        raise SystemExit("The two solvers did not reach the same solution.")
+
+def main(path: Path, repeats: int = 3) -> None:
+    first_fits()
+    row("Data", "Solver", "Fit, s", "Ratio", "Peak, MB", "Scoring, s", "Ratio", "Notes")
+    worst = 0.0
+    for problem in problems(path):
+        settings = problem.settings()
+        ours = fit(CostSensitiveSVC(**settings), problem, repeats)
+        fits = {
+            "cssvm": ours,
+            "intelex": fit(intelex(settings), problem, repeats),
+            "SVC": fit(svc(settings), problem),
+            "cssvm, 2-norm": fit(CostSensitiveSVC(**settings, norm=2), problem),
+        }
+        scoring = {name: scoring_seconds(each, problem) for name, each in fits.items()}
+        for name, each in fits.items():
+            if isinstance(each.model, CostSensitiveSVC):
+                notes = f"{each.model.n_kernel_values_ / len(problem.X) ** 2:.1f} n² kernel values"
+                if each is ours:
+                    notes += f", {kernel_share(ours.model, problem):.0%} of the time"
+            else:
+                worst = max(worst, apart := difference(ours, each, problem))
+                notes = f"differs by {apart:.4f}"
+            row(
+                problem,
+                name,
+                f"{each.seconds:.2f}",
+                f"{each.seconds / ours.seconds:.1f}",
+                f"{each.megabytes:.0f}",
+                f"{scoring[name]:.2f}",
+                f"{scoring[name] / scoring['cssvm']:.1f}",
+                f"{len(each.model.support_):,} support vectors, {notes}",
+            )
+    if worst > AGREEMENT:
+        raise SystemExit("The solvers did not reach the same solution.")
 
 
 if __name__ == "__main__":

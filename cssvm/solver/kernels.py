@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from cssvm.solver import tiles
 from cssvm.solver.block import LANES
+from cssvm.solver.packing import GROUP, Packed, aligned, cheapest_layout, padded
 from cssvm.solver.threads import Threads
 
 # The exponential takes about as long as this many columns of the dot product.
@@ -39,6 +40,53 @@ class Kernel:
         norms = -0.5 * np.einsum("ij,ij->i", scaled, scaled)
         return np.column_stack([scaled, norms, ones]), np.column_stack([scaled, ones, norms])
 
+    def checked_factors(self, X: NDArray, centre: NDArray) -> tuple[NDArray, NDArray, float]:
+        """The factors, and the largest number that their arithmetic can reach."""
+        with np.errstate(over="ignore", invalid="ignore"):
+            left, right = self.factors(X, centre)
+            if self.name == "rbf":
+                largest = -4 * left[:, -2].min()
+            else:
+                largest = np.einsum("ij,ij->i", np.abs(left), np.abs(right)).max() ** self.link
+        if not largest < 1e150:
+            raise ValueError("The kernel overflows on these features; scale them or lower gamma.")
+        return left, right, float(largest)
+
+
+class Products:
+    """Kernel values between rows of `left` and of `right`, which are a `Kernel`'s factors."""
+
+    def __init__(self, left: NDArray, right: NDArray, link: int, threads: Threads) -> None:
+        layout = cheapest_layout(right)
+        self._left, self._right = Packed(left, layout), Packed(right, layout)
+        self._link, self._threads = link, threads
+        self._work = self._right.values.shape[1] + LINK_WORK
+
+    def prepare(self, rows: NDArray, dtype: DTypeLike) -> NDArray:
+        return self._left.tiles(rows, dtype)
+
+    def times(self, prepared: NDArray, columns: NDArray, weights: NDArray) -> NDArray:
+        out = np.zeros((len(prepared), prepared.shape[2]))
+        self._threads.share(
+            tiles.add_sums,
+            (prepared, out),
+            *self._right.groups(columns, prepared.dtype),
+            padded(weights, GROUP, prepared.dtype),
+            self._link,
+            work=out.size * len(columns) * self._work,
+        )
+        return out.ravel()
+
+    def fill(self, out: NDArray, rows: NDArray, prepared: NDArray, shared: bool = True) -> None:
+        """Write K[rows, prepared] to `out`, which has room for the padding of both."""
+        self._threads.share(
+            tiles.fill,
+            (*self._right.groups(rows, np.float64), out.reshape(-1, GROUP, out.shape[1])),
+            prepared,
+            self._link,
+            work=2 * out.size * self._work if shared else 0,
+        )
+
 
 class KernelMatrix(Protocol):
     """What SMO needs of K. Rows and columns are given as arrays of indices."""
@@ -46,9 +94,10 @@ class KernelMatrix(Protocol):
     suits_float32: bool
     # What cancellation may cost a kernel value even in float64.
     uncertainty: float
+    values_computed: int
 
     def block(self, rows: NDArray) -> NDArray:
-        """K[rows, rows] in float64, padded to a multiple of LANES."""
+        """K[rows, rows] in float64, padded to a multiple of LANES. The next call may reuse it."""
 
     def prepare(self, rows: NDArray, dtype: DTypeLike) -> NDArray:
         """The rows in the form that `times` takes."""
@@ -65,42 +114,37 @@ class ComputedMatrix:
     """
 
     def __init__(self, kernel: Kernel, X: NDArray, threads: Threads) -> None:
-        self._link, self._threads = kernel.link, threads
-        with np.errstate(over="ignore", invalid="ignore"):
-            centre = _centre(X)
-            self._left, self._right = kernel.factors(X, centre)
-            reach = np.einsum("ij,ij->i", np.abs(self._left), np.abs(self._right)).max()
-            largest = reach if self._link == tiles.EXPONENTIAL else reach**self._link
-        if not largest < 1e150:
-            raise ValueError("The kernel overflows on these features; scale them or lower gamma.")
+        centre = centre_of(X)
+        left, right, largest = kernel.checked_factors(X, centre)
+        self._products = Products(left, right, kernel.link, threads)
+        self._linear = (left, right) if kernel.link == 1 else None
+        self._block = np.empty((0, 0))
         self.origin = centre if kernel.name == "linear" else np.zeros_like(centre)
         limit = {"rbf": FLOAT32_RBF_REACH, "poly": FLOAT32_LARGEST_VALUE, "linear": 0.0}
-        self.suits_float32 = bool(largest < limit[kernel.name])
-        self.uncertainty = float(reach * np.finfo(float).eps) if kernel.name == "rbf" else 0.0
+        self.suits_float32 = not self._linear and largest < limit[kernel.name]
+        self.uncertainty = float(largest * np.finfo(float).eps) if kernel.name == "rbf" else 0.0
+        self.values_computed = 0
 
     def block(self, rows: NDArray) -> NDArray:
-        right = tiles.padded(self._right[rows], LANES)
-        size, width = right.shape
-        out = np.empty((size, size))
-        self._threads.share(
-            tiles.fill_block,
-            right.reshape(-1, tiles.GROUP, width),
-            out.reshape(-1, tiles.GROUP, size),
-            self.prepare(rows, np.float64),
-            self._link,
-            work=2 * size * size * (width + LINK_WORK),
-        )
+        rows = padded(rows, LANES, np.intp)
+        if self._block.size < len(rows) ** 2:
+            self._block = aligned((len(rows) ** 2,), np.float64)
+        out = self._block[: len(rows) ** 2].reshape(len(rows), -1)
+        self._products.fill(out, rows, self._products.prepare(rows, np.float64))
+        self.values_computed += out.size
         return out
 
     def prepare(self, rows: NDArray, dtype: DTypeLike) -> NDArray:
-        return tiles.pack(self._left[rows], dtype)
+        return self._linear[0][rows] if self._linear else self._products.prepare(rows, dtype)
 
     def times(self, prepared: NDArray, columns: NDArray, weights: NDArray) -> NDArray:
-        right = self._right[columns]
-        if self._link == 1:
-            # A linear kernel's columns add up to a single one.
-            right, weights = np.einsum("i,ij->j", weights, right)[None], np.ones(1)
-        return _sums(prepared, right, weights, self._link, self._threads)
+        if self._linear:
+            # The columns add up to a single one. einsum keeps BLAS's threads off our cores.
+            total = np.einsum("i,ij->j", weights, self._linear[1][columns])
+            return np.einsum("ij,j->i", prepared, total)
+        sums = self._products.times(prepared, columns, weights)
+        self.values_computed += len(sums) * len(columns)
+        return sums
 
 
 class PrecomputedMatrix:
@@ -108,6 +152,7 @@ class PrecomputedMatrix:
 
     suits_float32 = False
     uncertainty = 0.0
+    values_computed = 0
 
     def __init__(self, K: NDArray, kept: NDArray) -> None:
         if K.shape[0] != K.shape[1]:
@@ -137,32 +182,16 @@ def expansion(
     kernel: Kernel, X: NDArray, vectors: NDArray, weights: NDArray, threads: Threads
 ) -> NDArray:
     """sum_j weights[j] K(x, vectors[j]) for each row x of X, in float64."""
-    if kernel.name == "linear":
+    if kernel.name == "linear" or not len(vectors):
         return X @ (weights @ vectors)
-    centre = _centre(vectors if len(vectors) else X)
-    prepared = tiles.pack(kernel.factors(X, centre)[0], np.float64)
-    return _sums(prepared, kernel.factors(vectors, centre)[1], weights, kernel.link, threads)[
-        : len(X)
-    ]
+    centre = centre_of(vectors)
+    left, right = kernel.factors(X, centre)[0], kernel.factors(vectors, centre)[1]
+    products = Products(left, right, kernel.link, threads)
+    prepared = products.prepare(np.arange(len(X)), np.float64)
+    return products.times(prepared, np.arange(len(vectors)), weights)[: len(X)]
 
 
-def _centre(X: NDArray) -> NDArray:
+def centre_of(X: NDArray) -> NDArray:
     # One extreme value would drag a mean, and with it every ordinary row, far from the origin.
+    # A median also leaves most of a one-hot column at zero.
     return np.median(X[:: max(1, len(X) // 500)], axis=0)
-
-
-def _sums(
-    prepared: NDArray, right: NDArray, weights: NDArray, link: int, threads: Threads
-) -> NDArray:
-    count, width, lanes = prepared.shape
-    out = np.zeros((count, lanes))
-    threads.share(
-        tiles.add_sums,
-        prepared,
-        out,
-        tiles.padded(right, tiles.GROUP, prepared.dtype),
-        tiles.padded(weights, tiles.GROUP, prepared.dtype),
-        link,
-        work=out.size * len(right) * (width + LINK_WORK),
-    )
-    return out.ravel()

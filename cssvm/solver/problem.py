@@ -12,6 +12,7 @@ The residual, y - (K + diag(ridge)) beta, is minus the gradient. beta is optimal
 can rise has a larger residual than a row that can fall; the largest such excess is the KKT gap.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,28 @@ class DualProblem(NamedTuple):
     ridge: NDArray
 
 
+class Progress(NamedTuple):
+    """What a fit's callback receives before each round.
+
+    Attributes
+    ----------
+    n_iter : int
+        The solver's steps so far.
+    kkt_gap : float
+        The largest violation among the rows being worked on; for `LowRankSVC`, the size of the last
+        step. The fit ends when it is below `tol`.
+    fraction : float
+        A rough share of the work done, from 0 to 1. It never falls.
+    """
+
+    n_iter: int
+    kkt_gap: float
+    fraction: float
+
+
+Callback = Callable[[Progress], object]
+
+
 def dual_problem(y: NDArray, costs: NDArray, C: float, norm: int) -> DualProblem:
     """The problem for positive costs."""
     with np.errstate(over="ignore"):
@@ -32,3 +55,8 @@ def dual_problem(y: NDArray, costs: NDArray, C: float, norm: int) -> DualProblem
     bound = penalty if norm == 1 else np.full(len(y), np.inf)
     ridge = np.zeros(len(y)) if norm == 1 else 1 / penalty
     return DualProblem(y, np.where(y > 0, 0.0, -bound), np.where(y > 0, bound, 0.0), ridge)
+
+
+def penalties(problem: DualProblem) -> NDArray:
+    """C c, in either norm."""
+    return 1 / problem.ridge if problem.ridge.any() else problem.upper - problem.lower

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from cssvm.solver.jit import compiled
 from cssvm.solver.kernels import KernelMatrix
 from cssvm.solver.problem import DualProblem
 
@@ -28,6 +29,12 @@ class Residuals:
         self.resting: list[Resting] = []
         self._activate(np.arange(len(problem.y)))
 
+    def movable(self) -> tuple[NDArray, NDArray]:
+        """The active residuals with -inf where beta cannot rise, and +inf where it cannot fall."""
+        return _movable(
+            self.active, self.beta, self.values, self._problem.lower, self._problem.upper
+        )
+
     def move(self, rows: NDArray, beta: NDArray) -> None:
         """Give some active rows a new beta."""
         change = beta - self.beta[rows]
@@ -35,7 +42,7 @@ class Residuals:
         self.values[rows] -= self._problem.ridge[rows] * change
         moved = change != 0
         effect = self._K.times(self._prepared, rows[moved], change[moved])
-        self.values[self.active] -= effect[: len(self.active)]
+        _subtract(self.values, self.active, effect)
 
     def rest(self, settled: NDArray) -> None:
         """Stop updating the active rows that the mask `settled` marks."""
@@ -71,3 +78,23 @@ class Residuals:
     def _product(self, rows: NDArray, weights: NDArray, dtype: DTypeLike) -> NDArray:
         columns = np.flatnonzero(weights)
         return self._K.times(self._K.prepare(rows, dtype), columns, weights[columns])[: len(rows)]
+
+
+@compiled
+def _movable(
+    active: NDArray, beta: NDArray, values: NDArray, lower: NDArray, upper: NDArray
+) -> tuple[NDArray, NDArray]:
+    rising, falling = np.empty(len(active)), np.empty(len(active))
+    # Looking the term up avoids a branch that the processor would guess wrongly half the time.
+    unless = np.array([np.inf, 0.0])
+    for t in range(len(active)):
+        row = np.uint64(active[t])
+        rising[t] = values[row] - unless[np.uint8(beta[row] < upper[row])]
+        falling[t] = values[row] + unless[np.uint8(beta[row] > lower[row])]
+    return rising, falling
+
+
+@compiled
+def _subtract(values: NDArray, rows: NDArray, amounts: NDArray) -> None:
+    for t in range(len(rows)):
+        values[np.uint64(rows[t])] -= amounts[t]

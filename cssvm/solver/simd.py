@@ -48,6 +48,13 @@ def _fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @intrinsic
+def lanes_of(_: Any, array: Any) -> Any:
+    """How many of the array's numbers fill a vector, as a constant that the compiler can fold."""
+    lanes = Vector(array.dtype).lanes
+    return types.intp(array), lambda context, *_: context.get_constant(types.intp, lanes)
+
+
+@intrinsic
 def load(_: Any, array: Any, offset: Any) -> Any:
     """The vector at a flat offset of a C-contiguous array. Bounds are not checked."""
 
@@ -120,14 +127,22 @@ def exp2(_: Any, vector: Any) -> Any:
         floats, integers = args[0].type, ir.VectorType(ir.IntType(bits), vector.lanes)
         x, low, high = args[0], _constant(floats, floor), _constant(floats, 0.0)
         x = builder.select(builder.fcmp_ordered(">", x, low), x, low)
-        x = builder.select(builder.fcmp_ordered("<", x, high), x, high)
+        if bits == 64:
+            # Only float64 is given rows so far out that rounding can leave x well above zero.
+            x = builder.select(builder.fcmp_ordered("<", x, high), x, high)
         # Adding this rounds x to a whole number and leaves it in the lowest bits.
         rounder = _constant(floats, 1.5 * 2.0**mantissa)
         rounded = builder.fadd(x, rounder)
         fraction = builder.fsub(x, builder.fsub(rounded, rounder))
-        power = _constant(floats, coefficients[-1])
-        for coefficient in reversed(coefficients[:-1]):
-            power = _fma(builder, power, fraction, _constant(floats, coefficient))
+        # Pairing the terms halves the chain of operations that wait for each other.
+        terms = [_constant(floats, coefficient) for coefficient in coefficients]
+        pairs = [_fma(builder, terms[k], fraction, terms[k - 1]) for k in range(1, len(terms), 2)]
+        power, square = (
+            terms[-1] if len(terms) % 2 else pairs.pop(),
+            builder.fmul(fraction, fraction),
+        )
+        for pair in reversed(pairs):
+            power = _fma(builder, power, square, pair)
         exponent = builder.shl(builder.bitcast(rounded, integers), _constant(integers, mantissa))
         return builder.bitcast(builder.add(builder.bitcast(power, integers), exponent), floats)
 

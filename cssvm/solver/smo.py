@@ -5,7 +5,6 @@ small kernel block, and updates the other rows' residuals in one pass. Rows that
 bound are set aside, and all are checked again before stopping. Memory is linear in the rows.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +12,11 @@ from numpy.typing import NDArray
 
 from cssvm.solver.block import LANES, solve_block
 from cssvm.solver.kernels import KernelMatrix
-from cssvm.solver.problem import DualProblem
+from cssvm.solver.packing import padded
+from cssvm.solver.problem import Callback, DualProblem, Progress
 from cssvm.solver.residuals import Residuals
-from cssvm.solver.tiles import padded
+from cssvm.solver.selection import BLOCK_ROWS, Selection
 
-BLOCK_ROWS = 512
 STEPS_PER_ROW = 20
 # A block is solved only roughly: the rows outside it are about to change its optimum.
 BLOCK_GAP_SHARE = 0.2
@@ -27,26 +26,8 @@ SINGLE_BLOCK_GAP = 1e-11
 WORTH_RESTING = 0.15
 FLOAT32_SMALLEST_TOL = 1e-4
 FLOAT32_ERROR_SHARE = 0.2
-ROUNDS_PER_CHECK = 100
+ROUNDS_PER_CHECK = 50
 DIVERGED_GAP = 1e200
-
-
-class Progress(NamedTuple):
-    """What a fit's callback receives before each round.
-
-    Attributes
-    ----------
-    n_iter : int
-        SMO steps so far.
-    kkt_gap : float
-        The largest violation among the rows being worked on. The fit ends when it is below `tol`.
-    fraction : float
-        A rough share of the work done, from 0 to 1. It never falls.
-    """
-
-    n_iter: int
-    kkt_gap: float
-    fraction: float
 
 
 class Solution(NamedTuple):
@@ -61,17 +42,23 @@ def solve(
     K: KernelMatrix,
     tol: float,
     max_iter: int,
-    callback: Callable[[Progress], object] | None = None,
+    callback: Callback | None = None,
+    start: NDArray | None = None,
 ) -> Solution:
-    """Run until the KKT gap is at most `tol`, `max_iter` steps are spent or `callback` is true."""
+    """Run until the KKT gap is at most `tol`, `max_iter` steps are spent or `callback` is true.
+
+    `start` is a feasible beta, by default zero.
+    """
     one_block = len(problem.y) <= BLOCK_ROWS
     fast = K.suits_float32 and tol >= FLOAT32_SMALLEST_TOL and not one_block
     residuals = Residuals(problem, K, np.float32 if fast else np.float64)
-    rows = np.empty(0, np.intp)
+    if start is not None:
+        residuals.move(residuals.active, start)
+    selection = Selection(problem, residuals)
     steps = rounds = 0
     fraction, error, stopped = 0.0, 0.0, False
     while True:
-        rising, falling = _movable_residuals(problem, residuals)
+        rising, falling = residuals.movable()
         top, bottom = rising.max(), falling.min()
         gap = float(top - bottom)
         if not gap < DIVERGED_GAP:
@@ -99,7 +86,7 @@ def solve(
             stopped = True
             continue
 
-        rows = _working_set(problem, residuals, rising, falling, rows)
+        rows = selection.next_block(rising, falling)
         target = min(tol, SINGLE_BLOCK_GAP) if one_block else max(tol / 2, BLOCK_GAP_SHARE * gap)
         budget = min(STEPS_PER_ROW * BLOCK_ROWS, max_iter - steps)
         settled = (rising < bottom) & (falling > top)
@@ -107,33 +94,6 @@ def solve(
         if settled.mean() > WORTH_RESTING:
             residuals.rest(settled)
         steps += max(1, _improve(problem, K, residuals, rows, target, budget))
-
-
-def _movable_residuals(problem: DualProblem, residuals: Residuals) -> tuple[NDArray, NDArray]:
-    """The active residuals twice: -inf where beta cannot rise, then +inf where it cannot fall."""
-    active = residuals.active
-    beta, values = residuals.beta[active], residuals.values[active]
-    return (
-        np.where(beta < problem.upper[active], values, -np.inf),
-        np.where(beta > problem.lower[active], values, np.inf),
-    )
-
-
-def _working_set(
-    problem: DualProblem, residuals: Residuals, rising: NDArray, falling: NDArray, last: NDArray
-) -> NDArray:
-    """The worst violators on each side, and the newest free rows of the last block.
-
-    Violators alone tend to be neighbours, and successive blocks of them undo each other's work.
-    """
-    if len(residuals.active) <= BLOCK_ROWS:
-        return residuals.active
-    beta = residuals.beta[last]
-    free = last[(problem.lower[last] < beta) & (beta < problem.upper[last])]
-    kept = free[: BLOCK_ROWS // 2]
-    half = (BLOCK_ROWS - len(kept)) // 2
-    worst = np.union1d(np.argpartition(-rising, half)[:half], np.argpartition(falling, half)[:half])
-    return np.concatenate([np.setdiff1d(residuals.active[worst], kept, assume_unique=True), kept])
 
 
 def _improve(

@@ -5,7 +5,7 @@ one. numba's own thread pools allow one or the other.
 """
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import pairwise
 from typing import Any, Self
@@ -39,16 +39,27 @@ class Threads:
         self._pool.shutdown()
 
     def share(
-        self, loop: Callable[..., None], rows: NDArray, out: NDArray, *shared: Any, work: int
+        self, loop: Callable[..., None], divided: tuple[NDArray, ...], *shared: Any, work: int
     ) -> None:
-        """Call loop(rows[part], out[part], *shared) for parts that cover the first axis.
+        """Call loop(*parts, *shared) for parts of the `divided` arrays that cover their first axis.
 
         No sum is split between threads, so results do not depend on their number.
         """
-        parts = max(1, min(self._count, len(rows), work // WORTH_SHARING))
-        edges = [len(rows) * part // parts for part in range(parts + 1)]
-        mine, *others = ((rows[a:b], out[a:b], *shared) for a, b in pairwise(edges))
+        length = len(divided[0])
+        parts = max(1, min(self._count, length, work // WORTH_SHARING))
+        edges = [length * part // parts for part in range(parts + 1)]
+        mine, *others = ((*(each[a:b] for each in divided), *shared) for a, b in pairwise(edges))
         running = [self._pool.submit(loop, *arguments) for arguments in others]
         loop(*mine)
         for future in running:
             future.result()
+
+    def map(
+        self, function: Callable[[NDArray], NDArray], items: list[NDArray]
+    ) -> Iterator[NDArray]:
+        """Each item's result in order, with only one a thread in memory at a time."""
+        for start in range(0, len(items), self._count):
+            mine, *others = items[start : start + self._count]
+            running = [self._pool.submit(function, item) for item in others]
+            yield function(mine)
+            yield from (future.result() for future in running)

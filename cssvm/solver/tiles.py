@@ -2,82 +2,106 @@
 
 Every kernel here is a function of one dot product, K(x, z) = link(left(x) . right(z)). The link is
 2 ** t when `degree` is EXPONENTIAL and t ** degree otherwise. Left rows are packed in tiles, a row
-to each vector lane, and meet four right rows at a time so that all sums stay in registers.
+to each vector lane, and meet four right rows at a time so that all sums stay in registers. Right
+rows come as `values` and `places`; `packing` makes both forms.
 """
 
 from typing import Any
 
 import numpy as np
-from numpy.typing import DTypeLike, NDArray
+from numpy.typing import NDArray
 
 from cssvm.solver.jit import compiled, inlined
-from cssvm.solver.simd import VECTOR_BYTES, exp2, fma, lane, load, splat, store
+from cssvm.solver.packing import GROUP
+from cssvm.solver.simd import exp2, fma, lanes_of, load, splat, store
 
 EXPONENTIAL = -1
-GROUP = 4
 # Right rows per pass: few enough to stay in cache, and to keep float32 partial sums accurate.
-CHUNK = 256
-
-
-def padded(array: NDArray, multiple: int, dtype: DTypeLike = np.float64) -> NDArray:
-    """A C-contiguous copy, with rows of zeros added up to a multiple of `multiple`."""
-    result = np.zeros((len(array) + -len(array) % multiple, *array.shape[1:]), dtype)
-    result[: len(array)] = array
-    return result
-
-
-def pack(rows: NDArray, dtype: DTypeLike) -> NDArray:
-    """Rows of shape (n, width) as tiles of shape (n / lanes, width, lanes)."""
-    lanes = VECTOR_BYTES // np.dtype(dtype).itemsize
-    tiles = padded(rows, lanes, dtype).reshape(-1, lanes, rows.shape[1])
-    return np.ascontiguousarray(tiles.transpose(0, 2, 1))
+CHUNK = 512
 
 
 @inlined
-def _kernel_group(tiles: NDArray, tile: int, right: NDArray, j: int, degree: int) -> Any:
-    """Kernel values of one tile against right rows j to j + 3."""
-    _, width, lanes = tiles.shape
-    a = b = c = d = splat(tiles.dtype.type(0))
-    for k in range(width):
-        x = load(tiles, (tile * width + k) * lanes)
-        a = fma(x, splat(right[j, k]), a)
-        b = fma(x, splat(right[j + 1, k]), b)
-        c = fma(x, splat(right[j + 2, k]), c)
-        d = fma(x, splat(right[j + 3, k]), d)
-    if degree == EXPONENTIAL:
-        return exp2(a), exp2(b), exp2(c), exp2(d)
-    p = q = r = s = splat(tiles.dtype.type(1))
-    for _ in range(degree):
-        p, q, r, s = p * a, q * b, r * c, s * d
-    return p, q, r, s
+def _dots(tile: NDArray, values: NDArray, places: NDArray, group: int) -> Any:
+    """A tile's dot products with the four right rows of a group."""
+    lanes, listed = lanes_of(tile), places.shape[1]
+    dense = values.shape[1] - listed
+    a = b = c = d = splat(tile.dtype.type(0))
+    for k in range(dense):
+        x = load(tile, k * lanes)
+        a = fma(x, splat(values[group, k, 0]), a)
+        b = fma(x, splat(values[group, k, 1]), b)
+        c = fma(x, splat(values[group, k, 2]), c)
+        d = fma(x, splat(values[group, k, 3]), d)
+    for s in range(listed):
+        at = np.uint64(dense + s)  # unsigned, which spares the test for counting from the end
+        a = fma(load(tile, places[group, s, 0]), splat(values[group, at, 0]), a)
+        b = fma(load(tile, places[group, s, 1]), splat(values[group, at, 1]), b)
+        c = fma(load(tile, places[group, s, 2]), splat(values[group, at, 2]), c)
+        d = fma(load(tile, places[group, s, 3]), splat(values[group, at, 3]), d)
+    return a, b, c, d
+
+
+@inlined
+def _store_group(out: NDArray, offset: int, stride: int, vectors: Any) -> None:
+    a, b, c, d = vectors
+    store(out, offset, a)
+    store(out, offset + stride, b)
+    store(out, offset + 2 * stride, c)
+    store(out, offset + 3 * stride, d)
+
+
+@inlined
+def _power(dots: Any, degree: int) -> Any:
+    power = dots
+    for _ in range(degree - 1):
+        power = power * dots
+    return power
 
 
 @compiled
-def add_sums(tiles: NDArray, out: NDArray, right: NDArray, weights: NDArray, degree: int) -> None:
+def add_sums(
+    tiles: NDArray, out: NDArray, values: NDArray, places: NDArray, weights: NDArray, degree: int
+) -> None:
     """Add sum_j weights[j] K(row, right[j]) to `out`, of shape (tiles, lanes), in place."""
-    for start in range(0, len(right), CHUNK):
-        for tile in range(len(tiles)):
+    lanes = lanes_of(tiles)
+    # Dot products and links in one loop would need more registers than there are.
+    dots = np.empty(CHUNK * lanes, tiles.dtype)
+    for start in range(0, len(weights), CHUNK):
+        groups = slice(start // GROUP, (start + CHUNK) // GROUP)
+        some, some_places, some_weights = values[groups], places[groups], weights[start:]
+        for index in range(len(tiles)):
+            tile = tiles[index]
+            for group in range(len(some)):
+                _store_group(
+                    dots, group * GROUP * lanes, lanes, _dots(tile, some, some_places, group)
+                )
             total = splat(tiles.dtype.type(0))
-            for group in range(min(CHUNK, len(right) - start) // GROUP):
-                j = start + GROUP * group
-                a, b, c, d = _kernel_group(tiles, tile, right, j, degree)
-                first = fma(a, splat(weights[j]), b * splat(weights[j + 1]))
-                second = fma(c, splat(weights[j + 2]), d * splat(weights[j + 3]))
-                total = total + (first + second)
-            for index in range(tiles.shape[2]):
-                out[tile, index] += lane(total, index)
+            if degree == EXPONENTIAL:
+                for j in range(GROUP * len(some)):
+                    total = fma(exp2(load(dots, j * lanes)), splat(some_weights[j]), total)
+            else:
+                for j in range(GROUP * len(some)):
+                    total = fma(
+                        _power(load(dots, j * lanes), degree), splat(some_weights[j]), total
+                    )
+            store(dots, 0, total)
+            for lane in range(lanes):
+                out[index, lane] += dots[lane]
 
 
 @compiled
-def fill_block(right: NDArray, out: NDArray, tiles: NDArray, degree: int) -> None:
-    """Write K(right[j], row) to out[j, row]; both come in groups, of shape (groups, GROUP, ...)."""
-    size, lanes = out.shape[2], tiles.shape[2]
-    for group in range(len(right)):
-        rows = right[group]
-        for tile in range(len(tiles)):
-            a, b, c, d = _kernel_group(tiles, tile, rows, 0, degree)
-            offset = group * GROUP * size + tile * lanes
-            store(out, offset, a)
-            store(out, offset + size, b)
-            store(out, offset + 2 * size, c)
-            store(out, offset + 3 * size, d)
+def fill(values: NDArray, places: NDArray, out: NDArray, tiles: NDArray, degree: int) -> None:
+    """Write K(right[j], row) to `out`, of shape (groups, GROUP, rows)."""
+    lanes, size = lanes_of(tiles), out.shape[2]
+    for group in range(len(values)):
+        first = group * GROUP * size
+        for index in range(len(tiles)):
+            _store_group(
+                out, first + index * lanes, size, _dots(tiles[index], values, places, group)
+            )
+        if degree == EXPONENTIAL:
+            for offset in range(first, first + GROUP * size, lanes):
+                store(out, offset, exp2(load(out, offset)))
+        else:
+            for offset in range(first, first + GROUP * size, lanes):
+                store(out, offset, _power(load(out, offset), degree))

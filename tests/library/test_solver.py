@@ -13,6 +13,7 @@ from sklearn.svm import SVC
 from cssvm import CostSensitiveSVC
 from cssvm.solver import smo
 from cssvm.solver.kernels import Kernel, expansion
+from cssvm.solver.packing import cheapest_layout
 from cssvm.solver.threads import Threads
 
 KERNELS = ["linear", "rbf", "poly"]
@@ -197,3 +198,55 @@ def test_a_tolerance_below_the_rounding_error_ends_early_with_a_warning():
         model = CostSensitiveSVC(tol=1e-17).fit(*noisy_problem(14, 1500))
     assert model.kkt_gap_ < 1e-10
     assert model.n_iter_ < 2_000_000
+
+
+def with_categories(X, seed):
+    """Adds one-hot columns, some rows in no level at all, and a rare column of real numbers."""
+    rng = np.random.default_rng(seed)
+    levels = [rng.integers(0, count + 2, (len(X), 1)) == np.arange(count) for count in (9, 30)]
+    rare = rng.normal(size=(len(X), 1)) * (rng.random((len(X), 1)) < 0.05)
+    return np.hstack([levels[0], X, levels[1], rare])
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "poly"])
+@pytest.mark.parametrize("norm", [1, 2])
+def test_skipping_the_zeros_of_categories_changes_nothing(kernel, norm):
+    X, y, costs = noisy_problem(15, 1300)
+    X = with_categories(X, 0)
+    assert cheapest_layout(X).dense < 10
+    model = CostSensitiveSVC(0.3, kernel, norm=norm, **SHAPE).fit(X, y, costs)
+    assert_kkt(model, gram(kernel, X), y, costs)
+    # New rows may be dense where the support vectors are sparse.
+    new = np.vstack([X[:20], np.random.default_rng(1).normal(size=(20, X.shape[1]))])
+    expected = gram(kernel, new, model.support_vectors_) @ model.dual_coef_[0] + model.intercept_
+    np.testing.assert_allclose(model.decision_function(new), expected, rtol=1e-9, atol=1e-9)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "poly"])
+@pytest.mark.parametrize("norm", [1, 2])
+def test_a_large_c_on_few_features_leaves_smo_little_to_do(kernel, norm):
+    X, y, costs = noisy_problem(16, 1500)
+    model = CostSensitiveSVC(100, kernel, norm=norm, **SHAPE).fit(X, y, costs)
+    assert_kkt(model, gram(kernel, X), y, costs)
+    assert model.n_iter_ < len(X)  # from zero, it takes a hundred times that
+
+
+@pytest.mark.parametrize("norm", [1, 2])
+def test_a_warm_start_along_c_saves_work(norm):
+    X, y, costs = noisy_problem(17, 3000)
+    cold = CostSensitiveSVC(1.0, norm=norm, **SHAPE).fit(X, y, costs)
+    warm = CostSensitiveSVC(0.7, norm=norm, warm_start=True, **SHAPE).fit(X, y, costs)
+    warm.set_params(C=1.0).fit(X, y, costs)
+    assert_kkt(warm, gram("rbf", X), y, costs)
+    assert len(X) * len(warm.support_) <= warm.n_kernel_values_ < 0.9 * cold.n_kernel_values_
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_warm_start_from_another_problem_is_harmless(seed):
+    rng = np.random.default_rng(seed)
+    model = CostSensitiveSVC(warm_start=True, **SHAPE)
+    for rows in (700, 700, 700, 90):
+        X, y, costs = noisy_problem(rng.integers(1000), rows)
+        costs[2:] *= rng.random(rows - 2) > 0.2
+        model.set_params(C=10 ** rng.uniform(-2, 1), norm=int(rng.integers(1, 3)))
+        assert_kkt(model.fit(X, y, costs), gram("rbf", X), y, costs)

@@ -3,7 +3,7 @@ import pytest
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from cssvm import CostSensitiveSVC
+from cssvm import CostSensitiveSVC, LowRankSVC
 from tests.library.test_solver import noisy_problem
 
 LINE = np.array([[-3.0], [-2], [-1], [1], [2], [3]])
@@ -16,6 +16,8 @@ SIDES = [0, 0, 0, 1, 1, 1]
         CostSensitiveSVC(norm=2),
         CostSensitiveSVC(kernel="linear"),
         CostSensitiveSVC(kernel="precomputed"),
+        LowRankSVC(),
+        LowRankSVC(kernel="linear", norm=2),
     ]
 )
 def test_scikit_learn_checks(estimator, check):
@@ -73,9 +75,10 @@ def test_a_precomputed_kernel_must_be_symmetric():
         CostSensitiveSVC(kernel="precomputed").fit(np.tri(6), SIDES)
 
 
-def test_the_callback_sees_progress_that_never_falls():
+@pytest.mark.parametrize("estimator", [CostSensitiveSVC, LowRankSVC])
+def test_the_callback_sees_progress_that_never_falls(estimator):
     seen = []
-    CostSensitiveSVC().fit(*noisy_problem(1, 2000), callback=seen.append)
+    estimator().fit(*noisy_problem(1, 2000), callback=seen.append)
     fractions = [progress.fraction for progress in seen]
     assert fractions == sorted(fractions)
     assert fractions[0] == 0
@@ -97,3 +100,11 @@ def test_an_exception_in_the_callback_abandons_the_fit():
     with pytest.raises(InterruptedError):
         model.fit(LINE, SIDES, callback=cancel)
     assert not hasattr(model, "support_")
+
+
+@pytest.mark.parametrize("model", [CostSensitiveSVC(kernel="linear"), LowRankSVC(n_landmarks=50)])
+def test_one_word_from_the_callback_stops_newtons_method(model):
+    answers = iter([False, True])
+    with pytest.warns(ConvergenceWarning):
+        model.fit(*noisy_problem(3, 2000), callback=lambda _: next(answers))
+    assert not model.converged_

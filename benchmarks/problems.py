@@ -1,0 +1,77 @@
+"""Loans as the arrays that a solver takes."""
+
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from benchmarks.loans import read_loans
+from service.applications.synthetic import loan_book
+from service.applications.values import FeatureType
+from service.models.encoder import Encoder
+from service.training.history import History, read_history
+from service.training.schemas import TrainingOptions
+
+BOOK_ROWS = 50_000
+
+
+class Problem(NamedTuple):
+    name: str
+    X: NDArray
+    y: NDArray
+    # Of mean 1, as the service scales them.
+    costs: NDArray
+
+    def __str__(self) -> str:
+        return f"{self.name}, {len(self.X):,} x {self.X.shape[1]}"
+
+    def first(self, rows: int) -> Self:
+        return self._replace(X=self.X[:rows], y=self.y[:rows], costs=self.costs[:rows])
+
+    def settings(self, **changes: Any) -> dict[str, Any]:
+        """The arguments that every solver gets."""
+        gamma = float(1 / self.X.var(axis=0).sum())
+        return {"kernel": "rbf", "C": 1.0, "gamma": gamma, "coef0": 1.0, "tol": 1e-3} | changes
+
+
+def real(file: Path, numbers: int | None = None, without: str = "") -> Problem:
+    """A loan file: only its first `numbers` numeric features, or all but the one `without`."""
+    history = read_loans(file)[1]
+    types = {feature: kind for feature, kind in history.types.items() if feature != without}
+    if numbers:
+        types = dict([item for item in types.items() if item[1] == "number"][:numbers])
+    return _encoded(file.stem, history, types)
+
+
+def synthetic(rows: int, columns: int) -> Problem:
+    """The demo's loan book, widened with dense columns that echo its own through noise."""
+    types: dict[str, FeatureType] = {
+        name: "category" if isinstance(value, str) else "number"
+        for name, value in loan_book(1)[0]["features"].items()
+    }
+    records = (
+        record
+        for start in range(0, rows, BOOK_ROWS)
+        for record in loan_book(min(BOOK_ROWS, rows - start), seed=start)
+    )
+    problem = _encoded("synthetic", read_history(records, types, TrainingOptions())[0], types)
+    rng, width = np.random.default_rng(0), problem.X.shape[1]
+    echoes = problem.X[:, np.arange(columns - width) % width]
+    noisy = (echoes + rng.normal(size=echoes.shape)) / np.sqrt(2)
+    return problem._replace(X=np.hstack([problem.X, noisy]))
+
+
+def _encoded(name: str, history: History, types: dict[str, FeatureType]) -> Problem:
+    """Shuffled, since files may be sorted and a benchmark takes their first rows."""
+    history = history.take(np.random.default_rng(0).permutation(np.flatnonzero(history.own_costs)))
+    X = Encoder.fit(types, history.columns).encode(history.columns)
+    return Problem(name, X, history.good, history.own_costs / history.own_costs.mean())
+
+
+def narrow(folder: Path) -> Problem:
+    return real(folder / "taiwan_credit_card.csv", numbers=10)
+
+
+def wide(folder: Path) -> Problem:
+    return real(folder / "lending_club.csv", without="address_state").first(30_000)

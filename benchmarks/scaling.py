@@ -1,0 +1,75 @@
+"""How do time and memory grow with the rows, and what does the low-rank path give up?
+
+python -m benchmarks.scaling FOLDER
+"""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import typer
+from sklearn.model_selection import cross_val_predict
+
+from benchmarks.problems import Problem, real, synthetic
+from benchmarks.timing import fit, intelex, row, svc
+from cssvm import CostSensitiveSVC, LowRankSVC, savings_score
+
+COLUMNS = 20
+PEER_ROWS = (10_000, 20_000, 40_000)
+EXACT_ROWS = (*PEER_ROWS, 100_000)
+LOW_RANK_ROWS = (125_000, 250_000, 500_000, 1_000_000)
+SAVINGS_ROWS = 30_000
+
+
+def growth(book: Problem) -> None:
+    settings = book.settings()
+    solvers = [
+        ("exact", CostSensitiveSVC(**settings), EXACT_ROWS),
+        ("exact, 2-norm", CostSensitiveSVC(**settings, norm=2), EXACT_ROWS),
+        ("intelex", intelex(settings), PEER_ROWS),
+        ("SVC", svc(settings), PEER_ROWS),
+        ("low rank", LowRankSVC(**settings), LOW_RANK_ROWS),
+        ("low rank, 2-norm", LowRankSVC(**settings, norm=2), LOW_RANK_ROWS),
+    ]
+    row("Solver", "Rows", "Seconds", "Peak, MB", "Notes")
+    for name, model, sizes in solvers:
+        for rows in sizes:
+            fitted, notes = fit(model, book.first(rows)), ""
+            if isinstance(fitted.model, CostSensitiveSVC):
+                notes = f"{fitted.model.n_kernel_values_ / rows**2:.1f} n² kernel values"
+            elif isinstance(fitted.model, LowRankSVC):
+                notes = f"{fitted.model.n_iter_} steps"
+            row(name, f"{rows:,}", f"{fitted.seconds:.1f}", f"{fitted.megabytes:.0f}", notes)
+
+
+def pooled_savings(model: Any, problem: Problem) -> float:
+    """Of the sign of the score, each row decided by a model from the other four of five folds."""
+    _, X, y, costs = problem
+    approved = cross_val_predict(model, X, y, cv=5, params={"sample_weight": costs})
+    return savings_score(y, approved, costs)
+
+
+def savings(folder: Path, book: Problem) -> None:
+    row("Data", "Norm", "Exact", "Low rank, three draws of landmarks", "Mean difference")
+    files = [real(folder / f"{name}.csv") for name in ("taiwan_credit_card", "lending_club")]
+    for whole in (*files, book):
+        problem = whole.first(SAVINGS_ROWS)
+        for norm in (1, 2):
+            settings = problem.settings(norm=norm)
+            exact = pooled_savings(CostSensitiveSVC(**settings), problem)
+            draws = [
+                pooled_savings(LowRankSVC(**settings, random_state=seed), problem)
+                for seed in range(3)
+            ]
+            shown = ", ".join(f"{each:.4f}" for each in draws)
+            row(problem, norm, f"{exact:.4f}", shown, f"{np.mean(draws) - exact:+.4f}")
+
+
+def main(folder: Path) -> None:
+    book = synthetic(LOW_RANK_ROWS[-1], COLUMNS)
+    growth(book)
+    savings(folder, book)
+
+
+if __name__ == "__main__":
+    typer.run(main)

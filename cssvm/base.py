@@ -1,0 +1,167 @@
+"""What the exact and the low-rank classifier share."""
+
+import math
+import warnings
+from numbers import Integral, Real
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from cssvm.solver.kernels import Kernel, expansion
+from cssvm.solver.problem import Callback, DualProblem, dual_problem
+from cssvm.solver.threads import Threads
+from cssvm.validation import checked_costs, two_classes
+
+
+class Examples(NamedTuple):
+    X: NDArray
+    # The indices of the rows that cost something. Only these are in `costs` and `problem`.
+    kept: NDArray
+    costs: NDArray
+    problem: DualProblem
+
+
+def positive(value: Any, kind: Any = Real) -> bool:
+    return isinstance(value, kind) and 0 < value < np.inf
+
+
+class KernelClassifier(ClassifierMixin, BaseEstimator):
+    """A decision value that is a weighted sum of kernel values. Subclasses find the weights."""
+
+    _kernels: ClassVar[tuple[str, ...]]
+    _method: ClassVar[str]
+
+    # With metadata routing on, the costs reach `fit` without being asked for.
+    __metadata_request__fit = {"sample_weight": True}  # noqa: RUF012
+    __metadata_request__score = {"sample_weight": True}  # noqa: RUF012
+
+    def fit(
+        self,
+        X: ArrayLike,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        callback: Callback | None = None,
+    ) -> Self:
+        """Solve for the given examples.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_samples, n_features), or (n_samples, n_samples) if precomputed
+        y : array-like of shape (n_samples,)
+        sample_weight : array-like of shape (n_samples,), optional
+            The cost of misclassifying each example; 1 if not given. Rows at cost 0 have no effect.
+        callback : callable, optional
+            Called with a `Progress` before each round. Return True to stop and keep the unfinished
+            model, or raise to abandon the fit.
+        """
+        for name, (holds, wanted) in self._rules().items():
+            if not holds:
+                raise ValueError(f"{name} must be {wanted}, not {getattr(self, name)!r}.")
+        rows, labels = validate_data(self, X, y, dtype=np.float64)
+        classes, is_positive = two_classes(labels)
+        costs = checked_costs(1.0 if sample_weight is None else sample_weight, len(rows))
+        for label, members in zip(classes.tolist(), (~is_positive, is_positive), strict=True):
+            if not costs[members].any():
+                raise ValueError(
+                    f"Every sample_weight of class {label!r} is zero; "
+                    "both classes need an example with a positive cost."
+                )
+
+        kept = np.flatnonzero(costs)
+        signs = np.where(is_positive[kept], 1.0, -1.0)
+        problem = dual_problem(signs, costs[kept], self.C, self.norm)
+        with Threads(self.n_jobs) as threads:
+            self._solve(Examples(rows, kept, costs[kept], problem), threads, callback)
+        self.classes_ = classes
+        self.converged_ = bool(self.kkt_gap_ <= self.tol)
+        if not self.converged_:
+            warnings.warn(
+                f"{self._method} stopped after {self.n_iter_} steps with a KKT gap of "
+                f"{self.kkt_gap_:.3g}, above tol={self.tol}. Unless a callback stopped it, scale "
+                "the features, lower C or raise max_iter.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        return self
+
+    def decision_function(self, X: ArrayLike) -> NDArray:
+        """Each row's decision value, high for ``classes_[1]``, with the margins at -1 and 1."""
+        check_is_fitted(self, "dual_coef_")
+        rows = validate_data(self, X, dtype=np.float64, reset=False)
+        return self._sums(rows) + self.intercept_[0]
+
+    def predict(self, X: ArrayLike) -> NDArray:
+        """``classes_[1]`` where the decision value is zero or more, else ``classes_[0]``."""
+        is_positive = self.decision_function(X) >= 0
+        return self.classes_[is_positive.astype(int)]
+
+    @property
+    def coef_(self) -> NDArray:
+        """The weights of a linear kernel, of shape (1, n_features)."""
+        if self.kernel != "linear":
+            raise AttributeError("coef_ exists only for kernel='linear'.")
+        return self.dual_coef_ @ self.support_vectors_
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_class = False
+        tags.input_tags.pairwise = self.kernel == "precomputed"
+        return tags
+
+    def _solve(self, examples: Examples, threads: Threads, callback: Callback | None) -> None:
+        """Set `support_vectors_`, `dual_coef_`, `intercept_`, `n_iter_` and `kkt_gap_`."""
+        raise NotImplementedError
+
+    def _sums(self, X: NDArray) -> NDArray:
+        with Threads(self.n_jobs) as threads:
+            return expansion(self._kernel(), X, self.support_vectors_, self.dual_coef_[0], threads)
+
+    def _kernel(self) -> Kernel:
+        return Kernel(self.kernel, self.gamma_, int(self.degree), float(self.coef0))
+
+    def _costly_rows(self, examples: Examples) -> NDArray:
+        """The rows that take part. They also settle `gamma_`."""
+        X = examples.X if len(examples.kept) == len(examples.X) else examples.X[examples.kept]
+        self.gamma_ = self._resolve_gamma(X, examples.costs)
+        return X
+
+    def _resolve_gamma(self, X: NDArray, costs: NDArray) -> float:
+        if not isinstance(self.gamma, str):
+            return float(self.gamma)
+        if self.gamma == "auto":
+            return 1 / X.shape[1]
+        weights = costs / costs.max()
+        mean = np.average(X.mean(axis=1), weights=weights)
+        variance = np.average(((X - mean) ** 2).mean(axis=1), weights=weights)
+        return float(1 / (X.shape[1] * variance)) if variance > 0 else 1.0
+
+    def _rules(self) -> dict[str, tuple[bool, str]]:
+        """Whether each parameter is valid, and what it has to be."""
+        return {
+            "C": (positive(self.C), "a positive number"),
+            "kernel": (self.kernel in self._kernels, f"one of {', '.join(self._kernels)}"),
+            "gamma": (
+                positive(self.gamma) or self.gamma in ("scale", "auto"),
+                "a positive number, 'scale' or 'auto'",
+            ),
+            "norm": (self.norm in (1, 2), "1 or 2"),
+            "tol": (positive(self.tol) and self.tol < 2, "a number above 0 and below 2"),
+            "degree": (positive(self.degree, Integral), "a positive integer"),
+            "coef0": (
+                isinstance(self.coef0, Real) and math.isfinite(self.coef0),
+                "a finite number",
+            ),
+            "max_iter": (
+                positive(self.max_iter, Integral) or self.max_iter == -1,
+                "a positive integer or -1",
+            ),
+            "n_jobs": (
+                self.n_jobs is None or (isinstance(self.n_jobs, Integral) and self.n_jobs != 0),
+                "an integer other than 0",
+            ),
+        }

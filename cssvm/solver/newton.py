@@ -1,0 +1,153 @@
+"""Newton's method on the primal of `problem`, for decision values f = Z w on a `Basis`.
+
+    minimise  w' penalty w / 2 + sum(loss(f))
+    where     -loss'(f) = beta = clip((y - f) / ridge, lower, upper)
+
+That is the 2-norm as it stands. The 1-norm has no ridge, and so a corner at the margin. It gets the
+ridge width / (C c), which rounds the corner over that width, and the width narrows in stages. Only
+free rows, those between their bounds, bend the objective. (Chapelle, Neural Computation 2007.)
+"""
+
+from functools import cache
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.linalg import LinAlgError, cho_factor, cho_solve
+from scipy.optimize import brentq
+from threadpoolctl import ThreadpoolController
+
+from cssvm.solver.bases import Basis
+from cssvm.solver.problem import Callback, DualProblem, Progress, penalties
+from cssvm.solver.threads import Threads
+
+# At this width every row starts free, so the first step is a least-squares fit.
+FIRST_WIDTH = 2.0
+NARROWING = 5
+ROWS_AT_ONCE = 1024
+# As a share of the Hessian's diagonal: just above its rounding error.
+LEAST_DAMPING = 1e-13
+
+_thread_pools = cache(ThreadpoolController)
+
+
+class Primal(NamedTuple):
+    weights: NDArray
+    beta: NDArray
+    n_iter: int
+    # The most by which the last step would have moved a decision value, if taken in full.
+    gap: float
+
+
+def minimise(
+    problem: DualProblem,
+    basis: Basis,
+    threads: Threads,
+    *,
+    last_width: float,
+    tol: float,
+    max_iter: int,
+    callback: Callback | None = None,
+) -> Primal:
+    """Run until the gap is at most `tol`, `max_iter` steps are spent or `callback` is true."""
+    stages = 1 + int(np.ceil(np.log(FIRST_WIDTH / last_width) / np.log(NARROWING)))
+    widths = [1.0] if problem.ridge.any() else np.geomspace(FIRST_WIDTH, last_width, stages)
+    state = _State(problem, basis, threads)
+    steps, gap = 0, FIRST_WIDTH
+    # The rows are shared between our own threads, which BLAS's would only get in the way of.
+    with _thread_pools().limit(limits=1, user_api="blas"):
+        for stage, width in enumerate(widths):
+            enough = tol if stage == len(widths) - 1 else width
+            for tries in count():
+                fraction = (stage + tries / (tries + 2)) / len(widths)
+                if steps == max_iter or (callback and callback(Progress(steps, gap, fraction))):
+                    return Primal(state.weights, state.beta(width), steps, max(gap, width))
+                steps, gap = steps + 1, state.step(width)
+                if gap <= enough:
+                    break
+    return Primal(state.weights, state.beta(widths[-1]), steps, gap)
+
+
+class _State:
+    """The weights and their decision values, with Z' beta as of the last step."""
+
+    def __init__(self, problem: DualProblem, basis: Basis, threads: Threads) -> None:
+        self._problem, self._basis = problem, basis
+        self._stiffness = penalties(problem)
+        self.weights, self._values = np.zeros(len(basis.penalty)), np.zeros(len(problem.y))
+        self._beta, self._pull = np.zeros(len(problem.y)), np.zeros(len(basis.penalty))
+        self._bend = _Bend(basis, threads, len(problem.y))
+
+    def beta(self, width: float, shift: NDArray | float = 0.0) -> NDArray:
+        y, lower, upper, _ = self._problem
+        return np.clip((y - self._values - shift) * self._stiffness / width, lower, upper)
+
+    def step(self, width: float) -> float:
+        """Go to the lowest point towards Newton's target; return how far off that target was."""
+        beta, penalty = self.beta(width), self._basis.penalty
+        moved = np.flatnonzero(beta != self._beta)
+        self._pull += self._basis.project(moved, beta[moved] - self._beta[moved])
+        self._beta = beta
+        free = (self._problem.lower < beta) & (beta < self._problem.upper)
+        hessian = penalty + self._bend.of(free * self._stiffness) / width
+        # With no free row, nothing bends the objective along the intercept.
+        hessian[-1, -1] = max(hessian[-1, -1], self._stiffness.min() / width)
+        direction = _solve(hessian, self._pull - penalty @ self.weights)
+        shift, turned = self._basis.times(direction), penalty @ direction
+
+        def slope(length: float) -> float:
+            own = turned @ (self.weights + length * direction)
+            return float(own - self.beta(width, length * shift) @ shift)
+
+        length = brentq(slope, 0, 1, rtol=1e-4, disp=False) if slope(0) < 0 < slope(1) else 1.0
+        self.weights += length * direction
+        self._values += length * shift
+        return float(np.abs(shift).max())
+
+
+class _Bend:
+    """Z' diag(stiffness) Z, updated by the rows that changed. It dominates a fit's time."""
+
+    def __init__(self, basis: Basis, threads: Threads, rows: int) -> None:
+        self._basis, self._threads = basis, threads
+        self._stiffness, self._total = np.zeros(rows), np.zeros_like(basis.penalty)
+        self._tickets = np.random.default_rng(0).random(rows)
+
+    def of(self, stiffness: NDArray) -> NDArray:
+        if np.count_nonzero(stiffness) > self._basis.enough_rows:
+            # A sample, drawn in proportion to stiffness, changes the path but not where it ends.
+            # A power of two stays the same from step to step, and so does the sample.
+            level = 2 ** np.round(np.log2(stiffness.sum() / self._basis.enough_rows))
+            stiffness = np.maximum(stiffness, level) * (stiffness > level * self._tickets)
+        change = stiffness - self._stiffness
+        if np.count_nonzero(change) < np.count_nonzero(stiffness):
+            self._total += self._gram(change) - self._gram(-change)
+        else:
+            self._total = self._gram(stiffness)
+        self._stiffness = stiffness
+        return self._total
+
+    def _gram(self, amounts: NDArray) -> NDArray:
+        """The sum over the rows whose amounts are positive."""
+
+        def of_part(rows: NDArray) -> NDArray:
+            Z = self._basis.at(rows)
+            Z *= np.sqrt(amounts[rows, None])
+            return Z.T @ Z
+
+        rows, total = np.flatnonzero(amounts > 0), np.zeros_like(self._total)
+        parts = [rows[start : start + ROWS_AT_ONCE] for start in range(0, len(rows), ROWS_AT_ONCE)]
+        for gram in self._threads.map(of_part, parts):
+            total += gram
+        return total
+
+
+def _solve(hessian: NDArray, descent: NDArray) -> NDArray:
+    scale = np.diag(np.abs(hessian.diagonal()) + np.finfo(float).tiny)
+    for damping in np.geomspace(LEAST_DAMPING, 1, 14):
+        try:
+            return cho_solve(cho_factor(hessian + damping * scale), descent)
+        except LinAlgError:
+            continue
+    raise ValueError("Newton's method failed: the costs or the features span too vast a range.")

@@ -1,0 +1,81 @@
+"""Points for SMO to start from that are nearer the solution than zero."""
+
+from math import comb
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import factorial
+from sklearn.preprocessing import PolynomialFeatures
+
+from cssvm.solver.bases import Columns
+from cssvm.solver.kernels import Kernel
+from cssvm.solver.newton import minimise
+from cssvm.solver.problem import Callback, DualProblem, Progress, penalties
+from cssvm.solver.selection import BLOCK_ROWS
+from cssvm.solver.threads import Threads
+
+MOST_FEATURES = 1000
+MOST_VALUES = 20_000_000
+# Below this mean of C c K(x, x), SMO alone is quicker on a polynomial kernel.
+STIFF_ONE_NORM, STIFF_TWO_NORM = 200, 5
+MOST_STEPS = 1000
+NARROWEST_TOL = 1e-5
+
+
+def feasible(problem: DualProblem, beta: NDArray) -> NDArray:
+    """`beta` within its bounds, and summing to zero by shrinking the heavier class."""
+    beta = np.clip(beta, problem.lower, problem.upper)
+    excess = beta.sum()
+    heavier = beta * excess > 0
+    # Rows at a bound are probably right, so the free ones give way if they can.
+    free = heavier & (problem.lower < beta) & (beta < problem.upper)
+    rows = free if abs(beta[free].sum()) >= abs(excess) else heavier
+    if rows.any():
+        beta[rows] *= max(0.0, 1 - excess / beta[rows].sum())
+    return beta
+
+
+def few_features(problem: DualProblem, kernel: Kernel, X: NDArray) -> NDArray | None:
+    """Rows whose dot products are the kernel, if the primal on them is the quicker way."""
+    most = min(MOST_FEATURES, len(X) - 1) if len(X) > BLOCK_ROWS else 0
+    if kernel.name == "linear":
+        return X if X.shape[1] <= most else None
+    if kernel.name != "poly" or kernel.coef0 < 0:
+        return None
+    count = comb(X.shape[1] + kernel.degree, kernel.degree)
+    if count > min(most, MOST_VALUES // len(X)):
+        return None
+    rows = np.column_stack([np.sqrt(kernel.gamma) * X, np.full(len(X), np.sqrt(kernel.coef0))])
+    stiffness = np.mean(penalties(problem) * (rows**2).sum(axis=1) ** kernel.degree)
+    if stiffness < (STIFF_TWO_NORM if problem.ridge.any() else STIFF_ONE_NORM):
+        return None
+    monomials = PolynomialFeatures((kernel.degree, kernel.degree), include_bias=False).fit(rows)
+    multinomials = factorial(kernel.degree) / factorial(monomials.powers_).prod(axis=1)
+    return monomials.transform(rows) * np.sqrt(multinomials)
+
+
+def primal_start(
+    problem: DualProblem, X: NDArray, tol: float, threads: Threads, callback: Callback | None
+) -> tuple[NDArray | None, bool]:
+    """The solution on `few_features` if it was found, and whether `callback` said to stop.
+
+    Their kernel matrix is of low rank, on which SMO needs steps in proportion to C. A hinge rounded
+    over less than `tol` leaves SMO little to do but confirm the solution.
+    """
+    width, stopped = max(tol, NARROWEST_TOL) / 4, False
+
+    def watch(progress: Progress) -> bool:
+        nonlocal stopped
+        stopped = bool(callback and callback(Progress(0, progress.kkt_gap, 0.0)))
+        return stopped
+
+    primal = minimise(
+        problem,
+        Columns(X),
+        threads,
+        last_width=width,
+        tol=width * 1e-4,
+        max_iter=MOST_STEPS,
+        callback=watch,
+    )
+    return feasible(problem, primal.beta) if primal.gap < width else None, stopped
