@@ -3,8 +3,8 @@ FROM python:3.12-slim
 ENV PYTHONUNBUFFERED=1 PIP_NO_CACHE_DIR=1 PIP_ROOT_USER_ACTION=ignore
 
 WORKDIR /src
-COPY requirements.lock ./
-RUN pip install -r requirements.lock
+COPY requirements-dask.lock ./
+RUN pip install -r requirements-dask.lock
 COPY pyproject.toml README.md LICENSE ./
 COPY cssvm cssvm
 COPY migrations migrations

@@ -34,7 +34,8 @@ format: .venv/dev.stamp
 COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate
 lock:
 	$(COMPILE) $(LOCK) pyproject.toml -o requirements.lock
-	$(COMPILE) $(LOCK) pyproject.toml --extra dev -c requirements.lock -o requirements-dev.lock
+	$(COMPILE) $(LOCK) pyproject.toml --extra dask -c requirements.lock -o requirements-dask.lock
+	$(COMPILE) $(LOCK) pyproject.toml --all-extras -c requirements-dask.lock -o requirements-dev.lock
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "cssvm needs Python 3.11 or later; name one with PYTHON=python3.11")'

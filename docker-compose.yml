@@ -47,7 +47,26 @@ services:
     <<: *cssvm
     command: [worker]
     restart: unless-stopped
+    environment:
+      <<: *settings
+      CSSVM_DASK_SCHEDULER: ${CSSVM_DASK_SCHEDULER:-}
     depends_on: *after-setup
+
+  # Dask runs whatever code it is sent, so these two publish no port and get no database password.
+  scheduler: &dask
+    profiles: [cluster]
+    build: .
+    init: true
+    restart: unless-stopped
+    entrypoint: [dask]
+    command: [scheduler, --no-dashboard]
+
+  searcher:
+    <<: *dask
+    command: [worker, --no-dashboard, --nworkers, auto]
+    environment:
+      DASK_SCHEDULER_ADDRESS: tcp://scheduler:8786
+    depends_on: [scheduler]
 
 volumes:
   data:

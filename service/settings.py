@@ -9,3 +9,4 @@ class Settings(BaseSettings):
 
     database_url: str = "sqlite:///cssvm.db"
     bootstrap_key: SecretStr | None = None
+    dask_scheduler: str | None = None

@@ -15,7 +15,8 @@ from service.models.schemas import Version
 from service.models.scoring import Rule
 from service.models.versions import find_model, get_version
 from service.training import jobs
-from service.training.schemas import Job, KernelName, TrainingRequest
+from service.training.schemas import Job, KernelName, SolverName, TrainingRequest
+from service.training.solvers import LANDMARKS
 from service.training.submission import submit
 from service.training.worker import POLL_SECONDS, working
 
@@ -34,6 +35,8 @@ def train(
     norm: int | None = None,
     penalty: Annotated[float | None, typer.Option("--C")] = None,
     gamma: float | None = None,
+    solver: Annotated[SolverName, typer.Option(help="Exact, low rank, or by size.")] = "auto",
+    landmarks: Annotated[int, typer.Option(help="Of the low-rank solver.")] = LANDMARKS,
     rule: Rule = "expected_cost",
     seed: int = 0,
     refit: Annotated[bool, typer.Option(help="Fit on all rows after measuring.")] = True,
@@ -48,7 +51,14 @@ def train(
             "model": model,
             "exclude": exclude or [],
             "cost_formula": {"gain": gain, "loss": loss} if gain else None,
-            "svm": {"kernel": kernel, "norm": norm, "C": penalty, "gamma": gamma},
+            "svm": {
+                "kernel": kernel,
+                "norm": norm,
+                "C": penalty,
+                "gamma": gamma,
+                "solver": solver,
+                "landmarks": landmarks,
+            },
             "policy": {"rule": rule},
             "seed": seed,
             "refit": refit,
@@ -83,6 +93,7 @@ def show_version(database: Database, version: Version) -> None:
     chosen = ", ".join(f"{name} {value}" for name, value in version.parameters["chosen"].items())
     state = "live" if live else "not live"
     typer.echo(f"Version {version.version} of {version.model} is {state}: {chosen}.")
+    typer.echo(f"Solver: {version.convergence['solver']}.")
     typer.echo(
         f"On {metrics['rows']:,} {metrics['split']} applications that the measured fit never saw:"
     )

@@ -24,7 +24,9 @@ from service.training.schemas import TrainingOptions
 SOFTWARE = ("cssvm", "numpy", "scipy", "numba", "scikit-learn")
 
 
-def build_version(database: Database, job: Claim, report: Report) -> NewVersion:
+def build_version(
+    database: Database, job: Claim, report: Report, scheduler: str | None = None
+) -> NewVersion:
     try:
         options = TrainingOptions(**job.request)
     except ValidationError:
@@ -33,7 +35,7 @@ def build_version(database: Database, job: Claim, report: Report) -> NewVersion:
         snapshot = get_snapshot(connection, job.dataset, job.snapshot)
         records = (record for _, record in read_records(connection, snapshot))
         history, provenance = read_history(records, snapshot.summary.types, options)
-    trained = train(history, options, part_of(report, 0.02, 0.99))
+    trained = train(history, options, part_of(report, 0.02, 0.99), scheduler)
     artefact = _artefact(trained.scorer, snapshot.summary, options)
     doubts = snapshot.summary.doubts
     record: dict[str, Any] = {

@@ -6,9 +6,11 @@ import os
 import signal
 import sys
 import threading
+import warnings
 from multiprocessing.connection import Connection
 from typing import Any
 
+from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
 from service.database import OUTAGES, Database
@@ -19,7 +21,7 @@ from service.training.jobs import Claim
 logger = logging.getLogger(__name__)
 
 
-def run(url: str, job: Claim, progress: Any, results: Connection) -> None:
+def run(url: str, scheduler: str | None, job: Claim, progress: Any, results: Connection) -> None:
     """Send back a NewVersion, the text of an error, or None if the job should be tried again.
 
     `progress` is a shared double.
@@ -29,12 +31,13 @@ def run(url: str, job: Claim, progress: Any, results: Connection) -> None:
     if sys.platform != "win32":
         os.nice(10)  # decisions come first on a shared machine
     threadpool_limits(1)  # idle BLAS threads spin, on the cores that the solver needs
+    warnings.simplefilter("ignore", ConvergenceWarning)  # the version's record says so
 
     def report(share: float) -> None:
         progress.value = share
 
     try:
-        results.send(build_version(Database(url), job, report))
+        results.send(build_version(Database(url), job, report, scheduler))
     except OUTAGES:
         results.send(None)
     except ServiceError as error:

@@ -12,8 +12,10 @@ from service.training.history import History
 from service.training.measuring import measure
 from service.training.schemas import TrainingOptions
 from service.training.search import search
+from service.training.solvers import Solver
 from service.training.splits import Split, hold_out
 
+MOST_EXACT_ROWS = 60_000
 FEWEST_TO_TRUST = 30
 MOST_COPIES = 0.02
 
@@ -27,14 +29,18 @@ class Trained:
     warnings: list[str]
 
 
-def train(history: History, options: TrainingOptions, report: Report) -> Trained:
+def train(
+    history: History, options: TrainingOptions, report: Report, scheduler: str | None = None
+) -> Trained:
+    """`scheduler` is the address of a Dask cluster for the search."""
+    solver = _solver(options, len(history))
     split = hold_out(history, options.seed)
     development, test = history.take(~split.test), history.take(split.test)
-    parameters, tried = search(development, options, part_of(report, 0, 0.5))
+    parameters, tried = search(development, options, solver, part_of(report, 0, 0.5), scheduler)
 
     measured_at = 0.7 if options.refit else 1.0
     scorer, convergence = fit_scorer(
-        development, parameters, options.seed, part_of(report, 0.5, measured_at)
+        development, parameters, options.seed, part_of(report, 0.5, measured_at), solver
     )
     metrics = measure(scorer, test, options.policy.rule) | {
         "measured_on": "fit_before_refit" if options.refit else "served_fit",
@@ -44,12 +50,20 @@ def train(history: History, options: TrainingOptions, report: Report) -> Trained
     if options.refit:
         measured_converged = convergence["converged"]
         scorer, convergence = fit_scorer(
-            history, parameters, options.seed, part_of(report, measured_at, 1)
+            history, parameters, options.seed, part_of(report, measured_at, 1), solver
         )
         convergence["converged"] &= measured_converged
     return Trained(
         scorer, tried, convergence, metrics, _warnings(history, split, metrics, convergence)
     )
+
+
+def _solver(options: TrainingOptions, rows: int) -> Solver:
+    """One for the whole training, so that what is measured is what is served."""
+    name = options.svm.solver
+    if name == "auto":
+        name = "smo" if rows <= MOST_EXACT_ROWS else "low_rank"
+    return Solver(name, options.svm.landmarks, options.seed)
 
 
 def _warnings(

@@ -9,8 +9,10 @@ from service.applications.formulas import Formula
 from service.applications.schemas import Application
 from service.fields import LARGEST_INTEGER, Name, Strict, Text
 from service.models.scoring import Rule
+from service.training.solvers import LANDMARKS
 
 KernelName = Literal["rbf", "linear", "poly"]
+SolverName = Literal["auto", "smo", "low_rank"]
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
 
@@ -32,7 +34,9 @@ class SvmOptions(Strict):
     C: float | None = Field(None, ge=1e-12, le=1e12, description="For costs scaled to mean 1.")
     gamma: float | None = Field(None, ge=1e-12, le=1e6)
     degree: int = Field(3, ge=1, le=10, description="Of the polynomial kernel.")
-    max_iter: int | None = Field(None, ge=1, le=LARGEST_INTEGER, description="SMO steps a fit.")
+    max_iter: int | None = Field(None, ge=1, le=LARGEST_INTEGER, description="Solver steps a fit.")
+    solver: SolverName = Field("auto", description="Exact, low rank, or chosen by the rows.")
+    landmarks: int = Field(LANDMARKS, ge=10, le=4000, description="Of the low-rank solver.")
 
 
 class Policy(Strict):

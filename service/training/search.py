@@ -1,6 +1,7 @@
 """Choosing the SVM's parameters by cross-validated money cost."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any
 
@@ -9,16 +10,20 @@ from numpy.typing import NDArray
 from sklearn.metrics import log_loss
 
 from service.models.scoring import Assessment, Rule
-from service.training.fitting import Design, Parameters, Report, part_of
+from service.training.candidates import paths
+from service.training.fitting import Design, Report, part_of
 from service.training.history import History
 from service.training.measuring import wrong_decisions
-from service.training.schemas import SvmOptions, TrainingOptions
+from service.training.parallel import Run, sharing
+from service.training.schemas import TrainingOptions
+from service.training.solvers import Parameters, Solver, score_fold
 from service.training.splits import sample
 
-MOST_ROWS = 6000
-C_VALUES = {"rbf": (0.1, 0.3, 1.0, 3.0, 10.0), "linear": (0.01, 0.1, 1.0), "poly": (0.01, 0.1, 1.0)}
-# Multiples of one over the encoded features' total variance.
-GAMMA_FACTORS = {"rbf": (0.1, 0.4, 1.6), "poly": (0.3, 1.0)}
+MOST_ROWS = 20_000
+# Up to here, exact fits of the whole grid are about as quick as a screen.
+MOST_UNSCREENED_ROWS = 6000
+SCREEN_LANDMARKS = 256
+SCREEN_TOL = 0.02
 
 
 @dataclass(frozen=True)
@@ -29,69 +34,92 @@ class Trial:
     costs: NDArray
     log_loss: float
 
+    def record(self) -> dict[str, Any]:
+        return {
+            **self.parameters.given(),
+            "mean_cost": float(self.costs.mean()),
+            "log_loss": self.log_loss,
+            "converged": self.converged,
+        }
+
 
 def search(
-    history: History, options: TrainingOptions, report: Report
+    history: History,
+    options: TrainingOptions,
+    solver: Solver,
+    report: Report,
+    scheduler: str | None,
 ) -> tuple[Parameters, dict[str, Any]]:
-    """The best parameters, and the record of all that were tried."""
+    """The best parameters for `solver`, and the record of all that were tried."""
     design = Design(history.take(sample(history, MOST_ROWS, options.seed)), options.seed)
-    grid = _candidates(options.svm, float(design.X.var(axis=0).sum()) or 1.0)
-    trials = [
-        _try(
-            design,
-            parameters,
-            options.policy.rule,
-            part_of(report, i / len(grid), (i + 1) / len(grid)),
-        )
-        for i, parameters in enumerate(grid)
-    ]
-    chosen = _best(trials, options.policy.rule).parameters
+    grid = paths(options.svm, float(design.X.var(axis=0).sum()) or 1.0)
+    rule, screened = options.policy.rule, []
+    slow = solver.name == "low_rank" or len(design.history) > MOST_UNSCREENED_ROWS
+    with sharing(design.data, scheduler) as run:
+        if slow and sum(map(len, grid)) > len({_shape(path[0]) for path in grid}):
+            landmarks = min(SCREEN_LANDMARKS, solver.landmarks)
+            screen = replace(solver, name="low_rank", landmarks=landmarks, tol=SCREEN_TOL)
+            screened = _cross_validate(design, grid, screen, rule, run, part_of(report, 0, 0.6))
+            grid, report = _finalists(screened, rule), part_of(report, 0.6, 1)
+        trials = _cross_validate(design, grid, solver, rule, run, report)
+    chosen = _best(trials, rule).parameters
     return chosen, {
         "chosen": chosen.given(),
-        "search_rows": len(design.X),
-        "folds": len(design.folds),
-        "tried": [
-            {
-                **trial.parameters.given(),
-                "mean_cost": float(trial.costs.mean()),
-                "log_loss": trial.log_loss,
-                "converged": trial.converged,
-            }
-            for trial in trials
-        ],
+        "search_rows": len(design.history),
+        "folds": len(design.data.folds),
+        "ran_on": "dask" if scheduler else "local",
+        "screened": [trial.record() for trial in screened],
+        "tried": [trial.record() for trial in trials],
     }
 
 
-def _candidates(svm: SvmOptions, variance: float) -> list[Parameters]:
-    kernels = [svm.kernel] if svm.kernel else ["rbf"] if svm.gamma else ["rbf", "linear"]
-    grid = []
-    for kernel in kernels:
-        gammas: list[float | None] = [None]
-        if kernel != "linear":
-            gammas = (
-                [svm.gamma]
-                if svm.gamma
-                else [float(f"{f / variance:.3g}") for f in GAMMA_FACTORS[kernel]]
-            )
-        degree, coef0 = (svm.degree, 1.0) if kernel == "poly" else (None, None)
-        norms, penalties = (
-            [svm.norm] if svm.norm else [2, 1],
-            [svm.C] if svm.C else C_VALUES[kernel],
+def _cross_validate(
+    design: Design,
+    grid: list[list[Parameters]],
+    solver: Solver,
+    rule: Rule,
+    run: Run,
+    report: Report,
+) -> list[Trial]:
+    report(0)
+    tasks = [(fold, path, solver) for path, fold in product(grid, range(len(design.data.folds)))]
+    scores, converged = defaultdict(list), defaultdict(list)
+    for done, results in enumerate(run(score_fold, tasks)):
+        for parameters, (held_out, ended) in zip(tasks[done][1], results, strict=True):
+            scores[parameters].append(held_out)
+            converged[parameters].append(ended)
+        report((done + 1) / len(tasks))
+    return [
+        _trial(
+            design, parameters, design.data.in_row_order(parts), all(converged[parameters]), rule
         )
-        grid += [
-            Parameters(kernel, norm, C, gamma, degree, coef0, svm.max_iter)
-            for norm, C, gamma in product(norms, penalties, gammas)
-        ]
-    return grid
+        for parameters, parts in scores.items()
+    ]
 
 
-def _try(design: Design, parameters: Parameters, rule: Rule, report: Report) -> Trial:
-    scores, converged = design.out_of_fold(parameters, report)
+def _trial(
+    design: Design, parameters: Parameters, scores: NDArray, converged: bool, rule: Rule
+) -> Trial:
     probability_bad = design.calibrate(scores).probability_bad(scores, design.stakes)
     assessment = Assessment(scores, probability_bad, design.cost_model.four_costs(design.stakes))
     history = design.history
     costs = history.own_costs * wrong_decisions(assessment, history, rule)
     return Trial(parameters, converged, costs, float(log_loss(~history.good, probability_bad)))
+
+
+def _shape(parameters: Parameters) -> tuple[str, float | None]:
+    return parameters.kernel, parameters.gamma
+
+
+def _finalists(screened: list[Trial], rule: Rule) -> list[list[Parameters]]:
+    """The best norm and C for each kernel.
+
+    Few landmarks wrong a narrow kernel more than a wide one, so the screen does not compare them.
+    """
+    rivals = defaultdict(list)
+    for trial in screened:
+        rivals[_shape(trial.parameters)].append(trial)
+    return [[_best(trials, rule).parameters] for trials in rivals.values()]
 
 
 def _best(trials: list[Trial], rule: Rule) -> Trial:

@@ -13,6 +13,7 @@ from typing import Any
 from service.applications.imports import sweep
 from service.database import OUTAGES, Database
 from service.models.versions import NewVersion
+from service.settings import Settings
 from service.training import child, jobs
 
 POLL_SECONDS = 0.2
@@ -75,7 +76,8 @@ def _run(database: Database, job: jobs.Claim, stop: threading.Event) -> None:
     progress = _processes.RawValue("d", 0.0)
     results, sender = _processes.Pipe(duplex=False)
     url = database.url.render_as_string(hide_password=False)
-    process = _processes.Process(target=child.run, args=(url, job, progress, sender), daemon=True)
+    arguments = url, Settings().dask_scheduler, job, progress, sender
+    process = _processes.Process(target=child.run, args=arguments, daemon=True)
     with results:
         with sender:
             process.start()

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import cssvm
 from tests.library.test_solver import noisy_problem
@@ -24,6 +25,16 @@ def test_fits_run_side_by_side_in_threads():
     with ThreadPoolExecutor(4) as pool:
         for together in pool.map(fitted_coefficients, range(4)):
             np.testing.assert_array_equal(together, alone)
+
+
+def test_a_low_rank_fit_holds_blas_to_one_thread_and_then_releases_it():
+    def blas_threads():
+        return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
+
+    seen, model = set(), cssvm.LowRankSVC(n_landmarks=20)
+    with threadpool_limits(2):
+        model.fit(*noisy_problem(0, 300), callback=lambda _: seen.update(blas_threads()))
+        assert (seen, blas_threads()) == ({1}, {2})
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forking is safe only on Linux")

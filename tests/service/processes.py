@@ -38,10 +38,10 @@ class Commands(ExitStack):
         assert "Traceback" not in result.stderr
         return result
 
-    def start(self, *arguments):
+    def start(self, *arguments, program=CSSVM):
         with self.log.open("a") as log:
             process = subprocess.Popen(
-                [*CSSVM, *arguments],
+                [*program, *arguments],
                 cwd=self.folder,
                 env=self.environment,
                 stdout=log,

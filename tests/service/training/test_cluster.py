@@ -1,0 +1,127 @@
+"""Searches on a real Dask scheduler and worker processes, started with Compose's commands."""
+
+import os
+import pickle
+import sys
+import time
+
+import pytest
+from distributed import Client
+
+from service.errors import Unavailable
+from service.training import cluster
+from service.training.parallel import sharing
+from tests.service.processes import free_port
+from tests.service.support import book, eventually, expect
+from tests.service.test_compose import SERVICES
+
+LOOPBACK = ("--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0")
+
+
+class Cluster:
+    def __init__(self, commands):
+        port = free_port()
+        self.commands, self.address = commands, f"tcp://127.0.0.1:{port}"
+        commands.environment |= {
+            "DASK_SCHEDULER_ADDRESS": self.address,
+            "DASK_TEMPORARY_DIRECTORY": str(commands.folder),
+            "PYTHONPATH": os.getcwd(),
+        }
+        self.scheduler = self._start("scheduler", "--port", str(port))
+        client = Client(self.address, timeout=60, set_as_default=False)
+        self.client = commands.enter_context(client)
+
+    def add_worker(self, name):
+        """With no nanny, a worker that is killed stays dead."""
+        return self._start("searcher", "--nworkers=1", "--nthreads=1", "--no-nanny", "--name", name)
+
+    def ask(self, question):
+        return self.client.run_on_scheduler(lambda dask_scheduler: question(dask_scheduler))
+
+    def _start(self, service, *arguments):
+        entrypoint, command = (SERVICES[service][key] for key in ("entrypoint", "command"))
+        program = [sys.executable, "-m", *entrypoint]
+        return self.commands.start(*command, *LOOPBACK, *arguments, program=program)
+
+
+@pytest.fixture
+def dask(commands):
+    return Cluster(commands)
+
+
+def busy_after_a_result(scheduler):
+    return [
+        worker.name
+        for worker in scheduler.workers.values()
+        if worker.processing and any(task.key.startswith("_run") for task in worker.has_what)
+    ]
+
+
+def sizes_sent(scheduler):
+    return sorted(len(pickle.dumps(task.run_spec)) for task in scheduler.tasks.values())
+
+
+def test_a_search_that_loses_a_worker_chooses_the_model_that_a_local_one_does(
+    api, dask, monkeypatch
+):
+    workers = {name: dask.add_worker(name) for name in ("first", "second")}
+    api.store(book(2600))
+    local = api.train(svm={})
+
+    dask.client.wait_for_workers(2, timeout=60)
+    monkeypatch.setenv("CSSVM_DASK_SCHEDULER", dask.address)
+    job = expect(api.post_train(svm={}), 202)
+    victim = workers[eventually(lambda: dask.ask(busy_after_a_result))[0]]
+    victim.kill()
+    *tasks, data = dask.ask(sizes_sent)
+    assert api.job_when(job, lambda now: now["ended_at"])["status"] == "succeeded"
+
+    remote = api.get("/models/default/versions/2")
+    assert remote["parameters"] == local["parameters"] | {"ran_on": "dask"}
+    assert remote["artefact_sha256"] == local["artefact_sha256"]
+    assert len(dask.client.nthreads()) == 1
+    assert len(tasks) > 10
+    assert sum(tasks) < data  # the rows went once, not with each task
+
+
+def where(data, seconds):
+    time.sleep(seconds)
+    return data, os.getpid()
+
+
+def test_the_data_outlives_every_worker_but_a_lost_scheduler_is_an_error(dask):
+    first = dask.add_worker("first")
+    dask.client.wait_for_workers(1, timeout=60)
+
+    def search():
+        with sharing("rows", dask.address) as run:
+            assert list(run(where, [(0,)])) == [("rows", first.pid)]
+            first.kill()
+            second = dask.add_worker("second")
+            assert list(run(where, [(0,)])) == [("rows", second.pid)]
+            results = run(where, [(0,), (60,)])
+            next(results)
+            dask.scheduler.kill()
+            next(results)
+
+    with pytest.raises(Unavailable, match="failed during the search"):
+        search()
+
+
+def test_a_missing_scheduler_or_one_without_workers_is_named(dask, monkeypatch):
+    monkeypatch.setattr(cluster, "PATIENCE_SECONDS", 1)
+    dask.client.close()
+    with pytest.raises(Unavailable, match="has no workers"), sharing("rows", dask.address):
+        pass
+    dask.scheduler.kill()
+    dask.scheduler.wait()
+    with (
+        pytest.raises(Unavailable, match=f"answers at {dask.address}"),
+        sharing("rows", dask.address),
+    ):
+        pass
+
+
+def test_a_worker_with_other_releases_refuses_the_task():
+    with pytest.raises(Unavailable, match=r"the job needs cssvm 0\.0\.1"):
+        cluster._run("cssvm 0.0.1", print)
