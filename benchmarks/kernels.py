@@ -17,26 +17,33 @@ from cssvm import CostSensitiveSVC
 
 KERNELS = ("rbf", "poly", "linear")
 PENALTIES = (0.1, 1.0, 10.0, 100.0)
-OBJECTIVE_TOLERANCE = 1e-4
+# tol, and the float32 error that the solver allows itself.
+LARGEST_GAP = 1.4e-3
 
 
-def dual_objective(fitted: Fit, problem: Problem, kernel: str) -> float:
-    """Higher is better. At large C, it tells solutions apart more surely than decision values."""
-    beta, settings = fitted.model.dual_coef_[0], problem.settings()
+def kkt_gap(fitted: Fit, problem: Problem) -> float:
+    """Judged with scikit-learn's kernels, which also covers the fits that SVC did not finish."""
+    model, y = fitted.model, np.where(problem.y, 1.0, -1.0)
     K = pairwise_kernels(
-        fitted.model.support_vectors_,
-        metric=kernel,
+        problem.X,
+        model.support_vectors_,
+        model.kernel,
         filter_params=True,
-        gamma=settings["gamma"],
-        coef0=settings["coef0"],
+        gamma=model.gamma,
+        coef0=model.coef0,
     )
-    return float(np.abs(beta).sum() - beta @ K @ beta / 2)
+    alpha, penalty = np.zeros(len(y)), model.C * problem.costs
+    alpha[model.support_] = np.abs(model.dual_coef_[0])
+    residual = y - K @ model.dual_coef_[0] - (y * alpha / penalty if model.norm == 2 else 0)
+    can_grow, can_shrink = (alpha < penalty) | (model.norm == 2), alpha > 0
+    rising, falling = np.where(y > 0, can_grow, can_shrink), np.where(y > 0, can_shrink, can_grow)
+    return float(residual[rising].max() - residual[falling].min())
 
 
 def main(
     folder: Path,
     rows: Annotated[list[int] | None, typer.Option()] = None,
-    patience: Annotated[float, typer.Option(help="Seconds after which SVC is stopped.")] = 15,
+    patience: Annotated[float, typer.Option(help="Seconds after which SVC is stopped.")] = 10,
 ) -> None:
     row(
         "Data",
@@ -47,7 +54,7 @@ def main(
         "SVC, s",
         "Ratio",
         "Differs by",
-        "Objective",
+        "KKT gap",
     )
     faults = []
     cases = product((narrow(folder), wide(folder)), rows or (2000, 8000), KERNELS, PENALTIES)
@@ -57,22 +64,24 @@ def main(
         ours, squared = (fit(CostSensitiveSVC(**settings, norm=norm), problem) for norm in (1, 2))
         # Waiting at least twice our own time always shows which is faster.
         limit = max(patience, 2 * ours.seconds)
-        if peer := fit_within(limit, svc(settings), problem):
-            lead = dual_objective(ours, problem, kernel) / dual_objective(peer, problem, kernel) - 1
-            apart = difference(ours, peer, problem)
-            cells = [
-                f"{peer.seconds:.2f}",
-                f"{peer.seconds / ours.seconds:.1f}",
-                f"{apart:.4f}",
-                f"{lead:+.0e}",
-            ]
-        else:
-            lead, cells = 0.0, [f"> {limit:.0f}", f"> {limit / ours.seconds:.0f}", "", ""]
-        row(problem, kernel, C, f"{ours.seconds:.3f}", f"{squared.seconds:.3f}", *cells)
-        if lead < -OBJECTIVE_TOLERANCE or not (ours.model.converged_ and squared.model.converged_):
+        peer = fit_within(limit, svc(settings), problem)
+        seconds, at_least = (peer.seconds, "") if peer else (limit, "> ")
+        gap = max(kkt_gap(each, problem) for each in (ours, squared))
+        row(
+            problem,
+            kernel,
+            C,
+            f"{ours.seconds:.3f}",
+            f"{squared.seconds:.3f}",
+            f"{at_least}{seconds:.2f}",
+            f"{at_least}{seconds / ours.seconds:.1f}",
+            f"{difference(ours, peer, problem):.4f}" if peer else "",
+            f"{gap:.4f}",
+        )
+        if gap > LARGEST_GAP or seconds < ours.seconds:
             faults.append(f"{problem}, {kernel}, C = {C}")
     if faults:
-        raise SystemExit(f"cssvm fell short of the solution on: {'; '.join(faults)}")
+        raise SystemExit(f"cssvm was slower, or short of the solution, on: {'; '.join(faults)}")
 
 
 if __name__ == "__main__":

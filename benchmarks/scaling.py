@@ -6,12 +6,11 @@ python -m benchmarks.scaling FOLDER
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import typer
 from sklearn.model_selection import cross_val_predict
 
 from benchmarks.problems import Problem, real, synthetic
-from benchmarks.timing import fit, intelex, row, svc
+from benchmarks.timing import AGREEMENT, Fit, difference, fit, intelex, row, svc
 from cssvm import CostSensitiveSVC, LowRankSVC, savings_score
 
 COLUMNS = 20
@@ -32,13 +31,20 @@ def growth(book: Problem) -> None:
         ("low rank, 2-norm", LowRankSVC(**settings, norm=2), LOW_RANK_ROWS),
     ]
     row("Solver", "Rows", "Seconds", "Peak, MB", "Notes")
+    exact: dict[int, Fit] = {}
     for name, model, sizes in solvers:
         for rows in sizes:
             fitted, notes = fit(model, book.first(rows)), ""
+            if name == "exact":
+                exact[rows] = fitted
             if isinstance(fitted.model, CostSensitiveSVC):
                 notes = f"{fitted.model.n_kernel_values_ / rows**2:.1f} n² kernel values"
             elif isinstance(fitted.model, LowRankSVC):
                 notes = f"{fitted.model.n_iter_} steps"
+            elif (apart := difference(exact[rows], fitted, book)) > AGREEMENT:
+                raise SystemExit(f"{name} differs from the exact fit by {apart:.4f}.")
+            if not getattr(fitted.model, "converged_", True):
+                raise SystemExit(f"{name} did not converge on {rows:,} rows.")
             row(name, f"{rows:,}", f"{fitted.seconds:.1f}", f"{fitted.megabytes:.0f}", notes)
 
 
@@ -50,8 +56,10 @@ def pooled_savings(model: Any, problem: Problem) -> float:
 
 
 def savings(folder: Path, book: Problem) -> None:
-    row("Data", "Norm", "Exact", "Low rank, three draws of landmarks", "Mean difference")
-    files = [real(folder / f"{name}.csv") for name in ("taiwan_credit_card", "lending_club")]
+    row("Data", "Norm", "Exact", "Low rank, three draws of landmarks", "Furthest")
+    files = [
+        real(folder / f"{name}.csv") for name in ("taiwan_credit_card", "lending_club", "hmeq")
+    ]
     for whole in (*files, book):
         problem = whole.first(SAVINGS_ROWS)
         for norm in (1, 2):
@@ -62,7 +70,13 @@ def savings(folder: Path, book: Problem) -> None:
                 for seed in range(3)
             ]
             shown = ", ".join(f"{each:.4f}" for each in draws)
-            row(problem, norm, f"{exact:.4f}", shown, f"{np.mean(draws) - exact:+.4f}")
+            row(
+                problem,
+                norm,
+                f"{exact:.4f}",
+                shown,
+                f"{max((each - exact for each in draws), key=abs):+.4f}",
+            )
 
 
 def main(folder: Path) -> None:

@@ -39,7 +39,7 @@ def from_low_rank(problem: Problem, norm: int, landmarks: int) -> str:
     dual = dual_problem(np.where(problem.y, 1.0, -1.0), problem.costs, 1.0, norm)
     with Threads(-1) as threads:
         basis = Landmarks(kernel, problem.X, np.arange(landmarks), threads)
-        primal = minimise(dual, basis, threads, last_width=HINGE_WIDTH, tol=1e-3, max_iter=100)
+        primal = minimise(dual, basis, threads, last_width=HINGE_WIDTH, tol=1e-3)
         K = ComputedMatrix(kernel, problem.X, threads)
         solve(dual, K, 1e-3, 10_000_000, start=feasible(dual, primal.beta))
     return cell(start, K.values_computed, problem)

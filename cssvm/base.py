@@ -35,6 +35,7 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):
 
     _kernels: ClassVar[tuple[str, ...]]
     _method: ClassVar[str]
+    _gap_name: ClassVar[str]
 
     # With metadata routing on, the costs reach `fit` without being asked for.
     __metadata_request__fit = {"sample_weight": True}  # noqa: RUF012
@@ -81,7 +82,7 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):
         self.converged_ = bool(self.kkt_gap_ <= self.tol)
         if not self.converged_:
             warnings.warn(
-                f"{self._method} stopped after {self.n_iter_} steps with a KKT gap of "
+                f"{self._method} stopped after {self.n_iter_} steps with {self._gap_name} of "
                 f"{self.kkt_gap_:.3g}, above tol={self.tol}. Unless a callback stopped it, scale "
                 "the features, lower C or raise max_iter.",
                 ConvergenceWarning,
@@ -105,7 +106,7 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):
         """The weights of a linear kernel, of shape (1, n_features)."""
         if self.kernel != "linear":
             raise AttributeError("coef_ exists only for kernel='linear'.")
-        return self.dual_coef_ @ self.support_vectors_
+        return self._linear_weights()
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
@@ -117,7 +118,12 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):
         """Set `support_vectors_`, `dual_coef_`, `intercept_`, `n_iter_` and `kkt_gap_`."""
         raise NotImplementedError
 
+    def _linear_weights(self) -> NDArray:
+        return self.dual_coef_ @ self.support_vectors_
+
     def _sums(self, X: NDArray) -> NDArray:
+        if self.kernel == "linear":
+            return X @ self.coef_[0]
         with Threads(self.n_jobs) as threads:
             return expansion(self._kernel(), X, self.support_vectors_, self.dual_coef_[0], threads)
 

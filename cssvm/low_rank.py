@@ -14,15 +14,14 @@ from cssvm.solver.problem import Callback
 from cssvm.solver.threads import Threads
 
 HINGE_WIDTH = 0.02
-MOST_STEPS = 500
 
 
 class LowRankSVC(KernelClassifier):
     """`CostSensitiveSVC` with its solution confined to a few landmarks, in time linear in the rows.
 
     It minimises the same objective, with the same meaning of `C` and of the costs, among weighted
-    sums of the kernel at `n_landmarks` rows drawn at random. A linear kernel needs no landmarks and
-    loses nothing. With ``norm=1``, the hinge's corner is rounded over 0.02 of the margin.
+    sums of the kernel at `n_landmarks` rows drawn at random. A linear kernel needs no landmarks.
+    With ``norm=1``, the hinge's corner is rounded over 0.02 of the margin.
 
     Parameters
     ----------
@@ -36,7 +35,7 @@ class LowRankSVC(KernelClassifier):
     n_landmarks : int, default=800
         More come closer to the exact fit; time grows with their square. Copies count once.
     max_iter : int, default=-1
-        The most Newton steps to take. -1 allows 500.
+        The most Newton steps to take. The solver's own limit, 1,200 at most, holds in any case.
     random_state : int, RandomState or None, default=0
         Draws the landmarks.
 
@@ -65,7 +64,7 @@ class LowRankSVC(KernelClassifier):
     """
 
     _kernels = ("linear", "rbf", "poly")
-    _method = "Newton's method"
+    _method, _gap_name = "Newton's method", "a last step"
 
     def __init__(
         self,
@@ -110,7 +109,7 @@ class LowRankSVC(KernelClassifier):
             threads,
             last_width=HINGE_WIDTH,
             tol=self.tol,
-            max_iter=MOST_STEPS if self.max_iter == -1 else int(self.max_iter),
+            max_iter=int(self.max_iter),
             callback=callback,
         )
         self.support_vectors_, self.dual_coef_ = vectors, primal.weights[None, :-1]

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cssvm.base import Examples, KernelClassifier
-from cssvm.solver.kernels import ComputedMatrix, KernelMatrix, PrecomputedMatrix
+from cssvm.solver.kernels import ComputedMatrix, KernelMatrix, PrecomputedMatrix, centre_of
 from cssvm.solver.problem import Callback
 from cssvm.solver.smo import solve
 from cssvm.solver.starts import feasible, few_features, primal_start
@@ -36,11 +36,13 @@ class CostSensitiveSVC(KernelClassifier):
         The polynomial kernel is ``(gamma * x @ z + coef0) ** degree``.
     max_iter : int, default=-1
         The most SMO steps to take. -1 allows ten million, or 500 a row if that is more.
+        The Newton steps that start a kernel of low rank are not counted.
     n_jobs : int, default=-1
         Threads; -1 uses all cores. The result does not depend on it.
     warm_start : bool, default=False
-        Start from the last fit's solution, scaled to the new `C`. On the same rows that saves up to
-        half of the work. The result is the same within `tol` whatever the rows.
+        Start from the last fit's solution, scaled to the new `C`. With a rising `C` on the same
+        noisy rows, that saves up to half of the work; on separable ones it may cost a little. The
+        result is the same within `tol`. A kernel of low rank has a better start, and uses that.
 
     Attributes
     ----------
@@ -73,7 +75,8 @@ class CostSensitiveSVC(KernelClassifier):
     """
 
     _kernels = KERNELS
-    _method = "SMO"
+    _method, _gap_name = "SMO", "a KKT gap"
+    warm_start = False  # for estimators pickled without it
 
     def __init__(
         self,
@@ -123,7 +126,7 @@ class CostSensitiveSVC(KernelClassifier):
         if isinstance(K, ComputedMatrix):
             self.support_vectors_ = X[used]
             if self.kernel == "linear":
-                self.intercept_ -= solution.beta @ (X - K.origin) @ K.origin
+                self.intercept_ -= self.coef_ @ K.origin
         self.n_iter_, self.kkt_gap_ = solution.n_iter, solution.kkt_gap
         self.n_kernel_values_ = K.values_computed
         self._fitted_to = (len(examples.X), self.C)
@@ -135,6 +138,11 @@ class CostSensitiveSVC(KernelClassifier):
         beta = np.zeros(rows)
         beta[self.support_] = self.dual_coef_[0] * (self.C / C)
         return feasible(examples.problem, beta[examples.kept])
+
+    def _linear_weights(self) -> NDArray:
+        # The weights sum to zero only up to rounding, which a column's offset would magnify.
+        vectors = self.support_vectors_
+        return self.dual_coef_ @ (vectors - centre_of(vectors) if len(vectors) else vectors)
 
     def _sums(self, X: NDArray) -> NDArray:
         if self.kernel == "precomputed":

@@ -16,6 +16,7 @@ from cssvm.solver.threads import Threads
 
 # Landmarks that are nearly alike would otherwise get vast weights of opposite sign.
 JITTER = 1e-10
+ENOUGH_RBF_ROWS = 60_000
 
 
 class Basis(Protocol):
@@ -58,12 +59,12 @@ class Columns:
 class Landmarks:
     """The kernel at some of the rows (the Nystrom method). Z is computed afresh, never held."""
 
-    enough_rows = 60_000.0
-
     def __init__(self, kernel: Kernel, X: NDArray, landmarks: NDArray, threads: Threads) -> None:
         left, right, _ = kernel.checked_factors(X, centre_of(X))
         self._products = Products(left, right, kernel.link, threads)
         self._landmarks, self._count = landmarks, len(X)
+        # A polynomial has no bound, so a few rows that a sample would miss can outweigh the rest.
+        self.enough_rows = ENOUGH_RBF_ROWS if kernel.name == "rbf" else np.inf
         self._all_rows = self._products.prepare(np.arange(len(X)), np.float64)
         # One spare column makes room for the constant.
         spare = padded(np.append(landmarks, 0), LANES, np.intp)

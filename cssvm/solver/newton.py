@@ -8,7 +8,6 @@ ridge width / (C c), which rounds the corner over that width, and the width narr
 free rows, those between their bounds, bend the objective. (Chapelle, Neural Computation 2007.)
 """
 
-from functools import cache
 from itertools import count
 from typing import NamedTuple
 
@@ -16,20 +15,23 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import LinAlgError, cho_factor, cho_solve
 from scipy.optimize import brentq
-from threadpoolctl import ThreadpoolController
 
 from cssvm.solver.bases import Basis
 from cssvm.solver.problem import Callback, DualProblem, Progress, penalties
-from cssvm.solver.threads import Threads
+from cssvm.solver.threads import Threads, one_blas_thread
 
 # At this width every row starts free, so the first step is a least-squares fit.
 FIRST_WIDTH = 2.0
 NARROWING = 5
+# A stage that takes longer is stuck on rounding errors.
+MOST_STEPS_A_STAGE = 300
 ROWS_AT_ONCE = 1024
 # As a share of the Hessian's diagonal: just above its rounding error.
 LEAST_DAMPING = 1e-13
-
-_thread_pools = cache(ThreadpoolController)
+# A running sum that shrinks by this factor has lost too many digits, and is computed afresh.
+CANCELLATION = 1e4
+# A sample that slows the method doubles after this many steps, until it is every row.
+STEPS_PER_SAMPLE = 20
 
 
 class Primal(NamedTuple):
@@ -47,21 +49,22 @@ def minimise(
     *,
     last_width: float,
     tol: float,
-    max_iter: int,
+    max_iter: int = -1,
     callback: Callback | None = None,
 ) -> Primal:
-    """Run until the gap is at most `tol`, `max_iter` steps are spent or `callback` is true."""
+    """Run until the gap is at most `tol`, the steps are spent or `callback` is true."""
     stages = 1 + int(np.ceil(np.log(FIRST_WIDTH / last_width) / np.log(NARROWING)))
     widths = [1.0] if problem.ridge.any() else np.geomspace(FIRST_WIDTH, last_width, stages)
     state = _State(problem, basis, threads)
     steps, gap = 0, FIRST_WIDTH
     # The rows are shared between our own threads, which BLAS's would only get in the way of.
-    with _thread_pools().limit(limits=1, user_api="blas"):
+    with one_blas_thread():
         for stage, width in enumerate(widths):
             enough = tol if stage == len(widths) - 1 else width
             for tries in count():
                 fraction = (stage + tries / (tries + 2)) / len(widths)
-                if steps == max_iter or (callback and callback(Progress(steps, gap, fraction))):
+                stop = callback and callback(Progress(steps, gap, fraction))
+                if stop or steps == max_iter or tries == MOST_STEPS_A_STAGE:
                     return Primal(state.weights, state.beta(width), steps, max(gap, width))
                 steps, gap = steps + 1, state.step(width)
                 if gap <= enough:
@@ -77,6 +80,7 @@ class _State:
         self._stiffness = penalties(problem)
         self.weights, self._values = np.zeros(len(basis.penalty)), np.zeros(len(problem.y))
         self._beta, self._pull = np.zeros(len(problem.y)), np.zeros(len(basis.penalty))
+        self._least_bend = 1e-3 * np.median(self._stiffness)
         self._bend = _Bend(basis, threads, len(problem.y))
 
     def beta(self, width: float, shift: NDArray | float = 0.0) -> NDArray:
@@ -86,13 +90,15 @@ class _State:
     def step(self, width: float) -> float:
         """Go to the lowest point towards Newton's target; return how far off that target was."""
         beta, penalty = self.beta(width), self._basis.penalty
+        if np.abs(self._beta).sum() > CANCELLATION * np.abs(beta).sum():
+            self._beta, self._pull = 0 * beta, 0 * self._pull
         moved = np.flatnonzero(beta != self._beta)
         self._pull += self._basis.project(moved, beta[moved] - self._beta[moved])
         self._beta = beta
         free = (self._problem.lower < beta) & (beta < self._problem.upper)
         hessian = penalty + self._bend.of(free * self._stiffness) / width
         # With no free row, nothing bends the objective along the intercept.
-        hessian[-1, -1] = max(hessian[-1, -1], self._stiffness.min() / width)
+        hessian[-1, -1] = max(hessian[-1, -1], self._least_bend / width)
         direction = _solve(hessian, self._pull - penalty @ self.weights)
         shift, turned = self._basis.times(direction), penalty @ direction
 
@@ -100,7 +106,9 @@ class _State:
             own = turned @ (self.weights + length * direction)
             return float(own - self.beta(width, length * shift) @ shift)
 
-        length = brentq(slope, 0, 1, rtol=1e-4, disp=False) if slope(0) < 0 < slope(1) else 1.0
+        length = 1.0
+        if slope(0) < 0 < slope(1):
+            length = brentq(slope, 0, 1, xtol=1e-30, rtol=1e-4, disp=False)
         self.weights += length * direction
         self._values += length * shift
         return float(np.abs(shift).max())
@@ -112,16 +120,19 @@ class _Bend:
     def __init__(self, basis: Basis, threads: Threads, rows: int) -> None:
         self._basis, self._threads = basis, threads
         self._stiffness, self._total = np.zeros(rows), np.zeros_like(basis.penalty)
-        self._tickets = np.random.default_rng(0).random(rows)
+        self._tickets, self._calls = np.random.default_rng(0).random(rows), 0
 
     def of(self, stiffness: NDArray) -> NDArray:
-        if np.count_nonzero(stiffness) > self._basis.enough_rows:
+        self._calls += 1
+        enough = self._basis.enough_rows * 2.0 ** min(self._calls // STEPS_PER_SAMPLE, 30)
+        if np.count_nonzero(stiffness) > enough:
             # A sample, drawn in proportion to stiffness, changes the path but not where it ends.
             # A power of two stays the same from step to step, and so does the sample.
-            level = 2 ** np.round(np.log2(stiffness.sum() / self._basis.enough_rows))
+            level = 2 ** np.round(np.log2(stiffness.sum() / enough))
             stiffness = np.maximum(stiffness, level) * (stiffness > level * self._tickets)
         change = stiffness - self._stiffness
-        if np.count_nonzero(change) < np.count_nonzero(stiffness):
+        cancels = self._stiffness.sum() > CANCELLATION * stiffness.sum()
+        if np.count_nonzero(change) < np.count_nonzero(stiffness) and not cancels:
             self._total += self._gram(change) - self._gram(-change)
         else:
             self._total = self._gram(stiffness)
@@ -150,4 +161,4 @@ def _solve(hessian: NDArray, descent: NDArray) -> NDArray:
             return cho_solve(cho_factor(hessian + damping * scale), descent)
         except LinAlgError:
             continue
-    raise ValueError("Newton's method failed: the costs or the features span too vast a range.")
+    raise LinAlgError("Newton's method failed: the costs or the features span too vast a range.")

@@ -4,6 +4,7 @@ from math import comb
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import LinAlgError
 from scipy.special import factorial
 from sklearn.preprocessing import PolynomialFeatures
 
@@ -18,7 +19,6 @@ MOST_FEATURES = 1000
 MOST_VALUES = 20_000_000
 # Below this mean of C c K(x, x), SMO alone is quicker on a polynomial kernel.
 STIFF_ONE_NORM, STIFF_TWO_NORM = 200, 5
-MOST_STEPS = 1000
 NARROWEST_TOL = 1e-5
 
 
@@ -57,7 +57,7 @@ def few_features(problem: DualProblem, kernel: Kernel, X: NDArray) -> NDArray | 
 def primal_start(
     problem: DualProblem, X: NDArray, tol: float, threads: Threads, callback: Callback | None
 ) -> tuple[NDArray | None, bool]:
-    """The solution on `few_features` if it was found, and whether `callback` said to stop.
+    """The solution on `few_features` as far as it was found, and whether `callback` said to stop.
 
     Their kernel matrix is of low rank, on which SMO needs steps in proportion to C. A hinge rounded
     over less than `tol` leaves SMO little to do but confirm the solution.
@@ -69,13 +69,16 @@ def primal_start(
         stopped = bool(callback and callback(Progress(0, progress.kkt_gap, 0.0)))
         return stopped
 
-    primal = minimise(
-        problem,
-        Columns(X),
-        threads,
-        last_width=width,
-        tol=width * 1e-4,
-        max_iter=MOST_STEPS,
-        callback=watch,
-    )
-    return feasible(problem, primal.beta) if primal.gap < width else None, stopped
+    basis = Columns(X)
+    try:
+        with np.errstate(over="raise", invalid="raise"):
+            primal = minimise(
+                problem, basis, threads, last_width=width, tol=width * 1e-4, callback=watch
+            )
+            beta = feasible(problem, primal.beta)
+            # Shrink an unfinished or spoilt solution to its best multiple, which beats zero.
+            pull = basis.project(np.arange(len(X)), beta)[:-1]
+            curvature, gain = pull @ pull + problem.ridge @ beta**2, problem.y @ beta
+    except (LinAlgError, FloatingPointError):
+        return None, stopped  # SMO alone copes with a wider range of costs
+    return beta * gain / curvature if gain < curvature else beta, stopped

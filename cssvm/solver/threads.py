@@ -5,16 +5,22 @@ one. numba's own thread pools allow one or the other.
 """
 
 import os
+import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import cache
 from itertools import pairwise
 from typing import Any, Self
 
 from joblib import cpu_count
 from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
 
 # Below this many multiplications, waking a thread takes longer than the work.
 WORTH_SHARING = 3_000_000
+
+_limiting, _thread_pools = threading.Lock(), cache(ThreadpoolController)
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -63,3 +69,16 @@ class Threads:
             running = [self._pool.submit(function, item) for item in others]
             yield function(mine)
             yield from (future.result() for future in running)
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """The limit is the whole process's, so of fits that overlap only one sets and lifts it."""
+    if not _limiting.acquire(blocking=False):
+        yield
+        return
+    try:
+        with _thread_pools().limit(limits=1, user_api="blas"):
+            yield
+    finally:
+        _limiting.release()

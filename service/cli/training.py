@@ -36,7 +36,7 @@ def train(
     penalty: Annotated[float | None, typer.Option("--C")] = None,
     gamma: float | None = None,
     solver: Annotated[SolverName, typer.Option(help="Exact, low rank, or by size.")] = "auto",
-    landmarks: Annotated[int, typer.Option(help="Of the low-rank solver.")] = LANDMARKS,
+    landmarks: Annotated[int, typer.Option(help="Of low_rank, from 10 to 4,000.")] = LANDMARKS,
     rule: Rule = "expected_cost",
     seed: int = 0,
     refit: Annotated[bool, typer.Option(help="Fit on all rows after measuring.")] = True,
@@ -93,7 +93,8 @@ def show_version(database: Database, version: Version) -> None:
     chosen = ", ".join(f"{name} {value}" for name, value in version.parameters["chosen"].items())
     state = "live" if live else "not live"
     typer.echo(f"Version {version.version} of {version.model} is {state}: {chosen}.")
-    typer.echo(f"Solver: {version.convergence['solver']}.")
+    if version.convergence["solver"] == "low_rank":
+        typer.echo("The fit is a low-rank approximation; --solver smo gives the exact one.")
     typer.echo(
         f"On {metrics['rows']:,} {metrics['split']} applications that the measured fit never saw:"
     )

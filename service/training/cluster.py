@@ -52,10 +52,13 @@ def cluster_backend(address: str, data: object) -> Iterator[tuple[ParallelBacken
             remote_data = client.submit(_keep, data, pure=False)
         try:
             yield _Backend(client), remote_data
-        except (CancelledError, KilledWorker, OSError) as error:
+        except KilledWorker as error:
             raise Unavailable(
-                f"The Dask cluster at {address} failed during the search "
-                f"({type(error).__name__}). Check its logs, and train again."
+                "One fit killed several Dask workers in turn, most likely for lack of memory."
+            ) from error
+        except (CancelledError, OSError) as error:
+            raise Unavailable(
+                f"The Dask scheduler at {address} was lost during the search; train again."
             ) from error
 
 
@@ -64,7 +67,8 @@ def _connect(address: str) -> Client:
         client = Client(address, timeout=PATIENCE_SECONDS, set_as_default=False)
     except (OSError, ValueError):
         raise Unavailable(
-            f"No Dask scheduler answers at {address}. Start it, or correct CSSVM_DASK_SCHEDULER."
+            f"No Dask scheduler answers at {address}. Start it, or correct "
+            "CSSVM_DASK_SCHEDULER, which has the form tcp://HOST:PORT."
         ) from None
     try:
         client.wait_for_workers(1, timeout=PATIENCE_SECONDS)

@@ -55,8 +55,9 @@ def search(
     grid = paths(options.svm, float(design.X.var(axis=0).sum()) or 1.0)
     rule, screened = options.policy.rule, []
     slow = solver.name == "low_rank" or len(design.history) > MOST_UNSCREENED_ROWS
+    has_rivals = sum(map(len, grid)) > len({_shape(path[0]) for path in grid})
     with sharing(design.data, scheduler) as run:
-        if slow and sum(map(len, grid)) > len({_shape(path[0]) for path in grid}):
+        if slow and has_rivals:
             landmarks = min(SCREEN_LANDMARKS, solver.landmarks)
             screen = replace(solver, name="low_rank", landmarks=landmarks, tol=SCREEN_TOL)
             screened = _cross_validate(design, grid, screen, rule, run, part_of(report, 0, 0.6))

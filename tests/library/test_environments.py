@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.base import clone
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import cssvm
@@ -35,6 +36,11 @@ def test_a_low_rank_fit_holds_blas_to_one_thread_and_then_releases_it():
     with threadpool_limits(2):
         model.fit(*noisy_problem(0, 300), callback=lambda _: seen.update(blas_threads()))
         assert (seen, blas_threads()) == ({1}, {2})
+
+    before = blas_threads()
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda rows: clone(model).fit(*noisy_problem(0, rows)), [900, 9000] * 3))
+    assert blas_threads() == before
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="forking is safe only on Linux")

@@ -9,7 +9,7 @@ from sklearn.kernel_approximation import Nystroem
 
 from cssvm import CostSensitiveSVC, LowRankSVC
 from cssvm.low_rank import HINGE_WIDTH
-from cssvm.solver.bases import Landmarks
+from cssvm.solver import bases
 from tests.library.test_solver import KERNELS, SHAPE, gram, noisy_problem, solve_with_qp
 
 
@@ -54,7 +54,7 @@ def test_with_every_row_a_landmark_it_reaches_the_exact_objective(seed):
 def test_estimating_the_hessian_from_a_sample_changes_only_the_path(norm, monkeypatch):
     X, y, costs = noisy_problem(2, 8000)
     whole = LowRankSVC(norm=norm, n_landmarks=30).fit(X, y, costs)
-    monkeypatch.setattr(Landmarks, "enough_rows", 1000)
+    monkeypatch.setattr(bases, "ENOUGH_RBF_ROWS", 1000)
     sampled = LowRankSVC(norm=norm, n_landmarks=30).fit(X, y, costs)
     assert not np.array_equal(sampled.dual_coef_, whole.dual_coef_)
     np.testing.assert_allclose(sampled.decision_function(X), whole.decision_function(X), atol=2e-3)
@@ -101,3 +101,25 @@ def test_running_out_of_steps_gives_a_warning():
 def test_a_bad_parameter_is_refused_by_name(name, value):
     with pytest.raises(ValueError, match=f"^{name} must be"):
         LowRankSVC(**{name: value}).fit(*noisy_problem(7, 20))
+
+
+def test_a_few_far_rows_do_not_slow_a_polynomial_kernel(monkeypatch):
+    monkeypatch.setattr(bases, "ENOUGH_RBF_ROWS", 500)
+    X, y, costs = noisy_problem(8, 6000)
+    X[:, 1] = np.random.default_rng(0).standard_t(3, len(X))
+    assert LowRankSVC(kernel="poly", norm=2, n_landmarks=60, **SHAPE).fit(X, y, costs).n_iter_ < 15
+
+
+@pytest.mark.parametrize("C", [0.001, 0.01, 1.0])
+def test_a_negligible_cost_counts_as_none(C):
+    X, y, costs = noisy_problem(9, 300)
+    scores = []
+    for costs[7] in (1e-15, 0.0):
+        scores.append(LowRankSVC(C, **SHAPE).fit(X, y, costs).decision_function(X))
+    np.testing.assert_allclose(*scores, atol=2e-3)
+
+
+def test_a_hopeless_problem_ends_whatever_max_iter_allows():
+    model = LowRankSVC(norm=2, tol=1e-300, n_landmarks=10, max_iter=10**9)
+    with pytest.warns(ConvergenceWarning):
+        assert model.fit(*noisy_problem(10, 200)).n_iter_ <= 1200

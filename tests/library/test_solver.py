@@ -250,3 +250,30 @@ def test_a_warm_start_from_another_problem_is_harmless(seed):
         costs[2:] *= rng.random(rows - 2) > 0.2
         model.set_params(C=10 ** rng.uniform(-2, 1), norm=int(rng.integers(1, 3)))
         assert_kkt(model.fit(X, y, costs), gram("rbf", X), y, costs)
+
+
+def test_extreme_costs_that_defeat_the_newton_start_are_left_to_smo():
+    X, y, costs = noisy_problem(18, 900)
+    apart = np.abs(X[:, 0]) > 0.2
+    hard = [
+        CostSensitiveSVC(C, "linear", norm=2).fit(X[apart], X[apart, 0] > 0)
+        for C in (1e9, 1e50, 1e200)
+    ]
+    for model in hard[1:]:
+        np.testing.assert_allclose(model.coef_, hard[0].coef_, atol=0.02)
+    costs[5] = 1e18
+    model = CostSensitiveSVC(kernel="poly", degree=2, gamma=0.2, coef0=1).fit(X, y, costs)
+    assert y[5] * model.decision_function(X[5:6]) > 0.99
+
+
+@pytest.mark.parametrize("norm", [1, 2])
+@pytest.mark.parametrize("rows", [200, 900])
+def test_a_date_like_column_changes_only_the_intercept_of_a_linear_fit(norm, rows):
+    X, y, costs = noisy_problem(19, rows)
+    X[:, 1] = np.arange(rows) % 28
+    offset = np.array([0, 20240101, 1.7e9, 0])
+    near = CostSensitiveSVC(kernel="linear", norm=norm).fit(X, y, costs)
+    far = CostSensitiveSVC(kernel="linear", norm=norm).fit(X + offset, y, costs)
+    np.testing.assert_allclose(
+        far.decision_function(X + offset), near.decision_function(X), atol=0.01
+    )

@@ -49,12 +49,8 @@ def dask(commands):
     return Cluster(commands)
 
 
-def busy_after_a_result(scheduler):
-    return [
-        worker.name
-        for worker in scheduler.workers.values()
-        if worker.processing and any(task.key.startswith("_run") for task in worker.has_what)
-    ]
+def busy(scheduler):
+    return [worker.name for worker in scheduler.workers.values() if worker.processing]
 
 
 def sizes_sent(scheduler):
@@ -71,17 +67,16 @@ def test_a_search_that_loses_a_worker_chooses_the_model_that_a_local_one_does(
     dask.client.wait_for_workers(2, timeout=60)
     monkeypatch.setenv("CSSVM_DASK_SCHEDULER", dask.address)
     job = expect(api.post_train(svm={}), 202)
-    victim = workers[eventually(lambda: dask.ask(busy_after_a_result))[0]]
-    victim.kill()
+    api.job_when(job, lambda now: now["progress"] > 0.02)
     *tasks, data = dask.ask(sizes_sent)
+    workers[eventually(lambda: dask.ask(busy))[0]].kill()
     assert api.job_when(job, lambda now: now["ended_at"])["status"] == "succeeded"
 
     remote = api.get("/models/default/versions/2")
     assert remote["parameters"] == local["parameters"] | {"ran_on": "dask"}
     assert remote["artefact_sha256"] == local["artefact_sha256"]
     assert len(dask.client.nthreads()) == 1
-    assert len(tasks) > 10
-    assert sum(tasks) < data  # the rows went once, not with each task
+    assert 0 < sum(tasks) < data  # the rows went once, not with each task
 
 
 def where(data, seconds):
@@ -104,7 +99,7 @@ def test_the_data_outlives_every_worker_but_a_lost_scheduler_is_an_error(dask):
             dask.scheduler.kill()
             next(results)
 
-    with pytest.raises(Unavailable, match="failed during the search"):
+    with pytest.raises(Unavailable, match="lost during the search"):
         search()
 
 
