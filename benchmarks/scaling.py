@@ -3,6 +3,7 @@
 python -m benchmarks.scaling FOLDER
 """
 
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,8 @@ PEER_ROWS = (10_000, 20_000, 40_000)
 EXACT_ROWS = (*PEER_ROWS, 100_000)
 LOW_RANK_ROWS = (125_000, 250_000, 500_000, 1_000_000)
 SAVINGS_ROWS = 30_000
+# The timed fits' kernel, and a wider one from the service's grid.
+GAMMA_FACTORS = (1.0, 0.4)
 
 
 def growth(book: Problem) -> None:
@@ -56,14 +59,22 @@ def pooled_savings(model: Any, problem: Problem) -> float:
 
 
 def savings(folder: Path, book: Problem) -> None:
-    row("Data", "Norm", "Exact", "Low rank, three draws of landmarks", "Furthest")
+    row(
+        "Data",
+        "Gamma x variance",
+        "Norm",
+        "Exact",
+        "Low rank, three draws of landmarks",
+        "Furthest",
+    )
     files = [
         real(folder / f"{name}.csv") for name in ("taiwan_credit_card", "lending_club", "hmeq")
     ]
     for whole in (*files, book):
         problem = whole.first(SAVINGS_ROWS)
-        for norm in (1, 2):
+        for factor, norm in product(GAMMA_FACTORS, (1, 2)):
             settings = problem.settings(norm=norm)
+            settings["gamma"] *= factor
             exact = pooled_savings(CostSensitiveSVC(**settings), problem)
             draws = [
                 pooled_savings(LowRankSVC(**settings, random_state=seed), problem)
@@ -72,6 +83,7 @@ def savings(folder: Path, book: Problem) -> None:
             shown = ", ".join(f"{each:.4f}" for each in draws)
             row(
                 problem,
+                factor,
                 norm,
                 f"{exact:.4f}",
                 shown,

@@ -8,6 +8,9 @@ from cssvm.solver.residuals import Residuals
 
 BLOCK_ROWS = 512
 SAMPLED_ROWS = 2500
+# A problem this small can be solved as one block, of 128 MB at most.
+SMALL_PROBLEM = 4096
+PATIENT_PASSES = 6
 # Violators are plentiful if even the mildest of those in a sampled block are this far apart.
 PLENTIFUL_GAP = 0.5
 
@@ -22,13 +25,14 @@ class Selection:
 
     def __init__(self, problem: DualProblem, residuals: Residuals) -> None:
         self._problem, self._residuals = problem, residuals
-        self._last = np.empty(0, np.intp)
+        self._last, self._rounds = np.empty(0, np.intp), 0
         self._random = np.random.default_rng(0)
 
     def next_block(self, rising: NDArray, falling: NDArray) -> NDArray:
         """Choose among the active rows, whose `Residuals.movable` are given."""
         active = self._residuals.active
-        if len(active) <= BLOCK_ROWS:
+        self._rounds += 1
+        if len(active) <= BLOCK_ROWS or self._blocks_are_too_small(rising, falling):
             return active
         last, beta = self._last, self._residuals.beta[self._last]
         free = last[(self._problem.lower[last] < beta) & (beta < self._problem.upper[last])]
@@ -44,6 +48,12 @@ class Selection:
         chosen[kept] = False
         self._last = np.concatenate([np.flatnonzero(chosen), kept])
         return self._last
+
+    def _blocks_are_too_small(self, rising: NDArray, falling: NDArray) -> bool:
+        """Free rows that do not fit in one block settle slowly, a few of them at a time."""
+        rows = len(self._problem.y)
+        slow = rows <= SMALL_PROBLEM and self._rounds * BLOCK_ROWS > PATIENT_PASSES * rows
+        return bool(slow and np.count_nonzero(rising == falling) > BLOCK_ROWS)
 
 
 def _lowest(values: NDArray, count: int) -> NDArray:

@@ -88,7 +88,7 @@ def solve(
 
         rows = selection.next_block(rising, falling)
         target = min(tol, SINGLE_BLOCK_GAP) if one_block else max(tol / 2, BLOCK_GAP_SHARE * gap)
-        budget = min(STEPS_PER_ROW * BLOCK_ROWS, max_iter - steps)
+        budget = min(STEPS_PER_ROW * max(BLOCK_ROWS, len(rows)), max_iter - steps)
         settled = (rising < bottom) & (falling > top)
         settled[np.searchsorted(residuals.active, rows)] = False
         if settled.mean() > WORTH_RESTING:
