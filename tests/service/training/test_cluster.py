@@ -49,12 +49,13 @@ def dask(commands):
     return Cluster(commands)
 
 
-def busy(scheduler):
-    return [worker.name for worker in scheduler.workers.values() if worker.processing]
-
-
-def sizes_sent(scheduler):
-    return sorted(len(pickle.dumps(task.run_spec)) for task in scheduler.tasks.values())
+def under_way(scheduler):
+    """A worker in the middle of a fit, and the size of every task sent; None before that."""
+    for worker in scheduler.workers.values():
+        if any(task.key.startswith("_run") for task in worker.processing):
+            sizes = (len(pickle.dumps(task.run_spec)) for task in scheduler.tasks.values())
+            return worker.name, sorted(sizes)
+    return None
 
 
 def test_a_search_that_loses_a_worker_chooses_the_model_that_a_local_one_does(
@@ -66,10 +67,10 @@ def test_a_search_that_loses_a_worker_chooses_the_model_that_a_local_one_does(
 
     dask.client.wait_for_workers(2, timeout=60)
     monkeypatch.setenv("CSSVM_DASK_SCHEDULER", dask.address)
+    assert dask.ask(under_way) is None  # the first question is slow: it imports this module
     job = expect(api.post_train(svm={}), 202)
-    api.job_when(job, lambda now: now["progress"] > 0.02)
-    *tasks, data = dask.ask(sizes_sent)
-    workers[eventually(lambda: dask.ask(busy))[0]].kill()
+    victim, (*tasks, data) = eventually(lambda: dask.ask(under_way))
+    workers[victim].kill()
     assert api.job_when(job, lambda now: now["ended_at"])["status"] == "succeeded"
 
     remote = api.get("/models/default/versions/2")
