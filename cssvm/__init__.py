@@ -1,25 +1,34 @@
 """Support vector machines that weigh every example by its own cost."""
 
+from cssvm.bayes import BayesClassifier
 from cssvm.calibration import CostCalibrator
 from cssvm.costs import bayes_decision, example_costs, expected_costs, reduce_costs
 from cssvm.low_rank import LowRankSVC
 from cssvm.metrics import cost_scorer, mean_cost, savings_score, savings_scorer
+from cssvm.resampling import CostResamplingClassifier
 from cssvm.solver.problem import Progress
 from cssvm.svc import CostSensitiveSVC
+from cssvm.theory import empirical_risk, optimal_score, probability_from_score, risk_bound
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "BayesClassifier",
     "CostCalibrator",
+    "CostResamplingClassifier",
     "CostSensitiveSVC",
     "LowRankSVC",
     "Progress",
     "bayes_decision",
     "cost_scorer",
+    "empirical_risk",
     "example_costs",
     "expected_costs",
     "mean_cost",
+    "optimal_score",
+    "probability_from_score",
     "reduce_costs",
+    "risk_bound",
     "savings_score",
     "savings_scorer",
 ]
