@@ -1,0 +1,1 @@
+"""The experiments of *Support Vector Machines with Example Dependent Costs*."""
