@@ -1,5 +1,6 @@
 """Loan files, read as the service reads them."""
 
+import hashlib
 from pathlib import Path
 
 from service.applications.batches import typed_batch
@@ -8,6 +9,12 @@ from service.applications.schemas import Columns
 from service.applications.summary import Record, Summary
 from service.training.history import History, read_history
 from service.training.schemas import TrainingOptions
+
+FOLDS = 3
+
+
+def fold_of(application_id: str) -> int:
+    return int(hashlib.sha256(application_id.encode()).hexdigest()[:8], 16) % FOLDS
 
 
 def read_loans(file: Path) -> tuple[list[Record], History]:

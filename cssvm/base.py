@@ -12,10 +12,14 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from cssvm.solver.additive import SHARE_BESIDE_RBF, Effects, Ramps
 from cssvm.solver.kernels import Kernel, expansion
 from cssvm.solver.problem import Callback, DualProblem, dual_problem
-from cssvm.solver.threads import Threads
-from cssvm.validation import checked_costs, two_classes
+from cssvm.solver.threads import Threads, one_blas_thread
+from cssvm.validation import check_both_classes_cost, check_parameters, checked_costs, two_classes
+
+# The weight of the additive kernel in each kernel that has it.
+ADDITIVE = {"additive": 1.0, "rbf+additive": SHARE_BESIDE_RBF}
 
 
 class Examples(NamedTuple):
@@ -36,6 +40,7 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):
     _kernels: ClassVar[tuple[str, ...]]
     _method: ClassVar[str]
     _gap_name: ClassVar[str]
+    effects_: Effects
 
     # With metadata routing on, the costs reach `fit` without being asked for.
     __metadata_request__fit = {"sample_weight": True}  # noqa: RUF012
@@ -60,23 +65,16 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):
             Called with a `Progress` before each round. Return True to stop and keep the unfinished
             model, or raise to abandon the fit.
         """
-        for name, (holds, wanted) in self._rules().items():
-            if not holds:
-                raise ValueError(f"{name} must be {wanted}, not {getattr(self, name)!r}.")
+        check_parameters(self, self._rules())
         rows, labels = validate_data(self, X, y, dtype=np.float64)
         classes, is_positive = two_classes(labels)
         costs = checked_costs(1.0 if sample_weight is None else sample_weight, len(rows))
-        for label, members in zip(classes.tolist(), (~is_positive, is_positive), strict=True):
-            if not costs[members].any():
-                raise ValueError(
-                    f"Every sample_weight of class {label!r} is zero; "
-                    "both classes need an example with a positive cost."
-                )
+        check_both_classes_cost(classes, is_positive, costs)
 
         kept = np.flatnonzero(costs)
         signs = np.where(is_positive[kept], 1.0, -1.0)
         problem = dual_problem(signs, costs[kept], self.C, self.norm)
-        with Threads(self.n_jobs) as threads:
+        with Threads(self.n_jobs) as threads, one_blas_thread():
             self._solve(Examples(rows, kept, costs[kept], problem), threads, callback)
         self.classes_ = classes
         self.converged_ = bool(self.kkt_gap_ <= self.tol)
@@ -124,11 +122,19 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):
     def _sums(self, X: NDArray) -> NDArray:
         if self.kernel == "linear":
             return X @ self.coef_[0]
+        if self.kernel == "additive":
+            return self.effects_.total(X)
         with Threads(self.n_jobs) as threads:
-            return expansion(self._kernel(), X, self.support_vectors_, self.dual_coef_[0], threads)
+            sums = expansion(self._kernel(), X, self.support_vectors_, self.dual_coef_[0], threads)
+        return sums + self.effects_.total(X) if self.kernel in ADDITIVE else sums
 
     def _kernel(self) -> Kernel:
-        return Kernel(self.kernel, self.gamma_, int(self.degree), float(self.coef0))
+        """Without its additive part."""
+        name = self.kernel.removesuffix("+additive")
+        return Kernel(name, self.gamma_, int(self.degree), float(self.coef0))
+
+    def _ramps(self, X: NDArray) -> Ramps | None:
+        return Ramps.fit(X, ADDITIVE[self.kernel]) if self.kernel in ADDITIVE else None
 
     def _costly_rows(self, examples: Examples) -> NDArray:
         """The rows that take part. They also settle `gamma_`."""
@@ -147,7 +153,6 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):
         return float(1 / (X.shape[1] * variance)) if variance > 0 else 1.0
 
     def _rules(self) -> dict[str, tuple[bool, str]]:
-        """Whether each parameter is valid, and what it has to be."""
         return {
             "C": (positive(self.C), "a positive number"),
             "kernel": (self.kernel in self._kernels, f"one of {', '.join(self._kernels)}"),

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
 from cssvm.base import Examples, KernelClassifier, positive
-from cssvm.solver.bases import Basis, Columns, Landmarks
+from cssvm.solver.bases import Additive, Basis, Columns, Constant, Landmarks
 from cssvm.solver.newton import minimise
 from cssvm.solver.problem import Callback
 from cssvm.solver.threads import Threads
@@ -20,14 +20,14 @@ class LowRankSVC(KernelClassifier):
     """`CostSensitiveSVC` with its solution confined to a few landmarks, in time linear in the rows.
 
     It minimises the same objective, with the same meaning of `C` and of the costs, among weighted
-    sums of the kernel at `n_landmarks` rows drawn at random. A linear kernel needs no landmarks.
-    With ``norm=1``, the hinge's corner is rounded over 0.02 of the margin.
+    sums of the kernel at `n_landmarks` rows drawn at random. Linear and additive parts need no
+    landmarks. With ``norm=1``, the hinge's corner is rounded over 0.02 of the margin.
 
     Parameters
     ----------
     C, gamma, norm, degree, n_jobs
         As in `CostSensitiveSVC`.
-    kernel : {"rbf", "linear", "poly"}, default="rbf"
+    kernel : {"rbf", "linear", "poly", "additive", "rbf+additive"}, default="rbf"
     coef0 : float, default=0.0
         Zero or more.
     tol : float, default=1e-3
@@ -43,10 +43,11 @@ class LowRankSVC(KernelClassifier):
     ----------
     classes_ : ndarray of shape (2,)
     support_vectors_ : ndarray of shape (n_vectors, n_features)
-        The landmarks, or the unit vectors for a linear kernel.
+        The landmarks, the unit vectors for a linear kernel, or none for "additive".
     dual_coef_ : ndarray of shape (1, n_vectors)
         Their weights, which unlike alphas have no bounds.
     intercept_ : ndarray of shape (1,)
+    effects_ : Effects
     gamma_ : float
     n_iter_ : int
     kkt_gap_ : float
@@ -63,7 +64,7 @@ class LowRankSVC(KernelClassifier):
     [True, False]
     """
 
-    _kernels = ("linear", "rbf", "poly")
+    _kernels = ("linear", "rbf", "poly", "additive", "rbf+additive")
     _method, _gap_name = "Newton's method", "a last step"
 
     def __init__(
@@ -99,10 +100,14 @@ class LowRankSVC(KernelClassifier):
         if self.kernel == "linear":
             basis = Columns(X)
             vectors, origin = np.eye(X.shape[1]), basis.origin
+        elif self.kernel == "additive":
+            basis, vectors, origin = Constant(), X[:0], np.zeros(0)
         else:
             landmarks = self._landmarks(X)
             basis = Landmarks(self._kernel(), X, landmarks, threads)
             vectors, origin = X[landmarks], np.zeros(len(landmarks))
+        if ramps := self._ramps(X):
+            basis = Additive(ramps, X, basis)
         primal = minimise(
             examples.problem,
             basis,
@@ -112,8 +117,11 @@ class LowRankSVC(KernelClassifier):
             max_iter=int(self.max_iter),
             callback=callback,
         )
-        self.support_vectors_, self.dual_coef_ = vectors, primal.weights[None, :-1]
-        self.intercept_ = primal.weights[-1:] - self.dual_coef_ @ origin
+        additive, weights, intercept = np.split(primal.weights, [-1 - len(vectors), -1])
+        if ramps:
+            self.effects_ = ramps.effects(additive)
+        self.support_vectors_, self.dual_coef_ = vectors, weights[None]
+        self.intercept_ = intercept - self.dual_coef_ @ origin
         self.n_iter_, self.kkt_gap_ = primal.n_iter, primal.gap
 
     def _landmarks(self, X: NDArray) -> NDArray:

@@ -17,7 +17,7 @@ from sklearn.utils import Tags, check_random_state, get_tags, indexable
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from cssvm.base import positive
-from cssvm.validation import checked_costs, two_classes
+from cssvm.validation import check_both_classes_cost, check_parameters, checked_costs, two_classes
 
 
 class CostResamplingClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
@@ -97,16 +97,9 @@ class CostResamplingClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimato
         # Only the estimator knows what X may hold: text, say, or missing values.
         rows, labels = indexable(X, validate_data(self, y=y))
         validate_data(self, X, labels, skip_check_array=True)
-        if not len(labels):
-            raise ValueError("X and y are empty; pass examples of both classes.")
         classes, is_positive = two_classes(labels)
         costs = checked_costs(1.0 if sample_weight is None else sample_weight, len(labels))
-        for label in classes.tolist():
-            if not costs[labels == label].any():
-                raise ValueError(
-                    f"Every sample_weight of class {label!r} is zero; "
-                    "both classes need an example with a positive cost."
-                )
+        check_both_classes_cost(classes, is_positive, costs)
 
         samples = self._draw(costs, is_positive)
         self.estimators_ = [
@@ -161,9 +154,7 @@ class CostResamplingClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimato
             "n_resamples": (positive(self.n_resamples, Integral), "a positive integer"),
             "voting": (self.voting in ("soft", "hard"), "'soft' or 'hard'"),
         }
-        for name, (holds, wanted) in rules.items():
-            if not holds:
-                raise ValueError(f"{name} must be {wanted}, not {getattr(self, name)!r}.")
+        check_parameters(self, rules)
         if get_tags(self.estimator).input_tags.pairwise:
             raise ValueError("A precomputed kernel cannot be resampled by rows; pass the features.")
 

@@ -4,13 +4,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cssvm.base import Examples, KernelClassifier
-from cssvm.solver.kernels import ComputedMatrix, KernelMatrix, PrecomputedMatrix, centre_of
-from cssvm.solver.problem import Callback
-from cssvm.solver.smo import solve
+from cssvm.solver.kernels import (
+    ComputedMatrix,
+    Kernel,
+    KernelMatrix,
+    PrecomputedMatrix,
+    SumMatrix,
+    centre_of,
+)
+from cssvm.solver.problem import Callback, DualProblem
+from cssvm.solver.smo import Solution, solve
 from cssvm.solver.starts import feasible, few_features, primal_start
 from cssvm.solver.threads import Threads
 
-KERNELS = ("linear", "rbf", "poly", "precomputed")
+KERNELS = ("linear", "rbf", "poly", "precomputed", "additive", "rbf+additive")
 
 
 class CostSensitiveSVC(KernelClassifier):
@@ -23,7 +30,9 @@ class CostSensitiveSVC(KernelClassifier):
     ----------
     C : float, default=1.0
         The weight of the costs against the margin.
-    kernel : {"rbf", "linear", "poly", "precomputed"}, default="rbf"
+    kernel : {"rbf", "linear", "poly", "precomputed", "additive", "rbf+additive"}, default="rbf"
+        "additive" gives each column a line that bends at up to 13 of its quantiles.
+        "rbf+additive" is the RBF plus 0.03 times that, and expects columns of variance near 1.
     gamma : float, "scale" or "auto", default="scale"
         For "rbf" and "poly". "auto" is ``1 / n_features``. "scale" also divides by the variance of
         X, with each row weighted by its cost.
@@ -55,6 +64,8 @@ class CostSensitiveSVC(KernelClassifier):
     dual_coef_ : ndarray of shape (1, n_SV)
         Each support vector's alpha, negated for ``classes_[0]``.
     intercept_ : ndarray of shape (1,)
+    effects_ : Effects
+        The additive part of the decision value, for the kernels that have one.
     gamma_ : float
     n_iter_ : int
     n_kernel_values_ : int
@@ -106,30 +117,55 @@ class CostSensitiveSVC(KernelClassifier):
     def _solve(self, examples: Examples, threads: Threads, callback: Callback | None) -> None:
         problem, kept = examples.problem, examples.kept
         start = self._last_solution(examples)
-        max_iter = max(10_000_000, 500 * len(kept)) if self.max_iter == -1 else int(self.max_iter)
-        K: KernelMatrix
         if self.kernel == "precomputed":
-            K = PrecomputedMatrix(examples.X, kept)
+            X, K = np.empty((len(kept), 0)), PrecomputedMatrix(examples.X, kept)
+            solution = solve(problem, K, self.tol, self._most_steps(problem), callback, start)
+            self.n_kernel_values_ = 0
         else:
             X = self._costly_rows(examples)
-            K = ComputedMatrix(self._kernel(), X, threads)
-            if (features := few_features(problem, self._kernel(), X)) is not None:
-                start, stopped = primal_start(problem, features, self.tol, threads, callback)
-                max_iter = 0 if stopped else max_iter
-                K.suits_float32 = False  # its rounding would undo the start
-        solution = solve(problem, K, self.tol, max_iter, callback, start)
+            solution = self._solve_named(problem, X, start, threads, callback)
 
         used = solution.beta != 0
         self.support_, self.dual_coef_ = kept[used], solution.beta[None, used]
         self.n_support_ = np.bincount(problem.y[used] > 0, minlength=2)
-        self.support_vectors_, self.intercept_ = np.empty((0, 0)), np.array([solution.intercept])
-        if isinstance(K, ComputedMatrix):
-            self.support_vectors_ = X[used]
-            if self.kernel == "linear":
-                self.intercept_ -= self.coef_ @ K.origin
+        self.support_vectors_ = X[used] if X.size else np.empty((0, 0))
+        self.intercept_ = np.array([solution.intercept])
+        if self.kernel == "linear":
+            self.intercept_ -= self.coef_ @ centre_of(X)
         self.n_iter_, self.kkt_gap_ = solution.n_iter, solution.kkt_gap
-        self.n_kernel_values_ = K.values_computed
         self._fitted_to = (len(examples.X), self.C)
+
+    def _solve_named(
+        self,
+        problem: DualProblem,
+        X: NDArray,
+        start: NDArray | None,
+        threads: Threads,
+        callback: Callback | None,
+    ) -> Solution:
+        """Also sets `n_kernel_values_` and `effects_`."""
+        kernel, ramps, max_iter = self._kernel(), self._ramps(X), self._most_steps(problem)
+        Z = ramps.features(X) if ramps else X
+        if self.kernel == "additive":
+            kernel, X = Kernel("linear"), Z
+        K: KernelMatrix = ComputedMatrix(kernel, X, threads)
+        if self.kernel == "rbf+additive":
+            K = SumMatrix(K, Z)
+        elif (features := few_features(problem, kernel, X)) is not None:
+            start, stopped = primal_start(problem, features, self.tol, threads, callback)
+            max_iter = 0 if stopped else max_iter
+            K.suits_float32 = False  # its rounding would undo the start
+        solution = solve(problem, K, self.tol, max_iter, callback, start)
+        self.n_kernel_values_ = K.values_computed
+        if ramps:
+            self.effects_ = ramps.effects(solution.beta @ Z)
+        if self.kernel == "additive":
+            shift = solution.beta @ Z @ centre_of(Z)
+            return solution._replace(intercept=solution.intercept - shift)
+        return solution
+
+    def _most_steps(self, problem: DualProblem) -> int:
+        return max(10_000_000, 500 * len(problem.y)) if self.max_iter == -1 else int(self.max_iter)
 
     def _last_solution(self, examples: Examples) -> NDArray | None:
         rows, C = getattr(self, "_fitted_to", (0, 1.0))

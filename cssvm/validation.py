@@ -13,6 +13,8 @@ def two_classes(y: NDArray) -> tuple[NDArray, NDArray]:
         raise ValueError(
             f"Only binary classification is supported, but y has {len(classes)} classes."
         )
+    if not len(classes):
+        raise ValueError("y is empty; pass examples of both classes.")
     if len(classes) < 2:
         raise ValueError(f"y has only one class, {classes.tolist()[0]!r}; two are needed.")
     return classes, y == classes[1]
@@ -35,3 +37,19 @@ def checked_costs(sample_weight: ArrayLike, rows: int) -> NDArray:
             "every cost must be finite and zero or more."
         )
     return costs
+
+
+def check_both_classes_cost(classes: NDArray, positive: NDArray, costs: NDArray) -> None:
+    for label, members in zip(classes.tolist(), (~positive, positive), strict=True):
+        if not costs[members].any():
+            raise ValueError(
+                f"Every sample_weight of class {label!r} is zero; "
+                "both classes need an example with a positive cost."
+            )
+
+
+def check_parameters(estimator: object, rules: dict[str, tuple[bool, str]]) -> None:
+    """`rules` says of each parameter whether it is valid, and what it has to be."""
+    for name, (holds, wanted) in rules.items():
+        if not holds:
+            raise ValueError(f"{name} must be {wanted}, not {getattr(estimator, name)!r}.")

@@ -8,7 +8,9 @@ from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import block_diag
 
+from cssvm.solver.additive import ROWS_AT_ONCE, Ramps
 from cssvm.solver.block import LANES
 from cssvm.solver.kernels import Kernel, Products, centre_of
 from cssvm.solver.packing import GROUP, aligned, padded
@@ -17,6 +19,7 @@ from cssvm.solver.threads import Threads
 # Landmarks that are nearly alike would otherwise get vast weights of opposite sign.
 JITTER = 1e-10
 ENOUGH_RBF_ROWS = 60_000
+MOST_HELD_VALUES = 30_000_000
 
 
 class Basis(Protocol):
@@ -85,3 +88,51 @@ class Landmarks:
     def project(self, rows: NDArray, amounts: NDArray) -> NDArray:
         sums = self._products.times(self._prepared, rows, amounts)
         return np.append(sums[: len(self._landmarks)], amounts.sum())
+
+
+class Additive:
+    """The additive kernel's features, and then the functions of another basis.
+
+    A large set's features are computed afresh, as they are many times as wide as its columns.
+    """
+
+    enough_rows = np.inf
+
+    def __init__(self, ramps: Ramps, X: NDArray, rest: Basis) -> None:
+        self._ramps, self._X, self._rest, self._width = ramps, X, rest, len(ramps.origin)
+        self._held = ramps.features(X) if len(X) * self._width <= MOST_HELD_VALUES else None
+        self.penalty = block_diag(np.eye(self._width), rest.penalty)
+
+    def at(self, rows: NDArray) -> NDArray:
+        return np.hstack([self._features(rows), self._rest.at(rows)])
+
+    def times(self, weights: NDArray) -> NDArray:
+        own, others = np.split(weights, [self._width])
+        sums = self._ramps.effects(own).total(self._X) if self._held is None else self._held @ own
+        return sums + self._rest.times(others)
+
+    def project(self, rows: NDArray, amounts: NDArray) -> NDArray:
+        own = np.zeros(self._width)
+        for start in range(0, len(rows), ROWS_AT_ONCE):
+            part = slice(start, start + ROWS_AT_ONCE)
+            own += amounts[part] @ self._features(rows[part])
+        return np.append(own, self._rest.project(rows, amounts))
+
+    def _features(self, rows: NDArray) -> NDArray:
+        return self._ramps.features(self._X[rows]) if self._held is None else self._held[rows]
+
+
+class Constant:
+    """The intercept alone."""
+
+    enough_rows = np.inf
+    penalty = np.zeros((1, 1))
+
+    def at(self, rows: NDArray) -> NDArray:
+        return np.ones((len(rows), 1))
+
+    def times(self, weights: NDArray) -> NDArray:
+        return weights
+
+    def project(self, rows: NDArray, amounts: NDArray) -> NDArray:
+        return amounts.sum(keepdims=True)

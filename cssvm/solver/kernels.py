@@ -1,7 +1,7 @@
 """Kernel matrices that are computed piece by piece and never held whole."""
 
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -99,10 +99,10 @@ class KernelMatrix(Protocol):
     def block(self, rows: NDArray) -> NDArray:
         """K[rows, rows] in float64, padded to a multiple of LANES. The next call may reuse it."""
 
-    def prepare(self, rows: NDArray, dtype: DTypeLike) -> NDArray:
+    def prepare(self, rows: NDArray, dtype: DTypeLike) -> Any:
         """The rows in the form that `times` takes."""
 
-    def times(self, prepared: NDArray, columns: NDArray, weights: NDArray) -> NDArray:
+    def times(self, prepared: Any, columns: NDArray, weights: NDArray) -> NDArray:
         """K[rows, columns] @ weights, perhaps with padding after the last row."""
 
 
@@ -110,7 +110,7 @@ class ComputedMatrix:
     """K for a named kernel.
 
     Centring changes no RBF value. It changes linear values only by terms that cancel when the
-    weights sum to zero, apart from a constant: the intercept is then the value at `origin`.
+    weights sum to zero, apart from a constant: the intercept is then the value at `centre_of(X)`.
     """
 
     def __init__(self, kernel: Kernel, X: NDArray, threads: Threads) -> None:
@@ -119,7 +119,6 @@ class ComputedMatrix:
         self._products = Products(left, right, kernel.link, threads)
         self._linear = (left, right) if kernel.link == 1 else None
         self._block = np.empty((0, 0))
-        self.origin = centre if kernel.name == "linear" else np.zeros_like(centre)
         limit = {"rbf": FLOAT32_RBF_REACH, "poly": FLOAT32_LARGEST_VALUE, "linear": 0.0}
         self.suits_float32 = not self._linear and largest < limit[kernel.name]
         self.uncertainty = float(largest * np.finfo(float).eps) if kernel.name == "rbf" else 0.0
@@ -144,6 +143,34 @@ class ComputedMatrix:
             return np.einsum("ij,j->i", prepared, total)
         sums = self._products.times(prepared, columns, weights)
         self.values_computed += len(sums) * len(columns)
+        return sums
+
+
+class SumMatrix:
+    """Another K, plus the dot products of the rows of Z."""
+
+    def __init__(self, K: KernelMatrix, Z: NDArray) -> None:
+        self._K, self._Z = K, Z
+        self.suits_float32, self.uncertainty, self.values_computed = (
+            K.suits_float32,
+            K.uncertainty,
+            0,
+        )
+
+    def block(self, rows: NDArray) -> NDArray:
+        block, Z = self._K.block(rows), self._Z[rows]
+        block[: len(rows), : len(rows)] += Z @ Z.T
+        self.values_computed = self._K.values_computed
+        return block
+
+    def prepare(self, rows: NDArray, dtype: DTypeLike) -> tuple[Any, NDArray]:
+        return self._K.prepare(rows, dtype), self._Z[rows].astype(dtype, copy=False)
+
+    def times(self, prepared: tuple[Any, NDArray], columns: NDArray, weights: NDArray) -> NDArray:
+        inner, Z = prepared
+        sums = self._K.times(inner, columns, weights)
+        sums[: len(Z)] += Z @ (weights @ self._Z[columns]).astype(Z.dtype)
+        self.values_computed = self._K.values_computed
         return sums
 
 
