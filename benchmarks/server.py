@@ -5,10 +5,15 @@ import socket
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+import uuid
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import compress
+from pathlib import Path
+from typing import Any
 
 import httpx2
+from numpy.typing import NDArray
 
 
 @contextmanager
@@ -29,6 +34,34 @@ def serving(database_url: str) -> Iterator[httpx2.Client]:
             yield client
         finally:
             server.terminate()
+
+
+def post(client: httpx2.Client, path: str, **request: Any) -> Any:
+    return client.post(path, **request).raise_for_status().json()
+
+
+def upload(client: httpx2.Client, file: Path, rows: NDArray) -> str:
+    """Store the lines of a CSV file that a mask marks as a new data set, and give its name."""
+    name = f"benchmark-{uuid.uuid4().hex[:8]}"
+    header, *lines = file.read_text(encoding="utf-8").splitlines()
+    text, headers = "\n".join([header, *compress(lines, rows)]), {"Content-Type": "text/csv"}
+    post(client, f"/datasets/{name}/applications", content=text, headers=headers)
+    return name
+
+
+def train(
+    client: httpx2.Client, name: str, meanwhile: Callable[[], object] = lambda: None
+) -> tuple[dict[str, Any], float]:
+    """Train with no options, as a model of the data set's name: its record, and the seconds."""
+    start, job = time.perf_counter(), post(client, "/train", json={"model": name, "dataset": name})
+    while job["status"] in ("queued", "running"):
+        meanwhile()
+        time.sleep(0.25)
+        job = client.get(f"/jobs/{job['job_id']}").json()
+    seconds = time.perf_counter() - start
+    if job["status"] != "succeeded":
+        raise SystemExit(job["error"])
+    return client.get(f"/models/{name}/versions/{job['version']}").json(), seconds
 
 
 def _is_ready(client: httpx2.Client) -> bool:

@@ -6,9 +6,11 @@ from cssvm.costs import bayes_decision, example_costs, expected_costs, reduce_co
 from cssvm.low_rank import LowRankSVC
 from cssvm.metrics import cost_scorer, mean_cost, savings_score, savings_scorer
 from cssvm.resampling import CostResamplingClassifier
+from cssvm.solver.additive import Effects
 from cssvm.solver.problem import Progress
 from cssvm.svc import CostSensitiveSVC
 from cssvm.theory import empirical_risk, optimal_score, probability_from_score, risk_bound
+from cssvm.tuned import TunedCostSVC
 
 __version__ = "0.1.0"
 
@@ -17,8 +19,10 @@ __all__ = [
     "CostCalibrator",
     "CostResamplingClassifier",
     "CostSensitiveSVC",
+    "Effects",
     "LowRankSVC",
     "Progress",
+    "TunedCostSVC",
     "bayes_decision",
     "cost_scorer",
     "empirical_risk",

@@ -29,6 +29,12 @@ class CostCalibrator(BaseEstimator):
     negative over that of a false positive, as training would have had it for such an example.
     Passing the ratio of the decision at hand would cancel its costs out of the Bayes rule.
 
+    Parameters
+    ----------
+    bends : tuple of float, default=()
+        Quantiles of the scores at which the slope a may change. They are left out if the odds
+        would then fall anywhere as the score rises.
+
     Attributes
     ----------
     classes_ : ndarray of shape (2,)
@@ -36,6 +42,8 @@ class CostCalibrator(BaseEstimator):
         a and b.
     intercept_ : float
         c.
+    knots_, bend_coef_ : ndarray of shape (n_bends,)
+        The scores at the bends, and what each adds to the slope from there up.
 
     Examples
     --------
@@ -44,24 +52,43 @@ class CostCalibrator(BaseEstimator):
     [[0.5, 0.5]]
     """
 
+    # For calibrators pickled without bends.
+    bends: tuple[float, ...] = ()
+    knots_ = bend_coef_ = np.empty(0)
+
+    def __init__(self, bends: tuple[float, ...] = ()) -> None:
+        self.bends = bends
+
     def fit(self, scores: ArrayLike, y: ArrayLike, cost_ratio: ArrayLike = 1.0) -> Self:
         """Fit to decision values, labels and cost ratios, each of shape (n,)."""
         inputs, labels = _inputs(scores, cost_ratio), column_or_1d(y)
         check_consistent_length(inputs, labels)
         self.classes_, positive = two_classes(labels)
-        mean, spread = inputs.mean(axis=0), np.maximum(inputs.std(axis=0), SMALLEST_SPREAD)
-        # The default penalty is slight on standardised inputs, and keeps separable data finite.
-        fitted = LogisticRegression(solver="newton-cholesky", tol=1e-8)
-        fitted.fit((inputs - mean) / spread, positive)
-        self.coef_ = fitted.coef_[0] / spread
-        self.intercept_ = float(fitted.intercept_[0] - self.coef_ @ mean)
+        self._regress(inputs, positive, np.unique(np.quantile(inputs[:, 0], self.bends)))
+        if len(self.knots_) and np.append(self.coef_[0], self.bend_coef_).cumsum().min() < 0:
+            self._regress(inputs, positive, np.empty(0))
         return self
 
     def predict_proba(self, scores: ArrayLike, cost_ratio: ArrayLike = 1.0) -> NDArray:
         """The probabilities of ``classes_``, of shape (n, 2)."""
         check_is_fitted(self)
-        log_odds = _inputs(scores, cost_ratio) @ self.coef_ + self.intercept_
+        inputs = _bent(_inputs(scores, cost_ratio), self.knots_)
+        log_odds = inputs @ np.append(self.coef_, self.bend_coef_) + self.intercept_
         return np.column_stack([expit(-log_odds), expit(log_odds)])
+
+    def _regress(self, inputs: NDArray, positive: NDArray, knots: NDArray) -> None:
+        inputs = _bent(inputs, knots)
+        mean, spread = inputs.mean(axis=0), np.maximum(inputs.std(axis=0), SMALLEST_SPREAD)
+        # The default penalty is slight on standardised inputs, and keeps separable data finite.
+        fitted = LogisticRegression(solver="newton-cholesky", tol=1e-8)
+        fitted.fit((inputs - mean) / spread, positive)
+        coefficients = fitted.coef_[0] / spread
+        self.knots_, (self.coef_, self.bend_coef_) = knots, np.split(coefficients, [2])
+        self.intercept_ = float(fitted.intercept_[0] - coefficients @ mean)
+
+
+def _bent(inputs: NDArray, knots: NDArray) -> NDArray:
+    return np.hstack([inputs, np.maximum(inputs[:, :1] - knots, 0)])
 
 
 def _inputs(scores: ArrayLike, cost_ratio: ArrayLike) -> NDArray:

@@ -32,7 +32,7 @@ def reduce_costs(costs: ArrayLike) -> NDArray:
     >>> reduce_costs([[-100, 1000, 5, 5]]).tolist()
     [[105.0, 995.0]]
     """
-    four = _four_costs(costs)
+    four = four_costs(costs)
     return np.column_stack([four[:, 2] - four[:, 0], four[:, 1] - four[:, 3]])
 
 
@@ -77,7 +77,7 @@ def expected_costs(probability: ArrayLike, costs: ArrayLike) -> NDArray:
     >>> expected_costs([0.8], [[-100, 1000, 0, 0]]).round(6).tolist()
     [[0.0, 120.0]]
     """
-    four, p = _four_costs(costs), np.asarray(probability, dtype=np.float64)
+    four, p = four_costs(costs), np.asarray(probability, dtype=np.float64)
     if p.ndim != 1 or len(four) not in (1, len(p)):
         raise ValueError(
             f"probability has shape {p.shape} but costs has {len(four)} rows; "
@@ -106,7 +106,8 @@ def bayes_decision(probability: ArrayLike, costs: ArrayLike) -> NDArray:
     return positive <= negative
 
 
-def _four_costs(costs: ArrayLike) -> NDArray:
+def four_costs(costs: ArrayLike) -> NDArray:
+    """Either form as four checked columns."""
     table = np.atleast_2d(np.asarray(costs, dtype=np.float64))
     if table.ndim != 2 or table.shape[1] not in (2, 4):
         raise ValueError(f"costs has shape {table.shape}; pass two or four columns.")

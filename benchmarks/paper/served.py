@@ -12,18 +12,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks.paper.worlds import OVERLAPPING, TARGET_ROWS, Sample, mean_and_error, verdict
-from benchmarks.server import serving
+from benchmarks.server import post, serving
 
 BATCH = 4000
 # The service stores every decision, so its grid is coarser. That moves a risk by about 0.0001.
 STEP = 0.1
-
-
-def post(client: httpx2.Client, path: str, body: dict[str, Any]) -> Any:
-    reply = client.post(path, json=body)
-    if reply.is_error:
-        raise SystemExit(f"POST {path} gave {reply.status_code}: {reply.text}")
-    return reply.json()
 
 
 def applications(X: NDArray) -> list[dict[str, Any]]:
@@ -35,7 +28,7 @@ def train(client: httpx2.Client, model: str, sample: Sample) -> None:
         each | {"outcome": "good" if y > 0 else "bad", "costs": {"misclassification": cost}}
         for each, y, cost in zip(applications(sample.X), sample.y, sample.costs, strict=True)
     ]
-    job = post(client, "/train?wait=300", {"model": model, "applications": history})
+    job = post(client, "/train?wait=300", json={"model": model, "applications": history})
     if job["status"] != "succeeded":
         raise SystemExit(f"Training is {job['status']}: {job['error']}")
 
@@ -44,7 +37,7 @@ def predict(client: httpx2.Client, model: str, X: NDArray) -> NDArray:
     answers = []
     for start in range(0, len(X), BATCH):
         asked = {"model": model, "applications": applications(X[start : start + BATCH])}
-        decisions = post(client, "/predict", asked)["decisions"]
+        decisions = post(client, "/predict", json=asked)["decisions"]
         answers += [1 if each["decision"] == "approve" else -1 for each in decisions]
     return np.array(answers)
 

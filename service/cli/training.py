@@ -7,16 +7,15 @@ import typer
 from rich.console import Console
 from rich.progress import Progress
 
+from cssvm.tuned import LANDMARKS, Kernel, Rule, Scaling, SolverName, Weighting
 from service.access.keys import COMMAND_LINE
 from service.cli.common import DatasetName, ModelName, connect, figure, warn
 from service.database import Database
 from service.errors import ServiceError
 from service.models.schemas import Version
-from service.models.scoring import Rule
 from service.models.versions import find_model, get_version
 from service.training import jobs
-from service.training.schemas import Job, KernelName, SolverName, TrainingRequest
-from service.training.solvers import LANDMARKS
+from service.training.schemas import Job, TrainingRequest
 from service.training.submission import submit
 from service.training.worker import POLL_SECONDS, working
 
@@ -31,10 +30,12 @@ def train(
     ] = None,
     gain: Annotated[str | None, typer.Option(help="A formula for missing gains.")] = None,
     loss: Annotated[str | None, typer.Option(help="A formula for missing losses.")] = None,
-    kernel: KernelName | None = None,
+    kernel: Kernel | None = None,
     norm: int | None = None,
     penalty: Annotated[float | None, typer.Option("--C")] = None,
     gamma: float | None = None,
+    scaling: Annotated[Scaling | None, typer.Option(help="Of the features.")] = None,
+    costs: Annotated[Weighting | None, typer.Option(help="How costs become weights.")] = None,
     solver: Annotated[SolverName, typer.Option(help="Exact, low rank, or by size.")] = "auto",
     landmarks: Annotated[int, typer.Option(help="Of low_rank, from 10 to 4,000.")] = LANDMARKS,
     rule: Rule = "expected_cost",
@@ -56,6 +57,8 @@ def train(
                 "norm": norm,
                 "C": penalty,
                 "gamma": gamma,
+                "scaling": scaling,
+                "costs": costs,
                 "solver": solver,
                 "landmarks": landmarks,
             },
@@ -100,6 +103,8 @@ def show_version(database: Database, version: Version) -> None:
     )
     for name in FIGURES:
         typer.echo(f"  {name:<22}{figure(metrics[name])}")
+    for baseline in metrics.get("baselines", {}).values():
+        typer.echo(baseline["verdict"])
     warn(version.warnings)
     if not live:
         typer.echo(f"To make it live: cssvm models activate {version.model} {version.version}")

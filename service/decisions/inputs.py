@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from cssvm.tuned import Category, Number
 from service.applications.formulas import FormulaError
 from service.applications.schemas import Application, FourCosts, four_costs
 from service.applications.uploads import Upload
@@ -9,7 +10,6 @@ from service.applications.values import Value, as_type, shown
 from service.decisions.schemas import CostSource
 from service.errors import Fault, invalid
 from service.models.artefacts import Artefact
-from service.models.encoder import Category, Number
 
 
 @dataclass

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
+from cssvm.tuned import Rule
 from service.applications.schemas import Application
 from service.fields import LARGEST_INTEGER, Name, Strict, Text, VersionNumber
-from service.models.scoring import Rule
 from service.paging import Paging
 
 MOST_APPLICATIONS = 10_000

@@ -1,6 +1,6 @@
 """The stored form of a version: a zip of a JSON manifest and NumPy arrays, with no pickle.
 
-The manifest's keys are the fields of the classes in `encoder` and `scoring`, so those are released.
+The manifest's keys are the fields of a `Scorer`'s parts, so those are released.
 """
 
 import io
@@ -12,14 +12,15 @@ from typing import Any
 
 import numpy as np
 
+from cssvm.tuned import Category, CostModel, Encoder, Number, Rule
 from service.applications.formulas import CostFormula
 from service.applications.values import FeatureType
 from service.errors import Unavailable
-from service.models.encoder import FEATURE_CLASSES, Encoder
-from service.models.scoring import Calibration, CostModel, Rule, Scorer, Svm
+from service.models.scoring import Calibration, Scorer, Svm
 
-FORMAT = 1
+FORMAT = 2
 MANIFEST = "manifest.json"
+FEATURE_CLASSES: dict[str, type[Number] | type[Category]] = {"number": Number, "category": Category}
 
 
 @dataclass(frozen=True)

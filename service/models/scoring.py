@@ -4,21 +4,27 @@ This repeats a few of the library's formulas on purpose. It needs no compiler, a
 must score the same whatever the library goes on to do.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
 from cssvm import bayes_decision
-from service.models.encoder import Encoder
-
-Rule = Literal["expected_cost", "svm_sign"]
+from cssvm.tuned import CostModel, Encoder, Rule
 
 KERNEL_VALUES_AT_ONCE = 1_000_000
 LARGEST_RATIO = 1e4
+
+
+class Line(NamedTuple):
+    """What one column adds to the score: straight between the knots, and level beyond them."""
+
+    column: int
+    knots: list[float]
+    values: list[float]
 
 
 @dataclass(frozen=True)
@@ -30,15 +36,23 @@ class Svm:
     vectors: NDArray
     weights: NDArray
     intercept: float
+    # Format 2 scales the columns first, and may have an additive part.
+    scales: NDArray | None = None
+    slopes: NDArray | None = None
+    lines: list[Line] = field(default_factory=list)
 
     @cached_property
     def _squared_norms(self) -> NDArray:
         return np.einsum("ij,ij->i", self.vectors, self.vectors)
 
     def score(self, X: NDArray) -> NDArray:
+        X = X if self.scales is None else X * self.scales
         step = max(1, KERNEL_VALUES_AT_ONCE // max(1, len(self.vectors)))
         parts = [self._kernel(X[low : low + step]) @ self.weights for low in range(0, len(X), step)]
-        return np.concatenate(parts) + self.intercept
+        scores = np.concatenate(parts) + self.intercept
+        for column, knots, values in self.lines:
+            scores += np.interp(X[:, column], knots, values)
+        return scores if self.slopes is None else scores + X @ self.slopes
 
     def _kernel(self, X: NDArray) -> NDArray:
         values = X @ self.vectors.T
@@ -54,47 +68,20 @@ class Svm:
 
 
 @dataclass(frozen=True)
-class CostModel:
-    """What the training costs were for applicants like these.
-
-    The two costs of being wrong are log-linear in the encoded features, with bends at `knots` in
-    some columns, and stay within the range seen. The costs of declining are linear in those two.
-    """
-
-    bent_columns: list[int]
-    knots: list[float]
-    coefficients: NDArray  # (basis, 2)
-    intercepts: NDArray  # (2,)
-    lowest: NDArray  # (2,)
-    highest: NDArray  # (2,)
-    declining: NDArray  # (3, 2), from (gain, loss, 1) to (decline_good, decline_bad)
-
-    def stakes(self, X: NDArray) -> NDArray:
-        """The cost of declining if good, and of approving if bad."""
-        logs = bent(X, self.bent_columns, self.knots) @ self.coefficients + self.intercepts
-        return np.exp(np.clip(logs, np.log(self.lowest), np.log(self.highest)))
-
-    def four_costs(self, stakes: NDArray) -> NDArray:
-        good, bad = (stakes @ self.declining[:2] + self.declining[2]).T
-        return np.column_stack([good - stakes[:, 0], bad + stakes[:, 1], good, bad])
-
-
-def bent(X: NDArray, columns: list[int], knots: list[float]) -> NDArray:
-    """X, and a hinge at each knot for each of `columns`."""
-    return np.hstack([X, *(np.maximum(X[:, columns] - knot, 0) for knot in knots)])
-
-
-@dataclass(frozen=True)
 class Calibration:
     """The log odds of good, from the score and the ratio of costs that training saw."""
 
     score: float
     log_ratio: float
     intercept: float
+    # From format 2: above each of these scores, the slope changes by its bend.
+    knots: list[float] = field(default_factory=list)
+    bends: list[float] = field(default_factory=list)
 
     def probability_bad(self, scores: NDArray, stakes: NDArray) -> NDArray:
         ratio = np.clip(stakes[:, 0] / stakes[:, 1], 1 / LARGEST_RATIO, LARGEST_RATIO)
-        return expit(-(self.score * scores + self.log_ratio * np.log(ratio) + self.intercept))
+        log_odds = self.score * scores + self.log_ratio * np.log(ratio) + self.intercept
+        return expit(-log_odds - np.maximum(scores[:, None] - self.knots, 0) @ self.bends)
 
 
 class Assessment(NamedTuple):

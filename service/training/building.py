@@ -7,6 +7,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from cssvm.tuned import Report, part_of
 from service.applications.formulas import CostFormula
 from service.applications.snapshots import get_snapshot, read_records
 from service.applications.summary import Summary
@@ -15,13 +16,20 @@ from service.errors import InvalidInput
 from service.models.artefacts import FORMAT, Artefact, pack
 from service.models.scoring import Scorer
 from service.models.versions import NewVersion
-from service.training.fitting import Report, part_of
 from service.training.history import read_history
 from service.training.jobs import Claim
 from service.training.pipeline import train
 from service.training.schemas import TrainingOptions
 
 SOFTWARE = ("cssvm", "numpy", "scipy", "numba", "scikit-learn")
+COST_WEIGHTING = {
+    "exact": "Each applicant's own cost of a wrong decision, scaled to mean 1.",
+    "tempered": (
+        "Each applicant's own cost of a wrong decision, divided by the sum of both such costs as "
+        "estimated from the features; of that share, or of 0.01 if more, the square root, scaled "
+        "to mean 1."
+    ),
+}
 
 
 def build_version(
@@ -43,7 +51,7 @@ def build_version(
         "features": [{"name": name, "type": kind} for name, kind in history.types.items()],
         "unused": artefact.unused,
         "options": options.model_dump(),
-        "cost_weighting": "Each applicant's own cost of a wrong decision, scaled to mean 1.",
+        "cost_weighting": COST_WEIGHTING[trained.parameters["costs"]],
         "parameters": trained.parameters,
         "convergence": trained.convergence,
         "calibration": asdict(trained.scorer.calibration),

@@ -1,87 +1,91 @@
-"""Fitting one SVM, with given parameters, and calibrating it."""
+"""Fitting the library's tuned model to a history, and turning it into plain numbers."""
 
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from cssvm import CostCalibrator
-from service.models.encoder import Encoder
-from service.models.scoring import Calibration, Scorer, Svm
-from service.training.cost_regression import fit_cost_model
+from cssvm import TunedCostSVC
+from cssvm.tuned import MOST_EXACT_ROWS, Cluster, Report
+from service.errors import Unavailable
+from service.models.scoring import Calibration, Line, Scorer, Svm
 from service.training.history import History
-from service.training.solvers import EXACT, Estimator, Folded, Parameters, Solver
-from service.training.splits import folds
-
-# Receives the share of some work that is done.
-Report = Callable[[float], None]
+from service.training.schemas import TrainingOptions
 
 
-def part_of(report: Report, start: float, end: float) -> Report:
-    return lambda share: report(start + share * (end - start))
+def estimator(options: TrainingOptions, rows: int) -> TunedCostSVC:
+    """All the `rows` of the history pick the solver, so that what is measured is what is served."""
+    svm = options.svm
+    by_size = "smo" if rows <= MOST_EXACT_ROWS else "low_rank"
+    return TunedCostSVC(
+        **svm.model_dump(include={"kernel", "norm", "C", "gamma", "scaling", "degree"}),
+        weighting=svm.costs,
+        rule=options.policy.rule,
+        solver=by_size if svm.solver == "auto" else svm.solver,
+        n_landmarks=svm.landmarks,
+        max_iter=svm.max_iter or -1,
+        random_state=options.seed,
+    )
 
 
-class Design:
-    """A history encoded for fitting, with everything that does not depend on the parameters."""
-
-    def __init__(self, history: History, seed: int, solver: Solver = EXACT) -> None:
-        self.history, self._solver = history, solver
-        self.encoder = Encoder.fit(history.types, history.columns)
-        self.X = self.encoder.encode(history.columns)
-        self.cost_model = fit_cost_model(self.X, self.encoder.rank_columns, history)
-        self.stakes = self.cost_model.stakes(self.X)
-        # Mean 1 gives C the same meaning in any currency, and rounding gives the very same fit.
-        weights = (history.own_costs / history.own_costs.mean()).astype(np.float32)
-        self.data = Folded(self.X, history.good, weights, folds(history, seed))
-
-    def fit_svm(self, parameters: Parameters, rows: NDArray, report: Report) -> Estimator:
-        return self._solver.estimator(parameters).fit(
-            *self.data.take(rows), callback=lambda progress: report(progress.fraction)
-        )
-
-    def out_of_fold(self, parameters: Parameters, report: Report) -> tuple[NDArray, bool]:
-        """Each row's score from an SVM that did not see it, and whether all of them converged."""
-        scores, converged, count = [], True, len(self.data.folds)
-        for number, held_out in enumerate(self.data.folds):
-            svm = self.fit_svm(
-                parameters, ~held_out, part_of(report, number / count, (number + 1) / count)
-            )
-            scores.append(svm.decision_function(self.X[held_out]))
-            converged &= svm.converged_
-        return self.data.in_row_order(scores), converged
-
-    def calibrate(self, out_of_fold_scores: NDArray) -> Calibration:
-        ratio = self.stakes[:, 0] / self.stakes[:, 1]
-        fitted = CostCalibrator().fit(out_of_fold_scores, self.history.good, ratio)
-        score, log_ratio = fitted.coef_.tolist()
-        return Calibration(score, log_ratio, fitted.intercept_)
+def fit(
+    model: TunedCostSVC, history: History, report: Report, scheduler: str | None = None
+) -> TunedCostSVC:
+    """`scheduler` is the address of a Dask cluster for the search."""
+    return model.fit(
+        history.columns,
+        history.good,
+        history.own_costs,
+        history.costs,
+        progress=report,
+        cluster=_cluster(scheduler) if scheduler else None,
+    )
 
 
-def fit_scorer(
-    history: History, parameters: Parameters, seed: int, report: Report, solver: Solver = EXACT
-) -> tuple[Scorer, dict[str, Any]]:
-    """The calibrated model, and how its fit ended. Each fit in turn uses all cores."""
-    design = Design(history, seed, solver)
-    scores, converged = design.out_of_fold(parameters, part_of(report, 0, 0.6))
-    svm = design.fit_svm(parameters, np.arange(len(history)), part_of(report, 0.6, 1))
-    convergence = {
-        "converged": svm.converged_ and converged,
-        "solver": solver.name,
-        "rows": len(history),
+def convergence_of(model: TunedCostSVC, rows: int) -> dict[str, Any]:
+    svm = model.svm_
+    return {
+        "converged": model.converged_,
+        "solver": model.solver,
+        "rows": rows,
         "iterations": svm.n_iter_,
         "kkt_gap": svm.kkt_gap_,
         "tol": svm.tol,
         "support_vectors": len(svm.support_vectors_),
     }
-    calibration = design.calibrate(scores)
-    return Scorer(design.encoder, _as_data(svm), design.cost_model, calibration), convergence
 
 
-def _as_data(svm: Estimator) -> Svm:
-    vectors, weights = svm.support_vectors_, svm.dual_coef_[0]
-    if svm.kernel == "linear":
-        vectors, weights = svm.coef_, np.ones(1)
-    return Svm(
-        svm.kernel, svm.gamma_, svm.degree, svm.coef0, vectors, weights, float(svm.intercept_[0])
+def scorer_of(model: TunedCostSVC) -> Scorer:
+    fitted = model.calibrator_
+    score, log_ratio = fitted.coef_.tolist()
+    calibration = Calibration(
+        score, log_ratio, fitted.intercept_, fitted.knots_.tolist(), fitted.bend_coef_.tolist()
     )
+    return Scorer(model.encoder_, _svm_of(model), model.cost_model_, calibration)
+
+
+def _svm_of(model: TunedCostSVC) -> Svm:
+    svm = model.svm_
+    kernel, vectors, weights = svm.kernel, svm.support_vectors_, svm.dual_coef_[0]
+    intercept, slopes, lines = float(svm.intercept_[0]), None, []
+    if "additive" in kernel:
+        effects = svm.effects_
+        intercept += effects.constant
+        lines = [Line(column, *line.tolist()) for column, line in effects.lines.items()]
+        kernel, slopes = ("linear", None) if kernel == "additive" else ("rbf", effects.slopes)
+    if kernel == "linear":
+        vectors = svm.coef_ if svm.kernel == "linear" else svm.effects_.slopes[None]
+        weights = np.ones(1)
+    shape = (kernel, svm.gamma_, svm.degree, svm.coef0)
+    return Svm(*shape, vectors, weights, intercept, model.scales_, slopes, lines)
+
+
+def _cluster(scheduler: str) -> Cluster:
+    try:
+        from service.training.cluster import cluster_backend
+    except ModuleNotFoundError:
+        raise Unavailable(
+            "CSSVM_DASK_SCHEDULER is set, but Dask is not installed where the job ran. "
+            "Install cssvm with its extra `dask`, or unset it."
+        ) from None
+    return partial(cluster_backend, scheduler)

@@ -4,13 +4,12 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cssvm import reduce_costs
+from cssvm.tuned import Table
 from service.applications.formulas import CostFormula, FormulaError
 from service.applications.schemas import FourCosts, four_costs
 from service.applications.summary import Record
@@ -22,41 +21,15 @@ UNKNOWN_COSTS = (np.nan, np.nan, np.nan, np.nan)
 
 
 @dataclass(frozen=True)
-class History:
-    types: dict[str, FeatureType]
-    columns: dict[str, NDArray]
-    good: NDArray
-    # What a wrong decision on each applicant would have cost.
-    own_costs: NDArray
-    # The four costs as known when applying; NaN where only the applicant's own is known.
-    costs: NDArray
+class History(Table):
     # ISO days, empty where unknown.
     dates: NDArray
-
-    def __len__(self) -> int:
-        return len(self.good)
+    # Realised profits, NaN where unknown.
+    profits: NDArray
 
     @property
-    def quoted(self) -> NDArray:
-        """A mask of the rows whose four costs are known."""
-        return ~np.isnan(self.costs[:, 0])
-
-    def stakes(self) -> NDArray:
-        """The cost of declining if good and of approving if bad; NaN where only one is known."""
-        stakes = np.full((len(self), 2), np.nan)
-        stakes[self.quoted] = reduce_costs(self.costs[self.quoted])
-        stakes[np.arange(len(self)), np.where(self.good, 0, 1)] = self.own_costs
-        return stakes
-
-    def take(self, rows: NDArray) -> Self:
-        return replace(
-            self,
-            columns={name: values[rows] for name, values in self.columns.items()},
-            good=self.good[rows],
-            own_costs=self.own_costs[rows],
-            costs=self.costs[rows],
-            dates=self.dates[rows],
-        )
+    def good(self) -> NDArray:
+        return self.positive
 
 
 @dataclass(frozen=True)
@@ -81,7 +54,7 @@ def read_history(
         raise InvalidInput("No feature with values is left to train on; exclude fewer.")
     columns: dict[str, list[Value]] = {name: [] for name in used}
     categories = [name for name, kind in types.items() if kind == "category"]
-    good, own_costs, costs, dates, faults = [], [], [], [], []
+    good, own_costs, costs, dates, profits, faults = [], [], [], [], [], []
     digest, sources, rows = hashlib.sha256(), Counter[str](), 0
     computed, formula_works = None, False
     for rows, record in enumerate(records, 1):
@@ -106,6 +79,7 @@ def read_history(
         own_costs.append(own)
         costs.append(four)
         dates.append((record["applied_at"] or "")[: len("2026-01-31")])
+        profits.append(record.get("realised_profit"))
         for name, values in columns.items():
             values.append(features.get(name))
     if faults and not (good or formula):
@@ -124,6 +98,7 @@ def read_history(
         np.array(own_costs, float),
         np.array(costs, float).reshape(-1, 4),
         np.array(dates, object),
+        np.array(profits, float),
     )
     counts = len(good), sum(good), len(good) - sum(good), rows - len(good)
     return history, Provenance(digest.hexdigest(), *counts, dict(sources))

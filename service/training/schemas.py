@@ -5,14 +5,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, Field, StrictBool, model_validator
 
+from cssvm.tuned import LANDMARKS, Kernel, Rule, Scaling, SolverName, Weighting
 from service.applications.formulas import Formula
 from service.applications.schemas import Application
 from service.fields import LARGEST_INTEGER, Name, Strict, Text
-from service.models.scoring import Rule
-from service.training.solvers import LANDMARKS
 
-KernelName = Literal["rbf", "linear", "poly"]
-SolverName = Literal["auto", "smo", "low_rank"]
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
 
@@ -27,12 +24,17 @@ class CostFormulas(Strict):
 
 
 class SvmOptions(Strict):
-    """`kernel`, `norm`, `C` and `gamma` are chosen by cross-validated money cost if left out."""
+    """`kernel`, `norm`, `C`, `gamma` and `scaling` are chosen by cross-validation if left out."""
 
-    kernel: KernelName | None = None
+    kernel: Kernel | None = None
     norm: Literal[1, 2] | None = None
     C: float | None = Field(None, ge=1e-12, le=1e12, description="For costs scaled to mean 1.")
     gamma: float | None = Field(None, ge=1e-12, le=1e6)
+    scaling: Scaling | None = Field(None, description="Of the features, inside the kernel.")
+    costs: Weighting | None = Field(
+        None,
+        description="How costs become weights. Left out: tempered, or exact under svm_sign.",
+    )
     degree: int = Field(3, ge=1, le=10, description="Of the polynomial kernel.")
     max_iter: int | None = Field(None, ge=1, le=LARGEST_INTEGER, description="Solver steps a fit.")
     solver: SolverName = Field("auto", description="Exact, low rank, or chosen by the rows.")
@@ -54,6 +56,15 @@ class TrainingOptions(Strict):
     cost_formula: CostFormulas | None = None
     svm: SvmOptions = SvmOptions()
     policy: Policy = Policy()
+
+    @model_validator(mode="after")
+    def _sign_follows_the_money(self) -> Self:
+        if self.policy.rule == "svm_sign" and self.svm.costs == "tempered":
+            raise ValueError(
+                "with tempered costs the score's sign does not follow the money; "
+                "leave svm.costs out, or use the rule expected_cost"
+            )
+        return self
 
 
 class TrainingRequest(TrainingOptions):

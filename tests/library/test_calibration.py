@@ -37,3 +37,23 @@ def test_ratios_of_zero_and_infinity_and_separable_scores_give_finite_probabilit
 def test_a_negative_ratio_is_refused_by_row():
     with pytest.raises(ValueError, match="Row 1"):
         CostCalibrator().fit([0, 1], [0, 1], [1, -1])
+
+
+def test_bends_follow_odds_that_are_not_straight_in_the_score():
+    rng = np.random.default_rng(3)
+    scores = rng.normal(size=20_000)
+    truth = expit(0.5 * scores + 2 * np.maximum(scores - 0.84, 0))
+    y = rng.random(20_000) < truth
+    straight, bent = (
+        np.abs(CostCalibrator(bends).fit(scores, y).predict_proba(scores)[:, 1] - truth).mean()
+        for bends in ((), (0.2, 0.8))
+    )
+    assert bent < 0.01 < straight / 2
+
+
+def test_bends_never_let_the_odds_fall_as_the_score_rises():
+    rng = np.random.default_rng(4)
+    scores = np.sort(rng.normal(size=5000))
+    y = rng.random(5000) < expit(2 * scores - 4 * np.maximum(scores - 0.84, 0))
+    probability = CostCalibrator((0.2, 0.8)).fit(scores, y).predict_proba(scores)[:, 1]
+    assert (np.diff(probability) >= 0).all()

@@ -6,8 +6,15 @@ import time
 
 from sqlalchemy import func, select
 
+from service.applications.batches import typed_batch
+from service.applications.schemas import Application
+from service.applications.summary import Summary
 from service.applications.synthetic import loan_book
+from service.applications.uploads import listed
 from service.examples import APPLICANT
+from service.training import pipeline
+from service.training.history import read_history
+from service.training.schemas import TrainingOptions
 
 QUICK = {"kernel": "rbf", "norm": 2, "C": 1.0, "gamma": 0.03}
 # Keeps the solver busy for minutes on a few thousand rows.
@@ -16,6 +23,17 @@ ENDLESS = {"kernel": "rbf", "norm": 2, "C": 1e9, "gamma": 0.003, "max_iter": 2_0
 
 def book(rows=400, seed=0):
     return loan_book(rows, seed)
+
+
+def history_of(loans):
+    batch = typed_batch(listed([Application(**loan) for loan in loans]), Summary())
+    return read_history(batch.records, batch.summary.types, TrainingOptions())[0]
+
+
+def trained_on(loans, **svm):
+    """The fit alone, with no database or process."""
+    options = TrainingOptions(svm=svm, refit=False)
+    return pipeline.train(history_of(loans), options, lambda share: None)
 
 
 def applicant(costs=None, **changes):

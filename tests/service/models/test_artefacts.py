@@ -6,38 +6,35 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from cssvm import CostCalibrator
-from service.applications.batches import typed_batch
+from cssvm import TunedCostSVC
 from service.applications.schemas import Applications
-from service.applications.summary import Summary
 from service.applications.uploads import listed
 from service.decisions.deciding import decide
 from service.errors import Unavailable
 from service.models.artefacts import MANIFEST, Artefact, pack, unpack
-from service.training.fitting import Design, Parameters, fit_scorer
-from service.training.history import read_history
-from service.training.schemas import TrainingOptions
-from tests.service.support import book
+from service.training.fitting import fit, scorer_of
+from tests.service.support import QUICK, book, history_of
 
 STORED = Path(__file__).parents[1] / "stored"
 RELEASED = json.loads((STORED / "decisions.json").read_text())
-RBF = Parameters("rbf", 2, 1.0, 0.05)
-
-
-def quiet(_):
-    pass
 
 
 @pytest.fixture(scope="module")
 def history():
-    batch = typed_batch(listed(Applications(applications=book(300)).applications), Summary())
-    return read_history(batch.records, batch.summary.types, TrainingOptions())[0]
+    return history_of(book(2400))  # enough for the calibration to bend
 
 
-def packed(history, parameters):
-    return pack(
-        Artefact(fit_scorer(history, parameters, 0, quiet)[0], "expected_cost", None, {}, [], {})
-    )
+def fitted(history, settings):
+    return fit(TunedCostSVC(**QUICK | settings), history, lambda share: None)
+
+
+def packed(model):
+    return pack(Artefact(scorer_of(model), "expected_cost", None, {}, [], {}))
+
+
+@pytest.fixture(scope="module")
+def artefact():
+    return packed(fitted(history_of(book(100)), {}))
 
 
 def rewritten(data, name, change):
@@ -49,32 +46,35 @@ def rewritten(data, name, change):
 
 
 @pytest.mark.parametrize(
-    "parameters", [RBF, Parameters("linear", 1, 0.1), Parameters("poly", 1, 0.1, 0.1, 2, 1.0)]
+    "settings",
+    [
+        {"kernel": "rbf"},
+        {"kernel": "linear", "scaling": "importance"},
+        {"kernel": "poly", "degree": 2},
+        {"kernel": "additive", "C": 0.03, "scaling": "even"},
+        {"kernel": "rbf+additive", "scaling": "importance"},
+        {"kernel": "rbf+additive", "scaling": "even", "solver": "low_rank", "n_landmarks": 30},
+    ],
 )
-def test_a_stored_version_scores_as_the_library_did(history, parameters):
-    design = Design(history, 0)
-    scores = design.fit_svm(parameters, np.arange(len(history)), quiet).decision_function(design.X)
-    ratio = design.stakes[:, 0] / design.stakes[:, 1]
-    calibrator = CostCalibrator().fit(design.out_of_fold(parameters, quiet)[0], history.good, ratio)
-
-    scorer = unpack(packed(history, parameters)).scorer
-    assessment = scorer.assess(scorer.encoder.encode(history.columns))
-    np.testing.assert_allclose(assessment.score, scores, atol=1e-10)
-    np.testing.assert_allclose(
-        assessment.probability_bad, calibrator.predict_proba(scores, ratio)[:, 0]
-    )
+def test_a_stored_version_scores_as_the_library_did(history, settings):
+    model, new = fitted(history, settings), history_of(book(200, seed=1)).columns
+    scorer = unpack(packed(model)).scorer
+    assessment = scorer.assess(scorer.encoder.encode(new))
+    assert len(scorer.calibration.knots) == 2
+    np.testing.assert_allclose(assessment.score, model.svm_score(new), atol=1e-9)
+    np.testing.assert_allclose(assessment.probability_bad, model.predict_proba(new)[:, 0])
 
 
-def test_a_pickle_inside_an_artefact_is_not_loaded(history):
+def test_a_pickle_inside_an_artefact_is_not_loaded(artefact):
     pickled = io.BytesIO()
     np.save(pickled, np.array([{}]), allow_pickle=True)
     with pytest.raises(ValueError, match="allow_pickle"):
-        unpack(rewritten(packed(history, RBF), "0.npy", lambda _: pickled.getvalue()))
+        unpack(rewritten(artefact, "0.npy", lambda _: pickled.getvalue()))
 
 
-def test_a_newer_format_is_refused(history):
+def test_a_newer_format_is_refused(artefact):
     newer = rewritten(
-        packed(history, RBF), MANIFEST, lambda text: json.dumps(json.loads(text) | {"format": 99})
+        artefact, MANIFEST, lambda text: json.dumps(json.loads(text) | {"format": 99})
     )
     with pytest.raises(Unavailable, match="upgrade"):
         unpack(newer)

@@ -1,17 +1,18 @@
 """Searches on a real Dask scheduler and worker processes, started with Compose's commands."""
 
+import json
 import os
 import pickle
 import sys
 import time
+from functools import partial
 
 import pytest
 from distributed import Client
 
+from cssvm.tuned import parallel
 from service.errors import Unavailable
 from service.training import cluster
-from service.training.parallel import sharing
-from tests.service.processes import free_port
 from tests.service.support import book, eventually, expect
 from tests.service.test_compose import SERVICES
 
@@ -20,14 +21,16 @@ LOOPBACK = ("--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0")
 
 class Cluster:
     def __init__(self, commands):
-        port = free_port()
-        self.commands, self.address = commands, f"tcp://127.0.0.1:{port}"
+        self.commands, contact = commands, commands.folder / "scheduler.json"
         commands.environment |= {
-            "DASK_SCHEDULER_ADDRESS": self.address,
             "DASK_TEMPORARY_DIRECTORY": str(commands.folder),
             "PYTHONPATH": os.getcwd(),
         }
-        self.scheduler = self._start("scheduler", "--port", str(port))
+        # A port chosen here could be taken by the time that the scheduler has started.
+        self.scheduler = self._start("scheduler", "--port", "0", "--scheduler-file", str(contact))
+        eventually(lambda: contact.exists() and contact.read_text().strip().endswith("}"))
+        self.address = json.loads(contact.read_text())["address"]
+        commands.environment["DASK_SCHEDULER_ADDRESS"] = self.address
         client = Client(self.address, timeout=60, set_as_default=False)
         self.client = commands.enter_context(client)
 
@@ -63,12 +66,12 @@ def test_a_search_that_loses_a_worker_chooses_the_model_that_a_local_one_does(
 ):
     workers = {name: dask.add_worker(name) for name in ("first", "second")}
     api.store(book(2600))
-    local = api.train(svm={})
+    local = api.train(svm={"gamma": 0.05, "kernel": "rbf+additive"})
 
     dask.client.wait_for_workers(2, timeout=60)
     monkeypatch.setenv("CSSVM_DASK_SCHEDULER", dask.address)
     assert dask.ask(under_way) is None  # the first question is slow: it imports this module
-    job = expect(api.post_train(svm={}), 202)
+    job = expect(api.post_train(svm=local["options"]["svm"]), 202)
     victim, (*tasks, data) = eventually(lambda: dask.ask(under_way))
     workers[victim].kill()
     assert api.job_when(job, lambda now: now["ended_at"])["status"] == "succeeded"
@@ -78,6 +81,10 @@ def test_a_search_that_loses_a_worker_chooses_the_model_that_a_local_one_does(
     assert remote["artefact_sha256"] == local["artefact_sha256"]
     assert len(dask.client.nthreads()) == 1
     assert 0 < sum(tasks) < data  # the rows went once, not with each task
+
+
+def sharing(data, address):
+    return parallel.sharing(data, partial(cluster.cluster_backend, address))
 
 
 def where(data, seconds):

@@ -3,22 +3,9 @@
 import numpy as np
 import pytest
 
-from service.applications.batches import typed_batch
-from service.applications.schemas import Application
-from service.applications.summary import Summary
-from service.applications.uploads import listed
-from service.training import pipeline
-from service.training.history import read_history
-from service.training.schemas import TrainingOptions
-from tests.service.support import QUICK, book, places
+from service.training import fitting
+from tests.service.support import QUICK, book, places, refusal, trained_on
 from tests.service.training.test_training import savings, unlabelled
-
-
-def trained_on(loans, **svm):
-    options = TrainingOptions(svm=svm, refit=False)
-    batch = typed_batch(listed([Application(**loan) for loan in loans]), Summary())
-    history, _ = read_history(batch.records, batch.summary.types, options)
-    return pipeline.train(history, options, lambda share: None)
 
 
 @pytest.mark.parametrize(
@@ -31,7 +18,7 @@ def trained_on(loans, **svm):
     ],
 )
 def test_size_picks_the_solver_unless_the_user_does(monkeypatch, rows, asked, ran):
-    monkeypatch.setattr(pipeline, "MOST_EXACT_ROWS", 500)
+    monkeypatch.setattr(fitting, "MOST_EXACT_ROWS", 500)
     convergence = trained_on(book(rows), **QUICK, solver=asked, landmarks=30).convergence
     assert convergence["solver"] == ran
     assert (convergence["support_vectors"] == 30) == (ran == "low_rank")
@@ -56,12 +43,11 @@ def test_a_low_rank_version_decides_much_as_the_exact_one(api):
 
 
 def test_a_large_search_screens_the_grid_and_solves_one_finalist_a_kernel():
-    record = trained_on(book(8000), norm=2).parameters
+    record = trained_on(book(7600), norm=2, scaling="even").parameters
     screened, tried = record["screened"], record["tried"]
-    assert len(screened) == 18
-    assert [(each["kernel"], each.get("gamma")) for each in tried] == list(
-        dict.fromkeys((each["kernel"], each.get("gamma")) for each in screened)
-    )
+    shapes = [(each["kernel"], each.get("gamma")) for each in tried]
+    assert len(set(shapes)) == len(shapes) < len(screened) / 2
+    assert {kernel for kernel, _ in shapes} == {"rbf+additive", "additive", "linear"}
     assert any(record["chosen"].items() <= each.items() for each in tried)
     assert min(each["mean_cost"] for each in tried) < 1.02 * min(
         each["mean_cost"] for each in screened
@@ -73,7 +59,15 @@ def test_a_large_search_screens_the_grid_and_solves_one_finalist_a_kernel():
     assert twin["log_loss"] == pytest.approx(tried[-1]["log_loss"], rel=1e-4)
 
 
-@pytest.mark.parametrize("svm", [{"solver": "fast"}, {"landmarks": 1_000_000}])
-def test_an_unknown_solver_or_too_many_landmarks_is_refused(idle_api, svm):
+@pytest.mark.parametrize("svm", [{"solver": "fast"}, {"landmarks": 1_000_000}, {"costs": "none"}])
+def test_an_unknown_option_or_too_many_landmarks_is_refused(idle_api, svm):
     idle_api.store(book())
     assert places(idle_api.post_train(svm=svm)) == [(None, f"svm.{next(iter(svm))}")]
+
+
+def test_the_sign_rule_takes_exact_costs_and_refuses_tempered_ones(api):
+    api.store(book())
+    policy = {"rule": "svm_sign"}
+    refused = refusal(api.post_train(svm={"costs": "tempered"}, policy=policy))
+    assert "leave svm.costs out" in refused["detail"]
+    assert api.train(policy=policy)["parameters"]["costs"] == "exact"

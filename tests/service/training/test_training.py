@@ -1,7 +1,9 @@
 import numpy as np
+import pandas as pd
 import pytest
 
-from tests.service.support import QUICK, applicant, book, expect
+from cssvm import TunedCostSVC
+from tests.service.support import QUICK, applicant, book, expect, history_of, trained_on
 
 
 def own_cost(loan):
@@ -25,12 +27,10 @@ def test_default_training_saves_money_and_gives_honest_probabilities_on_new_loan
     api.store(book(1500))
     record = api.train(svm={})
     tried, chosen = record["parameters"]["tried"], record["parameters"]["chosen"]
-    assert {(each["kernel"], each["norm"]) for each in tried} == {
-        ("rbf", 1),
-        ("rbf", 2),
-        ("linear", 1),
-        ("linear", 2),
-    }
+    assert {each["kernel"] for each in tried} == {"rbf+additive", "additive", "linear"}
+    assert {each["norm"] for each in tried} == {1, 2}
+    assert record["parameters"]["costs"] == "tempered"
+    assert "square root" in record["cost_weighting"]
     [cost] = [each["mean_cost"] for each in tried if chosen.items() <= each.items()]
     assert cost < 1.1 * min(each["mean_cost"] for each in tried)
 
@@ -52,7 +52,7 @@ def test_the_record_says_what_was_trained_on_what(api):
     assert record["convergence"]["kkt_gap"] <= 1e-3
     assert {"name": "purpose", "type": "category"} in record["features"]
     assert "owns_home" not in [feature["name"] for feature in record["features"]]
-    assert [each["C"] for each in record["parameters"]["tried"]] == [0.01, 0.1, 1.0]
+    assert [each["C"] for each in record["parameters"]["tried"]][:2] == [0.01, 0.1]
     assert record["metrics"]["measured_on"] == "fit_before_refit"
     assert {"cssvm", "numpy", "python"} <= record["software"].keys()
     assert api.get("/models/default")["versions"] == [record]
@@ -126,7 +126,8 @@ def test_the_three_cost_forms_train_the_same_svm(api):
     }
     results = {}
     for name, form in forms.items():
-        api.train(model=name, applications=[loan | {"costs": form(loan)} for loan in book(800)])
+        loans = [loan | {"costs": form(loan)} for loan in book(800)]
+        api.train(model=name, applications=loans, svm=QUICK | {"costs": "exact"})
         [results[name]] = api.decide(applicant(), model=name)
     assert results["four"]["score"] == pytest.approx(results["two"]["score"], abs=1e-3)
     assert results["own"]["score"] == pytest.approx(results["two"]["score"], abs=1e-3)
@@ -138,16 +139,36 @@ def test_the_three_cost_forms_train_the_same_svm(api):
         assert costs["approve_bad"] - costs["decline_bad"] == pytest.approx(7800, rel=0.15)
 
 
-def test_costs_move_the_svm_itself(api):
-    scores = []
-    for name, loss in (("mild", 1), ("dire", 20)):
-        api.train(
-            model=name,
-            applications=[loan | {"costs": {"gain": 1, "loss": loss}} for loan in book()],
-        )
-        decisions = api.decide(*unlabelled(book(100, 1)), model=name)
-        scores.append(np.mean([each["score"] for each in decisions]))
-    assert scores[0] > 0 > scores[1]
+def test_costs_move_the_svm_itself():
+    def mean_score(loss, costs):
+        loans = [loan | {"costs": {"gain": 1, "loss": loss}} for loan in book()]
+        scorer = trained_on(loans, **QUICK, costs=costs).scorer
+        return scorer.assess(scorer.encoder.encode(history_of(loans).columns)).score.mean()
+
+    assert mean_score(1, "tempered") - 0.3 > mean_score(30, "tempered")
+    assert mean_score(1, "exact") > 0 > -0.3 > mean_score(30, "exact")
+
+
+def test_a_notebook_gets_the_model_that_the_service_trains(api):
+    loans, new, svm = book(400), book(50, seed=1), {"kernel": "rbf+additive", "gamma": 0.05}
+
+    def table(loans):
+        return pd.DataFrame([loan["features"] for loan in loans])
+
+    def fitted(loans, **settings):
+        costs = [[loan["costs"]["gain"], loan["costs"]["loss"]] for loan in loans]
+        outcomes = [loan["outcome"] for loan in loans]
+        return TunedCostSVC(**settings).fit(table(loans), outcomes, costs=costs)
+
+    record = api.train(applications=loans, svm=svm)
+    earlier = [loan for loan in loans if loan["applied_at"] < record["metrics"]["since"]]
+    chosen = fitted(earlier, **svm).best_params_
+    assert chosen == record["parameters"]["chosen"]
+    notebook = fitted(loans, **chosen)
+    served = pd.DataFrame(api.decide(*({"features": loan["features"]} for loan in new)))
+    np.testing.assert_allclose(served["score"], notebook.svm_score(table(new)), atol=1e-9)
+    np.testing.assert_allclose(served["probability_bad"], notebook.predict_proba(table(new))[:, 0])
+    assert list(served["decision"] == "approve") == list(notebook.predict(table(new)) == "good")
 
 
 def test_a_leaking_feature_is_named_in_the_record(api):

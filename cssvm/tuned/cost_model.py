@@ -1,25 +1,60 @@
-"""Learning both costs of being wrong from the features."""
+"""Learning both costs of being wrong from the features.
+
+Stored models depend on `CostModel`, which must give the same numbers in every release.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.linear_model import RidgeCV
 
-from service.models.encoder import RANK_SCALE
-from service.models.scoring import CostModel, bent
-from service.training.history import History
+from cssvm.tuned.encoder import RANK_SCALE
+from cssvm.tuned.table import Table
 
-# Denser towards the top, where a few large loans hold much of the money.
+# Denser towards the top, where a few large stakes hold much of the money.
 KNOT_RANKS = np.array([0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97, 0.99])
 MOST_BENT_COLUMNS = 20
-MOST_ROWS = 20_000
+MOST_ROWS = 10_000
 # Smaller costs, zero among them, count as this share of the typical one.
 FLOOR_SHARE = 0.01
 
 
-def fit_cost_model(X: NDArray, rank_columns: list[int], history: History) -> CostModel:
+@dataclass(frozen=True)
+class CostModel:
+    """What the training costs were for examples like these.
+
+    The two costs of being wrong are log-linear in the encoded features, with bends at `knots` in
+    some columns, and stay within the range seen. A negative answer's costs are linear in those.
+    """
+
+    bent_columns: list[int]
+    knots: list[float]
+    coefficients: NDArray  # (basis, 2)
+    intercepts: NDArray  # (2,)
+    lowest: NDArray  # (2,)
+    highest: NDArray  # (2,)
+    declining: NDArray  # (3, 2), from (stakes, 1) to the false and the true negative's cost
+
+    def stakes(self, X: NDArray) -> NDArray:
+        """The extra cost of a false negative, and of a false positive."""
+        logs = bent(X, self.bent_columns, self.knots) @ self.coefficients + self.intercepts
+        return np.exp(np.clip(logs, np.log(self.lowest), np.log(self.highest)))
+
+    def four_costs(self, stakes: NDArray) -> NDArray:
+        good, bad = (stakes @ self.declining[:2] + self.declining[2]).T
+        return np.column_stack([good - stakes[:, 0], bad + stakes[:, 1], good, bad])
+
+
+def bent(X: NDArray, columns: list[int], knots: list[float]) -> NDArray:
+    """X, and a hinge at each knot for each of `columns`."""
+    return np.hstack([X, *(np.maximum(X[:, columns] - knot, 0) for knot in knots)])
+
+
+def fit_cost_model(X: NDArray, rank_columns: list[int], table: Table) -> CostModel:
     """A row with only its own cost teaches one of the two; any other row teaches both."""
-    stakes = history.stakes()
-    declining = _declining(stakes[history.quoted], history.costs[history.quoted, 2:])
+    stakes = table.stakes()
+    declining = _declining(stakes[table.quoted], table.costs[table.quoted, 2:])
 
     floors = np.array([FLOOR_SHARE * np.median(each[each > 0]) for each in stakes.T])
     stakes = np.maximum(stakes, floors)

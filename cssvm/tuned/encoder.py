@@ -1,18 +1,20 @@
 """From named features to the numbers that the SVM sees.
 
-Stored versions depend on `encode`: it must give the same numbers in every release.
+Stored models depend on these fields and on `encode`, which must give the same numbers in every
+release.
 """
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from service.applications.values import FeatureType, Value
+FeatureType = Literal["number", "category"]
+Value = bool | int | float | str | None
 
 QUANTILES = 101
 MOST_LEVELS = 50
@@ -91,12 +93,6 @@ class Category:
         out[:] = places[:, None] == np.arange(self.width)
 
 
-FEATURE_CLASSES: dict[FeatureType, type[Number] | type[Category]] = {
-    "number": Number,
-    "category": Category,
-}
-
-
 @dataclass(frozen=True)
 class Encoder:
     features: list[Number | Category]
@@ -105,7 +101,10 @@ class Encoder:
     def fit(cls, types: Mapping[str, FeatureType], columns: Mapping[str, NDArray]) -> Self:
         """Features are sorted by name, so the order in which they arrive changes nothing."""
         return cls(
-            [FEATURE_CLASSES[types[name]].fit(name, columns[name]) for name in sorted(types)]
+            [
+                (Number if types[name] == "number" else Category).fit(name, columns[name])
+                for name in sorted(types)
+            ]
         )
 
     @cached_property

@@ -1,0 +1,54 @@
+"""How long does default training take, against one untuned fit of scikit-learn's SVC?
+
+python -m benchmarks.training LOANS.csv [--rows 25000]
+
+Ours is timed from POST /train to the job's end: reading, search, calibration, baselines, refit and
+storing. SVC gets the same rows already encoded. A second training has decisions asked meanwhile.
+"""
+
+import statistics
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import typer
+from sklearn.svm import SVC
+
+from benchmarks.loans import read_loans
+from benchmarks.server import post, serving, train, upload
+from cssvm.tuned import Encoder
+
+
+def main(file: Path, rows: int = 25_000) -> None:
+    records, history = read_loans(file)
+    chosen = np.random.default_rng(0).permutation(len(history)) < rows
+    history = history.take(chosen)
+    with tempfile.TemporaryDirectory() as folder, serving(f"sqlite:///{folder}/db") as client:
+        name = upload(client, file, chosen)
+        version, ours = train(client, name)
+        print(f"cssvm, {len(history):,} rows: {ours:.1f} s, {version['parameters']['chosen']}")
+
+        def latency() -> float:
+            start, asked = time.perf_counter(), [{"features": records[0]["features"]}]
+            post(client, "/predict", json={"model": name, "applications": asked})
+            return 1000 * (time.perf_counter() - start)
+
+        idle, busy = [latency() for _ in range(200)][1:], list[float]()
+        _, again = train(client, name, meanwhile=lambda: busy.append(latency()))
+        print(f"cssvm while deciding: {again:.1f} s")
+    for label, times in (("idle", idle), ("while training", busy)):
+        median = statistics.median(times)
+        print(f"one decision {label}: median {median:.1f} ms, slowest {max(times):.0f} ms")
+
+    X = Encoder.fit(history.types, history.columns).encode(history.columns)
+    weights = history.own_costs / history.own_costs.mean()
+    for label, sample_weight in (("SVC", None), ("SVC with the costs", weights)):
+        start = time.perf_counter()
+        SVC().fit(X, history.good, sample_weight)
+        seconds = time.perf_counter() - start
+        print(f"{label}: {seconds:.1f} s, of which cssvm takes {ours / seconds:.2f}")
+
+
+if __name__ == "__main__":
+    typer.run(main)

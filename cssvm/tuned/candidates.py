@@ -1,0 +1,104 @@
+"""The parameters that a search tries."""
+
+from dataclasses import asdict, dataclass, replace
+from itertools import chain, product
+from math import log
+from typing import Any, Literal
+
+from cssvm.solver.additive import SHARE_BESIDE_RBF
+
+Kernel = Literal["rbf", "linear", "poly", "additive", "rbf+additive"]
+Scaling = Literal["even", "importance"]
+Weighting = Literal["tempered", "exact"]
+Rule = Literal["expected_cost", "svm_sign"]
+
+DEFAULT_KERNELS = ("rbf+additive", "additive", "linear")
+C_VALUES = {
+    "rbf": (0.1, 0.3, 1.0, 3.0, 10.0),
+    "linear": (0.01, 0.1, 1.0),
+    "poly": (0.01, 0.1, 1.0),
+    "additive": (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0),
+    "rbf+additive": (0.1, 0.3, 1.0, 3.0, 10.0, 30.0),
+}
+# Multiples of one over the encoded features' total variance.
+GAMMA_FACTORS = {"rbf": (0.1, 0.4, 1.6), "poly": (0.3, 1.0), "rbf+additive": (0.5, 1.5, 4.5)}
+# The log likelihood that a candidate must gain for each factor of e in C, and for the 1-norm.
+PRICE_OF_C, PRICE_OF_ONE_NORM = 2, 4
+
+
+@dataclass(frozen=True)
+class Parameters:
+    kernel: str
+    norm: int
+    C: float
+    gamma: float | None = None
+    degree: int | None = None
+    coef0: float | None = None
+    max_iter: int | None = None
+    # None is even, for the kernels whose scaling is not tuned.
+    scaling: str | None = None
+
+    @property
+    def price(self) -> float:
+        # An RBF's C reaches the additive part beside it only in part.
+        share = 1 if "rbf" in self.kernel else SHARE_BESIDE_RBF
+        return PRICE_OF_C * log(self.C / share) + PRICE_OF_ONE_NORM * (self.norm == 1)
+
+    def given(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if value is not None}
+
+
+# Candidates in order of rising flexibility.
+Path = list[Parameters]
+
+
+@dataclass(frozen=True)
+class Grid:
+    """What the caller fixed. None leaves a parameter to the search."""
+
+    kernel: str | None
+    norm: int | None
+    C: float | None
+    gamma: float | None
+    scaling: str | None
+    degree: int
+    max_iter: int | None
+
+    def paths(self, variance: float) -> list[Path]:
+        """A path of rising C for each kernel, gamma and scaling, with the 2-norm if it is open."""
+        kernels = [self.kernel] if self.kernel else ["rbf"] if self.gamma else DEFAULT_KERNELS
+        paths = []
+        for kernel in kernels:
+            degree, coef0 = (self.degree, 1.0) if kernel == "poly" else (None, None)
+            paths += [
+                [
+                    Parameters(kernel, self.norm or 2, C, gamma, degree, coef0, self.max_iter, how)
+                    for C in self._penalties(kernel)
+                ]
+                for gamma, how in product(self._gammas(kernel, variance), self._scalings(kernel))
+            ]
+        return paths
+
+    def only(self) -> Parameters | None:
+        """The one candidate, if the caller left nothing to choose."""
+        first, *others = chain(*self.paths(variance=1.0))
+        return first if self.norm and not others else None
+
+    def other_norm(self, best: Parameters) -> list[Path]:
+        """The 1-norm seldom wins, as its scores say less about odds, so it gets only one path."""
+        penalties = [C for C in self._penalties(best.kernel) if best.C <= C]
+        return [] if self.norm else [[replace(best, norm=1, C=C) for C in penalties]]
+
+    def _penalties(self, kernel: str) -> tuple[float, ...]:
+        return (self.C,) if self.C else C_VALUES[kernel]
+
+    def _gammas(self, kernel: str, variance: float) -> list[float | None]:
+        if kernel not in GAMMA_FACTORS:
+            return [None]
+        factors = GAMMA_FACTORS[kernel]
+        return [self.gamma] if self.gamma else [float(f"{f / variance:.3g}") for f in factors]
+
+    def _scalings(self, kernel: str) -> list[str | None]:
+        return (
+            ["even", "importance"] if "additive" in kernel and not self.scaling else [self.scaling]
+        )

@@ -1,0 +1,112 @@
+"""A table made ready for fitting: everything that does not depend on the parameters."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.metrics import log_loss
+
+from cssvm.calibration import CostCalibrator
+from cssvm.costs import bayes_decision
+from cssvm.low_rank import LowRankSVC
+from cssvm.tuned.candidates import Parameters
+from cssvm.tuned.cost_model import fit_cost_model
+from cssvm.tuned.encoder import Encoder
+from cssvm.tuned.solvers import FOLD_TOL, Folded
+from cssvm.tuned.table import Table
+
+# Even an example that costs nothing says something about the odds.
+LEAST_SHARE = 0.01
+IMPORTANCE_C = 0.01
+# As a share of the mean: a feature with no effect of its own may still matter beside another.
+LEAST_IMPORTANCE = 0.1
+# With fewer examples of the rarer class, bends in the calibration fit noise.
+FEWEST_TO_BEND = 500
+BENDS = (0.2, 0.8)
+
+
+@dataclass(frozen=True)
+class Trial:
+    """How a candidate did on rows that its fits did not see."""
+
+    parameters: Parameters
+    converged: bool
+    calibrator: CostCalibrator
+    # What each row's decision cost over the right one.
+    costs: NDArray
+    log_loss: float
+
+    @property
+    def merit(self) -> float:
+        """The labels' log likelihood, less a price that keeps luck from buying flexibility."""
+        return -len(self.costs) * self.log_loss - self.parameters.price
+
+    def record(self) -> dict[str, Any]:
+        return {
+            **self.parameters.given(),
+            "mean_cost": float(self.costs.mean()),
+            "log_loss": self.log_loss,
+            "converged": self.converged,
+        }
+
+
+class Design:
+    def __init__(self, table: Table, weighting: str, rule: str, seed: int) -> None:
+        self.table, self.rule = table, rule
+        self.encoder = Encoder.fit(table.types, table.columns)
+        self.X = self.encoder.encode(table.columns)
+        self.cost_model = fit_cost_model(self.X, self.encoder.rank_columns, table)
+        self._stakes = self.cost_model.stakes(self.X)
+        self.weights = _weights(table.own_costs, self._stakes, weighting)
+        self.folds = table.folds(seed)
+
+    @property
+    def variance(self) -> float:
+        return float(self.X.var(axis=0).sum()) or 1.0
+
+    def folded(self, candidates: list[Parameters]) -> Folded:
+        wanted = any(each.scaling == "importance" for each in candidates)
+        scales = [self.importance(~held_out) for held_out in self.folds if wanted]
+        return Folded(self.X, self.table.positive, self.weights, self.folds, scales)
+
+    def importance(self, rows: NDArray | slice) -> NDArray:
+        """Column scales that follow the spread of each feature's effect in an additive fit.
+
+        They keep the total variance, so that gamma means the same with and without them.
+        """
+        X, starts = self.X[rows], self.encoder.starts
+        svm = LowRankSVC(IMPORTANCE_C, "additive", norm=2, tol=FOLD_TOL)
+        svm.fit(X, self.table.positive[rows], self.weights[rows])
+        spreads = np.add.reduceat(svm.effects_.by_column(X), starts[:-1], axis=1).std(axis=0)
+        scales = np.repeat(np.maximum(spreads, LEAST_IMPORTANCE * spreads.mean()), np.diff(starts))
+        variances = X.var(axis=0)
+        if not (scaled := variances @ scales**2) > 0:
+            return np.ones(len(scales))
+        return scales * np.sqrt(variances.sum() / scaled)
+
+    def trial(self, parameters: Parameters, by_fold: list[tuple[NDArray, bool]]) -> Trial:
+        """Calibrate and judge a candidate from what `score_fold` gave for each fold."""
+        scores, converged = np.empty(len(self.X)), all(ended for _, ended in by_fold)
+        for held_out, (part, _) in zip(self.folds, by_fold, strict=True):
+            scores[held_out] = part
+        table, ratio = self.table, self._stakes[:, 0] / self._stakes[:, 1]
+        bends = BENDS if np.bincount(table.positive).min() >= FEWEST_TO_BEND else ()
+        calibrator = CostCalibrator(bends).fit(scores, table.positive, ratio)
+        probability = calibrator.predict_proba(scores, ratio)[:, 1]
+        answers = scores >= 0
+        if self.rule == "expected_cost":
+            costs = table.costs_or(self.cost_model.four_costs(self._stakes))
+            answers = bayes_decision(probability, costs)
+        loss = float(log_loss(table.positive, probability))
+        wasted = table.own_costs * (answers != table.positive)
+        return Trial(parameters, converged, calibrator, wasted, loss)
+
+
+def _weights(own_costs: NDArray, stakes: NDArray, weighting: str) -> NDArray:
+    """Tempering keeps a few large stakes, or lopsided ones, from drowning the other rows."""
+    weights = own_costs
+    if weighting == "tempered":
+        weights = np.sqrt(np.maximum(own_costs / stakes.sum(axis=1), LEAST_SHARE))
+    # Mean 1 gives C the same meaning in any currency, and rounding gives the very same fit.
+    return (weights / weights.mean()).astype(np.float32)

@@ -1,0 +1,112 @@
+"""Reading what callers pass as features and costs."""
+
+from collections.abc import Collection, Mapping
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.sparse import issparse
+from sklearn.utils import check_array
+
+from cssvm.costs import example_costs, four_costs
+from cssvm.tuned.encoder import FeatureType
+from cssvm.validation import checked_costs
+
+
+def has_names(X: Any) -> bool:
+    # One sparse format is a mapping too.
+    return (isinstance(X, Mapping) and not issparse(X)) or hasattr(X, "columns")
+
+
+def named_columns(X: Any, names: Collection[str] = ()) -> dict[str, Any]:
+    """The columns of a data frame, a mapping or an array. They must be `names`, if given."""
+    if not has_names(X):
+        # As objects, the numbers in a list's rows stay numbers beside its text.
+        dtype = object if isinstance(X, list | tuple) else None
+        array = check_array(X, dtype=dtype, ensure_all_finite=False)
+        if names and array.shape[1] != len(names):
+            raise ValueError(
+                f"X has {array.shape[1]} features, but TunedCostSVC is expecting {len(names)} "
+                "features as input."
+            )
+        return dict(zip(names or [f"x{i}" for i in range(array.shape[1])], array.T, strict=True))
+    given = list(X if isinstance(X, Mapping) else X.columns)
+    columns = {str(name): X[name] for name in given}
+    if not 0 < len(columns) == len(given):
+        raise ValueError("X needs at least one column, and a different name for each.")
+    if names and (odd := sorted(columns.keys() ^ set(names))):
+        raise ValueError(f"X must have the columns that were fitted, but {odd} are absent or new.")
+    lengths = {len(column) for column in columns.values()}
+    if len(lengths) > 1 or 0 in lengths:
+        raise ValueError(f"X's columns have {sorted(lengths)} rows; they need one length, above 0.")
+    return columns
+
+
+def type_of(column: Any) -> FeatureType:
+    """Text, booleans and a data frame's categoricals are categories."""
+    dtype = getattr(column, "dtype", None)
+    if str(dtype).lower().startswith("categor"):
+        return "category"
+    if getattr(dtype, "kind", "O") in "iuf":
+        return "number"
+    present = [value for value in column if not _is_missing(value)]
+    return "number" if present and all(map(_is_number, present)) else "category"
+
+
+def typed(columns: dict[str, Any], types: Mapping[str, FeatureType]) -> dict[str, NDArray]:
+    return {
+        name: _numbers(name, columns[name])
+        if kind == "number"
+        else np.array([_level(value) for value in columns[name]], object)
+        for name, kind in types.items()
+    }
+
+
+def read_costs(
+    positive: NDArray, sample_weight: ArrayLike | None, costs: ArrayLike | None
+) -> tuple[NDArray, NDArray]:
+    """Each example's own cost, and its four costs or NaN."""
+    rows = len(positive)
+    if costs is None and sample_weight is None:
+        costs = [1.0, 1.0]
+    given = np.atleast_2d(np.asarray([np.nan] * 4 if costs is None else costs, dtype=np.float64))
+    if len(given) not in (1, rows):
+        raise ValueError(f"costs has {len(given)} rows but X has {rows}; pass one per example.")
+    unknown = np.isnan(given).all(axis=1, keepdims=True) & (sample_weight is not None)
+    four = np.broadcast_to(four_costs(np.where(unknown, 0, given)), (rows, 4))
+    own = example_costs(positive, four) if sample_weight is None else sample_weight
+    return checked_costs(own, rows), np.where(unknown, np.nan, four)
+
+
+def _numbers(name: str, column: Any) -> NDArray:
+    values = np.asarray(column)
+    if values.dtype == object:
+        values = np.array([np.nan if _is_missing(value) else value for value in values], object)
+    try:
+        numbers = values.astype(np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"Column {name!r} was fitted as numbers: {error}.") from None
+    if np.isinf(numbers).any():
+        raise ValueError(f"Column {name!r} is infinite at row {np.isinf(numbers).argmax()}.")
+    return numbers
+
+
+def _level(value: Any) -> str | None:
+    if isinstance(value, str) or _is_missing(value):
+        return value if isinstance(value, str) else None
+    if _is_number(value):
+        # One missing value turns a column of whole numbers into floats.
+        return str(value).removesuffix(".0")
+    return str(value).lower() if isinstance(value, bool | np.bool_) else str(value)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real | Decimal) and not isinstance(value, bool)
+
+
+def _is_missing(value: Any) -> bool:
+    """None, or anything that is not plainly equal to itself: NaN, NaT and pandas's NA."""
+    same = value == value
+    return value is None or not (same is True or same is np.True_)

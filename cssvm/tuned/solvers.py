@@ -1,0 +1,72 @@
+"""Which estimator fits a candidate, and on what. A cluster's workers run this too."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from numpy.typing import NDArray
+
+from cssvm.low_rank import LowRankSVC
+from cssvm.solver.problem import Progress
+from cssvm.svc import CostSensitiveSVC
+from cssvm.tuned.candidates import Parameters
+from cssvm.tuned.progress import Report, unreported
+
+LANDMARKS = 800
+MOST_EXACT_ROWS = 60_000
+# Held-out scores only rank candidates and fit a calibration, which a closer solution leaves alone.
+FOLD_TOL = 0.05
+
+SolverName = Literal["auto", "smo", "low_rank"]
+Estimator = CostSensitiveSVC | LowRankSVC
+
+
+@dataclass(frozen=True)
+class Solver:
+    name: str
+    landmarks: int
+    seed: int
+
+    def estimator(self, parameters: Parameters, n_jobs: int | None) -> Estimator:
+        shared = {**parameters.given(), "n_jobs": n_jobs}
+        shared.pop("scaling", None)
+        if self.name == "smo":
+            return CostSensitiveSVC(**shared)
+        return LowRankSVC(**shared, n_landmarks=self.landmarks, random_state=self.seed)
+
+
+@dataclass(frozen=True)
+class Folded:
+    """All that cross-validation needs of a table."""
+
+    X: NDArray
+    positive: NDArray
+    weights: NDArray
+    # A mask of the held-out rows of each fold.
+    folds: list[NDArray]
+    # For each fold, the columns' scales by importance in its training rows, if any fit needs them.
+    scales: list[NDArray]
+
+
+def score_fold(
+    data: Folded,
+    fold: int,
+    parameters: Parameters,
+    solver: Solver,
+    n_jobs: int | None = 1,
+    report: Report = unreported,
+) -> tuple[NDArray, bool]:
+    """The scores of a fold's held-out rows, and whether its fit converged."""
+    held_out, rows = data.folds[fold], ~data.folds[fold]
+    X = data.X * data.scales[fold] if parameters.scaling == "importance" else data.X
+    svm = solver.estimator(parameters, n_jobs).set_params(tol=FOLD_TOL)
+    fit_reporting(svm, X[rows], data.positive[rows], data.weights[rows], report)
+    return svm.decision_function(X[held_out]), svm.converged_
+
+
+def fit_reporting(
+    svm: Estimator, X: NDArray, positive: NDArray, weights: NDArray, report: Report
+) -> None:
+    def watch(progress: Progress) -> None:
+        report(progress.fraction)  # its result must not stop the fit
+
+    svm.fit(X, positive, weights, callback=watch)

@@ -1,0 +1,79 @@
+"""Labelled examples with their costs, and ways to divide them."""
+
+from dataclasses import dataclass, fields, replace
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cssvm.costs import reduce_costs
+from cssvm.tuned.encoder import FeatureType
+
+FEWEST_SAMPLED = 5
+SMALL_TABLE = 2000
+
+
+@dataclass(frozen=True)
+class Table:
+    types: dict[str, FeatureType]
+    # Numbers as floats with NaN for missing, and categories as text with None.
+    columns: dict[str, NDArray]
+    positive: NDArray
+    # What a wrong answer on each example costs.
+    own_costs: NDArray
+    # The four costs as known before the label; NaN where only the example's own is known.
+    costs: NDArray
+
+    def __len__(self) -> int:
+        return len(self.positive)
+
+    @property
+    def quoted(self) -> NDArray:
+        """A mask of the rows whose four costs are known."""
+        return ~np.isnan(self.costs[:, 0])
+
+    def stakes(self) -> NDArray:
+        """The cost of a false negative and of a false positive; NaN where only one is known."""
+        stakes = np.full((len(self), 2), np.nan)
+        stakes[self.quoted] = reduce_costs(self.costs[self.quoted])
+        stakes[np.arange(len(self)), np.where(self.positive, 0, 1)] = self.own_costs
+        return stakes
+
+    def costs_or(self, estimates: NDArray) -> NDArray:
+        """The four costs to decide with: never one that came from the label."""
+        return np.where(np.isnan(self.costs), estimates, self.costs)
+
+    def take(self, rows: NDArray) -> Self:
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        taken = {name: each[rows] for name, each in values.items() if isinstance(each, np.ndarray)}
+        taken["columns"] = {name: column[rows] for name, column in self.columns.items()}
+        return replace(self, **taken)
+
+    def deal(self, hands: int, seed: int) -> NDArray:
+        """Each row's hand, after shuffling each stratum and dealing its rows round."""
+        order = np.lexsort((np.random.default_rng(seed).random(len(self)), self._strata))
+        dealt = np.empty(len(self), int)
+        dealt[order] = np.arange(len(self)) % hands
+        return dealt
+
+    def folds(self, seed: int) -> list[NDArray]:
+        """A mask of the held-out rows of each fold."""
+        count = min(len(self), 5 if len(self) < SMALL_TABLE else 3)
+        dealt = self.deal(count, seed)
+        return [dealt == fold for fold in range(count)]
+
+    def sample(self, most_rows: int, seed: int) -> Self:
+        """About `most_rows` rows that keep the mix of classes, and enough of each."""
+        if len(self) <= most_rows:
+            return self
+        order = np.random.default_rng(seed).permutation(len(self))
+        strata, chosen = self._strata[order], np.zeros(len(self), bool)
+        for stratum in np.unique(strata):
+            rows = order[strata == stratum]
+            chosen[rows[: max(FEWEST_SAMPLED, len(rows) * most_rows // len(self))]] = True
+        return self.take(chosen)
+
+    @property
+    def _strata(self) -> NDArray:
+        # A fold needs rows of each class that cost something, however few there are.
+        return 2 * self.positive + (self.own_costs > 0)

@@ -1,0 +1,73 @@
+"""The warnings in a version's record that come from its training."""
+
+from typing import Any
+
+import numpy as np
+
+from service.training.checks import copied_share, leak_warnings
+from service.training.comparison import defeats, shown_money
+from service.training.history import History
+from service.training.splits import Split
+
+FEWEST_TO_TRUST = 30
+MOST_COPIES = 0.02
+STANDARD_ERRORS = 3
+# With enough rows any change is beyond chance, so it must also be this factor.
+DRIFT_FACTOR = 1.2
+
+
+def cautions(history: History, split: Split, metrics: dict[str, Any], converged: bool) -> list[str]:
+    warnings = leak_warnings(history)
+    if not converged:
+        warnings.append("The solver did not converge. Lower svm.C, or raise svm.max_iter.")
+    warnings += _about_the_split(history, split)
+    if split.method == "latest":
+        warnings += _drift(history, split, metrics["mean_probability_bad"])
+    promised = metrics["reliability"]["all"]
+    expected, realised = promised["expected_cost"], promised["realised_cost"]
+    if abs(realised - expected) > STANDARD_ERRORS * promised["standard_error"] > 0:
+        warnings.append(
+            "Expected costs did not hold on the test rows: the decisions were to cost "
+            f"{shown_money(expected)} and cost {shown_money(realised)}, which is over "
+            f"{STANDARD_ERRORS} standard errors away."
+        )
+    if metrics["savings"] is not None and metrics["savings"] <= 0:
+        warnings.append("On the test rows, one decision for everybody did as well or better.")
+    return warnings + defeats(metrics["baselines"])
+
+
+def _about_the_split(history: History, split: Split) -> list[str]:
+    warnings = []
+    if (copies := copied_share(history, split.test)) > MOST_COPIES:
+        warnings.append(
+            f"{copies:.0%} of the test rows equal a training row in features, outcome and cost. "
+            "If they are duplicates, the metrics are too good."
+        )
+    undated = int((history.dates == "").sum())
+    if split.method == "random" and undated < len(history):
+        warnings.append("The dates set no latest part apart, so the test rows are a random fifth.")
+    if split.method == "latest" and undated:
+        warnings.append(f"{undated:,} applications have no date, and were taken for the oldest.")
+    bad, good = np.bincount(history.good[split.test], minlength=2)
+    if min(good, bad) < FEWEST_TO_TRUST:
+        warnings.append(f"The metrics rest on only {good:,} good and {bad:,} bad applications.")
+    return warnings
+
+
+def _drift(history: History, split: Split, predicted: float) -> list[str]:
+    """The latest rows' bad rate, against the earlier rows' and against the model's prediction."""
+    bad = ~history.good
+    earlier, latest = bad[~split.test], bad[split.test]
+    error = bad.std() * np.sqrt(1 / len(earlier) + 1 / len(latest))
+
+    def departs_from(rate: float) -> bool:
+        low, high = sorted((rate, latest.mean()))
+        return high - low > STANDARD_ERRORS * error and high > DRIFT_FACTOR * low
+
+    if not (departs_from(earlier.mean()) or departs_from(predicted)):
+        return []
+    return [
+        f"The data shows drift: the bad rate is {latest.mean():.1%} from {split.since} on, against "
+        f"{earlier.mean():.1%} before, and a fit to the earlier rows predicted {predicted:.1%}. "
+        "Probabilities and expected costs may be as far off for new applicants."
+    ]

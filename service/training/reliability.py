@@ -1,0 +1,50 @@
+"""Whether the probabilities and expected costs came true."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cssvm import example_costs, reduce_costs
+from service.training.history import History
+
+DECILES = 10
+
+
+def reliability(
+    approved: NDArray, probability_bad: NDArray, costs: NDArray, test: History
+) -> dict[str, dict[str, Any]]:
+    """For all rows, and for the tenth with most at stake. `costs` are the four decided with."""
+    if_good, if_bad = np.where(approved[:, None], costs[:, :2], costs[:, 2:]).T
+    expected = if_good + probability_bad * (if_bad - if_good)
+    # Where the history has only the money that came true, it replaces what was estimated.
+    surprise = (test.own_costs - example_costs(test.good, costs)) * approved
+    realised = np.where(test.good, if_good - surprise, if_bad + surprise)
+    variance = probability_bad * (1 - probability_bad) * (if_bad - if_good) ** 2 + surprise**2
+    by_size = np.argsort(-reduce_costs(costs).sum(axis=1), kind="stable")
+
+    def figures(rows: NDArray) -> dict[str, Any]:
+        deciles = _deciles(probability_bad[rows], ~test.good[rows])
+        gaps = [abs(each["predicted"] - each["observed"]) for each in deciles]
+        return {
+            "rows": len(rows),
+            "decile_gap": float(np.mean(gaps)),
+            "expected_cost": float(expected[rows].sum()),
+            "realised_cost": float(realised[rows].sum()),
+            "standard_error": float(np.sqrt(variance[rows].sum())),
+            "deciles": deciles,
+        }
+
+    return {
+        "all": figures(np.arange(len(test))),
+        "largest_tenth": figures(np.sort(by_size[: max(1, len(test) // 10)])),
+    }
+
+
+def _deciles(probability_bad: NDArray, bad: NDArray) -> list[dict[str, float]]:
+    # Shuffled, or equal probabilities in a file sorted by outcome would be divided by outcome.
+    order = np.lexsort((np.random.default_rng(0).random(len(bad)), probability_bad))
+    return [
+        {"predicted": float(probability_bad[rows].mean()), "observed": float(bad[rows].mean())}
+        for rows in np.array_split(order, min(DECILES, len(order)))
+    ]

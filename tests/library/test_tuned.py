@@ -1,0 +1,178 @@
+import pickle
+
+import numpy as np
+import pandas as pd
+import pytest
+import sklearn
+from scipy.special import expit
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import cross_val_predict
+from sklearn.svm import SVC
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+from cssvm import TunedCostSVC, example_costs
+from cssvm.tuned import estimator, search
+
+FIXED = {"kernel": "additive", "norm": 2, "C": 0.03, "scaling": "even"}
+
+
+def world(seed, rows):
+    """A table, labels, both costs and the true probability. Risk is higher for large amounts."""
+    rng = np.random.default_rng(seed)
+    size, debt, job = rng.normal(size=rows), rng.normal(size=rows), rng.choice(list("abc"), rows)
+    truth = expit(2 - 0.5 * size - np.abs(debt) - (job == "a"))
+    amount = 1000 * np.exp(1.2 * size)
+    costs = np.column_stack([0.1 * amount * np.exp(debt), 0.7 * amount])
+    table = pd.DataFrame({"amount": amount, "debt": debt, "job": job})
+    return table, rng.random(rows) < truth, costs, truth
+
+
+@pytest.fixture(scope="module")
+def fitted():
+    X, y, costs, _ = world(0, 5000)
+    return TunedCostSVC(**FIXED).fit(X, y, costs=costs)
+
+
+@parametrize_with_checks(
+    [TunedCostSVC(kernel="linear", norm=2, C=1.0)],
+    expected_failed_checks=lambda _: {
+        "check_sample_weight_equivalence_on_dense_data": "a cost is not a count of rows"
+    },
+)
+def test_scikit_learn_checks(estimator, check):
+    check(estimator)
+
+
+def test_probabilities_are_right_for_large_amounts_as_for_small(fitted):
+    X, _, _, truth = world(1, 20_000)
+    error = pd.Series(fitted.predict_proba(X)[:, 1] - truth)
+    assert error.abs().mean() < 0.03
+    assert error.groupby(pd.qcut(X["amount"], 10)).mean().abs().max() < 0.04
+
+
+def test_the_costs_of_a_decision_move_it_but_not_the_probability(fitted):
+    X, _, costs, _ = world(2, 500)
+    good = fitted.predict_proba(X)[:, 1]
+    np.testing.assert_array_equal(
+        fitted.predict(X, costs), good * costs[:, 0] >= (1 - good) * costs[:, 1]
+    )
+    assert fitted.predict(X, [[1, 0]]).all()
+    assert not fitted.predict(X, [[0, 1]]).any()
+    assert np.mean(fitted.predict(X) == fitted.predict(X, costs)) > 0.95
+
+
+def test_gains_of_zero_leave_the_probabilities_right():
+    X, y, costs, _ = world(3, 4000)
+    costs[X["debt"] < 0, 0] = 0
+    new, _, _, truth = world(4, 4000)
+
+    def error(weighting):
+        model = TunedCostSVC(**FIXED, weighting=weighting).fit(X, y, costs=costs)
+        return np.abs(model.predict_proba(new)[:, 1] - truth).mean()
+
+    assert error("tempered") < 0.05 < error("exact")
+
+
+def test_exact_weighting_is_svc_with_the_costs_at_mean_one():
+    X, y, costs, _ = world(5, 400)
+    settings, own = {"kernel": "rbf", "C": 1.0, "gamma": 0.2}, example_costs(y, costs)
+    model = TunedCostSVC(**settings, norm=1, weighting="exact").fit(X, y, own)
+    encoded = model.encoder_.encode(X)
+    judge = SVC(**settings, tol=1e-6).fit(encoded, y, own / own.mean())
+    np.testing.assert_allclose(model.svm_score(X), judge.decision_function(encoded), atol=1e-3)
+
+
+def test_the_search_finds_an_interaction_among_noise():
+    rng = np.random.default_rng(6)
+    X = rng.normal(size=(3000, 12))
+    truth = expit(0.7 * X[:, 0] + 0.7 * X[:, 1] + 2 * X[:, 0] * X[:, 1])
+    model = TunedCostSVC(norm=2).fit(X[:600], rng.random(600) < truth[:600])
+    assert (model.best_params_["kernel"], model.best_params_["scaling"]) == (
+        "rbf+additive",
+        "importance",
+    )
+    assert np.abs(model.predict_proba(X[600:])[:, 1] - truth[600:]).mean() < 0.1
+
+
+def test_a_path_is_left_once_it_gets_worse_and_the_best_can_be_fitted_again():
+    X, y, costs, _ = world(7, 500)
+    shares = []
+    model = TunedCostSVC(kernel="additive", norm=2, scaling="even")
+    tried = model.fit(X, y, costs=costs, progress=shares.append).search_["tried"]
+    assert [each["C"] for each in tried][-2] == model.best_params_["C"] < 0.3
+    assert shares == sorted(shares)
+    again = clone(model).set_params(**model.best_params_, n_jobs=1).fit(X, y, costs=costs)
+    np.testing.assert_array_equal(again.predict_proba(X), model.predict_proba(X))
+
+
+def test_a_large_table_is_searched_on_a_sample_and_calibrated_on_all_rows(monkeypatch):
+    monkeypatch.setattr(estimator, "MOST_ROWS", 400)
+    monkeypatch.setattr(search, "MOST_UNSCREENED_ROWS", 300)
+    X, y, costs, _ = world(8, 900)
+    model = TunedCostSVC(kernel="linear", norm=2).fit(X, y, costs=costs)
+    assert model.search_["search_rows"] == pytest.approx(400, abs=2)
+    assert len(model.search_["tried"]) == 1 < len(model.search_["screened"])
+    whole = TunedCostSVC(**model.best_params_).fit(X, y, costs=costs)
+    np.testing.assert_array_equal(whole.predict_proba(X), model.predict_proba(X))
+
+
+def test_every_form_of_a_table_gives_the_same_model():
+    X, y, costs, _ = world(9, 200)
+    X.loc[::7, "debt"], X["rank"] = np.nan, pd.Categorical(np.arange(200) % 3)
+    X.loc[::9, "job"], X.loc[::11, "rank"] = None, None
+    expected = TunedCostSVC(**FIXED).fit(X, y, costs=costs).predict_proba(X)
+    plain = X.astype({"rank": str}).astype(object).where(X.notna(), None)
+    for form in (X.convert_dtypes(), plain.to_dict("list"), plain.to_numpy().tolist()):
+        model = TunedCostSVC(**FIXED).fit(form, y, costs=costs)
+        np.testing.assert_allclose(model.predict_proba(form), expected, atol=1e-6)
+    model = pickle.loads(pickle.dumps(TunedCostSVC(**FIXED).fit(X, y, costs=costs)))
+    np.testing.assert_array_equal(model.predict_proba(X[X.columns[::-1]]), expected)
+
+
+def test_cross_validation_gives_each_fold_its_own_costs():
+    X, y, costs, _ = world(10, 300)
+    train, test = np.arange(150), np.arange(150, 300)
+    with sklearn.config_context(enable_metadata_routing=True):
+        answers = cross_val_predict(
+            TunedCostSVC(**FIXED), X, y, cv=[(train, test), (test, train)], params={"costs": costs}
+        )
+    model = TunedCostSVC(**FIXED).fit(X.iloc[train], y[train], costs=costs[train])
+    np.testing.assert_array_equal(answers[test], model.predict(X.iloc[test]))
+
+
+@pytest.mark.parametrize(
+    ("settings", "arguments", "message"),
+    [
+        ({"kernel": "precomputed"}, {}, "kernel must be"),
+        ({"rule": "svm_sign", "weighting": "tempered"}, {}, "weighting must be 'exact'"),
+        ({"random_state": None}, {}, "random_state must be"),
+        ({}, {"costs": np.ones((3, 2))}, "costs has 3 rows"),
+        ({}, {"costs": [[np.nan, np.nan]]}, "not finite"),
+        ({}, {"costs": [[0, 1]]}, "class True has 0 examples"),
+    ],
+)
+def test_bad_settings_and_costs_are_named(settings, arguments, message):
+    with pytest.raises(ValueError, match=message):
+        TunedCostSVC(**settings).fit(*world(11, 50)[:2], **arguments)
+
+
+def test_a_table_unlike_the_fitted_one_is_refused_by_column(fitted):
+    X = world(12, 5)[0]
+    with pytest.raises(ValueError, match=r"\['Job', 'job'\]"):
+        fitted.predict(X.rename(columns={"job": "Job"}))
+    with pytest.raises(ValueError, match="'debt' was fitted as numbers"):
+        fitted.predict(X.assign(debt="high"))
+    with pytest.raises(ValueError, match="'debt' is infinite at row 0"):
+        fitted.predict(X.assign(debt=np.inf))
+
+
+def test_an_abandoned_fit_leaves_no_half_of_a_model():
+    def cancel(share):
+        raise InterruptedError
+
+    model = TunedCostSVC(**FIXED).fit(*world(13, 100)[:2])
+    with pytest.raises(InterruptedError):
+        model.fit(*world(14, 100)[:2], progress=cancel)
+    with pytest.raises(NotFittedError):
+        model.predict(world(13, 5)[0])
