@@ -18,7 +18,8 @@ MOST_ROWS = 20_000
 # Up to here, exact fits of the whole grid are about as quick as a screen.
 MOST_UNSCREENED_ROWS = 6000
 SCREEN_LANDMARKS = 256
-STANDARD_ERRORS = 2
+# The cheapest of many candidates is partly the luckiest.
+STANDARD_ERRORS = 3
 
 
 class Found(NamedTuple):
