@@ -71,10 +71,10 @@ def measure(client: httpx2.Client, file: Path) -> dict[str, float]:
 
 def show_lead(ours: NDArray, theirs: NDArray, history: History) -> None:
     good, costs = history.good, history.own_costs
-    saved = np.where(good, costs, -costs) / min(costs[good].sum(), costs[~good].sum())
-    [lead] = paired_leads(((ours.astype(int) - theirs) * saved)[None], seed=0)
-    low, high = lead["interval"]
-    print(f"  over LightGBM: {lead['money']:+.3f} ({low:+.3f} to {high:+.3f})")
+    unit, earned = min(costs[good].sum(), costs[~good].sum()), np.where(good, costs, -costs)
+    [lead] = paired_leads((ours.astype(float) - theirs)[None], earned, history.stakes(), seed=0)
+    low, high = np.divide(lead["interval"], unit)
+    print(f"  over LightGBM: {lead['money'] / unit:+.3f} ({low:+.3f} to {high:+.3f})")
 
 
 def show_reliability(parts: dict[str, dict[str, Any]]) -> None:

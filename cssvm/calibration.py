@@ -32,8 +32,10 @@ class CostCalibrator(BaseEstimator):
     Parameters
     ----------
     bends : tuple of float, default=()
-        Quantiles of the scores at which the slope a may change. They are left out if the odds
-        would then fall anywhere as the score rises.
+        Quantiles of the scores at which the slope a may change.
+    monotone : bool, default=False
+        Never let the odds fall as the score rises: leave out the bends if they would, and then the
+        score itself. On few examples, a slope below zero is chance.
 
     Attributes
     ----------
@@ -52,12 +54,14 @@ class CostCalibrator(BaseEstimator):
     [[0.5, 0.5]]
     """
 
-    # For calibrators pickled without bends.
+    # For calibrators pickled without these.
     bends: tuple[float, ...] = ()
+    monotone = False
     knots_ = bend_coef_ = np.empty(0)
 
-    def __init__(self, bends: tuple[float, ...] = ()) -> None:
+    def __init__(self, bends: tuple[float, ...] = (), monotone: bool = False) -> None:
         self.bends = bends
+        self.monotone = monotone
 
     def fit(self, scores: ArrayLike, y: ArrayLike, cost_ratio: ArrayLike = 1.0) -> Self:
         """Fit to decision values, labels and cost ratios, each of shape (n,)."""
@@ -65,8 +69,10 @@ class CostCalibrator(BaseEstimator):
         check_consistent_length(inputs, labels)
         self.classes_, positive = two_classes(labels)
         self._regress(inputs, positive, np.unique(np.quantile(inputs[:, 0], self.bends)))
-        if len(self.knots_) and np.append(self.coef_[0], self.bend_coef_).cumsum().min() < 0:
+        if self.monotone and np.append(self.coef_[0], self.bend_coef_).cumsum().min() < 0:
             self._regress(inputs, positive, np.empty(0))
+            if self.coef_[0] < 0:
+                self._regress(inputs * [0, 1], positive, np.empty(0))
         return self
 
     def predict_proba(self, scores: ArrayLike, cost_ratio: ArrayLike = 1.0) -> NDArray:
@@ -80,7 +86,9 @@ class CostCalibrator(BaseEstimator):
         inputs = _bent(inputs, knots)
         mean, spread = inputs.mean(axis=0), np.maximum(inputs.std(axis=0), SMALLEST_SPREAD)
         # The default penalty is slight on standardised inputs, and keeps separable data finite.
-        fitted = LogisticRegression(solver="newton-cholesky", tol=1e-8)
+        # Newton's line search fails if it starts at the optimum, as it may with nothing to learn.
+        solver = "newton-cholesky" if spread.max() > SMALLEST_SPREAD else "lbfgs"
+        fitted = LogisticRegression(solver=solver, tol=1e-8)
         fitted.fit((inputs - mean) / spread, positive)
         coefficients = fitted.coef_[0] / spread
         self.knots_, (self.coef_, self.bend_coef_) = knots, np.split(coefficients, [2])

@@ -49,7 +49,7 @@ def savings_score(
     labels, wrong, costs = _mistakes(y_true, y_pred, sample_weight)
     first = labels == labels[0]
     baseline = min(costs[first].sum(), costs[~first].sum())
-    return float(1 - costs[wrong].sum() / baseline) if baseline > 0 else float("nan")
+    return 1 - float(costs[wrong].sum()) / float(baseline) if baseline > 0 else float("nan")
 
 
 def _mistakes(

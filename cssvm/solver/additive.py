@@ -8,7 +8,7 @@ knots are dense. That is in the tails, where a few rows often behave unlike the 
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from cssvm.solver.kernels import Kernel, centre_of
 
@@ -94,8 +94,9 @@ class Effects(NamedTuple):
     lines: dict[int, NDArray]
     constant: float
 
-    def by_column(self, X: NDArray) -> NDArray:
+    def by_column(self, X: ArrayLike) -> NDArray:
         """What each column adds, apart from the constant, in the shape of X."""
+        X = np.asarray(X, dtype=np.float64)
         parts = X * self.slopes
         for column, line in self.lines.items():
             parts[:, column] += np.interp(X[:, column], *line)

@@ -92,7 +92,7 @@ class Design:
             scores[held_out] = part
         table, ratio = self.table, self._stakes[:, 0] / self._stakes[:, 1]
         bends = BENDS if np.bincount(table.positive).min() >= FEWEST_TO_BEND else ()
-        calibrator = CostCalibrator(bends).fit(scores, table.positive, ratio)
+        calibrator = CostCalibrator(bends, monotone=True).fit(scores, table.positive, ratio)
         probability = calibrator.predict_proba(scores, ratio)[:, 1]
         answers = scores >= 0
         if self.rule == "expected_cost":
@@ -109,4 +109,5 @@ def _weights(own_costs: NDArray, stakes: NDArray, weighting: str) -> NDArray:
     if weighting == "tempered":
         weights = np.sqrt(np.maximum(own_costs / stakes.sum(axis=1), LEAST_SHARE))
     # Mean 1 gives C the same meaning in any currency, and rounding gives the very same fit.
-    return (weights / weights.mean()).astype(np.float32)
+    scaled = np.maximum(weights / weights.mean(), np.finfo(np.float32).tiny)
+    return (scaled * (weights > 0)).astype(np.float32)

@@ -14,7 +14,7 @@ from cssvm.costs import bayes_decision
 from cssvm.solver.threads import one_blas_thread
 from cssvm.tuned.candidates import Grid, Kernel, Parameters, Rule, Scaling, Weighting
 from cssvm.tuned.design import Design, Trial
-from cssvm.tuned.inputs import has_names, named_columns, read_costs, type_of, typed
+from cssvm.tuned.inputs import cost_rows, has_names, named_columns, read_costs, type_of, typed
 from cssvm.tuned.parallel import Cluster
 from cssvm.tuned.progress import Report, part_of, unreported
 from cssvm.tuned.search import MOST_ROWS, Found, search
@@ -50,7 +50,8 @@ class TunedCostSVC(ClassifierMixin, BaseEstimator):
     weighting : {"tempered", "exact"}, optional
         "exact" weights an example by its own cost. "tempered" takes the square root of that cost's
         share of both costs, as estimated from the features, which gives better probabilities. Left
-        out, it is "tempered" unless the rule is "svm_sign", which needs "exact".
+        out, it is "tempered", but "exact" with ``norm=1``, whose scores estimate little more than
+        the cheaper answer. The rule "svm_sign" needs "exact".
     rule : {"expected_cost", "svm_sign"}, default="expected_cost"
         Whether `predict` takes the answer that is cheapest in expectation, or the score's sign.
     solver : {"auto", "smo", "low_rank"}, default="auto"
@@ -144,7 +145,8 @@ class TunedCostSVC(ClassifierMixin, BaseEstimator):
             Each example's own cost of being misclassified. The other cost is then estimated.
         costs : array-like of shape (n, 2) or (n, 4), or one row for all, optional
             As in `cssvm.costs`, with ``classes_[1]`` positive, and as known before the label was.
-            Beside `sample_weight`, a row may be all NaN.
+            Beside `sample_weight`, a row may be all NaN. Columns named "gain" and "loss" may come
+            in either order.
         progress : callable, optional
             Called with the share of the work done.
         cluster : callable, optional
@@ -153,7 +155,8 @@ class TunedCostSVC(ClassifierMixin, BaseEstimator):
         """
         check_parameters(self, self._rules())
         table = self._read(X, y, sample_weight, costs)
-        self.weighting_ = self.weighting or ("exact" if self.rule == "svm_sign" else "tempered")
+        only_sign_counts = self.rule == "svm_sign" or self.norm == 1
+        self.weighting_ = self.weighting or ("exact" if only_sign_counts else "tempered")
         by_size = "smo" if len(table) <= MOST_EXACT_ROWS else "low_rank"
         name = by_size if self.solver == "auto" else self.solver
         solver = Solver(name, self.n_landmarks, self.random_state)
@@ -167,7 +170,7 @@ class TunedCostSVC(ClassifierMixin, BaseEstimator):
             self.svm_ = solver.estimator(best.parameters, self.n_jobs)
             encoded, report = design.X * self.scales_, part_of(progress, 0.75, 1)
             fit_reporting(self.svm_, encoded, table.positive, design.weights, report)
-        self.best_params_ = best.parameters.given()
+        self.best_params_ = best.parameters.given() | {"weighting": self.weighting_}
         self.best_params_.pop("coef0", None)
         self.encoder_, self.cost_model_ = design.encoder, design.cost_model
         self.n_iter_ = self.svm_.n_iter_
@@ -186,10 +189,8 @@ class TunedCostSVC(ClassifierMixin, BaseEstimator):
         if self.rule == "svm_sign":
             answers = self.svm_score(X) >= 0
         else:
-            probability = self.predict_proba(X)[:, 1]
-            answers = bayes_decision(
-                probability, self.estimate_costs(X) if costs is None else costs
-            )
+            stakes = self.estimate_costs(X) if costs is None else cost_rows(costs)
+            answers = bayes_decision(self.predict_proba(X)[:, 1], stakes)
         return self.classes_[answers.astype(int)]
 
     def svm_score(self, X: Any) -> NDArray:
@@ -215,7 +216,7 @@ class TunedCostSVC(ClassifierMixin, BaseEstimator):
     ) -> Table:
         given, labels = named_columns(X), column_or_1d(y, warn=True)
         assert_all_finite(labels, input_name="y")
-        types = {name: type_of(column) for name, column in given.items()}
+        types = {name: type_of(name, column) for name, column in given.items()}
         columns = typed(given, types)
         check_consistent_length(next(iter(columns.values())), labels)
         classes, is_positive = two_classes(labels)

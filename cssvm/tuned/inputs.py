@@ -1,6 +1,8 @@
 """Reading what callers pass as features and costs."""
 
+import warnings
 from collections.abc import Collection, Mapping
+from datetime import date, timedelta
 from decimal import Decimal
 from numbers import Real
 from typing import Any
@@ -13,6 +15,10 @@ from sklearn.utils import check_array
 from cssvm.costs import example_costs, four_costs
 from cssvm.tuned.encoder import FeatureType
 from cssvm.validation import checked_costs
+
+TIMES = (date, timedelta, np.datetime64, np.timedelta64)
+# A data frame of costs with one of these sets of columns is read by name.
+COST_COLUMNS = (["gain", "loss"], ["approve_good", "approve_bad", "decline_good", "decline_bad"])
 
 
 def has_names(X: Any) -> bool:
@@ -38,13 +44,15 @@ def named_columns(X: Any, names: Collection[str] = ()) -> dict[str, Any]:
         raise ValueError("X needs at least one column, and a different name for each.")
     if names and (odd := sorted(columns.keys() ^ set(names))):
         raise ValueError(f"X must have the columns that were fitted, but {odd} are absent or new.")
+    if any(np.isscalar(column) or column is None for column in columns.values()):
+        raise ValueError("X must map each name to a column; put a single row's values in lists.")
     lengths = {len(column) for column in columns.values()}
     if len(lengths) > 1 or 0 in lengths:
         raise ValueError(f"X's columns have {sorted(lengths)} rows; they need one length, above 0.")
     return columns
 
 
-def type_of(column: Any) -> FeatureType:
+def type_of(name: str, column: Any) -> FeatureType:
     """Text, booleans and a data frame's categoricals are categories."""
     dtype = getattr(column, "dtype", None)
     if str(dtype).lower().startswith("categor"):
@@ -52,6 +60,8 @@ def type_of(column: Any) -> FeatureType:
     if getattr(dtype, "kind", "O") in "iuf":
         return "number"
     present = [value for value in column if not _is_missing(value)]
+    if any(isinstance(value, TIMES) for value in present):
+        raise ValueError(f"Column {name!r} holds times; make them numbers, or leave it out.")
     return "number" if present and all(map(_is_number, present)) else "category"
 
 
@@ -64,14 +74,37 @@ def typed(columns: dict[str, Any], types: Mapping[str, FeatureType]) -> dict[str
     }
 
 
+def cost_names(costs: Any) -> list[str] | None:
+    given = sorted(map(str, getattr(costs, "columns", ())))
+    return next((names for names in COST_COLUMNS if sorted(names) == given), None)
+
+
+def cost_rows(costs: Any) -> NDArray:
+    values = np.asarray(costs[names] if (names := cost_names(costs)) else costs, dtype=np.float64)
+    if values.ndim < 2 and values.size not in (2, 4):
+        raise ValueError(
+            f"costs has shape {values.shape}; it needs two or four columns. "
+            "Pass each example's own cost to fit as sample_weight."
+        )
+    return np.atleast_2d(values)
+
+
 def read_costs(
     positive: NDArray, sample_weight: ArrayLike | None, costs: ArrayLike | None
 ) -> tuple[NDArray, NDArray]:
     """Each example's own cost, and its four costs or NaN."""
     rows = len(positive)
+    if np.ndim(sample_weight) > 1:  # type: ignore[arg-type]
+        raise ValueError("sample_weight has several columns; pass those as costs=.")
+    if cost_names(costs) and positive.mean() < 0.5:
+        warnings.warn(
+            "The label that sorts last counts as good, but it is the rarer one. "
+            "If it means default, swap the labels.",
+            stacklevel=4,
+        )
     if costs is None and sample_weight is None:
         costs = [1.0, 1.0]
-    given = np.atleast_2d(np.asarray([np.nan] * 4 if costs is None else costs, dtype=np.float64))
+    given = cost_rows([np.nan] * 4 if costs is None else costs)
     if len(given) not in (1, rows):
         raise ValueError(f"costs has {len(given)} rows but X has {rows}; pass one per example.")
     unknown = np.isnan(given).all(axis=1, keepdims=True) & (sample_weight is not None)

@@ -13,7 +13,8 @@ from cssvm.tuned.progress import Report, unreported
 
 LANDMARKS = 800
 MOST_EXACT_ROWS = 60_000
-# Held-out scores only rank candidates and fit a calibration, which a closer solution leaves alone.
+# Held-out scores only rank candidates and fit a calibration, which a closer 2-norm solution leaves
+# alone. A 1-norm's scores may all lie this near the margin, so it is solved in full.
 FOLD_TOL = 0.05
 
 SolverName = Literal["auto", "smo", "low_rank"]
@@ -58,7 +59,9 @@ def score_fold(
     """The scores of a fold's held-out rows, and whether its fit converged."""
     held_out, rows = data.folds[fold], ~data.folds[fold]
     X = data.X * data.scales[fold] if parameters.scaling == "importance" else data.X
-    svm = solver.estimator(parameters, n_jobs).set_params(tol=FOLD_TOL)
+    svm = solver.estimator(parameters, n_jobs)
+    if parameters.norm == 2:
+        svm.set_params(tol=FOLD_TOL)
     fit_reporting(svm, X[rows], data.positive[rows], data.weights[rows], report)
     return svm.decision_function(X[held_out]), svm.converged_
 

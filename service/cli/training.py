@@ -1,7 +1,7 @@
 """cssvm train."""
 
 import time
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from rich.console import Console
@@ -15,6 +15,7 @@ from service.errors import ServiceError
 from service.models.schemas import Version
 from service.models.versions import find_model, get_version
 from service.training import jobs
+from service.training.comparison import shown_money
 from service.training.schemas import Job, TrainingRequest
 from service.training.submission import submit
 from service.training.worker import POLL_SECONDS, working
@@ -103,11 +104,26 @@ def show_version(database: Database, version: Version) -> None:
     )
     for name in FIGURES:
         typer.echo(f"  {name:<22}{figure(metrics[name])}")
-    for baseline in metrics.get("baselines", {}).values():
-        typer.echo(baseline["verdict"])
+    if "baselines" in metrics:  # an older worker may have taken the job
+        _show_money(metrics)
     warn(version.warnings)
     if not live:
         typer.echo(f"To make it live: cssvm models activate {version.model} {version.version}")
+
+
+def _show_money(metrics: dict[str, Any]) -> None:
+    promised = metrics["reliability"]["all"]
+    amounts = {
+        "cost of mistakes": metrics["cost"],
+        "expected net gain": -promised["expected_cost"],
+        "net gain": -promised["realised_cost"],
+        "realised profit": metrics["realised_profit"],
+    }
+    for name, amount in amounts.items():
+        if amount is not None:
+            typer.echo(f"  {name:<22}{shown_money(amount + 0.0)}")
+    for baseline in metrics["baselines"].values():
+        typer.echo(baseline["verdict"])
 
 
 def _follow(database: Database, job: Job) -> Job:

@@ -9,7 +9,7 @@ from sklearn.base import BaseEstimator, clone
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from cssvm import TunedCostSVC, bayes_decision
 from cssvm.tuned import Report
@@ -20,6 +20,8 @@ LEAVES = (6, 24)
 MOST_TREES = 500
 # Only the score's sign is used.
 BLIND_TOL = 0.05
+BLIND_FACTORS = (1, 5, 25)
+BLIND_TUNING_ROWS = 4000
 
 
 class Baseline(NamedTuple):
@@ -33,7 +35,7 @@ def baselines(
 ) -> dict[str, Baseline]:
     """Their decisions on `test`, at the four `costs` that `model`, fitted to `history`, gets."""
     X, new = (model.encoder_.encode(each.columns) for each in (history, test))
-    checking = history.deal(4, model.random_state) == 0
+    checking = _checking(history, model)
 
     def under_bayes_rule(label: str, classifier: BaseEstimator) -> Baseline:
         bad, good = classifier.fit(X, history.good).predict_proba(new).T
@@ -41,13 +43,13 @@ def baselines(
 
     def boost() -> Baseline:
         # More OpenMP threads would spin on the core that the other baselines use.
-        with threadpool_limits(1, "openmp"):
+        with ThreadpoolController().select(user_api="openmp").limit(limits=1):
             tuned = _tuned_boosting(X, history.good, checking, model.random_state)
             return under_bayes_rule("gradient boosting", tuned)
 
     with ThreadPoolExecutor(1) as pool:
         boosting = pool.submit(boost)
-        blind = clone(model.svm_).set_params(tol=BLIND_TOL).fit(X * model.scales_, history.good)
+        blind = _tuned_blind(model, history).fit(X * model.scales_, history.good)
         report(0.5)
         logistic = under_bayes_rule(
             "logistic regression", _tuned_logistic(X, history.good, checking)
@@ -59,6 +61,24 @@ def baselines(
         "logistic_regression": logistic,
         "gradient_boosting": boosting.result(),
     }
+
+
+def _tuned_blind(model: TunedCostSVC, history: History) -> BaseEstimator:
+    """The model's C suits calibrated scores, and may be too low for their sign to tell much."""
+    sample = history.sample(BLIND_TUNING_ROWS, model.random_state)
+    X, checking = model.encoder_.encode(sample.columns) * model.scales_, _checking(sample, model)
+
+    def accuracy(candidate: BaseEstimator) -> float:
+        fitted = clone(candidate).fit(X[~checking], sample.good[~checking])
+        return fitted.score(X[checking], sample.good[checking])
+
+    svm = model.svm_
+    candidates = (clone(svm).set_params(C=svm.C * more, tol=BLIND_TOL) for more in BLIND_FACTORS)
+    return max(candidates, key=accuracy)
+
+
+def _checking(history: History, model: TunedCostSVC) -> NDArray:
+    return history.deal(4, model.random_state) == 0
 
 
 def _tuned_logistic(X: NDArray, good: NDArray, checking: NDArray) -> LogisticRegression:

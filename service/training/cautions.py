@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from service.models.scoring import Calibration
 from service.training.checks import copied_share, leak_warnings
 from service.training.comparison import defeats, shown_money
 from service.training.history import History
@@ -16,10 +17,21 @@ STANDARD_ERRORS = 3
 DRIFT_FACTOR = 1.2
 
 
-def cautions(history: History, split: Split, metrics: dict[str, Any], converged: bool) -> list[str]:
+def cautions(
+    history: History,
+    split: Split,
+    metrics: dict[str, Any],
+    converged: bool,
+    calibration: Calibration,
+) -> list[str]:
     warnings = leak_warnings(history)
     if not converged:
         warnings.append("The solver did not converge. Lower svm.C, or raise svm.max_iter.")
+    if not calibration.score:
+        warnings.append(
+            "In cross-validation the score did not predict outcomes, so the probabilities do not "
+            "use it. Train on more applications, or with other features."
+        )
     warnings += _about_the_split(history, split)
     if split.method == "latest":
         warnings += _drift(history, split, metrics["mean_probability_bad"])

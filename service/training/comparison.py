@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from cssvm import reduce_costs
 from service.training.baselines import Baseline
 from service.training.history import History
 from service.training.measuring import decision_figures, probability_figures
@@ -12,19 +13,20 @@ from service.training.measuring import decision_figures, probability_figures
 RESAMPLES = 2000
 CONFIDENCE = 0.95
 PERCENTILES = (50 - 50 * CONFIDENCE, 50 + 50 * CONFIDENCE)
+ROUNDING = 1e-9
 
 
 def compare(
-    approved: NDArray, baselines: dict[str, Baseline], test: History, seed: int
+    approved: NDArray, baselines: dict[str, Baseline], costs: NDArray, test: History, seed: int
 ) -> dict[str, dict[str, Any]]:
     """Each baseline's own figures, and the version's lead over it: positive where it did better."""
-    # What approving each applicant saves over declining, by the costs and by the realised profit.
+    differences = np.array([approved.astype(float) - each.approved for each in baselines.values()])
+    stakes = reduce_costs(costs)
     saved = np.where(test.good, test.own_costs, -test.own_costs)
-    differences = np.array([approved.astype(int) - each.approved for each in baselines.values()])
-    leads = paired_leads(differences * saved, seed)
+    leads = paired_leads(differences, saved, stakes, seed)
     profit_leads: list[Any] = [None] * len(baselines)
     if (known := ~np.isnan(test.profits)).any():
-        profit_leads = paired_leads((differences * test.profits)[:, known], seed)
+        profit_leads = paired_leads(differences[:, known], test.profits[known], stakes[known], seed)
     return {
         name: {
             **_figures(baseline, test),
@@ -50,26 +52,33 @@ def defeats(comparison: dict[str, dict[str, Any]]) -> list[str]:
     ]
 
 
-def paired_leads(by_row: NDArray, seed: int) -> list[dict[str, Any]]:
-    """The total of each line of `by_row`, whose columns are resampled together."""
-    rng, rows = np.random.default_rng(seed), by_row.shape[1]
-    amounts = by_row.astype(float)
-    totals = [
-        amounts @ np.bincount(rng.integers(rows, size=rows), minlength=rows)
-        for _ in range(RESAMPLES)
-    ]
-    return [
-        {
-            "money": total,
-            "interval": [low, high],
-            "winner": "version" if low > 0 else "baseline" if high < 0 else "unclear",
-        }
-        for total, (low, high) in zip(
-            amounts.sum(axis=1).tolist(),
-            np.percentile(totals, PERCENTILES, axis=0).T.tolist(),
-            strict=True,
-        )
-    ]
+def paired_leads(
+    differences: NDArray, earned: NDArray, stakes: NDArray, seed: int
+) -> list[dict[str, Any]]:
+    """The money won by each line of `differences`: 1 where only we approve, -1 where only they do.
+
+    `earned` is what approving each row brought, and `stakes` are its gain and loss.
+    """
+    rng, rows = np.random.default_rng(seed), len(earned)
+    gain, loss = stakes.T
+    resampled, by_luck = [], []
+    for _ in range(RESAMPLES):
+        counts = np.bincount(rng.integers(rows, size=rows), minlength=rows)
+        resampled.append(differences @ (earned * counts))
+        # A bootstrap of a few loans that all paid cannot imagine a default. So a winner must also
+        # beat luck on loans that are each an even bet.
+        repaid = rng.random(rows) * (gain + loss) < loss
+        by_luck.append(differences @ np.where(repaid, gain, -loss))
+    intervals, lucky = (np.percentile(each, PERCENTILES, axis=0).T for each in (resampled, by_luck))
+
+    def lead(money: float, interval: NDArray, luck: NDArray) -> dict[str, Any]:
+        margin = ROUNDING * abs(money)
+        ahead = interval[0] > 0 and money > luck[1] + margin
+        behind = interval[1] < 0 and money < luck[0] - margin
+        winner = "version" if ahead else "baseline" if behind else "unclear"
+        return {"money": money, "interval": interval.tolist(), "winner": winner}
+
+    return list(map(lead, (differences @ earned).tolist(), intervals, lucky))
 
 
 def _figures(baseline: Baseline, test: History) -> dict[str, Any]:
@@ -80,19 +89,21 @@ def _figures(baseline: Baseline, test: History) -> dict[str, Any]:
 
 
 def _verdict(label: str, lead: dict[str, Any], profit_lead: dict[str, Any] | None) -> str:
-    def told(lead: dict[str, Any], verb: str) -> str:
+    def told(lead: dict[str, Any], verb: str, if_ahead: str, if_behind: str) -> str:
         money, interval = lead["money"], lead["interval"]
         if not money:
             return f"{verb} the same as this version"
         low, high = sorted(end * np.sign(money) + 0.0 for end in interval)
-        doubt = ", which chance could explain" if lead["winner"] == "unclear" else ""
+        doubt = "; that could be chance" if lead["winner"] == "unclear" else ""
         return (
-            f"{verb} {shown_money(abs(money))} {'less' if money > 0 else 'more'} than this version "
-            f"({CONFIDENCE:.0%} interval {shown_money(low)} to {shown_money(high)}){doubt}"
+            f"{verb} {shown_money(abs(money))} {if_ahead if money > 0 else if_behind} than this "
+            f"version ({CONFIDENCE:.0%} interval {shown_money(low)} to {shown_money(high)}){doubt}"
         )
 
-    profit = f" In realised profit it {told(profit_lead, 'earned')}." if profit_lead else ""
-    return f"On the test rows, {label} {told(lead, 'saved')}.{profit}"
+    verdict = f"On the test rows, {label} {told(lead, 'cost', 'more', 'less')}."
+    if profit_lead:
+        verdict += f" In realised profit it {told(profit_lead, 'earned', 'less', 'more')}."
+    return verdict
 
 
 def shown_money(money: float) -> str:

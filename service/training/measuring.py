@@ -60,4 +60,4 @@ def probability_figures(probability_bad: NDArray, test: History) -> dict[str, An
 
 
 def _defined(figures: dict[str, Any]) -> dict[str, float | None]:
-    return {name: None if np.isnan(value) else float(value) for name, value in figures.items()}
+    return {name: float(value) if np.isfinite(value) else None for name, value in figures.items()}

@@ -54,8 +54,9 @@ def train(
         fit(model, history, part_of(report, measured_at, 1))
         convergence = convergence_of(model, len(history))
         convergence["converged"] &= measured_converged
-    warnings = cautions(history, split, metrics, convergence["converged"])
-    return Trained(scorer_of(model), parameters, convergence, metrics, warnings)
+    scorer = scorer_of(model)
+    warnings = cautions(history, split, metrics, convergence["converged"], scorer.calibration)
+    return Trained(scorer, parameters, convergence, metrics, warnings)
 
 
 def _metrics(
@@ -72,5 +73,5 @@ def _metrics(
     approved = assessment.approves(options.policy.rule, costs)
     rivals = baselines(model, development, test, costs, report)
     return measure(approved, assessment.probability_bad, costs, test) | {
-        "baselines": compare(approved, rivals, test, options.seed)
+        "baselines": compare(approved, rivals, costs, test, options.seed)
     }

@@ -33,7 +33,7 @@ class SvmOptions(Strict):
     scaling: Scaling | None = Field(None, description="Of the features, inside the kernel.")
     costs: Weighting | None = Field(
         None,
-        description="How costs become weights. Left out: tempered, or exact under svm_sign.",
+        description="Left out: tempered, or exact under svm_sign or with norm 1.",
     )
     degree: int = Field(3, ge=1, le=10, description="Of the polynomial kernel.")
     max_iter: int | None = Field(None, ge=1, le=LARGEST_INTEGER, description="Solver steps a fit.")

@@ -51,9 +51,14 @@ def test_bends_follow_odds_that_are_not_straight_in_the_score():
     assert bent < 0.01 < straight / 2
 
 
-def test_bends_never_let_the_odds_fall_as_the_score_rises():
+@pytest.mark.parametrize(("slope", "bend"), [(2, -4), (-1, 0)])
+def test_monotone_odds_never_fall_as_the_score_rises(slope, bend):
     rng = np.random.default_rng(4)
     scores = np.sort(rng.normal(size=5000))
-    y = rng.random(5000) < expit(2 * scores - 4 * np.maximum(scores - 0.84, 0))
-    probability = CostCalibrator((0.2, 0.8)).fit(scores, y).predict_proba(scores)[:, 1]
-    assert (np.diff(probability) >= 0).all()
+    y = rng.random(5000) < expit(slope * scores + bend * np.maximum(scores - 0.84, 0))
+    free, monotone = (
+        CostCalibrator((0.2, 0.8), monotone).fit(scores, y).predict_proba(scores)[:, 1]
+        for monotone in (False, True)
+    )
+    assert np.diff(free).min() < 0 <= np.diff(monotone).min()
+    assert monotone.mean() == pytest.approx(y.mean(), abs=1e-3)

@@ -7,6 +7,7 @@ import sklearn
 from scipy.special import expit
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
+from sklearn.metrics import log_loss
 from sklearn.model_selection import cross_val_predict
 from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
@@ -83,6 +84,17 @@ def test_exact_weighting_is_svc_with_the_costs_at_mean_one():
     np.testing.assert_allclose(model.svm_score(X), judge.decision_function(encoded), atol=1e-3)
 
 
+@pytest.mark.parametrize("weighting", [None, "tempered"])
+def test_a_one_norm_is_calibrated_on_scores_like_those_it_serves(weighting):
+    rng = np.random.default_rng(15)
+    X = rng.normal(size=(6000, 4))
+    y = rng.random(6000) < expit(1.5 + 0.7 * X[:, 0])
+    model = TunedCostSVC(kernel="linear", norm=1, C=0.1, weighting=weighting)
+    model.fit(X[:2100], y[:2100], costs=[[100, 300]])
+    assert model.weighting_ == (weighting or "exact")
+    assert log_loss(y[2100:], model.predict_proba(X[2100:])) < log_loss(y, [y.mean()] * 6000) - 0.01
+
+
 def test_the_search_finds_an_interaction_among_noise():
     rng = np.random.default_rng(6)
     X = rng.normal(size=(3000, 12))
@@ -149,6 +161,8 @@ def test_cross_validation_gives_each_fold_its_own_costs():
         ({"random_state": None}, {}, "random_state must be"),
         ({}, {"costs": np.ones((3, 2))}, "costs has 3 rows"),
         ({}, {"costs": [[np.nan, np.nan]]}, "not finite"),
+        ({}, {"costs": np.ones(50)}, "own cost to fit as sample_weight"),
+        ({}, {"sample_weight": np.ones((50, 2))}, "pass those as costs="),
         ({}, {"costs": [[0, 1]]}, "class True has 0 examples"),
     ],
 )
@@ -165,6 +179,22 @@ def test_a_table_unlike_the_fitted_one_is_refused_by_column(fitted):
         fitted.predict(X.assign(debt="high"))
     with pytest.raises(ValueError, match="'debt' is infinite at row 0"):
         fitted.predict(X.assign(debt=np.inf))
+
+
+def test_named_costs_are_read_by_name_and_labels_that_look_swapped_draw_a_warning(fitted):
+    X, y, costs, _ = world(16, 200)
+    named = pd.DataFrame(costs[:, ::-1], columns=["loss", "gain"])
+    np.testing.assert_array_equal(fitted.predict(X, named), fitted.predict(X, costs))
+    with pytest.warns(UserWarning, match="swap the labels"):
+        TunedCostSVC(**FIXED).fit(X, ~y, costs=named)
+
+
+def test_dates_and_a_single_row_of_values_are_refused(fitted):
+    X, y, _, _ = world(17, 50)
+    with pytest.raises(ValueError, match="'day' holds times"):
+        TunedCostSVC(**FIXED).fit(X.assign(day=pd.date_range("2020", periods=50)), y)
+    with pytest.raises(ValueError, match="values in lists"):
+        fitted.predict(X.iloc[0].to_dict())
 
 
 def test_an_abandoned_fit_leaves_no_half_of_a_model():

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from scipy.special import expit
+from threadpoolctl import threadpool_info
 
 from service.training.comparison import paired_leads
 from service.training.reliability import reliability
@@ -61,15 +62,23 @@ def test_a_baseline_that_wins_is_named_in_a_warning():
     assert boosting["realised_profit"] is boosting["realised_profit_lead"] is None
     [warning] = [text for text in trained.warnings if "gradient boosting" in text]
     assert warning.startswith("A baseline wins.")
-    assert f"saved {-boosting['lead']['money']:,.0f} more than this version" in warning
+    assert f"cost {-boosting['lead']['money']:,.0f} less than this version" in warning
 
 
 def test_an_interval_is_that_of_the_paired_differences():
-    differences = np.random.default_rng(0).normal(0.2, 1, size=(1, 900))
-    [lead, nothing] = paired_leads(np.vstack([differences, 0 * differences]), seed=0)
-    reach = 1.96 * differences.std() * np.sqrt(900)
-    assert lead["interval"] == pytest.approx(differences.sum() + np.array([-reach, reach]), abs=6)
+    earned = np.random.default_rng(0).normal(0.2, 1, 900)
+    differences = np.array([np.ones(900), np.zeros(900)])
+    [lead, nothing] = paired_leads(differences, earned, np.ones((900, 2)), seed=0)
+    reach = 1.96 * earned.std() * np.sqrt(900)
+    assert lead["interval"] == pytest.approx(earned.sum() + np.array([-reach, reach]), abs=6)
     assert (lead["winner"], nothing["winner"]) == ("version", "unclear")
+
+
+@pytest.mark.parametrize(("loans", "winner"), [(10, "unclear"), (60, "baseline")])
+def test_a_few_declined_loans_that_all_paid_are_no_defeat(loans, winner):
+    # At these stakes, ten even bets all pay a third of the time, and sixty once in 500.
+    [lead] = paired_leads(-np.ones((1, loans)), np.ones(loans), np.tile([1, 9], (loans, 1)), seed=0)
+    assert (lead["money"], lead["winner"]) == (-loans, winner)
 
 
 def test_true_probabilities_miss_by_one_standard_error_and_wrong_ones_show_in_the_largest_tenth():
@@ -100,3 +109,11 @@ def test_a_bad_rate_that_doubles_draws_a_drift_warning():
     warnings = " ".join(trained_on(loans, **QUICK).warnings)
     assert "shows drift" in warnings
     assert "Expected costs did not hold" in warnings
+
+
+def test_training_leaves_the_thread_limits_as_they_were_and_absurd_costs_give_null():
+    loans = [loan | {"costs": {"gain": 1e-300, "loss": 1e15}} for loan in book(100)]
+    before = threadpool_info()
+    metrics = trained_on(loans, **QUICK, costs="exact").metrics
+    assert metrics["baselines"]["approve_all"]["savings"] is None
+    assert all(pool in threadpool_info() for pool in before)

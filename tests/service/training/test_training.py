@@ -163,7 +163,7 @@ def test_a_notebook_gets_the_model_that_the_service_trains(api):
     record = api.train(applications=loans, svm=svm)
     earlier = [loan for loan in loans if loan["applied_at"] < record["metrics"]["since"]]
     chosen = fitted(earlier, **svm).best_params_
-    assert chosen == record["parameters"]["chosen"]
+    assert chosen == record["parameters"]["chosen"] | {"weighting": record["parameters"]["costs"]}
     notebook = fitted(loans, **chosen)
     served = pd.DataFrame(api.decide(*({"features": loan["features"]} for loan in new)))
     np.testing.assert_allclose(served["score"], notebook.svm_score(table(new)), atol=1e-9)
@@ -204,7 +204,9 @@ def test_the_smallest_history_with_a_constant_feature_trains(api):
         {"features": {"x": 1, "empty": None}, "outcome": outcome, "costs": {"gain": 1, "loss": 3}}
         for outcome in ("good", "bad") * 10
     ]
-    assert api.train(applications=rows, svm={})["metrics"]["split"] == "random"
+    record = api.train(applications=rows, svm={})
+    assert record["metrics"]["split"] == "random"
+    assert any("did not predict outcomes" in text for text in record["warnings"])
     [decision] = api.decide({"features": {"x": 2}})
     assert decision["probability_bad"] == pytest.approx(0.5, abs=0.01)
 
