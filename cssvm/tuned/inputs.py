@@ -94,7 +94,7 @@ def read_costs(
 ) -> tuple[NDArray, NDArray]:
     """Each example's own cost, and its four costs or NaN."""
     rows = len(positive)
-    if np.ndim(sample_weight) > 1:  # type: ignore[arg-type]
+    if np.asarray(sample_weight).ndim > 1:
         raise ValueError("sample_weight has several columns; pass those as costs=.")
     if cost_names(costs) and positive.mean() < 0.5:
         warnings.warn(
