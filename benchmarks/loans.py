@@ -17,6 +17,10 @@ def fold_of(application_id: str) -> int:
     return int(hashlib.sha256(application_id.encode()).hexdigest()[:8], 16) % FOLDS
 
 
+def loan_files(path: Path) -> list[Path]:
+    return sorted(path.glob("*.csv")) if path.is_dir() else [path]
+
+
 def read_loans(file: Path) -> tuple[list[Record], History]:
     batch = typed_batch(read_file(file.read_bytes(), Columns()), Summary())
     return batch.records, read_history(batch.records, batch.summary.types, TrainingOptions())[0]

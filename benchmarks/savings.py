@@ -18,7 +18,7 @@ import typer
 from numpy.typing import NDArray
 
 from benchmarks import peers
-from benchmarks.loans import FOLDS, fold_of, read_loans
+from benchmarks.loans import FOLDS, fold_of, loan_files, read_loans
 from benchmarks.server import post, serving, train, upload
 from cssvm import savings_score
 from service.training.comparison import paired_leads
@@ -33,8 +33,7 @@ def main(path: Path, database_url: str = "") -> None:
         tempfile.TemporaryDirectory() as folder,
         serving(database_url or f"sqlite:///{folder}/cssvm.db") as client,
     ):
-        files = sorted(path.glob("*.csv")) if path.is_dir() else [path]
-        results = [measure(client, file) for file in files]
+        results = [measure(client, file) for file in loan_files(path)]
     means = {name: np.mean([each[name] for each in results]) for name in results[0]}
     print("Mean savings:", ", ".join(f"{name} {mean:.4f}" for name, mean in means.items()))
 

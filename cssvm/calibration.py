@@ -69,10 +69,11 @@ class CostCalibrator(BaseEstimator):
         check_consistent_length(inputs, labels)
         self.classes_, positive = two_classes(labels)
         self._regress(inputs, positive, np.unique(np.quantile(inputs[:, 0], self.bends)))
-        if self.monotone and np.append(self.coef_[0], self.bend_coef_).cumsum().min() < 0:
+        slopes = np.append(self.coef_[0], self.bend_coef_).cumsum()
+        if self.monotone and len(self.knots_) and slopes.min() < 0:
             self._regress(inputs, positive, np.empty(0))
-            if self.coef_[0] < 0:
-                self._regress(inputs * [0, 1], positive, np.empty(0))
+        if self.monotone and self.coef_[0] < 0:
+            self._regress(inputs * [0, 1], positive, np.empty(0))
         return self
 
     def predict_proba(self, scores: ArrayLike, cost_ratio: ArrayLike = 1.0) -> NDArray:

@@ -148,20 +148,21 @@ class CostSensitiveSVC(KernelClassifier):
         Z = ramps.features(X) if ramps else X
         if self.kernel == "additive":
             kernel, X = Kernel("linear"), Z
-        K: KernelMatrix = ComputedMatrix(kernel, X, threads)
+        computed = ComputedMatrix(kernel, X, threads)
+        K: KernelMatrix = computed
         if self.kernel == "rbf+additive":
-            K = SumMatrix(K, Z)
+            K = SumMatrix(computed, Z)
         elif (features := few_features(problem, kernel, X)) is not None:
             start, stopped = primal_start(problem, features, self.tol, threads, callback)
             max_iter = 0 if stopped else max_iter
             K.suits_float32 = False  # its rounding would undo the start
         solution = solve(problem, K, self.tol, max_iter, callback, start)
-        self.n_kernel_values_ = K.values_computed
+        self.n_kernel_values_ = computed.values_computed
         if ramps:
-            self.effects_ = ramps.effects(solution.beta @ Z)
-        if self.kernel == "additive":
-            shift = solution.beta @ Z @ centre_of(Z)
-            return solution._replace(intercept=solution.intercept - shift)
+            weights = solution.beta @ Z
+            self.effects_ = ramps.effects(weights)
+            if self.kernel == "additive":
+                return solution._replace(intercept=solution.intercept - weights @ centre_of(Z))
         return solution
 
     def _most_steps(self, problem: DualProblem) -> int:

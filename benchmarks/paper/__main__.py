@@ -10,6 +10,7 @@ from typing import Annotated
 
 import typer
 
+from benchmarks.loans import loan_files
 from benchmarks.paper import real_loans, served, synthetic
 
 
@@ -27,9 +28,7 @@ def main(
     samples: Annotated[int, typer.Option(min=2, help="Synthetic samples of each size.")] = 20,
     only: Annotated[Part | None, typer.Option(help="Run this part alone.")] = None,
 ) -> None:
-    files = []
-    if loans_folder:
-        files = sorted(loans_folder.glob("*.csv")) if loans_folder.is_dir() else [loans_folder]
+    files = loan_files(loans_folder) if loans_folder else []
     if not files and (loans_folder or only == Part.LOANS):
         raise typer.BadParameter("no loan files were found; give a folder with CSV files.")
     parts = {

@@ -94,7 +94,6 @@ class KernelMatrix(Protocol):
     suits_float32: bool
     # What cancellation may cost a kernel value even in float64.
     uncertainty: float
-    values_computed: int
 
     def block(self, rows: NDArray) -> NDArray:
         """K[rows, rows] in float64, padded to a multiple of LANES. The next call may reuse it."""
@@ -151,16 +150,11 @@ class SumMatrix:
 
     def __init__(self, K: KernelMatrix, Z: NDArray) -> None:
         self._K, self._Z = K, Z
-        self.suits_float32, self.uncertainty, self.values_computed = (
-            K.suits_float32,
-            K.uncertainty,
-            0,
-        )
+        self.suits_float32, self.uncertainty = K.suits_float32, K.uncertainty
 
     def block(self, rows: NDArray) -> NDArray:
         block, Z = self._K.block(rows), self._Z[rows]
         block[: len(rows), : len(rows)] += Z @ Z.T
-        self.values_computed = self._K.values_computed
         return block
 
     def prepare(self, rows: NDArray, dtype: DTypeLike) -> tuple[Any, NDArray]:
@@ -170,7 +164,6 @@ class SumMatrix:
         inner, Z = prepared
         sums = self._K.times(inner, columns, weights)
         sums[: len(Z)] += Z @ (weights @ self._Z[columns]).astype(Z.dtype)
-        self.values_computed = self._K.values_computed
         return sums
 
 
@@ -179,7 +172,6 @@ class PrecomputedMatrix:
 
     suits_float32 = False
     uncertainty = 0.0
-    values_computed = 0
 
     def __init__(self, K: NDArray, kept: NDArray) -> None:
         if K.shape[0] != K.shape[1]:

@@ -6,12 +6,11 @@ from cssvm.tuned.encoder import Category, Encoder, FeatureType, Number
 from cssvm.tuned.estimator import TunedCostSVC
 from cssvm.tuned.parallel import Cluster
 from cssvm.tuned.progress import Report, part_of
-from cssvm.tuned.solvers import LANDMARKS, MOST_EXACT_ROWS, SolverName
+from cssvm.tuned.solvers import LANDMARKS, SolverName, solver_for
 from cssvm.tuned.table import Table
 
 __all__ = [
     "LANDMARKS",
-    "MOST_EXACT_ROWS",
     "Category",
     "Cluster",
     "CostModel",
@@ -27,4 +26,5 @@ __all__ = [
     "TunedCostSVC",
     "Weighting",
     "part_of",
+    "solver_for",
 ]

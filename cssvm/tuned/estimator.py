@@ -20,11 +20,11 @@ from cssvm.tuned.progress import Report, part_of, unreported
 from cssvm.tuned.search import MOST_ROWS, Found, search
 from cssvm.tuned.solvers import (
     LANDMARKS,
-    MOST_EXACT_ROWS,
     Solver,
     SolverName,
     fit_reporting,
     score_fold,
+    solver_for,
 )
 from cssvm.tuned.table import Table
 from cssvm.validation import check_parameters, two_classes
@@ -157,9 +157,7 @@ class TunedCostSVC(ClassifierMixin, BaseEstimator):
         table = self._read(X, y, sample_weight, costs)
         only_sign_counts = self.rule == "svm_sign" or self.norm == 1
         self.weighting_ = self.weighting or ("exact" if only_sign_counts else "tempered")
-        by_size = "smo" if len(table) <= MOST_EXACT_ROWS else "low_rank"
-        name = by_size if self.solver == "auto" else self.solver
-        solver = Solver(name, self.n_landmarks, self.random_state)
+        solver = Solver(solver_for(self.solver, len(table)), self.n_landmarks, self.random_state)
         # The solvers' own threads need the cores, and a result must not depend on their number.
         with one_blas_thread():
             design = self._design(table)
@@ -181,16 +179,17 @@ class TunedCostSVC(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> NDArray:
         """The probabilities of ``classes_``, of shape (n, 2). They depend on the features alone."""
         encoded = self._encoded(X)
-        stakes = self.cost_model_.stakes(encoded)
-        return self.calibrator_.predict_proba(self._scores(encoded), stakes[:, 0] / stakes[:, 1])
+        return self._probabilities(encoded, self.cost_model_.stakes(encoded))
 
     def predict(self, X: Any, costs: ArrayLike | None = None) -> NDArray:
         """The answer under `rule`. `costs` are as in `fit`; left out, they are estimated."""
+        encoded = self._encoded(X)
         if self.rule == "svm_sign":
-            answers = self.svm_score(X) >= 0
+            answers = self._scores(encoded) >= 0
         else:
-            stakes = self.estimate_costs(X) if costs is None else cost_rows(costs)
-            answers = bayes_decision(self.predict_proba(X)[:, 1], stakes)
+            stakes = self.cost_model_.stakes(encoded)
+            priced = self.cost_model_.four_costs(stakes) if costs is None else cost_rows(costs)
+            answers = bayes_decision(self._probabilities(encoded, stakes)[:, 1], priced)
         return self.classes_[answers.astype(int)]
 
     def svm_score(self, X: Any) -> NDArray:
@@ -287,6 +286,9 @@ class TunedCostSVC(ClassifierMixin, BaseEstimator):
 
     def _scores(self, encoded: NDArray) -> NDArray:
         return self.svm_.decision_function(encoded * self.scales_)
+
+    def _probabilities(self, encoded: NDArray, stakes: NDArray) -> NDArray:
+        return self.calibrator_.predict_proba(self._scores(encoded), stakes[:, 0] / stakes[:, 1])
 
     def _rules(self) -> dict[str, tuple[bool, str]]:
         """The solver checks the parameters that are only passed on to it."""

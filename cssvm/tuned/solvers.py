@@ -21,6 +21,13 @@ SolverName = Literal["auto", "smo", "low_rank"]
 Estimator = CostSensitiveSVC | LowRankSVC
 
 
+def solver_for(asked: str, rows: int) -> str:
+    """The solver asked for, or for "auto" the one that suits this many rows."""
+    if asked != "auto":
+        return asked
+    return "smo" if rows <= MOST_EXACT_ROWS else "low_rank"
+
+
 @dataclass(frozen=True)
 class Solver:
     name: str

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cssvm import TunedCostSVC
-from cssvm.tuned import MOST_EXACT_ROWS, Cluster, Report
+from cssvm.tuned import Cluster, Report, solver_for
 from service.errors import Unavailable
 from service.models.scoring import Calibration, Line, Scorer, Svm
 from service.training.history import History
@@ -16,12 +16,11 @@ from service.training.schemas import TrainingOptions
 def estimator(options: TrainingOptions, rows: int) -> TunedCostSVC:
     """All the `rows` of the history pick the solver, so that what is measured is what is served."""
     svm = options.svm
-    by_size = "smo" if rows <= MOST_EXACT_ROWS else "low_rank"
     return TunedCostSVC(
         **svm.model_dump(include={"kernel", "norm", "C", "gamma", "scaling", "degree"}),
         weighting=svm.costs,
         rule=options.policy.rule,
-        solver=by_size if svm.solver == "auto" else svm.solver,
+        solver=solver_for(svm.solver, rows),
         n_landmarks=svm.landmarks,
         max_iter=svm.max_iter or -1,
         random_state=options.seed,
@@ -69,13 +68,14 @@ def _svm_of(model: TunedCostSVC) -> Svm:
     kernel, vectors, weights = svm.kernel, svm.support_vectors_, svm.dual_coef_[0]
     intercept, slopes, lines = float(svm.intercept_[0]), None, []
     if "additive" in kernel:
-        effects = svm.effects_
-        intercept += effects.constant
-        lines = [Line(column, *line.tolist()) for column, line in effects.lines.items()]
-        kernel, slopes = ("linear", None) if kernel == "additive" else ("rbf", effects.slopes)
+        intercept += svm.effects_.constant
+        lines = [Line(column, *line.tolist()) for column, line in svm.effects_.lines.items()]
     if kernel == "linear":
-        vectors = svm.coef_ if svm.kernel == "linear" else svm.effects_.slopes[None]
-        weights = np.ones(1)
+        vectors, weights = svm.coef_, np.ones(1)
+    elif kernel == "additive":
+        kernel, vectors, weights = "linear", svm.effects_.slopes[None], np.ones(1)
+    elif kernel == "rbf+additive":
+        kernel, slopes = "rbf", svm.effects_.slopes
     shape = (kernel, svm.gamma_, svm.degree, svm.coef0)
     return Svm(*shape, vectors, weights, intercept, model.scales_, slopes, lines)
 
