@@ -1,0 +1,26 @@
+"""Deciding under limits on the error rates, with referral as a third answer."""
+
+from cssvm.limits.bands import Band, fit_band
+from cssvm.limits.bounds import Limits, TooFewRows, Unreachable, rows_needed, set_aside
+from cssvm.limits.fitting import fit_rule
+from cssvm.limits.rules import Cases, DecisionRule, Referral
+from cssvm.limits.tally import NEGATIVE, POSITIVE, REFER, Rate, error_rates
+
+__all__ = [
+    "NEGATIVE",
+    "POSITIVE",
+    "REFER",
+    "Band",
+    "Cases",
+    "DecisionRule",
+    "Limits",
+    "Rate",
+    "Referral",
+    "TooFewRows",
+    "Unreachable",
+    "error_rates",
+    "fit_band",
+    "fit_rule",
+    "rows_needed",
+    "set_aside",
+]

@@ -1,0 +1,153 @@
+"""Limits on error rates, and what it takes for a sample to show that they hold."""
+
+import math
+from bisect import bisect_left
+from dataclasses import asdict, dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cssvm.base import positive as is_positive
+from cssvm.limits.tally import Rate
+from cssvm.validation import check_parameters
+
+# The share of the rows that a guarantee takes. With only the fewest rows that it needs, it allows
+# no error at all, so it takes this many times as many where it can.
+LEAST_ASIDE, MOST_ASIDE, AMPLE = 0.25, 0.5, 3
+# A limit of 0.29 allows 29 errors in 100, although 0.29 * 100 < 29.
+ROUNDING = 1e-9
+# A rule that decides less than this share counts as referring everything.
+FEWEST_DECIDED = 0.01
+COUNTED = {
+    "false_positive_rate": "negative examples",
+    "false_negative_rate": "positive examples",
+    "error_among_decided": "examples",
+}
+
+
+class Unreachable(ValueError):
+    """The limits could be met only by referring everything, or nearly."""
+
+    @classmethod
+    def under(cls, limits: "Limits") -> Self:
+        named = " and ".join(f"{name} {limit:g}" for name, limit in limits.given.items())
+        return cls(
+            f"On these rows, {named} could be {'guaranteed' if limits.confidence else 'met'} only "
+            "by referring everything, or nearly. Loosen the limits, or pass more rows."
+        )
+
+
+class TooFewRows(ValueError):
+    """A guarantee on the limit `name` takes `needed` rows, which takes `in_all`, not `found`."""
+
+    def __init__(self, name: str, needed: int, in_all: int, found: int) -> None:
+        super().__init__(name, needed, in_all, found)
+        self.name, self.needed, self.in_all, self.found = name, needed, in_all, found
+
+    def __str__(self) -> str:
+        in_all = f", so {self.in_all} in all" if self.in_all > self.needed else ""
+        return (
+            f"This guarantee on the {self.name} needs {self.needed} {COUNTED[self.name]} that "
+            f"chose nothing else{in_all}, but there are {self.found}. "
+            "Pass more, or loosen the limit or the confidence."
+        )
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The most errors to make: one or both of the first two, or the third alone.
+
+    Parameters
+    ----------
+    false_positive_rate : float, optional
+        The share of negative examples that are answered positive.
+    false_negative_rate : float, optional
+        The share of positive examples that are answered negative.
+    error_among_decided : float, optional
+        The share of wrong answers among the examples that are not referred.
+    confidence : float, optional
+        The chance with which the limits are to hold for the population that a sample came from.
+        Left out, they hold for the sample, and each for the population about half of the time.
+    """
+
+    false_positive_rate: float | None = None
+    false_negative_rate: float | None = None
+    error_among_decided: float | None = None
+    confidence: float | None = None
+
+    def __post_init__(self) -> None:
+        wanted = "above 0 and below 1"
+        check_parameters(
+            self,
+            {
+                name: (value is None or (is_positive(value) and value < 1), wanted)
+                for name, value in asdict(self).items()
+            },
+        )
+        if not self.given or (self.error_among_decided and len(self.given) > 1):
+            raise ValueError(
+                "Give one or both of false_positive_rate and false_negative_rate, "
+                "or error_among_decided alone."
+            )
+
+    @property
+    def given(self) -> dict[str, float]:
+        return {name: limit for name in COUNTED if (limit := getattr(self, name))}
+
+    @property
+    def risk(self) -> float | None:
+        """The chance of passing wrongly that each test of a guarantee may have.
+
+        Two limits take up to three tests: one for each threshold, and one for both surcharges.
+        """
+        return self.confidence and (1 - self.confidence) / (3 if len(self.given) > 1 else 1)
+
+    def met(self, name: str, rate: Rate) -> bool:
+        if self.risk is None:
+            return rate.errors <= self.given[name] * rate.among + ROUNDING
+        return rate.tail(self.given[name]) <= self.risk
+
+    def all_met(self, rates: dict[str, Rate]) -> bool:
+        return all(self.met(name, rates[name]) for name in self.given)
+
+    def most_errors(self, name: str, rows: int) -> int:
+        """How many of these rows may be wrong."""
+        self.check_enough(name, rows)
+        return bisect_left(range(rows), True, key=lambda k: not self.met(name, Rate(k, rows))) - 1
+
+    def fewest_rows(self, name: str) -> int:
+        return rows_needed(self.given[name], 1 - self.risk) if self.risk else 1
+
+    def check_enough(self, name: str, rows: int) -> None:
+        if rows < (needed := self.fewest_rows(name)):
+            raise TooFewRows(name, needed, needed, rows)
+
+
+def rows_needed(limit: float, confidence: float) -> int:
+    """The fewest rows, all decided rightly, that show an error rate to be within `limit`.
+
+    Examples
+    --------
+    >>> rows_needed(0.05, 0.95), rows_needed(0.01, 0.95)
+    (59, 299)
+    """
+    Limits(limit, confidence=confidence)
+    # Rounded up from just above, so that this many rows pass however the tail is rounded.
+    return math.ceil(min(math.log1p(-confidence) / math.log1p(-limit) + ROUNDING, 2.0**63))
+
+
+def set_aside(positive: NDArray, limits: Limits, rng: np.random.Generator) -> NDArray:
+    """A mask of the rows to keep for a guarantee: from a quarter to a half of each class."""
+    negatives, positives = np.bincount(positive, minlength=2).tolist()
+    counts = dict(zip(COUNTED, (negatives, positives, len(positive)), strict=True))
+    share = LEAST_ASIDE
+    for name in limits.given:
+        needed = limits.fewest_rows(name)
+        if counts[name] < (in_all := math.ceil(needed / MOST_ASIDE)):
+            raise TooFewRows(name, needed, in_all, counts[name])
+        share = max(share, min(AMPLE * needed / counts[name], MOST_ASIDE))
+    aside = np.zeros(len(positive), bool)
+    for rows in (np.flatnonzero(~positive), np.flatnonzero(positive)):
+        aside[rng.permutation(rows)[: math.ceil(share * len(rows))]] = True
+    return aside

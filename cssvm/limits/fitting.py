@@ -1,0 +1,94 @@
+"""Finding the rule that costs least under limits."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from cssvm.calibration import CostCalibrator
+from cssvm.limits.bands import Band, class_band, narrowing
+from cssvm.limits.bounds import Limits
+from cssvm.limits.ratio import Answering, loosest
+from cssvm.limits.rules import Cases, DecisionRule, Referral
+from cssvm.limits.surcharges import surcharged, tested_pair
+from cssvm.limits.tally import REFER, as_mask
+
+Sample = tuple[Cases, NDArray]
+
+
+def fit_rule(
+    cases: Cases,
+    positive: ArrayLike,
+    limits: Limits,
+    referral: Referral | None = None,
+    *,
+    by_sign: bool = False,
+    pilot: tuple[Cases, ArrayLike] | None = None,
+) -> DecisionRule:
+    """The rule with the least expected cost that meets `limits`, or with the fewest referrals.
+
+    Parameters
+    ----------
+    cases : Cases
+        Rows that the model did not see. For a guarantee, they must have chosen nothing else.
+    positive : array-like of bool, of shape (n,)
+    limits : Limits
+    referral : Referral, optional
+        Makes referring an action like the others. Left out, it is the last resort.
+    by_sign : bool, default=False
+        Put the thresholds on the scores, and leave the costs out of them.
+    pilot : (Cases, positive), optional
+        Other rows, such as out-of-fold ones. A guarantee on `error_among_decided`, or on two
+        surcharges, plans its tests on them.
+
+    Examples
+    --------
+    Only one negative example may pass, and the larger stake gets the place:
+
+    >>> cases = Cases([0.9, 0.8, 0.95, 0.9], [[10, 10], [900, 900], [10, 10], [900, 900]])
+    >>> fit_rule(cases, [False, False, True, True], Limits(0.5)).decide(cases).tolist()
+    [0, 1, 1, 1]
+    """
+    free, members = DecisionRule(by_sign, referral), as_mask(positive, len(cases))
+    planning = (pilot[0], as_mask(pilot[1], len(pilot[0]))) if pilot else None
+    if limits.error_among_decided:
+        rules = _loosening(free, planning or (cases, members))
+        sample = _answering(cases, members)
+        return loosest(rules, limits, sample, planning and _answering(*planning))
+    if by_sign:
+        band = class_band(cases.checked_scores, members, limits, free.decide(cases) == REFER)
+        return replace(free, band=band.nearest(0))
+    if limits.confidence is None or len(limits.given) == 1:
+        found = surcharged(free, cases, members, limits)
+    elif planning is None:
+        raise ValueError(
+            "A guarantee on two limits needs a pilot: other rows to plan its tests on."
+        )
+    else:
+        found = tested_pair(free, cases, members, limits, planning)
+    return found or replace(free, band=class_band(np.asarray(cases.probability), members, limits))
+
+
+def _loosening(free: DecisionRule, sample: Sample) -> list[DecisionRule]:
+    """Rules that allow an answer only up to some chance of its being wrong, from 0 to 1.
+
+    Up to a half they are the paper's. Beyond, both answers are allowed in the middle, where the
+    rule without limits chooses.
+    """
+    cases, positive = sample
+    if free.by_sign:
+        bands = narrowing(cases.checked_scores, _even_score(cases.checked_scores, positive))
+    else:
+        bands = narrowing(np.asarray(cases.probability), 0.5)
+    bands += [Band(band.upper, band.lower) for band in reversed(bands[:-1])]
+    return [replace(free, band=band) for band in bands] + [free]
+
+
+def _even_score(scores: NDArray, positive: NDArray) -> float:
+    """Where both classes are equally likely. With costs in the fit, that is not at zero."""
+    line = CostCalibrator(monotone=True).fit(scores, positive)
+    return float(-line.intercept_ / line.coef_[0]) if line.coef_[0] > 0 else 0.0
+
+
+def _answering(cases: Cases, positive: NDArray) -> Answering[DecisionRule]:
+    return lambda rule: rule.decide(cases), positive

@@ -1,0 +1,152 @@
+"""Choosing among negative, positive and refer when every example has its own costs.
+
+Stored models depend on `DecisionRule` and `Band`, which must answer the same in every release.
+"""
+
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Real
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from cssvm.costs import TIE, expected_costs, four_costs
+from cssvm.limits.bands import Band, checked_scores
+from cssvm.limits.tally import NEGATIVE, POSITIVE, REFER
+from cssvm.validation import check_parameters
+
+# No answer counts as surely right, or no surcharge could stop it.
+LEAST_CHANCE = 1e-12
+
+
+@dataclass(frozen=True)
+class Referral:
+    """A reviewer who charges `fee`, and answers rightly with probability `accuracy`."""
+
+    fee: float = 0.0
+    accuracy: float = 0.5
+
+    def __post_init__(self) -> None:
+        def within(value: object, most: float) -> bool:
+            return isinstance(value, Real) and math.isfinite(value) and 0 <= float(value) <= most
+
+        rules = {
+            "fee": (within(self.fee, math.inf), "a finite number, zero or more"),
+            "accuracy": (within(self.accuracy, 1), "from 0 to 1"),
+        }
+        check_parameters(self, rules)
+
+    def costs(self, costs: ArrayLike) -> NDArray:
+        """What referring costs if an example is positive, and if it is negative: shape (n, 2)."""
+        four = four_costs(costs)
+        right, wrong = four[:, [0, 3]], four[:, [2, 1]]
+        return self.fee + self.accuracy * right + (1 - self.accuracy) * wrong
+
+
+@dataclass(frozen=True, eq=False)
+class Cases:
+    """Examples as a rule sees them.
+
+    Parameters
+    ----------
+    probability : array-like of shape (n,)
+        Of the positive class.
+    costs : array-like of shape (n, 2) or (n, 4), or one row for all
+        As in `cssvm.costs`.
+    scores : array-like of shape (n,), optional
+        Decision values, for a rule that goes by their sign.
+    """
+
+    probability: ArrayLike
+    costs: ArrayLike
+    scores: ArrayLike | None = None
+
+    def __len__(self) -> int:
+        return len(self._expected)
+
+    def expected_costs(self, referral: Referral | None = None) -> NDArray:
+        """Of shape (n, 3): the columns are NEGATIVE, POSITIVE and REFER."""
+        referral = referral or Referral()
+        if referral not in self._priced:
+            if_positive, if_negative = referral.costs(self.costs).T
+            refer = if_negative + np.asarray(self.probability) * (if_positive - if_negative)
+            cheaper = self._expected.min(axis=1)
+            tied = np.abs(refer - cheaper) <= TIE * np.abs(four_costs(self.costs)).max(axis=1)
+            self._priced[referral] = np.column_stack(
+                [self._expected, np.where(tied, cheaper, refer)]
+            )
+        return self._priced[referral]
+
+    @cached_property
+    def chances(self) -> NDArray:
+        """That answering negative is wrong, and that answering positive is: shape (n, 2)."""
+        probability = np.asarray(self.probability, dtype=np.float64)
+        return np.maximum(np.column_stack([probability, 1 - probability]), LEAST_CHANCE)
+
+    @cached_property
+    def checked_scores(self) -> NDArray:
+        if self.scores is None or len(scores := checked_scores(self.scores)) != len(self):
+            raise ValueError("A rule that goes by the sign needs a score for each of the cases.")
+        return scores
+
+    @cached_property
+    def _expected(self) -> NDArray:
+        return expected_costs(self.probability, self.costs)
+
+    @cached_property
+    def _priced(self) -> dict[Referral, NDArray]:
+        """Fitting a rule decides the same cases hundreds of times."""
+        return {}
+
+
+@dataclass(frozen=True)
+class DecisionRule:
+    """The cheapest action that the limits allow. `fit_rule` makes one.
+
+    Attributes
+    ----------
+    by_sign : bool
+        Answer by the score's sign, not by the expected costs.
+    referral : Referral or None
+        With one, a case is referred whenever that is cheapest. With none, only if it must be.
+    surcharges : (float, float)
+        Added to every example's cost of a false negative, and of a false positive.
+    band : Band or None
+        Which answers are allowed: on the score if `by_sign`, else on the probability.
+
+    Examples
+    --------
+    >>> cases = Cases([0.99, 0.9, 0.3], [[100, 1000]])
+    >>> DecisionRule(referral=Referral(fee=25, accuracy=0.9)).decide(cases).tolist()
+    [1, 2, 0]
+    """
+
+    by_sign: bool = False
+    referral: Referral | None = None
+    surcharges: tuple[float, float] = (0.0, 0.0)
+    band: Band | None = None
+
+    @property
+    def refers(self) -> bool:
+        """Whether it can."""
+        return bool(self.referral or (self.band and self.band.refers))
+
+    def without_limits(self) -> Self:
+        return replace(self, surcharges=(0.0, 0.0), band=None)
+
+    def decide(self, cases: Cases) -> NDArray:
+        """NEGATIVE, POSITIVE or REFER for each case. Ties go to positive, and then to negative."""
+        expected = cases.expected_costs(self.referral)
+        refer = expected[:, REFER] if self.referral else np.finfo(float).max
+        if self.by_sign:
+            band = self.band.nearest(0) if self.band else Band(0, 0)
+            pays = refer < np.minimum(expected[:, NEGATIVE], expected[:, POSITIVE])
+            return np.where(pays, REFER, band.decide(cases.checked_scores))
+        negative, positive = (expected[:, :REFER] + cases.chances * self.surcharges).T
+        if self.band:
+            negative = np.where(np.less(cases.probability, self.band.lower), negative, np.inf)
+            positive = np.where(np.less(cases.probability, self.band.upper), np.inf, positive)
+        otherwise = np.where(negative <= refer, NEGATIVE, REFER)
+        return np.where(positive <= np.minimum(negative, refer), POSITIVE, otherwise)

@@ -1,0 +1,63 @@
+"""Counting the errors that limits are set on."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import betainc
+from scipy.stats import binomtest
+
+NEGATIVE, POSITIVE, REFER = 0, 1, 2
+
+
+class Rate(NamedTuple):
+    errors: float
+    among: float
+
+    def tail(self, limit: float) -> float:
+        """The chance of no more errors than these, if the true rate were `limit`."""
+        right = self.among - self.errors
+        return float(betainc(right, self.errors + 1, 1 - limit)) if right > 0 else 1.0
+
+    def interval(self, confidence: float = 0.95) -> tuple[float, float]:
+        """The Clopper-Pearson interval of the true rate."""
+        if not self.among:
+            return 0.0, 1.0
+        low, high = binomtest(int(self.errors), int(self.among)).proportion_ci(confidence)
+        return float(low), float(high)
+
+
+def error_rates(actions: ArrayLike, positive: ArrayLike) -> dict[str, Rate]:
+    """The three rates that `Limits` names. A referral is no error.
+
+    Examples
+    --------
+    >>> error_rates([POSITIVE, REFER, NEGATIVE], [False, False, False])["false_positive_rate"]
+    Rate(errors=1, among=3)
+    """
+    answers = np.asarray(actions)
+    members = as_mask(positive, len(answers))
+    passed, missed, decided, positives = (
+        int(np.count_nonzero(rows))
+        for rows in (
+            (answers == POSITIVE) & ~members,
+            (answers == NEGATIVE) & members,
+            answers != REFER,
+            members,
+        )
+    )
+    return {
+        "false_positive_rate": Rate(passed, len(members) - positives),
+        "false_negative_rate": Rate(missed, positives),
+        "error_among_decided": Rate(passed + missed, decided),
+    }
+
+
+def as_mask(positive: ArrayLike, rows: int) -> NDArray:
+    mask = np.asarray(positive)
+    if mask.shape != (rows,) or not (mask.dtype == bool or np.isin(mask, (0, 1)).all()):
+        raise ValueError(
+            f"positive must hold True or False for each of the {rows} rows; "
+            "pass y == positive_label."
+        )
+    return mask.astype(bool, copy=False)
