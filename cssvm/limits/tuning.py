@@ -1,0 +1,203 @@
+"""Choosing SVMs for a limit on the false positive rate, by cross-validation.
+
+The rate of false negatives at one threshold rests on the few rows near it, and is too noisy to tell
+good candidates apart. So the counts are smoothed, and the best few candidates share the verdict.
+"""
+
+from dataclasses import dataclass
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial.distance import pdist
+from scipy.special import ndtr, ndtri
+from scipy.stats import rankdata
+
+from cssvm.solver.block import LANES, solve_block
+from cssvm.solver.kernels import ComputedMatrix, Kernel
+from cssvm.solver.packing import padded
+from cssvm.solver.problem import DualProblem, dual_problem
+from cssvm.solver.threads import Threads
+from cssvm.tuned.parallel import sharing
+
+TUNINGS = ("intercept", "joint", "asymmetric")
+FOLDS = 5
+SEARCH_ROWS = 1500
+C_GRID = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
+# Over the rows' spread. The narrow kernels are tried only if the narrowest of the others wins.
+GAMMA_GRID, NARROW_GAMMAS = (1 / 32, 1 / 8, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0), (32.0, 64.0, 128.0)
+RATIO_STEPS = (1 / 3, 2 / 3, 1.0, 1.5, 3.0)
+# A candidate has only to be ranked, so a rough solution will do.
+SEARCH_GAP, STEPS_PER_ROW = 0.01, 10
+# The widths of the smoothing: of the limit, in normal quantiles, and of the decision value's sign.
+LIMIT_BLUR, SIGN_BLUR = 0.5, 0.3
+# The share of its lead on the training rows that a candidate is charged as overfitting.
+OPTIMISM = 0.1
+# A candidate that is behind by this much gets 1 / e of the winner's weight.
+TEMPERATURE = 0.015
+TIE_BREAK = 1e-3
+
+
+class Candidate(NamedTuple):
+    C: float
+    gamma: float
+    # What a false positive costs, over what a false negative does.
+    cost_ratio: float
+
+    def costs(self, positive: NDArray) -> NDArray:
+        return np.where(positive, self.cost_ratio**-0.5, self.cost_ratio**0.5)
+
+
+class Sample(NamedTuple):
+    X: NDArray
+    positive: NDArray
+    weights: NDArray
+    # One mask of held-out rows for each fold.
+    held: NDArray
+
+
+@dataclass(frozen=True)
+class Search:
+    """The fields are those of `NeymanPearsonSVC`."""
+
+    limit: float
+    tuning: str
+    kernel: str
+    norm: int
+    C: float | None
+    gamma: float | None
+    n_jobs: int | None
+
+    def best(
+        self, X: NDArray, positive: NDArray, count: int, rng: np.random.Generator
+    ) -> dict[Candidate, float]:
+        """Up to `count` candidates, best first, with shares that sum to 1."""
+        sample = _sample(X, positive, rng)
+        spread = _spread(sample.X)
+        # The best C falls as rows are added; `_sample` weights its rows to match.
+        unit = np.sqrt(len(sample.X) / len(X)) / (spread if self.kernel == "linear" else 1)
+        Cs = [self.C] if self.C else [float(unit * C) for C in C_GRID]
+        ratios = self._ratios(positive)
+        losses: dict[Candidate, float] = {}
+        with sharing(sample, None, self.n_jobs) as run:
+            for gammas in self._gammas(spread):
+                grids = [[Candidate(C, g, r) for r, C in product(ratios, Cs)] for g in gammas]
+                for grid, found in zip(
+                    grids, run(self._losses, [(g,) for g in grids]), strict=True
+                ):
+                    losses.update(zip(grid, found, strict=True))
+                ranked = sorted(losses, key=losses.__getitem__)[:count]
+                if ranked[0].gamma < gammas[-1]:
+                    break
+        shares = np.exp([(losses[ranked[0]] - losses[each]) / TEMPERATURE for each in ranked])
+        return dict(zip(ranked, (shares / shares.sum()).tolist(), strict=True))
+
+    def _gammas(self, spread: float) -> list[list[float]]:
+        if self.gamma or self.kernel == "linear":
+            return [[self.gamma or 1.0]]
+        return [[gamma / spread for gamma in grid] for grid in (GAMMA_GRID, NARROW_GAMMAS)]
+
+    def _ratios(self, positive: NDArray) -> list[float]:
+        if self.tuning != "asymmetric":
+            return [1.0]
+        # The ideal ratio is the prior odds times the likelihood ratio at the limit, and that
+        # rises as the limit falls.
+        odds = positive.sum() / (~positive).sum()
+        centre = odds * np.sqrt((1 - self.limit) / self.limit)
+        ratios = [float(centre * step) for step in RATIO_STEPS]
+        return [1.0, *(ratio for ratio in ratios if not np.isclose(ratio, 1))]
+
+    def _losses(self, sample: Sample, grid: list[Candidate]) -> NDArray:
+        """Of candidates that share a gamma, and so a kernel matrix."""
+        with Threads(1) as threads:
+            matrix = ComputedMatrix(Kernel(self.kernel, grid[0].gamma), sample.X, threads)
+            K = matrix.block(np.arange(len(sample.X)))
+        signs = np.where(sample.positive, 1.0, -1.0)
+        problems = (
+            dual_problem(signs, sample.weights * each.costs(sample.positive), each.C, self.norm)
+            for each in grid
+        )
+        # Indexed by candidate, fold and row.
+        scores = np.array([_fold_scores(K, problem, sample.held) for problem in problems])
+        errors = self._charged(_error(signs, sample.weights, *_split(scores, sample.held)))
+        if self.tuning == "intercept":
+            return errors
+        trained = ~sample.held
+        centre = scores.mean(axis=-1, where=trained, keepdims=True)
+        scale = scores.std(axis=-1, where=trained, keepdims=True)
+        standard = (scores - centre) / np.where(scale > 0, scale, 1)
+        missed = _missed(sample.positive, self.limit, *_split(standard, sample.held))
+        # On separable rows many candidates miss nothing, and the widest margin should win.
+        return self._charged(missed) + TIE_BREAK * errors
+
+    def _charged(self, losses: NDArray) -> NDArray:
+        unseen, seen = losses
+        return unseen + OPTIMISM * (unseen - seen)
+
+
+def _split(scores: NDArray, held: NDArray) -> tuple[NDArray, NDArray]:
+    """Each row's score from the fit that left it out, and its mean score from the others."""
+    return scores.sum(axis=1, where=held), scores.mean(axis=1, where=~held)
+
+
+def _error(signs: NDArray, weights: NDArray, *scores: NDArray) -> NDArray:
+    """Twice the smoothed error rate: with equal classes, the sum of the two classes' rates."""
+    return 2 * np.average(ndtr(-signs * np.array(scores) / SIGN_BLUR), axis=-1, weights=weights)
+
+
+def _missed(positive: NDArray, limit: float, *scores: NDArray) -> NDArray:
+    """The false negative rate, averaged over false positive rates around `limit`."""
+    falling = -np.array(scores)
+    ahead = rankdata(falling, axis=-1)[..., positive] - rankdata(falling[..., positive], axis=-1)
+    # The false positive rate that it takes to catch each positive row.
+    price = (ahead + 0.5) / ((~positive).sum() + 1)
+    return ndtr((ndtri(price) - ndtri(limit)) / LIMIT_BLUR).mean(axis=-1)
+
+
+def held_out(positive: NDArray, rng: np.random.Generator) -> NDArray:
+    """A mask for each fold, with both classes dealt out evenly."""
+    folds = min(FOLDS, len(positive))
+    fold = np.empty(len(positive), int)
+    fold[np.lexsort((rng.random(len(positive)), positive))] = np.arange(len(positive)) % folds
+    return fold == np.arange(folds)[:, None]
+
+
+def _sample(X: NDArray, positive: NDArray, rng: np.random.Generator) -> Sample:
+    """At most SEARCH_ROWS rows, as evenly from both classes as they allow."""
+    rare, common = sorted((np.flatnonzero(~positive), np.flatnonzero(positive)), key=len)
+    few = rng.permutation(rare)[: SEARCH_ROWS // 2]
+    many = rng.permutation(common)[: SEARCH_ROWS - len(few)]
+    rows = np.append(few, many)
+    stands_for = np.repeat([len(rare) / len(few), len(common) / len(many)], [len(few), len(many)])
+    weights = stands_for * np.sqrt(len(rows) / len(X))
+    return Sample(X[rows], positive[rows], weights, held_out(positive[rows], rng))
+
+
+def _spread(X: NDArray) -> float:
+    """About the sum of the columns' variances, but unmoved by outliers."""
+    distances = pdist(X, "sqeuclidean")
+    return float(np.median(distances[distances > 0]) / 2) if distances.any() else 1.0
+
+
+def _fold_scores(K: NDArray, problem: DualProblem, held: NDArray) -> NDArray:
+    """Every row's decision value under each fold's SVM.
+
+    A held-out row stays in the problem with both bounds at zero. It then has no say, yet SMO keeps
+    its residual, and so its decision value, up to date.
+    """
+    rows = len(problem.y)
+    y, lower, upper, ridge = (padded(array, LANES) for array in problem)
+    plain = K.diagonal().copy()
+    diagonal = plain + ridge
+    np.fill_diagonal(K, diagonal)
+    scores = np.empty(held.shape)
+    for fold, mask in enumerate(held):
+        trained = padded(~mask, LANES, bool)
+        low, high = np.where(trained, lower, 0), np.where(trained, upper, 0)
+        beta, residual = np.zeros(len(y)), y.copy()
+        solve_block(K, diagonal, beta, residual, low, high, SEARCH_GAP, STEPS_PER_ROW * rows)
+        intercept = (residual[beta < high].max() + residual[beta > low].min()) / 2
+        scores[fold] = (y - residual - ridge * beta + intercept)[:rows]
+    np.fill_diagonal(K, plain)
+    return scores
