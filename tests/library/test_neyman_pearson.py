@@ -42,9 +42,12 @@ def test_every_tuning_comes_close_to_the_likelihood_ratio_test(how):
 @pytest.mark.parametrize("limit", [0.05, 0.3])
 def test_the_rate_on_new_rows_averages_the_limit_even_when_the_svm_overfits(limit):
     model = NeymanPearsonSVC(limit, "joint", random_state=0, C=10, gamma=1, n_jobs=1)
-    fresh = gaussians(99, 2000, 0, columns=4)[0]
-    rates = [model.fit(*gaussians(seed, columns=4)).predict(fresh).mean() for seed in range(15)]
-    assert np.mean(rates) == pytest.approx(limit, rel=0.25)
+    rates = []
+    for seed in range(40):
+        fresh = gaussians(100 + seed, 500, 0, columns=4)[0]
+        rates.append(model.fit(*gaussians(seed, 99, 99, columns=4)).predict(fresh).mean())
+    assert np.mean(rates) == pytest.approx(limit, abs=3 * np.std(rates) / np.sqrt(len(rates)))
+    assert np.std(rates) < 0.07
 
 
 def test_a_guarantee_is_the_order_statistic_of_the_rows_set_aside():
