@@ -9,6 +9,7 @@ dates is also trained on whole, for its version's figures on the latest rows.
 
 import tempfile
 from collections import defaultdict
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -19,13 +20,12 @@ from numpy.typing import NDArray
 
 from benchmarks import peers
 from benchmarks.loans import FOLDS, fold_of, loan_files, read_loans
-from benchmarks.server import post, serving, train, upload
+from benchmarks.server import decide, serving, train, upload
 from cssvm import savings_score
+from service.training.actions import Actions
 from service.training.comparison import paired_leads
 from service.training.history import History
 from service.training.reliability import reliability
-
-BATCH = 5000
 
 
 def main(path: Path, database_url: str = "") -> None:
@@ -47,12 +47,9 @@ def measure(client: httpx2.Client, file: Path) -> dict[str, float]:
     for test in (folds == fold for fold in range(FOLDS)):
         version, seconds = train(client, upload(client, file, ~test))
         print(f"  trained in {seconds:.0f} s: {version['parameters']['chosen']}", flush=True)
-        for rows in np.array_split(np.flatnonzero(test), 1 + test.sum() // BATCH):
-            asked = [{key: records[row][key] for key in ("features", "costs")} for row in rows]
-            body = {"model": version["model"], "applications": asked}
-            decisions = post(client, "/predict", json=body)["decisions"]
-            approved["cssvm"][rows] = [each["decision"] == "approve" for each in decisions]
-            probability_bad[rows] = [each["probability_bad"] for each in decisions]
+        decisions = decide(client, version, list(compress(records, test)))
+        approved["cssvm"][test] = [each["decision"] == "approve" for each in decisions]
+        probability_bad[test] = [each["probability_bad"] for each in decisions]
         for name, answers in peers.approvals(history.take(~test), history.take(test)).items():
             approved[name][test] = answers
 
@@ -62,7 +59,8 @@ def measure(client: httpx2.Client, file: Path) -> dict[str, float]:
     }
     print("  savings:", ", ".join(f"{name} {value:.4f}" for name, value in savings.items()))
     show_lead(approved["cssvm"], approved["LightGBM"], history)
-    show_reliability(reliability(approved["cssvm"], probability_bad, history.costs, history))
+    actions = Actions(approved["cssvm"])
+    show_reliability(reliability(actions, probability_bad, history.costs, history))
     if any(history.dates):
         show_latest(train(client, upload(client, file, folds >= 0))[0])
     return savings

@@ -15,6 +15,8 @@ from typing import Any
 import httpx2
 from numpy.typing import NDArray
 
+BATCH = 5000
+
 
 @contextmanager
 def serving(database_url: str) -> Iterator[httpx2.Client]:
@@ -50,10 +52,11 @@ def upload(client: httpx2.Client, file: Path, rows: NDArray) -> str:
 
 
 def train(
-    client: httpx2.Client, name: str, meanwhile: Callable[[], object] = lambda: None
+    client: httpx2.Client, name: str, meanwhile: Callable[[], object] = lambda: None, **options: Any
 ) -> tuple[dict[str, Any], float]:
-    """Train with no options, as a model of the data set's name: its record, and the seconds."""
-    start, job = time.perf_counter(), post(client, "/train", json={"model": name, "dataset": name})
+    """Train a model of the data set's name: its record, and the seconds."""
+    body = {"model": name, "dataset": name, **options}
+    start, job = time.perf_counter(), post(client, "/train", json=body)
     while job["status"] in ("queued", "running"):
         meanwhile()
         time.sleep(0.25)
@@ -62,6 +65,15 @@ def train(
     if job["status"] != "succeeded":
         raise SystemExit(job["error"])
     return client.get(f"/models/{name}/versions/{job['version']}").json(), seconds
+
+
+def decide(
+    client: httpx2.Client, version: dict[str, Any], applications: list[dict[str, Any]]
+) -> list[dict[str, Any]]:
+    named = {key: version[key] for key in ("model", "version")}
+    asked = [{key: each[key] for key in ("features", "costs")} for each in applications]
+    bodies = (named | {"applications": asked[i : i + BATCH]} for i in range(0, len(asked), BATCH))
+    return [each for body in bodies for each in post(client, "/predict", json=body)["decisions"]]
 
 
 def _is_ready(client: httpx2.Client) -> bool:

@@ -3,6 +3,8 @@
 from cssvm.bayes import BayesClassifier
 from cssvm.calibration import CostCalibrator
 from cssvm.costs import bayes_decision, example_costs, expected_costs, reduce_costs
+from cssvm.limits import Limits, Referral
+from cssvm.limits.neyman_pearson import NeymanPearsonSVC
 from cssvm.low_rank import LowRankSVC
 from cssvm.metrics import cost_scorer, mean_cost, savings_score, savings_scorer
 from cssvm.resampling import CostResamplingClassifier
@@ -20,8 +22,11 @@ __all__ = [
     "CostResamplingClassifier",
     "CostSensitiveSVC",
     "Effects",
+    "Limits",
     "LowRankSVC",
+    "NeymanPearsonSVC",
     "Progress",
+    "Referral",
     "TunedCostSVC",
     "bayes_decision",
     "cost_scorer",

@@ -120,6 +120,8 @@ class Limits:
         return rows_needed(self.given[name], 1 - self.risk) if self.risk else 1
 
     def check_enough(self, name: str, rows: int) -> None:
+        if not (rows or self.confidence):
+            raise ValueError(f"There are no {COUNTED[name]}, which the {name} counts.")
         if rows < (needed := self.fewest_rows(name)):
             raise TooFewRows(name, needed, needed, rows)
 

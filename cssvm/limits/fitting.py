@@ -10,7 +10,7 @@ from cssvm.limits.bands import Band, class_band, narrowing
 from cssvm.limits.bounds import Limits
 from cssvm.limits.ratio import Answering, loosest
 from cssvm.limits.rules import Cases, DecisionRule, Referral
-from cssvm.limits.surcharges import surcharged, tested_pair
+from cssvm.limits.surcharges import guaranteed_pair, surcharged
 from cssvm.limits.tally import REFER, as_mask
 
 Sample = tuple[Cases, NDArray]
@@ -65,7 +65,7 @@ def fit_rule(
             "A guarantee on two limits needs a pilot: other rows to plan its tests on."
         )
     else:
-        found = tested_pair(free, cases, members, limits, planning)
+        found = guaranteed_pair(free, cases, members, limits, planning)
     return found or replace(free, band=class_band(np.asarray(cases.probability), members, limits))
 
 

@@ -44,6 +44,11 @@ class Referral:
         right, wrong = four[:, [0, 3]], four[:, [2, 1]]
         return self.fee + self.accuracy * right + (1 - self.accuracy) * wrong
 
+    def wasted(self, actions: NDArray, positive: NDArray, own_costs: NDArray) -> NDArray:
+        """What each action cost over the right answer, given each example's cost of a wrong one."""
+        reviewed = self.fee + (1 - self.accuracy) * own_costs
+        return np.where(actions == REFER, reviewed, own_costs * (actions != positive))
+
 
 @dataclass(frozen=True, eq=False)
 class Cases:
@@ -132,6 +137,11 @@ class DecisionRule:
     def refers(self) -> bool:
         """Whether it can."""
         return bool(self.referral or (self.band and self.band.refers))
+
+    @property
+    def limited(self) -> bool:
+        """Whether limits can change an action."""
+        return any(self.surcharges) or self.band is not None
 
     def without_limits(self) -> Self:
         return replace(self, surcharges=(0.0, 0.0), band=None)

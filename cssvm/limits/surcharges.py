@@ -35,7 +35,7 @@ def surcharged(
     return _least(free, cases, positive, most)
 
 
-def tested_pair(
+def guaranteed_pair(
     free: DecisionRule,
     cases: Cases,
     positive: NDArray,

@@ -24,6 +24,7 @@ C_VALUES = {
 GAMMA_FACTORS = {"rbf": (0.1, 0.4, 1.6), "poly": (0.3, 1.0), "rbf+additive": (0.5, 1.5, 4.5)}
 # The log likelihood that a candidate must gain for each factor of e in C, and for the 1-norm.
 PRICE_OF_C, PRICE_OF_ONE_NORM = 2, 4
+TILTS = (0.1, 0.3, 3.0, 10.0)
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,8 @@ class Parameters:
     max_iter: int | None = None
     # None is even, for the kernels whose scaling is not tuned.
     scaling: str | None = None
+    # A factor on the negative class's weights. None is 1, where there are no limits to tune it for.
+    tilt: float | None = None
 
     @property
     def price(self) -> float:
@@ -63,6 +66,8 @@ class Grid:
     scaling: str | None
     degree: int
     max_iter: int | None
+    tilt: float | None
+    limited: bool
 
     def paths(self, variance: float) -> list[Path]:
         """A path of rising C for each kernel, gamma and scaling, with the 2-norm if it is open."""
@@ -70,9 +75,11 @@ class Grid:
         paths = []
         for kernel in kernels:
             degree, coef0 = (self.degree, 1.0) if kernel == "poly" else (None, None)
+            tilt = self.tilt or (1.0 if self.limited else None)
+            fixed = Parameters(kernel, self.norm or 2, 1.0, None, degree, coef0, self.max_iter)
             paths += [
                 [
-                    Parameters(kernel, self.norm or 2, C, gamma, degree, coef0, self.max_iter, how)
+                    replace(fixed, C=C, gamma=gamma, scaling=how, tilt=tilt)
                     for C in self._penalties(kernel)
                 ]
                 for gamma, how in product(self._gammas(kernel, variance), self._scalings(kernel))
@@ -82,12 +89,17 @@ class Grid:
     def only(self) -> Parameters | None:
         """The one candidate, if the caller left nothing to choose."""
         first, *others = chain(*self.paths(variance=1.0))
-        return first if self.norm and not others else None
+        return first if self.norm and not (others or self.tilted(first)) else None
 
     def other_norm(self, best: Parameters) -> list[Path]:
         """The 1-norm seldom wins, as its scores say less about odds, so it gets only one path."""
         penalties = [C for C in self._penalties(best.kernel) if best.C <= C]
         return [] if self.norm else [[replace(best, norm=1, C=C) for C in penalties]]
+
+    def tilted(self, best: Parameters) -> list[Path]:
+        """Unequal class weights move the SVM's effort to where a limit puts the boundary."""
+        is_open = self.limited and not self.tilt
+        return [[replace(best, tilt=tilt)] for tilt in TILTS if is_open]
 
     def _penalties(self, kernel: str) -> tuple[float, ...]:
         return (self.C,) if self.C else C_VALUES[kernel]

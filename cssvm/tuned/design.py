@@ -8,11 +8,12 @@ from numpy.typing import NDArray
 from sklearn.metrics import log_loss
 
 from cssvm.calibration import CostCalibrator
-from cssvm.costs import bayes_decision
+from cssvm.limits import REFER, Cases, Referral
 from cssvm.low_rank import LowRankSVC
 from cssvm.tuned.candidates import Parameters
 from cssvm.tuned.cost_model import fit_cost_model
 from cssvm.tuned.encoder import Encoder
+from cssvm.tuned.policy import Policy
 from cssvm.tuned.solvers import FOLD_TOL, Folded
 from cssvm.tuned.table import Table
 
@@ -33,9 +34,14 @@ class Trial:
     parameters: Parameters
     converged: bool
     calibrator: CostCalibrator
-    # What each row's decision cost over the right one.
+    scores: NDArray
+    # What each row's action cost over the right answer.
     costs: NDArray
+    # What the search keeps low: those costs, and a penalty for each referral that limits force.
+    burdens: NDArray
     log_loss: float
+    # Under limits, the shares of the rows that they referred, and whose action they changed.
+    limited: dict[str, float]
 
     @property
     def merit(self) -> float:
@@ -48,12 +54,13 @@ class Trial:
             "mean_cost": float(self.costs.mean()),
             "log_loss": self.log_loss,
             "converged": self.converged,
+            **self.limited,
         }
 
 
 class Design:
-    def __init__(self, table: Table, weighting: str, rule: str, seed: int) -> None:
-        self.table, self.rule = table, rule
+    def __init__(self, table: Table, weighting: str, policy: Policy, seed: int) -> None:
+        self.table, self.policy, self._weighting, self._seed = table, policy, weighting, seed
         self.encoder = Encoder.fit(table.types, table.columns)
         self.X = self.encoder.encode(table.columns)
         self.cost_model = fit_cost_model(self.X, self.encoder.rank_columns, table)
@@ -64,6 +71,10 @@ class Design:
     @property
     def variance(self) -> float:
         return float(self.X.var(axis=0).sum()) or 1.0
+
+    def sample(self, most_rows: int) -> "Design":
+        rows = self.table.sample(most_rows, self._seed)
+        return Design(rows, self._weighting, self.policy, self._seed)
 
     def folded(self, candidates: list[Parameters]) -> Folded:
         wanted = any(each.scaling == "importance" for each in candidates)
@@ -93,14 +104,23 @@ class Design:
         table, ratio = self.table, self._stakes[:, 0] / self._stakes[:, 1]
         bends = BENDS if np.bincount(table.positive).min() >= FEWEST_TO_BEND else ()
         calibrator = CostCalibrator(bends, monotone=True).fit(scores, table.positive, ratio)
-        probability = calibrator.predict_proba(scores, ratio)[:, 1]
-        answers = scores >= 0
-        if self.rule == "expected_cost":
-            costs = table.costs_or(self.cost_model.four_costs(self._stakes))
-            answers = bayes_decision(probability, costs)
-        loss = float(log_loss(table.positive, probability))
-        wasted = table.own_costs * (answers != table.positive)
-        return Trial(parameters, converged, calibrator, wasted, loss)
+        cases, policy = self.cases(calibrator, scores), self.policy
+        actions = policy.tried_on((cases, table.positive))
+        wasted = (policy.referral or Referral()).wasted(actions, table.positive, table.own_costs)
+        # A coin may beat a decision that a limit forces, but the aim is then the fewest referrals.
+        penalty = 0 if policy.referral else self._stakes.sum(axis=1).mean()
+        burdens, limited = wasted + penalty * (actions == REFER), {}
+        if policy.limits:
+            limited["referral_rate"] = float(np.mean(actions == REFER))
+            limited["overridden"] = float(np.mean(actions != policy.free.decide(cases)))
+        loss = float(log_loss(table.positive, cases.probability))
+        return Trial(parameters, converged, calibrator, scores, wasted, burdens, loss, limited)
+
+    def cases(self, calibrator: CostCalibrator, scores: NDArray) -> Cases:
+        """The table's rows with these scores, at the costs that they would be decided with."""
+        probability = calibrator.predict_proba(scores, self._stakes[:, 0] / self._stakes[:, 1])
+        costs = self.table.costs_or(self.cost_model.four_costs(self._stakes))
+        return Cases(probability[:, 1], costs, scores)
 
 
 def _weights(own_costs: NDArray, stakes: NDArray, weighting: str) -> NDArray:

@@ -1,5 +1,6 @@
 """Encoding, tuning, fitting and calibration as one estimator."""
 
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self, get_args
 
@@ -10,22 +11,17 @@ from sklearn.utils import Tags, assert_all_finite, check_consistent_length, colu
 from sklearn.utils.validation import check_is_fitted
 
 from cssvm.base import positive
-from cssvm.costs import bayes_decision
+from cssvm.calibration import CostCalibrator
+from cssvm.limits import Band, Cases, DecisionRule, Limits, Referral, set_aside
 from cssvm.solver.threads import one_blas_thread
-from cssvm.tuned.candidates import Grid, Kernel, Parameters, Rule, Scaling, Weighting
+from cssvm.tuned.candidates import Grid, Kernel, Rule, Scaling, Weighting
+from cssvm.tuned.choosing import choose
 from cssvm.tuned.design import Design, Trial
 from cssvm.tuned.inputs import cost_rows, has_names, named_columns, read_costs, type_of, typed
 from cssvm.tuned.parallel import Cluster
+from cssvm.tuned.policy import Policy
 from cssvm.tuned.progress import Report, part_of, unreported
-from cssvm.tuned.search import MOST_ROWS, Found, search
-from cssvm.tuned.solvers import (
-    LANDMARKS,
-    Solver,
-    SolverName,
-    fit_reporting,
-    score_fold,
-    solver_for,
-)
+from cssvm.tuned.solvers import LANDMARKS, Solver, SolverName, fit_reporting, solver_for, tilted
 from cssvm.tuned.table import Table
 from cssvm.validation import check_parameters, two_classes
 
@@ -54,6 +50,13 @@ class TunedCostSVC(ClassifierMixin, BaseEstimator):
         the cheaper answer. The rule "svm_sign" needs "exact".
     rule : {"expected_cost", "svm_sign"}, default="expected_cost"
         Whether `predict` takes the answer that is cheapest in expectation, or the score's sign.
+    limits : Limits, optional
+        The most errors to make. Candidates are then judged by their cost under these limits. With a
+        confidence, a quarter to a half of the rows are kept out of the fit for the guarantee.
+    referral : Referral, optional
+        Lets `decide` refer an example whenever that is cheapest.
+    tilt : float, optional
+        A factor on the weights of ``classes_[0]``. Left out, it is tuned under `limits`, else 1.
     solver : {"auto", "smo", "low_rank"}, default="auto"
         `CostSensitiveSVC` or `LowRankSVC`. "auto" takes the first up to 60,000 rows.
     n_landmarks, degree, max_iter, n_jobs
@@ -75,6 +78,11 @@ class TunedCostSVC(ClassifierMixin, BaseEstimator):
         Fitted to the encoded columns times `scales_`, with True for ``classes_[1]``.
     cost_model_ : cssvm.tuned.CostModel
     calibrator_ : CostCalibrator
+    decision_rule_ : cssvm.limits.DecisionRule
+    cutoff_ : cssvm.limits.Band or None
+        For comparison, plain thresholds on the probability that meet the same limits.
+    n_guarantee_rows_ : int
+        How many rows were kept out of the fit.
     converged_ : bool
         Of `svm_` and of the fits behind the calibration.
 
@@ -93,6 +101,12 @@ class TunedCostSVC(ClassifierMixin, BaseEstimator):
     __metadata_request__predict = {"costs": True}  # noqa: RUF012
     __metadata_request__score = {"sample_weight": True}  # noqa: RUF012
 
+    # For estimators pickled without these.
+    limits: Limits | None = None
+    referral: Referral | None = None
+    tilt: float | None = None
+    _limited_rule: DecisionRule | None = None
+
     def __init__(
         self,
         *,
@@ -103,6 +117,9 @@ class TunedCostSVC(ClassifierMixin, BaseEstimator):
         scaling: str | None = None,
         weighting: str | None = None,
         rule: str = "expected_cost",
+        limits: Limits | None = None,
+        referral: Referral | None = None,
+        tilt: float | None = None,
         solver: str = "auto",
         n_landmarks: int = LANDMARKS,
         degree: int = 3,
@@ -117,6 +134,9 @@ class TunedCostSVC(ClassifierMixin, BaseEstimator):
         self.scaling = scaling
         self.weighting = weighting
         self.rule = rule
+        self.limits = limits
+        self.referral = referral
+        self.tilt = tilt
         self.solver = solver
         self.n_landmarks = n_landmarks
         self.degree = degree
@@ -154,43 +174,55 @@ class TunedCostSVC(ClassifierMixin, BaseEstimator):
             manager of a joblib backend and of what to pass to the tasks for that data.
         """
         check_parameters(self, self._rules())
-        table = self._read(X, y, sample_weight, costs)
+        table, aside = self._read(X, y, sample_weight, costs)
         only_sign_counts = self.rule == "svm_sign" or self.norm == 1
         self.weighting_ = self.weighting or ("exact" if only_sign_counts else "tempered")
         solver = Solver(solver_for(self.solver, len(table)), self.n_landmarks, self.random_state)
         # The solvers' own threads need the cores, and a result must not depend on their number.
         with one_blas_thread():
-            design = self._design(table)
-            best = self._choose(design, solver, part_of(progress, 0, 0.75), cluster)
+            design = Design(table, self.weighting_, self._policy(), self.random_state)
+            best, self.search_ = choose(
+                design, self._grid(), solver, part_of(progress, 0, 0.75), cluster, self.n_jobs
+            )
             self.scales_ = np.ones(design.X.shape[1])
             if best.parameters.scaling == "importance":
                 self.scales_ = design.importance(slice(None))
             self.svm_ = solver.estimator(best.parameters, self.n_jobs)
             encoded, report = design.X * self.scales_, part_of(progress, 0.75, 1)
-            fit_reporting(self.svm_, encoded, table.positive, design.weights, report)
+            weights = tilted(design.weights, table.positive, best.parameters.tilt)
+            fit_reporting(self.svm_, encoded, table.positive, weights, report)
         self.best_params_ = best.parameters.given() | {"weighting": self.weighting_}
         self.best_params_.pop("coef0", None)
         self.encoder_, self.cost_model_ = design.encoder, design.cost_model
         self.n_iter_ = self.svm_.n_iter_
         self.converged_ = self.svm_.converged_ and best.converged
+        self._hold_limits(design, best, aside)
         self.calibrator_ = best.calibrator
         return self
+
+    @property
+    def decision_rule_(self) -> DecisionRule:
+        check_is_fitted(self)
+        return self._limited_rule or self._policy().free
 
     def predict_proba(self, X: Any) -> NDArray:
         """The probabilities of ``classes_``, of shape (n, 2). They depend on the features alone."""
         encoded = self._encoded(X)
-        return self._probabilities(encoded, self.cost_model_.stakes(encoded))
+        stakes = self.cost_model_.stakes(encoded)
+        return self.calibrator_.predict_proba(self._scores(encoded), stakes[:, 0] / stakes[:, 1])
 
     def predict(self, X: Any, costs: ArrayLike | None = None) -> NDArray:
         """The answer under `rule`. `costs` are as in `fit`; left out, they are estimated."""
-        encoded = self._encoded(X)
-        if self.rule == "svm_sign":
-            answers = self._scores(encoded) >= 0
-        else:
-            stakes = self.cost_model_.stakes(encoded)
-            priced = self.cost_model_.four_costs(stakes) if costs is None else cost_rows(costs)
-            answers = bayes_decision(self._probabilities(encoded, stakes)[:, 1], priced)
-        return self.classes_[answers.astype(int)]
+        if self.decision_rule_.refers:
+            raise ValueError("This model may refer, which is neither class; call decide instead.")
+        return self.classes_[self.decide(X, costs)]
+
+    def decide(self, X: Any, costs: ArrayLike | None = None) -> NDArray:
+        """Like `predict`, but gives 0 and 1 for ``classes_``, and 2 for a referral."""
+        cases, rule = self._cases(self._encoded(X), self.calibrator_), self.decision_rule_
+        if costs is not None and (rule.referral or not rule.by_sign):
+            cases = replace(cases, costs=cost_rows(costs))
+        return rule.decide(cases)
 
     def svm_score(self, X: Any) -> NDArray:
         """The SVM's decision value, high for ``classes_[1]``."""
@@ -212,16 +244,21 @@ class TunedCostSVC(ClassifierMixin, BaseEstimator):
 
     def _read(
         self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None, costs: ArrayLike | None
-    ) -> Table:
+    ) -> tuple[Table, Table | None]:
+        """The rows to fit, and those kept for a guarantee."""
         given, labels = named_columns(X), column_or_1d(y, warn=True)
         assert_all_finite(labels, input_name="y")
         types = {name: type_of(name, column) for name, column in given.items()}
         columns = typed(given, types)
         check_consistent_length(next(iter(columns.values())), labels)
         classes, is_positive = two_classes(labels)
-        own, four = read_costs(is_positive, sample_weight, costs)
-        for label, members in zip(classes.tolist(), (~is_positive, is_positive), strict=True):
-            if (count := np.count_nonzero(own[members])) < FEWEST_OF_A_CLASS:
+        table = Table(types, columns, is_positive, *read_costs(is_positive, sample_weight, costs))
+        aside = None
+        if self.limits and self.limits.confidence:
+            kept = set_aside(is_positive, self.limits, np.random.default_rng(self.random_state))
+            table, aside = table.take(~kept), table.take(kept)
+        for label, members in zip(classes.tolist(), (~table.positive, table.positive), strict=True):
+            if (count := np.count_nonzero(table.own_costs[members])) < FEWEST_OF_A_CLASS:
                 raise ValueError(
                     f"The class {label!r} has {count} examples whose cost or weight is not zero; "
                     f"cross-validation needs at least {FEWEST_OF_A_CLASS}."
@@ -231,52 +268,25 @@ class TunedCostSVC(ClassifierMixin, BaseEstimator):
         self.classes_, self.n_features_in_, self._types = classes, len(types), types
         if has_names(X):
             self.feature_names_in_ = np.array(list(types), object)
-        return Table(types, columns, is_positive, own, four)
+        return table, aside
 
-    def _design(self, table: Table) -> Design:
-        return Design(table, self.weighting_, self.rule, self.random_state)
+    def _policy(self) -> Policy:
+        return Policy(self.rule, self.limits, self.referral)
 
-    def _choose(
-        self, design: Design, solver: Solver, report: Report, cluster: Cluster | None
-    ) -> Trial:
-        """The best candidate's trial on all rows. Sets `search_`."""
+    def _grid(self) -> Grid:
         most = None if self.max_iter == -1 else self.max_iter
-        grid = Grid(self.kernel, self.norm, self.C, self.gamma, self.scaling, self.degree, most)
-        searched = design
-        if only := grid.only():
-            best = self._cross_validate(design, only, solver, report)
-            found = Found(best, [], [best])
-        elif len(design.table) <= MOST_ROWS:
-            found = search(design, grid, solver, report, cluster, self.n_jobs)
-            best = found.best
-        else:
-            searched = self._design(design.table.sample(MOST_ROWS, self.random_state))
-            found = search(searched, grid, solver, part_of(report, 0, 0.6), cluster, self.n_jobs)
-            chosen = found.best.parameters
-            best = self._cross_validate(design, chosen, solver, part_of(report, 0.6, 1))
-        self.search_ = {
-            "chosen": best.parameters.given(),
-            "search_rows": len(searched.table),
-            "folds": len(searched.folds),
-            "ran_on": "cluster" if cluster and not only else "local",
-            "screened": [trial.record() for trial in found.screened],
-            "tried": [trial.record() for trial in found.tried],
-        }
-        return best
+        fixed = self.kernel, self.norm, self.C, self.gamma, self.scaling, self.degree, most
+        return Grid(*fixed, self.tilt, limited=self.limits is not None)
 
-    def _cross_validate(
-        self, design: Design, parameters: Parameters, solver: Solver, report: Report
-    ) -> Trial:
-        """Each fit in turn uses all cores, since the table may be too large for several."""
-        data, count = design.folded([parameters]), len(design.folds)
-        reports = [part_of(report, fold / count, (fold + 1) / count) for fold in range(count)]
-        return design.trial(
-            parameters,
-            [
-                score_fold(data, i, parameters, solver, self.n_jobs, reports[i])
-                for i in range(count)
-            ],
-        )
+    def _hold_limits(self, design: Design, best: Trial, aside: Table | None) -> None:
+        """On the rows set aside for a guarantee, or else on the out-of-fold scores."""
+        sample = out_of_fold = design.cases(best.calibrator, best.scores), design.table.positive
+        if aside:
+            cases = self._cases(self.encoder_.encode(aside.columns), best.calibrator)
+            sample = replace(cases, costs=aside.costs_or(np.asarray(cases.costs))), aside.positive
+        self._limited_rule = design.policy.fitted(sample, out_of_fold) if self.limits else None
+        self.cutoff_: Band | None = design.policy.cutoff(sample, out_of_fold)
+        self.n_guarantee_rows_ = len(aside or ())
 
     def _encoded(self, X: Any) -> NDArray:
         check_is_fitted(self)
@@ -287,8 +297,11 @@ class TunedCostSVC(ClassifierMixin, BaseEstimator):
     def _scores(self, encoded: NDArray) -> NDArray:
         return self.svm_.decision_function(encoded * self.scales_)
 
-    def _probabilities(self, encoded: NDArray, stakes: NDArray) -> NDArray:
-        return self.calibrator_.predict_proba(self._scores(encoded), stakes[:, 0] / stakes[:, 1])
+    def _cases(self, encoded: NDArray, calibrator: CostCalibrator) -> Cases:
+        """At their estimated costs."""
+        scores, stakes = self._scores(encoded), self.cost_model_.stakes(encoded)
+        probabilities = calibrator.predict_proba(scores, stakes[:, 0] / stakes[:, 1])
+        return Cases(probabilities[:, 1], self.cost_model_.four_costs(stakes), scores)
 
     def _rules(self) -> dict[str, tuple[bool, str]]:
         """The solver checks the parameters that are only passed on to it."""
@@ -308,6 +321,9 @@ class TunedCostSVC(ClassifierMixin, BaseEstimator):
                 self.weighting in (*weightings, None),
                 f"{' or '.join(map(repr, weightings))} under the rule {self.rule!r}",
             ),
+            "limits": (isinstance(self.limits, Limits | None), "a cssvm.Limits or None"),
+            "referral": (isinstance(self.referral, Referral | None), "a cssvm.Referral or None"),
+            "tilt": (self.tilt is None or positive(self.tilt), "a positive number or None"),
             "solver": one_of("solver", *get_args(SolverName)),
             "n_landmarks": (positive(self.n_landmarks, Integral), "a positive integer"),
             "random_state": (

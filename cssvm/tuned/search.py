@@ -19,7 +19,7 @@ MOST_ROWS = 20_000
 MOST_UNSCREENED_ROWS = 6000
 SCREEN_LANDMARKS = 256
 # The cheapest of many candidates is partly the luckiest.
-STANDARD_ERRORS = 3
+STANDARD_ERRORS, STANDARD_ERRORS_TO_TILT = 3, 1
 
 
 class Found(NamedTuple):
@@ -40,16 +40,23 @@ def search(
     slow = solver.name == "low_rank" or len(design.table) > MOST_UNSCREENED_ROWS
     screen = replace(solver, name="low_rank", landmarks=min(SCREEN_LANDMARKS, solver.landmarks))
     first, end = (screen, 0.6) if slow else (solver, 1.0)
-    data = design.folded(list(chain(*paths)))
+    data, rule = design.folded(list(chain(*paths))), design.policy.rule
+    untilted_at = 0.8 if grid.tilted(paths[0][0]) else 1.0
+    report, tilting = part_of(report, 0, untilted_at), part_of(report, untilted_at, 1)
     with sharing(data, cluster, n_jobs) as run:
-        trials = _follow(paths, design, first, run, part_of(report, 0, 0.85 * end))
-        paths = grid.other_norm(_best(trials, design.rule).parameters)
-        trials += _follow(paths, design, first, run, part_of(report, 0.85 * end, end))
-        if not slow:
-            return Found(_best(trials, design.rule), [], trials)
-        paths = _finalists(trials, design.rule)
-        finals = _follow(paths, design, solver, run, part_of(report, end, 1))
-    return Found(_best(finals, design.rule), trials, finals)
+        tried = _follow(paths, design, first, run, part_of(report, 0, 0.85 * end))
+        paths = grid.other_norm(_best(tried, rule).parameters)
+        tried += _follow(paths, design, first, run, part_of(report, 0.85 * end, end))
+        screened = tried if slow else []
+        if slow:
+            tried = _follow(
+                _finalists(screened, rule), design, solver, run, part_of(report, end, 1)
+            )
+        best = _best(tried, rule)
+        # Limits that change no decision leave nothing to tune for.
+        paths = grid.tilted(best.parameters) if best.limited.get("overridden") else []
+        tilted = _follow(paths, design, solver, run, tilting)
+    return Found(_best_tilt(best, tilted, rule), screened, tried + tilted)
 
 
 def _follow(
@@ -60,7 +67,8 @@ def _follow(
     folds, total = range(len(design.folds)), sum(map(len, paths))
 
     def steps_left(path: Path, trials: list[Trial]) -> Path:
-        return [] if design.rule == "expected_cost" and _worsened(trials) else path[len(trials) :]
+        ended = design.policy.rule == "expected_cost" and _worsened(trials)
+        return [] if ended else path[len(trials) :]
 
     while live := [
         (left[0], trials)
@@ -100,12 +108,24 @@ def _best(trials: list[Trial], rule: str) -> Trial:
     A few large stakes make money a noisy judge, and expected costs rest on the probabilities.
     """
     trials = [trial for trial in trials if trial.converged] or trials
-    cheapest = min(trials, key=lambda trial: trial.costs.sum())
+    cheapest = min(trials, key=_burden)
     if rule == "svm_sign":
         return cheapest
+    rivals = [trial for trial in trials if not _beats(cheapest, trial, STANDARD_ERRORS)]
+    return max(rivals, key=lambda trial: trial.merit)
 
-    def could_be_as_cheap(trial: Trial) -> bool:
-        extra = trial.costs - cheapest.costs
-        return bool(extra.mean() <= STANDARD_ERRORS * extra.std() / np.sqrt(len(extra)))
 
-    return max(filter(could_be_as_cheap, trials), key=lambda trial: trial.merit)
+def _best_tilt(untilted: Trial, tilted: list[Trial], rule: str) -> Trial:
+    """A tilt gives up probabilities elsewhere for those at the limit, so merit cannot judge it."""
+    margin = 0 if rule == "svm_sign" else STANDARD_ERRORS_TO_TILT
+    better = [trial for trial in tilted if trial.converged and _beats(trial, untilted, margin)]
+    return min(better, key=_burden, default=untilted)
+
+
+def _burden(trial: Trial) -> float:
+    return float(trial.burdens.sum())
+
+
+def _beats(trial: Trial, other: Trial, standard_errors: float) -> bool:
+    lead = other.burdens - trial.burdens
+    return bool(lead.mean() > standard_errors * lead.std() / np.sqrt(len(lead)))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+import numpy as np
 from numpy.typing import NDArray
 
 from cssvm.low_rank import LowRankSVC
@@ -37,6 +38,7 @@ class Solver:
     def estimator(self, parameters: Parameters, n_jobs: int | None) -> Estimator:
         shared = {**parameters.given(), "n_jobs": n_jobs}
         shared.pop("scaling", None)
+        shared.pop("tilt", None)
         if self.name == "smo":
             return CostSensitiveSVC(**shared)
         return LowRankSVC(**shared, n_landmarks=self.landmarks, random_state=self.seed)
@@ -69,8 +71,17 @@ def score_fold(
     svm = solver.estimator(parameters, n_jobs)
     if parameters.norm == 2:
         svm.set_params(tol=FOLD_TOL)
-    fit_reporting(svm, X[rows], data.positive[rows], data.weights[rows], report)
+    weights = tilted(data.weights, data.positive, parameters.tilt)
+    fit_reporting(svm, X[rows], data.positive[rows], weights[rows], report)
     return svm.decision_function(X[held_out]), svm.converged_
+
+
+def tilted(weights: NDArray, positive: NDArray, tilt: float | None) -> NDArray:
+    """With the negative class's weights times `tilt`, and mean 1 again."""
+    if tilt in (None, 1):
+        return weights
+    weights = np.where(positive, weights, np.float64(tilt) * weights)
+    return weights / weights.mean()
 
 
 def fit_reporting(

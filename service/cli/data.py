@@ -87,6 +87,7 @@ def predict(
     write_csv(
         (deciding.predict(database, registry, model, number, part, caller) for part in parts),
         sys.stdout,
+        artefact.rule.refers,
     )
 
 

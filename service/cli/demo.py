@@ -13,7 +13,8 @@ from service.applications.synthetic import loan_book
 from service.applications.uploads import listed
 from service.cli import running
 from service.cli.common import connect
-from service.cli.training import show_version, train_here
+from service.cli.figures import show_version
+from service.cli.training import train_here
 from service.database import Database
 from service.decisions.deciding import predict
 from service.errors import Conflict, NotFound

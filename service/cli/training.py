@@ -9,18 +9,20 @@ from rich.progress import Progress
 
 from cssvm.tuned import LANDMARKS, Kernel, Rule, Scaling, SolverName, Weighting
 from service.access.keys import COMMAND_LINE
-from service.cli.common import DatasetName, ModelName, connect, figure, warn
+from service.cli.common import DatasetName, ModelName, connect
+from service.cli.figures import show_version
 from service.database import Database
 from service.errors import ServiceError
 from service.models.schemas import Version
-from service.models.versions import find_model, get_version
+from service.models.versions import get_version
 from service.training import jobs
-from service.training.comparison import shown_money
 from service.training.schemas import Job, TrainingRequest
 from service.training.submission import submit
 from service.training.worker import POLL_SECONDS, working
 
-FIGURES = ("savings", "auc", "brier", "approval_rate", "bad_rate", "mean_probability_bad")
+
+def _policy(text: str) -> Any:
+    return typer.Option(help=text, rich_help_panel="Limits (shares from 0 to 1) and referral")
 
 
 def train(
@@ -37,11 +39,20 @@ def train(
     gamma: float | None = None,
     scaling: Annotated[Scaling | None, typer.Option(help="Of the features.")] = None,
     costs: Annotated[Weighting | None, typer.Option(help="How costs become weights.")] = None,
+    tilt: Annotated[float | None, typer.Option(help="A factor on bad applicants' weights.")] = None,
     solver: Annotated[SolverName, typer.Option(help="Exact, low rank, or by size.")] = "auto",
     landmarks: Annotated[int, typer.Option(help="Of low_rank, from 10 to 4,000.")] = LANDMARKS,
     rule: Rule = "expected_cost",
+    bad_approved: Annotated[float | None, _policy("The most of bad applicants to approve.")] = None,
+    good_declined: Annotated[float | None, _policy("The most of good ones to decline.")] = None,
+    error_among_decided: Annotated[float | None, _policy("The most wrong decisions.")] = None,
+    confidence: Annotated[float | None, _policy("Guarantee the limits, as in 0.95.")] = None,
+    referral_fee: Annotated[float | None, _policy("What one review costs.")] = None,
+    referral_accuracy: Annotated[float | None, _policy("How often reviews are right.")] = None,
     seed: int = 0,
-    refit: Annotated[bool, typer.Option(help="Fit on all rows after measuring.")] = True,
+    refit: Annotated[
+        bool | None, typer.Option(help="Fit on all rows after measuring, unless guaranteed.")
+    ] = None,
     activate: Annotated[bool | None, typer.Option(help="By default, only a first version.")] = None,
 ) -> None:
     """Train a new version and show its figures. SVM parameters left out are tuned."""
@@ -60,10 +71,20 @@ def train(
                 "gamma": gamma,
                 "scaling": scaling,
                 "costs": costs,
+                "tilt": tilt,
                 "solver": solver,
                 "landmarks": landmarks,
             },
-            "policy": {"rule": rule},
+            "policy": {
+                "rule": rule,
+                "limits": _given(
+                    bad_approved=bad_approved,
+                    good_declined=good_declined,
+                    error_among_decided=error_among_decided,
+                    confidence=confidence,
+                ),
+                "referral": _given(fee=referral_fee, accuracy=referral_accuracy),
+            },
             "seed": seed,
             "refit": refit,
             "activate": activate,
@@ -90,40 +111,8 @@ def train_here(database: Database, request: TrainingRequest) -> Version:
         return get_version(connection, job.model, job.version)
 
 
-def show_version(database: Database, version: Version) -> None:
-    with database.read() as connection:
-        live = find_model(connection, version.model).active_version == version.version
-    metrics = version.metrics
-    chosen = ", ".join(f"{name} {value}" for name, value in version.parameters["chosen"].items())
-    state = "live" if live else "not live"
-    typer.echo(f"Version {version.version} of {version.model} is {state}: {chosen}.")
-    if version.convergence["solver"] == "low_rank":
-        typer.echo("The fit is a low-rank approximation; --solver smo gives the exact one.")
-    typer.echo(
-        f"On {metrics['rows']:,} {metrics['split']} applications that the measured fit never saw:"
-    )
-    for name in FIGURES:
-        typer.echo(f"  {name:<22}{figure(metrics[name])}")
-    if "baselines" in metrics:  # an older worker may have taken the job
-        _show_money(metrics)
-    warn(version.warnings)
-    if not live:
-        typer.echo(f"To make it live: cssvm models activate {version.model} {version.version}")
-
-
-def _show_money(metrics: dict[str, Any]) -> None:
-    promised = metrics["reliability"]["all"]
-    amounts = {
-        "cost of mistakes": metrics["cost"],
-        "expected net gain": -promised["expected_cost"],
-        "net gain": -promised["realised_cost"],
-        "realised profit": metrics["realised_profit"],
-    }
-    for name, amount in amounts.items():
-        if amount is not None:
-            typer.echo(f"  {name:<22}{shown_money(amount + 0.0)}")
-    for baseline in metrics["baselines"].values():
-        typer.echo(baseline["verdict"])
+def _given(**flags: float | None) -> dict[str, float] | None:
+    return {name: value for name, value in flags.items() if value is not None} or None
 
 
 def _follow(database: Database, job: Job) -> Job:

@@ -1,17 +1,27 @@
 """Scoring applications and choosing an action for each."""
 
 import numpy as np
+from numpy.typing import NDArray
 
-from cssvm import expected_costs
+from cssvm import reduce_costs
+from cssvm.limits import NEGATIVE, POSITIVE, REFER, DecisionRule
 from service.applications.schemas import COST_NAMES
 from service.applications.uploads import Upload
 from service.database import Database
 from service.decisions.inputs import Input, read_inputs
 from service.decisions.log import store_decisions
-from service.decisions.schemas import Action, Decision, Prediction
+from service.decisions.schemas import Action, Decision, Ground, Prediction
 from service.fields import new_id
 from service.models.artefacts import Artefact
 from service.models.registry import Registry
+
+ACTIONS: dict[int, Action] = {POSITIVE: "approve", NEGATIVE: "decline", REFER: "refer"}
+# Twice the most that training saw is no longer an ordinary large loan.
+UNLIKE_TRAINING = 2
+UNLIKE_COSTS = (
+    "The gain or the loss is far above any in training. The version's limits were set for costs "
+    "like those, and may not hold for such applications."
+)
 
 
 def predict(
@@ -39,24 +49,41 @@ def decide(artefact: Artefact, upload: Upload) -> list[Decision]:
             for each, estimated in zip(inputs, assessment.estimated_costs, strict=True)
         ]
     )
-    expected = expected_costs(1 - assessment.probability_bad, costs).tolist()
-    approved = assessment.approves(artefact.rule, costs)
+    rule, cases = artefact.rule, assessment.cases(costs)
+    expected = cases.expected_costs(rule.referral).tolist()
+    actions = rule.decide(cases)
+    free = rule.without_limits().decide(cases) if rule.limited else actions
+    offered = {code: name for code, name in ACTIONS.items() if code != REFER or rule.refers}
+    unlike = _unlike_training(artefact, costs)
 
     def decision(row: int, given: Input) -> Decision:
-        action: Action = "approve" if approved[row] else "decline"
-        by_action = {"approve": expected[row][1], "decline": expected[row][0]}
+        action = ACTIONS[actions[row]]
+        by_action: dict[str, float] = {name: expected[row][code] for code, name in offered.items()}
         return Decision(
             decision_id=new_id(),
             application_id=upload.applications[row].application_id or new_id(),
             decision=action,
-            rule=artefact.rule,
+            rule=_ground(rule, actions[row], free[row]),
             probability_bad=assessment.probability_bad[row],
             score=assessment.score[row],
             expected_cost=by_action[action],
             expected_costs=by_action,
             costs=dict(zip(COST_NAMES, costs[row].tolist(), strict=True)),
             cost_source=given.cost_source,
-            warnings=given.warnings,
+            warnings=[*given.warnings, UNLIKE_COSTS] if unlike[row] else given.warnings,
         )
 
     return [decision(row, given) for row, given in enumerate(inputs)]
+
+
+def _ground(rule: DecisionRule, action: int, without_limits: int) -> Ground:
+    if action != without_limits:
+        return "limits"
+    return "svm_sign" if rule.by_sign and action != REFER else "expected_cost"
+
+
+def _unlike_training(artefact: Artefact, costs: NDArray) -> NDArray:
+    """A surcharge is a fixed sum, which large enough stakes outweigh."""
+    if not artefact.rule.limited or artefact.rule.by_sign:
+        return np.zeros(len(costs), bool)
+    return (reduce_costs(costs) > UNLIKE_TRAINING * artefact.scorer.cost_model.highest).any(axis=1)

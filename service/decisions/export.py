@@ -14,6 +14,7 @@ HEADER = (
     "expected_cost",
     "expected_cost_approve",
     "expected_cost_decline",
+    "expected_cost_refer",
     "cost_source",
     "rule",
     "model",
@@ -24,8 +25,9 @@ HEADER = (
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
 
-def write_csv(predictions: Iterable[Prediction], out: TextIO) -> None:
-    writer = csv.DictWriter(out, HEADER, extrasaction="ignore")
+def write_csv(predictions: Iterable[Prediction], out: TextIO, refers: bool = False) -> None:
+    header = [name for name in HEADER if refers or name != "expected_cost_refer"]
+    writer = csv.DictWriter(out, header, extrasaction="ignore")
     writer.writeheader()
     for prediction in predictions:
         for decision in prediction.decisions:

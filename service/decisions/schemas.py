@@ -5,7 +5,6 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
-from cssvm.tuned import Rule
 from service.applications.schemas import Application
 from service.fields import LARGEST_INTEGER, Name, Strict, Text, VersionNumber
 from service.paging import Paging
@@ -13,6 +12,7 @@ from service.paging import Paging
 MOST_APPLICATIONS = 10_000
 
 Action = Literal["approve", "decline", "refer"]
+Ground = Literal["expected_cost", "svm_sign", "limits"]
 # Far enough inside the calendar to be converted to UTC.
 Time = Annotated[datetime, Field(gt=datetime(2, 1, 1), lt=datetime(9999, 12, 30))]
 CostSource = Literal["request", "formula", "estimated"]
@@ -28,7 +28,7 @@ class Decision(BaseModel):
     decision_id: str
     application_id: str
     decision: Action
-    rule: Rule
+    rule: Ground = Field(description="`limits` if a limit changed the action.")
     probability_bad: float
     score: float = Field(description="The SVM's output, high for good.")
     expected_cost: float

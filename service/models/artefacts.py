@@ -1,6 +1,7 @@
 """The stored form of a version: a zip of a JSON manifest and NumPy arrays, with no pickle.
 
-The manifest's keys are the fields of a `Scorer`'s parts, so those are released.
+The manifest's keys are the fields of a `Scorer`'s parts and of a `DecisionRule`, so those are
+released.
 """
 
 import io
@@ -12,13 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from cssvm.tuned import Category, CostModel, Encoder, Number, Rule
+from cssvm.limits import Band, DecisionRule, Referral
+from cssvm.tuned import Category, CostModel, Encoder, Number
 from service.applications.formulas import CostFormula
 from service.applications.values import FeatureType
 from service.errors import Unavailable
 from service.models.scoring import Calibration, Scorer, Svm
 
-FORMAT = 2
+FORMAT = 3
 MANIFEST = "manifest.json"
 FEATURE_CLASSES: dict[str, type[Number] | type[Category]] = {"number": Number, "category": Category}
 
@@ -28,7 +30,7 @@ class Artefact:
     """Everything that a decision depends on, apart from the application."""
 
     scorer: Scorer
-    rule: Rule
+    rule: DecisionRule
     cost_formula: dict[str, str] | None
     # The types of the formula's inputs, which need not be features of the SVM.
     formula_inputs: dict[str, FeatureType]
@@ -58,7 +60,7 @@ def pack(artefact: Artefact) -> bytes:
         "svm": asdict(scorer.svm),
         "cost_model": asdict(scorer.cost_model),
         "calibration": asdict(scorer.calibration),
-        "rule": artefact.rule,
+        "rule": asdict(artefact.rule),
         "cost_formula": artefact.cost_formula,
         "formula_inputs": sorted(artefact.formula_inputs.items()),
         "unused": artefact.unused,
@@ -91,9 +93,21 @@ def unpack(data: bytes) -> Artefact:
     )
     return Artefact(
         scorer,
-        manifest["rule"],
+        _rule(manifest["rule"]),
         manifest["cost_formula"],
         dict(manifest["formula_inputs"]),
         manifest["unused"],
         manifest["mapped"],
+    )
+
+
+def _rule(stored: str | dict[str, Any]) -> DecisionRule:
+    if isinstance(stored, str):  # formats 1 and 2
+        return DecisionRule(by_sign=stored == "svm_sign")
+    referral, band = stored["referral"], stored["band"]
+    return DecisionRule(
+        stored["by_sign"],
+        referral and Referral(**referral),
+        tuple(stored["surcharges"]),
+        band and Band(**band),
     )

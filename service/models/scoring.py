@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from cssvm import bayes_decision
-from cssvm.tuned import CostModel, Encoder, Rule
+from cssvm.limits import Cases
+from cssvm.tuned import CostModel, Encoder
 
 KERNEL_VALUES_AT_ONCE = 1_000_000
 LARGEST_RATIO = 1e4
@@ -89,10 +89,8 @@ class Assessment(NamedTuple):
     probability_bad: NDArray
     estimated_costs: NDArray
 
-    def approves(self, rule: Rule, costs: NDArray) -> NDArray:
-        if rule == "svm_sign":
-            return self.score >= 0
-        return bayes_decision(1 - self.probability_bad, costs)
+    def cases(self, costs: NDArray) -> Cases:
+        return Cases(1 - self.probability_bad, costs, self.score)
 
 
 @dataclass(frozen=True)

@@ -14,11 +14,11 @@ from service.applications.summary import Summary
 from service.database import Database
 from service.errors import InvalidInput
 from service.models.artefacts import FORMAT, Artefact, pack
-from service.models.scoring import Scorer
 from service.models.versions import NewVersion
 from service.training.history import read_history
 from service.training.jobs import Claim
-from service.training.pipeline import train
+from service.training.limits import described
+from service.training.pipeline import Trained, train
 from service.training.schemas import TrainingOptions
 
 SOFTWARE = ("cssvm", "numpy", "scipy", "numba", "scikit-learn")
@@ -44,18 +44,19 @@ def build_version(
         records = (record for _, record in read_records(connection, snapshot))
         history, provenance = read_history(records, snapshot.summary.types, options)
     trained = train(history, options, part_of(report, 0.02, 0.99), scheduler)
-    artefact = _artefact(trained.scorer, snapshot.summary, options)
+    artefact = _artefact(trained, snapshot.summary, options)
     doubts = snapshot.summary.doubts
     record: dict[str, Any] = {
         "data": {"dataset": job.dataset, "snapshot": job.snapshot, **asdict(provenance)},
         "features": [{"name": name, "type": kind} for name, kind in history.types.items()],
         "unused": artefact.unused,
         "options": options.model_dump(),
-        "cost_weighting": COST_WEIGHTING[trained.parameters["costs"]],
+        "cost_weighting": _cost_weighting(trained.parameters),
         "parameters": trained.parameters,
         "convergence": trained.convergence,
         "calibration": asdict(trained.scorer.calibration),
-        "policy": options.policy.model_dump(),
+        "policy": options.policy.model_dump(exclude_none=True),
+        "decision_rule": described(trained.rule, options.policy),
         "cost_formula": artefact.cost_formula,
         "software": {
             "python": platform.python_version(),
@@ -67,14 +68,21 @@ def build_version(
     return NewVersion(snapshot.dataset_id, pack(artefact), trained.metrics, record)
 
 
-def _artefact(scorer: Scorer, summary: Summary, options: TrainingOptions) -> Artefact:
+def _cost_weighting(parameters: dict[str, Any]) -> str:
+    weighting, tilt = COST_WEIGHTING[parameters["costs"]], parameters["chosen"].get("tilt", 1)
+    if tilt == 1:
+        return weighting
+    return f"{weighting} Then times {tilt:g} for bad applicants, and scaled to mean 1 again."
+
+
+def _artefact(trained: Trained, summary: Summary, options: TrainingOptions) -> Artefact:
     formula = options.cost_formula.model_dump() if options.cost_formula else None
     inputs = CostFormula(**formula).inputs if formula else set()
     return Artefact(
-        scorer,
-        options.policy.rule,
+        trained.scorer,
+        trained.rule,
         formula,
         {name: summary.types[name] or "number" for name in inputs},
-        sorted({*summary.types, *summary.ignored} - scorer.encoder.types.keys()),
+        sorted({*summary.types, *summary.ignored} - trained.scorer.encoder.types.keys()),
         {field: name for field, name in summary.mapped.items() if name not in summary.types},
     )

@@ -43,8 +43,11 @@ def cautions(
             f"{shown_money(expected)} and cost {shown_money(realised)}, which is over "
             f"{STANDARD_ERRORS} standard errors away."
         )
-    if metrics["savings"] is not None and metrics["savings"] <= 0:
-        warnings.append("On the test rows, one decision for everybody did as well or better.")
+    # Limits may rule out the better constant decision, so the model is judged without them.
+    savings = (metrics["limits"]["without_limits"] if "limits" in metrics else metrics)["savings"]
+    if savings is not None and savings <= 0:
+        terms = "Without limits, on" if "limits" in metrics else "On"
+        warnings.append(f"{terms} the test rows, one decision for everybody did as well or better.")
     return warnings + defeats(metrics["baselines"])
 
 

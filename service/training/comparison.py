@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cssvm import reduce_costs
+from service.training.actions import Actions
 from service.training.baselines import Baseline
 from service.training.history import History
 from service.training.measuring import decision_figures, probability_figures
@@ -17,9 +18,17 @@ ROUNDING = 1e-9
 
 
 def compare(
-    approved: NDArray, baselines: dict[str, Baseline], costs: NDArray, test: History, seed: int
+    approved: NDArray,
+    baselines: dict[str, Baseline],
+    costs: NDArray,
+    test: History,
+    seed: int,
+    subject: str,
 ) -> dict[str, dict[str, Any]]:
-    """Each baseline's own figures, and the version's lead over it: positive where it did better."""
+    """Each baseline's own figures, and the version's lead over it: positive where it did better.
+
+    `subject` is what the verdicts call the decisions in `approved`.
+    """
     differences = np.array([approved.astype(float) - each.approved for each in baselines.values()])
     stakes = reduce_costs(costs)
     saved = np.where(test.good, test.own_costs, -test.own_costs)
@@ -32,7 +41,7 @@ def compare(
             **_figures(baseline, test),
             "lead": lead,
             "realised_profit_lead": profit_lead,
-            "verdict": _verdict(baseline.label, lead, profit_lead),
+            "verdict": _verdict(baseline.label, subject, lead, profit_lead),
         }
         for (name, baseline), lead, profit_lead in zip(
             baselines.items(), leads, profit_leads, strict=True
@@ -82,22 +91,25 @@ def paired_leads(
 
 
 def _figures(baseline: Baseline, test: History) -> dict[str, Any]:
-    figures = decision_figures(baseline.approved, test)
+    figures = decision_figures(Actions(baseline.approved), test)
     if baseline.probability_bad is None:
         return figures
     return figures | probability_figures(baseline.probability_bad, test)
 
 
-def _verdict(label: str, lead: dict[str, Any], profit_lead: dict[str, Any] | None) -> str:
+def _verdict(
+    label: str, subject: str, lead: dict[str, Any], profit_lead: dict[str, Any] | None
+) -> str:
     def told(lead: dict[str, Any], verb: str, if_ahead: str, if_behind: str) -> str:
         money, interval = lead["money"], lead["interval"]
         if not money:
-            return f"{verb} the same as this version"
+            return f"{verb} the same as {subject}"
         low, high = sorted(end * np.sign(money) + 0.0 for end in interval)
         doubt = "; that could be chance" if lead["winner"] == "unclear" else ""
         return (
-            f"{verb} {shown_money(abs(money))} {if_ahead if money > 0 else if_behind} than this "
-            f"version ({CONFIDENCE:.0%} interval {shown_money(low)} to {shown_money(high)}){doubt}"
+            f"{verb} {shown_money(abs(money))} {if_ahead if money > 0 else if_behind} than "
+            f"{subject} ({CONFIDENCE:.0%} interval {shown_money(low)} to {shown_money(high)})"
+            f"{doubt}"
         )
 
     verdict = f"On the test rows, {label} {told(lead, 'cost', 'more', 'less')}."

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from cssvm import TunedCostSVC
+from cssvm import Referral, TunedCostSVC
+from cssvm.limits import Unreachable
 from cssvm.tuned import Cluster, Report, solver_for
-from service.errors import Unavailable
+from service.errors import InvalidInput, Unavailable
 from service.models.scoring import Calibration, Line, Scorer, Svm
 from service.training.history import History
 from service.training.schemas import TrainingOptions
@@ -15,11 +16,13 @@ from service.training.schemas import TrainingOptions
 
 def estimator(options: TrainingOptions, rows: int) -> TunedCostSVC:
     """All the `rows` of the history pick the solver, so that what is measured is what is served."""
-    svm = options.svm
+    svm, policy = options.svm, options.policy
     return TunedCostSVC(
-        **svm.model_dump(include={"kernel", "norm", "C", "gamma", "scaling", "degree"}),
+        **svm.model_dump(include={"kernel", "norm", "C", "gamma", "scaling", "tilt", "degree"}),
         weighting=svm.costs,
-        rule=options.policy.rule,
+        rule=policy.rule,
+        limits=policy.limits.for_library() if policy.limits else None,
+        referral=Referral(**dict(policy.referral)) if policy.referral else None,
         solver=solver_for(svm.solver, rows),
         n_landmarks=svm.landmarks,
         max_iter=svm.max_iter or -1,
@@ -31,14 +34,16 @@ def fit(
     model: TunedCostSVC, history: History, report: Report, scheduler: str | None = None
 ) -> TunedCostSVC:
     """`scheduler` is the address of a Dask cluster for the search."""
-    return model.fit(
-        history.columns,
-        history.good,
-        history.own_costs,
-        history.costs,
-        progress=report,
-        cluster=_cluster(scheduler) if scheduler else None,
-    )
+    cluster = _cluster(scheduler) if scheduler else None
+    labelled = history.columns, history.good, history.own_costs, history.costs
+    try:
+        return model.fit(*labelled, progress=report, cluster=cluster)
+    except Unreachable:
+        verb = "guaranteed" if model.limits and model.limits.confidence else "met"
+        raise InvalidInput(
+            f"With this data, policy.limits could be {verb} only by referring everyone, or nearly. "
+            "Loosen the limits, or train on more applications or more telling features."
+        ) from None
 
 
 def convergence_of(model: TunedCostSVC, rows: int) -> dict[str, Any]:
@@ -46,7 +51,7 @@ def convergence_of(model: TunedCostSVC, rows: int) -> dict[str, Any]:
     return {
         "converged": model.converged_,
         "solver": model.solver,
-        "rows": rows,
+        "rows": rows - model.n_guarantee_rows_,
         "iterations": svm.n_iter_,
         "kkt_gap": svm.kkt_gap_,
         "tol": svm.tol,

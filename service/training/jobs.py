@@ -38,7 +38,8 @@ def enqueue(
         model=options.model,
         dataset=snapshot.name,
         snapshot=snapshot.sequence,
-        request=options.model_dump(),
+        # A worker that is older than an option can still take jobs that leave it out.
+        request=options.model_dump(exclude_none=True),
         created_by=caller,
     )
     return Job.model_validate(connection.execute(new.returning(jobs)).mappings().one())

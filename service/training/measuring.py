@@ -9,13 +9,14 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.metrics import log_loss, roc_auc_score
 
-from cssvm import savings_score
+from cssvm.limits import NEGATIVE, POSITIVE, REFER
+from service.training.actions import Actions
 from service.training.history import History
 from service.training.reliability import reliability
 
 
 def measure(
-    approved: NDArray, probability_bad: NDArray, costs: NDArray, test: History
+    actions: Actions, probability_bad: NDArray, costs: NDArray, test: History
 ) -> dict[str, Any]:
     """`costs` are the four with which each row was decided."""
     constants = {
@@ -24,25 +25,32 @@ def measure(
         "bad_rate": np.mean(~test.good),
     }
     return {
-        **decision_figures(approved, test),
+        **decision_figures(actions, test),
         **probability_figures(probability_bad, test),
         **_defined(constants),
         "rows": len(test),
         "rows_with_profit": int(np.count_nonzero(~np.isnan(test.profits))),
-        "reliability": reliability(approved, probability_bad, costs, test),
+        "reliability": reliability(actions, probability_bad, costs, test),
     }
 
 
-def decision_figures(approved: NDArray, test: History) -> dict[str, Any]:
-    wrong, bad, known = approved != test.good, ~test.good, ~np.isnan(test.profits)
+def decision_figures(actions: Actions, test: History) -> dict[str, Any]:
+    """Money counts referrals at their price, and the shares count automatic decisions only."""
+    good, bad, own, known = test.good, ~test.good, test.own_costs, ~np.isnan(test.profits)
+    approved, declined = actions.codes == POSITIVE, actions.codes == NEGATIVE
+    cost = actions.wasted(test).sum()
     return _defined(
         {
-            "savings": savings_score(test.good, approved, test.own_costs),
-            "cost": test.own_costs[wrong].sum(),
-            "realised_profit": test.profits[approved & known].sum() if known.any() else np.nan,
+            "savings": 1 - _share(cost, min(own[good].sum(), own[bad].sum())),
+            "cost": cost,
+            "profit": own[good].sum() - cost,
+            "realised_profit": actions.profits(test)[known].sum() if known.any() else np.nan,
             "approval_rate": approved.mean(),
-            "bad_approved": approved[bad].mean() if bad.any() else np.nan,
-            "good_declined": wrong[test.good].mean() if test.good.any() else np.nan,
+            "referral_rate": np.mean(actions.codes == REFER),
+            "bad_approved": _share(approved[bad].sum(), bad.sum()),
+            "good_declined": _share(declined[good].sum(), good.sum()),
+            "bad_rate_among_approved": _share(approved[bad].sum(), approved.sum()),
+            "share_of_losses_approved": _share(own[approved & bad].sum(), own[bad].sum()),
         }
     )
 
@@ -57,6 +65,10 @@ def probability_figures(probability_bad: NDArray, test: History) -> dict[str, An
             "mean_probability_bad": p.mean(),
         }
     )
+
+
+def _share(part: float, whole: float) -> float:
+    return float(part) / float(whole) if whole > 0 else np.nan
 
 
 def _defined(figures: dict[str, Any]) -> dict[str, float | None]:

@@ -6,13 +6,16 @@ from typing import Any
 from sklearn.base import clone
 
 from cssvm import TunedCostSVC
+from cssvm.limits import POSITIVE, DecisionRule
 from cssvm.tuned import Report, part_of
 from service.models.scoring import Scorer
+from service.training.actions import Actions
 from service.training.baselines import baselines
 from service.training.cautions import cautions
 from service.training.comparison import compare
 from service.training.fitting import convergence_of, estimator, fit, scorer_of
 from service.training.history import History
+from service.training.limits import limit_figures, limit_warnings
 from service.training.measuring import measure
 from service.training.schemas import TrainingOptions
 from service.training.splits import hold_out
@@ -21,6 +24,7 @@ from service.training.splits import hold_out
 @dataclass(frozen=True)
 class Trained:
     scorer: Scorer
+    rule: DecisionRule
     parameters: dict[str, Any]
     convergence: dict[str, Any]
     metrics: dict[str, Any]
@@ -56,7 +60,9 @@ def train(
         convergence["converged"] &= measured_converged
     scorer = scorer_of(model)
     warnings = cautions(history, split, metrics, convergence["converged"], scorer.calibration)
-    return Trained(scorer, parameters, convergence, metrics, warnings)
+    if limits := options.policy.limits:
+        warnings += limit_warnings(limits, metrics, history if options.refit else development)
+    return Trained(scorer, model.decision_rule_, parameters, convergence, metrics, warnings)
 
 
 def _metrics(
@@ -70,8 +76,13 @@ def _metrics(
     scorer = scorer_of(model)
     assessment = scorer.assess(scorer.encoder.encode(test.columns))
     costs = test.costs_or(assessment.estimated_costs)
-    approved = assessment.approves(options.policy.rule, costs)
+    rule, cases = model.decision_rule_, assessment.cases(costs)
+    metrics = measure(Actions.of(rule, cases), assessment.probability_bad, costs, test)
+    if limits := options.policy.limits:
+        metrics["limits"] = limit_figures(limits, model, cases, test)
+    # The baselines have no limits and no reviewer, so they meet the version on those terms.
+    plain = DecisionRule(rule.by_sign)
+    subject = "this version" if rule == plain else "this version without limits or referrals"
     rivals = baselines(model, development, test, costs, report)
-    return measure(approved, assessment.probability_bad, costs, test) | {
-        "baselines": compare(approved, rivals, costs, test, options.seed)
-    }
+    approved = plain.decide(cases) == POSITIVE
+    return metrics | {"baselines": compare(approved, rivals, costs, test, options.seed, subject)}

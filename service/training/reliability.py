@@ -6,19 +6,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cssvm import example_costs, reduce_costs
+from service.training.actions import Actions
 from service.training.history import History
 
 DECILES = 10
 
 
 def reliability(
-    approved: NDArray, probability_bad: NDArray, costs: NDArray, test: History
+    actions: Actions, probability_bad: NDArray, costs: NDArray, test: History
 ) -> dict[str, dict[str, Any]]:
     """For all rows, and for the tenth with most at stake. `costs` are the four decided with."""
-    if_good, if_bad = np.where(approved[:, None], costs[:, :2], costs[:, 2:]).T
+    if_good, if_bad = actions.priced(costs).T
     expected = if_good + probability_bad * (if_bad - if_good)
     # Where the history has only the money that came true, it replaces what was estimated.
-    surprise = (test.own_costs - example_costs(test.good, costs)) * approved
+    surprise = (test.own_costs - example_costs(test.good, costs)) * actions.granted(test)
     realised = np.where(test.good, if_good - surprise, if_bad + surprise)
     variance = probability_bad * (1 - probability_bad) * (if_bad - if_good) ** 2 + surprise**2
     by_size = np.argsort(-reduce_costs(costs).sum(axis=1), kind="stable")

@@ -5,12 +5,27 @@ from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, Field, StrictBool, model_validator
 
+import cssvm
 from cssvm.tuned import LANDMARKS, Kernel, Rule, Scaling, SolverName, Weighting
 from service.applications.formulas import Formula
 from service.applications.schemas import Application
 from service.fields import LARGEST_INTEGER, Name, Strict, Text
 
+
+def _is_share(value: float) -> float:
+    if not 0 < value < 1:
+        raise ValueError(f"must be above 0 and below 1, such as 0.1 for 10%, not {value:g}")
+    return value
+
+
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+Share = Annotated[float, Field(strict=True), AfterValidator(_is_share)]
+# The library's name for each limit. Good applicants are its positive class.
+LIMIT_NAMES = {
+    "bad_approved": "false_positive_rate",
+    "good_declined": "false_negative_rate",
+    "error_among_decided": "error_among_decided",
+}
 
 
 def _parses(text: str) -> str:
@@ -35,14 +50,54 @@ class SvmOptions(Strict):
         None,
         description="Left out: tempered, or exact under svm_sign or with norm 1.",
     )
+    tilt: float | None = Field(
+        None, ge=1e-3, le=1e3, description="A factor on bad applicants' weights. Tuned for limits."
+    )
     degree: int = Field(3, ge=1, le=10, description="Of the polynomial kernel.")
     max_iter: int | None = Field(None, ge=1, le=LARGEST_INTEGER, description="Solver steps a fit.")
     solver: SolverName = Field("auto", description="Exact, low rank, or chosen by the rows.")
     landmarks: int = Field(LANDMARKS, ge=10, le=4000, description="Of the low-rank solver.")
 
 
+class Limits(Strict):
+    """One or both of the first two, or the third alone. They count automatic decisions only."""
+
+    bad_approved: Share | None = Field(None, description="Of the applicants who would default.")
+    good_declined: Share | None = Field(None, description="Of the applicants who would repay.")
+    error_among_decided: Share | None = Field(None, description="Of those not referred.")
+    confidence: Share | None = Field(None, description="With which the limits are guaranteed.")
+
+    @model_validator(mode="after")
+    def _can_be_combined(self) -> Self:
+        if bool(self.error_among_decided) == bool(self.bad_approved or self.good_declined):
+            raise ValueError(
+                "give one or both of bad_approved and good_declined, or error_among_decided alone"
+            )
+        return self
+
+    def given(self) -> dict[str, float]:
+        return self.model_dump(include=set(LIMIT_NAMES), exclude_none=True)
+
+    def for_library(self) -> cssvm.Limits:
+        named = {LIMIT_NAMES[name]: limit for name, limit in self.given().items()}
+        return cssvm.Limits(**named, confidence=self.confidence)
+
+
+class Referral(Strict):
+    fee: float = Field(0.0, ge=0, le=1e15, strict=True, description="What one review costs.")
+    accuracy: float = Field(
+        0.5, ge=0, le=1, strict=True, description="How often a reviewer decides rightly."
+    )
+
+
 class Policy(Strict):
     rule: Rule = "expected_cost"
+    limits: Limits | None = None
+    referral: Referral | None = Field(None, description="Refer whenever that is cheapest.")
+
+    @property
+    def guaranteed(self) -> bool:
+        return bool(self.limits and self.limits.confidence)
 
 
 class TrainingOptions(Strict):
@@ -52,7 +107,9 @@ class TrainingOptions(Strict):
     activate: StrictBool | None = Field(
         None, description="If left out, only a model's first version goes live, if it converged."
     )
-    refit: StrictBool = Field(True, description="Fit on all rows after measuring.")
+    refit: StrictBool | None = Field(
+        None, description="Fit on all rows after measuring. If left out, true but for a guarantee."
+    )
     cost_formula: CostFormulas | None = None
     svm: SvmOptions = SvmOptions()
     policy: Policy = Policy()
@@ -63,6 +120,16 @@ class TrainingOptions(Strict):
             raise ValueError(
                 "with tempered costs the score's sign does not follow the money; "
                 "leave svm.costs out, or use the rule expected_cost"
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _guarantee_is_not_refitted(self) -> Self:
+        if self.refit is None:
+            self.refit = not self.policy.guaranteed
+        if self.refit and self.policy.guaranteed:
+            raise ValueError(
+                "a guarantee holds only for the fit that was tested; leave out refit or confidence"
             )
         return self
 

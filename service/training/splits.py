@@ -1,12 +1,15 @@
-"""Which rows measure a model."""
+"""Which rows measure a model, and whether enough are left for a guarantee."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cssvm.limits import TooFewRows, set_aside
 from service.errors import InvalidInput
 from service.training.history import History
+from service.training.schemas import LIMIT_NAMES, Limits
 
 TEST_SHARE = 0.2
 FEWEST_TO_FIT = 5
@@ -34,3 +37,22 @@ def hold_out(history: History, seed: int) -> Split:
                 f"{outcome} ones with a cost to learn from; at least {FEWEST_TO_FIT} are needed."
             )
     return Split(test, "latest", dates[cut])
+
+
+def check_guarantee(history: History, split: Split, limits: Limits) -> None:
+    try:
+        set_aside(history.good[~split.test], limits.for_library(), np.random.default_rng(0))
+    except TooFewRows as short:
+        name = next(ours for ours, theirs in LIMIT_NAMES.items() if theirs == short.name)
+        kind, found = {
+            "bad_approved": ("bad", int((~history.good).sum())),
+            "good_declined": ("good", int(history.good.sum())),
+            "error_among_decided": ("labelled", len(history)),
+        }[name]
+        in_all = max(math.ceil(short.in_all / (1 - TEST_SHARE)), found + short.in_all - short.found)
+        raise InvalidInput(
+            f"Guaranteeing {name} {limits.given()[name]:g} with confidence {limits.confidence:g} "
+            f"needs {short.needed:,} {kind} applications that chose nothing else. Others must fit "
+            f"and measure the model, so that takes about {in_all:,} in all, and there are "
+            f"{found:,}. Import more, or loosen the limit or the confidence."
+        ) from None

@@ -17,7 +17,7 @@ from service.training.checks import check_trainable
 from service.training.history import read_history
 from service.training.jobs import enqueue
 from service.training.schemas import Job, TrainingOptions, TrainingRequest
-from service.training.splits import hold_out
+from service.training.splits import check_guarantee, hold_out
 
 
 def submit(database: Database, request: TrainingRequest, caller: Caller) -> Job:
@@ -50,4 +50,6 @@ def _check(
 ) -> None:
     history, _ = read_history(records, types, options)
     check_trainable(history)
-    hold_out(history, options.seed)
+    split = hold_out(history, options.seed)
+    if options.policy.limits and options.policy.guaranteed:
+        check_guarantee(history, split, options.policy.limits)

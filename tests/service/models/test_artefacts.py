@@ -29,7 +29,7 @@ def fitted(history, settings):
 
 
 def packed(model):
-    return pack(Artefact(scorer_of(model), "expected_cost", None, {}, [], {}))
+    return pack(Artefact(scorer_of(model), model.decision_rule_, None, {}, [], {}))
 
 
 @pytest.fixture(scope="module")
@@ -86,5 +86,6 @@ def test_a_released_artefact_decides_as_it_always_did(name):
     decisions = decide(unpack((STORED / name).read_bytes()), upload)
     for decision, then in zip(decisions, RELEASED["decisions"][name], strict=True):
         assert decision.decision == then["decision"]
+        assert decision.rule == then["rule"]
         for figure in ("score", "probability_bad", "expected_cost"):
             assert getattr(decision, figure) == pytest.approx(then[figure], rel=1e-9)

@@ -7,6 +7,7 @@ import pytest
 from scipy.special import expit
 from threadpoolctl import threadpool_info
 
+from service.training.actions import Actions
 from service.training.comparison import paired_leads
 from service.training.reliability import reliability
 from tests.service.support import QUICK, book, history_of, trained_on
@@ -89,7 +90,7 @@ def test_true_probabilities_miss_by_one_standard_error_and_wrong_ones_show_in_th
     def figures(stated):
         good = rng.random(len(loans)) > truth
         drawn = replace(loans, positive=good, own_costs=np.where(good, gain, loss))
-        return reliability(stated < 0.3, stated, loans.costs, drawn)
+        return reliability(Actions(stated < 0.3), stated, loans.costs, drawn)
 
     def miss(part):
         return (part["realised_cost"] - part["expected_cost"]) / part["standard_error"]

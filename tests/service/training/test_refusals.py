@@ -58,7 +58,7 @@ def test_a_history_that_cannot_teach_is_refused(idle_api, loans, cause):
         ({"cost_formula": {"gain": "1 +", "loss": "1"}}, "cost_formula.gain"),
         ({"svm": {"C": 0}}, "svm.C"),
         ({"svm": {"kernel": "precomputed"}}, "svm.kernel"),
-        ({"policy": {"limits": {"bad_approved": 0.2}}}, "policy.limits"),
+        ({"policy": {"limits": {"bad_approved": 20}}}, "policy.limits.bad_approved"),
         ({"model": "a/b"}, "model"),
         ({"seed": -1}, "seed"),
         ({"dataset": None}, None),

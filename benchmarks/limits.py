@@ -1,0 +1,94 @@
+"""Under a limit on bad applicants approved, what does the service earn over a plain cut-off?
+
+python -m benchmarks.limits FILE_OR_FOLDER [--bad-approved 0.2] [--confidence C]
+
+Each fold is decided through the service by a model trained on the other two, and the decisions are
+pooled. The cut-off gets the same probabilities and an advantage: it is placed on the decided fold
+itself, so it uses up the limit exactly. A second one approves as many bad applicants as the
+service did.
+"""
+
+import tempfile
+from collections import defaultdict
+from itertools import compress
+from pathlib import Path
+from typing import Any
+
+import httpx2
+import numpy as np
+import typer
+from numpy.typing import NDArray
+
+from benchmarks.loans import FOLDS, fold_of, loan_files, read_loans
+from benchmarks.server import decide, serving, train, upload
+from service.training.actions import Actions
+from service.training.history import History
+from service.training.measuring import decision_figures
+
+SHARES = ("bad_approved", "approval_rate", "bad_rate_among_approved", "share_of_losses_approved")
+RIVALS = ("cut-off at the limit", "cut-off at the service's rate")
+# Factors on the gain and the loss of every request.
+UNLIKE_COSTS = ((0.5, 0.5), (2, 2), (1, 0.5))
+RESAMPLES = 2000
+
+
+def main(path: Path, bad_approved: float = 0.2, confidence: float | None = None) -> None:
+    limits = {"bad_approved": bad_approved, "confidence": confidence}
+    with tempfile.TemporaryDirectory() as folder, serving(f"sqlite:///{folder}/cssvm.db") as client:
+        for file in loan_files(path):
+            measure(client, file, limits)
+
+
+def measure(client: httpx2.Client, file: Path, limits: dict[str, Any]) -> None:
+    records, history = read_loans(file)
+    folds = np.array([fold_of(record["application_id"]) for record in records])
+    approved: dict[str, NDArray] = defaultdict(lambda: np.zeros(len(folds), bool))
+    print(f"{file.stem}: {len(folds):,} rows")
+    for test in (folds == fold for fold in range(FOLDS)):
+        version, seconds = train(client, upload(client, file, ~test), policy={"limits": limits})
+        print(f"  trained in {seconds:.0f} s: {version['parameters']['chosen']}", flush=True)
+        asked, bad = list(compress(records, test)), ~history.good[test]
+        decisions = decide(client, version, asked)
+        approved["service"][test] = ours = approvals(decisions)
+        probability = np.array([each["probability_bad"] for each in decisions])
+        counts = int(limits["bad_approved"] * bad.sum()), int(ours[bad].sum())
+        for name, count in zip(RIVALS, counts, strict=True):
+            approved[name][test] = probability < np.sort(np.append(probability[bad], 2))[count]
+        for on_gain, on_loss in UNLIKE_COSTS:
+            repriced = [
+                each | {"costs": {"gain": on_gain * gain, "loss": on_loss * loss}}
+                for each, (gain, loss) in zip(asked, history.stakes()[test].tolist(), strict=True)
+            ]
+            name = f"service, sent gain x {on_gain} and loss x {on_loss}"
+            approved[name][test] = approvals(decide(client, version, repriced))
+    show(approved, history)
+
+
+def approvals(decisions: list[dict[str, Any]]) -> NDArray:
+    return np.array([each["decision"] == "approve" for each in decisions])
+
+
+def show(approved: dict[str, NDArray], history: History) -> None:
+    earned = {"profit": np.where(history.good, history.own_costs, -history.own_costs)}
+    if not np.isnan(history.profits).all():
+        earned["realised_profit"] = np.nan_to_num(history.profits)
+    for name, answers in approved.items():
+        figures = decision_figures(Actions(answers), history)
+        shares = [f"{key} {figures[key] or 0:.3f}" for key in SHARES]
+        print(f"  {name}:", ", ".join(shares + [f"{key} {figures[key]:,.0f}" for key in earned]))
+    for rival in RIVALS:
+        for key, money in earned.items():
+            pair = np.array([approved["service"], approved[rival]]) * money
+            print(f"  {key} over the {rival}: {ratio(pair)}")
+
+
+def ratio(pair: NDArray) -> str:
+    """Of two rules' sums over the same rows, with a paired bootstrap's 95% interval."""
+    rng, rows = np.random.default_rng(0), pair.shape[1]
+    draws = [np.divide(*pair[:, rng.integers(rows, size=rows)].sum(1)) for _ in range(RESAMPLES)]
+    low, high = np.percentile(draws, [2.5, 97.5])
+    return f"{np.divide(*pair.sum(axis=1)):.2f} times ({low:.2f} to {high:.2f})"
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,59 @@
+"""How the tuned model is asked to decide, and the rules that follow for its scores."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cssvm.costs import reduce_costs
+from cssvm.limits import (
+    REFER,
+    Band,
+    DecisionRule,
+    Limits,
+    Referral,
+    Unreachable,
+    fit_band,
+    fit_rule,
+)
+from cssvm.limits.fitting import Sample
+
+
+@dataclass(frozen=True)
+class Policy:
+    rule: str
+    limits: Limits | None
+    referral: Referral | None
+
+    @property
+    def free(self) -> DecisionRule:
+        """The rule without the limits."""
+        return DecisionRule(self.rule == "svm_sign", self.referral)
+
+    def fitted(self, sample: Sample, pilot: Sample | None = None) -> DecisionRule:
+        if not self.limits:
+            return self.free
+        cases, positive = sample
+        by_sign = self.free.by_sign
+        return fit_rule(cases, positive, self.limits, self.referral, by_sign=by_sign, pilot=pilot)
+
+    def tried_on(self, sample: Sample) -> NDArray:
+        """A candidate's actions in a search, which guarantees nothing and must not fail."""
+        limits = self.limits and replace(self.limits, confidence=None)
+        try:
+            return replace(self, limits=limits).fitted(sample).decide(sample[0])
+        except Unreachable:
+            return np.full(len(sample[1]), REFER)
+
+    def cutoff(self, sample: Sample, pilot: Sample) -> Band | None:
+        """The limits as plain thresholds on the probability, which know only the mean costs."""
+        if not self.limits:
+            return None
+        cases, positive = sample
+        missed, passed = reduce_costs(pilot[0].costs).mean(axis=0)
+        even = 0.5 if self.limits.error_among_decided else passed / (missed + passed)
+        try:
+            planning = pilot[0].probability, pilot[1]
+            return fit_band(cases.probability, positive, self.limits, even, planning)
+        except Unreachable:
+            return None

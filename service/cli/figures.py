@@ -1,0 +1,88 @@
+"""A version's figures as text."""
+
+from typing import Any
+
+import typer
+
+from service.cli.common import figure, warn
+from service.database import Database
+from service.models.schemas import Version
+from service.models.versions import find_model
+from service.training.comparison import shown_money
+
+FIGURES = ("savings", "auc", "brier", "approval_rate", "bad_rate", "mean_probability_bad")
+RULES = {
+    "with_limits": "with limits",
+    "probability_cutoff": "plain cut-off",
+    "without_limits": "no limits",
+}
+SHARES = (
+    "approval_rate",
+    "referral_rate",
+    "bad_approved",
+    "good_declined",
+    "bad_rate_among_approved",
+    "share_of_losses_approved",
+)
+
+
+def show_version(database: Database, version: Version) -> None:
+    with database.read() as connection:
+        live = find_model(connection, version.model).active_version == version.version
+    metrics = version.metrics
+    chosen = ", ".join(f"{name} {value}" for name, value in version.parameters["chosen"].items())
+    state = "live" if live else "not live"
+    typer.echo(f"Version {version.version} of {version.model} is {state}: {chosen}.")
+    if version.convergence["solver"] == "low_rank":
+        typer.echo("The fit is a low-rank approximation; --solver smo gives the exact one.")
+    typer.echo(
+        f"On {metrics['rows']:,} {metrics['split']} applications that the measured fit never saw:"
+    )
+    for name in (*FIGURES, "referral_rate") if metrics.get("referral_rate") else FIGURES:
+        typer.echo(f"  {name:<22}{figure(metrics[name])}")
+    if "baselines" in metrics:  # an older worker may have taken the job
+        _show_money(metrics)
+    if "limits" in metrics:
+        _show_limits(metrics["limits"])
+    warn(version.warnings)
+    if not live:
+        typer.echo(f"To make it live: cssvm models activate {version.model} {version.version}")
+
+
+def _show_money(metrics: dict[str, Any]) -> None:
+    promised = metrics["reliability"]["all"]
+    amounts = {
+        "cost of mistakes": metrics["cost"],
+        "expected net gain": -promised["expected_cost"],
+        "net gain": -promised["realised_cost"],
+        "realised profit": metrics["realised_profit"],
+    }
+    for name, amount in amounts.items():
+        if amount is not None:
+            typer.echo(f"  {name:<22}{shown_money(amount + 0.0)}")
+    for baseline in metrics["baselines"].values():
+        typer.echo(baseline["verdict"])
+
+
+def _show_limits(limits: dict[str, Any]) -> None:
+    confidence = limits["confidence"]
+    promise = f"guaranteed with confidence {confidence:g}" if confidence else "not guaranteed"
+    for name, each in limits["reached"].items():
+        low, high = each["interval"]
+        typer.echo(
+            f"The limit on {name} is {each['limit']:g}, {promise}. The test rows gave "
+            f"{figure(each['rate'])} (95% interval {low:.3f} to {high:.3f})."
+        )
+    typer.echo(
+        f"Limits changed {limits['overridden']:.1%} of their decisions, at a cost of "
+        f"{shown_money(limits['cost_of_limits'])} "
+        f"(standard error {shown_money(limits['standard_error'])})."
+    )
+    rules = {label: limits[key] for key, label in RULES.items() if limits[key]}
+    lines = {"": list(rules)}
+    lines |= {name: [figure(each[name]) for each in rules.values()] for name in SHARES}
+    for name in ("profit", "realised_profit"):
+        if limits["with_limits"][name] is not None:
+            lines[name] = [shown_money(each[name]) for each in rules.values()]
+    for name, cells in lines.items():
+        typer.echo(f"  {name:<24}" + "".join(f"{cell:>16}" for cell in cells))

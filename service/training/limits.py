@@ -1,0 +1,121 @@
+"""What a version's record says about its limits."""
+
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+
+from cssvm import TunedCostSVC
+from cssvm.limits import Cases, DecisionRule, Rate, Referral, error_rates
+from service.training.actions import Actions
+from service.training.comparison import CONFIDENCE
+from service.training.history import History
+from service.training.measuring import decision_figures
+from service.training.schemas import LIMIT_NAMES, Limits, Policy
+
+# A threshold placed by fewer errors than this may be out by half.
+FEWEST_ERRORS = 5
+MOST_REFERRED = 0.5
+
+PROMISES = {
+    True: (
+        "The limits hold together with the stated confidence, which is over the draw of the rows "
+        "set aside to test them. They bound long-run shares, not those of every batch."
+    ),
+    False: (
+        "The limits were met in cross-validation and are not guaranteed: one that changes "
+        "decisions is as likely to be a little above as below on new applicants."
+    ),
+}
+LIKE_APPLICANTS = (
+    "New applicants are independent of each other and like those in the data, which holds granted "
+    "loans only. Drift voids this."
+)
+LIKE_COSTS = (
+    "Requests carry costs like those that the training rows were decided with: their own gain and "
+    "loss, else the formula's, else estimated ones. Costs of another size, ratio or currency move "
+    "decisions and void this."
+)
+
+
+def described(rule: DecisionRule, policy: Policy) -> dict[str, Any]:
+    """The served rule in the lender's words."""
+    on_gain, on_loss = rule.surcharges
+    thresholds = None
+    if band := rule.band:
+        thresholds = (
+            {"approve_from_score": band.upper, "decline_below_score": band.lower}
+            if rule.by_sign
+            else {
+                "approve_up_to_probability_bad": 1 - band.upper,
+                "decline_above_probability_bad": 1 - band.lower,
+            }
+        )
+    record = {
+        "surcharge_on_gain": on_gain,
+        "surcharge_on_loss": on_loss,
+        "thresholds": thresholds,
+        "referral": asdict(rule.referral or Referral()) if rule.refers else None,
+    }
+    if not policy.limits:
+        return record
+    # Thresholds on the probability bound each class's errors whatever the costs choose inside them.
+    costs_count = rule.referral if rule.by_sign else not band or policy.limits.error_among_decided
+    assumes = [LIKE_APPLICANTS, LIKE_COSTS] if costs_count else [LIKE_APPLICANTS]
+    return record | {"promise": PROMISES[policy.guaranteed], "assumes": assumes}
+
+
+def limit_figures(
+    limits: Limits, model: TunedCostSVC, cases: Cases, test: History
+) -> dict[str, Any]:
+    """The rates reached on the test rows, and what the limits cost there."""
+    rule = model.decision_rule_
+    actions, free = Actions.of(rule, cases), Actions.of(rule.without_limits(), cases)
+    rates, extra = error_rates(actions.codes, test.good), actions.wasted(test) - free.wasted(test)
+    cutoff = model.cutoff_ and Actions(model.cutoff_.decide(cases.probability), actions.referral)
+    return {
+        "reached": {
+            name: _reached(limit, rates[LIMIT_NAMES[name]])
+            for name, limit in limits.given().items()
+        },
+        "confidence": limits.confidence,
+        "guarantee_rows": model.n_guarantee_rows_,
+        "overridden": float(np.mean(actions.codes != free.codes)),
+        "cost_of_limits": float(extra.sum()),
+        "standard_error": float(extra.std() * np.sqrt(len(extra))),
+        "with_limits": decision_figures(actions, test),
+        "without_limits": decision_figures(free, test),
+        "probability_cutoff": cutoff and decision_figures(cutoff, test),
+    }
+
+
+def limit_warnings(limits: Limits, metrics: dict[str, Any], fitted_to: History) -> list[str]:
+    warnings = [
+        f"The limit on {name} did not hold on the test rows: it is {each['limit']:.1%}, and they "
+        f"gave {each['rate']:.1%} ({CONFIDENCE:.0%} interval {each['interval'][0]:.1%} to "
+        f"{each['interval'][1]:.1%})."
+        for name, each in metrics["limits"]["reached"].items()
+        if each["interval"][0] > each["limit"]
+    ]
+    bad, good = np.bincount(fitted_to.good, minlength=2).tolist()
+    counted = {"bad_approved": bad, "good_declined": good, "error_among_decided": bad + good}
+    warnings += [
+        f"The limit on {name} allows fewer than {FEWEST_ERRORS} errors in {counted[name]:,} "
+        "applications, too few to place it well. New applicants may exceed it by far."
+        for name, limit in limits.given().items()
+        if limit * counted[name] < FEWEST_ERRORS and not limits.confidence
+    ]
+    if metrics["referral_rate"] > MOST_REFERRED:
+        warnings.append(f"{metrics['referral_rate']:.0%} of the test rows were referred.")
+    if not metrics["approval_rate"]:
+        warnings.append("None of the test rows was approved.")
+    return warnings
+
+
+def _reached(limit: float, rate: Rate) -> dict[str, Any]:
+    return {
+        "limit": limit,
+        "rate": rate.errors / rate.among if rate.among else None,
+        "interval": list(rate.interval(CONFIDENCE)),
+        **rate._asdict(),
+    }

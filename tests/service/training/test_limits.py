@@ -1,0 +1,212 @@
+import csv
+import io
+
+import numpy as np
+import pytest
+from scipy.stats import binomtest
+
+from service.training import pipeline
+from service.training.schemas import TrainingOptions
+from service.training.splits import hold_out
+from tests.service.support import QUICK, applicant, as_csv, book, expect, history_of, refusal
+
+LOANS = book(2000)
+HISTORY = history_of(LOANS)
+TEST = [loan for loan, held in zip(LOANS, hold_out(HISTORY, 0).test, strict=True) if held]
+ASKED = [{"features": loan["features"], "costs": loan["costs"]} for loan in TEST]
+BAD = np.array([loan["outcome"] == "bad" for loan in TEST])
+GAIN, LOSS = np.array([[loan["costs"]["gain"], loan["costs"]["loss"]] for loan in TEST]).T
+
+
+def trained(history=HISTORY, **policy):
+    options = TrainingOptions(svm=QUICK | {"tilt": 1}, refit=False, policy=policy)
+    return pipeline.train(history, options, lambda share: None)
+
+
+def served(api, refit=False, **policy):
+    """The record, and the served model's decisions on the test rows."""
+    api.store(LOANS)
+    version = api.train(policy=policy, refit=refit)
+    decisions = api.decide(*ASKED)
+    for each in decisions:
+        assert each["expected_cost"] == each["expected_costs"][each["decision"]]
+    return version, decisions, np.array([each["decision"] for each in decisions])
+
+
+def is_cheapest(decision):
+    return decision["expected_cost"] == min(decision["expected_costs"].values())
+
+
+def test_a_limit_is_a_surcharge_and_the_record_says_what_it_did(api):
+    version, decisions, actions = served(api, limits={"bad_approved": 0.15})
+    approved, p = actions == "approve", np.array([each["probability_bad"] for each in decisions])
+    surcharge = version["decision_rule"]["surcharge_on_loss"]
+    assert (approved == ((1 - p) * GAIN >= p * (LOSS + surcharge))).all()
+    assert {(each["rule"], is_cheapest(each)) for each in decisions} == {
+        ("expected_cost", True),
+        ("limits", False),
+    }
+    assert set(decisions[0]["expected_costs"]) == {"approve", "decline"}
+
+    limits, free = version["metrics"]["limits"], (1 - p) * GAIN >= p * LOSS
+    reached, earned = limits["reached"]["bad_approved"], np.where(BAD, -LOSS, GAIN)
+    assert (reached["limit"], reached["rate"]) == (0.15, pytest.approx(approved[BAD].mean()))
+    exact = binomtest(int(approved[BAD].sum()), int(BAD.sum())).proportion_ci()
+    assert reached["interval"] == pytest.approx(list(exact))
+    assert reached["interval"][0] < 0.15 < reached["interval"][1]
+    assert limits["cost_of_limits"] == pytest.approx(earned @ free - earned @ approved)
+    expected = {
+        "profit": earned @ approved,
+        "approval_rate": approved.mean(),
+        "referral_rate": 0,
+        "bad_rate_among_approved": BAD[approved].mean(),
+        "share_of_losses_approved": LOSS[BAD & approved].sum() / LOSS[BAD].sum(),
+    }
+    assert {name: limits["with_limits"][name] for name in expected} == pytest.approx(expected)
+    cutoff = limits["probability_cutoff"]
+    plain = p <= np.sort(p)[round(cutoff["approval_rate"] * len(p)) - 1]
+    assert cutoff["profit"] == pytest.approx(earned @ plain)
+    assert cutoff["bad_approved"] == pytest.approx(0.15, abs=0.1)
+    assert {each["tilt"] for each in version["parameters"]["tried"]} == {0.1, 0.3, 1, 3, 10}
+    assert version["policy"] == {"rule": "expected_cost", "limits": {"bad_approved": 0.15}}
+
+    [huge] = api.decide(applicant({"gain": 2e6, "loss": 8e6}))
+    assert "may not hold" in huge["warnings"][0]
+    assert not any("may not hold" in str(each["warnings"]) for each in decisions)
+
+
+def test_limits_that_conflict_refer_at_the_price_of_a_coin(api):
+    limits = {"bad_approved": 0.15, "good_declined": 0.15, "confidence": 0.9}
+    version, decisions, actions = served(api, refit=None, limits=limits)
+    referred = [each for each in decisions if each["decision"] == "refer"]
+    assert {each["rule"] for each in referred} == {"limits"}
+    for costs in (each["expected_costs"] for each in decisions):
+        assert costs["refer"] == pytest.approx((costs["approve"] + costs["decline"]) / 2)
+    thresholds, p = version["decision_rule"]["thresholds"], [e["probability_bad"] for e in referred]
+    assert thresholds["approve_up_to_probability_bad"] < min(p)
+    assert max(p) <= thresholds["decline_above_probability_bad"]
+
+    metrics, own = version["metrics"], np.where(BAD, LOSS, GAIN)
+    wrong = np.where(actions == "refer", 0.5, (actions == "approve") == BAD)
+    assert metrics["cost"] == pytest.approx(own @ wrong)
+    assert metrics["referral_rate"] == len(referred) / len(TEST)
+    assert metrics["good_declined"] == pytest.approx(np.mean(actions[~BAD] == "decline"))
+    assert (metrics["measured_on"], version["options"]["refit"]) == ("served_fit", False)
+    parts = metrics["rows"], metrics["limits"]["guarantee_rows"], version["convergence"]["rows"]
+    assert sum(parts) == len(LOANS)
+    assert min(parts) > 0
+    assert len(api.everything("/decisions", decision="refer")) == len(referred)
+
+
+def test_a_reviewer_gets_the_cases_for_which_that_is_cheapest(api):
+    version, decisions, actions = served(api, referral={"fee": 150, "accuracy": 0.9})
+    assert set(actions) == {"approve", "decline", "refer"}
+    assert all(each["rule"] == "expected_cost" and is_cheapest(each) for each in decisions)
+    p = np.array([each["probability_bad"] for each in decisions])
+    review = [each["expected_costs"]["refer"] for each in decisions]
+    assert review == pytest.approx(150 - 0.9 * (1 - p) * GAIN + 0.1 * p * LOSS)
+    paid = np.where(
+        actions == "refer",
+        150 + np.where(BAD, 0.1 * LOSS, -0.9 * GAIN),
+        (actions == "approve") * np.where(BAD, LOSS, -GAIN),
+    )
+    metrics = version["metrics"]
+    promised = metrics["reliability"]["all"]
+    assert [metrics["profit"], promised["realised_cost"]] == pytest.approx(
+        [-paid.sum(), paid.sum()]
+    )
+    assert promised["expected_cost"] == pytest.approx(sum(e["expected_cost"] for e in decisions))
+    assert "limits" not in metrics
+
+
+def test_under_svm_sign_limits_threshold_the_score(api):
+    version, decisions, _ = served(api, rule="svm_sign", limits={"bad_approved": 0.03})
+    threshold = version["decision_rule"]["thresholds"]["approve_from_score"]
+    for each in decisions:
+        assert (each["decision"] == "approve") == (each["score"] >= threshold)
+        assert each["rule"] == ("limits" if 0 <= each["score"] < threshold else "svm_sign")
+    assert len(version["decision_rule"]["assumes"]) == 1
+
+
+def test_limits_that_can_both_hold_refer_nobody():
+    result = trained(limits={"bad_approved": 0.3, "good_declined": 0.5})
+    assert result.rule.limited
+    assert not result.rule.refers
+
+
+def test_a_limit_on_the_error_among_decided_refers_the_doubtful():
+    metrics = trained(limits={"error_among_decided": 0.08}).metrics
+    reached = metrics["limits"]["reached"]["error_among_decided"]
+    assert reached["interval"][0] < 0.08 < reached["interval"][1]
+    assert reached["among"] == round((1 - metrics["referral_rate"]) * len(TEST)) < len(TEST)
+
+
+def test_baselines_meet_the_version_without_its_limits():
+    limited, plain = trained(limits={"bad_approved": 0.005}), trained()
+    for name, baseline in limited.metrics["baselines"].items():
+        assert baseline["lead"] == plain.metrics["baselines"][name]["lead"]
+        assert "without limits" in baseline["verdict"]
+    assert limited.metrics["savings"] < plain.metrics["savings"]
+    assert [each for each in limited.warnings if "too few to place it well" in each]
+
+
+def test_a_limit_that_drift_breaks_draws_a_warning():
+    tested = {loan["application_id"] for loan in TEST[::2]}
+    loans = [
+        loan | {"outcome": "bad"} if loan["application_id"] in tested else loan for loan in LOANS
+    ]
+    warnings = trained(history_of(loans), limits={"bad_approved": 0.1}).warnings
+    assert [each for each in warnings if "bad_approved did not hold" in each]
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ({"policy": {"limits": {"bad_approved": 0}}}, "bad_approved: must be above 0 and below 1"),
+        ({"policy": {"limits": {"good_declined": 1}}}, "good_declined: must be above 0"),
+        ({"policy": {"limits": {"bad_approved": 0.1, "confidence": 95}}}, "confidence: must be"),
+        ({"policy": {"limits": {"confidence": 0.9}}}, "give one or both"),
+        ({"policy": {"limits": {"bad_approved": 0.1, "error_among_decided": 0.1}}}, "alone"),
+        ({"policy": {"referral": {"fee": -1, "accuracy": 0.9}}}, "referral.fee"),
+        ({"policy": {"referral": {"fee": 1, "accuracy": 90}}}, "referral.accuracy"),
+        (
+            {"refit": True, "policy": {"limits": {"bad_approved": 0.2, "confidence": 0.9}}},
+            "leave out refit or confidence",
+        ),
+    ],
+)
+def test_a_senseless_policy_is_refused_at_once(idle_api, body, message):
+    assert message in refusal(idle_api.post_train(**body))["detail"]
+
+
+def test_a_guarantee_says_how_many_applications_it_needs_and_that_many_are_enough(idle_api):
+    policy = {"limits": {"bad_approved": 0.05, "confidence": 0.95}}
+    undated = [loan | {"applied_at": None} for loan in LOANS]
+    good, bad = ([loan for loan in undated if loan["outcome"] == kind] for kind in ("good", "bad"))
+    idle_api.store(good[:200] + bad[:100])
+    detail = refusal(idle_api.post_train(policy=policy))["detail"]
+    assert "needs 59 bad applications" in detail
+    assert "about 148 in all, and there are 100" in detail
+    assert idle_api.everything("/jobs") == []
+    idle_api.store(bad[100:148])
+    expect(idle_api.post_train(policy=policy), 202)
+
+
+def test_limits_that_only_referring_everyone_would_meet_fail_the_job(api):
+    api.store(book())
+    job = expect(api.post_train(wait=120, policy={"limits": {"error_among_decided": 0.001}}))
+    assert job["status"] == "failed"
+    assert job["error"].startswith("With this data, policy.limits could be met only by referring")
+    assert api.everything("/models") == []
+
+
+def test_the_command_line_sets_limits_and_writes_referrals(commands, tmp_path):
+    (tmp_path / "loans.csv").write_text(as_csv(LOANS[:600]))
+    commands.run("import", "loans.csv", "--dataset", "loans")
+    flags = "--kernel linear --bad-approved 0.2 --referral-fee 150 --referral-accuracy 0.9"
+    shown = commands.run("train", "--dataset", "loans", *flags.split()).stdout
+    assert "The limit on bad_approved is 0.2, not guaranteed." in shown
+    assert "plain cut-off" in shown
+    rows = list(csv.DictReader(io.StringIO(commands.run("predict", "loans.csv").stdout)))
+    assert {row["decision"] for row in rows} >= {"approve", "refer"}
+    assert all(row["expected_cost"] == row[f"expected_cost_{row['decision']}"] for row in rows)
