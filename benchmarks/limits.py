@@ -1,11 +1,12 @@
 """Under a limit on bad applicants approved, what does the service earn over a plain cut-off?
 
-python -m benchmarks.limits FILE_OR_FOLDER [--bad-approved 0.2] [--confidence C]
+python -m benchmarks.limits FILE_OR_FOLDER [--bad-approved 0.2] [--confidence C] [--tilt 1]
 
 Each fold is decided through the service by a model trained on the other two, and the decisions are
 pooled. The cut-off gets the same probabilities and an advantage: it is placed on the decided fold
 itself, so it uses up the limit exactly. A second one approves as many bad applicants as the
-service did.
+service did. To compare two trainings free of the luck in their rates, the surcharge is also placed
+on the decided fold.
 """
 
 import tempfile
@@ -21,6 +22,7 @@ from numpy.typing import NDArray
 
 from benchmarks.loans import FOLDS, fold_of, loan_files, read_loans
 from benchmarks.server import decide, serving, train, upload
+from cssvm.limits import Cases, Limits, fit_rule
 from service.training.actions import Actions
 from service.training.history import History
 from service.training.measuring import decision_figures
@@ -32,28 +34,37 @@ UNLIKE_COSTS = ((0.5, 0.5), (2, 2), (1, 0.5))
 RESAMPLES = 2000
 
 
-def main(path: Path, bad_approved: float = 0.2, confidence: float | None = None) -> None:
+def main(
+    path: Path,
+    bad_approved: float = 0.2,
+    confidence: float | None = None,
+    tilt: float | None = None,
+) -> None:
     limits = {"bad_approved": bad_approved, "confidence": confidence}
+    options = {"policy": {"limits": limits}, "svm": {"tilt": tilt}}
     with tempfile.TemporaryDirectory() as folder, serving(f"sqlite:///{folder}/cssvm.db") as client:
         for file in loan_files(path):
-            measure(client, file, limits)
+            measure(client, file, bad_approved, options)
 
 
-def measure(client: httpx2.Client, file: Path, limits: dict[str, Any]) -> None:
+def measure(client: httpx2.Client, file: Path, limit: float, options: dict[str, Any]) -> None:
     records, history = read_loans(file)
     folds = np.array([fold_of(record["application_id"]) for record in records])
     approved: dict[str, NDArray] = defaultdict(lambda: np.zeros(len(folds), bool))
     print(f"{file.stem}: {len(folds):,} rows")
     for test in (folds == fold for fold in range(FOLDS)):
-        version, seconds = train(client, upload(client, file, ~test), policy={"limits": limits})
+        version, seconds = train(client, upload(client, file, ~test), **options)
         print(f"  trained in {seconds:.0f} s: {version['parameters']['chosen']}", flush=True)
         asked, bad = list(compress(records, test)), ~history.good[test]
         decisions = decide(client, version, asked)
         approved["service"][test] = ours = approvals(decisions)
         probability = np.array([each["probability_bad"] for each in decisions])
-        counts = int(limits["bad_approved"] * bad.sum()), int(ours[bad].sum())
+        counts = int(limit * bad.sum()), int(ours[bad].sum())
         for name, count in zip(RIVALS, counts, strict=True):
             approved[name][test] = probability < np.sort(np.append(probability[bad], 2))[count]
+        cases = Cases(1 - probability, history.costs[test])
+        placed = fit_rule(cases, ~bad, Limits(limit))
+        approved["surcharge at the limit"][test] = placed.decide(cases)
         for on_gain, on_loss in UNLIKE_COSTS:
             repriced = [
                 each | {"costs": {"gain": on_gain * gain, "loss": on_loss * loss}}
