@@ -57,8 +57,8 @@ class NeymanPearsonSVC(ClassifierMixin, BaseEstimator):
     norm : {1, 2}, default=1
         As in `CostSensitiveSVC`.
     scale : bool, default=True
-        Divide each column by its standard deviation. If those are all within a factor of 4, the
-        columns share one divisor and keep their proportions.
+        Divide each column by its standard deviation, taken with the outer 1% at each end clipped.
+        If those are all within a factor of 4, the columns share one divisor.
     n_jobs : int, default=-1
         Threads; -1 uses all cores. The result does not depend on it.
 
@@ -241,8 +241,10 @@ def _check_enough(classes: NDArray, is_positive: NDArray) -> None:
 
 
 def _divisors(X: NDArray) -> NDArray:
-    deviations = X.std(axis=0)
-    # A constant column's deviation may be a rounding error, not zero.
+    # One wild value would squash the rest of its column.
+    tamed = np.clip(X, *np.quantile(X, [0.01, 0.99], axis=0, method="nearest"))
+    # A constant column's deviation may be a rounding error, so constancy is told by the range.
+    deviations = np.where(np.ptp(tamed, axis=0) > 0, tamed.std(axis=0), X.std(axis=0))
     varies = np.ptp(X, axis=0) > 0
     spreads = deviations[varies]
     if varies.any() and spreads.max() <= ALIKE * spreads.min():

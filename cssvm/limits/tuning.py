@@ -120,16 +120,17 @@ class Search:
         )
         # Indexed by candidate, fold and row.
         scores = np.array([_fold_scores(K, problem, sample.held) for problem in problems])
-        errors = self._charged(_error(signs, sample.weights, *_split(scores, sample.held)))
-        if self.tuning == "intercept":
-            return errors
         trained = ~sample.held
         centre = scores.mean(axis=-1, where=trained, keepdims=True)
         scale = scores.std(axis=-1, where=trained, keepdims=True)
-        standard = (scores - centre) / np.where(scale > 0, scale, 1)
-        missed = _missed(sample.positive, self.limit, *_split(standard, sample.held))
-        # On separable rows many candidates miss nothing, and the widest margin should win.
-        return self._charged(missed) + TIE_BREAK * errors
+        losses = self._charged(_error(signs, sample.weights, *_split(scores, sample.held)))
+        if self.tuning != "intercept":
+            standard = (scores - centre) / np.where(scale > 0, scale, 1)
+            missed = _missed(sample.positive, self.limit, *_split(standard, sample.held))
+            # On separable rows many candidates miss nothing, and the widest margin should win.
+            losses = self._charged(missed) + TIE_BREAK * losses
+        # An SVM that gives up on a class is flat, and orders the rows by the solver's leftovers.
+        return losses + (scale.mean(axis=(1, 2)) < SEARCH_GAP)
 
     def _charged(self, losses: NDArray) -> NDArray:
         unseen, seen = losses

@@ -161,3 +161,16 @@ def test_a_bad_parameter_is_named(name, value):
 def test_a_class_of_one_row_is_refused():
     with pytest.raises(ValueError, match="class 1 has 1"):
         NeymanPearsonSVC().fit(*gaussians(0, 20, 1))
+
+
+def test_a_wild_value_does_not_hide_its_column():
+    X, y = gaussians(0, columns=3)
+    X[0, 0] = 1e6
+    model = NeymanPearsonSVC(random_state=0, **QUICK).fit(X, y)
+    assert model.score(*gaussians(1, 2000, 2000, columns=3)) > 0.7
+
+
+def test_an_svm_that_gives_up_on_the_rare_class_is_not_chosen():
+    X, y = gaussians(0, 20, 380, apart=1, columns=2)
+    model = NeymanPearsonSVC(tuning="intercept", random_state=0, n_jobs=1).fit(X, y)
+    assert model.estimators_[0].decision_function(X / model.scale_).std() > 0.005
