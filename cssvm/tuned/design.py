@@ -37,7 +37,7 @@ class Trial:
     scores: NDArray
     # What each row's action cost over the right answer.
     costs: NDArray
-    # What the search keeps low: those costs, and a penalty for each referral that limits force.
+    # What the search keeps low: those costs, with what limits add to them.
     burdens: NDArray
     log_loss: float
     # Under limits, the shares of the rows that they referred, and whose action they changed.
@@ -105,11 +105,10 @@ class Design:
         bends = BENDS if np.bincount(table.positive).min() >= FEWEST_TO_BEND else ()
         calibrator = CostCalibrator(bends, monotone=True).fit(scores, table.positive, ratio)
         cases, policy = self.cases(calibrator, scores), self.policy
-        actions = policy.tried_on((cases, table.positive))
+        rule = policy.tried_on((cases, table.positive))
+        actions = rule.decide(cases)
         wasted = (policy.referral or Referral()).wasted(actions, table.positive, table.own_costs)
-        # A coin may beat a decision that a limit forces, but the aim is then the fewest referrals.
-        penalty = 0 if policy.referral else self._stakes.sum(axis=1).mean()
-        burdens, limited = wasted + penalty * (actions == REFER), {}
+        burdens, limited = policy.burdens(rule, (cases, table.positive), wasted), {}
         if policy.limits:
             limited["referral_rate"] = float(np.mean(actions == REFER))
             limited["overridden"] = float(np.mean(actions != policy.free.decide(cases)))

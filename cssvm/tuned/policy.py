@@ -7,6 +7,8 @@ from numpy.typing import NDArray
 
 from cssvm.costs import reduce_costs
 from cssvm.limits import (
+    NEGATIVE,
+    POSITIVE,
     REFER,
     Band,
     DecisionRule,
@@ -37,13 +39,27 @@ class Policy:
         by_sign = self.free.by_sign
         return fit_rule(cases, positive, self.limits, self.referral, by_sign=by_sign, pilot=pilot)
 
-    def tried_on(self, sample: Sample) -> NDArray:
-        """A candidate's actions in a search, which guarantees nothing and must not fail."""
+    def tried_on(self, sample: Sample) -> DecisionRule:
+        """A candidate's rule in a search, which guarantees nothing and must not fail."""
         limits = self.limits and replace(self.limits, confidence=None)
         try:
-            return replace(self, limits=limits).fitted(sample).decide(sample[0])
+            return replace(self, limits=limits).fitted(sample)
         except Unreachable:
-            return np.full(len(sample[1]), REFER)
+            return replace(self.free, band=Band(-np.inf, np.inf))
+
+    def burdens(self, rule: DecisionRule, sample: Sample, costs: NDArray) -> NDArray:
+        """The rows' `costs` under `rule`, as a search should compare them."""
+        cases, positive = sample
+        actions = rule.decide(cases)
+        # A coin may beat a decision that a limit forces, but the aim is then the fewest referrals.
+        penalty = 0 if self.referral else reduce_costs(cases.costs).sum(axis=1).mean()
+        burdens = costs + penalty * (actions == REFER)
+        # Each error also uses up some of a limit. This adds nothing to the sum, but gives the
+        # comparison the noise that comes from where the threshold happened to fall.
+        for answer, rows in ((NEGATIVE, positive), (POSITIVE, ~positive)):
+            wrong = actions[rows] == answer
+            burdens[rows] += rule.surcharges[answer] * (wrong - wrong.mean())
+        return burdens
 
     def cutoff(self, sample: Sample, pilot: Sample) -> Band | None:
         """The limits as plain thresholds on the probability, which know only the mean costs."""

@@ -19,7 +19,7 @@ MOST_ROWS = 20_000
 MOST_UNSCREENED_ROWS = 6000
 SCREEN_LANDMARKS = 256
 # The cheapest of many candidates is partly the luckiest.
-STANDARD_ERRORS, STANDARD_ERRORS_TO_TILT = 3, 1
+STANDARD_ERRORS, STANDARD_ERRORS_TO_TILT = 3, 2
 
 
 class Found(NamedTuple):
