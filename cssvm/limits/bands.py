@@ -107,7 +107,7 @@ def class_band(
         rates = error_rates(band.decide(scores), positive)
         too_fine = all(limit * rates[name].among < 1 for name, limit in limits.given.items())
         if rates["error_among_decided"].among < len(scores) * (0.5 if too_fine else FEWEST_DECIDED):
-            raise Unreachable.under(limits)
+            raise Unreachable(limits)
     return band
 
 

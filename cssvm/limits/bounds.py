@@ -3,7 +3,6 @@
 import math
 from bisect import bisect_left
 from dataclasses import asdict, dataclass
-from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -29,12 +28,18 @@ COUNTED = {
 class Unreachable(ValueError):
     """The limits could be met only by referring everything, or nearly."""
 
-    @classmethod
-    def under(cls, limits: "Limits") -> Self:
-        named = " and ".join(f"{name} {limit:g}" for name, limit in limits.given.items())
-        return cls(
-            f"On these rows, {named} could be {'guaranteed' if limits.confidence else 'met'} only "
-            "by referring everything, or nearly. Loosen the limits, or pass more rows."
+    def __init__(self, limits: "Limits", times: int | None = None) -> None:
+        super().__init__(limits, times)
+        # If a guarantee looks within reach of more rows: about how many times as many.
+        self.limits, self.times = limits, times
+
+    def __str__(self) -> str:
+        named = " and ".join(f"{name} {limit:g}" for name, limit in self.limits.given.items())
+        verb = "guaranteed" if self.limits.confidence else "met"
+        more = f"about {self.times} times as many" if self.times else "more"
+        return (
+            f"With these rows, {named} could be {verb} only by referring everything, or nearly. "
+            f"Loosen the limits, or pass {more} rows."
         )
 
 
@@ -48,8 +53,8 @@ class TooFewRows(ValueError):
     def __str__(self) -> str:
         in_all = f", so {self.in_all} in all" if self.in_all > self.needed else ""
         return (
-            f"This guarantee on the {self.name} needs {self.needed} {COUNTED[self.name]} that "
-            f"chose nothing else{in_all}, but there are {self.found}. "
+            f"This guarantee on the {self.name} needs {self.needed} {COUNTED[self.name]} set "
+            f"aside for it{in_all}, but there are {self.found}. "
             "Pass more, or loosen the limit or the confidence."
         )
 
@@ -117,7 +122,11 @@ class Limits:
         return bisect_left(range(rows), True, key=lambda k: not self.met(name, Rate(k, rows))) - 1
 
     def fewest_rows(self, name: str) -> int:
-        return rows_needed(self.given[name], 1 - self.risk) if self.risk else 1
+        if self.risk is None:
+            return 1
+        # Rounded up from just above, so that this many rows pass however the tail is rounded.
+        rows = math.log(self.risk) / math.log1p(-self.given[name]) + ROUNDING
+        return math.ceil(min(rows, 2.0**63))
 
     def check_enough(self, name: str, rows: int) -> None:
         if not (rows or self.confidence):
@@ -134,9 +143,7 @@ def rows_needed(limit: float, confidence: float) -> int:
     >>> rows_needed(0.05, 0.95), rows_needed(0.01, 0.95)
     (59, 299)
     """
-    Limits(limit, confidence=confidence)
-    # Rounded up from just above, so that this many rows pass however the tail is rounded.
-    return math.ceil(min(math.log1p(-confidence) / math.log1p(-limit) + ROUNDING, 2.0**63))
+    return Limits(limit, confidence=confidence).fewest_rows("false_positive_rate")
 
 
 def set_aside(positive: NDArray, limits: Limits, rng: np.random.Generator) -> NDArray:

@@ -13,6 +13,9 @@ from cssvm.limits.rules import Cases, DecisionRule, Referral
 from cssvm.limits.surcharges import guaranteed_pair, surcharged
 from cssvm.limits.tally import REFER, as_mask
 
+# Of the cases, the share that surcharges may refer without a doubt about the limits.
+MOST_UNCHECKED = 0.5
+
 Sample = tuple[Cases, NDArray]
 
 
@@ -66,7 +69,11 @@ def fit_rule(
         )
     else:
         found = guaranteed_pair(free, cases, members, limits, planning)
-    return found or replace(free, band=class_band(np.asarray(cases.probability), members, limits))
+    if found and np.mean(found.decide(cases) == REFER) <= MOST_UNCHECKED:
+        return found
+    # This also refuses the limits that surcharges meet by sending everything to the reviewer.
+    band = class_band(np.asarray(cases.probability), members, limits)
+    return found or replace(free, band=band)
 
 
 def _loosening(free: DecisionRule, sample: Sample) -> list[DecisionRule]:

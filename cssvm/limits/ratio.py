@@ -4,6 +4,7 @@ Unlike a class's error rate, this one need not rise as a rule decides more.
 """
 
 from collections.abc import Callable, Sequence
+from itertools import takewhile
 from typing import TypeVar
 
 import numpy as np
@@ -13,6 +14,7 @@ from cssvm.limits.tally import Rate, error_rates
 
 NAME = "error_among_decided"
 FEWEST_ROWS = 30
+TIMES = (2, 3, 5, 10, 20, 50)
 
 Rule = TypeVar("Rule")
 # What a rule answers for some rows, and which of those rows are positive.
@@ -25,40 +27,38 @@ def loosest(
     """Of rules in order from strict to loose, the last that meets the limit."""
     limits.check_enough(NAME, len(sample[1]))
     if limits.confidence is None:
-        found = _last_met(rules, limits, sample)
-    elif pilot is None:
+        return _last_met(rules, limits, sample)
+    if pilot is None:
         raise ValueError(f"A guarantee on {NAME} needs a pilot: other rows to plan its tests on.")
-    else:
-        found = _last_passed(rules, limits, sample, pilot)
-    if found is None:
-        raise Unreachable.under(limits)
-    return found
+    return _last_passed(rules, limits, sample, pilot)
 
 
-def _last_met(rules: Sequence[Rule], limits: Limits, sample: Answering[Rule]) -> Rule | None:
+def _last_met(rules: Sequence[Rule], limits: Limits, sample: Answering[Rule]) -> Rule:
     # A few decisions may be right by luck, so there must be many, and enough to allow one error.
     most = _rate(rules[-1], sample).among
     fewest = min(max(FEWEST_ROWS, FEWEST_DECIDED * most, 1 / limits.given[NAME]), most / 2)
     for rule in reversed(rules):
         if (rate := _rate(rule, sample)).among >= fewest and limits.met(NAME, rate):
             return rule
-    return None
+    raise Unreachable(limits)
 
 
 def _last_passed(
     rules: Sequence[Rule], limits: Limits, sample: Answering[Rule], pilot: Answering[Rule]
-) -> Rule | None:
+) -> Rule:
     """Tests in a fixed order need no correction for their number, if one failure ends them.
 
     So they start with the rule that the pilot gives the best chance to pass.
     """
-    scale, found = len(sample[1]) / len(pilot[1]), None
-    foreseen = [Rate(*np.multiply(_rate(rule, pilot), scale)) for rule in rules]
-    for rule in rules[int(np.argmin([rate.tail(limits.given[NAME]) for rate in foreseen])) :]:
-        if not limits.met(NAME, _rate(rule, sample)):
-            break
-        found = rule
-    return found
+    seen = [_rate(rule, pilot) for rule in rules]
+    foreseen = np.array(seen) * len(sample[1]) / len(pilot[1])
+    start = int(np.argmin([Rate(*rate).tail(limits.given[NAME]) for rate in foreseen]))
+    passed = list(takewhile(lambda rule: limits.met(NAME, _rate(rule, sample)), rules[start:]))
+    if passed:
+        return passed[-1]
+    # With twice the rows at which the foreseen rate would just pass, most samples do.
+    enough = (times for times in TIMES if limits.met(NAME, Rate(*foreseen[start] * times / 2)))
+    raise Unreachable(limits, next(enough, None) if seen[start].among >= FEWEST_ROWS else None)
 
 
 def _rate(rule: Rule, rows: Answering[Rule]) -> Rate:

@@ -280,13 +280,23 @@ class TunedCostSVC(ClassifierMixin, BaseEstimator):
 
     def _hold_limits(self, design: Design, best: Trial, aside: Table | None) -> None:
         """On the rows set aside for a guarantee, or else on the out-of-fold scores."""
-        sample = out_of_fold = design.cases(best.calibrator, best.scores), design.table.positive
-        if aside:
-            cases = self._cases(self.encoder_.encode(aside.columns), best.calibrator)
-            sample = replace(cases, costs=aside.costs_or(np.asarray(cases.costs))), aside.positive
-        self._limited_rule = design.policy.fitted(sample, out_of_fold) if self.limits else None
-        self.cutoff_: Band | None = design.policy.cutoff(sample, out_of_fold)
-        self.n_guarantee_rows_ = len(aside or ())
+        self.n_guarantee_rows_, policy = len(aside or ()), design.policy
+        self.cutoff_: Band | None = None
+        self._limited_rule = None
+        if not self.limits:
+            return
+
+        def as_served(table: Table) -> tuple[Cases, NDArray]:
+            cases = self._cases(self.encoder_.encode(table.columns), best.calibrator)
+            return replace(cases, costs=table.costs_or(np.asarray(cases.costs))), table.positive
+
+        out_of_fold = design.cases(best.calibrator, best.scores), design.table.positive
+        sample = as_served(aside) if aside else out_of_fold
+        rule = policy.fitted(sample, out_of_fold)
+        # Folds score equal rows unequally, so a threshold may divide what one model cannot.
+        if not aside and not policy.is_met(rule, trained_on := as_served(design.table)):
+            sample, rule = trained_on, policy.fitted(trained_on)
+        self._limited_rule, self.cutoff_ = rule, policy.cutoff(sample, out_of_fold)
 
     def _encoded(self, X: Any) -> NDArray:
         check_is_fitted(self)

@@ -15,6 +15,7 @@ from cssvm.limits import (
     Limits,
     Referral,
     Unreachable,
+    error_rates,
     fit_band,
     fit_rule,
 )
@@ -38,6 +39,10 @@ class Policy:
         cases, positive = sample
         by_sign = self.free.by_sign
         return fit_rule(cases, positive, self.limits, self.referral, by_sign=by_sign, pilot=pilot)
+
+    def is_met(self, rule: DecisionRule, sample: Sample) -> bool:
+        cases, positive = sample
+        return not self.limits or self.limits.all_met(error_rates(rule.decide(cases), positive))
 
     def tried_on(self, sample: Sample) -> DecisionRule:
         """A candidate's rule in a search, which guarantees nothing and must not fail."""

@@ -38,7 +38,8 @@ def show_version(database: Database, version: Version) -> None:
     typer.echo(
         f"On {metrics['rows']:,} {metrics['split']} applications that the measured fit never saw:"
     )
-    for name in (*FIGURES, "referral_rate") if metrics.get("referral_rate") else FIGURES:
+    refers = metrics.get("referral_rate") or "referral" in version.policy
+    for name in (*FIGURES, "referral_rate") if refers else FIGURES:
         typer.echo(f"  {name:<22}{figure(metrics[name])}")
     if "baselines" in metrics:  # an older worker may have taken the job
         _show_money(metrics)

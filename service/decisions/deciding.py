@@ -1,13 +1,12 @@
 """Scoring applications and choosing an action for each."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from cssvm import reduce_costs
 from cssvm.limits import NEGATIVE, POSITIVE, REFER, DecisionRule
 from service.applications.schemas import COST_NAMES
 from service.applications.uploads import Upload
 from service.database import Database
+from service.decisions.assumptions import cost_warnings
 from service.decisions.inputs import Input, read_inputs
 from service.decisions.log import store_decisions
 from service.decisions.schemas import Action, Decision, Ground, Prediction
@@ -16,12 +15,6 @@ from service.models.artefacts import Artefact
 from service.models.registry import Registry
 
 ACTIONS: dict[int, Action] = {POSITIVE: "approve", NEGATIVE: "decline", REFER: "refer"}
-# Twice the most that training saw is no longer an ordinary large loan.
-UNLIKE_TRAINING = 2
-UNLIKE_COSTS = (
-    "The gain or the loss is far above any in training. The version's limits were set for costs "
-    "like those, and may not hold for such applications."
-)
 
 
 def predict(
@@ -54,7 +47,7 @@ def decide(artefact: Artefact, upload: Upload) -> list[Decision]:
     actions = rule.decide(cases)
     free = rule.without_limits().decide(cases) if rule.limited else actions
     offered = {code: name for code, name in ACTIONS.items() if code != REFER or rule.refers}
-    unlike = _unlike_training(artefact, costs)
+    unlike = cost_warnings(artefact, costs, [each.cost_source for each in inputs])
 
     def decision(row: int, given: Input) -> Decision:
         action = ACTIONS[actions[row]]
@@ -70,7 +63,7 @@ def decide(artefact: Artefact, upload: Upload) -> list[Decision]:
             expected_costs=by_action,
             costs=dict(zip(COST_NAMES, costs[row].tolist(), strict=True)),
             cost_source=given.cost_source,
-            warnings=[*given.warnings, UNLIKE_COSTS] if unlike[row] else given.warnings,
+            warnings=given.warnings + unlike[row],
         )
 
     return [decision(row, given) for row, given in enumerate(inputs)]
@@ -80,10 +73,3 @@ def _ground(rule: DecisionRule, action: int, without_limits: int) -> Ground:
     if action != without_limits:
         return "limits"
     return "svm_sign" if rule.by_sign and action != REFER else "expected_cost"
-
-
-def _unlike_training(artefact: Artefact, costs: NDArray) -> NDArray:
-    """A surcharge is a fixed sum, which large enough stakes outweigh."""
-    if not artefact.rule.limited or artefact.rule.by_sign:
-        return np.zeros(len(costs), bool)
-    return (reduce_costs(costs) > UNLIKE_TRAINING * artefact.scorer.cost_model.highest).any(axis=1)

@@ -9,7 +9,7 @@ import json
 import zipfile
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -23,6 +23,9 @@ from service.models.scoring import Calibration, Scorer, Svm
 FORMAT = 3
 MANIFEST = "manifest.json"
 FEATURE_CLASSES: dict[str, type[Number] | type[Category]] = {"number": Number, "category": Category}
+
+# From an application or a formula, or from the cost regression.
+CostKind = Literal["stated", "estimated"]
 
 
 @dataclass(frozen=True)
@@ -38,6 +41,8 @@ class Artefact:
     unused: list[str]
     # The columns in which the training files kept our fields, where they had other names.
     mapped: dict[str, str]
+    # The kind of costs that the rule's limits were set with, if they depend on costs.
+    limit_costs: CostKind | None = None
 
     @cached_property
     def formula(self) -> CostFormula | None:
@@ -65,6 +70,7 @@ def pack(artefact: Artefact) -> bytes:
         "formula_inputs": sorted(artefact.formula_inputs.items()),
         "unused": artefact.unused,
         "mapped": artefact.mapped,
+        "limit_costs": artefact.limit_costs,
     }
     files[MANIFEST] = json.dumps(manifest, default=set_aside, allow_nan=False).encode()
     packed = io.BytesIO()
@@ -98,6 +104,7 @@ def unpack(data: bytes) -> Artefact:
         dict(manifest["formula_inputs"]),
         manifest["unused"],
         manifest["mapped"],
+        manifest.get("limit_costs"),
     )
 
 

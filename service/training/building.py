@@ -15,9 +15,9 @@ from service.database import Database
 from service.errors import InvalidInput
 from service.models.artefacts import FORMAT, Artefact, pack
 from service.models.versions import NewVersion
-from service.training.history import read_history
+from service.training.history import History, read_history
 from service.training.jobs import Claim
-from service.training.limits import described
+from service.training.limits import costs_assumed, described
 from service.training.pipeline import Trained, train
 from service.training.schemas import TrainingOptions
 
@@ -44,7 +44,7 @@ def build_version(
         records = (record for _, record in read_records(connection, snapshot))
         history, provenance = read_history(records, snapshot.summary.types, options)
     trained = train(history, options, part_of(report, 0.02, 0.99), scheduler)
-    artefact = _artefact(trained, snapshot.summary, options)
+    artefact = _artefact(trained, history, snapshot.summary, options)
     doubts = snapshot.summary.doubts
     record: dict[str, Any] = {
         "data": {"dataset": job.dataset, "snapshot": job.snapshot, **asdict(provenance)},
@@ -56,7 +56,7 @@ def build_version(
         "convergence": trained.convergence,
         "calibration": asdict(trained.scorer.calibration),
         "policy": options.policy.model_dump(exclude_none=True),
-        "decision_rule": described(trained.rule, options.policy),
+        "decision_rule": described(trained.rule, options.policy, artefact.limit_costs),
         "cost_formula": artefact.cost_formula,
         "software": {
             "python": platform.python_version(),
@@ -75,7 +75,9 @@ def _cost_weighting(parameters: dict[str, Any]) -> str:
     return f"{weighting} Then times {tilt:g} for bad applicants, and scaled to mean 1 again."
 
 
-def _artefact(trained: Trained, summary: Summary, options: TrainingOptions) -> Artefact:
+def _artefact(
+    trained: Trained, history: History, summary: Summary, options: TrainingOptions
+) -> Artefact:
     formula = options.cost_formula.model_dump() if options.cost_formula else None
     inputs = CostFormula(**formula).inputs if formula else set()
     return Artefact(
@@ -85,4 +87,5 @@ def _artefact(trained: Trained, summary: Summary, options: TrainingOptions) -> A
         {name: summary.types[name] or "number" for name in inputs},
         sorted({*summary.types, *summary.ignored} - trained.scorer.encoder.types.keys()),
         {field: name for field, name in summary.mapped.items() if name not in summary.types},
+        costs_assumed(trained.rule, options.policy, history),
     )

@@ -32,7 +32,7 @@ def cautions(
             "In cross-validation the score did not predict outcomes, so the probabilities do not "
             "use it. Train on more applications, or with other features."
         )
-    warnings += _about_the_split(history, split)
+    warnings += _about_the_split(history, split, bool(metrics.get("limits", {}).get("confidence")))
     if split.method == "latest":
         warnings += _drift(history, split, metrics["mean_probability_bad"])
     promised = metrics["reliability"]["all"]
@@ -51,12 +51,13 @@ def cautions(
     return warnings + defeats(metrics["baselines"])
 
 
-def _about_the_split(history: History, split: Split) -> list[str]:
+def _about_the_split(history: History, split: Split, guaranteed: bool) -> list[str]:
     warnings = []
     if (copies := copied_share(history, split.test)) > MOST_COPIES:
+        void = "the guarantee is void and " if guaranteed else ""
         warnings.append(
             f"{copies:.0%} of the test rows equal a training row in features, outcome and cost. "
-            "If they are duplicates, the metrics are too good."
+            f"If they are duplicates, {void}the metrics are too good."
         )
     undated = int((history.dates == "").sum())
     if split.method == "random" and undated < len(history):

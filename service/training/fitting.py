@@ -38,11 +38,12 @@ def fit(
     labelled = history.columns, history.good, history.own_costs, history.costs
     try:
         return model.fit(*labelled, progress=report, cluster=cluster)
-    except Unreachable:
-        verb = "guaranteed" if model.limits and model.limits.confidence else "met"
+    except Unreachable as error:
+        verb = "guaranteed" if error.limits.confidence else "met"
+        more = f"about {error.times} times as many" if error.times else "more"
         raise InvalidInput(
             f"With this data, policy.limits could be {verb} only by referring everyone, or nearly. "
-            "Loosen the limits, or train on more applications or more telling features."
+            f"Loosen the limits, or train on {more} applications or on more telling features."
         ) from None
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from cssvm import TunedCostSVC
 from cssvm.limits import Cases, DecisionRule, Rate, Referral, error_rates
+from service.models.artefacts import CostKind
 from service.training.actions import Actions
 from service.training.comparison import CONFIDENCE
 from service.training.history import History
@@ -23,22 +24,37 @@ PROMISES = {
         "set aside to test them. They bound long-run shares, not those of every batch."
     ),
     False: (
-        "The limits were met in cross-validation and are not guaranteed: one that changes "
+        "The limits were met on the training data and are not guaranteed: one that changes "
         "decisions is as likely to be a little above as below on new applicants."
     ),
 }
 LIKE_APPLICANTS = (
-    "New applicants are independent of each other and like those in the data, which holds granted "
-    "loans only. Drift voids this."
+    "The applications in the data and new ones are independent of each other, and alike. The data "
+    "holds granted loans only. Duplicates and drift void this."
 )
-LIKE_COSTS = (
-    "Requests carry costs like those that the training rows were decided with: their own gain and "
-    "loss, else the formula's, else estimated ones. Costs of another size, ratio or currency move "
-    "decisions and void this."
-)
+LIKE_COSTS = {
+    "stated": (
+        "Each request has a gain and a loss, its own or the formula's, like those in training. "
+        "Costs of another size, ratio or currency void this, and so do estimated ones."
+    ),
+    "estimated": (
+        "Requests carry no costs, as the limits were set with estimated ones. A gain and a loss of "
+        "their own void this."
+    ),
+}
 
 
-def described(rule: DecisionRule, policy: Policy) -> dict[str, Any]:
+def costs_assumed(rule: DecisionRule, policy: Policy, history: History) -> CostKind | None:
+    """The kind of costs that the limits rest on, if any."""
+    if not policy.limits or (rule.by_sign and not rule.referral):
+        return None
+    # Thresholds on the probability bound each class's errors whatever the costs choose inside them.
+    if rule.band and not (rule.by_sign or policy.limits.error_among_decided):
+        return None
+    return "stated" if history.quoted.mean() >= 0.5 else "estimated"
+
+
+def described(rule: DecisionRule, policy: Policy, assumed: CostKind | None) -> dict[str, Any]:
     """The served rule in the lender's words."""
     on_gain, on_loss = rule.surcharges
     thresholds = None
@@ -59,9 +75,7 @@ def described(rule: DecisionRule, policy: Policy) -> dict[str, Any]:
     }
     if not policy.limits:
         return record
-    # Thresholds on the probability bound each class's errors whatever the costs choose inside them.
-    costs_count = rule.referral if rule.by_sign else not band or policy.limits.error_among_decided
-    assumes = [LIKE_APPLICANTS, LIKE_COSTS] if costs_count else [LIKE_APPLICANTS]
+    assumes = [LIKE_APPLICANTS, LIKE_COSTS[assumed]] if assumed else [LIKE_APPLICANTS]
     return record | {"promise": PROMISES[policy.guaranteed], "assumes": assumes}
 
 
@@ -89,7 +103,19 @@ def limit_figures(
     }
 
 
-def limit_warnings(limits: Limits, metrics: dict[str, Any], fitted_to: History) -> list[str]:
+def policy_warnings(policy: Policy, metrics: dict[str, Any], fitted_to: History) -> list[str]:
+    warnings = _limit_warnings(policy.limits, metrics, fitted_to) if policy.limits else []
+    if metrics["referral_rate"] > MOST_REFERRED:
+        warnings.append(f"{metrics['referral_rate']:.0%} of the test rows were referred.")
+    if policy.referral and not metrics["referral_rate"]:
+        warnings.append(
+            f"At a fee of {policy.referral.fee:g} and an accuracy of {policy.referral.accuracy:g}, "
+            "referring was the cheapest action for none of the test rows."
+        )
+    return warnings
+
+
+def _limit_warnings(limits: Limits, metrics: dict[str, Any], fitted_to: History) -> list[str]:
     warnings = [
         f"The limit on {name} did not hold on the test rows: it is {each['limit']:.1%}, and they "
         f"gave {each['rate']:.1%} ({CONFIDENCE:.0%} interval {each['interval'][0]:.1%} to "
@@ -105,8 +131,6 @@ def limit_warnings(limits: Limits, metrics: dict[str, Any], fitted_to: History) 
         for name, limit in limits.given().items()
         if limit * counted[name] < FEWEST_ERRORS and not limits.confidence
     ]
-    if metrics["referral_rate"] > MOST_REFERRED:
-        warnings.append(f"{metrics['referral_rate']:.0%} of the test rows were referred.")
     if not metrics["approval_rate"]:
         warnings.append("None of the test rows was approved.")
     return warnings

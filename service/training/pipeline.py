@@ -15,7 +15,7 @@ from service.training.cautions import cautions
 from service.training.comparison import compare
 from service.training.fitting import convergence_of, estimator, fit, scorer_of
 from service.training.history import History
-from service.training.limits import limit_figures, limit_warnings
+from service.training.limits import limit_figures, policy_warnings
 from service.training.measuring import measure
 from service.training.schemas import TrainingOptions
 from service.training.splits import hold_out
@@ -60,8 +60,7 @@ def train(
         convergence["converged"] &= measured_converged
     scorer = scorer_of(model)
     warnings = cautions(history, split, metrics, convergence["converged"], scorer.calibration)
-    if limits := options.policy.limits:
-        warnings += limit_warnings(limits, metrics, history if options.refit else development)
+    warnings += policy_warnings(options.policy, metrics, history if options.refit else development)
     return Trained(scorer, model.decision_rule_, parameters, convergence, metrics, warnings)
 
 

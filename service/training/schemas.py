@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, Field, StrictBool, model_validator
+from pydantic import AfterValidator, BaseModel, Field, StrictBool, field_validator, model_validator
 
 import cssvm
 from cssvm.tuned import LANDMARKS, Kernel, Rule, Scaling, SolverName, Weighting
@@ -66,6 +66,13 @@ class Limits(Strict):
     good_declined: Share | None = Field(None, description="Of the applicants who would repay.")
     error_among_decided: Share | None = Field(None, description="Of those not referred.")
     confidence: Share | None = Field(None, description="With which the limits are guaranteed.")
+
+    @field_validator("confidence")
+    @classmethod
+    def _is_no_risk(cls, confidence: float | None) -> float | None:
+        if confidence and confidence < 0.5:
+            raise ValueError("is the chance that the limits hold; give 0.5 or more, such as 0.95")
+        return confidence
 
     @model_validator(mode="after")
     def _can_be_combined(self) -> Self:

@@ -52,7 +52,7 @@ def check_guarantee(history: History, split: Split, limits: Limits) -> None:
         in_all = max(math.ceil(short.in_all / (1 - TEST_SHARE)), found + short.in_all - short.found)
         raise InvalidInput(
             f"Guaranteeing {name} {limits.given()[name]:g} with confidence {limits.confidence:g} "
-            f"needs {short.needed:,} {kind} applications that chose nothing else. Others must fit "
+            f"needs {short.needed:,} {kind} applications set aside for it. Others must fit "
             f"and measure the model, so that takes about {in_all:,} in all, and there are "
             f"{found:,}. Import more, or loosen the limit or the confidence."
         ) from None

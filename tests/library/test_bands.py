@@ -125,6 +125,14 @@ def test_limits_that_a_useless_score_meets_only_by_referring_are_refused(limits)
         fit_band(*sample, limits, 0, pilot)
 
 
+def test_a_guarantee_that_more_rows_would_give_says_how_many_more():
+    limits = Limits(error_among_decided=0.02, confidence=0.95)
+    with pytest.raises(Unreachable, match="times as many rows") as refused:
+        fit_band(*gaussians(100, 100), limits, 0, (X, Y))
+    more = 100 * refused.value.times
+    assert fit_band(*gaussians(more, more), limits, 0, (X, Y)).refers
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [

@@ -16,6 +16,7 @@ from cssvm.limits import (
     DecisionRule,
     Limits,
     Referral,
+    Unreachable,
     error_rates,
     fit_band,
     fit_rule,
@@ -113,6 +114,14 @@ def test_a_limit_on_the_error_does_not_refer_if_some_decisions_meet_it(known):
     rule = fit_rule(cases, positive, Limits(error_among_decided=limit))
     assert not rule.refers
     assert limit - 0.01 < np.mean(rule.decide(cases) != positive) <= limit
+
+
+@pytest.mark.parametrize("referral", [None, Referral(1e6)])
+def test_a_reviewer_does_not_make_hopeless_limits_acceptable(referral):
+    rng = np.random.default_rng(0)
+    cases = Cases(rng.random(2000), [[300, 700]])
+    with pytest.raises(Unreachable):
+        fit_rule(cases, rng.random(2000) < 0.5, Limits(1e-4, 1e-4), referral)
 
 
 def test_a_referral_costs_the_fee_and_what_the_reviewer_decides():

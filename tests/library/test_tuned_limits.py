@@ -42,6 +42,16 @@ def test_tuning_for_a_limit_turns_the_boundary_and_beats_moving_it():
     assert tuned < 0.9 * moved
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_limit_holds_where_many_rows_are_equal(seed):
+    """Two in five negatives share the safest cell, so it cannot be answered positive."""
+    rng = np.random.default_rng(seed)
+    cell = rng.choice(3, 1500, p=[0.7, 0.2, 0.1])
+    y, table = rng.random(1500) < np.array([0.85, 0.55, 0.4])[cell], {"cell": cell.astype(str)}
+    model = TunedCostSVC(**LINEAR, limits=Limits(0.25), tilt=1).fit(table, y, costs=[[300, 700]])
+    assert not model.predict(table).any()
+
+
 def test_a_limit_that_does_not_bind_gives_the_model_without_it():
     loose, plain = fitted(limits=Limits(0.95)), fitted()
     assert len(loose.search_["tried"]) == 1

@@ -70,8 +70,8 @@ def test_a_limit_is_a_surcharge_and_the_record_says_what_it_did(api):
     assert {each["tilt"] for each in version["parameters"]["tried"]} == {0.1, 0.3, 1, 3, 10}
     assert version["policy"] == {"rule": "expected_cost", "limits": {"bad_approved": 0.15}}
 
-    [huge] = api.decide(applicant({"gain": 2e6, "loss": 8e6}))
-    assert "may not hold" in huge["warnings"][0]
+    for costs in ({"gain": 2e6, "loss": 8e6}, {"gain": 20, "loss": 80}, None):
+        assert "may not hold" in api.decide(applicant(costs))[0]["warnings"][0]
     assert not any("may not hold" in str(each["warnings"]) for each in decisions)
 
 
@@ -96,6 +96,7 @@ def test_limits_that_conflict_refer_at_the_price_of_a_coin(api):
     assert sum(parts) == len(LOANS)
     assert min(parts) > 0
     assert len(api.everything("/decisions", decision="refer")) == len(referred)
+    assert api.decide(applicant({"gain": 2e6, "loss": 8e6}))[0]["warnings"] == []
 
 
 def test_a_reviewer_gets_the_cases_for_which_that_is_cheapest(api):
@@ -159,12 +160,21 @@ def test_a_limit_that_drift_breaks_draws_a_warning():
     assert [each for each in warnings if "bad_approved did not hold" in each]
 
 
+def test_duplicates_and_a_useless_reviewer_draw_warnings():
+    twice = [loan | {"application_id": None, "applied_at": None} for loan in LOANS[:300] * 2]
+    limits = {"bad_approved": 0.3, "confidence": 0.9}
+    warnings = " ".join(trained(history_of(twice), limits=limits, referral={"fee": 1e6}).warnings)
+    assert "the guarantee is void" in warnings
+    assert "referring was the cheapest action for none" in warnings
+
+
 @pytest.mark.parametrize(
     ("body", "message"),
     [
         ({"policy": {"limits": {"bad_approved": 0}}}, "bad_approved: must be above 0 and below 1"),
         ({"policy": {"limits": {"good_declined": 1}}}, "good_declined: must be above 0"),
         ({"policy": {"limits": {"bad_approved": 0.1, "confidence": 95}}}, "confidence: must be"),
+        ({"policy": {"limits": {"bad_approved": 0.1, "confidence": 0.05}}}, "0.5 or more"),
         ({"policy": {"limits": {"confidence": 0.9}}}, "give one or both"),
         ({"policy": {"limits": {"bad_approved": 0.1, "error_among_decided": 0.1}}}, "alone"),
         ({"policy": {"referral": {"fee": -1, "accuracy": 0.9}}}, "referral.fee"),
@@ -188,6 +198,8 @@ def test_a_guarantee_says_how_many_applications_it_needs_and_that_many_are_enoug
     assert "needs 59 bad applications" in detail
     assert "about 148 in all, and there are 100" in detail
     assert idle_api.everything("/jobs") == []
+    extreme = {"bad_approved": 1e-300, "good_declined": 0.1, "confidence": 1 - 2**-53}
+    assert "set aside" in refusal(idle_api.post_train(policy={"limits": extreme}))["detail"]
     idle_api.store(bad[100:148])
     expect(idle_api.post_train(policy=policy), 202)
 
