@@ -1,0 +1,1 @@
+"""The experiment of *A straightforward SVM approach for classification with constraints*."""
