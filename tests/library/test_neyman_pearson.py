@@ -32,7 +32,12 @@ def test_scikit_learn_checks(estimator, check):
 
 @pytest.mark.parametrize("how", tuning.TUNINGS)
 def test_every_tuning_comes_close_to_the_likelihood_ratio_test(how):
-    model = NeymanPearsonSVC(0.1, how, random_state=0, n_jobs=1).fit(*gaussians(0))
+    # The 1-norm's ideal score is a step at its own boundary, so moving only the threshold cannot
+    # be expected to follow the likelihood ratio. The 2-norm's rises with it.
+    model = NeymanPearsonSVC(
+        0.1, how, random_state=0, norm=2 if how == "intercept" else 1, n_jobs=1
+    )
+    model.fit(*gaussians(0))
     false_positives, false_negatives = true_rates(model)
     assert false_positives == pytest.approx(0.1, abs=0.05)
     assert false_negatives < norm.cdf(norm.isf(false_positives) - 1.5) + 0.03
