@@ -2,7 +2,7 @@ PYTHON ?= python3
 PORT ?= 8000
 BIN := .venv/bin
 
-.PHONY: demo install test test-postgres test-install lint format lock
+.PHONY: demo install test test-postgres test-faults test-install lint format lock
 
 demo: .venv/runtime.stamp
 	$(BIN)/cssvm demo --port $(PORT)
@@ -16,6 +16,10 @@ test: .venv/dev.stamp
 test-postgres: export CSSVM_TEST_POSTGRES_URL ?= postgresql://postgres@127.0.0.1:5432/postgres
 test-postgres: .venv/dev.stamp
 	$(BIN)/pytest -q -n 2 tests/service
+
+# These start a PostgreSQL cluster of their own.
+test-faults: .venv/dev.stamp
+	$(BIN)/pytest -q -n 2 -m faults tests/service/faults
 
 test-install: .venv/dev.stamp
 	$(BIN)/pytest -q -n 2 -m install tests/test_install.py

@@ -1,6 +1,7 @@
 x-cssvm: &cssvm
   build: .
   init: true
+  stop_grace_period: 40s
   environment: &settings
     CSSVM_DATABASE_URL: postgresql://cssvm:${POSTGRES_PASSWORD:-cssvm}@db/cssvm
 

@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -20,22 +21,36 @@ BATCH = 5000
 
 @contextmanager
 def serving(database_url: str) -> Iterator[httpx2.Client]:
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        port = listener.getsockname()[1]
+    port = free_port()
     command = [sys.executable, "-m", "service", "serve", "--port", str(port)]
-    environment = os.environ | {"CSSVM_DATABASE_URL": database_url}
     with (
-        subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL) as server,
+        tempfile.TemporaryFile() as log,
+        subprocess.Popen(command, env=environment(database_url), stderr=log) as server,
         httpx2.Client(base_url=f"http://127.0.0.1:{port}", timeout=600) as client,
     ):
         try:
-            while not _is_ready(client):
-                if server.poll() is not None:
-                    raise SystemExit("The service did not start.")
-                time.sleep(0.2)
+            await_ready(server, client, "/ready")
             yield client
         finally:
             server.terminate()
+
+
+def environment(database_url: str) -> dict[str, str]:
+    return os.environ | {"CSSVM_DATABASE_URL": database_url}
+
+
+def free_port() -> int:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def await_ready(server: subprocess.Popen, client: httpx2.Client, path: str) -> None:
+    while server.poll() is None:
+        with suppress(httpx2.TransportError):
+            if client.get(path).is_success:
+                return
+        time.sleep(0.2)
+    raise SystemExit(f"This did not start: {server.args!r}")
 
 
 def post(client: httpx2.Client, path: str, **request: Any) -> Any:
@@ -64,7 +79,7 @@ def train(
     seconds = time.perf_counter() - start
     if job["status"] != "succeeded":
         raise SystemExit(job["error"])
-    return client.get(f"/models/{name}/versions/{job['version']}").json(), seconds
+    return client.get(f"/models/{job['model']}/versions/{job['version']}").json(), seconds
 
 
 def decide(
@@ -74,9 +89,3 @@ def decide(
     asked = [{key: each[key] for key in ("features", "costs")} for each in applications]
     bodies = (named | {"applications": asked[i : i + BATCH]} for i in range(0, len(asked), BATCH))
     return [each for body in bodies for each in post(client, "/predict", json=body)["decisions"]]
-
-
-def _is_ready(client: httpx2.Client) -> bool:
-    with suppress(httpx2.TransportError):
-        return client.get("/ready").is_success
-    return False

@@ -1,23 +1,37 @@
 """The HTTP application."""
 
+import signal
+import threading
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, closing
+from functools import partial
+from typing import Any
 
 from fastapi import FastAPI
 from fastapi.responses import RedirectResponse
 from threadpoolctl import threadpool_limits
 
 from cssvm import __version__
-from service.access.keys import is_locked
 from service.applications import routes as applications
+from service.applications.schemas import Applications
+from service.audit import routes as audit
 from service.decisions import routes as decisions
+from service.decisions.desk import Desk
+from service.decisions.schemas import PredictionRequest
+from service.gate import Gate, has_keys
 from service.migrate import open_database
 from service.models import routes as models
 from service.models.registry import Registry
+from service.monitoring import routes as monitoring
+from service.openapi import add_schemas
+from service.operations import routes as operations
+from service.operations.logs import log_to_stderr
+from service.operations.observing import Observer
+from service.operations.upkeep import upkeep
 from service.problems import DOCUMENTED, handle_errors
 from service.settings import Settings
 from service.training import routes as training
-from service.web import Db
+from service.training.schemas import TrainingRequest
 
 DESCRIPTION = """Credit decisions from support vector machines that weigh every applicant by money.
 
@@ -26,41 +40,52 @@ with `demo` as the name of both the data set and the model."""
 
 
 def create_app(settings: Settings | None = None) -> FastAPI:
-    url = (settings or Settings()).database_url
-
-    @asynccontextmanager
-    async def lifespan(app: FastAPI) -> AsyncIterator[None]:
-        threadpool_limits(1)  # requests already run side by side
-        app.state.database = open_database(url)
-        app.state.registry = Registry(app.state.database)
-        yield
-        app.state.database.close()
-
+    log_to_stderr()
     app = FastAPI(
         title="cssvm",
         version=__version__,
         description=DESCRIPTION,
-        lifespan=lifespan,
+        lifespan=partial(_lifespan, settings or Settings()),
         redoc_url=None,
     )
     handle_errors(app)
-    for feature in (applications, training, models, decisions):
+    app.add_middleware(Gate)
+    app.add_middleware(Observer)
+    # Routes are tried in this order, so the busiest comes first.
+    for feature in (decisions, applications, training, models, monitoring, audit):
         app.include_router(feature.router, responses=DOCUMENTED)
-
-    @app.get("/health", tags=["status"])
-    async def health() -> dict[str, str]:
-        """The process is alive."""
-        return {"status": "alive"}
-
-    @app.get("/ready", tags=["status"])
-    def ready(database: Db) -> dict[str, str]:
-        """The database answers; otherwise 503."""
-        with database.read() as connection:
-            is_locked(connection)
-        return {"status": "ready"}
+    app.include_router(operations.router)
+    add_schemas(app, Applications, TrainingRequest, PredictionRequest)
 
     @app.get("/", include_in_schema=False)
     async def home() -> RedirectResponse:
         return RedirectResponse("docs")
 
     return app
+
+
+@asynccontextmanager
+async def _lifespan(settings: Settings, app: FastAPI) -> AsyncIterator[None]:
+    threadpool_limits(1)  # requests already run side by side
+    state = app.state
+    with closing(open_database(settings.database_url)) as database:
+        state.database, state.registry = database, Registry(database)
+        state.locked, state.recent_callers = has_keys(database), {}
+        state.desk, state.stopping = Desk(database, state.registry), _stopping()
+        with closing(state.desk), upkeep(database, settings.seal_seconds):
+            yield
+
+
+def _stopping() -> threading.Event:
+    """Set when the server is told to stop, which ASGI reports only after the last request."""
+    event = threading.Event()
+
+    def pass_on(servers_handler: Any, *arguments: Any) -> None:
+        event.set()
+        servers_handler(*arguments)
+
+    if threading.current_thread() is threading.main_thread():
+        for number in (signal.SIGINT, signal.SIGTERM):
+            if callable(handler := signal.getsignal(number)):
+                signal.signal(number, partial(pass_on, handler))
+    return event

@@ -8,12 +8,20 @@ from typing import Any
 
 from sqlalchemy import Connection, Table, create_engine, event, exc, make_url
 from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.engine import ExceptionContext
 
 from service.errors import InvalidInput
 
 # What a database that is down, full, locked or overloaded raises.
 OUTAGES = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
 WAIT_SECONDS = 15
+# A server that vanishes without closing its connections is given up within the same time.
+POSTGRESQL_OPTIONS = {
+    "connect_timeout": WAIT_SECONDS,
+    "tcp_user_timeout": 1000 * WAIT_SECONDS,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+}
 
 
 class Database:
@@ -34,16 +42,25 @@ class Database:
             pool_size=10,
             pool_timeout=WAIT_SECONDS,
             pool_pre_ping=is_postgresql,
-            connect_args={"timeout" if self.is_sqlite else "connect_timeout": WAIT_SECONDS},
+            connect_args={"timeout": WAIT_SECONDS} if self.is_sqlite else POSTGRESQL_OPTIONS,
             hide_parameters=True,  # errors reach the logs, and applicants' data must not
         )
         # SQLite's own waiting is by sleep and retry, in which a writer can starve.
         self._turn = threading.Lock()
         configure = _configure_sqlite if self.is_sqlite else _configure_postgresql
         event.listen(self.engine, "connect", configure)
+        event.listen(self.engine, "handle_error", _read_only_is_an_outage)
 
     def read(self) -> Connection:
         return self.engine.connect()
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Connection]:
+        """For reading, with every query seeing the same moment."""
+        with self.engine.connect() as connection:
+            repeatable = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
+            connection.exec_driver_sql("BEGIN" if self.is_sqlite else repeatable)
+            yield connection
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
@@ -83,4 +100,17 @@ def _configure_postgresql(connection: Any, _: object) -> None:
     # Before a new import has statistics, short lookups look dear enough to compile, at 20 times
     # their own cost.
     connection.execute("SET jit = off")
+    connection.execute("SET timezone = 'UTC'")
+    connection.execute("SET datestyle = 'ISO'")
+    connection.execute("SET default_transaction_isolation = 'read committed'")
+    # A commit must be on disk when it returns, whatever the server's default.
+    if connection.execute("SHOW synchronous_commit").fetchone()[0] == "off":
+        connection.execute("SET synchronous_commit = on")
     connection.commit()
+
+
+def _read_only_is_an_outage(context: ExceptionContext) -> None:
+    """A standby says this after a failover, as do some hosted servers when they are full."""
+    if getattr(context.original_exception, "sqlstate", None) == "25006":
+        context.is_disconnect = True  # the next connection may find a primary
+        raise exc.OperationalError(None, None, context.original_exception)

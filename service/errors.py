@@ -52,6 +52,10 @@ class Conflict(ServiceError):
     status = 409
 
 
+class TooLarge(ServiceError):
+    status = 413
+
+
 class UnsupportedFormat(ServiceError):
     status = 415
 
@@ -74,10 +78,12 @@ def validation_faults(errors: Iterable[Mapping[str, Any]]) -> list[Fault]:
     faults = []
     for error in errors:
         path, row = [part for part in error["loc"] if part != "[key]"], None
-        if len(path) > 1 and path[0] == "applications" and isinstance(path[1], int):
+        if len(path) > 1 and path[0] in ("applications", "outcomes") and isinstance(path[1], int):
             row, path = path[1] + 1, path[2:]
         if len(path) > 1 and path[0] in ("features", "costs"):
             path = path[1:]
         message = PLAIN_MESSAGES.get(error["type"], error["msg"].removeprefix("Value error, "))
+        if error["type"] == "too_long":
+            message = f"must have at most {error['ctx']['max_length']:,} entries"
         faults.append(Fault(row, ".".join(map(str, path)) or None, message))
     return faults

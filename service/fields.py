@@ -4,9 +4,9 @@ import re
 import secrets
 import time
 import uuid
-from typing import Annotated
+from typing import Annotated, Any
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
 
 LARGEST_INTEGER = 2**31 - 1
 # PostgreSQL cannot store a NUL, and UTF-8 cannot hold a lone surrogate.
@@ -26,6 +26,17 @@ def checked_name(name: str) -> str:
             "must be 1 to 100 letters, digits, '_', '.' or '-', starting with no '.' or '-'"
         )
     return name
+
+
+def at_most(most: int, field: str) -> Any:
+    """A validator that refuses a long list before any of its entries is read."""
+
+    def check(entries: object) -> object:
+        if isinstance(entries, list) and len(entries) > most:
+            raise ValueError(f"has {len(entries):,} entries, but may have at most {most:,}")
+        return entries
+
+    return field_validator(field, mode="before")(check)
 
 
 def new_id() -> str:

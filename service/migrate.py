@@ -7,10 +7,12 @@ from alembic.script import ScriptDirectory
 from filelock import FileLock
 from sqlalchemy import Connection, func, select
 
+from service.audit.adoption import adopt_history
 from service.database import Database
 from service.errors import Unavailable
 
 ADVISORY_LOCK = int.from_bytes(b"cssvm")
+WITHOUT_AUDIT_LOG = "0001"
 
 
 def open_database(url: str) -> Database:
@@ -51,3 +53,5 @@ def _upgrade(connection: Connection, upgrade_existing: bool) -> None:
             f"The database has the older schema {current}. Back it up, then run `cssvm migrate`."
         )
     command.upgrade(config, "head")
+    if current == WITHOUT_AUDIT_LOG:
+        adopt_history(connection)

@@ -9,7 +9,9 @@ from typing import Any
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
 
+from service.bodies import NOT_AN_OBJECT, TOO_DEEP
 from service.database import OUTAGES
 from service.errors import Fault, ServiceError, invalid, validation_faults
 
@@ -63,10 +65,20 @@ def problem(
     return Response(json.dumps(body), status, headers or HEADERS.get(status), MEDIA_TYPE)
 
 
-def handle_errors(app: FastAPI) -> None:
-    @app.exception_handler(ServiceError)
-    async def refused(_: Request, error: ServiceError) -> Response:
+def problem_for(error: Exception) -> Response:
+    """Of a ServiceError, or of one of the database's OUTAGES."""
+    if isinstance(error, ServiceError):
         return problem(error.status, error.detail, error.faults)
+    logger.warning("The database is unavailable", exc_info=error)
+    return problem(503, "The database is unavailable, full or busy; try again shortly.")
+
+
+def handle_errors(app: FastAPI) -> None:
+    async def refused(_: Request, error: Exception) -> Response:
+        return problem_for(error)
+
+    for kind in (ServiceError, *OUTAGES):
+        app.add_exception_handler(kind, refused)
 
     @app.exception_handler(RequestValidationError)
     async def malformed(request: Request, error: RequestValidationError) -> Response:
@@ -75,22 +87,20 @@ def handle_errors(app: FastAPI) -> None:
             cause = f"{first['ctx']['error']} at character {first['loc'][-1]}"
             return problem(422, f"The body is not valid JSON: {cause}.")
         if tuple(first["loc"]) == ("body",) and not isinstance(error.body, dict):
-            return problem(422, "Send a JSON object, with 'Content-Type: application/json'.")
+            return problem(422, NOT_AN_OBJECT)
         located = [{**entry, "loc": entry["loc"][1:]} for entry in error.errors()]
         return await refused(request, invalid(validation_faults(located)))
 
     @app.exception_handler(HTTPException)
     async def misdirected(_: Request, error: HTTPException) -> Response:
+        # FastAPI reports whatever stopped it from reading a body as a 400.
+        if isinstance(error.__cause__, ServiceError):
+            return problem_for(error.__cause__)
+        if isinstance(error.__cause__, RecursionError):
+            return problem(422, TOO_DEEP)
         detail = ADVICE.get(error.status_code, error.detail)
         return problem(error.status_code, detail, headers=error.headers)
 
-    async def unavailable(_: Request, error: Exception) -> Response:
-        logger.warning("The database is unavailable: %s", error)
-        return problem(503, "The database is unavailable or busy; try again shortly.")
-
-    for outage in OUTAGES:
-        app.add_exception_handler(outage, unavailable)
-
-    @app.exception_handler(Exception)
-    async def broken(_: Request, __: Exception) -> Response:
-        return problem(500, "The service failed on this request; its log has the cause.")
+    @app.exception_handler(ClientDisconnect)
+    async def abandoned(_: Request, __: ClientDisconnect) -> Response:
+        return problem(400, "The connection closed before the body had arrived.")

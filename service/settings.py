@@ -1,6 +1,6 @@
 """Settings, read from CSSVM_* environment variables."""
 
-from pydantic import SecretStr
+from pydantic import Field, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 
@@ -10,3 +10,4 @@ class Settings(BaseSettings):
     database_url: str = "sqlite:///cssvm.db"
     bootstrap_key: SecretStr | None = None
     dask_scheduler: str | None = None
+    seal_seconds: float = Field(10, gt=0, le=86_400)

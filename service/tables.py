@@ -49,6 +49,8 @@ def _stamp() -> list[Column]:
     ]
 
 
+LargeId = BigInteger().with_variant(Integer, "sqlite")
+
 metadata = MetaData(
     naming_convention={
         "pk": "pk_%(table_name)s",
@@ -171,7 +173,7 @@ activations = Table(
 decisions = Table(
     "decisions",
     metadata,
-    Column("id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("id", LargeId, primary_key=True),
     Column("decision_id", Text, nullable=False, unique=True),
     # No foreign key: on PostgreSQL every decision would then lock the same version's row.
     Column("model", Text, nullable=False),
@@ -187,4 +189,53 @@ decisions = Table(
     Column("reply", JSON, nullable=False),
     Index(None, "model", "id"),
     Index(None, "created_at"),
+)
+
+# These two are append-only. A decision's latest review counts, and a loan's latest outcome.
+reviews = Table(
+    "reviews",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("decision_id", ForeignKey("decisions.decision_id"), nullable=False, index=True),
+    *_stamp(),
+    Column("decision", Text, nullable=False),
+    Column("note", Text),
+)
+
+outcomes = Table(
+    "outcomes",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("decision_id", ForeignKey("decisions.decision_id"), nullable=False, index=True),
+    *_stamp(),
+    Column("model", Text, nullable=False),
+    Column("application_id", Text, nullable=False),
+    Column("outcome", Text, nullable=False),
+    Column("realised_profit", Double),
+    Index(None, "model", "application_id"),
+)
+
+audit_events = Table(
+    "audit_events",
+    metadata,
+    Column("id", LargeId, primary_key=True, autoincrement=False),
+    # Text, so that it is hashed exactly as it is shown.
+    Column("created_at", Text, nullable=False),
+    Column("created_by", Text, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("details", JSON, nullable=False),
+    Column("hash", Text, nullable=False),
+    Index(None, "action", "id"),
+)
+
+# First replies to requests with an Idempotency-Key.
+replies = Table(
+    "replies",
+    metadata,
+    Column("id", LargeId, primary_key=True),
+    # Of the caller, the route and the key.
+    Column("key_sha256", Text, nullable=False, unique=True),
+    Column("request_sha256", Text, nullable=False),
+    Column("reply", Text, nullable=False),
+    Column("created_at", Moment, nullable=False, default=now, index=True),
 )

@@ -78,6 +78,8 @@ class TunedCostSVC(ClassifierMixin, BaseEstimator):
         Fitted to the encoded columns times `scales_`, with True for ``classes_[1]``.
     cost_model_ : cssvm.tuned.CostModel
     calibrator_ : CostCalibrator
+    oof_scores_ : ndarray of shape (n_fitted_rows,)
+        The out-of-fold scores on which `calibrator_` was fitted.
     decision_rule_ : cssvm.limits.DecisionRule
     cutoff_ : cssvm.limits.Band or None
         For comparison, plain thresholds on the probability that meet the same limits.
@@ -194,7 +196,7 @@ class TunedCostSVC(ClassifierMixin, BaseEstimator):
         self.best_params_ = best.parameters.given() | {"weighting": self.weighting_}
         self.best_params_.pop("coef0", None)
         self.encoder_, self.cost_model_ = design.encoder, design.cost_model
-        self.n_iter_ = self.svm_.n_iter_
+        self.n_iter_, self.oof_scores_ = self.svm_.n_iter_, best.scores
         self.converged_ = self.svm_.converged_ and best.converged
         self._hold_limits(design, best, aside)
         self.calibrator_ = best.calibrator

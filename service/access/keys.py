@@ -5,11 +5,13 @@ import secrets
 from dataclasses import dataclass
 from enum import StrEnum
 
-from sqlalchemy import Connection, Row, func, literal, select, update
+from sqlalchemy import Connection, Row, select, update
 
+from service.audit.chain import record
+from service.audit.covers import cover
 from service.database import insert_if_new
 from service.errors import Conflict, InvalidInput, NotFound, Unauthenticated
-from service.tables import Moment, api_keys, now
+from service.tables import api_keys, now
 
 SHORTEST_KEY = 32
 
@@ -34,26 +36,35 @@ COMMAND_LINE = Caller("(command line)", frozenset(Scope))
 
 
 def create_key(
-    connection: Connection, name: str, scopes: list[Scope], key: str | None = None
+    connection: Connection,
+    name: str,
+    scopes: list[Scope],
+    key: str | None = None,
+    caller: str = COMMAND_LINE.name,
 ) -> str:
     """Store a key's hash and return the key, which cannot be shown again."""
     key = key or f"cssvm_{secrets.token_urlsafe(32)}"
     if len(key) < SHORTEST_KEY or not all("!" <= character <= "~" for character in key):
         raise InvalidInput(f"A key needs at least {SHORTEST_KEY} ASCII characters and no spaces.")
-    if not insert_if_new(
-        connection, api_keys, name=name, sha256=_hash(key), scopes=sorted({*scopes})
-    ):
+    granted = sorted({*scopes})
+    key_id = insert_if_new(connection, api_keys, name=name, sha256=_hash(key), scopes=granted)
+    if key_id is None:
         raise Conflict(
             f"The name {name!r} is taken. Names stay in the records, so choose a new one."
         )
+    covers = [cover(connection, "keys", key_id)]
+    record(connection, "key.created", caller, name=name, scopes=granted, covers=covers)
     return key
 
 
-def revoke_key(connection: Connection, name: str) -> None:
-    first_time = func.coalesce(api_keys.c.revoked_at, literal(now(), Moment))
-    revoke = update(api_keys).where(api_keys.c.name == name).values(revoked_at=first_time)
-    if not connection.execute(revoke).rowcount:
+def revoke_key(connection: Connection, name: str, caller: str = COMMAND_LINE.name) -> None:
+    key = connection.execute(select(api_keys).filter_by(name=name).with_for_update()).first()
+    if key is None:
         raise NotFound(f"There is no key named {name!r}; see `cssvm keys list`.")
+    if key.revoked_at is None:
+        connection.execute(update(api_keys).filter_by(id=key.id).values(revoked_at=now()))
+        covers = [cover(connection, "revocations", key.id)]
+        record(connection, "key.revoked", caller, name=name, covers=covers)
 
 
 def list_keys(connection: Connection) -> list[Row]:

@@ -12,6 +12,7 @@ from service.applications.snapshots import (
     no_such_dataset,
     read_records,
 )
+from service.audit import chain
 from service.errors import Conflict
 from service.paging import Page, Paging, page_of
 from service.tables import datasets, imports, jobs, versions
@@ -58,7 +59,7 @@ def lock_dataset(connection: Connection, name: str) -> int:
     raise no_such_dataset(name)
 
 
-def delete_dataset(connection: Connection, name: str) -> None:
+def delete_dataset(connection: Connection, name: str, caller: str) -> None:
     """Remove the data set at once, leaving its rows to be swept."""
     dataset_id = lock_dataset(connection, name)
     # Jobs first: one that ends between the two checks has left its version for the second.
@@ -74,5 +75,7 @@ def delete_dataset(connection: Connection, name: str) -> None:
             "so it is kept for audit. Import into a new data set instead."
         )
     orphan = update(imports).where(imports.c.dataset_id == dataset_id)
-    connection.execute(orphan.values(status="discarded", dataset_id=None))
+    orphan = orphan.values(status="discarded", dataset_id=None)
+    removed = sorted(connection.scalars(orphan.returning(imports.c.id)))
     connection.execute(delete(datasets).where(datasets.c.id == dataset_id))
+    chain.record(connection, "dataset.deleted", caller, dataset=name, imports=removed)

@@ -3,11 +3,12 @@
 import csv
 import io
 from collections.abc import Iterator, Mapping
+from itertools import islice
 
 from pydantic import ValidationError
 
 from service.applications.layout import Layout
-from service.applications.schemas import Application, Columns
+from service.applications.schemas import MOST_ROWS, Application, Columns
 from service.applications.uploads import Upload
 from service.errors import LISTED_FAULTS, Fault, InvalidInput, invalid, validation_faults
 
@@ -16,6 +17,7 @@ TOTALS = ("total", "totals", "grand total", "sum")
 
 def read_file(data: bytes, columns: Columns, remembered: Mapping[str, str] | None = None) -> Upload:
     """For a file to decide, `remembered` has the columns mapped in its model's data set."""
+    _check_length(data)
     lines = _csv_lines(data)
     header_row, header = next(lines, (0, []))
     if len(header) == 1 and any(separator in header[0] for separator in ";\t|"):
@@ -44,6 +46,13 @@ def read_file(data: bytes, columns: Columns, remembered: Mapping[str, str] | Non
     if cells[0].strip().lower() in TOTALS:
         upload.warnings.append(f"Row {row} looks like a total, but was read as an application.")
     return upload
+
+
+def _check_length(data: bytes) -> None:
+    """Counting is far quicker than reading applications, and counting line ends quicker still."""
+    line_ends = max(data.count(b"\n"), data.count(b"\r"))
+    if line_ends > MOST_ROWS and next(islice(_csv_lines(data), MOST_ROWS + 1, None), None):
+        raise InvalidInput(f"A file can have at most {MOST_ROWS:,} applications.")
 
 
 def _application(

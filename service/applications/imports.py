@@ -5,14 +5,16 @@ commit publishes it. These operations therefore run their own transactions.
 """
 
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
 from datetime import timedelta
+from typing import TypeVar
 
 from sqlalchemy import Connection, delete, insert, select, update
 
 from service.applications.batches import Batch, typed_batch
-from service.applications.schemas import Stored
+from service.applications.schemas import MOST_ROWS, Stored
 from service.applications.snapshots import (
     BATCH_ROWS,
     Snapshot,
@@ -23,23 +25,38 @@ from service.applications.snapshots import (
 )
 from service.applications.summary import Record, Summary, counted
 from service.applications.uploads import Upload
+from service.audit import chain
+from service.audit.covers import cover
 from service.database import OUTAGES, Database, insert_if_new
-from service.errors import Conflict
+from service.errors import Conflict, InvalidInput
+from service.idempotency import Once, keep_reply
 from service.tables import applications, datasets, imports, now
 
 ABANDONED_AFTER = timedelta(hours=1)
 # A gap between transactions, in which a decision that waits for SQLite's lock can take it.
 PAUSE_SECONDS = 0.01
 
+Result = TypeVar("Result")
+Finish = Callable[[Connection, Stored], Result]
 
-def import_upload(database: Database, name: str, upload: Upload, caller: str) -> Stored:
+
+def import_upload(
+    database: Database, name: str, upload: Upload, caller: str, once: Once | None = None
+) -> Stored:
     with database.read() as connection:
         before = find_snapshot(connection, name)
+        if before and before.summary.rows + len(upload.rows) > MOST_ROWS:
+            ids = [each.application_id for each in upload.applications if each.application_id]
+            added = len(upload.rows) - len(revisions(connection, before, ids))
+            _check_size(before.summary.rows + added)
     batch = typed_batch(upload, before.summary if before else Summary())
-    return store_batch(database, name, batch, caller)
+    return store_batch(database, name, batch, caller, lambda c, reply: keep_reply(c, once, reply))
 
 
-def store_batch(database: Database, name: str, batch: Batch, caller: str) -> Stored:
+def store_batch(
+    database: Database, name: str, batch: Batch, caller: str, finish: Finish[Result]
+) -> Result:
+    """`finish` runs in the transaction that publishes, and gives the result."""
     with database.write() as connection:
         new = insert(imports).values(status="staging", rows=len(batch.records), created_by=caller)
         import_id = connection.execute(new.returning(imports.c.id)).scalar_one()
@@ -53,18 +70,12 @@ def store_batch(database: Database, name: str, batch: Batch, caller: str) -> Sto
             with database.write() as connection:
                 _update_staged(connection, import_id)
                 connection.execute(insert(applications), rows)
-        replaced = _publish(database, name, import_id, batch, caller)
+        return _publish(database, name, import_id, batch, caller, finish)
     except BaseException:
         # If the database is gone, a later sweep finds the import abandoned.
         with suppress(*OUTAGES, Conflict), database.write() as connection:
             _update_staged(connection, import_id, status="discarded")
         raise
-    blank = (record["application_id"] for record in batch.records if record["outcome"] is None)
-    lost = sum(key in replaced and replaced[key]["outcome"] is not None for key in blank)
-    warnings = [f"{lost:,} applications were replaced by ones without an outcome."] if lost else []
-    return Stored(
-        stored=len(batch.records), replaced=len(replaced), warnings=batch.warnings + warnings
-    )
 
 
 def sweep(database: Database) -> None:
@@ -87,15 +98,17 @@ def sweep(database: Database) -> None:
 
 
 def _publish(
-    database: Database, name: str, import_id: int, batch: Batch, caller: str
-) -> dict[str, Record]:
-    """Make the staged rows visible, and return the applications that they replace.
+    database: Database, name: str, import_id: int, batch: Batch, caller: str, finish: Finish[Result]
+) -> Result:
+    """Make the staged rows visible.
 
     The new summary is worked out without a lock, and again if another import got in first.
     """
     ids = {record["application_id"] for record in batch.records}
     replaced: dict[str, Record] = {}
     before: Snapshot | None = None
+    with database.read() as connection:
+        staged = cover(connection, "applications", import_id)
     while True:
         with database.read() as connection:
             seen, before = before, find_snapshot(connection, name)
@@ -110,6 +123,8 @@ def _publish(
         summary = (before.summary if before else Summary()).after(
             batch.summary, counted(replaced.values())
         )
+        _check_size(summary.rows)
+        stored, sequence = _reply(batch, replaced), before.sequence + 1 if before else 1
         with database.write() as connection:
             if dataset_id := _advance_head(connection, name, before, caller):
                 _update_staged(
@@ -117,11 +132,30 @@ def _publish(
                     import_id,
                     status="published",
                     dataset_id=dataset_id,
-                    sequence=before.sequence + 1 if before else 1,
+                    sequence=sequence,
                     replaced=len(replaced),
                     summary=asdict(summary),
                 )
-                return replaced
+                details = {"dataset": name, "snapshot": sequence, "rows": stored.stored}
+                covers = [cover(connection, "imports", import_id), staged]
+                chain.record(connection, "dataset.imported", caller, **details, covers=covers)
+                return finish(connection, stored)
+
+
+def _reply(batch: Batch, replaced: dict[str, Record]) -> Stored:
+    blank = (record["application_id"] for record in batch.records if record["outcome"] is None)
+    lost = sum(key in replaced and replaced[key]["outcome"] is not None for key in blank)
+    warnings = [f"{lost:,} applications were replaced by ones without an outcome."] if lost else []
+    return Stored(
+        stored=len(batch.records), replaced=len(replaced), warnings=batch.warnings + warnings
+    )
+
+
+def _check_size(rows: int) -> None:
+    if rows > MOST_ROWS:
+        raise InvalidInput(
+            f"A data set can have at most {MOST_ROWS:,} applications, and this would make {rows:,}."
+        )
 
 
 def _advance_head(

@@ -11,12 +11,20 @@ from service.access.keys import Caller, Scope
 from service.applications import datasets
 from service.applications.files import read_file
 from service.applications.imports import import_upload, sweep
-from service.applications.schemas import Columns, DatasetSummary, Stored, StoredApplication
+from service.applications.schemas import (
+    Applications,
+    Columns,
+    DatasetSummary,
+    Stored,
+    StoredApplication,
+)
 from service.applications.snapshots import get_snapshot
 from service.applications.uploads import read_json
 from service.errors import InvalidInput, UnsupportedFormat
+from service.idempotency import unless_repeated
+from service.openapi import read_by_hand
 from service.paging import Page
-from service.web import Db, NameInPath, PageQuery, needs
+from service.web import Db, NameInPath, PageQuery, media_type, needs, once_for
 
 # Windows labels CSV as Excel's, and many clients label any file as bytes.
 FILE_TYPES = {
@@ -26,22 +34,10 @@ FILE_TYPES = {
     "application/vnd.ms-excel",
     "application/octet-stream",
 }
-APPLICATIONS = {"type": "array", "items": {"$ref": "#/components/schemas/Application"}}
-UPLOAD_BODY = {
-    "required": True,
-    "content": {
-        "application/json": {
-            "schema": {"type": "object", "properties": {"applications": APPLICATIONS}},
-            "examples": examples.UPLOAD_JSON,
-        },
-        "text/csv": {"schema": {"type": "string"}, "examples": examples.UPLOAD_CSV},
-        "multipart/form-data": {
-            "schema": {
-                "type": "object",
-                "properties": {"file": {"type": "string", "format": "binary"}},
-            }
-        },
-    },
+FORM = {"type": "object", "properties": {"file": {"type": "string", "format": "binary"}}}
+FILE_BODIES = {
+    "text/csv": {"schema": {"type": "string"}, "examples": examples.UPLOAD_CSV},
+    "multipart/form-data": {"schema": FORM},
 }
 
 router = APIRouter(tags=["data"])
@@ -49,7 +45,9 @@ readers = [needs(Scope.TRAIN, Scope.AUDIT)]
 
 
 @router.post(
-    "/datasets/{name}/applications", status_code=201, openapi_extra={"requestBody": UPLOAD_BODY}
+    "/datasets/{name}/applications",
+    status_code=201,
+    openapi_extra=read_by_hand(Applications, examples.UPLOAD_JSON, FILE_BODIES),
 )
 async def store_applications(
     database: Db,
@@ -59,19 +57,26 @@ async def store_applications(
     request: Request,
 ) -> Stored:
     """Store all the applications or none. A known id replaces its application."""
-    media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
-    if media_type == "multipart/form-data":
+    kind = media_type(request)
+    if kind == "multipart/form-data":
         data = await _form_file(request)
-    elif media_type == "application/json" or media_type in FILE_TYPES:
+    elif kind == "application/json" or kind in FILE_TYPES:
         data = await request.body()
     else:
         raise UnsupportedFormat(
             "Send the Content-Type application/json or text/csv, or a form with a CSV file."
         )
-    read = read_json if media_type == "application/json" else read_file
-    return await run_in_threadpool(
-        lambda: import_upload(database, name, read(data, columns), caller.name)
-    )
+    read = read_json if kind == "application/json" else read_file
+
+    def store() -> Stored:
+        once = once_for(request, caller, columns, data)
+
+        def act() -> Stored:
+            return import_upload(database, name, read(data, columns), caller.name, once)
+
+        return unless_repeated(database, once, Stored, act)
+
+    return await run_in_threadpool(store)
 
 
 async def _form_file(request: Request) -> bytes:
@@ -103,9 +108,11 @@ def list_applications(database: Db, name: NameInPath, paging: PageQuery) -> Page
         return datasets.list_applications(connection, name, paging)
 
 
-@router.delete("/datasets/{name}", status_code=204, dependencies=[needs(Scope.TRAIN)])
-def delete_dataset(database: Db, name: NameInPath) -> None:
+@router.delete("/datasets/{name}", status_code=204)
+def delete_dataset(
+    database: Db, caller: Annotated[Caller, needs(Scope.TRAIN)], name: NameInPath
+) -> None:
     """Remove a data set on which no version was trained."""
     with database.write() as connection:
-        datasets.delete_dataset(connection, name)
+        datasets.delete_dataset(connection, name, caller.name)
     sweep(database)

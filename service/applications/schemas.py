@@ -15,9 +15,10 @@ from pydantic import (
 )
 
 from service.applications.values import FeatureType, Value, as_number, is_number, shown
-from service.fields import Strict, Text, checked_text
+from service.fields import Strict, Text, at_most, checked_text
 
 MOST_FEATURES = 1000
+MOST_ROWS = 5_000_000
 LARGEST_MONEY = 1e18
 COST_NAMES = ("approve_good", "approve_bad", "decline_good", "decline_bad")
 COST_FORMS = (("gain", "loss"), COST_NAMES, ("misclassification",))
@@ -64,6 +65,7 @@ def _moment(text: str) -> str:
 
 
 ShortText = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(checked_text)]
+Identifier = Annotated[ShortText, BeforeValidator(_identifier)]
 FeatureValue = Annotated[Any, PlainValidator(_feature_value, json_schema_input_type=Value)]
 Money = Annotated[float | None, BeforeValidator(_money)]
 Stake = Annotated[Money, AfterValidator(_not_negative)]
@@ -119,7 +121,7 @@ def four_costs(costs: dict[str, float]) -> FourCosts | None:
 
 
 class Application(Strict):
-    application_id: Annotated[ShortText | None, BeforeValidator(_identifier)] = None
+    application_id: Identifier | None = None
     features: dict[ShortText, FeatureValue] = Field(min_length=1, max_length=MOST_FEATURES)
     outcome: Literal["good", "bad"] | None = None
     costs: Costs | None = None
@@ -140,6 +142,8 @@ class StoredApplication(BaseModel):
 
 class Applications(Strict):
     applications: list[Application] = Field(min_length=1)
+
+    _is_not_too_long = at_most(MOST_ROWS, "applications")
 
 
 class Columns(Strict):

@@ -1,14 +1,12 @@
 """Applications as they arrive, before their features have types."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from pydantic import ValidationError
-
+from service import bodies
 from service.applications.schemas import Application, Applications, Columns
 from service.applications.values import shown
-from service.errors import Fault, InvalidInput, invalid, validation_faults
+from service.errors import Fault, invalid
 
 
 @dataclass
@@ -36,14 +34,7 @@ def read_json(data: bytes, columns: Columns) -> Upload:
     for option, value in columns:
         if value and option not in ("ignore", "category"):
             raise invalid([Fault(None, option, "maps a file's columns and does not apply to JSON")])
-    try:
-        body = json.loads(data)
-    except (ValueError, RecursionError) as error:
-        raise InvalidInput(f"The body is not valid JSON: {error}.") from None
-    try:
-        upload = listed(Applications.model_validate(body).applications)
-    except ValidationError as error:
-        raise invalid(validation_faults(error.errors())) from None
+    upload = listed(bodies.parse(data, Applications).applications)
     for name in dict.fromkeys(columns.ignore):
         holders = [each for each in upload.applications if name in each.features]
         if not holders:

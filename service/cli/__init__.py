@@ -8,7 +8,7 @@ from pydantic import ValidationError
 from sqlalchemy.exc import DatabaseError
 
 from cssvm import __version__
-from service.cli import data, datasets, demo, keys, models, running, training
+from service.cli import audit, data, datasets, demo, keys, models, running, training
 from service.database import OUTAGES
 from service.errors import ServiceError, invalid, validation_faults
 
@@ -16,12 +16,14 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 app.command()(running.serve)
 app.command()(running.worker)
 app.command()(running.migrate)
+app.command()(running.backup)
 app.command("import")(data.import_file)
 app.command()(training.train)
 app.command()(data.predict)
 app.add_typer(datasets.app, name="datasets")
 app.add_typer(models.app, name="models")
 app.add_typer(keys.app, name="keys")
+app.add_typer(audit.app, name="audit")
 app.command()(demo.demo)
 
 

@@ -9,8 +9,10 @@ from service.access.keys import COMMAND_LINE
 from service.applications.files import read_file
 from service.applications.imports import import_upload
 from service.applications.schemas import Columns
+from service.audit.sealing import seal
 from service.cli.common import DatasetName, ModelName, connect, warn
-from service.decisions import deciding
+from service.decisions import answering
+from service.decisions.answering import Question
 from service.decisions.export import write_csv
 from service.decisions.inputs import read_inputs
 from service.fields import LARGEST_INTEGER
@@ -82,13 +84,13 @@ def predict(
     upload = read_file(file.read(), _columns(context), artefact.mapped)
     warn(upload.warnings)
     read_inputs(artefact, upload)  # a fault in the last row must stop the first from being stored
-    parts = upload.parts(DECISIONS_A_COMMIT)
-    caller = COMMAND_LINE.name
-    write_csv(
-        (deciding.predict(database, registry, model, number, part, caller) for part in parts),
-        sys.stdout,
-        artefact.rule.refers,
+    questions = (
+        Question(model, number, part, COMMAND_LINE.name)
+        for part in upload.parts(DECISIONS_A_COMMIT)
     )
+    predictions = (answering.predict(database, registry, question) for question in questions)
+    write_csv(predictions, sys.stdout, artefact.rule.refers)
+    seal(database)
 
 
 def _columns(context: typer.Context) -> Columns:

@@ -4,6 +4,7 @@ from functools import partial
 
 import typer
 
+from service.access.keys import COMMAND_LINE
 from service.applications import datasets
 from service.applications.imports import sweep
 from service.cli.common import NameArgument, connect, every
@@ -25,6 +26,6 @@ def delete(name: NameArgument) -> None:
     """Remove a data set on which no version was trained."""
     database = connect()
     with database.write() as connection:
-        datasets.delete_dataset(connection, name)
+        datasets.delete_dataset(connection, name, COMMAND_LINE.name)
     sweep(database)
     typer.echo(f"Deleted {name}.")

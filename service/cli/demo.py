@@ -16,7 +16,7 @@ from service.cli.common import connect
 from service.cli.figures import show_version
 from service.cli.training import train_here
 from service.database import Database
-from service.decisions.deciding import predict
+from service.decisions.answering import Question, predict
 from service.errors import Conflict, NotFound
 from service.examples import APPLICATION, DEMO
 from service.models.registry import Registry
@@ -67,9 +67,8 @@ def _train(database: Database) -> Version:
 def _show_decision(database: Database, port: int) -> None:
     body = {"applications": [APPLICATION]}
     upload = listed(Applications.model_validate(body).applications)
-    [decision] = predict(
-        database, Registry(database), DEMO, None, upload, COMMAND_LINE.name
-    ).decisions
+    question = Question(DEMO, None, upload, COMMAND_LINE.name)
+    [decision] = predict(database, Registry(database), question).decisions
     approve, decline = decision.expected_costs["approve"], decision.expected_costs["decline"]
     typer.echo(
         f"\nA new applicant: {decision.decision}. The probability of default is "

@@ -34,7 +34,7 @@ def list_keys() -> None:
 
 @app.command()
 def revoke(name: NameArgument) -> None:
-    """Stop a key from working, at once."""
+    """Stop a key from working, within a second."""
     with connect().write() as connection:
         keys.revoke_key(connection, name)
     typer.echo(f"Revoked {name}.")

@@ -1,10 +1,13 @@
-"""cssvm serve, worker and migrate."""
+"""cssvm serve, worker, migrate and backup."""
 
 import ipaddress
 import logging
+import os
 import socket
 import threading
 from contextlib import nullcontext
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
@@ -15,8 +18,13 @@ from service.access.keys import is_locked
 from service.cli.common import connect
 from service.database import Database
 from service.errors import Forbidden, InvalidInput
+from service.operations.backups import back_up
+from service.operations.logs import log_to_stderr
+from service.operations.metrics import SHARED_FOLDER
 from service.settings import Settings
 from service.training.worker import working
+
+DRAIN_SECONDS = 30
 
 Port = Annotated[int, typer.Option(min=1, max=65535)]
 
@@ -35,14 +43,26 @@ def serve(
                 f"Without an API key the service is open, so it will not listen on {host!r}. "
                 "Run `cssvm keys create NAME --scope SCOPE` first."
             )
-    _log_to_stderr()
-    with working(database) if trainer else nullcontext():
-        uvicorn.run("service.app:create_app", factory=True, host=host, port=port, workers=workers)
+    log_to_stderr()
+    with working(database) if trainer else nullcontext(), TemporaryDirectory() as folder:
+        if workers > 1:
+            os.environ.setdefault(SHARED_FOLDER, folder)
+        uvicorn.run(
+            "service.app:create_app",
+            factory=True,
+            host=host,
+            port=port,
+            workers=workers,
+            log_config=None,
+            log_level="info",
+            access_log=False,  # it would show queries, and so application ids
+            timeout_graceful_shutdown=DRAIN_SECONDS,
+        )
 
 
 def worker() -> None:
     """Run training jobs, on any machine that reaches the database."""
-    _log_to_stderr()
+    log_to_stderr()
     with working(connect()):
         logging.getLogger(__name__).info("Waiting for jobs")
         threading.Event().wait()
@@ -54,14 +74,15 @@ def migrate() -> None:
     typer.echo("The schema is up to date.", err=True)
 
 
+def backup(file: Path) -> None:
+    """Copy an SQLite database to a new file, also while the service runs."""
+    back_up(Database(Settings().database_url), file)
+    typer.echo(f"Wrote {file}.", err=True)
+
+
 def _is_loopback(host: str) -> bool:
     try:
         addresses = socket.getaddrinfo(host, None)
     except (OSError, UnicodeError):
         raise InvalidInput(f"--host {host!r} is not an address or a known name.") from None
     return all(ipaddress.ip_address(address[4][0]).is_loopback for address in addresses)
-
-
-def _log_to_stderr() -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("service").setLevel(logging.INFO)

@@ -31,6 +31,9 @@ def train(
     exclude: Annotated[
         list[str] | None, typer.Option(help="A feature to hide; repeatable.")
     ] = None,
+    label: Annotated[
+        list[str] | None, typer.Option(help="FEATURE=WORDS, for the reasons; repeatable.")
+    ] = None,
     gain: Annotated[str | None, typer.Option(help="A formula for missing gains.")] = None,
     loss: Annotated[str | None, typer.Option(help="A formula for missing losses.")] = None,
     kernel: Kernel | None = None,
@@ -58,11 +61,14 @@ def train(
     """Train a new version and show its figures. SVM parameters left out are tuned."""
     if bool(gain) != bool(loss):
         raise typer.BadParameter("give both --gain and --loss, or neither")
+    if not all("=" in each for each in label or []):
+        raise typer.BadParameter("write each --label as FEATURE=WORDS")
     request = TrainingRequest.model_validate(
         {
             "dataset": dataset,
             "model": model,
             "exclude": exclude or [],
+            "labels": dict(each.split("=", 1) for each in label) if label else None,
             "cost_formula": {"gain": gain, "loss": loss} if gain else None,
             "svm": {
                 "kernel": kernel,
@@ -102,7 +108,7 @@ def train_here(database: Database, request: TrainingRequest) -> Version:
             job = _follow(database, job)
         except (KeyboardInterrupt, SystemExit):
             with database.write() as connection:
-                jobs.cancel(connection, job.job_id)
+                jobs.cancel(connection, job.job_id, COMMAND_LINE.name)
             typer.echo("The job was cancelled.", err=True)
             raise
     if job.version is None:

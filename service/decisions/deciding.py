@@ -1,41 +1,37 @@
 """Scoring applications and choosing an action for each."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from cssvm.limits import NEGATIVE, POSITIVE, REFER, DecisionRule
 from service.applications.schemas import COST_NAMES
 from service.applications.uploads import Upload
-from service.database import Database
 from service.decisions.assumptions import cost_warnings
 from service.decisions.inputs import Input, read_inputs
-from service.decisions.log import store_decisions
-from service.decisions.schemas import Action, Decision, Ground, Prediction
+from service.decisions.reasons import give_reasons
+from service.decisions.schemas import Action, Decision, Ground
 from service.fields import new_id
 from service.models.artefacts import Artefact
-from service.models.registry import Registry
 
 ACTIONS: dict[int, Action] = {POSITIVE: "approve", NEGATIVE: "decline", REFER: "refer"}
-
-
-def predict(
-    database: Database,
-    registry: Registry,
-    model: str,
-    version: int | None,
-    upload: Upload,
-    caller: str,
-) -> Prediction:
-    """Decide, and return only once the decisions are durably stored."""
-    number, artefact = registry.get(model, version)
-    prediction = Prediction(model=model, version=number, decisions=decide(artefact, upload))
-    store_decisions(database, prediction, upload.applications, caller)
-    return prediction
+# Bounds the memory that a wide encoding takes.
+ROWS_AT_ONCE = 500
 
 
 def decide(artefact: Artefact, upload: Upload) -> list[Decision]:
-    inputs, encoder = read_inputs(artefact, upload), artefact.scorer.encoder
-    columns = {f.name: [each.features[f.name] for each in inputs] for f in encoder.features}
-    assessment = artefact.scorer.assess(encoder.encode(columns))
+    return list(decide_inputs(artefact, read_inputs(artefact, upload)))
+
+
+def decide_inputs(artefact: Artefact, inputs: list[Input]) -> Iterator[Decision]:
+    for low in range(0, len(inputs), ROWS_AT_ONCE):
+        yield from _decide(artefact, inputs[low : low + ROWS_AT_ONCE])
+
+
+def _decide(artefact: Artefact, inputs: list[Input]) -> list[Decision]:
+    encoder, features = artefact.scorer.encoder, [each.features for each in inputs]
+    X = encoder.encode({name: [each[name] for each in features] for name in encoder.types})
+    assessment = artefact.scorer.assess(X)
     costs = np.array(
         [
             each.costs or estimated
@@ -54,7 +50,7 @@ def decide(artefact: Artefact, upload: Upload) -> list[Decision]:
         by_action: dict[str, float] = {name: expected[row][code] for code, name in offered.items()}
         return Decision(
             decision_id=new_id(),
-            application_id=upload.applications[row].application_id or new_id(),
+            application_id=given.application_id or new_id(),
             decision=action,
             rule=_ground(rule, actions[row], free[row]),
             probability_bad=assessment.probability_bad[row],
@@ -63,10 +59,13 @@ def decide(artefact: Artefact, upload: Upload) -> list[Decision]:
             expected_costs=by_action,
             costs=dict(zip(COST_NAMES, costs[row].tolist(), strict=True)),
             cost_source=given.cost_source,
+            reasons=[],
             warnings=given.warnings + unlike[row],
         )
 
-    return [decision(row, given) for row, given in enumerate(inputs)]
+    decisions = [decision(row, given) for row, given in enumerate(inputs)]
+    give_reasons(artefact, decisions, features, X)
+    return decisions
 
 
 def _ground(rule: DecisionRule, action: int, without_limits: int) -> Ground:

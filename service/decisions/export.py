@@ -21,6 +21,7 @@ HEADER = (
     "version",
     "decision_id",
     "warnings",
+    "reasons",
 )
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
 
@@ -32,6 +33,7 @@ def write_csv(predictions: Iterable[Prediction], out: TextIO, refers: bool = Fal
     for prediction in predictions:
         for decision in prediction.decisions:
             cells = dict(prediction) | dict(decision) | {"warnings": " ".join(decision.warnings)}
+            cells["reasons"] = " ".join(reason.text for reason in decision.reasons)
             cells |= {
                 f"expected_cost_{action}": cost for action, cost in decision.expected_costs.items()
             }

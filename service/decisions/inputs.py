@@ -19,6 +19,7 @@ class Input:
     costs: FourCosts | None = None
     cost_source: CostSource = "estimated"
     warnings: list[str] = field(default_factory=list)
+    application_id: str | None = None
 
 
 def read_inputs(artefact: Artefact, upload: Upload) -> list[Input]:
@@ -30,6 +31,8 @@ def read_inputs(artefact: Artefact, upload: Upload) -> list[Input]:
     ]
     if faults:
         raise invalid(faults)
+    for each, application in zip(inputs, upload.applications, strict=True):
+        each.application_id = application.application_id
     return inputs
 
 

@@ -2,36 +2,66 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Body, Query, Request
+from fastapi import APIRouter, Query, Request, Response
+from fastapi.concurrency import run_in_threadpool
 
-from service import examples
+from service import bodies, examples
 from service.access.keys import Caller, Scope
 from service.applications.uploads import listed
-from service.decisions import deciding, log
-from service.decisions.schemas import DecisionFilters, Prediction, PredictionRequest, StoredDecision
+from service.decisions import log, replay, reviews
+from service.decisions.answering import Question
+from service.decisions.schemas import (
+    DecisionFilters,
+    Prediction,
+    PredictionRequest,
+    Replay,
+    ReviewRequest,
+    StoredDecision,
+)
 from service.errors import InvalidInput
 from service.fields import Text
+from service.openapi import read_by_hand
+from service.operations.metrics import count_decisions
 from service.paging import Page
-from service.web import Db, needs
+from service.web import Db, json_body, needs, once_for, recent_caller
+
+# A body up to this size joins other requests. A larger one gets a thread of its own.
+SMALL_BYTES = 32_000
 
 router = APIRouter(tags=["decisions"])
 readers = [needs(Scope.REVIEW, Scope.AUDIT)]
 
 
-@router.post("/predict")
-def predict(
-    database: Db,
-    caller: Annotated[Caller, needs(Scope.PREDICT)],
-    body: Annotated[PredictionRequest, Body(openapi_examples=examples.PREDICT)],
-    request: Request,
-) -> Prediction:
+@router.post(
+    "/predict",
+    response_model=Prediction,
+    openapi_extra=read_by_hand(PredictionRequest, examples.PREDICT)
+    | {"security": [{"HTTPBearer": []}]},
+)
+async def predict(request: Request) -> Response:
     """Decide applications. Each decision is stored before it is answered."""
-    if request.query_params:
+    # No dependencies here: resolving them would take longer than deciding does.
+    caller, desk = await recent_caller(request, Scope.PREDICT), request.app.state.desk
+    if request.scope["query_string"]:
         raise InvalidInput(
             "/predict takes no query options; name the model and version in the body."
         )
-    registry, upload = request.app.state.registry, listed(body.applications)
-    return deciding.predict(database, registry, body.model, body.version, upload, caller.name)
+    data = await json_body(request)
+
+    def question() -> Question:
+        body = bodies.parse(data, PredictionRequest)
+        once = once_for(request, caller, body)
+        return Question(body.model, body.version, listed(body.applications), caller.name, once)
+
+    if len(data) <= SMALL_BYTES:
+        answer = await desk.answer(question())
+    else:
+        [answer] = await run_in_threadpool(lambda: desk.answer_now([question()]))
+    if answer.refusal:
+        raise answer.refusal
+    if answer.prediction:
+        count_decisions(each.decision for each in answer.prediction.decisions)
+    return Response(answer.reply, media_type="application/json")
 
 
 @router.get("/decisions", dependencies=readers)
@@ -47,3 +77,21 @@ def list_decisions(
 def get_decision(database: Db, decision_id: Text) -> StoredDecision:
     with database.read() as connection:
         return log.get_decision(connection, decision_id)
+
+
+@router.post("/decisions/{decision_id}/replay", dependencies=readers)
+def replay_decision(database: Db, decision_id: Text, request: Request) -> Replay:
+    """Score the stored inputs with the stored version. Nothing is stored."""
+    return replay.replay(database, request.app.state.registry, decision_id)
+
+
+@router.post("/decisions/{decision_id}/review")
+def review_decision(
+    database: Db,
+    caller: Annotated[Caller, needs(Scope.REVIEW)],
+    decision_id: Text,
+    request: ReviewRequest,
+) -> StoredDecision:
+    """Settle a referral, or override a decision. The record keeps both."""
+    with database.write() as connection:
+        return reviews.review(connection, decision_id, request, caller.name)

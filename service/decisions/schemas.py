@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field
 
 from service.applications.schemas import Application
-from service.fields import LARGEST_INTEGER, Name, Strict, Text, VersionNumber
+from service.fields import LARGEST_INTEGER, Name, Strict, Text, VersionNumber, at_most
 from service.paging import Paging
 
 MOST_APPLICATIONS = 10_000
@@ -23,6 +23,14 @@ class PredictionRequest(Strict):
     version: VersionNumber | None = Field(None, description="The live version if left out.")
     applications: list[Application] = Field(min_length=1, max_length=MOST_APPLICATIONS)
 
+    _is_not_too_long = at_most(MOST_APPLICATIONS, "applications")
+
+
+class Reason(BaseModel):
+    feature: str = Field(description="Or `costs` or `policy`, if the features are not the cause.")
+    value: int | float | str | None
+    text: str
+
 
 class Decision(BaseModel):
     decision_id: str
@@ -35,7 +43,7 @@ class Decision(BaseModel):
     expected_costs: dict[str, float]
     costs: dict[str, float]
     cost_source: CostSource
-    reasons: list[dict[str, Any]] = Field([], description="Empty: versions give no reasons yet.")
+    reasons: list[Reason] = Field(description="One to four, strongest first. None for an approval.")
     warnings: list[str]
 
 
@@ -45,12 +53,41 @@ class Prediction(BaseModel):
     decisions: list[Decision]
 
 
+class ReviewRequest(Strict):
+    decision: Literal["approve", "decline"]
+    note: Text | None = Field(None, examples=["Income confirmed by the employer"])
+
+
+class Review(BaseModel):
+    decision: Action
+    note: str | None
+    created_at: datetime
+    created_by: str
+
+
+class Outcome(BaseModel):
+    outcome: str
+    realised_profit: float | None
+    created_at: datetime
+    created_by: str
+
+
 class StoredDecision(Decision):
     model: str
     version: int
     created_at: datetime
     created_by: str
     application: dict[str, Any] = Field(description="The application as it was received.")
+    final_decision: Action = Field(description="The last review's, or else the model's.")
+    reviews: list[Review]
+    outcome: Outcome | None = Field(description="The latest report of how the loan ended.")
+
+
+class Replay(BaseModel):
+    matches: bool
+    differences: list[str] = Field(description="The fields that came out otherwise.")
+    stored: StoredDecision
+    replayed: Decision | None = Field(description="Null if the stored inputs cannot be decided.")
 
 
 class DecisionFilters(Paging):
@@ -58,5 +95,6 @@ class DecisionFilters(Paging):
     version: int | None = Field(None, ge=1, le=LARGEST_INTEGER)
     application_id: Text | None = None
     decision: Action | None = None
+    reviewed: bool | None = Field(None, description="False finds the referrals that still wait.")
     since: Time | None = Field(None, description="From this date or time on; UTC unless it says.")
     before: Time | None = None

@@ -7,17 +7,20 @@ released.
 import io
 import json
 import zipfile
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
+from numpy.typing import NDArray
 
 from cssvm.limits import Band, DecisionRule, Referral
 from cssvm.tuned import Category, CostModel, Encoder, Number
 from service.applications.formulas import CostFormula
 from service.applications.values import FeatureType
 from service.errors import Unavailable
+from service.models.attribution import Attribution, typical_reference
+from service.models.profiles import Bins, Profile
 from service.models.scoring import Calibration, Scorer, Svm
 
 FORMAT = 3
@@ -43,6 +46,16 @@ class Artefact:
     mapped: dict[str, str]
     # The kind of costs that the rule's limits were set with, if they depend on costs.
     limit_costs: CostKind | None = None
+    # What reasons call the features, and the encoded applicant whom they compare with.
+    labels: dict[str, str] = field(default_factory=dict)
+    reference: NDArray | None = None
+    profile: Profile | None = None
+
+    @cached_property
+    def attribution(self) -> Attribution:
+        stored = self.reference
+        reference = typical_reference(self.scorer.encoder) if stored is None else stored
+        return Attribution(self.scorer, reference, self.rule.by_sign)
 
     @cached_property
     def formula(self) -> CostFormula | None:
@@ -71,6 +84,9 @@ def pack(artefact: Artefact) -> bytes:
         "unused": artefact.unused,
         "mapped": artefact.mapped,
         "limit_costs": artefact.limit_costs,
+        "labels": sorted(artefact.labels.items()),
+        "reference": artefact.reference,
+        "profile": artefact.profile and asdict(artefact.profile),
     }
     files[MANIFEST] = json.dumps(manifest, default=set_aside, allow_nan=False).encode()
     packed = io.BytesIO()
@@ -105,7 +121,16 @@ def unpack(data: bytes) -> Artefact:
         manifest["unused"],
         manifest["mapped"],
         manifest.get("limit_costs"),
+        dict(manifest.get("labels", [])),
+        manifest.get("reference"),
+        _profile(manifest.get("profile")),
     )
+
+
+def _profile(stored: dict[str, Any] | None) -> Profile | None:
+    if stored is None:
+        return None
+    return Profile(Bins(**stored["score"]), [Bins(**each) for each in stored["features"]])
 
 
 def _rule(stored: str | dict[str, Any]) -> DecisionRule:

@@ -4,7 +4,7 @@ import hashlib
 import threading
 from functools import lru_cache
 
-from sqlalchemy import select
+from sqlalchemy import Connection, select
 
 from service.database import Database
 from service.errors import Conflict, Unavailable
@@ -13,6 +13,15 @@ from service.models.versions import check_version, find_model
 from service.tables import versions
 
 CACHED_VERSIONS = 16
+
+
+def resolve_version(connection: Connection, name: str, number: int | None) -> int:
+    model = find_model(connection, name)
+    number = number or model.active_version
+    if number is None:
+        raise Conflict(f"{name!r} has no active version; activate one, or name a version.")
+    check_version(model, number)
+    return number
 
 
 class Registry:
@@ -27,12 +36,12 @@ class Registry:
     def get(self, name: str, number: int | None) -> tuple[int, Artefact]:
         """The version asked for, or else the live one."""
         with self._database.read() as connection:
-            model = find_model(connection, name)
-        number = number or model.active_version
-        if number is None:
-            raise Conflict(f"{name!r} has no active version; activate one, or name a version.")
-        check_version(model, number)
-        return number, self._cached(name, number)
+            number = resolve_version(connection, name, number)
+        return number, self.load(name, number)
+
+    def load(self, name: str, number: int) -> Artefact:
+        """Of a version that is known to exist."""
+        return self._cached(name, number)
 
     def _load_in_turn(self, name: str, number: int) -> Artefact:
         # After an activation many requests miss the cache together; they share one load.

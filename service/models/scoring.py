@@ -45,14 +45,27 @@ class Svm:
     def _squared_norms(self) -> NDArray:
         return np.einsum("ij,ij->i", self.vectors, self.vectors)
 
+    @cached_property
+    def line_arrays(self) -> list[tuple[int, NDArray, NDArray]]:
+        return [(column, np.array(knots), np.array(ys)) for column, knots, ys in self.lines]
+
     def score(self, X: NDArray) -> NDArray:
         X = X if self.scales is None else X * self.scales
         step = max(1, KERNEL_VALUES_AT_ONCE // max(1, len(self.vectors)))
         parts = [self._kernel(X[low : low + step]) @ self.weights for low in range(0, len(X), step)]
         scores = np.concatenate(parts) + self.intercept
-        for column, knots, values in self.lines:
+        for column, knots, values in self.line_arrays:
             scores += np.interp(X[:, column], knots, values)
         return scores if self.slopes is None else scores + X @ self.slopes
+
+    def kernel_gradient(self, X: NDArray) -> NDArray:
+        """Of the RBF or polynomial part of the score, at rows that are already scaled."""
+        if self.kernel == "poly":
+            inner = (self.gamma * X @ self.vectors.T + self.coef0) ** (self.degree - 1)
+            return self.gamma * self.degree * (inner * self.weights) @ self.vectors
+        pulls = self._kernel(X)
+        pulls *= self.weights
+        return 2 * self.gamma * (pulls @ self.vectors - pulls.sum(axis=1, keepdims=True) * X)
 
     def _kernel(self, X: NDArray) -> NDArray:
         values = X @ self.vectors.T
@@ -82,6 +95,12 @@ class Calibration:
         ratio = np.clip(stakes[:, 0] / stakes[:, 1], 1 / LARGEST_RATIO, LARGEST_RATIO)
         log_odds = self.score * scores + self.log_ratio * np.log(ratio) + self.intercept
         return expit(-log_odds - np.maximum(scores[:, None] - self.knots, 0) @ self.bends)
+
+    def mean_slope(self, start: float, ends: NDArray) -> NDArray:
+        """Of the log odds against the score, between one score and each of some others."""
+        low, high = np.minimum(start, ends)[:, None], np.maximum(start, ends)[:, None]
+        share_above = np.clip((high - self.knots) / np.maximum(high - low, 1e-12), 0, 1)
+        return self.score + share_above @ self.bends
 
 
 class Assessment(NamedTuple):

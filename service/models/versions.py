@@ -4,13 +4,17 @@ import hashlib
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Row, Select, insert, select, update
+from sqlalchemy import Connection, Row, Select, bindparam, insert, select, update
 
+from service.audit.chain import record
+from service.audit.covers import cover
 from service.database import insert_if_new
 from service.errors import NotFound
 from service.models.schemas import Activation, Model, ModelSummary, Version, VersionSummary
 from service.paging import Page, Paging, page_of
 from service.tables import activations, models, versions
+
+BY_NAME = select(models).where(models.c.name == bindparam("name"))
 
 
 @dataclass(frozen=True)
@@ -30,18 +34,21 @@ def add_version(
         update(models).where(models.c.name == name).values(last_version=models.c.last_version + 1)
     )
     number: int = connection.execute(count.returning(models.c.last_version)).scalar_one()
-    connection.execute(
-        insert(versions).values(
-            model=name,
-            version=number,
-            dataset_id=new.dataset_id,
-            created_by=caller,
-            metrics=new.metrics,
-            record={"job_id": job_id, **new.record},
-            artefact=new.artefact,
-            artefact_sha256=hashlib.sha256(new.artefact).hexdigest(),
-        )
+    sha256 = hashlib.sha256(new.artefact).hexdigest()
+    store = insert(versions).values(
+        model=name,
+        version=number,
+        dataset_id=new.dataset_id,
+        created_by=caller,
+        metrics=new.metrics,
+        record={"job_id": job_id, **new.record},
+        artefact=new.artefact,
+        artefact_sha256=sha256,
     )
+    row_id = connection.execute(store.returning(versions.c.id)).scalar_one()
+    details = {"job_id": job_id, "model": name, "version": number, "artefact_sha256": sha256}
+    covers = [cover(connection, "versions", row_id)]
+    record(connection, "training.succeeded", caller, **details, covers=covers)
     return number
 
 
@@ -55,15 +62,16 @@ def activate(
         connection.execute(
             update(models).where(models.c.id == model.id).values(active_version=number)
         )
-        connection.execute(
-            insert(activations).values(
-                model=name,
-                version=number,
-                previous_version=model.active_version,
-                reason=reason,
-                activated_by=caller,
-            )
-        )
+        change = {
+            "model": name,
+            "version": number,
+            "previous_version": model.active_version,
+            "reason": reason,
+        }
+        store = insert(activations).values(**change, activated_by=caller)
+        row_id = connection.execute(store.returning(activations.c.id)).scalar_one()
+        covers = [cover(connection, "activations", row_id)]
+        record(connection, "version.activated", caller, **change, covers=covers)
     latest = (
         select(activations).where(activations.c.model == name).order_by(activations.c.id.desc())
     )
@@ -71,8 +79,8 @@ def activate(
 
 
 def find_model(connection: Connection, name: str, lock: bool = False) -> Row:
-    query = select(models).where(models.c.name == name)
-    if model := connection.execute(query.with_for_update() if lock else query).first():
+    query = BY_NAME.with_for_update() if lock else BY_NAME
+    if model := connection.execute(query, {"name": name}).first():
         return model
     raise NotFound(f"There is no model named {name!r}; check the name, or train it first.")
 
@@ -130,5 +138,5 @@ def _records(name: str) -> Select:
 
 def _version(row: Row) -> Version:
     columns = row._asdict()
-    record = columns.pop("record")
-    return Version(**columns, **record)
+    written = columns.pop("record")
+    return Version(**columns, **written)

@@ -88,4 +88,7 @@ def _artefact(
         sorted({*summary.types, *summary.ignored} - trained.scorer.encoder.types.keys()),
         {field: name for field, name in summary.mapped.items() if name not in summary.types},
         costs_assumed(trained.rule, options.policy, history),
+        options.labels or {},
+        trained.reference,
+        trained.profile,
     )

@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 
 from service.database import OUTAGES, Database
 from service.errors import ServiceError
+from service.operations.logs import log_to_stderr
 from service.training.building import build_version
 from service.training.jobs import Claim
 
@@ -27,6 +28,7 @@ def run(url: str, scheduler: str | None, job: Claim, progress: Any, results: Con
     `progress` is a shared double.
     """
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the worker decides what Ctrl-C means
+    log_to_stderr()
     threading.Thread(target=_end_with_parent, daemon=True).start()
     if sys.platform != "win32":
         os.nice(10)  # decisions come first on a shared machine

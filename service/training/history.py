@@ -108,7 +108,11 @@ def _checked_formula(
     types: Mapping[str, FeatureType | None], options: TrainingOptions
 ) -> CostFormula | None:
     formula = CostFormula(**dict(options.cost_formula)) if options.cost_formula else None
-    named = {"exclude": options.exclude, "cost_formula": sorted(formula.inputs) if formula else []}
+    named = {
+        "exclude": options.exclude,
+        "labels": list(options.labels or ()),
+        "cost_formula": sorted(formula.inputs) if formula else [],
+    }
     faults = [
         Fault(None, option, f"{shown(name)} is not a feature of the data set")
         for option, names in named.items()

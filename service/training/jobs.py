@@ -4,10 +4,11 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, case, insert, select, update
+from sqlalchemy import ColumnElement, Connection, case, func, insert, select, update
 
 from service.applications.snapshots import Snapshot
-from service.errors import Conflict, NotFound
+from service.audit.chain import SERVICE, lock_chain, record
+from service.errors import Conflict, InvalidInput, NotFound
 from service.fields import new_id
 from service.models.versions import NewVersion, activate, add_version
 from service.paging import Page, Paging, page_of
@@ -16,6 +17,7 @@ from service.training.schemas import Job, TrainingOptions
 
 LEASE = timedelta(seconds=30)
 MOST_TAKEOVERS = 3
+MOST_QUEUED = 100
 UNFINISHED = ("queued", "running")
 
 
@@ -29,9 +31,19 @@ class Claim:
     created_by: str
 
 
+def check_room(connection: Connection) -> None:
+    queued = connection.scalar(select(func.count()).where(jobs.c.status == "queued")) or 0
+    if queued >= MOST_QUEUED:
+        raise InvalidInput(
+            f"{MOST_QUEUED} jobs are queued, which is the most; wait for one, or cancel one."
+        )
+
+
 def enqueue(
     connection: Connection, snapshot: Snapshot, options: TrainingOptions, caller: str
 ) -> Job:
+    lock_chain(connection)  # also keeps two requests from taking the last place
+    check_room(connection)
     new = insert(jobs).values(
         job_id=new_id(),
         status="queued",
@@ -42,7 +54,10 @@ def enqueue(
         request=options.model_dump(exclude_none=True),
         created_by=caller,
     )
-    return Job.model_validate(connection.execute(new.returning(jobs)).mappings().one())
+    job = Job.model_validate(connection.execute(new.returning(jobs)).mappings().one())
+    details = job.model_dump(include={"job_id", "model", "dataset"})
+    record(connection, "training.queued", caller, **details, snapshot=snapshot.sequence)
+    return job
 
 
 def get_job(connection: Connection, job_id: str) -> Job:
@@ -56,10 +71,11 @@ def list_jobs(connection: Connection, paging: Paging) -> Page[Job]:
     return Page(items=[Job.model_validate(row) for row in rows], next=cursor)
 
 
-def cancel(connection: Connection, job_id: str) -> Job:
+def cancel(connection: Connection, job_id: str, caller: str) -> Job:
     """End the job now. Its worker finds the lease gone, and stops the fit."""
     unfinished = update(jobs).where(jobs.c.job_id == job_id, jobs.c.status.in_(UNFINISHED))
-    connection.execute(unfinished.values(status="cancelled", ended_at=now()))
+    if connection.execute(unfinished.values(status="cancelled", ended_at=now())).rowcount:
+        record(connection, "training.cancelled", caller, job_id=job_id)
     job = get_job(connection, job_id)
     if job.status != "cancelled":
         raise Conflict(f"The job has already {job.status}, so there is nothing to cancel.")
@@ -101,7 +117,8 @@ def release(connection: Connection, held: Claim) -> None:
 
 
 def fail(connection: Connection, held: Claim, error: str) -> None:
-    _update_held(connection, held, status="failed", error=error, ended_at=now())
+    if _update_held(connection, held, status="failed", error=error, ended_at=now()):
+        record(connection, "training.failed", SERVICE, job_id=held.job_id)
 
 
 def succeed(connection: Connection, held: Claim, new: NewVersion) -> None:

@@ -3,11 +3,15 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
 from sklearn.base import clone
 
 from cssvm import TunedCostSVC
 from cssvm.limits import POSITIVE, DecisionRule
 from cssvm.tuned import Report, part_of
+from service.models.attribution import safe_reference
+from service.models.profiles import Profile
 from service.models.scoring import Scorer
 from service.training.actions import Actions
 from service.training.baselines import baselines
@@ -20,6 +24,8 @@ from service.training.measuring import measure
 from service.training.schemas import TrainingOptions
 from service.training.splits import hold_out
 
+REFERENCE_ROWS = 4000
+
 
 @dataclass(frozen=True)
 class Trained:
@@ -29,6 +35,8 @@ class Trained:
     convergence: dict[str, Any]
     metrics: dict[str, Any]
     warnings: list[str]
+    reference: NDArray
+    profile: Profile
 
 
 def train(
@@ -60,8 +68,13 @@ def train(
         convergence["converged"] &= measured_converged
     scorer = scorer_of(model)
     warnings = cautions(history, split, metrics, convergence["converged"], scorer.calibration)
-    warnings += policy_warnings(options.policy, metrics, history if options.refit else development)
-    return Trained(scorer, model.decision_rule_, parameters, convergence, metrics, warnings)
+    fitted, rule = history if options.refit else development, model.decision_rule_
+    warnings += policy_warnings(options.policy, metrics, fitted)
+    sample = fitted.take(np.random.default_rng(0).permutation(len(fitted)) < REFERENCE_ROWS)
+    reference = safe_reference(scorer, scorer.encoder.encode(sample.columns), rule.by_sign)
+    # Scores on a model's own rows are sharper than on new ones, and would look like drift.
+    profile = Profile.fit(model.oof_scores_, scorer.encoder.types, fitted.columns)
+    return Trained(scorer, rule, parameters, convergence, metrics, warnings, reference, profile)
 
 
 def _metrics(

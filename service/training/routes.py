@@ -2,19 +2,23 @@
 
 import asyncio
 import time
+from contextlib import suppress
 from typing import Annotated
 
-from fastapi import APIRouter, Body, Query, Response
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from service import examples
+from service import bodies, examples
 from service.access.keys import Caller, Scope
+from service.database import OUTAGES
 from service.fields import Text
+from service.idempotency import unless_repeated
+from service.openapi import read_by_hand
 from service.paging import Page
 from service.training import jobs
 from service.training.schemas import Job, TrainingRequest, Waiting
 from service.training.submission import submit
-from service.web import Db, PageQuery, needs
+from service.web import Db, PageQuery, json_body, needs, once_for
 
 POLL_SECONDS = 0.1
 
@@ -26,20 +30,28 @@ readers = [needs(Scope.TRAIN, Scope.AUDIT)]
     "/train",
     status_code=202,
     responses={200: {"model": Job, "description": "The job ended within `wait`."}},
+    openapi_extra=read_by_hand(TrainingRequest, examples.TRAIN),
 )
 async def train(
     database: Db,
     caller: Annotated[Caller, needs(Scope.TRAIN)],
-    request: Annotated[TrainingRequest, Body(openapi_examples=examples.TRAIN)],
+    request: Request,
     response: Response,
     query: Annotated[Waiting, Query()],
 ) -> Job:
     """Queue the training of a new version, on the data set as it is now."""
-    deadline = time.monotonic() + query.wait
-    job = await run_in_threadpool(submit, database, request, caller)
-    while job.status in jobs.UNFINISHED and time.monotonic() < deadline:
+    deadline, data = time.monotonic() + query.wait, await json_body(request)
+
+    def queue() -> Job:
+        body = bodies.parse(data, TrainingRequest)
+        once = once_for(request, caller, body)
+        return unless_repeated(database, once, Job, lambda: submit(database, body, caller, once))
+
+    job, stopping = await run_in_threadpool(queue), request.app.state.stopping
+    while job.status in jobs.UNFINISHED and time.monotonic() < deadline and not stopping.is_set():
         await asyncio.sleep(POLL_SECONDS)
-        job = await run_in_threadpool(get_job, database, job.job_id)
+        with suppress(*OUTAGES):  # the job is stored, so a 503 would invite a second
+            job = await run_in_threadpool(get_job, database, job.job_id)
     response.headers["Location"] = f"/jobs/{job.job_id}"
     response.status_code = 202 if job.status in jobs.UNFINISHED else 200
     return job
@@ -57,8 +69,8 @@ def get_job(database: Db, job_id: Text) -> Job:
         return jobs.get_job(connection, job_id)
 
 
-@router.post("/jobs/{job_id}/cancel", dependencies=[needs(Scope.TRAIN)])
-def cancel_job(database: Db, job_id: Text) -> Job:
+@router.post("/jobs/{job_id}/cancel")
+def cancel_job(database: Db, caller: Annotated[Caller, needs(Scope.TRAIN)], job_id: Text) -> Job:
     """Stop a queued or running job. It leaves no version."""
     with database.write() as connection:
-        return jobs.cancel(connection, job_id)
+        return jobs.cancel(connection, job_id, caller.name)

@@ -8,8 +8,8 @@ from pydantic import AfterValidator, BaseModel, Field, StrictBool, field_validat
 import cssvm
 from cssvm.tuned import LANDMARKS, Kernel, Rule, Scaling, SolverName, Weighting
 from service.applications.formulas import Formula
-from service.applications.schemas import Application
-from service.fields import LARGEST_INTEGER, Name, Strict, Text
+from service.applications.schemas import MOST_ROWS, Application, ShortText
+from service.fields import LARGEST_INTEGER, Name, Strict, Text, at_most
 
 
 def _is_share(value: float) -> float:
@@ -110,6 +110,9 @@ class Policy(Strict):
 class TrainingOptions(Strict):
     model: Name = "default"
     exclude: list[Text] = Field([], description="Features that the SVM must not see.")
+    labels: dict[ShortText, ShortText] | None = Field(
+        None, description="What a decision's reasons call each feature."
+    )
     seed: int = Field(0, ge=0, le=2**32 - 1)
     activate: StrictBool | None = Field(
         None, description="If left out, only a model's first version goes live, if it converged."
@@ -144,6 +147,8 @@ class TrainingOptions(Strict):
 class TrainingRequest(TrainingOptions):
     dataset: Name | None = None
     applications: list[Application] | None = Field(None, min_length=1)
+
+    _is_not_too_long = at_most(MOST_ROWS, "applications")
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:

@@ -41,11 +41,9 @@ def work(database: Database, stop: threading.Event, only: str | None = None) -> 
                 sweep(database)
             else:
                 stop.wait(POLL_SECONDS)
-        except Exception as error:
+        except Exception:
             # A job that was under way is claimed again when its lease ends.
-            logger.warning(
-                "The worker will retry: %s", error, exc_info=not isinstance(error, OUTAGES)
-            )
+            logger.warning("The worker will retry", exc_info=True)
             stop.wait(RETRY_SECONDS)
 
 
@@ -108,8 +106,8 @@ def _record(
                 else:
                     jobs.fail(connection, job, result)
                 return jobs.get_job(connection, job.job_id).status
-        except OUTAGES as error:
-            logger.warning("Job %s is waiting for the database: %s", job.job_id, error)
+        except OUTAGES:
+            logger.warning("Job %s is waiting for the database", job.job_id, exc_info=True)
             if stop.wait(RETRY_SECONDS):
                 raise
 

@@ -10,9 +10,11 @@ from sqlalchemy import create_engine
 from service.app import create_app
 from service.migrate import open_database
 from service.settings import Settings
+from service.training import jobs
+from service.training.building import build_version
 from service.training.worker import working
 from tests.service.processes import Commands
-from tests.service.support import Api, book
+from tests.service.support import Api, book, expect
 
 
 @pytest.fixture
@@ -57,6 +59,25 @@ def trained(api):
     api.store(book())
     api.train()
     return api
+
+
+@pytest.fixture(scope="session")
+def first_versions():
+    return []
+
+
+@pytest.fixture
+def live(idle_api, database, first_versions):
+    """Like `trained`, but quicker: it has no worker, and all tests share one fit."""
+    idle_api.store(book())
+    job = expect(idle_api.post_train(), 202)
+    with database.write() as connection:
+        held = jobs.claim(connection, job["job_id"])
+    if not first_versions:
+        first_versions.append(build_version(database, held, lambda share: None))
+    with database.write() as connection:
+        jobs.succeed(connection, held, first_versions[0])
+    return idle_api
 
 
 @pytest.fixture

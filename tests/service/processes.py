@@ -48,11 +48,12 @@ class Commands(ExitStack):
                 stderr=log,
                 start_new_session=True,
             )
-        self.callback(_end, process)
+        self.callback(kill, process)
         return process
 
-    def serve(self, *arguments, command="serve"):
-        port = free_port()
+    def serve(self, *arguments, command="serve", port=None):
+        """The server's process is the result's `process`."""
+        port = port or free_port()
         process = self.start(command, "--port", str(port), *arguments)
         # Every request gets a new connection, so that they spread over the server's processes.
         limits = httpx2.Limits(max_connections=None, max_keepalive_connections=0)
@@ -64,10 +65,13 @@ class Commands(ExitStack):
                 return client.get("/ready").status_code == 200
 
         eventually(ready, 180)
-        return Api(self.enter_context(closing(client)))
+        api = Api(self.enter_context(closing(client)))
+        api.process = process
+        return api
 
 
-def _end(process):
+def kill(process):
+    """With its children, and no chance to tidy up."""
     with suppress(ProcessLookupError):
         os.killpg(process.pid, signal.SIGKILL)
     process.wait()

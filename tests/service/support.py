@@ -4,8 +4,9 @@ import csv
 import io
 import time
 
-from sqlalchemy import func, select
+from sqlalchemy import func, select, text
 
+from service.access.keys import Scope, create_key
 from service.applications.batches import typed_batch
 from service.applications.schemas import Application
 from service.applications.summary import Summary
@@ -40,6 +41,14 @@ def applicant(costs=None, **changes):
     return {"features": APPLICANT | changes, "costs": costs}
 
 
+def approvable(application_id):
+    return applicant({"gain": 1000, "loss": 10}) | {"application_id": application_id}
+
+
+def declinable(application_id):
+    return applicant({"gain": 0, "loss": 1000}) | {"application_id": application_id}
+
+
 def as_csv(applications):
     rows = [
         {key: value for key, value in each.items() if key not in ("features", "costs")}
@@ -47,11 +56,11 @@ def as_csv(applications):
         | (each.get("costs") or {})
         for each in applications
     ]
-    text = io.StringIO()
-    writer = csv.DictWriter(text, rows[0])
+    file = io.StringIO()
+    writer = csv.DictWriter(file, rows[0])
     writer.writeheader()
     writer.writerows(rows)
-    return text.getvalue()
+    return file.getvalue()
 
 
 def expect(response, status=200):
@@ -66,6 +75,17 @@ def refusal(response, status=422):
 
 def places(response):
     return [(error["row"], error["field"]) for error in refusal(response)["errors"]]
+
+
+def change(database, statement):
+    """What someone with the database's password could do."""
+    with database.write() as connection:
+        connection.execute(text(statement) if isinstance(statement, str) else statement)
+
+
+def bearer(database, name, *scopes):
+    with database.write() as connection:
+        return {"Authorization": f"Bearer {create_key(connection, name, list(map(Scope, scopes)))}"}
 
 
 def count(database, table):
@@ -134,3 +154,15 @@ class Api:
 
     def decide(self, *applications, **body):
         return expect(self.post_predict(*applications, **body))["decisions"]
+
+    def post_review(self, decision, verdict, note=None):
+        path = f"/decisions/{decision['decision_id']}/review"
+        return self.client.post(path, json={"decision": verdict, "note": note})
+
+    def post_outcomes(self, *endings, **body):
+        fields = ("application_id", "outcome", "realised_profit")
+        outcomes = [dict(zip(fields, ending, strict=False)) for ending in endings]
+        return self.client.post("/outcomes", json={"outcomes": outcomes, **body})
+
+    def replay(self, decision):
+        return expect(self.client.post(f"/decisions/{decision['decision_id']}/replay"))

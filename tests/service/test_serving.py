@@ -26,6 +26,9 @@ def test_every_process_serves_a_new_activation_and_no_burst_loses_a_decision(com
         expect(api.client.post("/models/default/versions/2/activate"))
         replies = pool.map(lambda _: expect(api.post_predict(applicant())), range(50))
         assert {reply["version"] for reply in replies} == {2}
+    counted = re.findall(r"^cssvm_decisions_total\S* (\S+)", api.client.get("/metrics").text, re.M)
+    assert sum(map(float, counted)) == len(answered) + 50
+    assert api.get("/audit/verify")["sealed_decisions"] == len(answered) + 50
 
 
 def test_an_open_service_refuses_to_listen_beyond_loopback(commands):

@@ -4,9 +4,9 @@ import pytest
 from sqlalchemy import select
 
 from service import tables
-from service.access.keys import Scope, create_key, revoke_key
+from service.access.keys import Scope, revoke_key
 from service.errors import Conflict
-from tests.service.support import applicant, book, expect, refusal
+from tests.service.support import applicant, bearer, book, eventually, expect, refusal
 
 READ_DATA, READ_MODELS = {"train", "audit"}, {"train", "approve", "audit"}
 ALLOWED = {
@@ -27,20 +27,24 @@ ALLOWED = {
     "POST /predict": {"predict"},
     "GET /decisions": {"review", "audit"},
     "GET /decisions/{decision_id}": {"review", "audit"},
+    "POST /decisions/{decision_id}/replay": {"review", "audit"},
+    "POST /decisions/{decision_id}/review": {"review"},
+    "POST /outcomes": {"train"},
+    "POST /datasets/{name}/outcomes": {"train"},
+    "GET /models/{name}/monitoring": READ_MODELS,
+    "GET /audit": {"audit"},
+    "GET /audit/verify": {"audit"},
 }
-
-
-def bearer(database, name, *scopes):
-    with database.write() as connection:
-        return {"Authorization": f"Bearer {create_key(connection, name, list(map(Scope, scopes)))}"}
 
 
 def test_every_route_admits_exactly_its_scopes(idle_api, database):
     keys = {str(scope): bearer(database, scope, scope) for scope in Scope}
     paths = idle_api.get("/openapi.json")["paths"]
     routes = {f"{method.upper()} {path}" for path in paths for method in paths[path]}
-    assert routes - ALLOWED.keys() == {"GET /health", "GET /ready"}
+    assert routes - ALLOWED.keys() == {"GET /health", "GET /ready", "GET /metrics"}
     for route, allowed in ALLOWED.items():
+        method, path = route.split()
+        assert paths[path][method.lower()]["security"] == [{"HTTPBearer": []}], route
         request = re.sub(r"{\w+}", "1", route).split()
         for headers in ({}, {"Authorization": "Bearer wrong"}):
             assert idle_api.client.request(*request, headers=headers).status_code == 401, route
@@ -85,3 +89,17 @@ def test_a_modeller_cannot_put_a_version_live_by_any_route(api, database):
         == "committee"
     )
     assert api.decide(applicant())
+
+
+def test_deciding_follows_a_new_or_revoked_key_within_seconds(idle_api, database):
+    def status(headers=None):
+        return idle_api.client.post("/predict", json={}, headers=headers).status_code
+
+    assert status() == 422
+    key = bearer(database, "desk", "predict")
+    assert status(key) == 422
+    eventually(lambda: status() == 401, 5)
+    assert status(key) == 422
+    with database.write() as connection:
+        revoke_key(connection, "desk")
+    eventually(lambda: status(key) == 401, 5)

@@ -1,0 +1,1 @@
+"""How fast does the service decide, beside a general model server?"""

@@ -1,0 +1,67 @@
+"""Are deciding and looking up any slower with a million stored decisions than with 100,000?
+
+python -m benchmarks.serving.growth [--postgresql URL] [--seconds 3] [--rounds 5]
+
+Two services are filled through POST /predict, and then take turns. Lookups come first, since
+deciding makes both grow.
+"""
+
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import ExitStack
+
+import typer
+
+from benchmarks.server import post, train
+from benchmarks.serving import ours
+from benchmarks.serving.load import Request, median, summary
+
+SIZES = (100_000, 1_000_000)
+BATCH, LOOKED_UP = 10_000, 10_000
+
+
+def main(postgresql: str | None = None, seconds: int = 3, rounds: int = 5) -> None:
+    singles = [ours.prediction([each]) for each in ours.loans(1000, 1)]
+    with ExitStack() as stack:
+        services = {size: stack.enter_context(ours.service(postgresql)) for size in SIZES}
+        kept = {size: fill(service, size) for size, service in services.items()}
+        for path in ("/audit/verify", "/models/filler/monitoring"):
+            start = time.perf_counter()
+            services[SIZES[-1]].client.get(path).raise_for_status()
+            print(f"GET {path} on {SIZES[-1]:,}: {time.perf_counter() - start:.1f} s", flush=True)
+        by_application = "/decisions?model=filler&application_id={application_id}"
+        tasks: dict[str, Callable[[int], list[Request]]] = {
+            "Look up by id": lambda size: lookups("/decisions/{decision_id}", kept[size]),
+            "Look up by application": lambda size: lookups(by_application, kept[size]),
+            "Decide": lambda _: singles,
+        }
+        for task, requests in tasks.items():
+            results = defaultdict(list)
+            for number in range(rounds + 1):
+                for size in SIZES[:: 1 if number % 2 else -1]:
+                    results[size].append(services[size].load(requests(size), seconds))
+            small, large = (results[size][1:] for size in SIZES)  # the first round warms up
+            print(f"{task}: {median(large).rate / median(small).rate:.2f} times the rate")
+            for size, each in zip(SIZES, (small, large), strict=True):
+                print(f"  {size:,}: {summary(each)}", flush=True)
+
+
+def fill(service: ours.Service, size: int) -> list[dict[str, str]]:
+    """With a linear version, which is quickest. Gives decisions from all over the table."""
+    client, kept = service.client, []
+    train(client, "loans", model="filler", svm={"kernel": "linear", "norm": 2, "C": 1})
+    _, path, body = ours.prediction(ours.loans(BATCH, 2), "filler")
+    for _ in range(size // BATCH):
+        kept += post(client, path, json=body)["decisions"][:: size // LOOKED_UP]
+    return kept
+
+
+def lookups(path: str, decisions: list[dict[str, str]]) -> list[Request]:
+    # A stride that shares no factor with the length visits them all, far apart.
+    scattered = (decisions[7919 * i % len(decisions)] for i in range(len(decisions)))
+    return [("GET", path.format(**each), None) for each in scattered]
+
+
+if __name__ == "__main__":
+    typer.run(main)

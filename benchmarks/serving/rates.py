@@ -1,0 +1,111 @@
+"""How many stored and explained decisions a second, against MLServer's bare predictions?
+
+python -m benchmarks.serving.rates MLSERVER [--postgresql URL] [--seconds 8] [--rounds 3]
+
+MLSERVER is the path of that program. Its `SVC` solves the same problem as our SVM, and gets rows
+that are already encoded. The servers take turns in each round, so that all meet the same noise.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import typer
+from sklearn.svm import SVC
+
+from benchmarks.server import decide, post
+from benchmarks.serving import ours, peer
+from benchmarks.serving.load import Request, Result, load, median, summary
+from cssvm.tuned import Encoder
+from service.applications.batches import typed_batch
+from service.applications.schemas import Applications
+from service.applications.summary import Summary
+from service.applications.uploads import listed
+from service.training.history import History, read_history
+from service.training.schemas import TrainingOptions
+
+ASKED, BATCH = 1000, 100
+
+
+def main(mlserver: Path, postgresql: str | None = None, seconds: int = 8, rounds: int = 3) -> None:
+    past, new = history(ours.loans(ours.ROWS, 0)), ours.loans(ASKED, 1)
+    encoder, weights = Encoder.fit(past.types, past.columns), past.own_costs / past.own_costs.mean()
+    svm = SVC(C=ours.SVM["C"], gamma=ours.SVM["gamma"])
+    svm.fit(encoder.encode(past.columns), past.good, weights)
+    X = encoder.encode(history(new).columns)
+    ones, hundreds = ([slice(i, i + n) for i in range(0, ASKED, n)] for n in (1, BATCH))
+    singles, batches = ([ours.prediction(new[p]) for p in parts] for parts in (ones, hundreds))
+    bare, bare_batches = ([peer.inference(X[p]) for p in parts] for parts in (ones, hundreds))
+
+    with ExitStack() as stack:
+        databases = {"SQLite": None} | ({"PostgreSQL": postgresql} if postgresql else {})
+        services = {name: stack.enter_context(ours.service(url)) for name, url in databases.items()}
+        describe(services["SQLite"], new, svm.decision_function(X), len(svm.support_))
+        alone: dict[str, Callable[[int], Result]] = {}
+        batched: dict[str, Callable[[int], Result]] = {}
+        for setup in peer.SETUPS:
+            address = str(stack.enter_context(peer.mlserver(mlserver, svm, setup)).base_url)
+            alone[f"MLServer, {setup}"] = partial(load, address, bare)
+            batched[f"MLServer, {setup}"] = partial(load, address, bare_batches)
+        for name, service in services.items():
+            alone[name], batched[name] = (partial(service.load, r) for r in (singles, batches))
+        declines = [ours.prediction([each | {"costs": {"gain": 0, "loss": 1}}]) for each in new]
+        alone["SQLite, all declined"] = partial(services["SQLite"].load, declines)
+        alone["SQLite, Idempotency-Key"] = partial(
+            services["SQLite"].load, singles, idempotent=True
+        )
+        compare("One application a request", alone, seconds, rounds)
+        compare(f"{BATCH} applications a request", batched, seconds, 1)
+        for name, service in services.items():
+            while_training(name, service, singles, seconds)
+
+
+def history(loans: list[dict]) -> History:
+    upload = listed(Applications.model_validate({"applications": loans}).applications)
+    batch = typed_batch(upload, Summary())
+    return read_history(batch.records, batch.summary.types, TrainingOptions())[0]
+
+
+def describe(service: ours.Service, new: list[dict], scores: np.ndarray, vectors: int) -> None:
+    decisions = decide(service.client, service.version, new)
+    print(
+        f"{service.version['convergence']['support_vectors']:,} support vectors, SVC {vectors:,}; "
+        f"scores within {np.abs([each['score'] for each in decisions] - scores).max():.3f}; "
+        f"{np.mean([bool(each['reasons']) for each in decisions]):.0%} of decisions have reasons"
+    )
+
+
+def compare(
+    title: str, runs: dict[str, Callable[[int], Result]], seconds: int, rounds: int
+) -> None:
+    results = defaultdict(list)
+    for run in runs.values():
+        run(1)
+    for _ in range(rounds):
+        for name, run in runs.items():
+            results[name].append(run(seconds))
+    rates = {name: median(each).rate for name, each in results.items()}
+    best = max(rate for name, rate in rates.items() if name.startswith("MLServer"))
+    print(title)
+    for name, each in results.items():
+        default = rates[name] / rates["MLServer, default"]
+        ratios = f"{default:.1f} times MLServer's default, {rates[name] / best:.1f} its best"
+        print(f"  {name}: {summary(each)}; {ratios}", flush=True)
+
+
+def while_training(name: str, service: ours.Service, singles: list[Request], seconds: int) -> None:
+    client = service.client
+    print(f"{name}, one connection: {service.load(singles, seconds, connections=1)}")
+    job = post(client, "/train", json={"model": "other", "dataset": "loans"})["job_id"]
+    while client.get(f"/jobs/{job}").json()["progress"] < 0.03:
+        service.load(singles, 1, connections=1)
+    print(f"  during a training: {service.load(singles, seconds, connections=1)}")
+    print(f"  during it, 16 connections: {service.load(singles, seconds)}", flush=True)
+    post(client, f"/jobs/{job}/cancel")  # fails if the training ended too soon
+
+
+if __name__ == "__main__":
+    typer.run(main)

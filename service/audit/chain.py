@@ -1,0 +1,54 @@
+"""Appending to the audit log. Stored events depend on `event_hash`, which must never change."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from sqlalchemy import Connection, func, insert, select
+
+from service.audit.schemas import Event, EventAction, EventFilters
+from service.paging import Page, page_of
+from service.tables import audit_events, now
+
+FIRST_HEAD = "0" * 64
+ADVISORY_LOCK = int.from_bytes(b"cssvm.a")
+# No key's name has brackets.
+SERVICE = "(service)"
+
+
+def lock_chain(connection: Connection) -> None:
+    """Wait for the turn to append, and keep it until the transaction ends.
+
+    Lock any existing rows before this, or two transactions could wait for each other.
+    """
+    if connection.dialect.name == "postgresql":  # SQLite has one writer anyway
+        connection.execute(select(func.pg_advisory_xact_lock(ADVISORY_LOCK)))
+
+
+def record(connection: Connection, action: EventAction, caller: str, **details: object) -> None:
+    """Append an event, in the transaction of the change. `details` hold no applicant's data."""
+    lock_chain(connection)
+    latest = select(audit_events.c.id, audit_events.c.hash).order_by(audit_events.c.id.desc())
+    number, head = connection.execute(latest.limit(1)).first() or (0, FIRST_HEAD)
+    event = {
+        "id": number + 1,
+        "created_at": f"{now():%Y-%m-%dT%H:%M:%S.%fZ}",
+        "created_by": caller,
+        "action": action,
+        "details": details,
+    }
+    connection.execute(insert(audit_events), event | {"hash": event_hash(head, event)})
+
+
+def event_hash(head: str, event: Mapping[Any, Any]) -> str:
+    fields = [event[name] for name in ("id", "created_at", "created_by", "action", "details")]
+    text = json.dumps([head, *fields], sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def list_events(connection: Connection, filters: EventFilters) -> Page[Event]:
+    equal = filters.model_dump(include={"action", "created_by"}, exclude_none=True)
+    query = select(audit_events).filter_by(**equal)
+    rows, cursor = page_of(connection, query, audit_events.c.id, filters)
+    return Page(items=[Event.model_validate(row) for row in rows], next=cursor)

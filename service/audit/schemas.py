@@ -1,0 +1,56 @@
+"""An event of the audit log, and the result of checking the log."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from service.fields import Strict, Text
+from service.paging import Paging
+
+EventAction = Literal[
+    "dataset.imported",
+    "dataset.deleted",
+    "training.queued",
+    "training.cancelled",
+    "training.failed",
+    "training.succeeded",
+    "version.activated",
+    "decision.reviewed",
+    "outcomes.reported",
+    "key.created",
+    "key.revoked",
+    "decisions.sealed",
+    "history.adopted",
+]
+
+
+class Event(BaseModel):
+    id: int = Field(description="Counts from 1, with no gaps.")
+    created_at: str
+    created_by: str
+    action: str
+    details: dict[str, Any]
+    hash: str = Field(description="Of this event and of the hash before it.")
+
+
+class EventFilters(Paging):
+    action: EventAction | None = None
+    created_by: Text | None = None
+
+
+class KeptHead(Strict):
+    head: Text | None = Field(None, description="A `head` from earlier, which must be in the log.")
+
+
+class Problem(BaseModel):
+    event: int | None
+    message: str
+
+
+class Verification(BaseModel):
+    valid: bool
+    head: str = Field(description="The last event's hash. Keep it outside the database.")
+    events: int
+    sealed_decisions: int
+    unsealed_decisions: int
+    problems: list[Problem]

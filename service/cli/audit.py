@@ -1,0 +1,26 @@
+"""cssvm audit."""
+
+from typing import Annotated
+
+import typer
+
+from service.audit import verifying
+from service.cli.common import connect
+
+app = typer.Typer(help="Check the audit log.", no_args_is_help=True)
+
+
+@app.command()
+def verify(
+    head: Annotated[str | None, typer.Option(help="An earlier head, kept elsewhere.")] = None,
+) -> None:
+    """Check the log and the rows that it covers. Prints the new head, or fails."""
+    result = verifying.verify(connect(), head)
+    for problem in result.problems:
+        place = f"Event {problem.event}: " if problem.event else ""
+        typer.echo(place + problem.message, err=True)
+    if not result.valid:
+        raise typer.Exit(1)
+    counts = f"{result.events:,} events and {result.sealed_decisions:,} sealed decisions"
+    typer.echo(f"The log is valid: {counts}.", err=True)
+    typer.echo(result.head)

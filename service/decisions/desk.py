@@ -1,0 +1,63 @@
+"""Gathering concurrent requests for decisions, so that they share their scoring and their commit.
+
+Nobody waits for a group to fill: a group is whatever arrived while the last was being answered.
+"""
+
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+
+from service.database import OUTAGES, Database
+from service.decisions.answering import Answer, Question, answer_together
+from service.errors import Unavailable
+from service.models.registry import Registry
+
+LARGEST_GROUP = 128
+MOST_WAITING = 2000
+PATIENCE_SECONDS = 20
+BUSY = "The service is overloaded, or its database is not answering; try again shortly."
+
+
+class Desk:
+    def __init__(self, database: Database, registry: Registry) -> None:
+        self._database, self._registry = database, registry
+        self._waiting: list[tuple[Question, asyncio.Future[Answer]]] = []
+        self._thread = ThreadPoolExecutor(1, "desk")
+        self._serving: asyncio.Task[None] | None = None
+
+    async def answer(self, question: Question) -> Answer:
+        """For a small request: a large one would hold up the others."""
+        if len(self._waiting) >= MOST_WAITING:
+            raise Unavailable(BUSY)
+        future = asyncio.get_running_loop().create_future()
+        self._waiting.append((question, future))
+        if self._serving is None or self._serving.done():
+            self._serving = asyncio.create_task(self._serve())
+        try:
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                return await future
+        except TimeoutError:
+            raise Unavailable(BUSY) from None
+
+    def answer_now(self, questions: list[Question], retry: bool = True) -> list[Answer]:
+        """In the caller's thread. Every failure becomes a refusal."""
+        try:
+            return answer_together(self._database, self._registry, questions)
+        except Exception as error:
+            if isinstance(error, OUTAGES) or not retry:
+                return [Answer(question, refusal=error) for question in questions]
+        # One request failed them all, most likely by racing its own repeat.
+        return [self.answer_now([question], retry=False)[0] for question in questions]
+
+    def close(self) -> None:
+        self._thread.shutdown(wait=False)
+
+    async def _serve(self) -> None:
+        loop = asyncio.get_running_loop()
+        while self._waiting:
+            group = [each for each in self._waiting[:LARGEST_GROUP] if not each[1].cancelled()]
+            del self._waiting[:LARGEST_GROUP]
+            questions = [question for question, _ in group]
+            answers = await loop.run_in_executor(self._thread, self.answer_now, questions)
+            for (_, future), answer in zip(group, answers, strict=True):
+                if not future.cancelled():
+                    future.set_result(answer)

@@ -1,0 +1,54 @@
+"""Deciding a stored application again, with the version that first decided it."""
+
+import math
+from typing import Any
+
+from service.applications.schemas import Application
+from service.applications.uploads import listed
+from service.database import Database
+from service.decisions.deciding import decide
+from service.decisions.log import get_decision
+from service.decisions.schemas import Decision, Replay
+from service.errors import InvalidInput
+from service.models.registry import Registry
+
+COMPARED = (
+    *("decision", "rule", "probability_bad", "score"),
+    *("expected_cost", "expected_costs", "costs", "cost_source"),
+)
+# Sums round differently in another batch, or on another processor.
+TOLERANCE = 1e-6
+
+
+def replay(database: Database, registry: Registry, decision_id: str) -> Replay:
+    """Stores nothing."""
+    with database.read() as connection:
+        stored = get_decision(connection, decision_id)
+    _, artefact = registry.get(stored.model, stored.version)
+    try:
+        [again] = decide(artefact, listed([Application.model_validate(stored.application)]))
+    except (ValueError, InvalidInput):
+        return Replay(matches=False, differences=["application"], stored=stored, replayed=None)
+    again.decision_id, again.application_id = stored.decision_id, stored.application_id
+    differences = _differences(stored, again)
+    return Replay(matches=not differences, differences=differences, stored=stored, replayed=again)
+
+
+def _differences(then: Decision, now: Decision) -> list[str]:
+    stake = max(map(abs, now.costs.values()))
+    names = [
+        name
+        for name in COMPARED
+        if not _same(getattr(then, name), getattr(now, name), stake if "cost" in name else 1)
+    ]
+    # Features with equal effects may come in either order. Early releases gave no reasons.
+    given, found = ({reason.feature for reason in each.reasons} for each in (then, now))
+    return [*names, "reasons"] if given and given != found else names
+
+
+def _same(then: Any, now: Any, unit: float) -> bool:
+    if isinstance(now, dict):
+        return then.keys() == now.keys() and all(_same(then[k], now[k], unit) for k in now)
+    if isinstance(now, float):
+        return math.isclose(then, now, rel_tol=TOLERANCE, abs_tol=TOLERANCE * unit)
+    return then == now

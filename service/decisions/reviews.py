@@ -1,0 +1,35 @@
+"""A person settling a referral or overriding a decision. The model's decision stays as it was."""
+
+from sqlalchemy import Connection, insert
+
+from service.audit.chain import lock_chain, record
+from service.audit.covers import cover
+from service.decisions.log import get_decision
+from service.decisions.schemas import ReviewRequest, StoredDecision
+from service.errors import Conflict
+from service.tables import reviews
+
+
+def review(
+    connection: Connection, decision_id: str, request: ReviewRequest, caller: str
+) -> StoredDecision:
+    """Repeating the latest review changes nothing, so a retry is safe."""
+    lock_chain(connection)  # outcomes take it too, so none can slip past the check below
+    stored = get_decision(connection, decision_id)
+    latest = [(each.decision, each.note, each.created_by) for each in stored.reviews[-1:]]
+    if latest == [(request.decision, request.note, caller)]:
+        return stored
+    if stored.outcome and request.decision == "decline":
+        raise Conflict("This loan has an outcome, so it was granted and cannot be declined now.")
+    new = insert(reviews).values(decision_id=decision_id, created_by=caller, **dict(request))
+    review_id = connection.execute(new.returning(reviews.c.id)).scalar_one()
+    record(
+        connection,
+        "decision.reviewed",
+        caller,
+        decision_id=decision_id,
+        was=stored.final_decision,
+        decision=request.decision,
+        covers=[cover(connection, "reviews", review_id)],
+    )
+    return get_decision(connection, decision_id)

@@ -1,0 +1,1 @@
+"""How loans ended, and how live decisions compare with what was expected."""

@@ -1,0 +1,44 @@
+"""How far a month's applicants are from those whom a version learned from."""
+
+from datetime import UTC, datetime, timedelta
+
+from sqlalchemy import func, select
+
+from service.applications.values import as_type
+from service.database import Database
+from service.models.registry import Registry
+from service.monitoring.schemas import Drift
+from service.tables import decisions
+
+# From more decisions than this, a random sample of about this size is taken.
+MOST_ROWS = 5000
+# The last digits of a decision's id are random, so they draw the same sample every time.
+DIGITS = 6
+DRAW = func.substr(decisions.c.decision_id, 37 - DIGITS)
+
+
+def drift(
+    database: Database, registry: Registry, model: str, version: int, month: str, count: int
+) -> Drift:
+    """`count` is the number of that version's decisions in the month."""
+    artefact = registry.load(model, version)
+    if artefact.profile is None:
+        return Drift(version=version, rows=0, score=None, features=None)
+    start = datetime.strptime(month, "%Y-%m").replace(tzinfo=UTC)
+    query = select(decisions.c.score, decisions.c.application).where(
+        decisions.c.model == model,
+        decisions.c.version == version,
+        decisions.c.created_at >= start,
+        decisions.c.created_at < (start + timedelta(31)).replace(day=1),
+    )
+    if count > MOST_ROWS:
+        query = query.where(f"{16**DIGITS * MOST_ROWS // count:0{DIGITS}x}" > DRAW)
+    with database.read() as connection:
+        rows = connection.execute(query).all()
+    types = artefact.scorer.encoder.types
+    features = {
+        name: bins.psi([as_type(row.application["features"][name], bins.type) for row in rows])
+        for name, bins in zip(types, artefact.profile.features, strict=True)
+    }
+    score = artefact.profile.score.psi([row.score for row in rows])
+    return Drift(version=version, rows=len(rows), score=score, features=features)

@@ -1,0 +1,80 @@
+"""Recording how loans ended. A correction is a new row, and a loan's latest row counts."""
+
+from sqlalchemy import Connection, Row, Select, func, insert, select
+
+from service.applications.values import shown
+from service.audit.chain import lock_chain, record
+from service.audit.covers import cover
+from service.decisions.log import FINAL_DECISION, unindexed
+from service.errors import Fault, invalid
+from service.models.versions import find_model
+from service.monitoring.schemas import OutcomesRequest, Reported
+from service.tables import decisions, outcomes
+
+IDS_AT_ONCE = 1000
+
+
+def report_outcomes(connection: Connection, request: OutcomesRequest, caller: str) -> Reported:
+    """All or none. Each attaches to the latest approval of its application id."""
+    model = find_model(connection, request.model).name
+    lock_chain(connection)  # keeps reviews out, and makes the new ids one run
+    approvals, known = _approvals(connection, model, [e.application_id for e in request.outcomes])
+    _check(request, approvals)
+    rows, corrected = [], 0
+    for ending in request.outcomes:
+        row = {**dict(ending), "decision_id": approvals[ending.application_id]}
+        before = known.get(ending.application_id)
+        if before is None or any(getattr(before, name) != value for name, value in row.items()):
+            rows.append(row | {"model": model, "created_by": caller})
+            corrected += before is not None
+    if rows:
+        ids = connection.scalars(insert(outcomes).returning(outcomes.c.id), rows).all()
+        covers = [cover(connection, "outcomes", min(ids), max(ids))]
+        record(connection, "outcomes.reported", caller, model=model, rows=len(ids), covers=covers)
+    unchanged = len(request.outcomes) - len(rows)
+    return Reported(stored=len(rows), corrected=corrected, unchanged=unchanged)
+
+
+def resolved_loans(model: str) -> Select:
+    """Each loan that has an outcome: its approval, with the latest report."""
+    latest = select(func.max(outcomes.c.id)).where(outcomes.c.model == model)
+    return (
+        select(decisions, outcomes.c.outcome, outcomes.c.realised_profit)
+        .join_from(outcomes, decisions)
+        .where(outcomes.c.id.in_(latest.group_by(outcomes.c.application_id).correlate(None)))
+        .execution_options(yield_per=1000)
+    )
+
+
+def _approvals(
+    connection: Connection, model: str, ids: list[str]
+) -> tuple[dict[str, str], dict[str, Row]]:
+    """By application id, the latest approval's id and the latest report."""
+    approvals, known = dict[str, str](), dict[str, Row]()
+    approved = select(decisions.c.application_id, decisions.c.decision_id).where(
+        unindexed(decisions.c.model) == model, FINAL_DECISION == "approve"
+    )
+    reported = select(outcomes).where(outcomes.c.model == model).order_by(outcomes.c.id)
+    for low in range(0, len(ids), IDS_AT_ONCE):
+        part = ids[low : low + IDS_AT_ONCE]
+        query = approved.where(decisions.c.application_id.in_(part)).order_by(decisions.c.id)
+        approvals |= {row.application_id: row.decision_id for row in connection.execute(query)}
+        query = reported.where(outcomes.c.application_id.in_(part))
+        known |= {row.application_id: row for row in connection.execute(query)}
+    return approvals, known
+
+
+def _check(request: OutcomesRequest, approvals: dict[str, str]) -> None:
+    faults, first_rows = [], dict[str, int]()
+    for row, ending in enumerate(request.outcomes, 1):
+        key = ending.application_id
+        if (first := first_rows.setdefault(key, row)) != row:
+            faults.append(Fault(row, "application_id", f"{shown(key)} is also in row {first}"))
+        elif key not in approvals:
+            message = (
+                f"{shown(key)} has no approval under {request.model!r}; "
+                "if a person granted the loan, record that review first"
+            )
+            faults.append(Fault(row, "application_id", message))
+    if faults:
+        raise invalid(faults)

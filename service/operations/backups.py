@@ -1,0 +1,24 @@
+"""Copying an SQLite database while it is in use."""
+
+from pathlib import Path
+
+from service.database import Database
+from service.errors import Conflict, InvalidInput
+
+
+def back_up(database: Database, file: Path) -> None:
+    """The copy is one consistent moment, in the schema that the database has."""
+    if not database.is_sqlite:
+        raise InvalidInput("This command copies SQLite. Back up PostgreSQL with `pg_dump -Fc`.")
+    if not Path(database.url.database or "").exists():
+        raise InvalidInput(f"There is no {database.url.database}; check CSSVM_DATABASE_URL.")
+    try:
+        file.touch(mode=0o600, exist_ok=False)
+    except FileExistsError:
+        raise Conflict(f"{file} exists already; name a new file.") from None
+    try:
+        with database.read() as connection:
+            connection.exec_driver_sql("VACUUM INTO ?", (str(file.resolve()),))
+    except BaseException:
+        file.unlink()  # half a backup would pass for one
+        raise

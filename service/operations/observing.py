@@ -1,0 +1,59 @@
+"""The middleware that gives every request an id, a line in the log and a place in the metrics."""
+
+import logging
+import re
+import secrets
+import time
+from http import HTTPMethod
+
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from service.operations.logs import request_id
+from service.operations.metrics import count_request
+from service.problems import problem
+
+USABLE_ID = re.compile(r"[\w.:-]{1,100}", re.ASCII)
+METHODS = frozenset(HTTPMethod)
+
+logger = logging.getLogger(__name__)
+
+
+class Observer:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        given = Headers(scope=scope).get("x-request-id", "")
+        own = given if USABLE_ID.fullmatch(given) else secrets.token_hex(12)
+        start, status, token = time.perf_counter(), 0, request_id.set(own)
+
+        async def send_marked(message: Message) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                message["headers"] = [*message["headers"], (b"x-request-id", own.encode())]
+            await send(message)
+
+        try:
+            await self._app(scope, receive, send_marked)
+        except Exception:
+            logger.exception("The request failed")
+            if not status:
+                detail = f"The service failed on this request; its log has the cause under {own}."
+                await problem(500, detail)(scope, receive, send_marked)
+        finally:
+            _note(scope, status, time.perf_counter() - start)
+            request_id.reset(token)
+
+
+def _note(scope: Scope, status: int, seconds: float) -> None:
+    """By the route's pattern: a path or a query may hold an applicant's id."""
+    route = getattr(scope.get("route"), "path", "(other)")
+    method = scope["method"] if scope["method"] in METHODS else "(other)"
+    count_request(method, route, status, seconds)
+    fields = {"method": method, "route": route, "status": status, "caller": scope.get("caller")}
+    logger.info("request", extra={"fields": fields | {"milliseconds": round(1000 * seconds, 1)}})

@@ -1,0 +1,33 @@
+"""The routes that supervisors and scrapers call. They need no key."""
+
+from fastapi import APIRouter, Response
+
+from service.access.keys import is_locked
+from service.operations import metrics
+from service.web import Db
+
+router = APIRouter(tags=["status"])
+
+
+@router.get("/health")
+async def health() -> dict[str, str]:
+    """The process is alive."""
+    return {"status": "alive"}
+
+
+@router.get("/ready")
+def ready(database: Db) -> dict[str, str]:
+    """The database answers; otherwise 503."""
+    with database.read() as connection:
+        is_locked(connection)
+    return {"status": "ready"}
+
+
+@router.get(
+    "/metrics",
+    response_class=Response,
+    responses={200: {"content": {"text/plain": {"schema": {"type": "string"}}}}},
+)
+def scrape(database: Db) -> Response:
+    """Prometheus metrics, also while the database is down."""
+    return Response(metrics.exposition(database), media_type=metrics.MEDIA_TYPE)

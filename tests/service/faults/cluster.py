@@ -1,0 +1,50 @@
+"""A PostgreSQL server that a test starts, and may therefore stop."""
+
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+from tests.service.processes import free_port
+
+# The server refuses to run as root.
+OWNER = "postgres" if os.geteuid() == 0 else None
+
+
+def program(name):
+    debians = sorted(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"))
+    found = debians[-1] if debians else shutil.which(name)
+    assert found, f"These tests need PostgreSQL's {name} on the PATH."
+    return str(found)
+
+
+class Cluster:
+    def __init__(self):
+        self.folder, self.port = Path(tempfile.mkdtemp(prefix="cssvm-cluster-")), free_port()
+        if OWNER:
+            shutil.chown(self.folder, OWNER)
+        self._run("initdb", "--pgdata=data", "--username=postgres", "--auth=trust", "-E", "UTF8")
+        self.start()
+
+    def url(self, name):
+        return f"postgresql://postgres@127.0.0.1:{self.port}/{name}"
+
+    def sql(self, statement):
+        self._run("psql", self.url("postgres"), "--command", statement)
+
+    def start(self):
+        options = f"-h 127.0.0.1 -p {self.port} -k {self.folder}"
+        self._run("pg_ctl", "start", "--pgdata=data", "--log=log", "--wait", "-o", options)
+
+    def stop(self, mode):
+        """`immediate` is a crash: the next start recovers from the write-ahead log."""
+        self._run("pg_ctl", "stop", "--pgdata=data", "--wait", "--mode", mode)
+
+    def close(self):
+        self.stop("immediate")
+        shutil.rmtree(self.folder)
+
+    def _run(self, name, *arguments):
+        command = [program(name), *arguments]
+        subprocess.run(command, cwd=self.folder, user=OWNER, check=True, stdout=subprocess.DEVNULL)

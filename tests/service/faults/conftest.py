@@ -1,0 +1,34 @@
+"""These tests run on SQLite, and on a PostgreSQL cluster of their own."""
+
+import uuid
+from contextlib import closing
+
+import pytest
+
+from tests.service.faults.cluster import Cluster
+from tests.service.support import book
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    with closing(Cluster()) as cluster:
+        yield cluster
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def url(request, tmp_path):
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/cssvm.db"
+    cluster, name = request.getfixturevalue("cluster"), f"test_{uuid.uuid4().hex}"
+    cluster.sql(f"CREATE DATABASE {name}")
+    return cluster.url(name)
+
+
+@pytest.fixture
+def server(commands):
+    """A real server with a live version, which seals often enough to be caught doing so."""
+    commands.environment["CSSVM_SEAL_SECONDS"] = "0.2"
+    api = commands.serve()
+    api.store(book())
+    api.train()
+    return api

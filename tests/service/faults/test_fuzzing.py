@@ -1,0 +1,51 @@
+"""schemathesis against our own OpenAPI document, on a server that the test starts."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.service.support import applicant, book
+
+pytestmark = pytest.mark.faults
+
+# Mostly names that exist, or nearly every request would end at a 404.
+CONFIG = """
+[dictionaries.names]
+values = ["demo", "default", "loans"]
+[dictionaries.decisions]
+values = {decisions}
+[parameters]
+"path.name" = {{ dictionary = "names", probability = 0.7 }}
+"path.decision_id" = {{ dictionary = "decisions", probability = 0.7 }}
+"""
+
+
+def test_no_request_that_the_schema_suggests_gives_a_5xx(server, commands):
+    server.store(book(), "demo")
+    server.train(model="demo", dataset="demo")
+    decisions = [each["decision_id"] for each in server.decide(applicant(), *book(5))]
+    (commands.folder / "schemathesis.toml").write_text(CONFIG.format(decisions=decisions))
+    api = commands.serve("--no-trainer")
+    server.process.terminate()  # or it would fit every job that the fuzzer queues
+    command = [
+        Path(sys.executable).with_name("schemathesis"),
+        *("run", f"{api.client.base_url}/openapi.json", "--checks", "not_a_server_error"),
+        *("--seed", os.environ.get("FUZZ_SEED", "0"), "--phases", "examples,coverage,fuzzing"),
+        *("--max-examples", os.environ.get("FUZZ_EXAMPLES", "20"), "--no-color"),
+        *("--exclude-path", "/train"),
+    ]
+    # /train gets a run of its own, in which nothing waits for a job.
+    runs = [command, [*command[:-2], "--include-path", "/train"]]
+    for own, extra in zip(runs, ("", '"query.wait" = 0\n'), strict=True):
+        (commands.folder / "schemathesis.toml").write_text(
+            CONFIG.format(decisions=decisions) + extra
+        )
+        run = subprocess.run(own, cwd=commands.folder, capture_output=True, text=True)
+        assert run.returncode == 0, run.stdout + run.stderr
+        print(re.search(r"\d+ generated.*", run.stdout)[0])
+    assert '"status": 5' not in commands.log.read_text()
+    assert api.get("/audit/verify")["problems"] == []

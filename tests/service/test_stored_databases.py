@@ -1,0 +1,89 @@
+"""Databases that earlier releases wrote, with what those releases said about them.
+
+The data are synthetic. Never rewrite these files; a new schema gets a pair of its own.
+"""
+
+import gzip
+import json
+from pathlib import Path
+
+import pytest
+from alembic import command
+from alembic.config import Config
+from fastapi.testclient import TestClient
+from sqlalchemy import MetaData, create_engine, make_url
+
+from service.app import create_app
+from service.database import Database
+from service.migrate import migrate
+from service.settings import Settings
+from service.training.worker import working
+from tests.service.support import Api, change, expect
+
+STORED = Path(__file__).parent / "stored"
+KEY = "synthetic-key-of-the-stored-databases"
+SCHEMAS = sorted(path.name[7:11] for path in STORED.glob("schema-*.sqlite.gz"))
+
+
+def restore(schema, url, folder):
+    is_sqlite = url.startswith("sqlite")
+    file = Path(make_url(url).database) if is_sqlite else folder / "stored.db"
+    file.write_bytes(gzip.decompress((STORED / f"schema-{schema}.sqlite.gz").read_bytes()))
+    if not is_sqlite:
+        copy_to_postgresql(schema, create_engine(f"sqlite:///{file}"), Database(url))
+
+
+def copy_to_postgresql(schema, source, database):
+    """Values go over as SQLite holds them, so JSON keeps its text."""
+    tables = MetaData()
+    with database.write() as target, source.connect() as rows:
+        config = Config(attributes={"connection": target})
+        config.set_main_option("script_location", "cssvm_migrations:.")
+        command.upgrade(config, schema)
+        tables.reflect(target)
+        for table in tables.sorted_tables:
+            if table.name == "alembic_version":
+                continue
+            for row in rows.exec_driver_sql(f"SELECT * FROM {table.name}").mappings():
+                marks = ", ".join(["%s"] * len(row))
+                statement = f"INSERT INTO {table.name} ({', '.join(row)}) VALUES ({marks})"
+                target.exec_driver_sql(statement, tuple(row.values()))
+            if "id" in table.c:
+                sequence = f"pg_get_serial_sequence('{table.name}', 'id')"
+                target.exec_driver_sql(f"SELECT setval({sequence}, max(id)) FROM {table.name}")
+    database.close()
+
+
+def holds(now, then):
+    """Replies may gain fields, and must keep all that they had."""
+    if isinstance(then, dict):
+        return all(holds(now[key], value) for key, value in then.items())
+    if isinstance(then, list):
+        return len(now) == len(then) and all(map(holds, now, then))
+    return now == then
+
+
+@pytest.mark.parametrize("schema", SCHEMAS)
+def test_a_released_database_opens_whole_replays_and_goes_on(schema, url, tmp_path):
+    restore(schema, url, tmp_path)
+    said = json.loads(gzip.decompress((STORED / f"schema-{schema}.replies.json.gz").read_bytes()))
+    migrate(database := Database(url))
+    headers = {"Authorization": f"Bearer {KEY}"}
+    with TestClient(create_app(Settings(database_url=url)), headers=headers) as client:
+        api = Api(client)
+        for path, then in said.items():
+            assert holds(expect(client.get(path)), then), path
+        decisions = said["/decisions"]["items"]
+        assert {each["version"] for each in decisions} == {1, 2}
+        for each in decisions:
+            assert api.replay(each)["differences"] == []
+            [again] = api.decide(each["application"], version=each["version"])
+            assert bool(again["reasons"]) == (each["decision"] != "approve")
+        assert api.get("/models/default/monitoring")["items"]
+        with working(database):
+            job = api.job_when(said["/jobs"]["items"][-1], lambda job: job["ended_at"])
+        assert job["version"] == 3
+        assert api.get("/audit/verify")["problems"] == []
+        change(database, "UPDATE applications SET applied_at = NULL WHERE position = 0")
+        assert not api.get("/audit/verify")["valid"]
+    database.close()
