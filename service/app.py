@@ -49,10 +49,10 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         redoc_url=None,
     )
     handle_errors(app)
+    app.add_middleware(decisions.Shortcut)
     app.add_middleware(Gate)
     app.add_middleware(Observer)
-    # Routes are tried in this order, so the busiest comes first.
-    for feature in (decisions, applications, training, models, monitoring, audit):
+    for feature in (applications, training, models, decisions, monitoring, audit):
         app.include_router(feature.router, responses=DOCUMENTED)
     app.include_router(operations.router)
     add_schemas(app, Applications, TrainingRequest, PredictionRequest)

@@ -1,5 +1,6 @@
 """Connections and transactions, alike on SQLite and PostgreSQL."""
 
+import json
 import sqlite3
 import threading
 from collections.abc import Iterator
@@ -24,6 +25,10 @@ POSTGRESQL_OPTIONS = {
 }
 
 
+class JsonText(str):
+    """A value for a JSON column that is already serialised."""
+
+
 class Database:
     def __init__(self, url: str) -> None:
         try:
@@ -43,6 +48,7 @@ class Database:
             pool_timeout=WAIT_SECONDS,
             pool_pre_ping=is_postgresql,
             connect_args={"timeout": WAIT_SECONDS} if self.is_sqlite else POSTGRESQL_OPTIONS,
+            json_serializer=lambda value: value if type(value) is JsonText else json.dumps(value),
             hide_parameters=True,  # errors reach the logs, and applicants' data must not
         )
         # SQLite's own waiting is by sleep and retry, in which a writer can starve.

@@ -1,9 +1,8 @@
 """Field types that requests share."""
 
+import os
 import re
-import secrets
 import time
-import uuid
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
@@ -41,9 +40,9 @@ def at_most(most: int, field: str) -> Any:
 
 def new_id() -> str:
     """A version 7 UUID. Starting with the time keeps inserts at one end of an index."""
-    milliseconds, version, variant = time.time_ns() // 1_000_000, 0x7, 0b10
-    high = milliseconds << 16 | version << 12 | secrets.randbits(12)
-    return str(uuid.UUID(int=high << 64 | variant << 62 | secrets.randbits(62)))
+    time_part, drawn = f"{time.time_ns() // 1_000_000:012x}", os.urandom(10).hex()
+    version, variant = f"7{drawn[:3]}", f"{'89ab'[int(drawn[3], 16) % 4]}{drawn[4:7]}"
+    return f"{time_part[:8]}-{time_part[8:]}-{version}-{variant}-{drawn[8:]}"
 
 
 Text = Annotated[str, Field(max_length=2000), AfterValidator(checked_text)]

@@ -9,9 +9,9 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from service.access.keys import is_locked
-from service.database import OUTAGES, Database
-from service.errors import Forbidden, ServiceError, TooLarge
-from service.problems import problem_for
+from service.database import Database
+from service.errors import Forbidden, TooLarge
+from service.problems import EXPECTED, problem_for
 
 MEGABYTE = 2**20
 LARGEST_UPLOAD = 512 * MEGABYTE
@@ -34,7 +34,7 @@ class Gate:
             try:
                 await _check_source(scope, headers)
                 receive = _limited(scope, headers, receive)
-            except (ServiceError, *OUTAGES) as error:
+            except EXPECTED as error:
                 await problem_for(error)(scope, receive, send)
                 return
         await self._app(scope, receive, send)
@@ -42,9 +42,9 @@ class Gate:
 
 async def _check_source(scope: Scope, headers: Headers) -> None:
     """An open service trusts this machine's programs, but not every page in its browser."""
-    state, host, origin = scope["app"].state, headers.get("host", "").lower(), headers.get("origin")
-    if state.locked:
+    if (state := scope["app"].state).locked:
         return
+    host, origin = headers.get("host", "").lower(), headers.get("origin")
     same_origin = origin is None or origin.lower() == f"{scope['scheme']}://{host}"
     if same_origin and _is_own_name(host, (scope.get("server") or [""])[0]):
         return

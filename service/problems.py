@@ -15,6 +15,7 @@ from service.bodies import NOT_AN_OBJECT, TOO_DEEP
 from service.database import OUTAGES
 from service.errors import Fault, ServiceError, invalid, validation_faults
 
+EXPECTED = (ServiceError, ClientDisconnect, *OUTAGES)
 MEDIA_TYPE = "application/problem+json"
 HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
 ADVICE = {
@@ -66,7 +67,9 @@ def problem(
 
 
 def problem_for(error: Exception) -> Response:
-    """Of a ServiceError, or of one of the database's OUTAGES."""
+    """Of one of the EXPECTED errors."""
+    if isinstance(error, ClientDisconnect):
+        return problem(400, "The connection closed before the body had arrived.")
     if isinstance(error, ServiceError):
         return problem(error.status, error.detail, error.faults)
     logger.warning("The database is unavailable", exc_info=error)
@@ -77,7 +80,7 @@ def handle_errors(app: FastAPI) -> None:
     async def refused(_: Request, error: Exception) -> Response:
         return problem_for(error)
 
-    for kind in (ServiceError, *OUTAGES):
+    for kind in EXPECTED:
         app.add_exception_handler(kind, refused)
 
     @app.exception_handler(RequestValidationError)
@@ -100,7 +103,3 @@ def handle_errors(app: FastAPI) -> None:
             return problem(422, TOO_DEEP)
         detail = ADVICE.get(error.status_code, error.detail)
         return problem(error.status_code, detail, headers=error.headers)
-
-    @app.exception_handler(ClientDisconnect)
-    async def abandoned(_: Request, __: ClientDisconnect) -> Response:
-        return problem(400, "The connection closed before the body had arrived.")

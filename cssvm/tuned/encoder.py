@@ -20,6 +20,7 @@ QUANTILES = 101
 MOST_LEVELS = 50
 MOST_KNOWN_LEVELS = 1000
 RAREST_SHARE = 0.002
+VALUES_AT_ONCE = 100_000
 # Ranks are uniform, and this gives them a variance of 1.
 RANK_SCALE = np.sqrt(12)
 
@@ -50,13 +51,23 @@ class Number:
         return 1 + self.flags_missing
 
     def encode(self, column: Sequence[Value] | NDArray, out: NDArray) -> None:
-        values = np.asarray(column, dtype=np.float64)
-        missing = np.isnan(values)
-        out[:, 0] = np.where(
-            missing, 0, RANK_SCALE * (np.interp(values, self.knots, self.ranks) - 0.5)
-        )
-        if self.flags_missing:
-            out[:, 1] = missing
+        _encode_numbers([self], [0], np.asarray(column, dtype=np.float64)[None], out)
+
+    @cached_property
+    def _curve(self) -> tuple[NDArray, NDArray]:
+        return np.array(self.knots), np.array(self.ranks)
+
+
+def _encode_numbers(
+    numbers: Sequence[Number], starts: list[int], values: NDArray, out: NDArray
+) -> None:
+    """`values` has a row for each feature. Together, a few examples take far fewer NumPy calls."""
+    missing = np.isnan(values)
+    ranks = np.array([np.interp(v, *each._curve) for each, v in zip(numbers, values, strict=True)])
+    out[:, starts] = np.where(missing, 0, RANK_SCALE * (ranks - 0.5)).T
+    for each, start, flags in zip(numbers, starts, missing, strict=True):
+        if each.flags_missing:
+            out[:, start + 1] = flags
 
 
 @dataclass(frozen=True)
@@ -122,6 +133,13 @@ class Encoder:
 
     def encode(self, columns: Mapping[str, Sequence[Value] | NDArray]) -> NDArray:
         X = np.empty((len(columns[self.features[0].name]), self.starts[-1]))
+        numbers = [each for each in self.features if isinstance(each, Number)]
+        step, starts = max(1, VALUES_AT_ONCE // max(1, len(X))), self.rank_columns
+        for low in range(0, len(numbers), step):
+            part = numbers[low : low + step]
+            values = np.array([columns[each.name] for each in part], dtype=np.float64)
+            _encode_numbers(part, starts[low : low + step], values, X)
         for feature, start in zip(self.features, self.starts, strict=False):
-            feature.encode(columns[feature.name], X[:, start : start + feature.width])
+            if isinstance(feature, Category):
+                feature.encode(columns[feature.name], X[:, start : start + feature.width])
         return X

@@ -14,7 +14,7 @@ from pydantic import (
     model_validator,
 )
 
-from service.applications.values import FeatureType, Value, as_number, is_number, shown
+from service.applications.values import FeatureType, Value, as_number, shown
 from service.fields import Strict, Text, at_most, checked_text
 
 MOST_FEATURES = 1000
@@ -31,7 +31,7 @@ def _feature_value(value: Any) -> Value:
         return checked_text(value)
     if value is None or isinstance(value, bool):
         return value
-    if is_number(value):
+    if isinstance(value, (int, float)):
         return as_number(value)
     raise ValueError("must be a number, text, a boolean or null")
 

@@ -35,11 +35,14 @@ def is_number(value: object) -> bool:
 
 
 def as_number(value: Value) -> int | float | None:
-    if value is None or not is_number(value):
-        if is_missing(value):
-            return None
+    if type(value) is float or type(value) is int:  # by far the commonest, and not a boolean
+        number = value
+    elif value is not None and is_number(value):
+        number = float(value) if isinstance(value, str) else value
+    elif is_missing(value):
+        return None
+    else:
         raise ValueError(f"{shown(value)} is not a number")
-    number = float(value) if isinstance(value, str) else value
     if not abs(number) <= LARGEST_NUMBER:
         raise ValueError(f"must be a finite number, at most {LARGEST_NUMBER:g} in size")
     return int(number) if abs(number) < 2**53 and number == int(number) else float(number)

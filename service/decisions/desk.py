@@ -12,6 +12,8 @@ from service.errors import Unavailable
 from service.models.registry import Registry
 
 LARGEST_GROUP = 128
+# Of the event loop: a reply goes out, a request is read, and its task reaches the queue.
+TURNS_TO_ARRIVE = 4
 MOST_WAITING = 2000
 PATIENCE_SECONDS = 20
 BUSY = "The service is overloaded, or its database is not answering; try again shortly."
@@ -54,6 +56,7 @@ class Desk:
     async def _serve(self) -> None:
         loop = asyncio.get_running_loop()
         while self._waiting:
+            await self._take_arrivals()
             group = [each for each in self._waiting[:LARGEST_GROUP] if not each[1].cancelled()]
             del self._waiting[:LARGEST_GROUP]
             questions = [question for question, _ in group]
@@ -61,3 +64,14 @@ class Desk:
             for (_, future), answer in zip(group, answers, strict=True):
                 if not future.cancelled():
                     future.set_result(answer)
+
+    async def _take_arrivals(self) -> None:
+        """Let the loop send the last replies and read what it has been sent, without any timer.
+
+        Starting a group costs as much as ten decisions, so two small ones are dear.
+        """
+        counted = 0
+        while counted < len(self._waiting) < LARGEST_GROUP:
+            counted = len(self._waiting)
+            for _ in range(TURNS_TO_ARRIVE):
+                await asyncio.sleep(0)

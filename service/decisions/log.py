@@ -7,19 +7,20 @@ from typing import Any
 from sqlalchemy import Connection, RowMapping, Table, exists, func, insert, select
 
 from service.applications.schemas import Application
+from service.database import JsonText
 from service.decisions.schemas import DecisionFilters, Prediction, StoredDecision
 from service.errors import NotFound
 from service.paging import Page, page_of
 from service.tables import decisions, now, outcomes, reviews
 
-OWN_COLUMNS = (
+OWN_COLUMNS = {
     "decision_id",
     "application_id",
     "decision",
     "probability_bad",
     "score",
     "expected_cost",
-)
+}
 INSERT = insert(decisions)
 _ITS_REVIEWS = reviews.c.decision_id == decisions.c.decision_id
 # Of a row of `decisions`: the latest reviewer's word, or else the model's.
@@ -39,9 +40,9 @@ def decision_rows(
     rows, named = [], {"model": prediction.model, "version": prediction.version}
     stamp = {"created_at": now(), "created_by": caller}
     for decision, application in zip(prediction.decisions, applications, strict=True):
-        reply = decision.model_dump()
-        own = {name: reply.pop(name) for name in OWN_COLUMNS}
-        received = application.model_dump(exclude_none=True)
+        own = {name: getattr(decision, name) for name in OWN_COLUMNS}
+        reply = JsonText(decision.model_dump_json(exclude=OWN_COLUMNS, ensure_ascii=True))
+        received = JsonText(application.model_dump_json(exclude_none=True, ensure_ascii=True))
         rows.append({**own, **named, **stamp, "application": received, "reply": reply})
     return rows
 

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
+from starlette import types
 
 from service import bodies, examples
 from service.access.keys import Caller, Scope
@@ -23,6 +24,7 @@ from service.fields import Text
 from service.openapi import read_by_hand
 from service.operations.metrics import count_decisions
 from service.paging import Page
+from service.problems import EXPECTED, problem_for
 from service.web import Db, json_body, needs, once_for, recent_caller
 
 # A body up to this size joins other requests. A larger one gets a thread of its own.
@@ -40,7 +42,6 @@ readers = [needs(Scope.REVIEW, Scope.AUDIT)]
 )
 async def predict(request: Request) -> Response:
     """Decide applications. Each decision is stored before it is answered."""
-    # No dependencies here: resolving them would take longer than deciding does.
     caller, desk = await recent_caller(request, Scope.PREDICT), request.app.state.desk
     if request.scope["query_string"]:
         raise InvalidInput(
@@ -62,6 +63,27 @@ async def predict(request: Request) -> Response:
     if answer.prediction:
         count_decisions(each.decision for each in answer.prediction.decisions)
     return Response(answer.reply, media_type="application/json")
+
+
+class Shortcut:
+    """A middleware that calls `predict` itself, which is why that takes no dependencies.
+
+    FastAPI's way to it costs about as much as the scoring.
+    """
+
+    def __init__(self, app: types.ASGIApp) -> None:
+        self._app, self._route = app, router.routes[0]
+
+    async def __call__(self, scope: types.Scope, receive: types.Receive, send: types.Send) -> None:
+        if scope.get("path") != "/predict" or scope.get("method") != "POST":
+            await self._app(scope, receive, send)
+            return
+        scope["route"] = self._route
+        try:
+            response = await predict(Request(scope, receive))
+        except EXPECTED as error:
+            response = problem_for(error)
+        await response(scope, receive, send)
 
 
 @router.get("/decisions", dependencies=readers)

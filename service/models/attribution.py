@@ -5,21 +5,21 @@ applicant, both encoded, column j's effect on a function f is
 
     (x_j - r_j) * the mean of df/dx_j along the straight line from r to x
 
-and the effects add up to f(x) - f(r). Additive parts are taken exactly, and a kernel's gradient is
-averaged by Gauss-Legendre quadrature.
+and the effects add up to f(x) - f(r). Additive parts are taken exactly.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cssvm.tuned import Category, CostModel, Encoder
-from service.models.scoring import KERNEL_VALUES_AT_ONCE, Scorer, Svm
+from service.models.paths import mean_gradient
+from service.models.scoring import Scorer
 
 SAFEST_SHARE = 0.25
-MOST_NODES = 24
 
 
 def safe_reference(scorer: Scorer, X: NDArray, by_sign: bool) -> NDArray:
@@ -57,52 +57,32 @@ class Attribution:
     def effects(self, X: NDArray, scores: NDArray) -> NDArray:
         """Of shape (n, features), negative where a feature counts against the applicant."""
         scorer = self.scorer
-        columns = _on_score(scorer.svm, X, self.reference)
+        columns = self._on_score(X)
         if not self.by_sign:
             columns *= scorer.calibration.mean_slope(self._reference_score, scores)[:, None]
             on_ratio = _on_log_ratio(scorer.cost_model, X, self.reference)
             columns += scorer.calibration.log_ratio * on_ratio
         return np.add.reduceat(columns, scorer.encoder.starts[:-1], axis=1)
 
+    def _on_score(self, X: NDArray) -> NDArray:
+        svm, X = self.scorer.svm, self.scorer.svm.scaled(X)
+        reference = svm.scaled(self.reference)
+        steps = X - reference
+        effects = steps * self._mean_gradient(steps)
+        if svm.slopes is not None:
+            effects += steps * svm.slopes
+        for column, knots, values in svm.line_arrays:
+            heights = np.interp(np.append(X[:, column], reference[column]), knots, values)
+            effects[:, column] += heights[:-1] - heights[-1]
+        return effects
+
+    @cached_property
+    def _mean_gradient(self) -> Callable[[NDArray], NDArray]:
+        return mean_gradient(self.scorer.svm, self.scorer.svm.scaled(self.reference))
+
     @cached_property
     def _reference_score(self) -> float:
         return float(self.scorer.svm.score(self.reference[None])[0])
-
-
-def _on_score(svm: Svm, X: NDArray, reference: NDArray) -> NDArray:
-    if svm.scales is not None:
-        X, reference = X * svm.scales, reference * svm.scales
-    steps = X - reference
-    effects = steps * _mean_gradient(svm, reference, steps)
-    if svm.slopes is not None:
-        effects += steps * svm.slopes
-    for column, knots, values in svm.line_arrays:
-        heights = np.interp(np.append(X[:, column], reference[column]), knots, values)
-        effects[:, column] += heights[:-1] - heights[-1]
-    return effects
-
-
-def _mean_gradient(svm: Svm, reference: NDArray, steps: NDArray) -> NDArray:
-    """Each row's own path sets its number of nodes, so that the batch changes nothing."""
-    if svm.kernel == "linear":
-        return svm.weights @ svm.vectors
-    if svm.kernel == "poly":
-        counts = np.full(len(steps), (svm.degree + 1) // 2)
-    else:
-        widths = np.sqrt(svm.gamma * np.square(steps).sum(axis=1))
-        counts = np.minimum(2 + 1.5 * widths, MOST_NODES).astype(int)
-    places, shares = np.concatenate([_nodes(count) for count in counts.tolist()], axis=1)
-    points = reference + places[:, None] * np.repeat(steps, counts, axis=0)
-    size = max(1, KERNEL_VALUES_AT_ONCE // max(1, len(svm.vectors)))
-    parts = [svm.kernel_gradient(points[low : low + size]) for low in range(0, len(points), size)]
-    return np.add.reduceat(shares[:, None] * np.concatenate(parts), counts.cumsum() - counts)
-
-
-@cache
-def _nodes(count: int) -> NDArray:
-    """Places from 0 to 1, above their weights."""
-    places, weights = np.polynomial.legendre.leggauss(count)
-    return np.array([(places + 1) / 2, weights / 2])
 
 
 def _on_log_ratio(model: CostModel, X: NDArray, reference: NDArray) -> NDArray:

@@ -49,23 +49,17 @@ class Svm:
     def line_arrays(self) -> list[tuple[int, NDArray, NDArray]]:
         return [(column, np.array(knots), np.array(ys)) for column, knots, ys in self.lines]
 
+    def scaled(self, X: NDArray) -> NDArray:
+        return X if self.scales is None else X * self.scales
+
     def score(self, X: NDArray) -> NDArray:
-        X = X if self.scales is None else X * self.scales
+        X = self.scaled(X)
         step = max(1, KERNEL_VALUES_AT_ONCE // max(1, len(self.vectors)))
         parts = [self._kernel(X[low : low + step]) @ self.weights for low in range(0, len(X), step)]
         scores = np.concatenate(parts) + self.intercept
         for column, knots, values in self.line_arrays:
             scores += np.interp(X[:, column], knots, values)
         return scores if self.slopes is None else scores + X @ self.slopes
-
-    def kernel_gradient(self, X: NDArray) -> NDArray:
-        """Of the RBF or polynomial part of the score, at rows that are already scaled."""
-        if self.kernel == "poly":
-            inner = (self.gamma * X @ self.vectors.T + self.coef0) ** (self.degree - 1)
-            return self.gamma * self.degree * (inner * self.weights) @ self.vectors
-        pulls = self._kernel(X)
-        pulls *= self.weights
-        return 2 * self.gamma * (pulls @ self.vectors - pulls.sum(axis=1, keepdims=True) * X)
 
     def _kernel(self, X: NDArray) -> NDArray:
         values = X @ self.vectors.T

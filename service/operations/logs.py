@@ -2,7 +2,9 @@
 
 import json
 import logging
+import sys
 import traceback
+from contextlib import suppress
 from contextvars import ContextVar
 from datetime import UTC, datetime
 
@@ -12,20 +14,16 @@ request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 
 
 class JsonFormatter(logging.Formatter):
-    """Pass more fields as ``extra={"fields": {...}}``."""
-
     def format(self, record: logging.LogRecord) -> str:
-        line = {
-            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
-            "level": record.levelname.lower(),
-            "message": record.getMessage().strip(),
-            **getattr(record, "fields", {}),
-        }
-        if current := request_id.get():
-            line["request_id"] = current
-        if record.exc_info and (error := record.exc_info[1]):
-            line |= _described(error)
-        return json.dumps(line)
+        error = record.exc_info[1] if record.exc_info else None
+        fields = _described(error) if error else {}
+        return _line(record.levelname.lower(), record.getMessage().strip(), fields)
+
+
+def log_request(fields: dict[str, object]) -> None:
+    """Written directly: the logging module would add a tenth to the time of a decision."""
+    with suppress(OSError):  # a full disk must not fail a request that was answered
+        sys.stderr.write(_line("info", "request", fields) + "\n")
 
 
 def log_to_stderr() -> None:
@@ -35,6 +33,14 @@ def log_to_stderr() -> None:
     logging.basicConfig(handlers=[handler])
     logging.captureWarnings(True)
     logging.getLogger("service").setLevel(logging.INFO)
+
+
+def _line(level: str, message: str, fields: dict[str, object]) -> str:
+    time = datetime.now(UTC).isoformat(timespec="milliseconds")
+    line = {"time": time, "level": level, "message": message, **fields}
+    if current := request_id.get():
+        line["request_id"] = current
+    return json.dumps(line)
 
 
 def _described(error: BaseException) -> dict[str, object]:

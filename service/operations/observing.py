@@ -1,15 +1,14 @@
 """The middleware that gives every request an id, a line in the log and a place in the metrics."""
 
 import logging
+import random
 import re
-import secrets
 import time
 from http import HTTPMethod
 
-from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from service.operations.logs import request_id
+from service.operations.logs import log_request, request_id
 from service.operations.metrics import count_request
 from service.problems import problem
 
@@ -27,8 +26,8 @@ class Observer:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
-        given = Headers(scope=scope).get("x-request-id", "")
-        own = given if USABLE_ID.fullmatch(given) else secrets.token_hex(12)
+        given = dict(scope["headers"]).get(b"x-request-id", b"").decode("latin-1")
+        own = given if USABLE_ID.fullmatch(given) else f"{random.getrandbits(96):024x}"
         start, status, token = time.perf_counter(), 0, request_id.set(own)
 
         async def send_marked(message: Message) -> None:
@@ -56,4 +55,4 @@ def _note(scope: Scope, status: int, seconds: float) -> None:
     method = scope["method"] if scope["method"] in METHODS else "(other)"
     count_request(method, route, status, seconds)
     fields = {"method": method, "route": route, "status": status, "caller": scope.get("caller")}
-    logger.info("request", extra={"fields": fields | {"milliseconds": round(1000 * seconds, 1)}})
+    log_request(fields | {"milliseconds": round(1000 * seconds, 1)})
