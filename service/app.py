@@ -1,17 +1,20 @@
 """The HTTP application."""
 
+import gc
 import signal
 import threading
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from fastapi import FastAPI
 from fastapi.responses import RedirectResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
 from threadpoolctl import threadpool_limits
 
 from cssvm import __version__
+from service.access.recent import RecentCallers
 from service.applications import routes as applications
 from service.applications.schemas import Applications
 from service.audit import routes as audit
@@ -39,9 +42,21 @@ Store past applications, train a version, then ask for decisions. The examples w
 with `demo` as the name of both the data set and the model."""
 
 
+class Service(FastAPI):
+    """With our middleware in front of FastAPI's own, so that the shortcut passes that too."""
+
+    @cached_property
+    def _front(self) -> ASGIApp:
+        return Observer(Gate(decisions.Shortcut(super().__call__)))
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        scope["app"] = self
+        await self._front(scope, receive, send)
+
+
 def create_app(settings: Settings | None = None) -> FastAPI:
     log_to_stderr()
-    app = FastAPI(
+    app = Service(
         title="cssvm",
         version=__version__,
         description=DESCRIPTION,
@@ -49,9 +64,6 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         redoc_url=None,
     )
     handle_errors(app)
-    app.add_middleware(decisions.Shortcut)
-    app.add_middleware(Gate)
-    app.add_middleware(Observer)
     for feature in (applications, training, models, decisions, monitoring, audit):
         app.include_router(feature.router, responses=DOCUMENTED)
     app.include_router(operations.router)
@@ -67,10 +79,11 @@ def create_app(settings: Settings | None = None) -> FastAPI:
 @asynccontextmanager
 async def _lifespan(settings: Settings, app: FastAPI) -> AsyncIterator[None]:
     threadpool_limits(1)  # requests already run side by side
+    gc.set_threshold(10_000)  # or each group of requests would be walked several times over
     state = app.state
     with closing(open_database(settings.database_url)) as database:
         state.database, state.registry = database, Registry(database)
-        state.locked, state.recent_callers = has_keys(database), {}
+        state.locked, state.recent_callers = has_keys(database), RecentCallers(database)
         state.desk, state.stopping = Desk(database, state.registry), _stopping()
         with closing(state.desk), upkeep(database, settings.seal_seconds):
             yield

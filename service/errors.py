@@ -9,6 +9,7 @@ PLAIN_MESSAGES = {
     "extra_forbidden": "is not a field that this release knows",
     "too_short": "must not be empty",
     "string_too_short": "must not be empty",
+    "string_pattern_mismatch": "holds a NUL character; remove it",
     "string_unicode": "holds a character that is not valid Unicode",
     "model_type": "must be a JSON object",
     "model_attributes_type": "must be a JSON object",

@@ -14,6 +14,7 @@ from starlette.requests import ClientDisconnect
 from service.bodies import NOT_AN_OBJECT, TOO_DEEP
 from service.database import OUTAGES
 from service.errors import Fault, ServiceError, invalid, validation_faults
+from service.operations.logs import request_id
 
 EXPECTED = (ServiceError, ClientDisconnect, *OUTAGES)
 MEDIA_TYPE = "application/problem+json"
@@ -76,6 +77,10 @@ def problem_for(error: Exception) -> Response:
     return problem(503, "The database is unavailable, full or busy; try again shortly.")
 
 
+def failure() -> Response:
+    return problem(500, f"The service failed; its log has the cause under {request_id.get()}.")
+
+
 def handle_errors(app: FastAPI) -> None:
     async def refused(_: Request, error: Exception) -> Response:
         return problem_for(error)
@@ -103,3 +108,7 @@ def handle_errors(app: FastAPI) -> None:
             return problem(422, TOO_DEEP)
         detail = ADVICE.get(error.status_code, error.detail)
         return problem(error.status_code, detail, headers=error.headers)
+
+    @app.exception_handler(Exception)
+    async def broken(_: Request, __: Exception) -> Response:
+        return failure()

@@ -1,10 +1,8 @@
 """What every route can ask for: the database, paging, its body and an admitted caller."""
 
-import time
 from typing import Annotated, Any
 
 from fastapi import Depends, Path, Query, Request
-from fastapi.concurrency import run_in_threadpool
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import BaseModel
 
@@ -16,9 +14,6 @@ from service.fields import Name
 from service.idempotency import Once
 from service.openapi import LONGEST_IDEMPOTENCY_KEY
 from service.paging import Paging
-
-RECENT_SECONDS = 1
-MOST_RECENT_CALLERS = 1000
 
 _bearer = HTTPBearer(auto_error=False, description="An API key from `cssvm keys create`.")
 Credentials = Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
@@ -36,22 +31,19 @@ NameInPath = Annotated[Name, Path(examples=["demo"])]
 def needs(*scopes: Scope) -> Any:
     """A dependency that gives the caller, who must hold one of `scopes`."""
 
-    def check(request: Request, credentials: Credentials) -> Caller:
-        return _admitted(request, _identified(request, credentials), scopes)
+    def check(request: Request, database: Db, credentials: Credentials) -> Caller:
+        with database.read() as connection:
+            caller = identify(connection, credentials.credentials if credentials else None)
+        return _admitted(request, caller, scopes)
 
     return Depends(check)
 
 
 async def recent_caller(request: Request, scope: Scope) -> Caller:
-    """Like `needs`, but a caller who was admitted within the last second is not looked up again."""
-    recent, header = request.app.state.recent_callers, request.headers.get("authorization")
-    caller, until = recent.get(header, (None, 0))
-    if (now := time.monotonic()) >= until:
-        caller = await run_in_threadpool(_identified, request, await _bearer(request))
-        if len(recent) >= MOST_RECENT_CALLERS:
-            recent.clear()
-        recent[header] = caller, now + RECENT_SECONDS
-    return _admitted(request, caller, (scope,))
+    """Like `needs`, but a key's state may be a second old."""
+    scheme, _, key = request.headers.get("authorization", "").partition(" ")
+    sent = key.strip() if scheme.lower() == "bearer" else None
+    return _admitted(request, await request.app.state.recent_callers.identify(sent), (scope,))
 
 
 def media_type(request: Request) -> str:
@@ -67,17 +59,12 @@ async def json_body(request: Request) -> bytes:
 
 def once_for(request: Request, caller: Caller, *content: bytes | BaseModel) -> Once | None:
     """None unless the request has an Idempotency-Key."""
-    key = request.headers.get("idempotency-key")
-    if key is None:
+    if "idempotency-key" not in request.headers:
         return None
+    key = request.headers["idempotency-key"]
     if not 0 < len(key) <= LONGEST_IDEMPOTENCY_KEY:
         raise InvalidInput(f"An Idempotency-Key has 1 to {LONGEST_IDEMPOTENCY_KEY} characters.")
     return Once.of(caller.name, request.scope["path"], key, *content)
-
-
-def _identified(request: Request, credentials: HTTPAuthorizationCredentials | None) -> Caller:
-    with request.app.state.database.read() as connection:
-        return identify(connection, credentials.credentials if credentials else None)
 
 
 def _admitted(request: Request, caller: Caller, scopes: tuple[Scope, ...]) -> Caller:

@@ -27,12 +27,12 @@ FourCosts = tuple[float, float, float, float]
 
 
 def _feature_value(value: Any) -> Value:
+    if type(value) is float or type(value) is int:
+        return as_number(value)
     if isinstance(value, str):
         return checked_text(value)
     if value is None or isinstance(value, bool):
         return value
-    if isinstance(value, (int, float)):
-        return as_number(value)
     raise ValueError("must be a number, text, a boolean or null")
 
 
@@ -64,7 +64,7 @@ def _moment(text: str) -> str:
         raise ValueError(f"{shown(text)} is not a date written as 2026-01-31") from None
 
 
-ShortText = Annotated[str, Field(min_length=1, max_length=200), AfterValidator(checked_text)]
+ShortText = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00]*$")]
 Identifier = Annotated[ShortText, BeforeValidator(_identifier)]
 FeatureValue = Annotated[Any, PlainValidator(_feature_value, json_schema_input_type=Value)]
 Money = Annotated[float | None, BeforeValidator(_money)]
@@ -89,13 +89,13 @@ class Costs(Strict):
 
     @model_validator(mode="after")
     def _is_one_form(self) -> Self:
-        given = tuple(self.given())
-        if given not in COST_FORMS:
+        given = self.given()
+        if tuple(given) not in COST_FORMS:
             raise ValueError(
                 f"has {' and '.join(given) or 'no amounts'}; give exactly one form: gain and loss, "
                 f"or {', '.join(COST_NAMES)}, or misclassification"
             )
-        if four := four_costs(self.given()):
+        if four := four_costs(given):
             if four[2] < four[0]:
                 raise ValueError("decline_good is below approve_good, so being wrong would pay")
             if four[1] < four[3]:

@@ -56,6 +56,7 @@ def serve(
             log_config=None,
             log_level="info",
             access_log=False,  # it would show queries, and so application ids
+            ws="none",  # likewise for a refused WebSocket
             timeout_graceful_shutdown=DRAIN_SECONDS,
         )
 

@@ -32,18 +32,15 @@ def _decide(artefact: Artefact, inputs: list[Input]) -> list[Decision]:
     encoder, features = artefact.scorer.encoder, [each.features for each in inputs]
     X = encoder.encode({name: [each[name] for each in features] for name in encoder.types})
     assessment = artefact.scorer.assess(X)
-    costs = np.array(
-        [
-            each.costs or estimated
-            for each, estimated in zip(inputs, assessment.estimated_costs, strict=True)
-        ]
-    )
+    estimates = zip(inputs, assessment.estimated_costs.tolist(), strict=True)
+    costs = np.array([each.costs or estimated for each, estimated in estimates])
     rule, cases = artefact.rule, assessment.cases(costs)
     expected = cases.expected_costs(rule.referral).tolist()
-    actions = rule.decide(cases)
-    free = rule.without_limits().decide(cases) if rule.limited else actions
+    actions = rule.decide(cases).tolist()
+    free = rule.without_limits().decide(cases).tolist() if rule.limited else actions
     offered = {code: name for code, name in ACTIONS.items() if code != REFER or rule.refers}
     unlike = cost_warnings(artefact, costs, [each.cost_source for each in inputs])
+    risks, scores = assessment.probability_bad.tolist(), assessment.score.tolist()
 
     def decision(row: int, given: Input) -> Decision:
         action = ACTIONS[actions[row]]
@@ -53,8 +50,8 @@ def _decide(artefact: Artefact, inputs: list[Input]) -> list[Decision]:
             application_id=given.application_id or new_id(),
             decision=action,
             rule=_ground(rule, actions[row], free[row]),
-            probability_bad=assessment.probability_bad[row],
-            score=assessment.score[row],
+            probability_bad=risks[row],
+            score=scores[row],
             expected_cost=by_action[action],
             expected_costs=by_action,
             costs=dict(zip(COST_NAMES, costs[row].tolist(), strict=True)),

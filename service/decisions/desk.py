@@ -34,21 +34,18 @@ class Desk:
         self._waiting.append((question, future))
         if self._serving is None or self._serving.done():
             self._serving = asyncio.create_task(self._serve())
-        try:
-            async with asyncio.timeout(PATIENCE_SECONDS):
-                return await future
-        except TimeoutError:
-            raise Unavailable(BUSY) from None
+        return await future
 
-    def answer_now(self, questions: list[Question], retry: bool = True) -> list[Answer]:
+    def answer_now(self, questions: list[Question], tries: int = 3) -> list[Answer]:
         """In the caller's thread. Every failure becomes a refusal."""
         try:
             return answer_together(self._database, self._registry, questions)
         except Exception as error:
-            if isinstance(error, OUTAGES) or not retry:
+            if isinstance(error, OUTAGES) or tries == 1:
                 return [Answer(question, refusal=error) for question in questions]
-        # One request failed them all, most likely by racing its own repeat.
-        return [self.answer_now([question], retry=False)[0] for question in questions]
+        # One request failed them all, most likely by racing its own repeat. Alone, each may still
+        # lose such a race, but then its last try finds the winner's reply.
+        return [self.answer_now([question], tries - 1)[0] for question in questions]
 
     def close(self) -> None:
         self._thread.shutdown(wait=False)
@@ -60,7 +57,12 @@ class Desk:
             group = [each for each in self._waiting[:LARGEST_GROUP] if not each[1].cancelled()]
             del self._waiting[:LARGEST_GROUP]
             questions = [question for question, _ in group]
-            answers = await loop.run_in_executor(self._thread, self.answer_now, questions)
+            try:
+                async with asyncio.timeout(PATIENCE_SECONDS):
+                    answers = await loop.run_in_executor(self._thread, self.answer_now, questions)
+            except TimeoutError:
+                group, self._waiting = group + self._waiting, []
+                answers = [Answer(question, refusal=Unavailable(BUSY)) for question, _ in group]
             for (_, future), answer in zip(group, answers, strict=True):
                 if not future.cancelled():
                     future.set_result(answer)

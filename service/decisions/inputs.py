@@ -41,10 +41,12 @@ def _read(artefact: Artefact, application: Application, row: int, faults: list[F
     formula = None if application.costs else artefact.formula
     required = encoder.types | artefact.formula_inputs if formula else encoder.types
 
-    faults_before, features = len(faults), {}
+    faults_before, features, ranges = len(faults), {}, artefact.usual_ranges
     for name, kind in required.items():
         try:
-            features[name] = as_type(sent[name], kind)
+            value = sent[name]
+            is_read = kind == "number" and (type(value) is float or type(value) is int)
+            features[name] = value if is_read else as_type(value, kind)
         except KeyError:
             faults.append(Fault(row, name, "is required; send null if it is unknown"))
         except ValueError as error:
@@ -57,7 +59,12 @@ def _read(artefact: Artefact, application: Application, row: int, faults: list[F
     if len(faults) > faults_before:
         return Input(features)
 
-    warnings = [text for each in encoder.features if (text := _novelty(each, features[each.name]))]
+    warnings = []
+    for each in encoder.features:
+        value, usual = features[each.name], ranges.get(each.name)
+        is_usual = usual and value is not None and usual[0] <= float(value) <= usual[1]
+        if not is_usual and (text := _novelty(each, value)):
+            warnings.append(text)
     if application.costs:
         if costs := four_costs(application.costs.given()):
             return Input(features, costs, "request", warnings)
@@ -75,6 +82,7 @@ def _read(artefact: Artefact, application: Application, row: int, faults: list[F
 
 
 def _novelty(feature: Number | Category, value: Value) -> str | None:
+    """Of a value that is not a number in its usual range."""
     if value is None:
         known = feature.flags_missing if isinstance(feature, Number) else None in feature.places
         return None if known else f"{feature.name!r} is missing, which it never was in training."
@@ -85,6 +93,4 @@ def _novelty(feature: Number | Category, value: Value) -> str | None:
             )
         return None
     low, high = feature.knots[0], feature.knots[-1]
-    if not 2 * low - high <= float(value) <= 2 * high - low:
-        return f"{feature.name!r} is far outside its training range, {low:g} to {high:g}."
-    return None
+    return f"{feature.name!r} is far outside its training range, {low:g} to {high:g}."

@@ -58,6 +58,13 @@ class Artefact:
         return Attribution(self.scorer, reference, self.rule.by_sign)
 
     @cached_property
+    def usual_ranges(self) -> dict[str, tuple[float, float]]:
+        """Of each number: its range in training, and as far again on either side."""
+        numbers = (each for each in self.scorer.encoder.features if isinstance(each, Number))
+        ends = {each.name: (each.knots[0], each.knots[-1]) for each in numbers}
+        return {name: (2 * low - high, 2 * high - low) for name, (low, high) in ends.items()}
+
+    @cached_property
     def formula(self) -> CostFormula | None:
         return CostFormula(**self.cost_formula) if self.cost_formula else None
 

@@ -7,23 +7,32 @@ import traceback
 from contextlib import suppress
 from contextvars import ContextVar
 from datetime import UTC, datetime
+from functools import lru_cache
 
 from service.database import OUTAGES
 
+# Only of characters that need no escaping in JSON.
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 
 
 class JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
+        line = {"time": _time(), "level": record.levelname.lower()}
+        line |= {"message": record.getMessage().strip()}
+        if current := request_id.get():
+            line["request_id"] = current
         error = record.exc_info[1] if record.exc_info else None
-        fields = _described(error) if error else {}
-        return _line(record.levelname.lower(), record.getMessage().strip(), fields)
+        return json.dumps(line | (_described(error) if error else {}))
 
 
-def log_request(fields: dict[str, object]) -> None:
+def log_request(method: str, route: str, status: int, caller: str | None, seconds: float) -> None:
     """Written directly: the logging module would add a tenth to the time of a decision."""
+    line = (
+        f'{{"time": "{_time()}", {_request_fields(method, route, status, caller)}, '
+        f'"milliseconds": {1000 * seconds:.1f}, "request_id": "{request_id.get()}"}}\n'
+    )
     with suppress(OSError):  # a full disk must not fail a request that was answered
-        sys.stderr.write(_line("info", "request", fields) + "\n")
+        sys.stderr.write(line)
 
 
 def log_to_stderr() -> None:
@@ -35,12 +44,14 @@ def log_to_stderr() -> None:
     logging.getLogger("service").setLevel(logging.INFO)
 
 
-def _line(level: str, message: str, fields: dict[str, object]) -> str:
-    time = datetime.now(UTC).isoformat(timespec="milliseconds")
-    line = {"time": time, "level": level, "message": message, **fields}
-    if current := request_id.get():
-        line["request_id"] = current
-    return json.dumps(line)
+@lru_cache(1000)
+def _request_fields(method: str, route: str, status: int, caller: str | None) -> str:
+    fields = {"method": method, "route": route, "status": status, "caller": caller}
+    return json.dumps({"level": "info", "message": "request", **fields})[1:-1]
+
+
+def _time() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
 
 
 def _described(error: BaseException) -> dict[str, object]:

@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from service.operations.logs import log_request, request_id
 from service.operations.metrics import count_request
-from service.problems import problem
+from service.problems import failure
 
 USABLE_ID = re.compile(r"[\w.:-]{1,100}", re.ASCII)
 METHODS = frozenset(HTTPMethod)
@@ -27,7 +27,7 @@ class Observer:
             await self._app(scope, receive, send)
             return
         given = dict(scope["headers"]).get(b"x-request-id", b"").decode("latin-1")
-        own = given if USABLE_ID.fullmatch(given) else f"{random.getrandbits(96):024x}"
+        own = given if given and USABLE_ID.fullmatch(given) else f"{random.getrandbits(96):024x}"
         start, status, token = time.perf_counter(), 0, request_id.set(own)
 
         async def send_marked(message: Message) -> None:
@@ -42,8 +42,7 @@ class Observer:
         except Exception:
             logger.exception("The request failed")
             if not status:
-                detail = f"The service failed on this request; its log has the cause under {own}."
-                await problem(500, detail)(scope, receive, send_marked)
+                await failure()(scope, receive, send_marked)
         finally:
             _note(scope, status, time.perf_counter() - start)
             request_id.reset(token)
@@ -54,5 +53,4 @@ def _note(scope: Scope, status: int, seconds: float) -> None:
     route = getattr(scope.get("route"), "path", "(other)")
     method = scope["method"] if scope["method"] in METHODS else "(other)"
     count_request(method, route, status, seconds)
-    fields = {"method": method, "route": route, "status": status, "caller": scope.get("caller")}
-    log_request(fields | {"milliseconds": round(1000 * seconds, 1)})
+    log_request(method, route, status, scope.get("caller"), seconds)
