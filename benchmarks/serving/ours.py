@@ -18,7 +18,7 @@ from benchmarks.serving.load import Request, Result, load
 from service.applications.synthetic import loan_book
 
 FEATURES = 20
-ROWS = 12_000
+ROWS = 10_700
 SVM = {"kernel": "rbf", "norm": 1, "C": 1.0, "gamma": 0.05}
 
 

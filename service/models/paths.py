@@ -1,7 +1,7 @@
 """The mean gradient of a kernel's part of the score, along straight lines from one start.
 
-Rows are already scaled. Means are by Gauss-Legendre quadrature, with nodes that depend on nothing
-but the line, so that the rest of a batch changes nothing.
+Rows are already scaled. Means are by Gauss-Legendre quadrature. Each line is taken by itself, so
+that the rest of a batch cannot change even its rounding.
 """
 
 from collections.abc import Callable
@@ -10,10 +10,10 @@ from functools import cache, partial
 import numpy as np
 from numpy.typing import NDArray
 
-from service.models.scoring import KERNEL_VALUES_AT_ONCE, Svm
+from service.models.scoring import Svm
 
 MOST_NODES = 24
-# Larger weights cancel so much that the exponentials need double precision.
+# Larger weights cancel so much that the sums need double precision.
 LARGEST_SINGLE_NORM = 1000
 
 
@@ -22,10 +22,7 @@ def mean_gradient(svm: Svm, start: NDArray) -> Callable[[NDArray], NDArray]:
     if svm.kernel == "linear":
         return lambda _: svm.weights @ svm.vectors
     along = _Rbf(svm, start) if svm.kernel == "rbf" else partial(_polynomial, svm, start)
-    size = max(1, KERNEL_VALUES_AT_ONCE // max(1, len(svm.vectors)))
-    return lambda steps: np.concatenate(
-        [along(steps[low : low + size]) for low in range(0, len(steps), size)]
-    )
+    return lambda steps: np.array([along(step) for step in steps])
 
 
 class _Rbf:
@@ -37,32 +34,28 @@ class _Rbf:
     """
 
     def __init__(self, svm: Svm, start: NDArray) -> None:
-        self._gamma, self._weights, self._offsets = svm.gamma, svm.weights, svm.vectors - start
+        self._gamma, offsets = svm.gamma, svm.vectors - start
         self._type = np.float32 if np.linalg.norm(svm.weights) <= LARGEST_SINGLE_NORM else float
-        self._at_start = (-svm.gamma * np.square(self._offsets).sum(axis=1)).astype(self._type)
+        self._weights = svm.weights.astype(self._type)
+        self._offsets = np.ascontiguousarray(2 * svm.gamma * offsets.T, self._type)
+        self._at_start = (-svm.gamma * np.square(offsets).sum(axis=1)).astype(self._type)
 
-    def __call__(self, steps: NDArray) -> NDArray:
-        rises = ((2 * self._gamma * steps) @ self._offsets.T).astype(self._type)
-        lengths = self._gamma * np.square(steps).sum(axis=1)
-        means = np.empty((2, *rises.shape))  # of K, and of t K
-        for row, length in enumerate(lengths.tolist()):
-            places, shares = _nodes(min(int(2 + 1.5 * length**0.5), MOST_NODES), self._type)
-            exponents = places * rises[row]
-            exponents += self._at_start
-            exponents -= length * places * places
-            means[:, row] = shares @ np.exp(exponents, out=exponents)
-        pulls = (means[0] * self._weights) @ self._offsets
-        return 2 * self._gamma * (pulls - (means[1] @ self._weights)[:, None] * steps)
+    def __call__(self, step: NDArray) -> NDArray:
+        length = self._gamma * float(step @ step)
+        places, shares = _nodes(min(int(2 + 1.5 * length**0.5), MOST_NODES), self._type)
+        exponents = places * (step.astype(self._type) @ self._offsets)
+        exponents += self._at_start
+        exponents -= length * places * places
+        mean, mean_times_t = shares @ np.exp(exponents, out=exponents)
+        along_step = 2 * self._gamma * float(mean_times_t @ self._weights)
+        return self._offsets @ (mean * self._weights) - along_step * step
 
 
-def _polynomial(svm: Svm, start: NDArray, steps: NDArray) -> NDArray:
+def _polynomial(svm: Svm, start: NDArray, step: NDArray) -> NDArray:
     """Exact, since the gradient is a polynomial in t."""
-    at_start, rises = svm.gamma * svm.vectors @ start + svm.coef0, svm.gamma * steps @ svm.vectors.T
     places, shares = _nodes((svm.degree + 1) // 2, float)
-    mean = sum(
-        share * (at_start + place * rises) ** (svm.degree - 1)
-        for place, share in zip(places, shares[0], strict=True)
-    )
+    inner = svm.gamma * (start + places * step) @ svm.vectors.T + svm.coef0
+    mean = shares[0] @ inner ** (svm.degree - 1)
     return svm.gamma * svm.degree * (mean * svm.weights) @ svm.vectors
 
 

@@ -42,8 +42,11 @@ class Svm:
     lines: list[Line] = field(default_factory=list)
 
     @cached_property
-    def _squared_norms(self) -> NDArray:
-        return np.einsum("ij,ij->i", self.vectors, self.vectors)
+    def _exponent_factors(self) -> NDArray:
+        """One product with (x, x.x, 1) gives the RBF's exponents, in base 2, which is quicker."""
+        squares = np.einsum("ij,ij->i", self.vectors, self.vectors)
+        rows = np.vstack([2 * self.vectors.T, -np.ones(len(squares)), -squares])
+        return np.ascontiguousarray(self.gamma / np.log(2) * rows)
 
     @cached_property
     def line_arrays(self) -> list[tuple[int, NDArray, NDArray]]:
@@ -62,16 +65,13 @@ class Svm:
         return scores if self.slopes is None else scores + X @ self.slopes
 
     def _kernel(self, X: NDArray) -> NDArray:
-        values = X @ self.vectors.T
         if self.kernel == "linear":
-            return values
+            return X @ self.vectors.T
         if self.kernel == "poly":
-            return (self.gamma * values + self.coef0) ** self.degree
-        values *= 2
-        values -= self._squared_norms
-        values -= np.einsum("ij,ij->i", X, X)[:, None]
-        values *= self.gamma
-        return np.exp(np.minimum(values, 0, out=values), out=values)
+            return (self.gamma * (X @ self.vectors.T) + self.coef0) ** self.degree
+        widened = np.column_stack([X, np.einsum("ij,ij->i", X, X), np.ones(len(X))])
+        values = widened @ self._exponent_factors
+        return np.exp2(np.minimum(values, 0, out=values), out=values)
 
 
 @dataclass(frozen=True)
