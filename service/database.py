@@ -1,6 +1,5 @@
 """Connections and transactions, alike on SQLite and PostgreSQL."""
 
-import json
 import sqlite3
 import threading
 from collections.abc import Iterator
@@ -23,10 +22,16 @@ POSTGRESQL_OPTIONS = {
     "keepalives_idle": 5,
     "keepalives_interval": 2,
 }
-
-
-class JsonText(str):
-    """A value for a JSON column that is already serialised."""
+POSTGRESQL_SESSION = {
+    # Before a new import has statistics, short lookups look dear enough to compile, at 20 times
+    # their own cost.
+    "jit": "off",
+    "timezone": "UTC",
+    "datestyle": "ISO",
+    "default_transaction_isolation": "read committed",
+    # Those who wait behind a stalled lock would otherwise take up every connection.
+    "lock_timeout": "10s",
+}
 
 
 class Database:
@@ -48,7 +53,6 @@ class Database:
             pool_timeout=WAIT_SECONDS,
             pool_pre_ping=is_postgresql,
             connect_args={"timeout": WAIT_SECONDS} if self.is_sqlite else POSTGRESQL_OPTIONS,
-            json_serializer=lambda value: value if type(value) is JsonText else json.dumps(value),
             hide_parameters=True,  # errors reach the logs, and applicants' data must not
         )
         # SQLite's own waiting is by sleep and retry, in which a writer can starve.
@@ -103,12 +107,8 @@ def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
 
 
 def _configure_postgresql(connection: Any, _: object) -> None:
-    # Before a new import has statistics, short lookups look dear enough to compile, at 20 times
-    # their own cost.
-    connection.execute("SET jit = off")
-    connection.execute("SET timezone = 'UTC'")
-    connection.execute("SET datestyle = 'ISO'")
-    connection.execute("SET default_transaction_isolation = 'read committed'")
+    for setting, value in POSTGRESQL_SESSION.items():
+        connection.execute(f"SET {setting} = '{value}'")
     # A commit must be on disk when it returns, whatever the server's default.
     if connection.execute("SHOW synchronous_commit").fetchone()[0] == "off":
         connection.execute("SET synchronous_commit = on")

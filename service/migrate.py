@@ -26,6 +26,7 @@ def migrate(database: Database, upgrade_shared: bool = True) -> None:
     """Upgrade under a lock, so that of several starting processes one does the work."""
     if not database.is_sqlite:
         with database.write() as connection:
+            connection.exec_driver_sql("SET LOCAL lock_timeout = 0")  # an upgrade may be long
             connection.execute(select(func.pg_advisory_xact_lock(ADVISORY_LOCK)))
             _upgrade(connection, upgrade_shared)
         return

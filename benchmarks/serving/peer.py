@@ -17,12 +17,14 @@ from sklearn.svm import SVC
 from benchmarks.server import await_ready, free_port
 from benchmarks.serving.load import Request
 
-# Its default has one worker process behind the server. The others are what a user would tune.
+# By default it has one worker process behind the server, and logs each request as we do. The
+# others are what a user would tune.
+QUIET: dict[str, object] = {"debug": False}
 SETUPS: dict[str, tuple[dict[str, object], dict[str, object]]] = {
     "default": ({}, {}),
-    "in one process": ({"parallel_workers": 0}, {}),
-    "in one process, batching": (
-        {"parallel_workers": 0},
+    "no log": (QUIET, {}),
+    "no log, one process, batching": (
+        QUIET | {"parallel_workers": 0},
         {"max_batch_size": 16, "max_batch_time": 0.002},
     ),
 }
@@ -33,7 +35,7 @@ def mlserver(program: Path, svm: SVC, setup: str) -> Iterator[httpx2.Client]:
     ports = {name: free_port() for name in ("http_port", "grpc_port", "metrics_port")}
     for_server, for_model = SETUPS[setup]
     files = {
-        "settings.json": {"host": "127.0.0.1", "debug": False, **ports, **for_server},
+        "settings.json": {"host": "127.0.0.1", **ports, **for_server},
         "model-settings.json": {
             "name": "svm",
             "implementation": "mlserver_sklearn.SKLearnModel",

@@ -13,6 +13,7 @@ from service.tables import audit_events, now
 
 FIRST_HEAD = "0" * 64
 ADVISORY_LOCK = int.from_bytes(b"cssvm.a")
+LONGEST_PAUSE = "30s"
 # No key's name has brackets.
 SERVICE = "(service)"
 
@@ -23,7 +24,9 @@ def lock_chain(connection: Connection) -> None:
     Lock any existing rows before this, or two transactions could wait for each other.
     """
     if connection.dialect.name == "postgresql":  # SQLite has one writer anyway
-        connection.execute(select(func.pg_advisory_xact_lock(ADVISORY_LOCK)))
+        # The server ends a holder that has frozen or vanished, since every change waits for it.
+        give_up = func.set_config("idle_in_transaction_session_timeout", LONGEST_PAUSE, True)
+        connection.execute(select(give_up, func.pg_advisory_xact_lock(ADVISORY_LOCK)))
 
 
 def record(connection: Connection, action: EventAction, caller: str, **details: object) -> None:

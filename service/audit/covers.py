@@ -78,7 +78,7 @@ def cover(connection: Connection, view: str, first: int, last: int | None = None
     within = query.where(query.selected_columns[0].between(*bounds))
     digest, rows = hashlib.sha256(), 0
     with connection.execute(within.execution_options(yield_per=200)) as result:
-        for row in result:
-            digest.update(f"{_encode(tuple(row))}\n".encode())
-            rows += 1
+        for part in result.partitions():
+            digest.update(f"{_encode(list(map(tuple, part)))[1:-1]},".encode())
+            rows += len(part)
     return Cover(view=view, first=first, last=last, rows=rows, sha256=digest.hexdigest())

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import BigInteger, Connection, func, literal, select
+from sqlalchemy import BigInteger, Connection, exc, func, literal, select
 
 from service.audit.chain import FIRST_HEAD, event_hash
 from service.audit.covers import VIEWS, Cover, cover
@@ -17,7 +17,7 @@ from service.errors import LISTED_FAULTS
 from service.tables import activations, audit_events, decisions, models
 
 # What reading a row raises once it has been edited out of shape.
-MANGLED = (ValueError, TypeError, LookupError, AttributeError)
+MANGLED = (ValueError, TypeError, LookupError, AttributeError, exc.DataError)
 UNKNOWN_HEAD = "The head is not in this log: the log was cut or rewritten, or it is another's."
 
 
@@ -55,7 +55,8 @@ class _Walk:
 
 def verify(database: Database, kept_head: str | None = None) -> Verification:
     """Seals first, so that the head it gives vouches for every decision so far."""
-    with suppress(*OUTAGES, *MANGLED):  # a full, read-only or damaged database is still checked
+    # A full, read-only or damaged database is still checked, also by a role that may only read.
+    with suppress(*OUTAGES, *MANGLED, exc.ProgrammingError):
         seal(database)
     walk = _Walk(None if kept_head in (None, FIRST_HEAD) else str(kept_head).strip().lower())
     with database.snapshot() as connection:

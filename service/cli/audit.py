@@ -6,6 +6,7 @@ import typer
 
 from service.audit import verifying
 from service.cli.common import connect
+from service.errors import NotFound
 
 app = typer.Typer(help="Check the audit log.", no_args_is_help=True)
 
@@ -21,6 +22,8 @@ def verify(
         typer.echo(place + problem.message, err=True)
     if not result.valid:
         raise typer.Exit(1)
+    if not result.events:  # its head would pass against any log
+        raise NotFound("The audit log is empty; check CSSVM_DATABASE_URL.")
     counts = f"{result.events:,} events and {result.sealed_decisions:,} sealed decisions"
     typer.echo(f"The log is valid: {counts}.", err=True)
     typer.echo(result.head)

@@ -11,6 +11,7 @@ from service.applications.imports import import_upload
 from service.applications.schemas import Columns
 from service.audit.sealing import seal
 from service.cli.common import DatasetName, ModelName, connect, warn
+from service.database import OUTAGES
 from service.decisions import answering
 from service.decisions.answering import Question
 from service.decisions.export import write_csv
@@ -90,7 +91,10 @@ def predict(
     )
     predictions = (answering.predict(database, registry, question) for question in questions)
     write_csv(predictions, sys.stdout, artefact.rule.refers)
-    seal(database)
+    try:
+        seal(database)
+    except OUTAGES:  # failing now would invite deciding the file again
+        warn(["The decisions are stored, but not yet sealed; run `cssvm audit verify`."])
 
 
 def _columns(context: typer.Context) -> Columns:

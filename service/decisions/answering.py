@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any
 
 from service.applications.uploads import Upload
 from service.database import Database
@@ -95,7 +94,7 @@ def _decide(artefact: Artefact, model: str, version: int, answers: list[Answer])
 
 def _store(database: Database, answers: list[Answer]) -> None:
     # Built before the transaction, which on SQLite makes every other writer wait.
-    rows, kept = list[dict[str, Any]](), list[tuple[Once, str]]()
+    rows, kept = list[tuple](), list[tuple[Once, str]]()
     for answer in answers:
         if answer.prediction:
             question = answer.question

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
-from cssvm.limits import NEGATIVE, POSITIVE, REFER, DecisionRule
+from cssvm.limits import NEGATIVE, POSITIVE, REFER, Cases, DecisionRule
 from service.applications.schemas import COST_NAMES
 from service.applications.uploads import Upload
 from service.decisions.assumptions import cost_warnings
@@ -13,6 +14,7 @@ from service.decisions.reasons import give_reasons
 from service.decisions.schemas import Action, Decision, Ground
 from service.fields import new_id
 from service.models.artefacts import Artefact
+from service.models.scoring import Assessment
 
 ACTIONS: dict[int, Action] = {POSITIVE: "approve", NEGATIVE: "decline", REFER: "refer"}
 # Bounds the memory that a wide encoding takes.
@@ -34,7 +36,7 @@ def _decide(artefact: Artefact, inputs: list[Input]) -> list[Decision]:
     assessment = artefact.scorer.assess(X)
     estimates = zip(inputs, assessment.estimated_costs.tolist(), strict=True)
     costs = np.array([each.costs or estimated for each, estimated in estimates])
-    rule, cases = artefact.rule, assessment.cases(costs)
+    rule, cases = artefact.rule, _cases(assessment, artefact.attribution.assessed, costs)
     expected = cases.expected_costs(rule.referral).tolist()
     actions = rule.decide(cases).tolist()
     free = rule.without_limits().decide(cases).tolist() if rule.limited else actions
@@ -61,8 +63,16 @@ def _decide(artefact: Artefact, inputs: list[Input]) -> list[Decision]:
         )
 
     decisions = [decision(row, given) for row, given in enumerate(inputs)]
-    give_reasons(artefact, decisions, features, X)
+    hopeless = [action != POSITIVE for action in actions[len(inputs) :]]
+    give_reasons(artefact, decisions, features, X, hopeless)
     return decisions
+
+
+def _cases(own: Assessment, reference: Assessment, costs: NDArray) -> Cases:
+    """The applications, and then the reasons' reference at the costs of each."""
+    scores = np.append(own.score, reference.score.repeat(len(costs)))
+    risks = np.append(own.probability_bad, reference.probability_bad.repeat(len(costs)))
+    return Cases(1 - risks, np.concatenate([costs, costs]), scores)
 
 
 def _ground(rule: DecisionRule, action: int, without_limits: int) -> Ground:

@@ -2,26 +2,23 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
-from sqlalchemy import Connection, RowMapping, Table, exists, func, insert, select
+from pydantic_core import to_json
+from sqlalchemy import Connection, RowMapping, Table, exists, func, select
 
 from service.applications.schemas import Application
-from service.database import JsonText
-from service.decisions.schemas import DecisionFilters, Prediction, StoredDecision
+from service.decisions.schemas import Decision, DecisionFilters, Prediction, StoredDecision
 from service.errors import NotFound
 from service.paging import Page, page_of
 from service.tables import decisions, now, outcomes, reviews
 
-OWN_COLUMNS = {
-    "decision_id",
-    "application_id",
-    "decision",
-    "probability_bad",
-    "score",
-    "expected_cost",
-}
-INSERT = insert(decisions)
+OWN_COLUMNS = [name for name in Decision.model_fields if name in decisions.c]
+IN_REPLY = [name for name in Decision.model_fields if name not in decisions.c]
+WRITTEN = (*OWN_COLUMNS, "model", "version", "created_by", "application", "reply", "created_at")
+_own_values, _other_values = attrgetter(*OWN_COLUMNS), attrgetter(*IN_REPLY)
+
 _ITS_REVIEWS = reviews.c.decision_id == decisions.c.decision_id
 # Of a row of `decisions`: the latest reviewer's word, or else the model's.
 FINAL_DECISION = func.coalesce(
@@ -36,19 +33,29 @@ FINAL_DECISION = func.coalesce(
 
 def decision_rows(
     prediction: Prediction, applications: Sequence[Application], caller: str
-) -> list[dict[str, Any]]:
-    rows, named = [], {"model": prediction.model, "version": prediction.version}
-    stamp = {"created_at": now(), "created_by": caller}
-    for decision, application in zip(prediction.decisions, applications, strict=True):
-        own = {name: getattr(decision, name) for name in OWN_COLUMNS}
-        reply = JsonText(decision.model_dump_json(exclude=OWN_COLUMNS, ensure_ascii=True))
-        received = JsonText(application.model_dump_json(exclude_none=True, ensure_ascii=True))
-        rows.append({**own, **named, **stamp, "application": received, "reply": reply})
-    return rows
+) -> list[tuple]:
+    """In the order of WRITTEN, but for the time."""
+    return [
+        (
+            *_own_values(decision),
+            *(prediction.model, prediction.version, caller),
+            application.model_dump_json(exclude_none=True, ensure_ascii=True),
+            to_json(
+                dict(zip(IN_REPLY, _other_values(decision), strict=True)), ensure_ascii=True
+            ).decode(),
+        )
+        for decision, application in zip(prediction.decisions, applications, strict=True)
+    ]
 
 
-def store_decisions(connection: Connection, rows: list[dict[str, Any]]) -> None:
-    connection.execute(INSERT, rows)
+def store_decisions(connection: Connection, rows: list[tuple]) -> None:
+    """Through the driver, since SQLAlchemy takes longer over a row than the database does."""
+    dialect = connection.dialect
+    convert = decisions.c.created_at.type.dialect_impl(dialect).bind_processor(dialect)
+    moment = convert(now()) if convert else now()
+    marks = ", ".join(["?" if dialect.name == "sqlite" else "%s"] * len(WRITTEN))
+    statement = f"INSERT INTO decisions ({', '.join(WRITTEN)}) VALUES ({marks})"
+    connection.exec_driver_sql(statement, [(*row, moment) for row in rows])
 
 
 def get_decision(connection: Connection, decision_id: str) -> StoredDecision:

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from cssvm.tuned import Number
 from service.applications.values import Value
 from service.decisions.schemas import Decision, Reason
 from service.models.artefacts import Artefact
@@ -21,43 +20,57 @@ BY_COSTS = {
     "refer": "The amount at stake in this loan calls for a review.",
 }
 SPOKEN = {"true": "yes", "false": "no"}
+SIZES = {-1.0: "is too low", 0.0: "counts against the application", 1.0: "is too high"}
 
 
 def give_reasons(
-    artefact: Artefact, decisions: list[Decision], features: list[dict[str, Value]], X: NDArray
+    artefact: Artefact,
+    decisions: list[Decision],
+    features: list[dict[str, Value]],
+    X: NDArray,
+    hopeless: list[bool],
 ) -> None:
-    """Fill in the reasons of all but the approvals. `X` is `features`, encoded."""
+    """Fill in the reasons of all but the approvals.
+
+    `X` is `features`, encoded. A row is `hopeless` if the reference would not be approved at its
+    costs either.
+    """
     rows = [row for row, each in enumerate(decisions) if each.decision != "approve"]
     if not rows:
         return
-    scores = np.array([decisions[row].score for row in rows])
-    harms = -artefact.attribution.effects(X[rows], scores)
+    starts, attribution = artefact.scorer.encoder.starts[:-1], artefact.attribution
+    columns = -attribution.effects(X[rows], np.array([decisions[row].score for row in rows]))
+    harms = np.add.reduceat(columns, starts, axis=1)
+    # A number's size is not to blame where the harm lies in its being there at all.
+    sides = np.sign(X[rows] - attribution.reference)[:, starts] * (columns[:, starts] > harms / 2)
     strongest = np.argsort(-harms, axis=1, kind="stable")[:, :MOST_REASONS].tolist()
-    for row, harm, places in zip(rows, harms.tolist(), strongest, strict=True):
-        least = max(LEAST_SHARE * harm[places[0]], LEAST_EFFECT)
-        principal = [place for place in places if harm[place] >= least]
-        reasons = [_feature_reason(artefact, place, features[row], X[row]) for place in principal]
+    for row, harm, side, top in zip(rows, harms.tolist(), sides.tolist(), strongest, strict=True):
+        least = max(LEAST_SHARE * harm[top[0]], LEAST_EFFECT)
+        principal = [place for place in top if harm[place] >= least]
+        reasons = [_feature_reason(artefact, i, features[row], side[i]) for i in principal]
         if not reasons or sum(harm) <= 0:  # taken together, the features are not the cause
             reasons.insert(0, _other_reason(decisions[row]))
+        elif hopeless[row]:
+            reasons.insert(MOST_REASONS - 1, _other_reason(decisions[row]))
         decisions[row].reasons = reasons[:MOST_REASONS]
 
 
 def _feature_reason(
-    artefact: Artefact, place: int, features: Mapping[str, Value], encoded: NDArray
+    artefact: Artefact, place: int, features: Mapping[str, Value], side: float
 ) -> Reason:
-    encoder = artefact.scorer.encoder
-    feature, column = encoder.features[place], encoder.starts[place]
-    name, value = feature.name, features[feature.name]
-    label = artefact.labels.get(name) or name[0].upper() + name[1:].replace("_", " ")
+    name = artefact.scorer.encoder.features[place].name
+    label, value = artefact.labels.get(name) or _plain(name[0].upper() + name[1:]), features[name]
     if value is None:
         text = f"{label} was not provided."
-    elif isinstance(feature, Number):
-        side = "high" if encoded[column] > artefact.attribution.reference[column] else "low"
-        text = f"{label} ({value:,.12g}) is too {side}."
+    elif isinstance(value, str):
+        text = f"{label} ({SPOKEN.get(value) or _plain(value)}) counts against the application."
     else:
-        spoken = SPOKEN.get(str(value), str(value).replace("_", " "))
-        text = f"{label} ({spoken}) counts against the application."
+        text = f"{label} ({value:.12g}) {SIZES[side]}."
     return Reason(feature=name, value=value, text=text)
+
+
+def _plain(text: str) -> str:
+    return text.replace("_", " ")
 
 
 def _other_reason(decision: Decision) -> Reason:

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 from cssvm.tuned import Category, CostModel, Encoder
 from service.models.paths import mean_gradient
-from service.models.scoring import Scorer
+from service.models.scoring import Assessment, Scorer
 
 SAFEST_SHARE = 0.25
 
@@ -55,14 +55,14 @@ class Attribution:
     by_sign: bool
 
     def effects(self, X: NDArray, scores: NDArray) -> NDArray:
-        """Of shape (n, features), negative where a feature counts against the applicant."""
+        """Of each encoded column, negative where it counts against the applicant."""
         scorer = self.scorer
         columns = self._on_score(X)
         if not self.by_sign:
-            columns *= scorer.calibration.mean_slope(self._reference_score, scores)[:, None]
+            columns *= scorer.calibration.mean_slope(self.assessed.score[0], scores)[:, None]
             on_ratio = _on_log_ratio(scorer.cost_model, X, self.reference)
             columns += scorer.calibration.log_ratio * on_ratio
-        return np.add.reduceat(columns, scorer.encoder.starts[:-1], axis=1)
+        return columns
 
     def _on_score(self, X: NDArray) -> NDArray:
         svm, X = self.scorer.svm, self.scorer.svm.scaled(X)
@@ -81,8 +81,9 @@ class Attribution:
         return mean_gradient(self.scorer.svm, self.scorer.svm.scaled(self.reference))
 
     @cached_property
-    def _reference_score(self) -> float:
-        return float(self.scorer.svm.score(self.reference[None])[0])
+    def assessed(self) -> Assessment:
+        """The reference, as one row."""
+        return self.scorer.assess(self.reference[None])
 
 
 def _on_log_ratio(model: CostModel, X: NDArray, reference: NDArray) -> NDArray:

@@ -42,7 +42,7 @@ class _Rbf:
 
     def __call__(self, step: NDArray) -> NDArray:
         length = self._gamma * float(step @ step)
-        places, shares = _nodes(min(int(2 + 1.5 * length**0.5), MOST_NODES), self._type)
+        places, shares = _nodes(min(max(2, int(1.3 + 1.5 * length**0.5)), MOST_NODES), self._type)
         exponents = places * (step.astype(self._type) @ self._offsets)
         exponents += self._at_start
         exponents -= length * places * places

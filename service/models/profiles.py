@@ -31,8 +31,7 @@ class Bins:
 
     @classmethod
     def fit(cls, kind: FeatureType, column: Column) -> Self:
-        common = (level for level, _ in Counter(column).most_common(MOST_LEVELS))
-        marks = _edges(column) if kind == "number" else list(common)
+        marks = _edges(column) if kind == "number" else _commonest(column)
         return cls(kind, marks, _shares(kind, marks, column).tolist())
 
     def psi(self, column: Column) -> float:
@@ -54,6 +53,10 @@ class Profile:
     ) -> Self:
         features = [Bins.fit(kind, columns[name]) for name, kind in types.items()]
         return cls(Bins.fit("number", scores), features)
+
+
+def _commonest(column: Column) -> list[Any]:
+    return [level for level, _ in Counter(column).most_common(MOST_LEVELS)]
 
 
 def _edges(column: Column) -> list[float]:

@@ -1,6 +1,5 @@
 """Turning the loans that have ended into applications to train on."""
 
-from pydantic import ValidationError
 from sqlalchemy import Row
 
 from service.applications.imports import import_upload
@@ -29,10 +28,7 @@ def feed_outcomes(
         raise Conflict(f"No loan of {request.model!r} has an outcome; POST /outcomes first.")
     known = snapshot.summary if snapshot else Summary()
     left_out = {*request.ignore, *known.ignored} - (known.types.keys() - {*request.ignore})
-    try:
-        upload = listed([_application(loan, left_out) for loan in loans])
-    except ValidationError:
-        raise InvalidInput("A loan is left with no features; ignore fewer.") from None
+    upload = listed([_application(loan, left_out) for loan in loans])
     upload.ignored = request.ignore
     # Codes such as a branch's number must stay categories in a data set that does not know them.
     types = registry.load(request.model, loans[-1].version).scorer.encoder.types
@@ -47,9 +43,12 @@ def feed_outcomes(
 
 def _application(loan: Row, left_out: set[str]) -> Application:
     received = loan.application
+    features = {name: v for name, v in received["features"].items() if name not in left_out}
+    if not features:
+        raise InvalidInput("A loan is left with no features; ignore fewer.")
     return Application(
         application_id=loan.application_id,
-        features={name: v for name, v in received["features"].items() if name not in left_out},
+        features=features,
         outcome=loan.outcome,
         costs=received.get("costs") or loan.reply["costs"],
         applied_at=received.get("applied_at") or loan.created_at.date().isoformat(),

@@ -22,10 +22,10 @@ def report_outcomes(connection: Connection, request: OutcomesRequest, caller: st
     _check(request, approvals)
     rows, corrected = [], 0
     for ending in request.outcomes:
-        row = {**dict(ending), "decision_id": approvals[ending.application_id]}
-        before = known.get(ending.application_id)
-        if before is None or any(getattr(before, name) != value for name, value in row.items()):
-            rows.append(row | {"model": model, "created_by": caller})
+        before, report = known.get(ending.application_id), (ending.outcome, ending.realised_profit)
+        if before is None or (before.outcome, before.realised_profit) != report:
+            approval = {"model": model, "decision_id": approvals[ending.application_id]}
+            rows.append({**dict(ending), **approval, "created_by": caller})
             corrected += before is not None
     if rows:
         ids = connection.scalars(insert(outcomes).returning(outcomes.c.id), rows).all()

@@ -1,5 +1,6 @@
 """Logs as one JSON object a line, with no applicant's data."""
 
+import asyncio
 import json
 import logging
 import sys
@@ -13,6 +14,7 @@ from service.database import OUTAGES
 
 # Only of characters that need no escaping in JSON.
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
+_unwritten: list[str] = []
 
 
 class JsonFormatter(logging.Formatter):
@@ -31,8 +33,16 @@ def log_request(method: str, route: str, status: int, caller: str | None, second
         f'{{"time": "{_time()}", {_request_fields(method, route, status, caller)}, '
         f'"milliseconds": {1000 * seconds:.1f}, "request_id": "{request_id.get()}"}}\n'
     )
-    with suppress(OSError):  # a full disk must not fail a request that was answered
-        sys.stderr.write(line)
+    if not _unwritten:
+        asyncio.get_running_loop().call_soon(_write_requests)
+    _unwritten.append(line)
+
+
+def _write_requests() -> None:
+    """The lines of one turn of the event loop, with one system call."""
+    text, _unwritten[:] = "".join(_unwritten), []
+    with suppress(OSError):  # a full disk must not stop the service
+        sys.stderr.write(text)
 
 
 def log_to_stderr() -> None:

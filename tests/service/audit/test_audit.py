@@ -95,7 +95,9 @@ def test_verify_finds_an_edited_row(busy, database, edit):
 
 def test_verify_survives_rows_that_can_no_longer_be_read(live, database):
     if not database.is_sqlite:
-        pytest.skip("PostgreSQL stores nothing of the wrong type")
+        change(database, "UPDATE versions SET created_at = 'infinity'")
+        assert "versions" in live.get("/audit/verify")["problems"][0]["message"]
+        return
     change(database, "UPDATE versions SET created_at = 'yesterday'")
     assert "versions" in live.get("/audit/verify")["problems"][0]["message"]
     change(database, "UPDATE audit_events SET details = '{' WHERE id = 2")
@@ -164,3 +166,8 @@ def test_decisions_are_sealed_unasked(live, commands):
     commands.environment["CSSVM_SEAL_SECONDS"] = "0.1"
     commands.serve("--no-trainer").decide(applicant())
     assert eventually(lambda: live.everything("/audit", action="decisions.sealed"), 5)
+
+
+def test_an_empty_log_gives_no_head_to_keep(commands):
+    result = commands.run("audit", "verify", succeeds=False)
+    assert (result.stdout, "CSSVM_DATABASE_URL" in result.stderr) == ("", True)

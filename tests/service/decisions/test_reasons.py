@@ -120,3 +120,21 @@ def test_a_safe_applicant_declined_for_the_terms_is_told_so(live):
     [loan] = [each for each in book() if each["application_id"] == safest["application_id"]]
     [decision] = live.decide(loan | {"costs": {"gain": 0, "loss": 500}})
     assert decision["reasons"][0]["feature"] == "costs"
+    terms = ({"gain": 0, "loss": 500}, {"gain": 200, "loss": 500})
+    hopeless, fair = live.decide(*(applicant(c, debt_ratio=0.9, late_payments=6) for c in terms))
+    assert hopeless["reasons"][0] == fair["reasons"][0]
+    assert hopeless["reasons"][-1]["feature"] == "costs" != fair["reasons"][-1]["feature"]
+
+
+def test_a_number_is_not_called_too_high_when_only_having_one_harms():
+    """Months since the last arrears: more is safer, and none at all is safest."""
+    loans = planted(1500, 0, lambda x: 1.5 - 2 * (x["age"] or 0.5) if x["noise"] < 0.5 else -4)
+    for loan in loans:
+        x = loan["features"]
+        loan["features"] = {
+            "months": (x["age"] or 0.5) if x["noise"] < 0.5 else None,
+            "debt": x["debt"],
+        }
+    trained = trained_on(loans, kernel="additive", norm=2, C=1, scaling="even")
+    [decision] = decided(trained, [{"features": {"months": 0.95, "debt": 0.5}, "costs": COSTS}])
+    assert decision.reasons[0].text == "Months (0.95) counts against the application."

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 import tempfile
+from contextlib import contextmanager
 from pathlib import Path
 
 from tests.service.processes import free_port
@@ -40,6 +41,16 @@ class Cluster:
     def stop(self, mode):
         """`immediate` is a crash: the next start recovers from the write-ahead log."""
         self._run("pg_ctl", "stop", "--pgdata=data", "--wait", "--mode", mode)
+
+    @contextmanager
+    def frozen(self):
+        main = (self.folder / "data" / "postmaster.pid").read_text().split()[0]
+        processes = [main, *subprocess.check_output(["pgrep", "-P", main], text=True).split()]
+        subprocess.run(["kill", "-STOP", *processes])
+        try:
+            yield
+        finally:
+            subprocess.run(["kill", "-CONT", *processes])
 
     def close(self):
         self.stop("immediate")

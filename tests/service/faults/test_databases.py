@@ -3,13 +3,15 @@
 import shutil
 import subprocess
 import tempfile
+import time
 import uuid
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from sqlalchemy import make_url
+from sqlalchemy import exc, make_url
 
+from service.audit import chain
 from tests.service.faults.cluster import OWNER, program
 from tests.service.faults.load import Load
 from tests.service.processes import Commands, kill
@@ -53,6 +55,30 @@ def test_a_read_only_server_is_an_outage(server, cluster, url):
     assert server.get("/audit/verify")["valid"]
     cluster.sql(f"ALTER DATABASE {name} RESET default_transaction_read_only")
     eventually(lambda: server.post_predict(applicant()).is_success, 10)
+
+
+@on_postgresql
+def test_a_frozen_server_gives_503_in_time(server, cluster):
+    server.decide(applicant())
+    with cluster.frozen():
+        for _ in range(2):  # with the caller remembered, and then forgotten
+            start = time.monotonic()
+            assert is_unavailable(server.post_predict(applicant()))
+            assert time.monotonic() - start < 35
+    eventually(lambda: server.post_predict(applicant()).is_success)
+
+
+@on_postgresql
+def test_a_stalled_writer_of_the_audit_log_is_ended_and_stops_no_decision(
+    server, database, monkeypatch
+):
+    monkeypatch.setattr(chain, "LONGEST_PAUSE", "14s")
+    [decision] = server.decide(applicant())
+    with suppress(exc.DBAPIError), database.write() as stalled:
+        chain.lock_chain(stalled)
+        assert server.decide(applicant())
+        assert is_unavailable(server.post_review(decision, "approve"))
+        expect(server.post_review(decision, "approve"))
 
 
 @pytest.fixture

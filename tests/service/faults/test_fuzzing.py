@@ -28,7 +28,6 @@ def test_no_request_that_the_schema_suggests_gives_a_5xx(server, commands):
     server.store(book(), "demo")
     server.train(model="demo", dataset="demo")
     decisions = [each["decision_id"] for each in server.decide(applicant(), *book(5))]
-    (commands.folder / "schemathesis.toml").write_text(CONFIG.format(decisions=decisions))
     api = commands.serve("--no-trainer")
     server.process.terminate()  # or it would fit every job that the fuzzer queues
     command = [

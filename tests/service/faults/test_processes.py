@@ -85,3 +85,16 @@ def test_servers_and_workers_share_one_database(server, commands, database):
     assert all_say(200)
     commands.run("keys", "revoke", "desk")
     eventually(lambda: all_say(401), 5)
+
+
+def test_repeats_that_race_in_two_servers_all_get_the_first_reply(live, commands, database):
+    servers = [commands.serve("--no-trainer") for _ in range(2)]
+
+    def ask(number):
+        body, key = {"applications": [applicant()]}, {"Idempotency-Key": str(number // 2)}
+        return expect(servers[number % 2].client.post("/predict", json=body, headers=key))
+
+    with ThreadPoolExecutor(16) as pool:
+        replies = list(pool.map(ask, range(1200)))
+    assert replies[::2] == replies[1::2]
+    assert count(database, tables.decisions) == 600

@@ -26,6 +26,7 @@ def test_an_outcome_attaches_to_the_latest_approval_a_reviewers_too(live):
     found = [outcome_of(live, each) for each in (early, late, declined, overridden, withdrawn)]
     assert found == [None, ("good", 12.5), None, ("bad", None), None]
 
+    live.decide(approvable("a"))  # a new quote does not make the same report a new one
     again = expect(live.post_outcomes(("a", "good", 12.5), ("b", "bad", -700)))
     assert again == {"stored": 1, "corrected": 1, "unchanged": 1}
     assert outcome_of(live, overridden) == ("bad", -700)
