@@ -17,9 +17,9 @@ test-postgres: export CSSVM_TEST_POSTGRES_URL ?= postgresql://postgres@127.0.0.1
 test-postgres: .venv/dev.stamp
 	$(BIN)/pytest -q -n 2 tests/service
 
-# These start a PostgreSQL cluster of their own.
+# Most of these also run on a PostgreSQL cluster of their own.
 test-faults: .venv/dev.stamp
-	$(BIN)/pytest -q -n 2 -m faults tests/service/faults
+	$(BIN)/pytest -q -n 2 -m faults
 
 test-install: .venv/dev.stamp
 	$(BIN)/pytest -q -n 2 -m install tests/test_install.py

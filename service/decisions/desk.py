@@ -4,6 +4,7 @@ Nobody waits for a group to fill: a group is whatever arrived while the last was
 """
 
 import asyncio
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 from service.database import OUTAGES, Database
@@ -24,6 +25,8 @@ class Desk:
         self._database, self._registry = database, registry
         self._waiting: list[tuple[Question, asyncio.Future[Answer]]] = []
         self._thread = ThreadPoolExecutor(1, "desk")
+        # More would only take turns at the interpreter, and slow the small requests.
+        self._for_large = ThreadPoolExecutor(2, "large")
         self._serving: asyncio.Task[None] | None = None
 
     async def answer(self, question: Question) -> Answer:
@@ -36,8 +39,17 @@ class Desk:
             self._serving = asyncio.create_task(self._serve())
         return await future
 
-    def answer_now(self, questions: list[Question], tries: int = 3) -> list[Answer]:
-        """In the caller's thread. Every failure becomes a refusal."""
+    async def answer_large(self, read: Callable[[], Question]) -> Answer:
+        """Reading it takes long too, so that is done in its thread."""
+        job = self._for_large.submit(lambda: self._answer_now([read()])[0])
+        return await asyncio.wrap_future(job)
+
+    def close(self) -> None:
+        for threads in (self._thread, self._for_large):
+            threads.shutdown(wait=False)
+
+    def _answer_now(self, questions: list[Question], tries: int = 3) -> list[Answer]:
+        """Every failure becomes a refusal."""
         try:
             return answer_together(self._database, self._registry, questions)
         except Exception as error:
@@ -45,10 +57,7 @@ class Desk:
                 return [Answer(question, refusal=error) for question in questions]
         # One request failed them all, most likely by racing its own repeat. Alone, each may still
         # lose such a race, but then its last try finds the winner's reply.
-        return [self.answer_now([question], tries - 1)[0] for question in questions]
-
-    def close(self) -> None:
-        self._thread.shutdown(wait=False)
+        return [self._answer_now([question], tries - 1)[0] for question in questions]
 
     async def _serve(self) -> None:
         loop = asyncio.get_running_loop()
@@ -59,7 +68,7 @@ class Desk:
             questions = [question for question, _ in group]
             try:
                 async with asyncio.timeout(PATIENCE_SECONDS):
-                    answers = await loop.run_in_executor(self._thread, self.answer_now, questions)
+                    answers = await loop.run_in_executor(self._thread, self._answer_now, questions)
             except TimeoutError:
                 group, self._waiting = group + self._waiting, []
                 answers = [Answer(question, refusal=Unavailable(BUSY)) for question, _ in group]

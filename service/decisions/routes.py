@@ -3,7 +3,6 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
-from fastapi.concurrency import run_in_threadpool
 from starlette import types
 
 from service import bodies, examples
@@ -27,7 +26,7 @@ from service.paging import Page
 from service.problems import EXPECTED, problem_for
 from service.web import Db, json_body, needs, once_for, recent_caller
 
-# A body up to this size joins other requests. A larger one gets a thread of its own.
+# A body up to this size joins other requests. A larger one is answered by itself.
 SMALL_BYTES = 32_000
 
 router = APIRouter(tags=["decisions"])
@@ -54,10 +53,8 @@ async def predict(request: Request) -> Response:
         once = once_for(request, caller, body)
         return Question(body.model, body.version, listed(body.applications), caller.name, once)
 
-    if len(data) <= SMALL_BYTES:
-        answer = await desk.answer(question())
-    else:
-        [answer] = await run_in_threadpool(lambda: desk.answer_now([question()]))
+    is_small = len(data) <= SMALL_BYTES
+    answer = await (desk.answer(question()) if is_small else desk.answer_large(question))
     if answer.refusal:
         raise answer.refusal
     if answer.prediction:

@@ -53,14 +53,6 @@ def api(idle_api, database):
         yield idle_api
 
 
-@pytest.fixture
-def trained(api):
-    """The service with a live version of the default model, trained on `book()`."""
-    api.store(book())
-    api.train()
-    return api
-
-
 @pytest.fixture(scope="session")
 def first_versions():
     return []
@@ -68,7 +60,7 @@ def first_versions():
 
 @pytest.fixture
 def live(idle_api, database, first_versions):
-    """Like `trained`, but quicker: it has no worker, and all tests share one fit."""
+    """The service with a live version of the default model. All tests share its fit to `book()`."""
     idle_api.store(book())
     job = expect(idle_api.post_train(), 202)
     with database.write() as connection:
@@ -78,6 +70,12 @@ def live(idle_api, database, first_versions):
     with database.write() as connection:
         jobs.succeed(connection, held, first_versions[0])
     return idle_api
+
+
+@pytest.fixture
+def trained(live, api):
+    """The same with a worker."""
+    return api
 
 
 @pytest.fixture

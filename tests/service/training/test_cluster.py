@@ -61,6 +61,7 @@ def under_way(scheduler):
     return None
 
 
+@pytest.mark.faults
 def test_a_search_that_loses_a_worker_chooses_the_model_that_a_local_one_does(
     api, dask, monkeypatch
 ):
