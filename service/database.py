@@ -4,6 +4,7 @@ import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from sqlalchemy import Connection, Table, create_engine, event, exc, make_url
@@ -60,6 +61,11 @@ class Database:
         configure = _configure_sqlite if self.is_sqlite else _configure_postgresql
         event.listen(self.engine, "connect", configure)
         event.listen(self.engine, "handle_error", _read_only_is_an_outage)
+
+    def check_exists(self) -> None:
+        """Connecting would create a missing SQLite file."""
+        if self.is_sqlite and not (file := Path(self.url.database or "").absolute()).exists():
+            raise InvalidInput(f"There is no database at {file}; check CSSVM_DATABASE_URL.")
 
     def read(self) -> Connection:
         return self.engine.connect()

@@ -89,6 +89,18 @@ def unless_repeated(
         raise
 
 
+def write_once(
+    database: Database, once: Once | None, shape: type[Reply], change: Callable[[Connection], Reply]
+) -> Reply:
+    """For a change that takes one transaction."""
+
+    def act() -> Reply:
+        with database.write() as connection:
+            return keep_reply(connection, once, change(connection))
+
+    return unless_repeated(database, once, shape, act)
+
+
 def forget_old_replies(database: Database) -> None:
     old = select(replies.c.id).where(replies.c.created_at < now() - KEPT_FOR)
     while True:

@@ -14,6 +14,7 @@ IDEMPOTENCY_KEY = {
     "description": "A repeat with the same key gets the first reply, and stores nothing.",
     "schema": {"type": "string", "minLength": 1, "maxLength": LONGEST_IDEMPOTENCY_KEY},
 }
+RETRIABLE = {"parameters": [IDEMPOTENCY_KEY]}
 
 
 def read_by_hand(
@@ -22,7 +23,7 @@ def read_by_hand(
     """A route's `openapi_extra`. Name `shape` in `add_schemas` too."""
     body = {"schema": {"$ref": REFERENCE.format(model=shape.__name__)}, "examples": examples}
     content = {"application/json": body, **(other_media or {})}
-    return {"requestBody": {"required": True, "content": content}, "parameters": [IDEMPOTENCY_KEY]}
+    return {"requestBody": {"required": True, "content": content}, **RETRIABLE}
 
 
 def add_schemas(app: FastAPI, *shapes: type[BaseModel]) -> None:

@@ -18,6 +18,7 @@ from service.tables import activations, audit_events, decisions, models
 
 # What reading a row raises once it has been edited out of shape.
 MANGLED = (ValueError, TypeError, LookupError, AttributeError, exc.DataError)
+NOT_A_HEAD = "What was given is not a head, which has 64 hexadecimal digits."
 UNKNOWN_HEAD = "The head is not in this log: the log was cut or rewritten, or it is another's."
 
 
@@ -72,7 +73,8 @@ def verify(database: Database, kept_head: str | None = None) -> Verification:
             *_wrong_live_versions(connection),
         ]
     if walk.kept_head is not None:
-        problems.insert(0, Problem(event=None, message=UNKNOWN_HEAD))
+        message = UNKNOWN_HEAD if len(walk.kept_head) == len(FIRST_HEAD) else NOT_A_HEAD
+        problems.insert(0, Problem(event=None, message=message))
     return Verification(
         valid=not problems,
         head=walk.head,

@@ -6,7 +6,9 @@ import typer
 
 from service.audit import verifying
 from service.cli.common import connect
+from service.database import Database
 from service.errors import NotFound
+from service.settings import Settings
 
 app = typer.Typer(help="Check the audit log.", no_args_is_help=True)
 
@@ -16,6 +18,7 @@ def verify(
     head: Annotated[str | None, typer.Option(help="An earlier head, kept elsewhere.")] = None,
 ) -> None:
     """Check the log and the rows that it covers. Prints the new head, or fails."""
+    Database(Settings().database_url).check_exists()
     result = verifying.verify(connect(), head)
     for problem in result.problems:
         place = f"Event {problem.event}: " if problem.event else ""

@@ -36,7 +36,7 @@ def _decide(artefact: Artefact, inputs: list[Input]) -> list[Decision]:
     assessment = artefact.scorer.assess(X)
     estimates = zip(inputs, assessment.estimated_costs.tolist(), strict=True)
     costs = np.array([each.costs or estimated for each, estimated in estimates])
-    rule, cases = artefact.rule, _cases(assessment, artefact.attribution.assessed, costs)
+    rule, cases = artefact.rule, _cases(artefact, assessment, costs)
     expected = cases.expected_costs(rule.referral).tolist()
     actions = rule.decide(cases).tolist()
     free = rule.without_limits().decide(cases).tolist() if rule.limited else actions
@@ -63,16 +63,21 @@ def _decide(artefact: Artefact, inputs: list[Input]) -> list[Decision]:
         )
 
     decisions = [decision(row, given) for row, given in enumerate(inputs)]
-    hopeless = [action != POSITIVE for action in actions[len(inputs) :]]
-    give_reasons(artefact, decisions, features, X, hopeless)
+    _, reference, at_usual_costs = np.reshape(actions, (3, -1)) == POSITIVE
+    give_reasons(artefact, decisions, features, X, ~reference | at_usual_costs)
     return decisions
 
 
-def _cases(own: Assessment, reference: Assessment, costs: NDArray) -> Cases:
-    """The applications, and then the reasons' reference at the costs of each."""
-    scores = np.append(own.score, reference.score.repeat(len(costs)))
-    risks = np.append(own.probability_bad, reference.probability_bad.repeat(len(costs)))
-    return Cases(1 - risks, np.concatenate([costs, costs]), scores)
+def _cases(artefact: Artefact, own: Assessment, costs: NDArray) -> Cases:
+    """Three runs of rows, since deciding them together is hardly dearer than one.
+
+    They are the applications, the reasons' reference at the costs of each, and each at usual costs.
+    """
+    reference, count = artefact.attribution.assessed, len(costs)
+    scores = [own.score, reference.score.repeat(count), own.score]
+    risks = [own.probability_bad, reference.probability_bad.repeat(count), own.probability_bad]
+    all_costs = [costs, costs, artefact.usual_costs.repeat(count, axis=0)]
+    return Cases(1 - np.concatenate(risks), np.concatenate(all_costs), np.concatenate(scores))
 
 
 def _ground(rule: DecisionRule, action: int, without_limits: int) -> Ground:

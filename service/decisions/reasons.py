@@ -28,12 +28,12 @@ def give_reasons(
     decisions: list[Decision],
     features: list[dict[str, Value]],
     X: NDArray,
-    hopeless: list[bool],
+    for_terms: NDArray,
 ) -> None:
     """Fill in the reasons of all but the approvals.
 
-    `X` is `features`, encoded. A row is `hopeless` if the reference would not be approved at its
-    costs either.
+    `X` is `features`, encoded. `for_terms` marks the rows at whose costs the reference would not be
+    approved either, and those that would be approved at usual costs.
     """
     rows = [row for row, each in enumerate(decisions) if each.decision != "approve"]
     if not rows:
@@ -50,7 +50,7 @@ def give_reasons(
         reasons = [_feature_reason(artefact, i, features[row], side[i]) for i in principal]
         if not reasons or sum(harm) <= 0:  # taken together, the features are not the cause
             reasons.insert(0, _other_reason(decisions[row]))
-        elif hopeless[row]:
+        elif for_terms[row]:
             reasons.insert(MOST_REASONS - 1, _other_reason(decisions[row]))
         decisions[row].reasons = reasons[:MOST_REASONS]
 

@@ -1,5 +1,6 @@
 """POST /predict and the decision log's routes."""
 
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
@@ -20,7 +21,8 @@ from service.decisions.schemas import (
 )
 from service.errors import InvalidInput
 from service.fields import Text
-from service.openapi import read_by_hand
+from service.idempotency import write_once
+from service.openapi import RETRIABLE, read_by_hand
 from service.operations.metrics import count_decisions
 from service.paging import Page
 from service.problems import EXPECTED, problem_for
@@ -104,13 +106,14 @@ def replay_decision(database: Db, decision_id: Text, request: Request) -> Replay
     return replay.replay(database, request.app.state.registry, decision_id)
 
 
-@router.post("/decisions/{decision_id}/review")
+@router.post("/decisions/{decision_id}/review", openapi_extra=RETRIABLE)
 def review_decision(
     database: Db,
     caller: Annotated[Caller, needs(Scope.REVIEW)],
     decision_id: Text,
-    request: ReviewRequest,
+    body: ReviewRequest,
+    request: Request,
 ) -> StoredDecision:
     """Settle a referral, or override a decision. The record keeps both."""
-    with database.write() as connection:
-        return reviews.review(connection, decision_id, request, caller.name)
+    change = partial(reviews.review, decision_id=decision_id, request=body, caller=caller.name)
+    return write_once(database, once_for(request, caller, body), StoredDecision, change)

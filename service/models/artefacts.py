@@ -58,6 +58,11 @@ class Artefact:
         return Attribution(self.scorer, reference, self.rule.by_sign)
 
     @cached_property
+    def usual_costs(self) -> NDArray:
+        """The four of a typical application, as one row."""
+        return self.scorer.assess(typical_reference(self.scorer.encoder)[None]).estimated_costs
+
+    @cached_property
     def usual_ranges(self) -> dict[str, tuple[float, float]]:
         """Of each number: its range in training, and as far again on either side."""
         numbers = (each for each in self.scorer.encoder.features if isinstance(each, Number))

@@ -51,6 +51,6 @@ def _application(loan: Row, left_out: set[str]) -> Application:
         features=features,
         outcome=loan.outcome,
         costs=received.get("costs") or loan.reply["costs"],
-        applied_at=received.get("applied_at") or loan.created_at.date().isoformat(),
+        applied_at=received.get("applied_at"),
         realised_profit=loan.realised_profit,
     )

@@ -32,7 +32,9 @@ def report_outcomes(connection: Connection, request: OutcomesRequest, caller: st
         covers = [cover(connection, "outcomes", min(ids), max(ids))]
         record(connection, "outcomes.reported", caller, model=model, rows=len(ids), covers=covers)
     unchanged = len(request.outcomes) - len(rows)
-    return Reported(stored=len(rows), corrected=corrected, unchanged=unchanged)
+    odd = sum(e.outcome == "bad" and (e.realised_profit or 0) > 0 for e in request.outcomes)
+    warnings = [f"{odd:,} of the bad loans made a profit; a loss is negative."] if odd else []
+    return Reported(stored=len(rows), corrected=corrected, unchanged=unchanged, warnings=warnings)
 
 
 def resolved_loans(model: str) -> Select:

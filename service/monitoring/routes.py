@@ -1,11 +1,13 @@
 """The routes of outcomes and monitoring."""
 
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 
 from service.access.keys import Caller, Scope
 from service.applications.schemas import Stored
+from service.idempotency import write_once
 from service.monitoring import feeding, months, outcomes
 from service.monitoring.schemas import (
     FeedRequest,
@@ -14,18 +16,21 @@ from service.monitoring.schemas import (
     OutcomesRequest,
     Reported,
 )
-from service.web import Db, NameInPath, needs
+from service.openapi import RETRIABLE
+from service.web import Db, NameInPath, needs, once_for
 
 router = APIRouter(tags=["monitoring"])
 
 Modeller = Annotated[Caller, needs(Scope.TRAIN)]
 
 
-@router.post("/outcomes")
-def report_outcomes(database: Db, caller: Modeller, body: OutcomesRequest) -> Reported:
+@router.post("/outcomes", openapi_extra=RETRIABLE)
+def report_outcomes(
+    database: Db, caller: Modeller, body: OutcomesRequest, request: Request
+) -> Reported:
     """Say how loans ended, all or none. Each attaches to its id's latest approval."""
-    with database.write() as connection:
-        return outcomes.report_outcomes(connection, body, caller.name)
+    change = partial(outcomes.report_outcomes, request=body, caller=caller.name)
+    return write_once(database, once_for(request, caller, body), Reported, change)
 
 
 @router.post("/datasets/{name}/outcomes", status_code=201)

@@ -28,6 +28,7 @@ class Reported(BaseModel):
     stored: int
     corrected: int = Field(description="How many of them replace a different report.")
     unchanged: int = Field(description="Reports that were known already, and not stored again.")
+    warnings: list[str]
 
 
 class FeedRequest(Strict):

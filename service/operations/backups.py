@@ -10,8 +10,7 @@ def back_up(database: Database, file: Path) -> None:
     """The copy is one consistent moment, in the schema that the database has."""
     if not database.is_sqlite:
         raise InvalidInput("This command copies SQLite. Back up PostgreSQL with `pg_dump -Fc`.")
-    if not Path(database.url.database or "").exists():
-        raise InvalidInput(f"There is no {database.url.database}; check CSSVM_DATABASE_URL.")
+    database.check_exists()
     try:
         file.touch(mode=0o600, exist_ok=False)
     except FileExistsError:

@@ -6,15 +6,16 @@ from importlib.metadata import version
 from typing import Any
 
 from pydantic import ValidationError
+from sqlalchemy import Connection
 
 from cssvm.tuned import Report, part_of
 from service.applications.formulas import CostFormula
 from service.applications.snapshots import get_snapshot, read_records
 from service.applications.summary import Summary
 from service.database import Database
-from service.errors import InvalidInput
+from service.errors import InvalidInput, NotFound
 from service.models.artefacts import FORMAT, Artefact, pack
-from service.models.versions import NewVersion
+from service.models.versions import NewVersion, find_model, get_version
 from service.training.history import History, read_history
 from service.training.jobs import Claim
 from service.training.limits import costs_assumed, described
@@ -43,6 +44,7 @@ def build_version(
         snapshot = get_snapshot(connection, job.dataset, job.snapshot)
         records = (record for _, record in read_records(connection, snapshot))
         history, provenance = read_history(records, snapshot.summary.types, options)
+        dropped = _dropped_options(connection, options)
     trained = train(history, options, part_of(report, 0.02, 0.99), scheduler)
     artefact = _artefact(trained, history, snapshot.summary, options)
     doubts = snapshot.summary.doubts
@@ -63,9 +65,31 @@ def build_version(
             **{name: version(name) for name in SOFTWARE},
         },
         "artefact_format": FORMAT,
-        "warnings": [doubts[name] for name in history.types if name in doubts] + trained.warnings,
+        "warnings": [doubts[name] for name in history.types if name in doubts]
+        + trained.warnings
+        + dropped,
     }
     return NewVersion(snapshot.dataset_id, pack(artefact), trained.metrics, record)
+
+
+def _dropped_options(connection: Connection, options: TrainingOptions) -> list[str]:
+    """A warning if the live version has safeguards that this request leaves out."""
+    try:
+        live = find_model(connection, options.model).active_version
+    except NotFound:
+        return []
+    if live is None:
+        return []
+
+    def safeguards(given: dict[str, Any]) -> set[str]:
+        named = {name: given.get(name) for name in ("labels", "cost_formula")}
+        named |= {f"policy.{name}": given["policy"].get(name) for name in ("limits", "referral")}
+        excluded = {f"the exclusion of {name!r}" for name in given["exclude"]}
+        return excluded | {name for name, value in named.items() if value}
+
+    before = get_version(connection, options.model, live).model_dump()["options"]
+    lost = ", ".join(sorted(safeguards(before) - safeguards(options.model_dump())))
+    return [f"Version {live} was live with {lost}, which this training left out."] if lost else []
 
 
 def _cost_weighting(parameters: dict[str, Any]) -> str:

@@ -88,3 +88,12 @@ def test_keys_count_per_caller_are_not_used_up_by_a_refusal_and_last_a_day(live,
     assert expect(decided(one)) == first
     age(49)
     assert count(database, tables.replies) == 0
+
+
+def test_a_late_retry_of_a_review_does_not_undo_the_next(live):
+    [decision] = live.decide(applicant())
+    path, body = f"/decisions/{decision['decision_id']}", {"decision": "approve"}
+    first = expect(live.client.post(f"{path}/review", json=body, headers=KEY))
+    expect(live.post_review(decision, "decline"))
+    assert expect(live.client.post(f"{path}/review", json=body, headers=KEY)) == first
+    assert live.get(path)["final_decision"] == "decline"

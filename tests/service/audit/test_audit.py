@@ -168,6 +168,6 @@ def test_decisions_are_sealed_unasked(live, commands):
     assert eventually(lambda: live.everything("/audit", action="decisions.sealed"), 5)
 
 
-def test_an_empty_log_gives_no_head_to_keep(commands):
+def test_an_empty_log_gives_no_head_to_keep(commands, database):
     result = commands.run("audit", "verify", succeeds=False)
     assert (result.stdout, "CSSVM_DATABASE_URL" in result.stderr) == ("", True)

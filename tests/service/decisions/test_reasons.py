@@ -126,6 +126,14 @@ def test_a_safe_applicant_declined_for_the_terms_is_told_so(live):
     assert hopeless["reasons"][-1]["feature"] == "costs" != fair["reasons"][-1]["feature"]
 
 
+def test_a_small_gain_is_named_where_usual_costs_would_have_won_approval(live):
+    [usual] = live.decide(applicant(debt_ratio=0.35))
+    p = usual["probability_bad"]
+    [thin] = live.decide(applicant({"gain": 950 * p / (1 - p), "loss": 1000}, debt_ratio=0.35))
+    assert (usual["decision"], thin["decision"]) == ("approve", "decline")
+    assert "costs" in [reason["feature"] for reason in thin["reasons"]]
+
+
 def test_a_number_is_not_called_too_high_when_only_having_one_harms():
     """Months since the last arrears: more is safer, and none at all is safest."""
     loans = planted(1500, 0, lambda x: 1.5 - 2 * (x["age"] or 0.5) if x["noise"] < 0.5 else -4)

@@ -79,3 +79,10 @@ def test_memory_levels_off_over_two_hundred_versions(trained, database):
     for version in range(1, 201):
         trained.decide(applicant(), version=version)
     assert 0 < loaded() - before <= CACHED_VERSIONS
+
+
+def test_a_training_warns_of_the_live_versions_safeguards_that_it_drops(trained):
+    trained.train(exclude=["purpose"], labels={"amount": "Sum"}, activate=True)
+    assert trained.train(labels={"amount": "Sum"})["warnings"][-1] == (
+        "Version 2 was live with the exclusion of 'purpose', which this training left out."
+    )

@@ -28,8 +28,9 @@ def test_an_outcome_attaches_to_the_latest_approval_a_reviewers_too(live):
 
     live.decide(approvable("a"))  # a new quote does not make the same report a new one
     again = expect(live.post_outcomes(("a", "good", 12.5), ("b", "bad", -700)))
-    assert again == {"stored": 1, "corrected": 1, "unchanged": 1}
+    assert again == {"stored": 1, "corrected": 1, "unchanged": 1, "warnings": []}
     assert outcome_of(live, overridden) == ("bad", -700)
+    assert "negative" in expect(live.post_outcomes(("b", "bad", 700)))["warnings"][0]
 
 
 def test_one_faulty_outcome_stops_them_all(live, database):
