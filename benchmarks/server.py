@@ -7,7 +7,7 @@ import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import compress
 from pathlib import Path
@@ -66,14 +66,11 @@ def upload(client: httpx2.Client, file: Path, rows: NDArray) -> str:
     return name
 
 
-def train(
-    client: httpx2.Client, name: str, meanwhile: Callable[[], object] = lambda: None, **options: Any
-) -> tuple[dict[str, Any], float]:
+def train(client: httpx2.Client, name: str, **options: Any) -> tuple[dict[str, Any], float]:
     """Train a model of the data set's name: its record, and the seconds."""
     body = {"model": name, "dataset": name, **options}
     start, job = time.perf_counter(), post(client, "/train", json=body)
     while job["status"] in ("queued", "running"):
-        meanwhile()
         time.sleep(0.25)
         job = client.get(f"/jobs/{job['job_id']}").json()
     seconds = time.perf_counter() - start

@@ -3,10 +3,9 @@
 python -m benchmarks.training LOANS.csv [--rows 25000]
 
 Ours is timed from POST /train to the job's end: reading, search, calibration, baselines, refit and
-storing. SVC gets the same rows already encoded. A second training has decisions asked meanwhile.
+storing. SVC gets the same rows already encoded.
 """
 
-import statistics
 import tempfile
 import time
 from pathlib import Path
@@ -16,30 +15,18 @@ import typer
 from sklearn.svm import SVC
 
 from benchmarks.loans import read_loans
-from benchmarks.server import post, serving, train, upload
+from benchmarks.server import serving, train, upload
 from cssvm.tuned import Encoder
 
 
 def main(file: Path, rows: int = 25_000) -> None:
-    records, history = read_loans(file)
+    _, history = read_loans(file)
     chosen = np.random.default_rng(0).permutation(len(history)) < rows
     history = history.take(chosen)
     with tempfile.TemporaryDirectory() as folder, serving(f"sqlite:///{folder}/db") as client:
         name = upload(client, file, chosen)
         version, ours = train(client, name)
         print(f"cssvm, {len(history):,} rows: {ours:.1f} s, {version['parameters']['chosen']}")
-
-        def latency() -> float:
-            start, asked = time.perf_counter(), [{"features": records[0]["features"]}]
-            post(client, "/predict", json={"model": name, "applications": asked})
-            return 1000 * (time.perf_counter() - start)
-
-        idle, busy = [latency() for _ in range(200)][1:], list[float]()
-        _, again = train(client, name, meanwhile=lambda: busy.append(latency()))
-        print(f"cssvm while deciding: {again:.1f} s")
-    for label, times in (("idle", idle), ("while training", busy)):
-        median = statistics.median(times)
-        print(f"one decision {label}: median {median:.1f} ms, slowest {max(times):.0f} ms")
 
     X = Encoder.fit(history.types, history.columns).encode(history.columns)
     weights = history.own_costs / history.own_costs.mean()

@@ -3,7 +3,7 @@
 from typing import Generic, TypeVar
 
 from pydantic import BaseModel, Field
-from sqlalchemy import BigInteger, Column, Connection, RowMapping, Select, literal
+from sqlalchemy import BigInteger, ColumnElement, Connection, RowMapping, Select, literal
 
 from service.errors import Fault, InvalidInput
 from service.fields import Strict
@@ -30,7 +30,7 @@ class Paging(Strict):
 
 
 def page_of(
-    connection: Connection, query: Select, key: Column, paging: Paging
+    connection: Connection, query: Select, key: ColumnElement, paging: Paging
 ) -> tuple[list[RowMapping], str | None]:
     """Rows in the order of `key`, which the query must select, and the next cursor."""
     query = query.where(key > literal(paging.position(), BigInteger))

@@ -1,6 +1,6 @@
 """Are deciding and looking up any slower with a million stored decisions than with 100,000?
 
-python -m benchmarks.serving.growth [--postgresql URL] [--seconds 3] [--rounds 5]
+python -m benchmarks.serving.growth [--postgresql URL] [--seconds 2] [--rounds 5]
 
 Two services are filled through POST /predict, and then take turns. Lookups come first, since
 deciding makes both grow.
@@ -21,7 +21,7 @@ SIZES = (100_000, 1_000_000)
 BATCH, LOOKED_UP = 10_000, 10_000
 
 
-def main(postgresql: str | None = None, seconds: int = 3, rounds: int = 5) -> None:
+def main(postgresql: str | None = None, seconds: int = 2, rounds: int = 5) -> None:
     singles = [ours.prediction([each]) for each in ours.loans(1000, 1)]
     with ExitStack() as stack:
         services = {size: stack.enter_context(ours.service(postgresql)) for size in SIZES}

@@ -1,6 +1,6 @@
 """How many stored and explained decisions a second, against MLServer's bare predictions?
 
-python -m benchmarks.serving.rates MLSERVER [--postgresql URL] [--seconds 8] [--rounds 3]
+python -m benchmarks.serving.rates MLSERVER [--postgresql URL] [--seconds 4] [--rounds 5]
 
 MLSERVER is the path of that program. Its `SVC` solves the same problem as our SVM, and gets rows
 that are already encoded. The servers take turns in each round, so that all meet the same noise.
@@ -30,7 +30,7 @@ from service.training.schemas import TrainingOptions
 ASKED, BATCH = 1000, 100
 
 
-def main(mlserver: Path, postgresql: str | None = None, seconds: int = 8, rounds: int = 3) -> None:
+def main(mlserver: Path, postgresql: str | None = None, seconds: int = 4, rounds: int = 5) -> None:
     past, new = history(ours.loans(ours.ROWS, 0)), ours.loans(ASKED, 1)
     encoder, weights = Encoder.fit(past.types, past.columns), past.own_costs / past.own_costs.mean()
     svm = SVC(C=ours.SVM["C"], gamma=ours.SVM["gamma"])

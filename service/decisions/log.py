@@ -6,7 +6,7 @@ from operator import attrgetter
 from typing import Any
 
 from pydantic_core import to_json
-from sqlalchemy import Connection, RowMapping, Table, exists, func, select
+from sqlalchemy import ColumnElement, Connection, RowMapping, Table, exists, func, select
 
 from service.applications.schemas import Application
 from service.decisions.schemas import Decision, DecisionFilters, Prediction, StoredDecision
@@ -70,6 +70,11 @@ def get_decision(connection: Connection, decision_id: str) -> StoredDecision:
 def list_decisions(connection: Connection, filters: DecisionFilters) -> Page[StoredDecision]:
     equal = filters.model_dump(include={"version", "application_id", "decision"}, exclude_none=True)
     query = select(decisions).filter_by(**equal)
+    place: ColumnElement = decisions.c.id
+    if filters.application_id is not None:
+        # Without statistics, PostgreSQL would read all of the index of ids to page a few rows.
+        place = (place + 0).label("place")
+        query = query.add_columns(place)
     if filters.model:
         model = unindexed(decisions.c.model) if filters.application_id else decisions.c.model
         query = query.where(model == filters.model)
@@ -80,7 +85,7 @@ def list_decisions(connection: Connection, filters: DecisionFilters) -> Page[Sto
     if filters.reviewed is not None:
         reviewed = exists().where(_ITS_REVIEWS)
         query = query.where(reviewed if filters.reviewed else ~reviewed)
-    rows, cursor = page_of(connection, query, decisions.c.id, filters)
+    rows, cursor = page_of(connection, query, place, filters)
     return Page(items=_with_sequels(connection, rows), next=cursor)
 
 

@@ -57,6 +57,12 @@ def test_an_override_keeps_both_decisions_and_a_retry_adds_nothing(live):
     ]
 
 
+def test_one_applications_decisions_come_in_order_across_pages(live):
+    decisions = live.decide(*map(approvable, "abaa"))
+    found = live.everything("/decisions", limit=2, application_id="a")
+    assert [e["decision_id"] for e in found] == [decisions[i]["decision_id"] for i in (0, 2, 3)]
+
+
 def test_a_review_must_settle_a_known_decision_that_can_still_change(live):
     [approved] = live.decide(approvable("a"))
     refusal(live.post_review(approved, "refer"))
