@@ -79,7 +79,7 @@ class Desk:
     async def _take_arrivals(self) -> None:
         """Let the loop send the last replies and read what it has been sent, without any timer.
 
-        Starting a group costs as much as ten decisions, so two small ones are dear.
+        Starting a group costs as much as about ten decisions, so two small ones are dear.
         """
         counted = 0
         while counted < len(self._waiting) < LARGEST_GROUP:
