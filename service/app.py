@@ -14,6 +14,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from threadpoolctl import threadpool_limits
 
 from cssvm import __version__
+from service.access.keys import has_keys
 from service.access.recent import RecentCallers
 from service.applications import routes as applications
 from service.applications.schemas import Applications
@@ -21,7 +22,7 @@ from service.audit import routes as audit
 from service.decisions import routes as decisions
 from service.decisions.desk import Desk
 from service.decisions.schemas import PredictionRequest
-from service.gate import Gate, has_keys
+from service.gate import Gate
 from service.migrate import open_database
 from service.models import routes as models
 from service.models.registry import Registry

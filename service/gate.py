@@ -8,8 +8,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from service.access.keys import is_locked
-from service.database import Database
+from service.access.keys import has_keys
 from service.errors import Forbidden, TooLarge
 from service.problems import EXPECTED, problem_for
 
@@ -51,11 +50,6 @@ async def _check_source(scope: Scope, headers: Headers) -> None:
     state.locked |= await run_in_threadpool(has_keys, state.database)
     if not state.locked:
         raise Forbidden(FOREIGN)
-
-
-def has_keys(database: Database) -> bool:
-    with database.read() as connection:
-        return is_locked(connection)
 
 
 @lru_cache(16)

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Row, select, update
 
 from service.audit.chain import record
 from service.audit.covers import cover
-from service.database import insert_if_new
+from service.database import Database, insert_if_new
 from service.errors import Conflict, InvalidInput, NotFound, Unauthenticated
 from service.tables import api_keys, now
 
@@ -36,11 +36,7 @@ COMMAND_LINE = Caller("(command line)", frozenset(Scope))
 
 
 def create_key(
-    connection: Connection,
-    name: str,
-    scopes: list[Scope],
-    key: str | None = None,
-    caller: str = COMMAND_LINE.name,
+    connection: Connection, name: str, scopes: list[Scope], key: str | None = None
 ) -> str:
     """Store a key's hash and return the key, which cannot be shown again."""
     key = key or f"cssvm_{secrets.token_urlsafe(32)}"
@@ -53,18 +49,18 @@ def create_key(
             f"The name {name!r} is taken. Names stay in the records, so choose a new one."
         )
     covers = [cover(connection, "keys", key_id)]
-    record(connection, "key.created", caller, name=name, scopes=granted, covers=covers)
+    record(connection, "key.created", COMMAND_LINE.name, name=name, scopes=granted, covers=covers)
     return key
 
 
-def revoke_key(connection: Connection, name: str, caller: str = COMMAND_LINE.name) -> None:
+def revoke_key(connection: Connection, name: str) -> None:
     key = connection.execute(select(api_keys).filter_by(name=name).with_for_update()).first()
     if key is None:
         raise NotFound(f"There is no key named {name!r}; see `cssvm keys list`.")
     if key.revoked_at is None:
         connection.execute(update(api_keys).filter_by(id=key.id).values(revoked_at=now()))
         covers = [cover(connection, "revocations", key.id)]
-        record(connection, "key.revoked", caller, name=name, covers=covers)
+        record(connection, "key.revoked", COMMAND_LINE.name, name=name, covers=covers)
 
 
 def list_keys(connection: Connection) -> list[Row]:
@@ -74,6 +70,11 @@ def list_keys(connection: Connection) -> list[Row]:
 def is_locked(connection: Connection) -> bool:
     """Whether a key was ever made. Revoked keys count, so the service never reopens."""
     return connection.scalar(select(api_keys.c.id).limit(1)) is not None
+
+
+def has_keys(database: Database) -> bool:
+    with database.read() as connection:
+        return is_locked(connection)
 
 
 def identify(connection: Connection, key: str | None) -> Caller:

@@ -6,7 +6,7 @@ import socket
 
 import typer
 
-from service.access.keys import COMMAND_LINE, is_locked
+from service.access.keys import COMMAND_LINE, has_keys
 from service.applications.imports import import_upload
 from service.applications.schemas import Applications
 from service.applications.synthetic import loan_book
@@ -75,8 +75,7 @@ def _show_decision(database: Database, port: int) -> None:
         f"{decision.probability_bad:.1%}, so the expected cost is {approve:,.0f} for approving and "
         f"{decline:,.0f} for declining (a negative cost is a gain)."
     )
-    with database.read() as connection:
-        key = ' -H "Authorization: Bearer $KEY"' if is_locked(connection) else ""
+    key = ' -H "Authorization: Bearer $KEY"' if has_keys(database) else ""
     typer.echo(
         f"\nTry it, or open http://{HOST}:{port}/docs. Ctrl-C stops the service.\n\n"
         f"curl -s http://{HOST}:{port}/predict -H 'Content-Type: application/json'{key} "

@@ -14,7 +14,7 @@ import typer
 import uvicorn
 
 from service import migrate as migrations
-from service.access.keys import is_locked
+from service.access.keys import has_keys
 from service.cli.common import connect
 from service.database import Database
 from service.errors import Forbidden, InvalidInput
@@ -37,12 +37,11 @@ def serve(
 ) -> None:
     """Serve the API."""
     database = connect()
-    with database.read() as connection:
-        if not is_locked(connection) and not _is_loopback(host):
-            raise Forbidden(
-                f"Without an API key the service is open, so it will not listen on {host!r}. "
-                "Run `cssvm keys create NAME --scope SCOPE` first."
-            )
+    if not has_keys(database) and not _is_loopback(host):
+        raise Forbidden(
+            f"Without an API key the service is open, so it will not listen on {host!r}. "
+            "Run `cssvm keys create NAME --scope SCOPE` first."
+        )
     log_to_stderr()
     with working(database) if trainer else nullcontext(), TemporaryDirectory() as folder:
         if workers > 1:

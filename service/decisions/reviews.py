@@ -13,7 +13,7 @@ from service.tables import reviews
 def review(
     connection: Connection, decision_id: str, request: ReviewRequest, caller: str
 ) -> StoredDecision:
-    """Repeating the latest review changes nothing, so a retry is safe."""
+    """Repeating the latest review changes nothing."""
     lock_chain(connection)  # outcomes take it too, so none can slip past the check below
     stored = get_decision(connection, decision_id)
     latest = [(each.decision, each.note, each.created_by) for each in stored.reviews[-1:]]

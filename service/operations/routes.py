@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Response
 
-from service.access.keys import is_locked
+from service.access.keys import has_keys
 from service.operations import metrics
 from service.web import Db
 
@@ -18,8 +18,7 @@ async def health() -> dict[str, str]:
 @router.get("/ready")
 def ready(database: Db) -> dict[str, str]:
     """The database answers; otherwise 503."""
-    with database.read() as connection:
-        is_locked(connection)
+    has_keys(database)
     return {"status": "ready"}
 
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from service.audit.sealing import seal
+from service.background import in_background
 from service.database import Database
 from service.idempotency import forget_old_replies
 
@@ -15,19 +16,15 @@ logger = logging.getLogger(__name__)
 @contextmanager
 def upkeep(database: Database, seconds: float) -> Iterator[None]:
     """Every so many seconds, and once more on leaving the block."""
-    stop = threading.Event()
 
-    def repeat() -> None:
+    def repeat(stop: threading.Event) -> None:
         while not stop.wait(seconds):
             _tidy(database)
 
-    thread = threading.Thread(target=repeat, name="upkeep", daemon=True)
-    thread.start()
     try:
-        yield
+        with in_background("upkeep", repeat):
+            yield
     finally:
-        stop.set()
-        thread.join()
         _tidy(database)
 
 

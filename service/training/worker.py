@@ -5,12 +5,12 @@ import multiprocessing
 import sys
 import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from multiprocessing.connection import Connection
 from typing import Any
 
 from service.applications.imports import sweep
+from service.background import in_background
 from service.database import OUTAGES, Database
 from service.models.versions import NewVersion
 from service.settings import Settings
@@ -47,17 +47,9 @@ def work(database: Database, stop: threading.Event, only: str | None = None) -> 
             stop.wait(RETRY_SECONDS)
 
 
-@contextmanager
-def working(database: Database, only: str | None = None) -> Iterator[None]:
+def working(database: Database, only: str | None = None) -> AbstractContextManager[None]:
     """Work in a background thread. Leaving the block puts a job under way back in the queue."""
-    stop = threading.Event()
-    thread = threading.Thread(target=work, args=(database, stop, only), name="trainer", daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join()
+    return in_background("trainer", lambda stop: work(database, stop, only))
 
 
 def _claim_next(database: Database, only: str | None) -> jobs.Claim | None:
