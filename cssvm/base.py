@@ -3,20 +3,28 @@
 import math
 import warnings
 from numbers import Integral, Real
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from cssvm.signs import SignClassifier
 from cssvm.solver.additive import SHARE_BESIDE_RBF, Effects, Ramps
 from cssvm.solver.kernels import Kernel, expansion
 from cssvm.solver.problem import Callback, DualProblem, dual_problem
 from cssvm.solver.threads import Threads, one_blas_thread
-from cssvm.validation import check_both_classes_cost, check_parameters, checked_costs, two_classes
+from cssvm.validation import (
+    check_both_classes_cost,
+    check_parameters,
+    checked_costs,
+    jobs_rule,
+    positive,
+    two_classes,
+)
 
 # The weight of the additive kernel in each kernel that has it.
 ADDITIVE = {"additive": 1.0, "rbf+additive": SHARE_BESIDE_RBF}
@@ -30,11 +38,7 @@ class Examples(NamedTuple):
     problem: DualProblem
 
 
-def positive(value: Any, kind: Any = Real) -> bool:
-    return isinstance(value, kind) and 0 < value < np.inf
-
-
-class KernelClassifier(ClassifierMixin, BaseEstimator):
+class KernelClassifier(SignClassifier, BaseEstimator):
     """A decision value that is a weighted sum of kernel values. Subclasses find the weights."""
 
     _kernels: ClassVar[tuple[str, ...]]
@@ -94,11 +98,6 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):
         rows = validate_data(self, X, dtype=np.float64, reset=False)
         return self._sums(rows) + self.intercept_[0]
 
-    def predict(self, X: ArrayLike) -> NDArray:
-        """``classes_[1]`` where the decision value is zero or more, else ``classes_[0]``."""
-        is_positive = self.decision_function(X) >= 0
-        return self.classes_[is_positive.astype(int)]
-
     @property
     def coef_(self) -> NDArray:
         """The weights of a linear kernel, of shape (1, n_features)."""
@@ -108,7 +107,6 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
         tags.input_tags.pairwise = self.kernel == "precomputed"
         return tags
 
@@ -171,8 +169,5 @@ class KernelClassifier(ClassifierMixin, BaseEstimator):
                 positive(self.max_iter, Integral) or self.max_iter == -1,
                 "a positive integer or -1",
             ),
-            "n_jobs": (
-                self.n_jobs is None or (isinstance(self.n_jobs, Integral) and self.n_jobs != 0),
-                "an integer other than 0",
-            ),
+            "n_jobs": jobs_rule(self.n_jobs),
         }

@@ -14,15 +14,16 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import expit
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_array
 
 from cssvm.costs import TIE, reduce_costs
+from cssvm.signs import SignClassifier
 
 Function = Callable[[NDArray], ArrayLike]
 
 
-class BayesClassifier(ClassifierMixin, BaseEstimator):
+class BayesClassifier(SignClassifier, BaseEstimator):
     """The best possible decisions for known densities and costs: a yardstick for learned ones.
 
     It needs no fitting.
@@ -86,11 +87,6 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
         lead = _log_ratio(positive + if_negative, negative + if_positive, neither=0.0)
         return np.where(np.abs(lead) <= TIE, 0.0, np.tanh(lead / 2))
 
-    def predict(self, X: ArrayLike) -> NDArray:
-        """The cheaper answer in expectation; ``classes_[1]`` in a tie."""
-        is_positive = self.decision_function(X) >= 0
-        return self.classes_[is_positive.astype(int)]
-
     def predict_proba(self, X: ArrayLike) -> NDArray:
         """The true probability of each class, or the priors where neither has any density.
 
@@ -102,7 +98,7 @@ class BayesClassifier(ClassifierMixin, BaseEstimator):
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.requires_fit, tags.classifier_tags.multi_class = False, False
+        tags.requires_fit = False
         return tags
 
     def _log_joint(self, X: NDArray) -> list[NDArray]:

@@ -12,15 +12,21 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import issparse
-from sklearn.base import BaseEstimator, ClassifierMixin, MetaEstimatorMixin, clone
+from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.utils import Tags, check_random_state, get_tags, indexable
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from cssvm.base import positive
-from cssvm.validation import check_both_classes_cost, check_parameters, checked_costs, two_classes
+from cssvm.signs import SignClassifier
+from cssvm.validation import (
+    check_both_classes_cost,
+    check_parameters,
+    checked_costs,
+    positive,
+    two_classes,
+)
 
 
-class CostResamplingClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimator):
+class CostResamplingClassifier(SignClassifier, MetaEstimatorMixin, BaseEstimator):
     """Any two-class classifier, fitted to rows drawn in proportion to their costs.
 
     The draw happens in `fit`, so cross-validation around this estimator never scores a row on a
@@ -113,14 +119,8 @@ class CostResamplingClassifier(ClassifierMixin, MetaEstimatorMixin, BaseEstimato
         check_is_fitted(self, "estimators_")
         return np.mean([self._vote(estimator, X) for estimator in self.estimators_], axis=0)
 
-    def predict(self, X: ArrayLike) -> NDArray:
-        """``classes_[1]`` where the decision value is zero or more, else ``classes_[0]``."""
-        is_positive = self.decision_function(X) >= 0
-        return self.classes_[is_positive.astype(int)]
-
     def __sklearn_tags__(self) -> Tags:
         tags, accepted = super().__sklearn_tags__(), get_tags(self.estimator).input_tags
-        tags.classifier_tags.multi_class = False
         tags.input_tags.sparse, tags.input_tags.allow_nan = accepted.sparse, accepted.allow_nan
         return tags
 

@@ -13,8 +13,8 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from cssvm.base import positive as is_positive_number
 from cssvm.costs import expected_costs, reduce_costs
+from cssvm.validation import positive as is_positive_number
 
 
 def optimal_score(probability: ArrayLike, costs: ArrayLike) -> NDArray:

@@ -1,4 +1,7 @@
-"""Checks on the labels and costs that users pass in."""
+"""Checks on the labels, costs and parameters that users pass in."""
+
+from numbers import Integral, Real
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -39,8 +42,8 @@ def checked_costs(sample_weight: ArrayLike, rows: int) -> NDArray:
     return costs
 
 
-def check_both_classes_cost(classes: NDArray, positive: NDArray, costs: NDArray) -> None:
-    for label, members in zip(classes.tolist(), (~positive, positive), strict=True):
+def check_both_classes_cost(classes: NDArray, is_positive: NDArray, costs: NDArray) -> None:
+    for label, members in zip(classes.tolist(), (~is_positive, is_positive), strict=True):
         if not costs[members].any():
             raise ValueError(
                 f"Every sample_weight of class {label!r} is zero; "
@@ -53,3 +56,16 @@ def check_parameters(estimator: object, rules: dict[str, tuple[bool, str]]) -> N
     for name, (holds, wanted) in rules.items():
         if not holds:
             raise ValueError(f"{name} must be {wanted}, not {getattr(estimator, name)!r}.")
+
+
+def positive(value: Any, kind: Any = Real) -> bool:
+    return isinstance(value, kind) and 0 < value < np.inf
+
+
+def is_share(value: Any) -> bool:
+    return positive(value) and value < 1
+
+
+def jobs_rule(n_jobs: object) -> tuple[bool, str]:
+    is_count = isinstance(n_jobs, Integral) and n_jobs != 0
+    return n_jobs is None or is_count, "an integer other than 0"

@@ -7,9 +7,8 @@ from dataclasses import asdict, dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from cssvm.base import positive as is_positive
 from cssvm.limits.tally import Rate
-from cssvm.validation import check_parameters
+from cssvm.validation import check_parameters, is_share
 
 # The share of the rows that a guarantee takes. With only the fewest rows that it needs, it allows
 # no error at all, so it takes this many times as many where it can.
@@ -86,7 +85,7 @@ class Limits:
         check_parameters(
             self,
             {
-                name: (value is None or (is_positive(value) and value < 1), wanted)
+                name: (value is None or is_share(value), wanted)
                 for name, value in asdict(self).items()
             },
         )

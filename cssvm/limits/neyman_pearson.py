@@ -4,21 +4,20 @@ Bounsiar, Beauseroy and Grall, "A straightforward SVM approach for classificatio
 section 4.
 """
 
-from numbers import Integral, Real
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags, check_random_state
+from sklearn.base import BaseEstimator
+from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from cssvm.base import positive
 from cssvm.limits.bands import fit_band
 from cssvm.limits.bounds import Limits, set_aside
 from cssvm.limits.tuning import TUNINGS, Candidate, Search, held_out
+from cssvm.signs import SignClassifier
 from cssvm.svc import CostSensitiveSVC
-from cssvm.validation import check_parameters, two_classes
+from cssvm.validation import check_parameters, is_share, jobs_rule, positive, two_classes
 
 # Averaging makes up for a small sample's noise. A large one has less, and each fit is dear.
 MOST_SVMS, ROWS_IN_ALL_SVMS = 10, 20_000
@@ -30,7 +29,7 @@ TAIL_ROWS, LEAST_CLEARANCE = 5, 0.05
 FLAT = 1e-9
 
 
-class NeymanPearsonSVC(ClassifierMixin, BaseEstimator):
+class NeymanPearsonSVC(SignClassifier, BaseEstimator):
     """A two-class SVM that misses the fewest positives while limiting its false positive rate.
 
     A false positive is a ``classes_[0]`` row that is predicted as ``classes_[1]``. The parameters
@@ -161,16 +160,6 @@ class NeymanPearsonSVC(ClassifierMixin, BaseEstimator):
         rows = validate_data(self, X, dtype=np.float64, reset=False)
         return _weighted_sum(self.estimators_, self.weights_, rows / self.scale_) - self.threshold_
 
-    def predict(self, X: ArrayLike) -> NDArray:
-        """``classes_[1]`` where the decision value is zero or more, else ``classes_[0]``."""
-        is_positive = self.decision_function(X) >= 0
-        return self.classes_[is_positive.astype(int)]
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
-
     def _fit_chosen(
         self, chosen: dict[Candidate, float], X: NDArray, is_positive: NDArray
     ) -> tuple[list[CostSensitiveSVC], NDArray, float]:
@@ -210,9 +199,6 @@ class NeymanPearsonSVC(ClassifierMixin, BaseEstimator):
         return parameters
 
     def _check_parameters(self) -> None:
-        def is_share(value: Any) -> bool:
-            return isinstance(value, Real) and 0 < float(value) < 1
-
         share, number = "above 0 and below 1", "a positive number or None"
         rules = {
             "max_false_positive_rate": (is_share(self.max_false_positive_rate), share),
@@ -223,10 +209,7 @@ class NeymanPearsonSVC(ClassifierMixin, BaseEstimator):
             "kernel": (self.kernel in ("rbf", "linear"), "'rbf' or 'linear'"),
             "norm": (self.norm in (1, 2), "1 or 2"),
             "scale": (self.scale in (True, False), "True or False"),
-            "n_jobs": (
-                self.n_jobs is None or (isinstance(self.n_jobs, Integral) and self.n_jobs != 0),
-                "an integer other than 0",
-            ),
+            "n_jobs": jobs_rule(self.n_jobs),
         }
         check_parameters(self, rules)
 

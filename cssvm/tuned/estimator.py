@@ -10,7 +10,6 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, assert_all_finite, check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
-from cssvm.base import positive
 from cssvm.calibration import CostCalibrator
 from cssvm.limits import Band, Cases, DecisionRule, Limits, Referral, set_aside
 from cssvm.solver.threads import one_blas_thread
@@ -23,7 +22,7 @@ from cssvm.tuned.policy import Policy
 from cssvm.tuned.progress import Report, part_of, unreported
 from cssvm.tuned.solvers import LANDMARKS, Solver, SolverName, fit_reporting, solver_for, tilted
 from cssvm.tuned.table import Table
-from cssvm.validation import check_parameters, two_classes
+from cssvm.validation import check_parameters, positive, two_classes
 
 FEWEST_OF_A_CLASS = 2
 

@@ -7,7 +7,8 @@ from sklearn.metrics.pairwise import rbf_kernel
 from cssvm import CostSensitiveSVC, LowRankSVC
 from cssvm.solver import bases
 from cssvm.solver.additive import MOST_RAMPS, Ramps
-from tests.library.test_solver import assert_kkt, noisy_problem, solve_with_qp
+from tests.library.judges import assert_kkt, solve_with_qp
+from tests.library.problems import noisy_problem
 
 KERNELS = ["additive", "rbf+additive"]
 

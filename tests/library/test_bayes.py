@@ -5,21 +5,10 @@ from scipy.stats import multivariate_normal, norm, uniform
 from sklearn.model_selection import cross_val_score
 
 from cssvm import BayesClassifier, bayes_decision, optimal_score
+from tests.library.problems import gaussian_sample, logistic_costs
 
 GAUSSIANS = [multivariate_normal([0, -1]).logpdf, multivariate_normal([0, 1]).logpdf]
 ON_A_LINE = [norm(-1).logpdf, norm(1).logpdf]
-
-
-def logistic_costs(X):
-    return 2 * expit(np.column_stack([X[:, 0], -X[:, 0]]))
-
-
-def gaussian_sample(seed, rows):
-    """The paper's experiment, whose Bayes boundary is x1 + 2 x2 = 0."""
-    rng = np.random.default_rng(seed)
-    y = rng.choice([-1, 1], rows)
-    X = rng.normal(size=(rows, 2)) + np.outer(y, [0, 1])
-    return X, y, 2 * expit(y * X[:, 0])
 
 
 @pytest.mark.parametrize("scale", [1, 100])

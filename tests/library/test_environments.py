@@ -14,7 +14,7 @@ from sklearn.base import clone
 from threadpoolctl import threadpool_info, threadpool_limits
 
 import cssvm
-from tests.library.test_solver import noisy_problem
+from tests.library.problems import noisy_problem
 
 
 def fitted_coefficients(_=None):
@@ -50,6 +50,7 @@ def test_a_forked_child_can_fit_after_its_parent():
         np.testing.assert_array_equal(pool.apply_async(fitted_coefficients).get(60), parent)
 
 
+@pytest.mark.slow
 def test_an_install_with_nowhere_to_cache_still_fits(tmp_path):
     source = Path(cssvm.__file__).parent
     shutil.copytree(source, tmp_path / "cssvm", ignore=shutil.ignore_patterns("__pycache__"))

@@ -10,7 +10,8 @@ from sklearn.kernel_approximation import Nystroem
 from cssvm import CostSensitiveSVC, LowRankSVC
 from cssvm.low_rank import HINGE_WIDTH
 from cssvm.solver import bases
-from tests.library.test_solver import KERNELS, SHAPE, gram, noisy_problem, solve_with_qp
+from tests.library.judges import KERNELS, SHAPE, gram, solve_with_qp
+from tests.library.problems import noisy_problem
 
 
 def objective(model, X, y, costs):

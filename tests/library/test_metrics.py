@@ -7,7 +7,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from cssvm import CostSensitiveSVC, cost_scorer, mean_cost, savings_score, savings_scorer
-from tests.library.test_solver import noisy_problem
+from tests.library.problems import noisy_problem
 
 X, y, costs = noisy_problem(0, 240)
 

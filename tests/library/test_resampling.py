@@ -17,7 +17,7 @@ from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from cssvm import CostResamplingClassifier, cost_scorer
-from tests.library.test_bayes import gaussian_sample
+from tests.library.problems import gaussian_sample
 
 LINE, SIDES = np.arange(100.0)[:, None], np.arange(100) >= 50
 BY_CHANCE = "A weight of 2 equals a repeated row only in expectation."

@@ -2,12 +2,9 @@
 
 import tracemalloc
 
-import clarabel
 import numpy as np
 import pytest
-from scipy import sparse
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.svm import SVC
 
 from cssvm import CostSensitiveSVC
@@ -15,62 +12,8 @@ from cssvm.solver import smo
 from cssvm.solver.kernels import Kernel, expansion
 from cssvm.solver.packing import cheapest_layout
 from cssvm.solver.threads import Threads
-
-KERNELS = ["linear", "rbf", "poly"]
-SHAPE = {"gamma": 0.2, "degree": 3, "coef0": 1.0}
-
-
-def noisy_problem(seed, rows, columns=4):
-    rng = np.random.default_rng(seed)
-    X = rng.normal(size=(rows, columns))
-    y = np.where(X[:, 0] + X[:, -1] ** 2 + rng.normal(size=rows) > 0.5, 1, -1)
-    y[:2] = 1, -1
-    return X, y, rng.lognormal(0, 1, rows)
-
-
-def gram(kernel, X, Z=None):
-    return pairwise_kernels(X, Z, metric=kernel, filter_params=True, **SHAPE)
-
-
-def solve_with_qp(K, y, penalty, norm):
-    n = len(y)
-    Q = np.outer(y, y) * K + (np.diag(1 / penalty) if norm == 2 else 0)
-    constraints, limits = [y[None], -np.eye(n)], [np.zeros(1 + n)]
-    if norm == 1:
-        constraints.append(np.eye(n))
-        limits.append(penalty)
-    settings = clarabel.DefaultSettings()
-    settings.verbose = False
-    settings.tol_gap_abs = settings.tol_gap_rel = 1e-11
-    A = sparse.csc_matrix(np.vstack(constraints))
-    cones = [clarabel.ZeroConeT(1), clarabel.NonnegativeConeT(A.shape[0] - 1)]
-    result = clarabel.DefaultSolver(
-        sparse.csc_matrix(np.triu(Q)), -np.ones(n), A, np.concatenate(limits), cones, settings
-    ).solve()
-    return K @ (np.array(result.x) * y) + result.z[0], result.obj_val, Q
-
-
-def alphas(model, y):
-    alpha = np.zeros(len(y))
-    alpha[model.support_] = model.dual_coef_[0] * y[model.support_]
-    return alpha
-
-
-def assert_kkt(model, K, y, costs):
-    alpha, penalty = alphas(model, y), model.C * costs
-    margin = y * (K @ (alpha * y) + model.intercept_[0])
-    slack = 1.4 * model.tol
-    assert alpha.min() >= 0
-    assert abs(alpha @ y) <= 1e-9 * alpha.sum()
-    if model.norm == 1:
-        assert (alpha <= penalty * (1 + 1e-12)).all()
-        assert (margin[alpha < penalty] >= 1 - slack).all()
-        assert (margin[alpha > 0] <= 1 + slack).all()
-    else:
-        paid = costs > 0
-        assert not alpha[~paid].any()
-        wanted = np.maximum(0, 1 - margin[paid])
-        np.testing.assert_allclose(alpha[paid] / penalty[paid], wanted, atol=slack)
+from tests.library.judges import KERNELS, SHAPE, alphas, assert_kkt, gram, solve_with_qp
+from tests.library.problems import noisy_problem
 
 
 @pytest.mark.parametrize("kernel", KERNELS)

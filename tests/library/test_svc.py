@@ -6,7 +6,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from cssvm import CostSensitiveSVC, LowRankSVC
-from tests.library.test_solver import noisy_problem
+from tests.library.problems import noisy_problem
 
 LINE = np.array([[-3.0], [-2], [-1], [1], [2], [3]])
 SIDES = [0, 0, 0, 1, 1, 1]

@@ -14,7 +14,7 @@ from cssvm import (
     probability_from_score,
     risk_bound,
 )
-from tests.library.test_bayes import gaussian_sample, logistic_costs
+from tests.library.problems import gaussian_sample, logistic_costs
 
 
 def test_the_optimal_score_minimises_the_expected_squared_slack():
