@@ -2,7 +2,7 @@ PYTHON ?= python3
 PORT ?= 8000
 BIN := .venv/bin
 
-.PHONY: demo install test test-postgres test-faults test-install lint format lock
+.PHONY: demo install test test-slow test-postgres test-faults test-browser test-install lint format lock
 
 demo: .venv/runtime.stamp
 	$(BIN)/cssvm demo --port $(PORT)
@@ -12,14 +12,21 @@ install: .venv/runtime.stamp
 test: .venv/dev.stamp
 	$(BIN)/pytest -q -n 2
 
+test-slow: .venv/dev.stamp
+	$(BIN)/pytest -q -n 2 -m slow
+
 # Each test creates and drops a database of its own on this server.
 test-postgres: export CSSVM_TEST_POSTGRES_URL ?= postgresql://postgres@127.0.0.1:5432/postgres
 test-postgres: .venv/dev.stamp
-	$(BIN)/pytest -q -n 2 tests/service
+	$(BIN)/pytest -q -n 2 -m "not browser and not faults" tests/service --ignore tests/service/test_manual.py
 
 # Most of these also run on a PostgreSQL cluster of their own.
 test-faults: .venv/dev.stamp
 	$(BIN)/pytest -q -n 2 -m faults
+
+# Needs Chromium on the PATH, or its path in CSSVM_TEST_CHROMIUM.
+test-browser: .venv/dev.stamp
+	$(BIN)/pytest -q -n 2 -m browser
 
 test-install: .venv/dev.stamp
 	$(BIN)/pytest -q -n 2 -m install tests/test_install.py

@@ -20,7 +20,7 @@ import numpy as np
 import typer
 from numpy.typing import NDArray
 
-from benchmarks.loans import FOLDS, fold_of, loan_files, read_loans
+from benchmarks.loans import fold_masks, loan_files, read_loans
 from benchmarks.server import decide, serving, train, upload
 from cssvm.limits import Cases, Limits, fit_rule
 from service.training.actions import Actions
@@ -49,10 +49,9 @@ def main(
 
 def measure(client: httpx2.Client, file: Path, limit: float, options: dict[str, Any]) -> None:
     records, history = read_loans(file)
-    folds = np.array([fold_of(record["application_id"]) for record in records])
-    approved: dict[str, NDArray] = defaultdict(lambda: np.zeros(len(folds), bool))
-    print(f"{file.stem}: {len(folds):,} rows")
-    for test in (folds == fold for fold in range(FOLDS)):
+    approved: dict[str, NDArray] = defaultdict(lambda: np.zeros(len(records), bool))
+    print(f"{file.stem}: {len(records):,} rows")
+    for test in fold_masks(records):
         version, seconds = train(client, upload(client, file, ~test), **options)
         print(f"  trained in {seconds:.0f} s: {version['parameters']['chosen']}", flush=True)
         asked, bad = list(compress(records, test)), ~history.good[test]

@@ -3,6 +3,9 @@
 import hashlib
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
+
 from service.applications.batches import typed_batch
 from service.applications.files import read_file
 from service.applications.schemas import Columns
@@ -13,8 +16,11 @@ from service.training.schemas import TrainingOptions
 FOLDS = 3
 
 
-def fold_of(application_id: str) -> int:
-    return int(hashlib.sha256(application_id.encode()).hexdigest()[:8], 16) % FOLDS
+def fold_masks(records: list[Record]) -> list[NDArray]:
+    """Each fold's rows among those with an outcome, by a hash of their ids."""
+    ids = (each["application_id"].encode() for each in records if each["outcome"])
+    folds = np.array([int(hashlib.sha256(each).hexdigest()[:8], 16) % FOLDS for each in ids])
+    return [folds == fold for fold in range(FOLDS)]
 
 
 def loan_files(path: Path) -> list[Path]:
@@ -23,4 +29,5 @@ def loan_files(path: Path) -> list[Path]:
 
 def read_loans(file: Path) -> tuple[list[Record], History]:
     batch = typed_batch(read_file(file.read_bytes(), Columns()), Summary())
-    return batch.records, read_history(batch.records, batch.summary.types, TrainingOptions())[0]
+    history, _ = read_history(batch.records, batch.summary.types, TrainingOptions())
+    return list(batch.records), history

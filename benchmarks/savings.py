@@ -19,7 +19,7 @@ import typer
 from numpy.typing import NDArray
 
 from benchmarks import peers
-from benchmarks.loans import FOLDS, fold_of, loan_files, read_loans
+from benchmarks.loans import fold_masks, loan_files, read_loans
 from benchmarks.server import decide, serving, train, upload
 from cssvm import savings_score
 from service.training.actions import Actions
@@ -40,11 +40,10 @@ def main(path: Path, database_url: str = "") -> None:
 
 def measure(client: httpx2.Client, file: Path) -> dict[str, float]:
     records, history = read_loans(file)
-    folds = np.array([fold_of(record["application_id"]) for record in records])
-    approved: dict[str, NDArray] = defaultdict(lambda: np.zeros(len(folds), bool))
-    probability_bad = np.zeros(len(folds))
-    print(f"{file.stem}: {len(folds):,} rows")
-    for test in (folds == fold for fold in range(FOLDS)):
+    approved: dict[str, NDArray] = defaultdict(lambda: np.zeros(len(records), bool))
+    probability_bad = np.zeros(len(records))
+    print(f"{file.stem}: {len(records):,} rows")
+    for test in fold_masks(records):
         version, seconds = train(client, upload(client, file, ~test))
         print(f"  trained in {seconds:.0f} s: {version['parameters']['chosen']}", flush=True)
         decisions = decide(client, version, list(compress(records, test)))
@@ -62,7 +61,7 @@ def measure(client: httpx2.Client, file: Path) -> dict[str, float]:
     actions = Actions(approved["cssvm"])
     show_reliability(reliability(actions, probability_bad, history.costs, history))
     if any(history.dates):
-        show_latest(train(client, upload(client, file, folds >= 0))[0])
+        show_latest(train(client, upload(client, file, np.ones(len(records), bool)))[0])
     return savings
 
 

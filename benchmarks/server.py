@@ -20,9 +20,9 @@ BATCH = 5000
 
 
 @contextmanager
-def serving(database_url: str) -> Iterator[httpx2.Client]:
+def serving(database_url: str, *flags: str) -> Iterator[httpx2.Client]:
     port = free_port()
-    command = [sys.executable, "-m", "service", "serve", "--port", str(port)]
+    command = [sys.executable, "-m", "service", "serve", "--port", str(port), *flags]
     with (
         tempfile.TemporaryFile() as log,
         subprocess.Popen(command, env=environment(database_url), stderr=log) as server,

@@ -1,6 +1,5 @@
 """The entry point of the cssvm command."""
 
-import gc
 import signal
 import sys
 
@@ -11,11 +10,8 @@ def main() -> None:
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, lambda received, _: sys.exit(128 + received))
     try:
-        gc.disable()  # collecting during the imports finds nothing, and adds a fifth to their time
         from service.cli import run  # slow enough for a Ctrl-C to land in it
 
-        gc.freeze()
-        gc.enable()
         run()
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)

@@ -9,7 +9,6 @@ from functools import cached_property, partial
 from typing import Any
 
 from fastapi import FastAPI
-from fastapi.responses import RedirectResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 from threadpoolctl import threadpool_limits
 
@@ -19,6 +18,7 @@ from service.access.recent import RecentCallers
 from service.applications import routes as applications
 from service.applications.schemas import Applications
 from service.audit import routes as audit
+from service.console import routes as console
 from service.decisions import routes as decisions
 from service.decisions.desk import Desk
 from service.decisions.schemas import PredictionRequest
@@ -62,18 +62,15 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         version=__version__,
         description=DESCRIPTION,
         lifespan=partial(_lifespan, settings or Settings()),
+        docs_url=None,  # the console has the page, with no file from another host
         redoc_url=None,
     )
     handle_errors(app)
-    for feature in (applications, training, models, decisions, monitoring, audit):
+    for feature in (applications, training, models, decisions, monitoring, audit, console):
         app.include_router(feature.router, responses=DOCUMENTED)
     app.include_router(operations.router)
+    console.add_to(app)
     add_schemas(app, Applications, TrainingRequest, PredictionRequest)
-
-    @app.get("/", include_in_schema=False)
-    async def home() -> RedirectResponse:
-        return RedirectResponse("docs")
-
     return app
 
 

@@ -4,6 +4,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 LISTED_FAULTS = 20
+# Reading goes no further after so many of one kind.
+MOST_FAULTS = 1000
 PLAIN_MESSAGES = {
     "missing": "is required",
     "extra_forbidden": "is not a field that this release knows",
@@ -35,6 +37,14 @@ class ServiceError(Exception):
     def __init__(self, detail: str, faults: Sequence[Fault] = ()) -> None:
         super().__init__(detail)
         self.detail, self.faults = detail, list(faults[:LISTED_FAULTS])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """So that the faults cross from one process to another."""
+        return type(self), (self.detail, self.faults)
+
+
+class Unreadable(ServiceError):
+    status = 400
 
 
 class Unauthenticated(ServiceError):
@@ -70,7 +80,8 @@ class Unavailable(ServiceError):
 
 
 def invalid(faults: Sequence[Fault]) -> InvalidInput:
-    others = f" and {len(faults) - 1:,} more" if len(faults) > 1 else ""
+    more = f"{len(faults) - 1:,}" if len(faults) < MOST_FAULTS else "many"
+    others = f" and {more} more" if len(faults) > 1 else ""
     return InvalidInput(f"Correct this{others}: {faults[0]}.", faults)
 
 

@@ -15,7 +15,9 @@ from service.problems import EXPECTED, problem_for
 MEGABYTE = 2**20
 LARGEST_UPLOAD = 512 * MEGABYTE
 LARGEST_OTHER_BODY = 16 * MEGABYTE
-TAKES_APPLICATIONS = re.compile(r"/(predict|train|datasets/[^/]+/applications)/?$")
+TAKES_APPLICATIONS = re.compile(
+    r"(?<!/console)/(predict|train|datasets/[^/]+/applications|console/upload)/?$"
+)
 HOST = re.compile(r"(?:\[([^]]+)]|([^:]+))(?::\d+)?")
 FOREIGN = (
     "The service has no API key yet, so it answers only as localhost and not to other sites' "

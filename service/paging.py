@@ -1,5 +1,6 @@
 """Lists, a page at a time."""
 
+from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
 from pydantic import BaseModel, Field
@@ -7,6 +8,8 @@ from sqlalchemy import BigInteger, ColumnElement, Connection, RowMapping, Select
 
 from service.errors import Fault, InvalidInput
 from service.fields import Strict
+
+LARGEST_PAGE = 1000
 
 Item = TypeVar("Item")
 
@@ -17,7 +20,7 @@ class Page(BaseModel, Generic[Item]):
 
 
 class Paging(Strict):
-    limit: int = Field(100, ge=1, le=1000)
+    limit: int = Field(100, ge=1, le=LARGEST_PAGE)
     cursor: str | None = Field(None, description="`next` from the page before.")
 
     def position(self) -> int:
@@ -30,10 +33,25 @@ class Paging(Strict):
 
 
 def page_of(
-    connection: Connection, query: Select, key: ColumnElement, paging: Paging
+    connection: Connection, query: Select, key: ColumnElement, paging: Paging, latest: bool = False
 ) -> tuple[list[RowMapping], str | None]:
-    """Rows in the order of `key`, which the query must select, and the next cursor."""
-    query = query.where(key > literal(paging.position(), BigInteger))
-    rows = list(connection.execute(query.order_by(key).limit(paging.limit + 1)).mappings())
+    """Rows in the order of `key`, which the query must select, and the next cursor.
+
+    With `latest`, the order is reversed.
+    """
+    position = literal(paging.position(), BigInteger)
+    if latest:
+        query = (query.where(key < position) if paging.position() else query).order_by(key.desc())
+    else:
+        query = query.where(key > position).order_by(key)
+    rows = list(connection.execute(query.limit(paging.limit + 1)).mappings())
     page = rows[: paging.limit]
     return page, str(page[-1][key]) if len(rows) > len(page) else None
+
+
+def every(fetch: Callable[[Paging], Page[Item]]) -> Iterator[Item]:
+    cursor: str | None = "0"
+    while cursor:
+        page = fetch(Paging(cursor=cursor))
+        yield from page.items
+        cursor = page.next

@@ -8,12 +8,13 @@ from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
+from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
 from service.bodies import NOT_AN_OBJECT, TOO_DEEP
 from service.database import OUTAGES
-from service.errors import Fault, ServiceError, invalid, validation_faults
+from service.errors import Fault, ServiceError, Unavailable, Unreadable, invalid, validation_faults
 from service.operations.logs import request_id
 
 EXPECTED = (ServiceError, ClientDisconnect, *OUTAGES)
@@ -67,14 +68,23 @@ def problem(
     return Response(json.dumps(body), status, headers or HEADERS.get(status), MEDIA_TYPE)
 
 
-def problem_for(error: Exception) -> Response:
-    """Of one of the EXPECTED errors."""
-    if isinstance(error, ClientDisconnect):
-        return problem(400, "The connection closed before the body had arrived.")
+def as_refusal(error: Exception) -> ServiceError:
+    """Of one of the EXPECTED errors, or of a failed validation."""
     if isinstance(error, ServiceError):
-        return problem(error.status, error.detail, error.faults)
+        return error
+    if isinstance(error, ClientDisconnect):
+        return Unreadable("The connection closed before the body had arrived.")
+    if isinstance(error, RequestValidationError):
+        return invalid(validation_faults({**e, "loc": e["loc"][1:]} for e in error.errors()))
+    if isinstance(error, ValidationError):
+        return invalid(validation_faults(error.errors()))
     logger.warning("The database is unavailable", exc_info=error)
-    return problem(503, "The database is unavailable, full or busy; try again shortly.")
+    return Unavailable("The database is unavailable, full or busy; try again shortly.")
+
+
+def problem_for(error: Exception) -> Response:
+    refusal = as_refusal(error)
+    return problem(refusal.status, refusal.detail, refusal.faults)
 
 
 def failure() -> Response:
@@ -89,15 +99,14 @@ def handle_errors(app: FastAPI) -> None:
         app.add_exception_handler(kind, refused)
 
     @app.exception_handler(RequestValidationError)
-    async def malformed(request: Request, error: RequestValidationError) -> Response:
+    async def malformed(_: Request, error: RequestValidationError) -> Response:
         first = error.errors()[0]
         if first["type"] == "json_invalid":
             cause = f"{first['ctx']['error']} at character {first['loc'][-1]}"
             return problem(422, f"The body is not valid JSON: {cause}.")
         if tuple(first["loc"]) == ("body",) and not isinstance(error.body, dict):
             return problem(422, NOT_AN_OBJECT)
-        located = [{**entry, "loc": entry["loc"][1:]} for entry in error.errors()]
-        return await refused(request, invalid(validation_faults(located)))
+        return problem_for(error)
 
     @app.exception_handler(HTTPException)
     async def misdirected(_: Request, error: HTTPException) -> Response:

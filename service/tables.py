@@ -71,6 +71,15 @@ api_keys = Table(
     Column("revoked_at", Moment),
 )
 
+sessions = Table(
+    "sessions",
+    metadata,
+    # Of the browser's token.
+    Column("sha256", Text, primary_key=True),
+    Column("key_name", ForeignKey("api_keys.name"), nullable=False),
+    Column("ends_at", Moment, nullable=False),
+)
+
 datasets = Table(
     "datasets",
     metadata,

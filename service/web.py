@@ -1,8 +1,11 @@
 """What every route can ask for: the database, paging, its body and an admitted caller."""
 
+from collections.abc import Iterable
+from itertools import chain
 from typing import Annotated, Any
 
 from fastapi import Depends, Path, Query, Request
+from fastapi.responses import StreamingResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import BaseModel
 
@@ -10,10 +13,11 @@ from service.access.keys import Caller, Scope, identify
 from service.bodies import NOT_AN_OBJECT
 from service.database import Database
 from service.errors import Forbidden, InvalidInput
-from service.fields import Name
+from service.fields import LARGEST_INTEGER, Name
 from service.idempotency import Once
 from service.openapi import LONGEST_IDEMPOTENCY_KEY
 from service.paging import Paging
+from service.spreadsheets import EXCEL, MEDIA_TYPE, csv_pieces
 
 _bearer = HTTPBearer(auto_error=False, description="An API key from `cssvm keys create`.")
 Credentials = Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
@@ -26,6 +30,13 @@ async def _database(request: Request) -> Database:
 Db = Annotated[Database, Depends(_database)]
 PageQuery = Annotated[Paging, Query()]
 NameInPath = Annotated[Name, Path(examples=["demo"])]
+VersionInPath = Annotated[int, Path(ge=1, le=LARGEST_INTEGER, examples=[1])]
+VersionInQuery = Annotated[int | None, Query(ge=1, le=LARGEST_INTEGER)]
+ExcelQuery = Annotated[bool, Query(description=EXCEL)]
+CSV_REPLY: dict[str, Any] = {
+    "response_class": StreamingResponse,
+    "responses": {200: {"content": {"text/csv": {"schema": {"type": "string"}}}}},
+}
 
 
 def needs(*scopes: Scope) -> Any:
@@ -34,7 +45,7 @@ def needs(*scopes: Scope) -> Any:
     def check(request: Request, database: Db, credentials: Credentials) -> Caller:
         with database.read() as connection:
             caller = identify(connection, credentials.credentials if credentials else None)
-        return _admitted(request, caller, scopes)
+        return admitted(request, caller, scopes)
 
     return Depends(check)
 
@@ -43,7 +54,7 @@ async def recent_caller(request: Request, scope: Scope) -> Caller:
     """Like `needs`, but a key's state may be a second old."""
     scheme, _, key = request.headers.get("authorization", "").partition(" ")
     sent = key.strip() if scheme.lower() == "bearer" else None
-    return _admitted(request, await request.app.state.recent_callers.identify(sent), (scope,))
+    return admitted(request, await request.app.state.recent_callers.identify(sent), (scope,))
 
 
 def media_type(request: Request) -> str:
@@ -67,8 +78,15 @@ def once_for(request: Request, caller: Caller, *content: bytes | BaseModel) -> O
     return Once.of(caller.name, request.scope["path"], key, *content)
 
 
-def _admitted(request: Request, caller: Caller, scopes: tuple[Scope, ...]) -> Caller:
+def csv_reply(rows: Iterable[Iterable[object]], name: str, excel: bool) -> StreamingResponse:
+    pieces = csv_pieces(rows, excel)
+    first = next(pieces)  # what goes wrong at once must do so before the status is sent
+    headers = {"Content-Disposition": f'attachment; filename="{name}.csv"'}
+    return StreamingResponse(chain([first], pieces), headers=headers, media_type=MEDIA_TYPE)
+
+
+def admitted(request: Request, caller: Caller, scopes: tuple[Scope, ...]) -> Caller:
     request.scope["caller"] = caller.name  # for the log
-    if caller.scopes.isdisjoint(scopes):
+    if not caller.may(*scopes):
         raise Forbidden(f"This route needs a key with the scope {' or '.join(scopes)}.")
     return caller

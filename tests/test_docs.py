@@ -1,27 +1,14 @@
 """The manual's examples run, and nothing that users can reach is left out of it."""
 
 import re
-from pathlib import Path
-
-from typer.main import get_command
 
 from cssvm import Limits
 from service.app import create_app
-from service.applications.schemas import Columns
-from service.cli import app
+from service.applications.schemas import UploadOptions
+from service.cli import COMMANDS
 from service.settings import Settings
-
-ROOT = Path(__file__).parents[1]
-
-
-def page(name):
-    return (ROOT / "docs" / f"{name}.md").read_text(encoding="utf-8")
-
-
-def run_examples(name):
-    names = {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page(name), re.DOTALL)), names)
-    return names
+from service.training.schemas import TrainingOptions
+from tests.project import ROOT, page, run_examples
 
 
 def test_the_examples_of_limits_run_and_the_rows_needed_are_right():
@@ -43,9 +30,26 @@ def test_the_library_examples_run():
 def test_every_route_option_setting_and_command_is_documented():
     paths = create_app().openapi()["paths"]
     expected = {
-        "api": [f"`{method.upper()} {path}`" for path in paths for method in paths[path]],
-        "data": [f"`{option}`" for option in Columns.model_fields],
-        "operations": [f"`CSSVM_{setting.upper()}`" for setting in Settings.model_fields]
-        + [f"`cssvm {command}" for command in get_command(app).commands],
+        "api": [f"`{method.upper()} {path}`" for path in paths for method in paths[path]]
+        + [f"`CSSVM_{setting.upper()}`" for setting in Settings.model_fields],
+        "files": [f"`{option}`" for option in UploadOptions.model_fields],
+        "operations": [f"`cssvm {command}" for command in COMMANDS],
+        "training": [f"`{option}" for option in TrainingOptions.model_fields],
     }
     assert [term for name in expected for term in expected[name] if term not in page(name)] == []
+
+
+def test_every_link_leads_to_a_page_and_heading_and_every_page_is_in_the_readme():
+    pages, broken = [ROOT / "README.md", *ROOT.glob("docs/*.md")], []
+    for file in pages:
+        for path, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", file.read_text("utf-8")):
+            target = file.parent / path if path else file
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append((file.name, path, anchor))
+    assert broken == []
+    assert [each.name for each in pages[1:] if each.name not in pages[0].read_text("utf-8")] == []
+
+
+def anchors(file):
+    headings = re.findall(r"^#+ (.*)", file.read_text("utf-8"), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}

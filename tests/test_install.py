@@ -5,13 +5,12 @@ import io
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
+from tests.project import ROOT
 from tests.service.support import as_csv, book
 
-ROOT = Path(__file__).parents[1]
 ENVIRONMENT = {k: v for k, v in os.environ.items() if not k.startswith(("CSSVM_", "PYTHONPATH"))}
 
 

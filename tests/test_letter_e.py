@@ -1,7 +1,6 @@
 """The letter-E experiment measures what it claims to, and its page's example runs."""
 
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,6 +9,7 @@ from scipy.stats import norm
 
 from benchmarks.letter_e import guarantee, letters, others, tunings
 from benchmarks.letter_e.truth import Population
+from tests.project import run_examples
 
 TRUTH = letters.population()
 
@@ -50,6 +50,7 @@ def test_the_bootstrap_is_paired():
     assert low < share < high
 
 
+@pytest.mark.slow
 def test_a_tiny_run_favours_asymmetric_costs_and_writes_its_plots(tmp_path, capsys):
     tunings.run(tmp_path, samples=4, C=0.3)
     assert int(re.search(r"asymmetric .*? (-?\d+)%", capsys.readouterr().out)[1]) > 50
@@ -72,8 +73,6 @@ def test_the_other_problems_are_judged_on_unseen_rows(monkeypatch):
 
 
 def test_the_examples_on_the_page_run():
-    page = (Path(__file__).parents[1] / "docs" / "neyman-pearson.md").read_text(encoding="utf-8")
-    names = {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
+    names = run_examples("neyman-pearson")
     assert names["rate"] == pytest.approx(0.05, abs=0.025)
     assert names["guaranteed_rate"] < 0.05

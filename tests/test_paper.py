@@ -1,7 +1,6 @@
 """The paper's experiments measure what they claim to, and its page's examples run."""
 
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +13,7 @@ from benchmarks.paper import synthetic
 from benchmarks.paper.bootstrap import savings_draws
 from benchmarks.paper.worlds import OVERLAPPING, SEPARABLE
 from cssvm import mean_cost, savings_score
+from tests.project import run_examples
 
 
 def test_integrated_risks_match_their_closed_forms():
@@ -52,8 +52,6 @@ def test_a_tiny_run_prints_its_risks_and_writes_its_plots(tmp_path, capsys):
 
 
 def test_the_examples_on_the_page_run():
-    page = (Path(__file__).parents[1] / "docs" / "paper.md").read_text(encoding="utf-8")
-    names = {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), names)
+    names = run_examples("paper")
     assert names["search"].best_score_ > 0.5
     assert names["risk"] < names["bound"] < 0.5

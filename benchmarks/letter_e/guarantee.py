@@ -3,13 +3,12 @@
 from typing import Any
 
 import numpy as np
-from scipy.stats import binom
 
+from benchmarks.guarantees import CONFIDENCE, most_broken
 from benchmarks.letter_e import letters
 from benchmarks.letter_e.truth import LIMIT
 from cssvm import NeymanPearsonSVC
 
-CONFIDENCE = 0.95
 # Half are set aside. Two errors in 61 have a tail of 4.9%, which leaves the guarantee no slack.
 ROWS_A_CLASS = 122
 FIRST_SEED = 10_000
@@ -22,7 +21,7 @@ def run(simulations: int, **options: Any) -> None:
         model.fit(*letters.sample(ROWS_A_CLASS, seed))
         rates[index] = truth.at_zero(model.decision_function(truth.points))[0]
     broken, chance = int((rates > LIMIT).sum()), 1 - CONFIDENCE
-    allowed = int(binom.ppf(0.99, simulations, chance))
+    allowed = most_broken(simulations)
     print(f"A limit of {LIMIT} with confidence {CONFIDENCE}, on {ROWS_A_CLASS} rows a class")
     verdict = "within" if broken <= allowed else "BEYOND"
     print(f"broken in {broken} of {simulations}: {verdict} binomial noise")

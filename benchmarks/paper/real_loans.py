@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from sklearn.kernel_approximation import Nystroem
 from sklearn.model_selection import StratifiedKFold
 
-from benchmarks.loans import FOLDS, fold_of, read_loans
+from benchmarks.loans import fold_masks, read_loans
 from benchmarks.paper.bootstrap import difference, savings_draws
 from benchmarks.paper.ways import WAYS, Way
 from cssvm import LowRankSVC, mean_cost, savings_score
@@ -82,9 +82,8 @@ def run(files: Sequence[Path], n_jobs: int = -1) -> None:
     histories, held_out = [], []
     for file in files:
         records, history = read_loans(file)
-        folds = np.array([fold_of(each["application_id"]) for each in records if each["outcome"]])
         histories.append(history)
-        held_out.append([folds == fold for fold in range(FOLDS)])
+        held_out.append(fold_masks(records))
     decided = Parallel(n_jobs, return_as="generator")(
         delayed(decide)(history.take(~test), history.take(test))
         for history, tests in zip(histories, held_out, strict=True)

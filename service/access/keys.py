@@ -5,7 +5,7 @@ import secrets
 from dataclasses import dataclass
 from enum import StrEnum
 
-from sqlalchemy import Connection, Row, select, update
+from sqlalchemy import ColumnElement, Connection, Row, select, update
 
 from service.audit.chain import record
 from service.audit.covers import cover
@@ -24,10 +24,19 @@ class Scope(StrEnum):
     AUDIT = "audit"
 
 
+# Any one of these will do.
+READ_DATA = (Scope.TRAIN, Scope.AUDIT)
+READ_MODELS = (Scope.TRAIN, Scope.APPROVE, Scope.AUDIT)
+READ_DECISIONS = (Scope.REVIEW, Scope.AUDIT)
+
+
 @dataclass(frozen=True)
 class Caller:
     name: str
     scopes: frozenset[Scope]
+
+    def may(self, *scopes: str) -> bool:
+        return not self.scopes.isdisjoint(scopes)
 
 
 # No key's name has brackets, so these cannot be impersonated in a record.
@@ -43,7 +52,7 @@ def create_key(
     if len(key) < SHORTEST_KEY or not all("!" <= character <= "~" for character in key):
         raise InvalidInput(f"A key needs at least {SHORTEST_KEY} ASCII characters and no spaces.")
     granted = sorted({*scopes})
-    key_id = insert_if_new(connection, api_keys, name=name, sha256=_hash(key), scopes=granted)
+    key_id = insert_if_new(connection, api_keys, name=name, sha256=hashed(key), scopes=granted)
     if key_id is None:
         raise Conflict(
             f"The name {name!r} is taken. Names stay in the records, so choose a new one."
@@ -77,19 +86,21 @@ def has_keys(database: Database) -> bool:
         return is_locked(connection)
 
 
+def holder(connection: Connection, which: ColumnElement[bool]) -> Caller | None:
+    """Of the key that meets a condition, unless it is revoked."""
+    row = connection.execute(select(api_keys).where(which, api_keys.c.revoked_at.is_(None))).first()
+    return Caller(row.name, frozenset(map(Scope, row.scopes))) if row else None
+
+
 def identify(connection: Connection, key: str | None) -> Caller:
-    if key:
-        valid = select(api_keys).where(
-            api_keys.c.sha256 == _hash(key), api_keys.c.revoked_at.is_(None)
-        )
-        if row := connection.execute(valid).first():
-            return Caller(row.name, frozenset(map(Scope, row.scopes)))
+    if key and (caller := holder(connection, api_keys.c.sha256 == hashed(key))):
+        return caller
     if not is_locked(connection):
         return ANONYMOUS
     problem = "This key is unknown or revoked" if key else "This route needs an API key"
     raise Unauthenticated(f"{problem}. Send a valid one as 'Authorization: Bearer KEY'.")
 
 
-def _hash(key: str) -> str:
+def hashed(key: str) -> str:
     # Keys are long and random, so a slow password hash would add only latency.
     return hashlib.sha256(key.encode()).hexdigest()

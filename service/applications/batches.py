@@ -1,109 +1,145 @@
 """An upload checked as a whole and given types: what an import stores."""
 
-from dataclasses import dataclass, replace
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from service.applications.feature_types import doubt_about, infer_type
-from service.applications.schemas import MOST_FEATURES, Application
-from service.applications.summary import Record, Summary, counted
+from pydantic_core import to_json
+
+from service.applications.books import ABSENT, Book, check_width
+from service.applications.feature_types import advice_on_words, doubt_about, infer_type
+from service.applications.packed import Packed
+from service.applications.summary import Record, Summary
 from service.applications.uploads import Upload
-from service.applications.values import FeatureType, as_type, shown
-from service.errors import Fault, InvalidInput, invalid
+from service.applications.values import FeatureType, as_type
+from service.errors import Fault, invalid
 from service.fields import new_id
+from service.progress import Progress, counting, quiet
+from service.wording import shown
 
 
 @dataclass
 class Batch:
-    records: list[Record]
+    records: Sequence[Record]
     summary: Summary
     warnings: list[str]
+    # The outcome of each id, so that finding what is replaced needs no record unpacked.
+    outcomes: dict[str, str | None]
 
 
-def typed_batch(upload: Upload, before: Summary) -> Batch:
+def typed_batch(upload: Upload, before: Summary, progress: Progress = quiet) -> Batch:
     """Read the features by the types that the data set already has, or else by their look."""
-    names = list({name: None for each in upload.applications for name in each.features})
-    if len({*names, *before.types}) > MOST_FEATURES:
-        raise InvalidInput(f"A data set can have at most {MOST_FEATURES:,} features; ignore some.")
-    faults = _row_faults(upload) + _declaration_faults(upload, names, before)
-    records = [_record(application) for application in upload.applications]
-    numbered = [(row, r["features"]) for row, r in zip(upload.rows, records, strict=True)]
-    types, doubts, warnings = dict[str, FeatureType | None](), {}, [*upload.warnings]
-    for name in names:
-        holders = [(row, features) for row, features in numbered if name in features]
-        settled = before.types.get(name) or ("category" if name in upload.categories else None)
-        types[name] = settled or infer_type([features[name] for _, features in holders])
-        faults += _convert(name, types[name], holders, inferred=not settled)
-        if not settled and (doubt := doubt_about(name, types[name], [f[name] for _, f in holders])):
+    book = Book.of(upload.applications)
+    check_width({*book.features, *before.types})
+    declared = upload.declared
+    faults = _row_faults(upload.rows, book) + _declaration_faults(declared, book, before)
+    typed, warnings = Book(book.particulars), [*upload.warnings]
+    types, doubts, present = dict(upload.types), {}, {}
+    for name in counting(progress, "Checking columns", book.features, 1):
+        values, settled = list(book.features[name]), before.types.get(name) or declared.get(name)
+        if name not in types:
+            types[name] = settled or infer_type([each for each in values if each is not ABSENT])
+            faults += _convert(name, types[name], upload.rows, values, bool(before.types.get(name)))
+        typed.features[name] = book.features[name] if name in upload.types else Packed(values)
+        given = [each for each in values if each is not ABSENT]
+        present[name] = len(given) - given.count(None)
+        if not settled and (doubt := doubt_about(name, types[name], given)):
             doubts[name] = doubt
-        if lacking := len(records) - len(holders):
+        if lacking := len(values) - len(given):
             warnings.append(f"{name!r} is absent from {lacking:,} rows, and counts as missing.")
     if faults:
         raise invalid(sorted(faults, key=lambda fault: fault.row or 0))
+    tally = _Tally()
+    records = Packed(tally.named(counting(progress, "Comparing rows", upload.rows), typed))
     warnings += [
         *doubts.values(),
-        *_changes(upload, names, before),
-        *_duplicates(upload.rows, records),
+        *_changes(list(types), tally.nameless, before),
+        *tally.warnings(),
     ]
-    summary = replace(
-        counted(records), types=types, ignored=upload.ignored, mapped=upload.mapped, doubts=doubts
+    summary = Summary(
+        dict(Counter(outcome or "unknown" for outcome in tally.outcomes.values())),
+        types,
+        {name: count for name, count in present.items() if count},
+        upload.ignored,
+        upload.mapped,
+        doubts,
+        upload.notations,
     )
-    return Batch(records, summary, warnings)
+    return Batch(records, summary, warnings, tally.outcomes)
 
 
-def _record(application: Application) -> Record:
-    return dict(application) | {
-        "application_id": application.application_id or new_id(),
-        "features": dict(application.features),
-        "costs": application.costs and application.costs.given(),
-    }
+class _Tally:
+    """What one pass over the records finds."""
+
+    def __init__(self) -> None:
+        self.outcomes: dict[str, str | None] = {}
+        self.nameless, self._repeats = 0, list[tuple[int, int]]()
+
+    def named(self, rows: Iterator[int], book: Book) -> Iterator[Record]:
+        """The records, each with an id."""
+        first_rows: dict[int, int] = {}
+        for row, record in zip(rows, book.records(), strict=True):
+            key = record.pop("application_id")
+            # Hashed as text, because as numbers -1 and -2 share a hash.
+            content = record["features"], record["outcome"], record["costs"], record["applied_at"]
+            if (first := first_rows.setdefault(hash(to_json(content)), row)) != row:
+                self._repeats.append((row, first))
+            self.nameless += key is None
+            record["application_id"] = key = key or new_id()
+            self.outcomes[key] = record["outcome"]
+            yield record
+
+    def warnings(self) -> list[str]:
+        return [
+            f"Duplicate rows: {len(self._repeats):,} equal an earlier one but for the id "
+            f"(row {row} repeats row {first})."
+            for row, first in self._repeats[:1]
+        ]
 
 
 def _convert(
-    name: str, kind: FeatureType | None, holders: list[tuple[int, dict[str, Any]]], inferred: bool
+    name: str, kind: FeatureType | None, rows: list[int], values: list[Any], is_known: bool
 ) -> list[Fault]:
     """Give one feature its type, in place."""
-    advice = (
-        "correct it, or name the column with the option category"
-        if inferred
-        else "the data set holds numbers here"
-    )
     faults = []
-    for row, features in holders:
+    for place, value in enumerate(values):
         try:
             # A boolean is a category, but is given back as it was sent.
-            if not (kind == "category" and isinstance(features[name], bool)):
-                features[name] = as_type(features[name], kind or "number")
+            if value is not ABSENT and not (kind == "category" and isinstance(value, bool)):
+                values[place] = as_type(value, kind or "number")
         except ValueError as error:
-            faults.append(Fault(row, name, f"{error}; {advice}"))
+            faults.append(Fault(rows[place], name, f"{error}; {advice_on_words(is_known)}"))
     return faults
 
 
-def _row_faults(upload: Upload) -> list[Fault]:
+def _row_faults(rows: list[int], book: Book) -> list[Fault]:
     faults, first_rows = [], dict[str, int]()
-    for row, application in zip(upload.rows, upload.applications, strict=True):
-        if application.application_id:
-            first = first_rows.setdefault(application.application_id, row)
-            if first != row:
-                message = f"{shown(application.application_id)} is also the id of row {first}"
-                faults.append(Fault(row, "application_id", message))
-        costs = application.costs
-        if costs and costs.misclassification is not None and application.outcome is None:
+    for row, each in zip(rows, book.particulars, strict=True):
+        key = each["application_id"]
+        if key and (first := first_rows.setdefault(key, row)) != row:
+            faults.append(
+                Fault(row, "application_id", f"{shown(key)} is also the id of row {first}")
+            )
+        if "misclassification" in (each["costs"] or ()) and each["outcome"] is None:
             faults.append(Fault(row, "outcome", "is required with a misclassification cost"))
     return faults
 
 
-def _declaration_faults(upload: Upload, names: list[str], before: Summary) -> list[Fault]:
+def _declaration_faults(
+    declared: dict[str, FeatureType], book: Book, before: Summary
+) -> list[Fault]:
     faults = []
-    for name in upload.categories:
-        if name not in names:
-            faults.append(Fault(None, "category", f"{shown(name)} is not a feature of this upload"))
-        elif before.types.get(name) == "number":
-            message = f"{shown(name)} is a number in this data set; import into a new one"
-            faults.append(Fault(None, "category", message))
+    for name, kind in declared.items():
+        if name not in book.features:
+            faults.append(Fault(None, kind, f"{shown(name)} is not a feature of this upload"))
+        elif (known := before.types.get(name)) and known != kind:
+            message = f"{shown(name)} is a {known} in this data set; import into a new one"
+            faults.append(Fault(None, kind, message))
     return faults
 
 
-def _changes(upload: Upload, names: list[str], before: Summary) -> list[str]:
+def _changes(names: list[str], nameless: int, before: Summary) -> list[str]:
     """Warnings for an upload into a data set that already has rows."""
     if not before.rows:
         return []
@@ -113,28 +149,9 @@ def _changes(upload: Upload, names: list[str], before: Summary) -> list[str]:
     warnings += [
         f"{name!r} is no feature of this upload, and counts as missing." for name in absent
     ]
-    if nameless := sum(each.application_id is None for each in upload.applications):
+    if nameless:
         warnings.append(
             f"{nameless:,} rows have no id, so they were added to the {before.rows:,} already "
             "there. Any that were sent before are now stored twice."
         )
     return warnings
-
-
-def _duplicates(rows: list[int], records: list[Record]) -> list[str]:
-    first_rows: dict[int, int] = {}
-    repeats = []
-    for row, record in zip(rows, records, strict=True):
-        # Hashed as text, because as numbers -1 and -2 share a hash.
-        content = (
-            sorted(record["features"].items()),
-            record["outcome"],
-            record["costs"],
-            record["applied_at"],
-        )
-        first = first_rows.setdefault(hash(repr(content)), row)
-        if first != row:
-            repeats.append(f"row {row} repeats row {first}")
-    if not repeats:
-        return []
-    return [f"Duplicate rows: {len(repeats):,} equal an earlier one but for the id ({repeats[0]})."]

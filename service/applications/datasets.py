@@ -1,10 +1,11 @@
 """Listing, describing and deleting data sets."""
 
 from itertools import islice
+from typing import Any
 
-from sqlalchemy import Connection, delete, select, update
+from sqlalchemy import Connection, delete, func, select, update
 
-from service.applications.schemas import DatasetSummary, FeatureSummary, StoredApplication
+from service.applications.replies import DatasetSummary, FeatureSummary, Staging, StoredApplication
 from service.applications.snapshots import (
     Snapshot,
     find_snapshot,
@@ -12,19 +13,29 @@ from service.applications.snapshots import (
     no_such_dataset,
     read_records,
 )
+from service.applications.summary import Summary
 from service.audit import chain
 from service.errors import Conflict
 from service.paging import Page, Paging, page_of
-from service.tables import datasets, imports, jobs, versions
+from service.tables import applications, datasets, imports, jobs, versions
 
 
 def describe(snapshot: Snapshot) -> DatasetSummary:
-    summary = snapshot.summary
     return DatasetSummary(
         name=snapshot.name,
-        rows=summary.rows,
-        outcomes={"good": 0, "bad": 0, "unknown": 0, **summary.outcomes},
-        features=[
+        **contents(snapshot.summary),
+        ignored=snapshot.summary.ignored,
+        created_at=snapshot.created_at,
+        created_by=snapshot.created_by,
+    )
+
+
+def contents(summary: Summary) -> dict[str, Any]:
+    """The fields `rows`, `outcomes` and `features` of a reply."""
+    return {
+        "rows": summary.rows,
+        "outcomes": {"good": 0, "bad": 0, "unknown": 0, **summary.outcomes},
+        "features": [
             FeatureSummary(
                 name=name,
                 type=kind or "number",
@@ -32,10 +43,16 @@ def describe(snapshot: Snapshot) -> DatasetSummary:
             )
             for name, kind in summary.types.items()
         ],
-        ignored=summary.ignored,
-        created_at=snapshot.created_at,
-        created_by=snapshot.created_by,
-    )
+    }
+
+
+def list_staging(connection: Connection, paging: Paging) -> Page[Staging]:
+    """The imports that are writing their rows."""
+    last = select(func.max(applications.c.position)).where(applications.c.import_id == imports.c.id)
+    written = func.coalesce(last.scalar_subquery() + 1, 0).label("written")
+    query = select(imports, written).where(imports.c.status == "staging")
+    rows, cursor = page_of(connection, query, imports.c.id, paging)
+    return Page(items=[Staging.model_validate(row) for row in rows], next=cursor)
 
 
 def list_datasets(connection: Connection, paging: Paging) -> Page[DatasetSummary]:

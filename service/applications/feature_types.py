@@ -3,7 +3,9 @@
 import re
 from collections.abc import Sequence
 
-from service.applications.values import FeatureType, Value, is_missing, is_number, shown
+from service.applications.names import plain_name
+from service.applications.values import FeatureType, Value, is_missing, is_number
+from service.wording import shown
 
 # Up to this many different numbers, recurring text among them may be a level such as "4+".
 FEW_LEVELS = 20
@@ -13,24 +15,28 @@ DECORATED_NUMBER = re.compile(r"[-+(]?[$€£¥]?\s?-?\d[\d.,' \u00a0\u202f]*\s?
 OUTCOME_NAME = re.compile(r"outcome|gain|loss|reali[sz]ed_profit|misclassification(_cost)?")
 
 
-def plain_name(name: str) -> str:
-    return re.sub(r"[\s_-]+", "_", name.lower())
-
-
 def infer_type(values: Sequence[Value]) -> FeatureType | None:
-    """None if there is nothing to go by.
-
-    A few words among many numbers are taken for mistakes, to be refused cell by cell.
-    """
+    """None if there is nothing to go by."""
     present = [value for value in values if not is_missing(value)]
     numbers = [value for value in present if is_number(value)]
-    words = len(present) - len(numbers)
     if not present:
         return None
-    if words >= len(numbers):
+    return type_by_counts(len(numbers), len(present) - len(numbers), len(set(numbers)))
+
+
+def type_by_counts(numbers: int, words: int, different_numbers: int) -> FeatureType:
+    """A few words among many numbers are taken for mistakes, to be refused cell by cell."""
+    if words >= numbers:
         return "category"
-    is_level = words > max(1, len(present) // 100) and len(set(numbers)) <= FEW_LEVELS
+    is_level = words > max(1, (numbers + words) // 100) and different_numbers <= FEW_LEVELS
     return "category" if is_level else "number"
+
+
+def advice_on_words(is_known: bool) -> str:
+    """For a word among a feature's numbers."""
+    if is_known:
+        return "the data set holds numbers here"
+    return "correct it, or name the column with the option category"
 
 
 def doubt_about(name: str, kind: FeatureType | None, values: Sequence[Value]) -> str | None:
@@ -52,6 +58,10 @@ def doubt_about(name: str, kind: FeatureType | None, values: Sequence[Value]) ->
             f"{name!r} was read as a category, although it looks like numbers. If it is one, "
             "write it as plain numbers such as 1234.5 and import it into a new data set."
         )
+    spellings: dict[str, str] = {}
+    for word in words:
+        if (first := spellings.setdefault(" ".join(word.casefold().split()), word)) != word:
+            return f"{name!r} has both {shown(first)} and {shown(word)}, as two categories."
     if len(distinct) == len(present) > 1 and _counts_rows(name, kind, present):
         return f"{name!r} looks like an id; name it with id_column, or ignore it."
     return None

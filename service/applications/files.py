@@ -1,87 +1,152 @@
-"""Reading a loan file into applications."""
+"""Reading a loan file into applications: the one reader of uploads, imports and files to decide."""
 
-import csv
-import io
-from collections.abc import Iterator, Mapping
-from itertools import islice
+from collections.abc import Collection, Iterator, Mapping
+from itertools import repeat
 
 from pydantic import ValidationError
 
-from service.applications.layout import Layout
-from service.applications.schemas import MOST_ROWS, Application, Columns
-from service.applications.uploads import Upload
-from service.errors import LISTED_FAULTS, Fault, InvalidInput, invalid, validation_faults
+from service.applications.books import Book, as_particulars, check_width
+from service.applications.layout import Layout, header_test, is_export, outcome_reader
+from service.applications.names import matching
+from service.applications.packed import Packed
+from service.applications.reading.formats import JsonApplications, open_file
+from service.applications.reading.grids import Grid, read_grid
+from service.applications.reading.reader import Reader
+from service.applications.reading.sources import Source
+from service.applications.replies import ColumnReading
+from service.applications.schemas import COST_FORMS, Columns, Particulars
+from service.applications.summary import Notation, Record, Summary
+from service.applications.uploads import Upload, declared_types, read_json_lines
+from service.errors import MOST_FAULTS, Fault, InvalidInput, invalid, validation_faults
+from service.progress import Progress, counting, quiet
+from service.spreadsheets import unguarded
 
-TOTALS = ("total", "totals", "grand total", "sum")
+COST_FIELDS = {name for form in COST_FORMS for name in form}
 
 
-def read_file(data: bytes, columns: Columns, remembered: Mapping[str, str] | None = None) -> Upload:
-    """For a file to decide, `remembered` has the columns mapped in its model's data set."""
-    _check_length(data)
-    lines = _csv_lines(data)
-    header_row, header = next(lines, (0, []))
-    if len(header) == 1 and any(separator in header[0] for separator in ";\t|"):
-        raise InvalidInput("The header has no commas; save the file as comma-separated CSV.")
-    if not header:
-        raise InvalidInput("The file is empty; it needs a header and at least one application.")
-    layout = Layout(header, header_row, columns, remembered)
-    upload = Upload([], [], layout.ignored, columns.category, layout.mapped)
-    if remembered is None and not layout.has_outcomes:
+def read_file(
+    data: bytes,
+    columns: Columns,
+    remembered: Mapping[str, str] | None = None,
+    known: Summary | None = None,
+    unused: Collection[str] = (),
+    progress: Progress = quiet,
+) -> Upload:
+    """`known` describes the data set, whose types and units hold for this file too.
+
+    For a file to decide, `remembered` has the columns mapped in its model's data set, and `unused`
+    those that the model has no use for, which are kept as they are if they cannot be read.
+    """
+    known = known or Summary()
+    source = open_file(data, columns)
+    if isinstance(source, JsonApplications):
+        return read_json_lines(source.objects, columns)
+    seen = {*known.types, *known.ignored, *(remembered or {}).values()}
+    grid = read_grid(source, columns.header_row, header_test(columns, seen), progress)
+    if is_export(grid.names):
+        grid.names = list(map(unguarded, grid.names))
+        grid.columns = [Packed(map(unguarded, cells)) for cells in grid.columns]
+    layout = Layout(grid, source.form.header_row, columns, remembered, seen)
+    check_width({*layout.features})
+    declared = declared_types(
+        [matching(name, layout.features) for name in columns.category],
+        [matching(name, layout.features) for name in columns.number],
+    )
+    reader = Reader(grid, layout.names, columns, source.form)
+    _read_fields(reader, layout, columns)
+
+    def read_feature(name: str) -> None:
+        kind = known.types.get(name)
+        notation = known.notations.get(name, Notation()) if kind else None
+        reader.feature(layout.features[name], kind or declared.get(name), notation)
+
+    used = [name for name in layout.features if name not in unused]
+    for name in counting(progress, "Reading columns", used, 1):
+        read_feature(name)
+    reader.finish()
+    for name in layout.features.keys() & unused:  # last, to have no say in how the rest are read
+        read_feature(name)
+
+    book = _book(grid, layout, reader, unused, progress)
+    upload = Upload(book, grid.rows, layout.ignored, declared, layout.mapped)
+    _describe(upload, source, layout, reader)
+    if remembered is None and "outcome" not in layout.fields:
         upload.warnings.append("No column of outcomes was found; name one with outcome_column.")
-    faults: list[Fault] = []
-    for row, cells in lines:
-        if len(cells) != len(header):
-            message = f"has {len(cells)} fields but the header has {len(header)}"
-            faults.append(Fault(row, None, message))
-        elif application := _application(layout, row, cells, faults):
-            upload.applications.append(application)
-            upload.rows.append(row)
-        if len(faults) > 50 * LISTED_FAULTS:
-            break
-    if faults:
-        raise invalid(faults)
-    if not upload.rows:
-        raise InvalidInput("The file has a header but no applications.")
-    # Only a warning, since "Total" could be an applicant's category.
-    if cells[0].strip().lower() in TOTALS:
-        upload.warnings.append(f"Row {row} looks like a total, but was read as an application.")
     return upload
 
 
-def _check_length(data: bytes) -> None:
-    """Counting is far quicker than reading applications, and counting line ends quicker still."""
-    line_ends = max(data.count(b"\n"), data.count(b"\r"))
-    if line_ends > MOST_ROWS and next(islice(_csv_lines(data), MOST_ROWS + 1, None), None):
-        raise InvalidInput(f"A file can have at most {MOST_ROWS:,} applications.")
+def _read_fields(reader: Reader, layout: Layout, columns: Columns) -> None:
+    read_outcome = outcome_reader(columns)
+    for field, place in layout.fields.items():
+        if field == "application_id":
+            reader.identifiers(place)
+        elif field == "outcome":
+            reader.outcomes(place, read_outcome)
+        elif field == "applied_at":
+            reader.dates(place)
+        else:
+            reader.money(place)
 
 
-def _application(
-    layout: Layout, row: int, cells: list[str], faults: list[Fault]
-) -> Application | None:
-    try:
-        return Application.model_validate(layout.fields(cells))
-    except ValidationError as error:
-        for _, field, message in validation_faults(error.errors()):
-            faults.append(Fault(row, layout.column_of(field), message))
-    except ValueError as error:
-        faults.append(Fault(row, layout.column_of("outcome"), str(error)))
-    return None
+def _book(
+    grid: Grid, layout: Layout, reader: Reader, unused: Collection[str], progress: Progress
+) -> Book:
+    """Raises with the faults of all columns and rows together, in the order of the rows."""
+    book = Book()
+    faults = [fault for place in layout.fields.values() for fault in reader.done[place].faults]
+    book.particulars.extend(_particulars(grid, layout, reader, faults, progress))
+    for name, place in layout.features.items():
+        read = reader.done[place]
+        is_passed_over = read.faults and name in unused
+        book.features[name] = grid.columns[place] if is_passed_over else read.values
+        faults += [] if is_passed_over else read.faults
+    if faults:
+        raise _refusal(sorted(faults, key=lambda fault: fault.row or 0), grid.rows[0])
+    return book
 
 
-def _csv_lines(data: bytes) -> Iterator[tuple[int, list[str]]]:
-    """Each record that is not blank, with the line on which it starts."""
-    try:
-        text = data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        row = data.count(b"\n", 0, error.start) + 1
-        raise invalid([Fault(row, None, "is not UTF-8 text; save the file as CSV UTF-8")]) from None
-    reader = csv.reader(io.StringIO(text, newline=""), strict=True, skipinitialspace=True)
-    row = 1
-    try:
-        for cells in reader:
-            if any(cell.strip() for cell in cells):
-                yield row, cells
-            row = reader.line_num + 1
-    except csv.Error as error:
-        message = f"is not comma-separated CSV ({error}); check its quotes and separators"
-        raise invalid([Fault(row, None, message)]) from None
+def _particulars(
+    grid: Grid, layout: Layout, reader: Reader, faults: list[Fault], progress: Progress
+) -> Iterator[Record]:
+    """Adds to `faults` those that only a whole row shows, such as a gain with no loss."""
+    faulty_rows, most = {fault.row for fault in faults}, len(faults) + MOST_FAULTS
+    columns = [reader.done[place].values for place in layout.fields.values()]
+    by_row = zip(*columns, strict=True) if columns else repeat(())
+    for row, values in zip(counting(progress, "Checking rows", grid.rows), by_row, strict=False):
+        own = {
+            f: value for f, value in zip(layout.fields, values, strict=True) if value is not None
+        }
+        costs = {field: own.pop(field) for field in COST_FIELDS & own.keys()}
+        try:
+            yield as_particulars(Particulars.model_validate(own | {"costs": costs or None}))
+        except ValidationError as error:
+            if row not in faulty_rows:
+                found = validation_faults(error.errors())
+                faults += [Fault(row, layout.column_of(field), text) for _, field, text in found]
+            if len(faults) >= most:
+                return
+
+
+def _refusal(faults: list[Fault], first_row: int) -> InvalidInput:
+    error = invalid(faults)
+    if len(faults) < 2 or any(fault.row != first_row for fault in faults):
+        return error
+    return InvalidInput(
+        f"{error.detail} If row {first_row} is the real header, name it with the option "
+        "header_row; if it holds units, remove it.",
+        faults,
+    )
+
+
+def _describe(upload: Upload, source: Source, layout: Layout, reader: Reader) -> None:
+    upload.form, upload.warnings = source.form, source.warnings + reader.warnings
+    roles = {place: field for field, place in layout.fields.items()}
+    for place, name in enumerate(layout.names):
+        if read := reader.done.get(place):
+            upload.readings.append(
+                read.reading.model_copy(update={"role": roles.get(place, "feature")})
+            )
+            if read.notation is not None:
+                upload.types[name], upload.notations[name] = read.reading.type, read.notation  # type: ignore[assignment]
+        elif name:
+            upload.readings.append(ColumnReading(name=name, role="ignored"))

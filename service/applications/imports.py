@@ -5,7 +5,7 @@ commit publishes it. These operations therefore run their own transactions.
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import asdict
 from datetime import timedelta
@@ -14,22 +14,23 @@ from typing import TypeVar
 from sqlalchemy import Connection, delete, insert, select, update
 
 from service.applications.batches import Batch, typed_batch
-from service.applications.schemas import MOST_ROWS, Stored
+from service.applications.replacements import replaced_by, reply_to
+from service.applications.replies import Stored
+from service.applications.schemas import MOST_ROWS
 from service.applications.snapshots import (
     BATCH_ROWS,
     Snapshot,
-    as_record,
     find_snapshot,
     ids_stored_since,
-    revisions,
 )
-from service.applications.summary import Record, Summary, counted
+from service.applications.summary import Share, Summary, counted
 from service.applications.uploads import Upload
 from service.audit import chain
 from service.audit.covers import cover
 from service.database import OUTAGES, Database, insert_if_new
 from service.errors import Conflict, InvalidInput
 from service.idempotency import Once, keep_reply
+from service.progress import Progress, quiet
 from service.tables import applications, datasets, imports, now
 
 ABANDONED_AFTER = timedelta(hours=1)
@@ -41,20 +42,38 @@ Finish = Callable[[Connection, Stored], Result]
 
 
 def import_upload(
-    database: Database, name: str, upload: Upload, caller: str, once: Once | None = None
+    database: Database,
+    name: str,
+    upload: Upload,
+    caller: str,
+    once: Once | None = None,
+    progress: Progress = quiet,
 ) -> Stored:
+    def finish(connection: Connection, reply: Stored) -> Stored:
+        return keep_reply(connection, once, reply)
+
+    batch = checked_batch(database, name, upload, progress)
+    return store_batch(database, name, batch, caller, finish, progress)
+
+
+def checked_batch(database: Database, name: str, upload: Upload, progress: Progress) -> Batch:
     with database.read() as connection:
         before = find_snapshot(connection, name)
-        if before and before.summary.rows + len(upload.rows) > MOST_ROWS:
-            ids = [each.application_id for each in upload.applications if each.application_id]
-            added = len(upload.rows) - len(revisions(connection, before, ids))
-            _check_size(before.summary.rows + added)
-    batch = typed_batch(upload, before.summary if before else Summary())
-    return store_batch(database, name, batch, caller, lambda c, reply: keep_reply(c, once, reply))
+    summary = before.summary if before else Summary()
+    batch = typed_batch(upload, summary, progress)
+    if (rows := summary.rows + len(batch.records)) > MOST_ROWS:
+        with database.read() as connection:
+            _check_size(rows - len(replaced_by(connection, before, batch.outcomes)))
+    return batch
 
 
 def store_batch(
-    database: Database, name: str, batch: Batch, caller: str, finish: Finish[Result]
+    database: Database,
+    name: str,
+    batch: Batch,
+    caller: str,
+    finish: Finish[Result],
+    progress: Progress = quiet,
 ) -> Result:
     """`finish` runs in the transaction that publishes, and gives the result."""
     with database.write() as connection:
@@ -70,6 +89,8 @@ def store_batch(
             with database.write() as connection:
                 _update_staged(connection, import_id)
                 connection.execute(insert(applications), rows)
+            progress("Storing rows", low + len(rows), len(batch.records))
+        progress("Publishing", 0, None)
         return _publish(database, name, import_id, batch, caller, finish)
     except BaseException:
         # If the database is gone, a later sweep finds the import abandoned.
@@ -104,8 +125,8 @@ def _publish(
 
     The new summary is worked out without a lock, and again if another import got in first.
     """
-    ids = {record["application_id"] for record in batch.records}
-    replaced: dict[str, Record] = {}
+    ids = batch.outcomes.keys()
+    replaced: dict[str, Share] = {}
     before: Snapshot | None = None
     with database.read() as connection:
         staged = cover(connection, "applications", import_id)
@@ -113,18 +134,17 @@ def _publish(
         with database.read() as connection:
             seen, before = before, find_snapshot(connection, name)
             if seen and before and seen.dataset_id == before.dataset_id:
-                unchecked = ids & ids_stored_since(connection, seen)
+                unchecked: Iterable[str] = ids & ids_stored_since(connection, seen)
             else:
                 unchecked, replaced = ids, {}
             if before:
                 _check_types(before, batch)
-                found = revisions(connection, before, list(unchecked))
-                replaced |= {key: as_record(history[-1]) for key, history in found.items()}
+            replaced |= replaced_by(connection, before, unchecked)
         summary = (before.summary if before else Summary()).after(
             batch.summary, counted(replaced.values())
         )
         _check_size(summary.rows)
-        stored, sequence = _reply(batch, replaced), before.sequence + 1 if before else 1
+        stored, sequence = reply_to(batch, replaced), before.sequence + 1 if before else 1
         with database.write() as connection:
             if dataset_id := _advance_head(connection, name, before, caller):
                 _update_staged(
@@ -140,15 +160,6 @@ def _publish(
                 covers = [cover(connection, "imports", import_id), staged]
                 chain.record(connection, "dataset.imported", caller, **details, covers=covers)
                 return finish(connection, stored)
-
-
-def _reply(batch: Batch, replaced: dict[str, Record]) -> Stored:
-    blank = (record["application_id"] for record in batch.records if record["outcome"] is None)
-    lost = sum(key in replaced and replaced[key]["outcome"] is not None for key in blank)
-    warnings = [f"{lost:,} applications were replaced by ones without an outcome."] if lost else []
-    return Stored(
-        stored=len(batch.records), replaced=len(replaced), warnings=batch.warnings + warnings
-    )
 
 
 def _check_size(rows: int) -> None:
@@ -174,6 +185,11 @@ def _check_types(before: Snapshot, batch: Batch) -> None:
         known = before.summary.types.get(name)
         if known and kind and known != kind:
             raise Conflict(f"Another import has just made {name!r} a {known}; send this one again.")
+        units = {
+            each.notations.get(name, {}).get("unit") for each in (before.summary, batch.summary)
+        }
+        if len(units) > 1 and all(units):
+            raise Conflict(f"Another import has just given {name!r} another unit; check this one.")
 
 
 def _update_staged(connection: Connection, import_id: int, **values: object) -> None:

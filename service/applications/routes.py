@@ -1,80 +1,89 @@
 """The data set routes."""
 
+import re
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from starlette.datastructures import UploadFile
 
 from service import examples
-from service.access.keys import Caller, Scope
+from service.access.keys import READ_DATA, Caller, Scope
 from service.applications import datasets
-from service.applications.files import read_file
-from service.applications.imports import import_upload, sweep
-from service.applications.schemas import (
-    Applications,
-    Columns,
-    DatasetSummary,
-    Stored,
-    StoredApplication,
-)
+from service.applications.export import application_rows
+from service.applications.imports import sweep
+from service.applications.receiving import Sent, receive
+from service.applications.replies import DatasetSummary, Preview, Staging, Stored, StoredApplication
+from service.applications.schemas import Applications, UploadOptions
 from service.applications.snapshots import get_snapshot
-from service.applications.uploads import read_json
 from service.errors import InvalidInput, UnsupportedFormat
 from service.idempotency import unless_repeated
 from service.openapi import read_by_hand
 from service.paging import Page
-from service.web import Db, NameInPath, PageQuery, media_type, needs, once_for
+from service.web import (
+    CSV_REPLY,
+    Db,
+    ExcelQuery,
+    NameInPath,
+    PageQuery,
+    csv_reply,
+    media_type,
+    needs,
+    once_for,
+)
 
-# Windows labels CSV as Excel's, and many clients label any file as bytes.
-FILE_TYPES = {
-    "text/csv",
-    "text/plain",
-    "application/csv",
-    "application/vnd.ms-excel",
-    "application/octet-stream",
-}
+# What a file is shows in its bytes. Windows labels CSV as Excel's, and many clients give no label.
+FILE_TYPE = re.compile(
+    r"|text/.+|application/(x-)?(csv|octet-stream|parquet|ndjson|jsonl|json-?lines|vnd\..+)"
+)
 FORM = {"type": "object", "properties": {"file": {"type": "string", "format": "binary"}}}
 FILE_BODIES = {
     "text/csv": {"schema": {"type": "string"}, "examples": examples.UPLOAD_CSV},
+    "application/octet-stream": {"schema": {"type": "string", "format": "binary"}},
     "multipart/form-data": {"schema": FORM},
 }
 
 router = APIRouter(tags=["data"])
-readers = [needs(Scope.TRAIN, Scope.AUDIT)]
+readers = [needs(*READ_DATA)]
 
 
 @router.post(
     "/datasets/{name}/applications",
     status_code=201,
+    response_model=Stored | Preview,
+    responses={200: {"model": Preview, "description": "A dry run."}},
     openapi_extra=read_by_hand(Applications, examples.UPLOAD_JSON, FILE_BODIES),
 )
 async def store_applications(
     database: Db,
     caller: Annotated[Caller, needs(Scope.TRAIN)],
     name: NameInPath,
-    columns: Annotated[Columns, Query()],
+    options: Annotated[UploadOptions, Query()],
     request: Request,
+    response: Response,
 ) -> Stored:
-    """Store all the applications or none. A known id replaces its application."""
+    """Store all the applications or none. A known id replaces its application.
+
+    A file is CSV, TSV, xlsx, Parquet or JSON Lines.
+    """
     kind = media_type(request)
     if kind == "multipart/form-data":
         data = await _form_file(request)
-    elif kind == "application/json" or kind in FILE_TYPES:
+    elif kind == "application/json" or FILE_TYPE.fullmatch(kind):
         data = await request.body()
     else:
         raise UnsupportedFormat(
-            "Send the Content-Type application/json or text/csv, or a form with a CSV file."
+            "Send the Content-Type application/json, or for a file text/csv or "
+            "application/octet-stream, or send a form with the file."
         )
-    read = read_json if kind == "application/json" else read_file
+    sent = Sent(name, data, options, caller.name, is_json=kind == "application/json")
+    if options.dry_run:
+        response.status_code = 200
+        return await run_in_threadpool(receive, database, sent)
 
     def store() -> Stored:
-        once = once_for(request, caller, columns, data)
-
-        def act() -> Stored:
-            return import_upload(database, name, read(data, columns), caller.name, once)
-
-        return unless_repeated(database, once, Stored, act)
+        once = once_for(request, caller, options, data)
+        return unless_repeated(database, once, Stored, lambda: receive(database, sent, once))
 
     return await run_in_threadpool(store)
 
@@ -106,6 +115,19 @@ def list_applications(database: Db, name: NameInPath, paging: PageQuery) -> Page
     """The latest form of each application, in the order first stored."""
     with database.read() as connection:
         return datasets.list_applications(connection, name, paging)
+
+
+@router.get("/datasets/{name}/applications.csv", dependencies=readers, **CSV_REPLY)
+def export_applications(database: Db, name: NameInPath, excel: ExcelQuery = False) -> Response:
+    """All the applications, as a file that can be imported again."""
+    return csv_reply(application_rows(database, name), "applications", excel)
+
+
+@router.get("/imports", dependencies=readers)
+def list_imports(database: Db, paging: PageQuery) -> Page[Staging]:
+    """How far the uploads have come that are being stored."""
+    with database.read() as connection:
+        return datasets.list_staging(connection, paging)
 
 
 @router.delete("/datasets/{name}", status_code=204)

@@ -1,11 +1,11 @@
-"""An application, and the options and replies of the data routes."""
+"""What the data routes take: applications, and the options for reading them."""
 
+import operator
 from datetime import UTC, date, datetime
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
-    BaseModel,
     BeforeValidator,
     Field,
     PlainValidator,
@@ -14,16 +14,35 @@ from pydantic import (
     model_validator,
 )
 
-from service.applications.values import FeatureType, Value, as_number, shown
-from service.fields import Strict, Text, at_most, checked_text
+from service.applications.values import Value, as_number
+from service.errors import InvalidInput
+from service.fields import LARGEST_INTEGER, Strict, Text, at_most, checked_text
+from service.wording import shown
 
 MOST_FEATURES = 1000
 MOST_ROWS = 5_000_000
+LONGEST_NAME = 200
 LARGEST_MONEY = 1e18
 COST_NAMES = ("approve_good", "approve_bad", "decline_good", "decline_bad")
 COST_FORMS = (("gain", "loss"), COST_NAMES, ("misclassification",))
 
 FourCosts = tuple[float, float, float, float]
+DecimalMark = Literal["point", "comma"]
+DateOrder = Literal["dmy", "mdy", "ymd"]
+Separator = Literal["comma", "semicolon", "tab", "pipe"]
+
+
+def check_length(rows: int) -> None:
+    if rows > MOST_ROWS:
+        raise InvalidInput(f"A file can have at most {MOST_ROWS:,} applications.")
+
+
+def _encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except (LookupError, ValueError):
+        raise ValueError(f"{shown(name)} is not an encoding, such as utf-8 or cp1250") from None
+    return name
 
 
 def _feature_value(value: Any) -> Value:
@@ -64,7 +83,7 @@ def _moment(text: str) -> str:
         raise ValueError(f"{shown(text)} is not a date written as 2026-01-31") from None
 
 
-ShortText = Annotated[str, Field(min_length=1, max_length=200, pattern=r"^[^\x00]*$")]
+ShortText = Annotated[str, Field(min_length=1, max_length=LONGEST_NAME, pattern=r"^[^\x00]*$")]
 Identifier = Annotated[ShortText, BeforeValidator(_identifier)]
 FeatureValue = Annotated[Any, PlainValidator(_feature_value, json_schema_input_type=Value)]
 Money = Annotated[float | None, BeforeValidator(_money)]
@@ -120,24 +139,16 @@ def four_costs(costs: dict[str, float]) -> FourCosts | None:
     return costs["approve_good"], costs["approve_bad"], costs["decline_good"], costs["decline_bad"]
 
 
-class Application(Strict):
+class Particulars(Strict):
     application_id: Identifier | None = None
-    features: dict[ShortText, FeatureValue] = Field(min_length=1, max_length=MOST_FEATURES)
     outcome: Literal["good", "bad"] | None = None
     costs: Costs | None = None
     applied_at: Moment | None = None
     realised_profit: Money = None
 
 
-class StoredApplication(BaseModel):
-    """Not checked again, so that stricter rules for new rows can never hide old ones."""
-
-    application_id: str
-    features: dict[str, Any]
-    outcome: str | None
-    costs: dict[str, int | float] | None
-    applied_at: str | None
-    realised_profit: float | None
+class Application(Particulars):
+    features: dict[ShortText, FeatureValue] = Field(min_length=1, max_length=MOST_FEATURES)
 
 
 class Applications(Strict):
@@ -146,8 +157,13 @@ class Applications(Strict):
     _is_not_too_long = at_most(MOST_ROWS, "applications")
 
 
+def _option(default: Any, description: str, **bounds: Any) -> Any:
+    """Left out of the dump unless given, since the hashes of retried requests are stored."""
+    return Field(default, description=description, exclude_if=operator.not_, **bounds)
+
+
 class Columns(Strict):
-    """How to read an upload whose columns or outcomes have other names than ours."""
+    """How to read an upload, where it does not show that itself."""
 
     id_column: Text | None = None
     outcome_column: Text | None = None
@@ -161,25 +177,17 @@ class Columns(Strict):
     good: list[Text] = Field([], description="An outcome value that means repaid.")
     bad: list[Text] = Field([], description="An outcome value that means defaulted.")
     unknown: list[Text] = Field([], description="An outcome value of loans that are still open.")
+    number: list[Text] = _option([], "A column that must be numbers, whatever else it holds.")
+    missing: list[Text] = _option([], "A cell that means no value, such as -999.")
+    decimal: DecimalMark | None = _option(None, "The decimal mark, where 1.000 is ambiguous.")
+    date_order: DateOrder | None = _option(None, "Where 03/04/2025 is ambiguous.")
+    header_row: int | None = _option(None, "The header's line.", ge=1, le=LARGEST_INTEGER)
+    sheet: Text | None = _option(None, "The sheet of a workbook.")
+    separator: Separator | None = _option(None, "What stands between the fields.")
+    encoding: Annotated[Text, AfterValidator(_encoding)] | None = _option(
+        None, "For text that is not UTF-8, UTF-16 or Windows-1252."
+    )
 
 
-class Stored(BaseModel):
-    stored: int
-    replaced: int = Field(description="How many of them had an id that was already there.")
-    warnings: list[str]
-
-
-class FeatureSummary(BaseModel):
-    name: str
-    type: FeatureType
-    missing: int
-
-
-class DatasetSummary(BaseModel):
-    name: str
-    rows: int
-    outcomes: dict[str, int]
-    features: list[FeatureSummary]
-    ignored: list[str]
-    created_at: datetime
-    created_by: str
+class UploadOptions(Columns):
+    dry_run: bool = _option(False, "Show how the upload is read, and store nothing.")

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from sqlalchemy import Connection, Row, select
 
+from service.applications.packed import chunks
 from service.applications.summary import Record, Summary
 from service.errors import NotFound
 from service.tables import applications, datasets, imports
@@ -94,8 +95,8 @@ def revisions(
         )
         .scalar_subquery()
     )
-    for low in range(0, len(ids), BATCH_ROWS):
-        wanted = applications.c.application_id.in_(ids[low : low + BATCH_ROWS])
+    for part in chunks(ids):
+        wanted = applications.c.application_id.in_(part)
         query = select(applications).where(wanted, sequence <= snapshot.sequence).order_by(sequence)
         for row in connection.execute(query):
             found.setdefault(row.application_id, []).append(row)

@@ -1,14 +1,28 @@
 """What a data set holds after an import, kept so that nobody has to count its rows."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple, TypedDict
 
+from service.applications.schemas import DecimalMark
 from service.applications.values import FeatureType
 
 # An application in its JSON form, with an id and typed features.
 Record = dict[str, Any]
+
+
+class Notation(TypedDict, total=False):
+    """How a feature was written in the file that gave it its type, for reading later files."""
+
+    # In lower case: the cells that mean no value, beyond the usual ones among numbers.
+    missing: list[str]
+    unit: str
+    largest: float
+    mark: DecimalMark
+    # Whether a no-break space in a category is read as a space.
+    plain_spaces: bool
 
 
 @dataclass(frozen=True)
@@ -21,6 +35,7 @@ class Summary:
     # The column last named for each field, and the warning that a feature first drew.
     mapped: dict[str, str] = field(default_factory=dict)
     doubts: dict[str, str] = field(default_factory=dict)
+    notations: dict[str, Notation] = field(default_factory=dict)
 
     @property
     def rows(self) -> int:
@@ -29,25 +44,42 @@ class Summary:
     def after(self, added: "Summary", removed: "Summary") -> "Summary":
         """A feature that has no value left, and that was not just sent, is forgotten."""
         present = Counter(self.present) + Counter(added.present) - Counter(removed.present)
+        types = {
+            name: self.types.get(name) or added.types.get(name)
+            for name in self.types | added.types
+            if present[name] or name in added.types
+        }
         return Summary(
             dict(Counter(self.outcomes) + Counter(added.outcomes) - Counter(removed.outcomes)),
-            {
-                name: self.types.get(name) or added.types.get(name)
-                for name in self.types | added.types
-                if present[name] or name in added.types
-            },
+            types,
             dict(present),
             sorted({*self.ignored, *added.ignored}),
             self.mapped | added.mapped,
             {name: text for name, text in self.doubts.items() if self.types.get(name)}
             | added.doubts,
+            {n: each for n, each in (self.notations | added.notations).items() if types.get(n)},
         )
 
 
-def counted(records: Iterable[Mapping[str, Any]]) -> Summary:
-    """The outcomes and values of some records."""
+class Share(NamedTuple):
+    """What one application adds to a summary."""
+
+    outcome: str | None
+    present: tuple[str, ...]
+
+
+def share_of(record: Record) -> Share:
+    present = (name for name, value in record["features"].items() if value is not None)
+    return _shared(record["outcome"], tuple(present))
+
+
+# Most applications have one of a few shares, so a million of them take no room.
+_shared = lru_cache(10_000)(Share)
+
+
+def counted(shares: Iterable[Share]) -> Summary:
     outcomes, present = Counter[str](), Counter[str]()
-    for record in records:
-        outcomes[record["outcome"] or "unknown"] += 1
-        present.update(name for name, value in record["features"].items() if value is not None)
+    for share, count in Counter(shares).items():
+        outcomes[share.outcome or "unknown"] += count
+        present.update(dict.fromkeys(share.present, count))
     return Summary(outcomes=dict(outcomes), present=dict(present))

@@ -74,3 +74,9 @@ def loan_book(rows: int, seed: int = 0) -> list[dict[str, Any]]:
         }
         for row in range(rows)
     ]
+
+
+def flattened(application: dict[str, Any]) -> dict[str, Any]:
+    """As a row of a file."""
+    own = {key: value for key, value in application.items() if key not in ("features", "costs")}
+    return own | application["features"] | (application.get("costs") or {})

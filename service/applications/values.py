@@ -8,6 +8,8 @@ import re
 import unicodedata
 from typing import Literal
 
+from service.wording import shown
+
 Value = bool | int | float | str | None
 FeatureType = Literal["number", "category"]
 
@@ -16,12 +18,6 @@ WHOLE_DECIMAL = re.compile(r"(-?\d+)\.0+", re.ASCII)
 # These mean "missing" only among numbers: among categories, NA may be Namibia.
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"})
 LARGEST_NUMBER = 1e100
-
-
-def shown(value: object) -> str:
-    """A value as it is quoted in a message."""
-    text = repr(value)
-    return text if len(text) <= 60 else f"{text[:57]}..."
 
 
 def is_missing(value: Value) -> bool:

@@ -50,8 +50,8 @@ def event_hash(head: str, event: Mapping[Any, Any]) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
-def list_events(connection: Connection, filters: EventFilters) -> Page[Event]:
+def list_events(connection: Connection, filters: EventFilters, latest: bool = False) -> Page[Event]:
     equal = filters.model_dump(include={"action", "created_by"}, exclude_none=True)
     query = select(audit_events).filter_by(**equal)
-    rows, cursor = page_of(connection, query, audit_events.c.id, filters)
+    rows, cursor = page_of(connection, query, audit_events.c.id, filters, latest)
     return Page(items=[Event.model_validate(row) for row in rows], next=cursor)

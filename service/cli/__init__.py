@@ -1,35 +1,61 @@
 """The cssvm command line. It works on the database directly, with every scope."""
 
+import gc
 import sys
-from typing import Annotated
+from importlib import import_module, metadata
+from typing import Annotated, Any
 
 import typer
 from pydantic import ValidationError
 from sqlalchemy.exc import DatabaseError
+from typer.core import TyperGroup
 
-from cssvm import __version__
-from service.cli import audit, data, datasets, demo, keys, models, running, training
 from service.database import OUTAGES
 from service.errors import ServiceError, invalid, validation_faults
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-app.command()(running.serve)
-app.command()(running.worker)
-app.command()(running.migrate)
-app.command()(running.backup)
-app.command("import")(data.import_file)
-app.command()(training.train)
-app.command()(data.predict)
-app.add_typer(datasets.app, name="datasets")
-app.add_typer(models.app, name="models")
-app.add_typer(keys.app, name="keys")
-app.add_typer(audit.app, name="audit")
-app.command()(demo.demo)
+# In the order of the help. A module is loaded only for its own commands, since the library alone
+# takes seconds to load, and most commands do without it.
+COMMANDS = {
+    "serve": "running.serve",
+    "worker": "running.worker",
+    "migrate": "upkeep.migrate",
+    "backup": "upkeep.backup",
+    "import": "importing.import_file",
+    "train": "training.train",
+    "predict": "predicting.predict",
+    "sample": "sample.sample",
+    "demo": "demo.demo",
+    **{name: f"{name}.app" for name in ("export", "datasets", "models", "keys", "audit")},
+}
+
+
+class _Commands(TyperGroup):
+    def list_commands(self, ctx: Any) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: Any, cmd_name: str) -> Any:
+        if cmd_name not in COMMANDS:
+            return None
+        module, attribute = COMMANDS[cmd_name].split(".")
+        gc.disable()  # collecting during the imports finds nothing, and adds a fifth to their time
+        found, holder = getattr(import_module(f"service.cli.{module}"), attribute), typer.Typer()
+        gc.freeze()
+        gc.enable()
+        if isinstance(found, typer.Typer):
+            holder.add_typer(found, name=cmd_name)
+        else:
+            holder.command(cmd_name)(found)
+        return typer.main.get_group(holder).commands[cmd_name]
+
+
+app = typer.Typer(
+    cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+)
 
 
 def _show_version(asked: bool) -> None:
     if asked:
-        typer.echo(f"cssvm {__version__}")
+        typer.echo(f"cssvm {metadata.version('cssvm')}")
         raise typer.Exit
 
 

@@ -1,14 +1,15 @@
 """What the commands share."""
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import Annotated
+import io
+import sys
+from collections.abc import Iterable
+from typing import Annotated, TextIO
 
 import typer
 
 from service.database import Database
 from service.fields import checked_name
 from service.migrate import open_database
-from service.paging import Item, Page, Paging
 from service.settings import Settings
 
 
@@ -23,16 +24,15 @@ def valid_name(name: str) -> str:
         raise typer.BadParameter(str(error)) from None
 
 
-def every(fetch: Callable[[Paging], Page[Item]]) -> Iterator[Item]:
-    cursor: str | None = "0"
-    while cursor:
-        page = fetch(Paging(cursor=cursor))
-        yield from page.items
-        cursor = page.next
-
-
 def figure(value: float | None) -> str:
     return "undefined" if value is None else f"{value:.3f}"
+
+
+def utf8_output() -> TextIO:
+    """Standard output for CSV, which must not depend on the locale and has its own line ends."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", newline="")
+    return sys.stdout
 
 
 def warn(warnings: Iterable[str]) -> None:

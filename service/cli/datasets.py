@@ -7,7 +7,8 @@ import typer
 from service.access.keys import COMMAND_LINE
 from service.applications import datasets
 from service.applications.imports import sweep
-from service.cli.common import NameArgument, connect, every
+from service.cli.common import NameArgument, connect
+from service.paging import every
 
 app = typer.Typer(help="List and delete data sets.", no_args_is_help=True)
 

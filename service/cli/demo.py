@@ -61,7 +61,9 @@ def _train(database: Database) -> Version:
     typer.echo(f"Storing {ROWS:,} synthetic loans as the data set {DEMO}.")
     book = Applications.model_validate({"applications": loan_book(ROWS)})
     import_upload(database, DEMO, listed(book.applications), COMMAND_LINE.name)
-    return train_here(database, TrainingRequest(model=DEMO, dataset=DEMO, activate=True))
+    return train_here(
+        database, TrainingRequest(model=DEMO, dataset=DEMO, groups=["owns_home"], activate=True)
+    )
 
 
 def _show_decision(database: Database, port: int) -> None:
@@ -77,7 +79,7 @@ def _show_decision(database: Database, port: int) -> None:
     )
     key = ' -H "Authorization: Bearer $KEY"' if has_keys(database) else ""
     typer.echo(
-        f"\nTry it, or open http://{HOST}:{port}/docs. Ctrl-C stops the service.\n\n"
+        f"\nTry it, or open the console at http://{HOST}:{port}. Ctrl-C stops the service.\n\n"
         f"curl -s http://{HOST}:{port}/predict -H 'Content-Type: application/json'{key} "
         f"-d {shlex.quote(json.dumps({'model': DEMO, **body}))}\n"
     )

@@ -8,7 +8,7 @@ from service.cli.common import figure, warn
 from service.database import Database
 from service.models.schemas import Version
 from service.models.versions import find_model
-from service.training.comparison import shown_money
+from service.wording import shown_money
 
 FIGURES = ("savings", "auc", "brier", "approval_rate", "bad_rate", "mean_probability_bad")
 RULES = {

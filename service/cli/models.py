@@ -6,11 +6,15 @@ from typing import Annotated
 import typer
 
 from service.access.keys import COMMAND_LINE
-from service.cli.common import NameArgument, connect, every, figure
+from service.cli.common import NameArgument, connect, figure, utf8_output
+from service.console.report import validation_report
 from service.models import versions
 from service.models.schemas import ActivationRequest
+from service.paging import every
 
-app = typer.Typer(help="List versions, and choose the live one.", no_args_is_help=True)
+app = typer.Typer(help="List versions, report on one, and make one live.", no_args_is_help=True)
+
+Number = Annotated[int, typer.Argument(min=1)]
 
 
 @app.command("list")
@@ -28,7 +32,7 @@ def list_models() -> None:
 @app.command()
 def activate(
     name: NameArgument,
-    version: Annotated[int, typer.Argument(min=1)],
+    version: Number,
     reason: Annotated[str | None, typer.Option(help="Kept in the model's history.")] = None,
 ) -> None:
     """Make a version live. To roll back, activate an earlier one."""
@@ -36,3 +40,9 @@ def activate(
     with connect().write() as connection:
         versions.activate(connection, name, version, COMMAND_LINE.name, request.reason)
     typer.echo(f"Version {version} of {name} is live.")
+
+
+@app.command()
+def report(name: NameArgument, version: Number) -> None:
+    """Write a version's validation report, one HTML file."""
+    utf8_output().write(validation_report(connect(), name, version))

@@ -1,4 +1,4 @@
-"""cssvm serve, worker, migrate and backup."""
+"""cssvm serve and worker."""
 
 import ipaddress
 import logging
@@ -6,22 +6,17 @@ import os
 import socket
 import threading
 from contextlib import nullcontext
-from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
 import uvicorn
 
-from service import migrate as migrations
 from service.access.keys import has_keys
 from service.cli.common import connect
-from service.database import Database
 from service.errors import Forbidden, InvalidInput
-from service.operations.backups import back_up
 from service.operations.logs import log_to_stderr
 from service.operations.metrics import SHARED_FOLDER
-from service.settings import Settings
 from service.training.worker import working
 
 DRAIN_SECONDS = 30
@@ -35,7 +30,7 @@ def serve(
     workers: Annotated[int, typer.Option(min=1, help="API processes.")] = 1,
     trainer: Annotated[bool, typer.Option(help="Run training jobs here too.")] = True,
 ) -> None:
-    """Serve the API."""
+    """Serve the API and the console."""
     database = connect()
     if not has_keys(database) and not _is_loopback(host):
         raise Forbidden(
@@ -66,18 +61,6 @@ def worker() -> None:
     with working(connect()):
         logging.getLogger(__name__).info("Waiting for jobs")
         threading.Event().wait()
-
-
-def migrate() -> None:
-    """Bring the database's schema up to this release."""
-    migrations.migrate(Database(Settings().database_url))
-    typer.echo("The schema is up to date.", err=True)
-
-
-def backup(file: Path) -> None:
-    """Copy an SQLite database to a new file, also while the service runs."""
-    back_up(Database(Settings().database_url), file)
-    typer.echo(f"Wrote {file}.", err=True)
 
 
 def _is_loopback(host: str) -> bool:

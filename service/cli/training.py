@@ -34,6 +34,9 @@ def train(
     label: Annotated[
         list[str] | None, typer.Option(help="FEATURE=WORDS, for the reasons; repeatable.")
     ] = None,
+    group: Annotated[
+        list[str] | None, typer.Option(help="A feature to report rates by; repeatable.")
+    ] = None,
     gain: Annotated[str | None, typer.Option(help="A formula for missing gains.")] = None,
     loss: Annotated[str | None, typer.Option(help="A formula for missing losses.")] = None,
     kernel: Kernel | None = None,
@@ -68,6 +71,7 @@ def train(
             "dataset": dataset,
             "model": model,
             "exclude": exclude or [],
+            "groups": group,
             "labels": dict(each.split("=", 1) for each in label) if label else None,
             "cost_formula": {"gain": gain, "loss": loss} if gain else None,
             "svm": {

@@ -1,10 +1,21 @@
 """Decisions as CSV that is safe to open in a spreadsheet."""
 
 import csv
-from collections.abc import Iterable
-from typing import TextIO
+from collections.abc import Iterable, Iterator
+from typing import Any, TextIO
 
-from service.decisions.schemas import Prediction
+from service.applications.schemas import COST_NAMES
+from service.database import Database
+from service.decisions.log import list_decisions
+from service.decisions.schemas import (
+    Decision,
+    DecisionFilters,
+    DecisionQuery,
+    Prediction,
+    StoredDecision,
+)
+from service.paging import LARGEST_PAGE
+from service.spreadsheets import inert
 
 HEADER = (
     "application_id",
@@ -23,23 +34,49 @@ HEADER = (
     "warnings",
     "reasons",
 )
-FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r", "\n")
+# What the record adds to the reply.
+STORED_HEADER = (
+    *HEADER,
+    *COST_NAMES,
+    *("created_at", "created_by", "final_decision", "reviewed_by", "review_note"),
+    *("outcome", "realised_profit"),
+)
 
 
 def write_csv(predictions: Iterable[Prediction], out: TextIO, refers: bool = False) -> None:
     header = [name for name in HEADER if refers or name != "expected_cost_refer"]
-    writer = csv.DictWriter(out, header, extrasaction="ignore")
-    writer.writeheader()
+    writer = csv.writer(out)
+    writer.writerow(header)
     for prediction in predictions:
         for decision in prediction.decisions:
-            cells = dict(prediction) | dict(decision) | {"warnings": " ".join(decision.warnings)}
-            cells["reasons"] = " ".join(reason.text for reason in decision.reasons)
-            cells |= {
-                f"expected_cost_{action}": cost for action, cost in decision.expected_costs.items()
-            }
-            writer.writerow({name: _inert(cell) for name, cell in cells.items()})
+            cells = dict(prediction) | _cells(decision)
+            writer.writerow([inert(cells.get(name)) for name in header])
 
 
-def _inert(cell: object) -> object:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    return f"'{cell}" if isinstance(cell, str) and cell.startswith(FORMULA_STARTS) else cell
+def stored_rows(database: Database, query: DecisionQuery) -> Iterator[Iterable[object]]:
+    """The header, then the rows. A slow reader holds no connection between pages."""
+    yield STORED_HEADER
+    filters = DecisionFilters(**query.model_dump(), limit=LARGEST_PAGE, cursor="0")
+    while filters.cursor:
+        with database.read() as connection:
+            page = list_decisions(connection, filters)
+        yield from (map(_stored_cells(each).get, STORED_HEADER) for each in page.items)
+        filters.cursor = page.next
+
+
+def _cells(decision: Decision) -> dict[str, Any]:
+    expected = {f"expected_cost_{action}": cost for action, cost in decision.expected_costs.items()}
+    reasons = " ".join(reason.text for reason in decision.reasons)
+    return vars(decision) | expected | {"warnings": " ".join(decision.warnings), "reasons": reasons}
+
+
+def _stored_cells(stored: StoredDecision) -> dict[str, Any]:
+    cells = _cells(stored) | stored.costs | {"created_at": stored.created_at.isoformat()}
+    if stored.reviews:
+        cells |= {
+            "reviewed_by": stored.reviews[-1].created_by,
+            "review_note": stored.reviews[-1].note,
+        }
+    if ended := stored.outcome:
+        cells |= {"outcome": ended.outcome, "realised_profit": ended.realised_profit}
+    return cells

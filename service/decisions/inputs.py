@@ -6,10 +6,13 @@ from cssvm.tuned import Category, Number
 from service.applications.formulas import FormulaError
 from service.applications.schemas import Application, FourCosts, four_costs
 from service.applications.uploads import Upload
-from service.applications.values import Value, as_type, shown
+from service.applications.values import Value, as_type
 from service.decisions.schemas import CostSource
 from service.errors import Fault, invalid
 from service.models.artefacts import Artefact
+from service.wording import shown
+
+UNKNOWN_FEATURE = "is not a feature of this version; check its spelling"
 
 
 @dataclass
@@ -52,7 +55,7 @@ def _read(artefact: Artefact, application: Application, row: int, faults: list[F
         except ValueError as error:
             faults.append(Fault(row, name, str(error)))
     faults += [
-        Fault(row, name, "is not a feature of this version; check its spelling")
+        Fault(row, name, UNKNOWN_FEATURE)
         for name in sent
         if name not in required and name not in artefact.unused
     ]

@@ -11,7 +11,7 @@ from sqlalchemy import ColumnElement, Connection, RowMapping, Table, exists, fun
 from service.applications.schemas import Application
 from service.decisions.schemas import Decision, DecisionFilters, Prediction, StoredDecision
 from service.errors import NotFound
-from service.paging import Page, page_of
+from service.paging import Page, Paging, page_of
 from service.tables import decisions, now, outcomes, reviews
 
 OWN_COLUMNS = [name for name in Decision.model_fields if name in decisions.c]
@@ -67,7 +67,9 @@ def get_decision(connection: Connection, decision_id: str) -> StoredDecision:
     )
 
 
-def list_decisions(connection: Connection, filters: DecisionFilters) -> Page[StoredDecision]:
+def list_decisions(
+    connection: Connection, filters: DecisionFilters, latest: bool = False
+) -> Page[StoredDecision]:
     equal = filters.model_dump(include={"version", "application_id", "decision"}, exclude_none=True)
     query = select(decisions).filter_by(**equal)
     place: ColumnElement = decisions.c.id
@@ -85,8 +87,14 @@ def list_decisions(connection: Connection, filters: DecisionFilters) -> Page[Sto
     if filters.reviewed is not None:
         reviewed = exists().where(_ITS_REVIEWS)
         query = query.where(reviewed if filters.reviewed else ~reviewed)
-    rows, cursor = page_of(connection, query, place, filters)
+    rows, cursor = page_of(connection, query, place, filters, latest)
     return Page(items=_with_sequels(connection, rows), next=cursor)
+
+
+def waiting_referrals(connection: Connection, paging: Paging) -> Page[StoredDecision]:
+    return list_decisions(
+        connection, DecisionFilters(decision="refer", reviewed=False, **dict(paging))
+    )
 
 
 def unindexed(column: Any) -> Any:

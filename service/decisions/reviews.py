@@ -11,14 +11,20 @@ from service.tables import reviews
 
 
 def review(
-    connection: Connection, decision_id: str, request: ReviewRequest, caller: str
+    connection: Connection,
+    decision_id: str,
+    request: ReviewRequest,
+    caller: str,
+    seen: int | None = None,
 ) -> StoredDecision:
-    """Repeating the latest review changes nothing."""
+    """Repeating the latest review changes nothing. `seen` is how many the caller knows of."""
     lock_chain(connection)  # outcomes take it too, so none can slip past the check below
     stored = get_decision(connection, decision_id)
     latest = [(each.decision, each.note, each.created_by) for each in stored.reviews[-1:]]
     if latest == [(request.decision, request.note, caller)]:
         return stored
+    if seen is not None and seen < len(stored.reviews):
+        raise Conflict("Somebody has reviewed this meanwhile. Read their review before yours.")
     if stored.outcome and request.decision == "decline":
         raise Conflict("This loan has an outcome, so it was granted and cannot be declined now.")
     new = insert(reviews).values(decision_id=decision_id, created_by=caller, **dict(request))

@@ -7,11 +7,12 @@ from fastapi import APIRouter, Query, Request, Response
 from starlette import types
 
 from service import bodies, examples
-from service.access.keys import Caller, Scope
+from service.access.keys import READ_DECISIONS, Caller, Scope
 from service.applications.uploads import listed
-from service.decisions import log, replay, reviews
+from service.decisions import export, log, replay, reviews
 from service.decisions.answering import Question
 from service.decisions.schemas import (
+    DecisionExport,
     DecisionFilters,
     Prediction,
     PredictionRequest,
@@ -26,13 +27,13 @@ from service.openapi import RETRIABLE, read_by_hand
 from service.operations.metrics import count_decisions
 from service.paging import Page
 from service.problems import EXPECTED, problem_for
-from service.web import Db, json_body, needs, once_for, recent_caller
+from service.web import CSV_REPLY, Db, csv_reply, json_body, needs, once_for, recent_caller
 
 # A body up to this size joins other requests. A larger one is answered by itself.
 SMALL_BYTES = 32_000
 
 router = APIRouter(tags=["decisions"])
-readers = [needs(Scope.REVIEW, Scope.AUDIT)]
+readers = [needs(*READ_DECISIONS)]
 
 
 @router.post(
@@ -71,7 +72,10 @@ class Shortcut:
     """
 
     def __init__(self, app: types.ASGIApp) -> None:
-        self._app, self._route = app, router.routes[0]
+        self._app = app
+        [self._route] = (
+            each for each in router.routes if getattr(each, "endpoint", None) is predict
+        )
 
     async def __call__(self, scope: types.Scope, receive: types.Receive, send: types.Send) -> None:
         if scope.get("path") != "/predict" or scope.get("method") != "POST":
@@ -92,6 +96,12 @@ def list_decisions(
     """Stored decisions with their inputs, oldest first."""
     with database.read() as connection:
         return log.list_decisions(connection, filters)
+
+
+@router.get("/decisions.csv", dependencies=readers, **CSV_REPLY)
+def export_decisions(database: Db, query: Annotated[DecisionExport, Query()]) -> Response:
+    """Stored decisions with their latest review and outcome, oldest first."""
+    return csv_reply(export.stored_rows(database, query), "decisions", query.excel)
 
 
 @router.get("/decisions/{decision_id}", dependencies=readers)

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 from service.applications.schemas import Application
 from service.fields import LARGEST_INTEGER, Name, Strict, Text, VersionNumber, at_most
 from service.paging import Paging
+from service.spreadsheets import EXCEL
 
 MOST_APPLICATIONS = 10_000
 
@@ -90,7 +91,7 @@ class Replay(BaseModel):
     replayed: Decision | None = Field(description="Null if the stored inputs cannot be decided.")
 
 
-class DecisionFilters(Paging):
+class DecisionQuery(Strict):
     model: Name | None = None
     version: int | None = Field(None, ge=1, le=LARGEST_INTEGER)
     application_id: Text | None = None
@@ -98,3 +99,11 @@ class DecisionFilters(Paging):
     reviewed: bool | None = Field(None, description="False finds the referrals that still wait.")
     since: Time | None = Field(None, description="From this date or time on; UTC unless it says.")
     before: Time | None = None
+
+
+class DecisionFilters(DecisionQuery, Paging):
+    pass
+
+
+class DecisionExport(DecisionQuery):
+    excel: bool = Field(False, description=EXCEL, exclude=True)

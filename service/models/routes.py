@@ -2,19 +2,16 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Path
+from fastapi import APIRouter
 
-from service.access.keys import Caller, Scope
-from service.fields import LARGEST_INTEGER
+from service.access.keys import READ_MODELS, Caller, Scope
 from service.models import versions
 from service.models.schemas import Activation, ActivationRequest, Model, ModelSummary, Version
 from service.paging import Page
-from service.web import Db, NameInPath, PageQuery, needs
+from service.web import Db, NameInPath, PageQuery, VersionInPath, needs
 
 router = APIRouter(tags=["models"])
-readers = [needs(Scope.TRAIN, Scope.APPROVE, Scope.AUDIT)]
-
-VersionInPath = Annotated[int, Path(ge=1, le=LARGEST_INTEGER, examples=[1])]
+readers = [needs(*READ_MODELS)]
 
 
 @router.get("/models", dependencies=readers)

@@ -3,7 +3,8 @@
 from sqlalchemy import Row
 
 from service.applications.imports import import_upload
-from service.applications.schemas import Application, Stored
+from service.applications.replies import Stored
+from service.applications.schemas import Application
 from service.applications.snapshots import find_snapshot
 from service.applications.summary import Summary
 from service.applications.uploads import listed
@@ -33,7 +34,7 @@ def feed_outcomes(
     # Codes such as a branch's number must stay categories in a data set that does not know them.
     types = registry.load(request.model, loans[-1].version).scorer.encoder.types
     new = types.keys() - known.types.keys() - left_out
-    upload.categories = sorted(name for name in new if types[name] == "category")
+    upload.declared = {name: "category" for name in new if types[name] == "category"}
     if estimated := sum(loan.reply["cost_source"] == "estimated" for loan in loans):
         upload.warnings.append(
             f"{estimated:,} loans came without costs, and carry those that the model estimated."

@@ -2,7 +2,7 @@
 
 from sqlalchemy import Connection, Row, Select, func, insert, select
 
-from service.applications.values import shown
+from service.applications.packed import chunks
 from service.audit.chain import lock_chain, record
 from service.audit.covers import cover
 from service.decisions.log import FINAL_DECISION, unindexed
@@ -10,8 +10,7 @@ from service.errors import Fault, invalid
 from service.models.versions import find_model
 from service.monitoring.schemas import OutcomesRequest, Reported
 from service.tables import decisions, outcomes
-
-IDS_AT_ONCE = 1000
+from service.wording import shown
 
 
 def report_outcomes(connection: Connection, request: OutcomesRequest, caller: str) -> Reported:
@@ -57,8 +56,7 @@ def _approvals(
         unindexed(decisions.c.model) == model, FINAL_DECISION == "approve"
     )
     reported = select(outcomes).where(outcomes.c.model == model).order_by(outcomes.c.id)
-    for low in range(0, len(ids), IDS_AT_ONCE):
-        part = ids[low : low + IDS_AT_ONCE]
+    for part in chunks(ids):
         query = approved.where(decisions.c.application_id.in_(part)).order_by(decisions.c.id)
         approvals |= {row.application_id: row.decision_id for row in connection.execute(query)}
         query = reported.where(outcomes.c.application_id.in_(part))

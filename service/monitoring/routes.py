@@ -5,8 +5,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 
-from service.access.keys import Caller, Scope
-from service.applications.schemas import Stored
+from service.access.keys import READ_MODELS, Caller, Scope
+from service.applications.replies import Stored
 from service.idempotency import write_once
 from service.monitoring import feeding, months, outcomes
 from service.monitoring.schemas import (
@@ -41,9 +41,7 @@ def feed_outcomes(
     return feeding.feed_outcomes(database, request.app.state.registry, name, body, caller.name)
 
 
-@router.get(
-    "/models/{name}/monitoring", dependencies=[needs(Scope.TRAIN, Scope.APPROVE, Scope.AUDIT)]
-)
+@router.get("/models/{name}/monitoring", dependencies=[needs(*READ_MODELS)])
 def monitor(
     database: Db, name: NameInPath, filters: Annotated[MonthFilters, Query()], request: Request
 ) -> Monitoring:

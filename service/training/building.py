@@ -64,6 +64,7 @@ def build_version(
             "python": platform.python_version(),
             **{name: version(name) for name in SOFTWARE},
         },
+        "evidence": trained.evidence,
         "artefact_format": FORMAT,
         "warnings": [doubts[name] for name in history.types if name in doubts]
         + trained.warnings

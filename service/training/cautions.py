@@ -6,9 +6,10 @@ import numpy as np
 
 from service.models.scoring import Calibration
 from service.training.checks import copied_share, leak_warnings
-from service.training.comparison import defeats, shown_money
+from service.training.comparison import defeats
 from service.training.history import History
 from service.training.splits import Split
+from service.wording import shown_money
 
 FEWEST_TO_TRUST = 30
 MOST_COPIES = 0.02
@@ -35,20 +36,27 @@ def cautions(
     warnings += _about_the_split(history, split, bool(metrics.get("limits", {}).get("confidence")))
     if split.method == "latest":
         warnings += _drift(history, split, metrics["mean_probability_bad"])
-    promised = metrics["reliability"]["all"]
-    expected, realised = promised["expected_cost"], promised["realised_cost"]
-    if abs(realised - expected) > STANDARD_ERRORS * promised["standard_error"] > 0:
-        warnings.append(
-            "Expected costs did not hold on the test rows: the decisions were to cost "
-            f"{shown_money(expected)} and cost {shown_money(realised)}, which is over "
-            f"{STANDARD_ERRORS} standard errors away."
-        )
+    warnings += _broken_promise(metrics["reliability"])
     # Limits may rule out the better constant decision, so the model is judged without them.
     savings = (metrics["limits"]["without_limits"] if "limits" in metrics else metrics)["savings"]
     if savings is not None and savings <= 0:
         terms = "Without limits, on" if "limits" in metrics else "On"
         warnings.append(f"{terms} the test rows, one decision for everybody did as well or better.")
     return warnings + defeats(metrics["baselines"])
+
+
+def _broken_promise(reliability: dict[str, Any]) -> list[str]:
+    parts = {"all": "the test rows", "largest_tenth": "the largest tenth of the test rows"}
+    for part, label in parts.items():
+        promised = reliability[part]
+        expected, realised = promised["expected_cost"], promised["realised_cost"]
+        if abs(realised - expected) > STANDARD_ERRORS * promised["standard_error"] > 0:
+            return [
+                f"Expected costs did not hold on {label}: the decisions were to cost "
+                f"{shown_money(expected)} and cost {shown_money(realised)}, which is over "
+                f"{STANDARD_ERRORS} standard errors away."
+            ]
+    return []
 
 
 def _about_the_split(history: History, split: Split, guaranteed: bool) -> list[str]:

@@ -1,11 +1,6 @@
 """The process in which one job is fitted, so that it can be killed without harm to the service."""
 
 import logging
-import multiprocessing
-import os
-import signal
-import sys
-import threading
 import warnings
 from multiprocessing.connection import Connection
 from typing import Any
@@ -13,6 +8,7 @@ from typing import Any
 from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
+from service.background import become_child
 from service.database import OUTAGES, Database
 from service.errors import ServiceError
 from service.operations.logs import log_to_stderr
@@ -27,11 +23,8 @@ def run(url: str, scheduler: str | None, job: Claim, progress: Any, results: Con
 
     `progress` is a shared double.
     """
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the worker decides what Ctrl-C means
+    become_child()
     log_to_stderr()
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-    if sys.platform != "win32":
-        os.nice(10)  # decisions come first on a shared machine
     threadpool_limits(1)  # idle BLAS threads spin, on the cores that the solver needs
     warnings.simplefilter("ignore", ConvergenceWarning)  # the version's record says so
 
@@ -47,9 +40,3 @@ def run(url: str, scheduler: str | None, job: Claim, progress: Any, results: Con
     except Exception as error:
         logger.exception("Job %s failed", job.job_id)
         results.send(f"Training failed with {type(error).__name__}: {error}")
-
-
-def _end_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)

@@ -10,6 +10,7 @@ from service.training.actions import Actions
 from service.training.baselines import Baseline
 from service.training.history import History
 from service.training.measuring import decision_figures, probability_figures
+from service.wording import shown_money
 
 RESAMPLES = 2000
 CONFIDENCE = 0.95
@@ -31,8 +32,7 @@ def compare(
     """
     differences = np.array([approved.astype(float) - each.approved for each in baselines.values()])
     stakes = reduce_costs(costs)
-    saved = np.where(test.good, test.own_costs, -test.own_costs)
-    leads = paired_leads(differences, saved, stakes, seed)
+    leads = paired_leads(differences, test.earned, stakes, seed)
     profit_leads: list[Any] = [None] * len(baselines)
     if (known := ~np.isnan(test.profits)).any():
         profit_leads = paired_leads(differences[:, known], test.profits[known], stakes[known], seed)
@@ -72,8 +72,7 @@ def paired_leads(
     gain, loss = stakes.T
     resampled, by_luck = [], []
     for _ in range(RESAMPLES):
-        counts = np.bincount(rng.integers(rows, size=rows), minlength=rows)
-        resampled.append(differences @ (earned * counts))
+        resampled.append(differences @ (earned * _drawn(rng, rows)))
         # A bootstrap of a few loans that all paid cannot imagine a default. So a winner must also
         # beat luck on loans that are each an even bet.
         repaid = rng.random(rows) * (gain + loss) < loss
@@ -88,6 +87,27 @@ def paired_leads(
         return {"money": money, "interval": interval.tolist(), "winner": winner}
 
     return list(map(lead, (differences @ earned).tolist(), intervals, lucky))
+
+
+def savings_intervals(
+    wasted: dict[str, NDArray], test: History, seed: int
+) -> dict[str, list[float] | None]:
+    """Of each way to decide, given what it wasted on each row. All share the draws."""
+    constants = test.own_costs * test.good, test.own_costs * ~test.good
+    by_row, rng = np.array([*wasted.values(), *constants]), np.random.default_rng(seed)
+    sums = np.array([by_row @ _drawn(rng, len(test)) for _ in range(RESAMPLES)])
+    best_constant = sums[:, -2:].min(axis=1, keepdims=True)
+    with np.errstate(all="ignore"):
+        savings = 1 - sums[:, :-2] / best_constant
+    if not np.isfinite(savings).all():  # as when a draw has one class only
+        return dict.fromkeys(wasted)
+    intervals = np.percentile(savings, PERCENTILES, axis=0)
+    return dict(zip(wasted, intervals.T.tolist(), strict=True))
+
+
+def _drawn(rng: np.random.Generator, rows: int) -> NDArray:
+    """How often a bootstrap sample holds each row."""
+    return np.bincount(rng.integers(rows, size=rows), minlength=rows)
 
 
 def _figures(baseline: Baseline, test: History) -> dict[str, Any]:
@@ -116,7 +136,3 @@ def _verdict(
     if profit_lead:
         verdict += f" In realised profit it {told(profit_lead, 'earned', 'less', 'more')}."
     return verdict
-
-
-def shown_money(money: float) -> str:
-    return f"{money:,.0f}" if abs(money) >= 100 else f"{money:.3g}"

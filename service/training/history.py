@@ -13,9 +13,10 @@ from cssvm.tuned import Table
 from service.applications.formulas import CostFormula, FormulaError
 from service.applications.schemas import FourCosts, four_costs
 from service.applications.summary import Record
-from service.applications.values import FeatureType, Value, as_category, shown
+from service.applications.values import FeatureType, Value, as_category
 from service.errors import Fault, InvalidInput, invalid
 from service.training.schemas import TrainingOptions
+from service.wording import shown
 
 UNKNOWN_COSTS = (np.nan, np.nan, np.nan, np.nan)
 
@@ -26,10 +27,18 @@ class History(Table):
     dates: NDArray
     # Realised profits, NaN where unknown.
     profits: NDArray
+    # The features to report by, and their values: a column each.
+    group_types: dict[str, FeatureType]
+    groups: NDArray
 
     @property
     def good(self) -> NDArray:
         return self.positive
+
+    @property
+    def earned(self) -> NDArray:
+        """What approving each row brought, over declining it."""
+        return np.where(self.good, self.own_costs, -self.own_costs)
 
 
 @dataclass(frozen=True)
@@ -52,7 +61,8 @@ def read_history(
     used = {name: kind for name, kind in types.items() if kind and name not in options.exclude}
     if not used:
         raise InvalidInput("No feature with values is left to train on; exclude fewer.")
-    columns: dict[str, list[Value]] = {name: [] for name in used}
+    grouped = {name: types[name] or "number" for name in options.groups or ()}
+    columns: dict[str, list[Value]] = {name: [] for name in used | grouped}
     categories = [name for name, kind in types.items() if kind == "category"]
     good, own_costs, costs, dates, profits, faults = [], [], [], [], [], []
     digest, sources, rows = hashlib.sha256(), Counter[str](), 0
@@ -99,6 +109,8 @@ def read_history(
         np.array(costs, float).reshape(-1, 4),
         np.array(dates, object),
         np.array(profits, float),
+        grouped,
+        np.array([columns[name] for name in grouped], object).reshape(len(grouped), len(good)).T,
     )
     counts = len(good), sum(good), len(good) - sum(good), rows - len(good)
     return history, Provenance(digest.hexdigest(), *counts, dict(sources))
@@ -110,6 +122,7 @@ def _checked_formula(
     formula = CostFormula(**dict(options.cost_formula)) if options.cost_formula else None
     named = {
         "exclude": options.exclude,
+        "groups": options.groups or [],
         "labels": list(options.labels or ()),
         "cost_formula": sorted(formula.inputs) if formula else [],
     }

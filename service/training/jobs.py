@@ -66,8 +66,8 @@ def get_job(connection: Connection, job_id: str) -> Job:
     raise NotFound(f"There is no job {job_id!r}; see GET /jobs.")
 
 
-def list_jobs(connection: Connection, paging: Paging) -> Page[Job]:
-    rows, cursor = page_of(connection, select(jobs), jobs.c.id, paging)
+def list_jobs(connection: Connection, paging: Paging, latest: bool = False) -> Page[Job]:
+    rows, cursor = page_of(connection, select(jobs), jobs.c.id, paging, latest)
     return Page(items=[Job.model_validate(row) for row in rows], next=cursor)
 
 

@@ -10,17 +10,21 @@ from sklearn.base import clone
 from cssvm import TunedCostSVC
 from cssvm.limits import POSITIVE, DecisionRule
 from cssvm.tuned import Report, part_of
-from service.models.attribution import safe_reference
+from service.models.attribution import Attribution, safe_reference
 from service.models.profiles import Profile
 from service.models.scoring import Scorer
 from service.training.actions import Actions
 from service.training.baselines import baselines
 from service.training.cautions import cautions
-from service.training.comparison import compare
+from service.training.comparison import compare, savings_intervals
+from service.training.curves import profit_curves, roc
+from service.training.effects import feature_effects
 from service.training.fitting import convergence_of, estimator, fit, scorer_of
+from service.training.groups import group_figures
 from service.training.history import History
 from service.training.limits import limit_figures, policy_warnings
-from service.training.measuring import measure
+from service.training.measuring import decision_figures, measure
+from service.training.reliability import cost_deciles
 from service.training.schemas import TrainingOptions
 from service.training.splits import hold_out
 
@@ -37,6 +41,8 @@ class Trained:
     warnings: list[str]
     reference: NDArray
     profile: Profile
+    # What only the validation report shows.
+    evidence: dict[str, Any]
 
 
 def train(
@@ -55,7 +61,8 @@ def train(
     }
     convergence = convergence_of(model, len(development))
     measuring = part_of(report, fitted_at, measured_at)
-    metrics = _metrics(model, development, test, options, measuring) | {
+    metrics, evidence = _measured(model, development, test, options, measuring)
+    metrics |= {
         "measured_on": "fit_before_refit" if options.refit else "served_fit",
         "split": split.method,
         "since": split.since,
@@ -74,22 +81,27 @@ def train(
     reference = safe_reference(scorer, scorer.encoder.encode(sample.columns), rule.by_sign)
     # Scores on a model's own rows are sharper than on new ones, and would look like drift.
     profile = Profile.fit(model.oof_scores_, scorer.encoder.types, fitted.columns)
-    return Trained(scorer, rule, parameters, convergence, metrics, warnings, reference, profile)
+    attribution = Attribution(scorer, reference, rule.by_sign)
+    evidence["effects"] = feature_effects(attribution, fitted, options.seed)
+    return Trained(
+        scorer, rule, parameters, convergence, metrics, warnings, reference, profile, evidence
+    )
 
 
-def _metrics(
+def _measured(
     model: TunedCostSVC,
     development: History,
     test: History,
     options: TrainingOptions,
     report: Report,
-) -> dict[str, Any]:
-    """The test rows are decided as /predict would have, with the arithmetic that it uses."""
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The metrics and the evidence. The test rows are decided as /predict would have."""
     scorer = scorer_of(model)
     assessment = scorer.assess(scorer.encoder.encode(test.columns))
     costs = test.costs_or(assessment.estimated_costs)
     rule, cases = model.decision_rule_, assessment.cases(costs)
-    metrics = measure(Actions.of(rule, cases), assessment.probability_bad, costs, test)
+    actions, risk = Actions.of(rule, cases), assessment.probability_bad
+    metrics = measure(actions, risk, costs, test)
     if limits := options.policy.limits:
         metrics["limits"] = limit_figures(limits, model, cases, test)
     # The baselines have no limits and no reviewer, so they meet the version on those terms.
@@ -97,4 +109,15 @@ def _metrics(
     subject = "this version" if rule == plain else "this version without limits or referrals"
     rivals = baselines(model, development, test, costs, report)
     approved = plain.decide(cases) == POSITIVE
-    return metrics | {"baselines": compare(approved, rivals, costs, test, options.seed, subject)}
+    metrics["baselines"] = compare(approved, rivals, costs, test, options.seed, subject)
+    ways = {"version": actions, "without_policy": Actions(approved)}
+    ways |= {name: Actions(each.approved) for name, each in rivals.items()}
+    wasted = {name: each.wasted(test) for name, each in ways.items()}
+    return metrics, {
+        "savings_intervals": savings_intervals(wasted, test, options.seed),
+        "without_policy": None if rule == plain else decision_figures(Actions(approved), test),
+        "profit_curves": profit_curves(assessment, costs, test, rule.by_sign),
+        "roc": roc(risk, test),
+        "cost_deciles": cost_deciles(actions, risk, costs, test),
+        "groups": group_figures(actions, risk, test),
+    }

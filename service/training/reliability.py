@@ -16,12 +16,7 @@ def reliability(
     actions: Actions, probability_bad: NDArray, costs: NDArray, test: History
 ) -> dict[str, dict[str, Any]]:
     """For all rows, and for the tenth with most at stake. `costs` are the four decided with."""
-    if_good, if_bad = actions.priced(costs).T
-    expected = if_good + probability_bad * (if_bad - if_good)
-    # Where the history has only the money that came true, it replaces what was estimated.
-    surprise = (test.own_costs - example_costs(test.good, costs)) * actions.granted(test)
-    realised = np.where(test.good, if_good - surprise, if_bad + surprise)
-    variance = probability_bad * (1 - probability_bad) * (if_bad - if_good) ** 2 + surprise**2
+    by_row = _costs(actions, probability_bad, costs, test)
     by_size = np.argsort(-reduce_costs(costs).sum(axis=1), kind="stable")
 
     def figures(rows: NDArray) -> dict[str, Any]:
@@ -30,9 +25,7 @@ def reliability(
         return {
             "rows": len(rows),
             "decile_gap": float(np.mean(gaps)),
-            "expected_cost": float(expected[rows].sum()),
-            "realised_cost": float(realised[rows].sum()),
-            "standard_error": float(np.sqrt(variance[rows].sum())),
+            **_sums(by_row[:, rows]),
             "deciles": deciles,
         }
 
@@ -42,10 +35,41 @@ def reliability(
     }
 
 
+def cost_deciles(
+    actions: Actions, probability_bad: NDArray, costs: NDArray, test: History
+) -> list[dict[str, float]]:
+    """The rows in tenths by their expected cost, with each tenth's sums."""
+    by_row = _costs(actions, probability_bad, costs, test)
+    return [_sums(by_row[:, rows]) for rows in _tenths(by_row[0])]
+
+
+def _sums(by_row: NDArray) -> dict[str, float]:
+    expected, realised, variance = (float(each.sum()) for each in by_row)
+    return {"expected_cost": expected, "realised_cost": realised, "standard_error": variance**0.5}
+
+
+def _costs(actions: Actions, probability_bad: NDArray, costs: NDArray, test: History) -> NDArray:
+    """Of each row's action: expected, realised, and the variance of their difference."""
+    if_good, if_bad = actions.priced(costs).T
+    expected = if_good + probability_bad * (if_bad - if_good)
+    # Where the history has only the money that came true, it replaces what was estimated.
+    surprise = (test.own_costs - example_costs(test.good, costs)) * actions.granted(test)
+    realised = np.where(test.good, if_good - surprise, if_bad + surprise)
+    variance = probability_bad * (1 - probability_bad) * (if_bad - if_good) ** 2 + surprise**2
+    return np.array([expected, realised, variance])
+
+
 def _deciles(probability_bad: NDArray, bad: NDArray) -> list[dict[str, float]]:
-    # Shuffled, or equal probabilities in a file sorted by outcome would be divided by outcome.
-    order = np.lexsort((np.random.default_rng(0).random(len(bad)), probability_bad))
     return [
         {"predicted": float(probability_bad[rows].mean()), "observed": float(bad[rows].mean())}
-        for rows in np.array_split(order, min(DECILES, len(order)))
+        for rows in _tenths(probability_bad)
     ]
+
+
+def _tenths(values: NDArray) -> list[NDArray]:
+    return np.array_split(rising_order(values), min(DECILES, len(values)))
+
+
+def rising_order(values: NDArray) -> NDArray:
+    """Ties are shuffled, or a file sorted by outcome would be divided by outcome."""
+    return np.lexsort((np.random.default_rng(0).random(len(values)), values))

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from service import bodies, examples
-from service.access.keys import Caller, Scope
+from service.access.keys import READ_DATA, Caller, Scope
 from service.database import OUTAGES
 from service.fields import Text
 from service.idempotency import unless_repeated
@@ -23,7 +23,7 @@ from service.web import Db, PageQuery, json_body, needs, once_for
 POLL_SECONDS = 0.1
 
 router = APIRouter(tags=["training"])
-readers = [needs(Scope.TRAIN, Scope.AUDIT)]
+readers = [needs(*READ_DATA)]
 
 
 @router.post(

@@ -1,5 +1,6 @@
 """A training request, and the job that it becomes."""
 
+import operator
 from datetime import datetime
 from typing import Annotated, Literal, Self
 
@@ -112,6 +113,12 @@ class TrainingOptions(Strict):
     exclude: list[Text] = Field([], description="Features that the SVM must not see.")
     labels: dict[ShortText, ShortText] | None = Field(
         None, description="What a decision's reasons call each feature."
+    )
+    groups: list[Text] | None = Field(
+        None,
+        max_length=20,
+        exclude_if=operator.not_,  # the hashes of retried requests are stored
+        description="Features, even excluded ones, by whose values the report gives rates.",
     )
     seed: int = Field(0, ge=0, le=2**32 - 1)
     activate: StrictBool | None = Field(

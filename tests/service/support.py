@@ -10,7 +10,7 @@ from service.access.keys import Scope, create_key
 from service.applications.batches import typed_batch
 from service.applications.schemas import Application
 from service.applications.summary import Summary
-from service.applications.synthetic import loan_book
+from service.applications.synthetic import flattened, loan_book
 from service.applications.uploads import listed
 from service.examples import APPLICANT
 from service.training import pipeline
@@ -49,13 +49,12 @@ def declinable(application_id):
     return applicant({"gain": 0, "loss": 1000}) | {"application_id": application_id}
 
 
+def flat(applications):
+    return list(map(flattened, applications))
+
+
 def as_csv(applications):
-    rows = [
-        {key: value for key, value in each.items() if key not in ("features", "costs")}
-        | each["features"]
-        | (each.get("costs") or {})
-        for each in applications
-    ]
+    rows = flat(applications)
     file = io.StringIO()
     writer = csv.DictWriter(file, rows[0])
     writer.writeheader()

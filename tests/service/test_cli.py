@@ -7,6 +7,10 @@ import shlex
 import pytest
 
 from service import tables
+from service.applications.receiving import Sent, take
+from service.applications.schemas import UploadOptions
+from service.cli import COMMANDS, progress
+from service.decisions.files import FileDecider
 from tests.service.support import applicant, as_csv, book, count, expect
 
 
@@ -16,6 +20,9 @@ def test_a_file_goes_from_import_through_training_to_decisions(commands, idle_ap
     text = as_csv(loans).replace("application_id", "Ref").replace("outcome,", "Status,")
     (tmp_path / "loans.csv").write_text(text.replace(",gain,", ",margin,"))
     flags = ["--id-column", "Ref", "--outcome-column", "Status", "--gain-column", "margin"]
+    tried = commands.run("import", "loans.csv", "--dataset", "d", "--dry-run", *flags).stdout
+    assert re.search(r"'margin' +gain +number", tried)
+    assert idle_api.everything("/datasets") == []
     assert "Stored 300" in commands.run("import", "loans.csv", "--dataset", "d", *flags).stdout
     shown = commands.run("train", "--dataset", "d", "--model", "m", "--kernel", "linear").stdout
     assert "Version 1 of m is live" in shown
@@ -32,10 +39,13 @@ def test_a_file_goes_from_import_through_training_to_decisions(commands, idle_ap
             decision["decision"],
             pytest.approx(decision["score"]),
         )
+    exported = commands.run("export", "decisions", "--model", "m").stdout.splitlines()
+    assert exported == idle_api.client.get("/decisions.csv").text.splitlines()
     [misplaced] = idle_api.decide(applicant(margin=5), model="m")
     assert misplaced["warnings"] == ["'margin' was not used as the gain; send that under `costs`."]
 
 
+@pytest.mark.slow
 def test_versions_are_activated_and_data_sets_deleted(trained, commands):
     trained.train()
     trained.store(book(5), "spare")
@@ -43,6 +53,7 @@ def test_versions_are_activated_and_data_sets_deleted(trained, commands):
     assert [
         line.endswith("live") for line in commands.run("models", "list").stdout.splitlines()
     ] == [False, True]
+    assert len(commands.run("export", "applications", "--dataset", "spare").stdout.split()) == 6
     commands.run("datasets", "delete", "spare")
     assert commands.run("datasets", "list").stdout.startswith("loans\t400 rows")
     assert len(trained.everything("/datasets")) == 1
@@ -78,6 +89,7 @@ def test_an_unreachable_database_gives_a_message_and_no_traceback(commands, tmp_
     assert "CSSVM_DATABASE_URL" in commands.run("migrate", succeeds=False).stderr
 
 
+@pytest.mark.slow
 def test_the_demo_prints_a_curl_line_that_works(commands):
     api = commands.serve(command="demo")
     output = commands.log.read_text()
@@ -86,3 +98,23 @@ def test_the_demo_prints_a_curl_line_that_works(commands):
     curl = shlex.split(re.search(r"^curl .*", output, re.MULTILINE)[0])
     [decision] = expect(api.client.post(curl[2], json=json.loads(curl[-1])))["decisions"]
     assert f"A new applicant: {decision['decision']}" in output
+
+
+def test_long_work_reports_each_stage_to_a_log(live, database, capsys, monkeypatch):
+    monkeypatch.setattr(progress, "LINE_SECONDS", 0)
+    file, task = as_csv(book(1200)).encode(), FileDecider(database, "default", None)
+    with progress.shown_progress() as show:
+        take(database, Sent("new", file, UploadOptions(), "test"), progress=show)
+        list(task.decide(task.read(file, UploadOptions(), show), "test", show))
+    lines = set(capsys.readouterr().err.splitlines())
+    assert {
+        "Reading rows: 1,000",
+        "Storing rows: 1,000 of 1,200",
+        "Deciding: 1,200 of 1,200",
+    } < lines
+
+
+def test_the_help_loads_every_command(commands):
+    listed = re.findall(r"^\W+([a-z]+)  +[A-Z]", commands.run("--help").stdout, re.MULTILINE)
+    assert set(COMMANDS) <= set(listed)
+    assert "No such command" in commands.run("nothing", succeeds=False).stderr

@@ -1,22 +1,18 @@
 """The commands of docker-compose.yml, run as plain processes."""
 
-from pathlib import Path
+import pytest
 
-import yaml
-
+from tests.project import COMPOSE_SERVICES
 from tests.service.support import applicant, book, refusal
 
-SERVICES = yaml.safe_load((Path(__file__).parents[2] / "docker-compose.yml").read_text())[
-    "services"
-]
 
-
+@pytest.mark.slow
 def test_the_compose_commands_start_a_locked_service_that_trains_and_decides(commands):
     commands.environment["CSSVM_BOOTSTRAP_KEY"] = ""  # as Compose passes it when it is not set
-    [key] = commands.run(*SERVICES["setup"]["command"]).stdout.split()
-    assert commands.run(*SERVICES["setup"]["command"]).stdout == ""
-    commands.start(*SERVICES["worker"]["command"])
-    command, *arguments = SERVICES["api"]["command"]
+    [key] = commands.run(*COMPOSE_SERVICES["setup"]["command"]).stdout.split()
+    assert commands.run(*COMPOSE_SERVICES["setup"]["command"]).stdout == ""
+    commands.start(*COMPOSE_SERVICES["worker"]["command"])
+    command, *arguments = COMPOSE_SERVICES["api"]["command"]
     api = commands.serve(*arguments, "--host", "127.0.0.1", command=command)
 
     refusal(api.post_data(book()), 401)

@@ -3,10 +3,13 @@
 import re
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from service import tables
 from tests.service.support import applicant, book, count, eventually, expect
 
 
+@pytest.mark.slow
 def test_every_process_serves_a_new_activation_and_no_burst_loses_a_decision(commands, database):
     api = commands.serve("--workers", "2")
     eventually(lambda: commands.log.read_text().count("startup complete") == 2)

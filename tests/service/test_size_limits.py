@@ -1,7 +1,7 @@
 import pytest
 
 from service import gate, tables
-from service.applications import files, imports
+from service.applications import imports, schemas
 from service.training import jobs
 from tests.service.support import applicant, as_csv, book, count, expect, refusal
 
@@ -40,7 +40,7 @@ def test_a_large_or_deep_body_is_refused(idle_api, path, monkeypatch):
 
 
 def test_a_data_set_stops_at_its_most_rows_but_replacing_still_works(idle_api, monkeypatch):
-    for module in (files, imports):
+    for module in (imports, schemas):
         monkeypatch.setattr(module, "MOST_ROWS", 10)
     assert "at most 10" in refusal(idle_api.post_data(as_csv(book(11))))["detail"]
     refusal(idle_api.post_data(book(11)))

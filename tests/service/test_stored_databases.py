@@ -14,11 +14,14 @@ from fastapi.testclient import TestClient
 from sqlalchemy import MetaData, create_engine, make_url
 
 from service.app import create_app
+from service.applications.schemas import Columns
 from service.database import Database
+from service.decisions.files import FileDecider
 from service.migrate import migrate
+from service.progress import quiet
 from service.settings import Settings
 from service.training.worker import working
-from tests.service.support import Api, change, expect
+from tests.service.support import Api, as_csv, change, expect
 
 STORED = Path(__file__).parent / "stored"
 KEY = "synthetic-key-of-the-stored-databases"
@@ -80,6 +83,11 @@ def test_a_released_database_opens_whole_replays_and_goes_on(schema, url, tmp_pa
             [again] = api.decide(each["application"], version=each["version"])
             assert bool(again["reasons"]) == (each["decision"] != "approve")
         assert api.get("/models/default/monitoring")["items"]
+        assert "Limits of the evidence" in client.get("/models/default/versions/2/report").text
+        rows, decider = as_csv([decisions[0]["application"]]), FileDecider(database, "default", 1)
+        [by_file] = decider.decide(decider.read(rows.encode(), Columns(), quiet), "test", quiet)
+        [by_json] = api.decide(decisions[0]["application"], version=1)
+        assert by_file.decisions[0].score == pytest.approx(by_json["score"])
         with working(database):
             job = api.job_when(said["/jobs"]["items"][-1], lambda job: job["ended_at"])
         assert job["version"] == 3

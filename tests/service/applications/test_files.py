@@ -1,6 +1,8 @@
 import pytest
 
-from tests.service.support import as_csv, book, expect, places, refusal
+from service import tables
+from service.applications import receiving
+from tests.service.support import as_csv, book, count, expect, places, refusal
 
 
 def test_a_file_stores_the_same_rows_as_json_by_body_or_by_form(idle_api):
@@ -92,8 +94,7 @@ def test_a_recurring_word_among_a_few_numbers_is_a_category(idle_api):
         ("a,G,loss\n1,1,1\n1,-5,1\n", {"gain_column": "G"}, (3, "G")),
         ("a,application_id\n1,x\n2,x\n", {}, (3, "application_id")),
         ("a\n1\n1e999\n", {}, (3, "a")),
-        ("a,b\n1,x\x00\n", {}, (2, "b")),
-        ("city\nRio\nSão Paulo\n".encode("cp1252"), {}, (3, None)),
+        ("a,b\n1,x\x00\n" + "2,y\n" * 30, {}, (2, "b")),
     ],
 )
 def test_a_faulty_file_is_refused_by_line_and_column(idle_api, text, options, place):
@@ -101,9 +102,7 @@ def test_a_faulty_file_is_refused_by_line_and_column(idle_api, text, options, pl
     assert idle_api.everything("/datasets") == []
 
 
-@pytest.mark.parametrize(
-    ("text", "cause"), [("", "empty"), ("a,b\n", "no applications"), ("a;b\n1;2\n", "comma")]
-)
+@pytest.mark.parametrize(("text", "cause"), [("", "empty"), ("a,b\n", "no applications")])
 def test_a_file_with_nothing_to_read_says_why(idle_api, text, cause):
     assert cause in refusal(idle_api.post_data(text))["detail"]
 
@@ -116,3 +115,40 @@ def test_signs_of_a_misread_file_draw_warnings(idle_api):
         "'Realized Profit' looks like an",
     ):
         assert expected in warnings
+
+
+def test_a_dry_run_shows_how_each_column_was_read_and_stores_nothing(idle_api, database):
+    idle_api.store("application_id,rate\na,1%\n")
+    file = "Loans\nApplication ID;Rate;note;outcome\na;2,5%;x;good\nb;n/a;y;bad\n"
+    events = count(database, tables.audit_events)
+    preview = expect(idle_api.post_data(file, ignore="note", dry_run=True))
+    assert (preview["stored"], preview["rows"], preview["replaced"]) == (0, 2, 1)
+    assert (preview["file"]["separator"], preview["file"]["header_row"]) == ("semicolon", 2)
+    assert [each["role"] for each in preview["columns"]] == [
+        *("application_id", "feature", "ignored", "outcome")
+    ]
+    assert preview["columns"][1] == {
+        "name": "rate",
+        "role": "feature",
+        "type": "number",
+        "notation": "decimal comma, percent, as a fraction",
+        "missing": 1,
+        "examples": [{"cell": "2,5%", "value": 0.025}, {"cell": "n/a", "value": None}],
+    }
+    assert expect(idle_api.post_data(book(3), "new", dry_run=True))["rows"] == 3
+    assert (count(database, tables.applications), count(database, tables.audit_events)) == (
+        1,
+        events,
+    )
+
+
+def test_a_large_upload_is_stored_or_refused_from_a_process_of_its_own(idle_api, monkeypatch):
+    monkeypatch.setattr(receiving, "LARGEST_IN_PROCESS", 0)
+    monkeypatch.setattr(receiving, "read_file", None)  # only a new process still has it
+    assert places(idle_api.post_data("x\n1\n2\nabc\n")) == [(4, "x")]
+    assert idle_api.store(as_csv(book(5)))["stored"] == len(idle_api.stored()) == 5
+
+
+def test_each_unmapped_outcome_is_named_once(idle_api):
+    file = "x,outcome\n" + "1,paid\n" * 1200 + "2,late\n"
+    assert places(idle_api.post_data(file)) == [(2, "outcome"), (1202, "outcome")]

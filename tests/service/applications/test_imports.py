@@ -8,7 +8,8 @@ from sqlalchemy import update
 
 from service import tables
 from service.applications import imports
-from service.applications.schemas import Applications
+from service.applications.files import read_file
+from service.applications.schemas import Applications, Columns
 from service.applications.uploads import listed
 from service.database import Database
 from service.errors import Conflict
@@ -47,10 +48,13 @@ def test_decisions_are_stored_in_the_middle_of_an_import_that_nobody_can_see_yet
     def midway():
         assert count(database, tables.applications) == 400 + 1000
         assert trained.client.get("/datasets/new").status_code == 404
+        [staging] = trained.everything("/imports")
+        assert (staging["written"], staging["rows"]) == (1000, 2500)
         trained.decide(applicant())
 
     import_with(url, 3, midway, book(2500))
     assert trained.get("/datasets/new")["rows"] == 2500
+    assert trained.everything("/imports") == []
     assert count(database, tables.decisions) == 1
 
 
@@ -101,6 +105,13 @@ def test_two_first_imports_cannot_give_a_feature_two_types(idle_api, url):
             lambda: idle_api.store([{"features": {"x": "a"}}], "new"),
             [{"features": {"x": 1}}],
         )
+
+
+def test_two_first_imports_cannot_give_a_feature_two_units(idle_api, database):
+    upload = read_file(b"term\n3 years\n", Columns())
+    idle_api.store("term\n36 months\n", "new")
+    with pytest.raises(Conflict, match="another unit"):
+        imports.import_upload(database, "new", upload, "test")
 
 
 def test_imports_at_the_same_time_all_arrive(idle_api):

@@ -7,6 +7,7 @@ from sqlalchemy import insert, select, update
 from service import tables
 from service.access.keys import revoke_key
 from service.audit import chain, sealing
+from tests.project import run_examples
 from tests.service.support import (
     applicant,
     approvable,
@@ -17,7 +18,6 @@ from tests.service.support import (
     eventually,
     expect,
 )
-from tests.test_docs import run_examples
 
 EDITS = [
     "UPDATE audit_events SET created_by = 'other' WHERE id = 2",

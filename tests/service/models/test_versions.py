@@ -1,5 +1,6 @@
 import gc
 
+import pytest
 from sqlalchemy import select, update
 
 from service import tables
@@ -66,6 +67,7 @@ def test_an_altered_artefact_decides_nothing(trained, database):
     assert "hash" in refusal(trained.post_predict(applicant()), 503)["detail"]
 
 
+@pytest.mark.slow
 def test_memory_levels_off_over_two_hundred_versions(trained, database):
     def loaded():
         gc.collect()
@@ -81,6 +83,7 @@ def test_memory_levels_off_over_two_hundred_versions(trained, database):
     assert 0 < loaded() - before <= CACHED_VERSIONS
 
 
+@pytest.mark.slow
 def test_a_training_warns_of_the_live_versions_safeguards_that_it_drops(trained):
     trained.train(exclude=["purpose"], labels={"amount": "Sum"}, activate=True)
     assert trained.train(labels={"amount": "Sum"})["warnings"][-1] == (

@@ -1,3 +1,5 @@
+import pytest
+
 from service import tables
 from tests.service.support import (
     applicant,
@@ -42,6 +44,7 @@ def test_one_faulty_outcome_stops_them_all(live, database):
     assert count(database, tables.outcomes) == 0
 
 
+@pytest.mark.slow
 def test_outcomes_feed_the_next_training(api):
     def feed(name, **body):
         return api.client.post(f"/datasets/{name}/outcomes", json=body)

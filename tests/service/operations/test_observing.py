@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import update
 
@@ -14,6 +15,7 @@ def scraped(api):
     return {(s.name, *sorted(s.labels.values())): s.value for f in families for s in f.samples}
 
 
+@pytest.mark.slow
 def test_logs_are_json_with_request_ids_and_no_applicants_data(live, commands, database):
     api = commands.serve()
     api.store([loan | {"application_id": f"{PRIVATE}{i}"} for i, loan in enumerate(book(100))])

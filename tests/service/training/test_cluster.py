@@ -13,8 +13,8 @@ from distributed import Client
 from cssvm.tuned import parallel
 from service.errors import Unavailable
 from service.training import cluster
+from tests.project import COMPOSE_SERVICES
 from tests.service.support import book, eventually, expect
-from tests.service.test_compose import SERVICES
 
 LOOPBACK = ("--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0")
 
@@ -42,7 +42,7 @@ class Cluster:
         return self.client.run_on_scheduler(lambda dask_scheduler: question(dask_scheduler))
 
     def _start(self, service, *arguments):
-        entrypoint, command = (SERVICES[service][key] for key in ("entrypoint", "command"))
+        entrypoint, command = (COMPOSE_SERVICES[service][key] for key in ("entrypoint", "command"))
         program = [sys.executable, "-m", *entrypoint]
         return self.commands.start(*command, *LOOPBACK, *arguments, program=program)
 
@@ -93,6 +93,7 @@ def where(data, seconds):
     return data, os.getpid()
 
 
+@pytest.mark.slow
 def test_the_data_outlives_every_worker_but_a_lost_scheduler_is_an_error(dask):
     first = dask.add_worker("first")
     dask.client.wait_for_workers(1, timeout=60)

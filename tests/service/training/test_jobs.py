@@ -1,6 +1,7 @@
 import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
 from sqlalchemy import update
 
 from service import tables
@@ -72,6 +73,7 @@ def test_a_killed_fit_fails_its_job_and_leaves_the_active_version_serving(traine
     assert expect(trained.post_predict(applicant()))["version"] == 1
 
 
+@pytest.mark.slow
 def test_a_terminated_worker_hands_its_job_back(idle_api, commands):
     worker = commands.start("worker")
     job = start_endless(idle_api)

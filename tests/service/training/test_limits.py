@@ -9,11 +9,12 @@ from service.training import pipeline
 from service.training.schemas import TrainingOptions
 from service.training.splits import hold_out
 from tests.service.support import QUICK, applicant, as_csv, book, expect, history_of, refusal
+from tests.service.training.money import unlabelled
 
 LOANS = book(2000)
 HISTORY = history_of(LOANS)
 TEST = [loan for loan, held in zip(LOANS, hold_out(HISTORY, 0).test, strict=True) if held]
-ASKED = [{"features": loan["features"], "costs": loan["costs"]} for loan in TEST]
+ASKED = unlabelled(TEST)
 BAD = np.array([loan["outcome"] == "bad" for loan in TEST])
 GAIN, LOSS = np.array([[loan["costs"]["gain"], loan["costs"]["loss"]] for loan in TEST]).T
 
@@ -212,6 +213,7 @@ def test_limits_that_only_referring_everyone_would_meet_fail_the_job(api):
     assert api.everything("/models") == []
 
 
+@pytest.mark.slow
 def test_the_command_line_sets_limits_and_writes_referrals(commands, tmp_path):
     (tmp_path / "loans.csv").write_text(as_csv(LOANS[:600]))
     commands.run("import", "loans.csv", "--dataset", "loans")

@@ -11,7 +11,7 @@ from service.training.actions import Actions
 from service.training.comparison import paired_leads
 from service.training.reliability import reliability
 from tests.service.support import QUICK, book, history_of, trained_on
-from tests.service.training.test_training import own_cost, unlabelled
+from tests.service.training.money import own_cost, unlabelled
 
 
 def test_the_record_agrees_with_what_predict_does_on_the_test_rows(api):

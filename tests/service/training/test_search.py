@@ -5,7 +5,7 @@ import pytest
 
 from cssvm.tuned import solvers
 from tests.service.support import QUICK, book, places, refusal, trained_on
-from tests.service.training.test_training import savings, unlabelled
+from tests.service.training.money import savings, unlabelled
 
 
 @pytest.mark.parametrize(
@@ -24,6 +24,7 @@ def test_size_picks_the_solver_unless_the_user_does(monkeypatch, rows, asked, ra
     assert (convergence["support_vectors"] == 30) == (ran == "low_rank")
 
 
+@pytest.mark.slow
 def test_a_low_rank_version_decides_much_as_the_exact_one(api):
     api.store(book(2500))
     new, scores, saved = book(1500, seed=1), {}, {}
@@ -42,6 +43,7 @@ def test_a_low_rank_version_decides_much_as_the_exact_one(api):
     assert saved["low_rank"] == pytest.approx(saved["smo"], abs=0.02)
 
 
+@pytest.mark.slow
 def test_a_large_search_screens_the_grid_and_solves_one_finalist_a_kernel():
     record = trained_on(book(7600), norm=2, scaling="even").parameters
     screened, tried = record["screened"], record["tried"]

@@ -4,25 +4,10 @@ import pytest
 
 from cssvm import TunedCostSVC
 from tests.service.support import QUICK, applicant, book, expect, history_of, trained_on
+from tests.service.training.money import own_cost, savings, unlabelled
 
 
-def own_cost(loan):
-    return loan["costs"]["gain" if loan["outcome"] == "good" else "loss"]
-
-
-def unlabelled(loans):
-    return [{"features": loan["features"], "costs": loan["costs"]} for loan in loans]
-
-
-def savings(decisions, loans):
-    costs, good = (
-        np.array([own_cost(x) for x in loans]),
-        np.array([x["outcome"] == "good" for x in loans]),
-    )
-    wrong = np.array([each["decision"] == "approve" for each in decisions]) != good
-    return 1 - costs[wrong].sum() / min(costs[good].sum(), costs[~good].sum())
-
-
+@pytest.mark.slow
 def test_default_training_saves_money_and_gives_honest_probabilities_on_new_loans(api):
     api.store(book(1500))
     record = api.train(svm={})
@@ -211,6 +196,7 @@ def test_the_smallest_history_with_a_constant_feature_trains(api):
     assert decision["probability_bad"] == pytest.approx(0.5, abs=0.01)
 
 
+@pytest.mark.slow
 def test_the_record_warns_of_duplicated_rows_and_doubtful_features(api):
     loans = [
         {"features": loan["features"] | {"day": loan["applied_at"]}}

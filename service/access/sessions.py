@@ -1,0 +1,42 @@
+"""Signing in to the console. The browser holds a token of its own, and never the key."""
+
+import secrets
+from datetime import timedelta
+
+from sqlalchemy import Connection, delete, insert, select
+
+from service.access.keys import ANONYMOUS, Caller, hashed, holder, is_locked
+from service.errors import Unauthenticated
+from service.tables import api_keys, now, sessions
+
+LIFETIME = timedelta(hours=12)
+
+
+def new_token() -> str:
+    return secrets.token_urlsafe(32)
+
+
+def sign_in(connection: Connection, key: str) -> str:
+    """The new session's token."""
+    caller = holder(connection, api_keys.c.sha256 == hashed(key))
+    if caller is None:
+        raise Unauthenticated("This key is unknown or revoked.")
+    token = new_token()
+    connection.execute(delete(sessions).where(sessions.c.ends_at < now()))
+    connection.execute(
+        insert(sessions).values(
+            sha256=hashed(token), key_name=caller.name, ends_at=now() + LIFETIME
+        )
+    )
+    return token
+
+
+def sign_out(connection: Connection, token: str) -> None:
+    connection.execute(delete(sessions).where(sessions.c.sha256 == hashed(token)))
+
+
+def signed_in(connection: Connection, token: str) -> Caller | None:
+    """A session ends with its key. Until there is a key, everybody is signed in."""
+    current = (sessions.c.sha256 == hashed(token)) & (sessions.c.ends_at > now())
+    caller = holder(connection, api_keys.c.name.in_(select(sessions.c.key_name).where(current)))
+    return caller or (None if is_locked(connection) else ANONYMOUS)

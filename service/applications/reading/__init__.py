@@ -1,0 +1,1 @@
+"""From the bytes of a file to columns of values, however people have written them."""

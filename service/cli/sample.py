@@ -1,0 +1,18 @@
+"""cssvm sample."""
+
+from typing import Annotated
+
+import typer
+
+from service.applications.synthetic import flattened, loan_book
+from service.cli.common import utf8_output
+from service.spreadsheets import csv_pieces
+
+
+def sample(
+    rows: Annotated[int, typer.Option(min=1, max=1_000_000)] = 2000,
+    seed: Annotated[int, typer.Option(min=0, help="Another seed gives other applicants.")] = 0,
+) -> None:
+    """Write a file of synthetic loans, to try the other commands on."""
+    table = [flattened(loan) for loan in loan_book(rows, seed)]
+    utf8_output().writelines(csv_pieces([table[0], *map(dict.values, table)], excel=False))

@@ -1,0 +1,58 @@
+"""Drawing one plot as SVG that goes inside a page. Users' text never enters a plot."""
+
+import io
+import threading
+from collections.abc import Callable
+from typing import Any
+
+import matplotlib
+from markupsafe import Markup
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import EngFormatter
+
+BLUE, ORANGE, GREY, INK = "#1f5a96", "#b3540a", "#78828c", "#1c2530"
+STYLE: Any = {
+    "svg.fonttype": "none",
+    "font.size": 9.5,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": GREY,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#e6e9ed",
+    "legend.frameon": False,
+    "text.color": INK,
+}
+# Matplotlib's settings and fonts are shared by all threads.
+_turn = threading.Lock()
+
+
+def svg(draw: Callable[[Axes], None], description: str, size: tuple[float, float]) -> Markup:
+    """`description` is read out in place of the picture. `size` is in inches."""
+    file = io.StringIO()
+    with _turn, matplotlib.rc_context(STYLE):
+        figure = Figure(size, layout="constrained")
+        draw(axes := figure.subplots())
+        if axes.get_legend_handles_labels()[0]:
+            figure.legend(loc="outside lower center", ncols=2 if size[0] < 6 else 4)
+        figure.savefig(
+            file, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
+        )
+    _, _, rest = file.getvalue().partition("<svg ")
+    return Markup('<svg class="plot" role="img" aria-label="{}" ').format(description) + Markup(
+        rest
+    )
+
+
+def as_shares(*axes: Any) -> None:
+    for axis in axes:
+        axis.set_major_formatter(lambda share, _: f"{100 * share:z.4g}%".replace("-", "\u2212"))
+
+
+def as_money(axis: Any) -> None:
+    """Short, as in 2.5M. Small amounts stay plain, since m would be read as million."""
+    short = EngFormatter(sep="")
+    axis.set_major_formatter(
+        lambda value, _: short(value).replace("G", "bn") if abs(value) >= 1000 else f"{value:.4g}"
+    )

@@ -1,0 +1,49 @@
+"""What a form was sent with."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from service.applications.values import as_number
+from service.errors import Fault, invalid
+
+
+class Form:
+    def __init__(self, sent: Any = None) -> None:
+        self._sent: dict[str, list[Any]] = {}
+        for name, value in sent.multi_items() if sent else ():
+            self._sent.setdefault(name, []).append(value)
+
+    def __bool__(self) -> bool:
+        return bool(self._sent)
+
+    def all(self, name: str) -> list[str]:
+        return [value for value in self._sent.get(name, []) if isinstance(value, str)]
+
+    def text(self, name: str, default: str = "") -> str:
+        return next(iter(self.all(name)), default).strip()
+
+    def lines(self, name: str) -> list[str]:
+        return [line.strip() for line in self.text(name).splitlines() if line.strip()]
+
+    def number(self, name: str) -> float | None:
+        try:
+            return as_number(self.text(name))
+        except ValueError as error:
+            raise invalid([Fault(None, name, f"{error}; write it like 1234.5")]) from None
+
+    def share(self, name: str, least: float, most: float) -> float | None:
+        """Of a field that is filled in as a percentage, from `least` to `most`."""
+        percent = self.number(name)
+        if percent is not None and not least <= percent <= most:
+            message = f"must be a percentage from {least:g} to {most:g}, not {percent:g}"
+            raise invalid([Fault(None, name, message)])
+        return percent and percent / 100
+
+    def file(self, name: str) -> bytes | None:
+        files = (each for each in self._sent.get(name, []) if not isinstance(each, str))
+        return next((each.file.read() for each in files if each.filename), None)
+
+
+def given(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that were filled in."""
+    return {name: value for name, value in fields.items() if value not in (None, "", [], {})}

@@ -1,0 +1,127 @@
+"""The plots of the validation report and of monitoring."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from markupsafe import Markup
+from matplotlib.axes import Axes
+
+from service.console.drawing import BLUE, GREY, INK, ORANGE, as_money, as_shares, svg
+from service.monitoring.schemas import Month
+
+WIDE, HALF = (7.6, 3.1), (4.1, 3.9)
+POINT: Any = {"marker": "D", "color": INK, "linestyle": "", "zorder": 3, "clip_on": False}
+
+
+def savings(ways: Sequence[dict[str, Any]]) -> Markup | None:
+    # One constant decision can be so far behind that the rest would look alike.
+    shown = [each for each in ways if each["savings"] is not None and not each["is_constant"]]
+
+    def draw(axes: Axes) -> None:
+        for place, each in enumerate(shown):
+            colour = GREY if "lead" in each else BLUE
+            axes.plot(each["savings"], place, "o", color=colour, markersize=7)
+            if each["interval"]:
+                axes.plot(each["interval"], [place, place], color=colour, linewidth=2)
+        axes.axvline(0, color=INK, linewidth=0.8)
+        axes.set_yticks(range(len(shown)), [each["label"] for each in shown])
+        axes.set(ylim=(len(shown) - 0.5, -0.5), xlabel="Savings over the better constant decision")
+        as_shares(axes.xaxis)
+
+    return svg(draw, "Savings with intervals, as in the table", (7.6, 2.1)) if shown else None
+
+
+def profit(curves: dict[str, Any], metrics: dict[str, Any]) -> Markup:
+    def draw(axes: Axes) -> None:
+        rates = curves["approval_rate"]
+        axes.plot(rates, curves["by_rule"], color=BLUE, label="In the version's order")
+        axes.plot(rates, curves["by_risk"], "--", color=GREY, label="By risk alone")
+        if curves["realised"]:
+            axes.plot(rates, curves["realised"], ":", color=ORANGE, label="Realised profit")
+        axes.plot(metrics["approval_rate"], metrics["profit"], label="Operating point", **POINT)
+        axes.set(xlim=(0, 1), xlabel="Approval rate", ylabel="Profit")
+        as_shares(axes.xaxis)
+        as_money(axes.yaxis)
+
+    return svg(draw, "Profit against approval rate, with the operating point", WIDE)
+
+
+def roc(curve: dict[str, Any], metrics: dict[str, Any], limits: dict[str, Any]) -> Markup:
+    def draw(axes: Axes) -> None:
+        axes.plot([0, 1], [0, 1], ":", color=GREY)
+        axes.plot(
+            curve["bad_approved"], curve["good_approved"], color=BLUE, label="Cut-offs on risk"
+        )
+        axes.plot(
+            metrics["bad_approved"], 1 - metrics["good_declined"], label="Operating point", **POINT
+        )
+        if limit := limits.get("bad_approved"):
+            axes.axvline(limit, color=ORANGE, linestyle="--", label="Limit: bad approved")
+        if limit := limits.get("good_declined"):
+            axes.axhline(1 - limit, color=ORANGE, linestyle="-.", label="Limit: good declined")
+        axes.set(xlim=(0, 1), xlabel="Bad applicants approved")
+        axes.set(ylim=(0, 1), ylabel="Good applicants not declined")
+        as_shares(axes.xaxis, axes.yaxis)
+
+    return svg(draw, "The ROC curve, with the operating point and any limits", HALF)
+
+
+def calibration(reliability: dict[str, Any]) -> Markup:
+    series = (("all", "o-", BLUE, "All test rows"), ("largest_tenth", "s", ORANGE, "Largest loans"))
+
+    def draw(axes: Axes) -> None:
+        top = 0.01
+        for name, style, colour, label in series:
+            pairs = np.array(
+                [(d["predicted"], d["observed"]) for d in reliability[name]["deciles"]]
+            )
+            axes.plot(*pairs.T, style, color=colour, markersize=4, label=label, clip_on=False)
+            top = min(1, max(top, 1.05 * pairs.max()))
+        axes.plot([0, top], [0, top], ":", color=GREY)
+        axes.set(xlim=(0, top), xlabel="Predicted default rate")
+        axes.set(ylim=(0, top), ylabel="Observed default rate")
+        as_shares(axes.xaxis, axes.yaxis)
+
+    return svg(draw, "Observed against predicted default rates, by tenths", HALF)
+
+
+def costs(deciles: list[dict[str, float]]) -> Markup:
+    expected, realised, errors = (
+        np.array([each[name] for each in deciles])
+        for name in ("expected_cost", "realised_cost", "standard_error")
+    )
+
+    def draw(axes: Axes) -> None:
+        places = np.arange(1, len(deciles) + 1)
+        _pairs(axes, places, expected, realised)
+        axes.errorbar(places - 0.2, expected, 2 * errors, fmt="none", color=INK, linewidth=1)
+        axes.set(xticks=places, xlabel="Tenths of the test rows, by expected cost")
+
+    return svg(draw, "Expected and realised cost, by tenths of the test rows", WIDE)
+
+
+def monthly_costs(months: Sequence[Month]) -> Markup | None:
+    resolved = [each for each in months if each.resolved][-12:]
+
+    def draw(axes: Axes) -> None:
+        places = np.arange(len(resolved))
+        expected, realised = np.array([(m.expected_cost, m.realised_cost) for m in resolved]).T
+        _pairs(axes, places, expected, realised)
+        axes.set_xticks(places, [each.month for each in resolved], fontsize=8)
+        axes.set_xlim(-0.6, max(len(resolved), 6) - 0.4)
+
+    return (
+        svg(draw, "Expected and realised cost by month, as in the table", WIDE)
+        if resolved
+        else None
+    )
+
+
+def _pairs(axes: Axes, places: np.ndarray, expected: np.ndarray, realised: np.ndarray) -> None:
+    axes.bar(places - 0.2, expected, 0.38, color="#b9c2cb", label="Expected")
+    axes.bar(places + 0.2, realised, 0.38, color=BLUE, label="Realised")
+    axes.axhline(0, color=INK, linewidth=0.8)
+    axes.grid(axis="x", visible=False)
+    axes.set_ylabel("Cost (below zero is a gain)")
+    as_money(axes.yaxis)

@@ -1,0 +1,80 @@
+"""The templates, and how they word figures. Every value that they print is escaped."""
+
+from datetime import datetime
+from importlib import metadata
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from service.access import keys
+from service.wording import shown_money
+
+UNDEFINED = "\u2013"
+MINUS = str.maketrans("-", "\u2212")
+
+
+def percent(share: float | None, digits: int = 1) -> str:
+    return UNDEFINED if share is None else f"{share:z.{digits}%}".translate(MINUS)
+
+
+def money(amount: float | None) -> str:
+    return UNDEFINED if amount is None else shown_money(amount + 0.0).translate(MINUS)
+
+
+def figure(value: float | None, digits: int = 3) -> str:
+    return UNDEFINED if value is None else f"{value:z,.{digits}f}".translate(MINUS)
+
+
+def moment(when: datetime | str) -> str:
+    when = datetime.fromisoformat(when) if isinstance(when, str) else when
+    return f"{when:%Y-%m-%d %H:%M} UTC"
+
+
+def plain(value: Any) -> str:
+    """Any value of a record."""
+    match value:
+        case None | []:
+            return UNDEFINED
+        case bool():
+            return "yes" if value else "no"
+        case float():
+            return f"{value:.6g}" if abs(value) < 1e6 else f"{value:.0f}"
+        case list():
+            return ", ".join(map(plain, value))
+        case dict():
+            given = (
+                f"{words(key)} {plain(each)}" for key, each in value.items() if each is not None
+            )
+            return ", ".join(given) or UNDEFINED
+    return str(value)
+
+
+def shares(limits: dict[str, float] | None) -> str:
+    return plain({name: f"{100 * share:g}%" for name, share in (limits or {}).items()})
+
+
+def words(name: str) -> str:
+    """Of one of our own names."""
+    return name.replace("_", " ")
+
+
+TEMPLATES = Environment(
+    loader=PackageLoader("service.console"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+TEMPLATES.filters |= {
+    each.__name__: each for each in (percent, money, figure, moment, plain, shares, words)
+}
+TEMPLATES.filters["whole"] = lambda count: figure(count, 0)
+TEMPLATES.globals |= {
+    name: getattr(keys, name) for name in ("READ_DATA", "READ_MODELS", "READ_DECISIONS")
+}
+TEMPLATES.tests["has_policy"] = lambda record: bool({"limits", "referral"} & {*record["policy"]})
+TEMPLATES.globals["release"] = metadata.version("cssvm")
+
+
+def render(template: str, /, **values: Any) -> str:
+    return TEMPLATES.get_template(f"{template}.html").render(values)

@@ -1,0 +1,71 @@
+"""A version's validation report: one HTML file that needs nothing else."""
+
+from functools import partial
+from typing import Any
+
+from service.console.rendering import render
+from service.database import Database
+from service.models.versions import find_model, get_version, list_activations
+from service.paging import every
+from service.tables import now
+
+WAYS = {
+    "version": "This version",
+    "without_policy": "Without limits or referrals",
+    "gradient_boosting": "Gradient boosting",
+    "logistic_regression": "Logistic regression",
+    "cost_blind_svm": "Cost-blind SVM",
+    "approve_all": "Approve everybody",
+    "decline_all": "Decline everybody",
+}
+
+
+def validation_report(database: Database, name: str, number: int) -> str:
+    """What an earlier release did not record is said to be lacking, and never worked out anew."""
+    with database.snapshot() as connection:
+        record = get_version(connection, name, number).model_dump()
+        live = find_model(connection, name).active_version
+        activations = list(every(partial(list_activations, connection, name)))
+    evidence = record.get("evidence", {})
+    ways = _ways(record["metrics"], evidence)
+    return render(
+        "report/report",
+        record=record,
+        metrics=record["metrics"],
+        evidence=evidence,
+        ways=ways,
+        plots=_plots(record, evidence, ways),
+        live=live,
+        activations=activations,
+        written_at=now(),
+    )
+
+
+def _ways(metrics: dict[str, Any], evidence: dict[str, Any]) -> list[dict[str, Any]]:
+    """The version, and then its baselines."""
+    measured = {"version": metrics, "without_policy": evidence.get("without_policy") or {}}
+    measured |= metrics.get("baselines", {})
+    intervals = evidence.get("savings_intervals", {})
+    return [
+        measured[name]
+        | {"label": label, "interval": intervals.get(name), "is_constant": name.endswith("_all")}
+        for name, label in WAYS.items()
+        if measured.get(name)
+    ]
+
+
+def _plots(
+    record: dict[str, Any], evidence: dict[str, Any], ways: list[dict[str, Any]]
+) -> dict[str, str | None]:
+    from service.console import plots  # only here, since Matplotlib is slow to load
+
+    metrics, limits = record["metrics"], record["policy"].get("limits", {})
+    curves, roc, deciles = map(evidence.get, ("profit_curves", "roc", "cost_deciles"))
+    reliability = metrics.get("reliability")
+    return {
+        "savings": plots.savings(ways),
+        "profit": plots.profit(curves, metrics) if curves else None,
+        "roc": plots.roc(roc, metrics, limits) if roc else None,
+        "calibration": plots.calibration(reliability) if reliability else None,
+        "costs": plots.costs(deciles) if deciles else None,
+    }

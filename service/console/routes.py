@@ -1,0 +1,46 @@
+"""The report's route, the console's pages and the API's own page."""
+
+from fastapi import APIRouter, FastAPI, Response
+from fastapi.openapi.docs import get_swagger_ui_html
+from fastapi.responses import HTMLResponse
+from fastapi.staticfiles import StaticFiles
+
+from service.access.keys import READ_MODELS
+from service.console.pages import audit, data, decisions, home, models, signing, training, trying
+from service.console.report import validation_report
+from service.console.visits import HEADERS
+from service.web import Db, NameInPath, VersionInPath, needs
+
+# `home` is last, since it answers for every page that does not exist.
+SUBJECTS = (signing, data, training, models, trying, decisions, audit, home)
+
+router = APIRouter(tags=["models"])
+
+
+@router.get(
+    "/models/{name}/versions/{version}/report",
+    dependencies=[needs(*READ_MODELS)],
+    response_class=HTMLResponse,
+)
+def get_report(database: Db, name: NameInPath, version: VersionInPath) -> Response:
+    """The validation report, as one HTML file."""
+    return HTMLResponse(validation_report(database, name, version), headers=HEADERS)
+
+
+def add_to(app: FastAPI) -> None:
+    app.mount("/static/swagger", StaticFiles(packages=[("fastapi_offline", "static")]))
+    app.mount("/static", StaticFiles(packages=[("service.console", "static")]))
+    app.add_api_route("/docs", _api_page, include_in_schema=False)
+    for subject in SUBJECTS:
+        app.include_router(subject.router)
+
+
+async def _api_page() -> Response:
+    return get_swagger_ui_html(
+        openapi_url="openapi.json",
+        title="cssvm API",
+        swagger_js_url="static/swagger/swagger-ui-bundle.js",
+        swagger_css_url="static/swagger/swagger-ui.css",
+        swagger_favicon_url="static/icon.svg",
+        swagger_ui_parameters={"validatorUrl": None},  # which would be another host's
+    )

@@ -1,0 +1,148 @@
+"""One request to the console: who makes it, its form, and the page or error that answers it."""
+
+import hmac
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse, RedirectResponse
+from fastapi.routing import APIRoute
+from pydantic import ValidationError
+from starlette.exceptions import HTTPException
+
+from service.access import sessions
+from service.access.keys import ANONYMOUS, Caller, Scope, hashed
+from service.console.forms import Form
+from service.console.rendering import render
+from service.database import OUTAGES, Database
+from service.errors import Forbidden, ServiceError, Unauthenticated, Unreadable
+from service.problems import as_refusal
+from service.web import admitted
+
+COOKIE = "cssvm_session"
+# Plots and bars carry their own styles.
+POLICY = (
+    "default-src 'none'; style-src 'self' 'unsafe-inline'; script-src 'self'; connect-src 'self'; "
+    "img-src 'self' data:; form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
+)
+HEADERS = {
+    "Content-Security-Policy": POLICY,
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+REFUSALS = (ServiceError, ValidationError)
+STALE_FORM = "This form is out of date, or came from another site. Load its page again, and resend."
+MOST_FIELDS = 3000
+
+
+@dataclass
+class Visit:
+    request: Request
+    # Every browser has one, signed in or not, since the forms' protection derives from it.
+    token: str
+    caller: Caller | None = None
+    form: Form = field(default_factory=Form)
+
+    @property
+    def database(self) -> Database:
+        return self.request.app.state.database
+
+    @property
+    def name(self) -> str:
+        assert self.caller
+        return self.caller.name
+
+    @property
+    def is_open(self) -> bool:
+        return self.caller is ANONYMOUS
+
+    @property
+    def csrf(self) -> str:
+        return hashed(f"csrf {self.token}")
+
+    def may(self, *scopes: str) -> bool:
+        return bool(self.caller and self.caller.may(*scopes))
+
+    def link(self, **changes: object) -> str:
+        """This page's query, with some of it changed."""
+        return f"?{urlencode({**self.request.query_params, **changes})}"
+
+    def page(self, template: str, error: Exception | None = None, /, **values: Any) -> Response:
+        """With an `error`, the page shows it and has its status."""
+        refusal = as_refusal(error) if error else None
+        html = render(template, visit=self, form=self.form, refusal=refusal, **values)
+        return HTMLResponse(html, refusal.status if refusal else 200)
+
+
+def go_to(path: str, **query: object) -> Response:
+    return RedirectResponse(f"{path}?{urlencode(query)}" if query else path, 303)
+
+
+def visitor(*scopes: Scope, signed_in: bool = True) -> Any:
+    """A dependency that gives the Visit, of a caller who holds one of any `scopes`."""
+
+    async def visit(request: Request) -> Visit:
+        own: Visit = request.state.visit
+        own.caller = await run_in_threadpool(_caller, own)
+        if signed_in:
+            if own.caller is None:
+                raise Unauthenticated("Sign in first.")
+            admitted(request, own.caller, scopes or tuple(Scope))
+        if request.method == "POST":
+            # Read only now, so that a stranger cannot make the service take a file.
+            own.form = Form(await request.form(max_files=int(signed_in), max_fields=MOST_FIELDS))
+            is_ours = request.headers.get("sec-fetch-site", "none") in ("same-origin", "none")
+            if not (
+                is_ours and hmac.compare_digest(own.form.text("csrf").encode(), own.csrf.encode())
+            ):
+                raise Forbidden(STALE_FORM)
+        return own
+
+    return Depends(visit)
+
+
+def _caller(visit: Visit) -> Caller | None:
+    with visit.database.read() as connection:
+        return sessions.signed_in(connection, visit.token)
+
+
+class PageRoute(APIRoute):
+    """Answers errors with a page too, and gives every reply the cookie and the headers."""
+
+    def get_route_handler(self) -> Callable[[Request], Awaitable[Response]]:  # type: ignore[override]
+        answer = super().get_route_handler()
+
+        async def handle(request: Request) -> Response:
+            sent = request.cookies.get(COOKIE)
+            token = sent or sessions.new_token()
+            request.state.visit = visit = Visit(request, token)
+            try:
+                response = await answer(request)
+            except Unauthenticated:
+                wanted = f"{request.url.path}?{request.url.query}".removesuffix("?")
+                response = go_to(
+                    "/console/sign-in", then=wanted if request.method == "GET" else "/"
+                )
+            except HTTPException:
+                response = visit.page("error", Unreadable("The form could not be read."))
+            except (*REFUSALS, RequestValidationError, *OUTAGES) as error:
+                response = visit.page("error", error)
+            finally:
+                await request.close()
+            # Another site's form arrives without the cookie, and must not get it replaced.
+            if visit.token != token or (not sent and request.method == "GET"):
+                is_secure = request.url.scheme == "https"
+                response.set_cookie(COOKIE, visit.token, httponly=True, secure=is_secure)
+            response.headers.update(HEADERS)
+            return response
+
+        return handle
+
+
+def page_router() -> APIRouter:
+    return APIRouter(route_class=PageRoute, include_in_schema=False)

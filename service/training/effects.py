@@ -1,0 +1,35 @@
+"""How far each feature moves the served model, by the method that gives a decision its reasons."""
+
+from typing import Any
+
+import numpy as np
+
+from service.models.attribution import Attribution
+from service.training.bands import bands_of
+from service.training.history import History
+
+ROWS = 1000
+DESCRIBED = 12
+MOST_BANDS = 8
+RANGES = 6
+
+
+def feature_effects(attribution: Attribution, fitted: History, seed: int) -> dict[str, Any]:
+    """Strongest first. An effect is against the average applicant, and positive for more risk."""
+    sample, scorer = fitted.sample(ROWS, seed), attribution.scorer
+    X = scorer.encoder.encode(sample.columns)
+    by_column = -attribution.effects(X, scorer.svm.score(X))
+    effects = np.add.reduceat(by_column, scorer.encoder.starts[:-1], axis=1)
+    effects -= effects.mean(axis=0)
+    sizes, features = np.abs(effects).mean(axis=0), []
+    for rank, place in enumerate(np.argsort(-sizes, kind="stable")):
+        feature = scorer.encoder.features[place]
+        column = sample.columns[feature.name]
+        bands = bands_of(column, feature.type, MOST_BANDS, RANGES) if rank < DESCRIBED else []
+        by_value = [
+            {"value": label, "rows": int(rows.sum()), "effect": float(effects[rows, place].mean())}
+            for label, rows in bands
+        ]
+        features.append({"feature": feature.name, "size": float(sizes[place]), "bands": by_value})
+    scale = "score" if attribution.by_sign else "log_odds"
+    return {"scale": scale, "rows": len(sample), "features": features}
