@@ -67,7 +67,7 @@ def take(
     return import_upload(database, sent.dataset, upload, sent.caller, once, progress)
 
 
-def _preview(database: Database, name: str, upload: Upload, progress: Progress = quiet) -> Preview:
+def _preview(database: Database, name: str, upload: Upload, progress: Progress) -> Preview:
     """All that `import_upload` does, short of storing."""
     batch = checked_batch(database, name, upload, progress)
     with database.read() as connection:

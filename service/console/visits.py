@@ -20,6 +20,7 @@ from service.console.forms import Form
 from service.console.rendering import render
 from service.database import OUTAGES, Database
 from service.errors import Forbidden, ServiceError, Unauthenticated, Unreadable
+from service.models.registry import Registry
 from service.problems import as_refusal
 from service.web import admitted
 
@@ -51,6 +52,10 @@ class Visit:
     @property
     def database(self) -> Database:
         return self.request.app.state.database
+
+    @property
+    def registry(self) -> Registry:
+        return self.request.app.state.registry
 
     @property
     def name(self) -> str:

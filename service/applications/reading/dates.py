@@ -4,10 +4,11 @@ import re
 from contextlib import suppress
 from datetime import date, datetime, timedelta
 from functools import lru_cache
+from typing import get_args
 
 from service.applications.schemas import DateOrder
 
-ORDERS: tuple[DateOrder, ...] = ("dmy", "mdy", "ymd")
+ORDERS: tuple[DateOrder, ...] = get_args(DateOrder)
 # In English, German, French, Spanish and Portuguese. Three letters or more of a name will do.
 MONTHS = (
     "january januar janvier enero janeiro",

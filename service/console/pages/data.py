@@ -1,7 +1,7 @@
 """Data sets, and uploading a file."""
 
 from functools import partial
-from typing import Annotated, get_origin
+from typing import Annotated, get_args, get_origin
 
 from fastapi import Response
 
@@ -9,7 +9,8 @@ from service.access.keys import READ_DATA, Scope
 from service.applications.datasets import describe, list_applications, list_datasets
 from service.applications.export import application_rows
 from service.applications.receiving import Sent, receive
-from service.applications.schemas import UploadOptions
+from service.applications.replies import Stored
+from service.applications.schemas import DateOrder, DecimalMark, Separator, UploadOptions
 from service.applications.snapshots import get_snapshot
 from service.console.forms import given
 from service.console.visits import REFUSALS, Visit, page_router, visitor
@@ -21,6 +22,11 @@ from service.web import NameInPath, csv_reply
 router = page_router()
 Reader = Annotated[Visit, visitor(*READ_DATA)]
 Modeller = Annotated[Visit, visitor(Scope.TRAIN)]
+CHOICES = {
+    "decimal": get_args(DecimalMark),
+    "date_order": get_args(DateOrder),
+    "separator": get_args(Separator),
+}
 
 
 @router.get("/console/datasets")
@@ -45,7 +51,7 @@ def export(visit: Reader, name: NameInPath) -> Response:
 
 @router.get("/console/upload")
 def upload_form(visit: Modeller, dataset: str = "") -> Response:
-    return visit.page("upload", dataset=dataset, result=None)
+    return _upload_page(visit, dataset)
 
 
 @router.post("/console/upload")
@@ -54,8 +60,14 @@ def upload(visit: Modeller) -> Response:
     try:
         result = receive(visit.database, _sent(visit, name))
     except REFUSALS as error:
-        return visit.page("upload", error, dataset=name, result=None)
-    return visit.page("upload", dataset=name, result=result)
+        return _upload_page(visit, name, error)
+    return _upload_page(visit, name, result=result)
+
+
+def _upload_page(
+    visit: Visit, name: str, error: Exception | None = None, result: Stored | None = None
+) -> Response:
+    return visit.page("upload", error, dataset=name, result=result, choices=CHOICES)
 
 
 def _sent(visit: Visit, name: str) -> Sent:

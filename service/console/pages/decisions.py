@@ -51,8 +51,7 @@ def referrals(visit: Reader, cursor: str | None = None, settled: Text | None = N
 
 @router.get("/console/decisions/{decision_id}")
 def decision(visit: Reader, decision_id: Text, again: bool = False) -> Response:
-    registry = visit.request.app.state.registry
-    replayed = replay.replay(visit.database, registry, decision_id) if again else None
+    replayed = replay.replay(visit.database, visit.registry, decision_id) if again else None
     return _decision_page(visit, decision_id, None, replayed)
 
 

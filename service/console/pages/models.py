@@ -59,6 +59,5 @@ def report(visit: Reader, name: NameInPath, version: VersionInPath) -> Response:
 def monitoring(visit: Reader, name: NameInPath) -> Response:
     from service.console import plots  # only here, since Matplotlib is slow to load
 
-    registry = visit.request.app.state.registry
-    found = monitor(visit.database, registry, name, MonthFilters(limit=LARGEST_PAGE))
+    found = monitor(visit.database, visit.registry, name, MonthFilters(limit=LARGEST_PAGE))
     return visit.page("monitoring", monitoring=found, plot=plots.monthly_costs(found.items))

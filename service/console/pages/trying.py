@@ -31,7 +31,7 @@ def try_application(
     version: VersionInQuery = None,
 ) -> Response:
     # A key that may only predict learns no more here than /predict would tell it.
-    may_read, registry = visit.may(*READ_MODELS), visit.request.app.state.registry
+    may_read = visit.may(*READ_MODELS)
     with visit.database.read() as connection:
         models = list(every(partial(list_models, connection))) if may_read else []
     live = [each.name for each in models if each.active_version]
@@ -40,7 +40,7 @@ def try_application(
     if not model:
         return visit.page("try", **shown)
     try:
-        number, artefact = registry.get(model, version)
+        number, artefact = visit.registry.get(model, version)
     except ServiceError as error:
         return visit.page("try", error, **shown)
     shown |= {"version": number, "fields": _fields(artefact, may_read)}
@@ -60,7 +60,7 @@ def _decide(visit: Visit, model: str, version: int, application: Application) ->
     # With no row, a fault names only its field.
     upload, once = Upload([application], [0]), Once.of(visit.name, "/console/try", ticket)
     question = Question(model, version, upload, visit.name, once)
-    return predict(visit.database, visit.request.app.state.registry, question).decisions[0]
+    return predict(visit.database, visit.registry, question).decisions[0]
 
 
 def _fields(artefact: Artefact, with_hints: bool) -> list[dict[str, Any]]:
