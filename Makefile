@@ -2,7 +2,7 @@ PYTHON ?= python3
 PORT ?= 8000
 BIN := .venv/bin
 
-.PHONY: demo install test test-slow test-postgres test-faults test-browser test-install lint format lock
+.PHONY: demo install test test-slow test-postgres test-faults test-browser test-install lint format pin lock
 
 demo: .venv/runtime.stamp
 	$(BIN)/cssvm demo --port $(PORT)
@@ -40,6 +40,10 @@ lint: .venv/dev.stamp
 format: .venv/dev.stamp
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+
+# Adds new routes, fields, flags and library names to the lists in tests/released.
+pin: .venv/dev.stamp
+	$(BIN)/python -m tests.released.interfaces
 
 # Needs uv. Pins stay as they are unless pyproject.toml demands otherwise, or LOCK=--upgrade.
 COMPILE := uv pip compile --quiet --universal --python-version 3.11 --no-header --no-annotate

@@ -17,6 +17,7 @@ from tests.service.support import QUICK, book, history_of
 
 STORED = Path(__file__).parents[1] / "stored"
 RELEASED = json.loads((STORED / "decisions.json").read_text())
+REASONS = json.loads((STORED / "reasons.json").read_text())
 
 
 @pytest.fixture(scope="module")
@@ -89,3 +90,12 @@ def test_a_released_artefact_decides_as_it_always_did(name):
         assert decision.rule == then["rule"]
         for figure in ("score", "probability_bad", "expected_cost"):
             assert getattr(decision, figure) == pytest.approx(then[figure], rel=1e-9)
+
+
+@pytest.mark.parametrize("name", RELEASED["decisions"])
+def test_a_released_artefact_gives_the_reasons_that_it_always_did(name):
+    upload = listed(Applications(applications=REASONS["applications"]).applications)
+    decisions = decide(unpack((STORED / name).read_bytes()), upload)
+    given = [[[r.feature, r.value, r.text] for r in each.reasons] for each in decisions]
+    assert any(given)
+    assert given == REASONS["reasons"][name]

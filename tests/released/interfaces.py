@@ -1,0 +1,180 @@
+"""The interfaces that outside programs use, written out as one fact a line.
+
+`python -m tests.released.interfaces` adds the new facts to the stored lists. It removes none.
+"""
+
+import inspect
+import json
+from enum import EnumType
+from functools import cached_property
+from importlib import import_module
+from pathlib import Path
+from typing import Literal, get_args, get_origin
+
+import numpy as np
+import typer
+
+import cssvm
+from service import cli
+from service.app import create_app
+from service.settings import Settings
+
+PUBLIC_MODULES = ("cssvm", "cssvm.limits", "cssvm.tuned")
+# A line of the form "OWNER requires NAME" names something that a caller must give.
+REQUIRES = " requires "
+
+
+def api_facts():
+    document = create_app().openapi()
+    for path, operations in document["paths"].items():
+        for method, operation in operations.items():
+            yield from _route_facts(f"{method.upper()} {path}", operation)
+    for name, schema in document["components"]["schemas"].items():
+        yield name
+        for field, content in schema.get("properties", {}).items():
+            yield from _type_facts(f"{name}.{field}", content)
+        is_request = schema.get("additionalProperties") is False
+        for field in schema.get("required", []):
+            yield f"{name}{REQUIRES if is_request else ' always has '}{field}"
+
+
+def _route_facts(route, operation):
+    yield route
+    for parameter in operation.get("parameters", []):
+        yield from _type_facts(
+            f"{route} {parameter['in']} {parameter['name']}", parameter["schema"]
+        )
+        if parameter.get("required"):
+            yield f"{route}{REQUIRES}{parameter['name']}"
+    bodies = {"body": operation.get("requestBody", {}), **operation["responses"]}
+    for place, body in bodies.items():
+        if place.isdecimal():
+            yield f"{route} {place}"
+        for media_type, content in body.get("content", {}).items():
+            yield from _type_facts(f"{route} {place} {media_type}", content.get("schema", {}))
+
+
+def _type_facts(place, schema):
+    for alternative in schema.get("anyOf", []):
+        yield from _type_facts(place, alternative)
+    if "$ref" in schema:
+        yield f"{place}: object"
+        yield f"{place}: {schema['$ref'].rpartition('/')[2]}"
+    if "type" in schema:
+        yield f"{place}: {schema['type']}"
+    if "items" in schema:
+        yield from _type_facts(f"{place}[]", schema["items"])
+    for value in schema.get("enum", []):
+        yield f"{place}: {json.dumps(value)}"
+    if "default" in schema and not isinstance(schema["default"], dict):
+        yield f"{place} = {json.dumps(schema['default'])}"
+
+
+def command_facts():
+    yield from _command_facts("cssvm", typer.main.get_command(cli.app))
+    yield from (f"CSSVM_{name.upper()}" for name in Settings.model_fields)
+
+
+def _command_facts(name, command):
+    yield name
+    arguments = [each for each in command.params if each.param_type_name == "argument"]
+    for parameter in command.params:
+        flags = [*parameter.opts, *parameter.secondary_opts]
+        if parameter in arguments:
+            flags = [f"argument {arguments.index(parameter) + 1}"]
+        for flag in flags:
+            yield f"{name} {flag}"
+            if parameter.required:
+                yield f"{name}{REQUIRES}{flag}"
+            elif parameter.default is not None:
+                yield f"{name} {flag} = {parameter.default}"
+            if parameter.multiple:
+                yield f"{name} {flag} repeats"
+            for choice in _choices(parameter.type_descriptor.annotation):
+                yield f"{name} {flag}: {choice}"
+    if hasattr(command, "list_commands"):
+        for each in command.list_commands(None):
+            yield from _command_facts(f"{name} {each}", command.get_command(None, each))
+
+
+def _choices(annotation):
+    if get_origin(annotation) is list:
+        [annotation] = get_args(annotation)
+    if isinstance(annotation, EnumType):
+        return list(annotation)
+    return get_args(annotation) if get_origin(annotation) is Literal else []
+
+
+def library_facts():
+    for module in map(import_module, PUBLIC_MODULES):
+        for name in module.__all__:
+            yield from _object_facts(f"{module.__name__}.{name}", getattr(module, name))
+    X = np.arange(40.0)[:, None]
+    y = X[:, 0] > 19
+    fitted = [
+        cssvm.CostSensitiveSVC(kernel="additive").fit(X, y),
+        cssvm.LowRankSVC(kernel="additive").fit(X, y),
+        cssvm.TunedCostSVC(kernel="linear", norm=2, C=1).fit(X, y),
+        cssvm.NeymanPearsonSVC(C=1, gamma=1, tuning="joint", random_state=0).fit(X, y),
+        cssvm.CostResamplingClassifier(cssvm.CostSensitiveSVC()).fit(X, y),
+        cssvm.CostCalibrator().fit(X[:, 0], y),
+    ]
+    for model in fitted:
+        learned = (name for name in vars(model) if name.endswith("_") and name[0] != "_")
+        yield from (f"cssvm.{type(model).__name__}.{name}" for name in learned)
+
+
+def _object_facts(name, value):
+    yield name
+    if get_origin(value) is Literal:
+        yield from (f"{name}: {each!r}" for each in get_args(value))
+    elif isinstance(value, int):
+        yield f"{name} = {value}"
+    elif inspect.isfunction(value) or inspect.ismethod(value) or inspect.isclass(value):
+        yield from _argument_facts(name, value)
+    if inspect.isclass(value):
+        ours = [each for each in value.__mro__ if each.__module__.startswith("cssvm")]
+        for member, content in (item for each in ours for item in vars(each).items()):
+            is_method = inspect.isfunction(content) or isinstance(content, classmethod)
+            if member[0] != "_" and (is_method or isinstance(content, property | cached_property)):
+                yield from _object_facts(f"{name}.{member}", getattr(value, member))
+
+
+def _argument_facts(name, function):
+    parameters = inspect.signature(function).parameters.values()
+    for place, each in enumerate((each for each in parameters if each.name != "self"), 1):
+        yield f"{name}({each.name})"
+        if each.kind is each.POSITIONAL_OR_KEYWORD:
+            yield f"{name}({each.name}) is argument {place}"
+        if each.default is each.empty:
+            yield f"{name}{REQUIRES}{each.name}"
+        elif not callable(each.default):
+            yield f"{name}({each.name}) = {each.default!r}"
+
+
+INTERFACES = {"api": api_facts, "commands": command_facts, "library": library_facts}
+
+
+def list_file(interface):
+    return Path(__file__).with_name(f"{interface}.txt")
+
+
+def stored_facts(interface):
+    return set(list_file(interface).read_text("utf-8").splitlines())
+
+
+def breaks(stored, current):
+    """The promises that were withdrawn, and the demands that are new to existing callers."""
+    withdrawn = {fact for fact in stored - current if REQUIRES not in fact}
+    demands = {fact for fact in current - stored if REQUIRES in fact}
+    return sorted(withdrawn | {fact for fact in demands if fact.split(REQUIRES)[0] in stored})
+
+
+if __name__ == "__main__":
+    for interface, facts in INTERFACES.items():
+        stored, current = stored_facts(interface), set(facts())
+        if broken := breaks(stored, current):
+            raise SystemExit("\n".join(["These would break a released interface:", *broken]))
+        list_file(interface).write_text(
+            "".join(f"{f}\n" for f in sorted(stored | current)), "utf-8"
+        )
