@@ -4,9 +4,9 @@ from cssvm.bayes import BayesClassifier
 from cssvm.calibration import CostCalibrator
 from cssvm.costs import bayes_decision, example_costs, expected_costs, reduce_costs
 from cssvm.limits import Limits, Referral
-from cssvm.limits.neyman_pearson import NeymanPearsonSVC
 from cssvm.low_rank import LowRankSVC
 from cssvm.metrics import cost_scorer, mean_cost, savings_score, savings_scorer
+from cssvm.neyman_pearson.estimator import NeymanPearsonSVC
 from cssvm.resampling import CostResamplingClassifier
 from cssvm.solver.additive import Effects
 from cssvm.solver.problem import Progress

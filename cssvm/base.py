@@ -12,7 +12,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from cssvm.signs import SignClassifier
+from cssvm.binary import SignClassifier, two_classes
 from cssvm.solver.additive import SHARE_BESIDE_RBF, Effects, Ramps
 from cssvm.solver.kernels import Kernel, expansion
 from cssvm.solver.problem import Callback, DualProblem, dual_problem
@@ -23,7 +23,6 @@ from cssvm.validation import (
     checked_costs,
     jobs_rule,
     positive,
-    two_classes,
 )
 
 # The weight of the additive kernel in each kernel that has it.

@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
-from cssvm.validation import two_classes
+from cssvm.binary import two_classes
 
 # Costs of zero give ratios of 0 or infinity, which count as this far from 1.
 LARGEST_RATIO = 1e4

@@ -5,22 +5,6 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from sklearn.utils.multiclass import check_classification_targets
-
-
-def two_classes(y: NDArray) -> tuple[NDArray, NDArray]:
-    """The two sorted labels, and a mask of the rows that have the second."""
-    check_classification_targets(y)
-    classes = np.unique(y)
-    if len(classes) > 2:
-        raise ValueError(
-            f"Only binary classification is supported, but y has {len(classes)} classes."
-        )
-    if not len(classes):
-        raise ValueError("y is empty; pass examples of both classes.")
-    if len(classes) < 2:
-        raise ValueError(f"y has only one class, {classes.tolist()[0]!r}; two are needed.")
-    return classes, y == classes[1]
 
 
 def checked_costs(sample_weight: ArrayLike, rows: int) -> NDArray:

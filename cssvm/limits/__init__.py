@@ -3,8 +3,8 @@
 from cssvm.limits.bands import Band, fit_band
 from cssvm.limits.bounds import Limits, TooFewRows, Unreachable, rows_needed, set_aside
 from cssvm.limits.fitting import fit_rule
+from cssvm.limits.rates import NEGATIVE, POSITIVE, REFER, Rate, error_rates
 from cssvm.limits.rules import Cases, DecisionRule, Referral
-from cssvm.limits.tally import NEGATIVE, POSITIVE, REFER, Rate, error_rates
 
 __all__ = [
     "NEGATIVE",

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cssvm.limits.bounds import FEWEST_DECIDED, Limits, Unreachable
-from cssvm.limits.ratio import Answering, loosest
-from cssvm.limits.tally import NEGATIVE, POSITIVE, REFER, as_mask, error_rates
+from cssvm.limits.error_among_decided import Answering, loosest
+from cssvm.limits.rates import NEGATIVE, POSITIVE, REFER, as_mask, error_rates
 
 # Infinite scores count as this, so that a threshold can lie beyond them.
 LARGEST = 1e300

@@ -7,7 +7,7 @@ from dataclasses import asdict, dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from cssvm.limits.tally import Rate
+from cssvm.limits.rates import Rate
 from cssvm.validation import check_parameters, is_share
 
 # The share of the rows that a guarantee takes. With only the fewest rows that it needs, it allows

@@ -3,15 +3,15 @@
 from dataclasses import replace
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike, NDArray
 
-from cssvm.calibration import CostCalibrator
 from cssvm.limits.bands import Band, class_band, narrowing
 from cssvm.limits.bounds import Limits
-from cssvm.limits.ratio import Answering, loosest
+from cssvm.limits.error_among_decided import Answering, loosest
+from cssvm.limits.rates import REFER, as_mask
 from cssvm.limits.rules import Cases, DecisionRule, Referral
 from cssvm.limits.surcharges import guaranteed_pair, surcharged
-from cssvm.limits.tally import REFER, as_mask
 
 # Of the cases, the share that surcharges may refer without a doubt about the limits.
 MOST_UNCHECKED = 0.5
@@ -84,17 +84,30 @@ def _loosening(free: DecisionRule, sample: Sample) -> list[DecisionRule]:
     """
     cases, positive = sample
     if free.by_sign:
-        bands = narrowing(cases.checked_scores, _even_score(cases.checked_scores, positive))
+        bands = narrowing(cases.checked_scores, even_odds_score(cases.checked_scores, positive))
     else:
         bands = narrowing(np.asarray(cases.probability), 0.5)
     bands += [Band(band.upper, band.lower) for band in reversed(bands[:-1])]
     return [replace(free, band=band) for band in bands] + [free]
 
 
-def _even_score(scores: NDArray, positive: NDArray) -> float:
-    """Where both classes are equally likely. With costs in the fit, that is not at zero."""
-    line = CostCalibrator(monotone=True).fit(scores, positive)
-    return float(-line.intercept_ / line.coef_[0]) if line.coef_[0] > 0 else 0.0
+def even_odds_score(scores: NDArray, positive: NDArray) -> float:
+    """The score at which both classes are equally likely. Costs in the fit move it away from 0.
+
+    It comes from the logistic regression that `CostCalibrator` fits when all cost ratios are equal.
+    """
+    if positive.all() or not positive.any():
+        raise ValueError("The cases have only one class; two are needed.")
+    mean, spread = scores.mean(), max(scores.std(), 1e-3)
+    inputs = np.column_stack([(scores - mean) / spread, np.ones(len(scores))])
+
+    def loss_and_gradient(line: NDArray) -> tuple[float, NDArray]:
+        log_odds, penalised = inputs @ line, line * [1, 0]
+        loss = (np.logaddexp(0, log_odds) - positive * log_odds).sum() + penalised @ penalised / 2
+        return loss, (scipy.special.expit(log_odds) - positive) @ inputs + penalised
+
+    slope, intercept = scipy.optimize.minimize(loss_and_gradient, [0, 0], jac=True, tol=1e-8).x
+    return float(mean - spread * intercept / slope) if slope > 0 else 0.0
 
 
 def _answering(cases: Cases, positive: NDArray) -> Answering[DecisionRule]:

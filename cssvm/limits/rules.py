@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from cssvm.costs import TIE, expected_costs, four_costs
 from cssvm.limits.bands import Band, checked_scores
-from cssvm.limits.tally import NEGATIVE, POSITIVE, REFER
+from cssvm.limits.rates import NEGATIVE, POSITIVE, REFER
 from cssvm.validation import check_parameters
 
 # No answer counts as surely right, or no surcharge could stop it.

@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from cssvm.limits.bands import exceeded_by
 from cssvm.limits.bounds import Limits
+from cssvm.limits.rates import NEGATIVE, POSITIVE, REFER, error_rates
 from cssvm.limits.rules import Cases, DecisionRule
-from cssvm.limits.tally import NEGATIVE, POSITIVE, REFER, error_rates
 
 # The limit on each answer's errors, in the order NEGATIVE, POSITIVE.
 NAMES = ("false_negative_rate", "false_positive_rate")

@@ -1,10 +1,10 @@
 """The tuned, calibrated model, and the parts of it that a caller may store and score with."""
 
+from cssvm.parallel import Cluster
 from cssvm.tuned.candidates import Kernel, Rule, Scaling, Weighting
 from cssvm.tuned.cost_model import CostModel
 from cssvm.tuned.encoder import Category, Encoder, FeatureType, Number
 from cssvm.tuned.estimator import TunedCostSVC
-from cssvm.tuned.parallel import Cluster
 from cssvm.tuned.progress import Report, part_of
 from cssvm.tuned.solvers import LANDMARKS, SolverName, solver_for
 from cssvm.tuned.table import Table

@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from cssvm.parallel import Cluster
 from cssvm.tuned.candidates import Grid, Parameters
 from cssvm.tuned.design import Design, Trial
-from cssvm.tuned.parallel import Cluster
 from cssvm.tuned.progress import Report, part_of
 from cssvm.tuned.search import MOST_ROWS, Found, search
 from cssvm.tuned.solvers import Solver, score_fold

@@ -10,19 +10,20 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, assert_all_finite, check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
+from cssvm.binary import two_classes
 from cssvm.calibration import CostCalibrator
 from cssvm.limits import Band, Cases, DecisionRule, Limits, Referral, set_aside
+from cssvm.parallel import Cluster
 from cssvm.solver.threads import one_blas_thread
 from cssvm.tuned.candidates import Grid, Kernel, Rule, Scaling, Weighting
 from cssvm.tuned.choosing import choose
 from cssvm.tuned.design import Design, Trial
 from cssvm.tuned.inputs import cost_rows, has_names, named_columns, read_costs, type_of, typed
-from cssvm.tuned.parallel import Cluster
 from cssvm.tuned.policy import Policy
 from cssvm.tuned.progress import Report, part_of, unreported
 from cssvm.tuned.solvers import LANDMARKS, Solver, SolverName, fit_reporting, solver_for, tilted
 from cssvm.tuned.table import Table
-from cssvm.validation import check_parameters, positive, two_classes
+from cssvm.validation import check_parameters, positive
 
 FEWEST_OF_A_CLASS = 2
 

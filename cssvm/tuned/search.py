@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cssvm.parallel import Cluster, Run, sharing
 from cssvm.tuned.candidates import Grid, Path
 from cssvm.tuned.design import Design, Trial
-from cssvm.tuned.parallel import Cluster, Run, sharing
 from cssvm.tuned.progress import Report, part_of
 from cssvm.tuned.solvers import Solver, score_fold
 

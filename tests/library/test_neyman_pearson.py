@@ -3,9 +3,8 @@ import pytest
 from scipy.stats import binom, norm
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
-from cssvm import CostSensitiveSVC
-from cssvm.limits import neyman_pearson, tuning
-from cssvm.limits.neyman_pearson import NeymanPearsonSVC
+from cssvm import CostSensitiveSVC, NeymanPearsonSVC
+from cssvm.neyman_pearson import estimator, tuning
 from cssvm.solver.problem import dual_problem
 
 QUICK = {"C": 1.0, "tuning": "joint", "n_jobs": 1}
@@ -128,7 +127,7 @@ def test_the_model_depends_on_the_seed_and_not_on_the_threads():
 
 def test_a_large_set_with_a_rare_class_is_searched_on_a_sample(monkeypatch):
     monkeypatch.setattr(tuning, "SEARCH_ROWS", 200)
-    monkeypatch.setattr(neyman_pearson, "ROWS_IN_ALL_SVMS", 2000)
+    monkeypatch.setattr(estimator, "ROWS_IN_ALL_SVMS", 2000)
     model = NeymanPearsonSVC(random_state=0, n_jobs=1).fit(*gaussians(0, 200, 2000))
     false_positives, false_negatives = true_rates(model)
     assert len(model.estimators_) == 1

@@ -7,7 +7,7 @@ from scipy.optimize import linprog
 from scipy.special import expit
 
 from benchmarks.guarantees import most_broken, population, true_rates
-from cssvm import bayes_decision
+from cssvm import CostCalibrator, bayes_decision
 from cssvm.limits import (
     NEGATIVE,
     POSITIVE,
@@ -21,6 +21,7 @@ from cssvm.limits import (
     fit_band,
     fit_rule,
 )
+from cssvm.limits.fitting import even_odds_score
 
 REVIEWER = Referral(fee=60, accuracy=0.9)
 KINDS, COPIES = 600, 50
@@ -180,3 +181,13 @@ def test_a_guarantee_holds_with_wrong_probabilities(limits, options, simulations
         broken += used[-1] > 1
     assert (broken <= most_broken(simulations)) == bool(limits.confidence)
     assert np.mean(used) > 0.6
+
+
+@pytest.mark.parametrize("slope", [3.0, 0.5, -1.0])
+def test_the_score_of_even_odds_is_that_of_the_calibrator(slope):
+    rng = np.random.default_rng(0)
+    scores = rng.normal(5, 2, 3000)
+    positive = rng.random(3000) < expit(slope * (scores - 4))
+    line = CostCalibrator(monotone=True).fit(scores, positive)
+    expected = -line.intercept_ / line.coef_[0] if slope > 0 else 0
+    assert even_odds_score(scores, positive) == pytest.approx(expected, abs=1e-6)

@@ -10,7 +10,7 @@ from functools import partial
 import pytest
 from distributed import Client
 
-from cssvm.tuned import parallel
+from cssvm import parallel
 from service.errors import Unavailable
 from service.training import cluster
 from tests.project import COMPOSE_SERVICES

@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from cssvm.limits.bounds import FEWEST_DECIDED, Limits, Unreachable
-from cssvm.limits.tally import Rate, error_rates
+from cssvm.limits.rates import Rate, error_rates
 
 NAME = "error_among_decided"
 FEWEST_ROWS = 30

@@ -3,9 +3,8 @@
 from typing import NamedTuple
 
 import numpy as np
+import scipy  # its submodules load on first use, and deciding uses none
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import betainc
-from scipy.stats import binomtest
 
 NEGATIVE, POSITIVE, REFER = 0, 1, 2
 
@@ -17,13 +16,15 @@ class Rate(NamedTuple):
     def tail(self, limit: float) -> float:
         """The chance of no more errors than these, if the true rate were `limit`."""
         right = self.among - self.errors
-        return float(betainc(right, self.errors + 1, 1 - limit)) if right > 0 else 1.0
+        return float(scipy.special.betainc(right, self.errors + 1, 1 - limit)) if right > 0 else 1.0
 
     def interval(self, confidence: float = 0.95) -> tuple[float, float]:
         """The Clopper-Pearson interval of the true rate."""
         if not self.among:
             return 0.0, 1.0
-        low, high = binomtest(int(self.errors), int(self.among)).proportion_ci(confidence)
+        low, high = scipy.stats.binomtest(int(self.errors), int(self.among)).proportion_ci(
+            confidence
+        )
         return float(low), float(high)
 
 

@@ -1,0 +1,1 @@
+"""The SVM with a limit on its false positive rate, and its tuning."""
