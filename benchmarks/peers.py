@@ -10,7 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import GridSearchCV, StratifiedKFold
 
 from cssvm import TunedCostSVC, bayes_decision
-from cssvm.tuned import Encoder
+from cssvm.scoring import Encoder
 from service.training.history import History
 
 FOLDS = StratifiedKFold(3, shuffle=True, random_state=0)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from benchmarks.loans import read_loans
-from cssvm.tuned import Encoder
+from cssvm.scoring import Encoder
 from service.applications.synthetic import loan_book
 from service.applications.values import FeatureType
 from service.training.history import History, read_history

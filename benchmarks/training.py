@@ -16,7 +16,7 @@ from sklearn.svm import SVC
 
 from benchmarks.loans import read_loans
 from benchmarks.server import serving, train, upload
-from cssvm.tuned import Encoder
+from cssvm.scoring import Encoder
 
 
 def main(file: Path, rows: int = 25_000) -> None:

@@ -13,7 +13,9 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from cssvm.binary import SignClassifier, two_classes
-from cssvm.solver.additive import SHARE_BESIDE_RBF, Effects, Ramps
+from cssvm.scoring import Line, Svm
+from cssvm.scoring.kernels import expansion_of, kernel_spec
+from cssvm.solver.additive import Effects, Ramps
 from cssvm.solver.kernels import Kernel, expansion
 from cssvm.solver.problem import Callback, DualProblem, dual_problem
 from cssvm.solver.threads import Threads, one_blas_thread
@@ -24,9 +26,6 @@ from cssvm.validation import (
     jobs_rule,
     positive,
 )
-
-# The weight of the additive kernel in each kernel that has it.
-ADDITIVE = {"additive": 1.0, "rbf+additive": SHARE_BESIDE_RBF}
 
 
 class Examples(NamedTuple):
@@ -117,21 +116,23 @@ class KernelClassifier(SignClassifier, BaseEstimator):
         return self.dual_coef_ @ self.support_vectors_
 
     def _sums(self, X: NDArray) -> NDArray:
+        """By the solver's compiled loops, which a search needs for its many held-out folds."""
         if self.kernel == "linear":
             return X @ self.coef_[0]
         if self.kernel == "additive":
             return self.effects_.total(X)
         with Threads(self.n_jobs) as threads:
             sums = expansion(self._kernel(), X, self.support_vectors_, self.dual_coef_[0], threads)
-        return sums + self.effects_.total(X) if self.kernel in ADDITIVE else sums
+        return sums + self.effects_.total(X) if kernel_spec(self.kernel).additive_weight else sums
 
     def _kernel(self) -> Kernel:
-        """Without its additive part."""
-        name = self.kernel.removesuffix("+additive")
+        """The kernel without its additive part."""
+        name = expansion_of(self.kernel).name
         return Kernel(name, self.gamma_, int(self.degree), float(self.coef0))
 
     def _ramps(self, X: NDArray) -> Ramps | None:
-        return Ramps.fit(X, ADDITIVE[self.kernel]) if self.kernel in ADDITIVE else None
+        weight = kernel_spec(self.kernel).additive_weight
+        return Ramps.fit(X, weight) if weight else None
 
     def _costly_rows(self, examples: Examples) -> NDArray:
         """The rows that take part. They also settle `gamma_`."""
@@ -170,3 +171,21 @@ class KernelClassifier(SignClassifier, BaseEstimator):
             ),
             "n_jobs": jobs_rule(self.n_jobs),
         }
+
+
+def plain_svm(fitted: KernelClassifier, scales: NDArray) -> Svm:
+    """The numbers of a classifier that was fitted to X * scales, in the form that scores X."""
+    spec = kernel_spec(fitted.kernel)
+    vectors, weights = fitted.support_vectors_, fitted.dual_coef_[0]
+    intercept, slopes, lines = float(fitted.intercept_[0]), None, []
+    if spec.additive_weight:
+        intercept += fitted.effects_.constant
+        slopes = fitted.effects_.slopes
+        lines = [Line(column, *line.tolist()) for column, line in fitted.effects_.lines.items()]
+    # A linear expansion needs just one vector.
+    if spec.expansion is None:
+        vectors, weights, slopes = fitted.effects_.slopes[None], np.ones(1), None
+    elif fitted.kernel == "linear":
+        vectors, weights = fitted.coef_, np.ones(1)
+    kernel = (expansion_of(fitted.kernel).name, fitted.gamma_, fitted.degree, fitted.coef0)
+    return Svm(*kernel, vectors, weights, intercept, scales, slopes, lines)

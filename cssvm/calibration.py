@@ -4,16 +4,14 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import expit
 from sklearn.base import BaseEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
 from cssvm.binary import two_classes
+from cssvm.scoring.calibration import Calibration, class_probabilities, clipped_log
 
-# Costs of zero give ratios of 0 or infinity, which count as this far from 1.
-LARGEST_RATIO = 1e4
 # Spreads below this are rounding noise, which standardising must not blow up.
 SMALLEST_SPREAD = 1e-3
 
@@ -65,10 +63,11 @@ class CostCalibrator(BaseEstimator):
 
     def fit(self, scores: ArrayLike, y: ArrayLike, cost_ratio: ArrayLike = 1.0) -> Self:
         """Fit to decision values, labels and cost ratios, each of shape (n,)."""
-        inputs, labels = _inputs(scores, cost_ratio), column_or_1d(y)
+        values, ratios = _checked(scores, cost_ratio)
+        inputs, labels = np.column_stack([values, clipped_log(ratios)]), column_or_1d(y)
         check_consistent_length(inputs, labels)
         self.classes_, positive = two_classes(labels)
-        self._regress(inputs, positive, np.unique(np.quantile(inputs[:, 0], self.bends)))
+        self._regress(inputs, positive, np.unique(np.quantile(values, self.bends)))
         slopes = np.append(self.coef_[0], self.bend_coef_).cumsum()
         if self.monotone and len(self.knots_) and slopes.min() < 0:
             self._regress(inputs, positive, np.empty(0))
@@ -79,12 +78,10 @@ class CostCalibrator(BaseEstimator):
     def predict_proba(self, scores: ArrayLike, cost_ratio: ArrayLike = 1.0) -> NDArray:
         """The probabilities of ``classes_``, of shape (n, 2)."""
         check_is_fitted(self)
-        inputs = _bent(_inputs(scores, cost_ratio), self.knots_)
-        log_odds = inputs @ np.append(self.coef_, self.bend_coef_) + self.intercept_
-        return np.column_stack([expit(-log_odds), expit(log_odds)])
+        return class_probabilities(plain_calibration(self).log_odds(*_checked(scores, cost_ratio)))
 
     def _regress(self, inputs: NDArray, positive: NDArray, knots: NDArray) -> None:
-        inputs = _bent(inputs, knots)
+        inputs = np.hstack([inputs, np.maximum(inputs[:, :1] - knots, 0)])
         mean, spread = inputs.mean(axis=0), np.maximum(inputs.std(axis=0), SMALLEST_SPREAD)
         # The default penalty is slight on standardised inputs, and keeps separable data finite.
         # Newton's line search fails if it starts at the optimum, as it may with nothing to learn.
@@ -96,16 +93,18 @@ class CostCalibrator(BaseEstimator):
         self.intercept_ = float(fitted.intercept_[0] - coefficients @ mean)
 
 
-def _bent(inputs: NDArray, knots: NDArray) -> NDArray:
-    return np.hstack([inputs, np.maximum(inputs[:, :1] - knots, 0)])
+def plain_calibration(fitted: CostCalibrator) -> Calibration:
+    """The fitted coefficients, in the form that scores."""
+    score, log_ratio = fitted.coef_.tolist()
+    knots, bends = fitted.knots_.tolist(), fitted.bend_coef_.tolist()
+    return Calibration(score, log_ratio, fitted.intercept_, knots, bends)
 
 
-def _inputs(scores: ArrayLike, cost_ratio: ArrayLike) -> NDArray:
+def _checked(scores: ArrayLike, cost_ratio: ArrayLike) -> tuple[NDArray, NDArray]:
     values, ratio = column_or_1d(scores, dtype=np.float64), np.asarray(cost_ratio, dtype=np.float64)
     if ratio.shape not in ((), values.shape):
         raise ValueError(f"cost_ratio has shape {ratio.shape} but there are {len(values)} scores.")
     wrong = np.flatnonzero(~(np.isfinite(values) & (ratio >= 0)))
     if len(wrong):
         raise ValueError(f"Row {wrong[0]} needs a finite score and a cost_ratio of zero or more.")
-    log_ratio = np.log(np.clip(ratio, 1 / LARGEST_RATIO, LARGEST_RATIO))
-    return np.column_stack(np.broadcast_arrays(values, log_ratio))
+    return values, np.broadcast_to(ratio, values.shape)

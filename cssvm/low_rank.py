@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
 from cssvm.base import Examples, KernelClassifier
+from cssvm.scoring import KERNELS
 from cssvm.solver.bases import Additive, Basis, Columns, Constant, Landmarks
 from cssvm.solver.newton import minimise
 from cssvm.solver.problem import Callback
@@ -65,7 +66,7 @@ class LowRankSVC(KernelClassifier):
     [True, False]
     """
 
-    _kernels = ("linear", "rbf", "poly", "additive", "rbf+additive")
+    _kernels = tuple(KERNELS)
     _method, _gap_name = "Newton's method", "a last step"
 
     def __init__(

@@ -4,9 +4,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cssvm.base import Examples, KernelClassifier
+from cssvm.scoring import KERNELS
 from cssvm.solver.kernels import (
     ComputedMatrix,
-    Kernel,
     KernelMatrix,
     PrecomputedMatrix,
     SumMatrix,
@@ -16,8 +16,6 @@ from cssvm.solver.problem import Callback, DualProblem
 from cssvm.solver.smo import Solution, solve
 from cssvm.solver.starts import feasible, few_features, primal_start
 from cssvm.solver.threads import Threads
-
-KERNELS = ("linear", "rbf", "poly", "precomputed", "additive", "rbf+additive")
 
 
 class CostSensitiveSVC(KernelClassifier):
@@ -85,7 +83,7 @@ class CostSensitiveSVC(KernelClassifier):
     ['yes']
     """
 
-    _kernels = KERNELS
+    _kernels = (*KERNELS, "precomputed")
     _method, _gap_name = "SMO", "a KKT gap"
     warm_start = False  # for estimators pickled without it
 
@@ -147,10 +145,10 @@ class CostSensitiveSVC(KernelClassifier):
         kernel, ramps, max_iter = self._kernel(), self._ramps(X), self._most_steps(problem)
         Z = ramps.features(X) if ramps else X
         if self.kernel == "additive":
-            kernel, X = Kernel("linear"), Z
+            X = Z
         computed = ComputedMatrix(kernel, X, threads)
         K: KernelMatrix = computed
-        if self.kernel == "rbf+additive":
+        if ramps and self.kernel != "additive":
             K = SumMatrix(computed, Z)
         elif (features := few_features(problem, kernel, X)) is not None:
             start, stopped = primal_start(problem, features, self.tol, threads, callback)

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from benchmarks.letter_e.truth import LIMIT, Population
 from benchmarks.letter_e.tunings import FIRST_SEED, TUNINGS, mean_and_error, scores_at
 from benchmarks.loans import read_loans
-from cssvm.tuned import Encoder
+from cssvm.scoring import Encoder
 from service.training.history import History
 
 SAMPLES, TRAINING_ROWS, JUDGING_ROWS = 20, 600, 10_000

@@ -17,7 +17,7 @@ from benchmarks.loans import fold_masks, read_loans
 from benchmarks.paper.bootstrap import difference, savings_draws
 from benchmarks.paper.ways import WAYS, Way
 from cssvm import LowRankSVC, mean_cost, savings_score
-from cssvm.tuned import Encoder
+from cssvm.scoring import Encoder
 from service.training.history import History
 
 C_VALUES = (0.1, 1, 10)

@@ -19,7 +19,7 @@ from sklearn.svm import SVC
 from benchmarks.server import decide, post
 from benchmarks.serving import ours, peer
 from benchmarks.serving.load import Request, Result, load, median, summary
-from cssvm.tuned import Encoder
+from cssvm.scoring import Encoder
 from service.applications.batches import typed_batch
 from service.applications.schemas import Applications
 from service.applications.summary import Summary

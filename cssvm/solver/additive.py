@@ -12,8 +12,6 @@ from numpy.typing import ArrayLike, NDArray
 
 from cssvm.solver.kernels import Kernel, centre_of
 
-# The weight of the additive kernel beside an RBF, whose values are at most 1.
-SHARE_BESIDE_RBF = 0.03
 MOST_RAMPS_A_COLUMN = 14
 MOST_RAMPS = 600
 # Of the column's range, so that scaling a column scales all of its features.

@@ -36,6 +36,8 @@ class Kernel:
             return X - centre, X - centre
         if self.name == "poly":
             return np.column_stack([self.gamma * X, self.coef0 * ones]), np.column_stack([X, ones])
+        if self.name != "rbf":
+            raise ValueError(f"The solver has no arithmetic for the kernel {self.name!r}.")
         scaled = (X - centre) * np.sqrt(2 * self.gamma / np.log(2))
         norms = -0.5 * np.einsum("ij,ij->i", scaled, scaled)
         return np.column_stack([scaled, norms, ones]), np.column_stack([scaled, ones, norms])

@@ -1,13 +1,16 @@
-"""The tuned, calibrated model, and the parts of it that a caller may store and score with."""
+"""The model that encodes, tunes and calibrates itself, and the types of its parts and options."""
 
+from typing import TYPE_CHECKING
+
+from cssvm.lazy import lazy_exports
 from cssvm.parallel import Cluster
-from cssvm.tuned.candidates import Kernel, Rule, Scaling, Weighting
-from cssvm.tuned.cost_model import CostModel
-from cssvm.tuned.encoder import Category, Encoder, FeatureType, Number
-from cssvm.tuned.estimator import TunedCostSVC
+from cssvm.scoring import Category, CostModel, Encoder, FeatureType, Number
+from cssvm.tuned.options import LANDMARKS, Kernel, Rule, Scaling, SolverName, Weighting, solver_for
 from cssvm.tuned.progress import Report, part_of
-from cssvm.tuned.solvers import LANDMARKS, SolverName, solver_for
 from cssvm.tuned.table import Table
+
+if TYPE_CHECKING:
+    from cssvm.tuned.estimator import TunedCostSVC
 
 __all__ = [
     "LANDMARKS",
@@ -28,3 +31,5 @@ __all__ = [
     "part_of",
     "solver_for",
 ]
+
+__getattr__, __dir__ = lazy_exports(__name__, {"estimator": ["TunedCostSVC"]})

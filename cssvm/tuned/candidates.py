@@ -3,25 +3,23 @@
 from dataclasses import asdict, dataclass, replace
 from itertools import chain, product
 from math import log
-from typing import Any, Literal
+from typing import Any
 
-from cssvm.solver.additive import SHARE_BESIDE_RBF
-
-Kernel = Literal["rbf", "linear", "poly", "additive", "rbf+additive"]
-Scaling = Literal["even", "importance"]
-Weighting = Literal["tempered", "exact"]
-Rule = Literal["expected_cost", "svm_sign"]
+from cssvm.scoring.expansions import Polynomial, Rbf
+from cssvm.scoring.kernels import SHARE_BESIDE_RBF, expansion_of, kernel_spec
 
 DEFAULT_KERNELS = ("rbf+additive", "additive", "linear")
+# A kernel that is not listed gets the default.
+DEFAULT_C_VALUES = (0.1, 0.3, 1.0, 3.0, 10.0)
 C_VALUES = {
-    "rbf": (0.1, 0.3, 1.0, 3.0, 10.0),
     "linear": (0.01, 0.1, 1.0),
     "poly": (0.01, 0.1, 1.0),
     "additive": (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0),
     "rbf+additive": (0.1, 0.3, 1.0, 3.0, 10.0, 30.0),
 }
 # Multiples of one over the encoded features' total variance.
-GAMMA_FACTORS = {"rbf": (0.1, 0.4, 1.6), "poly": (0.3, 1.0), "rbf+additive": (0.5, 1.5, 4.5)}
+DEFAULT_GAMMA_FACTORS = (0.1, 0.4, 1.6)
+GAMMA_FACTORS = {"poly": (0.3, 1.0), "rbf+additive": (0.5, 1.5, 4.5)}
 # The log likelihood that a candidate must gain for each factor of e in C, and for the 1-norm.
 PRICE_OF_C, PRICE_OF_ONE_NORM = 2, 4
 TILTS = (0.1, 0.3, 3.0, 10.0)
@@ -44,7 +42,7 @@ class Parameters:
     @property
     def price(self) -> float:
         # An RBF's C reaches the additive part beside it only in part.
-        share = 1 if "rbf" in self.kernel else SHARE_BESIDE_RBF
+        share = 1 if expansion_of(self.kernel) is Rbf else SHARE_BESIDE_RBF
         return PRICE_OF_C * log(self.C / share) + PRICE_OF_ONE_NORM * (self.norm == 1)
 
     def given(self) -> dict[str, Any]:
@@ -74,7 +72,8 @@ class Grid:
         kernels = [self.kernel] if self.kernel else ["rbf"] if self.gamma else DEFAULT_KERNELS
         paths = []
         for kernel in kernels:
-            degree, coef0 = (self.degree, 1.0) if kernel == "poly" else (None, None)
+            is_polynomial = expansion_of(kernel) is Polynomial
+            degree, coef0 = (self.degree, 1.0) if is_polynomial else (None, None)
             tilt = self.tilt or (1.0 if self.limited else None)
             fixed = Parameters(kernel, self.norm or 2, 1.0, None, degree, coef0, self.max_iter)
             paths += [
@@ -102,15 +101,14 @@ class Grid:
         return [[replace(best, tilt=tilt)] for tilt in TILTS if is_open]
 
     def _penalties(self, kernel: str) -> tuple[float, ...]:
-        return (self.C,) if self.C else C_VALUES[kernel]
+        return (self.C,) if self.C else C_VALUES.get(kernel, DEFAULT_C_VALUES)
 
     def _gammas(self, kernel: str, variance: float) -> list[float | None]:
-        if kernel not in GAMMA_FACTORS:
+        if not expansion_of(kernel).uses_gamma:
             return [None]
-        factors = GAMMA_FACTORS[kernel]
+        factors = GAMMA_FACTORS.get(kernel, DEFAULT_GAMMA_FACTORS)
         return [self.gamma] if self.gamma else [float(f"{f / variance:.3g}") for f in factors]
 
     def _scalings(self, kernel: str) -> list[str | None]:
-        return (
-            ["even", "importance"] if "additive" in kernel and not self.scaling else [self.scaling]
-        )
+        is_tuned = kernel_spec(kernel).additive_weight and not self.scaling
+        return ["even", "importance"] if is_tuned else [self.scaling]

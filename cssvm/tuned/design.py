@@ -10,9 +10,9 @@ from sklearn.metrics import log_loss
 from cssvm.calibration import CostCalibrator
 from cssvm.limits import REFER, Cases, Referral
 from cssvm.low_rank import LowRankSVC
+from cssvm.scoring.encoder import Encoder
 from cssvm.tuned.candidates import Parameters
-from cssvm.tuned.cost_model import fit_cost_model
-from cssvm.tuned.encoder import Encoder
+from cssvm.tuned.cost_regression import fit_cost_model
 from cssvm.tuned.policy import Policy
 from cssvm.tuned.solvers import FOLD_TOL, Folded
 from cssvm.tuned.table import Table

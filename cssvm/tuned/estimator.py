@@ -10,18 +10,22 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, assert_all_finite, check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
+from cssvm.base import plain_svm
 from cssvm.binary import two_classes
-from cssvm.calibration import CostCalibrator
+from cssvm.calibration import plain_calibration
 from cssvm.limits import Band, Cases, DecisionRule, Limits, Referral, set_aside
 from cssvm.parallel import Cluster
+from cssvm.scoring import Scorer
+from cssvm.scoring.calibration import class_probabilities
 from cssvm.solver.threads import one_blas_thread
-from cssvm.tuned.candidates import Grid, Kernel, Rule, Scaling, Weighting
+from cssvm.tuned.candidates import Grid
 from cssvm.tuned.choosing import choose
 from cssvm.tuned.design import Design, Trial
 from cssvm.tuned.inputs import cost_rows, has_names, named_columns, read_costs, type_of, typed
+from cssvm.tuned.options import LANDMARKS, Kernel, Rule, Scaling, SolverName, Weighting, solver_for
 from cssvm.tuned.policy import Policy
 from cssvm.tuned.progress import Report, part_of, unreported
-from cssvm.tuned.solvers import LANDMARKS, Solver, SolverName, fit_reporting, solver_for, tilted
+from cssvm.tuned.solvers import Solver, fit_reporting, tilted
 from cssvm.tuned.table import Table
 from cssvm.validation import check_parameters, positive
 
@@ -78,6 +82,8 @@ class TunedCostSVC(ClassifierMixin, BaseEstimator):
         Fitted to the encoded columns times `scales_`, with True for ``classes_[1]``.
     cost_model_ : cssvm.tuned.CostModel
     calibrator_ : CostCalibrator
+    scorer_ : cssvm.scoring.Scorer
+        The five parts above as plain data. It computes every score and probability.
     oof_scores_ : ndarray of shape (n_fitted_rows,)
         The out-of-fold scores on which `calibrator_` was fitted.
     decision_rule_ : cssvm.limits.DecisionRule
@@ -102,12 +108,6 @@ class TunedCostSVC(ClassifierMixin, BaseEstimator):
     __metadata_request__fit = {"sample_weight": True, "costs": True}  # noqa: RUF012
     __metadata_request__predict = {"costs": True}  # noqa: RUF012
     __metadata_request__score = {"sample_weight": True}  # noqa: RUF012
-
-    # For estimators pickled without these.
-    limits: Limits | None = None
-    referral: Referral | None = None
-    tilt: float | None = None
-    _limited_rule: DecisionRule | None = None
 
     def __init__(
         self,
@@ -198,6 +198,8 @@ class TunedCostSVC(ClassifierMixin, BaseEstimator):
         self.encoder_, self.cost_model_ = design.encoder, design.cost_model
         self.n_iter_, self.oof_scores_ = self.svm_.n_iter_, best.scores
         self.converged_ = self.svm_.converged_ and best.converged
+        svm, calibration = plain_svm(self.svm_, self.scales_), plain_calibration(best.calibrator)
+        self.scorer_ = Scorer(self.encoder_, svm, self.cost_model_, calibration)
         self._hold_limits(design, best, aside)
         self.calibrator_ = best.calibrator
         return self
@@ -210,8 +212,7 @@ class TunedCostSVC(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> NDArray:
         """The probabilities of ``classes_``, of shape (n, 2). They depend on the features alone."""
         encoded = self._encoded(X)
-        stakes = self.cost_model_.stakes(encoded)
-        return self.calibrator_.predict_proba(self._scores(encoded), stakes[:, 0] / stakes[:, 1])
+        return class_probabilities(self.scorer_.assess(encoded).log_odds)
 
     def predict(self, X: Any, costs: ArrayLike | None = None) -> NDArray:
         """The answer under `rule`. `costs` are as in `fit`; left out, they are estimated."""
@@ -221,14 +222,15 @@ class TunedCostSVC(ClassifierMixin, BaseEstimator):
 
     def decide(self, X: Any, costs: ArrayLike | None = None) -> NDArray:
         """Like `predict`, but gives 0 and 1 for ``classes_``, and 2 for a referral."""
-        cases, rule = self._cases(self._encoded(X), self.calibrator_), self.decision_rule_
+        cases, rule = self._cases(self._encoded(X)), self.decision_rule_
         if costs is not None and (rule.referral or not rule.by_sign):
             cases = replace(cases, costs=cost_rows(costs))
         return rule.decide(cases)
 
     def svm_score(self, X: Any) -> NDArray:
         """The SVM's decision value, high for ``classes_[1]``."""
-        return self._scores(self._encoded(X))
+        encoded = self._encoded(X)
+        return self.scorer_.svm.score(encoded)
 
     def estimate_costs(self, X: Any) -> NDArray:
         """The four costs that training had for examples like these, of shape (n, 4)."""
@@ -284,12 +286,12 @@ class TunedCostSVC(ClassifierMixin, BaseEstimator):
         """On the rows set aside for a guarantee, or else on the out-of-fold scores."""
         self.n_guarantee_rows_, policy = len(aside or ()), design.policy
         self.cutoff_: Band | None = None
-        self._limited_rule = None
+        self._limited_rule: DecisionRule | None = None
         if not self.limits:
             return
 
         def as_served(table: Table) -> tuple[Cases, NDArray]:
-            cases = self._cases(self.encoder_.encode(table.columns), best.calibrator)
+            cases = self._cases(self.encoder_.encode(table.columns))
             return replace(cases, costs=table.costs_or(np.asarray(cases.costs))), table.positive
 
         out_of_fold = design.cases(best.calibrator, best.scores), design.table.positive
@@ -306,14 +308,10 @@ class TunedCostSVC(ClassifierMixin, BaseEstimator):
             X = X.to_numpy()
         return self.encoder_.encode(typed(named_columns(X, self._types), self._types))
 
-    def _scores(self, encoded: NDArray) -> NDArray:
-        return self.svm_.decision_function(encoded * self.scales_)
-
-    def _cases(self, encoded: NDArray, calibrator: CostCalibrator) -> Cases:
-        """At their estimated costs."""
-        scores, stakes = self._scores(encoded), self.cost_model_.stakes(encoded)
-        probabilities = calibrator.predict_proba(scores, stakes[:, 0] / stakes[:, 1])
-        return Cases(probabilities[:, 1], self.cost_model_.four_costs(stakes), scores)
+    def _cases(self, encoded: NDArray) -> Cases:
+        """The rows at their estimated costs."""
+        found = self.scorer_.assess(encoded)
+        return Cases(found.probability_positive, found.estimated_costs, found.score)
 
     def _rules(self) -> dict[str, tuple[bool, str]]:
         """The solver checks the parameters that are only passed on to it."""

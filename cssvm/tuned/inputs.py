@@ -13,7 +13,7 @@ from scipy.sparse import issparse
 from sklearn.utils import check_array
 
 from cssvm.costs import example_costs, four_costs
-from cssvm.tuned.encoder import FeatureType
+from cssvm.scoring.encoder import FeatureType
 from cssvm.validation import checked_costs
 
 TIMES = (date, timedelta, np.datetime64, np.timedelta64)

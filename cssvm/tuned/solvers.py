@@ -1,7 +1,6 @@
 """Which estimator fits a candidate, and on what. A cluster's workers run this too."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,21 +11,11 @@ from cssvm.svc import CostSensitiveSVC
 from cssvm.tuned.candidates import Parameters
 from cssvm.tuned.progress import Report, unreported
 
-LANDMARKS = 800
-MOST_EXACT_ROWS = 60_000
 # Held-out scores only rank candidates and fit a calibration, which a closer 2-norm solution leaves
 # alone. A 1-norm's scores may all lie this near the margin, so it is solved in full.
 FOLD_TOL = 0.05
 
-SolverName = Literal["auto", "smo", "low_rank"]
 Estimator = CostSensitiveSVC | LowRankSVC
-
-
-def solver_for(asked: str, rows: int) -> str:
-    """The solver asked for, or for "auto" the one that suits this many rows."""
-    if asked != "auto":
-        return asked
-    return "smo" if rows <= MOST_EXACT_ROWS else "low_rank"
 
 
 @dataclass(frozen=True)

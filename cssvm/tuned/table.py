@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cssvm.costs import reduce_costs
-from cssvm.tuned.encoder import FeatureType
+from cssvm.scoring.encoder import FeatureType
 
 FEWEST_SAMPLED = 5
 SMALL_TABLE = 2000

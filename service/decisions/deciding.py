@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cssvm.limits import NEGATIVE, POSITIVE, REFER, Cases, DecisionRule
+from cssvm.scoring import Assessment
 from service.applications.schemas import COST_NAMES
 from service.applications.uploads import Upload
 from service.decisions.assumptions import cost_warnings
@@ -14,7 +15,6 @@ from service.decisions.reasons import give_reasons
 from service.decisions.schemas import Action, Decision, Ground
 from service.fields import new_id
 from service.models.artefacts import Artefact
-from service.models.scoring import Assessment
 
 ACTIONS: dict[int, Action] = {POSITIVE: "approve", NEGATIVE: "decline", REFER: "refer"}
 # Bounds the memory that a wide encoding takes.
@@ -42,7 +42,7 @@ def _decide(artefact: Artefact, inputs: list[Input]) -> list[Decision]:
     free = rule.without_limits().decide(cases).tolist() if rule.limited else actions
     offered = {code: name for code, name in ACTIONS.items() if code != REFER or rule.refers}
     unlike = cost_warnings(artefact, costs, [each.cost_source for each in inputs])
-    risks, scores = assessment.probability_bad.tolist(), assessment.score.tolist()
+    risks, scores = assessment.probability_negative.tolist(), assessment.score.tolist()
 
     def decision(row: int, given: Input) -> Decision:
         action = ACTIONS[actions[row]]
@@ -73,9 +73,13 @@ def _cases(artefact: Artefact, own: Assessment, costs: NDArray) -> Cases:
 
     They are the applications, the reasons' reference at the costs of each, and each at usual costs.
     """
-    reference, count = artefact.attribution.assessed, len(costs)
+    reference, count = artefact.attribution.reference_assessment, len(costs)
     scores = [own.score, reference.score.repeat(count), own.score]
-    risks = [own.probability_bad, reference.probability_bad.repeat(count), own.probability_bad]
+    risks = [
+        own.probability_negative,
+        reference.probability_negative.repeat(count),
+        own.probability_negative,
+    ]
     all_costs = [costs, costs, artefact.usual_costs.repeat(count, axis=0)]
     return Cases(1 - np.concatenate(risks), np.concatenate(all_costs), np.concatenate(scores))
 

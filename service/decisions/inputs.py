@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from cssvm.tuned import Category, Number
+from cssvm.scoring import Category, Number
 from service.applications.formulas import FormulaError
 from service.applications.schemas import Application, FourCosts, four_costs
 from service.applications.uploads import Upload

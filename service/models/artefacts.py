@@ -15,13 +15,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cssvm.limits import Band, DecisionRule, Referral
-from cssvm.tuned import Category, CostModel, Encoder, Number
+from cssvm.scoring import (
+    Attribution,
+    Calibration,
+    Category,
+    CostModel,
+    Encoder,
+    Number,
+    Scorer,
+    Svm,
+    typical_reference,
+)
 from service.applications.formulas import CostFormula
 from service.applications.values import FeatureType
 from service.errors import Unavailable
-from service.models.attribution import Attribution, typical_reference
 from service.models.profiles import Bins, Profile
-from service.models.scoring import Calibration, Scorer, Svm
 
 FORMAT = 3
 MANIFEST = "manifest.json"

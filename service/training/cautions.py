@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from service.models.scoring import Calibration
+from cssvm.scoring import Calibration
 from service.training.checks import copied_share, leak_warnings
 from service.training.comparison import defeats
 from service.training.history import History

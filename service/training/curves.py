@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from sklearn.metrics import roc_curve
 
 from cssvm import reduce_costs
-from service.models.scoring import Assessment
+from cssvm.scoring import Assessment
 from service.training.history import History
 from service.training.reliability import rising_order
 
@@ -23,7 +23,7 @@ def profit_curves(
     `by_rule` takes them in the order in which the version's rule favours them, which weighs each
     one's `costs` unless it goes `by_sign`. `by_risk` takes the least likely to default first.
     """
-    risk, (gain, loss) = assessment.probability_bad, reduce_costs(costs).T
+    risk, (gain, loss) = assessment.probability_negative, reduce_costs(costs).T
     odds = np.log(risk * loss + TINY) - np.log((1 - risk) * gain + TINY)
     taken = np.unique(np.linspace(0, len(test), POINTS).round().astype(int))
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from service.models.attribution import Attribution
+from cssvm.scoring import Attribution
 from service.training.bands import bands_of
 from service.training.history import History
 

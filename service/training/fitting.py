@@ -1,15 +1,12 @@
-"""Fitting the library's tuned model to a history, and turning it into plain numbers."""
+"""Setting up and fitting the library's tuned model."""
 
 from functools import partial
 from typing import Any
-
-import numpy as np
 
 from cssvm import Referral, TunedCostSVC
 from cssvm.limits import Unreachable
 from cssvm.tuned import Cluster, Report, solver_for
 from service.errors import InvalidInput, Unavailable
-from service.models.scoring import Calibration, Line, Scorer, Svm
 from service.training.history import History
 from service.training.schemas import TrainingOptions
 
@@ -58,32 +55,6 @@ def convergence_of(model: TunedCostSVC, rows: int) -> dict[str, Any]:
         "tol": svm.tol,
         "support_vectors": len(svm.support_vectors_),
     }
-
-
-def scorer_of(model: TunedCostSVC) -> Scorer:
-    fitted = model.calibrator_
-    score, log_ratio = fitted.coef_.tolist()
-    calibration = Calibration(
-        score, log_ratio, fitted.intercept_, fitted.knots_.tolist(), fitted.bend_coef_.tolist()
-    )
-    return Scorer(model.encoder_, _svm_of(model), model.cost_model_, calibration)
-
-
-def _svm_of(model: TunedCostSVC) -> Svm:
-    svm = model.svm_
-    kernel, vectors, weights = svm.kernel, svm.support_vectors_, svm.dual_coef_[0]
-    intercept, slopes, lines = float(svm.intercept_[0]), None, []
-    if "additive" in kernel:
-        intercept += svm.effects_.constant
-        lines = [Line(column, *line.tolist()) for column, line in svm.effects_.lines.items()]
-    if kernel == "linear":
-        vectors, weights = svm.coef_, np.ones(1)
-    elif kernel == "additive":
-        kernel, vectors, weights = "linear", svm.effects_.slopes[None], np.ones(1)
-    elif kernel == "rbf+additive":
-        kernel, slopes = "rbf", svm.effects_.slopes
-    shape = (kernel, svm.gamma_, svm.degree, svm.coef0)
-    return Svm(*shape, vectors, weights, intercept, model.scales_, slopes, lines)
 
 
 def _cluster(scheduler: str) -> Cluster:

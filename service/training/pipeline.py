@@ -8,18 +8,17 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 
 from cssvm import TunedCostSVC
-from cssvm.limits import POSITIVE, DecisionRule
+from cssvm.limits import POSITIVE, Cases, DecisionRule
+from cssvm.scoring import Attribution, Scorer, safe_reference
 from cssvm.tuned import Report, part_of
-from service.models.attribution import Attribution, safe_reference
 from service.models.profiles import Profile
-from service.models.scoring import Scorer
 from service.training.actions import Actions
 from service.training.baselines import baselines
 from service.training.cautions import cautions
 from service.training.comparison import compare, savings_intervals
 from service.training.curves import profit_curves, roc
 from service.training.effects import feature_effects
-from service.training.fitting import convergence_of, estimator, fit, scorer_of
+from service.training.fitting import convergence_of, estimator, fit
 from service.training.groups import group_figures
 from service.training.history import History
 from service.training.limits import limit_figures, policy_warnings
@@ -73,7 +72,7 @@ def train(
         fit(model, history, part_of(report, measured_at, 1))
         convergence = convergence_of(model, len(history))
         convergence["converged"] &= measured_converged
-    scorer = scorer_of(model)
+    scorer = model.scorer_
     warnings = cautions(history, split, metrics, convergence["converged"], scorer.calibration)
     fitted, rule = history if options.refit else development, model.decision_rule_
     warnings += policy_warnings(options.policy, metrics, fitted)
@@ -96,11 +95,12 @@ def _measured(
     report: Report,
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The metrics and the evidence. The test rows are decided as /predict would have."""
-    scorer = scorer_of(model)
+    scorer = model.scorer_
     assessment = scorer.assess(scorer.encoder.encode(test.columns))
     costs = test.costs_or(assessment.estimated_costs)
-    rule, cases = model.decision_rule_, assessment.cases(costs)
-    actions, risk = Actions.of(rule, cases), assessment.probability_bad
+    rule = model.decision_rule_
+    cases = Cases(assessment.probability_positive, costs, assessment.score)
+    actions, risk = Actions.of(rule, cases), assessment.probability_negative
     metrics = measure(actions, risk, costs, test)
     if limits := options.policy.limits:
         metrics["limits"] = limit_figures(limits, model, cases, test)

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from fastapi import Response
 
-from cssvm.tuned import Category, Number
+from cssvm.scoring import Category, Number
 from service.access.keys import READ_MODELS, Scope
 from service.applications.schemas import Application
 from service.applications.uploads import Upload

@@ -3,12 +3,12 @@ import pytest
 from scipy.special import expit, logit
 
 from cssvm import TunedCostSVC
+from cssvm.scoring import Attribution, typical_reference
 from service.applications.schemas import Applications
 from service.applications.uploads import listed
 from service.decisions.deciding import decide
 from service.models.artefacts import Artefact
-from service.models.attribution import Attribution, typical_reference
-from service.training.fitting import fit, scorer_of
+from service.training.fitting import fit
 from tests.service.support import QUICK, applicant, book, history_of, places, trained_on
 
 COSTS = {"gain": 100, "loss": 300}
@@ -82,7 +82,7 @@ def test_a_risky_middle_is_explained_too():
 )
 def test_the_effects_add_up_to_the_difference_from_the_reference(settings):
     history = history_of(book(2400 if settings == {"kernel": "rbf"} else 400))
-    scorer = scorer_of(fit(TunedCostSVC(**QUICK | settings), history, lambda share: None))
+    scorer = fit(TunedCostSVC(**QUICK | settings), history, lambda share: None).scorer_
     reference, model = typical_reference(scorer.encoder), scorer.cost_model
     X = scorer.encoder.encode(history_of(book(100, seed=1)).columns)
     X = X[
@@ -91,7 +91,7 @@ def test_the_effects_add_up_to_the_difference_from_the_reference(settings):
     own, base = scorer.assess(X), scorer.assess(reference[None])
     differences = {
         True: own.score - base.score,
-        False: logit(base.probability_bad) - logit(own.probability_bad),
+        False: logit(base.probability_negative) - logit(own.probability_negative),
     }
     for by_sign, expected in differences.items():
         effects = Attribution(scorer, reference, by_sign).effects(X, own.score)

@@ -12,7 +12,7 @@ from service.applications.uploads import listed
 from service.decisions.deciding import decide
 from service.errors import Unavailable
 from service.models.artefacts import MANIFEST, Artefact, pack, unpack
-from service.training.fitting import fit, scorer_of
+from service.training.fitting import fit
 from tests.service.support import QUICK, book, history_of
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -30,7 +30,7 @@ def fitted(history, settings):
 
 
 def packed(model):
-    return pack(Artefact(scorer_of(model), model.decision_rule_, None, {}, [], {}))
+    return pack(Artefact(model.scorer_, model.decision_rule_, None, {}, [], {}))
 
 
 @pytest.fixture(scope="module")
@@ -62,8 +62,10 @@ def test_a_stored_version_scores_as_the_library_did(history, settings):
     scorer = unpack(packed(model)).scorer
     assessment = scorer.assess(scorer.encoder.encode(new))
     assert len(scorer.calibration.knots) == 2
+    by_the_solver = model.svm_.decision_function(model.encoder_.encode(new) * model.scales_)
+    np.testing.assert_allclose(assessment.score, by_the_solver, atol=1e-9)
     np.testing.assert_allclose(assessment.score, model.svm_score(new), atol=1e-9)
-    np.testing.assert_allclose(assessment.probability_bad, model.predict_proba(new)[:, 0])
+    np.testing.assert_allclose(assessment.probability_negative, model.predict_proba(new)[:, 0])
 
 
 def test_a_pickle_inside_an_artefact_is_not_loaded(artefact):

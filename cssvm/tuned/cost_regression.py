@@ -1,15 +1,11 @@
-"""Learning both costs of being wrong from the features.
-
-Stored models depend on `CostModel`, which must give the same numbers in every release.
-"""
-
-from dataclasses import dataclass
+"""Fitting the `CostModel` by ridge regression on the logarithms of the costs."""
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.linear_model import RidgeCV
 
-from cssvm.tuned.encoder import RANK_SCALE
+from cssvm.scoring.cost_model import CostModel, with_hinges
+from cssvm.scoring.encoder import RANK_SCALE
 from cssvm.tuned.table import Table
 
 # Denser towards the top, where a few large stakes hold much of the money.
@@ -18,37 +14,6 @@ MOST_BENT_COLUMNS = 20
 MOST_ROWS = 10_000
 # Smaller costs, zero among them, count as this share of the typical one.
 FLOOR_SHARE = 0.01
-
-
-@dataclass(frozen=True)
-class CostModel:
-    """What the training costs were for examples like these.
-
-    The two costs of being wrong are log-linear in the encoded features, with bends at `knots` in
-    some columns, and stay within the range seen. A negative answer's costs are linear in those.
-    """
-
-    bent_columns: list[int]
-    knots: list[float]
-    coefficients: NDArray  # (basis, 2)
-    intercepts: NDArray  # (2,)
-    lowest: NDArray  # (2,)
-    highest: NDArray  # (2,)
-    declining: NDArray  # (3, 2), from (stakes, 1) to the false and the true negative's cost
-
-    def stakes(self, X: NDArray) -> NDArray:
-        """The extra cost of a false negative, and of a false positive."""
-        logs = bent(X, self.bent_columns, self.knots) @ self.coefficients + self.intercepts
-        return np.exp(np.clip(logs, np.log(self.lowest), np.log(self.highest)))
-
-    def four_costs(self, stakes: NDArray) -> NDArray:
-        good, bad = (stakes @ self.declining[:2] + self.declining[2]).T
-        return np.column_stack([good - stakes[:, 0], bad + stakes[:, 1], good, bad])
-
-
-def bent(X: NDArray, columns: list[int], knots: list[float]) -> NDArray:
-    """X, and a hinge at each knot for each of `columns`."""
-    return np.hstack([X, *(np.maximum(X[:, columns] - knot, 0) for knot in knots)])
 
 
 def fit_cost_model(X: NDArray, rank_columns: list[int], table: Table) -> CostModel:
@@ -63,7 +28,7 @@ def fit_cost_model(X: NDArray, rank_columns: list[int], table: Table) -> CostMod
     coefficients, intercepts = [], []
     for amounts in stakes.T:
         rows = np.random.default_rng(0).permutation(np.flatnonzero(~np.isnan(amounts)))[:MOST_ROWS]
-        basis, logs = bent(X[rows], columns, knots), np.log(amounts[rows])
+        basis, logs = with_hinges(X[rows], columns, knots), np.log(amounts[rows])
         ridge = RidgeCV(np.logspace(-2, 4, 7)).fit(basis, logs)
         # The exponential of a mean logarithm is too low; this restores the total.
         shortfall = amounts[rows].sum() / np.exp(ridge.predict(basis)).sum()

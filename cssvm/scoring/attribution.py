@@ -1,40 +1,40 @@
-"""How much each feature sets an applicant apart from a reference, in a model's own terms.
+"""How much each feature sets an example apart from a reference example.
 
 The method is integrated gradients (Sundararajan, Taly and Yan). With r the reference and x the
-applicant, both encoded, column j's effect on a function f is
+example, both encoded, column j's effect on a function f is
 
     (x_j - r_j) * the mean of df/dx_j along the straight line from r to x
 
 and the effects add up to f(x) - f(r). Additive parts are taken exactly.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cssvm.tuned import Category, CostModel, Encoder
-from service.models.paths import mean_gradient
-from service.models.scoring import Assessment, Scorer
+from cssvm.scoring.cost_model import CostModel
+from cssvm.scoring.encoder import Category, Encoder
+from cssvm.scoring.expansions import MeanGradient
+from cssvm.scoring.scorer import Assessment, Scorer
 
 SAFEST_SHARE = 0.25
 
 
 def safe_reference(scorer: Scorer, X: NDArray, by_sign: bool) -> NDArray:
-    """The mean of the quarter of these rows that the model finds safest."""
+    """The mean of the quarter of these rows that the model finds most surely positive."""
 
     def risk(rows: NDArray) -> NDArray:
         assessment = scorer.assess(rows)
-        return -assessment.score if by_sign else assessment.probability_bad
+        return -assessment.score if by_sign else assessment.probability_negative
 
     risks = risk(X)
     safest = X[risks <= np.quantile(risks, SAFEST_SHARE)]
     mean = safest.mean(axis=0)
     if risk(mean[None])[0] <= np.median(risks):
         return mean
-    # The safe applicants lie on both sides of a risky middle.
+    # The safe rows lie on both sides of a risky middle.
     return safest[np.square(safest - mean).sum(axis=1).argmin()]
 
 
@@ -51,15 +51,17 @@ def typical_reference(encoder: Encoder) -> NDArray:
 class Attribution:
     scorer: Scorer
     reference: NDArray
-    # Effects are on the score if so, and otherwise on the log odds of good.
+    # Effects are on the score if so, and otherwise on the log odds of the positive class.
     by_sign: bool
 
     def effects(self, X: NDArray, scores: NDArray) -> NDArray:
-        """Of each encoded column, negative where it counts against the applicant."""
+        """Each encoded column's effect. It is below zero where it points to the negative class."""
         scorer = self.scorer
         columns = self._on_score(X)
         if not self.by_sign:
-            columns *= scorer.calibration.mean_slope(self.assessed.score[0], scores)[:, None]
+            columns *= scorer.calibration.mean_slope(self.reference_assessment.score[0], scores)[
+                :, None
+            ]
             on_ratio = _on_log_ratio(scorer.cost_model, X, self.reference)
             columns += scorer.calibration.log_ratio * on_ratio
         return columns
@@ -68,7 +70,8 @@ class Attribution:
         svm, X = self.scorer.svm, self.scorer.svm.scaled(X)
         reference = svm.scaled(self.reference)
         steps = X - reference
-        effects = steps * self._mean_gradient(steps)
+        # One row at a time, so that the rest of a batch cannot change even a row's rounding.
+        effects = steps * np.array([self._mean_gradient(step) for step in steps])
         if svm.slopes is not None:
             effects += steps * svm.slopes
         for column, knots, values in svm.line_arrays:
@@ -77,17 +80,18 @@ class Attribution:
         return effects
 
     @cached_property
-    def _mean_gradient(self) -> Callable[[NDArray], NDArray]:
-        return mean_gradient(self.scorer.svm, self.scorer.svm.scaled(self.reference))
+    def _mean_gradient(self) -> MeanGradient:
+        svm = self.scorer.svm
+        return svm.expansion.mean_gradient_from(svm.scaled(self.reference))
 
     @cached_property
-    def assessed(self) -> Assessment:
-        """The reference, as one row."""
+    def reference_assessment(self) -> Assessment:
+        """The assessment of the reference, as one row."""
         return self.scorer.assess(self.reference[None])
 
 
 def _on_log_ratio(model: CostModel, X: NDArray, reference: NDArray) -> NDArray:
-    """On the logarithm of the estimated gain over the estimated loss, before any clipping."""
+    """The effects on the logarithm of the ratio of the estimated stakes, before any clipping."""
     slopes, bent = model.coefficients[:, 0] - model.coefficients[:, 1], model.bent_columns
     effects = (X - reference) * slopes[: len(reference)]
     knots = np.array(model.knots)[:, None]

@@ -1,8 +1,4 @@
-"""From named features to the numbers that the SVM sees.
-
-Stored models depend on these fields and on `encode`, which must give the same numbers in every
-release.
-"""
+"""From named features to the numbers that the SVM sees."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence

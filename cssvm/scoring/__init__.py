@@ -1,0 +1,31 @@
+"""A fitted model as plain data, and the code that scores and explains it. It needs only NumPy.
+
+Stored models are scored by this package, so its arithmetic must give the same numbers in every
+release.
+"""
+
+from cssvm.scoring.attribution import Attribution, safe_reference, typical_reference
+from cssvm.scoring.calibration import Calibration
+from cssvm.scoring.cost_model import CostModel
+from cssvm.scoring.encoder import Category, Encoder, FeatureType, Number
+from cssvm.scoring.kernels import KERNELS, UnknownKernel
+from cssvm.scoring.scorer import Assessment, Scorer
+from cssvm.scoring.svm import Line, Svm
+
+__all__ = [
+    "KERNELS",
+    "Assessment",
+    "Attribution",
+    "Calibration",
+    "Category",
+    "CostModel",
+    "Encoder",
+    "FeatureType",
+    "Line",
+    "Number",
+    "Scorer",
+    "Svm",
+    "UnknownKernel",
+    "safe_reference",
+    "typical_reference",
+]

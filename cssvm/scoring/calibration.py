@@ -1,0 +1,48 @@
+"""From a score to a probability."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+# Costs of zero give ratios of 0 or infinity, which count as this far from 1.
+MAX_RATIO = 1e4
+# exp overflows a little above this.
+MAX_EXPONENT = 700
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """For an SVM score s and a ratio of costs r, the log odds of the positive class are
+
+    score * s + log_ratio * log(r) + intercept + sum_k bends[k] * max(s - knots[k], 0)
+    """
+
+    score: float
+    log_ratio: float
+    intercept: float
+    knots: list[float] = field(default_factory=list)
+    bends: list[float] = field(default_factory=list)
+
+    def log_odds(self, scores: NDArray, cost_ratios: NDArray) -> NDArray:
+        straight = self.score * scores + self.log_ratio * clipped_log(cost_ratios) + self.intercept
+        return straight + np.maximum(scores[:, None] - self.knots, 0) @ self.bends
+
+    def mean_slope(self, start: float, ends: NDArray) -> NDArray:
+        """The mean slope of the log odds against the score, from `start` to each of `ends`."""
+        low, high = np.minimum(start, ends)[:, None], np.maximum(start, ends)[:, None]
+        share_above = np.clip((high - self.knots) / np.maximum(high - low, 1e-12), 0, 1)
+        return self.score + share_above @ self.bends
+
+
+def clipped_log(cost_ratios: NDArray) -> NDArray:
+    return np.log(np.clip(cost_ratios, 1 / MAX_RATIO, MAX_RATIO))
+
+
+def sigmoid(log_odds: NDArray) -> NDArray:
+    return 1 / (1 + np.exp(np.minimum(-log_odds, MAX_EXPONENT)))
+
+
+def class_probabilities(log_odds: NDArray) -> NDArray:
+    """Of the negative and the positive class, as two columns."""
+    return np.column_stack([sigmoid(-log_odds), sigmoid(log_odds)])

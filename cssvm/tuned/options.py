@@ -1,0 +1,24 @@
+"""The choices that the tuned model offers. Importing them loads no estimator."""
+
+from typing import TYPE_CHECKING, Literal
+
+from cssvm.scoring import KERNELS
+
+LANDMARKS = 800
+MOST_EXACT_ROWS = 60_000
+
+if TYPE_CHECKING:  # a type checker cannot read the table
+    Kernel = str
+else:
+    Kernel = Literal[tuple(KERNELS)]
+Scaling = Literal["even", "importance"]
+Weighting = Literal["tempered", "exact"]
+Rule = Literal["expected_cost", "svm_sign"]
+SolverName = Literal["auto", "smo", "low_rank"]
+
+
+def solver_for(asked: str, rows: int) -> str:
+    """The solver asked for, or for "auto" the one that suits this many rows."""
+    if asked != "auto":
+        return asked
+    return "smo" if rows <= MOST_EXACT_ROWS else "low_rank"
