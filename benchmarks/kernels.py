@@ -18,7 +18,7 @@ from cssvm import CostSensitiveSVC
 KERNELS = ("rbf", "poly", "linear")
 PENALTIES = (0.1, 1.0, 10.0, 100.0)
 # tol, and the float32 error that the solver allows itself.
-LARGEST_GAP = 1.4e-3
+MAX_GAP = 1.4e-3
 
 
 def kkt_gap(fitted: Fit, problem: Problem) -> float:
@@ -78,7 +78,7 @@ def main(
             f"{difference(ours, peer, problem):.4f}" if peer else "",
             f"{gap:.4f}",
         )
-        if gap > LARGEST_GAP or seconds < ours.seconds:
+        if gap > MAX_GAP or seconds < ours.seconds:
             faults.append(f"{problem}, {kernel}, C = {C}")
     if faults:
         raise SystemExit(f"cssvm was slower, or short of the solution, on: {'; '.join(faults)}")

@@ -13,7 +13,7 @@ from cssvm.binary import two_classes
 from cssvm.scoring.calibration import Calibration, class_probabilities, clipped_log
 
 # Spreads below this are rounding noise, which standardising must not blow up.
-SMALLEST_SPREAD = 1e-3
+MIN_SPREAD = 1e-3
 
 
 class CostCalibrator(BaseEstimator):
@@ -82,10 +82,10 @@ class CostCalibrator(BaseEstimator):
 
     def _regress(self, inputs: NDArray, positive: NDArray, knots: NDArray) -> None:
         inputs = np.hstack([inputs, np.maximum(inputs[:, :1] - knots, 0)])
-        mean, spread = inputs.mean(axis=0), np.maximum(inputs.std(axis=0), SMALLEST_SPREAD)
+        mean, spread = inputs.mean(axis=0), np.maximum(inputs.std(axis=0), MIN_SPREAD)
         # The default penalty is slight on standardised inputs, and keeps separable data finite.
         # Newton's line search fails if it starts at the optimum, as it may with nothing to learn.
-        solver = "newton-cholesky" if spread.max() > SMALLEST_SPREAD else "lbfgs"
+        solver = "newton-cholesky" if spread.max() > MIN_SPREAD else "lbfgs"
         fitted = LogisticRegression(solver=solver, tol=1e-8)
         fitted.fit((inputs - mean) / spread, positive)
         coefficients = fitted.coef_[0] / spread

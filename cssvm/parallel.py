@@ -15,7 +15,9 @@ Cluster = Callable[[Any], AbstractContextManager[tuple[Any, Any]]]
 
 
 @contextmanager
-def sharing(data: object, cluster: Cluster | None, n_jobs: int | None = -1) -> Iterator[Run]:
+def parallel_runner(
+    data: object, cluster: Cluster | None, n_jobs: int | None = -1
+) -> Iterator[Run]:
     """A way to run tasks that each use one core and all read `data`."""
     # The solver releases the GIL, and threads end with a process that is killed.
     with cluster(data) if cluster else nullcontext(("threading", data)) as (backend, shared):

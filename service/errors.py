@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 LISTED_FAULTS = 20
 # Reading goes no further after so many of one kind.
-MOST_FAULTS = 1000
+MAX_FAULTS = 1000
 PLAIN_MESSAGES = {
     "missing": "is required",
     "extra_forbidden": "is not a field that this release knows",
@@ -80,7 +80,7 @@ class Unavailable(ServiceError):
 
 
 def invalid(faults: Sequence[Fault]) -> InvalidInput:
-    more = f"{len(faults) - 1:,}" if len(faults) < MOST_FAULTS else "many"
+    more = f"{len(faults) - 1:,}" if len(faults) < MAX_FAULTS else "many"
     others = f" and {more} more" if len(faults) > 1 else ""
     return InvalidInput(f"Correct this{others}: {faults[0]}.", faults)
 

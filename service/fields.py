@@ -7,7 +7,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
 
-LARGEST_INTEGER = 2**31 - 1
+MAX_INTEGER = 2**31 - 1
 # PostgreSQL cannot store a NUL, and UTF-8 cannot hold a lone surrogate.
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 NAME = re.compile(r"\w[\w.-]{0,99}")
@@ -47,7 +47,7 @@ def new_id() -> str:
 
 Text = Annotated[str, Field(max_length=2000), AfterValidator(checked_text)]
 Name = Annotated[str, AfterValidator(checked_name)]
-VersionNumber = Annotated[int, Field(ge=1, le=LARGEST_INTEGER, strict=True)]
+VersionNumber = Annotated[int, Field(ge=1, le=MAX_INTEGER, strict=True)]
 
 
 class Strict(BaseModel):

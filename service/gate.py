@@ -13,8 +13,8 @@ from service.errors import Forbidden, TooLarge
 from service.problems import EXPECTED, problem_for
 
 MEGABYTE = 2**20
-LARGEST_UPLOAD = 512 * MEGABYTE
-LARGEST_OTHER_BODY = 16 * MEGABYTE
+MAX_UPLOAD_BYTES = 512 * MEGABYTE
+MAX_OTHER_BODY_BYTES = 16 * MEGABYTE
 TAKES_APPLICATIONS = re.compile(
     r"(?<!/console)/(predict|train|datasets/[^/]+/applications|console/upload)/?$"
 )
@@ -65,7 +65,7 @@ def _is_own_name(host: str, listening_at: str) -> bool:
 
 
 def _limited(scope: Scope, headers: Headers, receive: Receive) -> Receive:
-    most = LARGEST_UPLOAD if TAKES_APPLICATIONS.search(scope["path"]) else LARGEST_OTHER_BODY
+    most = MAX_UPLOAD_BYTES if TAKES_APPLICATIONS.search(scope["path"]) else MAX_OTHER_BODY_BYTES
 
     def check(size: int) -> None:
         if size > most:

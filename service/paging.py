@@ -9,7 +9,7 @@ from sqlalchemy import BigInteger, ColumnElement, Connection, RowMapping, Select
 from service.errors import Fault, InvalidInput
 from service.fields import Strict
 
-LARGEST_PAGE = 1000
+MAX_PAGE_SIZE = 1000
 
 Item = TypeVar("Item")
 
@@ -20,7 +20,7 @@ class Page(BaseModel, Generic[Item]):
 
 
 class Paging(Strict):
-    limit: int = Field(100, ge=1, le=LARGEST_PAGE)
+    limit: int = Field(100, ge=1, le=MAX_PAGE_SIZE)
     cursor: str | None = Field(None, description="`next` from the page before.")
 
     def position(self) -> int:

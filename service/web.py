@@ -13,9 +13,9 @@ from service.access.keys import Caller, Scope, identify
 from service.bodies import NOT_AN_OBJECT
 from service.database import Database
 from service.errors import Forbidden, InvalidInput
-from service.fields import LARGEST_INTEGER, Name
+from service.fields import MAX_INTEGER, Name
 from service.idempotency import Once
-from service.openapi import LONGEST_IDEMPOTENCY_KEY
+from service.openapi import MAX_IDEMPOTENCY_KEY_LENGTH
 from service.paging import Paging
 from service.spreadsheets import EXCEL, MEDIA_TYPE, csv_pieces
 
@@ -30,8 +30,8 @@ async def _database(request: Request) -> Database:
 Db = Annotated[Database, Depends(_database)]
 PageQuery = Annotated[Paging, Query()]
 NameInPath = Annotated[Name, Path(examples=["demo"])]
-VersionInPath = Annotated[int, Path(ge=1, le=LARGEST_INTEGER, examples=[1])]
-VersionInQuery = Annotated[int | None, Query(ge=1, le=LARGEST_INTEGER)]
+VersionInPath = Annotated[int, Path(ge=1, le=MAX_INTEGER, examples=[1])]
+VersionInQuery = Annotated[int | None, Query(ge=1, le=MAX_INTEGER)]
 ExcelQuery = Annotated[bool, Query(description=EXCEL)]
 CSV_REPLY: dict[str, Any] = {
     "response_class": StreamingResponse,
@@ -73,8 +73,8 @@ def once_for(request: Request, caller: Caller, *content: bytes | BaseModel) -> O
     if "idempotency-key" not in request.headers:
         return None
     key = request.headers["idempotency-key"]
-    if not 0 < len(key) <= LONGEST_IDEMPOTENCY_KEY:
-        raise InvalidInput(f"An Idempotency-Key has 1 to {LONGEST_IDEMPOTENCY_KEY} characters.")
+    if not 0 < len(key) <= MAX_IDEMPOTENCY_KEY_LENGTH:
+        raise InvalidInput(f"An Idempotency-Key has 1 to {MAX_IDEMPOTENCY_KEY_LENGTH} characters.")
     return Once.of(caller.name, request.scope["path"], key, *content)
 
 

@@ -24,7 +24,7 @@ C_VALUES = (0.1, 1, 10)
 # In units of 1 / total variance.
 GAMMAS = (0.125, 0.5, 2)
 LANDMARKS = 300
-MOST_TUNING_ROWS = 4000
+MAX_TUNING_ROWS = 4000
 
 
 def fitted(way: Way, C: float, features: NDArray, good: NDArray, known: NDArray) -> Any:
@@ -36,7 +36,7 @@ def fitted(way: Way, C: float, features: NDArray, good: NDArray, known: NDArray)
 def tuning_splits(good: NDArray) -> Iterator[tuple[NDArray, NDArray]]:
     rng = np.random.default_rng(0)
     for fit, held in StratifiedKFold(3, shuffle=True, random_state=0).split(good, good):
-        yield rng.permutation(fit)[:MOST_TUNING_ROWS], held
+        yield rng.permutation(fit)[:MAX_TUNING_ROWS], held
 
 
 def validation_cost(way: Way, C: float, features: NDArray, train: History) -> float:

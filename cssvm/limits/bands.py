@@ -6,12 +6,12 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from cssvm.limits.bounds import FEWEST_DECIDED, Limits, Unreachable
-from cssvm.limits.error_among_decided import Answering, loosest
+from cssvm.limits.bounds import MIN_DECIDED, Limits, Unreachable
+from cssvm.limits.error_among_decided import LabelledDecider, loosest_rule
 from cssvm.limits.rates import NEGATIVE, POSITIVE, REFER, as_mask, error_rates
 
 # Infinite scores count as this, so that a threshold can lie beyond them.
-LARGEST = 1e300
+MAX_SCORE = 1e300
 # Equal examples may score a rounding error apart, and must all stay on the safe side.
 MARGIN = 1e-9
 WIDTHS = 250
@@ -38,7 +38,7 @@ class Band:
         return np.where(values >= self.upper, POSITIVE, doubtful)
 
     def nearest(self, threshold: float) -> Self:
-        """Unless it refers, the one threshold that it allows nearest to `threshold`."""
+        """The allowed single threshold nearest to `threshold`. A band that refers stays as is."""
         cut = min(max(float(threshold), self.upper), self.lower)
         return self if self.refers else type(self)(cut, cut)
 
@@ -83,41 +83,47 @@ def fit_band(
     if not limits.error_among_decided:
         return class_band(values, members, limits).nearest(bayes_threshold)
 
-    def answering(scores: ArrayLike, positive: ArrayLike) -> Answering[Band]:
+    def labelled_decider(scores: ArrayLike, positive: ArrayLike) -> LabelledDecider[Band]:
         return lambda band: band.decide(scores), np.asarray(positive)
 
-    bands = narrowing(checked_scores(pilot[0]) if pilot else values, bayes_threshold)
-    return loosest(bands, limits, answering(values, members), pilot and answering(*pilot))
+    bands = narrowing_bands(checked_scores(pilot[0]) if pilot else values, bayes_threshold)
+    return loosest_rule(
+        bands, limits, labelled_decider(values, members), pilot and labelled_decider(*pilot)
+    )
 
 
 def class_band(
     scores: NDArray, positive: NDArray, limits: Limits, referred: NDArray | bool = False
 ) -> Band:
-    """Each class's order statistic. Rows that are `referred` anyway can be no error."""
+    """A threshold for each class limit. Rows that are `referred` anyway count as no error."""
     lower, upper = np.inf, -np.inf
     if limits.false_positive_rate:
-        values = np.where(referred, -LARGEST, scores)[~positive]
-        upper = exceeded_by(values, limits.most_errors("false_positive_rate", len(values)))
+        values = np.where(referred, -MAX_SCORE, scores)[~positive]
+        upper = threshold_exceeded_by(
+            values, limits.most_errors("false_positive_rate", len(values))
+        )
     if limits.false_negative_rate:
-        values = np.where(referred, LARGEST, scores)[positive]
-        lower = -exceeded_by(-values, limits.most_errors("false_negative_rate", len(values)))
+        values = np.where(referred, MAX_SCORE, scores)[positive]
+        lower = -threshold_exceeded_by(
+            -values, limits.most_errors("false_negative_rate", len(values))
+        )
     band = Band(lower, upper)
     if band.refers:
-        # Where neither limit allows one error, a few right answers at the ends are mere luck.
+        # If neither limit allows even one error, the few rows decided are right only by luck.
         rates = error_rates(band.decide(scores), positive)
         too_fine = all(limit * rates[name].among < 1 for name, limit in limits.given.items())
-        if rates["error_among_decided"].among < len(scores) * (0.5 if too_fine else FEWEST_DECIDED):
+        if rates["error_among_decided"].among < len(scores) * (0.5 if too_fine else MIN_DECIDED):
             raise Unreachable(limits)
     return band
 
 
-def exceeded_by(values: NDArray, most: int, unit: float = 0.0) -> float:
+def threshold_exceeded_by(values: NDArray, most: int, unit: float = 0.0) -> float:
     """The lowest threshold that no more than `most` values reach, with a margin for rounding."""
     value = -np.partition(-values, most)[most]
     return float(np.nextafter(value + MARGIN * max(abs(value), unit), np.inf))
 
 
-def narrowing(scores: NDArray, centre: float) -> list[Band]:
+def narrowing_bands(scores: NDArray, centre: float) -> list[Band]:
     """Bands around `centre`, from one that refers all of these scores to one that refers none."""
     if not len(scores):
         raise ValueError("There are no scores; pass examples of both classes.")
@@ -132,4 +138,4 @@ def checked_scores(scores: ArrayLike) -> NDArray:
         raise ValueError(f"The scores have shape {values.shape}; pass one for each example.")
     if np.isnan(values).any():
         raise ValueError(f"The score at row {np.isnan(values).argmax()} is NaN.")
-    return np.clip(values, -LARGEST, LARGEST)
+    return np.clip(values, -MAX_SCORE, MAX_SCORE)

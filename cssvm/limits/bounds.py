@@ -10,13 +10,14 @@ from numpy.typing import NDArray
 from cssvm.limits.rates import Rate
 from cssvm.validation import check_parameters, is_share
 
-# The share of the rows that a guarantee takes. With only the fewest rows that it needs, it allows
-# no error at all, so it takes this many times as many where it can.
-LEAST_ASIDE, MOST_ASIDE, AMPLE = 0.25, 0.5, 3
+# The share of the rows that is set aside for a guarantee.
+MIN_ASIDE, MAX_ASIDE = 0.25, 0.5
+# On the fewest rows possible, a guarantee allows no error at all. So it takes a multiple.
+AMPLE_FACTOR = 3
 # A limit of 0.29 allows 29 errors in 100, although 0.29 * 100 < 29.
 ROUNDING = 1e-9
 # A rule that decides less than this share counts as referring everything.
-FEWEST_DECIDED = 0.01
+MIN_DECIDED = 0.01
 COUNTED = {
     "false_positive_rate": "negative examples",
     "false_negative_rate": "positive examples",
@@ -29,7 +30,7 @@ class Unreachable(ValueError):
 
     def __init__(self, limits: "Limits", times: int | None = None) -> None:
         super().__init__(limits, times)
-        # If a guarantee looks within reach of more rows: about how many times as many.
+        # `times` estimates how many times as many rows would make a guarantee possible.
         self.limits, self.times = limits, times
 
     def __str__(self) -> str:
@@ -43,7 +44,10 @@ class Unreachable(ValueError):
 
 
 class TooFewRows(ValueError):
-    """A guarantee on the limit `name` takes `needed` rows, which takes `in_all`, not `found`."""
+    """Too few rows for a guarantee on the limit `name`.
+
+    It needs `needed` rows set aside, and so `in_all` rows in total. There are only `found`.
+    """
 
     def __init__(self, name: str, needed: int, in_all: int, found: int) -> None:
         super().__init__(name, needed, in_all, found)
@@ -72,7 +76,7 @@ class Limits:
         The share of wrong answers among the examples that are not referred.
     confidence : float, optional
         The chance with which the limits are to hold for the population that a sample came from.
-        Left out, they hold for the sample, and each for the population about half of the time.
+        Without it they hold for the sample. Each then holds for the population about half the time.
     """
 
     false_positive_rate: float | None = None
@@ -149,12 +153,12 @@ def set_aside(positive: NDArray, limits: Limits, rng: np.random.Generator) -> ND
     """A mask of the rows to keep for a guarantee: from a quarter to a half of each class."""
     negatives, positives = np.bincount(positive, minlength=2).tolist()
     counts = dict(zip(COUNTED, (negatives, positives, len(positive)), strict=True))
-    share = LEAST_ASIDE
+    share = MIN_ASIDE
     for name in limits.given:
         needed = limits.fewest_rows(name)
-        if counts[name] < (in_all := math.ceil(needed / MOST_ASIDE)):
+        if counts[name] < (in_all := math.ceil(needed / MAX_ASIDE)):
             raise TooFewRows(name, needed, in_all, counts[name])
-        share = max(share, min(AMPLE * needed / counts[name], MOST_ASIDE))
+        share = max(share, min(AMPLE_FACTOR * needed / counts[name], MAX_ASIDE))
     aside = np.zeros(len(positive), bool)
     for rows in (np.flatnonzero(~positive), np.flatnonzero(positive)):
         aside[rng.permutation(rows)[: math.ceil(share * len(rows))]] = True

@@ -9,20 +9,23 @@ from typing import TypeVar
 
 import numpy as np
 
-from cssvm.limits.bounds import FEWEST_DECIDED, Limits, Unreachable
+from cssvm.limits.bounds import MIN_DECIDED, Limits, Unreachable
 from cssvm.limits.rates import Rate, error_rates
 
 NAME = "error_among_decided"
-FEWEST_ROWS = 30
-TIMES = (2, 3, 5, 10, 20, 50)
+MIN_ROWS = 30
+ROW_MULTIPLES = (2, 3, 5, 10, 20, 50)
 
 Rule = TypeVar("Rule")
 # What a rule answers for some rows, and which of those rows are positive.
-Answering = tuple[Callable[[Rule], np.ndarray], np.ndarray]
+LabelledDecider = tuple[Callable[[Rule], np.ndarray], np.ndarray]
 
 
-def loosest(
-    rules: Sequence[Rule], limits: Limits, sample: Answering[Rule], pilot: Answering[Rule] | None
+def loosest_rule(
+    rules: Sequence[Rule],
+    limits: Limits,
+    sample: LabelledDecider[Rule],
+    pilot: LabelledDecider[Rule] | None,
 ) -> Rule:
     """Of rules in order from strict to loose, the last that meets the limit."""
     limits.check_enough(NAME, len(sample[1]))
@@ -33,10 +36,10 @@ def loosest(
     return _last_passed(rules, limits, sample, pilot)
 
 
-def _last_met(rules: Sequence[Rule], limits: Limits, sample: Answering[Rule]) -> Rule:
+def _last_met(rules: Sequence[Rule], limits: Limits, sample: LabelledDecider[Rule]) -> Rule:
     # A few decisions may be right by luck, so there must be many, and enough to allow one error.
     most = _rate(rules[-1], sample).among
-    fewest = min(max(FEWEST_ROWS, FEWEST_DECIDED * most, 1 / limits.given[NAME]), most / 2)
+    fewest = min(max(MIN_ROWS, MIN_DECIDED * most, 1 / limits.given[NAME]), most / 2)
     for rule in reversed(rules):
         if (rate := _rate(rule, sample)).among >= fewest and limits.met(NAME, rate):
             return rule
@@ -44,23 +47,29 @@ def _last_met(rules: Sequence[Rule], limits: Limits, sample: Answering[Rule]) ->
 
 
 def _last_passed(
-    rules: Sequence[Rule], limits: Limits, sample: Answering[Rule], pilot: Answering[Rule]
+    rules: Sequence[Rule],
+    limits: Limits,
+    sample: LabelledDecider[Rule],
+    pilot: LabelledDecider[Rule],
 ) -> Rule:
-    """Tests in a fixed order need no correction for their number, if one failure ends them.
+    """Test ever looser rules, and stop at the first failure (fixed-sequence testing).
 
-    So they start with the rule that the pilot gives the best chance to pass.
+    Such tests need no correction for their number. They start with the rule that is likeliest to
+    pass, judging by the pilot rows.
     """
     seen = [_rate(rule, pilot) for rule in rules]
-    foreseen = np.array(seen) * len(sample[1]) / len(pilot[1])
-    start = int(np.argmin([Rate(*rate).tail(limits.given[NAME]) for rate in foreseen]))
+    expected = np.array(seen) * len(sample[1]) / len(pilot[1])
+    start = int(np.argmin([Rate(*rate).tail(limits.given[NAME]) for rate in expected]))
     passed = list(takewhile(lambda rule: limits.met(NAME, _rate(rule, sample)), rules[start:]))
     if passed:
         return passed[-1]
-    # With twice the rows at which the foreseen rate would just pass, most samples do.
-    enough = (times for times in TIMES if limits.met(NAME, Rate(*foreseen[start] * times / 2)))
-    raise Unreachable(limits, next(enough, None) if seen[start].among >= FEWEST_ROWS else None)
+    # Estimate the rows needed as twice those at which the expected rate would just pass.
+    enough = (
+        times for times in ROW_MULTIPLES if limits.met(NAME, Rate(*expected[start] * times / 2))
+    )
+    raise Unreachable(limits, next(enough, None) if seen[start].among >= MIN_ROWS else None)
 
 
-def _rate(rule: Rule, rows: Answering[Rule]) -> Rate:
+def _rate(rule: Rule, rows: LabelledDecider[Rule]) -> Rate:
     answer, positive = rows
     return error_rates(answer(rule), positive)[NAME]

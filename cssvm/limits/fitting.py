@@ -6,15 +6,15 @@ import numpy as np
 import scipy
 from numpy.typing import ArrayLike, NDArray
 
-from cssvm.limits.bands import Band, class_band, narrowing
+from cssvm.limits.bands import Band, class_band, narrowing_bands
 from cssvm.limits.bounds import Limits
-from cssvm.limits.error_among_decided import Answering, loosest
+from cssvm.limits.error_among_decided import LabelledDecider, loosest_rule
 from cssvm.limits.rates import REFER, as_mask
 from cssvm.limits.rules import Cases, DecisionRule, Referral
-from cssvm.limits.surcharges import guaranteed_pair, surcharged
+from cssvm.limits.surcharges import fit_guaranteed_surcharges, fit_surcharges
 
-# Of the cases, the share that surcharges may refer without a doubt about the limits.
-MOST_UNCHECKED = 0.5
+# If surcharges refer more than this share, check that the limits can be met by deciding at all.
+MAX_UNCHECKED = 0.5
 
 Sample = tuple[Cases, NDArray]
 
@@ -52,43 +52,47 @@ def fit_rule(
     >>> fit_rule(cases, [False, False, True, True], Limits(0.5)).decide(cases).tolist()
     [0, 1, 1, 1]
     """
-    free, members = DecisionRule(by_sign, referral), as_mask(positive, len(cases))
+    unconstrained, members = DecisionRule(by_sign, referral), as_mask(positive, len(cases))
     planning = (pilot[0], as_mask(pilot[1], len(pilot[0]))) if pilot else None
     if limits.error_among_decided:
-        rules = _loosening(free, planning or (cases, members))
-        sample = _answering(cases, members)
-        return loosest(rules, limits, sample, planning and _answering(*planning))
+        rules = _rules_from_strict_to_loose(unconstrained, planning or (cases, members))
+        sample = _labelled_decider(cases, members)
+        return loosest_rule(rules, limits, sample, planning and _labelled_decider(*planning))
     if by_sign:
-        band = class_band(cases.checked_scores, members, limits, free.decide(cases) == REFER)
-        return replace(free, band=band.nearest(0))
+        band = class_band(
+            cases.checked_scores, members, limits, unconstrained.decide(cases) == REFER
+        )
+        return replace(unconstrained, band=band.nearest(0))
     if limits.confidence is None or len(limits.given) == 1:
-        found = surcharged(free, cases, members, limits)
+        found = fit_surcharges(unconstrained, cases, members, limits)
     elif planning is None:
         raise ValueError(
             "A guarantee on two limits needs a pilot: other rows to plan its tests on."
         )
     else:
-        found = guaranteed_pair(free, cases, members, limits, planning)
-    if found and np.mean(found.decide(cases) == REFER) <= MOST_UNCHECKED:
+        found = fit_guaranteed_surcharges(unconstrained, cases, members, limits, planning)
+    if found and np.mean(found.decide(cases) == REFER) <= MAX_UNCHECKED:
         return found
     # This also refuses the limits that surcharges meet by sending everything to the reviewer.
     band = class_band(np.asarray(cases.probability), members, limits)
-    return found or replace(free, band=band)
+    return found or replace(unconstrained, band=band)
 
 
-def _loosening(free: DecisionRule, sample: Sample) -> list[DecisionRule]:
+def _rules_from_strict_to_loose(unconstrained: DecisionRule, sample: Sample) -> list[DecisionRule]:
     """Rules that allow an answer only up to some chance of its being wrong, from 0 to 1.
 
     Up to a half they are the paper's. Beyond, both answers are allowed in the middle, where the
     rule without limits chooses.
     """
     cases, positive = sample
-    if free.by_sign:
-        bands = narrowing(cases.checked_scores, even_odds_score(cases.checked_scores, positive))
+    if unconstrained.by_sign:
+        bands = narrowing_bands(
+            cases.checked_scores, even_odds_score(cases.checked_scores, positive)
+        )
     else:
-        bands = narrowing(np.asarray(cases.probability), 0.5)
+        bands = narrowing_bands(np.asarray(cases.probability), 0.5)
     bands += [Band(band.upper, band.lower) for band in reversed(bands[:-1])]
-    return [replace(free, band=band) for band in bands] + [free]
+    return [replace(unconstrained, band=band) for band in bands] + [unconstrained]
 
 
 def even_odds_score(scores: NDArray, positive: NDArray) -> float:
@@ -110,5 +114,5 @@ def even_odds_score(scores: NDArray, positive: NDArray) -> float:
     return float(mean - spread * intercept / slope) if slope > 0 else 0.0
 
 
-def _answering(cases: Cases, positive: NDArray) -> Answering[DecisionRule]:
+def _labelled_decider(cases: Cases, positive: NDArray) -> LabelledDecider[DecisionRule]:
     return lambda rule: rule.decide(cases), positive

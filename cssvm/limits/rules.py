@@ -17,8 +17,8 @@ from cssvm.limits.bands import Band, checked_scores
 from cssvm.limits.rates import NEGATIVE, POSITIVE, REFER
 from cssvm.validation import check_parameters
 
-# No answer counts as surely right, or no surcharge could stop it.
-LEAST_CHANCE = 1e-12
+# The floor of the chance of an error. At a chance of 0, no surcharge could change the answer.
+MIN_CHANCE = 1e-12
 
 
 @dataclass(frozen=True)
@@ -86,9 +86,9 @@ class Cases:
 
     @cached_property
     def chances(self) -> NDArray:
-        """That answering negative is wrong, and that answering positive is: shape (n, 2)."""
+        """The chances that answering negative, and positive, is wrong: shape (n, 2)."""
         probability = np.asarray(self.probability, dtype=np.float64)
-        return np.maximum(np.column_stack([probability, 1 - probability]), LEAST_CHANCE)
+        return np.maximum(np.column_stack([probability, 1 - probability]), MIN_CHANCE)
 
     @cached_property
     def checked_scores(self) -> NDArray:
@@ -135,7 +135,7 @@ class DecisionRule:
 
     @property
     def refers(self) -> bool:
-        """Whether it can."""
+        """Whether the rule can ever refer."""
         return bool(self.referral or (self.band and self.band.refers))
 
     @property

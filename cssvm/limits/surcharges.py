@@ -1,8 +1,12 @@
 """The least cost under limits on the classes' error rates.
 
-A limit counts heads, so its Lagrange multiplier is one surcharge on every error of that kind. An
-example's critical surcharge is the largest at which it still gets the answer at issue, and the
-limit is a threshold on those.
+A limit caps a number of errors, whatever each costs. So its Lagrange multiplier is one sum, the
+surcharge, that is added to the cost of every error of that kind. For the answer "positive":
+
+    critical surcharge = (cost of the best other action - cost of positive) / P(negative)
+
+An example is answered positive while the surcharge is below its critical one. The limit is
+therefore a threshold on the critical surcharges.
 """
 
 import math
@@ -12,31 +16,31 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from cssvm.limits.bands import exceeded_by
+from cssvm.limits.bands import threshold_exceeded_by
 from cssvm.limits.bounds import Limits
 from cssvm.limits.rates import NEGATIVE, POSITIVE, REFER, error_rates
 from cssvm.limits.rules import Cases, DecisionRule
 
 # The limit on each answer's errors, in the order NEGATIVE, POSITIVE.
 NAMES = ("false_negative_rate", "false_positive_rate")
-# Two surcharges may chase each other in ever smaller steps, or for ever.
-LEAST_STEP = 1.005
-MOST_IN_STAKES = 1e6
+# Raising one surcharge may call for raising the other, without end. These two bound that loop.
+MIN_STEP = 1.005
+MAX_SURCHARGE_IN_STAKES = 1e6
 # How far inside the limits the pairs for a guarantee are planned, in standard errors.
 SLACKS = np.linspace(6, -2, 33)
 
 
-def surcharged(
-    free: DecisionRule, cases: Cases, positive: NDArray, limits: Limits
+def fit_surcharges(
+    unconstrained: DecisionRule, cases: Cases, positive: NDArray, limits: Limits
 ) -> DecisionRule | None:
     """The rule with the least surcharges that meet the limits on these cases, if any do."""
     counts = _counts(positive)
     most = {name: limits.most_errors(name, counts[name]) for name in limits.given}
-    return _least(free, cases, positive, most)
+    return _smallest_surcharges(unconstrained, cases, positive, most)
 
 
-def guaranteed_pair(
-    free: DecisionRule,
+def fit_guaranteed_surcharges(
+    unconstrained: DecisionRule,
     cases: Cases,
     positive: NDArray,
     limits: Limits,
@@ -44,21 +48,25 @@ def guaranteed_pair(
 ) -> DecisionRule | None:
     """Two surcharges under a guarantee.
 
-    Each moves the other's errors, so no order statistic gives them. Pairs are planned on the pilot
-    and tested in a fixed order, from safe to cheap, until one fails.
+    Each surcharge changes the errors of both kinds, so no single order statistic gives them.
+    Instead, pairs are planned on the pilot rows, from the safest to the cheapest. They are tested
+    in that order, and the last to pass before the first failure is used.
     """
     counts, found = _counts(positive), None
     for name, count in counts.items():
         limits.check_enough(name, count)
-    for rule in _planned(free, pilot, limits, counts):
+    for rule in _planned_rules(unconstrained, pilot, limits, counts):
         if not limits.all_met(error_rates(rule.decide(cases), positive)):
             break
         found = rule
     return found
 
 
-def _planned(
-    free: DecisionRule, pilot: tuple[Cases, NDArray], limits: Limits, tested_on: dict[str, int]
+def _planned_rules(
+    unconstrained: DecisionRule,
+    pilot: tuple[Cases, NDArray],
+    limits: Limits,
+    tested_on: dict[str, int],
 ) -> Iterator[DecisionRule]:
     counts = _counts(pilot[1])
     for name, count in counts.items():
@@ -70,15 +78,15 @@ def _planned(
 
     for slack in SLACKS:
         most = {name: most_errors(name, limit, slack) for name, limit in limits.given.items()}
-        if rule := _least(free, *pilot, most):
+        if rule := _smallest_surcharges(unconstrained, *pilot, most):
             yield rule
 
 
-def _least(
-    free: DecisionRule, cases: Cases, positive: NDArray, most: dict[str, int]
+def _smallest_surcharges(
+    unconstrained: DecisionRule, cases: Cases, positive: NDArray, most: dict[str, int]
 ) -> DecisionRule | None:
     """Raising one surcharge only ever calls for more of the other, so both rise from zero."""
-    expected = cases.expected_costs(free.referral)
+    expected = cases.expected_costs(unconstrained.referral)
     stake = float(np.abs(expected[:, NEGATIVE] - expected[:, POSITIVE]).mean()) or 1.0
     # For each answer, the rows on which it would be an error.
     at_risk = [(expected[rows], cases.chances[rows]) for rows in (positive, ~positive)]
@@ -88,19 +96,19 @@ def _least(
             return 0.0
         (costs, chances), other = at_risk[answer], 1 - answer
         instead = costs[:, other] + on_other * chances[:, other]
-        if free.referral:
+        if unconstrained.referral:
             instead = np.minimum(instead, costs[:, REFER])
         critical = (instead - costs[:, answer]) / chances[:, answer]
-        return max(exceeded_by(critical, most[NAMES[answer]], stake), 0.0)
+        return max(threshold_exceeded_by(critical, most[NAMES[answer]], stake), 0.0)
 
     on_negative = 0.0
     while True:
         on_positive = needed(POSITIVE, on_negative)
         if (wanted := needed(NEGATIVE, on_positive)) <= on_negative:
-            return replace(free, surcharges=(on_negative, on_positive))
-        if on_negative > MOST_IN_STAKES * stake:
+            return replace(unconstrained, surcharges=(on_negative, on_positive))
+        if on_negative > MAX_SURCHARGE_IN_STAKES * stake:
             return None
-        on_negative = max(wanted, LEAST_STEP * on_negative)
+        on_negative = max(wanted, MIN_STEP * on_negative)
 
 
 def _counts(positive: NDArray) -> dict[str, int]:

@@ -19,12 +19,12 @@ from cssvm.neyman_pearson.tuning import TUNINGS, Candidate, Search, held_out
 from cssvm.svc import CostSensitiveSVC
 from cssvm.validation import check_parameters, is_share, jobs_rule, positive
 
-# Averaging makes up for a small sample's noise. A large one has less, and each fit is dear.
-MOST_SVMS, ROWS_IN_ALL_SVMS = 10, 20_000
+# Averaging makes up for a small sample's noise. A large one has less, and is slow to fit.
+MAX_SVMS, ROWS_IN_ALL_SVMS = 10, 20_000
 # Columns whose deviations are within this factor are taken to share a unit.
-ALIKE = 4
+SAME_UNIT_FACTOR = 4
 # The lowest few positive scores show how far below them others may lie, unless they are tied.
-TAIL_ROWS, LEAST_CLEARANCE = 5, 0.05
+TAIL_ROWS, MIN_CLEARANCE = 5, 0.05
 # Decision values that vary by less than this differ only in rounding.
 FLAT = 1e-9
 
@@ -137,7 +137,7 @@ class NeymanPearsonSVC(SignClassifier, BaseEstimator):
         scale = _divisors(train) if self.scale and not self.gamma else np.ones(rows.shape[1])
         train = train / scale
         search = Search(limit, self.tuning, self.kernel, self.norm, self.C, self.gamma, self.n_jobs)
-        count = int(np.clip(ROWS_IN_ALL_SVMS // len(train), 1, MOST_SVMS))
+        count = int(np.clip(ROWS_IN_ALL_SVMS // len(train), 1, MAX_SVMS))
         chosen = search.best(train, train_positive, count, rng)
         svms, weights, centre = self._fit_chosen(chosen, train, train_positive)
 
@@ -225,12 +225,12 @@ def _check_enough(classes: NDArray, is_positive: NDArray) -> None:
 
 def _divisors(X: NDArray) -> NDArray:
     # One wild value would squash the rest of its column.
-    tamed = np.clip(X, *np.quantile(X, [0.01, 0.99], axis=0, method="nearest"))
+    clipped = np.clip(X, *np.quantile(X, [0.01, 0.99], axis=0, method="nearest"))
     # A constant column's deviation may be a rounding error, so constancy is told by the range.
-    deviations = np.where(np.ptp(tamed, axis=0) > 0, tamed.std(axis=0), X.std(axis=0))
+    deviations = np.where(np.ptp(clipped, axis=0) > 0, clipped.std(axis=0), X.std(axis=0))
     varies = np.ptp(X, axis=0) > 0
     spreads = deviations[varies]
-    if varies.any() and spreads.max() <= ALIKE * spreads.min():
+    if varies.any() and spreads.max() <= SAME_UNIT_FACTOR * spreads.min():
         return np.full(X.shape[1], np.sqrt(np.mean(spreads**2)))
     return np.where(varies, deviations, 1.0)
 
@@ -259,5 +259,5 @@ def _threshold(scores: NDArray, is_positive: NDArray, limits: Limits) -> float:
         return allowed
     if highest_negative + FLAT < rising[0]:
         return max(allowed, float(highest_negative + rising[0]) / 2)
-    clearance = max(rising[TAIL_ROWS - 1] - rising[0], LEAST_CLEARANCE)
+    clearance = max(rising[TAIL_ROWS - 1] - rising[0], MIN_CLEARANCE)
     return max(allowed, float(rising[0] - clearance))

@@ -1,7 +1,7 @@
 """Choosing SVMs for a limit on the false positive rate, by cross-validation.
 
 The rate of false negatives at one threshold rests on the few rows near it, and is too noisy to tell
-good candidates apart. So the counts are smoothed, and the best few candidates share the verdict.
+good candidates apart. So the counts are smoothed, and the best few candidates are averaged.
 """
 
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from scipy.spatial.distance import pdist
 from scipy.special import ndtr, ndtri
 from scipy.stats import rankdata
 
-from cssvm.parallel import sharing
+from cssvm.parallel import parallel_runner
 from cssvm.solver.block import LANES, solve_block
 from cssvm.solver.kernels import ComputedMatrix, Kernel
 from cssvm.solver.packing import padded
@@ -25,7 +25,8 @@ TUNINGS = ("intercept", "joint", "asymmetric")
 FOLDS = 5
 SEARCH_ROWS = 1500
 C_GRID = (0.1, 0.3, 1.0, 3.0, 10.0, 30.0)
-# Over the rows' spread. The narrow kernels are tried only if the narrowest of the others wins.
+# These are divided by the rows' spread.
+# The narrow kernels are tried only if the narrowest of the others wins.
 GAMMA_GRID, NARROW_GAMMAS = (1 / 32, 1 / 8, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0), (32.0, 64.0, 128.0)
 RATIO_STEPS = (1 / 3, 2 / 3, 1.0, 1.5, 3.0)
 # A candidate has only to be ranked, so a rough solution will do.
@@ -80,7 +81,7 @@ class Search:
         Cs = [self.C] if self.C else [float(unit * C) for C in C_GRID]
         ratios = self._ratios(positive)
         losses: dict[Candidate, float] = {}
-        with sharing(sample, None, self.n_jobs) as run:
+        with parallel_runner(sample, None, self.n_jobs) as run:
             for gammas in self._gammas(spread):
                 grids = [[Candidate(C, g, r) for r, C in product(ratios, Cs)] for g in gammas]
                 for grid, found in zip(
@@ -123,16 +124,18 @@ class Search:
         trained = ~sample.held
         centre = scores.mean(axis=-1, where=trained, keepdims=True)
         scale = scores.std(axis=-1, where=trained, keepdims=True)
-        losses = self._charged(_error(signs, sample.weights, *_split(scores, sample.held)))
+        losses = self._with_optimism_penalty(
+            _error(signs, sample.weights, *_split(scores, sample.held))
+        )
         if self.tuning != "intercept":
             standard = (scores - centre) / np.where(scale > 0, scale, 1)
             missed = _missed(sample.positive, self.limit, *_split(standard, sample.held))
             # On separable rows many candidates miss nothing, and the widest margin should win.
-            losses = self._charged(missed) + TIE_BREAK * losses
+            losses = self._with_optimism_penalty(missed) + TIE_BREAK * losses
         # An SVM that gives up on a class is flat, and orders the rows by the solver's leftovers.
         return losses + (scale.mean(axis=(1, 2)) < SEARCH_GAP)
 
-    def _charged(self, losses: NDArray) -> NDArray:
+    def _with_optimism_penalty(self, losses: NDArray) -> NDArray:
         unseen, seen = losses
         return unseen + OPTIMISM * (unseen - seen)
 
@@ -152,12 +155,12 @@ def _missed(positive: NDArray, limit: float, *scores: NDArray) -> NDArray:
     falling = -np.array(scores)
     ahead = rankdata(falling, axis=-1)[..., positive] - rankdata(falling[..., positive], axis=-1)
     # The false positive rate that it takes to catch each positive row.
-    price = (ahead + 0.5) / ((~positive).sum() + 1)
-    return ndtr((ndtri(price) - ndtri(limit)) / LIMIT_BLUR).mean(axis=-1)
+    needed_rate = (ahead + 0.5) / ((~positive).sum() + 1)
+    return ndtr((ndtri(needed_rate) - ndtri(limit)) / LIMIT_BLUR).mean(axis=-1)
 
 
 def held_out(positive: NDArray, rng: np.random.Generator) -> NDArray:
-    """A mask for each fold, with both classes dealt out evenly."""
+    """A mask for each fold, with the same mix of classes in each."""
     folds = min(FOLDS, len(positive))
     fold = np.empty(len(positive), int)
     fold[np.lexsort((rng.random(len(positive)), positive))] = np.arange(len(positive)) % folds
@@ -184,8 +187,8 @@ def _spread(X: NDArray) -> float:
 def _fold_scores(K: NDArray, problem: DualProblem, held: NDArray) -> NDArray:
     """Every row's decision value under each fold's SVM.
 
-    A held-out row stays in the problem with both bounds at zero. It then has no say, yet SMO keeps
-    its residual, and so its decision value, up to date.
+    A held-out row stays in the problem with both bounds at zero. It then has no effect, yet SMO
+    keeps its residual, and so its decision value, up to date.
     """
     rows = len(problem.y)
     y, lower, upper, ridge = (padded(array, LANES) for array in problem)

@@ -13,8 +13,8 @@ FeatureType = Literal["number", "category"]
 Value = bool | int | float | str | None
 
 QUANTILES = 101
-MOST_LEVELS = 50
-MOST_KNOWN_LEVELS = 1000
+MAX_LEVELS = 50
+MAX_KNOWN_LEVELS = 1000
 RAREST_SHARE = 0.002
 VALUES_AT_ONCE = 100_000
 # Ranks are uniform, and this gives them a variance of 1.
@@ -83,8 +83,8 @@ class Category:
         counts = Counter(None if value is None else str(value) for value in column)
         ranked = sorted(counts, key=lambda level: (-counts[level], level or ""))
         enough = max(2, RAREST_SHARE * len(column))
-        levels = [level for level in ranked[:MOST_LEVELS] if counts[level] >= enough]
-        return cls(name, levels, ranked[len(levels) : MOST_KNOWN_LEVELS])
+        levels = [level for level in ranked[:MAX_LEVELS] if counts[level] >= enough]
+        return cls(name, levels, ranked[len(levels) : MAX_KNOWN_LEVELS])
 
     @property
     def width(self) -> int:

@@ -1,7 +1,7 @@
 """The additive kernel, under which a decision value is a sum of one bent line for each column.
 
 It is the dot product of explicit features: each column as it is, and a ramp between each two
-neighbouring knots of it. Every ramp has the same price, so a line bends most readily where the
+neighbouring knots of it. Every ramp has the same penalty, so a line bends most readily where the
 knots are dense. That is in the tails, where a few rows often behave unlike the rest.
 """
 
@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from cssvm.solver.kernels import Kernel, centre_of
 
-MOST_RAMPS_A_COLUMN = 14
-MOST_RAMPS = 600
+MAX_RAMPS_PER_COLUMN = 14
+MAX_RAMPS = 600
 # Of the column's range, so that scaling a column scales all of its features.
 RAMP_HEIGHT = 0.15
 KNOT_ROWS = 50_000
@@ -38,7 +38,7 @@ class Ramps(NamedTuple):
         sample = X[:: 1 + len(X) // KNOT_ROWS]
         low, high = sample.min(axis=0), sample.max(axis=0)
         bendable = np.flatnonzero(((low < sample) & (sample < high)).any(axis=0))
-        count = min(MOST_RAMPS_A_COLUMN, MOST_RAMPS // max(1, len(bendable)))
+        count = min(MAX_RAMPS_PER_COLUMN, MAX_RAMPS // max(1, len(bendable)))
         shares = (1 - np.cos(np.linspace(0, np.pi, count + 1))) / 2
         found = [np.empty((0, 3))]
         for column in bendable if count > 1 else ():

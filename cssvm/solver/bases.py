@@ -19,7 +19,7 @@ from cssvm.solver.threads import Threads
 # Landmarks that are nearly alike would otherwise get vast weights of opposite sign.
 JITTER = 1e-10
 ENOUGH_RBF_ROWS = 60_000
-MOST_HELD_VALUES = 30_000_000
+MAX_HELD_VALUES = 30_000_000
 
 
 class Basis(Protocol):
@@ -100,7 +100,7 @@ class Additive:
 
     def __init__(self, ramps: Ramps, X: NDArray, rest: Basis) -> None:
         self._ramps, self._X, self._rest, self._width = ramps, X, rest, len(ramps.origin)
-        self._held = ramps.features(X) if len(X) * self._width <= MOST_HELD_VALUES else None
+        self._held = ramps.features(X) if len(X) * self._width <= MAX_HELD_VALUES else None
         self.penalty = block_diag(np.eye(self._width), rest.penalty)
 
     def at(self, rows: NDArray) -> NDArray:

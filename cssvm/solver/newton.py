@@ -5,7 +5,7 @@
 
 That is the 2-norm as it stands. The 1-norm has no ridge, and so a corner at the margin. It gets the
 ridge width / (C c), which rounds the corner over that width, and the width narrows in stages. Only
-free rows, those between their bounds, bend the objective. (Chapelle, Neural Computation 2007.)
+free rows, those between their bounds, add curvature. (Chapelle, Neural Computation 2007.)
 """
 
 from itertools import count
@@ -24,10 +24,10 @@ from cssvm.solver.threads import Threads, one_blas_thread
 FIRST_WIDTH = 2.0
 NARROWING = 5
 # A stage that takes longer is stuck on rounding errors.
-MOST_STEPS_A_STAGE = 300
+MAX_STEPS_PER_STAGE = 300
 ROWS_AT_ONCE = 1024
 # As a share of the Hessian's diagonal: just above its rounding error.
-LEAST_DAMPING = 1e-13
+MIN_DAMPING = 1e-13
 # A running sum that shrinks by this factor has lost too many digits, and is computed afresh.
 CANCELLATION = 1e4
 # A sample that slows the method doubles after this many steps, until it is every row.
@@ -64,7 +64,7 @@ def minimise(
             for tries in count():
                 fraction = (stage + tries / (tries + 2)) / len(widths)
                 stop = callback and callback(Progress(steps, gap, fraction))
-                if stop or steps == max_iter or tries == MOST_STEPS_A_STAGE:
+                if stop or steps == max_iter or tries == MAX_STEPS_PER_STAGE:
                     return Primal(state.weights, state.beta(width), steps, max(gap, width))
                 steps, gap = steps + 1, state.step(width)
                 if gap <= enough:
@@ -77,33 +77,33 @@ class _State:
 
     def __init__(self, problem: DualProblem, basis: Basis, threads: Threads) -> None:
         self._problem, self._basis = problem, basis
-        self._stiffness = penalties(problem)
+        self._curvatures = penalties(problem)
         self.weights, self._values = np.zeros(len(basis.penalty)), np.zeros(len(problem.y))
-        self._beta, self._pull = np.zeros(len(problem.y)), np.zeros(len(basis.penalty))
-        self._least_bend = 1e-3 * np.median(self._stiffness)
-        self._bend = _Bend(basis, threads, len(problem.y))
+        self._beta, self._projected_beta = np.zeros(len(problem.y)), np.zeros(len(basis.penalty))
+        self._min_curvature = 1e-3 * np.median(self._curvatures)
+        self._loss_hessian = _Hessian(basis, threads, len(problem.y))
 
     def beta(self, width: float, shift: NDArray | float = 0.0) -> NDArray:
         y, lower, upper, _ = self._problem
-        return np.clip((y - self._values - shift) * self._stiffness / width, lower, upper)
+        return np.clip((y - self._values - shift) * self._curvatures / width, lower, upper)
 
     def step(self, width: float) -> float:
         """Go to the lowest point towards Newton's target; return how far off that target was."""
         beta, penalty = self.beta(width), self._basis.penalty
         if np.abs(self._beta).sum() > CANCELLATION * np.abs(beta).sum():
-            self._beta, self._pull = 0 * beta, 0 * self._pull
+            self._beta, self._projected_beta = 0 * beta, 0 * self._projected_beta
         moved = np.flatnonzero(beta != self._beta)
-        self._pull += self._basis.project(moved, beta[moved] - self._beta[moved])
+        self._projected_beta += self._basis.project(moved, beta[moved] - self._beta[moved])
         self._beta = beta
         free = (self._problem.lower < beta) & (beta < self._problem.upper)
-        hessian = penalty + self._bend.of(free * self._stiffness) / width
-        # With no free row, nothing bends the objective along the intercept.
-        hessian[-1, -1] = max(hessian[-1, -1], self._least_bend / width)
-        direction = _solve(hessian, self._pull - penalty @ self.weights)
-        shift, turned = self._basis.times(direction), penalty @ direction
+        hessian = penalty + self._loss_hessian.update(free * self._curvatures) / width
+        # With no free row, the objective has no curvature along the intercept.
+        hessian[-1, -1] = max(hessian[-1, -1], self._min_curvature / width)
+        direction = _solve(hessian, self._projected_beta - penalty @ self.weights)
+        shift, penalised = self._basis.times(direction), penalty @ direction
 
         def slope(length: float) -> float:
-            own = turned @ (self.weights + length * direction)
+            own = penalised @ (self.weights + length * direction)
             return float(own - self.beta(width, length * shift) @ shift)
 
         length = 1.0
@@ -114,29 +114,29 @@ class _State:
         return float(np.abs(shift).max())
 
 
-class _Bend:
-    """Z' diag(stiffness) Z, updated by the rows that changed. It dominates a fit's time."""
+class _Hessian:
+    """Z' diag(curvatures) Z, updated by the rows that changed. It dominates a fit's time."""
 
     def __init__(self, basis: Basis, threads: Threads, rows: int) -> None:
         self._basis, self._threads = basis, threads
-        self._stiffness, self._total = np.zeros(rows), np.zeros_like(basis.penalty)
-        self._tickets, self._calls = np.random.default_rng(0).random(rows), 0
+        self._curvatures, self._total = np.zeros(rows), np.zeros_like(basis.penalty)
+        self._draws, self._calls = np.random.default_rng(0).random(rows), 0
 
-    def of(self, stiffness: NDArray) -> NDArray:
+    def update(self, curvatures: NDArray) -> NDArray:
         self._calls += 1
         enough = self._basis.enough_rows * 2.0 ** min(self._calls // STEPS_PER_SAMPLE, 30)
-        if np.count_nonzero(stiffness) > enough:
-            # A sample, drawn in proportion to stiffness, changes the path but not where it ends.
+        if np.count_nonzero(curvatures) > enough:
+            # A sample, drawn in proportion to curvature, changes the path but not where it ends.
             # A power of two stays the same from step to step, and so does the sample.
-            level = 2 ** np.round(np.log2(stiffness.sum() / enough))
-            stiffness = np.maximum(stiffness, level) * (stiffness > level * self._tickets)
-        change = stiffness - self._stiffness
-        cancels = self._stiffness.sum() > CANCELLATION * stiffness.sum()
-        if np.count_nonzero(change) < np.count_nonzero(stiffness) and not cancels:
+            level = 2 ** np.round(np.log2(curvatures.sum() / enough))
+            curvatures = np.maximum(curvatures, level) * (curvatures > level * self._draws)
+        change = curvatures - self._curvatures
+        cancels = self._curvatures.sum() > CANCELLATION * curvatures.sum()
+        if np.count_nonzero(change) < np.count_nonzero(curvatures) and not cancels:
             self._total += self._gram(change) - self._gram(-change)
         else:
-            self._total = self._gram(stiffness)
-        self._stiffness = stiffness
+            self._total = self._gram(curvatures)
+        self._curvatures = curvatures
         return self._total
 
     def _gram(self, amounts: NDArray) -> NDArray:
@@ -156,7 +156,7 @@ class _Bend:
 
 def _solve(hessian: NDArray, descent: NDArray) -> NDArray:
     scale = np.diag(np.abs(hessian.diagonal()) + np.finfo(float).tiny)
-    for damping in np.geomspace(LEAST_DAMPING, 1, 14):
+    for damping in np.geomspace(MIN_DAMPING, 1, 14):
         try:
             return cho_solve(cho_factor(hessian + damping * scale), descent)
         except LinAlgError:

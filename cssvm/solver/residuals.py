@@ -12,8 +12,8 @@ from cssvm.solver.problem import DualProblem
 CHECKED_ROWS = 128
 
 
-class Resting(NamedTuple):
-    """Rows that were set aside together, and the beta for which their residuals hold."""
+class Shrunk(NamedTuple):
+    """Rows that left the active set together, and the beta for which their residuals hold."""
 
     rows: NDArray
     beta: NDArray
@@ -26,7 +26,7 @@ class Residuals:
         self._problem, self._K, self.dtype = problem, K, dtype
         self.beta = np.zeros(len(problem.y))
         self.values = problem.y.astype(np.float64)
-        self.resting: list[Resting] = []
+        self.shrunk: list[Shrunk] = []
         self._activate(np.arange(len(problem.y)))
 
     def movable(self) -> tuple[NDArray, NDArray]:
@@ -44,16 +44,16 @@ class Residuals:
         effect = self._K.times(self._prepared, rows[moved], change[moved])
         _subtract(self.values, self.active, effect)
 
-    def rest(self, settled: NDArray) -> None:
+    def shrink(self, settled: NDArray) -> None:
         """Stop updating the active rows that the mask `settled` marks."""
-        self.resting.append(Resting(self.active[settled], self.beta.copy()))
+        self.shrunk.append(Shrunk(self.active[settled], self.beta.copy()))
         self._activate(self.active[~settled])
 
-    def wake(self) -> None:
-        """Bring all rows up to date, paying only for what moved while each was resting."""
-        for rows, beta_then in self.resting:
+    def unshrink(self) -> None:
+        """Make all rows active again. Only the changes in beta since each left are applied."""
+        for rows, beta_then in self.shrunk:
             self.values[rows] -= self._product(rows, self.beta - beta_then, self.dtype)
-        self.resting = []
+        self.shrunk = []
         self._activate(np.arange(len(self.beta)))
 
     def rounding_error(self) -> float:
@@ -63,7 +63,7 @@ class Residuals:
 
     def use_float64(self) -> None:
         """Compute all residuals afresh, and keep to float64 from here on."""
-        self.dtype, self.resting = np.float64, []
+        self.dtype, self.shrunk = np.float64, []
         self._activate(np.arange(len(self.beta)))
         self.values = self._exact(self.active)
 

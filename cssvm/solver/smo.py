@@ -2,7 +2,8 @@
 
 Each round takes the rows that violate the KKT conditions most, solves for them alone on their
 small kernel block, and updates the other rows' residuals in one pass. Rows that look settled at a
-bound are set aside, and all are checked again before stopping. Memory is linear in the rows.
+bound leave the active set (shrinking), and all are checked again before stopping.
+Memory is linear in the rows.
 """
 
 from typing import NamedTuple
@@ -22,8 +23,8 @@ STEPS_PER_ROW = 20
 BLOCK_GAP_SHARE = 0.2
 # A problem that fits in one block costs next to nothing to solve this closely.
 SINGLE_BLOCK_GAP = 1e-11
-# Setting rows aside repacks the rest, so it waits until this share of them can go.
-WORTH_RESTING = 0.15
+# Shrinking repacks the other rows, so it waits until this share of them can go.
+MIN_SHARE_TO_SHRINK = 0.15
 FLOAT32_SMALLEST_TOL = 1e-4
 FLOAT32_ERROR_SHARE = 0.2
 ROUNDS_PER_CHECK = 50
@@ -66,8 +67,8 @@ def solve(
                 "SMO diverged: the kernel is not positive semi-definite, or C is vast."
             )
         finished = stopped or steps >= max_iter or gap <= max(tol, error)
-        if finished and residuals.resting:
-            residuals.wake()
+        if finished and residuals.shrunk:
+            residuals.unshrink()
             continue
         rounds += 1
         if finished or rounds % ROUNDS_PER_CHECK == 0:
@@ -91,8 +92,8 @@ def solve(
         budget = min(STEPS_PER_ROW * max(BLOCK_ROWS, len(rows)), max_iter - steps)
         settled = (rising < bottom) & (falling > top)
         settled[np.searchsorted(residuals.active, rows)] = False
-        if settled.mean() > WORTH_RESTING:
-            residuals.rest(settled)
+        if settled.mean() > MIN_SHARE_TO_SHRINK:
+            residuals.shrink(settled)
         steps += max(1, _improve(problem, K, residuals, rows, target, budget))
 
 

@@ -15,8 +15,8 @@ from cssvm.solver.problem import Callback, DualProblem, Progress, penalties
 from cssvm.solver.selection import BLOCK_ROWS
 from cssvm.solver.threads import Threads
 
-MOST_FEATURES = 1000
-MOST_VALUES = 20_000_000
+MAX_FEATURES = 1000
+MAX_VALUES = 20_000_000
 # Below this mean of C c K(x, x), SMO alone is quicker on a polynomial kernel.
 STIFF_ONE_NORM, STIFF_TWO_NORM = 200, 5
 NARROWEST_TOL = 1e-5
@@ -37,13 +37,13 @@ def feasible(problem: DualProblem, beta: NDArray) -> NDArray:
 
 def few_features(problem: DualProblem, kernel: Kernel, X: NDArray) -> NDArray | None:
     """Rows whose dot products are the kernel, if the primal on them is the quicker way."""
-    most = min(MOST_FEATURES, len(X) - 1) if len(X) > BLOCK_ROWS else 0
+    most = min(MAX_FEATURES, len(X) - 1) if len(X) > BLOCK_ROWS else 0
     if kernel.name == "linear":
         return X if X.shape[1] <= most else None
     if kernel.name != "poly" or kernel.coef0 < 0:
         return None
     count = comb(X.shape[1] + kernel.degree, kernel.degree)
-    if count > min(most, MOST_VALUES // len(X)):
+    if count > min(most, MAX_VALUES // len(X)):
         return None
     rows = np.column_stack([np.sqrt(kernel.gamma) * X, np.full(len(X), np.sqrt(kernel.coef0))])
     stiffness = np.mean(penalties(problem) * (rows**2).sum(axis=1) ** kernel.degree)

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
 # Below this many multiplications, waking a thread takes longer than the work.
-WORTH_SHARING = 3_000_000
+MIN_WORK_PER_THREAD = 3_000_000
 
 _limiting, _thread_pools = threading.Lock(), cache(ThreadpoolController)
 
@@ -52,7 +52,7 @@ class Threads:
         No sum is split between threads, so results do not depend on their number.
         """
         length = len(divided[0])
-        parts = max(1, min(self._count, length, work // WORTH_SHARING))
+        parts = max(1, min(self._count, length, work // MIN_WORK_PER_THREAD))
         edges = [length * part // parts for part in range(parts + 1)]
         mine, *others = ((*(each[a:b] for each in divided), *shared) for a, b in pairwise(edges))
         running = [self._pool.submit(loop, *arguments) for arguments in others]

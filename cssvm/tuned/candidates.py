@@ -20,8 +20,8 @@ C_VALUES = {
 # Multiples of one over the encoded features' total variance.
 DEFAULT_GAMMA_FACTORS = (0.1, 0.4, 1.6)
 GAMMA_FACTORS = {"poly": (0.3, 1.0), "rbf+additive": (0.5, 1.5, 4.5)}
-# The log likelihood that a candidate must gain for each factor of e in C, and for the 1-norm.
-PRICE_OF_C, PRICE_OF_ONE_NORM = 2, 4
+# The two coefficients of `Parameters.complexity_penalty`.
+PENALTY_ON_C, PENALTY_ON_ONE_NORM = 2, 4
 TILTS = (0.1, 0.3, 3.0, 10.0)
 
 
@@ -34,16 +34,17 @@ class Parameters:
     degree: int | None = None
     coef0: float | None = None
     max_iter: int | None = None
-    # None is even, for the kernels whose scaling is not tuned.
+    # None means "even". It is used for the kernels whose scaling is not tuned.
     scaling: str | None = None
-    # A factor on the negative class's weights. None is 1, where there are no limits to tune it for.
+    # A factor on the negative class's weights. None means 1, and is used without limits.
     tilt: float | None = None
 
     @property
-    def price(self) -> float:
-        # An RBF's C reaches the additive part beside it only in part.
+    def complexity_penalty(self) -> float:
+        """In log likelihood: 2 * ln(C), and 4 more for the 1-norm."""
+        # Beside an RBF, the additive part has only a share of C. This puts kernels on one scale.
         share = 1 if expansion_of(self.kernel) is Rbf else SHARE_BESIDE_RBF
-        return PRICE_OF_C * log(self.C / share) + PRICE_OF_ONE_NORM * (self.norm == 1)
+        return PENALTY_ON_C * log(self.C / share) + PENALTY_ON_ONE_NORM * (self.norm == 1)
 
     def given(self) -> dict[str, Any]:
         return {name: value for name, value in asdict(self).items() if value is not None}
@@ -65,21 +66,21 @@ class Grid:
     degree: int
     max_iter: int | None
     tilt: float | None
-    limited: bool
+    has_limits: bool
 
     def paths(self, variance: float) -> list[Path]:
-        """A path of rising C for each kernel, gamma and scaling, with the 2-norm if it is open."""
+        """One path of rising C for each kernel, gamma and scaling. The default norm is 2."""
         kernels = [self.kernel] if self.kernel else ["rbf"] if self.gamma else DEFAULT_KERNELS
         paths = []
         for kernel in kernels:
             is_polynomial = expansion_of(kernel) is Polynomial
             degree, coef0 = (self.degree, 1.0) if is_polynomial else (None, None)
-            tilt = self.tilt or (1.0 if self.limited else None)
+            tilt = self.tilt or (1.0 if self.has_limits else None)
             fixed = Parameters(kernel, self.norm or 2, 1.0, None, degree, coef0, self.max_iter)
             paths += [
                 [
                     replace(fixed, C=C, gamma=gamma, scaling=how, tilt=tilt)
-                    for C in self._penalties(kernel)
+                    for C in self._C_values(kernel)
                 ]
                 for gamma, how in product(self._gammas(kernel, variance), self._scalings(kernel))
             ]
@@ -91,16 +92,16 @@ class Grid:
         return first if self.norm and not (others or self.tilted(first)) else None
 
     def other_norm(self, best: Parameters) -> list[Path]:
-        """The 1-norm seldom wins, as its scores say less about odds, so it gets only one path."""
-        penalties = [C for C in self._penalties(best.kernel) if best.C <= C]
+        """One path for the 1-norm. It seldom wins, since its scores say less about the odds."""
+        penalties = [C for C in self._C_values(best.kernel) if best.C <= C]
         return [] if self.norm else [[replace(best, norm=1, C=C) for C in penalties]]
 
     def tilted(self, best: Parameters) -> list[Path]:
         """Unequal class weights move the SVM's effort to where a limit puts the boundary."""
-        is_open = self.limited and not self.tilt
+        is_open = self.has_limits and not self.tilt
         return [[replace(best, tilt=tilt)] for tilt in TILTS if is_open]
 
-    def _penalties(self, kernel: str) -> tuple[float, ...]:
+    def _C_values(self, kernel: str) -> tuple[float, ...]:
         return (self.C,) if self.C else C_VALUES.get(kernel, DEFAULT_C_VALUES)
 
     def _gammas(self, kernel: str, variance: float) -> list[float | None]:

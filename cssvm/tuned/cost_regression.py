@@ -10,8 +10,8 @@ from cssvm.tuned.table import Table
 
 # Denser towards the top, where a few large stakes hold much of the money.
 KNOT_RANKS = np.array([0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97, 0.99])
-MOST_BENT_COLUMNS = 20
-MOST_ROWS = 10_000
+MAX_BENT_COLUMNS = 20
+MAX_ROWS = 10_000
 # Smaller costs, zero among them, count as this share of the typical one.
 FLOOR_SHARE = 0.01
 
@@ -19,7 +19,7 @@ FLOOR_SHARE = 0.01
 def fit_cost_model(X: NDArray, rank_columns: list[int], table: Table) -> CostModel:
     """A row with only its own cost teaches one of the two; any other row teaches both."""
     stakes = table.stakes()
-    declining = _declining(stakes[table.quoted], table.costs[table.quoted, 2:])
+    declining = _fit_decline_costs(stakes[table.quoted], table.costs[table.quoted, 2:])
 
     floors = np.array([FLOOR_SHARE * np.median(each[each > 0]) for each in stakes.T])
     stakes = np.maximum(stakes, floors)
@@ -27,7 +27,7 @@ def fit_cost_model(X: NDArray, rank_columns: list[int], table: Table) -> CostMod
     knots = (RANK_SCALE * (KNOT_RANKS - 0.5)).tolist()
     coefficients, intercepts = [], []
     for amounts in stakes.T:
-        rows = np.random.default_rng(0).permutation(np.flatnonzero(~np.isnan(amounts)))[:MOST_ROWS]
+        rows = np.random.default_rng(0).permutation(np.flatnonzero(~np.isnan(amounts)))[:MAX_ROWS]
         basis, logs = with_hinges(X[rows], columns, knots), np.log(amounts[rows])
         ridge = RidgeCV(np.logspace(-2, 4, 7)).fit(basis, logs)
         # The exponential of a mean logarithm is too low; this restores the total.
@@ -49,10 +49,10 @@ def fit_cost_model(X: NDArray, rank_columns: list[int], table: Table) -> CostMod
 def _most_related(X: NDArray, columns: list[int], logs: NDArray) -> list[int]:
     centred = np.nan_to_num(logs - np.nanmean(logs, axis=0))
     strength = np.abs(centred.T @ X[:, columns]).sum(axis=0)
-    return sorted(columns[i] for i in np.argsort(-strength, kind="stable")[:MOST_BENT_COLUMNS])
+    return sorted(columns[i] for i in np.argsort(-strength, kind="stable")[:MAX_BENT_COLUMNS])
 
 
-def _declining(stakes: NDArray, decline_costs: NDArray) -> NDArray:
+def _fit_decline_costs(stakes: NDArray, decline_costs: NDArray) -> NDArray:
     if not decline_costs.any():
         return np.zeros((3, 2))
     unit = stakes.mean() or 1.0

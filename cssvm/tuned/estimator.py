@@ -19,17 +19,17 @@ from cssvm.scoring import Scorer
 from cssvm.scoring.calibration import class_probabilities
 from cssvm.solver.threads import one_blas_thread
 from cssvm.tuned.candidates import Grid
-from cssvm.tuned.choosing import choose
-from cssvm.tuned.design import Design, Trial
 from cssvm.tuned.inputs import cost_rows, has_names, named_columns, read_costs, type_of, typed
+from cssvm.tuned.model_selection import select_model
 from cssvm.tuned.options import LANDMARKS, Kernel, Rule, Scaling, SolverName, Weighting, solver_for
 from cssvm.tuned.policy import Policy
-from cssvm.tuned.progress import Report, part_of, unreported
+from cssvm.tuned.prepared_table import PreparedTable, Trial
+from cssvm.tuned.progress import Report, ignore_progress, part_of
 from cssvm.tuned.solvers import Solver, fit_reporting, tilted
 from cssvm.tuned.table import Table
 from cssvm.validation import check_parameters, positive
 
-FEWEST_OF_A_CLASS = 2
+MIN_ROWS_PER_CLASS = 2
 
 
 class TunedCostSVC(ClassifierMixin, BaseEstimator):
@@ -153,7 +153,7 @@ class TunedCostSVC(ClassifierMixin, BaseEstimator):
         sample_weight: ArrayLike | None = None,
         costs: ArrayLike | None = None,
         *,
-        progress: Report = unreported,
+        progress: Report = ignore_progress,
         cluster: Cluster | None = None,
     ) -> Self:
         """Tune, fit and calibrate. With no costs of either kind, every mistake costs 1.
@@ -182,32 +182,32 @@ class TunedCostSVC(ClassifierMixin, BaseEstimator):
         solver = Solver(solver_for(self.solver, len(table)), self.n_landmarks, self.random_state)
         # The solvers' own threads need the cores, and a result must not depend on their number.
         with one_blas_thread():
-            design = Design(table, self.weighting_, self._policy(), self.random_state)
-            best, self.search_ = choose(
-                design, self._grid(), solver, part_of(progress, 0, 0.75), cluster, self.n_jobs
+            prepared = PreparedTable(table, self.weighting_, self._policy(), self.random_state)
+            best, self.search_ = select_model(
+                prepared, self._grid(), solver, part_of(progress, 0, 0.75), cluster, self.n_jobs
             )
-            self.scales_ = np.ones(design.X.shape[1])
+            self.scales_ = np.ones(prepared.X.shape[1])
             if best.parameters.scaling == "importance":
-                self.scales_ = design.importance(slice(None))
+                self.scales_ = prepared.importance(slice(None))
             self.svm_ = solver.estimator(best.parameters, self.n_jobs)
-            encoded, report = design.X * self.scales_, part_of(progress, 0.75, 1)
-            weights = tilted(design.weights, table.positive, best.parameters.tilt)
+            encoded, report = prepared.X * self.scales_, part_of(progress, 0.75, 1)
+            weights = tilted(prepared.weights, table.positive, best.parameters.tilt)
             fit_reporting(self.svm_, encoded, table.positive, weights, report)
         self.best_params_ = best.parameters.given() | {"weighting": self.weighting_}
         self.best_params_.pop("coef0", None)
-        self.encoder_, self.cost_model_ = design.encoder, design.cost_model
+        self.encoder_, self.cost_model_ = prepared.encoder, prepared.cost_model
         self.n_iter_, self.oof_scores_ = self.svm_.n_iter_, best.scores
         self.converged_ = self.svm_.converged_ and best.converged
         svm, calibration = plain_svm(self.svm_, self.scales_), plain_calibration(best.calibrator)
         self.scorer_ = Scorer(self.encoder_, svm, self.cost_model_, calibration)
-        self._hold_limits(design, best, aside)
+        self._fit_limits(prepared, best, aside)
         self.calibrator_ = best.calibrator
         return self
 
     @property
     def decision_rule_(self) -> DecisionRule:
         check_is_fitted(self)
-        return self._limited_rule or self._policy().free
+        return self._limited_rule or self._policy().unconstrained_rule
 
     def predict_proba(self, X: Any) -> NDArray:
         """The probabilities of ``classes_``, of shape (n, 2). They depend on the features alone."""
@@ -262,10 +262,10 @@ class TunedCostSVC(ClassifierMixin, BaseEstimator):
             kept = set_aside(is_positive, self.limits, np.random.default_rng(self.random_state))
             table, aside = table.take(~kept), table.take(kept)
         for label, members in zip(classes.tolist(), (~table.positive, table.positive), strict=True):
-            if (count := np.count_nonzero(table.own_costs[members])) < FEWEST_OF_A_CLASS:
+            if (count := np.count_nonzero(table.own_costs[members])) < MIN_ROWS_PER_CLASS:
                 raise ValueError(
                     f"The class {label!r} has {count} examples whose cost or weight is not zero; "
-                    f"cross-validation needs at least {FEWEST_OF_A_CLASS}."
+                    f"cross-validation needs at least {MIN_ROWS_PER_CLASS}."
                 )
         self.__dict__.pop("calibrator_", None)  # a fit that fails must not leave half of each model
         self.__dict__.pop("feature_names_in_", None)
@@ -280,11 +280,11 @@ class TunedCostSVC(ClassifierMixin, BaseEstimator):
     def _grid(self) -> Grid:
         most = None if self.max_iter == -1 else self.max_iter
         fixed = self.kernel, self.norm, self.C, self.gamma, self.scaling, self.degree, most
-        return Grid(*fixed, self.tilt, limited=self.limits is not None)
+        return Grid(*fixed, self.tilt, has_limits=self.limits is not None)
 
-    def _hold_limits(self, design: Design, best: Trial, aside: Table | None) -> None:
-        """On the rows set aside for a guarantee, or else on the out-of-fold scores."""
-        self.n_guarantee_rows_, policy = len(aside or ()), design.policy
+    def _fit_limits(self, prepared: PreparedTable, best: Trial, aside: Table | None) -> None:
+        """Fit the rule on the rows set aside for a guarantee, or else on the out-of-fold scores."""
+        self.n_guarantee_rows_, policy = len(aside or ()), prepared.policy
         self.cutoff_: Band | None = None
         self._limited_rule: DecisionRule | None = None
         if not self.limits:
@@ -294,12 +294,13 @@ class TunedCostSVC(ClassifierMixin, BaseEstimator):
             cases = self._cases(self.encoder_.encode(table.columns))
             return replace(cases, costs=table.costs_or(np.asarray(cases.costs))), table.positive
 
-        out_of_fold = design.cases(best.calibrator, best.scores), design.table.positive
+        out_of_fold = prepared.cases(best.calibrator, best.scores), prepared.table.positive
         sample = as_served(aside) if aside else out_of_fold
-        rule = policy.fitted(sample, out_of_fold)
-        # Folds score equal rows unequally, so a threshold may divide what one model cannot.
-        if not aside and not policy.is_met(rule, trained_on := as_served(design.table)):
-            sample, rule = trained_on, policy.fitted(trained_on)
+        rule = policy.fit_rule(sample, out_of_fold)
+        # Equal rows get different scores in different folds, so a threshold may separate them. The
+        # final model scores them alike, and could then break the limit.
+        if not aside and not policy.is_met(rule, trained_on := as_served(prepared.table)):
+            sample, rule = trained_on, policy.fit_rule(trained_on)
         self._limited_rule, self.cutoff_ = rule, policy.cutoff(sample, out_of_fold)
 
     def _encoded(self, X: Any) -> NDArray:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Literal
 from cssvm.scoring import KERNELS
 
 LANDMARKS = 800
-MOST_EXACT_ROWS = 60_000
+MAX_EXACT_ROWS = 60_000
 
 if TYPE_CHECKING:  # a type checker cannot read the table
     Kernel = str
@@ -21,4 +21,4 @@ def solver_for(asked: str, rows: int) -> str:
     """The solver asked for, or for "auto" the one that suits this many rows."""
     if asked != "auto":
         return asked
-    return "smo" if rows <= MOST_EXACT_ROWS else "low_rank"
+    return "smo" if rows <= MAX_EXACT_ROWS else "low_rank"

@@ -29,45 +29,45 @@ class Policy:
     referral: Referral | None
 
     @property
-    def free(self) -> DecisionRule:
+    def unconstrained_rule(self) -> DecisionRule:
         """The rule without the limits."""
         return DecisionRule(self.rule == "svm_sign", self.referral)
 
-    def fitted(self, sample: Sample, pilot: Sample | None = None) -> DecisionRule:
+    def fit_rule(self, sample: Sample, pilot: Sample | None = None) -> DecisionRule:
         if not self.limits:
-            return self.free
+            return self.unconstrained_rule
         cases, positive = sample
-        by_sign = self.free.by_sign
+        by_sign = self.unconstrained_rule.by_sign
         return fit_rule(cases, positive, self.limits, self.referral, by_sign=by_sign, pilot=pilot)
 
     def is_met(self, rule: DecisionRule, sample: Sample) -> bool:
         cases, positive = sample
         return not self.limits or self.limits.all_met(error_rates(rule.decide(cases), positive))
 
-    def tried_on(self, sample: Sample) -> DecisionRule:
-        """A candidate's rule in a search, which guarantees nothing and must not fail."""
+    def rule_for_search(self, sample: Sample) -> DecisionRule:
+        """A candidate's rule. It guarantees nothing, and refers all if limits are unreachable."""
         limits = self.limits and replace(self.limits, confidence=None)
         try:
-            return replace(self, limits=limits).fitted(sample)
+            return replace(self, limits=limits).fit_rule(sample)
         except Unreachable:
-            return replace(self.free, band=Band(-np.inf, np.inf))
+            return replace(self.unconstrained_rule, band=Band(-np.inf, np.inf))
 
-    def burdens(self, rule: DecisionRule, sample: Sample, costs: NDArray) -> NDArray:
-        """The rows' `costs` under `rule`, as a search should compare them."""
+    def lagrangian_costs(self, rule: DecisionRule, sample: Sample, costs: NDArray) -> NDArray:
+        """The rows' `costs` under `rule`, plus what each row's action does to the limits."""
         cases, positive = sample
         actions = rule.decide(cases)
-        # A coin may beat a decision that a limit forces, but the aim is then the fewest referrals.
+        # Without a reviewer, the aim is the fewest referrals. So one counts as worse than an error.
         penalty = 0 if self.referral else reduce_costs(cases.costs).sum(axis=1).mean()
-        burdens = costs + penalty * (actions == REFER)
-        # Each error also uses up some of a limit. This adds nothing to the sum, but gives the
-        # comparison the noise that comes from where the threshold happened to fall.
+        lagrangian_costs = costs + penalty * (actions == REFER)
+        # Each error also uses up part of a limit, at the price of its surcharge. These terms sum
+        # to zero. They add the noise of the threshold to the standard error of a comparison.
         for answer, rows in ((NEGATIVE, positive), (POSITIVE, ~positive)):
             wrong = actions[rows] == answer
-            burdens[rows] += rule.surcharges[answer] * (wrong - wrong.mean())
-        return burdens
+            lagrangian_costs[rows] += rule.surcharges[answer] * (wrong - wrong.mean())
+        return lagrangian_costs
 
     def cutoff(self, sample: Sample, pilot: Sample) -> Band | None:
-        """The limits as plain thresholds on the probability, which know only the mean costs."""
+        """Plain thresholds on the probability that meet the limits. They use only mean costs."""
         if not self.limits:
             return None
         cases, positive = sample

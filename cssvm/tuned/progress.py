@@ -10,5 +10,5 @@ def part_of(report: Report, start: float, end: float) -> Report:
     return lambda share: report(start + share * (end - start))
 
 
-def unreported(share: float) -> None:
+def ignore_progress(share: float) -> None:
     pass

@@ -8,66 +8,68 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cssvm.parallel import Cluster, Run, sharing
+from cssvm.parallel import Cluster, Run, parallel_runner
 from cssvm.tuned.candidates import Grid, Path
-from cssvm.tuned.design import Design, Trial
+from cssvm.tuned.prepared_table import PreparedTable, Trial
 from cssvm.tuned.progress import Report, part_of
 from cssvm.tuned.solvers import Solver, score_fold
 
-MOST_ROWS = 20_000
+MAX_ROWS = 20_000
 # Up to here, exact fits of the whole grid are about as quick as a screen.
-MOST_UNSCREENED_ROWS = 6000
+MAX_UNSCREENED_ROWS = 6000
 SCREEN_LANDMARKS = 256
-# The cheapest of many candidates is partly the luckiest.
+# A lead in money counts only beyond this much noise: the best of many is partly the luckiest.
 STANDARD_ERRORS, STANDARD_ERRORS_TO_TILT = 3, 2
 
 
-class Found(NamedTuple):
+class SearchResult(NamedTuple):
     best: Trial
     screened: list[Trial]
     tried: list[Trial]
 
 
 def search(
-    design: Design,
+    prepared: PreparedTable,
     grid: Grid,
     solver: Solver,
     report: Report,
     cluster: Cluster | None,
     n_jobs: int | None,
-) -> Found:
-    paths = grid.paths(design.variance)
-    slow = solver.name == "low_rank" or len(design.table) > MOST_UNSCREENED_ROWS
+) -> SearchResult:
+    paths = grid.paths(prepared.variance)
+    slow = solver.name == "low_rank" or len(prepared.table) > MAX_UNSCREENED_ROWS
     screen = replace(solver, name="low_rank", landmarks=min(SCREEN_LANDMARKS, solver.landmarks))
     first, end = (screen, 0.6) if slow else (solver, 1.0)
-    data, rule = design.folded(list(chain(*paths))), design.policy.rule
+    data, rule = prepared.fold_data(list(chain(*paths))), prepared.policy.rule
     untilted_at = 0.8 if grid.tilted(paths[0][0]) else 1.0
     report, tilting = part_of(report, 0, untilted_at), part_of(report, untilted_at, 1)
-    with sharing(data, cluster, n_jobs) as run:
-        tried = _follow(paths, design, first, run, part_of(report, 0, 0.85 * end))
+    with parallel_runner(data, cluster, n_jobs) as run:
+        tried = _cross_validate_paths(paths, prepared, first, run, part_of(report, 0, 0.85 * end))
         paths = grid.other_norm(_best(tried, rule).parameters)
-        tried += _follow(paths, design, first, run, part_of(report, 0.85 * end, end))
+        tried += _cross_validate_paths(
+            paths, prepared, first, run, part_of(report, 0.85 * end, end)
+        )
         screened = tried if slow else []
         if slow:
-            tried = _follow(
-                _finalists(screened, rule), design, solver, run, part_of(report, end, 1)
+            tried = _cross_validate_paths(
+                _finalists(screened, rule), prepared, solver, run, part_of(report, end, 1)
             )
         best = _best(tried, rule)
         # Limits that change no decision leave nothing to tune for.
-        paths = grid.tilted(best.parameters) if best.limited.get("overridden") else []
-        tilted = _follow(paths, design, solver, run, tilting)
-    return Found(_best_tilt(best, tilted, rule), screened, tried + tilted)
+        paths = grid.tilted(best.parameters) if best.limit_effects.get("overridden") else []
+        tilted = _cross_validate_paths(paths, prepared, solver, run, tilting)
+    return SearchResult(_best_tilt(best, tilted, rule), screened, tried + tilted)
 
 
-def _follow(
-    paths: list[Path], design: Design, solver: Solver, run: Run, report: Report
+def _cross_validate_paths(
+    paths: list[Path], prepared: PreparedTable, solver: Solver, run: Run, report: Report
 ) -> list[Trial]:
     """Cross-validate each path a step at a time, leaving it once its probabilities get worse."""
     done: list[list[Trial]] = [[] for _ in paths]
-    folds, total = range(len(design.folds)), sum(map(len, paths))
+    folds, total = range(len(prepared.folds)), sum(map(len, paths))
 
     def steps_left(path: Path, trials: list[Trial]) -> Path:
-        ended = design.policy.rule == "expected_cost" and _worsened(trials)
+        ended = prepared.policy.rule == "expected_cost" and _worsened(trials)
         return [] if ended else path[len(trials) :]
 
     while live := [
@@ -78,7 +80,7 @@ def _follow(
         results = run(score_fold, [(fold, step, solver) for step, _ in live for fold in folds])
         # zip's strictness also runs joblib's generator to its end, which frees it for the next.
         for (step, trials), by_fold in zip(live, _batched(results, len(folds)), strict=True):
-            trials.append(design.trial(step, by_fold))
+            trials.append(prepared.trial(step, by_fold))
             report(1 - sum(map(len, map(steps_left, paths, done))) / total)
     return list(chain(*done))
 
@@ -88,13 +90,16 @@ def _batched(items: Iterator[Any], size: int) -> Iterator[list[Any]]:
 
 
 def _worsened(trials: list[Trial]) -> bool:
-    return len(trials) > 1 and trials[-1].merit < trials[-2].merit
+    return (
+        len(trials) > 1
+        and trials[-1].penalised_log_likelihood < trials[-2].penalised_log_likelihood
+    )
 
 
 def _finalists(screened: list[Trial], rule: str) -> list[Path]:
     """For each kernel, a path through the best candidate of each gamma, from wide to narrow.
 
-    Few landmarks wrong a narrow kernel more than a wide one, so the screen does not compare them.
+    Few landmarks harm a narrow kernel more than a wide one, so the screen cannot compare gammas.
     """
     rivals: dict[str, dict[float | None, list[Trial]]] = defaultdict(lambda: defaultdict(list))
     for trial in screened:
@@ -103,29 +108,29 @@ def _finalists(screened: list[Trial], rule: str) -> list[Path]:
 
 
 def _best(trials: list[Trial], rule: str) -> Trial:
-    """The cheapest trial or, where chance could explain its lead, the one with best probabilities.
+    """Of the trials that are not clearly dearer than the cheapest, the one with best likelihood.
 
-    A few large stakes make money a noisy judge, and expected costs rest on the probabilities.
+    A few large stakes make the total cost noisy, and expected costs rest on the probabilities.
     """
     trials = [trial for trial in trials if trial.converged] or trials
-    cheapest = min(trials, key=_burden)
+    cheapest = min(trials, key=_total_cost)
     if rule == "svm_sign":
         return cheapest
     rivals = [trial for trial in trials if not _beats(cheapest, trial, STANDARD_ERRORS)]
-    return max(rivals, key=lambda trial: trial.merit)
+    return max(rivals, key=lambda trial: trial.penalised_log_likelihood)
 
 
 def _best_tilt(untilted: Trial, tilted: list[Trial], rule: str) -> Trial:
-    """A tilt gives up probabilities elsewhere for those at the limit, so merit cannot judge it."""
+    """Judged by cost alone. A tilt improves probabilities at the limit and harms the others."""
     margin = 0 if rule == "svm_sign" else STANDARD_ERRORS_TO_TILT
     better = [trial for trial in tilted if trial.converged and _beats(trial, untilted, margin)]
-    return min(better, key=_burden, default=untilted)
+    return min(better, key=_total_cost, default=untilted)
 
 
-def _burden(trial: Trial) -> float:
-    return float(trial.burdens.sum())
+def _total_cost(trial: Trial) -> float:
+    return float(trial.lagrangian_costs.sum())
 
 
 def _beats(trial: Trial, other: Trial, standard_errors: float) -> bool:
-    lead = other.burdens - trial.burdens
+    lead = other.lagrangian_costs - trial.lagrangian_costs
     return bool(lead.mean() > standard_errors * lead.std() / np.sqrt(len(lead)))

@@ -9,10 +9,10 @@ from cssvm.low_rank import LowRankSVC
 from cssvm.solver.problem import Progress
 from cssvm.svc import CostSensitiveSVC
 from cssvm.tuned.candidates import Parameters
-from cssvm.tuned.progress import Report, unreported
+from cssvm.tuned.progress import Report, ignore_progress
 
-# Held-out scores only rank candidates and fit a calibration, which a closer 2-norm solution leaves
-# alone. A 1-norm's scores may all lie this near the margin, so it is solved in full.
+# The tolerance for a fold of a 2-norm fit. A tighter one changes neither ranking nor calibration.
+# A 1-norm fit keeps the usual tolerance, since all its scores may lie this near the margin.
 FOLD_TOL = 0.05
 
 Estimator = CostSensitiveSVC | LowRankSVC
@@ -34,7 +34,7 @@ class Solver:
 
 
 @dataclass(frozen=True)
-class Folded:
+class FoldData:
     """All that cross-validation needs of a table."""
 
     X: NDArray
@@ -47,12 +47,12 @@ class Folded:
 
 
 def score_fold(
-    data: Folded,
+    data: FoldData,
     fold: int,
     parameters: Parameters,
     solver: Solver,
     n_jobs: int | None = 1,
-    report: Report = unreported,
+    report: Report = ignore_progress,
 ) -> tuple[NDArray, bool]:
     """The scores of a fold's held-out rows, and whether its fit converged."""
     held_out, rows = data.folds[fold], ~data.folds[fold]

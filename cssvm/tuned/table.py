@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from cssvm.costs import reduce_costs
 from cssvm.scoring.encoder import FeatureType
 
-FEWEST_SAMPLED = 5
+MIN_SAMPLED = 5
 SMALL_TABLE = 2000
 
 
@@ -40,7 +40,7 @@ class Table:
         return stakes
 
     def costs_or(self, estimates: NDArray) -> NDArray:
-        """The four costs to decide with: never one that came from the label."""
+        """The four costs to decide with: those known before the label, or else `estimates`."""
         return np.where(np.isnan(self.costs), estimates, self.costs)
 
     def take(self, rows: NDArray) -> Self:
@@ -49,18 +49,22 @@ class Table:
         taken["columns"] = {name: column[rows] for name, column in self.columns.items()}
         return replace(self, **taken)
 
-    def deal(self, hands: int, seed: int) -> NDArray:
-        """Each row's hand, after shuffling each stratum and dealing its rows round."""
+    def stratified_folds(self, count: int, seed: int) -> NDArray:
+        """Each row's fold, from 0 to count - 1. Every fold has the same mix of classes."""
         order = np.lexsort((np.random.default_rng(seed).random(len(self)), self._strata))
-        dealt = np.empty(len(self), int)
-        dealt[order] = np.arange(len(self)) % hands
-        return dealt
+        fold_of_row = np.empty(len(self), int)
+        fold_of_row[order] = np.arange(len(self)) % count
+        return fold_of_row
+
+    def deal(self, hands: int, seed: int) -> NDArray:
+        """Another name for `stratified_folds`, which released programs may use."""
+        return self.stratified_folds(hands, seed)
 
     def folds(self, seed: int) -> list[NDArray]:
         """A mask of the held-out rows of each fold."""
         count = min(len(self), 5 if len(self) < SMALL_TABLE else 3)
-        dealt = self.deal(count, seed)
-        return [dealt == fold for fold in range(count)]
+        fold_of_row = self.stratified_folds(count, seed)
+        return [fold_of_row == fold for fold in range(count)]
 
     def sample(self, most_rows: int, seed: int) -> Self:
         """About `most_rows` rows that keep the mix of classes, and enough of each."""
@@ -70,7 +74,7 @@ class Table:
         strata, chosen = self._strata[order], np.zeros(len(self), bool)
         for stratum in np.unique(strata):
             rows = order[strata == stratum]
-            chosen[rows[: max(FEWEST_SAMPLED, len(rows) * most_rows // len(self))]] = True
+            chosen[rows[: max(MIN_SAMPLED, len(rows) * most_rows // len(self))]] = True
         return self.take(chosen)
 
     @property

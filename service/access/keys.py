@@ -13,7 +13,7 @@ from service.database import Database, insert_if_new
 from service.errors import Conflict, InvalidInput, NotFound, Unauthenticated
 from service.tables import api_keys, now
 
-SHORTEST_KEY = 32
+MIN_KEY_LENGTH = 32
 
 
 class Scope(StrEnum):
@@ -49,8 +49,8 @@ def create_key(
 ) -> str:
     """Store a key's hash and return the key, which cannot be shown again."""
     key = key or f"cssvm_{secrets.token_urlsafe(32)}"
-    if len(key) < SHORTEST_KEY or not all("!" <= character <= "~" for character in key):
-        raise InvalidInput(f"A key needs at least {SHORTEST_KEY} ASCII characters and no spaces.")
+    if len(key) < MIN_KEY_LENGTH or not all("!" <= character <= "~" for character in key):
+        raise InvalidInput(f"A key needs at least {MIN_KEY_LENGTH} ASCII characters and no spaces.")
     granted = sorted({*scopes})
     key_id = insert_if_new(connection, api_keys, name=name, sha256=hashed(key), scopes=granted)
     if key_id is None:

@@ -8,7 +8,7 @@ from service.database import WAIT_SECONDS, Database
 from service.errors import Unavailable
 
 SECONDS = 1
-MOST_KEYS = 1000
+MAX_KEYS = 1000
 
 
 class RecentCallers:
@@ -35,7 +35,7 @@ class RecentCallers:
         until = time.monotonic() + SECONDS
         with self._database.read() as connection:
             caller = identify(connection, key)
-        if len(self._known) >= MOST_KEYS:
+        if len(self._known) >= MAX_KEYS:
             self._known.clear()
         self._known[key] = caller, until
         return caller

@@ -6,7 +6,7 @@ from itertools import repeat
 from typing import Any
 
 from service.applications.packed import Packed, chunks
-from service.applications.schemas import MOST_FEATURES, Application, Particulars
+from service.applications.schemas import MAX_FEATURES, Application, Particulars
 from service.applications.summary import Record
 from service.errors import InvalidInput
 
@@ -66,5 +66,5 @@ def as_particulars(checked: Particulars) -> Record:
 
 
 def check_width(features: set[str]) -> None:
-    if len(features) > MOST_FEATURES:
-        raise InvalidInput(f"A data set can have at most {MOST_FEATURES:,} features; ignore some.")
+    if len(features) > MAX_FEATURES:
+        raise InvalidInput(f"A data set can have at most {MAX_FEATURES:,} features; ignore some.")

@@ -17,7 +17,7 @@ from service.applications.replies import ColumnReading
 from service.applications.schemas import COST_FORMS, Columns, Particulars
 from service.applications.summary import Notation, Record, Summary
 from service.applications.uploads import Upload, declared_types, read_json_lines
-from service.errors import MOST_FAULTS, Fault, InvalidInput, invalid, validation_faults
+from service.errors import MAX_FAULTS, Fault, InvalidInput, invalid, validation_faults
 from service.progress import Progress, counting, quiet
 from service.spreadsheets import unguarded
 
@@ -109,7 +109,7 @@ def _particulars(
     grid: Grid, layout: Layout, reader: Reader, faults: list[Fault], progress: Progress
 ) -> Iterator[Record]:
     """Adds to `faults` those that only a whole row shows, such as a gain with no loss."""
-    faulty_rows, most = {fault.row for fault in faults}, len(faults) + MOST_FAULTS
+    faulty_rows, most = {fault.row for fault in faults}, len(faults) + MAX_FAULTS
     columns = [reader.done[place].values for place in layout.fields.values()]
     by_row = zip(*columns, strict=True) if columns else repeat(())
     for row, values in zip(counting(progress, "Checking rows", grid.rows), by_row, strict=False):

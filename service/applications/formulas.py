@@ -8,7 +8,7 @@ from typing import Any
 
 from simpleeval import DEFAULT_OPERATORS, InvalidExpression, SimpleEval
 
-from service.applications.schemas import LARGEST_MONEY, FourCosts, from_gain_and_loss
+from service.applications.schemas import MAX_MONEY, FourCosts, from_gain_and_loss
 from service.applications.values import Value, as_category
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
@@ -32,7 +32,7 @@ SYNTAX = (
     *(ast.IfExp, ast.BoolOp, ast.And, ast.Or, ast.Not),
     *(ast.Compare, ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE),
 )
-MOST_NODES = 300
+MAX_NODES = 300
 
 
 def _on_floats(operation: Callable[[float, float], float]) -> Callable[[Any, Any], float]:
@@ -71,7 +71,7 @@ class Formula:
         except (SyntaxError, ValueError, RecursionError, MemoryError):
             raise ValueError("is not a formula; write arithmetic such as 0.5 * amount") from None
         nodes = list(ast.walk(self._tree))
-        if len(nodes) > MOST_NODES:
+        if len(nodes) > MAX_NODES:
             raise ValueError("is too long; compute part of it as a feature")
         calls = [node for node in nodes if isinstance(node, ast.Call)]
         if not all(isinstance(node, SYNTAX) for node in nodes) or not all(map(_is_allowed, calls)):
@@ -105,7 +105,7 @@ class Formula:
             raise ValueError("the formula treats text as a number, or misuses a function") from None
         except (ValueError, ArithmeticError, InvalidExpression) as error:
             raise ValueError(f"the formula has no result: {error}") from None
-        if not (isinstance(amount, float) and 0 <= amount <= LARGEST_MONEY):
+        if not (isinstance(amount, float) and 0 <= amount <= MAX_MONEY):
             raise ValueError(
                 f"the formula gives {amount}, but must give a finite amount, zero or more"
             )

@@ -16,7 +16,7 @@ from sqlalchemy import Connection, delete, insert, select, update
 from service.applications.batches import Batch, typed_batch
 from service.applications.replacements import replaced_by, reply_to
 from service.applications.replies import Stored
-from service.applications.schemas import MOST_ROWS
+from service.applications.schemas import MAX_ROWS
 from service.applications.snapshots import (
     BATCH_ROWS,
     Snapshot,
@@ -61,7 +61,7 @@ def checked_batch(database: Database, name: str, upload: Upload, progress: Progr
         before = find_snapshot(connection, name)
     summary = before.summary if before else Summary()
     batch = typed_batch(upload, summary, progress)
-    if (rows := summary.rows + len(batch.records)) > MOST_ROWS:
+    if (rows := summary.rows + len(batch.records)) > MAX_ROWS:
         with database.read() as connection:
             _check_size(rows - len(replaced_by(connection, before, batch.outcomes)))
     return batch
@@ -163,9 +163,9 @@ def _publish(
 
 
 def _check_size(rows: int) -> None:
-    if rows > MOST_ROWS:
+    if rows > MAX_ROWS:
         raise InvalidInput(
-            f"A data set can have at most {MOST_ROWS:,} applications, and this would make {rows:,}."
+            f"A data set can have at most {MAX_ROWS:,} applications, and this would make {rows:,}."
         )
 
 

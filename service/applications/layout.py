@@ -9,7 +9,7 @@ from service.applications.names import loose_name, matching, plain_name
 from service.applications.reading.columns import NO_VALUE, spelling
 from service.applications.reading.grids import Grid
 from service.applications.reading.sources import Cell, is_filled
-from service.applications.schemas import COST_NAMES, LONGEST_NAME, Columns
+from service.applications.schemas import COST_NAMES, MAX_NAME_LENGTH, Columns
 from service.applications.values import as_category
 from service.errors import Fault, invalid
 from service.fields import UNSTORABLE
@@ -88,8 +88,10 @@ class Layout:
             "is not in the header": [name for name in self.ignored if name not in present],
             "is in the header twice": _repeated(present),
             "is named by two options": _repeated(self.ignored),
-            f"is not a name of up to {LONGEST_NAME} characters without a NUL": [
-                shown(name) for name in free if len(name) > LONGEST_NAME or UNSTORABLE.search(name)
+            f"is not a name of up to {MAX_NAME_LENGTH} characters without a NUL": [
+                shown(name)
+                for name in free
+                if len(name) > MAX_NAME_LENGTH or UNSTORABLE.search(name)
             ],
         }
         if faults := [Fault(row, name, text) for text in problems for name in problems[text]]:

@@ -22,7 +22,7 @@ from service.progress import Progress, quiet
 
 # A larger upload is read in a process of its own. In the server's, decisions would queue behind it
 # for the interpreter, and its memory would not be given back.
-LARGEST_IN_PROCESS = 2 * 2**20
+MAX_BYTES_IN_PROCESS = 2 * 2**20
 _children = threading.Semaphore(2)
 
 
@@ -37,7 +37,7 @@ class Sent:
 
 def receive(database: Database, sent: Sent, once: Once | None = None) -> Stored:
     """For a server, which must go on answering."""
-    if len(sent.data) <= LARGEST_IN_PROCESS:
+    if len(sent.data) <= MAX_BYTES_IN_PROCESS:
         return take(database, sent, once)
     url = database.url.render_as_string(hide_password=False)
     spawn = multiprocessing.get_context("spawn")

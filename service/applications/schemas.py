@@ -16,13 +16,13 @@ from pydantic import (
 
 from service.applications.values import Value, as_number
 from service.errors import InvalidInput
-from service.fields import LARGEST_INTEGER, Strict, Text, at_most, checked_text
+from service.fields import MAX_INTEGER, Strict, Text, at_most, checked_text
 from service.wording import shown
 
-MOST_FEATURES = 1000
-MOST_ROWS = 5_000_000
-LONGEST_NAME = 200
-LARGEST_MONEY = 1e18
+MAX_FEATURES = 1000
+MAX_ROWS = 5_000_000
+MAX_NAME_LENGTH = 200
+MAX_MONEY = 1e18
 COST_NAMES = ("approve_good", "approve_bad", "decline_good", "decline_bad")
 COST_FORMS = (("gain", "loss"), COST_NAMES, ("misclassification",))
 
@@ -33,8 +33,8 @@ Separator = Literal["comma", "semicolon", "tab", "pipe"]
 
 
 def check_length(rows: int) -> None:
-    if rows > MOST_ROWS:
-        raise InvalidInput(f"A file can have at most {MOST_ROWS:,} applications.")
+    if rows > MAX_ROWS:
+        raise InvalidInput(f"A file can have at most {MAX_ROWS:,} applications.")
 
 
 def _encoding(name: str) -> str:
@@ -57,8 +57,8 @@ def _feature_value(value: Any) -> Value:
 
 def _money(value: Any) -> float | None:
     amount = as_number(value)
-    if amount is not None and abs(amount) > LARGEST_MONEY:
-        raise ValueError(f"must be at most {LARGEST_MONEY:g} in size")
+    if amount is not None and abs(amount) > MAX_MONEY:
+        raise ValueError(f"must be at most {MAX_MONEY:g} in size")
     return amount
 
 
@@ -83,7 +83,7 @@ def _moment(text: str) -> str:
         raise ValueError(f"{shown(text)} is not a date written as 2026-01-31") from None
 
 
-ShortText = Annotated[str, Field(min_length=1, max_length=LONGEST_NAME, pattern=r"^[^\x00]*$")]
+ShortText = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH, pattern=r"^[^\x00]*$")]
 Identifier = Annotated[ShortText, BeforeValidator(_identifier)]
 FeatureValue = Annotated[Any, PlainValidator(_feature_value, json_schema_input_type=Value)]
 Money = Annotated[float | None, BeforeValidator(_money)]
@@ -148,13 +148,13 @@ class Particulars(Strict):
 
 
 class Application(Particulars):
-    features: dict[ShortText, FeatureValue] = Field(min_length=1, max_length=MOST_FEATURES)
+    features: dict[ShortText, FeatureValue] = Field(min_length=1, max_length=MAX_FEATURES)
 
 
 class Applications(Strict):
     applications: list[Application] = Field(min_length=1)
 
-    _is_not_too_long = at_most(MOST_ROWS, "applications")
+    _is_not_too_long = at_most(MAX_ROWS, "applications")
 
 
 def _option(default: Any, description: str, **bounds: Any) -> Any:
@@ -181,7 +181,7 @@ class Columns(Strict):
     missing: list[Text] = _option([], "A cell that means no value, such as -999.")
     decimal: DecimalMark | None = _option(None, "The decimal mark, where 1.000 is ambiguous.")
     date_order: DateOrder | None = _option(None, "Where 03/04/2025 is ambiguous.")
-    header_row: int | None = _option(None, "The header's line.", ge=1, le=LARGEST_INTEGER)
+    header_row: int | None = _option(None, "The header's line.", ge=1, le=MAX_INTEGER)
     sheet: Text | None = _option(None, "The sheet of a workbook.")
     separator: Separator | None = _option(None, "What stands between the fields.")
     encoding: Annotated[Text, AfterValidator(_encoding)] | None = _option(

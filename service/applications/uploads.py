@@ -12,7 +12,7 @@ from service.applications.replies import ColumnReading, FileForm
 from service.applications.schemas import Application, Applications, Columns, check_length
 from service.applications.summary import Notation
 from service.applications.values import FeatureType
-from service.errors import MOST_FAULTS, Fault, invalid, validation_faults
+from service.errors import MAX_FAULTS, Fault, invalid, validation_faults
 from service.wording import shown
 
 JSON_OPTIONS = ("ignore", "category", "number")
@@ -74,7 +74,7 @@ def _validated(objects: Iterable[tuple[int, dict[str, Any]]]) -> Iterator[tuple[
             yield row, Application.model_validate(content)
         except ValidationError as error:
             faults += [fault._replace(row=row) for fault in validation_faults(error.errors())]
-            if len(faults) >= MOST_FAULTS:
+            if len(faults) >= MAX_FAULTS:
                 break
     if faults:
         raise invalid(faults)

@@ -17,7 +17,7 @@ NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 WHOLE_DECIMAL = re.compile(r"(-?\d+)\.0+", re.ASCII)
 # These mean "missing" only among numbers: among categories, NA may be Namibia.
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "none", "?", "-"})
-LARGEST_NUMBER = 1e100
+MAX_NUMBER = 1e100
 
 
 def is_missing(value: Value) -> bool:
@@ -39,8 +39,8 @@ def as_number(value: Value) -> int | float | None:
         return None
     else:
         raise ValueError(f"{shown(value)} is not a number")
-    if not abs(number) <= LARGEST_NUMBER:
-        raise ValueError(f"must be a finite number, at most {LARGEST_NUMBER:g} in size")
+    if not abs(number) <= MAX_NUMBER:
+        raise ValueError(f"must be a finite number, at most {MAX_NUMBER:g} in size")
     return int(number) if abs(number) < 2**53 and number == int(number) else float(number)
 
 

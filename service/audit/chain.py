@@ -13,7 +13,7 @@ from service.tables import audit_events, now
 
 FIRST_HEAD = "0" * 64
 ADVISORY_LOCK = int.from_bytes(b"cssvm.a")
-LONGEST_PAUSE = "30s"
+MAX_PAUSE = "30s"
 # No key's name has brackets.
 SERVICE = "(service)"
 
@@ -25,7 +25,7 @@ def lock_chain(connection: Connection) -> None:
     """
     if connection.dialect.name == "postgresql":  # SQLite has one writer anyway
         # The server ends a holder that has frozen or vanished, since every change waits for it.
-        give_up = func.set_config("idle_in_transaction_session_timeout", LONGEST_PAUSE, True)
+        give_up = func.set_config("idle_in_transaction_session_timeout", MAX_PAUSE, True)
         connection.execute(select(give_up, func.pg_advisory_xact_lock(ADVISORY_LOCK)))
 
 

@@ -9,7 +9,7 @@ from service.audit.covers import cover
 from service.database import WAIT_SECONDS, Database
 from service.tables import audit_events, decisions
 
-DECISIONS_A_SEAL = 10_000
+DECISIONS_PER_SEAL = 10_000
 WRITERS = text(
     "SELECT virtualtransaction FROM pg_locks"
     " WHERE relation = 'decisions'::regclass AND mode = 'RowExclusiveLock'"
@@ -56,7 +56,7 @@ def _seal_next(database: Database, newest: int) -> bool:
         if done >= newest:
             return False
         later = select(decisions.c.id).where(decisions.c.id > literal(done, BigInteger))
-        full = connection.scalar(later.order_by("id").offset(DECISIONS_A_SEAL - 1).limit(1))
+        full = connection.scalar(later.order_by("id").offset(DECISIONS_PER_SEAL - 1).limit(1))
         rows = cover(connection, "decisions", done + 1, min(full or newest, newest))
     with database.write() as connection:
         lock_chain(connection)

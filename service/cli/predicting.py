@@ -29,7 +29,7 @@ from service.cli.progress import shown_progress
 from service.database import OUTAGES
 from service.decisions.export import write_csv
 from service.decisions.files import FileDecider
-from service.fields import LARGEST_INTEGER
+from service.fields import MAX_INTEGER
 from service.progress import quiet
 
 
@@ -38,7 +38,7 @@ def predict(
     file: File,
     model: ModelName = "default",
     version: Annotated[
-        int | None, typer.Option(min=1, max=LARGEST_INTEGER, help="The live one if left out.")
+        int | None, typer.Option(min=1, max=MAX_INTEGER, help="The live one if left out.")
     ] = None,
     id_column: IdColumn = None,
     date_column: DateColumn = None,

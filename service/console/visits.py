@@ -38,7 +38,7 @@ HEADERS = {
 }
 REFUSALS = (ServiceError, ValidationError)
 STALE_FORM = "This form is out of date, or came from another site. Load its page again, and resend."
-MOST_FIELDS = 3000
+MAX_FIELDS = 3000
 
 
 @dataclass
@@ -100,7 +100,7 @@ def visitor(*scopes: Scope, signed_in: bool = True) -> Any:
             admitted(request, own.caller, scopes or tuple(Scope))
         if request.method == "POST":
             # Read only now, so that a stranger cannot make the service take a file.
-            own.form = Form(await request.form(max_files=int(signed_in), max_fields=MOST_FIELDS))
+            own.form = Form(await request.form(max_files=int(signed_in), max_fields=MAX_FIELDS))
             is_ours = request.headers.get("sec-fetch-site", "none") in ("same-origin", "none")
             if not (
                 is_ours and hmac.compare_digest(own.form.text("csrf").encode(), own.csrf.encode())

@@ -12,11 +12,11 @@ from service.decisions.answering import Answer, Question, answer_together
 from service.errors import Unavailable
 from service.models.registry import Registry
 
-LARGEST_GROUP = 128
+MAX_BATCH_REQUESTS = 128
 # Of the event loop: a reply goes out, a request is read, and its task reaches the queue.
 TURNS_TO_ARRIVE = 4
-MOST_WAITING = 2000
-PATIENCE_SECONDS = 20
+MAX_WAITING = 2000
+TIMEOUT_SECONDS = 20
 BUSY = "The service is overloaded, or its database is not answering; try again shortly."
 
 
@@ -31,7 +31,7 @@ class Desk:
 
     async def answer(self, question: Question) -> Answer:
         """For a small request: a large one would hold up the others."""
-        if len(self._waiting) >= MOST_WAITING:
+        if len(self._waiting) >= MAX_WAITING:
             raise Unavailable(BUSY)
         future = asyncio.get_running_loop().create_future()
         self._waiting.append((question, future))
@@ -63,11 +63,11 @@ class Desk:
         loop = asyncio.get_running_loop()
         while self._waiting:
             await self._take_arrivals()
-            group = [each for each in self._waiting[:LARGEST_GROUP] if not each[1].cancelled()]
-            del self._waiting[:LARGEST_GROUP]
+            group = [each for each in self._waiting[:MAX_BATCH_REQUESTS] if not each[1].cancelled()]
+            del self._waiting[:MAX_BATCH_REQUESTS]
             questions = [question for question, _ in group]
             try:
-                async with asyncio.timeout(PATIENCE_SECONDS):
+                async with asyncio.timeout(TIMEOUT_SECONDS):
                     answers = await loop.run_in_executor(self._thread, self._answer_now, questions)
             except TimeoutError:
                 group, self._waiting = group + self._waiting, []
@@ -82,7 +82,7 @@ class Desk:
         Starting a group costs as much as about ten decisions, so two small ones are dear.
         """
         counted = 0
-        while counted < len(self._waiting) < LARGEST_GROUP:
+        while counted < len(self._waiting) < MAX_BATCH_REQUESTS:
             counted = len(self._waiting)
             for _ in range(TURNS_TO_ARRIVE):
                 await asyncio.sleep(0)

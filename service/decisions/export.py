@@ -14,7 +14,7 @@ from service.decisions.schemas import (
     Prediction,
     StoredDecision,
 )
-from service.paging import LARGEST_PAGE
+from service.paging import MAX_PAGE_SIZE
 from service.spreadsheets import inert
 
 HEADER = (
@@ -56,7 +56,7 @@ def write_csv(predictions: Iterable[Prediction], out: TextIO, refers: bool = Fal
 def stored_rows(database: Database, query: DecisionQuery) -> Iterator[Iterable[object]]:
     """The header, then the rows. A slow reader holds no connection between pages."""
     yield STORED_HEADER
-    filters = DecisionFilters(**query.model_dump(), limit=LARGEST_PAGE, cursor="0")
+    filters = DecisionFilters(**query.model_dump(), limit=MAX_PAGE_SIZE, cursor="0")
     while filters.cursor:
         with database.read() as connection:
             page = list_decisions(connection, filters)

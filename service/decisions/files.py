@@ -17,7 +17,7 @@ from service.models.registry import Registry
 from service.models.versions import get_version
 from service.progress import Progress
 
-DECISIONS_A_COMMIT = 1000
+DECISIONS_PER_COMMIT = 1000
 
 
 class FileDecider:
@@ -39,8 +39,8 @@ class FileDecider:
         if upload.form:
             _check_header(artefact, upload, upload.form.header_row)
         faults: list[Fault] = []
-        for number, part in enumerate(upload.parts(DECISIONS_A_COMMIT)):
-            progress("Checking features", number * DECISIONS_A_COMMIT, len(upload.rows))
+        for number, part in enumerate(upload.parts(DECISIONS_PER_COMMIT)):
+            progress("Checking features", number * DECISIONS_PER_COMMIT, len(upload.rows))
             try:
                 read_inputs(artefact, part)
             except InvalidInput as error:
@@ -54,7 +54,7 @@ class FileDecider:
     def decide(self, upload: Upload, caller: str, progress: Progress) -> Iterator[Prediction]:
         """Each is stored before it is given."""
         done = 0
-        for part in upload.parts(DECISIONS_A_COMMIT):
+        for part in upload.parts(DECISIONS_PER_COMMIT):
             question = Question(self.model, self.version, part, caller)
             yield answering.predict(self.database, self.registry, question)
             done += len(part.rows)

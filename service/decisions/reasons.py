@@ -9,11 +9,11 @@ from service.applications.values import Value
 from service.decisions.schemas import Decision, Reason
 from service.models.artefacts import Artefact
 
-MOST_REASONS = 4
+MAX_REASONS = 4
 # A feature with less than this share of the strongest one's effect is no principal reason.
-LEAST_SHARE = 0.1
+MIN_SHARE = 0.1
 # Below this, an effect is rounding.
-LEAST_EFFECT = 1e-9
+MIN_EFFECT = 1e-9
 BY_POLICY = "The lender's policy accepts only applications of still lower risk."
 BY_COSTS = {
     "decline": "What this loan would earn does not cover the risk of loss.",
@@ -43,16 +43,16 @@ def give_reasons(
     harms = np.add.reduceat(columns, starts, axis=1)
     # A number's size is not to blame where the harm lies in its being there at all.
     sides = np.sign(X[rows] - attribution.reference)[:, starts] * (columns[:, starts] > harms / 2)
-    strongest = np.argsort(-harms, axis=1, kind="stable")[:, :MOST_REASONS].tolist()
+    strongest = np.argsort(-harms, axis=1, kind="stable")[:, :MAX_REASONS].tolist()
     for row, harm, side, top in zip(rows, harms.tolist(), sides.tolist(), strongest, strict=True):
-        least = max(LEAST_SHARE * harm[top[0]], LEAST_EFFECT)
+        least = max(MIN_SHARE * harm[top[0]], MIN_EFFECT)
         principal = [place for place in top if harm[place] >= least]
         reasons = [_feature_reason(artefact, i, features[row], side[i]) for i in principal]
         if not reasons or sum(harm) <= 0:  # taken together, the features are not the cause
             reasons.insert(0, _other_reason(decisions[row]))
         elif for_terms[row]:
-            reasons.insert(MOST_REASONS - 1, _other_reason(decisions[row]))
-        decisions[row].reasons = reasons[:MOST_REASONS]
+            reasons.insert(MAX_REASONS - 1, _other_reason(decisions[row]))
+        decisions[row].reasons = reasons[:MAX_REASONS]
 
 
 def _feature_reason(

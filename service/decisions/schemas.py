@@ -6,11 +6,11 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field
 
 from service.applications.schemas import Application
-from service.fields import LARGEST_INTEGER, Name, Strict, Text, VersionNumber, at_most
+from service.fields import MAX_INTEGER, Name, Strict, Text, VersionNumber, at_most
 from service.paging import Paging
 from service.spreadsheets import EXCEL
 
-MOST_APPLICATIONS = 10_000
+MAX_APPLICATIONS = 10_000
 
 Action = Literal["approve", "decline", "refer"]
 Ground = Literal["expected_cost", "svm_sign", "limits"]
@@ -22,9 +22,9 @@ CostSource = Literal["request", "formula", "estimated"]
 class PredictionRequest(Strict):
     model: Name = "default"
     version: VersionNumber | None = Field(None, description="The live version if left out.")
-    applications: list[Application] = Field(min_length=1, max_length=MOST_APPLICATIONS)
+    applications: list[Application] = Field(min_length=1, max_length=MAX_APPLICATIONS)
 
-    _is_not_too_long = at_most(MOST_APPLICATIONS, "applications")
+    _is_not_too_long = at_most(MAX_APPLICATIONS, "applications")
 
 
 class Reason(BaseModel):
@@ -93,7 +93,7 @@ class Replay(BaseModel):
 
 class DecisionQuery(Strict):
     model: Name | None = None
-    version: int | None = Field(None, ge=1, le=LARGEST_INTEGER)
+    version: int | None = Field(None, ge=1, le=MAX_INTEGER)
     application_id: Text | None = None
     decision: Action | None = None
     reviewed: bool | None = Field(None, description="False finds the referrals that still wait.")

@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from service.applications.values import FeatureType, Value
 
 DECILES = np.arange(1, 10) / 10
-MOST_LEVELS = 20
+MAX_LEVELS = 20
 # An empty bin counts as this share, or its logarithm would be infinite.
-LEAST_SHARE = 1e-4
+MIN_SHARE = 1e-4
 
 Column = Sequence[Value] | NDArray
 
@@ -37,7 +37,7 @@ class Bins:
     def psi(self, column: Column) -> float:
         """The population stability index of these values against the training rows."""
         shares = np.array([self.shares, _shares(self.type, self.marks, column)])
-        then, now = np.maximum(shares, LEAST_SHARE)
+        then, now = np.maximum(shares, MIN_SHARE)
         return float((now - then) @ np.log(now / then))
 
 
@@ -56,7 +56,7 @@ class Profile:
 
 
 def _commonest(column: Column) -> list[Any]:
-    return [level for level, _ in Counter(column).most_common(MOST_LEVELS)]
+    return [level for level, _ in Counter(column).most_common(MAX_LEVELS)]
 
 
 def _edges(column: Column) -> list[float]:

@@ -11,7 +11,7 @@ from service.monitoring.schemas import Drift
 from service.tables import decisions
 
 # From more decisions than this, a random sample of about this size is taken.
-MOST_ROWS = 5000
+MAX_ROWS = 5000
 # The last digits of a decision's id are random, so they draw the same sample every time.
 DIGITS = 6
 DRAW = func.substr(decisions.c.decision_id, 37 - DIGITS)
@@ -31,8 +31,8 @@ def drift(
         decisions.c.created_at >= start,
         decisions.c.created_at < (start + timedelta(31)).replace(day=1),
     )
-    if count > MOST_ROWS:
-        query = query.where(f"{16**DIGITS * MOST_ROWS // count:0{DIGITS}x}" > DRAW)
+    if count > MAX_ROWS:
+        query = query.where(f"{16**DIGITS * MAX_ROWS // count:0{DIGITS}x}" > DRAW)
     with database.read() as connection:
         rows = connection.execute(query).all()
     types = artefact.scorer.encoder.types

@@ -5,10 +5,10 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from service.applications.schemas import Identifier, Money
-from service.fields import LARGEST_INTEGER, Name, Strict, Text, at_most
+from service.fields import MAX_INTEGER, Name, Strict, Text, at_most
 from service.paging import Page, Paging
 
-MOST_OUTCOMES = 10_000
+MAX_OUTCOMES = 10_000
 
 
 class Ending(Strict):
@@ -19,9 +19,9 @@ class Ending(Strict):
 
 class OutcomesRequest(Strict):
     model: Name = "default"
-    outcomes: list[Ending] = Field(min_length=1, max_length=MOST_OUTCOMES)
+    outcomes: list[Ending] = Field(min_length=1, max_length=MAX_OUTCOMES)
 
-    _is_not_too_long = at_most(MOST_OUTCOMES, "outcomes")
+    _is_not_too_long = at_most(MAX_OUTCOMES, "outcomes")
 
 
 class Reported(BaseModel):
@@ -37,7 +37,7 @@ class FeedRequest(Strict):
 
 
 class MonthFilters(Paging):
-    version: int | None = Field(None, ge=1, le=LARGEST_INTEGER)
+    version: int | None = Field(None, ge=1, le=MAX_INTEGER)
 
 
 class Drift(BaseModel):

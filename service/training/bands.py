@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from service.applications.values import FeatureType
 
 # A rarer value could point to one applicant, for readers who may not see the data.
-FEWEST_NAMED = 5
+MIN_ROWS_TO_NAME = 5
 
 
 class Band(NamedTuple):
@@ -27,7 +27,7 @@ def bands_of(column: NDArray, kind: FeatureType, most: int, ranges: int) -> list
         missing = np.array([value is None for value in column], bool)
         levels = sorted(level for level, _ in Counter(column[~missing]).most_common(most))
         found = [Band(level, column == level) for level in levels]
-    named = [band for band in found if band.rows.sum() >= FEWEST_NAMED]
+    named = [band for band in found if band.rows.sum() >= MIN_ROWS_TO_NAME]
     others = ~np.any([missing, *(band.rows for band in named)], axis=0)
     rest = Band("(others)", others), Band("(missing)", missing)
     return named + [band for band in rest if band.rows.any()]

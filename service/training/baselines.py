@@ -17,7 +17,7 @@ from service.training.history import History
 
 PENALTIES = (0.01, 0.1, 1.0)
 LEAVES = (6, 24)
-MOST_TREES = 500
+MAX_TREES = 500
 # Only the score's sign is used.
 BLIND_TOL = 0.05
 BLIND_FACTORS = (1, 5, 25)
@@ -78,7 +78,7 @@ def _tuned_blind(model: TunedCostSVC, history: History) -> BaseEstimator:
 
 
 def _checking(history: History, model: TunedCostSVC) -> NDArray:
-    return history.deal(4, model.random_state) == 0
+    return history.stratified_folds(4, model.random_state) == 0
 
 
 def _tuned_logistic(X: NDArray, good: NDArray, checking: NDArray) -> LogisticRegression:
@@ -96,7 +96,7 @@ def _tuned_boosting(
     untuned = HistGradientBoostingClassifier(
         learning_rate=0.07, max_features=0.5, max_bins=127, early_stopping=False, random_state=seed
     )
-    stopping = {"early_stopping": True, "n_iter_no_change": 20, "max_iter": MOST_TREES}
+    stopping = {"early_stopping": True, "n_iter_no_change": 20, "max_iter": MAX_TREES}
     trials = [
         clone(untuned)
         .set_params(max_leaf_nodes=leaves, **stopping)

@@ -11,8 +11,8 @@ from service.training.history import History
 from service.training.splits import Split
 from service.wording import shown_money
 
-FEWEST_TO_TRUST = 30
-MOST_COPIES = 0.02
+MIN_ROWS_TO_TRUST = 30
+MAX_COPIES = 0.02
 STANDARD_ERRORS = 3
 # With enough rows any change is beyond chance, so it must also be this factor.
 DRIFT_FACTOR = 1.2
@@ -61,7 +61,7 @@ def _broken_promise(reliability: dict[str, Any]) -> list[str]:
 
 def _about_the_split(history: History, split: Split, guaranteed: bool) -> list[str]:
     warnings = []
-    if (copies := copied_share(history, split.test)) > MOST_COPIES:
+    if (copies := copied_share(history, split.test)) > MAX_COPIES:
         void = "the guarantee is void and " if guaranteed else ""
         warnings.append(
             f"{copies:.0%} of the test rows equal a training row in features, outcome and cost. "
@@ -73,7 +73,7 @@ def _about_the_split(history: History, split: Split, guaranteed: bool) -> list[s
     if split.method == "latest" and undated:
         warnings.append(f"{undated:,} applications have no date, and were taken for the oldest.")
     bad, good = np.bincount(history.good[split.test], minlength=2)
-    if min(good, bad) < FEWEST_TO_TRUST:
+    if min(good, bad) < MIN_ROWS_TO_TRUST:
         warnings.append(f"The metrics rest on only {good:,} good and {bad:,} bad applications.")
     return warnings
 

@@ -8,27 +8,27 @@ from sklearn.metrics import roc_auc_score
 from service.errors import InvalidInput
 from service.training.history import History
 
-FEWEST_OF_A_CLASS = 10
+MIN_ROWS_PER_CLASS = 10
 # Real predictors of default stay far below this AUC.
 GIVEAWAY_AUC = 0.98
 SUSPECT_AUC = 0.9
-MOST_BINS = 64
+MAX_BINS = 64
 
 
 def check_trainable(history: History) -> None:
     paid = history.own_costs > 0
     good, bad = int(history.good.sum()), int((~history.good).sum())
-    if min(good, bad) < FEWEST_OF_A_CLASS:
+    if min(good, bad) < MIN_ROWS_PER_CLASS:
         raise InvalidInput(
-            f"Training needs at least {FEWEST_OF_A_CLASS} good and {FEWEST_OF_A_CLASS} bad "
+            f"Training needs at least {MIN_ROWS_PER_CLASS} good and {MIN_ROWS_PER_CLASS} bad "
             f"applications, but there are {good:,} good and {bad:,} bad. Import more with outcomes."
         )
     _check_costs_are_estimates(history)
     for outcome, members in (("good", history.good), ("bad", ~history.good)):
-        if (count := (paid & members).sum()) < FEWEST_OF_A_CLASS:
+        if (count := (paid & members).sum()) < MIN_ROWS_PER_CLASS:
             raise InvalidInput(
                 f"Only {count} {outcome} applications would cost anything to decide wrongly; "
-                f"training needs at least {FEWEST_OF_A_CLASS}. Check their costs."
+                f"training needs at least {MIN_ROWS_PER_CLASS}. Check their costs."
             )
 
 
@@ -88,7 +88,7 @@ def _is_blanked(amounts: NDArray, came_true: NDArray) -> bool:
 
 def _cost_aucs(history: History) -> dict[str, float]:
     good, (gains, losses) = history.good[history.quoted], history.stakes()[history.quoted].T
-    if min(good.sum(), (~good).sum()) < FEWEST_OF_A_CLASS:
+    if min(good.sum(), (~good).sum()) < MIN_ROWS_PER_CLASS:
         return {}
     return {"gain": _ranking_auc(gains, good), "loss": _ranking_auc(losses, good)}
 
@@ -106,7 +106,7 @@ def _solo_auc(values: NDArray, good: NDArray) -> float:
         bins = np.array([places.setdefault(value, len(places)) for value in values])
     else:
         filled = np.nan_to_num(values, nan=-np.finfo(float).max)
-        shares = np.linspace(0, 1, min(MOST_BINS, len(values) // 5))
+        shares = np.linspace(0, 1, min(MAX_BINS, len(values) // 5))
         bins = np.searchsorted(np.quantile(filled, shares, method="nearest"), filled)
         ranking = _ranking_auc(filled, good)
     first_half = np.random.default_rng(0).random(len(good)) < 0.5

@@ -17,7 +17,7 @@ from joblib import ParallelBackendBase
 
 from service.errors import Unavailable
 
-PATIENCE_SECONDS = 20
+TIMEOUT_SECONDS = 20
 # These decide the arithmetic, and a version's record names the releases that made it.
 SAME_EVERYWHERE = ("cssvm", "numba", "numpy", "scipy")
 
@@ -64,14 +64,14 @@ def cluster_backend(address: str, data: object) -> Iterator[tuple[ParallelBacken
 
 def _connect(address: str) -> Client:
     try:
-        client = Client(address, timeout=PATIENCE_SECONDS, set_as_default=False)
+        client = Client(address, timeout=TIMEOUT_SECONDS, set_as_default=False)
     except (OSError, ValueError):
         raise Unavailable(
             f"No Dask scheduler answers at {address}. Start it, or correct "
             "CSSVM_DASK_SCHEDULER, which has the form tcp://HOST:PORT."
         ) from None
     try:
-        client.wait_for_workers(1, timeout=PATIENCE_SECONDS)
+        client.wait_for_workers(1, timeout=TIMEOUT_SECONDS)
     except TimeoutError:
         client.close()
         raise Unavailable(f"The Dask scheduler at {address} has no workers; start some.") from None

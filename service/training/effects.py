@@ -10,7 +10,7 @@ from service.training.history import History
 
 ROWS = 1000
 DESCRIBED = 12
-MOST_BANDS = 8
+MAX_BANDS = 8
 RANGES = 6
 
 
@@ -25,7 +25,7 @@ def feature_effects(attribution: Attribution, fitted: History, seed: int) -> dic
     for rank, place in enumerate(np.argsort(-sizes, kind="stable")):
         feature = scorer.encoder.features[place]
         column = sample.columns[feature.name]
-        bands = bands_of(column, feature.type, MOST_BANDS, RANGES) if rank < DESCRIBED else []
+        bands = bands_of(column, feature.type, MAX_BANDS, RANGES) if rank < DESCRIBED else []
         by_value = [
             {"value": label, "rows": int(rows.sum()), "effect": float(effects[rows, place].mean())}
             for label, rows in bands

@@ -13,7 +13,7 @@ from service.training.comparison import CONFIDENCE
 from service.training.history import History
 from service.training.measuring import decision_figures
 
-MOST_GROUPS = 20
+MAX_GROUPS = 20
 RANGES = 5
 RATES = ("approval_rate", "referral_rate", "bad_approved", "good_declined")
 
@@ -35,6 +35,6 @@ def group_figures(
         }
 
     return [
-        {"column": name, "groups": list(map(figures, bands_of(column, kind, MOST_GROUPS, RANGES)))}
+        {"column": name, "groups": list(map(figures, bands_of(column, kind, MAX_GROUPS, RANGES)))}
         for (name, kind), column in zip(test.group_types.items(), test.groups.T, strict=True)
     ]

@@ -16,8 +16,8 @@ from service.tables import jobs, now
 from service.training.schemas import Job, TrainingOptions
 
 LEASE = timedelta(seconds=30)
-MOST_TAKEOVERS = 3
-MOST_QUEUED = 100
+MAX_TAKEOVERS = 3
+MAX_QUEUED = 100
 UNFINISHED = ("queued", "running")
 
 
@@ -33,9 +33,9 @@ class Claim:
 
 def check_room(connection: Connection) -> None:
     queued = connection.scalar(select(func.count()).where(jobs.c.status == "queued")) or 0
-    if queued >= MOST_QUEUED:
+    if queued >= MAX_QUEUED:
         raise InvalidInput(
-            f"{MOST_QUEUED} jobs are queued, which is the most; wait for one, or cancel one."
+            f"{MAX_QUEUED} jobs are queued, which is the most; wait for one, or cancel one."
         )
 
 
@@ -101,7 +101,7 @@ def claim(connection: Connection, job_id: str) -> Claim | None:
     if row is None:
         return None
     held = Claim(job_id, row.attempts, row.dataset, row.snapshot, row.request, row.created_by)
-    if row.takeovers > MOST_TAKEOVERS:
+    if row.takeovers > MAX_TAKEOVERS:
         fail(connection, held, f"{row.takeovers} workers died during this job; check their logs.")
         return None
     return held

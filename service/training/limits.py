@@ -15,8 +15,8 @@ from service.training.measuring import decision_figures
 from service.training.schemas import LIMIT_NAMES, Limits, Policy
 
 # A threshold placed by fewer errors than this may be out by half.
-FEWEST_ERRORS = 5
-MOST_REFERRED = 0.5
+MIN_ERRORS = 5
+MAX_REFERRED = 0.5
 
 PROMISES = {
     True: (
@@ -105,7 +105,7 @@ def limit_figures(
 
 def policy_warnings(policy: Policy, metrics: dict[str, Any], fitted_to: History) -> list[str]:
     warnings = _limit_warnings(policy.limits, metrics, fitted_to) if policy.limits else []
-    if metrics["referral_rate"] > MOST_REFERRED:
+    if metrics["referral_rate"] > MAX_REFERRED:
         warnings.append(f"{metrics['referral_rate']:.0%} of the test rows were referred.")
     if policy.referral and not metrics["referral_rate"]:
         warnings.append(
@@ -126,10 +126,10 @@ def _limit_warnings(limits: Limits, metrics: dict[str, Any], fitted_to: History)
     bad, good = np.bincount(fitted_to.good, minlength=2).tolist()
     counted = {"bad_approved": bad, "good_declined": good, "error_among_decided": bad + good}
     warnings += [
-        f"The limit on {name} allows fewer than {FEWEST_ERRORS} errors in {counted[name]:,} "
+        f"The limit on {name} allows fewer than {MIN_ERRORS} errors in {counted[name]:,} "
         "applications, too few to place it well. New applicants may exceed it by far."
         for name, limit in limits.given().items()
-        if limit * counted[name] < FEWEST_ERRORS and not limits.confidence
+        if limit * counted[name] < MIN_ERRORS and not limits.confidence
     ]
     if not metrics["approval_rate"]:
         warnings.append("None of the test rows was approved.")

@@ -9,8 +9,8 @@ from pydantic import AfterValidator, BaseModel, Field, StrictBool, field_validat
 import cssvm
 from cssvm.tuned import LANDMARKS, Kernel, Rule, Scaling, SolverName, Weighting
 from service.applications.formulas import Formula
-from service.applications.schemas import MOST_ROWS, Application, ShortText
-from service.fields import LARGEST_INTEGER, Name, Strict, Text, at_most
+from service.applications.schemas import MAX_ROWS, Application, ShortText
+from service.fields import MAX_INTEGER, Name, Strict, Text, at_most
 
 
 def _is_share(value: float) -> float:
@@ -55,7 +55,7 @@ class SvmOptions(Strict):
         None, ge=1e-3, le=1e3, description="A factor on bad applicants' weights. Tuned for limits."
     )
     degree: int = Field(3, ge=1, le=10, description="Of the polynomial kernel.")
-    max_iter: int | None = Field(None, ge=1, le=LARGEST_INTEGER, description="Solver steps a fit.")
+    max_iter: int | None = Field(None, ge=1, le=MAX_INTEGER, description="Solver steps a fit.")
     solver: SolverName = Field("auto", description="Exact, low rank, or chosen by the rows.")
     landmarks: int = Field(LANDMARKS, ge=10, le=4000, description="Of the low-rank solver.")
 
@@ -155,7 +155,7 @@ class TrainingRequest(TrainingOptions):
     dataset: Name | None = None
     applications: list[Application] | None = Field(None, min_length=1)
 
-    _is_not_too_long = at_most(MOST_ROWS, "applications")
+    _is_not_too_long = at_most(MAX_ROWS, "applications")
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:

@@ -12,7 +12,7 @@ from service.training.history import History
 from service.training.schemas import LIMIT_NAMES, Limits
 
 TEST_SHARE = 0.2
-FEWEST_TO_FIT = 5
+MIN_ROWS_TO_FIT = 5
 
 
 class Split(NamedTuple):
@@ -28,13 +28,13 @@ def hold_out(history: History, seed: int) -> Split:
     later_shares = counts[::-1].cumsum()[::-1] / len(history)
     cut = np.abs(later_shares - TEST_SHARE).argmin()
     if not 0.05 <= later_shares[cut] <= 0.5:
-        return Split(history.deal(round(1 / TEST_SHARE), seed) == 0, "random")
+        return Split(history.stratified_folds(round(1 / TEST_SHARE), seed) == 0, "random")
     test = history.dates >= dates[cut]
     for outcome, members in (("good", history.good), ("bad", ~history.good)):
-        if (count := (members & ~test & (history.own_costs > 0)).sum()) < FEWEST_TO_FIT:
+        if (count := (members & ~test & (history.own_costs > 0)).sum()) < MIN_ROWS_TO_FIT:
             raise InvalidInput(
                 f"Applications from {dates[cut]} on are kept for measuring, which leaves {count} "
-                f"{outcome} ones with a cost to learn from; at least {FEWEST_TO_FIT} are needed."
+                f"{outcome} ones with a cost to learn from; at least {MIN_ROWS_TO_FIT} are needed."
             )
     return Split(test, "latest", dates[cut])
 

@@ -6,7 +6,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 from cssvm import CostSensitiveSVC, LowRankSVC
 from cssvm.solver import bases
-from cssvm.solver.additive import MOST_RAMPS, Ramps
+from cssvm.solver.additive import MAX_RAMPS, Ramps
 from tests.library.judges import assert_kkt, solve_with_qp
 from tests.library.problems import noisy_problem
 
@@ -68,10 +68,10 @@ def test_features_computed_afresh_give_the_fit_that_held_ones_do(monkeypatch):
     X, y, costs = mixed_problem(3, 2500)
     model = LowRankSVC(0.3, "rbf+additive", norm=2, n_landmarks=40)
     held = model.fit(X, y, costs).decision_function(X)
-    monkeypatch.setattr(bases, "MOST_HELD_VALUES", 0)
+    monkeypatch.setattr(bases, "MAX_HELD_VALUES", 0)
     np.testing.assert_allclose(model.fit(X, y, costs).decision_function(X), held, atol=1e-7)
 
 
 @pytest.mark.parametrize("columns", [100, 700])
 def test_a_wide_table_gets_fewer_ramps(columns):
-    assert len(Ramps.fit(np.random.default_rng(4).random((60, columns))).columns) <= MOST_RAMPS
+    assert len(Ramps.fit(np.random.default_rng(4).random((60, columns))).columns) <= MAX_RAMPS

@@ -34,14 +34,14 @@ def test_a_large_or_deep_body_is_refused(idle_api, path, monkeypatch):
     for depth in (5, 300, 100_000):
         refusal(post('{"applications": ' + "[" * depth + "]" * depth + "}"))
     assert " MB" in refusal(post(b"{}", **{"Content-Length": str(512 * 2**20 + 1)}), 413)["detail"]
-    for limit in ("LARGEST_UPLOAD", "LARGEST_OTHER_BODY"):
+    for limit in ("MAX_UPLOAD_BYTES", "MAX_OTHER_BODY_BYTES"):
         monkeypatch.setattr(gate, limit, 1000)
     refusal(post(iter([b" " * 600] * 2)), 413)  # with no length to go by
 
 
 def test_a_data_set_stops_at_its_most_rows_but_replacing_still_works(idle_api, monkeypatch):
     for module in (imports, schemas):
-        monkeypatch.setattr(module, "MOST_ROWS", 10)
+        monkeypatch.setattr(module, "MAX_ROWS", 10)
     assert "at most 10" in refusal(idle_api.post_data(as_csv(book(11))))["detail"]
     refusal(idle_api.post_data(book(11)))
     idle_api.store(as_csv(book(10)) + "\n\n")
@@ -56,7 +56,7 @@ def test_a_long_formula_is_refused(idle_api):
 
 
 def test_a_full_queue_refuses_a_job_and_stores_nothing(idle_api, database, monkeypatch):
-    monkeypatch.setattr(jobs, "MOST_QUEUED", 1)
+    monkeypatch.setattr(jobs, "MAX_QUEUED", 1)
     idle_api.store(book(100))
     job = expect(idle_api.post_train(), 202)
     assert "queued" in refusal(idle_api.post_train())["detail"]

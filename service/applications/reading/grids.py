@@ -11,7 +11,7 @@ from service.applications.packed import Packed, chunks
 from service.applications.reading.numbers import Figure, read_figure
 from service.applications.reading.sources import Cell, Row, Source, as_text, is_filled
 from service.applications.schemas import check_length
-from service.errors import MOST_FAULTS, Fault, InvalidInput, invalid
+from service.errors import MAX_FAULTS, Fault, InvalidInput, invalid
 from service.progress import Progress
 from service.wording import shown
 
@@ -156,7 +156,7 @@ def _even(
             others = f"the header has {width}" if is_usual else f"most rows have {length}"
             faults.append(Fault(row, None, f"has {len(cells)} fields but {others}"))
             notes = [*notes, (row, cells[0])] if len(cells) == 1 and _is_note(cells[0]) else []
-            if len(faults) == MOST_FAULTS:
+            if len(faults) == MAX_FAULTS:
                 break
     if len(faults) > len(notes):  # notes are no fault only at the very end
         raise invalid(faults)

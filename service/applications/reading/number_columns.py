@@ -24,7 +24,7 @@ from service.wording import shown
 PERIODS = ("day", "week", "month", "year")
 PLACES: dict[DecimalMark, int] = {"point": 0, "comma": 1}
 # A plain number beyond this, and ten times the percentages, is in percent and not a fraction.
-LARGEST_FRACTION = 2
+MAX_FRACTION = 2
 
 
 class Figures:
@@ -129,7 +129,7 @@ def compare_units(column: Column, own: Notation, known: Notation) -> None:
         percent, plain = (own, known) if unit else (known, own)
         how = "with" if earlier else "without"
         doubt = f"{read}, but the data set's values reach {known['largest']:g}"
-        if plain["largest"] > max(LARGEST_FRACTION, 10 * percent["largest"]):
+        if plain["largest"] > max(MAX_FRACTION, 10 * percent["largest"]):
             column.faults[cell] = f"{doubt}; write them {how} a % sign"
         elif plain["largest"] > 1:
             column.warnings.append(f"was first written {how} a % sign: {doubt}.")

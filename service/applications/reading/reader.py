@@ -29,7 +29,7 @@ from service.applications.replies import ColumnReading, Example, FileForm
 from service.applications.schemas import Columns, DecimalMark
 from service.applications.summary import Notation
 from service.applications.values import FeatureType
-from service.errors import MOST_FAULTS, Fault
+from service.errors import MAX_FAULTS, Fault
 from service.wording import shown
 
 EXAMPLES = 3
@@ -190,5 +190,5 @@ class Reader:
         )
         self.warnings += [f"{name!r} {text}" for text in column.warnings]
         self.done[place] = Read(
-            Packed(map(values.get, cells)), list(islice(faults, MOST_FAULTS)), reading, notation
+            Packed(map(values.get, cells)), list(islice(faults, MAX_FAULTS)), reading, notation
         )

@@ -10,7 +10,7 @@ from service.applications.books import check_width
 from service.applications.names import matching
 from service.applications.reading.sources import Cell, Row, Source, as_cell
 from service.applications.replies import FileForm
-from service.applications.schemas import MOST_FEATURES, check_length
+from service.applications.schemas import MAX_FEATURES, check_length
 from service.errors import Fault, InvalidInput, invalid
 from service.wording import shown
 
@@ -74,7 +74,7 @@ def flat_json(
     names: dict[str, None] = {}
     for _, content in objects:
         names |= dict.fromkeys(content)
-        if len(names) > 2 * MOST_FEATURES:
+        if len(names) > 2 * MAX_FEATURES:
             check_width({*names} - {*ignored})
     blank = dict.fromkeys(_among(names, ignored))
     values = ((row, list(map((content | blank).get, names))) for row, content in objects)

@@ -14,7 +14,7 @@ from service.applications.replies import FileForm
 from service.errors import Fault, InvalidInput, ServiceError, invalid
 from service.wording import shown
 
-LARGEST_UNPACKED = 4 * 2**30
+MAX_UNPACKED = 4 * 2**30
 OPENING_ROWS = 100
 CODE_PART = re.compile(r'[0 -]|"[^"]*"|\\.')
 
@@ -28,7 +28,7 @@ def workbook(data: bytes, wanted: str | None) -> Source:
 
     with _damage_refused():
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            if sum(part.file_size for part in archive.infolist()) > LARGEST_UNPACKED:
+            if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED:
                 raise InvalidInput("The workbook unpacks to more than 4 GB; save it as CSV.")
         book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
         sheets = {sheet.title: sheet for sheet in book.worksheets}

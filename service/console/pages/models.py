@@ -13,7 +13,7 @@ from service.models import versions
 from service.models.schemas import ActivationRequest
 from service.monitoring.months import monitor
 from service.monitoring.schemas import MonthFilters
-from service.paging import LARGEST_PAGE, every
+from service.paging import MAX_PAGE_SIZE, every
 from service.web import NameInPath, VersionInPath, VersionInQuery
 
 router = page_router()
@@ -59,5 +59,5 @@ def report(visit: Reader, name: NameInPath, version: VersionInPath) -> Response:
 def monitoring(visit: Reader, name: NameInPath) -> Response:
     from service.console import plots  # only here, since Matplotlib is slow to load
 
-    found = monitor(visit.database, visit.registry, name, MonthFilters(limit=LARGEST_PAGE))
+    found = monitor(visit.database, visit.registry, name, MonthFilters(limit=MAX_PAGE_SIZE))
     return visit.page("monitoring", monitoring=found, plot=plots.monthly_costs(found.items))

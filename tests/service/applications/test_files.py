@@ -143,7 +143,7 @@ def test_a_dry_run_shows_how_each_column_was_read_and_stores_nothing(idle_api, d
 
 
 def test_a_large_upload_is_stored_or_refused_from_a_process_of_its_own(idle_api, monkeypatch):
-    monkeypatch.setattr(receiving, "LARGEST_IN_PROCESS", 0)
+    monkeypatch.setattr(receiving, "MAX_BYTES_IN_PROCESS", 0)
     monkeypatch.setattr(receiving, "read_file", None)  # only a new process still has it
     assert places(idle_api.post_data("x\n1\n2\nabc\n")) == [(4, "x")]
     assert idle_api.store(as_csv(book(5)))["stored"] == len(idle_api.stored()) == 5

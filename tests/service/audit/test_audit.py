@@ -130,7 +130,7 @@ def test_only_a_kept_head_shows_a_rewritten_chain(live, database):
 
 
 def test_writers_and_sealers_side_by_side_make_one_chain(live, database, monkeypatch):
-    monkeypatch.setattr(sealing, "DECISIONS_A_SEAL", 4)
+    monkeypatch.setattr(sealing, "DECISIONS_PER_SEAL", 4)
 
     def work(number):
         live.decide(*[applicant()] * 5)

@@ -56,7 +56,7 @@ def test_a_request_beside_its_own_repeat_is_decided_once(live, database):
 
 
 def test_a_full_queue_refuses_the_rest(live, database, monkeypatch):
-    monkeypatch.setattr(desk, "MOST_WAITING", 3)
+    monkeypatch.setattr(desk, "MAX_WAITING", 3)
     answers = together(database, *[question(applicant())] * 5)
     assert [isinstance(each, Unavailable) for each in answers] == [False] * 3 + [True] * 2
     assert count(database, tables.decisions) == 3

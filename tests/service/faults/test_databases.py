@@ -72,7 +72,7 @@ def test_a_frozen_server_gives_503_in_time(server, cluster):
 def test_a_stalled_writer_of_the_audit_log_is_ended_and_stops_no_decision(
     server, database, monkeypatch
 ):
-    monkeypatch.setattr(chain, "LONGEST_PAUSE", "14s")
+    monkeypatch.setattr(chain, "MAX_PAUSE", "14s")
     [decision] = server.decide(applicant())
     with suppress(exc.DBAPIError), database.write() as stalled:
         chain.lock_chain(stalled)

@@ -83,7 +83,7 @@ def test_referrals_are_counted_until_settled_and_versions_apart(trained):
 
 
 def test_drift_shows_in_the_features_that_moved_and_in_the_score(live, database, monkeypatch):
-    monkeypatch.setattr(drift, "MOST_ROWS", 700)
+    monkeypatch.setattr(drift, "MAX_ROWS", 700)
     live.decide(*book(1000, seed=1))
     backdate(database, 2020, 1, 1)
     moved = book(1000, seed=2)

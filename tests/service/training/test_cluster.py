@@ -85,7 +85,7 @@ def test_a_search_that_loses_a_worker_chooses_the_model_that_a_local_one_does(
 
 
 def sharing(data, address):
-    return parallel.sharing(data, partial(cluster.cluster_backend, address))
+    return parallel.parallel_runner(data, partial(cluster.cluster_backend, address))
 
 
 def where(data, seconds):
@@ -114,7 +114,7 @@ def test_the_data_outlives_every_worker_but_a_lost_scheduler_is_an_error(dask):
 
 
 def test_a_missing_scheduler_or_one_without_workers_is_named(dask, monkeypatch):
-    monkeypatch.setattr(cluster, "PATIENCE_SECONDS", 1)
+    monkeypatch.setattr(cluster, "TIMEOUT_SECONDS", 1)
     dask.client.close()
     with pytest.raises(Unavailable, match="has no workers"), sharing("rows", dask.address):
         pass

@@ -99,7 +99,7 @@ def test_only_the_holder_of_the_lease_stores_a_version(idle_api, database):
 def test_a_job_that_keeps_losing_its_worker_fails(idle_api, database):
     idle_api.store(book(100))
     job = queue(idle_api)
-    for _ in range(1 + jobs.MOST_TAKEOVERS):
+    for _ in range(1 + jobs.MAX_TAKEOVERS):
         assert claim(database, job)
         expire_leases(database)
     assert claim(database, job) is None
@@ -120,7 +120,7 @@ def test_eight_trainings_that_end_together_get_versions_one_to_eight(idle_api, d
 def test_handing_a_job_back_does_not_count_against_it(idle_api, database):
     idle_api.store(book(100))
     job = queue(idle_api)
-    for _ in range(2 + jobs.MOST_TAKEOVERS):
+    for _ in range(2 + jobs.MAX_TAKEOVERS):
         held = claim(database, job)
         with database.write() as connection:
             jobs.release(connection, held)

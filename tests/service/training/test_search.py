@@ -18,7 +18,7 @@ from tests.service.training.money import savings, unlabelled
     ],
 )
 def test_size_picks_the_solver_unless_the_user_does(monkeypatch, rows, asked, ran):
-    monkeypatch.setattr(options, "MOST_EXACT_ROWS", 500)
+    monkeypatch.setattr(options, "MAX_EXACT_ROWS", 500)
     convergence = trained_on(book(rows), **QUICK, solver=asked, landmarks=30).convergence
     assert convergence["solver"] == ran
     assert (convergence["support_vectors"] == 30) == (ran == "low_rank")

@@ -14,16 +14,16 @@ from cssvm.scoring.encoder import Encoder
 from cssvm.tuned.candidates import Parameters
 from cssvm.tuned.cost_regression import fit_cost_model
 from cssvm.tuned.policy import Policy
-from cssvm.tuned.solvers import FOLD_TOL, Folded
+from cssvm.tuned.solvers import FOLD_TOL, FoldData
 from cssvm.tuned.table import Table
 
-# Even an example that costs nothing says something about the odds.
-LEAST_SHARE = 0.01
+# The floor of a tempered weight. Even an example that costs nothing tells of the odds.
+MIN_SHARE = 0.01
 IMPORTANCE_C = 0.01
-# As a share of the mean: a feature with no effect of its own may still matter beside another.
-LEAST_IMPORTANCE = 0.1
+# The floor of a feature's scale, as a share of the mean. It may matter only beside another.
+MIN_IMPORTANCE = 0.1
 # With fewer examples of the rarer class, bends in the calibration fit noise.
-FEWEST_TO_BEND = 500
+MIN_ROWS_TO_BEND = 500
 BENDS = (0.2, 0.8)
 
 
@@ -37,16 +37,16 @@ class Trial:
     scores: NDArray
     # What each row's action cost over the right answer.
     costs: NDArray
-    # What the search keeps low: those costs, with what limits add to them.
-    burdens: NDArray
+    # What the search minimises. See `Policy.lagrangian_costs`.
+    lagrangian_costs: NDArray
     log_loss: float
     # Under limits, the shares of the rows that they referred, and whose action they changed.
-    limited: dict[str, float]
+    limit_effects: dict[str, float]
 
     @property
-    def merit(self) -> float:
-        """The labels' log likelihood, less a price that keeps luck from buying flexibility."""
-        return -len(self.costs) * self.log_loss - self.parameters.price
+    def penalised_log_likelihood(self) -> float:
+        """The penalty keeps a flexible candidate from beating a simpler one by luck."""
+        return -len(self.costs) * self.log_loss - self.parameters.complexity_penalty
 
     def record(self) -> dict[str, Any]:
         return {
@@ -54,11 +54,11 @@ class Trial:
             "mean_cost": float(self.costs.mean()),
             "log_loss": self.log_loss,
             "converged": self.converged,
-            **self.limited,
+            **self.limit_effects,
         }
 
 
-class Design:
+class PreparedTable:
     def __init__(self, table: Table, weighting: str, policy: Policy, seed: int) -> None:
         self.table, self.policy, self._weighting, self._seed = table, policy, weighting, seed
         self.encoder = Encoder.fit(table.types, table.columns)
@@ -72,14 +72,14 @@ class Design:
     def variance(self) -> float:
         return float(self.X.var(axis=0).sum()) or 1.0
 
-    def sample(self, most_rows: int) -> "Design":
+    def sample(self, most_rows: int) -> "PreparedTable":
         rows = self.table.sample(most_rows, self._seed)
-        return Design(rows, self._weighting, self.policy, self._seed)
+        return PreparedTable(rows, self._weighting, self.policy, self._seed)
 
-    def folded(self, candidates: list[Parameters]) -> Folded:
+    def fold_data(self, candidates: list[Parameters]) -> FoldData:
         wanted = any(each.scaling == "importance" for each in candidates)
         scales = [self.importance(~held_out) for held_out in self.folds if wanted]
-        return Folded(self.X, self.table.positive, self.weights, self.folds, scales)
+        return FoldData(self.X, self.table.positive, self.weights, self.folds, scales)
 
     def importance(self, rows: NDArray | slice) -> NDArray:
         """Column scales that follow the spread of each feature's effect in an additive fit.
@@ -90,7 +90,7 @@ class Design:
         svm = LowRankSVC(IMPORTANCE_C, "additive", norm=2, tol=FOLD_TOL)
         svm.fit(X, self.table.positive[rows], self.weights[rows])
         spreads = np.add.reduceat(svm.effects_.by_column(X), starts[:-1], axis=1).std(axis=0)
-        scales = np.repeat(np.maximum(spreads, LEAST_IMPORTANCE * spreads.mean()), np.diff(starts))
+        scales = np.repeat(np.maximum(spreads, MIN_IMPORTANCE * spreads.mean()), np.diff(starts))
         variances = X.var(axis=0)
         if not (scaled := variances @ scales**2) > 0:
             return np.ones(len(scales))
@@ -102,18 +102,34 @@ class Design:
         for held_out, (part, _) in zip(self.folds, by_fold, strict=True):
             scores[held_out] = part
         table, ratio = self.table, self._stakes[:, 0] / self._stakes[:, 1]
-        bends = BENDS if np.bincount(table.positive).min() >= FEWEST_TO_BEND else ()
+        bends = BENDS if np.bincount(table.positive).min() >= MIN_ROWS_TO_BEND else ()
         calibrator = CostCalibrator(bends, monotone=True).fit(scores, table.positive, ratio)
         cases, policy = self.cases(calibrator, scores), self.policy
-        rule = policy.tried_on((cases, table.positive))
+        rule = policy.rule_for_search((cases, table.positive))
         actions = rule.decide(cases)
-        wasted = (policy.referral or Referral()).wasted(actions, table.positive, table.own_costs)
-        burdens, limited = policy.burdens(rule, (cases, table.positive), wasted), {}
+        mistake_costs = (policy.referral or Referral()).wasted(
+            actions, table.positive, table.own_costs
+        )
+        lagrangian_costs, limit_effects = (
+            policy.lagrangian_costs(rule, (cases, table.positive), mistake_costs),
+            {},
+        )
         if policy.limits:
-            limited["referral_rate"] = float(np.mean(actions == REFER))
-            limited["overridden"] = float(np.mean(actions != policy.free.decide(cases)))
+            limit_effects["referral_rate"] = float(np.mean(actions == REFER))
+            limit_effects["overridden"] = float(
+                np.mean(actions != policy.unconstrained_rule.decide(cases))
+            )
         loss = float(log_loss(table.positive, cases.probability))
-        return Trial(parameters, converged, calibrator, scores, wasted, burdens, loss, limited)
+        return Trial(
+            parameters,
+            converged,
+            calibrator,
+            scores,
+            mistake_costs,
+            lagrangian_costs,
+            loss,
+            limit_effects,
+        )
 
     def cases(self, calibrator: CostCalibrator, scores: NDArray) -> Cases:
         """The table's rows with these scores, at the costs that they would be decided with."""
@@ -123,10 +139,16 @@ class Design:
 
 
 def _weights(own_costs: NDArray, stakes: NDArray, weighting: str) -> NDArray:
-    """Tempering keeps a few large stakes, or lopsided ones, from drowning the other rows."""
+    """The weights of the fit, scaled to mean 1.
+
+        exact:     own_cost
+        tempered:  sqrt(max(own_cost / (sum of both estimated stakes), 0.01))
+
+    Tempering keeps a few large or lopsided stakes from outweighing all other rows.
+    """
     weights = own_costs
     if weighting == "tempered":
-        weights = np.sqrt(np.maximum(own_costs / stakes.sum(axis=1), LEAST_SHARE))
-    # Mean 1 gives C the same meaning in any currency, and rounding gives the very same fit.
+        weights = np.sqrt(np.maximum(own_costs / stakes.sum(axis=1), MIN_SHARE))
+    # Mean 1 gives C the same meaning in any currency. Rounding to float32 gives the very same fit.
     scaled = np.maximum(weights / weights.mean(), np.finfo(np.float32).tiny)
     return (scaled * (weights > 0)).astype(np.float32)
