@@ -22,8 +22,8 @@ import psutil
 import typer
 
 from benchmarks.server import environment, post, serving
-from service.applications.synthetic import loan_book
-from service.examples import APPLICANT
+from service.samples.api_examples import APPLICANT
+from service.samples.synthetic import loan_book
 
 COLUMNS = 20
 PAUSE_SECONDS = 0.05

@@ -23,9 +23,9 @@ from numpy.typing import NDArray
 from benchmarks.loans import fold_masks, loan_files, read_loans
 from benchmarks.server import decide, serving, train, upload
 from cssvm.limits import Cases, Limits, fit_rule
-from service.training.actions import Actions
-from service.training.history import History
-from service.training.measuring import decision_figures
+from service.domain.training_data import TrainingData
+from service.evaluation.actions import Actions
+from service.evaluation.metrics import decision_figures
 
 SHARES = ("bad_approved", "approval_rate", "bad_rate_among_approved", "share_of_losses_approved")
 RIVALS = ("cut-off at the limit", "cut-off at the service's rate")
@@ -78,7 +78,7 @@ def approvals(decisions: list[dict[str, Any]]) -> NDArray:
     return np.array([each["decision"] == "approve" for each in decisions])
 
 
-def show(approved: dict[str, NDArray], history: History) -> None:
+def show(approved: dict[str, NDArray], history: TrainingData) -> None:
     earned = {"profit": np.where(history.good, history.own_costs, -history.own_costs)}
     if not np.isnan(history.profits).all():
         earned["realised_profit"] = np.nan_to_num(history.profits)

@@ -6,11 +6,13 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from service.applications.batches import typed_batch
-from service.applications.files import read_file
-from service.applications.schemas import Columns
-from service.applications.summary import Record, Summary
-from service.training.history import History, read_history
+from service.domain.application import Record
+from service.domain.training_data import TrainingData
+from service.ingest.batches import typed_batch
+from service.ingest.files import read_file
+from service.ingest.options import Columns
+from service.ingest.summary import Summary
+from service.training.data import read_training_data
 from service.training.schemas import TrainingOptions
 
 FOLDS = 3
@@ -27,7 +29,7 @@ def loan_files(path: Path) -> list[Path]:
     return sorted(path.glob("*.csv")) if path.is_dir() else [path]
 
 
-def read_loans(file: Path) -> tuple[list[Record], History]:
+def read_loans(file: Path) -> tuple[list[Record], TrainingData]:
     batch = typed_batch(read_file(file.read_bytes(), Columns()), Summary())
-    history, _ = read_history(batch.records, batch.summary.types, TrainingOptions())
+    history, _ = read_training_data(batch.records, batch.summary.types, TrainingOptions())
     return list(batch.records), history

@@ -11,12 +11,12 @@ from sklearn.model_selection import GridSearchCV, StratifiedKFold
 
 from cssvm import TunedCostSVC, bayes_decision
 from cssvm.scoring import Encoder
-from service.training.history import History
+from service.domain.training_data import TrainingData
 
 FOLDS = StratifiedKFold(3, shuffle=True, random_state=0)
 
 
-def approvals(train: History, test: History) -> dict[str, NDArray]:
+def approvals(train: TrainingData, test: TrainingData) -> dict[str, NDArray]:
     encoder = Encoder.fit(train.types, train.columns)
     X, new = encoder.encode(train.columns), encoder.encode(test.columns)
     logistic = GridSearchCV(

@@ -8,9 +8,10 @@ from numpy.typing import NDArray
 
 from benchmarks.loans import read_loans
 from cssvm.scoring import Encoder
-from service.applications.synthetic import loan_book
-from service.applications.values import FeatureType
-from service.training.history import History, read_history
+from service.domain.training_data import TrainingData
+from service.domain.values import FeatureType
+from service.samples.synthetic import loan_book
+from service.training.data import read_training_data
 from service.training.schemas import TrainingOptions
 
 BOOK_ROWS = 50_000
@@ -55,14 +56,14 @@ def synthetic(rows: int, columns: int) -> Problem:
         for start in range(0, rows, BOOK_ROWS)
         for record in loan_book(min(BOOK_ROWS, rows - start), seed=start)
     )
-    problem = _encoded("synthetic", read_history(records, types, TrainingOptions())[0], types)
+    problem = _encoded("synthetic", read_training_data(records, types, TrainingOptions())[0], types)
     rng, width = np.random.default_rng(0), problem.X.shape[1]
     echoes = problem.X[:, np.arange(columns - width) % width]
     noisy = (echoes + rng.normal(size=echoes.shape)) / np.sqrt(2)
     return problem._replace(X=np.hstack([problem.X, noisy]))
 
 
-def _encoded(name: str, history: History, types: dict[str, FeatureType]) -> Problem:
+def _encoded(name: str, history: TrainingData, types: dict[str, FeatureType]) -> Problem:
     """Shuffled, since files may be sorted and a benchmark takes their first rows."""
     history = history.take(np.random.default_rng(0).permutation(np.flatnonzero(history.own_costs)))
     X = Encoder.fit(types, history.columns).encode(history.columns)

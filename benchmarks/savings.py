@@ -22,10 +22,10 @@ from benchmarks import peers
 from benchmarks.loans import fold_masks, loan_files, read_loans
 from benchmarks.server import decide, serving, train, upload
 from cssvm import savings_score
-from service.training.actions import Actions
-from service.training.comparison import paired_leads
-from service.training.history import History
-from service.training.reliability import reliability
+from service.domain.training_data import TrainingData
+from service.evaluation.actions import Actions
+from service.evaluation.comparison import paired_leads
+from service.evaluation.reliability import reliability
 
 
 def main(path: Path, database_url: str = "") -> None:
@@ -65,7 +65,7 @@ def measure(client: httpx2.Client, file: Path) -> dict[str, float]:
     return savings
 
 
-def show_lead(ours: NDArray, theirs: NDArray, history: History) -> None:
+def show_lead(ours: NDArray, theirs: NDArray, history: TrainingData) -> None:
     good, costs = history.good, history.own_costs
     unit, earned = min(costs[good].sum(), costs[~good].sum()), np.where(good, costs, -costs)
     [lead] = paired_leads((ours.astype(float) - theirs)[None], earned, history.stakes(), seed=0)

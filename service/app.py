@@ -13,26 +13,26 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from threadpoolctl import threadpool_limits
 
 from cssvm import __version__
+from service.access.caller_cache import CallerCache
 from service.access.keys import has_keys
-from service.access.recent import RecentCallers
-from service.applications import routes as applications
-from service.applications.schemas import Applications
 from service.audit import routes as audit
 from service.console import routes as console
+from service.datasets import routes as applications
+from service.db.migrate import open_database
 from service.decisions import routes as decisions
-from service.decisions.desk import Desk
+from service.decisions.micro_batcher import MicroBatcher
 from service.decisions.schemas import PredictionRequest
-from service.gate import Gate
-from service.migrate import open_database
+from service.domain.application import Applications
+from service.http.openapi import add_schemas
+from service.http.problems import ERROR_RESPONSES, handle_errors
+from service.http.request_guard import RequestGuardMiddleware
 from service.models import routes as models
 from service.models.registry import Registry
 from service.monitoring import routes as monitoring
-from service.openapi import add_schemas
 from service.operations import routes as operations
 from service.operations.logs import log_to_stderr
-from service.operations.observing import Observer
-from service.operations.upkeep import upkeep
-from service.problems import DOCUMENTED, handle_errors
+from service.operations.maintenance import background_maintenance
+from service.operations.middleware import RequestLogMiddleware
 from service.settings import Settings
 from service.training import routes as training
 from service.training.schemas import TrainingRequest
@@ -48,7 +48,9 @@ class Service(FastAPI):
 
     @cached_property
     def _front(self) -> ASGIApp:
-        return Observer(Gate(decisions.Shortcut(super().__call__)))
+        return RequestLogMiddleware(
+            RequestGuardMiddleware(decisions.PredictFastPathMiddleware(super().__call__))
+        )
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         scope["app"] = self
@@ -67,7 +69,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     )
     handle_errors(app)
     for feature in (applications, training, models, decisions, monitoring, audit, console):
-        app.include_router(feature.router, responses=DOCUMENTED)
+        app.include_router(feature.router, responses=ERROR_RESPONSES)
     app.include_router(operations.router)
     console.add_to(app)
     add_schemas(app, Applications, TrainingRequest, PredictionRequest)
@@ -81,9 +83,9 @@ async def _lifespan(settings: Settings, app: FastAPI) -> AsyncIterator[None]:
     state = app.state
     with closing(open_database(settings.database_url)) as database:
         state.database, state.registry = database, Registry(database)
-        state.locked, state.recent_callers = has_keys(database), RecentCallers(database)
-        state.desk, state.stopping = Desk(database, state.registry), _stopping()
-        with closing(state.desk), upkeep(database, settings.seal_seconds):
+        state.locked, state.caller_cache = has_keys(database), CallerCache(database)
+        state.batcher, state.stopping = MicroBatcher(database, state.registry), _stopping()
+        with closing(state.batcher), background_maintenance(database, settings.seal_seconds):
             yield
 
 

@@ -11,7 +11,7 @@ from benchmarks.letter_e.truth import LIMIT, Population
 from benchmarks.letter_e.tunings import FIRST_SEED, TUNINGS, mean_and_error, scores_at
 from benchmarks.loans import read_loans
 from cssvm.scoring import Encoder
-from service.training.history import History
+from service.domain.training_data import TrainingData
 
 SAMPLES, TRAINING_ROWS, JUDGING_ROWS = 20, 600, 10_000
 # Gives rows and which are positive, in random order. The first are trained on and the rest judge.
@@ -26,7 +26,7 @@ def gaussians(rng: np.random.Generator) -> tuple[NDArray, NDArray]:
     return X, positive
 
 
-def loans(history: History, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
+def loans(history: TrainingData, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
     rows = rng.permutation(len(history.good))[: TRAINING_ROWS + JUDGING_ROWS]
     train = history.take(rows[:TRAINING_ROWS])
     encoder = Encoder.fit(train.types, train.columns)

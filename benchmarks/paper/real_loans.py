@@ -18,7 +18,7 @@ from benchmarks.paper.bootstrap import difference, savings_draws
 from benchmarks.paper.ways import WAYS, Way
 from cssvm import LowRankSVC, mean_cost, savings_score
 from cssvm.scoring import Encoder
-from service.training.history import History
+from service.domain.training_data import TrainingData
 
 C_VALUES = (0.1, 1, 10)
 # In units of 1 / total variance.
@@ -39,7 +39,7 @@ def tuning_splits(good: NDArray) -> Iterator[tuple[NDArray, NDArray]]:
         yield rng.permutation(fit)[:MAX_TUNING_ROWS], held
 
 
-def validation_cost(way: Way, C: float, features: NDArray, train: History) -> float:
+def validation_cost(way: Way, C: float, features: NDArray, train: TrainingData) -> float:
     good, known = train.good, way.known_costs(train.good, train.own_costs)
     answers = np.zeros(len(good), bool)
     for fit, held in tuning_splits(good):
@@ -47,7 +47,7 @@ def validation_cost(way: Way, C: float, features: NDArray, train: History) -> fl
     return mean_cost(good, answers, known)
 
 
-def decide(train: History, test: History) -> NDArray:
+def decide(train: TrainingData, test: TrainingData) -> NDArray:
     """Each way's approvals of `test`, in a column, after tuning and fitting on `train` alone."""
     encoder = Encoder.fit(train.types, train.columns)
     X, new = encoder.encode(train.columns), encoder.encode(test.columns)

@@ -15,7 +15,7 @@ from sqlalchemy import create_engine
 
 from benchmarks.server import environment, post, serving, train
 from benchmarks.serving.load import Request, Result, load
-from service.applications.synthetic import loan_book
+from service.samples.synthetic import loan_book
 
 FEATURES = 20
 ROWS = 10_700

@@ -20,11 +20,12 @@ from benchmarks.server import decide, post
 from benchmarks.serving import ours, peer
 from benchmarks.serving.load import Request, Result, load, median, summary
 from cssvm.scoring import Encoder
-from service.applications.batches import typed_batch
-from service.applications.schemas import Applications
-from service.applications.summary import Summary
-from service.applications.uploads import listed
-from service.training.history import History, read_history
+from service.domain.application import Applications
+from service.domain.training_data import TrainingData
+from service.ingest.batches import typed_batch
+from service.ingest.summary import Summary
+from service.ingest.uploads import listed
+from service.training.data import read_training_data
 from service.training.schemas import TrainingOptions
 
 ASKED, BATCH = 1000, 100
@@ -63,10 +64,10 @@ def main(mlserver: Path, postgresql: str | None = None, seconds: int = 4, rounds
             while_training(name, service, singles, seconds)
 
 
-def history(loans: list[dict]) -> History:
+def history(loans: list[dict]) -> TrainingData:
     upload = listed(Applications.model_validate({"applications": loans}).applications)
     batch = typed_batch(upload, Summary())
-    return read_history(batch.records, batch.summary.types, TrainingOptions())[0]
+    return read_training_data(batch.records, batch.summary.types, TrainingOptions())[0]
 
 
 def describe(service: ours.Service, new: list[dict], scores: np.ndarray, vectors: int) -> None:

@@ -7,11 +7,11 @@ from enum import StrEnum
 
 from sqlalchemy import ColumnElement, Connection, Row, select, update
 
-from service.audit.chain import record
-from service.audit.covers import cover
-from service.database import Database, insert_if_new
-from service.errors import Conflict, InvalidInput, NotFound, Unauthenticated
-from service.tables import api_keys, now
+from service.db.audit_chain import append_event
+from service.db.engine import Database, insert_if_new
+from service.db.row_digests import digest_rows
+from service.db.tables import api_keys, now
+from service.domain.errors import Conflict, InvalidInput, NotFound, Unauthenticated
 
 MIN_KEY_LENGTH = 32
 
@@ -52,13 +52,15 @@ def create_key(
     if len(key) < MIN_KEY_LENGTH or not all("!" <= character <= "~" for character in key):
         raise InvalidInput(f"A key needs at least {MIN_KEY_LENGTH} ASCII characters and no spaces.")
     granted = sorted({*scopes})
-    key_id = insert_if_new(connection, api_keys, name=name, sha256=hashed(key), scopes=granted)
+    key_id = insert_if_new(connection, api_keys, name=name, sha256=sha256_of(key), scopes=granted)
     if key_id is None:
         raise Conflict(
             f"The name {name!r} is taken. Names stay in the records, so choose a new one."
         )
-    covers = [cover(connection, "keys", key_id)]
-    record(connection, "key.created", COMMAND_LINE.name, name=name, scopes=granted, covers=covers)
+    covers = [digest_rows(connection, "keys", key_id)]
+    append_event(
+        connection, "key.created", COMMAND_LINE.name, name=name, scopes=granted, covers=covers
+    )
     return key
 
 
@@ -68,39 +70,39 @@ def revoke_key(connection: Connection, name: str) -> None:
         raise NotFound(f"There is no key named {name!r}; see `cssvm keys list`.")
     if key.revoked_at is None:
         connection.execute(update(api_keys).filter_by(id=key.id).values(revoked_at=now()))
-        covers = [cover(connection, "revocations", key.id)]
-        record(connection, "key.revoked", COMMAND_LINE.name, name=name, covers=covers)
+        covers = [digest_rows(connection, "revocations", key.id)]
+        append_event(connection, "key.revoked", COMMAND_LINE.name, name=name, covers=covers)
 
 
 def list_keys(connection: Connection) -> list[Row]:
     return list(connection.execute(select(api_keys).order_by(api_keys.c.id)))
 
 
-def is_locked(connection: Connection) -> bool:
+def any_key_exists(connection: Connection) -> bool:
     """Whether a key was ever made. Revoked keys count, so the service never reopens."""
     return connection.scalar(select(api_keys.c.id).limit(1)) is not None
 
 
 def has_keys(database: Database) -> bool:
     with database.read() as connection:
-        return is_locked(connection)
+        return any_key_exists(connection)
 
 
-def holder(connection: Connection, which: ColumnElement[bool]) -> Caller | None:
+def caller_of(connection: Connection, which: ColumnElement[bool]) -> Caller | None:
     """Of the key that meets a condition, unless it is revoked."""
     row = connection.execute(select(api_keys).where(which, api_keys.c.revoked_at.is_(None))).first()
     return Caller(row.name, frozenset(map(Scope, row.scopes))) if row else None
 
 
 def identify(connection: Connection, key: str | None) -> Caller:
-    if key and (caller := holder(connection, api_keys.c.sha256 == hashed(key))):
+    if key and (caller := caller_of(connection, api_keys.c.sha256 == sha256_of(key))):
         return caller
-    if not is_locked(connection):
+    if not any_key_exists(connection):
         return ANONYMOUS
     problem = "This key is unknown or revoked" if key else "This route needs an API key"
     raise Unauthenticated(f"{problem}. Send a valid one as 'Authorization: Bearer KEY'.")
 
 
-def hashed(key: str) -> str:
+def sha256_of(key: str) -> str:
     # Keys are long and random, so a slow password hash would add only latency.
     return hashlib.sha256(key.encode()).hexdigest()

@@ -5,9 +5,9 @@ from datetime import timedelta
 
 from sqlalchemy import Connection, delete, insert, select
 
-from service.access.keys import ANONYMOUS, Caller, hashed, holder, is_locked
-from service.errors import Unauthenticated
-from service.tables import api_keys, now, sessions
+from service.access.keys import ANONYMOUS, Caller, any_key_exists, caller_of, sha256_of
+from service.db.tables import api_keys, now, sessions
+from service.domain.errors import Unauthenticated
 
 LIFETIME = timedelta(hours=12)
 
@@ -18,25 +18,25 @@ def new_token() -> str:
 
 def sign_in(connection: Connection, key: str) -> str:
     """The new session's token."""
-    caller = holder(connection, api_keys.c.sha256 == hashed(key))
+    caller = caller_of(connection, api_keys.c.sha256 == sha256_of(key))
     if caller is None:
         raise Unauthenticated("This key is unknown or revoked.")
     token = new_token()
     connection.execute(delete(sessions).where(sessions.c.ends_at < now()))
     connection.execute(
         insert(sessions).values(
-            sha256=hashed(token), key_name=caller.name, ends_at=now() + LIFETIME
+            sha256=sha256_of(token), key_name=caller.name, ends_at=now() + LIFETIME
         )
     )
     return token
 
 
 def sign_out(connection: Connection, token: str) -> None:
-    connection.execute(delete(sessions).where(sessions.c.sha256 == hashed(token)))
+    connection.execute(delete(sessions).where(sessions.c.sha256 == sha256_of(token)))
 
 
 def signed_in(connection: Connection, token: str) -> Caller | None:
     """A session ends with its key. Until there is a key, everybody is signed in."""
-    current = (sessions.c.sha256 == hashed(token)) & (sessions.c.ends_at > now())
-    caller = holder(connection, api_keys.c.name.in_(select(sessions.c.key_name).where(current)))
-    return caller or (None if is_locked(connection) else ANONYMOUS)
+    current = (sessions.c.sha256 == sha256_of(token)) & (sessions.c.ends_at > now())
+    caller = caller_of(connection, api_keys.c.name.in_(select(sessions.c.key_name).where(current)))
+    return caller or (None if any_key_exists(connection) else ANONYMOUS)

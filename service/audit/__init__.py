@@ -1,1 +1,1 @@
-"""The hash-chained log of who changed what."""
+"""Listing, sealing and verifying the audit log. `service.db.audit_chain` appends to it."""

@@ -1,27 +1,12 @@
 """An event of the audit log, and the result of checking the log."""
 
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import BaseModel, Field
 
-from service.fields import Strict, Text
-from service.paging import Paging
-
-EventAction = Literal[
-    "dataset.imported",
-    "dataset.deleted",
-    "training.queued",
-    "training.cancelled",
-    "training.failed",
-    "training.succeeded",
-    "version.activated",
-    "decision.reviewed",
-    "outcomes.reported",
-    "key.created",
-    "key.revoked",
-    "decisions.sealed",
-    "history.adopted",
-]
+from service.db.audit_chain import EventAction
+from service.db.paging import Paging
+from service.domain.fields import Strict, Text
 
 
 class Event(BaseModel):

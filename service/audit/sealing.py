@@ -4,10 +4,10 @@ import time
 
 from sqlalchemy import BigInteger, Connection, exc, func, literal, select, text
 
-from service.audit.chain import SERVICE, lock_chain, record
-from service.audit.covers import cover
-from service.database import WAIT_SECONDS, Database
-from service.tables import audit_events, decisions
+from service.db.audit_chain import SERVICE, append_event, lock_chain
+from service.db.engine import WAIT_SECONDS, Database
+from service.db.row_digests import digest_rows
+from service.db.tables import audit_events, decisions
 
 DECISIONS_PER_SEAL = 10_000
 WRITERS = text(
@@ -57,9 +57,9 @@ def _seal_next(database: Database, newest: int) -> bool:
             return False
         later = select(decisions.c.id).where(decisions.c.id > literal(done, BigInteger))
         full = connection.scalar(later.order_by("id").offset(DECISIONS_PER_SEAL - 1).limit(1))
-        rows = cover(connection, "decisions", done + 1, min(full or newest, newest))
+        rows = digest_rows(connection, "decisions", done + 1, min(full or newest, newest))
     with database.write() as connection:
         lock_chain(connection)
         if sealed_through(connection) == done:
-            record(connection, "decisions.sealed", SERVICE, covers=[rows])
+            append_event(connection, "decisions.sealed", SERVICE, covers=[rows])
     return True

@@ -10,19 +10,19 @@ from pydantic import ValidationError
 from sqlalchemy.exc import DatabaseError
 from typer.core import TyperGroup
 
-from service.database import OUTAGES
-from service.errors import ServiceError, invalid, validation_faults
+from service.db.engine import OUTAGE_ERRORS
+from service.domain.errors import ServiceError, invalid, validation_faults
 
 # In the order of the help. A module is loaded only for its own commands, since the library alone
 # takes seconds to load, and most commands do without it.
 COMMANDS = {
-    "serve": "running.serve",
-    "worker": "running.worker",
-    "migrate": "upkeep.migrate",
-    "backup": "upkeep.backup",
-    "import": "importing.import_file",
-    "train": "training.train",
-    "predict": "predicting.predict",
+    "serve": "serve.serve",
+    "worker": "serve.worker",
+    "migrate": "database.migrate",
+    "backup": "database.backup",
+    "import": "import_file.import_file",
+    "train": "train.train",
+    "predict": "predict.predict",
     "sample": "sample.sample",
     "demo": "demo.demo",
     **{name: f"{name}.app" for name in ("export", "datasets", "models", "keys", "audit")},
@@ -38,14 +38,14 @@ class _Commands(TyperGroup):
             return None
         module, attribute = COMMANDS[cmd_name].split(".")
         gc.disable()  # collecting during the imports finds nothing, and adds a fifth to their time
-        found, holder = getattr(import_module(f"service.cli.{module}"), attribute), typer.Typer()
+        found, caller_of = getattr(import_module(f"service.cli.{module}"), attribute), typer.Typer()
         gc.freeze()
         gc.enable()
         if isinstance(found, typer.Typer):
-            holder.add_typer(found, name=cmd_name)
+            caller_of.add_typer(found, name=cmd_name)
         else:
-            holder.command(cmd_name)(found)
-        return typer.main.get_group(holder).commands[cmd_name]
+            caller_of.command(cmd_name)(found)
+        return typer.main.get_group(caller_of).commands[cmd_name]
 
 
 app = typer.Typer(
@@ -76,7 +76,7 @@ def run() -> None:
         sys.exit(_message(invalid(validation_faults(error.errors()))))
     except ServiceError as error:
         sys.exit(_message(error))
-    except (*OUTAGES, DatabaseError) as error:
+    except (*OUTAGE_ERRORS, DatabaseError) as error:
         cause = getattr(error, "orig", error)
         sys.exit(f"Error: The database cannot be used; check CSSVM_DATABASE_URL.\n{cause}")
     except OSError as error:

@@ -4,10 +4,10 @@ from typing import Annotated
 
 import typer
 
-from service.audit import verifying
+from service.audit import verification
 from service.cli.common import connect
-from service.database import Database
-from service.errors import NotFound
+from service.db.engine import Database
+from service.domain.errors import NotFound
 from service.settings import Settings
 
 app = typer.Typer(help="Check the audit log.", no_args_is_help=True)
@@ -19,7 +19,7 @@ def verify(
 ) -> None:
     """Check the log and the rows that it covers. Prints the new head, or fails."""
     Database(Settings().database_url).check_exists()
-    result = verifying.verify(connect(), head)
+    result = verification.verify(connect(), head)
     for problem in result.problems:
         place = f"Event {problem.event}: " if problem.event else ""
         typer.echo(place + problem.message, err=True)

@@ -7,9 +7,9 @@ from typing import Annotated, TextIO
 
 import typer
 
-from service.database import Database
-from service.fields import checked_name
-from service.migrate import open_database
+from service.db.engine import Database
+from service.db.migrate import open_database
+from service.domain.fields import checked_name
 from service.settings import Settings
 
 

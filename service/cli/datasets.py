@@ -5,10 +5,10 @@ from functools import partial
 import typer
 
 from service.access.keys import COMMAND_LINE
-from service.applications import datasets
-from service.applications.imports import sweep
 from service.cli.common import NameArgument, connect
-from service.paging import every
+from service.datasets import catalog
+from service.datasets.imports import delete_discarded_imports
+from service.db.paging import every
 
 app = typer.Typer(help="List and delete data sets.", no_args_is_help=True)
 
@@ -17,7 +17,7 @@ app = typer.Typer(help="List and delete data sets.", no_args_is_help=True)
 def list_datasets() -> None:
     """Show each data set's rows by outcome."""
     with connect().read() as connection:
-        for each in every(partial(datasets.list_datasets, connection)):
+        for each in every(partial(catalog.list_datasets, connection)):
             outcomes = ", ".join(f"{count:,} {name}" for name, count in each.outcomes.items())
             typer.echo(f"{each.name}\t{each.rows:,} rows\t{outcomes}")
 
@@ -27,6 +27,6 @@ def delete(name: NameArgument) -> None:
     """Remove a data set on which no version was trained."""
     database = connect()
     with database.write() as connection:
-        datasets.delete_dataset(connection, name, COMMAND_LINE.name)
-    sweep(database)
+        catalog.delete_dataset(connection, name, COMMAND_LINE.name)
+    delete_discarded_imports(database)
     typer.echo(f"Deleted {name}.")

@@ -7,28 +7,28 @@ import socket
 import typer
 
 from service.access.keys import COMMAND_LINE, has_keys
-from service.applications.imports import import_upload
-from service.applications.schemas import Applications
-from service.applications.synthetic import loan_book
-from service.applications.uploads import listed
-from service.cli import running
 from service.cli.common import connect
 from service.cli.figures import show_version
-from service.cli.training import train_here
-from service.database import Database
-from service.decisions.answering import Question, predict
-from service.errors import Conflict, NotFound
-from service.examples import APPLICATION, DEMO
+from service.cli.serve import Port, serve
+from service.cli.train import train_and_wait
+from service.datasets.imports import import_upload
+from service.db.engine import Database
+from service.decisions.predict import PredictRequest, predict
+from service.domain.application import Applications
+from service.domain.errors import Conflict, NotFound
+from service.ingest.uploads import listed
 from service.models.registry import Registry
 from service.models.schemas import Version
 from service.models.versions import find_model, get_version
+from service.samples.api_examples import APPLICATION, DEMO
+from service.samples.synthetic import loan_book
 from service.training.schemas import TrainingRequest
 
 HOST = "127.0.0.1"
 ROWS = 8000
 
 
-def demo(port: running.Port = 8000) -> None:
+def demo(port: Port = 8000) -> None:
     """Train on a synthetic loan book, show a decision, and keep serving."""
     try:
         socket.create_server((HOST, port)).close()
@@ -45,7 +45,7 @@ def demo(port: running.Port = 8000) -> None:
         f"everyone: {approve_all - cost:,.0f} saved."
     )
     _show_decision(database, port)
-    running.serve(HOST, port)
+    serve(HOST, port)
 
 
 def _live_version(database: Database) -> Version | None:
@@ -61,7 +61,7 @@ def _train(database: Database) -> Version:
     typer.echo(f"Storing {ROWS:,} synthetic loans as the data set {DEMO}.")
     book = Applications.model_validate({"applications": loan_book(ROWS)})
     import_upload(database, DEMO, listed(book.applications), COMMAND_LINE.name)
-    return train_here(
+    return train_and_wait(
         database, TrainingRequest(model=DEMO, dataset=DEMO, groups=["owns_home"], activate=True)
     )
 
@@ -69,8 +69,8 @@ def _train(database: Database) -> Version:
 def _show_decision(database: Database, port: int) -> None:
     body = {"applications": [APPLICATION]}
     upload = listed(Applications.model_validate(body).applications)
-    question = Question(DEMO, None, upload, COMMAND_LINE.name)
-    [decision] = predict(database, Registry(database), question).decisions
+    request = PredictRequest(DEMO, None, upload, COMMAND_LINE.name)
+    [decision] = predict(database, Registry(database), request).decisions
     approve, decline = decision.expected_costs["approve"], decision.expected_costs["decline"]
     typer.echo(
         f"\nA new applicant: {decision.decision}. The probability of default is "

@@ -5,11 +5,11 @@ from typing import Annotated
 
 import typer
 
-from service.applications.export import application_rows
 from service.cli.common import DatasetName, connect, utf8_output
+from service.datasets.export import application_rows
 from service.decisions.export import stored_rows
 from service.decisions.schemas import DecisionQuery
-from service.spreadsheets import EXCEL, csv_pieces
+from service.domain.csv_writer import EXCEL, csv_chunks
 
 app = typer.Typer(help="Write applications or decisions as CSV.", no_args_is_help=True)
 
@@ -36,4 +36,4 @@ def decisions(
 
 
 def _write(rows: Iterable[Iterable[object]], excel: bool) -> None:
-    utf8_output().writelines(csv_pieces(rows, excel))
+    utf8_output().writelines(csv_chunks(rows, excel))

@@ -5,10 +5,10 @@ from typing import Any
 import typer
 
 from service.cli.common import figure, warn
-from service.database import Database
+from service.db.engine import Database
+from service.domain.formatting import format_money
 from service.models.schemas import Version
 from service.models.versions import find_model
-from service.wording import shown_money
 
 FIGURES = ("savings", "auc", "brier", "approval_rate", "bad_rate", "mean_probability_bad")
 RULES = {
@@ -60,7 +60,7 @@ def _show_money(metrics: dict[str, Any]) -> None:
     }
     for name, amount in amounts.items():
         if amount is not None:
-            typer.echo(f"  {name:<22}{shown_money(amount + 0.0)}")
+            typer.echo(f"  {name:<22}{format_money(amount + 0.0)}")
     for baseline in metrics["baselines"].values():
         typer.echo(baseline["verdict"])
 
@@ -76,14 +76,14 @@ def _show_limits(limits: dict[str, Any]) -> None:
         )
     typer.echo(
         f"Limits changed {limits['overridden']:.1%} of their decisions, at a cost of "
-        f"{shown_money(limits['cost_of_limits'])} "
-        f"(standard error {shown_money(limits['standard_error'])})."
+        f"{format_money(limits['cost_of_limits'])} "
+        f"(standard error {format_money(limits['standard_error'])})."
     )
     rules = {label: limits[key] for key, label in RULES.items() if limits[key]}
     lines = {"": list(rules)}
     lines |= {name: [figure(each[name]) for each in rules.values()] for name in SHARES}
     for name in ("profit", "realised_profit"):
         if limits["with_limits"][name] is not None:
-            lines[name] = [shown_money(each[name]) for each in rules.values()]
+            lines[name] = [format_money(each[name]) for each in rules.values()]
     for name, cells in lines.items():
         typer.echo(f"  {name:<24}" + "".join(f"{cell:>16}" for cell in cells))

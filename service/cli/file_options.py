@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from service.applications.schemas import DateOrder, DecimalMark, Separator, UploadOptions
+from service.ingest.options import DateOrder, DecimalMark, Separator, UploadOptions
 
 
 def column_option(text: str, panel: str = "Columns") -> Any:

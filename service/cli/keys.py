@@ -45,7 +45,7 @@ def bootstrap() -> None:
     """If no key was ever made, make one with every scope: CSSVM_BOOTSTRAP_KEY, or a printed one."""
     chosen = Settings().bootstrap_key
     with connect().write() as connection:
-        if keys.is_locked(connection):
+        if keys.any_key_exists(connection):
             return
         key = keys.create_key(
             connection, "bootstrap", list(keys.Scope), chosen.get_secret_value() if chosen else None

@@ -8,9 +8,9 @@ import typer
 from service.access.keys import COMMAND_LINE
 from service.cli.common import NameArgument, connect, figure, utf8_output
 from service.console.report import validation_report
+from service.db.paging import every
 from service.models import versions
 from service.models.schemas import ActivationRequest
-from service.paging import every
 
 app = typer.Typer(help="List versions, report on one, and make one live.", no_args_is_help=True)
 

@@ -5,8 +5,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from service.applications.replies import Preview
-from service.wording import shown
+from service.datasets.schemas import Preview
+from service.domain.formatting import quote
 
 
 def show_preview(preview: Preview) -> None:
@@ -21,7 +21,7 @@ def show_preview(preview: Preview) -> None:
         missing = "" if each.missing is None else f"{each.missing:,}"
         examples = "; ".join(example.worded for example in each.examples)
         # As Text, or Rich would take brackets in the file for its own markup.
-        table.add_row(*map(Text, (shown(each.name), each.role, kind, missing, examples)))
+        table.add_row(*map(Text, (quote(each.name), each.role, kind, missing, examples)))
     console = Console()
     console.width = console.width if console.is_terminal else 200
     console.print(table)

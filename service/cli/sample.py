@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from service.applications.synthetic import flattened, loan_book
 from service.cli.common import utf8_output
-from service.spreadsheets import csv_pieces
+from service.domain.csv_writer import csv_chunks
+from service.samples.synthetic import flattened, loan_book
 
 
 def sample(
@@ -15,4 +15,4 @@ def sample(
 ) -> None:
     """Write a file of synthetic loans, to try the other commands on."""
     table = [flattened(loan) for loan in loan_book(rows, seed)]
-    utf8_output().writelines(csv_pieces([table[0], *map(dict.values, table)], excel=False))
+    utf8_output().writelines(csv_chunks([table[0], *map(dict.values, table)], excel=False))

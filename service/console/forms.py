@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from service.applications.values import as_number
-from service.errors import Fault, invalid
+from service.domain.errors import Fault, invalid
+from service.domain.values import as_number
 
 
 class Form:

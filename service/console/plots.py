@@ -14,9 +14,9 @@ WIDE, HALF = (7.6, 3.1), (4.1, 3.9)
 POINT: Any = {"marker": "D", "color": INK, "linestyle": "", "zorder": 3, "clip_on": False}
 
 
-def savings(ways: Sequence[dict[str, Any]]) -> Markup | None:
+def savings(deciders: Sequence[dict[str, Any]]) -> Markup | None:
     # One constant decision can be so far behind that the rest would look alike.
-    shown = [each for each in ways if each["savings"] is not None and not each["is_constant"]]
+    shown = [each for each in deciders if each["savings"] is not None and not each["is_constant"]]
 
     def draw(axes: Axes) -> None:
         for place, each in enumerate(shown):

@@ -7,7 +7,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from service.access import keys
-from service.wording import shown_money
+from service.domain.formatting import format_money
 
 UNDEFINED = "\u2013"
 MINUS = str.maketrans("-", "\u2212")
@@ -18,7 +18,7 @@ def percent(share: float | None, digits: int = 1) -> str:
 
 
 def money(amount: float | None) -> str:
-    return UNDEFINED if amount is None else shown_money(amount + 0.0).translate(MINUS)
+    return UNDEFINED if amount is None else format_money(amount + 0.0).translate(MINUS)
 
 
 def figure(value: float | None, digits: int = 3) -> str:
@@ -76,5 +76,5 @@ TEMPLATES.tests["has_policy"] = lambda record: bool({"limits", "referral"} & {*r
 TEMPLATES.globals["release"] = metadata.version("cssvm")
 
 
-def render(template: str, /, **values: Any) -> str:
+def render_template(template: str, /, **values: Any) -> str:
     return TEMPLATES.get_template(f"{template}.html").render(values)

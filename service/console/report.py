@@ -3,13 +3,13 @@
 from functools import partial
 from typing import Any
 
-from service.console.rendering import render
-from service.database import Database
+from service.console.rendering import render_template
+from service.db.engine import Database
+from service.db.paging import every
+from service.db.tables import now
 from service.models.versions import find_model, get_version, list_activations
-from service.paging import every
-from service.tables import now
 
-WAYS = {
+DECIDER_LABELS = {
     "version": "This version",
     "without_policy": "Without limits or referrals",
     "gradient_boosting": "Gradient boosting",
@@ -27,21 +27,21 @@ def validation_report(database: Database, name: str, number: int) -> str:
         live = find_model(connection, name).active_version
         activations = list(every(partial(list_activations, connection, name)))
     evidence = record.get("evidence", {})
-    ways = _ways(record["metrics"], evidence)
-    return render(
+    deciders = _deciders(record["metrics"], evidence)
+    return render_template(
         "report/report",
         record=record,
         metrics=record["metrics"],
         evidence=evidence,
-        ways=ways,
-        plots=_plots(record, evidence, ways),
+        deciders=deciders,
+        plots=_plots(record, evidence, deciders),
         live=live,
         activations=activations,
         written_at=now(),
     )
 
 
-def _ways(metrics: dict[str, Any], evidence: dict[str, Any]) -> list[dict[str, Any]]:
+def _deciders(metrics: dict[str, Any], evidence: dict[str, Any]) -> list[dict[str, Any]]:
     """The version, and then its baselines."""
     measured = {"version": metrics, "without_policy": evidence.get("without_policy") or {}}
     measured |= metrics.get("baselines", {})
@@ -49,13 +49,13 @@ def _ways(metrics: dict[str, Any], evidence: dict[str, Any]) -> list[dict[str, A
     return [
         measured[name]
         | {"label": label, "interval": intervals.get(name), "is_constant": name.endswith("_all")}
-        for name, label in WAYS.items()
+        for name, label in DECIDER_LABELS.items()
         if measured.get(name)
     ]
 
 
 def _plots(
-    record: dict[str, Any], evidence: dict[str, Any], ways: list[dict[str, Any]]
+    record: dict[str, Any], evidence: dict[str, Any], deciders: list[dict[str, Any]]
 ) -> dict[str, str | None]:
     from service.console import plots  # only here, since Matplotlib is slow to load
 
@@ -63,7 +63,7 @@ def _plots(
     curves, roc, deciles = map(evidence.get, ("profit_curves", "roc", "cost_deciles"))
     reliability = metrics.get("reliability")
     return {
-        "savings": plots.savings(ways),
+        "savings": plots.savings(deciders),
         "profit": plots.profit(curves, metrics) if curves else None,
         "roc": plots.roc(roc, metrics, limits) if roc else None,
         "calibration": plots.calibration(reliability) if reliability else None,

@@ -6,13 +6,23 @@ from fastapi.responses import HTMLResponse
 from fastapi.staticfiles import StaticFiles
 
 from service.access.keys import READ_MODELS
-from service.console.pages import audit, data, decisions, home, models, signing, training, trying
+from service.console.page_context import HEADERS
+from service.console.pages import (
+    audit,
+    data,
+    decisions,
+    home,
+    manual_decision,
+    models,
+    sign_in,
+    training,
+)
 from service.console.report import validation_report
-from service.console.visits import HEADERS
-from service.web import Db, NameInPath, VersionInPath, needs
+from service.http.auth import needs
+from service.http.dependencies import Db, NameInPath, VersionInPath
 
 # `home` is last, since it answers for every page that does not exist.
-SUBJECTS = (signing, data, training, models, trying, decisions, audit, home)
+SUBJECTS = (sign_in, data, training, models, manual_decision, decisions, audit, home)
 
 router = APIRouter(tags=["models"])
 

@@ -7,13 +7,13 @@ from numpy.typing import NDArray
 
 from cssvm.limits import NEGATIVE, POSITIVE, REFER, Cases, DecisionRule
 from cssvm.scoring import Assessment
-from service.applications.schemas import COST_NAMES
-from service.applications.uploads import Upload
-from service.decisions.assumptions import cost_warnings
+from service.decisions.cost_warnings import cost_warnings
 from service.decisions.inputs import Input, read_inputs
 from service.decisions.reasons import give_reasons
-from service.decisions.schemas import Action, Decision, Ground
-from service.fields import new_id
+from service.decisions.schemas import Action, Decision, RuleName
+from service.domain.costs import COST_NAMES
+from service.domain.fields import new_id
+from service.ingest.uploads import Upload
 from service.models.artefacts import Artefact
 
 ACTIONS: dict[int, Action] = {POSITIVE: "approve", NEGATIVE: "decline", REFER: "refer"}
@@ -51,7 +51,7 @@ def _decide(artefact: Artefact, inputs: list[Input]) -> list[Decision]:
             decision_id=new_id(),
             application_id=given.application_id or new_id(),
             decision=action,
-            rule=_ground(rule, actions[row], free[row]),
+            rule=_rule_name(rule, actions[row], free[row]),
             probability_bad=risks[row],
             score=scores[row],
             expected_cost=by_action[action],
@@ -84,7 +84,7 @@ def _cases(artefact: Artefact, own: Assessment, costs: NDArray) -> Cases:
     return Cases(1 - np.concatenate(risks), np.concatenate(all_costs), np.concatenate(scores))
 
 
-def _ground(rule: DecisionRule, action: int, without_limits: int) -> Ground:
+def _rule_name(rule: DecisionRule, action: int, without_limits: int) -> RuleName:
     if action != without_limits:
         return "limits"
     return "svm_sign" if rule.by_sign and action != REFER else "expected_cost"

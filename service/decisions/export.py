@@ -4,9 +4,8 @@ import csv
 from collections.abc import Iterable, Iterator
 from typing import Any, TextIO
 
-from service.applications.schemas import COST_NAMES
-from service.database import Database
-from service.decisions.log import list_decisions
+from service.db.engine import Database
+from service.db.paging import MAX_PAGE_SIZE
 from service.decisions.schemas import (
     Decision,
     DecisionFilters,
@@ -14,8 +13,9 @@ from service.decisions.schemas import (
     Prediction,
     StoredDecision,
 )
-from service.paging import MAX_PAGE_SIZE
-from service.spreadsheets import inert
+from service.decisions.store import list_decisions
+from service.domain.costs import COST_NAMES
+from service.domain.csv_writer import escape_formula
 
 HEADER = (
     "application_id",
@@ -50,7 +50,7 @@ def write_csv(predictions: Iterable[Prediction], out: TextIO, refers: bool = Fal
     for prediction in predictions:
         for decision in prediction.decisions:
             cells = dict(prediction) | _cells(decision)
-            writer.writerow([inert(cells.get(name)) for name in header])
+            writer.writerow([escape_formula(cells.get(name)) for name in header])
 
 
 def stored_rows(database: Database, query: DecisionQuery) -> Iterator[Iterable[object]]:

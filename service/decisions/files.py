@@ -2,20 +2,19 @@
 
 from collections.abc import Iterator
 
-from service.applications.files import read_file
-from service.applications.schemas import Columns
-from service.applications.snapshots import get_snapshot
-from service.applications.uploads import Upload
-from service.database import Database
-from service.decisions import answering
-from service.decisions.answering import Question
+from service.datasets.snapshots import get_snapshot
+from service.db.engine import Database
 from service.decisions.inputs import UNKNOWN_FEATURE, read_inputs
+from service.decisions.predict import PredictRequest, predict
 from service.decisions.schemas import Prediction
-from service.errors import LISTED_FAULTS, Fault, InvalidInput, invalid
+from service.domain.errors import LISTED_FAULTS, Fault, InvalidInput, invalid
+from service.domain.progress import Progress
+from service.ingest.files import read_file
+from service.ingest.options import Columns
+from service.ingest.uploads import Upload
 from service.models.artefacts import Artefact
 from service.models.registry import Registry
 from service.models.versions import get_version
-from service.progress import Progress
 
 DECISIONS_PER_COMMIT = 1000
 
@@ -55,8 +54,8 @@ class FileDecider:
         """Each is stored before it is given."""
         done = 0
         for part in upload.parts(DECISIONS_PER_COMMIT):
-            question = Question(self.model, self.version, part, caller)
-            yield answering.predict(self.database, self.registry, question)
+            request = PredictRequest(self.model, self.version, part, caller)
+            yield predict(self.database, self.registry, request)
             done += len(part.rows)
             progress("Deciding", done, len(upload.rows))
 

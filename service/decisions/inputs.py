@@ -3,14 +3,15 @@
 from dataclasses import dataclass, field
 
 from cssvm.scoring import Category, Number
-from service.applications.formulas import FormulaError
-from service.applications.schemas import Application, FourCosts, four_costs
-from service.applications.uploads import Upload
-from service.applications.values import Value, as_type
 from service.decisions.schemas import CostSource
-from service.errors import Fault, invalid
+from service.domain.application import Application
+from service.domain.costs import FourCosts, four_costs
+from service.domain.errors import Fault, invalid
+from service.domain.formatting import quote
+from service.domain.formulas import FormulaError
+from service.domain.values import Value, as_type
+from service.ingest.uploads import Upload
 from service.models.artefacts import Artefact
-from service.wording import shown
 
 UNKNOWN_FEATURE = "is not a feature of this version; check its spelling"
 
@@ -66,7 +67,7 @@ def _read(artefact: Artefact, application: Application, row: int, faults: list[F
     for each in encoder.features:
         value, usual = features[each.name], ranges.get(each.name)
         is_usual = usual and value is not None and usual[0] <= float(value) <= usual[1]
-        if not is_usual and (text := _novelty(each, value)):
+        if not is_usual and (text := _unusual_value_warning(each, value)):
             warnings.append(text)
     if application.costs:
         if costs := four_costs(application.costs.given()):
@@ -84,7 +85,7 @@ def _read(artefact: Artefact, application: Application, row: int, faults: list[F
     return Input(features, warnings=warnings)
 
 
-def _novelty(feature: Number | Category, value: Value) -> str | None:
+def _unusual_value_warning(feature: Number | Category, value: Value) -> str | None:
     """Of a value that is not a number in its usual range."""
     if value is None:
         known = feature.flags_missing if isinstance(feature, Number) else None in feature.places
@@ -92,7 +93,7 @@ def _novelty(feature: Number | Category, value: Value) -> str | None:
     if isinstance(feature, Category):
         if value not in feature.places:
             return (
-                f"{feature.name!r} is {shown(value)}, a category that this version does not know."
+                f"{feature.name!r} is {quote(value)}, a category that this version does not know."
             )
         return None
     low, high = feature.knots[0], feature.knots[-1]

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from service.applications.values import Value
 from service.decisions.schemas import Decision, Reason
+from service.domain.values import Value
 from service.models.artefacts import Artefact
 
 MAX_REASONS = 4

@@ -3,13 +3,13 @@
 import math
 from typing import Any
 
-from service.applications.schemas import Application
-from service.applications.uploads import listed
-from service.database import Database
+from service.db.engine import Database
 from service.decisions.deciding import decide
-from service.decisions.log import get_decision
 from service.decisions.schemas import Decision, Replay
-from service.errors import InvalidInput
+from service.decisions.store import get_decision
+from service.domain.application import Application
+from service.domain.errors import InvalidInput
+from service.ingest.uploads import listed
 from service.models.registry import Registry
 
 COMPARED = (

@@ -2,12 +2,12 @@
 
 from sqlalchemy import Connection, insert
 
-from service.audit.chain import lock_chain, record
-from service.audit.covers import cover
-from service.decisions.log import get_decision
+from service.db.audit_chain import append_event, lock_chain
+from service.db.row_digests import digest_rows
+from service.db.tables import reviews
 from service.decisions.schemas import ReviewRequest, StoredDecision
-from service.errors import Conflict
-from service.tables import reviews
+from service.decisions.store import get_decision
+from service.domain.errors import Conflict
 
 
 def review(
@@ -29,13 +29,13 @@ def review(
         raise Conflict("This loan has an outcome, so it was granted and cannot be declined now.")
     new = insert(reviews).values(decision_id=decision_id, created_by=caller, **dict(request))
     review_id = connection.execute(new.returning(reviews.c.id)).scalar_one()
-    record(
+    append_event(
         connection,
         "decision.reviewed",
         caller,
         decision_id=decision_id,
         was=stored.final_decision,
         decision=request.decision,
-        covers=[cover(connection, "reviews", review_id)],
+        covers=[digest_rows(connection, "reviews", review_id)],
     )
     return get_decision(connection, decision_id)

@@ -6,11 +6,11 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from starlette import types
 
-from service import bodies, examples
 from service.access.keys import READ_DECISIONS, Caller, Scope
-from service.applications.uploads import listed
-from service.decisions import export, log, replay, reviews
-from service.decisions.answering import Question
+from service.db.idempotency import write_idempotently
+from service.db.paging import Page
+from service.decisions import export, replay, reviews, store
+from service.decisions.predict import PredictRequest
 from service.decisions.schemas import (
     DecisionExport,
     DecisionFilters,
@@ -20,14 +20,16 @@ from service.decisions.schemas import (
     ReviewRequest,
     StoredDecision,
 )
-from service.errors import InvalidInput
-from service.fields import Text
-from service.idempotency import write_once
-from service.openapi import RETRIABLE, read_by_hand
+from service.domain.errors import InvalidInput
+from service.domain.fields import Text
+from service.domain.json_parsing import parse_json
+from service.http.auth import cached_caller, needs
+from service.http.dependencies import CSV_REPLY, Db, csv_reply, idempotency_key_of, json_body
+from service.http.openapi import RETRIABLE, raw_body_docs
+from service.http.problems import EXPECTED_ERRORS, problem_for
+from service.ingest.uploads import listed
 from service.operations.metrics import count_decisions
-from service.paging import Page
-from service.problems import EXPECTED, problem_for
-from service.web import CSV_REPLY, Db, csv_reply, json_body, needs, once_for, recent_caller
+from service.samples import api_examples
 
 # A body up to this size joins other requests. A larger one is answered by itself.
 SMALL_BYTES = 32_000
@@ -39,33 +41,35 @@ readers = [needs(*READ_DECISIONS)]
 @router.post(
     "/predict",
     response_model=Prediction,
-    openapi_extra=read_by_hand(PredictionRequest, examples.PREDICT)
+    openapi_extra=raw_body_docs(PredictionRequest, api_examples.PREDICT)
     | {"security": [{"HTTPBearer": []}]},
 )
 async def predict(request: Request) -> Response:
     """Decide applications. Each decision is stored before it is answered."""
-    caller, desk = await recent_caller(request, Scope.PREDICT), request.app.state.desk
+    caller, batcher = await cached_caller(request, Scope.PREDICT), request.app.state.batcher
     if request.scope["query_string"]:
         raise InvalidInput(
             "/predict takes no query options; name the model and version in the body."
         )
     data = await json_body(request)
 
-    def question() -> Question:
-        body = bodies.parse(data, PredictionRequest)
-        once = once_for(request, caller, body)
-        return Question(body.model, body.version, listed(body.applications), caller.name, once)
+    def parse() -> PredictRequest:
+        body = parse_json(data, PredictionRequest)
+        idempotency_key = idempotency_key_of(request, caller, body)
+        return PredictRequest(
+            body.model, body.version, listed(body.applications), caller.name, idempotency_key
+        )
 
     is_small = len(data) <= SMALL_BYTES
-    answer = await (desk.answer(question()) if is_small else desk.answer_large(question))
-    if answer.refusal:
-        raise answer.refusal
-    if answer.prediction:
-        count_decisions(each.decision for each in answer.prediction.decisions)
-    return Response(answer.reply, media_type="application/json")
+    result = await (batcher.predict(parse()) if is_small else batcher.predict_large(parse))
+    if result.error:
+        raise result.error
+    if result.prediction:
+        count_decisions(each.decision for each in result.prediction.decisions)
+    return Response(result.reply, media_type="application/json")
 
 
-class Shortcut:
+class PredictFastPathMiddleware:
     """A middleware that calls `predict` itself, which is why that takes no dependencies.
 
     FastAPI's way to it costs about as much as the scoring.
@@ -84,7 +88,7 @@ class Shortcut:
         scope["route"] = self._route
         try:
             response = await predict(Request(scope, receive))
-        except EXPECTED as error:
+        except EXPECTED_ERRORS as error:
             response = problem_for(error)
         await response(scope, receive, send)
 
@@ -95,7 +99,7 @@ def list_decisions(
 ) -> Page[StoredDecision]:
     """Stored decisions with their inputs, oldest first."""
     with database.read() as connection:
-        return log.list_decisions(connection, filters)
+        return store.list_decisions(connection, filters)
 
 
 @router.get("/decisions.csv", dependencies=readers, **CSV_REPLY)
@@ -107,7 +111,7 @@ def export_decisions(database: Db, query: Annotated[DecisionExport, Query()]) ->
 @router.get("/decisions/{decision_id}", dependencies=readers)
 def get_decision(database: Db, decision_id: Text) -> StoredDecision:
     with database.read() as connection:
-        return log.get_decision(connection, decision_id)
+        return store.get_decision(connection, decision_id)
 
 
 @router.post("/decisions/{decision_id}/replay", dependencies=readers)
@@ -126,4 +130,6 @@ def review_decision(
 ) -> StoredDecision:
     """Settle a referral, or override a decision. The record keeps both."""
     change = partial(reviews.review, decision_id=decision_id, request=body, caller=caller.name)
-    return write_once(database, once_for(request, caller, body), StoredDecision, change)
+    return write_idempotently(
+        database, idempotency_key_of(request, caller, body), StoredDecision, change
+    )

@@ -5,15 +5,15 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field
 
-from service.applications.schemas import Application
-from service.fields import MAX_INTEGER, Name, Strict, Text, VersionNumber, at_most
-from service.paging import Paging
-from service.spreadsheets import EXCEL
+from service.db.paging import Paging
+from service.domain.application import Application
+from service.domain.csv_writer import EXCEL
+from service.domain.fields import MAX_INTEGER, Name, Strict, Text, VersionNumber, at_most
 
 MAX_APPLICATIONS = 10_000
 
 Action = Literal["approve", "decline", "refer"]
-Ground = Literal["expected_cost", "svm_sign", "limits"]
+RuleName = Literal["expected_cost", "svm_sign", "limits"]
 # Far enough inside the calendar to be converted to UTC.
 Time = Annotated[datetime, Field(gt=datetime(2, 1, 1), lt=datetime(9999, 12, 30))]
 CostSource = Literal["request", "formula", "estimated"]
@@ -37,7 +37,7 @@ class Decision(BaseModel):
     decision_id: str
     application_id: str
     decision: Action
-    rule: Ground = Field(description="`limits` if a limit changed the action.")
+    rule: RuleName = Field(description="`limits` if a limit changed the action.")
     probability_bad: float
     score: float = Field(description="The SVM's output, high for good.")
     expected_cost: float

@@ -26,9 +26,9 @@ from cssvm.scoring import (
     Svm,
     typical_reference,
 )
-from service.applications.formulas import CostFormula
-from service.applications.values import FeatureType
-from service.errors import Unavailable
+from service.domain.errors import Unavailable
+from service.domain.formulas import CostFormula
+from service.domain.values import FeatureType
 from service.models.profiles import Bins, Profile
 
 FORMAT = 3

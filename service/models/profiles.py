@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from service.applications.values import FeatureType, Value
+from service.domain.values import FeatureType, Value
 
 DECILES = np.arange(1, 10) / 10
 MAX_LEVELS = 20

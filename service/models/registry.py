@@ -6,11 +6,11 @@ from functools import lru_cache
 
 from sqlalchemy import Connection, select
 
-from service.database import Database
-from service.errors import Conflict, Unavailable
+from service.db.engine import Database
+from service.db.tables import versions
+from service.domain.errors import Conflict, Unavailable
 from service.models.artefacts import Artefact, unpack
 from service.models.versions import check_version, find_model
-from service.tables import versions
 
 CACHED_VERSIONS = 16
 

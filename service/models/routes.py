@@ -5,10 +5,11 @@ from typing import Annotated
 from fastapi import APIRouter
 
 from service.access.keys import READ_MODELS, Caller, Scope
+from service.db.paging import Page
+from service.http.auth import needs
+from service.http.dependencies import Db, NameInPath, PageQuery, VersionInPath
 from service.models import versions
 from service.models.schemas import Activation, ActivationRequest, Model, ModelSummary, Version
-from service.paging import Page
-from service.web import Db, NameInPath, PageQuery, VersionInPath, needs
 
 router = APIRouter(tags=["models"])
 readers = [needs(*READ_MODELS)]

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from service.fields import Strict, Text
+from service.domain.fields import Strict, Text
 
 
 class VersionSummary(BaseModel):

@@ -6,13 +6,13 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, Select, bindparam, insert, select, update
 
-from service.audit.chain import record
-from service.audit.covers import cover
-from service.database import insert_if_new
-from service.errors import NotFound
+from service.db.audit_chain import append_event
+from service.db.engine import insert_if_new
+from service.db.paging import Page, Paging, page_of
+from service.db.row_digests import digest_rows
+from service.db.tables import activations, models, versions
+from service.domain.errors import NotFound
 from service.models.schemas import Activation, Model, ModelSummary, Version, VersionSummary
-from service.paging import Page, Paging, page_of
-from service.tables import activations, models, versions
 
 BY_NAME = select(models).where(models.c.name == bindparam("name"))
 
@@ -47,8 +47,8 @@ def add_version(
     )
     row_id = connection.execute(store.returning(versions.c.id)).scalar_one()
     details = {"job_id": job_id, "model": name, "version": number, "artefact_sha256": sha256}
-    covers = [cover(connection, "versions", row_id)]
-    record(connection, "training.succeeded", caller, **details, covers=covers)
+    covers = [digest_rows(connection, "versions", row_id)]
+    append_event(connection, "training.succeeded", caller, **details, covers=covers)
     return number
 
 
@@ -70,8 +70,8 @@ def activate(
         }
         store = insert(activations).values(**change, activated_by=caller)
         row_id = connection.execute(store.returning(activations.c.id)).scalar_one()
-        covers = [cover(connection, "activations", row_id)]
-        record(connection, "version.activated", caller, **change, covers=covers)
+        covers = [digest_rows(connection, "activations", row_id)]
+        append_event(connection, "version.activated", caller, **change, covers=covers)
     latest = (
         select(activations).where(activations.c.model == name).order_by(activations.c.id.desc())
     )

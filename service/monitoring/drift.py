@@ -4,11 +4,11 @@ from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import func, select
 
-from service.applications.values import as_type
-from service.database import Database
+from service.db.engine import Database
+from service.db.tables import decisions
+from service.domain.values import as_type
 from service.models.registry import Registry
 from service.monitoring.schemas import Drift
-from service.tables import decisions
 
 # From more decisions than this, a random sample of about this size is taken.
 MAX_ROWS = 5000

@@ -5,14 +5,14 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Text, cast, exists, func, select
 
-from service.database import Database
-from service.decisions.log import FINAL_DECISION
+from service.db.engine import Database
+from service.db.tables import decisions, outcomes
+from service.decisions.store import FINAL_DECISION
 from service.models.registry import Registry
 from service.models.versions import check_version, find_model
 from service.monitoring.drift import drift
 from service.monitoring.outcomes import resolved_loans
 from service.monitoring.schemas import Monitoring, Month, MonthFilters
-from service.tables import decisions, outcomes
 
 NOTES = [
     "Declined applicants get no outcome, so limits on bad_approved, good_declined and "

@@ -2,15 +2,15 @@
 
 from sqlalchemy import Connection, Row, Select, func, insert, select
 
-from service.applications.packed import chunks
-from service.audit.chain import lock_chain, record
-from service.audit.covers import cover
-from service.decisions.log import FINAL_DECISION, unindexed
-from service.errors import Fault, invalid
+from service.db.audit_chain import append_event, lock_chain
+from service.db.row_digests import digest_rows
+from service.db.tables import decisions, outcomes
+from service.decisions.store import FINAL_DECISION, unindexed
+from service.domain.errors import Fault, invalid
+from service.domain.formatting import quote
+from service.ingest.packed import chunks
 from service.models.versions import find_model
 from service.monitoring.schemas import OutcomesRequest, Reported
-from service.tables import decisions, outcomes
-from service.wording import shown
 
 
 def report_outcomes(connection: Connection, request: OutcomesRequest, caller: str) -> Reported:
@@ -28,8 +28,10 @@ def report_outcomes(connection: Connection, request: OutcomesRequest, caller: st
             corrected += before is not None
     if rows:
         ids = connection.scalars(insert(outcomes).returning(outcomes.c.id), rows).all()
-        covers = [cover(connection, "outcomes", min(ids), max(ids))]
-        record(connection, "outcomes.reported", caller, model=model, rows=len(ids), covers=covers)
+        covers = [digest_rows(connection, "outcomes", min(ids), max(ids))]
+        append_event(
+            connection, "outcomes.reported", caller, model=model, rows=len(ids), covers=covers
+        )
     unchanged = len(request.outcomes) - len(rows)
     odd = sum(e.outcome == "bad" and (e.realised_profit or 0) > 0 for e in request.outcomes)
     warnings = [f"{odd:,} of the bad loans made a profit; a loss is negative."] if odd else []
@@ -69,10 +71,10 @@ def _check(request: OutcomesRequest, approvals: dict[str, str]) -> None:
     for row, ending in enumerate(request.outcomes, 1):
         key = ending.application_id
         if (first := first_rows.setdefault(key, row)) != row:
-            faults.append(Fault(row, "application_id", f"{shown(key)} is also in row {first}"))
+            faults.append(Fault(row, "application_id", f"{quote(key)} is also in row {first}"))
         elif key not in approvals:
             message = (
-                f"{shown(key)} has no approval under {request.model!r}; "
+                f"{quote(key)} has no approval under {request.model!r}; "
                 "if a person granted the loan, record that review first"
             )
             faults.append(Fault(row, "application_id", message))

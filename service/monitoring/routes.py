@@ -6,9 +6,12 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 
 from service.access.keys import READ_MODELS, Caller, Scope
-from service.applications.replies import Stored
-from service.idempotency import write_once
-from service.monitoring import feeding, months, outcomes
+from service.datasets.schemas import Stored
+from service.db.idempotency import write_idempotently
+from service.http.auth import needs
+from service.http.dependencies import Db, NameInPath, idempotency_key_of
+from service.http.openapi import RETRIABLE
+from service.monitoring import months, outcome_import, outcomes
 from service.monitoring.schemas import (
     FeedRequest,
     Monitoring,
@@ -16,8 +19,6 @@ from service.monitoring.schemas import (
     OutcomesRequest,
     Reported,
 )
-from service.openapi import RETRIABLE
-from service.web import Db, NameInPath, needs, once_for
 
 router = APIRouter(tags=["monitoring"])
 
@@ -30,7 +31,7 @@ def report_outcomes(
 ) -> Reported:
     """Say how loans ended, all or none. Each attaches to its id's latest approval."""
     change = partial(outcomes.report_outcomes, request=body, caller=caller.name)
-    return write_once(database, once_for(request, caller, body), Reported, change)
+    return write_idempotently(database, idempotency_key_of(request, caller, body), Reported, change)
 
 
 @router.post("/datasets/{name}/outcomes", status_code=201)
@@ -38,7 +39,9 @@ def feed_outcomes(
     database: Db, caller: Modeller, name: NameInPath, body: FeedRequest, request: Request
 ) -> Stored:
     """Store a model's loans that have outcomes in a data set, for the next training."""
-    return feeding.feed_outcomes(database, request.app.state.registry, name, body, caller.name)
+    return outcome_import.import_outcomes(
+        database, request.app.state.registry, name, body, caller.name
+    )
 
 
 @router.get("/models/{name}/monitoring", dependencies=[needs(*READ_MODELS)])

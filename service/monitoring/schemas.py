@@ -4,9 +4,10 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from service.applications.schemas import Identifier, Money
-from service.fields import MAX_INTEGER, Name, Strict, Text, at_most
-from service.paging import Page, Paging
+from service.db.paging import Page, Paging
+from service.domain.application import Identifier
+from service.domain.costs import Money
+from service.domain.fields import MAX_INTEGER, Name, Strict, Text, at_most
 
 MAX_OUTCOMES = 10_000
 

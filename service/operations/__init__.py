@@ -1,1 +1,1 @@
-"""Running the service: logs, metrics, upkeep and backups."""
+"""Running the service: logs, metrics, background maintenance and backups."""

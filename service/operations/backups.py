@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from service.database import Database
-from service.errors import Conflict, InvalidInput
+from service.db.engine import Database
+from service.domain.errors import Conflict, InvalidInput
 
 
 def back_up(database: Database, file: Path) -> None:

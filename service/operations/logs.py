@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from datetime import UTC, datetime
 from functools import lru_cache
 
-from service.database import OUTAGES
+from service.db.engine import OUTAGE_ERRORS
 
 # Only of characters that need no escaping in JSON.
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
@@ -66,7 +66,7 @@ def _time() -> str:
 
 def _described(error: BaseException) -> dict[str, object]:
     """An error's message may quote the value that caused it, so only an outage's is given."""
-    if isinstance(error, OUTAGES):
+    if isinstance(error, OUTAGE_ERRORS):
         cause = str(getattr(error, "orig", error)).partition("\n")[0]  # later lines quote rows
         return {"error": type(error).__name__, "cause": cause}
     frames = traceback.extract_tb(error.__traceback__)

@@ -11,8 +11,8 @@ from prometheus_client.registry import Collector
 from sqlalchemy import func, select
 
 from service.audit.sealing import newest_decision, sealed_through
-from service.database import OUTAGES, Database
-from service.tables import jobs
+from service.db.engine import OUTAGE_ERRORS, Database
+from service.db.tables import jobs
 
 # Names a folder in which several processes pool their counts.
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
@@ -54,7 +54,7 @@ class _State(Collector):
     def collect(self) -> Iterator[GaugeMetricFamily]:
         try:
             gauges = self._read()
-        except OUTAGES:
+        except OUTAGE_ERRORS:
             gauges = []
         yield GaugeMetricFamily("cssvm_database_up", "Whether it answers.", bool(gauges))
         yield from gauges

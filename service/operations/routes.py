@@ -3,8 +3,8 @@
 from fastapi import APIRouter, Response
 
 from service.access.keys import has_keys
+from service.http.dependencies import Db
 from service.operations import metrics
-from service.web import Db
 
 router = APIRouter(tags=["status"])
 

@@ -1,1 +1,1 @@
-"""Training jobs, the worker that runs them, and the fit itself."""
+"""From a training request to a stored model version."""

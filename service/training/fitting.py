@@ -6,8 +6,8 @@ from typing import Any
 from cssvm import Referral, TunedCostSVC
 from cssvm.limits import Unreachable
 from cssvm.tuned import Cluster, Report, solver_for
-from service.errors import InvalidInput, Unavailable
-from service.training.history import History
+from service.domain.errors import InvalidInput, Unavailable
+from service.domain.training_data import TrainingData
 from service.training.schemas import TrainingOptions
 
 
@@ -28,11 +28,11 @@ def estimator(options: TrainingOptions, rows: int) -> TunedCostSVC:
 
 
 def fit(
-    model: TunedCostSVC, history: History, report: Report, scheduler: str | None = None
+    model: TunedCostSVC, data: TrainingData, report: Report, scheduler: str | None = None
 ) -> TunedCostSVC:
     """`scheduler` is the address of a Dask cluster for the search."""
     cluster = _cluster(scheduler) if scheduler else None
-    labelled = history.columns, history.good, history.own_costs, history.costs
+    labelled = data.columns, data.good, data.own_costs, data.costs
     try:
         return model.fit(*labelled, progress=report, cluster=cluster)
     except Unreachable as error:

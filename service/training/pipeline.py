@@ -11,21 +11,21 @@ from cssvm import TunedCostSVC
 from cssvm.limits import POSITIVE, Cases, DecisionRule
 from cssvm.scoring import Attribution, Scorer, safe_reference
 from cssvm.tuned import Report, part_of
+from service.domain.training_data import TrainingData
+from service.evaluation.actions import Actions
+from service.evaluation.baselines import baselines
+from service.evaluation.comparison import compare, savings_intervals
+from service.evaluation.curves import profit_curves, roc
+from service.evaluation.effects import feature_effects
+from service.evaluation.groups import group_figures
+from service.evaluation.limits import limit_figures, policy_warnings
+from service.evaluation.metrics import decision_figures, measure
+from service.evaluation.reliability import cost_deciles
+from service.evaluation.splits import hold_out
+from service.evaluation.training_warnings import training_warnings
 from service.models.profiles import Profile
-from service.training.actions import Actions
-from service.training.baselines import baselines
-from service.training.cautions import cautions
-from service.training.comparison import compare, savings_intervals
-from service.training.curves import profit_curves, roc
-from service.training.effects import feature_effects
 from service.training.fitting import convergence_of, estimator, fit
-from service.training.groups import group_figures
-from service.training.history import History
-from service.training.limits import limit_figures, policy_warnings
-from service.training.measuring import decision_figures, measure
-from service.training.reliability import cost_deciles
 from service.training.schemas import TrainingOptions
-from service.training.splits import hold_out
 
 REFERENCE_ROWS = 4000
 
@@ -45,14 +45,14 @@ class Trained:
 
 
 def train(
-    history: History, options: TrainingOptions, report: Report, scheduler: str | None = None
+    data: TrainingData, options: TrainingOptions, report: Report, scheduler: str | None = None
 ) -> Trained:
     """`scheduler` is the address of a Dask cluster for the search."""
-    split = hold_out(history, options.seed)
-    development, test = history.take(~split.test), history.take(split.test)
+    split = hold_out(data, options.seed)
+    development, test = data.take(~split.test), data.take(split.test)
     fitted_at, measured_at = (0.6, 0.75) if options.refit else (0.8, 1.0)
 
-    model = estimator(options, len(history))
+    model = estimator(options, len(data))
     fit(model, development, part_of(report, 0, fitted_at), scheduler)
     parameters = model.search_ | {
         "ran_on": "local" if model.search_["ran_on"] == "local" else "dask",
@@ -69,12 +69,12 @@ def train(
     if options.refit:
         measured_converged = model.converged_
         model = clone(model).set_params(**model.best_params_)
-        fit(model, history, part_of(report, measured_at, 1))
-        convergence = convergence_of(model, len(history))
+        fit(model, data, part_of(report, measured_at, 1))
+        convergence = convergence_of(model, len(data))
         convergence["converged"] &= measured_converged
     scorer = model.scorer_
-    warnings = cautions(history, split, metrics, convergence["converged"], scorer.calibration)
-    fitted, rule = history if options.refit else development, model.decision_rule_
+    warnings = training_warnings(data, split, metrics, convergence["converged"], scorer.calibration)
+    fitted, rule = data if options.refit else development, model.decision_rule_
     warnings += policy_warnings(options.policy, metrics, fitted)
     sample = fitted.take(np.random.default_rng(0).permutation(len(fitted)) < REFERENCE_ROWS)
     reference = safe_reference(scorer, scorer.encoder.encode(sample.columns), rule.by_sign)
@@ -89,8 +89,8 @@ def train(
 
 def _measured(
     model: TunedCostSVC,
-    development: History,
-    test: History,
+    development: TrainingData,
+    test: TrainingData,
     options: TrainingOptions,
     report: Report,
 ) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -107,12 +107,12 @@ def _measured(
     # The baselines have no limits and no reviewer, so they meet the version on those terms.
     plain = DecisionRule(rule.by_sign)
     subject = "this version" if rule == plain else "this version without limits or referrals"
-    rivals = baselines(model, development, test, costs, report)
+    fitted_baselines = baselines(model, development, test, costs, report)
     approved = plain.decide(cases) == POSITIVE
-    metrics["baselines"] = compare(approved, rivals, costs, test, options.seed, subject)
-    ways = {"version": actions, "without_policy": Actions(approved)}
-    ways |= {name: Actions(each.approved) for name, each in rivals.items()}
-    wasted = {name: each.wasted(test) for name, each in ways.items()}
+    metrics["baselines"] = compare(approved, fitted_baselines, costs, test, options.seed, subject)
+    deciders = {"version": actions, "without_policy": Actions(approved)}
+    deciders |= {name: Actions(each.approved) for name, each in fitted_baselines.items()}
+    wasted = {name: each.wasted(test) for name, each in deciders.items()}
     return metrics, {
         "savings_intervals": savings_intervals(wasted, test, options.seed),
         "without_policy": None if rule == plain else decision_figures(Actions(approved), test),

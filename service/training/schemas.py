@@ -1,32 +1,15 @@
-"""A training request, and the job that it becomes."""
+"""A training request."""
 
 import operator
-from datetime import datetime
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, BaseModel, Field, StrictBool, field_validator, model_validator
+from pydantic import AfterValidator, Field, StrictBool, model_validator
 
-import cssvm
-from cssvm.tuned import LANDMARKS, Kernel, Rule, Scaling, SolverName, Weighting
-from service.applications.formulas import Formula
-from service.applications.schemas import MAX_ROWS, Application, ShortText
-from service.fields import MAX_INTEGER, Name, Strict, Text, at_most
-
-
-def _is_share(value: float) -> float:
-    if not 0 < value < 1:
-        raise ValueError(f"must be above 0 and below 1, such as 0.1 for 10%, not {value:g}")
-    return value
-
-
-Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
-Share = Annotated[float, Field(strict=True), AfterValidator(_is_share)]
-# The library's name for each limit. Good applicants are its positive class.
-LIMIT_NAMES = {
-    "bad_approved": "false_positive_rate",
-    "good_declined": "false_negative_rate",
-    "error_among_decided": "error_among_decided",
-}
+from cssvm.tuned import LANDMARKS, Kernel, Scaling, SolverName, Weighting
+from service.domain.application import MAX_ROWS, Application, ShortText
+from service.domain.fields import MAX_INTEGER, Name, Strict, Text, at_most
+from service.domain.formulas import Formula
+from service.domain.policy import Policy
 
 
 def _parses(text: str) -> str:
@@ -58,54 +41,6 @@ class SvmOptions(Strict):
     max_iter: int | None = Field(None, ge=1, le=MAX_INTEGER, description="Solver steps a fit.")
     solver: SolverName = Field("auto", description="Exact, low rank, or chosen by the rows.")
     landmarks: int = Field(LANDMARKS, ge=10, le=4000, description="Of the low-rank solver.")
-
-
-class Limits(Strict):
-    """One or both of the first two, or the third alone. They count automatic decisions only."""
-
-    bad_approved: Share | None = Field(None, description="Of the applicants who would default.")
-    good_declined: Share | None = Field(None, description="Of the applicants who would repay.")
-    error_among_decided: Share | None = Field(None, description="Of those not referred.")
-    confidence: Share | None = Field(None, description="With which the limits are guaranteed.")
-
-    @field_validator("confidence")
-    @classmethod
-    def _is_no_risk(cls, confidence: float | None) -> float | None:
-        if confidence and confidence < 0.5:
-            raise ValueError("is the chance that the limits hold; give 0.5 or more, such as 0.95")
-        return confidence
-
-    @model_validator(mode="after")
-    def _can_be_combined(self) -> Self:
-        if bool(self.error_among_decided) == bool(self.bad_approved or self.good_declined):
-            raise ValueError(
-                "give one or both of bad_approved and good_declined, or error_among_decided alone"
-            )
-        return self
-
-    def given(self) -> dict[str, float]:
-        return self.model_dump(include=set(LIMIT_NAMES), exclude_none=True)
-
-    def for_library(self) -> cssvm.Limits:
-        named = {LIMIT_NAMES[name]: limit for name, limit in self.given().items()}
-        return cssvm.Limits(**named, confidence=self.confidence)
-
-
-class Referral(Strict):
-    fee: float = Field(0.0, ge=0, le=1e15, strict=True, description="What one review costs.")
-    accuracy: float = Field(
-        0.5, ge=0, le=1, strict=True, description="How often a reviewer decides rightly."
-    )
-
-
-class Policy(Strict):
-    rule: Rule = "expected_cost"
-    limits: Limits | None = None
-    referral: Referral | None = Field(None, description="Refer whenever that is cheapest.")
-
-    @property
-    def guaranteed(self) -> bool:
-        return bool(self.limits and self.limits.confidence)
 
 
 class TrainingOptions(Strict):
@@ -162,20 +97,3 @@ class TrainingRequest(TrainingOptions):
         if (self.dataset is None) == (self.applications is None):
             raise ValueError("give either dataset or applications")
         return self
-
-
-class Waiting(Strict):
-    wait: float = Field(0, ge=0, le=86_400, description="Seconds to wait for the job to end.")
-
-
-class Job(BaseModel):
-    job_id: str
-    status: Status
-    progress: float
-    model: str
-    dataset: str
-    version: int | None
-    error: str | None
-    created_at: datetime
-    created_by: str
-    ended_at: datetime | None

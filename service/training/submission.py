@@ -5,26 +5,31 @@ from collections.abc import Iterable
 from sqlalchemy import Connection
 
 from service.access.keys import Caller, Scope
-from service.applications.batches import typed_batch
-from service.applications.datasets import lock_dataset
-from service.applications.imports import store_batch
-from service.applications.snapshots import Snapshot, get_snapshot, read_records
-from service.applications.summary import Record, Summary
-from service.applications.uploads import listed
-from service.applications.values import FeatureType
-from service.database import Database
-from service.errors import Conflict, Forbidden
-from service.fields import new_id
-from service.idempotency import Once, keep_reply
-from service.training.checks import check_trainable
-from service.training.history import read_history
-from service.training.jobs import check_room, enqueue
-from service.training.schemas import Job, TrainingOptions, TrainingRequest
-from service.training.splits import check_guarantee, hold_out
+from service.datasets.catalog import lock_dataset
+from service.datasets.imports import store_batch
+from service.datasets.snapshots import Snapshot, get_snapshot, read_records
+from service.db.engine import Database
+from service.db.idempotency import IdempotencyKey, store_reply
+from service.domain.application import Record
+from service.domain.errors import Conflict, Forbidden
+from service.domain.fields import new_id
+from service.domain.values import FeatureType
+from service.evaluation.splits import hold_out
+from service.ingest.batches import typed_batch
+from service.ingest.summary import Summary
+from service.ingest.uploads import listed
+from service.jobs.queue import check_room, enqueue
+from service.jobs.schemas import Job
+from service.training.checks import check_guarantee, check_trainable
+from service.training.data import read_training_data
+from service.training.schemas import TrainingOptions, TrainingRequest
 
 
 def submit(
-    database: Database, request: TrainingRequest, caller: Caller, once: Once | None = None
+    database: Database,
+    request: TrainingRequest,
+    caller: Caller,
+    idempotency_key: IdempotencyKey | None = None,
 ) -> Job:
     options = TrainingOptions(
         **{name: getattr(request, name) for name in TrainingOptions.model_fields}
@@ -36,7 +41,9 @@ def submit(
     name = request.dataset or f"inline-{new_id()}"
 
     def queue(connection: Connection, snapshot: Snapshot) -> Job:
-        return keep_reply(connection, once, enqueue(connection, snapshot, options, caller.name))
+        return store_reply(
+            connection, idempotency_key, enqueue(connection, snapshot, options, caller.name)
+        )
 
     with database.read() as connection:
         check_room(connection)  # before the slow checks
@@ -59,8 +66,8 @@ def submit(
 def _check(
     records: Iterable[Record], types: dict[str, FeatureType | None], options: TrainingOptions
 ) -> None:
-    history, _ = read_history(records, types, options)
-    check_trainable(history)
-    split = hold_out(history, options.seed)
+    data, _ = read_training_data(records, types, options)
+    check_trainable(data)
+    split = hold_out(data, options.seed)
     if options.policy.limits and options.policy.guaranteed:
-        check_guarantee(history, split, options.policy.limits)
+        check_guarantee(data, split, options.policy.limits)

@@ -8,11 +8,11 @@ from fastapi.testclient import TestClient
 from sqlalchemy import create_engine
 
 from service.app import create_app
-from service.migrate import open_database
+from service.db.migrate import open_database
+from service.jobs import queue
+from service.jobs.worker import working
 from service.settings import Settings
-from service.training import jobs
-from service.training.building import build_version
-from service.training.worker import working
+from service.training.job import build_version
 from tests.service.processes import Commands
 from tests.service.support import Api, book, expect
 
@@ -64,11 +64,11 @@ def live(idle_api, database, first_versions):
     idle_api.store(book())
     job = expect(idle_api.post_train(), 202)
     with database.write() as connection:
-        held = jobs.claim(connection, job["job_id"])
+        held = queue.claim(connection, job["job_id"])
     if not first_versions:
         first_versions.append(build_version(database, held, lambda share: None))
     with database.write() as connection:
-        jobs.succeed(connection, held, first_versions[0])
+        queue.succeed(connection, held, first_versions[0])
     return idle_api
 
 

@@ -7,14 +7,14 @@ import time
 from sqlalchemy import func, select, text
 
 from service.access.keys import Scope, create_key
-from service.applications.batches import typed_batch
-from service.applications.schemas import Application
-from service.applications.summary import Summary
-from service.applications.synthetic import flattened, loan_book
-from service.applications.uploads import listed
-from service.examples import APPLICANT
+from service.domain.application import Application
+from service.ingest.batches import typed_batch
+from service.ingest.summary import Summary
+from service.ingest.uploads import listed
+from service.samples.api_examples import APPLICANT
+from service.samples.synthetic import flattened, loan_book
 from service.training import pipeline
-from service.training.history import read_history
+from service.training.data import read_training_data
 from service.training.schemas import TrainingOptions
 
 QUICK = {"kernel": "rbf", "norm": 2, "C": 1.0, "gamma": 0.03}
@@ -26,15 +26,15 @@ def book(rows=400, seed=0):
     return loan_book(rows, seed)
 
 
-def history_of(loans):
+def training_data_of(loans):
     batch = typed_batch(listed([Application(**loan) for loan in loans]), Summary())
-    return read_history(batch.records, batch.summary.types, TrainingOptions())[0]
+    return read_training_data(batch.records, batch.summary.types, TrainingOptions())[0]
 
 
 def trained_on(loans, **svm):
     """The fit alone, with no database or process."""
     options = TrainingOptions(svm=svm, refit=False)
-    return pipeline.train(history_of(loans), options, lambda share: None)
+    return pipeline.train(training_data_of(loans), options, lambda share: None)
 
 
 def applicant(costs=None, **changes):

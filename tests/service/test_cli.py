@@ -6,11 +6,11 @@ import shlex
 
 import pytest
 
-from service import tables
-from service.applications.receiving import Sent, take
-from service.applications.schemas import UploadOptions
 from service.cli import COMMANDS, progress
+from service.datasets.upload import UploadRequest, process_upload
+from service.db import tables
 from service.decisions.files import FileDecider
+from service.ingest.options import UploadOptions
 from tests.service.support import applicant, as_csv, book, count, expect
 
 
@@ -104,7 +104,7 @@ def test_long_work_reports_each_stage_to_a_log(live, database, capsys, monkeypat
     monkeypatch.setattr(progress, "LINE_SECONDS", 0)
     file, task = as_csv(book(1200)).encode(), FileDecider(database, "default", None)
     with progress.shown_progress() as show:
-        take(database, Sent("new", file, UploadOptions(), "test"), progress=show)
+        process_upload(database, UploadRequest("new", file, UploadOptions(), "test"), progress=show)
         list(task.decide(task.read(file, UploadOptions(), show), "test", show))
     lines = set(capsys.readouterr().err.splitlines())
     assert {

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from service import tables
+from service.db import tables
 from tests.service.support import applicant, book, count, eventually, expect
 
 

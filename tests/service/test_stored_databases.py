@@ -14,13 +14,13 @@ from fastapi.testclient import TestClient
 from sqlalchemy import MetaData, create_engine, make_url
 
 from service.app import create_app
-from service.applications.schemas import Columns
-from service.database import Database
+from service.db.engine import Database
+from service.db.migrate import migrate
 from service.decisions.files import FileDecider
-from service.migrate import migrate
-from service.progress import quiet
+from service.domain.progress import no_progress
+from service.ingest.options import Columns
+from service.jobs.worker import working
 from service.settings import Settings
-from service.training.worker import working
 from tests.service.support import Api, as_csv, change, expect
 
 STORED = Path(__file__).parent / "stored"
@@ -85,7 +85,9 @@ def test_a_released_database_opens_whole_replays_and_goes_on(schema, url, tmp_pa
         assert api.get("/models/default/monitoring")["items"]
         assert "Limits of the evidence" in client.get("/models/default/versions/2/report").text
         rows, decider = as_csv([decisions[0]["application"]]), FileDecider(database, "default", 1)
-        [by_file] = decider.decide(decider.read(rows.encode(), Columns(), quiet), "test", quiet)
+        [by_file] = decider.decide(
+            decider.read(rows.encode(), Columns(), no_progress), "test", no_progress
+        )
         [by_json] = api.decide(decisions[0]["application"], version=1)
         assert by_file.decisions[0].score == pytest.approx(by_json["score"])
         with working(database):

@@ -6,22 +6,22 @@ from typing import Annotated, get_args, get_origin
 from fastapi import Response
 
 from service.access.keys import READ_DATA, Scope
-from service.applications.datasets import describe, list_applications, list_datasets
-from service.applications.export import application_rows
-from service.applications.receiving import Sent, receive
-from service.applications.replies import Stored
-from service.applications.schemas import DateOrder, DecimalMark, Separator, UploadOptions
-from service.applications.snapshots import get_snapshot
 from service.console.forms import given
-from service.console.visits import REFUSALS, Visit, page_router, visitor
-from service.errors import Fault, invalid
-from service.fields import checked_name
-from service.paging import Paging, every
-from service.web import NameInPath, csv_reply
+from service.console.page_context import INPUT_ERRORS, PageContext, page_context, page_router
+from service.datasets.catalog import describe, list_applications, list_datasets
+from service.datasets.export import application_rows
+from service.datasets.schemas import Stored
+from service.datasets.snapshots import get_snapshot
+from service.datasets.upload import UploadRequest, process_upload_in_server
+from service.db.paging import Paging, every
+from service.domain.errors import Fault, invalid
+from service.domain.fields import checked_name
+from service.http.dependencies import NameInPath, csv_reply
+from service.ingest.options import DateOrder, DecimalMark, Separator, UploadOptions
 
 router = page_router()
-Reader = Annotated[Visit, visitor(*READ_DATA)]
-Modeller = Annotated[Visit, visitor(Scope.TRAIN)]
+Reader = Annotated[PageContext, page_context(*READ_DATA)]
+Modeller = Annotated[PageContext, page_context(Scope.TRAIN)]
 CHOICES = {
     "decimal": get_args(DecimalMark),
     "date_order": get_args(DateOrder),
@@ -30,49 +30,51 @@ CHOICES = {
 
 
 @router.get("/console/datasets")
-def datasets(visit: Reader) -> Response:
-    with visit.database.read() as connection:
-        return visit.page("datasets", datasets=list(every(partial(list_datasets, connection))))
+def datasets(page: Reader) -> Response:
+    with page.database.read() as connection:
+        return page.render("datasets", datasets=list(every(partial(list_datasets, connection))))
 
 
 @router.get("/console/datasets/{name}")
-def dataset(visit: Reader, name: NameInPath) -> Response:
-    with visit.database.read() as connection:
+def dataset(page: Reader, name: NameInPath) -> Response:
+    with page.database.read() as connection:
         snapshot = get_snapshot(connection, name)
         first = list_applications(connection, name, Paging(limit=3)).items
-    doubts = list(snapshot.summary.doubts.values())
-    return visit.page("dataset", dataset=describe(snapshot), first=first, doubts=doubts)
+    feature_warnings = list(snapshot.summary.feature_warnings.values())
+    return page.render(
+        "dataset", dataset=describe(snapshot), first=first, feature_warnings=feature_warnings
+    )
 
 
 @router.get("/console/datasets/{name}/export")
-def export(visit: Reader, name: NameInPath) -> Response:
-    return csv_reply(application_rows(visit.database, name), "applications", excel=True)
+def export(page: Reader, name: NameInPath) -> Response:
+    return csv_reply(application_rows(page.database, name), "applications", excel=True)
 
 
 @router.get("/console/upload")
-def upload_form(visit: Modeller, dataset: str = "") -> Response:
-    return _upload_page(visit, dataset)
+def upload_form(page: Modeller, dataset: str = "") -> Response:
+    return _upload_page(page, dataset)
 
 
 @router.post("/console/upload")
-def upload(visit: Modeller) -> Response:
-    name = visit.form.text("dataset")
+def upload(page: Modeller) -> Response:
+    name = page.form.text("dataset")
     try:
-        result = receive(visit.database, _sent(visit, name))
-    except REFUSALS as error:
-        return _upload_page(visit, name, error)
-    return _upload_page(visit, name, result=result)
+        result = process_upload_in_server(page.database, _sent(page, name))
+    except INPUT_ERRORS as error:
+        return _upload_page(page, name, error)
+    return _upload_page(page, name, result=result)
 
 
 def _upload_page(
-    visit: Visit, name: str, error: Exception | None = None, result: Stored | None = None
+    page: PageContext, name: str, error: Exception | None = None, result: Stored | None = None
 ) -> Response:
-    return visit.page("upload", error, dataset=name, result=result, choices=CHOICES)
+    return page.render("upload", error, dataset=name, result=result, choices=CHOICES)
 
 
-def _sent(visit: Visit, name: str) -> Sent:
+def _sent(page: PageContext, name: str) -> UploadRequest:
     """The form's fields are named as the API's options are."""
-    form = visit.form
+    form = page.form
     try:
         checked_name(name)
     except ValueError as error:
@@ -83,4 +85,4 @@ def _sent(visit: Visit, name: str) -> Sent:
         option: form.lines(option) if get_origin(field.annotation) is list else form.text(option)
         for option, field in UploadOptions.model_fields.items()
     }
-    return Sent(name, data, UploadOptions(**given(options)), visit.name)
+    return UploadRequest(name, data, UploadOptions(**given(options)), page.caller_name)

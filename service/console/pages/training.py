@@ -8,53 +8,54 @@ from fastapi import Response
 
 from cssvm.tuned import Kernel
 from service.access.keys import READ_DATA, Scope
-from service.applications.datasets import list_datasets
 from service.console.forms import Form, given
-from service.console.visits import REFUSALS, Visit, go_to, page_router, visitor
-from service.fields import Text
-from service.paging import every
-from service.training import jobs
-from service.training.schemas import LIMIT_NAMES, TrainingRequest
+from service.console.page_context import INPUT_ERRORS, PageContext, go_to, page_context, page_router
+from service.datasets.catalog import list_datasets
+from service.db.paging import every
+from service.domain.fields import Text
+from service.domain.policy import LIMIT_NAMES
+from service.jobs import queue
+from service.training.schemas import TrainingRequest
 from service.training.submission import submit
 
 router = page_router()
-Modeller = Annotated[Visit, visitor(Scope.TRAIN)]
+Modeller = Annotated[PageContext, page_context(Scope.TRAIN)]
 
 
 @router.get("/console/train")
-def training_form(visit: Modeller, dataset: str = "") -> Response:
-    return _form_page(visit, dataset)
+def training_form(page: Modeller, dataset: str = "") -> Response:
+    return _form_page(page, dataset)
 
 
 @router.post("/console/train")
-def train(visit: Modeller, dataset: str = "") -> Response:
-    assert visit.caller
+def train(page: Modeller, dataset: str = "") -> Response:
+    assert page.caller
     try:
-        job = submit(visit.database, _request(visit.form, dataset), visit.caller)
-    except REFUSALS as error:
-        return _form_page(visit, dataset, error)
+        job = submit(page.database, _request(page.form, dataset), page.caller)
+    except INPUT_ERRORS as error:
+        return _form_page(page, dataset, error)
     return go_to(f"/console/jobs/{job.job_id}")
 
 
 @router.get("/console/jobs/{job_id}")
-def job(visit: Annotated[Visit, visitor(*READ_DATA)], job_id: Text) -> Response:
-    with visit.database.read() as connection:
-        found = jobs.get_job(connection, job_id)
-    return visit.page("job", job=found, is_running=found.status in jobs.UNFINISHED)
+def job(page: Annotated[PageContext, page_context(*READ_DATA)], job_id: Text) -> Response:
+    with page.database.read() as connection:
+        found = queue.get_job(connection, job_id)
+    return page.render("job", job=found, is_running=found.status in queue.UNFINISHED)
 
 
 @router.post("/console/jobs/{job_id}/cancel")
-def cancel(visit: Modeller, job_id: Text) -> Response:
-    with visit.database.write() as connection:
-        cancelled = jobs.cancel(connection, job_id, visit.name)
+def cancel(page: Modeller, job_id: Text) -> Response:
+    with page.database.write() as connection:
+        cancelled = queue.cancel(connection, job_id, page.caller_name)
     return go_to(f"/console/jobs/{cancelled.job_id}")
 
 
-def _form_page(visit: Visit, name: str, error: Exception | None = None) -> Response:
-    with visit.database.read() as connection:
+def _form_page(page: PageContext, name: str, error: Exception | None = None) -> Response:
+    with page.database.read() as connection:
         datasets = list(every(partial(list_datasets, connection)))
     chosen = next((each for each in datasets if each.name == name), None)
-    return visit.page("train", error, datasets=datasets, dataset=chosen, kernels=get_args(Kernel))
+    return page.render("train", error, datasets=datasets, dataset=chosen, kernels=get_args(Kernel))
 
 
 def _request(form: Form, dataset: str) -> TrainingRequest:

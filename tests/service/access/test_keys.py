@@ -3,9 +3,9 @@ import re
 import pytest
 from sqlalchemy import select
 
-from service import tables
 from service.access.keys import Scope, revoke_key
-from service.errors import Conflict
+from service.db import tables
+from service.domain.errors import Conflict
 from tests.service.support import applicant, bearer, book, eventually, expect, refusal
 
 READ_DATA, READ_MODELS = {"train", "audit"}, {"train", "approve", "audit"}

@@ -4,9 +4,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from sqlalchemy import insert, select, update
 
-from service import tables
 from service.access.keys import revoke_key
-from service.audit import chain, sealing
+from service.audit import sealing
+from service.db import audit_chain, tables
 from tests.project import run_examples
 from tests.service.support import (
     applicant,
@@ -120,9 +120,9 @@ def test_only_a_kept_head_shows_a_cut_chain(live, database, commands):
 
 
 def test_only_a_kept_head_shows_a_rewritten_chain(live, database):
-    kept, head = live.get("/audit/verify")["head"], chain.FIRST_HEAD
+    kept, head = live.get("/audit/verify")["head"], audit_chain.FIRST_HEAD
     for event in live.everything("/audit"):
-        head = chain.event_hash(head, event | {"created_by": "other"})
+        head = audit_chain.event_hash(head, event | {"created_by": "other"})
         rewrite = update(tables.audit_events).filter_by(id=event["id"])
         change(database, rewrite.values(created_by="other", hash=head))
     assert live.get("/audit/verify")["valid"]

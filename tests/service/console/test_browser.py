@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from service.access.keys import Scope
-from tests.service.applications.savings import european
+from tests.service.ingest.saved_files import european
 from tests.service.support import applicant, bearer, book, flat
 
 pytestmark = pytest.mark.browser

@@ -7,9 +7,9 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import select, update
 
-from service import tables
 from service.access.keys import Scope, revoke_key
 from service.console import routes
+from service.db import tables
 from tests.service.support import applicant, as_csv, bearer, book, change, count, refusal
 
 DATA, MODELS, DECISIONS = {"train", "audit"}, {"train", "approve", "audit"}, {"review", "audit"}

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.stats import bootstrap
 
-from service.training.bands import bands_of
+from service.evaluation.value_groups import group_by_value
 from tests.service.support import book, places, refusal
 
 POLICY = {"limits": {"bad_approved": 0.3}, "referral": {"fee": 500, "accuracy": 0.9}}
@@ -98,10 +98,10 @@ def test_a_group_must_be_a_feature_and_a_report_must_have_a_version(live):
     ],
 )
 def test_every_row_falls_in_one_band(kind, column, expected):
-    bands = bands_of(np.array(column * 5, object), kind, most=2, ranges=2)
+    bands = group_by_value(np.array(column * 5, object), kind, most=2, ranges=2)
     assert {label: rows.sum() / 5 for label, rows in bands} == expected
 
 
 def test_a_rare_value_is_not_named():
-    bands = bands_of(np.array(["a"] * 5 + ["b"] * 4, object), "category", most=20, ranges=5)
+    bands = group_by_value(np.array(["a"] * 5 + ["b"] * 4, object), "category", most=20, ranges=5)
     assert [band.label for band in bands] == ["a", "(others)"]

@@ -1,8 +1,8 @@
 import pytest
 from sqlalchemy import event
 
-from service import tables
-from service.examples import APPLICANT
+from service.db import tables
+from service.samples.api_examples import APPLICANT
 from tests.service.support import applicant, book, count, expect, places, refusal
 
 FORMULA = {"gain": "0.2 * amount", "loss": "0.5 * amount"}

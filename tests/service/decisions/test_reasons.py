@@ -4,12 +4,12 @@ from scipy.special import expit, logit
 
 from cssvm import TunedCostSVC
 from cssvm.scoring import Attribution, typical_reference
-from service.applications.schemas import Applications
-from service.applications.uploads import listed
 from service.decisions.deciding import decide
+from service.domain.application import Applications
+from service.ingest.uploads import listed
 from service.models.artefacts import Artefact
 from service.training.fitting import fit
-from tests.service.support import QUICK, applicant, book, history_of, places, trained_on
+from tests.service.support import QUICK, applicant, book, places, trained_on, training_data_of
 
 COSTS = {"gain": 100, "loss": 300}
 CALM = {"debt": 0.3, "savings": 0.7, "age": 0.5, "job": "steady", "noise": 0.5, "colour": "red"}
@@ -81,10 +81,10 @@ def test_a_risky_middle_is_explained_too():
     ],
 )
 def test_the_effects_add_up_to_the_difference_from_the_reference(settings):
-    history = history_of(book(2400 if settings == {"kernel": "rbf"} else 400))
+    history = training_data_of(book(2400 if settings == {"kernel": "rbf"} else 400))
     scorer = fit(TunedCostSVC(**QUICK | settings), history, lambda share: None).scorer_
     reference, model = typical_reference(scorer.encoder), scorer.cost_model
-    X = scorer.encoder.encode(history_of(book(100, seed=1)).columns)
+    X = scorer.encoder.encode(training_data_of(book(100, seed=1)).columns)
     X = X[
         ((model.stakes(X) > 1.01 * model.lowest) & (model.stakes(X) < model.highest / 1.01)).all(1)
     ]

@@ -2,7 +2,7 @@
 
 from sqlalchemy import update
 
-from service import tables
+from service.db import tables
 from tests.service.support import (
     QUICK,
     applicant,

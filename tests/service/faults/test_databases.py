@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from sqlalchemy import exc, make_url
 
-from service.audit import chain
+from service.db import audit_chain
 from tests.service.faults.cluster import OWNER, program
 from tests.service.faults.load import Load
 from tests.service.processes import Commands, kill
@@ -72,10 +72,10 @@ def test_a_frozen_server_gives_503_in_time(server, cluster):
 def test_a_stalled_writer_of_the_audit_log_is_ended_and_stops_no_decision(
     server, database, monkeypatch
 ):
-    monkeypatch.setattr(chain, "MAX_PAUSE", "14s")
+    monkeypatch.setattr(audit_chain, "MAX_PAUSE", "14s")
     [decision] = server.decide(applicant())
     with suppress(exc.DBAPIError), database.write() as stalled:
-        chain.lock_chain(stalled)
+        audit_chain.lock_chain(stalled)
         assert server.decide(applicant())
         assert is_unavailable(server.post_review(decision, "approve"))
         expect(server.post_review(decision, "approve"))

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from service import tables
+from service.db import tables
 from tests.service.faults.load import Load
 from tests.service.processes import kill
 from tests.service.support import applicant, bearer, book, count, eventually, expect

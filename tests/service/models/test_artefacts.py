@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 from cssvm import TunedCostSVC
-from service.applications.schemas import Applications
-from service.applications.uploads import listed
 from service.decisions.deciding import decide
-from service.errors import Unavailable
+from service.domain.application import Applications
+from service.domain.errors import Unavailable
+from service.ingest.uploads import listed
 from service.models.artefacts import MANIFEST, Artefact, pack, unpack
 from service.training.fitting import fit
-from tests.service.support import QUICK, book, history_of
+from tests.service.support import QUICK, book, training_data_of
 
 STORED = Path(__file__).parents[1] / "stored"
 RELEASED = json.loads((STORED / "decisions.json").read_text())
@@ -22,7 +22,7 @@ REASONS = json.loads((STORED / "reasons.json").read_text())
 
 @pytest.fixture(scope="module")
 def history():
-    return history_of(book(2400))  # enough for the calibration to bend
+    return training_data_of(book(2400))  # enough for the calibration to bend
 
 
 def fitted(history, settings):
@@ -35,7 +35,7 @@ def packed(model):
 
 @pytest.fixture(scope="module")
 def artefact():
-    return packed(fitted(history_of(book(100)), {}))
+    return packed(fitted(training_data_of(book(100)), {}))
 
 
 def rewritten(data, name, change):
@@ -58,7 +58,7 @@ def rewritten(data, name, change):
     ],
 )
 def test_a_stored_version_scores_as_the_library_did(history, settings):
-    model, new = fitted(history, settings), history_of(book(200, seed=1)).columns
+    model, new = fitted(history, settings), training_data_of(book(200, seed=1)).columns
     scorer = unpack(packed(model)).scorer
     assessment = scorer.assess(scorer.encoder.encode(new))
     assert len(scorer.calibration.knots) == 2

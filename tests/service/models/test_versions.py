@@ -3,7 +3,7 @@ import gc
 import pytest
 from sqlalchemy import select, update
 
-from service import tables
+from service.db import tables
 from service.models.artefacts import Artefact
 from service.models.registry import CACHED_VERSIONS
 from service.models.versions import NewVersion, add_version

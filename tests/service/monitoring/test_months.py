@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sqlalchemy import update
 
-from service import tables
+from service.db import tables
 from service.models.profiles import Bins
 from service.monitoring import drift
 from tests.service.support import (

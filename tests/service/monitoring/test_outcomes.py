@@ -1,6 +1,6 @@
 import pytest
 
-from service import tables
+from service.db import tables
 from tests.service.support import (
     applicant,
     approvable,

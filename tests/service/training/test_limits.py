@@ -5,14 +5,14 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
+from service.evaluation.splits import hold_out
 from service.training import pipeline
 from service.training.schemas import TrainingOptions
-from service.training.splits import hold_out
-from tests.service.support import QUICK, applicant, as_csv, book, expect, history_of, refusal
+from tests.service.support import QUICK, applicant, as_csv, book, expect, refusal, training_data_of
 from tests.service.training.money import unlabelled
 
 LOANS = book(2000)
-HISTORY = history_of(LOANS)
+HISTORY = training_data_of(LOANS)
 TEST = [loan for loan, held in zip(LOANS, hold_out(HISTORY, 0).test, strict=True) if held]
 ASKED = unlabelled(TEST)
 BAD = np.array([loan["outcome"] == "bad" for loan in TEST])
@@ -157,14 +157,16 @@ def test_a_limit_that_drift_breaks_draws_a_warning():
     loans = [
         loan | {"outcome": "bad"} if loan["application_id"] in tested else loan for loan in LOANS
     ]
-    warnings = trained(history_of(loans), limits={"bad_approved": 0.1}).warnings
+    warnings = trained(training_data_of(loans), limits={"bad_approved": 0.1}).warnings
     assert [each for each in warnings if "bad_approved did not hold" in each]
 
 
 def test_duplicates_and_a_useless_reviewer_draw_warnings():
     twice = [loan | {"application_id": None, "applied_at": None} for loan in LOANS[:300] * 2]
     limits = {"bad_approved": 0.3, "confidence": 0.9}
-    warnings = " ".join(trained(history_of(twice), limits=limits, referral={"fee": 1e6}).warnings)
+    warnings = " ".join(
+        trained(training_data_of(twice), limits=limits, referral={"fee": 1e6}).warnings
+    )
     assert "the guarantee is void" in warnings
     assert "referring was the cheapest action for none" in warnings
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from cssvm import TunedCostSVC
-from tests.service.support import QUICK, applicant, book, expect, history_of, trained_on
+from tests.service.support import QUICK, applicant, book, expect, trained_on, training_data_of
 from tests.service.training.money import own_cost, savings, unlabelled
 
 
@@ -128,7 +128,7 @@ def test_costs_move_the_svm_itself():
     def mean_score(loss, costs):
         loans = [loan | {"costs": {"gain": 1, "loss": loss}} for loan in book()]
         scorer = trained_on(loans, **QUICK, costs=costs).scorer
-        return scorer.assess(scorer.encoder.encode(history_of(loans).columns)).score.mean()
+        return scorer.assess(scorer.encoder.encode(training_data_of(loans).columns)).score.mean()
 
     assert mean_score(1, "tempered") - 0.3 > mean_score(30, "tempered")
     assert mean_score(1, "exact") > 0 > -0.3 > mean_score(30, "exact")

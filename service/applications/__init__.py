@@ -1,1 +1,0 @@
-"""Data sets of past applications: reading, checking and storing them."""

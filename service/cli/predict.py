@@ -1,0 +1,69 @@
+"""cssvm predict."""
+
+import sys
+from contextlib import nullcontext
+from typing import Annotated
+
+import typer
+
+from service.access.keys import COMMAND_LINE
+from service.audit.sealing import seal
+from service.cli.common import ModelName, connect, utf8_output, warn
+from service.cli.file_options import (
+    Between,
+    DateColumn,
+    Decimal,
+    Encoding,
+    File,
+    GainColumn,
+    HeaderRow,
+    IdColumn,
+    Ignore,
+    LossColumn,
+    Missing,
+    Order,
+    Sheet,
+    upload_options,
+)
+from service.cli.progress import shown_progress
+from service.db.engine import OUTAGE_ERRORS
+from service.decisions.export import write_csv
+from service.decisions.files import FileDecider
+from service.domain.fields import MAX_INTEGER
+from service.domain.progress import no_progress
+
+
+def predict(
+    context: typer.Context,
+    file: File,
+    model: ModelName = "default",
+    version: Annotated[
+        int | None, typer.Option(min=1, max=MAX_INTEGER, help="The live one if left out.")
+    ] = None,
+    id_column: IdColumn = None,
+    date_column: DateColumn = None,
+    gain_column: GainColumn = None,
+    loss_column: LossColumn = None,
+    ignore: Ignore = None,
+    missing: Missing = None,
+    decimal: Decimal = None,
+    date_order: Order = None,
+    header_row: HeaderRow = None,
+    sheet: Sheet = None,
+    separator: Between = None,
+    encoding: Encoding = None,
+) -> None:
+    """Decide a file's applications, store the decisions and write them as CSV."""
+    database = connect()
+    task = FileDecider(database, model, version)
+    with shown_progress() as progress:
+        upload = task.read(file.read(), upload_options(context), progress)
+    warn(upload.warnings)
+    # On a terminal, the rows themselves show the progress.
+    with nullcontext(no_progress) if sys.stdout.isatty() else shown_progress() as progress:
+        predictions = task.decide(upload, COMMAND_LINE.name, progress)
+        write_csv(predictions, utf8_output(), task.artefact.rule.refers)
+    try:
+        seal(database)
+    except OUTAGE_ERRORS:  # failing now would invite deciding the file again
+        warn(["The decisions are stored, but not yet sealed; run `cssvm audit verify`."])

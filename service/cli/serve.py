@@ -1,0 +1,71 @@
+"""cssvm serve and worker."""
+
+import ipaddress
+import logging
+import os
+import socket
+import threading
+from contextlib import nullcontext
+from tempfile import TemporaryDirectory
+from typing import Annotated
+
+import typer
+import uvicorn
+
+from service.access.keys import has_keys
+from service.cli.common import connect
+from service.domain.errors import Forbidden, InvalidInput
+from service.jobs.worker import working
+from service.operations.logs import log_to_stderr
+from service.operations.metrics import SHARED_FOLDER
+
+DRAIN_SECONDS = 30
+
+Port = Annotated[int, typer.Option(min=1, max=65535)]
+
+
+def serve(
+    host: str = "127.0.0.1",
+    port: Port = 8000,
+    workers: Annotated[int, typer.Option(min=1, help="API processes.")] = 1,
+    trainer: Annotated[bool, typer.Option(help="Run training jobs here too.")] = True,
+) -> None:
+    """Serve the API and the console."""
+    database = connect()
+    if not has_keys(database) and not _is_loopback(host):
+        raise Forbidden(
+            f"Without an API key the service is open, so it will not listen on {host!r}. "
+            "Run `cssvm keys create NAME --scope SCOPE` first."
+        )
+    log_to_stderr()
+    with working(database) if trainer else nullcontext(), TemporaryDirectory() as folder:
+        if workers > 1:
+            os.environ.setdefault(SHARED_FOLDER, folder)
+        uvicorn.run(
+            "service.app:create_app",
+            factory=True,
+            host=host,
+            port=port,
+            workers=workers,
+            log_config=None,
+            log_level="info",
+            access_log=False,  # it would show queries, and so application ids
+            ws="none",  # likewise for a refused WebSocket
+            timeout_graceful_shutdown=DRAIN_SECONDS,
+        )
+
+
+def worker() -> None:
+    """Run training jobs, on any machine that reaches the database."""
+    log_to_stderr()
+    with working(connect()):
+        logging.getLogger(__name__).info("Waiting for jobs")
+        threading.Event().wait()
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        addresses = socket.getaddrinfo(host, None)
+    except (OSError, UnicodeError):
+        raise InvalidInput(f"--host {host!r} is not an address or a known name.") from None
+    return all(ipaddress.ip_address(address[4][0]).is_loopback for address in addresses)

@@ -1,0 +1,137 @@
+"""cssvm train."""
+
+import time
+from typing import Annotated, Any
+
+import typer
+from rich.console import Console
+from rich.progress import Progress
+
+from cssvm.tuned import LANDMARKS, Kernel, Rule, Scaling, SolverName, Weighting
+from service.access.keys import COMMAND_LINE
+from service.cli.common import DatasetName, ModelName, connect
+from service.cli.figures import show_version
+from service.db.engine import Database
+from service.domain.errors import ServiceError
+from service.jobs import queue
+from service.jobs.schemas import Job
+from service.jobs.worker import POLL_SECONDS, working
+from service.models.schemas import Version
+from service.models.versions import get_version
+from service.training.schemas import TrainingRequest
+from service.training.submission import submit
+
+
+def _policy(text: str) -> Any:
+    return typer.Option(help=text, rich_help_panel="Limits (shares from 0 to 1) and referral")
+
+
+def train(
+    dataset: DatasetName,
+    model: ModelName = "default",
+    exclude: Annotated[
+        list[str] | None, typer.Option(help="A feature to hide; repeatable.")
+    ] = None,
+    label: Annotated[
+        list[str] | None, typer.Option(help="FEATURE=WORDS, for the reasons; repeatable.")
+    ] = None,
+    group: Annotated[
+        list[str] | None, typer.Option(help="A feature to report rates by; repeatable.")
+    ] = None,
+    gain: Annotated[str | None, typer.Option(help="A formula for missing gains.")] = None,
+    loss: Annotated[str | None, typer.Option(help="A formula for missing losses.")] = None,
+    kernel: Kernel | None = None,
+    norm: int | None = None,
+    penalty: Annotated[float | None, typer.Option("--C")] = None,
+    gamma: float | None = None,
+    scaling: Annotated[Scaling | None, typer.Option(help="Of the features.")] = None,
+    costs: Annotated[Weighting | None, typer.Option(help="How costs become weights.")] = None,
+    tilt: Annotated[float | None, typer.Option(help="A factor on bad applicants' weights.")] = None,
+    solver: Annotated[SolverName, typer.Option(help="Exact, low rank, or by size.")] = "auto",
+    landmarks: Annotated[int, typer.Option(help="Of low_rank, from 10 to 4,000.")] = LANDMARKS,
+    rule: Rule = "expected_cost",
+    bad_approved: Annotated[float | None, _policy("The most of bad applicants to approve.")] = None,
+    good_declined: Annotated[float | None, _policy("The most of good ones to decline.")] = None,
+    error_among_decided: Annotated[float | None, _policy("The most wrong decisions.")] = None,
+    confidence: Annotated[float | None, _policy("Guarantee the limits, as in 0.95.")] = None,
+    referral_fee: Annotated[float | None, _policy("What one review costs.")] = None,
+    referral_accuracy: Annotated[float | None, _policy("How often reviews are right.")] = None,
+    seed: int = 0,
+    refit: Annotated[
+        bool | None, typer.Option(help="Fit on all rows after measuring, unless guaranteed.")
+    ] = None,
+    activate: Annotated[bool | None, typer.Option(help="By default, only a first version.")] = None,
+) -> None:
+    """Train a new version and show its figures. SVM parameters left out are tuned."""
+    if bool(gain) != bool(loss):
+        raise typer.BadParameter("give both --gain and --loss, or neither")
+    if not all("=" in each for each in label or []):
+        raise typer.BadParameter("write each --label as FEATURE=WORDS")
+    request = TrainingRequest.model_validate(
+        {
+            "dataset": dataset,
+            "model": model,
+            "exclude": exclude or [],
+            "groups": group,
+            "labels": dict(each.split("=", 1) for each in label) if label else None,
+            "cost_formula": {"gain": gain, "loss": loss} if gain else None,
+            "svm": {
+                "kernel": kernel,
+                "norm": norm,
+                "C": penalty,
+                "gamma": gamma,
+                "scaling": scaling,
+                "costs": costs,
+                "tilt": tilt,
+                "solver": solver,
+                "landmarks": landmarks,
+            },
+            "policy": {
+                "rule": rule,
+                "limits": _given(
+                    bad_approved=bad_approved,
+                    good_declined=good_declined,
+                    error_among_decided=error_among_decided,
+                    confidence=confidence,
+                ),
+                "referral": _given(fee=referral_fee, accuracy=referral_accuracy),
+            },
+            "seed": seed,
+            "refit": refit,
+            "activate": activate,
+        }
+    )
+    database = connect()
+    show_version(database, train_and_wait(database, request))
+
+
+def train_and_wait(database: Database, request: TrainingRequest) -> Version:
+    """Run the job in this process, unless a worker takes it first. Ctrl-C cancels it."""
+    job = submit(database, request, COMMAND_LINE)
+    with working(database, only=job.job_id):
+        try:
+            job = _follow(database, job)
+        except (KeyboardInterrupt, SystemExit):
+            with database.write() as connection:
+                queue.cancel(connection, job.job_id, COMMAND_LINE.name)
+            typer.echo("The job was cancelled.", err=True)
+            raise
+    if job.version is None:
+        raise ServiceError(job.error or "The job was cancelled.")
+    with database.read() as connection:
+        return get_version(connection, job.model, job.version)
+
+
+def _given(**flags: float | None) -> dict[str, float] | None:
+    return {name: value for name, value in flags.items() if value is not None} or None
+
+
+def _follow(database: Database, job: Job) -> Job:
+    with Progress(console=Console(stderr=True)) as bar:
+        task = bar.add_task("Training", total=1)
+        while job.status in queue.UNFINISHED:
+            time.sleep(POLL_SECONDS)
+            with database.read() as connection:
+                job = queue.get_job(connection, job.job_id)
+            bar.update(task, completed=job.progress)
+    return job

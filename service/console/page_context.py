@@ -1,0 +1,153 @@
+"""One request to the console: who makes it, its form, and the page or error that answers it."""
+
+import hmac
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import Any
+from urllib.parse import urlencode
+
+from fastapi import APIRouter, Depends, Request, Response
+from fastapi.concurrency import run_in_threadpool
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import HTMLResponse, RedirectResponse
+from fastapi.routing import APIRoute
+from pydantic import ValidationError
+from starlette.exceptions import HTTPException
+
+from service.access import sessions
+from service.access.keys import ANONYMOUS, Caller, Scope, sha256_of
+from service.console.forms import Form
+from service.console.rendering import render_template
+from service.db.engine import OUTAGE_ERRORS, Database
+from service.domain.errors import Forbidden, ServiceError, Unauthenticated, Unreadable
+from service.http.auth import authorise
+from service.http.problems import as_service_error
+from service.models.registry import Registry
+
+COOKIE = "cssvm_session"
+# Plots and bars carry their own styles.
+POLICY = (
+    "default-src 'none'; style-src 'self' 'unsafe-inline'; script-src 'self'; connect-src 'self'; "
+    "img-src 'self' data:; form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
+)
+HEADERS = {
+    "Content-Security-Policy": POLICY,
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+INPUT_ERRORS = (ServiceError, ValidationError)
+STALE_FORM = "This form is out of date, or came from another site. Load its page again, and resend."
+MAX_FIELDS = 3000
+
+
+@dataclass
+class PageContext:
+    request: Request
+    # Every browser has one, signed in or not, since the forms' protection derives from it.
+    token: str
+    caller: Caller | None = None
+    form: Form = field(default_factory=Form)
+
+    @property
+    def database(self) -> Database:
+        return self.request.app.state.database
+
+    @property
+    def registry(self) -> Registry:
+        return self.request.app.state.registry
+
+    @property
+    def caller_name(self) -> str:
+        assert self.caller
+        return self.caller.name
+
+    @property
+    def is_open(self) -> bool:
+        return self.caller is ANONYMOUS
+
+    @property
+    def csrf(self) -> str:
+        return sha256_of(f"csrf {self.token}")
+
+    def may(self, *scopes: str) -> bool:
+        return bool(self.caller and self.caller.may(*scopes))
+
+    def link(self, **changes: object) -> str:
+        """This page's query, with some of it changed."""
+        return f"?{urlencode({**self.request.query_params, **changes})}"
+
+    def render(self, template: str, error: Exception | None = None, /, **values: Any) -> Response:
+        """With an `error`, the page shows it and has its status."""
+        refusal = as_service_error(error) if error else None
+        html = render_template(template, page=self, form=self.form, refusal=refusal, **values)
+        return HTMLResponse(html, refusal.status if refusal else 200)
+
+
+def go_to(path: str, **query: object) -> Response:
+    return RedirectResponse(f"{path}?{urlencode(query)}" if query else path, 303)
+
+
+def page_context(*scopes: Scope, signed_in: bool = True) -> Any:
+    """A dependency that gives the Visit, of a caller who holds one of any `scopes`."""
+
+    async def page(request: Request) -> PageContext:
+        own: PageContext = request.state.page
+        own.caller = await run_in_threadpool(_caller, own)
+        if signed_in:
+            if own.caller is None:
+                raise Unauthenticated("Sign in first.")
+            authorise(request, own.caller, scopes or tuple(Scope))
+        if request.method == "POST":
+            # Read only now, so that a stranger cannot make the service take a file.
+            own.form = Form(await request.form(max_files=int(signed_in), max_fields=MAX_FIELDS))
+            is_ours = request.headers.get("sec-fetch-site", "none") in ("same-origin", "none")
+            if not (
+                is_ours and hmac.compare_digest(own.form.text("csrf").encode(), own.csrf.encode())
+            ):
+                raise Forbidden(STALE_FORM)
+        return own
+
+    return Depends(page)
+
+
+def _caller(page: PageContext) -> Caller | None:
+    with page.database.read() as connection:
+        return sessions.signed_in(connection, page.token)
+
+
+class PageRoute(APIRoute):
+    """Answers errors with a page too, and gives every reply the cookie and the headers."""
+
+    def get_route_handler(self) -> Callable[[Request], Awaitable[Response]]:  # type: ignore[override]
+        answer = super().get_route_handler()
+
+        async def handle(request: Request) -> Response:
+            sent = request.cookies.get(COOKIE)
+            token = sent or sessions.new_token()
+            request.state.page = page = PageContext(request, token)
+            try:
+                response = await answer(request)
+            except Unauthenticated:
+                wanted = f"{request.url.path}?{request.url.query}".removesuffix("?")
+                response = go_to(
+                    "/console/sign-in", then=wanted if request.method == "GET" else "/"
+                )
+            except HTTPException:
+                response = page.render("error", Unreadable("The form could not be read."))
+            except (*INPUT_ERRORS, RequestValidationError, *OUTAGE_ERRORS) as error:
+                response = page.render("error", error)
+            finally:
+                await request.close()
+            # Another site's form arrives without the cookie, and must not get it replaced.
+            if page.token != token or (not sent and request.method == "GET"):
+                is_secure = request.url.scheme == "https"
+                response.set_cookie(COOKIE, page.token, httponly=True, secure=is_secure)
+            response.headers.update(HEADERS)
+            return response
+
+        return handle
+
+
+def page_router() -> APIRouter:
+    return APIRouter(route_class=PageRoute, include_in_schema=False)

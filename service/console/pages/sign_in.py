@@ -1,0 +1,38 @@
+"""Signing in and out."""
+
+import re
+from typing import Annotated
+
+from fastapi import Response
+
+from service.access import sessions
+from service.console.page_context import PageContext, go_to, page_context, page_router
+from service.domain.errors import Unauthenticated
+
+router = page_router()
+Anybody = Annotated[PageContext, page_context(signed_in=False)]
+OWN_PAGE = re.compile(r"/console/[^\x00-\x20\\]*")
+
+
+@router.get("/console/sign-in")
+def sign_in_form(page: Anybody) -> Response:
+    return go_to("/") if page.caller else page.render("sign_in")
+
+
+@router.post("/console/sign-in")
+def sign_in(page: Anybody, then: str = "/") -> Response:
+    try:
+        with page.database.write() as connection:
+            sessions.sign_out(connection, page.token)
+            page.token = sessions.sign_in(connection, page.form.text("key"))
+    except Unauthenticated as error:
+        return page.render("sign_in", error)
+    return go_to(then if OWN_PAGE.fullmatch(then) else "/")
+
+
+@router.post("/console/sign-out")
+def sign_out(page: Anybody) -> Response:
+    with page.database.write() as connection:
+        sessions.sign_out(connection, page.token)
+    page.token = sessions.new_token()
+    return go_to("/console/sign-in")

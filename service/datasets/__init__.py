@@ -1,0 +1,1 @@
+"""Storing applications in data sets, and reading them back as snapshots."""

@@ -1,0 +1,1 @@
+"""The database: connections, tables and migrations, and what every change writes beside itself."""

@@ -1,0 +1,128 @@
+"""Connections and transactions, alike on SQLite and PostgreSQL."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Connection, Table, create_engine, event, exc, make_url
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.engine import ExceptionContext
+
+from service.domain.errors import InvalidInput
+
+# What a database that is down, full, locked or overloaded raises.
+OUTAGE_ERRORS = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
+WAIT_SECONDS = 15
+# A server that vanishes without closing its connections is given up within the same time.
+POSTGRESQL_OPTIONS = {
+    "connect_timeout": WAIT_SECONDS,
+    "tcp_user_timeout": 1000 * WAIT_SECONDS,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+}
+POSTGRESQL_SESSION = {
+    # Before a new import has statistics, short lookups look dear enough to compile, at 20 times
+    # their own cost.
+    "jit": "off",
+    "timezone": "UTC",
+    "datestyle": "ISO",
+    "default_transaction_isolation": "read committed",
+    # Those who wait behind a stalled lock would otherwise take up every connection.
+    "lock_timeout": "10s",
+}
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        try:
+            self.url = make_url(url)
+        except (exc.ArgumentError, ValueError):
+            raise InvalidInput("CSSVM_DATABASE_URL is not a SQLAlchemy URL.") from None
+        self.is_sqlite = self.url.drivername in ("sqlite", "sqlite+pysqlite")
+        is_postgresql = self.url.drivername in ("postgresql", "postgresql+psycopg")
+        is_file = self.is_sqlite and self.url.database not in (None, "", ":memory:")
+        if not (is_file or is_postgresql):
+            raise InvalidInput(
+                "CSSVM_DATABASE_URL must be sqlite:///FILE or postgresql://USER:PASSWORD@HOST/NAME."
+            )
+        self.engine = create_engine(
+            self.url,
+            pool_size=10,
+            pool_timeout=WAIT_SECONDS,
+            pool_pre_ping=is_postgresql,
+            connect_args={"timeout": WAIT_SECONDS} if self.is_sqlite else POSTGRESQL_OPTIONS,
+            hide_parameters=True,  # errors reach the logs, and applicants' data must not
+        )
+        # SQLite's own waiting is by sleep and retry, in which a writer can starve.
+        self._turn = threading.Lock()
+        configure = _configure_sqlite if self.is_sqlite else _configure_postgresql
+        event.listen(self.engine, "connect", configure)
+        event.listen(self.engine, "handle_error", _read_only_is_an_outage)
+
+    def check_exists(self) -> None:
+        """Connecting would create a missing SQLite file."""
+        if self.is_sqlite and not (file := Path(self.url.database or "").absolute()).exists():
+            raise InvalidInput(f"There is no database at {file}; check CSSVM_DATABASE_URL.")
+
+    def read(self) -> Connection:
+        return self.engine.connect()
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Connection]:
+        """For reading, with every query seeing the same moment."""
+        with self.engine.connect() as connection:
+            repeatable = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
+            connection.exec_driver_sql("BEGIN" if self.is_sqlite else repeatable)
+            yield connection
+
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        """A transaction that is committed, durably, by the end of the block."""
+        if not self.is_sqlite:
+            with self.engine.begin() as connection:
+                yield connection
+            return
+        if not self._turn.acquire(timeout=WAIT_SECONDS):
+            raise exc.TimeoutError("Other writers held the database for too long.")
+        try:
+            with self.engine.begin() as connection:
+                # A transaction that began as a reader could not wait for the write lock.
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+                yield connection
+        finally:
+            self._turn.release()
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+
+def insert_if_new(connection: Connection, table: Table, **values: object) -> int | None:
+    """Insert a row and return its id, or None if a unique column already holds its value."""
+    insert = sqlite.insert if connection.dialect.name == "sqlite" else postgresql.insert
+    statement = insert(table).values(values).on_conflict_do_nothing().returning(table.c.id)
+    return connection.scalar(statement)
+
+
+def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
+    connection.isolation_level = None  # `write` begins transactions itself
+    connection.execute("PRAGMA foreign_keys = ON")
+    connection.execute("PRAGMA synchronous = FULL")
+
+
+def _configure_postgresql(connection: Any, _: object) -> None:
+    for setting, value in POSTGRESQL_SESSION.items():
+        connection.execute(f"SET {setting} = '{value}'")
+    # A commit must be on disk when it returns, whatever the server's default.
+    if connection.execute("SHOW synchronous_commit").fetchone()[0] == "off":
+        connection.execute("SET synchronous_commit = on")
+    connection.commit()
+
+
+def _read_only_is_an_outage(context: ExceptionContext) -> None:
+    """A standby says this after a failover, as do some hosted servers when they are full."""
+    if getattr(context.original_exception, "sqlstate", None) == "25006":
+        context.is_disconnect = True  # the next connection may find a primary
+        raise exc.OperationalError(None, None, context.original_exception)

@@ -1,0 +1,129 @@
+"""Answering a repeated request with its first reply.
+
+The reply is stored in the transaction of the request's own change, under a unique key. Of two
+that race, the second therefore fails whole, and can then look up the first.
+"""
+
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Self, TypeVar
+
+from pydantic import BaseModel
+from sqlalchemy import Connection, Row, bindparam, delete, exc, insert, select
+
+from service.db.engine import Database
+from service.db.tables import now, replies
+from service.domain.errors import InvalidInput
+
+KEPT_FOR = timedelta(hours=48)
+FORGOTTEN_AT_ONCE = 1000
+BY_KEYS = select(replies).where(replies.c.key_sha256.in_(bindparam("keys", expanding=True)))
+
+Reply = TypeVar("Reply", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class IdempotencyKey:
+    """A request that was sent with an Idempotency-Key."""
+
+    key_sha256: str
+    request_sha256: str
+
+    @classmethod
+    def of(cls, caller: str, route: str, key: str, *request: bytes | BaseModel) -> Self:
+        """Models count by their content, so spacing and the order of keys change nothing."""
+        digest = hashlib.sha256()
+        for part in request:
+            content = part if isinstance(part, bytes) else _canonical(part.model_dump())
+            digest.update(hashlib.sha256(content).digest())
+        return cls(hashlib.sha256(_canonical([caller, route, key])).hexdigest(), digest.hexdigest())
+
+    def first_reply(self, earlier: dict[str, Row]) -> str | None:
+        row = earlier.get(self.key_sha256)
+        if row and row.request_sha256 != self.request_sha256:
+            raise InvalidInput(
+                "This Idempotency-Key was used for another request; give each its own key."
+            )
+        return row.reply if row else None
+
+
+def earlier_replies(connection: Connection, requests: Sequence[IdempotencyKey]) -> dict[str, Row]:
+    keys = [each.key_sha256 for each in requests]
+    rows = connection.execute(BY_KEYS, {"keys": keys}) if keys else ()
+    return {row.key_sha256: row for row in rows}
+
+
+def store_replies(connection: Connection, answered: Sequence[tuple[IdempotencyKey, str]]) -> None:
+    """Raises IntegrityError if a key was used meanwhile."""
+    # In one order everywhere, or two transactions could each wait for a key of the other.
+    ordered = sorted(answered, key=lambda pair: pair[0].key_sha256)
+    if rows := [
+        {"key_sha256": key.key_sha256, "request_sha256": key.request_sha256, "reply": reply}
+        for key, reply in ordered
+    ]:
+        connection.execute(insert(replies), rows)
+
+
+def store_reply(
+    connection: Connection, idempotency_key: IdempotencyKey | None, reply: Reply
+) -> Reply:
+    store_replies(
+        connection, [(idempotency_key, reply.model_dump_json())] if idempotency_key else []
+    )
+    return reply
+
+
+def run_idempotently(
+    database: Database,
+    idempotency_key: IdempotencyKey | None,
+    shape: type[Reply],
+    act: Callable[[], Reply],
+) -> Reply:
+    """`act` must call `store_reply` in the transaction that makes its change."""
+    if idempotency_key is None:
+        return act()
+
+    def first() -> Reply | None:
+        with database.read() as connection:
+            reply = idempotency_key.first_reply(earlier_replies(connection, [idempotency_key]))
+        return shape.model_validate_json(reply) if reply else None
+
+    try:
+        return first() or act()
+    except exc.IntegrityError:
+        if reply := first():
+            return reply
+        raise
+
+
+def write_idempotently(
+    database: Database,
+    idempotency_key: IdempotencyKey | None,
+    shape: type[Reply],
+    change: Callable[[Connection], Reply],
+) -> Reply:
+    """For a change that takes one transaction."""
+
+    def act() -> Reply:
+        with database.write() as connection:
+            return store_reply(connection, idempotency_key, change(connection))
+
+    return run_idempotently(database, idempotency_key, shape, act)
+
+
+def delete_old_replies(database: Database) -> None:
+    old = select(replies.c.id).where(replies.c.created_at < now() - KEPT_FOR)
+    while True:
+        with database.read() as connection:
+            doomed = connection.scalars(old.limit(FORGOTTEN_AT_ONCE)).all()
+        if not doomed:
+            return
+        with database.write() as connection:
+            connection.execute(delete(replies).where(replies.c.id.in_(doomed)))
+
+
+def _canonical(value: object) -> bytes:
+    return json.dumps(value, sort_keys=True).encode()

@@ -1,0 +1,58 @@
+"""Bringing a database to the schema that this release expects."""
+
+from alembic import command
+from alembic.config import Config
+from alembic.runtime.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from filelock import FileLock
+from sqlalchemy import Connection, func, select
+
+from service.db.backfill import backfill_audit_log
+from service.db.engine import Database
+from service.domain.errors import Unavailable
+
+ADVISORY_LOCK = int.from_bytes(b"cssvm")
+WITHOUT_AUDIT_LOG = "0001"
+
+
+def open_database(url: str) -> Database:
+    """Connect, migrating by itself only where no running service can be caught out."""
+    database = Database(url)
+    migrate(database, upgrade_shared=False)
+    return database
+
+
+def migrate(database: Database, upgrade_shared: bool = True) -> None:
+    """Upgrade under a lock, so that of several starting processes one does the work."""
+    if not database.is_sqlite:
+        with database.write() as connection:
+            connection.exec_driver_sql("SET LOCAL lock_timeout = 0")  # an upgrade may be long
+            connection.execute(select(func.pg_advisory_xact_lock(ADVISORY_LOCK)))
+            _upgrade(connection, upgrade_shared)
+        return
+    # Switching to WAL fails at once, without waiting, if another process is doing the same.
+    with FileLock(f"{database.url.database}.lock"):
+        with database.read() as connection:
+            connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+        with database.write() as connection:
+            _upgrade(connection, upgrade_existing=True)
+
+
+def _upgrade(connection: Connection, upgrade_existing: bool) -> None:
+    config = Config(attributes={"connection": connection})
+    config.set_main_option("script_location", "cssvm_migrations:.")
+    known = [script.revision for script in ScriptDirectory.from_config(config).walk_revisions()]
+    current = MigrationContext.configure(connection).get_current_revision()
+    if current == known[0]:
+        return
+    if current is not None and current not in known:
+        raise Unavailable(
+            f"The database has schema {current}, which is newer than this release; upgrade cssvm."
+        )
+    if current is not None and not upgrade_existing:
+        raise Unavailable(
+            f"The database has the older schema {current}. Back it up, then run `cssvm migrate`."
+        )
+    command.upgrade(config, "head")
+    if current == WITHOUT_AUDIT_LOG:
+        backfill_audit_log(connection)

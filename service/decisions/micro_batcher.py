@@ -1,0 +1,88 @@
+"""Gathering concurrent requests for decisions, so that they share their scoring and their commit.
+
+Nobody waits for a group to fill: a group is whatever arrived while the last was being answered.
+"""
+
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+
+from service.db.engine import OUTAGE_ERRORS, Database
+from service.decisions.predict import PredictRequest, PredictResult, predict_batch
+from service.domain.errors import Unavailable
+from service.models.registry import Registry
+
+MAX_BATCH_REQUESTS = 128
+# Of the event loop: a reply goes out, a request is read, and its task reaches the queue.
+TURNS_TO_ARRIVE = 4
+MAX_WAITING = 2000
+TIMEOUT_SECONDS = 20
+BUSY = "The service is overloaded, or its database is not answering; try again shortly."
+
+
+class MicroBatcher:
+    def __init__(self, database: Database, registry: Registry) -> None:
+        self._database, self._registry = database, registry
+        self._waiting: list[tuple[PredictRequest, asyncio.Future[PredictResult]]] = []
+        self._thread = ThreadPoolExecutor(1, "batcher")
+        # More would only take turns at the interpreter, and slow the small requests.
+        self._for_large = ThreadPoolExecutor(2, "large")
+        self._runner: asyncio.Task[None] | None = None
+
+    async def predict(self, request: PredictRequest) -> PredictResult:
+        """For a small request: a large one would hold up the others."""
+        if len(self._waiting) >= MAX_WAITING:
+            raise Unavailable(BUSY)
+        future = asyncio.get_running_loop().create_future()
+        self._waiting.append((request, future))
+        if self._runner is None or self._runner.done():
+            self._runner = asyncio.create_task(self._run_batches())
+        return await future
+
+    async def predict_large(self, read: Callable[[], PredictRequest]) -> PredictResult:
+        """Reading it takes long too, so that is done in its thread."""
+        job = self._for_large.submit(lambda: self._predict_now([read()])[0])
+        return await asyncio.wrap_future(job)
+
+    def close(self) -> None:
+        for threads in (self._thread, self._for_large):
+            threads.shutdown(wait=False)
+
+    def _predict_now(self, requests: list[PredictRequest], tries: int = 3) -> list[PredictResult]:
+        """Every failure becomes a refusal."""
+        try:
+            return predict_batch(self._database, self._registry, requests)
+        except Exception as error:
+            if isinstance(error, OUTAGE_ERRORS) or tries == 1:
+                return [PredictResult(request, error=error) for request in requests]
+        # One request failed them all, most likely by racing its own repeat. Alone, each may still
+        # lose such a race, but then its last try finds the winner's reply.
+        return [self._predict_now([request], tries - 1)[0] for request in requests]
+
+    async def _run_batches(self) -> None:
+        loop = asyncio.get_running_loop()
+        while self._waiting:
+            await self._collect_arrivals()
+            batch = [each for each in self._waiting[:MAX_BATCH_REQUESTS] if not each[1].cancelled()]
+            del self._waiting[:MAX_BATCH_REQUESTS]
+            requests = [request for request, _ in batch]
+            try:
+                async with asyncio.timeout(TIMEOUT_SECONDS):
+                    results = await loop.run_in_executor(self._thread, self._predict_now, requests)
+            except TimeoutError:
+                batch, self._waiting = batch + self._waiting, []
+                results = [PredictResult(request, error=Unavailable(BUSY)) for request, _ in batch]
+            for (_, future), result in zip(batch, results, strict=True):
+                if not future.cancelled():
+                    future.set_result(result)
+
+    async def _collect_arrivals(self) -> None:
+        """Let the loop send the last replies and read what it has been sent, without any timer.
+
+        Starting a group costs as much as about ten decisions, so two small ones are dear.
+        """
+        counted = 0
+        while counted < len(self._waiting) < MAX_BATCH_REQUESTS:
+            counted = len(self._waiting)
+            for _ in range(TURNS_TO_ARRIVE):
+                await asyncio.sleep(0)

@@ -1,0 +1,112 @@
+"""Answering requests for decisions, any number of them with one commit."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+
+from service.db.engine import Database
+from service.db.idempotency import IdempotencyKey, earlier_replies, store_replies
+from service.decisions.deciding import decide_inputs
+from service.decisions.inputs import Input, read_inputs
+from service.decisions.schemas import Prediction
+from service.decisions.store import decision_rows, store_decisions
+from service.domain.errors import ServiceError
+from service.ingest.uploads import Upload
+from service.models.artefacts import Artefact
+from service.models.registry import Registry, resolve_version
+
+
+@dataclass(frozen=True)
+class PredictRequest:
+    model: str
+    version: int | None
+    upload: Upload
+    caller: str
+    idempotency_key: IdempotencyKey | None = None
+
+
+@dataclass
+class PredictResult:
+    """The reply as JSON, or why there is none."""
+
+    request: PredictRequest
+    reply: str = ""
+    error: Exception | None = None
+    # None for a repeat, which decides nothing.
+    prediction: Prediction | None = None
+    inputs: list[Input] = field(default_factory=list)
+
+
+def predict(database: Database, registry: Registry, request: PredictRequest) -> Prediction:
+    [result] = predict_batch(database, registry, [request])
+    if result.error:
+        raise result.error
+    return result.prediction or Prediction.model_validate_json(result.reply)
+
+
+def predict_batch(
+    database: Database, registry: Registry, requests: Sequence[PredictRequest]
+) -> list[PredictResult]:
+    """Returns only once the decisions are durably stored. If it raises, all or none were."""
+    results = [PredictResult(request) for request in requests]
+    for (model, version), group in _by_version(database, results).items():
+        try:
+            _decide(registry.load(model, version), model, version, group)
+        except ServiceError as error:
+            for each in group:
+                each.error = error
+    _store(database, results)
+    return results
+
+
+def _by_version(
+    database: Database, results: list[PredictResult]
+) -> dict[tuple[str, int], list[PredictResult]]:
+    """Settles the repeats. The live versions are read now, after all these requests arrived."""
+    groups, numbers = defaultdict(list), dict[tuple[str, int | None], int]()
+    with database.read() as connection:
+        earlier = earlier_replies(
+            connection, [a.request.idempotency_key for a in results if a.request.idempotency_key]
+        )
+        for result in results:
+            request = result.request
+            try:
+                if request.idempotency_key and (
+                    first := request.idempotency_key.first_reply(earlier)
+                ):
+                    result.reply = first
+                    continue
+                if (asked := (request.model, request.version)) not in numbers:
+                    numbers[asked] = resolve_version(connection, *asked)
+                groups[request.model, numbers[asked]].append(result)
+            except ServiceError as error:
+                result.error = error
+    return groups
+
+
+def _decide(artefact: Artefact, model: str, version: int, results: list[PredictResult]) -> None:
+    for result in results:
+        try:
+            result.inputs = read_inputs(artefact, result.request.upload)
+        except ServiceError as error:
+            result.error = error
+    decisions = decide_inputs(artefact, [each for result in results for each in result.inputs])
+    for result in results:
+        if own := list(islice(decisions, len(result.inputs))):
+            result.prediction = Prediction(model=model, version=version, decisions=own)
+            result.reply = result.prediction.model_dump_json()
+
+
+def _store(database: Database, results: list[PredictResult]) -> None:
+    # Built before the transaction, which on SQLite makes every other writer wait.
+    rows, kept = list[tuple](), list[tuple[IdempotencyKey, str]]()
+    for result in results:
+        if result.prediction:
+            request = result.request
+            rows += decision_rows(result.prediction, request.upload.applications, request.caller)
+            kept += [(request.idempotency_key, result.reply)] if request.idempotency_key else []
+    if rows:
+        with database.write() as connection:
+            store_replies(connection, kept)
+            store_decisions(connection, rows)

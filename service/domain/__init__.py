@@ -1,0 +1,1 @@
+"""Plain types and functions that every folder uses: applications, costs, policy and errors."""

@@ -1,0 +1,82 @@
+"""An application in its JSON form."""
+
+from datetime import UTC, date, datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    WithJsonSchema,
+)
+
+from service.domain.costs import Costs, Money
+from service.domain.errors import InvalidInput
+from service.domain.fields import Strict, at_most, checked_text
+from service.domain.formatting import quote
+from service.domain.values import Value, as_number
+
+MAX_FEATURES = 1000
+MAX_ROWS = 5_000_000
+MAX_NAME_LENGTH = 200
+
+
+def check_length(rows: int) -> None:
+    if rows > MAX_ROWS:
+        raise InvalidInput(f"A file can have at most {MAX_ROWS:,} applications.")
+
+
+def _feature_value(value: Any) -> Value:
+    if type(value) is float or type(value) is int:
+        return as_number(value)
+    if isinstance(value, str):
+        return checked_text(value)
+    if value is None or isinstance(value, bool):
+        return value
+    raise ValueError("must be a number, text, a boolean or null")
+
+
+def _identifier(value: Any) -> Any:
+    return str(value) if type(value) is int else value
+
+
+def _moment(text: str) -> str:
+    """ISO text in UTC, which sorts in the order of time."""
+    try:
+        if len(text) <= len("2026-01-31"):
+            return date.fromisoformat(text).isoformat()
+        moment = datetime.fromisoformat(text)
+        return (moment.astimezone(UTC) if moment.tzinfo else moment).isoformat()
+    except (ValueError, OverflowError):
+        raise ValueError(f"{quote(text)} is not a date written as 2026-01-31") from None
+
+
+ShortText = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH, pattern=r"^[^\x00]*$")]
+Identifier = Annotated[ShortText, BeforeValidator(_identifier)]
+FeatureValue = Annotated[Any, PlainValidator(_feature_value, json_schema_input_type=Value)]
+Moment = Annotated[
+    str, AfterValidator(_moment), WithJsonSchema({"type": "string", "format": "date"})
+]
+
+
+class ApplicationFields(Strict):
+    application_id: Identifier | None = None
+    outcome: Literal["good", "bad"] | None = None
+    costs: Costs | None = None
+    applied_at: Moment | None = None
+    realised_profit: Money = None
+
+
+class Application(ApplicationFields):
+    features: dict[ShortText, FeatureValue] = Field(min_length=1, max_length=MAX_FEATURES)
+
+
+class Applications(Strict):
+    applications: list[Application] = Field(min_length=1)
+
+    _is_not_too_long = at_most(MAX_ROWS, "applications")
+
+
+# An application in its JSON form, with an id and typed features.
+Record = dict[str, Any]

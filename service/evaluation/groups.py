@@ -1,0 +1,43 @@
+"""How the decisions on the test rows fell on groups of applicants, such as the sexes."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cssvm.limits import POSITIVE, Rate
+from service.domain.training_data import TrainingData
+from service.evaluation.actions import Actions
+from service.evaluation.comparison import CONFIDENCE
+from service.evaluation.metrics import decision_figures
+from service.evaluation.value_groups import ValueGroup, group_by_value
+
+MAX_GROUPS = 20
+RANGES = 5
+RATES = ("approval_rate", "referral_rate", "bad_approved", "good_declined")
+
+
+def group_figures(
+    actions: Actions, probability_bad: NDArray, test: TrainingData
+) -> list[dict[str, Any]]:
+    def figures(group: ValueGroup) -> dict[str, Any]:
+        own, members = replace(actions, codes=actions.codes[group.rows]), test.take(group.rows)
+        decided = decision_figures(own, members)
+        approvals = Rate(int(np.count_nonzero(own.codes == POSITIVE)), len(members))
+        return {
+            "group": group.label,
+            "rows": len(members),
+            "bad": int(np.count_nonzero(~members.good)),
+            **{name: decided[name] for name in RATES},
+            "approval_interval": list(approvals.interval(CONFIDENCE)),
+            "mean_probability_bad": float(probability_bad[group.rows].mean()),
+        }
+
+    return [
+        {
+            "column": name,
+            "groups": list(map(figures, group_by_value(column, kind, MAX_GROUPS, RANGES))),
+        }
+        for (name, kind), column in zip(test.group_types.items(), test.groups.T, strict=True)
+    ]

@@ -1,0 +1,75 @@
+"""Finding features and costs that give the outcome away, and test rows that repeat others."""
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.metrics import roc_auc_score
+
+from service.domain.training_data import TrainingData
+
+# Real predictors of default stay far below this AUC.
+GIVEAWAY_AUC = 0.98
+SUSPECT_AUC = 0.9
+MAX_BINS = 64
+# With fewer rows of a class, a high AUC may be chance.
+MIN_ROWS_PER_CLASS = 10
+
+
+def leak_warnings(data: TrainingData) -> list[str]:
+    features = [
+        f"{name!r} alone predicts the outcome almost perfectly, which suggests a leak. "
+        "Exclude it unless it is known when the applicant applies."
+        for name in leaking_features(data)
+    ]
+    costs = [
+        f"The {name} alone predicts the outcome with an AUC of {auc:.2f}, which suggests a leak. "
+        "If it is realised money, the savings are overstated; send it as `misclassification`."
+        for name, auc in cost_aucs(data).items()
+        if auc >= SUSPECT_AUC
+    ]
+    return features + costs
+
+
+def copied_share(data: TrainingData, test: NDArray) -> float:
+    """The share of the test rows that have a twin among the others."""
+    columns = (*data.columns.values(), data.good, data.own_costs)
+    # As text, so that one missing number equals another.
+    rows = np.array(
+        [hash(repr(row)) for row in zip(*(each.tolist() for each in columns), strict=True)]
+    )
+    return float(np.isin(rows[test], rows[~test]).mean())
+
+
+def leaking_features(data: TrainingData) -> list[str]:
+    columns = data.columns.items()
+    return [name for name, values in columns if _solo_auc(values, data.good) >= GIVEAWAY_AUC]
+
+
+def cost_aucs(data: TrainingData) -> dict[str, float]:
+    good, (gains, losses) = data.good[data.quoted], data.stakes()[data.quoted].T
+    if min(good.sum(), (~good).sum()) < MIN_ROWS_PER_CLASS:
+        return {}
+    return {"gain": _ranking_auc(gains, good), "loss": _ranking_auc(losses, good)}
+
+
+def _ranking_auc(values: NDArray, good: NDArray) -> float:
+    auc = roc_auc_score(good, values)
+    return max(auc, 1 - auc)
+
+
+def _solo_auc(values: NDArray, good: NDArray) -> float:
+    """How well the good rate of a row's level or bin, in the other half of the rows, ranks it."""
+    ranking = 0.5
+    if values.dtype == object:
+        places: dict[object, int] = {}
+        bins = np.array([places.setdefault(value, len(places)) for value in values])
+    else:
+        filled = np.nan_to_num(values, nan=-np.finfo(float).max)
+        shares = np.linspace(0, 1, min(MAX_BINS, len(values) // 5))
+        bins = np.searchsorted(np.quantile(filled, shares, method="nearest"), filled)
+        ranking = _ranking_auc(filled, good)
+    first_half = np.random.default_rng(0).random(len(good)) < 0.5
+    rates = np.empty(len(good))
+    for half in (first_half, ~first_half):
+        totals, goods = (np.bincount(bins[~half], w, bins.max() + 1) for w in (None, good[~half]))
+        rates[half] = ((goods + good.mean()) / (totals + 1))[bins[half]]
+    return max(ranking, roc_auc_score(good, rates))

@@ -1,0 +1,83 @@
+"""How the limits and referrals did on the test rows."""
+
+from typing import Any
+
+import numpy as np
+
+from cssvm import TunedCostSVC
+from cssvm.limits import Cases, Rate, error_rates
+from service.domain.policy import LIMIT_NAMES, Limits, Policy
+from service.domain.training_data import TrainingData
+from service.evaluation.actions import Actions
+from service.evaluation.comparison import CONFIDENCE
+from service.evaluation.metrics import decision_figures
+
+# A threshold placed by fewer errors than this may be out by half.
+MIN_ERRORS = 5
+MAX_REFERRED = 0.5
+
+
+def limit_figures(
+    limits: Limits, model: TunedCostSVC, cases: Cases, test: TrainingData
+) -> dict[str, Any]:
+    """The rates reached on the test rows, and what the limits cost there."""
+    rule = model.decision_rule_
+    actions, free = Actions.of(rule, cases), Actions.of(rule.without_limits(), cases)
+    rates, extra = error_rates(actions.codes, test.good), actions.wasted(test) - free.wasted(test)
+    cutoff = model.cutoff_ and Actions(model.cutoff_.decide(cases.probability), actions.referral)
+    return {
+        "reached": {
+            name: _reached(limit, rates[LIMIT_NAMES[name]])
+            for name, limit in limits.given().items()
+        },
+        "confidence": limits.confidence,
+        "guarantee_rows": model.n_guarantee_rows_,
+        "overridden": float(np.mean(actions.codes != free.codes)),
+        "cost_of_limits": float(extra.sum()),
+        "standard_error": float(extra.std() * np.sqrt(len(extra))),
+        "with_limits": decision_figures(actions, test),
+        "without_limits": decision_figures(free, test),
+        "probability_cutoff": cutoff and decision_figures(cutoff, test),
+    }
+
+
+def policy_warnings(policy: Policy, metrics: dict[str, Any], fitted_to: TrainingData) -> list[str]:
+    warnings = _limit_warnings(policy.limits, metrics, fitted_to) if policy.limits else []
+    if metrics["referral_rate"] > MAX_REFERRED:
+        warnings.append(f"{metrics['referral_rate']:.0%} of the test rows were referred.")
+    if policy.referral and not metrics["referral_rate"]:
+        warnings.append(
+            f"At a fee of {policy.referral.fee:g} and an accuracy of {policy.referral.accuracy:g}, "
+            "referring was the cheapest action for none of the test rows."
+        )
+    return warnings
+
+
+def _limit_warnings(limits: Limits, metrics: dict[str, Any], fitted_to: TrainingData) -> list[str]:
+    warnings = [
+        f"The limit on {name} did not hold on the test rows: it is {each['limit']:.1%}, and they "
+        f"gave {each['rate']:.1%} ({CONFIDENCE:.0%} interval {each['interval'][0]:.1%} to "
+        f"{each['interval'][1]:.1%})."
+        for name, each in metrics["limits"]["reached"].items()
+        if each["interval"][0] > each["limit"]
+    ]
+    bad, good = np.bincount(fitted_to.good, minlength=2).tolist()
+    counted = {"bad_approved": bad, "good_declined": good, "error_among_decided": bad + good}
+    warnings += [
+        f"The limit on {name} allows fewer than {MIN_ERRORS} errors in {counted[name]:,} "
+        "applications, too few to place it well. New applicants may exceed it by far."
+        for name, limit in limits.given().items()
+        if limit * counted[name] < MIN_ERRORS and not limits.confidence
+    ]
+    if not metrics["approval_rate"]:
+        warnings.append("None of the test rows was approved.")
+    return warnings
+
+
+def _reached(limit: float, rate: Rate) -> dict[str, Any]:
+    return {
+        "limit": limit,
+        "rate": rate.errors / rate.among if rate.among else None,
+        "interval": list(rate.interval(CONFIDENCE)),
+        **rate._asdict(),
+    }

@@ -1,0 +1,75 @@
+"""How decisions and probabilities do on rows that the model never saw.
+
+A figure that these rows leave undefined is None.
+"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.metrics import log_loss, roc_auc_score
+
+from cssvm.limits import NEGATIVE, POSITIVE, REFER
+from service.domain.training_data import TrainingData
+from service.evaluation.actions import Actions
+from service.evaluation.reliability import reliability
+
+
+def measure(
+    actions: Actions, probability_bad: NDArray, costs: NDArray, test: TrainingData
+) -> dict[str, Any]:
+    """`costs` are the four with which each row was decided."""
+    constants = {
+        "cost_approve_all": test.own_costs[~test.good].sum(),
+        "cost_decline_all": test.own_costs[test.good].sum(),
+        "bad_rate": np.mean(~test.good),
+    }
+    return {
+        **decision_figures(actions, test),
+        **probability_figures(probability_bad, test),
+        **_defined(constants),
+        "rows": len(test),
+        "rows_with_profit": int(np.count_nonzero(~np.isnan(test.profits))),
+        "reliability": reliability(actions, probability_bad, costs, test),
+    }
+
+
+def decision_figures(actions: Actions, test: TrainingData) -> dict[str, Any]:
+    """Money counts referrals at their price, and the shares count automatic decisions only."""
+    good, bad, own, known = test.good, ~test.good, test.own_costs, ~np.isnan(test.profits)
+    approved, declined = actions.codes == POSITIVE, actions.codes == NEGATIVE
+    cost = actions.wasted(test).sum()
+    return _defined(
+        {
+            "savings": 1 - _share(cost, min(own[good].sum(), own[bad].sum())),
+            "cost": cost,
+            "profit": own[good].sum() - cost,
+            "realised_profit": actions.profits(test)[known].sum() if known.any() else np.nan,
+            "approval_rate": approved.mean(),
+            "referral_rate": np.mean(actions.codes == REFER),
+            "bad_approved": _share(approved[bad].sum(), bad.sum()),
+            "good_declined": _share(declined[good].sum(), good.sum()),
+            "bad_rate_among_approved": _share(approved[bad].sum(), approved.sum()),
+            "share_of_losses_approved": _share(own[approved & bad].sum(), own[bad].sum()),
+        }
+    )
+
+
+def probability_figures(probability_bad: NDArray, test: TrainingData) -> dict[str, Any]:
+    bad, p = ~test.good, probability_bad
+    return _defined(
+        {
+            "auc": roc_auc_score(bad, p) if bad.any() and test.good.any() else np.nan,
+            "brier": np.mean((p - bad) ** 2),
+            "log_loss": log_loss(bad, p, labels=[False, True]),
+            "mean_probability_bad": p.mean(),
+        }
+    )
+
+
+def _share(part: float, whole: float) -> float:
+    return float(part) / float(whole) if whole > 0 else np.nan
+
+
+def _defined(figures: dict[str, Any]) -> dict[str, float | None]:
+    return {name: float(value) if np.isfinite(value) else None for name, value in figures.items()}

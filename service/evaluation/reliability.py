@@ -1,0 +1,77 @@
+"""Whether the probabilities and expected costs came true."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cssvm import example_costs, reduce_costs
+from service.domain.training_data import TrainingData
+from service.evaluation.actions import Actions
+
+DECILES = 10
+
+
+def reliability(
+    actions: Actions, probability_bad: NDArray, costs: NDArray, test: TrainingData
+) -> dict[str, dict[str, Any]]:
+    """For all rows, and for the tenth with most at stake. `costs` are the four decided with."""
+    by_row = _costs(actions, probability_bad, costs, test)
+    by_size = np.argsort(-reduce_costs(costs).sum(axis=1), kind="stable")
+
+    def figures(rows: NDArray) -> dict[str, Any]:
+        deciles = _deciles(probability_bad[rows], ~test.good[rows])
+        gaps = [abs(each["predicted"] - each["observed"]) for each in deciles]
+        return {
+            "rows": len(rows),
+            "decile_gap": float(np.mean(gaps)),
+            **_sums(by_row[:, rows]),
+            "deciles": deciles,
+        }
+
+    return {
+        "all": figures(np.arange(len(test))),
+        "largest_tenth": figures(np.sort(by_size[: max(1, len(test) // 10)])),
+    }
+
+
+def cost_deciles(
+    actions: Actions, probability_bad: NDArray, costs: NDArray, test: TrainingData
+) -> list[dict[str, float]]:
+    """The rows in tenths by their expected cost, with each tenth's sums."""
+    by_row = _costs(actions, probability_bad, costs, test)
+    return [_sums(by_row[:, rows]) for rows in _tenths(by_row[0])]
+
+
+def _sums(by_row: NDArray) -> dict[str, float]:
+    expected, realised, variance = (float(each.sum()) for each in by_row)
+    return {"expected_cost": expected, "realised_cost": realised, "standard_error": variance**0.5}
+
+
+def _costs(
+    actions: Actions, probability_bad: NDArray, costs: NDArray, test: TrainingData
+) -> NDArray:
+    """Of each row's action: expected, realised, and the variance of their difference."""
+    if_good, if_bad = actions.priced(costs).T
+    expected = if_good + probability_bad * (if_bad - if_good)
+    # Where the history has only the money that came true, it replaces what was estimated.
+    surprise = (test.own_costs - example_costs(test.good, costs)) * actions.granted(test)
+    realised = np.where(test.good, if_good - surprise, if_bad + surprise)
+    variance = probability_bad * (1 - probability_bad) * (if_bad - if_good) ** 2 + surprise**2
+    return np.array([expected, realised, variance])
+
+
+def _deciles(probability_bad: NDArray, bad: NDArray) -> list[dict[str, float]]:
+    return [
+        {"predicted": float(probability_bad[rows].mean()), "observed": float(bad[rows].mean())}
+        for rows in _tenths(probability_bad)
+    ]
+
+
+def _tenths(values: NDArray) -> list[NDArray]:
+    return np.array_split(rising_order(values), min(DECILES, len(values)))
+
+
+def rising_order(values: NDArray) -> NDArray:
+    """Ties are shuffled, or a file sorted by outcome would be divided by outcome."""
+    return np.lexsort((np.random.default_rng(0).random(len(values)), values))

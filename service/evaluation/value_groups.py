@@ -1,0 +1,59 @@
+"""Dividing applications by the values of one column, to describe them."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from service.domain.values import FeatureType
+
+# A rarer value could point to one applicant, for readers who may not see the data.
+MIN_ROWS_TO_NAME = 5
+
+
+class ValueGroup(NamedTuple):
+    label: str
+    rows: NDArray
+
+
+def group_by_value(column: NDArray, kind: FeatureType, most: int, ranges: int) -> list[ValueGroup]:
+    """Each value if there are at most `most`; else the commonest, or `ranges` of a number."""
+    if kind == "number":
+        values = column.astype(float)
+        missing = np.isnan(values)
+        found = _of_numbers(values, values[~missing], most, ranges)
+    else:
+        missing = np.array([value is None for value in column], bool)
+        levels = sorted(level for level, _ in Counter(column[~missing]).most_common(most))
+        found = [ValueGroup(level, column == level) for level in levels]
+    named = [group for group in found if group.rows.sum() >= MIN_ROWS_TO_NAME]
+    others = ~np.any([missing, *(group.rows for group in named)], axis=0)
+    rest = ValueGroup("(others)", others), ValueGroup("(missing)", missing)
+    return named + [group for group in rest if group.rows.any()]
+
+
+def _of_numbers(values: NDArray, present: NDArray, most: int, ranges: int) -> list[ValueGroup]:
+    edges = np.unique(present)
+    if len(edges) > most:
+        edges = np.unique(np.quantile(present, np.arange(1, ranges + 1) / ranges, method="lower"))
+    places = np.searchsorted(edges, values)
+    masks = [places == place for place in range(len(edges))]
+    spans = [(values[rows].min(), values[rows].max()) for rows in masks]
+    texts = _told_apart({end for span in spans for end in span})
+    labels = (" to ".join(dict.fromkeys(texts[end] for end in span)) for span in spans)
+    return list(map(ValueGroup, labels, masks))
+
+
+def _told_apart(numbers: set[float]) -> dict[float, str]:
+    """With four digits, or as many more as it takes. A year or a postcode has no separator."""
+    for digits in range(4, 18):
+        texts = {
+            each: np.format_float_positional(
+                each, max(digits, len(f"{abs(each):.0f}")), fractional=False, trim="-"
+            )
+            for each in numbers
+        }
+        if len(set(texts.values())) == len(texts):
+            break
+    return texts

@@ -1,0 +1,1 @@
+"""What all routes share: authentication, request guards, error replies and OpenAPI helpers."""

@@ -1,0 +1,129 @@
+"""Every error as RFC 9457 problem details."""
+
+import json
+import logging
+from collections.abc import Mapping, Sequence
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request, Response
+from fastapi.exceptions import RequestValidationError
+from pydantic import ValidationError
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect
+
+from service.db.engine import OUTAGE_ERRORS
+from service.domain.errors import (
+    Fault,
+    ServiceError,
+    Unavailable,
+    Unreadable,
+    invalid,
+    validation_faults,
+)
+from service.domain.json_parsing import NOT_AN_OBJECT, TOO_DEEP
+
+EXPECTED_ERRORS = (ServiceError, ClientDisconnect, *OUTAGE_ERRORS)
+MEDIA_TYPE = "application/problem+json"
+HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
+ADVICE = {
+    400: "The body could not be read; send it as UTF-8 JSON, or as a well-formed upload.",
+    404: "There is no such route; /docs lists them.",
+    405: "This route does not take that method; /docs lists the ones it does.",
+}
+FAULT_SCHEMA = {
+    "type": "object",
+    "properties": {
+        "row": {"type": ["integer", "null"]},
+        "field": {"type": ["string", "null"]},
+        "message": {"type": "string"},
+    },
+}
+SCHEMA = {
+    "type": "object",
+    "properties": {
+        "type": {"type": "string"},
+        "title": {"type": "string"},
+        "status": {"type": "integer"},
+        "detail": {"type": "string"},
+        "errors": {"type": "array", "items": FAULT_SCHEMA},
+    },
+}
+ERROR_RESPONSES: dict[int | str, dict[str, Any]] = {
+    status: {"description": description, "content": {MEDIA_TYPE: {"schema": SCHEMA}}}
+    for status, description in (
+        ("4XX", "The request is at fault, and nothing was stored."),
+        (503, "The database is unavailable; retry after `Retry-After` seconds."),
+    )
+}
+
+logger = logging.getLogger(__name__)
+
+
+def problem(
+    status: int, detail: str, faults: Sequence[Fault] = (), headers: Mapping[str, str] | None = None
+) -> Response:
+    body = {
+        "type": "about:blank",
+        "title": HTTPStatus(status).phrase,
+        "status": status,
+        "detail": detail,
+        "errors": [fault._asdict() for fault in faults],
+    }
+    # ASCII escapes can carry any text that a faulty request held.
+    return Response(json.dumps(body), status, headers or HEADERS.get(status), MEDIA_TYPE)
+
+
+def as_service_error(error: Exception) -> ServiceError:
+    """Of one of the EXPECTED errors, or of a failed validation."""
+    if isinstance(error, ServiceError):
+        return error
+    if isinstance(error, ClientDisconnect):
+        return Unreadable("The connection closed before the body had arrived.")
+    if isinstance(error, RequestValidationError):
+        return invalid(validation_faults({**e, "loc": e["loc"][1:]} for e in error.errors()))
+    if isinstance(error, ValidationError):
+        return invalid(validation_faults(error.errors()))
+    logger.warning("The database is unavailable", exc_info=error)
+    return Unavailable("The database is unavailable, full or busy; try again shortly.")
+
+
+def problem_for(error: Exception) -> Response:
+    refusal = as_service_error(error)
+    return problem(refusal.status, refusal.detail, refusal.faults)
+
+
+def internal_error(request_id: str | None) -> Response:
+    return problem(500, f"The service failed; its log has the cause under {request_id}.")
+
+
+def handle_errors(app: FastAPI) -> None:
+    async def refused(_: Request, error: Exception) -> Response:
+        return problem_for(error)
+
+    for kind in EXPECTED_ERRORS:
+        app.add_exception_handler(kind, refused)
+
+    @app.exception_handler(RequestValidationError)
+    async def malformed(_: Request, error: RequestValidationError) -> Response:
+        first = error.errors()[0]
+        if first["type"] == "json_invalid":
+            cause = f"{first['ctx']['error']} at character {first['loc'][-1]}"
+            return problem(422, f"The body is not valid JSON: {cause}.")
+        if tuple(first["loc"]) == ("body",) and not isinstance(error.body, dict):
+            return problem(422, NOT_AN_OBJECT)
+        return problem_for(error)
+
+    @app.exception_handler(HTTPException)
+    async def misdirected(_: Request, error: HTTPException) -> Response:
+        # FastAPI reports whatever stopped it from reading a body as a 400.
+        if isinstance(error.__cause__, ServiceError):
+            return problem_for(error.__cause__)
+        if isinstance(error.__cause__, RecursionError):
+            return problem(422, TOO_DEEP)
+        detail = ADVICE.get(error.status_code, error.detail)
+        return problem(error.status_code, detail, headers=error.headers)
+
+    @app.exception_handler(Exception)
+    async def broken(request: Request, _: Exception) -> Response:
+        return internal_error(request.scope.get("request_id"))

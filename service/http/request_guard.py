@@ -1,0 +1,86 @@
+"""The middleware that refuses a request by its headers, before its body is read."""
+
+import ipaddress
+import re
+from functools import lru_cache
+
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from service.access.keys import has_keys
+from service.domain.errors import Forbidden, TooLarge
+from service.http.problems import EXPECTED_ERRORS, problem_for
+
+MEGABYTE = 2**20
+MAX_UPLOAD_BYTES = 512 * MEGABYTE
+MAX_OTHER_BODY_BYTES = 16 * MEGABYTE
+TAKES_APPLICATIONS = re.compile(
+    r"(?<!/console)/(predict|train|datasets/[^/]+/applications|console/upload)/?$"
+)
+HOST = re.compile(r"(?:\[([^]]+)]|([^:]+))(?::\d+)?")
+FOREIGN = (
+    "The service has no API key yet, so it answers only as localhost and not to other sites' "
+    "pages. Call it at 127.0.0.1, or run `cssvm keys create NAME --scope SCOPE`."
+)
+
+
+class RequestGuardMiddleware:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            headers = Headers(scope=scope)
+            try:
+                await _check_source(scope, headers)
+                receive = _limited(scope, headers, receive)
+            except EXPECTED_ERRORS as error:
+                await problem_for(error)(scope, receive, send)
+                return
+        await self._app(scope, receive, send)
+
+
+async def _check_source(scope: Scope, headers: Headers) -> None:
+    """An open service trusts this machine's programs, but not every page in its browser."""
+    if (state := scope["app"].state).locked:
+        return
+    host, origin = headers.get("host", "").lower(), headers.get("origin")
+    same_origin = origin is None or origin.lower() == f"{scope['scheme']}://{host}"
+    if same_origin and _is_own_name(host, (scope.get("server") or [""])[0]):
+        return
+    state.locked |= await run_in_threadpool(has_keys, state.database)
+    if not state.locked:
+        raise Forbidden(FOREIGN)
+
+
+@lru_cache(16)
+def _is_own_name(host: str, listening_at: str) -> bool:
+    parts = HOST.fullmatch(host)
+    name = parts[1] or parts[2] if parts else "(none)"
+    try:
+        return ipaddress.ip_address(name).is_loopback
+    except ValueError:
+        return name in ("localhost", listening_at)
+
+
+def _limited(scope: Scope, headers: Headers, receive: Receive) -> Receive:
+    most = MAX_UPLOAD_BYTES if TAKES_APPLICATIONS.search(scope["path"]) else MAX_OTHER_BODY_BYTES
+
+    def check(size: int) -> None:
+        if size > most:
+            raise TooLarge(f"This route takes at most {most // MEGABYTE} MB; send it in parts.")
+
+    if (length := headers.get("content-length", "")).isdecimal():
+        check(int(length))
+        return receive
+    received = 0
+
+    async def counted() -> Message:
+        nonlocal received
+        message = await receive()
+        received += len(message.get("body", b""))
+        check(received)
+        return message
+
+    return counted

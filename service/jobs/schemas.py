@@ -1,0 +1,27 @@
+"""A job, as the API shows it."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, Field
+
+from service.domain.fields import Strict
+
+Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
+
+
+class Waiting(Strict):
+    wait: float = Field(0, ge=0, le=86_400, description="Seconds to wait for the job to end.")
+
+
+class Job(BaseModel):
+    job_id: str
+    status: Status
+    progress: float
+    model: str
+    dataset: str
+    version: int | None
+    error: str | None
+    created_at: datetime
+    created_by: str
+    ended_at: datetime | None

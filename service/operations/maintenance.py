@@ -1,0 +1,36 @@
+"""What every API process does in the background: sealing decisions and forgetting old replies."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from service.audit.sealing import seal
+from service.db.engine import Database
+from service.db.idempotency import delete_old_replies
+from service.operations.background import in_background
+
+logger = logging.getLogger(__name__)
+
+
+@contextmanager
+def background_maintenance(database: Database, seconds: float) -> Iterator[None]:
+    """Every so many seconds, and once more on leaving the block."""
+
+    def repeat(stop: threading.Event) -> None:
+        while not stop.wait(seconds):
+            _run_tasks(database)
+
+    try:
+        with in_background("upkeep", repeat):
+            yield
+    finally:
+        _run_tasks(database)
+
+
+def _run_tasks(database: Database) -> None:
+    for task in (seal, delete_old_replies):
+        try:
+            task(database)
+        except Exception:
+            logger.warning("Upkeep failed, and will be tried again", exc_info=True)

@@ -1,0 +1,1 @@
+"""Synthetic loans for the demo, the API's examples and the tests."""

@@ -1,0 +1,64 @@
+"""Requests that are answered together stay apart."""
+
+import asyncio
+
+import pytest
+from sqlalchemy import event
+
+from service.db import tables
+from service.db.idempotency import IdempotencyKey
+from service.decisions import micro_batcher
+from service.decisions.predict import PredictRequest
+from service.domain.application import Applications
+from service.domain.errors import InvalidInput, NotFound, Unavailable
+from service.ingest.uploads import listed
+from service.models.registry import Registry
+from tests.service.support import applicant, book, count
+
+
+def request(*applications, model="default", key=None):
+    upload = listed(Applications(applications=applications).applications)
+    return PredictRequest(
+        model, None, upload, "test", key and IdempotencyKey.of("test", "/predict", key)
+    )
+
+
+def together(database, *requests):
+    async def ask():
+        batcher = micro_batcher.MicroBatcher(database, Registry(database))
+        return await asyncio.gather(*map(batcher.predict, requests), return_exceptions=True)
+
+    return asyncio.run(ask())
+
+
+def test_a_group_shares_one_commit_and_a_faulty_request_fails_alone(live, database):
+    commits, loans = [], book(5, seed=1)
+    event.listen(database.engine, "commit", commits.append)
+    first, faulty, lost, last = together(
+        database,
+        request(*loans[:2]),
+        request(loans[2], applicant(amount="lots")),
+        request(loans[2], model="other"),
+        request(*loans[2:]),
+    )
+    assert (len(commits), count(database, tables.decisions)) == (1, 5)
+    assert (type(faulty.error), type(lost.error)) == (InvalidInput, NotFound)
+    for loan, ours in zip(
+        loans, first.prediction.decisions + last.prediction.decisions, strict=True
+    ):
+        [alone] = live.decide(loan)
+        assert ours.application_id == loan["application_id"]
+        assert ours.score == pytest.approx(alone["score"], abs=1e-9)
+
+
+def test_a_request_beside_its_own_repeat_is_decided_once(live, database):
+    one, other, repeat = together(database, *(request(applicant(), key=key) for key in "aba"))
+    assert one.reply == repeat.reply != other.reply != ""
+    assert count(database, tables.decisions) == 2
+
+
+def test_a_full_queue_refuses_the_rest(live, database, monkeypatch):
+    monkeypatch.setattr(micro_batcher, "MAX_WAITING", 3)
+    results = together(database, *[request(applicant())] * 5)
+    assert [isinstance(each, Unavailable) for each in results] == [False] * 3 + [True] * 2
+    assert count(database, tables.decisions) == 3

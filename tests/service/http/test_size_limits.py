@@ -1,0 +1,68 @@
+import pytest
+
+from service.datasets import imports
+from service.db import tables
+from service.domain import application
+from service.http import request_guard
+from service.jobs import queue
+from tests.service.support import applicant, as_csv, book, count, expect, refusal
+
+JSON = {"Content-Type": "application/json"}
+ROUTES = ["/predict", "/train", "/datasets/d/applications", "/outcomes", "/decisions/1/review"]
+
+
+def test_a_prediction_takes_ten_thousand_applications_and_no_more(live, database):
+    assert "at most 10,000" in refusal(live.post_predict(*[{}] * 10_001))["detail"]
+    assert len(live.decide(*[applicant()] * 10_000)) == count(database, tables.decisions) == 10_000
+
+
+def test_an_application_has_at_most_a_thousand_features(idle_api):
+    wide = [{"features": {f"f{number}": 1 for number in range(1001)}}]
+    for response in (
+        idle_api.post_predict(*wide),
+        idle_api.post_data(wide),
+        idle_api.post_data(as_csv(wide)),
+    ):
+        assert "at most 1,000" in refusal(response)["detail"]
+    del wide[0]["features"]["f0"]
+    idle_api.store(wide)
+
+
+@pytest.mark.parametrize("path", ROUTES)
+def test_a_large_or_deep_body_is_refused(idle_api, path, monkeypatch):
+    def post(content, **headers):
+        return idle_api.client.post(path, content=content, headers=JSON | headers)
+
+    for depth in (5, 300, 100_000):
+        refusal(post('{"applications": ' + "[" * depth + "]" * depth + "}"))
+    assert " MB" in refusal(post(b"{}", **{"Content-Length": str(512 * 2**20 + 1)}), 413)["detail"]
+    for limit in ("MAX_UPLOAD_BYTES", "MAX_OTHER_BODY_BYTES"):
+        monkeypatch.setattr(request_guard, limit, 1000)
+    refusal(post(iter([b" " * 600] * 2)), 413)  # with no length to go by
+
+
+def test_a_data_set_stops_at_its_most_rows_but_replacing_still_works(idle_api, monkeypatch):
+    for module in (imports, application):
+        monkeypatch.setattr(module, "MAX_ROWS", 10)
+    assert "at most 10" in refusal(idle_api.post_data(as_csv(book(11))))["detail"]
+    refusal(idle_api.post_data(book(11)))
+    idle_api.store(as_csv(book(10)) + "\n\n")
+    assert "would make 11" in refusal(idle_api.post_data(book(1, seed=1)))["detail"]
+    assert idle_api.store(book(10))["replaced"] == idle_api.get("/datasets/loans")["rows"] == 10
+
+
+def test_a_long_formula_is_refused(idle_api):
+    for gain in ("1+" * 500 + "1", "1" * 2001):
+        response = idle_api.post_train(cost_formula={"gain": gain, "loss": "1"})
+        assert refusal(response)["errors"][0]["field"] == "cost_formula.gain"
+
+
+def test_a_full_queue_refuses_a_job_and_stores_nothing(idle_api, database, monkeypatch):
+    monkeypatch.setattr(queue, "MAX_QUEUED", 1)
+    idle_api.store(book(100))
+    job = expect(idle_api.post_train(), 202)
+    assert "queued" in refusal(idle_api.post_train())["detail"]
+    refusal(idle_api.post_train(applications=book(100)))
+    assert count(database, tables.datasets) == 1
+    expect(idle_api.client.post(f"/jobs/{job['job_id']}/cancel"))
+    expect(idle_api.post_train(), 202)
