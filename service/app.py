@@ -17,7 +17,7 @@ from service.access.caller_cache import CallerCache
 from service.access.keys import has_keys
 from service.audit import routes as audit
 from service.console import routes as console
-from service.datasets import routes as applications
+from service.datasets import routes as datasets
 from service.db.migrate import open_database
 from service.decisions import routes as decisions
 from service.decisions.micro_batcher import MicroBatcher
@@ -26,6 +26,7 @@ from service.domain.application import Applications
 from service.http.openapi import add_schemas
 from service.http.problems import ERROR_RESPONSES, handle_errors
 from service.http.request_guard import RequestGuardMiddleware
+from service.jobs import routes as jobs
 from service.models import routes as models
 from service.models.registry import Registry
 from service.monitoring import routes as monitoring
@@ -68,7 +69,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         redoc_url=None,
     )
     handle_errors(app)
-    for feature in (applications, training, models, decisions, monitoring, audit, console):
+    for feature in (datasets, training, jobs, models, decisions, monitoring, audit, console):
         app.include_router(feature.router, responses=ERROR_RESPONSES)
     app.include_router(operations.router)
     console.add_to(app)

@@ -1,12 +1,27 @@
 """An event of the audit log, and the result of checking the log."""
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from service.db.audit_chain import EventAction
 from service.db.paging import Paging
 from service.domain.fields import Strict, Text
+
+EventAction = Literal[
+    "dataset.imported",
+    "dataset.deleted",
+    "training.queued",
+    "training.cancelled",
+    "training.failed",
+    "training.succeeded",
+    "version.activated",
+    "decision.reviewed",
+    "outcomes.reported",
+    "key.created",
+    "key.revoked",
+    "decisions.sealed",
+    "history.adopted",
+]
 
 
 class Event(BaseModel):

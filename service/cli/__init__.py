@@ -13,11 +13,11 @@ from typer.core import TyperGroup
 from service.db.engine import OUTAGE_ERRORS
 from service.domain.errors import ServiceError, invalid, validation_faults
 
-# In the order of the help. A module is loaded only for its own commands, since the library alone
-# takes seconds to load, and most commands do without it.
+# In the order of the help. A module is loaded only for its own commands, so that a small
+# command starts quickly.
 COMMANDS = {
     "serve": "serve.serve",
-    "worker": "serve.worker",
+    "worker": "worker.worker",
     "migrate": "database.migrate",
     "backup": "database.backup",
     "import": "import_file.import_file",

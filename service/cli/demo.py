@@ -39,7 +39,7 @@ def demo(port: Port = 8000) -> None:
     database = connect()
     version = _live_version(database) or _train(database)
     show_version(database, version)
-    cost, approve_all = version.metrics["cost"], version.metrics["cost_approve_all"]
+    cost, approve_all = version.metrics["cost"] or 0, version.metrics["cost_approve_all"] or 0
     typer.echo(
         f"Its wrong decisions there cost {cost:,.0f}, against {approve_all:,.0f} for approving "
         f"everyone: {approve_all - cost:,.0f} saved."

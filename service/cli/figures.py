@@ -29,7 +29,7 @@ SHARES = (
 def show_version(database: Database, version: Version) -> None:
     with database.read() as connection:
         live = find_model(connection, version.model).active_version == version.version
-    metrics = version.metrics
+    metrics: dict[str, Any] = dict(version.metrics)
     chosen = ", ".join(f"{name} {value}" for name, value in version.parameters["chosen"].items())
     state = "live" if live else "not live"
     typer.echo(f"Version {version.version} of {version.model} is {state}: {chosen}.")

@@ -1,10 +1,8 @@
-"""cssvm serve and worker."""
+"""cssvm serve."""
 
 import ipaddress
-import logging
 import os
 import socket
-import threading
 from contextlib import nullcontext
 from tempfile import TemporaryDirectory
 from typing import Annotated
@@ -14,8 +12,8 @@ import uvicorn
 
 from service.access.keys import has_keys
 from service.cli.common import connect
+from service.cli.worker import background_worker
 from service.domain.errors import Forbidden, InvalidInput
-from service.jobs.worker import working
 from service.operations.logs import log_to_stderr
 from service.operations.metrics import SHARED_FOLDER
 
@@ -38,7 +36,7 @@ def serve(
             "Run `cssvm keys create NAME --scope SCOPE` first."
         )
     log_to_stderr()
-    with working(database) if trainer else nullcontext(), TemporaryDirectory() as folder:
+    with background_worker(database) if trainer else nullcontext(), TemporaryDirectory() as folder:
         if workers > 1:
             os.environ.setdefault(SHARED_FOLDER, folder)
         uvicorn.run(
@@ -53,14 +51,6 @@ def serve(
             ws="none",  # likewise for a refused WebSocket
             timeout_graceful_shutdown=DRAIN_SECONDS,
         )
-
-
-def worker() -> None:
-    """Run training jobs, on any machine that reaches the database."""
-    log_to_stderr()
-    with working(connect()):
-        logging.getLogger(__name__).info("Waiting for jobs")
-        threading.Event().wait()
 
 
 def _is_loopback(host: str) -> bool:

@@ -11,11 +11,12 @@ from cssvm.tuned import LANDMARKS, Kernel, Rule, Scaling, SolverName, Weighting
 from service.access.keys import COMMAND_LINE
 from service.cli.common import DatasetName, ModelName, connect
 from service.cli.figures import show_version
+from service.cli.worker import background_worker
 from service.db.engine import Database
 from service.domain.errors import ServiceError
 from service.jobs import queue
 from service.jobs.schemas import Job
-from service.jobs.worker import POLL_SECONDS, working
+from service.jobs.worker import POLL_SECONDS
 from service.models.schemas import Version
 from service.models.versions import get_version
 from service.training.schemas import TrainingRequest
@@ -108,7 +109,7 @@ def train(
 def train_and_wait(database: Database, request: TrainingRequest) -> Version:
     """Run the job in this process, unless a worker takes it first. Ctrl-C cancels it."""
     job = submit(database, request, COMMAND_LINE)
-    with working(database, only=job.job_id):
+    with background_worker(database, only=job.job_id):
         try:
             job = _follow(database, job)
         except (KeyboardInterrupt, SystemExit):

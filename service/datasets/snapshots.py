@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import Connection, Row, Select, select
 
 from service.db.tables import applications, datasets, imports
 from service.domain.application import Record
@@ -13,7 +13,6 @@ from service.ingest.packed import chunks
 from service.ingest.summary import Summary
 
 BATCH_ROWS = 1000
-RECORD_COLUMNS = ("application_id", "features", "outcome", "costs", "applied_at", "realised_profit")
 
 
 @dataclass(frozen=True)
@@ -53,11 +52,12 @@ def no_such_dataset(name: str) -> NotFound:
 
 
 def read_records(
-    connection: Connection, snapshot: Snapshot, start: int = 0
+    connection: Connection, snapshot: Snapshot, start: int = 0, with_features: bool = True
 ) -> Iterator[tuple[int, Record]]:
     """Each application's latest revision, in the order first stored.
 
     Each comes with the number of revisions before its first, which can be passed back as `start`.
+    Reading is much quicker without the features, which are then empty.
     """
     published = connection.execute(
         select(imports.c.id, imports.c.rows, imports.c.replaced)
@@ -69,13 +69,13 @@ def read_records(
     for each in published:
         for low in range(max(0, start - offset), each.rows, BATCH_ROWS):
             rows = connection.execute(
-                select(applications)
+                _select_applications(with_features)
                 .where(applications.c.import_id == each.id)
                 .where(applications.c.position.between(low, low + BATCH_ROWS - 1))
                 .order_by(applications.c.position)
             ).all()
             ids = [row.application_id for row in rows] if revised else []
-            histories = revisions(connection, snapshot, ids)
+            histories = revisions(connection, snapshot, ids, with_features)
             for row in rows:
                 history = histories.get(row.application_id, [row])
                 if history[0].import_id == each.id:
@@ -84,7 +84,7 @@ def read_records(
 
 
 def revisions(
-    connection: Connection, snapshot: Snapshot, ids: Sequence[str]
+    connection: Connection, snapshot: Snapshot, ids: Sequence[str], with_features: bool = True
 ) -> dict[str, list[Row]]:
     """The revisions of those ids that the snapshot holds, oldest first."""
     found: dict[str, list[Row]] = {}
@@ -98,8 +98,8 @@ def revisions(
     )
     for part in chunks(ids):
         wanted = applications.c.application_id.in_(part)
-        query = select(applications).where(wanted, sequence <= snapshot.sequence).order_by(sequence)
-        for row in connection.execute(query):
+        query = _select_applications(with_features).where(wanted, sequence <= snapshot.sequence)
+        for row in connection.execute(query.order_by(sequence)):
             found.setdefault(row.application_id, []).append(row)
     return found
 
@@ -113,4 +113,15 @@ def ids_stored_since(connection: Connection, snapshot: Snapshot) -> set[str]:
 
 
 def as_record(row: Row) -> Record:
-    return {column: getattr(row, column) for column in RECORD_COLUMNS}
+    return {
+        "application_id": row.application_id,
+        "features": getattr(row, "features", {}),
+        "outcome": row.outcome,
+        "costs": row.costs,
+        "applied_at": row.applied_at,
+        "realised_profit": row.realised_profit,
+    }
+
+
+def _select_applications(with_features: bool) -> Select:
+    return select(*(each for each in applications.c if with_features or each.name != "features"))

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from typing import Any, Literal
+from typing import Any
 
 from sqlalchemy import Connection, func, insert, select
 
@@ -14,22 +14,6 @@ ADVISORY_LOCK = int.from_bytes(b"cssvm.a")
 MAX_PAUSE = "30s"
 # No key's name has brackets.
 SERVICE = "(service)"
-
-EventAction = Literal[
-    "dataset.imported",
-    "dataset.deleted",
-    "training.queued",
-    "training.cancelled",
-    "training.failed",
-    "training.succeeded",
-    "version.activated",
-    "decision.reviewed",
-    "outcomes.reported",
-    "key.created",
-    "key.revoked",
-    "decisions.sealed",
-    "history.adopted",
-]
 
 
 def lock_chain(connection: Connection) -> None:
@@ -43,9 +27,7 @@ def lock_chain(connection: Connection) -> None:
         connection.execute(select(give_up, func.pg_advisory_xact_lock(ADVISORY_LOCK)))
 
 
-def append_event(
-    connection: Connection, action: EventAction, caller: str, **details: object
-) -> None:
+def append_event(connection: Connection, action: str, caller: str, **details: object) -> None:
     """Append an event, in the transaction of the change. `details` hold no applicant's data."""
     lock_chain(connection)
     latest = select(audit_events.c.id, audit_events.c.hash).order_by(audit_events.c.id.desc())

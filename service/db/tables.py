@@ -141,6 +141,7 @@ jobs = Table(
     Column("error", Text),
     *_stamp(),
     Column("ended_at", Moment),
+    Column("kind", Text, nullable=False, server_default="training"),
 )
 
 models = Table(

@@ -2,7 +2,6 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.metrics import roc_auc_score
 
 from service.domain.training_data import TrainingData
 
@@ -30,7 +29,7 @@ def leak_warnings(data: TrainingData) -> list[str]:
 
 
 def copied_share(data: TrainingData, test: NDArray) -> float:
-    """The share of the test rows that have a twin among the others."""
+    """The share of the test rows that equal one of the other rows."""
     columns = (*data.columns.values(), data.good, data.own_costs)
     # As text, so that one missing number equals another.
     rows = np.array(
@@ -51,13 +50,23 @@ def cost_aucs(data: TrainingData) -> dict[str, float]:
     return {"gain": _ranking_auc(gains, good), "loss": _ranking_auc(losses, good)}
 
 
+def auc_of(values: NDArray, good: NDArray) -> float:
+    """By the rank-sum formula, because the API process runs this and loads no scikit-learn."""
+    _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
+    ranks = (counts.cumsum() - (counts - 1) / 2)[places]
+    return float((ranks[good].mean() - (good.sum() + 1) / 2) / (~good).sum())
+
+
 def _ranking_auc(values: NDArray, good: NDArray) -> float:
-    auc = roc_auc_score(good, values)
+    auc = auc_of(values, good)
     return max(auc, 1 - auc)
 
 
 def _solo_auc(values: NDArray, good: NDArray) -> float:
-    """How well the good rate of a row's level or bin, in the other half of the rows, ranks it."""
+    """The AUC of one feature alone, by its order or by the good rate of each level or bin.
+
+    A row's rate comes from the other half of the rows, or a column of ids would look perfect.
+    """
     ranking = 0.5
     if values.dtype == object:
         places: dict[object, int] = {}
@@ -72,4 +81,4 @@ def _solo_auc(values: NDArray, good: NDArray) -> float:
     for half in (first_half, ~first_half):
         totals, goods = (np.bincount(bins[~half], w, bins.max() + 1) for w in (None, good[~half]))
         rates[half] = ((goods + good.mean()) / (totals + 1))[bins[half]]
-    return max(ranking, roc_auc_score(good, rates))
+    return max(ranking, auc_of(rates, good))

@@ -79,5 +79,6 @@ def _reached(limit: float, rate: Rate) -> dict[str, Any]:
         "limit": limit,
         "rate": rate.errors / rate.among if rate.among else None,
         "interval": list(rate.interval(CONFIDENCE)),
-        **rate._asdict(),
+        "errors": rate.errors,
+        "among": rate.among,
     }

@@ -1,11 +1,10 @@
-"""The process in which one job is fitted, so that it can be killed without harm to the service."""
+"""The process in which one job runs, so that it can be killed without harm to the service."""
 
 import logging
-import warnings
 from multiprocessing.connection import Connection
-from typing import Any
+from pkgutil import resolve_name
+from typing import Any, Literal, NamedTuple
 
-from sklearn.exceptions import ConvergenceWarning
 from threadpoolctl import threadpool_limits
 
 from service.db.engine import OUTAGE_ERRORS, Database
@@ -13,30 +12,36 @@ from service.domain.errors import ServiceError
 from service.jobs.queue import Claim
 from service.operations.background import init_child_process
 from service.operations.logs import log_to_stderr
-from service.training.job import build_version
+from service.settings import Settings
 
 logger = logging.getLogger(__name__)
 
 
-def run(url: str, scheduler: str | None, job: Claim, progress: Any, results: Connection) -> None:
-    """Send back a NewVersion, the text of an error, or None if the job should be tried again.
+class RunResult(NamedTuple):
+    # The job's next status. "queued" means that it should be tried again.
+    status: Literal["succeeded", "failed", "queued"]
+    # What the job's function returned, or the message of its error.
+    value: Any = None
 
-    `progress` is a shared double.
-    """
+
+def run(function: str, claim: Claim, settings: Settings, progress: Any, pipe: Connection) -> None:
+    """Call a `JobKind.run`, and send a `RunResult` down the pipe. `progress` is a shared double."""
     init_child_process()
     log_to_stderr()
-    threadpool_limits(1)  # idle BLAS threads spin, on the cores that the solver needs
-    warnings.simplefilter("ignore", ConvergenceWarning)  # the version's record says so
 
     def report(share: float) -> None:
         progress.value = share
 
     try:
-        results.send(build_version(Database(url), job, report, scheduler))
+        work = resolve_name(function)
+        threadpool_limits(1)  # idle BLAS threads spin, on the cores that the solver needs
+        result = work(Database(settings.database_url), claim, report, settings)
+        pipe.send(RunResult("succeeded", result))
     except OUTAGE_ERRORS:
-        results.send(None)
+        pipe.send(RunResult("queued"))
     except ServiceError as error:
-        results.send(error.detail)
+        pipe.send(RunResult("failed", error.detail))
     except Exception as error:
-        logger.exception("Job %s failed", job.job_id)
-        results.send(f"Training failed with {type(error).__name__}: {error}")
+        logger.exception("Job %s failed", claim.job_id)
+        message = f"{claim.kind.capitalize()} failed with {type(error).__name__}: {error}"
+        pipe.send(RunResult("failed", message))

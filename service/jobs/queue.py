@@ -1,20 +1,18 @@
 """The job queue. A job is a row, run under a lease that its worker keeps renewing."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, case, func, insert, select, update
 
-from service.datasets.snapshots import Snapshot
 from service.db.audit_chain import SERVICE, append_event, lock_chain
 from service.db.paging import Page, Paging, page_of
 from service.db.tables import jobs, now
 from service.domain.errors import Conflict, InvalidInput, NotFound
 from service.domain.fields import new_id
 from service.jobs.schemas import Job
-from service.models.versions import NewVersion, activate, add_version
-from service.training.schemas import TrainingOptions
 
 LEASE = timedelta(seconds=30)
 MAX_TAKEOVERS = 3
@@ -24,12 +22,18 @@ UNFINISHED = ("queued", "running")
 
 @dataclass(frozen=True)
 class Claim:
+    """A job that a worker has taken. It is valid until the job is cancelled or taken over."""
+
     job_id: str
     attempt: int
+    kind: str
     dataset: str
     snapshot: int
     request: dict[str, Any]
     created_by: str
+
+
+StoreResult = Callable[[Connection, Claim, Any], dict[str, Any]]
 
 
 def check_room(connection: Connection) -> None:
@@ -41,23 +45,23 @@ def check_room(connection: Connection) -> None:
 
 
 def enqueue(
-    connection: Connection, snapshot: Snapshot, options: TrainingOptions, caller: str
+    connection: Connection,
+    kind: str,
+    request: dict[str, Any],
+    caller: str,
+    *,
+    model: str,
+    dataset: str,
+    snapshot: int,
 ) -> Job:
     lock_chain(connection)  # also keeps two requests from taking the last place
     check_room(connection)
+    subject = {"job_id": new_id(), "model": model, "dataset": dataset, "snapshot": snapshot}
     new = insert(jobs).values(
-        job_id=new_id(),
-        status="queued",
-        model=options.model,
-        dataset=snapshot.name,
-        snapshot=snapshot.sequence,
-        # A worker that is older than an option can still take jobs that leave it out.
-        request=options.model_dump(exclude_none=True),
-        created_by=caller,
+        **subject, kind=kind, status="queued", request=request, created_by=caller
     )
     job = Job.model_validate(connection.execute(new.returning(jobs)).mappings().one())
-    details = job.model_dump(include={"job_id", "model", "dataset"})
-    append_event(connection, "training.queued", caller, **details, snapshot=snapshot.sequence)
+    append_event(connection, f"{kind}.queued", caller, **subject)
     return job
 
 
@@ -73,22 +77,26 @@ def list_jobs(connection: Connection, paging: Paging, latest: bool = False) -> P
 
 
 def cancel(connection: Connection, job_id: str, caller: str) -> Job:
-    """End the job now. Its worker finds the lease gone, and stops the fit."""
+    """End the job now. Its worker then finds that it has lost the lease, and stops the work."""
     unfinished = update(jobs).where(jobs.c.job_id == job_id, jobs.c.status.in_(UNFINISHED))
-    if connection.execute(unfinished.values(status="cancelled", ended_at=now())).rowcount:
-        append_event(connection, "training.cancelled", caller, job_id=job_id)
+    end = unfinished.values(status="cancelled", ended_at=now())
+    if kind := connection.scalar(end.returning(jobs.c.kind)):
+        append_event(connection, f"{kind}.cancelled", caller, job_id=job_id)
     job = get_job(connection, job_id)
     if job.status != "cancelled":
         raise Conflict(f"The job has already {job.status}, so there is nothing to cancel.")
     return job
 
 
-def next_waiting(connection: Connection, only: str | None = None) -> str | None:
-    waiting = select(jobs.c.job_id).where(_claimable()).order_by(jobs.c.id).limit(1)
-    return connection.scalar(waiting.where(jobs.c.job_id == only) if only else waiting)
+def next_waiting(connection: Connection, kinds: Iterable[str], only: str | None) -> str | None:
+    """The id of the oldest job of these kinds that can be claimed. `only` names a single job."""
+    waiting = select(jobs.c.job_id).where(_claimable(), jobs.c.kind.in_(kinds))
+    if only:
+        waiting = waiting.where(jobs.c.job_id == only)
+    return connection.scalar(waiting.order_by(jobs.c.id).limit(1))
 
 
-def claim(connection: Connection, job_id: str) -> Claim | None:
+def claim_job(connection: Connection, job_id: str) -> Claim | None:
     """Take the job, unless another worker just has."""
     take = update(jobs).where(jobs.c.job_id == job_id, _claimable())
     take = take.values(
@@ -101,50 +109,45 @@ def claim(connection: Connection, job_id: str) -> Claim | None:
     row = connection.execute(take.returning(jobs)).first()
     if row is None:
         return None
-    held = Claim(job_id, row.attempts, row.dataset, row.snapshot, row.request, row.created_by)
+    claim = Claim(
+        job_id, row.attempts, row.kind, row.dataset, row.snapshot, row.request, row.created_by
+    )
     if row.takeovers > MAX_TAKEOVERS:
-        fail(connection, held, f"{row.takeovers} workers died during this job; check their logs.")
+        fail(connection, claim, f"{row.takeovers} workers died during this job; check their logs.")
         return None
-    return held
+    return claim
 
 
-def renew(connection: Connection, held: Claim, progress: float) -> bool:
-    """False once the job was cancelled or taken over."""
-    return _update_held(connection, held, progress=progress, lease_ends_at=now() + LEASE)
+def renew(connection: Connection, claim: Claim, progress: float) -> bool:
+    """Extend the lease. False once the job was cancelled or taken over."""
+    return _update_claimed(connection, claim, progress=progress, lease_ends_at=now() + LEASE)
 
 
-def release(connection: Connection, held: Claim) -> None:
-    _update_held(connection, held, status="queued", progress=0)
+def release(connection: Connection, claim: Claim) -> None:
+    """Put the job back in the queue."""
+    _update_claimed(connection, claim, status="queued", progress=0)
 
 
-def fail(connection: Connection, held: Claim, error: str) -> None:
-    if _update_held(connection, held, status="failed", error=error, ended_at=now()):
-        append_event(connection, "training.failed", SERVICE, job_id=held.job_id)
+def fail(connection: Connection, claim: Claim, error: str) -> None:
+    if _update_claimed(connection, claim, status="failed", error=error, ended_at=now()):
+        append_event(connection, f"{claim.kind}.failed", SERVICE, job_id=claim.job_id)
 
 
-def succeed(connection: Connection, held: Claim, new: NewVersion) -> None:
-    """Store the version together with the job's end, if the lease is still held."""
-    if not _update_held(connection, held, status="succeeded", progress=1, ended_at=now()):
+def succeed(connection: Connection, claim: Claim, store: StoreResult, result: object) -> None:
+    """End the job and store its result together, but only if the claim is still valid."""
+    if not _update_claimed(connection, claim, status="succeeded", progress=1, ended_at=now()):
         return
-    options = TrainingOptions(**held.request)
-    number = add_version(connection, options.model, new, held.job_id, held.created_by)
-    connection.execute(update(jobs).where(jobs.c.job_id == held.job_id).values(version=number))
-    by_default = options.activate is None and number == 1 and new.record["convergence"]["converged"]
-    if options.activate or by_default:
-        reason = "The model's first version" if by_default else "Requested with the training"
-        activate(connection, options.model, number, held.created_by, reason)
+    if values := store(connection, claim, result):
+        connection.execute(update(jobs).where(jobs.c.job_id == claim.job_id).values(values))
 
 
 def _claimable() -> ColumnElement[bool]:
-    return (jobs.c.status == "queued") | (
-        (jobs.c.status == "running") & (jobs.c.lease_ends_at < now())
-    )
+    lease_has_ended = (jobs.c.status == "running") & (jobs.c.lease_ends_at < now())
+    return (jobs.c.status == "queued") | lease_has_ended
 
 
-def _update_held(connection: Connection, held: Claim, **values: object) -> bool:
-    mine = (jobs.c.job_id == held.job_id) & (jobs.c.attempts == held.attempt)
-    return bool(
-        connection.execute(
-            update(jobs).where(mine, jobs.c.status == "running").values(values)
-        ).rowcount
-    )
+def _update_claimed(connection: Connection, claim: Claim, **values: object) -> bool:
+    """False, with nothing changed, if the claim is no longer valid."""
+    is_claimed = (jobs.c.job_id == claim.job_id) & (jobs.c.attempts == claim.attempt)
+    change = update(jobs).where(is_claimed, jobs.c.status == "running").values(values)
+    return bool(connection.execute(change).rowcount)

@@ -16,6 +16,8 @@ class Waiting(Strict):
 
 class Job(BaseModel):
     job_id: str
+    # Replies that an earlier release kept for retries have no kind.
+    kind: str = "training"
     status: Status
     progress: float
     model: str

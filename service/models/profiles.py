@@ -20,23 +20,23 @@ Column = Sequence[Value] | NDArray
 
 @dataclass(frozen=True)
 class Bins:
-    """Numbers fall up to each of `marks`, above them all, or are missing.
+    """Numbers fall up to each of `edges_or_levels`, above them all, or are missing.
 
-    Categories equal one of `marks`, or none.
+    Categories equal one of `edges_or_levels`, or none.
     """
 
     type: FeatureType
-    marks: list[Any]
+    edges_or_levels: list[Any]
     shares: list[float]
 
     @classmethod
     def fit(cls, kind: FeatureType, column: Column) -> Self:
-        marks = _edges(column) if kind == "number" else _commonest(column)
-        return cls(kind, marks, _shares(kind, marks, column).tolist())
+        edges_or_levels = _edges(column) if kind == "number" else _commonest(column)
+        return cls(kind, edges_or_levels, _shares(kind, edges_or_levels, column).tolist())
 
     def psi(self, column: Column) -> float:
         """The population stability index of these values against the training rows."""
-        shares = np.array([self.shares, _shares(self.type, self.marks, column)])
+        shares = np.array([self.shares, _shares(self.type, self.edges_or_levels, column)])
         then, now = np.maximum(shares, MIN_SHARE)
         return float((now - then) @ np.log(now / then))
 
@@ -70,11 +70,13 @@ def _edges(column: Column) -> list[float]:
     return np.union1d(edges, np.nextafter(crowded, -np.inf)).tolist()
 
 
-def _shares(kind: FeatureType, marks: list[Any], column: Column) -> NDArray:
+def _shares(kind: FeatureType, edges_or_levels: list[Any], column: Column) -> NDArray:
     if kind == "number":
         values = np.asarray(column, float)
-        bins = np.where(np.isnan(values), len(marks) + 1, np.searchsorted(marks, values))
-        return np.bincount(bins, minlength=len(marks) + 2) / len(bins)
-    places = {level: place for place, level in enumerate(marks)}
-    bins = np.array([places.get(value, len(marks)) for value in column])
-    return np.bincount(bins, minlength=len(marks) + 1) / len(bins)
+        bins = np.where(
+            np.isnan(values), len(edges_or_levels) + 1, np.searchsorted(edges_or_levels, values)
+        )
+        return np.bincount(bins, minlength=len(edges_or_levels) + 2) / len(bins)
+    places = {level: place for place, level in enumerate(edges_or_levels)}
+    bins = np.array([places.get(value, len(edges_or_levels)) for value in column])
+    return np.bincount(bins, minlength=len(edges_or_levels) + 1) / len(bins)

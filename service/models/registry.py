@@ -9,7 +9,8 @@ from sqlalchemy import Connection, select
 from service.db.engine import Database
 from service.db.tables import versions
 from service.domain.errors import Conflict, Unavailable
-from service.models.artefacts import Artefact, unpack
+from service.models.artefacts import Artefact
+from service.models.manifest import unpack
 from service.models.versions import check_version, find_model
 
 CACHED_VERSIONS = 16

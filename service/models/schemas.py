@@ -1,36 +1,60 @@
 """The replies of the model routes."""
 
+import operator
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, SerializeAsAny, WrapValidator
 
 from service.domain.fields import Strict, Text
+from service.models.evidence import Evidence
+from service.models.metrics import Metrics
+from service.models.record import (
+    CalibrationCoefficients,
+    Convergence,
+    ModelFeature,
+    Parameters,
+    Provenance,
+    RequestedPolicy,
+    ServedRule,
+)
+
+Stored = TypeVar("Stored")
+# OpenAPI describes the type, but the value passes unchecked. So a record is always shown exactly
+# as it was written, by whichever release wrote it.
+AsStored = Annotated[Stored, WrapValidator(lambda value, _: value), SerializeAsAny()]
 
 
 class VersionSummary(BaseModel):
     version: int
     created_at: datetime
     created_by: str
-    metrics: dict[str, Any] = Field(
-        description="`savings`, `auc`, `brier` and more, from rows that the measured fit never saw."
-    )
+    metrics: AsStored[Metrics]
 
 
 class Version(VersionSummary):
-    # A record is shown as it was written, by whichever release wrote it.
+    """A version's record. One from an earlier release lacks the fields that came later."""
+
     model_config = ConfigDict(extra="allow")
 
     model: str
     job_id: str
     artefact_sha256: str
-    data: dict[str, Any]
-    features: list[dict[str, Any]]
-    parameters: dict[str, Any]
-    convergence: dict[str, Any]
-    policy: dict[str, Any]
+    data: AsStored[Provenance]
+    features: AsStored[list[ModelFeature]]
+    parameters: AsStored[Parameters]
+    convergence: AsStored[Convergence]
+    policy: AsStored[RequestedPolicy]
     software: dict[str, str]
     warnings: list[str]
+    unused: list[str] = Field(description="Names that may be sent, but that the SVM does not see.")
+    options: dict[str, Any] = Field(description="The training request's options.")
+    cost_weighting: str = Field(description="How the costs became weights in the fit.")
+    calibration: AsStored[CalibrationCoefficients]
+    decision_rule: AsStored[ServedRule] | None = Field(None, exclude_if=operator.not_)
+    cost_formula: dict[str, str] | None
+    evidence: AsStored[Evidence] | None = Field(None, exclude_if=operator.not_)
+    artefact_format: int
 
 
 class ModelSummary(BaseModel):

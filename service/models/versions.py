@@ -2,7 +2,6 @@
 
 import hashlib
 from dataclasses import dataclass
-from typing import Any
 
 from sqlalchemy import Connection, Row, Select, bindparam, insert, select, update
 
@@ -12,6 +11,8 @@ from service.db.paging import Page, Paging, page_of
 from service.db.row_digests import digest_rows
 from service.db.tables import activations, models, versions
 from service.domain.errors import NotFound
+from service.models.metrics import Metrics
+from service.models.record import VersionRecord
 from service.models.schemas import Activation, Model, ModelSummary, Version, VersionSummary
 
 BY_NAME = select(models).where(models.c.name == bindparam("name"))
@@ -21,8 +22,8 @@ BY_NAME = select(models).where(models.c.name == bindparam("name"))
 class NewVersion:
     dataset_id: int
     artefact: bytes
-    metrics: dict[str, Any]
-    record: dict[str, Any]
+    metrics: Metrics
+    record: VersionRecord
 
 
 def add_version(

@@ -4,7 +4,6 @@ from datetime import date, timedelta
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
 
 # Each purpose's share of the book, and what it adds to the log odds of default.
 PURPOSES = {
@@ -74,6 +73,11 @@ def loan_book(rows: int, seed: int = 0) -> list[dict[str, Any]]:
         }
         for row in range(rows)
     ]
+
+
+def expit(log_odds: np.ndarray) -> np.ndarray:
+    """Not SciPy's, which every API process would then load for its examples."""
+    return 1 / (1 + np.exp(-log_odds))
 
 
 def flattened(application: dict[str, Any]) -> dict[str, Any]:

@@ -1,30 +1,48 @@
 """Refusing data that a model cannot be trained on."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
+import scipy  # its submodules load on first use, and few requests need one
 from numpy.typing import NDArray
-from scipy.stats import fisher_exact
 
 from cssvm.limits import TooFewRows, set_aside
 from service.domain.errors import InvalidInput
 from service.domain.policy import LIMIT_NAMES, Limits
 from service.domain.training_data import TrainingData
 from service.evaluation.leaks import GIVEAWAY_AUC, cost_aucs, leaking_features
-from service.evaluation.splits import TEST_SHARE, Split
+from service.evaluation.splits import TEST_SHARE, Split, hold_out
+from service.training.schemas import TrainingOptions
 
 MIN_ROWS_PER_CLASS = 10
 
+# Gives the data, with its features if passed True.
+Reader = Callable[[bool], TrainingData]
 
-def check_trainable(data: TrainingData) -> None:
-    paid = data.own_costs > 0
+
+def check_trainable(read: Reader, options: TrainingOptions) -> None:
+    """These checks run before a job is queued. Outcomes, costs and dates nearly always suffice."""
+    data = read(False)
+    _check_class_sizes(data)
+    _check_costs_are_estimates(data, read)
+    _check_mistakes_cost_something(data)
+    split = hold_out(data, options.seed)
+    if options.policy.limits and options.policy.guaranteed:
+        _check_guarantee(data, split, options.policy.limits)
+
+
+def _check_class_sizes(data: TrainingData) -> None:
     good, bad = int(data.good.sum()), int((~data.good).sum())
     if min(good, bad) < MIN_ROWS_PER_CLASS:
         raise InvalidInput(
             f"Training needs at least {MIN_ROWS_PER_CLASS} good and {MIN_ROWS_PER_CLASS} bad "
             f"applications, but there are {good:,} good and {bad:,} bad. Import more with outcomes."
         )
-    _check_costs_are_estimates(data)
+
+
+def _check_mistakes_cost_something(data: TrainingData) -> None:
+    paid = data.own_costs > 0
     for outcome, members in (("good", data.good), ("bad", ~data.good)):
         if (count := (paid & members).sum()) < MIN_ROWS_PER_CLASS:
             raise InvalidInput(
@@ -33,15 +51,15 @@ def check_trainable(data: TrainingData) -> None:
             )
 
 
-def _check_costs_are_estimates(data: TrainingData) -> None:
+def _check_costs_are_estimates(data: TrainingData, read: Reader) -> None:
     gains, losses = data.stakes().T
     blanked = {"gain": _is_blanked(gains, data.good), "loss": _is_blanked(losses, ~data.good)}
-    telling = [name for name, auc in cost_aucs(data).items() if auc >= GIVEAWAY_AUC]
-    # Costs may just follow a telling feature. Both then get a warning in the version's record.
-    if telling and leaking_features(data):
-        telling = []
+    leaking = [name for name, auc in cost_aucs(data).items() if auc >= GIVEAWAY_AUC]
+    # The costs may only follow a feature that leaks. The record then warns of both instead.
+    if leaking and leaking_features(read(True)):
+        leaking = []
     for name in blanked:
-        if blanked[name] or name in telling:
+        if blanked[name] or name in leaking:
             raise InvalidInput(
                 f"The {name} gives the outcome away, so it cannot have been known when applying. "
                 "Give estimates made at that time, or send realised money as `misclassification` "
@@ -50,14 +68,15 @@ def _check_costs_are_estimates(data: TrainingData) -> None:
 
 
 def _is_blanked(amounts: NDArray, came_true: NDArray) -> bool:
-    """Whether an amount is zero far more often, and not by chance, where it did not come true."""
+    """Whether the amount is often zero where it did not come true, as a gain on bad loans."""
     groups = amounts[~came_true & ~np.isnan(amounts)], amounts[came_true]
     if not len(groups[0]) or np.mean(groups[0] == 0) - np.mean(groups[1] == 0) < 0.4:
         return False
-    return fisher_exact([np.bincount(group == 0, minlength=2) for group in groups]).pvalue < 1e-4
+    counts = [np.bincount(group == 0, minlength=2) for group in groups]
+    return scipy.stats.fisher_exact(counts).pvalue < 1e-4
 
 
-def check_guarantee(data: TrainingData, split: Split, limits: Limits) -> None:
+def _check_guarantee(data: TrainingData, split: Split, limits: Limits) -> None:
     try:
         set_aside(data.good[~split.test], limits.for_library(), np.random.default_rng(0))
     except TooFewRows as short:

@@ -1,10 +1,8 @@
 """Turning stored applications into the arrays that a training uses."""
 
-import hashlib
-import json
 from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,79 +18,87 @@ from service.training.schemas import TrainingOptions
 UNKNOWN_COSTS = (np.nan, np.nan, np.nan, np.nan)
 
 
-@dataclass(frozen=True)
-class Provenance:
-    """What a version's record says about its data."""
-
-    sha256: str
-    rows: int
-    good: int
-    bad: int
+class Counts(NamedTuple):
     without_outcome: int
+    # The labelled rows, by where their costs came from.
     cost_sources: dict[str, int]
 
 
+class _Label(NamedTuple):
+    """What training needs of an application, apart from its features."""
+
+    good: bool
+    cost_source: str
+    own_cost: float
+    costs: FourCosts
+    date: str
+    profit: float | None
+
+
 def read_training_data(
-    records: Iterable[Record], types: Mapping[str, FeatureType | None], options: TrainingOptions
-) -> tuple[TrainingData, Provenance]:
-    """Faults name a row by its place in the data set."""
+    records: Iterable[Record],
+    types: Mapping[str, FeatureType | None],
+    options: TrainingOptions,
+    with_features: bool = True,
+) -> tuple[TrainingData, Counts]:
+    """The applications that have an outcome. An error names a row by its place in the data set."""
     formula = _checked_formula(types, options)
     used = {name: kind for name, kind in types.items() if kind and name not in options.exclude}
     if not used:
         raise InvalidInput("No feature with values is left to train on; exclude fewer.")
     grouped = {name: types[name] or "number" for name in options.groups or ()}
+    if not with_features:
+        used, grouped = {}, {}
     columns: dict[str, list[Value]] = {name: [] for name in used | grouped}
     categories = [name for name, kind in types.items() if kind == "category"]
-    good, own_costs, costs, dates, profits, faults = [], [], [], [], [], []
-    digest, sources, rows = hashlib.sha256(), Counter[str](), 0
+    labels, faults, rows = list[_Label](), list[Fault](), 0
     computed, formula_works = None, False
     for rows, record in enumerate(records, 1):
-        digest.update(json.dumps(record, sort_keys=True).encode() + b"\n")
         if record["outcome"] is None:
             continue
-        features = record["features"] | {
-            name: as_category(record["features"].get(name)) for name in categories
-        }
+        stored = record["features"]
+        features = stored | {name: as_category(stored.get(name)) for name in categories}
         computed = _by_formula(formula, features)
         formula_works |= isinstance(computed, tuple)
         try:
-            source, own, four = _costs(record, computed)
+            labels.append(_label(record, computed))
         except ValueError as error:
             field = error.field if isinstance(error, FormulaError) else "costs"
-            faults.append(
-                Fault(rows, field, f"{error} (application {quote(record['application_id'])})")
-            )
-            continue
-        sources[source] += 1
-        good.append(record["outcome"] == "good")
-        own_costs.append(own)
-        costs.append(four)
-        dates.append((record["applied_at"] or "")[: len("2026-01-31")])
-        profits.append(record.get("realised_profit"))
+            message = f"{error} (application {quote(record['application_id'])})"
+            faults.append(Fault(rows, field, message))
         for name, values in columns.items():
             values.append(features.get(name))
-    if faults and not (good or formula):
+    if faults and not (labels or formula):
         raise InvalidInput("No application has costs; store some, or train with a cost_formula.")
     if faults:
         raise invalid(faults)
     if isinstance(computed, FormulaError) and not formula_works:
         raise invalid([Fault(None, computed.field, f"works for no application: {computed}")])
-    data = TrainingData(
-        used,
-        {
+    counts = Counts(rows - len(labels), dict(Counter(each.cost_source for each in labels)))
+    return _as_arrays(labels, columns, used, grouped), counts
+
+
+def _as_arrays(
+    labels: list[_Label],
+    columns: dict[str, list[Value]],
+    used: dict[str, FeatureType],
+    grouped: dict[str, FeatureType],
+) -> TrainingData:
+    groups = np.array([columns[name] for name in grouped], object)
+    return TrainingData(
+        types=used,
+        columns={
             name: np.array(columns[name], float if kind == "number" else object)
             for name, kind in used.items()
         },
-        np.array(good, bool),
-        np.array(own_costs, float),
-        np.array(costs, float).reshape(-1, 4),
-        np.array(dates, object),
-        np.array(profits, float),
-        grouped,
-        np.array([columns[name] for name in grouped], object).reshape(len(grouped), len(good)).T,
+        positive=np.array([each.good for each in labels], bool),
+        own_costs=np.array([each.own_cost for each in labels], float),
+        costs=np.array([each.costs for each in labels], float).reshape(-1, 4),
+        dates=np.array([each.date for each in labels], object),
+        profits=np.array([each.profit for each in labels], float),
+        group_types=grouped,
+        groups=groups.reshape(len(grouped), len(labels)).T,
     )
-    counts = len(good), sum(good), len(good) - sum(good), rows - len(good)
-    return data, Provenance(digest.hexdigest(), *counts, dict(sources))
 
 
 def _checked_formula(
@@ -125,10 +131,16 @@ def _by_formula(
         return error
 
 
+def _label(record: Record, computed: FourCosts | FormulaError | None) -> _Label:
+    day = (record["applied_at"] or "")[: len("2026-01-31")]
+    is_good = record["outcome"] == "good"
+    return _Label(is_good, *_costs(record, computed), day, record.get("realised_profit"))
+
+
 def _costs(
     record: Record, computed: FourCosts | FormulaError | None
 ) -> tuple[str, float, FourCosts]:
-    """Where the costs came from, the applicant's own, and all four."""
+    """The source of the costs, the applicant's own cost, and the four costs."""
     given = record["costs"]
     if given and "misclassification" in given:
         # The formula is what /predict would use, so decisions on this row are measured with it.

@@ -1,18 +1,18 @@
 """Setting up and fitting the library's tuned model."""
 
 from functools import partial
-from typing import Any
 
 from cssvm import Referral, TunedCostSVC
 from cssvm.limits import Unreachable
 from cssvm.tuned import Cluster, Report, solver_for
 from service.domain.errors import InvalidInput, Unavailable
 from service.domain.training_data import TrainingData
+from service.models.record import Convergence, Parameters
 from service.training.schemas import TrainingOptions
 
 
 def estimator(options: TrainingOptions, rows: int) -> TunedCostSVC:
-    """All the `rows` of the history pick the solver, so that what is measured is what is served."""
+    """`rows` counts the test rows too, so that the fit and the refit use the same solver."""
     svm, policy = options.svm, options.policy
     return TunedCostSVC(
         **svm.model_dump(include={"kernel", "norm", "C", "gamma", "scaling", "tilt", "degree"}),
@@ -44,7 +44,20 @@ def fit(
         ) from None
 
 
-def convergence_of(model: TunedCostSVC, rows: int) -> dict[str, Any]:
+def parameters_of(model: TunedCostSVC) -> Parameters:
+    search = model.search_
+    return {
+        "chosen": search["chosen"],
+        "search_rows": search["search_rows"],
+        "folds": search["folds"],
+        "ran_on": "local" if search["ran_on"] == "local" else "dask",
+        "screened": search["screened"],
+        "tried": search["tried"],
+        "costs": model.weighting_,
+    }
+
+
+def convergence_of(model: TunedCostSVC, rows: int) -> Convergence:
     svm = model.svm_
     return {
         "converged": model.converged_,

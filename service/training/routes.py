@@ -1,4 +1,4 @@
-"""POST /train and the job routes."""
+"""POST /train."""
 
 import asyncio
 import time
@@ -8,14 +8,12 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
-from service.access.keys import READ_DATA, Caller, Scope
+from service.access.keys import Caller, Scope
 from service.db.engine import OUTAGE_ERRORS
 from service.db.idempotency import run_idempotently
-from service.db.paging import Page
-from service.domain.fields import Text
 from service.domain.json_parsing import parse_json
 from service.http.auth import needs
-from service.http.dependencies import Db, PageQuery, idempotency_key_of, json_body
+from service.http.dependencies import Db, idempotency_key_of, json_body
 from service.http.openapi import raw_body_docs
 from service.jobs import queue
 from service.jobs.schemas import Job, Waiting
@@ -26,7 +24,6 @@ from service.training.submission import submit
 POLL_SECONDS = 0.1
 
 router = APIRouter(tags=["training"])
-readers = [needs(*READ_DATA)]
 
 
 @router.post(
@@ -52,30 +49,15 @@ async def train(
             database, idempotency_key, Job, lambda: submit(database, body, caller, idempotency_key)
         )
 
+    def reload(job: Job) -> Job:
+        with database.read() as connection:
+            return queue.get_job(connection, job.job_id)
+
     job, stopping = await run_in_threadpool(submit_once), request.app.state.stopping
     while job.status in queue.UNFINISHED and time.monotonic() < deadline and not stopping.is_set():
         await asyncio.sleep(POLL_SECONDS)
         with suppress(*OUTAGE_ERRORS):  # the job is stored, so a 503 would invite a second
-            job = await run_in_threadpool(get_job, database, job.job_id)
+            job = await run_in_threadpool(reload, job)
     response.headers["Location"] = f"/jobs/{job.job_id}"
     response.status_code = 202 if job.status in queue.UNFINISHED else 200
     return job
-
-
-@router.get("/jobs", dependencies=readers)
-def list_jobs(database: Db, paging: PageQuery) -> Page[Job]:
-    with database.read() as connection:
-        return queue.list_jobs(connection, paging)
-
-
-@router.get("/jobs/{job_id}", dependencies=readers)
-def get_job(database: Db, job_id: Text) -> Job:
-    with database.read() as connection:
-        return queue.get_job(connection, job_id)
-
-
-@router.post("/jobs/{job_id}/cancel")
-def cancel_job(database: Db, caller: Annotated[Caller, needs(Scope.TRAIN)], job_id: Text) -> Job:
-    """Stop a queued or running job. It leaves no version."""
-    with database.write() as connection:
-        return queue.cancel(connection, job_id, caller.name)

@@ -1,12 +1,10 @@
 """The decision rule and its assumptions, as a version's record states them."""
 
-from dataclasses import asdict
-from typing import Any
-
 from cssvm.limits import DecisionRule, Referral
 from service.domain.policy import Policy
 from service.domain.training_data import TrainingData
 from service.models.artefacts import CostKind
+from service.models.record import ServedRule, Thresholds
 
 PROMISES = {
     True: (
@@ -44,26 +42,28 @@ def costs_assumed(rule: DecisionRule, policy: Policy, data: TrainingData) -> Cos
     return "stated" if data.quoted.mean() >= 0.5 else "estimated"
 
 
-def describe_rule(rule: DecisionRule, policy: Policy, assumed: CostKind | None) -> dict[str, Any]:
+def describe_rule(rule: DecisionRule, policy: Policy, assumed: CostKind | None) -> ServedRule:
     """The served rule in the lender's words."""
     on_gain, on_loss = rule.surcharges
-    thresholds = None
-    if band := rule.band:
-        thresholds = (
-            {"approve_from_score": band.upper, "decline_below_score": band.lower}
-            if rule.by_sign
-            else {
-                "approve_up_to_probability_bad": 1 - band.upper,
-                "decline_above_probability_bad": 1 - band.lower,
-            }
-        )
-    record = {
+    referral = rule.referral or Referral()
+    served: ServedRule = {
         "surcharge_on_gain": on_gain,
         "surcharge_on_loss": on_loss,
-        "thresholds": thresholds,
-        "referral": asdict(rule.referral or Referral()) if rule.refers else None,
+        "thresholds": _thresholds(rule),
+        "referral": {"fee": referral.fee, "accuracy": referral.accuracy} if rule.refers else None,
     }
-    if not policy.limits:
-        return record
-    assumes = [LIKE_APPLICANTS, LIKE_COSTS[assumed]] if assumed else [LIKE_APPLICANTS]
-    return record | {"promise": PROMISES[policy.guaranteed], "assumes": assumes}
+    if policy.limits:
+        served["promise"] = PROMISES[policy.guaranteed]
+        served["assumes"] = [LIKE_APPLICANTS, LIKE_COSTS[assumed]] if assumed else [LIKE_APPLICANTS]
+    return served
+
+
+def _thresholds(rule: DecisionRule) -> Thresholds | None:
+    if rule.band is None:
+        return None
+    if rule.by_sign:
+        return {"approve_from_score": rule.band.upper, "decline_below_score": rule.band.lower}
+    return {
+        "approve_up_to_probability_bad": 1 - rule.band.upper,
+        "decline_above_probability_bad": 1 - rule.band.lower,
+    }

@@ -8,11 +8,12 @@ from fastapi.testclient import TestClient
 from sqlalchemy import create_engine
 
 from service.app import create_app
+from service.cli.worker import background_worker
 from service.db.migrate import open_database
 from service.jobs import queue
-from service.jobs.worker import working
 from service.settings import Settings
-from service.training.job import build_version
+from service.training.build import build_version
+from service.training.job import store_version
 from tests.service.processes import Commands
 from tests.service.support import Api, book, expect
 
@@ -49,7 +50,7 @@ def idle_api(url):
 
 @pytest.fixture
 def api(idle_api, database):
-    with working(database):
+    with background_worker(database):
         yield idle_api
 
 
@@ -64,11 +65,11 @@ def live(idle_api, database, first_versions):
     idle_api.store(book())
     job = expect(idle_api.post_train(), 202)
     with database.write() as connection:
-        held = queue.claim(connection, job["job_id"])
+        held = queue.claim_job(connection, job["job_id"])
     if not first_versions:
-        first_versions.append(build_version(database, held, lambda share: None))
+        first_versions.append(build_version(database, held, lambda share: None, Settings()))
     with database.write() as connection:
-        queue.succeed(connection, held, first_versions[0])
+        queue.succeed(connection, held, store_version, first_versions[0])
     return idle_api
 
 

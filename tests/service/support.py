@@ -4,6 +4,7 @@ import csv
 import io
 import time
 
+from pydantic import TypeAdapter
 from sqlalchemy import func, select, text
 
 from service.access.keys import Scope, create_key
@@ -11,6 +12,9 @@ from service.domain.application import Application
 from service.ingest.batches import typed_batch
 from service.ingest.summary import Summary
 from service.ingest.uploads import listed
+from service.models.metrics import Metrics
+from service.models.record import VersionRecord
+from service.models.schemas import VersionSummary
 from service.samples.api_examples import APPLICANT
 from service.samples.synthetic import flattened, loan_book
 from service.training import pipeline
@@ -20,6 +24,7 @@ from service.training.schemas import TrainingOptions
 QUICK = {"kernel": "rbf", "norm": 2, "C": 1.0, "gamma": 0.03}
 # Keeps the solver busy for minutes on a few thousand rows.
 ENDLESS = {"kernel": "rbf", "norm": 2, "C": 1e9, "gamma": 0.003, "max_iter": 2_000_000_000}
+METRICS, RECORD = TypeAdapter(Metrics), TypeAdapter(VersionRecord)
 
 
 def book(rows=400, seed=0):
@@ -65,6 +70,15 @@ def as_csv(applications):
 def expect(response, status=200):
     assert response.status_code == status, response.text
     return response.json()
+
+
+def check_record_type(version):
+    """The service shows a record unchecked, so this is what keeps its type true."""
+    METRICS.validate_python(version["metrics"], strict=True, extra="forbid")
+    columns = {*VersionSummary.model_fields, "model", "job_id", "artefact_sha256"}
+    record = {key: value for key, value in version.items() if key not in columns}
+    RECORD.validate_python(record, strict=True, extra="forbid")
+    return version
 
 
 def refusal(response, status=422):
@@ -139,7 +153,7 @@ class Api:
     def train(self, **body):
         job = expect(self.post_train(wait=120, **body))
         assert job["status"] == "succeeded", job
-        return self.get(f"/models/{job['model']}/versions/{job['version']}")
+        return check_record_type(self.get(f"/models/{job['model']}/versions/{job['version']}"))
 
     def job_when(self, job, condition):
         def check():

@@ -14,14 +14,14 @@ from fastapi.testclient import TestClient
 from sqlalchemy import MetaData, create_engine, make_url
 
 from service.app import create_app
+from service.cli.worker import background_worker
 from service.db.engine import Database
 from service.db.migrate import migrate
 from service.decisions.files import FileDecider
 from service.domain.progress import no_progress
 from service.ingest.options import Columns
-from service.jobs.worker import working
 from service.settings import Settings
-from tests.service.support import Api, as_csv, change, expect
+from tests.service.support import Api, as_csv, change, check_record_type, expect
 
 STORED = Path(__file__).parent / "stored"
 KEY = "synthetic-key-of-the-stored-databases"
@@ -76,6 +76,8 @@ def test_a_released_database_opens_whole_replays_and_goes_on(schema, url, tmp_pa
         api = Api(client)
         for path, then in said.items():
             assert holds(expect(client.get(path)), then), path
+        for version in api.get("/models/default")["versions"]:
+            check_record_type(version)
         decisions = said["/decisions"]["items"]
         assert {each["version"] for each in decisions} == {1, 2}
         for each in decisions:
@@ -90,7 +92,7 @@ def test_a_released_database_opens_whole_replays_and_goes_on(schema, url, tmp_pa
         )
         [by_json] = api.decide(decisions[0]["application"], version=1)
         assert by_file.decisions[0].score == pytest.approx(by_json["score"])
-        with working(database):
+        with background_worker(database):
             job = api.job_when(said["/jobs"]["items"][-1], lambda job: job["ended_at"])
         assert job["version"] == 3
         assert api.get("/audit/verify")["problems"] == []

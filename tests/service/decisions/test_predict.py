@@ -1,5 +1,5 @@
 import pytest
-from sqlalchemy import event
+from sqlalchemy import event, exc
 
 from service.db import tables
 from service.samples.api_examples import APPLICANT
@@ -149,11 +149,10 @@ def test_a_decision_whose_commit_fails_is_not_answered(trained, database):
     engine = trained.client.app.state.database.engine
 
     def break_commit(connection):
-        connection.exec_driver_sql("SELECT no_such_function()")
+        raise exc.OperationalError("COMMIT", None, OSError("disk I/O error"))
 
     event.listen(engine, "commit", break_commit)
-    trained.client._transport.raise_server_exceptions = False
-    assert trained.post_predict(applicant()).status_code in (500, 503)
+    assert "unavailable" in refusal(trained.post_predict(applicant()), 503)["detail"]
     event.remove(engine, "commit", break_commit)
     assert count(database, tables.decisions) == 0
     expect(trained.post_predict(applicant()))

@@ -4,10 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from sqlalchemy import update
 
+from service.cli.worker import background_worker
 from service.db import tables
 from service.jobs import queue
-from service.jobs.worker import working
 from service.models.versions import NewVersion
+from service.training.job import store_version
 from tests.service.support import ENDLESS, applicant, book, count, eventually, expect, refusal
 
 NEW = NewVersion(1, b"", {}, {"convergence": {"converged": True}})
@@ -25,12 +26,12 @@ def start_endless(api, **body):
 
 def claim(database, job):
     with database.write() as connection:
-        return queue.claim(connection, job["job_id"])
+        return queue.claim_job(connection, job["job_id"])
 
 
 def succeed(database, held):
     with database.write() as connection:
-        queue.succeed(connection, held, NEW)
+        queue.succeed(connection, held, store_version, NEW)
 
 
 def expire_leases(database):
@@ -45,7 +46,7 @@ def test_a_job_trains_on_the_data_as_it_was_when_queued(idle_api, database):
     assert idle_api.get(response.headers["Location"]) == job
     assert (job["status"], job["progress"], job["version"]) == ("queued", 0, None)
     idle_api.store([loan | {"outcome": None} for loan in book(500)])
-    with working(database):
+    with background_worker(database):
         job = idle_api.job_when(job, lambda job: job["ended_at"])
     assert (job["status"], job["progress"], job["version"]) == ("succeeded", 1, 1)
     data = idle_api.get("/models/default/versions/1")["data"]
@@ -132,6 +133,6 @@ def test_a_job_from_a_newer_release_fails_without_blocking_the_submit(idle_api, 
     job = submit(idle_api)
     with database.write() as connection:
         connection.execute(update(tables.jobs).values(request={"future": True}))
-    with working(database):
+    with background_worker(database):
         assert idle_api.train()["version"] == 1
     assert "upgrade" in idle_api.get(f"/jobs/{job['job_id']}")["error"]

@@ -11,7 +11,8 @@ from service.decisions.deciding import decide
 from service.domain.application import Applications
 from service.domain.errors import Unavailable
 from service.ingest.uploads import listed
-from service.models.artefacts import MANIFEST, Artefact, pack, unpack
+from service.models.artefacts import Artefact
+from service.models.manifest import FORMAT, MANIFEST, pack, unpack
 from service.training.fitting import fit
 from tests.service.support import QUICK, book, training_data_of
 
@@ -75,6 +76,22 @@ def test_a_pickle_inside_an_artefact_is_not_loaded(artefact):
         unpack(rewritten(artefact, "0.npy", lambda _: pickled.getvalue()))
 
 
+def test_an_unknown_kernel_is_refused(artefact):
+    unknown = rewritten(artefact, MANIFEST, lambda text: text.replace(b'"rbf"', b'"laplace"'))
+    with pytest.raises(Unavailable, match="unknown kernel 'laplace'"):
+        unpack(unknown)
+
+
+def test_an_artefact_is_written_with_the_keys_and_arrays_of_its_released_format():
+    file = STORED / f"format-{FORMAT}-complete.zip"
+
+    def contents(data):
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            return {name: archive.read(name) for name in archive.namelist()}
+
+    assert contents(pack(unpack(file.read_bytes()))) == contents(file.read_bytes())
+
+
 def test_a_newer_format_is_refused(artefact):
     newer = rewritten(
         artefact, MANIFEST, lambda text: json.dumps(json.loads(text) | {"format": 99})
@@ -94,7 +111,7 @@ def test_a_released_artefact_decides_as_it_always_did(name):
             assert getattr(decision, figure) == pytest.approx(then[figure], rel=1e-9)
 
 
-@pytest.mark.parametrize("name", RELEASED["decisions"])
+@pytest.mark.parametrize("name", REASONS["reasons"])
 def test_a_released_artefact_gives_the_reasons_that_it_always_did(name):
     upload = listed(Applications(applications=REASONS["applications"]).applications)
     decisions = decide(unpack((STORED / name).read_bytes()), upload)

@@ -1,6 +1,7 @@
 """What can be seen to be wrong at once gets a 4xx, and stores nothing."""
 
 import pytest
+from sqlalchemy import event
 
 from tests.service.support import book, expect, places, refusal
 
@@ -100,3 +101,13 @@ def test_a_formula_that_works_for_no_row_is_refused_even_if_no_row_needs_it(idle
     idle_api.store(book(100))
     response = idle_api.post_train(cost_formula={"gain": "purpose * 2", "loss": "amount"})
     assert places(response) == [(None, "cost_formula.gain")]
+
+
+def test_the_checks_before_a_job_leave_the_features_for_the_job_to_read(idle_api):
+    idle_api.store(book(100))
+    idle_api.store(book(10))  # so that revisions are looked up too
+    statements, engine = [], idle_api.client.app.state.database.engine
+    event.listen(engine, "before_cursor_execute", lambda *call: statements.append(call[2]))
+    expect(idle_api.post_train(), 202)
+    assert [each for each in statements if "applications.costs" in each]
+    assert not [each for each in statements if "applications.features" in each]

@@ -1,0 +1,29 @@
+"""cssvm worker, and the worker that `serve` and `train` run in the background."""
+
+import logging
+import threading
+from contextlib import AbstractContextManager
+
+from service.cli.common import connect
+from service.datasets.imports import delete_discarded_imports
+from service.db.engine import Database
+from service.jobs.worker import Worker
+from service.operations.background import in_background
+from service.operations.logs import log_to_stderr
+from service.training.job import TRAINING
+
+JOB_KINDS = [TRAINING]
+
+
+def worker() -> None:
+    """Run training jobs, on any machine that reaches the database."""
+    log_to_stderr()
+    with background_worker(connect()):
+        logging.getLogger(__name__).info("Waiting for jobs")
+        threading.Event().wait()
+
+
+def background_worker(database: Database, only: str | None = None) -> AbstractContextManager[None]:
+    """Run jobs in a thread. Leaving the block puts a job under way back in the queue."""
+    clean_up = None if only else delete_discarded_imports
+    return in_background("worker", Worker(database, JOB_KINDS, clean_up, only).work)

@@ -1,0 +1,252 @@
+"""The stored form of an artefact: a zip of manifest.json and NumPy arrays, with no pickle.
+
+Every stored key is spelled out in this file, so renaming a field cannot change the format.
+
+Format 2 added the SVM's scales, slopes and lines, and the calibration's knots and bends.
+Format 3 made the rule an object, and added limit_costs, labels, reference and profile.
+"""
+
+import io
+import json
+import zipfile
+from typing import Any
+
+import numpy as np
+
+from cssvm.limits import Band, DecisionRule, Referral
+from cssvm.scoring import (
+    Calibration,
+    Category,
+    CostModel,
+    Encoder,
+    Line,
+    Number,
+    Scorer,
+    Svm,
+    UnknownKernel,
+)
+from service.domain.errors import Unavailable
+from service.models.artefacts import Artefact
+from service.models.profiles import Bins, Profile
+
+FORMAT = 3
+MANIFEST = "manifest.json"
+
+Stored = dict[str, Any]
+
+
+def pack(artefact: Artefact) -> bytes:
+    """The same model always gives the same bytes."""
+    files: dict[str, bytes] = {}
+
+    def store_array(array: np.ndarray) -> dict[str, str]:
+        name, content = f"{len(files)}.npy", io.BytesIO()
+        np.save(content, array, allow_pickle=False)
+        files[name] = content.getvalue()
+        return {"$array": name}
+
+    manifest = _write_artefact(artefact)
+    files[MANIFEST] = json.dumps(manifest, default=store_array, allow_nan=False).encode()
+    packed = io.BytesIO()
+    with zipfile.ZipFile(packed, "w") as archive:
+        for name, content in files.items():
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED, compresslevel=1)
+    return packed.getvalue()
+
+
+def unpack(data: bytes) -> Artefact:
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+
+        def load_array(entry: Stored) -> Any:
+            if "$array" in entry:
+                return np.load(io.BytesIO(archive.read(entry["$array"])), allow_pickle=False)
+            return entry
+
+        manifest = json.loads(archive.read(MANIFEST), object_hook=load_array)
+    if manifest["format"] > FORMAT:
+        raise Unavailable(f"This version has the newer format {manifest['format']}; upgrade cssvm.")
+    try:
+        return _read_artefact(manifest)
+    except UnknownKernel:
+        kernel = manifest["svm"]["kernel"]
+        raise Unavailable(
+            f"This version has the unknown kernel {kernel!r}; upgrade cssvm."
+        ) from None
+
+
+def _write_artefact(artefact: Artefact) -> Stored:
+    scorer, profile = artefact.scorer, artefact.profile
+    return {
+        "format": FORMAT,
+        "features": [_write_feature(each) for each in scorer.encoder.features],
+        "svm": _write_svm(scorer.svm),
+        "cost_model": _write_cost_model(scorer.cost_model),
+        "calibration": _write_calibration(scorer.calibration),
+        "rule": _write_rule(artefact.rule),
+        "cost_formula": artefact.cost_formula,
+        # This and labels are pairs, or a feature named "$array" would be taken for an array.
+        "formula_inputs": sorted(artefact.formula_inputs.items()),
+        "unused": artefact.unused,
+        "mapped": artefact.mapped,
+        "limit_costs": artefact.limit_costs,
+        "labels": sorted(artefact.labels.items()),
+        "reference": artefact.reference,
+        "profile": profile and _write_profile(profile),
+    }
+
+
+def _read_artefact(stored: Stored) -> Artefact:
+    profile = stored.get("profile")
+    return Artefact(
+        scorer=Scorer(
+            encoder=Encoder([_read_feature(each) for each in stored["features"]]),
+            svm=_read_svm(stored["svm"]),
+            cost_model=_read_cost_model(stored["cost_model"]),
+            calibration=_read_calibration(stored["calibration"]),
+        ),
+        rule=_read_rule(stored["rule"]),
+        cost_formula=stored["cost_formula"],
+        formula_inputs=dict(stored["formula_inputs"]),
+        unused=stored["unused"],
+        mapped=stored["mapped"],
+        limit_costs=stored.get("limit_costs"),
+        labels=dict(stored.get("labels", [])),
+        reference=stored.get("reference"),
+        profile=profile and _read_profile(profile),
+    )
+
+
+def _write_feature(feature: Number | Category) -> Stored:
+    if isinstance(feature, Category):
+        return {
+            "type": "category",
+            "name": feature.name,
+            "levels": feature.levels,
+            "rare": feature.rare,
+        }
+    return {
+        "type": "number",
+        "name": feature.name,
+        "knots": feature.knots,
+        "ranks": feature.ranks,
+        "flags_missing": feature.flags_missing,
+    }
+
+
+def _read_feature(stored: Stored) -> Number | Category:
+    if stored["type"] == "category":
+        return Category(stored["name"], stored["levels"], stored["rare"])
+    return Number(stored["name"], stored["knots"], stored["ranks"], stored["flags_missing"])
+
+
+def _write_svm(svm: Svm) -> Stored:
+    return {
+        "kernel": svm.kernel,
+        "gamma": svm.gamma,
+        "degree": svm.degree,
+        "coef0": svm.coef0,
+        "vectors": svm.vectors,
+        "weights": svm.weights,
+        "intercept": svm.intercept,
+        "scales": svm.scales,
+        "slopes": svm.slopes,
+        "lines": [[line.column, line.knots, line.values] for line in svm.lines],
+    }
+
+
+def _read_svm(stored: Stored) -> Svm:
+    return Svm(
+        kernel=stored["kernel"],
+        gamma=stored["gamma"],
+        degree=stored["degree"],
+        coef0=stored["coef0"],
+        vectors=stored["vectors"],
+        weights=stored["weights"],
+        intercept=stored["intercept"],
+        scales=stored.get("scales"),
+        slopes=stored.get("slopes"),
+        lines=[Line(column, knots, values) for column, knots, values in stored.get("lines", [])],
+    )
+
+
+def _write_cost_model(model: CostModel) -> Stored:
+    return {
+        "bent_columns": model.bent_columns,
+        "knots": model.knots,
+        "coefficients": model.coefficients,
+        "intercepts": model.intercepts,
+        "lowest": model.lowest,
+        "highest": model.highest,
+        "declining": model.declining,
+    }
+
+
+def _read_cost_model(stored: Stored) -> CostModel:
+    return CostModel(
+        bent_columns=stored["bent_columns"],
+        knots=stored["knots"],
+        coefficients=stored["coefficients"],
+        intercepts=stored["intercepts"],
+        lowest=stored["lowest"],
+        highest=stored["highest"],
+        declining=stored["declining"],
+    )
+
+
+def _write_calibration(calibration: Calibration) -> Stored:
+    return {
+        "score": calibration.score,
+        "log_ratio": calibration.log_ratio,
+        "intercept": calibration.intercept,
+        "knots": calibration.knots,
+        "bends": calibration.bends,
+    }
+
+
+def _read_calibration(stored: Stored) -> Calibration:
+    return Calibration(
+        score=stored["score"],
+        log_ratio=stored["log_ratio"],
+        intercept=stored["intercept"],
+        knots=stored.get("knots", []),
+        bends=stored.get("bends", []),
+    )
+
+
+def _write_rule(rule: DecisionRule) -> Stored:
+    referral, band = rule.referral, rule.band
+    return {
+        "by_sign": rule.by_sign,
+        "referral": referral and {"fee": referral.fee, "accuracy": referral.accuracy},
+        "surcharges": rule.surcharges,
+        "band": band and {"lower": band.lower, "upper": band.upper},
+    }
+
+
+def _read_rule(stored: str | Stored) -> DecisionRule:
+    if isinstance(stored, str):  # formats 1 and 2
+        return DecisionRule(by_sign=stored == "svm_sign")
+    referral, band = stored["referral"], stored["band"]
+    return DecisionRule(
+        by_sign=stored["by_sign"],
+        referral=referral and Referral(referral["fee"], referral["accuracy"]),
+        surcharges=tuple(stored["surcharges"]),
+        band=band and Band(band["lower"], band["upper"]),
+    )
+
+
+def _write_profile(profile: Profile) -> Stored:
+    def write_bins(bins: Bins) -> Stored:
+        return {"type": bins.type, "marks": bins.edges_or_levels, "shares": bins.shares}
+
+    return {
+        "score": write_bins(profile.score),
+        "features": [write_bins(each) for each in profile.features],
+    }
+
+
+def _read_profile(stored: Stored) -> Profile:
+    def read_bins(bins: Stored) -> Bins:
+        return Bins(bins["type"], bins["marks"], bins["shares"])
+
+    return Profile(read_bins(stored["score"]), [read_bins(each) for each in stored["features"]])

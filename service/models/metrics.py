@@ -1,0 +1,111 @@
+"""The type of a version's metrics. As in `record`, keys may be added to but never renamed."""
+
+from typing import Literal, NotRequired
+
+from typing_extensions import TypedDict
+
+
+class DecisionFigures(TypedDict):
+    """How some decisions did on the test rows. A figure that they leave undefined is null."""
+
+    savings: float | None
+    cost: float | None
+    profit: NotRequired[float | None]
+    realised_profit: NotRequired[float | None]
+    approval_rate: float | None
+    referral_rate: NotRequired[float | None]
+    bad_approved: float | None
+    good_declined: float | None
+    bad_rate_among_approved: NotRequired[float | None]
+    share_of_losses_approved: NotRequired[float | None]
+
+
+class ProbabilityFigures(TypedDict, total=False):
+    auc: float | None
+    brier: float | None
+    log_loss: float | None
+    mean_probability_bad: float | None
+
+
+class Lead(TypedDict):
+    """The money by which the version beat a baseline, with its 95% interval."""
+
+    money: float
+    interval: list[float]
+    winner: Literal["version", "baseline", "unclear"]
+
+
+class BaselineFigures(DecisionFigures, ProbabilityFigures):
+    """A simpler way to decide, on the same test rows."""
+
+    lead: Lead
+    realised_profit_lead: Lead | None
+    verdict: str
+
+
+class CostComparison(TypedDict):
+    """What some decisions were expected to cost and did cost. A negative cost is a gain."""
+
+    expected_cost: float
+    realised_cost: float
+    standard_error: float
+
+
+class Decile(TypedDict):
+    """The bad rate in a tenth of the rows."""
+
+    predicted: float
+    observed: float
+
+
+class ReliabilityFigures(CostComparison):
+    rows: int
+    decile_gap: float
+    deciles: list[Decile]
+
+
+class Reliability(TypedDict):
+    """Whether the probabilities and expected costs came true."""
+
+    all: ReliabilityFigures
+    largest_tenth: ReliabilityFigures
+
+
+class ReachedRate(TypedDict):
+    """rate = errors / among, with its exact 95% interval."""
+
+    limit: float
+    rate: float | None
+    interval: list[float]
+    errors: int
+    among: int
+
+
+class LimitFigures(TypedDict):
+    """The rates reached under the limits, and what the limits cost."""
+
+    reached: dict[str, ReachedRate]
+    confidence: float | None
+    guarantee_rows: int
+    overridden: float
+    cost_of_limits: float
+    standard_error: float
+    with_limits: DecisionFigures
+    without_limits: DecisionFigures
+    probability_cutoff: DecisionFigures | None
+
+
+class Metrics(DecisionFigures, ProbabilityFigures):
+    """From test rows that took no part in fitting, tuning or calibrating the measured fit."""
+
+    cost_approve_all: float | None
+    cost_decline_all: float | None
+    bad_rate: float | None
+    rows: int
+    rows_with_profit: NotRequired[int]
+    reliability: NotRequired[Reliability]
+    limits: NotRequired[LimitFigures]
+    baselines: NotRequired[dict[str, BaselineFigures]]
+    measured_on: Literal["served_fit", "fit_before_refit"]
+    split: Literal["latest", "random"]
+    since: str | None

@@ -1,0 +1,142 @@
+"""The type of a version's record. Its keys are stored, so they may be added to but never renamed.
+
+A key that is `NotRequired` is absent from the records of earlier releases, or where it does not
+apply.
+"""
+
+from typing import Any, Literal, NotRequired
+
+from typing_extensions import TypedDict
+
+from service.domain.values import FeatureType
+from service.models.evidence import Evidence
+
+
+class Provenance(TypedDict):
+    """The data that the version was trained on. `rows` counts those with an outcome."""
+
+    dataset: str
+    snapshot: int
+    sha256: str
+    rows: int
+    good: int
+    bad: int
+    without_outcome: int
+    cost_sources: dict[str, int]
+
+
+class ModelFeature(TypedDict):
+    name: str
+    type: FeatureType
+
+
+class SvmParameters(TypedDict):
+    kernel: str
+    norm: int
+    C: float
+    gamma: NotRequired[float]
+    degree: NotRequired[int]
+    coef0: NotRequired[float]
+    max_iter: NotRequired[int]
+    scaling: NotRequired[str]
+    tilt: NotRequired[float]
+
+
+class Candidate(SvmParameters):
+    """Parameters that the search tried, with their cross-validated results."""
+
+    mean_cost: float
+    log_loss: NotRequired[float]
+    converged: bool
+    referral_rate: NotRequired[float]
+    overridden: NotRequired[float]
+
+
+class Parameters(TypedDict):
+    """The search. `screened` candidates had a quick low-rank fit, and `tried` ones a full fit."""
+
+    chosen: SvmParameters
+    search_rows: int
+    folds: int
+    ran_on: NotRequired[Literal["local", "dask"]]
+    screened: NotRequired[list[Candidate]]
+    tried: list[Candidate]
+    costs: NotRequired[str]
+
+
+class Convergence(TypedDict):
+    """Of the served fit. `converged` also covers the measured fit and the calibration folds."""
+
+    converged: bool
+    solver: str
+    rows: int
+    iterations: int
+    kkt_gap: float
+    tol: float
+    support_vectors: int
+
+
+class CalibrationCoefficients(TypedDict):
+    """The log odds of good, for an SVM score s and the estimated gain and loss, are
+
+    score * s + log_ratio * ln(gain / loss) + intercept + sum(bends * max(s - knots, 0))
+    """
+
+    score: float
+    log_ratio: float
+    intercept: float
+    knots: NotRequired[list[float]]
+    bends: NotRequired[list[float]]
+
+
+class ReferralPrice(TypedDict):
+    fee: float
+    accuracy: float
+
+
+class RequestedPolicy(TypedDict):
+    """The training request's `policy`."""
+
+    rule: str
+    limits: NotRequired[dict[str, float]]
+    referral: NotRequired[ReferralPrice]
+
+
+class Thresholds(TypedDict, total=False):
+    """The first two under the rule svm_sign, and otherwise the last two."""
+
+    approve_from_score: float
+    decline_below_score: float
+    approve_up_to_probability_bad: float
+    decline_above_probability_bad: float
+
+
+class ServedRule(TypedDict):
+    """The rule that meets the policy. `promise` and `assumes` are there if it has limits."""
+
+    surcharge_on_gain: float
+    surcharge_on_loss: float
+    thresholds: Thresholds | None
+    referral: ReferralPrice | None
+    promise: NotRequired[str]
+    assumes: NotRequired[list[str]]
+
+
+class VersionRecord(TypedDict):
+    """What a training stores, beside the metrics and the artefact."""
+
+    data: Provenance
+    features: list[ModelFeature]
+    unused: list[str]
+    options: dict[str, Any]
+    cost_weighting: str
+    parameters: Parameters
+    convergence: Convergence
+    calibration: CalibrationCoefficients
+    policy: RequestedPolicy
+    decision_rule: NotRequired[ServedRule]
+    cost_formula: dict[str, str] | None
+    software: dict[str, str]
+    evidence: NotRequired[Evidence]
+    artefact_format: int
+    warnings: list[str]

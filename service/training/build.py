@@ -1,0 +1,114 @@
+"""The training flow, from a claimed job to the version to store. It runs in a child process."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from typing import Any
+from warnings import catch_warnings
+
+from pydantic import ValidationError
+from sklearn.exceptions import ConvergenceWarning
+from sqlalchemy import Connection
+
+from cssvm.tuned import Report, part_of
+from service.datasets.snapshots import Snapshot, get_snapshot, read_records
+from service.db.engine import Database
+from service.domain.application import Record
+from service.domain.errors import InvalidInput, NotFound
+from service.domain.formulas import CostFormula
+from service.domain.training_data import TrainingData
+from service.ingest.summary import Summary
+from service.jobs.queue import Claim
+from service.models.artefacts import Artefact
+from service.models.manifest import pack
+from service.models.record import Provenance
+from service.models.versions import NewVersion, find_model, get_version
+from service.settings import Settings
+from service.training.data import read_training_data
+from service.training.pipeline import Trained, train
+from service.training.record import build_record
+from service.training.rule_description import costs_assumed
+from service.training.schemas import TrainingOptions
+
+
+def build_version(
+    database: Database, claim: Claim, report: Report, settings: Settings
+) -> NewVersion:
+    try:
+        options = TrainingOptions(**claim.request)
+    except ValidationError:
+        raise InvalidInput("The worker is older than this job's options; upgrade it.") from None
+    with database.read() as connection:
+        snapshot = get_snapshot(connection, claim.dataset, claim.snapshot)
+        data, provenance = _read(connection, snapshot, options)
+        dropped = _dropped_options(connection, options)
+    with catch_warnings(action="ignore", category=ConvergenceWarning):  # the record says so
+        trained = train(data, options, part_of(report, 0.02, 0.99), settings.dask_scheduler)
+    artefact = _artefact(trained, data, snapshot.summary, options)
+    at_upload = snapshot.summary.feature_warnings
+    warnings = [at_upload[name] for name in data.types if name in at_upload]
+    warnings += trained.warnings + dropped
+    record = build_record(trained, artefact, provenance, options, warnings, data.types)
+    return NewVersion(snapshot.dataset_id, pack(artefact), trained.metrics, record)
+
+
+def _read(
+    connection: Connection, snapshot: Snapshot, options: TrainingOptions
+) -> tuple[TrainingData, Provenance]:
+    digest = hashlib.sha256()
+
+    def hashed_records() -> Iterator[Record]:
+        for _, record in read_records(connection, snapshot):
+            digest.update(json.dumps(record, sort_keys=True).encode() + b"\n")
+            yield record
+
+    data, counts = read_training_data(hashed_records(), snapshot.summary.types, options)
+    return data, {
+        "dataset": snapshot.name,
+        "snapshot": snapshot.sequence,
+        "sha256": digest.hexdigest(),
+        "rows": len(data),
+        "good": int(data.good.sum()),
+        "bad": int((~data.good).sum()),
+        "without_outcome": counts.without_outcome,
+        "cost_sources": counts.cost_sources,
+    }
+
+
+def _dropped_options(connection: Connection, options: TrainingOptions) -> list[str]:
+    """A warning if the live version has safeguards that this request leaves out."""
+    try:
+        live = find_model(connection, options.model).active_version
+    except NotFound:
+        return []
+    if live is None:
+        return []
+
+    def safeguards(given: dict[str, Any]) -> set[str]:
+        named = {name: given.get(name) for name in ("labels", "cost_formula")}
+        named |= {f"policy.{name}": given["policy"].get(name) for name in ("limits", "referral")}
+        excluded = {f"the exclusion of {name!r}" for name in given["exclude"]}
+        return excluded | {name for name, value in named.items() if value}
+
+    before = get_version(connection, options.model, live).options
+    lost = ", ".join(sorted(safeguards(before) - safeguards(options.model_dump())))
+    return [f"Version {live} was live with {lost}, which this training left out."] if lost else []
+
+
+def _artefact(
+    trained: Trained, data: TrainingData, summary: Summary, options: TrainingOptions
+) -> Artefact:
+    formula = options.cost_formula.model_dump() if options.cost_formula else None
+    inputs = CostFormula(**formula).inputs if formula else set()
+    return Artefact(
+        scorer=trained.scorer,
+        rule=trained.rule,
+        cost_formula=formula,
+        formula_inputs={name: summary.types[name] or "number" for name in inputs},
+        unused=sorted({*summary.types, *summary.ignored} - trained.scorer.encoder.types.keys()),
+        mapped={field: name for field, name in summary.mapped.items() if name not in summary.types},
+        limit_costs=costs_assumed(trained.rule, options.policy, data),
+        labels=options.labels or {},
+        reference=trained.reference,
+        profile=trained.profile,
+    )

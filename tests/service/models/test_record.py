@@ -1,0 +1,28 @@
+"""The record's type, which OpenAPI shows, is true of what is stored."""
+
+import pytest
+from pydantic import ValidationError
+from sqlalchemy import update
+
+from service.db import tables
+from service.models.record import VersionRecord
+from service.models.schemas import Version
+from tests.service.support import change, check_record_type
+
+
+def test_the_reply_describes_every_key_of_the_record(idle_api):
+    assert VersionRecord.__annotations__.keys() < Version.model_fields.keys()
+    schemas = idle_api.get("/openapi.json")["components"]["schemas"]
+    assert schemas["Version"]["properties"]["metrics"]["$ref"].endswith("/Metrics")
+    assert "savings" in schemas["Metrics"]["required"]
+
+
+def test_a_key_that_the_type_lacks_fails_the_check_but_is_still_shown(live, database):
+    record = live.get("/models/default/versions/1")
+    check_record_type(record)
+    later = record["metrics"] | {"savings": 1, "from_a_later_release": [2]}
+    change(database, update(tables.versions).values(metrics=later))
+    record = live.get("/models/default/versions/1")
+    assert repr(record["metrics"]) == repr(later)
+    with pytest.raises(ValidationError, match="from_a_later_release"):
+        check_record_type(record)

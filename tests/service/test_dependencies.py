@@ -1,0 +1,59 @@
+"""What the service's processes load, and what the service needs to know of the library."""
+
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+from tests.service.support import applicant, book
+
+NEW_KERNEL = """
+from cssvm.scoring.expansions import Polynomial
+from cssvm.scoring.kernels import KERNELS, KernelSpec
+
+KERNELS["poly+additive"] = KernelSpec(Polynomial, additive_weight=0.5)
+
+from service.models.artefacts import Artefact
+from service.models.manifest import pack, unpack
+from service.training.fitting import estimator, fit
+from service.training.schemas import TrainingOptions
+from tests.service.support import book, training_data_of
+
+data = training_data_of(book(200))
+options = TrainingOptions(svm={"kernel": "poly+additive", "norm": 2, "C": 0.1, "degree": 2})
+model = fit(estimator(options, len(data)), data, lambda share: None)
+stored = unpack(pack(Artefact(model.scorer_, model.decision_rule_, None, {}, [], {})))
+X = model.encoder_.encode(data.columns)
+scores = stored.scorer.svm.score(X)
+print(abs(scores - model.svm_.decision_function(X * model.scales_)).max())
+print(len(stored.scorer.svm.lines), len(stored.scorer.svm.vectors))
+"""
+
+
+def compiled_packages(process):
+    """Each of these loads compiled code from its own folder as soon as it is imported."""
+    paths = [each.path for each in psutil.Process(process.pid).memory_maps()]
+    names = ("numpy", "numba", "sklearn", "matplotlib")
+    return {name for name in names if any(f"/{name}/" in path for path in paths)}
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="it reads the process's memory map")
+def test_a_server_that_has_trained_and_decided_loads_no_solver_or_plotting(commands):
+    api = commands.serve()
+    api.store(book())
+    api.train(policy={"limits": {"bad_approved": 0.3}})
+    [decision] = api.decide(applicant({"gain": 0, "loss": 900}))
+    assert decision["reasons"]
+    assert compiled_packages(api.process) == {"numpy"}
+    assert api.client.get("/models/default/versions/1/report").is_success
+    assert compiled_packages(api.process) == {"numpy", "matplotlib"}
+
+
+@pytest.mark.slow
+def test_a_line_in_the_table_of_kernels_is_all_that_the_service_needs():
+    output = subprocess.check_output([sys.executable, "-c", NEW_KERNEL], text=True)
+    difference, lines, vectors = map(float, output.split())
+    assert difference < 1e-9
+    assert min(lines, vectors) > 1
