@@ -2,7 +2,7 @@ PYTHON ?= python3
 PORT ?= 8000
 BIN := .venv/bin
 
-.PHONY: demo install test test-slow test-postgres test-faults test-browser test-install lint format pin lock
+.PHONY: demo install test test-slow test-postgres test-faults test-browser test-install test-long lint format pin lock
 
 demo: .venv/runtime.stamp
 	$(BIN)/cssvm demo --port $(PORT)
@@ -15,10 +15,10 @@ test: .venv/dev.stamp
 test-slow: .venv/dev.stamp
 	$(BIN)/pytest -q -n 2 -m slow
 
-# Each test creates and drops a database of its own on this server.
+# The tests create and drop databases of their own on this server.
 test-postgres: export CSSVM_TEST_POSTGRES_URL ?= postgresql://postgres@127.0.0.1:5432/postgres
 test-postgres: .venv/dev.stamp
-	$(BIN)/pytest -q -n 2 -m "not browser and not faults" tests/service --ignore tests/service/test_manual.py
+	$(BIN)/pytest -q -n 2 -m postgres tests/service
 
 # Most of these also run on a PostgreSQL cluster of their own.
 test-faults: .venv/dev.stamp
@@ -30,6 +30,10 @@ test-browser: .venv/dev.stamp
 
 test-install: .venv/dev.stamp
 	$(BIN)/pytest -q -n 2 -m install tests/test_install.py
+
+# The slow, fault, browser and install tests in one run. They often wait, so four share two cores.
+test-long: .venv/dev.stamp
+	$(BIN)/pytest -q -n 4 -m "slow or faults or browser or install"
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check .

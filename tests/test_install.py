@@ -36,7 +36,8 @@ def test_an_install_imports_trains_and_predicts(source, tmp_path):
     loans.write_text(as_csv(book(300)))
     run(sys.executable, "-m", "venv", programs.parent, cwd=tmp_path)
     pins = ROOT / "requirements.lock"
-    run(programs / "pip", "install", "--quiet", "--constraint", pins, source(tmp_path), cwd=empty)
+    install = [programs / "pip", "install", "--quiet", "--no-compile", "--constraint", pins]
+    run(*install, source(tmp_path), cwd=empty)
 
     location = run(programs / "python", "-c", "import cssvm; print(cssvm.__file__)", cwd=empty)
     assert location.startswith(str(programs.parent))

@@ -30,6 +30,13 @@ class Baseline(NamedTuple):
     probability_bad: NDArray | None = None
 
 
+def constant_baselines(test: TrainingData) -> dict[str, Baseline]:
+    return {
+        "approve_all": Baseline("approving everybody", np.ones(len(test), bool)),
+        "decline_all": Baseline("declining everybody", np.zeros(len(test), bool)),
+    }
+
+
 def baselines(
     model: TunedCostSVC, data: TrainingData, test: TrainingData, costs: NDArray, report: Report
 ) -> dict[str, Baseline]:
@@ -52,9 +59,7 @@ def baselines(
         blind = _tuned_blind(model, data).fit(X * model.scales_, data.good)
         report(0.5)
         logistic = under_bayes_rule("logistic regression", _tuned_logistic(X, data.good, checking))
-    return {
-        "approve_all": Baseline("approving everybody", np.ones(len(test), bool)),
-        "decline_all": Baseline("declining everybody", np.zeros(len(test), bool)),
+    return constant_baselines(test) | {
         "cost_blind_svm": Baseline("a cost-blind SVM", blind.predict(new * model.scales_)),
         "logistic_regression": logistic,
         "gradient_boosting": boosting.result(),

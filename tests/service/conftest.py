@@ -1,37 +1,51 @@
-"""Each test gets its own real database: SQLite, or PostgreSQL if CSSVM_TEST_POSTGRES_URL is set."""
+"""Each test gets a real, empty database: SQLite, or PostgreSQL with CSSVM_TEST_POSTGRES_URL."""
 
 import os
 import uuid
 
 import pytest
 from fastapi.testclient import TestClient
-from sqlalchemy import create_engine
+from sqlalchemy import NullPool, create_engine
 
+from service.access.keys import ANONYMOUS
 from service.app import create_app
-from service.cli.worker import background_worker
 from service.db.migrate import open_database
-from service.jobs import queue
+from service.jobs import queue, worker
+from service.operations.background import in_background
 from service.settings import Settings
 from service.training.build import build_version
-from service.training.job import store_version
+from service.training.job import TRAINING
+from service.training.schemas import TrainingOptions
 from tests.service.processes import Commands
-from tests.service.support import Api, book, expect
+from tests.service.quick_training import QUICK_TRAINING
+from tests.service.support import QUICK, Api, book
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    """A database for this test process. Emptying it is much quicker than making another."""
+    server = create_engine(os.environ["CSSVM_TEST_POSTGRES_URL"], isolation_level="AUTOCOMMIT")
+    name = f"cssvm_test_{uuid.uuid4().hex}"
+    with server.connect() as connection:
+        connection.exec_driver_sql(f"CREATE DATABASE {name}")
+        yield create_engine(server.url.set(database=name), poolclass=NullPool)
+        connection.exec_driver_sql(f"DROP DATABASE {name} WITH (FORCE)")
+    server.dispose()
 
 
 @pytest.fixture
-def url(tmp_path):
+def url(request, tmp_path):
     """An empty database."""
-    server = os.environ.get("CSSVM_TEST_POSTGRES_URL")
-    if not server:
-        yield f"sqlite:///{tmp_path}/cssvm.db"
-        return
-    name = f"cssvm_test_{uuid.uuid4().hex}"
-    engine = create_engine(server, isolation_level="AUTOCOMMIT")
-    with engine.connect() as connection:
-        connection.exec_driver_sql(f"CREATE DATABASE {name}")
-        yield engine.url.set(database=name).render_as_string(hide_password=False)
-        connection.exec_driver_sql(f"DROP DATABASE {name} WITH (FORCE)")
-    engine.dispose()
+    if not os.environ.get("CSSVM_TEST_POSTGRES_URL"):
+        return f"sqlite:///{tmp_path}/cssvm.db"
+    engine = request.getfixturevalue("postgres")
+    with engine.begin() as connection:
+        connection.exec_driver_sql(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = current_user"
+            " AND datname = current_database() AND pid <> pg_backend_pid()"
+        )
+        connection.exec_driver_sql("DROP SCHEMA public CASCADE; CREATE SCHEMA public")
+    return engine.url.render_as_string(hide_password=False)
 
 
 @pytest.fixture
@@ -41,16 +55,28 @@ def database(url):
     database.close()
 
 
+@pytest.fixture(scope="session")
+def shared_app():
+    """Building the routes is slow, so tests share them. Each start renews the app's state."""
+    settings = Settings()
+    return create_app(settings), settings
+
+
 @pytest.fixture
-def idle_api(url):
+def idle_api(shared_app, url):
     """The service with no worker, so that jobs stay queued."""
-    with TestClient(create_app(Settings(database_url=url))) as client:
+    app, settings = shared_app
+    settings.database_url = url
+    with TestClient(app) as client:
         yield Api(client)
 
 
 @pytest.fixture
-def api(idle_api, database):
-    with background_worker(database):
+def api(idle_api, database, request, monkeypatch):
+    """The service with a worker."""
+    monkeypatch.setattr(worker, "POLL_SECONDS", 0.02)
+    kind = TRAINING if request.node.get_closest_marker("baselines") else QUICK_TRAINING
+    with in_background("worker", worker.Worker(database, [kind]).work):
         yield idle_api
 
 
@@ -60,16 +86,29 @@ def first_versions():
 
 
 @pytest.fixture
-def live(idle_api, database, first_versions):
-    """The service with a live version of the default model. All tests share its fit to `book()`."""
-    idle_api.store(book())
-    job = expect(idle_api.post_train(), 202)
-    with database.write() as connection:
-        held = queue.claim_job(connection, job["job_id"])
-    if not first_versions:
-        first_versions.append(build_version(database, held, lambda share: None, Settings()))
-    with database.write() as connection:
-        queue.succeed(connection, held, store_version, first_versions[0])
+def store_first_version(database, first_versions):
+    """Gives the default model a live version. All tests share one fit, to `book()`."""
+
+    def store(api):
+        api.store(book())
+        options = TrainingOptions(svm=QUICK).model_dump(exclude_none=True)
+        subject = {"model": "default", "dataset": "loans", "snapshot": 1}
+        # In one transaction, so that no worker takes the job.
+        with database.write() as connection:
+            job = queue.enqueue(connection, TRAINING.name, options, ANONYMOUS.name, **subject)
+            claim = queue.claim_job(connection, job.job_id)
+        if not first_versions:
+            first_versions.append(build_version(database, claim, lambda share: None, Settings()))
+        with database.write() as connection:
+            queue.succeed(connection, claim, TRAINING.store, first_versions[0])
+
+    return store
+
+
+@pytest.fixture
+def live(idle_api, store_first_version):
+    """The service with a live version, and no worker."""
+    store_first_version(idle_api)
     return idle_api
 
 

@@ -3,6 +3,7 @@
 import csv
 import io
 import time
+from contextlib import nullcontext
 
 from pydantic import TypeAdapter
 from sqlalchemy import func, select, text
@@ -20,6 +21,7 @@ from service.samples.synthetic import flattened, loan_book
 from service.training import pipeline
 from service.training.data import read_training_data
 from service.training.schemas import TrainingOptions
+from tests.service.quick_training import without_fitted_baselines
 
 QUICK = {"kernel": "rbf", "norm": 2, "C": 1.0, "gamma": 0.03}
 # Keeps the solver busy for minutes on a few thousand rows.
@@ -36,10 +38,14 @@ def training_data_of(loans):
     return read_training_data(batch.records, batch.summary.types, TrainingOptions())[0]
 
 
-def trained_on(loans, **svm):
-    """The fit alone, with no database or process."""
-    options = TrainingOptions(svm=svm, refit=False)
-    return pipeline.train(training_data_of(loans), options, lambda share: None)
+def run_pipeline(data, options, baselines=False):
+    """The training alone, with no database or process."""
+    with nullcontext() if baselines else without_fitted_baselines():
+        return pipeline.train(data, options, lambda share: None)
+
+
+def trained_on(loans, baselines=False, **svm):
+    return run_pipeline(training_data_of(loans), TrainingOptions(svm=svm, refit=False), baselines)
 
 
 def applicant(costs=None, **changes):

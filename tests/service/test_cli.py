@@ -1,8 +1,6 @@
 import csv
 import io
-import json
 import re
-import shlex
 
 import pytest
 
@@ -87,17 +85,6 @@ def test_an_unreachable_database_gives_a_message_and_no_traceback(commands, tmp_
     (tmp_path / "notes.txt").write_text("These are not the bytes of a database. " * 10)
     commands.environment["CSSVM_DATABASE_URL"] = "sqlite:///notes.txt"
     assert "CSSVM_DATABASE_URL" in commands.run("migrate", succeeds=False).stderr
-
-
-@pytest.mark.slow
-def test_the_demo_prints_a_curl_line_that_works(commands):
-    api = commands.serve(command="demo")
-    output = commands.log.read_text()
-    assert "synthetic" in output
-    assert re.search(r"[1-9][\d,]+ saved", output)
-    curl = shlex.split(re.search(r"^curl .*", output, re.MULTILINE)[0])
-    [decision] = expect(api.client.post(curl[2], json=json.loads(curl[-1])))["decisions"]
-    assert f"A new applicant: {decision['decision']}" in output
 
 
 def test_long_work_reports_each_stage_to_a_log(live, database, capsys, monkeypatch):

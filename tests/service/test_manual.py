@@ -1,6 +1,8 @@
 """The shell examples of the README and the tutorial, run as they stand but for the port."""
 
 import json
+import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.project import examples
+from tests.service.support import expect
 
 pytestmark = pytest.mark.slow
 
@@ -28,11 +31,18 @@ def run(example, commands, api):
     return result.stdout
 
 
-def test_the_readmes_request_is_answered_by_the_demo(commands):
+def test_the_demo_answers_the_readmes_request_and_the_curl_line_that_it_prints(commands):
     making, request = examples("README", "sh")
     assert making.startswith("make demo")
-    reply = json.loads(run(request, commands, commands.serve(command="demo")))
-    assert reply["decisions"][0]["decision"] == "approve"
+    api = commands.serve(command="demo")
+    assert json.loads(run(request, commands, api))["decisions"][0]["decision"] == "approve"
+
+    output = commands.log.read_text()
+    assert "synthetic" in output
+    assert re.search(r"[1-9][\d,]+ saved", output)
+    curl = shlex.split(re.search(r"^curl .*", output, re.MULTILINE)[0])
+    [decision] = expect(api.client.post(curl[2], json=json.loads(curl[-1])))["decisions"]
+    assert f"A new applicant: {decision['decision']}" in output
 
 
 def test_the_tutorial_leads_from_a_file_to_a_monitored_decision(commands):

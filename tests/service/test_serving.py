@@ -8,6 +8,8 @@ import pytest
 from service.db import tables
 from tests.service.support import applicant, book, count, eventually, expect
 
+pytestmark = pytest.mark.postgres
+
 
 @pytest.mark.slow
 def test_every_process_serves_a_new_activation_and_no_burst_loses_a_decision(commands, database):

@@ -23,6 +23,8 @@ from service.ingest.options import Columns
 from service.settings import Settings
 from tests.service.support import Api, as_csv, change, check_record_type, expect
 
+pytestmark = pytest.mark.postgres
+
 STORED = Path(__file__).parent / "stored"
 KEY = "synthetic-key-of-the-stored-databases"
 SCHEMAS = sorted(path.name[7:11] for path in STORED.glob("schema-*.sqlite.gz"))

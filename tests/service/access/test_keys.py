@@ -8,6 +8,8 @@ from service.db import tables
 from service.domain.errors import Conflict
 from tests.service.support import applicant, bearer, book, eventually, expect, refusal
 
+pytestmark = pytest.mark.postgres
+
 READ_DATA, READ_MODELS = {"train", "audit"}, {"train", "approve", "audit"}
 ALLOWED = {
     "POST /datasets/{name}/applications": {"train"},

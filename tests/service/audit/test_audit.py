@@ -19,6 +19,8 @@ from tests.service.support import (
     expect,
 )
 
+pytestmark = pytest.mark.postgres
+
 EDITS = [
     "UPDATE audit_events SET created_by = 'other' WHERE id = 2",
     "UPDATE audit_events SET created_at = '2020-01-01T00:00:00.000000Z' WHERE id = 1",

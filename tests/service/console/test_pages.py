@@ -12,6 +12,8 @@ from service.console import routes
 from service.db import tables
 from tests.service.support import applicant, as_csv, bearer, book, change, count, refusal
 
+pytestmark = pytest.mark.postgres
+
 DATA, MODELS, DECISIONS = {"train", "audit"}, {"train", "approve", "audit"}, {"review", "audit"}
 ANY = set(map(str, Scope))
 ALLOWED = {

@@ -9,6 +9,8 @@ from scipy.stats import bootstrap
 from service.evaluation.value_groups import group_by_value
 from tests.service.support import book, places, refusal
 
+pytestmark = pytest.mark.baselines
+
 POLICY = {"limits": {"bad_approved": 0.3}, "referral": {"fee": 500, "accuracy": 0.9}}
 
 

@@ -5,6 +5,8 @@ import pytest
 from service.db import tables
 from tests.service.support import book, count, expect, places, refusal
 
+pytestmark = pytest.mark.postgres
+
 FOUR = {"approve_good": -90, "approve_bad": 800, "decline_good": 5, "decline_bad": 5}
 
 

@@ -5,6 +5,8 @@ import pytest
 
 from tests.service.support import approvable, book, declinable, expect, refusal
 
+pytestmark = pytest.mark.postgres
+
 HOSTILE = ["=1+1", "+49 30", "-x", "@SUM(A1)", "'=kept", 'a,"b"\nc', "007", "1E5", "São", "7"]
 
 

@@ -16,6 +16,8 @@ from service.ingest.options import Columns
 from service.ingest.uploads import listed
 from tests.service.support import applicant, book, count
 
+pytestmark = pytest.mark.postgres
+
 
 class Interrupted(Database):
     """The real database, with something happening before its nth write."""

@@ -12,6 +12,8 @@ from service.db import migrate, tables
 from service.db.engine import Database
 from service.domain.errors import InvalidInput, Unavailable
 
+pytestmark = pytest.mark.postgres
+
 
 def schema_of(database):
     with database.read() as connection:

@@ -21,6 +21,8 @@ from tests.service.support import (
     refusal,
 )
 
+pytestmark = pytest.mark.postgres
+
 KEY = {"Idempotency-Key": "k-1"}
 NAMELESS = [{key: v for key, v in loan.items() if key != "application_id"} for loan in book(150)]
 # The route, a body, another body, and the table that grows.

@@ -15,6 +15,8 @@ from service.ingest.uploads import listed
 from service.models.registry import Registry
 from tests.service.support import applicant, book, count
 
+pytestmark = pytest.mark.postgres
+
 
 def request(*applications, model="default", key=None):
     upload = listed(Applications(applications=applications).applications)

@@ -5,6 +5,8 @@ from service.db import tables
 from service.samples.api_examples import APPLICANT
 from tests.service.support import applicant, book, count, expect, places, refusal
 
+pytestmark = pytest.mark.postgres
+
 FORMULA = {"gain": "0.2 * amount", "loss": "0.5 * amount"}
 
 

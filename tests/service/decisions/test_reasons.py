@@ -81,8 +81,8 @@ def test_a_risky_middle_is_explained_too():
     ],
 )
 def test_the_effects_add_up_to_the_difference_from_the_reference(settings):
-    history = training_data_of(book(2400 if settings == {"kernel": "rbf"} else 400))
-    scorer = fit(TunedCostSVC(**QUICK | settings), history, lambda share: None).scorer_
+    data = training_data_of(book(2400 if settings == {"kernel": "rbf"} else 400))
+    scorer = fit(TunedCostSVC(**QUICK | settings), data, lambda share: None).scorer_
     reference, model = typical_reference(scorer.encoder), scorer.cost_model
     X = scorer.encoder.encode(training_data_of(book(100, seed=1)).columns)
     X = X[

@@ -1,5 +1,6 @@
 """Replay and review."""
 
+import pytest
 from sqlalchemy import update
 
 from service.db import tables
@@ -14,6 +15,8 @@ from tests.service.support import (
     expect,
     refusal,
 )
+
+pytestmark = pytest.mark.postgres
 
 
 def test_a_decision_replays_with_its_own_version(trained, database):

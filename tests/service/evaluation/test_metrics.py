@@ -14,6 +14,7 @@ from tests.service.support import QUICK, book, trained_on, training_data_of
 from tests.service.training.money import own_cost, unlabelled
 
 
+@pytest.mark.baselines
 def test_the_record_agrees_with_what_predict_does_on_the_test_rows(api):
     loans = book(900)
     for number, loan in enumerate(loans):
@@ -57,7 +58,7 @@ def test_a_baseline_that_wins_is_named_in_a_warning():
         features = loan["features"]
         crossed = (features["debt_ratio"] > 0.28) != (features["years_employed"] > 5)
         loan["outcome"] = "bad" if crossed else "good"
-    trained = trained_on(loans, kernel="linear", norm=2, C=0.1)
+    trained = trained_on(loans, baselines=True, kernel="linear", norm=2, C=0.1)
     boosting = trained.metrics["baselines"]["gradient_boosting"]
     assert boosting["lead"]["winner"] == "baseline"
     assert boosting["realised_profit"] is boosting["realised_profit_lead"] is None
@@ -115,6 +116,6 @@ def test_a_bad_rate_that_doubles_draws_a_drift_warning():
 def test_training_leaves_the_thread_limits_as_they_were_and_absurd_costs_give_null():
     loans = [loan | {"costs": {"gain": 1e-300, "loss": 1e15}} for loan in book(100)]
     before = threadpool_info()
-    metrics = trained_on(loans, **QUICK, costs="exact").metrics
+    metrics = trained_on(loans, baselines=True, **QUICK, costs="exact").metrics
     assert metrics["baselines"]["approve_all"]["savings"] is None
     assert all(pool in threadpool_info() for pool in before)

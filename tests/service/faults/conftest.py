@@ -6,7 +6,6 @@ from contextlib import closing
 import pytest
 
 from tests.service.faults.cluster import Cluster
-from tests.service.support import book
 
 
 @pytest.fixture(scope="session")
@@ -25,10 +24,9 @@ def url(request, tmp_path):
 
 
 @pytest.fixture
-def server(commands):
+def server(commands, store_first_version):
     """A real server with a live version, which seals often enough to be caught doing so."""
     commands.environment["CSSVM_SEAL_SECONDS"] = "0.2"
     api = commands.serve()
-    api.store(book())
-    api.train()
+    store_first_version(api)
     return api

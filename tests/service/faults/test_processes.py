@@ -5,13 +5,15 @@ import random
 import socket
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 
 import pytest
+from sqlalchemy import select, update
 
 from service.db import tables
 from tests.service.faults.load import Load
 from tests.service.processes import kill
-from tests.service.support import applicant, bearer, book, count, eventually, expect
+from tests.service.support import applicant, bearer, book, change, count, eventually, expect
 
 pytestmark = pytest.mark.faults
 
@@ -31,14 +33,22 @@ def test_twenty_kills_under_load_lose_no_answered_decision_and_duplicate_none(se
 def test_a_killed_workers_job_is_taken_over_within_a_minute_and_gives_one_version(
     idle_api, commands, database
 ):
-    idle_api.store(book(3000))
+    idle_api.store(book(1500))
     first = commands.start("worker")
-    job = expect(idle_api.post_train(svm={}), 202)
+    job = expect(idle_api.post_train(svm={"kernel": "rbf"}), 202)
     idle_api.job_when(job, lambda job: job["progress"] > 0)
     kill(first)
     for _ in range(2):
         commands.start("worker")
-    eventually(lambda: commands.log.read_text().count(f"{job['job_id']} started") == 2, 60)
+    eventually(lambda: commands.log.read_text().count("Waiting for jobs") == 3)
+    # The lease is ended now instead of waited for. It has 30 seconds at most left.
+    with database.read() as connection:
+        lease_ends_at, attempts = connection.execute(
+            select(*tables.jobs.c["lease_ends_at", "attempts"])
+        ).one()
+    assert (attempts, lease_ends_at < tables.now() + timedelta(seconds=30)) == (1, True)
+    change(database, update(tables.jobs).values(lease_ends_at=tables.now()))
+    eventually(lambda: commands.log.read_text().count(f"{job['job_id']} started") == 2, 30)
     assert idle_api.job_when(job, lambda job: job["ended_at"])["version"] == 1
     assert count(database, tables.versions) == 1
     assert commands.log.read_text().count(f"{job['job_id']} started") == 2

@@ -11,6 +11,8 @@ from service.models.versions import NewVersion
 from service.training.job import store_version
 from tests.service.support import ENDLESS, applicant, book, count, eventually, expect, refusal
 
+pytestmark = pytest.mark.postgres
+
 NEW = NewVersion(1, b"", {}, {"convergence": {"converged": True}})
 
 

@@ -8,6 +8,8 @@ from service.jobs.worker import Worker
 from service.operations.background import in_background
 from tests.service.support import book, expect
 
+pytestmark = pytest.mark.postgres
+
 
 def halve(database, claim, report, settings):
     return claim.request["number"] / 2

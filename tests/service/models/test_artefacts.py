@@ -22,12 +22,12 @@ REASONS = json.loads((STORED / "reasons.json").read_text())
 
 
 @pytest.fixture(scope="module")
-def history():
+def data():
     return training_data_of(book(2400))  # enough for the calibration to bend
 
 
-def fitted(history, settings):
-    return fit(TunedCostSVC(**QUICK | settings), history, lambda share: None)
+def fitted(data, settings):
+    return fit(TunedCostSVC(**QUICK | settings), data, lambda share: None)
 
 
 def packed(model):
@@ -39,9 +39,9 @@ def artefact():
     return packed(fitted(training_data_of(book(100)), {}))
 
 
-def rewritten(data, name, change):
+def rewritten(packed, name, change):
     result = io.BytesIO()
-    with zipfile.ZipFile(io.BytesIO(data)) as old, zipfile.ZipFile(result, "w") as new:
+    with zipfile.ZipFile(io.BytesIO(packed)) as old, zipfile.ZipFile(result, "w") as new:
         for each in old.namelist():
             new.writestr(each, change(old.read(each)) if each == name else old.read(each))
     return result.getvalue()
@@ -58,8 +58,8 @@ def rewritten(data, name, change):
         {"kernel": "rbf+additive", "scaling": "even", "solver": "low_rank", "n_landmarks": 30},
     ],
 )
-def test_a_stored_version_scores_as_the_library_did(history, settings):
-    model, new = fitted(history, settings), training_data_of(book(200, seed=1)).columns
+def test_a_stored_version_scores_as_the_library_did(data, settings):
+    model, new = fitted(data, settings), training_data_of(book(200, seed=1)).columns
     scorer = unpack(packed(model)).scorer
     assessment = scorer.assess(scorer.encoder.encode(new))
     assert len(scorer.calibration.knots) == 2

@@ -9,6 +9,8 @@ from service.models.record import VersionRecord
 from service.models.schemas import Version
 from tests.service.support import change, check_record_type
 
+pytestmark = pytest.mark.postgres
+
 
 def test_the_reply_describes_every_key_of_the_record(idle_api):
     assert VersionRecord.__annotations__.keys() < Version.model_fields.keys()

@@ -9,6 +9,8 @@ from service.models.registry import CACHED_VERSIONS
 from service.models.versions import NewVersion, add_version
 from tests.service.support import QUICK, applicant, expect, refusal
 
+pytestmark = pytest.mark.postgres
+
 
 def activate(api, version, **body):
     return api.client.post(f"/models/default/versions/{version}/activate", json=body or None)

@@ -17,6 +17,8 @@ from tests.service.support import (
     refusal,
 )
 
+pytestmark = pytest.mark.postgres
+
 PATH = "/models/default/monitoring"
 
 

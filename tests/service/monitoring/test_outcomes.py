@@ -12,6 +12,8 @@ from tests.service.support import (
     refusal,
 )
 
+pytestmark = pytest.mark.postgres
+
 
 def outcome_of(api, decision):
     stored = api.get(f"/decisions/{decision['decision_id']}")["outcome"]

@@ -6,22 +6,30 @@ import pytest
 from scipy.stats import binomtest
 
 from service.evaluation.splits import hold_out
-from service.training import pipeline
 from service.training.schemas import TrainingOptions
-from tests.service.support import QUICK, applicant, as_csv, book, expect, refusal, training_data_of
+from tests.service.support import (
+    QUICK,
+    applicant,
+    as_csv,
+    book,
+    expect,
+    refusal,
+    run_pipeline,
+    training_data_of,
+)
 from tests.service.training.money import unlabelled
 
 LOANS = book(2000)
-HISTORY = training_data_of(LOANS)
-TEST = [loan for loan, held in zip(LOANS, hold_out(HISTORY, 0).test, strict=True) if held]
+DATA = training_data_of(LOANS)
+TEST = [loan for loan, held in zip(LOANS, hold_out(DATA, 0).test, strict=True) if held]
 ASKED = unlabelled(TEST)
 BAD = np.array([loan["outcome"] == "bad" for loan in TEST])
 GAIN, LOSS = np.array([[loan["costs"]["gain"], loan["costs"]["loss"]] for loan in TEST]).T
 
 
-def trained(history=HISTORY, **policy):
+def trained(data=DATA, baselines=False, **policy):
     options = TrainingOptions(svm=QUICK | {"tilt": 1}, refit=False, policy=policy)
-    return pipeline.train(history, options, lambda share: None)
+    return run_pipeline(data, options, baselines)
 
 
 def served(api, refit=False, **policy):
@@ -144,7 +152,8 @@ def test_a_limit_on_the_error_among_decided_refers_the_doubtful():
 
 
 def test_baselines_meet_the_version_without_its_limits():
-    limited, plain = trained(limits={"bad_approved": 0.005}), trained()
+    limited = trained(baselines=True, limits={"bad_approved": 0.005})
+    plain = trained(baselines=True)
     for name, baseline in limited.metrics["baselines"].items():
         assert baseline["lead"] == plain.metrics["baselines"][name]["lead"]
         assert "without limits" in baseline["verdict"]

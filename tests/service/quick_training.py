@@ -1,0 +1,34 @@
+"""Training as most tests need it: real in every part, but without the three fitted baselines.
+
+A test that reads those asks for them with the marker `baselines`.
+"""
+
+from contextlib import contextmanager
+from dataclasses import replace
+from unittest.mock import patch
+
+from cssvm import CostSensitiveSVC
+from service.evaluation import comparison, evaluate
+from service.evaluation.baselines import constant_baselines
+from service.training import build
+from service.training.job import TRAINING
+
+QUICK_TRAINING = replace(TRAINING, run=f"{__name__}:build_version")
+
+# The workers' fork server imports this module. Loading the compiled solver here saves each job
+# half a second.
+CostSensitiveSVC(norm=2).fit([[0], [1]], [0, 1]).predict([[2]])
+
+
+@contextmanager
+def without_fitted_baselines():
+    with (
+        patch.object(evaluate, "baselines", lambda model, data, test, *_: constant_baselines(test)),
+        patch.object(comparison, "RESAMPLES", 200),
+    ):
+        yield
+
+
+def build_version(*arguments):
+    with without_fitted_baselines():
+        return build.build_version(*arguments)
