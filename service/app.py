@@ -45,7 +45,7 @@ with `demo` as the name of both the data set and the model."""
 
 
 class Service(FastAPI):
-    """With our middleware in front of FastAPI's own, so that the shortcut passes that too."""
+    """Puts our middleware in front of FastAPI's, because the fast path skips FastAPI's."""
 
     @cached_property
     def _front(self) -> ASGIApp:
@@ -80,23 +80,23 @@ def create_app(settings: Settings | None = None) -> FastAPI:
 @asynccontextmanager
 async def _lifespan(settings: Settings, app: FastAPI) -> AsyncIterator[None]:
     threadpool_limits(1)  # requests already run side by side
-    gc.set_threshold(10_000)  # or each group of requests would be walked several times over
+    gc.set_threshold(10_000)  # collecting more often would slow every batch of decisions
     state = app.state
     with closing(open_database(settings.database_url)) as database:
         state.database, state.registry = database, Registry(database)
-        state.locked, state.caller_cache = has_keys(database), CallerCache(database)
+        state.has_keys, state.caller_cache = has_keys(database), CallerCache(database)
         state.batcher, state.stopping = MicroBatcher(database, state.registry), _stopping()
         with closing(state.batcher), background_maintenance(database, settings.seal_seconds):
             yield
 
 
 def _stopping() -> threading.Event:
-    """Set when the server is told to stop, which ASGI reports only after the last request."""
+    """An event that is set on a stop signal. ASGI reports one only after the last request."""
     event = threading.Event()
 
-    def pass_on(servers_handler: Any, *arguments: Any) -> None:
+    def pass_on(uvicorns_handler: Any, *arguments: Any) -> None:
         event.set()
-        servers_handler(*arguments)
+        uvicorns_handler(*arguments)
 
     if threading.current_thread() is threading.main_thread():
         for number in (signal.SIGINT, signal.SIGTERM):

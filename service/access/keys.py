@@ -24,7 +24,7 @@ class Scope(StrEnum):
     AUDIT = "audit"
 
 
-# Any one of these will do.
+# A caller needs any one of the scopes in such a tuple.
 READ_DATA = (Scope.TRAIN, Scope.AUDIT)
 READ_MODELS = (Scope.TRAIN, Scope.APPROVE, Scope.AUDIT)
 READ_DECISIONS = (Scope.REVIEW, Scope.AUDIT)
@@ -89,7 +89,7 @@ def has_keys(database: Database) -> bool:
 
 
 def caller_of(connection: Connection, which: ColumnElement[bool]) -> Caller | None:
-    """Of the key that meets a condition, unless it is revoked."""
+    """The caller whose key meets the condition, unless that key is revoked."""
     row = connection.execute(select(api_keys).where(which, api_keys.c.revoked_at.is_(None))).first()
     return Caller(row.name, frozenset(map(Scope, row.scopes))) if row else None
 

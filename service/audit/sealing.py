@@ -50,7 +50,7 @@ def _wait_for_writers(connection: Connection) -> None:
 
 
 def _seal_next(database: Database, newest: int) -> bool:
-    """False if there was nothing left up to `newest`. The hashing holds no lock."""
+    """Seal one batch. False if nothing was left up to `newest`. No lock is held while hashing."""
     with database.read() as connection:
         done = sealed_through(connection)
         if done >= newest:

@@ -45,7 +45,7 @@ class _ChainState:
         if self.kept_head == self.head:
             self.kept_head = None
 
-    def standing_covers(self) -> list[tuple[int, RowDigest]]:
+    def covers_still_in_force(self) -> list[tuple[int, RowDigest]]:
         return [
             (event, each)
             for event, each in self.covers
@@ -55,44 +55,44 @@ class _ChainState:
 
 
 def verify(database: Database, kept_head: str | None = None) -> Verification:
-    """Seals first, so that the head it gives vouches for every decision so far."""
+    """Seal first, so that the returned head covers every decision so far."""
     # A full, read-only or damaged database is still checked, also by a role that may only read.
     with suppress(*OUTAGE_ERRORS, *MALFORMED_ROW_ERRORS, exc.ProgrammingError):
         seal(database)
-    walk = _ChainState(None if kept_head in (None, FIRST_HEAD) else str(kept_head).strip().lower())
+    state = _ChainState(None if kept_head in (None, FIRST_HEAD) else str(kept_head).strip().lower())
     with database.snapshot() as connection:
-        _follow(connection, walk)
-        covers = walk.standing_covers()
+        _follow(connection, state)
+        covers = state.covers_still_in_force()
         sealed = [each for _, each in covers if each["view"] == "decisions"]
         through = literal(max((each["last"] for each in sealed), default=0), BigInteger)
         unsealed = connection.scalar(select(func.count()).where(decisions.c.id > through)) or 0
         problems = [
-            *walk.problems,
+            *state.problems,
             *_altered_rows(connection, covers),
             *_added_rows(connection, [each for _, each in covers], unsealed),
             *_wrong_live_versions(connection),
         ]
-    if walk.kept_head is not None:
-        message = UNKNOWN_HEAD if len(walk.kept_head) == len(FIRST_HEAD) else NOT_A_HEAD
+    if state.kept_head is not None:
+        message = UNKNOWN_HEAD if len(state.kept_head) == len(FIRST_HEAD) else NOT_A_HEAD
         problems.insert(0, Problem(event=None, message=message))
     return Verification(
         valid=not problems,
-        head=walk.head,
-        events=walk.events,
+        head=state.head,
+        events=state.events,
         sealed_decisions=sum(each["rows"] for each in sealed),
         unsealed_decisions=unsealed,
         problems=problems[:LISTED_FAULTS],
     )
 
 
-def _follow(connection: Connection, walk: _ChainState) -> None:
+def _follow(connection: Connection, state: _ChainState) -> None:
     query = select(audit_events).order_by(audit_events.c.id).execution_options(yield_per=1000)
     with connection.execute(query) as events:
         try:
             for event in events.mappings():
-                walk.step(event)
+                state.step(event)
         except MALFORMED_ROW_ERRORS:
-            walk.problems.append(Problem(event=None, message="An event can no longer be read."))
+            state.problems.append(Problem(event=None, message="An event can no longer be read."))
 
 
 def _altered_rows(connection: Connection, covers: list[tuple[int, RowDigest]]) -> Iterator[Problem]:

@@ -13,7 +13,7 @@ def column_option(text: str, panel: str = "Columns") -> Any:
 
 def _form(name: str) -> Any:
     text = UploadOptions.model_fields[name].description or ""
-    return column_option(text, "Where the file does not show how it is written")
+    return column_option(text, "The file's format, where it cannot be detected")
 
 
 File = Annotated[

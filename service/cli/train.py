@@ -45,15 +45,21 @@ def train(
     norm: int | None = None,
     penalty: Annotated[float | None, typer.Option("--C")] = None,
     gamma: float | None = None,
-    scaling: Annotated[Scaling | None, typer.Option(help="Of the features.")] = None,
+    scaling: Annotated[Scaling | None, typer.Option(help="How features are scaled.")] = None,
     costs: Annotated[Weighting | None, typer.Option(help="How costs become weights.")] = None,
     tilt: Annotated[float | None, typer.Option(help="A factor on bad applicants' weights.")] = None,
     solver: Annotated[SolverName, typer.Option(help="Exact, low rank, or by size.")] = "auto",
-    landmarks: Annotated[int, typer.Option(help="Of low_rank, from 10 to 4,000.")] = LANDMARKS,
+    landmarks: Annotated[int, typer.Option(help="For low_rank: 10 to 4,000.")] = LANDMARKS,
     rule: Rule = "expected_cost",
-    bad_approved: Annotated[float | None, _policy("The most of bad applicants to approve.")] = None,
-    good_declined: Annotated[float | None, _policy("The most of good ones to decline.")] = None,
-    error_among_decided: Annotated[float | None, _policy("The most wrong decisions.")] = None,
+    bad_approved: Annotated[
+        float | None, _policy("Largest share of bad applicants to approve.")
+    ] = None,
+    good_declined: Annotated[
+        float | None, _policy("Largest share of good applicants to decline.")
+    ] = None,
+    error_among_decided: Annotated[
+        float | None, _policy("Largest share of wrong decisions.")
+    ] = None,
     confidence: Annotated[float | None, _policy("Guarantee the limits, as in 0.95.")] = None,
     referral_fee: Annotated[float | None, _policy("What one review costs.")] = None,
     referral_accuracy: Annotated[float | None, _policy("How often reviews are right.")] = None,

@@ -25,13 +25,13 @@ STYLE: Any = {
     "text.color": INK,
 }
 # Matplotlib's settings and fonts are shared by all threads.
-_turn = threading.Lock()
+_lock = threading.Lock()
 
 
 def svg(draw: Callable[[Axes], None], description: str, size: tuple[float, float]) -> Markup:
     """`description` is read out in place of the picture. `size` is in inches."""
     file = io.StringIO()
-    with _turn, matplotlib.rc_context(STYLE):
+    with _lock, matplotlib.rc_context(STYLE):
         figure = Figure(size, layout="constrained")
         draw(axes := figure.subplots())
         if axes.get_legend_handles_labels()[0]:

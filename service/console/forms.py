@@ -32,7 +32,7 @@ class Form:
             raise invalid([Fault(None, name, f"{error}; write it like 1234.5")]) from None
 
     def share(self, name: str, least: float, most: float) -> float | None:
-        """Of a field that is filled in as a percentage, from `least` to `most`."""
+        """Read a percentage from `least` to `most`, and give it as a share."""
         percent = self.number(name)
         if percent is not None and not least <= percent <= most:
             message = f"must be a percentage from {least:g} to {most:g}, not {percent:g}"

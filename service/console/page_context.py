@@ -89,26 +89,26 @@ def go_to(path: str, **query: object) -> Response:
 
 
 def page_context(*scopes: Scope, signed_in: bool = True) -> Any:
-    """A dependency that gives the Visit, of a caller who holds one of any `scopes`."""
+    """A dependency that gives the PageContext. The caller needs one of the `scopes`, if any."""
 
-    async def page(request: Request) -> PageContext:
-        own: PageContext = request.state.page
-        own.caller = await run_in_threadpool(_caller, own)
+    async def dependency(request: Request) -> PageContext:
+        page: PageContext = request.state.page
+        page.caller = await run_in_threadpool(_caller, page)
         if signed_in:
-            if own.caller is None:
+            if page.caller is None:
                 raise Unauthenticated("Sign in first.")
-            authorise(request, own.caller, scopes or tuple(Scope))
+            authorise(request, page.caller, scopes or tuple(Scope))
         if request.method == "POST":
             # Read only now, so that a stranger cannot make the service take a file.
-            own.form = Form(await request.form(max_files=int(signed_in), max_fields=MAX_FIELDS))
+            page.form = Form(await request.form(max_files=int(signed_in), max_fields=MAX_FIELDS))
             is_ours = request.headers.get("sec-fetch-site", "none") in ("same-origin", "none")
             if not (
-                is_ours and hmac.compare_digest(own.form.text("csrf").encode(), own.csrf.encode())
+                is_ours and hmac.compare_digest(page.form.text("csrf").encode(), page.csrf.encode())
             ):
                 raise Forbidden(STALE_FORM)
-        return own
+        return page
 
-    return Depends(page)
+    return Depends(dependency)
 
 
 def _caller(page: PageContext) -> Caller | None:

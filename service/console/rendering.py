@@ -54,7 +54,7 @@ def shares(limits: dict[str, float] | None) -> str:
 
 
 def words(name: str) -> str:
-    """Of one of our own names."""
+    """One of our own field names, with spaces."""
     return name.replace("_", " ")
 
 

@@ -8,6 +8,7 @@ from service.db.engine import Database
 from service.db.paging import every
 from service.db.tables import now
 from service.models.versions import find_model, get_version, list_activations
+from service.training.descriptions import describe_weighting
 
 DECIDER_LABELS = {
     "version": "This version",
@@ -21,7 +22,7 @@ DECIDER_LABELS = {
 
 
 def validation_report(database: Database, name: str, number: int) -> str:
-    """What an earlier release did not record is said to be lacking, and never worked out anew."""
+    """A figure that an earlier release did not record is shown as lacking, and never recomputed."""
     with database.snapshot() as connection:
         record = get_version(connection, name, number).model_dump()
         live = find_model(connection, name).active_version
@@ -35,10 +36,17 @@ def validation_report(database: Database, name: str, number: int) -> str:
         evidence=evidence,
         deciders=deciders,
         plots=_plots(record, evidence, deciders),
+        weighting=_weighting(record),
         live=live,
         activations=activations,
         written_at=now(),
     )
+
+
+def _weighting(record: dict[str, Any]) -> str:
+    """In today's words, unless the record is too old to name its kind of weights."""
+    parameters = record["parameters"]
+    return describe_weighting(parameters) if "costs" in parameters else record["cost_weighting"]
 
 
 def _deciders(metrics: dict[str, Any], evidence: dict[str, Any]) -> list[dict[str, Any]]:

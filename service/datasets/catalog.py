@@ -77,7 +77,7 @@ def lock_dataset(connection: Connection, name: str) -> int:
 
 
 def delete_dataset(connection: Connection, name: str, caller: str) -> None:
-    """Remove the data set at once, leaving its rows to be swept."""
+    """Remove the data set at once, and leave its rows to `delete_discarded_imports`."""
     dataset_id = lock_dataset(connection, name)
     # Jobs first: one that ends between the two checks has left its version for the second.
     unfinished = select(jobs.c.job_id).where(jobs.c.dataset == name, jobs.c.ended_at.is_(None))

@@ -43,6 +43,8 @@ def import_upload(
     idempotency_key: IdempotencyKey | None = None,
     progress: Progress = no_progress,
 ) -> Stored:
+    """Check and type the upload as a whole, then store it."""
+
     def finish(connection: Connection, reply: Stored) -> Stored:
         return store_reply(connection, idempotency_key, reply)
 
@@ -69,7 +71,7 @@ def store_batch(
     finish: Finish[Result],
     progress: Progress = no_progress,
 ) -> Result:
-    """`finish` runs in the transaction that publishes, and gives the result."""
+    """Stage the rows, then publish them. `finish` runs in the transaction that publishes."""
     with database.write() as connection:
         new = insert(imports).values(status="staging", rows=len(batch.records), created_by=caller)
         import_id = connection.execute(new.returning(imports.c.id)).scalar_one()
@@ -87,7 +89,7 @@ def store_batch(
         progress("Publishing", 0, None)
         return _publish(database, name, import_id, batch, caller, finish)
     except BaseException:
-        # If the database is gone, a later sweep finds the import abandoned.
+        # If the database is gone, a later clean-up finds the import abandoned.
         with suppress(*OUTAGE_ERRORS, Conflict), database.write() as connection:
             _update_staged(connection, import_id, status="discarded")
         raise
@@ -99,8 +101,8 @@ def delete_discarded_imports(database: Database) -> None:
         stale = (imports.c.status == "staging") & (imports.c.touched_at < now() - ABANDONED_AFTER)
         connection.execute(update(imports).where(stale).values(status="discarded"))
         discarded = select(imports.c.id, imports.c.rows).where(imports.c.status == "discarded")
-        doomed = connection.execute(discarded).all()
-    for import_id, rows in doomed:
+        to_delete = connection.execute(discarded).all()
+    for import_id, rows in to_delete:
         for low in range(0, rows, BATCH_ROWS):
             time.sleep(PAUSE_SECONDS if low else 0)
             part = applications.c.position.between(low, low + BATCH_ROWS - 1)

@@ -21,8 +21,8 @@ from service.ingest.options import UploadOptions
 from service.ingest.uploads import Upload, read_json
 from service.operations.background import init_child_process
 
-# A larger upload is read in a process of its own. In the server's, decisions would queue behind it
-# for the interpreter, and its memory would not be given back.
+# A larger upload is read in a child process. In the server's process it would hold the GIL against
+# decisions, and its memory would not be given back.
 MAX_BYTES_IN_PROCESS = 2 * 2**20
 _children = threading.Semaphore(2)
 
@@ -39,7 +39,7 @@ class UploadRequest:
 def process_upload_in_server(
     database: Database, request: UploadRequest, idempotency_key: IdempotencyKey | None = None
 ) -> Stored:
-    """For a server, which must go on answering."""
+    """`process_upload`, in a child process if the upload is large."""
     if len(request.data) <= MAX_BYTES_IN_PROCESS:
         return process_upload(database, request, idempotency_key)
     url = database.url.render_as_string(hide_password=False)
@@ -60,7 +60,10 @@ def process_upload(
     idempotency_key: IdempotencyKey | None = None,
     progress: Progress = no_progress,
 ) -> Stored:
-    """A dry run gives a Preview."""
+    """The import flow: read the bytes, then type, stage and publish the rows.
+
+    A dry run stops before staging, and returns a `Preview`.
+    """
     if request.is_json:
         upload = read_json(request.data, request.options)
     else:

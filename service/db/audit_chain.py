@@ -12,17 +12,17 @@ from service.db.tables import audit_events, now
 FIRST_HEAD = "0" * 64
 ADVISORY_LOCK = int.from_bytes(b"cssvm.a")
 MAX_PAUSE = "30s"
-# No key's name has brackets.
+# The author of events that no caller caused. A key's name cannot have brackets.
 SERVICE = "(service)"
 
 
 def lock_chain(connection: Connection) -> None:
-    """Wait for the turn to append, and keep it until the transaction ends.
+    """Take the lock for appending, and keep it until the transaction ends.
 
     Lock any existing rows before this, or two transactions could wait for each other.
     """
     if connection.dialect.name == "postgresql":  # SQLite has one writer anyway
-        # The server ends a holder that has frozen or vanished, since every change waits for it.
+        # Every change waits for this lock, so the server must end a holder that has frozen.
         give_up = func.set_config("idle_in_transaction_session_timeout", MAX_PAUSE, True)
         connection.execute(select(give_up, func.pg_advisory_xact_lock(ADVISORY_LOCK)))
 

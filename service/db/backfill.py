@@ -7,7 +7,7 @@ from service.db.row_digests import VIEWS, digest_rows
 
 
 def backfill_audit_log(connection: Connection) -> None:
-    """Vouch for the rows as they are now. Decisions are left to be sealed as usual."""
+    """Append one event with digests of all existing rows. Decisions are sealed later, as usual."""
     covers = [
         digest_rows(connection, view, key)
         for view in ("keys", "revocations", "imports", "versions", "activations")

@@ -24,13 +24,13 @@ POSTGRESQL_OPTIONS = {
     "keepalives_interval": 2,
 }
 POSTGRESQL_SESSION = {
-    # Before a new import has statistics, short lookups look dear enough to compile, at 20 times
-    # their own cost.
+    # Until a new import has statistics, the planner would compile even short lookups. That takes
+    # 20 times as long as running them.
     "jit": "off",
     "timezone": "UTC",
     "datestyle": "ISO",
     "default_transaction_isolation": "read committed",
-    # Those who wait behind a stalled lock would otherwise take up every connection.
+    # Without this, requests that wait for a stalled lock would take up every connection.
     "lock_timeout": "10s",
 }
 
@@ -56,8 +56,8 @@ class Database:
             connect_args={"timeout": WAIT_SECONDS} if self.is_sqlite else POSTGRESQL_OPTIONS,
             hide_parameters=True,  # errors reach the logs, and applicants' data must not
         )
-        # SQLite's own waiting is by sleep and retry, in which a writer can starve.
-        self._turn = threading.Lock()
+        # SQLite waits for its lock by sleeping and retrying, so a writer could starve without this.
+        self._write_lock = threading.Lock()
         configure = _configure_sqlite if self.is_sqlite else _configure_postgresql
         event.listen(self.engine, "connect", configure)
         event.listen(self.engine, "handle_error", _read_only_is_an_outage)
@@ -85,7 +85,7 @@ class Database:
             with self.engine.begin() as connection:
                 yield connection
             return
-        if not self._turn.acquire(timeout=WAIT_SECONDS):
+        if not self._write_lock.acquire(timeout=WAIT_SECONDS):
             raise exc.TimeoutError("Other writers held the database for too long.")
         try:
             with self.engine.begin() as connection:
@@ -93,7 +93,7 @@ class Database:
                 connection.exec_driver_sql("BEGIN IMMEDIATE")
                 yield connection
         finally:
-            self._turn.release()
+            self._write_lock.release()
 
     def close(self) -> None:
         self.engine.dispose()
@@ -122,7 +122,7 @@ def _configure_postgresql(connection: Any, _: object) -> None:
 
 
 def _read_only_is_an_outage(context: ExceptionContext) -> None:
-    """A standby says this after a failover, as do some hosted servers when they are full."""
+    """A server turns read-only after a failover, and some hosted ones when they are full."""
     if getattr(context.original_exception, "sqlstate", None) == "25006":
         context.is_disconnect = True  # the next connection may find a primary
         raise exc.OperationalError(None, None, context.original_exception)

@@ -1,7 +1,7 @@
 """Answering a repeated request with its first reply.
 
-The reply is stored in the transaction of the request's own change, under a unique key. Of two
-that race, the second therefore fails whole, and can then look up the first.
+The reply is stored under a unique key, in the same transaction as the request's change. If two
+repeats race, the second transaction fails as a whole. That request then looks up the first reply.
 """
 
 import hashlib
@@ -19,7 +19,7 @@ from service.db.tables import now, replies
 from service.domain.errors import InvalidInput
 
 KEPT_FOR = timedelta(hours=48)
-FORGOTTEN_AT_ONCE = 1000
+DELETED_AT_ONCE = 1000
 BY_KEYS = select(replies).where(replies.c.key_sha256.in_(bindparam("keys", expanding=True)))
 
 Reply = TypeVar("Reply", bound=BaseModel)
@@ -27,14 +27,14 @@ Reply = TypeVar("Reply", bound=BaseModel)
 
 @dataclass(frozen=True)
 class IdempotencyKey:
-    """A request that was sent with an Idempotency-Key."""
+    """The hashes of an Idempotency-Key header and of the request that it came with."""
 
     key_sha256: str
     request_sha256: str
 
     @classmethod
     def of(cls, caller: str, route: str, key: str, *request: bytes | BaseModel) -> Self:
-        """Models count by their content, so spacing and the order of keys change nothing."""
+        """A parsed body is hashed by its content, so spacing and key order change nothing."""
         digest = hashlib.sha256()
         for part in request:
             content = part if isinstance(part, bytes) else _canonical(part.model_dump())
@@ -82,7 +82,10 @@ def run_idempotently(
     shape: type[Reply],
     act: Callable[[], Reply],
 ) -> Reply:
-    """`act` must call `store_reply` in the transaction that makes its change."""
+    """Call `act`, unless the request is a repeat.
+
+    `act` must call `store_reply` in the transaction that makes its change.
+    """
     if idempotency_key is None:
         return act()
 
@@ -105,7 +108,7 @@ def write_idempotently(
     shape: type[Reply],
     change: Callable[[Connection], Reply],
 ) -> Reply:
-    """For a change that takes one transaction."""
+    """`run_idempotently`, for a change that takes one transaction."""
 
     def act() -> Reply:
         with database.write() as connection:
@@ -118,11 +121,11 @@ def delete_old_replies(database: Database) -> None:
     old = select(replies.c.id).where(replies.c.created_at < now() - KEPT_FOR)
     while True:
         with database.read() as connection:
-            doomed = connection.scalars(old.limit(FORGOTTEN_AT_ONCE)).all()
-        if not doomed:
+            ids = connection.scalars(old.limit(DELETED_AT_ONCE)).all()
+        if not ids:
             return
         with database.write() as connection:
-            connection.execute(delete(replies).where(replies.c.id.in_(doomed)))
+            connection.execute(delete(replies).where(replies.c.id.in_(ids)))
 
 
 def _canonical(value: object) -> bytes:

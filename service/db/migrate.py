@@ -16,7 +16,7 @@ WITHOUT_AUDIT_LOG = "0001"
 
 
 def open_database(url: str) -> Database:
-    """Connect, migrating by itself only where no running service can be caught out."""
+    """Connect, and migrate SQLite or an empty database. PostgreSQL may have other users."""
     database = Database(url)
     migrate(database, upgrade_shared=False)
     return database

@@ -1,4 +1,4 @@
-"""Hashes of the rows that an event vouches for.
+"""Digests of table rows. An audit event lists them as its `covers`, so that edits can be found.
 
 Stored events depend on each view's columns and on their encoding. To cover a new column, add a
 view under a new name.
@@ -17,7 +17,7 @@ STAMP = "created_at created_by"
 
 
 class RowDigest(TypedDict):
-    """The rows of a view whose first column is from `first` to `last`."""
+    """The digest of a view's rows whose first column is from `first` to `last`."""
 
     view: str
     first: int

@@ -42,7 +42,7 @@ def _in_utc(moment: datetime) -> datetime:
     return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
-def _stamp() -> list[Column]:
+def _created_columns() -> list[Column]:
     return [
         Column("created_at", Moment, nullable=False, default=now),
         Column("created_by", Text, nullable=False),
@@ -74,7 +74,7 @@ api_keys = Table(
 sessions = Table(
     "sessions",
     metadata,
-    # Of the browser's token.
+    # The hash of the browser's token.
     Column("sha256", Text, primary_key=True),
     Column("key_name", ForeignKey("api_keys.name"), nullable=False),
     Column("ends_at", Moment, nullable=False),
@@ -87,7 +87,7 @@ datasets = Table(
     Column("name", Text, nullable=False, unique=True),
     # The sequence number of the last published import.
     Column("head", Integer, nullable=False),
-    *_stamp(),
+    *_created_columns(),
     sqlite_autoincrement=True,
 )
 
@@ -99,7 +99,7 @@ imports = Table(
     Column("status", Text, nullable=False, index=True),
     Column("rows", Integer, nullable=False),
     Column("touched_at", Moment, nullable=False, default=now),
-    *_stamp(),
+    *_created_columns(),
     Column("dataset_id", ForeignKey("datasets.id")),
     Column("sequence", Integer),
     Column("replaced", Integer),
@@ -139,7 +139,7 @@ jobs = Table(
     Column("lease_ends_at", Moment),
     Column("version", Integer),
     Column("error", Text),
-    *_stamp(),
+    *_created_columns(),
     Column("ended_at", Moment),
     Column("kind", Text, nullable=False, server_default="training"),
 )
@@ -160,7 +160,7 @@ versions = Table(
     Column("model", ForeignKey("models.name"), nullable=False),
     Column("version", Integer, nullable=False),
     Column("dataset_id", ForeignKey("datasets.id"), nullable=False, index=True),
-    *_stamp(),
+    *_created_columns(),
     Column("metrics", JSON, nullable=False),
     Column("record", JSON, nullable=False),
     Column("artefact_sha256", Text, nullable=False),
@@ -193,7 +193,7 @@ decisions = Table(
     Column("probability_bad", Double, nullable=False),
     Column("score", Double, nullable=False),
     Column("expected_cost", Double, nullable=False),
-    *_stamp(),
+    *_created_columns(),
     Column("application", JSON, nullable=False),
     # The fields of the reply that have no column of their own.
     Column("reply", JSON, nullable=False),
@@ -201,13 +201,13 @@ decisions = Table(
     Index(None, "created_at"),
 )
 
-# These two are append-only. A decision's latest review counts, and a loan's latest outcome.
+# Reviews and outcomes are append-only. The latest row for a decision or a loan counts.
 reviews = Table(
     "reviews",
     metadata,
     Column("id", Integer, primary_key=True),
     Column("decision_id", ForeignKey("decisions.decision_id"), nullable=False, index=True),
-    *_stamp(),
+    *_created_columns(),
     Column("decision", Text, nullable=False),
     Column("note", Text),
 )
@@ -217,7 +217,7 @@ outcomes = Table(
     metadata,
     Column("id", Integer, primary_key=True),
     Column("decision_id", ForeignKey("decisions.decision_id"), nullable=False, index=True),
-    *_stamp(),
+    *_created_columns(),
     Column("model", Text, nullable=False),
     Column("application_id", Text, nullable=False),
     Column("outcome", Text, nullable=False),
@@ -243,7 +243,7 @@ replies = Table(
     "replies",
     metadata,
     Column("id", LargeId, primary_key=True),
-    # Of the caller, the route and the key.
+    # The hash of the caller, the route and the key.
     Column("key_sha256", Text, nullable=False, unique=True),
     Column("request_sha256", Text, nullable=False),
     Column("reply", Text, nullable=False),

@@ -16,7 +16,7 @@ OTHER_SIZE = "These costs are far outside the range that the limits were set wit
 
 
 def cost_warnings(artefact: Artefact, costs: NDArray, sources: list[CostSource]) -> list[list[str]]:
-    """None or one for each application."""
+    """A list of at most one warning for each application."""
     kind, seen = artefact.limit_costs, artefact.scorer.cost_model
     if not kind:
         return [[] for _ in sources]

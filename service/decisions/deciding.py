@@ -31,18 +31,21 @@ def decide_inputs(artefact: Artefact, inputs: list[Input]) -> Iterator[Decision]
 
 
 def _decide(artefact: Artefact, inputs: list[Input]) -> list[Decision]:
+    """Encode and score, find the costs, apply the rule, and give reasons."""
     encoder, features = artefact.scorer.encoder, [each.features for each in inputs]
     X = encoder.encode({name: [each[name] for each in features] for name in encoder.types})
     assessment = artefact.scorer.assess(X)
+    risks, scores = assessment.probability_negative.tolist(), assessment.score.tolist()
+
     estimates = zip(inputs, assessment.estimated_costs.tolist(), strict=True)
     costs = np.array([each.costs or estimated for each, estimated in estimates])
+    about_costs = cost_warnings(artefact, costs, [each.cost_source for each in inputs])
+
     rule, cases = artefact.rule, _cases(artefact, assessment, costs)
     expected = cases.expected_costs(rule.referral).tolist()
     actions = rule.decide(cases).tolist()
-    free = rule.without_limits().decide(cases).tolist() if rule.limited else actions
+    without_limits = rule.without_limits().decide(cases).tolist() if rule.limited else actions
     offered = {code: name for code, name in ACTIONS.items() if code != REFER or rule.refers}
-    unlike = cost_warnings(artefact, costs, [each.cost_source for each in inputs])
-    risks, scores = assessment.probability_negative.tolist(), assessment.score.tolist()
 
     def decision(row: int, given: Input) -> Decision:
         action = ACTIONS[actions[row]]
@@ -51,7 +54,7 @@ def _decide(artefact: Artefact, inputs: list[Input]) -> list[Decision]:
             decision_id=new_id(),
             application_id=given.application_id or new_id(),
             decision=action,
-            rule=_rule_name(rule, actions[row], free[row]),
+            rule=_rule_name(rule, actions[row], without_limits[row]),
             probability_bad=risks[row],
             score=scores[row],
             expected_cost=by_action[action],
@@ -59,19 +62,24 @@ def _decide(artefact: Artefact, inputs: list[Input]) -> list[Decision]:
             costs=dict(zip(COST_NAMES, costs[row].tolist(), strict=True)),
             cost_source=given.cost_source,
             reasons=[],
-            warnings=given.warnings + unlike[row],
+            warnings=given.warnings + about_costs[row],
         )
 
     decisions = [decision(row, given) for row, given in enumerate(inputs)]
-    _, reference, at_usual_costs = np.reshape(actions, (3, -1)) == POSITIVE
-    give_reasons(artefact, decisions, features, X, ~reference | at_usual_costs)
+    _, reference_approved, approved_at_usual_costs = np.reshape(actions, (3, -1)) == POSITIVE
+    costs_matter = ~reference_approved | approved_at_usual_costs
+    give_reasons(artefact, decisions, features, X, costs_matter)
     return decisions
 
 
 def _cases(artefact: Artefact, own: Assessment, costs: NDArray) -> Cases:
-    """Three runs of rows, since deciding them together is hardly dearer than one.
+    """Three blocks of rows, which the rule decides in one call.
 
-    They are the applications, the reasons' reference at the costs of each, and each at usual costs.
+    1. Each application at its own costs. This gives the decision.
+    2. The reference applicant at each application's costs.
+    3. Each application at the usual costs.
+
+    The last two tell `give_reasons` whether the costs are part of the cause.
     """
     reference, count = artefact.attribution.reference_assessment, len(costs)
     scores = [own.score, reference.score.repeat(count), own.score]

@@ -20,14 +20,14 @@ DECISIONS_PER_COMMIT = 1000
 
 
 class FileDecider:
-    """One version, fixed before the file is read."""
+    """Decides a file with one version, which is fixed before the file is read."""
 
     def __init__(self, database: Database, model: str, version: int | None) -> None:
         self.database, self.model, self.registry = database, model, Registry(database)
         self.version, self.artefact = self.registry.get(model, version)
 
     def read(self, data: bytes, columns: Columns, progress: Progress) -> Upload:
-        """By the types and units of the training data. Raises unless every row can be decided."""
+        """Read by the training data's types and units. Raises unless every row can be decided."""
         with self.database.read() as connection:
             origin = get_version(connection, self.model, self.version).data
             known = get_snapshot(connection, origin["dataset"], origin["snapshot"]).summary
@@ -51,7 +51,7 @@ class FileDecider:
         return upload
 
     def decide(self, upload: Upload, caller: str, progress: Progress) -> Iterator[Prediction]:
-        """Each is stored before it is given."""
+        """Each part is stored before it is yielded."""
         done = 0
         for part in upload.parts(DECISIONS_PER_COMMIT):
             request = PredictRequest(self.model, self.version, part, caller)
@@ -61,7 +61,7 @@ class FileDecider:
 
 
 def _check_header(artefact: Artefact, upload: Upload, row: int | None) -> None:
-    """What would otherwise be said of every row."""
+    """Name an absent or unknown column once, and not for every row."""
     needed = artefact.scorer.encoder.types
     absent = [name for name in needed if name not in upload.types]
     unknown = [name for name in upload.types if name not in needed and name not in artefact.unused]

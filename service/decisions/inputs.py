@@ -86,7 +86,7 @@ def _read(artefact: Artefact, application: Application, row: int, faults: list[F
 
 
 def _unusual_value_warning(feature: Number | Category, value: Value) -> str | None:
-    """Of a value that is not a number in its usual range."""
+    """For a missing value, a category, or a number outside its usual range."""
     if value is None:
         known = feature.flags_missing if isinstance(feature, Number) else None in feature.places
         return None if known else f"{feature.name!r} is missing, which it never was in training."

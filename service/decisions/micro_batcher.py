@@ -1,6 +1,6 @@
-"""Gathering concurrent requests for decisions, so that they share their scoring and their commit.
+"""Batching concurrent requests for decisions, so that they share their scoring and their commit.
 
-Nobody waits for a group to fill: a group is whatever arrived while the last was being answered.
+No request waits for a batch to fill. A batch is whatever arrived while the last one was running.
 """
 
 import asyncio
@@ -13,7 +13,7 @@ from service.domain.errors import Unavailable
 from service.models.registry import Registry
 
 MAX_BATCH_REQUESTS = 128
-# Of the event loop: a reply goes out, a request is read, and its task reaches the queue.
+# Turns of the event loop in which a reply goes out and the client's next request reaches the queue.
 TURNS_TO_ARRIVE = 4
 MAX_WAITING = 2000
 TIMEOUT_SECONDS = 20
@@ -25,12 +25,12 @@ class MicroBatcher:
         self._database, self._registry = database, registry
         self._waiting: list[tuple[PredictRequest, asyncio.Future[PredictResult]]] = []
         self._thread = ThreadPoolExecutor(1, "batcher")
-        # More would only take turns at the interpreter, and slow the small requests.
+        # More threads would only compete for the GIL, and slow the small requests.
         self._for_large = ThreadPoolExecutor(2, "large")
         self._runner: asyncio.Task[None] | None = None
 
     async def predict(self, request: PredictRequest) -> PredictResult:
-        """For a small request: a large one would hold up the others."""
+        """Add a small request to the next batch. A large one would hold up the others."""
         if len(self._waiting) >= MAX_WAITING:
             raise Unavailable(BUSY)
         future = asyncio.get_running_loop().create_future()
@@ -40,7 +40,7 @@ class MicroBatcher:
         return await future
 
     async def predict_large(self, read: Callable[[], PredictRequest]) -> PredictResult:
-        """Reading it takes long too, so that is done in its thread."""
+        """Answer a large request by itself. Parsing it is slow too, so `read` runs in a thread."""
         job = self._for_large.submit(lambda: self._predict_now([read()])[0])
         return await asyncio.wrap_future(job)
 
@@ -49,7 +49,7 @@ class MicroBatcher:
             threads.shutdown(wait=False)
 
     def _predict_now(self, requests: list[PredictRequest], tries: int = 3) -> list[PredictResult]:
-        """Every failure becomes a refusal."""
+        """It never raises: a failure becomes the `error` of a result."""
         try:
             return predict_batch(self._database, self._registry, requests)
         except Exception as error:
@@ -79,7 +79,7 @@ class MicroBatcher:
     async def _collect_arrivals(self) -> None:
         """Let the loop send the last replies and read what it has been sent, without any timer.
 
-        Starting a group costs as much as about ten decisions, so two small ones are dear.
+        A batch's fixed cost is that of about ten decisions, so one large batch beats two small.
         """
         counted = 0
         while counted < len(self._waiting) < MAX_BATCH_REQUESTS:

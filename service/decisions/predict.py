@@ -1,4 +1,4 @@
-"""Answering requests for decisions, any number of them with one commit."""
+"""The decision flow, for a batch of requests that share one commit."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -48,7 +48,10 @@ def predict(database: Database, registry: Registry, request: PredictRequest) -> 
 def predict_batch(
     database: Database, registry: Registry, requests: Sequence[PredictRequest]
 ) -> list[PredictResult]:
-    """Returns only once the decisions are durably stored. If it raises, all or none were."""
+    """Find each request's version, decide its applications, and store the decisions.
+
+    It returns only after the commit. If it raises, either all or none were stored.
+    """
     results = [PredictResult(request) for request in requests]
     for (model, version), group in _by_version(database, results).items():
         try:
@@ -63,18 +66,18 @@ def predict_batch(
 def _by_version(
     database: Database, results: list[PredictResult]
 ) -> dict[tuple[str, int], list[PredictResult]]:
-    """Settles the repeats. The live versions are read now, after all these requests arrived."""
+    """Group the requests by version. A repeated request gets its first reply instead.
+
+    The live versions are read after all these requests arrived, so none gets a stale one.
+    """
     groups, numbers = defaultdict(list), dict[tuple[str, int | None], int]()
     with database.read() as connection:
-        earlier = earlier_replies(
-            connection, [a.request.idempotency_key for a in results if a.request.idempotency_key]
-        )
+        keys = [key for each in results if (key := each.request.idempotency_key)]
+        earlier = earlier_replies(connection, keys)
         for result in results:
-            request = result.request
+            request, key = result.request, result.request.idempotency_key
             try:
-                if request.idempotency_key and (
-                    first := request.idempotency_key.first_reply(earlier)
-                ):
+                if key and (first := key.first_reply(earlier)):
                     result.reply = first
                     continue
                 if (asked := (request.model, request.version)) not in numbers:

@@ -19,8 +19,8 @@ BY_COSTS = {
     "decline": "What this loan would earn does not cover the risk of loss.",
     "refer": "The amount at stake in this loan calls for a review.",
 }
-SPOKEN = {"true": "yes", "false": "no"}
-SIZES = {-1.0: "is too low", 0.0: "counts against the application", 1.0: "is too high"}
+BOOLEAN_WORDS = {"true": "yes", "false": "no"}
+WORDS_BY_DIRECTION = {-1.0: "is too low", 0.0: "counts against the application", 1.0: "is too high"}
 
 
 def give_reasons(
@@ -28,12 +28,12 @@ def give_reasons(
     decisions: list[Decision],
     features: list[dict[str, Value]],
     X: NDArray,
-    for_terms: NDArray,
+    costs_matter: NDArray,
 ) -> None:
     """Fill in the reasons of all but the approvals.
 
-    `X` is `features`, encoded. `for_terms` marks the rows at whose costs the reference would not be
-    approved either, and those that would be approved at usual costs.
+    `X` is `features`, encoded. `costs_matter` marks the rows that also get a reason about their
+    costs or the policy.
     """
     rows = [row for row, each in enumerate(decisions) if each.decision != "approve"]
     if not rows:
@@ -41,31 +41,38 @@ def give_reasons(
     starts, attribution = artefact.scorer.encoder.starts[:-1], artefact.attribution
     columns = -attribution.effects(X[rows], np.array([decisions[row].score for row in rows]))
     harms = np.add.reduceat(columns, starts, axis=1)
-    # A number's size is not to blame where the harm lies in its being there at all.
-    sides = np.sign(X[rows] - attribution.reference)[:, starts] * (columns[:, starts] > harms / 2)
+    # 1 is too high, and -1 too low. It is 0 if most of the harm comes from the missing-value flag,
+    # as when having any months since arrears is worse than having none.
+    directions = np.sign(X[rows] - attribution.reference)[:, starts] * (
+        columns[:, starts] > harms / 2
+    )
     strongest = np.argsort(-harms, axis=1, kind="stable")[:, :MAX_REASONS].tolist()
-    for row, harm, side, top in zip(rows, harms.tolist(), sides.tolist(), strongest, strict=True):
+    for row, harm, direction, top in zip(
+        rows, harms.tolist(), directions.tolist(), strongest, strict=True
+    ):
         least = max(MIN_SHARE * harm[top[0]], MIN_EFFECT)
         principal = [place for place in top if harm[place] >= least]
-        reasons = [_feature_reason(artefact, i, features[row], side[i]) for i in principal]
+        reasons = [_feature_reason(artefact, i, features[row], direction[i]) for i in principal]
         if not reasons or sum(harm) <= 0:  # taken together, the features are not the cause
-            reasons.insert(0, _other_reason(decisions[row]))
-        elif for_terms[row]:
-            reasons.insert(MAX_REASONS - 1, _other_reason(decisions[row]))
+            reasons.insert(0, _costs_or_policy_reason(decisions[row]))
+        elif costs_matter[row]:
+            reasons.insert(MAX_REASONS - 1, _costs_or_policy_reason(decisions[row]))
         decisions[row].reasons = reasons[:MAX_REASONS]
 
 
 def _feature_reason(
-    artefact: Artefact, place: int, features: Mapping[str, Value], side: float
+    artefact: Artefact, place: int, features: Mapping[str, Value], direction: float
 ) -> Reason:
     name = artefact.scorer.encoder.features[place].name
     label, value = artefact.labels.get(name) or _plain(name[0].upper() + name[1:]), features[name]
     if value is None:
         text = f"{label} was not provided."
     elif isinstance(value, str):
-        text = f"{label} ({SPOKEN.get(value) or _plain(value)}) counts against the application."
+        text = (
+            f"{label} ({BOOLEAN_WORDS.get(value) or _plain(value)}) counts against the application."
+        )
     else:
-        text = f"{label} ({value:.12g}) {SIZES[side]}."
+        text = f"{label} ({value:.12g}) {WORDS_BY_DIRECTION[direction]}."
     return Reason(feature=name, value=value, text=text)
 
 
@@ -73,7 +80,7 @@ def _plain(text: str) -> str:
     return text.replace("_", " ")
 
 
-def _other_reason(decision: Decision) -> Reason:
+def _costs_or_policy_reason(decision: Decision) -> Reason:
     if decision.rule == "expected_cost":
         return Reason(feature="costs", value=None, text=BY_COSTS[decision.decision])
     return Reason(feature="policy", value=None, text=BY_POLICY)

@@ -17,7 +17,7 @@ def review(
     caller: str,
     seen: int | None = None,
 ) -> StoredDecision:
-    """Repeating the latest review changes nothing. `seen` is how many the caller knows of."""
+    """Repeating the latest review changes nothing. `seen` is how many the caller has read."""
     lock_chain(connection)  # outcomes take it too, so none can slip past the check below
     stored = get_decision(connection, decision_id)
     latest = [(each.decision, each.note, each.created_by) for each in stored.reviews[-1:]]

@@ -31,7 +31,7 @@ from service.ingest.uploads import listed
 from service.operations.metrics import count_decisions
 from service.samples import api_examples
 
-# A body up to this size joins other requests. A larger one is answered by itself.
+# A body up to this size joins a batch. A larger one is answered by itself.
 SMALL_BYTES = 32_000
 
 router = APIRouter(tags=["decisions"])
@@ -70,9 +70,9 @@ async def predict(request: Request) -> Response:
 
 
 class PredictFastPathMiddleware:
-    """A middleware that calls `predict` itself, which is why that takes no dependencies.
+    """Calls the route `predict` directly, which is why that has no FastAPI dependencies.
 
-    FastAPI's way to it costs about as much as the scoring.
+    FastAPI's routing would cost about as much as the scoring.
     """
 
     def __init__(self, app: types.ASGIApp) -> None:

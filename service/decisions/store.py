@@ -20,7 +20,7 @@ WRITTEN = (*OWN_COLUMNS, "model", "version", "created_by", "application", "reply
 _own_values, _other_values = attrgetter(*OWN_COLUMNS), attrgetter(*IN_REPLY)
 
 _ITS_REVIEWS = reviews.c.decision_id == decisions.c.decision_id
-# Of a row of `decisions`: the latest reviewer's word, or else the model's.
+# For a row of `decisions`: the latest review's decision, or else the model's.
 FINAL_DECISION = func.coalesce(
     select(reviews.c.decision)
     .where(_ITS_REVIEWS)
@@ -34,7 +34,7 @@ FINAL_DECISION = func.coalesce(
 def decision_rows(
     prediction: Prediction, applications: Sequence[Application], caller: str
 ) -> list[tuple]:
-    """In the order of WRITTEN, but for the time."""
+    """Values in the order of WRITTEN, without the last: `store_decisions` adds the time."""
     return [
         (
             *_own_values(decision),
@@ -49,7 +49,7 @@ def decision_rows(
 
 
 def store_decisions(connection: Connection, rows: list[tuple]) -> None:
-    """Through the driver, since SQLAlchemy takes longer over a row than the database does."""
+    """A raw INSERT, since SQLAlchemy would take longer over a row than the database does."""
     dialect = connection.dialect
     convert = decisions.c.created_at.type.dialect_impl(dialect).bind_processor(dialect)
     moment = convert(now()) if convert else now()
@@ -98,7 +98,7 @@ def waiting_referrals(connection: Connection, paging: Paging) -> Page[StoredDeci
 
 
 def unindexed(column: Any) -> Any:
-    """Or SQLite may walk all of a model's decisions, rather than look up an application's."""
+    """Hides the column's index, so that SQLite uses the better one on application_id."""
     return column + ""
 
 

@@ -36,7 +36,7 @@ def unescape_formula(cell: Cell) -> Cell | str:
 
 
 def csv_chunks(rows: Iterable[Iterable[object]], excel: bool) -> Iterator[str]:
-    """Text is quoted and numbers are not. Excel takes a file for UTF-8 only by its mark."""
+    """Text is quoted and numbers are not. Excel needs a byte-order mark to read UTF-8."""
     piece = io.StringIO()
     piece.write("\ufeff" if excel else "")
     writer = csv.writer(piece, quoting=csv.QUOTE_NONNUMERIC)

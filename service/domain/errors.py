@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 LISTED_FAULTS = 20
-# Reading goes no further after so many of one kind.
+# Reading stops after this many faults.
 MAX_FAULTS = 1000
 PLAIN_MESSAGES = {
     "missing": "is required",
@@ -19,7 +19,7 @@ PLAIN_MESSAGES = {
 
 
 class Fault(NamedTuple):
-    """`row` is the line of a file, or the place in a list counted from 1."""
+    """One thing wrong with the input. `row` is a file's line, or a list's place from 1."""
 
     row: int | None
     field: str | None
@@ -39,7 +39,7 @@ class ServiceError(Exception):
         self.detail, self.faults = detail, list(faults[:LISTED_FAULTS])
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """So that the faults cross from one process to another."""
+        """Keeps the faults when a child process pickles the error."""
         return type(self), (self.detail, self.faults)
 
 

@@ -27,10 +27,18 @@ LIMIT_NAMES = {
 class Limits(Strict):
     """One or both of the first two, or the third alone. They count automatic decisions only."""
 
-    bad_approved: Share | None = Field(None, description="Of the applicants who would default.")
-    good_declined: Share | None = Field(None, description="Of the applicants who would repay.")
-    error_among_decided: Share | None = Field(None, description="Of those not referred.")
-    confidence: Share | None = Field(None, description="With which the limits are guaranteed.")
+    bad_approved: Share | None = Field(
+        None, description="The largest share of bad applicants to approve."
+    )
+    good_declined: Share | None = Field(
+        None, description="The largest share of good applicants to decline."
+    )
+    error_among_decided: Share | None = Field(
+        None, description="The largest share of wrong decisions among those not referred."
+    )
+    confidence: Share | None = Field(
+        None, description="Guarantees the limits with this probability."
+    )
 
     @field_validator("confidence")
     @classmethod

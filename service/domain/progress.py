@@ -5,7 +5,7 @@ from typing import TypeVar
 
 Item = TypeVar("Item")
 
-# Given the stage's name, how much of it is done, and the whole if that is known.
+# Called with the stage's name, the amount done, and the total if it is known.
 Progress = Callable[[str, int, int | None], None]
 
 

@@ -15,7 +15,7 @@ class TrainingData(Table):
     dates: NDArray
     # Realised profits, NaN where unknown.
     profits: NDArray
-    # The features to report by, and their values: a column each.
+    # The features that the report gives rates by, and their values in one column each.
     group_types: dict[str, FeatureType]
     groups: NDArray
 
@@ -25,5 +25,5 @@ class TrainingData(Table):
 
     @property
     def earned(self) -> NDArray:
-        """What approving each row brought, over declining it."""
+        """What approving each row earned, compared with declining it."""
         return np.where(self.good, self.own_costs, -self.own_costs)

@@ -12,7 +12,7 @@ from service.domain.training_data import TrainingData
 
 @dataclass(frozen=True)
 class Actions:
-    # The library's codes. A mask of the approved rows serves as those too.
+    # NEGATIVE, POSITIVE or REFER for each row. A mask of the approved rows will do too.
     codes: NDArray
     referral: Referral = field(default_factory=Referral)
 
@@ -20,8 +20,8 @@ class Actions:
     def of(cls, rule: DecisionRule, cases: Cases) -> Self:
         return cls(rule.decide(cases), rule.referral or Referral())
 
-    def wasted(self, test: TrainingData) -> NDArray:
-        """What each action cost over the right decision."""
+    def mistake_costs(self, test: TrainingData) -> NDArray:
+        """What each action cost, compared with the right decision."""
         return self.referral.wasted(self.codes, test.good, test.own_costs)
 
     def granted(self, test: TrainingData) -> NDArray:
@@ -30,10 +30,10 @@ class Actions:
         return np.where(self.codes == REFER, reviewed, self.codes == POSITIVE)
 
     def profits(self, test: TrainingData) -> NDArray:
-        """Realised, less the fees. NaN where unknown."""
+        """Each row's realised profit, less any referral fee. NaN where unknown."""
         return test.profits * self.granted(test) - self.referral.fee * (self.codes == REFER)
 
     def priced(self, costs: NDArray) -> NDArray:
-        """Of four costs a row, the two of its action: if the applicant is good, and if bad."""
+        """The two costs of each row's action: if the applicant is good, and if bad."""
         by_code = [costs[:, 2:], costs[:, :2], self.referral.costs(costs)]
         return np.choose(self.codes[:, None], by_code)

@@ -1,4 +1,4 @@
-"""The simpler ways to decide that a version has to beat, fitted to the rows that it was."""
+"""The simpler ways to decide that a version has to beat. They learn from the same rows as it."""
 
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -40,9 +40,9 @@ def constant_baselines(test: TrainingData) -> dict[str, Baseline]:
 def baselines(
     model: TunedCostSVC, data: TrainingData, test: TrainingData, costs: NDArray, report: Report
 ) -> dict[str, Baseline]:
-    """Their decisions on `test`, at the four `costs` that `model`, fitted to `data`, gets."""
+    """Fit each to `data`, and decide `test` with the same four `costs` as the model."""
     X, new = (model.encoder_.encode(each.columns) for each in (data, test))
-    checking = _checking(data, model)
+    validation = _validation_rows(data, model)
 
     def under_bayes_rule(label: str, classifier: BaseEstimator) -> Baseline:
         bad, good = classifier.fit(X, data.good).predict_proba(new).T
@@ -51,14 +51,16 @@ def baselines(
     def boost() -> Baseline:
         # More OpenMP threads would spin on the core that the other baselines use.
         with ThreadpoolController().select(user_api="openmp").limit(limits=1):
-            tuned = _tuned_boosting(X, data.good, checking, model.random_state)
+            tuned = _tuned_boosting(X, data.good, validation, model.random_state)
             return under_bayes_rule("gradient boosting", tuned)
 
     with ThreadPoolExecutor(1) as pool:
         boosting = pool.submit(boost)
         blind = _tuned_blind(model, data).fit(X * model.scales_, data.good)
         report(0.5)
-        logistic = under_bayes_rule("logistic regression", _tuned_logistic(X, data.good, checking))
+        logistic = under_bayes_rule(
+            "logistic regression", _tuned_logistic(X, data.good, validation)
+        )
     return constant_baselines(test) | {
         "cost_blind_svm": Baseline("a cost-blind SVM", blind.predict(new * model.scales_)),
         "logistic_regression": logistic,
@@ -67,35 +69,38 @@ def baselines(
 
 
 def _tuned_blind(model: TunedCostSVC, data: TrainingData) -> BaseEstimator:
-    """The model's C suits calibrated scores, and may be too low for their sign to tell much."""
+    """Larger values of C are tried too. The model's own may be too low for a useful sign."""
     sample = data.sample(BLIND_TUNING_ROWS, model.random_state)
-    X, checking = model.encoder_.encode(sample.columns) * model.scales_, _checking(sample, model)
+    X, validation = (
+        model.encoder_.encode(sample.columns) * model.scales_,
+        _validation_rows(sample, model),
+    )
 
     def accuracy(candidate: BaseEstimator) -> float:
-        fitted = clone(candidate).fit(X[~checking], sample.good[~checking])
-        return fitted.score(X[checking], sample.good[checking])
+        fitted = clone(candidate).fit(X[~validation], sample.good[~validation])
+        return fitted.score(X[validation], sample.good[validation])
 
     svm = model.svm_
     candidates = (clone(svm).set_params(C=svm.C * more, tol=BLIND_TOL) for more in BLIND_FACTORS)
     return max(candidates, key=accuracy)
 
 
-def _checking(data: TrainingData, model: TunedCostSVC) -> NDArray:
+def _validation_rows(data: TrainingData, model: TunedCostSVC) -> NDArray:
     return data.stratified_folds(4, model.random_state) == 0
 
 
-def _tuned_logistic(X: NDArray, good: NDArray, checking: NDArray) -> LogisticRegression:
+def _tuned_logistic(X: NDArray, good: NDArray, validation: NDArray) -> LogisticRegression:
     def loss(candidate: LogisticRegression) -> float:
-        fitted = clone(candidate).fit(X[~checking], good[~checking])
-        return log_loss(good[checking], fitted.predict_proba(X[checking]), labels=[False, True])
+        fitted = clone(candidate).fit(X[~validation], good[~validation])
+        return log_loss(good[validation], fitted.predict_proba(X[validation]), labels=[False, True])
 
     return min((LogisticRegression(C=C, max_iter=1000) for C in PENALTIES), key=loss)
 
 
 def _tuned_boosting(
-    X: NDArray, good: NDArray, checking: NDArray, seed: int
+    X: NDArray, good: NDArray, validation: NDArray, seed: int
 ) -> HistGradientBoostingClassifier:
-    """The size of tree, and the number of them, that do best on the `checking` rows."""
+    """The size of tree, and the number of them, that do best on the `validation` rows."""
     untuned = HistGradientBoostingClassifier(
         learning_rate=0.07, max_features=0.5, max_bins=127, early_stopping=False, random_state=seed
     )
@@ -103,7 +108,7 @@ def _tuned_boosting(
     trials = [
         clone(untuned)
         .set_params(max_leaf_nodes=leaves, **stopping)
-        .fit(X[~checking], good[~checking], X_val=X[checking], y_val=good[checking])
+        .fit(X[~validation], good[~validation], X_val=X[validation], y_val=good[validation])
         for leaves in LEAVES
     ]
     best = max(trials, key=lambda trial: trial.validation_score_.max())

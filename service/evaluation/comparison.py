@@ -64,17 +64,19 @@ def baseline_warnings(comparison: dict[str, dict[str, Any]]) -> list[str]:
 def paired_leads(
     differences: NDArray, earned: NDArray, stakes: NDArray, seed: int
 ) -> list[dict[str, Any]]:
-    """The money won by each line of `differences`: 1 where only we approve, -1 where only they do.
+    """The version's lead in money over each baseline.
 
-    `earned` is what approving each row brought, and `stakes` are its gain and loss.
+    `differences` has a line for each baseline: 1 where only the version approves, and -1 where
+    only the baseline does. `earned` is what approving each row brought. `stakes` are its gain and
+    loss.
     """
     rng, rows = np.random.default_rng(seed), len(earned)
     gain, loss = stakes.T
     resampled, by_luck = [], []
     for _ in range(RESAMPLES):
         resampled.append(differences @ (earned * _drawn(rng, rows)))
-        # A bootstrap of a few loans that all paid cannot imagine a default. So a winner must also
-        # beat luck on loans that are each an even bet.
+        # If the few loans in dispute were all repaid, no resample holds a default. So a winner must
+        # also beat a simulation in which each loan defaults at its break-even probability.
         repaid = rng.random(rows) * (gain + loss) < loss
         by_luck.append(differences @ np.where(repaid, gain, -loss))
     intervals, lucky = (np.percentile(each, PERCENTILES, axis=0).T for each in (resampled, by_luck))
@@ -90,19 +92,19 @@ def paired_leads(
 
 
 def savings_intervals(
-    wasted: dict[str, NDArray], test: TrainingData, seed: int
+    mistake_costs: dict[str, NDArray], test: TrainingData, seed: int
 ) -> dict[str, list[float] | None]:
-    """Of each way to decide, given what it wasted on each row. All share the draws."""
+    """An interval for each decider, given its cost on each row. All use the same resamples."""
     constants = test.own_costs * test.good, test.own_costs * ~test.good
-    by_row, rng = np.array([*wasted.values(), *constants]), np.random.default_rng(seed)
+    by_row, rng = np.array([*mistake_costs.values(), *constants]), np.random.default_rng(seed)
     sums = np.array([by_row @ _drawn(rng, len(test)) for _ in range(RESAMPLES)])
     best_constant = sums[:, -2:].min(axis=1, keepdims=True)
     with np.errstate(all="ignore"):
         savings = 1 - sums[:, :-2] / best_constant
     if not np.isfinite(savings).all():  # as when a draw has one class only
-        return dict.fromkeys(wasted)
+        return dict.fromkeys(mistake_costs)
     intervals = np.percentile(savings, PERCENTILES, axis=0)
-    return dict(zip(wasted, intervals.T.tolist(), strict=True))
+    return dict(zip(mistake_costs, intervals.T.tolist(), strict=True))
 
 
 def _drawn(rng: np.random.Generator, rows: int) -> NDArray:

@@ -18,7 +18,7 @@ TINY = 1e-300
 def profit_curves(
     assessment: Assessment, costs: NDArray, test: TrainingData, by_sign: bool
 ) -> dict[str, Any]:
-    """The profit of approving the best so many rows, for ever more of them.
+    """The profit of approving the best k rows, as k grows.
 
     `by_rule` takes them in the order in which the version's rule favours them, which weighs each
     one's `costs` unless it goes `by_sign`. `by_risk` takes the least likely to default first.

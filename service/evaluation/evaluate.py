@@ -43,9 +43,9 @@ def evaluate(
     metrics["baselines"] = compare(approved, fitted_baselines, costs, test, seed, subject)
     deciders = {"version": actions, "without_policy": Actions(approved)}
     deciders |= {name: Actions(each.approved) for name, each in fitted_baselines.items()}
-    wasted = {name: each.wasted(test) for name, each in deciders.items()}
+    mistake_costs = {name: each.mistake_costs(test) for name, each in deciders.items()}
     return metrics, {
-        "savings_intervals": savings_intervals(wasted, test, seed),
+        "savings_intervals": savings_intervals(mistake_costs, test, seed),
         "without_policy": None if rule == plain else decision_figures(Actions(approved), test),
         "profit_curves": profit_curves(assessment, costs, test, rule.by_sign),
         "roc": roc(risk, test),

@@ -23,7 +23,10 @@ def limit_figures(
     """The rates reached on the test rows, and what the limits cost there."""
     rule = model.decision_rule_
     actions, free = Actions.of(rule, cases), Actions.of(rule.without_limits(), cases)
-    rates, extra = error_rates(actions.codes, test.good), actions.wasted(test) - free.wasted(test)
+    rates, extra = (
+        error_rates(actions.codes, test.good),
+        actions.mistake_costs(test) - free.mistake_costs(test),
+    )
     cutoff = model.cutoff_ and Actions(model.cutoff_.decide(cases.probability), actions.referral)
     return {
         "reached": {

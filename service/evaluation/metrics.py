@@ -38,7 +38,7 @@ def decision_figures(actions: Actions, test: TrainingData) -> dict[str, Any]:
     """Money counts referrals at their price, and the shares count automatic decisions only."""
     good, bad, own, known = test.good, ~test.good, test.own_costs, ~np.isnan(test.profits)
     approved, declined = actions.codes == POSITIVE, actions.codes == NEGATIVE
-    cost = actions.wasted(test).sum()
+    cost = actions.mistake_costs(test).sum()
     return _defined(
         {
             "savings": 1 - _share(cost, min(own[good].sum(), own[bad].sum())),

@@ -51,10 +51,10 @@ def _sums(by_row: NDArray) -> dict[str, float]:
 def _costs(
     actions: Actions, probability_bad: NDArray, costs: NDArray, test: TrainingData
 ) -> NDArray:
-    """Of each row's action: expected, realised, and the variance of their difference."""
+    """For each row: the expected cost, the realised cost, and the variance of their difference."""
     if_good, if_bad = actions.priced(costs).T
     expected = if_good + probability_bad * (if_bad - if_good)
-    # Where the history has only the money that came true, it replaces what was estimated.
+    # If a row has only its realised cost, that replaces the estimate.
     surprise = (test.own_costs - example_costs(test.good, costs)) * actions.granted(test)
     realised = np.where(test.good, if_good - surprise, if_bad + surprise)
     variance = probability_bad * (1 - probability_bad) * (if_bad - if_good) ** 2 + surprise**2

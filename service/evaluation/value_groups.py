@@ -18,7 +18,7 @@ class ValueGroup(NamedTuple):
 
 
 def group_by_value(column: NDArray, kind: FeatureType, most: int, ranges: int) -> list[ValueGroup]:
-    """Each value if there are at most `most`; else the commonest, or `ranges` of a number."""
+    """A group for each value, up to `most`. A number with more values is cut into `ranges`."""
     if kind == "number":
         values = column.astype(float)
         missing = np.isnan(values)
@@ -46,7 +46,7 @@ def _of_numbers(values: NDArray, present: NDArray, most: int, ranges: int) -> li
 
 
 def _told_apart(numbers: set[float]) -> dict[float, str]:
-    """With four digits, or as many more as it takes. A year or a postcode has no separator."""
+    """Each number with four digits, or with more if two would look alike."""
     for digits in range(4, 18):
         texts = {
             each: np.format_float_positional(

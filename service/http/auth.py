@@ -25,7 +25,7 @@ def needs(*scopes: Scope) -> Any:
 
 
 async def cached_caller(request: Request, scope: Scope) -> Caller:
-    """Like `needs`, but a key's state may be a second old."""
+    """The quick form of `needs`, for /predict. It may accept a key for a second after revoking."""
     scheme, _, key = request.headers.get("authorization", "").partition(" ")
     sent = key.strip() if scheme.lower() == "bearer" else None
     return authorise(request, await request.app.state.caller_cache.identify(sent), (scope,))

@@ -60,6 +60,6 @@ def idempotency_key_of(
 
 def csv_reply(rows: Iterable[Iterable[object]], name: str, excel: bool) -> StreamingResponse:
     pieces = csv_chunks(rows, excel)
-    first = next(pieces)  # what goes wrong at once must do so before the status is sent
+    first = next(pieces)  # an early error must be raised before the status is sent
     headers = {"Content-Disposition": f'attachment; filename="{name}.csv"'}
     return StreamingResponse(chain([first], pieces), headers=headers, media_type=MEDIA_TYPE)

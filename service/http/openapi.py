@@ -1,4 +1,4 @@
-"""Documenting the routes that read their own bodies, which they do after checking the key."""
+"""OpenAPI entries for the routes that read their own bodies, so as to check the key first."""
 
 from typing import Any
 

@@ -75,7 +75,7 @@ def problem(
 
 
 def as_service_error(error: Exception) -> ServiceError:
-    """Of one of the EXPECTED errors, or of a failed validation."""
+    """What to tell the user about one of the EXPECTED_ERRORS, or about a failed validation."""
     if isinstance(error, ServiceError):
         return error
     if isinstance(error, ClientDisconnect):
@@ -98,14 +98,14 @@ def internal_error(request_id: str | None) -> Response:
 
 
 def handle_errors(app: FastAPI) -> None:
-    async def refused(_: Request, error: Exception) -> Response:
+    async def on_expected_error(_: Request, error: Exception) -> Response:
         return problem_for(error)
 
     for kind in EXPECTED_ERRORS:
-        app.add_exception_handler(kind, refused)
+        app.add_exception_handler(kind, on_expected_error)
 
     @app.exception_handler(RequestValidationError)
-    async def malformed(_: Request, error: RequestValidationError) -> Response:
+    async def on_invalid_request(_: Request, error: RequestValidationError) -> Response:
         first = error.errors()[0]
         if first["type"] == "json_invalid":
             cause = f"{first['ctx']['error']} at character {first['loc'][-1]}"
@@ -115,7 +115,7 @@ def handle_errors(app: FastAPI) -> None:
         return problem_for(error)
 
     @app.exception_handler(HTTPException)
-    async def misdirected(_: Request, error: HTTPException) -> Response:
+    async def on_http_error(_: Request, error: HTTPException) -> Response:
         # FastAPI reports whatever stopped it from reading a body as a 400.
         if isinstance(error.__cause__, ServiceError):
             return problem_for(error.__cause__)
@@ -125,5 +125,5 @@ def handle_errors(app: FastAPI) -> None:
         return problem(error.status_code, detail, headers=error.headers)
 
     @app.exception_handler(Exception)
-    async def broken(request: Request, _: Exception) -> Response:
+    async def on_unexpected_error(request: Request, _: Exception) -> Response:
         return internal_error(request.scope.get("request_id"))

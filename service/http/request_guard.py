@@ -42,15 +42,15 @@ class RequestGuardMiddleware:
 
 
 async def _check_source(scope: Scope, headers: Headers) -> None:
-    """An open service trusts this machine's programs, but not every page in its browser."""
-    if (state := scope["app"].state).locked:
+    """A service without keys answers only local programs, and not other sites in a browser."""
+    if (state := scope["app"].state).has_keys:
         return
     host, origin = headers.get("host", "").lower(), headers.get("origin")
     same_origin = origin is None or origin.lower() == f"{scope['scheme']}://{host}"
     if same_origin and _is_own_name(host, (scope.get("server") or [""])[0]):
         return
-    state.locked |= await run_in_threadpool(has_keys, state.database)
-    if not state.locked:
+    state.has_keys |= await run_in_threadpool(has_keys, state.database)
+    if not state.has_keys:
         raise Forbidden(FOREIGN)
 
 

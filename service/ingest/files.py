@@ -36,8 +36,9 @@ def read_file(
 ) -> Upload:
     """`known` describes the data set, whose types and units hold for this file too.
 
-    For a file to decide, `remembered` has the columns mapped in its model's data set, and `unused`
-    those that the model has no use for, which are kept as they are if they cannot be read.
+    The next two are for a file to decide. `remembered` maps our fields to the columns that held
+    them in training. `unused` names the columns that the model does not need: an unreadable cell
+    there is no error.
     """
     known = known or Summary()
     source = open_file(data, columns)
@@ -66,7 +67,7 @@ def read_file(
     for name in with_progress(progress, "Reading columns", used, 1):
         read_feature(name)
     reader.finish()
-    for name in layout.features.keys() & unused:  # last, to have no say in how the rest are read
+    for name in layout.features.keys() & unused:  # last, so that they cannot affect the rest
         read_feature(name)
 
     book = _book(grid, layout, reader, unused, progress)

@@ -73,9 +73,9 @@ class Layout:
         remembered: Mapping[str, str] | None,
         known: Collection[str],
     ) -> None:
-        """For a file to decide, `remembered` has the columns mapped in its model's data set.
+        """For a file to decide, `remembered` maps our fields to their columns in training.
 
-        `known` has the names that the data set has seen, which a column takes if it is like one.
+        `known` has the data set's names. A column that differs only in case or spacing takes one.
         """
         self.names = _column_names(grid, known, named_columns(columns), remembered is not None)
         present = [name for name in self.names if name]

@@ -25,12 +25,12 @@ def _encoding(name: str) -> str:
 
 
 def _option(default: Any, description: str, **bounds: Any) -> Any:
-    """Left out of the dump unless given, since the hashes of retried requests are stored."""
+    """A field that is dumped only if given, so that stored hashes of retries stay valid."""
     return Field(default, description=description, exclude_if=operator.not_, **bounds)
 
 
 class Columns(Strict):
-    """How to read an upload, where it does not show that itself."""
+    """Options for reading an upload."""
 
     id_column: Text | None = None
     outcome_column: Text | None = None

@@ -14,7 +14,7 @@ from service.ingest.options import DecimalMark
 class Notation(TypedDict, total=False):
     """How a feature was written in the file that gave it its type, for reading later files."""
 
-    # In lower case: the cells that mean no value, beyond the usual ones among numbers.
+    # Further spellings of a missing value, in lower case.
     missing: list[str]
     unit: str
     largest: float
@@ -86,7 +86,7 @@ class Summary:
 
 
 class RowCounts(NamedTuple):
-    """What one application adds to a summary."""
+    """What one application adds to a summary's counts."""
 
     outcome: str | None
     present: tuple[str, ...]

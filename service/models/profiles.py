@@ -20,9 +20,10 @@ Column = Sequence[Value] | NDArray
 
 @dataclass(frozen=True)
 class Bins:
-    """Numbers fall up to each of `edges_or_levels`, above them all, or are missing.
+    """The bins of one feature, and the share of the training rows in each.
 
-    Categories equal one of `edges_or_levels`, or none.
+    A number has a bin up to each edge, one above them all, and one for missing values.
+    A category has a bin for each level, and one for all others.
     """
 
     type: FeatureType
@@ -65,7 +66,7 @@ def _edges(column: Column) -> list[float]:
     if not len(present):
         return []
     edges = np.unique(np.quantile(present, DECILES, method="lower"))
-    # A value that fills a tenth by itself gets a bin of its own, or rarer ones would hide in it.
+    # A value that a tenth of the rows have gets a bin of its own, or it would hide rarer ones.
     crowded = [edge for edge in edges if np.mean(present == edge) >= DECILES[0]]
     return np.union1d(edges, np.nextafter(crowded, -np.inf)).tolist()
 

@@ -41,7 +41,7 @@ class Registry:
         return number, self.load(name, number)
 
     def load(self, name: str, number: int) -> Artefact:
-        """Of a version that is known to exist."""
+        """The caller must have checked that the version exists."""
         return self._cached(name, number)
 
     def _load_in_turn(self, name: str, number: int) -> Artefact:

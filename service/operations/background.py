@@ -1,4 +1,4 @@
-"""Work on the side: a loop in a thread, or a task in a child process."""
+"""Background work: a loop in a thread, or a task in a child process."""
 
 import multiprocessing
 import os
@@ -23,7 +23,7 @@ def in_background(name: str, loop: Callable[[threading.Event], None]) -> Iterato
 
 
 def init_child_process() -> None:
-    """Call first in a child process, which then yields to decisions and ends with its parent."""
+    """Call first in a child process. It then runs at low priority, and ends with its parent."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
     threading.Thread(target=_end_with_parent, daemon=True).start()
     if sys.platform != "win32":

@@ -12,7 +12,7 @@ from functools import lru_cache
 
 from service.db.engine import OUTAGE_ERRORS
 
-# Only of characters that need no escaping in JSON.
+# It holds only characters that need no escaping in JSON.
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 _unwritten: list[str] = []
 

@@ -1,4 +1,4 @@
-"""What every API process does in the background: sealing decisions and forgetting old replies."""
+"""What every API process does in the background: sealing decisions and deleting old replies."""
 
 import logging
 import threading
@@ -15,14 +15,14 @@ logger = logging.getLogger(__name__)
 
 @contextmanager
 def background_maintenance(database: Database, seconds: float) -> Iterator[None]:
-    """Every so many seconds, and once more on leaving the block."""
+    """Run the tasks at this interval, and once more on leaving the block."""
 
     def repeat(stop: threading.Event) -> None:
         while not stop.wait(seconds):
             _run_tasks(database)
 
     try:
-        with in_background("upkeep", repeat):
+        with in_background("maintenance", repeat):
             yield
     finally:
         _run_tasks(database)
@@ -33,4 +33,4 @@ def _run_tasks(database: Database) -> None:
         try:
             task(database)
         except Exception:
-            logger.warning("Upkeep failed, and will be tried again", exc_info=True)
+            logger.warning("Maintenance failed, and will be tried again", exc_info=True)

@@ -45,12 +45,12 @@ class RequestLogMiddleware:
             if not status:
                 await internal_error(own)(scope, receive, send_marked)
         finally:
-            _note(scope, status, time.perf_counter() - start)
+            _log_and_count(scope, status, time.perf_counter() - start)
             request_id.reset(token)
 
 
-def _note(scope: Scope, status: int, seconds: float) -> None:
-    """By the route's pattern: a path or a query may hold an applicant's id."""
+def _log_and_count(scope: Scope, status: int, seconds: float) -> None:
+    """Only the route's pattern is recorded, since a path or query may hold an applicant's id."""
     route = getattr(scope.get("route"), "path", "(other)")
     method = scope["method"] if scope["method"] in METHODS else "(other)"
     count_request(method, route, status, seconds)

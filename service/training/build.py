@@ -25,9 +25,9 @@ from service.models.record import Provenance
 from service.models.versions import NewVersion, find_model, get_version
 from service.settings import Settings
 from service.training.data import read_training_data
+from service.training.descriptions import costs_assumed
 from service.training.pipeline import Trained, train
 from service.training.record import build_record
-from service.training.rule_description import costs_assumed
 from service.training.schemas import TrainingOptions
 
 

@@ -8,20 +8,12 @@ from typing import cast
 from service.domain.values import FeatureType
 from service.models.artefacts import Artefact
 from service.models.manifest import FORMAT
-from service.models.record import Parameters, Provenance, RequestedPolicy, VersionRecord
+from service.models.record import Provenance, RequestedPolicy, VersionRecord
+from service.training.descriptions import describe_rule, describe_weighting
 from service.training.pipeline import Trained
-from service.training.rule_description import describe_rule
 from service.training.schemas import TrainingOptions
 
 SOFTWARE = ("cssvm", "numpy", "scipy", "numba", "scikit-learn")
-COST_WEIGHTING = {
-    "exact": "Each applicant's own cost of a wrong decision, scaled to mean 1.",
-    "tempered": (
-        "Each applicant's own cost of a wrong decision, divided by the sum of both such costs as "
-        "estimated from the features; of that share, or of 0.01 if more, the square root, scaled "
-        "to mean 1."
-    ),
-}
 
 
 def build_record(
@@ -38,7 +30,7 @@ def build_record(
         "features": [{"name": name, "type": kind} for name, kind in types.items()],
         "unused": artefact.unused,
         "options": options.model_dump(),
-        "cost_weighting": _cost_weighting(trained.parameters),
+        "cost_weighting": describe_weighting(trained.parameters),
         "parameters": trained.parameters,
         "convergence": trained.convergence,
         "calibration": {
@@ -59,10 +51,3 @@ def build_record(
         "artefact_format": FORMAT,
         "warnings": warnings,
     }
-
-
-def _cost_weighting(parameters: Parameters) -> str:
-    weighting, tilt = COST_WEIGHTING[parameters["costs"]], parameters["chosen"].get("tilt", 1)
-    if tilt == 1:
-        return weighting
-    return f"{weighting} Then times {tilt:g} for bad applicants, and scaled to mean 1 again."

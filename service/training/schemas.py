@@ -29,7 +29,7 @@ class SvmOptions(Strict):
     norm: Literal[1, 2] | None = None
     C: float | None = Field(None, ge=1e-12, le=1e12, description="For costs scaled to mean 1.")
     gamma: float | None = Field(None, ge=1e-12, le=1e6)
-    scaling: Scaling | None = Field(None, description="Of the features, inside the kernel.")
+    scaling: Scaling | None = Field(None, description="How the features are scaled.")
     costs: Weighting | None = Field(
         None,
         description="Left out: tempered, or exact under svm_sign or with norm 1.",
@@ -37,10 +37,14 @@ class SvmOptions(Strict):
     tilt: float | None = Field(
         None, ge=1e-3, le=1e3, description="A factor on bad applicants' weights. Tuned for limits."
     )
-    degree: int = Field(3, ge=1, le=10, description="Of the polynomial kernel.")
-    max_iter: int | None = Field(None, ge=1, le=MAX_INTEGER, description="Solver steps a fit.")
+    degree: int = Field(3, ge=1, le=10, description="The polynomial kernel's degree.")
+    max_iter: int | None = Field(
+        None, ge=1, le=MAX_INTEGER, description="The most solver steps in one fit."
+    )
     solver: SolverName = Field("auto", description="Exact, low rank, or chosen by the rows.")
-    landmarks: int = Field(LANDMARKS, ge=10, le=4000, description="Of the low-rank solver.")
+    landmarks: int = Field(
+        LANDMARKS, ge=10, le=4000, description="How many the low-rank solver uses."
+    )
 
 
 class TrainingOptions(Strict):
@@ -52,7 +56,7 @@ class TrainingOptions(Strict):
     groups: list[Text] | None = Field(
         None,
         max_length=20,
-        exclude_if=operator.not_,  # the hashes of retried requests are stored
+        exclude_if=operator.not_,  # so that stored hashes of retries stay valid
         description="Features, even excluded ones, by whose values the report gives rates.",
     )
     seed: int = Field(0, ge=0, le=2**32 - 1)
@@ -60,7 +64,7 @@ class TrainingOptions(Strict):
         None, description="If left out, only a model's first version goes live, if it converged."
     )
     refit: StrictBool | None = Field(
-        None, description="Fit on all rows after measuring. If left out, true but for a guarantee."
+        None, description="Fit on all rows after measuring. True by default, unless guaranteed."
     )
     cost_formula: CostFormulas | None = None
     svm: SvmOptions = SvmOptions()

@@ -47,7 +47,7 @@ def read_dates(counts: Counts, order: DateOrder | None, missing: Collection[str]
 
 
 def _possible_orders(texts: Collection[str]) -> list[DateOrder]:
-    """Dots go with the day first. A first year of two digits is rare, but for with hyphens."""
+    """Dots go with the day first. A two-digit year seldom comes first, except with hyphens."""
     marks = {match[1] for text in texts if (match := re.match(r"\d\d?([-/. ])\d", text))}
     day_first = [read_date(text, "dmy") for text in texts] if marks else []
     if marks == {"-"} or any(day and day < EARLIEST_LIKELY for day in day_first):

@@ -15,7 +15,7 @@ def test_default_training_saves_money_and_gives_honest_probabilities_on_new_loan
     assert {each["kernel"] for each in tried} == {"rbf+additive", "additive", "linear"}
     assert {each["norm"] for each in tried} == {1, 2}
     assert record["parameters"]["costs"] == "tempered"
-    assert "square root" in record["cost_weighting"]
+    assert "sqrt(max(own cost / (gain + loss), 0.01))" in record["cost_weighting"]
     [cost] = [each["mean_cost"] for each in tried if chosen.items() <= each.items()]
     assert cost < 1.1 * min(each["mean_cost"] for each in tried)
 

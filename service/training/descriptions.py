@@ -1,35 +1,49 @@
-"""The decision rule and its assumptions, as a version's record states them."""
+"""How a version's record describes its weights, its decision rule and what that assumes."""
 
 from cssvm.limits import DecisionRule, Referral
 from service.domain.policy import Policy
 from service.domain.training_data import TrainingData
 from service.models.artefacts import CostKind
-from service.models.record import ServedRule, Thresholds
+from service.models.record import Parameters, ServedRule, Thresholds
 
+OWN_COST = "The own cost is the gain of a good applicant, or the loss of a bad one."
+WEIGHTING = {
+    "exact": f"weight = own cost. {OWN_COST}",
+    "tempered": (
+        f"weight = sqrt(max(own cost / (gain + loss), 0.01)). {OWN_COST} "
+        "The gain and loss in the divisor are estimated from the features."
+    ),
+}
 PROMISES = {
     True: (
-        "The limits hold together with the stated confidence, which is over the draw of the rows "
-        "set aside to test them. They bound long-run shares, not those of every batch."
+        "The limits are guaranteed together, with the stated confidence. They were tested on rows "
+        "that were set aside for that. They cap long-run shares, so one batch may exceed them."
     ),
     False: (
-        "The limits were met on the training data and are not guaranteed: one that changes "
-        "decisions is as likely to be a little above as below on new applicants."
+        "The limits were met on the training data, and are not guaranteed. If a limit changes "
+        "decisions, new applicants will exceed it a little about half of the time."
     ),
 }
 LIKE_APPLICANTS = (
-    "The applications in the data and new ones are independent of each other, and alike. The data "
-    "holds granted loans only. Duplicates and drift void this."
+    "New applicants are like those in the data, and all are independent of each other. The data "
+    "holds granted loans only. Duplicate rows or drift break this assumption."
 )
 LIKE_COSTS = {
     "stated": (
-        "Each request has a gain and a loss, its own or the formula's, like those in training. "
-        "Costs of another size, ratio or currency void this, and so do estimated ones."
+        "Each request has a gain and a loss like those in training, its own or the formula's. "
+        "Estimated costs break this assumption, and so do costs of another size, ratio or currency."
     ),
     "estimated": (
-        "Requests carry no costs, as the limits were set with estimated ones. A gain and a loss of "
-        "their own void this."
+        "Requests carry no costs, because the limits were set with estimated ones. A request with "
+        "its own gain and loss breaks this assumption."
     ),
 }
+
+
+def describe_weighting(parameters: Parameters) -> str:
+    tilt = parameters["chosen"].get("tilt", 1)
+    tilted = f" The weights of bad applicants are multiplied by {tilt:g}." if tilt != 1 else ""
+    return f"{WEIGHTING[parameters['costs']]}{tilted} All weights are then scaled to mean 1."
 
 
 def costs_assumed(rule: DecisionRule, policy: Policy, data: TrainingData) -> CostKind | None:
