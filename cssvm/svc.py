@@ -45,7 +45,7 @@ class CostSensitiveSVC(KernelClassifier):
         The most SMO steps to take. -1 allows ten million, or 500 a row if that is more.
         The Newton steps that start a kernel of low rank are not counted.
     n_jobs : int, default=-1
-        Threads; -1 uses all cores. The result does not depend on it.
+        Threads; -1 uses all cores, or a joblib worker's share. The result does not depend on it.
     warm_start : bool, default=False
         Start from the last fit's solution, scaled to the new `C`. With a rising `C` on the same
         noisy rows, that saves up to half of the work; on separable ones it may cost a little. The

@@ -73,6 +73,6 @@ def test_the_other_problems_are_judged_on_unseen_rows(monkeypatch):
 
 
 def test_the_examples_on_the_page_run():
-    names = run_examples("neyman-pearson")
+    names = run_examples("explanation/neyman-pearson")
     assert names["rate"] == pytest.approx(0.05, abs=0.025)
     assert names["guaranteed_rate"] < 0.05

@@ -52,6 +52,6 @@ def test_a_tiny_run_prints_its_risks_and_writes_its_plots(tmp_path, capsys):
 
 
 def test_the_examples_on_the_page_run():
-    names = run_examples("paper")
+    names = run_examples("explanation/paper")
     assert names["search"].best_score_ > 0.5
     assert names["risk"] < names["bound"] < 0.5

@@ -1,4 +1,7 @@
-"""Points for SMO to start from that are nearer the solution than zero."""
+"""Points for SMO to start from that are nearer the solution than zero.
+
+An RBF kernel gets none: a low-rank fit costs about as much time as it would save.
+"""
 
 from math import comb
 

@@ -64,7 +64,10 @@ def search(
 def _cross_validate_paths(
     paths: list[Path], prepared: PreparedTable, solver: Solver, run: Run, report: Report
 ) -> list[Trial]:
-    """Cross-validate each path a step at a time, leaving it once its probabilities get worse."""
+    """Cross-validate each path a step at a time, leaving it once its probabilities get worse.
+
+    No fit starts from the last one's solution, so that any core or machine can take any fit.
+    """
     done: list[list[Trial]] = [[] for _ in paths]
     folds, total = range(len(prepared.folds)), sum(map(len, paths))
 

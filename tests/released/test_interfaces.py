@@ -23,7 +23,7 @@ def test_a_removal_or_a_new_demand_is_a_break_and_an_addition_is_not():
 
 
 def test_the_manual_imports_only_pinned_names():
-    pages = [file.stem for file in ROOT.glob("docs/**/*.md")]
+    pages = [file.relative_to(ROOT / "docs").with_suffix("") for file in ROOT.glob("docs/**/*.md")]
     code = ast.parse("\n".join(each for name in pages for each in examples(name, "python")))
     imported = {
         f"{node.module}.{alias.name}"

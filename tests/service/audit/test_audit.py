@@ -80,7 +80,7 @@ def test_the_log_says_who_did_what_and_an_auditor_can_recompute_its_hashes(busy)
         ("training.queued", "desk"),
         ("training.cancelled", "desk"),
     ]
-    head = run_examples("audit")["head_of"](events)
+    head = run_examples("reference/audit")["head_of"](events)
     assert (result["valid"], result["head"], result["sealed_decisions"]) == (True, head, 3)
     assert "private" not in json.dumps(events)
     assert len(busy.everything("/audit", action="key.created")) == 2

@@ -122,7 +122,7 @@ def test_a_full_disk_gives_503_until_there_is_room(kind, small_disk, request, tm
 
 
 def test_a_backup_taken_under_load_restores_verifies_and_replays(server, commands, url, request):
-    """With the commands of docs/operations.md."""
+    """With the commands of docs/how-to/back-up-and-upgrade.md."""
     with Load(server) as load:
         load.await_answers()
         before = list(load.answered.values())
