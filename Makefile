@@ -18,7 +18,7 @@ test-slow: .venv/dev.stamp
 # The tests create and drop databases of their own on this server.
 test-postgres: export CSSVM_TEST_POSTGRES_URL ?= postgresql://postgres@127.0.0.1:5432/postgres
 test-postgres: .venv/dev.stamp
-	$(BIN)/pytest -q -n 2 -m postgres tests/service
+	$(BIN)/pytest -q -n 3 -m postgres tests/service
 
 # Most of these also run on a PostgreSQL cluster of their own.
 test-faults: .venv/dev.stamp
@@ -29,11 +29,11 @@ test-browser: .venv/dev.stamp
 	$(BIN)/pytest -q -n 2 -m browser
 
 test-install: .venv/dev.stamp
-	$(BIN)/pytest -q -n 2 -m install tests/test_install.py
+	$(BIN)/pytest -q -m install tests/test_install.py
 
-# The slow, fault, browser and install tests in one run. They often wait, so four share two cores.
+# The slow, fault, browser and install tests in one run. They often wait, so three share two cores.
 test-long: .venv/dev.stamp
-	$(BIN)/pytest -q -n 4 -m "slow or faults or browser or install"
+	$(BIN)/pytest -q -n 3 -m "(slow or faults or browser or install) and not repeat"
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check .

@@ -18,27 +18,25 @@ def run(*command, cwd):
     return subprocess.check_output(list(map(str, command)), cwd=cwd, env=ENVIRONMENT, text=True)
 
 
-def wheel(folder):
-    run("git", "clone", "--quiet", ROOT, "source", cwd=folder)
-    run(sys.executable, "-m", "build", "--outdir", "dist", "source", cwd=folder)
-    return next(folder.glob("dist/*.whl"))
-
-
-def git_url(_):
-    return f"git+{ROOT.as_uri()}"
-
-
 @pytest.mark.install
-@pytest.mark.parametrize("source", [wheel, git_url])
-def test_an_install_imports_trains_and_predicts(source, tmp_path):
-    programs, empty, loans = tmp_path / "venv" / "bin", tmp_path / "empty", tmp_path / "loans.csv"
-    empty.mkdir()
+def test_an_install_from_a_wheel_or_from_git_imports_trains_and_predicts(tmp_path):
+    programs, loans = tmp_path / "venv" / "bin", tmp_path / "loans.csv"
     loans.write_text(as_csv(book(300)))
     run(sys.executable, "-m", "venv", programs.parent, cwd=tmp_path)
-    pins = ROOT / "requirements.lock"
-    install = [programs / "pip", "install", "--quiet", "--no-compile", "--constraint", pins]
-    run(*install, source(tmp_path), cwd=empty)
+    run("git", "clone", "--quiet", ROOT, "source", cwd=tmp_path)
+    run(sys.executable, "-m", "build", "--outdir", "dist", "source", cwd=tmp_path)
+    sources = {"wheel": next(tmp_path.glob("dist/*.whl")), "git": f"git+{ROOT.as_uri()}"}
+    # The second install finds the dependencies already there.
+    for name, source in sources.items():
+        (empty := tmp_path / name).mkdir()
+        pins = ["--constraint", ROOT / "requirements.lock"]
+        run(programs / "pip", "install", "--quiet", "--no-compile", *pins, source, cwd=empty)
+        check_install(programs, loans, empty)
+        run(programs / "pip", "uninstall", "--quiet", "--yes", "cssvm", cwd=empty)
+        assert not (programs / "cssvm").exists()
 
+
+def check_install(programs, loans, empty):
     location = run(programs / "python", "-c", "import cssvm; print(cssvm.__file__)", cwd=empty)
     assert location.startswith(str(programs.parent))
     run(programs / "cssvm", "import", loans, "--dataset", "loans", cwd=empty)

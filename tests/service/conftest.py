@@ -19,6 +19,12 @@ from service.training.schemas import TrainingOptions
 from tests.service.processes import Commands
 from tests.service.quick_training import QUICK_TRAINING
 from tests.service.support import QUICK, Api, book
+from tests.service.warm_start import start_fork_server
+
+
+@pytest.fixture(scope="session", autouse=True)
+def fork_server():
+    start_fork_server()
 
 
 @pytest.fixture(scope="session")

@@ -10,6 +10,7 @@ from contextlib import ExitStack, closing, suppress
 import httpx2
 
 from tests.service.support import Api, eventually
+from tests.service.warm_start import WarmProcess
 
 CSSVM = [sys.executable, "-m", "service"]
 
@@ -24,30 +25,36 @@ class Commands(ExitStack):
         super().__init__()
         self.folder, self.log = folder, folder / "output.log"
         self.environment = os.environ | {"CSSVM_DATABASE_URL": url, "PYTHONUNBUFFERED": "1"}
+        self.log.touch()
+        # Set this where it matters what a process imports.
+        self.new_interpreters = False
 
     def run(self, *arguments, succeeds=True):
-        result = subprocess.run(
-            [*CSSVM, *arguments],
-            cwd=self.folder,
-            env=self.environment,
-            capture_output=True,
-            text=True,
-            timeout=120,
-        )
+        outputs = self.folder / "stdout.txt", self.folder / "stderr.txt"
+        for file in outputs:
+            file.write_text("")
+        code = self._start(arguments, None, *outputs).wait(120)
+        result = subprocess.CompletedProcess(arguments, code, *(f.read_text() for f in outputs))
         assert (result.returncode == 0) == succeeds, result.stderr
         assert "Traceback" not in result.stderr
         return result
 
-    def start(self, *arguments, program=CSSVM):
-        with self.log.open("a") as log:
-            process = subprocess.Popen(
-                [*program, *arguments],
-                cwd=self.folder,
-                env=self.environment,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-            )
+    def start(self, *arguments, program=None):
+        return self._start(arguments, program, self.log, self.log)
+
+    def _start(self, arguments, program, stdout, stderr):
+        if program or self.new_interpreters:
+            with stdout.open("a") as out, stderr.open("a") as err:
+                process = subprocess.Popen(
+                    [*(program or CSSVM), *arguments],
+                    cwd=self.folder,
+                    env=self.environment,
+                    stdout=out,
+                    stderr=err,
+                    start_new_session=True,
+                )
+        else:
+            process = WarmProcess(arguments, self.folder, self.environment, stdout, stderr)
         self.callback(kill, process)
         return process
 
@@ -74,4 +81,5 @@ def kill(process):
     """With its children, and no chance to tidy up."""
     with suppress(ProcessLookupError):
         os.killpg(process.pid, signal.SIGKILL)
+    process.kill()  # it may not have its own group yet
     process.wait()

@@ -3,6 +3,7 @@
 A test that reads those asks for them with the marker `baselines`.
 """
 
+import gc
 from contextlib import contextmanager
 from dataclasses import replace
 from unittest.mock import patch
@@ -15,9 +16,9 @@ from service.training.job import TRAINING
 
 QUICK_TRAINING = replace(TRAINING, run=f"{__name__}:build_version")
 
-# The workers' fork server imports this module. Loading the compiled solver here saves each job
-# half a second.
+# The fork server imports this module. Loading the compiled solver here saves each job that time.
 CostSensitiveSVC(norm=2).fit([[0], [1]], [0, 1]).predict([[2]])
+gc.freeze()  # or each job's collector would copy all the memory that it shares
 
 
 @contextmanager

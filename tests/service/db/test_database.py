@@ -39,6 +39,7 @@ def test_a_newer_schema_is_refused(database):
 
 
 def test_an_older_schema_is_upgraded_unasked_only_on_sqlite(database, commands, tmp_path):
+    commands.new_interpreters = True  # they import from their working folder
     next_release = tmp_path / "cssvm_migrations"
     shutil.copytree(Path(cssvm_migrations.__file__).parent, next_release)
     (next_release / "versions" / "next.py").write_text(

@@ -7,6 +7,8 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
+import pytest
+
 from tests.service.processes import free_port
 
 # The server refuses to run as root.
@@ -59,3 +61,10 @@ class Cluster:
     def _run(self, name, *arguments):
         command = [program(name), *arguments]
         subprocess.run(command, cwd=self.folder, user=OWNER, check=True, stdout=subprocess.DEVNULL)
+
+
+def mainly_on(database):
+    """The test also runs on the other database, but only in `make test-faults` and not in CI."""
+    [other] = {"sqlite", "postgresql"} - {database}
+    repeat = pytest.param(other, marks=pytest.mark.repeat)
+    return pytest.mark.parametrize("url", [database, repeat], indirect=True)

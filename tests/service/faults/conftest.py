@@ -1,4 +1,4 @@
-"""These tests run on SQLite, and on a PostgreSQL cluster of their own."""
+"""These tests run on SQLite, or on a PostgreSQL cluster of their own, or on both."""
 
 import uuid
 from contextlib import closing

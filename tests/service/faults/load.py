@@ -17,7 +17,9 @@ CLIENTS = 8
 class Load:
     """Half of the clients send an Idempotency-Key. The others give a failed request up."""
 
-    def __init__(self, *apis):
+    def __init__(self, *apis, pause=0):
+        """A `pause` between a client's requests leaves the cores to a training."""
+        self._pause = pause
         self.answered, self.given_up, self.failures = {}, set(), Counter()
         self._numbers, self._stop = count(), threading.Event()
         self._pool = ThreadPoolExecutor(CLIENTS)
@@ -57,7 +59,7 @@ class Load:
 
     def _ask(self, address, retries):
         with httpx2.Client(base_url=address, timeout=60) as client:
-            while not self._stop.is_set():
+            while not self._stop.wait(self._pause):
                 number = next(self._numbers)
                 key = f"load-{number}"
                 body = {"applications": [LOANS[number % len(LOANS)] | {"application_id": key}]}

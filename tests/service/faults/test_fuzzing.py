@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.service.faults.cluster import mainly_on
 from tests.service.support import applicant, book
 
 pytestmark = pytest.mark.faults
@@ -24,18 +25,17 @@ values = {decisions}
 """
 
 
-def test_no_request_that_the_schema_suggests_gives_a_5xx(server, commands, url):
+@mainly_on("postgresql")  # which refuses more values than SQLite
+def test_no_request_that_the_schema_suggests_gives_a_5xx(server, commands):
     server.store(book(), "demo")
     server.train(model="demo", dataset="demo")
     decisions = [each["decision_id"] for each in server.decide(applicant(), *book(5))]
     api = commands.serve("--no-trainer")
     server.process.terminate()  # or it would fit every job that the fuzzer queues
-    # The slow coverage phase sends boundary values, of which PostgreSQL refuses more than SQLite.
-    phases = "examples,fuzzing" if url.startswith("sqlite") else "examples,coverage,fuzzing"
     command = [
         Path(sys.executable).with_name("schemathesis"),
         *("run", f"{api.client.base_url}/openapi.json", "--checks", "not_a_server_error"),
-        *("--seed", os.environ.get("FUZZ_SEED", "0"), "--phases", phases),
+        *("--seed", os.environ.get("FUZZ_SEED", "0"), "--phases", "examples,coverage,fuzzing"),
         *("--max-examples", os.environ.get("FUZZ_EXAMPLES", "20"), "--no-color"),
         *("--exclude-path", "/train"),
     ]

@@ -11,6 +11,7 @@ import pytest
 from sqlalchemy import select, update
 
 from service.db import tables
+from tests.service.faults.cluster import mainly_on
 from tests.service.faults.load import Load
 from tests.service.processes import kill
 from tests.service.support import applicant, bearer, book, change, count, eventually, expect
@@ -18,6 +19,7 @@ from tests.service.support import applicant, bearer, book, change, count, eventu
 pytestmark = pytest.mark.faults
 
 
+@mainly_on("sqlite")  # where killing the server kills the database too
 def test_twenty_kills_under_load_lose_no_answered_decision_and_duplicate_none(server, commands):
     pauses = random.Random(0)
     with Load(server) as load:
@@ -30,6 +32,7 @@ def test_twenty_kills_under_load_lose_no_answered_decision_and_duplicate_none(se
     load.check(server)
 
 
+@mainly_on("postgresql")
 def test_a_killed_workers_job_is_taken_over_within_a_minute_and_gives_one_version(
     idle_api, commands, database
 ):
@@ -74,10 +77,11 @@ def test_sigterm_finishes_the_requests_under_way_and_seals_them(live, commands, 
     assert live.everything("/audit")[-1]["action"] == "decisions.sealed"
 
 
+@mainly_on("postgresql")
 def test_servers_and_workers_share_one_database(server, commands, database):
     other = commands.serve("--workers", "2")
     commands.start("worker")
-    with Load(server, other) as load:
+    with Load(server, other, pause=0.05) as load:
         jobs = [expect(api.post_train(activate=True), 202) for api in (server, other) * 2]
         ended = [other.job_when(job, lambda job: job["ended_at"]) for job in jobs]
     assert sorted(job["version"] for job in ended) == [2, 3, 4, 5]

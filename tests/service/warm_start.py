@@ -1,0 +1,53 @@
+"""Starting the cssvm command in a real process that has its imports done already.
+
+Importing takes a new interpreter one or two seconds, and the tests start some two hundred. So they
+are forked from multiprocessing's fork server instead, as the workers' jobs are.
+"""
+
+import multiprocessing
+import multiprocessing.forkserver
+import os
+import sys
+
+from service.__main__ import main
+from service.cli import COMMANDS
+
+CONTEXT = multiprocessing.get_context("forkserver")
+
+
+def start_fork_server():
+    """A process has only one, and the first list of modules counts."""
+    commands = [f"service.cli.{each.partition('.')[0]}" for each in COMMANDS.values()]
+    CONTEXT.set_forkserver_preload(
+        [__name__, "service.app", "tests.service.quick_training", *commands]
+    )
+    multiprocessing.forkserver.ensure_running()
+
+
+class WarmProcess(CONTEXT.Process):
+    """With the methods of `subprocess.Popen` that the tests use."""
+
+    def __init__(self, arguments, folder, environment, stdout, stderr):
+        super().__init__(target=_run, args=(arguments, folder, environment, stdout, stderr))
+        self.start()
+
+    def poll(self):
+        return self.exitcode
+
+    def wait(self, timeout=None):
+        self.join(timeout)
+        assert self.exitcode is not None, f"The process is still running after {timeout} seconds."
+        return self.exitcode
+
+
+def _run(arguments, folder, environment, stdout, stderr):
+    os.setsid()
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(environment)
+    for stream, path in ((sys.stdout, stdout), (sys.stderr, stderr)):
+        with open(path, "a") as file:
+            os.dup2(file.fileno(), stream.fileno())
+        stream.reconfigure(line_buffering=True)
+    sys.argv = ["cssvm", *map(str, arguments)]
+    main()
