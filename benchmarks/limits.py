@@ -48,42 +48,42 @@ def main(
 
 
 def measure(client: httpx2.Client, file: Path, limit: float, options: dict[str, Any]) -> None:
-    records, history = read_loans(file)
+    records, data = read_loans(file)
     approved: dict[str, NDArray] = defaultdict(lambda: np.zeros(len(records), bool))
     print(f"{file.stem}: {len(records):,} rows")
     for test in fold_masks(records):
         version, seconds = train(client, upload(client, file, ~test), **options)
         print(f"  trained in {seconds:.0f} s: {version['parameters']['chosen']}", flush=True)
-        asked, bad = list(compress(records, test)), ~history.good[test]
+        asked, bad = list(compress(records, test)), ~data.good[test]
         decisions = decide(client, version, asked)
         approved["service"][test] = ours = approvals(decisions)
         probability = np.array([each["probability_bad"] for each in decisions])
         counts = int(limit * bad.sum()), int(ours[bad].sum())
         for name, count in zip(RIVALS, counts, strict=True):
             approved[name][test] = probability < np.sort(np.append(probability[bad], 2))[count]
-        cases = Cases(1 - probability, history.costs[test])
+        cases = Cases(1 - probability, data.costs[test])
         placed = fit_rule(cases, ~bad, Limits(limit))
         approved["surcharge at the limit"][test] = placed.decide(cases)
         for on_gain, on_loss in UNLIKE_COSTS:
             repriced = [
                 each | {"costs": {"gain": on_gain * gain, "loss": on_loss * loss}}
-                for each, (gain, loss) in zip(asked, history.stakes()[test].tolist(), strict=True)
+                for each, (gain, loss) in zip(asked, data.stakes()[test].tolist(), strict=True)
             ]
             name = f"service, sent gain x {on_gain} and loss x {on_loss}"
             approved[name][test] = approvals(decide(client, version, repriced))
-    show(approved, history)
+    show(approved, data)
 
 
 def approvals(decisions: list[dict[str, Any]]) -> NDArray:
     return np.array([each["decision"] == "approve" for each in decisions])
 
 
-def show(approved: dict[str, NDArray], history: TrainingData) -> None:
-    earned = {"profit": np.where(history.good, history.own_costs, -history.own_costs)}
-    if not np.isnan(history.profits).all():
-        earned["realised_profit"] = np.nan_to_num(history.profits)
+def show(approved: dict[str, NDArray], data: TrainingData) -> None:
+    earned = {"profit": np.where(data.good, data.own_costs, -data.own_costs)}
+    if not np.isnan(data.profits).all():
+        earned["realised_profit"] = np.nan_to_num(data.profits)
     for name, answers in approved.items():
-        figures = decision_figures(Actions(answers), history)
+        figures = decision_figures(Actions(answers), data)
         shares = [f"{key} {figures[key] or 0:.3f}" for key in SHARES]
         print(f"  {name}:", ", ".join(shares + [f"{key} {figures[key]:,.0f}" for key in earned]))
     for rival in RIVALS:

@@ -31,5 +31,5 @@ def loan_files(path: Path) -> list[Path]:
 
 def read_loans(file: Path) -> tuple[list[Record], TrainingData]:
     batch = typed_batch(read_file(file.read_bytes(), Columns()), Summary())
-    history, _ = read_training_data(batch.records, batch.summary.types, TrainingOptions())
-    return list(batch.records), history
+    data, _ = read_training_data(batch.records, batch.summary.types, TrainingOptions())
+    return list(batch.records), data

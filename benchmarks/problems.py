@@ -38,11 +38,11 @@ class Problem(NamedTuple):
 
 def real(file: Path, numbers: int | None = None, without: str = "") -> Problem:
     """A loan file: only its first `numbers` numeric features, or all but the one `without`."""
-    history = read_loans(file)[1]
-    types = {feature: kind for feature, kind in history.types.items() if feature != without}
+    data = read_loans(file)[1]
+    types = {feature: kind for feature, kind in data.types.items() if feature != without}
     if numbers:
         types = dict([item for item in types.items() if item[1] == "number"][:numbers])
-    return _encoded(file.stem, history, types)
+    return _encoded(file.stem, data, types)
 
 
 def synthetic(rows: int, columns: int) -> Problem:
@@ -63,11 +63,11 @@ def synthetic(rows: int, columns: int) -> Problem:
     return problem._replace(X=np.hstack([problem.X, noisy]))
 
 
-def _encoded(name: str, history: TrainingData, types: dict[str, FeatureType]) -> Problem:
+def _encoded(name: str, data: TrainingData, types: dict[str, FeatureType]) -> Problem:
     """Shuffled, since files may be sorted and a benchmark takes their first rows."""
-    history = history.take(np.random.default_rng(0).permutation(np.flatnonzero(history.own_costs)))
-    X = Encoder.fit(types, history.columns).encode(history.columns)
-    return Problem(name, X, history.good, history.own_costs / history.own_costs.mean())
+    data = data.take(np.random.default_rng(0).permutation(np.flatnonzero(data.own_costs)))
+    X = Encoder.fit(types, data.columns).encode(data.columns)
+    return Problem(name, X, data.good, data.own_costs / data.own_costs.mean())
 
 
 def narrow(folder: Path) -> Problem:

@@ -39,7 +39,7 @@ def main(path: Path, database_url: str = "") -> None:
 
 
 def measure(client: httpx2.Client, file: Path) -> dict[str, float]:
-    records, history = read_loans(file)
+    records, data = read_loans(file)
     approved: dict[str, NDArray] = defaultdict(lambda: np.zeros(len(records), bool))
     probability_bad = np.zeros(len(records))
     print(f"{file.stem}: {len(records):,} rows")
@@ -49,26 +49,26 @@ def measure(client: httpx2.Client, file: Path) -> dict[str, float]:
         decisions = decide(client, version, list(compress(records, test)))
         approved["cssvm"][test] = [each["decision"] == "approve" for each in decisions]
         probability_bad[test] = [each["probability_bad"] for each in decisions]
-        for name, answers in peers.approvals(history.take(~test), history.take(test)).items():
+        for name, answers in peers.approvals(data.take(~test), data.take(test)).items():
             approved[name][test] = answers
 
     savings = {
-        name: savings_score(history.good, answers, history.own_costs)
+        name: savings_score(data.good, answers, data.own_costs)
         for name, answers in approved.items()
     }
     print("  savings:", ", ".join(f"{name} {value:.4f}" for name, value in savings.items()))
-    show_lead(approved["cssvm"], approved["LightGBM"], history)
+    show_lead(approved["cssvm"], approved["LightGBM"], data)
     actions = Actions(approved["cssvm"])
-    show_reliability(reliability(actions, probability_bad, history.costs, history))
-    if any(history.dates):
+    show_reliability(reliability(actions, probability_bad, data.costs, data))
+    if any(data.dates):
         show_latest(train(client, upload(client, file, np.ones(len(records), bool)))[0])
     return savings
 
 
-def show_lead(ours: NDArray, theirs: NDArray, history: TrainingData) -> None:
-    good, costs = history.good, history.own_costs
+def show_lead(ours: NDArray, theirs: NDArray, data: TrainingData) -> None:
+    good, costs = data.good, data.own_costs
     unit, earned = min(costs[good].sum(), costs[~good].sum()), np.where(good, costs, -costs)
-    [lead] = paired_leads((ours.astype(float) - theirs)[None], earned, history.stakes(), seed=0)
+    [lead] = paired_leads((ours.astype(float) - theirs)[None], earned, data.stakes(), seed=0)
     low, high = np.divide(lead["interval"], unit)
     print(f"  over LightGBM: {lead['money'] / unit:+.3f} ({low:+.3f} to {high:+.3f})")
 

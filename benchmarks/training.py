@@ -20,19 +20,19 @@ from cssvm.scoring import Encoder
 
 
 def main(file: Path, rows: int = 25_000) -> None:
-    _, history = read_loans(file)
-    chosen = np.random.default_rng(0).permutation(len(history)) < rows
-    history = history.take(chosen)
+    _, data = read_loans(file)
+    chosen = np.random.default_rng(0).permutation(len(data)) < rows
+    data = data.take(chosen)
     with tempfile.TemporaryDirectory() as folder, serving(f"sqlite:///{folder}/db") as client:
         name = upload(client, file, chosen)
         version, ours = train(client, name)
-        print(f"cssvm, {len(history):,} rows: {ours:.1f} s, {version['parameters']['chosen']}")
+        print(f"cssvm, {len(data):,} rows: {ours:.1f} s, {version['parameters']['chosen']}")
 
-    X = Encoder.fit(history.types, history.columns).encode(history.columns)
-    weights = history.own_costs / history.own_costs.mean()
+    X = Encoder.fit(data.types, data.columns).encode(data.columns)
+    weights = data.own_costs / data.own_costs.mean()
     for label, sample_weight in (("SVC", None), ("SVC with the costs", weights)):
         start = time.perf_counter()
-        SVC().fit(X, history.good, sample_weight)
+        SVC().fit(X, data.good, sample_weight)
         seconds = time.perf_counter() - start
         print(f"{label}: {seconds:.1f} s, of which cssvm takes {ours / seconds:.2f}")
 

@@ -116,7 +116,7 @@ class KernelClassifier(SignClassifier, BaseEstimator):
         return self.dual_coef_ @ self.support_vectors_
 
     def _sums(self, X: NDArray) -> NDArray:
-        """By the solver's compiled loops, which a search needs for its many held-out folds."""
+        """The decision values without the intercept, from the solver's compiled loops."""
         if self.kernel == "linear":
             return X @ self.coef_[0]
         if self.kernel == "additive":

@@ -26,11 +26,11 @@ def gaussians(rng: np.random.Generator) -> tuple[NDArray, NDArray]:
     return X, positive
 
 
-def loans(history: TrainingData, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
-    rows = rng.permutation(len(history.good))[: TRAINING_ROWS + JUDGING_ROWS]
-    train = history.take(rows[:TRAINING_ROWS])
+def loans(data: TrainingData, rng: np.random.Generator) -> tuple[NDArray, NDArray]:
+    rows = rng.permutation(len(data.good))[: TRAINING_ROWS + JUDGING_ROWS]
+    train = data.take(rows[:TRAINING_ROWS])
     encoder = Encoder.fit(train.types, train.columns)
-    return encoder.encode(history.take(rows).columns), history.good[rows]
+    return encoder.encode(data.take(rows).columns), data.good[rows]
 
 
 def measure(draw: Draw, seed: int) -> list[tuple[float, float]]:

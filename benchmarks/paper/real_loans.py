@@ -81,23 +81,23 @@ def run(files: Sequence[Path], n_jobs: int = -1) -> None:
     print("Pooled savings, and the difference from direct costs with its 95% interval")
     histories, held_out = [], []
     for file in files:
-        records, history = read_loans(file)
-        histories.append(history)
+        records, data = read_loans(file)
+        histories.append(data)
         held_out.append(fold_masks(records))
     decided = Parallel(n_jobs, return_as="generator")(
-        delayed(decide)(history.take(~test), history.take(test))
-        for history, tests in zip(histories, held_out, strict=True)
+        delayed(decide)(data.take(~test), data.take(test))
+        for data, tests in zip(histories, held_out, strict=True)
         for test in tests
     )
 
     rng, savings, draws = np.random.default_rng(0), [], []
-    for file, history, tests in zip(files, histories, held_out, strict=True):
-        approved = np.zeros((len(history), len(WAYS)), bool)
+    for file, data, tests in zip(files, histories, held_out, strict=True):
+        approved = np.zeros((len(data), len(WAYS)), bool)
         for test in tests:
             approved[test] = next(decided)
-        good, costs = history.good, history.own_costs
+        good, costs = data.good, data.own_costs
         savings.append(np.array([savings_score(good, column, costs) for column in approved.T]))
         draws.append(savings_draws(good, approved, costs, rng))
-        report(f"{file.stem}, {len(history):,} rows", savings[-1], draws[-1])
+        report(f"{file.stem}, {len(data):,} rows", savings[-1], draws[-1])
     if len(files) > 1:
         report(f"mean of the {len(files)} sets", np.mean(savings, axis=0), np.mean(draws, axis=0))

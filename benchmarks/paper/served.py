@@ -24,11 +24,11 @@ def applications(X: NDArray) -> list[dict[str, Any]]:
 
 
 def train(client: httpx2.Client, model: str, sample: Sample) -> None:
-    history = [
+    data = [
         each | {"outcome": "good" if y > 0 else "bad", "costs": {"misclassification": cost}}
         for each, y, cost in zip(applications(sample.X), sample.y, sample.costs, strict=True)
     ]
-    job = post(client, "/train?wait=300", json={"model": model, "applications": history})
+    job = post(client, "/train?wait=300", json={"model": model, "applications": data})
     if job["status"] != "succeeded":
         raise SystemExit(f"Training is {job['status']}: {job['error']}")
 

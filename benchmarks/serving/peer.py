@@ -47,10 +47,10 @@ def mlserver(program: Path, svm: SVC, setup: str) -> Iterator[httpx2.Client]:
         Path(folder, "model.joblib").write_bytes(pickle.dumps(svm))
         for name, settings in files.items():
             Path(folder, name).write_text(json.dumps(settings))
-        command, no_progress = [str(program.absolute()), "start", "."], subprocess.DEVNULL
+        command, quiet = [str(program.absolute()), "start", "."], subprocess.DEVNULL
         with (
             subprocess.Popen(
-                command, cwd=folder, stdout=no_progress, stderr=no_progress, start_new_session=True
+                command, cwd=folder, stdout=quiet, stderr=quiet, start_new_session=True
             ) as server,
             httpx2.Client(base_url=f"http://127.0.0.1:{ports['http_port']}") as client,
         ):

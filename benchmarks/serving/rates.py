@@ -32,11 +32,11 @@ ASKED, BATCH = 1000, 100
 
 
 def main(mlserver: Path, postgresql: str | None = None, seconds: int = 4, rounds: int = 5) -> None:
-    past, new = history(ours.loans(ours.ROWS, 0)), ours.loans(ASKED, 1)
+    past, new = data(ours.loans(ours.ROWS, 0)), ours.loans(ASKED, 1)
     encoder, weights = Encoder.fit(past.types, past.columns), past.own_costs / past.own_costs.mean()
     svm = SVC(C=ours.SVM["C"], gamma=ours.SVM["gamma"])
     svm.fit(encoder.encode(past.columns), past.good, weights)
-    X = encoder.encode(history(new).columns)
+    X = encoder.encode(data(new).columns)
     ones, hundreds = ([slice(i, i + n) for i in range(0, ASKED, n)] for n in (1, BATCH))
     singles, batches = ([ours.prediction(new[p]) for p in parts] for parts in (ones, hundreds))
     bare, bare_batches = ([peer.inference(X[p]) for p in parts] for parts in (ones, hundreds))
@@ -64,7 +64,7 @@ def main(mlserver: Path, postgresql: str | None = None, seconds: int = 4, rounds
             while_training(name, service, singles, seconds)
 
 
-def history(loans: list[dict]) -> TrainingData:
+def data(loans: list[dict]) -> TrainingData:
     upload = listed(Applications.model_validate({"applications": loans}).applications)
     batch = typed_batch(upload, Summary())
     return read_training_data(batch.records, batch.summary.types, TrainingOptions())[0]

@@ -110,7 +110,7 @@ class Search:
         return [1.0, *(ratio for ratio in ratios if not np.isclose(ratio, 1))]
 
     def _losses(self, sample: Sample, grid: list[Candidate]) -> NDArray:
-        """Of candidates that share a gamma, and so a kernel matrix."""
+        """The losses of candidates that share a gamma, and so a kernel matrix."""
         with Threads(1) as threads:
             matrix = ComputedMatrix(Kernel(self.kernel, grid[0].gamma), sample.X, threads)
             K = matrix.block(np.arange(len(sample.X)))

@@ -5,7 +5,8 @@ example, both encoded, column j's effect on a function f is
 
     (x_j - r_j) * the mean of df/dx_j along the straight line from r to x
 
-and the effects add up to f(x) - f(r). Additive parts are taken exactly.
+and the effects add up to f(x) - f(r). Additive parts are taken exactly. On the log odds, the sum
+is off where the estimated costs are clipped to their training range.
 """
 
 from dataclasses import dataclass

@@ -44,5 +44,5 @@ def sigmoid(log_odds: NDArray) -> NDArray:
 
 
 def class_probabilities(log_odds: NDArray) -> NDArray:
-    """Of the negative and the positive class, as two columns."""
+    """The probabilities of the negative and the positive class, as two columns."""
     return np.column_stack([sigmoid(-log_odds), sigmoid(log_odds)])

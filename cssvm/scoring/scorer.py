@@ -36,8 +36,9 @@ class Scorer:
     cost_model: CostModel
     calibration: Calibration
 
-    def assess(self, X: NDArray) -> Assessment:
-        """`X` comes from `encoder.encode`."""
-        scores, stakes = self.svm.score(X), self.cost_model.stakes(X)
+    def assess(self, X: NDArray, scores: NDArray | None = None) -> Assessment:
+        """`X` comes from `encoder.encode`. Pass `svm.score(X)` if it is already known."""
+        scores = self.svm.score(X) if scores is None else scores
+        stakes = self.cost_model.stakes(X)
         log_odds = self.calibration.log_odds(scores, stakes[:, 0] / stakes[:, 1])
         return Assessment(scores, log_odds, self.cost_model.four_costs(stakes))

@@ -53,7 +53,7 @@ class Svm:
         return X if self.scales is None else X * self.scales
 
     def score(self, X: NDArray) -> NDArray:
-        """Of encoded rows. It is high for the positive class."""
+        """The score of each encoded row. It is high for the positive class."""
         X = self.scaled(X)
         scores = self.expansion.total(X) + self.intercept
         for column, knots, values in self.line_arrays:

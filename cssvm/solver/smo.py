@@ -4,6 +4,9 @@ Each round takes the rows that violate the KKT conditions most, solves for them 
 small kernel block, and updates the other rows' residuals in one pass. Rows that look settled at a
 bound leave the active set (shrinking), and all are checked again before stopping.
 Memory is linear in the rows.
+
+The pass runs in float32 where it can. It changes to float64 for good once the rounding error of a
+sample of rows passes a fifth of `tol`.
 """
 
 from typing import NamedTuple

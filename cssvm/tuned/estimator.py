@@ -17,7 +17,7 @@ from cssvm.limits import Band, Cases, DecisionRule, Limits, Referral, set_aside
 from cssvm.parallel import Cluster
 from cssvm.scoring import Scorer
 from cssvm.scoring.calibration import class_probabilities
-from cssvm.solver.threads import one_blas_thread
+from cssvm.solver.threads import Threads, one_blas_thread
 from cssvm.tuned.candidates import Grid
 from cssvm.tuned.inputs import cost_rows, has_names, named_columns, read_costs, type_of, typed
 from cssvm.tuned.model_selection import select_model
@@ -30,13 +30,14 @@ from cssvm.tuned.table import Table
 from cssvm.validation import check_parameters, positive
 
 MIN_ROWS_PER_CLASS = 2
+ROWS_PER_THREAD = 1024
 
 
 class TunedCostSVC(ClassifierMixin, BaseEstimator):
     """An example-cost SVM that encodes a raw table, tunes itself and gives probabilities.
 
     Whatever is left at None among `kernel`, `norm`, `C`, `gamma` and `scaling` is chosen by
-    cross-validated cost. The probabilities are calibrated on out-of-fold scores.
+    cross-validated cost and likelihood. The probabilities are calibrated on out-of-fold scores.
 
     Parameters
     ----------
@@ -212,7 +213,7 @@ class TunedCostSVC(ClassifierMixin, BaseEstimator):
     def predict_proba(self, X: Any) -> NDArray:
         """The probabilities of ``classes_``, of shape (n, 2). They depend on the features alone."""
         encoded = self._encoded(X)
-        return class_probabilities(self.scorer_.assess(encoded).log_odds)
+        return class_probabilities(self.scorer_.assess(encoded, self._scores(encoded)).log_odds)
 
     def predict(self, X: Any, costs: ArrayLike | None = None) -> NDArray:
         """The answer under `rule`. `costs` are as in `fit`; left out, they are estimated."""
@@ -229,8 +230,7 @@ class TunedCostSVC(ClassifierMixin, BaseEstimator):
 
     def svm_score(self, X: Any) -> NDArray:
         """The SVM's decision value, high for ``classes_[1]``."""
-        encoded = self._encoded(X)
-        return self.scorer_.svm.score(encoded)
+        return self._scores(self._encoded(X))
 
     def estimate_costs(self, X: Any) -> NDArray:
         """The four costs that training had for examples like these, of shape (n, 4)."""
@@ -309,9 +309,14 @@ class TunedCostSVC(ClassifierMixin, BaseEstimator):
             X = X.to_numpy()
         return self.encoder_.encode(typed(named_columns(X, self._types), self._types))
 
+    def _scores(self, encoded: NDArray) -> NDArray:
+        parts = np.split(encoded, range(ROWS_PER_THREAD, len(encoded), ROWS_PER_THREAD))
+        with Threads(self.n_jobs) as threads, one_blas_thread():
+            return np.concatenate(list(threads.map(self.scorer_.svm.score, parts)))
+
     def _cases(self, encoded: NDArray) -> Cases:
         """The rows at their estimated costs."""
-        found = self.scorer_.assess(encoded)
+        found = self.scorer_.assess(encoded, self._scores(encoded))
         return Cases(found.probability_positive, found.estimated_costs, found.score)
 
     def _rules(self) -> dict[str, tuple[bool, str]]:

@@ -17,7 +17,7 @@ from cssvm.tuned.policy import Policy
 from cssvm.tuned.solvers import FOLD_TOL, FoldData
 from cssvm.tuned.table import Table
 
-# The floor of a tempered weight. Even an example that costs nothing tells of the odds.
+# The floor under tempering's square root. Even an example that costs nothing tells of the odds.
 MIN_SHARE = 0.01
 IMPORTANCE_C = 0.01
 # The floor of a feature's scale, as a share of the mean. It may matter only beside another.

@@ -1,4 +1,7 @@
-"""Choosing the SVM's parameters by cross-validated money cost."""
+"""Choosing the SVM's parameters by cross-validation.
+
+The cost in money makes a shortlist, and the penalised log likelihood chooses from it.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -104,10 +107,12 @@ def _finalists(screened: list[Trial], rule: str) -> list[Path]:
 
     Few landmarks harm a narrow kernel more than a wide one, so the screen cannot compare gammas.
     """
-    rivals: dict[str, dict[float | None, list[Trial]]] = defaultdict(lambda: defaultdict(list))
+    contenders: dict[str, dict[float | None, list[Trial]]] = defaultdict(lambda: defaultdict(list))
     for trial in screened:
-        rivals[trial.parameters.kernel][trial.parameters.gamma].append(trial)
-    return [[_best(each, rule).parameters for each in kind.values()] for kind in rivals.values()]
+        contenders[trial.parameters.kernel][trial.parameters.gamma].append(trial)
+    return [
+        [_best(each, rule).parameters for each in kind.values()] for kind in contenders.values()
+    ]
 
 
 def _best(trials: list[Trial], rule: str) -> Trial:
@@ -116,21 +121,21 @@ def _best(trials: list[Trial], rule: str) -> Trial:
     A few large stakes make the total cost noisy, and expected costs rest on the probabilities.
     """
     trials = [trial for trial in trials if trial.converged] or trials
-    cheapest = min(trials, key=_total_cost)
+    cheapest = min(trials, key=_total_lagrangian_cost)
     if rule == "svm_sign":
         return cheapest
-    rivals = [trial for trial in trials if not _beats(cheapest, trial, STANDARD_ERRORS)]
-    return max(rivals, key=lambda trial: trial.penalised_log_likelihood)
+    contenders = [trial for trial in trials if not _beats(cheapest, trial, STANDARD_ERRORS)]
+    return max(contenders, key=lambda trial: trial.penalised_log_likelihood)
 
 
 def _best_tilt(untilted: Trial, tilted: list[Trial], rule: str) -> Trial:
     """Judged by cost alone. A tilt improves probabilities at the limit and harms the others."""
     margin = 0 if rule == "svm_sign" else STANDARD_ERRORS_TO_TILT
     better = [trial for trial in tilted if trial.converged and _beats(trial, untilted, margin)]
-    return min(better, key=_total_cost, default=untilted)
+    return min(better, key=_total_lagrangian_cost, default=untilted)
 
 
-def _total_cost(trial: Trial) -> float:
+def _total_lagrangian_cost(trial: Trial) -> float:
     return float(trial.lagrangian_costs.sum())
 
 

@@ -29,7 +29,7 @@ class Table:
 
     @property
     def quoted(self) -> NDArray:
-        """A mask of the rows whose four costs are known."""
+        """A mask of the rows that have a gain and a loss, and not just their own cost."""
         return ~np.isnan(self.costs[:, 0])
 
     def stakes(self) -> NDArray:

@@ -38,14 +38,14 @@ class _Commands(TyperGroup):
             return None
         module, attribute = COMMANDS[cmd_name].split(".")
         gc.disable()  # collecting during the imports finds nothing, and adds a fifth to their time
-        found, caller_of = getattr(import_module(f"service.cli.{module}"), attribute), typer.Typer()
+        found, group = getattr(import_module(f"service.cli.{module}"), attribute), typer.Typer()
         gc.freeze()
         gc.enable()
         if isinstance(found, typer.Typer):
-            caller_of.add_typer(found, name=cmd_name)
+            group.add_typer(found, name=cmd_name)
         else:
-            caller_of.command(cmd_name)(found)
-        return typer.main.get_group(caller_of).commands[cmd_name]
+            group.command(cmd_name)(found)
+        return typer.main.get_group(group).commands[cmd_name]
 
 
 app = typer.Typer(

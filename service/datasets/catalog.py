@@ -82,7 +82,7 @@ def delete_dataset(connection: Connection, name: str, caller: str) -> None:
     # Jobs first: one that ends between the two checks has left its version for the second.
     unfinished = select(jobs.c.job_id).where(jobs.c.dataset == name, jobs.c.ended_at.is_(None))
     if job_id := connection.scalar(unfinished):
-        raise Conflict(f"Job {job_id} is training on {name!r}; cancel it first.")
+        raise Conflict(f"Job {job_id} is using {name!r}; cancel it first.")
     trained = select(versions.c.model, versions.c.version).where(
         versions.c.dataset_id == dataset_id
     )

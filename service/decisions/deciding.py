@@ -43,7 +43,9 @@ def _decide(artefact: Artefact, inputs: list[Input]) -> list[Decision]:
 
     rule, cases = artefact.rule, _cases(artefact, assessment, costs)
     expected = cases.expected_costs(rule.referral).tolist()
-    actions = rule.decide(cases).tolist()
+    own, of_reference, at_usual_costs = rule.decide(cases).reshape(3, -1)
+    actions = own.tolist()
+    costs_matter = (of_reference != POSITIVE) | (at_usual_costs == POSITIVE)
     without_limits = rule.without_limits().decide(cases).tolist() if rule.limited else actions
     offered = {code: name for code, name in ACTIONS.items() if code != REFER or rule.refers}
 
@@ -66,8 +68,6 @@ def _decide(artefact: Artefact, inputs: list[Input]) -> list[Decision]:
         )
 
     decisions = [decision(row, given) for row, given in enumerate(inputs)]
-    _, reference_approved, approved_at_usual_costs = np.reshape(actions, (3, -1)) == POSITIVE
-    costs_matter = ~reference_approved | approved_at_usual_costs
     give_reasons(artefact, decisions, features, X, costs_matter)
     return decisions
 

@@ -19,6 +19,8 @@ from service.models.registry import Registry, resolve_version
 
 @dataclass(frozen=True)
 class PredictRequest:
+    """One call for decisions, by API, console or command. `PredictionRequest` is a JSON body."""
+
     model: str
     version: int | None
     upload: Upload

@@ -39,12 +39,12 @@ def give_reasons(
     if not rows:
         return
     starts, attribution = artefact.scorer.encoder.starts[:-1], artefact.attribution
-    columns = -attribution.effects(X[rows], np.array([decisions[row].score for row in rows]))
-    harms = np.add.reduceat(columns, starts, axis=1)
+    column_harms = -attribution.effects(X[rows], np.array([decisions[row].score for row in rows]))
+    harms = np.add.reduceat(column_harms, starts, axis=1)
     # 1 is too high, and -1 too low. It is 0 if most of the harm comes from the missing-value flag,
     # as when having any months since arrears is worse than having none.
     directions = np.sign(X[rows] - attribution.reference)[:, starts] * (
-        columns[:, starts] > harms / 2
+        column_harms[:, starts] > harms / 2
     )
     strongest = np.argsort(-harms, axis=1, kind="stable")[:, :MAX_REASONS].tolist()
     for row, harm, direction, top in zip(

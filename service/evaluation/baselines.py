@@ -1,4 +1,4 @@
-"""The simpler ways to decide that a version has to beat. They learn from the same rows as it."""
+"""The simpler ways to decide that a version has to beat."""
 
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -38,7 +38,7 @@ def constant_baselines(test: TrainingData) -> dict[str, Baseline]:
 
 
 def baselines(
-    model: TunedCostSVC, data: TrainingData, test: TrainingData, costs: NDArray, report: Report
+    model: TunedCostSVC, data: TrainingData, test: TrainingData, costs: NDArray, progress: Report
 ) -> dict[str, Baseline]:
     """Fit each to `data`, and decide `test` with the same four `costs` as the model."""
     X, new = (model.encoder_.encode(each.columns) for each in (data, test))
@@ -57,7 +57,7 @@ def baselines(
     with ThreadPoolExecutor(1) as pool:
         boosting = pool.submit(boost)
         blind = _tuned_blind(model, data).fit(X * model.scales_, data.good)
-        report(0.5)
+        progress(0.5)
         logistic = under_bayes_rule(
             "logistic regression", _tuned_logistic(X, data.good, validation)
         )

@@ -23,7 +23,7 @@ def evaluate(
     test: TrainingData,
     policy: Policy,
     seed: int,
-    report: Report,
+    progress: Report,
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The metrics and the evidence. The test rows are decided as /predict would have."""
     scorer = model.scorer_
@@ -38,7 +38,7 @@ def evaluate(
     # The baselines have no limits and no reviewer, so the version is compared without its own.
     plain = DecisionRule(rule.by_sign)
     subject = "this version" if rule == plain else "this version without limits or referrals"
-    fitted_baselines = baselines(model, development, test, costs, report)
+    fitted_baselines = baselines(model, development, test, costs, progress)
     approved = plain.decide(cases) == POSITIVE
     metrics["baselines"] = compare(approved, fitted_baselines, costs, test, seed, subject)
     deciders = {"version": actions, "without_policy": Actions(approved)}

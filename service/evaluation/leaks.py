@@ -51,7 +51,7 @@ def cost_aucs(data: TrainingData) -> dict[str, float]:
 
 
 def auc_of(values: NDArray, good: NDArray) -> float:
-    """By the rank-sum formula, because the API process runs this and loads no scikit-learn."""
+    """The rank-sum formula. The API process runs this, and must not load scikit-learn."""
     _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
     ranks = (counts.cumsum() - (counts - 1) / 2)[places]
     return float((ranks[good].mean() - (good.sum() + 1) / 2) / (~good).sum())

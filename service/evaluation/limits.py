@@ -22,10 +22,10 @@ def limit_figures(
 ) -> dict[str, Any]:
     """The rates reached on the test rows, and what the limits cost there."""
     rule = model.decision_rule_
-    actions, free = Actions.of(rule, cases), Actions.of(rule.without_limits(), cases)
+    actions, unlimited = Actions.of(rule, cases), Actions.of(rule.without_limits(), cases)
     rates, extra = (
         error_rates(actions.codes, test.good),
-        actions.mistake_costs(test) - free.mistake_costs(test),
+        actions.mistake_costs(test) - unlimited.mistake_costs(test),
     )
     cutoff = model.cutoff_ and Actions(model.cutoff_.decide(cases.probability), actions.referral)
     return {
@@ -35,11 +35,11 @@ def limit_figures(
         },
         "confidence": limits.confidence,
         "guarantee_rows": model.n_guarantee_rows_,
-        "overridden": float(np.mean(actions.codes != free.codes)),
+        "overridden": float(np.mean(actions.codes != unlimited.codes)),
         "cost_of_limits": float(extra.sum()),
         "standard_error": float(extra.std() * np.sqrt(len(extra))),
         "with_limits": decision_figures(actions, test),
-        "without_limits": decision_figures(free, test),
+        "without_limits": decision_figures(unlimited, test),
         "probability_cutoff": cutoff and decision_figures(cutoff, test),
     }
 

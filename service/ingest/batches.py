@@ -45,8 +45,8 @@ def typed_batch(upload: Upload, before: Summary, progress: Progress = no_progres
         typed.features[name] = book.features[name] if name in upload.types else Packed(values)
         given = [each for each in values if each is not ABSENT]
         present[name] = len(given) - given.count(None)
-        if not settled and (doubt := feature_warning(name, types[name], given)):
-            feature_warnings[name] = doubt
+        if not settled and (warning := feature_warning(name, types[name], given)):
+            feature_warnings[name] = warning
         if lacking := len(values) - len(given):
             warnings.append(f"{name!r} is absent from {lacking:,} rows, and counts as missing.")
     if faults:

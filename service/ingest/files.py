@@ -36,9 +36,9 @@ def read_file(
 ) -> Upload:
     """`known` describes the data set, whose types and units hold for this file too.
 
-    The next two are for a file to decide. `remembered` maps our fields to the columns that held
-    them in training. `unused` names the columns that the model does not need: an unreadable cell
-    there is no error.
+    Only a file to decide has `remembered` and `unused`. The first maps our fields to the columns
+    that held them in training. The second names the columns that the model does not need, where an
+    unreadable cell is no error.
     """
     known = known or Summary()
     source = open_file(data, columns)

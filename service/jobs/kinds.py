@@ -7,11 +7,11 @@ from service.jobs.queue import StoreResult
 
 @dataclass(frozen=True)
 class JobKind:
-    # Stored with each job. Its audit events are called NAME.queued, NAME.failed and so on.
+    # Stored with each job. The queue logs NAME.queued, NAME.cancelled and NAME.failed.
     name: str
-    # "module:function". A child process calls function(database, claim, report, settings).
+    # "module:function". A child process calls function(database, claim, progress, settings).
     # It is given as text so that the API process never imports what the work needs.
     run: str
     # Stores what `run` returned, in the transaction that ends the job.
-    # It returns any values to set in the job's row.
+    # It logs NAME.succeeded, and returns any values to set in the job's row.
     store: StoreResult

@@ -52,7 +52,7 @@ class Candidate(SvmParameters):
     overridden: NotRequired[float]
 
 
-class Parameters(TypedDict):
+class SearchRecord(TypedDict):
     """The search. `screened` candidates had a quick low-rank fit, and `tried` ones a full fit."""
 
     chosen: SvmParameters
@@ -65,7 +65,7 @@ class Parameters(TypedDict):
 
 
 class Convergence(TypedDict):
-    """Of the served fit. `converged` also covers the measured fit and the calibration folds."""
+    """How the served fit ended. `converged` also covers the measured fit and its folds."""
 
     converged: bool
     solver: str
@@ -130,7 +130,7 @@ class VersionRecord(TypedDict):
     unused: list[str]
     options: dict[str, Any]
     cost_weighting: str
-    parameters: Parameters
+    parameters: SearchRecord
     convergence: Convergence
     calibration: CalibrationCoefficients
     policy: RequestedPolicy

@@ -31,8 +31,8 @@ class Registry:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._loading = threading.Lock()
-        self._cached = lru_cache(CACHED_VERSIONS)(self._load_in_turn)
-        self._loaded = lru_cache(1)(self._load)
+        self._recent_versions = lru_cache(CACHED_VERSIONS)(self._load_in_turn)
+        self._last_loaded = lru_cache(1)(self._load)
 
     def get(self, name: str, number: int | None) -> tuple[int, Artefact]:
         """The version asked for, or else the live one."""
@@ -42,12 +42,12 @@ class Registry:
 
     def load(self, name: str, number: int) -> Artefact:
         """The caller must have checked that the version exists."""
-        return self._cached(name, number)
+        return self._recent_versions(name, number)
 
     def _load_in_turn(self, name: str, number: int) -> Artefact:
         # After an activation many requests miss the cache together; they share one load.
         with self._loading:
-            return self._loaded(name, number)
+            return self._last_loaded(name, number)
 
     def _load(self, name: str, number: int) -> Artefact:
         query = select(versions.c.artefact, versions.c.artefact_sha256)

@@ -13,9 +13,9 @@ from service.models.record import (
     CalibrationCoefficients,
     Convergence,
     ModelFeature,
-    Parameters,
     Provenance,
     RequestedPolicy,
+    SearchRecord,
     ServedRule,
 )
 
@@ -42,7 +42,7 @@ class Version(VersionSummary):
     artefact_sha256: str
     data: AsStored[Provenance]
     features: AsStored[list[ModelFeature]]
-    parameters: AsStored[Parameters]
+    parameters: AsStored[SearchRecord]
     convergence: AsStored[Convergence]
     policy: AsStored[RequestedPolicy]
     software: dict[str, str]

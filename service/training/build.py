@@ -32,7 +32,7 @@ from service.training.schemas import TrainingOptions
 
 
 def build_version(
-    database: Database, claim: Claim, report: Report, settings: Settings
+    database: Database, claim: Claim, progress: Report, settings: Settings
 ) -> NewVersion:
     try:
         options = TrainingOptions(**claim.request)
@@ -43,7 +43,7 @@ def build_version(
         data, provenance = _read(connection, snapshot, options)
         dropped = _dropped_options(connection, options)
     with catch_warnings(action="ignore", category=ConvergenceWarning):  # the record says so
-        trained = train(data, options, part_of(report, 0.02, 0.99), settings.dask_scheduler)
+        trained = train(data, options, part_of(progress, 0.02, 0.99), settings.dask_scheduler)
     artefact = _artefact(trained, data, snapshot.summary, options)
     at_upload = snapshot.summary.feature_warnings
     warnings = [at_upload[name] for name in data.types if name in at_upload]

@@ -24,7 +24,7 @@ class Counts(NamedTuple):
     cost_sources: dict[str, int]
 
 
-class _Label(NamedTuple):
+class _RowFacts(NamedTuple):
     """What training needs of an application, apart from its features."""
 
     good: bool
@@ -51,7 +51,7 @@ def read_training_data(
         used, grouped = {}, {}
     columns: dict[str, list[Value]] = {name: [] for name in used | grouped}
     categories = [name for name, kind in types.items() if kind == "category"]
-    labels, faults, rows = list[_Label](), list[Fault](), 0
+    facts, faults, rows = list[_RowFacts](), list[Fault](), 0
     computed, formula_works = None, False
     for rows, record in enumerate(records, 1):
         if record["outcome"] is None:
@@ -61,25 +61,25 @@ def read_training_data(
         computed = _by_formula(formula, features)
         formula_works |= isinstance(computed, tuple)
         try:
-            labels.append(_label(record, computed))
+            facts.append(_row_facts(record, computed))
         except ValueError as error:
             field = error.field if isinstance(error, FormulaError) else "costs"
             message = f"{error} (application {quote(record['application_id'])})"
             faults.append(Fault(rows, field, message))
         for name, values in columns.items():
             values.append(features.get(name))
-    if faults and not (labels or formula):
+    if faults and not (facts or formula):
         raise InvalidInput("No application has costs; store some, or train with a cost_formula.")
     if faults:
         raise invalid(faults)
     if isinstance(computed, FormulaError) and not formula_works:
         raise invalid([Fault(None, computed.field, f"works for no application: {computed}")])
-    counts = Counts(rows - len(labels), dict(Counter(each.cost_source for each in labels)))
-    return _as_arrays(labels, columns, used, grouped), counts
+    counts = Counts(rows - len(facts), dict(Counter(each.cost_source for each in facts)))
+    return _as_arrays(facts, columns, used, grouped), counts
 
 
 def _as_arrays(
-    labels: list[_Label],
+    facts: list[_RowFacts],
     columns: dict[str, list[Value]],
     used: dict[str, FeatureType],
     grouped: dict[str, FeatureType],
@@ -91,13 +91,13 @@ def _as_arrays(
             name: np.array(columns[name], float if kind == "number" else object)
             for name, kind in used.items()
         },
-        positive=np.array([each.good for each in labels], bool),
-        own_costs=np.array([each.own_cost for each in labels], float),
-        costs=np.array([each.costs for each in labels], float).reshape(-1, 4),
-        dates=np.array([each.date for each in labels], object),
-        profits=np.array([each.profit for each in labels], float),
+        positive=np.array([each.good for each in facts], bool),
+        own_costs=np.array([each.own_cost for each in facts], float),
+        costs=np.array([each.costs for each in facts], float).reshape(-1, 4),
+        dates=np.array([each.date for each in facts], object),
+        profits=np.array([each.profit for each in facts], float),
         group_types=grouped,
-        groups=groups.reshape(len(grouped), len(labels)).T,
+        groups=groups.reshape(len(grouped), len(facts)).T,
     )
 
 
@@ -131,10 +131,10 @@ def _by_formula(
         return error
 
 
-def _label(record: Record, computed: FourCosts | FormulaError | None) -> _Label:
+def _row_facts(record: Record, computed: FourCosts | FormulaError | None) -> _RowFacts:
     day = (record["applied_at"] or "")[: len("2026-01-31")]
     is_good = record["outcome"] == "good"
-    return _Label(is_good, *_costs(record, computed), day, record.get("realised_profit"))
+    return _RowFacts(is_good, *_costs(record, computed), day, record.get("realised_profit"))
 
 
 def _costs(

@@ -4,12 +4,13 @@ from cssvm.limits import DecisionRule, Referral
 from service.domain.policy import Policy
 from service.domain.training_data import TrainingData
 from service.models.artefacts import CostKind
-from service.models.record import Parameters, ServedRule, Thresholds
+from service.models.record import SearchRecord, ServedRule, Thresholds
 
 OWN_COST = "The own cost is the gain of a good applicant, or the loss of a bad one."
 WEIGHTING = {
-    "exact": f"weight = own cost. {OWN_COST}",
+    "exact": f"Each applicant counts by the money at stake: weight = own cost. {OWN_COST}",
     "tempered": (
+        "Dearer mistakes count more, but a few large loans cannot outweigh the rest: "
         f"weight = sqrt(max(own cost / (gain + loss), 0.01)). {OWN_COST} "
         "The gain and loss in the divisor are estimated from the features."
     ),
@@ -40,7 +41,7 @@ LIKE_COSTS = {
 }
 
 
-def describe_weighting(parameters: Parameters) -> str:
+def describe_weighting(parameters: SearchRecord) -> str:
     tilt = parameters["chosen"].get("tilt", 1)
     tilted = f" The weights of bad applicants are multiplied by {tilt:g}." if tilt != 1 else ""
     return f"{WEIGHTING[parameters['costs']]}{tilted} All weights are then scaled to mean 1."

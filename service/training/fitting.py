@@ -7,7 +7,7 @@ from cssvm.limits import Unreachable
 from cssvm.tuned import Cluster, Report, solver_for
 from service.domain.errors import InvalidInput, Unavailable
 from service.domain.training_data import TrainingData
-from service.models.record import Convergence, Parameters
+from service.models.record import Convergence, SearchRecord
 from service.training.schemas import TrainingOptions
 
 
@@ -28,13 +28,13 @@ def estimator(options: TrainingOptions, rows: int) -> TunedCostSVC:
 
 
 def fit(
-    model: TunedCostSVC, data: TrainingData, report: Report, scheduler: str | None = None
+    model: TunedCostSVC, data: TrainingData, progress: Report, scheduler: str | None = None
 ) -> TunedCostSVC:
     """`scheduler` is the address of a Dask cluster for the search."""
     cluster = _cluster(scheduler) if scheduler else None
     labelled = data.columns, data.good, data.own_costs, data.costs
     try:
-        return model.fit(*labelled, progress=report, cluster=cluster)
+        return model.fit(*labelled, progress=progress, cluster=cluster)
     except Unreachable as error:
         verb = "guaranteed" if error.limits.confidence else "met"
         more = f"about {error.times} times as many" if error.times else "more"
@@ -44,7 +44,7 @@ def fit(
         ) from None
 
 
-def parameters_of(model: TunedCostSVC) -> Parameters:
+def parameters_of(model: TunedCostSVC) -> SearchRecord:
     search = model.search_
     return {
         "chosen": search["chosen"],

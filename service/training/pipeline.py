@@ -19,7 +19,7 @@ from service.evaluation.training_warnings import training_warnings
 from service.models.evidence import Evidence
 from service.models.metrics import Metrics
 from service.models.profiles import Profile
-from service.models.record import Convergence, Parameters
+from service.models.record import Convergence, SearchRecord
 from service.training.fitting import convergence_of, estimator, fit, parameters_of
 from service.training.schemas import TrainingOptions
 
@@ -30,7 +30,7 @@ REFERENCE_ROWS = 4000
 class Trained:
     scorer: Scorer
     rule: DecisionRule
-    parameters: Parameters
+    parameters: SearchRecord
     convergence: Convergence
     metrics: Metrics
     warnings: list[str]
@@ -42,7 +42,7 @@ class Trained:
 
 
 def train(
-    data: TrainingData, options: TrainingOptions, report: Report, scheduler: str | None = None
+    data: TrainingData, options: TrainingOptions, progress: Report, scheduler: str | None = None
 ) -> Trained:
     """Split, fit, evaluate and refit. `scheduler` is the address of a Dask cluster, if any."""
     split = hold_out(data, options.seed)
@@ -50,10 +50,10 @@ def train(
     fitted_at, evaluated_at = (0.6, 0.75) if options.refit else (0.8, 1.0)
 
     model = estimator(options, len(data))
-    fit(model, development, part_of(report, 0, fitted_at), scheduler)
+    fit(model, development, part_of(progress, 0, fitted_at), scheduler)
     parameters, convergence = parameters_of(model), convergence_of(model, len(development))
 
-    evaluating = part_of(report, fitted_at, evaluated_at)
+    evaluating = part_of(progress, fitted_at, evaluated_at)
     metrics, evidence = evaluate(model, development, test, options.policy, options.seed, evaluating)
     metrics |= {
         "measured_on": "fit_before_refit" if options.refit else "served_fit",
@@ -65,7 +65,7 @@ def train(
     if options.refit:
         first_fit_converged = model.converged_
         model, fitted_to = clone(model).set_params(**model.best_params_), data
-        fit(model, data, part_of(report, evaluated_at, 1))
+        fit(model, data, part_of(progress, evaluated_at, 1))
         convergence = convergence_of(model, len(data))
         convergence["converged"] &= first_fit_converged
 

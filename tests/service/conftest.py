@@ -107,6 +107,7 @@ def store_first_version(database, first_versions):
             first_versions.append(build_version(database, claim, lambda share: None, Settings()))
         with database.write() as connection:
             queue.succeed(connection, claim, TRAINING.store, first_versions[0])
+        assert api.job_when(dict(job), lambda job: job["ended_at"])["version"] == 1
 
     return store
 

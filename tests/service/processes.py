@@ -43,7 +43,8 @@ class Commands(ExitStack):
         return self._start(arguments, program, self.log, self.log)
 
     def _start(self, arguments, program, stdout, stderr):
-        if program or self.new_interpreters:
+        # uvicorn's own worker processes do not start from a forked one.
+        if program or self.new_interpreters or "--workers" in arguments:
             with stdout.open("a") as out, stderr.open("a") as err:
                 process = subprocess.Popen(
                     [*(program or CSSVM), *arguments],

@@ -11,6 +11,7 @@ JSON = {"Content-Type": "application/json"}
 ROUTES = ["/predict", "/train", "/datasets/d/applications", "/outcomes", "/decisions/1/review"]
 
 
+@pytest.mark.postgres
 def test_a_prediction_takes_ten_thousand_applications_and_no_more(live, database):
     assert "at most 10,000" in refusal(live.post_predict(*[{}] * 10_001))["detail"]
     assert len(live.decide(*[applicant()] * 10_000)) == count(database, tables.decisions) == 10_000
@@ -41,6 +42,7 @@ def test_a_large_or_deep_body_is_refused(idle_api, path, monkeypatch):
     refusal(post(iter([b" " * 600] * 2)), 413)  # with no length to go by
 
 
+@pytest.mark.postgres
 def test_a_data_set_stops_at_its_most_rows_but_replacing_still_works(idle_api, monkeypatch):
     for module in (imports, application):
         monkeypatch.setattr(module, "MAX_ROWS", 10)
@@ -57,6 +59,7 @@ def test_a_long_formula_is_refused(idle_api):
         assert refusal(response)["errors"][0]["field"] == "cost_formula.gain"
 
 
+@pytest.mark.postgres
 def test_a_full_queue_refuses_a_job_and_stores_nothing(idle_api, database, monkeypatch):
     monkeypatch.setattr(queue, "MAX_QUEUED", 1)
     idle_api.store(book(100))

@@ -130,7 +130,7 @@ def test_handing_a_job_back_does_not_count_against_it(idle_api, database):
     assert claim(database, job)
 
 
-def test_a_job_from_a_newer_release_fails_without_blocking_the_submit(idle_api, database):
+def test_a_job_from_a_newer_release_fails_without_blocking_the_queue(idle_api, database):
     idle_api.store(book(100))
     job = submit(idle_api)
     with database.write() as connection:

@@ -48,6 +48,7 @@ def test_logs_are_json_with_request_ids_and_no_applicants_data(live, commands, d
     assert any("list_decisions" in place for place in failure["stack"])
 
 
+@pytest.mark.postgres
 def test_metrics_count_requests_decisions_and_jobs(live):
     before = scraped(live)
     live.decide(declinable("a"), declinable("b"))

@@ -103,6 +103,7 @@ def test_a_formula_that_works_for_no_row_is_refused_even_if_no_row_needs_it(idle
     assert places(response) == [(None, "cost_formula.gain")]
 
 
+@pytest.mark.postgres
 def test_the_checks_before_a_job_leave_the_features_for_the_job_to_read(idle_api):
     idle_api.store(book(100))
     idle_api.store(book(10))  # so that revisions are looked up too
