@@ -12,6 +12,7 @@ from service.ingest.options import UploadOptions
 from tests.service.support import applicant, as_csv, book, count, expect
 
 
+@pytest.mark.slow
 @pytest.mark.postgres
 def test_a_file_goes_from_import_through_training_to_decisions(commands, idle_api, tmp_path):
     loans = book(300)
