@@ -54,7 +54,11 @@ def test_every_link_leads_to_a_page_and_heading_and_every_page_is_in_the_readme(
 
 def test_every_source_file_and_function_that_the_manual_names_exists():
     text = "".join(file.read_text("utf-8") for file in ROOT.glob("docs/**/*.md"))
-    sources = [file for top in ("cssvm", "service", "tests", "benchmarks") for file in (ROOT / top).rglob("*.py")]
+    sources = [
+        file
+        for top in ("cssvm", "service", "tests", "benchmarks")
+        for file in (ROOT / top).rglob("*.py")
+    ]
 
     def files(path):
         return [file for file in sources if file.as_posix().endswith(f"/{path}")]
