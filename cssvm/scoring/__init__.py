@@ -7,12 +7,13 @@ release.
 from cssvm.scoring.attribution import Attribution, safe_reference, typical_reference
 from cssvm.scoring.calibration import Calibration
 from cssvm.scoring.cost_model import CostModel
-from cssvm.scoring.encoder import Category, Encoder, FeatureType, Number
+from cssvm.scoring.encoder import BOOLEANS, Category, Encoder, FeatureType, Number, boolean_levels
 from cssvm.scoring.kernels import KERNELS, UnknownKernel
 from cssvm.scoring.scorer import Assessment, Scorer
 from cssvm.scoring.svm import Line, Svm
 
 __all__ = [
+    "BOOLEANS",
     "KERNELS",
     "Assessment",
     "Attribution",
@@ -26,6 +27,7 @@ __all__ = [
     "Scorer",
     "Svm",
     "UnknownKernel",
+    "boolean_levels",
     "safe_reference",
     "typical_reference",
 ]

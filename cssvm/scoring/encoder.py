@@ -1,7 +1,7 @@
 """From named features to the numbers that the SVM sees."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import ClassVar, Literal, Self
@@ -19,6 +19,17 @@ RAREST_SHARE = 0.002
 VALUES_AT_ONCE = 100_000
 # Ranks are uniform, and this gives them a variance of 1.
 RANK_SCALE = np.sqrt(12)
+BOOLEANS = {"false": False, "no": False, "0": False, "true": True, "yes": True, "1": True}
+
+
+def boolean_levels(levels: Iterable[str | None]) -> tuple[str, str] | None:
+    """How a category writes false and true, or None if it is no boolean."""
+    given = {level for level in levels if level is not None}
+    if given and given <= {"false", "true"}:
+        return "false", "true"
+    by_truth = {BOOLEANS.get(level.lower()): level for level in given}
+    is_boolean = len(given) == 2 and by_truth.keys() == {False, True}
+    return (by_truth[False], by_truth[True]) if is_boolean else None
 
 
 @dataclass(frozen=True)

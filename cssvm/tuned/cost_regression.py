@@ -17,9 +17,13 @@ FLOOR_SHARE = 0.01
 
 
 def fit_cost_model(X: NDArray, rank_columns: list[int], table: Table) -> CostModel:
-    """A row with only its own cost teaches one of the two; any other row teaches both."""
-    stakes = table.stakes()
-    declining = _fit_decline_costs(stakes[table.quoted], table.costs[table.quoted, 2:])
+    """A row with only its own cost teaches one of the two; any other row teaches both.
+
+    An extreme stake teaches nothing, or that one row would raise every estimate.
+    """
+    stakes = np.where(table.extreme_stakes(), np.nan, table.stakes())
+    quoted = ~np.isnan(stakes).any(axis=1)
+    declining = _fit_decline_costs(stakes[quoted], table.costs[quoted, 2:])
 
     floors = np.array([FLOOR_SHARE * np.median(each[each > 0]) for each in stakes.T])
     stakes = np.maximum(stakes, floors)

@@ -19,7 +19,15 @@ from cssvm.scoring import Scorer
 from cssvm.scoring.calibration import class_probabilities
 from cssvm.solver.threads import Threads, one_blas_thread
 from cssvm.tuned.candidates import Grid
-from cssvm.tuned.inputs import cost_rows, has_names, named_columns, read_costs, type_of, typed
+from cssvm.tuned.inputs import (
+    as_fitted,
+    cost_rows,
+    has_names,
+    named_columns,
+    read_costs,
+    type_of,
+    typed,
+)
 from cssvm.tuned.model_selection import select_model
 from cssvm.tuned.options import LANDMARKS, Kernel, Rule, Scaling, SolverName, Weighting, solver_for
 from cssvm.tuned.policy import Policy
@@ -307,7 +315,8 @@ class TunedCostSVC(ClassifierMixin, BaseEstimator):
         check_is_fitted(self)
         if has_names(X) and not hasattr(self, "feature_names_in_") and hasattr(X, "to_numpy"):
             X = X.to_numpy()
-        return self.encoder_.encode(typed(named_columns(X, self._types), self._types))
+        columns = typed(named_columns(X, self._types), self._types)
+        return self.encoder_.encode(as_fitted(columns, self.encoder_))
 
     def _scores(self, encoded: NDArray) -> NDArray:
         parts = np.split(encoded, range(ROWS_PER_THREAD, len(encoded), ROWS_PER_THREAD))

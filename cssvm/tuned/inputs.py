@@ -13,7 +13,7 @@ from scipy.sparse import issparse
 from sklearn.utils import check_array
 
 from cssvm.costs import example_costs, four_costs
-from cssvm.scoring.encoder import FeatureType
+from cssvm.scoring.encoder import BOOLEANS, Category, Encoder, FeatureType, boolean_levels
 from cssvm.validation import checked_costs
 
 TIMES = (date, timedelta, np.datetime64, np.timedelta64)
@@ -72,6 +72,29 @@ def typed(columns: dict[str, Any], types: Mapping[str, FeatureType]) -> dict[str
         else np.array([_level(value) for value in columns[name]], object)
         for name, kind in types.items()
     }
+
+
+def as_fitted(columns: dict[str, NDArray], encoder: Encoder) -> dict[str, NDArray]:
+    """Typed columns with each boolean spelled as in the fit. Warns of any level left unknown."""
+    categories = (each for each in encoder.features if isinstance(each, Category))
+    return columns | {each.name: _known_levels(each, columns[each.name]) for each in categories}
+
+
+def _known_levels(feature: Category, column: NDArray) -> NDArray:
+    unknown = {level for level in column if level is not None} - feature.places.keys()
+    if unknown and (booleans := boolean_levels([*feature.levels, *feature.rare])):
+        respelt = {
+            each: booleans[BOOLEANS[each.lower()]] for each in unknown if each.lower() in BOOLEANS
+        }
+        column = np.array([respelt.get(level, level) for level in column], object)
+        unknown = {respelt.get(level, level) for level in unknown} - feature.places.keys()
+    if unknown:
+        warnings.warn(
+            f"Column {feature.name!r} holds {min(unknown)!r}, which is not among its fitted "
+            "categories and counts as none of them.",
+            stacklevel=6,
+        )
+    return column
 
 
 def cost_names(costs: Any) -> list[str] | None:

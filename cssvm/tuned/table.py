@@ -11,6 +11,8 @@ from cssvm.scoring.encoder import FeatureType
 
 MIN_SAMPLED = 5
 SMALL_TABLE = 2000
+# A stake this many times the 99th percentile of its kind is most likely a mistake.
+EXTREME_STAKE = 20
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,15 @@ class Table:
         stakes[self.quoted] = reduce_costs(self.costs[self.quoted])
         stakes[np.arange(len(self)), np.where(self.positive, 0, 1)] = self.own_costs
         return stakes
+
+    def extreme_stakes(self) -> NDArray:
+        """A mask of the `stakes` that are far above nearly all others of their kind."""
+        stakes = self.stakes()
+        usual = [
+            np.quantile(each[each > 0], 0.99, method="lower") if (each > 0).any() else np.inf
+            for each in stakes.T
+        ]
+        return stakes > EXTREME_STAKE * np.array(usual)
 
     def costs_or(self, estimates: NDArray) -> NDArray:
         """The four costs to decide with: those known before the label, or else `estimates`."""

@@ -1,4 +1,5 @@
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -206,3 +207,31 @@ def test_an_abandoned_fit_leaves_no_half_of_a_model():
         model.fit(*world(14, 100)[:2], progress=cancel)
     with pytest.raises(NotFittedError):
         model.predict(world(13, 5)[0])
+
+
+def test_a_boolean_may_be_asked_in_any_spelling_and_an_unknown_level_draws_a_warning():
+    X, y, costs, _ = world(3, 600)
+    X = {"late": (X["debt"].abs() > 1).to_numpy(), "postcode": np.where(y, "02134", "10001")}
+    model = TunedCostSVC(**FIXED).fit(X, y, costs=costs)
+
+    def score(late, postcode="02134"):
+        return model.svm_score({"late": [late], "postcode": [postcode]}).item()
+
+    with warnings.catch_warnings(action="error"):
+        assert score(True) == score(1) == score(1.0) == score("True") == score("yes")
+        assert score(False) == score(0) == score("no") != score(True)
+    with pytest.warns(UserWarning, match="'postcode' holds '2134'") as caught:
+        score(True, 2134)
+    assert caught[0].filename == __file__
+
+
+def test_one_cost_with_three_zeros_too_many_barely_moves_the_estimates():
+    X, y, costs, _ = world(4, 2000)
+    slipped, scaled = np.flatnonzero(~y)[0], np.ones(len(y))
+    scaled[slipped] = 1000
+    clean = TunedCostSVC(**FIXED).fit(X, y, costs=costs)
+    faulty = TunedCostSVC(**FIXED).fit(
+        X.assign(amount=X["amount"] * scaled), y, costs=costs * scaled[:, None]
+    )
+    ratios = faulty.estimate_costs(X)[:, 1] / clean.estimate_costs(X)[:, 1]
+    assert np.median(ratios) == pytest.approx(1, abs=0.01)
