@@ -11,7 +11,6 @@ on the decided fold.
 
 import tempfile
 from collections import defaultdict
-from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +19,7 @@ import numpy as np
 import typer
 from numpy.typing import NDArray
 
-from benchmarks.loans import fold_masks, loan_files, read_loans
+from benchmarks.loans import applications_of, fold_masks, loan_files, read_loans
 from benchmarks.server import decide, serving, train, upload
 from cssvm.limits import Cases, Limits, fit_rule
 from service.domain.training_data import TrainingData
@@ -48,13 +47,13 @@ def main(
 
 
 def measure(client: httpx2.Client, file: Path, limit: float, options: dict[str, Any]) -> None:
-    records, data = read_loans(file)
-    approved: dict[str, NDArray] = defaultdict(lambda: np.zeros(len(records), bool))
-    print(f"{file.stem}: {len(records):,} rows")
-    for test in fold_masks(records):
+    frame, data = read_loans(file)
+    approved: dict[str, NDArray] = defaultdict(lambda: np.zeros(len(frame), bool))
+    print(f"{file.stem}: {len(frame):,} rows")
+    for test in fold_masks(frame):
         version, seconds = train(client, upload(client, file, ~test), **options)
         print(f"  trained in {seconds:.0f} s: {version['parameters']['chosen']}", flush=True)
-        asked, bad = list(compress(records, test)), ~data.good[test]
+        asked, bad = applications_of(frame.filter(test)), ~data.good[test]
         decisions = decide(client, version, asked)
         approved["service"][test] = ours = approvals(decisions)
         probability = np.array([each["probability_bad"] for each in decisions])

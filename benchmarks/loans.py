@@ -4,13 +4,13 @@ import hashlib
 from pathlib import Path
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
 
-from service.domain.application import Record
 from service.domain.training_data import TrainingData
-from service.ingest.batches import typed_batch
-from service.ingest.files import read_file
-from service.ingest.options import Columns
+from service.ingest.batches import read_file
+from service.ingest.frames import as_record, to_stored
+from service.ingest.options import UploadOptions
 from service.ingest.summary import Summary
 from service.training.data import read_training_data
 from service.training.schemas import TrainingOptions
@@ -18,18 +18,21 @@ from service.training.schemas import TrainingOptions
 FOLDS = 3
 
 
-def fold_masks(records: list[Record]) -> list[NDArray]:
+def fold_masks(frame: pl.DataFrame) -> list[NDArray]:
     """Each fold's rows among those with an outcome, by a hash of their ids."""
-    ids = (each["application_id"].encode() for each in records if each["outcome"])
+    ids = (each.encode() for each in frame.drop_nulls("outcome")["application_id"])
     folds = np.array([int(hashlib.sha256(each).hexdigest()[:8], 16) % FOLDS for each in ids])
     return [folds == fold for fold in range(FOLDS)]
+
+
+def applications_of(frame: pl.DataFrame) -> list[dict]:
+    return list(map(as_record, to_stored(frame).iter_rows()))
 
 
 def loan_files(path: Path) -> list[Path]:
     return sorted(path.glob("*.csv")) if path.is_dir() else [path]
 
 
-def read_loans(file: Path) -> tuple[list[Record], TrainingData]:
-    batch = typed_batch(read_file(file.read_bytes(), Columns()), Summary())
-    data, _ = read_training_data(batch.records, batch.summary.types, TrainingOptions())
-    return list(batch.records), data
+def read_loans(file: Path) -> tuple[pl.DataFrame, TrainingData]:
+    batch = read_file(file.read_bytes(), UploadOptions(), Summary())
+    return batch.frame, read_training_data(batch.frame, batch.summary.types, TrainingOptions())[0]

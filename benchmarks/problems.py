@@ -1,5 +1,6 @@
 """Loans as the arrays that a solver takes."""
 
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -8,8 +9,12 @@ from numpy.typing import NDArray
 
 from benchmarks.loans import read_loans
 from cssvm.scoring import Encoder
+from service.domain.application import Application
 from service.domain.training_data import TrainingData
 from service.domain.values import FeatureType
+from service.ingest.batches import read_applications
+from service.ingest.options import UploadOptions
+from service.ingest.summary import Summary
 from service.samples.synthetic import loan_book
 from service.training.data import read_training_data
 from service.training.schemas import TrainingOptions
@@ -47,16 +52,13 @@ def real(file: Path, numbers: int | None = None, without: str = "") -> Problem:
 
 def synthetic(rows: int, columns: int) -> Problem:
     """The demo's loan book, widened with dense columns that echo its own through noise."""
-    types: dict[str, FeatureType] = {
-        name: "category" if isinstance(value, str) else "number"
-        for name, value in loan_book(1)[0]["features"].items()
-    }
-    records = (
-        record
-        for start in range(0, rows, BOOK_ROWS)
-        for record in loan_book(min(BOOK_ROWS, rows - start), seed=start)
+    books = (
+        loan_book(min(BOOK_ROWS, rows - start), seed=start) for start in range(0, rows, BOOK_ROWS)
     )
-    problem = _encoded("synthetic", read_training_data(records, types, TrainingOptions())[0], types)
+    numbered = enumerate(map(Application.model_validate, chain.from_iterable(books)), 1)
+    batch = read_applications(numbered, UploadOptions(), Summary(), unused=())
+    data = read_training_data(batch.frame, batch.summary.types, TrainingOptions())[0]
+    problem = _encoded("synthetic", data, data.types)
     rng, width = np.random.default_rng(0), problem.X.shape[1]
     echoes = problem.X[:, np.arange(columns - width) % width]
     noisy = (echoes + rng.normal(size=echoes.shape)) / np.sqrt(2)

@@ -9,7 +9,6 @@ dates is also trained on whole, for its version's figures on the latest rows.
 
 import tempfile
 from collections import defaultdict
-from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,7 @@ import typer
 from numpy.typing import NDArray
 
 from benchmarks import peers
-from benchmarks.loans import fold_masks, loan_files, read_loans
+from benchmarks.loans import applications_of, fold_masks, loan_files, read_loans
 from benchmarks.server import decide, serving, train, upload
 from cssvm import savings_score
 from service.domain.training_data import TrainingData
@@ -39,14 +38,14 @@ def main(path: Path, database_url: str = "") -> None:
 
 
 def measure(client: httpx2.Client, file: Path) -> dict[str, float]:
-    records, data = read_loans(file)
-    approved: dict[str, NDArray] = defaultdict(lambda: np.zeros(len(records), bool))
-    probability_bad = np.zeros(len(records))
-    print(f"{file.stem}: {len(records):,} rows")
-    for test in fold_masks(records):
+    frame, data = read_loans(file)
+    approved: dict[str, NDArray] = defaultdict(lambda: np.zeros(len(frame), bool))
+    probability_bad = np.zeros(len(frame))
+    print(f"{file.stem}: {len(frame):,} rows")
+    for test in fold_masks(frame):
         version, seconds = train(client, upload(client, file, ~test))
         print(f"  trained in {seconds:.0f} s: {version['parameters']['chosen']}", flush=True)
-        decisions = decide(client, version, list(compress(records, test)))
+        decisions = decide(client, version, applications_of(frame.filter(test)))
         approved["cssvm"][test] = [each["decision"] == "approve" for each in decisions]
         probability_bad[test] = [each["probability_bad"] for each in decisions]
         for name, answers in peers.approvals(data.take(~test), data.take(test)).items():
@@ -61,7 +60,7 @@ def measure(client: httpx2.Client, file: Path) -> dict[str, float]:
     actions = Actions(approved["cssvm"])
     show_reliability(reliability(actions, probability_bad, data.costs, data))
     if any(data.dates):
-        show_latest(train(client, upload(client, file, np.ones(len(records), bool)))[0])
+        show_latest(train(client, upload(client, file, np.ones(len(frame), bool)))[0])
     return savings
 
 

@@ -30,10 +30,12 @@ from service.jobs import routes as jobs
 from service.models import routes as models
 from service.models.registry import Registry
 from service.monitoring import routes as monitoring
+from service.monitoring.schemas import OutcomesRequest
 from service.operations import routes as operations
-from service.operations.logs import log_to_stderr
 from service.operations.maintenance import background_maintenance
 from service.operations.middleware import RequestLogMiddleware
+from service.processes.children import preload
+from service.processes.logs import log_to_stderr
 from service.settings import Settings
 from service.training import routes as training
 from service.training.schemas import TrainingRequest
@@ -73,7 +75,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         app.include_router(feature.router, responses=ERROR_RESPONSES)
     app.include_router(operations.router)
     console.add_to(app)
-    add_schemas(app, Applications, TrainingRequest, PredictionRequest)
+    add_schemas(app, Applications, TrainingRequest, PredictionRequest, OutcomesRequest)
     return app
 
 
@@ -81,7 +83,9 @@ def create_app(settings: Settings | None = None) -> FastAPI:
 async def _lifespan(settings: Settings, app: FastAPI) -> AsyncIterator[None]:
     threadpool_limits(1)  # requests already run side by side
     gc.set_threshold(10_000)  # collecting more often would slow every batch of decisions
+    preload(__name__)
     state = app.state
+    state.settings = settings
     with closing(open_database(settings.database_url)) as database:
         state.database, state.registry = database, Registry(database)
         state.has_keys, state.caller_cache = has_keys(database), CallerCache(database)

@@ -11,3 +11,6 @@ class Settings(BaseSettings):
     bootstrap_key: SecretStr | None = None
     dask_scheduler: str | None = None
     seal_seconds: float = Field(10, gt=0, le=86_400)
+    # For a request that is read in a child process.
+    request_megabytes: int = Field(3000, ge=100, le=10**7)
+    request_seconds: float = Field(1800, gt=0, le=86_400)

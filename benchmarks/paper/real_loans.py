@@ -81,9 +81,9 @@ def run(files: Sequence[Path], n_jobs: int = -1) -> None:
     print("Pooled savings, and the difference from direct costs with its 95% interval")
     histories, held_out = [], []
     for file in files:
-        records, data = read_loans(file)
+        frame, data = read_loans(file)
         histories.append(data)
-        held_out.append(fold_masks(records))
+        held_out.append(fold_masks(frame))
     decided = Parallel(n_jobs, return_as="generator")(
         delayed(decide)(data.take(~test), data.take(test))
         for data, tests in zip(histories, held_out, strict=True)

@@ -22,9 +22,9 @@ from benchmarks.serving.load import Request, Result, load, median, summary
 from cssvm.scoring import Encoder
 from service.domain.application import Applications
 from service.domain.training_data import TrainingData
-from service.ingest.batches import typed_batch
+from service.ingest.batches import read_applications
+from service.ingest.options import UploadOptions
 from service.ingest.summary import Summary
-from service.ingest.uploads import listed
 from service.training.data import read_training_data
 from service.training.schemas import TrainingOptions
 
@@ -65,9 +65,9 @@ def main(mlserver: Path, postgresql: str | None = None, seconds: int = 4, rounds
 
 
 def data(loans: list[dict]) -> TrainingData:
-    upload = listed(Applications.model_validate({"applications": loans}).applications)
-    batch = typed_batch(upload, Summary())
-    return read_training_data(batch.records, batch.summary.types, TrainingOptions())[0]
+    applications = Applications.model_validate({"applications": loans}).applications
+    batch = read_applications(enumerate(applications, 1), UploadOptions(), Summary())
+    return read_training_data(batch.frame, batch.summary.types, TrainingOptions())[0]
 
 
 def describe(service: ours.Service, new: list[dict], scores: np.ndarray, vectors: int) -> None:

@@ -10,6 +10,7 @@ from service.domain.fields import Strict, Text
 EventAction = Literal[
     "dataset.imported",
     "dataset.deleted",
+    "import.withdrawn",
     "training.queued",
     "training.cancelled",
     "training.failed",

@@ -39,7 +39,7 @@ class _ChainState:
             self.problems.append(Problem(event=event["id"], message=message))
         else:
             self.covers += [(event["id"], each) for each in event["details"].get("covers", [])]
-            if event["action"] == "dataset.deleted":
+            if event["action"] in ("dataset.deleted", "import.withdrawn"):
                 self.deleted_imports.update(event["details"]["imports"])
         self.head, self.events = str(event["hash"]), self.events + 1
         if self.kept_head == self.head:

@@ -41,6 +41,7 @@ class _Commands(TyperGroup):
         found, group = getattr(import_module(f"service.cli.{module}"), attribute), typer.Typer()
         gc.freeze()
         gc.enable()
+        gc.set_threshold(100_000)  # reading a file makes many lists, and no cycles
         if isinstance(found, typer.Typer):
             group.add_typer(found, name=cmd_name)
         else:

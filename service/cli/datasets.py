@@ -6,11 +6,12 @@ import typer
 
 from service.access.keys import COMMAND_LINE
 from service.cli.common import NameArgument, connect
-from service.datasets import catalog
+from service.datasets import catalog, removal
 from service.datasets.imports import delete_discarded_imports
+from service.datasets.snapshots import find_snapshot, get_snapshot
 from service.db.paging import every
 
-app = typer.Typer(help="List and delete data sets.", no_args_is_help=True)
+app = typer.Typer(help="List and delete data sets, and withdraw an import.", no_args_is_help=True)
 
 
 @app.command("list")
@@ -27,6 +28,19 @@ def delete(name: NameArgument) -> None:
     """Remove a data set on which no version was trained."""
     database = connect()
     with database.write() as connection:
-        catalog.delete_dataset(connection, name, COMMAND_LINE.name)
+        removal.delete_dataset(connection, name, COMMAND_LINE.name)
     delete_discarded_imports(database)
     typer.echo(f"Deleted {name}.")
+
+
+@app.command()
+def withdraw(name: NameArgument) -> None:
+    """Undo a data set's last import, if no version was trained on it."""
+    database = connect()
+    with database.write() as connection:
+        last = get_snapshot(connection, name)
+        removal.withdraw_import(connection, name, last.import_id, COMMAND_LINE.name)
+        left = find_snapshot(connection, name)
+    delete_discarded_imports(database)
+    rest = f"{left.summary.rows:,} applications are left" if left else "it was the only one"
+    typer.echo(f"Withdrew the last import of {name}; {rest}.")

@@ -11,12 +11,12 @@ from service.cli.common import connect
 from service.cli.figures import show_version
 from service.cli.serve import Port, serve
 from service.cli.train import train_and_wait
-from service.datasets.imports import import_upload
+from service.datasets.upload import UploadRequest, process_upload
 from service.db.engine import Database
 from service.decisions.predict import PredictRequest, predict
-from service.domain.application import Applications
+from service.domain.application import Application
 from service.domain.errors import Conflict, NotFound
-from service.ingest.uploads import listed
+from service.ingest.options import UploadOptions
 from service.models.registry import Registry
 from service.models.schemas import Version
 from service.models.versions import find_model, get_version
@@ -59,8 +59,10 @@ def _live_version(database: Database) -> Version | None:
 
 def _train(database: Database) -> Version:
     typer.echo(f"Storing {ROWS:,} synthetic loans as the data set {DEMO}.")
-    book = Applications.model_validate({"applications": loan_book(ROWS)})
-    import_upload(database, DEMO, listed(book.applications), COMMAND_LINE.name)
+    body = json.dumps({"applications": loan_book(ROWS)}).encode()
+    process_upload(
+        UploadRequest(DEMO, UploadOptions(), COMMAND_LINE.name, is_json=True), database, body
+    )
     return train_and_wait(
         database, TrainingRequest(model=DEMO, dataset=DEMO, groups=["owns_home"], activate=True)
     )
@@ -68,8 +70,9 @@ def _train(database: Database) -> Version:
 
 def _show_decision(database: Database, port: int) -> None:
     body = {"applications": [APPLICATION]}
-    upload = listed(Applications.model_validate(body).applications)
-    request = PredictRequest(DEMO, None, upload, COMMAND_LINE.name)
+    request = PredictRequest(
+        DEMO, None, [Application.model_validate(APPLICATION)], COMMAND_LINE.name
+    )
     [decision] = predict(database, Registry(database), request).decisions
     approve, decline = decision.expected_costs["approve"], decision.expected_costs["decline"]
     typer.echo(

@@ -1,15 +1,14 @@
 """cssvm export."""
 
-from collections.abc import Iterable
 from typing import Annotated
 
 import typer
 
 from service.cli.common import DatasetName, connect, utf8_output
-from service.datasets.export import application_rows
-from service.decisions.export import stored_rows
+from service.datasets.export import applications_csv
+from service.decisions.export import decisions_csv
 from service.decisions.schemas import DecisionQuery
-from service.domain.csv_writer import EXCEL, csv_chunks
+from service.domain.csv_writer import EXCEL
 
 app = typer.Typer(help="Write applications or decisions as CSV.", no_args_is_help=True)
 
@@ -19,7 +18,7 @@ Excel = Annotated[bool, typer.Option("--excel", help=EXCEL)]
 @app.command()
 def applications(dataset: DatasetName, excel: Excel = False) -> None:
     """Write a data set as a file that can be imported again."""
-    _write(application_rows(connect(), dataset), excel)
+    utf8_output().writelines(applications_csv(connect(), dataset, excel))
 
 
 @app.command()
@@ -32,8 +31,4 @@ def decisions(
 ) -> None:
     """Write stored decisions, with their latest review and outcome."""
     filters = {"model": model, "version": version, "since": since, "before": before}
-    _write(stored_rows(connect(), DecisionQuery.model_validate(filters)), excel)
-
-
-def _write(rows: Iterable[Iterable[object]], excel: bool) -> None:
-    utf8_output().writelines(csv_chunks(rows, excel))
+    utf8_output().writelines(decisions_csv(connect(), DecisionQuery.model_validate(filters), excel))

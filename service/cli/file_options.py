@@ -4,7 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
-from service.ingest.options import DateOrder, DecimalMark, Separator, UploadOptions
+from service.domain.number_formats import DecimalMark
+from service.ingest.options import DateOrder, Separator, UploadOptions
 
 
 def column_option(text: str, panel: str = "Columns") -> Any:
@@ -19,7 +20,7 @@ def _form(name: str) -> Any:
 File = Annotated[
     typer.FileBinaryRead,
     typer.Argument(
-        metavar="FILE", help="CSV, TSV, xlsx, Parquet or JSON Lines, or - for standard input."
+        metavar="FILE", help="CSV, TSV, Excel, Parquet or JSON Lines, or - for standard input."
     ),
 ]
 Missing = Annotated[list[str] | None, _form("missing")]

@@ -70,9 +70,9 @@ def import_file(
     ] = False,
 ) -> None:
     """Store a file's applications in a data set, all or none."""
-    upload_request = UploadRequest(dataset, file.read(), upload_options(context), COMMAND_LINE.name)
+    request = UploadRequest(dataset, upload_options(context), COMMAND_LINE.name)
     with shown_progress() as progress:
-        stored = process_upload(connect(), upload_request, progress=progress)
+        stored = process_upload(request, connect(), file.read(), progress)
     warn(stored.warnings)
     if isinstance(stored, Preview):
         show_preview(stored)

@@ -27,7 +27,7 @@ from service.cli.file_options import (
 )
 from service.cli.progress import shown_progress
 from service.db.engine import OUTAGE_ERRORS
-from service.decisions.export import write_csv
+from service.decisions.export import predictions_csv
 from service.decisions.files import FileDecider
 from service.domain.fields import MAX_INTEGER
 from service.domain.progress import no_progress
@@ -57,12 +57,12 @@ def predict(
     database = connect()
     task = FileDecider(database, model, version)
     with shown_progress() as progress:
-        upload = task.read(file.read(), upload_options(context), progress)
-    warn(upload.warnings)
+        batch = task.read(file.read(), upload_options(context), progress)
+    warn(batch.warnings)
     # On a terminal, the rows themselves show the progress.
     with nullcontext(no_progress) if sys.stdout.isatty() else shown_progress() as progress:
-        predictions = task.decide(upload, COMMAND_LINE.name, progress)
-        write_csv(predictions, utf8_output(), task.artefact.rule.refers)
+        predictions = task.decide(batch, COMMAND_LINE.name, progress)
+        utf8_output().writelines(predictions_csv(predictions, task.artefact.rule.refers))
     try:
         seal(database)
     except OUTAGE_ERRORS:  # failing now would invite deciding the file again

@@ -2,6 +2,7 @@
 
 from typing import Annotated
 
+import polars as pl
 import typer
 
 from service.cli.common import utf8_output
@@ -14,5 +15,5 @@ def sample(
     seed: Annotated[int, typer.Option(min=0, help="Another seed gives other applicants.")] = 0,
 ) -> None:
     """Write a file of synthetic loans, to try the other commands on."""
-    table = [flattened(loan) for loan in loan_book(rows, seed)]
-    utf8_output().writelines(csv_chunks([table[0], *map(dict.values, table)], excel=False))
+    table = pl.DataFrame(map(flattened, loan_book(rows, seed)), infer_schema_length=None)
+    utf8_output().writelines(csv_chunks(table.columns, [table]))

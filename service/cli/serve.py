@@ -14,8 +14,8 @@ from service.access.keys import has_keys
 from service.cli.common import connect
 from service.cli.worker import background_worker
 from service.domain.errors import Forbidden, InvalidInput
-from service.operations.logs import log_to_stderr
 from service.operations.metrics import SHARED_FOLDER
+from service.processes.logs import log_to_stderr
 
 DRAIN_SECONDS = 30
 

@@ -9,7 +9,7 @@ from service.datasets.imports import delete_discarded_imports
 from service.db.engine import Database
 from service.jobs.worker import Worker
 from service.operations.background import in_background
-from service.operations.logs import log_to_stderr
+from service.processes.logs import log_to_stderr
 from service.training.job import TRAINING
 
 JOB_KINDS = [TRAINING]

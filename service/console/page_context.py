@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlencode
 
+from anyio import from_thread
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
@@ -21,8 +22,10 @@ from service.console.rendering import render_template
 from service.db.engine import OUTAGE_ERRORS, Database
 from service.domain.errors import Forbidden, ServiceError, Unauthenticated, Unreadable
 from service.http.auth import authorise
+from service.http.bodies import Body, Queue, in_child
 from service.http.problems import as_service_error
 from service.models.registry import Registry
+from service.processes.limited import Result, Work
 
 COOKIE = "cssvm_session"
 # Plots and bars carry their own styles.
@@ -72,6 +75,9 @@ class PageContext:
 
     def may(self, *scopes: str) -> bool:
         return bool(self.caller and self.caller.may(*scopes))
+
+    def in_child(self, work: Work[Result], data: bytes = b"", queue: Queue = "others") -> Result:
+        return from_thread.run(in_child, self.request, work, Body([data]), queue)
 
     def link(self, **changes: object) -> str:
         """This page's query, with some of it changed."""

@@ -1,30 +1,36 @@
-"""Listing, describing and deleting data sets."""
+"""Listing and describing data sets."""
 
-from itertools import islice
+from itertools import islice, product
 from typing import Any
 
-from sqlalchemy import Connection, delete, func, select, update
+from sqlalchemy import Connection, func, select
 
-from service.datasets.schemas import DatasetSummary, FeatureSummary, Staging, StoredApplication
+from service.datasets.schemas import (
+    DatasetSummary,
+    FeatureSummary,
+    LastImport,
+    Staging,
+    StoredApplication,
+)
 from service.datasets.snapshots import (
     Snapshot,
     find_snapshot,
     get_snapshot,
-    no_such_dataset,
-    read_records,
+    read_rows,
 )
-from service.db import audit_chain
 from service.db.paging import Page, Paging, page_of
-from service.db.tables import applications, datasets, imports, jobs, versions
-from service.domain.errors import Conflict
+from service.db.tables import applications, datasets, imports
+from service.ingest.frames import as_record
 from service.ingest.summary import Summary
 
 
-def describe(snapshot: Snapshot) -> DatasetSummary:
+def describe(connection: Connection, snapshot: Snapshot) -> DatasetSummary:
+    last = connection.execute(select(imports).filter_by(id=snapshot.import_id)).mappings().first()
     return DatasetSummary(
         name=snapshot.name,
         **contents(snapshot.summary),
         ignored=snapshot.summary.ignored,
+        last_import=LastImport.model_validate(last) if last else None,
         created_at=snapshot.created_at,
         created_by=snapshot.created_by,
     )
@@ -58,41 +64,16 @@ def list_staging(connection: Connection, paging: Paging) -> Page[Staging]:
 def list_datasets(connection: Connection, paging: Paging) -> Page[DatasetSummary]:
     rows, cursor = page_of(connection, select(datasets), datasets.c.id, paging)
     snapshots = (find_snapshot(connection, row["name"]) for row in rows)
-    return Page(items=[describe(snapshot) for snapshot in snapshots if snapshot], next=cursor)
+    return Page(
+        items=[describe(connection, snapshot) for snapshot in snapshots if snapshot], next=cursor
+    )
 
 
 def list_applications(connection: Connection, name: str, paging: Paging) -> Page[StoredApplication]:
-    records = read_records(connection, get_snapshot(connection, name), paging.position())
-    items = [StoredApplication(**record) for _, record in islice(records, paging.limit)]
-    following = next(records, None)
+    snapshot = get_snapshot(connection, name)
+    rows = read_rows(connection, snapshot, paging.position())
+    items = [StoredApplication(**as_record(row)) for _, row in islice(rows, paging.limit)]
+    for item, dropped in product(items, snapshot.summary.dropped):
+        item.features.pop(dropped, None)
+    following = next(rows, None)
     return Page(items=items, next=str(following[0]) if following else None)
-
-
-def lock_dataset(connection: Connection, name: str) -> int:
-    """The data set's id. Nobody else can change or delete it until the transaction ends."""
-    query = select(datasets.c.id).where(datasets.c.name == name).with_for_update(key_share=True)
-    if dataset_id := connection.scalar(query):
-        return dataset_id
-    raise no_such_dataset(name)
-
-
-def delete_dataset(connection: Connection, name: str, caller: str) -> None:
-    """Remove the data set at once, and leave its rows to `delete_discarded_imports`."""
-    dataset_id = lock_dataset(connection, name)
-    # Jobs first: one that ends between the two checks has left its version for the second.
-    unfinished = select(jobs.c.job_id).where(jobs.c.dataset == name, jobs.c.ended_at.is_(None))
-    if job_id := connection.scalar(unfinished):
-        raise Conflict(f"Job {job_id} is using {name!r}; cancel it first.")
-    trained = select(versions.c.model, versions.c.version).where(
-        versions.c.dataset_id == dataset_id
-    )
-    if used := connection.execute(trained).first():
-        raise Conflict(
-            f"Version {used.version} of {used.model!r} was trained on {name!r}, "
-            "so it is kept for audit. Import into a new data set instead."
-        )
-    orphan = update(imports).where(imports.c.dataset_id == dataset_id)
-    orphan = orphan.values(status="discarded", dataset_id=None)
-    removed = sorted(connection.scalars(orphan.returning(imports.c.id)))
-    connection.execute(delete(datasets).where(datasets.c.id == dataset_id))
-    audit_chain.append_event(connection, "dataset.deleted", caller, dataset=name, imports=removed)

@@ -10,57 +10,38 @@ from contextlib import suppress
 from datetime import timedelta
 from typing import TypeVar
 
+import polars as pl
 from sqlalchemy import Connection, delete, insert, select, update
 
-from service.datasets.replacements import replaced_by, reply_to
+from service.datasets.changes import check_fits, replaced_by
 from service.datasets.schemas import Stored
-from service.datasets.snapshots import BATCH_ROWS, Snapshot, find_snapshot, ids_stored_since
+from service.datasets.snapshots import (
+    Snapshot,
+    find_snapshot,
+    ids_stored_since,
+    lock_dataset,
+    still_exists,
+)
 from service.db import audit_chain
+from service.db.bulk_insert import insert_frame
 from service.db.engine import OUTAGE_ERRORS, Database, insert_if_new
-from service.db.idempotency import IdempotencyKey, store_reply
 from service.db.row_digests import digest_rows
 from service.db.tables import applications, datasets, imports, now
-from service.domain.application import MAX_ROWS
-from service.domain.errors import Conflict, InvalidInput
+from service.domain.errors import Conflict
+from service.domain.fields import new_id
 from service.domain.progress import Progress, no_progress
-from service.ingest.batches import Batch, typed_batch
-from service.ingest.summary import RowCounts, Summary, counted
-from service.ingest.uploads import Upload
+from service.ingest.batches import Batch
+from service.ingest.frames import to_stored
+from service.ingest.summary import Summary
 
 ABANDONED_AFTER = timedelta(hours=1)
+ROWS_PER_COMMIT = 5000
+BYTES_PER_COMMIT = 4 * 2**20
 # A gap between transactions, in which a decision that waits for SQLite's lock can take it.
 PAUSE_SECONDS = 0.01
 
 Result = TypeVar("Result")
 Finish = Callable[[Connection, Stored], Result]
-
-
-def import_upload(
-    database: Database,
-    name: str,
-    upload: Upload,
-    caller: str,
-    idempotency_key: IdempotencyKey | None = None,
-    progress: Progress = no_progress,
-) -> Stored:
-    """Check and type the upload as a whole, then store it."""
-
-    def finish(connection: Connection, reply: Stored) -> Stored:
-        return store_reply(connection, idempotency_key, reply)
-
-    batch = checked_batch(database, name, upload, progress)
-    return store_batch(database, name, batch, caller, finish, progress)
-
-
-def checked_batch(database: Database, name: str, upload: Upload, progress: Progress) -> Batch:
-    with database.read() as connection:
-        before = find_snapshot(connection, name)
-    summary = before.summary if before else Summary()
-    batch = typed_batch(upload, summary, progress)
-    if (rows := summary.rows + len(batch.records)) > MAX_ROWS:
-        with database.read() as connection:
-            _check_size(rows - len(replaced_by(connection, before, batch.outcomes)))
-    return batch
 
 
 def store_batch(
@@ -73,19 +54,10 @@ def store_batch(
 ) -> Result:
     """Stage the rows, then publish them. `finish` runs in the transaction that publishes."""
     with database.write() as connection:
-        new = insert(imports).values(status="staging", rows=len(batch.records), created_by=caller)
+        new = insert(imports).values(status="staging", rows=len(batch.frame), created_by=caller)
         import_id = connection.execute(new.returning(imports.c.id)).scalar_one()
     try:
-        for low in range(0, len(batch.records), BATCH_ROWS):
-            rows = [
-                {**record, "import_id": import_id, "position": position}
-                for position, record in enumerate(batch.records[low : low + BATCH_ROWS], low)
-            ]
-            time.sleep(PAUSE_SECONDS if low else 0)
-            with database.write() as connection:
-                _update_staged(connection, import_id)
-                connection.execute(insert(applications), rows)
-            progress("Storing rows", low + len(rows), len(batch.records))
+        _stage(database, import_id, batch.frame, progress)
         progress("Publishing", 0, None)
         return _publish(database, name, import_id, batch, caller, finish)
     except BaseException:
@@ -96,22 +68,36 @@ def store_batch(
 
 
 def delete_discarded_imports(database: Database) -> None:
-    """Delete the rows of imports that failed, were abandoned or lost their data set."""
+    """Delete the rows of imports that failed, were abandoned or were removed."""
     with database.write() as connection:
         stale = (imports.c.status == "staging") & (imports.c.touched_at < now() - ABANDONED_AFTER)
         connection.execute(update(imports).where(stale).values(status="discarded"))
         discarded = select(imports.c.id, imports.c.rows).where(imports.c.status == "discarded")
         to_delete = connection.execute(discarded).all()
     for import_id, rows in to_delete:
-        for low in range(0, rows, BATCH_ROWS):
+        for low in range(0, rows, ROWS_PER_COMMIT):
             time.sleep(PAUSE_SECONDS if low else 0)
-            part = applications.c.position.between(low, low + BATCH_ROWS - 1)
+            part = applications.c.position.between(low, low + ROWS_PER_COMMIT - 1)
             with database.write() as connection:
                 connection.execute(
                     delete(applications).where(applications.c.import_id == import_id, part)
                 )
         with database.write() as connection:
             connection.execute(delete(imports).where(imports.c.id == import_id))
+
+
+def _stage(database: Database, import_id: int, frame: pl.DataFrame, progress: Progress) -> None:
+    fitting = int(BYTES_PER_COMMIT * len(frame) / frame.estimated_size())
+    size = min(ROWS_PER_COMMIT, max(1, fitting))
+    for low in range(0, len(frame), size):
+        rows = to_stored(frame.slice(low, size)).with_row_index("position", low)
+        ids = [given or new_id() for given in rows["application_id"]]
+        rows = rows.with_columns(application_id=pl.Series(ids), import_id=import_id)
+        time.sleep(PAUSE_SECONDS if low and database.is_sqlite else 0)
+        with database.write() as connection:
+            _update_staged(connection, import_id)
+            insert_frame(connection, applications, rows)
+        progress("Storing rows", low + len(rows), len(frame))
 
 
 def _publish(
@@ -121,26 +107,25 @@ def _publish(
 
     The new summary is worked out without a lock, and again if another import got in first.
     """
-    ids = batch.outcomes.keys()
-    replaced: dict[str, RowCounts] = {}
+    ids, replaced = batch.frame["application_id"].drop_nulls(), Summary()
     before: Snapshot | None = None
     with database.read() as connection:
         staged = digest_rows(connection, "applications", import_id)
     while True:
         with database.read() as connection:
             seen, before = before, find_snapshot(connection, name)
-            if seen and before and seen.dataset_id == before.dataset_id:
-                unchecked: Iterable[str] = ids & ids_stored_since(connection, seen)
+            # Looking up only what changed lets a large import catch up with many small ones.
+            changed: Iterable[str] = ids
+            if seen and still_exists(connection, seen):
+                changed = ids.filter(ids.is_in(ids_stored_since(connection, seen)))
             else:
-                unchecked, replaced = ids, {}
-            if before:
-                _check_types(before, batch)
-            replaced |= replaced_by(connection, before, unchecked)
-        summary = (before.summary if before else Summary()).after(
-            batch.summary, counted(replaced.values())
-        )
-        _check_size(summary.rows)
-        stored, sequence = reply_to(batch, replaced), before.sequence + 1 if before else 1
+                seen, replaced = None, Summary()
+            replaced = replaced.after(
+                *(replaced_by(connection, each, changed) for each in (before, seen))
+            )
+        known = before.summary if before else Summary()
+        check_fits(known, batch.summary, replaced)
+        sequence = before.sequence + 1 if before else 1
         with database.write() as connection:
             if dataset_id := _advance_head(connection, name, before, caller):
                 _update_staged(
@@ -149,22 +134,18 @@ def _publish(
                     status="published",
                     dataset_id=dataset_id,
                     sequence=sequence,
-                    replaced=len(replaced),
-                    summary=summary.to_stored(),
+                    replaced=replaced.rows,
+                    summary=known.after(batch.summary, replaced).to_stored(),
                 )
-                details = {"dataset": name, "snapshot": sequence, "rows": stored.stored}
+                details = {"dataset": name, "snapshot": sequence, "rows": len(batch.frame)}
                 covers = [digest_rows(connection, "imports", import_id), staged]
                 audit_chain.append_event(
                     connection, "dataset.imported", caller, **details, covers=covers
                 )
-                return finish(connection, stored)
-
-
-def _check_size(rows: int) -> None:
-    if rows > MAX_ROWS:
-        raise InvalidInput(
-            f"A data set can have at most {MAX_ROWS:,} applications, and this would make {rows:,}."
-        )
+                reply = Stored(
+                    stored=len(batch.frame), replaced=replaced.rows, warnings=batch.warnings
+                )
+                return finish(connection, reply)
 
 
 def _advance_head(
@@ -173,21 +154,12 @@ def _advance_head(
     """The data set's id, or None if it is no longer as `before` saw it."""
     if before is None:
         return insert_if_new(connection, datasets, name=name, head=1, created_by=caller)
+    lock_dataset(connection, name)
+    if not still_exists(connection, before):
+        return None
     unchanged = (datasets.c.id == before.dataset_id) & (datasets.c.head == before.sequence)
     advance = update(datasets).where(unchanged).values(head=before.sequence + 1)
     return connection.scalar(advance.returning(datasets.c.id))
-
-
-def _check_types(before: Snapshot, batch: Batch) -> None:
-    for name, kind in batch.summary.types.items():
-        known = before.summary.types.get(name)
-        if known and kind and known != kind:
-            raise Conflict(f"Another import has just made {name!r} a {known}; send this one again.")
-        units = {
-            each.notations.get(name, {}).get("unit") for each in (before.summary, batch.summary)
-        }
-        if len(units) > 1 and all(units):
-            raise Conflict(f"Another import has just given {name!r} another unit; check this one.")
 
 
 def _update_staged(connection: Connection, import_id: int, **values: object) -> None:

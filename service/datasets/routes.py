@@ -1,24 +1,25 @@
 """The data set routes."""
 
 import re
+from functools import partial
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request, Response
-from fastapi.concurrency import run_in_threadpool
+from fastapi import APIRouter, Path, Query, Request, Response
 from starlette.datastructures import UploadFile
 
 from service.access.keys import READ_DATA, Caller, Scope
-from service.datasets import catalog
-from service.datasets.export import application_rows
+from service.datasets import catalog, removal
+from service.datasets.export import applications_csv
 from service.datasets.imports import delete_discarded_imports
 from service.datasets.schemas import DatasetSummary, Preview, Staging, Stored, StoredApplication
 from service.datasets.snapshots import get_snapshot
-from service.datasets.upload import UploadRequest, process_upload_in_server
-from service.db.idempotency import run_idempotently
+from service.datasets.upload import UploadRequest, process_upload
 from service.db.paging import Page
 from service.domain.application import Applications
 from service.domain.errors import InvalidInput, UnsupportedFormat
+from service.domain.fields import MAX_INTEGER
 from service.http.auth import needs
+from service.http.bodies import Body, in_child, in_thread, media_type, read_body, size_of
 from service.http.dependencies import (
     CSV_REPLY,
     Db,
@@ -26,8 +27,7 @@ from service.http.dependencies import (
     NameInPath,
     PageQuery,
     csv_reply,
-    idempotency_key_of,
-    media_type,
+    idempotency_header,
 )
 from service.http.openapi import raw_body_docs
 from service.ingest.options import UploadOptions
@@ -35,8 +35,10 @@ from service.samples import api_examples
 
 # What a file is shows in its bytes. Windows labels CSV as Excel's, and many clients give no label.
 FILE_TYPE = re.compile(
-    r"|text/.+|application/(x-)?(csv|octet-stream|parquet|ndjson|jsonl|json-?lines|vnd\..+)"
+    r"|text/.+|application/(x-)?(csv|gzip|octet-stream|parquet|ndjson|jsonl|json-?lines|vnd\..+)"
 )
+# A few applications are stored without the cost of starting a process.
+SMALL_JSON_BYTES = 64_000
 FORM = {"type": "object", "properties": {"file": {"type": "string", "format": "binary"}}}
 FILE_BODIES = {
     "text/csv": {"schema": {"type": "string"}, "examples": api_examples.UPLOAD_CSV},
@@ -56,7 +58,6 @@ readers = [needs(*READ_DATA)]
     openapi_extra=raw_body_docs(Applications, api_examples.UPLOAD_JSON, FILE_BODIES),
 )
 async def store_applications(
-    database: Db,
     caller: Annotated[Caller, needs(Scope.TRAIN)],
     name: NameInPath,
     options: Annotated[UploadOptions, Query()],
@@ -65,45 +66,34 @@ async def store_applications(
 ) -> Stored:
     """Store all the applications or none. A known id replaces its application.
 
-    A file is CSV, TSV, xlsx, Parquet or JSON Lines.
+    A file is CSV, TSV, Excel, Parquet or JSON Lines.
     """
     kind = media_type(request)
     if kind == "multipart/form-data":
-        data = await _form_file(request)
+        body = await _form_file(request)
     elif kind == "application/json" or FILE_TYPE.fullmatch(kind):
-        data = await request.body()
+        body = await read_body(request)
     else:
         raise UnsupportedFormat(
             "Send the Content-Type application/json, or for a file text/csv or "
             "application/octet-stream, or send a form with the file."
         )
-    upload_request = UploadRequest(
-        name, data, options, caller.name, is_json=kind == "application/json"
-    )
-    if options.dry_run:
-        response.status_code = 200
-        return await run_in_threadpool(process_upload_in_server, database, upload_request)
-
-    def store() -> Stored:
-        idempotency_key = idempotency_key_of(request, caller, options, data)
-        return run_idempotently(
-            database,
-            idempotency_key,
-            Stored,
-            lambda: process_upload_in_server(database, upload_request, idempotency_key),
-        )
-
-    return await run_in_threadpool(store)
+    is_json, idempotency = kind == "application/json", idempotency_header(request, caller)
+    work = partial(process_upload, UploadRequest(name, options, caller.name, is_json, idempotency))
+    response.status_code = 200 if options.dry_run else 201
+    if is_json and size_of(body) <= SMALL_JSON_BYTES:
+        return await in_thread(request, work, body)
+    return await in_child(request, work, body, "uploads")
 
 
-async def _form_file(request: Request) -> bytes:
+async def _form_file(request: Request) -> Body:
     async with request.form() as form:
         parts = form.multi_items()
         if len(parts) != 1 or not isinstance(file := parts[0][1], UploadFile):
             raise InvalidInput(
                 "The form must hold one file and nothing else; put options in the query."
             )
-        return await file.read()
+        return Body([await file.read()])
 
 
 @router.get("/datasets", dependencies=readers)
@@ -115,7 +105,7 @@ def list_datasets(database: Db, paging: PageQuery) -> Page[DatasetSummary]:
 @router.get("/datasets/{name}", dependencies=readers)
 def get_dataset(database: Db, name: NameInPath) -> DatasetSummary:
     with database.read() as connection:
-        return catalog.describe(get_snapshot(connection, name))
+        return catalog.describe(connection, get_snapshot(connection, name))
 
 
 @router.get("/datasets/{name}/applications", dependencies=readers)
@@ -128,7 +118,7 @@ def list_applications(database: Db, name: NameInPath, paging: PageQuery) -> Page
 @router.get("/datasets/{name}/applications.csv", dependencies=readers, **CSV_REPLY)
 def export_applications(database: Db, name: NameInPath, excel: ExcelQuery = False) -> Response:
     """All the applications, as a file that can be imported again."""
-    return csv_reply(application_rows(database, name), "applications", excel)
+    return csv_reply(applications_csv(database, name, excel), "applications")
 
 
 @router.get("/imports", dependencies=readers)
@@ -144,5 +134,20 @@ def delete_dataset(
 ) -> None:
     """Remove a data set on which no version was trained."""
     with database.write() as connection:
-        catalog.delete_dataset(connection, name, caller.name)
+        removal.delete_dataset(connection, name, caller.name)
+    delete_discarded_imports(database)
+
+
+@router.delete("/datasets/{name}/imports/{import_id}", status_code=204)
+def withdraw_import(
+    database: Db,
+    caller: Annotated[Caller, needs(Scope.TRAIN)],
+    name: NameInPath,
+    import_id: Annotated[
+        int, Path(ge=1, le=MAX_INTEGER, description="The data set's `last_import.id`.")
+    ],
+) -> None:
+    """Undo the last import, if no version was trained on it."""
+    with database.write() as connection:
+        removal.withdraw_import(connection, name, import_id, caller.name)
     delete_discarded_imports(database)

@@ -39,12 +39,20 @@ class FeatureSummary(BaseModel):
     missing: int
 
 
+class LastImport(BaseModel):
+    id: int
+    rows: int
+    created_at: datetime
+    created_by: str
+
+
 class DatasetSummary(BaseModel):
     name: str
     rows: int
     outcomes: dict[str, int]
     features: list[FeatureSummary]
     ignored: list[str]
+    last_import: LastImport | None = Field(description="The one that can be withdrawn.")
     created_at: datetime
     created_by: str
 

@@ -1,18 +1,21 @@
 """Reading a data set as it stood after one of its imports."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import Connection, Row, Select, select
+import polars as pl
+from sqlalchemy import Connection, Row, Select, Text, cast, literal, select
 
 from service.db.tables import applications, datasets, imports
-from service.domain.application import Record
-from service.domain.errors import NotFound
-from service.ingest.packed import chunks
+from service.domain.chunks import chunks
+from service.domain.errors import Conflict, NotFound
+from service.domain.values import FeatureType
+from service.ingest.frames import STORED, from_stored
 from service.ingest.summary import Summary
 
 BATCH_ROWS = 1000
+ROWS_PER_FRAME = 10_000
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,8 @@ class Snapshot:
     dataset_id: int
     name: str
     sequence: int
+    # After a withdrawal, another import takes the same sequence number. None takes the same id.
+    import_id: int
     summary: Summary
     created_at: datetime
     created_by: str
@@ -30,31 +35,45 @@ def find_snapshot(
 ) -> Snapshot | None:
     """The data set after import number `sequence`, or as it is now."""
     row = connection.execute(
-        select(datasets, imports.c.sequence, imports.c.summary)
+        select(datasets, imports.c.sequence, imports.c.id.label("import_id"), imports.c.summary)
         .join_from(datasets, imports)
         .where(datasets.c.name == name, imports.c.sequence == (sequence or datasets.c.head))
     ).first()
     if row is None:
         return None
+    summary = Summary.from_stored(row.summary)
     return Snapshot(
-        row.id, name, row.sequence, Summary.from_stored(row.summary), row.created_at, row.created_by
+        row.id, name, row.sequence, row.import_id, summary, row.created_at, row.created_by
     )
 
 
 def get_snapshot(connection: Connection, name: str, sequence: int | None = None) -> Snapshot:
     if snapshot := find_snapshot(connection, name, sequence):
         return snapshot
-    raise no_such_dataset(name)
+    raise NotFound(f"There is no data set named {name!r}; import applications to create it.")
 
 
-def no_such_dataset(name: str) -> NotFound:
-    return NotFound(f"There is no data set named {name!r}; import applications to create it.")
+def lock_dataset(connection: Connection, name: str) -> None:
+    """Nobody else can change or delete the data set until the transaction ends."""
+    connection.execute(select(datasets).filter_by(name=name).with_for_update(key_share=True))
 
 
-def read_records(
+def still_exists(connection: Connection, snapshot: Snapshot) -> bool:
+    its_import = select(imports.c.status).where(imports.c.id == snapshot.import_id)
+    return connection.scalar(its_import) == "published"
+
+
+def check_still_exists(connection: Connection, snapshot: Snapshot) -> None:
+    if not still_exists(connection, snapshot):
+        raise Conflict(
+            f"The data set {snapshot.name!r} was deleted meanwhile, or lost its last import."
+        )
+
+
+def read_rows(
     connection: Connection, snapshot: Snapshot, start: int = 0, with_features: bool = True
-) -> Iterator[tuple[int, Record]]:
-    """Each application's latest revision, in the order first stored.
+) -> Iterator[tuple[int, Sequence]]:
+    """Each application's latest revision as a STORED row, in the order first stored.
 
     Each comes with the number of revisions before its first, which can be passed back as `start`.
     Reading is much quicker without the features, which are then empty.
@@ -75,18 +94,41 @@ def read_records(
                 .order_by(applications.c.position)
             ).all()
             ids = [row.application_id for row in rows] if revised else []
-            histories = revisions(connection, snapshot, ids, with_features)
+            histories = _revisions(connection, snapshot, ids, with_features)
             for row in rows:
                 history = histories.get(row.application_id, [row])
                 if history[0].import_id == each.id:
-                    yield offset + row.position, as_record(history[-1])
+                    yield offset + row.position, history[-1][: len(STORED)]
         offset += each.rows
 
 
-def revisions(
-    connection: Connection, snapshot: Snapshot, ids: Sequence[str], with_features: bool = True
+def rows_with_ids(
+    connection: Connection, snapshot: Snapshot, ids: Iterable[str]
+) -> Iterator[Sequence]:
+    """The latest revisions of those ids that the snapshot holds, as STORED rows."""
+    for part in chunks(ids, BATCH_ROWS):
+        for history in _revisions(connection, snapshot, part, with_features=True).values():
+            yield history[-1][: len(STORED)]
+
+
+def as_frames(
+    rows: Iterable[Sequence], types: Mapping[str, FeatureType | None]
+) -> Iterator[pl.DataFrame]:
+    return (from_stored(part, types) for part in chunks(rows, ROWS_PER_FRAME))
+
+
+def ids_stored_since(connection: Connection, snapshot: Snapshot) -> list[str]:
+    later = select(applications.c.application_id).join(imports)
+    later = later.where(
+        imports.c.dataset_id == snapshot.dataset_id, imports.c.sequence > snapshot.sequence
+    )
+    return list(connection.scalars(later))
+
+
+def _revisions(
+    connection: Connection, snapshot: Snapshot, ids: Sequence[str], with_features: bool
 ) -> dict[str, list[Row]]:
-    """The revisions of those ids that the snapshot holds, oldest first."""
+    """Oldest first."""
     found: dict[str, list[Row]] = {}
     # As a subquery, this keeps the planner on the index of ids rather than scanning each import.
     sequence = (
@@ -96,32 +138,19 @@ def revisions(
         )
         .scalar_subquery()
     )
-    for part in chunks(ids):
-        wanted = applications.c.application_id.in_(part)
-        query = _select_applications(with_features).where(wanted, sequence <= snapshot.sequence)
-        for row in connection.execute(query.order_by(sequence)):
-            found.setdefault(row.application_id, []).append(row)
+    wanted = applications.c.application_id.in_(ids)
+    query = _select_applications(with_features).where(wanted, sequence <= snapshot.sequence)
+    for row in connection.execute(query.order_by(sequence)) if ids else ():
+        found.setdefault(row.application_id, []).append(row)
     return found
 
 
-def ids_stored_since(connection: Connection, snapshot: Snapshot) -> set[str]:
-    later = select(applications.c.application_id).join(imports)
-    later = later.where(
-        imports.c.dataset_id == snapshot.dataset_id, imports.c.sequence > snapshot.sequence
-    )
-    return set(connection.scalars(later))
-
-
-def as_record(row: Row) -> Record:
-    return {
-        "application_id": row.application_id,
-        "features": getattr(row, "features", {}),
-        "outcome": row.outcome,
-        "costs": row.costs,
-        "applied_at": row.applied_at,
-        "realised_profit": row.realised_profit,
-    }
-
-
 def _select_applications(with_features: bool) -> Select:
-    return select(*(each for each in applications.c if with_features or each.name != "features"))
+    """The STORED columns come first. JSON stays text, which Polars parses far more quickly."""
+    columns = applications.c
+    as_text = {
+        "features": cast(columns.features, Text) if with_features else literal("{}"),
+        "costs": cast(columns.costs, Text),
+    }
+    stored = (as_text.get(name, columns[name]) for name in STORED)
+    return select(*stored, columns.import_id, columns.position)

@@ -1,102 +1,81 @@
 """Taking an upload from its bytes to a data set, or to a preview."""
 
-import multiprocessing
-import threading
-from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
-from contextlib import closing
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from service.datasets.catalog import contents
-from service.datasets.imports import checked_batch, import_upload
-from service.datasets.replacements import replaced_by, reply_to
+from service.datasets.changes import change_warnings, check_fits, replaced_by
+from service.datasets.imports import store_batch
 from service.datasets.schemas import Preview, Stored
 from service.datasets.snapshots import find_snapshot
 from service.db.engine import Database
-from service.db.idempotency import IdempotencyKey
-from service.domain.errors import TooLarge
+from service.db.idempotency import IdempotencyHeader, IdempotencyKey, run_idempotently, store_reply
 from service.domain.progress import Progress, no_progress
-from service.ingest.descriptions import ColumnReading
-from service.ingest.files import read_file
+from service.ingest.batches import Batch, read_file, read_json
 from service.ingest.options import UploadOptions
-from service.ingest.uploads import Upload, read_json
-from service.operations.background import init_child_process
+from service.ingest.summary import Summary
 
-# A larger upload is read in a child process. In the server's process it would hold the GIL against
-# decisions, and its memory would not be given back.
-MAX_BYTES_IN_PROCESS = 2 * 2**20
-_children = threading.Semaphore(2)
+# Reads an upload by the rules of the data set that the summary describes.
+Read = Callable[[Summary], Batch]
 
 
 @dataclass(frozen=True)
 class UploadRequest:
     dataset: str
-    data: bytes
     options: UploadOptions
     caller: str
     is_json: bool = False
-
-
-def process_upload_in_server(
-    database: Database, request: UploadRequest, idempotency_key: IdempotencyKey | None = None
-) -> Stored:
-    """`process_upload`, in a child process if the upload is large."""
-    if len(request.data) <= MAX_BYTES_IN_PROCESS:
-        return process_upload(database, request, idempotency_key)
-    url = database.url.render_as_string(hide_password=False)
-    spawn = multiprocessing.get_context("spawn")
-    with _children, ProcessPoolExecutor(1, spawn, init_child_process) as pool:
-        try:
-            return pool.submit(_process_in_child, url, request, idempotency_key).result()
-        except BrokenExecutor:
-            raise TooLarge(
-                "The process that read the upload was killed, most likely for lack of memory; "
-                "send it in parts."
-            ) from None
+    idempotency: IdempotencyHeader | None = None
 
 
 def process_upload(
-    database: Database,
-    request: UploadRequest,
-    idempotency_key: IdempotencyKey | None = None,
-    progress: Progress = no_progress,
+    request: UploadRequest, database: Database, data: bytes, progress: Progress = no_progress
 ) -> Stored:
-    """The import flow: read the bytes, then type, stage and publish the rows.
+    """The import flow: read the bytes, then stage and publish the rows.
 
     A dry run stops before staging, and returns a `Preview`.
     """
-    if request.is_json:
-        upload = read_json(request.data, request.options)
-    else:
-        with database.read() as connection:
-            before = find_snapshot(connection, request.dataset)
-        known = before.summary if before else None
-        upload = read_file(request.data, request.options, known=known, progress=progress)
+    reader = read_json if request.is_json else partial(read_file, progress=progress)
+    read = partial(reader, data, request.options)
     if request.options.dry_run:
-        return _preview(database, request.dataset, upload, progress)
-    return import_upload(
-        database, request.dataset, upload, request.caller, idempotency_key, progress
+        return _preview(database, request.dataset, read)
+    key = request.idempotency and request.idempotency.key_for(request.options, data)
+    store = partial(import_batch, database, request.dataset, read, request.caller, key, progress)
+    return run_idempotently(database, key, Stored, store)
+
+
+def import_batch(
+    database: Database,
+    name: str,
+    read: Read,
+    caller: str,
+    key: IdempotencyKey | None = None,
+    progress: Progress = no_progress,
+) -> Stored:
+    with database.read() as connection:
+        before = find_snapshot(connection, name)
+    batch = read(before.summary if before else Summary())
+    with database.read() as connection:
+        batch.warnings += change_warnings(connection, before, batch)
+    return store_batch(
+        database, name, batch, caller, lambda c, reply: store_reply(c, key, reply), progress
     )
 
 
-def _preview(database: Database, name: str, upload: Upload, progress: Progress) -> Preview:
-    """All that `import_upload` does, short of storing."""
-    batch = checked_batch(database, name, upload, progress)
+def _preview(database: Database, name: str, read: Read) -> Preview:
     with database.read() as connection:
-        replaced = replaced_by(connection, find_snapshot(connection, name), batch.outcomes)
-    reply, held = reply_to(batch, replaced), contents(batch.summary)
+        before = find_snapshot(connection, name)
+    batch = read(known := before.summary if before else Summary())
+    with database.read() as connection:
+        replaced = replaced_by(connection, before, batch.frame["application_id"].drop_nulls())
+        warnings = batch.warnings + change_warnings(connection, before, batch, dry_run=True)
+    check_fits(known, batch.summary, replaced)
     return Preview(
         stored=0,
-        replaced=reply.replaced,
-        warnings=reply.warnings,
-        **held,
-        file=upload.form,
-        columns=upload.readings
-        or [ColumnReading(role="feature", **dict(each)) for each in held["features"]],
+        replaced=replaced.rows,
+        warnings=warnings,
+        **contents(batch.summary),
+        file=batch.form,
+        columns=batch.readings,
     )
-
-
-def _process_in_child(
-    url: str, request: UploadRequest, idempotency_key: IdempotencyKey | None
-) -> Stored:
-    with closing(Database(url)) as database:
-        return process_upload(database, request, idempotency_key)

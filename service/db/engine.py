@@ -1,5 +1,6 @@
 """Connections and transactions, alike on SQLite and PostgreSQL."""
 
+import logging
 import sqlite3
 import threading
 from collections.abc import Iterator
@@ -11,7 +12,7 @@ from sqlalchemy import Connection, Table, create_engine, event, exc, make_url
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.engine import ExceptionContext
 
-from service.domain.errors import InvalidInput
+from service.domain.errors import InvalidInput, Unavailable
 
 # What a database that is down, full, locked or overloaded raises.
 OUTAGE_ERRORS = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
@@ -33,6 +34,8 @@ POSTGRESQL_SESSION = {
     # Without this, requests that wait for a stalled lock would take up every connection.
     "lock_timeout": "10s",
 }
+
+logger = logging.getLogger(__name__)
 
 
 class Database:
@@ -97,6 +100,12 @@ class Database:
 
     def close(self) -> None:
         self.engine.dispose()
+
+
+def outage(error: Exception) -> Unavailable:
+    """Log one of the OUTAGE_ERRORS, and return what to tell the user."""
+    logger.warning("The database is unavailable", exc_info=error)
+    return Unavailable("The database is unavailable, full or busy; try again shortly.")
 
 
 def insert_if_new(connection: Connection, table: Table, **values: object) -> int | None:

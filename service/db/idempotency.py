@@ -9,7 +9,7 @@ import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Self, TypeVar
+from typing import NamedTuple, TypeVar
 
 from pydantic import BaseModel
 from sqlalchemy import Connection, Row, bindparam, delete, exc, insert, select
@@ -32,15 +32,6 @@ class IdempotencyKey:
     key_sha256: str
     request_sha256: str
 
-    @classmethod
-    def of(cls, caller: str, route: str, key: str, *request: bytes | BaseModel) -> Self:
-        """A parsed body is hashed by its content, so spacing and key order change nothing."""
-        digest = hashlib.sha256()
-        for part in request:
-            content = part if isinstance(part, bytes) else _canonical(part.model_dump())
-            digest.update(hashlib.sha256(content).digest())
-        return cls(hashlib.sha256(_canonical([caller, route, key])).hexdigest(), digest.hexdigest())
-
     def first_reply(self, earlier: dict[str, Row]) -> str | None:
         row = earlier.get(self.key_sha256)
         if row and row.request_sha256 != self.request_sha256:
@@ -48,6 +39,22 @@ class IdempotencyKey:
                 "This Idempotency-Key was used for another request; give each its own key."
             )
         return row.reply if row else None
+
+
+class IdempotencyHeader(NamedTuple):
+    """An Idempotency-Key as it was sent. Keys count per caller and route."""
+
+    caller: str
+    route: str
+    key: str
+
+    def key_for(self, *request: bytes | BaseModel) -> IdempotencyKey:
+        """A parsed body is hashed by its content, so spacing and key order change nothing."""
+        digest = hashlib.sha256()
+        for part in request:
+            content = part if isinstance(part, bytes) else _canonical(part.model_dump())
+            digest.update(hashlib.sha256(content).digest())
+        return IdempotencyKey(hashlib.sha256(_canonical(self)).hexdigest(), digest.hexdigest())
 
 
 def earlier_replies(connection: Connection, requests: Sequence[IdempotencyKey]) -> dict[str, Row]:

@@ -1,6 +1,6 @@
 """Scoring applications and choosing an action for each."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,10 +10,10 @@ from cssvm.scoring import Assessment
 from service.decisions.cost_warnings import cost_warnings
 from service.decisions.inputs import Input, read_inputs
 from service.decisions.reasons import give_reasons
-from service.decisions.schemas import Action, Decision, RuleName
+from service.decisions.schemas import READING, Action, Decision, RuleName
+from service.domain.application import Application
 from service.domain.costs import COST_NAMES
 from service.domain.fields import new_id
-from service.ingest.uploads import Upload
 from service.models.artefacts import Artefact
 
 ACTIONS: dict[int, Action] = {POSITIVE: "approve", NEGATIVE: "decline", REFER: "refer"}
@@ -21,8 +21,10 @@ ACTIONS: dict[int, Action] = {POSITIVE: "approve", NEGATIVE: "decline", REFER: "
 ROWS_AT_ONCE = 500
 
 
-def decide(artefact: Artefact, upload: Upload) -> list[Decision]:
-    return list(decide_inputs(artefact, read_inputs(artefact, upload)))
+def decide(
+    artefact: Artefact, applications: Sequence[Application], reading: int = READING
+) -> list[Decision]:
+    return list(decide_inputs(artefact, read_inputs(artefact, applications, reading=reading)))
 
 
 def decide_inputs(artefact: Artefact, inputs: list[Input]) -> Iterator[Decision]:

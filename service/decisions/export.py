@@ -1,8 +1,9 @@
 """Decisions as CSV that is safe to open in a spreadsheet."""
 
-import csv
-from collections.abc import Iterable, Iterator
-from typing import Any, TextIO
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+import polars as pl
 
 from service.db.engine import Database
 from service.db.paging import MAX_PAGE_SIZE
@@ -15,7 +16,7 @@ from service.decisions.schemas import (
 )
 from service.decisions.store import list_decisions
 from service.domain.costs import COST_NAMES
-from service.domain.csv_writer import escape_formula
+from service.domain.csv_writer import csv_chunks
 
 HEADER = (
     "application_id",
@@ -43,25 +44,28 @@ STORED_HEADER = (
 )
 
 
-def write_csv(predictions: Iterable[Prediction], out: TextIO, refers: bool = False) -> None:
+def predictions_csv(predictions: Iterable[Prediction], refers: bool = False) -> Iterator[str]:
     header = [name for name in HEADER if refers or name != "expected_cost_refer"]
-    writer = csv.writer(out)
-    writer.writerow(header)
-    for prediction in predictions:
-        for decision in prediction.decisions:
-            cells = dict(prediction) | _cells(decision)
-            writer.writerow([escape_formula(cells.get(name)) for name in header])
+    pages = (_page(header, [dict(p) | _cells(each) for each in p.decisions]) for p in predictions)
+    return csv_chunks(header, pages, quoting="necessary")
 
 
-def stored_rows(database: Database, query: DecisionQuery) -> Iterator[Iterable[object]]:
-    """The header, then the rows. A slow reader holds no connection between pages."""
-    yield STORED_HEADER
-    filters = DecisionFilters(**query.model_dump(), limit=MAX_PAGE_SIZE, cursor="0")
-    while filters.cursor:
-        with database.read() as connection:
-            page = list_decisions(connection, filters)
-        yield from (map(_stored_cells(each).get, STORED_HEADER) for each in page.items)
-        filters.cursor = page.next
+def decisions_csv(database: Database, query: DecisionQuery, excel: bool) -> Iterator[str]:
+    """A slow reader holds no connection between pages."""
+
+    def pages() -> Iterator[pl.DataFrame]:
+        filters = DecisionFilters(**query.model_dump(), limit=MAX_PAGE_SIZE, cursor="0")
+        while filters.cursor:
+            with database.read() as connection:
+                page = list_decisions(connection, filters)
+            yield _page(STORED_HEADER, list(map(_stored_cells, page.items)))
+            filters.cursor = page.next
+
+    return csv_chunks(STORED_HEADER, pages(), excel)
+
+
+def _page(header: Sequence[str], rows: list[dict[str, Any]]) -> pl.DataFrame:
+    return pl.DataFrame({name: [row.get(name) for row in rows] for name in header})
 
 
 def _cells(decision: Decision) -> dict[str, Any]:

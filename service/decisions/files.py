@@ -1,20 +1,20 @@
 """Deciding all the applications of a file."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
-from service.datasets.snapshots import get_snapshot
 from service.db.engine import Database
 from service.decisions.inputs import UNKNOWN_FEATURE, read_inputs
 from service.decisions.predict import PredictRequest, predict
 from service.decisions.schemas import Prediction
+from service.domain.application import Application
 from service.domain.errors import LISTED_FAULTS, Fault, InvalidInput, invalid
 from service.domain.progress import Progress
-from service.ingest.files import read_file
-from service.ingest.options import Columns
-from service.ingest.uploads import Upload
+from service.ingest.batches import Batch, read_file
+from service.ingest.frames import as_record, to_stored
+from service.ingest.options import UploadOptions
+from service.ingest.summary import Summary
 from service.models.artefacts import Artefact
 from service.models.registry import Registry
-from service.models.versions import get_version
 
 DECISIONS_PER_COMMIT = 1000
 
@@ -26,45 +26,50 @@ class FileDecider:
         self.database, self.model, self.registry = database, model, Registry(database)
         self.version, self.artefact = self.registry.get(model, version)
 
-    def read(self, data: bytes, columns: Columns, progress: Progress) -> Upload:
-        """Read by the training data's types and units. Raises unless every row can be decided."""
-        with self.database.read() as connection:
-            origin = get_version(connection, self.model, self.version).data
-            known = get_snapshot(connection, origin["dataset"], origin["snapshot"]).summary
+    def read(self, data: bytes, options: UploadOptions, progress: Progress) -> Batch:
+        """Read by the version's input rules. Raises unless every row can be decided."""
         artefact = self.artefact
-        used = artefact.scorer.encoder.types.keys() | artefact.formula_inputs.keys()
-        unused = {each for each in (*known.types, *known.ignored) if each not in used}
-        upload = read_file(data, columns, artefact.mapped, known, unused, progress)
-        if upload.form:
-            _check_header(artefact, upload, upload.form.header_row)
+        ignored = [name for name in artefact.unused if name not in artefact.rules]
+        known = Summary(rules=artefact.rules, ignored=ignored, mapped=artefact.mapped)
+        unused = {*artefact.unused} - artefact.formula_inputs.keys()
+        batch = read_file(data, options, known, progress, unused)
+        if batch.form:
+            _check_header(artefact, batch.summary.types, batch.form.header_row)
         faults: list[Fault] = []
-        for number, part in enumerate(upload.parts(DECISIONS_PER_COMMIT)):
-            progress("Checking features", number * DECISIONS_PER_COMMIT, len(upload.rows))
+        for applications, rows in _parts(batch, "Checking features", progress):
             try:
-                read_inputs(artefact, part)
+                read_inputs(artefact, applications, rows)
             except InvalidInput as error:
                 faults += error.faults
                 if len(faults) >= LISTED_FAULTS:
                     break
         if faults:
             raise invalid(faults)
-        return upload
+        return batch
 
-    def decide(self, upload: Upload, caller: str, progress: Progress) -> Iterator[Prediction]:
+    def decide(self, batch: Batch, caller: str, progress: Progress) -> Iterator[Prediction]:
         """Each part is stored before it is yielded."""
-        done = 0
-        for part in upload.parts(DECISIONS_PER_COMMIT):
-            request = PredictRequest(self.model, self.version, part, caller)
+        for applications, rows in _parts(batch, "Deciding", progress):
+            request = PredictRequest(self.model, self.version, applications, caller, rows=rows)
             yield predict(self.database, self.registry, request)
-            done += len(part.rows)
-            progress("Deciding", done, len(upload.rows))
 
 
-def _check_header(artefact: Artefact, upload: Upload, row: int | None) -> None:
+def _parts(
+    batch: Batch, stage: str, progress: Progress
+) -> Iterator[tuple[list[Application], list[int]]]:
+    """The applications of each commit, and their rows in the file."""
+    for low in range(0, len(batch.frame), DECISIONS_PER_COMMIT):
+        part = batch.frame.slice(low, DECISIONS_PER_COMMIT)
+        records = map(as_record, to_stored(part).iter_rows())
+        yield list(map(Application.from_stored, records)), part["row"].to_list()
+        progress(stage, low + len(part), len(batch.frame))
+
+
+def _check_header(artefact: Artefact, columns: Collection[str], row: int | None) -> None:
     """Name an absent or unknown column once, and not for every row."""
     needed = artefact.scorer.encoder.types
-    absent = [name for name in needed if name not in upload.types]
-    unknown = [name for name in upload.types if name not in needed and name not in artefact.unused]
+    absent = [name for name in needed if name not in columns]
+    unknown = [name for name in columns if name not in needed and name not in artefact.unused]
     faults = [Fault(row, name, "is required; add the column, empty if need be") for name in absent]
     faults += [
         Fault(row, name, f"{UNKNOWN_FEATURE}, or name it with the option ignore")

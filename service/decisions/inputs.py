@@ -1,19 +1,22 @@
 """Checking an application against the version that will decide it."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import count
 
 from cssvm.scoring import Category, Number
-from service.decisions.schemas import CostSource
+from service.decisions.schemas import READING, CostSource
 from service.domain.application import Application
 from service.domain.costs import FourCosts, four_costs
 from service.domain.errors import Fault, invalid
 from service.domain.formatting import quote
 from service.domain.formulas import FormulaError
+from service.domain.input_rules import InputRule
 from service.domain.values import Value, as_type
-from service.ingest.uploads import Upload
 from service.models.artefacts import Artefact
 
 UNKNOWN_FEATURE = "is not a feature of this version; check its spelling"
+NO_STAKE = "The gain and the loss are both 0, so the costs cannot tell the actions apart."
 
 
 @dataclass
@@ -26,31 +29,46 @@ class Input:
     application_id: str | None = None
 
 
-def read_inputs(artefact: Artefact, upload: Upload) -> list[Input]:
-    """Raises, naming every fault, unless all the applications can be decided."""
+def read_inputs(
+    artefact: Artefact,
+    applications: Sequence[Application],
+    rows: Iterable[int] | None = None,
+    reading: int = READING,
+) -> list[Input]:
+    """Raises, naming every fault, unless all the applications can be decided.
+
+    A fault names the application by its place from 1, or else by its entry in `rows`.
+    """
     faults: list[Fault] = []
     inputs = [
-        _read(artefact, application, row, faults)
-        for row, application in zip(upload.rows, upload.applications, strict=True)
+        _read(artefact, application, row, faults, reading)
+        for row, application in zip(rows or count(1), applications, strict=False)
     ]
     if faults:
         raise invalid(faults)
-    for each, application in zip(inputs, upload.applications, strict=True):
+    for each, application in zip(inputs, applications, strict=True):
         each.application_id = application.application_id
     return inputs
 
 
-def _read(artefact: Artefact, application: Application, row: int, faults: list[Fault]) -> Input:
-    sent, encoder = application.features, artefact.scorer.encoder
+def read_value(rule: InputRule, value: Value, reading: int) -> tuple[Value, str | None]:
+    """The typed value, and any warning about it."""
+    return (as_type(value, rule.type or "number"), None) if reading == 1 else rule.read(value)
+
+
+def _read(
+    artefact: Artefact, application: Application, row: int, faults: list[Fault], reading: int
+) -> Input:
+    sent, encoder, rules = application.features, artefact.scorer.encoder, artefact.rules
     formula = None if application.costs else artefact.formula
     required = encoder.types | artefact.formula_inputs if formula else encoder.types
 
-    faults_before, features, ranges = len(faults), {}, artefact.usual_ranges
-    for name, kind in required.items():
+    faults_before, features, warnings = len(faults), {}, []
+    for name in required:
         try:
-            value = sent[name]
-            is_read = kind == "number" and (type(value) is float or type(value) is int)
-            features[name] = value if is_read else as_type(value, kind)
+            features[name], warning = read_value(rules[name], sent[name], reading)
+            if warning:
+                warnings.append(f"{name!r} {warning}")
         except KeyError:
             faults.append(Fault(row, name, "is required; send null if it is unknown"))
         except ValueError as error:
@@ -63,14 +81,13 @@ def _read(artefact: Artefact, application: Application, row: int, faults: list[F
     if len(faults) > faults_before:
         return Input(features)
 
-    warnings = []
-    for each in encoder.features:
-        value, usual = features[each.name], ranges.get(each.name)
-        is_usual = usual and value is not None and usual[0] <= float(value) <= usual[1]
-        if not is_usual and (text := _unusual_value_warning(each, value)):
-            warnings.append(text)
+    warnings += filter(
+        None, (_unusual_value_warning(f, features[f.name]) for f in encoder.features)
+    )
     if application.costs:
         if costs := four_costs(application.costs.given()):
+            if costs[0] == costs[2] and costs[1] == costs[3]:
+                warnings.append(NO_STAKE)
             return Input(features, costs, "request", warnings)
         message = "is for training only; send gain and loss, all four costs, or no costs"
         faults.append(Fault(row, "misclassification", message))
@@ -86,7 +103,6 @@ def _read(artefact: Artefact, application: Application, row: int, faults: list[F
 
 
 def _unusual_value_warning(feature: Number | Category, value: Value) -> str | None:
-    """For a missing value, a category, or a number outside its usual range."""
     if value is None:
         known = feature.flags_missing if isinstance(feature, Number) else None in feature.places
         return None if known else f"{feature.name!r} is missing, which it never was in training."
@@ -97,4 +113,8 @@ def _unusual_value_warning(feature: Number | Category, value: Value) -> str | No
             )
         return None
     low, high = feature.knots[0], feature.knots[-1]
-    return f"{feature.name!r} is far outside its training range, {low:g} to {high:g}."
+    if low <= float(value) <= high:
+        return None
+    return (
+        f"{feature.name!r} is {value:.12g}, outside its training range, {low:.12g} to {high:.12g}."
+    )

@@ -6,9 +6,10 @@ No request waits for a batch to fill. A batch is whatever arrived while the last
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
-from service.db.engine import OUTAGE_ERRORS, Database
-from service.decisions.predict import PredictRequest, PredictResult, predict_batch
+from service.db.engine import Database
+from service.decisions.predict import PredictRequest, PredictResult, try_batch
 from service.domain.errors import Unavailable
 from service.models.registry import Registry
 
@@ -22,7 +23,7 @@ BUSY = "The service is overloaded, or its database is not answering; try again s
 
 class MicroBatcher:
     def __init__(self, database: Database, registry: Registry) -> None:
-        self._database, self._registry = database, registry
+        self._predict_now = partial(try_batch, database, registry)
         self._waiting: list[tuple[PredictRequest, asyncio.Future[PredictResult]]] = []
         self._thread = ThreadPoolExecutor(1, "batcher")
         # More threads would only compete for the GIL, and slow the small requests.
@@ -47,17 +48,6 @@ class MicroBatcher:
     def close(self) -> None:
         for threads in (self._thread, self._for_large):
             threads.shutdown(wait=False)
-
-    def _predict_now(self, requests: list[PredictRequest], tries: int = 3) -> list[PredictResult]:
-        """It never raises: a failure becomes the `error` of a result."""
-        try:
-            return predict_batch(self._database, self._registry, requests)
-        except Exception as error:
-            if isinstance(error, OUTAGE_ERRORS) or tries == 1:
-                return [PredictResult(request, error=error) for request in requests]
-        # One request failed them all, most likely by racing its own repeat. Alone, each may still
-        # lose such a race, but then its last try finds the winner's reply.
-        return [self._predict_now([request], tries - 1)[0] for request in requests]
 
     async def _run_batches(self) -> None:
         loop = asyncio.get_running_loop()

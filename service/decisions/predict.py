@@ -1,18 +1,20 @@
 """The decision flow, for a batch of requests that share one commit."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
+from typing import Self
 
-from service.db.engine import Database
-from service.db.idempotency import IdempotencyKey, earlier_replies, store_replies
+from service.db.engine import OUTAGE_ERRORS, Database
+from service.db.idempotency import IdempotencyHeader, IdempotencyKey, earlier_replies, store_replies
 from service.decisions.deciding import decide_inputs
 from service.decisions.inputs import Input, read_inputs
-from service.decisions.schemas import Prediction
+from service.decisions.schemas import Action, Prediction, PredictionRequest
 from service.decisions.store import decision_rows, store_decisions
+from service.domain.application import Application
 from service.domain.errors import ServiceError
-from service.ingest.uploads import Upload
+from service.domain.json_parsing import parse_json
 from service.models.artefacts import Artefact
 from service.models.registry import Registry, resolve_version
 
@@ -23,9 +25,17 @@ class PredictRequest:
 
     model: str
     version: int | None
-    upload: Upload
+    applications: Sequence[Application]
     caller: str
     idempotency_key: IdempotencyKey | None = None
+    # What a fault calls each application, if not its place from 1.
+    rows: Sequence[int] | None = None
+
+    @classmethod
+    def parse(cls, caller: str, idempotency: IdempotencyHeader | None, data: bytes) -> Self:
+        body = parse_json(data, PredictionRequest)
+        key = idempotency and idempotency.key_for(body)
+        return cls(body.model, body.version, body.applications, caller, key)
 
 
 @dataclass
@@ -39,12 +49,40 @@ class PredictResult:
     prediction: Prediction | None = None
     inputs: list[Input] = field(default_factory=list)
 
+    def reply_and_actions(self) -> tuple[str, list[Action]]:
+        """Or raises the error."""
+        if self.error:
+            raise self.error
+        decisions = self.prediction.decisions if self.prediction else []
+        return self.reply, [each.decision for each in decisions]
+
 
 def predict(database: Database, registry: Registry, request: PredictRequest) -> Prediction:
     [result] = predict_batch(database, registry, [request])
     if result.error:
         raise result.error
     return result.prediction or Prediction.model_validate_json(result.reply)
+
+
+def predict_body(
+    parse: Callable[[bytes], PredictRequest], database: Database, data: bytes
+) -> tuple[str, list[Action]]:
+    """For a child process, which has no cache of versions."""
+    return try_batch(database, Registry(database), [parse(data)])[0].reply_and_actions()
+
+
+def try_batch(
+    database: Database, registry: Registry, requests: Sequence[PredictRequest], tries: int = 3
+) -> list[PredictResult]:
+    """`predict_batch` that never raises: a failure becomes the `error` of a result."""
+    try:
+        return predict_batch(database, registry, requests)
+    except Exception as error:
+        if isinstance(error, OUTAGE_ERRORS) or tries == 1:
+            return [PredictResult(request, error=error) for request in requests]
+    # One request failed them all, most likely by racing its own repeat. Alone, each may still
+    # lose such a race, but then its last try finds the winner's reply.
+    return [try_batch(database, registry, [request], tries - 1)[0] for request in requests]
 
 
 def predict_batch(
@@ -93,7 +131,7 @@ def _by_version(
 def _decide(artefact: Artefact, model: str, version: int, results: list[PredictResult]) -> None:
     for result in results:
         try:
-            result.inputs = read_inputs(artefact, result.request.upload)
+            result.inputs = read_inputs(artefact, result.request.applications, result.request.rows)
         except ServiceError as error:
             result.error = error
     decisions = decide_inputs(artefact, [each for result in results for each in result.inputs])
@@ -109,7 +147,7 @@ def _store(database: Database, results: list[PredictResult]) -> None:
     for result in results:
         if result.prediction:
             request = result.request
-            rows += decision_rows(result.prediction, request.upload.applications, request.caller)
+            rows += decision_rows(result.prediction, request.applications, request.caller)
             kept += [(request.idempotency_key, result.reply)] if request.idempotency_key else []
     if rows:
         with database.write() as connection:

@@ -9,7 +9,6 @@ from service.decisions.schemas import Decision, Replay
 from service.decisions.store import get_decision
 from service.domain.application import Application
 from service.domain.errors import InvalidInput
-from service.ingest.uploads import listed
 from service.models.registry import Registry
 
 COMPARED = (
@@ -26,7 +25,7 @@ def replay(database: Database, registry: Registry, decision_id: str) -> Replay:
         stored = get_decision(connection, decision_id)
     _, artefact = registry.get(stored.model, stored.version)
     try:
-        [again] = decide(artefact, listed([Application.model_validate(stored.application)]))
+        [again] = decide(artefact, [Application.from_stored(stored.application)], stored.reading)
     except (ValueError, InvalidInput):
         return Replay(matches=False, differences=["application"], stored=stored, replayed=None)
     again.decision_id, again.application_id = stored.decision_id, stored.application_id

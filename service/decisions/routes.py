@@ -10,7 +10,7 @@ from service.access.keys import READ_DECISIONS, Caller, Scope
 from service.db.idempotency import write_idempotently
 from service.db.paging import Page
 from service.decisions import export, replay, reviews, store
-from service.decisions.predict import PredictRequest
+from service.decisions.predict import PredictRequest, predict_body
 from service.decisions.schemas import (
     DecisionExport,
     DecisionFilters,
@@ -22,12 +22,11 @@ from service.decisions.schemas import (
 )
 from service.domain.errors import InvalidInput
 from service.domain.fields import Text
-from service.domain.json_parsing import parse_json
 from service.http.auth import cached_caller, needs
-from service.http.dependencies import CSV_REPLY, Db, csv_reply, idempotency_key_of, json_body
+from service.http.bodies import LARGE_JSON_BYTES, in_child, json_body, size_of
+from service.http.dependencies import CSV_REPLY, Db, csv_reply, idempotency_header
 from service.http.openapi import RETRIABLE, raw_body_docs
 from service.http.problems import EXPECTED_ERRORS, problem_for
-from service.ingest.uploads import listed
 from service.operations.metrics import count_decisions
 from service.samples import api_examples
 
@@ -51,22 +50,16 @@ async def predict(request: Request) -> Response:
         raise InvalidInput(
             "/predict takes no query options; name the model and version in the body."
         )
-    data = await json_body(request)
-
-    def parse() -> PredictRequest:
-        body = parse_json(data, PredictionRequest)
-        idempotency_key = idempotency_key_of(request, caller, body)
-        return PredictRequest(
-            body.model, body.version, listed(body.applications), caller.name, idempotency_key
-        )
-
-    is_small = len(data) <= SMALL_BYTES
-    result = await (batcher.predict(parse()) if is_small else batcher.predict_large(parse))
-    if result.error:
-        raise result.error
-    if result.prediction:
-        count_decisions(each.decision for each in result.prediction.decisions)
-    return Response(result.reply, media_type="application/json")
+    parse = partial(PredictRequest.parse, caller.name, idempotency_header(request, caller))
+    body = await json_body(request)
+    if (size := size_of(body)) > LARGE_JSON_BYTES:
+        reply, actions = await in_child(request, partial(predict_body, parse), body, "decisions")
+    else:
+        read = partial(parse, b"".join(body))
+        answer = batcher.predict(read()) if size <= SMALL_BYTES else batcher.predict_large(read)
+        reply, actions = (await answer).reply_and_actions()
+    count_decisions(actions)
+    return Response(reply, media_type="application/json")
 
 
 class PredictFastPathMiddleware:
@@ -105,7 +98,7 @@ def list_decisions(
 @router.get("/decisions.csv", dependencies=readers, **CSV_REPLY)
 def export_decisions(database: Db, query: Annotated[DecisionExport, Query()]) -> Response:
     """Stored decisions with their latest review and outcome, oldest first."""
-    return csv_reply(export.stored_rows(database, query), "decisions", query.excel)
+    return csv_reply(export.decisions_csv(database, query, query.excel), "decisions")
 
 
 @router.get("/decisions/{decision_id}", dependencies=readers)
@@ -130,6 +123,5 @@ def review_decision(
 ) -> StoredDecision:
     """Settle a referral, or override a decision. The record keeps both."""
     change = partial(reviews.review, decision_id=decision_id, request=body, caller=caller.name)
-    return write_idempotently(
-        database, idempotency_key_of(request, caller, body), StoredDecision, change
-    )
+    header = idempotency_header(request, caller)
+    return write_idempotently(database, header and header.key_for(body), StoredDecision, change)

@@ -11,6 +11,8 @@ from service.domain.csv_writer import EXCEL
 from service.domain.fields import MAX_INTEGER, Name, Strict, Text, VersionNumber, at_most
 
 MAX_APPLICATIONS = 10_000
+# How new decisions read their values. See `StoredDecision.reading`.
+READING = 2
 
 Action = Literal["approve", "decline", "refer"]
 RuleName = Literal["expected_cost", "svm_sign", "limits"]
@@ -79,6 +81,9 @@ class StoredDecision(Decision):
     created_at: datetime
     created_by: str
     application: dict[str, Any] = Field(description="The application as it was received.")
+    reading: int = Field(
+        1, description="2 if its values were read by the version's input rules, and 1 if plainly."
+    )
     final_decision: Action = Field(description="The last review's, or else the model's.")
     reviews: list[Review]
     outcome: Outcome | None = Field(description="The latest report of how the loan ended.")

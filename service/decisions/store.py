@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, RowMapping, Table, exists, fun
 
 from service.db.paging import Page, Paging, page_of
 from service.db.tables import decisions, now, outcomes, reviews
-from service.decisions.schemas import Decision, DecisionFilters, Prediction, StoredDecision
+from service.decisions.schemas import READING, Decision, DecisionFilters, Prediction, StoredDecision
 from service.domain.application import Application
 from service.domain.errors import NotFound
 
@@ -41,7 +41,8 @@ def decision_rows(
             *(prediction.model, prediction.version, caller),
             application.model_dump_json(exclude_none=True, ensure_ascii=True),
             to_json(
-                dict(zip(IN_REPLY, _other_values(decision), strict=True)), ensure_ascii=True
+                dict(zip(IN_REPLY, _other_values(decision), strict=True), reading=READING),
+                ensure_ascii=True,
             ).decode(),
         )
         for decision, application in zip(prediction.decisions, applications, strict=True)

@@ -12,25 +12,24 @@ from pydantic import (
 )
 
 from service.domain.costs import Costs, Money
-from service.domain.errors import InvalidInput
 from service.domain.fields import Strict, at_most, checked_text
 from service.domain.formatting import quote
+from service.domain.size_limits import (
+    MAX_FEATURES,
+    MAX_NAME_LENGTH,
+    MAX_ROWS,
+    MAX_VALUE_LENGTH,
+    TOO_LONG,
+)
 from service.domain.values import Value, as_number
-
-MAX_FEATURES = 1000
-MAX_ROWS = 5_000_000
-MAX_NAME_LENGTH = 200
-
-
-def check_length(rows: int) -> None:
-    if rows > MAX_ROWS:
-        raise InvalidInput(f"A file can have at most {MAX_ROWS:,} applications.")
 
 
 def _feature_value(value: Any) -> Value:
     if type(value) is float or type(value) is int:
         return as_number(value)
     if isinstance(value, str):
+        if len(value) > MAX_VALUE_LENGTH:
+            raise ValueError(TOO_LONG)
         return checked_text(value)
     if value is None or isinstance(value, bool):
         return value
@@ -41,7 +40,7 @@ def _identifier(value: Any) -> Any:
     return str(value) if type(value) is int else value
 
 
-def _moment(text: str) -> str:
+def iso_moment(text: str) -> str:
     """ISO text in UTC, which sorts in the order of time."""
     try:
         if len(text) <= len("2026-01-31"):
@@ -56,7 +55,7 @@ ShortText = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH, patte
 Identifier = Annotated[ShortText, BeforeValidator(_identifier)]
 FeatureValue = Annotated[Any, PlainValidator(_feature_value, json_schema_input_type=Value)]
 Moment = Annotated[
-    str, AfterValidator(_moment), WithJsonSchema({"type": "string", "format": "date"})
+    str, AfterValidator(iso_moment), WithJsonSchema({"type": "string", "format": "date"})
 ]
 
 
@@ -71,12 +70,16 @@ class ApplicationFields(Strict):
 class Application(ApplicationFields):
     features: dict[ShortText, FeatureValue] = Field(min_length=1, max_length=MAX_FEATURES)
 
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any]) -> "Application":
+        """The features are not checked again, since today's limits may be stricter."""
+        fields = ApplicationFields.model_validate(
+            {k: stored[k] for k in stored.keys() - {"features"}}
+        )
+        return cls.model_construct(features=stored.get("features", {}), **dict(fields))
+
 
 class Applications(Strict):
     applications: list[Application] = Field(min_length=1)
 
     _is_not_too_long = at_most(MAX_ROWS, "applications")
-
-
-# An application in its JSON form, with an id and typed features.
-Record = dict[str, Any]

@@ -1,49 +1,53 @@
 """Writing CSV in which text stays text in a spreadsheet, and reading such text back."""
 
-import csv
-import io
-import re
-from collections.abc import Iterable, Iterator
-from typing import TypeVar
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal
+
+import polars as pl
 
 MEDIA_TYPE = "text/csv; charset=utf-8"
 EXCEL = "For opening in Excel: marks the file as UTF-8, and text such as 007 as text."
-PIECE_CHARACTERS = 65_536
 # Apostrophes already there count too, so that taking one off gives the text back.
-FORMULA = re.compile(r"'*[-=+@\t\r\n]")
+FORMULA = r"^'*[-=+@\t\r\n]"
 # What Excel would turn into a number or a date, even in quotes: 007, 1E5, 3-4, 12:30, 5%.
-CONVERTIBLE = re.compile(r"'*(?!([1-9]\d{0,10}|0|\d{4}-\d\d-\d\d)$)[.,(]?\d[\d.,:/ eE+%)-]*$")
+CONVERTIBLE = r"^'*[.,(]?\d[\d.,:/ eE+%)-]*$"
+UNCHANGED_BY_EXCEL = r"^'*([1-9]\d{0,10}|0|\d{4}-\d\d-\d\d)$"
 
-Cell = TypeVar("Cell")
+
+def _needs_apostrophe(text: pl.Expr, excel: bool) -> pl.Expr:
+    is_converted = text.str.contains(CONVERTIBLE) & ~text.str.contains(UNCHANGED_BY_EXCEL)
+    return text.str.contains(FORMULA) | is_converted if excel else text.str.contains(FORMULA)
 
 
-def escape_formula(cell: object, excel: bool = False) -> object:
+def unescape_formulas(text: pl.Expr) -> pl.Expr:
+    """Removes the apostrophes that `csv_chunks` adds."""
+    return (
+        pl.when(_needs_apostrophe(text, excel=True))
+        .then(text.str.strip_prefix("'"))
+        .otherwise(text)
+    )
+
+
+def csv_chunks(
+    header: Sequence[str],
+    pages: Iterable[pl.DataFrame],
+    excel: bool = False,
+    quoting: Literal["non_numeric", "necessary"] = "non_numeric",
+) -> Iterator[str]:
     """Text that a spreadsheet would run, or with `excel` convert, gets a leading apostrophe."""
-    if isinstance(cell, str) and (FORMULA.match(cell) or (excel and CONVERTIBLE.match(cell))):
-        return f"'{cell}"
-    return cell
 
+    def lines(frame: pl.DataFrame) -> str:
+        text = pl.col(pl.String).replace("", None)
+        escaped = pl.when(_needs_apostrophe(text, excel)).then("'" + text).otherwise(text)
+        # A column of whole numbers is written without decimals.
+        whole = [
+            c.name
+            for c in frame.select(pl.col(pl.Float64))
+            if ((c % 1 == 0) & (c.abs() < 2**53)).all()
+        ]
+        frame = frame.with_columns(escaped.name.keep(), pl.col(whole).cast(pl.Int64))
+        return frame.write_csv(include_header=False, line_terminator="\r\n", quote_style=quoting)
 
-def unescape_formula(cell: Cell) -> Cell | str:
-    """The reverse of `escape_formula`."""
-    if (
-        isinstance(cell, str)
-        and cell.startswith("'")
-        and escape_formula(cell[1:], excel=True) == cell
-    ):
-        return cell[1:]
-    return cell
-
-
-def csv_chunks(rows: Iterable[Iterable[object]], excel: bool) -> Iterator[str]:
-    """Text is quoted and numbers are not. Excel needs a byte-order mark to read UTF-8."""
-    piece = io.StringIO()
-    piece.write("\ufeff" if excel else "")
-    writer = csv.writer(piece, quoting=csv.QUOTE_NONNUMERIC)
-    for row in rows:
-        writer.writerow([escape_formula(cell, excel) for cell in row])
-        if piece.tell() >= PIECE_CHARACTERS:
-            yield piece.getvalue()
-            piece.seek(0)
-            piece.truncate()
-    yield piece.getvalue()
+    # Excel needs a byte-order mark to read UTF-8.
+    yield "\ufeff" * excel + lines(pl.DataFrame([list(header)], orient="row"))
+    yield from map(lines, pages)

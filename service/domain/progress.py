@@ -1,6 +1,6 @@
 """Telling whoever waits how far long work has come."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from typing import TypeVar
 
 Item = TypeVar("Item")
@@ -14,10 +14,10 @@ def no_progress(stage: str, done: int, total: int | None) -> None:
 
 
 def with_progress(
-    progress: Progress, stage: str, items: Collection[Item], every: int = 1000
+    progress: Progress, stage: str, items: Iterable[Item], every: int = 10_000
 ) -> Iterator[Item]:
+    total = len(items) if isinstance(items, Sized) else None
     for done, item in enumerate(items):
         if done % every == 0:
-            progress(stage, done, len(items))
+            progress(stage, done, total)
         yield item
-    progress(stage, len(items), len(items))

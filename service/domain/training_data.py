@@ -11,6 +11,8 @@ from service.domain.values import FeatureType
 
 @dataclass(frozen=True)
 class TrainingData(Table):
+    # Each application's place in the data set, from 1.
+    places: NDArray
     # ISO days, empty where unknown.
     dates: NDArray
     # Realised profits, NaN where unknown.

@@ -1,7 +1,7 @@
-"""Reading one value as a number or a category, the same from JSON and from a file.
+"""The plain reading of one value as a number or a category, on which `input_rules` builds.
 
-Stored versions read their inputs through these functions: a value that they accept today must
-keep its meaning.
+Stored decisions are replayed through these functions: a value that they accept today must keep
+its meaning.
 """
 
 import re

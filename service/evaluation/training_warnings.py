@@ -25,7 +25,7 @@ def training_warnings(
     converged: bool,
     calibration: Calibration,
 ) -> list[str]:
-    warnings = leak_warnings(data)
+    warnings = leak_warnings(data) + _extreme_stakes(data)
     if not converged:
         warnings.append("The solver did not converge. Lower svm.C, or raise svm.max_iter.")
     if not calibration.score:
@@ -43,6 +43,20 @@ def training_warnings(
         terms = "Without limits, on" if "limits" in metrics else "On"
         warnings.append(f"{terms} the test rows, one decision for everybody did as well or better.")
     return warnings + baseline_warnings(metrics["baselines"])
+
+
+def _extreme_stakes(data: TrainingData) -> list[str]:
+    """It gives no id, which could never be removed from a version's record."""
+    extreme = np.argwhere(data.extreme_stakes())
+    if not len(extreme):
+        return []
+    (row, part), others = extreme[0], len(set(extreme[:, 0])) - 1
+    return [
+        f"Row {data.places[row]} of the data set has a {('gain', 'loss')[part]} of "
+        f"{format_money(data.stakes()[row, part])}, far above nearly all others"
+        f"{f' ({others:,} more rows are as extreme)' if others else ''}. The cost estimates leave "
+        "it out, but the fit and the metrics count it. If it is a mistake, correct it."
+    ]
 
 
 def _expected_cost_warnings(reliability: dict[str, Any]) -> list[str]:

@@ -1,7 +1,6 @@
 """Every error as RFC 9457 problem details."""
 
 import json
-import logging
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
 from typing import Any
@@ -12,11 +11,10 @@ from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from service.db.engine import OUTAGE_ERRORS
+from service.db.engine import OUTAGE_ERRORS, outage
 from service.domain.errors import (
     Fault,
     ServiceError,
-    Unavailable,
     Unreadable,
     invalid,
     validation_faults,
@@ -57,8 +55,6 @@ ERROR_RESPONSES: dict[int | str, dict[str, Any]] = {
     )
 }
 
-logger = logging.getLogger(__name__)
-
 
 def problem(
     status: int, detail: str, faults: Sequence[Fault] = (), headers: Mapping[str, str] | None = None
@@ -84,8 +80,7 @@ def as_service_error(error: Exception) -> ServiceError:
         return invalid(validation_faults({**e, "loc": e["loc"][1:]} for e in error.errors()))
     if isinstance(error, ValidationError):
         return invalid(validation_faults(error.errors()))
-    logger.warning("The database is unavailable", exc_info=error)
-    return Unavailable("The database is unavailable, full or busy; try again shortly.")
+    return outage(error)
 
 
 def problem_for(error: Exception) -> Response:

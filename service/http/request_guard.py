@@ -13,11 +13,15 @@ from service.domain.errors import Forbidden, TooLarge
 from service.http.problems import EXPECTED_ERRORS, problem_for
 
 MEGABYTE = 2**20
-MAX_UPLOAD_BYTES = 512 * MEGABYTE
-MAX_OTHER_BODY_BYTES = 16 * MEGABYTE
-TAKES_APPLICATIONS = re.compile(
-    r"(?<!/console)/(predict|train|datasets/[^/]+/applications|console/upload)/?$"
-)
+# The first pattern that a path ends in gives its limit. Any other route takes 1 MB, since FastAPI
+# parses its JSON on the event loop.
+MAX_MEGABYTES = {
+    re.compile(r"/(datasets/[^/]+/applications|console/upload)/?$"): 512,
+    re.compile(r"(?<!/datasets)/console/[^/]+/?$"): 16,
+    re.compile(r"/predict/?$"): 512,
+    re.compile(r"/train/?$"): 128,
+    re.compile(r"^/outcomes/?$"): 16,
+}
 HOST = re.compile(r"(?:\[([^]]+)]|([^:]+))(?::\d+)?")
 FOREIGN = (
     "The service has no API key yet, so it answers only as localhost and not to other sites' "
@@ -65,11 +69,13 @@ def _is_own_name(host: str, listening_at: str) -> bool:
 
 
 def _limited(scope: Scope, headers: Headers, receive: Receive) -> Receive:
-    most = MAX_UPLOAD_BYTES if TAKES_APPLICATIONS.search(scope["path"]) else MAX_OTHER_BODY_BYTES
+    most = next((size for route, size in MAX_MEGABYTES.items() if route.search(scope["path"])), 1)
 
     def check(size: int) -> None:
-        if size > most:
-            raise TooLarge(f"This route takes at most {most // MEGABYTE} MB; send it in parts.")
+        if size > most * MEGABYTE:
+            is_training = scope["path"].endswith("/train")
+            advice = "upload the applications to a data set" if is_training else "send it in parts"
+            raise TooLarge(f"This route takes at most {most} MB; {advice}.")
 
     if (length := headers.get("content-length", "")).isdecimal():
         check(int(length))

@@ -1,1 +1,1 @@
-"""From the bytes of a file or a JSON body to typed applications. It uses no database."""
+"""From the bytes of a file or a JSON body to a typed frame of applications. It uses no database."""

@@ -1,158 +1,154 @@
-"""An upload checked as a whole and given types: what an import stores."""
+"""The way in for data: a file or JSON becomes a table of text, and that a checked, typed frame."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
-from pydantic_core import to_json
+import polars as pl
 
-from service.domain.application import Record
-from service.domain.errors import Fault, invalid
-from service.domain.fields import new_id
-from service.domain.formatting import quote
-from service.domain.progress import Progress, no_progress, with_progress
-from service.domain.values import FeatureType, as_type
-from service.ingest.books import ABSENT, Book, check_width
-from service.ingest.feature_types import advice_on_words, feature_warning, infer_type
-from service.ingest.packed import Packed
+from service.domain.application import Application
+from service.domain.csv_writer import unescape_formulas
+from service.domain.errors import MAX_FAULTS, Fault, InvalidInput, invalid
+from service.domain.progress import Progress, no_progress
+from service.ingest.descriptions import ColumnReading, FileForm
+from service.ingest.formats.detection import open_file
+from service.ingest.formats.json_records import JsonApplications, applications_in, table_of_objects
+from service.ingest.frames import FIELDS, counts_of
+from service.ingest.layout import header_test, is_export, lay_out
+from service.ingest.options import Columns, UploadOptions
+from service.ingest.row_checks import duplicate_warnings, id_and_outcome_faults, money_faults
 from service.ingest.summary import Summary
-from service.ingest.uploads import Upload
+from service.ingest.table import Table
+from service.ingest.table_detection import find_table
+from service.ingest.typing_step import Typing
+
+JSON_OPTIONS = ("ignore", "category", "number", "missing", "decimal", "encoding")
 
 
 @dataclass
 class Batch:
-    records: Sequence[Record]
+    """An upload, typed and checked."""
+
+    # See `frames`. It also has each application's `row`, and an id may still be null.
+    # JSON is given back as it came. So the column `sent N` may say, of the feature in place N,
+    # that it was the boolean true or false, or with "" that it was left out.
+    frame: pl.DataFrame
     summary: Summary
     warnings: list[str]
-    # The outcome of each id, so that finding what is replaced needs no record unpacked.
-    outcomes: dict[str, str | None]
+    # None for applications in their JSON form.
+    form: FileForm | None
+    # Only in a dry run.
+    readings: list[ColumnReading]
 
 
-def typed_batch(upload: Upload, before: Summary, progress: Progress = no_progress) -> Batch:
-    """Read the features by the types that the data set already has, or else by their look."""
-    book = Book.of(upload.applications)
-    check_width({*book.features, *before.types})
-    declared = upload.declared
-    faults = _row_faults(upload.rows, book) + _declaration_faults(declared, book, before)
-    typed, warnings = Book(book.fields), [*upload.warnings]
-    types, feature_warnings, present = dict(upload.types), {}, {}
-    for name in with_progress(progress, "Checking columns", book.features, 1):
-        values, settled = list(book.features[name]), before.types.get(name) or declared.get(name)
-        if name not in types:
-            types[name] = settled or infer_type([each for each in values if each is not ABSENT])
-            faults += _convert(name, types[name], upload.rows, values, bool(before.types.get(name)))
-        typed.features[name] = book.features[name] if name in upload.types else Packed(values)
-        given = [each for each in values if each is not ABSENT]
-        present[name] = len(given) - given.count(None)
-        if not settled and (warning := feature_warning(name, types[name], given)):
-            feature_warnings[name] = warning
-        if lacking := len(values) - len(given):
-            warnings.append(f"{name!r} is absent from {lacking:,} rows, and counts as missing.")
-    if faults:
-        raise invalid(sorted(faults, key=lambda fault: fault.row or 0))
-    tally = _Tally()
-    records = Packed(tally.named(with_progress(progress, "Comparing rows", upload.rows), typed))
-    warnings += [
-        *feature_warnings.values(),
-        *_changes(list(types), tally.nameless, before),
-        *tally.warnings(),
-    ]
-    summary = Summary(
-        dict(Counter(outcome or "unknown" for outcome in tally.outcomes.values())),
-        types,
-        {name: count for name, count in present.items() if count},
-        upload.ignored,
-        upload.mapped,
-        feature_warnings,
-        upload.notations,
+def read_file(
+    data: bytes,
+    options: UploadOptions,
+    known: Summary,
+    progress: Progress = no_progress,
+    unused: Collection[str] | None = None,
+) -> Batch:
+    """`known` describes the data set, whose rules and mapping hold for this file too.
+
+    Only a file to decide has `unused`: the columns that the model does not need.
+    """
+    table = open_file(data, options, progress)
+    if isinstance(table, JsonApplications):
+        return read_applications(table.numbered, options, known, unused)
+    try:
+        find_table(table, options.header_row, header_test(options, known))
+        if table.names and is_export(table.names):
+            header = pl.DataFrame({"name": table.names}).select(unescape_formulas(pl.col("name")))
+            table.names = header["name"].to_list()
+            table.cells = table.cells.with_columns(unescape_formulas(pl.col(pl.String)))
+        return _typed_batch(table, options, known, unused, progress)
+    except InvalidInput as error:
+        if not (sheet := table.form and table.form.sheet):
+            raise
+        advice = f"This is in the sheet {sheet!r}; the option sheet names another."
+        raise InvalidInput(f"{error.detail} {advice}", error.faults) from None
+
+
+def read_json(data: bytes, options: UploadOptions, known: Summary) -> Batch:
+    return read_applications(applications_in(data), options, known)
+
+
+def read_applications(
+    numbered: Iterable[tuple[int, Application]],
+    options: UploadOptions,
+    known: Summary,
+    unused: Collection[str] | None = None,
+) -> Batch:
+    """The fields of applications in their JSON form are checked already. The features are not."""
+    for option in Columns.model_fields:
+        if getattr(options, option) and option not in JSON_OPTIONS:
+            raise invalid([Fault(None, option, "maps a file's columns and does not apply to JSON")])
+    fields, emptied = [], []
+
+    def features() -> Iterator[tuple[int, dict[str, Any]]]:
+        for row, application in numbered:
+            given = vars(application) | (vars(application.costs) if application.costs else {})
+            fields.append(tuple(map(given.get, FIELDS)))
+            if application.features.keys() <= {*options.ignore}:
+                emptied.append(Fault(row, "features", "are all ignored"))
+            yield row, application.features
+
+    table = table_of_objects(None, features())
+    if emptied:
+        raise invalid(emptied)
+    return _typed_batch(
+        table, options, known, unused, fields=pl.DataFrame(fields, FIELDS, orient="row")
     )
-    return Batch(records, summary, warnings, tally.outcomes)
 
 
-class _Tally:
-    """What one pass over the records finds."""
+def _typed_batch(
+    table: Table,
+    options: UploadOptions,
+    known: Summary,
+    unused: Collection[str] | None,
+    progress: Progress = no_progress,
+    fields: pl.DataFrame | None = None,
+) -> Batch:
+    is_import = unused is None
+    layout = lay_out(table, options, known, deciding=not is_import)
+    typing = Typing(table, layout, options, known, unused or ())
+    frame = typing.frame(progress).with_columns(fields if fields is not None else ())
 
-    def __init__(self) -> None:
-        self.outcomes: dict[str, str | None] = {}
-        self.nameless, self._repeats = 0, list[tuple[int, int]]()
-
-    def named(self, rows: Iterator[int], book: Book) -> Iterator[Record]:
-        """The records, each with an id."""
-        first_rows: dict[int, int] = {}
-        for row, record in zip(rows, book.records(), strict=True):
-            key = record.pop("application_id")
-            # Hashed as text, because as numbers -1 and -2 share a hash.
-            content = record["features"], record["outcome"], record["costs"], record["applied_at"]
-            if (first := first_rows.setdefault(hash(to_json(content)), row)) != row:
-                self._repeats.append((row, first))
-            self.nameless += key is None
-            record["application_id"] = key = key or new_id()
-            self.outcomes[key] = record["outcome"]
-            yield record
-
-    def warnings(self) -> list[str]:
-        return [
-            f"Duplicate rows: {len(self._repeats):,} equal an earlier one but for the id "
-            f"(row {row} repeats row {first})."
-            for row, first in self._repeats[:1]
-        ]
-
-
-def _convert(
-    name: str, kind: FeatureType | None, rows: list[int], values: list[Any], is_known: bool
-) -> list[Fault]:
-    """Give one feature its type, in place."""
-    faults = []
-    for place, value in enumerate(values):
-        try:
-            # A boolean is a category, but is given back as it was sent.
-            if value is not ABSENT and not (kind == "category" and isinstance(value, bool)):
-                values[place] = as_type(value, kind or "number")
-        except ValueError as error:
-            faults.append(Fault(rows[place], name, f"{error}; {advice_on_words(is_known)}"))
-    return faults
-
-
-def _row_faults(rows: list[int], book: Book) -> list[Fault]:
-    faults, first_rows = [], dict[str, int]()
-    for row, each in zip(rows, book.fields, strict=True):
-        key = each["application_id"]
-        if key and (first := first_rows.setdefault(key, row)) != row:
-            faults.append(
-                Fault(row, "application_id", f"{quote(key)} is also the id of row {first}")
-            )
-        if "misclassification" in (each["costs"] or ()) and each["outcome"] is None:
-            faults.append(Fault(row, "outcome", "is required with a misclassification cost"))
-    return faults
-
-
-def _declaration_faults(
-    declared: dict[str, FeatureType], book: Book, before: Summary
-) -> list[Fault]:
-    faults = []
-    for name, kind in declared.items():
-        if name not in book.features:
-            faults.append(Fault(None, kind, f"{quote(name)} is not a feature of this upload"))
-        elif (known := before.types.get(name)) and known != kind:
-            message = f"{quote(name)} is a {known} in this data set; import into a new one"
-            faults.append(Fault(None, kind, message))
-    return faults
-
-
-def _changes(names: list[str], nameless: int, before: Summary) -> list[str]:
-    """Warnings for an upload into a data set that already has rows."""
-    if not before.rows:
-        return []
-    new = [name for name in names if name not in before.types]
-    absent = [name for name in before.types if name not in names]
-    warnings = [f"{name!r} is new, and counts as missing in earlier rows." for name in new]
-    warnings += [
-        f"{name!r} is no feature of this upload, and counts as missing." for name in absent
+    faulty_rows = {fault.row for fault in typing.faults}
+    of_rows = money_faults(frame) + (id_and_outcome_faults(frame) if is_import else [])
+    columns = {field: layout.names[place] for field, place in layout.fields.items()}
+    faults = typing.faults + [
+        fault._replace(field=columns.get(fault.field or "", fault.field))
+        for fault in of_rows
+        if fault.row not in faulty_rows
     ]
-    if nameless:
-        warnings.append(
-            f"{nameless:,} rows have no id, so they were added to the {before.rows:,} already "
-            "there. Any that were sent before are now stored twice."
-        )
-    return warnings
+    if faults:
+        raise _refusal(faults, frame["row"][0] if table.form else None)
+
+    warnings = table.warnings + typing.warnings
+    if is_import:
+        if table.form and "outcome" not in layout.fields:
+            warnings.append("No column of outcomes was found; name one with outcome_column.")
+        warnings += [*typing.feature_warnings.values(), *duplicate_warnings(frame)]
+    summary = replace(
+        counts_of([frame]),
+        rules=typing.rules,
+        ignored=[*dict.fromkeys([*layout.ignored, *layout.mapped.values()])],
+        mapped=layout.mapped,
+        outcome_values=layout.outcome_values,
+        feature_warnings=typing.feature_warnings,
+    )
+    names = filter(None, layout.names if options.dry_run else ())
+    readings = [typing.readings.get(n) or ColumnReading(name=n, role="ignored") for n in names]
+    return Batch(frame, summary, warnings, table.form, readings)
+
+
+def _refusal(faults: list[Fault], first_row: int | None) -> InvalidInput:
+    error = invalid(sorted(faults, key=lambda fault: fault.row or 0)[:MAX_FAULTS])
+    if len(faults) < 2 or any(fault.row != first_row for fault in faults):
+        return error
+    return InvalidInput(
+        f"{error.detail} If row {first_row} is the real header, name it with the option "
+        "header_row; if it holds units, remove it.",
+        error.faults,
+    )

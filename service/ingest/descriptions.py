@@ -8,7 +8,7 @@ from service.domain.formatting import quote
 
 
 class FileForm(BaseModel):
-    format: Literal["csv", "xlsx", "parquet", "jsonl"]
+    format: Literal["csv", "xlsx", "xls", "parquet", "jsonl"]
     encoding: str | None = None
     separator: str | None = None
     sheet: str | None = None
@@ -22,7 +22,7 @@ class Example(BaseModel):
     @property
     def worded(self) -> str:
         value = "missing" if self.value is None else quote(self.value)
-        is_plain = str(self.cell) in (str(self.value), f"{self.value}.0")
+        is_plain = self.cell in (str(self.value), f"{self.value}.0")
         return value if is_plain else f"{quote(self.cell)} as {value}"
 
 

@@ -1,21 +1,21 @@
-"""Which column of a file holds which part of an application."""
+"""Which column of a table holds which part of an application."""
 
-import re
-import unicodedata
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
-from service.domain.application import MAX_NAME_LENGTH
 from service.domain.costs import COST_NAMES
 from service.domain.errors import Fault, invalid
 from service.domain.fields import UNSTORABLE
 from service.domain.formatting import quote
-from service.domain.values import as_category
+from service.domain.input_rules import cell_text
+from service.domain.size_limits import MAX_NAME_LENGTH, check_feature_count
+from service.domain.values import FeatureType
+from service.ingest.columns.texts import outcome_key
 from service.ingest.names import loose_name, matching, plain_name
 from service.ingest.options import Columns
-from service.ingest.reading.columns import NO_VALUE, spelling
-from service.ingest.reading.sources import Cell, is_filled
-from service.ingest.reading.table_detection import Grid
+from service.ingest.summary import Summary
+from service.ingest.table import Table
 
 # For each field: our name for its column, and the option that names another.
 FIELDS: dict[str, tuple[str, str | None]] = {
@@ -29,16 +29,30 @@ FIELDS: dict[str, tuple[str, str | None]] = {
     **{name: (name, None) for name in COST_NAMES},
 }
 OWN_COLUMNS = {column: field for field, (column, _) in FIELDS.items()}
+LOOSE_COLUMNS = {loose_name(column): field for column, field in OWN_COLUMNS.items()}
 # Known only afterwards, and passed over when deciding, so that a past file can be scored as it is.
 HINDSIGHT = ("outcome", "misclassification", "realised_profit")
-
-
-LOOSE_COLUMNS = {loose_name(column): field for column, field in OWN_COLUMNS.items()}
-
-
 # An export has these fields before its features, and the others after them.
 LEADING = ("application_id", "applied_at", "outcome")
 CLOSING = [field for field in FIELDS if field not in LEADING]
+
+
+@dataclass
+class Layout:
+    names: list[str]
+    # The place of each of our fields, and of each feature.
+    fields: dict[str, int] = field(default_factory=dict)
+    features: dict[str, int] = field(default_factory=dict)
+    # The rest is what the options say, in the names of the table.
+    mapped: dict[str, str] = field(default_factory=dict)
+    ignored: list[str] = field(default_factory=list)
+    declared: dict[str, FeatureType] = field(default_factory=dict)
+    # By the column to which they are kept; None for every column.
+    missing: dict[str | None, list[str]] = field(default_factory=dict)
+    outcome_values: dict[str, str | None] = field(default_factory=dict)
+
+    def missing_in(self, name: str) -> set[str]:
+        return {*self.missing.get(None, ()), *self.missing.get(name, ())}
 
 
 def export_header(features: list[str]) -> list[str]:
@@ -49,122 +63,128 @@ def is_export(header: list[str]) -> bool:
     return header == export_header(header[len(LEADING) : -len(CLOSING)])
 
 
-def named_fields(columns: Columns) -> dict[str, str]:
-    options = ((field, option) for field, (_, option) in FIELDS.items() if option)
-    return {field: name for field, option in options if (name := getattr(columns, option))}
-
-
-def named_columns(columns: Columns) -> list[str]:
-    return [*named_fields(columns).values(), *columns.ignore, *columns.category, *columns.number]
-
-
-def header_test(columns: Columns, others: Iterable[str]) -> Callable[[str], bool]:
+def header_test(options: Columns, known: Summary) -> Callable[[str], bool]:
     """Tells whether a cell is a name that the header can be expected to have."""
-    expected = {*LOOSE_COLUMNS, *map(loose_name, [*named_columns(columns), *others])}
+    names = [*OWN_COLUMNS, *_named_columns(options), *known.rules, *known.ignored]
+    expected = set(map(loose_name, names))
     return lambda cell: loose_name(cell) in expected
 
 
-class Layout:
-    def __init__(
-        self,
-        grid: Grid,
-        row: int | None,
-        columns: Columns,
-        remembered: Mapping[str, str] | None,
-        known: Collection[str],
-    ) -> None:
-        """For a file to decide, `remembered` maps our fields to their columns in training.
-
-        `known` has the data set's names. A column that differs only in case or spacing takes one.
-        """
-        self.names = _column_names(grid, known, named_columns(columns), remembered is not None)
-        present = [name for name in self.names if name]
-        self.mapped = {f: matching(name, present) for f, name in named_fields(columns).items()}
-        ignore = list(dict.fromkeys(matching(name, present) for name in columns.ignore))
-        free = {*present} - {*self.mapped.values(), *ignore}
-        self.mapped = {
-            f: name for f, name in (remembered or {}).items() if name in free
-        } | self.mapped
-        self.ignored = [*self.mapped.values(), *ignore]
-        problems = {
-            "is not in the header": [name for name in self.ignored if name not in present],
-            "is in the header twice": _repeated(present),
-            "is named by two options": _repeated(self.ignored),
-            f"is not a name of up to {MAX_NAME_LENGTH} characters without a NUL": [
-                quote(name)
-                for name in free
-                if len(name) > MAX_NAME_LENGTH or UNSTORABLE.search(name)
-            ],
-        }
-        if faults := [Fault(row, name, text) for text in problems for name in problems[text]]:
-            raise invalid(faults)
-        places, self.features = self._assign(row, known)
-        skipped = () if remembered is None else HINDSIGHT
-        self.fields = {field: place for field, place in places.items() if field not in skipped}
-
-    def _assign(
-        self, row: int | None, known: Collection[str]
-    ) -> tuple[dict[str, int], dict[str, int]]:
-        """The place of each of our fields, and of each feature."""
-        places = {field: self.names.index(name) for field, name in self.mapped.items()}
-        features = {}
-        for place, name in enumerate(self.names):
-            # A feature that the data set has as ApplicationId stays one.
-            is_kept = name in known and plain_name(name) not in OWN_COLUMNS
-            field = None if is_kept else LOOSE_COLUMNS.get(loose_name(name))
-            if not name or name in self.ignored or field in self.mapped:
-                continue
-            if field is None:
-                features[name] = place
-            elif places.setdefault(field, place) != place:
-                raise invalid([Fault(row, name, f"is a second {field} column; ignore one")])
-        if not features:
-            raise invalid([Fault(row, None, "the header names no feature")])
-        return places, features
-
-    def column_of(self, field: str | None) -> str | None:
-        return self.names[self.fields[field]] if field in self.fields else field
+def lay_out(table: Table, options: Columns, known: Summary, deciding: bool = False) -> Layout:
+    """The options come first, then what the data set remembers, then the columns' own names."""
+    layout = Layout(_column_names(table, options, known, deciding))
+    present, row = [name for name in layout.names if name], table.header_row
+    layout.mapped = {f: matching(name, present) for f, name in _named_fields(options).items()}
+    ignore = list(dict.fromkeys(matching(name, present) for name in options.ignore))
+    for kind in ("category", "number"):
+        for name in getattr(options, kind):
+            if layout.declared.setdefault(matching(name, present), kind) != kind:
+                raise invalid([Fault(None, kind, f"{quote(name)} is also named as a category")])
+    layout.ignored = [*layout.mapped.values(), *ignore]
+    free = {*present} - {*layout.ignored}
+    problems = {
+        "is not in the header" if table.form else "is in no application": [
+            name for name in layout.ignored if name not in present
+        ],
+        "is in the header twice": _repeated(present),
+        "is named by two options": _repeated(layout.ignored),
+        f"is not a name of up to {MAX_NAME_LENGTH} characters without a NUL": [
+            quote(name) for name in free if len(name) > MAX_NAME_LENGTH or UNSTORABLE.search(name)
+        ],
+    }
+    if faults := [Fault(row, name, text) for text in problems for name in problems[text]]:
+        raise invalid(faults)
+    # What was once left out stays out, unless it is a feature again or an option makes it one.
+    left_out = free & {*known.ignored} - known.types.keys() - layout.declared.keys()
+    if table.form:
+        layout.mapped = {f: n for f, n in known.mapped.items() if n in left_out} | layout.mapped
+    _assign(table, layout, known, set() if deciding else left_out)
+    layout.fields = {f: p for f, p in layout.fields.items() if not (deciding and f in HINDSIGHT)}
+    _check_features(layout, known, row)
+    _read_values_of_options(table, layout, options, known)
+    return layout
 
 
-def _column_names(
-    grid: Grid, known: Collection[str], named: list[str], deciding: bool
-) -> list[str]:
-    """A column without a name is dropped if it is empty, or if no model could ask for it."""
-    unclaimed = {*known} - {*grid.names}
-    names = []
-    for place, (name, cells) in enumerate(zip(grid.names, grid.columns, strict=True), 1):
-        is_wanted = f"column_{place}" in known or f"column_{place}" in named
-        if not name and (is_wanted or (not deciding and any(map(is_filled, cells)))):
-            name = f"column_{place}"
-        names.append(name if not name or name in known else matching(name, unclaimed))
+def _assign(table: Table, layout: Layout, known: Summary, left_out: set[str]) -> None:
+    layout.fields = {field: layout.names.index(name) for field, name in layout.mapped.items()}
+    for place, name in enumerate(layout.names):
+        # A feature that the data set has as ApplicationId stays one.
+        is_kept = not table.form or (name in known.types and plain_name(name) not in OWN_COLUMNS)
+        own = None if is_kept else LOOSE_COLUMNS.get(loose_name(name))
+        if not name or name in (*layout.ignored, *layout.mapped.values()) or own in layout.mapped:
+            continue
+        if own is None and name in left_out:
+            table.warnings.append(
+                f"{name!r} is left out, as in an earlier upload. To make it a feature, name it "
+                "with the option number or category."
+            )
+        elif own is None:
+            layout.features[name] = place
+        elif layout.fields.setdefault(own, place) != place:
+            row = table.header_row
+            raise invalid([Fault(row, name, f"is a second {own} column; ignore one")])
+
+
+def _check_features(layout: Layout, known: Summary, row: int | None) -> None:
+    if not layout.features:
+        raise invalid([Fault(row, None, "no column is a feature")])
+    check_feature_count(len({*layout.features, *known.types} - {*layout.ignored}))
+    for name, kind in layout.declared.items():
+        if name not in layout.features:
+            raise invalid([Fault(None, kind, f"{quote(name)} is not a feature of this upload")])
+        if (rule := known.rules.get(name)) and rule.type not in (None, kind):
+            message = f"{quote(name)} is a {rule.type} in this data set; import into a new one"
+            raise invalid([Fault(None, kind, message)])
+
+
+def _read_values_of_options(table: Table, layout: Layout, options: Columns, known: Summary) -> None:
+    for option in options.missing:
+        splits = [(option[:at], option[at + 1 :]) for at, c in enumerate(option) if c == ":"]
+        found = [(matching(n, layout.names), cell) for n, cell in splits if n]
+        name, cell = next((each for each in found if each[0] in layout.names), (None, option))
+        layout.missing.setdefault(name, []).append(cell_text(cell).lower())
+        if name is None and splits and option[0].isalpha():
+            table.warnings.append(
+                f"No column is named {quote(splits[0][0])}, so the whole of {quote(option)} "
+                "counts as missing in every column."
+            )
+    for outcome, values in (("good", options.good), ("bad", options.bad), (None, options.unknown)):
+        for value in values:
+            if layout.outcome_values.setdefault(outcome_key(value), outcome) != outcome:
+                raise invalid([Fault(None, "outcome", f"{quote(value)} is mapped to two outcomes")])
+    # 1 may mean bad in one column and good in another.
+    if (
+        layout.mapped.get("outcome") == known.mapped.get("outcome")
+        or "outcome" not in layout.fields
+    ):
+        layout.outcome_values = known.outcome_values | layout.outcome_values
+
+
+def _column_names(table: Table, options: Columns, known: Summary, deciding: bool) -> list[str]:
+    """A file's column that differs from the data set's only in case or spacing takes its name.
+
+    A column without a name is dropped if it is empty, or if no model could ask for it.
+    """
+    seen, given = {*known.rules, *known.ignored}, table.names or []
+    unclaimed, names = seen - {*given} if table.form else set(), []
+    for place, name in enumerate(given):
+        numbered = f"column_{place + 1}"
+        if not name and (
+            numbered in seen.union(_named_columns(options))
+            or (not deciding and table.cells[str(place)].str.contains(r"\S").any())
+        ):
+            name = numbered
+        names.append(name if not name or name in seen else matching(name, unclaimed))
     return names
 
 
-def outcome_reader(columns: Columns) -> Callable[[Cell], str | None]:
-    """It raises ValueError for an outcome that is not mapped."""
-    mapped: dict[str, str | None] = {}
-    for outcome, values in (("good", columns.good), ("bad", columns.bad), (None, columns.unknown)):
-        for value in values:
-            if mapped.setdefault(_outcome_key(value), outcome) != outcome:
-                raise invalid([Fault(None, "outcome", f"{quote(value)} is mapped to two outcomes")])
-    missing = dict.fromkeys([*NO_VALUE, "na", *map(_outcome_key, columns.missing)])
-    outcomes = missing | {"good": "good", "bad": "bad"} | mapped
-
-    def read(cell: Cell) -> str | None:
-        try:
-            return outcomes[_outcome_key(cell)]
-        except KeyError:
-            raise ValueError(
-                f"{quote(cell)} is not a known outcome; map it with the option good, bad or unknown"
-            ) from None
-
-    return read
+def _named_fields(options: Columns) -> dict[str, str]:
+    naming = ((field, option) for field, (_, option) in FIELDS.items() if option)
+    return {field: name for field, option in naming if (name := getattr(options, option))}
 
 
-def _outcome_key(cell: Cell) -> str:
-    text = unicodedata.normalize("NFKC", spelling(cell))
-    # 1,0 is how a file with decimal commas writes 1.
-    return (as_category(re.sub(r"^(\d+),(0+)$", r"\1", " ".join(text.split()))) or "").casefold()
+def _named_columns(options: Columns) -> list[str]:
+    return [*_named_fields(options).values(), *options.ignore, *options.category, *options.number]
 
 
 def _repeated(names: list[str]) -> list[str]:

@@ -3,17 +3,14 @@
 import operator
 from typing import Annotated, Any, Literal
 
-from pydantic import (
-    AfterValidator,
-    Field,
-)
+from pydantic import AfterValidator, Field
 
 from service.domain.fields import MAX_INTEGER, Strict, Text
 from service.domain.formatting import quote
+from service.domain.number_formats import DecimalMark
 
-DecimalMark = Literal["point", "comma"]
 DateOrder = Literal["dmy", "mdy", "ymd"]
-Separator = Literal["comma", "semicolon", "tab", "pipe"]
+Separator = Literal["comma", "semicolon", "tab", "pipe", "space"]
 
 
 def _encoding(name: str) -> str:
@@ -45,7 +42,9 @@ class Columns(Strict):
     bad: list[Text] = Field([], description="An outcome value that means defaulted.")
     unknown: list[Text] = Field([], description="An outcome value of loans that are still open.")
     number: list[Text] = _option([], "A column that must be numbers, whatever else it holds.")
-    missing: list[Text] = _option([], "A cell that means no value, such as -999.")
+    missing: list[Text] = _option(
+        [], "A cell that means no value: -999, or inquiries:-9 in one column."
+    )
     decimal: DecimalMark | None = _option(None, "The decimal mark, where 1.000 is ambiguous.")
     date_order: DateOrder | None = _option(None, "Where 03/04/2025 is ambiguous.")
     header_row: int | None = _option(None, "The header's line.", ge=1, le=MAX_INTEGER)

@@ -1,109 +1,93 @@
 """What a data set holds after an import, kept so that nobody has to count its rows."""
 
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import Any, NamedTuple, Self, TypedDict
+from typing import Any, Self
 
-from service.domain.application import Record
+from service.domain.input_rules import InputRule
 from service.domain.values import FeatureType
-from service.ingest.options import DecimalMark
-
-
-class Notation(TypedDict, total=False):
-    """How a feature was written in the file that gave it its type, for reading later files."""
-
-    # Further spellings of a missing value, in lower case.
-    missing: list[str]
-    unit: str
-    largest: float
-    mark: DecimalMark
-    # Whether a no-break space in a category is read as a space.
-    plain_spaces: bool
 
 
 @dataclass(frozen=True)
 class Summary:
     outcomes: dict[str, int] = field(default_factory=dict)
-    # A feature has no type until it has had a value.
-    types: dict[str, FeatureType | None] = field(default_factory=dict)
-    # How many applications have a value for each feature.
+    # Of every name among the stored applications' features.
+    rules: dict[str, InputRule] = field(default_factory=dict)
+    # How many applications have a value for each of them.
     present: dict[str, int] = field(default_factory=dict)
+    # Those of them that were later mapped or ignored, and so are no features any more.
+    dropped: list[str] = field(default_factory=list)
+    # Every column that an upload has mapped or ignored.
     ignored: list[str] = field(default_factory=list)
     # The column that was last named for each field, such as the id or the outcome.
     mapped: dict[str, str] = field(default_factory=dict)
+    # The outcome that each value of the options good, bad and unknown stands for.
+    outcome_values: dict[str, str | None] = field(default_factory=dict)
     # The warning that a feature drew when it was new.
     feature_warnings: dict[str, str] = field(default_factory=dict)
-    notations: dict[str, Notation] = field(default_factory=dict)
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> Self:
+        notations = stored.get("notations", {})
         return cls(
             outcomes=stored["outcomes"],
-            types=stored["types"],
+            rules={
+                n: InputRule.from_stored(kind, notations.get(n, {}))
+                for n, kind in stored["types"].items()
+            },
             present=stored["present"],
+            dropped=stored.get("dropped", []),
             ignored=stored["ignored"],
             mapped=stored["mapped"],
+            outcome_values=stored.get("outcome_values", {}),
             feature_warnings=stored["doubts"],
-            notations=stored.get("notations", {}),
         )
 
     def to_stored(self) -> dict[str, Any]:
         """These keys are a released format. They stay, whatever the fields are called."""
         return {
             "outcomes": self.outcomes,
-            "types": self.types,
+            "types": {name: rule.type for name, rule in self.rules.items()},
+            "notations": {name: rule.to_stored() for name, rule in self.rules.items()},
             "present": self.present,
+            "dropped": self.dropped,
             "ignored": self.ignored,
             "mapped": self.mapped,
+            "outcome_values": self.outcome_values,
             "doubts": self.feature_warnings,
-            "notations": self.notations,
         }
 
     @property
     def rows(self) -> int:
         return sum(self.outcomes.values())
 
+    @property
+    def types(self) -> dict[str, FeatureType | None]:
+        """The features."""
+        return {name: rule.type for name, rule in self.rules.items() if name not in self.dropped}
+
     def after(self, added: "Summary", removed: "Summary") -> "Summary":
         """A feature that has no value left, and that was not just sent, is forgotten."""
         present = Counter(self.present) + Counter(added.present) - Counter(removed.present)
-        types = {
-            name: self.types.get(name) or added.types.get(name)
-            for name in self.types | added.types
-            if present[name] or name in added.types
+        typed = {name: rule for name, rule in added.rules.items() if rule.type}
+        rules = {
+            name: typed.get(name) or self.rules.get(name, rule)
+            for name, rule in (self.rules | added.rules).items()
+            if present[name] or name in added.rules
         }
+        dropped = ({*self.dropped, *added.ignored} & rules.keys()) - added.rules.keys()
+        still_true = {name for name, kind in self.types.items() if kind} & rules.keys() - dropped
+        warnings = {n: text for n, text in self.feature_warnings.items() if n in still_true}
+        mapped = {f: n for f, n in self.mapped.items() if n not in added.ignored}
         return Summary(
-            dict(Counter(self.outcomes) + Counter(added.outcomes) - Counter(removed.outcomes)),
-            types,
-            dict(present),
-            sorted({*self.ignored, *added.ignored}),
-            self.mapped | added.mapped,
-            {name: text for name, text in self.feature_warnings.items() if self.types.get(name)}
-            | added.feature_warnings,
-            {n: each for n, each in (self.notations | added.notations).items() if types.get(n)},
+            outcomes=dict(
+                Counter(self.outcomes) + Counter(added.outcomes) - Counter(removed.outcomes)
+            ),
+            rules=rules,
+            present=dict(present),
+            dropped=sorted(dropped),
+            ignored=sorted({*self.ignored, *added.ignored}),
+            mapped=mapped | added.mapped,
+            outcome_values=added.outcome_values,
+            feature_warnings=warnings | added.feature_warnings,
         )
-
-
-class RowCounts(NamedTuple):
-    """What one application adds to a summary's counts."""
-
-    outcome: str | None
-    present: tuple[str, ...]
-
-
-def counts_of(record: Record) -> RowCounts:
-    present = (name for name, value in record["features"].items() if value is not None)
-    return _cached_counts(record["outcome"], tuple(present))
-
-
-# Few applications differ in these, so sharing the objects saves memory on a large import.
-_cached_counts = lru_cache(10_000)(RowCounts)
-
-
-def counted(row_counts: Iterable[RowCounts]) -> Summary:
-    outcomes, present = Counter[str](), Counter[str]()
-    for counts, count in Counter(row_counts).items():
-        outcomes[counts.outcome or "unknown"] += count
-        present.update(dict.fromkeys(counts.present, count))
-    return Summary(outcomes=dict(outcomes), present=dict(present))

@@ -10,8 +10,8 @@ from threadpoolctl import threadpool_limits
 from service.db.engine import OUTAGE_ERRORS, Database
 from service.domain.errors import ServiceError
 from service.jobs.queue import Claim
-from service.operations.background import init_child_process
-from service.operations.logs import log_to_stderr
+from service.processes.children import init_child_process
+from service.processes.logs import log_to_stderr
 from service.settings import Settings
 
 logger = logging.getLogger(__name__)

@@ -1,8 +1,6 @@
 """Running queued jobs, one at a time."""
 
 import logging
-import multiprocessing
-import sys
 import threading
 import time
 from collections.abc import Callable, Iterable
@@ -14,6 +12,7 @@ from service.jobs import child, queue
 from service.jobs.child import RunResult
 from service.jobs.kinds import JobKind
 from service.jobs.queue import Claim
+from service.processes.children import PROCESSES, preload
 from service.settings import Settings
 
 POLL_SECONDS = 0.2
@@ -23,9 +22,6 @@ RETRY_SECONDS = 2
 KILLED = "The {kind} process was killed, most likely for lack of memory; try with fewer rows."
 
 logger = logging.getLogger(__name__)
-
-# A fork server starts each job with the libraries loaded, but without this process's threads.
-_processes: Any = multiprocessing.get_context("forkserver" if sys.platform == "linux" else "spawn")
 
 
 class Worker:
@@ -43,7 +39,7 @@ class Worker:
         self._database, self._clean_up, self._only = database, clean_up, only
         self._kinds = {kind.name: kind for kind in kinds}
         modules = [kind.run.partition(":")[0] for kind in self._kinds.values()]
-        _processes.set_forkserver_preload([child.__name__, *modules])
+        preload(child.__name__, *modules)
 
     def work(self, stop: threading.Event) -> None:
         """Run jobs until `stop` is set. A job under way then goes back in the queue."""
@@ -81,11 +77,11 @@ class Worker:
             stop.wait(RETRY_SECONDS)
 
     def _run_in_child(self, claim: Claim, stop: threading.Event) -> RunResult:
-        progress = _processes.RawValue("d", 0.0)
-        receiver, sender = _processes.Pipe(duplex=False)
+        progress = PROCESSES.RawValue("d", 0.0)
+        receiver, sender = PROCESSES.Pipe(duplex=False)
         settings = Settings(database_url=self._database.url.render_as_string(hide_password=False))
         arguments = self._kinds[claim.kind].run, claim, settings, progress, sender
-        process = _processes.Process(target=child.run, args=arguments, daemon=True)
+        process = PROCESSES.Process(target=child.run, args=arguments, daemon=True)
         with receiver:
             with sender:
                 process.start()

@@ -1,6 +1,6 @@
 """An artefact: everything that a version needs in order to decide. `manifest` stores it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
@@ -9,11 +9,13 @@ from numpy.typing import NDArray
 from cssvm.limits import DecisionRule
 from cssvm.scoring import (
     Attribution,
-    Number,
+    Category,
     Scorer,
+    boolean_levels,
     typical_reference,
 )
 from service.domain.formulas import CostFormula
+from service.domain.input_rules import InputRule
 from service.domain.values import FeatureType
 from service.models.profiles import Profile
 
@@ -42,6 +44,25 @@ class Artefact:
     reference: NDArray | None = None
     # The spread of the training rows, for measuring drift.
     profile: Profile | None = None
+    # How the training data's features were read. `Registry` supplies them for formats before 4.
+    input_rules: dict[str, InputRule] = field(default_factory=dict)
+
+    @cached_property
+    def rules(self) -> dict[str, InputRule]:
+        """`input_rules`, made to agree with the types and the categories that the model knows."""
+        rules = dict(self.input_rules)
+        for name, kind in (self.scorer.encoder.types | self.formula_inputs).items():
+            rules[name] = replace(rules.get(name, InputRule()), type=kind)
+        for each in self.scorer.encoder.features:
+            if isinstance(each, Category):
+                levels = [level for level in (*each.levels, *each.rare) if level is not None]
+                missing = {*rules[each.name].missing} - {level.lower() for level in levels}
+                rules[each.name] = replace(
+                    rules[each.name],
+                    missing=tuple(sorted(missing)),
+                    booleans=boolean_levels(levels),
+                )
+        return rules
 
     @cached_property
     def attribution(self) -> Attribution:
@@ -53,13 +74,6 @@ class Artefact:
     def usual_costs(self) -> NDArray:
         """The four estimated costs of a typical application, as one row."""
         return self.scorer.assess(typical_reference(self.scorer.encoder)[None]).estimated_costs
-
-    @cached_property
-    def usual_ranges(self) -> dict[str, tuple[float, float]]:
-        """Each number's range in training, extended by its own width on both sides."""
-        numbers = (each for each in self.scorer.encoder.features if isinstance(each, Number))
-        ends = {each.name: (each.knots[0], each.knots[-1]) for each in numbers}
-        return {name: (2 * low - high, 2 * high - low) for name, (low, high) in ends.items()}
 
     @cached_property
     def formula(self) -> CostFormula | None:

@@ -1,9 +1,10 @@
 """The stored form of an artefact: a zip of manifest.json and NumPy arrays, with no pickle.
 
-Every stored key is spelled out in this file, so renaming a field cannot change the format.
+Every key is spelled out, here or in `InputRule`, so renaming a field cannot change the format.
 
 Format 2 added the SVM's scales, slopes and lines, and the calibration's knots and bends.
 Format 3 made the rule an object, and added limit_costs, labels, reference and profile.
+Format 4 added input_rules.
 """
 
 import io
@@ -26,10 +27,11 @@ from cssvm.scoring import (
     UnknownKernel,
 )
 from service.domain.errors import Unavailable
+from service.domain.input_rules import InputRule
 from service.models.artefacts import Artefact
 from service.models.profiles import Bins, Profile
 
-FORMAT = 3
+FORMAT = 4
 MANIFEST = "manifest.json"
 
 Stored = dict[str, Any]
@@ -84,7 +86,7 @@ def _write_artefact(artefact: Artefact) -> Stored:
         "calibration": _write_calibration(scorer.calibration),
         "rule": _write_rule(artefact.rule),
         "cost_formula": artefact.cost_formula,
-        # This and labels are pairs, or a feature named "$array" would be taken for an array.
+        # What is kept by feature is a list, or a feature named "$array" would pass for an array.
         "formula_inputs": sorted(artefact.formula_inputs.items()),
         "unused": artefact.unused,
         "mapped": artefact.mapped,
@@ -92,6 +94,9 @@ def _write_artefact(artefact: Artefact) -> Stored:
         "labels": sorted(artefact.labels.items()),
         "reference": artefact.reference,
         "profile": profile and _write_profile(profile),
+        "input_rules": [
+            [n, r.type, r.to_stored()] for n, r in sorted(artefact.input_rules.items())
+        ],
     }
 
 
@@ -113,6 +118,9 @@ def _read_artefact(stored: Stored) -> Artefact:
         labels=dict(stored.get("labels", [])),
         reference=stored.get("reference"),
         profile=profile and _read_profile(profile),
+        input_rules={
+            n: InputRule.from_stored(kind, r) for n, kind, r in stored.get("input_rules", [])
+        },
     )
 
 

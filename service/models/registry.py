@@ -2,13 +2,16 @@
 
 import hashlib
 import threading
+from dataclasses import replace
 from functools import lru_cache
 
 from sqlalchemy import Connection, select
 
 from service.db.engine import Database
-from service.db.tables import versions
+from service.db.tables import imports, versions
 from service.domain.errors import Conflict, Unavailable
+from service.domain.input_rules import InputRule
+from service.ingest.summary import Summary
 from service.models.artefacts import Artefact
 from service.models.manifest import unpack
 from service.models.versions import check_version, find_model
@@ -59,4 +62,17 @@ class Registry:
             raise Unavailable(
                 f"Version {number} of {name!r} does not match its hash; restore a backup."
             )
-        return unpack(data)
+        artefact = unpack(data)
+        return replace(
+            artefact, input_rules=artefact.input_rules or self._training_rules(name, number)
+        )
+
+    def _training_rules(self, name: str, number: int) -> dict[str, InputRule]:
+        """For an artefact from before they held their rules."""
+        trained_on = (imports.c.dataset_id == versions.c.dataset_id) & (
+            imports.c.sequence == versions.c.record["data", "snapshot"].as_integer()
+        )
+        query = select(imports.c.summary).join_from(versions, imports, trained_on)
+        with self._database.read() as connection:
+            its_own = query.where(versions.c.model == name, versions.c.version == number)
+            return Summary.from_stored(connection.execute(its_own).scalar_one()).rules

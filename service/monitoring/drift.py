@@ -6,7 +6,8 @@ from sqlalchemy import func, select
 
 from service.db.engine import Database
 from service.db.tables import decisions
-from service.domain.values import as_type
+from service.decisions.inputs import read_value
+from service.domain.values import Value
 from service.models.registry import Registry
 from service.monitoring.schemas import Drift
 
@@ -25,7 +26,8 @@ def drift(
     if artefact.profile is None:
         return Drift(version=version, rows=0, score=None, features=None)
     start = datetime.strptime(month, "%Y-%m").replace(tzinfo=UTC)
-    query = select(decisions.c.score, decisions.c.application).where(
+    reading = func.coalesce(decisions.c.reply["reading"].as_integer(), 1).label("reading")
+    query = select(decisions.c.score, decisions.c.application, reading).where(
         decisions.c.model == model,
         decisions.c.version == version,
         decisions.c.created_at >= start,
@@ -35,9 +37,14 @@ def drift(
         query = query.where(f"{16**DIGITS * MAX_ROWS // count:0{DIGITS}x}" > DRAW)
     with database.read() as connection:
         rows = connection.execute(query).all()
+
+    def values(name: str) -> list[Value]:
+        rule = artefact.rules[name]
+        return [read_value(rule, row.application["features"][name], row.reading)[0] for row in rows]
+
     types = artefact.scorer.encoder.types
     features = {
-        name: bins.psi([as_type(row.application["features"][name], bins.type) for row in rows])
+        name: bins.psi(values(name))
         for name, bins in zip(types, artefact.profile.features, strict=True)
     }
     score = artefact.profile.score.psi([row.score for row in rows])

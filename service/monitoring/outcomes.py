@@ -1,16 +1,31 @@
 """Recording how loans ended. A correction is a new row, and a loan's latest row counts."""
 
+from functools import partial
+
 from sqlalchemy import Connection, Row, Select, func, insert, select
 
 from service.db.audit_chain import append_event, lock_chain
+from service.db.engine import Database
+from service.db.idempotency import IdempotencyHeader, write_idempotently
 from service.db.row_digests import digest_rows
 from service.db.tables import decisions, outcomes
 from service.decisions.store import FINAL_DECISION, unindexed
+from service.domain.chunks import chunks
 from service.domain.errors import Fault, invalid
 from service.domain.formatting import quote
-from service.ingest.packed import chunks
+from service.domain.json_parsing import parse_json
 from service.models.versions import find_model
 from service.monitoring.schemas import OutcomesRequest, Reported
+
+
+def report_body(
+    caller: str, idempotency: IdempotencyHeader | None, database: Database, data: bytes
+) -> Reported:
+    request = parse_json(data, OutcomesRequest)
+    change = partial(report_outcomes, request=request, caller=caller)
+    return write_idempotently(
+        database, idempotency and idempotency.key_for(request), Reported, change
+    )
 
 
 def report_outcomes(connection: Connection, request: OutcomesRequest, caller: str) -> Reported:

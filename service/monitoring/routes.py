@@ -7,10 +7,10 @@ from fastapi import APIRouter, Query, Request
 
 from service.access.keys import READ_MODELS, Caller, Scope
 from service.datasets.schemas import Stored
-from service.db.idempotency import write_idempotently
 from service.http.auth import needs
-from service.http.dependencies import Db, NameInPath, idempotency_key_of
-from service.http.openapi import RETRIABLE
+from service.http.bodies import LARGE_JSON_BYTES, in_child, in_thread, json_body, size_of
+from service.http.dependencies import Db, NameInPath, idempotency_header
+from service.http.openapi import raw_body_docs
 from service.monitoring import months, outcome_import, outcomes
 from service.monitoring.schemas import (
     FeedRequest,
@@ -25,23 +25,21 @@ router = APIRouter(tags=["monitoring"])
 Modeller = Annotated[Caller, needs(Scope.TRAIN)]
 
 
-@router.post("/outcomes", openapi_extra=RETRIABLE)
-def report_outcomes(
-    database: Db, caller: Modeller, body: OutcomesRequest, request: Request
-) -> Reported:
+@router.post("/outcomes", openapi_extra=raw_body_docs(OutcomesRequest, {}))
+async def report_outcomes(caller: Modeller, request: Request) -> Reported:
     """Say how loans ended, all or none. Each attaches to its id's latest approval."""
-    change = partial(outcomes.report_outcomes, request=body, caller=caller.name)
-    return write_idempotently(database, idempotency_key_of(request, caller, body), Reported, change)
+    work = partial(outcomes.report_body, caller.name, idempotency_header(request, caller))
+    body = await json_body(request)
+    return await (in_child if size_of(body) > LARGE_JSON_BYTES else in_thread)(request, work, body)
 
 
 @router.post("/datasets/{name}/outcomes", status_code=201)
-def feed_outcomes(
-    database: Db, caller: Modeller, name: NameInPath, body: FeedRequest, request: Request
+async def feed_outcomes(
+    caller: Modeller, name: NameInPath, body: FeedRequest, request: Request
 ) -> Stored:
     """Store a model's loans that have outcomes in a data set, for the next training."""
-    return outcome_import.import_outcomes(
-        database, request.app.state.registry, name, body, caller.name
-    )
+    work = partial(outcome_import.import_outcomes, name, body, caller.name)
+    return await in_child(request, work, queue="uploads")
 
 
 @router.get("/models/{name}/monitoring", dependencies=[needs(*READ_MODELS)])

@@ -1,9 +1,5 @@
-"""Background work: a loop in a thread, or a task in a child process."""
+"""A loop in a background thread."""
 
-import multiprocessing
-import os
-import signal
-import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -20,17 +16,3 @@ def in_background(name: str, loop: Callable[[threading.Event], None]) -> Iterato
     finally:
         stop.set()
         thread.join()
-
-
-def init_child_process() -> None:
-    """Call first in a child process. It then runs at low priority, and ends with its parent."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
-    threading.Thread(target=_end_with_parent, daemon=True).start()
-    if sys.platform != "win32":
-        os.nice(10)
-
-
-def _end_with_parent() -> None:
-    if parent := multiprocessing.parent_process():
-        parent.join()
-        os._exit(1)

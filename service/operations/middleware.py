@@ -9,8 +9,8 @@ from http import HTTPMethod
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from service.http.problems import internal_error
-from service.operations.logs import log_request, request_id
 from service.operations.metrics import count_request
+from service.processes.logs import log_request, request_id
 
 USABLE_ID = re.compile(r"[\w.:-]{1,100}", re.ASCII)
 METHODS = frozenset(HTTPMethod)

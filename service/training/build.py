@@ -2,21 +2,22 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 from warnings import catch_warnings
 
+import polars as pl
 from pydantic import ValidationError
 from sklearn.exceptions import ConvergenceWarning
 from sqlalchemy import Connection
 
 from cssvm.tuned import Report, part_of
-from service.datasets.snapshots import Snapshot, get_snapshot, read_records
+from service.datasets.snapshots import Snapshot, as_frames, get_snapshot, read_rows
 from service.db.engine import Database
-from service.domain.application import Record
 from service.domain.errors import InvalidInput, NotFound
 from service.domain.formulas import CostFormula
 from service.domain.training_data import TrainingData
+from service.ingest.frames import as_record
 from service.ingest.summary import Summary
 from service.jobs.queue import Claim
 from service.models.artefacts import Artefact
@@ -57,12 +58,13 @@ def _read(
 ) -> tuple[TrainingData, Provenance]:
     digest = hashlib.sha256()
 
-    def hashed_records() -> Iterator[Record]:
-        for _, record in read_records(connection, snapshot):
-            digest.update(json.dumps(record, sort_keys=True).encode() + b"\n")
-            yield record
+    def hashed_rows() -> Iterator[Sequence]:
+        for _, row in read_rows(connection, snapshot):
+            digest.update(json.dumps(as_record(row), sort_keys=True).encode() + b"\n")
+            yield row
 
-    data, counts = read_training_data(hashed_records(), snapshot.summary.types, options)
+    types = snapshot.summary.types
+    data, counts = read_training_data(pl.concat(as_frames(hashed_rows(), types)), types, options)
     return data, {
         "dataset": snapshot.name,
         "snapshot": snapshot.sequence,
@@ -111,4 +113,5 @@ def _artefact(
         labels=options.labels or {},
         reference=trained.reference,
         profile=trained.profile,
+        input_rules={name: summary.rules[name] for name in summary.types},
     )

@@ -1,21 +1,30 @@
-"""Turning stored applications into the arrays that a training uses."""
+"""Turning a typed frame of applications into the arrays that a training uses."""
 
-from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
+from numpy.typing import NDArray
 
-from service.domain.application import Record
-from service.domain.costs import FourCosts, four_costs
-from service.domain.errors import Fault, InvalidInput, invalid
+from service.domain.costs import COST_NAMES, FourCosts
+from service.domain.errors import MAX_FAULTS, Fault, InvalidInput, invalid
 from service.domain.formatting import quote
 from service.domain.formulas import CostFormula, FormulaError
 from service.domain.training_data import TrainingData
-from service.domain.values import FeatureType, Value, as_category
+from service.domain.values import FeatureType
+from service.ingest.columns.column import plain_value
+from service.ingest.frames import features_of
 from service.training.schemas import TrainingOptions
 
-UNKNOWN_COSTS = (np.nan, np.nan, np.nan, np.nan)
+NO_COSTS = "there are no costs; store some, or train with a cost_formula"
+COST_SOURCE = (
+    pl.when(pl.col("misclassification").is_not_null())
+    .then(pl.lit("misclassification"))
+    .when(pl.coalesce("gain", "approve_good").is_not_null())
+    .then(pl.lit("application"))
+    .otherwise(pl.lit("formula"))
+)
 
 
 class Counts(NamedTuple):
@@ -24,81 +33,42 @@ class Counts(NamedTuple):
     cost_sources: dict[str, int]
 
 
-class _RowFacts(NamedTuple):
-    """What training needs of an application, apart from its features."""
-
-    good: bool
-    cost_source: str
-    own_cost: float
-    costs: FourCosts
-    date: str
-    profit: float | None
-
-
 def read_training_data(
-    records: Iterable[Record],
-    types: Mapping[str, FeatureType | None],
-    options: TrainingOptions,
-    with_features: bool = True,
+    frame: pl.DataFrame, types: Mapping[str, FeatureType | None], options: TrainingOptions
 ) -> tuple[TrainingData, Counts]:
-    """The applications that have an outcome. An error names a row by its place in the data set."""
+    """The applications that have an outcome. An error names a row by its place in the data set.
+
+    `types` has all the data set's features. The frame may lack them, unless a formula needs them.
+    """
     formula = _checked_formula(types, options)
     used = {name: kind for name, kind in types.items() if kind and name not in options.exclude}
     if not used:
         raise InvalidInput("No feature with values is left to train on; exclude fewer.")
-    grouped = {name: types[name] or "number" for name in options.groups or ()}
-    if not with_features:
-        used, grouped = {}, {}
-    columns: dict[str, list[Value]] = {name: [] for name in used | grouped}
-    categories = [name for name, kind in types.items() if kind == "category"]
-    facts, faults, rows = list[_RowFacts](), list[Fault](), 0
-    computed, formula_works = None, False
-    for rows, record in enumerate(records, 1):
-        if record["outcome"] is None:
-            continue
-        stored = record["features"]
-        features = stored | {name: as_category(stored.get(name)) for name in categories}
-        computed = _by_formula(formula, features)
-        formula_works |= isinstance(computed, tuple)
-        try:
-            facts.append(_row_facts(record, computed))
-        except ValueError as error:
-            field = error.field if isinstance(error, FormulaError) else "costs"
-            message = f"{error} (application {quote(record['application_id'])})"
-            faults.append(Fault(rows, field, message))
-        for name, values in columns.items():
-            values.append(features.get(name))
-    if faults and not (facts or formula):
-        raise InvalidInput("No application has costs; store some, or train with a cost_formula.")
-    if faults:
-        raise invalid(faults)
-    if isinstance(computed, FormulaError) and not formula_works:
-        raise invalid([Fault(None, computed.field, f"works for no application: {computed}")])
-    counts = Counts(rows - len(facts), dict(Counter(each.cost_source for each in facts)))
-    return _as_arrays(facts, columns, used, grouped), counts
-
-
-def _as_arrays(
-    facts: list[_RowFacts],
-    columns: dict[str, list[Value]],
-    used: dict[str, FeatureType],
-    grouped: dict[str, FeatureType],
-) -> TrainingData:
-    groups = np.array([columns[name] for name in grouped], object)
-    return TrainingData(
-        types=used,
-        columns={
-            name: np.array(columns[name], float if kind == "number" else object)
-            for name, kind in used.items()
-        },
-        positive=np.array([each.good for each in facts], bool),
-        own_costs=np.array([each.own_cost for each in facts], float),
-        costs=np.array([each.costs for each in facts], float).reshape(-1, 4),
-        dates=np.array([each.date for each in facts], object),
-        profits=np.array([each.profit for each in facts], float),
-        group_types=grouped,
-        groups=groups.reshape(len(grouped), len(facts)).T,
+    labelled = frame.with_row_index("place", 1).drop_nulls("outcome")
+    costs, features = _four_costs(labelled, formula), features_of(labelled)
+    if formula:
+        _check_formula_works(formula, labelled)
+    good, given = (
+        (labelled["outcome"] == "good").to_numpy(),
+        labelled["misclassification"].to_numpy(),
     )
+    of_a_mistake = np.where(good, costs[:, 2] - costs[:, 0], costs[:, 1] - costs[:, 3])
+    grouped = {n: types[n] or "number" for n in options.groups or () if n in features}
+    groups = np.array([list(map(plain_value, features[name])) for name in grouped], object)
+    data = TrainingData(
+        types={name: kind for name, kind in used.items() if name in features},
+        columns={name: features[name].to_numpy(writable=True) for name in used if name in features},
+        positive=good,
+        own_costs=np.where(np.isnan(given), of_a_mistake, given),
+        costs=costs,
+        places=labelled["place"].to_numpy(),
+        dates=labelled["applied_at"].fill_null("").str.head(len("2026-01-31")).to_numpy(),
+        profits=labelled["realised_profit"].to_numpy(writable=True),
+        group_types=grouped,
+        groups=groups.reshape(len(grouped), len(labelled)).T,
+    )
+    sources = labelled.group_by(COST_SOURCE, maintain_order=True).len()
+    return data, Counts(len(frame) - len(labelled), dict(sources.iter_rows()))
 
 
 def _checked_formula(
@@ -122,32 +92,53 @@ def _checked_formula(
     return formula
 
 
-def _by_formula(
-    formula: CostFormula | None, features: Mapping[str, Value]
-) -> FourCosts | FormulaError | None:
-    try:
-        return formula.costs(features) if formula else None
-    except FormulaError as error:
-        return error
+def _four_costs(frame: pl.DataFrame, formula: CostFormula | None) -> NDArray:
+    """Each row's own, or else the formula's. A row with a misclassification cost may have NaN.
+
+    Such a row gets the formula's if it can, since /predict would decide it with those.
+    """
+    gain, loss = pl.col("gain"), pl.col("loss")
+    two = zip(COST_NAMES, (0.0 - gain, loss, 0.0 * gain, 0.0 * gain), strict=True)
+    costs = frame.select(pl.coalesce(name, value) for name, value in two).to_numpy(
+        order="c", writable=True
+    )
+    lacking, errors = np.flatnonzero(np.isnan(costs[:, 0])), dict[int, FormulaError]()
+    if formula:
+        for row, computed in zip(lacking, _by_formula(formula, frame[lacking]), strict=True):
+            if isinstance(computed, FormulaError):
+                errors[int(row)] = computed
+            else:
+                costs[row] = computed
+    without = np.flatnonzero(
+        np.isnan(costs[:, 0]) & frame["misclassification"].is_null().to_numpy()
+    )
+    if len(without) == len(frame) > 0 and not formula:
+        raise InvalidInput("No application has costs; store some, or train with a cost_formula.")
+
+    def fault(row: int) -> Fault:
+        error, key = errors.get(row), frame["application_id"][row]
+        message = f"{error or NO_COSTS}{f' (application {quote(key)})' if key else ''}"
+        return Fault(frame["place"][row], error.field if error else "costs", message)
+
+    if len(without):
+        raise invalid(list(map(fault, without[:MAX_FAULTS].tolist())))
+    return costs
 
 
-def _row_facts(record: Record, computed: FourCosts | FormulaError | None) -> _RowFacts:
-    day = (record["applied_at"] or "")[: len("2026-01-31")]
-    is_good = record["outcome"] == "good"
-    return _RowFacts(is_good, *_costs(record, computed), day, record.get("realised_profit"))
+def _check_formula_works(formula: CostFormula, frame: pl.DataFrame) -> None:
+    """Even if training has no need of it, /predict will."""
+    computed = None
+    for computed in _by_formula(formula, frame):
+        if not isinstance(computed, FormulaError):
+            return
+    if isinstance(computed, FormulaError):
+        raise invalid([Fault(None, computed.field, f"works for no application: {computed}")])
 
 
-def _costs(
-    record: Record, computed: FourCosts | FormulaError | None
-) -> tuple[str, float, FourCosts]:
-    """The source of the costs, the applicant's own cost, and the four costs."""
-    given = record["costs"]
-    if given and "misclassification" in given:
-        # The formula is what /predict would use, so decisions on this row are measured with it.
-        quoted = computed if isinstance(computed, tuple) else UNKNOWN_COSTS
-        return "misclassification", given["misclassification"], quoted
-    four = four_costs(given) if given else computed
-    if not isinstance(four, tuple):
-        raise four or ValueError("there are no costs; store some, or train with a cost_formula")
-    own = four[2] - four[0] if record["outcome"] == "good" else four[1] - four[3]
-    return "application" if given else "formula", own, four
+def _by_formula(formula: CostFormula, frame: pl.DataFrame) -> Iterator[FourCosts | FormulaError]:
+    inputs = {name: each for name, each in features_of(frame).items() if name in formula.inputs}
+    for _, *values in zip(range(len(frame)), *inputs.values(), strict=True):
+        try:
+            yield formula.costs(dict(zip(inputs, values, strict=True)))
+        except FormulaError as error:
+            yield error

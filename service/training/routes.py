@@ -3,6 +3,7 @@
 import asyncio
 import time
 from contextlib import suppress
+from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
@@ -10,16 +11,15 @@ from fastapi.concurrency import run_in_threadpool
 
 from service.access.keys import Caller, Scope
 from service.db.engine import OUTAGE_ERRORS
-from service.db.idempotency import run_idempotently
-from service.domain.json_parsing import parse_json
 from service.http.auth import needs
-from service.http.dependencies import Db, idempotency_key_of, json_body
+from service.http.bodies import in_child, json_body
+from service.http.dependencies import Db, idempotency_header
 from service.http.openapi import raw_body_docs
 from service.jobs import queue
 from service.jobs.schemas import Job, Waiting
 from service.samples import api_examples
 from service.training.schemas import TrainingRequest
-from service.training.submission import submit
+from service.training.submission import submit_body
 
 POLL_SECONDS = 0.1
 
@@ -40,20 +40,16 @@ async def train(
     query: Annotated[Waiting, Query()],
 ) -> Job:
     """Queue the training of a new version, on the data set as it is now."""
-    deadline, data = time.monotonic() + query.wait, await json_body(request)
-
-    def submit_once() -> Job:
-        body = parse_json(data, TrainingRequest)
-        idempotency_key = idempotency_key_of(request, caller, body)
-        return run_idempotently(
-            database, idempotency_key, Job, lambda: submit(database, body, caller, idempotency_key)
-        )
+    deadline = time.monotonic() + query.wait
+    # Always in a child, since even a small request makes the checks read a whole data set.
+    submit = partial(submit_body, caller, idempotency_header(request, caller))
+    job = await in_child(request, submit, await json_body(request))
 
     def reload(job: Job) -> Job:
         with database.read() as connection:
             return queue.get_job(connection, job.job_id)
 
-    job, stopping = await run_in_threadpool(submit_once), request.app.state.stopping
+    stopping = request.app.state.stopping
     while job.status in queue.UNFINISHED and time.monotonic() < deadline and not stopping.is_set():
         await asyncio.sleep(POLL_SECONDS)
         with suppress(*OUTAGE_ERRORS):  # the job is stored, so a 503 would invite a second

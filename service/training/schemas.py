@@ -6,10 +6,11 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, StrictBool, model_validator
 
 from cssvm.tuned import LANDMARKS, Kernel, Scaling, SolverName, Weighting
-from service.domain.application import MAX_ROWS, Application, ShortText
+from service.domain.application import Application, ShortText
 from service.domain.fields import MAX_INTEGER, Name, Strict, Text, at_most
 from service.domain.formulas import Formula
 from service.domain.policy import Policy
+from service.domain.size_limits import MAX_ROWS
 
 
 def _parses(text: str) -> str:

@@ -2,26 +2,42 @@
 
 from functools import partial
 
+import polars as pl
 from sqlalchemy import Connection
 
 from service.access.keys import Caller, Scope
-from service.datasets.catalog import lock_dataset
 from service.datasets.imports import store_batch
-from service.datasets.snapshots import Snapshot, get_snapshot, read_records
+from service.datasets.snapshots import (
+    Snapshot,
+    as_frames,
+    check_still_exists,
+    get_snapshot,
+    lock_dataset,
+    read_rows,
+)
 from service.db.engine import Database
-from service.db.idempotency import IdempotencyKey, store_reply
-from service.domain.errors import Conflict, Forbidden
+from service.db.idempotency import IdempotencyHeader, IdempotencyKey, run_idempotently, store_reply
+from service.domain.errors import Forbidden
 from service.domain.fields import new_id
+from service.domain.json_parsing import parse_json
 from service.domain.training_data import TrainingData
-from service.ingest.batches import Batch, typed_batch
+from service.ingest.batches import read_applications
+from service.ingest.options import UploadOptions
 from service.ingest.summary import Summary
-from service.ingest.uploads import listed
 from service.jobs.queue import check_room, enqueue
 from service.jobs.schemas import Job
 from service.training.checks import check_trainable
 from service.training.data import read_training_data
 from service.training.job import TRAINING
 from service.training.schemas import TrainingOptions, TrainingRequest
+
+
+def submit_body(
+    caller: Caller, idempotency: IdempotencyHeader | None, database: Database, data: bytes
+) -> Job:
+    request = parse_json(data, TrainingRequest)
+    key = idempotency and idempotency.key_for(request)
+    return run_idempotently(database, key, Job, lambda: submit(database, request, caller, key))
 
 
 def submit(
@@ -56,8 +72,10 @@ def submit(
     with database.read() as connection:
         check_room(connection)  # before the slow checks
     if request.applications:
-        batch = typed_batch(listed(request.applications), Summary())
-        check_trainable(partial(_read_batch, batch, options), options)
+        batch = read_applications(enumerate(request.applications, 1), UploadOptions(), Summary())
+        check_trainable(
+            lambda _: read_training_data(batch.frame, batch.summary.types, options)[0], options
+        )
         return store_batch(
             database, name, batch, caller.name, lambda c, _: queue(c, get_snapshot(c, name))
         )
@@ -65,18 +83,19 @@ def submit(
         snapshot = get_snapshot(connection, name)
         check_trainable(partial(_read_snapshot, connection, snapshot, options), options)
     with database.write() as connection:
-        if lock_dataset(connection, name) != snapshot.dataset_id:
-            raise Conflict(f"The data set {name!r} was replaced meanwhile; send the request again.")
+        lock_dataset(connection, name)
+        check_still_exists(connection, snapshot)
         return queue(connection, snapshot)
-
-
-def _read_batch(batch: Batch, options: TrainingOptions, with_features: bool) -> TrainingData:
-    return read_training_data(batch.records, batch.summary.types, options, with_features)[0]
 
 
 def _read_snapshot(
     connection: Connection, snapshot: Snapshot, options: TrainingOptions, with_features: bool
 ) -> TrainingData:
-    needs_features = with_features or options.cost_formula is not None
-    records = (each for _, each in read_records(connection, snapshot, with_features=needs_features))
-    return read_training_data(records, snapshot.summary.types, options, with_features)[0]
+    needs_features, types = (
+        with_features or options.cost_formula is not None,
+        snapshot.summary.types,
+    )
+    rows = (row for _, row in read_rows(connection, snapshot, with_features=needs_features))
+    frames = list(as_frames(rows, types if needs_features else {}))
+    check_still_exists(connection, snapshot)
+    return read_training_data(pl.concat(frames), types, options)[0]

@@ -10,9 +10,10 @@ from sqlalchemy import func, select, text
 
 from service.access.keys import Scope, create_key
 from service.domain.application import Application
-from service.ingest.batches import typed_batch
+from service.ingest.batches import read_applications, read_file
+from service.ingest.frames import as_record, to_stored
+from service.ingest.options import UploadOptions
 from service.ingest.summary import Summary
-from service.ingest.uploads import listed
 from service.models.metrics import Metrics
 from service.models.record import VersionRecord
 from service.models.schemas import VersionSummary
@@ -33,9 +34,23 @@ def book(rows=400, seed=0):
     return loan_book(rows, seed)
 
 
+def batch_of_loans(loans, known=None):
+    numbered = enumerate((Application(**loan) for loan in loans), 1)
+    return read_applications(numbered, UploadOptions(), known or Summary())
+
+
+def batch_of(file, known=None, **options):
+    data = file.encode() if isinstance(file, str) else file
+    return read_file(data, UploadOptions(**options), known or Summary())
+
+
+def records_of(batch):
+    return list(map(as_record, to_stored(batch.frame).iter_rows()))
+
+
 def training_data_of(loans):
-    batch = typed_batch(listed([Application(**loan) for loan in loans]), Summary())
-    return read_training_data(batch.records, batch.summary.types, TrainingOptions())[0]
+    batch = batch_of_loans(loans)
+    return read_training_data(batch.frame, batch.summary.types, TrainingOptions())[0]
 
 
 def run_pipeline(data, options, baselines=False):

@@ -93,14 +93,10 @@ def test_long_work_reports_each_stage_to_a_log(live, database, capsys, monkeypat
     monkeypatch.setattr(progress, "LINE_SECONDS", 0)
     file, task = as_csv(book(1200)).encode(), FileDecider(database, "default", None)
     with progress.shown_progress() as show:
-        process_upload(database, UploadRequest("new", file, UploadOptions(), "test"), progress=show)
+        process_upload(UploadRequest("new", UploadOptions(), "test"), database, file, show)
         list(task.decide(task.read(file, UploadOptions(), show), "test", show))
     lines = set(capsys.readouterr().err.splitlines())
-    assert {
-        "Reading rows: 1,000",
-        "Storing rows: 1,000 of 1,200",
-        "Deciding: 1,200 of 1,200",
-    } < lines
+    assert {"Reading rows", "Storing rows: 1,200 of 1,200", "Deciding: 1,000 of 1,200"} < lines
 
 
 def test_the_help_loads_every_command(commands):

@@ -19,7 +19,7 @@ from service.db.engine import Database
 from service.db.migrate import migrate
 from service.decisions.files import FileDecider
 from service.domain.progress import no_progress
-from service.ingest.options import Columns
+from service.ingest.options import UploadOptions
 from service.settings import Settings
 from tests.service.support import Api, as_csv, change, check_record_type, expect
 
@@ -90,7 +90,7 @@ def test_a_released_database_opens_whole_replays_and_goes_on(schema, url, tmp_pa
         assert "Limits of the evidence" in client.get("/models/default/versions/2/report").text
         rows, decider = as_csv([decisions[0]["application"]]), FileDecider(database, "default", 1)
         [by_file] = decider.decide(
-            decider.read(rows.encode(), Columns(), no_progress), "test", no_progress
+            decider.read(rows.encode(), UploadOptions(), no_progress), "test", no_progress
         )
         [by_json] = api.decide(decisions[0]["application"], version=1)
         assert by_file.decisions[0].score == pytest.approx(by_json["score"])

@@ -7,17 +7,20 @@ from fastapi import Response
 
 from service.access.keys import READ_DATA, Scope
 from service.console.forms import given
-from service.console.page_context import INPUT_ERRORS, PageContext, page_context, page_router
+from service.console.page_context import INPUT_ERRORS, PageContext, go_to, page_context, page_router
 from service.datasets.catalog import describe, list_applications, list_datasets
-from service.datasets.export import application_rows
+from service.datasets.export import applications_csv
+from service.datasets.imports import delete_discarded_imports
+from service.datasets.removal import withdraw_import
 from service.datasets.schemas import Stored
-from service.datasets.snapshots import get_snapshot
-from service.datasets.upload import UploadRequest, process_upload_in_server
+from service.datasets.snapshots import find_snapshot, get_snapshot
+from service.datasets.upload import UploadRequest, process_upload
 from service.db.paging import Paging, every
 from service.domain.errors import Fault, invalid
 from service.domain.fields import checked_name
+from service.domain.number_formats import DecimalMark
 from service.http.dependencies import NameInPath, csv_reply
-from service.ingest.options import DateOrder, DecimalMark, Separator, UploadOptions
+from service.ingest.options import DateOrder, Separator, UploadOptions
 
 router = page_router()
 Reader = Annotated[PageContext, page_context(*READ_DATA)]
@@ -37,18 +40,35 @@ def datasets(page: Reader) -> Response:
 
 @router.get("/console/datasets/{name}")
 def dataset(page: Reader, name: NameInPath) -> Response:
+    return _dataset_page(page, name)
+
+
+@router.post("/console/datasets/{name}")
+def withdraw(page: Modeller, name: NameInPath, withdraw: int) -> Response:
+    try:
+        with page.database.write() as connection:
+            withdraw_import(connection, name, withdraw, page.caller_name)
+            remains = find_snapshot(connection, name)
+    except INPUT_ERRORS as error:
+        return _dataset_page(page, name, error)
+    delete_discarded_imports(page.database)
+    return go_to(f"/console/datasets/{name}" if remains else "/console/datasets")
+
+
+def _dataset_page(page: PageContext, name: str, error: Exception | None = None) -> Response:
     with page.database.read() as connection:
         snapshot = get_snapshot(connection, name)
         first = list_applications(connection, name, Paging(limit=3)).items
+        summary = describe(connection, snapshot)
     feature_warnings = list(snapshot.summary.feature_warnings.values())
     return page.render(
-        "dataset", dataset=describe(snapshot), first=first, feature_warnings=feature_warnings
+        "dataset", error, dataset=summary, first=first, feature_warnings=feature_warnings
     )
 
 
 @router.get("/console/datasets/{name}/export")
 def export(page: Reader, name: NameInPath) -> Response:
-    return csv_reply(application_rows(page.database, name), "applications", excel=True)
+    return csv_reply(applications_csv(page.database, name, excel=True), "applications")
 
 
 @router.get("/console/upload")
@@ -60,7 +80,8 @@ def upload_form(page: Modeller, dataset: str = "") -> Response:
 def upload(page: Modeller) -> Response:
     name = page.form.text("dataset")
     try:
-        result = process_upload_in_server(page.database, _sent(page, name))
+        request, data = _sent(page, name)
+        result = page.in_child(partial(process_upload, request), data, "uploads")
     except INPUT_ERRORS as error:
         return _upload_page(page, name, error)
     return _upload_page(page, name, result=result)
@@ -72,7 +93,7 @@ def _upload_page(
     return page.render("upload", error, dataset=name, result=result, choices=CHOICES)
 
 
-def _sent(page: PageContext, name: str) -> UploadRequest:
+def _sent(page: PageContext, name: str) -> tuple[UploadRequest, bytes]:
     """The form's fields are named as the API's options are."""
     form = page.form
     try:
@@ -85,4 +106,4 @@ def _sent(page: PageContext, name: str) -> UploadRequest:
         option: form.lines(option) if get_origin(field.annotation) is list else form.text(option)
         for option, field in UploadOptions.model_fields.items()
     }
-    return UploadRequest(name, data, UploadOptions(**given(options)), page.caller_name)
+    return UploadRequest(name, UploadOptions(**given(options)), page.caller_name), data

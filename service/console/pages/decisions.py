@@ -38,7 +38,7 @@ def decisions(page: Reader, cursor: str | None = None) -> Response:
 
 @router.get("/console/decisions/export")
 def export_decisions(page: Reader) -> Response:
-    return csv_reply(export.stored_rows(page.database, _query(page)), "decisions", excel=True)
+    return csv_reply(export.decisions_csv(page.database, _query(page), excel=True), "decisions")
 
 
 @router.get("/console/referrals")

@@ -9,7 +9,7 @@ from cssvm.scoring import Category, Number
 from service.access.keys import READ_MODELS, Scope
 from service.console.forms import Form, given
 from service.console.page_context import INPUT_ERRORS, PageContext, page_context, page_router
-from service.db.idempotency import IdempotencyKey
+from service.db.idempotency import IdempotencyHeader
 from service.db.paging import every
 from service.decisions.predict import PredictRequest, predict
 from service.decisions.schemas import Decision
@@ -17,7 +17,6 @@ from service.domain.application import Application
 from service.domain.errors import InvalidInput, ServiceError
 from service.domain.fields import Name, new_id
 from service.http.dependencies import VersionInQuery
-from service.ingest.uploads import Upload
 from service.models.artefacts import Artefact
 from service.models.versions import list_models
 
@@ -57,12 +56,9 @@ def _decide(page: PageContext, model: str, version: int, application: Applicatio
     """Each showing of the form has a ticket, so that reloading its answer decides nothing."""
     ticket = f"{page.form.text('ticket')} {model} {version} {application.model_dump_json()}"
     application.application_id = application.application_id or f"try-{new_id()}"
+    key = IdempotencyHeader(page.caller_name, "/console/try", ticket).key_for()
     # With no row, a fault names only its field.
-    upload, idempotency_key = (
-        Upload([application], [0]),
-        IdempotencyKey.of(page.caller_name, "/console/try", ticket),
-    )
-    request = PredictRequest(model, version, upload, page.caller_name, idempotency_key)
+    request = PredictRequest(model, version, [application], page.caller_name, key, rows=[0])
     return predict(page.database, page.registry, request).decisions[0]
 
 

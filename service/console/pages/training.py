@@ -16,7 +16,7 @@ from service.domain.fields import Text
 from service.domain.policy import LIMIT_NAMES
 from service.jobs import queue
 from service.training.schemas import TrainingRequest
-from service.training.submission import submit
+from service.training.submission import submit_body
 
 router = page_router()
 Modeller = Annotated[PageContext, page_context(Scope.TRAIN)]
@@ -31,7 +31,8 @@ def training_form(page: Modeller, dataset: str = "") -> Response:
 def train(page: Modeller, dataset: str = "") -> Response:
     assert page.caller
     try:
-        job = submit(page.database, _request(page.form, dataset), page.caller)
+        body = _request(page.form, dataset).model_dump_json().encode()
+        job = page.in_child(partial(submit_body, page.caller, None), body)
     except INPUT_ERRORS as error:
         return _form_page(page, dataset, error)
     return go_to(f"/console/jobs/{job.job_id}")

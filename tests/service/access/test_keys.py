@@ -19,6 +19,7 @@ ALLOWED = {
     "GET /datasets": READ_DATA,
     "GET /datasets/{name}": READ_DATA,
     "DELETE /datasets/{name}": {"train"},
+    "DELETE /datasets/{name}/imports/{import_id}": {"train"},
     "POST /train": {"train"},
     "GET /jobs": READ_DATA,
     "GET /jobs/{job_id}": READ_DATA,

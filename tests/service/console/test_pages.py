@@ -21,6 +21,7 @@ ALLOWED = {
     "GET /console/{rest:path}": ANY,
     "GET /console/datasets": DATA,
     "GET /console/datasets/{name}": DATA,
+    "POST /console/datasets/{name}": {"train"},
     "GET /console/datasets/{name}/export": DATA,
     "GET /console/upload": {"train"},
     "POST /console/upload": {"train"},

@@ -149,7 +149,7 @@ def test_a_feature_gets_its_type_from_its_first_value(idle_api):
 
 def test_doubtful_features_and_duplicate_rows_draw_warnings(idle_api):
     rows = [
-        row(ref=f"K{i}X", number=i, opened=f"2024-01-{i % 9 + 1:02}", used=f"{i % 7}.5%", x=i % 3)
+        row(ref=f"K{i}X", number=i, opened=f"2024-01-{i % 9 + 1:02}", used=f"{i % 7}.5k", x=i % 3)
         for i in range(30)
     ]
     warnings = " ".join(idle_api.store(rows)["warnings"])

@@ -2,21 +2,24 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 
 import pytest
 from sqlalchemy import update
 
 from service.datasets import imports
+from service.datasets.upload import import_batch
 from service.db import tables
 from service.db.engine import Database
-from service.domain.application import Applications
 from service.domain.errors import Conflict
-from service.ingest.files import read_file
-from service.ingest.options import Columns
-from service.ingest.uploads import listed
-from tests.service.support import applicant, book, count
+from tests.service.support import applicant, batch_of, batch_of_loans, book, count
 
 pytestmark = pytest.mark.postgres
+
+
+@pytest.fixture(autouse=True)
+def small_commits(monkeypatch):
+    monkeypatch.setattr(imports, "ROWS_PER_COMMIT", 1000)
 
 
 class Interrupted(Database):
@@ -37,9 +40,8 @@ class Interrupted(Database):
 
 def import_with(url, nth, event, applications):
     database = Interrupted(url, nth, event)
-    upload = listed(Applications(applications=applications).applications)
     try:
-        imports.import_upload(database, "new", upload, "test")
+        import_batch(database, "new", partial(batch_of_loans, applications), "test")
     finally:
         database.close()
     assert database.writes >= nth
@@ -111,10 +113,10 @@ def test_two_first_imports_cannot_give_a_feature_two_types(idle_api, url):
 
 
 def test_two_first_imports_cannot_give_a_feature_two_units(idle_api, database):
-    upload = read_file(b"term\n3 years\n", Columns())
+    batch = batch_of("term\n3 years\n")
     idle_api.store("term\n36 months\n", "new")
     with pytest.raises(Conflict, match="another unit"):
-        imports.import_upload(database, "new", upload, "test")
+        import_batch(database, "new", lambda _: batch, "test")
 
 
 def test_imports_at_the_same_time_all_arrive(idle_api):

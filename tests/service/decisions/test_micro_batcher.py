@@ -6,12 +6,11 @@ import pytest
 from sqlalchemy import event
 
 from service.db import tables
-from service.db.idempotency import IdempotencyKey
+from service.db.idempotency import IdempotencyHeader
 from service.decisions import micro_batcher
 from service.decisions.predict import PredictRequest
 from service.domain.application import Applications
 from service.domain.errors import InvalidInput, NotFound, Unavailable
-from service.ingest.uploads import listed
 from service.models.registry import Registry
 from tests.service.support import applicant, book, count
 
@@ -19,9 +18,9 @@ pytestmark = pytest.mark.postgres
 
 
 def request(*applications, model="default", key=None):
-    upload = listed(Applications(applications=applications).applications)
+    parsed = Applications(applications=applications).applications
     return PredictRequest(
-        model, None, upload, "test", key and IdempotencyKey.of("test", "/predict", key)
+        model, None, parsed, "test", key and IdempotencyHeader("test", "/predict", key).key_for()
     )
 
 

@@ -88,7 +88,7 @@ def test_missing_values_extremes_and_unseen_categories_are_scored(trained):
         {"features": dict.fromkeys(APPLICANT)}, applicant(amount=1e99), applicant(purpose="yacht")
     )
     assert all(0 < each["probability_bad"] < 1 for each in (blank, huge, unseen))
-    assert "far outside" in huge["warnings"][0]
+    assert "outside its training range, 1000 to 60000" in huge["warnings"][0]
     assert unseen["warnings"] == [
         "'purpose' is 'yacht', a category that this version does not know."
     ]

@@ -6,7 +6,6 @@ from cssvm import TunedCostSVC
 from cssvm.scoring import Attribution, typical_reference
 from service.decisions.deciding import decide
 from service.domain.application import Applications
-from service.ingest.uploads import listed
 from service.models.artefacts import Artefact
 from service.training.fitting import fit
 from tests.service.support import QUICK, applicant, book, places, trained_on, training_data_of
@@ -42,7 +41,7 @@ def causes(x):
 
 def decided(trained, applications):
     artefact = Artefact(trained.scorer, trained.rule, None, {}, [], {}, reference=trained.reference)
-    return decide(artefact, listed(Applications(applications=applications).applications))
+    return decide(artefact, Applications(applications=applications).applications)
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "additive", "rbf+additive", "poly", "linear"])

@@ -1,10 +1,13 @@
 import pytest
 
-from service.datasets import imports
+from service.access.keys import ANONYMOUS
+from service.datasets import changes
 from service.db import tables
-from service.domain import application
+from service.domain.errors import InvalidInput
 from service.http import request_guard
 from service.jobs import queue
+from service.training.schemas import TrainingRequest
+from service.training.submission import submit
 from tests.service.support import applicant, as_csv, book, count, expect, refusal
 
 JSON = {"Content-Type": "application/json"}
@@ -37,18 +40,15 @@ def test_a_large_or_deep_body_is_refused(idle_api, path, monkeypatch):
     for depth in (5, 300, 100_000):
         refusal(post('{"applications": ' + "[" * depth + "]" * depth + "}"))
     assert " MB" in refusal(post(b"{}", **{"Content-Length": str(512 * 2**20 + 1)}), 413)["detail"]
-    for limit in ("MAX_UPLOAD_BYTES", "MAX_OTHER_BODY_BYTES"):
-        monkeypatch.setattr(request_guard, limit, 1000)
+    monkeypatch.setattr(request_guard, "MEGABYTE", 2)
     refusal(post(iter([b" " * 600] * 2)), 413)  # with no length to go by
 
 
 @pytest.mark.postgres
 def test_a_data_set_stops_at_its_most_rows_but_replacing_still_works(idle_api, monkeypatch):
-    for module in (imports, application):
-        monkeypatch.setattr(module, "MAX_ROWS", 10)
-    assert "at most 10" in refusal(idle_api.post_data(as_csv(book(11))))["detail"]
-    refusal(idle_api.post_data(book(11)))
-    idle_api.store(as_csv(book(10)) + "\n\n")
+    monkeypatch.setattr(changes, "MAX_ROWS", 10)
+    assert "at most 10" in refusal(idle_api.post_data(book(11)))["detail"]
+    idle_api.store(book(10))
     assert "would make 11" in refusal(idle_api.post_data(book(1, seed=1)))["detail"]
     assert idle_api.store(book(10))["replaced"] == idle_api.get("/datasets/loans")["rows"] == 10
 
@@ -64,8 +64,9 @@ def test_a_full_queue_refuses_a_job_and_stores_nothing(idle_api, database, monke
     monkeypatch.setattr(queue, "MAX_QUEUED", 1)
     idle_api.store(book(100))
     job = expect(idle_api.post_train(), 202)
-    assert "queued" in refusal(idle_api.post_train())["detail"]
-    refusal(idle_api.post_train(applications=book(100)))
+    for source in ({"dataset": "loans"}, {"applications": book(100)}):
+        with pytest.raises(InvalidInput, match="queued"):
+            submit(database, TrainingRequest(**source), ANONYMOUS)
     assert count(database, tables.datasets) == 1
     expect(idle_api.client.post(f"/jobs/{job['job_id']}/cancel"))
-    expect(idle_api.post_train(), 202)
+    submit(database, TrainingRequest(dataset="loans"), ANONYMOUS)

@@ -1,6 +1,5 @@
 import pytest
 
-from service.datasets import upload
 from service.db import tables
 from tests.service.support import as_csv, book, count, expect, places, refusal
 
@@ -141,13 +140,6 @@ def test_a_dry_run_shows_how_each_column_was_read_and_stores_nothing(idle_api, d
         1,
         events,
     )
-
-
-def test_a_large_upload_is_stored_or_refused_from_a_process_of_its_own(idle_api, monkeypatch):
-    monkeypatch.setattr(upload, "MAX_BYTES_IN_PROCESS", 0)
-    monkeypatch.setattr(upload, "read_file", None)  # only a new process still has it
-    assert places(idle_api.post_data("x\n1\n2\nabc\n")) == [(4, "x")]
-    assert idle_api.store(as_csv(book(5)))["stored"] == len(idle_api.stored()) == 5
 
 
 def test_each_unmapped_outcome_is_named_once(idle_api):

@@ -4,12 +4,9 @@ import pytest
 
 from service.decisions.files import FileDecider
 from service.domain.progress import no_progress
-from service.ingest.batches import typed_batch
-from service.ingest.files import read_file
-from service.ingest.options import Columns
-from service.ingest.summary import Summary
+from service.ingest.options import UploadOptions
 from tests.service.ingest.saved_files import WAYS, json_lines, parquet, sheet, text
-from tests.service.support import book, expect, flat
+from tests.service.support import batch_of, book, expect, flat, records_of
 
 CITIES = ("São Paulo", "Zürich", None, "Köln; Süd", 'L\u2019Aquila, "centro"')
 
@@ -39,16 +36,17 @@ def as_bytes(file):
 
 @pytest.mark.parametrize("way", WAYS)
 def test_a_saved_table_gives_the_rows_that_it_was_made_from(way):
-    upload = read_file(as_bytes(WAYS[way](table(loans()))), Columns())
-    assert list(typed_batch(upload, Summary()).records) == as_stored(loans())
+    assert records_of(batch_of(WAYS[way](table(loans())))) == as_stored(loans())
 
 
 def test_a_saved_table_gets_the_decisions_of_its_json(live, database):
     expected = [(d["application_id"], d["decision"], d["score"]) for d in live.decide(*_plain())]
     task = FileDecider(database, "default", None)
     for way, save in WAYS.items():
-        upload = task.read(as_bytes(save(table(loans()))), Columns(ignore=["city"]), no_progress)
-        [prediction] = task.decide(upload, "test", no_progress)
+        batch = task.read(
+            as_bytes(save(table(loans()))), UploadOptions(ignore=["city"]), no_progress
+        )
+        [prediction] = task.decide(batch, "test", no_progress)
         found = [
             (d.application_id, d.decision, pytest.approx(d.score)) for d in prediction.decisions
         ]

@@ -8,17 +8,10 @@ import openpyxl
 import pytest
 
 from service.domain.errors import InvalidInput
-from service.ingest.batches import typed_batch
-from service.ingest.files import read_file
-from service.ingest.options import Columns
+from service.domain.input_rules import InputRule
 from service.ingest.summary import Summary
 from tests.service.ingest.saved_files import parquet, saved
-
-
-def batch_of(file, known=None, **options):
-    data = file.encode() if isinstance(file, str) else file
-    upload = read_file(data, Columns(**options), known=known)
-    return typed_batch(upload, known or Summary())
+from tests.service.support import batch_of, records_of
 
 
 def column(cells, name="x", separator=";"):
@@ -29,7 +22,7 @@ def column(cells, name="x", separator=";"):
 
 
 def values(file, known=None, name="x", **options):
-    records = batch_of(file, known, **options).records
+    records = records_of(batch_of(file, known, **options))
     return [(each | each["features"])[name] for each in records]
 
 
@@ -108,7 +101,7 @@ def test_the_option_or_another_column_settles_the_decimal_mark():
 
 def test_commas_between_fields_favour_a_decimal_point_but_not_in_round_numbers():
     batch = batch_of(column(["4.125"], separator=","))
-    assert batch.records[0]["features"]["x"] == 4.125
+    assert records_of(batch)[0]["features"]["x"] == 4.125
     assert "the option decimal" in batch.warnings[0]
     assert "the option decimal" in faults(column(["1.000", "2.500"], separator=","))[0]
 
@@ -158,14 +151,14 @@ def test_declared_types_and_missing_values_hold_for_later_files():
         category=["branch"],
         missing=["-999"],
     )
-    assert first.records[0]["features"] == {
+    assert records_of(first)[0]["features"] == {
         "Branch": "010",
         "age": None,
         "rate": 0.05,
         "region": "rent",
     }
     later = batch_of("BRANCH,Age,rate,region\n030,-999.0,0.07,NA\n", first.summary)
-    assert later.records[0]["features"] == {
+    assert records_of(later)[0]["features"] == {
         "Branch": "030",
         "age": None,
         "rate": 0.07,
@@ -189,7 +182,7 @@ def test_a_later_file_in_another_unit_is_refused(first, later, cause):
 
 
 def test_a_category_that_came_as_json_keeps_its_texts():
-    known = Summary(outcomes={"good": 1}, types={"x": "category"})
+    known = Summary(outcomes={"good": 1}, rules={"x": InputRule("category")})
     assert values(column(["36 months", "n/a"]), known) == ["36 months", "n/a"]
 
 
@@ -211,7 +204,7 @@ def test_a_cost_takes_no_unit_but_a_currency():
         ('{"features": {"a": 1}}\n\n{"features": {}}\n', {}, "row 3, features: must not be empty"),
         (b"PK\x03\x04 cut short", {}, "not a sound xlsx"),
         (parquet([{"a": 1}])[:-20], {}, "not sound Parquet"),
-        (b"\xd0\xcf\x11\xe0", {}, "save it as plain xlsx"),
+        (b"\xd0\xcf\x11\xe0", {}, "save it again as plain xlsx"),
         (bytes(range(256)), {}, "is not CSV, xlsx, Parquet or JSON Lines"),
     ],
     ids=lambda each: each if isinstance(each, str) else "",
@@ -234,7 +227,7 @@ def test_a_workbooks_header_is_found_below_labels_and_its_codes_keep_their_zeros
     book.create_sheet("Later").append(["ID", "LOAN"])
     options = {"id_column": "ID", "outcome_column": "BAD", "good": ["0"], "bad": ["1"]}
     batch = batch_of(saved(book), **options)
-    found = [(r["application_id"], r["features"]["LOAN"], r["outcome"]) for r in batch.records]
+    found = [(r["application_id"], r["features"]["LOAN"], r["outcome"]) for r in records_of(batch)]
     assert found == [("007", 1100, "bad"), ("8", 1.125, "good"), ("9", 2, "good")]
     assert "and not 'Later'" in batch.warnings[0]
     assert "no applications" in faults(saved(book), sheet="Later")[0]
@@ -276,7 +269,7 @@ def test_a_features_decimal_mark_is_remembered():
     assert values("x\n4.250\n", batch_of("x\n1.5\n").summary) == [4.25]
     with_points = batch_of("x,y\n3900.5,0.25\n").summary
     assert values("x;y\n3.900;0,25\n", with_points) == [3900]
-    from_json = Summary(outcomes={"good": 1}, types={"x": "number"})
+    from_json = Summary(outcomes={"good": 1}, rules={"x": InputRule("number")})
     assert values("x\n4.250\n", from_json) == [4.25]
 
 
@@ -295,7 +288,7 @@ def test_a_workbooks_formats_give_codes_their_form_and_percentages_their_unit():
     for code, share in book.active["A2:B3"]:
         code.number_format, share.number_format = '"LN-"00\\.00', "0.0%"
     batch = batch_of(saved(book))
-    assert list(batch.outcomes) == ["LN-00.07", "LN-1234.56"]
+    assert list(batch.frame["application_id"]) == ["LN-00.07", "LN-1234.56"]
     assert values(saved(book)) == [0.125, 0.05]
     assert "with a % sign" in faults(column(["12.5"]), batch.summary)[0]
 
@@ -313,7 +306,7 @@ def test_a_workbooks_formats_give_codes_their_form_and_percentages_their_unit():
 )
 def test_what_follows_the_table_is_passed_over_or_pointed_out(footer, rows, warning):
     batch = batch_of("application_id,x,purpose\nA,100,car\nB,200,tv\n" + footer)
-    assert len(batch.records) == rows
+    assert len(records_of(batch)) == rows
     assert warning in " ".join(batch.warnings)
 
 
@@ -322,7 +315,7 @@ def test_what_follows_the_table_is_passed_over_or_pointed_out(footer, rows, warn
     ["a,b,c\nA,a,ok\nB,b,Loss\n", ",,c\na,b,1\nc,d,2\n", "a,30 days,60 days\nx,1,2\ny,3,4\n"],
 )
 def test_an_unusual_first_row_is_still_the_header(file):
-    assert len(batch_of(file).records) == 2
+    assert len(records_of(batch_of(file))) == 2
 
 
 def test_an_ignored_column_may_hold_anything():

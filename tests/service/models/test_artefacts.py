@@ -10,7 +10,6 @@ from cssvm import TunedCostSVC
 from service.decisions.deciding import decide
 from service.domain.application import Applications
 from service.domain.errors import Unavailable
-from service.ingest.uploads import listed
 from service.models.artefacts import Artefact
 from service.models.manifest import FORMAT, MANIFEST, pack, unpack
 from service.training.fitting import fit
@@ -102,8 +101,8 @@ def test_a_newer_format_is_refused(artefact):
 
 @pytest.mark.parametrize("name", RELEASED["decisions"])
 def test_a_released_artefact_decides_as_it_always_did(name):
-    upload = listed(Applications(applications=RELEASED["applications"]).applications)
-    decisions = decide(unpack((STORED / name).read_bytes()), upload)
+    applications = Applications(applications=RELEASED["applications"]).applications
+    decisions = decide(unpack((STORED / name).read_bytes()), applications)
     for decision, then in zip(decisions, RELEASED["decisions"][name], strict=True):
         assert decision.decision == then["decision"]
         assert decision.rule == then["rule"]
@@ -113,8 +112,26 @@ def test_a_released_artefact_decides_as_it_always_did(name):
 
 @pytest.mark.parametrize("name", REASONS["reasons"])
 def test_a_released_artefact_gives_the_reasons_that_it_always_did(name):
-    upload = listed(Applications(applications=REASONS["applications"]).applications)
-    decisions = decide(unpack((STORED / name).read_bytes()), upload)
+    applications = Applications(applications=REASONS["applications"]).applications
+    decisions = decide(unpack((STORED / name).read_bytes()), applications)
     given = [[[r.feature, r.value, r.text] for r in each.reasons] for each in decisions]
     assert any(given)
     assert given == REASONS["reasons"][name]
+
+
+def test_a_released_artefact_reads_values_by_the_rules_that_it_holds():
+    plain = REASONS["applications"][0]["features"] | {"income": None, "owns_home": False}
+    spelled = plain | {
+        "amount": "12.000 €",
+        "term_months": "36 months",
+        "interest_rate": "11%",
+        "income": -7,
+        "owns_home": "no",
+    }
+
+    def score(name, features):
+        applications = Applications(applications=[{"features": features}]).applications
+        return decide(unpack((STORED / name).read_bytes()), applications)[0].score
+
+    # The two files hold the same model.
+    assert score("format-4-complete.zip", spelled) == score("format-3-complete.zip", plain)

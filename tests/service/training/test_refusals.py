@@ -3,6 +3,9 @@
 import pytest
 from sqlalchemy import event
 
+from service.access.keys import ANONYMOUS
+from service.training.schemas import TrainingRequest
+from service.training.submission import submit
 from tests.service.support import book, expect, places, refusal
 
 
@@ -104,11 +107,11 @@ def test_a_formula_that_works_for_no_row_is_refused_even_if_no_row_needs_it(idle
 
 
 @pytest.mark.postgres
-def test_the_checks_before_a_job_leave_the_features_for_the_job_to_read(idle_api):
+def test_the_checks_before_a_job_leave_the_features_for_the_job_to_read(idle_api, database):
     idle_api.store(book(100))
     idle_api.store(book(10))  # so that revisions are looked up too
-    statements, engine = [], idle_api.client.app.state.database.engine
-    event.listen(engine, "before_cursor_execute", lambda *call: statements.append(call[2]))
-    expect(idle_api.post_train(), 202)
+    statements = []
+    event.listen(database.engine, "before_cursor_execute", lambda *call: statements.append(call[2]))
+    submit(database, TrainingRequest(dataset="loans"), ANONYMOUS)
     assert [each for each in statements if "applications.costs" in each]
     assert not [each for each in statements if "applications.features" in each]

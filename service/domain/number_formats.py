@@ -1,29 +1,30 @@
 """One number as people write it: with separators, a currency, a percent sign or a unit."""
 
 import re
-from decimal import Decimal
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from service.domain.values import NUMBER
-from service.ingest.reading.sources import Cell, Percentage
+
+DecimalMark = Literal["point", "comma"]
 
 PERCENT = "%"
 CODES = (
     "USD EUR GBP JPY CHF CAD AUD NZD CNY HKD SGD INR BRL MXN ZAR SEK NOK DKK PLN CZK HUF RON TRY"
 )
 SIGNS = {"US$": "$", "USD": "$", "EUR": "€", "GBP": "£", "JPY": "¥", "INR": "₹", "BRL": "R$"}
-CURRENCY = re.compile(rf"[A-Z]{{0,2}}\$|[€£¥₹₩₽₺₦₱₪฿]|zł|(?:kr|Fr)\.?|Kč|{CODES.replace(' ', '|')}")
-# Few letters must stand apart from the digits, or codes such as 4B would be numbers.
+CURRENCY = rf"[A-Z]{{0,2}}\$|[€£¥₹₩₽₺₦₱₪฿]|zł|(?:kr|Fr)\.?|Kč|{CODES.replace(' ', '|')}"
+DIGITS = r"[.,]?[0-9](?:[0-9.,' ]*[0-9])?(?:[eE][-+]?[0-9]{1,3})?"
+# A unit of one or two letters must stand apart from the digits, or 4B would be a number.
 FIGURE = re.compile(
-    rf"(?P<before>[-+( ]*(?P<currency>{CURRENCY.pattern})?[-+( ]*)"
-    r"(?P<digits>[.,]?[0-9](?:[0-9.,' ]*[0-9])?(?:[eE][-+]?[0-9]{1,3})?)(?P<between>[-)]?)"
-    rf"(?P<unit> *(?:%|{CURRENCY.pattern})| +[^\W\d_]+\.?|[^\W\d_]{{3,}})?(?P<after>[-) ]*)"
+    rf"(?P<before>[-+( ]*(?P<currency>{CURRENCY})?[-+( ]*)(?P<digits>{DIGITS})(?P<between>[-)]?)"
+    rf"(?P<unit> *(?:%|{CURRENCY})| +[^\W\d_]+\.?|[^\W\d_]{{3,}})?(?P<after>[-) ]*)"
 )
 # The accounting formats of spreadsheets show zero so.
-ACCOUNTING_ZERO = re.compile(rf"({CURRENCY.pattern}) *-|- *({CURRENCY.pattern})")
+ACCOUNTING_ZERO = re.compile(rf"({CURRENCY}) *-|- *({CURRENCY})")
 NO_CENTS = re.compile(r"(?<=[0-9][.,])--?")
+# The one plain number that is another with a decimal comma, such as 1.000.
 ONE_GROUP = re.compile(r"[-+]?[1-9][0-9]{0,2}\.[0-9]{3}")
-LOOKALIKES = str.maketrans("\u00a0\u202f\u2009\u2212\u2013\u2019", "   --'")
+LOOKALIKES = dict(zip("\u00a0\u202f\u2009\u2212\u2013\u2019", "   --'", strict=True))
 LONGEST = 60
 
 
@@ -47,41 +48,35 @@ class Figure(NamedTuple):
     unit: str = ""
 
 
-def read_figure(cell: Cell) -> Figure | None:
-    if not isinstance(cell, str):
-        return Figure(cell, cell, PERCENT if isinstance(cell, Percentage) else "")
-    text = cell.strip()
-    if not NUMBER.fullmatch(text):
-        return _decorated(text.translate(LOOKALIKES)) if len(text) <= LONGEST else None
-    value = float(text)
-    if "." not in text:
-        return Figure(value, value)
-    return Figure(value, float(text.replace(".", "")) if ONE_GROUP.fullmatch(text) else None)
-
-
-def is_currency(unit: str) -> bool:
-    return CURRENCY.fullmatch(unit) is not None
-
-
-def _decorated(text: str) -> Figure | None:
+def read_figure(text: str) -> Figure | None:
+    if NUMBER.fullmatch(text):
+        thousands = float(text.replace(".", "")) if ONE_GROUP.fullmatch(text) else None
+        return Figure(float(text), thousands if "." in text else float(text))
+    if len(text) > LONGEST:
+        return None
+    text = text.translate(str.maketrans(LOOKALIKES))
     if zero := ACCOUNTING_ZERO.fullmatch(text):
-        return Figure(0, 0, _unit(zero[1] or zero[2]))
+        return Figure(0.0, 0.0, _unit(zero[1] or zero[2]))
     parts = FIGURE.fullmatch(NO_CENTS.sub("00", text))
     if not parts or (parts["currency"] and parts["unit"]):
         return None
     signs = re.sub("[^-+()]", "", parts["before"] + parts["between"] + parts["after"])
-    if signs not in ("", "+", "-", "()"):
-        return None
     unit, digits = _unit(parts["currency"] or parts["unit"] or ""), parts["digits"]
-    # In decimal arithmetic, so that 83.70% is exactly what 0.837 would have been.
-    factor = Decimal("0.01" if unit == PERCENT else 1) * (-1 if signs in ("-", "()") else 1)
+    if signs not in ("", "+", "-", "()") or (unit == PERCENT and "e" in digits.lower()):
+        return None
+    # With an exponent instead of a division, 83.70% is exactly what 0.837 would have been.
+    sign, scale = "-" if signs in ("-", "()") else "", "e-2" if unit == PERCENT else ""
     point, comma = (
-        float(Decimal(digits.translate(plain)) * factor) if grammar.fullmatch(digits) else None
+        float(sign + digits.translate(plain) + scale) if grammar.fullmatch(digits) else None
         for grammar, plain in GRAMMARS
     )
     if point is not None and "," in digits and parts["currency"] in ("$", "£"):
         comma = None  # nobody means a little over one dollar by $1,234
     return None if point is None and comma is None else Figure(point, comma, unit)
+
+
+def is_currency(unit: str) -> bool:
+    return re.fullmatch(CURRENCY, unit) is not None
 
 
 def _unit(text: str) -> str:

@@ -1,14 +1,11 @@
-"""One date as people write it."""
+"""One day as people write it."""
 
 import re
 from contextlib import suppress
-from datetime import date, datetime, timedelta
-from functools import lru_cache
-from typing import get_args
+from datetime import date
 
 from service.ingest.options import DateOrder
 
-ORDERS: tuple[DateOrder, ...] = get_args(DateOrder)
 # In English, German, French, Spanish and Portuguese. Three letters or more of a name will do.
 MONTHS = (
     "january januar janvier enero janeiro",
@@ -24,45 +21,11 @@ MONTHS = (
     "november novembre noviembre novembro",
     "december dezember décembre diciembre dezembro",
 )
-DAY_AND_TIME = re.compile(
-    r"(?P<day>.+?)[T ,:]+(?P<hour>\d\d?)(?P<rest>:\d\d(:\d\d([.,]\d+)?)?) ?(?P<half>[ap]m)? ?"
-    r"(?P<zone>Z|UTC|GMT|[-+][\d:]+)?",
-    re.IGNORECASE | re.ASCII,
-)
-# As Oracle writes it, after a whole day. A day such as 03.04.25 alone is no time.
-DOTTED_TIME = re.compile(r"^(\d\S{6,}\d) (\d\d?)\.(\d\d)\.(\d\d)\b", re.ASCII)
 FILLER = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(st|nd|rd|th)\b")
-MIDNIGHT = re.compile(r"T00:00(:00([.,]0+)?)?")
-# A spreadsheet's count of days, from 1982 on: lower numbers may be another program's count.
-SERIAL = re.compile(r"[3-6]\d{4}([.,]\d+)?", re.ASCII)
-SERIAL_START = datetime(1899, 12, 30)
-# Since 1970, as pandas writes JSON; from 2001 on.
-MILLISECONDS = re.compile(r"1\d{9}000", re.ASCII)
-LONGEST = 60
 
 
-def read_date(text: str, order: DateOrder) -> str | None:
-    """ISO text, or None. The order counts only where the text itself leaves it open."""
-    if len(text) > LONGEST:
-        return None
-    if SERIAL.fullmatch(text):
-        moment = SERIAL_START + timedelta(seconds=round(86_400 * float(text.replace(",", "."))))
-        text = moment.isoformat()
-    elif MILLISECONDS.fullmatch(text):
-        text = (datetime(1970, 1, 1) + timedelta(milliseconds=int(text))).isoformat()
-    parts = DAY_AND_TIME.fullmatch(DOTTED_TIME.sub(r"\1 \2:\3:\4", text))
-    day = _day(parts["day"] if parts else text, order)
-    if not (day and parts):
-        return day
-    hour, half, zone = int(parts["hour"]), (parts["half"] or "").lower(), parts["zone"] or ""
-    if half and hour <= 12:
-        hour = hour % 12 + 12 * (half == "pm")
-    clock = f"T{hour:02}{parts['rest']}{'Z' if zone.isalpha() else zone}"
-    return day if MIDNIGHT.fullmatch(clock) else day + clock
-
-
-@lru_cache(50_000)
-def _day(text: str, order: DateOrder) -> str | None:
+def read_day(text: str, order: DateOrder) -> date | None:
+    """The order counts only where the text itself leaves it open."""
     tokens = re.findall(r"[0-9]+|[^-/., 0-9]+", FILLER.sub("", text.lower()))
     numbers = [token for token in tokens if token.isascii() and token.isdecimal()]
     if len(numbers) == len(tokens):
@@ -71,7 +34,7 @@ def _day(text: str, order: DateOrder) -> str | None:
         fields = _with_month_name(text, tokens, numbers, order)
     with suppress(ValueError, OverflowError):
         if fields and len(fields["y"]) in (2, 4):
-            return date(_year(fields["y"]), int(fields["m"]), int(fields.get("d", 1))).isoformat()
+            return date(_year(fields["y"]), int(fields["m"]), int(fields.get("d", 1)))
     return None
 
 
@@ -79,6 +42,8 @@ def _numeric(numbers: list[str], order: str) -> dict[str, str] | None:
     match [len(number) for number in numbers]:
         case [8]:
             return {"y": numbers[0][:4], "m": numbers[0][4:6], "d": numbers[0][6:]}
+        case [6] if numbers[0].startswith(("19", "20")):
+            return {"y": numbers[0][:4], "m": numbers[0][4:]}
         case [4, _] | [4, _, _]:
             order = "ymd"
         case [_, 4]:

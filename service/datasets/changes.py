@@ -1,0 +1,68 @@
+"""What an upload does to the data set that it joins."""
+
+from collections.abc import Iterable
+
+import polars as pl
+from sqlalchemy import Connection
+
+from service.datasets.snapshots import Snapshot, as_frames, rows_with_ids
+from service.domain.errors import Conflict, InvalidInput
+from service.domain.size_limits import MAX_ROWS
+from service.ingest.batches import Batch
+from service.ingest.frames import counts_of
+from service.ingest.summary import Summary
+
+
+def replaced_by(connection: Connection, before: Snapshot | None, ids: Iterable[str]) -> Summary:
+    """The counts of the stored applications that have these ids."""
+    if before is None:
+        return Summary()
+    types = {name: rule.type for name, rule in before.summary.rules.items()}
+    return counts_of(as_frames(rows_with_ids(connection, before, ids), types))
+
+
+def check_fits(known: Summary, added: Summary, replaced: Summary) -> None:
+    """The upload was read by the data set's rules, but another may have changed them since."""
+    if (rows := known.rows + added.rows - replaced.rows) > MAX_ROWS:
+        raise InvalidInput(
+            f"A data set can have at most {MAX_ROWS:,} applications, and this would make {rows:,}."
+        )
+    for name in known.rules.keys() & added.rules.keys():
+        old, new = known.rules[name], added.rules[name]
+        if old.type and new.type and old.type != new.type:
+            raise Conflict(
+                f"Another import has just made {name!r} a {old.type}; send this one again."
+            )
+        if old.unit and new.unit and old.unit != new.unit:
+            raise Conflict(f"Another import has just given {name!r} another unit; check this one.")
+
+
+def change_warnings(
+    connection: Connection, before: Snapshot | None, batch: Batch, dry_run: bool = False
+) -> list[str]:
+    if before is None:
+        return []
+    known, sent, ids = before.summary, batch.summary.types, batch.frame["application_id"]
+    were, counts, stops = (
+        ("would be", "would count", "would stop") if dry_run else ("were", "counts", "stops")
+    )
+    warnings = [
+        f"{n!r} is new, and {counts} as missing in earlier rows."
+        for n in sent
+        if n not in known.rules
+    ]
+    for name in known.types:
+        if name in batch.summary.ignored:
+            warnings.append(f"{name!r} {stops} being a feature, in the earlier rows too.")
+        elif name not in sent:
+            warnings.append(f"{name!r} is no feature of this upload, and {counts} as missing.")
+    if nameless := ids.null_count():
+        warnings.append(
+            f"{nameless:,} rows have no id, so they {were} added to the {known.rows:,} already "
+            f"there. Any that were sent before {'would be' if dry_run else 'are now'} stored twice."
+        )
+    open_loans = batch.frame.filter(pl.col("outcome").is_null())["application_id"].drop_nulls()
+    reopened = replaced_by(connection, before, open_loans)
+    if lost := reopened.rows - reopened.outcomes.get("unknown", 0):
+        warnings.append(f"{lost:,} applications {were} replaced by ones without an outcome.")
+    return warnings

@@ -1,0 +1,1 @@
+"""From a column of text to a column of values."""

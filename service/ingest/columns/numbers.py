@@ -1,0 +1,168 @@
+"""A column of numbers, whose cells together show its unit and its decimal mark."""
+
+import re
+from collections.abc import Callable, Collection
+from functools import cached_property
+
+import polars as pl
+
+from service.domain.formatting import quote
+from service.domain.input_rules import NO_NUMBER, NO_VALUE, InputRule
+from service.domain.number_formats import PERCENT, DecimalMark, is_currency, read_figure
+from service.domain.values import MAX_NUMBER, MISSING, FeatureType
+from service.ingest.columns.column import LOWER, NATIVE, TEXT, VALUE, Column, plain_value
+from service.ingest.columns.figures import COMMA, POINT, UNIT, with_figures
+from service.ingest.descriptions import FileForm
+
+# Up to this many different numbers, recurring text among them may be a level such as "4+".
+FEW_LEVELS = 20
+PERIODS = ("day", "week", "month", "year")
+# What a program writes where its arithmetic failed.
+FAILED = r"(?i)^([-+]?(inf|infinity|∞)|#[a-z/0]+[!?])$"
+IF_MISSING = "if it means no value, name it with the option missing"
+BLANK, WORD = pl.col("blank"), pl.col("word")
+IS_FIGURE = ~BLANK & ~WORD
+IS_TWO_WAY = IS_FIGURE & (POINT != COMMA)
+
+
+class Numbers:
+    """A column seen as numbers. Each cell is blank, a figure or a word."""
+
+    def __init__(self, column: Column, missing: Collection[str], form: FileForm | None) -> None:
+        self.column, self._form, self._missing = column, form, tuple(missing)
+        column.frame = with_figures(column.frame)
+        if form is None:  # JSON text that is a plain number keeps that meaning
+            column.set(comma=pl.when("plain").then(POINT).otherwise(COMMA))
+        codes = list(InputRule(missing=self._missing).codes)
+        is_code = pl.coalesce(POINT, COMMA).is_in(codes) & (POINT == COMMA).fill_null(True)
+        is_named = (
+            pl.when(~pl.col("plain")).then(TEXT).str.to_lowercase().is_in([*NO_NUMBER, *missing])
+        )
+        column.set(
+            blank=is_named.fill_null(False) | is_code.fill_null(False) | TEXT.is_in(list(missing))
+        )
+        column.set(word=~BLANK & UNIT.is_null())
+        # Zero is zero in any unit.
+        has_unit = IS_FIGURE & ((UNIT != "") | POINT.ne_missing(0))
+        units = column.frame.filter(has_unit).group_by("unit", maintain_order=True).len()
+        self._units = dict(units.iter_rows())
+        self.unit = max(
+            self._units,
+            key=lambda unit: (is_currency(unit), bool(unit) and form is None, self._units[unit]),
+            default="",
+        )
+        if len(self._units) > 1:
+            allowed = [self.unit, ""] if is_currency(self.unit) else [self.unit]
+            # The format's own numbers are right, however the others are written.
+            is_own = NATIVE | (pl.col("plain") & (form is None))
+            column.set(word=WORD | (has_unit & ~is_own & ~UNIT.is_in(allowed)))
+
+    def likely_type(self) -> FeatureType | None:
+        """A few words among many numbers are taken for mistakes, to be refused cell by cell."""
+        frame = self.column.frame
+        words = frame.filter(WORD, ~TEXT.str.contains(FAILED))
+        numbers = frame.select(IS_FIGURE.sum()).item()
+        if words.is_empty():
+            has_word = not numbers and self.column.first(
+                BLANK & UNIT.is_null() & ~LOWER.is_in(NO_VALUE | MISSING)
+            )
+            return "number" if numbers else "category" if has_word else None
+        different = frame.filter(IS_FIGURE)["text"].n_unique()
+        is_level = len(words) > max(1, (numbers + len(words)) // 100) and different <= FEW_LEVELS
+        # As in 0 No, 1 Yes: each word goes with one number.
+        is_labelled = all(unit.isalpha() and unit not in PERIODS for unit in self._units) and (
+            1 < len(self._units) == frame.filter(~BLANK, UNIT.is_not_null())["text"].n_unique()
+        )
+        # "10+ years" beside "2 years" is a band, however rare.
+        band = UNIT.is_null() & TEXT.str.contains(rf"(?i)\d.*{self.unit}")
+        is_band = self.unit.isalpha() and not words.filter(band).is_empty()
+        return (
+            "category" if len(words) >= numbers or is_level or is_labelled or is_band else "number"
+        )
+
+    @cached_property
+    def shown_mark(self) -> DecimalMark | None:
+        """The mark of most cells that can be read in only one way."""
+        counts = [(IS_FIGURE & other.is_null()).sum().alias(str(other)) for other in (COMMA, POINT)]
+        points, commas = self.column.frame.select(counts).row(0)
+        return "comma" if commas > points else "point" if points else None
+
+    def read(
+        self,
+        decimal: DecimalMark | None,
+        marks_elsewhere: Callable[[], Collection[DecimalMark]],
+        known: InputRule | None,
+        advice: str,
+    ) -> InputRule:
+        """Give the column its values, and return the rule that they were read by."""
+        column = self.column
+        mark = decimal or self.shown_mark or self._settle_mark(marks_elsewhere, known)
+        missing, number = self._missing, COMMA if mark == "comma" else POINT
+        codes = list(InputRule(missing=missing, mark=mark or (known and known.mark) or None).codes)
+        column.set(value=pl.when(IS_FIGURE, ~number.is_in(codes)).then(number + 0.0))
+
+        def fault(cell: str) -> str:
+            figure = read_figure(cell.strip())
+            if re.match(FAILED, cell.strip()):
+                return f"{quote(cell)} is not a number; {IF_MISSING}"
+            if figure and getattr(figure, mark or "point") is None:
+                return (
+                    f"{quote(cell)} is not a number with a decimal {mark}; correct it, or "
+                    "name the file's mark with the option decimal"
+                )
+            if figure and abs(figure.point or figure.comma or 0) > MAX_NUMBER:
+                return f"must be a finite number, at most {MAX_NUMBER:g} in size"
+            usual = {"": " without a unit like the others", PERCENT: " with % like the others"}
+            like = usual.get(self.unit, f" in {self.unit}") if figure else ""
+            return f"{quote(cell)} is not a number{like}; {advice}"
+
+        column.refuse(WORD | (IS_FIGURE & (number.is_null() | (VALUE.abs() > MAX_NUMBER))), fault)
+        column.notation += ["decimal comma"] * (mark == "comma")
+        if self.unit:
+            column.notation.append(
+                "percent, as a fraction" if self.unit == PERCENT else f"unit {self.unit}"
+            )
+        largest = column.frame.select(VALUE.abs().max()).item() or 0
+        return InputRule("number", missing, self.unit, plain_value(largest), mark)
+
+    def _settle_mark(
+        self, marks_elsewhere: Callable[[], Collection[DecimalMark]], known: InputRule | None
+    ) -> DecimalMark | None:
+        """For a column whose cells are like 1.000, and so do not show the mark themselves.
+
+        Another column can mislead, since codes such as 47.11 or 1,2 look like numbers.
+        """
+        two_way = self.column.frame.filter(IS_TWO_WAY)
+        if two_way.is_empty():
+            return None
+        elsewhere, remembered = {*marks_elsewhere()}, known.mark if known else None
+        hints = elsewhere or ({remembered} if remembered else set())
+        separator = self._form.separator if self._form else None
+        # Thousands are often round throughout, and decimals seldom.
+        is_round = two_way["text"].str.contains(r"\.\d\d0").all()
+        mark: DecimalMark = "comma" if hints == {"comma"} else "point"
+        if separator == "comma" or (self._form and self._form.format in ("parquet", "jsonl")):
+            # Here the comma is taken, or a program wrote the numbers.
+            may_be_thousands = known is None or known.largest >= 1000
+            mark, is_sure = "point", "point" in hints
+            is_open = bool(hints) or (is_round and may_be_thousands)
+        else:
+            is_usual = separator == "semicolon" and mark == "comma"
+            is_confirmed = remembered == mark and (bool(elsewhere) or self._form is None)
+            is_sure = len(hints) == 1 and (is_confirmed or is_usual)
+            is_open = len(hints) != 1 or (separator == "semicolon" and is_round)
+        first = two_way.row(0, named=True)
+        if not is_sure and is_open:
+            self.column.refuse(
+                pl.col("row") == first["row"],
+                lambda cell: (
+                    f"{quote(cell)} may have decimals or thousands, and the file does not "
+                    "settle it; set the option decimal to point or comma"
+                ),
+            )
+        elif not is_sure:
+            self.column.warn(
+                f"was read with a decimal {mark}, so {quote(first['cell'])} is "
+                f"{plain_value(first[mark])}; if that is wrong, set the option decimal."
+            )
+        return mark

@@ -1,0 +1,180 @@
+"""Finding the table among a file's rows: its header, its body, and what is neither."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+import polars as pl
+
+from service.domain.errors import MAX_FAULTS, Fault, InvalidInput, invalid
+from service.domain.formatting import quote
+from service.domain.input_rules import cell_text
+from service.domain.number_formats import read_figure
+from service.ingest.columns.figures import with_figures
+from service.ingest.table import Table
+
+OPENING_ROWS = 50
+CLOSING_ROWS = 10
+TOTAL = re.compile(
+    r"(?i)((grand |sub-?|sous-)?tota+l[a-z]*( [^\W\d]+)?"
+    r"|s[ou]m(a|me)?|gesamt\w*|ergebnis|average|\*+):?"
+)
+# A sentence, a label with a colon, or something in brackets.
+NOTE = re.compile(r"[^\W\d]: |^\(.* .*\)$|[^\W\d] [^\W\d]+ [^\W\d]|©")
+CELLS = pl.col(pl.String)
+
+TextRow = tuple[int, list[str]]
+
+
+def find_table(table: Table, header_row: int | None, is_expected: Callable[[str], bool]) -> None:
+    """Leave only the applications in `table`, give it its names, and warn of what was skipped."""
+    table.cells = table.cells.filter(_any_filled(table.text.columns))
+    if table.names is None and table.form:
+        table.form.header_row, names = _take_header(table, header_row, is_expected)
+        if table.form.format == "csv":
+            _check_lengths(table, names)
+        # Columns beyond the header may hold values in a sheet, but only blanks in text.
+        table.names = names + [""] * (table.text.width - len(names))
+        _drop_footer(table)
+    if table.cells.is_empty():
+        raise InvalidInput("The file has a header but no applications.")
+
+
+def _any_filled(columns: Sequence[str]) -> pl.Expr:
+    return pl.any_horizontal(False, pl.col(columns).str.contains(r"\S").fill_null(False))
+
+
+def _text_rows(cells: pl.DataFrame) -> list[TextRow]:
+    rows = cells.select("row", CELLS).iter_rows()
+    return [(row, [cell_text(each) for each in rest if each is not None]) for row, *rest in rows]
+
+
+def _take_header(
+    table: Table, header_row: int | None, is_expected: Callable[[str], bool]
+) -> TextRow:
+    opening = _text_rows(
+        table.cells.slice(table.cells["row"].search_sorted(header_row or 0), OPENING_ROWS)
+    )
+    if header_row and (not opening or opening[0][0] != header_row):
+        raise invalid([Fault(header_row, "header_row", "names a row that is empty")])
+    if not opening:
+        raise InvalidInput("The file is empty; it needs a header and at least one application.")
+    place = 0 if header_row else _find_header([cells for _, cells in opening], is_expected)
+    row, names = opening[place]
+    if not header_row and not any(map(is_expected, names)):
+        _check_is_header(row, names, table.warnings)
+        _check_is_split(row, [cells for _, cells in opening[place:]])
+    if place:
+        table.warnings.append(
+            f"Row {row} was read as the header, and what is above it was passed over. "
+            "The option header_row names another."
+        )
+    table.cells = table.cells.slice(table.cells["row"].search_sorted(row + 1))
+    return row, names
+
+
+def _find_header(opening: list[list[str]], is_expected: Callable[[str], bool]) -> int:
+    """The first row about as wide as the table, unless another has more expected names."""
+    filled = [[cell for cell in cells if cell] for cells in opening]
+    widest = sorted(map(len, filled))[-2 if len(filled) > 2 else -1]
+    scores = [sum(map(is_expected, cells)) for cells in filled]
+    has_figures = [any(map(read_figure, cells)) for cells in filled] + [False]
+    # A data frame's index has no name, which may leave little of the header.
+    ends_named = len(opening[0]) == widest and opening[0][-1]
+    wide = [
+        p for p, cells in enumerate(filled) if 2 * len(cells) > widest or (not p and ends_named)
+    ]
+    first, *later = wide or [0]
+    # In a table of words alone, one such as Loss may be a value.
+    rivals = [p for p in later if not has_figures[p] and (has_figures[p + 1] or scores[p] > 1)]
+    return max([first, *rivals], key=scores.__getitem__)
+
+
+def _check_is_header(row: int, names: list[str], warnings: list[str]) -> None:
+    numbers = [name for name in names if (figure := read_figure(name)) and not figure.unit]
+    if not numbers or names == [str(place) for place in range(len(names))]:
+        return
+    if 2 * len(numbers) >= sum(map(bool, names)):
+        message = "looks like data; add a header, or name its row with the option header_row"
+        raise invalid([Fault(row, None, message)])
+    warnings.append(f"Row {row} was read as the header, although it holds {numbers[0]}.")
+
+
+def _check_is_split(row: int, opening: list[list[str]]) -> None:
+    """A lone column is most likely a table whose separator was not found."""
+    header, *others = opening[0]
+    words = {len(cells[0].split()) for cells in opening}
+    if not others and (re.search("[,;\t|]", header) or (len(words) == 1 and words != {1})):
+        message = (
+            "is one column; name comma, semicolon, tab, pipe or space with the option separator"
+        )
+        raise invalid([Fault(row, None, message)])
+
+
+def _check_lengths(table: Table, names: list[str]) -> None:
+    """Every row must have as many fields as the others. Only notes at the very end may not."""
+    width, length = len(names), _usual_length(names, _text_rows(table.cells.head(OPENING_ROWS)))
+    fields = pl.sum_horizontal(CELLS.is_not_null())
+    is_odd = (fields != length) | _any_filled(table.text.columns[width:])
+    odd = table.cells.select("row", "0", fields=fields).filter(
+        table.cells.select(is_odd).to_series()
+    )
+    last_even = table.cells.select(pl.col("row").filter(~is_odd).max()).item() or 0
+    notes, faults = [], []
+    for row, first, count in odd.head(MAX_FAULTS).iter_rows():
+        others = (
+            f"the header has {width}" if length in (width, count) else f"most rows have {length}"
+        )
+        faults.append(Fault(row, None, f"has {count} fields but {others}"))
+        if row > last_even and count == 1 and NOTE.search(first.strip()):
+            notes.append(_passed_over(row, f"a note ({quote(first)})"))
+    if len(odd) > len(notes):
+        raise invalid(faults)
+    table.warnings += notes
+    table.cells = table.cells.head(len(table.cells) - len(notes))
+
+
+def _usual_length(names: list[str], body: list[TextRow]) -> int:
+    """The header's, unless only it, or only the rows, end in a separator."""
+    named = max(place for place, name in enumerate(names, 1) if name or place == 1)
+    lengths = Counter(len(cells) for _, cells in body)
+    usual = [length for length, count in lengths.items() if 2 * count > len(body)]
+    ends_empty = any(len(cells) in usual and not cells[-1] for _, cells in body)
+    if usual and usual[0] >= named and (usual[0] < len(names) or ends_empty):
+        return usual[0]
+    return len(names)
+
+
+def _drop_footer(table: Table) -> None:
+    """A footer is a note in a row of its own, or a label such as Total beside figures alone."""
+    *closing, _ = (
+        reversed(_text_rows(table.cells.tail(CLOSING_ROWS))) if len(table.cells) else [(0, [])]
+    )
+    for row, cells in closing:
+        (place, label), *others = [each for each in enumerate(cells) if each[1]] or [(0, "")]
+        is_note = not others and len(table.names or ()) > 2 and NOTE.search(label)
+        is_total, are_figures = TOTAL.fullmatch(label), all(read_figure(c) for _, c in others)
+        is_footer = is_note or (is_total and are_figures)
+        if not is_footer or (table.column(place)["text"] == label).sum() > 1:
+            if is_total or (place and are_figures and _is_unlabelled_sum(table, place)):
+                table.warnings.append(
+                    f"Row {row} looks like a total, but was read as an application."
+                )
+            return
+        table.warnings.append(
+            _passed_over(row, "a total" if is_total else f"a note ({quote(label)})")
+        )
+        table.cells = table.cells.head(-1)
+
+
+def _is_unlabelled_sum(table: Table, place: int) -> bool:
+    """Whether the last row alone lacks a first cell, and sums a column with either decimal mark."""
+    if len(table.cells) < 3 or (table.column(0)["text"].tail(CLOSING_ROWS) == "").sum() > 1:
+        return False
+    readings = with_figures(table.column(place)).select("point", "comma")
+    return any(each[-1] and math.isclose(2 * each[-1], each.sum()) for each in readings)
+
+
+def _passed_over(row: int, what: str) -> str:
+    return f"Row {row} looks like {what}, and was passed over."

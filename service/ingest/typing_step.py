@@ -1,0 +1,184 @@
+"""The one typing step: from a table of text to a typed frame, whatever the source."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+
+import polars as pl
+
+from service.domain.errors import Fault
+from service.domain.input_rules import InputRule
+from service.domain.number_formats import ONE_GROUP, PERCENT, DecimalMark, is_currency
+from service.domain.progress import Progress, with_progress
+from service.ingest.columns.column import CELL, NATIVE, TEXT, VALUE, Column
+from service.ingest.columns.dates import read_dates
+from service.ingest.columns.figures import UNIT
+from service.ingest.columns.numbers import Numbers
+from service.ingest.columns.texts import (
+    read_categories,
+    read_ids,
+    read_new_categories,
+    read_outcomes,
+)
+from service.ingest.descriptions import ColumnReading
+from service.ingest.feature_warnings import feature_warning
+from service.ingest.frames import FIELDS
+from service.ingest.layout import Layout
+from service.ingest.options import UploadOptions
+from service.ingest.summary import Summary
+from service.ingest.table import Table
+
+TEXT_FIELDS = {"application_id": "text", "outcome": "outcome", "applied_at": "date"}
+
+
+@dataclass
+class Typing:
+    """Reads a table's columns one by one. `unused` ones are those that a model does not need."""
+
+    table: Table
+    layout: Layout
+    options: UploadOptions
+    known: Summary
+    unused: Collection[str] = ()
+
+    # What the reading finds.
+    rules: dict[str, InputRule] = field(default_factory=dict)
+    faults: list[Fault] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    feature_warnings: dict[str, str] = field(default_factory=dict)
+    readings: dict[str, ColumnReading] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        # By a column's place: the decimal mark that its own cells show.
+        self._marks_shown: dict[int, DecimalMark | None] = {}
+        self._as_sent: dict[str, pl.Series] = {}
+
+    def frame(self, progress: Progress) -> pl.DataFrame:
+        """See `Batch.frame`."""
+        fields = {name: self._field(name, place) for name, place in self.layout.fields.items()}
+        names = with_progress(progress, "Reading columns", self.layout.features, 1)
+        features = pl.DataFrame({name: self._feature(name) for name in names})
+        if {"point", "comma"} <= {*self._marks_shown.values()} and not self.options.decimal:
+            self.warnings.append(
+                "Some columns were read with a decimal point and others with a decimal comma; "
+                "a dry run shows which."
+            )
+        absent = {name: pl.lit(None, kind) for name, kind in FIELDS.items()}
+        return self.table.cells.select(
+            "row", **(absent | fields | self._as_sent), features=features.to_struct()
+        )
+
+    def _field(self, field: str, place: int) -> pl.Series:
+        column = Column(self.table, place, self.layout.names[place])
+        missing = self.layout.missing_in(column.name)
+        if field == "application_id":
+            read_ids(column)
+        elif field == "outcome":
+            read_outcomes(column, self.layout.outcome_values, missing)
+        elif field == "applied_at":
+            read_dates(column, self.options.date_order, missing, self.table.day_zero)
+        else:
+            unit = self._read_numbers(
+                Numbers(column, missing, self.table.form), None, "correct it"
+            ).unit
+            if unit and not is_currency(unit):
+                message = f"is in {unit}, which is not a currency; write amounts in full"
+                column.refuse((unit == UNIT) & UNIT.is_first_distinct(), lambda _: message)
+        return self._keep(column, field, TEXT_FIELDS.get(field, "number"))
+
+    def _feature(self, name: str) -> pl.Series:
+        column, known, missing, numbers = self._open_feature(name)
+        if numbers:
+            rule = self._number_feature(column, numbers, known)
+        elif known:
+            read_categories(column, rule := replace(known, missing=tuple(sorted(missing))))
+        else:
+            rule = read_new_categories(column, missing)
+        if column.faults and name in self.unused:
+            column.set(value=CELL)
+            column.faults.clear()
+        is_guessed = not known and name not in self.layout.declared
+        if is_guessed and numbers and not column.frame["value"].count():
+            rule = InputRule()
+        if is_guessed and (warning := feature_warning(column)):
+            self.feature_warnings[name] = warning
+        if self.table.form is None:
+            self._keep_as_sent(column)
+        self.rules[name] = rule
+        return self._keep(column, "feature", rule.type)
+
+    def _open_feature(self, name: str) -> tuple[Column, InputRule | None, set[str], Numbers | None]:
+        """The column, its rule so far, its spellings of missing, and its numbers if it has any."""
+        column = Column(self.table, self.layout.features[name], name)
+        rule = self.known.rules.get(name)
+        known = rule if rule and rule.type else None
+        missing = self.layout.missing_in(name).union(known.missing if known else ())
+        kind = known.type if known else self.layout.declared.get(name)
+        numbers = None if kind == "category" else Numbers(column, sorted(missing), self.table.form)
+        is_number = numbers and (kind or numbers.likely_type()) != "category"
+        return column, known, missing, numbers if is_number else None
+
+    def _number_feature(
+        self, column: Column, numbers: Numbers, known: InputRule | None
+    ) -> InputRule:
+        if not known:
+            return self._read_numbers(
+                numbers, None, "correct it, or name the column with the option category"
+            )
+        own = self._read_numbers(numbers, known, "the data set holds numbers here")
+        # JSON holds 36 and 0.837 where the files have 36 months and 83.7%.
+        is_json = self.table.form is None
+        first = column.first(VALUE.is_not_null() & (UNIT != "" if is_json else pl.lit(True)))
+        try:
+            if first and not column.faults:
+                column.warn(
+                    known.check_unit(first["cell"], first["value"], own.unit or "", own.largest)
+                )
+        except ValueError as error:
+            column.faults.append(Fault(first["row"] if first else None, column.name, str(error)))
+        is_text = ~NATIVE & TEXT.str.contains(f"^{ONE_GROUP.pattern}$")
+        if is_json and known.mark == "comma" and (doubtful := column.first(is_text)):
+            column.warn(known.plain_number_warning(doubtful["text"]))
+        # Whether 5% is the 0.05 or the 5 of earlier files stays in doubt; other units do not.
+        kept = known if known.unit or own.unit in ("", PERCENT) else own
+        return replace(kept, missing=own.missing, mark=own.mark or known.mark)
+
+    def _read_numbers(self, numbers: Numbers, known: InputRule | None, advice: str) -> InputRule:
+        if numbers.column.name not in self.unused:
+            self._marks_shown[numbers.column.place] = numbers.shown_mark
+        return numbers.read(self.options.decimal, self._all_marks, known, advice)
+
+    def _all_marks(self) -> set[DecimalMark]:
+        """It looks ahead at the columns that are not yet read. Few files need that."""
+        for name, place in self.layout.fields.items():
+            if place not in self._marks_shown and name not in TEXT_FIELDS:
+                column = Column(self.table, place, self.layout.names[place])
+                money = Numbers(column, self.layout.missing_in(column.name), self.table.form)
+                self._marks_shown[place] = money.shown_mark
+        for name, place in self.layout.features.items():
+            if place not in self._marks_shown and name not in self.unused:
+                numbers = self._open_feature(name)[-1]
+                self._marks_shown[place] = numbers.shown_mark if numbers else None
+        return set(filter(None, self._marks_shown.values()))
+
+    def _keep_as_sent(self, column: Column) -> None:
+        is_boolean = (
+            NATIVE
+            & (TEXT.str.to_lowercase() == VALUE.cast(pl.String))
+            & TEXT.is_in(["True", "False"])
+        )
+        sent = pl.when(CELL.is_null()).then(pl.lit("")).when(is_boolean).then(VALUE.cast(pl.String))
+        if (literals := column.frame.select(sent).to_series()).count():
+            self._as_sent[f"sent {len(self.rules)}"] = literals
+        if lacking := column.frame["cell"].null_count():
+            column.warn(f"is absent from {lacking:,} rows, and counts as missing.")
+
+    def _keep(self, column: Column, role: str, kind: str | None) -> pl.Series:
+        self._marks_shown.setdefault(column.place, None)
+        self.table.cells.drop_in_place(
+            str(column.place)
+        )  # its text takes more room than its values
+        self.faults += column.faults
+        self.warnings += column.warnings
+        if self.options.dry_run:
+            self.readings[column.name] = column.reading(role, kind)
+        return column.frame["value"].rechunk()

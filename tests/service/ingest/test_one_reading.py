@@ -1,0 +1,1 @@
+"""A value means the same in a file, in JSON and in the console's form."""
