@@ -1,8 +1,10 @@
-"""Whether an import's time grows with its rows alone, in bounded memory, beside live decisions.
+"""An import's speed against pandas, and its time and memory as it grows, beside live decisions.
 
-python -m benchmarks.imports [--database URL] [--by command] [--again]
+python -m benchmarks.imports speed FILE [--database URL]
+python -m benchmarks.imports growth [--database URL] [--by command] [--again]
 """
 
+import re
 import subprocess
 import sys
 import tempfile
@@ -17,9 +19,11 @@ from typing import Annotated, Literal
 
 import httpx2
 import numpy as np
+import pandas
 import polars
 import psutil
 import typer
+from sqlalchemy import create_engine
 
 from benchmarks.server import environment, post, serving
 from service.samples.api_examples import APPLICANT
@@ -27,6 +31,10 @@ from service.samples.synthetic import loan_book
 
 COLUMNS = 20
 PAUSE_SECONDS = 0.05
+
+DatabaseOption = Annotated[str | None, typer.Option(help="By default, a new SQLite file.")]
+
+app = typer.Typer()
 
 
 def write_book(file: Path, rows: int) -> None:
@@ -52,7 +60,7 @@ def beside_decisions(
             asked = time.perf_counter()
             post(client, "/predict", json=body)
             waits.append(1000 * (time.perf_counter() - asked))
-            peak = max(peak, _memory())
+            peak = max(peak, _largest_peak())
             time.sleep(PAUSE_SECONDS)
         running.result()
     p50, p99, worst = np.percentile(waits, [50, 99, 100])
@@ -62,13 +70,14 @@ def beside_decisions(
     )
 
 
-def _memory() -> int:
-    """Of the server, the command and their children together."""
-    total = 0
+def _largest_peak() -> int:
+    """The most memory that any one process has held: the server, the command or a child."""
+    peaks = [0]
     for process in psutil.Process().children(recursive=True):
-        with suppress(psutil.NoSuchProcess):
-            total += process.memory_info().rss
-    return total
+        with suppress(OSError):
+            status = Path(f"/proc/{process.pid}/status").read_text()
+            peaks += map(int, re.findall(r"VmHWM:\s*(\d+) kB", status))
+    return 1024 * max(peaks)
 
 
 def by_command(url: str, file: Path, name: str) -> None:
@@ -76,13 +85,39 @@ def by_command(url: str, file: Path, name: str) -> None:
     subprocess.run(command, env=environment(url), check=True, capture_output=True)
 
 
+def by_pandas(url: str, file: Path, name: str) -> None:
+    pandas.read_csv(file).to_sql(name, create_engine(url), index=False)
+
+
 def by_upload(client: httpx2.Client, file: Path, name: str) -> None:
     with file.open("rb") as body:
         post(client, f"/datasets/{name}/applications", content=body, timeout=3600)
 
 
-def main(
-    database: Annotated[str | None, typer.Option(help="By default, a new SQLite file.")] = None,
+@app.command()
+def speed(file: Path, database: DatabaseOption = None, rows: int = 300_000, runs: int = 3) -> None:
+    """The whole command against pandas' two calls, on a loan file repeated under new ids."""
+    loans, key = polars.read_csv(file, infer_schema=False), polars.col("application_id")
+    copies = (loans.with_columns(key + f"-{copy}") for copy in range(1 + rows // len(loans)))
+    with tempfile.TemporaryDirectory() as folder:
+        polars.concat(copies).head(rows).write_csv(file := Path(folder, "loans.csv"))
+        for run in range(runs):
+            url, name = database or f"sqlite:///{folder}/{run}.db", f"b{uuid.uuid4().hex[:8]}"
+            ours, theirs = (
+                _seconds(partial(by, url, file, name)) for by in (by_command, by_pandas)
+            )
+            print(f"cssvm {ours:.1f} s, pandas {theirs:.1f} s, ratio {ours / theirs:.2f}")
+
+
+def _seconds(work: Callable[[], None]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+@app.command()
+def growth(
+    database: DatabaseOption = None,
     rows: Annotated[list[int] | None, typer.Option(help="100,000 and 1,000,000.")] = None,
     by: Literal["upload", "command"] = "upload",
     again: Annotated[bool, typer.Option(help="Then replace every row.")] = False,
@@ -90,7 +125,7 @@ def main(
     with tempfile.TemporaryDirectory() as folder:
         url, file = database or f"sqlite:///{folder}/cssvm.db", Path(folder, "book.csv")
         with serving(url, "--no-trainer") as client:
-            model = _live_model(url, client)
+            model = live_model(url, client)
             send = partial(by_upload, client) if by == "upload" else partial(by_command, url)
             first = None
             for size in rows or (100_000, 1_000_000):
@@ -103,7 +138,7 @@ def main(
                     print(f"{size:,} rows, {label}: {seconds:.0f} s, {ratio}; {words}", flush=True)
 
 
-def _live_model(url: str, client: httpx2.Client) -> str:
+def live_model(url: str, client: httpx2.Client) -> str:
     name = f"benchmark-{uuid.uuid4().hex[:8]}"
     post(client, f"/datasets/{name}/applications", json={"applications": loan_book(2000)})
     command = [sys.executable, "-m", "service", "train", "--dataset", name, "--model", name]
@@ -112,4 +147,4 @@ def _live_model(url: str, client: httpx2.Client) -> str:
 
 
 if __name__ == "__main__":
-    typer.run(main)
+    app()

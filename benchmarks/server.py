@@ -7,7 +7,7 @@ import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import compress
 from pathlib import Path
@@ -20,12 +20,16 @@ BATCH = 5000
 
 
 @contextmanager
-def serving(database_url: str, *flags: str) -> Iterator[httpx2.Client]:
+def serving(
+    database_url: str, *flags: str, before_start: Callable[[], None] | None = None
+) -> Iterator[httpx2.Client]:
     port = free_port()
     command = [sys.executable, "-m", "service", "serve", "--port", str(port), *flags]
     with (
         tempfile.TemporaryFile() as log,
-        subprocess.Popen(command, env=environment(database_url), stderr=log) as server,
+        subprocess.Popen(
+            command, env=environment(database_url), stderr=log, preexec_fn=before_start
+        ) as server,
         httpx2.Client(base_url=f"http://127.0.0.1:{port}", timeout=600) as client,
     ):
         try:

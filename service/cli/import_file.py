@@ -1,5 +1,6 @@
 """cssvm import."""
 
+import gc
 from typing import Annotated
 
 import typer
@@ -70,6 +71,7 @@ def import_file(
     ] = False,
 ) -> None:
     """Store a file's applications in a data set, all or none."""
+    gc.set_threshold(100_000)  # parsing makes many objects, and no cycles
     request = UploadRequest(dataset, upload_options(context), COMMAND_LINE.name)
     with shown_progress() as progress:
         stored = process_upload(request, connect(), file.read(), progress)

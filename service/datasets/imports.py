@@ -6,6 +6,7 @@ commit publishes it. These operations therefore run their own transactions.
 
 import time
 from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import timedelta
 from typing import TypeVar
@@ -89,15 +90,22 @@ def delete_discarded_imports(database: Database) -> None:
 def _stage(database: Database, import_id: int, frame: pl.DataFrame, progress: Progress) -> None:
     fitting = int(BYTES_PER_COMMIT * len(frame) / frame.estimated_size())
     size = min(ROWS_PER_COMMIT, max(1, fitting))
-    for low in range(0, len(frame), size):
+
+    def rows_from(low: int) -> pl.DataFrame:
         rows = to_stored(frame.slice(low, size)).with_row_index("position", low)
-        ids = [given or new_id() for given in rows["application_id"]]
-        rows = rows.with_columns(application_id=pl.Series(ids), import_id=import_id)
-        time.sleep(PAUSE_SECONDS if low and database.is_sqlite else 0)
-        with database.write() as connection:
-            _update_staged(connection, import_id)
-            insert_frame(connection, applications, rows)
-        progress("Storing rows", low + len(rows), len(frame))
+        ids = pl.Series([given or new_id() for given in rows["application_id"]], dtype=pl.String)
+        return rows.with_columns(application_id=ids, import_id=import_id)
+
+    # The next rows are encoded while the database writes these.
+    with ThreadPoolExecutor(1) as encoder:
+        following = encoder.submit(rows_from, 0)
+        for low in range(0, len(frame), size):
+            rows, following = following.result(), encoder.submit(rows_from, low + size)
+            time.sleep(PAUSE_SECONDS if low and database.is_sqlite else 0)
+            with database.write() as connection:
+                _update_staged(connection, import_id)
+                insert_frame(connection, applications, rows)
+            progress("Storing rows", low + len(rows), len(frame))
 
 
 def _publish(

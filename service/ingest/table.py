@@ -45,11 +45,11 @@ class Table:
         """The `row`, the `cell` as it was, its trimmed `text`, and whether it is `native`."""
         cell, native = pl.col(str(place)), f"native {place}"
         is_native = pl.col(native).fill_null(False) if native in self.cells else pl.lit(False)
-        return self.cells.select("row", cell=cell, text=cell_text(cell), native=is_native)
-
-
-def cell_text(cell: pl.Expr) -> pl.Expr:
-    return cell.str.strip_chars(SPACES).str.replace(QUOTED_FORMULA.pattern, "${1}").fill_null("")
+        column = self.cells.select("row", cell=cell, native=is_native).rechunk()
+        text = column["cell"].str.strip_chars(SPACES).fill_null("")
+        if text.str.starts_with("=").any():
+            text = text.str.replace(QUOTED_FORMULA.pattern, "${1}")
+        return column.with_columns(text=text)
 
 
 def frame_of_rows(rows: Iterable[Row], is_text: bool = False) -> pl.DataFrame:

@@ -46,11 +46,13 @@ def read_dates(
     written = TEXT.str.replace(DOTTED_TIME, "${1} ${2}:${3}:${4}")
     column.set(written=pl.when(is_given).then(pl.coalesce(counted.cast(pl.String), written)))
     written = pl.col("written")
-    column.set(day=written.str.replace(TIME, ""), time=written.str.extract_groups(TIME))
+    column.set(day=written.str.replace(TIME, ""))
     order = _settle_order(column, order)
-    column.set(
-        value=_iso(map_distinct(column.frame["day"], partial(read_day, order=order), pl.Date))
-    )
+    column.set(date=map_distinct(column.frame["day"], partial(read_day, order=order), pl.Date))
+    # In parts, since the pieces of a time take ten times the room of its text.
+    parts = column.frame.iter_slices(50_000)
+    timed = (part.with_columns(time=written.str.extract_groups(TIME)) for part in parts)
+    column.set(value=pl.concat(part.select(_iso()).to_series() for part in timed))
     # ISO has further forms, such as 20250403T1305.
     unread = column.frame.select(pl.when(VALUE.is_null()).then(written)).to_series()
     column.set(value=VALUE.fill_null(map_distinct(unread, _other_iso, pl.String)))
@@ -95,8 +97,8 @@ def _possible_orders(days: list[str]) -> list[DateOrder]:
     return ["dmy"] if marks <= {"."} and all(day_first) else ["dmy", "mdy"]
 
 
-def _iso(days: pl.Series) -> pl.Expr:
-    """Each day with the column's `time`, as `iso_moment` would write them."""
+def _iso() -> pl.Expr:
+    """Each `date` with its `time`, as `iso_moment` would write them."""
     part = pl.col("time").struct.field
 
     def number(name: str) -> pl.Expr:
@@ -112,7 +114,7 @@ def _iso(days: pl.Series) -> pl.Expr:
     offset = 60 * number("hours") + zone_sign * number("minutes")
     seconds = 60 * (60 * hour + number("minute") - offset) + number("second")
     time = pl.duration(microseconds=(1e6 * seconds).round().cast(pl.Int64))
-    moment = pl.when(hour < 24).then(pl.lit(days).cast(pl.Datetime) + time)
+    moment = pl.when(hour < 24).then(pl.col("date").cast(pl.Datetime) + time)
     text = moment.dt.to_string("%Y-%m-%dT%H:%M:%S%.6f").str.strip_suffix(".000000")
     return (
         pl.when(part("zone").is_null())

@@ -210,3 +210,11 @@ def test_the_record_warns_of_duplicated_rows_and_doubtful_features(api):
     assert "'day' looks like a date" in warnings
     assert "of the test rows equal a training row" in warnings
     assert api.train(applications=book(800))["warnings"] == []
+
+
+def test_a_cost_with_three_zeros_too_many_draws_a_warning_that_names_its_row(api):
+    loans = book()
+    place = next(place for place, loan in enumerate(loans) if loan["outcome"] == "bad")
+    loans[place]["costs"]["loss"] *= 1000
+    api.store(loans)
+    assert f"Row {place + 1} of the data set has a loss" in " ".join(api.train()["warnings"])
