@@ -29,7 +29,7 @@ def describe(connection: Connection, snapshot: Snapshot) -> DatasetSummary:
     return DatasetSummary(
         name=snapshot.name,
         **contents(snapshot.summary),
-        ignored=snapshot.summary.ignored,
+        ignored=sorted({*snapshot.summary.ignored} - snapshot.summary.types.keys()),
         last_import=LastImport.model_validate(last) if last else None,
         created_at=snapshot.created_at,
         created_by=snapshot.created_by,

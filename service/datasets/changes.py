@@ -43,6 +43,7 @@ def change_warnings(
     if before is None:
         return []
     known, sent, ids = before.summary, batch.summary.types, batch.frame["application_id"]
+    rules = batch.summary.rules
     were, counts, stops = (
         ("would be", "would count", "would stop") if dry_run else ("were", "counts", "stops")
     )
@@ -56,6 +57,12 @@ def change_warnings(
             warnings.append(f"{name!r} {stops} being a feature, in the earlier rows too.")
         elif name not in sent:
             warnings.append(f"{name!r} is no feature of this upload, and {counts} as missing.")
+        elif known.rules[name].type and (
+            new := {*rules[name].missing} - {*known.rules[name].missing}
+        ):
+            warnings.append(
+                f"In {name!r}, {min(new)!r} {counts} as missing when earlier rows are trained on too."
+            )
     if nameless := ids.null_count():
         warnings.append(
             f"{nameless:,} rows have no id, so they {were} added to the {known.rows:,} already "

@@ -2,6 +2,7 @@
 
 import re
 from functools import partial
+from itertools import pairwise
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Request, Response
@@ -38,7 +39,7 @@ FILE_TYPE = re.compile(
     r"|text/.+|application/(x-)?(csv|gzip|octet-stream|parquet|ndjson|jsonl|json-?lines|vnd\..+)"
 )
 # A few applications are stored without the cost of starting a process.
-SMALL_JSON_BYTES = 64_000
+SMALL_JSON_BYTES, FEW_KEYS = 64_000, 50
 FORM = {"type": "object", "properties": {"file": {"type": "string", "format": "binary"}}}
 FILE_BODIES = {
     "text/csv": {"schema": {"type": "string"}, "examples": api_examples.UPLOAD_CSV},
@@ -81,9 +82,19 @@ async def store_applications(
     is_json, idempotency = kind == "application/json", idempotency_header(request, caller)
     work = partial(process_upload, UploadRequest(name, options, caller.name, is_json, idempotency))
     response.status_code = 200 if options.dry_run else 201
-    if is_json and size_of(body) <= SMALL_JSON_BYTES:
+    if is_json and _is_small(body):
         return await in_thread(request, work, body)
     return await in_child(request, work, body, "uploads")
+
+
+def _is_small(body: Body) -> bool:
+    """Typing takes its time by the column, however few the rows are."""
+    if size_of(body) > SMALL_JSON_BYTES:
+        return False
+    parts = b"".join(body).split(b'"')
+    return (
+        len({key for key, after in pairwise(parts) if after.lstrip().startswith(b":")}) <= FEW_KEYS
+    )
 
 
 async def _form_file(request: Request) -> Body:

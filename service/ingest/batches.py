@@ -14,9 +14,9 @@ from service.ingest.descriptions import ColumnReading, FileForm
 from service.ingest.formats.detection import open_file
 from service.ingest.formats.json_records import JsonApplications, applications_in, table_of_objects
 from service.ingest.frames import FIELDS, counts_of
-from service.ingest.layout import header_test, is_export, lay_out
+from service.ingest.layout import header_test, ignored_names, is_export, lay_out
 from service.ingest.options import Columns, UploadOptions
-from service.ingest.row_checks import duplicate_warnings, id_and_outcome_faults, money_faults
+from service.ingest.row_checks import id_and_outcome_faults, money_faults, row_warnings
 from service.ingest.summary import Summary
 from service.ingest.table import Table
 from service.ingest.table_detection import find_table
@@ -52,7 +52,9 @@ def read_file(
 
     Only a file to decide has `unused`: the columns that the model does not need.
     """
-    table = open_file(data, options, progress)
+    table = open_file(
+        data, options.model_copy(update={"ignore": ignored_names(options, known)}), progress
+    )
     if isinstance(table, JsonApplications):
         return read_applications(table.numbered, options, known, unused)
     try:
@@ -83,13 +85,14 @@ def read_applications(
     for option in Columns.model_fields:
         if getattr(options, option) and option not in JSON_OPTIONS:
             raise invalid([Fault(None, option, "maps a file's columns and does not apply to JSON")])
-    fields, emptied = [], []
+    fields, emptied, ignored = [], [], {*ignored_names(options, known), *known.mapped.values()}
+    ignored -= {*options.category, *options.number, *known.types} - {*options.ignore}
 
     def features() -> Iterator[tuple[int, dict[str, Any]]]:
         for row, application in numbered:
             given = vars(application) | (vars(application.costs) if application.costs else {})
             fields.append(tuple(map(given.get, FIELDS)))
-            if application.features.keys() <= {*options.ignore}:
+            if application.features.keys() <= ignored:
                 emptied.append(Fault(row, "features", "are all ignored"))
             yield row, application.features
 
@@ -129,13 +132,13 @@ def _typed_batch(
     if is_import:
         if table.form and "outcome" not in layout.fields:
             warnings.append("No column of outcomes was found; name one with outcome_column.")
-        warnings += [*typing.feature_warnings.values(), *duplicate_warnings(frame)]
+        warnings += [*typing.feature_warnings.values(), *row_warnings(frame)]
     summary = replace(
         counts_of([frame]),
         rules=typing.rules,
         ignored=[*dict.fromkeys([*layout.ignored, *layout.mapped.values()])],
         mapped=layout.mapped,
-        outcome_values=layout.outcome_values,
+        outcome_values={columns["outcome"]: layout.outcome_values} if "outcome" in columns else {},
         feature_warnings=typing.feature_warnings,
     )
     names = filter(None, layout.names if options.dry_run else ())

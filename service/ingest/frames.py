@@ -11,6 +11,7 @@ from typing import Any
 import polars as pl
 
 from service.domain.costs import COST_FORMS
+from service.domain.input_rules import InputRule
 from service.domain.values import FeatureType
 from service.ingest.summary import Summary
 
@@ -41,8 +42,10 @@ def counts_of(frames: Iterable[pl.DataFrame]) -> Summary:
 
 def to_stored(frame: pl.DataFrame) -> pl.DataFrame:
     """The STORED columns. For the frame's column `sent N`, see `Batch.frame`."""
-    features = []
-    for place, (name, kind) in enumerate(frame["features"].struct.schema.items()):
+    features, schema = [], frame["features"].struct.schema
+    # Polars would take a name such as * for a pattern.
+    by_place = pl.col("features").struct.rename_fields([str(place) for place in range(len(schema))])
+    for place, (name, kind) in enumerate(schema.items()):
         as_json = _json_text if kind == pl.String else _json_number
         value = as_json(pl.col("features").struct[place]).fill_null("null")
         if (sent := f"sent {place}") in frame:
@@ -55,7 +58,7 @@ def to_stored(frame: pl.DataFrame) -> pl.DataFrame:
         + "}"
         for column, members in (("features", features), ("costs", costs))
     }
-    return frame.with_columns(**objects).select(*STORED)
+    return frame.with_columns(by_place).with_columns(**objects).select(*STORED)
 
 
 def _json_number(value: pl.Expr) -> pl.Expr:
@@ -81,6 +84,19 @@ def from_stored(
         )
         .unnest("costs")
     )
+
+
+def without_missing(frame: pl.DataFrame, rules: Mapping[str, InputRule]) -> pl.DataFrame:
+    """A spelling of missing holds for the rows that were stored before it was declared, too."""
+
+    def known(values: pl.Series, rule: InputRule) -> pl.Series:
+        if values.dtype == pl.String:
+            blanks = [text for text, level in rule.synonyms.items() if level is None]
+            return values.set(values.str.to_lowercase().is_in(blanks).fill_null(False), None)
+        return values.replace(list(rule.codes), None) if rule.codes else values
+
+    features = {name: known(each, rules[name]) for name, each in features_of(frame).items()}
+    return frame.with_columns(features=pl.DataFrame(features).to_struct()) if features else frame
 
 
 def as_record(row: Sequence[Any]) -> dict[str, Any]:

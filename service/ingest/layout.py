@@ -70,8 +70,15 @@ def header_test(options: Columns, known: Summary) -> Callable[[str], bool]:
     return lambda cell: loose_name(cell) in expected
 
 
+def ignored_names(options: Columns, known: Summary) -> list[str]:
+    """By the option, or since an earlier upload. Their cells need not be read."""
+    wanted = [*OWN_COLUMNS, *_named_columns(options), *known.types, *known.mapped.values()]
+    earlier = (name for name in known.ignored if loose_name(name) not in map(loose_name, wanted))
+    return [*options.ignore, *earlier]
+
+
 def lay_out(table: Table, options: Columns, known: Summary, deciding: bool = False) -> Layout:
-    """The options come first, then what the data set remembers, then the columns' own names."""
+    """The options come first, then our own names for columns, then what the data set remembers."""
     layout = Layout(_column_names(table, options, known, deciding))
     present, row = [name for name in layout.names if name], table.header_row
     layout.mapped = {f: matching(name, present) for f, name in _named_fields(options).items()}
@@ -97,7 +104,9 @@ def lay_out(table: Table, options: Columns, known: Summary, deciding: bool = Fal
     # What was once left out stays out, unless it is a feature again or an option makes it one.
     left_out = free & {*known.ignored} - known.types.keys() - layout.declared.keys()
     if table.form:
-        layout.mapped = {f: n for f, n in known.mapped.items() if n in left_out} | layout.mapped
+        own = {LOOSE_COLUMNS.get(loose_name(name)) for name in free - left_out - known.types.keys()}
+        earlier = {f: n for f, n in known.mapped.items() if n in left_out and f not in own}
+        layout.mapped = earlier | layout.mapped
     _assign(table, layout, known, set() if deciding else left_out)
     layout.fields = {f: p for f, p in layout.fields.items() if not (deciding and f in HINDSIGHT)}
     _check_features(layout, known, row)
@@ -152,12 +161,11 @@ def _read_values_of_options(table: Table, layout: Layout, options: Columns, know
         for value in values:
             if layout.outcome_values.setdefault(outcome_key(value), outcome) != outcome:
                 raise invalid([Fault(None, "outcome", f"{quote(value)} is mapped to two outcomes")])
-    # 1 may mean bad in one column and good in another.
-    if (
-        layout.mapped.get("outcome") == known.mapped.get("outcome")
-        or "outcome" not in layout.fields
-    ):
-        layout.outcome_values = known.outcome_values | layout.outcome_values
+    if "outcome" in layout.fields:
+        earlier = known.outcome_values.get(layout.names[layout.fields["outcome"]], {})
+        # If one value has changed its meaning, the others may have too.
+        if all(layout.outcome_values.get(value, was) == was for value, was in earlier.items()):
+            layout.outcome_values = earlier | layout.outcome_values
 
 
 def _column_names(table: Table, options: Columns, known: Summary, deciding: bool) -> list[str]:

@@ -51,7 +51,16 @@ def id_and_outcome_faults(frame: pl.DataFrame) -> list[Fault]:
     ]
 
 
-def duplicate_warnings(frame: pl.DataFrame) -> list[str]:
+def row_warnings(frame: pl.DataFrame) -> list[str]:
+    nothing = pl.all_horizontal(pl.all().is_null()).alias("")
+    is_empty = frame["features"].struct.unnest().select(nothing).to_series()
+    empty = frame["row"].filter(is_empty & frame["outcome"].is_null()).head(1)
+    return [
+        f"Row {row} has neither a feature's value nor an outcome." for row in empty
+    ] + _duplicates(frame)
+
+
+def _duplicates(frame: pl.DataFrame) -> list[str]:
     content = frame.select("outcome", "applied_at", *COSTS).hash_rows()
     hashes = frame.select(ROW, own=content, features=frame["features"].struct.unnest().hash_rows())
     repeats = hashes.with_columns(first=ROW.first().over("own", "features")).filter(

@@ -21,8 +21,8 @@ class Summary:
     ignored: list[str] = field(default_factory=list)
     # The column that was last named for each field, such as the id or the outcome.
     mapped: dict[str, str] = field(default_factory=dict)
-    # The outcome that each value of the options good, bad and unknown stands for.
-    outcome_values: dict[str, str | None] = field(default_factory=dict)
+    # For each column of outcomes, what each value of the options good, bad and unknown stands for.
+    outcome_values: dict[str, dict[str, str | None]] = field(default_factory=dict)
     # The warning that a feature drew when it was new.
     feature_warnings: dict[str, str] = field(default_factory=dict)
 
@@ -77,6 +77,7 @@ class Summary:
         }
         dropped = ({*self.dropped, *added.ignored} & rules.keys()) - added.rules.keys()
         still_true = {name for name, kind in self.types.items() if kind} & rules.keys() - dropped
+        still_true = {n for n in still_true if {*rules[n].missing} == {*self.rules[n].missing}}
         warnings = {n: text for n, text in self.feature_warnings.items() if n in still_true}
         mapped = {f: n for f, n in self.mapped.items() if n not in added.ignored}
         return Summary(
@@ -88,6 +89,6 @@ class Summary:
             dropped=sorted(dropped),
             ignored=sorted({*self.ignored, *added.ignored}),
             mapped=mapped | added.mapped,
-            outcome_values=added.outcome_values,
+            outcome_values=self.outcome_values | added.outcome_values,
             feature_warnings=warnings | added.feature_warnings,
         )

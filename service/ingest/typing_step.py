@@ -120,27 +120,34 @@ class Typing:
     def _number_feature(
         self, column: Column, numbers: Numbers, known: InputRule | None
     ) -> InputRule:
+        is_json, advice = self.table.form is None, "name the column with the option category"
         if not known:
-            return self._read_numbers(
-                numbers, None, "correct it, or name the column with the option category"
-            )
+            rule = self._read_numbers(numbers, None, f"correct it, or {advice}")
+            if is_json and (text := column.first(VALUE.is_not_null() & ~pl.col("plain"))):
+                column.warn(f"has {text['text']!r}, read as {text['value']:g}; or {advice}.")
+            return rule
         own = self._read_numbers(numbers, known, "the data set holds numbers here")
-        # JSON holds 36 and 0.837 where the files have 36 months and 83.7%.
-        is_json = self.table.form is None
-        first = column.first(VALUE.is_not_null() & (UNIT != "" if is_json else pl.lit(True)))
-        try:
-            if first and not column.faults:
-                column.warn(
-                    known.check_unit(first["cell"], first["value"], own.unit or "", own.largest)
+        if (first := column.first(VALUE.is_not_null())) and not column.faults:
+            # JSON holds 36 and 0.837 where the files have 36 months and 83.7%.
+            is_plain_json = is_json and not own.unit
+            try:
+                warning = known.check_unit(
+                    first["cell"], first["value"], own.unit or "", own.largest
                 )
-        except ValueError as error:
-            column.faults.append(Fault(first["row"] if first else None, column.name, str(error)))
+                column.warn(None if is_plain_json else warning)
+            except ValueError as error:
+                if is_plain_json:
+                    column.warn(f"may be on another scale: {error}.")
+                else:
+                    column.faults.append(Fault(first["row"], column.name, str(error)))
         is_text = ~NATIVE & TEXT.str.contains(f"^{ONE_GROUP.pattern}$")
         if is_json and known.mark == "comma" and (doubtful := column.first(is_text)):
             column.warn(known.plain_number_warning(doubtful["text"]))
         # Whether 5% is the 0.05 or the 5 of earlier files stays in doubt; other units do not.
         kept = known if known.unit or own.unit in ("", PERCENT) else own
-        return replace(kept, missing=own.missing, mark=own.mark or known.mark)
+        # An export, say, has decimal points, and must not change how the lender's files are read.
+        mark = self.options.decimal or known.mark or own.mark
+        return replace(kept, missing=own.missing, mark=mark)
 
     def _read_numbers(self, numbers: Numbers, known: InputRule | None, advice: str) -> InputRule:
         if numbers.column.name not in self.unused:

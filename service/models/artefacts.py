@@ -60,7 +60,7 @@ class Artefact:
                 rules[each.name] = replace(
                     rules[each.name],
                     missing=tuple(sorted(missing)),
-                    booleans=boolean_levels(levels),
+                    booleans=rules[each.name].booleans or boolean_levels(levels),
                 )
         return rules
 

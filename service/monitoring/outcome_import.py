@@ -1,5 +1,6 @@
 """Turning the loans that have ended into applications to train on."""
 
+from contextlib import suppress
 from dataclasses import replace
 
 from sqlalchemy import Row
@@ -10,6 +11,7 @@ from service.db.engine import Database
 from service.db.tables import decisions
 from service.domain.application import Application
 from service.domain.errors import Conflict, InvalidInput
+from service.domain.input_rules import InputRule
 from service.ingest.batches import Batch, read_applications
 from service.ingest.options import UploadOptions
 from service.ingest.summary import Summary
@@ -28,13 +30,21 @@ def import_outcomes(
         loans = connection.execute(resolved_loans(request.model).order_by(decisions.c.id)).all()
     if not loans:
         raise Conflict(f"No loan of {request.model!r} has an outcome; POST /outcomes first.")
-    rules = Registry(database).load(request.model, loans[-1].version).rules
+    registry = Registry(database)
+    artefacts = {each: registry.load(request.model, each) for each in {n.version for n in loans}}
+    rules = artefacts[loans[-1].version].rules
+    never_features = {*artefacts[loans[-1].version].unused} - rules.keys()
 
     def read(known: Summary) -> Batch:
-        left_out = {*request.ignore, *known.ignored} - (known.types.keys() - {*request.ignore})
+        left_out = {*request.ignore, *known.ignored, *never_features} - (
+            known.types.keys() - {*request.ignore}
+        )
         # A feature that is new to the data set is read as the model read it.
         known = replace(known, rules=rules | {n: r for n, r in known.rules.items() if r.type})
-        numbered = ((row, _application(loan, left_out)) for row, loan in enumerate(loans, 1))
+        numbered = (
+            (row, _application(loan, artefacts[loan.version].rules, left_out))
+            for row, loan in enumerate(loans, 1)
+        )
         batch = read_applications(numbered, UploadOptions(), known)
         batch.summary = replace(batch.summary, ignored=request.ignore)
         if estimated := sum(loan.reply["cost_source"] == "estimated" for loan in loans):
@@ -46,9 +56,14 @@ def import_outcomes(
     return import_batch(database, dataset, read, caller)
 
 
-def _application(loan: Row, left_out: set[str]) -> Application:
+def _application(loan: Row, rules: dict[str, InputRule], left_out: set[str]) -> Application:
     received = loan.application
     features = {name: v for name, v in received["features"].items() if name not in left_out}
+    # One by one, as they were decided: together, numbers in several spellings might be refused.
+    for name, value in features.items():
+        if isinstance(value, str) and name in rules and rules[name].type == "number":
+            with suppress(ValueError):
+                features[name] = rules[name].read(value)[0]
     if not features:
         raise InvalidInput("A loan is left with no features; ignore fewer.")
     return Application.from_stored(

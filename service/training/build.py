@@ -17,7 +17,7 @@ from service.db.engine import Database
 from service.domain.errors import InvalidInput, NotFound
 from service.domain.formulas import CostFormula
 from service.domain.training_data import TrainingData
-from service.ingest.frames import as_record
+from service.ingest.frames import as_record, without_missing
 from service.ingest.summary import Summary
 from service.jobs.queue import Claim
 from service.models.artefacts import Artefact
@@ -64,7 +64,8 @@ def _read(
             yield row
 
     types = snapshot.summary.types
-    data, counts = read_training_data(pl.concat(as_frames(hashed_rows(), types)), types, options)
+    frame = without_missing(pl.concat(as_frames(hashed_rows(), types)), snapshot.summary.rules)
+    data, counts = read_training_data(frame, types, options)
     return data, {
         "dataset": snapshot.name,
         "snapshot": snapshot.sequence,

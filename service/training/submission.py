@@ -22,6 +22,7 @@ from service.domain.fields import new_id
 from service.domain.json_parsing import parse_json
 from service.domain.training_data import TrainingData
 from service.ingest.batches import read_applications
+from service.ingest.frames import without_missing
 from service.ingest.options import UploadOptions
 from service.ingest.summary import Summary
 from service.jobs.queue import check_room, enqueue
@@ -91,11 +92,11 @@ def submit(
 def _read_snapshot(
     connection: Connection, snapshot: Snapshot, options: TrainingOptions, with_features: bool
 ) -> TrainingData:
-    needs_features, types = (
-        with_features or options.cost_formula is not None,
-        snapshot.summary.types,
-    )
+    needs_features = with_features or options.cost_formula is not None
+    types = snapshot.summary.types
     rows = (row for _, row in read_rows(connection, snapshot, with_features=needs_features))
     frames = list(as_frames(rows, types if needs_features else {}))
     check_still_exists(connection, snapshot)
-    return read_training_data(pl.concat(frames), types, options)[0]
+    return read_training_data(
+        without_missing(pl.concat(frames), snapshot.summary.rules), types, options
+    )[0]

@@ -114,7 +114,10 @@ def _iso() -> pl.Expr:
     offset = 60 * number("hours") + zone_sign * number("minutes")
     seconds = 60 * (60 * hour + number("minute") - offset) + number("second")
     time = pl.duration(microseconds=(1e6 * seconds).round().cast(pl.Int64))
-    moment = pl.when(hour < 24).then(pl.col("date").cast(pl.Datetime) + time)
+    moment = pl.when(hour < 24, offset.abs() < 24 * 60).then(
+        pl.col("date").cast(pl.Datetime) + time
+    )
+    moment = pl.when(moment.dt.year().is_between(1, 9999)).then(moment)
     text = moment.dt.to_string("%Y-%m-%dT%H:%M:%S%.6f").str.strip_suffix(".000000")
     return (
         pl.when(part("zone").is_null())

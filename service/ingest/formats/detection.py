@@ -66,11 +66,16 @@ def _read_text(data: bytes, options: Columns, progress: Progress) -> Table | Jso
             "The file is not CSV, xlsx, Parquet or JSON Lines. If it is text with control "
             "characters in it, name its encoding with the option encoding."
         )
-    first_line = next(dropwhile(lambda line: not line.strip(), _lines(data, encoding)), "")
-    if JSON_START.match(first_line):
-        table = read_json_lines(_lines(data, encoding), encoding, options.ignore)
-    else:
-        table = read_delimited(_lines(data, encoding), encoding, options.separator, progress)
+    try:
+        first_line = next(dropwhile(lambda line: not line.strip(), _lines(data, encoding)), "")
+        if JSON_START.match(first_line):
+            table = read_json_lines(_lines(data, encoding), encoding, options.ignore)
+        else:
+            table = read_delimited(_lines(data, encoding), encoding, options.separator, progress)
+    except UnicodeError:
+        raise InvalidInput(
+            f"The file is not {encoding} text; name its encoding with the option encoding."
+        ) from None
     is_guess = encoding == WESTERN and not options.encoding
     if isinstance(table, Table) and is_guess and (accent := ACCENT.search(data)):
         sample = data[max(0, accent.start() - 15) : accent.end() + 15].decode(WESTERN, "replace")
@@ -84,10 +89,5 @@ def _read_text(data: bytes, options: Columns, progress: Progress) -> Table | Jso
 
 def _lines(data: bytes, encoding: str) -> Iterator[str]:
     stream = io.TextIOWrapper(io.BytesIO(data), encoding, newline="")
-    try:
-        yield stream.readline().removeprefix("\ufeff")
-        yield from stream
-    except UnicodeError:
-        raise InvalidInput(
-            f"The file is not {encoding} text; name its encoding with the option encoding."
-        ) from None
+    yield stream.readline().removeprefix("\ufeff")
+    yield from stream

@@ -116,3 +116,49 @@ def test_an_import_counts_again_if_what_it_saw_is_withdrawn(idle_api, database, 
     monkeypatch.setattr(imports, "check_fits", change_the_head)
     assert idle_api.store(book(10, seed=1))["replaced"] == 0
     assert idle_api.get("/datasets/loans")["rows"] == len(idle_api.stored()) == 23
+
+
+def outcomes(api):
+    return [each["outcome"] for each in api.stored()]
+
+
+def test_outcome_values_are_remembered_for_their_own_column(idle_api):
+    idle_api.store("x,late\n1,1\n", outcome_column="late", bad="1", good="0")
+    idle_api.store("x,outcome\n1,1\n", good="1", bad="0")
+    idle_api.store("x,late\n1,1\n")
+    both = idle_api.store("x,late,outcome\n1,1,good\n")
+    assert outcomes(idle_api) == ["bad", "good", "bad", "good"]
+    assert "'late' is left out" in both["warnings"][0]
+    turned = idle_api.post_data("x,late\n1,0\n2,1\n", bad="0")
+    assert "'1' is not a known outcome" in refusal(turned)["detail"]
+
+
+def test_importing_its_own_export_changes_no_rule(idle_api):
+    idle_api.store("ref;x;late\nA;1.234,5;0\n", id_column="ref", outcome_column="late", good="0")
+    idle_api.store(idle_api.client.get("/datasets/loans/applications.csv").text)
+    idle_api.store("ref;x;late\nB;4.234;0\n")
+    assert [each["features"]["x"] for each in idle_api.stored()] == [1234.5, 4234]
+    assert outcomes(idle_api) == ["good", "good"]
+
+
+def test_a_code_that_is_declared_later_holds_for_the_earlier_rows(api):
+    loans = book()
+    for each in loans:
+        each["features"]["late_payments"] = each["features"]["late_payments"] or -7
+    api.store(loans[1:])
+    [warning] = api.store(loans[:1], missing="late_payments:-7")["warnings"]
+    assert "earlier rows" in warning
+    assert "look like codes" not in " ".join(api.train()["warnings"])
+    [decision] = api.decide(applicant(late_payments=-7))
+    assert decision["warnings"] == []
+
+
+def test_what_was_ignored_stays_unread(idle_api):
+    idle_api.store('{"x": 1, "notes": [1]}', ignore="notes")
+    idle_api.store('{"x": 2, "notes": [2]}')
+    assert "all ignored" in refusal(idle_api.post_data([{"features": {"notes": 1}}]))["detail"]
+    idle_api.store("x,notes\n3,4\n", number="notes")
+    assert (feature_names(idle_api), idle_api.get("/datasets/loans")["ignored"]) == (
+        ["x", "notes"],
+        [],
+    )

@@ -142,3 +142,12 @@ def test_a_code_may_be_missing_in_one_column_only():
 def test_numbers_that_look_like_codes_draw_a_warning(cells, advice):
     warning = batch_of(column(cells)).summary.feature_warnings.get("x")
     assert advice in warning if advice else warning is None
+
+
+@pytest.mark.parametrize("cell", ["0001-01-01T00:00+05:00", "2020-01-01T10:00+99:99"])
+def test_a_moment_outside_the_calendar_is_refused(cell):
+    assert "is not a date" in faults(column([cell], "applied_at"))[0]
+
+
+def test_a_row_of_dashes_draws_a_warning():
+    assert "Row 2 has neither" in batch_of("x,y,outcome\n-,-,-\n1,2,good\n").warnings[0]

@@ -21,7 +21,15 @@ from service.models.manifest import unpack
 from tests.service.console.test_pages import send
 from tests.service.ingest.saved_files import text
 from tests.service.ingest.test_spellings import column, values
-from tests.service.support import applicant, batch_of, batch_of_loans, book, flat, records_of
+from tests.service.support import (
+    applicant,
+    batch_of,
+    batch_of_loans,
+    book,
+    expect,
+    flat,
+    records_of,
+)
 
 BLANKS = ["", " ", "NA", "n/a", "null", "?", "-7", "-7.0", "code x"]
 WORDS = ["own car", "own\u00a0car", " Rent ", "RENT", "3+", "007", "2.0", "é", "e\u0301", '="01"']
@@ -177,3 +185,28 @@ def test_a_value_outside_training_or_costs_of_nothing_draw_a_warning(live):
         [warning] = each["warnings"]
         assert f"training range, {min(amounts):.0f} to {max(amounts):.0f}." in warning
     assert "both 0" in nothing["warnings"][0]
+
+
+def test_json_that_may_be_misread_draws_a_warning():
+    percents = batch_of(column(["5%", "80%"])).summary
+    assert batch_of_loans([{"features": {"x": 0.83}}], percents).warnings == []
+    assert "another scale" in batch_of_loans([{"features": {"x": 83}}], percents).warnings[0]
+    assert "'(1)', read as -1" in batch_of_loans([{"features": {"x": "(1)"}}]).warnings[0]
+
+
+def test_loans_in_any_spelling_that_was_decided_can_be_trained_on(live):
+    loans = [applicant(income=each) | {"application_id": each} for each in ("1,5", "1,234.5")]
+    live.decide(*loans)
+    expect(live.post_outcomes(("1,5", "good"), ("1,234.5", "good")))
+    expect(live.client.post("/datasets/later/outcomes", json={}), 201)
+    assert [each["features"]["income"] for each in live.stored("later")] == [1.5, 1234.5]
+
+
+def test_a_feature_may_be_named_like_a_pattern(api):
+    loans = book()
+    odd = {"*": 1, "^a$": "x", "^.*$": 2}
+    api.store([each | {"features": each["features"] | odd} for each in loans], missing="-7")
+    assert api.stored()[0]["features"] == loans[0]["features"] | odd
+    api.train()
+    assert api.decide(applicant(**odd))
+    assert "^.*$" in api.client.get("/datasets/loans/applications.csv").text
