@@ -28,13 +28,13 @@ def approvals(train: TrainingData, test: TrainingData) -> dict[str, NDArray]:
     textbook = TunedCostSVC(kernel="rbf", norm=2, rule="svm_sign")
     textbook.fit(train.columns, train.good, train.own_costs)
     return {
-        "LightGBM": bayes_decision(_boosted(X, train.good).predict(new), test.costs),
+        "LightGBM": bayes_decision(boosted(X, train.good).predict(new), test.costs),
         "logistic": bayes_decision(logistic.predict_proba(new)[:, 1], test.costs),
         "textbook SVM": textbook.predict(test.columns),
     }
 
 
-def _boosted(X: NDArray, good: NDArray) -> Any:
+def boosted(X: NDArray, good: NDArray, **more: Any) -> Any:
     """The size of tree and leaf, and the number of trees, with the lowest held-out log loss."""
     trials = []
     for leaves, leaf_rows in product((4, 12, 40), (10, 50)):
@@ -47,6 +47,7 @@ def _boosted(X: NDArray, good: NDArray) -> Any:
             "bagging_fraction": 0.8,
             "bagging_freq": 1,
             "verbose": -1,
+            **more,
         }
         stopping = lightgbm.early_stopping(50, verbose=False)
         result: Any = lightgbm.cv(

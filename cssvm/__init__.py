@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from cssvm.metrics import cost_scorer, mean_cost, savings_score, savings_scorer
     from cssvm.neyman_pearson.estimator import NeymanPearsonSVC
     from cssvm.resampling import CostResamplingClassifier
+    from cssvm.scorecard import ScorecardSVC
     from cssvm.solver.additive import Effects
     from cssvm.solver.problem import Progress
     from cssvm.svc import CostSensitiveSVC
@@ -32,6 +33,7 @@ __all__ = [
     "NeymanPearsonSVC",
     "Progress",
     "Referral",
+    "ScorecardSVC",
     "TunedCostSVC",
     "bayes_decision",
     "cost_scorer",
@@ -58,6 +60,7 @@ __getattr__, __dir__ = lazy_exports(
         "metrics": ["cost_scorer", "mean_cost", "savings_score", "savings_scorer"],
         "neyman_pearson.estimator": ["NeymanPearsonSVC"],
         "resampling": ["CostResamplingClassifier"],
+        "scorecard": ["ScorecardSVC"],
         "solver.additive": ["Effects"],
         "solver.problem": ["Progress"],
         "svc": ["CostSensitiveSVC"],

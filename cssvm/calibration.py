@@ -20,8 +20,8 @@ class CostCalibrator(BaseEstimator):
     """Platt scaling that undoes the cost weighting.
 
     A cost-weighted score mixes the odds of the positive class with the example's ratio of costs.
-    This fits ``log odds = a * score + b * log(cost_ratio) + c`` by unweighted logistic regression,
-    so that the costs are not counted a second time.
+    This fits ``log odds = a * score + b * log(cost_ratio) + c`` by logistic regression without
+    the costs as weights, so that they are not counted a second time.
 
     Fit it on scores of rows that the SVM did not see. ``cost_ratio`` is the cost of a false
     negative over that of a false positive, as training would have had it for such an example.
@@ -61,18 +61,28 @@ class CostCalibrator(BaseEstimator):
         self.bends = bends
         self.monotone = monotone
 
-    def fit(self, scores: ArrayLike, y: ArrayLike, cost_ratio: ArrayLike = 1.0) -> Self:
-        """Fit to decision values, labels and cost ratios, each of shape (n,)."""
+    def fit(
+        self,
+        scores: ArrayLike,
+        y: ArrayLike,
+        cost_ratio: ArrayLike = 1.0,
+        sample_weight: ArrayLike | None = None,
+    ) -> Self:
+        """Fit to decision values, labels and cost ratios, each of shape (n,).
+
+        `sample_weight` is how many examples each row stands for, and never a cost.
+        """
         values, ratios = _checked(scores, cost_ratio)
         inputs, labels = np.column_stack([values, clipped_log(ratios)]), column_or_1d(y)
         check_consistent_length(inputs, labels)
         self.classes_, positive = two_classes(labels)
-        self._regress(inputs, positive, np.unique(np.quantile(values, self.bends)))
+        counts = np.ones(len(values)) if sample_weight is None else np.asarray(sample_weight, float)
+        self._regress(inputs, positive, counts, np.unique(np.quantile(values, self.bends)))
         slopes = np.append(self.coef_[0], self.bend_coef_).cumsum()
         if self.monotone and len(self.knots_) and slopes.min() < 0:
-            self._regress(inputs, positive, np.empty(0))
+            self._regress(inputs, positive, counts, np.empty(0))
         if self.monotone and self.coef_[0] < 0:
-            self._regress(inputs * [0, 1], positive, np.empty(0))
+            self._regress(inputs * [0, 1], positive, counts, np.empty(0))
         return self
 
     def predict_proba(self, scores: ArrayLike, cost_ratio: ArrayLike = 1.0) -> NDArray:
@@ -80,14 +90,14 @@ class CostCalibrator(BaseEstimator):
         check_is_fitted(self)
         return class_probabilities(plain_calibration(self).log_odds(*_checked(scores, cost_ratio)))
 
-    def _regress(self, inputs: NDArray, positive: NDArray, knots: NDArray) -> None:
+    def _regress(self, inputs: NDArray, positive: NDArray, counts: NDArray, knots: NDArray) -> None:
         inputs = np.hstack([inputs, np.maximum(inputs[:, :1] - knots, 0)])
         mean, spread = inputs.mean(axis=0), np.maximum(inputs.std(axis=0), MIN_SPREAD)
         # The default penalty is slight on standardised inputs, and keeps separable data finite.
         # Newton's line search fails if it starts at the optimum, as it may with nothing to learn.
         solver = "newton-cholesky" if spread.max() > MIN_SPREAD else "lbfgs"
         fitted = LogisticRegression(solver=solver, tol=1e-8)
-        fitted.fit((inputs - mean) / spread, positive)
+        fitted.fit((inputs - mean) / spread, positive, counts / counts.mean())
         coefficients = fitted.coef_[0] / spread
         self.knots_, (self.coef_, self.bend_coef_) = knots, np.split(coefficients, [2])
         self.intercept_ = float(fitted.intercept_[0] - coefficients @ mean)

@@ -36,6 +36,7 @@ from service.operations.maintenance import background_maintenance
 from service.operations.middleware import RequestLogMiddleware
 from service.processes.children import preload
 from service.processes.logs import log_to_stderr
+from service.scorecards import routes as scorecards
 from service.settings import Settings
 from service.training import routes as training
 from service.training.schemas import TrainingRequest
@@ -71,7 +72,8 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         redoc_url=None,
     )
     handle_errors(app)
-    for feature in (datasets, training, jobs, models, decisions, monitoring, audit, console):
+    features = datasets, training, jobs, models, scorecards, decisions, monitoring, audit, console
+    for feature in features:
         app.include_router(feature.router, responses=ERROR_RESPONSES)
     app.include_router(operations.router)
     console.add_to(app)

@@ -7,27 +7,45 @@ release.
 from cssvm.scoring.attribution import Attribution, safe_reference, typical_reference
 from cssvm.scoring.calibration import Calibration
 from cssvm.scoring.cost_model import CostModel
-from cssvm.scoring.encoder import BOOLEANS, Category, Encoder, FeatureType, Number, boolean_levels
+from cssvm.scoring.encoder import (
+    BOOLEANS,
+    Category,
+    Columns,
+    Encoder,
+    FeatureType,
+    Number,
+    Value,
+    boolean_levels,
+)
 from cssvm.scoring.kernels import KERNELS, UnknownKernel
+from cssvm.scoring.rounding import MIN_ROWS_TO_NAME, round_number
+from cssvm.scoring.scorecard import Axis, Scorecard, Term
 from cssvm.scoring.scorer import Assessment, Scorer
 from cssvm.scoring.svm import Line, Svm
 
 __all__ = [
     "BOOLEANS",
     "KERNELS",
+    "MIN_ROWS_TO_NAME",
     "Assessment",
     "Attribution",
+    "Axis",
     "Calibration",
     "Category",
+    "Columns",
     "CostModel",
     "Encoder",
     "FeatureType",
     "Line",
     "Number",
+    "Scorecard",
     "Scorer",
     "Svm",
+    "Term",
     "UnknownKernel",
+    "Value",
     "boolean_levels",
+    "round_number",
     "safe_reference",
     "typical_reference",
 ]

@@ -19,6 +19,7 @@ from cssvm.scoring.cost_model import CostModel
 from cssvm.scoring.encoder import Category, Encoder
 from cssvm.scoring.expansions import MeanGradient
 from cssvm.scoring.scorer import Assessment, Scorer
+from cssvm.scoring.svm import Svm
 
 SAFEST_SHARE = 0.25
 
@@ -63,12 +64,13 @@ class Attribution:
             columns *= scorer.calibration.mean_slope(self.reference_assessment.score[0], scores)[
                 :, None
             ]
-            on_ratio = _on_log_ratio(scorer.cost_model, X, self.reference)
+            slopes = scorer.cost_model.coefficients @ [1, -1]
+            on_ratio = on_log_stakes(scorer.cost_model, X, self.reference, slopes)
             columns += scorer.calibration.log_ratio * on_ratio
         return columns
 
     def _on_score(self, X: NDArray) -> NDArray:
-        svm, X = self.scorer.svm, self.scorer.svm.scaled(X)
+        svm, X = self._svm, self._svm.scaled(X)
         reference = svm.scaled(self.reference)
         steps = X - reference
         # One row at a time, so that the rest of a batch cannot change even a row's rounding.
@@ -80,9 +82,14 @@ class Attribution:
             effects[:, column] += heights[:-1] - heights[-1]
         return effects
 
+    @property
+    def _svm(self) -> Svm:
+        assert isinstance(self.scorer.svm, Svm), "a scorecard has contributions instead"
+        return self.scorer.svm
+
     @cached_property
     def _mean_gradient(self) -> MeanGradient:
-        svm = self.scorer.svm
+        svm = self._svm
         return svm.expansion.mean_gradient_from(svm.scaled(self.reference))
 
     @cached_property
@@ -91,9 +98,9 @@ class Attribution:
         return self.scorer.assess(self.reference[None])
 
 
-def _on_log_ratio(model: CostModel, X: NDArray, reference: NDArray) -> NDArray:
-    """The effects on the logarithm of the ratio of the estimated stakes, before any clipping."""
-    slopes, bent = model.coefficients[:, 0] - model.coefficients[:, 1], model.bent_columns
+def on_log_stakes(model: CostModel, X: NDArray, reference: NDArray, slopes: NDArray) -> NDArray:
+    """The effects on a logarithm of the estimates before any clipping, given its coefficients."""
+    bent = model.bent_columns
     effects = (X - reference) * slopes[: len(reference)]
     knots = np.array(model.knots)[:, None]
     hinges = np.maximum(X[:, None, bent] - knots, 0) - np.maximum(reference[bent] - knots, 0)

@@ -1,16 +1,20 @@
 """From named features to the numbers that the SVM sees."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import ClassVar, Literal, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cssvm.scoring.rounding import MIN_ROWS_TO_NAME, round_number
+
 FeatureType = Literal["number", "category"]
 Value = bool | int | float | str | None
+Columns = Mapping[str, Sequence[Value] | NDArray]
 
 QUANTILES = 101
 MAX_LEVELS = 50
@@ -34,28 +38,55 @@ def boolean_levels(levels: Iterable[str | None]) -> tuple[str, str] | None:
 
 @dataclass(frozen=True)
 class Number:
-    """A number becomes its rank in training. A missing one takes the middle and sets a flag."""
+    """A number becomes its rank in training. A missing one takes the middle and sets a flag.
+
+    So does each special value, with a flag of its own. One that training lacked counts as missing.
+    """
 
     type: ClassVar[FeatureType] = "number"
     name: str
     knots: list[float]
     ranks: list[float]
     flags_missing: bool
+    special: list[float] = field(default_factory=list)
+    unseen_special: list[float] = field(default_factory=list)
 
     @classmethod
-    def fit(cls, name: str, column: Sequence[Value] | NDArray) -> Self:
+    def fit(
+        cls,
+        name: str,
+        column: Sequence[Value] | NDArray,
+        codes: Sequence[float] = (),
+        anonymous: bool = False,
+    ) -> Self:
         values = np.asarray(column, dtype=np.float64)
-        present = np.sort(values[~np.isnan(values)])
+        present = np.sort(values[~np.isnan(values) & ~np.isin(values, codes)])
+        seen = [code for code in codes if (values == code).any()]
+        unseen, has_missing = (
+            [code for code in codes if code not in seen],
+            bool(np.isnan(values).any()),
+        )
         if not len(present):
-            return cls(name, [0.0], [0.5], False)
+            return cls(name, [0.0], [0.5], has_missing and bool(seen), seen, unseen)
         knots = np.unique(np.quantile(present, np.linspace(0, 1, QUANTILES), method="nearest"))
+        if anonymous:
+            low, *inner, high = [knots[0], *knots[1:-1], knots[-1]]
+            ends = (
+                round_number(low, high - low, math.floor),
+                round_number(high, high - low, math.ceil),
+            )
+            knots = np.unique([*ends, *(round_number(each, high - low) for each in inner)])
         below, through = (np.searchsorted(present, knots, side) for side in ("left", "right"))
         ranks = (below + through) / (2 * len(present))
-        return cls(name, knots.tolist(), ranks.tolist(), len(present) < len(values))
+        return cls(name, knots.tolist(), ranks.tolist(), has_missing, seen, unseen)
+
+    @cached_property
+    def codes(self) -> list[float]:
+        return sorted(self.special + self.unseen_special)
 
     @property
     def width(self) -> int:
-        return 1 + self.flags_missing
+        return 1 + self.flags_missing + len(self.special)
 
     def encode(self, column: Sequence[Value] | NDArray, out: NDArray) -> None:
         _encode_numbers([self], [0], np.asarray(column, dtype=np.float64)[None], out)
@@ -72,7 +103,13 @@ def _encode_numbers(
     missing = np.isnan(values)
     ranks = np.array([np.interp(v, *each._curve) for each, v in zip(numbers, values, strict=True)])
     out[:, starts] = np.where(missing, 0, RANK_SCALE * (ranks - 0.5)).T
-    for each, start, flags in zip(numbers, starts, missing, strict=True):
+    for each, start, flags, own in zip(numbers, starts, missing, values, strict=True):
+        if each.codes:
+            out[np.isin(own, each.codes), start] = 0
+            out[:, start + 1 + each.flags_missing : start + each.width] = (
+                own[:, None] == each.special
+            )
+            flags = flags | np.isin(own, each.unseen_special)
         if each.flags_missing:
             out[:, start + 1] = flags
 
@@ -90,16 +127,18 @@ class Category:
     rare: list[str | None]
 
     @classmethod
-    def fit(cls, name: str, column: Sequence[Value] | NDArray) -> Self:
+    def fit(cls, name: str, column: Sequence[Value] | NDArray, anonymous: bool = False) -> Self:
         counts = Counter(None if value is None else str(value) for value in column)
         ranked = sorted(counts, key=lambda level: (-counts[level], level or ""))
-        enough = max(2, RAREST_SHARE * len(column))
+        enough = max(MIN_ROWS_TO_NAME if anonymous else 2, RAREST_SHARE * len(column))
+        if anonymous and not boolean_levels(ranked):
+            ranked = [level for level in ranked if counts[level] >= MIN_ROWS_TO_NAME or not level]
         levels = [level for level in ranked[:MAX_LEVELS] if counts[level] >= enough]
         return cls(name, levels, ranked[len(levels) : MAX_KNOWN_LEVELS])
 
     @property
     def width(self) -> int:
-        return len(self.levels) + bool(self.rare)
+        return max(1, len(self.levels) + bool(self.rare))
 
     @cached_property
     def places(self) -> dict[Value, int]:
@@ -116,11 +155,22 @@ class Encoder:
     features: list[Number | Category]
 
     @classmethod
-    def fit(cls, types: Mapping[str, FeatureType], columns: Mapping[str, NDArray]) -> Self:
-        """Features are sorted by name, so the order in which they arrive changes nothing."""
+    def fit(
+        cls,
+        types: Mapping[str, FeatureType],
+        columns: Mapping[str, NDArray],
+        special: Mapping[str, Sequence[float]] | None = None,
+        anonymous: bool = False,
+    ) -> Self:
+        """Features are sorted by name, so the order in which they arrive changes nothing.
+
+        An `anonymous` encoder holds only round numbers, and names no level that few rows have.
+        """
         return cls(
             [
-                (Number if types[name] == "number" else Category).fit(name, columns[name])
+                Number.fit(name, columns[name], (special or {}).get(name, ()), anonymous)
+                if types[name] == "number"
+                else Category.fit(name, columns[name], anonymous)
                 for name in sorted(types)
             ]
         )
@@ -138,7 +188,7 @@ class Encoder:
     def rank_columns(self) -> list[int]:
         return [self.starts[i] for i, each in enumerate(self.features) if isinstance(each, Number)]
 
-    def encode(self, columns: Mapping[str, Sequence[Value] | NDArray]) -> NDArray:
+    def encode(self, columns: Columns) -> NDArray:
         X = np.empty((len(columns[self.features[0].name]), self.starts[-1]))
         numbers = [each for each in self.features if isinstance(each, Number)]
         step, starts = max(1, VALUES_AT_ONCE // max(1, len(X))), self.rank_columns

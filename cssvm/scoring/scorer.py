@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from cssvm.scoring.calibration import Calibration, sigmoid
 from cssvm.scoring.cost_model import CostModel
-from cssvm.scoring.encoder import Encoder
+from cssvm.scoring.encoder import Columns, Encoder
+from cssvm.scoring.scorecard import Scorecard
 from cssvm.scoring.svm import Svm
 
 
@@ -32,13 +33,20 @@ class Assessment:
 @dataclass(frozen=True)
 class Scorer:
     encoder: Encoder
-    svm: Svm
+    svm: Svm | Scorecard
     cost_model: CostModel
     calibration: Calibration
 
+    def assess_columns(self, columns: Columns, X: NDArray | None = None) -> Assessment:
+        """Pass `encoder.encode(columns)` if it is already known."""
+        X = self.encoder.encode(columns) if X is None else X
+        return self.assess(X, self.svm.score(columns) if isinstance(self.svm, Scorecard) else None)
+
     def assess(self, X: NDArray, scores: NDArray | None = None) -> Assessment:
-        """`X` comes from `encoder.encode`. Pass `svm.score(X)` if it is already known."""
-        scores = self.svm.score(X) if scores is None else scores
+        """For encoded rows. A scorecard reads the raw columns, so it needs their `scores`."""
+        if scores is None:
+            assert isinstance(self.svm, Svm)
+            scores = self.svm.score(X)
         stakes = self.cost_model.stakes(X)
         log_odds = self.calibration.log_odds(scores, stakes[:, 0] / stakes[:, 1])
         return Assessment(scores, log_odds, self.cost_model.four_costs(stakes))

@@ -6,10 +6,12 @@ from cssvm.lazy import lazy_exports
 from cssvm.parallel import Cluster
 from cssvm.scoring import Category, CostModel, Encoder, FeatureType, Number
 from cssvm.tuned.options import LANDMARKS, Kernel, Rule, Scaling, SolverName, Weighting, solver_for
+from cssvm.tuned.policy import counts_are_even
 from cssvm.tuned.progress import Report, part_of
 from cssvm.tuned.table import Table
 
 if TYPE_CHECKING:
+    from cssvm.tuned.base import TableClassifier
     from cssvm.tuned.estimator import TunedCostSVC
 
 __all__ = [
@@ -26,10 +28,14 @@ __all__ = [
     "Scaling",
     "SolverName",
     "Table",
+    "TableClassifier",
     "TunedCostSVC",
     "Weighting",
+    "counts_are_even",
     "part_of",
     "solver_for",
 ]
 
-__getattr__, __dir__ = lazy_exports(__name__, {"estimator": ["TunedCostSVC"]})
+__getattr__, __dir__ = lazy_exports(
+    __name__, {"base": ["TableClassifier"], "estimator": ["TunedCostSVC"]}
+)

@@ -33,9 +33,10 @@ def fit_cost_model(X: NDArray, rank_columns: list[int], table: Table) -> CostMod
     for amounts in stakes.T:
         rows = np.random.default_rng(0).permutation(np.flatnonzero(~np.isnan(amounts)))[:MAX_ROWS]
         basis, logs = with_hinges(X[rows], columns, knots), np.log(amounts[rows])
-        ridge = RidgeCV(np.logspace(-2, 4, 7)).fit(basis, logs)
+        counts = table.counts[rows] / table.counts[rows].mean()
+        ridge = RidgeCV(np.logspace(-2, 4, 7)).fit(basis, logs, counts if np.ptp(counts) else None)
         # The exponential of a mean logarithm is too low; this restores the total.
-        shortfall = amounts[rows].sum() / np.exp(ridge.predict(basis)).sum()
+        shortfall = counts @ amounts[rows] / (counts @ np.exp(ridge.predict(basis)))
         coefficients.append(ridge.coef_)
         intercepts.append(ridge.intercept_ + np.log(shortfall))
     lowest, highest = np.nanmin(stakes, axis=0), np.nanmax(stakes, axis=0)

@@ -1,47 +1,28 @@
 """Encoding, tuning, fitting and calibration as one estimator."""
 
-from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self, get_args
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, ClassifierMixin
-from sklearn.utils import Tags, assert_all_finite, check_consistent_length, column_or_1d
-from sklearn.utils.validation import check_is_fitted
+from numpy.typing import ArrayLike
 
 from cssvm.base import plain_svm
-from cssvm.binary import two_classes
 from cssvm.calibration import plain_calibration
-from cssvm.limits import Band, Cases, DecisionRule, Limits, Referral, set_aside
+from cssvm.limits import Limits, Referral
 from cssvm.parallel import Cluster
 from cssvm.scoring import Scorer
-from cssvm.scoring.calibration import class_probabilities
-from cssvm.solver.threads import Threads, one_blas_thread
+from cssvm.solver.threads import one_blas_thread
+from cssvm.tuned.base import SpecialValues, TableClassifier
 from cssvm.tuned.candidates import Grid
-from cssvm.tuned.inputs import (
-    as_fitted,
-    cost_rows,
-    has_names,
-    named_columns,
-    read_costs,
-    type_of,
-    typed,
-)
 from cssvm.tuned.model_selection import select_model
-from cssvm.tuned.options import LANDMARKS, Kernel, Rule, Scaling, SolverName, Weighting, solver_for
-from cssvm.tuned.policy import Policy
-from cssvm.tuned.prepared_table import PreparedTable, Trial
+from cssvm.tuned.options import LANDMARKS, Kernel, Scaling, SolverName, solver_for
+from cssvm.tuned.prepared_table import PreparedTable
 from cssvm.tuned.progress import Report, ignore_progress, part_of
 from cssvm.tuned.solvers import Solver, fit_reporting, tilted
-from cssvm.tuned.table import Table
-from cssvm.validation import check_parameters, positive
-
-MIN_ROWS_PER_CLASS = 2
-ROWS_PER_THREAD = 1024
+from cssvm.validation import positive
 
 
-class TunedCostSVC(ClassifierMixin, BaseEstimator):
+class TunedCostSVC(TableClassifier):
     """An example-cost SVM that encodes a raw table, tunes itself and gives probabilities.
 
     Whatever is left at None among `kernel`, `norm`, `C`, `gamma` and `scaling` is chosen by
@@ -76,6 +57,8 @@ class TunedCostSVC(ClassifierMixin, BaseEstimator):
         As in those two. A polynomial kernel has ``coef0=1``.
     random_state : int, default=0
         Fixes the folds and the landmarks.
+    special_values : dict, optional
+        For a number, or "*" for all, the values that are codes. Each is a level of its own.
 
     Attributes
     ----------
@@ -113,11 +96,6 @@ class TunedCostSVC(ClassifierMixin, BaseEstimator):
     [True, False]
     """
 
-    # With metadata routing on, the costs arrive without being asked for.
-    __metadata_request__fit = {"sample_weight": True, "costs": True}  # noqa: RUF012
-    __metadata_request__predict = {"costs": True}  # noqa: RUF012
-    __metadata_request__score = {"sample_weight": True}  # noqa: RUF012
-
     def __init__(
         self,
         *,
@@ -137,6 +115,7 @@ class TunedCostSVC(ClassifierMixin, BaseEstimator):
         max_iter: int = -1,
         n_jobs: int | None = -1,
         random_state: int = 0,
+        special_values: SpecialValues | None = None,
     ) -> None:
         self.kernel = kernel
         self.norm = norm
@@ -154,6 +133,7 @@ class TunedCostSVC(ClassifierMixin, BaseEstimator):
         self.max_iter = max_iter
         self.n_jobs = n_jobs
         self.random_state = random_state
+        self.special_values = special_values
 
     def fit(
         self,
@@ -162,6 +142,7 @@ class TunedCostSVC(ClassifierMixin, BaseEstimator):
         sample_weight: ArrayLike | None = None,
         costs: ArrayLike | None = None,
         *,
+        sampling_weight: ArrayLike | None = None,
         progress: Report = ignore_progress,
         cluster: Cluster | None = None,
     ) -> Self:
@@ -178,14 +159,15 @@ class TunedCostSVC(ClassifierMixin, BaseEstimator):
             As in `cssvm.costs`, with ``classes_[1]`` positive, and as known before the label was.
             Beside `sample_weight`, a row may be all NaN. Columns named "gain" and "loss" may come
             in either order.
+        sampling_weight : array-like of shape (n,), optional
+            How many examples each row stands for. It counts in the probabilities and limits too.
         progress : callable, optional
             Called with the share of the work done.
         cluster : callable, optional
             Runs the search elsewhere. Given the data that all tasks read, it returns a context
             manager of a joblib backend and of what to pass to the tasks for that data.
         """
-        check_parameters(self, self._rules())
-        table, aside = self._read(X, y, sample_weight, costs)
+        table, aside = self._read(X, y, sample_weight, costs, sampling_weight)
         only_sign_counts = self.rule == "svm_sign" or self.norm == 1
         self.weighting_ = self.weighting or ("exact" if only_sign_counts else "tempered")
         solver = Solver(solver_for(self.solver, len(table)), self.n_landmarks, self.random_state)
@@ -209,150 +191,22 @@ class TunedCostSVC(ClassifierMixin, BaseEstimator):
         self.converged_ = self.svm_.converged_ and best.converged
         svm, calibration = plain_svm(self.svm_, self.scales_), plain_calibration(best.calibrator)
         self.scorer_ = Scorer(self.encoder_, svm, self.cost_model_, calibration)
-        self._fit_limits(prepared, best, aside)
+        self._fit_limits(table, prepared.cases(best.calibrator, best.scores), aside)
         self.calibrator_ = best.calibrator
         return self
-
-    @property
-    def decision_rule_(self) -> DecisionRule:
-        check_is_fitted(self)
-        return self._limited_rule or self._policy().unconstrained_rule
-
-    def predict_proba(self, X: Any) -> NDArray:
-        """The probabilities of ``classes_``, of shape (n, 2). They depend on the features alone."""
-        encoded = self._encoded(X)
-        return class_probabilities(self.scorer_.assess(encoded, self._scores(encoded)).log_odds)
-
-    def predict(self, X: Any, costs: ArrayLike | None = None) -> NDArray:
-        """The answer under `rule`. `costs` are as in `fit`; left out, they are estimated."""
-        if self.decision_rule_.refers:
-            raise ValueError("This model may refer, which is neither class; call decide instead.")
-        return self.classes_[self.decide(X, costs)]
-
-    def decide(self, X: Any, costs: ArrayLike | None = None) -> NDArray:
-        """Like `predict`, but gives 0 and 1 for ``classes_``, and 2 for a referral."""
-        cases, rule = self._cases(self._encoded(X)), self.decision_rule_
-        if costs is not None and (rule.referral or not rule.by_sign):
-            cases = replace(cases, costs=cost_rows(costs))
-        return rule.decide(cases)
-
-    def svm_score(self, X: Any) -> NDArray:
-        """The SVM's decision value, high for ``classes_[1]``."""
-        return self._scores(self._encoded(X))
-
-    def estimate_costs(self, X: Any) -> NDArray:
-        """The four costs that training had for examples like these, of shape (n, 4)."""
-        encoded = self._encoded(X)
-        return self.cost_model_.four_costs(self.cost_model_.stakes(encoded))
-
-    def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "calibrator_")
-
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        tags.input_tags.allow_nan = tags.input_tags.string = True
-        return tags
-
-    def _read(
-        self, X: Any, y: ArrayLike, sample_weight: ArrayLike | None, costs: ArrayLike | None
-    ) -> tuple[Table, Table | None]:
-        """The rows to fit, and those kept for a guarantee."""
-        given, labels = named_columns(X), column_or_1d(y, warn=True)
-        assert_all_finite(labels, input_name="y")
-        types = {name: type_of(name, column) for name, column in given.items()}
-        columns = typed(given, types)
-        check_consistent_length(next(iter(columns.values())), labels)
-        classes, is_positive = two_classes(labels)
-        table = Table(types, columns, is_positive, *read_costs(is_positive, sample_weight, costs))
-        aside = None
-        if self.limits and self.limits.confidence:
-            kept = set_aside(is_positive, self.limits, np.random.default_rng(self.random_state))
-            table, aside = table.take(~kept), table.take(kept)
-        for label, members in zip(classes.tolist(), (~table.positive, table.positive), strict=True):
-            if (count := np.count_nonzero(table.own_costs[members])) < MIN_ROWS_PER_CLASS:
-                raise ValueError(
-                    f"The class {label!r} has {count} examples whose cost or weight is not zero; "
-                    f"cross-validation needs at least {MIN_ROWS_PER_CLASS}."
-                )
-        self.__dict__.pop("calibrator_", None)  # a fit that fails must not leave half of each model
-        self.__dict__.pop("feature_names_in_", None)
-        self.classes_, self.n_features_in_, self._types = classes, len(types), types
-        if has_names(X):
-            self.feature_names_in_ = np.array(list(types), object)
-        return table, aside
-
-    def _policy(self) -> Policy:
-        return Policy(self.rule, self.limits, self.referral)
 
     def _grid(self) -> Grid:
         most = None if self.max_iter == -1 else self.max_iter
         fixed = self.kernel, self.norm, self.C, self.gamma, self.scaling, self.degree, most
         return Grid(*fixed, self.tilt, has_limits=self.limits is not None)
 
-    def _fit_limits(self, prepared: PreparedTable, best: Trial, aside: Table | None) -> None:
-        """Fit the rule on the rows set aside for a guarantee, or else on the out-of-fold scores."""
-        self.n_guarantee_rows_, policy = len(aside or ()), prepared.policy
-        self.cutoff_: Band | None = None
-        self._limited_rule: DecisionRule | None = None
-        if not self.limits:
-            return
-
-        def as_served(table: Table) -> tuple[Cases, NDArray]:
-            cases = self._cases(self.encoder_.encode(table.columns))
-            return replace(cases, costs=table.costs_or(np.asarray(cases.costs))), table.positive
-
-        out_of_fold = prepared.cases(best.calibrator, best.scores), prepared.table.positive
-        sample = as_served(aside) if aside else out_of_fold
-        rule = policy.fit_rule(sample, out_of_fold)
-        # Equal rows get different scores in different folds, so a threshold may separate them. The
-        # final model scores them alike, and could then break the limit.
-        if not aside and not policy.is_met(rule, trained_on := as_served(prepared.table)):
-            sample, rule = trained_on, policy.fit_rule(trained_on)
-        self._limited_rule, self.cutoff_ = rule, policy.cutoff(sample, out_of_fold)
-
-    def _encoded(self, X: Any) -> NDArray:
-        check_is_fitted(self)
-        if has_names(X) and not hasattr(self, "feature_names_in_") and hasattr(X, "to_numpy"):
-            X = X.to_numpy()
-        columns = typed(named_columns(X, self._types), self._types)
-        return self.encoder_.encode(as_fitted(columns, self.encoder_))
-
-    def _scores(self, encoded: NDArray) -> NDArray:
-        parts = np.split(encoded, range(ROWS_PER_THREAD, len(encoded), ROWS_PER_THREAD))
-        with Threads(self.n_jobs) as threads, one_blas_thread():
-            return np.concatenate(list(threads.map(self.scorer_.svm.score, parts)))
-
-    def _cases(self, encoded: NDArray) -> Cases:
-        """The rows at their estimated costs."""
-        found = self.scorer_.assess(encoded, self._scores(encoded))
-        return Cases(found.probability_positive, found.estimated_costs, found.score)
-
     def _rules(self) -> dict[str, tuple[bool, str]]:
         """The solver checks the parameters that are only passed on to it."""
-
-        def one_of(name: str, *choices: Any) -> tuple[bool, str]:
-            return getattr(self, name) in choices, f"one of {', '.join(map(repr, choices))}"
-
-        weightings = ["exact"] if self.rule == "svm_sign" else get_args(Weighting)
-        return {
-            "kernel": one_of("kernel", *get_args(Kernel), None),
-            "norm": one_of("norm", 1, 2, None),
-            "C": (self.C is None or positive(self.C), "a positive number or None"),
+        return super()._rules() | {
+            "kernel": self._one_of("kernel", *get_args(Kernel), None),
+            "norm": self._one_of("norm", 1, 2, None),
             "gamma": (self.gamma is None or positive(self.gamma), "a positive number or None"),
-            "scaling": one_of("scaling", *get_args(Scaling), None),
-            "rule": one_of("rule", *get_args(Rule)),
-            "weighting": (
-                self.weighting in (*weightings, None),
-                f"{' or '.join(map(repr, weightings))} under the rule {self.rule!r}",
-            ),
-            "limits": (isinstance(self.limits, Limits | None), "a cssvm.Limits or None"),
-            "referral": (isinstance(self.referral, Referral | None), "a cssvm.Referral or None"),
-            "tilt": (self.tilt is None or positive(self.tilt), "a positive number or None"),
-            "solver": one_of("solver", *get_args(SolverName)),
+            "scaling": self._one_of("scaling", *get_args(Scaling), None),
+            "solver": self._one_of("solver", *get_args(SolverName)),
             "n_landmarks": (positive(self.n_landmarks, Integral), "a positive integer"),
-            "random_state": (
-                isinstance(self.random_state, Integral) and 0 <= self.random_state < 2**32,
-                "an integer from 0 to 2**32 - 1",
-            ),
         }

@@ -26,7 +26,7 @@ def has_names(X: Any) -> bool:
     return (isinstance(X, Mapping) and not issparse(X)) or hasattr(X, "columns")
 
 
-def named_columns(X: Any, names: Collection[str] = ()) -> dict[str, Any]:
+def named_columns(X: Any, names: Collection[str] = (), asker: str = "") -> dict[str, Any]:
     """The columns of a data frame, a mapping or an array. They must be `names`, if given."""
     if not has_names(X):
         # As objects, the numbers in a list's rows stay numbers beside its text.
@@ -34,7 +34,7 @@ def named_columns(X: Any, names: Collection[str] = ()) -> dict[str, Any]:
         array = check_array(X, dtype=dtype, ensure_all_finite=False)
         if names and array.shape[1] != len(names):
             raise ValueError(
-                f"X has {array.shape[1]} features, but TunedCostSVC is expecting {len(names)} "
+                f"X has {array.shape[1]} features, but {asker} is expecting {len(names)} "
                 "features as input."
             )
         return dict(zip(names or [f"x{i}" for i in range(array.shape[1])], array.T, strict=True))
@@ -134,6 +134,24 @@ def read_costs(
     four = np.broadcast_to(four_costs(np.where(unknown, 0, given)), (rows, 4))
     own = example_costs(positive, four) if sample_weight is None else sample_weight
     return checked_costs(own, rows), np.where(unknown, np.nan, four)
+
+
+def read_counts(sampling_weight: ArrayLike | None, rows: int) -> NDArray:
+    counts = np.ones(rows) if sampling_weight is None else np.asarray(sampling_weight, np.float64)
+    if counts.shape != (rows,) or not (np.isfinite(counts) & (counts > 0)).all():
+        raise ValueError(f"sampling_weight needs a finite number above 0 for each of {rows} rows.")
+    return counts
+
+
+def read_special_values(
+    given: Mapping[str, Collection[float | str]], types: Mapping[str, FeatureType]
+) -> dict[str, list[float]]:
+    """Each number's codes, for those that have any."""
+    numbers = [name for name, kind in types.items() if kind == "number"]
+    if odd := sorted(given.keys() - {"*", *numbers}):
+        raise ValueError(f"special_values names {odd[0]!r}, which is no column of numbers in X.")
+    codes = {name: {*map(float, [*given.get("*", ()), *given.get(name, ())])} for name in numbers}
+    return {name: sorted(each) for name, each in codes.items() if each}
 
 
 def _numbers(name: str, column: Any) -> NDArray:

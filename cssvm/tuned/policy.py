@@ -11,6 +11,7 @@ from cssvm.limits import (
     POSITIVE,
     REFER,
     Band,
+    Cases,
     DecisionRule,
     Limits,
     Referral,
@@ -20,6 +21,16 @@ from cssvm.limits import (
     fit_rule,
 )
 from cssvm.limits.fitting import Sample
+from cssvm.tuned.table import Table
+
+# Rows with uneven counts are repeated, but to no more than so many times their number.
+MAX_REPEATS, MAX_REPEATED_ROWS = 10, 300_000
+
+
+def counts_are_even(limits: Limits, positive: NDArray, counts: NDArray) -> bool:
+    """Whether each limit's rate is the same with and without the rows' counts."""
+    counted = {"false_positive_rate": ~positive, "false_negative_rate": positive}
+    return all(len(np.unique(counts[counted.get(name, slice(None))])) < 2 for name in limits.given)
 
 
 @dataclass(frozen=True)
@@ -32,6 +43,21 @@ class Policy:
     def unconstrained_rule(self) -> DecisionRule:
         """The rule without the limits."""
         return DecisionRule(self.rule == "svm_sign", self.referral)
+
+    def sample(self, cases: Cases, table: Table) -> Sample:
+        """The table's cases as limits count them: each row as often as its count says."""
+        if not self.limits or counts_are_even(self.limits, table.positive, table.counts):
+            return cases, table.positive
+        most = max(2 * len(table), min(MAX_REPEATS * len(table), MAX_REPEATED_ROWS))
+        repeats = table.counts / table.counts.min()
+        if repeats.sum() > most or (repeats % 1).any():
+            repeats *= most / repeats.sum()
+        # Rounding the running total is exact for whole counts, and fair to all others.
+        rows = np.repeat(
+            np.arange(len(table)), np.diff(repeats.cumsum().round(), prepend=0).astype(int)
+        )
+        parts = (np.asarray(each)[rows] for each in (cases.probability, cases.costs, cases.scores))
+        return Cases(*parts), table.positive[rows]
 
     def fit_rule(self, sample: Sample, pilot: Sample | None = None) -> DecisionRule:
         if not self.limits:
@@ -52,10 +78,11 @@ class Policy:
         except Unreachable:
             return replace(self.unconstrained_rule, band=Band(-np.inf, np.inf))
 
-    def lagrangian_costs(self, rule: DecisionRule, sample: Sample, costs: NDArray) -> NDArray:
+    def lagrangian_costs(
+        self, rule: DecisionRule, cases: Cases, table: Table, costs: NDArray
+    ) -> NDArray:
         """The rows' `costs` under `rule`, plus what each row's action does to the limits."""
-        cases, positive = sample
-        actions = rule.decide(cases)
+        actions, positive, counts = rule.decide(cases), table.positive, table.counts
         # Without a reviewer, the aim is the fewest referrals. So one counts as worse than an error.
         penalty = 0 if self.referral else reduce_costs(cases.costs).sum(axis=1).mean()
         lagrangian_costs = costs + penalty * (actions == REFER)
@@ -63,8 +90,10 @@ class Policy:
         # to zero. They add the noise of the threshold to the standard error of a comparison.
         for answer, rows in ((NEGATIVE, positive), (POSITIVE, ~positive)):
             wrong = actions[rows] == answer
-            lagrangian_costs[rows] += rule.surcharges[answer] * (wrong - wrong.mean())
-        return lagrangian_costs
+            lagrangian_costs[rows] += rule.surcharges[answer] * (
+                wrong - np.average(wrong, weights=counts[rows])
+            )
+        return lagrangian_costs * counts / counts.mean()
 
     def cutoff(self, sample: Sample, pilot: Sample) -> Band | None:
         """Plain thresholds on the probability that meet the limits. They use only mean costs."""

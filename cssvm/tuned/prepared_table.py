@@ -61,11 +61,11 @@ class Trial:
 class PreparedTable:
     def __init__(self, table: Table, weighting: str, policy: Policy, seed: int) -> None:
         self.table, self.policy, self._weighting, self._seed = table, policy, weighting, seed
-        self.encoder = Encoder.fit(table.types, table.columns)
+        self.encoder = Encoder.fit(table.types, table.columns, table.special)
         self.X = self.encoder.encode(table.columns)
         self.cost_model = fit_cost_model(self.X, self.encoder.rank_columns, table)
         self._stakes = self.cost_model.stakes(self.X)
-        self.weights = _weights(table.own_costs, self._stakes, weighting)
+        self.weights = fit_weights(table, self._stakes, weighting)
         self.folds = table.folds(seed)
 
     @property
@@ -103,29 +103,29 @@ class PreparedTable:
             scores[held_out] = part
         table, ratio = self.table, self._stakes[:, 0] / self._stakes[:, 1]
         bends = BENDS if np.bincount(table.positive).min() >= MIN_ROWS_TO_BEND else ()
-        calibrator = CostCalibrator(bends, monotone=True).fit(scores, table.positive, ratio)
+        calibrator = CostCalibrator(bends, monotone=True).fit(
+            scores, table.positive, ratio, table.counts
+        )
         cases, policy = self.cases(calibrator, scores), self.policy
-        rule = policy.rule_for_search((cases, table.positive))
+        rule = policy.rule_for_search(policy.sample(cases, table))
         actions = rule.decide(cases)
         mistake_costs = (policy.referral or Referral()).wasted(
             actions, table.positive, table.own_costs
         )
-        lagrangian_costs, limit_effects = (
-            policy.lagrangian_costs(rule, (cases, table.positive), mistake_costs),
-            {},
-        )
+        lagrangian_costs = policy.lagrangian_costs(rule, cases, table, mistake_costs)
+        shares, limit_effects = table.counts / table.counts.sum(), {}
         if policy.limits:
-            limit_effects["referral_rate"] = float(np.mean(actions == REFER))
+            limit_effects["referral_rate"] = float(shares @ (actions == REFER))
             limit_effects["overridden"] = float(
-                np.mean(actions != policy.unconstrained_rule.decide(cases))
+                shares @ (actions != policy.unconstrained_rule.decide(cases))
             )
-        loss = float(log_loss(table.positive, cases.probability))
+        loss = float(log_loss(table.positive, cases.probability, sample_weight=table.counts))
         return Trial(
             parameters,
             converged,
             calibrator,
             scores,
-            mistake_costs,
+            mistake_costs * (table.counts / table.counts.mean()),
             lagrangian_costs,
             loss,
             limit_effects,
@@ -138,17 +138,18 @@ class PreparedTable:
         return Cases(probability[:, 1], costs, scores)
 
 
-def _weights(own_costs: NDArray, stakes: NDArray, weighting: str) -> NDArray:
-    """The weights of the fit, scaled to mean 1.
+def fit_weights(table: Table, stakes: NDArray, weighting: str) -> NDArray:
+    """The weights of the fit, times each row's count and scaled to mean 1.
 
         exact:     own_cost
         tempered:  sqrt(max(own_cost / (sum of both estimated stakes), 0.01))
 
     Tempering keeps a few large or lopsided stakes from outweighing all other rows.
     """
-    weights = own_costs
+    weights = table.own_costs
     if weighting == "tempered":
-        weights = np.sqrt(np.maximum(own_costs / stakes.sum(axis=1), MIN_SHARE))
+        weights = np.sqrt(np.maximum(weights / stakes.sum(axis=1), MIN_SHARE))
+    weights = weights * table.counts
     # Mean 1 gives C the same meaning in any currency. Rounding to float32 gives the very same fit.
     scaled = np.maximum(weights / weights.mean(), np.finfo(np.float32).tiny)
     return (scaled * (weights > 0)).astype(np.float32)

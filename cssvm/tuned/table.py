@@ -1,7 +1,7 @@
 """Labelled examples with their costs, and ways to divide them."""
 
-from dataclasses import dataclass, fields, replace
-from typing import Self
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +25,14 @@ class Table:
     own_costs: NDArray
     # The four costs as known before the label; NaN where only the example's own is known.
     costs: NDArray
+    # How many examples each row stands for. Left out, it is 1.
+    counts: NDArray = field(default_factory=lambda: np.ones(0), kw_only=True)
+    # The values of each number that are codes and not amounts.
+    special: dict[str, list[float]] = field(default_factory=dict, kw_only=True)
+
+    def __post_init__(self) -> None:
+        if not len(self.counts):
+            object.__setattr__(self, "counts", np.ones(len(self)))
 
     def __len__(self) -> int:
         return len(self.positive)
@@ -54,9 +62,11 @@ class Table:
         """The four costs to decide with: those known before the label, or else `estimates`."""
         return np.where(np.isnan(self.costs), estimates, self.costs)
 
-    def take(self, rows: NDArray) -> Self:
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
-        taken = {name: each[rows] for name, each in values.items() if isinstance(each, np.ndarray)}
+    def take(self, rows: NDArray | slice) -> Self:
+        values = {each.name: getattr(self, each.name) for each in fields(self)}
+        taken: dict[str, Any] = {
+            name: each[rows] for name, each in values.items() if isinstance(each, np.ndarray)
+        }
         taken["columns"] = {name: column[rows] for name, column in self.columns.items()}
         return replace(self, **taken)
 
@@ -79,14 +89,16 @@ class Table:
 
     def sample(self, most_rows: int, seed: int) -> Self:
         """About `most_rows` rows that keep the mix of classes, and enough of each."""
-        if len(self) <= most_rows:
-            return self
+        return self if len(self) <= most_rows else self.take(self.sampled_rows(most_rows, seed))
+
+    def sampled_rows(self, most_rows: int, seed: int) -> NDArray:
+        """The mask of a `sample`."""
         order = np.random.default_rng(seed).permutation(len(self))
         strata, chosen = self._strata[order], np.zeros(len(self), bool)
         for stratum in np.unique(strata):
             rows = order[strata == stratum]
             chosen[rows[: max(MIN_SAMPLED, len(rows) * most_rows // len(self))]] = True
-        return self.take(chosen)
+        return chosen
 
     @property
     def _strata(self) -> NDArray:

@@ -46,6 +46,8 @@ def show_version(database: Database, version: Version) -> None:
     if "limits" in metrics:
         _show_limits(metrics["limits"])
     warn(version.warnings)
+    if version.monotone is not None:
+        typer.echo(f"To read its table: cssvm models export {version.model} {version.version}")
     if not live:
         typer.echo(f"To make it live: cssvm models activate {version.model} {version.version}")
 

@@ -1,5 +1,6 @@
 """cssvm models."""
 
+import json
 from functools import partial
 from typing import Annotated
 
@@ -7,12 +8,17 @@ import typer
 
 from service.access.keys import COMMAND_LINE
 from service.cli.common import NameArgument, connect, figure, utf8_output
+from service.cli.points import show_points
 from service.console.report import validation_report
 from service.db.paging import every
 from service.models import versions
+from service.models.registry import Registry
 from service.models.schemas import ActivationRequest
+from service.scorecards.export import ExportFormat, export_scorecard
 
-app = typer.Typer(help="List versions, report on one, and make one live.", no_args_is_help=True)
+app = typer.Typer(
+    help="List versions, report on or export one, and make one live.", no_args_is_help=True
+)
 
 Number = Annotated[int, typer.Argument(min=1)]
 
@@ -46,3 +52,19 @@ def activate(
 def report(name: NameArgument, version: Number) -> None:
     """Write a version's validation report, one HTML file."""
     utf8_output().write(validation_report(connect(), name, version))
+
+
+@app.command()
+def export(
+    name: NameArgument,
+    version: Number,
+    form: Annotated[
+        ExportFormat | None, typer.Option("--format", help="Left out, a table to read.")
+    ] = None,
+) -> None:
+    """Write a scorecard's table of points, or a program that computes them."""
+    text = export_scorecard(Registry(connect()), name, version, form or "json")
+    if form:
+        utf8_output().write(text)
+    else:
+        show_points(json.loads(text))

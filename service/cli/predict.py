@@ -62,7 +62,7 @@ def predict(
     # On a terminal, the rows themselves show the progress.
     with nullcontext(no_progress) if sys.stdout.isatty() else shown_progress() as progress:
         predictions = task.decide(batch, COMMAND_LINE.name, progress)
-        utf8_output().writelines(predictions_csv(predictions, task.artefact.rule.refers))
+        utf8_output().writelines(predictions_csv(predictions, task.artefact))
     try:
         seal(database)
     except OUTAGE_ERRORS:  # failing now would invite deciding the file again

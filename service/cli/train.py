@@ -7,19 +7,20 @@ import typer
 from rich.console import Console
 from rich.progress import Progress
 
-from cssvm.tuned import LANDMARKS, Kernel, Rule, Scaling, SolverName, Weighting
+from cssvm.tuned import LANDMARKS, Rule, Scaling, SolverName, Weighting
 from service.access.keys import COMMAND_LINE
-from service.cli.common import DatasetName, ModelName, connect
+from service.cli.common import ModelName, connect
 from service.cli.figures import show_version
 from service.cli.worker import background_worker
 from service.db.engine import Database
 from service.domain.errors import ServiceError
+from service.domain.json_parsing import json_object
 from service.jobs import queue
 from service.jobs.schemas import Job
 from service.jobs.worker import POLL_SECONDS
 from service.models.schemas import Version
 from service.models.versions import get_version
-from service.training.schemas import TrainingRequest
+from service.training.schemas import AnyKernel, TrainingRequest, special_values_from
 from service.training.submission import submit
 
 
@@ -28,8 +29,16 @@ def _policy(text: str) -> Any:
 
 
 def train(
-    dataset: DatasetName,
+    context: typer.Context,
+    dataset: Annotated[str | None, typer.Option(help="The data set's name.")] = None,
     model: ModelName = "default",
+    request: Annotated[
+        typer.FileBinaryRead | None,
+        typer.Option(help="A JSON file as for POST /train. Other flags override its fields."),
+    ] = None,
+    like: Annotated[
+        int | None, typer.Option(help="A version whose options fill in the rest.")
+    ] = None,
     exclude: Annotated[
         list[str] | None, typer.Option(help="A feature to hide; repeatable.")
     ] = None,
@@ -41,7 +50,21 @@ def train(
     ] = None,
     gain: Annotated[str | None, typer.Option(help="A formula for missing gains.")] = None,
     loss: Annotated[str | None, typer.Option(help="A formula for missing losses.")] = None,
-    kernel: Kernel | None = None,
+    monotone: Annotated[
+        list[str] | None,
+        typer.Option(help="FEATURE=increasing, decreasing or free, for the risk; repeatable."),
+    ] = None,
+    special: Annotated[
+        list[str] | None, typer.Option(help="FEATURE:CODE=MEANING, or * for all; repeatable.")
+    ] = None,
+    reason_code: Annotated[list[str] | None, typer.Option(help="FEATURE=CODE; repeatable.")] = None,
+    weight_feature: Annotated[
+        str | None, typer.Option(help="A feature with the applicants that a row stands for.")
+    ] = None,
+    kernel: Annotated[
+        AnyKernel | None, typer.Option(help="scorecard is a table of points.")
+    ] = None,
+    pairs: Annotated[int | None, typer.Option(help="A scorecard's most pair terms.")] = None,
     norm: int | None = None,
     penalty: Annotated[float | None, typer.Option("--C")] = None,
     gamma: float | None = None,
@@ -72,44 +95,55 @@ def train(
     """Train a new version and show its figures. SVM parameters left out are tuned."""
     if bool(gain) != bool(loss):
         raise typer.BadParameter("give both --gain and --loss, or neither")
-    if not all("=" in each for each in label or []):
-        raise typer.BadParameter("write each --label as FEATURE=WORDS")
-    request = TrainingRequest.model_validate(
-        {
-            "dataset": dataset,
-            "model": model,
-            "exclude": exclude or [],
-            "groups": group,
-            "labels": dict(each.split("=", 1) for each in label) if label else None,
-            "cost_formula": {"gain": gain, "loss": loss} if gain else None,
-            "svm": {
-                "kernel": kernel,
-                "norm": norm,
-                "C": penalty,
-                "gamma": gamma,
-                "scaling": scaling,
-                "costs": costs,
-                "tilt": tilt,
-                "solver": solver,
-                "landmarks": landmarks,
+
+    def if_given(name: str) -> Any:
+        source = context.get_parameter_source(name)
+        return context.params[name] if source and source.name == "COMMANDLINE" else None
+
+    codes = _pairs(reason_code, "--reason-code", "CODE")
+    flags = {
+        "dataset": dataset,
+        "model": if_given("model"),
+        "like": like,
+        "exclude": exclude,
+        "groups": group,
+        "labels": _pairs(label, "--label", "WORDS"),
+        "monotone": _pairs(monotone, "--monotone", "DIRECTION"),
+        "special_values": special_values_from(special or []),
+        "reason_codes": {name: {"code": code} for name, code in codes.items()},
+        "weight_feature": weight_feature,
+        "cost_formula": {"gain": gain, "loss": loss},
+        "svm": {
+            "kernel": kernel,
+            "pairs": pairs,
+            "norm": norm,
+            "C": penalty,
+            "gamma": gamma,
+            "scaling": scaling,
+            "costs": costs,
+            "tilt": tilt,
+            "solver": if_given("solver"),
+            "landmarks": if_given("landmarks"),
+        },
+        "policy": {
+            "rule": if_given("rule"),
+            "limits": {
+                "bad_approved": bad_approved,
+                "good_declined": good_declined,
+                "error_among_decided": error_among_decided,
+                "confidence": confidence,
             },
-            "policy": {
-                "rule": rule,
-                "limits": _given(
-                    bad_approved=bad_approved,
-                    good_declined=good_declined,
-                    error_among_decided=error_among_decided,
-                    confidence=confidence,
-                ),
-                "referral": _given(fee=referral_fee, accuracy=referral_accuracy),
-            },
-            "seed": seed,
-            "refit": refit,
-            "activate": activate,
-        }
-    )
-    database = connect()
-    show_version(database, train_and_wait(database, request))
+            "referral": {"fee": referral_fee, "accuracy": referral_accuracy},
+        },
+        "seed": if_given("seed"),
+        "refit": refit,
+        "activate": activate,
+    }
+    fields = _overridden(json_object(request.read()) if request else {}, flags)
+    if not fields.keys() & {"dataset", "applications", "like"}:
+        raise typer.BadParameter("give --dataset, --like or --request")
+    checked, database = TrainingRequest.model_validate(fields), connect()
+    show_version(database, train_and_wait(database, checked))
 
 
 def train_and_wait(database: Database, request: TrainingRequest) -> Version:
@@ -129,8 +163,21 @@ def train_and_wait(database: Database, request: TrainingRequest) -> Version:
         return get_version(connection, job.model, job.version)
 
 
-def _given(**flags: float | None) -> dict[str, float] | None:
-    return {name: value for name, value in flags.items() if value is not None} or None
+def _pairs(texts: list[str] | None, flag: str, value: str) -> dict[str, str]:
+    if not all("=" in each for each in texts or []):
+        raise typer.BadParameter(f"write each {flag} as FEATURE={value}")
+    return dict(each.split("=", 1) for each in texts or [])
+
+
+def _overridden(fields: Any, flags: Any) -> Any:
+    """A flag that was not given changes nothing, so that a file or `like` can fill it in."""
+    if not isinstance(flags, dict):
+        return flags
+    earlier = fields if isinstance(fields, dict) else {}
+    given = {
+        name: value for name, value in flags.items() if _overridden({}, value) not in (None, {}, [])
+    }
+    return earlier | {name: _overridden(earlier.get(name), value) for name, value in given.items()}
 
 
 def _follow(database: Database, job: Job) -> Job:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import unquote
 
 from service.domain.errors import Fault, invalid
 from service.domain.values import as_number
@@ -24,6 +25,11 @@ class Form:
 
     def lines(self, name: str) -> list[str]:
         return [line.strip() for line in self.text(name).splitlines() if line.strip()]
+
+    def by_name(self, prefix: str) -> dict[str, str]:
+        """The filled fields whose names are this prefix and a quoted name."""
+        fields = (name for name in self._sent if name.startswith(prefix) and self.text(name))
+        return {unquote(name.removeprefix(prefix)): self.text(name) for name in fields}
 
     def number(self, name: str) -> float | None:
         try:

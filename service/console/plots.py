@@ -125,3 +125,33 @@ def _pairs(axes: Axes, places: np.ndarray, expected: np.ndarray, realised: np.nd
     axes.grid(axis="x", visible=False)
     axes.set_ylabel("Cost (below zero is a gain)")
     as_money(axes.yaxis)
+
+
+def term_plots(table: Any) -> list[Markup]:
+    return [_term(each) for each in table["terms"]]
+
+
+def _term(term: Any) -> Markup:
+    """A number's points against its value. Levels and pairs go by the table's numbered rows."""
+    knots = [cell["knot"] for cell in term["cells"][0] if "knot" in cell]
+    points, rows = np.array(term["points"]), np.arange(1, len(term["points"]) + 1)
+
+    def draw(axes: Axes) -> None:
+        if points.ndim == 2:
+            reach = np.abs(points).max()
+            cells = axes.imshow(points, cmap="PuOr", vmin=-reach, vmax=reach, aspect="auto")
+            axes.figure.colorbar(cells, label="Points")
+            axes.set(xticks=[], xlabel="Columns, as in the table", ylabel="Row")
+            axes.set_yticks(rows - 1, map(str, rows))
+            axes.grid(visible=False)
+            return
+        if len(knots) > 1:
+            axes.plot(knots, points[: len(knots)], "o-", color=BLUE, markersize=3)
+            axes.set(xlabel="Value", ylabel="Points")
+            axes.locator_params(nbins=5)
+        else:
+            axes.bar(rows, points, color=np.where(points < 0, ORANGE, BLUE))
+            axes.set(xticks=rows[:: 1 + len(rows) // 16], xlabel="Row", ylabel="Points")
+        axes.axhline(0, color=INK, linewidth=0.8)
+
+    return svg(draw, "The points of the table above", (3.9, 1.9))

@@ -14,6 +14,7 @@ DECIDER_LABELS = {
     "version": "This version",
     "without_policy": "Without limits or referrals",
     "gradient_boosting": "Gradient boosting",
+    "scorecard": "Monotone scorecard",
     "logistic_regression": "Logistic regression",
     "cost_blind_svm": "Cost-blind SVM",
     "approve_all": "Approve everybody",
@@ -64,7 +65,7 @@ def _deciders(metrics: dict[str, Any], evidence: dict[str, Any]) -> list[dict[st
 
 def _plots(
     record: dict[str, Any], evidence: dict[str, Any], deciders: list[dict[str, Any]]
-) -> dict[str, str | None]:
+) -> dict[str, Any]:
     from service.console import plots  # only here, since Matplotlib is slow to load
 
     metrics, limits = record["metrics"], record["policy"].get("limits", {})
@@ -75,5 +76,6 @@ def _plots(
         "profit": plots.profit(curves, metrics) if curves else None,
         "roc": plots.roc(roc, metrics, limits) if roc else None,
         "calibration": plots.calibration(reliability) if reliability else None,
+        "terms": plots.term_plots(evidence["scorecard"]) if "scorecard" in evidence else None,
         "costs": plots.costs(deciles) if deciles else None,
     }

@@ -61,7 +61,7 @@ def change_warnings(
             new := {*rules[name].missing} - {*known.rules[name].missing}
         ):
             warnings.append(
-                f"In {name!r}, {min(new)!r} {counts} as missing when earlier rows are trained on too."
+                f"In {name!r}, {min(new)!r} {counts} as missing in the earlier rows too."
             )
     if nameless := ids.null_count():
         warnings.append(

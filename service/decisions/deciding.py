@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cssvm.limits import NEGATIVE, POSITIVE, REFER, Cases, DecisionRule
-from cssvm.scoring import Assessment
+from cssvm.scoring import Assessment, Scorecard
+from service.decisions.contributions import contributions
 from service.decisions.cost_warnings import cost_warnings
 from service.decisions.inputs import Input, read_inputs
-from service.decisions.reasons import give_reasons
+from service.decisions.reasons import reasons_for
 from service.decisions.schemas import READING, Action, Decision, RuleName
 from service.domain.application import Application
 from service.domain.costs import COST_NAMES
@@ -22,9 +23,13 @@ ROWS_AT_ONCE = 500
 
 
 def decide(
-    artefact: Artefact, applications: Sequence[Application], reading: int = READING
+    artefact: Artefact,
+    applications: Sequence[Application],
+    reading: int = READING,
+    explain: bool = False,
 ) -> list[Decision]:
-    return list(decide_inputs(artefact, read_inputs(artefact, applications, reading=reading)))
+    inputs = read_inputs(artefact, applications, reading=reading, explain=explain)
+    return list(decide_inputs(artefact, inputs))
 
 
 def decide_inputs(artefact: Artefact, inputs: list[Input]) -> Iterator[Decision]:
@@ -35,8 +40,9 @@ def decide_inputs(artefact: Artefact, inputs: list[Input]) -> Iterator[Decision]
 def _decide(artefact: Artefact, inputs: list[Input]) -> list[Decision]:
     """Encode and score, find the costs, apply the rule, and give reasons."""
     encoder, features = artefact.scorer.encoder, [each.features for each in inputs]
-    X = encoder.encode({name: [each[name] for each in features] for name in encoder.types})
-    assessment = artefact.scorer.assess(X)
+    columns = {name: [each[name] for each in features] for name in encoder.types}
+    assessment = artefact.scorer.assess_columns(columns, X := encoder.encode(columns))
+    card = artefact.scorer.svm if isinstance(artefact.scorer.svm, Scorecard) else None
     risks, scores = assessment.probability_negative.tolist(), assessment.score.tolist()
 
     estimates = zip(inputs, assessment.estimated_costs.tolist(), strict=True)
@@ -67,10 +73,27 @@ def _decide(artefact: Artefact, inputs: list[Input]) -> list[Decision]:
             cost_source=given.cost_source,
             reasons=[],
             warnings=given.warnings + about_costs[row],
+            points=round(card.origin + card.scale * scores[row], 9) if card else None,
         )
 
     decisions = [decision(row, given) for row, given in enumerate(inputs)]
-    give_reasons(artefact, decisions, features, X, costs_matter)
+    rows = [row for row, each in enumerate(inputs) if each.explain or actions[row] != POSITIVE]
+    if not rows:
+        return decisions
+    found = contributions(
+        artefact, [features[row] for row in rows], X[rows], assessment.score[rows]
+    )
+    for place, row in enumerate(rows):
+        each = decisions[row]
+        if actions[row] != POSITIVE:
+            each.reasons = reasons_for(
+                artefact, each, features[row], found, place, costs_matter[row]
+            )
+        if inputs[row].explain:
+            each.contributions = dict(
+                zip(found.features, found.amounts[place].tolist(), strict=True)
+            )
+            each.base_points = card.base_points if card else None
     return decisions
 
 
@@ -78,12 +101,12 @@ def _cases(artefact: Artefact, own: Assessment, costs: NDArray) -> Cases:
     """Three blocks of rows, which the rule decides in one call.
 
     1. Each application at its own costs. This gives the decision.
-    2. The reference applicant at each application's costs.
+    2. A safe applicant at each application's costs.
     3. Each application at the usual costs.
 
-    The last two tell `give_reasons` whether the costs are part of the cause.
+    The last two tell `reasons_for` whether the costs are part of the cause.
     """
-    reference, count = artefact.attribution.reference_assessment, len(costs)
+    reference, count = artefact.safe_applicant, len(costs)
     scores = [own.score, reference.score.repeat(count), own.score]
     risks = [
         own.probability_negative,

@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 
+from cssvm.scoring import Scorecard
 from service.db.engine import Database
 from service.db.paging import MAX_PAGE_SIZE
 from service.decisions.schemas import (
@@ -17,6 +18,7 @@ from service.decisions.schemas import (
 from service.decisions.store import list_decisions
 from service.domain.costs import COST_NAMES
 from service.domain.csv_writer import csv_chunks
+from service.models.artefacts import Artefact
 
 HEADER = (
     "application_id",
@@ -40,12 +42,17 @@ STORED_HEADER = (
     *HEADER,
     *COST_NAMES,
     *("created_at", "created_by", "final_decision", "reviewed_by", "review_note"),
-    *("outcome", "realised_profit"),
+    *("outcome", "realised_profit", "points", "reason_codes"),
 )
 
 
-def predictions_csv(predictions: Iterable[Prediction], refers: bool = False) -> Iterator[str]:
-    header = [name for name in HEADER if refers or name != "expected_cost_refer"]
+def predictions_csv(predictions: Iterable[Prediction], artefact: Artefact) -> Iterator[str]:
+    applies = {
+        "expected_cost_refer": artefact.rule.refers,
+        "points": isinstance(artefact.scorer.svm, Scorecard),
+        "reason_codes": bool(artefact.reason_codes),
+    }
+    header = [name for name in (*HEADER, "points", "reason_codes") if applies.get(name, True)]
     pages = (_page(header, [dict(p) | _cells(each) for each in p.decisions]) for p in predictions)
     return csv_chunks(header, pages, quoting="necessary")
 
@@ -71,7 +78,9 @@ def _page(header: Sequence[str], rows: list[dict[str, Any]]) -> pl.DataFrame:
 def _cells(decision: Decision) -> dict[str, Any]:
     expected = {f"expected_cost_{action}": cost for action, cost in decision.expected_costs.items()}
     reasons = " ".join(reason.text for reason in decision.reasons)
-    return vars(decision) | expected | {"warnings": " ".join(decision.warnings), "reasons": reasons}
+    codes = ", ".join(reason.code for reason in decision.reasons)
+    texts = {"warnings": " ".join(decision.warnings), "reasons": reasons, "reason_codes": codes}
+    return vars(decision) | expected | texts
 
 
 def _stored_cells(stored: StoredDecision) -> dict[str, Any]:

@@ -68,7 +68,7 @@ def _parts(
 def _check_header(artefact: Artefact, columns: Collection[str], row: int | None) -> None:
     """Name an absent or unknown column once, and not for every row."""
     needed = artefact.scorer.encoder.types
-    absent = [name for name in needed if name not in columns]
+    absent = [name for name in artefact.required if name not in columns]
     unknown = [name for name in columns if name not in needed and name not in artefact.unused]
     faults = [Fault(row, name, "is required; add the column, empty if need be") for name in absent]
     faults += [

@@ -27,6 +27,7 @@ class Input:
     cost_source: CostSource = "estimated"
     warnings: list[str] = field(default_factory=list)
     application_id: str | None = None
+    explain: bool = False
 
 
 def read_inputs(
@@ -34,6 +35,7 @@ def read_inputs(
     applications: Sequence[Application],
     rows: Iterable[int] | None = None,
     reading: int = READING,
+    explain: bool = False,
 ) -> list[Input]:
     """Raises, naming every fault, unless all the applications can be decided.
 
@@ -47,7 +49,7 @@ def read_inputs(
     if faults:
         raise invalid(faults)
     for each, application in zip(inputs, applications, strict=True):
-        each.application_id = application.application_id
+        each.application_id, each.explain = application.application_id, explain
     return inputs
 
 
@@ -61,28 +63,33 @@ def _read(
 ) -> Input:
     sent, encoder, rules = application.features, artefact.scorer.encoder, artefact.rules
     formula = None if application.costs else artefact.formula
-    required = encoder.types | artefact.formula_inputs if formula else encoder.types
+    wanted = encoder.types | artefact.formula_inputs if formula else encoder.types
 
     faults_before, features, warnings = len(faults), {}, []
-    for name in required:
+    for name in wanted:
         try:
             features[name], warning = read_value(rules[name], sent[name], reading)
             if warning:
                 warnings.append(f"{name!r} {warning}")
         except KeyError:
-            faults.append(Fault(row, name, "is required; send null if it is unknown"))
+            if name in artefact.required or (formula and name in artefact.formula_inputs):
+                faults.append(Fault(row, name, "is required; send null if it is unknown"))
+            elif not (application.costs or formula):
+                warnings.append(f"{name!r} was not sent, so the estimated costs are rougher.")
+            features[name] = None
         except ValueError as error:
             faults.append(Fault(row, name, str(error)))
     faults += [
         Fault(row, name, UNKNOWN_FEATURE)
         for name in sent
-        if name not in required and name not in artefact.unused
+        if name not in wanted and name not in artefact.unused
     ]
     if len(faults) > faults_before:
         return Input(features)
 
     warnings += filter(
-        None, (_unusual_value_warning(f, features[f.name]) for f in encoder.features)
+        None,
+        (_unusual_value_warning(f, features[f.name]) for f in encoder.features if f.name in sent),
     )
     if application.costs:
         if costs := four_costs(application.costs.given()):
@@ -112,8 +119,10 @@ def _unusual_value_warning(feature: Number | Category, value: Value) -> str | No
                 f"{feature.name!r} is {quote(value)}, a category that this version does not know."
             )
         return None
+    if value in feature.unseen_special:
+        return f"{feature.name!r} is {value:.12g}, a special value that no row had in training."
     low, high = feature.knots[0], feature.knots[-1]
-    if low <= float(value) <= high:
+    if low <= float(value) <= high or value in feature.special:
         return None
     return (
         f"{feature.name!r} is {value:.12g}, outside its training range, {low:.12g} to {high:.12g}."

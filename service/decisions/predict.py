@@ -30,12 +30,13 @@ class PredictRequest:
     idempotency_key: IdempotencyKey | None = None
     # What a fault calls each application, if not its place from 1.
     rows: Sequence[int] | None = None
+    explain: bool = False
 
     @classmethod
     def parse(cls, caller: str, idempotency: IdempotencyHeader | None, data: bytes) -> Self:
         body = parse_json(data, PredictionRequest)
         key = idempotency and idempotency.key_for(body)
-        return cls(body.model, body.version, body.applications, caller, key)
+        return cls(body.model, body.version, body.applications, caller, key, explain=body.explain)
 
 
 @dataclass
@@ -131,7 +132,12 @@ def _by_version(
 def _decide(artefact: Artefact, model: str, version: int, results: list[PredictResult]) -> None:
     for result in results:
         try:
-            result.inputs = read_inputs(artefact, result.request.applications, result.request.rows)
+            result.inputs = read_inputs(
+                artefact,
+                result.request.applications,
+                result.request.rows,
+                explain=result.request.explain,
+            )
         except ServiceError as error:
             result.error = error
     decisions = decide_inputs(artefact, [each for result in results for each in result.inputs])

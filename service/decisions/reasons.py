@@ -1,10 +1,10 @@
 """The principal reasons for a decline or a referral, in words for the applicant."""
 
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from functools import partial
 
-import numpy as np
-from numpy.typing import NDArray
-
+from service.decisions.contributions import Contributions
 from service.decisions.schemas import Decision, Reason
 from service.domain.values import Value
 from service.models.artefacts import Artefact
@@ -20,60 +20,49 @@ BY_COSTS = {
     "refer": "The amount at stake in this loan calls for a review.",
 }
 BOOLEAN_WORDS = {"true": "yes", "false": "no"}
-WORDS_BY_DIRECTION = {-1.0: "is too low", 0.0: "counts against the application", 1.0: "is too high"}
+WORDS_BY_DIRECTION = {-1: "is too low", 0: "counts against the application", 1: "is too high"}
 
 
-def give_reasons(
+def reasons_for(
     artefact: Artefact,
-    decisions: list[Decision],
-    features: list[dict[str, Value]],
-    X: NDArray,
-    costs_matter: NDArray,
-) -> None:
-    """Fill in the reasons of all but the approvals.
-
-    `X` is `features`, encoded. `costs_matter` marks the rows that also get a reason about their
-    costs or the policy.
-    """
-    rows = [row for row, each in enumerate(decisions) if each.decision != "approve"]
-    if not rows:
-        return
-    starts, attribution = artefact.scorer.encoder.starts[:-1], artefact.attribution
-    column_harms = -attribution.effects(X[rows], np.array([decisions[row].score for row in rows]))
-    harms = np.add.reduceat(column_harms, starts, axis=1)
-    # 1 is too high, and -1 too low. It is 0 if most of the harm comes from the missing-value flag,
-    # as when having any months since arrears is worse than having none.
-    directions = np.sign(X[rows] - attribution.reference)[:, starts] * (
-        column_harms[:, starts] > harms / 2
-    )
-    strongest = np.argsort(-harms, axis=1, kind="stable")[:, :MAX_REASONS].tolist()
-    for row, harm, direction, top in zip(
-        rows, harms.tolist(), directions.tolist(), strongest, strict=True
-    ):
-        least = max(MIN_SHARE * harm[top[0]], MIN_EFFECT)
-        principal = [place for place in top if harm[place] >= least]
-        reasons = [_feature_reason(artefact, i, features[row], direction[i]) for i in principal]
-        if not reasons or sum(harm) <= 0:  # taken together, the features are not the cause
-            reasons.insert(0, _costs_or_policy_reason(decisions[row]))
-        elif costs_matter[row]:
-            reasons.insert(MAX_REASONS - 1, _costs_or_policy_reason(decisions[row]))
-        decisions[row].reasons = reasons[:MAX_REASONS]
+    decision: Decision,
+    features: Mapping[str, Value],
+    found: Contributions,
+    row: int,
+    costs_matter: bool,
+) -> list[Reason]:
+    """`row` is the decision's in `found`. If the costs matter, they or the policy are a reason."""
+    harms, by_code = found.harms[row].tolist(), defaultdict[str, list[int]](list)
+    for column, name in enumerate(found.features):
+        by_code[artefact.reason_codes.get(name, (name,))[0]].append(column)
+    # Features that share a code count together, and the most harmful speaks for them.
+    totals = {code: sum(harms[column] for column in each) for code, each in by_code.items()}
+    strongest = sorted(totals, key=lambda code: -totals[code])[:MAX_REASONS]
+    least = max(MIN_SHARE * max(totals.values(), default=0), MIN_EFFECT)
+    reasons = []
+    for code in (code for code in strongest if totals[code] >= least):
+        name = found.features[column := max(by_code[code], key=harms.__getitem__)]
+        text = _text(artefact, name, features[name], partial(found.direction, row, column))
+        reasons.append(Reason(feature=name, value=features[name], text=text, code=code))
+    if not reasons or sum(harms) <= 0:  # taken together, the features are not the cause
+        reasons.insert(0, _costs_or_policy_reason(decision))
+    elif costs_matter:
+        reasons.insert(MAX_REASONS - 1, _costs_or_policy_reason(decision))
+    return reasons[:MAX_REASONS]
 
 
-def _feature_reason(
-    artefact: Artefact, place: int, features: Mapping[str, Value], direction: float
-) -> Reason:
-    name = artefact.scorer.encoder.features[place].name
-    label, value = artefact.labels.get(name) or _plain(name[0].upper() + name[1:]), features[name]
+def _text(artefact: Artefact, name: str, value: Value, direction: Callable[[], int]) -> str:
+    """A text such as "Income is too low" would be untrue of a missing or a special value."""
+    label = artefact.labels.get(name) or _plain(name[0].upper() + name[1:])
     if value is None:
-        text = f"{label} was not provided."
-    elif isinstance(value, str):
-        text = (
-            f"{label} ({BOOLEAN_WORDS.get(value) or _plain(value)}) counts against the application."
-        )
-    else:
-        text = f"{label} ({value:.12g}) {WORDS_BY_DIRECTION[direction]}."
-    return Reason(feature=name, value=value, text=text)
+        return f"{label} was not provided."
+    if not isinstance(value, str) and value in artefact.special_values.get(name, ()):
+        return f"{label}: {artefact.special_values[name][value].removesuffix('.')}."
+    if own_text := artefact.reason_codes.get(name, (name, None))[1]:
+        return own_text
+    if isinstance(value, str):
+        return f"{label} ({BOOLEAN_WORDS.get(value) or _plain(value)}) {WORDS_BY_DIRECTION[0]}."
+    return f"{label} ({value:.12g}) {WORDS_BY_DIRECTION[direction()]}."
 
 
 def _plain(text: str) -> str:
@@ -82,5 +71,5 @@ def _plain(text: str) -> str:
 
 def _costs_or_policy_reason(decision: Decision) -> Reason:
     if decision.rule == "expected_cost":
-        return Reason(feature="costs", value=None, text=BY_COSTS[decision.decision])
-    return Reason(feature="policy", value=None, text=BY_POLICY)
+        return Reason(feature="costs", value=None, text=BY_COSTS[decision.decision], code="costs")
+    return Reason(feature="policy", value=None, text=BY_POLICY, code="policy")

@@ -12,7 +12,7 @@ from service.domain.errors import InvalidInput
 from service.models.registry import Registry
 
 COMPARED = (
-    *("decision", "rule", "probability_bad", "score"),
+    *("decision", "rule", "probability_bad", "score", "points"),
     *("expected_cost", "expected_costs", "costs", "cost_source"),
 )
 # Sums round differently in another batch, or on another processor.
@@ -25,7 +25,9 @@ def replay(database: Database, registry: Registry, decision_id: str) -> Replay:
         stored = get_decision(connection, decision_id)
     _, artefact = registry.get(stored.model, stored.version)
     try:
-        [again] = decide(artefact, [Application.from_stored(stored.application)], stored.reading)
+        [again] = decide(
+            artefact, [Application.from_stored(stored.application)], stored.reading, explain=True
+        )
     except (ValueError, InvalidInput):
         return Replay(matches=False, differences=["application"], stored=stored, replayed=None)
     again.decision_id, again.application_id = stored.decision_id, stored.application_id
@@ -40,8 +42,8 @@ def _differences(then: Decision, now: Decision) -> list[str]:
         for name in COMPARED
         if not _same(getattr(then, name), getattr(now, name), stake if "cost" in name else 1)
     ]
-    # Features with equal effects may come in either order. Early releases gave no reasons.
-    given, found = ({reason.feature for reason in each.reasons} for each in (then, now))
+    # Reasons with equal effects may come in either order. Early releases gave no reasons.
+    given, found = ({reason.code for reason in each.reasons} for each in (then, now))
     return [*names, "reasons"] if given and given != found else names
 
 

@@ -1,9 +1,10 @@
 """A request for decisions, the reply, and the stored record."""
 
+import operator
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, StrictBool, model_validator
 
 from service.db.paging import Paging
 from service.domain.application import Application
@@ -25,6 +26,9 @@ class PredictionRequest(Strict):
     model: Name = "default"
     version: VersionNumber | None = Field(None, description="The live version if left out.")
     applications: list[Application] = Field(min_length=1, max_length=MAX_APPLICATIONS)
+    explain: StrictBool = Field(
+        False, exclude_if=operator.not_, description="Add each decision's `contributions`."
+    )
 
     _is_not_too_long = at_most(MAX_APPLICATIONS, "applications")
 
@@ -33,6 +37,16 @@ class Reason(BaseModel):
     feature: str = Field(description="Or `costs` or `policy`, if the features are not the cause.")
     value: int | float | str | None
     text: str
+    code: str = Field(description="The training's code for the feature, or else its name.")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _code_of_an_earlier_release(cls, stored: Any) -> Any:
+        return {"code": stored.get("feature"), **stored} if isinstance(stored, dict) else stored
+
+
+def _only_if_given(description: str) -> Any:
+    return Field(None, description=description, exclude_if=lambda value: value is None)
 
 
 class Decision(BaseModel):
@@ -48,6 +62,11 @@ class Decision(BaseModel):
     cost_source: CostSource
     reasons: list[Reason] = Field(description="One to four, strongest first. None for an approval.")
     warnings: list[str]
+    points: float | None = _only_if_given("A scorecard's points, high for good.")
+    base_points: float | None = _only_if_given("With `explain`: those before any feature counts.")
+    contributions: dict[str, float] | None = _only_if_given(
+        "With `explain`: each feature's points, or its effect on the log odds or score."
+    )
 
 
 class Prediction(BaseModel):

@@ -15,7 +15,9 @@ from service.domain.application import Application
 from service.domain.errors import NotFound
 
 OWN_COLUMNS = [name for name in Decision.model_fields if name in decisions.c]
-IN_REPLY = [name for name in Decision.model_fields if name not in decisions.c]
+# An explanation is not stored, since replay gives it again.
+EXPLANATION = ("base_points", "contributions")
+IN_REPLY = [name for name in Decision.model_fields if name not in (*OWN_COLUMNS, *EXPLANATION)]
 WRITTEN = (*OWN_COLUMNS, "model", "version", "created_by", "application", "reply", "created_at")
 _own_values, _other_values = attrgetter(*OWN_COLUMNS), attrgetter(*IN_REPLY)
 

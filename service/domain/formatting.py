@@ -9,3 +9,7 @@ def quote(value: object) -> str:
 
 def format_money(money: float) -> str:
     return f"{money:,.0f}" if abs(money) >= 100 else f"{money:.3g}"
+
+
+def format_number(value: float) -> str:
+    return f"{value:.12g}"

@@ -1,7 +1,7 @@
 """Reading a JSON body into a request."""
 
 import json
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -13,7 +13,7 @@ TOO_DEEP = "The JSON is nested too deeply; no request has more than 4 levels."
 Shape = TypeVar("Shape", bound=BaseModel)
 
 
-def parse_json(data: bytes, shape: type[Shape]) -> Shape:
+def json_object(data: bytes) -> dict[str, Any]:
     try:
         body = json.loads(data)
     except RecursionError:
@@ -22,7 +22,11 @@ def parse_json(data: bytes, shape: type[Shape]) -> Shape:
         raise InvalidInput(f"The body is not valid JSON: {error}.") from None
     if not isinstance(body, dict):
         raise InvalidInput(NOT_AN_OBJECT)
+    return body
+
+
+def parse_json(data: bytes, shape: type[Shape]) -> Shape:
     try:
-        return shape.model_validate(body)
+        return shape.model_validate(json_object(data))
     except ValidationError as error:
         raise invalid(validation_faults(error.errors(include_input=False))) from None

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from cssvm.limits import Rate
 from cssvm.tuned import Table
 from service.domain.values import FeatureType
 
@@ -28,4 +29,21 @@ class TrainingData(Table):
     @property
     def earned(self) -> NDArray:
         """What approving each row earned, compared with declining it."""
-        return np.where(self.good, self.own_costs, -self.own_costs)
+        return np.where(self.good, self.at_stake, -self.at_stake)
+
+    @property
+    def at_stake(self) -> NDArray:
+        """The own costs of all the applicants whom each row stands for."""
+        return self.own_costs * self.counts
+
+    def mean(self, values: NDArray, rows: NDArray | slice = slice(None)) -> float:
+        """Over the applicants whom the rows stand for. NaN if there are none."""
+        counts = self.counts[rows]
+        return float(counts @ values[rows] / counts.sum()) if len(counts) else np.nan
+
+    def rate(self, marked: NDArray, rows: NDArray | slice = slice(None)) -> Rate:
+        """A share, among as many rows of equal count as would measure it equally well."""
+        if not len(counts := self.counts[rows]):
+            return Rate(0, 0)
+        among = round(counts.sum() ** 2 / (counts @ counts))
+        return Rate(round(among * self.mean(marked, rows)), among)

@@ -22,7 +22,7 @@ class Actions:
 
     def mistake_costs(self, test: TrainingData) -> NDArray:
         """What each action cost, compared with the right decision."""
-        return self.referral.wasted(self.codes, test.good, test.own_costs)
+        return test.counts * self.referral.wasted(self.codes, test.good, test.own_costs)
 
     def granted(self, test: TrainingData) -> NDArray:
         """The chance that each loan is granted, by the service or by a reviewer."""
@@ -31,7 +31,8 @@ class Actions:
 
     def profits(self, test: TrainingData) -> NDArray:
         """Each row's realised profit, less any referral fee. NaN where unknown."""
-        return test.profits * self.granted(test) - self.referral.fee * (self.codes == REFER)
+        fees = self.referral.fee * (self.codes == REFER)
+        return test.counts * (test.profits * self.granted(test) - fees)
 
     def priced(self, costs: NDArray) -> NDArray:
         """The two costs of each row's action: if the applicant is good, and if bad."""

@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import BaseEstimator, clone
+from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import log_loss
 from threadpoolctl import ThreadpoolController
 
-from cssvm import TunedCostSVC, bayes_decision
+from cssvm import ScorecardSVC, TunedCostSVC, bayes_decision
+from cssvm.scoring import Encoder
 from cssvm.tuned import Report
 from service.domain.training_data import TrainingData
 
@@ -22,6 +23,20 @@ MAX_TREES = 500
 BLIND_TOL = 0.05
 BLIND_FACTORS = (1, 5, 25)
 BLIND_TUNING_ROWS = 4000
+
+
+Estimator = TunedCostSVC | ScorecardSVC
+
+
+class Rows(NamedTuple):
+    """The arguments of a scikit-learn `fit`."""
+
+    X: NDArray
+    good: NDArray
+    counts: NDArray
+
+    def split(self, second: NDArray) -> tuple["Rows", "Rows"]:
+        return Rows(*(each[~second] for each in self)), Rows(*(each[second] for each in self))
 
 
 class Baseline(NamedTuple):
@@ -38,68 +53,84 @@ def constant_baselines(test: TrainingData) -> dict[str, Baseline]:
 
 
 def baselines(
-    model: TunedCostSVC, data: TrainingData, test: TrainingData, costs: NDArray, progress: Report
+    model: Estimator, data: TrainingData, test: TrainingData, costs: NDArray, progress: Report
 ) -> dict[str, Baseline]:
     """Fit each to `data`, and decide `test` with the same four `costs` as the model."""
-    X, new = (model.encoder_.encode(each.columns) for each in (data, test))
-    validation = _validation_rows(data, model)
+    encoder, seed = Encoder.fit(data.types, data.columns, data.special), model.random_state
+    X, new = (encoder.encode(each.columns) for each in (data, test))
+    rows = Rows(X, data.good, data.counts / data.counts.mean())
+    tuning = rows.split(_validation_rows(data, seed))
 
-    def under_bayes_rule(label: str, classifier: BaseEstimator) -> Baseline:
-        bad, good = classifier.fit(X, data.good).predict_proba(new).T
-        return Baseline(label, bayes_decision(good, costs), bad)
+    def under_bayes_rule(label: str, probabilities: NDArray) -> Baseline:
+        return Baseline(label, bayes_decision(probabilities[:, 1], costs), probabilities[:, 0])
 
     def boost() -> Baseline:
         # More OpenMP threads would spin on the core that the other baselines use.
         with ThreadpoolController().select(user_api="openmp").limit(limits=1):
-            tuned = _tuned_boosting(X, data.good, validation, model.random_state)
-            return under_bayes_rule("gradient boosting", tuned)
+            fitted = _tuned_boosting(*tuning, seed).fit(*rows)
+            return under_bayes_rule("gradient boosting", fitted.predict_proba(new))
 
     with ThreadPoolExecutor(1) as pool:
-        boosting = pool.submit(boost)
-        blind = _tuned_blind(model, data).fit(X * model.scales_, data.good)
-        progress(0.5)
-        logistic = under_bayes_rule(
-            "logistic regression", _tuned_logistic(X, data.good, validation)
+        boosting, found = pool.submit(boost), constant_baselines(test)
+        found["cost_blind_svm"] = Baseline("a cost-blind SVM", _blind_approvals(model, data, test))
+        progress(0.4)
+        logistic = _tuned_logistic(*tuning).fit(*rows).predict_proba(new)
+        found["logistic_regression"] = under_bayes_rule("logistic regression", logistic)
+        if isinstance(model, TunedCostSVC):
+            card = ScorecardSVC(special_values=data.special, random_state=seed)
+            card.fit(
+                data.columns, data.good, data.own_costs, data.costs, sampling_weight=data.counts
+            )
+            found["scorecard"] = under_bayes_rule(
+                "a monotone scorecard", _probabilities(card, test)
+            )
+    return found | {"gradient_boosting": boosting.result()}
+
+
+def _probabilities(card: ScorecardSVC, test: TrainingData) -> NDArray:
+    """`predict_proba` would warn of every level that is new in the test rows."""
+    found = card.scorer_.assess_columns(test.columns)
+    return np.column_stack([found.probability_negative, found.probability_positive])
+
+
+def _blind_approvals(model: Estimator, data: TrainingData, test: TrainingData) -> NDArray:
+    """The answers of the same kind of model, fitted without costs."""
+    if isinstance(model, ScorecardSVC):
+        blind = clone(model).set_params(**model.best_params_, limits=None, tilt=None)
+        return (
+            _probabilities(blind.fit(data.columns, data.good, sampling_weight=data.counts), test)[
+                :, 1
+            ]
+            >= 0.5
         )
-    return constant_baselines(test) | {
-        "cost_blind_svm": Baseline("a cost-blind SVM", blind.predict(new * model.scales_)),
-        "logistic_regression": logistic,
-        "gradient_boosting": boosting.result(),
-    }
 
+    def scaled(part: TrainingData) -> Rows:
+        X = model.encoder_.encode(part.columns) * model.scales_
+        return Rows(X, part.good, part.counts / part.counts.mean())
 
-def _tuned_blind(model: TunedCostSVC, data: TrainingData) -> BaseEstimator:
-    """Larger values of C are tried too. The model's own may be too low for a useful sign."""
-    sample = data.sample(BLIND_TUNING_ROWS, model.random_state)
-    X, validation = (
-        model.encoder_.encode(sample.columns) * model.scales_,
-        _validation_rows(sample, model),
-    )
-
-    def accuracy(candidate: BaseEstimator) -> float:
-        fitted = clone(candidate).fit(X[~validation], sample.good[~validation])
-        return fitted.score(X[validation], sample.good[validation])
-
-    svm = model.svm_
+    sample, svm = data.sample(BLIND_TUNING_ROWS, model.random_state), model.svm_
+    fitting, validation = scaled(sample).split(_validation_rows(sample, model.random_state))
+    # The model's own C may be too low for a useful sign.
     candidates = (clone(svm).set_params(C=svm.C * more, tol=BLIND_TOL) for more in BLIND_FACTORS)
-    return max(candidates, key=accuracy)
+    best = max(candidates, key=lambda each: clone(each).fit(*fitting).score(*validation))
+    return best.fit(*scaled(data)).predict(scaled(test).X)
 
 
-def _validation_rows(data: TrainingData, model: TunedCostSVC) -> NDArray:
-    return data.stratified_folds(4, model.random_state) == 0
+def _validation_rows(data: TrainingData, seed: int) -> NDArray:
+    return data.stratified_folds(4, seed) == 0
 
 
-def _tuned_logistic(X: NDArray, good: NDArray, validation: NDArray) -> LogisticRegression:
+def _tuned_logistic(fitting: Rows, validation: Rows) -> LogisticRegression:
     def loss(candidate: LogisticRegression) -> float:
-        fitted = clone(candidate).fit(X[~validation], good[~validation])
-        return log_loss(good[validation], fitted.predict_proba(X[validation]), labels=[False, True])
+        chances = clone(candidate).fit(*fitting).predict_proba(validation.X)
+        return log_loss(
+            validation.good, chances, sample_weight=validation.counts, labels=[False, True]
+        )
 
     return min((LogisticRegression(C=C, max_iter=1000) for C in PENALTIES), key=loss)
 
 
-def _tuned_boosting(
-    X: NDArray, good: NDArray, validation: NDArray, seed: int
-) -> HistGradientBoostingClassifier:
+def _tuned_boosting(fitting: Rows, validation: Rows, seed: int) -> HistGradientBoostingClassifier:
     """The size of tree, and the number of them, that do best on the `validation` rows."""
     untuned = HistGradientBoostingClassifier(
         learning_rate=0.07, max_features=0.5, max_bins=127, early_stopping=False, random_state=seed
@@ -108,7 +139,9 @@ def _tuned_boosting(
     trials = [
         clone(untuned)
         .set_params(max_leaf_nodes=leaves, **stopping)
-        .fit(X[~validation], good[~validation], X_val=X[validation], y_val=good[validation])
+        .fit(
+            *fitting, X_val=validation.X, y_val=validation.good, sample_weight_val=validation.counts
+        )
         for leaves in LEAVES
     ]
     best = max(trials, key=lambda trial: trial.validation_score_.max())

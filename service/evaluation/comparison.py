@@ -31,11 +31,11 @@ def compare(
     `subject` is what the verdicts call the decisions in `approved`.
     """
     differences = np.array([approved.astype(float) - each.approved for each in baselines.values()])
-    stakes = reduce_costs(costs)
+    stakes, profits = reduce_costs(costs) * test.counts[:, None], test.profits * test.counts
     leads = paired_leads(differences, test.earned, stakes, seed)
     profit_leads: list[Any] = [None] * len(baselines)
     if (known := ~np.isnan(test.profits)).any():
-        profit_leads = paired_leads(differences[:, known], test.profits[known], stakes[known], seed)
+        profit_leads = paired_leads(differences[:, known], profits[known], stakes[known], seed)
     return {
         name: {
             **_figures(baseline, test),
@@ -95,7 +95,7 @@ def savings_intervals(
     mistake_costs: dict[str, NDArray], test: TrainingData, seed: int
 ) -> dict[str, list[float] | None]:
     """An interval for each decider, given its cost on each row. All use the same resamples."""
-    constants = test.own_costs * test.good, test.own_costs * ~test.good
+    constants = test.at_stake * test.good, test.at_stake * ~test.good
     by_row, rng = np.array([*mistake_costs.values(), *constants]), np.random.default_rng(seed)
     sums = np.array([by_row @ _drawn(rng, len(test)) for _ in range(RESAMPLES)])
     best_constant = sums[:, -2:].min(axis=1, keepdims=True)

@@ -25,25 +25,29 @@ def profit_curves(
     """
     risk, (gain, loss) = assessment.probability_negative, reduce_costs(costs).T
     odds = np.log(risk * loss + TINY) - np.log((1 - risk) * gain + TINY)
-    taken = np.unique(np.linspace(0, len(test), POINTS).round().astype(int))
+    rates = np.unique(np.linspace(0, len(test), POINTS).round()) / len(test)
 
     def curve(worst_last: NDArray, money: NDArray) -> list[float]:
-        return np.append(0.0, money[rising_order(worst_last)].cumsum())[taken].tolist()
+        order = rising_order(worst_last)
+        taken, made = (np.append(0.0, each[order].cumsum()) for each in (test.counts, money))
+        return np.interp(rates, taken / taken[-1], made).tolist()
 
     by_rule = -assessment.score if by_sign else odds
     has_profits = not np.isnan(test.profits).all()
     return {
-        "approval_rate": (taken / len(test)).tolist(),
+        "approval_rate": rates.tolist(),
         "by_rule": curve(by_rule, test.earned),
         "by_risk": curve(risk, test.earned),
-        "realised": curve(by_rule, np.nan_to_num(test.profits)) if has_profits else None,
+        "realised": curve(by_rule, np.nan_to_num(test.profits) * test.counts)
+        if has_profits
+        else None,
     }
 
 
 def roc(probability_bad: NDArray, test: TrainingData) -> dict[str, list[float]] | None:
     if test.good.all() or not test.good.any():
         return None
-    bad, good, _ = roc_curve(test.good, -probability_bad)
+    bad, good, _ = roc_curve(test.good, -probability_bad, sample_weight=test.counts)
     # Evenly along the curve, whose two shares add up to more at every step.
     kept = np.unique(
         np.searchsorted(bad + good, np.linspace(0, 2, 2 * POINTS)).clip(0, len(bad) - 1)

@@ -1,35 +1,116 @@
 """How far each feature moves the served model, by the method that gives a decision its reasons."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from cssvm.scoring import Attribution
+from cssvm.scorecard import CLEAR_EVIDENCE, POINTS_PER_LOG_ODDS, Monotony, rank_evidence
+from cssvm.scoring import Attribution, Scorecard, Scorer, boolean_levels
 from service.domain.training_data import TrainingData
 from service.evaluation.value_groups import group_by_value
 
-ROWS = 1000
-DESCRIBED = 12
+ROWS = 2000
 MAX_BANDS = 8
 RANGES = 6
+# An effect has a direction if it follows its feature's rank so closely, and varies so much.
+MIN_CORRELATION, MIN_SPREAD = 0.5, 0.02
 
 
-def feature_effects(attribution: Attribution, fitted: TrainingData, seed: int) -> dict[str, Any]:
-    """Strongest first. An effect is against the average applicant, and positive for more risk."""
-    sample, scorer = fitted.sample(ROWS, seed), attribution.scorer
-    X = scorer.encoder.encode(sample.columns)
-    by_column = -attribution.effects(X, scorer.svm.score(X))
-    effects = np.add.reduceat(by_column, scorer.encoder.starts[:-1], axis=1)
-    effects -= effects.mean(axis=0)
-    sizes, features = np.abs(effects).mean(axis=0), []
-    for rank, place in enumerate(np.argsort(-sizes, kind="stable")):
-        feature = scorer.encoder.features[place]
-        column = sample.columns[feature.name]
-        groups = group_by_value(column, feature.type, MAX_BANDS, RANGES) if rank < DESCRIBED else []
-        by_value = [
-            {"value": label, "rows": int(rows.sum()), "effect": float(effects[rows, place].mean())}
+class Effects(NamedTuple):
+    """For each row of the sample, against the average applicant, and positive for more risk."""
+
+    sample: TrainingData
+    by_feature: dict[str, NDArray]
+    scale: str
+
+
+def effects_of(
+    scorer: Scorer, reference: NDArray | None, by_sign: bool, sample: TrainingData
+) -> Effects:
+    """`reference` is a kernel's. A feature that a scorecard dropped has an effect of 0."""
+    if isinstance(card := scorer.svm, Scorecard):
+        names, scale = card.features, "log_odds"
+        effects = -card.contributions(sample.columns) / POINTS_PER_LOG_ODDS
+    else:
+        assert reference is not None
+        names, scale = list(scorer.encoder.types), "score" if by_sign else "log_odds"
+        X = scorer.encoder.encode(sample.columns)
+        by_column = Attribution(scorer, reference, by_sign).effects(X, card.score(X))
+        effects = -np.add.reduceat(by_column, scorer.encoder.starts[:-1], axis=1)
+    effects -= sample.counts @ effects / sample.counts.sum()
+    nothing = dict.fromkeys(sorted(sample.types), np.zeros(len(sample)))
+    return Effects(sample, nothing | dict(zip(names, effects.T, strict=True)), scale)
+
+
+def describe_effects(effects: Effects) -> dict[str, Any]:
+    """Strongest first."""
+    sample = effects.sample
+
+    def describe(name: str, effect: NDArray) -> dict[str, Any]:
+        column, codes = sample.columns[name], sample.special.get(name, [])
+        groups = (
+            group_by_value(column, sample.types[name], MAX_BANDS, RANGES, codes)
+            if effect.any()
+            else []
+        )
+        bands = [
+            {"value": label, "rows": int(rows.sum()), "effect": sample.mean(effect, rows)}
             for label, rows in groups
         ]
-        features.append({"feature": feature.name, "size": float(sizes[place]), "bands": by_value})
-    scale = "score" if attribution.by_sign else "log_odds"
-    return {"scale": scale, "rows": len(sample), "features": features}
+        return {"feature": name, "size": sample.mean(np.abs(effect)), "bands": bands}
+
+    features = sorted(
+        map(describe, *zip(*effects.by_feature.items(), strict=True)),
+        key=lambda each: -each["size"],
+    )
+    return {"scale": effects.scale, "rows": len(sample), "features": features}
+
+
+def direction_warnings(
+    effects: Effects, data: TrainingData, monotony: dict[str, Monotony]
+) -> list[str]:
+    """Of features whose effect runs against what they show alone. `monotony` is a scorecard's."""
+    warnings = []
+    for name, effect in effects.by_feature.items():
+        evidence = -rank_evidence(_in_order(data, name), data.good, data.counts)
+        if abs(evidence) <= CLEAR_EVIDENCE:
+            continue
+        alone, opposite = ("more", "less") if evidence > 0 else ("less", "more")
+        rises = "is higher" if data.types[name] == "number" else "is true"
+        shown = f"Applicants default {alone} often where {name!r} {rises}"
+        held = monotony.get(name)
+        if held and held.direction == ("decreasing" if evidence > 0 else "increasing"):
+            warnings.append(
+                f"{shown}, but monotone holds it {held.direction}. Check that direction."
+            )
+        elif held and held.overrules_fit and held.chosen_by == "evidence":
+            warnings.append(
+                f"{shown}, so it is held {held.direction}. Beside the other features it points the "
+                "other way, so it has few points or none. If you know better, set it in monotone."
+            )
+        elif evidence * _trend(_in_order(effects.sample, name), effect) < 0:
+            warnings.append(
+                f"{shown}, but the model then finds default {opposite} likely. Related features "
+                "may explain that. To forbid it, give the feature a direction in monotone."
+            )
+    return warnings
+
+
+def _in_order(data: TrainingData, name: str) -> NDArray:
+    """A number without its codes, or a boolean as 0 and 1. All else is NaN."""
+    column = data.columns[name]
+    if data.types[name] == "number":
+        return np.where(np.isin(column, data.special.get(name, [])), np.nan, column)
+    if booleans := boolean_levels(set(column)):
+        return np.select([column == level for level in booleans], [0.0, 1.0], np.nan)
+    return np.full(len(column), np.nan)
+
+
+def _trend(values: NDArray, effect: NDArray) -> float:
+    """1 if the effect clearly rises with the values, -1 if it clearly falls, and else 0."""
+    values, effect = values[~np.isnan(values)], effect[~np.isnan(values)]
+    if len(np.unique(values)) < 2 or effect.std() < MIN_SPREAD:
+        return 0
+    correlation = np.corrcoef(np.searchsorted(np.sort(values), values), effect)[0, 1]
+    return np.sign(correlation) * (abs(correlation) > MIN_CORRELATION)

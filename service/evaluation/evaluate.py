@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from cssvm import TunedCostSVC
 from cssvm.limits import POSITIVE, Cases, DecisionRule
 from cssvm.tuned import Report
 from service.domain.policy import Policy
 from service.domain.training_data import TrainingData
 from service.evaluation.actions import Actions
-from service.evaluation.baselines import baselines
+from service.evaluation.baselines import Estimator, baselines
 from service.evaluation.comparison import compare, savings_intervals
 from service.evaluation.curves import profit_curves, roc
 from service.evaluation.groups import group_figures
@@ -18,7 +17,7 @@ from service.evaluation.reliability import cost_deciles
 
 
 def evaluate(
-    model: TunedCostSVC,
+    model: Estimator,
     development: TrainingData,
     test: TrainingData,
     policy: Policy,
@@ -27,7 +26,7 @@ def evaluate(
 ) -> tuple[dict[str, Any], dict[str, Any]]:
     """The metrics and the evidence. The test rows are decided as /predict would have."""
     scorer = model.scorer_
-    assessment = scorer.assess(scorer.encoder.encode(test.columns))
+    assessment = scorer.assess_columns(test.columns)
     costs = test.costs_or(assessment.estimated_costs)
     rule = model.decision_rule_
     cases = Cases(assessment.probability_positive, costs, assessment.score)

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cssvm.limits import POSITIVE, Rate
+from cssvm.limits import POSITIVE
 from service.domain.training_data import TrainingData
 from service.evaluation.actions import Actions
 from service.evaluation.comparison import CONFIDENCE
@@ -24,20 +24,26 @@ def group_figures(
     def figures(group: ValueGroup) -> dict[str, Any]:
         own, members = replace(actions, codes=actions.codes[group.rows]), test.take(group.rows)
         decided = decision_figures(own, members)
-        approvals = Rate(int(np.count_nonzero(own.codes == POSITIVE)), len(members))
+        approvals = members.rate(own.codes == POSITIVE)
         return {
             "group": group.label,
             "rows": len(members),
             "bad": int(np.count_nonzero(~members.good)),
             **{name: decided[name] for name in RATES},
             "approval_interval": list(approvals.interval(CONFIDENCE)),
-            "mean_probability_bad": float(probability_bad[group.rows].mean()),
+            "mean_probability_bad": test.mean(probability_bad, group.rows),
+            "bad_rate": members.mean(~members.good),
         }
 
     return [
         {
             "column": name,
-            "groups": list(map(figures, group_by_value(column, kind, MAX_GROUPS, RANGES))),
+            "groups": list(
+                map(
+                    figures,
+                    group_by_value(column, kind, MAX_GROUPS, RANGES, test.special.get(name, ())),
+                )
+            ),
         }
         for (name, kind), column in zip(test.group_types.items(), test.groups.T, strict=True)
     ]

@@ -11,13 +11,24 @@ SUSPECT_AUC = 0.9
 MAX_BINS = 64
 # With fewer rows of a class, a high AUC may be chance.
 MIN_ROWS_PER_CLASS = 10
+# A partial leak marks this share of the bad loans, and a share of the good that is so much smaller.
+MIN_MARKED, MARKED_RATIO = 0.15, 200
+# The chance that so many marked rows would all be bad by luck.
+MAX_LUCK = 1e-9
 
 
 def leak_warnings(data: TrainingData) -> list[str]:
+    leaking = leaking_features(data)
     features = [
         f"{name!r} alone predicts the outcome almost perfectly, which suggests a leak. "
         "Exclude it unless it is known when the applicant applies."
-        for name in leaking_features(data)
+        for name in leaking
+    ]
+    features += [
+        f"Some values of {name!r} occur in {share:.0%} of the bad loans and in next to no good "
+        "one, which suggests a leak. Exclude it unless it is known on applying."
+        for name, values in data.columns.items()
+        if name not in leaking and (share := _share_marked_as_bad(values, data.good)) >= MIN_MARKED
     ]
     costs = [
         f"The {name} alone predicts the outcome with an AUC of {auc:.2f}, which suggests a leak. "
@@ -60,6 +71,24 @@ def auc_of(values: NDArray, good: NDArray) -> float:
 def _ranking_auc(values: NDArray, good: NDArray) -> float:
     auc = auc_of(values, good)
     return max(auc, 1 - auc)
+
+
+def _share_marked_as_bad(values: NDArray, good: NDArray) -> float:
+    """The largest share of bad loans that one level, a tail or being missing all but sets apart."""
+    if values.dtype == object:
+        places: dict[object, int] = {}
+        bins = np.array([places.setdefault(value, len(places)) for value in values])
+    else:
+        distinct, bins = np.unique(values, return_inverse=True)
+    marked = np.array([np.bincount(bins, members) for members in (~good, good)])
+    if values.dtype != object:
+        present = marked[:, ~np.isnan(distinct)]
+        marked = np.hstack([marked, present.cumsum(axis=1), present[:, ::-1].cumsum(axis=1)])
+    of_bad, of_good = marked / [[(~good).sum()], [good.sum()]]
+    is_apart = (of_bad >= MARKED_RATIO * of_good) & (
+        marked[0] * np.log(np.mean(~good)) < np.log(MAX_LUCK)
+    )
+    return float(of_bad[is_apart].max(initial=0))
 
 
 def _solo_auc(values: NDArray, good: NDArray) -> float:

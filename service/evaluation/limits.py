@@ -3,10 +3,11 @@
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from cssvm import TunedCostSVC
-from cssvm.limits import Cases, Rate, error_rates
-from service.domain.policy import LIMIT_NAMES, Limits, Policy
+from cssvm.limits import REFER, Cases
+from cssvm.tuned import TableClassifier
+from service.domain.policy import Limits, Policy
 from service.domain.training_data import TrainingData
 from service.evaluation.actions import Actions
 from service.evaluation.comparison import CONFIDENCE
@@ -18,24 +19,27 @@ MAX_REFERRED = 0.5
 
 
 def limit_figures(
-    limits: Limits, model: TunedCostSVC, cases: Cases, test: TrainingData
+    limits: Limits, model: TableClassifier, cases: Cases, test: TrainingData
 ) -> dict[str, Any]:
     """The rates reached on the test rows, and what the limits cost there."""
     rule = model.decision_rule_
     actions, unlimited = Actions.of(rule, cases), Actions.of(rule.without_limits(), cases)
-    rates, extra = (
-        error_rates(actions.codes, test.good),
-        actions.mistake_costs(test) - unlimited.mistake_costs(test),
-    )
+    extra = actions.mistake_costs(test) - unlimited.mistake_costs(test)
+    wrong = (actions.codes != REFER) & (actions.codes != test.good)
+    counted = {
+        "bad_approved": ~test.good,
+        "good_declined": test.good,
+        "error_among_decided": actions.codes != REFER,
+    }
     cutoff = model.cutoff_ and Actions(model.cutoff_.decide(cases.probability), actions.referral)
     return {
         "reached": {
-            name: _reached(limit, rates[LIMIT_NAMES[name]])
+            name: _reached(limit, wrong, counted[name], test)
             for name, limit in limits.given().items()
         },
         "confidence": limits.confidence,
         "guarantee_rows": model.n_guarantee_rows_,
-        "overridden": float(np.mean(actions.codes != unlimited.codes)),
+        "overridden": test.mean(actions.codes != unlimited.codes),
         "cost_of_limits": float(extra.sum()),
         "standard_error": float(extra.std() * np.sqrt(len(extra))),
         "with_limits": decision_figures(actions, test),
@@ -77,10 +81,11 @@ def _limit_warnings(limits: Limits, metrics: dict[str, Any], fitted_to: Training
     return warnings
 
 
-def _reached(limit: float, rate: Rate) -> dict[str, Any]:
+def _reached(limit: float, wrong: NDArray, counted: NDArray, test: TrainingData) -> dict[str, Any]:
+    rate = test.rate(wrong, counted)
     return {
         "limit": limit,
-        "rate": rate.errors / rate.among if rate.among else None,
+        "rate": test.mean(wrong, counted) if rate.among else None,
         "interval": list(rate.interval(CONFIDENCE)),
         "errors": rate.errors,
         "among": rate.among,

@@ -20,9 +20,9 @@ def measure(
 ) -> dict[str, Any]:
     """`costs` are the four with which each row was decided."""
     constants = {
-        "cost_approve_all": test.own_costs[~test.good].sum(),
-        "cost_decline_all": test.own_costs[test.good].sum(),
-        "bad_rate": np.mean(~test.good),
+        "cost_approve_all": test.at_stake[~test.good].sum(),
+        "cost_decline_all": test.at_stake[test.good].sum(),
+        "bad_rate": test.mean(~test.good),
     }
     return {
         **decision_figures(actions, test),
@@ -36,7 +36,7 @@ def measure(
 
 def decision_figures(actions: Actions, test: TrainingData) -> dict[str, Any]:
     """Money counts referrals at their price, and the shares count automatic decisions only."""
-    good, bad, own, known = test.good, ~test.good, test.own_costs, ~np.isnan(test.profits)
+    good, bad, own, known = test.good, ~test.good, test.at_stake, ~np.isnan(test.profits)
     approved, declined = actions.codes == POSITIVE, actions.codes == NEGATIVE
     cost = actions.mistake_costs(test).sum()
     return _defined(
@@ -45,24 +45,26 @@ def decision_figures(actions: Actions, test: TrainingData) -> dict[str, Any]:
             "cost": cost,
             "profit": own[good].sum() - cost,
             "realised_profit": actions.profits(test)[known].sum() if known.any() else np.nan,
-            "approval_rate": approved.mean(),
-            "referral_rate": np.mean(actions.codes == REFER),
-            "bad_approved": _share(approved[bad].sum(), bad.sum()),
-            "good_declined": _share(declined[good].sum(), good.sum()),
-            "bad_rate_among_approved": _share(approved[bad].sum(), approved.sum()),
+            "approval_rate": test.mean(approved),
+            "referral_rate": test.mean(actions.codes == REFER),
+            "bad_approved": test.mean(approved, bad),
+            "good_declined": test.mean(declined, good),
+            "bad_rate_among_approved": test.mean(bad, approved),
             "share_of_losses_approved": _share(own[approved & bad].sum(), own[bad].sum()),
         }
     )
 
 
 def probability_figures(probability_bad: NDArray, test: TrainingData) -> dict[str, Any]:
-    bad, p = ~test.good, probability_bad
+    bad, p, counts = ~test.good, probability_bad, test.counts
     return _defined(
         {
-            "auc": roc_auc_score(bad, p) if bad.any() and test.good.any() else np.nan,
-            "brier": np.mean((p - bad) ** 2),
-            "log_loss": log_loss(bad, p, labels=[False, True]),
-            "mean_probability_bad": p.mean(),
+            "auc": roc_auc_score(bad, p, sample_weight=counts)
+            if bad.any() and test.good.any()
+            else np.nan,
+            "brier": test.mean((p - bad) ** 2),
+            "log_loss": log_loss(bad, p, labels=[False, True], sample_weight=counts),
+            "mean_probability_bad": test.mean(p),
         }
     )
 

@@ -18,9 +18,10 @@ def reliability(
     """For all rows, and for the tenth with most at stake. `costs` are the four decided with."""
     by_row = _costs(actions, probability_bad, costs, test)
     by_size = np.argsort(-reduce_costs(costs).sum(axis=1), kind="stable")
+    in_tenth = DECILES * test.counts[by_size].cumsum() <= test.counts.sum()
 
     def figures(rows: NDArray) -> dict[str, Any]:
-        deciles = _deciles(probability_bad[rows], ~test.good[rows])
+        deciles = _deciles(probability_bad, rows, test)
         gaps = [abs(each["predicted"] - each["observed"]) for each in deciles]
         return {
             "rows": len(rows),
@@ -31,7 +32,7 @@ def reliability(
 
     return {
         "all": figures(np.arange(len(test))),
-        "largest_tenth": figures(np.sort(by_size[: max(1, len(test) // 10)])),
+        "largest_tenth": figures(np.sort(by_size[: max(1, in_tenth.sum())])),
     }
 
 
@@ -40,7 +41,7 @@ def cost_deciles(
 ) -> list[dict[str, float]]:
     """The rows in tenths by their expected cost, with each tenth's sums."""
     by_row = _costs(actions, probability_bad, costs, test)
-    return [_sums(by_row[:, rows]) for rows in _tenths(by_row[0])]
+    return [_sums(by_row[:, rows]) for rows in _tenths(by_row[0] / test.counts, test.counts)]
 
 
 def _sums(by_row: NDArray) -> dict[str, float]:
@@ -58,18 +59,21 @@ def _costs(
     surprise = (test.own_costs - example_costs(test.good, costs)) * actions.granted(test)
     realised = np.where(test.good, if_good - surprise, if_bad + surprise)
     variance = probability_bad * (1 - probability_bad) * (if_bad - if_good) ** 2 + surprise**2
-    return np.array([expected, realised, variance])
+    return np.array([expected, realised, variance * test.counts]) * test.counts
 
 
-def _deciles(probability_bad: NDArray, bad: NDArray) -> list[dict[str, float]]:
+def _deciles(probability_bad: NDArray, rows: NDArray, test: TrainingData) -> list[dict[str, float]]:
+    tenths = (rows[part] for part in _tenths(probability_bad[rows], test.counts[rows]))
     return [
-        {"predicted": float(probability_bad[rows].mean()), "observed": float(bad[rows].mean())}
-        for rows in _tenths(probability_bad)
+        {"predicted": test.mean(probability_bad, each), "observed": test.mean(~test.good, each)}
+        for each in tenths
     ]
 
 
-def _tenths(values: NDArray) -> list[NDArray]:
-    return np.array_split(rising_order(values), min(DECILES, len(values)))
+def _tenths(values: NDArray, counts: NDArray) -> list[NDArray]:
+    order = rising_order(values)
+    tenths = DECILES * (counts[order].cumsum() - counts[order] / 2) // counts.sum()
+    return [order[tenths == each] for each in np.unique(tenths)]
 
 
 def rising_order(values: NDArray) -> NDArray:

@@ -95,17 +95,22 @@ def _about_the_split(data: TrainingData, split: Split, guaranteed: bool) -> list
 def _drift(data: TrainingData, split: Split, predicted: float) -> list[str]:
     """The latest rows' bad rate, against the earlier rows' and against the model's prediction."""
     bad = ~data.good
-    earlier, latest = bad[~split.test], bad[split.test]
-    error = bad.std() * np.sqrt(1 / len(earlier) + 1 / len(latest))
+    earlier, latest, overall = (
+        data.mean(bad, ~split.test),
+        data.mean(bad, split.test),
+        data.mean(bad),
+    )
+    sizes = (data.rate(bad, rows).among for rows in (~split.test, split.test))
+    error = np.sqrt(overall * (1 - overall) * sum(1 / size for size in sizes))
 
     def departs_from(rate: float) -> bool:
-        low, high = sorted((rate, latest.mean()))
+        low, high = sorted((rate, latest))
         return high - low > STANDARD_ERRORS * error and high > DRIFT_FACTOR * low
 
-    if not (departs_from(earlier.mean()) or departs_from(predicted)):
+    if not (departs_from(earlier) or departs_from(predicted)):
         return []
     return [
-        f"The data shows drift: the bad rate is {latest.mean():.1%} from {split.since} on, against "
-        f"{earlier.mean():.1%} before, and a fit to the earlier rows predicted {predicted:.1%}. "
+        f"The data shows drift: the bad rate is {latest:.1%} from {split.since} on, against "
+        f"{earlier:.1%} before, and a fit to the earlier rows predicted {predicted:.1%}. "
         "Probabilities and expected costs may be as far off for new applicants."
     ]

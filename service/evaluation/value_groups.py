@@ -1,15 +1,15 @@
 """Dividing applications by the values of one column, to describe them."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from cssvm.scoring import MIN_ROWS_TO_NAME
+from service.domain.formatting import format_number
 from service.domain.values import FeatureType
-
-# A rarer value could point to one applicant, for readers who may not see the data.
-MIN_ROWS_TO_NAME = 5
 
 
 class ValueGroup(NamedTuple):
@@ -17,12 +17,16 @@ class ValueGroup(NamedTuple):
     rows: NDArray
 
 
-def group_by_value(column: NDArray, kind: FeatureType, most: int, ranges: int) -> list[ValueGroup]:
+def group_by_value(
+    column: NDArray, kind: FeatureType, most: int, ranges: int, codes: Sequence[float] = ()
+) -> list[ValueGroup]:
     """A group for each value, up to `most`. A number with more values is cut into `ranges`."""
     if kind == "number":
         values = column.astype(float)
         missing = np.isnan(values)
-        found = _of_numbers(values, values[~missing], most, ranges)
+        found = [ValueGroup(f"code {format_number(code)}", values == code) for code in codes]
+        values = np.where(np.isin(values, codes), np.nan, values)
+        found[:0] = _of_numbers(values, values[~np.isnan(values)], most, ranges)
     else:
         missing = np.array([value is None for value in column], bool)
         levels = sorted(level for level, _ in Counter(column[~missing]).most_common(most))

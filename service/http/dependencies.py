@@ -43,5 +43,10 @@ def idempotency_header(request: Request, caller: Caller) -> IdempotencyHeader | 
 
 def csv_reply(pieces: Iterator[str], name: str) -> StreamingResponse:
     opening = list(islice(pieces, 2))  # an early error must be raised before the status is sent
-    headers = {"Content-Disposition": f'attachment; filename="{name}.csv"'}
-    return StreamingResponse(chain(opening, pieces), headers=headers, media_type=MEDIA_TYPE)
+    return download(chain(opening, pieces), MEDIA_TYPE, f"{name}.csv")
+
+
+def download(content: str | Iterator[str], media_type: str, name: str) -> StreamingResponse:
+    pieces = [content] if isinstance(content, str) else content
+    headers = {"Content-Disposition": f'attachment; filename="{name}"'}
+    return StreamingResponse(pieces, headers=headers, media_type=media_type)

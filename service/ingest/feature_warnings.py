@@ -16,6 +16,7 @@ DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?([T ].*)?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|[A-Za-
 DECORATED_NUMBER = r"^[-+(]?[$€£¥]?\s?-?\d[\d.,' \u00a0\u202f]*\s?([%$€£)]|[A-Za-z]+)?$"
 # A code is in at least so many rows. Only a few codes share a column.
 FEWEST_CODED, MOST_CODES = 3, 5
+CODES = "has values that look like codes and not amounts"
 COUNT = pl.col("count")
 
 
@@ -60,8 +61,8 @@ def _number_doubt(column: Column, counts: pl.DataFrame) -> str | None:
         )
     if codes := [f"{each:.0f}" for each in _special_codes(counts)]:
         return (
-            f"has values that look like codes and not amounts: {', '.join(codes)}. If they mean "
-            f"no value, say so with the option missing, as in {column.name}:{codes[0]}."
+            f"{CODES}: {', '.join(codes)}. Give their meanings as special_values when you train. "
+            f"If they just mean no value, use the option missing, as in {column.name}:{codes[0]}."
         )
     return None
 

@@ -4,12 +4,15 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
+import numpy as np
 from numpy.typing import NDArray
 
 from cssvm.limits import DecisionRule
 from cssvm.scoring import (
+    Assessment,
     Attribution,
     Category,
+    Scorecard,
     Scorer,
     boolean_levels,
     typical_reference,
@@ -46,6 +49,16 @@ class Artefact:
     profile: Profile | None = None
     # How the training data's features were read. `Registry` supplies them for formats before 4.
     input_rules: dict[str, InputRule] = field(default_factory=dict)
+    # For each number, the meanings of its codes.
+    special_values: dict[str, dict[float, str]] = field(default_factory=dict)
+    # The code and any text of a feature's reason.
+    reason_codes: dict[str, tuple[str, str | None]] = field(default_factory=dict)
+
+    @cached_property
+    def required(self) -> list[str]:
+        """The features that every application must carry. The encoder's others tell of costs."""
+        svm = self.scorer.svm
+        return svm.features if isinstance(svm, Scorecard) else list(self.scorer.encoder.types)
 
     @cached_property
     def rules(self) -> dict[str, InputRule]:
@@ -71,9 +84,19 @@ class Artefact:
         return Attribution(self.scorer, reference, self.rule.by_sign)
 
     @cached_property
+    def safe_applicant(self) -> Assessment:
+        """As one row: a kernel's reference, or whoever has the most points in every term."""
+        if not isinstance(card := self.scorer.svm, Scorecard):
+            return self.attribution.reference_assessment
+        most = card.base_points + sum(term.points.max() for term in card.terms)
+        typical = typical_reference(self.scorer.encoder)[None]
+        return self.scorer.assess(typical, np.array([(most - card.origin) / card.scale]))
+
+    @cached_property
     def usual_costs(self) -> NDArray:
         """The four estimated costs of a typical application, as one row."""
-        return self.scorer.assess(typical_reference(self.scorer.encoder)[None]).estimated_costs
+        model = self.scorer.cost_model
+        return model.four_costs(model.stakes(typical_reference(self.scorer.encoder)[None]))
 
     @cached_property
     def formula(self) -> CostFormula | None:

@@ -1,9 +1,10 @@
 """The type of what the validation report plots. As in `record`, keys are never renamed."""
 
-from typing import Literal
+from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict
 
+from service.domain.values import Value
 from service.models.metrics import CostComparison, DecisionFigures
 
 
@@ -31,6 +32,7 @@ class GroupFigures(TypedDict):
     good_declined: float | None
     approval_interval: list[float]
     mean_probability_bad: float
+    bad_rate: NotRequired[float]
 
 
 class GroupedColumn(TypedDict):
@@ -60,8 +62,33 @@ class FeatureEffects(TypedDict):
     features: list[FeatureEffect]
 
 
+class Cell(TypedDict):
+    """A `knot`, or some levels or special `values`. A cell with neither takes all else."""
+
+    label: str
+    knot: NotRequired[float]
+    values: NotRequired[list[Value]]
+
+
+class PointsTerm(TypedDict):
+    """One feature or two. `cells` has a list for each, and `points` a dimension."""
+
+    features: list[str]
+    cells: list[list[Cell]]
+    points: list[float] | list[list[float]]
+
+
+class PointsTable(TypedDict):
+    """A scorecard. `reference` has the points of those who were only just approved."""
+
+    base_points: float
+    terms: list[PointsTerm]
+    reference: dict[str, float]
+    note: str
+
+
 class Evidence(TypedDict):
-    """What the validation report plots. All but `effects` comes from the test rows."""
+    """What the validation report plots. All but the last two come from the test rows."""
 
     savings_intervals: dict[str, list[float] | None]
     without_policy: DecisionFigures | None
@@ -70,3 +97,4 @@ class Evidence(TypedDict):
     cost_deciles: list[CostComparison]
     groups: list[GroupedColumn]
     effects: FeatureEffects
+    scorecard: NotRequired[PointsTable]

@@ -5,6 +5,7 @@ Every key is spelled out, here or in `InputRule`, so renaming a field cannot cha
 Format 2 added the SVM's scales, slopes and lines, and the calibration's knots and bends.
 Format 3 made the rule an object, and added limit_costs, labels, reference and profile.
 Format 4 added input_rules.
+Format 5 added scorecards, special values and reason_codes.
 """
 
 import io
@@ -16,14 +17,17 @@ import numpy as np
 
 from cssvm.limits import Band, DecisionRule, Referral
 from cssvm.scoring import (
+    Axis,
     Calibration,
     Category,
     CostModel,
     Encoder,
     Line,
     Number,
+    Scorecard,
     Scorer,
     Svm,
+    Term,
     UnknownKernel,
 )
 from service.domain.errors import Unavailable
@@ -31,7 +35,7 @@ from service.domain.input_rules import InputRule
 from service.models.artefacts import Artefact
 from service.models.profiles import Bins, Profile
 
-FORMAT = 4
+FORMAT = 5
 MANIFEST = "manifest.json"
 
 Stored = dict[str, Any]
@@ -97,6 +101,10 @@ def _write_artefact(artefact: Artefact) -> Stored:
         "input_rules": [
             [n, r.type, r.to_stored()] for n, r in sorted(artefact.input_rules.items())
         ],
+        "special_values": [
+            [n, sorted(m.items())] for n, m in sorted(artefact.special_values.items())
+        ],
+        "reason_codes": [[name, *each] for name, each in sorted(artefact.reason_codes.items())],
     }
 
 
@@ -121,6 +129,8 @@ def _read_artefact(stored: Stored) -> Artefact:
         input_rules={
             n: InputRule.from_stored(kind, r) for n, kind, r in stored.get("input_rules", [])
         },
+        special_values={name: dict(each) for name, each in stored.get("special_values", [])},
+        reason_codes={name: (code, text) for name, code, text in stored.get("reason_codes", [])},
     )
 
 
@@ -138,16 +148,27 @@ def _write_feature(feature: Number | Category) -> Stored:
         "knots": feature.knots,
         "ranks": feature.ranks,
         "flags_missing": feature.flags_missing,
+        "special": feature.special,
+        "unseen_special": feature.unseen_special,
     }
 
 
 def _read_feature(stored: Stored) -> Number | Category:
     if stored["type"] == "category":
         return Category(stored["name"], stored["levels"], stored["rare"])
-    return Number(stored["name"], stored["knots"], stored["ranks"], stored["flags_missing"])
+    return Number(
+        stored["name"],
+        stored["knots"],
+        stored["ranks"],
+        stored["flags_missing"],
+        stored.get("special", []),
+        stored.get("unseen_special", []),
+    )
 
 
-def _write_svm(svm: Svm) -> Stored:
+def _write_svm(svm: Svm | Scorecard) -> Stored:
+    if isinstance(svm, Scorecard):
+        return _write_scorecard(svm)
     return {
         "kernel": svm.kernel,
         "gamma": svm.gamma,
@@ -162,7 +183,9 @@ def _write_svm(svm: Svm) -> Stored:
     }
 
 
-def _read_svm(stored: Stored) -> Svm:
+def _read_svm(stored: Stored) -> Svm | Scorecard:
+    if stored["kernel"] == "scorecard":
+        return _read_scorecard(stored)
     return Svm(
         kernel=stored["kernel"],
         gamma=stored["gamma"],
@@ -174,6 +197,43 @@ def _read_svm(stored: Stored) -> Svm:
         scales=stored.get("scales"),
         slopes=stored.get("slopes"),
         lines=[Line(column, knots, values) for column, knots, values in stored.get("lines", [])],
+    )
+
+
+def _write_scorecard(card: Scorecard) -> Stored:
+    """Its tables are in the manifest itself, where a validator can read them."""
+
+    def write_term(term: Term) -> Stored:
+        return {
+            "axes": [
+                {"feature": a.feature, "type": a.type, "knots": a.knots, "groups": a.groups}
+                for a in term.axes
+            ],
+            "points": term.points.tolist(),
+            "credited": None if term.credited is None else term.credited.tolist(),
+        }
+
+    return {
+        "kernel": "scorecard",
+        "base_points": card.base_points,
+        "terms": [write_term(each) for each in card.terms],
+        "origin": card.origin,
+        "scale": card.scale,
+        "reference": sorted(card.reference.items()),
+    }
+
+
+def _read_scorecard(stored: Stored) -> Scorecard:
+    def read_term(term: Stored) -> Term:
+        axes = [Axis(a["feature"], a["type"], a["knots"], a["groups"]) for a in term["axes"]]
+        return Term(axes, np.array(term["points"]), term["credited"] and np.array(term["credited"]))
+
+    return Scorecard(
+        base_points=stored["base_points"],
+        terms=[read_term(each) for each in stored["terms"]],
+        origin=stored["origin"],
+        scale=stored["scale"],
+        reference=dict(stored["reference"]),
     )
 
 

@@ -8,6 +8,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from cssvm.scoring import MIN_ROWS_TO_NAME, round_number
+from service.domain.training_data import TrainingData
 from service.domain.values import FeatureType, Value
 
 DECILES = np.arange(1, 10) / 10
@@ -31,9 +33,19 @@ class Bins:
     shares: list[float]
 
     @classmethod
-    def fit(cls, kind: FeatureType, column: Column) -> Self:
-        edges_or_levels = _edges(column) if kind == "number" else _commonest(column)
-        return cls(kind, edges_or_levels, _shares(kind, edges_or_levels, column).tolist())
+    def fit(
+        cls,
+        kind: FeatureType,
+        column: Column,
+        counts: NDArray | None = None,
+        anonymous: bool = False,
+        codes: Sequence[float] = (),
+    ) -> Self:
+        """`anonymous` bins have round edges, and name no level that few rows have."""
+        marks = (
+            _edges(column, anonymous, codes) if kind == "number" else _commonest(column, anonymous)
+        )
+        return cls(kind, marks, _shares(kind, marks, column, counts).tolist())
 
     def psi(self, column: Column) -> float:
         """The population stability index of these values against the training rows."""
@@ -48,36 +60,43 @@ class Profile:
     # In the order of the encoder's features.
     features: list[Bins]
 
-    @classmethod
-    def fit(
-        cls, scores: NDArray, types: Mapping[str, FeatureType], columns: Mapping[str, NDArray]
-    ) -> Self:
-        features = [Bins.fit(kind, columns[name]) for name, kind in types.items()]
-        return cls(Bins.fit("number", scores), features)
+
+def feature_bins(
+    types: Mapping[str, FeatureType], data: TrainingData, anonymous: bool
+) -> list[Bins]:
+    return [
+        Bins.fit(kind, data.columns[name], data.counts, anonymous, data.special.get(name, ()))
+        for name, kind in types.items()
+    ]
 
 
-def _commonest(column: Column) -> list[Any]:
-    return [level for level, _ in Counter(column).most_common(MAX_LEVELS)]
+def _commonest(column: Column, anonymous: bool) -> list[Any]:
+    fewest = MIN_ROWS_TO_NAME if anonymous else 1
+    return [level for level, rows in Counter(column).most_common(MAX_LEVELS) if rows >= fewest]
 
 
-def _edges(column: Column) -> list[float]:
+def _edges(column: Column, anonymous: bool, codes: Sequence[float]) -> list[float]:
     values = np.asarray(column, float)
-    present = values[~np.isnan(values)]
-    if not len(present):
-        return []
-    edges = np.unique(np.quantile(present, DECILES, method="lower"))
+    present = values[~np.isnan(values) & ~np.isin(values, codes)]
+    edges = np.unique(np.quantile(present, DECILES, method="lower")) if len(present) else present
+    if anonymous:
+        edges = np.array([round_number(each, np.ptp(edges)) for each in edges])
     # A value that a tenth of the rows have gets a bin of its own, or it would hide rarer ones.
-    crowded = [edge for edge in edges if np.mean(present == edge) >= DECILES[0]]
-    return np.union1d(edges, np.nextafter(crowded, -np.inf)).tolist()
+    crowded = [*codes, *(edge for edge in edges if np.mean(present == edge) >= DECILES[0])]
+    return np.union1d([*edges, *codes], np.nextafter(crowded, -np.inf)).tolist()
 
 
-def _shares(kind: FeatureType, edges_or_levels: list[Any], column: Column) -> NDArray:
+def _shares(
+    kind: FeatureType, edges_or_levels: list[Any], column: Column, counts: NDArray | None = None
+) -> NDArray:
     if kind == "number":
         values = np.asarray(column, float)
         bins = np.where(
             np.isnan(values), len(edges_or_levels) + 1, np.searchsorted(edges_or_levels, values)
         )
-        return np.bincount(bins, minlength=len(edges_or_levels) + 2) / len(bins)
+        sizes = np.bincount(bins, counts, len(edges_or_levels) + 2)
+        return sizes / sizes.sum()
     places = {level: place for place, level in enumerate(edges_or_levels)}
     bins = np.array([places.get(value, len(edges_or_levels)) for value in column])
-    return np.bincount(bins, minlength=len(edges_or_levels) + 1) / len(bins)
+    sizes = np.bincount(bins, counts, len(edges_or_levels) + 1)
+    return sizes / sizes.sum()

@@ -34,6 +34,8 @@ class SvmParameters(TypedDict):
     kernel: str
     norm: int
     C: float
+    pairs: NotRequired[int]
+    least_worth: NotRequired[float]
     gamma: NotRequired[float]
     degree: NotRequired[int]
     coef0: NotRequired[float]
@@ -138,5 +140,7 @@ class VersionRecord(TypedDict):
     cost_formula: dict[str, str] | None
     software: dict[str, str]
     evidence: NotRequired[Evidence]
+    monotone: NotRequired[dict[str, str]]
+    monotone_chosen_by: NotRequired[dict[str, str]]
     artefact_format: int
     warnings: list[str]

@@ -54,6 +54,12 @@ class Version(VersionSummary):
     decision_rule: AsStored[ServedRule] | None = Field(None, exclude_if=operator.not_)
     cost_formula: dict[str, str] | None
     evidence: AsStored[Evidence] | None = Field(None, exclude_if=operator.not_)
+    monotone: dict[str, str] | None = Field(
+        None, exclude_if=lambda value: value is None, description="A scorecard's directions."
+    )
+    monotone_chosen_by: dict[str, str] | None = Field(
+        None, exclude_if=lambda value: value is None, description="`user`, `evidence` or `fit`."
+    )
     artefact_format: int
 
 

@@ -40,12 +40,14 @@ def drift(
 
     def values(name: str) -> list[Value]:
         rule = artefact.rules[name]
-        return [read_value(rule, row.application["features"][name], row.reading)[0] for row in rows]
+        sent = ((row.application["features"], row.reading) for row in rows)
+        return [read_value(rule, each[name], reading)[0] for each, reading in sent if name in each]
 
     types = artefact.scorer.encoder.types
     features = {
-        name: bins.psi(values(name))
+        name: bins.psi(column)
         for name, bins in zip(types, artefact.profile.features, strict=True)
+        if (column := values(name))  # a feature without points need not be sent
     }
     score = artefact.profile.score.psi([row.score for row in rows])
     return Drift(version=version, rows=len(rows), score=score, features=features)

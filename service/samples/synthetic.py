@@ -75,6 +75,24 @@ def loan_book(rows: int, seed: int = 0) -> list[dict[str, Any]]:
     ]
 
 
+def with_bureau_codes(loans: list[dict[str, Any]], seed: int = 0) -> list[dict[str, Any]]:
+    """Adds months_since_arrears, in which -7 is no arrears and -9 no record at the bureau."""
+    rng = np.random.default_rng(seed)
+
+    def months(loan: dict[str, Any]) -> int:
+        is_bad = loan["outcome"] == "bad"
+        if rng.random() < (0.12 if is_bad else 0.03):
+            return -9
+        if not loan["features"]["late_payments"]:
+            return -7
+        return min(84, int(rng.exponential(14 if is_bad else 30)))
+
+    return [
+        each | {"features": each["features"] | {"months_since_arrears": months(each)}}
+        for each in loans
+    ]
+
+
 def expit(log_odds: np.ndarray) -> np.ndarray:
     """Not SciPy's, which every API process would then load for its examples."""
     return 1 / (1 + np.exp(-log_odds))

@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 from warnings import catch_warnings
 
@@ -11,12 +13,14 @@ from pydantic import ValidationError
 from sklearn.exceptions import ConvergenceWarning
 from sqlalchemy import Connection
 
+from cssvm.scoring import round_number
 from cssvm.tuned import Report, part_of
 from service.datasets.snapshots import Snapshot, as_frames, get_snapshot, read_rows
 from service.db.engine import Database
 from service.domain.errors import InvalidInput, NotFound
 from service.domain.formulas import CostFormula
 from service.domain.training_data import TrainingData
+from service.ingest.feature_warnings import CODES
 from service.ingest.frames import as_record, without_missing
 from service.ingest.summary import Summary
 from service.jobs.queue import Claim
@@ -30,6 +34,15 @@ from service.training.descriptions import costs_assumed
 from service.training.pipeline import Trained, train
 from service.training.record import build_record
 from service.training.schemas import TrainingOptions
+
+SAFEGUARDS = (
+    "labels",
+    "cost_formula",
+    "monotone",
+    "special_values",
+    "reason_codes",
+    "weight_feature",
+)
 
 
 def build_version(
@@ -46,7 +59,11 @@ def build_version(
     with catch_warnings(action="ignore", category=ConvergenceWarning):  # the record says so
         trained = train(data, options, part_of(progress, 0.02, 0.99), settings.dask_scheduler)
     artefact = _artefact(trained, data, snapshot.summary, options)
-    at_upload = snapshot.summary.feature_warnings
+    at_upload = {
+        name: text
+        for name, text in snapshot.summary.feature_warnings.items()
+        if not (name in data.special and CODES in text)
+    }
     warnings = [at_upload[name] for name in data.types if name in at_upload]
     warnings += trained.warnings + dropped
     record = build_record(trained, artefact, provenance, options, warnings, data.types)
@@ -88,7 +105,7 @@ def _dropped_options(connection: Connection, options: TrainingOptions) -> list[s
         return []
 
     def safeguards(given: dict[str, Any]) -> set[str]:
-        named = {name: given.get(name) for name in ("labels", "cost_formula")}
+        named = {name: given.get(name) for name in SAFEGUARDS}
         named |= {f"policy.{name}": given["policy"].get(name) for name in ("limits", "referral")}
         excluded = {f"the exclusion of {name!r}" for name in given["exclude"]}
         return excluded | {name for name, value in named.items() if value}
@@ -103,6 +120,11 @@ def _artefact(
 ) -> Artefact:
     formula = options.cost_formula.model_dump() if options.cost_formula else None
     inputs = CostFormula(**formula).inputs if formula else set()
+    rules = {name: summary.rules[name] for name in summary.types}
+    if options.svm.kernel == "scorecard":  # which holds no applicant's own number
+        rules = {
+            n: replace(r, largest=round_number(r.largest, how=math.ceil)) for n, r in rules.items()
+        }
     return Artefact(
         scorer=trained.scorer,
         rule=trained.rule,
@@ -114,5 +136,9 @@ def _artefact(
         labels=options.labels or {},
         reference=trained.reference,
         profile=trained.profile,
-        input_rules={name: summary.rules[name] for name in summary.types},
+        input_rules=rules,
+        special_values={name: options.meanings(name) for name in data.special},
+        reason_codes={
+            name: (each.code, each.text) for name, each in (options.reason_codes or {}).items()
+        },
     )

@@ -8,6 +8,7 @@ import scipy  # its submodules load on first use, and few requests need one
 from numpy.typing import NDArray
 
 from cssvm.limits import TooFewRows, set_aside
+from cssvm.tuned import counts_are_even
 from service.domain.errors import InvalidInput
 from service.domain.policy import LIMIT_NAMES, Limits
 from service.domain.training_data import TrainingData
@@ -77,6 +78,11 @@ def _is_blanked(amounts: NDArray, came_true: NDArray) -> bool:
 
 
 def _check_guarantee(data: TrainingData, split: Split, limits: Limits) -> None:
+    if not counts_are_even(limits.for_library(), data.good, data.counts):
+        raise InvalidInput(
+            "A guarantee needs the same weight for all the rows that a limit counts. "
+            "Leave out weight_feature, or the confidence."
+        )
     try:
         set_aside(data.good[~split.test], limits.for_library(), np.random.default_rng(0))
     except TooFewRows as short:

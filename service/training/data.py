@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from cssvm.scoring import boolean_levels
 from service.domain.costs import COST_NAMES, FourCosts
 from service.domain.errors import MAX_FAULTS, Fault, InvalidInput, invalid
 from service.domain.formatting import quote
@@ -17,6 +18,7 @@ from service.ingest.columns.column import plain_value
 from service.ingest.frames import features_of
 from service.training.schemas import TrainingOptions
 
+MAX_COUNT = 10**9
 NO_COSTS = "there are no costs; store some, or train with a cost_formula"
 COST_SOURCE = (
     pl.when(pl.col("misclassification").is_not_null())
@@ -41,7 +43,8 @@ def read_training_data(
     `types` has all the data set's features. The frame may lack them, unless a formula needs them.
     """
     formula = _checked_formula(types, options)
-    used = {name: kind for name, kind in types.items() if kind and name not in options.exclude}
+    hidden = {*options.exclude, options.weight_feature}
+    used = {name: kind for name, kind in types.items() if kind and name not in hidden}
     if not used:
         raise InvalidInput("No feature with values is left to train on; exclude fewer.")
     labelled = frame.with_row_index("place", 1).drop_nulls("outcome")
@@ -64,9 +67,30 @@ def read_training_data(
         places=labelled["place"].to_numpy(),
         dates=labelled["applied_at"].fill_null("").str.head(len("2026-01-31")).to_numpy(),
         profits=labelled["realised_profit"].to_numpy(writable=True),
+        counts=_counts(labelled, options.weight_feature),
+        special={
+            name: sorted(options.meanings(name))
+            for name in used
+            if used[name] == "number" and options.meanings(name)
+        },
         group_types=grouped,
         groups=groups.reshape(len(grouped), len(labelled)).T,
     )
+    for name in {*(options.monotone or ())} & data.columns.keys():
+        if (
+            used[name] == "category"
+            and len(levels := {*data.columns[name]} - {None}) > 1
+            and not boolean_levels(levels)
+        ):
+            raise invalid(
+                [
+                    Fault(
+                        None,
+                        "monotone",
+                        f"{quote(name)} is no number or boolean, so it has no order",
+                    )
+                ]
+            )
     sources = labelled.group_by(COST_SOURCE, maintain_order=True).len()
     return data, Counts(len(frame) - len(labelled), dict(sources.iter_rows()))
 
@@ -80,6 +104,10 @@ def _checked_formula(
         "groups": options.groups or [],
         "labels": list(options.labels or ()),
         "cost_formula": sorted(formula.inputs) if formula else [],
+        "monotone": list(options.monotone or ()),
+        "reason_codes": list(options.reason_codes or ()),
+        "special_values": [name for name in options.special_values or () if name != "*"],
+        "weight_feature": [options.weight_feature] if options.weight_feature else [],
     }
     faults = [
         Fault(None, option, f"{quote(name)} is not a feature of the data set")
@@ -87,9 +115,23 @@ def _checked_formula(
         for name in names
         if name not in types
     ]
+    faults += [
+        Fault(None, option, f"{quote(name)} is a category, but must be a number")
+        for option in ("special_values", "weight_feature")
+        for name in named[option]
+        if types.get(name) == "category"
+    ]
     if faults:
         raise invalid(faults)
     return formula
+
+
+def _counts(frame: pl.DataFrame, name: str | None) -> NDArray:
+    counts = features_of(frame)[name].to_numpy() if name else np.ones(len(frame))
+    if len(wrong := np.flatnonzero(~((counts >= 1 / MAX_COUNT) & (counts <= MAX_COUNT)))):
+        message = f"is the row's weight, so it must be above 0 and at most {MAX_COUNT:,}"
+        raise invalid([Fault(row, name, message) for row in frame["place"][wrong[:MAX_FAULTS]]])
+    return counts
 
 
 def _four_costs(frame: pl.DataFrame, formula: CostFormula | None) -> NDArray:

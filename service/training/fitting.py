@@ -1,40 +1,54 @@
 """Setting up and fitting the library's tuned model."""
 
 from functools import partial
+from typing import Any
 
-from cssvm import Referral, TunedCostSVC
+from cssvm import Referral, ScorecardSVC, TunedCostSVC
 from cssvm.limits import Unreachable
+from cssvm.scorecard import PAIRS
 from cssvm.tuned import Cluster, Report, solver_for
 from service.domain.errors import InvalidInput, Unavailable
 from service.domain.training_data import TrainingData
+from service.evaluation.baselines import Estimator
 from service.models.record import Convergence, SearchRecord
 from service.training.schemas import TrainingOptions
 
 
-def estimator(options: TrainingOptions, rows: int) -> TunedCostSVC:
-    """`rows` counts the test rows too, so that the fit and the refit use the same solver."""
+def estimator(options: TrainingOptions, data: TrainingData) -> Estimator:
+    """`data` has the test rows too, so that the fit and the refit use the same solver."""
     svm, policy = options.svm, options.policy
+    shared: dict[str, Any] = {
+        "C": svm.C,
+        "tilt": svm.tilt,
+        "weighting": svm.costs,
+        "rule": policy.rule,
+        "limits": policy.limits.for_library() if policy.limits else None,
+        "referral": Referral(**dict(policy.referral)) if policy.referral else None,
+        "special_values": data.special,
+        "max_iter": svm.max_iter or -1,
+        "random_state": options.seed,
+    }
+    if svm.kernel == "scorecard":
+        monotone = {n: way for n, way in (options.monotone or {}).items() if n in data.types}
+        pairs = PAIRS if svm.pairs is None else svm.pairs
+        return ScorecardSVC(monotone=monotone, pairs=pairs, **shared)
     return TunedCostSVC(
-        **svm.model_dump(include={"kernel", "norm", "C", "gamma", "scaling", "tilt", "degree"}),
-        weighting=svm.costs,
-        rule=policy.rule,
-        limits=policy.limits.for_library() if policy.limits else None,
-        referral=Referral(**dict(policy.referral)) if policy.referral else None,
-        solver=solver_for(svm.solver, rows),
+        **svm.model_dump(include={"kernel", "norm", "gamma", "scaling", "degree"}),
+        solver=solver_for(svm.solver, len(data)),
         n_landmarks=svm.landmarks,
-        max_iter=svm.max_iter or -1,
-        random_state=options.seed,
+        **shared,
     )
 
 
 def fit(
-    model: TunedCostSVC, data: TrainingData, progress: Report, scheduler: str | None = None
-) -> TunedCostSVC:
-    """`scheduler` is the address of a Dask cluster for the search."""
-    cluster = _cluster(scheduler) if scheduler else None
-    labelled = data.columns, data.good, data.own_costs, data.costs
+    model: Estimator, data: TrainingData, progress: Report, scheduler: str | None = None
+) -> Any:
+    """`scheduler` is the address of a Dask cluster for a kernel's search."""
+    labelled, elsewhere = (data.columns, data.good, data.own_costs, data.costs), dict[str, Any]()
+    if scheduler and isinstance(model, TunedCostSVC):
+        elsewhere["cluster"] = _cluster(scheduler)
     try:
-        return model.fit(*labelled, progress=progress, cluster=cluster)
+        return model.fit(*labelled, sampling_weight=data.counts, progress=progress, **elsewhere)
     except Unreachable as error:
         verb = "guaranteed" if error.limits.confidence else "met"
         more = f"about {error.times} times as many" if error.times else "more"
@@ -44,7 +58,7 @@ def fit(
         ) from None
 
 
-def parameters_of(model: TunedCostSVC) -> SearchRecord:
+def parameters_of(model: Estimator) -> SearchRecord:
     search = model.search_
     return {
         "chosen": search["chosen"],
@@ -57,16 +71,21 @@ def parameters_of(model: TunedCostSVC) -> SearchRecord:
     }
 
 
-def convergence_of(model: TunedCostSVC, rows: int) -> Convergence:
-    svm = model.svm_
+def convergence_of(model: Estimator, rows: int) -> Convergence:
+    if isinstance(model, ScorecardSVC):
+        solver, support = "newton", model.n_support_
+        steps, gap, tol = model.n_iter_, model.kkt_gap_, model.tol_
+    else:
+        solver, support = model.solver, len(model.svm_.support_vectors_)
+        steps, gap, tol = model.svm_.n_iter_, model.svm_.kkt_gap_, model.svm_.tol
     return {
         "converged": model.converged_,
-        "solver": model.solver,
+        "solver": solver,
         "rows": rows - model.n_guarantee_rows_,
-        "iterations": svm.n_iter_,
-        "kkt_gap": svm.kkt_gap_,
-        "tol": svm.tol,
-        "support_vectors": len(svm.support_vectors_),
+        "iterations": steps,
+        "kkt_gap": gap,
+        "tol": tol,
+        "support_vectors": support,
     }
 
 

@@ -8,18 +8,20 @@ from numpy.typing import NDArray
 from sklearn.base import clone
 
 from cssvm.limits import DecisionRule
-from cssvm.scoring import Attribution, Scorer, safe_reference
+from cssvm.scorecard import Monotony
+from cssvm.scoring import Scorecard, Scorer, safe_reference
 from cssvm.tuned import Report, part_of
 from service.domain.training_data import TrainingData
-from service.evaluation.effects import feature_effects
+from service.evaluation.effects import ROWS, describe_effects, direction_warnings, effects_of
 from service.evaluation.evaluate import evaluate
 from service.evaluation.limits import policy_warnings
 from service.evaluation.splits import hold_out
 from service.evaluation.training_warnings import training_warnings
 from service.models.evidence import Evidence
 from service.models.metrics import Metrics
-from service.models.profiles import Profile
+from service.models.profiles import Bins, Profile, feature_bins
 from service.models.record import Convergence, SearchRecord
+from service.scorecards.table import points_table
 from service.training.fitting import convergence_of, estimator, fit, parameters_of
 from service.training.schemas import TrainingOptions
 
@@ -34,8 +36,10 @@ class Trained:
     convergence: Convergence
     metrics: Metrics
     warnings: list[str]
-    # The encoded applicant with whom a decision's reasons compare.
-    reference: NDArray
+    # The encoded applicant with whom a decision's reasons compare. A scorecard has its own.
+    reference: NDArray | None
+    # A scorecard's directions.
+    monotony: dict[str, Monotony]
     profile: Profile
     # What only the validation report shows.
     evidence: Evidence
@@ -49,7 +53,7 @@ def train(
     development, test = data.take(~split.test), data.take(split.test)
     fitted_at, evaluated_at = (0.6, 0.75) if options.refit else (0.8, 1.0)
 
-    model = estimator(options, len(data))
+    model = estimator(options, data)
     fit(model, development, part_of(progress, 0, fitted_at), scheduler)
     parameters, convergence = parameters_of(model), convergence_of(model, len(development))
 
@@ -72,11 +76,17 @@ def train(
     scorer, rule = model.scorer_, model.decision_rule_
     warnings = training_warnings(data, split, metrics, convergence["converged"], scorer.calibration)
     warnings += policy_warnings(options.policy, metrics, fitted_to)
-    reference = _reference_for_reasons(scorer, rule, fitted_to)
-    attribution = Attribution(scorer, reference, rule.by_sign)
-    evidence["effects"] = feature_effects(attribution, fitted_to, options.seed)
+    reference, monotony = None, getattr(model, "monotone_", {})
+    if isinstance(card := scorer.svm, Scorecard):
+        evidence["scorecard"] = points_table(card, {n: options.meanings(n) for n in data.special})
+    else:
+        reference = _reference_for_reasons(scorer, rule, fitted_to)
+    effects = effects_of(scorer, reference, rule.by_sign, fitted_to.sample(ROWS, options.seed))
+    evidence["effects"] = describe_effects(effects)
+    warnings += direction_warnings(effects, fitted_to, monotony) + _unused_codes(data, options)
     # Scores on a model's own rows are sharper than on new ones, and would look like drift.
-    profile = Profile.fit(model.oof_scores_, scorer.encoder.types, fitted_to.columns)
+    scores = Bins.fit("number", model.oof_scores_, model.oof_counts_, reference is None)
+    profile = Profile(scores, feature_bins(scorer.encoder.types, fitted_to, reference is None))
     return Trained(
         scorer,
         rule,
@@ -85,9 +95,24 @@ def train(
         cast(Metrics, metrics),
         warnings,
         reference,
+        monotony,
         profile,
         cast(Evidence, evidence),
     )
+
+
+def _unused_codes(data: TrainingData, options: TrainingOptions) -> list[str]:
+    def occurs(code: str, name: str) -> bool:
+        names = data.special.keys() if name == "*" else {name}
+        return any((data.columns[each] == float(code)).any() for each in names)
+
+    return [
+        f"No row has the special value {code} in {'any number' if name == '*' else repr(name)}. "
+        "If it was imported as missing, import the file into a new data set without that option."
+        for name, codes in (options.special_values or {}).items()
+        for code in codes
+        if (name == "*" or name in data.special) and not occurs(code, name)
+    ]
 
 
 def _reference_for_reasons(scorer: Scorer, rule: DecisionRule, data: TrainingData) -> NDArray:

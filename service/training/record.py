@@ -25,7 +25,7 @@ def build_record(
     types: Mapping[str, FeatureType],
 ) -> VersionRecord:
     calibration = trained.scorer.calibration
-    return {
+    record: VersionRecord = {
         "data": provenance,
         "features": [{"name": name, "type": kind} for name, kind in types.items()],
         "unused": artefact.unused,
@@ -51,3 +51,7 @@ def build_record(
         "artefact_format": FORMAT,
         "warnings": warnings,
     }
+    if options.svm.kernel == "scorecard":
+        record["monotone"] = {name: each.direction for name, each in trained.monotony.items()}
+        record["monotone_chosen_by"] = {n: each.chosen_by for n, each in trained.monotony.items()}
+    return record

@@ -1,16 +1,62 @@
 """A training request."""
 
 import operator
-from typing import Annotated, Literal, Self
+import re
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, StrictBool, model_validator
 
+from cssvm.scorecard import PAIRS, Direction
 from cssvm.tuned import LANDMARKS, Kernel, Scaling, SolverName, Weighting
 from service.domain.application import Application, ShortText
-from service.domain.fields import MAX_INTEGER, Name, Strict, Text, at_most
+from service.domain.errors import InvalidInput
+from service.domain.fields import MAX_INTEGER, Name, Strict, Text, VersionNumber, at_most
+from service.domain.formatting import quote
 from service.domain.formulas import Formula
 from service.domain.policy import Policy
 from service.domain.size_limits import MAX_ROWS
+from service.domain.values import as_number
+
+if TYPE_CHECKING:
+    AnyKernel = str
+else:
+    AnyKernel = Literal[("scorecard", *get_args(Kernel))]
+MAX_CODES = 30
+NOT_FOR_SCORECARDS = {"norm": (None, 2), "gamma": (None,), "scaling": (None,), "solver": ("auto",)}
+
+
+def _left_out_if_none(description: str, **rules: Any) -> Any:
+    """So that the stored hashes of retries from before the option stay valid."""
+    return Field(None, description=description, exclude_if=lambda value: value is None, **rules)
+
+
+def _is_a_number(text: str) -> str:
+    if as_number(text) is None:
+        raise ValueError("must be a number, such as -7")
+    return text
+
+
+Meanings = Annotated[
+    dict[Annotated[str, AfterValidator(_is_a_number)], ShortText], Field(max_length=MAX_CODES)
+]
+
+
+def special_values_from(lines: Iterable[str]) -> dict[str, dict[str, str]]:
+    """As they are typed in the console and on the command line."""
+    found: dict[str, dict[str, str]] = {}
+    for line in lines:
+        if not (parts := re.fullmatch(r"(.+?):\s*([-+.0-9]+)\s*=\s*(.+)", line)):
+            raise InvalidInput(f"Write the special value {quote(line)} as FEATURE:CODE=MEANING.")
+        found.setdefault(parts[1].strip(), {})[parts[2]] = parts[3]
+    return found
+
+
+class ReasonCode(Strict):
+    code: ShortText
+    text: Annotated[Text, Field(min_length=1)] | None = Field(
+        None, description="Left out, it is worded as without a code."
+    )
 
 
 def _parses(text: str) -> str:
@@ -26,7 +72,10 @@ class CostFormulas(Strict):
 class SvmOptions(Strict):
     """`kernel`, `norm`, `C`, `gamma` and `scaling` are chosen by cross-validation if left out."""
 
-    kernel: Kernel | None = None
+    kernel: AnyKernel | None = None
+    pairs: int | None = _left_out_if_none(
+        f"The most terms of two features in a scorecard. {PAIRS} if left out.", ge=0, le=50
+    )
     norm: Literal[1, 2] | None = None
     C: float | None = Field(None, ge=1e-12, le=1e12, description="For costs scaled to mean 1.")
     gamma: float | None = Field(None, ge=1e-12, le=1e6)
@@ -60,6 +109,18 @@ class TrainingOptions(Strict):
         exclude_if=operator.not_,  # so that stored hashes of retries stay valid
         description="Features, even excluded ones, by whose values the report gives rates.",
     )
+    monotone: dict[ShortText, Direction] | None = _left_out_if_none(
+        "The only way that probability_bad may move as a feature rises. It implies a scorecard."
+    )
+    special_values: dict[ShortText, Meanings] | None = _left_out_if_none(
+        "For a number, or * for every number: the values that are codes, with their meanings."
+    )
+    reason_codes: dict[ShortText, ReasonCode] | None = _left_out_if_none(
+        "The code and text of each feature's reason. Features that share a code make one reason."
+    )
+    weight_feature: ShortText | None = _left_out_if_none(
+        "A feature that says how many applicants each row stands for. It is no input."
+    )
     seed: int = Field(0, ge=0, le=2**32 - 1)
     activate: StrictBool | None = Field(
         None, description="If left out, only a model's first version goes live, if it converged."
@@ -70,6 +131,18 @@ class TrainingOptions(Strict):
     cost_formula: CostFormulas | None = None
     svm: SvmOptions = SvmOptions()
     policy: Policy = Policy()
+
+    @model_validator(mode="after")
+    def _suits_the_kernel(self) -> Self:
+        asked = {"monotone": self.monotone, "svm.pairs": self.svm.pairs}
+        for name in (name for name, value in asked.items() if value is not None):
+            if self.svm.kernel not in (None, "scorecard"):
+                raise ValueError(f"{name} needs the kernel scorecard, not {self.svm.kernel}")
+            self.svm = self.svm.model_copy(update={"kernel": "scorecard"})
+        for name, allowed in NOT_FOR_SCORECARDS.items():
+            if self.svm.kernel == "scorecard" and getattr(self.svm, name) not in allowed:
+                raise ValueError(f"svm.{name} does not apply to a scorecard; leave it out")
+        return self
 
     @model_validator(mode="after")
     def _sign_follows_the_money(self) -> Self:
@@ -84,21 +157,38 @@ class TrainingOptions(Strict):
     def _guarantee_is_not_refitted(self) -> Self:
         if self.refit is None:
             self.refit = not self.policy.guaranteed
+            self.model_fields_set.discard("refit")  # so that `like` may still fill it in
         if self.refit and self.policy.guaranteed:
             raise ValueError(
                 "a guarantee holds only for the fit that was tested; leave out refit or confidence"
             )
         return self
 
+    @property
+    def needs_features(self) -> bool:
+        """Whether checking the request takes the features' values."""
+        return bool(self.cost_formula or self.weight_feature or self.monotone)
+
+    def meanings(self, feature: str) -> dict[float, str]:
+        """Those of a number's special values."""
+        given = self.special_values or {}
+        parts = (given.get(name, {}) for name in ("*", feature))
+        return {float(code) + 0.0: meaning for part in parts for code, meaning in part.items()}
+
 
 class TrainingRequest(TrainingOptions):
     dataset: Name | None = None
     applications: list[Application] | None = Field(None, min_length=1)
+    like: VersionNumber | None = _left_out_if_none(
+        "A version of the same model, whose options and data set fill in those left out."
+    )
 
     _is_not_too_long = at_most(MAX_ROWS, "applications")
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
-        if (self.dataset is None) == (self.applications is None):
+        if (self.dataset and self.applications) or not (
+            self.dataset or self.applications or self.like
+        ):
             raise ValueError("give either dataset or applications")
         return self

@@ -29,6 +29,7 @@ from service.jobs.queue import check_room, enqueue
 from service.jobs.schemas import Job
 from service.training.checks import check_trainable
 from service.training.data import read_training_data
+from service.training.inheritance import options_and_dataset
 from service.training.job import TRAINING
 from service.training.schemas import TrainingOptions, TrainingRequest
 
@@ -47,14 +48,14 @@ def submit(
     caller: Caller,
     idempotency_key: IdempotencyKey | None = None,
 ) -> Job:
-    options = TrainingOptions(
-        **{name: getattr(request, name) for name in TrainingOptions.model_fields}
-    )
+    with database.read() as connection:
+        check_room(connection)  # before the slow checks
+        options, dataset = options_and_dataset(connection, request)
     if Scope.APPROVE not in caller.scopes:
         if options.activate:
             raise Forbidden("Activating needs a key with the scope approve; leave `activate` out.")
         options.activate = False
-    name = request.dataset or f"inline-{new_id()}"
+    name = dataset or f"inline-{new_id()}"
 
     def queue(connection: Connection, snapshot: Snapshot) -> Job:
         # Without the nulls, a worker that is older than an option can take jobs that leave it out.
@@ -70,8 +71,6 @@ def submit(
         )
         return store_reply(connection, idempotency_key, job)
 
-    with database.read() as connection:
-        check_room(connection)  # before the slow checks
     if request.applications:
         batch = read_applications(enumerate(request.applications, 1), UploadOptions(), Summary())
         check_trainable(
@@ -92,7 +91,7 @@ def submit(
 def _read_snapshot(
     connection: Connection, snapshot: Snapshot, options: TrainingOptions, with_features: bool
 ) -> TrainingData:
-    needs_features = with_features or options.cost_formula is not None
+    needs_features = with_features or options.needs_features
     types = snapshot.summary.types
     rows = (row for _, row in read_rows(connection, snapshot, with_features=needs_features))
     frames = list(as_frames(rows, types if needs_features else {}))

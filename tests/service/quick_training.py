@@ -1,4 +1,4 @@
-"""Training as most tests need it: real in every part, but without the three fitted baselines.
+"""Training as most tests need it: real in every part, but without the fitted baselines.
 
 A test that reads those asks for them with the marker `baselines`.
 """
@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from unittest.mock import patch
 
-from cssvm import CostSensitiveSVC
+from cssvm import CostSensitiveSVC, ScorecardSVC
 from service.evaluation import comparison, evaluate
 from service.evaluation.baselines import constant_baselines
 from service.training import build
@@ -18,6 +18,7 @@ QUICK_TRAINING = replace(TRAINING, run=f"{__name__}:build_version")
 
 # The fork server imports this module. Loading the compiled solver here saves each job that time.
 CostSensitiveSVC(norm=2).fit([[0], [1]], [0, 1]).predict([[2]])
+ScorecardSVC(C=1, pairs=0).fit([[0], [1]] * 5, [0, 1] * 5)
 gc.freeze()  # or each job's collector would copy all the memory that it shares
 
 

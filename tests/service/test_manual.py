@@ -47,8 +47,16 @@ def test_the_demo_answers_the_readmes_request_and_the_curl_line_that_it_prints(c
 
 def test_the_tutorial_leads_from_a_file_to_a_monitored_decision(commands):
     api = commands.serve()
-    for example in examples("tutorial", "sh"):
-        run(example, commands, api)
+    *_, table, _, _, decided, by_sql, _ = (
+        run(each, commands, api) for each in examples("tutorial", "sh")
+    )
+    assert re.search(r"No bureau record \(-9\) +-\d", table)
+    [decision] = json.loads(decided)["decisions"]
+    assert decision["decision"] == "decline"
+    assert {"R01", "R02"} <= {reason["code"] for reason in decision["reasons"]}
+    assert "No bureau record" in str(decision["reasons"])
+    expected = pytest.approx([decision["points"], decision["probability_bad"]])
+    assert list(map(float, by_sql.split("|")[1:])) == expected
     assert api.get("/models/default")["active_version"] == 2
     assert "excluded from the model" in (commands.folder / "report.html").read_text("utf-8")
     [month] = api.get("/models/default/monitoring")["items"]

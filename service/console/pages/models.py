@@ -1,20 +1,22 @@
 """A model's versions: comparing them, activating one, and monitoring it."""
 
+import json
 from functools import partial
 from typing import Annotated
 
-from fastapi import Response
+from fastapi import Query, Response
 from fastapi.responses import HTMLResponse
 
 from service.access.keys import READ_MODELS, Scope
 from service.console.page_context import PageContext, go_to, page_context, page_router
 from service.console.report import validation_report
 from service.db.paging import MAX_PAGE_SIZE, every
-from service.http.dependencies import NameInPath, VersionInPath, VersionInQuery
+from service.http.dependencies import NameInPath, VersionInPath, VersionInQuery, download
 from service.models import versions
 from service.models.schemas import ActivationRequest
 from service.monitoring.months import monitor
 from service.monitoring.schemas import MonthFilters
+from service.scorecards.export import MEDIA_TYPES, ExportFormat, export_scorecard
 
 router = page_router()
 Reader = Annotated[PageContext, page_context(*READ_MODELS)]
@@ -55,6 +57,23 @@ def activate(
 @router.get("/console/models/{name}/versions/{version}/report")
 def report(page: Reader, name: NameInPath, version: VersionInPath) -> Response:
     return HTMLResponse(validation_report(page.database, name, version))
+
+
+@router.get("/console/models/{name}/versions/{version}/scorecard")
+def scorecard(
+    page: Reader,
+    name: NameInPath,
+    version: VersionInPath,
+    form: Annotated[ExportFormat | None, Query(alias="format")] = None,
+) -> Response:
+    from service.console import plots  # only here, since Matplotlib is slow to load
+
+    text = export_scorecard(page.registry, name, version, form or "json")
+    if form:
+        return download(text, MEDIA_TYPES[form], f"{name}-{version}.{form}")
+    with page.database.read() as connection:
+        record = versions.get_version(connection, name, version).model_dump()
+    return page.render("scorecard", record=record, plots=plots.term_plots(json.loads(text)))
 
 
 @router.get("/console/models/{name}/monitoring")

@@ -6,16 +6,18 @@ from urllib.parse import unquote
 
 from fastapi import Response
 
+from cssvm.scorecard import Direction
 from cssvm.tuned import Kernel
 from service.access.keys import READ_DATA, Scope
 from service.console.forms import Form, given
 from service.console.page_context import INPUT_ERRORS, PageContext, go_to, page_context, page_router
 from service.datasets.catalog import list_datasets
 from service.db.paging import every
+from service.domain.errors import InvalidInput
 from service.domain.fields import Text
 from service.domain.policy import LIMIT_NAMES
 from service.jobs import queue
-from service.training.schemas import TrainingRequest
+from service.training.schemas import TrainingRequest, special_values_from
 from service.training.submission import submit_body
 
 router = page_router()
@@ -31,7 +33,7 @@ def training_form(page: Modeller, dataset: str = "") -> Response:
 def train(page: Modeller, dataset: str = "") -> Response:
     assert page.caller
     try:
-        body = _request(page.form, dataset).model_dump_json().encode()
+        body = _request(page.form, dataset).model_dump_json(exclude_unset=True).encode()
         job = page.in_child(partial(submit_body, page.caller, None), body)
     except INPUT_ERRORS as error:
         return _form_page(page, dataset, error)
@@ -56,20 +58,38 @@ def _form_page(page: PageContext, name: str, error: Exception | None = None) -> 
     with page.database.read() as connection:
         datasets = list(every(partial(list_datasets, connection)))
     chosen = next((each for each in datasets if each.name == name), None)
-    return page.render("train", error, datasets=datasets, dataset=chosen, kernels=get_args(Kernel))
+    return page.render(
+        "train",
+        error,
+        datasets=datasets,
+        dataset=chosen,
+        kernels=get_args(Kernel),
+        directions=get_args(Direction),
+    )
 
 
 def _request(form: Form, dataset: str) -> TrainingRequest:
     limits = {name: form.share(name, 0.01, 99.99) for name in LIMIT_NAMES}
     limits["confidence"] = form.share("confidence", 50, 99.99)
     referral = {"fee": form.number("fee"), "accuracy": form.share("accuracy", 50, 100)}
+    kernel, codes, texts = form.text("kernel"), form.by_name("code-"), form.by_name("text-")
+    if form.text("scorecard") and kernel:
+        raise InvalidInput("A scorecard has no other kernel; untick it, or set Kernel to Tuned.")
+    kernel = "scorecard" if form.text("scorecard") else kernel
     fields = {
         "dataset": dataset,
         "model": form.text("model"),
         # Sent quoted, since a browser would change a line break in a name.
         **{name: list(map(unquote, form.all(name))) for name in ("exclude", "groups")},
         "cost_formula": given({name: form.text(name) for name in ("gain", "loss")}),
-        "svm": given({"kernel": form.text("kernel"), "C": form.number("C")}),
+        "svm": given({"kernel": kernel, "C": form.number("C"), "pairs": form.number("pairs")}),
+        "like": form.number("like"),
+        "weight_feature": form.text("weight_feature"),
+        "monotone": form.by_name("direction-"),
+        "special_values": special_values_from(form.lines("special_values")),
+        "reason_codes": {
+            name: {"code": codes.get(name, name), "text": texts.get(name)} for name in codes | texts
+        },
         "policy": given({"limits": given(limits), "referral": given(referral)}),
     }
     # In the console, going live is always a step of its own, after reading the report.

@@ -28,6 +28,7 @@ ALLOWED = {
     "GET /models/{name}": READ_MODELS,
     "GET /models/{name}/versions/{version}": READ_MODELS,
     "GET /models/{name}/versions/{version}/report": READ_MODELS,
+    "GET /models/{name}/versions/{version}/scorecard": READ_MODELS,
     "GET /models/{name}/activations": READ_MODELS,
     "POST /models/{name}/versions/{version}/activate": {"approve"},
     "POST /predict": {"predict"},

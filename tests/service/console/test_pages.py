@@ -33,6 +33,7 @@ ALLOWED = {
     "GET /console/models/{name}/versions/{version}": MODELS,
     "POST /console/models/{name}/versions/{version}/activate": {"approve"},
     "GET /console/models/{name}/versions/{version}/report": MODELS,
+    "GET /console/models/{name}/versions/{version}/scorecard": MODELS,
     "GET /console/models/{name}/monitoring": MODELS,
     "GET /console/try": {"predict"},
     "POST /console/try": {"predict"},

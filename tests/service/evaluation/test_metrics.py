@@ -30,7 +30,8 @@ def test_the_record_agrees_with_what_predict_does_on_the_test_rows(api):
 
     rivals = metrics["baselines"]
     assert list(rivals) == [
-        "approve_all", "decline_all", "cost_blind_svm", "logistic_regression", "gradient_boosting"
+        "approve_all", "decline_all", "cost_blind_svm", "logistic_regression", "scorecard",
+        "gradient_boosting",
     ]  # fmt: skip
     assert metrics["realised_profit"] == pytest.approx(profit(approved))
     assert metrics["rows_with_profit"] == sum(x["realised_profit"] is not None for x in latest)

@@ -17,6 +17,7 @@ from tests.service.support import QUICK, book, training_data_of
 
 STORED = Path(__file__).parents[1] / "stored"
 RELEASED = json.loads((STORED / "decisions.json").read_text())
+CODED = json.loads((STORED / "special-values.json").read_text())
 REASONS = json.loads((STORED / "reasons.json").read_text())
 
 
@@ -81,8 +82,9 @@ def test_an_unknown_kernel_is_refused(artefact):
         unpack(unknown)
 
 
-def test_an_artefact_is_written_with_the_keys_and_arrays_of_its_released_format():
-    file = STORED / f"format-{FORMAT}-complete.zip"
+@pytest.mark.parametrize("kind", ["complete", "scorecard"])
+def test_an_artefact_is_written_with_the_keys_and_arrays_of_its_released_format(kind):
+    file = STORED / f"format-{FORMAT}-{kind}.zip"
 
     def contents(data):
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
@@ -135,3 +137,14 @@ def test_a_released_artefact_reads_values_by_the_rules_that_it_holds():
 
     # The two files hold the same model.
     assert score("format-4-complete.zip", spelled) == score("format-3-complete.zip", plain)
+
+
+@pytest.mark.parametrize("name", CODED["decisions"])
+def test_a_released_artefact_with_codes_decides_and_explains_as_it_always_did(name):
+    applications = Applications(applications=CODED["applications"]).applications
+    decisions = decide(unpack((STORED / name).read_bytes()), applications, explain=True)
+    for decision, then in zip(decisions, CODED["decisions"][name], strict=True):
+        now = decision.model_dump(include=set(then))
+        assert now.pop("reasons") == then["reasons"]
+        for key, value in now.items():
+            assert value == pytest.approx(then[key], rel=1e-9, abs=1e-9)

@@ -1,0 +1,29 @@
+"""The monotone scorecard: a linear SVM on ramps, whose weights are constrained in sign."""
+
+from typing import TYPE_CHECKING
+
+from cssvm.lazy import lazy_exports
+from cssvm.scorecard.evidence import CLEAR_EVIDENCE, rank_evidence
+from cssvm.scorecard.options import (
+    PAIRS,
+    POINTS_AT_EVEN_ODDS,
+    POINTS_PER_LOG_ODDS,
+    Direction,
+    Monotony,
+)
+
+if TYPE_CHECKING:
+    from cssvm.scorecard.estimator import ScorecardSVC
+
+__all__ = [
+    "CLEAR_EVIDENCE",
+    "PAIRS",
+    "POINTS_AT_EVEN_ODDS",
+    "POINTS_PER_LOG_ODDS",
+    "Direction",
+    "Monotony",
+    "ScorecardSVC",
+    "rank_evidence",
+]
+
+__getattr__, __dir__ = lazy_exports(__name__, {"estimator": ["ScorecardSVC"]})

@@ -1,0 +1,100 @@
+"""A feature's cells, and the columns that the SVM weighs as functions on those cells."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cssvm.scoring import Axis, Category, Number, boolean_levels
+from cssvm.scoring.rounding import MIN_ROWS_TO_NAME, round_number
+
+# Closer in the tails, where risk often changes fastest.
+KNOT_SHARES = np.array([0.2, 1, 3, 7, 13, 21, 30, 40, 50, 60, 70, 79, 87, 93, 97, 99, 99.8]) / 100
+# Beside a straight line of variance 1. The penalty then pulls each effect towards that line.
+RAMP_SCALE = 0.5
+
+
+@dataclass(frozen=True)
+class Basis:
+    """A term's columns, with a row for each cell. The `held` weights may not be negative."""
+
+    columns: NDArray
+    held: NDArray
+
+
+@dataclass(frozen=True)
+class Feature:
+    axis: Axis
+    # How many of the first cells lie in an order: a number's knots, or false and true.
+    ordered: int
+    # The share of the rows in each cell.
+    shares: NDArray
+
+    @classmethod
+    def fit(
+        cls, known: Number | Category, column: NDArray, counts: NDArray
+    ) -> tuple[Self, NDArray]:
+        """The feature, and the positions of its rows."""
+        if isinstance(known, Number):
+            knots = _knots(column[~np.isnan(column) & ~np.isin(column, known.codes)])
+            axis, ordered = (
+                Axis(known.name, "number", knots, [[c] for c in known.codes]),
+                len(knots),
+            )
+        else:
+            booleans = boolean_levels([*known.levels, *known.rare])
+            axis = Axis(known.name, "category", [], [[level] for level in booleans or known.levels])
+            ordered = 2 if booleans else 0
+        positions = axis.locate(column)
+        return cls(axis, ordered, cell_shares(positions, axis.size, counts)), positions
+
+    @cached_property
+    def ranks(self) -> NDArray:
+        """Of the ordered cells, from 0 to 1."""
+        shares = self.shares[: self.ordered]
+        return (shares.cumsum() - shares / 2) / (shares.sum() or 1)
+
+    def basis(self, sign: int) -> Basis:
+        """With a sign, the ordered cells' effect can only rise, or only fall."""
+        ordered, size = self.ordered, self.axis.size
+        levels = np.eye(size)[:, ordered:][:, self.shares[ordered:] > 0]
+        if not ordered:
+            return Basis(self._centred(levels, size - 1), np.zeros(levels.shape[1], bool))
+        ramps = np.tri(ordered, ordered - 1, -1)
+        rising = self._centred(np.column_stack([self.ranks, RAMP_SCALE * ramps]), ordered)
+        rising[:, 0] /= (
+            np.sqrt(self.shares[:ordered] @ rising[:, 0] ** 2 / (self.shares[:ordered].sum() or 1))
+            or 1
+        )
+        padded = np.pad((sign or 1) * rising, ((0, size - ordered), (0, 0)))
+        held = np.arange(ordered + levels.shape[1]) < ordered * abs(sign)
+        return Basis(np.hstack([padded, levels]), held)
+
+    def _centred(self, columns: NDArray, cells: int) -> NDArray:
+        """Over the first `cells`, so that any later cell without rows counts as average."""
+        shares, centred = self.shares[:cells], columns.astype(float)
+        centred[:cells] -= shares @ columns[:cells] / (shares.sum() or 1)
+        return centred
+
+    def positions_on(self, coarser: Axis) -> NDArray:
+        """Where each cell lies on an axis with fewer knots or larger groups."""
+        return np.append(coarser.locate(self.axis.examples), coarser.size - 1)
+
+
+def cell_shares(positions: NDArray, size: int, counts: NDArray) -> NDArray:
+    cells = positions.astype(int)
+    onward = counts * (positions - cells)
+    masses = (
+        np.bincount(cells, counts - onward, size) + np.bincount(cells + 1, onward, size + 1)[:size]
+    )
+    return masses / counts.sum()
+
+
+def _knots(values: NDArray) -> list[float]:
+    if not len(values):
+        return [0.0]
+    tail = min(0.5, (MIN_ROWS_TO_NAME - 1) / len(values))
+    quantiles = np.quantile(values, np.clip(KNOT_SHARES, tail, 1 - tail), method="nearest")
+    return sorted({round_number(each, np.ptp(quantiles)) for each in quantiles.tolist()})

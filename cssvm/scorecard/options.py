@@ -1,0 +1,22 @@
+"""The choices that the scorecard offers. Importing them loads no estimator."""
+
+import math
+from typing import Literal, NamedTuple
+
+PAIRS = 20
+# 600 points at odds of 50 to 1, and 20 more for twice the odds.
+POINTS_PER_LOG_ODDS = 20 / math.log(2)
+POINTS_AT_EVEN_ODDS = 600 - POINTS_PER_LOG_ODDS * math.log(50)
+
+# How the probability of the negative class may move as a feature rises.
+Direction = Literal["increasing", "decreasing", "free"]
+# The sign of the score's slope, which is high for the positive class.
+SIGNS: dict[Direction, int] = {"increasing": -1, "decreasing": 1, "free": 0}
+
+
+class Monotony(NamedTuple):
+    direction: Direction
+    # "evidence" is what the feature shows alone, and "fit" what it does beside the others.
+    chosen_by: Literal["user", "evidence", "fit"]
+    # Whether a fit without directions clearly went the other way.
+    overrules_fit: bool = False

@@ -1,0 +1,103 @@
+"""Terms of two features, built so that a held feature stays monotone whatever the other is.
+
+Each feature gives a few factors from 0 to 1. If u and v both rise, so do u v and u + v - u v.
+If only u does, so do u v and u (1 - v). Weights that are not negative keep that.
+"""
+
+from dataclasses import dataclass, replace
+from itertools import combinations, product
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cssvm.scorecard.features import Basis, Feature
+from cssvm.scoring import Axis
+
+KNOT_RANKS = (0.03, 0.3, 0.7, 0.97)
+GROUPS = 3
+# A cell with a smaller share of the rows gets no factor.
+MIN_SHARE = 0.01
+# Below 1, so that a pair is penalised more than a single feature.
+PAIR_SCALE = 0.7
+# In squared standard errors.
+MIN_STRENGTH = 6
+
+
+@dataclass(frozen=True)
+class Side:
+    """One feature as pairs see it: on a coarser axis, with a column for each factor."""
+
+    axis: Axis
+    # Where each of the feature's own cells lies on that axis.
+    positions: NDArray
+    factors: NDArray
+    # The factors that rise with the score of a held feature.
+    rising: NDArray
+
+    @classmethod
+    def of(cls, feature: Feature, sign: int, effect: NDArray) -> Self:
+        """`effect` is each cell's in the additive fit, by which a category's levels are grouped."""
+        axis, ordered = _coarser(feature, effect)
+        positions = feature.positions_on(axis)
+        cells = np.maximum(1 - np.abs(positions[:, None] - np.arange(axis.size)), 0)
+        shares = feature.shares @ cells
+        ramps = np.tri(ordered, max(ordered - 1, 0), -1)
+        ramps = 1 - ramps if sign < 0 else ramps
+        # Outside the order, a ramp is at its mean.
+        means = shares[:ordered] @ ramps / (shares[:ordered].sum() or 1)
+        ramps = np.vstack([ramps, np.tile(means, (axis.size - ordered, 1))])
+        levels = np.eye(axis.size)[:, ordered:][:, shares[ordered:] >= MIN_SHARE]
+        rising = np.arange(ramps.shape[1] + levels.shape[1]) < ramps.shape[1] * abs(sign)
+        return cls(axis, positions, np.hstack([ramps, levels]), rising)
+
+    def locate(self, own_positions: NDArray) -> NDArray:
+        return np.interp(own_positions, np.arange(len(self.positions)), self.positions)
+
+    def factors_at(self, own_positions: NDArray) -> NDArray:
+        positions, cells = self.locate(own_positions), np.arange(self.axis.size)
+        by_factor = [np.interp(positions, cells, factor) for factor in self.factors.T]
+        return np.reshape(by_factor, (-1, len(positions))).T
+
+
+def _coarser(feature: Feature, effect: NDArray) -> tuple[Axis, int]:
+    """The axis, and how many of its cells are ordered."""
+    axis = feature.axis
+    if len(axis.knots) > len(KNOT_RANKS):
+        nearest = np.abs(feature.ranks[:, None] - KNOT_RANKS).argmin(axis=0)
+        if len(nearest := np.unique(nearest)) == 1:
+            nearest = np.array([0, len(axis.knots) - 1])
+        return replace(axis, knots=[axis.knots[each] for each in nearest]), len(nearest)
+    if feature.ordered or len(axis.groups) <= GROUPS:
+        return axis, feature.ordered
+    order = np.argsort(effect[:-1], kind="stable")
+    shares = feature.shares[order]
+    parts = (GROUPS * (shares.cumsum() - shares / 2) / shares.sum()).astype(int)
+    groups = [[axis.groups[cell][0] for cell in order[parts == part]] for part in np.unique(parts)]
+    return replace(axis, groups=groups), 0
+
+
+def pair_basis(first: Side, second: Side) -> Basis:
+    columns, held = list[NDArray](), list[bool]()
+    factors = (zip(side.factors.T, side.rising, strict=True) for side in (first, second))
+    for (u, u_rises), (v, v_rises) in product(*factors):
+        both = np.outer(u, v)
+        other = u_rises * u[:, None] + v_rises * v - both
+        columns += [both, other] if u_rises or v_rises else [both]
+        held += [True, True] if u_rises or v_rises else [False]
+    return Basis(PAIR_SCALE * np.reshape(columns, (len(columns), -1)).T, np.array(held))
+
+
+def strongest_pairs(factors: dict[int, NDArray], residuals: NDArray) -> list[tuple[int, int]]:
+    """By a score test of each product of two factors on the additive fit's residuals."""
+    centred = np.hstack([each - each.mean(axis=0) for each in factors.values()])
+    weighted = residuals[:, None] * centred
+    variances = (centred**2).T @ centred**2 * np.mean(residuals**2)
+    strengths = (weighted.T @ centred) ** 2 / np.maximum(variances, 1e-12)
+    owners = np.repeat(list(factors), [each.shape[1] for each in factors.values()])
+    by_pair = {
+        (a, b): strengths[np.ix_(owners == a, owners == b)].max(initial=0)
+        for a, b in combinations(factors, 2)
+    }
+    strong = [pair for pair in by_pair if by_pair[pair] > MIN_STRENGTH]
+    return sorted(strong, key=by_pair.__getitem__, reverse=True)

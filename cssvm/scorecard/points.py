@@ -1,0 +1,134 @@
+"""From a fit to a short table of round points."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cssvm.scorecard.features import Feature, cell_shares
+from cssvm.scorecard.fitting import Fit
+from cssvm.scorecard.options import POINTS_AT_EVEN_ODDS, POINTS_PER_LOG_ODDS
+from cssvm.scoring import Axis, Calibration, Scorecard, Term
+from cssvm.scoring.encoder import Columns
+
+DECIMALS = 1
+# How far shortening may move a feature's points: in the root mean square, and in any one cell.
+MEAN_ERROR, WORST_ERROR = 0.4, 4
+
+
+def table_of_points(
+    fit: Fit, features: Mapping[str, Feature], calibration: Calibration
+) -> Scorecard:
+    """Leaving out knots, pooling levels and rounding all keep a monotone term monotone."""
+    origin = POINTS_AT_EVEN_ODDS + POINTS_PER_LOG_ODDS * calibration.intercept
+    scale = POINTS_PER_LOG_ODDS * calibration.score
+    base, terms = origin + scale * fit.solution.weights[0], []
+    for term in fit.terms:
+        term = replace(term, points=scale * term.points)
+        if len(term.axes) == 1:
+            term = _shortened(term, features[term.features[0]])
+        term = replace(term, points=_rounded(term.points))
+        if np.ptp(term.points):
+            terms.append(_without_repeats(term))
+        else:
+            base += term.points.flat[0]
+    # The sort is stable, so a feature's pairs come after all the single terms.
+    terms.sort(key=lambda term: (len(term.axes), -np.ptp(term.points)))
+    return Scorecard(float(_rounded(base)), terms, float(origin), float(scale or 1))
+
+
+def with_reference(card: Scorecard, columns: Columns, counts: NDArray) -> Scorecard:
+    """The same points, arranged so that each term averages about 0 for these examples."""
+    base, terms = card.base_points, []
+    for term in card.terms:
+        mean = _rounded(np.average(term.at(columns), weights=counts))
+        base, points = base + mean, _rounded(term.points - mean)
+        terms.append(Term(term.axes, points, _credited(term.axes, points, columns, counts)))
+    card = replace(card, base_points=float(_rounded(base)), terms=terms)
+    means = counts @ card.contributions(columns) / counts.sum()
+    return replace(card, reference=dict(zip(card.features, means.tolist(), strict=True)))
+
+
+def _credited(
+    axes: list[Axis], points: NDArray, columns: Columns, counts: NDArray
+) -> NDArray | None:
+    """The first feature's Shapley value. It is monotone in that feature if the pair is."""
+    if len(axes) == 1:
+        return None
+    first, second = (
+        cell_shares(axis.locate(columns[axis.feature]), axis.size, counts) for axis in axes
+    )
+    return (points + (points @ second)[:, None] - first @ points) / 2
+
+
+def _rounded(points: NDArray | float) -> NDArray:
+    return np.round(points, DECIMALS) + 0.0
+
+
+def _shortened(term: Term, feature: Feature) -> Term:
+    """Take the step that costs least, again and again, while the points stay close."""
+
+    def errors(shorter: Term) -> NDArray:
+        positions = feature.positions_on(shorter.axes[0])
+        return np.interp(positions, np.arange(len(shorter.points)), shorter.points) - term.points
+
+    best = term
+    while True:
+        steps = _without_a_knot(best) if feature.ordered else _with_two_pooled(best, feature)
+        close = [
+            (feature.shares @ e**2, each)
+            for each in steps
+            if np.abs(e := errors(each)).max() <= WORST_ERROR
+        ]
+        squared, shorter = min(close, key=lambda each: each[0], default=(np.inf, best))
+        if squared > MEAN_ERROR**2:
+            return best
+        best = shorter
+
+
+def _without_a_knot(term: Term) -> list[Term]:
+    [axis] = term.axes
+    return [
+        Term(
+            [replace(axis, knots=axis.knots[:place] + axis.knots[place + 1 :])],
+            np.delete(term.points, place),
+        )
+        for place in range(len(axis.knots) if len(axis.knots) > 1 else 0)
+    ]
+
+
+def _with_two_pooled(term: Term, feature: Feature) -> list[Term]:
+    """Each way to pool two groups of levels that are neighbours in points."""
+    [axis], pooled = term.axes, []
+    shares = np.bincount(feature.positions_on(axis).astype(int), feature.shares)
+    order = np.argsort(term.points[:-1], kind="stable").tolist()
+    for place in range(len(order) - 1):
+        both, before, after = order[place : place + 2], order[:place], order[place + 2 :]
+        parts = [*([cell] for cell in before), both, *([cell] for cell in after)]
+        groups = [[level for cell in part for level in axis.groups[cell]] for part in parts]
+        mean = np.average(term.points[both], weights=shares[both] + 1e-12)
+        points = np.array([*term.points[before], mean, *term.points[after], term.points[-1]])
+        pooled.append(Term([replace(axis, groups=groups)], points))
+    return pooled
+
+
+def _without_repeats(term: Term) -> Term:
+    """Groups with the same points become one, and so do the first or last knots."""
+    axes, points = [], term.points
+    for axis in term.axes:
+        low, high = 0, len(axis.knots)
+        while high - low > 1 and np.array_equal(points[low], points[low + 1]):
+            low += 1
+        while high - low > 1 and np.array_equal(points[high - 1], points[high - 2]):
+            high -= 1
+        alike: dict[bytes, list[int]] = {}
+        for cell in range(len(axis.knots), axis.size - 1):
+            alike.setdefault(points[cell].tobytes(), []).append(cell)
+        groups = [
+            [v for cell in cells for v in axis.groups[cell - len(axis.knots)]]
+            for cells in alike.values()
+        ]
+        axes.append(replace(axis, knots=axis.knots[low:high], groups=groups))
+        points = points[[*range(low, high), *(cells[0] for cells in alike.values()), -1]].T
+    return Term(axes, points)

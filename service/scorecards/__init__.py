@@ -1,0 +1,1 @@
+"""A scorecard for readers and for other systems: as a table, CSV, SQL and PMML."""

@@ -1,0 +1,34 @@
+"""A version's scorecard in the format that is asked for."""
+
+import json
+from typing import Literal
+
+from cssvm.scoring import Scorecard
+from service.domain import csv_writer
+from service.domain.errors import Conflict
+from service.models.registry import Registry
+from service.scorecards.pmml import scorecard_pmml
+from service.scorecards.sql import scorecard_sql
+from service.scorecards.table import points_table, table_csv
+
+ExportFormat = Literal["json", "csv", "pmml", "sql"]
+MEDIA_TYPES = {
+    "json": "application/json",
+    "csv": csv_writer.MEDIA_TYPE,
+    "pmml": "application/xml",
+    "sql": "text/plain; charset=utf-8",
+}
+
+
+def export_scorecard(registry: Registry, name: str, number: int, form: ExportFormat) -> str:
+    _, artefact = registry.get(name, number)
+    if not isinstance(card := artefact.scorer.svm, Scorecard):
+        raise Conflict(
+            f"Version {number} of {name!r} has the kernel {card.kernel}, and so no table of "
+            "points. Train one with the kernel scorecard."
+        )
+    if form in ("sql", "pmml"):
+        write = scorecard_sql if form == "sql" else scorecard_pmml
+        return write(card, artefact.rules, f"Version {number} of the model {name}")
+    table = points_table(card, artefact.special_values)
+    return table_csv(table) if form == "csv" else json.dumps(table, ensure_ascii=False) + "\n"

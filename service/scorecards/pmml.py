@@ -1,0 +1,136 @@
+"""A scorecard as PMML 4.4: a derived field for each term, and a regression that adds them up.
+
+PMML's own Scorecard element is made for steps, and these terms have slopes and pairs.
+"""
+
+import re
+from collections.abc import Mapping
+from functools import reduce
+from xml.etree.ElementTree import Element, indent, tostring
+from xml.sax.saxutils import unescape
+
+from cssvm.scorecard import POINTS_AT_EVEN_ODDS, POINTS_PER_LOG_ODDS
+from cssvm.scoring import Scorecard
+from service.domain.errors import Conflict
+from service.domain.input_rules import InputRule
+from service.scorecards.expressions import Curve, IsIn, IsMissing, sum_of_products
+from service.scorecards.table import NOTE
+
+NUMBER = {"optype": "continuous", "dataType": "double"}
+OWN_FIELD = re.compile(r"(feature\.)*(points|probability_bad|predicted_points|term \d+)")
+ESCAPED_TEXT = re.compile(r'(?<=<Constant dataType="string">)[^<]*&[^<]*')
+NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
+
+
+def scorecard_pmml(card: Scorecard, rules: Mapping[str, InputRule], title: str) -> str:
+    names = [f"term {number}" for number in range(1, len(card.terms) + 1)]
+    sums = (
+        _joined(
+            "+", [_joined("*", list(map(_curve, each))) for each in sum_of_products(term, rules)]
+        )
+        for term in card.terms
+    )
+    terms = (
+        _tag("DerivedField", each, name=name, **NUMBER)
+        for name, each in zip(names, sums, strict=True)
+    )
+    predictors = (_tag("NumericPredictor", name=name, coefficient="1") for name in names)
+    model = _tag(
+        "RegressionModel",
+        _tag(
+            "MiningSchema",
+            *(_tag("MiningField", name=_field(name)) for name in card.features),
+            _tag("MiningField", name="predicted_points", usageType="target"),
+        ),
+        _output(),
+        _tag("LocalTransformations", *terms),
+        _tag("RegressionTable", *predictors, intercept=repr(card.base_points)),
+        modelName=title,
+        functionName="regression",
+    )
+    fields = [_data_field(name, rules[name]) for name in card.features]
+    document = _tag(
+        "PMML",
+        _tag("Header", _tag("Application", name="cssvm"), description=f"{title}. {NOTE}"),
+        _tag("DataDictionary", *fields, _tag("DataField", name="predicted_points", **NUMBER)),
+        model,
+        xmlns="http://www.dmg.org/PMML-4_4",
+        version="4.4",
+    )
+    indent(document)
+    text = ESCAPED_TEXT.sub(_as_cdata, tostring(document, encoding="unicode"))
+    if odd := NOT_IN_XML.search(text):
+        raise Conflict(f"A name or level holds {odd[0]!r}, which XML cannot; export SQL instead.")
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{text}\n'
+
+
+def _data_field(name: str, rule: InputRule) -> Element:
+    if rule.type != "category":
+        return _tag("DataField", name=_field(name), **NUMBER)
+    empty = _tag("Value", value="", property="missing")
+    return _tag("DataField", empty, name=_field(name), optype="categorical", dataType="string")
+
+
+def _as_cdata(escaped: re.Match[str]) -> str:
+    """The evaluator PMML4S silently misreads an entity in a constant, as in &lt; 1 year."""
+    return f"<![CDATA[{unescape(escaped[0]).replace(']]>', ']]]]><![CDATA[>')}]]>"
+
+
+def _output() -> Element:
+    above_even = _apply("-", _tag("FieldRef", field="points"), POINTS_AT_EVEN_ODDS)
+    odds = _apply("exp", _apply("/", above_even, POINTS_PER_LOG_ODDS))
+    probability = _apply("/", 1.0, _apply("+", 1.0, odds))
+    return _tag(
+        "Output",
+        _tag("OutputField", name="points", feature="predictedValue", **NUMBER),
+        _tag(
+            "OutputField", probability, name="probability_bad", feature="transformedValue", **NUMBER
+        ),
+    )
+
+
+def _curve(curve: Curve) -> Element:
+    otherwise = _constant(curve.points[0])
+    if len(curve.knots) > 1:
+        knots = zip(curve.knots, curve.points, strict=True)
+        line = (_tag("LinearNorm", orig=repr(knot), norm=repr(points)) for knot, points in knots)
+        otherwise = _tag(
+            "NormContinuous", *line, field=_field(curve.feature), outliers="asExtremeValues"
+        )
+    for tests, points in reversed(curve.cases):
+        otherwise = _apply("if", _joined("or", list(map(_test, tests))), points, otherwise)
+    return otherwise
+
+
+def _test(test: IsMissing | IsIn) -> Element:
+    value = _tag("FieldRef", field=_field(test.feature))
+    if isinstance(test, IsMissing):
+        return _apply("isMissing", value)
+    if isinstance(test.values[0], str):
+        value = _apply("trimBlanks", value)
+    return _apply("isIn", _apply("lowercase", value) if test.any_case else value, *test.values)
+
+
+def _field(feature: str) -> str:
+    return f"feature.{feature}" if OWN_FIELD.fullmatch(feature) else feature
+
+
+def _joined(function: str, parts: list[Element]) -> Element:
+    return reduce(lambda left, right: _apply(function, left, right), parts)
+
+
+def _apply(function: str, *arguments: Element | float | str) -> Element:
+    parts = (each if isinstance(each, Element) else _constant(each) for each in arguments)
+    return _tag("Apply", *parts, function=function)
+
+
+def _constant(value: float | str) -> Element:
+    element = _tag("Constant", dataType="string" if isinstance(value, str) else "double")
+    element.text = str(value)
+    return element
+
+
+def _tag(tag: str, /, *children: Element, **attributes: str) -> Element:
+    element = Element(tag, attributes)
+    element.extend(children)
+    return element

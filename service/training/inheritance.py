@@ -1,0 +1,41 @@
+"""`like`: taking the options that a request leaves out from an earlier version."""
+
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+from sqlalchemy import Connection
+
+from service.domain.errors import invalid, validation_faults
+from service.domain.policy import Policy
+from service.models.versions import get_version
+from service.training.schemas import TrainingOptions, TrainingRequest
+
+
+def options_and_dataset(
+    connection: Connection, request: TrainingRequest
+) -> tuple[TrainingOptions, str | None]:
+    """The data set is None for inline applications."""
+    given = {
+        name: value
+        for name, value in _given(request).items()
+        if name in TrainingOptions.model_fields
+    }
+    if request.like is None:
+        return TrainingOptions(**given), request.dataset
+    version = get_version(connection, request.model, request.like)
+    # Going live is asked for each time.
+    earlier: dict[str, Any] = version.options | {"activate": None}
+    if earlier.get("refit") != Policy(**earlier["policy"]).guaranteed:
+        earlier["refit"] = None  # it was the default, which another policy may change
+    if request.svm.kernel and request.svm.kernel != version.parameters["chosen"]["kernel"]:
+        earlier |= {"svm": {}, "monotone": None}
+    parts = {name: earlier[name] | _given(getattr(request, name)) for name in ("svm", "policy")}
+    try:
+        options = TrainingOptions(**(earlier | given | parts))
+    except ValidationError as error:
+        raise invalid(validation_faults(error.errors())) from None
+    return options, None if request.applications else request.dataset or version.data["dataset"]
+
+
+def _given(options: BaseModel) -> dict[str, Any]:
+    return {name: getattr(options, name) for name in options.model_fields_set}
