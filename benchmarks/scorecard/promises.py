@@ -65,7 +65,7 @@ def sweep(registry: Registry, version: dict[str, Any], data: TrainingData) -> st
             [scorer.assess_columns(each).probability_negative for each in swept], axis=0
         )
         steps += rises.size
-        wrong += np.count_nonzero((rises if way == "decreasing" else -rises) > ROUNDING)
+        wrong += int(np.sum((rises if way == "decreasing" else -rises) > ROUNDING))
     return f"{len(held)} features held; {wrong} of {steps:,} steps go the wrong way"
 
 
