@@ -36,7 +36,7 @@ def approvals(train: TrainingData, test: TrainingData) -> dict[str, NDArray]:
 
 def boosted(X: NDArray, good: NDArray, **more: Any) -> Any:
     """The size of tree and leaf, and the number of trees, with the lowest held-out log loss."""
-    trials = []
+    trials, folds = [], list(FOLDS.split(X, good))
     for leaves, leaf_rows in product((4, 12, 40), (10, 50)):
         settings = {
             "objective": "binary",
@@ -51,7 +51,7 @@ def boosted(X: NDArray, good: NDArray, **more: Any) -> Any:
         }
         stopping = lightgbm.early_stopping(50, verbose=False)
         result: Any = lightgbm.cv(
-            settings, lightgbm.Dataset(X, good), 2000, folds=FOLDS, callbacks=[stopping]
+            settings, lightgbm.Dataset(X, good), 2000, folds=folds, callbacks=[stopping]
         )
         losses = result["valid binary_logloss-mean"]
         trials.append((losses[-1], settings, len(losses)))

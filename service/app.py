@@ -26,6 +26,7 @@ from service.domain.application import Applications
 from service.http.openapi import add_schemas
 from service.http.problems import ERROR_RESPONSES, handle_errors
 from service.http.request_guard import RequestGuardMiddleware
+from service.ingest.formats.detection import SLOW_TO_LOAD
 from service.jobs import routes as jobs
 from service.models import routes as models
 from service.models.registry import Registry
@@ -85,7 +86,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
 async def _lifespan(settings: Settings, app: FastAPI) -> AsyncIterator[None]:
     threadpool_limits(1)  # requests already run side by side
     gc.set_threshold(10_000)  # collecting more often would slow every batch of decisions
-    preload(__name__)
+    preload(__name__, *SLOW_TO_LOAD)
     state = app.state
     state.settings = settings
     with closing(open_database(settings.database_url)) as database:

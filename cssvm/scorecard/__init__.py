@@ -10,6 +10,7 @@ from cssvm.scorecard.options import (
     POINTS_PER_LOG_ODDS,
     Direction,
     Monotony,
+    has_order,
 )
 
 if TYPE_CHECKING:
@@ -23,6 +24,7 @@ __all__ = [
     "Direction",
     "Monotony",
     "ScorecardSVC",
+    "has_order",
     "rank_evidence",
 ]
 

@@ -1,6 +1,5 @@
 """A cost model that asks for few features, and holds no example's own costs."""
 
-import math
 from collections.abc import Collection
 from dataclasses import replace
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from cssvm.scoring import CostModel, Encoder
 from cssvm.scoring.attribution import on_log_stakes
-from cssvm.scoring.rounding import round_number
+from cssvm.scoring.rounding import round_outwards
 from cssvm.tuned.cost_regression import fit_cost_model
 from cssvm.tuned.table import Table
 
@@ -23,8 +22,8 @@ def fit_costs(encoder: Encoder, table: Table, seed: int) -> CostModel:
     usual = np.where(table.extreme_stakes(), np.nan, table.stakes())
     return replace(
         model,
-        lowest=np.array([round_number(each, how=math.floor) for each in model.lowest]),
-        highest=np.array([round_number(each, how=math.ceil) for each in np.nanmax(usual, axis=0)]),
+        lowest=np.array([round_outwards(each, -1) for each in model.lowest]),
+        highest=np.array([round_outwards(each, 1) for each in np.nanmax(usual, axis=0)]),
     )
 
 

@@ -8,31 +8,41 @@ from cssvm.scorecard.evidence import CLEAR_EVIDENCE
 from cssvm.scorecard.features import Feature
 from cssvm.scorecard.options import SIGNS, Direction, Monotony
 
-# A U is clear if the best monotone curve misses this share of its variance, and this much noise.
-MIN_MISSED_SHARE = 0.1
-MIN_MISSED = 8
+# A turn is clear if it explains this share of an effect's variance, and this much noise.
+MIN_SHARE, MIN_GAIN = 0.15, 8
 
 
 def choose_direction(
     feature: Feature, effect: NDArray, evidence: float, given: Direction | None
-) -> Monotony:
-    """`effect` is each cell's in a fit without directions, scaled so that noise has variance 1."""
-    shares, effect = feature.shares[: feature.ordered] + 1e-12, effect[: feature.ordered]
-    total = shares @ (effect - np.average(effect, weights=shares)) ** 2
-    missed: dict[Direction, float] = {
-        direction: shares
-        @ (effect - isotonic_regression(effect, weights=shares, increasing=SIGNS[direction] > 0).x)
-        ** 2
-        for direction in ("increasing", "decreasing")
+) -> tuple[Monotony, NDArray]:
+    """The direction, and the sign of each ramp. A feature that is freed here may turn only once.
+
+    `effect` is each cell's in a fit without signs, scaled so that noise has variance 1.
+    """
+    cells = feature.ordered
+    shares, effect = feature.shares[:cells] + 1e-12, effect[:cells]
+
+    def missed(sign: int, part: slice = slice(None)) -> float:
+        """What the closest curve with that sign leaves unexplained."""
+        closest = isotonic_regression(effect[part], weights=shares[part], increasing=sign > 0).x
+        return shares[part] @ (effect[part] - closest) ** 2
+
+    one_way = {sign: missed(sign) for sign in (-1, 1)}
+    turning = {
+        (sign, turn): missed(sign, slice(turn + 1)) + missed(-sign, slice(turn, None))
+        for sign in (-1, 1)
+        for turn in range(1, cells - 1)
     }
-    best = min(missed, key=missed.__getitem__)
+    least, total = min(one_way.values()), shares @ (effect - shares @ effect / shares.sum()) ** 2
     if given:
         chosen = Monotony(given, "user")
-    elif missed[best] > max(MIN_MISSED, MIN_MISSED_SHARE * total):
-        chosen = Monotony("free", "fit")
+    elif least - min(turning.values(), default=least) > max(MIN_GAIN, MIN_SHARE * total):
+        sign, turn = min(turning, key=turning.__getitem__)
+        return Monotony("free", "fit"), np.where(np.arange(cells - 1) < turn, sign, -sign)
     elif abs(evidence) > CLEAR_EVIDENCE:
         chosen = Monotony("decreasing" if evidence > 0 else "increasing", "evidence")
     else:
-        chosen = Monotony(best, "fit")
-    lost = missed.get(chosen.direction, 0) - missed[best]
-    return chosen._replace(overrules_fit=bool(lost > MIN_MISSED))
+        chosen = Monotony("decreasing" if one_way[1] == least else "increasing", "fit")
+    sign = SIGNS[chosen.direction]
+    overrules = bool(one_way.get(sign, 0) - least > MIN_GAIN)
+    return chosen._replace(overrules_fit=overrules), np.full(cells - 1, sign)

@@ -15,7 +15,7 @@ from cssvm.limits import POSITIVE, Cases, Limits, Referral
 from cssvm.scorecard.costs import fit_costs, needed_features
 from cssvm.scorecard.features import Feature
 from cssvm.scorecard.fitting import Fitter, Problem
-from cssvm.scorecard.options import PAIRS, SIGNS, Direction
+from cssvm.scorecard.options import PAIRS, SIGNS, Direction, has_order
 from cssvm.scorecard.points import table_of_points, with_reference
 from cssvm.scorecard.search import Search, Trial
 from cssvm.scorecard.solver import MAX_STEPS, Examples
@@ -139,9 +139,8 @@ class ScorecardSVC(TableClassifier):
             best = self._search(problem, table, quoted, pool, part_of(progress, 0.1, 0.85))
             fit = best.candidate.fit(Fitter(problem, np.ones(len(table), bool)), TOL)
             progress(0.95)
-            calibration = plain_calibration(best.calibrator)
             features = {each.axis.feature: each for each in problem.features}
-            card = table_of_points(fit, features, calibration)
+            card, calibration = table_of_points(fit, features, plain_calibration(best.calibrator))
             self.encoder_ = needed_features(encoder, cost_model, table, card.features, seed)
             self.cost_model_ = fit_costs(self.encoder_, table, seed)
         self.scorer_ = Scorer(self.encoder_, card, self.cost_model_, calibration)
@@ -168,12 +167,9 @@ class ScorecardSVC(TableClassifier):
                 known, table.columns[known.name], table.counts
             )
             features.append(feature)
-        # A category with one level may be a boolean whose other level is absent.
-        can_be_held = {
-            each.axis.feature for each in features if each.ordered or len(each.axis.groups) < 2
-        }
-        if odd := sorted({*(self.monotone or ())} - can_be_held):
-            raise ValueError(f"monotone names {odd[0]!r}, which is no number or boolean of X.")
+        for name in self.monotone or ():
+            if name not in table.types or not has_order(table.types[name], table.columns[name]):
+                raise ValueError(f"monotone names {name!r}, which is no number or boolean of X.")
         weights = fit_weights(table, stakes, self.weighting_).astype(float)
         # The offset takes up what the weights would shift, so the table tells only of the odds.
         # A row's own cost must not enter alone, since which of the two it is gives its label away.

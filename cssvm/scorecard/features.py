@@ -48,7 +48,7 @@ class Feature:
             axis = Axis(known.name, "category", [], [[level] for level in booleans or known.levels])
             ordered = 2 if booleans else 0
         positions = axis.locate(column)
-        return cls(axis, ordered, cell_shares(positions, axis.size, counts)), positions
+        return cls(axis, ordered, axis.masses(positions, counts) / counts.sum()), positions
 
     @cached_property
     def ranks(self) -> NDArray:
@@ -56,21 +56,22 @@ class Feature:
         shares = self.shares[: self.ordered]
         return (shares.cumsum() - shares / 2) / (shares.sum() or 1)
 
-    def basis(self, sign: int) -> Basis:
-        """With a sign, the ordered cells' effect can only rise, or only fall."""
+    def basis(self, signs: NDArray | int = 0) -> Basis:
+        """Each ramp between the ordered cells can only rise (1) or only fall (-1), or is free."""
         ordered, size = self.ordered, self.axis.size
         levels = np.eye(size)[:, ordered:][:, self.shares[ordered:] > 0]
+        are_free = np.zeros(levels.shape[1], bool)
         if not ordered:
-            return Basis(self._centred(levels, size - 1), np.zeros(levels.shape[1], bool))
-        ramps = np.tri(ordered, ordered - 1, -1)
-        rising = self._centred(np.column_stack([self.ranks, RAMP_SCALE * ramps]), ordered)
-        rising[:, 0] /= (
-            np.sqrt(self.shares[:ordered] @ rising[:, 0] ** 2 / (self.shares[:ordered].sum() or 1))
-            or 1
+            return Basis(self._centred(levels, size - 1), are_free)
+        # The first column is the sum of the ramps that is straight in rank, or else a V.
+        signs, shares = np.broadcast_to(signs, ordered - 1), self.shares[:ordered]
+        ramps = np.tri(ordered, ordered - 1, -1) * np.where(signs, signs, 1)
+        columns = self._centred(
+            np.column_stack([ramps @ np.diff(self.ranks), RAMP_SCALE * ramps]), ordered
         )
-        padded = np.pad((sign or 1) * rising, ((0, size - ordered), (0, 0)))
-        held = np.arange(ordered + levels.shape[1]) < ordered * abs(sign)
-        return Basis(np.hstack([padded, levels]), held)
+        columns[:, 0] /= np.sqrt(shares @ columns[:, 0] ** 2 / (shares.sum() or 1)) or 1
+        held = np.concatenate([np.full(ordered, signs.any()), are_free])
+        return Basis(np.hstack([np.pad(columns, ((0, size - ordered), (0, 0))), levels]), held)
 
     def _centred(self, columns: NDArray, cells: int) -> NDArray:
         """Over the first `cells`, so that any later cell without rows counts as average."""
@@ -81,15 +82,6 @@ class Feature:
     def positions_on(self, coarser: Axis) -> NDArray:
         """Where each cell lies on an axis with fewer knots or larger groups."""
         return np.append(coarser.locate(self.axis.examples), coarser.size - 1)
-
-
-def cell_shares(positions: NDArray, size: int, counts: NDArray) -> NDArray:
-    cells = positions.astype(int)
-    onward = counts * (positions - cells)
-    masses = (
-        np.bincount(cells, counts - onward, size) + np.bincount(cells + 1, onward, size + 1)[:size]
-    )
-    return masses / counts.sum()
 
 
 def _knots(values: NDArray) -> list[float]:

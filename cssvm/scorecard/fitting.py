@@ -19,7 +19,7 @@ from cssvm.scorecard.pairs import Side, pair_basis, strongest_pairs
 from cssvm.scorecard.solver import MAX_STEPS, Examples, Newton, Solution, needed_terms
 from cssvm.scoring import Term
 
-MAX_FEATURES = 50
+MAX_CELLS = 800
 MAX_PAIRED_FEATURES = 14
 MAX_ROWS_TO_RANK_PAIRS = 100_000
 # What a pair must be worth, in units of noise, to stay.
@@ -69,27 +69,12 @@ class Fitter:
 
     def additive(self, C: float, least_worth: float, tol: float = ROUGH_TOL) -> Fit:
         """A feature stays if it is worth `least_worth`, in units of noise."""
-        given, features = self._problem.directions, dict(enumerate(self._features))
-        unsigned = self._solve(self._newton, {t: each.basis(0) for t, each in features.items()}, C)
-        # Scaled by this, an effect's variance is in units of noise.
-        unit = np.sqrt(
-            C
-            * self._examples.weights
-            @ (self._examples.slacks(unsigned.scores) > 0)
-            / (unsigned.noise or 1)
-        )
-        effects = {self._chosen[term]: unit * table for term, table in unsigned.tables.items()}
-        monotony = {
-            each.axis.feature: choose_direction(
-                each,
-                effects.get(place, np.zeros(each.axis.size)),
-                self._evidence[place],
-                given.get(each.axis.feature),
-            )
-            for place, each in enumerate(self._problem.features)
-            if each.ordered
+        features = dict(enumerate(self._features))
+        unsigned = self._solve(self._newton, {t: each.basis() for t, each in features.items()}, C)
+        monotony, signs = self._directions(unsigned, C)
+        bases = {
+            term: each.basis(signs.get(each.axis.feature, 0)) for term, each in features.items()
         }
-        bases = {term: each.basis(_sign(each, monotony)) for term, each in features.items()}
         kept = needed_terms(self._solve(self._newton, bases, C), dict.fromkeys(bases, least_worth))
         bases = {term: bases[term] for term in sorted(kept)}
         solution = self._solve(self._newton, bases, C, tol)
@@ -126,6 +111,23 @@ class Fitter:
     ) -> Solution:
         return newton.solve(bases, C, tol, self._problem.most_steps)
 
+    def _directions(
+        self, unsigned: Solution, C: float
+    ) -> tuple[dict[str, Monotony], dict[str, NDArray]]:
+        """For every feature with an order, even one that is not fitted, and its ramps' signs."""
+        inside = self._examples.weights @ (self._examples.slacks(unsigned.scores) > 0)
+        unit = np.sqrt(C * inside / (unsigned.noise or 1))
+        effects = {self._chosen[term]: unit * table for term, table in unsigned.tables.items()}
+        monotony, signs = {}, {}
+        for place, feature in enumerate(self._problem.features):
+            name, effect = feature.axis.feature, effects.get(place, np.zeros(feature.axis.size))
+            if feature.ordered:
+                given = self._problem.directions.get(name)
+                monotony[name], signs[name] = choose_direction(
+                    feature, effect, self._evidence[place], given
+                )
+        return monotony, signs
+
     @cached_property
     def _evidence(self) -> list[float]:
         problem, counts = self._problem, self._problem.counts * self._rows
@@ -139,9 +141,9 @@ class Fitter:
         ]
 
     def _most_telling(self) -> list[int]:
-        """The Gram matrix grows with the square of the features, so only so many are fitted."""
+        """The work grows with the cube of the cells, so only so many are fitted."""
         places, examples = range(len(self._sizes)), self._examples
-        if len(places) <= MAX_FEATURES:
+        if sum(self._sizes) <= MAX_CELLS:
             return list(places)
         design = Design(self._problem.positions, self._sizes, [(place,) for place in places])
         residuals = examples.weights * (
@@ -157,7 +159,8 @@ class Fitter:
                 (squares - 1).sum() / np.sqrt(len(squares) or 1), self._evidence[place] ** 2 - 1
             )
 
-        return sorted(sorted(places, key=strength)[-MAX_FEATURES:])
+        ranked = np.array(sorted(places, key=strength, reverse=True))
+        return sorted(ranked[np.cumsum(np.take(self._sizes, ranked)) <= MAX_CELLS].tolist())
 
     def _sides(self, additive: Fit) -> dict[int, Side]:
         """Those of the features with the largest effects."""

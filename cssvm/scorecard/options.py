@@ -1,7 +1,10 @@
 """The choices that the scorecard offers. Importing them loads no estimator."""
 
 import math
+from collections.abc import Iterable
 from typing import Literal, NamedTuple
+
+from cssvm.scoring import FeatureType, boolean_levels
 
 PAIRS = 20
 # 600 points at odds of 50 to 1, and 20 more for twice the odds.
@@ -20,3 +23,11 @@ class Monotony(NamedTuple):
     chosen_by: Literal["user", "evidence", "fit"]
     # Whether a fit without directions clearly went the other way.
     overrules_fit: bool = False
+
+
+def has_order(kind: FeatureType, column: Iterable[str | None]) -> bool:
+    """A number or a boolean. A category with one level may be a boolean that lacks its other."""
+    if kind == "number":
+        return True
+    levels = {*column} - {None}
+    return len(levels) < 2 or boolean_levels(levels) is not None

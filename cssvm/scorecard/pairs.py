@@ -2,6 +2,8 @@
 
 Each feature gives a few factors from 0 to 1. If u and v both rise, so do u v and u + v - u v.
 If only u does, so do u v and u (1 - v). Weights that are not negative keep that.
+
+Beside a free factor, a factor is centred. A free feature's own effect then stays in its own table.
 """
 
 from dataclasses import dataclass, replace
@@ -32,6 +34,7 @@ class Side:
     # Where each of the feature's own cells lies on that axis.
     positions: NDArray
     factors: NDArray
+    means: NDArray
     # The factors that rise with the score of a held feature.
     rising: NDArray
 
@@ -49,7 +52,8 @@ class Side:
         ramps = np.vstack([ramps, np.tile(means, (axis.size - ordered, 1))])
         levels = np.eye(axis.size)[:, ordered:][:, shares[ordered:] >= MIN_SHARE]
         rising = np.arange(ramps.shape[1] + levels.shape[1]) < ramps.shape[1] * abs(sign)
-        return cls(axis, positions, np.hstack([ramps, levels]), rising)
+        factors = np.hstack([ramps, levels])
+        return cls(axis, positions, factors, shares @ factors, rising)
 
     def locate(self, own_positions: NDArray) -> NDArray:
         return np.interp(own_positions, np.arange(len(self.positions)), self.positions)
@@ -79,11 +83,18 @@ def _coarser(feature: Feature, effect: NDArray) -> tuple[Axis, int]:
 
 def pair_basis(first: Side, second: Side) -> Basis:
     columns, held = list[NDArray](), list[bool]()
-    factors = (zip(side.factors.T, side.rising, strict=True) for side in (first, second))
-    for (u, u_rises), (v, v_rises) in product(*factors):
-        both = np.outer(u, v)
-        other = u_rises * u[:, None] + v_rises * v - both
-        columns += [both, other] if u_rises or v_rises else [both]
+    factors = (
+        zip(side.factors.T, side.means, side.rising, strict=True) for side in (first, second)
+    )
+    for (u, u_mean, u_rises), (v, v_mean, v_rises) in product(*factors):
+        if u_rises and v_rises:
+            columns += [np.outer(u, v), np.add.outer(u, v) - np.outer(u, v)]
+        elif u_rises:
+            columns += [np.outer(u - u_mean, v), np.outer(u - u_mean, 1 - v)]
+        elif v_rises:
+            columns += [np.outer(u, v - v_mean), np.outer(1 - u, v - v_mean)]
+        else:
+            columns.append(np.outer(u - u_mean, v - v_mean))
         held += [True, True] if u_rises or v_rises else [False]
     return Basis(PAIR_SCALE * np.reshape(columns, (len(columns), -1)).T, np.array(held))
 

@@ -6,11 +6,12 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from cssvm.scorecard.features import Feature, cell_shares
+from cssvm.scorecard.features import Feature
 from cssvm.scorecard.fitting import Fit
 from cssvm.scorecard.options import POINTS_AT_EVEN_ODDS, POINTS_PER_LOG_ODDS
 from cssvm.scoring import Axis, Calibration, Scorecard, Term
 from cssvm.scoring.encoder import Columns
+from cssvm.scoring.scorecard import interpolate
 
 DECIMALS = 1
 # How far shortening may move a feature's points: in the root mean square, and in any one cell.
@@ -19,8 +20,13 @@ MEAN_ERROR, WORST_ERROR = 0.4, 4
 
 def table_of_points(
     fit: Fit, features: Mapping[str, Feature], calibration: Calibration
-) -> Scorecard:
-    """Leaving out knots, pooling levels and rounding all keep a monotone term monotone."""
+) -> tuple[Scorecard, Calibration]:
+    """The table, and the calibration for its score.
+
+    Leaving out knots, pooling levels and rounding all keep a monotone term monotone.
+    """
+    if not calibration.score:
+        return _without_terms(fit, calibration)
     origin = POINTS_AT_EVEN_ODDS + POINTS_PER_LOG_ODDS * calibration.intercept
     scale = POINTS_PER_LOG_ODDS * calibration.score
     base, terms = origin + scale * fit.solution.weights[0], []
@@ -35,7 +41,15 @@ def table_of_points(
             base += term.points.flat[0]
     # The sort is stable, so a feature's pairs come after all the single terms.
     terms.sort(key=lambda term: (len(term.axes), -np.ptp(term.points)))
-    return Scorecard(float(_rounded(base)), terms, float(origin), float(scale or 1))
+    return Scorecard(float(_rounded(base)), terms, float(origin), float(scale)), calibration
+
+
+def _without_terms(fit: Fit, calibration: Calibration) -> tuple[Scorecard, Calibration]:
+    """Where the score tells nothing. It keeps its mean, which a rule may go by."""
+    base = float(_rounded(POINTS_AT_EVEN_ODDS + POINTS_PER_LOG_ODDS * calibration.intercept))
+    log_odds = (base - POINTS_AT_EVEN_ODDS) / POINTS_PER_LOG_ODDS
+    card = Scorecard(base, [], base - float(fit.solution.weights[0]), 1.0)
+    return card, replace(calibration, intercept=log_odds)
 
 
 def with_reference(card: Scorecard, columns: Columns, counts: NDArray) -> Scorecard:
@@ -57,7 +71,7 @@ def _credited(
     if len(axes) == 1:
         return None
     first, second = (
-        cell_shares(axis.locate(columns[axis.feature]), axis.size, counts) for axis in axes
+        axis.masses(axis.locate(columns[axis.feature]), counts / counts.sum()) for axis in axes
     )
     return (points + (points @ second)[:, None] - first @ points) / 2
 
@@ -69,22 +83,18 @@ def _rounded(points: NDArray | float) -> NDArray:
 def _shortened(term: Term, feature: Feature) -> Term:
     """Take the step that costs least, again and again, while the points stay close."""
 
-    def errors(shorter: Term) -> NDArray:
-        positions = feature.positions_on(shorter.axes[0])
-        return np.interp(positions, np.arange(len(shorter.points)), shorter.points) - term.points
+    def error(shorter: Term) -> float:
+        misses = interpolate(shorter.points, [feature.positions_on(shorter.axes[0])]) - term.points
+        return (
+            np.sqrt(feature.shares @ misses**2) if np.abs(misses).max() <= WORST_ERROR else np.inf
+        )
 
     best = term
-    while True:
-        steps = _without_a_knot(best) if feature.ordered else _with_two_pooled(best, feature)
-        close = [
-            (feature.shares @ e**2, each)
-            for each in steps
-            if np.abs(e := errors(each)).max() <= WORST_ERROR
-        ]
-        squared, shorter = min(close, key=lambda each: each[0], default=(np.inf, best))
-        if squared > MEAN_ERROR**2:
-            return best
+    while steps := _without_a_knot(best) if feature.ordered else _with_two_pooled(best, feature):
+        if error(shorter := min(steps, key=error)) > MEAN_ERROR:
+            break
         best = shorter
+    return best
 
 
 def _without_a_knot(term: Term) -> list[Term]:
@@ -99,18 +109,17 @@ def _without_a_knot(term: Term) -> list[Term]:
 
 
 def _with_two_pooled(term: Term, feature: Feature) -> list[Term]:
-    """Each way to pool two groups of levels that are neighbours in points."""
-    [axis], pooled = term.axes, []
-    shares = np.bincount(feature.positions_on(axis).astype(int), feature.shares)
-    order = np.argsort(term.points[:-1], kind="stable").tolist()
-    for place in range(len(order) - 1):
-        both, before, after = order[place : place + 2], order[:place], order[place + 2 :]
-        parts = [*([cell] for cell in before), both, *([cell] for cell in after)]
-        groups = [[level for cell in part for level in axis.groups[cell]] for part in parts]
-        mean = np.average(term.points[both], weights=shares[both] + 1e-12)
-        points = np.array([*term.points[before], mean, *term.points[after], term.points[-1]])
-        pooled.append(Term([replace(axis, groups=groups)], points))
-    return pooled
+    """The cheapest way to pool two groups of levels, if there are two. They end up in order."""
+    [axis], order = term.axes, np.argsort(term.points[:-1], kind="stable")
+    if len(order) < 2:
+        return []
+    shares = np.bincount(feature.positions_on(axis).astype(int), feature.shares)[order] + 1e-12
+    groups, points = [axis.groups[cell] for cell in order], term.points[order].tolist()
+    first = np.argmin(np.diff(points) ** 2 / (1 / shares[:-1] + 1 / shares[1:]))
+    both = slice(first, first + 2)
+    groups[both] = [groups[first] + groups[first + 1]]
+    points[both] = [np.average(points[both], weights=shares[both])]
+    return [Term([replace(axis, groups=groups)], np.array([*points, term.points[-1]]))]
 
 
 def _without_repeats(term: Term) -> Term:

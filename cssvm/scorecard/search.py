@@ -79,9 +79,11 @@ class Search:
         """Up while that helps, or else down."""
         start, first = PENALTIES.index(FIRST_PENALTY), self.best
         for onward in (PENALTIES[start + 1 :], PENALTIES[:start][::-1]):
-            for C in onward if self.best is first else ():
+            for C in onward:
                 if self.cross_validate(first.candidate._replace(C=C)) is not self.best:
                     break
+            if self.best is not first:
+                return
 
     def _try_pairs(self, additive: Candidate, counts: list[int]) -> None:
         """All the counts at once, since they share a Gram matrix."""

@@ -18,7 +18,7 @@ from cssvm.scoring.encoder import (
     boolean_levels,
 )
 from cssvm.scoring.kernels import KERNELS, UnknownKernel
-from cssvm.scoring.rounding import MIN_ROWS_TO_NAME, round_number
+from cssvm.scoring.rounding import MIN_ROWS_TO_NAME, round_number, round_outwards
 from cssvm.scoring.scorecard import Axis, Scorecard, Term
 from cssvm.scoring.scorer import Assessment, Scorer
 from cssvm.scoring.svm import Line, Svm
@@ -46,6 +46,7 @@ __all__ = [
     "Value",
     "boolean_levels",
     "round_number",
+    "round_outwards",
     "safe_reference",
     "typical_reference",
 ]

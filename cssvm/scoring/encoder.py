@@ -1,6 +1,5 @@
 """From named features to the numbers that the SVM sees."""
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,7 +9,7 @@ from typing import ClassVar, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from cssvm.scoring.rounding import MIN_ROWS_TO_NAME, round_number
+from cssvm.scoring.rounding import MIN_ROWS_TO_NAME, round_number, round_outwards
 
 FeatureType = Literal["number", "category"]
 Value = bool | int | float | str | None
@@ -70,12 +69,7 @@ class Number:
             return cls(name, [0.0], [0.5], has_missing and bool(seen), seen, unseen)
         knots = np.unique(np.quantile(present, np.linspace(0, 1, QUANTILES), method="nearest"))
         if anonymous:
-            low, *inner, high = [knots[0], *knots[1:-1], knots[-1]]
-            ends = (
-                round_number(low, high - low, math.floor),
-                round_number(high, high - low, math.ceil),
-            )
-            knots = np.unique([*ends, *(round_number(each, high - low) for each in inner)])
+            knots = _anonymous_knots(knots, present)
         below, through = (np.searchsorted(present, knots, side) for side in ("left", "right"))
         ranks = (below + through) / (2 * len(present))
         return cls(name, knots.tolist(), ranks.tolist(), has_missing, seen, unseen)
@@ -94,6 +88,19 @@ class Number:
     @cached_property
     def _curve(self) -> tuple[NDArray, NDArray]:
         return np.array(self.knots), np.array(self.ranks)
+
+
+def _anonymous_knots(knots: NDArray, ordered: NDArray) -> NDArray:
+    """Round ones, of which none marks the few most extreme values."""
+    few, spread = min(MIN_ROWS_TO_NAME, len(ordered)), ordered[-1] - ordered[0]
+    inner = knots[(ordered[few - 1] <= knots) & (knots <= ordered[-few])]
+    rounded = [round_number(each, spread) for each in inner]
+    # An end that many rows share, such as a term of 60 months, stays as it is.
+    ends = [
+        end if end in rounded else round_outwards(end, way, spread)
+        for end, way in ((ordered[0], -1), (ordered[-1], 1))
+    ]
+    return np.unique([*ends, *rounded])
 
 
 def _encode_numbers(

@@ -3,17 +3,22 @@
 import math
 from collections.abc import Callable
 
-DIGITS = 3
 # A value that fewer examples have could point to one of them.
 MIN_ROWS_TO_NAME = 5
 
 
 def round_number(
-    value: float, spread: float = math.inf, how: Callable[[float], int] = round
+    value: float, spread: float = math.inf, how: Callable[[float], int] = round, digits: int = 3
 ) -> float:
-    """With three digits, or with more if the values' `spread` is small, as that of years is."""
+    """With more digits if the values' `spread` is small, as that of years is."""
     size = min(abs(value), 10 * spread or math.inf)
     if size < 1e-290:  # too near zero to have a step
         return float(value)
-    step = 10.0 ** (math.floor(math.log10(size)) + 1 - DIGITS)
+    step = 10.0 ** (math.floor(math.log10(size)) + 1 - digits)
     return float(f"{how(round(value / step, 9)) * step:.15g}")
+
+
+def round_outwards(value: float, way: int, spread: float = math.inf) -> float:
+    """The next number of two digits above (1) or below (-1) an end of a range. Zero stays."""
+    beyond = value + way * 1e-6 * min(abs(value), spread)
+    return round_number(beyond, spread, math.ceil if way > 0 else math.floor, digits=2)

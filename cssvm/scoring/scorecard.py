@@ -44,6 +44,12 @@ class Axis:
             positions[values == special] = cell
         return positions
 
+    def masses(self, positions: NDArray, weights: NDArray) -> NDArray:
+        """How much of the rows' weight falls to each cell."""
+        cells, onward = _split(positions, max(self.size, 2))
+        own = np.bincount(cells, weights * (1 - onward), self.size + 1)
+        return (own + np.bincount(cells + 1, weights * onward, self.size + 1))[: self.size]
+
     @cached_property
     def _cells(self) -> dict[Value, int]:
         numbered = enumerate(self.groups, len(self.knots))
@@ -75,9 +81,7 @@ def interpolate(table: NDArray, positions: Sequence[NDArray]) -> NDArray:
     """The table's values at positions along each of its one or two dimensions."""
     if table.ndim == 1:
         return np.interp(positions[0], np.arange(len(table)), table)
-    (row, column), (down, right) = zip(
-        *(_split(*each) for each in zip(positions, table.shape, strict=True)), strict=True
-    )
+    (row, down), (column, right) = map(_split, positions, table.shape)
     upper, lower = (
         table[r, column] + right * (table[r, column + 1] - table[r, column]) for r in (row, row + 1)
     )
@@ -132,9 +136,8 @@ class Scorecard:
         values = np.array([example[feature], *knots], float)
         others = {name: [example[name]] * len(values) for term in terms for name in term.features}
         points = np.sum([term.at(others | {feature: values}) for term in terms], axis=0)
-        return points[values <= values[0]].max() - points[0], points[
-            values >= values[0]
-        ].max() - points[0]
+        gains = points - points[0]
+        return gains[values <= values[0]].max(), gains[values >= values[0]].max()
 
 
 def _length(columns: Columns) -> int:

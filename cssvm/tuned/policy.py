@@ -33,6 +33,15 @@ def counts_are_even(limits: Limits, positive: NDArray, counts: NDArray) -> bool:
     return all(len(np.unique(counts[counted.get(name, slice(None))])) < 2 for name in limits.given)
 
 
+def _repeated(rows: NDArray, counts: NDArray) -> NDArray:
+    most = max(2 * len(rows), min(MAX_REPEATS * len(rows), MAX_REPEATED_ROWS))
+    repeats = counts[rows] / counts[rows].min()
+    if repeats.sum() > most or (repeats % 1).any():
+        repeats *= most / repeats.sum()
+    # Rounding the running total is exact for whole counts, and fair to all others.
+    return np.repeat(rows, np.diff(repeats.cumsum().round(), prepend=0).astype(int))
+
+
 @dataclass(frozen=True)
 class Policy:
     rule: str
@@ -48,14 +57,10 @@ class Policy:
         """The table's cases as limits count them: each row as often as its count says."""
         if not self.limits or counts_are_even(self.limits, table.positive, table.counts):
             return cases, table.positive
-        most = max(2 * len(table), min(MAX_REPEATS * len(table), MAX_REPEATED_ROWS))
-        repeats = table.counts / table.counts.min()
-        if repeats.sum() > most or (repeats % 1).any():
-            repeats *= most / repeats.sum()
-        # Rounding the running total is exact for whole counts, and fair to all others.
-        rows = np.repeat(
-            np.arange(len(table)), np.diff(repeats.cumsum().round(), prepend=0).astype(int)
-        )
+        # A limit on one class is the same whatever the other weighs, so each is repeated alone.
+        together = self.limits.error_among_decided
+        groups = [np.ones(len(table), bool)] if together else [~table.positive, table.positive]
+        rows = np.concatenate([_repeated(np.flatnonzero(each), table.counts) for each in groups])
         parts = (np.asarray(each)[rows] for each in (cases.probability, cases.costs, cases.scores))
         return Cases(*parts), table.positive[rows]
 

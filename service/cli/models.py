@@ -63,7 +63,8 @@ def export(
     ] = None,
 ) -> None:
     """Write a scorecard's table of points, or a program that computes them."""
-    text = export_scorecard(Registry(connect()), name, version, form or "json")
+    database = connect()
+    text = export_scorecard(database, Registry(database), name, version, form or "json")
     if form:
         utf8_output().write(text)
     else:

@@ -139,7 +139,7 @@ def train(
         "refit": refit,
         "activate": activate,
     }
-    fields = _overridden(json_object(request.read()) if request else {}, flags)
+    fields = _merged(json_object(request.read()) if request else {}, _given(flags))
     if not fields.keys() & {"dataset", "applications", "like"}:
         raise typer.BadParameter("give --dataset, --like or --request")
     checked, database = TrainingRequest.model_validate(fields), connect()
@@ -169,15 +169,18 @@ def _pairs(texts: list[str] | None, flag: str, value: str) -> dict[str, str]:
     return dict(each.split("=", 1) for each in texts or [])
 
 
-def _overridden(fields: Any, flags: Any) -> Any:
-    """A flag that was not given changes nothing, so that a file or `like` can fill it in."""
-    if not isinstance(flags, dict):
-        return flags
-    earlier = fields if isinstance(fields, dict) else {}
-    given = {
-        name: value for name, value in flags.items() if _overridden({}, value) not in (None, {}, [])
+def _given(flags: dict[str, Any]) -> dict[str, Any]:
+    """Without those that were left out, so that a file or `like` can fill them in."""
+    pruned = {
+        name: _given(each) if isinstance(each, dict) else each for name, each in flags.items()
     }
-    return earlier | {name: _overridden(earlier.get(name), value) for name, value in given.items()}
+    return {name: each for name, each in pruned.items() if each not in (None, {}, [])}
+
+
+def _merged(fields: Any, flags: Any) -> Any:
+    if not (isinstance(fields, dict) and isinstance(flags, dict)):
+        return flags
+    return fields | {name: _merged(fields.get(name), each) for name, each in flags.items()}
 
 
 def _follow(database: Database, job: Job) -> Job:

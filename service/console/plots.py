@@ -11,6 +11,7 @@ from service.console.drawing import BLUE, GREY, INK, ORANGE, as_money, as_shares
 from service.monitoring.schemas import Month
 
 WIDE, HALF = (7.6, 3.1), (4.1, 3.9)
+TERM = "The points of the table above"
 POINT: Any = {"marker": "D", "color": INK, "linestyle": "", "zorder": 3, "clip_on": False}
 
 
@@ -128,30 +129,44 @@ def _pairs(axes: Axes, places: np.ndarray, expected: np.ndarray, realised: np.nd
 
 
 def term_plots(table: Any) -> list[Markup]:
-    return [_term(each) for each in table["terms"]]
+    singles = [each for each in table["terms"] if len(each["features"]) == 1]
+    shown = [0, *(p for each in singles for p in (*each["points"], *each.get("with_pairs", ())))]
+    scale = min(shown) - 3, max(shown) + 3
+    return [_single(each, scale) if each in singles else _pair(each) for each in table["terms"]]
 
 
-def _term(term: Any) -> Markup:
-    """A number's points against its value. Levels and pairs go by the table's numbered rows."""
+def _single(term: Any, scale: tuple[float, float]) -> Markup:
+    """A number's points against its value. Levels go by the table's numbered rows."""
     knots = [cell["knot"] for cell in term["cells"][0] if "knot" in cell]
-    points, rows = np.array(term["points"]), np.arange(1, len(term["points"]) + 1)
+    is_line = len(knots) > 1
+    places = knots if is_line else [f"#{row}" for row in range(1, len(term["points"]) + 1)]
 
     def draw(axes: Axes) -> None:
-        if points.ndim == 2:
-            reach = np.abs(points).max()
-            cells = axes.imshow(points, cmap="PuOr", vmin=-reach, vmax=reach, aspect="auto")
-            axes.figure.colorbar(cells, label="Points")
-            axes.set(xticks=[], xlabel="Columns, as in the table", ylabel="Row")
-            axes.set_yticks(rows - 1, map(str, rows))
-            axes.grid(visible=False)
-            return
-        if len(knots) > 1:
-            axes.plot(knots, points[: len(knots)], "o-", color=BLUE, markersize=3)
-            axes.set(xlabel="Value", ylabel="Points")
+        points = term["points"][: len(places)]
+        if is_line:
+            axes.plot(places, points, "o-", color=BLUE, markersize=3)
             axes.locator_params(nbins=5)
         else:
-            axes.bar(rows, points, color=np.where(points < 0, ORANGE, BLUE))
-            axes.set(xticks=rows[:: 1 + len(rows) // 16], xlabel="Row", ylabel="Points")
+            axes.bar(places, points, color=BLUE)
+            axes.set_xticks(places[:: 1 + len(places) // 12])
+        if totals := term.get("with_pairs"):
+            style = "x--" if is_line else "x"
+            axes.plot(places, totals[: len(places)], style, color=ORANGE, label="With pairs")
         axes.axhline(0, color=INK, linewidth=0.8)
+        axes.set(ylim=scale, ylabel="Points")
 
-    return svg(draw, "The points of the table above", (3.9, 1.9))
+    return svg(draw, TERM, (3.9, 2))
+
+
+def _pair(term: Any) -> Markup:
+    points = np.array(term["points"])
+
+    def draw(axes: Axes) -> None:
+        reach = np.abs(points).max()
+        cells = axes.imshow(points, cmap="PuOr", vmin=-reach, vmax=reach, aspect="auto")
+        axes.figure.colorbar(cells, label="Points")
+        for axis, size in zip((axes.yaxis, axes.xaxis), points.shape, strict=True):
+            axis.set_ticks(range(size), [f"#{place + 1}" for place in range(size)])
+        axes.grid(visible=False)
+
+    return svg(draw, TERM, (3.9, 2))

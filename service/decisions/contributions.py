@@ -27,7 +27,7 @@ def contributions(
 ) -> Contributions:
     """`X` is `features`, encoded."""
     if isinstance(card := artefact.scorer.svm, Scorecard):
-        return _of_scorecard(card, features)
+        return _of_scorecard(card, features, list(artefact.scorer.encoder.types))
     encoder, attribution = artefact.scorer.encoder, artefact.attribution
     starts, by_column = encoder.starts[:-1], attribution.effects(X, scores)
     effects = np.add.reduceat(by_column, starts, axis=1)
@@ -39,8 +39,10 @@ def contributions(
     return Contributions(list(encoder.types), effects, -effects, lambda *at: int(directions[at]))
 
 
-def _of_scorecard(card: Scorecard, features: list[dict[str, Value]]) -> Contributions:
-    points = card.contributions({name: [each[name] for each in features] for name in features[0]})
+def _of_scorecard(
+    card: Scorecard, features: list[dict[str, Value]], names: list[str]
+) -> Contributions:
+    points = card.contributions({name: [each[name] for each in features] for name in names})
     harms = np.array([card.reference[name] for name in card.features]) - points
 
     def direction(row: int, column: int) -> int:

@@ -7,7 +7,7 @@ from functools import partial
 from service.decisions.contributions import Contributions
 from service.decisions.schemas import Decision, Reason
 from service.domain.values import Value
-from service.models.artefacts import Artefact
+from service.models.artefacts import Artefact, CodedReason
 
 MAX_REASONS = 4
 # A feature with less than this share of the strongest one's effect is no principal reason.
@@ -34,7 +34,7 @@ def reasons_for(
     """`row` is the decision's in `found`. If the costs matter, they or the policy are a reason."""
     harms, by_code = found.harms[row].tolist(), defaultdict[str, list[int]](list)
     for column, name in enumerate(found.features):
-        by_code[artefact.reason_codes.get(name, (name,))[0]].append(column)
+        by_code[artefact.reason_codes.get(name, CodedReason(name)).code].append(column)
     # Features that share a code count together, and the most harmful speaks for them.
     totals = {code: sum(harms[column] for column in each) for code, each in by_code.items()}
     strongest = sorted(totals, key=lambda code: -totals[code])[:MAX_REASONS]
@@ -52,14 +52,15 @@ def reasons_for(
 
 
 def _text(artefact: Artefact, name: str, value: Value, direction: Callable[[], int]) -> str:
-    """A text such as "Income is too low" would be untrue of a missing or a special value."""
+    """A text such as "Income is too low" would be untrue of a missing, special or high value."""
     label = artefact.labels.get(name) or _plain(name[0].upper() + name[1:])
     if value is None:
         return f"{label} was not provided."
     if not isinstance(value, str) and value in artefact.special_values.get(name, ()):
         return f"{label}: {artefact.special_values[name][value].removesuffix('.')}."
-    if own_text := artefact.reason_codes.get(name, (name, None))[1]:
-        return own_text
+    own = artefact.reason_codes.get(name, CodedReason(name))
+    if own.text and (isinstance(value, str) or own.side * direction() >= 0):
+        return own.text
     if isinstance(value, str):
         return f"{label} ({BOOLEAN_WORDS.get(value) or _plain(value)}) {WORDS_BY_DIRECTION[0]}."
     return f"{label} ({value:.12g}) {WORDS_BY_DIRECTION[direction()]}."

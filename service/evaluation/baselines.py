@@ -97,12 +97,8 @@ def _blind_approvals(model: Estimator, data: TrainingData, test: TrainingData) -
     """The answers of the same kind of model, fitted without costs."""
     if isinstance(model, ScorecardSVC):
         blind = clone(model).set_params(**model.best_params_, limits=None, tilt=None)
-        return (
-            _probabilities(blind.fit(data.columns, data.good, sampling_weight=data.counts), test)[
-                :, 1
-            ]
-            >= 0.5
-        )
+        blind.fit(data.columns, data.good, sampling_weight=data.counts)
+        return _probabilities(blind, test)[:, 1] >= 0.5
 
     def scaled(part: TrainingData) -> Rows:
         X = model.encoder_.encode(part.columns) * model.scales_

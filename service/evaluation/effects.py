@@ -73,13 +73,18 @@ def direction_warnings(
     """Of features whose effect runs against what they show alone. `monotony` is a scorecard's."""
     warnings = []
     for name, effect in effects.by_feature.items():
-        evidence = -rank_evidence(_in_order(data, name), data.good, data.counts)
-        if abs(evidence) <= CLEAR_EVIDENCE:
+        held = monotony.get(name)
+        if held and held[:2] == ("free", "fit") and effect.any():
+            warnings.append(
+                f"{name!r} has no direction, because its effect clearly turns, as in a U. Its "
+                "reason uses no text of yours. To hold it all the same, set it in monotone."
+            )
+            continue
+        if not (evidence := riskier_side(data, name)):
             continue
         alone, opposite = ("more", "less") if evidence > 0 else ("less", "more")
         rises = "is higher" if data.types[name] == "number" else "is true"
         shown = f"Applicants default {alone} often where {name!r} {rises}"
-        held = monotony.get(name)
         if held and held.direction == ("decreasing" if evidence > 0 else "increasing"):
             warnings.append(
                 f"{shown}, but monotone holds it {held.direction}. Check that direction."
@@ -95,6 +100,12 @@ def direction_warnings(
                 "may explain that. To forbid it, give the feature a direction in monotone."
             )
     return warnings
+
+
+def riskier_side(data: TrainingData, name: str) -> int:
+    """1 if high values alone clearly go with more defaults, -1 if low ones do, and else 0."""
+    evidence = -rank_evidence(_in_order(data, name), data.good, data.counts)
+    return int(np.sign(evidence)) if abs(evidence) > CLEAR_EVIDENCE else 0
 
 
 def _in_order(data: TrainingData, name: str) -> NDArray:

@@ -72,6 +72,8 @@ def _deciles(probability_bad: NDArray, rows: NDArray, test: TrainingData) -> lis
 
 def _tenths(values: NDArray, counts: NDArray) -> list[NDArray]:
     order = rising_order(values)
+    if not np.ptp(counts):
+        return np.array_split(order, min(DECILES, len(values)))
     tenths = DECILES * (counts[order].cumsum() - counts[order] / 2) // counts.sum()
     return [order[tenths == each] for each in np.unique(tenths)]
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +24,13 @@ from service.models.profiles import Profile
 
 # "stated" costs come from an application or a formula, and "estimated" ones from the cost model.
 CostKind = Literal["stated", "estimated"]
+
+
+class CodedReason(NamedTuple):
+    code: str
+    text: str | None = None
+    # The text is of a number that is too high (1) or too low (-1). 0 if that is not known.
+    side: int = 0
 
 
 @dataclass(frozen=True)
@@ -51,8 +58,7 @@ class Artefact:
     input_rules: dict[str, InputRule] = field(default_factory=dict)
     # For each number, the meanings of its codes.
     special_values: dict[str, dict[float, str]] = field(default_factory=dict)
-    # The code and any text of a feature's reason.
-    reason_codes: dict[str, tuple[str, str | None]] = field(default_factory=dict)
+    reason_codes: dict[str, CodedReason] = field(default_factory=dict)
 
     @cached_property
     def required(self) -> list[str]:

@@ -68,6 +68,9 @@ class Cell(TypedDict):
     label: str
     knot: NotRequired[float]
     values: NotRequired[list[Value]]
+    # For a single feature, in training. A number between two knots counts in part for each.
+    rows: NotRequired[int]
+    bad_rate: NotRequired[float | None]
 
 
 class PointsTerm(TypedDict):
@@ -76,6 +79,8 @@ class PointsTerm(TypedDict):
     features: list[str]
     cells: list[list[Cell]]
     points: list[float] | list[list[float]]
+    # For a feature that is in pairs too: its points plus their average.
+    with_pairs: NotRequired[list[float]]
 
 
 class PointsTable(TypedDict):

@@ -32,7 +32,7 @@ from cssvm.scoring import (
 )
 from service.domain.errors import Unavailable
 from service.domain.input_rules import InputRule
-from service.models.artefacts import Artefact
+from service.models.artefacts import Artefact, CodedReason
 from service.models.profiles import Bins, Profile
 
 FORMAT = 5
@@ -130,7 +130,7 @@ def _read_artefact(stored: Stored) -> Artefact:
             n: InputRule.from_stored(kind, r) for n, kind, r in stored.get("input_rules", [])
         },
         special_values={name: dict(each) for name, each in stored.get("special_values", [])},
-        reason_codes={name: (code, text) for name, code, text in stored.get("reason_codes", [])},
+        reason_codes={name: CodedReason(*each) for name, *each in stored.get("reason_codes", [])},
     )
 
 

@@ -4,12 +4,14 @@ import json
 from typing import Literal
 
 from cssvm.scoring import Scorecard
+from service.db.engine import Database
 from service.domain import csv_writer
 from service.domain.errors import Conflict
 from service.models.registry import Registry
+from service.models.versions import get_version
 from service.scorecards.pmml import scorecard_pmml
 from service.scorecards.sql import scorecard_sql
-from service.scorecards.table import points_table, table_csv
+from service.scorecards.table import table_csv
 
 ExportFormat = Literal["json", "csv", "pmml", "sql"]
 MEDIA_TYPES = {
@@ -20,7 +22,9 @@ MEDIA_TYPES = {
 }
 
 
-def export_scorecard(registry: Registry, name: str, number: int, form: ExportFormat) -> str:
+def export_scorecard(
+    database: Database, registry: Registry, name: str, number: int, form: ExportFormat
+) -> str:
     _, artefact = registry.get(name, number)
     if not isinstance(card := artefact.scorer.svm, Scorecard):
         raise Conflict(
@@ -30,5 +34,6 @@ def export_scorecard(registry: Registry, name: str, number: int, form: ExportFor
     if form in ("sql", "pmml"):
         write = scorecard_sql if form == "sql" else scorecard_pmml
         return write(card, artefact.rules, f"Version {number} of the model {name}")
-    table = points_table(card, artefact.special_values)
+    with database.read() as connection:
+        table = get_version(connection, name, number).model_dump()["evidence"]["scorecard"]
     return table_csv(table) if form == "csv" else json.dumps(table, ensure_ascii=False) + "\n"

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from service.access.keys import READ_MODELS
 from service.http.auth import needs
-from service.http.dependencies import NameInPath, VersionInPath, download
+from service.http.dependencies import Db, NameInPath, VersionInPath, download
 from service.models.evidence import PointsTable
 from service.scorecards.export import MEDIA_TYPES, ExportFormat, export_scorecard
 
@@ -20,13 +20,14 @@ router = APIRouter(tags=["models"])
     responses={200: {"content": {kind: {} for kind in MEDIA_TYPES.values()}}},
 )
 def get_scorecard(
+    database: Db,
     request: Request,
     name: NameInPath,
     version: VersionInPath,
     form: Annotated[ExportFormat, Query(alias="format")] = "json",
 ) -> Response:
     """The table of points, or a program that computes them. A 409 for any other kernel."""
-    text = export_scorecard(request.app.state.registry, name, version, form)
+    text = export_scorecard(database, request.app.state.registry, name, version, form)
     if form == "json":
         return Response(text, media_type=MEDIA_TYPES[form])
     return download(text, MEDIA_TYPES[form], f"{name}-{version}.{form}")

@@ -6,6 +6,7 @@ from itertools import pairwise
 from cssvm.scorecard import POINTS_AT_EVEN_ODDS, POINTS_PER_LOG_ODDS
 from cssvm.scoring import Scorecard
 from service.domain.input_rules import InputRule
+from service.domain.values import MISSING
 from service.scorecards.expressions import Curve, IsIn, IsMissing, sum_of_products
 from service.scorecards.table import NOTE
 
@@ -25,10 +26,12 @@ FROM (
   ) AS inputs
 ) AS scored
 """
-# A table that was loaded from CSV has empty text for missing, which SQLite would cast to 0.
+# A table that was loaded from CSV has text for missing, which SQLite would cast to 0.
+NO_NUMBER = ", ".join(f"'{each}'" for each in sorted(MISSING))
 READ_AS = {
-    "number": "CAST(NULLIF(TRIM(CAST({} AS TEXT)), '') AS DOUBLE PRECISION)",
-    "category": "TRIM(CAST({} AS TEXT))",
+    "number": f"CASE WHEN LOWER(TRIM(CAST({{0}} AS TEXT))) NOT IN ({NO_NUMBER})\n"
+    "        THEN CAST({0} AS DOUBLE PRECISION) END",
+    "category": "TRIM(CAST({0} AS TEXT))",
 }
 
 

@@ -5,12 +5,14 @@ from itertools import product
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from cssvm.scorecard import POINTS_AT_EVEN_ODDS, POINTS_PER_LOG_ODDS
-from cssvm.scoring import Axis, Scorecard
+from cssvm.scoring import MIN_ROWS_TO_NAME, Axis, Scorecard, Term
 from service.domain.csv_writer import csv_chunks
 from service.domain.formatting import format_number
-from service.models.evidence import Cell, PointsTable
+from service.domain.training_data import TrainingData
+from service.models.evidence import Cell, PointsTable, PointsTerm
 
 NOTE = "This holds neither costs nor policy, so it gives no decision."
 HOW_TO_READ = (
@@ -25,21 +27,46 @@ CSV_HEADER = (
 )
 
 
-def points_table(card: Scorecard, meanings: Mapping[str, Mapping[float, str]]) -> PointsTable:
-    """`meanings` are those of each feature's special values."""
+def points_table(
+    card: Scorecard, meanings: Mapping[str, Mapping[float, str]], data: TrainingData
+) -> PointsTable:
+    """`meanings` are those of each feature's special values. `data` is what it was fitted to."""
+    terms: list[PointsTerm] = []
+    for term in card.terms:
+        cells = [_cells(axis, meanings.get(axis.feature, {})) for axis in term.axes]
+        terms.append({"features": term.features, "cells": cells, "points": term.points.tolist()})
+        if len(term.axes) == 1:
+            _add_counts(cells[0], term.axes[0], data)
+            if pairs := [each for each in card.terms if {*each.features} > {*term.features}]:
+                totals = term.points + sum(_on_average(each, term.axes[0], data) for each in pairs)
+                terms[-1]["with_pairs"] = totals.round(1).tolist()
     return {
         "base_points": card.base_points,
-        "terms": [
-            {
-                "features": term.features,
-                "cells": [_cells(axis, meanings.get(axis.feature, {})) for axis in term.axes],
-                "points": term.points.tolist(),
-            }
-            for term in card.terms
-        ],
+        "terms": terms,
         "reference": card.reference,
         "note": f"{HOW_TO_READ} {NOTE}",
     }
+
+
+def _add_counts(cells: list[Cell], axis: Axis, data: TrainingData) -> None:
+    positions = axis.locate(data.columns[axis.feature])
+    weights = np.ones(len(data)), data.counts, data.counts * ~data.good
+    for cell, rows, everyone, bad in zip(
+        cells, *(axis.masses(positions, w) for w in weights), strict=True
+    ):
+        cell["rows"] = round(rows)
+        cell["bad_rate"] = float(bad / everyone) if rows >= MIN_ROWS_TO_NAME else None
+
+
+def _on_average(pair: Term, axis: Axis, data: TrainingData) -> NDArray:
+    """The pair's points in each cell of one feature's axis, averaged over the other feature."""
+    is_first = pair.features[0] == axis.feature
+    own, other = pair.axes if is_first else pair.axes[::-1]
+    shares = other.masses(
+        other.locate(data.columns[other.feature]), data.counts / data.counts.sum()
+    )
+    means = pair.points @ shares if is_first else shares @ pair.points
+    return np.interp([*own.locate(axis.examples), own.size - 1], np.arange(own.size), means)
 
 
 def _cells(axis: Axis, meanings: Mapping[float, str]) -> list[Cell]:
@@ -49,7 +76,7 @@ def _cells(axis: Axis, meanings: Mapping[float, str]) -> list[Cell]:
         return "(missing)" if value is None else str(value)
 
     cells: list[Cell] = [{"label": format_number(knot), "knot": knot} for knot in axis.knots]
-    cells += [{"label": ", ".join(map(word, group)), "values": group} for group in axis.groups]
+    cells += [{"label": "; ".join(map(word, group)), "values": group} for group in axis.groups]
     names_missing = any(None in group for group in axis.groups)
     others = "(any other)" if names_missing else "(any other, or missing)"
     return [*cells, {"label": "(missing)" if axis.type == "number" else others}]

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -13,18 +12,19 @@ from pydantic import ValidationError
 from sklearn.exceptions import ConvergenceWarning
 from sqlalchemy import Connection
 
-from cssvm.scoring import round_number
+from cssvm.scoring import round_outwards
 from cssvm.tuned import Report, part_of
 from service.datasets.snapshots import Snapshot, as_frames, get_snapshot, read_rows
 from service.db.engine import Database
 from service.domain.errors import InvalidInput, NotFound
 from service.domain.formulas import CostFormula
 from service.domain.training_data import TrainingData
+from service.evaluation.effects import riskier_side
 from service.ingest.feature_warnings import CODES
 from service.ingest.frames import as_record, without_missing
 from service.ingest.summary import Summary
 from service.jobs.queue import Claim
-from service.models.artefacts import Artefact
+from service.models.artefacts import Artefact, CodedReason
 from service.models.manifest import pack
 from service.models.record import Provenance
 from service.models.versions import NewVersion, find_model, get_version
@@ -33,16 +33,10 @@ from service.training.data import read_training_data
 from service.training.descriptions import costs_assumed
 from service.training.pipeline import Trained, train
 from service.training.record import build_record
-from service.training.schemas import TrainingOptions
+from service.training.schemas import ReasonCode, TrainingOptions
 
-SAFEGUARDS = (
-    "labels",
-    "cost_formula",
-    "monotone",
-    "special_values",
-    "reason_codes",
-    "weight_feature",
-)
+SAFEGUARDS = ("labels", "cost_formula", "weight_feature")
+BY_FEATURE = ("monotone", "special_values", "reason_codes")
 
 
 def build_version(
@@ -108,7 +102,11 @@ def _dropped_options(connection: Connection, options: TrainingOptions) -> list[s
         named = {name: given.get(name) for name in SAFEGUARDS}
         named |= {f"policy.{name}": given["policy"].get(name) for name in ("limits", "referral")}
         excluded = {f"the exclusion of {name!r}" for name in given["exclude"]}
-        return excluded | {name for name, value in named.items() if value}
+        held = {
+            f"{option} for {name!r}" for option in BY_FEATURE for name in given.get(option) or ()
+        }
+        named["a guarantee"] = (named["policy.limits"] or {}).get("confidence")
+        return excluded | held | {name for name, value in named.items() if value}
 
     before = get_version(connection, options.model, live).options
     lost = ", ".join(sorted(safeguards(before) - safeguards(options.model_dump())))
@@ -122,9 +120,7 @@ def _artefact(
     inputs = CostFormula(**formula).inputs if formula else set()
     rules = {name: summary.rules[name] for name in summary.types}
     if options.svm.kernel == "scorecard":  # which holds no applicant's own number
-        rules = {
-            n: replace(r, largest=round_number(r.largest, how=math.ceil)) for n, r in rules.items()
-        }
+        rules = {n: replace(r, largest=round_outwards(r.largest, 1)) for n, r in rules.items()}
     return Artefact(
         scorer=trained.scorer,
         rule=trained.rule,
@@ -139,6 +135,19 @@ def _artefact(
         input_rules=rules,
         special_values={name: options.meanings(name) for name in data.special},
         reason_codes={
-            name: (each.code, each.text) for name, each in (options.reason_codes or {}).items()
+            name: _coded_reason(name, each, data, trained)
+            for name, each in (options.reason_codes or {}).items()
         },
+    )
+
+
+def _coded_reason(
+    name: str, given: ReasonCode, data: TrainingData, trained: Trained
+) -> CodedReason:
+    """A text is taken to be of the side on which the feature is held, or else is riskier alone."""
+    if held := trained.monotony.get(name):
+        is_either_side = held.direction == "free" and data.types[name] == "number"
+        return CodedReason(given.code, None if is_either_side else given.text)
+    return CodedReason(
+        given.code, given.text, riskier_side(data, name) if name in data.types else 0
     )

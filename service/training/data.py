@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from cssvm.scoring import boolean_levels
+from cssvm.scorecard import has_order
 from service.domain.costs import COST_NAMES, FourCosts
 from service.domain.errors import MAX_FAULTS, Fault, InvalidInput, invalid
 from service.domain.formatting import quote
@@ -42,7 +42,8 @@ def read_training_data(
 
     `types` has all the data set's features. The frame may lack them, unless a formula needs them.
     """
-    formula = _checked_formula(types, options)
+    formula = CostFormula(**dict(options.cost_formula)) if options.cost_formula else None
+    _check_names(types, options, formula)
     hidden = {*options.exclude, options.weight_feature}
     used = {name: kind for name, kind in types.items() if kind and name not in hidden}
     if not used:
@@ -76,29 +77,14 @@ def read_training_data(
         group_types=grouped,
         groups=groups.reshape(len(grouped), len(labelled)).T,
     )
-    for name in {*(options.monotone or ())} & data.columns.keys():
-        if (
-            used[name] == "category"
-            and len(levels := {*data.columns[name]} - {None}) > 1
-            and not boolean_levels(levels)
-        ):
-            raise invalid(
-                [
-                    Fault(
-                        None,
-                        "monotone",
-                        f"{quote(name)} is no number or boolean, so it has no order",
-                    )
-                ]
-            )
+    _check_monotone(data, options)
     sources = labelled.group_by(COST_SOURCE, maintain_order=True).len()
     return data, Counts(len(frame) - len(labelled), dict(sources.iter_rows()))
 
 
-def _checked_formula(
-    types: Mapping[str, FeatureType | None], options: TrainingOptions
-) -> CostFormula | None:
-    formula = CostFormula(**dict(options.cost_formula)) if options.cost_formula else None
+def _check_names(
+    types: Mapping[str, FeatureType | None], options: TrainingOptions, formula: CostFormula | None
+) -> None:
     named = {
         "exclude": options.exclude,
         "groups": options.groups or [],
@@ -123,7 +109,13 @@ def _checked_formula(
     ]
     if faults:
         raise invalid(faults)
-    return formula
+
+
+def _check_monotone(data: TrainingData, options: TrainingOptions) -> None:
+    for name in options.monotone or ():
+        if name in data.types and not has_order(data.types[name], data.columns[name]):
+            message = f"{quote(name)} is no number or boolean, so it has no order"
+            raise invalid([Fault(None, "monotone", message)])
 
 
 def _counts(frame: pl.DataFrame, name: str | None) -> NDArray:

@@ -78,7 +78,8 @@ def train(
     warnings += policy_warnings(options.policy, metrics, fitted_to)
     reference, monotony = None, getattr(model, "monotone_", {})
     if isinstance(card := scorer.svm, Scorecard):
-        evidence["scorecard"] = points_table(card, {n: options.meanings(n) for n in data.special})
+        meanings = {n: options.meanings(n) for n in data.special}
+        evidence["scorecard"] = points_table(card, meanings, fitted_to)
     else:
         reference = _reference_for_reasons(scorer, rule, fitted_to)
     effects = effects_of(scorer, reference, rule.by_sign, fitted_to.sample(ROWS, options.seed))

@@ -38,7 +38,9 @@ def submit_body(
     caller: Caller, idempotency: IdempotencyHeader | None, database: Database, data: bytes
 ) -> Job:
     request = parse_json(data, TrainingRequest)
-    key = idempotency and idempotency.key_for(request)
+    # With `like`, an option that is left out differs from one that is given its default.
+    given = [sorted(each.model_fields_set) for each in (request, request.svm, request.policy)]
+    key = idempotency and idempotency.key_for(request, *[repr(given).encode()] * bool(request.like))
     return run_idempotently(database, key, Job, lambda: submit(database, request, caller, key))
 
 

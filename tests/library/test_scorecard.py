@@ -113,6 +113,9 @@ def test_it_finds_the_pair_the_u_and_the_code_and_its_probabilities_are_right(fi
     assert fitted.monotone_["debt"][:2] == ("increasing", "evidence")
     assert fitted.monotone_["months"].direction == "decreasing"
     assert fitted.converged_
+    [age] = [term for term in fitted.scorecard_.terms if term.features == ["age"]]
+    slopes = np.sign(np.diff(age.points[:-1]))
+    assert np.count_nonzero(np.diff(slopes[slopes != 0])) == 1, "it turns once"
 
 
 def test_points_give_the_odds_and_contributions_add_up_to_them(fitted):
@@ -233,3 +236,11 @@ def test_a_wrong_setting_is_named(settings, cause):
 )
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
+
+
+def test_a_limit_on_one_class_ignores_how_much_the_other_weighs():
+    X, y, costs, _ = world(0, 1500)
+    weights = np.where(y, 10_000, 1) * (1 + (X["debt"] > 0.5))
+    model = ScorecardSVC(C=0.1, pairs=0, limits=Limits(0.1))
+    passed = model.fit(X, y, costs=costs, sampling_weight=weights).predict(X, costs)
+    assert np.average(passed[~y], weights=weights[~y]) == pytest.approx(0.08, abs=0.021)

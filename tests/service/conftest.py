@@ -9,6 +9,7 @@ from sqlalchemy import NullPool, create_engine
 
 from service.access.keys import ANONYMOUS
 from service.app import create_app
+from service.datasets.upload import import_batch
 from service.db.migrate import open_database
 from service.jobs import queue, worker
 from service.operations.background import in_background
@@ -18,7 +19,7 @@ from service.training.job import TRAINING
 from service.training.schemas import TrainingOptions
 from tests.service.processes import Commands
 from tests.service.quick_training import QUICK_TRAINING
-from tests.service.support import QUICK, Api, book
+from tests.service.support import QUICK, Api, batch_of_loans, book
 from tests.service.warm_start import start_fork_server
 
 
@@ -87,16 +88,21 @@ def api(idle_api, database, request, monkeypatch):
 
 
 @pytest.fixture(scope="session")
+def first_batch():
+    return batch_of_loans(book())
+
+
+@pytest.fixture(scope="session")
 def first_versions():
     return []
 
 
 @pytest.fixture
-def store_first_version(database, first_versions):
+def store_first_version(database, first_batch, first_versions):
     """Gives the default model a live version. All tests share one fit, to `book()`."""
 
     def store(api):
-        api.store(book())
+        import_batch(database, "loans", lambda _: first_batch, ANONYMOUS.name)
         options = TrainingOptions(svm=QUICK).model_dump(exclude_none=True)
         subject = {"model": "default", "dataset": "loans", "snapshot": 1}
         # In one transaction, so that no worker takes the job.

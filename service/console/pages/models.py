@@ -68,7 +68,7 @@ def scorecard(
 ) -> Response:
     from service.console import plots  # only here, since Matplotlib is slow to load
 
-    text = export_scorecard(page.registry, name, version, form or "json")
+    text = export_scorecard(page.database, page.registry, name, version, form or "json")
     if form:
         return download(text, MEDIA_TYPES[form], f"{name}-{version}.{form}")
     with page.database.read() as connection:

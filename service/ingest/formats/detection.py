@@ -18,6 +18,8 @@ from service.ingest.formats.workbooks import XLS, XLSX, read_workbook
 from service.ingest.options import Columns
 from service.ingest.table import Table
 
+# Imported only when a file needs them. The server loads them once for all its child processes.
+SLOW_TO_LOAD = ("clevercsv", "service.ingest.formats.excel_files")
 OTHER_FORMATS = {
     rb"%PDF": "a PDF document",
     rb"(?i)(%.*\n|\s)*@relation\s": "in Weka's ARFF format",

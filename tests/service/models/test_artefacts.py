@@ -145,6 +145,6 @@ def test_a_released_artefact_with_codes_decides_and_explains_as_it_always_did(na
     decisions = decide(unpack((STORED / name).read_bytes()), applications, explain=True)
     for decision, then in zip(decisions, CODED["decisions"][name], strict=True):
         now = decision.model_dump(include=set(then))
-        assert now.pop("reasons") == then["reasons"]
+        assert (now.pop("decision"), now.pop("reasons")) == (then["decision"], then["reasons"])
         for key, value in now.items():
             assert value == pytest.approx(then[key], rel=1e-9, abs=1e-9)

@@ -80,6 +80,23 @@ def test_sql_gives_what_predict_does_and_csv_has_every_cell(served, database, ap
         *np.concatenate([np.ravel(term["points"]) for term in card["terms"]]),
     ]
     assert [float(line["points"]) for line in lines] == points
+    [debt] = [term for term in card["terms"] if term["features"] == [QUOTED]]
+    assert sum(cell["rows"] for cell in debt["cells"][0]) == pytest.approx(4000, abs=15)
+    last = sum("knot" in cell for cell in debt["cells"][0]) - 1
+    ends = (debt["cells"][0][place]["knot"] for place in (0, last))
+    loans = api.get("/datasets/loans/applications", limit=500)["items"]
+    low, high = (
+        np.mean(
+            [
+                d["points"]
+                for d in api.decide(
+                    *({"features": each["features"] | {QUOTED: knot}} for each in loans)
+                )
+            ]
+        )
+        for knot in ends
+    )
+    assert debt["with_pairs"][last] - debt["with_pairs"][0] == pytest.approx(high - low, abs=2)
     assert QUOTED in {line["feature"] for line in lines}
 
 

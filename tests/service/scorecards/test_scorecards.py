@@ -100,6 +100,7 @@ def test_the_artefact_holds_no_applicants_own_values(api, database):
     for place, each in enumerate(loans):
         each["features"]["income"] = 20_000.37 + 101 * place
         each["features"]["purpose"] = "falconry" if place < 4 else each["features"]["purpose"]
+    loans[1]["features"]["years_employed"] = 117
     loans[0]["costs"] = {"gain": 43_219.87, "loss": 87_654.32}
     api.store(loans)
     api.train(**REQUEST)
@@ -109,6 +110,7 @@ def test_the_artefact_holds_no_applicants_own_values(api, database):
     json.loads(manifest, parse_float=lambda each: numbers.add(float(each)))
     assert "falconry" not in manifest
     assert not numbers & {each["features"]["income"] for each in loans}
+    assert 117 not in numbers
     costs = unpack(data).scorer.cost_model
     assert [float(f"{each:.3g}") for each in (*costs.lowest, *costs.highest)] == [
         *costs.lowest,
@@ -196,6 +198,9 @@ def test_like_fills_in_what_a_request_leaves_out(api):
     assert (third.get("monotone"), third["special_values"]) == (None, CODES)
     assert api.get("/models/default")["active_version"] == 1
     refusal(api.client.post("/train", json={"like": 9}), 404)
+    once = {"Idempotency-Key": "once"}
+    expect(api.client.post("/train", json={"like": 1}, headers=once), 202)
+    refusal(api.client.post("/train", json={"like": 1, "exclude": []}, headers=once))
 
 
 def test_the_console_trains_a_scorecard_and_shows_its_table_as_text(api):
@@ -226,3 +231,40 @@ def test_the_console_trains_a_scorecard_and_shows_its_table_as_text(api):
             record["evidence"]["scorecard"]["terms"]
         )
     assert api.client.get(f"{base}/scorecard?format=sql").text.startswith("SELECT")
+
+
+def test_with_nothing_to_learn_the_table_is_empty_and_the_sign_still_follows_the_money(api):
+    loans = [each | {"features": {"x": 1, "amount": 5}, "costs": None} for each in book(200)]
+    api.store(loans)
+    formula = {"gain": "amount", "loss": "100 * amount"}
+    api.train(svm={"kernel": "scorecard"}, cost_formula=formula, policy={"rule": "svm_sign"})
+    assert api.get("/models/default/versions/1/scorecard")["terms"] == []
+    for each in api.decide({"features": {"amount": 5}}, {"features": {"x": 1}, "costs": DEAR}):
+        assert each["decision"] == "decline"
+        assert 1 / each["probability_bad"] - 1 == pytest.approx(
+            50 * 2 ** ((each["points"] - 600) / 20)
+        )
+
+
+def test_a_reasons_own_text_is_not_given_on_the_wrong_side(api):
+    loans = book(2000)
+    for each in loans:  # defaults are common at high debts, and also at the very lowest
+        each["outcome"] = "bad" if each["features"]["debt_ratio"] < 0.07 else each["outcome"]
+    api.store(loans)
+    additive = {"kernel": "additive", "norm": 2, "C": 0.1, "scaling": "even"}
+    for version, svm in enumerate((additive, {"pairs": 0, "C": 0.1}), 1):
+        record = api.train(
+            svm=svm, reason_codes={"debt_ratio": REQUEST["reason_codes"]["debt_ratio"]}
+        )
+        low, high = api.decide(
+            *(applicant(DEAR, debt_ratio=each) for each in (0.02, 0.7)), version=version
+        )
+        assert (low["reasons"][0]["code"], low["reasons"][0]["text"]) == (
+            "R01",
+            "Debt ratio (0.02) is too low.",
+        )
+        assert (
+            high["reasons"][0]["text"]
+            == ("Debts are too high.", "Debt ratio (0.7) is too high.")[version - 1]
+        )
+    assert "'debt_ratio' has no direction" in " ".join(record["warnings"])
