@@ -21,7 +21,7 @@ GROUPS = 3
 # A cell with a smaller share of the rows gets no factor.
 MIN_SHARE = 0.01
 # Below 1, so that a pair is penalised more than a single feature.
-PAIR_SCALE = 0.7
+PAIR_SCALE = 0.4
 # In squared standard errors.
 MIN_STRENGTH = 6
 
