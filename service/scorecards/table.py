@@ -1,6 +1,8 @@
 """A scorecard's table with its cells in words, and the same as CSV."""
 
+from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -33,19 +35,37 @@ def points_table(
     """`meanings` are those of each feature's special values. `data` is what it was fitted to."""
     terms: list[PointsTerm] = []
     for term in card.terms:
+        pairs = [each for each in card.terms if {*each.features} > {*term.features}]
+        term = _as_fine_as(pairs, term)
         cells = [_cells(axis, meanings.get(axis.feature, {})) for axis in term.axes]
         terms.append({"features": term.features, "cells": cells, "points": term.points.tolist()})
         if len(term.axes) == 1:
             _add_counts(cells[0], term.axes[0], data)
-            if pairs := [each for each in card.terms if {*each.features} > {*term.features}]:
-                totals = term.points + sum(_on_average(each, term.axes[0], data) for each in pairs)
-                terms[-1]["with_pairs"] = totals.round(1).tolist()
+        if pairs:
+            totals = term.points + sum(_on_average(each, term.axes[0], data) for each in pairs)
+            terms[-1]["with_pairs"] = totals.round(1).tolist()
     return {
         "base_points": card.base_points,
         "terms": terms,
         "reference": card.reference,
         "note": f"{HOW_TO_READ} {NOTE}",
     }
+
+
+def _as_fine_as(pairs: list[Term], term: Term) -> Term:
+    """The same points, with a cell wherever one of the feature's pairs has one."""
+    if not pairs:
+        return term
+    [own] = term.axes
+    axes = [own, *(axis for each in pairs for axis in each.axes if axis.feature == own.feature)]
+    groups = defaultdict(list)
+    for value in (value for group in own.groups for value in group):
+        groups[tuple(axis.locate([value])[0] for axis in axes)].append(value)
+    finer = replace(
+        own, knots=sorted({k for axis in axes for k in axis.knots}), groups=[*groups.values()]
+    )
+    points = term.at({own.feature: finer.examples})
+    return Term([finer], np.append(points, term.points[-1]).round(9))
 
 
 def _add_counts(cells: list[Cell], axis: Axis, data: TrainingData) -> None:

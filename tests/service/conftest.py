@@ -9,6 +9,7 @@ from sqlalchemy import NullPool, create_engine
 
 from service.access.keys import ANONYMOUS
 from service.app import create_app
+from service.datasets import routes as dataset_routes
 from service.datasets.upload import import_batch
 from service.db.migrate import open_database
 from service.jobs import queue, worker
@@ -70,8 +71,10 @@ def shared_app():
 
 
 @pytest.fixture
-def idle_api(shared_app, url):
+def idle_api(shared_app, url, monkeypatch):
     """The service with no worker, so that jobs stay queued."""
+    # A test's few hundred loans need no child process. Files and larger bodies still get one.
+    monkeypatch.setattr(dataset_routes, "SMALL_JSON_BYTES", 400_000)
     app, settings = shared_app
     settings.database_url = url
     with TestClient(app) as client:

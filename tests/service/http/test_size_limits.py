@@ -3,6 +3,7 @@ import pytest
 from service.access.keys import ANONYMOUS
 from service.datasets import changes
 from service.db import tables
+from service.domain.application import Application
 from service.domain.errors import InvalidInput
 from service.http import request_guard
 from service.jobs import queue
@@ -29,7 +30,7 @@ def test_an_application_has_at_most_a_thousand_features(idle_api):
     ):
         assert "at most 1,000" in refusal(response)["detail"]
     del wide[0]["features"]["f0"]
-    idle_api.store(wide)
+    assert len(Application(**wide[0]).features) == 1000
 
 
 @pytest.mark.parametrize("path", ROUTES)

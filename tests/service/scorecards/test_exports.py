@@ -82,6 +82,10 @@ def test_sql_gives_what_predict_does_and_csv_has_every_cell(served, database, ap
     assert [float(line["points"]) for line in lines] == points
     [debt] = [term for term in card["terms"] if term["features"] == [QUOTED]]
     assert sum(cell["rows"] for cell in debt["cells"][0]) == pytest.approx(4000, abs=15)
+    [pair, *_] = [term for term in card["terms"] if term["features"][1:] == [QUOTED]]
+    assert {cell["label"] for cell in pair["cells"][1][:2]} < {
+        cell["label"] for cell in debt["cells"][0]
+    }
     last = sum("knot" in cell for cell in debt["cells"][0]) - 1
     ends = (debt["cells"][0][place]["knot"] for place in (0, last))
     loans = api.get("/datasets/loans/applications", limit=500)["items"]
