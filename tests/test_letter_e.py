@@ -72,6 +72,7 @@ def test_the_other_problems_are_judged_on_unseen_rows(monkeypatch):
     assert np.array(others.measure(noise, 0))[:, 0] == pytest.approx(0.5, abs=0.02)
 
 
+@pytest.mark.slow
 def test_the_examples_on_the_page_run():
     names = run_examples("explanation/neyman-pearson")
     assert names["rate"] == pytest.approx(0.05, abs=0.025)

@@ -44,6 +44,7 @@ def test_every_tuning_comes_close_to_the_likelihood_ratio_test(how):
 
 
 @pytest.mark.parametrize("limit", [0.05, 0.3])
+@pytest.mark.slow
 def test_the_rate_on_new_rows_averages_the_limit_even_when_the_svm_overfits(limit):
     model = NeymanPearsonSVC(limit, "joint", random_state=0, C=10, gamma=1, n_jobs=1)
     rates = []

@@ -164,6 +164,7 @@ def test_by_sign_the_limits_threshold_the_score_whatever_the_costs(known):
         (Limits(0.1), {}, 100),
     ],
 )
+@pytest.mark.slow
 def test_a_guarantee_holds_with_wrong_probabilities(limits, options, simulations):
     X, good, costs = (each[:2000] for each in population())
     scores = 2 * X[:, 0] + 1

@@ -91,6 +91,7 @@ def test_features_far_from_zero_lose_no_accuracy(kernel):
     np.testing.assert_allclose(far.decision_function(X + 1e5), near.decision_function(X), atol=0.01)
 
 
+@pytest.mark.slow
 def test_an_unscaled_feature_gives_a_bounded_run_and_a_warning():
     X, y, costs = noisy_problem(9, 200)
     X[:, 1] *= 10_000

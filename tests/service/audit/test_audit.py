@@ -63,6 +63,7 @@ def busy(live, database):
     return live
 
 
+@pytest.mark.slow
 def test_the_log_says_who_did_what_and_an_auditor_can_recompute_its_hashes(busy):
     result, events = busy.get("/audit/verify"), busy.everything("/audit", limit=5)
     assert [(e["action"], e["created_by"]) for e in events if e["created_by"] != "(service)"] == [
@@ -87,6 +88,7 @@ def test_the_log_says_who_did_what_and_an_auditor_can_recompute_its_hashes(busy)
 
 
 @pytest.mark.parametrize("edit", EDITS)
+@pytest.mark.slow
 def test_verify_finds_an_edited_row(busy, database, edit):
     assert busy.get("/audit/verify")["valid"]
     change(database, edit)
@@ -131,6 +133,7 @@ def test_only_a_kept_head_shows_a_rewritten_chain(live, database):
     assert not live.get("/audit/verify", head=kept)["valid"]
 
 
+@pytest.mark.slow
 def test_writers_and_sealers_side_by_side_make_one_chain(live, database, monkeypatch):
     monkeypatch.setattr(sealing, "DECISIONS_PER_SEAL", 4)
 

@@ -203,6 +203,7 @@ def test_decisions_are_listed_latest_first_and_found_by_either_id(live):
     assert "before" in text(live.client.get("/console/decisions?before=soon"), 422)
 
 
+@pytest.mark.slow
 def test_users_text_stays_text_on_every_page(api):
     loans, client = book(300), api.client
     for number, loan in enumerate(loans):

@@ -14,6 +14,7 @@ pytestmark = pytest.mark.baselines
 POLICY = {"limits": {"bad_approved": 0.3}, "referral": {"fee": 500, "accuracy": 0.9}}
 
 
+@pytest.mark.slow
 def test_the_evidence_agrees_with_the_versions_own_decisions(api):
     api.store(loans := book(1500))
     groups = ["owns_home", "income"]

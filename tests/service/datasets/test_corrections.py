@@ -40,6 +40,7 @@ def test_the_next_file_is_read_with_the_same_mapping(idle_api):
     assert not {"Ref", "Status", "purpose"} & stored[-1]["features"].keys()
 
 
+@pytest.mark.slow
 def test_a_column_that_is_mapped_later_stops_being_a_feature(api):
     api.store(lenders_file(book(20, seed=1)), id_column="Ref")
     tried = expect(api.post_data(lenders_file(book()), **MAPPING, dry_run=True))
@@ -122,6 +123,7 @@ def outcomes(api):
     return [each["outcome"] for each in api.stored()]
 
 
+@pytest.mark.slow
 def test_outcome_values_are_remembered_for_their_own_column(idle_api):
     idle_api.store("x,late\n1,1\n", outcome_column="late", bad="1", good="0")
     idle_api.store("x,outcome\n1,1\n", good="1", bad="0")

@@ -36,6 +36,7 @@ def test_exported_text_stays_text_and_numbers_stay_numbers(idle_api):
 
 
 @pytest.mark.parametrize("excel", [False, True])
+@pytest.mark.slow
 def test_an_export_can_be_imported_again(idle_api, excel):
     loans = book(1100)
     for loan, text in zip(loans, HOSTILE, strict=False):

@@ -41,6 +41,7 @@ REQUESTS = {
 
 
 @pytest.mark.parametrize("kind", REQUESTS)
+@pytest.mark.slow
 def test_repeats_get_the_first_reply_and_store_nothing_even_in_a_race(live, database, kind):
     path, body, other, table = REQUESTS[kind]
     before, events = count(database, table), count(database, tables.audit_events)

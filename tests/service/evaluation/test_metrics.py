@@ -15,6 +15,7 @@ from tests.service.training.money import own_cost, unlabelled
 
 
 @pytest.mark.baselines
+@pytest.mark.slow
 def test_the_record_agrees_with_what_predict_does_on_the_test_rows(api):
     loans = book(900)
     for number, loan in enumerate(loans):
@@ -53,6 +54,7 @@ def test_the_record_agrees_with_what_predict_does_on_the_test_rows(api):
     assert promised["realised_cost"] == pytest.approx(realised)
 
 
+@pytest.mark.slow
 def test_a_baseline_that_wins_is_named_in_a_warning():
     loans = book(1200)
     for loan in loans:

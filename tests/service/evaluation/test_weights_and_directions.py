@@ -34,6 +34,7 @@ def test_a_weighted_row_counts_as_so_many_copies(data):
 
 
 @pytest.mark.baselines
+@pytest.mark.slow
 def test_a_sample_with_a_fifth_of_the_good_loans_trains_to_the_true_bad_rate(api):
     loans, rng = book(4000), np.random.default_rng(0)
     sample = [

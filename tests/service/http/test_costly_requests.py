@@ -38,6 +38,7 @@ JSON = {"Content-Type": "application/json"}
         (lambda: "a," * 20_000 + "\n" + "1," * 20_000, "16,384 columns"),
     ],
 )
+@pytest.mark.slow
 def test_an_upload_past_a_limit_is_refused(idle_api, database, make, cause):
     assert cause in refusal(idle_api.post_data(make()))["detail"]
     assert count(database, tables.imports) == 0

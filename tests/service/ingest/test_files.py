@@ -97,6 +97,7 @@ def test_a_recurring_word_among_a_few_numbers_is_a_category(idle_api):
     ],
 )
 @pytest.mark.postgres
+@pytest.mark.slow
 def test_a_faulty_file_is_refused_by_line_and_column(idle_api, text, options, place):
     assert places(idle_api.post_data(text, **options)) == [place]
     assert idle_api.everything("/datasets") == []

@@ -64,6 +64,7 @@ def random_cells(kind, rng, count):
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("kind", [*SPELLINGS, "words", "flags", "answers"])
+@pytest.mark.slow
 def test_a_rule_reads_one_value_as_its_column_was_read(kind, seed):
     rng = random.Random(seed)
     first, later = (random_cells(kind, rng, 60) for _ in range(2))

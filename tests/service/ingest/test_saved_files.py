@@ -39,6 +39,7 @@ def test_a_saved_table_gives_the_rows_that_it_was_made_from(way):
     assert records_of(batch_of(WAYS[way](table(loans())))) == as_stored(loans())
 
 
+@pytest.mark.slow
 def test_a_saved_table_gets_the_decisions_of_its_json(live, database):
     expected = [(d["application_id"], d["decision"], d["score"]) for d in live.decide(*_plain())]
     task = FileDecider(database, "default", None)
@@ -60,6 +61,7 @@ def _plain():
     return made
 
 
+@pytest.mark.slow
 def test_every_format_is_taken_as_a_body_and_as_a_form(idle_api):
     rows = table(loans())
     files = {

@@ -41,6 +41,7 @@ def expire_leases(database):
         connection.execute(update(tables.jobs).values(lease_ends_at=tables.now()))
 
 
+@pytest.mark.slow
 def test_a_job_trains_on_the_data_as_it_was_when_queued(idle_api, database):
     idle_api.store(book())
     response = idle_api.post_train(wait=0.2)
@@ -59,6 +60,7 @@ def test_a_job_trains_on_the_data_as_it_was_when_queued(idle_api, database):
     )
 
 
+@pytest.mark.slow
 def test_decisions_go_on_during_a_fit_and_cancelling_stops_it(trained):
     running, waiting = start_endless(trained), submit(trained)
     assert trained.decide(applicant())

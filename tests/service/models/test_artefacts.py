@@ -58,6 +58,7 @@ def rewritten(packed, name, change):
         {"kernel": "rbf+additive", "scaling": "even", "solver": "low_rank", "n_landmarks": 30},
     ],
 )
+@pytest.mark.slow
 def test_a_stored_version_scores_as_the_library_did(data, settings):
     model, new = fitted(data, settings), training_data_of(book(200, seed=1)).columns
     scorer = unpack(packed(model)).scorer

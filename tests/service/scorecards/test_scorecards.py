@@ -168,12 +168,14 @@ def test_a_kernel_takes_codes_explains_itself_and_has_no_table(api):
         ),
     ],
 )
+@pytest.mark.slow
 def test_a_request_that_cannot_be_met_is_refused_at_once(idle_api, options, cause):
     idle_api.store(book(200))
     assert cause in refusal(idle_api.post_train(**{"svm": {}} | options))["detail"]
 
 
 @pytest.mark.postgres
+@pytest.mark.slow
 def test_like_fills_in_what_a_request_leaves_out(api):
     api.store(coded_book(400))
     referral = {"fee": 100.0, "accuracy": 0.9}
@@ -203,6 +205,7 @@ def test_like_fills_in_what_a_request_leaves_out(api):
     refusal(api.client.post("/train", json={"like": 1, "exclude": []}, headers=once))
 
 
+@pytest.mark.slow
 def test_the_console_trains_a_scorecard_and_shows_its_table_as_text(api):
     loans = coded_book(600)
     for each in loans:
@@ -246,6 +249,7 @@ def test_with_nothing_to_learn_the_table_is_empty_and_the_sign_still_follows_the
         )
 
 
+@pytest.mark.slow
 def test_a_reasons_own_text_is_not_given_on_the_wrong_side(api):
     loans = book(2000)
     for each in loans:  # defaults are common at high debts, and also at the very lowest

@@ -113,6 +113,7 @@ def test_the_data_outlives_every_worker_but_a_lost_scheduler_is_an_error(dask):
         search()
 
 
+@pytest.mark.slow
 def test_a_missing_scheduler_or_one_without_workers_is_named(dask, monkeypatch):
     monkeypatch.setattr(cluster, "TIMEOUT_SECONDS", 1)
     dask.client.close()

@@ -46,6 +46,7 @@ def is_cheapest(decision):
     return decision["expected_cost"] == min(decision["expected_costs"].values())
 
 
+@pytest.mark.slow
 def test_a_limit_is_a_surcharge_and_the_record_says_what_it_did(api):
     version, decisions, actions = served(api, limits={"bad_approved": 0.15})
     approved, p = actions == "approve", np.array([each["probability_bad"] for each in decisions])
@@ -151,6 +152,7 @@ def test_a_limit_on_the_error_among_decided_refers_the_doubtful():
     assert reached["among"] == round((1 - metrics["referral_rate"]) * len(TEST)) < len(TEST)
 
 
+@pytest.mark.slow
 def test_baselines_meet_the_version_without_its_limits():
     limited = trained(baselines=True, limits={"bad_approved": 0.005})
     plain = trained(baselines=True)

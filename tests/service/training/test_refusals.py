@@ -46,6 +46,7 @@ def bad_only_lately():
         ),
     ],
 )
+@pytest.mark.slow
 def test_a_history_that_cannot_teach_is_refused(idle_api, loans, cause):
     assert cause in refusal(idle_api.post_train(applications=loans))["detail"]
     assert idle_api.everything("/datasets") == []
@@ -68,6 +69,7 @@ def test_a_history_that_cannot_teach_is_refused(idle_api, loans, cause):
         ({"dataset": None}, None),
     ],
 )
+@pytest.mark.slow
 def test_a_bad_option_is_named(idle_api, body, field):
     idle_api.store(book(100))
     assert places(idle_api.post_train(**body)) == [(None, field)]

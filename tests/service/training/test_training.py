@@ -74,6 +74,7 @@ def test_the_measuring_rows_take_no_part_in_fitting_tuning_or_calibration(api):
     assert after["metrics"]["auc"] != before["metrics"]["auc"]
 
 
+@pytest.mark.slow
 def test_cents_give_the_same_decisions_as_euros_at_a_hundred_times_the_cost(api):
     decisions = {}
     for name, unit in (("euros", 1), ("cents", 100)):
@@ -95,6 +96,7 @@ def test_cents_give_the_same_decisions_as_euros_at_a_hundred_times_the_cost(api)
         )
 
 
+@pytest.mark.slow
 def test_the_three_cost_forms_train_the_same_svm(api):
     def four(loan):
         gain, loss = loan["costs"].values()
