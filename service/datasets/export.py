@@ -42,4 +42,10 @@ def _pages(database: Database, snapshot: Snapshot) -> Iterator[pl.DataFrame]:
         features = (
             each.alias(str(place)) for place, each in enumerate(features_of(frame).values())
         )
-        yield frame.select(*LEADING, *features, *CLOSING)
+        yield _without_needless_decimals(frame.select(*LEADING, *features, *CLOSING))
+
+
+def _without_needless_decimals(frame: pl.DataFrame) -> pl.DataFrame:
+    numbers = frame.select(pl.col(pl.Float64))
+    whole = [each.name for each in numbers if ((each % 1 == 0) & (each.abs() < 2**53)).all()]
+    return frame.with_columns(pl.col(whole).cast(pl.Int64))

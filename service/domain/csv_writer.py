@@ -39,13 +39,7 @@ def csv_chunks(
     def lines(frame: pl.DataFrame) -> str:
         text = pl.col(pl.String).replace("", None)
         escaped = pl.when(_needs_apostrophe(text, excel)).then("'" + text).otherwise(text)
-        # A column of whole numbers is written without decimals.
-        whole = [
-            c.name
-            for c in frame.select(pl.col(pl.Float64))
-            if ((c % 1 == 0) & (c.abs() < 2**53)).all()
-        ]
-        frame = frame.with_columns(escaped.name.keep(), pl.col(whole).cast(pl.Int64))
+        frame = frame.with_columns(escaped.name.keep())
         return frame.write_csv(include_header=False, line_terminator="\r\n", quote_style=quoting)
 
     # Excel needs a byte-order mark to read UTF-8.

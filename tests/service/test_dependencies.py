@@ -22,7 +22,7 @@ from tests.service.support import book, training_data_of
 
 data = training_data_of(book(200))
 options = TrainingOptions(svm={"kernel": "poly+additive", "norm": 2, "C": 0.1, "degree": 2})
-model = fit(estimator(options, len(data)), data, lambda share: None)
+model = fit(estimator(options, data), data, lambda share: None)
 stored = unpack(pack(Artefact(model.scorer_, model.decision_rule_, None, {}, [], {})))
 X = model.encoder_.encode(data.columns)
 scores = stored.scorer.svm.score(X)

@@ -56,7 +56,8 @@ def test_a_file_leads_through_training_and_activation_to_a_decision_and_a_review
     page.get_by_label("File", exact=True).set_input_files(file)
     page.get_by_label("Data set").fill("book")
     press(page, "See how it is read")
-    expect(page.locator("#result")).to_contain_text("No column of outcomes was found")
+    # The first upload waits for the fork server to start.
+    expect(page.locator("#result")).to_contain_text("No column of outcomes", timeout=60_000)
     page.get_by_text("have other names").press("Enter")
     page.get_by_label("Outcome column").fill("Status")
     press(page, "Store it")  # with the file still chosen
