@@ -9,7 +9,15 @@ from pydantic import BaseModel, Field, StrictBool, model_validator
 from service.db.paging import Paging
 from service.domain.application import Application
 from service.domain.csv_writer import EXCEL
-from service.domain.fields import MAX_INTEGER, Name, Strict, Text, VersionNumber, at_most
+from service.domain.fields import (
+    MAX_INTEGER,
+    Name,
+    Strict,
+    Text,
+    VersionNumber,
+    at_most,
+    left_out_if_none,
+)
 
 MAX_APPLICATIONS = 10_000
 # How new decisions read their values. See `StoredDecision.reading`.
@@ -45,10 +53,6 @@ class Reason(BaseModel):
         return {"code": stored.get("feature"), **stored} if isinstance(stored, dict) else stored
 
 
-def _only_if_given(description: str) -> Any:
-    return Field(None, description=description, exclude_if=lambda value: value is None)
-
-
 class Decision(BaseModel):
     decision_id: str
     application_id: str
@@ -62,9 +66,9 @@ class Decision(BaseModel):
     cost_source: CostSource
     reasons: list[Reason] = Field(description="One to four, strongest first. None for an approval.")
     warnings: list[str]
-    points: float | None = _only_if_given("A scorecard's points, high for good.")
-    base_points: float | None = _only_if_given("With `explain`: those before any feature counts.")
-    contributions: dict[str, float] | None = _only_if_given(
+    points: float | None = left_out_if_none("A scorecard's points, high for good.")
+    base_points: float | None = left_out_if_none("With `explain`: those before any feature counts.")
+    contributions: dict[str, float] | None = left_out_if_none(
         "With `explain`: each feature's points, or its effect on the log odds or score."
     )
 

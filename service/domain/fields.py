@@ -54,3 +54,8 @@ class Strict(BaseModel):
     """A request in which a misspelt field is an error, not a silent default."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
+
+
+def left_out_if_none(description: str, **rules: Any) -> Any:
+    """An optional field that a reply omits, and that leaves a request's hash as it was."""
+    return Field(None, description=description, exclude_if=lambda value: value is None, **rules)

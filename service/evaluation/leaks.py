@@ -73,11 +73,15 @@ def _ranking_auc(values: NDArray, good: NDArray) -> float:
     return max(auc, 1 - auc)
 
 
+def _level_numbers(levels: NDArray) -> NDArray:
+    places: dict[object, int] = {}
+    return np.array([places.setdefault(level, len(places)) for level in levels])
+
+
 def _share_marked_as_bad(values: NDArray, good: NDArray) -> float:
     """The largest share of bad loans that one level, a tail or being missing all but sets apart."""
     if values.dtype == object:
-        places: dict[object, int] = {}
-        bins = np.array([places.setdefault(value, len(places)) for value in values])
+        bins = _level_numbers(values)
     else:
         distinct, bins = np.unique(values, return_inverse=True)
     marked = np.array([np.bincount(bins, members) for members in (~good, good)])
@@ -98,8 +102,7 @@ def _solo_auc(values: NDArray, good: NDArray) -> float:
     """
     ranking = 0.5
     if values.dtype == object:
-        places: dict[object, int] = {}
-        bins = np.array([places.setdefault(value, len(places)) for value in values])
+        bins = _level_numbers(values)
     else:
         filled = np.nan_to_num(values, nan=-np.finfo(float).max)
         shares = np.linspace(0, 1, min(MAX_BINS, len(values) // 5))

@@ -6,7 +6,7 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, SerializeAsAny, WrapValidator
 
-from service.domain.fields import Strict, Text
+from service.domain.fields import Strict, Text, left_out_if_none
 from service.models.evidence import Evidence
 from service.models.metrics import Metrics
 from service.models.record import (
@@ -54,12 +54,8 @@ class Version(VersionSummary):
     decision_rule: AsStored[ServedRule] | None = Field(None, exclude_if=operator.not_)
     cost_formula: dict[str, str] | None
     evidence: AsStored[Evidence] | None = Field(None, exclude_if=operator.not_)
-    monotone: dict[str, str] | None = Field(
-        None, exclude_if=lambda value: value is None, description="A scorecard's directions."
-    )
-    monotone_chosen_by: dict[str, str] | None = Field(
-        None, exclude_if=lambda value: value is None, description="`user`, `evidence` or `fit`."
-    )
+    monotone: dict[str, str] | None = left_out_if_none("A scorecard's directions.")
+    monotone_chosen_by: dict[str, str] | None = left_out_if_none("`user`, `evidence` or `fit`.")
     artefact_format: int
 
 

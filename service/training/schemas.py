@@ -3,7 +3,7 @@
 import operator
 import re
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args
+from typing import TYPE_CHECKING, Annotated, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, StrictBool, model_validator
 
@@ -11,7 +11,15 @@ from cssvm.scorecard import PAIRS, Direction
 from cssvm.tuned import LANDMARKS, Kernel, Scaling, SolverName, Weighting
 from service.domain.application import Application, ShortText
 from service.domain.errors import InvalidInput
-from service.domain.fields import MAX_INTEGER, Name, Strict, Text, VersionNumber, at_most
+from service.domain.fields import (
+    MAX_INTEGER,
+    Name,
+    Strict,
+    Text,
+    VersionNumber,
+    at_most,
+    left_out_if_none,
+)
 from service.domain.formatting import quote
 from service.domain.formulas import Formula
 from service.domain.policy import Policy
@@ -24,11 +32,6 @@ else:
     AnyKernel = Literal[("scorecard", *get_args(Kernel))]
 MAX_CODES = 30
 NOT_FOR_SCORECARDS = {"norm": (None, 2), "gamma": (None,), "scaling": (None,), "solver": ("auto",)}
-
-
-def _left_out_if_none(description: str, **rules: Any) -> Any:
-    """So that the stored hashes of retries from before the option stay valid."""
-    return Field(None, description=description, exclude_if=lambda value: value is None, **rules)
 
 
 def _is_a_number(text: str) -> str:
@@ -73,7 +76,7 @@ class SvmOptions(Strict):
     """`kernel`, `norm`, `C`, `gamma` and `scaling` are chosen by cross-validation if left out."""
 
     kernel: AnyKernel | None = None
-    pairs: int | None = _left_out_if_none(
+    pairs: int | None = left_out_if_none(
         f"The most terms of two features in a scorecard. {PAIRS} if left out.", ge=0, le=50
     )
     norm: Literal[1, 2] | None = None
@@ -109,16 +112,16 @@ class TrainingOptions(Strict):
         exclude_if=operator.not_,  # so that stored hashes of retries stay valid
         description="Features, even excluded ones, by whose values the report gives rates.",
     )
-    monotone: dict[ShortText, Direction] | None = _left_out_if_none(
+    monotone: dict[ShortText, Direction] | None = left_out_if_none(
         "The only way that probability_bad may move as a feature rises. It implies a scorecard."
     )
-    special_values: dict[ShortText, Meanings] | None = _left_out_if_none(
+    special_values: dict[ShortText, Meanings] | None = left_out_if_none(
         "For a number, or * for every number: the values that are codes, with their meanings."
     )
-    reason_codes: dict[ShortText, ReasonCode] | None = _left_out_if_none(
+    reason_codes: dict[ShortText, ReasonCode] | None = left_out_if_none(
         "The code and text of each feature's reason. Features that share a code make one reason."
     )
-    weight_feature: ShortText | None = _left_out_if_none(
+    weight_feature: ShortText | None = left_out_if_none(
         "A feature that says how many applicants each row stands for. It is no input."
     )
     seed: int = Field(0, ge=0, le=2**32 - 1)
@@ -179,7 +182,7 @@ class TrainingOptions(Strict):
 class TrainingRequest(TrainingOptions):
     dataset: Name | None = None
     applications: list[Application] | None = Field(None, min_length=1)
-    like: VersionNumber | None = _left_out_if_none(
+    like: VersionNumber | None = left_out_if_none(
         "A version of the same model, whose options and data set fill in those left out."
     )
 
