@@ -16,6 +16,8 @@ from cssvm import __version__
 from service.access.caller_cache import CallerCache
 from service.access.keys import has_keys
 from service.audit import routes as audit
+from service.backtests import routes as backtests
+from service.backtests.schemas import BacktestRequest, BacktestResult
 from service.console import routes as console
 from service.datasets import routes as datasets
 from service.db.migrate import open_database
@@ -32,11 +34,14 @@ from service.models import routes as models
 from service.models.registry import Registry
 from service.monitoring import routes as monitoring
 from service.monitoring.schemas import OutcomesRequest
+from service.monitoring.stored_alerts import background_alerts
 from service.operations import routes as operations
 from service.operations.maintenance import background_maintenance
 from service.operations.middleware import RequestLogMiddleware
 from service.processes.children import preload
 from service.processes.logs import log_to_stderr
+from service.revisions import routes as revisions
+from service.revisions.schemas import RevisionRequest
 from service.scorecards import routes as scorecards
 from service.settings import Settings
 from service.training import routes as training
@@ -73,12 +78,24 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         redoc_url=None,
     )
     handle_errors(app)
-    features = datasets, training, jobs, models, scorecards, decisions, monitoring, audit, console
+    features = (
+        *(datasets, training, jobs, models, scorecards, revisions, backtests),
+        *(decisions, monitoring, audit, console),
+    )
     for feature in features:
         app.include_router(feature.router, responses=ERROR_RESPONSES)
     app.include_router(operations.router)
     console.add_to(app)
-    add_schemas(app, Applications, TrainingRequest, PredictionRequest, OutcomesRequest)
+    add_schemas(
+        app,
+        Applications,
+        TrainingRequest,
+        PredictionRequest,
+        OutcomesRequest,
+        RevisionRequest,
+        BacktestRequest,
+        BacktestResult,
+    )
     return app
 
 
@@ -93,7 +110,11 @@ async def _lifespan(settings: Settings, app: FastAPI) -> AsyncIterator[None]:
         state.database, state.registry = database, Registry(database)
         state.has_keys, state.caller_cache = has_keys(database), CallerCache(database)
         state.batcher, state.stopping = MicroBatcher(database, state.registry), _stopping()
-        with closing(state.batcher), background_maintenance(database, settings.seal_seconds):
+        with (
+            closing(state.batcher),
+            background_maintenance(database, settings.seal_seconds),
+            background_alerts(database, settings),
+        ):
             yield
 
 

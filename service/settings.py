@@ -9,6 +9,9 @@ class Settings(BaseSettings):
 
     database_url: str = "sqlite:///cssvm.db"
     bootstrap_key: SecretStr | None = None
+    # Who is using the command line.
+    key: SecretStr | None = None
+    governed: bool = False
     dask_scheduler: str | None = None
     seal_seconds: float = Field(10, gt=0, le=86_400)
     # For a request that is read in a child process.

@@ -1,9 +1,16 @@
 """Deciding under limits on the error rates, with referral as a third answer."""
 
 from cssvm.limits.bands import Band, fit_band
-from cssvm.limits.bounds import Limits, TooFewRows, Unreachable, rows_needed, set_aside
+from cssvm.limits.bounds import (
+    CeilingBreaksLimit,
+    Limits,
+    TooFewRows,
+    Unreachable,
+    rows_needed,
+    set_aside,
+)
 from cssvm.limits.fitting import fit_rule
-from cssvm.limits.rates import NEGATIVE, POSITIVE, REFER, Rate, error_rates
+from cssvm.limits.rates import NEGATIVE, POSITIVE, REFER, Rate, error_rates, stricter
 from cssvm.limits.rules import Cases, DecisionRule, Referral
 
 __all__ = [
@@ -12,6 +19,7 @@ __all__ = [
     "REFER",
     "Band",
     "Cases",
+    "CeilingBreaksLimit",
     "DecisionRule",
     "Limits",
     "Rate",
@@ -23,4 +31,5 @@ __all__ = [
     "fit_rule",
     "rows_needed",
     "set_aside",
+    "stricter",
 ]

@@ -93,17 +93,25 @@ def fit_band(
 
 
 def class_band(
-    scores: NDArray, positive: NDArray, limits: Limits, referred: NDArray | bool = False
+    scores: NDArray,
+    positive: NDArray,
+    limits: Limits,
+    referred: NDArray | bool = False,
+    ceiling: NDArray | int = POSITIVE,
 ) -> Band:
-    """A threshold for each class limit. Rows that are `referred` anyway count as no error."""
+    """A threshold for each class limit. Rows that are `referred` anyway count as no error.
+
+    A row's `ceiling` may rule out the answer positive, or force the answer negative.
+    """
     lower, upper = np.inf, -np.inf
     if limits.false_positive_rate:
-        values = np.where(referred, -MAX_SCORE, scores)[~positive]
+        values = np.where(referred | (ceiling != POSITIVE), -MAX_SCORE, scores)[~positive]
         upper = threshold_exceeded_by(
             values, limits.most_errors("false_positive_rate", len(values))
         )
     if limits.false_negative_rate:
-        values = np.where(referred, MAX_SCORE, scores)[positive]
+        values = np.where(referred, MAX_SCORE, scores)
+        values = np.where(ceiling == NEGATIVE, -MAX_SCORE, values)[positive]
         lower = -threshold_exceeded_by(
             -values, limits.most_errors("false_negative_rate", len(values))
         )

@@ -43,6 +43,20 @@ class Unreachable(ValueError):
         )
 
 
+class CeilingBreaksLimit(ValueError):
+    """The cases' ceiling alone answers negative for too many positive examples."""
+
+    def __init__(self, rate: Rate) -> None:
+        super().__init__(rate)
+        self.rate = rate
+
+    def __str__(self) -> str:
+        return (
+            f"The ceiling is negative for {self.rate.errors} of {self.rate.among} positive "
+            "examples, which breaks the limit on the false_negative_rate. Loosen one of them."
+        )
+
+
 class TooFewRows(ValueError):
     """Too few rows for a guarantee on the limit `name`.
 

@@ -7,9 +7,9 @@ import scipy
 from numpy.typing import ArrayLike, NDArray
 
 from cssvm.limits.bands import Band, class_band, narrowing_bands
-from cssvm.limits.bounds import Limits
+from cssvm.limits.bounds import CeilingBreaksLimit, Limits
 from cssvm.limits.error_among_decided import LabelledDecider, loosest_rule
-from cssvm.limits.rates import REFER, as_mask
+from cssvm.limits.rates import REFER, as_mask, error_rates
 from cssvm.limits.rules import Cases, DecisionRule, Referral
 from cssvm.limits.surcharges import fit_guaranteed_surcharges, fit_surcharges
 
@@ -58,10 +58,10 @@ def fit_rule(
         rules = _rules_from_strict_to_loose(unconstrained, planning or (cases, members))
         sample = _labelled_decider(cases, members)
         return loosest_rule(rules, limits, sample, planning and _labelled_decider(*planning))
+    ceiling = _allowed_ceiling(cases, members, limits)
     if by_sign:
-        band = class_band(
-            cases.checked_scores, members, limits, unconstrained.decide(cases) == REFER
-        )
+        referred = unconstrained.decide(replace(cases, ceiling=None)) == REFER
+        band = class_band(cases.checked_scores, members, limits, referred, ceiling)
         return replace(unconstrained, band=band.nearest(0))
     if limits.confidence is None or len(limits.given) == 1:
         found = fit_surcharges(unconstrained, cases, members, limits)
@@ -74,8 +74,16 @@ def fit_rule(
     if found and np.mean(found.decide(cases) == REFER) <= MAX_UNCHECKED:
         return found
     # This also refuses the limits that surcharges meet by sending everything to the reviewer.
-    band = class_band(np.asarray(cases.probability), members, limits)
+    band = class_band(np.asarray(cases.probability), members, limits, ceiling=ceiling)
     return found or replace(unconstrained, band=band)
+
+
+def _allowed_ceiling(cases: Cases, positive: NDArray, limits: Limits) -> NDArray:
+    name = "false_negative_rate"
+    forced = error_rates(cases.checked_ceiling, positive)[name]
+    if name in limits.given and forced.errors > limits.most_errors(name, int(forced.among)):
+        raise CeilingBreaksLimit(forced)
+    return cases.checked_ceiling
 
 
 def _rules_from_strict_to_loose(unconstrained: DecisionRule, sample: Sample) -> list[DecisionRule]:

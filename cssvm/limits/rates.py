@@ -7,6 +7,8 @@ import scipy  # its submodules load on first use, and deciding uses none
 from numpy.typing import ArrayLike, NDArray
 
 NEGATIVE, POSITIVE, REFER = 0, 1, 2
+# By action, how favourable it is.
+FAVOUR = np.array([0, 2, 1])
 
 
 class Rate(NamedTuple):
@@ -52,6 +54,17 @@ def error_rates(actions: ArrayLike, positive: ArrayLike) -> dict[str, Rate]:
         "false_negative_rate": Rate(missed, positives),
         "error_among_decided": Rate(passed + missed, decided),
     }
+
+
+def stricter(actions: NDArray, others: NDArray) -> NDArray:
+    """For each case, the stricter of two actions. NEGATIVE is the strictest, and then REFER.
+
+    Examples
+    --------
+    >>> stricter(np.array([POSITIVE, NEGATIVE]), np.array([REFER, REFER])).tolist()
+    [2, 0]
+    """
+    return np.where(FAVOUR[others] < FAVOUR[actions], others, actions)
 
 
 def as_mask(positive: ArrayLike, rows: int) -> NDArray:

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from cssvm.costs import TIE, expected_costs, four_costs
 from cssvm.limits.bands import Band, checked_scores
-from cssvm.limits.rates import NEGATIVE, POSITIVE, REFER
+from cssvm.limits.rates import NEGATIVE, POSITIVE, REFER, stricter
 from cssvm.validation import check_parameters
 
 # The floor of the chance of an error. At a chance of 0, no surcharge could change the answer.
@@ -62,14 +62,23 @@ class Cases:
         As in `cssvm.costs`.
     scores : array-like of shape (n,), optional
         Decision values, for a rule that goes by their sign.
+    ceiling : array-like of shape (n,), optional
+        The most favourable action that each example may get, as other rules have settled it:
+        POSITIVE, REFER or NEGATIVE. Limits count the errors that it causes.
     """
 
     probability: ArrayLike
     costs: ArrayLike
     scores: ArrayLike | None = None
+    ceiling: ArrayLike | None = None
 
     def __len__(self) -> int:
         return len(self._expected)
+
+    def take(self, rows: NDArray) -> Self:
+        """For cases that each have their own costs."""
+        parts = self.probability, self.costs, self.scores, self.ceiling
+        return type(self)(*(each if each is None else np.asarray(each)[rows] for each in parts))  # type: ignore[arg-type]
 
     def expected_costs(self, referral: Referral | None = None) -> NDArray:
         """Of shape (n, 3): the columns are NEGATIVE, POSITIVE and REFER."""
@@ -95,6 +104,13 @@ class Cases:
         if self.scores is None or len(scores := checked_scores(self.scores)) != len(self):
             raise ValueError("A rule that goes by the sign needs a score for each of the cases.")
         return scores
+
+    @cached_property
+    def checked_ceiling(self) -> NDArray:
+        ceiling = np.full(len(self), POSITIVE) if self.ceiling is None else np.asarray(self.ceiling)
+        if ceiling.shape != (len(self),) or not np.isin(ceiling, (NEGATIVE, POSITIVE, REFER)).all():
+            raise ValueError("The ceiling must be NEGATIVE, POSITIVE or REFER for each case.")
+        return ceiling.astype(int)
 
     @cached_property
     def _expected(self) -> NDArray:
@@ -148,6 +164,10 @@ class DecisionRule:
 
     def decide(self, cases: Cases) -> NDArray:
         """NEGATIVE, POSITIVE or REFER for each case. Ties go to positive, and then to negative."""
+        actions = self._choose(cases)
+        return actions if cases.ceiling is None else stricter(actions, cases.checked_ceiling)
+
+    def _choose(self, cases: Cases) -> NDArray:
         expected = cases.expected_costs(self.referral)
         refer = expected[:, REFER] if self.referral else np.finfo(float).max
         if self.by_sign:

@@ -16,7 +16,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import NDArray
 
-from cssvm.limits.bands import threshold_exceeded_by
+from cssvm.limits.bands import MAX_SCORE, threshold_exceeded_by
 from cssvm.limits.bounds import Limits
 from cssvm.limits.rates import NEGATIVE, POSITIVE, REFER, error_rates
 from cssvm.limits.rules import Cases, DecisionRule
@@ -90,6 +90,11 @@ def _smallest_surcharges(
     stake = float(np.abs(expected[:, NEGATIVE] - expected[:, POSITIVE]).mean()) or 1.0
     # For each answer, the rows on which it would be an error.
     at_risk = [(expected[rows], cases.chances[rows]) for rows in (positive, ~positive)]
+    # And those of them that the ceiling settles: as an error, and as none.
+    ceiling = cases.checked_ceiling
+    settled = [ceiling[positive] == NEGATIVE, ceiling[~positive] != POSITIVE]
+    if settled[NEGATIVE].sum() > most.get(NAMES[NEGATIVE], np.inf):
+        return None
 
     def needed(answer: int, on_other: float) -> float:
         if NAMES[answer] not in most:
@@ -99,6 +104,7 @@ def _smallest_surcharges(
         if unconstrained.referral:
             instead = np.minimum(instead, costs[:, REFER])
         critical = (instead - costs[:, answer]) / chances[:, answer]
+        critical[settled[answer]] = MAX_SCORE if answer == NEGATIVE else -MAX_SCORE
         return max(threshold_exceeded_by(critical, most[NAMES[answer]], stake), 0.0)
 
     on_negative = 0.0

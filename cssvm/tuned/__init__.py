@@ -6,7 +6,7 @@ from cssvm.lazy import lazy_exports
 from cssvm.parallel import Cluster
 from cssvm.scoring import Category, CostModel, Encoder, FeatureType, Number
 from cssvm.tuned.options import LANDMARKS, Kernel, Rule, Scaling, SolverName, Weighting, solver_for
-from cssvm.tuned.policy import counts_are_even
+from cssvm.tuned.policy import FittedRule, Policy, counts_are_even
 from cssvm.tuned.progress import Report, part_of
 from cssvm.tuned.table import Table
 
@@ -21,8 +21,10 @@ __all__ = [
     "CostModel",
     "Encoder",
     "FeatureType",
+    "FittedRule",
     "Kernel",
     "Number",
+    "Policy",
     "Report",
     "Rule",
     "Scaling",

@@ -119,7 +119,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             counts=read_counts(sampling_weight, len(labels)),
             special=read_special_values(self.special_values or {}, types),
         )
-        aside = None
+        aside, kept = None, np.zeros(len(table), bool)
         if self.limits and self.limits.confidence:
             if not counts_are_even(self.limits, is_positive, table.counts):
                 raise ValueError(
@@ -136,6 +136,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         self.__dict__.pop("calibrator_", None)  # a fit that fails must not leave half of each model
         self.__dict__.pop("feature_names_in_", None)
         self.classes_, self.n_features_in_, self._types = classes, len(types), types
+        self.guarantee_mask_ = kept
         if has_names(X):
             self.feature_names_in_ = np.array(list(types), object)
         return table, aside
@@ -144,28 +145,19 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         return Policy(self.rule, self.limits, self.referral)
 
     def _fit_limits(self, table: Table, unseen: Cases, aside: Table | None) -> None:
-        """Fit the rule on the rows set aside for a guarantee, or else on the out-of-fold cases."""
-        self.n_guarantee_rows_, policy = len(aside or ()), self._policy()
-        self.oof_counts_ = table.counts
+        """`unseen` are the table's rows with their out-of-fold scores."""
+        self.n_guarantee_rows_, self.oof_counts_ = len(aside or ()), table.counts
+        self.oof_probabilities_ = np.asarray(unseen.probability)
         self.cutoff_: Band | None = None
         self._limited_rule: DecisionRule | None = None
-        if not self.limits:
-            return
 
-        def as_served(table: Table) -> tuple[Cases, NDArray]:
+        def as_served(table: Table) -> Cases:
             cases = self._cases(table.columns)
-            return policy.sample(
-                replace(cases, costs=table.costs_or(np.asarray(cases.costs))), table
-            )
+            return replace(cases, costs=table.costs_or(np.asarray(cases.costs)))
 
-        out_of_fold = policy.sample(unseen, table)
-        sample = as_served(aside) if aside else out_of_fold
-        rule = policy.fit_rule(sample, out_of_fold)
-        # Equal rows get different scores in different folds, so a threshold may separate them. The
-        # final model scores them alike, and could then break the limit.
-        if not aside and not policy.is_met(rule, trained_on := as_served(table)):
-            sample, rule = trained_on, policy.fit_rule(trained_on)
-        self._limited_rule, self.cutoff_ = rule, policy.cutoff(sample, out_of_fold)
+        if self.limits:
+            placed = self._policy().place_limits(table, unseen, as_served, aside)
+            self._limited_rule, self.cutoff_ = placed.rule, placed.cutoff
 
     def _columns(self, X: Any) -> dict[str, NDArray]:
         check_is_fitted(self)

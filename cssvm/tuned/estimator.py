@@ -76,13 +76,13 @@ class TunedCostSVC(TableClassifier):
     calibrator_ : CostCalibrator
     scorer_ : cssvm.scoring.Scorer
         The five parts above as plain data. It computes every score and probability.
-    oof_scores_ : ndarray of shape (n_fitted_rows,)
-        The out-of-fold scores on which `calibrator_` was fitted.
+    oof_scores_, oof_probabilities_ : ndarray of shape (n_fitted_rows,)
+        The out-of-fold scores on which `calibrator_` was fitted, and what it gives for them.
     decision_rule_ : cssvm.limits.DecisionRule
     cutoff_ : cssvm.limits.Band or None
         For comparison, plain thresholds on the probability that meet the same limits.
-    n_guarantee_rows_ : int
-        How many rows were kept out of the fit.
+    n_guarantee_rows_, guarantee_mask_ : int, ndarray of shape (n,)
+        How many rows were kept out of the fit, and which.
     converged_ : bool
         Of `svm_` and of the fits behind the calibration.
 

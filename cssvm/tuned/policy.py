@@ -1,6 +1,8 @@
 """How the tuned model is asked to decide, and the rules that follow for its scores."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +27,15 @@ from cssvm.tuned.table import Table
 
 # Rows with uneven counts are repeated, but to no more than so many times their number.
 MAX_REPEATS, MAX_REPEATED_ROWS = 10, 300_000
+
+Rows = TypeVar("Rows", bound=Table)
+
+
+class FittedRule(NamedTuple):
+    rule: DecisionRule
+    # For comparison, plain thresholds on the probability that meet the same limits.
+    cutoff: Band | None = None
+    guarantee_rows: int = 0
 
 
 def counts_are_even(limits: Limits, positive: NDArray, counts: NDArray) -> bool:
@@ -61,8 +72,23 @@ class Policy:
         together = self.limits.error_among_decided
         groups = [np.ones(len(table), bool)] if together else [~table.positive, table.positive]
         rows = np.concatenate([_repeated(np.flatnonzero(each), table.counts) for each in groups])
-        parts = (np.asarray(each)[rows] for each in (cases.probability, cases.costs, cases.scores))
-        return Cases(*parts), table.positive[rows]
+        return cases.take(rows), table.positive[rows]
+
+    def place_limits(
+        self, table: Rows, unseen: Cases, as_served: Callable[[Rows], Cases], aside: Rows | None
+    ) -> FittedRule:
+        """Fit the rule on the rows set `aside` for a guarantee, or else on the `unseen` cases.
+
+        Those are the table's rows with out-of-fold scores. `as_served` gives the final model's.
+        """
+        out_of_fold = self.sample(unseen, table)
+        sample = self.sample(as_served(aside), aside) if aside else out_of_fold
+        rule = self.fit_rule(sample, out_of_fold)
+        # Equal rows get different scores in different folds, so a threshold may separate them. The
+        # final model scores them alike, and could then break the limit.
+        if not aside and not self.is_met(rule, trained_on := self.sample(as_served(table), table)):
+            sample, rule = trained_on, self.fit_rule(trained_on)
+        return FittedRule(rule, self.cutoff(sample, out_of_fold), len(aside or ()))
 
     def fit_rule(self, sample: Sample, pilot: Sample | None = None) -> DecisionRule:
         if not self.limits:

@@ -28,6 +28,7 @@ class Scope(StrEnum):
 READ_DATA = (Scope.TRAIN, Scope.AUDIT)
 READ_MODELS = (Scope.TRAIN, Scope.APPROVE, Scope.AUDIT)
 READ_DECISIONS = (Scope.REVIEW, Scope.AUDIT)
+DRY_RUN = (Scope.TRAIN, Scope.REVIEW)
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,10 @@ class Caller:
 
     def may(self, *scopes: str) -> bool:
         return not self.scopes.isdisjoint(scopes)
+
+    @property
+    def has_key(self) -> bool:
+        return self not in (ANONYMOUS, COMMAND_LINE)
 
 
 # No key's name has brackets, so these cannot be impersonated in a record.

@@ -13,7 +13,7 @@ from service.audit.sealing import seal
 from service.db.audit_chain import FIRST_HEAD, event_hash
 from service.db.engine import OUTAGE_ERRORS, Database
 from service.db.row_digests import VIEWS, RowDigest, digest_rows
-from service.db.tables import activations, audit_events, decisions, models
+from service.db.tables import activations, audit_events, challenges, decisions, models
 from service.domain.errors import LISTED_FAULTS
 
 # What reading a row raises once it has been edited out of shape.
@@ -71,6 +71,7 @@ def verify(database: Database, kept_head: str | None = None) -> Verification:
             *_altered_rows(connection, covers),
             *_added_rows(connection, [each for _, each in covers], unsealed),
             *_wrong_live_versions(connection),
+            *_wrong_challengers(connection),
         ]
     if state.kept_head is not None:
         message = UNKNOWN_HEAD if len(state.kept_head) == len(FIRST_HEAD) else NOT_A_HEAD
@@ -126,4 +127,13 @@ def _wrong_live_versions(connection: Connection) -> Iterator[Problem]:
     for name, live in connection.execute(select(models.c.name, models.c.active_version)):
         if live != activated.get(name):
             message = f"The live version of {name!r} is not the one last activated."
+            yield Problem(event=None, message=message)
+
+
+def _wrong_challengers(connection: Connection) -> Iterator[Problem]:
+    history = connection.execute(select(challenges).order_by(challenges.c.id))
+    latest = {row.model: (row.version, row.share) if row.share else None for row in history}
+    for row in connection.execute(select(models)):
+        if (row.challenger_version, row.challenger_share) != (latest.get(row.name) or (None, None)):
+            message = f"The challenger of {row.name!r} is not the one last set."
             yield Problem(event=None, message=message)

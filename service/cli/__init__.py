@@ -1,4 +1,4 @@
-"""The cssvm command line. It works on the database directly, with every scope."""
+"""The cssvm command line. It works on the database directly."""
 
 import gc
 import sys

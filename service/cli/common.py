@@ -2,19 +2,35 @@
 
 import io
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Annotated, TextIO
 
 import typer
 
+from service.access.keys import COMMAND_LINE, Caller, Scope, identify
 from service.db.engine import Database
 from service.db.migrate import open_database
-from service.domain.fields import checked_name
+from service.domain.errors import Forbidden, Unauthenticated
+from service.domain.fields import MAX_INTEGER, checked_name
 from service.settings import Settings
 
 
 def connect() -> Database:
     return open_database(Settings().database_url)
+
+
+def caller(database: Database, *scopes: Scope) -> Caller:
+    """The holder of CSSVM_KEY, who needs one of the `scopes`. Without it, the command line."""
+    if not (key := Settings().key):
+        return COMMAND_LINE
+    try:
+        with database.read() as connection:
+            found = identify(connection, key.get_secret_value())
+    except Unauthenticated:
+        raise Unauthenticated("The key in CSSVM_KEY is unknown or revoked.") from None
+    if not found.may(*scopes):
+        raise Forbidden(f"The key in CSSVM_KEY needs the scope {' or '.join(scopes)} for this.")
+    return found if found.has_key else COMMAND_LINE
 
 
 def valid_name(name: str) -> str:
@@ -26,6 +42,14 @@ def valid_name(name: str) -> str:
 
 def figure(value: float | None) -> str:
     return "undefined" if value is None else f"{value:.3f}"
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """The first column is of labels, and the others are of figures."""
+    lines = [header, *rows]
+    first, *others = (max(map(len, column)) for column in zip(*lines, strict=True))
+    for label, *cells in lines:
+        typer.echo("  ".join(["", label.ljust(first), *map(str.rjust, cells, others)]))
 
 
 def utf8_output() -> TextIO:
@@ -41,5 +65,10 @@ def warn(warnings: Iterable[str]) -> None:
 
 
 NameArgument = Annotated[str, typer.Argument(callback=valid_name)]
+VersionArgument = Annotated[int, typer.Argument(min=1, max=MAX_INTEGER)]
 DatasetName = Annotated[str, typer.Option(help="The data set's name.", callback=valid_name)]
 ModelName = Annotated[str, typer.Option(help="The model's name.", callback=valid_name)]
+Reason = Annotated[str | None, typer.Option(help="Kept in the model's history.")]
+AcceptWarnings = Annotated[
+    bool, typer.Option("--accept-warnings", help="Governed mode needs this if there are any.")
+]

@@ -22,6 +22,7 @@ from service.models.schemas import Version
 from service.models.versions import find_model, get_version
 from service.samples.api_examples import APPLICATION, DEMO
 from service.samples.synthetic import loan_book
+from service.settings import Settings
 from service.training.schemas import TrainingRequest
 
 HOST = "127.0.0.1"
@@ -30,6 +31,8 @@ ROWS = 8000
 
 def demo(port: Port = 8000) -> None:
     """Train on a synthetic loan book, show a decision, and keep serving."""
+    if Settings().governed:
+        raise Conflict("The demo makes a version live by itself; unset CSSVM_GOVERNED to run it.")
     try:
         socket.create_server((HOST, port)).close()
     except OSError:

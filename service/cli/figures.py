@@ -33,6 +33,8 @@ def show_version(database: Database, version: Version) -> None:
     chosen = ", ".join(f"{name} {value}" for name, value in version.parameters["chosen"].items())
     state = "live" if live else "not live"
     typer.echo(f"Version {version.version} of {version.model} is {state}: {chosen}.")
+    if version.derived_from:
+        typer.echo(f"It is a revision of version {version.derived_from}, with the same fit.")
     if version.convergence["solver"] == "low_rank":
         typer.echo("The fit is a low-rank approximation; --solver smo gives the exact one.")
     typer.echo(
@@ -45,6 +47,13 @@ def show_version(database: Database, version: Version) -> None:
         _show_money(metrics)
     if "limits" in metrics:
         _show_limits(metrics["limits"])
+    for rule in metrics.get("rules", ()):
+        typer.echo(
+            f"The rule {rule['name']} caught {rule['caught']:,} test rows and changed "
+            f"{rule['changed']:,} decisions. That {'saved' if rule['saved'] >= 0 else 'cost'} "
+            f"{format_money(abs(rule['saved']))} (standard error "
+            f"{format_money(rule['standard_error'])})."
+        )
     warn(version.warnings)
     if version.monotone is not None:
         typer.echo(f"To read its table: cssvm models export {version.model} {version.version}")

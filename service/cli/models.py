@@ -6,21 +6,35 @@ from typing import Annotated
 
 import typer
 
-from service.access.keys import COMMAND_LINE
-from service.cli.common import NameArgument, connect, figure, utf8_output
+from service.access.keys import Scope
+from service.cli.backtest import backtest
+from service.cli.challenger import challenger
+from service.cli.common import (
+    AcceptWarnings,
+    NameArgument,
+    Reason,
+    VersionArgument,
+    caller,
+    connect,
+    figure,
+    utf8_output,
+)
+from service.cli.monitoring import alerts, withdraw_outcome
 from service.cli.points import show_points
+from service.cli.revise import revise
 from service.console.report import validation_report
 from service.db.paging import every
 from service.models import versions
+from service.models.approval import Approver
 from service.models.registry import Registry
 from service.models.schemas import ActivationRequest
 from service.scorecards.export import ExportFormat, export_scorecard
+from service.settings import Settings
 
 app = typer.Typer(
-    help="List versions, report on or export one, and make one live.", no_args_is_help=True
+    help="List, revise, compare and export versions, and choose those that decide.",
+    no_args_is_help=True,
 )
-
-Number = Annotated[int, typer.Argument(min=1)]
 
 
 @app.command("list")
@@ -31,6 +45,8 @@ def list_models() -> None:
             for each in model.versions:
                 savings = figure(each.metrics["savings"])
                 state = "\tlive" if each.version == model.active_version else ""
+                if model.challenger and model.challenger.version == each.version:
+                    state = f"\tchallenger {model.challenger.share:g}"
                 created = f"{each.created_at:%Y-%m-%d}"
                 typer.echo(f"{model.name}\t{each.version}\t{created}\tsavings {savings}{state}")
 
@@ -38,18 +54,25 @@ def list_models() -> None:
 @app.command()
 def activate(
     name: NameArgument,
-    version: Number,
-    reason: Annotated[str | None, typer.Option(help="Kept in the model's history.")] = None,
+    version: VersionArgument,
+    reason: Reason = None,
+    accept_warnings: AcceptWarnings = False,
 ) -> None:
     """Make a version live. To roll back, activate an earlier one."""
-    request = ActivationRequest(reason=reason)
-    with connect().write() as connection:
-        versions.activate(connection, name, version, COMMAND_LINE.name, request.reason)
+    request = ActivationRequest(reason=reason, accept_warnings=accept_warnings)
+    database = connect()
+    approver = Approver(caller(database, Scope.APPROVE), Settings().governed)
+    with database.write() as connection:
+        approver.activate(connection, name, version, request)
     typer.echo(f"Version {version} of {name} is live.")
 
 
+for command in (revise, backtest, challenger, alerts, withdraw_outcome):
+    app.command()(command)
+
+
 @app.command()
-def report(name: NameArgument, version: Number) -> None:
+def report(name: NameArgument, version: VersionArgument) -> None:
     """Write a version's validation report, one HTML file."""
     utf8_output().write(validation_report(connect(), name, version))
 
@@ -57,7 +80,7 @@ def report(name: NameArgument, version: Number) -> None:
 @app.command()
 def export(
     name: NameArgument,
-    version: Number,
+    version: VersionArgument,
     form: Annotated[
         ExportFormat | None, typer.Option("--format", help="Left out, a table to read.")
     ] = None,

@@ -6,9 +6,9 @@ from typing import Annotated
 
 import typer
 
-from service.access.keys import COMMAND_LINE
+from service.access.keys import DRY_RUN, Scope
 from service.audit.sealing import seal
-from service.cli.common import ModelName, connect, utf8_output, warn
+from service.cli.common import ModelName, caller, connect, utf8_output, warn
 from service.cli.file_options import (
     Between,
     DateColumn,
@@ -31,6 +31,7 @@ from service.decisions.export import predictions_csv
 from service.decisions.files import FileDecider
 from service.domain.fields import MAX_INTEGER
 from service.domain.progress import no_progress
+from service.settings import Settings
 
 
 def predict(
@@ -40,6 +41,7 @@ def predict(
     version: Annotated[
         int | None, typer.Option(min=1, max=MAX_INTEGER, help="The live one if left out.")
     ] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Store no decision.")] = False,
     id_column: IdColumn = None,
     date_column: DateColumn = None,
     gain_column: GainColumn = None,
@@ -55,14 +57,15 @@ def predict(
 ) -> None:
     """Decide a file's applications, store the decisions and write them as CSV."""
     database = connect()
-    task = FileDecider(database, model, version)
+    asking = caller(database, *(DRY_RUN if dry_run else [Scope.PREDICT]))
+    task = FileDecider(database, model, version, dry_run, Settings().governed)
     with shown_progress() as progress:
         batch = task.read(file.read(), upload_options(context), progress)
     warn(batch.warnings)
     # On a terminal, the rows themselves show the progress.
     with nullcontext(no_progress) if sys.stdout.isatty() else shown_progress() as progress:
-        predictions = task.decide(batch, COMMAND_LINE.name, progress)
-        utf8_output().writelines(predictions_csv(predictions, task.artefact))
+        predictions = task.decide(batch, asking.name, progress)
+        utf8_output().writelines(predictions_csv(predictions, task.artefacts))
     try:
         seal(database)
     except OUTAGE_ERRORS:  # failing now would invite deciding the file again

@@ -4,19 +4,21 @@ import logging
 import threading
 from contextlib import AbstractContextManager
 
+from service.backtests.job import BACKTEST
 from service.cli.common import connect
 from service.datasets.imports import delete_discarded_imports
 from service.db.engine import Database
 from service.jobs.worker import Worker
 from service.operations.background import in_background
 from service.processes.logs import log_to_stderr
+from service.revisions.job import REVISION
 from service.training.job import TRAINING
 
-JOB_KINDS = [TRAINING]
+JOB_KINDS = [TRAINING, REVISION, BACKTEST]
 
 
 def worker() -> None:
-    """Run training jobs, on any machine that reaches the database."""
+    """Run trainings, revisions and back-tests, on any machine that reaches the database."""
     log_to_stderr()
     with background_worker(connect()):
         logging.getLogger(__name__).info("Waiting for jobs")

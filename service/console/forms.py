@@ -1,17 +1,17 @@
 """What a form was sent with."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
 from service.domain.errors import Fault, invalid
 from service.domain.values import as_number
 
 
 class Form:
-    def __init__(self, sent: Any = None) -> None:
+    def __init__(self, sent: Iterable[tuple[str, Any]] = ()) -> None:
         self._sent: dict[str, list[Any]] = {}
-        for name, value in sent.multi_items() if sent else ():
+        for name, value in sent:
             self._sent.setdefault(name, []).append(value)
 
     def __bool__(self) -> bool:
@@ -25,6 +25,11 @@ class Form:
 
     def lines(self, name: str) -> list[str]:
         return [line.strip() for line in self.text(name).splitlines() if line.strip()]
+
+    @staticmethod
+    def key(prefix: str, name: str) -> str:
+        """A field's name for `by_name`. It is quoted, since a browser would change a line break."""
+        return prefix + quote(name)
 
     def by_name(self, prefix: str) -> dict[str, str]:
         """The filled fields whose names are this prefix and a quoted name."""

@@ -24,6 +24,7 @@ from service.domain.errors import Forbidden, ServiceError, Unauthenticated, Unre
 from service.http.auth import authorise
 from service.http.bodies import Body, Queue, in_child
 from service.http.problems import as_service_error
+from service.models.approval import Approver
 from service.models.registry import Registry
 from service.processes.limited import Result, Work
 
@@ -41,7 +42,7 @@ HEADERS = {
 }
 INPUT_ERRORS = (ServiceError, ValidationError)
 STALE_FORM = "This form is out of date, or came from another site. Load its page again, and resend."
-MAX_FIELDS = 3000
+MAX_FIELDS = 4000
 
 
 @dataclass
@@ -59,6 +60,15 @@ class PageContext:
     @property
     def registry(self) -> Registry:
         return self.request.app.state.registry
+
+    @property
+    def governed(self) -> bool:
+        return self.request.app.state.settings.governed
+
+    @property
+    def approver(self) -> Approver:
+        assert self.caller
+        return Approver(self.caller, self.governed)
 
     @property
     def caller_name(self) -> str:
@@ -106,7 +116,8 @@ def page_context(*scopes: Scope, signed_in: bool = True) -> Any:
             authorise(request, page.caller, scopes or tuple(Scope))
         if request.method == "POST":
             # Read only now, so that a stranger cannot make the service take a file.
-            page.form = Form(await request.form(max_files=int(signed_in), max_fields=MAX_FIELDS))
+            sent = await request.form(max_files=int(signed_in), max_fields=MAX_FIELDS)
+            page.form = Form(sent.multi_items())
             is_ours = request.headers.get("sec-fetch-site", "none") in ("same-origin", "none")
             if not (
                 is_ours and hmac.compare_digest(page.form.text("csrf").encode(), page.csrf.encode())

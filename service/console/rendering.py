@@ -68,11 +68,12 @@ TEMPLATES = Environment(
 TEMPLATES.filters |= {
     each.__name__: each for each in (percent, money, figure, moment, plain, shares, words)
 }
+TEMPLATES.filters["job_kind"] = lambda kind: kind.replace("backtest", "back-test")
 TEMPLATES.filters["whole"] = lambda count: figure(count, 0)
 TEMPLATES.globals |= {
     name: getattr(keys, name) for name in ("READ_DATA", "READ_MODELS", "READ_DECISIONS")
 }
-TEMPLATES.tests["has_policy"] = lambda record: bool({"limits", "referral"} & {*record["policy"]})
+TEMPLATES.tests["has_policy"] = lambda record: bool(record["policy"].keys() - {"rule"})
 TEMPLATES.globals["release"] = metadata.version("cssvm")
 
 

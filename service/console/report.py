@@ -7,12 +7,13 @@ from service.console.rendering import render_template
 from service.db.engine import Database
 from service.db.paging import every
 from service.db.tables import now
+from service.models.challenges import challenge_history
 from service.models.versions import find_model, get_version, list_activations
 from service.training.descriptions import describe_weighting
 
 DECIDER_LABELS = {
     "version": "This version",
-    "without_policy": "Without limits or referrals",
+    "without_policy": "Without its policy",
     "gradient_boosting": "Gradient boosting",
     "scorecard": "Monotone scorecard",
     "logistic_regression": "Logistic regression",
@@ -28,6 +29,7 @@ def validation_report(database: Database, name: str, number: int) -> str:
         record = get_version(connection, name, number).model_dump()
         live = find_model(connection, name).active_version
         activations = list(every(partial(list_activations, connection, name)))
+        challenges = challenge_history(connection, name)
     evidence = record.get("evidence", {})
     deciders = _deciders(record["metrics"], evidence)
     return render_template(
@@ -40,6 +42,7 @@ def validation_report(database: Database, name: str, number: int) -> str:
         weighting=_weighting(record),
         live=live,
         activations=activations,
+        challenges=challenges,
         written_at=now(),
     )
 

@@ -14,6 +14,8 @@ from service.console.pages import (
     home,
     manual_decision,
     models,
+    monitoring,
+    policy,
     sign_in,
     training,
 )
@@ -22,7 +24,18 @@ from service.http.auth import needs
 from service.http.dependencies import Db, NameInPath, VersionInPath
 
 # `home` is last, since it answers for every page that does not exist.
-SUBJECTS = (sign_in, data, training, models, manual_decision, decisions, audit, home)
+SUBJECTS = (
+    sign_in,
+    data,
+    training,
+    models,
+    policy,
+    monitoring,
+    manual_decision,
+    decisions,
+    audit,
+    home,
+)
 
 router = APIRouter(tags=["models"])
 

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, delete, select, update
 
 from service.datasets.snapshots import Snapshot, get_snapshot, lock_dataset
 from service.db.audit_chain import append_event
-from service.db.tables import datasets, imports, jobs, versions
+from service.db.tables import datasets, imports, job_files, jobs, versions
 from service.domain.errors import Conflict
 
 
@@ -33,10 +33,10 @@ def withdraw_import(connection: Connection, name: str, import_id: int, caller: s
 def _discard_from(connection: Connection, first: Snapshot, what: str) -> list[int]:
     """Discard the import of this snapshot and all later ones, and return their ids."""
     # Jobs first: one that ends between the two checks has left its version for the second.
-    unfinished = select(jobs.c.job_id).where(
-        jobs.c.dataset == first.name, jobs.c.snapshot >= first.sequence, jobs.c.ended_at.is_(None)
+    its_jobs = select(jobs.c.job_id).where(
+        jobs.c.dataset == first.name, jobs.c.snapshot >= first.sequence
     )
-    if job_id := connection.scalar(unfinished):
+    if job_id := connection.scalar(its_jobs.where(jobs.c.ended_at.is_(None))):
         raise Conflict(f"Job {job_id} is using {what}; cancel it first.")
     trained = select(versions.c.model, versions.c.version).where(
         versions.c.dataset_id == first.dataset_id,
@@ -47,6 +47,16 @@ def _discard_from(connection: Connection, first: Snapshot, what: str) -> list[in
             f"Version {used.version} of {used.model!r} was trained on {what}, "
             "so it is kept for audit. Import into a new data set instead."
         )
+    guaranteed = select(versions.c.model, versions.c.version).where(
+        versions.c.record["guarantee_data", "dataset"].as_string() == first.name,
+        versions.c.record["guarantee_data", "snapshot"].as_integer() >= first.sequence,
+    )
+    if used := connection.execute(guaranteed).first():
+        raise Conflict(
+            f"The guarantee of version {used.version} of {used.model!r} was tested on {what}, "
+            "so it is kept for audit."
+        )
+    connection.execute(delete(job_files).where(job_files.c.job_id.in_(its_jobs)))
     later = (imports.c.dataset_id == first.dataset_id) & (imports.c.sequence >= first.sequence)
     discard = update(imports).where(later).values(status="discarded", dataset_id=None)
     removed = sorted(connection.scalars(discard.returning(imports.c.id)))

@@ -11,7 +11,7 @@ from service.db.tables import applications, datasets, imports
 from service.domain.chunks import chunks
 from service.domain.errors import Conflict, NotFound
 from service.domain.values import FeatureType
-from service.ingest.frames import STORED, from_stored
+from service.ingest.frames import STORED, from_stored, without_missing
 from service.ingest.summary import Summary
 
 BATCH_ROWS = 1000
@@ -115,6 +115,15 @@ def as_frames(
     rows: Iterable[Sequence], types: Mapping[str, FeatureType | None]
 ) -> Iterator[pl.DataFrame]:
     return (from_stored(part, types) for part in chunks(rows, ROWS_PER_FRAME))
+
+
+def as_frame(
+    rows: Iterable[Sequence], summary: Summary, with_features: bool = True
+) -> pl.DataFrame:
+    """All the rows in one frame, as a training reads them."""
+    types = summary.types if with_features else {}
+    frames = list(as_frames(rows, types)) or [from_stored([], types)]
+    return without_missing(pl.concat(frames), summary.rules)
 
 
 def ids_stored_since(connection: Connection, snapshot: Snapshot) -> list[str]:

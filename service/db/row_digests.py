@@ -52,6 +52,7 @@ VIEWS = {
     "activations": _view(
         tables.activations, "id model version previous_version reason activated_at activated_by"
     ),
+    "challenges": _view(tables.challenges, f"id model version share reason {STAMP}"),
     "decisions": _view(
         tables.decisions,
         "id decision_id model version application_id decision probability_bad score "

@@ -130,8 +130,9 @@ jobs = Table(
     Column("status", Text, nullable=False, index=True),
     Column("progress", Double, nullable=False, default=0.0),
     Column("model", Text, nullable=False),
-    Column("dataset", Text, nullable=False),
-    Column("snapshot", Integer, nullable=False),
+    # Null for a job that reads no data set.
+    Column("dataset", Text),
+    Column("snapshot", Integer),
     Column("request", JSON, nullable=False),
     # Each claim raises `attempts`, so its value identifies the lease's holder.
     Column("attempts", Integer, nullable=False, default=0),
@@ -142,6 +143,15 @@ jobs = Table(
     *_created_columns(),
     Column("ended_at", Moment),
     Column("kind", Text, nullable=False, server_default="training"),
+    Column("result", JSON(none_as_null=True)),
+)
+
+# What a job made that is too large for its row: a training's test scores, or a back-test's swaps.
+job_files = Table(
+    "job_files",
+    metadata,
+    Column("job_id", ForeignKey("jobs.job_id"), primary_key=True),
+    Column("content", LargeBinary, nullable=False),
 )
 
 models = Table(
@@ -151,6 +161,9 @@ models = Table(
     Column("name", Text, nullable=False, unique=True),
     Column("last_version", Integer, nullable=False),
     Column("active_version", Integer),
+    # As in the model's latest row of `challenges`, so that /predict reads one row.
+    Column("challenger_version", Integer),
+    Column("challenger_share", Double),
 )
 
 versions = Table(
@@ -178,6 +191,27 @@ activations = Table(
     Column("reason", Text),
     Column("activated_at", Moment, nullable=False, default=now),
     Column("activated_by", Text, nullable=False),
+)
+
+# Append-only. A model's latest row is in force, and a share of 0 ends a challenge.
+challenges = Table(
+    "challenges",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("model", ForeignKey("models.name"), nullable=False, index=True),
+    Column("version", Integer, nullable=False),
+    Column("share", Double, nullable=False),
+    Column("reason", Text),
+    *_created_columns(),
+)
+
+# Each model's alerts as they were last worked out, for /metrics.
+alerts = Table(
+    "alerts",
+    metadata,
+    Column("model", ForeignKey("models.name"), primary_key=True),
+    Column("checked_at", Moment, nullable=False),
+    Column("alerts", JSON, nullable=False),
 )
 
 decisions = Table(
@@ -212,6 +246,8 @@ reviews = Table(
     Column("note", Text),
 )
 
+# The `outcome` of a row that takes a report back.
+WITHDRAWN = "withdrawn"
 outcomes = Table(
     "outcomes",
     metadata,

@@ -1,6 +1,6 @@
 """Decisions as CSV that is safe to open in a spreadsheet."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import polars as pl
@@ -46,11 +46,14 @@ STORED_HEADER = (
 )
 
 
-def predictions_csv(predictions: Iterable[Prediction], artefact: Artefact) -> Iterator[str]:
+def predictions_csv(
+    predictions: Iterable[Prediction], artefacts: Collection[Artefact]
+) -> Iterator[str]:
+    """`artefacts` are of all the versions that may decide."""
     applies = {
-        "expected_cost_refer": artefact.rule.refers,
-        "points": isinstance(artefact.scorer.svm, Scorecard),
-        "reason_codes": bool(artefact.reason_codes),
+        "expected_cost_refer": any(each.refers for each in artefacts),
+        "points": any(isinstance(each.scorer.svm, Scorecard) for each in artefacts),
+        "reason_codes": any(each.reason_codes or each.overlay.rules for each in artefacts),
     }
     header = [name for name in (*HEADER, "points", "reason_codes") if applies.get(name, True)]
     pages = (_page(header, [dict(p) | _cells(each) for each in p.decisions]) for p in predictions)

@@ -1,8 +1,10 @@
 """Deciding all the applications of a file."""
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 from service.db.engine import Database
+from service.decisions.deciding import decide_inputs
 from service.decisions.inputs import UNKNOWN_FEATURE, read_inputs
 from service.decisions.predict import PredictRequest, predict
 from service.decisions.schemas import Prediction
@@ -15,30 +17,49 @@ from service.ingest.options import UploadOptions
 from service.ingest.summary import Summary
 from service.models.artefacts import Artefact
 from service.models.registry import Registry
+from service.models.serving import find_serving
 
 DECISIONS_PER_COMMIT = 1000
 
 
 class FileDecider:
-    """Decides a file with one version, which is fixed before the file is read."""
+    """Decides a file with one version and its challenger, which are fixed before it is read."""
 
-    def __init__(self, database: Database, model: str, version: int | None) -> None:
-        self.database, self.model, self.registry = database, model, Registry(database)
-        self.version, self.artefact = self.registry.get(model, version)
+    def __init__(
+        self,
+        database: Database,
+        model: str,
+        version: int | None,
+        dry_run: bool = False,
+        governed: bool = False,
+    ) -> None:
+        self.database, self.registry, self.dry_run = database, Registry(database), dry_run
+        with database.read() as connection:
+            self.serving = find_serving(connection, model, version, governed and not dry_run)
+        numbers = filter(None, (self.serving.challenger, self.serving.version))
+        # The live version is last, so that its rules prevail in reading the file.
+        self.artefacts = [self.registry.load(model, each) for each in numbers]
 
     def read(self, data: bytes, options: UploadOptions, progress: Progress) -> Batch:
         """Read by the version's input rules. Raises unless every row can be decided."""
-        artefact = self.artefact
-        ignored = [name for name in artefact.unused if name not in artefact.rules]
-        known = Summary(rules=artefact.rules, ignored=ignored, mapped=artefact.mapped)
-        unused = {*artefact.unused} - artefact.formula_inputs.keys()
+        artefacts = self.artefacts
+        rules = {name: rule for each in artefacts for name, rule in each.rules.items()}
+        read = {
+            name
+            for each in artefacts
+            for name in (*each.scorer.encoder.types, *each.formula_inputs, *each.overlay.types)
+        }
+        unused = {name for each in artefacts for name in each.unused} - read
+        known = Summary(
+            rules=rules, ignored=sorted(unused - rules.keys()), mapped=artefacts[-1].mapped
+        )
         batch = read_file(data, options, known, progress, unused)
         if batch.form:
-            _check_header(artefact, batch.summary.types, batch.form.header_row)
+            _check_header(artefacts, batch.summary.types, batch.form.header_row)
         faults: list[Fault] = []
         for applications, rows in _parts(batch, "Checking features", progress):
             try:
-                read_inputs(artefact, applications, rows)
+                self._check(applications, rows)
             except InvalidInput as error:
                 faults += error.faults
                 if len(faults) >= LISTED_FAULTS:
@@ -50,8 +71,17 @@ class FileDecider:
     def decide(self, batch: Batch, caller: str, progress: Progress) -> Iterator[Prediction]:
         """Each part is stored before it is yielded."""
         for applications, rows in _parts(batch, "Deciding", progress):
-            request = PredictRequest(self.model, self.version, applications, caller, rows=rows)
+            request = PredictRequest(self.serving.model, None, applications, caller, rows=rows)
+            request = replace(request, dry_run=self.dry_run, serving=self.serving)
             yield predict(self.database, self.registry, request)
+
+    def _check(self, applications: list[Application], rows: list[int]) -> None:
+        """A row without an id may fall to either version, so both check every row."""
+        known = {name for each in self.artefacts for name in each.known_names}
+        for artefact in self.artefacts:
+            inputs = read_inputs(artefact, applications, rows, also_known=known)
+            if artefact.overlay.adjust:  # which may need the estimated costs
+                decide_inputs(artefact, inputs)
 
 
 def _parts(
@@ -65,11 +95,11 @@ def _parts(
         progress(stage, low + len(part), len(batch.frame))
 
 
-def _check_header(artefact: Artefact, columns: Collection[str], row: int | None) -> None:
+def _check_header(artefacts: list[Artefact], columns: Collection[str], row: int | None) -> None:
     """Name an absent or unknown column once, and not for every row."""
-    needed = artefact.scorer.encoder.types
-    absent = [name for name in artefact.required if name not in columns]
-    unknown = [name for name in columns if name not in needed and name not in artefact.unused]
+    needed = (name for each in artefacts for name in (*each.required, *each.overlay.adjust_inputs))
+    absent = [name for name in dict.fromkeys(needed) if name not in columns]
+    unknown = [name for name in columns if all(name not in each.known_names for each in artefacts)]
     faults = [Fault(row, name, "is required; add the column, empty if need be") for name in absent]
     faults += [
         Fault(row, name, f"{UNKNOWN_FEATURE}, or name it with the option ignore")

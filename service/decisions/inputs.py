@@ -1,6 +1,6 @@
 """Checking an application against the version that will decide it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from itertools import count
 
@@ -12,10 +12,11 @@ from service.domain.errors import Fault, invalid
 from service.domain.formatting import quote
 from service.domain.formulas import FormulaError
 from service.domain.input_rules import InputRule
-from service.domain.values import Value, as_type
+from service.domain.values import Value, as_type, is_number
 from service.models.artefacts import Artefact
 
 UNKNOWN_FEATURE = "is not a feature of this version; check its spelling"
+REQUIRED = "is required; send null if it is unknown"
 NO_STAKE = "The gain and the loss are both 0, so the costs cannot tell the actions apart."
 
 
@@ -28,28 +29,32 @@ class Input:
     warnings: list[str] = field(default_factory=list)
     application_id: str | None = None
     explain: bool = False
+    # What a fault calls it.
+    row: int | None = None
 
 
 def read_inputs(
     artefact: Artefact,
     applications: Sequence[Application],
-    rows: Iterable[int] | None = None,
+    rows: Sequence[int] | None = None,
     reading: int = READING,
     explain: bool = False,
+    also_known: Container[str] = (),
 ) -> list[Input]:
     """Raises, naming every fault, unless all the applications can be decided.
 
     A fault names the application by its place from 1, or else by its entry in `rows`.
+    Names that are `also_known`, as to the other version of a split, are no fault.
     """
     faults: list[Fault] = []
     inputs = [
-        _read(artefact, application, row, faults, reading)
+        _read(artefact, application, row, faults, reading, also_known)
         for row, application in zip(rows or count(1), applications, strict=False)
     ]
     if faults:
         raise invalid(faults)
-    for each, application in zip(inputs, applications, strict=True):
-        each.application_id, each.explain = application.application_id, explain
+    for each, application, row in zip(inputs, applications, rows or count(1), strict=False):
+        each.application_id, each.explain, each.row = application.application_id, explain, row
     return inputs
 
 
@@ -58,8 +63,21 @@ def read_value(rule: InputRule, value: Value, reading: int) -> tuple[Value, str 
     return (as_type(value, rule.type or "number"), None) if reading == 1 else rule.read(value)
 
 
+def read_any_feature(artefact: Artefact, name: str, value: Value) -> Value:
+    """A feature that had no value in training has no type, so it is read as what it looks like."""
+    if (rule := artefact.rules.get(name)) and rule.type:
+        return rule.read(value)[0]
+    is_text = isinstance(value, bool) or (isinstance(value, str) and not is_number(value))
+    return as_type(value, "category" if is_text else "number")
+
+
 def _read(
-    artefact: Artefact, application: Application, row: int, faults: list[Fault], reading: int
+    artefact: Artefact,
+    application: Application,
+    row: int,
+    faults: list[Fault],
+    reading: int,
+    also_known: Container[str],
 ) -> Input:
     sent, encoder, rules = application.features, artefact.scorer.encoder, artefact.rules
     formula = None if application.costs else artefact.formula
@@ -73,16 +91,24 @@ def _read(
                 warnings.append(f"{name!r} {warning}")
         except KeyError:
             if name in artefact.required or (formula and name in artefact.formula_inputs):
-                faults.append(Fault(row, name, "is required; send null if it is unknown"))
+                faults.append(Fault(row, name, REQUIRED))
             elif not (application.costs or formula):
                 warnings.append(f"{name!r} was not sent, so the estimated costs are rougher.")
             features[name] = None
         except ValueError as error:
             faults.append(Fault(row, name, str(error)))
+    for name in artefact.overlay.types:
+        if name not in sent and name in artefact.overlay.adjust_inputs:
+            faults += {Fault(row, name, REQUIRED)} - {*faults[faults_before:]}
+        elif name not in wanted:
+            try:
+                features[name] = read_any_feature(artefact, name, sent.get(name))
+            except ValueError as error:
+                faults.append(Fault(row, name, str(error)))
     faults += [
         Fault(row, name, UNKNOWN_FEATURE)
         for name in sent
-        if name not in wanted and name not in artefact.unused
+        if name not in artefact.known_names and name not in also_known
     ]
     if len(faults) > faults_before:
         return Input(features)
@@ -102,10 +128,10 @@ def _read(
         if sent.get(name := artefact.mapped.get(part, "")):
             warnings.append(f"{name!r} was not used as the {part}; send that under `costs`.")
     if formula:
-        try:
-            return Input(features, formula.costs(features), "formula", warnings)
-        except FormulaError as error:
-            faults.append(Fault(row, error.field, str(error)))
+        [computed] = formula.costs([features])
+        if not isinstance(computed, FormulaError):
+            return Input(features, computed, "formula", warnings)
+        faults.append(Fault(row, computed.field, str(computed)))
     return Input(features, warnings=warnings)
 
 

@@ -4,8 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import partial
 
+from cssvm.limits import POSITIVE
 from service.decisions.contributions import Contributions
 from service.decisions.schemas import Decision, Reason
+from service.domain.overlay import Applied, OverlayRule
 from service.domain.values import Value
 from service.models.artefacts import Artefact, CodedReason
 
@@ -18,6 +20,10 @@ BY_POLICY = "The lender's policy accepts only applications of still lower risk."
 BY_COSTS = {
     "decline": "What this loan would earn does not cover the risk of loss.",
     "refer": "The amount at stake in this loan calls for a review.",
+}
+BY_RULE = {
+    "decline": "The application does not meet the lender's rule {name!r}.",
+    "refer": "The lender's rule {name!r} calls for a review.",
 }
 BOOLEAN_WORDS = {"true": "yes", "false": "no"}
 WORDS_BY_DIRECTION = {-1: "is too low", 0: "counts against the application", 1: "is too high"}
@@ -49,6 +55,24 @@ def reasons_for(
     elif costs_matter:
         reasons.insert(MAX_REASONS - 1, _costs_or_policy_reason(decision))
     return reasons[:MAX_REASONS]
+
+
+def add_rule_reasons(decisions: list[Decision], rules: list[OverlayRule], applied: Applied) -> None:
+    """Every rule that gives the final action comes first. One without a result is a warning."""
+    for decision, allowed in zip(decisions, applied.allowed.T.tolist(), strict=True):
+        first = [
+            Reason(
+                feature="policy",
+                value=None,
+                text=rule.reason or BY_RULE[rule.then].format(name=rule.name),
+                code=rule.name,
+            )
+            for rule, action in zip(rules, allowed, strict=True)
+            if action != POSITIVE and rule.then == decision.decision
+        ]
+        decision.reasons = (first + decision.reasons)[: max(MAX_REASONS, len(first))]
+    for (place, row), why in applied.unknown.items():
+        decisions[row].warnings.append(f"The rule {rules[place].name!r} was not applied: {why}.")
 
 
 def _text(artefact: Artefact, name: str, value: Value, direction: Callable[[], int]) -> str:

@@ -13,7 +13,7 @@ from service.models.registry import Registry
 
 COMPARED = (
     *("decision", "rule", "probability_bad", "score", "points"),
-    *("expected_cost", "expected_costs", "costs", "cost_source"),
+    *("expected_cost", "expected_costs", "costs", "costs_before_adjust", "cost_source"),
 )
 # Sums round differently in another batch, or on another processor.
 TOLERANCE = 1e-6
@@ -25,12 +25,14 @@ def replay(database: Database, registry: Registry, decision_id: str) -> Replay:
         stored = get_decision(connection, decision_id)
     _, artefact = registry.get(stored.model, stored.version)
     try:
-        [again] = decide(
-            artefact, [Application.from_stored(stored.application)], stored.reading, explain=True
-        )
+        application = Application.from_stored(stored.application)
+        # It may carry names that only the other version of the split knew.
+        also_known = application.features if stored.split else ()
+        [again] = decide(artefact, [application], stored.reading, True, also_known)
     except (ValueError, InvalidInput):
         return Replay(matches=False, differences=["application"], stored=stored, replayed=None)
     again.decision_id, again.application_id = stored.decision_id, stored.application_id
+    again.version = stored.version
     differences = _differences(stored, again)
     return Replay(matches=not differences, differences=differences, stored=stored, replayed=again)
 
@@ -48,7 +50,7 @@ def _differences(then: Decision, now: Decision) -> list[str]:
 
 
 def _same(then: Any, now: Any, unit: float) -> bool:
-    if isinstance(now, dict):
+    if isinstance(now, dict) and then is not None:
         return then.keys() == now.keys() and all(_same(then[k], now[k], unit) for k in now)
     if isinstance(now, float):
         return math.isclose(then, now, rel_tol=TOLERANCE, abs_tol=TOLERANCE * unit)

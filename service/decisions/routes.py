@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from starlette import types
 
-from service.access.keys import READ_DECISIONS, Caller, Scope
+from service.access.keys import DRY_RUN, READ_DECISIONS, Caller, Scope
 from service.db.idempotency import write_idempotently
 from service.db.paging import Page
 from service.decisions import export, replay, reviews, store
@@ -44,13 +44,14 @@ readers = [needs(*READ_DECISIONS)]
     | {"security": [{"HTTPBearer": []}]},
 )
 async def predict(request: Request) -> Response:
-    """Decide applications. Each decision is stored before it is answered."""
-    caller, batcher = await cached_caller(request, Scope.PREDICT), request.app.state.batcher
+    """Decide applications. Each decision is stored before it is answered, unless in a dry run."""
+    caller, state = await cached_caller(request, Scope.PREDICT, *DRY_RUN), request.app.state
+    batcher, governed = state.batcher, state.settings.governed
     if request.scope["query_string"]:
         raise InvalidInput(
             "/predict takes no query options; name the model and version in the body."
         )
-    parse = partial(PredictRequest.parse, caller.name, idempotency_header(request, caller))
+    parse = partial(PredictRequest.parse, caller, governed, idempotency_header(request, caller))
     body = await json_body(request)
     if (size := size_of(body)) > LARGE_JSON_BYTES:
         reply, actions = await in_child(request, partial(predict_body, parse), body, "decisions")

@@ -24,7 +24,7 @@ MAX_APPLICATIONS = 10_000
 READING = 2
 
 Action = Literal["approve", "decline", "refer"]
-RuleName = Literal["expected_cost", "svm_sign", "limits"]
+RuleName = Literal["expected_cost", "svm_sign", "limits", "policy_rule"]
 # Far enough inside the calendar to be converted to UTC.
 Time = Annotated[datetime, Field(gt=datetime(2, 1, 1), lt=datetime(9999, 12, 30))]
 CostSource = Literal["request", "formula", "estimated"]
@@ -37,6 +37,9 @@ class PredictionRequest(Strict):
     explain: StrictBool = Field(
         False, exclude_if=operator.not_, description="Add each decision's `contributions`."
     )
+    dry_run: StrictBool = Field(
+        False, exclude_if=operator.not_, description="Store nothing. Needs `train` or `review`."
+    )
 
     _is_not_too_long = at_most(MAX_APPLICATIONS, "applications")
 
@@ -45,7 +48,7 @@ class Reason(BaseModel):
     feature: str = Field(description="Or `costs` or `policy`, if the features are not the cause.")
     value: int | float | str | None
     text: str
-    code: str = Field(description="The training's code for the feature, or else its name.")
+    code: str = Field(description="A rule's name, the code for the feature, or else its name.")
 
     @model_validator(mode="before")
     @classmethod
@@ -56,15 +59,19 @@ class Reason(BaseModel):
 class Decision(BaseModel):
     decision_id: str
     application_id: str
+    version: int = Field(0, description="The version that made this decision.")
     decision: Action
-    rule: RuleName = Field(description="`limits` if a limit changed the action.")
+    rule: RuleName = Field(description="`limits` or `policy_rule` if one changed the action.")
     probability_bad: float
     score: float = Field(description="The SVM's output, high for good.")
     expected_cost: float
     expected_costs: dict[str, float]
-    costs: dict[str, float]
+    costs: dict[str, float] = Field(description="After the policy's `adjust`.")
+    costs_before_adjust: dict[str, float] | None = left_out_if_none("If the policy has `adjust`.")
     cost_source: CostSource
-    reasons: list[Reason] = Field(description="One to four, strongest first. None for an approval.")
+    reasons: list[Reason] = Field(
+        description="Policy rules first, and then the strongest. None for an approval."
+    )
     warnings: list[str]
     points: float | None = left_out_if_none("A scorecard's points, high for good.")
     base_points: float | None = left_out_if_none("With `explain`: those before any feature counts.")
@@ -75,8 +82,9 @@ class Decision(BaseModel):
 
 class Prediction(BaseModel):
     model: str
-    version: int
+    version: int = Field(description="The live one, if a challenger made only some decisions.")
     decisions: list[Decision]
+    dry_run: bool = Field(False, exclude_if=operator.not_, description="Nothing was stored.")
 
 
 class ReviewRequest(Strict):
@@ -107,6 +115,7 @@ class StoredDecision(Decision):
     reading: int = Field(
         1, description="2 if its values were read by the version's input rules, and 1 if plainly."
     )
+    split: bool = Field(False, description="Whether the split with a challenger chose its version.")
     final_decision: Action = Field(description="The last review's, or else the model's.")
     reviews: list[Review]
     outcome: Outcome | None = Field(description="The latest report of how the loan ended.")

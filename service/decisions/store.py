@@ -9,7 +9,7 @@ from pydantic_core import to_json
 from sqlalchemy import ColumnElement, Connection, RowMapping, Table, exists, func, select
 
 from service.db.paging import Page, Paging, page_of
-from service.db.tables import decisions, now, outcomes, reviews
+from service.db.tables import WITHDRAWN, decisions, now, outcomes, reviews
 from service.decisions.schemas import READING, Decision, DecisionFilters, Prediction, StoredDecision
 from service.domain.application import Application
 from service.domain.errors import NotFound
@@ -18,7 +18,7 @@ OWN_COLUMNS = [name for name in Decision.model_fields if name in decisions.c]
 # An explanation is not stored, since replay gives it again.
 EXPLANATION = ("base_points", "contributions")
 IN_REPLY = [name for name in Decision.model_fields if name not in (*OWN_COLUMNS, *EXPLANATION)]
-WRITTEN = (*OWN_COLUMNS, "model", "version", "created_by", "application", "reply", "created_at")
+WRITTEN = (*OWN_COLUMNS, "model", "created_by", "application", "reply", "created_at")
 _own_values, _other_values = attrgetter(*OWN_COLUMNS), attrgetter(*IN_REPLY)
 
 _ITS_REVIEWS = reviews.c.decision_id == decisions.c.decision_id
@@ -31,19 +31,27 @@ FINAL_DECISION = func.coalesce(
     .scalar_subquery(),
     decisions.c.decision,
 )
+_later = outcomes.alias("later")
+# For a row of `outcomes`: it is the latest report on its loan, and no withdrawal.
+OUTCOME_COUNTS = (outcomes.c.outcome != WITHDRAWN) & ~exists().where(
+    _later.c.model == outcomes.c.model,
+    _later.c.application_id == outcomes.c.application_id,
+    _later.c.id > outcomes.c.id,
+)
 
 
 def decision_rows(
-    prediction: Prediction, applications: Sequence[Application], caller: str
+    prediction: Prediction, applications: Sequence[Application], caller: str, split: bool
 ) -> list[tuple]:
     """Values in the order of WRITTEN, without the last: `store_decisions` adds the time."""
+    marks = {"reading": READING} | ({"split": True} if split else {})
     return [
         (
             *_own_values(decision),
-            *(prediction.model, prediction.version, caller),
+            *(prediction.model, caller),
             application.model_dump_json(exclude_none=True, ensure_ascii=True),
             to_json(
-                dict(zip(IN_REPLY, _other_values(decision), strict=True), reading=READING),
+                dict(zip(IN_REPLY, _other_values(decision), strict=True), **marks),
                 ensure_ascii=True,
             ).decode(),
         )
@@ -108,14 +116,14 @@ def unindexed(column: Any) -> Any:
 def _with_reviews_and_outcomes(
     connection: Connection, rows: list[RowMapping]
 ) -> list[StoredDecision]:
-    def rows_by_decision(table: Table) -> dict[str, list[RowMapping]]:
+    def rows_by_decision(table: Table, *which: ColumnElement[bool]) -> dict[str, list[RowMapping]]:
         found, ids = defaultdict(list), [row["decision_id"] for row in rows]
-        query = select(table).where(table.c.decision_id.in_(ids)).order_by(table.c.id)
+        query = select(table).where(table.c.decision_id.in_(ids), *which).order_by(table.c.id)
         for later_row in connection.execute(query).mappings():
             found[later_row["decision_id"]].append(later_row)
         return found
 
-    reviewed, ended = rows_by_decision(reviews), rows_by_decision(outcomes)
+    reviewed, ended = rows_by_decision(reviews), rows_by_decision(outcomes, OUTCOME_COUNTS)
 
     def stored(row: RowMapping) -> StoredDecision:
         its_reviews, its_outcomes = reviewed[row["decision_id"]], ended[row["decision_id"]]

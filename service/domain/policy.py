@@ -1,12 +1,21 @@
-"""A lender's policy: the decision rule, limits on errors, and referral."""
+"""A lender's policy: the decision rule, limits, referral, policy rules and adjustments."""
 
-from typing import Annotated, Self
+import re
+from collections.abc import Iterable
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, Field, field_validator, model_validator
 
 import cssvm
-from cssvm.tuned import Rule
-from service.domain.fields import Strict
+from cssvm import tuned
+from service.domain.application import ShortText
+from service.domain.errors import InvalidInput
+from service.domain.fields import Strict, Text, left_out_if_none
+from service.domain.formatting import quote
+from service.domain.formulas import Condition, Formula
+
+MAX_RULES = 100
+TYPED_RULE = r"""([^:]+):((?:[^|'"]|'[^']*'|"[^"]*")+)(?:\|(.*))?"""
 
 
 def _is_share(value: float) -> float:
@@ -70,10 +79,70 @@ class Referral(Strict):
     )
 
 
+def _parses(kind: type[Formula | Condition]) -> AfterValidator:
+    def check(text: str) -> str:
+        kind(text)
+        return text
+
+    return AfterValidator(check)
+
+
+FormulaText = Annotated[Text, _parses(Formula)]
+
+
+class PolicyRule(Strict):
+    name: ShortText = Field(description="The code of the reason that it gives.")
+    when: Annotated[Text, _parses(Condition)] = Field(examples=["age < 18"])
+    then: Literal["decline", "refer"]
+    reason: Annotated[Text, Field(min_length=1)] | None = Field(
+        None, description="What the applicant is told."
+    )
+
+
+def rules_from(decline: Iterable[str], refer: Iterable[str]) -> list[dict[str, str | None]]:
+    """As they are typed on the command line. A bar within quotes belongs to the condition."""
+    rules = []
+    for then, texts in (("decline", decline), ("refer", refer)):
+        for text in texts:
+            if not (parts := re.fullmatch(TYPED_RULE, text, re.DOTALL)):
+                raise InvalidInput(f"Write the rule {quote(text)} as 'NAME: CONDITION | REASON'.")
+            name, when, reason = (each and each.strip() for each in parts.groups())
+            rules.append({"name": name, "when": when, "then": then, "reason": reason or None})
+    return rules
+
+
+class Adjust(Strict):
+    """Formulas that may read `gain`, `loss` and features. A result below 0 counts as 0."""
+
+    gain: FormulaText | None = Field(None, examples=["gain - 0.01 * amount"])
+    loss: FormulaText | None = None
+
+
 class Policy(Strict):
-    rule: Rule = "expected_cost"
+    rule: tuned.Rule = "expected_cost"
     limits: Limits | None = None
     referral: Referral | None = Field(None, description="Refer whenever that is cheapest.")
+    rules: list[PolicyRule] | None = left_out_if_none(
+        "Knock-out rules. They only make a decision stricter.", max_length=MAX_RULES
+    )
+    adjust: Adjust | None = left_out_if_none("Recomputes the gain or the loss before deciding.")
+
+    @field_validator("rules")
+    @classmethod
+    def _names_differ(cls, rules: list[PolicyRule] | None) -> list[PolicyRule] | None:
+        names = [rule.name for rule in rules or ()]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"has two rules named {quote(twice[0])}; rename one")
+        return rules or None
+
+    @field_validator("adjust")
+    @classmethod
+    def _none_if_empty(cls, adjust: Adjust | None) -> Adjust | None:
+        return adjust if adjust and (adjust.gain or adjust.loss) else None
+
+    def for_library(self) -> tuned.Policy:
+        referral = cssvm.Referral(**dict(self.referral)) if self.referral else None
+        return tuned.Policy(self.rule, self.limits.for_library() if self.limits else None, referral)
 
     @property
     def guaranteed(self) -> bool:

@@ -1,12 +1,14 @@
 """The labelled applications of a data set, as arrays."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cssvm.limits import Rate
+from cssvm.scoring import Assessment
 from cssvm.tuned import Table
+from service.domain.overlay import Applied, Overlay
 from service.domain.values import FeatureType
 
 
@@ -21,6 +23,16 @@ class TrainingData(Table):
     # The features that the report gives rates by, and their values in one column each.
     group_types: dict[str, FeatureType]
     groups: NDArray
+    # The policy's rules and adjustments, and for each row a dict of the features that they read.
+    overlay: Overlay = field(default_factory=Overlay, kw_only=True)
+    overlay_features: NDArray | None = field(default=None, kw_only=True)
+
+    def under_policy(self, found: Assessment, probability_bad: NDArray | None = None) -> Applied:
+        """The rows as /predict would see them. `probability_bad` replaces the assessment's."""
+        risks = found.probability_negative if probability_bad is None else probability_bad
+        features = [] if self.overlay_features is None else self.overlay_features.tolist()
+        costs = self.costs_or(found.estimated_costs)
+        return self.overlay.apply(risks, found.score, costs, features)
 
     @property
     def good(self) -> NDArray:

@@ -23,6 +23,14 @@ MAX_TREES = 500
 BLIND_TOL = 0.05
 BLIND_FACTORS = (1, 5, 25)
 BLIND_TUNING_ROWS = 4000
+LABELS = {
+    "approve_all": "approving everybody",
+    "decline_all": "declining everybody",
+    "cost_blind_svm": "a cost-blind SVM",
+    "logistic_regression": "logistic regression",
+    "scorecard": "a monotone scorecard",
+    "gradient_boosting": "gradient boosting",
+}
 
 
 Estimator = TunedCostSVC | ScorecardSVC
@@ -40,57 +48,56 @@ class Rows(NamedTuple):
 
 
 class Baseline(NamedTuple):
-    label: str
-    approved: NDArray
-    probability_bad: NDArray | None = None
+    # For each test row: the probability of bad, or as a boolean whether it is approved.
+    answers: NDArray
+
+    @property
+    def probability_bad(self) -> NDArray | None:
+        return None if self.answers.dtype == bool else self.answers
+
+    def approved(self, costs: NDArray) -> NDArray:
+        """`costs` are the same four that the model decides with."""
+        is_decided = self.probability_bad is None
+        return self.answers if is_decided else bayes_decision(1 - self.answers, costs)
 
 
 def constant_baselines(test: TrainingData) -> dict[str, Baseline]:
-    return {
-        "approve_all": Baseline("approving everybody", np.ones(len(test), bool)),
-        "decline_all": Baseline("declining everybody", np.zeros(len(test), bool)),
-    }
+    everybody = np.ones(len(test), bool)
+    return {"approve_all": Baseline(everybody), "decline_all": Baseline(~everybody)}
 
 
 def baselines(
-    model: Estimator, data: TrainingData, test: TrainingData, costs: NDArray, progress: Report
+    model: Estimator, data: TrainingData, test: TrainingData, progress: Report
 ) -> dict[str, Baseline]:
-    """Fit each to `data`, and decide `test` with the same four `costs` as the model."""
+    """Fit each to `data`, and let it answer for `test`."""
     encoder, seed = Encoder.fit(data.types, data.columns, data.special), model.random_state
     X, new = (encoder.encode(each.columns) for each in (data, test))
     rows = Rows(X, data.good, data.counts / data.counts.mean())
     tuning = rows.split(_validation_rows(data, seed))
 
-    def under_bayes_rule(label: str, probabilities: NDArray) -> Baseline:
-        return Baseline(label, bayes_decision(probabilities[:, 1], costs), probabilities[:, 0])
-
     def boost() -> Baseline:
         # More OpenMP threads would spin on the core that the other baselines use.
         with ThreadpoolController().select(user_api="openmp").limit(limits=1):
-            fitted = _tuned_boosting(*tuning, seed).fit(*rows)
-            return under_bayes_rule("gradient boosting", fitted.predict_proba(new))
+            return Baseline(_tuned_boosting(*tuning, seed).fit(*rows).predict_proba(new)[:, 0])
 
     with ThreadPoolExecutor(1) as pool:
-        boosting, found = pool.submit(boost), constant_baselines(test)
-        found["cost_blind_svm"] = Baseline("a cost-blind SVM", _blind_approvals(model, data, test))
+        boosting = pool.submit(boost)
+        found = {"cost_blind_svm": Baseline(_blind_approvals(model, data, test))}
         progress(0.4)
-        logistic = _tuned_logistic(*tuning).fit(*rows).predict_proba(new)
-        found["logistic_regression"] = under_bayes_rule("logistic regression", logistic)
+        logistic = _tuned_logistic(*tuning).fit(*rows)
+        found["logistic_regression"] = Baseline(logistic.predict_proba(new)[:, 0])
         if isinstance(model, TunedCostSVC):
             card = ScorecardSVC(special_values=data.special, random_state=seed)
             card.fit(
                 data.columns, data.good, data.own_costs, data.costs, sampling_weight=data.counts
             )
-            found["scorecard"] = under_bayes_rule(
-                "a monotone scorecard", _probabilities(card, test)
-            )
+            found["scorecard"] = Baseline(_probability_bad(card, test))
     return found | {"gradient_boosting": boosting.result()}
 
 
-def _probabilities(card: ScorecardSVC, test: TrainingData) -> NDArray:
+def _probability_bad(card: ScorecardSVC, test: TrainingData) -> NDArray:
     """`predict_proba` would warn of every level that is new in the test rows."""
-    found = card.scorer_.assess_columns(test.columns)
-    return np.column_stack([found.probability_negative, found.probability_positive])
+    return card.scorer_.assess_columns(test.columns).probability_negative
 
 
 def _blind_approvals(model: Estimator, data: TrainingData, test: TrainingData) -> NDArray:
@@ -98,7 +105,7 @@ def _blind_approvals(model: Estimator, data: TrainingData, test: TrainingData) -
     if isinstance(model, ScorecardSVC):
         blind = clone(model).set_params(**model.best_params_, limits=None, tilt=None)
         blind.fit(data.columns, data.good, sampling_weight=data.counts)
-        return _probabilities(blind, test)[:, 1] >= 0.5
+        return _probability_bad(blind, test) <= 0.5
 
     def scaled(part: TrainingData) -> Rows:
         X = model.encoder_.encode(part.columns) * model.scales_

@@ -9,11 +9,11 @@ from cssvm import reduce_costs
 from service.domain.formatting import format_money
 from service.domain.training_data import TrainingData
 from service.evaluation.actions import Actions
-from service.evaluation.baselines import Baseline
+from service.evaluation.baselines import LABELS, Baseline
+from service.evaluation.intervals import CONFIDENCE
 from service.evaluation.metrics import decision_figures, probability_figures
 
 RESAMPLES = 2000
-CONFIDENCE = 0.95
 PERCENTILES = (50 - 50 * CONFIDENCE, 50 + 50 * CONFIDENCE)
 ROUNDING = 1e-9
 
@@ -30,7 +30,7 @@ def compare(
 
     `subject` is what the verdicts call the decisions in `approved`.
     """
-    differences = np.array([approved.astype(float) - each.approved for each in baselines.values()])
+    differences = approved.astype(float) - [each.approved(costs) for each in baselines.values()]
     stakes, profits = reduce_costs(costs) * test.counts[:, None], test.profits * test.counts
     leads = paired_leads(differences, test.earned, stakes, seed)
     profit_leads: list[Any] = [None] * len(baselines)
@@ -38,10 +38,10 @@ def compare(
         profit_leads = paired_leads(differences[:, known], profits[known], stakes[known], seed)
     return {
         name: {
-            **_figures(baseline, test),
+            **_figures(baseline, costs, test),
             "lead": lead,
             "realised_profit_lead": profit_lead,
-            "verdict": _verdict(baseline.label, subject, lead, profit_lead),
+            "verdict": _verdict(LABELS[name], subject, lead, profit_lead),
         }
         for (name, baseline), lead, profit_lead in zip(
             baselines.items(), leads, profit_leads, strict=True
@@ -112,8 +112,8 @@ def _drawn(rng: np.random.Generator, rows: int) -> NDArray:
     return np.bincount(rng.integers(rows, size=rows), minlength=rows)
 
 
-def _figures(baseline: Baseline, test: TrainingData) -> dict[str, Any]:
-    figures = decision_figures(Actions(baseline.approved), test)
+def _figures(baseline: Baseline, costs: NDArray, test: TrainingData) -> dict[str, Any]:
+    figures = decision_figures(Actions(baseline.approved(costs)), test)
     if baseline.probability_bad is None:
         return figures
     return figures | probability_figures(baseline.probability_bad, test)

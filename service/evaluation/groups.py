@@ -9,12 +9,10 @@ from numpy.typing import NDArray
 from cssvm.limits import POSITIVE
 from service.domain.training_data import TrainingData
 from service.evaluation.actions import Actions
-from service.evaluation.comparison import CONFIDENCE
+from service.evaluation.intervals import CONFIDENCE
 from service.evaluation.metrics import decision_figures
-from service.evaluation.value_groups import ValueGroup, group_by_value
+from service.evaluation.value_groups import MAX_GROUPS, RANGES, ValueGroup, group_by_value
 
-MAX_GROUPS = 20
-RANGES = 5
 RATES = ("approval_rate", "referral_rate", "bad_approved", "good_declined")
 
 

@@ -6,23 +6,23 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cssvm.limits import REFER, Cases
-from cssvm.tuned import TableClassifier
+from cssvm.tuned import FittedRule
 from service.domain.policy import Limits, Policy
 from service.domain.training_data import TrainingData
 from service.evaluation.actions import Actions
-from service.evaluation.comparison import CONFIDENCE
+from service.evaluation.intervals import CONFIDENCE
 from service.evaluation.metrics import decision_figures
 
 # A threshold placed by fewer errors than this may be out by half.
 MIN_ERRORS = 5
-MAX_REFERRED = 0.5
+MAX_REFERRED = MAX_CAUGHT = 0.5
 
 
 def limit_figures(
-    limits: Limits, model: TableClassifier, cases: Cases, test: TrainingData
+    limits: Limits, fitted: FittedRule, cases: Cases, test: TrainingData
 ) -> dict[str, Any]:
     """The rates reached on the test rows, and what the limits cost there."""
-    rule = model.decision_rule_
+    rule, band = fitted.rule, fitted.cutoff
     actions, unlimited = Actions.of(rule, cases), Actions.of(rule.without_limits(), cases)
     extra = actions.mistake_costs(test) - unlimited.mistake_costs(test)
     wrong = (actions.codes != REFER) & (actions.codes != test.good)
@@ -31,14 +31,14 @@ def limit_figures(
         "good_declined": test.good,
         "error_among_decided": actions.codes != REFER,
     }
-    cutoff = model.cutoff_ and Actions(model.cutoff_.decide(cases.probability), actions.referral)
+    cutoff = band and Actions(band.decide(cases.probability), actions.referral)
     return {
         "reached": {
             name: _reached(limit, wrong, counted[name], test)
             for name, limit in limits.given().items()
         },
         "confidence": limits.confidence,
-        "guarantee_rows": model.n_guarantee_rows_,
+        "guarantee_rows": fitted.guarantee_rows,
         "overridden": test.mean(actions.codes != unlimited.codes),
         "cost_of_limits": float(extra.sum()),
         "standard_error": float(extra.std() * np.sqrt(len(extra))),
@@ -50,7 +50,12 @@ def limit_figures(
 
 def policy_warnings(policy: Policy, metrics: dict[str, Any], fitted_to: TrainingData) -> list[str]:
     warnings = _limit_warnings(policy.limits, metrics, fitted_to) if policy.limits else []
-    if metrics["referral_rate"] > MAX_REFERRED:
+    warnings += [
+        f"The rule {each['name']!r} caught {each['caught'] / metrics['rows']:.0%} of the test rows."
+        for each in metrics.get("rules", ())
+        if each["caught"] > MAX_CAUGHT * metrics["rows"]
+    ]
+    if metrics.get("referral_rate", 0) > MAX_REFERRED:
         warnings.append(f"{metrics['referral_rate']:.0%} of the test rows were referred.")
     if policy.referral and not metrics["referral_rate"]:
         warnings.append(

@@ -9,7 +9,10 @@ from numpy.typing import NDArray
 
 from cssvm.scoring import MIN_ROWS_TO_NAME
 from service.domain.formatting import format_number
-from service.domain.values import FeatureType
+from service.domain.values import FeatureType, Value, as_category
+
+# For rates by groups of applicants.
+MAX_GROUPS, RANGES = 20, 5
 
 
 class ValueGroup(NamedTuple):
@@ -61,3 +64,11 @@ def _told_apart(numbers: set[float]) -> dict[float, str]:
         if len(set(texts.values())) == len(texts):
             break
     return texts
+
+
+def groups_of_any_values(values: Sequence[Value]) -> list[ValueGroup]:
+    """For a column whose type is not known. It is a category if any value is text."""
+    if any(isinstance(each, str) for each in values):
+        levels = np.array([as_category(each) for each in values], object)
+        return group_by_value(levels, "category", MAX_GROUPS, RANGES)
+    return group_by_value(np.array(values, float), "number", MAX_GROUPS, RANGES)

@@ -24,11 +24,11 @@ def needs(*scopes: Scope) -> Any:
     return Depends(check)
 
 
-async def cached_caller(request: Request, scope: Scope) -> Caller:
+async def cached_caller(request: Request, *scopes: Scope) -> Caller:
     """The quick form of `needs`, for /predict. It may accept a key for a second after revoking."""
     scheme, _, key = request.headers.get("authorization", "").partition(" ")
     sent = key.strip() if scheme.lower() == "bearer" else None
-    return authorise(request, await request.app.state.caller_cache.identify(sent), (scope,))
+    return authorise(request, await request.app.state.caller_cache.identify(sent), scopes)
 
 
 def authorise(request: Request, caller: Caller, scopes: tuple[Scope, ...]) -> Caller:

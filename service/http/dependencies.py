@@ -21,6 +21,11 @@ async def _database(request: Request) -> Database:
     return request.app.state.database
 
 
+async def _governed(request: Request) -> bool:
+    return request.app.state.settings.governed
+
+
+Governed = Annotated[bool, Depends(_governed)]
 Db = Annotated[Database, Depends(_database)]
 PageQuery = Annotated[Paging, Query()]
 NameInPath = Annotated[Name, Path(examples=["demo"])]

@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, case, func, insert, select, up
 
 from service.db.audit_chain import SERVICE, append_event, lock_chain
 from service.db.paging import Page, Paging, page_of
-from service.db.tables import jobs, now
+from service.db.tables import job_files, jobs, now
 from service.domain.errors import Conflict, InvalidInput, NotFound
 from service.domain.fields import new_id
 from service.jobs.schemas import Job
@@ -27,8 +27,9 @@ class Claim:
     job_id: str
     attempt: int
     kind: str
-    dataset: str
-    snapshot: int
+    model: str
+    dataset: str | None
+    snapshot: int | None
     request: dict[str, Any]
     created_by: str
 
@@ -51,8 +52,8 @@ def enqueue(
     caller: str,
     *,
     model: str,
-    dataset: str,
-    snapshot: int,
+    dataset: str | None,
+    snapshot: int | None,
 ) -> Job:
     lock_chain(connection)  # also keeps two requests from taking the last place
     check_room(connection)
@@ -110,7 +111,14 @@ def claim_job(connection: Connection, job_id: str) -> Claim | None:
     if row is None:
         return None
     claim = Claim(
-        job_id, row.attempts, row.kind, row.dataset, row.snapshot, row.request, row.created_by
+        job_id,
+        row.attempts,
+        row.kind,
+        row.model,
+        row.dataset,
+        row.snapshot,
+        row.request,
+        row.created_by,
     )
     if row.takeovers > MAX_TAKEOVERS:
         fail(connection, claim, f"{row.takeovers} workers died during this job; check their logs.")
@@ -139,6 +147,14 @@ def succeed(connection: Connection, claim: Claim, store: StoreResult, result: ob
         return
     if values := store(connection, claim, result):
         connection.execute(update(jobs).where(jobs.c.job_id == claim.job_id).values(values))
+
+
+def store_file(connection: Connection, job_id: str, content: bytes) -> None:
+    connection.execute(insert(job_files).values(job_id=job_id, content=content))
+
+
+def read_file(connection: Connection, job_id: str) -> bytes | None:
+    return connection.scalar(select(job_files.c.content).where(job_files.c.job_id == job_id))
 
 
 def _claimable() -> ColumnElement[bool]:

@@ -1,11 +1,11 @@
 """A job, as the API shows it."""
 
 from datetime import datetime
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from service.domain.fields import Strict
+from service.domain.fields import Strict, left_out_if_none
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
@@ -17,13 +17,14 @@ class Waiting(Strict):
 class Job(BaseModel):
     job_id: str
     # Replies that an earlier release kept for retries have no kind.
-    kind: str = "training"
+    kind: str = Field("training", description="`training`, `revision` or `backtest`.")
     status: Status
     progress: float
     model: str
-    dataset: str
+    dataset: str | None = Field(description="Null for a back-test of stored decisions.")
     version: int | None
     error: str | None
     created_at: datetime
     created_by: str
     ended_at: datetime | None
+    result: dict[str, Any] | None = left_out_if_none("A back-test's figures: see `BacktestResult`.")

@@ -19,6 +19,7 @@ from cssvm.scoring import (
 )
 from service.domain.formulas import CostFormula
 from service.domain.input_rules import InputRule
+from service.domain.overlay import Overlay
 from service.domain.values import FeatureType
 from service.models.profiles import Profile
 
@@ -59,6 +60,22 @@ class Artefact:
     # For each number, the meanings of its codes.
     special_values: dict[str, dict[float, str]] = field(default_factory=dict)
     reason_codes: dict[str, CodedReason] = field(default_factory=dict)
+    # The policy's rules and adjustments.
+    overlay: Overlay = field(default_factory=Overlay)
+
+    @cached_property
+    def refers(self) -> bool:
+        return self.rule.refers or self.overlay.refers
+
+    @cached_property
+    def needed_names(self) -> set[str]:
+        """All that an application without costs must carry."""
+        return {*self.required, *self.formula_inputs, *self.overlay.adjust_inputs}
+
+    @cached_property
+    def known_names(self) -> set[str]:
+        """All that an application may carry."""
+        return {*self.scorer.encoder.types, *self.unused}
 
     @cached_property
     def required(self) -> list[str]:

@@ -6,6 +6,7 @@ Format 2 added the SVM's scales, slopes and lines, and the calibration's knots a
 Format 3 made the rule an object, and added limit_costs, labels, reference and profile.
 Format 4 added input_rules.
 Format 5 added scorecards, special values and reason_codes.
+Format 6 added the overlay: a policy's rules and adjustments.
 """
 
 import io
@@ -32,10 +33,11 @@ from cssvm.scoring import (
 )
 from service.domain.errors import Unavailable
 from service.domain.input_rules import InputRule
+from service.domain.overlay import Overlay, OverlayRule
 from service.models.artefacts import Artefact, CodedReason
 from service.models.profiles import Bins, Profile
 
-FORMAT = 5
+FORMAT = 6
 MANIFEST = "manifest.json"
 
 Stored = dict[str, Any]
@@ -105,6 +107,7 @@ def _write_artefact(artefact: Artefact) -> Stored:
             [n, sorted(m.items())] for n, m in sorted(artefact.special_values.items())
         ],
         "reason_codes": [[name, *each] for name, each in sorted(artefact.reason_codes.items())],
+        "overlay": _write_overlay(artefact.overlay),
     }
 
 
@@ -131,6 +134,7 @@ def _read_artefact(stored: Stored) -> Artefact:
         },
         special_values={name: dict(each) for name, each in stored.get("special_values", [])},
         reason_codes={name: CodedReason(*each) for name, *each in stored.get("reason_codes", [])},
+        overlay=_read_overlay(stored["overlay"]) if "overlay" in stored else Overlay(),
     )
 
 
@@ -301,6 +305,23 @@ def _read_rule(stored: str | Stored) -> DecisionRule:
         surcharges=tuple(stored["surcharges"]),
         band=band and Band(band["lower"], band["upper"]),
     )
+
+
+def _write_overlay(overlay: Overlay) -> Stored:
+    return {
+        "rules": [
+            {"name": each.name, "when": each.when, "then": each.then, "reason": each.reason}
+            for each in overlay.rules
+        ],
+        "adjust": overlay.adjust,
+        "types": sorted(overlay.types.items()),
+        "codes": sorted(overlay.codes.items()),
+    }
+
+
+def _read_overlay(stored: Stored) -> Overlay:
+    rules = [OverlayRule(r["name"], r["when"], r["then"], r["reason"]) for r in stored["rules"]]
+    return Overlay(rules, stored["adjust"], dict(stored["types"]), dict(stored["codes"]))
 
 
 def _write_profile(profile: Profile) -> Stored:

@@ -95,6 +95,22 @@ class LimitFigures(TypedDict):
     probability_cutoff: DecisionFigures | None
 
 
+class RuleFigures(TypedDict):
+    """The test rows that a policy rule `caught`, and those whose decision it `changed`.
+
+    `saved` is against the same policy without the rule, and negative if the rule cost money.
+    `unknown` counts the rows on which its condition had no result.
+    """
+
+    name: str
+    caught: int
+    caught_bad: int
+    changed: int
+    unknown: int
+    saved: float
+    standard_error: float
+
+
 class Metrics(DecisionFigures, ProbabilityFigures):
     """From test rows that took no part in fitting, tuning or calibrating the measured fit."""
 
@@ -105,6 +121,7 @@ class Metrics(DecisionFigures, ProbabilityFigures):
     rows_with_profit: NotRequired[int]
     reliability: NotRequired[Reliability]
     limits: NotRequired[LimitFigures]
+    rules: NotRequired[list[RuleFigures]]
     baselines: NotRequired[dict[str, BaselineFigures]]
     measured_on: Literal["served_fit", "fit_before_refit"]
     split: Literal["latest", "random"]

@@ -49,9 +49,11 @@ class Bins:
 
     def psi(self, column: Column) -> float:
         """The population stability index of these values against the training rows."""
-        shares = np.array([self.shares, _shares(self.type, self.edges_or_levels, column)])
-        then, now = np.maximum(shares, MIN_SHARE)
+        then, now = np.vstack([self.shares, self.shares_of(column)]).clip(MIN_SHARE)
         return float((now - then) @ np.log(now / then))
+
+    def shares_of(self, column: Column) -> NDArray:
+        return _shares(self.type, self.edges_or_levels, column)
 
 
 @dataclass(frozen=True)

@@ -102,6 +102,8 @@ class RequestedPolicy(TypedDict):
     rule: str
     limits: NotRequired[dict[str, float]]
     referral: NotRequired[ReferralPrice]
+    rules: NotRequired[list[dict[str, str]]]
+    adjust: NotRequired[dict[str, str]]
 
 
 class Thresholds(TypedDict, total=False):
@@ -124,6 +126,14 @@ class ServedRule(TypedDict):
     assumes: NotRequired[list[str]]
 
 
+class GuaranteeData(TypedDict):
+    """The later loans on which a revision's guarantee was tested."""
+
+    dataset: str
+    snapshot: int
+    rows: int
+
+
 class VersionRecord(TypedDict):
     """What a training stores, beside the metrics and the artefact."""
 
@@ -144,3 +154,11 @@ class VersionRecord(TypedDict):
     monotone_chosen_by: NotRequired[dict[str, str]]
     artefact_format: int
     warnings: list[str]
+    # Those of the warnings that are about the policy, which a revision does not inherit.
+    policy_warnings: NotRequired[list[str]]
+    # Of the test rows' scores, which are stored with the training's job.
+    test_scores_sha256: NotRequired[str]
+    # For a revision: the version that it revised, and the one whose training fitted the model.
+    derived_from: NotRequired[int]
+    fitted_in: NotRequired[int]
+    guarantee_data: NotRequired[GuaranteeData]

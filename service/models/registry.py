@@ -5,27 +5,18 @@ import threading
 from dataclasses import replace
 from functools import lru_cache
 
-from sqlalchemy import Connection, select
+from sqlalchemy import select
 
 from service.db.engine import Database
 from service.db.tables import imports, versions
-from service.domain.errors import Conflict, Unavailable
+from service.domain.errors import Unavailable
 from service.domain.input_rules import InputRule
 from service.ingest.summary import Summary
 from service.models.artefacts import Artefact
 from service.models.manifest import unpack
-from service.models.versions import check_version, find_model
+from service.models.serving import find_serving
 
 CACHED_VERSIONS = 16
-
-
-def resolve_version(connection: Connection, name: str, number: int | None) -> int:
-    model = find_model(connection, name)
-    number = number or model.active_version
-    if number is None:
-        raise Conflict(f"{name!r} has no active version; activate one, or name a version.")
-    check_version(model, number)
-    return number
 
 
 class Registry:
@@ -40,7 +31,7 @@ class Registry:
     def get(self, name: str, number: int | None) -> tuple[int, Artefact]:
         """The version asked for, or else the live one."""
         with self._database.read() as connection:
-            number = resolve_version(connection, name, number)
+            number = find_serving(connection, name, number).version
         return number, self.load(name, number)
 
     def load(self, name: str, number: int) -> Artefact:

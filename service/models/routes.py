@@ -2,17 +2,27 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Request
 
 from service.access.keys import READ_MODELS, Caller, Scope
 from service.db.paging import Page
 from service.http.auth import needs
-from service.http.dependencies import Db, NameInPath, PageQuery, VersionInPath
+from service.http.dependencies import Db, Governed, NameInPath, PageQuery, VersionInPath
 from service.models import versions
-from service.models.schemas import Activation, ActivationRequest, Model, ModelSummary, Version
+from service.models.approval import Approver, end_challenger, get_challenger
+from service.models.schemas import (
+    Activation,
+    ActivationRequest,
+    Challenge,
+    ChallengeRequest,
+    Model,
+    ModelSummary,
+    Version,
+)
 
 router = APIRouter(tags=["models"])
 readers = [needs(*READ_MODELS)]
+MayApprove = Annotated[Caller, needs(Scope.APPROVE)]
 
 
 @router.get("/models", dependencies=readers)
@@ -37,16 +47,16 @@ def get_version(database: Db, name: NameInPath, version: VersionInPath) -> Versi
 @router.post("/models/{name}/versions/{version}/activate")
 def activate_version(
     database: Db,
-    caller: Annotated[Caller, needs(Scope.APPROVE)],
+    caller: MayApprove,
+    governed: Governed,
     name: NameInPath,
     version: VersionInPath,
     request: ActivationRequest | None = None,
 ) -> Activation:
     """Make a version live. To roll back, activate an earlier one."""
     with database.write() as connection:
-        return versions.activate(
-            connection, name, version, caller.name, request.reason if request else None
-        )
+        approver = Approver(caller, governed)
+        return approver.activate(connection, name, version, request or ActivationRequest())
 
 
 @router.get("/models/{name}/activations", dependencies=readers)
@@ -54,3 +64,32 @@ def list_activations(database: Db, name: NameInPath, paging: PageQuery) -> Page[
     """Which version went live when, and on whose word, oldest first."""
     with database.read() as connection:
         return versions.list_activations(connection, name, paging)
+
+
+@router.put("/models/{name}/challenger")
+def set_challenger(
+    database: Db,
+    caller: MayApprove,
+    governed: Governed,
+    name: NameInPath,
+    body: ChallengeRequest,
+    request: Request,
+) -> Challenge:
+    """Let a version decide a share of the applications that name no version."""
+    with database.write() as connection:
+        approver = Approver(caller, governed)
+        return approver.set_challenger(connection, request.app.state.registry, name, body)
+
+
+@router.get("/models/{name}/challenger", dependencies=readers)
+def read_challenger(database: Db, name: NameInPath) -> Challenge:
+    """404 if there is none."""
+    with database.read() as connection:
+        return get_challenger(connection, name)
+
+
+@router.delete("/models/{name}/challenger", status_code=204)
+def delete_challenger(database: Db, caller: MayApprove, name: NameInPath) -> None:
+    """Give all applications back to the live version."""
+    with database.write() as connection:
+        end_challenger(connection, name, caller.name)

@@ -4,14 +4,15 @@ import operator
 from datetime import datetime
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, ConfigDict, Field, SerializeAsAny, WrapValidator
+from pydantic import BaseModel, ConfigDict, Field, SerializeAsAny, StrictBool, WrapValidator
 
-from service.domain.fields import Strict, Text, left_out_if_none
+from service.domain.fields import Strict, Text, VersionNumber, left_out_if_none
 from service.models.evidence import Evidence
 from service.models.metrics import Metrics
 from service.models.record import (
     CalibrationCoefficients,
     Convergence,
+    GuaranteeData,
     ModelFeature,
     Provenance,
     RequestedPolicy,
@@ -57,22 +58,51 @@ class Version(VersionSummary):
     monotone: dict[str, str] | None = left_out_if_none("A scorecard's directions.")
     monotone_chosen_by: dict[str, str] | None = left_out_if_none("`user`, `evidence` or `fit`.")
     artefact_format: int
+    policy_warnings: list[str] | None = left_out_if_none("Those that a revision does not inherit.")
+    test_scores_sha256: str | None = left_out_if_none("Of the scores kept for revisions.")
+    derived_from: int | None = left_out_if_none("The version that this one is a revision of.")
+    fitted_in: int | None = left_out_if_none(
+        "The version whose training fitted a revision's model."
+    )
+    guarantee_data: AsStored[GuaranteeData] | None = Field(None, exclude_if=operator.not_)
+
+
+class Challenge(BaseModel):
+    """A version that decides a share of the applications. In a history, a share of 0 is its end."""
+
+    model: str
+    version: int
+    share: float
+    reason: str | None
+    created_at: datetime
+    created_by: str
+    warnings: list[str] | None = left_out_if_none("Only in the reply to PUT.")
 
 
 class ModelSummary(BaseModel):
     name: str
     active_version: int | None
+    challenger: Challenge | None = Field(None, exclude_if=operator.not_)
     versions: list[VersionSummary]
 
 
 class Model(BaseModel):
     name: str
     active_version: int | None
+    challenger: Challenge | None = Field(None, exclude_if=operator.not_)
     versions: list[Version]
 
 
 class ActivationRequest(Strict):
     reason: Text | None = Field(None, examples=["Approved by the credit committee"])
+    accept_warnings: StrictBool = Field(
+        False, description="In governed mode, a version with warnings needs this."
+    )
+
+
+class ChallengeRequest(ActivationRequest):
+    version: VersionNumber
+    share: float = Field(gt=0, le=1, strict=True, description="0.1 is 10%.", examples=[0.1])
 
 
 class Activation(BaseModel):

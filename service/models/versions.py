@@ -11,6 +11,7 @@ from service.db.paging import Page, Paging, page_of
 from service.db.row_digests import digest_rows
 from service.db.tables import activations, models, versions
 from service.domain.errors import NotFound
+from service.models.challenges import current_challenge, record_challenge
 from service.models.metrics import Metrics
 from service.models.record import VersionRecord
 from service.models.schemas import Activation, Model, ModelSummary, Version, VersionSummary
@@ -24,12 +25,22 @@ class NewVersion:
     artefact: bytes
     metrics: Metrics
     record: VersionRecord
+    # A training's, for later revisions.
+    test_scores: bytes | None = None
 
 
 def add_version(
-    connection: Connection, name: str, new: NewVersion, job_id: str, caller: str
+    connection: Connection,
+    name: str,
+    new: NewVersion,
+    job_id: str,
+    caller: str,
+    kind: str = "training",
 ) -> int:
-    """Store the model's next version, and return its number. Nothing ever changes it."""
+    """Store the model's next version, and return its number. Nothing ever changes it.
+
+    `kind` is the job's.
+    """
     insert_if_new(connection, models, name=name, last_version=0)
     count = (
         update(models).where(models.c.name == name).values(last_version=models.c.last_version + 1)
@@ -49,7 +60,7 @@ def add_version(
     row_id = connection.execute(store.returning(versions.c.id)).scalar_one()
     details = {"job_id": job_id, "model": name, "version": number, "artefact_sha256": sha256}
     covers = [digest_rows(connection, "versions", row_id)]
-    append_event(connection, "training.succeeded", caller, **details, covers=covers)
+    append_event(connection, f"{kind}.succeeded", caller, **details, covers=covers)
     return number
 
 
@@ -73,6 +84,8 @@ def activate(
         row_id = connection.execute(store.returning(activations.c.id)).scalar_one()
         covers = [digest_rows(connection, "activations", row_id)]
         append_event(connection, "version.activated", caller, **change, covers=covers)
+    if model.challenger_version == number:
+        record_challenge(connection, name, number, 0, caller, "It was made live")
     latest = (
         select(activations).where(activations.c.model == name).order_by(activations.c.id.desc())
     )
@@ -102,6 +115,7 @@ def list_models(connection: Connection, paging: Paging) -> Page[ModelSummary]:
         ModelSummary(
             name=row["name"],
             active_version=row["active_version"],
+            challenger=current_challenge(connection, row["name"]),
             versions=[
                 VersionSummary.model_validate(each)
                 for each in connection.execute(
@@ -117,7 +131,8 @@ def list_models(connection: Connection, paging: Paging) -> Page[ModelSummary]:
 def get_model(connection: Connection, name: str) -> Model:
     active = find_model(connection, name).active_version
     rows = connection.execute(_records(name).order_by(versions.c.version))
-    return Model(name=name, active_version=active, versions=[_version(row) for row in rows])
+    found, challenger = [_version(row) for row in rows], current_challenge(connection, name)
+    return Model(name=name, active_version=active, challenger=challenger, versions=found)
 
 
 def get_version(connection: Connection, name: str, number: int) -> Version:

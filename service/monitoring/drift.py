@@ -1,13 +1,17 @@
 """How far a month's applicants are from those whom a version learned from."""
 
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
-from sqlalchemy import func, select
+from sqlalchemy import ColumnElement, Connection, Row, func, select
 
 from service.db.engine import Database
 from service.db.tables import decisions
 from service.decisions.inputs import read_value
 from service.domain.values import Value
+from service.models.artefacts import Artefact
+from service.models.profiles import Bins
 from service.models.registry import Registry
 from service.monitoring.schemas import Drift
 
@@ -26,28 +30,39 @@ def drift(
     if artefact.profile is None:
         return Drift(version=version, rows=0, score=None, features=None)
     start = datetime.strptime(month, "%Y-%m").replace(tzinfo=UTC)
-    reading = func.coalesce(decisions.c.reply["reading"].as_integer(), 1).label("reading")
-    query = select(decisions.c.score, decisions.c.application, reading).where(
-        decisions.c.model == model,
-        decisions.c.version == version,
-        decisions.c.created_at >= start,
-        decisions.c.created_at < (start + timedelta(31)).replace(day=1),
-    )
-    if count > MAX_ROWS:
-        query = query.where(f"{16**DIGITS * MAX_ROWS // count:0{DIGITS}x}" > DRAW)
+    chosen = (decisions.c.model == model) & (decisions.c.version == version)
+    chosen &= decisions.c.created_at >= start
+    chosen &= decisions.c.created_at < (start + timedelta(31)).replace(day=1)
     with database.read() as connection:
-        rows = connection.execute(query).all()
-
-    def values(name: str) -> list[Value]:
-        rule = artefact.rules[name]
-        sent = ((row.application["features"], row.reading) for row in rows)
-        return [read_value(rule, each[name], reading)[0] for each, reading in sent if name in each]
-
-    types = artefact.scorer.encoder.types
-    features = {
-        name: bins.psi(column)
-        for name, bins in zip(types, artefact.profile.features, strict=True)
-        if (column := values(name))  # a feature without points need not be sent
-    }
+        rows = sample_decisions(connection, chosen, count)
+    features = {name: bins.psi(each) for name, (bins, each) in binned(artefact, rows).items()}
     score = artefact.profile.score.psi([row.score for row in rows])
     return Drift(version=version, rows=len(rows), score=score, features=features)
+
+
+def sample_decisions(connection: Connection, chosen: ColumnElement[bool], count: int) -> list[Row]:
+    """Of the `count` decisions that are chosen, oldest first."""
+    reading = func.coalesce(decisions.c.reply["reading"].as_integer(), 1).label("reading")
+    shown = decisions.c["id", "application_id", "version", "decision", "score", "application"]
+    query = select(*shown, reading).where(chosen)
+    if count > MAX_ROWS:
+        query = query.where(f"{16**DIGITS * MAX_ROWS // count:0{DIGITS}x}" > DRAW)
+    return sorted(connection.execute(query), key=lambda row: row.id)
+
+
+def binned(artefact: Artefact, rows: Sequence[Row]) -> dict[str, tuple[Bins, list[Value]]]:
+    """Each feature's bins in training, and its values in these decisions."""
+
+    def values(name: str) -> Iterator[Value]:
+        rule = artefact.rules[name]
+        for row in rows:
+            # A feature without points need not be sent, and another version may have decided.
+            with suppress(KeyError, ValueError):
+                yield read_value(rule, row.application["features"][name], row.reading)[0]
+
+    features = artefact.profile.features if artefact.profile else []
+    return {
+        name: (bins, column)
+        for name, bins in zip(artefact.scorer.encoder.types, features, strict=False)
+        if (column := list(values(name)))
+    }

@@ -7,11 +7,13 @@ from sqlalchemy import ColumnElement, Connection, Text, cast, exists, func, sele
 
 from service.db.engine import Database
 from service.db.tables import decisions, outcomes
-from service.decisions.store import FINAL_DECISION
+from service.decisions.store import FINAL_DECISION, OUTCOME_COUNTS
 from service.models.registry import Registry
 from service.models.versions import check_version, find_model
+from service.monitoring.alerts import find_alerts
+from service.monitoring.challenger import compare_challenger
 from service.monitoring.drift import drift
-from service.monitoring.outcomes import resolved_loans
+from service.monitoring.outcomes import costs_before_adjust, resolved_loans
 from service.monitoring.schemas import Monitoring, Month, MonthFilters
 
 NOTES = [
@@ -37,6 +39,7 @@ def monitor(
         counts, by_version = _count_decisions(connection, chosen)
         open_loans = _count_open_loans(connection, model, chosen)
         resolved = _sum_resolved(connection, model, chosen)
+        comparison = compare_challenger(connection, model)
     months = sorted(month for month in counts if int(month.replace("-", "")) > after)
     page = months[: filters.limit]
     items = [
@@ -55,6 +58,8 @@ def monitor(
     return Monitoring(
         model=model,
         items=items,
+        alerts=find_alerts(database, registry, model),
+        challenger=comparison,
         next=page[-1].replace("-", "") if len(months) > len(page) else None,
         notes=NOTES + [NO_PROFILE] * unprofiled,
     )
@@ -87,7 +92,9 @@ def _count_open_loans(
 ) -> dict[str, int]:
     """An id that was approved several times is one loan, in the month of the last."""
     ended = exists().where(
-        outcomes.c.model == model, outcomes.c.application_id == decisions.c.application_id
+        outcomes.c.model == model,
+        outcomes.c.application_id == decisions.c.application_id,
+        OUTCOME_COUNTS,
     )
     loans = select(_month_of(func.max(decisions.c.created_at)))
     loans = loans.where(chosen, FINAL_DECISION == "approve", ~ended)
@@ -99,12 +106,13 @@ def _sum_resolved(connection: Connection, model: str, chosen: ColumnElement[bool
     sums: Sums = defaultdict(lambda: defaultdict(float))
     for loan in connection.execute(resolved_loans(model).where(chosen)):
         month, profit = sums[f"{loan.created_at:%Y-%m}"], loan.realised_profit
-        at_outcome = loan.reply["costs"][f"approve_{loan.outcome}"]
+        costs, risk = costs_before_adjust(loan.reply), loan.probability_bad
+        at_outcome = costs[f"approve_{loan.outcome}"]
         month["resolved"] += 1
-        month["expected_cost"] += loan.reply["expected_costs"]["approve"]
+        month["expected_cost"] += (1 - risk) * costs["approve_good"] + risk * costs["approve_bad"]
         month["realised_cost"] += at_outcome if profit is None else -profit
         month["cost_at_outcomes"] += at_outcome
-        month["expected_bad"] += loan.probability_bad
+        month["expected_bad"] += risk
         month["bad"] += loan.outcome == "bad"
     return sums
 

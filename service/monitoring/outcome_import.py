@@ -17,7 +17,7 @@ from service.ingest.options import UploadOptions
 from service.ingest.summary import Summary
 from service.models.registry import Registry
 from service.models.versions import find_model
-from service.monitoring.outcomes import resolved_loans
+from service.monitoring.outcomes import costs_before_adjust, resolved_loans
 from service.monitoring.schemas import FeedRequest
 
 
@@ -71,7 +71,7 @@ def _application(loan: Row, rules: dict[str, InputRule], left_out: set[str]) -> 
             "application_id": loan.application_id,
             "features": features,
             "outcome": loan.outcome,
-            "costs": received.get("costs") or loan.reply["costs"],
+            "costs": received.get("costs") or costs_before_adjust(loan.reply),
             "applied_at": received.get("applied_at"),
             "realised_profit": loan.realised_profit,
         }

@@ -1,20 +1,22 @@
 """Recording how loans ended. A correction is a new row, and a loan's latest row counts."""
 
 from functools import partial
+from typing import Any
 
-from sqlalchemy import Connection, Row, Select, func, insert, select
+from sqlalchemy import Connection, RowMapping, Select, insert, select
 
 from service.db.audit_chain import append_event, lock_chain
 from service.db.engine import Database
 from service.db.idempotency import IdempotencyHeader, write_idempotently
 from service.db.row_digests import digest_rows
-from service.db.tables import decisions, outcomes
-from service.decisions.store import FINAL_DECISION, unindexed
+from service.db.tables import WITHDRAWN, decisions, outcomes
+from service.decisions.store import OUTCOME_COUNTS
 from service.domain.chunks import chunks
-from service.domain.errors import Fault, invalid
+from service.domain.errors import NotFound
 from service.domain.formatting import quote
 from service.domain.json_parsing import parse_json
 from service.models.versions import find_model
+from service.monitoring.approvals import find_approvals
 from service.monitoring.schemas import OutcomesRequest, Reported
 
 
@@ -29,69 +31,65 @@ def report_body(
 
 
 def report_outcomes(connection: Connection, request: OutcomesRequest, caller: str) -> Reported:
-    """All or none. Each attaches to the latest approval of its application id."""
+    """All or none."""
     model = find_model(connection, request.model).name
     lock_chain(connection)  # keeps reviews out, and makes the new ids one run
-    approvals, known = _approvals(connection, model, [e.application_id for e in request.outcomes])
-    _check(request, approvals)
+    approvals = find_approvals(connection, model, request.outcomes)
+    known = _reports(connection, model, [each.application_id for each in approvals])
     rows, corrected = [], 0
-    for ending in request.outcomes:
-        before, report = known.get(ending.application_id), (ending.outcome, ending.realised_profit)
-        if before is None or (before.outcome, before.realised_profit) != report:
-            approval = {"model": model, "decision_id": approvals[ending.application_id]}
-            rows.append({**dict(ending), **approval, "created_by": caller})
+    for ending, approval in zip(request.outcomes, approvals, strict=True):
+        before, report = known.get(approval.application_id), dict(ending) | approval._asdict()
+        compared = ["outcome", "realised_profit"] + ["decision_id"] * bool(ending.decision_id)
+        if before is None or any(before[name] != report[name] for name in compared):
+            rows.append(report)
             corrected += before is not None
     if rows:
-        ids = connection.scalars(insert(outcomes).returning(outcomes.c.id), rows).all()
-        covers = [digest_rows(connection, "outcomes", min(ids), max(ids))]
-        append_event(
-            connection, "outcomes.reported", caller, model=model, rows=len(ids), covers=covers
-        )
+        _append(connection, "outcomes.reported", model, rows, caller)
     unchanged = len(request.outcomes) - len(rows)
     odd = sum(e.outcome == "bad" and (e.realised_profit or 0) > 0 for e in request.outcomes)
     warnings = [f"{odd:,} of the bad loans made a profit; a loss is negative."] if odd else []
     return Reported(stored=len(rows), corrected=corrected, unchanged=unchanged, warnings=warnings)
 
 
+def withdraw_outcome(connection: Connection, model: str, application_id: str, caller: str) -> None:
+    """The loan is open again. The report stays on record."""
+    find_model(connection, model)
+    lock_chain(connection)
+    if not (report := _reports(connection, model, [application_id]).get(application_id)):
+        raise NotFound(f"{quote(application_id)} has no outcome under {model!r}.")
+    row = {"application_id": application_id, "decision_id": report["decision_id"]}
+    _append(connection, "outcome.withdrawn", model, [row | {"outcome": WITHDRAWN}], caller)
+
+
+def costs_before_adjust(reply: dict[str, Any]) -> dict[str, float]:
+    """The money that is really at stake in a stored decision. An adjustment only steers it."""
+    return reply.get("costs_before_adjust") or reply["costs"]
+
+
 def resolved_loans(model: str) -> Select:
     """Each loan that has an outcome: its approval, with the latest report."""
-    latest = select(func.max(outcomes.c.id)).where(outcomes.c.model == model)
     return (
         select(decisions, outcomes.c.outcome, outcomes.c.realised_profit)
         .join_from(outcomes, decisions)
-        .where(outcomes.c.id.in_(latest.group_by(outcomes.c.application_id).correlate(None)))
+        .where(outcomes.c.model == model, OUTCOME_COUNTS)
         .execution_options(yield_per=1000)
     )
 
 
-def _approvals(
-    connection: Connection, model: str, ids: list[str]
-) -> tuple[dict[str, str], dict[str, Row]]:
-    """By application id, the latest approval's id and the latest report."""
-    approvals, known = dict[str, str](), dict[str, Row]()
-    approved = select(decisions.c.application_id, decisions.c.decision_id).where(
-        unindexed(decisions.c.model) == model, FINAL_DECISION == "approve"
-    )
-    reported = select(outcomes).where(outcomes.c.model == model).order_by(outcomes.c.id)
-    for part in chunks(ids):
-        query = approved.where(decisions.c.application_id.in_(part)).order_by(decisions.c.id)
-        approvals |= {row.application_id: row.decision_id for row in connection.execute(query)}
-        query = reported.where(outcomes.c.application_id.in_(part))
-        known |= {row.application_id: row for row in connection.execute(query)}
-    return approvals, known
+def _reports(connection: Connection, model: str, ids: list[str]) -> dict[str, RowMapping]:
+    """By application id, the report that counts."""
+    query = select(outcomes).where(outcomes.c.model == model, OUTCOME_COUNTS)
+    return {
+        row["application_id"]: row
+        for part in chunks(ids)
+        for row in connection.execute(query.where(outcomes.c.application_id.in_(part))).mappings()
+    }
 
 
-def _check(request: OutcomesRequest, approvals: dict[str, str]) -> None:
-    faults, first_rows = [], dict[str, int]()
-    for row, ending in enumerate(request.outcomes, 1):
-        key = ending.application_id
-        if (first := first_rows.setdefault(key, row)) != row:
-            faults.append(Fault(row, "application_id", f"{quote(key)} is also in row {first}"))
-        elif key not in approvals:
-            message = (
-                f"{quote(key)} has no approval under {request.model!r}; "
-                "if a person granted the loan, record that review first"
-            )
-            faults.append(Fault(row, "application_id", message))
-    if faults:
-        raise invalid(faults)
+def _append(
+    connection: Connection, action: str, model: str, rows: list[dict[str, Any]], caller: str
+) -> None:
+    store = insert(outcomes).values(model=model, created_by=caller).returning(outcomes.c.id)
+    ids = connection.scalars(store, rows).all()
+    covers = [digest_rows(connection, "outcomes", min(ids), max(ids))]
+    append_event(connection, action, caller, model=model, rows=len(ids), covers=covers)

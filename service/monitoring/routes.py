@@ -18,6 +18,7 @@ from service.monitoring.schemas import (
     MonthFilters,
     OutcomesRequest,
     Reported,
+    Withdrawal,
 )
 
 router = APIRouter(tags=["monitoring"])
@@ -27,10 +28,17 @@ Modeller = Annotated[Caller, needs(Scope.TRAIN)]
 
 @router.post("/outcomes", openapi_extra=raw_body_docs(OutcomesRequest, {}))
 async def report_outcomes(caller: Modeller, request: Request) -> Reported:
-    """Say how loans ended, all or none. Each attaches to its id's latest approval."""
+    """Say how loans ended, all or none. Each attaches to the approval that granted it."""
     work = partial(outcomes.report_body, caller.name, idempotency_header(request, caller))
     body = await json_body(request)
     return await (in_child if size_of(body) > LARGE_JSON_BYTES else in_thread)(request, work, body)
+
+
+@router.delete("/outcomes", status_code=204)
+def withdraw_outcome(database: Db, caller: Modeller, loan: Annotated[Withdrawal, Query()]) -> None:
+    """Take back a report that was made by mistake. The loan is open again."""
+    with database.write() as connection:
+        outcomes.withdraw_outcome(connection, loan.model, loan.application_id, caller.name)
 
 
 @router.post("/datasets/{name}/outcomes", status_code=201)
@@ -46,5 +54,5 @@ async def feed_outcomes(
 def monitor(
     database: Db, name: NameInPath, filters: Annotated[MonthFilters, Query()], request: Request
 ) -> Monitoring:
-    """Expected against realised cost, rates and drift, by month."""
+    """Expected against realised cost, rates and drift by month, alerts, and the challenger."""
     return months.monitor(database, request.app.state.registry, name, filters)

@@ -1,21 +1,37 @@
 """Reported outcomes, and the monthly figures."""
 
+from datetime import datetime
 from typing import Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationInfo, field_validator
 
 from service.db.paging import Page, Paging
 from service.domain.application import Identifier
 from service.domain.costs import Money
-from service.domain.fields import MAX_INTEGER, Name, Strict, Text, at_most
+from service.domain.fields import MAX_INTEGER, Name, Strict, Text, at_most, left_out_if_none
 
 MAX_OUTCOMES = 10_000
 
 
 class Ending(Strict):
-    application_id: Identifier
+    decision_id: Text | None = left_out_if_none("The approval that the outcome belongs to.")
+    application_id: Identifier | None = Field(
+        None, validate_default=True, description="Required, unless there is a decision_id."
+    )
     outcome: Literal["good", "bad"]
     realised_profit: Money = Field(None, description="What the loan earned; negative for a loss.")
+
+    @field_validator("application_id")
+    @classmethod
+    def _names_a_loan(cls, key: str | None, info: ValidationInfo) -> str | None:
+        if key is None and not info.data.get("decision_id"):
+            raise ValueError("is required")
+        return key
+
+
+class Withdrawal(Strict):
+    model: Name = "default"
+    application_id: Identifier
 
 
 class OutcomesRequest(Strict):
@@ -71,6 +87,46 @@ class Month(BaseModel):
     drift: list[Drift]
 
 
+class Alert(BaseModel):
+    kind: Literal["drift", "bad_rate", "approval_rate", "adverse_impact"]
+    subject: str = Field(description="The feature, or else the version or the model.")
+    text: str
+
+
+class Measured(BaseModel):
+    value: float
+    interval: tuple[float, float] = Field(description="At 95%.")
+
+
+class Measures(BaseModel):
+    """Money is at the costs before `adjust`. A figure is null until there are rows for it."""
+
+    approval_rate: Measured | None
+    referral_rate: Measured | None
+    expected_profit: Measured | None = Field(description="Per application, from its approvals.")
+    bad_rate: Measured | None = Field(description="Of the loans with an outcome.")
+    profit: Measured | None = Field(description="Per loan with an outcome.")
+
+
+class Side(Measures):
+    version: int
+    applications: int
+    resolved: int
+
+
+class Comparison(BaseModel):
+    """The latest challenger and the champion, on the applications that were split between them."""
+
+    since: datetime
+    until: datetime | None = Field(description="Null while the challenge goes on.")
+    champion: Side
+    challenger: Side
+    difference: Measures = Field(description="The challenger's less the champion's.")
+    notes: list[str]
+
+
 class Monitoring(Page[Month]):
     model: str
+    alerts: list[Alert] = Field(description="Of the last 30 days, whatever the filters.")
+    challenger: Comparison | None
     notes: list[str]

@@ -12,11 +12,12 @@ from sqlalchemy import func, select
 
 from service.audit.sealing import newest_decision, sealed_through
 from service.db.engine import OUTAGE_ERRORS, Database
-from service.db.tables import jobs
+from service.db.tables import alerts, jobs, now
 
 # Names a folder in which several processes pool their counts.
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 MEDIA_TYPE = prometheus.CONTENT_TYPE_LATEST
+ALERT_KINDS = ("drift", "bad_rate", "approval_rate", "adverse_impact")
 SECONDS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
 
 _requests = prometheus.Counter(
@@ -60,10 +61,21 @@ class _State(Collector):
         yield from gauges
 
     def _read(self) -> list[GaugeMetricFamily]:
-        queue = GaugeMetricFamily("cssvm_jobs", "Training jobs.", labels=["status"])
+        queue = GaugeMetricFamily("cssvm_jobs", "Jobs of all kinds.", labels=["status"])
         with self._database.read() as connection:
             for status in ("queued", "running", "failed"):
                 count = connection.scalar(select(func.count()).where(jobs.c.status == status))
                 queue.add_metric([status], count or 0)
             lag = max(0, newest_decision(connection) - sealed_through(connection))
-        return [queue, GaugeMetricFamily("cssvm_unsealed_decisions", "Not yet in the log.", lag)]
+            checked = connection.execute(select(alerts)).all()
+        raised = GaugeMetricFamily("cssvm_alerts", "Alerts of all models.", labels=["kind"])
+        kinds = [each["kind"] for row in checked for each in row.alerts]
+        for kind in ALERT_KINDS:
+            raised.add_metric([kind], kinds.count(kind))
+        age = max(((now() - row.checked_at).total_seconds() for row in checked), default=0)
+        return [
+            queue,
+            GaugeMetricFamily("cssvm_unsealed_decisions", "Not yet in the log.", lag),
+            raised,
+            GaugeMetricFamily("cssvm_alerts_age_seconds", "Since the oldest check.", age),
+        ]

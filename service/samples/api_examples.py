@@ -66,3 +66,17 @@ PREDICT: dict[str, Any] = {
         "value": {"model": DEMO, "applications": [{"features": APPLICANT}]},
     },
 }
+REVISE: dict[str, Any] = {
+    "rule": {
+        "summary": "A knock-out rule, and a higher cost of funds",
+        "value": {
+            "policy": {
+                "rules": [{"name": "large", "when": "amount > 30000", "then": "refer"}],
+                "adjust": {"gain": "gain - 0.01 * amount"},
+            }
+        },
+    },
+}
+BACKTEST: dict[str, Any] = {
+    "dataset": {"summary": "On a data set", "value": {"versions": [1, 2], "dataset": DEMO}},
+}

@@ -14,6 +14,8 @@ from service.domain.policy import LIMIT_NAMES, Limits
 from service.domain.training_data import TrainingData
 from service.evaluation.leaks import GIVEAWAY_AUC, cost_aucs, leaking_features
 from service.evaluation.splits import TEST_SHARE, Split, hold_out
+from service.ingest.summary import Summary
+from service.training.overlay_checks import check_overlay
 from service.training.schemas import TrainingOptions
 
 MIN_ROWS_PER_CLASS = 10
@@ -22,10 +24,11 @@ MIN_ROWS_PER_CLASS = 10
 Reader = Callable[[bool], TrainingData]
 
 
-def check_trainable(read: Reader, options: TrainingOptions) -> None:
+def check_trainable(read: Reader, options: TrainingOptions, summary: Summary) -> None:
     """These checks run before a job is queued. Outcomes, costs and dates nearly always suffice."""
     data = read(False)
     _check_class_sizes(data)
+    check_overlay(data, summary)
     _check_costs_are_estimates(data, read)
     _check_mistakes_cost_something(data)
     split = hold_out(data, options.seed)

@@ -1,6 +1,6 @@
 """Turning a typed frame of applications into the arrays that a training uses."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +8,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from cssvm.scorecard import has_order
-from service.domain.costs import COST_NAMES, FourCosts
+from service.domain.costs import COST_NAMES
 from service.domain.errors import MAX_FAULTS, Fault, InvalidInput, invalid
+from service.domain.expressions import Values
 from service.domain.formatting import quote
 from service.domain.formulas import CostFormula, FormulaError
+from service.domain.overlay import Overlay
 from service.domain.training_data import TrainingData
 from service.domain.values import FeatureType
 from service.ingest.columns.column import plain_value
@@ -59,6 +61,7 @@ def read_training_data(
     of_a_mistake = np.where(good, costs[:, 2] - costs[:, 0], costs[:, 1] - costs[:, 3])
     grouped = {n: types[n] or "number" for n in options.groups or () if n in features}
     groups = np.array([list(map(plain_value, features[name])) for name in grouped], object)
+    overlay = Overlay.of(options.policy, types, options.meanings)
     data = TrainingData(
         types={name: kind for name, kind in used.items() if name in features},
         columns={name: features[name].to_numpy(writable=True) for name in used if name in features},
@@ -76,6 +79,8 @@ def read_training_data(
         },
         group_types=grouped,
         groups=groups.reshape(len(grouped), len(labelled)).T,
+        overlay=overlay,
+        overlay_features=np.array([*_values(labelled, overlay.types)]) if overlay else None,
     )
     _check_monotone(data, options)
     sources = labelled.group_by(COST_SOURCE, maintain_order=True).len()
@@ -138,7 +143,8 @@ def _four_costs(frame: pl.DataFrame, formula: CostFormula | None) -> NDArray:
     )
     lacking, errors = np.flatnonzero(np.isnan(costs[:, 0])), dict[int, FormulaError]()
     if formula:
-        for row, computed in zip(lacking, _by_formula(formula, frame[lacking]), strict=True):
+        by_formula = formula.costs(_values(frame[lacking], formula.inputs))
+        for row, computed in zip(lacking, by_formula, strict=True):
             if isinstance(computed, FormulaError):
                 errors[int(row)] = computed
             else:
@@ -162,17 +168,15 @@ def _four_costs(frame: pl.DataFrame, formula: CostFormula | None) -> NDArray:
 def _check_formula_works(formula: CostFormula, frame: pl.DataFrame) -> None:
     """Even if training has no need of it, /predict will."""
     computed = None
-    for computed in _by_formula(formula, frame):
+    for computed in formula.costs(_values(frame, formula.inputs)):
         if not isinstance(computed, FormulaError):
             return
     if isinstance(computed, FormulaError):
         raise invalid([Fault(None, computed.field, f"works for no application: {computed}")])
 
 
-def _by_formula(formula: CostFormula, frame: pl.DataFrame) -> Iterator[FourCosts | FormulaError]:
-    inputs = {name: each for name, each in features_of(frame).items() if name in formula.inputs}
+def _values(frame: pl.DataFrame, names: Collection[str]) -> Iterator[Values]:
+    """For each row, those of the named features that the frame has."""
+    inputs = {name: each for name, each in features_of(frame).items() if name in names}
     for _, *values in zip(range(len(frame)), *inputs.values(), strict=True):
-        try:
-            yield formula.costs(dict(zip(inputs, values, strict=True)))
-        except FormulaError as error:
-            yield error
+        yield dict(zip(inputs, values, strict=True))

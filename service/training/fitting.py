@@ -3,27 +3,27 @@
 from functools import partial
 from typing import Any
 
-from cssvm import Referral, ScorecardSVC, TunedCostSVC
-from cssvm.limits import Unreachable
+from cssvm import ScorecardSVC, TunedCostSVC
 from cssvm.scorecard import PAIRS
 from cssvm.tuned import Cluster, Report, solver_for
-from service.domain.errors import InvalidInput, Unavailable
+from service.domain.errors import Unavailable
 from service.domain.training_data import TrainingData
 from service.evaluation.baselines import Estimator
 from service.models.record import Convergence, SearchRecord
+from service.training.limits import limit_errors
 from service.training.schemas import TrainingOptions
 
 
 def estimator(options: TrainingOptions, data: TrainingData) -> Estimator:
     """`data` has the test rows too, so that the fit and the refit use the same solver."""
-    svm, policy = options.svm, options.policy
+    svm, policy = options.svm, options.policy.for_library()
     shared: dict[str, Any] = {
         "C": svm.C,
         "tilt": svm.tilt,
         "weighting": svm.costs,
         "rule": policy.rule,
-        "limits": policy.limits.for_library() if policy.limits else None,
-        "referral": Referral(**dict(policy.referral)) if policy.referral else None,
+        "limits": policy.limits,
+        "referral": policy.referral,
         "special_values": data.special,
         "max_iter": svm.max_iter or -1,
         "random_state": options.seed,
@@ -47,15 +47,8 @@ def fit(
     labelled, elsewhere = (data.columns, data.good, data.own_costs, data.costs), dict[str, Any]()
     if scheduler and isinstance(model, TunedCostSVC):
         elsewhere["cluster"] = _cluster(scheduler)
-    try:
+    with limit_errors():
         return model.fit(*labelled, sampling_weight=data.counts, progress=progress, **elsewhere)
-    except Unreachable as error:
-        verb = "guaranteed" if error.limits.confidence else "met"
-        more = f"about {error.times} times as many" if error.times else "more"
-        raise InvalidInput(
-            f"With this data, policy.limits could be {verb} only by referring everyone, or nearly. "
-            f"Loosen the limits, or train on {more} applications or on more telling features."
-        ) from None
 
 
 def parameters_of(model: Estimator) -> SearchRecord:

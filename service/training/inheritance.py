@@ -1,4 +1,4 @@
-"""`like`: taking the options that a request leaves out from an earlier version."""
+"""The options that a request takes from an earlier version with `like`, and those that it drops."""
 
 from typing import Any
 
@@ -9,6 +9,10 @@ from service.domain.errors import invalid, validation_faults
 from service.domain.policy import Policy
 from service.models.versions import get_version
 from service.training.schemas import TrainingOptions, TrainingRequest
+
+SAFEGUARDS = ("labels", "cost_formula", "weight_feature")
+OF_POLICY = ("limits", "referral", "adjust")
+BY_FEATURE = ("monotone", "special_values", "reason_codes")
 
 
 def options_and_dataset(
@@ -35,6 +39,24 @@ def options_and_dataset(
     except ValidationError as error:
         raise invalid(validation_faults(error.errors())) from None
     return options, None if request.applications else request.dataset or version.data["dataset"]
+
+
+def dropped_safeguards(before: dict[str, Any], options: TrainingOptions) -> str:
+    """Lists what an earlier version's options have, and these lack."""
+    return ", ".join(sorted(_safeguards(before) - _safeguards(options.model_dump())))
+
+
+def _safeguards(options: dict[str, Any]) -> set[str]:
+    policy = options["policy"]
+    named = {name: options.get(name) for name in SAFEGUARDS}
+    named |= {f"policy.{name}": policy.get(name) for name in OF_POLICY}
+    named["a guarantee"] = (policy.get("limits") or {}).get("confidence")
+    return {
+        *(name for name, value in named.items() if value),
+        *(f"the exclusion of {name!r}" for name in options["exclude"]),
+        *(f"the rule {rule['name']!r}" for rule in policy.get("rules") or ()),
+        *(f"{option} for {name!r}" for option in BY_FEATURE for name in options.get(option) or ()),
+    }
 
 
 def _given(options: BaseModel) -> dict[str, Any]:

@@ -13,7 +13,8 @@ from cssvm.scoring import Scorecard, Scorer, safe_reference
 from cssvm.tuned import Report, part_of
 from service.domain.training_data import TrainingData
 from service.evaluation.effects import ROWS, describe_effects, direction_warnings, effects_of
-from service.evaluation.evaluate import evaluate
+from service.evaluation.evaluate import evaluate, score_test_rows
+from service.evaluation.held_out import HeldOutScores
 from service.evaluation.limits import policy_warnings
 from service.evaluation.splits import hold_out
 from service.evaluation.training_warnings import training_warnings
@@ -23,6 +24,7 @@ from service.models.profiles import Bins, Profile, feature_bins
 from service.models.record import Convergence, SearchRecord
 from service.scorecards.table import points_table
 from service.training.fitting import convergence_of, estimator, fit, parameters_of
+from service.training.limits import rule_of
 from service.training.schemas import TrainingOptions
 
 REFERENCE_ROWS = 4000
@@ -36,6 +38,7 @@ class Trained:
     convergence: Convergence
     metrics: Metrics
     warnings: list[str]
+    policy_warnings: list[str]
     # The encoded applicant with whom a decision's reasons compare. A scorecard has its own.
     reference: NDArray | None
     # A scorecard's directions.
@@ -43,6 +46,7 @@ class Trained:
     profile: Profile
     # What only the validation report shows.
     evidence: Evidence
+    test_scores: HeldOutScores
 
 
 def train(
@@ -57,8 +61,11 @@ def train(
     fit(model, development, part_of(progress, 0, fitted_at), scheduler)
     parameters, convergence = parameters_of(model), convergence_of(model, len(development))
 
-    evaluating = part_of(progress, fitted_at, evaluated_at)
-    metrics, evidence = evaluate(model, development, test, options.policy, options.seed, evaluating)
+    fitted = rule_of(model, development, options.policy)
+    test_scores = score_test_rows(
+        model, development, test, part_of(progress, fitted_at, evaluated_at)
+    )
+    metrics, evidence = evaluate(test_scores, fitted, test, options.policy, options.seed)
     metrics |= {
         "measured_on": "fit_before_refit" if options.refit else "served_fit",
         "split": split.method,
@@ -70,12 +77,12 @@ def train(
         first_fit_converged = model.converged_
         model, fitted_to = clone(model).set_params(**model.best_params_), data
         fit(model, data, part_of(progress, evaluated_at, 1))
+        fitted = rule_of(model, data, options.policy)
         convergence = convergence_of(model, len(data))
         convergence["converged"] &= first_fit_converged
 
-    scorer, rule = model.scorer_, model.decision_rule_
+    scorer, rule = model.scorer_, fitted.rule
     warnings = training_warnings(data, split, metrics, convergence["converged"], scorer.calibration)
-    warnings += policy_warnings(options.policy, metrics, fitted_to)
     reference, monotony = None, getattr(model, "monotone_", {})
     if isinstance(card := scorer.svm, Scorecard):
         meanings = {n: options.meanings(n) for n in data.special}
@@ -95,10 +102,12 @@ def train(
         convergence,
         cast(Metrics, metrics),
         warnings,
+        policy_warnings(options.policy, metrics, fitted_to),
         reference,
         monotony,
         profile,
         cast(Evidence, evidence),
+        test_scores,
     )
 
 

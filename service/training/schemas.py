@@ -21,8 +21,7 @@ from service.domain.fields import (
     left_out_if_none,
 )
 from service.domain.formatting import quote
-from service.domain.formulas import Formula
-from service.domain.policy import Policy
+from service.domain.policy import FormulaText, Policy
 from service.domain.size_limits import MAX_ROWS
 from service.domain.values import as_number
 
@@ -62,14 +61,9 @@ class ReasonCode(Strict):
     )
 
 
-def _parses(text: str) -> str:
-    Formula(text)
-    return text
-
-
 class CostFormulas(Strict):
-    gain: Annotated[Text, AfterValidator(_parses)]
-    loss: Annotated[Text, AfterValidator(_parses)]
+    gain: FormulaText
+    loss: FormulaText
 
 
 class SvmOptions(Strict):
@@ -170,7 +164,8 @@ class TrainingOptions(Strict):
     @property
     def needs_features(self) -> bool:
         """Whether checking the request takes the features' values."""
-        return bool(self.cost_formula or self.weight_feature or self.monotone)
+        has_overlay = self.policy.rules or self.policy.adjust
+        return bool(self.cost_formula or self.weight_feature or self.monotone or has_overlay)
 
     def meanings(self, feature: str) -> dict[float, str]:
         """Those of a number's special values."""

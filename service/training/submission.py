@@ -2,14 +2,13 @@
 
 from functools import partial
 
-import polars as pl
 from sqlalchemy import Connection
 
-from service.access.keys import Caller, Scope
+from service.access.keys import Caller
 from service.datasets.imports import store_batch
 from service.datasets.snapshots import (
     Snapshot,
-    as_frames,
+    as_frame,
     check_still_exists,
     get_snapshot,
     lock_dataset,
@@ -17,16 +16,15 @@ from service.datasets.snapshots import (
 )
 from service.db.engine import Database
 from service.db.idempotency import IdempotencyHeader, IdempotencyKey, run_idempotently, store_reply
-from service.domain.errors import Forbidden
 from service.domain.fields import new_id
 from service.domain.json_parsing import parse_json
 from service.domain.training_data import TrainingData
 from service.ingest.batches import read_applications
-from service.ingest.frames import without_missing
 from service.ingest.options import UploadOptions
 from service.ingest.summary import Summary
 from service.jobs.queue import check_room, enqueue
 from service.jobs.schemas import Job
+from service.models.approval import Approver
 from service.training.checks import check_trainable
 from service.training.data import read_training_data
 from service.training.inheritance import options_and_dataset
@@ -35,13 +33,19 @@ from service.training.schemas import TrainingOptions, TrainingRequest
 
 
 def submit_body(
-    caller: Caller, idempotency: IdempotencyHeader | None, database: Database, data: bytes
+    caller: Caller,
+    governed: bool,
+    idempotency: IdempotencyHeader | None,
+    database: Database,
+    data: bytes,
 ) -> Job:
     request = parse_json(data, TrainingRequest)
     # With `like`, an option that is left out differs from one that is given its default.
     given = [sorted(each.model_fields_set) for each in (request, request.svm, request.policy)]
     key = idempotency and idempotency.key_for(request, *[repr(given).encode()] * bool(request.like))
-    return run_idempotently(database, key, Job, lambda: submit(database, request, caller, key))
+    return run_idempotently(
+        database, key, Job, lambda: submit(database, request, caller, key, governed)
+    )
 
 
 def submit(
@@ -49,14 +53,12 @@ def submit(
     request: TrainingRequest,
     caller: Caller,
     idempotency_key: IdempotencyKey | None = None,
+    governed: bool = False,
 ) -> Job:
     with database.read() as connection:
         check_room(connection)  # before the slow checks
         options, dataset = options_and_dataset(connection, request)
-    if Scope.APPROVE not in caller.scopes:
-        if options.activate:
-            raise Forbidden("Activating needs a key with the scope approve; leave `activate` out.")
-        options.activate = False
+    options.activate = Approver(caller, governed).activate_when_made(options.activate)
     name = dataset or f"inline-{new_id()}"
 
     def queue(connection: Connection, snapshot: Snapshot) -> Job:
@@ -76,28 +78,29 @@ def submit(
     if request.applications:
         batch = read_applications(enumerate(request.applications, 1), UploadOptions(), Summary())
         check_trainable(
-            lambda _: read_training_data(batch.frame, batch.summary.types, options)[0], options
+            lambda _: read_training_data(batch.frame, batch.summary.types, options)[0],
+            options,
+            batch.summary,
         )
         return store_batch(
             database, name, batch, caller.name, lambda c, _: queue(c, get_snapshot(c, name))
         )
     with database.read() as connection:
         snapshot = get_snapshot(connection, name)
-        check_trainable(partial(_read_snapshot, connection, snapshot, options), options)
+        check_trainable(
+            partial(read_snapshot, connection, snapshot, options), options, snapshot.summary
+        )
     with database.write() as connection:
         lock_dataset(connection, name)
         check_still_exists(connection, snapshot)
         return queue(connection, snapshot)
 
 
-def _read_snapshot(
+def read_snapshot(
     connection: Connection, snapshot: Snapshot, options: TrainingOptions, with_features: bool
 ) -> TrainingData:
     needs_features = with_features or options.needs_features
-    types = snapshot.summary.types
     rows = (row for _, row in read_rows(connection, snapshot, with_features=needs_features))
-    frames = list(as_frames(rows, types if needs_features else {}))
+    frame = as_frame(rows, snapshot.summary, needs_features)
     check_still_exists(connection, snapshot)
-    return read_training_data(
-        without_missing(pl.concat(frames), snapshot.summary.rules), types, options
-    )[0]
+    return read_training_data(frame, snapshot.summary.types, options)[0]

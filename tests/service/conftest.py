@@ -9,11 +9,13 @@ from sqlalchemy import NullPool, create_engine
 
 from service.access.keys import ANONYMOUS
 from service.app import create_app
+from service.backtests.job import BACKTEST
 from service.datasets import routes as dataset_routes
 from service.datasets.upload import import_batch
 from service.db.migrate import open_database
 from service.jobs import queue, worker
 from service.operations.background import in_background
+from service.revisions.job import REVISION
 from service.settings import Settings
 from service.training.build import build_version
 from service.training.job import TRAINING
@@ -86,7 +88,7 @@ def api(idle_api, database, request, monkeypatch):
     """The service with a worker."""
     monkeypatch.setattr(worker, "POLL_SECONDS", 0.02)
     kind = TRAINING if request.node.get_closest_marker("baselines") else QUICK_TRAINING
-    with in_background("worker", worker.Worker(database, [kind]).work):
+    with in_background("worker", worker.Worker(database, [kind, REVISION, BACKTEST]).work):
         yield idle_api
 
 
@@ -132,6 +134,11 @@ def live(idle_api, store_first_version):
 def trained(live, api):
     """The same with a worker."""
     return api
+
+
+@pytest.fixture
+def governed(shared_app, monkeypatch):
+    monkeypatch.setattr(shared_app[1], "governed", True)
 
 
 @pytest.fixture

@@ -10,7 +10,6 @@ from unittest.mock import patch
 
 from cssvm import CostSensitiveSVC, ScorecardSVC
 from service.evaluation import comparison, evaluate
-from service.evaluation.baselines import constant_baselines
 from service.training import build
 from service.training.job import TRAINING
 
@@ -25,7 +24,7 @@ gc.freeze()  # or each job's collector would copy all the memory that it shares
 @contextmanager
 def without_fitted_baselines():
     with (
-        patch.object(evaluate, "baselines", lambda model, data, test, *_: constant_baselines(test)),
+        patch.object(evaluate, "baselines", lambda *_: {}),
         patch.object(comparison, "RESAMPLES", 200),
     ):
         yield

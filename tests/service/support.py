@@ -75,6 +75,22 @@ def declinable(application_id):
     return applicant({"gain": 0, "loss": 1000}) | {"application_id": application_id}
 
 
+def new_applications(rows, seed=1, prefix="new"):
+    """As they would reach /predict, each with an id of its own."""
+    return [
+        {
+            "application_id": f"{prefix}-{place}",
+            "features": loan["features"],
+            "costs": loan["costs"],
+        }
+        for place, loan in enumerate(book(rows, seed))
+    ]
+
+
+def rule(name, when, then="decline", **more):
+    return {"name": name, "when": when, "then": then, **more}
+
+
 def flat(applications):
     return list(map(flattened, applications))
 
@@ -172,7 +188,34 @@ class Api:
         )
 
     def train(self, **body):
-        job = expect(self.post_train(wait=120, **body))
+        return self._version_from(self.post_train(wait=120, **body))
+
+    def post_revise(self, version=1, **body):
+        return self.client.post(f"/models/default/versions/{version}/revise?wait=120", json=body)
+
+    def revise(self, version=1, **body):
+        return self._version_from(self.post_revise(version, **body))
+
+    def post_backtest(self, *versions, **body):
+        return self.client.post(
+            "/models/default/backtest?wait=120", json={"versions": versions, **body}
+        )
+
+    def backtest(self, *versions, **body):
+        job = expect(self.post_backtest(*versions, **body))
+        assert job["status"] == "succeeded", job
+        return job
+
+    def post_activate(self, version, headers=None, **body):
+        path = f"/models/default/versions/{version}/activate"
+        return self.client.post(path, json=body, headers=headers)
+
+    def put_challenger(self, version, share, headers=None, **body):
+        body |= {"version": version, "share": share}
+        return self.client.put("/models/default/challenger", json=body, headers=headers)
+
+    def _version_from(self, response):
+        job = expect(response)
         assert job["status"] == "succeeded", job
         return check_record_type(self.get(f"/models/{job['model']}/versions/{job['version']}"))
 

@@ -21,7 +21,7 @@ from service.decisions.files import FileDecider
 from service.domain.progress import no_progress
 from service.ingest.options import UploadOptions
 from service.settings import Settings
-from tests.service.support import Api, as_csv, change, check_record_type, expect
+from tests.service.support import Api, as_csv, change, check_record_type, expect, rule
 
 pytestmark = pytest.mark.postgres
 
@@ -100,4 +100,30 @@ def test_a_released_database_opens_whole_replays_and_goes_on(schema, url, tmp_pa
         assert api.get("/audit/verify")["problems"] == []
         change(database, "UPDATE applications SET applied_at = NULL WHERE position = 0")
         assert not api.get("/audit/verify")["valid"]
+    database.close()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("schema", SCHEMAS)
+def test_every_released_version_can_be_revised_and_back_tested(schema, url, tmp_path):
+    restore(schema, url, tmp_path)
+    migrate(database := Database(url))
+    app, headers = create_app(Settings(database_url=url)), {"Authorization": f"Bearer {KEY}"}
+    policy = {"rules": [rule("all", "probability_bad > 0.2")], "limits": {"bad_approved": 0.3}}
+    with TestClient(app, headers=headers) as client, background_worker(database):
+        api = Api(client)
+        sent = [each["application"] for each in api.get("/decisions")["items"]]
+        for old in api.get("/models/default")["versions"]:
+            number, labels = old["version"], {old["features"][0]["name"]: "First"}
+            reworded, new = api.revise(number, labels=labels), api.revise(number, policy=policy)
+            assert reworded["metrics"] == old["metrics"]
+            assert new["metrics"]["auc"] == pytest.approx(old["metrics"]["auc"], abs=0.01)
+            then, now = (api.decide(*sent, version=e["version"], dry_run=True) for e in (old, new))
+            assert [e["probability_bad"] for e in now] == [e["probability_bad"] for e in then]
+            assert all(e["decision"] == "decline" for e in now if e["probability_bad"] > 0.2)
+            assert api.backtest(number, new["version"])["result"]["skipped"] == 0
+            for each in (reworded, new):
+                report = client.get(f"/models/default/versions/{each['version']}/report")
+                assert f"Revised from version {number}" in report.text
+        assert api.get("/audit/verify")["problems"] == []
     database.close()

@@ -58,7 +58,9 @@ def _decide(page: PageContext, model: str, version: int, application: Applicatio
     application.application_id = application.application_id or f"try-{new_id()}"
     key = IdempotencyHeader(page.caller_name, "/console/try", ticket).key_for()
     # With no row, a fault names only its field.
-    request = PredictRequest(model, version, [application], page.caller_name, key, rows=[0])
+    request = PredictRequest(
+        model, version, [application], page.caller_name, key, [0], governed=page.governed
+    )
     return predict(page.database, page.registry, request).decisions[0]
 
 
@@ -67,7 +69,9 @@ def _fields(artefact: Artefact, with_hints: bool) -> list[dict[str, Any]]:
     encoder = artefact.scorer.encoder
     known = {each.name: each for each in encoder.features} if with_hints else {}
     fields = []
-    for place, name in enumerate(encoder.types | artefact.formula_inputs):
+    for place, name in enumerate(
+        {**encoder.types, **artefact.formula_inputs, **artefact.overlay.types}
+    ):
         feature = known.get(name)
         fields.append(
             {

@@ -1,25 +1,31 @@
 """A model's versions: comparing them, activating one, and monitoring it."""
 
 import json
+from collections.abc import Sequence
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Query, Response
 from fastapi.responses import HTMLResponse
 
 from service.access.keys import READ_MODELS, Scope
-from service.console.page_context import PageContext, go_to, page_context, page_router
+from service.backtests.job import latest_backtests
+from service.console.forms import Form, given
+from service.console.page_context import INPUT_ERRORS, PageContext, go_to, page_context, page_router
 from service.console.report import validation_report
-from service.db.paging import MAX_PAGE_SIZE, every
+from service.db.paging import every
 from service.http.dependencies import NameInPath, VersionInPath, VersionInQuery, download
 from service.models import versions
-from service.models.schemas import ActivationRequest
-from service.monitoring.months import monitor
-from service.monitoring.schemas import MonthFilters
+from service.models.approval import end_challenger
+from service.models.challenges import challenge_history
+from service.models.schemas import ActivationRequest, ChallengeRequest
 from service.scorecards.export import MEDIA_TYPES, ExportFormat, export_scorecard
+
+BACKTESTS_SHOWN = 10
 
 router = page_router()
 Reader = Annotated[PageContext, page_context(*READ_MODELS)]
+MayApprove = Annotated[PageContext, page_context(Scope.APPROVE)]
 
 
 @router.get("/console/models/{name}")
@@ -27,7 +33,11 @@ def model(page: Reader, name: NameInPath) -> Response:
     with page.database.snapshot() as connection:
         found = versions.get_model(connection, name)
         activations = list(every(partial(versions.list_activations, connection, name)))
-    return page.render("model", model=found, activations=activations)
+        challenges = challenge_history(connection, name)
+        backtests = latest_backtests(connection, name, BACKTESTS_SHOWN)
+    return page.render(
+        "model", model=found, activations=activations, challenges=challenges, backtests=backtests
+    )
 
 
 @router.get("/console/models/{name}/versions/{version}")
@@ -35,22 +45,60 @@ def version(
     page: Reader, name: NameInPath, version: VersionInPath, against: VersionInQuery = None
 ) -> Response:
     """Beside another: by default the live one."""
+    return _version_page(page, name, version, against)
+
+
+def _version_page(
+    page: PageContext,
+    name: str,
+    version: int,
+    against: int | None,
+    error: Exception | None = None,
+    warnings: Sequence[str] = (),
+) -> Response:
     with page.database.snapshot() as connection:
         model = versions.find_model(connection, name)
         numbers = dict.fromkeys([version, against or model.active_version or version])
         records = [versions.get_version(connection, name, each).model_dump() for each in numbers]
-    return page.render("version", model=model, records=records)
+    return page.render("version", error, model=model, records=records, warnings=warnings)
 
 
 @router.post("/console/models/{name}/versions/{version}/activate")
-def activate(
-    page: Annotated[PageContext, page_context(Scope.APPROVE)],
-    name: NameInPath,
-    version: VersionInPath,
-) -> Response:
-    reason = ActivationRequest(reason=page.form.text("reason") or None).reason
+def activate(page: MayApprove, name: NameInPath, version: VersionInPath) -> Response:
+    try:
+        request = ActivationRequest(**_approval(page.form, "reason"))
+        with page.database.write() as connection:
+            page.approver.activate(connection, name, version, request)
+    except INPUT_ERRORS as error:
+        return _version_page(page, name, version, None, error)
+    return go_to(f"/console/models/{name}")
+
+
+@router.post("/console/models/{name}/versions/{version}/challenge")
+def challenge(page: MayApprove, name: NameInPath, version: VersionInPath) -> Response:
+    try:
+        share = given({"share": page.form.share("share", 0.01, 100)})
+        request = ChallengeRequest(version=version, **share, **_approval(page.form, "why"))
+        with page.database.write() as connection:
+            made = page.approver.set_challenger(connection, page.registry, name, request)
+    except INPUT_ERRORS as error:
+        return _version_page(page, name, version, None, error)
+    if made.warnings:
+        return _version_page(page, name, version, None, None, made.warnings)
+    return go_to(f"/console/models/{name}")
+
+
+def _approval(form: Form, reason: str) -> dict[str, Any]:
+    return {
+        "reason": form.text(reason) or None,
+        "accept_warnings": bool(form.text("accept_warnings")),
+    }
+
+
+@router.post("/console/models/{name}/challenger/end")
+def end_challenge(page: MayApprove, name: NameInPath) -> Response:
     with page.database.write() as connection:
-        versions.activate(connection, name, version, page.caller_name, reason)
+        end_challenger(connection, name, page.caller_name)
     return go_to(f"/console/models/{name}")
 
 
@@ -74,11 +122,3 @@ def scorecard(
     with page.database.read() as connection:
         record = versions.get_version(connection, name, version).model_dump()
     return page.render("scorecard", record=record, plots=plots.term_plots(json.loads(text)))
-
-
-@router.get("/console/models/{name}/monitoring")
-def monitoring(page: Reader, name: NameInPath) -> Response:
-    from service.console import plots  # only here, since Matplotlib is slow to load
-
-    found = monitor(page.database, page.registry, name, MonthFilters(limit=MAX_PAGE_SIZE))
-    return page.render("monitoring", monitoring=found, plot=plots.monthly_costs(found.items))

@@ -11,11 +11,11 @@ from cssvm.tuned import Kernel
 from service.access.keys import READ_DATA, Scope
 from service.console.forms import Form, given
 from service.console.page_context import INPUT_ERRORS, PageContext, go_to, page_context, page_router
+from service.console.policy_form import read_policy, read_reason_codes
 from service.datasets.catalog import list_datasets
 from service.db.paging import every
 from service.domain.errors import InvalidInput
 from service.domain.fields import Text
-from service.domain.policy import LIMIT_NAMES
 from service.jobs import queue
 from service.training.schemas import TrainingRequest, special_values_from
 from service.training.submission import submit_body
@@ -34,7 +34,7 @@ def train(page: Modeller, dataset: str = "") -> Response:
     assert page.caller
     try:
         body = _request(page.form, dataset).model_dump_json(exclude_unset=True).encode()
-        job = page.in_child(partial(submit_body, page.caller, None), body)
+        job = page.in_child(partial(submit_body, page.caller, page.governed, None), body)
     except INPUT_ERRORS as error:
         return _form_page(page, dataset, error)
     return go_to(f"/console/jobs/{job.job_id}")
@@ -44,6 +44,8 @@ def train(page: Modeller, dataset: str = "") -> Response:
 def job(page: Annotated[PageContext, page_context(*READ_DATA)], job_id: Text) -> Response:
     with page.database.read() as connection:
         found = queue.get_job(connection, job_id)
+    if found.result:
+        return go_to(f"/console/backtests/{found.job_id}")
     return page.render("job", job=found, is_running=found.status in queue.UNFINISHED)
 
 
@@ -69,10 +71,7 @@ def _form_page(page: PageContext, name: str, error: Exception | None = None) -> 
 
 
 def _request(form: Form, dataset: str) -> TrainingRequest:
-    limits = {name: form.share(name, 0.01, 99.99) for name in LIMIT_NAMES}
-    limits["confidence"] = form.share("confidence", 50, 99.99)
-    referral = {"fee": form.number("fee"), "accuracy": form.share("accuracy", 50, 100)}
-    kernel, codes, texts = form.text("kernel"), form.by_name("code-"), form.by_name("text-")
+    kernel = form.text("kernel")
     if form.text("scorecard") and kernel:
         raise InvalidInput("A scorecard has no other kernel; untick it, or set Kernel to Tuned.")
     kernel = "scorecard" if form.text("scorecard") else kernel
@@ -87,10 +86,8 @@ def _request(form: Form, dataset: str) -> TrainingRequest:
         "weight_feature": form.text("weight_feature"),
         "monotone": form.by_name("direction-"),
         "special_values": special_values_from(form.lines("special_values")),
-        "reason_codes": {
-            name: {"code": codes.get(name, name), "text": texts.get(name)} for name in codes | texts
-        },
-        "policy": given({"limits": given(limits), "referral": given(referral)}),
+        "reason_codes": read_reason_codes(form),
+        "policy": read_policy(form),
     }
     # In the console, going live is always a step of its own, after reading the report.
     return TrainingRequest(**given(fields), activate=False)

@@ -148,4 +148,6 @@ def test_a_released_artefact_with_codes_decides_and_explains_as_it_always_did(na
         now = decision.model_dump(include=set(then))
         assert (now.pop("decision"), now.pop("reasons")) == (then["decision"], then["reasons"])
         for key, value in now.items():
-            assert value == pytest.approx(then[key], rel=1e-9, abs=1e-9)
+            # A kernel's contributions are summed in single precision, which varies by processor.
+            near = 1e-5 if key == "contributions" and decision.points is None else 1e-9
+            assert value == pytest.approx(then[key], rel=1e-9, abs=near)

@@ -158,9 +158,9 @@ def test_baselines_meet_the_version_without_its_limits():
     plain = trained(baselines=True)
     for name, baseline in limited.metrics["baselines"].items():
         assert baseline["lead"] == plain.metrics["baselines"][name]["lead"]
-        assert "without limits" in baseline["verdict"]
+        assert "without its policy" in baseline["verdict"]
     assert limited.metrics["savings"] < plain.metrics["savings"]
-    assert [each for each in limited.warnings if "too few to place it well" in each]
+    assert [each for each in limited.policy_warnings if "too few to place it well" in each]
 
 
 def test_a_limit_that_drift_breaks_draws_a_warning():
@@ -168,16 +168,15 @@ def test_a_limit_that_drift_breaks_draws_a_warning():
     loans = [
         loan | {"outcome": "bad"} if loan["application_id"] in tested else loan for loan in LOANS
     ]
-    warnings = trained(training_data_of(loans), limits={"bad_approved": 0.1}).warnings
+    warnings = trained(training_data_of(loans), limits={"bad_approved": 0.1}).policy_warnings
     assert [each for each in warnings if "bad_approved did not hold" in each]
 
 
 def test_duplicates_and_a_useless_reviewer_draw_warnings():
     twice = [loan | {"application_id": None, "applied_at": None} for loan in LOANS[:300] * 2]
     limits = {"bad_approved": 0.3, "confidence": 0.9}
-    warnings = " ".join(
-        trained(training_data_of(twice), limits=limits, referral={"fee": 1e6}).warnings
-    )
+    made = trained(training_data_of(twice), limits=limits, referral={"fee": 1e6})
+    warnings = " ".join(made.warnings + made.policy_warnings)
     assert "the guarantee is void" in warnings
     assert "referring was the cheapest action for none" in warnings
 

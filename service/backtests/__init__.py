@@ -1,0 +1,1 @@
+"""Back-tests: what two versions decide for the same applications."""

@@ -1,0 +1,50 @@
+"""Back-testing as a kind of job: storing its result, and reading that back."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import polars as pl
+from sqlalchemy import Connection, select
+
+from service.access.keys import READ_DATA, READ_DECISIONS, Caller
+from service.backtests.schemas import BacktestResult
+from service.db.audit_chain import append_event
+from service.db.engine import Database
+from service.db.tables import jobs
+from service.domain.csv_writer import csv_chunks
+from service.domain.errors import Forbidden, NotFound
+from service.jobs.kinds import JobKind
+from service.jobs.queue import Claim, get_job, read_file, store_file
+from service.jobs.schemas import Job
+
+
+def store_result(
+    connection: Connection, claim: Claim, made: tuple[BacktestResult, bytes]
+) -> dict[str, Any]:
+    result, swapped = made
+    store_file(connection, claim.job_id, swapped)
+    details = {"job_id": claim.job_id, "model": claim.model, "versions": claim.request["versions"]}
+    append_event(connection, "backtest.succeeded", claim.created_by, **details, rows=result.rows)
+    return {"result": result.model_dump(mode="json")}
+
+
+BACKTEST = JobKind("backtest", run="service.backtests.run:run_backtest", store=store_result)
+
+
+def latest_backtests(connection: Connection, model: str, count: int) -> list[Job]:
+    query = select(jobs).filter_by(model=model, kind=BACKTEST.name, status="succeeded")
+    rows = connection.execute(query.order_by(jobs.c.id.desc()).limit(count)).mappings()
+    return [Job.model_validate(row) for row in rows]
+
+
+def swaps_csv(database: Database, job_id: str, caller: Caller, excel: bool) -> Iterator[str]:
+    """The caller must be one who may read the rows that were tested."""
+    with database.read() as connection:
+        job = get_job(connection, job_id)
+        content = read_file(connection, job_id) if job.kind == BACKTEST.name else None
+    if not caller.may(*(scopes := READ_DATA if job.dataset else READ_DECISIONS)):
+        raise Forbidden(f"These applications need a key with the scope {' or '.join(scopes)}.")
+    if content is None:
+        raise NotFound("This job is no finished back-test, or its data set was deleted.")
+    swapped = pl.read_parquet(content)
+    return csv_chunks(swapped.columns, swapped.iter_slices(), excel)

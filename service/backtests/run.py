@@ -1,0 +1,151 @@
+"""The back-test flow, from a claimed job to its result. It runs in a child process."""
+
+import io
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress
+
+import polars as pl
+from sqlalchemy import Connection
+
+from cssvm.limits import Referral
+from cssvm.tuned import Report
+from service.backtests.deciding import decide_records, read_column
+from service.backtests.figures import Decided, figures
+from service.backtests.notes import notes
+from service.backtests.schemas import BacktestGroup, BacktestRequest, BacktestResult
+from service.backtests.sources import (
+    Record,
+    dataset_records,
+    decision_records,
+    latest_decisions,
+    training_rows,
+)
+from service.datasets.snapshots import get_snapshot
+from service.db.engine import Database
+from service.decisions.deciding import ACTIONS
+from service.domain.chunks import chunks
+from service.domain.errors import InvalidInput
+from service.domain.values import Value
+from service.evaluation.value_groups import groups_of_any_values
+from service.jobs.queue import Claim
+from service.models.artefacts import Artefact
+from service.models.registry import Registry
+from service.models.versions import get_version
+from service.settings import Settings
+
+ROWS_AT_ONCE = 2000
+LOANS = pl.Schema(
+    {"application_id": pl.String, "good": pl.Boolean}
+    | dict.fromkeys(("misclassification", "realised_profit", "amount"), pl.Float64)
+)
+
+
+def run_backtest(
+    database: Database, claim: Claim, progress: Report, _: Settings
+) -> tuple[BacktestResult, bytes]:
+    """The result, and the swapped applications as Parquet."""
+    request, registry = BacktestRequest(**claim.request), Registry(database)
+    artefacts = [registry.load(claim.model, number) for number in request.versions]
+    parts: list[list[pl.DataFrame]] = [[], []]
+    groups: dict[str, list[Value]] = {name: [] for name in request.groups or ()}
+    with database.read() as connection:
+        trained_on = _training_rows(connection, claim.model, request.versions)
+        for records in _in_parts(*_records(connection, claim, request), progress):
+            loans = _loans(artefacts[1], records, request.amount or "amount")
+            for own, artefact, known in zip(parts, artefacts, trained_on, strict=True):
+                seen = [each.application_id in known or each.content in known for each in records]
+                decided = decide_records(artefact, records).with_columns(
+                    in_training=pl.Series(seen)
+                )
+                own.append(decided.hstack(loans))
+            for name, column in groups.items():
+                column += read_column(artefacts[1], name, records, {})
+
+    first, second = (
+        Decided(number, artefact.rule.referral or Referral(), pl.concat(own))
+        for number, artefact, own in zip(request.versions, artefacts, parts, strict=True)
+    )
+    refusals = _refusals(first, second)
+    kept = refusals.is_null().to_numpy()
+    if not kept.any():
+        raise InvalidInput(f"No application could be decided by both versions. {refusals[0]}")
+    first, second = first.take(kept), second.take(kept)
+    result = BacktestResult(
+        **figures(first, second),
+        skipped=refusals.count(),
+        groups=[
+            BacktestGroup(feature=name, group=label, **figures(first.take(rows), second.take(rows)))
+            for name, column in groups.items()
+            for label, rows in groups_of_any_values(list(compress(column, kept)))
+        ],
+        notes=notes(first, second, refusals.drop_nulls(), of_decisions=not claim.dataset),
+    )
+    return result, _swapped(first, second)
+
+
+def _records(
+    connection: Connection, claim: Claim, request: BacktestRequest
+) -> tuple[Iterator[Record], int]:
+    if claim.dataset:
+        snapshot = get_snapshot(connection, claim.dataset, claim.snapshot)
+        return dataset_records(connection, snapshot), sum(snapshot.summary.outcomes.values())
+    ids = list(connection.scalars(latest_decisions(claim.model, request)))
+    return decision_records(connection, claim.model, ids), len(ids)
+
+
+def _in_parts(
+    records: Iterable[Record], count: int, progress: Report
+) -> Iterator[Sequence[Record]]:
+    for done, part in enumerate(chunks(records, ROWS_AT_ONCE)):
+        progress(done * ROWS_AT_ONCE / count)
+        yield part
+
+
+def _training_rows(connection: Connection, model: str, numbers: list[int]) -> list[set[str]]:
+    first, second = (get_version(connection, model, each) for each in numbers)
+    rows = training_rows(connection, first)
+    is_same = first.data["sha256"] == second.data["sha256"]
+    return [rows, rows if is_same else training_rows(connection, second)]
+
+
+def _loans(artefact: Artefact, records: Sequence[Record], amount: str) -> pl.DataFrame:
+    """What is the same for both versions."""
+    rows = [
+        (
+            each.application_id,
+            each.outcome and each.outcome == "good",
+            (each.costs or {}).get("misclassification"),
+            each.realised_profit,
+            None if isinstance(lent, str) else lent,
+        )
+        for each, lent in zip(records, read_column(artefact, amount, records, {}), strict=True)
+    ]
+    return pl.DataFrame(rows, LOANS, orient="row")
+
+
+def _refusals(*both: Decided) -> pl.Series:
+    """For each row, why a version would refuse it."""
+    told = [
+        f"Version {each.version} refuses "
+        + each.rows["application_id"]
+        + ": "
+        + each.rows["refused"]
+        for each in both
+    ]
+    return told[0].fill_null(told[1]) + "."
+
+
+def _swapped(first: Decided, second: Decided) -> bytes:
+    columns = {"application_id": first.rows["application_id"]}
+    for label, each in (("first", first), ("second", second)):
+        columns[f"{label}_decision"] = each.rows["action"].replace_strict(ACTIONS)
+        columns[f"{label}_probability_bad"] = each.rows["probability_bad"]
+    columns |= {name: first.rows[name] for name in ("amount", "gain", "loss", "realised_profit")}
+    columns["outcome"] = first.rows["good"].replace_strict(
+        {True: "good", False: "bad"}, default=None
+    )
+    content = io.BytesIO()
+    pl.DataFrame(columns).filter(first.rows["action"] != second.rows["action"]).write_parquet(
+        content
+    )
+    return content.getvalue()

@@ -1,0 +1,84 @@
+"""A request for a back-test, and its result."""
+
+from typing import Self
+
+from pydantic import BaseModel, Field, model_validator
+
+from service.decisions.schemas import Action, Time
+from service.domain.application import ShortText
+from service.domain.fields import Name, Strict, VersionNumber
+
+Swaps = dict[Action, dict[Action, int]]
+
+
+class BacktestRequest(Strict):
+    versions: list[VersionNumber] = Field(min_length=2, max_length=2, examples=[[1, 2]])
+    dataset: Name | None = Field(None, description="Left out, the model's stored decisions.")
+    since: Time | None = Field(None, description="For stored decisions. UTC unless it says.")
+    before: Time | None = None
+    groups: list[ShortText] | None = Field(
+        None, max_length=20, description="Features to give figures by. By default, the versions'."
+    )
+    amount: ShortText | None = Field(
+        None, description="The feature that holds the loan's amount. By default, `amount`."
+    )
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if self.dataset and (self.since or self.before):
+            raise ValueError("since and before choose among stored decisions; leave dataset out")
+        return self
+
+
+class VersionFigures(BaseModel):
+    """Money is at the costs before `adjust`, and against declining everybody."""
+
+    version: int
+    approval_rate: float
+    referral_rate: float
+    expected_profit: float = Field(description="Of all rows, by the version's own probabilities.")
+    profit: float | None = Field(description="Of the rows with an outcome.")
+    realised_profit: float | None = Field(description="Of the rows that have one.")
+    bad_rate_among_approved: float | None
+    in_training: int = Field(description="The rows that its training had.")
+
+
+class Swap(BaseModel):
+    """The applications for which the first version takes one action, and the second another."""
+
+    first: Action
+    second: Action
+    rows: int
+    amount: float | None
+    gain: float = Field(description="What they would earn if all were good.")
+    loss: float = Field(description="What they would lose if all were bad.")
+    with_outcome: int
+    bad_rate: float | None
+
+
+class Change(BaseModel):
+    """The second version's money less the first's."""
+
+    money: float
+    interval: tuple[float, float] = Field(description="At 95%, for chance in who applied.")
+
+
+class Figures(BaseModel):
+    rows: int
+    with_outcome: int
+    swaps: Swaps = Field(description="Counts by the first version's action, then the second's.")
+    versions: list[VersionFigures]
+    swap_set: list[Swap]
+    expected_profit_change: Change
+    profit_change: Change | None
+
+
+class BacktestGroup(Figures):
+    feature: str
+    group: str
+
+
+class BacktestResult(Figures):
+    skipped: int = Field(description="Rows that one of the versions would refuse.")
+    groups: list[BacktestGroup]
+    notes: list[str]

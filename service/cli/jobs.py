@@ -1,0 +1,49 @@
+"""Waiting for a job that a command has queued."""
+
+import time
+
+import typer
+from rich.console import Console
+from rich.progress import Progress
+
+from service.cli.worker import background_worker
+from service.db.engine import Database
+from service.domain.errors import ServiceError
+from service.jobs import queue
+from service.jobs.schemas import Job
+from service.jobs.worker import POLL_SECONDS
+from service.models.schemas import Version
+from service.models.versions import get_version
+
+
+def wait_for(database: Database, job: Job) -> Job:
+    """Run the job in this process, unless a worker takes it first. Ctrl-C cancels it."""
+    with background_worker(database, only=job.job_id):
+        try:
+            job = _follow(database, job)
+        except (KeyboardInterrupt, SystemExit):
+            with database.write() as connection:
+                queue.cancel(connection, job.job_id, job.created_by)
+            typer.echo("The job was cancelled.", err=True)
+            raise
+    if job.status != "succeeded":
+        raise ServiceError(job.error or "The job was cancelled.")
+    return job
+
+
+def wait_for_version(database: Database, job: Job) -> Version:
+    number = wait_for(database, job).version
+    assert number
+    with database.read() as connection:
+        return get_version(connection, job.model, number)
+
+
+def _follow(database: Database, job: Job) -> Job:
+    with Progress(console=Console(stderr=True)) as bar:
+        task = bar.add_task(job.kind.capitalize(), total=1)
+        while job.status in queue.UNFINISHED:
+            time.sleep(POLL_SECONDS)
+            with database.read() as connection:
+                job = queue.get_job(connection, job.job_id)
+            bar.update(task, completed=job.progress)
+    return job

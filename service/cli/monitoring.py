@@ -1,0 +1,28 @@
+"""cssvm models alerts, and cssvm models withdraw-outcome."""
+
+import typer
+
+from service.access.keys import Scope
+from service.cli.common import NameArgument, caller, connect
+from service.models.registry import Registry
+from service.monitoring import outcomes
+from service.monitoring.alerts import find_alerts
+from service.monitoring.schemas import Withdrawal
+
+
+def alerts(name: NameArgument) -> None:
+    """Show a model's alerts of the last 30 days."""
+    database = connect()
+    lines = [
+        f"{each.kind}\t{each.text}" for each in find_alerts(database, Registry(database), name)
+    ]
+    typer.echo("\n".join(lines) or f"{name} has no alerts.")
+
+
+def withdraw_outcome(name: NameArgument, application_id: str) -> None:
+    """Take back an outcome that was reported by mistake."""
+    loan = Withdrawal(model=name, application_id=application_id)
+    asking = caller(database := connect(), Scope.TRAIN)
+    with database.write() as connection:
+        outcomes.withdraw_outcome(connection, loan.model, loan.application_id, asking.name)
+    typer.echo("The outcome was withdrawn, and the loan is open again.")

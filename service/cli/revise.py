@@ -1,0 +1,47 @@
+"""cssvm models revise."""
+
+from typing import Annotated
+
+import typer
+
+from cssvm.tuned import Rule
+from service.access.keys import Scope
+from service.cli import policy_options as shared
+from service.cli.common import NameArgument, VersionArgument, caller, connect
+from service.cli.figures import show_version
+from service.cli.jobs import wait_for_version
+from service.models.approval import Approver
+from service.revisions.schemas import RevisionRequest
+from service.revisions.submission import submit
+from service.settings import Settings
+
+
+def revise(
+    context: typer.Context,
+    name: NameArgument,
+    version: VersionArgument,
+    request: shared.RequestFile = None,
+    label: shared.Labels = None,
+    reason_code: shared.ReasonCodes = None,
+    gain: shared.Gain = None,
+    loss: shared.Loss = None,
+    rule: Rule = "expected_cost",
+    bad_approved: shared.BadApproved = None,
+    good_declined: shared.GoodDeclined = None,
+    error_among_decided: shared.ErrorAmongDecided = None,
+    confidence: shared.Confidence = None,
+    referral_fee: shared.ReferralFee = None,
+    referral_accuracy: shared.ReferralAccuracy = None,
+    decline: shared.Decline = None,
+    refer: shared.Refer = None,
+    adjust_gain: shared.AdjustGain = None,
+    adjust_loss: shared.AdjustLoss = None,
+    dataset: Annotated[str | None, typer.Option(help="Later loans, for a guarantee.")] = None,
+    activate: Annotated[bool | None, typer.Option(help="Make the revision live.")] = None,
+) -> None:
+    """Make a version with the same fitted model. Any policy flag replaces the whole policy."""
+    fields = shared.request_fields(context, {"dataset": dataset, "activate": activate})
+    checked, database = RevisionRequest.model_validate(fields), connect()
+    approver = Approver(caller(database, Scope.TRAIN), Settings().governed)
+    job = submit(database, name, version, checked, approver)
+    show_version(database, wait_for_version(database, job))

@@ -1,0 +1,105 @@
+"""Revising a version, and back-testing two."""
+
+from functools import partial
+from typing import Annotated
+
+from fastapi import Response
+
+from service.access.keys import READ_DATA, READ_MODELS, Scope
+from service.backtests import submission as backtests
+from service.backtests.job import swaps_csv
+from service.backtests.schemas import BacktestRequest, BacktestResult
+from service.console.forms import Form, given
+from service.console.page_context import INPUT_ERRORS, PageContext, go_to, page_context, page_router
+from service.console.policy_form import STAKES, filled_form, read_policy, read_reason_codes
+from service.datasets.catalog import list_datasets
+from service.db.paging import every
+from service.domain.errors import NotFound
+from service.domain.fields import Text
+from service.http.dependencies import NameInPath, VersionInPath, VersionInQuery, csv_reply
+from service.jobs.queue import get_job
+from service.models.versions import find_model, get_version
+from service.revisions import submission as revisions
+from service.revisions.schemas import RevisionRequest
+from service.training.schemas import TrainingOptions
+
+router = page_router()
+Modeller = Annotated[PageContext, page_context(Scope.TRAIN)]
+
+
+@router.api_route("/console/models/{name}/versions/{version}/revise", methods=["GET", "POST"])
+def revise(page: Modeller, name: NameInPath, version: VersionInPath) -> Response:
+    with page.database.read() as connection:
+        record = get_version(connection, name, version)
+    options = TrainingOptions(**record.options)
+    features = [each["name"] for each in record.features]
+    features += sorted({*(options.labels or ()), *(options.reason_codes or ())} - {*features})
+    shown = {"record": record, "features": features, "datasets": _dataset_names(page)}
+    if not page.form:
+        page.form = filled_form(options)
+        return page.render("revise", **shown)
+    try:
+        body = _revision(page.form).model_dump_json().encode()
+        job = page.in_child(
+            partial(revisions.submit_body, name, version, page.approver, None), body
+        )
+    except INPUT_ERRORS as error:
+        return page.render("revise", error, **shown)
+    return go_to(f"/console/jobs/{job.job_id}")
+
+
+@router.api_route("/console/models/{name}/backtest", methods=["GET", "POST"])
+def start_backtest(page: Modeller, name: NameInPath, second: VersionInQuery = None) -> Response:
+    with page.database.read() as connection:
+        model = find_model(connection, name)
+    shown = {
+        "model": model,
+        "second": second or model.last_version,
+        "datasets": _dataset_names(page),
+    }
+    if not (form := page.form):
+        return page.render("backtest_form", **shown)
+    try:
+        fields = {each: form.text(each) for each in ("dataset", "since", "before", "amount")}
+        versions = [int(form.number(each) or 0) for each in ("first", "second")]
+        request = BacktestRequest(
+            **given({**fields, "groups": form.lines("groups")}), versions=versions
+        )
+        body = request.model_dump_json().encode()
+        job = page.in_child(partial(backtests.submit_body, name, page.caller_name, None), body)
+    except INPUT_ERRORS as error:
+        return page.render("backtest_form", error, **shown)
+    return go_to(f"/console/jobs/{job.job_id}")
+
+
+@router.get("/console/backtests/{job_id}")
+def backtest(page: Annotated[PageContext, page_context(*READ_MODELS)], job_id: Text) -> Response:
+    with page.database.read() as connection:
+        job = get_job(connection, job_id)
+    if not job.result:
+        raise NotFound("This job is no finished back-test.")
+    return page.render("backtest", job=job, result=BacktestResult(**job.result))
+
+
+@router.get("/console/backtests/{job_id}/swaps")
+def swaps(
+    page: Annotated[PageContext, page_context(*READ_DATA, Scope.REVIEW)], job_id: Text
+) -> Response:
+    assert page.caller
+    return csv_reply(swaps_csv(page.database, job_id, page.caller, excel=True), "swaps")
+
+
+def _dataset_names(page: PageContext) -> list[str]:
+    with page.database.read() as connection:
+        return [each.name for each in every(partial(list_datasets, connection))]
+
+
+def _revision(form: Form) -> RevisionRequest:
+    fields = {
+        "policy": read_policy(form),
+        "cost_formula": given({part: form.text(part) for part in STAKES}),
+        "labels": form.by_name("label-"),
+        "reason_codes": read_reason_codes(form),
+        "dataset": form.text("dataset"),
+    }
+    return RevisionRequest(**given(fields))

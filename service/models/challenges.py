@@ -1,0 +1,42 @@
+"""The history of a model's challengers."""
+
+from sqlalchemy import Connection, Select, insert, select, update
+
+from service.db.audit_chain import append_event
+from service.db.row_digests import digest_rows
+from service.db.tables import challenges, models
+from service.models.schemas import Challenge
+
+
+def record_challenge(
+    connection: Connection, name: str, number: int, share: float, caller: str, reason: str | None
+) -> None:
+    """A share of 0 ends the challenge. The caller has locked the model's row."""
+    in_force = {"challenger_version": number if share else None, "challenger_share": share or None}
+    connection.execute(update(models).where(models.c.name == name).values(in_force))
+    change = {"model": name, "version": number, "share": share, "reason": reason}
+    store = insert(challenges).values(**change, created_by=caller)
+    row_id = connection.execute(store.returning(challenges.c.id)).scalar_one()
+    covers = [digest_rows(connection, "challenges", row_id)]
+    append_event(
+        connection,
+        "challenger.set" if share else "challenger.ended",
+        caller,
+        **change,
+        covers=covers,
+    )
+
+
+def current_challenge(connection: Connection, name: str) -> Challenge | None:
+    row = connection.execute(_latest_first(name).limit(1)).mappings().first()
+    return Challenge.model_validate(row) if row and row["share"] else None
+
+
+def challenge_history(connection: Connection, name: str) -> list[Challenge]:
+    """Oldest first."""
+    rows = connection.execute(_latest_first(name)).mappings()
+    return [Challenge.model_validate(row) for row in rows][::-1]
+
+
+def _latest_first(name: str) -> Select:
+    return select(challenges).where(challenges.c.model == name).order_by(challenges.c.id.desc())

@@ -1,0 +1,43 @@
+"""Which version decides an application."""
+
+import hashlib
+from typing import NamedTuple
+
+from sqlalchemy import Connection
+
+from service.domain.errors import Conflict
+from service.models.versions import check_version, find_model
+
+
+class Serving(NamedTuple):
+    """The version that was named, or else the live one with its challenger."""
+
+    model: str
+    version: int
+    challenger: int | None = None
+    share: float = 0.0
+
+    def version_for(self, application_id: str) -> int:
+        """An id always gets the same version, and stays with a challenger whose share grows."""
+        key = f"{self.model}\0{self.challenger}\0{application_id}".encode()
+        draw = int.from_bytes(hashlib.sha256(key).digest()[:8])
+        return self.challenger if self.challenger and draw < self.share * 2**64 else self.version
+
+
+def find_serving(
+    connection: Connection, name: str, number: int | None, approved_only: bool = False
+) -> Serving:
+    """With `approved_only`, a version that is named must be the live one or the challenger."""
+    model = find_model(connection, name)
+    if number is None:
+        if model.active_version is None:
+            raise Conflict(f"{name!r} has no active version; activate one, or name a version.")
+        share = model.challenger_share or 0.0
+        return Serving(name, model.active_version, model.challenger_version, share)
+    check_version(model, number)
+    if approved_only and number not in (model.active_version, model.challenger_version):
+        raise Conflict(
+            f"Version {number} is neither live nor the challenger, "
+            "so in governed mode it may only decide a dry run."
+        )
+    return Serving(name, number)

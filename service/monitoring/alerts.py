@@ -1,0 +1,75 @@
+"""A model's alerts, from its decisions and outcomes of the last 30 days."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import timedelta
+
+import numpy as np
+from sqlalchemy import Row, func, select
+
+from cssvm.limits import Rate
+from service.db.engine import Database
+from service.db.tables import decisions, now, outcomes
+from service.decisions.inputs import read_any_feature
+from service.domain.values import Value
+from service.models.artefacts import Artefact
+from service.models.registry import Registry
+from service.models.schemas import Version
+from service.models.versions import find_model, get_version
+from service.monitoring import alert_tests
+from service.monitoring.drift import binned, sample_decisions
+from service.monitoring.outcomes import resolved_loans
+from service.monitoring.schemas import Alert
+
+PERIOD = timedelta(days=30)
+
+
+def find_alerts(database: Database, registry: Registry, model: str) -> list[Alert]:
+    """The live version is the yardstick. A model that has none has no alerts."""
+    start = now() - PERIOD
+    recent = (decisions.c.model == model) & (decisions.c.created_at >= start)
+    with database.read() as connection:
+        found = find_model(connection, model)
+        if found.active_version is None:
+            return []
+        numbers = filter(None, (found.active_version, found.challenger_version))
+        serving = [get_version(connection, model, number) for number in numbers]
+        count = connection.scalar(select(func.count()).where(recent)) or 0
+        # An application that was sent many times is still one applicant.
+        sample = sample_decisions(connection, recent, count)
+        rows = list({row.application_id: row for row in sample}.values())
+        reported = resolved_loans(model).where(outcomes.c.created_at >= start)
+        ended = connection.execute(
+            reported.with_only_columns(decisions.c.probability_bad, outcomes.c.outcome == "bad")
+        )
+        risks, bad = np.array([*map(tuple, ended)], float).reshape(-1, 2).T
+    live, artefact = serving[0], registry.load(model, found.active_version)
+    approved = np.array([row.decision == "approve" for row in rows], bool)
+    bad_like_these = live.data["bad"] * (live.metrics.get("bad_approved") or 1)
+    return [
+        *alert_tests.drift_alerts(binned(artefact, rows), live.convergence["rows"]),
+        *alert_tests.bad_rate_alerts(model, risks, bad, bad_like_these),
+        *(alert for version in serving for alert in _approval_alerts(version, rows)),
+        *alert_tests.adverse_impact_alerts(_watched_groups(live, artefact, rows), approved),
+    ]
+
+
+def _approval_alerts(version: Version, rows: Sequence[Row]) -> Iterator[Alert]:
+    if own := [row.decision for row in rows if row.version == version.version]:
+        tested, rate = version.metrics["rows"], version.metrics["approval_rate"] or 0
+        recent = Rate(own.count("approve"), len(own))
+        yield from alert_tests.approval_alerts(version.version, recent, Rate(rate * tested, tested))
+
+
+def _watched_groups(
+    live: Version, artefact: Artefact, rows: Sequence[Row]
+) -> dict[str, list[Value]]:
+    """The features in both `groups` and `exclude`. The model is meant to tell others apart."""
+
+    def value(name: str, row: Row) -> Value:
+        with suppress(ValueError):
+            return read_any_feature(artefact, name, row.application["features"].get(name))
+        return None
+
+    names = [name for name in live.options.get("groups") or () if name in live.options["exclude"]]
+    return {name: [value(name, row) for row in rows] for name in names if rows}

@@ -1,0 +1,95 @@
+"""The rows that a revision uses: those of the training, and later loans for a guarantee."""
+
+import numpy as np
+import polars as pl
+from sqlalchemy import Connection
+
+from cssvm.tuned import counts_are_even
+from service.datasets.snapshots import Snapshot, as_frame, get_snapshot, read_rows
+from service.domain.errors import Fault, InvalidInput, invalid
+from service.domain.formatting import quote
+from service.domain.policy import LIMIT_NAMES, Limits
+from service.domain.training_data import TrainingData
+from service.ingest.summary import Summary
+from service.models.versions import get_model
+from service.revisions.plan import Plan
+from service.training.data import read_training_data
+
+CONTENT = ("features", "outcome")
+
+
+def training_snapshot(connection: Connection, plan: Plan) -> Snapshot:
+    return get_snapshot(connection, plan.root.data["dataset"], plan.root.data["snapshot"])
+
+
+def read_frame(connection: Connection, snapshot: Snapshot, summary: Summary) -> pl.DataFrame:
+    """With the features that `summary` has."""
+    return as_frame((row for _, row in read_rows(connection, snapshot)), summary)
+
+
+def later_loans(connection: Connection, plan: Plan, later: Snapshot) -> TrainingData:
+    """Those with an outcome that neither the fit nor an earlier guarantee on it has used.
+
+    A row counts as used if it has a used row's id, or its features and outcome.
+    """
+    trained_on = training_snapshot(connection, plan)
+    summary = trained_on.summary
+    _check_features(plan, summary, later)
+    frame = read_frame(connection, later, summary)
+    is_new = frame["outcome"].is_not_null()
+    for snapshot in (trained_on, *_earlier_guarantees(connection, plan)):
+        used = read_frame(connection, snapshot, summary).drop_nulls("outcome")
+        is_new &= ~frame["application_id"].is_in(used["application_id"].implode())
+        is_new &= ~_hashes(frame).is_in(_hashes(used).implode())
+    # Blanking the outcome leaves a row out, and keeps the others' places for error messages.
+    frame = frame.with_columns(outcome=pl.when(is_new).then("outcome"))
+    assert plan.options.policy.limits
+    _check_enough(frame["outcome"].drop_nulls(), plan.options.policy.limits, later)
+    data, _ = read_training_data(frame, summary.types, plan.options)
+    if not counts_are_even(plan.options.policy.limits.for_library(), data.good, data.counts):
+        raise InvalidInput(
+            "A guarantee needs the same weight for all the rows that a limit counts."
+        )
+    return data
+
+
+def _hashes(frame: pl.DataFrame) -> pl.Series:
+    return frame.select(CONTENT).hash_rows()
+
+
+def _earlier_guarantees(connection: Connection, plan: Plan) -> list[Snapshot]:
+    return [
+        get_snapshot(connection, each.guarantee_data["dataset"], each.guarantee_data["snapshot"])
+        for each in get_model(connection, plan.root.model).versions
+        if each.fitted_in == plan.root.version and each.guarantee_data
+    ]
+
+
+def _check_features(plan: Plan, summary: Summary, later: Snapshot) -> None:
+    types, faults = later.summary.types, []
+    for name in (each["name"] for each in plan.root.features):
+        if name not in types:
+            faults.append(Fault(None, "dataset", f"lacks the feature {quote(name)}"))
+    for name, kind in summary.types.items():
+        if kind and types.get(name) not in (kind, None):
+            message = f"has {quote(name)} as a {types[name]}, but in training it was a {kind}"
+            faults.append(Fault(None, "dataset", message))
+    if faults:
+        raise invalid(faults)
+
+
+def _check_enough(outcomes: pl.Series, limits: Limits, later: Snapshot) -> None:
+    bad, good = np.bincount((outcomes == "good").to_numpy(), minlength=2).tolist()
+    counted = {
+        "bad_approved": (bad, "bad loans"),
+        "good_declined": (good, "good loans"),
+        "error_among_decided": (bad + good, "loans"),
+    }
+    for name, limit in limits.given().items():
+        (found, kind), needed = counted[name], limits.for_library().fewest_rows(LIMIT_NAMES[name])
+        if found < needed:
+            raise InvalidInput(
+                f"Guaranteeing {name} {limit:g} with confidence {limits.confidence:g} needs "
+                f"{needed:,} {kind} that neither the fit nor an earlier guarantee has used. "
+                f"{later.name!r} has {found:,}. Import later loans, or loosen the limit."
+            )

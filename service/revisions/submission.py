@@ -1,0 +1,64 @@
+"""Turning a request for a revision into a queued job, or refusing it with nothing stored."""
+
+from service.datasets.snapshots import check_still_exists, get_snapshot, lock_dataset
+from service.db.engine import Database
+from service.db.idempotency import IdempotencyHeader, IdempotencyKey, run_idempotently, store_reply
+from service.domain.json_parsing import parse_json
+from service.jobs.queue import check_room, enqueue
+from service.jobs.schemas import Job
+from service.models.approval import Approver
+from service.revisions.job import REVISION
+from service.revisions.plan import Plan
+from service.revisions.rows import later_loans, training_snapshot
+from service.revisions.schemas import RevisionRequest
+from service.training.overlay_checks import check_overlay
+from service.training.submission import read_snapshot
+
+
+def submit_body(
+    name: str,
+    number: int,
+    approver: Approver,
+    idempotency: IdempotencyHeader | None,
+    database: Database,
+    data: bytes,
+) -> Job:
+    request = parse_json(data, RevisionRequest)
+    # A part that is left out differs from one that is null.
+    key = idempotency and idempotency.key_for(request, repr([*request.changes()]).encode())
+    return run_idempotently(
+        database, key, Job, lambda: submit(database, name, number, request, approver, key)
+    )
+
+
+def submit(
+    database: Database,
+    name: str,
+    number: int,
+    request: RevisionRequest,
+    approver: Approver,
+    idempotency_key: IdempotencyKey | None = None,
+) -> Job:
+    approver.activate_when_made(request.activate)
+    with database.read() as connection:
+        check_room(connection)
+        plan = Plan.of(connection, name, number, request)
+        snapshot = training_snapshot(connection, plan)
+        check_overlay(read_snapshot(connection, snapshot, plan.options, False), snapshot.summary)
+        if request.dataset:
+            snapshot = get_snapshot(connection, request.dataset)
+            later_loans(connection, plan, snapshot)
+    stored = {"version": number, **request.model_dump(exclude_unset=True)}
+    with database.write() as connection:
+        lock_dataset(connection, snapshot.name)
+        check_still_exists(connection, snapshot)
+        job = enqueue(
+            connection,
+            REVISION.name,
+            stored,
+            approver.caller.name,
+            model=name,
+            dataset=snapshot.name,
+            snapshot=snapshot.sequence,
+        )
+        return store_reply(connection, idempotency_key, job)

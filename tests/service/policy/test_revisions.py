@@ -1,0 +1,125 @@
+"""A new version with the same fitted model."""
+
+import pytest
+
+from tests.service.support import (
+    applicant,
+    book,
+    change,
+    expect,
+    new_applications,
+    places,
+    refusal,
+    rule,
+)
+
+pytestmark = pytest.mark.postgres
+
+GUARANTEE = {"limits": {"bad_approved": 0.4, "confidence": 0.9}}
+POLICY = {"rules": [rule("debt", "debt_ratio > 0.5")], "adjust": {"gain": "0.8 * gain"}}
+
+
+def later_loans(rows, seed):
+    return [each | {"application_id": f"{seed}-{n}"} for n, each in enumerate(book(rows, seed))]
+
+
+def test_a_revision_keeps_the_probabilities_and_inherits_what_is_left_out(trained):
+    second = trained.revise(policy=POLICY, labels={"debt_ratio": "Debt"})
+    third = trained.revise(2, reason_codes={"debt_ratio": {"code": "D1"}}, activate=True)
+    fourth = trained.revise(3, policy={"referral": {"fee": 20, "accuracy": 0.9}}, labels=None)
+    assert [(e["derived_from"], e["fitted_in"]) for e in (second, third, fourth)] == [
+        (1, 1),
+        (2, 1),
+        (3, 1),
+    ]
+    assert (third["policy"], third["metrics"]) == (second["policy"], second["metrics"])
+    assert third["options"]["labels"] == {"debt_ratio": "Debt"}
+    assert fourth["options"]["reason_codes"] == third["options"]["reason_codes"]
+    assert "Version 3 has labels, policy.adjust, the rule 'debt', which" in fourth["warnings"][-1]
+    assert fourth["warnings"][-1] not in trained.revise(4, policy=POLICY)["warnings"]
+    assert trained.get("/models/default")["active_version"] == 3
+    sent = new_applications(30)
+    risks = [[e["probability_bad"] for e in trained.decide(*sent, version=n)] for n in (1, 2, 4)]
+    assert risks[0] == risks[1] == risks[2]
+    assert "revision.succeeded" in [each["action"] for each in trained.everything("/audit")]
+    assert trained.get("/audit/verify")["valid"]
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"refit": True},
+        pytest.param({"refit": False}, marks=pytest.mark.slow),
+        pytest.param({"svm": {"kernel": "scorecard"}}, marks=pytest.mark.slow),
+    ],
+)
+def test_a_revision_equals_a_training_with_that_policy_and_those_parameters(api, options):
+    api.store(book(800))
+    first, policy = api.train(**options), POLICY | {"limits": {"bad_approved": 0.2}}
+    revised = api.revise(policy=policy)
+    chosen = first["parameters"]["chosen"]
+    svm = {
+        name: chosen[name]
+        for name in ("kernel", "C", "gamma", "scaling", "pairs")
+        if name in chosen
+    }
+    again = api.train(**options | {"svm": svm | {"tilt": 1, "norm": 2}}, policy=policy)
+    assert revised["metrics"]["limits"]["overridden"] > 0
+    for name in ("approval_rate", "savings", "bad_approved", "auc"):
+        assert revised["metrics"][name] == pytest.approx(again["metrics"][name])
+    assert revised["decision_rule"]["surcharge_on_loss"] == pytest.approx(
+        again["decision_rule"]["surcharge_on_loss"]
+    )
+
+
+def test_a_new_cost_formula_decides_applications_without_costs(trained):
+    trained.revise(cost_formula={"gain": "0.1 * amount", "loss": "amount"})
+    [decision] = trained.decide(applicant(amount=1000), version=2)
+    assert (decision["cost_source"], decision["costs"]["approve_good"]) == ("formula", -100)
+
+
+def test_a_guarantee_needs_loans_that_nothing_has_used(trained):
+    api = trained
+    assert places(api.post_revise(policy=GUARANTEE)) == [(None, "dataset")]
+    renamed = [each | {"application_id": f"again-{n}"} for n, each in enumerate(book())]
+    api.store(renamed, "again")
+    for used in ("loans", "again"):
+        assert "has 0" in refusal(api.post_revise(policy=GUARANTEE, dataset=used))["detail"]
+    api.store(book()[:50] + later_loans(600, 7), "later")
+    guaranteed = api.revise(policy=GUARANTEE, dataset="later")
+    assert guaranteed["guarantee_data"] == {"dataset": "later", "snapshot": 1, "rows": 600}
+    assert "are guaranteed" in guaranteed["decision_rule"]["promise"]
+    refusal(api.client.delete("/datasets/later"), 409)
+
+    reworded = api.revise(2, labels={"amount": "Amount"})
+    assert reworded["decision_rule"] == guaranteed["decision_rule"]
+    assert (
+        "has 0" in refusal(api.post_revise(1, policy=GUARANTEE | POLICY, dataset="later"))["detail"]
+    )
+    api.store(later_loans(300, 8), "later")
+    assert (
+        api.revise(1, policy=GUARANTEE | POLICY, dataset="later")["guarantee_data"]["rows"] == 300
+    )
+
+
+def test_a_revision_that_cannot_be_made_is_refused(live):
+    assert "to change" in refusal(live.post_revise())["detail"]
+    assert places(live.post_revise(policy={}, dataset="loans")) == [(None, "dataset")]
+    assert places(live.post_revise(labels={"nothing": "x"})) == [(None, "labels")]
+    assert places(live.post_revise(exclude=["amount"])) == [(None, "exclude")]
+    assert "train a new version" in refusal(live.post_revise(policy={"rule": "svm_sign"}))["detail"]
+    refusal(live.post_revise(2, policy=POLICY), 404)
+
+
+def test_a_repeated_request_queues_one_job(live):
+    def post(**body):
+        path = "/models/default/versions/1/revise"
+        return live.client.post(path, json=body, headers={"Idempotency-Key": "a"})
+
+    assert expect(post(policy=POLICY), 202) == expect(post(policy=POLICY), 202)
+    assert "another request" in refusal(post(policy=POLICY, labels=None))["detail"]
+
+
+def test_edited_test_scores_are_not_used(trained, database):
+    change(database, "DELETE FROM job_files")
+    assert "do not match their hash" in expect(trained.post_revise(policy=POLICY))["error"]
