@@ -13,10 +13,12 @@ from service.db.engine import Database
 from service.domain.errors import Unavailable
 from service.domain.policy import Policy
 from service.domain.training_data import TrainingData
+from service.evaluation.effects import ROWS, describe_effects, effects_of
 from service.evaluation.evaluate import evaluate
 from service.evaluation.held_out import HeldOutScores
 from service.evaluation.limits import policy_warnings
 from service.jobs.queue import Claim, read_file
+from service.models.artefacts import Artefact
 from service.models.manifest import pack
 from service.models.metrics import Metrics
 from service.models.record import VersionRecord
@@ -73,7 +75,9 @@ def build_revision(database: Database, claim: Claim, progress: Report, _: Settin
         test, rule = data.take(refits.split.test), served.rule
         metrics, evidence = evaluate(scores, measured, test, options.policy, options.seed)
         metrics |= {name: plan.root.metrics.get(name) for name in ("measured_on", "split", "since")}
-        record["evidence"] = record.get("evidence", {}) | evidence
+        record["evidence"] = (
+            record.get("evidence") or _effects(artefact, data, options.seed)
+        ) | evidence
     if later:
         used = {"dataset": plan.dataset, "snapshot": claim.snapshot, "rows": len(later)}
         record["guarantee_data"] = used
@@ -107,6 +111,16 @@ def _scores(connection: Connection, plan: Plan) -> HeldOutScores | None:
             "restore a backup."
         )
     return HeldOutScores.unpack(content)
+
+
+def _effects(artefact: Artefact, data: TrainingData, seed: int) -> dict[str, Any]:
+    """For a version from before records had evidence."""
+    reference, sample = artefact.attribution.reference, data.sample(ROWS, seed)
+    return {
+        "effects": describe_effects(
+            effects_of(artefact.scorer, reference, artefact.rule.by_sign, sample)
+        )
+    }
 
 
 def _warnings_of_the_fit(parent: Version, data: TrainingData) -> list[str]:

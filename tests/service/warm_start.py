@@ -11,6 +11,7 @@ import sys
 
 from service.__main__ import main
 from service.cli import COMMANDS
+from service.cli.worker import JOB_KINDS
 from service.ingest.formats.detection import SLOW_TO_LOAD
 
 CONTEXT = multiprocessing.get_context("forkserver")
@@ -19,9 +20,8 @@ CONTEXT = multiprocessing.get_context("forkserver")
 def start_fork_server():
     """A process has only one, and the first list of modules counts."""
     commands = [f"service.cli.{each.partition('.')[0]}" for each in COMMANDS.values()]
-    CONTEXT.set_forkserver_preload(
-        [__name__, "service.app", "tests.service.quick_training", *commands, *SLOW_TO_LOAD]
-    )
+    jobs = ["tests.service.quick_training", *(kind.run.partition(":")[0] for kind in JOB_KINDS)]
+    CONTEXT.set_forkserver_preload([__name__, "service.app", *jobs, *commands, *SLOW_TO_LOAD])
     multiprocessing.forkserver.ensure_running()
 
 

@@ -46,7 +46,7 @@ def test_the_command_line_obeys_it(commands, database, tmp_path):
 
     def run(line, key="", status=0):
         commands.environment |= {"CSSVM_GOVERNED": "true", "CSSVM_KEY": key}
-        done = commands.run(*line.split(), status=status)
+        done = commands.run(*line.split(), succeeds=not status)
         return done.stdout + done.stderr
 
     maker, checker = key("maker", "train", "approve"), key("checker", "approve")

@@ -45,7 +45,7 @@ def test_rules_only_make_a_decision_stricter_and_come_first_among_its_reasons(ap
         applicant(DEAR, years_employed=0.5),
         applicant(CHEAP, years_employed=None),
     )
-    plain, large, thrice, dear, dear_and_short, unknown = decisions
+    plain, large, thrice, *_, unknown = decisions
     assert [(each["decision"], each["rule"]) for each in decisions] == [
         ("approve", "expected_cost"),
         ("refer", "policy_rule"),
