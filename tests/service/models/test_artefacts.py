@@ -146,6 +146,7 @@ def test_a_released_artefact_with_codes_decides_and_explains_as_it_always_did(na
     decisions = decide(unpack((STORED / name).read_bytes()), applications, explain=True)
     for decision, then in zip(decisions, CODED["decisions"][name], strict=True):
         now = decision.model_dump(include=set(then))
+        assert now.pop("rule", None) == then.get("rule")
         assert (now.pop("decision"), now.pop("reasons")) == (then["decision"], then["reasons"])
         for key, value in now.items():
             # A kernel's contributions are summed in single precision, which varies by processor.

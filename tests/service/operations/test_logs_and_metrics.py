@@ -1,10 +1,12 @@
 import json
+import re
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import update
 
 from service.db import tables
+from tests.project import ROOT
 from tests.service.support import applicant, book, change, declinable, expect, refusal
 
 PRIVATE = "Zq7private"
@@ -63,3 +65,10 @@ def test_metrics_count_requests_decisions_and_jobs(live):
     assert rise("cssvm_requests_total", "/decisions/{decision_id}", "404", "GET") == 1
     assert rise("cssvm_request_duration_seconds_count", "/predict", "POST") == 1
     assert (after["cssvm_jobs", "queued"], after["cssvm_database_up",]) == (1, 1)
+
+
+def test_the_prometheus_rules_name_only_metrics_that_exist(live):
+    live.decide(applicant())
+    named = set(re.findall(r"cssvm_\w+", (ROOT / "deploy/prometheus-rules.yml").read_text()))
+    assert "cssvm_alerts" in named
+    assert named <= set(re.findall(r"^cssvm_\w+", live.client.get("/metrics").text, re.MULTILINE))

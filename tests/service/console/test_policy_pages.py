@@ -1,0 +1,87 @@
+"""Revising, back-testing and challenging in the console."""
+
+import html
+import re
+
+import pytest
+
+from tests.service.console.test_pages import MARKUP, send, sign_in, text
+from tests.service.support import approvable, expect, new_applications, rule
+
+pytestmark = pytest.mark.postgres
+
+BASE = "/console/models/default"
+
+
+def filled_in(response):
+    """What a browser would send from the page's form."""
+    page = response.text.partition("<main")[2]
+    inputs = re.findall(r'<input [^>]*name="([^"]+)"[^>]* value="([^"]*)"', page)
+    fields = {name: html.unescape(value) for name, value in inputs}
+    for name, options in re.findall(r'<select name="([^"]+)"(.*?)</select>', page, re.DOTALL):
+        chosen = re.search(r"<option selected>(\w+)", options) or re.search(
+            r"<option>(\w+)", options
+        )
+        fields[name] = chosen[1]
+    return fields
+
+
+def finished(api, response):
+    api.job_when({"job_id": response.url.path.split("/")[-1]}, lambda job: job["ended_at"])
+    return api.client.get(response.url)
+
+
+def test_the_form_for_a_revision_starts_with_the_whole_policy_and_keeps_what_was_typed(trained):
+    policy = {
+        "rules": [rule(MARKUP, "purpose == 'car'", "refer", reason=MARKUP)],
+        "adjust": {"gain": "0.8 * gain"},
+        "limits": {"bad_approved": 0.29},
+        "referral": {"fee": 12.5, "accuracy": 0.9},
+    }
+    words = {"labels": {"amount": "Sum"}, "reason_codes": {"income": {"code": "I", "text": "Low."}}}
+    second, client = trained.revise(policy=policy, **words), trained.client
+    form = filled_in(client.get(path := f"{BASE}/versions/2/revise"))
+    form |= {"rule-name-1": "debt", "rule-when-1": "debt > 0.5"}
+    refused = client.post(path, data=form)
+    assert "is not a feature" in text(refused, 422)
+    assert filled_in(refused).items() >= form.items()
+    made = client.post(path, data=form | {"rule-when-1": "debt_ratio > 0.5"})
+    assert "Version 3 is ready" in text(finished(trained, made))
+    second["options"]["policy"]["rules"].append(rule("debt", "debt_ratio > 0.5", reason=None))
+    assert trained.get("/models/default/versions/3")["options"] == second["options"]
+    for page in (f"{BASE}/versions/3", f"{BASE}/versions/3/report", path):
+        assert "<img" not in client.get(page).text
+    assert MARKUP in text(client.get(f"{BASE}/versions/3"))
+
+
+def test_a_policy_is_back_tested_tried_and_monitored(trained):
+    api, client = trained, trained.client
+    api.revise(policy={"rules": [rule("debt", "debt_ratio > 0.3")]})
+    assert "no stored decision" in text(send(client, f"{BASE}/backtest", first=1, second=2), 422)
+    started = send(client, f"{BASE}/backtest", first=1, second=2, dataset="loans", groups="purpose")
+    result = finished(api, started)
+    swaps = api.get("/jobs")["items"][-1]["result"]["swaps"]["approve"]["decline"]
+    assert f"approve decline {swaps} " in text(result)
+    assert "By purpose" in text(result)
+    assert len(client.get(f"{result.url}/swaps").text.splitlines()) == swaps + 1
+
+    assert "percentage" in text(send(client, f"{BASE}/versions/2/challenge", share=200), 422)
+    model = text(send(client, f"{BASE}/versions/2/challenge", share=50, why="A trial"))
+    assert "decides 50.0% of the applications" in model
+    assert "Latest back-tests" in model
+    api.decide(*new_applications(200), approvable("a"))
+    expect(api.post_outcomes(("a", "bad")))
+    assert "Version 2 against version 1" in text(client.get(f"{BASE}/monitoring"))
+    assert "was withdrawn" in text(send(client, f"{BASE}/monitoring", application_id="a"))
+    assert "has no outcome" in text(send(client, f"{BASE}/monitoring", application_id="a"), 404)
+    assert "is the challenger" not in text(send(client, f"{BASE}/challenger/end"))
+
+
+def test_in_governed_mode_the_warnings_must_be_accepted(trained, database, governed):
+    trained.revise(policy={"rules": [rule("boat", "purpose == 'boat'")]})
+    sign_in(client := trained.client, database, "checker", "approve")
+    refused = send(client, f"{BASE}/versions/2/activate", reason="Agreed")
+    assert "and accept them" in text(refused, 409)
+    assert "Agreed</textarea>" in refused.text
+    accepted = send(client, f"{BASE}/versions/2/activate", reason="Agreed", accept_warnings="yes")
+    assert "Version 2 is live" in text(accepted)
