@@ -69,6 +69,8 @@ def test_metrics_count_requests_decisions_and_jobs(live):
 
 def test_the_prometheus_rules_name_only_metrics_that_exist(live):
     live.decide(applicant())
-    named = set(re.findall(r"cssvm_\w+", (ROOT / "deploy/prometheus-rules.yml").read_text()))
+    named = set(
+        re.findall(r"cssvm_\w+", (ROOT / "docs/reference/prometheus-rules.yml").read_text())
+    )
     assert "cssvm_alerts" in named
     assert named <= set(re.findall(r"^cssvm_\w+", live.client.get("/metrics").text, re.MULTILINE))
