@@ -4,16 +4,14 @@ import gc
 import signal
 import threading
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, closing
-from functools import cached_property, partial
+from contextlib import ExitStack, asynccontextmanager, closing
+from functools import partial
 from typing import Any
 
 from fastapi import FastAPI
-from starlette.types import ASGIApp, Receive, Scope, Send
 from threadpoolctl import threadpool_limits
 
 from cssvm import __version__
-from service.access.caller_cache import CallerCache
 from service.access.keys import has_keys
 from service.audit import routes as audit
 from service.backtests import routes as backtests
@@ -22,9 +20,12 @@ from service.console import routes as console
 from service.datasets import routes as datasets
 from service.db.migrate import open_database
 from service.decisions import routes as decisions
-from service.decisions.micro_batcher import MicroBatcher
+from service.decisions.predict import answer_batch
 from service.decisions.schemas import PredictionRequest
+from service.decisions.store import look_up
 from service.domain.application import Applications
+from service.http.auth import Callers
+from service.http.batcher import Batcher
 from service.http.openapi import add_schemas
 from service.http.problems import ERROR_RESPONSES, handle_errors
 from service.http.request_guard import RequestGuardMiddleware
@@ -53,23 +54,9 @@ Store past applications, train a version, then ask for decisions. The examples w
 with `demo` as the name of both the data set and the model."""
 
 
-class Service(FastAPI):
-    """Puts our middleware in front of FastAPI's, because the fast path skips FastAPI's."""
-
-    @cached_property
-    def _front(self) -> ASGIApp:
-        return RequestLogMiddleware(
-            RequestGuardMiddleware(decisions.PredictFastPathMiddleware(super().__call__))
-        )
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        scope["app"] = self
-        await self._front(scope, receive, send)
-
-
 def create_app(settings: Settings | None = None) -> FastAPI:
     log_to_stderr()
-    app = Service(
+    app = FastAPI(
         title="cssvm",
         version=__version__,
         description=DESCRIPTION,
@@ -78,9 +65,12 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         redoc_url=None,
     )
     handle_errors(app)
+    app.add_middleware(RequestGuardMiddleware)
+    app.add_middleware(RequestLogMiddleware)
     features = (
+        decisions,  # first, since FastAPI tries the routes in turn
         *(datasets, training, jobs, models, scorecards, revisions, backtests),
-        *(decisions, monitoring, audit, console),
+        *(monitoring, audit, console),
     )
     for feature in features:
         app.include_router(feature.router, responses=ERROR_RESPONSES)
@@ -106,16 +96,19 @@ async def _lifespan(settings: Settings, app: FastAPI) -> AsyncIterator[None]:
     preload(__name__, *SLOW_TO_LOAD)
     state = app.state
     state.settings = settings
-    with closing(open_database(settings.database_url)) as database:
-        state.database, state.registry = database, Registry(database)
-        state.has_keys, state.caller_cache = has_keys(database), CallerCache(database)
-        state.batcher, state.stopping = MicroBatcher(database, state.registry), _stopping()
-        with (
-            closing(state.batcher),
-            background_maintenance(database, settings.seal_seconds),
-            background_alerts(database, settings),
-        ):
-            yield
+    with ExitStack() as stack:
+        state.database = database = stack.enter_context(
+            closing(open_database(settings.database_url))
+        )
+        state.registry, state.has_keys = Registry(database), has_keys(database)
+        state.stopping, state.callers = _stopping(), Callers(database)
+        state.predictions = Batcher(partial(answer_batch, database, state.registry))
+        state.lookups = Batcher(partial(look_up, database))
+        for batcher in (state.callers, state.predictions, state.lookups):
+            stack.callback(batcher.close)
+        stack.enter_context(background_maintenance(database, settings.seal_seconds))
+        stack.enter_context(background_alerts(database, settings))
+        yield
 
 
 def _stopping() -> threading.Event:

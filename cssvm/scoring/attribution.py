@@ -73,8 +73,7 @@ class Attribution:
         svm, X = self._svm, self._svm.scaled(X)
         reference = svm.scaled(self.reference)
         steps = X - reference
-        # One row at a time, so that the rest of a batch cannot change even a row's rounding.
-        effects = steps * np.array([self._mean_gradient(step) for step in steps])
+        effects = steps * self._mean_gradient(steps)
         if svm.slopes is not None:
             effects += steps * svm.slopes
         for column, knots, values in svm.line_arrays:

@@ -14,12 +14,13 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-KERNEL_VALUES_AT_ONCE = 1_000_000
+KERNEL_VALUES_AT_ONCE = 250_000
 MAX_NODES = 24
 # Larger weights cancel so much that their sums need float64.
 MAX_FLOAT32_NORM = 1000
 
-# Takes a step d, and gives the mean gradient of f on the line from some start to start + d.
+# For each row d of the steps, the mean gradient of f on the line from some start to start + d.
+# Each row has products of its own, so that the rest of a batch cannot change even its rounding.
 MeanGradient = Callable[[NDArray], NDArray]
 
 
@@ -61,7 +62,7 @@ class Linear(Expansion):
 
     def mean_gradient_from(self, start: NDArray) -> MeanGradient:
         gradient = self.weights @ self.vectors
-        return lambda step: gradient
+        return lambda steps: gradient
 
 
 class Polynomial(Expansion):
@@ -81,7 +82,7 @@ class Polynomial(Expansion):
             mean = shares[0] @ inner ** (self.degree - 1)
             return self.gamma * self.degree * (mean * self.weights) @ self.vectors
 
-        return mean_gradient
+        return lambda steps: np.array([mean_gradient(step) for step in steps])
 
 
 class Rbf(Expansion):
@@ -115,16 +116,24 @@ class Rbf(Expansion):
         scaled_offsets = np.ascontiguousarray(2 * gamma * offsets.T, dtype)
         at_start = (-gamma * np.square(offsets).sum(axis=1)).astype(dtype)
 
-        def mean_gradient(step: NDArray) -> NDArray:
-            length = gamma * float(step @ step)
-            count = min(max(2, int(1.3 + 1.5 * length**0.5)), MAX_NODES)
+        def with_nodes(count: int, steps: NDArray, lengths: NDArray) -> NDArray:
             nodes, shares = gauss_legendre(count, dtype)
-            exponents = nodes * (step.astype(dtype) @ scaled_offsets)
+            exponents = nodes * (steps.astype(dtype)[:, None] @ scaled_offsets)
             exponents += at_start
-            exponents -= length * nodes * nodes
-            mean, mean_times_t = shares @ np.exp(exponents, out=exponents)
-            along_step = 2 * gamma * float(mean_times_t @ weights)
-            return scaled_offsets @ (mean * weights) - along_step * step
+            exponents -= lengths.astype(dtype)[:, None, None] * nodes * nodes
+            means = shares @ np.exp(exponents, out=exponents)
+            along_steps = 2 * gamma * (means[:, 1:] @ weights)
+            return ((means[:, :1] * weights) @ scaled_offsets.T)[:, 0] - along_steps * steps
+
+        def mean_gradient(steps: NDArray) -> NDArray:
+            lengths, gradients = gamma * np.square(steps).sum(axis=1), np.empty_like(steps)
+            counts = np.clip(1.3 + 1.5 * np.sqrt(lengths), 2, MAX_NODES).astype(int)
+            for count in set(counts.tolist()):
+                rows = np.flatnonzero(counts == count)
+                most = max(1, KERNEL_VALUES_AT_ONCE // max(1, count * len(weights)))
+                for part in (rows[low : low + most] for low in range(0, len(rows), most)):
+                    gradients[part] = with_nodes(count, steps[part], lengths[part])
+            return gradients
 
         return mean_gradient
 

@@ -1,6 +1,6 @@
 """A table of points as plain data."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -8,6 +8,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cssvm.scoring.encoder import Columns, FeatureType, Value
+
+ROWS_AT_ONCE = 1000
 
 
 @dataclass(frozen=True)
@@ -82,13 +84,11 @@ def interpolate(table: NDArray, positions: Sequence[NDArray]) -> NDArray:
     if table.ndim == 1:
         return np.interp(positions[0], np.arange(len(table)), table)
     (row, down), (column, right) = map(_split, positions, table.shape)
-    upper, lower = (
-        table[r, column] + right * (table[r, column + 1] - table[r, column]) for r in (row, row + 1)
-    )
-    return upper + down * (lower - upper)
+    upper, lower = (_between(table[r, column], table[r, column + 1], right) for r in (row, row + 1))
+    return _between(upper, lower, down)
 
 
-def _split(positions: NDArray, size: int) -> tuple[NDArray, NDArray]:
+def _split(positions: NDArray, size: int | NDArray) -> tuple[NDArray, NDArray]:
     cells = np.minimum(positions.astype(int), size - 2)
     return cells, positions - cells
 
@@ -109,35 +109,94 @@ class Scorecard:
         return sorted({name for term in self.terms for name in term.features})
 
     def points(self, columns: Columns) -> NDArray:
-        base = np.full(_length(columns), self.base_points)
-        return sum((term.at(columns) for term in self.terms), base)
+        return self.base_points + self._stack.sums(columns, self._stack.points)[:, 0]
 
     def score(self, columns: Columns) -> NDArray:
         return (self.points(columns) - self.origin) / self.scale
 
     def contributions(self, columns: Columns) -> NDArray:
         """A column for each of `features`. With `base_points`, a row adds up to its points."""
-        by_feature = {name: np.zeros(_length(columns)) for name in self.features}
-        for term in self.terms:
-            positions = [axis.locate(columns[axis.feature]) for axis in term.axes]
-            by_feature[term.features[-1]] += interpolate(term.points, positions)
-            if term.credited is not None:
-                credited = interpolate(term.credited, positions)
-                by_feature[term.features[0]] += credited
-                by_feature[term.features[1]] -= credited
-        return np.reshape([*by_feature.values()], (len(by_feature), _length(columns))).T
+        return self._stack.sums(columns, *self._stack.credited)
 
-    def gains(self, feature: str, example: Mapping[str, Value]) -> tuple[float, float]:
-        """The most points that an example would gain if this number fell, and if it rose."""
-        terms = [term for term in self.terms if feature in term.features]
-        knots = [
-            k for term in terms for axis in term.axes if axis.feature == feature for k in axis.knots
-        ]
-        values = np.array([example[feature], *knots], float)
-        others = {name: [example[name]] * len(values) for term in terms for name in term.features}
-        points = np.sum([term.at(others | {feature: values}) for term in terms], axis=0)
-        gains = points - points[0]
-        return gains[values <= values[0]].max(), gains[values >= values[0]].max()
+    def gains(self, feature: str, columns: Columns, rows: list[int]) -> tuple[NDArray, NDArray]:
+        """The most points that each of the rows would gain if this number fell, and if it rose."""
+        stack, knots = self._stacks_by_feature[feature]
+        own = np.array([[columns[feature][row]] for row in rows], float)
+        tried = np.hstack([own, np.tile(knots, (len(own), 1))])
+        others = {
+            name: np.array([columns[name][row] for row in rows], kind).repeat(tried.shape[1])
+            for name, kind in stack.features.items()
+        }
+        points = stack.sums(others | {feature: tried.ravel()}, stack.points).reshape(tried.shape)
+        gains = points - points[:, :1]
+        return (gains * (tried <= own)).max(axis=1), (gains * (tried >= own)).max(axis=1)
+
+    @cached_property
+    def _stack(self) -> "_Stack":
+        return _Stack(self.terms)
+
+    @cached_property
+    def _stacks_by_feature(self) -> dict[str, tuple["_Stack", list[float]]]:
+        """The terms that have the feature, and all its knots in them."""
+        found = {}
+        for name in self.features:
+            stack = _Stack([term for term in self.terms if name in term.features])
+            knots = {knot for axis in stack.axes if axis.feature == name for knot in axis.knots}
+            found[name] = stack, sorted(knots)
+        return found
+
+
+class _Stack:
+    """Terms whose tables lie end to end, so that a few NumPy calls interpolate in them all.
+
+    A term of one feature counts as a pair whose second axis leads nowhere.
+    """
+
+    def __init__(self, terms: list[Term]) -> None:
+        self.axes: list[Axis] = []
+        for axis in (axis for term in terms for axis in term.axes):
+            self.axes += [axis] if axis not in self.axes else []
+        # In the order of their names, each with the type of an array of its values.
+        types = {axis.feature: float if axis.type == "number" else object for axis in self.axes}
+        self.features = dict(sorted(types.items()))
+        self._places = [[self.axes.index(term.axes[side]) for term in terms] for side in (0, -1)]
+        self._sizes = np.array([[axis.size] for axis in self.axes])
+        self._starts = np.cumsum([0, *(term.points.size for term in terms)])[:-1, None]
+        # How far along the cells one step on the first axis leads, and one on the second.
+        self._down = np.array([[term.points[0].size] for term in terms])
+        self._right = np.array([[term.points.ndim - 1] for term in terms])
+
+        cells = np.concatenate([[], *(term.points.ravel() for term in terms)])
+        own = (term.points * 0 if term.credited is None else term.credited for term in terms)
+        of_first = np.concatenate([[], *(each.ravel() for each in own)])
+        first, last = (
+            np.array([[term.features[side] == name for name in self.features] for term in terms])
+            for side in (0, -1)
+        )
+        # Each is the cells, and a matrix that says which sums each term goes to.
+        self.points = cells, np.ones((len(terms), 1))
+        self.credited = (of_first, first * 1.0), (cells - of_first, last * 1.0)
+
+    def sums(self, columns: Columns, *tables: tuple[NDArray, NDArray]) -> NDArray:
+        """A row of sums for each example."""
+        sums = np.zeros((_length(columns), tables[0][1].shape[-1]))
+        for low in range(0, len(sums) if self.axes else 0, ROWS_AT_ONCE):
+            rows = slice(low, low + ROWS_AT_ONCE)
+            positions = np.array([axis.locate(columns[axis.feature][rows]) for axis in self.axes])
+            places, shares = _split(positions, self._sizes)
+            first, second = self._places
+            corner = self._starts + places[first] * self._down + places[second] * self._right
+            for cells, targets in tables:
+                upper, lower = (
+                    _between(cells[at], cells[at + self._right], shares[second])
+                    for at in (corner, corner + self._down)
+                )
+                sums[rows] += _between(upper, lower, shares[first]).T @ targets
+        return sums
+
+
+def _between(start: NDArray, end: NDArray, share: NDArray) -> NDArray:
+    return start + share * (end - start)
 
 
 def _length(columns: Columns) -> int:

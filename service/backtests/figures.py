@@ -19,7 +19,7 @@ from service.evaluation.metrics import decision_figures
 
 @dataclass(frozen=True)
 class Decided:
-    """One version's decisions, with the columns of `decide_records` and those of the loans."""
+    """One version's decisions, beside what is known of the loans."""
 
     version: int
     referral: Referral

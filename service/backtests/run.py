@@ -2,14 +2,15 @@
 
 import io
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import compress
 
+import numpy as np
 import polars as pl
 from sqlalchemy import Connection
 
-from cssvm.limits import Referral
+from cssvm.limits import NEGATIVE, Referral
 from cssvm.tuned import Report
-from service.backtests.deciding import decide_records, read_column
 from service.backtests.figures import Decided, figures
 from service.backtests.notes import notes
 from service.backtests.schemas import BacktestGroup, BacktestRequest, BacktestResult
@@ -22,7 +23,8 @@ from service.backtests.sources import (
 )
 from service.datasets.snapshots import get_snapshot
 from service.db.engine import Database
-from service.decisions.deciding import ACTIONS
+from service.decisions.deciding import ACTIONS, score
+from service.decisions.inputs import read_feature, read_inputs
 from service.domain.chunks import chunks
 from service.domain.errors import InvalidInput
 from service.domain.values import Value
@@ -54,12 +56,10 @@ def run_backtest(
             loans = _loans(artefacts[1], records, request.amount or "amount")
             for own, artefact, known in zip(parts, artefacts, trained_on, strict=True):
                 seen = [each.application_id in known or each.content in known for each in records]
-                decided = decide_records(artefact, records).with_columns(
-                    in_training=pl.Series(seen)
-                )
+                decided = _decide(artefact, records).with_columns(in_training=pl.Series(seen))
                 own.append(decided.hstack(loans))
             for name, column in groups.items():
-                column += read_column(artefacts[1], name, records, {})
+                column += read_feature(artefacts[1], name, (each.sent for each in records))
 
     first, second = (
         Decided(number, artefact.rule.referral or Referral(), pl.concat(own))
@@ -108,17 +108,41 @@ def _training_rows(connection: Connection, model: str, numbers: list[int]) -> li
     return [rows, rows if is_same else training_rows(connection, second)]
 
 
+def _decide(artefact: Artefact, records: Sequence[Record]) -> pl.DataFrame:
+    """As /predict would, but with no reasons. `refused` is why it would not, or else null."""
+    sent = [each.sent for each in records]
+    inputs = read_inputs(
+        artefact, sent, also_known=set().union(*(each["features"] for each in sent))
+    )
+    _, found, costs, applied = score(artefact, inputs)
+    actions = artefact.rule.decide(applied.cases)
+    expected = replace(applied.cases, costs=costs).expected_costs(artefact.rule.referral)
+    refused = {each.row: f"{each.field}: {each.message}" for each in inputs.faults[::-1]}
+    return pl.DataFrame(
+        {
+            "action": actions.astype(int),
+            "probability_bad": found.probability_negative,
+            "gain": costs[:, 2] - costs[:, 0],
+            "loss": costs[:, 1] - costs[:, 3],
+            "expected_profit": expected[:, NEGATIVE] - expected[np.arange(len(sent)), actions],
+            "refused": pl.Series([refused.get(row) for row in range(len(sent))], dtype=pl.String),
+        }
+    )
+
+
 def _loans(artefact: Artefact, records: Sequence[Record], amount: str) -> pl.DataFrame:
     """What is the same for both versions."""
     rows = [
         (
             each.application_id,
             each.outcome and each.outcome == "good",
-            (each.costs or {}).get("misclassification"),
+            each.misclassification,
             each.realised_profit,
             None if isinstance(lent, str) else lent,
         )
-        for each, lent in zip(records, read_column(artefact, amount, records, {}), strict=True)
+        for each, lent in zip(
+            records, read_feature(artefact, amount, (each.sent for each in records)), strict=True
+        )
     ]
     return pl.DataFrame(rows, LOANS, orient="row")
 

@@ -1,6 +1,5 @@
 """The applications that a back-test decides: a data set's, or those of stored decisions."""
 
-import json
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -10,18 +9,19 @@ from sqlalchemy import Connection, Select, func, select
 from service.backtests.schemas import BacktestRequest
 from service.datasets.snapshots import Snapshot, get_snapshot, read_rows
 from service.db.tables import decisions, outcomes
+from service.decisions.inputs import Sent
 from service.decisions.store import OUTCOME_COUNTS
 from service.domain.chunks import chunks
-from service.domain.values import Value
 from service.models.schemas import Version
 
 
 class Record(NamedTuple):
     application_id: str
-    features: dict[str, Value]
-    costs: dict[str, float] | None
+    # What /predict would be sent.
+    sent: Sent
     outcome: str | None
     realised_profit: float | None
+    misclassification: float | None = None
     # A data set's stored text of the features, by which a row is known under another id.
     content: str | None = None
 
@@ -29,9 +29,11 @@ class Record(NamedTuple):
 def dataset_records(connection: Connection, snapshot: Snapshot) -> Iterator[Record]:
     """A feature that a row lacks is missing, as it is in a training."""
     nulls: dict[str, Any] = dict.fromkeys(snapshot.summary.types)
-    for _, (key, text, outcome, costs, _date, profit) in read_rows(connection, snapshot):
-        features = nulls | from_json(text)
-        yield Record(key, features, costs and json.loads(costs), outcome, profit, text)
+    for _, (key, text, outcome, stated, _date, profit) in read_rows(connection, snapshot):
+        costs = from_json(stated or "null") or {}
+        own_cost = costs.pop("misclassification", None)
+        sent = {"features": nulls | from_json(text)} | ({"costs": costs} if costs else {})
+        yield Record(key, sent, outcome, profit, own_cost, text)
 
 
 def latest_decisions(model: str, request: BacktestRequest) -> Select:
@@ -52,7 +54,7 @@ def decision_records(connection: Connection, model: str, ids: list[int]) -> Iter
     for part in chunks(sorted(ids)):
         for key, sent in connection.execute(query.where(decisions.c.id.in_(part))).all():
             outcome, profit = ended.get(key, (None, None))
-            yield Record(key, sent["features"], sent.get("costs"), outcome, profit)
+            yield Record(key, sent, outcome, profit)
 
 
 def training_rows(connection: Connection, version: Version) -> set[str]:

@@ -6,6 +6,7 @@ from sqlalchemy import (
     JSON,
     BigInteger,
     Column,
+    Connection,
     DateTime,
     Dialect,
     Double,
@@ -36,6 +37,12 @@ class Moment(TypeDecorator[datetime]):
 
     def process_result_value(self, value: datetime | None, dialect: Dialect) -> datetime | None:
         return value and _in_utc(value)
+
+
+def as_bound(connection: Connection, moment: datetime) -> object:
+    """A time as the driver takes it."""
+    convert = Moment().dialect_impl(connection.dialect).bind_processor(connection.dialect)
+    return convert(moment) if convert else moment
 
 
 def _in_utc(moment: datetime) -> datetime:
@@ -229,7 +236,7 @@ decisions = Table(
     Column("expected_cost", Double, nullable=False),
     *_created_columns(),
     Column("application", JSON, nullable=False),
-    # The fields of the reply that have no column of their own.
+    # The decision as it was answered. Early rows lack the fields that have columns.
     Column("reply", JSON, nullable=False),
     Index(None, "model", "id"),
     Index(None, "created_at"),

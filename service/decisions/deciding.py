@@ -1,143 +1,161 @@
-"""Scoring applications and choosing an action for each."""
+"""Scoring applications, and choosing an action for each."""
 
 from collections.abc import Container, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cssvm.limits import NEGATIVE, POSITIVE, REFER, Cases, DecisionRule, stricter
+from cssvm import reduce_costs
+from cssvm.limits import NEGATIVE, POSITIVE, REFER, Cases, stricter
 from cssvm.scoring import Assessment, Scorecard
-from service.decisions.contributions import contributions
-from service.decisions.cost_warnings import cost_warnings
-from service.decisions.inputs import Input, read_inputs
-from service.decisions.reasons import add_rule_reasons, reasons_for
-from service.decisions.schemas import READING, Action, Decision, RuleName
-from service.domain.application import Application
-from service.domain.chunks import chunks
+from service.decisions.inputs import Inputs, Sent, read_inputs
+from service.decisions.reasons import add_reasons, add_rule_reasons
+from service.decisions.schemas import READING, Action
 from service.domain.costs import COST_NAMES
-from service.domain.errors import Fault, invalid
-from service.domain.fields import new_id
+from service.domain.errors import Fault
+from service.domain.fields import new_ids
+from service.domain.overlay import Applied
 from service.models.artefacts import Artefact
 
 ACTIONS: dict[int, Action] = {POSITIVE: "approve", NEGATIVE: "decline", REFER: "refer"}
 # Bounds the memory that a wide encoding takes.
 ROWS_AT_ONCE = 500
+# Costs this far outside the range of training are no longer an ordinary large or small loan's.
+COST_FACTOR = 2
+OTHER_COSTS = {
+    "stated": "These costs are estimated, but the limits were set with each gain and loss known",
+    "estimated": "These costs were sent, but the limits were set with estimated ones",
+    "size": "These costs are far outside the range that the limits were set with",
+}
+
+# A `Decision` as a plain dict, which is far quicker to build and to serialise.
+Decided = dict[str, Any]
+
+
+class Scored(NamedTuple):
+    encoded: NDArray
+    assessment: Assessment
+    # The four costs of each row, before the policy's `adjust`.
+    costs: NDArray
+    applied: Applied
+
+
+def score(artefact: Artefact, inputs: Inputs) -> Scored:
+    """An adjustment that has no result is added to the inputs' faults."""
+    encoded, overlay = artefact.scorer.encoder.encode(inputs.columns), artefact.overlay
+    found = artefact.scorer.assess_columns(inputs.columns, encoded)
+    estimates = zip(inputs.costs, found.estimated_costs.tolist(), strict=True)
+    costs = np.array([own or estimated for own, estimated in estimates])
+    features = inputs.rows_of(overlay.types, range(len(costs)) if overlay else ())
+    applied = overlay.apply(found.probability_negative, found.score, costs, features)
+    failed = applied.errors.keys() - {fault.row for fault in inputs.faults}
+    inputs.faults += [
+        Fault(row, e.field, str(e)) for row, e in applied.errors.items() if row in failed
+    ]
+    return Scored(encoded, found, costs, applied)
 
 
 def decide(
     artefact: Artefact,
-    applications: Sequence[Application],
-    reading: int = READING,
+    version: int,
+    applications: Sequence[Sent],
     explain: bool = False,
+    reading: int = READING,
     also_known: Container[str] = (),
-) -> list[Decision]:
-    inputs = read_inputs(artefact, applications, None, reading, explain, also_known)
-    return decide_inputs(artefact, inputs)
+) -> tuple[list[Decided], list[Fault]]:
+    """A decision for each application. It is void if a fault has its row, counted from 0."""
+    decisions, faults = list[Decided](), list[Fault]()
+    for low in range(0, len(applications), ROWS_AT_ONCE):
+        part = applications[low : low + ROWS_AT_ONCE]
+        inputs = read_inputs(artefact, part, reading, also_known)
+        decisions += _decisions(artefact, version, part, inputs, explain)
+        faults += [Fault(low + (row or 0), *rest) for row, *rest in inputs.faults]  # type: ignore[arg-type]
+    return decisions, faults
 
 
-def decide_inputs(artefact: Artefact, inputs: list[Input], version: int = 0) -> list[Decision]:
-    """Raises if the policy's `adjust` has no result for one of them."""
-    parts = chunks(inputs, ROWS_AT_ONCE)
-    return [each for part in parts for each in _decide(artefact, part, version)]
+def _decisions(
+    artefact: Artefact, version: int, applications: Sequence[Sent], inputs: Inputs, explain: bool
+) -> list[Decided]:
+    encoded, found, stated, applied = score(artefact, inputs)
+    rule, costs, count = artefact.rule, np.asarray(applied.cases.costs), len(stated)
+    cases = _with_what_ifs(artefact, found, costs)
+    own, if_safe, at_usual_costs = rule.decide(cases).reshape(3, -1)
+    actions = stricter(own, applied.cases.checked_ceiling) if artefact.overlay.rules else own
+    rules = np.where(rule.by_sign & (actions != REFER), "svm_sign", "expected_cost")
+    if rule.limited:
+        rules[own != rule.without_limits().decide(cases)[:count]] = "limits"
+    rules[actions != own] = "policy_rule"
+    _warn_of_other_costs(artefact, stated, inputs)
 
+    offered = [code for code in ACTIONS if code != REFER or artefact.refers]
+    names, expected = (
+        [ACTIONS[code] for code in offered],
+        cases.expected_costs(rule.referral)[:count],
+    )
+    columns = {
+        "decision_id": new_ids(count),
+        "application_id": [each["application_id"] for each in applications],
+        "version": [version] * count,
+        "decision": [ACTIONS[code] for code in actions.tolist()],
+        "rule": rules.tolist(),
+        "probability_bad": found.probability_negative.tolist(),
+        "score": found.score.tolist(),
+        "expected_cost": expected[np.arange(count), actions].tolist(),
+        "expected_costs": _dicts(names, expected[:, offered].tolist()),
+        "costs": _dicts(COST_NAMES, costs.tolist()),
+        "cost_source": inputs.cost_sources,
+        "reasons": [()] * count,
+        "warnings": [inputs.warnings[row] for row in range(count)],
+    }
+    if artefact.overlay.adjust:
+        columns["costs_before_adjust"] = _dicts(COST_NAMES, stated.tolist())
+    if isinstance(card := artefact.scorer.svm, Scorecard):
+        columns["points"] = (card.origin + card.scale * found.score).round(9).tolist()
+    decisions = _dicts(columns, zip(*columns.values(), strict=True))
 
-def _decide(artefact: Artefact, inputs: Sequence[Input], version: int) -> list[Decision]:
-    """Encode and score, find the costs, apply the policy, and give reasons."""
-    encoder, features = artefact.scorer.encoder, [each.features for each in inputs]
-    columns = {name: [each[name] for each in features] for name in encoder.types}
-    assessment = artefact.scorer.assess_columns(columns, X := encoder.encode(columns))
-    card = artefact.scorer.svm if isinstance(artefact.scorer.svm, Scorecard) else None
-    risks, scores = assessment.probability_negative.tolist(), assessment.score.tolist()
-
-    estimates = zip(inputs, assessment.estimated_costs.tolist(), strict=True)
-    costs = stated = np.array([each.costs or estimated for each, estimated in estimates])
-    about_costs = cost_warnings(artefact, stated, [each.cost_source for each in inputs])
-    if overlay := artefact.overlay:
-        applied = overlay.apply(assessment.probability_negative, assessment.score, stated, features)
-        if errors := applied.errors:
-            raise invalid([Fault(inputs[row].row, e.field, str(e)) for row, e in errors.items()])
-        costs = np.asarray(applied.cases.costs)
-
-    rule, cases = artefact.rule, _cases(artefact, assessment, costs)
-    expected = cases.expected_costs(rule.referral).tolist()
-    own, of_reference, at_usual_costs = rule.decide(cases).reshape(3, -1)
-    before_rules = own.tolist()
-    actions = stricter(own, applied.cases.checked_ceiling).tolist() if overlay else before_rules
-    costs_matter = (of_reference != POSITIVE) | (at_usual_costs == POSITIVE)
-    without_limits = rule.without_limits().decide(cases).tolist() if rule.limited else before_rules
-    offered = {code: name for code, name in ACTIONS.items() if code != REFER or artefact.refers}
-
-    def decision(row: int, given: Input) -> Decision:
-        action = ACTIONS[actions[row]]
-        by_action: dict[str, float] = {name: expected[row][code] for code, name in offered.items()}
-        return Decision(
-            decision_id=new_id(),
-            application_id=given.application_id or new_id(),
-            version=version,
-            decision=action,
-            rule=_rule_name(rule, actions[row], before_rules[row], without_limits[row]),
-            probability_bad=risks[row],
-            score=scores[row],
-            expected_cost=by_action[action],
-            expected_costs=by_action,
-            costs=_named(costs[row]),
-            costs_before_adjust=_named(stated[row]) if overlay.adjust else None,
-            cost_source=given.cost_source,
-            reasons=[],
-            warnings=given.warnings + about_costs[row],
-            points=round(card.origin + card.scale * scores[row], 9) if card else None,
-        )
-
-    decisions = [decision(row, given) for row, given in enumerate(inputs)]
     # The model's reasons are true only of an action that it would have taken by itself.
-    by_model = {row for row, code in enumerate(actions) if code == before_rules[row] != POSITIVE}
-    if rows := [row for row, each in enumerate(inputs) if each.explain or row in by_model]:
-        found = contributions(
-            artefact, [features[row] for row in rows], X[rows], assessment.score[rows]
-        )
-    for place, row in enumerate(rows):
-        each = decisions[row]
-        if row in by_model:
-            each.reasons = reasons_for(
-                artefact, each, features[row], found, place, costs_matter[row]
-            )
-        if inputs[row].explain:
-            each.contributions = dict(
-                zip(found.features, found.amounts[place].tolist(), strict=True)
-            )
-            each.base_points = card.base_points if card else None
-    if overlay.rules:
-        add_rule_reasons(decisions, overlay.rules, applied)
+    by_model = (actions == own) & (own != POSITIVE)
+    costs_matter = (if_safe != POSITIVE) | (at_usual_costs == POSITIVE)
+    add_reasons(artefact, decisions, inputs, encoded, by_model, costs_matter, explain)
+    if artefact.overlay.rules:
+        add_rule_reasons(decisions, artefact.overlay.rules, applied)
     return decisions
 
 
-def _named(costs: NDArray) -> dict[str, float]:
-    return dict(zip(COST_NAMES, costs.tolist(), strict=True))
+def _dicts(names: Any, rows: Any) -> list[dict[str, Any]]:
+    return [dict(zip(names, row)) for row in rows]  # noqa: B905  # checking lengths doubles the time
 
 
-def _cases(artefact: Artefact, own: Assessment, costs: NDArray) -> Cases:
-    """Three blocks of rows, which the rule decides in one call.
+def _with_what_ifs(artefact: Artefact, own: Assessment, costs: NDArray) -> Cases:
+    """Three blocks of rows. The last two tell whether the costs are part of a decline's cause.
 
     1. Each application at its own costs. This gives the decision.
     2. A safe applicant at each application's costs.
     3. Each application at the usual costs.
-
-    The last two tell `reasons_for` whether the costs are part of the cause.
     """
-    reference, count = artefact.safe_applicant, len(costs)
-    scores = [own.score, reference.score.repeat(count), own.score]
+    safe, count = artefact.safe_applicant, len(costs)
+    scores = [own.score, safe.score.repeat(count), own.score]
     risks = [
         own.probability_negative,
-        reference.probability_negative.repeat(count),
+        safe.probability_negative.repeat(count),
         own.probability_negative,
     ]
     all_costs = [costs, costs, artefact.usual_costs.repeat(count, axis=0)]
     return Cases(1 - np.concatenate(risks), np.concatenate(all_costs), np.concatenate(scores))
 
 
-def _rule_name(rule: DecisionRule, action: int, before_rules: int, without_limits: int) -> RuleName:
-    if action != before_rules:
-        return "policy_rule"
-    if action != without_limits:
-        return "limits"
-    return "svm_sign" if rule.by_sign and action != REFER else "expected_cost"
+def _warn_of_other_costs(artefact: Artefact, costs: NDArray, inputs: Inputs) -> None:
+    """Limits may not hold for costs that are unlike those with which they were set."""
+    if not (kind := artefact.limit_costs):
+        return
+    stakes, seen = reduce_costs(costs), artefact.scorer.cost_model
+    outside = (stakes > COST_FACTOR * seen.highest).any(axis=1)
+    outside |= COST_FACTOR * stakes.sum(axis=1) < seen.lowest.sum()
+    for row, source in enumerate(inputs.cost_sources):
+        is_other_kind = (source == "estimated") != (kind == "estimated")
+        if is_other_kind or outside[row]:
+            cause = OTHER_COSTS[kind if is_other_kind else "size"]
+            inputs.warnings[row].append(
+                f"{cause}, so the limits may not hold for such applications."
+            )

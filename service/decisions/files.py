@@ -4,12 +4,12 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from service.db.engine import Database
-from service.decisions.deciding import decide_inputs
+from service.decisions.deciding import score
 from service.decisions.inputs import UNKNOWN_FEATURE, read_inputs
 from service.decisions.predict import PredictRequest, predict
 from service.decisions.schemas import Prediction
 from service.domain.application import Application
-from service.domain.errors import LISTED_FAULTS, Fault, InvalidInput, invalid
+from service.domain.errors import LISTED_FAULTS, Fault, invalid
 from service.domain.progress import Progress
 from service.ingest.batches import Batch, read_file
 from service.ingest.frames import as_record, to_stored
@@ -58,12 +58,9 @@ class FileDecider:
             _check_header(artefacts, batch.summary.types, batch.form.header_row)
         faults: list[Fault] = []
         for applications, rows in _parts(batch, "Checking features", progress):
-            try:
-                self._check(applications, rows)
-            except InvalidInput as error:
-                faults += error.faults
-                if len(faults) >= LISTED_FAULTS:
-                    break
+            faults += self._faults(applications, rows)
+            if len(faults) >= LISTED_FAULTS:
+                break
         if faults:
             raise invalid(faults)
         return batch
@@ -75,13 +72,16 @@ class FileDecider:
             request = replace(request, dry_run=self.dry_run, serving=self.serving)
             yield predict(self.database, self.registry, request)
 
-    def _check(self, applications: list[Application], rows: list[int]) -> None:
+    def _faults(self, applications: list[Application], rows: list[int]) -> list[Fault]:
         """A row without an id may fall to either version, so both check every row."""
         known = {name for each in self.artefacts for name in each.known_names}
+        sent, found = [each.to_stored() for each in applications], list[Fault]()
         for artefact in self.artefacts:
-            inputs = read_inputs(artefact, applications, rows, also_known=known)
+            inputs = read_inputs(artefact, sent, also_known=known)
             if artefact.overlay.adjust:  # which may need the estimated costs
-                decide_inputs(artefact, inputs)
+                score(artefact, inputs)
+            found += [each._replace(row=rows[each.row or 0]) for each in inputs.faults]
+        return sorted(dict.fromkeys(found), key=lambda fault: fault.row or 0)
 
 
 def _parts(

@@ -1,155 +1,166 @@
-"""Checking an application against the version that will decide it."""
+"""Reading applications for the version that will decide them, a feature at a time."""
 
-from collections.abc import Container, Sequence
+from collections import defaultdict
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import count
+from functools import lru_cache
+from typing import Any
 
 from cssvm.scoring import Category, Number
 from service.decisions.schemas import READING, CostSource
-from service.domain.application import Application
 from service.domain.costs import FourCosts, four_costs
-from service.domain.errors import Fault, invalid
+from service.domain.errors import Fault
 from service.domain.formatting import quote
 from service.domain.formulas import FormulaError
-from service.domain.input_rules import InputRule
 from service.domain.values import Value, as_type, is_number
 from service.models.artefacts import Artefact
 
 UNKNOWN_FEATURE = "is not a feature of this version; check its spelling"
 REQUIRED = "is required; send null if it is unknown"
+ONLY_TRAINING = "is for training only; send gain and loss, all four costs, or no costs"
 NO_STAKE = "The gain and the loss are both 0, so the costs cannot tell the actions apart."
+PLAIN_NUMBERS = {int, float, type(None)}
+
+# An application in its stored form.
+Sent = Mapping[str, Any]
 
 
 @dataclass
-class Input:
-    features: dict[str, Value]
-    # None until they are estimated.
-    costs: FourCosts | None = None
-    cost_source: CostSource = "estimated"
-    warnings: list[str] = field(default_factory=list)
-    application_id: str | None = None
-    explain: bool = False
-    # What a fault calls it.
-    row: int | None = None
+class Inputs:
+    """A row is an application's place, from 0. A value with a fault is null."""
+
+    columns: dict[str, list[Value]] = field(default_factory=dict)
+    # None for those that are to be estimated.
+    costs: list[FourCosts | None] = field(default_factory=list)
+    cost_sources: list[CostSource] = field(default_factory=list)
+    warnings: dict[int, list[str]] = field(default_factory=lambda: defaultdict(list))
+    faults: list[Fault] = field(default_factory=list)
+
+    def rows_of(self, names: Iterable[str], rows: Iterable[int]) -> list[dict[str, Value]]:
+        return [{name: self.columns[name][row] for name in names} for row in rows]
 
 
 def read_inputs(
     artefact: Artefact,
-    applications: Sequence[Application],
-    rows: Sequence[int] | None = None,
+    applications: Sequence[Sent],
     reading: int = READING,
-    explain: bool = False,
     also_known: Container[str] = (),
-) -> list[Input]:
-    """Raises, naming every fault, unless all the applications can be decided.
-
-    A fault names the application by its place from 1, or else by its entry in `rows`.
-    Names that are `also_known`, as to the other version of a split, are no fault.
-    """
-    faults: list[Fault] = []
-    inputs = [
-        _read(artefact, application, row, faults, reading, also_known)
-        for row, application in zip(rows or count(1), applications, strict=False)
-    ]
-    if faults:
-        raise invalid(faults)
-    for each, application, row in zip(inputs, applications, rows or count(1), strict=False):
-        each.application_id, each.explain, each.row = application.application_id, explain, row
+) -> Inputs:
+    """Names that are `also_known`, as to the other version of a split, are no fault."""
+    inputs, types = Inputs(), artefact.scorer.encoder.types
+    for name in {**types, **artefact.formula_inputs, **artefact.overlay.types}:
+        # A formula's input counts only where the formula does.
+        is_always = name in types or name in artefact.overlay.types
+        sent = [
+            e["features"].get(name) if is_always or "costs" not in e else None for e in applications
+        ]
+        inputs.columns[name] = _read_column(artefact, name, sent, reading, inputs)
+    for row, each in enumerate(applications):
+        if each["features"].keys() != artefact.known_names:
+            _check_names(artefact, each, row, also_known, inputs)
+    for feature in artefact.scorer.encoder.features:
+        unusual = _unusual_values(feature, column := inputs.columns[feature.name])
+        for row, value in enumerate(column) if unusual else ():
+            if value in unusual and feature.name in applications[row]["features"]:
+                inputs.warnings[row].append(f"{feature.name!r} is {unusual[value]}.")
+    _read_costs(artefact, applications, inputs)
     return inputs
 
 
-def read_value(rule: InputRule, value: Value, reading: int) -> tuple[Value, str | None]:
-    """The typed value, and any warning about it."""
-    return (as_type(value, rule.type or "number"), None) if reading == 1 else rule.read(value)
+def _read_column(
+    artefact: Artefact, name: str, sent: list[Value], reading: int, inputs: Inputs
+) -> list[Value]:
+    """The typed values. Any warnings and faults are added to the `inputs`."""
+    rule = artefact.rules.get(name)
+    if rule and rule.type == "number" and not rule.codes and {*map(type, sent)} <= PLAIN_NUMBERS:
+        return sent
 
+    @lru_cache(None, typed=True)  # by type, since True == 1
+    def read(value: Value) -> tuple[Value, str | None]:
+        if rule and rule.type:
+            return (as_type(value, rule.type), None) if reading == 1 else rule.read(value)
+        # It had no value in training, so it is read as what it looks like.
+        is_text = isinstance(value, bool) or (isinstance(value, str) and not is_number(value))
+        return as_type(value, "category" if is_text else "number"), None
 
-def read_any_feature(artefact: Artefact, name: str, value: Value) -> Value:
-    """A feature that had no value in training has no type, so it is read as what it looks like."""
-    if (rule := artefact.rules.get(name)) and rule.type:
-        return rule.read(value)[0]
-    is_text = isinstance(value, bool) or (isinstance(value, str) and not is_number(value))
-    return as_type(value, "category" if is_text else "number")
-
-
-def _read(
-    artefact: Artefact,
-    application: Application,
-    row: int,
-    faults: list[Fault],
-    reading: int,
-    also_known: Container[str],
-) -> Input:
-    sent, encoder, rules = application.features, artefact.scorer.encoder, artefact.rules
-    formula = None if application.costs else artefact.formula
-    wanted = encoder.types | artefact.formula_inputs if formula else encoder.types
-
-    faults_before, features, warnings = len(faults), {}, []
-    for name in wanted:
+    column: list[Value] = [None] * len(sent)
+    for row, value in enumerate(sent):
         try:
-            features[name], warning = read_value(rules[name], sent[name], reading)
+            column[row], warning = read(value)
             if warning:
-                warnings.append(f"{name!r} {warning}")
-        except KeyError:
-            if name in artefact.required or (formula and name in artefact.formula_inputs):
-                faults.append(Fault(row, name, REQUIRED))
-            elif not (application.costs or formula):
-                warnings.append(f"{name!r} was not sent, so the estimated costs are rougher.")
-            features[name] = None
+                inputs.warnings[row].append(f"{name!r} {warning}")
         except ValueError as error:
-            faults.append(Fault(row, name, str(error)))
-    for name in artefact.overlay.types:
-        if name not in sent and name in artefact.overlay.adjust_inputs:
-            faults += {Fault(row, name, REQUIRED)} - {*faults[faults_before:]}
-        elif name not in wanted:
-            try:
-                features[name] = read_any_feature(artefact, name, sent.get(name))
-            except ValueError as error:
-                faults.append(Fault(row, name, str(error)))
-    faults += [
-        Fault(row, name, UNKNOWN_FEATURE)
-        for name in sent
-        if name not in artefact.known_names and name not in also_known
-    ]
-    if len(faults) > faults_before:
-        return Input(features)
-
-    warnings += filter(
-        None,
-        (_unusual_value_warning(f, features[f.name]) for f in encoder.features if f.name in sent),
-    )
-    if application.costs:
-        if costs := four_costs(application.costs.given()):
-            if costs[0] == costs[2] and costs[1] == costs[3]:
-                warnings.append(NO_STAKE)
-            return Input(features, costs, "request", warnings)
-        message = "is for training only; send gain and loss, all four costs, or no costs"
-        faults.append(Fault(row, "misclassification", message))
-    for part in ("gain", "loss"):
-        if sent.get(name := artefact.mapped.get(part, "")):
-            warnings.append(f"{name!r} was not used as the {part}; send that under `costs`.")
-    if formula:
-        [computed] = formula.costs([features])
-        if not isinstance(computed, FormulaError):
-            return Input(features, computed, "formula", warnings)
-        faults.append(Fault(row, computed.field, str(computed)))
-    return Input(features, warnings=warnings)
+            inputs.faults.append(Fault(row, name, str(error)))
+    return column
 
 
-def _unusual_value_warning(feature: Number | Category, value: Value) -> str | None:
-    if value is None:
-        known = feature.flags_missing if isinstance(feature, Number) else None in feature.places
-        return None if known else f"{feature.name!r} is missing, which it never was in training."
-    if isinstance(feature, Category):
-        if value not in feature.places:
-            return (
-                f"{feature.name!r} is {quote(value)}, a category that this version does not know."
+def read_feature(
+    artefact: Artefact, name: str, applications: Iterable[Sent], reading: int = READING
+) -> list[Value]:
+    """For describing applications. A value that is absent, or that cannot be read, is null."""
+    sent = [each["features"].get(name) for each in applications]
+    return _read_column(artefact, name, sent, reading, Inputs())
+
+
+def _check_names(
+    artefact: Artefact, application: Sent, row: int, also_known: Container[str], inputs: Inputs
+) -> None:
+    sent, has_costs = application["features"], "costs" in application
+    for name in (name for name in inputs.columns if name not in sent):
+        is_for_formula = name in artefact.formula_inputs and not has_costs
+        if name in artefact.required or name in artefact.overlay.adjust_inputs or is_for_formula:
+            inputs.faults.append(Fault(row, name, REQUIRED))
+        elif name in artefact.scorer.encoder.types and not (has_costs or artefact.formula):
+            inputs.warnings[row].append(
+                f"{name!r} was not sent, so the estimated costs are rougher."
             )
-        return None
-    if value in feature.unseen_special:
-        return f"{feature.name!r} is {value:.12g}, a special value that no row had in training."
+    unknown = (name for name in sent if name not in artefact.known_names and name not in also_known)
+    inputs.faults += [Fault(row, name, UNKNOWN_FEATURE) for name in unknown]
+
+
+def _unusual_values(feature: Number | Category, column: list[Value]) -> dict[Value, str]:
+    """What to say of each value that is unlike those in training."""
+    values, found = set[Any](column), dict[Value, str]()
+    if None in values:
+        values.remove(None)
+        if not (feature.flags_missing if isinstance(feature, Number) else None in feature.places):
+            found[None] = "missing, which it never was in training"
+    if isinstance(feature, Category):
+        for value in values - feature.places.keys():
+            found[value] = f"{quote(value)}, a category that this version does not know"
+        return found
     low, high = feature.knots[0], feature.knots[-1]
-    if low <= float(value) <= high or value in feature.special:
-        return None
-    return (
-        f"{feature.name!r} is {value:.12g}, outside its training range, {low:.12g} to {high:.12g}."
-    )
+    for value in [
+        each for each in values if not low <= each <= high and each not in feature.special
+    ]:
+        found[value] = f"{value:.12g}, outside its training range, {low:.12g} to {high:.12g}"
+    for value in values.intersection(feature.unseen_special):
+        found[value] = f"{value:.12g}, a special value that no row had in training"
+    return found
+
+
+def _read_costs(artefact: Artefact, applications: Sequence[Sent], inputs: Inputs) -> None:
+    """Each application's own costs, or else the formula's."""
+    faulty, without = {fault.row for fault in inputs.faults}, []
+    for row, each in enumerate(applications):
+        costs = four_costs(each["costs"]) if "costs" in each else None
+        inputs.costs.append(costs)
+        inputs.cost_sources.append("request" if costs else "estimated")
+        if costs and costs[:2] == costs[2:]:
+            inputs.warnings[row].append(NO_STAKE)
+        elif not costs and row not in faulty:
+            without.append(row)
+    for row in without:
+        if "costs" in applications[row]:
+            inputs.faults.append(Fault(row, "misclassification", ONLY_TRAINING))
+        for part in ("gain", "loss"):
+            if applications[row]["features"].get(name := artefact.mapped.get(part, "")):
+                warning = f"{name!r} was not used as the {part}; send that under `costs`."
+                inputs.warnings[row].append(warning)
+    if artefact.formula and without:
+        computed = artefact.formula.costs(inputs.rows_of(artefact.formula_inputs, without))
+        for row, result in zip(without, computed, strict=True):
+            if isinstance(result, FormulaError):
+                inputs.faults.append(Fault(row, result.field, str(result)))
+            else:
+                inputs.costs[row], inputs.cost_sources[row] = result, "formula"

@@ -2,26 +2,37 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from itertools import count, islice
-from typing import Self
+from dataclasses import dataclass
+from operator import itemgetter
+from typing import Any, NamedTuple, Self
+
+from pydantic_core import to_json
 
 from service.access.keys import DRY_RUN, Caller, Scope
+from service.db.bulk_insert import insert_rows
 from service.db.engine import OUTAGE_ERRORS, Database
 from service.db.idempotency import IdempotencyHeader, IdempotencyKey, earlier_replies, store_replies
-from service.decisions.deciding import decide_inputs
-from service.decisions.inputs import Input, read_inputs
-from service.decisions.schemas import READING, Action, Decision, Prediction, PredictionRequest
-from service.decisions.store import decision_rows, store_decisions
+from service.db.tables import as_bound, decisions, now
+from service.decisions.deciding import Decided, decide
+from service.decisions.schemas import READING, Action, Prediction, PredictionRequest
 from service.domain.application import Application
-from service.domain.errors import Forbidden, InvalidInput, ServiceError, invalid
-from service.domain.fields import new_id
+from service.domain.errors import Fault, Forbidden, ServiceError, invalid
+from service.domain.fields import new_ids
 from service.domain.json_parsing import parse_json
 from service.models.registry import Registry
 from service.models.serving import Serving, find_serving
 
+# The fields of a decision that have columns of their own.
+COLUMNS = [
+    *("decision_id", "application_id", "version", "decision"),
+    *("probability_bad", "score", "expected_cost"),
+]
+# It is not stored, since replay gives it again.
+EXPLANATION = ("base_points", "contributions")
 NEEDS_PREDICT = "This route needs a key with the scope predict, unless it is a dry run."
 NEEDS_MORE = f"A dry run needs a key with the scope {' or '.join(DRY_RUN)}."
+
+_own_columns = itemgetter(*COLUMNS)
 
 
 @dataclass(frozen=True)
@@ -60,171 +71,152 @@ def check_scope(caller: Caller, dry_run: bool) -> None:
         raise Forbidden(NEEDS_MORE if dry_run else NEEDS_PREDICT)
 
 
-@dataclass
-class PredictResult:
-    """The reply as JSON, or why there is none."""
+class Answer(NamedTuple):
+    # A `Prediction` as JSON.
+    reply: str
+    # The actions that were stored. A repeat and a dry run have none.
+    stored: list[Action]
 
-    request: PredictRequest
-    reply: str = ""
-    error: Exception | None = None
-    # None for a repeat, which decides nothing.
-    prediction: Prediction | None = None
-    # For each application: the version that decides it, and what that version reads.
-    inputs: list[tuple[int, Input]] = field(default_factory=list)
 
-    def reply_and_actions(self) -> tuple[str, list[Action]]:
-        """The actions are those that were stored. Or it raises the error."""
-        if self.error:
-            raise self.error
-        decisions = (
-            self.prediction.decisions if self.prediction and not self.request.dry_run else []
-        )
-        return self.reply, [each.decision for each in decisions]
+# Gives a request, or raises. It is called in the thread or process that decides.
+Reader = Callable[[], PredictRequest]
 
 
 def predict(database: Database, registry: Registry, request: PredictRequest) -> Prediction:
-    [result] = predict_batch(database, registry, [request])
-    if result.error:
-        raise result.error
-    return result.prediction or Prediction.model_validate_json(result.reply)
+    answer = answer_body(lambda _: request, registry, database, b"")
+    return Prediction.model_validate_json(answer.reply)
 
 
-def predict_body(
-    parse: Callable[[bytes], PredictRequest], database: Database, data: bytes
-) -> tuple[str, list[Action]]:
-    """For a child process, which has no cache of versions."""
-    return try_batch(database, Registry(database), [parse(data)])[0].reply_and_actions()
+def answer_body(
+    parse: Callable[[bytes], PredictRequest],
+    registry: Registry | None,
+    database: Database,
+    data: bytes,
+) -> Answer:
+    """A child process has no `registry`."""
+    [answer] = answer_batch(database, registry or Registry(database), [lambda: parse(data)])
+    if isinstance(answer, Exception):
+        raise answer
+    return answer
 
 
-def try_batch(
-    database: Database, registry: Registry, requests: Sequence[PredictRequest], tries: int = 3
-) -> list[PredictResult]:
-    """`predict_batch` that never raises: a failure becomes the `error` of a result."""
+def answer_batch(
+    database: Database, registry: Registry, readers: Sequence[Reader], tries: int = 3
+) -> list[Answer | Exception]:
+    """Read the requests, find their versions, decide, and store all decisions in one commit."""
     try:
-        return predict_batch(database, registry, requests)
+        calls = [_Call(read) for read in readers]
+        for serving, group in _by_serving(database, [c for c in calls if not c.answer]).items():
+            _decide(registry, serving, group)
+        _store(database, calls)
+        return [call.answer for call in calls if call.answer]
     except Exception as error:
         if isinstance(error, OUTAGE_ERRORS) or tries == 1:
-            return [PredictResult(request, error=error) for request in requests]
+            return [error] * len(readers)
     # One request failed them all, most likely by racing its own repeat. Alone, each may still
     # lose such a race, but then its last try finds the winner's reply.
-    return [try_batch(database, registry, [request], tries - 1)[0] for request in requests]
+    return [answer_batch(database, registry, [read], tries - 1)[0] for read in readers]
 
 
-def predict_batch(
-    database: Database, registry: Registry, requests: Sequence[PredictRequest]
-) -> list[PredictResult]:
-    """Find each request's version, decide its applications, and store the decisions.
+class _Call:
+    """A request on its way. Once it has an `answer`, nothing more is done but to store its rows."""
 
-    It returns only after the commit. If it raises, either all or none were stored.
-    """
-    results = [PredictResult(request) for request in requests]
-    groups = _by_serving(database, results)
-    for serving, group in groups.items():
-        _decide(registry, serving, group)
-    _store(database, groups)
-    return results
-
-
-def read_by_version(
-    registry: Registry, serving: Serving, request: PredictRequest
-) -> list[tuple[int, Input]]:
-    """Each application's version and input. Raises, naming every fault."""
-    model, applications, explain = serving.model, request.applications, request.explain
-    if serving.challenger is None:
-        artefact = registry.load(model, serving.version)
-        inputs = read_inputs(artefact, applications, request.rows, explain=explain)
-        return [(serving.version, each) for each in inputs]
-    artefacts = {each: registry.load(model, each) for each in (serving.version, serving.challenger)}
-    known = set().union(*(each.known_names for each in artefacts.values()))
-    found, faults = [], []
-    for row, application in zip(request.rows or count(1), applications, strict=False):
-        version = serving.version_for(key := application.application_id or new_id())
+    def __init__(self, read: Reader) -> None:
+        self.answer: Answer | Exception | None = None
+        self.decisions: dict[int, Decided] = {}
+        self.faults: list[Fault] = []
+        self.rows: list[tuple] = []
         try:
-            [read] = read_inputs(artefacts[version], [application], [row], READING, explain, known)
-            found.append((version, replace(read, application_id=key)))
-        except InvalidInput as error:
-            faults += error.faults
-    if faults:
-        raise invalid(faults)
-    return found
+            self.request = read()
+            self.sent = [each.to_stored() for each in self.request.applications]
+        except ServiceError as error:
+            self.answer = error
 
 
-def decide_by_version(
-    registry: Registry, model: str, inputs: list[tuple[int, Input]]
-) -> list[Decision]:
-    """Each version decides its own together. The decisions come in the order of the inputs."""
-    decided = {}
-    for version in {version for version, _ in inputs}:
-        own = [each for its_version, each in inputs if its_version == version]
-        decided[version] = iter(decide_inputs(registry.load(model, version), own, version))
-    return [next(decided[version]) for version, _ in inputs]
-
-
-def _by_serving(
-    database: Database, results: list[PredictResult]
-) -> dict[Serving, list[PredictResult]]:
-    """Group the requests by version. A repeated request gets its first reply instead.
+def _by_serving(database: Database, calls: list[_Call]) -> dict[Serving, list[_Call]]:
+    """Group the calls by version. A repeated request gets its first reply instead.
 
     The live versions are read after all these requests arrived, so none gets a stale one.
     """
     groups, found = defaultdict(list), dict[tuple[str, int | None, bool], Serving]()
     with database.read() as connection:
-        keys = [key for each in results if (key := each.request.idempotency_key)]
+        keys = [key for call in calls if (key := call.request.idempotency_key)]
         earlier = earlier_replies(connection, keys)
-        for result in results:
-            request, key = result.request, result.request.idempotency_key
+        for call in calls:
+            request, key = call.request, call.request.idempotency_key
             try:
                 if key and (first := key.first_reply(earlier)):
-                    result.reply = first
+                    call.answer = Answer(first, [])
                     continue
                 asked = request.model, request.version, request.governed and not request.dry_run
                 if not request.serving and asked not in found:
                     found[asked] = find_serving(connection, *asked)
-                groups[request.serving or found[asked]].append(result)
+                groups[request.serving or found[asked]].append(call)
             except ServiceError as error:
-                result.error = error
+                call.answer = error
     return groups
 
 
-def _decide(registry: Registry, serving: Serving, results: list[PredictResult]) -> None:
-    for result in results:
-        try:
-            result.inputs = read_by_version(registry, serving, result.request)
-        except ServiceError as error:
-            result.error = error
-    inputs = [each for result in results for each in result.inputs]
-    try:
-        decisions = iter(decide_by_version(registry, serving.model, inputs))
-    except InvalidInput as error:  # an adjustment failed, which must not fail the other requests
-        if len(results) == 1:
-            results[0].error = error
-        for result in results if len(results) > 1 else ():
-            _decide(registry, serving, [result])
+def _decide(registry: Registry, serving: Serving, calls: list[_Call]) -> None:
+    """Each version decides all its applications together, whichever request they came in."""
+    artefacts = {
+        n: registry.load(serving.model, n) for n in (serving.version, serving.challenger) if n
+    }
+    known = set[str]().union(*(each.known_names for each in artefacts.values()))
+    ids, parts = iter(new_ids(sum(len(call.sent) for call in calls))), defaultdict(list)
+    for call in calls:
+        for place, sent in enumerate(call.sent):
+            named = {"application_id": next(ids), **sent}
+            version = serving.version_for(named["application_id"])
+            parts[version, call.request.explain].append((call, place, named))
+    for (version, explain), part in parts.items():
+        applications = [named for _, _, named in part]
+        decided, faults = decide(artefacts[version], version, applications, explain, READING, known)
+        for (call, place, _), decision in zip(part, decided, strict=True):
+            call.decisions[place] = decision
+        for fault in faults:
+            call, place, _ = part[fault.row or 0]
+            row = call.request.rows[place] if call.request.rows else place + 1
+            call.faults.append(fault._replace(row=row))
+    for call in calls:
+        faults = sorted(call.faults, key=lambda fault: fault.row or 0)
+        call.answer = invalid(faults) if faults else _serialise(call, serving)
+
+
+def _serialise(call: _Call, serving: Serving) -> Answer:
+    """The reply and the row share each decision's JSON."""
+    request, decided = call.request, [call.decisions[place] for place in range(len(call.sent))]
+    texts, versions = list(map(_json, decided)), {each["version"] for each in decided}
+    head = {
+        "model": serving.model,
+        "version": serving.version if len(versions) > 1 else min(versions),
+    }
+    head |= {"dry_run": True} if request.dry_run else {}
+    reply = f'{_json(head)[:-1]},"decisions":[{",".join(texts)}]}}'
+    if request.dry_run:
+        return Answer(reply, [])
+    if request.explain:
+        texts = [_json({k: each[k] for k in each if k not in EXPLANATION}) for each in decided]
+    marks = _json({"reading": READING, "split": serving.challenger is not None})[1:]
+    call.rows = [
+        (*_own_columns(each), serving.model, request.caller, _json(sent), f"{text[:-1]},{marks}")
+        for each, sent, text in zip(decided, call.sent, texts, strict=True)
+    ]
+    return Answer(reply, [each["decision"] for each in decided])
+
+
+def _json(value: Any) -> str:
+    return to_json(value, ensure_ascii=True).decode()
+
+
+def _store(database: Database, calls: list[_Call]) -> None:
+    if not (decided := [call for call in calls if call.rows]):
         return
-    for result in results:
-        if own := list(islice(decisions, len(result.inputs))):
-            is_split = any(each.version != own[0].version for each in own)
-            result.prediction = Prediction(
-                model=serving.model,
-                version=serving.version if is_split else own[0].version,
-                decisions=own,
-                dry_run=result.request.dry_run,
-            )
-            result.reply = result.prediction.model_dump_json()
-
-
-def _store(database: Database, groups: dict[Serving, list[PredictResult]]) -> None:
-    # Built before the transaction, which on SQLite makes every other writer wait.
-    rows, kept = list[tuple](), list[tuple[IdempotencyKey, str]]()
-    for serving, results in groups.items():
-        for result in results:
-            request, split = result.request, serving.challenger is not None
-            if result.prediction and not request.dry_run:
-                rows += decision_rows(
-                    result.prediction, request.applications, request.caller, split
-                )
-                kept += [(request.idempotency_key, result.reply)] if request.idempotency_key else []
-    if rows:
-        with database.write() as connection:
-            store_replies(connection, kept)
-            store_decisions(connection, rows)
+    keyed = ((call.request.idempotency_key, call.answer) for call in decided)
+    replies = [(key, answer.reply) for key, answer in keyed if key and isinstance(answer, Answer)]
+    names = [*COLUMNS, "model", "created_by", "application", "reply", "created_at"]
+    with database.write() as connection:
+        store_replies(connection, replies)
+        moment = as_bound(connection, now())
+        rows = [(*row, moment) for call in decided for row in call.rows]
+        insert_rows(connection, decisions, names, rows)

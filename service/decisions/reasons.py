@@ -1,12 +1,14 @@
 """The principal reasons for a decline or a referral, in words for the applicant."""
 
 from collections import defaultdict
-from collections.abc import Callable, Mapping
-from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
 
 from cssvm.limits import POSITIVE
-from service.decisions.contributions import Contributions
-from service.decisions.schemas import Decision, Reason
+from cssvm.scoring import Scorecard
+from service.decisions.inputs import Inputs
 from service.domain.overlay import Applied, OverlayRule
 from service.domain.values import Value
 from service.models.artefacts import Artefact, CodedReason
@@ -29,72 +31,142 @@ BOOLEAN_WORDS = {"true": "yes", "false": "no"}
 WORDS_BY_DIRECTION = {-1: "is too low", 0: "counts against the application", 1: "is too high"}
 
 
-def reasons_for(
+def add_reasons(
     artefact: Artefact,
-    decision: Decision,
-    features: Mapping[str, Value],
-    found: Contributions,
-    row: int,
-    costs_matter: bool,
-) -> list[Reason]:
-    """`row` is the decision's in `found`. If the costs matter, they or the policy are a reason."""
-    harms, by_code = found.harms[row].tolist(), defaultdict[str, list[int]](list)
-    for column, name in enumerate(found.features):
-        by_code[artefact.reason_codes.get(name, CodedReason(name)).code].append(column)
-    # Features that share a code count together, and the most harmful speaks for them.
-    totals = {code: sum(harms[column] for column in each) for code, each in by_code.items()}
-    strongest = sorted(totals, key=lambda code: -totals[code])[:MAX_REASONS]
-    least = max(MIN_SHARE * max(totals.values(), default=0), MIN_EFFECT)
-    reasons = []
-    for code in (code for code in strongest if totals[code] >= least):
-        name = found.features[column := max(by_code[code], key=harms.__getitem__)]
-        text = _text(artefact, name, features[name], partial(found.direction, row, column))
-        reasons.append(Reason(feature=name, value=features[name], text=text, code=code))
-    if not reasons or sum(harms) <= 0:  # taken together, the features are not the cause
-        reasons.insert(0, _costs_or_policy_reason(decision))
-    elif costs_matter:
-        reasons.insert(MAX_REASONS - 1, _costs_or_policy_reason(decision))
-    return reasons[:MAX_REASONS]
+    decisions: list[dict[str, Any]],
+    inputs: Inputs,
+    encoded: NDArray,
+    by_model: NDArray,
+    costs_matter: NDArray,
+    explain: bool,
+) -> None:
+    """To the decisions that are `by_model`. With `explain`, all get their contributions."""
+    if not (rows := np.flatnonzero(by_model | explain).tolist()):
+        return
+    names, card = artefact.required, artefact.scorer.svm
+    columns = {name: [column[row] for row in rows] for name, column in inputs.columns.items()}
+    if isinstance(card, Scorecard):
+        amounts = card.contributions(columns)
+        harms = np.array([card.reference[name] for name in names]) - amounts
+        chosen = _principal_features(artefact, harms)
+        directions = _directions_in_table(card, columns, harms, chosen)
+    else:
+        scores = np.array([decisions[row]["score"] for row in rows])
+        amounts, directions = _kernel_effects(artefact, encoded[rows], scores)
+        chosen = _principal_features(artefact, harms := -amounts)
+    are_cause, ways = (harms.sum(axis=1) > 0).tolist(), directions.tolist()
+    for place, row in enumerate(rows):
+        decision = decisions[row]
+        if by_model[row]:
+            reasons = [
+                _feature_reason(artefact, names[at], columns[names[at]][place], ways[place][at])
+                for at in chosen[place]
+            ]
+            if not (reasons and are_cause[place]):
+                reasons.insert(0, _costs_or_policy_reason(decision))
+            elif costs_matter[row]:
+                reasons.insert(MAX_REASONS - 1, _costs_or_policy_reason(decision))
+            decision["reasons"] = reasons[:MAX_REASONS]
+        if explain:
+            decision["contributions"] = dict(zip(names, amounts[place].tolist(), strict=True))
+            decision |= {"base_points": card.base_points} if isinstance(card, Scorecard) else {}
 
 
-def add_rule_reasons(decisions: list[Decision], rules: list[OverlayRule], applied: Applied) -> None:
+def add_rule_reasons(
+    decisions: list[dict[str, Any]], rules: list[OverlayRule], applied: Applied
+) -> None:
     """Every rule that gives the final action comes first. One without a result is a warning."""
     for decision, allowed in zip(decisions, applied.allowed.T.tolist(), strict=True):
         first = [
-            Reason(
-                feature="policy",
-                value=None,
-                text=rule.reason or BY_RULE[rule.then].format(name=rule.name),
-                code=rule.name,
+            _reason(
+                "policy", None, rule.reason or BY_RULE[rule.then].format(name=rule.name), rule.name
             )
             for rule, action in zip(rules, allowed, strict=True)
-            if action != POSITIVE and rule.then == decision.decision
+            if action != POSITIVE and rule.then == decision["decision"]
         ]
-        decision.reasons = (first + decision.reasons)[: max(MAX_REASONS, len(first))]
+        decision["reasons"] = [*first, *decision["reasons"]][: max(MAX_REASONS, len(first))]
     for (place, row), why in applied.unknown.items():
-        decisions[row].warnings.append(f"The rule {rules[place].name!r} was not applied: {why}.")
+        decisions[row]["warnings"].append(f"The rule {rules[place].name!r} was not applied: {why}.")
 
 
-def _text(artefact: Artefact, name: str, value: Value, direction: Callable[[], int]) -> str:
+def _principal_features(artefact: Artefact, harms: NDArray) -> list[list[int]]:
+    """For each row, the columns of the most harmful features, strongest first.
+
+    Features that share a code count together, and the most harmful speaks for them.
+    """
+    if not (groups := artefact.features_by_code):
+        return [[] for _ in harms]
+    totals, speakers = (
+        harms[:, [each[0] for each in groups]],
+        np.empty((len(harms), len(groups)), int),
+    )
+    speakers[:] = [each[0] for each in groups]
+    for place, shared in ((place, each) for place, each in enumerate(groups) if len(each) > 1):
+        totals[:, place] = harms[:, shared].sum(axis=1)
+        speakers[:, place] = np.array(shared)[harms[:, shared].argmax(axis=1)]
+    strongest = np.arange(len(harms))[:, None], np.argsort(-totals, kind="stable")[:, :MAX_REASONS]
+    least = np.maximum(MIN_SHARE * totals.max(axis=1, keepdims=True), MIN_EFFECT)
+    counts = (totals[strongest] >= least).sum(axis=1).tolist()
+    return [each[:count] for each, count in zip(speakers[strongest].tolist(), counts, strict=True)]
+
+
+def _kernel_effects(
+    artefact: Artefact, encoded: NDArray, scores: NDArray
+) -> tuple[NDArray, NDArray]:
+    """Each feature's effect, and its direction: 1 if a number is too high, and -1 if too low."""
+    attribution, starts = artefact.attribution, artefact.scorer.encoder.starts[:-1]
+    by_column = attribution.effects(encoded, scores)
+    effects = np.add.reduceat(by_column, starts, axis=1)
+    # There is none if most of the harm comes from the missing-value flag, as when having any
+    # months since arrears is worse than having none.
+    has_direction = by_column[:, starts] < effects / 2
+    return effects, np.sign(encoded - attribution.reference)[:, starts].astype(int) * has_direction
+
+
+def _directions_in_table(
+    card: Scorecard, columns: dict[str, list[Value]], harms: NDArray, chosen: list[list[int]]
+) -> NDArray:
+    """A number has one only if moving it one way, and not the other, would help much."""
+    directions, rows_by_place = np.zeros(harms.shape, int), defaultdict(list)
+    for row, places in enumerate(chosen):
+        for place in places:
+            if isinstance(columns[card.features[place]][row], int | float):
+                rows_by_place[place].append(row)
+    for place, rows in rows_by_place.items():
+        if_lower, if_higher = card.gains(card.features[place], columns, rows)
+        enough = harms[rows, place] / 4
+        directions[rows, place] = 1 * (if_lower > enough) - (if_higher > enough)
+    return directions
+
+
+def _feature_reason(
+    artefact: Artefact, name: str, value: Value, direction: int
+) -> dict[str, Value]:
     """A text such as "Income is too low" would be untrue of a missing, special or high value."""
     label = artefact.labels.get(name) or _plain(name[0].upper() + name[1:])
+    own = artefact.reason_codes.get(name) or CodedReason(name)
     if value is None:
-        return f"{label} was not provided."
-    if not isinstance(value, str) and value in artefact.special_values.get(name, ()):
-        return f"{label}: {artefact.special_values[name][value].removesuffix('.')}."
-    own = artefact.reason_codes.get(name, CodedReason(name))
-    if own.text and (isinstance(value, str) or own.side * direction() >= 0):
-        return own.text
-    if isinstance(value, str):
-        return f"{label} ({BOOLEAN_WORDS.get(value) or _plain(value)}) {WORDS_BY_DIRECTION[0]}."
-    return f"{label} ({value:.12g}) {WORDS_BY_DIRECTION[direction()]}."
+        text = f"{label} was not provided."
+    elif not isinstance(value, str) and value in artefact.special_values.get(name, ()):
+        text = f"{label}: {artefact.special_values[name][value].removesuffix('.')}."
+    elif own.text and (isinstance(value, str) or own.side * direction >= 0):
+        text = own.text
+    elif isinstance(value, str):
+        text = f"{label} ({BOOLEAN_WORDS.get(value) or _plain(value)}) {WORDS_BY_DIRECTION[0]}."
+    else:
+        text = f"{label} ({value:.12g}) {WORDS_BY_DIRECTION[direction]}."
+    return _reason(name, value, text, own.code)
 
 
 def _plain(text: str) -> str:
     return text.replace("_", " ")
 
 
-def _costs_or_policy_reason(decision: Decision) -> Reason:
-    if decision.rule == "expected_cost":
-        return Reason(feature="costs", value=None, text=BY_COSTS[decision.decision], code="costs")
-    return Reason(feature="policy", value=None, text=BY_POLICY, code="policy")
+def _costs_or_policy_reason(decision: dict[str, Any]) -> dict[str, Value]:
+    if decision["rule"] == "expected_cost":
+        return _reason("costs", None, BY_COSTS[decision["decision"]], "costs")
+    return _reason("policy", None, BY_POLICY, "policy")
+
+
+def _reason(feature: str, value: Value, text: str, code: str) -> dict[str, Value]:
+    return {"feature": feature, "value": value, "text": text, "code": code}

@@ -8,7 +8,7 @@ from service.decisions.deciding import decide
 from service.decisions.schemas import Decision, Replay
 from service.decisions.store import get_decision
 from service.domain.application import Application
-from service.domain.errors import InvalidInput
+from service.domain.errors import InvalidInput, invalid
 from service.models.registry import Registry
 
 COMPARED = (
@@ -25,14 +25,18 @@ def replay(database: Database, registry: Registry, decision_id: str) -> Replay:
         stored = get_decision(connection, decision_id)
     _, artefact = registry.get(stored.model, stored.version)
     try:
-        application = Application.from_stored(stored.application)
+        sent = Application.from_stored(stored.application).to_stored()
+        sent["application_id"] = stored.application_id
         # It may carry names that only the other version of the split knew.
-        also_known = application.features if stored.split else ()
-        [again] = decide(artefact, [application], stored.reading, True, also_known)
+        also_known = sent["features"] if stored.split else ()
+        [decided], faults = decide(
+            artefact, stored.version, [sent], True, stored.reading, also_known
+        )
+        if faults:
+            raise invalid(faults)
     except (ValueError, InvalidInput):
         return Replay(matches=False, differences=["application"], stored=stored, replayed=None)
-    again.decision_id, again.application_id = stored.decision_id, stored.application_id
-    again.version = stored.version
+    again = Decision(**decided | {"decision_id": stored.decision_id})
     differences = _differences(stored, again)
     return Replay(matches=not differences, differences=differences, stored=stored, replayed=again)
 

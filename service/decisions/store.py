@@ -1,25 +1,16 @@
-"""The stored decisions."""
+"""Reading the stored decisions."""
 
 from collections import defaultdict
 from collections.abc import Sequence
-from operator import attrgetter
 from typing import Any
 
-from pydantic_core import to_json
-from sqlalchemy import ColumnElement, Connection, RowMapping, Table, exists, func, select
+from sqlalchemy import ColumnElement, Connection, RowMapping, bindparam, exists, func, select
 
+from service.db.engine import Database
 from service.db.paging import Page, Paging, page_of
-from service.db.tables import WITHDRAWN, decisions, now, outcomes, reviews
-from service.decisions.schemas import READING, Decision, DecisionFilters, Prediction, StoredDecision
-from service.domain.application import Application
+from service.db.tables import WITHDRAWN, decisions, outcomes, reviews
+from service.decisions.schemas import DecisionFilters, StoredDecision
 from service.domain.errors import NotFound
-
-OWN_COLUMNS = [name for name in Decision.model_fields if name in decisions.c]
-# An explanation is not stored, since replay gives it again.
-EXPLANATION = ("base_points", "contributions")
-IN_REPLY = [name for name in Decision.model_fields if name not in (*OWN_COLUMNS, *EXPLANATION)]
-WRITTEN = (*OWN_COLUMNS, "model", "created_by", "application", "reply", "created_at")
-_own_values, _other_values = attrgetter(*OWN_COLUMNS), attrgetter(*IN_REPLY)
 
 _ITS_REVIEWS = reviews.c.decision_id == decisions.c.decision_id
 # For a row of `decisions`: the latest review's decision, or else the model's.
@@ -38,44 +29,28 @@ OUTCOME_COUNTS = (outcomes.c.outcome != WITHDRAWN) & ~exists().where(
     _later.c.application_id == outcomes.c.application_id,
     _later.c.id > outcomes.c.id,
 )
-
-
-def decision_rows(
-    prediction: Prediction, applications: Sequence[Application], caller: str, split: bool
-) -> list[tuple]:
-    """Values in the order of WRITTEN, without the last: `store_decisions` adds the time."""
-    marks = {"reading": READING} | ({"split": True} if split else {})
-    return [
-        (
-            *_own_values(decision),
-            *(prediction.model, caller),
-            application.model_dump_json(exclude_none=True, ensure_ascii=True),
-            to_json(
-                dict(zip(IN_REPLY, _other_values(decision), strict=True), **marks),
-                ensure_ascii=True,
-            ).decode(),
-        )
-        for decision, application in zip(prediction.decisions, applications, strict=True)
-    ]
-
-
-def store_decisions(connection: Connection, rows: list[tuple]) -> None:
-    """A raw INSERT, since SQLAlchemy would take longer over a row than the database does."""
-    dialect = connection.dialect
-    convert = decisions.c.created_at.type.dialect_impl(dialect).bind_processor(dialect)
-    moment = convert(now()) if convert else now()
-    marks = ", ".join(["?" if dialect.name == "sqlite" else "%s"] * len(WRITTEN))
-    statement = f"INSERT INTO decisions ({', '.join(WRITTEN)}) VALUES ({marks})"
-    connection.exec_driver_sql(statement, [(*row, moment) for row in rows])
+_IDS = bindparam("ids", expanding=True, type_=decisions.c.decision_id.type)
+BY_IDS = select(decisions).where(decisions.c.decision_id.in_(_IDS))
+THEIR_REVIEWS = select(reviews).where(reviews.c.decision_id.in_(_IDS)).order_by(reviews.c.id)
+THEIR_OUTCOMES = select(outcomes).where(outcomes.c.decision_id.in_(_IDS), OUTCOME_COUNTS)
+NO_DECISION = "There is no decision {!r}; search GET /decisions by application_id."
 
 
 def get_decision(connection: Connection, decision_id: str) -> StoredDecision:
-    query = select(decisions).where(decisions.c.decision_id == decision_id)
-    if row := connection.execute(query).mappings().first():
-        return _with_reviews_and_outcomes(connection, [row])[0]
-    raise NotFound(
-        f"There is no decision {decision_id!r}; search GET /decisions by application_id."
-    )
+    if isinstance(found := _get_decisions(connection, [decision_id])[0], NotFound):
+        raise found
+    return found
+
+
+def look_up(database: Database, ids: list[str]) -> list[StoredDecision | NotFound]:
+    with database.read() as connection:
+        return _get_decisions(connection, ids)
+
+
+def _get_decisions(connection: Connection, ids: list[str]) -> list[StoredDecision | NotFound]:
+    rows = connection.execute(BY_IDS, {"ids": ids}).mappings().all()
+    found = {each.decision_id: each for each in _with_reviews_and_outcomes(connection, rows)}
+    return [found.get(key) or NotFound(NO_DECISION.format(key)) for key in ids]
 
 
 def list_decisions(
@@ -114,16 +89,13 @@ def unindexed(column: Any) -> Any:
 
 
 def _with_reviews_and_outcomes(
-    connection: Connection, rows: list[RowMapping]
+    connection: Connection, rows: Sequence[RowMapping]
 ) -> list[StoredDecision]:
-    def rows_by_decision(table: Table, *which: ColumnElement[bool]) -> dict[str, list[RowMapping]]:
-        found, ids = defaultdict(list), [row["decision_id"] for row in rows]
-        query = select(table).where(table.c.decision_id.in_(ids), *which).order_by(table.c.id)
-        for later_row in connection.execute(query).mappings():
-            found[later_row["decision_id"]].append(later_row)
-        return found
-
-    reviewed, ended = rows_by_decision(reviews), rows_by_decision(outcomes, OUTCOME_COUNTS)
+    ids = [row["decision_id"] for row in rows]
+    reviewed, ended = defaultdict[str, list](list), defaultdict[str, list](list)
+    for found, query in ((reviewed, THEIR_REVIEWS), (ended, THEIR_OUTCOMES)):
+        for later in connection.execute(query, {"ids": ids}).mappings():
+            found[later["decision_id"]].append(later)
 
     def stored(row: RowMapping) -> StoredDecision:
         its_reviews, its_outcomes = reviewed[row["decision_id"]], ended[row["decision_id"]]
@@ -132,6 +104,6 @@ def _with_reviews_and_outcomes(
             "reviews": its_reviews,
             "outcome": its_outcomes[-1] if its_outcomes else None,
         }
-        return StoredDecision.model_validate({**row, **row["reply"], **later})
+        return StoredDecision.model_validate({**row["reply"], **row, **later})
 
     return [stored(row) for row in rows]

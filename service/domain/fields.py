@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validat
 MAX_INTEGER = 2**31 - 1
 # PostgreSQL cannot store a NUL, and UTF-8 cannot hold a lone surrogate.
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+UUID_VARIANTS = dict(zip("0123456789abcdef", "89ab" * 4, strict=True))
 NAME = re.compile(r"\w[\w.-]{0,99}")
 
 
@@ -38,11 +39,15 @@ def at_most(most: int, field: str) -> Any:
     return field_validator(field, mode="before")(check)
 
 
+def new_ids(count: int) -> list[str]:
+    """Version 7 UUIDs. Starting with the time keeps inserts at one end of an index."""
+    now, drawn = f"{time.time_ns() // 1_000_000:012x}", os.urandom(10 * count).hex(" ", 10).split()
+    start = f"{now[:8]}-{now[8:]}-7"
+    return [f"{start}{each[:3]}-{UUID_VARIANTS[each[3]]}{each[4:7]}-{each[8:]}" for each in drawn]
+
+
 def new_id() -> str:
-    """A version 7 UUID. Starting with the time keeps inserts at one end of an index."""
-    time_part, drawn = f"{time.time_ns() // 1_000_000:012x}", os.urandom(10).hex()
-    version, variant = f"7{drawn[:3]}", f"{'89ab'[int(drawn[3], 16) % 4]}{drawn[4:7]}"
-    return f"{time_part[:8]}-{time_part[8:]}-{version}-{variant}-{drawn[8:]}"
+    return new_ids(1)[0]
 
 
 Text = Annotated[str, Field(max_length=2000), AfterValidator(checked_text)]

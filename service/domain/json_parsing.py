@@ -4,6 +4,7 @@ import json
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
+from pydantic_core import from_json
 
 from service.domain.errors import InvalidInput, invalid, validation_faults
 
@@ -13,9 +14,16 @@ TOO_DEEP = "The JSON is nested too deeply; no request has more than 4 levels."
 Shape = TypeVar("Shape", bound=BaseModel)
 
 
+def _loads(data: bytes) -> Any:
+    try:
+        return from_json(data)
+    except ValueError:  # the slower reader also takes a byte-order mark, and UTF-16
+        return json.loads(data)
+
+
 def json_object(data: bytes) -> dict[str, Any]:
     try:
-        body = json.loads(data)
+        body = _loads(data)
     except RecursionError:
         raise InvalidInput(TOO_DEEP) from None
     except ValueError as error:

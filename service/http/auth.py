@@ -1,34 +1,64 @@
 """Finding out who calls a route, and refusing those without its scope."""
 
-from typing import Annotated, Any
+import time
+from typing import Any
 
 from fastapi import Depends, Request
-from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+from fastapi.security import HTTPBearer
 
 from service.access.keys import Caller, Scope, identify
-from service.domain.errors import Forbidden
-from service.http.dependencies import Db
+from service.db.engine import Database
+from service.domain.errors import Forbidden, Unauthenticated
+from service.http.batcher import Batcher
 
-_bearer = HTTPBearer(auto_error=False, description="An API key from `cssvm keys create`.")
-Credentials = Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
+MAX_REMEMBERED = 1000
+
+
+class Callers(Batcher[str | None, Caller]):
+    """Looks keys up. It has a thread of its own, so that no other work can keep callers out."""
+
+    def __init__(self, database: Database) -> None:
+        super().__init__(self._look_up)
+        self._database, self._known = database, dict[str | None, tuple[Caller, float]]()
+
+    async def identify(self, key: str | None, max_age: float) -> Caller:
+        """A refusal is not remembered, so a new key works at once."""
+        known = self._known.get(key)
+        return (
+            known[0] if known and time.monotonic() < known[1] + max_age else await self.submit(key)
+        )
+
+    def _look_up(self, keys: list[str | None]) -> list[Caller | Exception]:
+        if len(self._known) >= MAX_REMEMBERED:
+            self._known.clear()
+        found, asked_at = dict[str | None, Caller | Exception](), time.monotonic()
+        with self._database.read() as connection:
+            for key in set(keys):
+                try:
+                    found[key] = caller = identify(connection, key)
+                    self._known[key] = caller, asked_at
+                except Unauthenticated as error:
+                    found[key] = error
+        return [found[key] for key in keys]
+
+
+class KeyCheck(HTTPBearer):
+    """Gives the caller, who must hold one of the `scopes`."""
+
+    def __init__(self, *scopes: Scope, max_age: float = 0) -> None:
+        """A key may be accepted for `max_age` seconds after it was revoked."""
+        about = "An API key from `cssvm keys create`."
+        super().__init__(scheme_name="HTTPBearer", description=about, auto_error=False)
+        self._scopes, self._max_age = scopes, max_age
+
+    async def __call__(self, request: Request) -> Caller:  # type: ignore[override]
+        sent = await super().__call__(request)
+        caller = await request.app.state.callers.identify(sent and sent.credentials, self._max_age)
+        return authorise(request, caller, self._scopes)
 
 
 def needs(*scopes: Scope) -> Any:
-    """A dependency that gives the caller, who must hold one of `scopes`."""
-
-    def check(request: Request, database: Db, credentials: Credentials) -> Caller:
-        with database.read() as connection:
-            caller = identify(connection, credentials.credentials if credentials else None)
-        return authorise(request, caller, scopes)
-
-    return Depends(check)
-
-
-async def cached_caller(request: Request, *scopes: Scope) -> Caller:
-    """The quick form of `needs`, for /predict. It may accept a key for a second after revoking."""
-    scheme, _, key = request.headers.get("authorization", "").partition(" ")
-    sent = key.strip() if scheme.lower() == "bearer" else None
-    return authorise(request, await request.app.state.caller_cache.identify(sent), scopes)
+    return Depends(KeyCheck(*scopes))
 
 
 def authorise(request: Request, caller: Caller, scopes: tuple[Scope, ...]) -> Caller:

@@ -1,29 +1,51 @@
-"""Working on a request's body away from the event loop: in a thread, or in a child process."""
+"""Reading a request's body, and queueing slow work for a thread or a child process.
+
+Slow work never takes the threads that ordinary routes share, so those always answer.
+"""
 
 import asyncio
 import threading
 from collections import deque
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from functools import partial
 from typing import Literal, get_args
 
 from fastapi import Request
-from fastapi.concurrency import run_in_threadpool
 
-from service.domain.errors import InvalidInput
+from service.domain.errors import InvalidInput, Unavailable
 from service.domain.json_parsing import NOT_AN_OBJECT
 from service.processes.limited import Result, Work, run_limited
 
 # The most JSON that is parsed in the server's own process.
 LARGE_JSON_BYTES = 512_000
-CHILDREN_PER_QUEUE = 2
-# Separate, so that long imports cannot keep decisions or a training waiting.
-Queue = Literal["uploads", "decisions", "others"]
-_queues = {name: ThreadPoolExecutor(CHILDREN_PER_QUEUE, name) for name in get_args(Queue)}
+AT_ONCE = 2
+# Of each queue. Bodies wait in memory.
+MAX_QUEUED, MAX_QUEUED_BYTES = 100, 2**30
+FULL = "Too many requests of this kind are waiting; try again shortly."
 
 # In the parts in which it arrived, since joining a large one would block the event loop.
 Body = deque[bytes]
+# Separate, so that long imports cannot keep decisions or a training waiting.
+Queue = Literal["uploads", "decisions", "others", "batches", "changes", "reports"]
+
+
+class _Queue:
+    def __init__(self, name: str) -> None:
+        self._threads, self._sizes = ThreadPoolExecutor(AT_ONCE, name), list[int]()
+
+    async def run(self, work: Callable[[], Result], size: int) -> Result:
+        if len(self._sizes) >= MAX_QUEUED or sum(self._sizes) + size > MAX_QUEUED_BYTES:
+            raise Unavailable(FULL)
+        self._sizes.append(size)
+        try:
+            return await asyncio.wrap_future(self._threads.submit(copy_context().run, work))
+        finally:
+            self._sizes.remove(size)
+
+
+_queues = {name: _Queue(name) for name in get_args(Queue)}
 
 
 def media_type(request: Request) -> str:
@@ -45,8 +67,11 @@ def size_of(body: Body) -> int:
     return sum(map(len, body))
 
 
-async def in_thread(request: Request, work: Work[Result], body: Body) -> Result:
-    return await run_in_threadpool(work, request.app.state.database, b"".join(body))
+async def in_thread(
+    request: Request, work: Work[Result], body: Body | None = None, queue: Queue = "changes"
+) -> Result:
+    data = b"".join(body or ())
+    return await _queues[queue].run(partial(work, request.app.state.database, data), len(data))
 
 
 async def in_child(
@@ -63,7 +88,7 @@ async def in_child(
     run = partial(run_limited, work, body or Body(), request.app.state.settings, abandoned)
     watcher = asyncio.create_task(watch())
     try:
-        return await asyncio.wrap_future(_queues[queue].submit(copy_context().run, run))
+        return await _queues[queue].run(run, size_of(body or Body()))
     finally:
         abandoned.set()  # in case the server is stopping, and has cancelled the request
         watcher.cancel()

@@ -84,6 +84,14 @@ class Artefact:
         return svm.features if isinstance(svm, Scorecard) else list(self.scorer.encoder.types)
 
     @cached_property
+    def features_by_code(self) -> list[list[int]]:
+        """For each reason code, the places in `required` of the features that have it."""
+        groups: dict[str, list[int]] = {}
+        for place, name in enumerate(self.required):
+            groups.setdefault(self.reason_codes.get(name, CodedReason(name)).code, []).append(place)
+        return list(groups.values())
+
+    @cached_property
     def rules(self) -> dict[str, InputRule]:
         """`input_rules`, made to agree with the types and the categories that the model knows."""
         rules = dict(self.input_rules)

@@ -19,9 +19,11 @@ class Serving(NamedTuple):
 
     def version_for(self, application_id: str) -> int:
         """An id always gets the same version, and stays with a challenger whose share grows."""
+        if self.challenger is None:
+            return self.version
         key = f"{self.model}\0{self.challenger}\0{application_id}".encode()
         draw = int.from_bytes(hashlib.sha256(key).digest()[:8])
-        return self.challenger if self.challenger and draw < self.share * 2**64 else self.version
+        return self.challenger if draw < self.share * 2**64 else self.version
 
 
 def find_serving(

@@ -1,7 +1,6 @@
 """A model's alerts, from its decisions and outcomes of the last 30 days."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from datetime import timedelta
 
 import numpy as np
@@ -10,7 +9,7 @@ from sqlalchemy import Row, func, select
 from cssvm.limits import Rate
 from service.db.engine import Database
 from service.db.tables import decisions, now, outcomes
-from service.decisions.inputs import read_any_feature
+from service.decisions.inputs import read_feature
 from service.domain.values import Value
 from service.models.artefacts import Artefact
 from service.models.registry import Registry
@@ -66,10 +65,9 @@ def _watched_groups(
 ) -> dict[str, list[Value]]:
     """The features in both `groups` and `exclude`. The model is meant to tell others apart."""
 
-    def value(name: str, row: Row) -> Value:
-        with suppress(ValueError):
-            return read_any_feature(artefact, name, row.application["features"].get(name))
-        return None
-
     names = [name for name in live.options.get("groups") or () if name in live.options["exclude"]]
-    return {name: [value(name, row) for row in rows] for name in names if rows}
+    return {
+        name: read_feature(artefact, name, (row.application for row in rows))
+        for name in names
+        if rows
+    }

@@ -1,14 +1,14 @@
 """How far a month's applicants are from those whom a version learned from."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import ColumnElement, Connection, Row, func, select
 
 from service.db.engine import Database
 from service.db.tables import decisions
-from service.decisions.inputs import read_value
+from service.decisions.inputs import read_feature
+from service.decisions.schemas import READING
 from service.domain.values import Value
 from service.models.artefacts import Artefact
 from service.models.profiles import Bins
@@ -53,16 +53,17 @@ def sample_decisions(connection: Connection, chosen: ColumnElement[bool], count:
 def binned(artefact: Artefact, rows: Sequence[Row]) -> dict[str, tuple[Bins, list[Value]]]:
     """Each feature's bins in training, and its values in these decisions."""
 
-    def values(name: str) -> Iterator[Value]:
-        rule = artefact.rules[name]
-        for row in rows:
-            # A feature without points need not be sent, and another version may have decided.
-            with suppress(KeyError, ValueError):
-                yield read_value(rule, row.application["features"][name], row.reading)[0]
+    def values(name: str) -> list[Value]:
+        """A feature without points need not be sent."""
+        own = [row for row in rows if name in row.application["features"]]
+        by_reading = {n: [row.application for row in own if row.reading == n] for n in (1, READING)}
+        return [
+            each for n, sent in by_reading.items() for each in read_feature(artefact, name, sent, n)
+        ]
 
     features = artefact.profile.features if artefact.profile else []
     return {
         name: (bins, column)
         for name, bins in zip(artefact.scorer.encoder.types, features, strict=False)
-        if (column := list(values(name)))
+        if (column := values(name))
     }

@@ -54,4 +54,5 @@ def _log_and_count(scope: Scope, status: int, seconds: float) -> None:
     route = getattr(scope.get("route"), "path", "(other)")
     method = scope["method"] if scope["method"] in METHODS else "(other)"
     count_request(method, route, status, seconds)
-    log_request(method, route, status, scope.get("caller"), seconds)
+    caller, took = scope.get("caller"), round(1000 * seconds, 1)
+    log_request(method=method, route=route, status=status, caller=caller, milliseconds=took)

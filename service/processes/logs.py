@@ -8,34 +8,31 @@ import traceback
 from contextlib import suppress
 from contextvars import ContextVar
 from datetime import UTC, datetime
-from functools import lru_cache
 
 from service.db.engine import OUTAGE_ERRORS
 
-# It holds only characters that need no escaping in JSON.
 request_id: ContextVar[str | None] = ContextVar("request_id", default=None)
 _unwritten: list[str] = []
 
 
 class JsonFormatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
-        line = {"time": _time(), "level": record.levelname.lower()}
-        line |= {"message": record.getMessage().strip()}
-        if current := request_id.get():
-            line["request_id"] = current
         error = record.exc_info[1] if record.exc_info else None
-        return json.dumps(line | (_described(error) if error else {}))
+        details = _described(error) if error else {}
+        return _line(record.levelname.lower(), record.getMessage().strip(), details)
 
 
-def log_request(method: str, route: str, status: int, caller: str | None, seconds: float) -> None:
-    """Written directly: the logging module would add a tenth to the time of a decision."""
-    line = (
-        f'{{"time": "{_time()}", {_request_fields(method, route, status, caller)}, '
-        f'"milliseconds": {1000 * seconds:.1f}, "request_id": "{request_id.get()}"}}\n'
-    )
+def log_request(**details: object) -> None:
+    """Past the logging module, which would add a tenth to the time of a decision."""
     if not _unwritten:
         asyncio.get_running_loop().call_soon(_write_requests)
-    _unwritten.append(line)
+    _unwritten.append(f"{_line('info', 'request', details)}\n")
+
+
+def _line(level: str, message: str, details: dict[str, object]) -> str:
+    line = {"time": datetime.now(UTC).isoformat(timespec="milliseconds"), "level": level}
+    own = {"request_id": current} if (current := request_id.get()) else {}
+    return json.dumps({**line, "message": message, **details, **own})
 
 
 def _write_requests() -> None:
@@ -52,16 +49,6 @@ def log_to_stderr() -> None:
     logging.basicConfig(handlers=[handler])
     logging.captureWarnings(True)
     logging.getLogger("service").setLevel(logging.INFO)
-
-
-@lru_cache(1000)
-def _request_fields(method: str, route: str, status: int, caller: str | None) -> str:
-    fields = {"method": method, "route": route, "status": status, "caller": caller}
-    return json.dumps({"level": "info", "message": "request", **fields})[1:-1]
-
-
-def _time() -> str:
-    return datetime.now(UTC).isoformat(timespec="milliseconds")
 
 
 def _described(error: BaseException) -> dict[str, object]:

@@ -34,7 +34,7 @@ def test_the_mean_gradient_is_that_of_finite_differences(kernel):
     svm, (start, step) = random_svm(kernel), np.random.default_rng(1).normal(size=(2, 4))
     line = start + (np.arange(500)[:, None] + 0.5) / 500 * step
     expected = [(svm.score(line + h) - svm.score(line - h)).mean() / 2e-5 for h in 1e-5 * np.eye(4)]
-    found = svm.expansion.mean_gradient_from(start)(step)
+    found = svm.expansion.mean_gradient_from(start)(step[None]).ravel()
     np.testing.assert_allclose(found, expected, atol=0.01 * np.abs(expected).max())
 
 

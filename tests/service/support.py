@@ -9,6 +9,8 @@ from pydantic import TypeAdapter
 from sqlalchemy import func, select, text
 
 from service.access.keys import Scope, create_key
+from service.decisions.deciding import decide
+from service.decisions.schemas import Decision
 from service.domain.application import Application
 from service.ingest.batches import read_applications, read_file
 from service.ingest.frames import as_record, to_stored
@@ -85,6 +87,14 @@ def new_applications(rows, seed=1, prefix="new"):
         }
         for place, loan in enumerate(book(rows, seed))
     ]
+
+
+def decided_by(artefact, applications, explain=False):
+    """With no service or database."""
+    sent = [{"application_id": "a", **Application(**each).to_stored()} for each in applications]
+    decisions, faults = decide(artefact, 1, sent, explain)
+    assert faults == []
+    return [Decision(**each) for each in decisions]
 
 
 def rule(name, when, then="decline", **more):

@@ -4,11 +4,17 @@ from scipy.special import expit, logit
 
 from cssvm import TunedCostSVC
 from cssvm.scoring import Attribution, typical_reference
-from service.decisions.deciding import decide
-from service.domain.application import Applications
 from service.models.artefacts import Artefact
 from service.training.fitting import fit
-from tests.service.support import QUICK, applicant, book, places, trained_on, training_data_of
+from tests.service.support import (
+    QUICK,
+    applicant,
+    book,
+    decided_by,
+    places,
+    trained_on,
+    training_data_of,
+)
 
 COSTS = {"gain": 100, "loss": 300}
 CALM = {"debt": 0.3, "savings": 0.7, "age": 0.5, "job": "steady", "noise": 0.5, "colour": "red"}
@@ -41,7 +47,7 @@ def causes(x):
 
 def decided(trained, applications):
     artefact = Artefact(trained.scorer, trained.rule, None, {}, [], {}, reference=trained.reference)
-    return decide(artefact, Applications(applications=applications).applications)
+    return decided_by(artefact, applications)
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "additive", "rbf+additive", "poly", "linear"])

@@ -5,11 +5,10 @@ import io
 import random
 import re
 from dataclasses import replace
-from functools import partial
 
 import pytest
 
-from service.decisions import inputs, predict, store
+from service.decisions import predict
 from service.decisions.files import FileDecider
 from service.domain.errors import InvalidInput
 from service.domain.number_formats import ONE_GROUP
@@ -164,8 +163,7 @@ def test_an_earlier_decision_replays_by_its_own_reading(api, monkeypatch):
     api.train()
     coded = applicant(late_payments=-7, owns_home="yes")
     with monkeypatch.context() as earlier:
-        earlier.setattr(predict, "read_inputs", partial(inputs.read_inputs, reading=1))
-        earlier.setattr(store, "READING", 1)
+        earlier.setattr(predict, "READING", 1)
         [old] = api.decide(coded)
     new, blank = api.decide(coded, applicant(late_payments=None, owns_home="yes"))
     assert new["score"] == pytest.approx(blank["score"])

@@ -7,13 +7,11 @@ import numpy as np
 import pytest
 
 from cssvm import TunedCostSVC
-from service.decisions.deciding import decide
-from service.domain.application import Applications
 from service.domain.errors import Unavailable
 from service.models.artefacts import Artefact
 from service.models.manifest import FORMAT, MANIFEST, pack, unpack
 from service.training.fitting import fit
-from tests.service.support import QUICK, book, training_data_of
+from tests.service.support import QUICK, book, decided_by, training_data_of
 
 STORED = Path(__file__).parents[1] / "stored"
 RELEASED = json.loads((STORED / "decisions.json").read_text())
@@ -104,8 +102,8 @@ def test_a_newer_format_is_refused(artefact):
 
 @pytest.mark.parametrize("name", RELEASED["decisions"])
 def test_a_released_artefact_decides_as_it_always_did(name):
-    applications = Applications(applications=RELEASED["applications"]).applications
-    decisions = decide(unpack((STORED / name).read_bytes()), applications)
+    applications = RELEASED["applications"]
+    decisions = decided_by(unpack((STORED / name).read_bytes()), applications)
     for decision, then in zip(decisions, RELEASED["decisions"][name], strict=True):
         assert decision.decision == then["decision"]
         assert decision.rule == then["rule"]
@@ -115,8 +113,8 @@ def test_a_released_artefact_decides_as_it_always_did(name):
 
 @pytest.mark.parametrize("name", REASONS["reasons"])
 def test_a_released_artefact_gives_the_reasons_that_it_always_did(name):
-    applications = Applications(applications=REASONS["applications"]).applications
-    decisions = decide(unpack((STORED / name).read_bytes()), applications)
+    applications = REASONS["applications"]
+    decisions = decided_by(unpack((STORED / name).read_bytes()), applications)
     given = [[[r.feature, r.value, r.text] for r in each.reasons] for each in decisions]
     assert any(given)
     assert given == REASONS["reasons"][name]
@@ -133,8 +131,8 @@ def test_a_released_artefact_reads_values_by_the_rules_that_it_holds():
     }
 
     def score(name, features):
-        applications = Applications(applications=[{"features": features}]).applications
-        return decide(unpack((STORED / name).read_bytes()), applications)[0].score
+        applications = [{"features": features}]
+        return decided_by(unpack((STORED / name).read_bytes()), applications)[0].score
 
     # The two files hold the same model.
     assert score("format-4-complete.zip", spelled) == score("format-3-complete.zip", plain)
@@ -142,8 +140,8 @@ def test_a_released_artefact_reads_values_by_the_rules_that_it_holds():
 
 @pytest.mark.parametrize("name", CODED["decisions"])
 def test_a_released_artefact_with_codes_decides_and_explains_as_it_always_did(name):
-    applications = Applications(applications=CODED["applications"]).applications
-    decisions = decide(unpack((STORED / name).read_bytes()), applications, explain=True)
+    applications = CODED["applications"]
+    decisions = decided_by(unpack((STORED / name).read_bytes()), applications, explain=True)
     for decision, then in zip(decisions, CODED["decisions"][name], strict=True):
         now = decision.model_dump(include=set(then))
         assert now.pop("rule", None) == then.get("rule")

@@ -1,16 +1,18 @@
 """Requests that are answered together stay apart."""
 
 import asyncio
+import json
+from functools import partial
 
 import pytest
 from sqlalchemy import event
 
 from service.db import tables
 from service.db.idempotency import IdempotencyHeader
-from service.decisions import micro_batcher
-from service.decisions.predict import PredictRequest
+from service.decisions.predict import PredictRequest, answer_batch
 from service.domain.application import Applications
 from service.domain.errors import InvalidInput, NotFound, Unavailable
+from service.http import batcher
 from service.models.registry import Registry
 from tests.service.support import applicant, book, count
 
@@ -19,15 +21,19 @@ pytestmark = pytest.mark.postgres
 
 def request(*applications, model="default", key=None):
     parsed = Applications(applications=applications).applications
-    return PredictRequest(
+    return lambda: PredictRequest(
         model, None, parsed, "test", key and IdempotencyHeader("test", "/predict", key).key_for()
     )
 
 
 def together(database, *requests):
     async def ask():
-        batcher = micro_batcher.MicroBatcher(database, Registry(database))
-        return await asyncio.gather(*map(batcher.predict, requests), return_exceptions=True)
+        shared = batcher.Batcher(partial(answer_batch, database, Registry(database)))
+
+        async def one(each):
+            return await shared.submit(each)
+
+        return await asyncio.gather(*map(one, requests), return_exceptions=True)
 
     return asyncio.run(ask())
 
@@ -43,13 +49,15 @@ def test_a_group_shares_one_commit_and_a_faulty_request_fails_alone(live, databa
         request(*loans[2:]),
     )
     assert (len(commits), count(database, tables.decisions)) == (1, 5)
-    assert (type(faulty.error), type(lost.error)) == (InvalidInput, NotFound)
+    assert (type(faulty), type(lost)) == (InvalidInput, NotFound)
     for loan, ours in zip(
-        loans, first.prediction.decisions + last.prediction.decisions, strict=True
+        loans,
+        [each for answer in (first, last) for each in json.loads(answer.reply)["decisions"]],
+        strict=True,
     ):
         [alone] = live.decide(loan)
-        assert ours.application_id == loan["application_id"]
-        assert ours.score == pytest.approx(alone["score"], abs=1e-9)
+        assert ours["application_id"] == loan["application_id"]
+        assert ours["score"] == pytest.approx(alone["score"], abs=1e-9)
 
 
 def test_a_request_beside_its_own_repeat_is_decided_once(live, database):
@@ -59,7 +67,7 @@ def test_a_request_beside_its_own_repeat_is_decided_once(live, database):
 
 
 def test_a_full_queue_refuses_the_rest(live, database, monkeypatch):
-    monkeypatch.setattr(micro_batcher, "MAX_WAITING", 3)
+    monkeypatch.setattr(batcher, "MAX_WAITING", 3)
     results = together(database, *[request(applicant())] * 5)
     assert [isinstance(each, Unavailable) for each in results] == [False] * 3 + [True] * 2
     assert count(database, tables.decisions) == 3
