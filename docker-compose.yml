@@ -4,6 +4,7 @@ x-cssvm: &cssvm
   stop_grace_period: 40s
   environment: &settings
     CSSVM_DATABASE_URL: postgresql://cssvm:${POSTGRES_PASSWORD:-cssvm}@db/cssvm
+    CSSVM_GOVERNED: ${CSSVM_GOVERNED:-false}
 
 services:
   db:
@@ -34,6 +35,11 @@ services:
     <<: *cssvm
     command: [serve, --host, 0.0.0.0, --no-trainer]
     restart: unless-stopped
+    environment:
+      <<: *settings
+      CSSVM_ROOT_PATH: ${CSSVM_ROOT_PATH:-}
+      # The port is published on loopback only, so whatever reaches it is a proxy on this machine.
+      FORWARDED_ALLOW_IPS: ${FORWARDED_ALLOW_IPS:-*}
     ports:
       - 127.0.0.1:8000:8000
     healthcheck:

@@ -25,7 +25,7 @@ from service.decisions.predict import PredictRequest, predict
 from service.domain.application import Application
 from service.ingest.options import UploadOptions
 from service.models.registry import Registry
-from service.monitoring.alerts import find_alerts
+from service.monitoring.figures import current_figures
 from service.monitoring.outcomes import report_outcomes
 from service.monitoring.schemas import OutcomesRequest
 from service.operations.backups import back_up
@@ -72,7 +72,10 @@ def simulate(trained: Path, loans: Loans, doubled: bool = False) -> set[tuple[st
         endings = [{"application_id": key, "outcome": each} for key, each in ended.items()]
         with database.write() as connection:
             report_outcomes(connection, OutcomesRequest.model_validate({"outcomes": endings}), "me")
-        return {(each.kind, each.subject) for each in find_alerts(database, registry, "default")}
+        return {
+            (each.kind, each.subject)
+            for each in current_figures(database, registry, "default").alerts
+        }
 
 
 def shifted(loans: Loans, name: str) -> Loans:
@@ -92,7 +95,7 @@ def main(trainings: int = 20, samples: int = 10) -> None:
                 found["any alert without a change"] += bool(false)
                 found.update(f"false alerts of {kind}" for kind, _ in false)
                 found["shifts caught"] += ("drift", name) in simulate(trained, shifted(loans, name))
-                caught = ("bad_rate", "default") in simulate(trained, loans, doubled=True)
+                caught = "bad_rate" in dict(simulate(trained, loans, doubled=True))
                 found["doubled bad rates caught"] += caught
     for what, count in found.items():
         print(f"{what}: {count} of {trainings * samples}")

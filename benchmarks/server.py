@@ -7,7 +7,7 @@ import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from itertools import compress
 from pathlib import Path
@@ -17,14 +17,18 @@ import httpx2
 from numpy.typing import NDArray
 
 BATCH = 5000
+CSSVM = (sys.executable, "-m", "service")
 
 
 @contextmanager
 def serving(
-    database_url: str, *flags: str, before_start: Callable[[], None] | None = None
+    database_url: str,
+    *flags: str,
+    before_start: Callable[[], None] | None = None,
+    program: Sequence[str] = CSSVM,
 ) -> Iterator[httpx2.Client]:
     port = free_port()
-    command = [sys.executable, "-m", "service", "serve", "--port", str(port), *flags]
+    command = [*program, "serve", "--port", str(port), *flags]
     with (
         tempfile.TemporaryFile() as log,
         subprocess.Popen(

@@ -29,13 +29,15 @@ from service.http.batcher import Batcher
 from service.http.openapi import add_schemas
 from service.http.problems import ERROR_RESPONSES, handle_errors
 from service.http.request_guard import RequestGuardMiddleware
+from service.inference import routes as inference
+from service.inference.translation import InferenceRequest
 from service.ingest.formats.detection import SLOW_TO_LOAD
 from service.jobs import routes as jobs
 from service.models import routes as models
 from service.models.registry import Registry
 from service.monitoring import routes as monitoring
+from service.monitoring.figures import background_figures
 from service.monitoring.schemas import OutcomesRequest
-from service.monitoring.stored_alerts import background_alerts
 from service.operations import routes as operations
 from service.operations.maintenance import background_maintenance
 from service.operations.middleware import RequestLogMiddleware
@@ -74,6 +76,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     )
     for feature in features:
         app.include_router(feature.router, responses=ERROR_RESPONSES)
+    app.include_router(inference.router)
     app.include_router(operations.router)
     console.add_to(app)
     add_schemas(
@@ -85,6 +88,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         RevisionRequest,
         BacktestRequest,
         BacktestResult,
+        InferenceRequest,
     )
     return app
 
@@ -107,7 +111,7 @@ async def _lifespan(settings: Settings, app: FastAPI) -> AsyncIterator[None]:
         for batcher in (state.callers, state.predictions, state.lookups):
             stack.callback(batcher.close)
         stack.enter_context(background_maintenance(database, settings.seal_seconds))
-        stack.enter_context(background_alerts(database, settings))
+        stack.enter_context(background_figures(database, settings))
         yield
 
 

@@ -26,10 +26,10 @@ def main(postgresql: str | None = None, seconds: int = 2, rounds: int = 5) -> No
     with ExitStack() as stack:
         services = {size: stack.enter_context(ours.service(postgresql)) for size in SIZES}
         kept = {size: fill(service, size) for size, service in services.items()}
-        for path in ("/audit/verify", "/models/filler/monitoring"):
+        for path in (*["/models/filler/monitoring"] * 4, "/audit/verify"):
             start = time.perf_counter()
             services[SIZES[-1]].client.get(path).raise_for_status()
-            print(f"GET {path} on {SIZES[-1]:,}: {time.perf_counter() - start:.1f} s", flush=True)
+            print(f"GET {path} on {SIZES[-1]:,}: {time.perf_counter() - start:.2f} s", flush=True)
         by_application = "/decisions?model=filler&application_id={application_id}"
         tasks: dict[str, Callable[[int], list[Request]]] = {
             "Look up by id": lambda size: lookups("/decisions/{decision_id}", kept[size]),

@@ -1,10 +1,9 @@
 """The service with a key and a live RBF version, on synthetic loans."""
 
 import subprocess
-import sys
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +12,7 @@ import httpx2
 import numpy as np
 from sqlalchemy import create_engine
 
-from benchmarks.server import environment, post, serving, train
+from benchmarks.server import CSSVM, environment, post, serving, train
 from benchmarks.serving.load import Request, Result, load
 from service.samples.synthetic import loan_book
 
@@ -47,12 +46,12 @@ class Service:
 
 
 @contextmanager
-def service(postgresql: str | None) -> Iterator[Service]:
+def service(postgresql: str | None, program: Sequence[str] = CSSVM) -> Iterator[Service]:
     """On SQLite, or in a database of its own on that server."""
     with _database(postgresql) as url:
-        bootstrap = [sys.executable, "-m", "service", "keys", "bootstrap"]
+        bootstrap = [*program, "keys", "bootstrap"]
         key = subprocess.check_output(bootstrap, env=environment(url), text=True).strip()
-        with serving(url) as client:
+        with serving(url, program=program) as client:
             client.headers["Authorization"] = f"Bearer {key}"
             post(client, "/datasets/loans/applications", json={"applications": loans(ROWS, 0)})
             yield Service(client, key, train(client, "loans", svm=SVM)[0])

@@ -1,8 +1,9 @@
 """How many stored and explained decisions a second, against MLServer's bare predictions?
 
-python -m benchmarks.serving.rates MLSERVER [--postgresql URL] [--seconds 4] [--rounds 5]
+python -m benchmarks.serving.rates MLSERVER [--earlier CSSVM] [--postgresql URL] [--seconds 4]
 
-MLSERVER is the path of that program. Its `SVC` solves the same problem as our SVM, and gets rows
+MLSERVER is the path of that program, and CSSVM that of an earlier release's.
+MLServer's `SVC` solves the same problem as our SVM, and gets rows
 that are already encoded. The servers take turns in each round, so that all meet the same noise.
 """
 
@@ -16,7 +17,7 @@ import numpy as np
 import typer
 from sklearn.svm import SVC
 
-from benchmarks.server import decide, post
+from benchmarks.server import decide, post, train
 from benchmarks.serving import ours, peer
 from benchmarks.serving.load import Request, Result, load, median, summary
 from cssvm.scoring import Encoder
@@ -29,9 +30,16 @@ from service.training.data import read_training_data
 from service.training.schemas import TrainingOptions
 
 ASKED, BATCH = 1000, 100
+EARLIER = "The earlier release"
 
 
-def main(mlserver: Path, postgresql: str | None = None, seconds: int = 4, rounds: int = 5) -> None:
+def main(
+    mlserver: Path,
+    earlier: Path | None = None,
+    postgresql: str | None = None,
+    seconds: int = 4,
+    rounds: int = 5,
+) -> None:
     past, new = data(ours.loans(ours.ROWS, 0)), ours.loans(ASKED, 1)
     encoder, weights = Encoder.fit(past.types, past.columns), past.own_costs / past.own_costs.mean()
     svm = SVC(C=ours.SVM["C"], gamma=ours.SVM["gamma"])
@@ -53,13 +61,20 @@ def main(mlserver: Path, postgresql: str | None = None, seconds: int = 4, rounds
             batched[f"MLServer, {setup}"] = partial(load, address, bare_batches)
         for name, service in services.items():
             alone[name], batched[name] = (partial(service.load, r) for r in (singles, batches))
+            train(service.client, "loans", model="card", svm={"kernel": "scorecard"})
+            for loads, parts in ((alone, ones), (batched, hundreds)):
+                requests = [ours.prediction(new[part], "card") for part in parts]
+                loads[f"{name}, scorecard"] = partial(service.load, requests)
+        if earlier:
+            old = stack.enter_context(ours.service(None, [str(earlier.absolute())]))
+            alone[EARLIER], batched[EARLIER] = (partial(old.load, r) for r in (singles, batches))
         declines = [ours.prediction([each | {"costs": {"gain": 0, "loss": 1}}]) for each in new]
         alone["SQLite, all declined"] = partial(services["SQLite"].load, declines)
         alone["SQLite, Idempotency-Key"] = partial(
             services["SQLite"].load, singles, idempotent=True
         )
         compare("One application a request", alone, seconds, rounds)
-        compare(f"{BATCH} applications a request", batched, seconds, 1)
+        compare(f"{BATCH} applications a request", batched, seconds, rounds)
         for name, service in services.items():
             while_training(name, service, singles, seconds)
 

@@ -1,14 +1,17 @@
 """The audit routes."""
 
+from functools import partial
 from typing import Annotated
 
-from fastapi import APIRouter, Query
+from fastapi import APIRouter, Query, Request
 
 from service.access.keys import Scope
-from service.audit import events, verification
+from service.audit import events
+from service.audit.child import verify_in_child
 from service.audit.schemas import Event, EventFilters, KeptHead, Verification
 from service.db.paging import Page
 from service.http.auth import needs
+from service.http.bodies import in_child
 from service.http.dependencies import Db
 
 router = APIRouter(tags=["audit"], dependencies=[needs(Scope.AUDIT)])
@@ -22,6 +25,6 @@ def list_events(database: Db, filters: Annotated[EventFilters, Query()]) -> Page
 
 
 @router.get("/audit/verify")
-def verify(database: Db, kept: Annotated[KeptHead, Query()]) -> Verification:
+async def verify(kept: Annotated[KeptHead, Query()], request: Request) -> Verification:
     """Seal the latest decisions, then check every event and every row that one covers."""
-    return verification.verify(database, kept.head)
+    return await in_child(request, partial(verify_in_child, kept.head), queue="audits")

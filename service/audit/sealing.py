@@ -20,17 +20,23 @@ WRITERS = text(
 def seal(database: Database) -> None:
     """Seal every decision that was committed before the call. Any number of processes may."""
     with database.read() as connection:
-        newest = newest_decision(connection)
-        if newest <= sealed_through(connection):
+        if newest_decision(connection) <= sealed_through(connection):
             return
-        if not database.is_sqlite:
-            _wait_for_writers(connection)
+        newest = newest_settled(connection)
     while _seal_next(database, newest):
         pass
 
 
 def newest_decision(connection: Connection) -> int:
     return connection.scalar(select(func.max(decisions.c.id))) or 0
+
+
+def newest_settled(connection: Connection) -> int:
+    """The id of the newest decision, once no decision with a lower id can still be committed."""
+    newest = newest_decision(connection)
+    if connection.dialect.name == "postgresql":
+        _wait_for_writers(connection)
+    return newest
 
 
 def sealed_through(connection: Connection) -> int:

@@ -1,6 +1,6 @@
 """Counting the swaps and the money of two versions' decisions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, Self
 
@@ -61,6 +61,7 @@ def figures(first: Decided, second: Decided) -> dict[str, Any]:
             swap_set.append(Swap(first=before, second=after, **_totals(first.rows.filter(rows))))
     expected = second.rows["expected_profit"] - first.rows["expected_profit"]
     with_outcome = first.rows["good"].count()
+    repriced = replace(first, rows=first.rows.with_columns(second.rows["gain", "loss"]))
     return {
         "rows": len(one),
         "with_outcome": with_outcome,
@@ -68,7 +69,7 @@ def figures(first: Decided, second: Decided) -> dict[str, Any]:
         "versions": [_of_version(first), _of_version(second)],
         "swap_set": swap_set,
         "expected_profit_change": _change(expected.to_numpy()),
-        "profit_change": _change(_profits(second) - _profits(first)) if with_outcome else None,
+        "profit_change": _change(_profits(second) - _profits(repriced)) if with_outcome else None,
     }
 
 

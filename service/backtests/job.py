@@ -37,13 +37,17 @@ def latest_backtests(connection: Connection, model: str, count: int) -> list[Job
     return [Job.model_validate(row) for row in rows]
 
 
+def check_may_read(caller: Caller, dataset: str | None) -> None:
+    """The rows that were tested: those of a data set, or else stored decisions."""
+    if not caller.may(*(scopes := READ_DATA if dataset else READ_DECISIONS)):
+        raise Forbidden(f"These applications need a key with the scope {' or '.join(scopes)}.")
+
+
 def swaps_csv(database: Database, job_id: str, caller: Caller, excel: bool) -> Iterator[str]:
-    """The caller must be one who may read the rows that were tested."""
     with database.read() as connection:
         job = get_job(connection, job_id)
         content = read_file(connection, job_id) if job.kind == BACKTEST.name else None
-    if not caller.may(*(scopes := READ_DATA if job.dataset else READ_DECISIONS)):
-        raise Forbidden(f"These applications need a key with the scope {' or '.join(scopes)}.")
+    check_may_read(caller, job.dataset)
     if content is None:
         raise NotFound("This job is no finished back-test, or its data set was deleted.")
     swapped = pl.read_parquet(content)

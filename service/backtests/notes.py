@@ -11,7 +11,8 @@ ONLY_GRANTED = (
 )
 OTHER_COSTS = (
     "The versions give some applications different gains or losses, by formula or by estimate. "
-    "Part of the change in profit comes from that, and not from the decisions."
+    "Each one's profits are at its own. The change in profit takes the second's for both, so that "
+    "it comes from the decisions alone."
 )
 
 
@@ -36,10 +37,16 @@ def notes(first: Decided, second: Decided, refusals: pl.Series, of_decisions: bo
         for each in both
         if (each.rows["action"] == REFER).any()
     ]
+    found += [
+        f"For {len(whys):,} applications, a rule of version {each.version} could not be "
+        f"applied, and so counted as false. The first was {whys[0]}."
+        for each in both
+        if len(whys := each.rows["unknown"].drop_nulls())
+    ]
     if not first.rows["gain", "loss"].equals(second.rows["gain", "loss"]):
         found.append(OTHER_COSTS)
     if of_decisions:
-        found.append("An application id that was decided several times counts once, as last sent.")
+        found.append("An application id that was decided several times counts once.")
     if len(refusals):
         found.append(f"{len(refusals):,} applications were left out. {refusals[0]}")
     return found

@@ -90,7 +90,7 @@ def _records(
         snapshot = get_snapshot(connection, claim.dataset, claim.snapshot)
         return dataset_records(connection, snapshot), sum(snapshot.summary.outcomes.values())
     ids = list(connection.scalars(latest_decisions(claim.model, request)))
-    return decision_records(connection, claim.model, ids), len(ids)
+    return decision_records(connection, ids), len(ids)
 
 
 def _in_parts(
@@ -117,6 +117,10 @@ def _decide(artefact: Artefact, records: Sequence[Record]) -> pl.DataFrame:
     _, found, costs, applied = score(artefact, inputs)
     actions = artefact.rule.decide(applied.cases)
     expected = replace(applied.cases, costs=costs).expected_costs(artefact.rule.referral)
+    rules = artefact.overlay.rules
+    unknown = {
+        row: f"{rules[place].name!r}: {why}" for (place, row), why in applied.unknown.items()
+    }
     refused = {each.row: f"{each.field}: {each.message}" for each in inputs.faults[::-1]}
     return pl.DataFrame(
         {
@@ -125,6 +129,7 @@ def _decide(artefact: Artefact, records: Sequence[Record]) -> pl.DataFrame:
             "gain": costs[:, 2] - costs[:, 0],
             "loss": costs[:, 1] - costs[:, 3],
             "expected_profit": expected[:, NEGATIVE] - expected[np.arange(len(sent)), actions],
+            "unknown": pl.Series([unknown.get(row) for row in range(len(sent))], dtype=pl.String),
             "refused": pl.Series([refused.get(row) for row in range(len(sent))], dtype=pl.String),
         }
     )

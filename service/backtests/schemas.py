@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel, Field, field_validator, model_validator
 
 from service.decisions.schemas import Action, Time
 from service.domain.application import ShortText
@@ -22,6 +22,13 @@ class BacktestRequest(Strict):
     amount: ShortText | None = Field(
         None, description="The feature that holds the loan's amount. By default, `amount`."
     )
+
+    @field_validator("versions", mode="before")
+    @classmethod
+    def _are_two(cls, versions: object) -> object:
+        if isinstance(versions, list) and len(versions) != 2:
+            raise ValueError("must be two versions, such as [1, 2]")
+        return versions
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:

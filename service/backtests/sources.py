@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from pydantic_core import from_json
-from sqlalchemy import Connection, Select, func, select
+from sqlalchemy import Connection, Select, case, func, select
 
 from service.backtests.schemas import BacktestRequest
 from service.datasets.snapshots import Snapshot, get_snapshot, read_rows
@@ -13,6 +13,12 @@ from service.decisions.inputs import Sent
 from service.decisions.store import OUTCOME_COUNTS
 from service.domain.chunks import chunks
 from service.models.schemas import Version
+
+# If fewer training rows differ from each other, a new applicant may well look like one of them.
+MIN_DISTINCT = 0.99
+WITH_OUTCOME = decisions.outerjoin(
+    outcomes, (outcomes.c.decision_id == decisions.c.decision_id) & OUTCOME_COUNTS
+)
 
 
 class Record(NamedTuple):
@@ -37,28 +43,27 @@ def dataset_records(connection: Connection, snapshot: Snapshot) -> Iterator[Reco
 
 
 def latest_decisions(model: str, request: BacktestRequest) -> Select:
-    """The row ids of the decisions in the period. An application id counts once."""
-    query = select(func.max(decisions.c.id)).where(decisions.c.model == model)
+    """For each application id in the period: the row of its outcome's decision, or its latest."""
+    granted = func.max(case((outcomes.c.id.is_not(None), decisions.c.id)))
+    query = select(func.coalesce(granted, func.max(decisions.c.id))).select_from(WITH_OUTCOME)
     if request.since:
         query = query.where(decisions.c.created_at >= request.since)
     if request.before:
         query = query.where(decisions.c.created_at < request.before)
-    return query.group_by(decisions.c.application_id)
+    return query.where(decisions.c.model == model).group_by(decisions.c.application_id)
 
 
-def decision_records(connection: Connection, model: str, ids: list[int]) -> Iterator[Record]:
-    reports = select(*outcomes.c["application_id", "outcome", "realised_profit"])
-    reports = reports.where(outcomes.c.model == model, OUTCOME_COUNTS)
-    ended = {key: rest for key, *rest in connection.execute(reports)}
-    query = select(decisions.c.application_id, decisions.c.application).order_by(decisions.c.id)
+def decision_records(connection: Connection, ids: list[int]) -> Iterator[Record]:
+    shown = *decisions.c["application_id", "application"], *outcomes.c["outcome", "realised_profit"]
+    query = select(*shown).select_from(WITH_OUTCOME).order_by(decisions.c.id)
     for part in chunks(sorted(ids)):
-        for key, sent in connection.execute(query.where(decisions.c.id.in_(part))).all():
-            outcome, profit = ended.get(key, (None, None))
-            yield Record(key, sent, outcome, profit)
+        rows = connection.execute(query.where(decisions.c.id.in_(part))).all()
+        yield from (Record(*row) for row in rows)
 
 
 def training_rows(connection: Connection, version: Version) -> set[str]:
-    """The ids and the contents of the rows that the version's training had."""
+    """The ids of the rows that the version's training had, and their contents if those tell."""
     snapshot = get_snapshot(connection, version.data["dataset"], version.data["snapshot"])
-    rows = (row for _, row in read_rows(connection, snapshot))
-    return {each for key, text, outcome, *_ in rows if outcome for each in (key, text)}
+    rows = [row[:2] for _, row in read_rows(connection, snapshot) if row[2]]
+    ids, contents = map(set, zip(*rows, strict=True))
+    return ids | contents if len(contents) >= MIN_DISTINCT * len(rows) else ids

@@ -46,6 +46,9 @@ def submit(
     needed = {n for each in artefacts for n in (*each.required, *each.overlay.adjust_inputs)}
     _check_names(request, known, needed)
     stored = request.model_dump(mode="json")
+    stored["amount"] = request.amount or min(
+        (n for n in known if n.lower() == "amount"), default=None
+    )
     if request.groups is None:
         own = (group for each in versions for group in each.options.get("groups") or ())
         stored["groups"] = [group for group in dict.fromkeys(own) if group in known][:20]

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from service.access.keys import Scope
-from service.backtests.job import swaps_csv
+from service.backtests.job import check_may_read, swaps_csv
 from service.backtests.schemas import BacktestRequest, BacktestResult, Change
 from service.backtests.submission import submit
 from service.cli.common import NameArgument, VersionArgument, caller, connect, figure, show_table
@@ -35,6 +35,8 @@ def backtest(
         {"versions": [first, second], "groups": group} | fields
     )
     asking = caller(database := connect(), Scope.TRAIN)
+    if swaps:
+        check_may_read(asking, request.dataset)
     job = wait_for(database, submit(database, name, request, asking.name))
     _show(BacktestResult.model_validate(job.result))
     if swaps:

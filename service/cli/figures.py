@@ -54,6 +54,8 @@ def show_version(database: Database, version: Version) -> None:
             f"{format_money(abs(rule['saved']))} (standard error "
             f"{format_money(rule['standard_error'])})."
         )
+    if metrics.get("rules") and metrics["referral_rate"] and "referral" not in version.policy:
+        typer.echo("A referral counts as a coin toss, unless you give --referral-accuracy.")
     warn(version.warnings)
     if version.monotone is not None:
         typer.echo(f"To read its table: cssvm models export {version.model} {version.version}")

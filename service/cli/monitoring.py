@@ -6,7 +6,7 @@ from service.access.keys import Scope
 from service.cli.common import NameArgument, caller, connect
 from service.models.registry import Registry
 from service.monitoring import outcomes
-from service.monitoring.alerts import find_alerts
+from service.monitoring.figures import current_figures
 from service.monitoring.schemas import Withdrawal
 
 
@@ -14,7 +14,8 @@ def alerts(name: NameArgument) -> None:
     """Show a model's alerts of the last 30 days."""
     database = connect()
     lines = [
-        f"{each.kind}\t{each.text}" for each in find_alerts(database, Registry(database), name)
+        f"{each.kind}\t{each.text}"
+        for each in current_figures(database, Registry(database), name).alerts
     ]
     typer.echo("\n".join(lines) or f"{name} has no alerts.")
 

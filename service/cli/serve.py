@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import re
 import socket
 from contextlib import nullcontext
 from tempfile import TemporaryDirectory
@@ -27,8 +28,14 @@ def serve(
     port: Port = 8000,
     workers: Annotated[int, typer.Option(min=1, help="API processes.")] = 1,
     trainer: Annotated[bool, typer.Option(help="Run training jobs here too.")] = True,
+    root_path: Annotated[
+        str,
+        typer.Option(envvar="CSSVM_ROOT_PATH", help="A prefix that a proxy strips, as /credit."),
+    ] = "",
 ) -> None:
     """Serve the API and the console."""
+    if not re.fullmatch(r"(/[\w.~-]+)*/?", root_path, re.ASCII):
+        raise InvalidInput(f"The root path must look like /credit, not {root_path!r}.")
     database = connect()
     if not has_keys(database) and not _is_loopback(host):
         raise Forbidden(
@@ -45,6 +52,8 @@ def serve(
             host=host,
             port=port,
             workers=workers,
+            http="service.http.connections:DeadlineProtocol",
+            root_path=root_path.rstrip("/"),
             log_config=None,
             log_level="info",
             access_log=False,  # it would show queries, and so application ids

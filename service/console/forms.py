@@ -48,7 +48,7 @@ class Form:
         if percent is not None and not least <= percent <= most:
             message = f"must be a percentage from {least:g} to {most:g}, not {percent:g}"
             raise invalid([Fault(None, name, message)])
-        return percent and percent / 100
+        return percent and round(percent / 100, 12)
 
     def file(self, name: str) -> bytes | None:
         files = (each for each in self._sent.get(name, []) if not isinstance(each, str))

@@ -1,12 +1,13 @@
 """One request to the console: who makes it, its form, and the page or error that answers it."""
 
 import hmac
+import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlencode
 
-from anyio import from_thread
+from anyio import from_thread, to_thread
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.concurrency import run_in_threadpool
 from fastapi.exceptions import RequestValidationError
@@ -22,7 +23,8 @@ from service.console.rendering import render_template
 from service.db.engine import OUTAGE_ERRORS, Database
 from service.domain.errors import Forbidden, ServiceError, Unauthenticated, Unreadable
 from service.http.auth import authorise
-from service.http.bodies import Body, Queue, in_child
+from service.http.bodies import Body, Queue, in_child, report_in_thread
+from service.http.paths import own_path, root_path
 from service.http.problems import as_service_error
 from service.models.approval import Approver
 from service.models.registry import Registry
@@ -42,6 +44,7 @@ HEADERS = {
 }
 INPUT_ERRORS = (ServiceError, ValidationError)
 STALE_FORM = "This form is out of date, or came from another site. Load its page again, and resend."
+OWN_ADDRESS = re.compile(r' (href|action|src)="(?=/)')
 MAX_FIELDS = 4000
 
 
@@ -87,7 +90,10 @@ class PageContext:
         return bool(self.caller and self.caller.may(*scopes))
 
     def in_child(self, work: Work[Result], data: bytes = b"", queue: Queue = "others") -> Result:
-        return from_thread.run(in_child, self.request, work, Body([data]), queue)
+        return from_thread.run(_aside, in_child(self.request, work, Body([data]), queue))
+
+    def report_in_thread(self, work: Callable[[], Result]) -> Result:
+        return from_thread.run(_aside, report_in_thread(work))
 
     def link(self, **changes: object) -> str:
         """This page's query, with some of it changed."""
@@ -97,7 +103,19 @@ class PageContext:
         """With an `error`, the page shows it and has its status."""
         refusal = as_service_error(error) if error else None
         html = render_template(template, page=self, form=self.form, refusal=refusal, **values)
+        # Users' text has its quotes escaped, so only our own addresses match.
+        html = OWN_ADDRESS.sub(lambda start: start[0] + root_path(self.request.scope), html)
         return HTMLResponse(html, refusal.status if refusal else 200)
+
+
+async def _aside(queued: Awaitable[Result]) -> Result:
+    """While a page's thread only waits, another may take its place among the shared threads."""
+    limiter = to_thread.current_default_thread_limiter()
+    limiter.total_tokens += 1
+    try:
+        return await queued
+    finally:
+        limiter.total_tokens -= 1
 
 
 def go_to(path: str, **query: object) -> Response:
@@ -146,7 +164,7 @@ class PageRoute(APIRoute):
             try:
                 response = await answer(request)
             except Unauthenticated:
-                wanted = f"{request.url.path}?{request.url.query}".removesuffix("?")
+                wanted = f"{own_path(request.scope)}?{request.url.query}".removesuffix("?")
                 response = go_to(
                     "/console/sign-in", then=wanted if request.method == "GET" else "/"
                 )
@@ -156,10 +174,15 @@ class PageRoute(APIRoute):
                 response = page.render("error", error)
             finally:
                 await request.close()
+            root = root_path(request.scope)
+            if "location" in response.headers:
+                response.headers["location"] = root + response.headers["location"]
             # Another site's form arrives without the cookie, and must not get it replaced.
             if page.token != token or (not sent and request.method == "GET"):
                 is_secure = request.url.scheme == "https"
-                response.set_cookie(COOKIE, page.token, httponly=True, secure=is_secure)
+                response.set_cookie(
+                    COOKIE, page.token, path=root or "/", httponly=True, secure=is_secure
+                )
             response.headers.update(HEADERS)
             return response
 

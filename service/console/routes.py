@@ -1,5 +1,7 @@
 """The report's route, the console's pages and the API's own page."""
 
+from functools import partial
+
 from fastapi import APIRouter, FastAPI, Response
 from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import HTMLResponse
@@ -21,6 +23,7 @@ from service.console.pages import (
 )
 from service.console.report import validation_report
 from service.http.auth import needs
+from service.http.bodies import report_in_thread
 from service.http.dependencies import Db, NameInPath, VersionInPath
 
 # `home` is last, since it answers for every page that does not exist.
@@ -45,9 +48,11 @@ router = APIRouter(tags=["models"])
     dependencies=[needs(*READ_MODELS)],
     response_class=HTMLResponse,
 )
-def get_report(database: Db, name: NameInPath, version: VersionInPath) -> Response:
+async def get_report(database: Db, name: NameInPath, version: VersionInPath) -> Response:
     """The validation report, as one HTML file."""
-    return HTMLResponse(validation_report(database, name, version), headers=HEADERS)
+    return HTMLResponse(
+        await report_in_thread(partial(validation_report, database, name, version)), headers=HEADERS
+    )
 
 
 def add_to(app: FastAPI) -> None:

@@ -18,6 +18,7 @@ from service.datasets.snapshots import (
     get_snapshot,
     read_rows,
 )
+from service.db.liveness import is_worked_on
 from service.db.paging import Page, Paging, page_of
 from service.db.tables import applications, datasets, imports
 from service.ingest.frames import as_record
@@ -58,7 +59,10 @@ def list_staging(connection: Connection, paging: Paging) -> Page[Staging]:
     written = func.coalesce(last.scalar_subquery() + 1, 0).label("written")
     query = select(imports, written).where(imports.c.status == "staging")
     rows, cursor = page_of(connection, query, imports.c.id, paging)
-    return Page(items=[Staging.model_validate(row) for row in rows], next=cursor)
+    return Page(
+        items=[Staging.model_validate(row) for row in rows if is_worked_on(connection, row["id"])],
+        next=cursor,
+    )
 
 
 def list_datasets(connection: Connection, paging: Paging) -> Page[DatasetSummary]:

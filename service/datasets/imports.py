@@ -26,6 +26,7 @@ from service.datasets.snapshots import (
 from service.db import audit_chain
 from service.db.bulk_insert import insert_frame
 from service.db.engine import OUTAGE_ERRORS, Database, insert_if_new
+from service.db.liveness import working_on
 from service.db.row_digests import digest_rows
 from service.db.tables import applications, datasets, imports, now
 from service.domain.errors import Conflict
@@ -58,9 +59,10 @@ def store_batch(
         new = insert(imports).values(status="staging", rows=len(batch.frame), created_by=caller)
         import_id = connection.execute(new.returning(imports.c.id)).scalar_one()
     try:
-        _stage(database, import_id, batch.frame, progress)
-        progress("Publishing", 0, None)
-        return _publish(database, name, import_id, batch, caller, finish)
+        with working_on(database, import_id):
+            _stage(database, import_id, batch.frame, progress)
+            progress("Publishing", 0, None)
+            return _publish(database, name, import_id, batch, caller, finish)
     except BaseException:
         # If the database is gone, a later clean-up finds the import abandoned.
         with suppress(*OUTAGE_ERRORS, Conflict), database.write() as connection:

@@ -212,13 +212,14 @@ challenges = Table(
     *_created_columns(),
 )
 
-# Each model's alerts as they were last worked out, for /metrics.
-alerts = Table(
-    "alerts",
+# What monitoring last worked out for each model. A row may be deleted at any time.
+monitoring = Table(
+    "monitoring",
     metadata,
     Column("model", ForeignKey("models.name"), primary_key=True),
     Column("checked_at", Moment, nullable=False),
     Column("alerts", JSON, nullable=False),
+    Column("figures", JSON, nullable=False),
 )
 
 decisions = Table(

@@ -13,22 +13,30 @@ from service.decisions.schemas import DecisionFilters, StoredDecision
 from service.domain.errors import NotFound
 
 _ITS_REVIEWS = reviews.c.decision_id == decisions.c.decision_id
-# For a row of `decisions`: the latest review's decision, or else the model's.
-FINAL_DECISION = func.coalesce(
-    select(reviews.c.decision)
-    .where(_ITS_REVIEWS)
-    .order_by(reviews.c.id.desc())
-    .limit(1)
-    .scalar_subquery(),
-    decisions.c.decision,
-)
-_later = outcomes.alias("later")
-# For a row of `outcomes`: it is the latest report on its loan, and no withdrawal.
-OUTCOME_COUNTS = (outcomes.c.outcome != WITHDRAWN) & ~exists().where(
-    _later.c.model == outcomes.c.model,
-    _later.c.application_id == outcomes.c.application_id,
-    _later.c.id > outcomes.c.id,
-)
+
+
+def final_decision(*which_reviews: ColumnElement[bool]) -> ColumnElement[str]:
+    """For a row of `decisions`: the latest review's decision, or else the model's."""
+    latest = select(reviews.c.decision).where(_ITS_REVIEWS, *which_reviews)
+    latest = latest.order_by(reviews.c.id.desc()).limit(1)
+    return func.coalesce(latest.scalar_subquery(), decisions.c.decision)
+
+
+def outcome_counts(through: int | None = None) -> ColumnElement[bool]:
+    """For a row of `outcomes`: it is no withdrawal, and its loan's latest report up to that id."""
+    later = outcomes.alias("later")
+    replaced = exists().where(
+        later.c.model == outcomes.c.model,
+        later.c.application_id == outcomes.c.application_id,
+        later.c.id > outcomes.c.id,
+    )
+    if through is None:
+        return (outcomes.c.outcome != WITHDRAWN) & ~replaced
+    is_report = (outcomes.c.outcome != WITHDRAWN) & (outcomes.c.id <= through)
+    return is_report & ~replaced.where(later.c.id <= through)
+
+
+FINAL_DECISION, OUTCOME_COUNTS = final_decision(), outcome_counts()
 _IDS = bindparam("ids", expanding=True, type_=decisions.c.decision_id.type)
 BY_IDS = select(decisions).where(decisions.c.decision_id.in_(_IDS))
 THEIR_REVIEWS = select(reviews).where(reviews.c.decision_id.in_(_IDS)).order_by(reviews.c.id)

@@ -160,14 +160,17 @@ class Parsed:
         is_known = all(isinstance(node, SYNTAX) for node in nodes) and _lists_follow_in(nodes)
         if not is_known or not all(map(_is_allowed, calls)):
             raise ValueError(
-                "may hold only features, numbers, + - * / **, comparisons, `x in (a, b)`, "
+                "may hold only features, numbers, + - * / **, comparisons, `x in [a, b]`, "
                 '`a if test else b`, feature("name"), missing(x), special(x, code) and '
                 f"{', '.join(FUNCTIONS)}"
             )
+        if any(isinstance(node, ast.Constant) and node.value is None for node in nodes):
+            raise ValueError("cannot compare with None; write missing(x)")
         called = [call.func for call in calls]
         self.inputs = {
             name for node in nodes if node not in called and (name := feature_name(node, figures))
         }
+        self.inputs |= {name for call in calls if (name := _tested_feature(call))}
 
 
 def is_among(constant: Value, levels: Iterable[Value]) -> bool:

@@ -48,7 +48,7 @@ class Formula(Parsed):
 
 
 class Condition(Parsed):
-    EXAMPLE = "a comparison such as age < 18"
+    EXAMPLE = "a condition such as age < 18 or (grade == 'E' and debt_ratio > 0.4)"
 
     def truths(
         self, rows: Iterable[tuple[Values, Values]], codes: Codes

@@ -16,6 +16,7 @@ from service.evaluation.metrics import decision_figures
 # A threshold placed by fewer errors than this may be out by half.
 MIN_ERRORS = 5
 MAX_REFERRED = MAX_CAUGHT = 0.5
+MAX_UNKNOWN = 0.25
 
 
 def limit_figures(
@@ -54,6 +55,13 @@ def policy_warnings(policy: Policy, metrics: dict[str, Any], fitted_to: Training
         f"The rule {each['name']!r} caught {each['caught'] / metrics['rows']:.0%} of the test rows."
         for each in metrics.get("rules", ())
         if each["caught"] > MAX_CAUGHT * metrics["rows"]
+    ]
+    warnings += [
+        f"The rule {each['name']!r} could not be applied to "
+        f"{each['unknown'] / metrics['rows']:.0%} "
+        "of the test rows, as for a missing value or a division by zero. It lets those pass."
+        for each in metrics.get("rules", ())
+        if each["unknown"] > MAX_UNKNOWN * metrics["rows"]
     ]
     if metrics.get("referral_rate", 0) > MAX_REFERRED:
         warnings.append(f"{metrics['referral_rate']:.0%} of the test rows were referred.")

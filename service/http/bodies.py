@@ -28,7 +28,7 @@ FULL = "Too many requests of this kind are waiting; try again shortly."
 # In the parts in which it arrived, since joining a large one would block the event loop.
 Body = deque[bytes]
 # Separate, so that long imports cannot keep decisions or a training waiting.
-Queue = Literal["uploads", "decisions", "others", "batches", "changes", "reports"]
+Queue = Literal["uploads", "decisions", "others", "batches", "changes", "reports", "audits"]
 
 
 class _Queue:
@@ -92,3 +92,7 @@ async def in_child(
     finally:
         abandoned.set()  # in case the server is stopping, and has cancelled the request
         watcher.cancel()
+
+
+async def report_in_thread(work: Callable[[], Result]) -> Result:
+    return await _queues["reports"].run(work, 0)

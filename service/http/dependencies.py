@@ -15,6 +15,7 @@ from service.domain.csv_writer import EXCEL, MEDIA_TYPE
 from service.domain.errors import InvalidInput
 from service.domain.fields import MAX_INTEGER, Name
 from service.http.openapi import MAX_IDEMPOTENCY_KEY_LENGTH
+from service.http.paths import own_path
 
 
 async def _database(request: Request) -> Database:
@@ -43,7 +44,7 @@ def idempotency_header(request: Request, caller: Caller) -> IdempotencyHeader | 
         return None
     if not 0 < len(key) <= MAX_IDEMPOTENCY_KEY_LENGTH:
         raise InvalidInput(f"An Idempotency-Key has 1 to {MAX_IDEMPOTENCY_KEY_LENGTH} characters.")
-    return IdempotencyHeader(caller.name, request.scope["path"], key)
+    return IdempotencyHeader(caller.name, own_path(request.scope), key)
 
 
 def csv_reply(pieces: Iterator[str], name: str) -> StreamingResponse:

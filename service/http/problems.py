@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from http import HTTPStatus
+from http import HTTPMethod, HTTPStatus
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -10,6 +10,7 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
+from starlette.routing import Match
 
 from service.db.engine import OUTAGE_ERRORS, outage
 from service.domain.errors import (
@@ -92,6 +93,16 @@ def internal_error(request_id: str | None) -> Response:
     return problem(500, f"The service failed; its log has the cause under {request_id}.")
 
 
+def _allowed_methods(app: FastAPI, request: Request) -> str:
+    """The router names only those of the first route with this path."""
+
+    def has_route(method: str) -> bool:
+        scope = {**request.scope, "method": method}
+        return any(route.matches(scope)[0] == Match.FULL for route in app.routes)
+
+    return ", ".join(filter(has_route, sorted(HTTPMethod)))
+
+
 def handle_errors(app: FastAPI) -> None:
     async def on_expected_error(_: Request, error: Exception) -> Response:
         return problem_for(error)
@@ -110,14 +121,17 @@ def handle_errors(app: FastAPI) -> None:
         return problem_for(error)
 
     @app.exception_handler(HTTPException)
-    async def on_http_error(_: Request, error: HTTPException) -> Response:
+    async def on_http_error(request: Request, error: HTTPException) -> Response:
         # FastAPI reports whatever stopped it from reading a body as a 400.
         if isinstance(error.__cause__, ServiceError):
             return problem_for(error.__cause__)
         if isinstance(error.__cause__, RecursionError):
             return problem(422, TOO_DEEP)
         detail = ADVICE.get(error.status_code, error.detail)
-        return problem(error.status_code, detail, headers=error.headers)
+        allowed = error.status_code == 405 and _allowed_methods(app, request)
+        return problem(
+            error.status_code, detail, headers={"Allow": allowed} if allowed else error.headers
+        )
 
     @app.exception_handler(Exception)
     async def on_unexpected_error(request: Request, _: Exception) -> Response:

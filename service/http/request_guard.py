@@ -10,6 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from service.access.keys import has_keys
 from service.domain.errors import Forbidden, TooLarge
+from service.http.paths import own_path
 from service.http.problems import EXPECTED_ERRORS, problem_for
 
 MEGABYTE = 2**20
@@ -19,6 +20,7 @@ MAX_MEGABYTES = {
     re.compile(r"/(datasets/[^/]+/applications|console/upload)/?$"): 512,
     re.compile(r"(?<!/datasets)/console/[^/]+/?$"): 16,
     re.compile(r"/predict/?$"): 512,
+    re.compile(r"^/v2/.+/infer/?$"): 128,
     re.compile(r"/train/?$"): 128,
     re.compile(r"^/outcomes/?$"): 16,
 }
@@ -69,11 +71,13 @@ def _is_own_name(host: str, listening_at: str) -> bool:
 
 
 def _limited(scope: Scope, headers: Headers, receive: Receive) -> Receive:
-    most = next((size for route, size in MAX_MEGABYTES.items() if route.search(scope["path"])), 1)
-
     def check(size: int) -> None:
+        if size <= MEGABYTE:
+            return
+        path = own_path(scope)
+        most = next((size for route, size in MAX_MEGABYTES.items() if route.search(path)), 1)
         if size > most * MEGABYTE:
-            is_training = scope["path"].endswith("/train")
+            is_training = path.endswith("/train")
             advice = "upload the applications to a data set" if is_training else "send it in parts"
             raise TooLarge(f"This route takes at most {most} MB; {advice}.")
 

@@ -10,6 +10,7 @@ from fastapi.concurrency import run_in_threadpool
 
 from service.db.engine import OUTAGE_ERRORS
 from service.http.bodies import Body, in_child
+from service.http.paths import root_path
 from service.jobs import queue
 from service.jobs.schemas import Job, Waiting
 from service.processes.limited import Work
@@ -42,6 +43,6 @@ async def submit_and_wait(
         await asyncio.sleep(POLL_SECONDS)
         with suppress(*OUTAGE_ERRORS):  # the job is stored, so a 503 would invite a second
             job = await run_in_threadpool(reload, job)
-    response.headers["Location"] = f"/jobs/{job.job_id}"
+    response.headers["Location"] = f"{root_path(request.scope)}/jobs/{job.job_id}"
     response.status_code = 202 if job.status in queue.UNFINISHED else 200
     return job

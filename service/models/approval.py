@@ -59,6 +59,11 @@ class Approver:
             "Applications without it will be refused when they fall to the challenger."
             for each in sorted(challenger.needed_names - live.needed_names)
         ]
+        challenge.warnings += [
+            f"A rule of version {number} reads {each!r}, which callers need not send. "
+            "An application without it passes that rule."
+            for each in sorted(challenger.overlay.types.keys() - challenger.needed_names)
+        ]
         return challenge
 
     def _check(
@@ -80,8 +85,8 @@ class Approver:
             )
         if version.warnings and not request.accept_warnings:
             raise Conflict(
-                f"Version {number} has warnings; read them, and then send accept_warnings. "
-                + " ".join(version.warnings)
+                f"Version {number} has warnings; read them, and then accept them with "
+                "accept_warnings, or --accept-warnings. " + " ".join(version.warnings)
             )
 
 

@@ -2,8 +2,11 @@
 
 import hashlib
 import threading
+from collections import OrderedDict
+from contextlib import suppress
 from dataclasses import replace
-from functools import lru_cache
+from io import BytesIO
+from zipfile import ZipFile
 
 from sqlalchemy import select
 
@@ -16,17 +19,18 @@ from service.models.artefacts import Artefact
 from service.models.manifest import unpack
 from service.models.serving import find_serving
 
-CACHED_VERSIONS = 16
+CACHED_BYTES = 500 * 2**20
+# With the arrays for scoring and explaining, a version takes about this many times its files.
+IN_MEMORY = 5
 
 
 class Registry:
     """Versions never change, so they are cached. Which one is live is read every time."""
 
     def __init__(self, database: Database) -> None:
-        self._database = database
-        self._loading = threading.Lock()
-        self._recent_versions = lru_cache(CACHED_VERSIONS)(self._load_in_turn)
-        self._last_loaded = lru_cache(1)(self._load)
+        self._database, self._loading = database, threading.Lock()
+        # Each with its size. The one that was used longest ago is first.
+        self._cached = OrderedDict[tuple[str, int], tuple[Artefact, int]]()
 
     def get(self, name: str, number: int | None) -> tuple[int, Artefact]:
         """The version asked for, or else the live one."""
@@ -36,14 +40,21 @@ class Registry:
 
     def load(self, name: str, number: int) -> Artefact:
         """The caller must have checked that the version exists."""
-        return self._recent_versions(name, number)
-
-    def _load_in_turn(self, name: str, number: int) -> Artefact:
+        with suppress(KeyError):
+            self._cached.move_to_end((name, number))
+            return self._cached[name, number][0]
         # After an activation many requests miss the cache together; they share one load.
         with self._loading:
-            return self._last_loaded(name, number)
+            found = self._cached.get((name, number)) or self._load(name, number)
+            self._cached[name, number] = found
+            while (
+                len(self._cached) > 1
+                and sum(size for _, size in list(self._cached.values())) > CACHED_BYTES
+            ):
+                self._cached.popitem(last=False)
+            return found[0]
 
-    def _load(self, name: str, number: int) -> Artefact:
+    def _load(self, name: str, number: int) -> tuple[Artefact, int]:
         query = select(versions.c.artefact, versions.c.artefact_sha256)
         with self._database.read() as connection:
             data, sha256 = connection.execute(
@@ -54,9 +65,9 @@ class Registry:
                 f"Version {number} of {name!r} does not match its hash; restore a backup."
             )
         artefact = unpack(data)
-        return replace(
-            artefact, input_rules=artefact.input_rules or self._training_rules(name, number)
-        )
+        rules = artefact.input_rules or self._training_rules(name, number)
+        size = sum(each.file_size for each in ZipFile(BytesIO(data)).infolist())
+        return replace(artefact, input_rules=rules), IN_MEMORY * size
 
     def _training_rules(self, name: str, number: int) -> dict[str, InputRule]:
         """For an artefact from before they held their rules."""

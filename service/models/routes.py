@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Request
+from fastapi import APIRouter, Query, Request
 
 from service.access.keys import READ_MODELS, Caller, Scope
 from service.db.paging import Page
@@ -32,10 +32,14 @@ def list_models(database: Db, paging: PageQuery) -> Page[ModelSummary]:
 
 
 @router.get("/models/{name}", dependencies=readers)
-def get_model(database: Db, name: NameInPath) -> Model:
+def get_model(
+    database: Db,
+    name: NameInPath,
+    evidence: Annotated[bool, Query(description="False leaves out the plots' data.")] = True,
+) -> Model:
     """The full record of every version."""
     with database.read() as connection:
-        return versions.get_model(connection, name)
+        return versions.get_model(connection, name, evidence)
 
 
 @router.get("/models/{name}/versions/{version}", dependencies=readers)

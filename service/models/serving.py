@@ -33,7 +33,8 @@ def find_serving(
     model = find_model(connection, name)
     if number is None:
         if model.active_version is None:
-            raise Conflict(f"{name!r} has no active version; activate one, or name a version.")
+            advice = "" if approved_only else ", or name a version"
+            raise Conflict(f"{name!r} has no active version; activate one{advice}.")
         share = model.challenger_share or 0.0
         return Serving(name, model.active_version, model.challenger_version, share)
     check_version(model, number)

@@ -128,10 +128,12 @@ def list_models(connection: Connection, paging: Paging) -> Page[ModelSummary]:
     return Page(items=items, next=cursor)
 
 
-def get_model(connection: Connection, name: str) -> Model:
+def get_model(connection: Connection, name: str, evidence: bool = True) -> Model:
     active = find_model(connection, name).active_version
     rows = connection.execute(_records(name).order_by(versions.c.version))
     found, challenger = [_version(row) for row in rows], current_challenge(connection, name)
+    for each in () if evidence else found:
+        each.evidence = None
     return Model(name=name, active_version=active, challenger=challenger, versions=found)
 
 

@@ -43,20 +43,25 @@ def drift_alerts(
 
 
 def bad_rate_alerts(
-    model: str, risks: NDArray, bad: NDArray, bad_in_training: float
+    months: Mapping[str, Mapping[str, float]], bad_in_training: float
 ) -> Iterator[Alert]:
-    """`bad_in_training` counts the bad loans like these that the probabilities were fitted to."""
-    found, expected = float(bad.sum()), float(risks.sum())
-    if not found or found < MIN_BAD_RATIO * expected:
-        return
-    # The probabilities are estimates too, which spreads the count beyond a Poisson's.
-    spread = 1 + expected / max(bad_in_training, 1)
-    if scipy.special.gammainc(found / spread, expected / spread) < FALSE_ALERTS:
-        text = (
-            f"{found / len(bad):.1%} of the {len(bad):,} loans that were recently reported ended "
-            f"bad, where {expected / len(bad):.1%} were expected."
-        )
-        yield Alert(kind="bad_rate", subject=model, text=text)
+    """From each month's totals. `bad_in_training` counts the bad loans like these in training.
+
+    Defaults are reported sooner than repayments. So they are compared with those expected of all
+    the month's loans, whether those have ended or not.
+    """
+    for month, sums in months.items():
+        found, expected = sums["bad"], sums["expected_bad"] + sums["open_expected_bad"]
+        if not found or found < MIN_BAD_RATIO * expected:
+            continue
+        # The probabilities are estimates too, which spreads the count beyond a Poisson's.
+        spread = 1 + expected / max(bad_in_training, 1)
+        if scipy.special.gammainc(found / spread, expected / spread) < FALSE_ALERTS / len(months):
+            text = (
+                f"Of the {sums['resolved'] + sums['open_loans']:,.0f} loans approved in {month}, "
+                f"{found:,.0f} have ended bad, where {expected:,.1f} were expected in all."
+            )
+            yield Alert(kind="bad_rate", subject=month, text=text)
 
 
 def approval_alerts(version: int, recent: Rate, tested: Rate) -> Iterator[Alert]:

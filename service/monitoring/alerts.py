@@ -17,13 +17,13 @@ from service.models.schemas import Version
 from service.models.versions import find_model, get_version
 from service.monitoring import alert_tests
 from service.monitoring.drift import binned, sample_decisions
-from service.monitoring.outcomes import resolved_loans
 from service.monitoring.schemas import Alert
+from service.monitoring.totals import MONTH, Totals
 
 PERIOD = timedelta(days=30)
 
 
-def find_alerts(database: Database, registry: Registry, model: str) -> list[Alert]:
+def find_alerts(database: Database, registry: Registry, model: str, totals: Totals) -> list[Alert]:
     """The live version is the yardstick. A model that has none has no alerts."""
     start = now() - PERIOD
     recent = (decisions.c.model == model) & (decisions.c.created_at >= start)
@@ -37,17 +37,18 @@ def find_alerts(database: Database, registry: Registry, model: str) -> list[Aler
         # An application that was sent many times is still one applicant.
         sample = sample_decisions(connection, recent, count)
         rows = list({row.application_id: row for row in sample}.values())
-        reported = resolved_loans(model).where(outcomes.c.created_at >= start)
-        ended = connection.execute(
-            reported.with_only_columns(decisions.c.probability_bad, outcomes.c.outcome == "bad")
-        )
-        risks, bad = np.array([*map(tuple, ended)], float).reshape(-1, 2).T
+        reported = select(MONTH.label("month")).join_from(outcomes, decisions).distinct()
+        months = connection.scalars(
+            reported.where(outcomes.c.model == model, outcomes.c.created_at >= start)
+        ).all()
     live, artefact = serving[0], registry.load(model, found.active_version)
     approved = np.array([row.decision == "approve" for row in rows], bool)
     bad_like_these = live.data["bad"] * (live.metrics.get("bad_approved") or 1)
     return [
         *alert_tests.drift_alerts(binned(artefact, rows), live.convergence["rows"]),
-        *alert_tests.bad_rate_alerts(model, risks, bad, bad_like_these),
+        *alert_tests.bad_rate_alerts(
+            {m: totals.of(m) for m in sorted(months) if m in totals.sums}, bad_like_these
+        ),
         *(alert for version in serving for alert in _approval_alerts(version, rows)),
         *alert_tests.adverse_impact_alerts(_watched_groups(live, artefact, rows), approved),
     ]

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from sqlalchemy import ColumnElement, Connection, func, select
 
 from service.db.paging import every
-from service.db.tables import decisions
+from service.db.tables import decisions, outcomes
+from service.decisions.store import FINAL_DECISION, OUTCOME_COUNTS
 from service.domain.costs import COST_NAMES
 from service.evaluation.intervals import (
     Estimate,
@@ -19,18 +20,24 @@ from service.evaluation.intervals import (
 )
 from service.models.challenges import challenge_history
 from service.models.versions import list_activations
-from service.monitoring.outcomes import costs_before_adjust, resolved_loans
+from service.monitoring.outcomes import costs_before_adjust
 from service.monitoring.schemas import Comparison, Measured, Measures, Side
 
 # The normal interval of a mean of money is far too narrow on fewer rows.
 MIN_ROWS_FOR_MONEY = 30
 NOTES = [
     "Each version's expected profit rests on its own probabilities, so only outcomes can settle "
-    "which is right. Profit per loan leaves out how many loans each version grants."
+    "which is right. Profit per loan leaves out how many loans each version grants.",
+    "If the versions have different cost formulas or estimates, their money differs for that "
+    "reason too. Loans with a realised profit are free of that.",
 ]
 SHARE_CHANGED = (
     "The share changed during this period. If the applicants changed too, the two sides differ "
     "for that reason as well."
+)
+
+CHAMPION_CHANGED = (
+    "The live version changed during this period. The champion's side counts them all."
 )
 
 Estimates = dict[str, Estimate | None]
@@ -43,18 +50,17 @@ def compare_challenger(connection: Connection, model: str) -> Comparison | None:
     last = history[-1]
     until = None if last.share else history.pop().created_at
     run = list(takewhile(lambda each: each.share and each.version == last.version, history[::-1]))
-    *_, champion = (
+    since, activations = run[-1].created_at, every(partial(list_activations, connection, model))
+    live = [
         each
-        for each in every(partial(list_activations, connection, model))
+        for each in activations
         if each.version != last.version and (until is None or each.activated_at <= until)
-    )
-    since = max(run[-1].created_at, champion.activated_at)
+    ]
     split = (decisions.c.model == model) & (decisions.c.created_at >= since)
     split &= decisions.c.reply["split"].as_boolean()
-    (theirs, one), (its, other) = (
-        _side(connection, model, version, split & (decisions.c.version == version))
-        for version in (champion.version, last.version)
-    )
+    theirs, one = _side(connection, live[-1].version, split & (decisions.c.version != last.version))
+    its, other = _side(connection, last.version, split & (decisions.c.version == last.version))
+    changes = {SHARE_CHANGED: len(run) > 1, CHAMPION_CHANGED: live[-1].activated_at > since}
     differences = {
         name: difference(own, base) if (own := other[name]) and (base := one[name]) else None
         for name in one
@@ -65,12 +71,12 @@ def compare_challenger(connection: Connection, model: str) -> Comparison | None:
         champion=theirs,
         challenger=its,
         difference=Measures(**_shown(differences)),
-        notes=NOTES + [SHARE_CHANGED] * (len(run) > 1 and run[0].created_at > since),
+        notes=NOTES + [note for note, applies in changes.items() if applies],
     )
 
 
 def _side(
-    connection: Connection, model: str, version: int, chosen: ColumnElement[bool]
+    connection: Connection, version: int, chosen: ColumnElement[bool]
 ) -> tuple[Side, Estimates]:
     """An application id counts once, with its latest decision."""
     latest = select(func.max(decisions.c.id)).where(chosen).group_by(decisions.c.application_id)
@@ -78,7 +84,14 @@ def _side(
     rows = connection.execute(query.where(decisions.c.id.in_(latest.correlate(None))))
     approved, referred, expected = np.array([*map(tuple, rows)], float).reshape(-1, 3).T
     ended = []
-    for loan in connection.execute(resolved_loans(model).where(chosen)):
+    # By id, since a later call that named a version may have taken the outcome.
+    its_outcome = (outcomes.c.model == decisions.c.model) & (
+        outcomes.c.application_id == decisions.c.application_id
+    )
+    granted = latest.where(FINAL_DECISION == "approve").correlate(None)
+    loans = select(decisions.c.reply, *outcomes.c["outcome", "realised_profit"])
+    loans = loans.join_from(decisions, outcomes, its_outcome & OUTCOME_COUNTS)
+    for loan in connection.execute(loans.where(decisions.c.id.in_(granted))):
         costs, profit = costs_before_adjust(loan.reply), loan.realised_profit
         at_outcome = costs[f"decline_{loan.outcome}"] - costs[f"approve_{loan.outcome}"]
         ended.append((loan.outcome == "bad", at_outcome if profit is None else profit))

@@ -8,7 +8,14 @@ from fastapi import APIRouter, Query, Request
 from service.access.keys import READ_MODELS, Caller, Scope
 from service.datasets.schemas import Stored
 from service.http.auth import needs
-from service.http.bodies import LARGE_JSON_BYTES, in_child, in_thread, json_body, size_of
+from service.http.bodies import (
+    LARGE_JSON_BYTES,
+    in_child,
+    in_thread,
+    json_body,
+    report_in_thread,
+    size_of,
+)
 from service.http.dependencies import Db, NameInPath, idempotency_header
 from service.http.openapi import raw_body_docs
 from service.monitoring import months, outcome_import, outcomes
@@ -51,8 +58,9 @@ async def feed_outcomes(
 
 
 @router.get("/models/{name}/monitoring", dependencies=[needs(*READ_MODELS)])
-def monitor(
+async def monitor(
     database: Db, name: NameInPath, filters: Annotated[MonthFilters, Query()], request: Request
 ) -> Monitoring:
     """Expected against realised cost, rates and drift by month, alerts, and the challenger."""
-    return months.monitor(database, request.app.state.registry, name, filters)
+    registry = request.app.state.registry
+    return await report_in_thread(partial(months.monitor, database, registry, name, filters))

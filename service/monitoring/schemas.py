@@ -89,7 +89,7 @@ class Month(BaseModel):
 
 class Alert(BaseModel):
     kind: Literal["drift", "bad_rate", "approval_rate", "adverse_impact"]
-    subject: str = Field(description="The feature, or else the version or the model.")
+    subject: str = Field(description="The feature, the version or the month.")
     text: str
 
 

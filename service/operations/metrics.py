@@ -12,7 +12,7 @@ from sqlalchemy import func, select
 
 from service.audit.sealing import newest_decision, sealed_through
 from service.db.engine import OUTAGE_ERRORS, Database
-from service.db.tables import alerts, jobs, now
+from service.db.tables import jobs, monitoring, now
 
 # Names a folder in which several processes pool their counts.
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
@@ -67,7 +67,7 @@ class _State(Collector):
                 count = connection.scalar(select(func.count()).where(jobs.c.status == status))
                 queue.add_metric([status], count or 0)
             lag = max(0, newest_decision(connection) - sealed_through(connection))
-            checked = connection.execute(select(alerts)).all()
+            checked = connection.execute(select(*monitoring.c["checked_at", "alerts"])).all()
         raised = GaugeMetricFamily("cssvm_alerts", "Alerts of all models.", labels=["kind"])
         kinds = [each["kind"] for row in checked for each in row.alerts]
         for kind in ALERT_KINDS:

@@ -9,12 +9,14 @@ from service.operations import metrics
 router = APIRouter(tags=["status"])
 
 
+@router.head("/health", include_in_schema=False)
 @router.get("/health")
 async def health() -> dict[str, str]:
     """The process is alive."""
     return {"status": "alive"}
 
 
+@router.head("/ready", include_in_schema=False)
 @router.get("/ready")
 def ready(database: Db) -> dict[str, str]:
     """The database answers; otherwise 503."""

@@ -24,7 +24,7 @@ from service.models.metrics import Metrics
 from service.models.record import VersionRecord
 from service.models.registry import Registry
 from service.models.schemas import Version
-from service.models.versions import NewVersion
+from service.models.versions import NewVersion, find_model, get_version
 from service.revisions.plan import Plan
 from service.revisions.refits import Refits
 from service.revisions.rows import later_loans, read_frame, training_snapshot
@@ -52,7 +52,8 @@ def build_revision(database: Database, claim: Claim, progress: Report, _: Settin
             read_frame(connection, snapshot, snapshot.summary),
             _scores(connection, plan),
         )
-        later = None
+        number = find_model(connection, claim.model).active_version or parent.version
+        live, later = get_version(connection, claim.model, number), None
         if plan.dataset:
             later_snapshot = get_snapshot(connection, plan.dataset, claim.snapshot)
             later = later_loans(connection, plan, later_snapshot)
@@ -86,8 +87,10 @@ def build_revision(database: Database, claim: Claim, progress: Report, _: Settin
     of_policy = policy_warnings(options.policy, metrics, data) + check_overlay(
         data, snapshot.summary
     )
-    if lost := dropped_safeguards(parent.options, options):
-        of_policy.append(f"Version {parent.version} has {lost}, which this revision left out.")
+    # The live version too, or a second revision would hide from an approver what the first dropped.
+    for each in {each.version: each for each in (live, parent)}.values():
+        if lost := dropped_safeguards(each.options, options):
+            of_policy.append(f"Version {each.version} has {lost}, which this revision left out.")
     record |= policy_record(revised, options)
     record["options"]["refit"] = plan.fit_options.refit and not options.policy.guaranteed
     record |= {

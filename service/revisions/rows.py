@@ -16,6 +16,8 @@ from service.revisions.plan import Plan
 from service.training.data import read_training_data
 
 CONTENT = ("features", "outcome")
+# New rows match used ones about as often as used ones match each other. These allow for chance.
+MAX_COPIED, CHANCE_FACTOR = 0.02, 2
 
 
 def training_snapshot(connection: Connection, plan: Plan) -> Snapshot:
@@ -28,10 +30,7 @@ def read_frame(connection: Connection, snapshot: Snapshot, summary: Summary) -> 
 
 
 def later_loans(connection: Connection, plan: Plan, later: Snapshot) -> TrainingData:
-    """Those with an outcome that neither the fit nor an earlier guarantee on it has used.
-
-    A row counts as used if it has a used row's id, or its features and outcome.
-    """
+    """Those with an outcome, and with an id that neither the fit nor an earlier guarantee used."""
     trained_on = training_snapshot(connection, plan)
     summary = trained_on.summary
     _check_features(plan, summary, later)
@@ -40,7 +39,7 @@ def later_loans(connection: Connection, plan: Plan, later: Snapshot) -> Training
     for snapshot in (trained_on, *_earlier_guarantees(connection, plan)):
         used = read_frame(connection, snapshot, summary).drop_nulls("outcome")
         is_new &= ~frame["application_id"].is_in(used["application_id"].implode())
-        is_new &= ~_hashes(frame).is_in(_hashes(used).implode())
+        _check_is_no_copy(frame.filter(is_new), used, later, snapshot)
     # Blanking the outcome leaves a row out, and keeps the others' places for error messages.
     frame = frame.with_columns(outcome=pl.when(is_new).then("outcome"))
     assert plan.options.policy.limits
@@ -53,8 +52,16 @@ def later_loans(connection: Connection, plan: Plan, later: Snapshot) -> Training
     return data
 
 
-def _hashes(frame: pl.DataFrame) -> pl.Series:
-    return frame.select(CONTENT).hash_rows()
+def _check_is_no_copy(new: pl.DataFrame, used: pl.DataFrame, later: Snapshot, of: Snapshot) -> None:
+    """Leaving out the rows that match would bias the test, since common applicants match most."""
+    hashes, of_used = (each.select(CONTENT).hash_rows() for each in (new, used))
+    matches = int(hashes.is_in(of_used.implode()).sum())
+    by_chance = int(of_used.is_duplicated().sum()) / len(used)
+    if matches > MAX_COPIED * len(new) + CHANCE_FACTOR * by_chance * len(new):
+        raise InvalidInput(
+            f"{matches:,} loans of {later.name!r} equal a loan of {of.name!r} in all but their id. "
+            "A guarantee cannot use a loan twice, so import later loans only."
+        )
 
 
 def _earlier_guarantees(connection: Connection, plan: Plan) -> list[Snapshot]:

@@ -1,8 +1,13 @@
 """Turning a request for a revision into a queued job, or refusing it with nothing stored."""
 
+from sqlalchemy import Connection, select
+
 from service.datasets.snapshots import check_still_exists, get_snapshot, lock_dataset
+from service.db.audit_chain import lock_chain
 from service.db.engine import Database
 from service.db.idempotency import IdempotencyHeader, IdempotencyKey, run_idempotently, store_reply
+from service.db.tables import jobs
+from service.domain.errors import Conflict
 from service.domain.json_parsing import parse_json
 from service.jobs.queue import check_room, enqueue
 from service.jobs.schemas import Job
@@ -52,6 +57,8 @@ def submit(
     with database.write() as connection:
         lock_dataset(connection, snapshot.name)
         check_still_exists(connection, snapshot)
+        if request.dataset:
+            _check_is_only_guarantee(connection, name)
         job = enqueue(
             connection,
             REVISION.name,
@@ -62,3 +69,12 @@ def submit(
             snapshot=snapshot.sequence,
         )
         return store_reply(connection, idempotency_key, job)
+
+
+def _check_is_only_guarantee(connection: Connection, name: str) -> None:
+    """Two that ran together would not know of each other, and could use the same rows."""
+    lock_chain(connection)
+    unfinished = select(jobs).filter_by(model=name, kind=REVISION.name, ended_at=None)
+    for job in connection.execute(unfinished).all():
+        if job.request.get("dataset"):
+            raise Conflict(f"Job {job.job_id} is testing a guarantee for {name!r}; wait for it.")

@@ -6,12 +6,12 @@ from pydantic import BaseModel, ValidationError
 from sqlalchemy import Connection
 
 from service.domain.errors import invalid, validation_faults
-from service.domain.policy import Policy
+from service.domain.policy import LIMIT_NAMES, Policy
 from service.models.versions import get_version
 from service.training.schemas import TrainingOptions, TrainingRequest
 
 SAFEGUARDS = ("labels", "cost_formula", "weight_feature")
-OF_POLICY = ("limits", "referral", "adjust")
+OF_POLICY = ("referral", "adjust")
 BY_FEATURE = ("monotone", "special_values", "reason_codes")
 
 
@@ -50,7 +50,9 @@ def _safeguards(options: dict[str, Any]) -> set[str]:
     policy = options["policy"]
     named = {name: options.get(name) for name in SAFEGUARDS}
     named |= {f"policy.{name}": policy.get(name) for name in OF_POLICY}
-    named["a guarantee"] = (policy.get("limits") or {}).get("confidence")
+    limits = policy.get("limits") or {}
+    named |= {f"policy.limits.{name}": limits.get(name) for name in LIMIT_NAMES}
+    named["a guarantee"] = limits.get("confidence")
     return {
         *(name for name, value in named.items() if value),
         *(f"the exclusion of {name!r}" for name in options["exclude"]),

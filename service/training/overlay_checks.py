@@ -4,15 +4,19 @@ from collections.abc import Collection, Iterator
 from difflib import get_close_matches
 
 import numpy as np
+from numpy.typing import NDArray
 
+from cssvm import reduce_costs
 from service.domain.errors import Fault, invalid
 from service.domain.expressions import Values, is_among
 from service.domain.formatting import quote
 from service.domain.formulas import Condition
-from service.domain.overlay import RULE_FIGURES, OverlayRule
+from service.domain.overlay import RULE_FIGURES, STAKES, OverlayRule
 from service.domain.training_data import TrainingData
 from service.ingest.summary import Summary
 
+# An adjustment is drastic if it leaves less than the first share to more rows than the second.
+MIN_KEPT, MAX_DRASTIC = 0.05, 0.5
 # Costs for rows that have none, on which an adjustment is tried.
 EXAMPLE_COSTS = np.array([-1.0, 1.0, 0.0, 0.0])
 
@@ -32,7 +36,8 @@ def check_overlay(data: TrainingData, summary: Summary) -> list[str]:
         except ValueError as problem:
             raise invalid([_fault(rule, str(problem))]) from None
         warnings += (f"The rule {rule.name!r} {each}" for each in _doubts(condition, data, seen))
-    _, errors = overlay.adjusted(data.costs_or(EXAMPLE_COSTS), rows)
+    adjusted, errors = overlay.adjusted(data.costs_or(EXAMPLE_COSTS), rows)
+    warnings += _drastic_adjustments(data.costs[data.quoted], adjusted[data.quoted])
     for row, error in list(errors.items())[:1]:
         if len(errors) == len(rows):
             raise invalid([Fault(None, error.field, f"works for no application: {error}")])
@@ -42,6 +47,16 @@ def check_overlay(data: TrainingData, summary: Summary) -> list[str]:
             "write `a if missing(x) else b`."
         )
     return warnings
+
+
+def _drastic_adjustments(before: NDArray, after: NDArray) -> Iterator[str]:
+    """Such as 0.8 where 0.8 * gain was meant."""
+    if not len(before):
+        return
+    shares = (reduce_costs(after) < MIN_KEPT * reduce_costs(before)).mean(axis=0)
+    for part, share in zip(STAKES, shares, strict=True):
+        if share > MAX_DRASTIC:
+            yield f"policy.adjust takes nearly all of the {part} from {share:.0%} of the rows."
 
 
 def _check_names(data: TrainingData, known: Collection[str]) -> None:

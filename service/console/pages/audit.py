@@ -1,14 +1,15 @@
 """The audit log."""
 
 import re
+from functools import partial
 from typing import Annotated
 
 from fastapi import Response
 
 from service.access.keys import Scope
+from service.audit.child import verify_in_child
 from service.audit.events import list_events
 from service.audit.schemas import EventFilters
-from service.audit.verification import verify
 from service.console.page_context import PageContext, page_context, page_router
 from service.domain.errors import InvalidInput
 
@@ -25,7 +26,7 @@ def audit(
     if head and not HEAD.fullmatch(head):  # a slip in copying must not look like tampering
         error = InvalidInput("That is not a head, which has 64 of the characters 0-9 and a-f.")
     elif page.form:
-        verification = verify(page.database, head or None)
+        verification = page.in_child(partial(verify_in_child, head or None), queue="audits")
     with page.database.read() as connection:
         events = list_events(connection, EventFilters(limit=50, cursor=cursor), latest=True)
     return page.render("audit", error, events=events, verification=verification)

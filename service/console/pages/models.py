@@ -31,7 +31,7 @@ MayApprove = Annotated[PageContext, page_context(Scope.APPROVE)]
 @router.get("/console/models/{name}")
 def model(page: Reader, name: NameInPath) -> Response:
     with page.database.snapshot() as connection:
-        found = versions.get_model(connection, name)
+        found = versions.get_model(connection, name, evidence=False)
         activations = list(every(partial(versions.list_activations, connection, name)))
         challenges = challenge_history(connection, name)
         backtests = latest_backtests(connection, name, BACKTESTS_SHOWN)
@@ -104,7 +104,9 @@ def end_challenge(page: MayApprove, name: NameInPath) -> Response:
 
 @router.get("/console/models/{name}/versions/{version}/report")
 def report(page: Reader, name: NameInPath, version: VersionInPath) -> Response:
-    return HTMLResponse(validation_report(page.database, name, version))
+    return HTMLResponse(
+        page.report_in_thread(partial(validation_report, page.database, name, version))
+    )
 
 
 @router.get("/console/models/{name}/versions/{version}/scorecard")

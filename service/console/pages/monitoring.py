@@ -1,5 +1,6 @@
 """Monitoring a model, and withdrawing an outcome."""
 
+from functools import partial
 from typing import Annotated
 
 from fastapi import Response
@@ -38,6 +39,8 @@ def withdraw(page: Annotated[PageContext, page_context(Scope.TRAIN)], name: Name
 def _page(page: PageContext, name: str, error: Exception | None, withdrawn: bool) -> Response:
     from service.console import plots  # only here, since Matplotlib is slow to load
 
-    found = monitor(page.database, page.registry, name, MonthFilters(limit=MAX_PAGE_SIZE))
+    found = page.report_in_thread(
+        partial(monitor, page.database, page.registry, name, MonthFilters(limit=MAX_PAGE_SIZE))
+    )
     plot = plots.monthly_costs(found.items)
     return page.render("monitoring", error, monitoring=found, plot=plot, withdrawn=withdrawn)

@@ -47,6 +47,15 @@ ALLOWED = {
     "POST /outcomes": {"train"},
     "POST /datasets/{name}/outcomes": {"train"},
     "GET /models/{name}/monitoring": READ_MODELS,
+    **{
+        f"{method} /v2/models/{{name}}{version}{end}": allowed
+        for version in ("", "/versions/{version}")
+        for method, end, allowed in (
+            ("GET", "", set(Scope)),
+            ("GET", "/ready", set(Scope)),
+            ("POST", "/infer", {"predict", "train", "review"}),
+        )
+    },
     "GET /audit": {"audit"},
     "GET /audit/verify": {"audit"},
 }
@@ -56,7 +65,10 @@ def test_every_route_admits_exactly_its_scopes(idle_api, database):
     keys = {str(scope): bearer(database, scope, scope) for scope in Scope}
     paths = idle_api.get("/openapi.json")["paths"]
     routes = {f"{method.upper()} {path}" for path in paths for method in paths[path]}
-    assert routes - ALLOWED.keys() == {"GET /health", "GET /ready", "GET /metrics"}
+    assert routes - ALLOWED.keys() == {
+        *("GET /health", "GET /ready", "GET /metrics"),
+        *("GET /v2", "GET /v2/health/live", "GET /v2/health/ready"),
+    }
     for route, allowed in ALLOWED.items():
         method, path = route.split()
         assert paths[path][method.lower()]["security"] == [{"HTTPBearer": []}], route

@@ -4,8 +4,8 @@ import pytest
 from sqlalchemy import select, update
 
 from service.db import tables
+from service.models import registry
 from service.models.artefacts import Artefact
-from service.models.registry import CACHED_VERSIONS
 from service.models.versions import NewVersion, add_version
 from tests.service.support import QUICK, applicant, expect, refusal
 
@@ -70,7 +70,9 @@ def test_an_altered_artefact_decides_nothing(trained, database):
 
 
 @pytest.mark.slow
-def test_memory_levels_off_over_two_hundred_versions(trained, database):
+def test_memory_levels_off_over_two_hundred_versions(trained, database, monkeypatch):
+    monkeypatch.setattr(registry, "CACHED_BYTES", 10 * 2**20)
+
     def loaded():
         gc.collect()
         return sum(type(each) is Artefact for each in gc.get_objects())
@@ -82,7 +84,7 @@ def test_memory_levels_off_over_two_hundred_versions(trained, database):
     before = loaded()
     for version in range(1, 201):
         trained.decide(applicant(), version=version)
-    assert 0 < loaded() - before <= CACHED_VERSIONS
+    assert 17 < loaded() - before < 60
 
 
 @pytest.mark.slow
@@ -91,3 +93,9 @@ def test_a_training_warns_of_the_live_versions_safeguards_that_it_drops(trained)
     assert trained.train(labels={"amount": "Sum"})["warnings"][-1] == (
         "Version 2 was live with the exclusion of 'purpose', which this training left out."
     )
+
+
+def test_the_light_form_of_a_model_lacks_only_the_evidence(live):
+    [whole], [light] = (live.get("/models/default", evidence=e)["versions"] for e in (True, False))
+    assert whole.pop("evidence")
+    assert light == whole

@@ -8,7 +8,7 @@ from scipy.stats import chi2_contingency
 from sqlalchemy import update
 
 from service.db import tables
-from service.monitoring import alert_tests, stored_alerts
+from service.monitoring import alert_tests, figures
 from tests.service.support import book, change, eventually, expect, new_applications
 
 pytestmark = pytest.mark.postgres
@@ -44,16 +44,18 @@ def test_ordinary_applicants_a_few_odd_ones_and_repeats_raise_none(live):
     assert alerts(live) == set()
 
 
-def test_a_doubled_bad_rate_raises_an_alert(live):
-    loans = [e for e in live.decide(*new_applications(1000)) if e["decision"] == "approve"]
-    draws = np.random.default_rng(0).random(len(loans))
-    for factor, raised in ((1, set()), (2.5, {("bad_rate", "default")})):
-        bad = [draw < factor * e["probability_bad"] for e, draw in zip(loans, draws, strict=True)]
-        endings = (
-            (e["application_id"], "bad" if b else "good") for e, b in zip(loans, bad, strict=True)
-        )
-        expect(live.post_outcomes(*endings))
-        assert alerts(live) == raised
+def test_a_doubled_bad_rate_raises_an_alert_and_early_defaults_do_not(live):
+    loans = [e for e in live.decide(*new_applications(2000)) if e["decision"] == "approve"]
+    ids, expected = (
+        [e["application_id"] for e in loans],
+        round(sum(e["probability_bad"] for e in loans)),
+    )
+    expect(live.post_outcomes(*((key, "bad") for key in ids[:expected])))
+    assert alerts(live) == set()
+    expect(live.post_outcomes(*((key, "good") for key in ids[expected:])))
+    assert alerts(live) == set()
+    expect(live.post_outcomes(*((key, "bad") for key in ids[-expected:])))
+    assert alerts(live) == {("bad_rate", f"{tables.now():%Y-%m}")}
 
 
 def test_a_group_that_is_seldom_approved_raises_an_alert(api):
@@ -72,7 +74,7 @@ def test_a_group_that_is_seldom_approved_raises_an_alert(api):
 
 @pytest.fixture
 def quick_checks(monkeypatch):
-    monkeypatch.setattr(stored_alerts, "POLL_SECONDS", 0.05)
+    monkeypatch.setattr(figures, "POLL_SECONDS", 0.05)
 
 
 def test_metrics_show_the_alerts_that_were_worked_out_in_the_background(
@@ -83,7 +85,8 @@ def test_metrics_show_the_alerts_that_were_worked_out_in_the_background(
 
     def is_raised():
         change(
-            database, update(tables.alerts).values(checked_at=tables.now() - timedelta(minutes=1))
+            database,
+            update(tables.monitoring).values(checked_at=tables.now() - timedelta(minutes=1)),
         )
         return 'cssvm_alerts{kind="drift"} 1.0' in live.client.get("/metrics").text
 

@@ -53,9 +53,15 @@ def check_against_dry_runs(api, result, sent, outcomes):
             sum(money(e, e["probability_bad"]) for e in decisions)
         )
         assert found["profit"] == pytest.approx(sum(money(e, how == "bad") for e, how in ended))
-    first, second = result["versions"]
+    _, second = result["versions"]
     low, high = result["profit_change"]["interval"]
-    assert result["profit_change"]["money"] == pytest.approx(second["profit"] - first["profit"])
+    repriced = [b | {"decision": a["decision"]} for a, b in zip(*both, strict=True)]
+    before = sum(
+        money(e, outcomes[key] == "bad")
+        for e in repriced
+        if (key := e["application_id"]) in outcomes
+    )
+    assert result["profit_change"]["money"] == pytest.approx(second["profit"] - before)
     assert low < result["profit_change"]["money"] < high
     return both
 
@@ -112,9 +118,10 @@ def test_a_back_test_on_stored_decisions_counts_each_id_once(trained, database):
     approved = [e["application_id"] for e in trained.decide(*sent) if e["decision"] == "approve"]
     outcomes = {key: "good" if place % 5 else "bad" for place, key in enumerate(approved[:80])}
     expect(trained.post_outcomes(*outcomes.items()))
+    trained.decide(applicant({"gain": 1, "loss": 9e4}) | {"application_id": approved[0]}, version=2)
     job = trained.backtest(2, 1, since="2020-01-01")
     check_against_dry_runs(trained, job["result"], sent, outcomes)
-    assert (job["dataset"], count(database, tables.decisions)) == (None, 201)
+    assert (job["dataset"], count(database, tables.decisions)) == (None, 202)
     refusal(trained.post_backtest(1, 2, before="2020-01-01"))
 
     path = f"/jobs/{job['job_id']}/swaps.csv"
@@ -128,6 +135,14 @@ def test_applications_that_a_version_would_refuse_are_left_out_and_named(trained
     result = trained.backtest(1, 2)["result"]
     assert (result["rows"], result["skipped"], result["profit_change"]) == (1, 1, None)
     assert "Version 2 refuses blank: policy.adjust.gain" in result["notes"][-1]
+
+
+def test_a_rule_that_could_not_be_applied_is_named(trained):
+    trained.revise(policy={"rules": [rule("poor", "income < 9000")]})
+    trained.decide(applicant(), applicant(income=None))
+    assert "The first was 'poor': 'income' is missing" in str(
+        trained.backtest(1, 2)["result"]["notes"]
+    )
 
 
 def test_a_back_test_that_cannot_run_is_refused(live):

@@ -99,12 +99,16 @@ def test_monitoring_compares_the_two_on_the_split_applications(api_with_two):
         for n, each in enumerate(decisions)
         if each["decision"] == "approve"
     }
+    api.decide(*new_applications(500), version=2)  # these take many of the outcomes
     expect(api.post_outcomes(*ended.items()))
+    api.revise(labels={"amount": "Sum"}, activate=True)
+    expect(api.post_activate(1))
     expect(api.post_activate(2))
     api.decide(*new_applications(30, prefix="after"))
 
     found = api.get("/models/default/monitoring")["challenger"]
     assert found["until"]
+    assert "The live version changed" in found["notes"][-1]
     for side, version in (("champion", 1), ("challenger", 2)):
         own = [each for each in decisions if each["version"] == version]
         loans = [

@@ -36,7 +36,8 @@ def test_a_revision_keeps_the_probabilities_and_inherits_what_is_left_out(traine
     assert third["options"]["labels"] == {"debt_ratio": "Debt"}
     assert fourth["options"]["reason_codes"] == third["options"]["reason_codes"]
     assert "Version 3 has labels, policy.adjust, the rule 'debt', which" in fourth["warnings"][-1]
-    assert fourth["warnings"][-1] not in trained.revise(4, policy=POLICY)["warnings"]
+    assert fourth["warnings"][-1] in trained.revise(4, labels={})["warnings"], "3 is live"
+    assert "the rule" not in str(trained.revise(4, policy=POLICY)["warnings"])
     assert trained.get("/models/default")["active_version"] == 3
     sent = new_applications(30)
     risks = [[e["probability_bad"] for e in trained.decide(*sent, version=n)] for n in (1, 2, 4)]
@@ -83,8 +84,8 @@ def test_a_guarantee_needs_loans_that_nothing_has_used(trained):
     assert places(api.post_revise(policy=GUARANTEE)) == [(None, "dataset")]
     renamed = [each | {"application_id": f"again-{n}"} for n, each in enumerate(book())]
     api.store(renamed, "again")
-    for used in ("loans", "again"):
-        assert "has 0" in refusal(api.post_revise(policy=GUARANTEE, dataset=used))["detail"]
+    for used, told in {"loans": "has 0", "again": "in all but their id"}.items():
+        assert told in refusal(api.post_revise(policy=GUARANTEE, dataset=used))["detail"]
     api.store(book()[:50] + later_loans(600, 7), "later")
     guaranteed = api.revise(policy=GUARANTEE, dataset="later")
     assert guaranteed["guarantee_data"] == {"dataset": "later", "snapshot": 1, "rows": 600}
@@ -100,6 +101,30 @@ def test_a_guarantee_needs_loans_that_nothing_has_used(trained):
     assert (
         api.revise(1, policy=GUARANTEE | POLICY, dataset="later")["guarantee_data"]["rows"] == 300
     )
+
+
+def test_a_guarantee_keeps_new_loans_that_look_like_old_ones_by_chance(api):
+    def coarse(loans):
+        kept = ("late_payments", "term_months", "owns_home")
+        return [e | {"features": {name: e["features"][name] for name in kept}} for e in loans]
+
+    api.store(coarse(book()))
+    api.train()
+    api.store(coarse(later_loans(600, 7)), "later")
+    assert api.revise(policy=GUARANTEE, dataset="later")["guarantee_data"]["rows"] == 600
+    assert api.backtest(1, 2, dataset="later")["result"]["versions"][0]["in_training"] == 0
+
+
+def test_two_guarantees_are_not_tested_at_once(live):
+    live.store(later_loans(600, 7), "later")
+    path, body = "/models/default/versions/1/revise", {"policy": GUARANTEE, "dataset": "later"}
+    assert [live.client.post(path, json=body).status_code for _ in range(2)] == [202, 409]
+
+
+def test_dropping_one_of_two_limits_draws_a_warning(trained):
+    trained.revise(policy={"limits": {"bad_approved": 0.5, "good_declined": 0.5}})
+    warnings = trained.revise(2, policy={"limits": {"good_declined": 0.5}})["warnings"]
+    assert "Version 2 has policy.limits.bad_approved, which" in warnings[-1]
 
 
 def test_a_revision_that_cannot_be_made_is_refused(live):

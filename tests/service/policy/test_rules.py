@@ -110,6 +110,8 @@ def test_adjust_recomputes_costs_of_any_source_and_stops_at_zero(trained):
         ({"rules": [rule("a", "amount > 1"), rule("a", "amount > 2")]}, "two rules named"),
         ({"rules": [rule("a", "amount > 1", "approve")]}, "'decline' or 'refer'"),
         ({"rules": [rule("a", "amount.real > 1")]}, "policy.rules"),
+        ({"rules": [rule("a", "amount == None")]}, "write missing(x)"),
+        ({"rules": [rule("a", "missing(gain)")]}, "'gain' is not a feature"),
         ({"adjust": {"gain": "gain - amout"}}, "'amout' is not a feature"),
         ({"adjust": {"loss": "loss * purpose"}}, "works for no application"),
     ],
@@ -118,6 +120,13 @@ def test_a_policy_that_could_never_work_is_refused(live, policy, told):
     assert told in refusal(live.post_train(policy=policy))["detail"]
     assert told in refusal(live.post_revise(policy=policy))["detail"]
     assert len(live.get("/jobs")["items"]) == 1
+
+
+def test_a_drastic_adjustment_and_a_rule_that_seldom_applies_draw_warnings(trained):
+    policy = {"adjust": {"gain": "0.8"}, "rules": [rule("ratio", "amount / late_payments > 9000")]}
+    warnings = " ".join(trained.revise(policy=policy)["warnings"])
+    assert "takes nearly all of the gain from 100%" in warnings
+    assert "'ratio' could not be applied to" in warnings
 
 
 def test_the_record_says_what_each_rule_caught_and_saved(api):

@@ -1,0 +1,1 @@
+"""The Open Inference Protocol, as an adapter in front of /predict."""
