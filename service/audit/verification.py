@@ -99,12 +99,21 @@ def _follow(connection: Connection, state: _ChainState) -> None:
 def _altered_rows(connection: Connection, covers: list[tuple[int, RowDigest]]) -> Iterator[Problem]:
     for event, then in covers:
         with suppress(*MALFORMED_ROW_ERRORS):
-            if digest_rows(connection, then["view"], then["first"], then["last"]) == then:
+            if _is_unchanged(connection, then):
                 continue
         key = VIEWS[then["view"]].selected_columns[0].name
         span = " to ".join(map(str, sorted({then["first"], then["last"]})))
         message = f"The {then['view']} with {key} {span} are not as this event recorded them."
         yield Problem(event=event, message=message)
+
+
+def _is_unchanged(connection: Connection, then: RowDigest) -> bool:
+    rows = then["view"], then["first"], then["last"]
+    if digest_rows(connection, *rows) == then:
+        return True
+    # Earlier releases hashed rounded floats on a server that was set to print them so.
+    may_be_rounded = connection.dialect.name == "postgresql"
+    return may_be_rounded and digest_rows(connection, *rows, rounded=True) == then
 
 
 def _added_rows(

@@ -30,6 +30,8 @@ POSTGRESQL_SESSION = {
     "jit": "off",
     "timezone": "UTC",
     "datestyle": "ISO",
+    # Audit digests hash floats as they are read back. At 0, the server would round them.
+    "extra_float_digits": "3",
     "default_transaction_isolation": "read committed",
     # Without this, requests that wait for a stalled lock would take up every connection.
     "lock_timeout": "10s",

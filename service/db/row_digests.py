@@ -6,6 +6,7 @@ view under a new name.
 
 import hashlib
 import json
+from collections.abc import Iterable
 from datetime import datetime
 from typing import TypedDict
 
@@ -72,16 +73,24 @@ def _as_text(value: datetime | bytes) -> str:
 _encode = json.JSONEncoder(default=_as_text, separators=(",", ":")).encode
 
 
+def _with_rounded_floats(row: Iterable[object]) -> tuple:
+    return tuple(float(f"{each:.15g}") if isinstance(each, float) else each for each in row)
+
+
 def digest_rows(
-    connection: Connection, view: str, first: int, last: int | None = None
+    connection: Connection, view: str, first: int, last: int | None = None, *, rounded: bool = False
 ) -> RowDigest:
-    """Rows are read back, so that what is hashed is what the database holds."""
+    """Rows are read back, so that what is hashed is what the database holds.
+
+    With `rounded`, floats are hashed as PostgreSQL prints them under extra_float_digits = 0.
+    """
+    values = _with_rounded_floats if rounded else tuple
     query, last = VIEWS[view], first if last is None else last
     bounds = literal(first, BigInteger), literal(last, BigInteger)
     within = query.where(query.selected_columns[0].between(*bounds))
     digest, rows = hashlib.sha256(), 0
     with connection.execute(within.execution_options(yield_per=200)) as result:
         for part in result.partitions():
-            digest.update(f"{_encode(list(map(tuple, part)))[1:-1]},".encode())
+            digest.update(f"{_encode(list(map(values, part)))[1:-1]},".encode())
             rows += len(part)
     return RowDigest(view=view, first=first, last=last, rows=rows, sha256=digest.hexdigest())
