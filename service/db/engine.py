@@ -16,6 +16,11 @@ from service.domain.errors import InvalidInput, Unavailable
 
 # What a database that is down, full, locked or overloaded raises.
 OUTAGE_ERRORS = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
+# Outages that psycopg reports as internal errors.
+OUTAGE_SQLSTATES = (
+    "25006",  # read-only, as a server is after a failover, and some hosted ones when full
+    "25P03",  # the server ended a transaction that paused too long, as with the audit lock
+)
 WAIT_SECONDS = 15
 # A server that vanishes without closing its connections is given up within the same time.
 POSTGRESQL_OPTIONS = {
@@ -65,7 +70,7 @@ class Database:
         self._write_lock = threading.Lock()
         configure = _configure_sqlite if self.is_sqlite else _configure_postgresql
         event.listen(self.engine, "connect", configure)
-        event.listen(self.engine, "handle_error", _read_only_is_an_outage)
+        event.listen(self.engine, "handle_error", _raise_as_outage)
 
     def check_exists(self) -> None:
         """Connecting would create a missing SQLite file."""
@@ -132,8 +137,7 @@ def _configure_postgresql(connection: Any, _: object) -> None:
     connection.commit()
 
 
-def _read_only_is_an_outage(context: ExceptionContext) -> None:
-    """A server turns read-only after a failover, and some hosted ones when they are full."""
-    if getattr(context.original_exception, "sqlstate", None) == "25006":
-        context.is_disconnect = True  # the next connection may find a primary
+def _raise_as_outage(context: ExceptionContext) -> None:
+    if getattr(context.original_exception, "sqlstate", None) in OUTAGE_SQLSTATES:
+        context.is_disconnect = True  # the next connection may fare better
         raise exc.OperationalError(None, None, context.original_exception)

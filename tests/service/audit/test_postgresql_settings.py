@@ -1,15 +1,16 @@
 """The audit log under PostgreSQL's float printing and timeouts."""
 
+import time
 from contextlib import closing
 
 import pytest
-from sqlalchemy import make_url
+from sqlalchemy import event, make_url
 
 from service.audit.sealing import seal
 from service.audit.verification import verify
-from service.db import engine
+from service.db import audit_chain, engine
 from service.db.engine import Database
-from tests.service.support import applicant, change
+from tests.service.support import applicant, change, expect, refusal
 
 pytestmark = pytest.mark.postgres
 
@@ -48,3 +49,24 @@ def test_an_earlier_seal_of_rounded_floats_verifies_until_a_row_is_edited(
     change(database, "UPDATE decisions SET score = score * (1 + 1e-13) WHERE id = 7")
     [problem] = verify(database).problems
     assert "decisions with id 1 to 20" in problem.message
+
+
+@pytest.mark.parametrize("before", ["INSERT INTO audit_events", "commit"])
+def test_a_request_that_stalls_with_the_audit_lock_gets_a_503_and_can_be_repeated(
+    live, monkeypatch, before
+):
+    [decision] = live.decide(applicant())
+    server = live.client.app.state.database.engine
+
+    def stall(_connection, _cursor=None, statement="commit", *_):
+        if statement.startswith(before):
+            time.sleep(0.6)
+
+    moment = "commit" if before == "commit" else "before_cursor_execute"
+    with monkeypatch.context() as impatient:
+        impatient.setattr(audit_chain, "MAX_PAUSE", "300ms")
+        event.listen(server, moment, stall)
+        refusal(live.post_review(decision, "approve"), 503)
+        event.remove(server, moment, stall)
+    expect(live.post_review(decision, "approve"))
+    assert len(live.everything("/audit", action="decision.reviewed")) == 1
