@@ -125,14 +125,16 @@ def write_idempotently(
 
 
 def delete_old_replies(database: Database) -> None:
-    old = select(replies.c.id).where(replies.c.created_at < now() - KEPT_FOR)
+    is_old = replies.c.created_at < now() - KEPT_FOR
+    batch = select(replies.c.id).where(is_old).limit(DELETED_AT_ONCE)
     while True:
         with database.read() as connection:
-            ids = connection.scalars(old.limit(DELETED_AT_ONCE)).all()
+            ids = connection.scalars(batch).all()
         if not ids:
             return
         with database.write() as connection:
-            connection.execute(delete(replies).where(replies.c.id.in_(ids)))
+            # Another clean-up may have freed these ids meanwhile, and SQLite reuses them.
+            connection.execute(delete(replies).where(replies.c.id.in_(ids), is_old))
 
 
 def _canonical(value: object) -> bytes:

@@ -2,13 +2,15 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import timedelta
 
 import pytest
-from sqlalchemy import update
+from sqlalchemy import event, update
 
 from service.db import tables
-from service.db.idempotency import delete_old_replies
+from service.db.engine import Database
+from service.db.idempotency import IdempotencyKey, delete_old_replies, store_replies
 from tests.service.support import (
     QUICK,
     applicant,
@@ -91,6 +93,24 @@ def test_keys_count_per_caller_are_not_used_up_by_a_refusal_and_last_a_day(live,
     assert expect(decided(one)) == first
     age(49)
     assert count(database, tables.replies) == 0
+
+
+def test_two_clean_ups_at_once_spare_a_fresh_reply(database, url):
+    def store(key):
+        with database.write() as connection:
+            store_replies(connection, [(IdempotencyKey(key, "request"), "{}")])
+
+    def overtake(*_):
+        delete_old_replies(database)
+        store("fresh")  # SQLite gives it the old reply's id
+
+    store("old")
+    change(database, update(tables.replies).values(created_at=tables.now() - timedelta(days=3)))
+    with closing(Database(url)) as slower:
+        # The slower one has found the old reply by the time it hands back its connection.
+        event.listen(slower.engine, "checkin", overtake, once=True)
+        delete_old_replies(slower)
+    assert count(database, tables.replies) == 1
 
 
 def test_a_late_retry_of_a_review_does_not_undo_the_next(live):
