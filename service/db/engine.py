@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, Table, create_engine, event, exc, make_url
+from sqlalchemy import URL, Connection, Table, create_engine, event, exc, make_url
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.engine import ExceptionContext
 
@@ -22,6 +22,7 @@ OUTAGE_SQLSTATES = (
     "25P03",  # the server ended a transaction that paused too long, as with the audit lock
 )
 WAIT_SECONDS = 15
+OLDEST_SQLITE = (3, 35)  # the first with RETURNING
 # A server that vanishes without closing its connections is given up within the same time.
 POSTGRESQL_OPTIONS = {
     "connect_timeout": WAIT_SECONDS,
@@ -51,6 +52,8 @@ class Database:
             self.url = make_url(url)
         except (exc.ArgumentError, ValueError):
             raise InvalidInput("CSSVM_DATABASE_URL is not a SQLAlchemy URL.") from None
+        if self.url.drivername == "postgres":  # libpq takes both names, and hosts hand out either
+            self.url = self.url.set(drivername="postgresql")
         self.is_sqlite = self.url.drivername in ("sqlite", "sqlite+pysqlite")
         is_postgresql = self.url.drivername in ("postgresql", "postgresql+psycopg")
         is_file = self.is_sqlite and self.url.database not in (None, "", ":memory:")
@@ -58,12 +61,14 @@ class Database:
             raise InvalidInput(
                 "CSSVM_DATABASE_URL must be sqlite:///FILE or postgresql://USER:PASSWORD@HOST/NAME."
             )
+        if self.is_sqlite:
+            _check_sqlite_version()
         self.engine = create_engine(
             self.url,
             pool_size=10,
             pool_timeout=WAIT_SECONDS,
             pool_pre_ping=is_postgresql,
-            connect_args={"timeout": WAIT_SECONDS} if self.is_sqlite else POSTGRESQL_OPTIONS,
+            connect_args={"timeout": WAIT_SECONDS} if self.is_sqlite else _libpq_options(self.url),
             hide_parameters=True,  # errors reach the logs, and applicants' data must not
         )
         # SQLite waits for its lock by sleeping and retrying, so a writer could starve without this.
@@ -122,10 +127,28 @@ def insert_if_new(connection: Connection, table: Table, **values: object) -> int
     return connection.scalar(statement)
 
 
+def _check_sqlite_version() -> None:
+    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
+        raise Unavailable(
+            f"This Python has SQLite {sqlite3.sqlite_version}, but cssvm needs "
+            f"{'.'.join(map(str, OLDEST_SQLITE))} or later. Use a Python with a newer SQLite, "
+            "or set CSSVM_DATABASE_URL to a PostgreSQL database."
+        )
+
+
+def _libpq_options(url: URL) -> dict[str, object]:
+    """These override the URL's, so they leave out the timeouts that it sets."""
+    defaults = {name: value for name, value in POSTGRESQL_OPTIONS.items() if name not in url.query}
+    # Other encodings cannot carry every name, and under SQL_ASCII psycopg returns bytes for text.
+    return {**defaults, "client_encoding": "UTF8"}
+
+
 def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
     connection.isolation_level = None  # `write` begins transactions itself
     connection.execute("PRAGMA foreign_keys = ON")
     connection.execute("PRAGMA synchronous = FULL")
+    # On macOS a plain fsync leaves the commit in the drive's cache. Other systems ignore this.
+    connection.execute("PRAGMA fullfsync = ON")
 
 
 def _configure_postgresql(connection: Any, _: object) -> None:

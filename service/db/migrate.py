@@ -26,6 +26,7 @@ def migrate(database: Database, upgrade_shared: bool = True) -> None:
     """Upgrade under a lock, so that of several starting processes one does the work."""
     if not database.is_sqlite:
         with database.write() as connection:
+            _check_encoding(connection)
             connection.exec_driver_sql("SET LOCAL lock_timeout = 0")  # an upgrade may be long
             connection.execute(select(func.pg_advisory_xact_lock(ADVISORY_LOCK)))
             _upgrade(connection, upgrade_shared)
@@ -36,6 +37,16 @@ def migrate(database: Database, upgrade_shared: bool = True) -> None:
             connection.exec_driver_sql("PRAGMA journal_mode = WAL")
         with database.write() as connection:
             _upgrade(connection, upgrade_existing=True)
+
+
+def _check_encoding(connection: Connection) -> None:
+    encoding = connection.exec_driver_sql("SHOW server_encoding").scalar()
+    if encoding != "UTF8":
+        raise Unavailable(
+            f"The database has the encoding {encoding}, but cssvm needs UTF8. Make one with "
+            "`createdb --encoding=UTF8 --locale=C --template=template0 NAME`, and move any data "
+            "there with pg_dump and pg_restore."
+        )
 
 
 def _upgrade(connection: Connection, upgrade_existing: bool) -> None:
