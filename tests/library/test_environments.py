@@ -67,3 +67,25 @@ def test_an_install_with_nowhere_to_cache_still_fits(tmp_path):
     )
     assert output.split() == [str(tmp_path / "cssvm" / "__init__.py"), "[1]"]
     assert not list(tmp_path.rglob("*.nbi"))
+
+
+@pytest.mark.slow
+def test_an_upgrade_that_changes_only_a_helper_is_compiled_again(tmp_path):
+    source, solver = Path(cssvm.__file__).parent, tmp_path / "cssvm" / "solver"
+    shutil.copytree(source, solver.parent, ignore=shutil.ignore_patterns("__pycache__"))
+    (solver / "loop.py").write_text(
+        "from cssvm.solver.helper import helper\n"
+        "from cssvm.solver.jit import compiled\n"
+        "@compiled\n"
+        "def loop(): return helper()\n"
+    )
+
+    def result_and_cache_hits(value):
+        (solver / "helper.py").write_text(
+            f"from cssvm.solver.jit import inlined\n@inlined\ndef helper(): return {value}\n"
+        )
+        program = "from cssvm.solver.loop import loop; print(loop(), len(loop.stats.cache_hits))"
+        command = [sys.executable, "-B", "-c", program]
+        return subprocess.check_output(command, cwd=tmp_path, text=True).strip()
+
+    assert [result_and_cache_hits(value) for value in (1, 1, 2)] == ["1 0", "1 1", "2 0"]
