@@ -84,7 +84,7 @@ def baselines(
         boosting = pool.submit(boost)
         found = {"cost_blind_svm": Baseline(_blind_approvals(model, data, test))}
         progress(0.4)
-        logistic = _tuned_logistic(*tuning).fit(*rows)
+        logistic = _logistic(rows, _best_penalty(*tuning))
         found["logistic_regression"] = Baseline(logistic.predict_proba(new)[:, 0])
         if isinstance(model, TunedCostSVC):
             card = ScorecardSVC(special_values=data.special, random_state=seed)
@@ -123,14 +123,20 @@ def _validation_rows(data: TrainingData, seed: int) -> NDArray:
     return data.stratified_folds(4, seed) == 0
 
 
-def _tuned_logistic(fitting: Rows, validation: Rows) -> LogisticRegression:
-    def loss(candidate: LogisticRegression) -> float:
-        chances = clone(candidate).fit(*fitting).predict_proba(validation.X)
+def _logistic(rows: Rows, C: float) -> LogisticRegression:
+    # C multiplies the loss, as weights do. scikit-learn 1.10 deprecates the parameter, and
+    # earlier releases lack its successor.
+    return LogisticRegression(max_iter=1000).fit(rows.X, rows.good, C * rows.counts)
+
+
+def _best_penalty(fitting: Rows, validation: Rows) -> float:
+    def loss(C: float) -> float:
+        chances = _logistic(fitting, C).predict_proba(validation.X)
         return log_loss(
             validation.good, chances, sample_weight=validation.counts, labels=[False, True]
         )
 
-    return min((LogisticRegression(C=C, max_iter=1000) for C in PENALTIES), key=loss)
+    return min(PENALTIES, key=loss)
 
 
 def _tuned_boosting(fitting: Rows, validation: Rows, seed: int) -> HistGradientBoostingClassifier:
