@@ -59,10 +59,10 @@ class Commands(ExitStack):
         self.callback(kill, process)
         return process
 
-    def serve(self, *arguments, command="serve", port=None):
+    def serve(self, *arguments, command="serve", port=None, program=None):
         """The server's process is the result's `process`."""
         port = port or free_port()
-        process = self.start(command, "--port", str(port), *arguments)
+        process = self.start(command, "--port", str(port), *arguments, program=program)
         # Every request gets a new connection, so that they spread over the server's processes.
         limits = httpx2.Limits(max_connections=None, max_keepalive_connections=0)
         client = httpx2.Client(base_url=f"http://127.0.0.1:{port}", timeout=120, limits=limits)
