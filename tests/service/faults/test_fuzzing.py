@@ -13,6 +13,7 @@ from tests.service.support import applicant, book
 
 pytestmark = pytest.mark.faults
 
+QUEUES_A_JOB = "/(train|revise|backtest)$"
 # Mostly names that exist, or nearly every request would end at a 404.
 CONFIG = """
 [dictionaries.names]
@@ -37,10 +38,10 @@ def test_no_request_that_the_schema_suggests_gives_a_5xx(server, commands):
         *("run", f"{api.client.base_url}/openapi.json", "--checks", "not_a_server_error"),
         *("--seed", os.environ.get("FUZZ_SEED", "0"), "--phases", "examples,coverage,fuzzing"),
         *("--max-examples", os.environ.get("FUZZ_EXAMPLES", "20"), "--no-color"),
-        *("--exclude-path", "/train"),
+        *("--exclude-path-regex", QUEUES_A_JOB),
     ]
-    # /train gets a run of its own, in which nothing waits for a job.
-    runs = [command, [*command[:-2], "--include-path", "/train"]]
+    # Those get a run of their own, in which nothing waits for a job.
+    runs = [command, [*command[:-2], "--include-path-regex", QUEUES_A_JOB]]
     for own, extra in zip(runs, ("", '"query.wait" = 0\n'), strict=True):
         (commands.folder / "schemathesis.toml").write_text(
             CONFIG.format(decisions=decisions) + extra
