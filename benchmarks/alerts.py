@@ -21,7 +21,8 @@ from service.cli.train import train_and_wait
 from service.datasets.upload import UploadRequest, process_upload
 from service.db.engine import Database
 from service.db.migrate import open_database
-from service.decisions.predict import PredictRequest, predict
+from service.decisions.predict import predict
+from service.decisions.requests import PredictRequest
 from service.domain.application import Application
 from service.ingest.options import UploadOptions
 from service.models.registry import Registry
@@ -60,7 +61,7 @@ def simulate(trained: Path, loans: Loans, doubled: bool = False) -> set[tuple[st
     """The alerts' kinds and subjects. `doubled` makes as many more approved loans bad."""
     copy = shutil.copy(trained, trained.with_name("simulation.db"))
     with closing(Database(f"sqlite:///{copy}")) as database:
-        registry, sent = Registry(database), [Application(**loan) for loan in loans]
+        registry, sent = Registry(database), [Application(**loan).to_stored() for loan in loans]
         decisions = predict(
             database, registry, PredictRequest("default", None, sent, "me")
         ).decisions

@@ -114,13 +114,10 @@ def four_costs(costs: ArrayLike) -> NDArray:
     if table.shape[1] == 2:
         zeros = np.zeros(len(table))
         table = np.column_stack([zeros, table[:, 1], table[:, 0], zeros])
-    faults = {
-        "are not finite": ~np.isfinite(table).all(axis=1),
-        "make a wrong answer cheaper than the right one": (
-            (table[:, 2] < table[:, 0]) | (table[:, 1] < table[:, 3])
-        ),
-    }
-    for fault, rows in faults.items():
-        if rows.any():
-            raise ValueError(f"The costs at row {rows.argmax()} {fault}.")
+    if not (finite := np.isfinite(table)).all():
+        raise ValueError(f"The costs at row {finite.all(axis=1).argmin()} are not finite.")
+    if (wrong := (table[:, 2] < table[:, 0]) | (table[:, 1] < table[:, 3])).any():
+        raise ValueError(
+            f"The costs at row {wrong.argmax()} make a wrong answer cheaper than the right one."
+        )
     return table

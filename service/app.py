@@ -5,10 +5,11 @@ import signal
 import threading
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager, closing
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from fastapi import FastAPI
+from starlette.types import ASGIApp, Receive, Scope, Send
 from threadpoolctl import threadpool_limits
 
 from cssvm import __version__
@@ -56,9 +57,22 @@ Store past applications, train a version, then ask for decisions. The examples w
 with `demo` as the name of both the data set and the model."""
 
 
+class Service(FastAPI):
+    """Puts our middleware in front of FastAPI's, because /predict skips FastAPI's."""
+
+    @cached_property
+    def _front(self) -> ASGIApp:
+        inner = decisions.PredictFirstMiddleware(super().__call__)
+        return RequestLogMiddleware(RequestGuardMiddleware(inner))
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        scope["app"] = self
+        await self._front(scope, receive, send)
+
+
 def create_app(settings: Settings | None = None) -> FastAPI:
     log_to_stderr()
-    app = FastAPI(
+    app = Service(
         title="cssvm",
         version=__version__,
         description=DESCRIPTION,
@@ -67,8 +81,6 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         redoc_url=None,
     )
     handle_errors(app)
-    app.add_middleware(RequestGuardMiddleware)
-    app.add_middleware(RequestLogMiddleware)
     features = (
         decisions,  # first, since FastAPI tries the routes in turn
         *(datasets, training, jobs, models, scorecards, revisions, backtests),
@@ -110,7 +122,7 @@ async def _lifespan(settings: Settings, app: FastAPI) -> AsyncIterator[None]:
         state.lookups = Batcher(partial(look_up, database))
         for batcher in (state.callers, state.predictions, state.lookups):
             stack.callback(batcher.close)
-        stack.enter_context(background_maintenance(database, settings.seal_seconds))
+        stack.enter_context(background_maintenance(database, settings))
         stack.enter_context(background_figures(database, settings))
         yield
 

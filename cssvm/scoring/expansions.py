@@ -14,7 +14,7 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
-KERNEL_VALUES_AT_ONCE = 250_000
+KERNEL_VALUES_AT_ONCE = 500_000
 MAX_NODES = 24
 # Larger weights cancel so much that their sums need float64.
 MAX_FLOAT32_NORM = 1000

@@ -1,8 +1,10 @@
 """A table of points as plain data."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -109,90 +111,142 @@ class Scorecard:
         return sorted({name for term in self.terms for name in term.features})
 
     def points(self, columns: Columns) -> NDArray:
-        return self.base_points + self._stack.sums(columns, self._stack.points)[:, 0]
+        stack = self._stack
+        parts = (stack.values(stack.points, at).sum(axis=0) for at in stack.locate(columns))
+        return (
+            self.base_points + np.concatenate([[], *parts])
+            if self.terms
+            else np.full(_length(columns), self.base_points)
+        )
 
     def score(self, columns: Columns) -> NDArray:
         return (self.points(columns) - self.origin) / self.scale
 
     def contributions(self, columns: Columns) -> NDArray:
         """A column for each of `features`. With `base_points`, a row adds up to its points."""
-        return self._stack.sums(columns, *self._stack.credited)
+        return self.explain(columns)[0]
 
-    def gains(self, feature: str, columns: Columns, rows: list[int]) -> tuple[NDArray, NDArray]:
-        """The most points that each of the rows would gain if this number fell, and if it rose."""
-        stack, knots = self._stacks_by_feature[feature]
-        own = np.array([[columns[feature][row]] for row in rows], float)
-        tried = np.hstack([own, np.tile(knots, (len(own), 1))])
-        others = {
-            name: np.array([columns[name][row] for row in rows], kind).repeat(tried.shape[1])
-            for name, kind in stack.features.items()
-        }
-        points = stack.sums(others | {feature: tried.ravel()}, stack.points).reshape(tried.shape)
-        gains = points - points[:, :1]
-        return (gains * (tried <= own)).max(axis=1), (gains * (tried >= own)).max(axis=1)
+    def explain(self, columns: Columns) -> NDArray:
+        """Three arrays, each with a row for each example and a column for each of `features`.
+
+        The first is of the contributions. The others are of the most points that an example would
+        gain if that number fell, and if it rose.
+        """
+        if not (self.terms and _length(columns)):
+            return np.zeros((3, _length(columns), len(self.features)))
+        return np.hstack([self._stack.explain(at) for at in self._stack.locate(columns)])
 
     @cached_property
     def _stack(self) -> "_Stack":
-        return _Stack(self.terms)
+        return _Stack(self.terms, self.features)
 
-    @cached_property
-    def _stacks_by_feature(self) -> dict[str, tuple["_Stack", list[float]]]:
-        """The terms that have the feature, and all its knots in them."""
-        found = {}
-        for name in self.features:
-            stack = _Stack([term for term in self.terms if name in term.features])
-            knots = {knot for axis in stack.axes if axis.feature == name for knot in axis.knots}
-            found[name] = stack, sorted(knots)
-        return found
+
+class _Located(NamedTuple):
+    """Where some examples lie. Each array has a column for each example."""
+
+    # By feature. A category's are NaN.
+    numbers: NDArray
+    # By side and term: the cell before the value, and the share of the way to the next.
+    cells: NDArray
+    shares: NDArray
 
 
 class _Stack:
     """Terms whose tables lie end to end, so that a few NumPy calls interpolate in them all.
 
-    A term of one feature counts as a pair whose second axis leads nowhere.
+    A term has two sides. With one feature, both are the same axis, and the second leads nowhere.
     """
 
-    def __init__(self, terms: list[Term]) -> None:
-        self.axes: list[Axis] = []
+    def __init__(self, terms: list[Term], features: list[str]) -> None:
+        self._features, self._axes = features, list[Axis]()
         for axis in (axis for term in terms for axis in term.axes):
-            self.axes += [axis] if axis not in self.axes else []
-        # In the order of their names, each with the type of an array of its values.
-        types = {axis.feature: float if axis.type == "number" else object for axis in self.axes}
-        self.features = dict(sorted(types.items()))
-        self._places = [[self.axes.index(term.axes[side]) for term in terms] for side in (0, -1)]
-        self._sizes = np.array([[axis.size] for axis in self.axes])
+            self._axes += [axis] if axis not in self._axes else []
+        sides = [[term.axes[side] for term in terms] for side in (0, -1)]
+        self._axis_of = np.array([[self._axes.index(axis) for axis in side] for side in sides], int)
+        self._sizes = np.array([[axis.size] for axis in self._axes])
+        self._is_number = {axis.feature: axis.type == "number" for axis in self._axes}
+        # By side, a matrix with a 1 where a term has that feature.
+        self._has = np.array(
+            [[[a.feature == name for name in features] for a in s] for s in sides], float
+        )
         self._starts = np.cumsum([0, *(term.points.size for term in terms)])[:-1, None]
-        # How far along the cells one step on the first axis leads, and one on the second.
+        # How far along the cells one step on the first side leads, and one on the second.
         self._down = np.array([[term.points[0].size] for term in terms])
         self._right = np.array([[term.points.ndim - 1] for term in terms])
+        self.points = np.concatenate([[], *(term.points.ravel() for term in terms)])
+        credited = (term.points * 0 if term.credited is None else term.credited for term in terms)
+        self._credited = np.concatenate([[], *(each.ravel() for each in credited)])
+        self._terms = terms
 
-        cells = np.concatenate([[], *(term.points.ravel() for term in terms)])
-        own = (term.points * 0 if term.credited is None else term.credited for term in terms)
-        of_first = np.concatenate([[], *(each.ravel() for each in own)])
-        first, last = (
-            np.array([[term.features[side] == name for name in self.features] for term in terms])
-            for side in (0, -1)
+    def locate(self, columns: Columns) -> Iterator[_Located]:
+        for low in range(0, _length(columns), ROWS_AT_ONCE):
+            part: dict[str, Any] = {
+                name: columns[name][low : low + ROWS_AT_ONCE] for name in self._features
+            }
+            blank = [np.nan] * _length(part)
+            numbers = np.array([part[n] if self._is_number[n] else blank for n in part], float)
+            part |= {n: row for n, row in zip(part, numbers, strict=True) if self._is_number[n]}
+            positions = np.array([axis.locate(part[axis.feature]) for axis in self._axes])
+            cells, shares = _split(positions, self._sizes)
+            yield _Located(numbers, cells[self._axis_of], shares[self._axis_of])
+
+    def values(self, table: NDArray, at: _Located) -> NDArray:
+        """A row for each term."""
+        corner = self._starts + at.cells[0] * self._down + at.cells[1] * self._right
+        upper, lower = (
+            _between(table[each], table[each + self._right], at.shares[1])
+            for each in (corner, corner + self._down)
         )
-        # Each is the cells, and a matrix that says which sums each term goes to.
-        self.points = cells, np.ones((len(terms), 1))
-        self.credited = (of_first, first * 1.0), (cells - of_first, last * 1.0)
+        return _between(upper, lower, at.shares[0])
 
-    def sums(self, columns: Columns, *tables: tuple[NDArray, NDArray]) -> NDArray:
-        """A row of sums for each example."""
-        sums = np.zeros((_length(columns), tables[0][1].shape[-1]))
-        for low in range(0, len(sums) if self.axes else 0, ROWS_AT_ONCE):
-            rows = slice(low, low + ROWS_AT_ONCE)
-            positions = np.array([axis.locate(columns[axis.feature][rows]) for axis in self.axes])
-            places, shares = _split(positions, self._sizes)
-            first, second = self._places
-            corner = self._starts + places[first] * self._down + places[second] * self._right
-            for cells, targets in tables:
-                upper, lower = (
-                    _between(cells[at], cells[at + self._right], shares[second])
-                    for at in (corner, corner + self._down)
-                )
-                sums[rows] += _between(upper, lower, shares[first]).T @ targets
-        return sums
+    def explain(self, at: _Located) -> NDArray:
+        points, credited = self.values(self.points, at).T, self.values(self._credited, at).T
+        first, second = self._has
+        contributions = credited @ first + (points - credited) @ second
+        # By feature, example and knot: the points of the feature's terms, were it at that knot.
+        knots, alone, beside, starts, is_pair = self._at_knots
+        other = starts + at.cells[::-1, is_pair]
+        in_pairs = _between(beside[other], beside[other + 1], at.shares[::-1, is_pair, :, None])
+        moved = alone + np.tensordot(self._has[:, is_pair], in_pairs, ([0, 1], [0, 1]))
+        gains = moved - (points @ np.maximum(first, second)).T[:, :, None]
+        sides = knots <= at.numbers[:, :, None], knots >= at.numbers[:, :, None]
+        return np.array(
+            [contributions, *((gains * each).max(axis=2, initial=0).T for each in sides)]
+        )
+
+    @cached_property
+    def _at_knots(self) -> tuple[NDArray, NDArray, NDArray, NDArray, NDArray]:
+        """Each feature's knots, and its terms' points at them.
+
+        `alone` has those of its own term. `beside` has a row for each cell of a pair's other
+        feature, and `starts` says by side and pair where these rows begin.
+        """
+        own = [
+            sorted({k for a in self._axes if a.feature == name for k in a.knots})
+            for name in self._features
+        ]
+        knots = np.full((len(own), 1, max(1, *map(len, own))), np.nan)
+        for row, each in zip(knots, own, strict=True):
+            row[0, : len(each)] = each
+
+        def at_knots(axis: Axis, table: NDArray) -> NDArray:
+            positions = axis.locate(knots[self._features.index(axis.feature), 0])
+            return interpolate(table, [positions])
+
+        alone, is_pair = (
+            np.zeros(knots.shape),
+            np.array([len(term.axes) > 1 for term in self._terms]),
+        )
+        for term in compress(self._terms, ~is_pair):
+            alone[self._features.index(term.features[0])] += at_knots(term.axes[0], term.points)
+        tables = [
+            [at_knots(term.axes[side], line) for line in (term.points if side else term.points.T)]
+            for side in (0, 1)
+            for term in compress(self._terms, is_pair)
+        ]
+        beside = np.reshape([row for table in tables for row in table], (-1, knots.shape[2]))
+        starts = np.cumsum([0, *map(len, tables)])[:-1].reshape(2, is_pair.sum(), 1)
+        return knots, alone, beside, starts, is_pair
 
 
 def _between(start: NDArray, end: NDArray, share: NDArray) -> NDArray:

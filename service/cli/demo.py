@@ -13,7 +13,8 @@ from service.cli.serve import Port, serve
 from service.cli.train import train_and_wait
 from service.datasets.upload import UploadRequest, process_upload
 from service.db.engine import Database
-from service.decisions.predict import PredictRequest, predict
+from service.decisions.predict import predict
+from service.decisions.requests import PredictRequest
 from service.domain.application import Application
 from service.domain.errors import Conflict, NotFound
 from service.ingest.options import UploadOptions
@@ -74,7 +75,7 @@ def _train(database: Database) -> Version:
 def _show_decision(database: Database, port: int) -> None:
     body = {"applications": [APPLICATION]}
     request = PredictRequest(
-        DEMO, None, [Application.model_validate(APPLICATION)], COMMAND_LINE.name
+        DEMO, None, [Application.model_validate(APPLICATION).to_stored()], COMMAND_LINE.name
     )
     [decision] = predict(database, Registry(database), request).decisions
     approve, decline = decision.expected_costs["approve"], decision.expected_costs["decline"]

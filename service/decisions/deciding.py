@@ -43,10 +43,21 @@ class Scored(NamedTuple):
 
 def score(artefact: Artefact, inputs: Inputs) -> Scored:
     """An adjustment that has no result is added to the inputs' faults."""
-    encoded, overlay = artefact.scorer.encoder.encode(inputs.columns), artefact.overlay
-    found = artefact.scorer.assess_columns(inputs.columns, encoded)
-    estimates = zip(inputs.costs, found.estimated_costs.tolist(), strict=True)
-    costs = np.array([own or estimated for own, estimated in estimates])
+    scorer, overlay = artefact.scorer, artefact.overlay
+    if isinstance(scorer.svm, Scorecard) and all(inputs.costs) and not scorer.calibration.log_ratio:
+        # A table of points needs the encoding only to estimate costs.
+        scores, costs, encoded = (
+            scorer.svm.score(inputs.columns),
+            np.array(inputs.costs, float),
+            np.empty(0),
+        )
+        found = Assessment(scores, scorer.calibration.log_odds(scores, np.ones(1)), costs)
+    else:
+        found = scorer.assess_columns(
+            inputs.columns, encoded := scorer.encoder.encode(inputs.columns)
+        )
+        estimates = zip(inputs.costs, found.estimated_costs.tolist(), strict=True)
+        costs = np.array([own or estimated for own, estimated in estimates], float)
     features = inputs.rows_of(overlay.types, range(len(costs)) if overlay else ())
     applied = overlay.apply(found.probability_negative, found.score, costs, features)
     failed = applied.errors.keys() - {fault.row for fault in inputs.faults}
@@ -60,6 +71,7 @@ def decide(
     artefact: Artefact,
     version: int,
     applications: Sequence[Sent],
+    ids: list[str],
     explain: bool = False,
     reading: int = READING,
     also_known: Container[str] = (),
@@ -67,15 +79,15 @@ def decide(
     """A decision for each application. It is void if a fault has its row, counted from 0."""
     decisions, faults = list[Decided](), list[Fault]()
     for low in range(0, len(applications), ROWS_AT_ONCE):
-        part = applications[low : low + ROWS_AT_ONCE]
-        inputs = read_inputs(artefact, part, reading, also_known)
-        decisions += _decisions(artefact, version, part, inputs, explain)
+        part = slice(low, low + ROWS_AT_ONCE)
+        inputs = read_inputs(artefact, applications[part], reading, also_known)
+        decisions += _decisions(artefact, version, ids[part], inputs, explain)
         faults += [Fault(low + (row or 0), *rest) for row, *rest in inputs.faults]  # type: ignore[arg-type]
     return decisions, faults
 
 
 def _decisions(
-    artefact: Artefact, version: int, applications: Sequence[Sent], inputs: Inputs, explain: bool
+    artefact: Artefact, version: int, ids: list[str], inputs: Inputs, explain: bool
 ) -> list[Decided]:
     encoded, found, stated, applied = score(artefact, inputs)
     rule, costs, count = artefact.rule, np.asarray(applied.cases.costs), len(stated)
@@ -95,7 +107,7 @@ def _decisions(
     )
     columns = {
         "decision_id": new_ids(count),
-        "application_id": [each["application_id"] for each in applications],
+        "application_id": ids,
         "version": [version] * count,
         "decision": [ACTIONS[code] for code in actions.tolist()],
         "rule": rules.tolist(),

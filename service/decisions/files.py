@@ -1,12 +1,13 @@
 """Deciding all the applications of a file."""
 
 from collections.abc import Collection, Iterator
-from dataclasses import replace
+from typing import Any
 
 from service.db.engine import Database
 from service.decisions.deciding import score
 from service.decisions.inputs import UNKNOWN_FEATURE, read_inputs
-from service.decisions.predict import PredictRequest, predict
+from service.decisions.predict import predict
+from service.decisions.requests import PredictRequest
 from service.decisions.schemas import Prediction
 from service.domain.application import Application
 from service.domain.errors import LISTED_FAULTS, Fault, invalid
@@ -69,13 +70,13 @@ class FileDecider:
         """Each part is stored before it is yielded."""
         for applications, rows in _parts(batch, "Deciding", progress):
             request = PredictRequest(self.serving.model, None, applications, caller, rows=rows)
-            request = replace(request, dry_run=self.dry_run, serving=self.serving)
+            request = request._replace(dry_run=self.dry_run, serving=self.serving)
             yield predict(self.database, self.registry, request)
 
-    def _faults(self, applications: list[Application], rows: list[int]) -> list[Fault]:
+    def _faults(self, sent: list[dict[str, Any]], rows: list[int]) -> list[Fault]:
         """A row without an id may fall to either version, so both check every row."""
         known = {name for each in self.artefacts for name in each.known_names}
-        sent, found = [each.to_stored() for each in applications], list[Fault]()
+        found: list[Fault] = []
         for artefact in self.artefacts:
             inputs = read_inputs(artefact, sent, also_known=known)
             if artefact.overlay.adjust:  # which may need the estimated costs
@@ -86,12 +87,12 @@ class FileDecider:
 
 def _parts(
     batch: Batch, stage: str, progress: Progress
-) -> Iterator[tuple[list[Application], list[int]]]:
+) -> Iterator[tuple[list[dict[str, Any]], list[int]]]:
     """The applications of each commit, and their rows in the file."""
     for low in range(0, len(batch.frame), DECISIONS_PER_COMMIT):
         part = batch.frame.slice(low, DECISIONS_PER_COMMIT)
         records = map(as_record, to_stored(part).iter_rows())
-        yield list(map(Application.from_stored, records)), part["row"].to_list()
+        yield [Application.from_stored(each).to_stored() for each in records], part["row"].to_list()
         progress(stage, low + len(part), len(batch.frame))
 
 

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import Any
@@ -48,16 +49,15 @@ def read_inputs(
 ) -> Inputs:
     """Names that are `also_known`, as to the other version of a split, are no fault."""
     inputs, types = Inputs(), artefact.scorer.encoder.types
+    features = [each["features"] for each in applications]
     for name in {**types, **artefact.formula_inputs, **artefact.overlay.types}:
-        # A formula's input counts only where the formula does.
-        is_always = name in types or name in artefact.overlay.types
-        sent = [
-            e["features"].get(name) if is_always or "costs" not in e else None for e in applications
-        ]
+        sent = [each.get(name) for each in features]
+        if name not in types and name not in artefact.overlay.types:  # only the formula reads it
+            sent = [None if "costs" in e else v for e, v in zip(applications, sent, strict=True)]
         inputs.columns[name] = _read_column(artefact, name, sent, reading, inputs)
-    for row, each in enumerate(applications):
-        if each["features"].keys() != artefact.known_names:
-            _check_names(artefact, each, row, also_known, inputs)
+    for row, each in enumerate(features):
+        if len(each) != len(artefact.known_names) or not artefact.known_names.issuperset(each):
+            _check_names(artefact, applications[row], row, also_known, inputs)
     for feature in artefact.scorer.encoder.features:
         unusual = _unusual_values(feature, column := inputs.columns[feature.name])
         for row, value in enumerate(column) if unusual else ():
@@ -118,9 +118,14 @@ def _check_names(
     inputs.faults += [Fault(row, name, UNKNOWN_FEATURE) for name in unknown]
 
 
-def _unusual_values(feature: Number | Category, column: list[Value]) -> dict[Value, str]:
+def _unusual_values(feature: Number | Category, column: list[Any]) -> dict[Value, str]:
     """What to say of each value that is unlike those in training."""
-    values, found = set[Any](column), dict[Value, str]()
+    if isinstance(feature, Number) and not feature.unseen_special:
+        with suppress(TypeError):  # a null has no order
+            if feature.knots[0] <= min(column) and max(column) <= feature.knots[-1]:
+                return {}
+    values: set[Any] = set(column)
+    found: dict[Value, str] = {}
     if None in values:
         values.remove(None)
         if not (feature.flags_missing if isinstance(feature, Number) else None in feature.places):

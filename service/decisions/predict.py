@@ -2,23 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from itertools import count
 from operator import itemgetter
-from typing import Any, NamedTuple, Self
+from typing import NamedTuple
 
-from pydantic_core import to_json
+import msgspec
 
-from service.access.keys import DRY_RUN, Caller, Scope
 from service.db.bulk_insert import insert_rows
 from service.db.engine import OUTAGE_ERRORS, Database
-from service.db.idempotency import IdempotencyHeader, IdempotencyKey, earlier_replies, store_replies
+from service.db.idempotency import earlier_replies, store_replies
 from service.db.tables import as_bound, decisions, now
 from service.decisions.deciding import Decided, decide
-from service.decisions.schemas import READING, Action, Prediction, PredictionRequest
-from service.domain.application import Application
-from service.domain.errors import Fault, Forbidden, ServiceError, invalid
+from service.decisions.requests import PredictRequest
+from service.decisions.schemas import READING, Action, Prediction
+from service.domain.errors import Fault, ServiceError, invalid
 from service.domain.fields import new_ids
-from service.domain.json_parsing import parse_json
 from service.models.registry import Registry
 from service.models.serving import Serving, find_serving
 
@@ -29,51 +27,14 @@ COLUMNS = [
 ]
 # It is not stored, since replay gives it again.
 EXPLANATION = ("base_points", "contributions")
-NEEDS_PREDICT = "This route needs a key with the scope predict, unless it is a dry run."
-NEEDS_MORE = f"A dry run needs a key with the scope {' or '.join(DRY_RUN)}."
 
 _own_columns = itemgetter(*COLUMNS)
-
-
-@dataclass(frozen=True)
-class PredictRequest:
-    """One call for decisions, by API, console or command. `PredictionRequest` is a JSON body."""
-
-    model: str
-    version: int | None
-    applications: Sequence[Application]
-    caller: str
-    idempotency_key: IdempotencyKey | None = None
-    # What a fault calls each application, if not its place from 1.
-    rows: Sequence[int] | None = None
-    explain: bool = False
-    dry_run: bool = False
-    governed: bool = False
-    # For the parts of a file, which must all get the same versions.
-    serving: Serving | None = None
-
-    @classmethod
-    def parse(
-        cls, caller: Caller, governed: bool, idempotency: IdempotencyHeader | None, data: bytes
-    ) -> Self:
-        if not caller.may(Scope.PREDICT) and b"dry_run" not in data:
-            raise Forbidden(NEEDS_PREDICT)
-        body = parse_json(data, PredictionRequest)
-        check_scope(caller, body.dry_run)
-        key = idempotency.key_for(body) if idempotency and not body.dry_run else None
-        options = body.explain, body.dry_run, governed
-        return cls(body.model, body.version, body.applications, caller.name, key, None, *options)
-
-
-def check_scope(caller: Caller, dry_run: bool) -> None:
-    """A key that may only predict must not be able to avoid the log."""
-    if not (caller.may(*DRY_RUN) if dry_run else caller.may(Scope.PREDICT)):
-        raise Forbidden(NEEDS_MORE if dry_run else NEEDS_PREDICT)
+_json = msgspec.json.Encoder().encode
 
 
 class Answer(NamedTuple):
     # A `Prediction` as JSON.
-    reply: str
+    reply: bytes
     # The actions that were stored. A repeat and a dry run have none.
     stored: list[Action]
 
@@ -123,12 +84,9 @@ class _Call:
 
     def __init__(self, read: Reader) -> None:
         self.answer: Answer | Exception | None = None
-        self.decisions: dict[int, Decided] = {}
-        self.faults: list[Fault] = []
         self.rows: list[tuple] = []
         try:
             self.request = read()
-            self.sent = [each.to_stored() for each in self.request.applications]
         except ServiceError as error:
             self.answer = error
 
@@ -146,7 +104,7 @@ def _by_serving(database: Database, calls: list[_Call]) -> dict[Serving, list[_C
             request, key = call.request, call.request.idempotency_key
             try:
                 if key and (first := key.first_reply(earlier)):
-                    call.answer = Answer(first, [])
+                    call.answer = Answer(first.encode(), [])
                     continue
                 asked = request.model, request.version, request.governed and not request.dry_run
                 if not request.serving and asked not in found:
@@ -163,57 +121,70 @@ def _decide(registry: Registry, serving: Serving, calls: list[_Call]) -> None:
         n: registry.load(serving.model, n) for n in (serving.version, serving.challenger) if n
     }
     known = set[str]().union(*(each.known_names for each in artefacts.values()))
-    ids, parts = iter(new_ids(sum(len(call.sent) for call in calls))), defaultdict(list)
+    sent = [each for call in calls for each in call.request.applications]
+    ids = [e.get("application_id", new) for e, new in zip(sent, new_ids(len(sent)), strict=True)]
+    explain, versions = (
+        any(call.request.explain for call in calls),
+        list(map(serving.version_for, ids)),
+    )
+    decided, faults = {}, dict[int, list[Fault]]()
+    for version in set(versions):
+        rows = [row for row, each in enumerate(versions) if each == version]
+        own = [sent[row] for row in rows], [ids[row] for row in rows]
+        found, its_faults = decide(artefacts[version], version, *own, explain, READING, known)
+        decided[version] = iter(found)
+        for fault in its_faults:
+            faults.setdefault(rows[fault.row or 0], []).append(fault)
+    in_order, start = [next(decided[version]) for version in versions], 0
     for call in calls:
-        for place, sent in enumerate(call.sent):
-            named = {"application_id": next(ids), **sent}
-            version = serving.version_for(named["application_id"])
-            parts[version, call.request.explain].append((call, place, named))
-    for (version, explain), part in parts.items():
-        applications = [named for _, _, named in part]
-        decided, faults = decide(artefacts[version], version, applications, explain, READING, known)
-        for (call, place, _), decision in zip(part, decided, strict=True):
-            call.decisions[place] = decision
-        for fault in faults:
-            call, place, _ = part[fault.row or 0]
-            row = call.request.rows[place] if call.request.rows else place + 1
-            call.faults.append(fault._replace(row=row))
-    for call in calls:
-        faults = sorted(call.faults, key=lambda fault: fault.row or 0)
-        call.answer = invalid(faults) if faults else _serialise(call, serving)
+        span = range(start, start := start + len(call.request.applications))
+        named = zip(span, call.request.rows or count(1), strict=False) if faults else ()
+        if own_faults := [e._replace(row=name) for row, name in named for e in faults.get(row, ())]:
+            call.answer = invalid(own_faults)
+        else:
+            _serialise(call, serving, in_order[span.start : span.stop])
 
 
-def _serialise(call: _Call, serving: Serving) -> Answer:
+def _serialise(call: _Call, serving: Serving, decided: list[Decided]) -> None:
     """The reply and the row share each decision's JSON."""
-    request, decided = call.request, [call.decisions[place] for place in range(len(call.sent))]
-    texts, versions = list(map(_json, decided)), {each["version"] for each in decided}
-    head = {
+    request, versions = call.request, {each["version"] for each in decided}
+    explanations = [
+        {name: each.pop(name) for name in EXPLANATION if name in each}
+        for each in decided
+        if "contributions" in each
+    ]
+    texts = shown = list(map(_json, decided))
+    if request.explain:
+        shown = [_json(each | more) for each, more in zip(decided, explanations, strict=True)]
+    reply = {
         "model": serving.model,
         "version": serving.version if len(versions) > 1 else min(versions),
+        "decisions": list(map(msgspec.Raw, shown)),
     }
-    head |= {"dry_run": True} if request.dry_run else {}
-    reply = f'{_json(head)[:-1]},"decisions":[{",".join(texts)}]}}'
     if request.dry_run:
-        return Answer(reply, [])
-    if request.explain:
-        texts = [_json({k: each[k] for k in each if k not in EXPLANATION}) for each in decided]
-    marks = _json({"reading": READING, "split": serving.challenger is not None})[1:]
+        call.answer = Answer(_json(reply | {"dry_run": True}), [])
+        return
+    call.answer = Answer(_json(reply), [each["decision"] for each in decided])
+    marks = b"," + _json({"reading": READING, "split": serving.challenger is not None})[1:]
     call.rows = [
-        (*_own_columns(each), serving.model, request.caller, _json(sent), f"{text[:-1]},{marks}")
-        for each, sent, text in zip(decided, call.sent, texts, strict=True)
+        (
+            *_own_columns(each),
+            serving.model,
+            request.caller,
+            _json(sent).decode(),
+            (text[:-1] + marks).decode(),
+        )
+        for each, sent, text in zip(decided, request.applications, texts, strict=True)
     ]
-    return Answer(reply, [each["decision"] for each in decided])
-
-
-def _json(value: Any) -> str:
-    return to_json(value, ensure_ascii=True).decode()
 
 
 def _store(database: Database, calls: list[_Call]) -> None:
     if not (decided := [call for call in calls if call.rows]):
         return
     keyed = ((call.request.idempotency_key, call.answer) for call in decided)
-    replies = [(key, answer.reply) for key, answer in keyed if key and isinstance(answer, Answer)]
+    replies = [
+        (key, answer.reply.decode()) for key, answer in keyed if key and isinstance(answer, Answer)
+    ]
     names = [*COLUMNS, "model", "created_by", "application", "reply", "created_at"]
     with database.write() as connection:
         store_replies(connection, replies)

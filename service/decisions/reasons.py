@@ -1,6 +1,5 @@
 """The principal reasons for a decline or a referral, in words for the applicant."""
 
-from collections import defaultdict
 from typing import Any
 
 import numpy as np
@@ -44,16 +43,19 @@ def add_reasons(
     if not (rows := np.flatnonzero(by_model | explain).tolist()):
         return
     names, card = artefact.required, artefact.scorer.svm
-    columns = {name: [column[row] for row in rows] for name, column in inputs.columns.items()}
+    columns = {
+        name: [inputs.columns[name][row] for row in rows] for name in names or inputs.columns
+    }
     if isinstance(card, Scorecard):
-        amounts = card.contributions(columns)
+        amounts, if_lower, if_higher = card.explain(columns)
         harms = np.array([card.reference[name] for name in names]) - amounts
-        chosen = _principal_features(artefact, harms)
-        directions = _directions_in_table(card, columns, harms, chosen)
+        # A number has a direction only if moving it one way, and not the other, would help much.
+        directions = 1 * (if_lower > harms / 4) - (if_higher > harms / 4)
     else:
         scores = np.array([decisions[row]["score"] for row in rows])
         amounts, directions = _kernel_effects(artefact, encoded[rows], scores)
-        chosen = _principal_features(artefact, harms := -amounts)
+        harms = -amounts
+    chosen = _principal_features(artefact, harms)
     are_cause, ways = (harms.sum(axis=1) > 0).tolist(), directions.tolist()
     for place, row in enumerate(rows):
         decision = decisions[row]
@@ -121,22 +123,6 @@ def _kernel_effects(
     # months since arrears is worse than having none.
     has_direction = by_column[:, starts] < effects / 2
     return effects, np.sign(encoded - attribution.reference)[:, starts].astype(int) * has_direction
-
-
-def _directions_in_table(
-    card: Scorecard, columns: dict[str, list[Value]], harms: NDArray, chosen: list[list[int]]
-) -> NDArray:
-    """A number has one only if moving it one way, and not the other, would help much."""
-    directions, rows_by_place = np.zeros(harms.shape, int), defaultdict(list)
-    for row, places in enumerate(chosen):
-        for place in places:
-            if isinstance(columns[card.features[place]][row], int | float):
-                rows_by_place[place].append(row)
-    for place, rows in rows_by_place.items():
-        if_lower, if_higher = card.gains(card.features[place], columns, rows)
-        enough = harms[rows, place] / 4
-        directions[rows, place] = 1 * (if_lower > enough) - (if_higher > enough)
-    return directions
 
 
 def _feature_reason(

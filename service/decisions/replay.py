@@ -26,11 +26,16 @@ def replay(database: Database, registry: Registry, decision_id: str) -> Replay:
     _, artefact = registry.get(stored.model, stored.version)
     try:
         sent = Application.from_stored(stored.application).to_stored()
-        sent["application_id"] = stored.application_id
         # It may carry names that only the other version of the split knew.
         also_known = sent["features"] if stored.split else ()
         [decided], faults = decide(
-            artefact, stored.version, [sent], True, stored.reading, also_known
+            artefact,
+            stored.version,
+            [sent],
+            [stored.application_id],
+            True,
+            stored.reading,
+            also_known,
         )
         if faults:
             raise invalid(faults)

@@ -5,12 +5,14 @@ from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
+from starlette import types
 
 from service.access.keys import DRY_RUN, READ_DECISIONS, Caller, Scope
 from service.db.idempotency import write_idempotently
 from service.db.paging import Page
 from service.decisions import export, replay, reviews, store
-from service.decisions.predict import PredictRequest, answer_body
+from service.decisions.predict import answer_body
+from service.decisions.requests import PredictRequest, parse_request
 from service.decisions.schemas import (
     DecisionExport,
     DecisionFilters,
@@ -26,6 +28,8 @@ from service.http.auth import KeyCheck, needs
 from service.http.bodies import LARGE_JSON_BYTES, Body, in_child, in_thread, json_body, size_of
 from service.http.dependencies import CSV_REPLY, Db, csv_reply, idempotency_header
 from service.http.openapi import RETRIABLE, raw_body_docs
+from service.http.paths import own_path
+from service.http.problems import EXPECTED_ERRORS, problem_for
 from service.operations.metrics import count_decisions
 from service.samples import api_examples
 
@@ -49,12 +53,12 @@ async def predict(request: Request) -> Response:
         raise InvalidInput(
             "/predict takes no query options; name the model and version in the body."
         )
-    parse = partial(PredictRequest.parse, caller, governed, idempotency_header(request, caller))
+    parse = partial(parse_request, caller, governed, idempotency_header(request, caller))
     reply = await answer(request, parse, await json_body(request))
     return Response(reply, media_type="application/json")
 
 
-async def answer(request: Request, parse: Callable[[bytes], PredictRequest], body: Body) -> str:
+async def answer(request: Request, parse: Callable[[bytes], PredictRequest], body: Body) -> bytes:
     """A small request joins a batch. A larger one would hold the others up, so it goes alone."""
     if (size := size_of(body)) <= SMALL_BYTES:
         found = await request.app.state.predictions.submit(partial(parse, b"".join(body)))
@@ -65,6 +69,23 @@ async def answer(request: Request, parse: Callable[[bytes], PredictRequest], bod
         found = await in_child(request, partial(answer_body, parse, None), body, "decisions")
     count_decisions(found.stored)
     return found.reply
+
+
+class PredictFirstMiddleware:
+    """Calls the route `predict` directly. FastAPI's own layers would take a quarter of its time."""
+
+    def __init__(self, app: types.ASGIApp) -> None:
+        self._app, self._route = app, router.routes[0]
+
+    async def __call__(self, scope: types.Scope, receive: types.Receive, send: types.Send) -> None:
+        if scope.get("method") != "POST" or own_path(scope) != "/predict":
+            return await self._app(scope, receive, send)
+        scope["route"] = self._route
+        try:
+            response = await predict(Request(scope, receive))
+        except EXPECTED_ERRORS as error:
+            response = problem_for(error)
+        return await response(scope, receive, send)
 
 
 @router.get("/decisions", dependencies=readers)

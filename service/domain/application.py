@@ -8,11 +8,7 @@ from pydantic import (
     BeforeValidator,
     Field,
     PlainValidator,
-    TypeAdapter,
-    ValidationError,
     WithJsonSchema,
-    field_serializer,
-    field_validator,
 )
 
 from service.domain.costs import Costs, Money
@@ -25,7 +21,7 @@ from service.domain.size_limits import (
     MAX_VALUE_LENGTH,
     TOO_LONG,
 )
-from service.domain.values import MAX_NUMBER, Value, as_number
+from service.domain.values import Value, as_number
 
 
 def _feature_value(value: Any) -> Value:
@@ -58,17 +54,6 @@ def iso_moment(text: str) -> str:
 ShortText = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH, pattern=r"^[^\x00]*$")]
 Identifier = Annotated[ShortText, BeforeValidator(_identifier)]
 FeatureValue = Annotated[Any, PlainValidator(_feature_value, json_schema_input_type=Value)]
-PlainValue = Annotated[
-    Annotated[int, Field(ge=-(2**53) + 1, le=2**53 - 1)]
-    | Annotated[float, Field(ge=-MAX_NUMBER, le=MAX_NUMBER, allow_inf_nan=False)]
-    | Annotated[str, Field(max_length=MAX_VALUE_LENGTH, pattern=r"^[^\x00]*$")]
-    | bool
-    | None,
-    Field(union_mode="left_to_right"),
-]
-PLAIN_FEATURES: TypeAdapter[dict[str, Value]] = TypeAdapter(
-    Annotated[dict[ShortText, PlainValue], Field(min_length=1, max_length=MAX_FEATURES)]
-)
 Moment = Annotated[
     str, AfterValidator(iso_moment), WithJsonSchema({"type": "string", "format": "date"})
 ]
@@ -84,23 +69,6 @@ class ApplicationFields(Strict):
 
 class Application(ApplicationFields):
     features: dict[ShortText, FeatureValue] = Field(min_length=1, max_length=MAX_FEATURES)
-
-    @field_validator("features", mode="wrap")
-    @classmethod
-    def _check_plain_values_at_once(cls, sent: Any, one_by_one: Any) -> Any:
-        """Checking each value in Python is slow, and is needed only to say what is wrong."""
-        try:
-            return PLAIN_FEATURES.validate_python(sent, strict=True)
-        except ValidationError:
-            return one_by_one(sent)
-
-    @field_serializer("features")
-    def _whole_numbers_alike(self, features: dict[str, Value]):  # type: ignore[no-untyped-def]
-        """36.0 and 36 must give a request one hash. A return type would replace the schema."""
-        return {
-            name: _feature_value(each) if type(each) is float else each
-            for name, each in features.items()
-        }
 
     def to_stored(self) -> dict[str, Any]:
         """Without the fields that are null."""

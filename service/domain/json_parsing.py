@@ -4,7 +4,6 @@ import json
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
-from pydantic_core import from_json
 
 from service.domain.errors import InvalidInput, invalid, validation_faults
 
@@ -14,16 +13,9 @@ TOO_DEEP = "The JSON is nested too deeply; no request has more than 4 levels."
 Shape = TypeVar("Shape", bound=BaseModel)
 
 
-def _loads(data: bytes) -> Any:
-    try:
-        return from_json(data)
-    except ValueError:  # the slower reader also takes a byte-order mark, and UTF-16
-        return json.loads(data)
-
-
 def json_object(data: bytes) -> dict[str, Any]:
     try:
-        body = _loads(data)
+        body = json.loads(data)
     except RecursionError:
         raise InvalidInput(TOO_DEEP) from None
     except ValueError as error:

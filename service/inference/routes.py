@@ -13,7 +13,7 @@ from fastapi.routing import APIRoute
 from cssvm import __version__
 from service.access.keys import Caller, Scope, has_keys
 from service.db.engine import Database
-from service.decisions.predict import PredictRequest
+from service.decisions.requests import parse_request
 from service.decisions.routes import answer, may_decide
 from service.domain.errors import UnsupportedFormat
 from service.http.auth import needs
@@ -154,7 +154,7 @@ async def _infer(
         data, asked = await in_child(request, translate, body, "decisions")
     governed, idempotency = request.app.state.settings.governed, idempotency_header(request, caller)
     reply = await answer(
-        request, partial(PredictRequest.parse, caller, governed, idempotency), Body([data])
+        request, partial(parse_request, caller, governed, idempotency), Body([data])
     )
     # Not in a queue, which could refuse the request although its decisions are stored.
     head, binary = await run_in_threadpool(from_predict, asked, reply)

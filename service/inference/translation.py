@@ -71,7 +71,7 @@ def to_predict(
     return json.dumps(body).encode(), request.model_copy(update={"inputs": []})
 
 
-def from_predict(request: InferenceRequest, reply: str) -> tuple[bytes, bytes]:
+def from_predict(request: InferenceRequest, reply: bytes) -> tuple[bytes, bytes]:
     """The response's JSON, and the binary data that follows it."""
     prediction, outputs, binary = from_json(reply), [], b""
     in_binary = bool(request.parameters and request.parameters.binary_data_output)

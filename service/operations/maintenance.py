@@ -2,35 +2,50 @@
 
 import logging
 import threading
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from service.audit.sealing import seal
+from service.audit.child import seal_in_child
+from service.audit.sealing import newest_decision, seal, sealed_through
 from service.db.engine import Database
 from service.db.idempotency import delete_old_replies
 from service.operations.background import in_background
+from service.processes.limited import run_limited
+from service.settings import Settings
+
+# More decisions than this are hashed in a child process.
+SEALED_IN_PROCESS = 2000
 
 logger = logging.getLogger(__name__)
 
 
 @contextmanager
-def background_maintenance(database: Database, seconds: float) -> Iterator[None]:
-    """Run the tasks at this interval, and once more on leaving the block."""
+def background_maintenance(database: Database, settings: Settings) -> Iterator[None]:
+    """Run the tasks at the interval for sealing, and once more on leaving the block."""
+
+    def seal_beside_decisions(stop: threading.Event) -> None:
+        with database.read() as connection:
+            unsealed = newest_decision(connection) - sealed_through(connection)
+        if unsealed > SEALED_IN_PROCESS:
+            run_limited(seal_in_child, deque(), settings, stop)
+        else:
+            seal(database)
 
     def repeat(stop: threading.Event) -> None:
-        while not stop.wait(seconds):
-            _run_tasks(database)
+        while not stop.wait(settings.seal_seconds):
+            _run(lambda: seal_beside_decisions(stop), lambda: delete_old_replies(database))
 
     try:
         with in_background("maintenance", repeat):
             yield
     finally:
-        _run_tasks(database)
+        _run(lambda: seal(database), lambda: delete_old_replies(database))
 
 
-def _run_tasks(database: Database) -> None:
-    for task in (seal, delete_old_replies):
+def _run(*tasks: Callable[[], None]) -> None:
+    for task in tasks:
         try:
-            task(database)
+            task()
         except Exception:
             logger.warning("Maintenance failed, and will be tried again", exc_info=True)

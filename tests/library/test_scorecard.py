@@ -246,3 +246,19 @@ def test_a_limit_on_one_class_ignores_how_much_the_other_weighs():
     model = ScorecardSVC(C=0.1, pairs=0, limits=Limits(0.1))
     passed = model.fit(X, y, costs=costs, sampling_weight=weights).predict(X, costs)
     assert np.average(passed[~y], weights=weights[~y]) == pytest.approx(0.08, abs=0.021)
+
+
+def test_the_gains_from_moving_a_number_are_those_of_trying_every_knot(fitted):
+    card, table = fitted.scorer_.svm, world(1, 200)[0].astype({"owner": str})
+    columns = {name: table[name].to_numpy() for name in card.features}
+    assert any(len(term.axes) == 2 for term in card.terms)
+    points = card.base_points + sum(term.at(columns) for term in card.terms)
+    contributions, if_lower, if_higher = card.explain(columns)
+    np.testing.assert_allclose(card.base_points + contributions.sum(axis=1), points)
+    for place, name in enumerate(card.features):
+        expected = np.zeros((2, len(table)))
+        for knot in {k for t in card.terms for a in t.axes if a.feature == name for k in a.knots}:
+            moved = columns | {name: np.full(len(table), knot)}
+            gain = card.base_points + sum(term.at(moved) for term in card.terms) - points
+            expected = np.maximum(expected, gain * [knot <= columns[name], knot >= columns[name]])
+        np.testing.assert_allclose([if_lower[:, place], if_higher[:, place]], expected, atol=1e-9)

@@ -91,8 +91,8 @@ def new_applications(rows, seed=1, prefix="new"):
 
 def decided_by(artefact, applications, explain=False):
     """With no service or database."""
-    sent = [{"application_id": "a", **Application(**each).to_stored()} for each in applications]
-    decisions, faults = decide(artefact, 1, sent, explain)
+    sent = [Application(**each).to_stored() for each in applications]
+    decisions, faults = decide(artefact, 1, sent, ["a"] * len(sent), explain)
     assert faults == []
     return [Decision(**each) for each in decisions]
 

@@ -11,7 +11,8 @@ from service.console.forms import Form, given
 from service.console.page_context import INPUT_ERRORS, PageContext, page_context, page_router
 from service.db.idempotency import IdempotencyHeader
 from service.db.paging import every
-from service.decisions.predict import PredictRequest, predict
+from service.decisions.predict import predict
+from service.decisions.requests import PredictRequest
 from service.decisions.schemas import Decision
 from service.domain.application import Application
 from service.domain.errors import InvalidInput, ServiceError
@@ -59,7 +60,13 @@ def _decide(page: PageContext, model: str, version: int, application: Applicatio
     key = IdempotencyHeader(page.caller_name, "/console/try", ticket).key_for()
     # With no row, a fault names only its field.
     request = PredictRequest(
-        model, version, [application], page.caller_name, key, [0], governed=page.governed
+        model,
+        version,
+        [application.to_stored()],
+        page.caller_name,
+        key,
+        [0],
+        governed=page.governed,
     )
     return predict(page.database, page.registry, request).decisions[0]
 

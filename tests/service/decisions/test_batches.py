@@ -9,7 +9,8 @@ from sqlalchemy import event
 
 from service.db import tables
 from service.db.idempotency import IdempotencyHeader
-from service.decisions.predict import PredictRequest, answer_batch
+from service.decisions.predict import answer_batch
+from service.decisions.requests import PredictRequest
 from service.domain.application import Applications
 from service.domain.errors import InvalidInput, NotFound, Unavailable
 from service.http import batcher
@@ -20,7 +21,7 @@ pytestmark = pytest.mark.postgres
 
 
 def request(*applications, model="default", key=None):
-    parsed = Applications(applications=applications).applications
+    parsed = [each.to_stored() for each in Applications(applications=applications).applications]
     return lambda: PredictRequest(
         model, None, parsed, "test", key and IdempotencyHeader("test", "/predict", key).key_for()
     )
@@ -62,7 +63,7 @@ def test_a_group_shares_one_commit_and_a_faulty_request_fails_alone(live, databa
 
 def test_a_request_beside_its_own_repeat_is_decided_once(live, database):
     one, other, repeat = together(database, *(request(applicant(), key=key) for key in "aba"))
-    assert one.reply == repeat.reply != other.reply != ""
+    assert one.reply == repeat.reply != other.reply
     assert count(database, tables.decisions) == 2
 
 

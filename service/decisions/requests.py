@@ -1,0 +1,103 @@
+"""Reading a request for decisions."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, NamedTuple
+
+import msgspec
+from msgspec import Meta, Struct
+
+from service.access.keys import DRY_RUN, Caller, Scope
+from service.db.idempotency import IdempotencyHeader, IdempotencyKey
+from service.decisions.schemas import MAX_APPLICATIONS, PredictionRequest
+from service.domain.costs import MAX_MONEY
+from service.domain.errors import Forbidden
+from service.domain.fields import MAX_INTEGER, NAME
+from service.domain.json_parsing import parse_json
+from service.domain.size_limits import MAX_FEATURES, MAX_NAME_LENGTH, MAX_VALUE_LENGTH
+from service.domain.values import MAX_NUMBER
+from service.models.serving import Serving
+
+NEEDS_PREDICT = "This route needs a key with the scope predict, unless it is a dry run."
+NEEDS_MORE = f"A dry run needs a key with the scope {' or '.join(DRY_RUN)}."
+NUL = b"\\u0000"
+
+
+class PredictRequest(NamedTuple):
+    """One call for decisions, by API, console or command. `PredictionRequest` is a JSON body."""
+
+    model: str
+    version: int | None
+    # As `Application.to_stored` gives them.
+    applications: Sequence[dict[str, Any]]
+    caller: str
+    idempotency_key: IdempotencyKey | None = None
+    # What a fault calls each application, if not its place from 1.
+    rows: Sequence[int] | None = None
+    explain: bool = False
+    dry_run: bool = False
+    governed: bool = False
+    # For the parts of a file, which must all get the same versions.
+    serving: Serving | None = None
+
+
+Whole = Annotated[int, Meta(gt=-(2**53), lt=2**53)]
+PlainValue = (
+    Whole
+    | Annotated[float, Meta(ge=-MAX_NUMBER, le=MAX_NUMBER)]
+    | Annotated[str, Meta(max_length=MAX_VALUE_LENGTH)]
+    | bool
+    | None
+)
+Stake = Annotated[int, Meta(ge=0, lt=2**53)] | Annotated[float, Meta(ge=0, le=MAX_MONEY)]
+
+
+class PlainApplication(Struct, forbid_unknown_fields=True):
+    # The names are checked later, against those that the version knows.
+    features: Annotated[dict[str, PlainValue], Meta(min_length=1, max_length=MAX_FEATURES)]
+    application_id: Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)] | None = None
+    costs: Annotated[dict[Literal["gain", "loss"], Stake], Meta(min_length=2)] | None = None
+
+    def to_stored(self) -> dict[str, Any]:
+        stored: dict[str, Any] = {"features": self.features}
+        if self.application_id:
+            stored["application_id"] = self.application_id
+        if self.costs:
+            stored["costs"] = self.costs
+        return stored
+
+
+class PlainRequest(Struct, forbid_unknown_fields=True):
+    """The usual form of a `PredictionRequest`, which msgspec reads five times as fast.
+
+    It accepts nothing that the other would refuse. That one reads the rest, and words the errors.
+    """
+
+    applications: Annotated[list[PlainApplication], Meta(min_length=1, max_length=MAX_APPLICATIONS)]
+    model: Annotated[str, Meta(pattern=rf"^{NAME.pattern}\Z")] = "default"
+    version: Annotated[int, Meta(ge=1, le=MAX_INTEGER)] | None = None
+    explain: bool = False
+    dry_run: bool = False
+
+
+read_plain = msgspec.json.Decoder(PlainRequest).decode
+
+
+def parse_request(
+    caller: Caller, governed: bool, idempotency: IdempotencyHeader | None, data: bytes
+) -> PredictRequest:
+    if not (may_predict := caller.may(Scope.PREDICT)) and b"dry_run" not in data:
+        raise Forbidden(NEEDS_PREDICT)
+    try:
+        plain = None if idempotency or NUL in data else read_plain(data)
+    except (msgspec.DecodeError, UnicodeError):
+        plain = None
+    body = plain or parse_json(data, PredictionRequest)
+    # A key that may only predict must not be able to avoid the log.
+    if not (caller.may(*DRY_RUN) if body.dry_run else may_predict):
+        raise Forbidden(NEEDS_MORE if body.dry_run else NEEDS_PREDICT)
+    key = None
+    if idempotency and isinstance(body, PredictionRequest) and not body.dry_run:
+        key = idempotency.key_for(body)
+    sent = [each.to_stored() for each in body.applications]
+    options = body.explain, body.dry_run, governed
+    return PredictRequest(body.model, body.version, sent, caller.name, key, None, *options)
