@@ -44,7 +44,8 @@ def serving(
 
 
 def environment(database_url: str) -> dict[str, str]:
-    return os.environ | {"CSSVM_DATABASE_URL": database_url}
+    # Or the children of another release would import this checkout from the working folder.
+    return os.environ | {"CSSVM_DATABASE_URL": database_url, "PYTHONSAFEPATH": "1"}
 
 
 def free_port() -> int:

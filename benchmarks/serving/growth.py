@@ -10,6 +10,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 
 import typer
 
@@ -19,6 +20,9 @@ from benchmarks.serving.load import Request, median, summary
 
 SIZES = (100_000, 1_000_000)
 BATCH, LOOKED_UP = 10_000, 10_000
+MONITORING = "/models/filler/monitoring"
+# For the background work to catch up with the filling.
+SETTLE_SECONDS = 60
 
 
 def main(postgresql: str | None = None, seconds: int = 2, rounds: int = 5) -> None:
@@ -26,10 +30,13 @@ def main(postgresql: str | None = None, seconds: int = 2, rounds: int = 5) -> No
     with ExitStack() as stack:
         services = {size: stack.enter_context(ours.service(postgresql)) for size in SIZES}
         kept = {size: fill(service, size) for size, service in services.items()}
-        for path in (*["/models/filler/monitoring"] * 4, "/audit/verify"):
-            start = time.perf_counter()
-            services[SIZES[-1]].client.get(path).raise_for_status()
-            print(f"GET {path} on {SIZES[-1]:,}: {time.perf_counter() - start:.2f} s", flush=True)
+        timed = partial(time_request, services[SIZES[-1]])
+        timed("Monitoring, straight after filling", MONITORING)
+        time.sleep(SETTLE_SECONDS)
+        for _ in range(3):
+            services[SIZES[-1]].load([ours.prediction(ours.loans(1, 3), "filler")], 1)
+            timed("Monitoring, after a second more of decisions", MONITORING)
+        timed("Verifying", "/audit/verify")
         by_application = "/decisions?model=filler&application_id={application_id}"
         tasks: dict[str, Callable[[int], list[Request]]] = {
             "Look up by id": lambda size: lookups("/decisions/{decision_id}", kept[size]),
@@ -45,6 +52,12 @@ def main(postgresql: str | None = None, seconds: int = 2, rounds: int = 5) -> No
             print(f"{task}: {median(large).rate / median(small).rate:.2f} times the rate")
             for size, each in zip(SIZES, (small, large), strict=True):
                 print(f"  {size:,}: {summary(each)}", flush=True)
+
+
+def time_request(service: ours.Service, title: str, path: str) -> None:
+    start = time.perf_counter()
+    service.client.get(path).raise_for_status()
+    print(f"{title}: {time.perf_counter() - start:.2f} s", flush=True)
 
 
 def fill(service: ours.Service, size: int) -> list[dict[str, str]]:

@@ -29,6 +29,8 @@ from service.decisions.store import final_decision, outcome_counts, unindexed
 from service.domain.chunks import chunks
 from service.monitoring.outcomes import costs_before_adjust
 
+# If the rows have grown by this factor, starting again is quicker than updating.
+START_AGAIN = 1.3
 # The version under which open loans are counted across all versions.
 ALL = 0
 # Both databases write a time as ISO text in UTC.
@@ -73,11 +75,11 @@ class Totals(BaseModel):
 
     def update(self, connection: Connection, model: str) -> None:
         then, self.marks = self.marks, Marks.now(connection)
-        if sum(self.marks) > 2 * sum(then):  # starting again is quicker
+        if sum(self.marks) > START_AGAIN * sum(then):
             self.sums = {}
             self._add(_parts(connection, model, self.marks, None), 1)
             return
-        for ids in chunks(_changed_ids(connection, model, then, self.marks)):
+        for ids in chunks(sorted(_changed_ids(connection, model, then, self.marks))):
             self._add(_parts(connection, model, then, list(ids)), -1)
             self._add(_parts(connection, model, self.marks, list(ids)), 1)
 
@@ -107,7 +109,9 @@ def _parts(
     # The sum hides the index of ids, which a planner without statistics would prefer.
     chosen &= decisions.c.id + 0 <= _id(marks.decision)
     final, counts = final_decision(reviews.c.id <= marks.review), outcome_counts(marks.outcome)
-    yield from _decisions(connection, chosen, final)
+    if not (decided := list(_decisions(connection, chosen, final))):
+        return
+    yield from decided
     its_outcome = (outcomes.c.model == model) & (
         outcomes.c.application_id == decisions.c.application_id
     )
