@@ -79,6 +79,9 @@ class Totals(BaseModel):
             self.sums = {}
             self._add(_parts(connection, model, self.marks, None), 1)
             return
+        if connection.dialect.name == "postgresql":
+            # Without statistics, its planner would read the whole table for each few ids.
+            connection.exec_driver_sql("SET LOCAL enable_seqscan = off")
         for ids in chunks(sorted(_changed_ids(connection, model, then, self.marks))):
             self._add(_parts(connection, model, then, list(ids)), -1)
             self._add(_parts(connection, model, self.marks, list(ids)), 1)

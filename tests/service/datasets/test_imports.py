@@ -5,14 +5,14 @@ from contextlib import contextmanager
 from functools import partial
 
 import pytest
-from sqlalchemy import update
+from sqlalchemy import event, exc, update
 
 from service.datasets import imports
 from service.datasets.upload import import_batch
 from service.db import tables
 from service.db.engine import Database
 from service.domain.errors import Conflict
-from tests.service.support import applicant, batch_of, batch_of_loans, book, count
+from tests.service.support import applicant, batch_of, batch_of_loans, book, count, eventually
 
 pytestmark = pytest.mark.postgres
 
@@ -124,3 +124,18 @@ def test_imports_at_the_same_time_all_arrive(idle_api):
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(lambda i: idle_api.store(loans[10 * i : 10 * i + 20]), range(8)))
     assert idle_api.get("/datasets/loans")["rows"] == len(idle_api.stored()) == 90
+
+
+def test_an_import_that_could_not_be_marked_as_failed_is_not_listed(idle_api, database):
+    def fill_the_disk(stage, *_):
+        assert len(idle_api.everything("/imports")) == 1
+        event.listen(database.engine, "begin", refuse)
+
+    def refuse(_):
+        raise exc.OperationalError(None, None, OSError("The disk is full"))
+
+    with pytest.raises(exc.OperationalError):
+        imports.store_batch(database, "loans", batch_of_loans(book(10)), "me", print, fill_the_disk)
+    event.remove(database.engine, "begin", refuse)
+    assert count(database, tables.imports) == 1
+    eventually(lambda: idle_api.everything("/imports") == [], seconds=5)
