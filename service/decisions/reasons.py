@@ -9,7 +9,7 @@ from cssvm.limits import POSITIVE
 from cssvm.scoring import Scorecard
 from service.decisions.inputs import Inputs
 from service.domain.overlay import Applied, OverlayRule
-from service.domain.values import Value
+from service.domain.values import Value, as_number
 from service.models.artefacts import Artefact, CodedReason
 
 MAX_REASONS = 4
@@ -130,6 +130,7 @@ def _feature_reason(
 ) -> dict[str, Value]:
     """A text such as "Income is too low" would be untrue of a missing, special or high value."""
     label = artefact.labels.get(name) or _plain(name[0].upper() + name[1:])
+    value = as_number(value) if type(value) is float else value  # 5.0 is 5
     own = artefact.reason_codes.get(name) or CodedReason(name)
     if value is None:
         text = f"{label} was not provided."

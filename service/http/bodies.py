@@ -22,7 +22,7 @@ from service.processes.limited import Result, Work, run_limited
 LARGE_JSON_BYTES = 512_000
 AT_ONCE = 2
 # Of each queue. Bodies wait in memory.
-MAX_QUEUED, MAX_QUEUED_BYTES = 100, 2**30
+MAX_QUEUED, MAX_QUEUED_BATCHES, MAX_QUEUED_BYTES = 100, 2000, 2**30
 FULL = "Too many requests of this kind are waiting; try again shortly."
 
 # In the parts in which it arrived, since joining a large one would block the event loop.
@@ -33,10 +33,12 @@ Queue = Literal["uploads", "decisions", "others", "batches", "changes", "reports
 
 class _Queue:
     def __init__(self, name: str) -> None:
+        self._name = name
         self._threads, self._sizes = ThreadPoolExecutor(AT_ONCE, name), list[int]()
 
     async def run(self, work: Callable[[], Result], size: int) -> Result:
-        if len(self._sizes) >= MAX_QUEUED or sum(self._sizes) + size > MAX_QUEUED_BYTES:
+        most = MAX_QUEUED_BATCHES if self._name == "batches" else MAX_QUEUED
+        if len(self._sizes) >= most or sum(self._sizes) + size > MAX_QUEUED_BYTES:
             raise Unavailable(FULL)
         self._sizes.append(size)
         try:

@@ -25,8 +25,10 @@ class DeadlineProtocol(HttpToolsProtocol):
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
         self._timer: asyncio.TimerHandle = self.loop.call_later(READ_SECONDS, self._check)
-        if len(self.connections) > _most_connections() and self._owing:
-            next(iter(self._owing))._drop()
+        if len(self.connections) > _most_connections():
+            idle = (each for each in self._owing if not each._is_our_turn())
+            if longest := next(idle, None):
+                longest._drop()
         self._expect_request()
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -46,16 +48,20 @@ class DeadlineProtocol(HttpToolsProtocol):
         super().on_message_complete()
 
     def on_response_complete(self) -> None:
-        if not self.pipeline and not self.transport.is_closing():
+        has_next = self.pipeline and not self.pipeline[-1][0].more_body
+        if not has_next and not self.transport.is_closing():
             self._expect_request()
         super().on_response_complete()
 
     def _expect_request(self) -> None:
         self._owing[self] = time.monotonic() + READ_SECONDS
 
+    def _is_our_turn(self) -> bool:
+        """The client is not to blame while we are not reading, or are still sending a reply."""
+        return self.flow.read_paused or self.transport.get_write_buffer_size() > 0
+
     def _check(self) -> None:
-        # The client is not to blame while we are not reading, or are still sending our last reply.
-        if self in self._owing and (self.flow.read_paused or self.flow.write_paused):
+        if self in self._owing and self._is_our_turn():
             self._expect_request()
         left = self._owing.get(self, time.monotonic() + READ_SECONDS) - time.monotonic()
         if left > 0:

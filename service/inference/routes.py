@@ -15,7 +15,7 @@ from service.access.keys import Caller, Scope, has_keys
 from service.db.engine import Database
 from service.decisions.requests import parse_request
 from service.decisions.routes import answer, may_decide
-from service.domain.errors import UnsupportedFormat
+from service.domain.errors import NotFound, UnsupportedFormat
 from service.http.auth import needs
 from service.http.bodies import LARGE_JSON_BYTES, Body, in_child, in_thread, read_body, size_of
 from service.http.dependencies import Db, NameInPath, VersionInPath, idempotency_header
@@ -50,7 +50,12 @@ class ProtocolRoute(APIRoute):
             except (*EXPECTED_ERRORS, RequestValidationError) as error:
                 refusal = as_service_error(error)
             status = 400 if refusal.status == 422 else refusal.status
-            text = " ".join([refusal.detail, *(f"{each}." for each in refusal.faults[1:])])
+            # A misspelt tensor is the same fault in every row.
+            distinct = {(each.field, each.message): each for each in refusal.faults[::-1]}
+            others = (
+                f"{each}." for each in [*distinct.values()][::-1] if each != refusal.faults[0]
+            )
+            text = " ".join([refusal.detail, *others])
             return Response(
                 json.dumps({"error": text}), status, HEADERS.get(status), "application/json"
             )
@@ -129,6 +134,11 @@ async def infer_with_version(
     json_bytes: JsonBytes = None,
 ) -> Response:
     return await _infer(request, caller, partial(to_predict, name, version, json_bytes))
+
+
+@router.api_route("/{rest:path}", methods=["GET", "POST"], include_in_schema=False)
+async def no_such_route() -> None:
+    raise NotFound("There is no such route. The protocol's only extension here is binary data.")
 
 
 def _metadata(

@@ -16,6 +16,8 @@ from service.models.artefacts import Artefact
 
 # The inputs that are no features.
 FIELDS, COSTS = ("application_id", "applied_at"), ("gain", "loss", *COST_NAMES)
+# It marks a feature that has the name of one of those.
+PREFIX = "feature."
 OUTPUTS = {
     **dict.fromkeys(("decision", "decision_id", "application_id", "rule"), "BYTES"),
     **dict.fromkeys(("probability_bad", "expected_cost", "score"), "FP64"),
@@ -93,16 +95,23 @@ def from_predict(request: InferenceRequest, reply: bytes) -> tuple[bytes, bytes]
 def describe_tensors(artefact: Artefact) -> dict[str, list[dict[str, Any]]]:
     """The inputs are the features that the version reads. An id and costs are optional."""
     types = {**artefact.overlay.types, **artefact.formula_inputs, **artefact.scorer.encoder.types}
-    inputs = {name: "FP64" if types[name] == "number" else "BYTES" for name in sorted(types)}
+    inputs = {
+        _input_name(name): "FP64" if types[name] == "number" else "BYTES" for name in sorted(types)
+    }
     return {
         side: [{"name": name, "datatype": kind, "shape": [-1]} for name, kind in tensors.items()]
         for side, tensors in (("inputs", inputs), ("outputs", OUTPUTS))
     }
 
 
+def _input_name(feature: str) -> str:
+    is_taken = feature in FIELDS + COSTS or feature.startswith(PREFIX)
+    return PREFIX + feature if is_taken else feature
+
+
 def _application(row: dict[str, Any]) -> dict[str, Any]:
     costs = {name: each for name in COSTS if (each := row.pop(name, None)) is not None}
     return {name: row.pop(name, None) for name in FIELDS} | {
         "costs": costs or None,
-        "features": row,
+        "features": {name.removeprefix(PREFIX): each for name, each in row.items()},
     }

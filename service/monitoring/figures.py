@@ -11,7 +11,6 @@ from sqlalchemy import Connection, delete, insert, select
 
 from service.db.engine import OUTAGE_ERRORS, Database
 from service.db.tables import models, monitoring, now
-from service.domain.errors import ServiceError
 from service.models.registry import Registry
 from service.models.versions import find_model
 from service.monitoring.alerts import find_alerts
@@ -83,7 +82,9 @@ def store_figures(database: Database, _: bytes = b"") -> None:
         try:
             _update(database, Registry(database), model, figures := _stored(database, model), DUE)
             _store(database, model, figures)
-        except ServiceError:  # a damaged version must not stop the other models' alerts
+        except OUTAGE_ERRORS:
+            raise
+        except Exception:  # one model's fault must not stop the others' alerts
             logger.warning("Monitoring %s failed", model, exc_info=True)
 
 

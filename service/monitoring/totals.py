@@ -7,7 +7,7 @@ can be brought up to date from the application ids that have new rows:
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple, Self
 
 from pydantic import BaseModel
@@ -31,6 +31,8 @@ from service.monitoring.outcomes import costs_before_adjust
 
 # If the rows have grown by this factor, starting again is quicker than updating.
 START_AGAIN = 1.3
+# Adding a larger amount, such as a mistyped profit, has rounded the other amounts away.
+MAX_SUBTRACTED = 1e12
 # The version under which open loans are counted across all versions.
 ALL = 0
 # Both databases write a time as ISO text in UTC.
@@ -76,17 +78,24 @@ class Totals(BaseModel):
     def update(self, connection: Connection, model: str) -> None:
         then, self.marks = self.marks, Marks.now(connection)
         if sum(self.marks) > START_AGAIN * sum(then):
-            self.sums = {}
-            self._add(_parts(connection, model, self.marks, None), 1)
+            self._start_again(connection, model)
             return
         if connection.dialect.name == "postgresql":
             # Without statistics, its planner would read the whole table for each few ids.
             connection.exec_driver_sql("SET LOCAL enable_seqscan = off")
         for ids in chunks(sorted(_changed_ids(connection, model, then, self.marks))):
-            self._add(_parts(connection, model, then, list(ids)), -1)
+            before = list(_parts(connection, model, then, list(ids)))
+            if any(abs(amount) > MAX_SUBTRACTED for *_, amount in before):
+                self._start_again(connection, model)
+                return
+            self._add(before, -1)
             self._add(_parts(connection, model, self.marks, list(ids)), 1)
 
-    def _add(self, parts: Iterator[Part], sign: int) -> None:
+    def _start_again(self, connection: Connection, model: str) -> None:
+        self.sums = {}
+        self._add(_parts(connection, model, self.marks, None), 1)
+
+    def _add(self, parts: Iterable[Part], sign: int) -> None:
         for month, version, name, amount in parts:
             sums = self.sums.setdefault(month, {}).setdefault(version, {})
             sums[name] = sums.get(name, 0) + sign * amount

@@ -4,6 +4,7 @@ import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 
 import pytest
 
@@ -11,11 +12,12 @@ from service.http import bodies
 from tests.service.processes import free_port
 from tests.service.support import applicant, as_csv, book, expect, refusal
 
-HALF_SENT = [b"", b"POST /predict HTTP/1.1\r\nHost: local", None]
 HEADERS = (
     b"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
     b"Content-Length: 1000\r\n\r\n{"
 )
+WHOLE = b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n"
+HALF_SENT = [b"", HEADERS[:30], HEADERS, WHOLE + HEADERS]
 SERVER = """
 import resource
 from service.http import connections
@@ -26,22 +28,21 @@ main()
 """
 
 
-def serve(commands, monkeypatch, seconds):
-    program, start = [sys.executable, "-c", SERVER.format(seconds=seconds)], commands.start
-    monkeypatch.setattr(commands, "start", lambda *arguments: start(*arguments, program=program))
-    return commands.serve("--no-trainer", port=(port := free_port())), port
+def serve(commands, seconds):
+    program, port = [sys.executable, "-c", SERVER.format(seconds=seconds)], free_port()
+    return commands.serve("--no-trainer", port=port, program=program), port
 
 
 def half_sent(stack, port, count):
     for place in range(count):
         client = stack.enter_context(socket.create_connection(("127.0.0.1", port), timeout=30))
-        client.sendall(HEADERS if (start := HALF_SENT[place % 3]) is None else start)
+        client.sendall(HALF_SENT[place % len(HALF_SENT)])
         yield client
 
 
 @pytest.mark.slow
-def test_half_sent_requests_cannot_take_every_file_descriptor(live, commands, monkeypatch):
-    api, port = serve(commands, monkeypatch, seconds=600)
+def test_half_sent_requests_cannot_take_every_file_descriptor(live, commands):
+    api, port = serve(commands, seconds=600)
     with ExitStack() as stack:
         assert len(list(half_sent(stack, port, 600))) == 600
         assert api.get("/ready") == {"status": "ready"}
@@ -49,12 +50,13 @@ def test_half_sent_requests_cannot_take_every_file_descriptor(live, commands, mo
 
 
 @pytest.mark.slow
-def test_a_half_sent_request_is_dropped_but_a_slow_answer_is_not(live, commands, monkeypatch):
-    api, port = serve(commands, monkeypatch, seconds=1)
+def test_a_half_sent_request_is_dropped_but_a_slow_answer_is_not(live, commands):
+    api, port = serve(commands, seconds=1)
     with ExitStack() as stack:
-        clients = list(half_sent(stack, port, 3))
+        clients = list(half_sent(stack, port, 4))
         expect(api.post_train(wait=3), 202)
-        assert [client.recv(1) for client in clients] == [b""] * 3
+        received = [b"".join(iter(partial(client.recv, 1000), b"")) for client in clients]
+        assert [each[:12] for each in received] == [b"", b"", b"", b"HTTP/1.1 200"]
 
 
 @pytest.mark.slow

@@ -11,7 +11,7 @@ from tritonclient import http as triton
 from tritonclient.utils import InferenceServerException, np_to_triton_dtype
 
 from service.db import tables
-from tests.service.support import applicant, bearer, count, expect, flat, new_applications
+from tests.service.support import applicant, bearer, book, count, expect, flat, new_applications
 
 PATH = "/v2/models/default/infer"
 TYPES = {"purpose": object, "application_id": object, "owns_home": bool, "term_months": np.int16}
@@ -126,3 +126,13 @@ def test_it_is_guarded_as_predict_is(live, database, governed):
     assert "outputs" in expect(post(desk, outputs=[{"name": "class"}]), 400)["error"]
     first, again = (expect(post(desk, headers={"Idempotency-Key": "a"})) for _ in range(2))
     assert (first, count(database, tables.decisions)) == (again, 2)
+
+
+def test_a_feature_may_have_the_name_of_a_cost(api):
+    api.store(
+        [each | {"features": each["features"] | {"loss": n % 3}} for n, each in enumerate(book())]
+    )
+    api.train()
+    assert "feature.loss" in [each["name"] for each in api.get("/v2/models/default")["inputs"]]
+    expect(api.client.post(PATH, json={"inputs": tensors(**{"feature.loss": 1})}))
+    assert "no such route" in expect(api.client.get("/v2/models/default/config"), 404)["error"]

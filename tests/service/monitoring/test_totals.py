@@ -52,3 +52,13 @@ def test_a_large_models_figures_are_kept_and_still_count_the_latest_rows(
     expect(live.post_outcomes(("new", "bad")))
     [month] = live.get("/models/default/monitoring")["items"]
     assert (month["decisions"], month["resolved"], month["referral_rate"]) == (51, 1, 0)
+
+
+def test_a_huge_profit_that_was_corrected_leaves_no_trace(live, database):
+    kept = Totals()
+    live.decide(*new_applications(50), *map(approvable, "ab"))
+    for profit in (4.1e17, 50):
+        expect(live.post_outcomes(("a", "good", 100.37), ("b", "good", profit)))
+        with database.read() as connection:
+            kept.update(connection, "default")
+    assert kept.of(max(kept.sums))["realised_cost"] == pytest.approx(-150.37)
