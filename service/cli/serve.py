@@ -15,6 +15,7 @@ from service.access.keys import has_keys
 from service.cli.common import connect
 from service.cli.worker import background_worker
 from service.domain.errors import Forbidden, InvalidInput
+from service.http.connections import DeadlineProtocol
 from service.operations.metrics import SHARED_FOLDER
 from service.processes.logs import log_to_stderr
 
@@ -52,7 +53,7 @@ def serve(
             host=host,
             port=port,
             workers=workers,
-            http="service.http.connections:DeadlineProtocol",
+            http=DeadlineProtocol,
             root_path=root_path.rstrip("/"),
             log_config=None,
             log_level="info",

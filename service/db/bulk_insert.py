@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 from sqlalchemy import Connection, Table, exc
 
+from service.db.engine import OUTAGE_SQLSTATES
 from service.domain.chunks import chunks
 
 # Python takes the GIL back after each SQLite statement, so one statement stores many rows.
@@ -47,4 +48,7 @@ def _copy(connection: Connection, statement: str) -> Iterator[Any]:
             yield copy
     except driver.Error as error:
         # SQLAlchemy has no COPY, so it does not translate this error as it does all others.
+        if error.sqlstate in OUTAGE_SQLSTATES:
+            connection.invalidate()  # the next connection may fare better
+            raise exc.OperationalError(None, None, error) from None
         raise exc.DBAPIError.instance(statement, None, error, driver.Error) from None
