@@ -111,13 +111,11 @@ class Scorecard:
         return sorted({name for term in self.terms for name in term.features})
 
     def points(self, columns: Columns) -> NDArray:
+        if not self.terms:
+            return np.full(_length(columns), self.base_points)
         stack = self._stack
         parts = (stack.values(stack.points, at).sum(axis=0) for at in stack.locate(columns))
-        return (
-            self.base_points + np.concatenate([[], *parts])
-            if self.terms
-            else np.full(_length(columns), self.base_points)
-        )
+        return self.base_points + np.concatenate([[], *parts])
 
     def score(self, columns: Columns) -> NDArray:
         return (self.points(columns) - self.origin) / self.scale

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from service.backtests.job import BACKTEST
 from service.backtests.schemas import BacktestRequest
 from service.backtests.sources import latest_decisions
-from service.datasets.snapshots import check_still_exists, get_snapshot, lock_dataset
+from service.datasets.snapshots import get_snapshot, lock_snapshot
 from service.db.engine import Database
 from service.db.idempotency import IdempotencyHeader, IdempotencyKey, run_idempotently, store_reply
 from service.domain.errors import Fault, InvalidInput, invalid
@@ -43,7 +43,7 @@ def submit(
             )
     artefacts = [Registry(database).load(name, number) for number in request.versions]
     known = {*snapshot.summary.types} if snapshot else {n for a in artefacts for n in a.known_names}
-    needed = {n for each in artefacts for n in (*each.required, *each.overlay.adjust_inputs)}
+    needed = {n for each in artefacts for n in each.always_needed}
     _check_names(request, known, needed)
     stored = request.model_dump(mode="json")
     stored["amount"] = request.amount or min(
@@ -54,8 +54,7 @@ def submit(
         stored["groups"] = [group for group in dict.fromkeys(own) if group in known][:20]
     with database.write() as connection:
         if snapshot:
-            lock_dataset(connection, snapshot.name)
-            check_still_exists(connection, snapshot)
+            lock_snapshot(connection, snapshot)
         sequence = snapshot.sequence if snapshot else None
         job = enqueue(
             connection,

@@ -70,6 +70,12 @@ def check_still_exists(connection: Connection, snapshot: Snapshot) -> None:
         )
 
 
+def lock_snapshot(connection: Connection, snapshot: Snapshot) -> None:
+    """Raises unless it still exists. It then does until the transaction ends."""
+    lock_dataset(connection, snapshot.name)
+    check_still_exists(connection, snapshot)
+
+
 def read_rows(
     connection: Connection, snapshot: Snapshot, start: int = 0, with_features: bool = True
 ) -> Iterator[tuple[int, Sequence]]:

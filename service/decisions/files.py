@@ -98,7 +98,7 @@ def _parts(
 
 def _check_header(artefacts: list[Artefact], columns: Collection[str], row: int | None) -> None:
     """Name an absent or unknown column once, and not for every row."""
-    needed = (name for each in artefacts for name in (*each.required, *each.overlay.adjust_inputs))
+    needed = (name for each in artefacts for name in each.always_needed)
     absent = [name for name in dict.fromkeys(needed) if name not in columns]
     unknown = [name for name in columns if all(name not in each.known_names for each in artefacts)]
     faults = [Fault(row, name, "is required; add the column, empty if need be") for name in absent]

@@ -108,7 +108,7 @@ def _check_names(
     sent, has_costs = application["features"], "costs" in application
     for name in (name for name in inputs.columns if name not in sent):
         is_for_formula = name in artefact.formula_inputs and not has_costs
-        if name in artefact.required or name in artefact.overlay.adjust_inputs or is_for_formula:
+        if name in artefact.always_needed or is_for_formula:
             inputs.faults.append(Fault(row, name, REQUIRED))
         elif name in artefact.scorer.encoder.types and not (has_costs or artefact.formula):
             inputs.warnings[row].append(

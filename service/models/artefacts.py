@@ -68,9 +68,14 @@ class Artefact:
         return self.rule.refers or self.overlay.refers
 
     @cached_property
+    def always_needed(self) -> list[str]:
+        """All that an application must carry, even if it has costs."""
+        return [*self.required, *sorted(self.overlay.adjust_inputs)]
+
+    @cached_property
     def needed_names(self) -> set[str]:
         """All that an application without costs must carry."""
-        return {*self.required, *self.formula_inputs, *self.overlay.adjust_inputs}
+        return {*self.always_needed, *self.formula_inputs}
 
     @cached_property
     def known_names(self) -> set[str]:

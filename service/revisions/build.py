@@ -68,7 +68,7 @@ def build_revision(database: Database, claim: Claim, progress: Report, _: Settin
         record |= parent.model_dump(include={"guarantee_data"})
     else:
         as_fitted, _counts = read_training_data(frame, snapshot.summary.types, plan.fit_options)
-        refits = Refits(plan.root, artefact.scorer, as_fitted, data)
+        refits = Refits(plan.root, plan.fit_options, artefact.scorer, as_fitted, data)
         with catch_warnings(action="ignore", category=ConvergenceWarning):  # the record says so
             scores = stored or refits.test_scores()
             measured, served = refits.rules(options.policy, later)

@@ -24,14 +24,12 @@ from service.training.schemas import TrainingOptions
 @dataclass
 class Refits:
     root: Version
+    # Those of its training.
+    options: TrainingOptions
     served: Scorer
     # The same rows: with the costs that the fit had, and under the revision's policy and formula.
     as_fitted: TrainingData
     as_revised: TrainingData
-
-    @cached_property
-    def options(self) -> TrainingOptions:
-        return TrainingOptions(**self.root.options)
 
     @cached_property
     def split(self) -> Split:

@@ -2,7 +2,7 @@
 
 from sqlalchemy import Connection, select
 
-from service.datasets.snapshots import check_still_exists, get_snapshot, lock_dataset
+from service.datasets.snapshots import get_snapshot, lock_snapshot
 from service.db.audit_chain import lock_chain
 from service.db.engine import Database
 from service.db.idempotency import IdempotencyHeader, IdempotencyKey, run_idempotently, store_reply
@@ -55,8 +55,7 @@ def submit(
             later_loans(connection, plan, snapshot)
     stored = {"version": number, **request.model_dump(exclude_unset=True)}
     with database.write() as connection:
-        lock_dataset(connection, snapshot.name)
-        check_still_exists(connection, snapshot)
+        lock_snapshot(connection, snapshot)
         if request.dataset:
             _check_is_only_guarantee(connection, name)
         job = enqueue(

@@ -11,7 +11,7 @@ from service.datasets.snapshots import (
     as_frame,
     check_still_exists,
     get_snapshot,
-    lock_dataset,
+    lock_snapshot,
     read_rows,
 )
 from service.db.engine import Database
@@ -91,8 +91,7 @@ def submit(
             partial(read_snapshot, connection, snapshot, options), options, snapshot.summary
         )
     with database.write() as connection:
-        lock_dataset(connection, name)
-        check_still_exists(connection, snapshot)
+        lock_snapshot(connection, snapshot)
         return queue(connection, snapshot)
 
 
