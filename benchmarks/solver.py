@@ -1,6 +1,6 @@
 """How much faster is one exact RBF fit, and scoring with it, than SVC and scikit-learn-intelex?
 
-python -m benchmarks.solver FOLDER | LOANS.csv
+python -m benchmarks.solver FOLDER | LOANS.csv [--no-slow-peer]
 """
 
 import cProfile
@@ -67,7 +67,7 @@ def kernel_share(model: CostSensitiveSVC, problem: Problem) -> float:
     return seconds["share"] / seconds["fit"]
 
 
-def main(path: Path, repeats: int = 3) -> None:
+def main(path: Path, repeats: int = 3, slow_peer: bool = True) -> None:
     first_fits()
     row("Data", "Solver", "Fit, s", "Ratio", "Peak, MB", "Scoring, s", "Ratio", "Notes")
     worst = 0.0
@@ -77,8 +77,8 @@ def main(path: Path, repeats: int = 3) -> None:
         fits = {
             "cssvm": ours,
             "intelex": fit(intelex(settings), problem, repeats),
-            "SVC": fit(svc(settings), problem),
-            "cssvm, 2-norm": fit(CostSensitiveSVC(**settings, norm=2), problem),
+            **({"SVC": fit(svc(settings), problem)} if slow_peer else {}),
+            "cssvm, 2-norm": fit(CostSensitiveSVC(**settings, norm=2), problem, repeats),
         }
         scoring = {name: scoring_seconds(each, problem) for name, each in fits.items()}
         for name, each in fits.items():

@@ -13,9 +13,10 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from cssvm.binary import SignClassifier, two_classes
-from cssvm.scoring import Line, Svm
+from cssvm.scoring import Effects, Line, Svm
+from cssvm.scoring.expansions import Laplace
 from cssvm.scoring.kernels import expansion_of, kernel_spec
-from cssvm.solver.additive import Effects, Ramps
+from cssvm.solver.additive import Ramps
 from cssvm.solver.kernels import Kernel, expansion
 from cssvm.solver.problem import Callback, DualProblem, dual_problem
 from cssvm.solver.threads import Threads, one_blas_thread
@@ -115,14 +116,15 @@ class KernelClassifier(SignClassifier, BaseEstimator):
     def _linear_weights(self) -> NDArray:
         return self.dual_coef_ @ self.support_vectors_
 
-    def _sums(self, X: NDArray) -> NDArray:
+    def _sums(self, X: NDArray, dtype: type = np.float64) -> NDArray:
         """The decision values without the intercept, from the solver's compiled loops."""
         if self.kernel == "linear":
             return X @ self.coef_[0]
         if self.kernel == "additive":
             return self.effects_.total(X)
         with Threads(self.n_jobs) as threads:
-            sums = expansion(self._kernel(), X, self.support_vectors_, self.dual_coef_[0], threads)
+            vectors, weights = self.support_vectors_, self.dual_coef_[0]
+            sums = expansion(self._kernel(), X, vectors, weights, threads, dtype)
         return sums + self.effects_.total(X) if kernel_spec(self.kernel).additive_weight else sums
 
     def _kernel(self) -> Kernel:
@@ -143,12 +145,14 @@ class KernelClassifier(SignClassifier, BaseEstimator):
     def _resolve_gamma(self, X: NDArray, costs: NDArray) -> float:
         if not isinstance(self.gamma, str):
             return float(self.gamma)
+        # The other kernels multiply a squared length by gamma.
+        power = 0.5 if expansion_of(self.kernel) is Laplace else 1
         if self.gamma == "auto":
-            return 1 / X.shape[1]
+            return (1 / X.shape[1]) ** power
         weights = costs / costs.max()
         mean = np.average(X.mean(axis=1), weights=weights)
         variance = np.average(((X - mean) ** 2).mean(axis=1), weights=weights)
-        return float(1 / (X.shape[1] * variance)) if variance > 0 else 1.0
+        return float(1 / (X.shape[1] * variance)) ** power if variance > 0 else 1.0
 
     def _rules(self) -> dict[str, tuple[bool, str]]:
         return {
@@ -189,3 +193,8 @@ def plain_svm(fitted: KernelClassifier, scales: NDArray) -> Svm:
         vectors, weights = fitted.coef_, np.ones(1)
     kernel = (expansion_of(fitted.kernel).name, fitted.gamma_, fitted.degree, fitted.coef0)
     return Svm(*kernel, vectors, weights, intercept, scales, slopes, lines)
+
+
+def rough_scores(fitted: KernelClassifier, X: NDArray) -> NDArray:
+    """Decision values in float32: twice as quick, for scaled rows and modest weights."""
+    return fitted._sums(X, np.float32) + fitted.intercept_[0]

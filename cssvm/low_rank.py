@@ -44,6 +44,8 @@ class LowRankSVC(KernelClassifier):
     Attributes
     ----------
     classes_ : ndarray of shape (2,)
+    support_ : ndarray
+        The indices of the landmarks among the rows given to `fit`.
     support_vectors_ : ndarray of shape (n_vectors, n_features)
         The landmarks, the unit vectors for a linear kernel, or none for "additive".
     dual_coef_ : ndarray of shape (1, n_vectors)
@@ -99,6 +101,7 @@ class LowRankSVC(KernelClassifier):
     def _solve(self, examples: Examples, threads: Threads, callback: Callback | None) -> None:
         X = self._costly_rows(examples)
         basis: Basis
+        landmarks = np.empty(0, np.intp)
         if self.kernel == "linear":
             basis = Columns(X)
             vectors, origin = np.eye(X.shape[1]), basis.origin
@@ -122,6 +125,7 @@ class LowRankSVC(KernelClassifier):
         additive, weights, intercept = np.split(primal.weights, [-1 - len(vectors), -1])
         if ramps:
             self.effects_ = ramps.effects(additive)
+        self.support_ = examples.kept[landmarks]
         self.support_vectors_, self.dual_coef_ = vectors, weights[None]
         self.intercept_ = intercept - self.dual_coef_ @ origin
         self.n_iter_, self.kkt_gap_ = primal.n_iter, primal.gap

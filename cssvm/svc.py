@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from cssvm.base import Examples, KernelClassifier
 from cssvm.scoring import KERNELS
+from cssvm.solver.conjugate import conjugate_start, suits_conjugate_gradients
 from cssvm.solver.kernels import (
     ComputedMatrix,
     KernelMatrix,
@@ -12,10 +13,14 @@ from cssvm.solver.kernels import (
     SumMatrix,
     centre_of,
 )
-from cssvm.solver.problem import Callback, DualProblem
+from cssvm.solver.problem import Callback, DualProblem, Start, feasible
 from cssvm.solver.smo import Solution, solve
-from cssvm.solver.starts import feasible, few_features, primal_start
+from cssvm.solver.starts import few_features, primal_start
 from cssvm.solver.threads import Threads
+from cssvm.validation import positive
+
+# Enough for 30,000 rows.
+CACHE_MEGABYTES = 900.0
 
 
 class CostSensitiveSVC(KernelClassifier):
@@ -28,12 +33,14 @@ class CostSensitiveSVC(KernelClassifier):
     ----------
     C : float, default=1.0
         The weight of the costs against the margin.
-    kernel : {"rbf", "linear", "poly", "precomputed", "additive", "rbf+additive"}, default="rbf"
+    kernel : str, default="rbf"
+        "rbf", "linear", "poly" and "precomputed" are those of ``SVC``.
+        "laplace" is ``exp(-gamma * d)``, where d is the Euclidean distance.
         "additive" gives each column a line that bends at up to 13 of its quantiles.
         "rbf+additive" is the RBF plus 0.03 times that, and expects columns of variance near 1.
     gamma : float, "scale" or "auto", default="scale"
-        For "rbf" and "poly". "auto" is ``1 / n_features``. "scale" also divides by the variance of
-        X, with each row weighted by its cost.
+        "auto" is ``1 / n_features``. "scale" also divides by the variance of X, with each row
+        weighted by its cost. For "laplace", both take the square root of that.
     norm : {1, 2}, default=1
         Whether slack is penalised as it is or squared.
     tol : float, default=1e-3
@@ -42,7 +49,7 @@ class CostSensitiveSVC(KernelClassifier):
     coef0 : float, default=0.0
         The polynomial kernel is ``(gamma * x @ z + coef0) ** degree``.
     max_iter : int, default=-1
-        The most SMO steps to take. -1 allows ten million, or 500 a row if that is more.
+        The most steps to take. -1 allows ten million, or 500 a row if that is more.
         The Newton steps that start a kernel of low rank are not counted.
     n_jobs : int, default=-1
         Threads; -1 uses all cores, or a joblib worker's share. The result does not depend on it.
@@ -50,6 +57,10 @@ class CostSensitiveSVC(KernelClassifier):
         Start from the last fit's solution, scaled to the new `C`. With a rising `C` on the same
         noisy rows, that saves up to half of the work; on separable ones it may cost a little. The
         result is the same within `tol`. A kernel of low rank has a better start, and uses that.
+        So does the 2-norm with "rbf" or "laplace", from 2,000 rows.
+    cache_size : float, default=900
+        The most megabytes of kernel values to keep for that 2-norm start. n rows fill n ** 2 bytes.
+        What does not fit is computed again. The result is the same within `tol`.
 
     Attributes
     ----------
@@ -85,7 +96,8 @@ class CostSensitiveSVC(KernelClassifier):
 
     _kernels = (*KERNELS, "precomputed")
     _method, _gap_name = "SMO", "a KKT gap"
-    warm_start = False  # for estimators pickled without it
+    # For estimators pickled without these.
+    warm_start, cache_size = False, CACHE_MEGABYTES
 
     def __init__(
         self,
@@ -100,6 +112,7 @@ class CostSensitiveSVC(KernelClassifier):
         max_iter: int = -1,
         n_jobs: int | None = -1,
         warm_start: bool = False,
+        cache_size: float = CACHE_MEGABYTES,
     ) -> None:
         self.C = C
         self.kernel = kernel
@@ -111,6 +124,7 @@ class CostSensitiveSVC(KernelClassifier):
         self.max_iter = max_iter
         self.n_jobs = n_jobs
         self.warm_start = warm_start
+        self.cache_size = cache_size
 
     def _solve(self, examples: Examples, threads: Threads, callback: Callback | None) -> None:
         problem, kept = examples.problem, examples.kept
@@ -137,7 +151,7 @@ class CostSensitiveSVC(KernelClassifier):
         self,
         problem: DualProblem,
         X: NDArray,
-        start: NDArray | None,
+        start: Start | None,
         threads: Threads,
         callback: Callback | None,
     ) -> Solution:
@@ -151,9 +165,14 @@ class CostSensitiveSVC(KernelClassifier):
         if ramps and self.kernel != "additive":
             K = SumMatrix(computed, Z)
         elif (features := few_features(problem, kernel, X)) is not None:
-            start, stopped = primal_start(problem, features, self.tol, threads, callback)
-            max_iter = 0 if stopped else max_iter
-            K.suits_float32 = False  # its rounding would undo the start
+            start = primal_start(problem, features, self.tol, threads, callback)
+            K.float32_tol = np.inf  # its rounding would undo the start
+        if kernel.is_radial and suits_conjugate_gradients(problem, computed):
+            explicit = Z if ramps else X[:, :0]
+            found = conjugate_start(
+                problem, computed, explicit, self.tol, max_iter, self.cache_size, threads, callback
+            )
+            start = found or start
         solution = solve(problem, K, self.tol, max_iter, callback, start)
         self.n_kernel_values_ = computed.values_computed
         if ramps:
@@ -166,25 +185,29 @@ class CostSensitiveSVC(KernelClassifier):
     def _most_steps(self, problem: DualProblem) -> int:
         return max(10_000_000, 500 * len(problem.y)) if self.max_iter == -1 else int(self.max_iter)
 
-    def _last_solution(self, examples: Examples) -> NDArray | None:
+    def _last_solution(self, examples: Examples) -> Start | None:
         rows, C = getattr(self, "_fitted_to", (0, 1.0))
         if not self.warm_start or rows != len(examples.X):
             return None
         beta = np.zeros(rows)
         beta[self.support_] = self.dual_coef_[0] * (self.C / C)
-        return feasible(examples.problem, beta[examples.kept])
+        return Start(feasible(examples.problem, beta[examples.kept]))
 
     def _linear_weights(self) -> NDArray:
         # The weights sum to zero only up to rounding, which a column's offset would magnify.
         vectors = self.support_vectors_
         return self.dual_coef_ @ (vectors - centre_of(vectors) if len(vectors) else vectors)
 
-    def _sums(self, X: NDArray) -> NDArray:
+    def _sums(self, X: NDArray, dtype: type = np.float64) -> NDArray:
         if self.kernel == "precomputed":
             return X[:, self.support_] @ self.dual_coef_[0]
-        return super()._sums(X)
+        return super()._sums(X, dtype)
 
     def _rules(self) -> dict[str, tuple[bool, str]]:
         return super()._rules() | {
-            "warm_start": (self.warm_start in (True, False), "True or False")
+            "warm_start": (self.warm_start in (True, False), "True or False"),
+            "cache_size": (
+                self.cache_size == 0 or positive(self.cache_size),
+                "a number of megabytes, zero or more",
+            ),
         }

@@ -7,6 +7,7 @@ release.
 from cssvm.scoring.attribution import Attribution, safe_reference, typical_reference
 from cssvm.scoring.calibration import Calibration
 from cssvm.scoring.cost_model import CostModel
+from cssvm.scoring.effects import Effects
 from cssvm.scoring.encoder import (
     BOOLEANS,
     Category,
@@ -17,11 +18,13 @@ from cssvm.scoring.encoder import (
     Value,
     boolean_levels,
 )
+from cssvm.scoring.ensemble import Ensemble, Inputs
 from cssvm.scoring.kernels import KERNELS, UnknownKernel
+from cssvm.scoring.lines import Line
 from cssvm.scoring.rounding import MIN_ROWS_TO_NAME, round_number, round_outwards
 from cssvm.scoring.scorecard import Axis, Scorecard, Term
 from cssvm.scoring.scorer import Assessment, Scorer
-from cssvm.scoring.svm import Line, Svm
+from cssvm.scoring.svm import Svm
 
 __all__ = [
     "BOOLEANS",
@@ -34,8 +37,11 @@ __all__ = [
     "Category",
     "Columns",
     "CostModel",
+    "Effects",
     "Encoder",
+    "Ensemble",
     "FeatureType",
+    "Inputs",
     "Line",
     "Number",
     "Scorecard",

@@ -9,6 +9,7 @@ and the effects add up to f(x) - f(r). Additive parts are taken exactly. On the 
 is off where the estimated costs are clipped to their training range.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -17,9 +18,8 @@ from numpy.typing import NDArray
 
 from cssvm.scoring.cost_model import CostModel
 from cssvm.scoring.encoder import Category, Encoder
-from cssvm.scoring.expansions import MeanGradient
+from cssvm.scoring.scorecard import Scorecard
 from cssvm.scoring.scorer import Assessment, Scorer
-from cssvm.scoring.svm import Svm
 
 SAFEST_SHARE = 0.25
 
@@ -69,27 +69,11 @@ class Attribution:
             columns += scorer.calibration.log_ratio * on_ratio
         return columns
 
-    def _on_score(self, X: NDArray) -> NDArray:
-        svm, X = self._svm, self._svm.scaled(X)
-        reference = svm.scaled(self.reference)
-        steps = X - reference
-        effects = steps * self._mean_gradient(steps)
-        if svm.slopes is not None:
-            effects += steps * svm.slopes
-        for column, knots, values in svm.line_arrays:
-            heights = np.interp(np.append(X[:, column], reference[column]), knots, values)
-            effects[:, column] += heights[:-1] - heights[-1]
-        return effects
-
-    @property
-    def _svm(self) -> Svm:
-        assert isinstance(self.scorer.svm, Svm), "a scorecard has contributions instead"
-        return self.scorer.svm
-
     @cached_property
-    def _mean_gradient(self) -> MeanGradient:
-        svm = self._svm
-        return svm.expansion.mean_gradient_from(svm.scaled(self.reference))
+    def _on_score(self) -> Callable[[NDArray], NDArray]:
+        svm = self.scorer.svm
+        assert not isinstance(svm, Scorecard), "a scorecard has contributions instead"
+        return svm.effects_from(self.reference)
 
     @cached_property
     def reference_assessment(self) -> Assessment:

@@ -16,6 +16,8 @@ from numpy.typing import NDArray
 
 KERNEL_VALUES_AT_ONCE = 500_000
 MAX_NODES = 24
+LAPLACE_NODES = 4
+ZERO_SQUARE = 1e-13
 # Larger weights cancel so much that their sums need float64.
 MAX_FLOAT32_NORM = 1000
 
@@ -92,14 +94,11 @@ class Rbf(Expansion):
 
     @cached_property
     def _exponent_factors(self) -> NDArray:
-        """One product with (x, x . x, 1) gives all exponents. Base 2 is quicker than base e."""
-        squares = np.einsum("ij,ij->i", self.vectors, self.vectors)
-        rows = np.vstack([2 * self.vectors.T, -np.ones(len(squares)), -squares])
-        return np.ascontiguousarray(self.gamma / np.log(2) * rows)
+        """Base 2 is quicker than base e."""
+        return _distance_factors(self.vectors, -self.gamma / np.log(2))
 
     def kernel_values(self, X: NDArray) -> NDArray:
-        widened = np.column_stack([X, np.einsum("ij,ij->i", X, X), np.ones(len(X))])
-        values = widened @ self._exponent_factors
+        values = _with_squares(X) @ self._exponent_factors
         return np.exp2(np.minimum(values, 0, out=values), out=values)
 
     def mean_gradient_from(self, start: NDArray) -> MeanGradient:
@@ -136,6 +135,69 @@ class Rbf(Expansion):
             return gradients
 
         return mean_gradient
+
+
+class Laplace(Expansion):
+    """K(x, v) = exp(-gamma * |x - v|)"""
+
+    name = "laplace"
+
+    @cached_property
+    def _square_factors(self) -> NDArray:
+        return _distance_factors(self.vectors, self.gamma**2)
+
+    def kernel_values(self, X: NDArray) -> NDArray:
+        values = _root(_with_squares(X) @ self._square_factors)
+        return np.exp(np.negative(values, out=values), out=values)
+
+    def mean_gradient_from(self, start: NDArray) -> MeanGradient:
+        """With u = gamma * (v - start) and d = gamma * step, at the point start + t * step:
+
+            r = |u - t d|,  K = exp(-r),  gradient of K = gamma K (u - t d) / r
+
+        K has a corner at r = 0, which a few nodes may miss. So the component along the step is
+        taken from f at both ends instead, and the effects add up exactly.
+        """
+        offsets = np.ascontiguousarray(self.gamma * (self.vectors - start).T)
+        squares, at_start = np.square(offsets).sum(axis=0), self.total(start[None])
+        nodes, shares = gauss_legendre(LAPLACE_NODES, float)
+        nodes = np.vstack([nodes, 1])
+
+        def of_some(steps: NDArray) -> NDArray:
+            lengths = np.square(steps).sum(axis=1, keepdims=True)
+            r = -2 * nodes * (steps[:, None] @ offsets)
+            r += squares
+            r += lengths[:, None] * nodes * nodes
+            values = np.exp(-_root(r))
+            rises = values[:, -1:] @ self.weights - at_start
+            means = shares @ (values[:, :-1] / np.maximum(r[:, :-1], ZERO_SQUARE**0.5))
+            gradients = ((means[:, :1] * self.weights) @ offsets.T)[:, 0]
+            missing = rises - (gradients * steps).sum(axis=1, keepdims=True)
+            return gradients + missing / np.maximum(lengths, ZERO_SQUARE) * steps
+
+        def mean_gradient(steps: NDArray) -> NDArray:
+            rows = max(1, KERNEL_VALUES_AT_ONCE // (8 * len(nodes) * len(squares) or 1))
+            parts = (self.gamma * steps[low : low + rows] for low in range(0, len(steps), rows))
+            return self.gamma * np.concatenate([steps[:0], *map(of_some, parts)])
+
+        return mean_gradient
+
+
+def _distance_factors(vectors: NDArray, factor: float) -> NDArray:
+    """One product with `_with_squares(X)` gives all squared distances, times `factor`."""
+    squares = np.einsum("ij,ij->i", vectors, vectors)
+    rows = np.vstack([-2 * vectors.T, np.ones(len(squares)), squares])
+    return np.ascontiguousarray(factor * rows)
+
+
+def _with_squares(X: NDArray) -> NDArray:
+    return np.column_stack([X, np.einsum("ij,ij->i", X, X), np.ones(len(X))])
+
+
+def _root(squares: NDArray) -> NDArray:
+    """In place. The root would magnify the rounding error in a row's distance from itself."""
+    squares[squares < ZERO_SQUARE] = 0
+    return np.sqrt(squares, out=squares)
 
 
 @cache

@@ -6,7 +6,7 @@ and its arithmetic in `cssvm.solver.kernels` for fitting.
 
 from typing import NamedTuple
 
-from cssvm.scoring.expansions import Expansion, Linear, Polynomial, Rbf
+from cssvm.scoring.expansions import Expansion, Laplace, Linear, Polynomial, Rbf
 
 # The weight of the additive kernel beside an RBF, whose values are at most 1.
 SHARE_BESIDE_RBF = 0.03
@@ -26,6 +26,7 @@ KERNELS = {
     "poly": KernelSpec(Polynomial),
     "additive": KernelSpec(None, additive_weight=1.0),
     "rbf+additive": KernelSpec(Rbf, additive_weight=SHARE_BESIDE_RBF),
+    "laplace": KernelSpec(Laplace),
 }
 
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from cssvm.scoring.calibration import Calibration, sigmoid
 from cssvm.scoring.cost_model import CostModel
 from cssvm.scoring.encoder import Columns, Encoder
+from cssvm.scoring.ensemble import Ensemble
 from cssvm.scoring.scorecard import Scorecard
 from cssvm.scoring.svm import Svm
 
@@ -33,7 +34,7 @@ class Assessment:
 @dataclass(frozen=True)
 class Scorer:
     encoder: Encoder
-    svm: Svm | Scorecard
+    svm: Svm | Ensemble | Scorecard
     cost_model: CostModel
     calibration: Calibration
 
@@ -45,7 +46,7 @@ class Scorer:
     def assess(self, X: NDArray, scores: NDArray | None = None) -> Assessment:
         """For encoded rows. A scorecard reads the raw columns, so it needs their `scores`."""
         if scores is None:
-            assert isinstance(self.svm, Svm)
+            assert not isinstance(self.svm, Scorecard)
             scores = self.svm.score(X)
         stakes = self.cost_model.stakes(X)
         log_odds = self.calibration.log_odds(scores, stakes[:, 0] / stakes[:, 1])

@@ -1,22 +1,14 @@
 """A fitted SVM as plain numbers."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
 
-import numpy as np
 from numpy.typing import NDArray
 
 from cssvm.scoring.expansions import Expansion
 from cssvm.scoring.kernels import expansion_of, kernel_spec
-
-
-class Line(NamedTuple):
-    """What one column adds to the score. It is straight between knots, and level beyond them."""
-
-    column: int
-    knots: list[float]
-    values: list[float]
+from cssvm.scoring.lines import Line, Lines
 
 
 @dataclass(frozen=True)
@@ -46,8 +38,8 @@ class Svm:
         return kind(self.gamma, self.degree, self.coef0, self.vectors, self.weights)
 
     @cached_property
-    def line_arrays(self) -> list[tuple[int, NDArray, NDArray]]:
-        return [(column, np.array(knots), np.array(ys)) for column, knots, ys in self.lines]
+    def _lines(self) -> Lines:
+        return Lines(self.lines)
 
     def scaled(self, X: NDArray) -> NDArray:
         return X if self.scales is None else X * self.scales
@@ -56,6 +48,24 @@ class Svm:
         """The score of each encoded row. It is high for the positive class."""
         X = self.scaled(X)
         scores = self.expansion.total(X) + self.intercept
-        for column, knots, values in self.line_arrays:
-            scores += np.interp(X[:, column], knots, values)
+        if self.lines:
+            scores += self._lines.heights(X).sum(axis=1)
         return scores if self.slopes is None else scores + X @ self.slopes
+
+    def effects_from(self, reference: NDArray) -> Callable[[NDArray], NDArray]:
+        """A function that splits score(X) - score(reference) among the columns of X."""
+        start = self.scaled(reference)
+        mean_gradient = self.expansion.mean_gradient_from(start)
+        at_start = self._lines.heights(start[None])
+
+        def effects(X: NDArray) -> NDArray:
+            X = self.scaled(X)
+            steps = X - start
+            found = steps * mean_gradient(steps)
+            if self.slopes is not None:
+                found += steps * self.slopes
+            if self.lines:
+                found[:, self._lines.columns] += self._lines.heights(X) - at_start
+            return found
+
+        return effects

@@ -8,8 +8,9 @@ knots are dense. That is in the tails, where a few rows often behave unlike the 
 from typing import NamedTuple, Self
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
+from cssvm.scoring.effects import Effects
 from cssvm.solver.kernels import Kernel, centre_of
 
 MAX_RAMPS_PER_COLUMN = 14
@@ -63,7 +64,7 @@ class Ramps(NamedTuple):
             out *= self.scale
         return Z
 
-    def effects(self, weights: NDArray) -> "Effects":
+    def effects(self, weights: NDArray) -> Effects:
         """`features(X) @ weights`, column by column."""
         width = len(self.origin) - len(self.columns)
         weights = self.scale * weights
@@ -74,31 +75,3 @@ class Ramps(NamedTuple):
             knots = np.append(self.starts[own], self.ends[own][-1])
             lines[column] = np.array([knots, np.append(0, rises[own].cumsum())])
         return Effects(weights[:width], lines, float(-self.origin @ weights))
-
-
-class Effects(NamedTuple):
-    """The additive part of a decision value.
-
-    Attributes
-    ----------
-    slopes : ndarray of shape (n_features,)
-    lines : dict
-        For each column that bends, an array of its knots and of the values added at them. The
-        line is straight between knots and level beyond them.
-    constant : float
-    """
-
-    slopes: NDArray
-    lines: dict[int, NDArray]
-    constant: float
-
-    def by_column(self, X: ArrayLike) -> NDArray:
-        """What each column adds, apart from the constant, in the shape of X."""
-        X = np.asarray(X, dtype=np.float64)
-        parts = X * self.slopes
-        for column, line in self.lines.items():
-            parts[:, column] += np.interp(X[:, column], *line)
-        return parts
-
-    def total(self, X: NDArray) -> NDArray:
-        return self.by_column(X).sum(axis=1) + self.constant

@@ -67,7 +67,7 @@ class Landmarks:
         self._products = Products(left, right, kernel.link, threads)
         self._landmarks, self._count = landmarks, len(X)
         # A polynomial has no bound, so a few rows that a sample would miss can outweigh the rest.
-        self.enough_rows = ENOUGH_RBF_ROWS if kernel.name == "rbf" else np.inf
+        self.enough_rows = ENOUGH_RBF_ROWS if kernel.is_radial else np.inf
         self._all_rows = self._products.prepare(np.arange(len(X)), np.float64)
         # One spare column makes room for the constant.
         spare = padded(np.append(landmarks, 0), LANES, np.intp)

@@ -1,4 +1,4 @@
-"""Kernel matrices that are computed piece by piece and never held whole."""
+"""Kernel matrices that are computed piece by piece."""
 
 from dataclasses import dataclass
 from typing import Any, Protocol
@@ -10,12 +10,15 @@ from cssvm.solver import tiles
 from cssvm.solver.block import LANES
 from cssvm.solver.packing import GROUP, Packed, aligned, cheapest_layout, padded
 from cssvm.solver.threads import Threads
+from cssvm.solver.triangle import Triangle
 
 # The exponential takes about as long as this many columns of the dot product.
 LINK_WORK = 16
-# Past this squared norm, float32 loses the distance between near rows to cancellation.
-FLOAT32_RBF_REACH = 1e3
-FLOAT32_LARGEST_VALUE = 1e6
+# Past these numbers, float32 loses too much to cancellation.
+FLOAT32_REACH = {"rbf": 1e3, "laplace": 1e2, "poly": 1e6}
+FLOAT32_SMALLEST_TOL = 1e-4
+# The root turns a rounding error of 1e-6 between near twins into one of 1e-3.
+FLOAT32_SMALLEST_LAPLACE_TOL = 1e-2
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,13 @@ class Kernel:
 
     @property
     def link(self) -> int:
-        return {"rbf": tiles.EXPONENTIAL, "linear": 1, "poly": self.degree}[self.name]
+        links = {"rbf": tiles.EXPONENTIAL, "laplace": tiles.ROOT_EXPONENTIAL, "linear": 1}
+        return links.get(self.name, self.degree)
+
+    @property
+    def is_radial(self) -> bool:
+        """Whether it depends on the distance alone. Its values are then from 0 to 1."""
+        return self.name in ("rbf", "laplace")
 
     def factors(self, X: NDArray, centre: NDArray) -> tuple[NDArray, NDArray]:
         """The left and right rows whose dot products `tiles` turns into kernel values."""
@@ -36,9 +45,10 @@ class Kernel:
             return X - centre, X - centre
         if self.name == "poly":
             return np.column_stack([self.gamma * X, self.coef0 * ones]), np.column_stack([X, ones])
-        if self.name != "rbf":
+        if not self.is_radial:
             raise ValueError(f"The solver has no arithmetic for the kernel {self.name!r}.")
-        scaled = (X - centre) * np.sqrt(2 * self.gamma / np.log(2))
+        rate = self.gamma / np.log(2)
+        scaled = (X - centre) * np.sqrt(2 * rate if self.name == "rbf" else 2 * rate**2)
         norms = -0.5 * np.einsum("ij,ij->i", scaled, scaled)
         return np.column_stack([scaled, norms, ones]), np.column_stack([scaled, ones, norms])
 
@@ -46,7 +56,7 @@ class Kernel:
         """The factors, and the largest number that their arithmetic can reach."""
         with np.errstate(over="ignore", invalid="ignore"):
             left, right = self.factors(X, centre)
-            if self.name == "rbf":
+            if self.is_radial:
                 largest = -4 * left[:, -2].min()
             else:
                 largest = np.einsum("ij,ij->i", np.abs(left), np.abs(right)).max() ** self.link
@@ -79,11 +89,14 @@ class Products:
         )
         return out.ravel()
 
+    def triangle(self, cache_megabytes: float) -> Triangle:
+        return Triangle(self._left, self._right, self._link, cache_megabytes, self._threads)
+
     def fill(self, out: NDArray, rows: NDArray, prepared: NDArray, shared: bool = True) -> None:
         """Write K[rows, prepared] to `out`, which has room for the padding of both."""
         self._threads.share(
             tiles.fill,
-            (*self._right.groups(rows, np.float64), out.reshape(-1, GROUP, out.shape[1])),
+            (*self._right.groups(rows, out.dtype), out.reshape(-1, GROUP, out.shape[1])),
             prepared,
             self._link,
             work=2 * out.size * self._work if shared else 0,
@@ -93,7 +106,8 @@ class Products:
 class KernelMatrix(Protocol):
     """What SMO needs of K. Rows and columns are given as arrays of indices."""
 
-    suits_float32: bool
+    # The smallest tolerance that float32 can meet.
+    float32_tol: float
     # What cancellation may cost a kernel value even in float64.
     uncertainty: float
 
@@ -117,12 +131,15 @@ class ComputedMatrix:
     def __init__(self, kernel: Kernel, X: NDArray, threads: Threads) -> None:
         centre = centre_of(X)
         left, right, largest = kernel.checked_factors(X, centre)
-        self._products = Products(left, right, kernel.link, threads)
+        self.products = Products(left, right, kernel.link, threads)
         self._linear = (left, right) if kernel.link == 1 else None
         self._block = np.empty((0, 0))
-        limit = {"rbf": FLOAT32_RBF_REACH, "poly": FLOAT32_LARGEST_VALUE, "linear": 0.0}
-        self.suits_float32 = not self._linear and largest < limit[kernel.name]
-        self.uncertainty = float(largest * np.finfo(float).eps) if kernel.name == "rbf" else 0.0
+        is_laplace = kernel.name == "laplace"
+        self.float32_tol = FLOAT32_SMALLEST_LAPLACE_TOL if is_laplace else FLOAT32_SMALLEST_TOL
+        if self._linear or largest >= FLOAT32_REACH[kernel.name]:
+            self.float32_tol = np.inf
+        rounding = float(largest * np.finfo(float).eps)
+        self.uncertainty = {"rbf": rounding, "laplace": rounding**0.5}.get(kernel.name, 0.0)
         self.values_computed = 0
 
     def block(self, rows: NDArray) -> NDArray:
@@ -130,19 +147,19 @@ class ComputedMatrix:
         if self._block.size < len(rows) ** 2:
             self._block = aligned((len(rows) ** 2,), np.float64)
         out = self._block[: len(rows) ** 2].reshape(len(rows), -1)
-        self._products.fill(out, rows, self._products.prepare(rows, np.float64))
+        self.products.fill(out, rows, self.products.prepare(rows, np.float64))
         self.values_computed += out.size
         return out
 
     def prepare(self, rows: NDArray, dtype: DTypeLike) -> NDArray:
-        return self._linear[0][rows] if self._linear else self._products.prepare(rows, dtype)
+        return self._linear[0][rows] if self._linear else self.products.prepare(rows, dtype)
 
     def times(self, prepared: NDArray, columns: NDArray, weights: NDArray) -> NDArray:
         if self._linear:
             # The columns add up to a single one. einsum keeps BLAS's threads off our cores.
             total = np.einsum("i,ij->j", weights, self._linear[1][columns])
             return np.einsum("ij,j->i", prepared, total)
-        sums = self._products.times(prepared, columns, weights)
+        sums = self.products.times(prepared, columns, weights)
         self.values_computed += len(sums) * len(columns)
         return sums
 
@@ -152,7 +169,7 @@ class SumMatrix:
 
     def __init__(self, K: KernelMatrix, Z: NDArray) -> None:
         self._K, self._Z = K, Z
-        self.suits_float32, self.uncertainty = K.suits_float32, K.uncertainty
+        self.float32_tol, self.uncertainty = K.float32_tol, K.uncertainty
 
     def block(self, rows: NDArray) -> NDArray:
         block, Z = self._K.block(rows), self._Z[rows]
@@ -172,7 +189,7 @@ class SumMatrix:
 class PrecomputedMatrix:
     """The rows and columns `kept` of a kernel matrix that the user computed."""
 
-    suits_float32 = False
+    float32_tol = np.inf
     uncertainty = 0.0
 
     def __init__(self, K: NDArray, kept: NDArray) -> None:
@@ -200,15 +217,20 @@ class PrecomputedMatrix:
 
 
 def expansion(
-    kernel: Kernel, X: NDArray, vectors: NDArray, weights: NDArray, threads: Threads
+    kernel: Kernel,
+    X: NDArray,
+    vectors: NDArray,
+    weights: NDArray,
+    threads: Threads,
+    dtype: DTypeLike = np.float64,
 ) -> NDArray:
-    """sum_j weights[j] K(x, vectors[j]) for each row x of X, in float64."""
+    """sum_j weights[j] K(x, vectors[j]) for each row x of X."""
     if kernel.name == "linear" or not len(vectors):
         return X @ (weights @ vectors)
     centre = centre_of(vectors)
     left, right = kernel.factors(X, centre)[0], kernel.factors(vectors, centre)[1]
     products = Products(left, right, kernel.link, threads)
-    prepared = products.prepare(np.arange(len(X)), np.float64)
+    prepared = products.prepare(np.arange(len(X)), dtype)
     return products.times(prepared, np.arange(len(vectors)), weights)[: len(X)]
 
 

@@ -48,6 +48,17 @@ class Progress(NamedTuple):
 Callback = Callable[[Progress], object]
 
 
+class Start(NamedTuple):
+    """Where SMO begins."""
+
+    beta: NDArray
+    # If they are known, beta may lie slightly outside its bounds.
+    residuals: NDArray | None = None
+    progress: Progress = Progress(0, np.inf, 0.0)
+    # Whether the callback said to stop.
+    stopped: bool = False
+
+
 def dual_problem(y: NDArray, costs: NDArray, C: float, norm: int) -> DualProblem:
     """The problem for positive costs."""
     with np.errstate(over="ignore"):
@@ -60,3 +71,16 @@ def dual_problem(y: NDArray, costs: NDArray, C: float, norm: int) -> DualProblem
 def penalties(problem: DualProblem) -> NDArray:
     """C c, in either norm."""
     return 1 / problem.ridge if problem.ridge.any() else problem.upper - problem.lower
+
+
+def feasible(problem: DualProblem, beta: NDArray) -> NDArray:
+    """`beta` within its bounds, and summing to zero by shrinking the heavier class."""
+    beta = np.clip(beta, problem.lower, problem.upper)
+    excess = beta.sum()
+    heavier = beta * excess > 0
+    # Rows at a bound are probably right, so the free ones give way if they can.
+    free = heavier & (problem.lower < beta) & (beta < problem.upper)
+    rows = free if abs(beta[free].sum()) >= abs(excess) else heavier
+    if rows.any():
+        beta[rows] *= max(0.0, 1 - excess / beta[rows].sum())
+    return beta

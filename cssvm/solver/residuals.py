@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from cssvm.solver.jit import compiled
 from cssvm.solver.kernels import KernelMatrix
-from cssvm.solver.problem import DualProblem
+from cssvm.solver.problem import DualProblem, Start
 
 CHECKED_ROWS = 128
 
@@ -43,6 +43,17 @@ class Residuals:
         moved = change != 0
         effect = self._K.times(self._prepared, rows[moved], change[moved])
         _subtract(self.values, self.active, effect)
+
+    def begin_at(self, start: Start) -> None:
+        if start.residuals is None:
+            self.move(self.active, start.beta)
+            return
+        self.beta, self.values = start.beta.copy(), start.residuals.copy()
+        beta = np.clip(self.beta, self._problem.lower, self._problem.upper)
+        # The largest of its sign makes up for what was cut off, so that few columns are needed.
+        excess = beta.sum()
+        beta[np.argmax(beta * excess)] -= excess
+        self.move(self.active, beta)
 
     def shrink(self, settled: NDArray) -> None:
         """Stop updating the active rows that the mask `settled` marks."""

@@ -41,10 +41,15 @@ def _constant(vector: ir.VectorType, value: float) -> ir.Constant:
     return ir.Constant(vector, [value] * vector.count)
 
 
+def _call(builder: Any, operation: str, *vectors: Any) -> Any:
+    kind = vectors[0].type
+    name = f"llvm.{operation}.v{kind.count}{kind.element.intrinsic_name}"
+    signature = ir.FunctionType(kind, [kind] * len(vectors))
+    return builder.call(get_or_insert_function(builder.module, signature, name), vectors)
+
+
 def _fma(builder: Any, a: Any, b: Any, c: Any) -> Any:
-    name = f"llvm.fmuladd.v{a.type.count}{a.type.element.intrinsic_name}"
-    function = get_or_insert_function(builder.module, ir.FunctionType(a.type, [a.type] * 3), name)
-    return builder.call(function, [a, b, c])
+    return _call(builder, "fmuladd", a, b, c)
 
 
 @intrinsic
@@ -63,6 +68,21 @@ def load(_: Any, array: Any, offset: Any) -> Any:
         return builder.load(_address(context, builder, array, *args), align=1, typ=vector)
 
     return Vector(array.dtype)(array, types.intp), generate
+
+
+@intrinsic
+def load_as_float32(_: Any, array: Any, offset: Any) -> Any:
+    """As `load`, from an array of float32 or of unsigned integers."""
+    vector = Vector(types.float32)
+
+    def generate(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        stored = ir.VectorType(context.get_value_type(array.dtype), vector.lanes)
+        address = builder.bitcast(_address(context, builder, array, *args), stored.as_pointer())
+        loaded = builder.load(address, align=1, typ=stored)
+        is_float = array.dtype == types.float32
+        return loaded if is_float else builder.uitofp(loaded, context.get_value_type(vector))
+
+    return vector(array, types.intp), generate
 
 
 @intrinsic
@@ -99,6 +119,21 @@ def lane(_: Any, vector: Any, index: Any) -> Any:
 
 
 @intrinsic
+def sum_of_lanes(_: Any, vector: Any) -> Any:
+    """Added half to half."""
+
+    def generate(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        [left] = args
+        while half := left.type.count // 2:
+            places = ir.VectorType(ir.IntType(32), half)
+            halves = (ir.Constant(places, list(range(low, low + half))) for low in (0, half))
+            left = builder.fadd(*(builder.shuffle_vector(left, left, each) for each in halves))
+        return builder.extract_element(left, ir.IntType(32)(0))
+
+    return vector.dtype(vector), generate
+
+
+@intrinsic
 def fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     """a * b + c."""
     return a(a, a, a), lambda _, builder, __, args: _fma(builder, *args)
@@ -112,6 +147,16 @@ def if_greater(_: Any, a: Any, b: Any, then: Any, otherwise: Any) -> Any:
         return builder.select(builder.fcmp_ordered(">", *args[:2]), *args[2:])
 
     return a(a, a, a, a), generate
+
+
+@intrinsic
+def sqrt(_: Any, vector: Any) -> Any:
+    """The square root of each lane."""
+
+    def generate(_: Any, builder: Any, __: Any, args: Any) -> Any:
+        return _call(builder, "sqrt", *args)
+
+    return vector(vector), generate
 
 
 @intrinsic

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from cssvm.solver.block import LANES, solve_block
 from cssvm.solver.kernels import KernelMatrix
 from cssvm.solver.packing import padded
-from cssvm.solver.problem import Callback, DualProblem, Progress
+from cssvm.solver.problem import Callback, DualProblem, Progress, Start
 from cssvm.solver.residuals import Residuals
 from cssvm.solver.selection import BLOCK_ROWS, Selection
 
@@ -28,9 +28,8 @@ BLOCK_GAP_SHARE = 0.2
 SINGLE_BLOCK_GAP = 1e-11
 # Shrinking repacks the other rows, so it waits until this share of them can go.
 MIN_SHARE_TO_SHRINK = 0.15
-FLOAT32_SMALLEST_TOL = 1e-4
 FLOAT32_ERROR_SHARE = 0.2
-ROUNDS_PER_CHECK = 50
+FIRST_CHECKS, ROUNDS_PER_CHECK = (3, 6, 12, 25), 50
 DIVERGED_GAP = 1e200
 
 
@@ -47,20 +46,20 @@ def solve(
     tol: float,
     max_iter: int,
     callback: Callback | None = None,
-    start: NDArray | None = None,
+    start: Start | None = None,
 ) -> Solution:
     """Run until the KKT gap is at most `tol`, `max_iter` steps are spent or `callback` is true.
 
-    `start` is a feasible beta, by default zero.
+    Without a `start`, it begins at zero.
     """
     one_block = len(problem.y) <= BLOCK_ROWS
-    fast = K.suits_float32 and tol >= FLOAT32_SMALLEST_TOL and not one_block
+    fast = tol >= K.float32_tol and not one_block
     residuals = Residuals(problem, K, np.float32 if fast else np.float64)
-    if start is not None:
-        residuals.move(residuals.active, start)
+    start = start or Start(np.zeros(len(problem.y)))
+    residuals.begin_at(start)
     selection = Selection(problem, residuals)
-    steps = rounds = 0
-    fraction, error, stopped = 0.0, 0.0, False
+    (steps, _, fraction), stopped = start.progress, start.stopped
+    rounds, error = 0, 0.0
     while True:
         rising, falling = residuals.movable()
         top, bottom = rising.max(), falling.min()
@@ -74,7 +73,8 @@ def solve(
             residuals.unshrink()
             continue
         rounds += 1
-        if finished or rounds % ROUNDS_PER_CHECK == 0:
+        # Rounding can make float32's matrix indefinite, and its error then soars from the start.
+        if finished or rounds in FIRST_CHECKS or rounds % ROUNDS_PER_CHECK == 0:
             error = residuals.rounding_error()
         if residuals.dtype == np.float32 and not error <= FLOAT32_ERROR_SHARE * tol:
             residuals.use_float64()

@@ -1,7 +1,4 @@
-"""Points for SMO to start from that are nearer the solution than zero.
-
-An RBF kernel gets none: a low-rank fit costs about as much time as it would save.
-"""
+"""A start for SMO where the kernel is the dot product of a few features."""
 
 from math import comb
 
@@ -14,7 +11,7 @@ from sklearn.preprocessing import PolynomialFeatures
 from cssvm.solver.bases import Columns
 from cssvm.solver.kernels import Kernel
 from cssvm.solver.newton import minimise
-from cssvm.solver.problem import Callback, DualProblem, Progress, penalties
+from cssvm.solver.problem import Callback, DualProblem, Progress, Start, feasible, penalties
 from cssvm.solver.selection import BLOCK_ROWS
 from cssvm.solver.threads import Threads
 
@@ -23,19 +20,6 @@ MAX_VALUES = 20_000_000
 # Below this mean of C c K(x, x), SMO alone is quicker on a polynomial kernel.
 STIFF_ONE_NORM, STIFF_TWO_NORM = 200, 5
 NARROWEST_TOL = 1e-5
-
-
-def feasible(problem: DualProblem, beta: NDArray) -> NDArray:
-    """`beta` within its bounds, and summing to zero by shrinking the heavier class."""
-    beta = np.clip(beta, problem.lower, problem.upper)
-    excess = beta.sum()
-    heavier = beta * excess > 0
-    # Rows at a bound are probably right, so the free ones give way if they can.
-    free = heavier & (problem.lower < beta) & (beta < problem.upper)
-    rows = free if abs(beta[free].sum()) >= abs(excess) else heavier
-    if rows.any():
-        beta[rows] *= max(0.0, 1 - excess / beta[rows].sum())
-    return beta
 
 
 def few_features(problem: DualProblem, kernel: Kernel, X: NDArray) -> NDArray | None:
@@ -59,8 +43,8 @@ def few_features(problem: DualProblem, kernel: Kernel, X: NDArray) -> NDArray | 
 
 def primal_start(
     problem: DualProblem, X: NDArray, tol: float, threads: Threads, callback: Callback | None
-) -> tuple[NDArray | None, bool]:
-    """The solution on `few_features` as far as it was found, and whether `callback` said to stop.
+) -> Start:
+    """The solution on `few_features`, as far as it was found.
 
     Their kernel matrix is of low rank, on which SMO needs steps in proportion to C. A hinge rounded
     over less than `tol` leaves SMO little to do but confirm the solution.
@@ -83,5 +67,6 @@ def primal_start(
             pull = basis.project(np.arange(len(X)), beta)[:-1]
             curvature, gain = pull @ pull + problem.ridge @ beta**2, problem.y @ beta
     except (LinAlgError, FloatingPointError):
-        return None, stopped  # SMO alone copes with a wider range of costs
-    return beta * gain / curvature if gain < curvature else beta, stopped
+        # SMO alone copes with a wider range of costs.
+        return Start(np.zeros(len(X)), stopped=stopped)
+    return Start(beta * gain / curvature if gain < curvature else beta, stopped=stopped)

@@ -60,9 +60,7 @@ class Threads:
         for future in running:
             future.result()
 
-    def map(
-        self, function: Callable[[NDArray], NDArray], items: list[NDArray]
-    ) -> Iterator[NDArray]:
+    def map(self, function: Callable[[Any], NDArray], items: list[Any]) -> Iterator[NDArray]:
         """Each item's result in order, with only one a thread in memory at a time."""
         for start in range(0, len(items), self._count):
             mine, *others = items[start : start + self._count]

@@ -1,9 +1,13 @@
 """Compiled kernel arithmetic.
 
-Every kernel here is a function of one dot product, K(x, z) = link(left(x) . right(z)). The link is
-2 ** t when `degree` is EXPONENTIAL and t ** degree otherwise. Left rows are packed in tiles, a row
-to each vector lane, and meet four right rows at a time so that all sums stay in registers. Right
-rows come as `values` and `places`; `packing` makes both forms.
+Every kernel here is a function of one dot product t = left(x) . right(z). By `degree`, that link is
+
+    EXPONENTIAL:       2 ** t
+    ROOT_EXPONENTIAL:  2 ** -sqrt(-t)
+    any other:         t ** degree
+
+Left rows are packed in tiles, a row to each vector lane, and meet four right rows at a time so that
+all sums stay in registers. Right rows come as `values` and `places`; `packing` makes both forms.
 """
 
 from typing import Any
@@ -13,11 +17,13 @@ from numpy.typing import NDArray
 
 from cssvm.solver.jit import compiled, inlined
 from cssvm.solver.packing import GROUP
-from cssvm.solver.simd import exp2, fma, lanes_of, load, splat, store
+from cssvm.solver.simd import exp2, fma, if_greater, lanes_of, load, splat, sqrt, store
 
-EXPONENTIAL = -1
+EXPONENTIAL, ROOT_EXPONENTIAL = -1, -2
 # Right rows per pass: few enough to stay in cache, and to keep float32 partial sums accurate.
 CHUNK = 512
+# Multiples of a float's precision. A squared distance below this is taken for rounding error.
+ZERO_DISTANCE = 64
 
 
 @inlined
@@ -58,6 +64,40 @@ def _power(dots: Any, degree: int) -> Any:
     return power
 
 
+@inlined
+def _root_exponential(dots: Any, like: NDArray) -> Any:
+    """The root would magnify the rounding error in a row's distance from itself."""
+    zero = splat(like.dtype.type(0))
+    least = splat(like.dtype.type(-ZERO_DISTANCE * np.finfo(like.dtype).eps))
+    return exp2(zero - sqrt(if_greater(least, dots, zero - dots, zero)))
+
+
+@inlined
+def _link(out: NDArray, start: int, stop: int, degree: int) -> None:
+    """Turn dot products into kernel values, in place."""
+    offsets = range(start, stop, lanes_of(out))
+    if degree == EXPONENTIAL:
+        for offset in offsets:
+            store(out, offset, exp2(load(out, offset)))
+    elif degree == ROOT_EXPONENTIAL:
+        for offset in offsets:
+            store(out, offset, _root_exponential(load(out, offset), out))
+    else:
+        for offset in offsets:
+            store(out, offset, _power(load(out, offset), degree))
+
+
+@inlined
+def fill_strip(
+    out: NDArray, tiles: NDArray, values: NDArray, places: NDArray, group: int, degree: int
+) -> None:
+    """Write a group's kernel values to `out`, in the order (tile, GROUP, lane)."""
+    lanes = lanes_of(tiles)
+    for index in range(len(tiles)):
+        _store_group(out, index * GROUP * lanes, lanes, _dots(tiles[index], values, places, group))
+    _link(out, 0, len(out), degree)
+
+
 @compiled
 def add_sums(
     tiles: NDArray, out: NDArray, values: NDArray, places: NDArray, weights: NDArray, degree: int
@@ -79,6 +119,10 @@ def add_sums(
             if degree == EXPONENTIAL:
                 for j in range(GROUP * len(some)):
                     total = fma(exp2(load(dots, j * lanes)), splat(some_weights[j]), total)
+            elif degree == ROOT_EXPONENTIAL:
+                for j in range(GROUP * len(some)):
+                    value = _root_exponential(load(dots, j * lanes), dots)
+                    total = fma(value, splat(some_weights[j]), total)
             else:
                 for j in range(GROUP * len(some)):
                     total = fma(
@@ -99,9 +143,4 @@ def fill(values: NDArray, places: NDArray, out: NDArray, tiles: NDArray, degree:
             _store_group(
                 out, first + index * lanes, size, _dots(tiles[index], values, places, group)
             )
-        if degree == EXPONENTIAL:
-            for offset in range(first, first + GROUP * size, lanes):
-                store(out, offset, exp2(load(out, offset)))
-        else:
-            for offset in range(first, first + GROUP * size, lanes):
-                store(out, offset, _power(load(out, offset), degree))
+        _link(out, first, first + GROUP * size, degree)

@@ -3,6 +3,7 @@
 import clarabel
 import numpy as np
 from scipy import sparse
+from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import pairwise_kernels
 
 KERNELS = ["linear", "rbf", "poly"]
@@ -10,6 +11,8 @@ SHAPE = {"gamma": 0.2, "degree": 3, "coef0": 1.0}
 
 
 def gram(kernel, X, Z=None):
+    if kernel == "laplace":  # scikit-learn's "laplacian" has another distance
+        return np.exp(-SHAPE["gamma"] * cdist(X, X if Z is None else Z))
     return pairwise_kernels(X, Z, metric=kernel, filter_params=True, **SHAPE)
 
 

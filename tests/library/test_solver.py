@@ -8,8 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC
 
 from cssvm import CostSensitiveSVC
-from cssvm.solver import smo
-from cssvm.solver.kernels import Kernel, expansion
+from cssvm.solver.kernels import FLOAT32_SMALLEST_TOL, Kernel, expansion
 from cssvm.solver.packing import cheapest_layout
 from cssvm.solver.threads import Threads
 from tests.library.judges import KERNELS, SHAPE, alphas, assert_kkt, gram, solve_with_qp
@@ -29,7 +28,7 @@ def test_one_norm_agrees_with_svc(kernel, rows):
     )
 
 
-@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("kernel", [*KERNELS, "laplace"])
 @pytest.mark.parametrize("norm", [1, 2])
 @pytest.mark.parametrize("rows", [60, 600])
 def test_both_norms_agree_with_a_qp_solver(kernel, norm, rows):
@@ -67,7 +66,7 @@ def test_a_precomputed_kernel_gives_the_same_model(norm):
     )
 
 
-@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("kernel", [*KERNELS, "laplace"])
 def test_compiled_kernel_sums_match_scikit_learn(kernel):
     rng = np.random.default_rng(6)
     X, vectors, weights = rng.normal(size=(37, 5)), rng.normal(size=(301, 5)), rng.normal(size=301)
@@ -79,7 +78,7 @@ def test_compiled_kernel_sums_match_scikit_learn(kernel):
 
 def test_float32_gives_way_to_float64_when_the_tolerance_is_out_of_its_reach():
     X, y, costs = noisy_problem(7, 1200, columns=2)
-    model = CostSensitiveSVC(C=2000, tol=smo.FLOAT32_SMALLEST_TOL, **SHAPE).fit(X, y, costs)
+    model = CostSensitiveSVC(C=2000, tol=FLOAT32_SMALLEST_TOL, **SHAPE).fit(X, y, costs)
     assert_kkt(model, gram("rbf", X), y, costs)
 
 
@@ -177,7 +176,7 @@ def test_a_large_c_on_few_features_leaves_smo_little_to_do(kernel, norm):
 
 @pytest.mark.parametrize("norm", [1, 2])
 def test_a_warm_start_along_c_saves_work(norm):
-    X, y, costs = noisy_problem(17, 3000)
+    X, y, costs = noisy_problem(17, 3000 if norm == 1 else 1900)
     cold = CostSensitiveSVC(1.0, norm=norm, **SHAPE).fit(X, y, costs)
     warm = CostSensitiveSVC(0.7, norm=norm, warm_start=True, **SHAPE).fit(X, y, costs)
     warm.set_params(C=1.0).fit(X, y, costs)

@@ -1,0 +1,78 @@
+"""A weighted sum of a few SVMs as plain numbers."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import ClassVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cssvm.scoring.effects import Effects
+from cssvm.scoring.lines import Line, Lines
+from cssvm.scoring.svm import Svm
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """What the parts read: some encoded columns, and then each of their features' effects."""
+
+    columns: NDArray
+    # Where each feature begins among those columns.
+    starts: NDArray
+    # Of a first, additive fit to those columns.
+    effects: Effects
+
+    def of(self, X: NDArray) -> NDArray:
+        return self.with_column_effects(X)[0]
+
+    def with_column_effects(self, X: NDArray) -> tuple[NDArray, NDArray]:
+        X = X.take(self.columns, axis=1)
+        by_column = X * self.effects.slopes
+        by_column[:, self._lines.columns] += self._lines.heights(X)
+        return np.hstack([X, np.add.reduceat(by_column, self.starts, axis=1)]), by_column
+
+    @cached_property
+    def _lines(self) -> Lines:
+        return Lines(Line(at, *line.tolist()) for at, line in self.effects.lines.items())
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    """The score is the sum of the parts' scores, which already hold their shares.
+
+    A part reads as many of the `inputs` as its vectors are wide.
+    """
+
+    kernel: ClassVar[str] = "ensemble"
+    inputs: Inputs
+    parts: dict[str, Svm]
+
+    def score(self, X: NDArray) -> NDArray:
+        inputs = self.inputs.of(X)
+        return np.sum([part.score(_read(part, inputs)) for part in self.parts.values()], axis=0)
+
+    def effects_from(self, reference: NDArray) -> Callable[[NDArray], NDArray]:
+        """As `Svm.effects_from`."""
+        columns, starts = self.inputs.columns, self.inputs.starts
+        start, start_by_column = self.inputs.with_column_effects(reference[None])
+        parts = [(part, part.effects_from(_read(part, start)[0])) for part in self.parts.values()]
+        feature_of = np.searchsorted(starts, np.arange(len(columns)), "right") - 1
+
+        def effects(X: NDArray) -> NDArray:
+            inputs, by_column = self.inputs.with_column_effects(X)
+            on_inputs, found = np.zeros_like(inputs), np.zeros_like(X)
+            for part, effects_of in parts:
+                _read(part, on_inputs)[:] += effects_of(_read(part, inputs))
+            # What acts through a feature's effect goes to the columns that moved that effect.
+            steps = (inputs - start)[:, len(columns) :]
+            slopes = on_inputs[:, len(columns) :] / np.where(steps, steps, np.inf)
+            passed_on = slopes[:, feature_of] * (by_column - start_by_column)
+            found[:, columns] = on_inputs[:, : len(columns)] + passed_on
+            return found
+
+        return effects
+
+
+def _read(part: Svm, inputs: NDArray) -> NDArray:
+    return inputs[:, : part.vectors.shape[1]]
