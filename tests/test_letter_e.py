@@ -58,9 +58,10 @@ def test_a_tiny_run_favours_asymmetric_costs_and_writes_its_plots(tmp_path, caps
         assert imread(tmp_path / f"letter-e-{name}.png").std() > 0.05
 
 
+@pytest.mark.slow
 def test_the_guarantee_is_broken_no_more_often_than_chance_allows(capsys):
-    guarantee.run(40, C=1, gamma=1)
-    assert "of 40: within" in capsys.readouterr().out
+    guarantee.run(150, C=1, gamma=1)
+    assert "of 150: within" in capsys.readouterr().out
 
 
 def test_the_other_problems_are_judged_on_unseen_rows(monkeypatch):

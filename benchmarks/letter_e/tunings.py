@@ -13,7 +13,7 @@ from cssvm import NeymanPearsonSVC
 TUNINGS = ("intercept", "joint", "asymmetric")
 ROWS_A_CLASS = 300
 # The estimator was designed on seeds below this, so they would flatter it.
-FIRST_SEED = 1000
+FIRST_SEED = 2000
 DRAWS = 10_000
 
 

@@ -20,7 +20,7 @@ from cssvm.svc import CostSensitiveSVC
 from cssvm.validation import check_parameters, is_share, jobs_rule, positive
 
 # Averaging makes up for a small sample's noise. A large one has less, and is slow to fit.
-MAX_SVMS, ROWS_IN_ALL_SVMS = 10, 20_000
+MAX_SVMS, ROWS_IN_ALL_SVMS = 20, 20_000
 # Columns whose deviations are within this factor are taken to share a unit.
 SAME_UNIT_FACTOR = 4
 # The lowest few positive scores show how far below them others may lie, unless they are tied.
@@ -68,7 +68,7 @@ class NeymanPearsonSVC(SignClassifier, BaseEstimator):
         The best SVM's "C", "cost_ratio" (of a false positive to a false negative) and, for the RBF
         kernel, "gamma".
     estimators_ : list of CostSensitiveSVC
-        Best first, fitted to ``X / scale_``. Ten at most, and one above 10,000 rows.
+        Best first, fitted to ``X / scale_``. Twenty at most, and one above 10,000 rows.
     params_ : list of dict
         The parameters of each.
     weights_ : ndarray of shape (n_estimators,)

@@ -1,7 +1,8 @@
 """Choosing SVMs for a limit on the false positive rate, by cross-validation.
 
 The rate of false negatives at one threshold rests on the few rows near it, and is too noisy to tell
-good candidates apart. So the counts are smoothed, and the best few candidates are averaged.
+good candidates apart. So the counts are smoothed, a lead within the noise counts for less than
+simplicity, and the best few candidates are averaged.
 """
 
 from dataclasses import dataclass
@@ -32,11 +33,16 @@ RATIO_STEPS = (1 / 3, 2 / 3, 1.0, 1.5, 3.0)
 # A candidate has only to be ranked, so a rough solution will do.
 SEARCH_GAP, STEPS_PER_ROW = 0.01, 10
 # The widths of the smoothing: of the limit, in normal quantiles, and of the decision value's sign.
-LIMIT_BLUR, SIGN_BLUR = 0.5, 0.3
+LIMIT_BLUR, SIGN_BLUR = 0.25, 0.3
 # The share of its lead on the training rows that a candidate is charged as overfitting.
-OPTIMISM = 0.1
-# A candidate that is behind by this much gets 1 / e of the winner's weight.
+# The first is for the errors at zero, and the second for the misses at the limit.
+OPTIMISM, OPTIMISM_AT_LIMIT = 0.1, 0.2
+# In standard errors of the misses: for ln(C), and for the squared ln(ratio / the likeliest ratio).
+PENALTY_ON_C, PENALTY_ON_RATIO = 0.2, 1.8
+# A candidate that is behind by this much, or a standard error, gets 1 / e of the winner's weight.
 TEMPERATURE = 0.015
+# The errors at zero are less noisy, and need less averaging.
+MAX_SVMS_FOR_INTERCEPT = 10
 TIE_BREAK = 1e-3
 
 
@@ -88,11 +94,27 @@ class Search:
                     grids, run(self._losses, [(g,) for g in grids]), strict=True
                 ):
                     losses.update(zip(grid, found, strict=True))
-                ranked = sorted(losses, key=losses.__getitem__)[:count]
-                if ranked[0].gamma < gammas[-1]:
+                if min(losses, key=losses.__getitem__).gamma < gammas[-1]:
                     break
-        shares = np.exp([(losses[ranked[0]] - losses[each]) / TEMPERATURE for each in ranked])
+        noise = 0.0
+        if self.tuning == "intercept":
+            count = min(count, MAX_SVMS_FOR_INTERCEPT)
+        else:
+            missed = np.clip(min(losses.values()), 0, 1)
+            noise = np.sqrt(missed * (1 - missed) / sample.positive.sum())
+        losses = {c: loss + noise * self._penalty(c, positive) for c, loss in losses.items()}
+        ranked = sorted(losses, key=losses.__getitem__)[:count]
+        behind = np.array([losses[each] - losses[ranked[0]] for each in ranked])
+        shares = np.exp(-behind / max(TEMPERATURE, noise))
         return dict(zip(ranked, (shares / shares.sum()).tolist(), strict=True))
+
+    def _penalty(self, candidate: Candidate, positive: NDArray) -> float:
+        off = np.log(candidate.cost_ratio / self._likeliest_ratio(positive))
+        return PENALTY_ON_C * np.log(candidate.C) + PENALTY_ON_RATIO * off**2
+
+    def _likeliest_ratio(self, positive: NDArray) -> float:
+        """The prior odds, times a likelihood ratio that rises as the limit falls."""
+        return positive.sum() / (~positive).sum() * np.sqrt((1 - self.limit) / self.limit)
 
     def _gammas(self, spread: float) -> list[list[float]]:
         if self.gamma or self.kernel == "linear":
@@ -102,11 +124,7 @@ class Search:
     def _ratios(self, positive: NDArray) -> list[float]:
         if self.tuning != "asymmetric":
             return [1.0]
-        # The ideal ratio is the prior odds times the likelihood ratio at the limit, and that
-        # rises as the limit falls.
-        odds = positive.sum() / (~positive).sum()
-        centre = odds * np.sqrt((1 - self.limit) / self.limit)
-        ratios = [float(centre * step) for step in RATIO_STEPS]
+        ratios = [float(self._likeliest_ratio(positive) * step) for step in RATIO_STEPS]
         return [1.0, *(ratio for ratio in ratios if not np.isclose(ratio, 1))]
 
     def _losses(self, sample: Sample, grid: list[Candidate]) -> NDArray:
@@ -124,20 +142,20 @@ class Search:
         trained = ~sample.held
         centre = scores.mean(axis=-1, where=trained, keepdims=True)
         scale = scores.std(axis=-1, where=trained, keepdims=True)
-        losses = self._with_optimism_penalty(
-            _error(signs, sample.weights, *_split(scores, sample.held))
+        losses = _with_optimism(
+            OPTIMISM, *_error(signs, sample.weights, *_split(scores, sample.held))
         )
         if self.tuning != "intercept":
             standard = (scores - centre) / np.where(scale > 0, scale, 1)
             missed = _missed(sample.positive, self.limit, *_split(standard, sample.held))
             # On separable rows many candidates miss nothing, and the widest margin should win.
-            losses = self._with_optimism_penalty(missed) + TIE_BREAK * losses
+            losses = _with_optimism(OPTIMISM_AT_LIMIT, *missed) + TIE_BREAK * losses
         # An SVM that gives up on a class is flat, and orders the rows by the solver's leftovers.
         return losses + (scale.mean(axis=(1, 2)) < SEARCH_GAP)
 
-    def _with_optimism_penalty(self, losses: NDArray) -> NDArray:
-        unseen, seen = losses
-        return unseen + OPTIMISM * (unseen - seen)
+
+def _with_optimism(share: float, unseen: NDArray, seen: NDArray) -> NDArray:
+    return unseen + share * (unseen - seen)
 
 
 def _split(scores: NDArray, held: NDArray) -> tuple[NDArray, NDArray]:
