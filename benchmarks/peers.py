@@ -2,36 +2,64 @@
 
 from itertools import product
 from typing import Any
+from warnings import catch_warnings
 
 import lightgbm
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.linear_model import LogisticRegression
-from sklearn.model_selection import GridSearchCV, StratifiedKFold
+from sklearn.linear_model import LogisticRegressionCV
+from sklearn.model_selection import StratifiedKFold
 
-from cssvm import TunedCostSVC, bayes_decision
+from cssvm import TunedCostSVC
 from cssvm.scoring import Encoder
 from service.domain.training_data import TrainingData
 
 FOLDS = StratifiedKFold(3, shuffle=True, random_state=0)
 
 
-def approvals(train: TrainingData, test: TrainingData) -> dict[str, NDArray]:
+def probabilities(train: TrainingData, test: TrainingData) -> dict[str, NDArray]:
+    """Of a good outcome."""
     encoder = Encoder.fit(train.types, train.columns)
     X, new = encoder.encode(train.columns), encoder.encode(test.columns)
-    logistic = GridSearchCV(
-        LogisticRegression(max_iter=1000),
-        {"C": np.logspace(-3, 1, 5)},
-        scoring="neg_log_loss",
-        cv=FOLDS,
-    ).fit(X, train.good)
-    textbook = TunedCostSVC(kernel="rbf", norm=2, rule="svm_sign")
-    textbook.fit(train.columns, train.good, train.own_costs)
+    logistic = LogisticRegressionCV(
+        Cs=np.logspace(-3, 1, 5), cv=FOLDS, scoring="neg_log_loss", max_iter=1000
+    )
+    with catch_warnings(action="ignore", category=FutureWarning):
+        logistic.fit(X, train.good)
     return {
-        "LightGBM": bayes_decision(boosted(X, train.good).predict(new), test.costs),
-        "logistic": bayes_decision(logistic.predict_proba(new)[:, 1], test.costs),
-        "textbook SVM": textbook.predict(test.columns),
+        "LightGBM": boosted(X, train.good).predict(new),
+        "CatBoost": catboosted(train, test),
+        "logistic": logistic.predict_proba(new)[:, 1],
     }
+
+
+def textbook_approvals(train: TrainingData, test: TrainingData) -> NDArray:
+    textbook = TunedCostSVC(kernel="rbf", norm=2, rule="svm_sign")
+    return textbook.fit(train.columns, train.good, train.own_costs).predict(test.columns)
+
+
+def catboosted(train: TrainingData, test: TrainingData) -> NDArray:
+    """The mean of three models on the raw features, each stopped early on a third of the rows."""
+    try:
+        from catboost import CatBoostClassifier, Pool
+    except ImportError:
+        raise SystemExit("This benchmark needs `pip install catboost`.") from None
+
+    def pool(data: TrainingData) -> Any:
+        is_text = [kind == "category" for kind in data.types.values()]
+        columns = (data.columns[name] for name in data.types)
+        cells = [c.astype(str) if text else c for c, text in zip(columns, is_text, strict=True)]
+        rows = np.column_stack([each.astype(object) for each in cells])
+        return Pool(rows, data.good.astype(int), cat_features=np.flatnonzero(is_text))
+
+    settings = {"learning_rate": 0.05, "verbose": False, "allow_writing_files": False}
+    models = (
+        CatBoostClassifier(2000, early_stopping_rounds=50, **settings).fit(
+            pool(train.take(fitting)), eval_set=pool(train.take(stopping))
+        )
+        for fitting, stopping in FOLDS.split(train.good, train.good)
+    )
+    return np.mean([each.predict_proba(pool(test))[:, 1] for each in models], axis=0)
 
 
 def boosted(X: NDArray, good: NDArray, **more: Any) -> Any:

@@ -1,6 +1,6 @@
 """How much money does default training save through the service, and do its expectations hold?
 
-python -m benchmarks.savings FILE_OR_FOLDER [--database-url URL]
+python -m benchmarks.savings FILE_OR_FOLDER [--database-url URL] [--no-peers] [--noise]
 
 A row's fold is a hash of its id. Each fold is decided, with its own gains and losses, by a model
 trained on the other two, and the decisions are pooled. The peers get the same folds. A file with
@@ -10,55 +10,83 @@ dates is also trained on whole, for its version's figures on the latest rows.
 import tempfile
 from collections import defaultdict
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import httpx2
 import numpy as np
+import polars as pl
 import typer
 from numpy.typing import NDArray
+from sklearn.metrics import log_loss
 
 from benchmarks import peers
 from benchmarks.loans import applications_of, fold_masks, loan_files, read_loans
 from benchmarks.server import decide, serving, train, upload
-from cssvm import savings_score
+from cssvm import bayes_decision, savings_score
 from service.domain.training_data import TrainingData
 from service.evaluation.actions import Actions
 from service.evaluation.comparison import paired_leads
 from service.evaluation.reliability import reliability
 
+# Two of the three folds are then about 2,000 rows.
+NOISY_ROWS, NOISY_FEATURES = 3000, 1000
 
-def main(path: Path, database_url: str = "") -> None:
+
+def main(
+    path: Path,
+    database_url: str = "",
+    with_peers: Annotated[bool, typer.Option("--peers/--no-peers")] = True,
+    noise: bool = False,
+) -> None:
     with (
         tempfile.TemporaryDirectory() as folder,
         serving(database_url or f"sqlite:///{folder}/cssvm.db") as client,
     ):
-        results = [measure(client, file) for file in loan_files(path)]
+        files = (with_noise(each, Path(folder)) if noise else each for each in loan_files(path))
+        results = [measure(client, file, with_peers) for file in files]
     means = {name: np.mean([each[name] for each in results]) for name in results[0]}
     print("Mean savings:", ", ".join(f"{name} {mean:.4f}" for name, mean in means.items()))
 
 
-def measure(client: httpx2.Client, file: Path) -> dict[str, float]:
+def with_noise(file: Path, folder: Path) -> Path:
+    """A sample of the file's rows, widened with synthetic features that tell nothing."""
+    rng, loans = np.random.default_rng(0), pl.read_csv(file, infer_schema=False)
+    loans = loans[rng.permutation(len(loans))[:NOISY_ROWS]]
+    added = rng.normal(size=(len(loans), NOISY_FEATURES - len(read_loans(file)[1].types)))
+    loans.hstack(pl.DataFrame(added.round(3))).write_csv(folder / file.name)
+    return folder / file.name
+
+
+def measure(client: httpx2.Client, file: Path, with_peers: bool) -> dict[str, float]:
     frame, data = read_loans(file)
     approved: dict[str, NDArray] = defaultdict(lambda: np.zeros(len(frame), bool))
-    probability_bad = np.zeros(len(frame))
+    good: dict[str, NDArray] = defaultdict(lambda: np.zeros(len(frame)))
     print(f"{file.stem}: {len(frame):,} rows")
     for test in fold_masks(frame):
         version, seconds = train(client, upload(client, file, ~test))
         print(f"  trained in {seconds:.0f} s: {version['parameters']['chosen']}", flush=True)
         decisions = decide(client, version, applications_of(frame.filter(test)))
         approved["cssvm"][test] = [each["decision"] == "approve" for each in decisions]
-        probability_bad[test] = [each["probability_bad"] for each in decisions]
-        for name, answers in peers.approvals(data.take(~test), data.take(test)).items():
-            approved[name][test] = answers
+        good["cssvm"][test] = [1 - each["probability_bad"] for each in decisions]
+        if with_peers:
+            rows = data.take(~test), data.take(test)
+            for name, chances in peers.probabilities(*rows).items():
+                good[name][test], approved[name][test] = (
+                    chances,
+                    bayes_decision(chances, rows[1].costs),
+                )
+            approved["textbook SVM"][test] = peers.textbook_approvals(*rows)
 
     savings = {
         name: savings_score(data.good, answers, data.own_costs)
         for name, answers in approved.items()
     }
     print("  savings:", ", ".join(f"{name} {value:.4f}" for name, value in savings.items()))
-    show_lead(approved["cssvm"], approved["LightGBM"], data)
+    print("  log loss:", ", ".join(f"{n} {log_loss(data.good, p):.4f}" for n, p in good.items()))
+    if with_peers:
+        show_lead(approved["cssvm"], approved["LightGBM"], data)
     actions = Actions(approved["cssvm"])
-    show_reliability(reliability(actions, probability_bad, data.costs, data))
+    show_reliability(reliability(actions, 1 - good["cssvm"], data.costs, data))
     if any(data.dates):
         show_latest(train(client, upload(client, file, np.ones(len(frame), bool)))[0])
     return savings

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from cssvm.neyman_pearson.estimator import NeymanPearsonSVC
     from cssvm.resampling import CostResamplingClassifier
     from cssvm.scorecard import ScorecardSVC
-    from cssvm.solver.additive import Effects
+    from cssvm.scoring import Effects
     from cssvm.solver.problem import Progress
     from cssvm.svc import CostSensitiveSVC
     from cssvm.theory import empirical_risk, optimal_score, probability_from_score, risk_bound
@@ -61,7 +61,7 @@ __getattr__, __dir__ = lazy_exports(
         "neyman_pearson.estimator": ["NeymanPearsonSVC"],
         "resampling": ["CostResamplingClassifier"],
         "scorecard": ["ScorecardSVC"],
-        "solver.additive": ["Effects"],
+        "scoring": ["Effects"],
         "solver.problem": ["Progress"],
         "svc": ["CostSensitiveSVC"],
         "theory": ["empirical_risk", "optimal_score", "probability_from_score", "risk_bound"],

@@ -38,6 +38,7 @@ def prediction(applications: list[dict[str, Any]], model: str = "loans") -> Requ
 @dataclass
 class Service:
     client: httpx2.Client
+    url: str
     key: str
     version: dict[str, Any]
 
@@ -54,7 +55,7 @@ def service(postgresql: str | None, program: Sequence[str] = CSSVM) -> Iterator[
         with serving(url, program=program) as client:
             client.headers["Authorization"] = f"Bearer {key}"
             post(client, "/datasets/loans/applications", json={"applications": loans(ROWS, 0)})
-            yield Service(client, key, train(client, "loans", svm=SVM)[0])
+            yield Service(client, url, key, train(client, "loans", svm=SVM)[0])
 
 
 @contextmanager

@@ -5,7 +5,17 @@ from typing import TYPE_CHECKING
 from cssvm.lazy import lazy_exports
 from cssvm.parallel import Cluster
 from cssvm.scoring import Category, CostModel, Encoder, FeatureType, Number
-from cssvm.tuned.options import LANDMARKS, Kernel, Rule, Scaling, SolverName, Weighting, solver_for
+from cssvm.tuned.options import (
+    LANDMARKS,
+    NOT_FOR_ENSEMBLES,
+    Kernel,
+    PartName,
+    Rule,
+    Scaling,
+    SolverName,
+    Weighting,
+    solver_for,
+)
 from cssvm.tuned.policy import FittedRule, Policy, counts_are_even
 from cssvm.tuned.progress import Report, part_of
 from cssvm.tuned.table import Table
@@ -16,6 +26,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "LANDMARKS",
+    "NOT_FOR_ENSEMBLES",
     "Category",
     "Cluster",
     "CostModel",
@@ -24,6 +35,7 @@ __all__ = [
     "FittedRule",
     "Kernel",
     "Number",
+    "PartName",
     "Policy",
     "Report",
     "Rule",

@@ -5,8 +5,9 @@ from itertools import chain, product
 from math import log
 from typing import Any
 
-from cssvm.scoring.expansions import Polynomial, Rbf
+from cssvm.scoring.expansions import Laplace, Polynomial, Rbf
 from cssvm.scoring.kernels import SHARE_BESIDE_RBF, expansion_of, kernel_spec
+from cssvm.tuned.options import ENSEMBLE
 
 DEFAULT_KERNELS = ("rbf+additive", "additive", "linear")
 # A kernel that is not listed gets the default.
@@ -17,9 +18,9 @@ C_VALUES = {
     "additive": (0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0),
     "rbf+additive": (0.1, 0.3, 1.0, 3.0, 10.0, 30.0),
 }
-# Multiples of one over the encoded features' total variance.
+# Multiples of one over the encoded features' total variance, or for Laplace over its root.
 DEFAULT_GAMMA_FACTORS = (0.1, 0.4, 1.6)
-GAMMA_FACTORS = {"poly": (0.3, 1.0), "rbf+additive": (0.5, 1.5, 4.5)}
+GAMMA_FACTORS = {"poly": (0.3, 1.0), "laplace": (0.7, 2.5), "rbf+additive": (0.5, 1.5, 4.5)}
 # The two coefficients of `Parameters.complexity_penalty`.
 PENALTY_ON_C, PENALTY_ON_ONE_NORM = 2, 4
 TILTS = (0.1, 0.3, 3.0, 10.0)
@@ -38,12 +39,15 @@ class Parameters:
     scaling: str | None = None
     # A factor on the negative class's weights. None means 1, and is used without limits.
     tilt: float | None = None
+    # The weight of each part of an ensemble.
+    shares: dict[str, float] | None = None
 
     @property
     def complexity_penalty(self) -> float:
         """In log likelihood: 2 * ln(C), and 4 more for the 1-norm."""
         # Beside an RBF, the additive part has only a share of C. This puts kernels on one scale.
-        share = 1 if expansion_of(self.kernel) is Rbf else SHARE_BESIDE_RBF
+        is_radial = self.kernel == ENSEMBLE or expansion_of(self.kernel) in (Rbf, Laplace)
+        share = 1 if is_radial else SHARE_BESIDE_RBF
         return PENALTY_ON_C * log(self.C / share) + PENALTY_ON_ONE_NORM * (self.norm == 1)
 
     def given(self) -> dict[str, Any]:
@@ -67,15 +71,23 @@ class Grid:
     max_iter: int | None
     tilt: float | None
     has_limits: bool
+    shares: dict[str, float] | None = None
+
+    @property
+    def needs_shares(self) -> bool:
+        return self.kernel == ENSEMBLE and not self.shares
 
     def paths(self, variance: float) -> list[Path]:
         """One path of rising C for each kernel, gamma and scaling. The default norm is 2."""
+        tilt = self.tilt or (1.0 if self.has_limits else None)
+        if self.kernel == ENSEMBLE:
+            fixed = Parameters(ENSEMBLE, 2, self.C or 1.0, max_iter=self.max_iter, tilt=tilt)
+            return [[replace(fixed, shares=self.shares)]]
         kernels = [self.kernel] if self.kernel else ["rbf"] if self.gamma else DEFAULT_KERNELS
         paths = []
         for kernel in kernels:
             is_polynomial = expansion_of(kernel) is Polynomial
             degree, coef0 = (self.degree, 1.0) if is_polynomial else (None, None)
-            tilt = self.tilt or (1.0 if self.has_limits else None)
             fixed = Parameters(kernel, self.norm or 2, 1.0, None, degree, coef0, self.max_iter)
             paths += [
                 [
@@ -89,7 +101,9 @@ class Grid:
     def only(self) -> Parameters | None:
         """The one candidate, if the caller left nothing to choose."""
         first, *others = chain(*self.paths(variance=1.0))
-        return first if self.norm and not (others or self.tilted(first)) else None
+        return (
+            first if self.norm and not (others or self.tilted(first) or self.needs_shares) else None
+        )
 
     def other_norm(self, best: Parameters) -> list[Path]:
         """One path for the 1-norm. It seldom wins, since its scores say less about the odds."""
@@ -108,7 +122,8 @@ class Grid:
         if not expansion_of(kernel).uses_gamma:
             return [None]
         factors = GAMMA_FACTORS.get(kernel, DEFAULT_GAMMA_FACTORS)
-        return [self.gamma] if self.gamma else [float(f"{f / variance:.3g}") for f in factors]
+        unit = variance**0.5 if expansion_of(kernel) is Laplace else variance
+        return [self.gamma] if self.gamma else [float(f"{f / unit:.3g}") for f in factors]
 
     def _scalings(self, kernel: str) -> list[str | None]:
         is_tuned = kernel_spec(kernel).additive_weight and not self.scaling

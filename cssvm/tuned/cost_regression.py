@@ -2,7 +2,6 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.linear_model import RidgeCV
 
 from cssvm.scoring.cost_model import CostModel, with_hinges
 from cssvm.scoring.encoder import RANK_SCALE
@@ -14,6 +13,7 @@ MAX_BENT_COLUMNS = 20
 MAX_ROWS = 10_000
 # Smaller costs, zero among them, count as this share of the typical one.
 FLOOR_SHARE = 0.01
+PENALTIES = np.logspace(-2, 4, 7)
 
 
 def fit_cost_model(X: NDArray, rank_columns: list[int], table: Table) -> CostModel:
@@ -34,11 +34,11 @@ def fit_cost_model(X: NDArray, rank_columns: list[int], table: Table) -> CostMod
         rows = np.random.default_rng(0).permutation(np.flatnonzero(~np.isnan(amounts)))[:MAX_ROWS]
         basis, logs = with_hinges(X[rows], columns, knots), np.log(amounts[rows])
         counts = table.counts[rows] / table.counts[rows].mean()
-        ridge = RidgeCV(np.logspace(-2, 4, 7)).fit(basis, logs, counts if np.ptp(counts) else None)
+        slopes, intercept = _ridge(basis, logs, counts)
         # The exponential of a mean logarithm is too low; this restores the total.
-        shortfall = counts @ amounts[rows] / (counts @ np.exp(ridge.predict(basis)))
-        coefficients.append(ridge.coef_)
-        intercepts.append(ridge.intercept_ + np.log(shortfall))
+        shortfall = counts @ amounts[rows] / (counts @ np.exp(basis @ slopes + intercept))
+        coefficients.append(slopes)
+        intercepts.append(intercept + np.log(shortfall))
     lowest, highest = np.nanmin(stakes, axis=0), np.nanmax(stakes, axis=0)
     return CostModel(
         columns,
@@ -49,6 +49,24 @@ def fit_cost_model(X: NDArray, rank_columns: list[int], table: Table) -> CostMod
         highest,
         declining,
     )
+
+
+def _ridge(X: NDArray, y: NDArray, weights: NDArray) -> tuple[NDArray, float]:
+    """The slopes and intercept at the penalty with the least leave-one-out error.
+
+    `RidgeCV` gives the same, but takes four times as long.
+    """
+    shares, roots = weights / weights.sum(), np.sqrt(weights)
+    centre, mean = shares @ X, shares @ y
+    X, y = (X - centre) * roots[:, None], (y - mean) * roots
+    spreads, axes = np.linalg.eigh(X.T @ X)
+    rotated, inverses = X @ axes, 1 / (np.maximum(spreads, 0)[:, None] + PENALTIES)
+    # A column for each penalty.
+    slopes = (y @ rotated)[:, None] * inverses
+    leverages = np.square(rotated) @ inverses + shares[:, None]
+    errors = (y[:, None] - rotated @ slopes) / np.maximum(1 - leverages, 1e-12)
+    best = axes @ slopes[:, np.square(errors).sum(axis=0).argmin()]
+    return best, float(mean - centre @ best)
 
 
 def _most_related(X: NDArray, columns: list[int], logs: NDArray) -> list[int]:

@@ -1,39 +1,60 @@
 """Encoding, tuning, fitting and calibration as one estimator."""
 
+from collections.abc import Mapping
+from copy import copy
 from numbers import Integral
 from typing import Any, Self, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.utils.validation import check_is_fitted
 
 from cssvm.base import plain_svm
-from cssvm.calibration import plain_calibration
+from cssvm.calibration import CostCalibrator, plain_calibration
+from cssvm.ensemble.estimator import EnsembleSVC
+from cssvm.ensemble.parts import PARTS
 from cssvm.limits import Limits, Referral
 from cssvm.parallel import Cluster
 from cssvm.scoring import Scorer
 from cssvm.solver.threads import one_blas_thread
 from cssvm.tuned.base import SpecialValues, TableClassifier
-from cssvm.tuned.candidates import Grid
+from cssvm.tuned.candidates import Grid, Parameters
 from cssvm.tuned.model_selection import select_model
-from cssvm.tuned.options import LANDMARKS, Kernel, Scaling, SolverName, solver_for
+from cssvm.tuned.options import (
+    ENSEMBLE,
+    LANDMARKS,
+    NOT_FOR_ENSEMBLES,
+    Kernel,
+    Scaling,
+    SolverName,
+    solver_for,
+)
 from cssvm.tuned.prepared_table import PreparedTable
 from cssvm.tuned.progress import Report, ignore_progress, part_of
 from cssvm.tuned.solvers import Solver, fit_reporting, tilted
+from cssvm.tuned.table import Table
 from cssvm.validation import positive
 
 
 class TunedCostSVC(TableClassifier):
     """An example-cost SVM that encodes a raw table, tunes itself and gives probabilities.
 
-    Whatever is left at None among `kernel`, `norm`, `C`, `gamma` and `scaling` is chosen by
-    cross-validated cost and likelihood. The probabilities are calibrated on out-of-fold scores.
+    By default it is a weighted sum of up to four SVMs, the kernel "ensemble". Give any of `kernel`,
+    `norm`, `C`, `gamma` and `scaling`, or exact weights, and it is a single SVM instead. The rest
+    of those are then chosen by cross-validated cost and likelihood. The probabilities are
+    calibrated on out-of-fold scores.
 
     Parameters
     ----------
-    kernel : {"rbf+additive", "additive", "linear", "rbf", "poly"}, optional
-        The search tries the first three, or "rbf" if `gamma` is given.
+    kernel : {"rbf+additive", "additive", "linear", "rbf", "laplace", "poly", "ensemble"}, optional
+        The search for a single SVM tries the first three, or "rbf" if `gamma` is given.
     norm, C, gamma : optional
-        As in `CostSensitiveSVC`, on the encoded features and for weights of mean 1.
+        As in `CostSensitiveSVC`, on the encoded features and for weights of mean 1. With
+        "ensemble", C is a factor on every part's own.
+    shares : dict, optional
+        The weights of an ensemble's parts: "additive", "smooth", "learned" and "narrow". A part
+        that is not named is left out. Without it, they are fitted to out-of-fold scores.
+        Other kernels ignore it.
     scaling : {"even", "importance"}, optional
         Whether each feature is scaled by the spread of its effect in a first, additive fit. Left
         out, it is tuned for the kernels with an additive part, and even for the others.
@@ -70,7 +91,7 @@ class TunedCostSVC(TableClassifier):
     weighting_ : str
     encoder_ : cssvm.tuned.Encoder
     scales_ : ndarray of shape (n_encoded_columns,)
-    svm_ : CostSensitiveSVC or LowRankSVC
+    svm_ : CostSensitiveSVC, LowRankSVC or cssvm.ensemble.estimator.EnsembleSVC
         Fitted to the encoded columns times `scales_`, with True for ``classes_[1]``.
     cost_model_ : cssvm.tuned.CostModel
     calibrator_ : CostCalibrator
@@ -96,6 +117,8 @@ class TunedCostSVC(TableClassifier):
     [True, False]
     """
 
+    shares: Mapping[str, float] | None = None  # for estimators pickled without it
+
     def __init__(
         self,
         *,
@@ -116,6 +139,7 @@ class TunedCostSVC(TableClassifier):
         n_jobs: int | None = -1,
         random_state: int = 0,
         special_values: SpecialValues | None = None,
+        shares: Mapping[str, float] | None = None,
     ) -> None:
         self.kernel = kernel
         self.norm = norm
@@ -134,6 +158,7 @@ class TunedCostSVC(TableClassifier):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.special_values = special_values
+        self.shares = shares
 
     def fit(
         self,
@@ -168,41 +193,100 @@ class TunedCostSVC(TableClassifier):
             manager of a joblib backend and of what to pass to the tasks for that data.
         """
         table, aside = self._read(X, y, sample_weight, costs, sampling_weight)
-        only_sign_counts = self.rule == "svm_sign" or self.norm == 1
-        self.weighting_ = self.weighting or ("exact" if only_sign_counts else "tempered")
-        solver = Solver(solver_for(self.solver, len(table)), self.n_landmarks, self.random_state)
         # The solvers' own threads need the cores, and a result must not depend on their number.
         with one_blas_thread():
-            prepared = PreparedTable(table, self.weighting_, self._policy(), self.random_state)
+            prepared, solver = self._prepare(table)
             best, self.search_ = select_model(
                 prepared, self._grid(), solver, part_of(progress, 0, 0.75), cluster, self.n_jobs
             )
-            self.scales_ = np.ones(prepared.X.shape[1])
-            if best.parameters.scaling == "importance":
-                self.scales_ = prepared.importance(slice(None))
-            self.svm_ = solver.estimator(best.parameters, self.n_jobs)
-            encoded, report = prepared.X * self.scales_, part_of(progress, 0.75, 1)
-            weights = tilted(prepared.weights, table.positive, best.parameters.tilt)
-            fit_reporting(self.svm_, encoded, table.positive, weights, report)
-        self.best_params_ = best.parameters.given() | {"weighting": self.weighting_}
-        self.best_params_.pop("coef0", None)
-        self.encoder_, self.cost_model_ = prepared.encoder, prepared.cost_model
-        self.n_iter_, self.oof_scores_ = self.svm_.n_iter_, best.scores
-        self.converged_ = self.svm_.converged_ and best.converged
-        svm, calibration = plain_svm(self.svm_, self.scales_), plain_calibration(best.calibrator)
-        self.scorer_ = Scorer(self.encoder_, svm, self.cost_model_, calibration)
+            self._fit_svm(
+                prepared, solver, best.parameters, best.calibrator, part_of(progress, 0.75, 1)
+            )
+        self.oof_scores_, self.converged_ = best.scores, self.svm_.converged_ and best.converged
         self._fit_limits(table, prepared.cases(best.calibrator, best.scores), aside)
         self.calibrator_ = best.calibrator
         return self
 
+    def refit(
+        self,
+        X: Any,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        costs: ArrayLike | None = None,
+        *,
+        sampling_weight: ArrayLike | None = None,
+        progress: Report = ignore_progress,
+    ) -> Self:
+        """A copy that is fitted to more rows, with this one's parameters and calibration.
+
+        The costs and weights must be like those given to `fit`, or the calibration will not hold.
+        There is no cross-validation, so the out-of-fold attributes stay those of the first rows.
+        """
+        check_is_fitted(self)
+        if self.limits:
+            raise ValueError("Limits need out-of-fold scores of all rows; call fit instead.")
+        new = copy(self)
+        table, _ = new._read(X, y, sample_weight, costs, sampling_weight)
+        if new._types != self._types or not np.array_equal(new.classes_, self.classes_):
+            raise ValueError("A refit needs the same columns and classes; call fit instead.")
+        new.guarantee_mask_ = self.guarantee_mask_
+        with one_blas_thread():
+            chosen = Parameters(**self.search_["chosen"])
+            new._fit_svm(*new._prepare(table), chosen, self.calibrator_, progress)
+        new.converged_, new.calibrator_ = self.converged_ and new.svm_.converged_, self.calibrator_
+        return new
+
+    def _prepare(self, table: Table) -> tuple[PreparedTable, Solver]:
+        only_sign_counts = self.rule == "svm_sign" or self.norm == 1
+        self.weighting_ = self.weighting or ("exact" if only_sign_counts else "tempered")
+        solver = Solver(solver_for(self.solver, len(table)), self.n_landmarks, self.random_state)
+        return PreparedTable(table, self.weighting_, self._policy(), self.random_state), solver
+
+    def _fit_svm(
+        self,
+        prepared: PreparedTable,
+        solver: Solver,
+        chosen: Parameters,
+        calibrator: CostCalibrator,
+        report: Report,
+    ) -> None:
+        positive = prepared.table.positive
+        self.scales_ = np.ones(prepared.X.shape[1])
+        if chosen.scaling == "importance":
+            self.scales_ = prepared.importance(slice(None))
+        self.svm_ = fitted = solver.estimator(chosen, prepared.encoder.starts[:-1], self.n_jobs)
+        weights = tilted(prepared.weights, positive, chosen.tilt)
+        fit_reporting(fitted, prepared.X * self.scales_, positive, weights, report)
+        self.best_params_ = chosen.given() | {"weighting": self.weighting_}
+        self.best_params_.pop("coef0", None)
+        self.encoder_, self.cost_model_ = prepared.encoder, prepared.cost_model
+        self.n_iter_ = fitted.n_iter_
+        svm = fitted.plain() if isinstance(fitted, EnsembleSVC) else plain_svm(fitted, self.scales_)
+        self.scorer_ = Scorer(self.encoder_, svm, self.cost_model_, plain_calibration(calibrator))
+
     def _grid(self) -> Grid:
         most = None if self.max_iter == -1 else self.max_iter
-        fixed = self.kernel, self.norm, self.C, self.gamma, self.scaling, self.degree, most
-        return Grid(*fixed, self.tilt, has_limits=self.limits is not None)
+        shared = self.degree, most, self.tilt, self.limits is not None
+        single = self.kernel, self.norm, self.C, self.gamma, self.scaling
+        if not self._asks_for_ensemble() and (any(single) or self.weighting_ == "exact"):
+            return Grid(*single, *shared)
+        given = self.shares or {}
+        shares = {name: float(given[name]) for name in PARTS if name in given}
+        return Grid(ENSEMBLE, 2, self.C, None, None, *shared, shares or None)
+
+    def _asks_for_ensemble(self) -> bool:
+        return self.kernel == ENSEMBLE or bool(self.shares and not self.kernel)
 
     def _rules(self) -> dict[str, tuple[bool, str]]:
         """The solver checks the parameters that are only passed on to it."""
-        return super()._rules() | {
+        are_shares = isinstance(self.shares, Mapping) and all(
+            name in PARTS and positive(share) for name, share in self.shares.items()
+        )
+        rules = super()._rules() | {
+            "shares": (
+                self.shares is None or are_shares,
+                f"a mapping of some of {', '.join(map(repr, PARTS))} to positive numbers",
+            ),
             "kernel": self._one_of("kernel", *get_args(Kernel), None),
             "norm": self._one_of("norm", 1, 2, None),
             "gamma": (self.gamma is None or positive(self.gamma), "a positive number or None"),
@@ -210,3 +294,7 @@ class TunedCostSVC(TableClassifier):
             "solver": self._one_of("solver", *get_args(SolverName)),
             "n_landmarks": (positive(self.n_landmarks, Integral), "a positive integer"),
         }
+        if self._asks_for_ensemble():
+            for name, allowed in NOT_FOR_ENSEMBLES.items():
+                rules[name] = getattr(self, name) in allowed, "left out with the kernel 'ensemble'"
+        return rules

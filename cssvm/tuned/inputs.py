@@ -59,7 +59,8 @@ def type_of(name: str, column: Any) -> FeatureType:
         return "category"
     if getattr(dtype, "kind", "O") in "iuf":
         return "number"
-    present = [value for value in column if not _is_missing(value)]
+    # One value of each type tells enough.
+    present = {type(value): value for value in column if not _is_missing(value)}.values()
     if any(isinstance(value, TIMES) for value in present):
         raise ValueError(f"Column {name!r} holds times; make them numbers, or leave it out.")
     return "number" if present and all(map(_is_number, present)) else "category"

@@ -6,7 +6,7 @@ from cssvm.parallel import Cluster
 from cssvm.tuned.candidates import Grid, Parameters
 from cssvm.tuned.prepared_table import PreparedTable, Trial
 from cssvm.tuned.progress import Report, part_of
-from cssvm.tuned.search import MAX_ROWS, SearchResult, search
+from cssvm.tuned.search import MAX_ENSEMBLE_ROWS, MAX_ROWS, SearchResult, search
 from cssvm.tuned.solvers import Solver, score_fold
 
 
@@ -23,7 +23,7 @@ def select_model(
     if only := grid.only():
         best = _cross_validate(prepared, only, solver, report, n_jobs)
         found = SearchResult(best, [], [best])
-    elif len(prepared.table) <= MAX_ROWS:
+    elif len(prepared.table) <= (MAX_ENSEMBLE_ROWS if grid.needs_shares else MAX_ROWS):
         found = search(prepared, grid, solver, report, cluster, n_jobs)
         best = found.best
     else:

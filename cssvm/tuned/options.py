@@ -2,15 +2,21 @@
 
 from typing import TYPE_CHECKING, Literal
 
+from cssvm.ensemble.parts import PARTS
 from cssvm.scoring import KERNELS
 
+ENSEMBLE = "ensemble"
+# The options that an ensemble has no use for, with the values that it takes.
+NOT_FOR_ENSEMBLES = {"norm": (None, 2), "gamma": (None,), "scaling": (None,)}
 LANDMARKS = 800
 MAX_EXACT_ROWS = 60_000
 
 if TYPE_CHECKING:  # a type checker cannot read the table
     Kernel = str
+    PartName = str
 else:
-    Kernel = Literal[tuple(KERNELS)]
+    Kernel = Literal[(*KERNELS, ENSEMBLE)]
+    PartName = Literal[tuple(PARTS)]
 Scaling = Literal["even", "importance"]
 Weighting = Literal["tempered", "exact"]
 Rule = Literal["expected_cost", "svm_sign"]

@@ -72,6 +72,10 @@ class PreparedTable:
     def variance(self) -> float:
         return float(self.X.var(axis=0).sum()) or 1.0
 
+    @property
+    def cost_ratios(self) -> NDArray:
+        return self._stakes[:, 0] / self._stakes[:, 1]
+
     def sample(self, most_rows: int) -> "PreparedTable":
         rows = self.table.sample(most_rows, self._seed)
         return PreparedTable(rows, self._weighting, self.policy, self._seed)
@@ -79,7 +83,9 @@ class PreparedTable:
     def fold_data(self, candidates: list[Parameters]) -> FoldData:
         wanted = any(each.scaling == "importance" for each in candidates)
         scales = [self.importance(~held_out) for held_out in self.folds if wanted]
-        return FoldData(self.X, self.table.positive, self.weights, self.folds, scales)
+        return FoldData(
+            self.X, self.encoder.starts[:-1], self.table.positive, self.weights, self.folds, scales
+        )
 
     def importance(self, rows: NDArray | slice) -> NDArray:
         """Column scales that follow the spread of each feature's effect in an additive fit.
@@ -96,12 +102,19 @@ class PreparedTable:
             return np.ones(len(scales))
         return scales * np.sqrt(variances.sum() / scaled)
 
-    def trial(self, parameters: Parameters, by_fold: list[tuple[NDArray, bool]]) -> Trial:
-        """Calibrate and judge a candidate from what `score_fold` gave for each fold."""
-        scores, converged = np.empty(len(self.X)), all(ended for _, ended in by_fold)
+    def out_of_fold(self, by_fold: list[tuple[NDArray, bool]]) -> NDArray:
+        """The folds' scores in the order of the rows."""
+        scores = np.empty((len(self.X), *by_fold[0][0].shape[1:]))
         for held_out, (part, _) in zip(self.folds, by_fold, strict=True):
             scores[held_out] = part
-        table, ratio = self.table, self._stakes[:, 0] / self._stakes[:, 1]
+        return scores
+
+    def trial(self, parameters: Parameters, by_fold: list[tuple[NDArray, bool]]) -> Trial:
+        """Calibrate and judge a candidate from what `score_fold` gave for each fold."""
+        scores, converged = self.out_of_fold(by_fold), all(ended for _, ended in by_fold)
+        if parameters.shares:
+            scores = scores @ list(parameters.shares.values())
+        table, ratio = self.table, self.cost_ratios
         bends = BENDS if np.bincount(table.positive).min() >= MIN_ROWS_TO_BEND else ()
         calibrator = CostCalibrator(bends, monotone=True).fit(
             scores, table.positive, ratio, table.counts
@@ -133,7 +146,7 @@ class PreparedTable:
 
     def cases(self, calibrator: CostCalibrator, scores: NDArray) -> Cases:
         """The table's rows with these scores, at the costs that they would be decided with."""
-        probability = calibrator.predict_proba(scores, self._stakes[:, 0] / self._stakes[:, 1])
+        probability = calibrator.predict_proba(scores, self.cost_ratios)
         costs = self.table.costs_or(self.cost_model.four_costs(self._stakes))
         return Cases(probability[:, 1], costs, scores)
 

@@ -13,11 +13,14 @@ import numpy as np
 
 from cssvm.parallel import Cluster, Run, parallel_runner
 from cssvm.tuned.candidates import Grid, Path
+from cssvm.tuned.mixing import try_parts
 from cssvm.tuned.prepared_table import PreparedTable, Trial
 from cssvm.tuned.progress import Report, part_of
 from cssvm.tuned.solvers import Solver, score_fold
 
 MAX_ROWS = 20_000
+# An ensemble needs so few fits that a sample would save time only above this.
+MAX_ENSEMBLE_ROWS = 40_000
 # Up to here, exact fits of the whole grid are about as quick as a screen.
 MAX_UNSCREENED_ROWS = 6000
 SCREEN_LANDMARKS = 256
@@ -39,29 +42,38 @@ def search(
     cluster: Cluster | None,
     n_jobs: int | None,
 ) -> SearchResult:
-    paths = grid.paths(prepared.variance)
-    slow = solver.name == "low_rank" or len(prepared.table) > MAX_UNSCREENED_ROWS
-    screen = replace(solver, name="low_rank", landmarks=min(SCREEN_LANDMARKS, solver.landmarks))
-    first, end = (screen, 0.6) if slow else (solver, 1.0)
-    data, rule = prepared.fold_data(list(chain(*paths))), prepared.policy.rule
+    paths, rule = grid.paths(prepared.variance), prepared.policy.rule
     untilted_at = 0.8 if grid.tilted(paths[0][0]) else 1.0
     report, tilting = part_of(report, 0, untilted_at), part_of(report, untilted_at, 1)
-    with parallel_runner(data, cluster, n_jobs) as run:
-        tried = _cross_validate_paths(paths, prepared, first, run, part_of(report, 0, 0.85 * end))
-        paths = grid.other_norm(_best(tried, rule).parameters)
-        tried += _cross_validate_paths(
-            paths, prepared, first, run, part_of(report, 0.85 * end, end)
-        )
-        screened = tried if slow else []
-        if slow:
-            tried = _cross_validate_paths(
-                _finalists(screened, rule), prepared, solver, run, part_of(report, end, 1)
-            )
-        best = _best(tried, rule)
+    with parallel_runner(prepared.fold_data(list(chain(*paths))), cluster, n_jobs) as run:
+        if grid.needs_shares:
+            # The folds are too few to keep all cores busy with one thread each.
+            tried = try_parts(paths[0][0], prepared, solver, run, report, 1 if cluster else n_jobs)
+            best, screened = tried[-1], list[Trial]()
+        else:
+            best, screened, tried = _search_grid(grid, prepared, solver, run, report)
         # Limits that change no decision leave nothing to tune for.
         paths = grid.tilted(best.parameters) if best.limit_effects.get("overridden") else []
         tilted = _cross_validate_paths(paths, prepared, solver, run, tilting)
     return SearchResult(_best_tilt(best, tilted, rule), screened, tried + tilted)
+
+
+def _search_grid(
+    grid: Grid, prepared: PreparedTable, solver: Solver, run: Run, report: Report
+) -> SearchResult:
+    paths, rule = grid.paths(prepared.variance), prepared.policy.rule
+    is_large = solver.name == "low_rank" or len(prepared.table) > MAX_UNSCREENED_ROWS
+    slow = is_large and not grid.shares
+    screen = replace(solver, name="low_rank", landmarks=min(SCREEN_LANDMARKS, solver.landmarks))
+    first, end = (screen, 0.6) if slow else (solver, 1.0)
+    tried = _cross_validate_paths(paths, prepared, first, run, part_of(report, 0, 0.85 * end))
+    paths = grid.other_norm(_best(tried, rule).parameters)
+    tried += _cross_validate_paths(paths, prepared, first, run, part_of(report, 0.85 * end, end))
+    screened = tried if slow else []
+    if slow:
+        paths = _finalists(screened, rule)
+        tried = _cross_validate_paths(paths, prepared, solver, run, part_of(report, end, 1))
+    return SearchResult(_best(tried, rule), screened, tried)
 
 
 def _cross_validate_paths(

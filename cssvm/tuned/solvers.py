@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from cssvm.ensemble.estimator import EnsembleSVC
 from cssvm.low_rank import LowRankSVC
 from cssvm.solver.problem import Progress
 from cssvm.svc import CostSensitiveSVC
@@ -15,7 +16,7 @@ from cssvm.tuned.progress import Report, ignore_progress
 # A 1-norm fit keeps the usual tolerance, since all its scores may lie this near the margin.
 FOLD_TOL = 0.05
 
-Estimator = CostSensitiveSVC | LowRankSVC
+Estimator = CostSensitiveSVC | LowRankSVC | EnsembleSVC
 
 
 @dataclass(frozen=True)
@@ -24,10 +25,17 @@ class Solver:
     landmarks: int
     seed: int
 
-    def estimator(self, parameters: Parameters, n_jobs: int | None) -> Estimator:
+    def estimator(self, parameters: Parameters, starts: list[int], n_jobs: int | None) -> Estimator:
+        """`starts` are the first columns of the features."""
         shared = {**parameters.given(), "n_jobs": n_jobs}
         shared.pop("scaling", None)
         shared.pop("tilt", None)
+        if parameters.shares:
+            del shared["kernel"], shared["norm"]
+            landmarks = None if self.name == "smo" else self.landmarks
+            return EnsembleSVC(
+                **shared, starts=starts, n_landmarks=landmarks, random_state=self.seed
+            )
         if self.name == "smo":
             return CostSensitiveSVC(**shared)
         return LowRankSVC(**shared, n_landmarks=self.landmarks, random_state=self.seed)
@@ -38,6 +46,7 @@ class FoldData:
     """All that cross-validation needs of a table."""
 
     X: NDArray
+    starts: list[int]
     positive: NDArray
     weights: NDArray
     # A mask of the held-out rows of each fold.
@@ -54,15 +63,22 @@ def score_fold(
     n_jobs: int | None = 1,
     report: Report = ignore_progress,
 ) -> tuple[NDArray, bool]:
-    """The scores of a fold's held-out rows, and whether its fit converged."""
+    """The scores of a fold's held-out rows, and whether its fit converged.
+
+    An ensemble's scores have a column for each part.
+    """
     held_out, rows = data.folds[fold], ~data.folds[fold]
     X = data.X * data.scales[fold] if parameters.scaling == "importance" else data.X
-    svm = solver.estimator(parameters, n_jobs)
+    svm = solver.estimator(parameters, data.starts, n_jobs)
     if parameters.norm == 2:
         svm.set_params(tol=FOLD_TOL)
+    if isinstance(svm, EnsembleSVC):
+        # The shares and the calibration must see what this part loses. The smooth one loses little.
+        svm.set_params(compressed=["learned"])
     weights = tilted(data.weights, data.positive, parameters.tilt)
     fit_reporting(svm, X[rows], data.positive[rows], weights[rows], report)
-    return svm.decision_function(X[held_out]), svm.converged_
+    score = svm.part_scores if isinstance(svm, EnsembleSVC) else svm.decision_function
+    return score(X[held_out]), svm.converged_
 
 
 def tilted(weights: NDArray, positive: NDArray, tilt: float | None) -> NDArray:

@@ -13,7 +13,6 @@ from threadpoolctl import ThreadpoolController
 
 from cssvm import ScorecardSVC, TunedCostSVC, bayes_decision
 from cssvm.scoring import Encoder
-from cssvm.tuned import Report
 from service.domain.training_data import TrainingData
 
 PENALTIES = (0.01, 0.1, 1.0)
@@ -46,6 +45,10 @@ class Rows(NamedTuple):
     def split(self, second: NDArray) -> tuple["Rows", "Rows"]:
         return Rows(*(each[~second] for each in self)), Rows(*(each[second] for each in self))
 
+    def for_boosting(self) -> tuple[NDArray, NDArray, NDArray | None]:
+        """Given any weights, it takes longer to find its bins than to grow its trees."""
+        return self.X, self.good, self.counts if np.ptp(self.counts) else None
+
 
 class Baseline(NamedTuple):
     # For each test row: the probability of bad, or as a boolean whether it is approved.
@@ -66,10 +69,8 @@ def constant_baselines(test: TrainingData) -> dict[str, Baseline]:
     return {"approve_all": Baseline(everybody), "decline_all": Baseline(~everybody)}
 
 
-def baselines(
-    model: Estimator, data: TrainingData, test: TrainingData, progress: Report
-) -> dict[str, Baseline]:
-    """Fit each to `data`, and let it answer for `test`."""
+def other_kinds(model: Estimator, data: TrainingData, test: TrainingData) -> dict[str, Baseline]:
+    """Fit each to `data`, and let it answer for `test`. The model need not be fitted yet."""
     encoder, seed = Encoder.fit(data.types, data.columns, data.special), model.random_state
     X, new = (encoder.encode(each.columns) for each in (data, test))
     rows = Rows(X, data.good, data.counts / data.counts.mean())
@@ -78,14 +79,13 @@ def baselines(
     def boost() -> Baseline:
         # More OpenMP threads would spin on the core that the other baselines use.
         with ThreadpoolController().select(user_api="openmp").limit(limits=1):
-            return Baseline(_tuned_boosting(*tuning, seed).fit(*rows).predict_proba(new)[:, 0])
+            fitted = _tuned_boosting(*tuning, seed).fit(*rows.for_boosting())
+            return Baseline(fitted.predict_proba(new)[:, 0])
 
     with ThreadPoolExecutor(1) as pool:
         boosting = pool.submit(boost)
-        found = {"cost_blind_svm": Baseline(_blind_approvals(model, data, test))}
-        progress(0.4)
         logistic = _logistic(rows, _best_penalty(*tuning))
-        found["logistic_regression"] = Baseline(logistic.predict_proba(new)[:, 0])
+        found = {"logistic_regression": Baseline(logistic.predict_proba(new)[:, 0])}
         if isinstance(model, TunedCostSVC):
             card = ScorecardSVC(special_values=data.special, random_state=seed)
             card.fit(
@@ -95,13 +95,17 @@ def baselines(
     return found | {"gradient_boosting": boosting.result()}
 
 
+def cost_blind(model: Estimator, data: TrainingData, test: TrainingData) -> dict[str, Baseline]:
+    """The same kind of model as the fitted one, but fitted without costs."""
+    return {"cost_blind_svm": Baseline(_blind_approvals(model, data, test))}
+
+
 def _probability_bad(card: ScorecardSVC, test: TrainingData) -> NDArray:
     """`predict_proba` would warn of every level that is new in the test rows."""
     return card.scorer_.assess_columns(test.columns).probability_negative
 
 
 def _blind_approvals(model: Estimator, data: TrainingData, test: TrainingData) -> NDArray:
-    """The answers of the same kind of model, fitted without costs."""
     if isinstance(model, ScorecardSVC):
         blind = clone(model).set_params(**model.best_params_, limits=None, tilt=None)
         blind.fit(data.columns, data.good, sampling_weight=data.counts)
@@ -111,7 +115,9 @@ def _blind_approvals(model: Estimator, data: TrainingData, test: TrainingData) -
         X = model.encoder_.encode(part.columns) * model.scales_
         return Rows(X, part.good, part.counts / part.counts.mean())
 
-    sample, svm = data.sample(BLIND_TUNING_ROWS, model.random_state), model.svm_
+    sample, svm = data.sample(BLIND_TUNING_ROWS, model.random_state), clone(model.svm_)
+    if svm.kernel == "ensemble":
+        svm.set_params(shares={"smooth": 1.0}, compressed=())  # its most general part
     fitting, validation = scaled(sample).split(_validation_rows(sample, model.random_state))
     # The model's own C may be too low for a useful sign.
     candidates = (clone(svm).set_params(C=svm.C * more, tol=BLIND_TOL) for more in BLIND_FACTORS)
@@ -149,7 +155,10 @@ def _tuned_boosting(fitting: Rows, validation: Rows, seed: int) -> HistGradientB
         clone(untuned)
         .set_params(max_leaf_nodes=leaves, **stopping)
         .fit(
-            *fitting, X_val=validation.X, y_val=validation.good, sample_weight_val=validation.counts
+            *fitting.for_boosting(),
+            X_val=validation.X,
+            y_val=validation.good,
+            sample_weight_val=validation.counts,
         )
         for leaves in LEAVES
     ]

@@ -97,7 +97,8 @@ def direction_warnings(
         elif evidence * _trend(_in_order(effects.sample, name), effect) < 0:
             warnings.append(
                 f"{shown}, but the model then finds default {opposite} likely. Related features "
-                "may explain that. To forbid it, give the feature a direction in monotone."
+                "may explain that. To forbid it, give the feature a direction in monotone, "
+                "which trains a scorecard."
             )
     return warnings
 

@@ -1,12 +1,14 @@
 """The stored form of an artefact: a zip of manifest.json and NumPy arrays, with no pickle.
 
-Every key is spelled out, here or in `InputRule`, so renaming a field cannot change the format.
+Every key is spelled out, here, in `stored_svms` or in `InputRule`, so renaming a field cannot
+change the format.
 
 Format 2 added the SVM's scales, slopes and lines, and the calibration's knots and bends.
 Format 3 made the rule an object, and added limit_costs, labels, reference and profile.
 Format 4 added input_rules.
 Format 5 added scorecards, special values and reason_codes.
 Format 6 added the overlay: a policy's rules and adjustments.
+Format 7 added ensembles and the Laplace kernel.
 """
 
 import io
@@ -18,17 +20,12 @@ import numpy as np
 
 from cssvm.limits import Band, DecisionRule, Referral
 from cssvm.scoring import (
-    Axis,
     Calibration,
     Category,
     CostModel,
     Encoder,
-    Line,
     Number,
-    Scorecard,
     Scorer,
-    Svm,
-    Term,
     UnknownKernel,
 )
 from service.domain.errors import Unavailable
@@ -36,11 +33,10 @@ from service.domain.input_rules import InputRule
 from service.domain.overlay import Overlay, OverlayRule
 from service.models.artefacts import Artefact, CodedReason
 from service.models.profiles import Bins, Profile
+from service.models.stored_svms import Stored, read_model, write_model
 
-FORMAT = 6
+FORMAT = 7
 MANIFEST = "manifest.json"
-
-Stored = dict[str, Any]
 
 
 def pack(artefact: Artefact) -> bytes:
@@ -87,7 +83,7 @@ def _write_artefact(artefact: Artefact) -> Stored:
     return {
         "format": FORMAT,
         "features": [_write_feature(each) for each in scorer.encoder.features],
-        "svm": _write_svm(scorer.svm),
+        "svm": write_model(scorer.svm),
         "cost_model": _write_cost_model(scorer.cost_model),
         "calibration": _write_calibration(scorer.calibration),
         "rule": _write_rule(artefact.rule),
@@ -116,7 +112,7 @@ def _read_artefact(stored: Stored) -> Artefact:
     return Artefact(
         scorer=Scorer(
             encoder=Encoder([_read_feature(each) for each in stored["features"]]),
-            svm=_read_svm(stored["svm"]),
+            svm=read_model(stored["svm"]),
             cost_model=_read_cost_model(stored["cost_model"]),
             calibration=_read_calibration(stored["calibration"]),
         ),
@@ -167,77 +163,6 @@ def _read_feature(stored: Stored) -> Number | Category:
         stored["flags_missing"],
         stored.get("special", []),
         stored.get("unseen_special", []),
-    )
-
-
-def _write_svm(svm: Svm | Scorecard) -> Stored:
-    if isinstance(svm, Scorecard):
-        return _write_scorecard(svm)
-    return {
-        "kernel": svm.kernel,
-        "gamma": svm.gamma,
-        "degree": svm.degree,
-        "coef0": svm.coef0,
-        "vectors": svm.vectors,
-        "weights": svm.weights,
-        "intercept": svm.intercept,
-        "scales": svm.scales,
-        "slopes": svm.slopes,
-        "lines": [[line.column, line.knots, line.values] for line in svm.lines],
-    }
-
-
-def _read_svm(stored: Stored) -> Svm | Scorecard:
-    if stored["kernel"] == "scorecard":
-        return _read_scorecard(stored)
-    return Svm(
-        kernel=stored["kernel"],
-        gamma=stored["gamma"],
-        degree=stored["degree"],
-        coef0=stored["coef0"],
-        vectors=stored["vectors"],
-        weights=stored["weights"],
-        intercept=stored["intercept"],
-        scales=stored.get("scales"),
-        slopes=stored.get("slopes"),
-        lines=[Line(column, knots, values) for column, knots, values in stored.get("lines", [])],
-    )
-
-
-def _write_scorecard(card: Scorecard) -> Stored:
-    """Its tables are in the manifest itself, where a validator can read them."""
-
-    def write_term(term: Term) -> Stored:
-        return {
-            "axes": [
-                {"feature": a.feature, "type": a.type, "knots": a.knots, "groups": a.groups}
-                for a in term.axes
-            ],
-            "points": term.points.tolist(),
-            "credited": None if term.credited is None else term.credited.tolist(),
-        }
-
-    return {
-        "kernel": "scorecard",
-        "base_points": card.base_points,
-        "terms": [write_term(each) for each in card.terms],
-        "origin": card.origin,
-        "scale": card.scale,
-        "reference": sorted(card.reference.items()),
-    }
-
-
-def _read_scorecard(stored: Stored) -> Scorecard:
-    def read_term(term: Stored) -> Term:
-        axes = [Axis(a["feature"], a["type"], a["knots"], a["groups"]) for a in term["axes"]]
-        return Term(axes, np.array(term["points"]), term["credited"] and np.array(term["credited"]))
-
-    return Scorecard(
-        base_points=stored["base_points"],
-        terms=[read_term(each) for each in stored["terms"]],
-        origin=stored["origin"],
-        scale=stored["scale"],
-        reference=dict(stored["reference"]),
     )
 
 

@@ -7,6 +7,7 @@ from warnings import catch_warnings
 from sklearn.exceptions import ConvergenceWarning
 from sqlalchemy import Connection
 
+from cssvm.limits import DecisionRule
 from cssvm.tuned import Report
 from service.datasets.snapshots import get_snapshot
 from service.db.engine import Database
@@ -32,6 +33,7 @@ from service.revisions.schemas import RevisionRequest
 from service.settings import Settings
 from service.training.artefact import with_policy
 from service.training.data import read_training_data
+from service.training.fairness import fairness_warnings
 from service.training.inheritance import dropped_safeguards
 from service.training.overlay_checks import check_overlay
 from service.training.record import policy_record
@@ -39,7 +41,7 @@ from service.training.record import policy_record
 # What a revision's record takes from its parent's unchanged.
 INHERITED = {
     *("data", "features", "unused", "cost_weighting", "parameters", "convergence", "calibration"),
-    *("monotone", "monotone_chosen_by", "evidence", "software"),
+    *("monotone", "monotone_chosen_by", "evidence", "software", "fairness"),
 }
 
 
@@ -68,17 +70,9 @@ def build_revision(database: Database, claim: Claim, progress: Report, _: Settin
         record |= parent.model_dump(include={"guarantee_data"})
     else:
         as_fitted, _counts = read_training_data(frame, snapshot.summary.types, plan.fit_options)
-        refits = Refits(plan.root, plan.fit_options, artefact.scorer, as_fitted, data)
-        with catch_warnings(action="ignore", category=ConvergenceWarning):  # the record says so
-            scores = stored or refits.test_scores()
-            measured, served = refits.rules(options.policy, later)
+        refits = Refits(plan.root, plan.fit_options, artefact.scorer, as_fitted, data, stored)
+        rule, metrics = _measure(plan, refits, artefact, later, record)
         progress(0.8)
-        test, rule = data.take(refits.split.test), served.rule
-        metrics, evidence = evaluate(scores, measured, test, options.policy, options.seed)
-        metrics |= {name: plan.root.metrics.get(name) for name in ("measured_on", "split", "since")}
-        record["evidence"] = (
-            record.get("evidence") or _effects(artefact, data, options.seed)
-        ) | evidence
     if later:
         used = {"dataset": plan.dataset, "snapshot": claim.snapshot, "rows": len(later)}
         record["guarantee_data"] = used
@@ -87,6 +81,12 @@ def build_revision(database: Database, claim: Claim, progress: Report, _: Settin
     of_policy = policy_warnings(options.policy, metrics, data) + check_overlay(
         data, snapshot.summary
     )
+    of_policy += fairness_warnings(record.get("fairness", []), options, data)
+    if parent.erased_rows:
+        of_policy.append(
+            f"{parent.erased_rows:,} of the training's loans have been erased since. The fit is as "
+            "it was, and any new metrics and limits rest on the others."
+        )
     # The live version too, or a second revision would hide from an approver what the first dropped.
     for each in {each.version: each for each in (live, parent)}.values():
         if lost := dropped_safeguards(each.options, options):
@@ -102,6 +102,30 @@ def build_revision(database: Database, claim: Claim, progress: Report, _: Settin
     return NewVersion(
         snapshot.dataset_id, pack(revised), cast(Metrics, metrics), cast(VersionRecord, record)
     )
+
+
+def _measure(
+    plan: Plan,
+    refits: Refits,
+    artefact: Artefact,
+    later: TrainingData | None,
+    record: dict[str, Any],
+) -> tuple[DecisionRule, dict[str, Any]]:
+    """The rule to serve, and its metrics. The `record` gets the new evidence."""
+    options, data = plan.options, refits.as_revised
+    with catch_warnings(action="ignore", category=ConvergenceWarning):  # the record says so
+        scores = refits.test_scores()
+        measured, served = refits.rules(options.policy, later)
+    test = data.take(refits.is_test)
+    metrics, evidence, groups = evaluate(scores, measured, test, options.policy, options.seed)
+    metrics |= {name: plan.root.metrics.get(name) for name in ("measured_on", "split", "since")}
+    earlier = record.get("evidence") or _effects(artefact, data, options.seed)
+    record["evidence"] = earlier | evidence
+    # The alternatives were measured under another policy, and so are left out.
+    for each in record.get("fairness", []):
+        each["groups"] = groups[each["feature"]]
+        each.pop("alternatives", None)
+    return served.rule, metrics
 
 
 def _scores(connection: Connection, plan: Plan) -> HeldOutScores | None:

@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 
 from service.domain.errors import Fault, InvalidInput, invalid, validation_faults
 from service.models.schemas import Version
-from service.models.versions import get_version
+from service.models.versions import get_version, retired_error
 from service.revisions.schemas import RevisionRequest
 from service.training.schemas import TrainingOptions
 
@@ -55,6 +55,8 @@ class Plan:
         return is_same and not self.dataset
 
     def _check(self) -> None:
+        if self.parent.retired:
+            raise retired_error(self.parent.model, self.parent.version)
         policy = self.options.policy
         if policy.guaranteed and not (self.dataset or self.decides_alike):
             raise invalid([Fault(None, "dataset", NEEDS_LATER_LOANS)])

@@ -6,15 +6,18 @@ Where they were not stored, the fit is repeated with the parameters that the tra
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
+from numpy.typing import NDArray
 from sklearn.metrics import roc_auc_score
 
 from cssvm.scoring import Scorer
 from cssvm.tuned import FittedRule
+from service.domain.errors import InvalidInput
 from service.domain.policy import Policy
 from service.domain.training_data import TrainingData
 from service.evaluation.baselines import Estimator
 from service.evaluation.held_out import HeldOutScores
-from service.evaluation.splits import Split, hold_out
+from service.evaluation.splits import hold_out
 from service.models.schemas import Version
 from service.training.fitting import estimator, fit
 from service.training.limits import OutOfFold, place_limits
@@ -30,10 +33,18 @@ class Refits:
     # The same rows: with the costs that the fit had, and under the revision's policy and formula.
     as_fitted: TrainingData
     as_revised: TrainingData
+    stored: HeldOutScores | None
 
     @cached_property
-    def split(self) -> Split:
-        return hold_out(self.as_fitted, self.options.seed)
+    def is_test(self) -> NDArray:
+        """After an erasure, only the stored scores still tell which rows were held out."""
+        if not self.stored:
+            return hold_out(self.as_fitted, self.options.seed).test
+        test = np.isin(self.as_fitted.places, self.stored.places)
+        if test.all() or not test.any():
+            part = "fitted to" if test.any() else "measured on"
+            raise InvalidInput(f"All the loans that the model was {part} were erased; train anew.")
+        return test
 
     @property
     def was_refitted(self) -> bool:
@@ -41,8 +52,10 @@ class Refits:
         return self.root.metrics["measured_on"] != "served_fit"
 
     def test_scores(self) -> HeldOutScores:
-        """For a version that stored none. It then has no fitted baselines."""
-        test = self.as_fitted.take(self.split.test)
+        """A version that stored none gets no fitted baselines."""
+        if self.stored:
+            return self.stored.of_places(self.as_fitted.places)
+        test = self.as_fitted.take(self.is_test)
         found = self.served.assess_columns(test.columns)
         # The same AUC shows that these are the rows which the served model was kept from.
         auc = self.root.metrics["auc"]
@@ -55,7 +68,7 @@ class Refits:
         if not policy.limits:
             return (plain := FittedRule(policy.for_library().unconstrained_rule)), plain
         model = self._before_refit
-        unseen = OutOfFold.of(model, self.as_revised.take(~self.split.test))
+        unseen = OutOfFold.of(model, self.as_revised.take(~self.is_test))
         scorer = model.scorer_ if self.was_refitted else self.served
         measured = place_limits(policy, scorer, unseen, later)
         if not self.was_refitted:
@@ -67,12 +80,13 @@ class Refits:
 
     @cached_property
     def _before_refit(self) -> Estimator:
-        return self._fit(self.as_fitted.take(~self.split.test))
+        return self._fit(self.as_fitted.take(~self.is_test))
 
     def _fit(self, rows: TrainingData) -> Estimator:
         model, parameters = estimator(self.options, self.as_fitted), self.root.parameters
         # The defaults are what releases did before they recorded these.
-        chosen = {"scaling": "even", "tilt": 1.0, **parameters["chosen"]}
+        scaling = None if "shares" in parameters["chosen"] else "even"
+        chosen = {"scaling": scaling, "tilt": 1.0, **parameters["chosen"]}
         chosen["weighting"] = parameters.get("costs", "exact")
         model.set_params(**{name: chosen[name] for name in chosen.keys() & model.get_params()})
         return fit(model, rows, lambda _: None)

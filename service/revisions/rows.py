@@ -26,7 +26,8 @@ def training_snapshot(connection: Connection, plan: Plan) -> Snapshot:
 
 def read_frame(connection: Connection, snapshot: Snapshot, summary: Summary) -> pl.DataFrame:
     """With the features that `summary` has."""
-    return as_frame((row for _, row in read_rows(connection, snapshot)), summary)
+    rows = read_rows(connection, snapshot, with_erased=True)
+    return as_frame((row for _, row in rows), summary)
 
 
 def later_loans(connection: Connection, plan: Plan, later: Snapshot) -> TrainingData:
@@ -56,7 +57,7 @@ def _check_is_no_copy(new: pl.DataFrame, used: pl.DataFrame, later: Snapshot, of
     """Leaving out the rows that match would bias the test, since common applicants match most."""
     hashes, of_used = (each.select(CONTENT).hash_rows() for each in (new, used))
     matches = int(hashes.is_in(of_used.implode()).sum())
-    by_chance = int(of_used.is_duplicated().sum()) / len(used)
+    by_chance = int(of_used.is_duplicated().sum()) / max(len(used), 1)
     if matches > MAX_COPIED * len(new) + CHANCE_FACTOR * by_chance * len(new):
         raise InvalidInput(
             f"{matches:,} loans of {later.name!r} equal a loan of {of.name!r} in all but their id. "

@@ -2,7 +2,7 @@
 
 from sqlalchemy import Connection, select
 
-from service.datasets.snapshots import get_snapshot, lock_snapshot
+from service.datasets.snapshots import Snapshot, get_snapshot, lock_snapshot
 from service.db.audit_chain import lock_chain
 from service.db.engine import Database
 from service.db.idempotency import IdempotencyHeader, IdempotencyKey, run_idempotently, store_reply
@@ -16,6 +16,7 @@ from service.revisions.job import REVISION
 from service.revisions.plan import Plan
 from service.revisions.rows import later_loans, training_snapshot
 from service.revisions.schemas import RevisionRequest
+from service.training.checks import MIN_ROWS_PER_CLASS
 from service.training.overlay_checks import check_overlay
 from service.training.submission import read_snapshot
 
@@ -49,6 +50,7 @@ def submit(
         check_room(connection)
         plan = Plan.of(connection, name, number, request)
         snapshot = training_snapshot(connection, plan)
+        _check_enough_are_left(snapshot, number)
         check_overlay(read_snapshot(connection, snapshot, plan.options, False), snapshot.summary)
         if request.dataset:
             snapshot = get_snapshot(connection, request.dataset)
@@ -68,6 +70,14 @@ def submit(
             snapshot=snapshot.sequence,
         )
         return store_reply(connection, idempotency_key, job)
+
+
+def _check_enough_are_left(snapshot: Snapshot, number: int) -> None:
+    if min(snapshot.summary.outcomes.get(each, 0) for each in ("good", "bad")) < MIN_ROWS_PER_CLASS:
+        raise Conflict(
+            f"Nearly all the loans behind version {number} were erased, so a revision could not "
+            "be measured. Train a new version."
+        )
 
 
 def _check_is_only_guarantee(connection: Connection, name: str) -> None:

@@ -23,6 +23,7 @@ from service.models.versions import NewVersion, find_model, get_version
 from service.settings import Settings
 from service.training.artefact import build_artefact
 from service.training.data import read_training_data
+from service.training.fairness import fairness_warnings
 from service.training.inheritance import dropped_safeguards
 from service.training.overlay_checks import check_overlay
 from service.training.pipeline import train
@@ -52,6 +53,7 @@ def build_version(
     }
     warnings = [at_upload[name] for name in data.types if name in at_upload]
     of_policy = trained.policy_warnings + check_overlay(data, snapshot.summary) + dropped
+    of_policy += fairness_warnings(trained.fairness, options, data)
     warnings += trained.warnings + of_policy
     record = build_record(trained, artefact, provenance, options, warnings, data.types)
     scores = trained.test_scores.pack()
@@ -66,7 +68,7 @@ def _read(
     digest = hashlib.sha256()
 
     def hashed_rows() -> Iterator[Sequence]:
-        for _, row in read_rows(connection, snapshot):
+        for _, row in read_rows(connection, snapshot, with_erased=True):
             digest.update(json.dumps(as_record(row), sort_keys=True).encode() + b"\n")
             yield row
 
@@ -79,7 +81,7 @@ def _read(
         "rows": len(data),
         "good": int(data.good.sum()),
         "bad": int((~data.good).sum()),
-        "without_outcome": counts.without_outcome,
+        "without_outcome": counts.without_outcome - snapshot.summary.erased,
         "cost_sources": counts.cost_sources,
     }
 

@@ -1,7 +1,9 @@
 """Setting up and fitting the library's tuned model."""
 
 from functools import partial
-from typing import Any
+from typing import Any, cast
+
+from sklearn.base import clone
 
 from cssvm import ScorecardSVC, TunedCostSVC
 from cssvm.scorecard import PAIRS
@@ -9,9 +11,13 @@ from cssvm.tuned import Cluster, Report, solver_for
 from service.domain.errors import Unavailable
 from service.domain.training_data import TrainingData
 from service.evaluation.baselines import Estimator
-from service.models.record import Convergence, SearchRecord
+from service.models.record import Convergence, FittedPart, SearchRecord
 from service.training.limits import limit_errors
 from service.training.schemas import TrainingOptions
+
+# With so many out-of-fold scores, a quarter more would hardly change the calibration.
+ROWS_TO_KEEP_CALIBRATION = 18_000
+LARGE_NARROW_SHARE = 0.5
 
 
 def estimator(options: TrainingOptions, data: TrainingData) -> Estimator:
@@ -36,6 +42,7 @@ def estimator(options: TrainingOptions, data: TrainingData) -> Estimator:
         **svm.model_dump(include={"kernel", "norm", "gamma", "scaling", "degree"}),
         solver=solver_for(svm.solver, len(data)),
         n_landmarks=svm.landmarks,
+        shares=svm.shares,
         **shared,
     )
 
@@ -49,6 +56,15 @@ def fit(
         elsewhere["cluster"] = _cluster(scheduler)
     with limit_errors():
         return model.fit(*labelled, sampling_weight=data.counts, progress=progress, **elsewhere)
+
+
+def refit(model: Estimator, data: TrainingData, progress: Report) -> Any:
+    """A copy with the same parameters, fitted to all of the data."""
+    has_enough = len(model.oof_scores_) >= ROWS_TO_KEEP_CALIBRATION
+    if _is_ensemble(model) and has_enough and not model.limits:
+        labelled = data.columns, data.good, data.own_costs, data.costs
+        return model.refit(*labelled, sampling_weight=data.counts, progress=progress)
+    return fit(clone(model).set_params(**model.best_params_), data, progress)
 
 
 def parameters_of(model: Estimator) -> SearchRecord:
@@ -71,7 +87,7 @@ def convergence_of(model: Estimator, rows: int) -> Convergence:
     else:
         solver, support = model.solver, len(model.svm_.support_vectors_)
         steps, gap, tol = model.svm_.n_iter_, model.svm_.kkt_gap_, model.svm_.tol
-    return {
+    convergence: Convergence = {
         "converged": model.converged_,
         "solver": solver,
         "rows": rows - model.n_guarantee_rows_,
@@ -80,6 +96,23 @@ def convergence_of(model: Estimator, rows: int) -> Convergence:
         "tol": tol,
         "support_vectors": support,
     }
+    if _is_ensemble(model):
+        convergence["parts"] = cast(list[FittedPart], model.svm_.describe_parts())
+    return convergence
+
+
+def near_twin_warnings(convergence: Convergence) -> list[str]:
+    return [
+        f"The part 'narrow' has a share of {part['share']:g}, so decisions lean on the outcomes of "
+        "very similar past applicants. Its reasons may then run against common sense, and rows "
+        "that it was trained on flatter it. To do without it, give svm.shares or train a scorecard."
+        for part in convergence.get("parts", [])
+        if part["name"] == "narrow" and part["share"] > LARGE_NARROW_SHARE
+    ]
+
+
+def _is_ensemble(model: Estimator) -> bool:
+    return "shares" in model.best_params_
 
 
 def _cluster(scheduler: str) -> Cluster:

@@ -5,7 +5,7 @@ from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.base import clone
+from threadpoolctl import threadpool_limits
 
 from cssvm.limits import DecisionRule
 from cssvm.scorecard import Monotony
@@ -13,18 +13,28 @@ from cssvm.scoring import Scorecard, Scorer, safe_reference
 from cssvm.tuned import Report, part_of
 from service.domain.training_data import TrainingData
 from service.evaluation.effects import ROWS, describe_effects, direction_warnings, effects_of
-from service.evaluation.evaluate import evaluate, score_test_rows
 from service.evaluation.held_out import HeldOutScores
 from service.evaluation.limits import policy_warnings
+from service.evaluation.proxies import find_proxies
 from service.evaluation.splits import hold_out
 from service.evaluation.training_warnings import training_warnings
 from service.models.evidence import Evidence
+from service.models.fairness import Fairness
 from service.models.metrics import Metrics
 from service.models.profiles import Bins, Profile, feature_bins
 from service.models.record import Convergence, SearchRecord
 from service.scorecards.table import points_table
-from service.training.fitting import convergence_of, estimator, fit, parameters_of
+from service.training.alternatives import add_alternatives
+from service.training.fitting import (
+    convergence_of,
+    estimator,
+    fit,
+    near_twin_warnings,
+    parameters_of,
+    refit,
+)
 from service.training.limits import rule_of
+from service.training.measuring import measuring
 from service.training.schemas import TrainingOptions
 
 REFERENCE_ROWS = 4000
@@ -47,42 +57,52 @@ class Trained:
     # What only the validation report shows.
     evidence: Evidence
     test_scores: HeldOutScores
+    fairness: list[Fairness]
 
 
 def train(
     data: TrainingData, options: TrainingOptions, progress: Report, scheduler: str | None = None
 ) -> Trained:
     """Split, fit, evaluate and refit. `scheduler` is the address of a Dask cluster, if any."""
+    # The fits share the cores among their own threads, and no result may depend on their number.
+    with threadpool_limits(1, "blas"):
+        return _train(data, options, progress, scheduler)
+
+
+def _train(
+    data: TrainingData, options: TrainingOptions, progress: Report, scheduler: str | None
+) -> Trained:
     split = hold_out(data, options.seed)
     development, test = data.take(~split.test), data.take(split.test)
-    fitted_at, evaluated_at = (0.6, 0.75) if options.refit else (0.8, 1.0)
-
-    model = estimator(options, data)
-    fit(model, development, part_of(progress, 0, fitted_at), scheduler)
-    parameters, convergence = parameters_of(model), convergence_of(model, len(development))
-
-    fitted = rule_of(model, development, options.policy)
-    test_scores = score_test_rows(
-        model, development, test, part_of(progress, fitted_at, evaluated_at)
-    )
-    metrics, evidence = evaluate(test_scores, fitted, test, options.policy, options.seed)
+    model, fitted_to = estimator(options, data), development
+    fitted_at = 0.5 if options.refit else 0.85
+    with measuring(model, development, test) as background:
+        fit(model, development, part_of(progress, 0, fitted_at), scheduler)
+        parameters, convergence = parameters_of(model), convergence_of(model, len(development))
+        fitted = rule_of(model, development, options.policy)
+        measured, first_fit = background.finish(fitted, options), (model, fitted)
+        if options.refit:
+            first_fit_converged = model.converged_
+            model, fitted_to = refit(model, data, part_of(progress, fitted_at, 0.95)), data
+            fitted = rule_of(model, data, options.policy)
+            convergence = convergence_of(model, len(data))
+            convergence["converged"] &= first_fit_converged
+        test_scores, metrics, evidence, groups = measured.result()
+    fairness = [
+        Fairness(feature=name, groups=each, proxies=find_proxies(development, name, options.seed))
+        for name, each in groups.items()
+    ]
+    if fairness and options.svm.kernel == "scorecard":
+        add_alternatives(fairness, first_fit, development, test, options)
     metrics |= {
         "measured_on": "fit_before_refit" if options.refit else "served_fit",
         "split": split.method,
         "since": split.since,
     }
 
-    fitted_to = development
-    if options.refit:
-        first_fit_converged = model.converged_
-        model, fitted_to = clone(model).set_params(**model.best_params_), data
-        fit(model, data, part_of(progress, evaluated_at, 1))
-        fitted = rule_of(model, data, options.policy)
-        convergence = convergence_of(model, len(data))
-        convergence["converged"] &= first_fit_converged
-
     scorer, rule = model.scorer_, fitted.rule
     warnings = training_warnings(data, split, metrics, convergence["converged"], scorer.calibration)
+    warnings += near_twin_warnings(convergence)
     reference, monotony = None, getattr(model, "monotone_", {})
     if isinstance(card := scorer.svm, Scorecard):
         meanings = {n: options.meanings(n) for n in data.special}
@@ -108,6 +128,7 @@ def train(
         profile,
         cast(Evidence, evidence),
         test_scores,
+        fairness,
     )
 
 

@@ -14,6 +14,7 @@ def lending_world(seed, rows):
     return X, y, truth, ratio, np.where(y, ratio, 1.0)
 
 
+@pytest.mark.slow
 def test_calibration_recovers_the_true_probability_where_platt_scaling_cannot():
     X, y, _, _, costs = lending_world(0, 4000)
     svm = CostSensitiveSVC(C=0.3, gamma=0.1, norm=2).fit(X, y, costs)

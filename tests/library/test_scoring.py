@@ -6,14 +6,14 @@ import sys
 import numpy as np
 import pytest
 from scipy.special import expit
-from sklearn.metrics.pairwise import pairwise_kernels
 
 from cssvm import TunedCostSVC
 from cssvm.scoring import KERNELS, Svm, UnknownKernel
+from cssvm.scoring.lines import Line, Lines
+from tests.library.judges import SHAPE, gram
 from tests.library.problems import noisy_problem
 
 PAIRWISE = [name for name, spec in KERNELS.items() if not spec.additive_weight]
-SHAPE = {"gamma": 0.3, "degree": 3, "coef0": 1.0}
 
 
 def random_svm(kernel):
@@ -25,7 +25,7 @@ def random_svm(kernel):
 @pytest.mark.parametrize("kernel", PAIRWISE)
 def test_a_score_is_that_of_scikit_learns_kernel(kernel):
     svm, X = random_svm(kernel), np.random.default_rng(1).normal(size=(20, 4))
-    K = pairwise_kernels(X, svm.vectors, kernel, filter_params=True, **SHAPE)
+    K = gram(kernel, X, svm.vectors)
     np.testing.assert_allclose(svm.score(X), K @ svm.weights + 0.5)
 
 
@@ -38,9 +38,24 @@ def test_the_mean_gradient_is_that_of_finite_differences(kernel):
     np.testing.assert_allclose(found, expected, atol=0.01 * np.abs(expected).max())
 
 
+def test_laplace_effects_add_up_on_a_line_through_a_support_vector():
+    svm = random_svm("laplace")
+    start, X = svm.vectors[0], np.vstack([svm.vectors[:2], 2 * svm.vectors[1] - svm.vectors[0]])
+    effects = svm.effects_from(start)(X)
+    np.testing.assert_allclose(effects.sum(axis=1), svm.score(X) - svm.score(X[:1]), atol=1e-9)
+
+
+def test_lines_are_those_of_interp_for_one_row_as_for_many():
+    lines = [Line(2, [-1, 0, 0.5], [1, 3, -2]), Line(0, [0, 1], [5, 6])]
+    X = np.random.default_rng(0).integers(-8, 8, (40, 3)) / 4
+    expected = np.column_stack([np.interp(X[:, at], knots, values) for at, knots, values in lines])
+    np.testing.assert_allclose(Lines(lines).heights(X), expected)
+    np.testing.assert_allclose([Lines(lines).heights(row[None])[0] for row in X], expected)
+
+
 def test_an_unknown_kernel_is_an_error():
-    with pytest.raises(UnknownKernel, match=r"rbf, linear.*not 'laplace'"):
-        random_svm("laplace")
+    with pytest.raises(UnknownKernel, match=r"rbf, linear.*not 'sigmoid'"):
+        random_svm("sigmoid")
 
 
 def test_a_probability_follows_the_documented_formula():

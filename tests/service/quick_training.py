@@ -9,8 +9,8 @@ from dataclasses import replace
 from unittest.mock import patch
 
 from cssvm import CostSensitiveSVC, ScorecardSVC
-from service.evaluation import comparison, evaluate
-from service.training import build
+from service.evaluation import comparison
+from service.training import build, measuring
 from service.training.job import TRAINING
 
 QUICK_TRAINING = replace(TRAINING, run=f"{__name__}:build_version")
@@ -24,7 +24,8 @@ gc.freeze()  # or each job's collector would copy all the memory that it shares
 @contextmanager
 def without_fitted_baselines():
     with (
-        patch.object(evaluate, "baselines", lambda *_: {}),
+        patch.object(measuring, "other_kinds", lambda *_: {}),
+        patch.object(measuring, "cost_blind", lambda *_: {}),
         patch.object(comparison, "RESAMPLES", 200),
     ):
         yield

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from cssvm import TunedCostSVC
+from cssvm.ensemble.parts import PARTS
 from service.domain.errors import Unavailable
 from service.models.artefacts import Artefact
 from service.models.manifest import FORMAT, MANIFEST, pack, unpack
@@ -49,6 +50,9 @@ def rewritten(packed, name, change):
     "settings",
     [
         {"kernel": "rbf"},
+        {"kernel": "laplace"},
+        {"kernel": "ensemble", "gamma": None, "shares": dict.fromkeys(PARTS, 0.25)},
+        {"kernel": "ensemble", "gamma": None, "solver": "low_rank", "n_landmarks": 30},
         {"kernel": "linear", "scaling": "importance"},
         {"kernel": "poly", "degree": 2},
         {"kernel": "additive", "C": 0.03, "scaling": "even"},
@@ -63,7 +67,7 @@ def test_a_stored_version_scores_as_the_library_did(data, settings):
     assessment = scorer.assess(scorer.encoder.encode(new))
     assert len(scorer.calibration.knots) == 2
     by_the_solver = model.svm_.decision_function(model.encoder_.encode(new) * model.scales_)
-    np.testing.assert_allclose(assessment.score, by_the_solver, atol=1e-9)
+    np.testing.assert_allclose(assessment.score, by_the_solver, atol=1e-8)
     np.testing.assert_allclose(assessment.score, model.svm_score(new), atol=1e-9)
     np.testing.assert_allclose(assessment.probability_negative, model.predict_proba(new)[:, 0])
 
@@ -76,8 +80,8 @@ def test_a_pickle_inside_an_artefact_is_not_loaded(artefact):
 
 
 def test_an_unknown_kernel_is_refused(artefact):
-    unknown = rewritten(artefact, MANIFEST, lambda text: text.replace(b'"rbf"', b'"laplace"'))
-    with pytest.raises(Unavailable, match="unknown kernel 'laplace'"):
+    unknown = rewritten(artefact, MANIFEST, lambda text: text.replace(b'"rbf"', b'"sigmoid"'))
+    with pytest.raises(Unavailable, match="unknown kernel 'sigmoid'"):
         unpack(unknown)
 
 

@@ -1,0 +1,59 @@
+"""How far each part stretches each of its inputs."""
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import clone
+
+from cssvm.scoring import Inputs
+from cssvm.scoring.expansions import Laplace
+from cssvm.svc import CostSensitiveSVC
+
+# The floor of an effect's spread, as a share of the mean. A feature may matter only beside another.
+MIN_SPREAD = 0.1
+PILOT_ROWS, GRADIENT_ROWS = 4000, 500
+
+
+def total_variance(X: NDArray) -> float:
+    variance = float(X.var(axis=0).sum())
+    return variance if variance > 1e-20 else 1.0
+
+
+def by_importance(Z: NDArray, inputs: Inputs) -> tuple[NDArray, NDArray]:
+    """Scales for the columns, and for the effects, of the inputs Z.
+
+    A feature's extent follows the root of its effect's spread: half-way from even to in proportion.
+    Both sets keep the columns' total variance.
+    """
+    X, effects = np.hsplit(Z, [len(inputs.columns)])
+    spreads = effects.std(axis=0)
+    roots = np.sqrt(np.maximum(spreads, max(MIN_SPREAD * spreads.mean(), 1e-9)))
+    on_columns, variance = (
+        np.repeat(roots, np.diff(inputs.starts, append=X.shape[1])),
+        total_variance(X),
+    )
+    return (
+        on_columns * np.sqrt(variance / total_variance(X * on_columns)),
+        np.sqrt(variance / total_variance(effects / roots)) / roots,
+    )
+
+
+def by_gradient(
+    Z: NDArray, positive: NDArray, weights: NDArray, pilot: CostSensitiveSVC, seed: int
+) -> NDArray:
+    """Scales that follow the root of the typical slope, along each column, of a fit to some rows.
+
+    This is one damped round of a recursive feature machine (Radhakrishnan and others, Science
+    2024). Unlike an additive fit, it finds features that matter only together.
+    """
+    order = np.random.default_rng(seed).permutation(np.flatnonzero(weights))
+    one_of_each = [order[positive[order] == label][0] for label in (False, True)]
+    rows = np.union1d(order[:PILOT_ROWS], one_of_each)
+    fitted = clone(pilot).fit(Z[rows], positive[rows], weights[rows])
+    at, vectors, beta = Z[order[:GRADIENT_ROWS]], fitted.support_vectors_, fitted.dual_coef_[0]
+    values = Laplace(fitted.gamma_, 1, 0, vectors, beta).kernel_values(at)
+    distances = -np.log(np.maximum(values, 1e-300))
+    pulls = beta * values / np.where(distances > 0, distances, np.inf)
+    slopes = np.sqrt(
+        np.square(pulls @ vectors - pulls.sum(axis=1, keepdims=True) * at).mean(axis=0)
+    )
+    return np.sqrt(slopes / slopes.max()) if slopes.max() > 1e-12 else np.ones(len(slopes))

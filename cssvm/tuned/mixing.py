@@ -1,0 +1,92 @@
+"""Choosing the shares of an ensemble's parts, from their scores on rows that they did not see."""
+
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from cssvm.ensemble.parts import PARTS
+from cssvm.parallel import Run
+from cssvm.scoring.calibration import clipped_log
+from cssvm.tuned.candidates import Parameters
+from cssvm.tuned.prepared_table import PreparedTable, Trial
+from cssvm.tuned.progress import Report
+from cssvm.tuned.solvers import Solver, score_fold
+
+# A penalty on unequal weights, in log likelihood. The best part is partly the luckiest.
+EVENNESS = 2.0
+# From here on a part costs its full price. On few rows it takes next to no time.
+LARGE_TABLE = 20_000
+DECIMALS = 3
+
+
+def try_parts(
+    ensemble: Parameters,
+    prepared: PreparedTable,
+    solver: Solver,
+    run: Run,
+    report: Report,
+    n_jobs: int | None,
+) -> list[Trial]:
+    """A trial of each part alone, and last of their best mix. Every part is fitted once a fold."""
+    # Landmarks cannot stand for every row's near twins.
+    names = [name for name in PARTS if name != "narrow" or solver.name == "smo"]
+    every_part, by_fold = replace(ensemble, shares=dict.fromkeys(names, 1.0)), []
+    folds = range(len(prepared.folds))
+    for found in run(score_fold, [(fold, every_part, solver, n_jobs) for fold in folds]):
+        by_fold.append(found)
+        report(len(by_fold) / len(folds))
+
+    def trial(shares: dict[str, float]) -> Trial:
+        columns = [names.index(name) for name in shares]
+        own = [(scores[:, columns], converged) for scores, converged in by_fold]
+        return prepared.trial(replace(ensemble, shares=shares), own)
+
+    scores = dict(zip(names, prepared.out_of_fold(by_fold).T, strict=True))
+    table = prepared.table
+    best = choose_shares(scores, table.positive, prepared.cost_ratios, table.counts)
+    alone = [{name: 1.0} for name in names]
+    return [trial(shares) for shares in alone if shares != best] + [trial(best)]
+
+
+def choose_shares(
+    scores: dict[str, NDArray], positive: NDArray, cost_ratios: NDArray, counts: NDArray
+) -> dict[str, float]:
+    """Weights that sum to 1, for the parts that are worth their price."""
+    rows = len(positive)
+
+    def mix(names: list[str]) -> tuple[NDArray, float]:
+        inputs = np.column_stack([*(scores[name] for name in names), clipped_log(cost_ratios)])
+        return _regress(inputs - inputs.mean(axis=0), positive, counts / counts.mean())
+
+    names = list(scores)
+    for name in sorted(names, key=lambda each: -PARTS[each].price)[:-1]:
+        others = [each for each in names if each != name]
+        if mix(others)[1] - mix(names)[1] < PARTS[name].price * rows * min(1, rows / LARGE_TABLE):
+            names = others
+    weights = mix(names)[0]
+    shares = np.round(weights / (weights.sum() or 1), DECIMALS).tolist()
+    return {n: share for n, share in zip(names, shares, strict=True) if share} or {"additive": 1.0}
+
+
+def _regress(inputs: NDArray, positive: NDArray, counts: NDArray) -> tuple[NDArray, float]:
+    """The parts' weights in a logistic regression, none below zero, and minus its log likelihood.
+
+    The last input is no part, and may have any weight.
+    """
+    design, parts = np.column_stack([inputs, np.ones(len(inputs))]), inputs.shape[1] - 1
+
+    def loss(weights: NDArray) -> float:
+        log_odds = design @ weights
+        return counts @ (np.logaddexp(0, log_odds) - positive * log_odds)
+
+    def penalised(weights: NDArray) -> tuple[float, NDArray]:
+        uneven = np.append(weights[:parts] - weights[:parts].mean(), [0, 0])
+        slope = (counts * (expit(design @ weights) - positive)) @ design + EVENNESS * uneven
+        return loss(weights) + EVENNESS * uneven @ uneven / 2, slope
+
+    start, bounds = np.append(np.ones(parts) / parts, [0, 0]), [(0, None)] * parts
+    best = minimize(penalised, start, jac=True, bounds=bounds + [(None, None)] * 2).x
+    return best[:parts], float(loss(best))

@@ -1,0 +1,108 @@
+"""The part of the manifest that gives the score: one SVM, an ensemble or a scorecard."""
+
+from typing import Any
+
+import numpy as np
+
+from cssvm.scoring import Axis, Effects, Ensemble, Inputs, Line, Scorecard, Svm, Term
+
+Stored = dict[str, Any]
+
+
+def write_model(model: Svm | Ensemble | Scorecard) -> Stored:
+    if isinstance(model, Scorecard):
+        return _write_scorecard(model)
+    return _write_ensemble(model) if isinstance(model, Ensemble) else _write_svm(model)
+
+
+def read_model(stored: Stored) -> Svm | Ensemble | Scorecard:
+    if stored["kernel"] == "scorecard":
+        return _read_scorecard(stored)
+    return _read_ensemble(stored) if stored["kernel"] == "ensemble" else _read_svm(stored)
+
+
+def _write_svm(svm: Svm) -> Stored:
+    return {
+        "kernel": svm.kernel,
+        "gamma": svm.gamma,
+        "degree": svm.degree,
+        "coef0": svm.coef0,
+        "vectors": svm.vectors,
+        "weights": svm.weights,
+        "intercept": svm.intercept,
+        "scales": svm.scales,
+        "slopes": svm.slopes,
+        "lines": [[line.column, line.knots, line.values] for line in svm.lines],
+    }
+
+
+def _read_svm(stored: Stored) -> Svm:
+    return Svm(
+        kernel=stored["kernel"],
+        gamma=stored["gamma"],
+        degree=stored["degree"],
+        coef0=stored["coef0"],
+        vectors=stored["vectors"],
+        weights=stored["weights"],
+        intercept=stored["intercept"],
+        scales=stored.get("scales"),
+        slopes=stored.get("slopes"),
+        lines=[Line(column, knots, values) for column, knots, values in stored.get("lines", [])],
+    )
+
+
+def _write_ensemble(ensemble: Ensemble) -> Stored:
+    inputs, effects = ensemble.inputs, ensemble.inputs.effects
+    return {
+        "kernel": "ensemble",
+        "columns": inputs.columns.tolist(),
+        "starts": inputs.starts.tolist(),
+        "slopes": effects.slopes,
+        "lines": [[column, *line.tolist()] for column, line in effects.lines.items()],
+        "constant": effects.constant,
+        "parts": [[name, _write_svm(part)] for name, part in ensemble.parts.items()],
+    }
+
+
+def _read_ensemble(stored: Stored) -> Ensemble:
+    lines = {column: np.array(line) for column, *line in stored["lines"]}
+    effects = Effects(stored["slopes"], lines, stored["constant"])
+    inputs = Inputs(np.array(stored["columns"]), np.array(stored["starts"]), effects)
+    return Ensemble(inputs, {name: _read_svm(part) for name, part in stored["parts"]})
+
+
+def _write_scorecard(card: Scorecard) -> Stored:
+    """Its tables are in the manifest itself, where a validator can read them."""
+
+    def write_term(term: Term) -> Stored:
+        return {
+            "axes": [
+                {"feature": a.feature, "type": a.type, "knots": a.knots, "groups": a.groups}
+                for a in term.axes
+            ],
+            "points": term.points.tolist(),
+            "credited": None if term.credited is None else term.credited.tolist(),
+        }
+
+    return {
+        "kernel": "scorecard",
+        "base_points": card.base_points,
+        "terms": [write_term(each) for each in card.terms],
+        "origin": card.origin,
+        "scale": card.scale,
+        "reference": sorted(card.reference.items()),
+    }
+
+
+def _read_scorecard(stored: Stored) -> Scorecard:
+    def read_term(term: Stored) -> Term:
+        axes = [Axis(a["feature"], a["type"], a["knots"], a["groups"]) for a in term["axes"]]
+        return Term(axes, np.array(term["points"]), term["credited"] and np.array(term["credited"]))
+
+    return Scorecard(
+        base_points=stored["base_points"],
+        terms=[read_term(each) for each in stored["terms"]],
+        origin=stored["origin"],
+        scale=stored["scale"],
+        reference=dict(stored["reference"]),
+    )

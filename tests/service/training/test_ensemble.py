@@ -1,0 +1,64 @@
+"""The default model through the service."""
+
+import pytest
+
+from service.training import fitting
+from service.training.schemas import TrainingOptions
+from tests.service.support import book, places, run_pipeline, trained_on, training_data_of
+
+
+@pytest.mark.slow
+def test_the_default_is_an_ensemble_that_explains_replays_and_can_be_repeated(api):
+    api.store(book(400))
+    first = api.train(svm={})
+    chosen = first["parameters"]["chosen"]
+    assert chosen["kernel"] == "ensemble"
+    parts = first["convergence"]["parts"]
+    assert {each["name"]: each["share"] for each in parts} == chosen["shares"]
+    assert parts[-1]["finds"][-10:] in api.client.get("/models/default/versions/1/report").text
+    decisions = api.decide(*book(60, seed=1))
+    declined = [each for each in decisions if each["decision"] == "decline"]
+    assert declined
+    assert all(each["reasons"] for each in declined)
+    assert api.client.post(f"/decisions/{declined[0]['decision_id']}/replay").json()["matches"]
+
+    again = api.train(svm=chosen)
+    assert again["metrics"]["auc"] == pytest.approx(first["metrics"]["auc"])
+    revised = api.revise(policy={"limits": {"bad_approved": 0.1}})
+    assert revised["parameters"]["chosen"] == chosen
+
+
+@pytest.mark.parametrize(
+    "svm",
+    [
+        {"kernel": "ensemble", "gamma": 0.1},
+        {"kernel": "rbf", "shares": {"smooth": 1}},
+        {"shares": {"smooth": 1}, "norm": 1},
+        {"shares": {"wide": 1}},
+        {"shares": {}},
+    ],
+)
+def test_options_that_do_not_suit_it_are_refused(api, svm):
+    assert places(api.post_train(svm=svm))
+
+
+def test_a_large_narrow_part_draws_a_warning():
+    def warned(share):
+        trained = trained_on(book(100), shares={"additive": 1 - share, "narrow": share})
+        return any("'narrow'" in each for each in trained.warnings)
+
+    assert (warned(0.2), warned(0.8)) == (False, True)
+
+
+def test_only_a_large_refit_without_limits_keeps_the_first_calibration(monkeypatch):
+    data, svm = training_data_of(book(300)), {"shares": {"additive": 1}}
+
+    def calibration(**options):
+        return run_pipeline(data, TrainingOptions(svm=svm, **options)).scorer.calibration
+
+    first = calibration(refit=False)
+    assert calibration() != first
+    monkeypatch.setattr(fitting, "ROWS_TO_KEEP_CALIBRATION", 200)
+    assert calibration() == first
+    limited = {"policy": {"limits": {"good_declined": 0.9}}}
+    assert calibration(**limited) != calibration(refit=False, **limited)
