@@ -49,10 +49,14 @@ def write_book(file: Path, rows: int) -> None:
 
 
 def beside_decisions(
-    client: httpx2.Client, model: str, work: Callable[[], object]
+    client: httpx2.Client,
+    model: str,
+    work: Callable[[], object],
+    features: object = APPLICANT,
+    only: str | None = None,
 ) -> tuple[float, str]:
     """The work's seconds, and in words its memory and how decisions fared."""
-    body = {"model": model, "applications": [{"features": APPLICANT}]}
+    body = {"model": model, "applications": [{"features": features}]}
     waits, peak, start = [], 0, time.perf_counter()
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(work)
@@ -60,7 +64,7 @@ def beside_decisions(
             asked = time.perf_counter()
             post(client, "/predict", json=body)
             waits.append(1000 * (time.perf_counter() - asked))
-            peak = max(peak, _largest_peak())
+            peak = max(peak, _largest_peak(only))
             time.sleep(PAUSE_SECONDS)
         running.result()
     p50, p99, worst = np.percentile(waits, [50, 99, 100])
@@ -70,13 +74,14 @@ def beside_decisions(
     )
 
 
-def _largest_peak() -> int:
-    """The most memory that any one process has held: the server, the command or a child."""
+def _largest_peak(command: str | None) -> int:
+    """The most memory that any one process has held, or the one that runs this command."""
     peaks = [0]
     for process in psutil.Process().children(recursive=True):
-        with suppress(OSError):
+        with suppress(OSError, psutil.Error):
             status = Path(f"/proc/{process.pid}/status").read_text()
-            peaks += map(int, re.findall(r"VmHWM:\s*(\d+) kB", status))
+            if command in (None, *process.cmdline()):
+                peaks += map(int, re.findall(r"VmHWM:\s*(\d+) kB", status))
     return 1024 * max(peaks)
 
 
@@ -97,16 +102,20 @@ def by_upload(client: httpx2.Client, file: Path, name: str) -> None:
 @app.command()
 def speed(file: Path, database: DatabaseOption = None, rows: int = 300_000, runs: int = 3) -> None:
     """The whole command against pandas' two calls, on a loan file repeated under new ids."""
-    loans, key = polars.read_csv(file, infer_schema=False), polars.col("application_id")
-    copies = (loans.with_columns(key + f"-{copy}") for copy in range(1 + rows // len(loans)))
     with tempfile.TemporaryDirectory() as folder:
-        polars.concat(copies).head(rows).write_csv(file := Path(folder, "loans.csv"))
+        repeated(file, rows).write_csv(file := Path(folder, "loans.csv"))
         for run in range(runs):
             url, name = database or f"sqlite:///{folder}/{run}.db", f"b{uuid.uuid4().hex[:8]}"
             ours, theirs = (
                 _seconds(partial(by, url, file, name)) for by in (by_command, by_pandas)
             )
             print(f"cssvm {ours:.1f} s, pandas {theirs:.1f} s, ratio {ours / theirs:.2f}")
+
+
+def repeated(file: Path, rows: int) -> polars.DataFrame:
+    loans, key = polars.read_csv(file, infer_schema=False), polars.col("application_id")
+    copies = (loans.with_columns(key + f"-{copy}") for copy in range(1 + rows // len(loans)))
+    return polars.concat(copies).head(rows)
 
 
 def _seconds(work: Callable[[], None]) -> float:

@@ -1,11 +1,12 @@
 """An event of the audit log, and the result of checking the log."""
 
+import operator
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
 from service.db.paging import Paging
-from service.domain.fields import Strict, Text
+from service.domain.fields import Strict, Text, Time
 
 EventAction = Literal[
     "dataset.imported",
@@ -22,6 +23,20 @@ EventAction = Literal[
     "key.revoked",
     "decisions.sealed",
     "history.adopted",
+    "revision.queued",
+    "revision.cancelled",
+    "revision.failed",
+    "revision.succeeded",
+    "backtest.queued",
+    "backtest.cancelled",
+    "backtest.failed",
+    "backtest.succeeded",
+    "challenger.set",
+    "challenger.ended",
+    "outcome.withdrawn",
+    "records.erased",
+    "version.retired",
+    "digests.renewed",
 ]
 
 
@@ -32,11 +47,14 @@ class Event(BaseModel):
     action: str
     details: dict[str, Any]
     hash: str = Field(description="Of this event and of the hash before it.")
+    damaged: bool = Field(False, exclude_if=operator.not_, description="It cannot be read whole.")
 
 
 class EventFilters(Paging):
     action: EventAction | None = None
     created_by: Text | None = None
+    since: Time | None = Field(None, description="From this date or time on; UTC unless it says.")
+    before: Time | None = None
 
 
 class KeptHead(Strict):

@@ -6,7 +6,7 @@ from sqlalchemy import BigInteger, Connection, exc, func, literal, select, text
 
 from service.db.audit_chain import SERVICE, append_event, lock_chain
 from service.db.engine import WAIT_SECONDS, Database
-from service.db.row_digests import digest_rows
+from service.db.row_digests import Span, digest_rows, store_digests
 from service.db.tables import audit_events, decisions
 
 DECISIONS_PER_SEAL = 10_000
@@ -63,9 +63,10 @@ def _seal_next(database: Database, newest: int) -> bool:
             return False
         later = select(decisions.c.id).where(decisions.c.id > literal(done, BigInteger))
         full = connection.scalar(later.order_by("id").offset(DECISIONS_PER_SEAL - 1).limit(1))
-        rows = digest_rows(connection, "decisions", done + 1, min(full or newest, newest))
+        rows = digest_rows(connection, Span("decisions", done + 1, min(full or newest, newest)))
     with database.write() as connection:
         lock_chain(connection)
         if sealed_through(connection) == done:
-            append_event(connection, "decisions.sealed", SERVICE, covers=[rows])
+            covers = [store_digests(connection, rows)]
+            append_event(connection, "decisions.sealed", SERVICE, covers=covers)
     return True

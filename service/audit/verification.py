@@ -1,23 +1,26 @@
 """Checking the audit log against itself, the rows that it covers, and a head kept elsewhere."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 from sqlalchemy import BigInteger, Connection, exc, func, literal, select
 
+from service.audit.edits import ERASED, RENEWED, RETIRED
+from service.audit.row_checks import MALFORMED_ROW_ERRORS, altered_range, altered_rows, rows_of
 from service.audit.schemas import Problem, Verification
 from service.audit.sealing import seal
 from service.db.audit_chain import FIRST_HEAD, event_hash
+from service.db.audited_views import VIEWS
 from service.db.engine import OUTAGE_ERRORS, Database
-from service.db.row_digests import VIEWS, RowDigest, digest_rows
-from service.db.tables import activations, audit_events, challenges, decisions, models
+from service.db.row_digests import Cover, DigestList, Span, digest_of_lists, read_digests
+from service.db.tables import activations, audit_events, challenges, decisions, digest_lists, models
 from service.domain.errors import LISTED_FAULTS
 
-# What reading a row raises once it has been edited out of shape.
-MALFORMED_ROW_ERRORS = (ValueError, TypeError, LookupError, AttributeError, exc.DataError)
 NOT_A_HEAD = "What was given is not a head, which has 64 hexadecimal digits."
 UNKNOWN_HEAD = "The head is not in this log: the log was cut or rewritten, or it is another's."
 
@@ -29,7 +32,10 @@ class _ChainState:
     kept_head: str | None
     head: str = FIRST_HEAD
     events: int = 0
-    covers: list[tuple[int, RowDigest]] = field(default_factory=list)
+    covers: list[tuple[int, Cover]] = field(default_factory=list)
+    # The later covers of the rows that erasures changed.
+    erasures: dict[Span, list[Cover]] = field(default_factory=dict)
+    renewed: set[Span] = field(default_factory=set)
     deleted_imports: set[int] = field(default_factory=set)
     problems: list[Problem] = field(default_factory=list)
 
@@ -38,20 +44,32 @@ class _ChainState:
             message = "This event was edited, or one before it was removed."
             self.problems.append(Problem(event=event["id"], message=message))
         else:
-            self.covers += [(event["id"], each) for each in event["details"].get("covers", [])]
-            if event["action"] in ("dataset.deleted", "import.withdrawn"):
-                self.deleted_imports.update(event["details"]["imports"])
+            self._note(event["id"], event["action"], event["details"])
         self.head, self.events = str(event["hash"]), self.events + 1
         if self.kept_head == self.head:
             self.kept_head = None
 
-    def covers_still_in_force(self) -> list[tuple[int, RowDigest]]:
-        return [
-            (event, each)
-            for event, each in self.covers
-            if each["view"] not in ("imports", "applications")
-            or each["first"] not in self.deleted_imports
-        ]
+    def _note(self, event: int, action: str, details: dict[str, Any]) -> None:
+        for cover in details.get("covers", []):
+            if action in (ERASED, RETIRED):
+                self.erasures.setdefault(Span.of(cover), []).append(cover)
+            else:
+                self.covers.append((event, cover))
+        if action == RENEWED:
+            self.renewed.update(map(Span.of, details["covers"]))
+        if action in ("dataset.deleted", "import.withdrawn"):
+            self.deleted_imports.update(details["imports"])
+        for message in details.get("mismatches", []):
+            self.problems.append(Problem(event=event, message=f"An erasure found this: {message}"))
+
+    def covers_still_in_force(self) -> list[tuple[int, Cover]]:
+        def is_in_force(cover: Cover) -> bool:
+            is_of_import = cover["view"] in ("imports", "applications")
+            if is_of_import and cover["first"] in self.deleted_imports:
+                return False
+            return "list" in cover or Span.of(cover) not in self.renewed
+
+        return [(event, each) for event, each in self.covers if is_in_force(each)]
 
 
 def verify(database: Database, kept_head: str | None = None) -> Verification:
@@ -59,20 +77,24 @@ def verify(database: Database, kept_head: str | None = None) -> Verification:
     # A full, read-only or damaged database is still checked, also by a role that may only read.
     with suppress(*OUTAGE_ERRORS, *MALFORMED_ROW_ERRORS, exc.ProgrammingError):
         seal(database)
-    state = _ChainState(None if kept_head in (None, FIRST_HEAD) else str(kept_head).strip().lower())
     with database.snapshot() as connection:
-        _follow(connection, state)
-        covers = state.covers_still_in_force()
-        sealed = [each for _, each in covers if each["view"] == "decisions"]
-        through = literal(max((each["last"] for each in sealed), default=0), BigInteger)
-        unsealed = connection.scalar(select(func.count()).where(decisions.c.id > through)) or 0
-        problems = [
-            *state.problems,
-            *_altered_rows(connection, covers),
-            *_added_rows(connection, [each for _, each in covers], unsealed),
-            *_wrong_live_versions(connection),
-            *_wrong_challengers(connection),
-        ]
+        return check(connection, kept_head)
+
+
+def check(connection: Connection, kept_head: str | None = None) -> Verification:
+    state = _ChainState(None if kept_head in (None, FIRST_HEAD) else str(kept_head).strip().lower())
+    _follow(connection, state)
+    covers = state.covers_still_in_force()
+    sealed = [each for _, each in covers if each["view"] == "decisions"]
+    through = literal(max((each["last"] for each in sealed), default=0), BigInteger)
+    unsealed = connection.scalar(select(func.count()).where(decisions.c.id > through)) or 0
+    problems = [
+        *state.problems,
+        *islice(_altered_rows(connection, covers, state.erasures), LISTED_FAULTS),
+        *_added_rows(connection, [each for _, each in covers], unsealed),
+        *_wrong_live_versions(connection),
+        *_wrong_challengers(connection),
+    ]
     if state.kept_head is not None:
         message = UNKNOWN_HEAD if len(state.kept_head) == len(FIRST_HEAD) else NOT_A_HEAD
         problems.insert(0, Problem(event=None, message=message))
@@ -96,36 +118,46 @@ def _follow(connection: Connection, state: _ChainState) -> None:
             state.problems.append(Problem(event=None, message="An event can no longer be read."))
 
 
-def _altered_rows(connection: Connection, covers: list[tuple[int, RowDigest]]) -> Iterator[Problem]:
-    for event, then in covers:
-        with suppress(*MALFORMED_ROW_ERRORS):
-            if _is_unchanged(connection, then):
-                continue
-        key = VIEWS[then["view"]].selected_columns[0].name
-        span = " to ".join(map(str, sorted({then["first"], then["last"]})))
-        message = f"The {then['view']} with {key} {span} are not as this event recorded them."
-        yield Problem(event=event, message=message)
-
-
-def _is_unchanged(connection: Connection, then: RowDigest) -> bool:
-    rows = then["view"], then["first"], then["last"]
-    if digest_rows(connection, *rows) == then:
-        return True
-    # Earlier releases hashed rounded floats on a server that was set to print them so.
-    may_be_rounded = connection.dialect.name == "postgresql"
-    return may_be_rounded and digest_rows(connection, *rows, rounded=True) == then
-
-
-def _added_rows(
-    connection: Connection, covers: list[RowDigest], unsealed: int
+def _altered_rows(
+    connection: Connection, covers: list[tuple[int, Cover]], erasures: dict[Span, list[Cover]]
 ) -> Iterator[Problem]:
+    for event, then in covers:
+        if "list" not in then:
+            messages = altered_range(connection, then)
+        elif lists := _stored_lists(connection, [then, *erasures.get(Span.of(then), [])]):
+            messages = altered_rows(connection, lists)
+        else:
+            messages = iter([f"The digests of the {rows_of(Span.of(then))} were altered."])
+        yield from (Problem(event=event, message=each) for each in messages)
+
+
+def _stored_lists(connection: Connection, covers: list[Cover]) -> list[DigestList] | None:
+    """None unless each is as its event recorded it."""
+    with suppress(*MALFORMED_ROW_ERRORS):
+        rows = [
+            connection.execute(select(digest_lists).filter_by(id=e["list"])).first() for e in covers
+        ]
+        hashes = [row and hashlib.sha256(row.digests).hexdigest() for row in rows]
+        recorded = [each["sha256"] for each in covers]
+        in_order = all(
+            each["follows"] == digest_of_lists(recorded[:place])
+            for place, each in enumerate(covers[1:], 1)
+        )
+        if hashes == recorded and in_order:
+            return [read_digests(Span.of(covers[0]), row) for row in rows if row]
+    return None
+
+
+def _added_rows(connection: Connection, covers: list[Cover], unsealed: int) -> Iterator[Problem]:
     expected = Counter(decisions=unsealed)
     for each in covers:
         expected[each["view"]] += each["rows"]
-    for view, query in VIEWS.items():
+    for view, rows in VIEWS.items():
+        count = select(func.count(rows.id)).where(rows.where)
         if view == "applications":  # those of an import under way are not yet in the log
-            continue
-        count = query.with_only_columns(func.count(query.selected_columns[0])).order_by(None)
+            count = count.where(
+                rows.id.in_(select(VIEWS["imports"].id).where(VIEWS["imports"].where))
+            )
         if (extra := (connection.scalar(count) or 0) - expected[view]) > 0:
             yield Problem(event=None, message=f"The log does not know {extra:,} of the {view}.")
 

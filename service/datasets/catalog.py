@@ -31,6 +31,7 @@ def describe(connection: Connection, snapshot: Snapshot) -> DatasetSummary:
         name=snapshot.name,
         **contents(snapshot.summary),
         ignored=sorted({*snapshot.summary.ignored} - snapshot.summary.types.keys()),
+        erased=snapshot.summary.erased,
         last_import=LastImport.model_validate(last) if last else None,
         created_at=snapshot.created_at,
         created_by=snapshot.created_by,

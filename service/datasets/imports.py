@@ -5,7 +5,7 @@ commit publishes it. These operations therefore run their own transactions.
 """
 
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import timedelta
@@ -27,8 +27,8 @@ from service.db import audit_chain
 from service.db.bulk_insert import insert_frame
 from service.db.engine import OUTAGE_ERRORS, Database, insert_if_new
 from service.db.liveness import working_on
-from service.db.row_digests import digest_rows
-from service.db.tables import applications, datasets, imports, now
+from service.db.row_digests import Cover, cover_rows, digest_rows, parts_of_import, store_digests
+from service.db.tables import applications, datasets, digest_lists, imports, now
 from service.domain.errors import Conflict
 from service.domain.fields import new_id
 from service.domain.progress import Progress, no_progress
@@ -85,7 +85,11 @@ def delete_discarded_imports(database: Database) -> None:
                 connection.execute(
                     delete(applications).where(applications.c.import_id == import_id, part)
                 )
+        its_digests = digest_lists.c.view_name.in_(("imports", "applications"))
         with database.write() as connection:
+            connection.execute(
+                delete(digest_lists).where(its_digests).filter_by(first_id=import_id)
+            )
             connection.execute(delete(imports).where(imports.c.id == import_id))
 
 
@@ -110,6 +114,17 @@ def _stage(database: Database, import_id: int, frame: pl.DataFrame, progress: Pr
             progress("Storing rows", low + len(rows), len(frame))
 
 
+def _cover_staged(database: Database, import_id: int, rows: int) -> Iterator[Cover]:
+    """No lock is held while hashing."""
+    for span in parts_of_import(import_id, rows):
+        with database.read() as connection:
+            made = digest_rows(connection, span)
+        with database.write() as connection:
+            _update_staged(connection, import_id)
+            cover = store_digests(connection, made)
+        yield cover
+
+
 def _publish(
     database: Database, name: str, import_id: int, batch: Batch, caller: str, finish: Finish[Result]
 ) -> Result:
@@ -119,8 +134,7 @@ def _publish(
     """
     ids, replaced = batch.frame["application_id"].drop_nulls(), Summary()
     before: Snapshot | None = None
-    with database.read() as connection:
-        staged = digest_rows(connection, "applications", import_id)
+    staged = list(_cover_staged(database, import_id, len(batch.frame)))
     while True:
         with database.read() as connection:
             seen, before = before, find_snapshot(connection, name)
@@ -148,7 +162,7 @@ def _publish(
                     summary=known.after(batch.summary, replaced).to_stored(),
                 )
                 details = {"dataset": name, "snapshot": sequence, "rows": len(batch.frame)}
-                covers = [digest_rows(connection, "imports", import_id), staged]
+                covers = [cover_rows(connection, "imports", import_id), *staged]
                 audit_chain.append_event(
                     connection, "dataset.imported", caller, **details, covers=covers
                 )

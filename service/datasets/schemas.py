@@ -52,6 +52,7 @@ class DatasetSummary(BaseModel):
     outcomes: dict[str, int]
     features: list[FeatureSummary]
     ignored: list[str]
+    erased: int = Field(description="Applications that were erased. No other count has them.")
     last_import: LastImport | None = Field(description="The one that can be withdrawn.")
     created_at: datetime
     created_by: str

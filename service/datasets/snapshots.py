@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from datetime import datetime
 
 import polars as pl
-from sqlalchemy import Connection, Row, Select, Text, cast, literal, select
+from sqlalchemy import Connection, Row, Select, Text, cast, func, literal, select
 
-from service.db.tables import applications, datasets, imports
+from service.db.tables import ERASED, applications, datasets, imports
 from service.domain.chunks import chunks
 from service.domain.errors import Conflict, NotFound
 from service.domain.values import FeatureType
@@ -16,6 +16,9 @@ from service.ingest.summary import Summary
 
 BATCH_ROWS = 1000
 ROWS_PER_FRAME = 10_000
+IS_ERASED = applications.c.application_id.startswith(ERASED) & (
+    cast(applications.c.features, Text) == "{}"
+)
 
 
 @dataclass(frozen=True)
@@ -59,14 +62,16 @@ def lock_dataset(connection: Connection, name: str) -> None:
 
 
 def still_exists(connection: Connection, snapshot: Snapshot) -> bool:
-    its_import = select(imports.c.status).where(imports.c.id == snapshot.import_id)
-    return connection.scalar(its_import) == "published"
+    """With the same rows."""
+    erased = func.coalesce(imports.c.summary["erased"].as_integer(), 0)
+    its_import = select(erased).where(imports.c.id == snapshot.import_id)
+    return connection.scalar(its_import.filter_by(status="published")) == snapshot.summary.erased
 
 
 def check_still_exists(connection: Connection, snapshot: Snapshot) -> None:
     if not still_exists(connection, snapshot):
         raise Conflict(
-            f"The data set {snapshot.name!r} was deleted meanwhile, or lost its last import."
+            f"The data set {snapshot.name!r} was deleted meanwhile, or lost rows or an import."
         )
 
 
@@ -77,12 +82,17 @@ def lock_snapshot(connection: Connection, snapshot: Snapshot) -> None:
 
 
 def read_rows(
-    connection: Connection, snapshot: Snapshot, start: int = 0, with_features: bool = True
+    connection: Connection,
+    snapshot: Snapshot,
+    start: int = 0,
+    with_features: bool = True,
+    with_erased: bool = False,
 ) -> Iterator[tuple[int, Sequence]]:
     """Each application's latest revision as a STORED row, in the order first stored.
 
     Each comes with the number of revisions before its first, which can be passed back as `start`.
     Reading is much quicker without the features, which are then empty.
+    Erased rows are empty and have no outcome. With them, all others keep their places.
     """
     published = connection.execute(
         select(imports.c.id, imports.c.rows, imports.c.replaced)
@@ -103,7 +113,7 @@ def read_rows(
             histories = _revisions(connection, snapshot, ids, with_features)
             for row in rows:
                 history = histories.get(row.application_id, [row])
-                if history[0].import_id == each.id:
+                if history[0].import_id == each.id and (with_erased or not row.erased):
                     yield offset + row.position, history[-1][: len(STORED)]
         offset += each.rows
 
@@ -168,4 +178,4 @@ def _select_applications(with_features: bool) -> Select:
         "costs": cast(columns.costs, Text),
     }
     stored = (as_text.get(name, columns[name]) for name in STORED)
-    return select(*stored, columns.import_id, columns.position)
+    return select(*stored, columns.import_id, columns.position, IS_ERASED.label("erased"))

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+from sqlalchemy import Connection
+
 from service.datasets.catalog import contents
 from service.datasets.changes import change_warnings, check_fits, replaced_by
 from service.datasets.imports import store_batch
@@ -52,15 +54,20 @@ def import_batch(
     caller: str,
     key: IdempotencyKey | None = None,
     progress: Progress = no_progress,
+    check: Callable[[Connection], None] = lambda _: None,
 ) -> Stored:
+    """`check` may still refuse the batch, in the transaction that publishes it."""
+
+    def finish(connection: Connection, reply: Stored) -> Stored:
+        check(connection)
+        return store_reply(connection, key, reply)
+
     with database.read() as connection:
         before = find_snapshot(connection, name)
     batch = read(before.summary if before else Summary())
     with database.read() as connection:
         batch.warnings += change_warnings(connection, before, batch)
-    return store_batch(
-        database, name, batch, caller, lambda c, reply: store_reply(c, key, reply), progress
-    )
+    return store_batch(database, name, batch, caller, finish, progress)
 
 
 def _preview(database: Database, name: str, read: Read) -> Preview:

@@ -1,18 +1,24 @@
 """Starting the audit log of a database that was written without one."""
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from service.db.audit_chain import SERVICE, append_event
-from service.db.row_digests import VIEWS, digest_rows
+from service.db.audited_views import VIEWS
+from service.db.row_digests import cover_rows, digest_rows, parts_of_import, store_digests
+from service.db.tables import imports
 
 
 def backfill_audit_log(connection: Connection) -> None:
     """Append one event with digests of all existing rows. Decisions are sealed later, as usual."""
     covers = [
-        digest_rows(connection, view, key)
+        cover_rows(connection, view, key)
         for view in ("keys", "revocations", "imports", "versions", "activations")
-        for key in connection.scalars(VIEWS[view]).all()
+        for key in connection.scalars(select(VIEWS[view].id).where(VIEWS[view].where)).all()
     ]
-    imports = [each["first"] for each in covers if each["view"] == "imports"]
-    covers += [digest_rows(connection, "applications", key) for key in imports]
+    published = select(imports.c.id, imports.c.rows).where(VIEWS["imports"].where)
+    covers += [
+        store_digests(connection, digest_rows(connection, span))
+        for import_id, rows in connection.execute(published).all()
+        for span in parts_of_import(import_id, rows)
+    ]
     append_event(connection, "history.adopted", SERVICE, covers=covers)

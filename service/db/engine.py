@@ -120,6 +120,15 @@ def outage(error: Exception) -> Unavailable:
     return Unavailable("The database is unavailable, full or busy; try again shortly.")
 
 
+def prefer_indexes(connection: Connection) -> None:
+    """For the rest of the transaction, which looks up lists of ids.
+
+    Without statistics, as after a restore, PostgreSQL would read the whole table for each list.
+    """
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql("SET LOCAL enable_seqscan = off")
+
+
 def insert_if_new(connection: Connection, table: Table, **values: object) -> int | None:
     """Insert a row and return its id, or None if a unique column already holds its value."""
     insert = sqlite.insert if connection.dialect.name == "sqlite" else postgresql.insert
@@ -147,6 +156,7 @@ def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
     connection.isolation_level = None  # `write` begins transactions itself
     connection.execute("PRAGMA foreign_keys = ON")
     connection.execute("PRAGMA synchronous = FULL")
+    connection.execute("PRAGMA secure_delete = ON")  # some builds leave deleted bytes in the file
     # On macOS a plain fsync leaves the commit in the drive's cache. Other systems ignore this.
     connection.execute("PRAGMA fullfsync = ON")
 

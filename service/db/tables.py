@@ -19,6 +19,7 @@ from sqlalchemy import (
     Text,
     TypeDecorator,
     UniqueConstraint,
+    text,
 )
 
 
@@ -56,6 +57,7 @@ def _created_columns() -> list[Column]:
     ]
 
 
+_REFERRED = text("decision = 'refer'")
 LargeId = BigInteger().with_variant(Integer, "sqlite")
 
 metadata = MetaData(
@@ -115,7 +117,10 @@ imports = Table(
     sqlite_autoincrement=True,
 )
 
-# Append-only revisions: of the rows with one application_id, the latest import's counts.
+# An erased application or decision keeps its row, under a random id that starts with this.
+ERASED = "erased-"
+
+# Revisions: of the rows with one application_id, the latest import's counts.
 applications = Table(
     "applications",
     metadata,
@@ -184,6 +189,7 @@ versions = Table(
     Column("metrics", JSON, nullable=False),
     Column("record", JSON, nullable=False),
     Column("artefact_sha256", Text, nullable=False),
+    # Empty once the version is retired.
     Column("artefact", LargeBinary, nullable=False),
     UniqueConstraint("model", "version"),
 )
@@ -241,9 +247,10 @@ decisions = Table(
     Column("reply", JSON, nullable=False),
     Index(None, "model", "id"),
     Index(None, "created_at"),
+    Index("ix_decisions_referred", "id", sqlite_where=_REFERRED, postgresql_where=_REFERRED),
 )
 
-# Reviews and outcomes are append-only. The latest row for a decision or a loan counts.
+# Of the reviews of a decision, and of the outcomes of a loan, the latest row counts.
 reviews = Table(
     "reviews",
     metadata,
@@ -252,6 +259,16 @@ reviews = Table(
     *_created_columns(),
     Column("decision", Text, nullable=False),
     Column("note", Text),
+    Column("reasons", JSON(none_as_null=True)),
+)
+
+# The referral that each reviewer has taken. Others are not offered it until the claim ends.
+referral_claims = Table(
+    "referral_claims",
+    metadata,
+    Column("claimed_by", Text, primary_key=True),
+    Column("decision_id", Text, nullable=False),
+    Column("ends_at", Moment, nullable=False),
 )
 
 # The `outcome` of a row that takes a report back.
@@ -282,7 +299,22 @@ audit_events = Table(
     Index(None, "action", "id"),
 )
 
-# First replies to requests with an Idempotency-Key.
+# What an event's `covers` point to. See `row_digests`.
+digest_lists = Table(
+    "digest_lists",
+    metadata,
+    Column("id", LargeId, primary_key=True),
+    Column("view_name", Text, nullable=False),
+    Column("first_id", BigInteger, nullable=False),
+    Column("last_id", BigInteger, nullable=False),
+    Column("part", Integer, nullable=False),
+    Column("digests", LargeBinary, nullable=False),
+    Column("salts", LargeBinary, nullable=False),
+    Index(None, "view_name", "first_id", "part"),
+    sqlite_autoincrement=True,
+)
+
+# First replies to requests with an Idempotency-Key. An erasure empties the reply and its request.
 replies = Table(
     "replies",
     metadata,

@@ -25,6 +25,8 @@ class Summary:
     outcome_values: dict[str, dict[str, str | None]] = field(default_factory=dict)
     # The warning that a feature drew when it was new.
     feature_warnings: dict[str, str] = field(default_factory=dict)
+    # How many applications were erased. No other count has them.
+    erased: int = 0
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> Self:
@@ -41,6 +43,7 @@ class Summary:
             mapped=stored["mapped"],
             outcome_values=stored.get("outcome_values", {}),
             feature_warnings=stored["doubts"],
+            erased=stored.get("erased", 0),
         )
 
     def to_stored(self) -> dict[str, Any]:
@@ -55,6 +58,7 @@ class Summary:
             "mapped": self.mapped,
             "outcome_values": self.outcome_values,
             "doubts": self.feature_warnings,
+            "erased": self.erased,
         }
 
     @property
@@ -91,4 +95,5 @@ class Summary:
             mapped=mapped | added.mapped,
             outcome_values=self.outcome_values | added.outcome_values,
             feature_warnings=warnings | added.feature_warnings,
+            erased=self.erased,
         )

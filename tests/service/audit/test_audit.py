@@ -2,11 +2,13 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from sqlalchemy import insert, select, update
+from sqlalchemy import insert, select, text, update
 
 from service.access.keys import revoke_key
-from service.audit import sealing
+from service.audit import sealing, verification
 from service.db import audit_chain, tables
+from service.privacy.erasure import erase
+from service.privacy.schemas import ErasureRequest
 from tests.project import run_examples
 from tests.service.support import (
     applicant,
@@ -21,30 +23,42 @@ from tests.service.support import (
 
 pytestmark = pytest.mark.postgres
 
-EDITS = [
-    "UPDATE audit_events SET created_by = 'other' WHERE id = 2",
-    "UPDATE audit_events SET created_at = '2020-01-01T00:00:00.000000Z' WHERE id = 1",
-    "UPDATE audit_events SET details = '[]' WHERE action = 'decisions.sealed'",
-    "DELETE FROM audit_events WHERE id = 2",
-    "UPDATE decisions SET decision = 'approve' WHERE id = 2",
-    "UPDATE decisions SET score = score + 1e-9 WHERE id = 1",
-    "UPDATE decisions SET application = '{}' WHERE id = 1",
-    "UPDATE decisions SET created_at = '2020-01-01 00:00:00.000000' WHERE id = 3",
-    "DELETE FROM decisions WHERE id = 3",
-    "UPDATE decisions SET id = 99 WHERE id = 3",
-    "UPDATE applications SET outcome = NULL WHERE position = 7",
-    "UPDATE imports SET rows = 10 WHERE status = 'published'",
-    "UPDATE versions SET metrics = '{}'",
-    "UPDATE versions SET artefact = 'x'",
-    "UPDATE activations SET activated_by = 'other'",
-    "UPDATE models SET active_version = NULL",
-    "UPDATE reviews SET note = 'other'",
-    "UPDATE outcomes SET outcome = 'good'",
-    "UPDATE api_keys SET revoked_at = NULL",
-    """UPDATE api_keys SET scopes = '["approve"]' WHERE name = 'old'""",
-    "INSERT INTO api_keys SELECT 9, 'x', 'x', scopes, created_at, NULL FROM api_keys WHERE id = 1",
-    "INSERT INTO reviews SELECT 9, decision_id, created_at, 'x', 'decline', NULL FROM reviews",
-]
+# Each with what the problem says.
+EDITS = {
+    "UPDATE audit_events SET created_by = 'other' WHERE id = 2": "event was edited",
+    "UPDATE audit_events SET created_at = '2020-01-01T00:00:00.000000Z' WHERE id = 1": "event was",
+    "UPDATE audit_events SET details = '[]' WHERE action = 'decisions.sealed'": "event was edited",
+    "DELETE FROM audit_events WHERE id = 2": "one before it was removed",
+    "UPDATE decisions SET decision = 'approve' WHERE id = 2": "decisions with id 2 and",
+    "UPDATE decisions SET score = score + 1e-9 WHERE id = 1": "decisions with id 1 and",
+    "UPDATE decisions SET application = '{}' WHERE id = 1": "decisions with id 1 and",
+    "UPDATE decisions SET created_at = '2020-01-01 00:00:00.000000' WHERE id = 3": "with id 3 and",
+    "UPDATE decisions SET application_id = 'other' WHERE id = 3": "decisions with id 3 and",
+    "DELETE FROM decisions WHERE id = 3": "decisions with id 3 was removed",
+    "UPDATE decisions SET id = 99 WHERE id = 3": "decisions with id 3 was removed",
+    "UPDATE applications SET outcome = NULL WHERE position = 7": "and position 7 was edited",
+    "UPDATE applications SET outcome = 'bad' WHERE position = 8": "and position 8 was edited",
+    "UPDATE imports SET rows = 10 WHERE status = 'published'": "imports with id 1 was edited",
+    "UPDATE versions SET metrics = '{}'": "versions with id 1 was edited",
+    "UPDATE versions SET artefact = 'x'": "versions with id 1 was edited",
+    "UPDATE activations SET activated_by = 'other'": "activations with id 1 was edited",
+    "UPDATE models SET active_version = NULL": "not the one last activated",
+    "UPDATE reviews SET note = 'other'": "reviews with id 1 and",
+    "UPDATE outcomes SET outcome = 'good'": "outcomes with id 1 and",
+    "UPDATE api_keys SET revoked_at = NULL": "revocations with id 1 was removed",
+    """UPDATE api_keys SET scopes = '["approve"]' WHERE name = 'old'""": "keys with id 1 was",
+    "INSERT INTO api_keys SELECT 9, 'x', 'x', scopes, created_at, NULL FROM api_keys LIMIT 1": (
+        "does not know 1 of the keys"
+    ),
+    "INSERT INTO reviews (id, decision_id, created_at, created_by, decision) "
+    "SELECT 9, decision_id, created_at, 'x', 'decline' FROM reviews": (
+        "does not know 1 of the reviews"
+    ),
+    "INSERT INTO applications (import_id, position, application_id, features) "
+    "VALUES (1, 10000, 'x', '{}')": "does not know 1 of the applications",
+    "UPDATE digest_lists SET digests = salts WHERE view_name = 'decisions'": "digests of the",
+    "DELETE FROM digest_lists WHERE view_name = 'reviews'": "digests of the reviews",
+}
 
 
 @pytest.fixture
@@ -87,14 +101,19 @@ def test_the_log_says_who_did_what_and_an_auditor_can_recompute_its_hashes(busy)
     assert len(busy.everything("/audit", action="key.created")) == 2
 
 
-@pytest.mark.parametrize("edit", EDITS)
+@pytest.mark.parametrize("with_erasure", [False, True])
 @pytest.mark.slow
-def test_verify_finds_an_edited_row(busy, database, edit):
-    assert busy.get("/audit/verify")["valid"]
-    change(database, edit)
-    result = busy.get("/audit/verify")
-    assert not result["valid"]
-    assert result["problems"]
+def test_verify_names_an_edited_row(busy, database, with_erasure):
+    """The edits reach erased rows too."""
+    if with_erasure:
+        erase(database, ErasureRequest(application_ids=["c", "synthetic-0-9"], reason="x"), "x")
+    assert busy.problems() == []
+    for edit, named in EDITS.items():
+        with database.write() as connection:
+            connection.execute(text(edit))
+            found = verification.check(connection).problems
+            connection.rollback()
+        assert any(named in each.message for each in found), (edit, found)
 
 
 def test_verify_survives_rows_that_can_no_longer_be_read(live, database):

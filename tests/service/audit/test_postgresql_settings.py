@@ -10,6 +10,7 @@ from service.audit.sealing import seal
 from service.audit.verification import verify
 from service.db import audit_chain, engine
 from service.db.engine import Database
+from service.db.range_digests import digest_range
 from tests.service.support import applicant, change, expect, refusal
 
 pytestmark = pytest.mark.postgres
@@ -22,15 +23,16 @@ def url(url):
     return url
 
 
-def seal_on_a_host_that_rounds_floats(url):
-    rounding = make_url(url).update_query_dict({"options": "-c extra_float_digits=0"})
-    with closing(Database(rounding)) as database:
-        seal(database)
+def on_a_host_that_rounds_floats(url):
+    return closing(
+        Database(make_url(url).update_query_dict({"options": "-c extra_float_digits=0"}))
+    )
 
 
 def test_a_seal_covers_every_digit_whatever_the_host_prints(live, database, url):
     live.decide(*[applicant(amount=1000 * n) for n in range(1, 21)])
-    seal_on_a_host_that_rounds_floats(url)
+    with on_a_host_that_rounds_floats(url) as rounding:
+        seal(rounding)
     assert verify(database).valid
     change(database, "UPDATE decisions SET score = score::numeric")  # this keeps 15 digits
     assert not verify(database).valid
@@ -42,7 +44,9 @@ def test_an_earlier_seal_of_rounded_floats_verifies_until_a_row_is_edited(
     live.decide(*[applicant(amount=1000 * n) for n in range(1, 21)])
     with monkeypatch.context() as earlier_release:
         earlier_release.delitem(engine.POSTGRESQL_SESSION, "extra_float_digits", raising=False)
-        seal_on_a_host_that_rounds_floats(url)
+        with on_a_host_that_rounds_floats(url) as rounding, rounding.write() as connection:
+            covers = [digest_range(connection, "decisions", 1, 20)]
+            audit_chain.append_event(connection, "decisions.sealed", "(service)", covers=covers)
     live.decide(applicant())
     result = verify(database)
     assert (result.valid, result.sealed_decisions) == (True, 21)
