@@ -5,6 +5,7 @@ x-cssvm: &cssvm
   environment: &settings
     CSSVM_DATABASE_URL: postgresql://cssvm:${POSTGRES_PASSWORD:-cssvm}@db/cssvm
     CSSVM_GOVERNED: ${CSSVM_GOVERNED:-false}
+    CSSVM_RETAIN_MONTHS: ${CSSVM_RETAIN_MONTHS:-0}
 
 services:
   db:

@@ -12,6 +12,8 @@ class Settings(BaseSettings):
     # Who is using the command line.
     key: SecretStr | None = None
     governed: bool = False
+    # Younger records are erased only on purpose.
+    retain_months: int = Field(0, ge=0, le=1200)
     dask_scheduler: str | None = None
     seal_seconds: float = Field(10, gt=0, le=86_400)
     # For a request that is read in a child process.

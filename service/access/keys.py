@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, Connection, Row, select, update
 
 from service.db.audit_chain import append_event
 from service.db.engine import Database, insert_if_new
-from service.db.row_digests import digest_rows
+from service.db.row_digests import cover_rows
 from service.db.tables import api_keys, now
 from service.domain.errors import Conflict, InvalidInput, NotFound, Unauthenticated
 
@@ -22,12 +22,14 @@ class Scope(StrEnum):
     APPROVE = "approve"
     REVIEW = "review"
     AUDIT = "audit"
+    ERASE = "erase"
 
 
 # A caller needs any one of the scopes in such a tuple.
 READ_DATA = (Scope.TRAIN, Scope.AUDIT)
 READ_MODELS = (Scope.TRAIN, Scope.APPROVE, Scope.AUDIT)
 READ_DECISIONS = (Scope.REVIEW, Scope.AUDIT)
+READ_SUBJECT = (Scope.ERASE, Scope.AUDIT)
 DRY_RUN = (Scope.TRAIN, Scope.REVIEW)
 
 
@@ -62,7 +64,7 @@ def create_key(
         raise Conflict(
             f"The name {name!r} is taken. Names stay in the records, so choose a new one."
         )
-    covers = [digest_rows(connection, "keys", key_id)]
+    covers = [cover_rows(connection, "keys", key_id)]
     append_event(
         connection, "key.created", COMMAND_LINE.name, name=name, scopes=granted, covers=covers
     )
@@ -75,7 +77,7 @@ def revoke_key(connection: Connection, name: str) -> None:
         raise NotFound(f"There is no key named {name!r}; see `cssvm keys list`.")
     if key.revoked_at is None:
         connection.execute(update(api_keys).filter_by(id=key.id).values(revoked_at=now()))
-        covers = [digest_rows(connection, "revocations", key.id)]
+        covers = [cover_rows(connection, "revocations", key.id)]
         append_event(connection, "key.revoked", COMMAND_LINE.name, name=name, covers=covers)
 
 

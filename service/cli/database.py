@@ -1,4 +1,4 @@
-"""cssvm migrate and backup."""
+"""cssvm migrate, backup and vacuum."""
 
 from pathlib import Path
 
@@ -6,6 +6,8 @@ import typer
 
 from service.db import migrate as migrations
 from service.db.engine import Database
+from service.domain.errors import InvalidInput
+from service.operations import vacuum as vacuuming
 from service.operations.backups import back_up
 from service.settings import Settings
 
@@ -20,3 +22,12 @@ def backup(file: Path) -> None:
     """Copy an SQLite database to a new file, also while the service runs."""
     back_up(Database(Settings().database_url), file)
     typer.echo(f"Wrote {file}.", err=True)
+
+
+def vacuum() -> None:
+    """Rewrite an SQLite file, so that nothing erased is left in it. Changes wait meanwhile."""
+    if not (database := Database(Settings().database_url)).is_sqlite:
+        raise InvalidInput("This is only for SQLite. On PostgreSQL, run VACUUM FULL.")
+    database.check_exists()
+    vacuuming.vacuum(database)
+    typer.echo("The file was rewritten.", err=True)

@@ -8,7 +8,7 @@ from service.decisions.deciding import decide
 from service.decisions.schemas import Decision, Replay
 from service.decisions.store import get_decision
 from service.domain.application import Application
-from service.domain.errors import InvalidInput, invalid
+from service.domain.errors import Conflict, InvalidInput, invalid
 from service.models.registry import Registry
 
 COMPARED = (
@@ -23,6 +23,8 @@ def replay(database: Database, registry: Registry, decision_id: str) -> Replay:
     """Stores nothing."""
     with database.read() as connection:
         stored = get_decision(connection, decision_id)
+    if stored.erased:
+        raise Conflict("This decision's inputs were erased, so it can no longer be replayed.")
     _, artefact = registry.get(stored.model, stored.version)
     try:
         sent = Application.from_stored(stored.application).to_stored()

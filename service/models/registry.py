@@ -3,14 +3,14 @@
 import hashlib
 import threading
 from collections import OrderedDict
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
 from io import BytesIO
 from zipfile import ZipFile
 
 from sqlalchemy import select
 
-from service.db.engine import Database
+from service.db.engine import OUTAGE_ERRORS, Database
 from service.db.tables import imports, versions
 from service.domain.errors import Unavailable
 from service.domain.input_rules import InputRule
@@ -18,14 +18,17 @@ from service.ingest.summary import Summary
 from service.models.artefacts import Artefact
 from service.models.manifest import unpack
 from service.models.serving import find_serving
+from service.models.versions import IS_RETIRED, TRAINED_ON, retired_error
+from service.operations.background import in_background
 
 CACHED_BYTES = 500 * 2**20
 # With the arrays for scoring and explaining, a version takes about this many times its files.
 IN_MEMORY = 5
+POLL_SECONDS = 1
 
 
 class Registry:
-    """Versions never change, so they are cached. Which one is live is read every time."""
+    """Artefacts never change, so they are cached. Which one is live is read every time."""
 
     def __init__(self, database: Database) -> None:
         self._database, self._loading = database, threading.Lock()
@@ -54,27 +57,44 @@ class Registry:
                 self._cached.popitem(last=False)
             return found[0]
 
+    def evicting_retired(self) -> AbstractContextManager[None]:
+        """For a process that lives long. Another one may retire a version that this one holds."""
+
+        def repeat(stop: threading.Event) -> None:
+            while not stop.wait(POLL_SECONDS):
+                with suppress(*OUTAGE_ERRORS):
+                    self._evict_retired()
+
+        return in_background("retired versions", repeat)
+
+    def _evict_retired(self) -> None:
+        if not self._cached:
+            return
+        with self._database.read() as connection:
+            retired = connection.execute(select(*versions.c["model", "version"]).where(IS_RETIRED))
+            for name, number in retired.all():
+                self._cached.pop((name, number), None)
+
     def _load(self, name: str, number: int) -> tuple[Artefact, int]:
         query = select(versions.c.artefact, versions.c.artefact_sha256)
         with self._database.read() as connection:
             data, sha256 = connection.execute(
                 query.where(versions.c.model == name, versions.c.version == number)
             ).one()
+        if not data:
+            raise retired_error(name, number)
         if hashlib.sha256(data).hexdigest() != sha256:
             raise Unavailable(
                 f"Version {number} of {name!r} does not match its hash; restore a backup."
             )
         artefact = unpack(data)
-        rules = artefact.input_rules or self._training_rules(name, number)
+        rules = artefact.input_rules or self.training_rules(name, number)
         size = sum(each.file_size for each in ZipFile(BytesIO(data)).infolist())
         return replace(artefact, input_rules=rules), IN_MEMORY * size
 
-    def _training_rules(self, name: str, number: int) -> dict[str, InputRule]:
-        """For an artefact from before they held their rules."""
-        trained_on = (imports.c.dataset_id == versions.c.dataset_id) & (
-            imports.c.sequence == versions.c.record["data", "snapshot"].as_integer()
-        )
-        query = select(imports.c.summary).join_from(versions, imports, trained_on)
+    def training_rules(self, name: str, number: int) -> dict[str, InputRule]:
+        """For a retired version, and for an artefact from before they held their rules."""
+        query = select(imports.c.summary).join_from(versions, imports, TRAINED_ON)
         with self._database.read() as connection:
             its_own = query.where(versions.c.model == name, versions.c.version == number)
             return Summary.from_stored(connection.execute(its_own).scalar_one()).rules

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 
 from service.domain.errors import Conflict
-from service.models.versions import check_version, find_model
+from service.models.versions import check_can_decide, find_model
 
 
 class Serving(NamedTuple):
@@ -37,7 +37,7 @@ def find_serving(
             raise Conflict(f"{name!r} has no active version; activate one{advice}.")
         share = model.challenger_share or 0.0
         return Serving(name, model.active_version, model.challenger_version, share)
-    check_version(model, number)
+    check_can_decide(connection, model, number)
     if approved_only and number not in (model.active_version, model.challenger_version):
         raise Conflict(
             f"Version {number} is neither live nor the challenger, "

@@ -3,20 +3,35 @@
 import hashlib
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, Row, Select, bindparam, insert, select, update
+from sqlalchemy import Connection, Row, Select, bindparam, func, insert, select, update
 
 from service.db.audit_chain import append_event
 from service.db.engine import insert_if_new
 from service.db.paging import Page, Paging, page_of
-from service.db.row_digests import digest_rows
-from service.db.tables import activations, models, versions
-from service.domain.errors import NotFound
+from service.db.row_digests import cover_rows
+from service.db.tables import activations, imports, models, versions
+from service.domain.errors import Conflict, NotFound
 from service.models.challenges import current_challenge, record_challenge
 from service.models.metrics import Metrics
 from service.models.record import VersionRecord
 from service.models.schemas import Activation, Model, ModelSummary, Version, VersionSummary
 
 BY_NAME = select(models).where(models.c.name == bindparam("name"))
+IS_RETIRED = func.length(versions.c.artefact) == 0
+# Joins a version to the import whose summary describes the snapshot that it was trained on.
+TRAINED_ON = (imports.c.dataset_id == versions.c.dataset_id) & (
+    imports.c.sequence == versions.c.record["data", "snapshot"].as_integer()
+)
+_GOOD, _BAD = (
+    func.coalesce(imports.c.summary["outcomes", each].as_integer(), 0) for each in ("good", "bad")
+)
+_LOANS_LEFT = select(_GOOD + _BAD).where(TRAINED_ON).scalar_subquery()
+_ERASED_ROWS = func.coalesce(versions.c.record["data", "rows"].as_integer() - _LOANS_LEFT, 0)
+SUMMARIES = select(
+    *versions.c["version", "created_at", "created_by", "metrics"],
+    IS_RETIRED.label("retired"),
+    _ERASED_ROWS.label("erased_rows"),
+)
 
 
 @dataclass(frozen=True)
@@ -37,7 +52,7 @@ def add_version(
     caller: str,
     kind: str = "training",
 ) -> int:
-    """Store the model's next version, and return its number. Nothing ever changes it.
+    """Store the model's next version, and return its number.
 
     `kind` is the job's.
     """
@@ -59,7 +74,7 @@ def add_version(
     )
     row_id = connection.execute(store.returning(versions.c.id)).scalar_one()
     details = {"job_id": job_id, "model": name, "version": number, "artefact_sha256": sha256}
-    covers = [digest_rows(connection, "versions", row_id)]
+    covers = [cover_rows(connection, "versions", row_id)]
     append_event(connection, f"{kind}.succeeded", caller, **details, covers=covers)
     return number
 
@@ -69,7 +84,7 @@ def activate(
 ) -> Activation:
     """Make a version live, and return the activation that is then in force."""
     model = find_model(connection, name, lock=True)
-    check_version(model, number)
+    check_can_decide(connection, model, number)
     if model.active_version != number:
         connection.execute(
             update(models).where(models.c.id == model.id).values(active_version=number)
@@ -82,7 +97,7 @@ def activate(
         }
         store = insert(activations).values(**change, activated_by=caller)
         row_id = connection.execute(store.returning(activations.c.id)).scalar_one()
-        covers = [digest_rows(connection, "activations", row_id)]
+        covers = [cover_rows(connection, "activations", row_id)]
         append_event(connection, "version.activated", caller, **change, covers=covers)
     if model.challenger_version == number:
         record_challenge(connection, name, number, 0, caller, "It was made live")
@@ -106,11 +121,28 @@ def check_version(model: Row, number: int) -> None:
         )
 
 
+def check_can_decide(connection: Connection, model: Row, number: int) -> None:
+    check_version(model, number)
+    is_serving = number in (model.active_version, model.challenger_version)
+    if not is_serving and is_retired(connection, model.name, number):
+        raise retired_error(model.name, number)
+
+
+def is_retired(connection: Connection, name: str, number: int) -> bool:
+    query = select(IS_RETIRED).where(versions.c.model == name, versions.c.version == number)
+    return bool(connection.scalar(query))
+
+
+def retired_error(name: str, number: int) -> Conflict:
+    return Conflict(
+        f"Version {number} of {name!r} was retired, so it can no longer decide or replay. "
+        "Only its record is kept."
+    )
+
+
 def list_models(connection: Connection, paging: Paging) -> Page[ModelSummary]:
     rows, cursor = page_of(connection, select(models), models.c.id, paging)
-    summaries = select(*versions.c["version", "created_at", "created_by", "metrics"]).order_by(
-        "version"
-    )
+    summaries = SUMMARIES.order_by("version")
     items = [
         ModelSummary(
             name=row["name"],
@@ -150,8 +182,8 @@ def list_activations(connection: Connection, name: str, paging: Paging) -> Page[
 
 
 def _records(name: str) -> Select:
-    shown = ("model", "version", "created_at", "created_by", "metrics", "artefact_sha256", "record")
-    return select(*versions.c[shown]).where(versions.c.model == name)
+    shown = versions.c["model", "artefact_sha256", "record"]
+    return SUMMARIES.add_columns(*shown).where(versions.c.model == name)
 
 
 def _version(row: Row) -> Version:

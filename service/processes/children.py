@@ -1,5 +1,6 @@
 """How every child process is started."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -20,6 +21,7 @@ def preload(*modules: str) -> None:
 
 def init_child_process() -> None:
     """Call first in a child process. It then runs at low priority, and ends with its parent."""
+    gc.freeze()  # or the collector would visit, and so copy, all that the fork server loaded
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides what Ctrl-C means
     threading.Thread(target=_end_with_parent, daemon=True).start()
     if sys.platform != "win32":

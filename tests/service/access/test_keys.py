@@ -44,6 +44,8 @@ ALLOWED = {
     "GET /decisions/{decision_id}": {"review", "audit"},
     "POST /decisions/{decision_id}/replay": {"review", "audit"},
     "POST /decisions/{decision_id}/review": {"review"},
+    "GET /decisions.xlsx": {"review", "audit"},
+    "POST /referrals/next": {"review"},
     "POST /outcomes": {"train"},
     "POST /datasets/{name}/outcomes": {"train"},
     "GET /models/{name}/monitoring": READ_MODELS,
@@ -56,11 +58,15 @@ ALLOWED = {
             ("POST", "/infer", {"predict", "train", "review"}),
         )
     },
+    "POST /erasures": {"erase"},
+    "POST /models/{name}/versions/{version}/retire": {"erase"},
+    "GET /subject-access": {"erase", "audit"},
     "GET /audit": {"audit"},
     "GET /audit/verify": {"audit"},
 }
 
 
+@pytest.mark.slow
 def test_every_route_admits_exactly_its_scopes(idle_api, database):
     keys = {str(scope): bearer(database, scope, scope) for scope in Scope}
     paths = idle_api.get("/openapi.json")["paths"]

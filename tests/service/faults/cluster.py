@@ -10,16 +10,10 @@ from pathlib import Path
 import pytest
 
 from tests.service.processes import free_port
+from tests.service.support import program
 
 # The server refuses to run as root.
 OWNER = "postgres" if os.geteuid() == 0 else None
-
-
-def program(name):
-    debians = sorted(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"))
-    found = debians[-1] if debians else shutil.which(name)
-    assert found, f"These tests need PostgreSQL's {name} on the PATH."
-    return str(found)
 
 
 class Cluster:

@@ -12,10 +12,10 @@ import pytest
 from sqlalchemy import exc, make_url
 
 from service.db import audit_chain
-from tests.service.faults.cluster import OWNER, program
+from tests.service.faults.cluster import OWNER
 from tests.service.faults.load import Load
 from tests.service.processes import Commands, kill
-from tests.service.support import applicant, book, eventually, expect, refusal
+from tests.service.support import applicant, book, eventually, expect, program, refusal
 
 pytestmark = pytest.mark.faults
 on_postgresql = pytest.mark.parametrize("url", ["postgresql"], indirect=True)

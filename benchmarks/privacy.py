@@ -1,0 +1,94 @@
+"""What erasing costs, what the row digests cost, and whether a planted proxy is found.
+
+python -m benchmarks.privacy erase [--postgresql URL] [--decisions 1000000]
+python -m benchmarks.privacy digests EARLIER FOLDER/lending_club.csv
+python -m benchmarks.privacy proxy FOLDER/taiwan_credit_card.csv
+
+EARLIER is the path of the program of a release that had no row digests.
+"""
+
+import statistics
+import subprocess
+import tempfile
+import time
+from collections import defaultdict
+from contextlib import ExitStack
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import typer
+
+from benchmarks.imports import beside_decisions, repeated
+from benchmarks.server import CSSVM, environment, serving, train, upload
+from benchmarks.serving import growth, ours
+from service.cli.fairness import show_fairness
+
+IMPORTED_ROWS = 300_000
+
+app = typer.Typer()
+
+
+@app.command()
+def erase(postgresql: str | None = None, decisions: int = 1_000_000) -> None:
+    """Erase the older half of the decisions, while a client goes on asking for more."""
+    with ours.service(postgresql) as service:
+        client = service.client
+        growth.fill(service, decisions // 2)
+        before = datetime.now(UTC).isoformat()
+        growth.fill(service, decisions // 2)
+        head = client.get("/audit/verify").json()["head"]
+        command = [*CSSVM, "erase", "--before", before]
+        work = partial(subprocess.run, command, env=environment(service.url), check=True)
+        features = ours.loans(1, 3)[0]["features"]
+        seconds, words = beside_decisions(client, "filler", work, features, only="erase")
+        print(f"{seconds:.0f} s; {words}")
+        if not postgresql:
+            start = time.perf_counter()
+            subprocess.run([*CSSVM, "vacuum"], env=environment(service.url), check=True)
+            size = Path(service.url.removeprefix("sqlite:///")).stat().st_size / 1e9
+            print(f"Rewriting the file to {size:.1f} GB: {time.perf_counter() - start:.0f} s")
+        start, found = time.perf_counter(), client.get("/audit/verify", params={"head": head})
+        print(f"Problems: {found.json()['problems']}, in {time.perf_counter() - start:.0f} s")
+
+
+@app.command()
+def digests(earlier: Path, file: Path, rounds: int = 3, seconds: int = 10) -> None:
+    """The two releases take turns. A turn of deciding is long enough to hold a seal."""
+    programs = {"cssvm": CSSVM, "earlier": (str(earlier.absolute()),)}
+    rates: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        repeated(file, IMPORTED_ROWS).write_csv(file := Path(folder, "loans.csv"))
+        services = {n: stack.enter_context(ours.service(None, p)) for n, p in programs.items()}
+        singles = [ours.prediction([each]) for each in ours.loans(1000, 1)]
+        for number in range(rounds):
+            for name in list(programs)[:: 1 if number % 2 else -1]:
+                command = [*programs[name], "import", str(file), "--dataset", "loans"]
+                url, start = f"sqlite:///{folder}/{name}{number}", time.perf_counter()
+                subprocess.run(command, env=environment(url), check=True, capture_output=True)
+                rates["Rows imported"][name].append(IMPORTED_ROWS / (time.perf_counter() - start))
+                rates["Decisions"][name].append(services[name].load(singles, seconds).rate)
+    for task, found in rates.items():
+        now, then = map(statistics.median, (found["cssvm"], found["earlier"]))
+        print(f"{task}: {now:,.0f} a second against {then:,.0f}, or {now / then:.2f} times")
+
+
+@app.command()
+def proxy(file: Path) -> None:
+    """Adds a synthetic column that agrees with SEX nine times in ten."""
+    loans, rng = pl.read_csv(file, infer_schema=False), np.random.default_rng(0)
+    agrees = (loans["SEX"] == loans["SEX"][0]).to_numpy() == (rng.random(len(loans)) < 0.9)
+    with tempfile.TemporaryDirectory() as folder, serving(f"sqlite:///{folder}/cssvm.db") as client:
+        loans.with_columns(shop=np.where(agrees, "north", "south")).write_csv(
+            file := Path(folder, "loans.csv")
+        )
+        name = upload(client, file, np.ones(len(loans), bool))
+        version, seconds = train(client, name, protected=["SEX"], svm={"kernel": "scorecard"})
+    show_fairness(version["fairness"][0])
+    print(f"Trained in {seconds:.0f} s, for a profit of {version['metrics']['profit']:,.0f}")
+
+
+if __name__ == "__main__":
+    app()

@@ -1,0 +1,80 @@
+"""cssvm erase, cssvm models retire and cssvm export subject."""
+
+from typing import Annotated
+
+import typer
+
+from service.access.keys import READ_SUBJECT, Scope
+from service.cli.common import (
+    NameArgument,
+    Reason,
+    VersionArgument,
+    caller,
+    connect,
+    utf8_output,
+    warn,
+)
+from service.cli.progress import shown_progress
+from service.db.engine import Database
+from service.privacy import erasure, retirement
+from service.privacy.schemas import ErasureRequest, RetirementRequest, SubjectQuery
+from service.privacy.subject_access import subject_access
+from service.settings import Settings
+
+
+def erase(
+    ids: Annotated[
+        list[str] | None, typer.Argument(metavar="ID...", help="Application ids.")
+    ] = None,
+    before: Annotated[
+        str | None, typer.Option(help="Instead, everything older than this date or time, in UTC.")
+    ] = None,
+    reason: Annotated[
+        str, typer.Option(help="Kept in the audit log for good, so name nobody.")
+    ] = "No reason given",
+    override_retention: Annotated[
+        bool, typer.Option("--override-retention", help="Despite CSSVM_RETAIN_MONTHS.")
+    ] = False,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count.")] = False,
+) -> None:
+    """Remove people's ids, inputs, reasons and notes everywhere. It is safe to repeat."""
+    if bool(ids) == bool(before):
+        raise typer.BadParameter("give either application ids or --before")
+    choice = {"application_ids": ids or None, "before": before}
+    flags = {"reason": reason, "override_retention": override_retention, "dry_run": dry_run}
+    request, database = ErasureRequest.model_validate(choice | flags), _existing_database()
+    name = caller(database, Scope.ERASE).name
+    with shown_progress() as progress:
+        done = erasure.erase(database, request, name, Settings().retain_months, progress)
+    typer.echo(f"{'Would erase' if dry_run else 'Erased'} {done.in_words()}.")
+    warn(done.warnings)
+    # With those of earlier erasures, since this may be the repeat of one that was cut off.
+    with database.read() as connection:
+        holding = {*done.versions_holding, *retirement.versions_to_retire(connection)}
+    for each in sorted(holding):
+        typer.echo(
+            f"Version {each.version} of {each.model} holds a person to be forgotten. "
+            f"Once it does not serve: cssvm models retire {each.model} {each.version}"
+        )
+
+
+def retire(name: NameArgument, version: VersionArgument, reason: Reason = None) -> None:
+    """Drop a version's artefact for good, and keep its record."""
+    request, database = RetirementRequest(reason=reason), _existing_database()
+    retirement.retire(name, version, request.reason, caller(database, Scope.ERASE).name, database)
+    typer.echo(f"Version {version} of {name} is retired.")
+
+
+def subject(application_id: str) -> None:
+    """Write everything that is held on one application id, as JSON."""
+    query, database = SubjectQuery(application_id=application_id), _existing_database()
+    caller(database, *READ_SUBJECT)
+    with database.snapshot() as connection:
+        held = subject_access(connection, query.application_id)
+    utf8_output().write(held.model_dump_json(indent=2) + "\n")
+
+
+def _existing_database() -> Database:
+    """In a new, empty one, these commands would seem to succeed."""
+    Database(Settings().database_url).check_exists()
+    return connect()

@@ -1,0 +1,52 @@
+"""Retiring a version: its artefact goes, and its record stays."""
+
+from sqlalchemy import Connection, select
+
+from service.audit.edits import RETIRED, Edit, Renewer, apply_edits
+from service.db.audit_chain import lock_chain
+from service.db.engine import Database
+from service.db.tables import versions
+from service.domain.errors import Conflict
+from service.models.versions import SUMMARIES, check_version, find_model, is_retired
+from service.operations.vacuum import vacuum
+from service.privacy.erasure import needing_privileges
+from service.privacy.schemas import Retirement, VersionName
+
+
+def retire(
+    name: str, number: int, reason: str | None, caller: str, database: Database, _: bytes = b""
+) -> Retirement:
+    """Retiring it again changes nothing."""
+    with needing_privileges():
+        with database.read() as connection:
+            _check_is_idle(connection, name, number)
+            row = connection.scalars(select(versions.c.id).filter_by(model=name, version=number))
+            edits = [Edit("versions", row.one(), {"artefact": b""})]
+        Renewer(database, caller).renew(edits)
+        with database.write() as connection:
+            _check_is_idle(connection, name, number, lock=True)
+            lock_chain(connection)
+            if not is_retired(connection, name, number):
+                details = {"model": name, "version": number, "reason": reason}
+                apply_edits(connection, edits, RETIRED, caller, **details)
+    vacuum(database)
+    return Retirement(model=name, version=number)
+
+
+def versions_to_retire(connection: Connection) -> list[VersionName]:
+    """The kernel SVMs that were trained on loans which have since been erased."""
+    kernel = versions.c.record["parameters", "chosen", "kernel"].as_string()
+    rows = connection.execute(SUMMARIES.add_columns(versions.c.model).where(kernel != "scorecard"))
+    return sorted(
+        VersionName(model=each.model, version=each.version)
+        for each in rows
+        if each.erased_rows and not each.retired
+    )
+
+
+def _check_is_idle(connection: Connection, name: str, number: int, lock: bool = False) -> None:
+    check_version(model := find_model(connection, name, lock), number)
+    if number == model.active_version:
+        raise Conflict(f"Version {number} is live. Train and activate another, then retire it.")
+    if number == model.challenger_version:
+        raise Conflict(f"Version {number} is the challenger. End the challenge, then retire it.")

@@ -1,0 +1,101 @@
+"""The requests and replies of the privacy routes."""
+
+import operator
+from datetime import UTC, datetime
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BaseModel, Field, StrictBool, model_validator
+
+from service.datasets.schemas import StoredApplication
+from service.decisions.schemas import DamagedDecision, Outcome, StoredDecision
+from service.domain.application import Identifier
+from service.domain.fields import Strict, Text, Time, at_most
+
+MAX_IDS = 10_000
+
+
+def _says_something(text: str) -> str:
+    if not text.strip():
+        raise ValueError("must not be empty")
+    return text
+
+
+class ErasureRequest(Strict):
+    application_ids: list[Identifier] | None = Field(None, min_length=1, max_length=MAX_IDS)
+    before: Time | None = Field(
+        None, description="Instead of ids: everything older. UTC unless it says."
+    )
+    reason: Annotated[Text, AfterValidator(_says_something)] = Field(
+        description="It stays in the audit log for good, so it must name nobody.",
+        examples=["Request 2026/17 under article 17"],
+    )
+    override_retention: StrictBool = Field(
+        False, description="Also erase records that are younger than CSSVM_RETAIN_MONTHS."
+    )
+    dry_run: StrictBool = Field(False, description="Only count.")
+
+    _is_not_too_long = at_most(MAX_IDS, "application_ids")
+
+    @model_validator(mode="after")
+    def _has_one_choice(self) -> Self:
+        if bool(self.application_ids) == bool(self.before):
+            raise ValueError("give either application_ids or before")
+        if self.before and not self.before.tzinfo:
+            self.before = self.before.replace(tzinfo=UTC)
+        return self
+
+
+class VersionName(BaseModel, frozen=True):
+    model: str
+    version: int
+
+    def __lt__(self, other: Self) -> bool:
+        return (self.model, self.version) < (other.model, other.version)
+
+
+class Erasure(BaseModel):
+    applications: int = Field(description="An id counts once in each data set.")
+    decisions: int
+    versions_holding: list[VersionName] = Field(
+        description="Kernel SVMs that were trained on such a row. Retire them."
+    )
+    warnings: list[str] = Field([], exclude_if=operator.not_)
+    dry_run: bool = Field(False, exclude_if=operator.not_, description="Nothing was erased.")
+
+    def in_words(self) -> str:
+        counts = {"stored application": self.applications, "decision": self.decisions}
+        return " and ".join(f"{n:,} {noun}{'s' * (n != 1)}" for noun, n in counts.items())
+
+
+class RetirementRequest(Strict):
+    reason: Text | None = Field(None, examples=["It held an erased applicant"])
+
+
+class Retirement(VersionName, frozen=True):
+    retired: bool = True
+
+
+class SubjectQuery(Strict):
+    application_id: Identifier
+
+
+class Revision(StoredApplication):
+    dataset: str
+    snapshot: int = Field(description="The import that brought it.")
+    imported_at: datetime
+
+
+class Report(Outcome):
+    model: str
+    decision_id: str
+
+
+class SubjectAccess(BaseModel):
+    """Everything that is held on one id."""
+
+    application_id: str
+    applications: list[Revision] = Field(description="With those that were replaced.")
+    decisions: list[StoredDecision | DamagedDecision]
+    outcomes: list[Report] = Field(description="With those that were corrected or withdrawn.")
+    backtests: list[dict[str, Any]] = Field(description="Its rows in their swaps.")
+    versions_holding: list[VersionName]

@@ -1,0 +1,48 @@
+"""Everything that is held on one id, for a subject access request."""
+
+from functools import partial
+
+from sqlalchemy import Connection, select
+
+from service.db.paging import Page, Paging, every
+from service.db.tables import outcomes
+from service.decisions.schemas import DecisionFilters
+from service.decisions.store import Listed, list_decisions
+from service.domain.chunks import chunks
+from service.privacy.applications import find_applications, versions_holding, versions_of
+from service.privacy.copies import swaps_of_backtests
+from service.privacy.schemas import Report, Revision, SubjectAccess
+
+
+def subject_access(connection: Connection, key: str) -> SubjectAccess:
+    found = find_applications(connection, [key])
+    decided = list(every(partial(_decisions, connection, key)))
+    reports = select(outcomes).order_by(outcomes.c.id)
+    return SubjectAccess(
+        application_id=key,
+        applications=[
+            Revision(**row._asdict(), dataset=name, snapshot=by.sequence, imported_at=by.created_at)
+            for name, histories in sorted(found.items())
+            for row, by in histories[key]
+        ],
+        decisions=decided,
+        outcomes=[
+            Report(**row._asdict())
+            for part in chunks(each.decision_id for each in decided)
+            for row in connection.execute(reports.where(outcomes.c.decision_id.in_(part)))
+        ],
+        backtests=[
+            {"job_id": job_id, **row}
+            for job_id, swaps in swaps_of_backtests(connection)
+            for row in swaps.filter(application_id=key).to_dicts()
+        ],
+        versions_holding=sorted(
+            each
+            for name, histories in found.items()
+            for each in versions_holding(versions_of(connection, name), histories)
+        ),
+    )
+
+
+def _decisions(connection: Connection, key: str, paging: Paging) -> Page[Listed]:
+    return list_decisions(connection, DecisionFilters(application_id=key, **dict(paging)))
