@@ -3,14 +3,14 @@
 from typing import Any
 
 from cssvm.limits import POSITIVE, Cases, DecisionRule
-from cssvm.tuned import FittedRule, Report
+from cssvm.tuned import FittedRule
 from service.domain.policy import Policy
 from service.domain.training_data import TrainingData
 from service.evaluation.actions import Actions
-from service.evaluation.baselines import Estimator, baselines, constant_baselines
+from service.evaluation.baselines import constant_baselines
 from service.evaluation.comparison import compare, savings_intervals
 from service.evaluation.curves import profit_curves, roc
-from service.evaluation.groups import group_figures
+from service.evaluation.groups import group_figures, protected_figures
 from service.evaluation.held_out import HeldOutScores
 from service.evaluation.limits import limit_figures
 from service.evaluation.metrics import decision_figures, measure
@@ -18,18 +18,10 @@ from service.evaluation.reliability import cost_deciles
 from service.evaluation.rules import rule_figures
 
 
-def score_test_rows(
-    model: Estimator, development: TrainingData, test: TrainingData, progress: Report
-) -> HeldOutScores:
-    """By the model, and by baselines that are fitted to the same `development` rows."""
-    assessment = model.scorer_.assess_columns(test.columns)
-    return HeldOutScores(test.places, assessment, baselines(model, development, test, progress))
-
-
 def evaluate(
     scores: HeldOutScores, fitted: FittedRule, test: TrainingData, policy: Policy, seed: int
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The metrics and the evidence. The test rows are decided as /predict would have.
+) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
+    """The metrics, the evidence and the protected groups. Rows are decided as /predict would.
 
     Money is counted at the costs before `adjust`, so that versions can be compared.
     """
@@ -51,7 +43,7 @@ def evaluate(
     deciders = {"version": actions, "without_policy": Actions(approved)}
     deciders |= {name: Actions(each.approved(costs)) for name, each in others.items()}
     mistake_costs = {name: each.mistake_costs(test) for name, each in deciders.items()}
-    return metrics, {
+    evidence = {
         "savings_intervals": savings_intervals(mistake_costs, test, seed),
         "without_policy": decision_figures(Actions(approved), test) if has_policy else None,
         "profit_curves": profit_curves(assessment, costs, test, rule.by_sign),
@@ -59,3 +51,4 @@ def evaluate(
         "cost_deciles": cost_deciles(actions, risk, costs, test),
         "groups": group_figures(actions, risk, test),
     }
+    return metrics, evidence, protected_figures(actions, risk, test)

@@ -6,42 +6,65 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cssvm.limits import POSITIVE
+from cssvm.limits import NEGATIVE, POSITIVE
 from service.domain.training_data import TrainingData
 from service.evaluation.actions import Actions
+from service.evaluation.adverse_impact import with_ratios
 from service.evaluation.intervals import CONFIDENCE
 from service.evaluation.metrics import decision_figures
 from service.evaluation.value_groups import MAX_GROUPS, RANGES, ValueGroup, group_by_value
 
 RATES = ("approval_rate", "referral_rate", "bad_approved", "good_declined")
 
+Figures = dict[str, Any]
 
-def group_figures(
+
+def group_figures(actions: Actions, probability_bad: NDArray, test: TrainingData) -> list[Figures]:
+    """For the features in the option `groups`."""
+    found = []
+    for (name, kind), column in zip(test.group_types.items(), test.groups.T, strict=True):
+        groups = group_by_value(column, kind, MAX_GROUPS, RANGES, test.special.get(name, ()))
+        figures = [_figures(each, actions, probability_bad, test) for each in groups]
+        found.append({"column": name, "groups": figures})
+    return found
+
+
+def protected_figures(
     actions: Actions, probability_bad: NDArray, test: TrainingData
-) -> list[dict[str, Any]]:
-    def figures(group: ValueGroup) -> dict[str, Any]:
-        own, members = replace(actions, codes=actions.codes[group.rows]), test.take(group.rows)
-        decided = decision_figures(own, members)
-        approvals = members.rate(own.codes == POSITIVE)
-        return {
-            "group": group.label,
-            "rows": len(members),
-            "bad": int(np.count_nonzero(~members.good)),
-            **{name: decided[name] for name in RATES},
-            "approval_interval": list(approvals.interval(CONFIDENCE)),
-            "mean_probability_bad": test.mean(probability_bad, group.rows),
-            "bad_rate": members.mean(~members.good),
-        }
+) -> dict[str, list[Figures]]:
+    return {
+        name: with_ratios(
+            [
+                _figures(each, actions, probability_bad, test)
+                for each in protected_groups(test, name)
+            ]
+        )
+        for name in test.protected
+    }
 
-    return [
-        {
-            "column": name,
-            "groups": list(
-                map(
-                    figures,
-                    group_by_value(column, kind, MAX_GROUPS, RANGES, test.special.get(name, ())),
-                )
-            ),
-        }
-        for (name, kind), column in zip(test.group_types.items(), test.groups.T, strict=True)
-    ]
+
+def protected_groups(data: TrainingData, name: str) -> list[ValueGroup]:
+    kind, column = data.every_feature()[name]
+    return group_by_value(column, kind, MAX_GROUPS, RANGES, data.hidden_codes[name])
+
+
+def _figures(
+    group: ValueGroup, actions: Actions, probability_bad: NDArray, test: TrainingData
+) -> Figures:
+    own, members = replace(actions, codes=actions.codes[group.rows]), test.take(group.rows)
+    decided, bad = decision_figures(own, members), ~members.good
+    rates = {
+        "approval": members.rate(own.codes == POSITIVE),
+        "bad_approved": members.rate(own.codes == POSITIVE, bad),
+        "good_declined": members.rate(own.codes == NEGATIVE, ~bad),
+        "bad_rate": members.rate(bad),
+    }
+    return {
+        "group": group.label,
+        "rows": len(members),
+        "bad": int(np.count_nonzero(bad)),
+        **{name: decided[name] for name in RATES},
+        "mean_probability_bad": test.mean(probability_bad, group.rows),
+        "bad_rate": members.mean(bad),
+        **{f"{name}_interval": list(rate.interval(CONFIDENCE)) for name, rate in rates.items()},
+    }

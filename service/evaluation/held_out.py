@@ -21,6 +21,15 @@ class HeldOutScores:
     assessment: Assessment
     baselines: dict[str, Baseline]
 
+    def of_places(self, places: NDArray) -> Self:
+        """Without the test rows that are not among these any more."""
+        kept, found = np.isin(self.places, places), self.assessment
+        return type(self)(
+            self.places[kept],
+            Assessment(found.score[kept], found.log_odds[kept], found.estimated_costs[kept]),
+            {name: Baseline(each.answers[kept]) for name, each in self.baselines.items()},
+        )
+
     def pack(self) -> bytes:
         """NumPy's npz, with no pickle. The keys are a released format."""
         found, content = self.assessment, io.BytesIO()

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sklearn.metrics import log_loss, roc_auc_score
+from sklearn.metrics import log_loss, roc_auc_score, roc_curve
 
 from cssvm.limits import NEGATIVE, POSITIVE, REFER
 from service.domain.training_data import TrainingData
@@ -57,11 +57,16 @@ def decision_figures(actions: Actions, test: TrainingData) -> dict[str, Any]:
 
 def probability_figures(probability_bad: NDArray, test: TrainingData) -> dict[str, Any]:
     bad, p, counts = ~test.good, probability_bad, test.counts
+    auc, ks = np.nan, np.nan
+    if bad.any() and test.good.any():
+        auc = roc_auc_score(bad, p, sample_weight=counts)
+        of_good, of_bad, _ = roc_curve(bad, p, sample_weight=counts)
+        ks = np.abs(of_bad - of_good).max()
     return _defined(
         {
-            "auc": roc_auc_score(bad, p, sample_weight=counts)
-            if bad.any() and test.good.any()
-            else np.nan,
+            "auc": auc,
+            "gini": 2 * auc - 1,
+            "ks": ks,
             "brier": test.mean((p - bad) ** 2),
             "log_loss": log_loss(bad, p, labels=[False, True], sample_weight=counts),
             "mean_probability_bad": test.mean(p),

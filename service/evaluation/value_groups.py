@@ -13,6 +13,7 @@ from service.domain.values import FeatureType, Value, as_category
 
 # For rates by groups of applicants.
 MAX_GROUPS, RANGES = 20, 5
+OTHERS, MISSING = UNNAMED = "(others)", "(missing)"
 
 
 class ValueGroup(NamedTuple):
@@ -36,7 +37,7 @@ def group_by_value(
         found = [ValueGroup(level, column == level) for level in levels]
     named = [group for group in found if group.rows.sum() >= MIN_ROWS_TO_NAME]
     others = ~np.any([missing, *(group.rows for group in named)], axis=0)
-    rest = ValueGroup("(others)", others), ValueGroup("(missing)", missing)
+    rest = ValueGroup(OTHERS, others), ValueGroup(MISSING, missing)
     return named + [group for group in rest if group.rows.any()]
 
 

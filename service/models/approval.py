@@ -42,7 +42,7 @@ class Approver:
     ) -> Challenge:
         """Setting the same version and share again changes nothing."""
         model, number = versions.find_model(connection, name, lock=True), request.version
-        versions.check_version(model, number)
+        versions.check_can_decide(connection, model, number)
         if model.active_version is None:
             raise Conflict(f"{name!r} has no live version to challenge; activate one first.")
         if model.active_version == number:
@@ -86,7 +86,7 @@ class Approver:
         if version.warnings and not request.accept_warnings:
             raise Conflict(
                 f"Version {number} has warnings; read them, and then accept them with "
-                "accept_warnings, or --accept-warnings. " + " ".join(version.warnings)
+                "accept_warnings. " + " ".join(version.warnings)
             )
 
 

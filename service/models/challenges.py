@@ -3,7 +3,7 @@
 from sqlalchemy import Connection, Select, insert, select, update
 
 from service.db.audit_chain import append_event
-from service.db.row_digests import digest_rows
+from service.db.row_digests import cover_rows
 from service.db.tables import challenges, models
 from service.models.schemas import Challenge
 
@@ -17,7 +17,7 @@ def record_challenge(
     change = {"model": name, "version": number, "share": share, "reason": reason}
     store = insert(challenges).values(**change, created_by=caller)
     row_id = connection.execute(store.returning(challenges.c.id)).scalar_one()
-    covers = [digest_rows(connection, "challenges", row_id)]
+    covers = [cover_rows(connection, "challenges", row_id)]
     append_event(
         connection,
         "challenger.set" if share else "challenger.ended",

@@ -33,6 +33,9 @@ class GroupFigures(TypedDict):
     approval_interval: list[float]
     mean_probability_bad: float
     bad_rate: NotRequired[float]
+    bad_approved_interval: NotRequired[list[float]]
+    good_declined_interval: NotRequired[list[float]]
+    bad_rate_interval: NotRequired[list[float]]
 
 
 class GroupedColumn(TypedDict):

@@ -22,6 +22,8 @@ class DecisionFigures(TypedDict):
 
 class ProbabilityFigures(TypedDict, total=False):
     auc: float | None
+    gini: float | None
+    ks: float | None
     brier: float | None
     log_loss: float | None
     mean_probability_bad: float | None

@@ -10,6 +10,7 @@ from typing_extensions import TypedDict
 
 from service.domain.values import FeatureType
 from service.models.evidence import Evidence
+from service.models.fairness import Fairness
 
 
 class Provenance(TypedDict):
@@ -42,6 +43,7 @@ class SvmParameters(TypedDict):
     max_iter: NotRequired[int]
     scaling: NotRequired[str]
     tilt: NotRequired[float]
+    shares: NotRequired[dict[str, float]]
 
 
 class Candidate(SvmParameters):
@@ -66,6 +68,19 @@ class SearchRecord(TypedDict):
     costs: NotRequired[str]
 
 
+class FittedPart(TypedDict):
+    """One SVM of an ensemble. Compressed, it keeps fewer `vectors` than its `support_vectors`."""
+
+    name: str
+    finds: str
+    share: float
+    kernel: str
+    C: float
+    gamma: float | None
+    vectors: int
+    support_vectors: int
+
+
 class Convergence(TypedDict):
     """How the served fit ended. `converged` also covers the measured fit and its folds."""
 
@@ -76,6 +91,7 @@ class Convergence(TypedDict):
     kkt_gap: float
     tol: float
     support_vectors: int
+    parts: NotRequired[list[FittedPart]]
 
 
 class CalibrationCoefficients(TypedDict):
@@ -150,6 +166,7 @@ class VersionRecord(TypedDict):
     cost_formula: dict[str, str] | None
     software: dict[str, str]
     evidence: NotRequired[Evidence]
+    fairness: NotRequired[list[Fairness]]
     monotone: NotRequired[dict[str, str]]
     monotone_chosen_by: NotRequired[dict[str, str]]
     artefact_format: int

@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, SerializeAsAny, StrictBool, W
 
 from service.domain.fields import Strict, Text, VersionNumber, left_out_if_none
 from service.models.evidence import Evidence
+from service.models.fairness import Fairness
 from service.models.metrics import Metrics
 from service.models.record import (
     CalibrationCoefficients,
@@ -31,6 +32,12 @@ class VersionSummary(BaseModel):
     created_at: datetime
     created_by: str
     metrics: AsStored[Metrics]
+    retired: bool = Field(
+        False, exclude_if=operator.not_, description="Its artefact is gone, so it cannot decide."
+    )
+    erased_rows: int = Field(
+        0, exclude_if=operator.not_, description="Loans of its training that were erased since."
+    )
 
 
 class Version(VersionSummary):
@@ -64,6 +71,7 @@ class Version(VersionSummary):
     fitted_in: int | None = left_out_if_none(
         "The version whose training fitted a revision's model."
     )
+    fairness: AsStored[list[Fairness]] | None = Field(None, exclude_if=operator.not_)
     guarantee_data: AsStored[GuaranteeData] | None = Field(None, exclude_if=operator.not_)
 
 

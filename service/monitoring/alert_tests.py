@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from cssvm.limits import Rate
 from service.domain.values import Value
-from service.evaluation.value_groups import groups_of_any_values
+from service.evaluation.adverse_impact import FOUR_FIFTHS
+from service.evaluation.value_groups import UNNAMED, groups_of_any_values
 from service.models.profiles import Bins
 from service.monitoring.schemas import Alert
 
@@ -21,7 +22,6 @@ FALSE_ALERTS = 0.005
 MIN_PSI = 0.1
 MIN_BAD_RATIO = 1.25
 MIN_APPROVAL_CHANGE = 0.05
-FOUR_FIFTHS = 0.8
 # The chi-square approximation fails in a bin that expects fewer rows.
 MIN_EXPECTED = 5
 
@@ -83,7 +83,7 @@ def adverse_impact_alerts(
         rates = {
             label: Rate(int(approved[rows].sum()), int(rows.sum()))
             for label, rows in groups_of_any_values(values)
-            if label not in ("(missing)", "(others)")
+            if label not in UNNAMED
         }
         share = {label: rate.errors / rate.among for label, rate in rates.items()}
         risk = FALSE_ALERTS / len(features) / max(math.comb(len(rates), 2), 1)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, Row, select
 
+from service.db.engine import prefer_indexes
 from service.db.paging import every
 from service.db.tables import decisions
 from service.decisions.store import FINAL_DECISION, unindexed
@@ -77,6 +78,7 @@ def _granting(connection: Connection, model: str, ids: list[str]) -> dict[str, R
 
 
 def _approved(connection: Connection, model: str, column: str, keys: list[str]) -> list[Row]:
+    prefer_indexes(connection)
     query = select(*decisions.c["id", "application_id", "decision_id", "version", "created_at"])
     query = query.where(unindexed(decisions.c.model) == model, FINAL_DECISION == "approve")
     return [

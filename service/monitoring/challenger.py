@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import ColumnElement, Connection, func, select
 
+from service.db.damaged_rows import json_or_null
 from service.db.paging import every
 from service.db.tables import decisions, outcomes
 from service.decisions.store import FINAL_DECISION, OUTCOME_COUNTS
@@ -57,7 +58,7 @@ def compare_challenger(connection: Connection, model: str) -> Comparison | None:
         if each.version != last.version and (until is None or each.activated_at <= until)
     ]
     split = (decisions.c.model == model) & (decisions.c.created_at >= since)
-    split &= decisions.c.reply["split"].as_boolean()
+    split &= json_or_null(connection, decisions.c.reply)["split"].as_boolean()
     theirs, one = _side(connection, live[-1].version, split & (decisions.c.version != last.version))
     its, other = _side(connection, last.version, split & (decisions.c.version == last.version))
     changes = {SHARE_CHANGED: len(run) > 1, CHAMPION_CHANGED: live[-1].activated_at > since}

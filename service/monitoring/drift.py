@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import ColumnElement, Connection, Row, func, select
 
+from service.db.damaged_rows import json_or_null
 from service.db.engine import Database
 from service.db.tables import decisions
 from service.decisions.inputs import read_feature
@@ -13,6 +14,7 @@ from service.domain.values import Value
 from service.models.artefacts import Artefact
 from service.models.profiles import Bins
 from service.models.registry import Registry
+from service.models.versions import is_retired
 from service.monitoring.schemas import Drift
 
 # From more decisions than this, a random sample of about this size is taken.
@@ -26,8 +28,9 @@ def drift(
     database: Database, registry: Registry, model: str, version: int, month: str, count: int
 ) -> Drift:
     """`count` is the number of that version's decisions in the month."""
-    artefact = registry.load(model, version)
-    if artefact.profile is None:
+    with database.read() as connection:
+        artefact = None if is_retired(connection, model, version) else registry.load(model, version)
+    if not (artefact and artefact.profile):
         return Drift(version=version, rows=0, score=None, features=None)
     start = datetime.strptime(month, "%Y-%m").replace(tzinfo=UTC)
     chosen = (decisions.c.model == model) & (decisions.c.version == version)
@@ -42,12 +45,15 @@ def drift(
 
 def sample_decisions(connection: Connection, chosen: ColumnElement[bool], count: int) -> list[Row]:
     """Of the `count` decisions that are chosen, oldest first."""
-    reading = func.coalesce(decisions.c.reply["reading"].as_integer(), 1).label("reading")
-    shown = decisions.c["id", "application_id", "version", "decision", "score", "application"]
-    query = select(*shown, reading).where(chosen)
+    reply, sent = (json_or_null(connection, each) for each in decisions.c["reply", "application"])
+    reading = func.coalesce(reply["reading"].as_integer(), 1).label("reading")
+    shown = decisions.c["id", "application_id", "version", "decision", "score", "probability_bad"]
+    query = select(*shown, sent.label("application"), reading).where(chosen)
     if count > MAX_ROWS:
         query = query.where(f"{16**DIGITS * MAX_ROWS // count:0{DIGITS}x}" > DRAW)
-    return sorted(connection.execute(query), key=lambda row: row.id)
+    rows = connection.execute(query)
+    sound = (e for e in rows if isinstance(e.application, dict) and "features" in e.application)
+    return sorted(sound, key=lambda row: row.id)
 
 
 def binned(artefact: Artefact, rows: Sequence[Row]) -> dict[str, tuple[Bins, list[Value]]]:

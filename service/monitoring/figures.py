@@ -13,10 +13,10 @@ from service.db.engine import OUTAGE_ERRORS, Database
 from service.db.tables import models, monitoring, now
 from service.models.registry import Registry
 from service.models.versions import find_model
-from service.monitoring.alerts import find_alerts
+from service.monitoring.alerts import check_recent
 from service.monitoring.challenger import compare_challenger
 from service.monitoring.drift import MAX_ROWS, drift
-from service.monitoring.schemas import Alert, Comparison, Drift
+from service.monitoring.schemas import Alert, Comparison, Drift, GroupRates
 from service.monitoring.totals import Totals
 from service.operations.background import in_background
 from service.processes.limited import run_limited
@@ -40,6 +40,7 @@ class Figures(BaseModel):
     # When the alerts and the comparison were worked out.
     checked_at: datetime | None = None
     alerts: list[Alert] = []
+    fairness: list[GroupRates] = []
     challenger: Comparison | None = None
 
 
@@ -55,6 +56,12 @@ def current_figures(database: Database, registry: Registry, model: str) -> Figur
         with suppress(*OUTAGE_ERRORS):  # a read-only database can still be monitored
             _store(database, model, figures)
     return figures
+
+
+def stored_alerts(connection: Connection) -> dict[str, list[Alert]]:
+    """By model, as the background last worked them out."""
+    rows = connection.execute(select(*monitoring.c["model", "alerts"]))
+    return {model: list(map(Alert.model_validate, alerts)) for model, alerts in rows}
 
 
 def background_figures(database: Database, settings: Settings) -> AbstractContextManager[None]:
@@ -91,8 +98,7 @@ def store_figures(database: Database, _: bytes = b"") -> None:
 def _update(
     database: Database, registry: Registry, model: str, figures: Figures, max_age: timedelta
 ) -> None:
-    with database.read() as connection:
-        figures.totals.update(connection, model)
+    figures.totals.update(database, model)
     for month, by_version in figures.totals.sums.items():
         kept = figures.drifts.setdefault(month, {})
         for version, sums in by_version.items():
@@ -104,7 +110,7 @@ def _update(
                 kept[version] = count, drift(database, registry, model, version, month, count)
     if figures.checked_at is None or figures.checked_at < now() - max_age:
         figures.checked_at = now()
-        figures.alerts = find_alerts(database, registry, model, figures.totals)
+        figures.alerts, figures.fairness = check_recent(database, registry, model, figures.totals)
         with database.snapshot() as connection:
             figures.challenger = compare_challenger(connection, model)
 

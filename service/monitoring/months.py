@@ -12,7 +12,7 @@ NOTES = [
     "Costs and bad rates are of the same loans: those approved that have an outcome. Defaults "
     "tend to end sooner than repayments, so a low share_resolved can make a month look worse.",
 ]
-NO_PROFILE = "A version whose drift is null has no record of its training rows; train it again."
+NO_PROFILE = "A version whose drift is null is retired, or too old to know its training rows."
 
 
 def monitor(
@@ -33,6 +33,7 @@ def monitor(
         model=model,
         items=items,
         alerts=figures.alerts,
+        fairness=figures.fairness,
         challenger=figures.challenger,
         next=items[-1].month.replace("-", "") if len(months) > len(items) else None,
         notes=NOTES + [NO_PROFILE] * unprofiled,

@@ -3,8 +3,9 @@
 from contextlib import suppress
 from dataclasses import replace
 
-from sqlalchemy import Row
+from sqlalchemy import Connection, Row
 
+from service.audit.edits import last_erasure
 from service.datasets.schemas import Stored
 from service.datasets.upload import import_batch
 from service.db.engine import Database
@@ -16,7 +17,7 @@ from service.ingest.batches import Batch, read_applications
 from service.ingest.options import UploadOptions
 from service.ingest.summary import Summary
 from service.models.registry import Registry
-from service.models.versions import find_model
+from service.models.versions import get_model
 from service.monitoring.outcomes import costs_before_adjust, resolved_loans
 from service.monitoring.schemas import FeedRequest
 
@@ -26,14 +27,20 @@ def import_outcomes(
 ) -> Stored:
     """An import like any other, so doing it again replaces the loans with their latest state."""
     with database.read() as connection:
-        find_model(connection, request.model)
+        erased_before = last_erasure(connection)
+        versions = {each.version: each for each in get_model(connection, request.model).versions}
         loans = connection.execute(resolved_loans(request.model).order_by(decisions.c.id)).all()
     if not loans:
         raise Conflict(f"No loan of {request.model!r} has an outcome; POST /outcomes first.")
-    registry = Registry(database)
-    artefacts = {each: registry.load(request.model, each) for each in {n.version for n in loans}}
-    rules = artefacts[loans[-1].version].rules
-    never_features = {*artefacts[loans[-1].version].unused} - rules.keys()
+    registry, numbers = Registry(database), {each.version for each in loans}
+    by_version = {
+        number: registry.training_rules(request.model, number)
+        if versions[number].retired
+        else registry.load(request.model, number).rules
+        for number in numbers
+    }
+    rules = by_version[loans[-1].version]
+    never_features = {*versions[loans[-1].version].unused} - rules.keys()
 
     def read(known: Summary) -> Batch:
         left_out = {*request.ignore, *known.ignored, *never_features} - (
@@ -42,7 +49,7 @@ def import_outcomes(
         # A feature that is new to the data set is read as the model read it.
         known = replace(known, rules=rules | {n: r for n, r in known.rules.items() if r.type})
         numbered = (
-            (row, _application(loan, artefacts[loan.version].rules, left_out))
+            (row, _application(loan, by_version[loan.version], left_out))
             for row, loan in enumerate(loans, 1)
         )
         batch = read_applications(numbered, UploadOptions(), known)
@@ -53,7 +60,11 @@ def import_outcomes(
             )
         return batch
 
-    return import_batch(database, dataset, read, caller)
+    def check(connection: Connection) -> None:
+        if last_erasure(connection) != erased_before:
+            raise Conflict("Somebody was erased meanwhile, so nothing was stored; try again.")
+
+    return import_batch(database, dataset, read, caller, check=check)
 
 
 def _application(loan: Row, rules: dict[str, InputRule], left_out: set[str]) -> Application:

@@ -8,9 +8,9 @@ from sqlalchemy import Connection, RowMapping, Select, insert, select
 from service.db.audit_chain import append_event, lock_chain
 from service.db.engine import Database
 from service.db.idempotency import IdempotencyHeader, write_idempotently
-from service.db.row_digests import digest_rows
+from service.db.row_digests import cover_rows
 from service.db.tables import WITHDRAWN, decisions, outcomes
-from service.decisions.store import OUTCOME_COUNTS
+from service.decisions.store import IS_ERASED, OUTCOME_COUNTS
 from service.domain.chunks import chunks
 from service.domain.errors import NotFound
 from service.domain.formatting import quote
@@ -71,7 +71,7 @@ def resolved_loans(model: str) -> Select:
     return (
         select(decisions, outcomes.c.outcome, outcomes.c.realised_profit)
         .join_from(outcomes, decisions)
-        .where(outcomes.c.model == model, OUTCOME_COUNTS)
+        .where(outcomes.c.model == model, OUTCOME_COUNTS, ~IS_ERASED)
         .execution_options(yield_per=1000)
     )
 
@@ -91,5 +91,5 @@ def _append(
 ) -> None:
     store = insert(outcomes).values(model=model, created_by=caller).returning(outcomes.c.id)
     ids = connection.scalars(store, rows).all()
-    covers = [digest_rows(connection, "outcomes", min(ids), max(ids))]
+    covers = [cover_rows(connection, "outcomes", min(ids), max(ids))]
     append_event(connection, action, caller, model=model, rows=len(ids), covers=covers)

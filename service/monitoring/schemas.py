@@ -93,6 +93,25 @@ class Alert(BaseModel):
     text: str
 
 
+class Group(BaseModel):
+    """As in a record's `fairness`. Error rates would need the outcomes of those declined."""
+
+    group: str
+    rows: int
+    approval_rate: float
+    approval_interval: tuple[float, float]
+    referral_rate: float
+    mean_probability_bad: float
+    adverse_impact_ratio: float | None
+    ratio_interval: tuple[float, float] | None
+    flagged: bool
+
+
+class GroupRates(BaseModel):
+    feature: str
+    groups: list[Group]
+
+
 class Measured(BaseModel):
     value: float
     interval: tuple[float, float] = Field(description="At 95%.")
@@ -128,5 +147,6 @@ class Comparison(BaseModel):
 class Monitoring(Page[Month]):
     model: str
     alerts: list[Alert] = Field(description="Of the last 30 days, whatever the filters.")
+    fairness: list[GroupRates] = Field(description="Of the same days.")
     challenger: Comparison | None
     notes: list[str]

@@ -1,7 +1,7 @@
 """A model's running totals by month and version.
 
-Decisions, reviews and outcomes are only ever appended. So three row ids fix a moment, and totals
-can be brought up to date from the application ids that have new rows:
+Decisions, reviews and outcomes are only ever added, and an erasure keeps their figures. So three
+row ids fix a moment, and totals can be brought up to date from the ids that have new rows:
 
     totals now = totals then + (those ids' totals now) - (those ids' totals then)
 """
@@ -24,6 +24,8 @@ from sqlalchemy import (
 )
 
 from service.audit.sealing import newest_settled
+from service.db.damaged_rows import json_or_null
+from service.db.engine import Database, prefer_indexes
 from service.db.tables import decisions, outcomes, reviews
 from service.decisions.store import final_decision, outcome_counts, unindexed
 from service.domain.chunks import chunks
@@ -75,14 +77,17 @@ class Totals(BaseModel):
     def decisions(self) -> int:
         return round(sum(self.of(month)["decisions"] for month in self.sums))
 
-    def update(self, connection: Connection, model: str) -> None:
-        then, self.marks = self.marks, Marks.now(connection)
+    def update(self, database: Database, model: str) -> None:
+        with database.read() as connection:
+            then, self.marks = self.marks, Marks.now(connection)
+        with database.snapshot() as connection:  # or an erasure could rename an id in between
+            self._catch_up(connection, model, then)
+
+    def _catch_up(self, connection: Connection, model: str, then: Marks) -> None:
         if sum(self.marks) > START_AGAIN * sum(then):
             self._start_again(connection, model)
             return
-        if connection.dialect.name == "postgresql":
-            # Without statistics, its planner would read the whole table for each few ids.
-            connection.exec_driver_sql("SET LOCAL enable_seqscan = off")
+        prefer_indexes(connection)
         for ids in chunks(sorted(_changed_ids(connection, model, then, self.marks))):
             before = list(_parts(connection, model, then, list(ids)))
             if any(abs(amount) > MAX_SUBTRACTED for *_, amount in before):
@@ -165,13 +170,16 @@ def _open_loans(connection: Connection, approved: ColumnElement[bool]) -> Iterat
 
 def _resolved_loans(connection: Connection, chosen: ColumnElement[bool]) -> Iterator[Part]:
     shown = (
-        *decisions.c["version", "probability_bad", "reply"],
+        *decisions.c["version", "probability_bad"],
+        json_or_null(connection, decisions.c.reply),
         *outcomes.c["outcome", "realised_profit"],
     )
     query = select(MONTH, *shown).join_from(outcomes, decisions).where(chosen)
     for month, version, risk, reply, outcome, profit in connection.execute(
         query.execution_options(yield_per=1000)
     ):
+        if not (isinstance(reply, dict) and "costs" in reply):  # a damaged row
+            continue
         costs = costs_before_adjust(reply)
         at_outcome = costs[f"approve_{outcome}"]
         figures = {

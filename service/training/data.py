@@ -46,7 +46,8 @@ def read_training_data(
     """
     formula = CostFormula(**dict(options.cost_formula)) if options.cost_formula else None
     _check_names(types, options, formula)
-    hidden = {*options.exclude, options.weight_feature}
+    protected = options.protected or []
+    hidden = {*options.exclude, *protected, options.weight_feature}
     used = {name: kind for name, kind in types.items() if kind and name not in hidden}
     if not used:
         raise InvalidInput("No feature with values is left to train on; exclude fewer.")
@@ -60,7 +61,7 @@ def read_training_data(
     )
     of_a_mistake = np.where(good, costs[:, 2] - costs[:, 0], costs[:, 1] - costs[:, 3])
     grouped = {n: types[n] or "number" for n in options.groups or () if n in features}
-    groups = np.array([list(map(plain_value, features[name])) for name in grouped], object)
+    aside = {n: types[n] or "number" for n in features if protected and n in hidden}
     overlay = Overlay.of(options.policy, types, options.meanings)
     data = TrainingData(
         types={name: kind for name, kind in used.items() if name in features},
@@ -77,8 +78,12 @@ def read_training_data(
             for name in used
             if used[name] == "number" and options.meanings(name)
         },
+        hidden_codes={name: sorted(options.meanings(name)) for name in aside},
         group_types=grouped,
-        groups=groups.reshape(len(grouped), len(labelled)).T,
+        groups=_side_by_side([features[name] for name in grouped], len(labelled)),
+        protected=protected,
+        hidden_types=aside,
+        hidden=_side_by_side([features[name] for name in aside], len(labelled)),
         overlay=overlay,
         overlay_features=np.array([*_values(labelled, overlay.types)]) if overlay else None,
     )
@@ -87,12 +92,18 @@ def read_training_data(
     return data, Counts(len(frame) - len(labelled), dict(sources.iter_rows()))
 
 
+def _side_by_side(columns: list[pl.Series], rows: int) -> NDArray:
+    values = np.array([list(map(plain_value, each)) for each in columns], object)
+    return values.reshape(len(columns), rows).T
+
+
 def _check_names(
     types: Mapping[str, FeatureType | None], options: TrainingOptions, formula: CostFormula | None
 ) -> None:
     named = {
         "exclude": options.exclude,
         "groups": options.groups or [],
+        "protected": options.protected or [],
         "labels": list(options.labels or ()),
         "cost_formula": sorted(formula.inputs) if formula else [],
         "monotone": list(options.monotone or ()),

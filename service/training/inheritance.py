@@ -52,10 +52,12 @@ def _safeguards(options: dict[str, Any]) -> set[str]:
     named |= {f"policy.{name}": policy.get(name) for name in OF_POLICY}
     limits = policy.get("limits") or {}
     named |= {f"policy.limits.{name}": limits.get(name) for name in LIMIT_NAMES}
+    protected = options.get("protected") or []
     named["a guarantee"] = limits.get("confidence")
     return {
         *(name for name, value in named.items() if value),
-        *(f"the exclusion of {name!r}" for name in options["exclude"]),
+        *(f"the exclusion of {name!r}" for name in (*options["exclude"], *protected)),
+        *(f"the protection of {name!r}" for name in protected),
         *(f"the rule {rule['name']!r}" for rule in policy.get("rules") or ()),
         *(f"{option} for {name!r}" for option in BY_FEATURE for name in options.get(option) or ()),
     }

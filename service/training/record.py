@@ -47,6 +47,8 @@ def build_record(
         "evidence": trained.evidence,
         "warnings": warnings,
     }
+    if trained.fairness:
+        record["fairness"] = trained.fairness
     if options.svm.kernel == "scorecard":
         record["monotone"] = {name: each.direction for name, each in trained.monotony.items()}
         record["monotone_chosen_by"] = {n: each.chosen_by for n, each in trained.monotony.items()}

@@ -2,13 +2,21 @@
 
 import operator
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Annotated, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, StrictBool, model_validator
 
 from cssvm.scorecard import PAIRS, Direction
-from cssvm.tuned import LANDMARKS, Kernel, Scaling, SolverName, Weighting
+from cssvm.tuned import (
+    LANDMARKS,
+    NOT_FOR_ENSEMBLES,
+    Kernel,
+    PartName,
+    Scaling,
+    SolverName,
+    Weighting,
+)
 from service.domain.application import Application, ShortText
 from service.domain.errors import InvalidInput
 from service.domain.fields import (
@@ -21,6 +29,8 @@ from service.domain.fields import (
     left_out_if_none,
 )
 from service.domain.formatting import quote
+from service.domain.formulas import CostFormula
+from service.domain.overlay import Overlay
 from service.domain.policy import FormulaText, Policy
 from service.domain.size_limits import MAX_ROWS
 from service.domain.values import as_number
@@ -30,7 +40,11 @@ if TYPE_CHECKING:
 else:
     AnyKernel = Literal[("scorecard", *get_args(Kernel))]
 MAX_CODES = 30
-NOT_FOR_SCORECARDS = {"norm": (None, 2), "gamma": (None,), "scaling": (None,), "solver": ("auto",)}
+# For these kernels, the options that do not apply, with the values that they take.
+NOT_FOR: dict[str | None, Mapping[str, tuple[object, ...]]] = {
+    "scorecard": {**NOT_FOR_ENSEMBLES, "solver": ("auto",)},
+    "ensemble": NOT_FOR_ENSEMBLES,
+}
 
 
 def _is_a_number(text: str) -> str:
@@ -67,11 +81,17 @@ class CostFormulas(Strict):
 
 
 class SvmOptions(Strict):
-    """`kernel`, `norm`, `C`, `gamma` and `scaling` are chosen by cross-validation if left out."""
+    """The default is an ensemble of SVMs.
+
+    With any of `kernel`, `norm`, `C`, `gamma` and `scaling` it is one SVM, and the rest are tuned.
+    """
 
     kernel: AnyKernel | None = None
     pairs: int | None = left_out_if_none(
         f"The most terms of two features in a scorecard. {PAIRS} if left out.", ge=0, le=50
+    )
+    shares: dict[PartName, Annotated[float, Field(ge=1e-6, le=1e6)]] | None = left_out_if_none(
+        "The weights of an ensemble's parts. They are fitted if left out.", min_length=1
     )
     norm: Literal[1, 2] | None = None
     C: float | None = Field(None, ge=1e-12, le=1e12, description="For costs scaled to mean 1.")
@@ -106,6 +126,10 @@ class TrainingOptions(Strict):
         exclude_if=operator.not_,  # so that stored hashes of retries stay valid
         description="Features, even excluded ones, by whose values the report gives rates.",
     )
+    protected: list[Text] | None = left_out_if_none(
+        "Features such as sex, which the model never sees and is tested for fairness by.",
+        max_length=10,
+    )
     monotone: dict[ShortText, Direction] | None = left_out_if_none(
         "The only way that probability_bad may move as a feature rises. It implies a scorecard."
     )
@@ -131,14 +155,27 @@ class TrainingOptions(Strict):
 
     @model_validator(mode="after")
     def _suits_the_kernel(self) -> Self:
-        asked = {"monotone": self.monotone, "svm.pairs": self.svm.pairs}
-        for name in (name for name, value in asked.items() if value is not None):
-            if self.svm.kernel not in (None, "scorecard"):
-                raise ValueError(f"{name} needs the kernel scorecard, not {self.svm.kernel}")
-            self.svm = self.svm.model_copy(update={"kernel": "scorecard"})
-        for name, allowed in NOT_FOR_SCORECARDS.items():
-            if self.svm.kernel == "scorecard" and getattr(self.svm, name) not in allowed:
-                raise ValueError(f"svm.{name} does not apply to a scorecard; leave it out")
+        for name, value, kernel in (
+            ("monotone", self.monotone, "scorecard"),
+            ("svm.pairs", self.svm.pairs, "scorecard"),
+            ("svm.shares", self.svm.shares, "ensemble"),
+        ):
+            if value is None:
+                continue
+            if self.svm.kernel not in (None, kernel):
+                raise ValueError(f"{name} needs the kernel {kernel}, not {self.svm.kernel}")
+            self.svm = self.svm.model_copy(update={"kernel": kernel})
+        for name, allowed in NOT_FOR.get(self.svm.kernel, {}).items():
+            if getattr(self.svm, name) not in allowed:
+                kind = "a scorecard" if self.svm.kernel == "scorecard" else "an ensemble"
+                raise ValueError(f"svm.{name} does not apply to {kind}; leave it out")
+        return self
+
+    @model_validator(mode="after")
+    def _reads_nothing_protected(self) -> Self:
+        for option, names in self.inputs_beside_the_model().items():
+            if read := sorted(names.intersection(self.protected or ())):
+                raise ValueError(f"{option} reads {quote(read[0])}, which is protected")
         return self
 
     @model_validator(mode="after")
@@ -166,6 +203,15 @@ class TrainingOptions(Strict):
         """Whether checking the request takes the features' values."""
         has_overlay = self.policy.rules or self.policy.adjust
         return bool(self.cost_formula or self.weight_feature or self.monotone or has_overlay)
+
+    def inputs_beside_the_model(self) -> dict[str, set[str]]:
+        """By option, the features that move the costs or the weights."""
+        formula = CostFormula(**dict(self.cost_formula)) if self.cost_formula else None
+        return {
+            "cost_formula": set(formula.inputs) if formula else set(),
+            "policy.adjust": Overlay.of(self.policy, {}, self.meanings).adjust_inputs,
+            "weight_feature": {self.weight_feature} if self.weight_feature else set(),
+        }
 
     def meanings(self, feature: str) -> dict[float, str]:
         """Those of a number's special values."""

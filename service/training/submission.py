@@ -99,7 +99,7 @@ def read_snapshot(
     connection: Connection, snapshot: Snapshot, options: TrainingOptions, with_features: bool
 ) -> TrainingData:
     needs_features = with_features or options.needs_features
-    rows = (row for _, row in read_rows(connection, snapshot, with_features=needs_features))
-    frame = as_frame(rows, snapshot.summary, needs_features)
+    rows = read_rows(connection, snapshot, with_features=needs_features, with_erased=True)
+    frame = as_frame((row for _, row in rows), snapshot.summary, needs_features)
     check_still_exists(connection, snapshot)
     return read_training_data(frame, snapshot.summary.types, options)[0]

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import stats
 from scipy.special import expit
 from threadpoolctl import threadpool_info
 
@@ -29,6 +30,12 @@ def test_the_record_agrees_with_what_predict_does_on_the_test_rows(api):
     def profit(loans):
         return sum(loan["realised_profit"] or 0 for loan in loans)
 
+    risks = {"good": [], "bad": []}
+    for loan, decision in zip(latest, decisions, strict=True):
+        risks[loan["outcome"]].append(decision["probability_bad"])
+    assert metrics["ks"] == pytest.approx(stats.ks_2samp(*risks.values()).statistic)
+    ranked = stats.mannwhitneyu(risks["bad"], risks["good"]).statistic
+    assert metrics["gini"] == pytest.approx(2 * ranked / len(risks["bad"]) / len(risks["good"]) - 1)
     rivals = metrics["baselines"]
     assert list(rivals) == [
         "approve_all", "decline_all", "cost_blind_svm", "logistic_regression", "scorecard",

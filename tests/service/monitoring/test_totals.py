@@ -33,9 +33,8 @@ def test_totals_that_are_kept_up_to_date_equal_fresh_ones(trained, database):
             case 4:
                 api.client.delete("/outcomes", params={"application_id": key})
         if step % 3 == 0:
-            with database.read() as connection:
-                for each in (kept, fresh := Totals()):
-                    each.update(connection, "default")
+            for each in (kept, fresh := Totals()):
+                each.update(database, "default")
             assert flat(kept) == pytest.approx(flat(fresh))
     assert {"overridden", "resolved", "refer", "open_loans"} <= {name for *_, name in flat(kept)}
 
@@ -59,6 +58,5 @@ def test_a_huge_profit_that_was_corrected_leaves_no_trace(live, database):
     live.decide(*new_applications(50), *map(approvable, "ab"))
     for profit in (4.1e17, 50):
         expect(live.post_outcomes(("a", "good", 100.37), ("b", "good", profit)))
-        with database.read() as connection:
-            kept.update(connection, "default")
+        kept.update(database, "default")
     assert kept.of(max(kept.sums))["realised_cost"] == pytest.approx(-150.37)

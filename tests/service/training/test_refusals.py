@@ -115,5 +115,5 @@ def test_the_checks_before_a_job_leave_the_features_for_the_job_to_read(idle_api
     statements = []
     event.listen(database.engine, "before_cursor_execute", lambda *call: statements.append(call[2]))
     submit(database, TrainingRequest(dataset="loans"), ANONYMOUS)
-    assert [each for each in statements if "applications.costs" in each]
-    assert not [each for each in statements if "applications.features" in each]
+    assert [each for each in statements if "AS costs" in each]
+    assert not [each for each in statements if "AS features" in each]

@@ -12,8 +12,8 @@ def test_default_training_saves_money_and_gives_honest_probabilities_on_new_loan
     api.store(book(1500))
     record = api.train(svm={})
     tried, chosen = record["parameters"]["tried"], record["parameters"]["chosen"]
-    assert {each["kernel"] for each in tried} == {"rbf+additive", "additive", "linear"}
-    assert {each["norm"] for each in tried} == {1, 2}
+    alone = {name for each in tried if len(each["shares"]) == 1 for name in each["shares"]}
+    assert alone >= {"additive", "narrow", *chosen["shares"]}
     assert record["parameters"]["costs"] == "tempered"
     assert "sqrt(max(own cost / (gain + loss), 0.01))" in record["cost_weighting"]
     [cost] = [each["mean_cost"] for each in tried if chosen.items() <= each.items()]
