@@ -1,5 +1,6 @@
 """Lists, a page at a time."""
 
+import operator
 from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
@@ -17,6 +18,9 @@ Item = TypeVar("Item")
 class Page(BaseModel, Generic[Item]):
     items: list[Item]
     next: str | None = Field(description="The `cursor` of the next page, or null on the last.")
+    damaged: list[str] = Field(
+        [], exclude_if=operator.not_, description="The ids of any rows that cannot be read."
+    )
 
 
 class Paging(Strict):

@@ -1,23 +1,28 @@
-"""Decisions as CSV that is safe to open in a spreadsheet."""
+"""Decisions as CSV or as a workbook, safe to open in a spreadsheet."""
 
+import json
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import polars as pl
+from sqlalchemy import select
 
 from cssvm.scoring import Scorecard
 from service.db.engine import Database
 from service.db.paging import MAX_PAGE_SIZE
+from service.db.tables import versions
 from service.decisions.schemas import (
+    DamagedDecision,
     Decision,
     DecisionFilters,
     DecisionQuery,
     Prediction,
-    StoredDecision,
 )
-from service.decisions.store import list_decisions
+from service.decisions.store import Listed, list_decisions
 from service.domain.costs import COST_NAMES
 from service.domain.csv_writer import csv_chunks
+from service.domain.errors import InvalidInput
+from service.domain.xlsx_writer import xlsx_file
 from service.models.artefacts import Artefact
 
 HEADER = (
@@ -42,8 +47,13 @@ STORED_HEADER = (
     *HEADER,
     *COST_NAMES,
     *("created_at", "created_by", "final_decision", "reviewed_by", "review_note"),
-    *("outcome", "realised_profit", "points", "reason_codes"),
+    *("outcome", "realised_profit", "points", "reason_codes", "erased"),
+    *("reviewed_at", "review_reasons", "damaged"),
 )
+# Each input has a column after those, whose name starts with this.
+INPUT = "input."
+# A workbook is written in memory, and far more slowly than CSV.
+MAX_WORKBOOK_ROWS = 100_000
 
 
 def predictions_csv(
@@ -61,21 +71,47 @@ def predictions_csv(
 
 
 def decisions_csv(database: Database, query: DecisionQuery, excel: bool) -> Iterator[str]:
+    header = _stored_header(database, query)
+    return csv_chunks(header, (_page(header, rows) for rows in _pages(database, query)), excel)
+
+
+def decisions_xlsx(query: DecisionQuery, database: Database, _: bytes = b"") -> bytes:
+    header, rows = _stored_header(database, query), list[list[Any]]()
+    for page in _pages(database, query):
+        rows += ([row.get(name) for name in header] for row in page)
+        if len(rows) > MAX_WORKBOOK_ROWS:
+            raise InvalidInput(
+                f"A workbook takes at most {MAX_WORKBOOK_ROWS:,} decisions; "
+                "choose a shorter period, or export CSV."
+            )
+    return xlsx_file("Decisions", header, rows)
+
+
+def _stored_header(database: Database, query: DecisionQuery) -> list[str]:
+    known = select(versions.c.record["features"], versions.c.record["options"])
+    if query.model:
+        known = known.where(versions.c.model == query.model)
+    names = []
+    with database.read() as connection:
+        for features, options in connection.execute(known.order_by(versions.c.id)):
+            names += [each["name"] for each in features]
+            names += [*options["exclude"], *(options.get("protected") or ())]
+    return [*STORED_HEADER, *(INPUT + name for name in dict.fromkeys(names))]
+
+
+def _pages(database: Database, query: DecisionQuery) -> Iterator[list[dict[str, Any]]]:
     """A slow reader holds no connection between pages."""
-
-    def pages() -> Iterator[pl.DataFrame]:
-        filters = DecisionFilters(**query.model_dump(), limit=MAX_PAGE_SIZE, cursor="0")
-        while filters.cursor:
-            with database.read() as connection:
-                page = list_decisions(connection, filters)
-            yield _page(STORED_HEADER, list(map(_stored_cells, page.items)))
-            filters.cursor = page.next
-
-    return csv_chunks(STORED_HEADER, pages(), excel)
+    filters = DecisionFilters(**query.model_dump(), limit=MAX_PAGE_SIZE, cursor="0")
+    while filters.cursor:
+        with database.read() as connection:
+            page = list_decisions(connection, filters)
+        yield list(map(_stored_cells, page.items))
+        filters.cursor = page.next
 
 
 def _page(header: Sequence[str], rows: list[dict[str, Any]]) -> pl.DataFrame:
-    return pl.DataFrame({name: [row.get(name) for row in rows] for name in header})
+    """An input that was sent both as a number and as text becomes text."""
+    return pl.DataFrame({name: [row.get(name) for row in rows] for name in header}, strict=False)
 
 
 def _cells(decision: Decision) -> dict[str, Any]:
@@ -86,13 +122,26 @@ def _cells(decision: Decision) -> dict[str, Any]:
     return vars(decision) | expected | texts
 
 
-def _stored_cells(stored: StoredDecision) -> dict[str, Any]:
+def _stored_cells(stored: Listed) -> dict[str, Any]:
+    if isinstance(stored, DamagedDecision):
+        return vars(stored)
     cells = _cells(stored) | stored.costs | {"created_at": stored.created_at.isoformat()}
-    if stored.reviews:
+    cells |= {INPUT + name: _input(each) for name, each in stored.application["features"].items()}
+    cells["damaged"] = False
+    for last in stored.reviews[-1:]:
         cells |= {
-            "reviewed_by": stored.reviews[-1].created_by,
-            "review_note": stored.reviews[-1].note,
+            "reviewed_by": last.created_by,
+            "reviewed_at": last.created_at.isoformat(),
+            "review_note": last.note,
+            "review_reasons": " ".join(last.reasons or ()),
         }
     if ended := stored.outcome:
         cells |= {"outcome": ended.outcome, "realised_profit": ended.realised_profit}
     return cells
+
+
+def _input(value: Any) -> Any:
+    """Text, unless it is a number that every spreadsheet holds exactly."""
+    if value is None or type(value) in (str, float) or (type(value) is int and abs(value) < 1e15):
+        return value
+    return json.dumps(value)

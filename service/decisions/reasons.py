@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 from cssvm.limits import POSITIVE
 from cssvm.scoring import Scorecard
 from service.decisions.inputs import Inputs
+from service.decisions.schemas import MAX_REASONS
 from service.domain.overlay import Applied, OverlayRule
 from service.domain.values import Value, as_number
 from service.models.artefacts import Artefact, CodedReason
 
-MAX_REASONS = 4
 # A feature with less than this share of the strongest one's effect is no principal reason.
 MIN_SHARE = 0.1
 # Below this, an effect is rounding.

@@ -3,7 +3,7 @@
 from sqlalchemy import Connection, insert
 
 from service.db.audit_chain import append_event, lock_chain
-from service.db.row_digests import digest_rows
+from service.db.row_digests import cover_rows
 from service.db.tables import reviews
 from service.decisions.schemas import ReviewRequest, StoredDecision
 from service.decisions.store import get_decision
@@ -20,8 +20,10 @@ def review(
     """Repeating the latest review changes nothing. `seen` is how many the caller has read."""
     lock_chain(connection)  # outcomes take it too, so none can slip past the check below
     stored = get_decision(connection, decision_id)
-    latest = [(each.decision, each.note, each.created_by) for each in stored.reviews[-1:]]
-    if latest == [(request.decision, request.note, caller)]:
+    if stored.erased:
+        raise Conflict("This decision was erased, so it can no longer be reviewed.")
+    latest = [(e.decision, e.note, e.reasons, e.created_by) for e in stored.reviews[-1:]]
+    if latest == [(request.decision, request.note, request.reasons, caller)]:
         return stored
     if seen is not None and seen < len(stored.reviews):
         raise Conflict("Somebody has reviewed this meanwhile. Read their review before yours.")
@@ -29,6 +31,7 @@ def review(
         raise Conflict("This loan has an outcome, so it was granted and cannot be declined now.")
     new = insert(reviews).values(decision_id=decision_id, created_by=caller, **dict(request))
     review_id = connection.execute(new.returning(reviews.c.id)).scalar_one()
+    views = ["reviews", "review_reasons"] if request.reasons else ["reviews"]
     append_event(
         connection,
         "decision.reviewed",
@@ -36,6 +39,6 @@ def review(
         decision_id=decision_id,
         was=stored.final_decision,
         decision=request.decision,
-        covers=[digest_rows(connection, "reviews", review_id)],
+        covers=[cover_rows(connection, view, review_id) for view in views],
     )
     return get_decision(connection, decision_id)

@@ -10,23 +10,27 @@ from starlette import types
 from service.access.keys import DRY_RUN, READ_DECISIONS, Caller, Scope
 from service.db.idempotency import write_idempotently
 from service.db.paging import Page
-from service.decisions import export, replay, reviews, store
+from service.decisions import export, referrals, replay, reviews, store
 from service.decisions.predict import answer_body
 from service.decisions.requests import PredictRequest, parse_request
 from service.decisions.schemas import (
+    Claim,
+    DamagedDecision,
     DecisionExport,
     DecisionFilters,
+    DecisionQuery,
     Prediction,
     PredictionRequest,
     Replay,
     ReviewRequest,
     StoredDecision,
 )
+from service.domain import xlsx_writer
 from service.domain.errors import InvalidInput
 from service.domain.fields import Text
 from service.http.auth import KeyCheck, needs
 from service.http.bodies import LARGE_JSON_BYTES, Body, in_child, in_thread, json_body, size_of
-from service.http.dependencies import CSV_REPLY, Db, csv_reply, idempotency_header
+from service.http.dependencies import CSV_REPLY, Db, csv_reply, download, idempotency_header
 from service.http.openapi import RETRIABLE, raw_body_docs
 from service.http.paths import own_path
 from service.http.problems import EXPECTED_ERRORS, problem_for
@@ -94,13 +98,41 @@ def list_decisions(
 ) -> Page[StoredDecision]:
     """Stored decisions with their inputs, oldest first."""
     with database.read() as connection:
-        return store.list_decisions(connection, filters)
+        found = store.list_decisions(connection, filters)
+    return Page(
+        items=[each for each in found.items if isinstance(each, StoredDecision)],
+        damaged=[each.decision_id for each in found.items if isinstance(each, DamagedDecision)],
+        next=found.next,
+    )
 
 
 @router.get("/decisions.csv", dependencies=readers, **CSV_REPLY)
 def export_decisions(database: Db, query: Annotated[DecisionExport, Query()]) -> Response:
-    """Stored decisions with their latest review and outcome, oldest first."""
+    """Stored decisions with their inputs, latest review and outcome, oldest first."""
     return csv_reply(export.decisions_csv(database, query, query.excel), "decisions")
+
+
+@router.get(
+    "/decisions.xlsx",
+    dependencies=readers,
+    response_class=Response,
+    responses={200: {"content": {xlsx_writer.MEDIA_TYPE: {}}}},
+)
+async def export_workbook(query: Annotated[DecisionQuery, Query()], request: Request) -> Response:
+    """The same as a workbook, in which no spreadsheet takes an id for a date or a number."""
+    file = await in_child(request, partial(export.decisions_xlsx, query), queue="reports")
+    return download(file, xlsx_writer.MEDIA_TYPE, "decisions.xlsx")
+
+
+@router.post("/referrals/next")
+def claim_referral(
+    database: Db,
+    caller: Annotated[Caller, needs(Scope.REVIEW)],
+    skip: Annotated[Text | None, Query(description="A decision to pass over.")] = None,
+) -> Claim:
+    """Claim the oldest referral that nobody else has. A repeat gives the same one."""
+    with database.write() as connection:
+        return referrals.claim_next(connection, caller.name, skip)
 
 
 @router.get("/decisions/{decision_id}", dependencies=readers)

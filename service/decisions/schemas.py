@@ -2,7 +2,7 @@
 
 import operator
 from datetime import datetime
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, StrictBool, model_validator
 
@@ -14,19 +14,19 @@ from service.domain.fields import (
     Name,
     Strict,
     Text,
+    Time,
     VersionNumber,
     at_most,
     left_out_if_none,
 )
 
 MAX_APPLICATIONS = 10_000
+MAX_REASONS = 4
 # How new decisions read their values. See `StoredDecision.reading`.
 READING = 2
 
 Action = Literal["approve", "decline", "refer"]
 RuleName = Literal["expected_cost", "svm_sign", "limits", "policy_rule"]
-# Far enough inside the calendar to be converted to UTC.
-Time = Annotated[datetime, Field(gt=datetime(2, 1, 1), lt=datetime(9999, 12, 30))]
 CostSource = Literal["request", "formula", "estimated"]
 
 
@@ -90,11 +90,21 @@ class Prediction(BaseModel):
 class ReviewRequest(Strict):
     decision: Literal["approve", "decline"]
     note: Text | None = Field(None, examples=["Income confirmed by the employer"])
+    reasons: list[Annotated[Text, Field(min_length=1)]] | None = left_out_if_none(
+        "For a decline: what the applicant is told.", min_length=1, max_length=MAX_REASONS
+    )
+
+    @model_validator(mode="after")
+    def _only_a_decline_has_reasons(self) -> Self:
+        if self.reasons and self.decision == "approve":
+            raise ValueError("only a decline has reasons; use the note")
+        return self
 
 
 class Review(BaseModel):
     decision: Action
     note: str | None
+    reasons: list[str] | None = left_out_if_none("What the applicant is told.")
     created_at: datetime
     created_by: str
 
@@ -119,6 +129,24 @@ class StoredDecision(Decision):
     final_decision: Action = Field(description="The last review's, or else the model's.")
     reviews: list[Review]
     outcome: Outcome | None = Field(description="The latest report of how the loan ended.")
+    erased: bool = Field(False, description="Its id, inputs, reasons and notes are gone.")
+    replayable: bool = Field(True, description="False if it is erased, or its version is retired.")
+
+
+class DamagedDecision(BaseModel):
+    """A row that was edited out of shape. `GET /audit/verify` tells more."""
+
+    decision_id: str
+    application_id: str
+    damaged: bool = True
+
+
+class Claim(BaseModel):
+    """A referral that others are not offered for a few minutes."""
+
+    decision: StoredDecision | None = Field(description="Null if none is free.")
+    ends_at: datetime | None
+    waiting: int = Field(description="All that wait, whether claimed or not.")
 
 
 class Replay(BaseModel):
@@ -132,6 +160,7 @@ class DecisionQuery(Strict):
     model: Name | None = None
     version: int | None = Field(None, ge=1, le=MAX_INTEGER)
     application_id: Text | None = None
+    search: Text | None = Field(None, description="Part of an application id, in any case.")
     decision: Action | None = None
     reviewed: bool | None = Field(None, description="False finds the referrals that still wait.")
     since: Time | None = Field(None, description="From this date or time on; UTC unless it says.")

@@ -1,17 +1,36 @@
 """Reading the stored decisions."""
 
+import json
+import re
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, RowMapping, bindparam, exists, func, select
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    RowMapping,
+    Text,
+    bindparam,
+    cast,
+    exists,
+    func,
+    select,
+)
 
-from service.db.engine import Database
-from service.db.paging import Page, Paging, page_of
-from service.db.tables import WITHDRAWN, decisions, outcomes, reviews
-from service.decisions.schemas import DecisionFilters, StoredDecision
-from service.domain.errors import NotFound
+from service.db.damaged_rows import lenient_columns
+from service.db.engine import Database, prefer_indexes
+from service.db.paging import Page, page_of
+from service.db.tables import WITHDRAWN, decisions, outcomes, reviews, versions
+from service.decisions.schemas import DamagedDecision, DecisionFilters, StoredDecision
+from service.domain.costs import COST_NAMES
+from service.domain.errors import Conflict, NotFound, ServiceError
+from service.models.versions import IS_RETIRED
 
+# No application that was decided can be without features.
+ERASED_APPLICATION: dict[str, Any] = {"features": {}}
+IS_ERASED = cast(decisions.c.application, Text) == json.dumps(ERASED_APPLICATION)
 _ITS_REVIEWS = reviews.c.decision_id == decisions.c.decision_id
 
 
@@ -38,34 +57,49 @@ def outcome_counts(through: int | None = None) -> ColumnElement[bool]:
 
 FINAL_DECISION, OUTCOME_COUNTS = final_decision(), outcome_counts()
 _IDS = bindparam("ids", expanding=True, type_=decisions.c.decision_id.type)
-BY_IDS = select(decisions).where(decisions.c.decision_id.in_(_IDS))
-THEIR_REVIEWS = select(reviews).where(reviews.c.decision_id.in_(_IDS)).order_by(reviews.c.id)
-THEIR_OUTCOMES = select(outcomes).where(outcomes.c.decision_id.in_(_IDS), OUTCOME_COUNTS)
+_ITS_VERSION = (versions.c.model == decisions.c.model) & (versions.c.version == decisions.c.version)
+STORED = select(
+    *lenient_columns(decisions), exists().where(_ITS_VERSION, IS_RETIRED).label("retired")
+)
+BY_IDS = STORED.where(decisions.c.decision_id.in_(_IDS))
+THEIR_REVIEWS = (
+    select(*lenient_columns(reviews)).where(reviews.c.decision_id.in_(_IDS)).order_by(reviews.c.id)
+)
+THEIR_OUTCOMES = select(*lenient_columns(outcomes)).where(
+    outcomes.c.decision_id.in_(_IDS), OUTCOME_COUNTS
+)
+IS_REVIEWED = exists().where(_ITS_REVIEWS)
+DAMAGED = "This decision's row is damaged, and cannot be read. Verify the audit log."
 NO_DECISION = "There is no decision {!r}; search GET /decisions by application_id."
+
+Listed = StoredDecision | DamagedDecision
 
 
 def get_decision(connection: Connection, decision_id: str) -> StoredDecision:
-    if isinstance(found := _get_decisions(connection, [decision_id])[0], NotFound):
+    if isinstance(found := get_decisions(connection, [decision_id])[0], ServiceError):
         raise found
     return found
 
 
-def look_up(database: Database, ids: list[str]) -> list[StoredDecision | NotFound]:
+def look_up(database: Database, ids: list[str]) -> list[StoredDecision | ServiceError]:
     with database.read() as connection:
-        return _get_decisions(connection, ids)
+        return get_decisions(connection, ids)
 
 
-def _get_decisions(connection: Connection, ids: list[str]) -> list[StoredDecision | NotFound]:
+def get_decisions(connection: Connection, ids: list[str]) -> list[StoredDecision | ServiceError]:
     rows = connection.execute(BY_IDS, {"ids": ids}).mappings().all()
     found = {each.decision_id: each for each in _with_reviews_and_outcomes(connection, rows)}
-    return [found.get(key) or NotFound(NO_DECISION.format(key)) for key in ids]
+    return [
+        Conflict(DAMAGED) if isinstance(each, DamagedDecision) else each
+        for each in (found.get(key) or NotFound(NO_DECISION.format(key)) for key in ids)
+    ]
 
 
 def list_decisions(
     connection: Connection, filters: DecisionFilters, latest: bool = False
-) -> Page[StoredDecision]:
+) -> Page[Listed]:
     equal = filters.model_dump(include={"version", "application_id", "decision"}, exclude_none=True)
-    query = select(decisions).filter_by(**equal)
+    query = STORED.where(*(decisions.c[name] == value for name, value in equal.items()))
     place: ColumnElement = decisions.c.id
     if filters.application_id is not None:
         # Without statistics, PostgreSQL would read all of the index of ids to page a few rows.
@@ -74,21 +108,33 @@ def list_decisions(
     if filters.model:
         model = unindexed(decisions.c.model) if filters.application_id else decisions.c.model
         query = query.where(model == filters.model)
+    if filters.search:
+        query = query.where(_id_contains(filters.search))
     if filters.since:
         query = query.where(decisions.c.created_at >= filters.since)
     if filters.before:
         query = query.where(decisions.c.created_at < filters.before)
     if filters.reviewed is not None:
-        reviewed = exists().where(_ITS_REVIEWS)
-        query = query.where(reviewed if filters.reviewed else ~reviewed)
+        query = query.where(IS_REVIEWED if filters.reviewed else ~IS_REVIEWED & ~IS_ERASED)
     rows, cursor = page_of(connection, query, place, filters, latest)
     return Page(items=_with_reviews_and_outcomes(connection, rows), next=cursor)
 
 
-def waiting_referrals(connection: Connection, paging: Paging) -> Page[StoredDecision]:
-    return list_decisions(
-        connection, DecisionFilters(decision="refer", reviewed=False, **dict(paging))
+def count_by_application(connection: Connection, ids: list[str]) -> dict[str, int]:
+    """How many decisions each of these application ids has, in all models."""
+    prefer_indexes(connection)
+    own = decisions.c.application_id
+    return dict(
+        connection.execute(select(own, func.count()).where(own.in_(ids)).group_by(own)).all()
     )
+
+
+def _id_contains(part: str) -> ColumnElement[bool]:
+    if part.isascii():
+        return decisions.c.application_id.icontains(part, autoescape=True)
+    # Slower, but SQLite knows the cases of ASCII letters only.
+    letters = ("|".join(map(re.escape, {each, each.lower(), each.upper()})) for each in part)
+    return decisions.c.application_id.regexp_match("".join(f"({each})" for each in letters))
 
 
 def unindexed(column: Any) -> Any:
@@ -96,9 +142,7 @@ def unindexed(column: Any) -> Any:
     return column + ""
 
 
-def _with_reviews_and_outcomes(
-    connection: Connection, rows: Sequence[RowMapping]
-) -> list[StoredDecision]:
+def _with_reviews_and_outcomes(connection: Connection, rows: Sequence[RowMapping]) -> list[Listed]:
     ids = [row["decision_id"] for row in rows]
     reviewed, ended = defaultdict[str, list](list), defaultdict[str, list](list)
     for found, query in ((reviewed, THEIR_REVIEWS), (ended, THEIR_OUTCOMES)):
@@ -110,8 +154,17 @@ def _with_reviews_and_outcomes(
         later = {
             "final_decision": [row, *its_reviews][-1]["decision"],
             "reviews": its_reviews,
+            "replayable": not (row["retired"] or row["reply"].get("erased")),
             "outcome": its_outcomes[-1] if its_outcomes else None,
         }
         return StoredDecision.model_validate({**row["reply"], **row, **later})
 
-    return [stored(row) for row in rows]
+    def listed(row: RowMapping) -> Listed:
+        with suppress(ValueError, TypeError, LookupError, AttributeError):
+            found = stored(row)
+            if found.costs.keys() == {*COST_NAMES} and type(found.application["features"]) is dict:
+                return found
+        ids = {name: str(row[name]) for name in ("decision_id", "application_id")}
+        return DamagedDecision.model_validate(ids)
+
+    return list(map(listed, rows))

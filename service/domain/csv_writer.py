@@ -9,6 +9,7 @@ MEDIA_TYPE = "text/csv; charset=utf-8"
 EXCEL = "For opening in Excel: marks the file as UTF-8, and text such as 007 as text."
 # Apostrophes already there count too, so that taking one off gives the text back.
 FORMULA = r"^'*[-=+@\t\r\n]"
+NEGATIVE = r"^-\d+(\.\d+)?$"
 # What Excel would turn into a number or a date, even in quotes: 007, 1E5, 3-4, 12:30, 5%.
 CONVERTIBLE = r"^'*[.,(]?\d[\d.,:/ eE+%)-]*$"
 UNCHANGED_BY_EXCEL = r"^'*([1-9]\d{0,10}|0|\d{4}-\d\d-\d\d)$"
@@ -16,7 +17,8 @@ UNCHANGED_BY_EXCEL = r"^'*([1-9]\d{0,10}|0|\d{4}-\d\d-\d\d)$"
 
 def _needs_apostrophe(text: pl.Expr, excel: bool) -> pl.Expr:
     is_converted = text.str.contains(CONVERTIBLE) & ~text.str.contains(UNCHANGED_BY_EXCEL)
-    return text.str.contains(FORMULA) | is_converted if excel else text.str.contains(FORMULA)
+    is_formula = text.str.contains(FORMULA)
+    return is_formula | is_converted if excel else is_formula & ~text.str.contains(NEGATIVE)
 
 
 def unescape_formulas(text: pl.Expr) -> pl.Expr:

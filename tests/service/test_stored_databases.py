@@ -68,6 +68,7 @@ def holds(now, then):
     return now == then
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("schema", SCHEMAS)
 def test_a_released_database_opens_whole_replays_and_goes_on(schema, url, tmp_path):
     restore(schema, url, tmp_path)
@@ -80,7 +81,7 @@ def test_a_released_database_opens_whole_replays_and_goes_on(schema, url, tmp_pa
             assert holds(expect(client.get(path)), then), path
         for version in api.get("/models/default")["versions"]:
             check_record_type(version)
-        decisions = said["/decisions"]["items"]
+        decisions = [each for each in said["/decisions"]["items"] if not each.get("erased")]
         assert {each["version"] for each in decisions} == {1, 2}
         for each in decisions:
             assert api.replay(each)["differences"] == []
@@ -112,7 +113,9 @@ def test_every_released_version_can_be_revised_and_back_tested(schema, url, tmp_
     policy = {"rules": [rule("all", "probability_bad > 0.2")], "limits": {"bad_approved": 0.3}}
     with TestClient(app, headers=headers) as client, background_worker(database):
         api = Api(client)
-        sent = [each["application"] for each in api.get("/decisions")["items"]]
+        sent = [
+            each["application"] for each in api.get("/decisions")["items"] if not each["erased"]
+        ]
         for old in api.get("/models/default")["versions"]:
             number, labels = old["version"], {old["features"][0]["name"]: "First"}
             reworded, new = api.revise(number, labels=labels), api.revise(number, policy=policy)

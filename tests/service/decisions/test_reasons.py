@@ -3,6 +3,7 @@ import pytest
 from scipy.special import expit, logit
 
 from cssvm import TunedCostSVC
+from cssvm.ensemble.parts import PARTS
 from cssvm.scoring import Attribution, typical_reference
 from service.models.artefacts import Artefact
 from service.training.fitting import fit
@@ -80,6 +81,8 @@ def test_a_risky_middle_is_explained_too():
     [
         {"kernel": "rbf"},
         {"kernel": "rbf", "gamma": 1.0},
+        {"kernel": "laplace", "gamma": 0.5},
+        {"kernel": "ensemble", "gamma": None, "shares": dict.fromkeys(PARTS, 0.25)},
         {"kernel": "poly", "degree": 4},
         {"kernel": "linear", "scaling": "importance"},
         {"kernel": "rbf+additive", "scaling": "importance"},

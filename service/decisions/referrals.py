@@ -1,0 +1,56 @@
+"""The queue of referrals, and the claims that keep two reviewers from opening the same one."""
+
+from datetime import timedelta
+
+from sqlalchemy import Connection, Row, delete, func, insert, select
+
+from service.db.audit_chain import lock_chain
+from service.db.paging import Page, Paging
+from service.db.tables import decisions, now, referral_claims
+from service.decisions.schemas import Claim, DecisionFilters, StoredDecision
+from service.decisions.store import IS_ERASED, IS_REVIEWED, Listed, get_decisions, list_decisions
+
+CLAIM_LASTS = timedelta(minutes=10)
+# Damaged rows are passed over.
+CANDIDATES = 20
+IS_WAITING = (decisions.c.decision == "refer") & ~IS_REVIEWED & ~IS_ERASED
+
+
+def waiting_referrals(connection: Connection, paging: Paging) -> Page[Listed]:
+    filters = DecisionFilters(decision="refer", reviewed=False, **dict(paging))
+    return list_decisions(connection, filters)
+
+
+def count_waiting(connection: Connection) -> int:
+    return connection.scalar(select(func.count(decisions.c.id)).where(IS_WAITING)) or 0
+
+
+def current_claims(connection: Connection) -> dict[str, Row]:
+    """By application id, since one that waits twice should still go to one reviewer."""
+    query = select(referral_claims, decisions.c.application_id).join(
+        decisions, decisions.c.decision_id == referral_claims.c.decision_id
+    )
+    rows = connection.execute(query.where(referral_claims.c.ends_at > now(), IS_WAITING))
+    return {row.application_id: row for row in rows}
+
+
+def claim_next(connection: Connection, caller: str, skip: str | None = None) -> Claim:
+    """The caller's own claim, or else the oldest free referral. `skip` starts after that one."""
+    lock_chain(connection)  # reviews take it too
+    claims = current_claims(connection)
+    taken = [key for key, each in claims.items() if each.claimed_by != caller]
+    own = [each.decision_id for each in claims.values() if each.claimed_by == caller]
+    free = select(decisions.c.decision_id).where(
+        IS_WAITING, decisions.c.application_id.not_in(taken)
+    )
+    if skip:
+        skipped = connection.scalar(select(decisions.c.id).filter_by(decision_id=skip))
+        free, own = free.where(decisions.c.id > (skipped or 0)), []
+    ids = own or list(connection.scalars(free.order_by(decisions.c.id).limit(CANDIDATES)))
+    found = next((e for e in get_decisions(connection, ids) if isinstance(e, StoredDecision)), None)
+    connection.execute(delete(referral_claims).filter_by(claimed_by=caller))
+    ends_at = now() + CLAIM_LASTS if found else None
+    if found:
+        claim = {"claimed_by": caller, "decision_id": found.decision_id, "ends_at": ends_at}
+        connection.execute(insert(referral_claims), claim)
+    return Claim(decision=found, ends_at=ends_at, waiting=count_waiting(connection))

@@ -1,0 +1,98 @@
+"""The underwriter's desk: claiming referrals, overriding, searching and exporting."""
+
+import csv
+import io
+import subprocess
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from sqlalchemy import update
+
+from service.db import tables
+from tests.service.console.support import filled_in, send, text
+from tests.service.support import approvable, bearer, change, expect, refusal
+
+pytestmark = pytest.mark.postgres
+
+IDS = ["MAR-25", "TRUE", "2026-0042", "007", "1E5", "=1+1", "#N/A", "Ünal_x0041_", "a\x1bb"]
+
+
+def refer(api, database, *ids):
+    api.decide(*map(approvable, ids))
+    change(database, update(tables.decisions).values(decision="refer"))
+
+
+def test_reviewers_get_different_referrals_until_a_claim_ends(live, database):
+    refer(live, database, "a", "a", *"bcdef")
+    keys = [bearer(database, f"reviewer-{number}", "review") for number in range(7)]
+
+    def take(key, **query):
+        claimed = expect(live.client.post("/referrals/next", headers=key, params=query))["decision"]
+        return claimed and claimed["application_id"]
+
+    with ThreadPoolExecutor(6) as pool:
+        taken = list(pool.map(take, keys[:6]))
+    assert (sorted(taken), list(map(take, keys))) == ([*"abcdef"], [*taken, None])
+    change(database, update(tables.referral_claims).values(ends_at=tables.now()))
+    claim = expect(live.client.post("/referrals/next", headers=keys[6]))
+    assert (claim["decision"]["application_id"], claim["waiting"]) == ("a", 7)
+    assert take(keys[0]) == "b"
+    second = live.client.get("/decisions", headers=keys[0]).json()["items"][2]
+    assert take(keys[0], skip=second["decision_id"]) == "c"
+
+
+def test_a_review_returns_to_its_page_of_the_queue_and_shows_the_ids_other_decisions(
+    live, database
+):
+    refer(live, database, *map(str, range(50)), "twice", "twice")
+    *_, first, second = (
+        f"/console/decisions/{e['decision_id']}" for e in live.everything("/decisions")
+    )
+    assert f'href="{first}?cursor=50"' in live.client.get("/console/referrals?cursor=50").text
+    queue = text(send(live.client, f"{first}?cursor=50", decision="approve", from_queue="yes"))
+    assert "51 referrals wait" in queue
+    assert queue.count("twice 2 decisions") == 1
+    assert "approve after review" in text(live.client.get(second))
+
+
+def test_an_override_needs_a_note_and_reasons_which_replaying_keeps(live, database):
+    [decision] = live.decide(approvable("a"))
+    path = f"/console/decisions/{decision['decision_id']}"
+    refused = text(send(live.client, path, decision="decline"), 422)
+    assert ("“Note”: is needed" in refused, "applicant”: are needed" in refused) == (True, True)
+    typed = {"note": "Forged", "reasons": "Income is unconfirmed.\nDebts are high."}
+    assert filled_in(send(live.client, path, **typed, replay="yes")).items() >= typed.items()
+    text(send(live.client, path, decision="decline", **typed))
+    [review] = live.everything("/decisions")[0]["reviews"]
+    assert review["reasons"] == typed["reasons"].splitlines()
+    refusal(live.client.post(path[8:] + "/review", json={"decision": "approve", "reasons": ["x"]}))
+    assert live.problems() == []
+    change(database, "UPDATE reviews SET reasons = '[]'")
+    with database.read() as connection:
+        number = connection.exec_driver_sql("SELECT id FROM reviews").scalar_one()
+    assert f"review_reasons with id {number} " in live.problems()[0]
+
+
+def test_a_part_of_an_id_is_found_in_any_case(live):
+    live.decide(*map(approvable, IDS))
+    for part, found in {"mar": "MAR-25", "üNAL_": IDS[7], "+": "=1+1", "_": IDS[7]}.items():
+        assert [e["application_id"] for e in live.everything("/decisions", search=part)] == [found]
+
+
+@pytest.mark.slow
+def test_a_spreadsheet_shows_the_export_as_it_was_stored(live, tmp_path):
+    first, *_ = live.decide(*map(approvable, IDS))
+    reviewed = expect(live.post_review(first, "approve", "@me"))["reviews"][0]["created_at"]
+    workbook = live.client.get("/console/decisions/export?format=xlsx").content
+    (file := tmp_path / "decisions.xlsx").write_bytes(workbook)
+    profile = f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}"
+    as_shown = "csv:Text - txt - csv (StarCalc):44,34,76"
+    command = ["soffice", profile, "--headless", "--convert-to", as_shown, file.name]
+    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
+    rows = list(csv.DictReader(io.StringIO(file.with_suffix(".csv").read_text())))
+    assert [each["application_id"] for each in rows] == IDS
+    assert (rows[0]["review_note"], rows[0]["reviewed_at"][:26]) == ("@me", reviewed[:26])
+    assert (rows[0]["input.purpose"], rows[0]["input.amount"]) == ("car", "12000")
+    plain = list(csv.DictReader(io.StringIO(live.client.get("/console/decisions/export").text)))
+    assert [each["application_id"] for each in plain[:6]] == [*IDS[:5], "'=1+1"]
+    assert plain[0]["input.amount"] == "12000"
