@@ -18,6 +18,7 @@ from service.audit import routes as audit
 from service.backtests import routes as backtests
 from service.backtests.schemas import BacktestRequest, BacktestResult
 from service.console import routes as console
+from service.console.page_route import ErrorPagesMiddleware
 from service.datasets import routes as datasets
 from service.db.migrate import open_database
 from service.decisions import routes as decisions
@@ -42,6 +43,7 @@ from service.monitoring.schemas import OutcomesRequest
 from service.operations import routes as operations
 from service.operations.maintenance import background_maintenance
 from service.operations.middleware import RequestLogMiddleware
+from service.privacy import routes as privacy
 from service.processes.children import preload
 from service.processes.logs import log_to_stderr
 from service.revisions import routes as revisions
@@ -63,7 +65,7 @@ class Service(FastAPI):
     @cached_property
     def _front(self) -> ASGIApp:
         inner = decisions.PredictFirstMiddleware(super().__call__)
-        return RequestLogMiddleware(RequestGuardMiddleware(inner))
+        return ErrorPagesMiddleware(RequestLogMiddleware(RequestGuardMiddleware(inner)))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         scope["app"] = self
@@ -84,7 +86,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     features = (
         decisions,  # first, since FastAPI tries the routes in turn
         *(datasets, training, jobs, models, scorecards, revisions, backtests),
-        *(monitoring, audit, console),
+        *(monitoring, privacy, audit, console),
     )
     for feature in features:
         app.include_router(feature.router, responses=ERROR_RESPONSES)
@@ -123,6 +125,7 @@ async def _lifespan(settings: Settings, app: FastAPI) -> AsyncIterator[None]:
         for batcher in (state.callers, state.predictions, state.lookups):
             stack.callback(batcher.close)
         stack.enter_context(background_maintenance(database, settings))
+        stack.enter_context(state.registry.evicting_retired())
         stack.enter_context(background_figures(database, settings))
         yield
 

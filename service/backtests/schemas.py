@@ -4,9 +4,9 @@ from typing import Self
 
 from pydantic import BaseModel, Field, field_validator, model_validator
 
-from service.decisions.schemas import Action, Time
+from service.decisions.schemas import Action
 from service.domain.application import ShortText
-from service.domain.fields import Name, Strict, VersionNumber
+from service.domain.fields import Name, Strict, Time, VersionNumber
 
 Swaps = dict[Action, dict[Action, int]]
 

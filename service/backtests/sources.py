@@ -10,7 +10,7 @@ from service.backtests.schemas import BacktestRequest
 from service.datasets.snapshots import Snapshot, get_snapshot, read_rows
 from service.db.tables import decisions, outcomes
 from service.decisions.inputs import Sent
-from service.decisions.store import OUTCOME_COUNTS
+from service.decisions.store import IS_ERASED, OUTCOME_COUNTS
 from service.domain.chunks import chunks
 from service.models.schemas import Version
 
@@ -50,7 +50,7 @@ def latest_decisions(model: str, request: BacktestRequest) -> Select:
         query = query.where(decisions.c.created_at >= request.since)
     if request.before:
         query = query.where(decisions.c.created_at < request.before)
-    return query.where(decisions.c.model == model).group_by(decisions.c.application_id)
+    return query.where(decisions.c.model == model, ~IS_ERASED).group_by(decisions.c.application_id)
 
 
 def decision_records(connection: Connection, ids: list[int]) -> Iterator[Record]:
@@ -65,5 +65,5 @@ def training_rows(connection: Connection, version: Version) -> set[str]:
     """The ids of the rows that the version's training had, and their contents if those tell."""
     snapshot = get_snapshot(connection, version.data["dataset"], version.data["snapshot"])
     rows = [row[:2] for _, row in read_rows(connection, snapshot) if row[2]]
-    ids, contents = map(set, zip(*rows, strict=True))
+    ids, contents = {key for key, _ in rows}, {text for _, text in rows}
     return ids | contents if len(contents) >= MIN_DISTINCT * len(rows) else ids

@@ -50,7 +50,8 @@ def submit(
         (n for n in known if n.lower() == "amount"), default=None
     )
     if request.groups is None:
-        own = (group for each in versions for group in each.options.get("groups") or ())
+        lists = (each.options.get(name) for each in versions for name in ("protected", "groups"))
+        own = (group for each in lists for group in each or ())
         stored["groups"] = [group for group in dict.fromkeys(own) if group in known][:20]
     with database.write() as connection:
         if snapshot:

@@ -10,6 +10,7 @@ from pydantic import ValidationError
 from sqlalchemy.exc import DatabaseError
 from typer.core import TyperGroup
 
+from service.cli.wording import WORDING
 from service.db.engine import OUTAGE_ERRORS
 from service.domain.errors import ServiceError, invalid, validation_faults
 
@@ -20,9 +21,12 @@ COMMANDS = {
     "worker": "worker.worker",
     "migrate": "database.migrate",
     "backup": "database.backup",
+    "vacuum": "database.vacuum",
     "import": "import_file.import_file",
     "train": "train.train",
     "predict": "predict.predict",
+    "jobs": "jobs.list_jobs",
+    "erase": "privacy.erase",
     "sample": "sample.sample",
     "demo": "demo.demo",
     **{name: f"{name}.app" for name in ("export", "datasets", "models", "keys", "audit")},
@@ -85,4 +89,4 @@ def run() -> None:
 
 
 def _message(error: ServiceError) -> str:
-    return "\n  ".join([f"Error: {error.detail}", *map(str, error.faults[1:])])
+    return "Error: " + "\n  ".join(WORDING.lines(error))

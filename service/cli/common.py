@@ -8,6 +8,7 @@ from typing import Annotated, TextIO
 import typer
 
 from service.access.keys import COMMAND_LINE, Caller, Scope, identify
+from service.cli.wording import WORDING
 from service.db.engine import Database
 from service.db.migrate import open_database
 from service.domain.errors import Forbidden, Unauthenticated
@@ -61,7 +62,7 @@ def utf8_output() -> TextIO:
 
 def warn(warnings: Iterable[str]) -> None:
     for warning in warnings:
-        typer.echo(f"Warning: {warning}", err=True)
+        typer.echo(f"Warning: {WORDING.text(warning)}", err=True)
 
 
 NameArgument = Annotated[str, typer.Argument(callback=valid_name)]

@@ -20,7 +20,8 @@ def list_datasets() -> None:
     with connect().read() as connection:
         for each in every(partial(catalog.list_datasets, connection)):
             outcomes = ", ".join(f"{count:,} {name}" for name, count in each.outcomes.items())
-            typer.echo(f"{each.name}\t{each.rows:,} rows\t{outcomes}")
+            erased = f"\t{each.erased:,} erased" if each.erased else ""
+            typer.echo(f"{each.name}\t{each.rows:,} rows\t{outcomes}{erased}")
 
 
 @app.command()

@@ -1,16 +1,20 @@
 """cssvm export."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from service.cli.common import DatasetName, connect, utf8_output
+from service.cli.privacy import subject
 from service.datasets.export import applications_csv
-from service.decisions.export import decisions_csv
+from service.decisions.export import decisions_csv, decisions_xlsx
 from service.decisions.schemas import DecisionQuery
 from service.domain.csv_writer import EXCEL
 
-app = typer.Typer(help="Write applications or decisions as CSV.", no_args_is_help=True)
+app = typer.Typer(
+    help="Write applications, decisions, or all that is held on one id.", no_args_is_help=True
+)
 
 Excel = Annotated[bool, typer.Option("--excel", help=EXCEL)]
 
@@ -27,8 +31,17 @@ def decisions(
     version: Annotated[int | None, typer.Option(help="Only this version's.")] = None,
     since: Annotated[str | None, typer.Option(help="From this date or time on, in UTC.")] = None,
     before: Annotated[str | None, typer.Option(help="Before this date or time.")] = None,
+    search: Annotated[str | None, typer.Option(help="Part of an id, in any case.")] = None,
     excel: Excel = False,
+    workbook: Annotated[Path | None, typer.Option(help="Write this .xlsx file instead.")] = None,
 ) -> None:
-    """Write stored decisions, with their latest review and outcome."""
+    """Write stored decisions, with their inputs, latest review and outcome."""
     filters = {"model": model, "version": version, "since": since, "before": before}
-    utf8_output().writelines(decisions_csv(connect(), DecisionQuery.model_validate(filters), excel))
+    query = DecisionQuery.model_validate(filters | {"search": search})
+    if workbook:
+        workbook.write_bytes(decisions_xlsx(query, connect()))
+    else:
+        utf8_output().writelines(decisions_csv(connect(), query, excel))
+
+
+app.command()(subject)

@@ -5,12 +5,22 @@ from typing import Any
 import typer
 
 from service.cli.common import figure, warn
+from service.cli.fairness import show_fairness
 from service.db.engine import Database
 from service.domain.formatting import format_money
 from service.models.schemas import Version
 from service.models.versions import find_model
 
-FIGURES = ("savings", "auc", "brier", "approval_rate", "bad_rate", "mean_probability_bad")
+FIGURES = (
+    "savings",
+    "auc",
+    "gini",
+    "ks",
+    "brier",
+    "approval_rate",
+    "bad_rate",
+    "mean_probability_bad",
+)
 RULES = {
     "with_limits": "with limits",
     "probability_cutoff": "plain cut-off",
@@ -30,9 +40,14 @@ def show_version(database: Database, version: Version) -> None:
     with database.read() as connection:
         live = find_model(connection, version.model).active_version == version.version
     metrics: dict[str, Any] = dict(version.metrics)
-    chosen = ", ".join(f"{name} {value}" for name, value in version.parameters["chosen"].items())
+    settings: dict[str, Any] = dict(version.parameters["chosen"])
+    shares = settings.pop("shares", {})
+    chosen = ", ".join(f"{name} {value}" for name, value in settings.items())
     state = "live" if live else "not live"
     typer.echo(f"Version {version.version} of {version.model} is {state}: {chosen}.")
+    if shares:
+        parts = " + ".join(f"{share:g} * {name}" for name, share in shares.items())
+        typer.echo(f"Its score is a sum of SVMs: {parts}.")
     if version.derived_from:
         typer.echo(f"It is a revision of version {version.derived_from}, with the same fit.")
     if version.convergence["solver"] == "low_rank":
@@ -42,7 +57,7 @@ def show_version(database: Database, version: Version) -> None:
     )
     refers = metrics.get("referral_rate") or "referral" in version.policy
     for name in (*FIGURES, "referral_rate") if refers else FIGURES:
-        typer.echo(f"  {name:<22}{figure(metrics[name])}")
+        typer.echo(f"  {name:<22}{figure(metrics.get(name))}")
     if "baselines" in metrics:  # an older worker may have taken the job
         _show_money(metrics)
     if "limits" in metrics:
@@ -56,6 +71,8 @@ def show_version(database: Database, version: Version) -> None:
         )
     if metrics.get("rules") and metrics["referral_rate"] and "referral" not in version.policy:
         typer.echo("A referral counts as a coin toss, unless you give --referral-accuracy.")
+    for tested in version.fairness or ():
+        show_fairness(tested)
     warn(version.warnings)
     if version.monotone is not None:
         typer.echo(f"To read its table: cssvm models export {version.model} {version.version}")

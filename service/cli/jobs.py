@@ -1,13 +1,17 @@
-"""Waiting for a job that a command has queued."""
+"""cssvm jobs, and waiting for a job that a command has queued."""
 
+import json
 import time
+from functools import partial
 
 import typer
 from rich.console import Console
 from rich.progress import Progress
 
+from service.cli.common import connect
 from service.cli.worker import background_worker
 from service.db.engine import Database
+from service.db.paging import every
 from service.domain.errors import ServiceError
 from service.jobs import queue
 from service.jobs.schemas import Job
@@ -47,3 +51,11 @@ def _follow(database: Database, job: Job) -> Job:
                 job = queue.get_job(connection, job.job_id)
             bar.update(task, completed=job.progress)
     return job
+
+
+def list_jobs() -> None:
+    """List the trainings, revisions and back-tests, with their options."""
+    with connect().read() as connection:
+        for job in every(partial(queue.list_jobs, connection)):
+            cells = job.job_id, f"{job.created_at:%Y-%m-%d %H:%M}", job.kind, job.model, job.status
+            typer.echo("\t".join([*cells, json.dumps(job.options)]))

@@ -21,6 +21,7 @@ from service.cli.common import (
 )
 from service.cli.monitoring import alerts, withdraw_outcome
 from service.cli.points import show_points
+from service.cli.privacy import retire
 from service.cli.revise import revise
 from service.console.report import validation_report
 from service.db.paging import every
@@ -47,6 +48,10 @@ def list_models() -> None:
                 state = "\tlive" if each.version == model.active_version else ""
                 if model.challenger and model.challenger.version == each.version:
                     state = f"\tchallenger {model.challenger.share:g}"
+                if each.retired:
+                    state = "\tretired"
+                if each.erased_rows:
+                    state += f"\t{each.erased_rows:,} of its loans erased"
                 created = f"{each.created_at:%Y-%m-%d}"
                 typer.echo(f"{model.name}\t{each.version}\t{created}\tsavings {savings}{state}")
 
@@ -67,7 +72,7 @@ def activate(
     typer.echo(f"Version {version} of {name} is live.")
 
 
-for command in (revise, backtest, challenger, alerts, withdraw_outcome):
+for command in (revise, backtest, challenger, retire, alerts, withdraw_outcome):
     app.command()(command)
 
 

@@ -4,6 +4,7 @@ import typer
 
 from service.access.keys import Scope
 from service.cli.common import NameArgument, caller, connect
+from service.cli.fairness import show_fairness
 from service.models.registry import Registry
 from service.monitoring import outcomes
 from service.monitoring.figures import current_figures
@@ -11,13 +12,13 @@ from service.monitoring.schemas import Withdrawal
 
 
 def alerts(name: NameArgument) -> None:
-    """Show a model's alerts of the last 30 days."""
+    """Show a model's alerts of the last 30 days, and its rates by protected group."""
     database = connect()
-    lines = [
-        f"{each.kind}\t{each.text}"
-        for each in current_figures(database, Registry(database), name).alerts
-    ]
+    figures = current_figures(database, Registry(database), name)
+    lines = [f"{each.kind}\t{each.text}" for each in figures.alerts]
     typer.echo("\n".join(lines) or f"{name} has no alerts.")
+    for each in figures.fairness:
+        show_fairness(each.model_dump())
 
 
 def withdraw_outcome(name: NameArgument, application_id: str) -> None:

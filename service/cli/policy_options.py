@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
+from service.cli.common import warn
 from service.domain.json_parsing import json_object
 from service.domain.policy import LIMIT_NAMES, rules_from
 
@@ -39,6 +40,10 @@ def request_fields(context: typer.Context, own: dict[str, Any]) -> dict[str, Any
     flags = context.params
     if bool(flags["gain"]) != bool(flags["loss"]):
         raise typer.BadParameter("give both --gain and --loss, or neither")
+    if flags["referral_fee"] is not None and flags["referral_accuracy"] is None:
+        warn(
+            ["Without --referral-accuracy a review counts as a coin toss, so none is ever chosen."]
+        )
     codes = pairs_of(flags["reason_code"], "--reason-code", "CODE")
     shared = {
         "labels": pairs_of(flags["label"], "--label", "WORDS"),

@@ -29,6 +29,9 @@ def train(
     exclude: Annotated[
         list[str] | None, typer.Option(help="A feature to hide; repeatable.")
     ] = None,
+    protected: Annotated[
+        list[str] | None, typer.Option(help="A feature to hide and test fairness by; repeatable.")
+    ] = None,
     label: shared.Labels = None,
     group: Annotated[
         list[str] | None, typer.Option(help="A feature to report rates by; repeatable.")
@@ -47,9 +50,13 @@ def train(
         str | None, typer.Option(help="A feature with the applicants that a row stands for.")
     ] = None,
     kernel: Annotated[
-        AnyKernel | None, typer.Option(help="scorecard is a table of points.")
+        AnyKernel | None,
+        typer.Option(help="The default is ensemble. scorecard is a table of points."),
     ] = None,
     pairs: Annotated[int | None, typer.Option(help="A scorecard's most pair terms.")] = None,
+    share: Annotated[
+        list[str] | None, typer.Option(help="PART=WEIGHT, for an ensemble; repeatable.")
+    ] = None,
     norm: int | None = None,
     penalty: Annotated[float | None, typer.Option("--C")] = None,
     gamma: float | None = None,
@@ -75,19 +82,21 @@ def train(
     ] = None,
     activate: Annotated[bool | None, typer.Option(help="By default, only a first version.")] = None,
 ) -> None:
-    """Train a new version and show its figures. SVM parameters left out are tuned."""
+    """Train a new version and show its figures. By default it is an ensemble of SVMs."""
     flags = {
         "dataset": dataset,
         "model": if_given(context, "model"),
         "like": like,
         "exclude": exclude,
         "groups": group,
+        "protected": protected,
         "monotone": pairs_of(monotone, "--monotone", "DIRECTION"),
         "special_values": special_values_from(special or []),
         "weight_feature": weight_feature,
         "svm": {
             "kernel": kernel,
             "pairs": pairs,
+            "shares": _shares(share or []),
             "norm": norm,
             "C": penalty,
             "gamma": gamma,
@@ -106,6 +115,13 @@ def train(
         raise typer.BadParameter("give --dataset, --like or --request")
     checked, database = TrainingRequest.model_validate(fields), connect()
     show_version(database, train_and_wait(database, checked))
+
+
+def _shares(texts: list[str]) -> dict[str, float]:
+    try:
+        return {part: float(weight) for part, weight in (each.split("=") for each in texts)}
+    except ValueError:
+        raise typer.BadParameter("write each --share as PART=WEIGHT, such as smooth=0.4") from None
 
 
 def train_and_wait(database: Database, request: TrainingRequest) -> Version:

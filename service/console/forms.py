@@ -1,11 +1,18 @@
 """What a form was sent with."""
 
+import hashlib
+import json
+import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 from urllib.parse import quote, unquote
 
 from service.domain.errors import Fault, invalid
 from service.domain.values import as_number
+
+# The fields that belong to the session, and not to what was asked.
+CSRF, SIGN_IN_KEY = "csrf", "key"
+GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([, ]\d{3})+(\.\d+)?", re.ASCII)
 
 
 class Form:
@@ -36,15 +43,28 @@ class Form:
         fields = (name for name in self._sent if name.startswith(prefix) and self.text(name))
         return {unquote(name.removeprefix(prefix)): self.text(name) for name in fields}
 
-    def number(self, name: str) -> float | None:
+    def typed(self) -> list[tuple[str, str]]:
+        """All that must be kept in order to send the form again, apart from a file."""
+        names = (name for name in self._sent if name not in (CSRF, SIGN_IN_KEY))
+        return [(name, value) for name in names for value in self.all(name)]
+
+    def digest(self) -> str:
+        found = hashlib.sha256(json.dumps(self.typed()).encode())
+        for each in (e for values in self._sent.values() for e in values if not isinstance(e, str)):
+            each.file.seek(0)
+            found.update(hashlib.file_digest(each.file, "sha256").digest())
+            each.file.seek(0)
+        return found.hexdigest()
+
+    def number(self, name: str, unit: str = "") -> float | None:
         try:
-            return as_number(self.text(name))
+            return as_number(ungrouped(self.text(name).removesuffix(unit).strip()))
         except ValueError as error:
             raise invalid([Fault(None, name, f"{error}; write it like 1234.5")]) from None
 
     def share(self, name: str, least: float, most: float) -> float | None:
         """Read a percentage from `least` to `most`, and give it as a share."""
-        percent = self.number(name)
+        percent = self.number(name, "%")
         if percent is not None and not least <= percent <= most:
             message = f"must be a percentage from {least:g} to {most:g}, not {percent:g}"
             raise invalid([Fault(None, name, message)])
@@ -53,6 +73,11 @@ class Form:
     def file(self, name: str) -> bytes | None:
         files = (each for each in self._sent.get(name, []) if not isinstance(each, str))
         return next((each.file.read() for each in files if each.filename), None)
+
+
+def ungrouped(text: str) -> str:
+    """48,000 becomes 48000. Any other text stays as it is."""
+    return re.sub("[, ]", "", text) if GROUPED.fullmatch(text) else text
 
 
 def given(fields: Mapping[str, Any]) -> dict[str, Any]:

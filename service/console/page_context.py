@@ -1,28 +1,26 @@
 """One request to the console: who makes it, its form, and the page or error that answers it."""
 
-import hmac
 import re
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 from urllib.parse import urlencode
 
 from anyio import from_thread, to_thread
-from fastapi import APIRouter, Depends, Request, Response
-from fastapi.concurrency import run_in_threadpool
-from fastapi.exceptions import RequestValidationError
+from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
-from fastapi.routing import APIRoute
-from pydantic import ValidationError
-from starlette.exceptions import HTTPException
+from pydantic import BaseModel, ValidationError
+from sqlalchemy import Connection
 
-from service.access import sessions
-from service.access.keys import ANONYMOUS, Caller, Scope, sha256_of
-from service.console.forms import Form
+from service.access.keys import ANONYMOUS, Caller, sha256_of
+from service.console.forms import Form, given
 from service.console.rendering import render_template
-from service.db.engine import OUTAGE_ERRORS, Database
-from service.domain.errors import Forbidden, ServiceError, Unauthenticated, Unreadable
-from service.http.auth import authorise
+from service.db.engine import Database
+from service.db.idempotency import IdempotencyHeader, Reply, earlier_replies, write_idempotently
+from service.domain.errors import ServiceError
+from service.domain.fields import new_id
 from service.http.bodies import Body, Queue, in_child, report_in_thread
 from service.http.paths import own_path, root_path
 from service.http.problems import as_service_error
@@ -30,22 +28,17 @@ from service.models.approval import Approver
 from service.models.registry import Registry
 from service.processes.limited import Result, Work
 
-COOKIE = "cssvm_session"
-# Plots and bars carry their own styles.
-POLICY = (
-    "default-src 'none'; style-src 'self' 'unsafe-inline'; script-src 'self'; connect-src 'self'; "
-    "img-src 'self' data:; form-action 'self'; frame-ancestors 'none'; base-uri 'none'"
-)
-HEADERS = {
-    "Content-Security-Policy": POLICY,
-    "Cache-Control": "no-store",
-    "Referrer-Policy": "same-origin",
-    "X-Content-Type-Options": "nosniff",
-}
 INPUT_ERRORS = (ServiceError, ValidationError)
-STALE_FORM = "This form is out of date, or came from another site. Load its page again, and resend."
-OWN_ADDRESS = re.compile(r' (href|action|src)="(?=/)')
-MAX_FIELDS = 4000
+OWN_ADDRESS = re.compile(r' (href|action|formaction|src)="(?=/)')
+# Keys count per caller and route. A form's key already differs by the address that it is sent to.
+ROUTE = "console"
+
+
+class Done(BaseModel):
+    """What the page after a form says. It is stored, so it must name no applicant."""
+
+    message: str
+    warnings: list[str] = []
 
 
 @dataclass
@@ -55,6 +48,8 @@ class PageContext:
     token: str
     caller: Caller | None = None
     form: Form = field(default_factory=Form)
+    # The form came from our own page, but from another session.
+    is_stale: bool = False
 
     @property
     def database(self) -> Database:
@@ -86,6 +81,44 @@ class PageContext:
     def csrf(self) -> str:
         return sha256_of(f"csrf {self.token}")
 
+    @cached_property
+    def idempotency(self) -> IdempotencyHeader:
+        """Each showing of a form has its own `form_key`. Sending it again unchanged is a repeat."""
+        unique = "" if self.form.text("form_key") else new_id()
+        key = sha256_of(f"{self.address} {self.form.digest()} {unique}")[:32]
+        return IdempotencyHeader(self.caller_name, ROUTE, key)
+
+    @property
+    def address(self) -> str:
+        return f"{own_path(self.request.scope)}?{self.request.url.query}".removesuffix("?")
+
+    @property
+    def query(self) -> Form:
+        return Form(self.request.query_params.multi_items())
+
+    def write(self, change: Callable[[Connection], Done]) -> None:
+        """Make the form's change, unless it is a repeat."""
+        write_idempotently(self.database, self.idempotency.key_for(), Done, change)
+
+    def is_repeat(self) -> bool:
+        """For a change of several transactions, which ends with `write`."""
+        with self.database.read() as connection:
+            return bool(earlier_replies(connection, [self.idempotency.key_for()]))
+
+    def done(self, path: str, **query: object) -> Response:
+        """Go to a page that shows the form's stored reply. Reloading that one sends nothing."""
+        return go_to(path, **query, done=self.idempotency.key)
+
+    def reply(self, shape: type[Reply]) -> Reply | None:
+        """That of the form which led here, if this caller sent it."""
+        if not (self.caller and (key := self.query.text("done"))):
+            return None
+        sent = IdempotencyHeader(self.caller_name, ROUTE, key).key_for()
+        with self.database.read() as connection, suppress(ValidationError):
+            for row in earlier_replies(connection, [sent]).values():
+                return shape.model_validate_json(row.reply)
+        return None
+
     def may(self, *scopes: str) -> bool:
         return bool(self.caller and self.caller.may(*scopes))
 
@@ -97,12 +130,13 @@ class PageContext:
 
     def link(self, **changes: object) -> str:
         """This page's query, with some of it changed."""
-        return f"?{urlencode({**self.request.query_params, **changes})}"
+        return f"?{urlencode(given({**self.request.query_params, 'done': None, **changes}))}"
 
     def render(self, template: str, error: Exception | None = None, /, **values: Any) -> Response:
         """With an `error`, the page shows it and has its status."""
         refusal = as_service_error(error) if error else None
-        html = render_template(template, page=self, form=self.form, refusal=refusal, **values)
+        shared = {"form": self.form, "refusal": refusal, "done": not error and self.reply(Done)}
+        html = render_template(template, page=self, **shared, **values)
         # Users' text has its quotes escaped, so only our own addresses match.
         html = OWN_ADDRESS.sub(lambda start: start[0] + root_path(self.request.scope), html)
         return HTMLResponse(html, refusal.status if refusal else 200)
@@ -120,74 +154,3 @@ async def _aside(queued: Awaitable[Result]) -> Result:
 
 def go_to(path: str, **query: object) -> Response:
     return RedirectResponse(f"{path}?{urlencode(query)}" if query else path, 303)
-
-
-def page_context(*scopes: Scope, signed_in: bool = True) -> Any:
-    """A dependency that gives the PageContext. The caller needs one of the `scopes`, if any."""
-
-    async def dependency(request: Request) -> PageContext:
-        page: PageContext = request.state.page
-        page.caller = await run_in_threadpool(_caller, page)
-        if signed_in:
-            if page.caller is None:
-                raise Unauthenticated("Sign in first.")
-            authorise(request, page.caller, scopes or tuple(Scope))
-        if request.method == "POST":
-            # Read only now, so that a stranger cannot make the service take a file.
-            sent = await request.form(max_files=int(signed_in), max_fields=MAX_FIELDS)
-            page.form = Form(sent.multi_items())
-            is_ours = request.headers.get("sec-fetch-site", "none") in ("same-origin", "none")
-            if not (
-                is_ours and hmac.compare_digest(page.form.text("csrf").encode(), page.csrf.encode())
-            ):
-                raise Forbidden(STALE_FORM)
-        return page
-
-    return Depends(dependency)
-
-
-def _caller(page: PageContext) -> Caller | None:
-    with page.database.read() as connection:
-        return sessions.signed_in(connection, page.token)
-
-
-class PageRoute(APIRoute):
-    """Answers errors with a page too, and gives every reply the cookie and the headers."""
-
-    def get_route_handler(self) -> Callable[[Request], Awaitable[Response]]:  # type: ignore[override]
-        answer = super().get_route_handler()
-
-        async def handle(request: Request) -> Response:
-            sent = request.cookies.get(COOKIE)
-            token = sent or sessions.new_token()
-            request.state.page = page = PageContext(request, token)
-            try:
-                response = await answer(request)
-            except Unauthenticated:
-                wanted = f"{own_path(request.scope)}?{request.url.query}".removesuffix("?")
-                response = go_to(
-                    "/console/sign-in", then=wanted if request.method == "GET" else "/"
-                )
-            except HTTPException:
-                response = page.render("error", Unreadable("The form could not be read."))
-            except (*INPUT_ERRORS, RequestValidationError, *OUTAGE_ERRORS) as error:
-                response = page.render("error", error)
-            finally:
-                await request.close()
-            root = root_path(request.scope)
-            if "location" in response.headers:
-                response.headers["location"] = root + response.headers["location"]
-            # Another site's form arrives without the cookie, and must not get it replaced.
-            if page.token != token or (not sent and request.method == "GET"):
-                is_secure = request.url.scheme == "https"
-                response.set_cookie(
-                    COOKIE, page.token, path=root or "/", httponly=True, secure=is_secure
-                )
-            response.headers.update(HEADERS)
-            return response
-
-        return handle
-
-
-def page_router() -> APIRouter:
-    return APIRouter(route_class=PageRoute, include_in_schema=False)

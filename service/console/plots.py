@@ -1,4 +1,4 @@
-"""The plots of the validation report and of monitoring."""
+"""The plots of the validation report."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -8,7 +8,6 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 
 from service.console.drawing import BLUE, GREY, INK, ORANGE, as_money, as_shares, svg
-from service.monitoring.schemas import Month
 
 WIDE, HALF = (7.6, 3.1), (4.1, 3.9)
 TERM = "The points of the table above"
@@ -95,31 +94,14 @@ def costs(deciles: list[dict[str, float]]) -> Markup:
 
     def draw(axes: Axes) -> None:
         places = np.arange(1, len(deciles) + 1)
-        _pairs(axes, places, expected, realised)
+        cost_bars(axes, places, expected, realised)
         axes.errorbar(places - 0.2, expected, 2 * errors, fmt="none", color=INK, linewidth=1)
         axes.set(xticks=places, xlabel="Tenths of the test rows, by expected cost")
 
     return svg(draw, "Expected and realised cost, by tenths of the test rows", WIDE)
 
 
-def monthly_costs(months: Sequence[Month]) -> Markup | None:
-    resolved = [each for each in months if each.resolved][-12:]
-
-    def draw(axes: Axes) -> None:
-        places = np.arange(len(resolved))
-        expected, realised = np.array([(m.expected_cost, m.realised_cost) for m in resolved]).T
-        _pairs(axes, places, expected, realised)
-        axes.set_xticks(places, [each.month for each in resolved], fontsize=8)
-        axes.set_xlim(-0.6, max(len(resolved), 6) - 0.4)
-
-    return (
-        svg(draw, "Expected and realised cost by month, as in the table", WIDE)
-        if resolved
-        else None
-    )
-
-
-def _pairs(axes: Axes, places: np.ndarray, expected: np.ndarray, realised: np.ndarray) -> None:
+def cost_bars(axes: Axes, places: np.ndarray, expected: np.ndarray, realised: np.ndarray) -> None:
     axes.bar(places - 0.2, expected, 0.38, color="#b9c2cb", label="Expected")
     axes.bar(places + 0.2, realised, 0.38, color=BLUE, label="Realised")
     axes.axhline(0, color=INK, linewidth=0.8)

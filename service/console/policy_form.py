@@ -4,6 +4,7 @@ from itertools import count, takewhile
 from typing import Any
 
 from service.console.forms import Form, given
+from service.domain.errors import Fault, invalid
 from service.domain.policy import LIMIT_NAMES
 from service.training.schemas import TrainingOptions
 
@@ -15,6 +16,8 @@ def read_policy(form: Form) -> dict[str, Any]:
     limits = {name: form.share(name, 0.01, 99.99) for name in LIMIT_NAMES}
     limits["confidence"] = form.share("confidence", 50, 99.99)
     referral = {"fee": form.number("fee"), "accuracy": form.share("accuracy", 50, 100)}
+    if referral["fee"] is not None and referral["accuracy"] is None:
+        raise invalid([Fault(None, "accuracy", "is needed with a fee, or nobody is ever referred")])
     places = takewhile(lambda place: form.all(f"rule-then-{place}"), count())
     rules = [given({p: form.text(f"rule-{p}-{place}") for p in RULE_PARTS}) for place in places]
     policy = {

@@ -1,5 +1,6 @@
 """The templates, and how they word figures. Every value that they print is escaped."""
 
+from collections.abc import Iterator
 from datetime import datetime
 from importlib import metadata
 from typing import Any
@@ -7,7 +8,12 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from service.access import keys
+from service.console.forms import given
+from service.console.wording import LABELS, wording
+from service.domain.fields import new_id
 from service.domain.formatting import format_money
+from service.jobs.schemas import Job
+from service.training.schemas import TrainingOptions
 
 UNDEFINED = "\u2013"
 MINUS = str.maketrans("-", "\u2212")
@@ -43,14 +49,39 @@ def plain(value: Any) -> str:
             return ", ".join(map(plain, value))
         case dict():
             given = (
-                f"{words(key)} {plain(each)}" for key, each in value.items() if each is not None
+                f"{words(key)} ({plain(each)})"
+                if isinstance(each, dict)
+                else f"{words(key)} {plain(each)}"
+                for key, each in value.items()
+                if each is not None
             )
             return ", ".join(given) or UNDEFINED
     return str(value)
 
 
+def gini(auc: float | None) -> str:
+    """From the AUC, since an earlier release's record has no Gini."""
+    return figure(None if auc is None else 2 * auc - 1)
+
+
 def shares(limits: dict[str, float] | None) -> str:
-    return plain({name: f"{100 * share:g}%" for name, share in (limits or {}).items()})
+    """Of limits or a referral."""
+    found = given(limits or {}).items()
+    return plain({name: each if name == "fee" else f"{100 * each:g}%" for name, each in found})
+
+
+def chosen_options(job: Job) -> str:
+    """Those that are not the default, under the forms' labels."""
+
+    def chosen(options: dict[str, Any], usual: dict[str, Any]) -> Iterator[str]:
+        for name, value in options.items():
+            if name in ("svm", "policy") and value:
+                yield from chosen(value, usual[name])
+            elif value != usual.get(name) and name not in ("model", "dataset", "activate"):
+                text = shares(value) if name in ("limits", "referral") else plain(value)
+                yield f"{LABELS.get(name) or words(name).capitalize()}: {text}"
+
+    return "; ".join(chosen(job.options, TrainingOptions().model_dump())) or "The defaults"
 
 
 def words(name: str) -> str:
@@ -66,14 +97,17 @@ TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 TEMPLATES.filters |= {
-    each.__name__: each for each in (percent, money, figure, moment, plain, shares, words)
+    each.__name__: each
+    for each in (percent, money, figure, moment, plain, gini, shares, words, chosen_options)
 }
 TEMPLATES.filters["job_kind"] = lambda kind: kind.replace("backtest", "back-test")
 TEMPLATES.filters["whole"] = lambda count: figure(count, 0)
 TEMPLATES.globals |= {
-    name: getattr(keys, name) for name in ("READ_DATA", "READ_MODELS", "READ_DECISIONS")
+    name: getattr(keys, name)
+    for name in ("READ_DATA", "READ_MODELS", "READ_DECISIONS", "READ_SUBJECT", "DRY_RUN")
 }
 TEMPLATES.tests["has_policy"] = lambda record: bool(record["policy"].keys() - {"rule"})
+TEMPLATES.globals |= {"wording": wording, "new_id": new_id}
 TEMPLATES.globals["release"] = metadata.version("cssvm")
 
 

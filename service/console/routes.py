@@ -8,16 +8,19 @@ from fastapi.responses import HTMLResponse
 from fastapi.staticfiles import StaticFiles
 
 from service.access.keys import READ_MODELS
-from service.console.page_context import HEADERS
+from service.console.page_route import HEADERS
 from service.console.pages import (
     audit,
     data,
     decisions,
     home,
+    jobs,
     manual_decision,
     models,
     monitoring,
     policy,
+    privacy,
+    referrals,
     sign_in,
     training,
 )
@@ -31,11 +34,14 @@ SUBJECTS = (
     sign_in,
     data,
     training,
+    jobs,
     models,
     policy,
     monitoring,
     manual_decision,
     decisions,
+    referrals,
+    privacy,
     audit,
     home,
 )

@@ -3,6 +3,7 @@
 import os
 import re
 import time
+from datetime import datetime
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validator
@@ -64,3 +65,7 @@ class Strict(BaseModel):
 def left_out_if_none(description: str, **rules: Any) -> Any:
     """An optional field that a reply omits, and that leaves a request's hash as it was."""
     return Field(None, description=description, exclude_if=lambda value: value is None, **rules)
+
+
+# Far enough inside the calendar to be converted to UTC.
+Time = Annotated[datetime, Field(gt=datetime(2, 1, 1), lt=datetime(9999, 12, 30))]

@@ -1,5 +1,6 @@
 """The labelled applications of a data set, as arrays."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -23,6 +24,11 @@ class TrainingData(Table):
     # The features that the report gives rates by, and their values in one column each.
     group_types: dict[str, FeatureType]
     groups: NDArray
+    # With protected features: those and all others that the model must not see, likewise.
+    protected: Sequence[str] = field(default=(), kw_only=True)
+    hidden_types: dict[str, FeatureType] = field(default_factory=dict, kw_only=True)
+    hidden_codes: dict[str, list[float]] = field(default_factory=dict, kw_only=True)
+    hidden: NDArray | None = field(default=None, kw_only=True)
     # The policy's rules and adjustments, and for each row a dict of the features that they read.
     overlay: Overlay = field(default_factory=Overlay, kw_only=True)
     overlay_features: NDArray | None = field(default=None, kw_only=True)
@@ -33,6 +39,14 @@ class TrainingData(Table):
         features = [] if self.overlay_features is None else self.overlay_features.tolist()
         costs = self.costs_or(found.estimated_costs)
         return self.overlay.apply(risks, found.score, costs, features)
+
+    def every_feature(self) -> dict[str, tuple[FeatureType, NDArray]]:
+        """The hidden ones too."""
+        hidden = () if self.hidden is None else self.hidden.T
+        found = dict(zip(self.hidden_types, hidden, strict=True)) | self.columns
+        return {
+            name: (kind, found[name]) for name, kind in (self.hidden_types | self.types).items()
+        }
 
     @property
     def good(self) -> NDArray:

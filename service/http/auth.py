@@ -64,5 +64,5 @@ def needs(*scopes: Scope) -> Any:
 def authorise(request: Request, caller: Caller, scopes: tuple[Scope, ...]) -> Caller:
     request.scope["caller"] = caller.name  # for the log
     if not caller.may(*scopes):
-        raise Forbidden(f"This route needs a key with the scope {' or '.join(scopes)}.")
+        raise Forbidden(f"This needs a key with the scope {' or '.join(scopes)}.")
     return caller

@@ -28,7 +28,9 @@ FULL = "Too many requests of this kind are waiting; try again shortly."
 # In the parts in which it arrived, since joining a large one would block the event loop.
 Body = deque[bytes]
 # Separate, so that long imports cannot keep decisions or a training waiting.
-Queue = Literal["uploads", "decisions", "others", "batches", "changes", "reports", "audits"]
+Queue = Literal[
+    "uploads", "decisions", "others", "batches", "changes", "reports", "audits", "erasures"
+]
 
 
 class _Queue:

@@ -52,7 +52,7 @@ def csv_reply(pieces: Iterator[str], name: str) -> StreamingResponse:
     return download(chain(opening, pieces), MEDIA_TYPE, f"{name}.csv")
 
 
-def download(content: str | Iterator[str], media_type: str, name: str) -> StreamingResponse:
-    pieces = [content] if isinstance(content, str) else content
+def download(content: str | bytes | Iterator[str], media_type: str, name: str) -> StreamingResponse:
+    pieces = [content] if isinstance(content, str | bytes) else content
     headers = {"Content-Disposition": f'attachment; filename="{name}"'}
     return StreamingResponse(pieces, headers=headers, media_type=media_type)

@@ -23,6 +23,7 @@ from service.domain.errors import (
 from service.domain.json_parsing import NOT_AN_OBJECT, TOO_DEEP
 
 EXPECTED_ERRORS = (ServiceError, ClientDisconnect, *OUTAGE_ERRORS)
+FAILED = "The service failed; its log has the cause under {}."
 MEDIA_TYPE = "application/problem+json"
 HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
 ADVICE = {
@@ -90,7 +91,7 @@ def problem_for(error: Exception) -> Response:
 
 
 def internal_error(request_id: str | None) -> Response:
-    return problem(500, f"The service failed; its log has the cause under {request_id}.")
+    return problem(500, FAILED.format(request_id))
 
 
 def _allowed_methods(app: FastAPI, request: Request) -> str:

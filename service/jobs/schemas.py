@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import AliasChoices, BaseModel, Field
 
 from service.domain.fields import Strict, left_out_if_none
 
@@ -27,4 +27,7 @@ class Job(BaseModel):
     created_at: datetime
     created_by: str
     ended_at: datetime | None
+    options: dict[str, Any] = Field(
+        {}, validation_alias=AliasChoices("options", "request"), description="What it was asked."
+    )
     result: dict[str, Any] | None = left_out_if_none("A back-test's figures: see `BacktestResult`.")

@@ -41,7 +41,10 @@ UPLOAD_CSV: dict[str, Any] = {
     }
 }
 TRAIN: dict[str, Any] = {
-    "tuned": {"summary": "Everything chosen by money", "value": {"model": DEMO, "dataset": DEMO}},
+    "tuned": {
+        "summary": "The default: an ensemble of SVMs",
+        "value": {"model": DEMO, "dataset": DEMO},
+    },
     "formula": {
         "summary": "Fixed parameters and a cost formula",
         "value": {

@@ -2,11 +2,14 @@
 
 import csv
 import io
+import shutil
+import subprocess
 import time
 from contextlib import nullcontext
+from pathlib import Path
 
 from pydantic import TypeAdapter
-from sqlalchemy import func, select, text
+from sqlalchemy import func, make_url, select, text
 
 from service.access.keys import Scope, create_key
 from service.decisions.deciding import decide
@@ -148,6 +151,22 @@ def bearer(database, name, *scopes):
         return {"Authorization": f"Bearer {create_key(connection, name, list(map(Scope, scopes)))}"}
 
 
+def stored_bytes(url):
+    """All that a thief would get: SQLite's files, or a dump of PostgreSQL."""
+    if url.startswith("postgres"):
+        return subprocess.check_output([program("pg_dump"), url])
+    file = Path(make_url(url).database)
+    # In another process, since closing a file would drop this one's SQLite locks on it.
+    return subprocess.check_output(["cat", *file.parent.glob(f"{file.name}*")])
+
+
+def program(name):
+    debians = sorted(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"))
+    found = debians[-1] if debians else shutil.which(name)
+    assert found, f"These tests need PostgreSQL's {name} on the PATH."
+    return str(found)
+
+
 def count(database, table):
     with database.read() as connection:
         return connection.scalar(select(func.count()).select_from(table))
@@ -250,6 +269,19 @@ class Api:
         fields = ("application_id", "outcome", "realised_profit")
         outcomes = [dict(zip(fields, ending, strict=False)) for ending in endings]
         return self.client.post("/outcomes", json={"outcomes": outcomes, **body})
+
+    def post_erase(self, *ids, **body):
+        chosen = {"application_ids": ids} if ids else {}
+        return self.client.post("/erasures", json={"reason": "On request"} | chosen | body)
+
+    def erase(self, *ids, **body):
+        return expect(self.post_erase(*ids, **body))
+
+    def post_retire(self, version):
+        return self.client.post(f"/models/default/versions/{version}/retire")
+
+    def problems(self, **head):
+        return [each["message"] for each in self.get("/audit/verify", **head)["problems"]]
 
     def replay(self, decision):
         return expect(self.client.post(f"/decisions/{decision['decision_id']}/replay"))

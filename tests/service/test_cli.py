@@ -46,6 +46,14 @@ def test_a_file_goes_from_import_through_training_to_decisions(commands, idle_ap
 
 
 @pytest.mark.slow
+def test_an_ensembles_shares_may_be_given(idle_api, commands):
+    idle_api.store(book(100))
+    train = ["train", "--dataset", "loans", "--share"]
+    assert "PART=WEIGHT" in commands.run(*train, "smooth=x", succeeds=False).stderr
+    assert "a sum of SVMs: 0.5 * smooth." in commands.run(*train, "smooth=0.5").stdout
+
+
+@pytest.mark.slow
 def test_versions_are_activated_and_data_sets_deleted(trained, commands):
     trained.train()
     trained.store(book(5), "spare")

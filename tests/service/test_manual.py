@@ -58,7 +58,7 @@ def test_the_tutorial_leads_from_a_file_to_a_monitored_decision_and_a_new_policy
     expected = pytest.approx([decision["points"], decision["probability_bad"]])
     assert list(map(float, by_sql.split("|")[1:])) == expected
     assert api.get("/models/default")["active_version"] == 2
-    assert "excluded from the model" in (commands.folder / "report.html").read_text("utf-8")
+    assert "<h3>By owns_home</h3>" in (commands.folder / "report.html").read_text("utf-8")
     [month] = api.get("/models/default/monitoring")["items"]
     assert (month["decisions"], month["resolved"]) == (21, 1)
 

@@ -2,15 +2,17 @@
 
 import re
 from functools import partial
-from typing import Annotated
+from typing import Annotated, get_args
 
 from fastapi import Response
 
 from service.access.keys import Scope
 from service.audit.child import verify_in_child
 from service.audit.events import list_events
-from service.audit.schemas import EventFilters
-from service.console.page_context import PageContext, page_context, page_router
+from service.audit.schemas import EventAction, EventFilters
+from service.console.forms import given
+from service.console.page_context import INPUT_ERRORS, PageContext
+from service.console.page_route import page_context, page_router
 from service.domain.errors import InvalidInput
 
 router = page_router()
@@ -18,15 +20,23 @@ HEAD = re.compile("[0-9a-fA-F]{64}")
 
 
 @router.api_route("/console/audit", methods=["GET", "POST"])
-def audit(
-    page: Annotated[PageContext, page_context(Scope.AUDIT)], cursor: str | None = None
-) -> Response:
+def audit(page: Annotated[PageContext, page_context(Scope.AUDIT)]) -> Response:
     """Sending its form verifies the log."""
-    head, verification, error = page.form.text("head"), None, None
-    if head and not HEAD.fullmatch(head):  # a slip in copying must not look like tampering
-        error = InvalidInput("That is not a head, which has 64 of the characters 0-9 and a-f.")
-    elif page.form:
-        verification = page.in_child(partial(verify_in_child, head or None), queue="audits")
-    with page.database.read() as connection:
-        events = list_events(connection, EventFilters(limit=50, cursor=cursor), latest=True)
-    return page.render("audit", error, events=events, verification=verification)
+    shown: dict[str, object] = {"events": None, "verification": None}
+    shown["actions"] = sorted(get_args(EventAction))
+    try:
+        asked = {name: page.query.text(name) for name in EventFilters.model_fields}
+        with page.database.read() as connection:
+            shown["events"] = list_events(
+                connection, EventFilters(**given(asked | {"limit": 50})), latest=True
+            )
+        if (head := page.form.text("head")) and not HEAD.fullmatch(head):
+            # A slip in copying must not look like tampering.
+            raise InvalidInput("That is not a head, which has 64 of the characters 0-9 and a-f.")
+        if page.form:
+            shown["verification"] = page.in_child(
+                partial(verify_in_child, head or None), queue="audits"
+            )
+    except INPUT_ERRORS as error:
+        return page.render("audit", error, **shown)
+    return page.render("audit", **shown)

@@ -4,22 +4,24 @@ from functools import partial
 from typing import Annotated, get_args, get_origin
 
 from fastapi import Response
+from sqlalchemy import Connection
 
 from service.access.keys import READ_DATA, Scope
 from service.console.forms import given
-from service.console.page_context import INPUT_ERRORS, PageContext, go_to, page_context, page_router
+from service.console.page_context import INPUT_ERRORS, Done, PageContext
+from service.console.page_route import page_context, page_router
 from service.datasets.catalog import describe, list_applications, list_datasets
 from service.datasets.export import applications_csv
 from service.datasets.imports import delete_discarded_imports
-from service.datasets.removal import withdraw_import
+from service.datasets.removal import delete_dataset, withdraw_import
 from service.datasets.schemas import Stored
-from service.datasets.snapshots import find_snapshot, get_snapshot
+from service.datasets.snapshots import get_snapshot
 from service.datasets.upload import UploadRequest, process_upload
 from service.db.paging import Paging, every
-from service.domain.errors import Fault, invalid
+from service.domain.errors import Fault, InvalidInput, invalid
 from service.domain.fields import checked_name
 from service.domain.number_formats import DecimalMark
-from service.http.dependencies import NameInPath, csv_reply
+from service.http.dependencies import NameInPath, VersionInQuery, csv_reply
 from service.ingest.options import DateOrder, Separator, UploadOptions
 
 router = page_router()
@@ -44,15 +46,24 @@ def dataset(page: Reader, name: NameInPath) -> Response:
 
 
 @router.post("/console/datasets/{name}")
-def withdraw(page: Modeller, name: NameInPath, withdraw: int) -> Response:
-    try:
-        with page.database.write() as connection:
+def remove(page: Modeller, name: NameInPath, withdraw: VersionInQuery = None) -> Response:
+    """Withdraws that import, or else deletes the whole data set."""
+
+    def change(connection: Connection) -> Done:
+        if withdraw:
             withdraw_import(connection, name, withdraw, page.caller_name)
-            remains = find_snapshot(connection, name)
+            return Done(message=f"The last upload to {name} was withdrawn.")
+        if page.form.text("confirm") != name:
+            raise InvalidInput(f"To delete the data set, type its name: {name}")
+        delete_dataset(connection, name, page.caller_name)
+        return Done(message=f"The data set {name} was deleted.")
+
+    try:
+        page.write(change)
     except INPUT_ERRORS as error:
         return _dataset_page(page, name, error)
     delete_discarded_imports(page.database)
-    return go_to(f"/console/datasets/{name}" if remains else "/console/datasets")
+    return page.done("/console/datasets")
 
 
 def _dataset_page(page: PageContext, name: str, error: Exception | None = None) -> Response:
@@ -60,10 +71,10 @@ def _dataset_page(page: PageContext, name: str, error: Exception | None = None) 
         snapshot = get_snapshot(connection, name)
         first = list_applications(connection, name, Paging(limit=3)).items
         summary = describe(connection, snapshot)
-    feature_warnings = list(snapshot.summary.feature_warnings.values())
-    return page.render(
-        "dataset", error, dataset=summary, first=first, feature_warnings=feature_warnings
-    )
+    stored = page.reply(Stored)
+    warnings = [*(stored.warnings if stored else ()), *snapshot.summary.feature_warnings.values()]
+    shown = {"first": first, "stored": stored, "warnings": list(dict.fromkeys(warnings))}
+    return page.render("dataset", error, dataset=summary, **shown)
 
 
 @router.get("/console/datasets/{name}/export")
@@ -84,7 +95,9 @@ def upload(page: Modeller) -> Response:
         result = page.in_child(partial(process_upload, request), data, "uploads")
     except INPUT_ERRORS as error:
         return _upload_page(page, name, error)
-    return _upload_page(page, name, result=result)
+    if request.options.dry_run:
+        return _upload_page(page, name, result=result)
+    return page.done(f"/console/datasets/{name}")
 
 
 def _upload_page(
@@ -106,4 +119,5 @@ def _sent(page: PageContext, name: str) -> tuple[UploadRequest, bytes]:
         option: form.lines(option) if get_origin(field.annotation) is list else form.text(option)
         for option, field in UploadOptions.model_fields.items()
     }
-    return UploadRequest(name, UploadOptions(**given(options)), page.caller_name), data
+    checked = UploadOptions(**given(options))
+    return UploadRequest(name, checked, page.caller_name, idempotency=page.idempotency), data

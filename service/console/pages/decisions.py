@@ -1,58 +1,61 @@
 """Looking decisions up, and reviewing them."""
 
-from typing import Annotated
+from functools import partial
+from typing import Annotated, Literal
 
-from fastapi import Response
+from fastapi import Query, Response
+from sqlalchemy import Connection
 
 from service.access.keys import READ_DECISIONS, Scope
-from service.console.forms import given
-from service.console.page_context import INPUT_ERRORS, PageContext, go_to, page_context, page_router
-from service.db.paging import Page, Paging
-from service.decisions import export, replay, reviews, store
-from service.decisions.schemas import DecisionFilters, DecisionQuery, ReviewRequest
-from service.domain.errors import NotFound
+from service.console.forms import Form, given
+from service.console.page_context import INPUT_ERRORS, Done, PageContext, go_to
+from service.console.page_route import page_context, page_router
+from service.db.paging import Page
+from service.decisions import export, reviews, store
+from service.decisions.referrals import current_claims
+from service.decisions.replay import replay
+from service.decisions.schemas import DecisionFilters, DecisionQuery, ReviewRequest, StoredDecision
+from service.domain import xlsx_writer
+from service.domain.errors import Fault, NotFound, invalid
 from service.domain.fields import Text
-from service.http.dependencies import csv_reply
+from service.http.dependencies import csv_reply, download
+from service.models.versions import get_version
 
 router = page_router()
 Reader = Annotated[PageContext, page_context(*READ_DECISIONS)]
-ROWS = 50
+ROWS, OTHERS_SHOWN = 50, 10
 
 
 @router.get("/console/decisions")
 def decisions(page: Reader, cursor: str | None = None) -> Response:
-    """One field finds an application's decisions, or a decision by its own id."""
+    """One field finds decisions by a part of the application's id, or one by its own id."""
     try:
         filters = DecisionFilters(**_query(page).model_dump(), limit=ROWS, cursor=cursor)
         with page.database.read() as connection:
             found = store.list_decisions(connection, filters, latest=True)
-            if filters.application_id and not found.items:
-                own = store.get_decision(connection, filters.application_id)
-                return go_to(f"/console/decisions/{own.decision_id}")
-    except NotFound:
-        found = Page(items=[], next=None)
+            if filters.search and not found.items:
+                [own] = store.get_decisions(connection, [key := filters.search.lower()])
+                if not isinstance(own, NotFound):
+                    return go_to(f"/console/decisions/{key}")
+            counts = store.count_by_application(connection, [e.application_id for e in found.items])
     except INPUT_ERRORS as error:
         return page.render("decisions", error, found=None)
-    return page.render("decisions", found=found)
+    return page.render("decisions", found=found, counts=counts)
 
 
 @router.get("/console/decisions/export")
-def export_decisions(page: Reader) -> Response:
-    return csv_reply(export.decisions_csv(page.database, _query(page), excel=True), "decisions")
-
-
-@router.get("/console/referrals")
-def referrals(page: Reader, cursor: str | None = None, settled: Text | None = None) -> Response:
-    with page.database.read() as connection:
-        found = store.waiting_referrals(connection, Paging(limit=ROWS, cursor=cursor))
-        last = store.get_decision(connection, settled) if settled else None
-    return page.render("referrals", found=found, settled=last)
+def export_decisions(
+    page: Reader, form: Annotated[Literal["csv", "xlsx"], Query(alias="format")] = "csv"
+) -> Response:
+    if form == "csv":
+        return csv_reply(export.decisions_csv(page.database, _query(page), False), "decisions")
+    file = page.in_child(partial(export.decisions_xlsx, _query(page)), queue="reports")
+    return download(file, xlsx_writer.MEDIA_TYPE, "decisions.xlsx")
 
 
 @router.get("/console/decisions/{decision_id}")
 def decision(page: Reader, decision_id: Text, again: bool = False) -> Response:
-    replayed = replay.replay(page.database, page.registry, decision_id) if again else None
-    return _decision_page(page, decision_id, None, replayed)
+    return _decision_page(page, decision_id, again=again)
 
 
 @router.post("/console/decisions/{decision_id}")
@@ -61,27 +64,68 @@ def review(
     decision_id: Text,
     seen: int | None = None,
 ) -> Response:
+    """Replaying is a button of the same form, so that a note survives it."""
+    if page.form.text("replay"):
+        return _decision_page(page, decision_id, again=True)
+
+    def change(connection: Connection) -> Done:
+        before = store.get_decision(connection, decision_id)
+        request = _review_request(page.form)
+        reviews.review(connection, decision_id, request, page.caller_name, seen)
+        _check_override(before, request)  # last, so that somebody else's review is told of first
+        return Done(message=f"Your review was stored: {request.decision}.")
+
     try:
-        request = ReviewRequest(
-            **given({name: page.form.text(name) for name in ("decision", "note")})
-        )
-        with page.database.write() as connection:
-            stored = reviews.review(connection, decision_id, request, page.caller_name, seen)
+        page.write(change)
     except INPUT_ERRORS as error:
         return _decision_page(page, decision_id, error)
-    if stored.decision == "refer" and len(stored.reviews) == 1:
-        return go_to("/console/referrals", settled=stored.decision_id)
-    return go_to(f"/console/decisions/{stored.decision_id}")
+    if page.form.text("from_queue"):
+        return page.done("/console/referrals", **given({"cursor": page.query.text("cursor")}))
+    return page.done(f"/console/decisions/{decision_id}")
+
+
+def other_decisions(page: PageContext, application_id: str, own: str) -> Page[store.Listed]:
+    filters = DecisionFilters(application_id=application_id, limit=OTHERS_SHOWN)
+    with page.database.read() as connection:
+        found = store.list_decisions(connection, filters, latest=True)
+    return Page(items=[each for each in found.items if each.decision_id != own], next=found.next)
+
+
+def _review_request(form: Form) -> ReviewRequest:
+    reasons = form.lines("reasons") if form.text("decision") == "decline" else None
+    fields = {"decision": form.text("decision"), "note": form.text("note"), "reasons": reasons}
+    return ReviewRequest(**given(fields))
+
+
+def _check_override(before: StoredDecision, request: ReviewRequest) -> None:
+    if before.final_decision in ("refer", request.decision):
+        return
+    faults = [] if request.note else [Fault(None, "note", "is needed for an override")]
+    if request.decision == "decline" and not request.reasons:
+        faults.append(Fault(None, "reasons", "are needed, since they go into the letter"))
+    if faults:
+        raise invalid(faults)
 
 
 def _query(page: PageContext) -> DecisionQuery:
-    sent = page.request.query_params
-    return DecisionQuery(**given({n: sent.get(n, "").strip() for n in DecisionQuery.model_fields}))
+    return DecisionQuery(
+        **given({name: page.query.text(name) for name in DecisionQuery.model_fields})
+    )
 
 
 def _decision_page(
-    page: PageContext, decision_id: str, error: Exception | None, replayed: object = None
+    page: PageContext, decision_id: str, error: Exception | None = None, again: bool = False
 ) -> Response:
     with page.database.read() as connection:
         stored = store.get_decision(connection, decision_id)
-    return page.render("decision", error, decision=stored, replay=replayed)
+        claim = current_claims(connection).get(stored.application_id)
+        labels = get_version(connection, stored.model, stored.version).options.get("labels")
+    return page.render(
+        "decision",
+        error,
+        decision=stored,
+        labels=labels or {},
+        claim=claim,
+        others=other_decisions(page, stored.application_id, decision_id),
+        replay=replay(page.database, page.registry, decision_id) if again else None,
+    )

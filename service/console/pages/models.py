@@ -1,19 +1,22 @@
 """A model's versions: comparing them, activating one, and monitoring it."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Annotated, Any
 
 from fastapi import Query, Response
 from fastapi.responses import HTMLResponse
+from sqlalchemy import Connection
 
 from service.access.keys import READ_MODELS, Scope
 from service.backtests.job import latest_backtests
 from service.console.forms import Form, given
-from service.console.page_context import INPUT_ERRORS, PageContext, go_to, page_context, page_router
+from service.console.page_context import INPUT_ERRORS, Done, PageContext
+from service.console.page_route import page_context, page_router
 from service.console.report import validation_report
 from service.db.paging import every
+from service.domain.errors import Conflict
 from service.http.dependencies import NameInPath, VersionInPath, VersionInQuery, download
 from service.models import versions
 from service.models.approval import end_challenger
@@ -54,38 +57,46 @@ def _version_page(
     version: int,
     against: int | None,
     error: Exception | None = None,
-    warnings: Sequence[str] = (),
 ) -> Response:
     with page.database.snapshot() as connection:
         model = versions.find_model(connection, name)
         numbers = dict.fromkeys([version, against or model.active_version or version])
         records = [versions.get_version(connection, name, each).model_dump() for each in numbers]
-    return page.render("version", error, model=model, records=records, warnings=warnings)
+    return page.render("version", error, model=model, records=records)
 
 
 @router.post("/console/models/{name}/versions/{version}/activate")
 def activate(page: MayApprove, name: NameInPath, version: VersionInPath) -> Response:
-    try:
+    def change(connection: Connection) -> Done:
         request = ActivationRequest(**_approval(page.form, "reason"))
-        with page.database.write() as connection:
-            page.approver.activate(connection, name, version, request)
-    except INPUT_ERRORS as error:
-        return _version_page(page, name, version, None, error)
-    return go_to(f"/console/models/{name}")
+        live = versions.find_model(connection, name, lock=True).active_version
+        if live == version or page.form.text("live", str(live)) != str(live):
+            raise Conflict(f"Somebody made version {live} live meanwhile, so nothing was changed.")
+        page.approver.activate(connection, name, version, request)
+        return Done(message=f"Version {version} went live.")
+
+    return _approve(page, name, version, change)
 
 
 @router.post("/console/models/{name}/versions/{version}/challenge")
 def challenge(page: MayApprove, name: NameInPath, version: VersionInPath) -> Response:
-    try:
+    def change(connection: Connection) -> Done:
         share = given({"share": page.form.share("share", 0.01, 100)})
         request = ChallengeRequest(version=version, **share, **_approval(page.form, "why"))
-        with page.database.write() as connection:
-            made = page.approver.set_challenger(connection, page.registry, name, request)
+        made = page.approver.set_challenger(connection, page.registry, name, request)
+        return Done(message=f"Version {version} became the challenger.", warnings=made.warnings)
+
+    return _approve(page, name, version, change)
+
+
+def _approve(
+    page: PageContext, name: str, version: int, change: Callable[[Connection], Done]
+) -> Response:
+    try:
+        page.write(change)
     except INPUT_ERRORS as error:
         return _version_page(page, name, version, None, error)
-    if made.warnings:
-        return _version_page(page, name, version, None, None, made.warnings)
-    return go_to(f"/console/models/{name}")
+    return page.done(f"/console/models/{name}")
 
 
 def _approval(form: Form, reason: str) -> dict[str, Any]:
@@ -97,9 +108,12 @@ def _approval(form: Form, reason: str) -> dict[str, Any]:
 
 @router.post("/console/models/{name}/challenger/end")
 def end_challenge(page: MayApprove, name: NameInPath) -> Response:
-    with page.database.write() as connection:
+    def change(connection: Connection) -> Done:
         end_challenger(connection, name, page.caller_name)
-    return go_to(f"/console/models/{name}")
+        return Done(message="The challenge was ended.")
+
+    page.write(change)
+    return page.done(f"/console/models/{name}")
 
 
 @router.get("/console/models/{name}/versions/{version}/report")

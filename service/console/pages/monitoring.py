@@ -1,12 +1,15 @@
 """Monitoring a model, and withdrawing an outcome."""
 
+from collections import Counter
 from functools import partial
 from typing import Annotated
 
 from fastapi import Response
+from sqlalchemy import Connection
 
 from service.access.keys import READ_MODELS, Scope
-from service.console.page_context import INPUT_ERRORS, PageContext, go_to, page_context, page_router
+from service.console.page_context import INPUT_ERRORS, Done, PageContext
+from service.console.page_route import page_context, page_router
 from service.db.paging import MAX_PAGE_SIZE
 from service.http.dependencies import NameInPath
 from service.monitoring.months import monitor
@@ -18,29 +21,41 @@ router = page_router()
 
 @router.get("/console/models/{name}/monitoring")
 def monitoring(
-    page: Annotated[PageContext, page_context(*READ_MODELS)],
-    name: NameInPath,
-    withdrawn: bool = False,
+    page: Annotated[PageContext, page_context(*READ_MODELS)], name: NameInPath
 ) -> Response:
-    return _page(page, name, None, withdrawn)
+    return _page(page, name)
 
 
 @router.post("/console/models/{name}/monitoring")
 def withdraw(page: Annotated[PageContext, page_context(Scope.TRAIN)], name: NameInPath) -> Response:
-    try:
+    def change(connection: Connection) -> Done:
         loan = Withdrawal(model=name, application_id=page.form.text("application_id"))
-        with page.database.write() as connection:
-            withdraw_outcome(connection, name, loan.application_id, page.caller_name)
+        withdraw_outcome(connection, name, loan.application_id, page.caller_name)
+        return Done(message="The outcome was withdrawn, and the loan is open again.")
+
+    try:
+        page.write(change)
     except INPUT_ERRORS as error:
-        return _page(page, name, error, withdrawn=False)
-    return go_to(f"/console/models/{name}/monitoring", withdrawn="true")
+        return _page(page, name, error)
+    return page.done(f"/console/models/{name}/monitoring")
 
 
-def _page(page: PageContext, name: str, error: Exception | None, withdrawn: bool) -> Response:
-    from service.console import plots  # only here, since Matplotlib is slow to load
+def _page(page: PageContext, name: str, error: Exception | None = None) -> Response:
+    from service.console import monthly_plots  # only here, since Matplotlib is slow to load
 
     found = page.report_in_thread(
         partial(monitor, page.database, page.registry, name, MonthFilters(limit=MAX_PAGE_SIZE))
     )
-    plot = plots.monthly_costs(found.items)
-    return page.render("monitoring", error, monitoring=found, plot=plot, withdrawn=withdrawn)
+    recent = found.items[-monthly_plots.MONTHS :]
+    drifts = {each.month: monthly_plots.main_drift(each) for each in recent}
+    largest = Counter[str]()
+    for each in drifts.values():
+        largest |= Counter(each.features or {})
+    return page.render(
+        "monitoring",
+        error,
+        monitoring=found,
+        plots=monthly_plots.plots(recent, found.alerts) if recent else None,
+        drifts=drifts,
+        drifted=[feature for feature, _ in largest.most_common()],
+    )

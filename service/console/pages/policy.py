@@ -10,7 +10,8 @@ from service.backtests import submission as backtests
 from service.backtests.job import swaps_csv
 from service.backtests.schemas import BacktestRequest, BacktestResult
 from service.console.forms import Form, given
-from service.console.page_context import INPUT_ERRORS, PageContext, go_to, page_context, page_router
+from service.console.page_context import INPUT_ERRORS, PageContext, go_to
+from service.console.page_route import page_context, page_router
 from service.console.policy_form import STAKES, filled_form, read_policy, read_reason_codes
 from service.datasets.catalog import list_datasets
 from service.db.paging import every
@@ -41,7 +42,7 @@ def revise(page: Modeller, name: NameInPath, version: VersionInPath) -> Response
     try:
         body = _revision(page.form).model_dump_json().encode()
         job = page.in_child(
-            partial(revisions.submit_body, name, version, page.approver, None), body
+            partial(revisions.submit_body, name, version, page.approver, page.idempotency), body
         )
     except INPUT_ERRORS as error:
         return page.render("revise", error, **shown)
@@ -66,7 +67,9 @@ def start_backtest(page: Modeller, name: NameInPath, second: VersionInQuery = No
             **given({**fields, "groups": form.lines("groups")}), versions=versions
         )
         body = request.model_dump_json().encode()
-        job = page.in_child(partial(backtests.submit_body, name, page.caller_name, None), body)
+        job = page.in_child(
+            partial(backtests.submit_body, name, page.caller_name, page.idempotency), body
+        )
     except INPUT_ERRORS as error:
         return page.render("backtest_form", error, **shown)
     return go_to(f"/console/jobs/{job.job_id}")

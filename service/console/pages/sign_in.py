@@ -6,8 +6,8 @@ from typing import Annotated
 from fastapi import Response
 
 from service.access import sessions
-from service.console.page_context import PageContext, go_to, page_context, page_router
-from service.domain.errors import Unauthenticated
+from service.console.page_context import PageContext, go_to
+from service.console.page_route import page_context, page_router
 
 router = page_router()
 Anybody = Annotated[PageContext, page_context(signed_in=False)]
@@ -21,12 +21,7 @@ def sign_in_form(page: Anybody) -> Response:
 
 @router.post("/console/sign-in")
 def sign_in(page: Anybody, then: str = "/") -> Response:
-    try:
-        with page.database.write() as connection:
-            sessions.sign_out(connection, page.token)
-            page.token = sessions.sign_in(connection, page.form.text("key"))
-    except Unauthenticated as error:
-        return page.render("sign_in", error)
+    """`page_context` has signed in, as it does for any form that brings a key."""
     return go_to(then if OWN_PAGE.fullmatch(then) else "/")
 
 

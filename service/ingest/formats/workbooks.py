@@ -33,10 +33,10 @@ def read_workbook(data: bytes, wanted: str | None, progress: Progress) -> Table:
         return _read_sheet(book, wanted, progress)
     except (ServiceError, MemoryError):
         raise
-    except Exception as error:  # the libraries raise whatever their zip and XML readers run into
+    except Exception:  # the libraries raise whatever their zip and XML readers run into
         raise InvalidInput(
-            f"The file is not a sound xlsx or xls workbook ({quote(error)}). Unpack it if it is an "
-            "archive, remove any password, or save it again as plain xlsx or CSV."
+            "The file is not a sound xlsx or xls workbook. It may be cut off, so fetch it again. "
+            "Otherwise unpack it if it is an archive, remove any password, or save it as CSV."
         ) from None
 
 

@@ -1,56 +1,28 @@
 """The console in Chromium, against a real server."""
 
-import os
-import shutil
-
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
 
 from service.access.keys import Scope
+from tests.service.console.support import press, type_key
 from tests.service.ingest.saved_files import european
-from tests.service.support import applicant, bearer, book, flat
+from tests.service.support import applicant, bearer, book, flat, new_applications, rule
 
 pytestmark = pytest.mark.browser
 
 
-@pytest.fixture
-def server(commands):
-    return commands.serve()
-
-
-@pytest.fixture
-def page(server):
-    """Afterwards, it must have asked no other host for anything, and had no script fail."""
-    program = os.environ.get("CSSVM_TEST_CHROMIUM") or shutil.which("chromium")
-    assert program, "Install Chromium, or name it in CSSVM_TEST_CHROMIUM."
-    address, asked, errors = str(server.client.base_url), [], []
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program)
-        page = browser.new_page(base_url=address)
-        page.on("request", lambda request: asked.append(request.url))
-        page.on("pageerror", errors.append)
-        page.on("console", lambda m: "Content Security" in m.text and errors.append(m.text))
-        yield page
-        browser.close()
-    assert asked
-    assert [url for url in asked if not url.startswith((address, "data:"))] == errors == []
-
-
-def press(page, name):
-    page.get_by_role("button", name=name).or_(page.get_by_role("link", name=name)).first.press(
-        "Enter"
-    )
-
-
+@pytest.mark.parametrize("javascript", [True, False])
 def test_a_file_leads_through_training_and_activation_to_a_decision_and_a_review(
-    page, server, database, tmp_path
+    new_page, server, database, tmp_path, javascript
 ):
+    page = new_page(java_script_enabled=javascript)
     server.client.headers.update(key := bearer(database, "modeller", *Scope))
     (file := tmp_path / "book.csv").write_text(
         european(flat(book(600))).replace("outcome", "Status")
     )
     page.goto("/")
-    page.keyboard.type(key["Authorization"].split()[1] + "\n")
+    type_key(page, key)
 
     press(page, "Upload a file")
     page.get_by_label("File", exact=True).set_input_files(file)
@@ -58,10 +30,17 @@ def test_a_file_leads_through_training_and_activation_to_a_decision_and_a_review
     press(page, "See how it is read")
     # The first upload waits for the fork server to start.
     expect(page.locator("#result")).to_contain_text("No column of outcomes", timeout=60_000)
-    page.get_by_text("have other names").press("Enter")
-    page.get_by_label("Outcome column").fill("Status")
-    press(page, "Store it")  # with the file still chosen
-    expect(page.locator("#result")).to_contain_text("600 applications went into book")
+    if javascript:
+        page.get_by_text("have other names").press("Enter")
+        page.get_by_label("Outcome column").fill("Status")
+        expect(page.locator("#result")).to_be_empty()
+    else:
+        page.get_by_label("Outcome column").fill("Status")
+        page.get_by_label("File", exact=True).set_input_files(file)
+    press(page, "Store it")
+    expect(page.get_by_role("status")).to_contain_text("600 applications went into", timeout=60_000)
+    page.reload()
+    assert server.get("/datasets/book")["last_import"]["id"] == 1
 
     press(page, "Train on it")
     page.get_by_label("Exclude owns_home").press("Space")
@@ -78,21 +57,26 @@ def test_a_file_leads_through_training_and_activation_to_a_decision_and_a_review
     expect(page.get_by_role("heading", name="owns_home (excluded")).to_be_visible()
     page.go_back()
     assert server.get("/models/default")["active_version"] is None
-    page.get_by_label("Reason").fill("Committee")
+    page.get_by_label("Reason", exact=True).fill("Committee")
     press(page, "Make version 1 live")
 
     press(page, "Try an application")
     for name, value in applicant()["features"].items():
-        if name != "owns_home":
+        if name == "purpose":
+            page.get_by_label(name).select_option(value)
+        elif name != "owns_home":
             page.get_by_label(name, exact=True).fill(str(value))
-    page.get_by_label("Gain").fill("50000")
+    page.get_by_label("Gain").fill("50,000")
     page.get_by_label("Loss").fill("400000")
     page.get_by_label("Application id").fill("<b>A-1</b>")
-    press(page, "Decide")
-    expect(page.get_by_role("status")).to_contain_text("refer")
+    press(page, "Try it")
+    expect(page.get_by_role("status")).to_have_text("The model would refer it. Nothing was stored.")
+    press(page, "Decide and store")
+    expect(page.get_by_role("status")).to_contain_text("to refer was stored")
+    page.reload()
 
     press(page, "Referrals")
-    press(page, "<b>A-1</b>")
+    press(page, "Next referral")
     page.get_by_label("Note").fill("Income confirmed")
     press(page, "Approve")
     expect(page.get_by_text("No referral is waiting")).to_be_visible()
@@ -101,6 +85,42 @@ def test_a_file_leads_through_training_and_activation_to_a_decision_and_a_review
     assert (decision["decision"], decision["final_decision"]) == ("refer", "approve")
     assert (review["note"], review["created_by"]) == ("Income confirmed", "modeller")
     assert server.everything("/models/default/activations")[0]["reason"] == "Committee"
+
+
+def test_every_page_is_accessible_and_fits_a_phone(page, server):
+    long, loans = "a_name_without_any_space_" * 4, book(600)
+    for each in loans:
+        each["features"][long] = each["features"].pop("debt_ratio")
+    server.store(loans)
+    server.train(svm={"kernel": "scorecard", "pairs": 1}, protected=["owns_home"])
+    server.revise(policy={"rules": [rule("large", "amount > 3000", "refer")]})
+    server.put_challenger(2, 0.5)
+    sent = new_applications(120, prefix=long)
+    for each in sent:
+        each["features"][long] = 0.2 + each["features"].pop("debt_ratio")
+    decided = {each["decision"]: each for each in server.decide(*sent)}
+    server.post_outcomes((decided["approve"]["application_id"], "bad"))
+    job, model = server.backtest(1, 2)["job_id"], "models/default"
+    paths = [
+        *("", "datasets", "datasets/loans", "upload", "train?dataset=loans", "jobs", "try"),
+        *(f"jobs/{server.get('/jobs')['items'][0]['job_id']}", f"backtests/{job}", model),
+        *(f"{model}/{each}" for each in ("monitoring", "backtest", "versions/2")),
+        *(f"{model}/versions/2/{each}" for each in ("revise", "scorecard", "report")),
+        *("decisions", "referrals", f"decisions/{decided['refer']['decision_id']}?again=true"),
+        *("audit", "privacy", "privacy/retire?model=default&version=2", "nowhere"),
+    ]
+    page.set_viewport_size({"width": 390, "height": 800})
+    faults = []
+    for path in paths:
+        assert page.goto(f"/console/{path}").status == (404 if path == "nowhere" else 200), path
+        # What is drawn inside a plot is hidden from assistive tools, and is slow to check.
+        page.evaluate("document.querySelectorAll('.plot > *').forEach(each => each.remove())")
+        found = Axe().run(page).response["violations"]
+        faults += [(path, e["id"]) for e in found if e["impact"] in ("serious", "critical")]
+        boxes = "html, .scroll" if path in ("referrals", "decisions") else "html"
+        wide = "found => found.some(each => each.scrollWidth > each.clientWidth)"
+        faults += [(path, "too wide")] * page.locator(boxes).evaluate_all(wide)
+    assert faults == []
 
 
 def test_the_api_page_works_offline(page):

@@ -1,6 +1,5 @@
 """The console over HTTP, as it works without JavaScript."""
 
-import html
 import re
 from datetime import timedelta
 
@@ -10,6 +9,7 @@ from sqlalchemy import select, update
 from service.access.keys import Scope, revoke_key
 from service.console import routes
 from service.db import tables
+from tests.service.console.support import MARKUP, send, sign_in, text, token
 from tests.service.support import applicant, as_csv, bearer, book, change, count, refusal
 
 pytestmark = pytest.mark.postgres
@@ -44,42 +44,24 @@ ALLOWED = {
     "POST /console/models/{name}/backtest": {"train"},
     "GET /console/backtests/{job_id}": MODELS,
     "GET /console/backtests/{job_id}/swaps": {"train", "review", "audit"},
-    "GET /console/try": {"predict"},
-    "POST /console/try": {"predict"},
+    "GET /console/jobs": DATA,
+    "GET /console/try": {"predict", "train", "review"},
+    "POST /console/try": {"predict", "train", "review"},
+    "POST /console/referrals": {"review"},
     "GET /console/decisions": DECISIONS,
     "GET /console/decisions/export": DECISIONS,
     "GET /console/referrals": DECISIONS,
     "GET /console/decisions/{decision_id}": DECISIONS,
     "POST /console/decisions/{decision_id}": {"review"},
+    "GET /console/privacy": {"erase", "audit"},
+    "POST /console/privacy": {"erase", "audit"},
+    "POST /console/privacy/erase": {"erase"},
+    "GET /console/privacy/retire": {"erase"},
+    "POST /console/privacy/retire": {"erase"},
     "GET /console/audit": {"audit"},
     "POST /console/audit": {"audit"},
 }
 SIGNING = {"GET /console/sign-in", "POST /console/sign-in", "POST /console/sign-out"}
-MARKUP = "<img src=x onerror=\"alert('1')\">"
-
-
-def token(client):
-    page = client.get("/console/sign-in", follow_redirects=True)
-    if 'name="csrf"' not in page.text:  # without keys, the overview has no form
-        page = client.get("/console/upload")
-    return re.search(r'name="csrf" value="(\w+)"', page.text)[1]
-
-
-def send(client, path, files=None, **fields):
-    return client.post(path, data={"csrf": token(client), **fields}, files=files)
-
-
-def sign_in(client, database, name, *scopes, then="/"):
-    client.cookies.clear()
-    key = bearer(database, name, *scopes)["Authorization"].split()[1]
-    send(client, f"/console/sign-in?then={then}", key=key)
-    return key
-
-
-def text(response, status=200):
-    assert (response.status_code, response.headers["content-type"][:9]) == (status, "text/html")
-    body = response.text.partition("<main")[2]
-    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", body)).split())
 
 
 def test_every_page_admits_exactly_its_scopes_and_every_form_needs_its_token(idle_api, database):
@@ -152,18 +134,21 @@ def test_a_file_is_shown_as_read_before_it_is_stored(idle_api, database):
     options = {"outcome_column": "Status", "id_column": "Ref", "good": "repaid\r\npaid"}
     assert "'2,5%' as 0.025" in text(upload(**options, dry_run="true"))
     assert count(database, tables.applications) == 0
-    assert "1 application went into d" in text(upload(**options))
+    assert "1 application went into d." in text(upload(**options))
     assert idle_api.stored("d")[0]["application_id"] == "007"
 
 
 def test_the_training_form_becomes_a_request_or_says_what_is_wrong(idle_api, database):
     idle_api.store(book())
     client, path = idle_api.client, "/console/train?dataset=loans"
-    assert "bad_approved: 'ten' is not a number" in text(
+    assert "“Bad approved”: 'ten' is not a number" in text(
         send(client, path, bad_approved="ten"), 422
     )
     assert "from 50 to 100, not 0.9" in text(send(client, path, accuracy="0.9"), 422)
-    page = send(client, path, exclude="income", groups="income", bad_approved="20", fee="40")
+    assert "“Referral accuracy”: is needed" in text(send(client, path, fee="40"), 422)
+    assert "“Gain formula”: " in text(send(client, path, gain="1 +", loss="1"), 422)
+    typed = {"bad_approved": "20%", "fee": "1,040", "accuracy": "90 %", "share-smooth": "0.4"}
+    page = send(client, path, exclude="income", groups="income", **typed)
     assert "Waiting for a worker" in text(page)
     with database.read() as connection:
         request = connection.scalar(select(tables.jobs.c.request))
@@ -173,6 +158,8 @@ def test_the_training_form_becomes_a_request_or_says_what_is_wrong(idle_api, dat
         False,
     )
     assert request["policy"]["limits"] == {"bad_approved": 0.2}
+    assert request["policy"]["referral"] == {"fee": 1040, "accuracy": 0.9}
+    assert (request["svm"]["kernel"], request["svm"]["shares"]) == ("ensemble", {"smooth": 0.4})
     assert "was cancelled" in text(send(client, f"{page.url.path}/cancel"))
 
 
@@ -190,9 +177,14 @@ def test_a_typed_application_gets_the_decision_of_the_api(live):
     shown = text(send(live.client, "/console/try", **fields, **sent["costs"]))
     assert f"{expected['probability_bad']:.1%}" in shown
     assert expected["reasons"][0]["text"] in shown
-    assert live.everything("/decisions")[-1]["score"] == pytest.approx(expected["score"])
-    assert text(send(live.client, "/console/try", **fields, **sent["costs"])) == shown
-    assert len(live.everything("/decisions")) == 2, "a reload decides nothing"
+    assert "a gain of 10 if it is repaid, and a loss of 900" in shown
+    assert "What each feature contributes" in shown
+    assert len(live.everything("/decisions")) == 1
+    fields[keys["amount"]] = f"{sent['features']['amount']:,}"
+    assert "was stored" in text(
+        send(live.client, "/console/try", **fields, **sent["costs"], store=1)
+    )
+    assert live.everything("/decisions")[1]["score"] == pytest.approx(expected["score"])
     assert "at least one feature" in text(send(live.client, "/console/try"), 422)
     fields[keys["amount"]] = "lots"
     assert "'lots' is not a number" in text(send(live.client, "/console/try", **fields), 422)
@@ -205,11 +197,11 @@ def test_decisions_are_listed_latest_first_and_found_by_either_id(live):
         "/console/decisions" + re.search(r'href="(\?cursor=\d+)', page.text)[1]
     )
     assert re.findall(r"id-(\d+)", text(page) + text(earlier)) == [*map(str, range(59, -1, -1))]
-    find = "/console/decisions?application_id="
-    assert re.findall(r"id-\d+", text(live.client.get(f"{find}id-7"))) == ["id-7"]
+    find = "/console/decisions?search="
+    assert re.findall(r"id-\d+", text(live.client.get(f"{find}D-7"))) == ["id-7"]
     assert "Application id-0" in text(live.client.get(find + first["decision_id"]))
     assert "No decision matches" in text(live.client.get(f"{find}other"))
-    assert "before" in text(live.client.get("/console/decisions?before=soon"), 422)
+    assert "“Before”" in text(live.client.get("/console/decisions?before=soon"), 422)
 
 
 @pytest.mark.slow
@@ -226,9 +218,16 @@ def test_users_text_stays_text_on_every_page(api):
     unseen = applicant(**{MARKUP: MARKUP}) | {"application_id": MARKUP}
     decision = f"decisions/{api.decide(unseen)[0]['decision_id']}"
     paths = ["referrals", "decisions", "datasets/loans", "train?dataset=loans", "try", "audit"]
-    paths += [f"decisions?application_id={MARKUP}", "models/default/versions/1/report"]
+    paths += [
+        f"decisions?search={MARKUP}",
+        "jobs",
+        "models/default/monitoring",
+        "models/default/versions/1/report",
+    ]
     pages += [client.get(f"/console/{path}") for path in paths]
-    pages.append(send(client, f"/console/{decision}", decision="decline", note=MARKUP))
+    pages.append(
+        send(client, f"/console/{decision}", decision="decline", note=MARKUP, reasons=MARKUP)
+    )
     pages.append(client.get(f"/console/{decision}?again=true"))
     for page in pages:
         assert "&lt;img src=x" in page.text, page.url
@@ -239,9 +238,9 @@ def test_users_text_stays_text_on_every_page(api):
 def test_a_review_from_a_stale_page_overturns_nothing(live):
     [decision] = live.decide(applicant())
     path = f"/console/decisions/{decision['decision_id']}"
-    [action] = re.findall(r'action="(/console/decisions/[^"]+)', live.client.get(path).text)
+    [action] = re.findall(r'action="(\?seen[^"]+)', live.client.get(path).text)
     live.post_review(decision, "approve")
-    assert "meanwhile" in text(send(live.client, action, decision="decline"), 409)
+    assert "meanwhile" in text(send(live.client, path + action, decision="decline"), 409)
     assert live.everything("/decisions")[0]["final_decision"] == "approve"
 
 
@@ -249,4 +248,31 @@ def test_verifying_tells_a_mistyped_head_from_an_altered_log(live, database):
     assert "is intact" in text(send(live.client, "/console/audit"))
     assert "altered" not in text(send(live.client, "/console/audit", head="abc"), 422)
     change(database, "UPDATE applications SET applied_at = NULL WHERE position = 0")
-    assert "was altered" in text(send(live.client, "/console/audit"))
+    shown = text(send(live.client, "/console/audit"))
+    assert ("was altered" in shown, "Keep it outside" in shown) == (True, False)
+
+
+@pytest.mark.slow
+def test_a_person_is_looked_up_counted_and_erased_and_a_version_retired(trained):
+    client, person = trained.client, "synthetic-0-1"
+    [decision] = trained.decide(applicant() | {"application_id": person})
+    held = text(send(client, "/console/privacy", application_id=person))
+    assert "Data set loans, import 1" in held
+    saved = send(client, "/console/privacy", application_id=person, download="yes").json()
+    assert saved == trained.get("/subject-access", application_id=person)
+    form = {"ids": person, "reason": "On request"}
+    counted = send(client, "/console/privacy/erase", **form)
+    form |= {"erase": re.search(r'name="erase" value="(\w+)', counted.text)[1], "form_key": "once"}
+    changed = text(send(client, "/console/privacy/erase", **form | {"ids": f"{person}\ntypo"}))
+    assert ("Nothing is erased yet" in changed, "held on 'typo'" in changed) == (True, True)
+    done = text(send(client, "/console/privacy/erase", **form))
+    trained.decide(applicant() | {"application_id": person})
+    text(send(client, "/console/privacy/erase", **form))
+    assert [each["erased"] for each in trained.everything("/decisions")] == [True, False]
+    assert "1 stored application and 1 decision" in done
+    assert "Retire version 1 of default" in done
+    assert "were erased" in text(client.get(f"/console/decisions/{decision['decision_id']}"))
+    retire = "/console/privacy/retire?model=default&version=1"
+    assert "is live" in text(send(client, retire), 409)
+    trained.train(activate=True)
+    assert "Version 1 of default is retired" in text(send(client, retire))

@@ -1,29 +1,13 @@
 """Revising, back-testing and challenging in the console."""
 
-import html
-import re
-
 import pytest
 
-from tests.service.console.test_pages import MARKUP, send, sign_in, text
+from tests.service.console.support import MARKUP, filled_in, send, sign_in, text
 from tests.service.support import approvable, expect, new_applications, rule
 
 pytestmark = pytest.mark.postgres
 
 BASE = "/console/models/default"
-
-
-def filled_in(response):
-    """What a browser would send from the page's form."""
-    page = response.text.partition("<main")[2]
-    inputs = re.findall(r'<input [^>]*name="([^"]+)"[^>]* value="([^"]*)"', page)
-    fields = {name: html.unescape(value) for name, value in inputs}
-    for name, options in re.findall(r'<select name="([^"]+)"(.*?)</select>', page, re.DOTALL):
-        chosen = re.search(r"<option selected>(\w+)", options) or re.search(
-            r"<option>(\w+)", options
-        )
-        fields[name] = chosen[1]
-    return fields
 
 
 def finished(api, response):
@@ -44,6 +28,7 @@ def test_the_form_for_a_revision_starts_with_the_whole_policy_and_keeps_what_was
     form |= {"rule-name-1": "debt", "rule-when-1": "debt > 0.5"}
     refused = client.post(path, data=form)
     assert "is not a feature" in text(refused, 422)
+    del form["form_key"]
     assert filled_in(refused).items() >= form.items()
     made = client.post(path, data=form | {"rule-when-1": "debt_ratio > 0.5"})
     assert "Version 3 is ready" in text(finished(trained, made))
@@ -54,6 +39,7 @@ def test_the_form_for_a_revision_starts_with_the_whole_policy_and_keeps_what_was
     assert MARKUP in text(client.get(f"{BASE}/versions/3"))
 
 
+@pytest.mark.slow
 def test_a_policy_is_back_tested_tried_and_monitored(trained):
     api, client = trained, trained.client
     api.revise(policy={"rules": [rule("debt", "debt_ratio > 0.3")]})
@@ -81,7 +67,7 @@ def test_in_governed_mode_the_warnings_must_be_accepted(trained, database, gover
     trained.revise(policy={"rules": [rule("boat", "purpose == 'boat'")]})
     sign_in(client := trained.client, database, "checker", "approve")
     refused = send(client, f"{BASE}/versions/2/activate", reason="Agreed")
-    assert "and accept them" in text(refused, 409)
+    assert "accept them with “I accept" in text(refused, 409)
     assert "Agreed</textarea>" in refused.text
     accepted = send(client, f"{BASE}/versions/2/activate", reason="Agreed", accept_warnings="yes")
     assert "Version 2 is live" in text(accepted)

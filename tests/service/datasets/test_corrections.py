@@ -5,7 +5,7 @@ import pytest
 from service.datasets import imports
 from service.datasets.removal import withdraw_import
 from service.db import tables
-from tests.service.console.test_pages import send
+from tests.service.console.support import send
 from tests.service.support import applicant, as_csv, book, count, expect, refusal
 
 pytestmark = pytest.mark.postgres

@@ -17,7 +17,7 @@ from service.ingest.options import UploadOptions
 from service.ingest.summary import Summary
 from service.models import registry
 from service.models.manifest import unpack
-from tests.service.console.test_pages import send
+from tests.service.console.support import send
 from tests.service.ingest.saved_files import text
 from tests.service.ingest.test_spellings import column, values
 from tests.service.support import (

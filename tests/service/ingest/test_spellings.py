@@ -204,7 +204,7 @@ def test_a_cost_takes_no_unit_but_a_currency():
         ('{"features": {"a": 1}}\n\n{"features": {}}\n', {}, "row 3, features: must not be empty"),
         (b"PK\x03\x04 cut short", {}, "not a sound xlsx"),
         (parquet([{"a": 1}])[:-20], {}, "not sound Parquet"),
-        (b"\xd0\xcf\x11\xe0", {}, "save it again as plain xlsx"),
+        (b"\xd0\xcf\x11\xe0", {}, "remove any password"),
         (bytes(range(256)), {}, "is not CSV, xlsx, Parquet or JSON Lines"),
     ],
     ids=lambda each: each if isinstance(each, str) else "",

@@ -13,7 +13,7 @@ from tests.service.support import ENDLESS, applicant, book, count, eventually, e
 
 pytestmark = pytest.mark.postgres
 
-NEW = NewVersion(1, b"", {}, {"convergence": {"converged": True}})
+NEW = NewVersion(1, b"artefact", {}, {"convergence": {"converged": True}})
 
 
 def submit(api, **body):
@@ -69,6 +69,7 @@ def test_decisions_go_on_during_a_fit_and_cancelling_stops_it(trained):
     assert trained.train()["version"] == 2
 
 
+@pytest.mark.slow
 def test_a_killed_fit_fails_its_job_and_leaves_the_active_version_serving(trained):
     job = start_endless(trained, activate=True)
     [fit] = multiprocessing.active_children()
@@ -111,6 +112,7 @@ def test_a_job_that_keeps_losing_its_worker_fails(idle_api, database):
     assert idle_api.get(f"/jobs/{job['job_id']}")["status"] == "failed"
 
 
+@pytest.mark.slow
 def test_eight_trainings_that_end_together_get_versions_one_to_eight(idle_api, database):
     idle_api.store(book(100))
     claims = [claim(database, submit(idle_api)) for _ in range(8)]

@@ -33,9 +33,11 @@ def test_logs_are_json_with_request_ids_and_no_applicants_data(live, commands, d
     assert (
         api.client.get("/health", headers={"X-Request-ID": '"}'}).headers["X-Request-ID"].isalnum()
     )
-    # Reading this row fails with a message that quotes it.
+    # Reading these rows fails with a message that quotes them.
     change(database, update(tables.decisions).values(decision=PRIVATE))
-    broken = api.client.get("/decisions")
+    assert decision["decision_id"] in api.get("/decisions")["damaged"]
+    change(database, update(tables.jobs).values(status=PRIVATE))
+    broken = api.client.get("/jobs")
     assert broken.headers["X-Request-ID"] in refusal(broken, 500)["detail"]
     api.process.terminate()
     api.process.wait()
@@ -47,7 +49,7 @@ def test_logs_are_json_with_request_ids_and_no_applicants_data(live, commands, d
     [failure] = [line for line in lines if line["level"] == "error"]
     assert failure["request_id"] == broken.headers["X-Request-ID"]
     assert failure["error"] == "ValidationError"
-    assert any("list_decisions" in place for place in failure["stack"])
+    assert any("list_jobs" in place for place in failure["stack"])
 
 
 @pytest.mark.postgres

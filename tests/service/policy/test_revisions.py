@@ -23,6 +23,7 @@ def later_loans(rows, seed):
     return [each | {"application_id": f"{seed}-{n}"} for n, each in enumerate(book(rows, seed))]
 
 
+@pytest.mark.slow
 def test_a_revision_keeps_the_probabilities_and_inherits_what_is_left_out(trained):
     second = trained.revise(policy=POLICY, labels={"debt_ratio": "Debt"})
     third = trained.revise(2, reason_codes={"debt_ratio": {"code": "D1"}}, activate=True)
@@ -79,6 +80,7 @@ def test_a_new_cost_formula_decides_applications_without_costs(trained):
     assert (decision["cost_source"], decision["costs"]["approve_good"]) == ("formula", -100)
 
 
+@pytest.mark.slow
 def test_a_guarantee_needs_loans_that_nothing_has_used(trained):
     api = trained
     assert places(api.post_revise(policy=GUARANTEE)) == [(None, "dataset")]
@@ -103,6 +105,7 @@ def test_a_guarantee_needs_loans_that_nothing_has_used(trained):
     )
 
 
+@pytest.mark.slow
 def test_a_guarantee_keeps_new_loans_that_look_like_old_ones_by_chance(api):
     def coarse(loans):
         kept = ("late_payments", "term_months", "owns_home")

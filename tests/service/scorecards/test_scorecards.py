@@ -8,7 +8,7 @@ from sqlalchemy import select
 from service.db import tables
 from service.models.manifest import unpack
 from service.samples.synthetic import with_bureau_codes
-from tests.service.console.test_pages import MARKUP, send, text
+from tests.service.console.support import MARKUP, send, text
 from tests.service.support import applicant, book, expect, refusal
 
 CODES = {"months_since_arrears": {"-7": "No arrears on record", "-9": "No bureau record"}}

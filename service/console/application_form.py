@@ -1,0 +1,62 @@
+"""The form in which one application is typed."""
+
+from typing import NamedTuple
+from urllib.parse import quote, unquote
+
+from cssvm.scoring import Category, Number
+from service.console.forms import Form, given, ungrouped
+from service.domain.application import Application
+from service.domain.errors import InvalidInput
+from service.models.artefacts import Artefact
+
+ANOTHER = "(another)"
+
+
+class Field(NamedTuple):
+    # By its place, since a feature's name may be any text.
+    key: str
+    name: str
+    # For a choice: what is shown for each quoted level.
+    choices: dict[str, str]
+    range: tuple[float, float] | None
+    # Whether 48,000 means 48000.
+    is_grouped: bool
+
+
+def fields_of(artefact: Artefact, with_hints: bool) -> list[Field]:
+    """Hints tell of the training data: its levels and ranges."""
+    encoder, read_elsewhere = (
+        artefact.scorer.encoder,
+        artefact.formula_inputs | artefact.overlay.types,
+    )
+    known = {each.name: each for each in encoder.features} if with_hints else {}
+    fields = []
+    for place, name in enumerate({**encoder.types, **read_elsewhere}):
+        feature, rule, levels = known.get(name), artefact.rules[name], {}
+        if rule.booleans:
+            levels = {rule.booleans[1]: "yes", rule.booleans[0]: "no"}
+        # A rule may ask for a level that the model does not know, so that one stays free text.
+        elif isinstance(feature, Category) and name not in read_elsewhere:
+            levels = {each: each for each in (*sorted(filter(None, feature.levels)), ANOTHER)}
+        ends = (feature.knots[0], feature.knots[-1]) if isinstance(feature, Number) else None
+        choices = {quote(level): shown for level, shown in levels.items()}
+        is_grouped = rule.type == "number" and rule.mark != "comma"
+        fields.append(Field(f"feature-{place}", name, choices, ends, is_grouped))
+    return fields
+
+
+def read_application(form: Form, fields: list[Field]) -> Application:
+    def value(field: Field) -> str | None:
+        text = form.text(field.key)
+        return (
+            unquote(text) if field.choices else ungrouped(text) if field.is_grouped else text
+        ) or None
+
+    features = {each.name: value(each) for each in fields}
+    costs = given({name: form.number(name) for name in ("gain", "loss")})
+    if not given(features):
+        raise InvalidInput("Fill in at least one feature.")
+    if len(costs) == 1:
+        raise InvalidInput("Give both the gain and the loss, or neither.")
+    named = {"application_id": form.text("application_id") or None}
+    return Application.model_validate(named | {"features": features, "costs": costs or None})

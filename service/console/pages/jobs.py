@@ -1,0 +1,39 @@
+"""The jobs: listing them, following one and cancelling it."""
+
+from typing import Annotated
+
+from fastapi import Response
+
+from service.access.keys import READ_DATA, Scope
+from service.console.page_context import PageContext, go_to
+from service.console.page_route import page_context, page_router
+from service.db.paging import Paging
+from service.domain.fields import Text
+from service.jobs import queue
+
+router = page_router()
+Reader = Annotated[PageContext, page_context(*READ_DATA)]
+
+
+@router.get("/console/jobs")
+def jobs(page: Reader, cursor: str | None = None) -> Response:
+    with page.database.read() as connection:
+        found = queue.list_jobs(connection, Paging(limit=50, cursor=cursor), latest=True)
+    return page.render("jobs", found=found)
+
+
+@router.get("/console/jobs/{job_id}")
+def job(page: Reader, job_id: Text) -> Response:
+    with page.database.read() as connection:
+        found = queue.get_job(connection, job_id)
+    if found.result:
+        return go_to(f"/console/backtests/{found.job_id}")
+    return page.render("job", job=found, is_running=found.status in queue.UNFINISHED)
+
+
+@router.post("/console/jobs/{job_id}/cancel")
+def cancel(page: Annotated[PageContext, page_context(Scope.TRAIN)], job_id: Text) -> Response:
+    """Cancelling twice changes nothing."""
+    with page.database.write() as connection:
+        cancelled = queue.cancel(connection, job_id, page.caller_name)
+    return go_to(f"/console/jobs/{cancelled.job_id}")

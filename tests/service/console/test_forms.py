@@ -1,0 +1,173 @@
+"""A form is sent once, is never lost, and is answered with a page in the user's words."""
+
+import re
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from service.cli.wording import FLAGS
+from service.console import wording
+from service.console.pages import jobs
+from service.db import tables
+from service.domain.errors import Fault, invalid
+from tests.service.console.support import filled_in, send, sign_in, text, token
+from tests.service.support import approvable, book, change, count, expect, rule
+
+pytestmark = pytest.mark.postgres
+
+BASE = "/console/models/default"
+
+
+def test_overlapping_repeats_store_one_decision(live, database):
+    assert 'action="?model=default&amp;version=1"' in live.client.get("/console/try").text
+    form = filled_in(live.client.get("/console/try")) | {"feature-0": "5000", "store": "yes"}
+    with ThreadPoolExecutor() as pool:
+        pages = pool.map(lambda _: text(live.client.post("/console/try", data=form)), range(6))
+    assert (len(set(pages)), count(database, tables.decisions)) == (1, 1)
+    text(live.client.post("/console/try", data=form | {"feature-0": "6000"}))
+    assert count(database, tables.decisions) == 2
+
+
+@pytest.mark.slow
+def test_an_activation_is_neither_repeated_nor_silently_dropped(trained):
+    client, path = trained.client, f"{BASE}/versions/2/activate"
+    trained.revise(labels={"income": "Pay"})
+    first, second = (
+        filled_in(client.get(f"{BASE}/versions/2")) | {"reason": each} for each in ("Mine", "Late")
+    )
+    assert "Version 2 went live" in text(client.post(path, data=first))
+    assert "Your reason was not stored: Late" in text(client.post(path, data=second), 409)
+    expect(trained.post_activate(1))
+    text(client.post(path, data=first))
+    assert trained.get("/models/default")["active_version"] == 1
+
+
+def test_a_page_confirms_only_what_its_reader_did(live, database):
+    [decision] = live.decide(approvable("a"))
+    sign_in(live.client, database, "one", "review")
+    done = send(live.client, f"/console/decisions/{decision['decision_id']}", decision="approve")
+    assert "review was stored" in text(done)
+    assert "stored" not in text(live.client.get("/console/referrals?done=1&settled=1"))
+    sign_in(live.client, database, "other", "review")
+    assert "review was stored" not in text(live.client.get(done.url))
+
+
+def test_a_form_from_an_earlier_session_can_be_sent_again_and_another_sites_cannot(live, database):
+    [decision], client = live.decide(approvable("a")), live.client
+    path = f"/console/decisions/{decision['decision_id']}"
+    sign_in(client, database, "one", "review")
+    form = {"csrf": token(client), "decision": "approve", "note": "Two\nlines"}
+    sign_in(client, database, "other", "review")
+    assert filled_in(client.post(path, data=form, headers={"Sec-Fetch-Site": "cross-site"})) == {}
+    assert filled_in(client.post(path, data=form)) == {}
+    kept = client.post(path, data=form, headers={"Sec-Fetch-Site": "same-origin"})
+    assert (kept.status_code, count(database, tables.reviews)) == (403, 0)
+    assert "Two lines" in text(client.post(path, data=filled_in(kept)))
+
+
+def test_training_again_starts_from_every_option(idle_api):
+    idle_api.store(book())
+    options = {
+        "model": "retail",
+        "protected": ["owns_home"],
+        "exclude": ["term_months", "purpose"],
+        "labels": {"income": "Pay"},
+        "seed": 7,
+        "refit": False,
+        "svm": {"kernel": "scorecard", "pairs": 0, "tilt": 2},
+        "monotone": {"income": "decreasing"},
+        "special_values": {"income": {"-1": "Refused"}},
+        "reason_codes": {"income": {"code": "R1", "text": "Too low."}},
+        "policy": {"rules": [rule("big", "amount > 50000")], "limits": {"bad_approved": 0.29}},
+    }
+    job = expect(idle_api.post_train(**options, activate=False), 202)
+    page = send(idle_api.client, f"/console/jobs/{job['job_id']}/cancel")
+    again = re.search(r'href="([^"]+)">Train again', page.text)[1].replace("&amp;", "&")
+    text(idle_api.client.post(again, data=filled_in(idle_api.client.get(again))))
+    first, second = (each["options"] for each in idle_api.everything("/jobs"))
+    assert second == first | {"exclude": ["term_months", "purpose"]}
+    listed = text(idle_api.client.get("/console/jobs"))
+    assert ("Protect: owns_home" in listed, "bad approved 29%" in listed) == (True, True)
+
+
+def test_a_data_set_without_costs_asks_for_formulas_and_can_be_deleted(idle_api):
+    idle_api.store([each | {"costs": None} for each in book(50)])
+    client, path = idle_api.client, "/console/datasets/loans"
+    assert "have no gain and loss" in text(client.get("/console/train?dataset=loans"))
+    assert "type its name" in text(send(client, path, confirm="lons"), 422)
+    form = filled_in(client.get(path)) | {"confirm": "loans"}
+    for _ in range(2):
+        assert "loans was deleted" in text(client.post(path, data=form))
+
+
+def test_no_page_answers_with_json(idle_api, database, monkeypatch):
+    client = idle_api.client
+    assert "at most 1 MB" in text(client.post(f"{BASE}/monitoring", content=b"x" * 2**21), 413)
+    text(client.put("/console/try"), 405)
+    text(client.get("/", headers={"Host": "elsewhere.invalid"}), 403)
+    text(client.get(f"{BASE}/versions/x"), 422)
+    monkeypatch.setattr(jobs.queue, "cancel", None)
+    failed = send(client, "/console/jobs/1/cancel", note="Kept")
+    assert "its log has the cause" in text(failed, 500)
+    assert filled_in(failed)["note"] == "Kept"
+
+
+def test_damaged_rows_are_shown_as_such_among_the_others(live, database):
+    first, second, _ = live.decide(*map(approvable, ("a", "b", "c")))
+    expect(live.post_outcomes(("a", "good")))
+    assert live.problems() == []
+    broken = "{" if database.is_sqlite else "[]"
+    change(database, f"UPDATE audit_events SET details = '{broken}' WHERE id = 2")
+    change(database, f"UPDATE decisions SET reply = '{broken}' WHERE id = 1")
+    change(database, "UPDATE decisions SET application = '{}' WHERE id = 2")
+    assert text(live.client.get("/console/audit")).count("damaged") == 1
+    assert text(live.client.get("/console/decisions")).count("damaged") == 2
+    for each in (first, second):
+        assert "is damaged" in text(
+            live.client.get(f"/console/decisions/{each['decision_id']}"), 409
+        )
+    assert live.get("/decisions")["damaged"] == [first["decision_id"], second["decision_id"]]
+    assert len(live.client.get("/console/decisions/export").text.splitlines()) == 4
+    assert "was altered" in text(send(live.client, "/console/audit"))
+    assert "Drift" in text(live.client.get(f"{BASE}/monitoring"))
+    assert live.erase("a", "b")["decisions"] == 2
+
+
+def test_the_log_is_filtered_and_linked(live):
+    def actions(query):
+        return re.findall(r"\b[a-z]+\.[a-z]+", text(live.client.get(f"/console/audit?{query}")))
+
+    listed = len(actions("since=2999-01-01"))
+    assert actions("action=version.activated&since=2020-01-01")[listed:] == ["version.activated"]
+    assert actions("before=2020-01-01")[listed:] == actions("created_by=nobody")[listed:] == []
+    links = re.findall(
+        r'href="([^"]+)">(?:Job|Version|Data)<', live.client.get("/console/audit").text
+    )
+    assert {live.client.get(each).status_code for each in links} == {200}
+    assert len(set(links)) == 4
+
+
+def test_messages_get_the_forms_words_and_users_text_stays():
+    words = wording.wording({"debt_ratio": "Debts"})
+    said = (
+        "'id_column' isn't 'debt_ratio'; use id_column, the option good or bad, or policy.limits."
+    )
+    assert words.text(said) == (
+        "'id_column' isn't “Debts”; use “Id column”, the option “Good” or “Bad”, or the limits."
+    )
+    faults = [
+        Fault(None, "policy.rules.1.when", "x"),
+        Fault(3, "gain", "y"),
+        Fault(0, "debt_ratio", "z"),
+    ]
+    assert words.lines(invalid(faults)) == [
+        "Correct this and 2 more: the condition of rule 2: x.",
+        "row 3, gain: y",
+        "Debts: z",
+    ]
+
+
+def test_every_flag_that_a_message_can_name_exists():
+    released = (Path(__file__).parents[2] / "released" / "commands.txt").read_text().split()
+    assert set(FLAGS.values()) - set(released) == set()
