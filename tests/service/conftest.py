@@ -1,6 +1,7 @@
 """Each test gets a real, empty database: SQLite, or PostgreSQL with CSSVM_TEST_POSTGRES_URL."""
 
 import os
+import shutil
 import uuid
 
 import pytest
@@ -58,9 +59,25 @@ def url(request, tmp_path):
     return engine.url.render_as_string(hide_password=False)
 
 
+@pytest.fixture(scope="session")
+def migrated_file(tmp_path_factory):
+    path = tmp_path_factory.mktemp("migrated") / "cssvm.db"
+    open_database(f"sqlite:///{path}").close()
+    return path
+
+
 @pytest.fixture
-def database(url):
-    database = open_database(url)
+def migrated_url(url, migrated_file):
+    """The same, but a new SQLite file starts as a copy. That is quicker than migrating it."""
+    path = url.removeprefix("sqlite:///")
+    if path != url and not os.path.exists(path):
+        shutil.copy(migrated_file, path)
+    return url
+
+
+@pytest.fixture
+def database(migrated_url):
+    database = open_database(migrated_url)
     yield database
     database.close()
 
@@ -73,12 +90,12 @@ def shared_app():
 
 
 @pytest.fixture
-def idle_api(shared_app, url, monkeypatch):
+def idle_api(shared_app, migrated_url, monkeypatch):
     """The service with no worker, so that jobs stay queued."""
     # A test's few hundred loans need no child process. Files and larger bodies still get one.
     monkeypatch.setattr(dataset_routes, "SMALL_JSON_BYTES", 400_000)
     app, settings = shared_app
-    settings.database_url = url
+    settings.database_url = migrated_url
     with TestClient(app) as client:
         yield Api(client)
 
