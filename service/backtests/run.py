@@ -122,6 +122,7 @@ def _decide(artefact: Artefact, records: Sequence[Record]) -> pl.DataFrame:
         row: f"{rules[place].name!r}: {why}" for (place, row), why in applied.unknown.items()
     }
     refused = {each.row: f"{each.field}: {each.message}" for each in inputs.faults[::-1]}
+    refused |= {row: "its row is damaged" for row, each in enumerate(records) if each.damaged}
     return pl.DataFrame(
         {
             "action": actions.astype(int),

@@ -8,6 +8,7 @@ from sqlalchemy import Connection, Select, case, func, select
 
 from service.backtests.schemas import BacktestRequest
 from service.datasets.snapshots import Snapshot, get_snapshot, read_rows
+from service.db.damaged_rows import json_or_null
 from service.db.tables import decisions, outcomes
 from service.decisions.inputs import Sent
 from service.decisions.store import IS_ERASED, OUTCOME_COUNTS
@@ -30,6 +31,7 @@ class Record(NamedTuple):
     misclassification: float | None = None
     # A data set's stored text of the features, by which a row is known under another id.
     content: str | None = None
+    damaged: bool = False
 
 
 def dataset_records(connection: Connection, snapshot: Snapshot) -> Iterator[Record]:
@@ -54,11 +56,16 @@ def latest_decisions(model: str, request: BacktestRequest) -> Select:
 
 
 def decision_records(connection: Connection, ids: list[int]) -> Iterator[Record]:
-    shown = *decisions.c["application_id", "application"], *outcomes.c["outcome", "realised_profit"]
+    application = json_or_null(connection, decisions.c.application)
+    shown = decisions.c.application_id, application, *outcomes.c["outcome", "realised_profit"]
     query = select(*shown).select_from(WITH_OUTCOME).order_by(decisions.c.id)
     for part in chunks(sorted(ids)):
         rows = connection.execute(query.where(decisions.c.id.in_(part))).all()
-        yield from (Record(*row) for row in rows)
+        for key, sent, outcome, profit in rows:
+            whole = isinstance(sent, dict) and isinstance(sent.get("features"), dict)
+            yield Record(
+                key, sent if whole else {"features": {}}, outcome, profit, damaged=not whole
+            )
 
 
 def training_rows(connection: Connection, version: Version) -> set[str]:

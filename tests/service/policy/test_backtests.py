@@ -11,6 +11,7 @@ from tests.service.support import (
     applicant,
     bearer,
     book,
+    change,
     count,
     expect,
     new_applications,
@@ -127,6 +128,15 @@ def test_a_back_test_on_stored_decisions_counts_each_id_once(trained, database):
     path = f"/jobs/{job['job_id']}/swaps.csv"
     refusal(trained.client.get(path, headers=bearer(database, "modeller", "train")), 403)
     assert trained.client.get(path, headers=bearer(database, "desk", "review")).status_code == 200
+
+
+def test_damaged_decisions_are_left_out_and_named(trained, database):
+    trained.decide(*new_applications(4))
+    for row, text in enumerate(["{" if database.is_sqlite else "[]", "{}"], 1):
+        change(database, f"UPDATE decisions SET application = '{text}' WHERE id = {row}")
+    result = trained.backtest(1, 1)["result"]
+    assert (result["rows"], result["skipped"]) == (2, 2)
+    assert "its row is damaged" in result["notes"][-1]
 
 
 def test_applications_that_a_version_would_refuse_are_left_out_and_named(trained):
