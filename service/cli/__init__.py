@@ -14,6 +14,7 @@ from service.cli.wording import WORDING
 from service.db.engine import OUTAGE_ERRORS
 from service.domain.errors import ServiceError, invalid, validation_faults
 
+GROUPS = ("export", "datasets", "models", "referrals", "keys", "audit")
 # In the order of the help. A module is loaded only for its own commands, so that a small
 # command starts quickly.
 COMMANDS = {
@@ -29,7 +30,7 @@ COMMANDS = {
     "erase": "privacy.erase",
     "sample": "sample.sample",
     "demo": "demo.demo",
-    **{name: f"{name}.app" for name in ("export", "datasets", "models", "keys", "audit")},
+    **{name: f"{name}.app" for name in GROUPS},
 }
 
 

@@ -15,6 +15,7 @@ ALIKE = (
 FLAGS = {name: f"--{name.replace('_', '-')}" for name in ALIKE} | {
     "groups": "--group",
     "labels": "--label",
+    "reasons": "--reason",
     "special_values": "--special",
     "reason_codes": "--reason-code",
     "cost_formula.gain": "--gain",
@@ -31,6 +32,7 @@ PHRASES = {
     "policy.rules": "the rules",
     "policy.adjust": "the adjustment",
     "GET /jobs": "`cssvm jobs`",
+    "GET /decisions": "`cssvm export decisions`",
     "GET /models": "`cssvm models list`",
     "GET /datasets": "`cssvm datasets list`",
 }

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
@@ -39,6 +40,26 @@ def test_reviewers_get_different_referrals_until_a_claim_ends(live, database):
     assert take(keys[0]) == "b"
     second = live.client.get("/decisions", headers=keys[0]).json()["items"][2]
     assert take(keys[0], skip=second["decision_id"]) == "c"
+
+
+def test_referrals_are_claimed_and_settled_from_the_command_line(live, database, commands):
+    refer(live, database, "a\x1b", "b")
+    first, second = (each["decision_id"] for each in live.everything("/decisions"))
+    desk, auditor = bearer(database, "desk", "review"), bearer(database, "auditor", "audit")
+    expect(live.client.post("/referrals/next", headers=desk))
+
+    def run(key, *arguments, **options):
+        commands.environment["CSSVM_KEY"] = key["Authorization"].removeprefix("Bearer ")
+        return commands.run("referrals", *arguments, **options)
+
+    other = bearer(database, "other", "review")
+    assert json.loads(run(other, "next").stdout)["decision"]["decision_id"] == second
+    assert "scope review" in run(auditor, "review", second, "approve", succeeds=False).stderr
+    run(other, "review", second, "decline", "--reason", "Debts", "--reason", "Income")
+    [review] = expect(live.client.get(f"/decisions/{second}", headers=desk))["reviews"]
+    assert (review["reasons"], review["created_by"]) == (["Debts", "Income"], "other")
+    [waiting] = (line.split("\t") for line in run(auditor, "list").stdout.splitlines())
+    assert (*waiting[:2], waiting[-1]) == (first, r"'a\x1b'", "claimed by desk")
 
 
 def test_a_review_returns_to_its_page_of_the_queue_and_shows_the_ids_other_decisions(

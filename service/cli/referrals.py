@@ -1,0 +1,62 @@
+"""cssvm referrals."""
+
+from functools import partial
+from typing import Annotated, Literal
+
+import typer
+
+from service.access.keys import READ_DECISIONS, Scope
+from service.cli.common import caller, connect, utf8_output
+from service.db.paging import every
+from service.decisions import referrals, reviews
+from service.decisions.schemas import DamagedDecision, ReviewRequest
+
+app = typer.Typer(help="List, claim and settle referrals.", no_args_is_help=True)
+
+
+@app.command("list")
+def list_referrals() -> None:
+    """Show those that wait, oldest first, and who has claimed each."""
+    database = connect()
+    caller(database, *READ_DECISIONS)
+    with database.read() as connection:
+        claims = referrals.current_claims(connection)
+        for each in every(partial(referrals.waiting_referrals, connection)):
+            # Quoted, since an id may hold tabs or a terminal's control characters.
+            cells = [each.decision_id, repr(each.application_id)]
+            if isinstance(each, DamagedDecision):
+                cells.append("damaged")
+            else:
+                cells += [each.model, f"{each.created_at:%Y-%m-%d %H:%M}"]
+            if claim := claims.get(each.application_id):
+                cells.append(f"claimed by {claim.claimed_by}")
+            typer.echo("\t".join(cells))
+
+
+@app.command("next")
+def claim_next(
+    skip: Annotated[str | None, typer.Option(help="A decision to pass over.")] = None,
+) -> None:
+    """Claim the oldest referral that nobody else has, and write it as JSON."""
+    database = connect()
+    name = caller(database, Scope.REVIEW).name
+    with database.write() as connection:
+        claim = referrals.claim_next(connection, name, skip)
+    utf8_output().write(claim.model_dump_json(indent=2) + "\n")
+
+
+@app.command()
+def review(
+    decision_id: str,
+    decision: Literal["approve", "decline"],
+    note: Annotated[str | None, typer.Option(help="For the record.")] = None,
+    reason: Annotated[
+        list[str] | None, typer.Option(help="For a decline: what the applicant is told. Repeat it.")
+    ] = None,
+) -> None:
+    """Settle a referral, or override any other decision."""
+    request, database = ReviewRequest(decision=decision, note=note, reasons=reason), connect()
+    name = caller(database, Scope.REVIEW).name
+    with database.write() as connection:
+        stored = reviews.review(connection, decision_id, request, name)
+    typer.echo(f"Stored the review of {stored.application_id!r}: {decision}.")
