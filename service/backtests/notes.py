@@ -48,5 +48,5 @@ def notes(first: Decided, second: Decided, refusals: pl.Series, of_decisions: bo
     if of_decisions:
         found.append("An application id that was decided several times counts once.")
     if len(refusals):
-        found.append(f"{len(refusals):,} applications were left out. {refusals[0]}")
+        found.append(f"Applications left out: {len(refusals):,}. {refusals[0]}")
     return found

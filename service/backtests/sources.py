@@ -13,6 +13,7 @@ from service.db.tables import decisions, outcomes
 from service.decisions.inputs import Sent
 from service.decisions.store import IS_ERASED, OUTCOME_COUNTS
 from service.domain.chunks import chunks
+from service.domain.costs import four_costs
 from service.models.schemas import Version
 
 # If fewer training rows differ from each other, a new applicant may well look like one of them.
@@ -62,10 +63,21 @@ def decision_records(connection: Connection, ids: list[int]) -> Iterator[Record]
     for part in chunks(sorted(ids)):
         rows = connection.execute(query.where(decisions.c.id.in_(part))).all()
         for key, sent, outcome, profit in rows:
-            whole = isinstance(sent, dict) and isinstance(sent.get("features"), dict)
+            whole = _is_whole(sent)
             yield Record(
                 key, sent if whole else {"features": {}}, outcome, profit, damaged=not whole
             )
+
+
+def _is_whole(sent: Any) -> bool:
+    """False for a stored application that was edited out of shape."""
+    try:
+        costs = four_costs(sent["costs"]) if "costs" in sent else None
+        values = sent["features"].values()
+    except (TypeError, LookupError, AttributeError):
+        return False
+    has_plain_values = not any(isinstance(each, list | dict) for each in values)
+    return has_plain_values and all(isinstance(each, int | float) for each in costs or ())
 
 
 def training_rows(connection: Connection, version: Version) -> set[str]:

@@ -131,11 +131,18 @@ def test_a_back_test_on_stored_decisions_counts_each_id_once(trained, database):
 
 
 def test_damaged_decisions_are_left_out_and_named(trained, database):
-    trained.decide(*new_applications(4))
-    for row, text in enumerate(["{" if database.is_sqlite else "[]", "{}"], 1):
+    trained.decide(*new_applications(7))
+    damaged = [
+        "{" if database.is_sqlite else "[]",
+        "{}",
+        '{"features": {"amount": [1]}}',
+        '{"features": {}, "costs": null}',
+        '{"features": {}, "costs": {"gain": "much"}}',
+    ]
+    for row, text in enumerate(damaged, 1):
         change(database, f"UPDATE decisions SET application = '{text}' WHERE id = {row}")
     result = trained.backtest(1, 1)["result"]
-    assert (result["rows"], result["skipped"]) == (2, 2)
+    assert (result["rows"], result["skipped"]) == (2, 5)
     assert "its row is damaged" in result["notes"][-1]
 
 
