@@ -5,10 +5,8 @@ from typing import Annotated
 import typer
 
 from service.audit import verification
-from service.cli.common import connect
-from service.db.engine import Database
+from service.cli.common import connect_existing
 from service.domain.errors import NotFound
-from service.settings import Settings
 
 app = typer.Typer(help="Check the audit log.", no_args_is_help=True)
 
@@ -18,8 +16,7 @@ def verify(
     head: Annotated[str | None, typer.Option(help="An earlier head, kept elsewhere.")] = None,
 ) -> None:
     """Check the log and the rows that it covers. Prints the new head, or fails."""
-    Database(Settings().database_url).check_exists()
-    result = verification.verify(connect(), head)
+    result = verification.verify(connect_existing(), head)
     for problem in result.problems:
         place = f"Event {problem.event}: " if problem.event else ""
         typer.echo(place + problem.message, err=True)

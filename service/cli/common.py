@@ -20,6 +20,12 @@ def connect() -> Database:
     return open_database(Settings().database_url)
 
 
+def connect_existing() -> Database:
+    """For commands that would seem to succeed in a new, empty database."""
+    Database(Settings().database_url).check_exists()
+    return connect()
+
+
 def caller(database: Database, *scopes: Scope) -> Caller:
     """The holder of CSSVM_KEY, who needs one of the `scopes`. Without it, the command line."""
     if not (key := Settings().key):

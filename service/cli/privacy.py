@@ -10,12 +10,11 @@ from service.cli.common import (
     Reason,
     VersionArgument,
     caller,
-    connect,
+    connect_existing,
     utf8_output,
     warn,
 )
 from service.cli.progress import shown_progress
-from service.db.engine import Database
 from service.privacy import erasure, retirement
 from service.privacy.schemas import ErasureRequest, RetirementRequest, SubjectQuery
 from service.privacy.subject_access import subject_access
@@ -42,7 +41,7 @@ def erase(
         raise typer.BadParameter("give either application ids or --before")
     choice = {"application_ids": ids or None, "before": before}
     flags = {"reason": reason, "override_retention": override_retention, "dry_run": dry_run}
-    request, database = ErasureRequest.model_validate(choice | flags), _existing_database()
+    request, database = ErasureRequest.model_validate(choice | flags), connect_existing()
     name = caller(database, Scope.ERASE).name
     with shown_progress() as progress:
         done = erasure.erase(database, request, name, Settings().retain_months, progress)
@@ -60,21 +59,15 @@ def erase(
 
 def retire(name: NameArgument, version: VersionArgument, reason: Reason = None) -> None:
     """Drop a version's artefact for good, and keep its record."""
-    request, database = RetirementRequest(reason=reason), _existing_database()
+    request, database = RetirementRequest(reason=reason), connect_existing()
     retirement.retire(name, version, request.reason, caller(database, Scope.ERASE).name, database)
     typer.echo(f"Version {version} of {name} is retired.")
 
 
 def subject(application_id: str) -> None:
     """Write everything that is held on one application id, as JSON."""
-    query, database = SubjectQuery(application_id=application_id), _existing_database()
+    query, database = SubjectQuery(application_id=application_id), connect_existing()
     caller(database, *READ_SUBJECT)
     with database.snapshot() as connection:
         held = subject_access(connection, query.application_id)
     utf8_output().write(held.model_dump_json(indent=2) + "\n")
-
-
-def _existing_database() -> Database:
-    """In a new, empty one, these commands would seem to succeed."""
-    Database(Settings().database_url).check_exists()
-    return connect()

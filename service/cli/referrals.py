@@ -4,20 +4,25 @@ from functools import partial
 from typing import Annotated, Literal
 
 import typer
+from pydantic import TypeAdapter
 
 from service.access.keys import READ_DECISIONS, Scope
-from service.cli.common import caller, connect, utf8_output
+from service.cli.common import caller, connect_existing, utf8_output, warn
 from service.db.paging import every
 from service.decisions import referrals, reviews
 from service.decisions.schemas import DamagedDecision, ReviewRequest
+from service.domain.fields import Text
 
-app = typer.Typer(help="List, claim and settle referrals.", no_args_is_help=True)
+app = typer.Typer(
+    help="List, claim and settle referrals, as the holder of CSSVM_KEY.", no_args_is_help=True
+)
+valid_id = TypeAdapter[str | None](Text | None).validate_python
 
 
 @app.command("list")
 def list_referrals() -> None:
     """Show those that wait, oldest first, and who has claimed each."""
-    database = connect()
+    database = connect_existing()
     caller(database, *READ_DECISIONS)
     with database.read() as connection:
         claims = referrals.current_claims(connection)
@@ -27,7 +32,7 @@ def list_referrals() -> None:
             if isinstance(each, DamagedDecision):
                 cells.append("damaged")
             else:
-                cells += [each.model, f"{each.created_at:%Y-%m-%d %H:%M}"]
+                cells += [each.model, f"{each.created_at:%Y-%m-%d %H:%M} UTC"]
             if claim := claims.get(each.application_id):
                 cells.append(f"claimed by {claim.claimed_by}")
             typer.echo("\t".join(cells))
@@ -35,13 +40,13 @@ def list_referrals() -> None:
 
 @app.command("next")
 def claim_next(
-    skip: Annotated[str | None, typer.Option(help="A decision to pass over.")] = None,
+    skip: Annotated[str | None, typer.Option(help="Start after this decision id.")] = None,
 ) -> None:
     """Claim the oldest referral that nobody else has, and write it as JSON."""
-    database = connect()
+    database = connect_existing()
     name = caller(database, Scope.REVIEW).name
     with database.write() as connection:
-        claim = referrals.claim_next(connection, name, skip)
+        claim = referrals.claim_next(connection, name, valid_id(skip))
     utf8_output().write(claim.model_dump_json(indent=2) + "\n")
 
 
@@ -55,8 +60,16 @@ def review(
     ] = None,
 ) -> None:
     """Settle a referral, or override any other decision."""
-    request, database = ReviewRequest(decision=decision, note=note, reasons=reason), connect()
+    request, database = (
+        ReviewRequest(decision=decision, note=note, reasons=reason),
+        connect_existing(),
+    )
     name = caller(database, Scope.REVIEW).name
+    valid_id(decision_id)
     with database.write() as connection:
         stored = reviews.review(connection, decision_id, request, name)
     typer.echo(f"Stored the review of {stored.application_id!r}: {decision}.")
+    warn(
+        f"It replaces the review by {earlier.created_by!r}: {earlier.decision}."
+        for earlier in stored.reviews[-2:-1]
+    )

@@ -16,6 +16,7 @@ FLAGS = {name: f"--{name.replace('_', '-')}" for name in ALIKE} | {
     "groups": "--group",
     "labels": "--label",
     "reasons": "--reason",
+    "note": "--note",
     "special_values": "--special",
     "reason_codes": "--reason-code",
     "cost_formula.gain": "--gain",

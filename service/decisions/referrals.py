@@ -2,17 +2,24 @@
 
 from datetime import timedelta
 
-from sqlalchemy import Connection, Row, delete, func, insert, select
+from sqlalchemy import Connection, Row, Select, delete, func, insert, select
 
 from service.db.audit_chain import lock_chain
 from service.db.paging import Page, Paging
 from service.db.tables import decisions, now, referral_claims
 from service.decisions.schemas import Claim, DecisionFilters, StoredDecision
-from service.decisions.store import IS_ERASED, IS_REVIEWED, Listed, get_decisions, list_decisions
+from service.decisions.store import (
+    IS_ERASED,
+    IS_REVIEWED,
+    NO_DECISION,
+    Listed,
+    get_decisions,
+    list_decisions,
+)
+from service.domain.errors import NotFound
 
 CLAIM_LASTS = timedelta(minutes=10)
-# Damaged rows are passed over.
-CANDIDATES = 20
+ROWS_AT_ONCE = 20
 IS_WAITING = (decisions.c.decision == "refer") & ~IS_REVIEWED & ~IS_ERASED
 
 
@@ -45,12 +52,26 @@ def claim_next(connection: Connection, caller: str, skip: str | None = None) -> 
     )
     if skip:
         skipped = connection.scalar(select(decisions.c.id).filter_by(decision_id=skip))
-        free, own = free.where(decisions.c.id > (skipped or 0)), []
-    ids = own or list(connection.scalars(free.order_by(decisions.c.id).limit(CANDIDATES)))
-    found = next((e for e in get_decisions(connection, ids) if isinstance(e, StoredDecision)), None)
+        if skipped is None:
+            raise NotFound(NO_DECISION.format(skip))
+        free, own = free.where(decisions.c.id > skipped), []
+    found = _first_undamaged(connection, own) or _oldest_undamaged(connection, free)
     connection.execute(delete(referral_claims).filter_by(claimed_by=caller))
     ends_at = now() + CLAIM_LASTS if found else None
     if found:
         claim = {"claimed_by": caller, "decision_id": found.decision_id, "ends_at": ends_at}
         connection.execute(insert(referral_claims), claim)
     return Claim(decision=found, ends_at=ends_at, waiting=count_waiting(connection))
+
+
+def _oldest_undamaged(connection: Connection, free: Select) -> StoredDecision | None:
+    query, passed = free.order_by(decisions.c.id).limit(ROWS_AT_ONCE), 0
+    while ids := list(connection.scalars(query.offset(passed))):
+        if found := _first_undamaged(connection, ids):
+            return found
+        passed += len(ids)
+    return None
+
+
+def _first_undamaged(connection: Connection, ids: list[str]) -> StoredDecision | None:
+    return next((e for e in get_decisions(connection, ids) if isinstance(e, StoredDecision)), None)

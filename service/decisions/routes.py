@@ -128,7 +128,7 @@ async def export_workbook(query: Annotated[DecisionQuery, Query()], request: Req
 def claim_referral(
     database: Db,
     caller: Annotated[Caller, needs(Scope.REVIEW)],
-    skip: Annotated[Text | None, Query(description="A decision to pass over.")] = None,
+    skip: Annotated[Text | None, Query(description="Start after this decision id.")] = None,
 ) -> Claim:
     """Claim the oldest referral that nobody else has. A repeat gives the same one."""
     with database.write() as connection:

@@ -2,7 +2,7 @@
 
 import operator
 from datetime import datetime
-from typing import Annotated, Any, Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, StrictBool, model_validator
 
@@ -90,14 +90,16 @@ class Prediction(BaseModel):
 class ReviewRequest(Strict):
     decision: Literal["approve", "decline"]
     note: Text | None = Field(None, examples=["Income confirmed by the employer"])
-    reasons: list[Annotated[Text, Field(min_length=1)]] | None = left_out_if_none(
+    reasons: list[Text] | None = left_out_if_none(
         "For a decline: what the applicant is told.", min_length=1, max_length=MAX_REASONS
     )
 
     @model_validator(mode="after")
-    def _only_a_decline_has_reasons(self) -> Self:
+    def _check_reasons(self) -> Self:
         if self.reasons and self.decision == "approve":
             raise ValueError("only a decline has reasons; use the note")
+        if not all(each.strip() for each in self.reasons or ()):
+            raise ValueError("a reason must not be blank")
         return self
 
 

@@ -11,7 +11,7 @@ from sqlalchemy import update
 
 from service.db import tables
 from tests.service.console.support import filled_in, send, text
-from tests.service.support import approvable, bearer, change, expect, refusal
+from tests.service.support import approvable, bearer, change, count, expect, refusal
 
 pytestmark = pytest.mark.postgres
 
@@ -42,6 +42,14 @@ def test_reviewers_get_different_referrals_until_a_claim_ends(live, database):
     assert take(keys[0], skip=second["decision_id"]) == "c"
 
 
+def test_neither_damaged_rows_nor_a_wrong_skip_lose_the_place_in_the_queue(live, database):
+    refer(live, database, *map(str, range(30)))
+    change(database, "UPDATE decisions SET application = '{}' WHERE id <= 25")
+    assert expect(live.client.post("/referrals/next"))["decision"]["application_id"] == "25"
+    refusal(live.client.post("/referrals/next?skip=25"), 404)
+    assert count(database, tables.referral_claims) == 1
+
+
 def test_referrals_are_claimed_and_settled_from_the_command_line(live, database, commands):
     refer(live, database, "a\x1b", "b")
     first, second = (each["decision_id"] for each in live.everything("/decisions"))
@@ -60,6 +68,10 @@ def test_referrals_are_claimed_and_settled_from_the_command_line(live, database,
     assert (review["reasons"], review["created_by"]) == (["Debts", "Income"], "other")
     [waiting] = (line.split("\t") for line in run(auditor, "list").stdout.splitlines())
     assert (*waiting[:2], waiting[-1]) == (first, r"'a\x1b'", "claimed by desk")
+    assert "by 'other': decline" in run(desk, "review", second, "approve").stderr
+    assert "blank" in run(desk, "review", first, "decline", "--reason", " ", succeeds=False).stderr
+    commands.environment["CSSVM_DATABASE_URL"] = "sqlite:///mistyped.db"
+    assert "no database at" in run(desk, "list", succeeds=False).stderr
 
 
 def test_a_review_returns_to_its_page_of_the_queue_and_shows_the_ids_other_decisions(
