@@ -14,7 +14,6 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from cssvm.binary import SignClassifier, two_classes
 from cssvm.scoring import Effects, Line, Svm
-from cssvm.scoring.expansions import Laplace
 from cssvm.scoring.kernels import expansion_of, kernel_spec
 from cssvm.solver.additive import Ramps
 from cssvm.solver.kernels import Kernel, expansion
@@ -145,8 +144,7 @@ class KernelClassifier(SignClassifier, BaseEstimator):
     def _resolve_gamma(self, X: NDArray, costs: NDArray) -> float:
         if not isinstance(self.gamma, str):
             return float(self.gamma)
-        # The other kernels multiply a squared length by gamma.
-        power = 0.5 if expansion_of(self.kernel) is Laplace else 1
+        power = expansion_of(self.kernel).variance_power
         if self.gamma == "auto":
             return (1 / X.shape[1]) ** power
         weights = costs / costs.max()

@@ -17,6 +17,7 @@ from cssvm.ensemble.scales import by_gradient, by_importance, total_variance
 from cssvm.ensemble.screening import telling_features
 from cssvm.low_rank import LowRankSVC
 from cssvm.scoring import Ensemble, Inputs, Line, Svm
+from cssvm.scoring.kernels import expansion_of
 from cssvm.solver.problem import Callback, Progress
 from cssvm.solver.threads import one_blas_thread
 from cssvm.svc import CostSensitiveSVC
@@ -201,7 +202,7 @@ class EnsembleSVC(SignClassifier, BaseEstimator):
 
     def _settings(self, name: str, variance: float = 1.0) -> dict[str, Any]:
         part = PARTS[name]
-        gamma = part.gamma / variance ** (0.5 if part.kernel == "laplace" else 1)
+        gamma = part.gamma / variance ** expansion_of(part.kernel).variance_power
         shared = {"norm": 2, "tol": self.tol, "max_iter": self.max_iter, "n_jobs": self.n_jobs}
         return {"kernel": part.kernel, "C": self.C * part.C, "gamma": gamma, **shared}
 

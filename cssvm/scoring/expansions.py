@@ -31,6 +31,8 @@ class Expansion(ABC):
     # What the solver and stored models call this kernel.
     name: ClassVar[str]
     uses_gamma: ClassVar[bool] = True
+    # The natural gamma is 1 / variance ** variance_power.
+    variance_power: ClassVar[float] = 1
 
     gamma: float
     degree: int
@@ -141,6 +143,7 @@ class Laplace(Expansion):
     """K(x, v) = exp(-gamma * |x - v|)"""
 
     name = "laplace"
+    variance_power = 0.5  # its gamma multiplies a length, and not its square
 
     @cached_property
     def _square_factors(self) -> NDArray:

@@ -122,7 +122,7 @@ class Grid:
         if not expansion_of(kernel).uses_gamma:
             return [None]
         factors = GAMMA_FACTORS.get(kernel, DEFAULT_GAMMA_FACTORS)
-        unit = variance**0.5 if expansion_of(kernel) is Laplace else variance
+        unit = variance ** expansion_of(kernel).variance_power
         return [self.gamma] if self.gamma else [float(f"{f / unit:.3g}") for f in factors]
 
     def _scalings(self, kernel: str) -> list[str | None]:
