@@ -67,7 +67,7 @@ def test_a_stored_version_scores_as_the_library_did(data, settings):
     assessment = scorer.assess(scorer.encoder.encode(new))
     assert len(scorer.calibration.knots) == 2
     by_the_solver = model.svm_.decision_function(model.encoder_.encode(new) * model.scales_)
-    np.testing.assert_allclose(assessment.score, by_the_solver, atol=1e-8)
+    np.testing.assert_allclose(assessment.score, by_the_solver, atol=1e-9)
     np.testing.assert_allclose(assessment.score, model.svm_score(new), atol=1e-9)
     np.testing.assert_allclose(assessment.probability_negative, model.predict_proba(new)[:, 0])
 
