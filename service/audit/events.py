@@ -1,10 +1,11 @@
 """Listing the events of the audit log."""
 
-from datetime import UTC, datetime
+from datetime import datetime
 
 from sqlalchemy import Connection, RowMapping, select
 
 from service.audit.schemas import Event, EventFilters
+from service.db.audit_chain import event_time
 from service.db.damaged_rows import lenient_columns
 from service.db.paging import Page, page_of
 from service.db.tables import audit_events
@@ -15,16 +16,11 @@ def list_events(connection: Connection, filters: EventFilters, latest: bool = Fa
     query = select(*lenient_columns(audit_events))
     query = query.where(*(audit_events.c[name] == value for name, value in equal.items()))
     if filters.since:
-        query = query.where(audit_events.c.created_at >= _as_stored(filters.since))
+        query = query.where(audit_events.c.created_at >= event_time(filters.since))
     if filters.before:
-        query = query.where(audit_events.c.created_at < _as_stored(filters.before))
+        query = query.where(audit_events.c.created_at < event_time(filters.before))
     rows, cursor = page_of(connection, query, audit_events.c.id, filters, latest)
     return Page(items=list(map(_event, rows)), next=cursor)
-
-
-def _as_stored(moment: datetime) -> str:
-    in_utc = moment.astimezone(UTC) if moment.tzinfo else moment
-    return in_utc.replace(tzinfo=None).isoformat(timespec="microseconds") + "Z"
 
 
 def _event(row: RowMapping) -> Event:

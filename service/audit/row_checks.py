@@ -3,14 +3,12 @@
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 
-from sqlalchemy import Connection, Row, exc
+from sqlalchemy import Connection, Row
 
 from service.db.audited_views import VIEWS
+from service.db.damaged_rows import MALFORMED_ROW_ERRORS
 from service.db.range_digests import range_is_unchanged
 from service.db.row_digests import Cover, DigestList, Span, hash_row
-
-# What reading a row raises once it has been edited out of shape.
-MALFORMED_ROW_ERRORS = (ValueError, TypeError, LookupError, AttributeError, exc.DataError)
 
 
 def altered_rows(

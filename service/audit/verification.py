@@ -11,11 +11,12 @@ from typing import Any
 from sqlalchemy import BigInteger, Connection, exc, func, literal, select
 
 from service.audit.edits import ERASED, RENEWED, RETIRED
-from service.audit.row_checks import MALFORMED_ROW_ERRORS, altered_range, altered_rows, rows_of
+from service.audit.row_checks import altered_range, altered_rows, rows_of
 from service.audit.schemas import Problem, Verification
 from service.audit.sealing import seal
 from service.db.audit_chain import FIRST_HEAD, event_hash
 from service.db.audited_views import VIEWS
+from service.db.damaged_rows import MALFORMED_ROW_ERRORS
 from service.db.engine import OUTAGE_ERRORS, Database
 from service.db.row_digests import Cover, DigestList, Span, digest_of_lists, read_digests
 from service.db.tables import activations, audit_events, challenges, decisions, digest_lists, models

@@ -8,7 +8,7 @@ from sqlalchemy import Connection, Select, case, func, select
 
 from service.backtests.schemas import BacktestRequest
 from service.datasets.snapshots import Snapshot, get_snapshot, read_rows
-from service.db.damaged_rows import json_or_null
+from service.db.damaged_rows import MALFORMED_ROW_ERRORS, json_or_null
 from service.db.tables import decisions, outcomes
 from service.decisions.inputs import Sent
 from service.decisions.store import IS_ERASED, OUTCOME_COUNTS
@@ -74,7 +74,7 @@ def _is_whole(sent: Any) -> bool:
     try:
         costs = four_costs(sent["costs"]) if "costs" in sent else None
         values = sent["features"].values()
-    except (TypeError, LookupError, AttributeError):
+    except MALFORMED_ROW_ERRORS:
         return False
     has_plain_values = not any(isinstance(each, list | dict) for each in values)
     return has_plain_values and all(isinstance(each, int | float) for each in costs or ())

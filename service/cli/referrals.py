@@ -60,10 +60,8 @@ def review(
     ] = None,
 ) -> None:
     """Settle a referral, or override any other decision."""
-    request, database = (
-        ReviewRequest(decision=decision, note=note, reasons=reason),
-        connect_existing(),
-    )
+    request = ReviewRequest(decision=decision, note=note, reasons=reason)
+    database = connect_existing()
     name = caller(database, Scope.REVIEW).name
     valid_id(decision_id)
     with database.write() as connection:

@@ -1,8 +1,7 @@
 """The command line's flags for the API's fields."""
 
-from service.domain.wording import Wording
+from service.domain.wording import COLUMNS, Wording
 
-COLUMNS = ("id", "date", "outcome", "gain", "loss", "misclassification", "profit")
 ALIKE = (
     *(f"{each}_column" for each in COLUMNS),
     *("good", "bad", "unknown", "ignore", "category", "number", "missing", "decimal"),

@@ -2,9 +2,8 @@
 
 from collections.abc import Mapping
 
-from service.domain.wording import Wording
+from service.domain.wording import COLUMNS, Wording
 
-COLUMNS = ("id", "date", "outcome", "gain", "loss", "misclassification", "profit")
 LABELS = {
     **{f"{each}_column": f"{each.capitalize()} column" for each in COLUMNS},
     **{

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from typing import Any
 
 from sqlalchemy import Connection, func, insert, select
@@ -34,12 +35,18 @@ def append_event(connection: Connection, action: str, caller: str, **details: ob
     number, head = connection.execute(latest.limit(1)).first() or (0, FIRST_HEAD)
     event = {
         "id": number + 1,
-        "created_at": f"{now():%Y-%m-%dT%H:%M:%S.%fZ}",
+        "created_at": event_time(now()),
         "created_by": caller,
         "action": action,
         "details": details,
     }
     connection.execute(insert(audit_events), event | {"hash": event_hash(head, event)})
+
+
+def event_time(moment: datetime) -> str:
+    """As an event stores it. Such texts sort in the order of time."""
+    in_utc = moment.astimezone(UTC) if moment.tzinfo else moment
+    return in_utc.replace(tzinfo=None).isoformat(timespec="microseconds") + "Z"
 
 
 def event_hash(head: str, event: Mapping[Any, Any]) -> str:

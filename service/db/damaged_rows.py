@@ -12,12 +12,16 @@ from sqlalchemy import (
     Text,
     TypeDecorator,
     case,
+    exc,
     func,
     type_coerce,
 )
 from sqlalchemy.types import TypeEngine
 
 from service.db.tables import Moment
+
+# What reading a row raises once it has been edited out of shape.
+MALFORMED_ROW_ERRORS = (ValueError, TypeError, LookupError, AttributeError, exc.DataError)
 
 
 class _OrNone(TypeDecorator):

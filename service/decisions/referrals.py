@@ -1,6 +1,8 @@
 """The queue of referrals, and the claims that keep two reviewers from opening the same one."""
 
+from collections.abc import Iterator
 from datetime import timedelta
+from itertools import chain
 
 from sqlalchemy import Connection, Row, Select, delete, func, insert, select
 
@@ -16,6 +18,7 @@ from service.decisions.store import (
     get_decisions,
     list_decisions,
 )
+from service.domain.chunks import chunks
 from service.domain.errors import NotFound
 
 CLAIM_LASTS = timedelta(minutes=10)
@@ -55,7 +58,9 @@ def claim_next(connection: Connection, caller: str, skip: str | None = None) -> 
         if skipped is None:
             raise NotFound(NO_DECISION.format(skip))
         free, own = free.where(decisions.c.id > skipped), []
-    found = _first_undamaged(connection, own) or _oldest_undamaged(connection, free)
+    batches = chain(chunks(own), _oldest_first(connection, free))
+    candidates = (each for ids in batches for each in get_decisions(connection, ids))
+    found = next((each for each in candidates if isinstance(each, StoredDecision)), None)
     connection.execute(delete(referral_claims).filter_by(claimed_by=caller))
     ends_at = now() + CLAIM_LASTS if found else None
     if found:
@@ -64,14 +69,9 @@ def claim_next(connection: Connection, caller: str, skip: str | None = None) -> 
     return Claim(decision=found, ends_at=ends_at, waiting=count_waiting(connection))
 
 
-def _oldest_undamaged(connection: Connection, free: Select) -> StoredDecision | None:
+def _oldest_first(connection: Connection, free: Select) -> Iterator[list[str]]:
+    """A few ids at a time, since only damaged rows are passed over."""
     query, passed = free.order_by(decisions.c.id).limit(ROWS_AT_ONCE), 0
     while ids := list(connection.scalars(query.offset(passed))):
-        if found := _first_undamaged(connection, ids):
-            return found
+        yield ids
         passed += len(ids)
-    return None
-
-
-def _first_undamaged(connection: Connection, ids: list[str]) -> StoredDecision | None:
-    return next((e for e in get_decisions(connection, ids) if isinstance(e, StoredDecision)), None)

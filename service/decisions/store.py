@@ -19,7 +19,7 @@ from sqlalchemy import (
     select,
 )
 
-from service.db.damaged_rows import lenient_columns
+from service.db.damaged_rows import MALFORMED_ROW_ERRORS, lenient_columns
 from service.db.engine import Database, prefer_indexes
 from service.db.paging import Page, page_of
 from service.db.tables import WITHDRAWN, decisions, outcomes, reviews, versions
@@ -160,7 +160,7 @@ def _with_reviews_and_outcomes(connection: Connection, rows: Sequence[RowMapping
         return StoredDecision.model_validate({**row["reply"], **row, **later})
 
     def listed(row: RowMapping) -> Listed:
-        with suppress(ValueError, TypeError, LookupError, AttributeError):
+        with suppress(*MALFORMED_ROW_ERRORS):
             found = stored(row)
             if found.costs.keys() == {*COST_NAMES} and type(found.application["features"]) is dict:
                 return found

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 
 from service.domain.errors import Fault, ServiceError
 
+# Each has an upload option such as id_column.
+COLUMNS = ("id", "date", "outcome", "gain", "loss", "misclassification", "profit")
 QUOTED = r"""(?<!\w)(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")(?!\w)"""
 # Only what cannot be an ordinary word: outcome_column, svm.C, GET /jobs, "the option good or bad".
 NAME = r"(?:GET|POST) /\w+|\b[a-z]+(?:[._]\w+)+"
