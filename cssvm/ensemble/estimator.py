@@ -161,6 +161,10 @@ class EnsembleSVC(SignClassifier, BaseEstimator):
         """The additive part is always fitted, since the others build on its effects."""
         widths = np.diff(self.starts, append=X.shape[1])
         kept = telling_features(X, np.asarray(self.starts), positive, weights)
+        # A feature whose columns are all zero was dropped, or never varied.
+        has_values = np.logical_or.reduceat(X.any(axis=0), self.starts)
+        if (kept & has_values).any():
+            kept &= has_values
         columns = np.flatnonzero(np.repeat(kept, widths))
         # With few explicit features, Newton's method gives the exact solution sooner than SMO.
         additive = LowRankSVC(**self._settings("additive"))

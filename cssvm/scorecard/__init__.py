@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING
 
 from cssvm.lazy import lazy_exports
-from cssvm.scorecard.evidence import CLEAR_EVIDENCE, rank_evidence
 from cssvm.scorecard.options import (
     PAIRS,
     POINTS_AT_EVEN_ODDS,
@@ -17,7 +16,6 @@ if TYPE_CHECKING:
     from cssvm.scorecard.estimator import ScorecardSVC
 
 __all__ = [
-    "CLEAR_EVIDENCE",
     "PAIRS",
     "POINTS_AT_EVEN_ODDS",
     "POINTS_PER_LOG_ODDS",
@@ -25,7 +23,6 @@ __all__ = [
     "Monotony",
     "ScorecardSVC",
     "has_order",
-    "rank_evidence",
 ]
 
 __getattr__, __dir__ = lazy_exports(__name__, {"estimator": ["ScorecardSVC"]})

@@ -1,6 +1,6 @@
 """The scorecard as an estimator."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from numbers import Integral
@@ -47,6 +47,9 @@ class ScorecardSVC(TableClassifier):
     monotone : dict, optional
         For a number or a boolean, the only way that the probability of ``classes_[0]`` (default)
         may move as it rises: "increasing", "decreasing" or "free". The rest are chosen.
+    allow : collection of str, optional
+        Features whose direction the fit alone chooses. Any other gets no points if they would run
+        against what it shows alone.
     special_values : dict, optional
         For a number, or "*" for all, the values that are codes. Each is outside the order.
     pairs : int, default=20
@@ -66,6 +69,8 @@ class ScorecardSVC(TableClassifier):
         The table: `base_points` and `terms`.
     monotone_ : dict
         Each number's and boolean's `direction`, and who it was `chosen_by`.
+    dropped_ : list of str
+        The features that have no points because their effect was reversed.
     encoder_ : cssvm.scoring.Encoder
         Of the features that have points or tell of the costs. It serves only the cost model.
     n_iter_, kkt_gap_, n_support_
@@ -101,6 +106,7 @@ class ScorecardSVC(TableClassifier):
         max_iter: int = -1,
         n_jobs: int | None = -1,
         random_state: int = 0,
+        allow: Collection[str] | None = None,
     ) -> None:
         self.monotone = monotone
         self.special_values = special_values
@@ -114,6 +120,7 @@ class ScorecardSVC(TableClassifier):
         self.max_iter = max_iter
         self.n_jobs = n_jobs
         self.random_state = random_state
+        self.allow = allow
 
     def fit(
         self,
@@ -126,13 +133,16 @@ class ScorecardSVC(TableClassifier):
         progress: Report = ignore_progress,
     ) -> Self:
         """Tune, fit and calibrate. The arguments are those of `TunedCostSVC.fit`."""
-        table, aside = self._read(X, y, sample_weight, costs, sampling_weight)
+        as_given, aside = self._read(X, y, sample_weight, costs, sampling_weight)
         self.weighting_ = self.weighting or ("exact" if self.rule == "svm_sign" else "tempered")
         seed = self.random_state
         with one_blas_thread(), ThreadPoolExecutor(thread_count(self.n_jobs)) as pool:
-            encoder = Encoder.fit(table.types, table.columns, table.special, anonymous=True)
-            cost_model = fit_costs(encoder, table, seed)
-            stakes = _stakes(encoder, cost_model, table)
+            encoder = Encoder.fit(
+                as_given.types, as_given.columns, as_given.special, anonymous=True
+            )
+            cost_model = fit_costs(encoder, as_given, seed)
+            stakes = _stakes(encoder, cost_model, as_given)
+            table = as_given.with_usual_stakes(stakes)
             problem = self._problem(encoder, table, stakes)
             progress(0.1)
             quoted = table.costs_or(cost_model.four_costs(stakes))
@@ -142,9 +152,10 @@ class ScorecardSVC(TableClassifier):
             features = {each.axis.feature: each for each in problem.features}
             card, calibration = table_of_points(fit, features, plain_calibration(best.calibrator))
             self.encoder_ = needed_features(encoder, cost_model, table, card.features, seed)
-            self.cost_model_ = fit_costs(self.encoder_, table, seed)
+            self.cost_model_ = fit_costs(self.encoder_, as_given, seed)
         self.scorer_ = Scorer(self.encoder_, card, self.cost_model_, calibration)
         self.monotone_, self.oof_scores_ = fit.monotony, best.scores
+        self.dropped_ = sorted(name for name, each in fit.monotony.items() if each.is_reversed)
         self.n_iter_, self.kkt_gap_, self.tol_ = fit.solution.steps, float(fit.solution.gap), TOL
         self.n_support_ = int(np.count_nonzero(problem.examples.slacks(fit.solution.scores)))
         self.converged_ = best.converged and self.kkt_gap_ <= TOL
@@ -181,7 +192,10 @@ class ScorecardSVC(TableClassifier):
             2.0 * table.positive - 1, tilted(weights, table.positive, self.tilt), offsets
         )
         steps = MAX_STEPS if self.max_iter == -1 else min(self.max_iter, MAX_STEPS)
-        return Problem(features, positions, examples, table.counts, self.monotone or {}, steps)
+        directions = self.monotone or {}
+        return Problem(
+            features, positions, examples, table.counts, directions, steps, self.allow or ()
+        )
 
     def _search(
         self,

@@ -3,7 +3,7 @@
 All of it is repeated in every fold, so that out-of-fold scores are honest.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cssvm.scorecard.design import Design
-from cssvm.scorecard.directions import choose_direction
-from cssvm.scorecard.evidence import rank_evidence
+from cssvm.scorecard.directions import Evidence, choose_direction
 from cssvm.scorecard.features import Basis, Feature
 from cssvm.scorecard.options import SIGNS, Direction, Monotony
 from cssvm.scorecard.pairs import Side, pair_basis, strongest_pairs
 from cssvm.scorecard.solver import MAX_STEPS, Examples, Newton, Solution, needed_terms
 from cssvm.scoring import Term
+from cssvm.tuned.evidence import rank_evidence, turns_alone
 
 MAX_CELLS = 800
 MAX_PAIRED_FEATURES = 14
@@ -37,6 +37,8 @@ class Problem:
     counts: NDArray
     directions: Mapping[str, Direction]
     most_steps: int = MAX_STEPS
+    # The features whose direction the fit alone chooses.
+    allowed: Collection[str] = ()
 
     def take(self, rows: NDArray) -> "Problem":
         examples = Examples(*(each[rows] for each in vars(self.examples).values()))
@@ -72,8 +74,11 @@ class Fitter:
         features = dict(enumerate(self._features))
         unsigned = self._solve(self._newton, {t: each.basis() for t, each in features.items()}, C)
         monotony, signs = self._directions(unsigned, C)
+        dropped = {name for name, each in monotony.items() if each.is_reversed}
         bases = {
-            term: each.basis(signs.get(each.axis.feature, 0)) for term, each in features.items()
+            term: feature.basis(signs.get(feature.axis.feature, 0))
+            for term, feature in features.items()
+            if feature.axis.feature not in dropped
         }
         kept = needed_terms(self._solve(self._newton, bases, C), dict.fromkeys(bases, least_worth))
         bases = {term: bases[term] for term in sorted(kept)}
@@ -123,22 +128,21 @@ class Fitter:
             name, effect = feature.axis.feature, effects.get(place, np.zeros(feature.axis.size))
             if feature.ordered:
                 given = self._problem.directions.get(name)
-                monotony[name], signs[name] = choose_direction(
-                    feature, effect, self._evidence[place], given
-                )
+                evidence = Evidence() if name in self._problem.allowed else self._evidence[place]
+                monotony[name], signs[name] = choose_direction(feature, effect, evidence, given)
         return monotony, signs
 
     @cached_property
-    def _evidence(self) -> list[float]:
-        problem, counts = self._problem, self._problem.counts * self._rows
-        return [
-            rank_evidence(
-                np.where(column <= each.ordered - 1, column, np.nan),
-                self._examples.labels > 0,
-                counts,
-            )
-            for each, column in zip(problem.features, problem.positions.T, strict=True)
-        ]
+    def _evidence(self) -> list[Evidence]:
+        counts = self._problem.counts * self._rows
+        positive = self._examples.labels > 0
+
+        def shown_by(feature: Feature, positions: NDArray) -> Evidence:
+            values = np.where(self._rows & (positions <= feature.ordered - 1), positions, np.nan)
+            strength = rank_evidence(values, positive, counts)
+            return Evidence(strength, turns_alone(values, positive, counts))
+
+        return list(map(shown_by, self._problem.features, self._problem.positions.T))
 
     def _most_telling(self) -> list[int]:
         """The work grows with the cube of the cells, so only so many are fitted."""
@@ -155,9 +159,8 @@ class Fitter:
             """By its cells or by its order, as a chi-square in its own standard deviations."""
             used = variances[design.cells[place]] > 0
             squares = sums[design.cells[place]][used] ** 2 / variances[design.cells[place]][used]
-            return max(
-                (squares - 1).sum() / np.sqrt(len(squares) or 1), self._evidence[place] ** 2 - 1
-            )
+            by_cells = (squares - 1).sum() / np.sqrt(len(squares) or 1)
+            return max(by_cells, self._evidence[place].strength ** 2 - 1)
 
         ranked = np.array(sorted(places, key=strength, reverse=True))
         return sorted(ranked[np.cumsum(np.take(self._sizes, ranked)) <= MAX_CELLS].tolist())

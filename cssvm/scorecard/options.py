@@ -23,6 +23,8 @@ class Monotony(NamedTuple):
     chosen_by: Literal["user", "evidence", "fit"]
     # Whether a fit without directions clearly went the other way.
     overrules_fit: bool = False
+    # Whether it gets no points, because all that the fit found in it ran against its evidence.
+    is_reversed: bool = False
 
 
 def has_order(kind: FeatureType, column: Iterable[str | None]) -> bool:

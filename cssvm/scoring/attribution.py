@@ -64,8 +64,8 @@ class Attribution:
             columns *= scorer.calibration.mean_slope(self.reference_assessment.score[0], scores)[
                 :, None
             ]
-            slopes = scorer.cost_model.coefficients @ [1, -1]
-            on_ratio = on_log_stakes(scorer.cost_model, X, self.reference, slopes)
+            model = scorer.ratio_model or scorer.cost_model
+            on_ratio = on_log_stakes(model, X, self.reference, model.coefficients @ [1, -1])
             columns += scorer.calibration.log_ratio * on_ratio
         return columns
 

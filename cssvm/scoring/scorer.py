@@ -37,6 +37,8 @@ class Scorer:
     svm: Svm | Ensemble | Scorecard
     cost_model: CostModel
     calibration: Calibration
+    # Gives the calibration its cost ratio, if some features must have no effect on the probability.
+    ratio_model: CostModel | None = None
 
     def assess_columns(self, columns: Columns, X: NDArray | None = None) -> Assessment:
         """Pass `encoder.encode(columns)` if it is already known."""
@@ -49,5 +51,6 @@ class Scorer:
             assert not isinstance(self.svm, Scorecard)
             scores = self.svm.score(X)
         stakes = self.cost_model.stakes(X)
-        log_odds = self.calibration.log_odds(scores, stakes[:, 0] / stakes[:, 1])
+        gain, loss = (self.ratio_model.stakes(X) if self.ratio_model else stakes).T
+        log_odds = self.calibration.log_odds(scores, gain / loss)
         return Assessment(scores, log_odds, self.cost_model.four_costs(stakes))

@@ -1,12 +1,12 @@
 """Encoding, tuning, fitting and calibration as one estimator."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from copy import copy
 from numbers import Integral
 from typing import Any, Self, get_args
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_is_fitted
 
 from cssvm.base import plain_svm
@@ -30,10 +30,14 @@ from cssvm.tuned.options import (
     solver_for,
 )
 from cssvm.tuned.prepared_table import PreparedTable
-from cssvm.tuned.progress import Report, ignore_progress, part_of
+from cssvm.tuned.progress import Report, ignore_progress, never_backwards, part_of
+from cssvm.tuned.reversals import ReversalTest
 from cssvm.tuned.solvers import Solver, fit_reporting, tilted
 from cssvm.tuned.table import Table
 from cssvm.validation import positive
+
+# Up to here, fitting the ensemble again is quick. It drops fewer features than a pilot would.
+MAX_ROWS_WITHOUT_PILOT = 8000
 
 
 class TunedCostSVC(TableClassifier):
@@ -80,6 +84,9 @@ class TunedCostSVC(TableClassifier):
         Fixes the folds and the landmarks.
     special_values : dict, optional
         For a number, or "*" for all, the values that are codes. Each is a level of its own.
+    drop_reversed : collection of str, optional
+        Numbers and booleans that get no effect on the probability if that effect would run against
+        what they show alone. Kernels other than "ensemble" ignore it.
 
     Attributes
     ----------
@@ -89,6 +96,8 @@ class TunedCostSVC(TableClassifier):
     search_ : dict
         The `chosen` parameters, `search_rows`, `folds`, and each candidate `screened` and `tried`.
     weighting_ : str
+    dropped_ : list of str
+        Those of `drop_reversed` that have no effect.
     encoder_ : cssvm.tuned.Encoder
     scales_ : ndarray of shape (n_encoded_columns,)
     svm_ : CostSensitiveSVC, LowRankSVC or cssvm.ensemble.estimator.EnsembleSVC
@@ -140,6 +149,7 @@ class TunedCostSVC(TableClassifier):
         random_state: int = 0,
         special_values: SpecialValues | None = None,
         shares: Mapping[str, float] | None = None,
+        drop_reversed: Collection[str] | None = None,
     ) -> None:
         self.kernel = kernel
         self.norm = norm
@@ -159,6 +169,7 @@ class TunedCostSVC(TableClassifier):
         self.random_state = random_state
         self.special_values = special_values
         self.shares = shares
+        self.drop_reversed = drop_reversed
 
     def fit(
         self,
@@ -193,15 +204,20 @@ class TunedCostSVC(TableClassifier):
             manager of a joblib backend and of what to pass to the tasks for that data.
         """
         table, aside = self._read(X, y, sample_weight, costs, sampling_weight)
+        progress = never_backwards(progress)
+        searching = part_of(progress, 0, 0.75)
+        fitting = part_of(progress, 0.75, 1)
         # The solvers' own threads need the cores, and a result must not depend on their number.
         with one_blas_thread():
             prepared, solver = self._prepare(table)
-            best, self.search_ = select_model(
-                prepared, self._grid(), solver, part_of(progress, 0, 0.75), cluster, self.n_jobs
-            )
-            self._fit_svm(
-                prepared, solver, best.parameters, best.calibrator, part_of(progress, 0.75, 1)
-            )
+            reversals = self._reversal_test(prepared)
+            while True:
+                best, self.search_ = select_model(
+                    prepared, self._grid(), solver, searching, cluster, self.n_jobs
+                )
+                self._fit_svm(prepared, solver, best.parameters, best.calibrator, fitting)
+                if not reversals.drop_from(prepared, self._log_odds):
+                    break
         self.oof_scores_, self.converged_ = best.scores, self.svm_.converged_ and best.converged
         self._fit_limits(table, prepared.cases(best.calibrator, best.scores), aside)
         self.calibrator_ = best.calibrator
@@ -232,7 +248,14 @@ class TunedCostSVC(TableClassifier):
         new.guarantee_mask_ = self.guarantee_mask_
         with one_blas_thread():
             chosen = Parameters(**self.search_["chosen"])
-            new._fit_svm(*new._prepare(table), chosen, self.calibrator_, progress)
+            prepared, solver = new._prepare(table)
+            prepared.drop(self.dropped_)  # the calibration is of a fit without them
+            reversals = new._reversal_test(prepared)
+            progress = never_backwards(progress)
+            while True:
+                new._fit_svm(prepared, solver, chosen, self.calibrator_, progress)
+                if not reversals.drop_from(prepared, new._log_odds):
+                    break
         new.converged_, new.calibrator_ = self.converged_ and new.svm_.converged_, self.calibrator_
         return new
 
@@ -241,6 +264,20 @@ class TunedCostSVC(TableClassifier):
         self.weighting_ = self.weighting or ("exact" if only_sign_counts else "tempered")
         solver = Solver(solver_for(self.solver, len(table)), self.n_landmarks, self.random_state)
         return PreparedTable(table, self.weighting_, self._policy(), self.random_state), solver
+
+    def _reversal_test(self, prepared: PreparedTable) -> ReversalTest:
+        """On a large table, this already drops what a quick additive fit finds reversed."""
+        names = set(self.drop_reversed or ()) if self._grid().kernel == ENSEMBLE else set()
+        if odd := sorted(names - prepared.table.types.keys()):
+            raise ValueError(f"drop_reversed names {odd[0]!r}, which is no column of X.")
+        test = ReversalTest(prepared.table, names, self.random_state)
+        if names and len(prepared.table) > MAX_ROWS_WITHOUT_PILOT:
+            while test.drop_from(prepared, prepared.additive_score()):
+                pass
+        return test
+
+    def _log_odds(self, X: NDArray) -> NDArray:
+        return self.scorer_.assess(X).log_odds
 
     def _fit_svm(
         self,
@@ -261,8 +298,12 @@ class TunedCostSVC(TableClassifier):
         self.best_params_.pop("coef0", None)
         self.encoder_, self.cost_model_ = prepared.encoder, prepared.cost_model
         self.n_iter_ = fitted.n_iter_
+        self.dropped_ = sorted(prepared.dropped)
         svm = fitted.plain() if isinstance(fitted, EnsembleSVC) else plain_svm(fitted, self.scales_)
-        self.scorer_ = Scorer(self.encoder_, svm, self.cost_model_, plain_calibration(calibrator))
+        calibration = plain_calibration(calibrator)
+        self.scorer_ = Scorer(
+            self.encoder_, svm, self.cost_model_, calibration, prepared.ratio_model
+        )
 
     def _grid(self) -> Grid:
         most = None if self.max_iter == -1 else self.max_iter

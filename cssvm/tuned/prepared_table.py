@@ -1,5 +1,6 @@
 """A table made ready for fitting: everything that does not depend on the parameters."""
 
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +11,7 @@ from sklearn.metrics import log_loss
 from cssvm.calibration import CostCalibrator
 from cssvm.limits import REFER, Cases, Referral
 from cssvm.low_rank import LowRankSVC
+from cssvm.scoring.cost_model import CostModel
 from cssvm.scoring.encoder import Encoder
 from cssvm.tuned.candidates import Parameters
 from cssvm.tuned.cost_regression import fit_cost_model
@@ -60,25 +62,44 @@ class Trial:
 
 class PreparedTable:
     def __init__(self, table: Table, weighting: str, policy: Policy, seed: int) -> None:
-        self.table, self.policy, self._weighting, self._seed = table, policy, weighting, seed
+        self.policy, self._weighting, self._seed = policy, weighting, seed
         self.encoder = Encoder.fit(table.types, table.columns, table.special)
         self.X = self.encoder.encode(table.columns)
         self.cost_model = fit_cost_model(self.X, self.encoder.rank_columns, table)
         self._stakes = self.cost_model.stakes(self.X)
-        self.weights = fit_weights(table, self._stakes, weighting)
+        self.cost_ratios = self._stakes[:, 0] / self._stakes[:, 1]
+        self._as_given = table
+        self.table = table.with_usual_stakes(self._stakes)
+        self.weights = fit_weights(self.table, self._stakes, weighting)
         self.folds = table.folds(seed)
+        # The features without an effect, and a cost model that does not read them.
+        self.dropped: set[str] = set()
+        self.ratio_model: CostModel | None = None
 
     @property
     def variance(self) -> float:
         return float(self.X.var(axis=0).sum()) or 1.0
 
-    @property
-    def cost_ratios(self) -> NDArray:
-        return self._stakes[:, 0] / self._stakes[:, 1]
-
     def sample(self, most_rows: int) -> "PreparedTable":
-        rows = self.table.sample(most_rows, self._seed)
-        return PreparedTable(rows, self._weighting, self.policy, self._seed)
+        rows = self._as_given.sample(most_rows, self._seed)
+        sample = PreparedTable(rows, self._weighting, self.policy, self._seed)
+        sample.drop(self.dropped)
+        return sample
+
+    def drop(self, names: Collection[str]) -> None:
+        """Take away these features' effect on the probability. They still help estimate costs."""
+        if not names:
+            return
+        self.dropped.update(names)
+        is_dropped = [name in self.dropped for name in self.encoder.types]
+        silent = np.repeat(is_dropped, np.diff(self.encoder.starts))
+        self.X[:, silent] = 0
+        # The calibration reads the estimated cost ratio, which would let them back in.
+        bendable = [column for column in self.encoder.rank_columns if not silent[column]]
+        self.ratio_model = fit_cost_model(self.X, bendable, self._as_given)
+        self.ratio_model.coefficients[np.flatnonzero(silent)] = 0
+        stakes = self.ratio_model.stakes(self.X)
+        self.cost_ratios = stakes[:, 0] / stakes[:, 1]
 
     def fold_data(self, candidates: list[Parameters]) -> FoldData:
         wanted = any(each.scaling == "importance" for each in candidates)
@@ -101,6 +122,14 @@ class PreparedTable:
         if not (scaled := variances @ scales**2) > 0:
             return np.ones(len(scales))
         return scales * np.sqrt(variances.sum() / scaled)
+
+    def additive_score(self) -> Callable[[NDArray], NDArray]:
+        """A quick fit without costs or interactions, as a function of encoded rows."""
+        svm = LowRankSVC(IMPORTANCE_C, "additive", norm=2, tol=FOLD_TOL)
+        counts = self.table.counts
+        svm.fit(self.X, self.table.positive, counts / counts.mean())
+        has_values = self.X.any(axis=0)
+        return lambda X: svm.decision_function(X * has_values)
 
     def out_of_fold(self, by_fold: list[tuple[NDArray, bool]]) -> NDArray:
         """The folds' scores in the order of the rows."""

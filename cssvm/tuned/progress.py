@@ -10,5 +10,17 @@ def part_of(report: Report, start: float, end: float) -> Report:
     return lambda share: report(start + share * (end - start))
 
 
+def never_backwards(report: Report) -> Report:
+    """For work of which a part may have to be done again."""
+    furthest = 0.0
+
+    def report_furthest(share: float) -> None:
+        nonlocal furthest
+        furthest = max(furthest, share)
+        report(furthest)
+
+    return report_furthest
+
+
 def ignore_progress(share: float) -> None:
     pass

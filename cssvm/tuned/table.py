@@ -58,6 +58,18 @@ class Table:
         ]
         return stakes > EXTREME_STAKE * np.array(usual)
 
+    def with_usual_stakes(self, estimates: NDArray) -> Self:
+        """Each extreme stake becomes its estimate, so that its size cannot sway a fit."""
+        extreme = self.extreme_stakes()
+        if not extreme.any():
+            return self
+        own = np.arange(len(self)), np.where(self.positive, 0, 1)
+        costs = self.costs.copy()
+        costs[:, 0] = np.where(extreme[:, 0], costs[:, 2] - estimates[:, 0], costs[:, 0])
+        costs[:, 1] = np.where(extreme[:, 1], costs[:, 3] + estimates[:, 1], costs[:, 1])
+        own_costs = np.where(extreme[own], estimates[own], self.own_costs)
+        return replace(self, own_costs=own_costs, costs=costs)
+
     def costs_or(self, estimates: NDArray) -> NDArray:
         """The four costs to decide with: those known before the label, or else `estimates`."""
         return np.where(np.isnan(self.costs), estimates, self.costs)

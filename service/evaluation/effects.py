@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cssvm.scorecard import CLEAR_EVIDENCE, POINTS_PER_LOG_ODDS, Monotony, rank_evidence
+from cssvm.scorecard import POINTS_PER_LOG_ODDS, Monotony
 from cssvm.scoring import Attribution, Scorecard, Scorer, boolean_levels
+from cssvm.tuned.evidence import CLEAR_EVIDENCE, rank_evidence
 from service.domain.training_data import TrainingData
 from service.evaluation.value_groups import group_by_value
 

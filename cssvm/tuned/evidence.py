@@ -1,0 +1,44 @@
+"""Which way a feature points when it is looked at alone."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cssvm.scoring.encoder import boolean_levels
+from cssvm.tuned.table import Table
+
+# In standard errors.
+CLEAR_EVIDENCE = 1.0
+CLEAR_TURN = 3.0
+
+
+def rank_evidence(values: NDArray, positive: NDArray, counts: NDArray) -> float:
+    """The rank correlation with the positive class, in standard errors. NaN is left out."""
+    known = ~np.isnan(values) & (counts > 0)
+    if not known.any():
+        return 0.0
+    places, weights = np.unique(values[known], return_inverse=True)[1], counts[known]
+    masses = np.bincount(places, weights)
+    ranks = (masses.cumsum() - masses / 2)[places] / masses.sum() - 0.5
+    residuals = weights * (positive[known] - np.average(positive[known], weights=weights))
+    error = np.sqrt(np.average(ranks**2, weights=weights) * (residuals @ residuals))
+    return float(ranks @ residuals / error) if error > 1e-9 else 0.0
+
+
+def turns_alone(values: NDArray, positive: NDArray, counts: NDArray) -> bool:
+    """Whether the lower and the upper half of the values clearly point opposite ways, as in a U."""
+    if np.isnan(values).all():
+        return False
+    middle = np.nanmedian(values)
+    lower = rank_evidence(values, positive, counts * (values <= middle))
+    upper = rank_evidence(values, positive, counts * (values >= middle))
+    return lower * upper < 0 and min(abs(lower), abs(upper)) > CLEAR_TURN
+
+
+def ordered_values(table: Table, name: str) -> NDArray:
+    """A number without its codes, or a boolean as 0 and 1. All else is NaN."""
+    column = table.columns[name]
+    if table.types[name] == "number":
+        return np.where(np.isin(column, table.special.get(name, [])), np.nan, column)
+    if booleans := boolean_levels(set(column)):
+        return np.select([column == level for level in booleans], [0.0, 1.0], np.nan)
+    return np.full(len(column), np.nan)
