@@ -51,7 +51,7 @@ def train(folder: Path, seed: int, rows: int, kernel: str | None) -> Path:
     with closing(open_database(f"sqlite:///{folder}/training.db")) as database:
         body = json.dumps({"applications": loans_with_sex(rows, seed)}).encode()
         process_upload(UploadRequest("loans", UploadOptions(), "me", is_json=True), database, body)
-        options = {"svm": {"kernel": kernel}, "exclude": ["sex"], "groups": ["sex"]}
+        options = {"svm": {"kernel": kernel}, "protected": ["sex"]}
         train_and_wait(database, TrainingRequest.model_validate({"dataset": "loans", **options}))
         back_up(database, folder / "trained.db")
     return folder / "trained.db"

@@ -13,6 +13,7 @@ from service.ingest.frames import as_record, to_stored
 from service.ingest.options import UploadOptions
 from service.ingest.summary import Summary
 from service.training.data import read_training_data
+from service.training.protection import looks_protected
 from service.training.schemas import TrainingOptions
 
 FOLDS = 3
@@ -31,6 +32,11 @@ def applications_of(frame: pl.DataFrame) -> list[dict]:
 
 def loan_files(path: Path) -> list[Path]:
     return sorted(path.glob("*.csv")) if path.is_dir() else [path]
+
+
+def as_peers_see(data: TrainingData) -> dict[str, list[str]]:
+    """Training options that let the model see the protected columns, as the peers do."""
+    return {"allow": [name for name in data.types if looks_protected(name)]}
 
 
 def read_loans(file: Path) -> tuple[pl.DataFrame, TrainingData]:

@@ -1,10 +1,11 @@
-"""How long revisions and back-tests take, on synthetic loans.
+"""How long revisions, back-tests and long rules take, on synthetic loans.
 
 python -m benchmarks.policy
 
 The peers are what each replaces: a training, and dry runs of the same rows through /predict.
 """
 
+import statistics
 import tempfile
 import time
 from typing import Any
@@ -24,6 +25,14 @@ POLICY = {
     ],
     "adjust": {"gain": "0.8 * gain"},
 }
+LISTED_RULES = [
+    {
+        "name": f"list_{n}",
+        "when": f"purpose in {[f'{n}-{i}' for i in range(100)]}",
+        "then": "decline",
+    }
+    for n in range(100)
+]
 
 
 def timed_job(client: httpx2.Client, path: str, body: dict[str, Any]) -> tuple[Any, float]:
@@ -41,6 +50,21 @@ def dry_runs(client: httpx2.Client, model: str, loans: list[dict[str, Any]]) -> 
         both = (post(client, "/predict", json=body | {"version": n})["decisions"] for n in (1, 2))
         swaps += sum(a["decision"] != b["decision"] for a, b in zip(*both, strict=True))
     return swaps, time.perf_counter() - start
+
+
+def time_long_rules(client: httpx2.Client, model: str, loans: list[dict[str, Any]]) -> None:
+    """Version 1 has no rules. The two take turns."""
+    revise = f"/models/{model}/versions/1/revise"
+    job, _ = timed_job(client, revise, {"policy": {"rules": LISTED_RULES}})
+    seconds: dict[int, list[float]] = {1: [], job["version"]: []}
+    for _ in range(21):
+        for version, times in seconds.items():
+            body = {"model": model, "version": version, "applications": loans, "dry_run": True}
+            start = time.perf_counter()
+            post(client, "/predict", json=body)
+            times.append(time.perf_counter() - start)
+    plain, with_rules = (1000 * statistics.median(each) for each in seconds.values())
+    print(f"{len(loans)} applications: {plain:.0f} ms, and {with_rules:.0f} ms with long rules")
 
 
 def main() -> None:
@@ -65,6 +89,7 @@ def main() -> None:
                 name,
                 *(f"{s:.1f} s" for s in (training, revision, with_limit, backtest, by_predict)),
             )
+        time_long_rules(client, "scorecard", later[:100])
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """How much money does default training save through the service, and do its expectations hold?
 
 python -m benchmarks.savings FILE_OR_FOLDER [--database-url URL] [--no-peers] [--noise]
+    [--keep-reversed]
 
 A row's fold is a hash of its id. Each fold is decided, with its own gains and losses, by a model
 trained on the other two, and the decisions are pooled. The peers get the same folds. A file with
@@ -20,7 +21,7 @@ from numpy.typing import NDArray
 from sklearn.metrics import log_loss
 
 from benchmarks import peers
-from benchmarks.loans import applications_of, fold_masks, loan_files, read_loans
+from benchmarks.loans import applications_of, as_peers_see, fold_masks, loan_files, read_loans
 from benchmarks.server import decide, serving, train, upload
 from cssvm import bayes_decision, savings_score
 from service.domain.training_data import TrainingData
@@ -37,13 +38,14 @@ def main(
     database_url: str = "",
     with_peers: Annotated[bool, typer.Option("--peers/--no-peers")] = True,
     noise: bool = False,
+    keep_reversed: bool = False,
 ) -> None:
     with (
         tempfile.TemporaryDirectory() as folder,
         serving(database_url or f"sqlite:///{folder}/cssvm.db") as client,
     ):
         files = (with_noise(each, Path(folder)) if noise else each for each in loan_files(path))
-        results = [measure(client, file, with_peers) for file in files]
+        results = [measure(client, file, with_peers, keep_reversed) for file in files]
     means = {name: np.mean([each[name] for each in results]) for name in results[0]}
     print("Mean savings:", ", ".join(f"{name} {mean:.4f}" for name, mean in means.items()))
 
@@ -57,16 +59,21 @@ def with_noise(file: Path, folder: Path) -> Path:
     return folder / file.name
 
 
-def measure(client: httpx2.Client, file: Path, with_peers: bool) -> dict[str, float]:
+def measure(
+    client: httpx2.Client, file: Path, with_peers: bool, keep_reversed: bool
+) -> dict[str, float]:
     frame, data = read_loans(file)
+    options = {"allow": list(data.types)} if keep_reversed else as_peers_see(data)
     approved: dict[str, NDArray] = defaultdict(lambda: np.zeros(len(frame), bool))
     good: dict[str, NDArray] = defaultdict(lambda: np.zeros(len(frame)))
     print(f"{file.stem}: {len(frame):,} rows")
+    out_of_range = 0
     for test in fold_masks(frame):
-        version, seconds = train(client, upload(client, file, ~test))
+        version, seconds = train(client, upload(client, file, ~test), **options)
         print(f"  trained in {seconds:.0f} s: {version['parameters']['chosen']}", flush=True)
         decisions = decide(client, version, applications_of(frame.filter(test)))
         approved["cssvm"][test] = [each["decision"] == "approve" for each in decisions]
+        out_of_range += sum(each["rule"] == "out_of_range" for each in decisions)
         good["cssvm"][test] = [1 - each["probability_bad"] for each in decisions]
         if with_peers:
             rows = data.take(~test), data.take(test)
@@ -81,6 +88,7 @@ def measure(client: httpx2.Client, file: Path, with_peers: bool) -> dict[str, fl
         name: savings_score(data.good, answers, data.own_costs)
         for name, answers in approved.items()
     }
+    print(f"  referred as out of range, and counted as declined: {out_of_range:,}")
     print("  savings:", ", ".join(f"{name} {value:.4f}" for name, value in savings.items()))
     print("  log loss:", ", ".join(f"{n} {log_loss(data.good, p):.4f}" for n, p in good.items()))
     if with_peers:
@@ -88,7 +96,8 @@ def measure(client: httpx2.Client, file: Path, with_peers: bool) -> dict[str, fl
     actions = Actions(approved["cssvm"])
     show_reliability(reliability(actions, 1 - good["cssvm"], data.costs, data))
     if any(data.dates):
-        show_latest(train(client, upload(client, file, np.ones(len(frame), bool)))[0])
+        whole = upload(client, file, np.ones(len(frame), bool))
+        show_latest(train(client, whole, **options)[0])
     return savings
 
 

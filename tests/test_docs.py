@@ -41,7 +41,7 @@ def test_every_route_option_setting_and_command_is_documented():
 
 
 def test_every_link_leads_to_a_page_and_heading_and_every_page_is_in_the_readme():
-    pages, broken = [ROOT / "README.md", *ROOT.glob("docs/**/*.md")], []
+    pages, broken = [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/**/*.md")], []
     for file in pages:
         for path, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", file.read_text("utf-8")):
             target = file.parent / path if path else file

@@ -15,7 +15,7 @@ import typer
 from numpy.typing import NDArray
 from sklearn.metrics import log_loss
 
-from benchmarks.loans import applications_of, fold_masks, loan_files, read_loans
+from benchmarks.loans import applications_of, as_peers_see, fold_masks, loan_files, read_loans
 from benchmarks.server import decide, serving, train, upload
 from cssvm import bayes_decision, savings_score
 from service.domain.training_data import TrainingData
@@ -40,8 +40,9 @@ def measure(client: httpx2.Client, file: Path, with_peers: bool) -> dict[str, fl
         data = replace(data, special={n: codes for n in data.types if data.types[n] == "number"})
     good: dict[str, NDArray] = defaultdict(lambda: np.zeros(len(frame)))
     print(f"{file.stem}: {len(frame):,} rows")
+    options = options_for(file) | as_peers_see(data)
     for test in fold_masks(frame):
-        version, seconds = train(client, upload(client, file, ~test), **options_for(file))
+        version, seconds = train(client, upload(client, file, ~test), **options)
         sizes = [len(term["features"]) for term in version["evidence"]["scorecard"]["terms"]]
         print(f"  trained in {seconds:.0f} s: {sizes.count(1)} features, {sizes.count(2)} pairs")
         decisions = decide(client, version, applications_of(frame.filter(test)))

@@ -11,11 +11,13 @@ from cssvm.scorecard.options import (
     Monotony,
     has_order,
 )
+from cssvm.tuned.evidence import CLEAR_EVIDENCE, ordered_values, rank_evidence
 
 if TYPE_CHECKING:
     from cssvm.scorecard.estimator import ScorecardSVC
 
 __all__ = [
+    "CLEAR_EVIDENCE",
     "PAIRS",
     "POINTS_AT_EVEN_ODDS",
     "POINTS_PER_LOG_ODDS",
@@ -23,6 +25,8 @@ __all__ = [
     "Monotony",
     "ScorecardSVC",
     "has_order",
+    "ordered_values",
+    "rank_evidence",
 ]
 
 __getattr__, __dir__ = lazy_exports(__name__, {"estimator": ["ScorecardSVC"]})

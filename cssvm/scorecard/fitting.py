@@ -62,7 +62,11 @@ class Fitter:
 
     def __init__(self, problem: Problem, rows: NDArray) -> None:
         self._problem, self._rows = problem, rows
-        self._examples = replace(problem.examples, weights=problem.examples.weights * rows)
+        # Under a small C, scores grow with the total weight. So a fold gets that of all the rows,
+        # or the calibration would be fitted to flatter scores than it is applied to.
+        weights = problem.examples.weights * rows
+        weights *= problem.examples.weights.sum() / weights.sum()
+        self._examples = replace(problem.examples, weights=weights)
         self._sizes = [each.axis.size for each in problem.features]
         self._chosen = self._most_telling()
         self._features = [problem.features[place] for place in self._chosen]

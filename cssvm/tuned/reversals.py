@@ -15,8 +15,8 @@ from cssvm.tuned.prepared_table import PreparedTable
 from cssvm.tuned.table import Table
 
 ROWS = 300
-# An effect is reversed if more than this share of the rows move the wrong way.
-MAX_AGAINST = 0.8
+# An effect is reversed if more than this share of the rows move the wrong way, and their mean does.
+MAX_AGAINST = 2 / 3
 # A feature is moved between the first of these quantiles that differ. A rare flag needs the last.
 TAILS = (0.1, 0.01, 0.0)
 # A smaller move of the log odds or of the score is rounding.
@@ -49,7 +49,7 @@ class ReversalTest:
 
         def is_reversed(name: str, probe: Probe) -> bool:
             moves = scores_at(name, probe.better) - scores_at(name, probe.worse)
-            return bool(np.mean(moves < -MIN_MOVE) > MAX_AGAINST)
+            return bool(np.mean(moves < -MIN_MOVE) > MAX_AGAINST and moves.mean() < 0)
 
         remaining = self._probes.keys() - prepared.dropped
         found = {name for name in remaining if is_reversed(name, self._probes[name])}

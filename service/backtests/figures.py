@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from cssvm.limits import POSITIVE, REFER, Referral
 from service.backtests.schemas import Change, Swap, VersionFigures
-from service.decisions.deciding import ACTIONS
+from service.decisions.engine import ACTIONS
 from service.domain.training_data import TrainingData
 from service.evaluation.actions import Actions
 from service.evaluation.intervals import mean_with_interval

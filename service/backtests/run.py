@@ -1,9 +1,10 @@
 """The back-test flow, from a claimed job to its result. It runs in a child process."""
 
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -12,7 +13,7 @@ from sqlalchemy import Connection
 from cssvm.limits import NEGATIVE, Referral
 from cssvm.tuned import Report
 from service.backtests.figures import Decided, figures
-from service.backtests.notes import notes
+from service.backtests.notes import first_refusal, notes
 from service.backtests.schemas import BacktestGroup, BacktestRequest, BacktestResult
 from service.backtests.sources import (
     Record,
@@ -23,14 +24,16 @@ from service.backtests.sources import (
 )
 from service.datasets.snapshots import get_snapshot
 from service.db.engine import Database
-from service.decisions.deciding import ACTIONS, score
+from service.decisions.engine import ACTIONS, decide
 from service.decisions.inputs import read_feature, read_inputs
 from service.domain.chunks import chunks
 from service.domain.errors import InvalidInput
+from service.domain.notices import notice
 from service.domain.values import Value
 from service.evaluation.value_groups import groups_of_any_values
 from service.jobs.queue import Claim
 from service.models.artefacts import Artefact
+from service.models.record import special_values_of
 from service.models.registry import Registry
 from service.models.versions import get_version
 from service.settings import Settings
@@ -51,6 +54,7 @@ def run_backtest(
     parts: list[list[pl.DataFrame]] = [[], []]
     groups: dict[str, list[Value]] = {name: [] for name in request.groups or ()}
     with database.read() as connection:
+        newer = get_version(connection, claim.model, request.versions[1])
         trained_on = _training_rows(connection, claim.model, request.versions)
         for records in _in_parts(*_records(connection, claim, request), progress):
             loans = _loans(artefacts[1], records, request.amount or "amount")
@@ -65,20 +69,27 @@ def run_backtest(
         Decided(number, artefact.rule.referral or Referral(), pl.concat(own))
         for number, artefact, own in zip(request.versions, artefacts, parts, strict=True)
     )
-    refusals = _refusals(first, second)
-    kept = refusals.is_null().to_numpy()
+    kept = (first.rows["refused"].is_null() & second.rows["refused"].is_null()).to_numpy()
     if not kept.any():
-        raise InvalidInput(f"No application could be decided by both versions. {refusals[0]}")
+        raise InvalidInput(notice("applications_skipped.all", first=first_refusal(first, second)))
+    skipped = np.count_nonzero(~kept)
+    refusal = first_refusal(first, second) if skipped else None
     first, second = first.take(kept), second.take(kept)
+    notices = notes(first, second, of_decisions=not claim.dataset)
+    if refusal:
+        notices.append(notice("applications_skipped", count=skipped, first=refusal))
     result = BacktestResult(
         **figures(first, second),
-        skipped=refusals.count(),
+        skipped=skipped,
         groups=[
             BacktestGroup(feature=name, group=label, **figures(first.take(rows), second.take(rows)))
             for name, column in groups.items()
-            for label, rows in groups_of_any_values(list(compress(column, kept)))
+            for label, rows, _ in groups_of_any_values(
+                list(compress(column, kept)), special_values_of(newer.options, name)
+            )
         ],
-        notes=notes(first, second, refusals.drop_nulls(), of_decisions=not claim.dataset),
+        notes=[each.text for each in notices],
+        notices=notices,
     )
     return result, _swapped(first, second)
 
@@ -111,27 +122,31 @@ def _training_rows(connection: Connection, model: str, numbers: list[int]) -> li
 def _decide(artefact: Artefact, records: Sequence[Record]) -> pl.DataFrame:
     """As /predict would, but with no reasons. `refused` is why it would not, or else null."""
     sent = [each.sent for each in records]
-    inputs = read_inputs(
-        artefact, sent, also_known=set().union(*(each["features"] for each in sent))
-    )
-    _, found, costs, applied = score(artefact, inputs)
-    actions = artefact.rule.decide(applied.cases)
-    expected = replace(applied.cases, costs=costs).expected_costs(artefact.rule.referral)
-    rules = artefact.overlay.rules
-    unknown = {
-        row: f"{rules[place].name!r}: {why}" for (place, row), why in applied.unknown.items()
+    names = set().union(*(each["features"] for each in sent))
+    read = read_inputs(artefact, sent, also_known=names)
+    decisions = decide(artefact, read.inputs)
+    costs = decisions.costs_before_adjust
+    expected = replace(decisions.cases, costs=costs).expected_costs(artefact.rule.referral)
+    rows = np.arange(len(sent))
+    unknown = decisions.verdicts.unknown
+    refused = {
+        each.row: f"{each.field}: {each.message}" for each in read.faults_with(decisions)[::-1]
     }
-    refused = {each.row: f"{each.field}: {each.message}" for each in inputs.faults[::-1]}
     refused |= {row: "its row is damaged" for row, each in enumerate(records) if each.damaged}
+
+    def texts(by_row: Mapping[Any, str]) -> pl.Series:
+        return pl.Series([by_row.get(row) for row in range(len(sent))], dtype=pl.String)
+
     return pl.DataFrame(
         {
-            "action": actions.astype(int),
-            "probability_bad": found.probability_negative,
+            "action": decisions.actions.astype(int),
+            "probability_bad": decisions.assessment.probability_negative,
             "gain": costs[:, 2] - costs[:, 0],
             "loss": costs[:, 1] - costs[:, 3],
-            "expected_profit": expected[:, NEGATIVE] - expected[np.arange(len(sent)), actions],
-            "unknown": pl.Series([unknown.get(row) for row in range(len(sent))], dtype=pl.String),
-            "refused": pl.Series([refused.get(row) for row in range(len(sent))], dtype=pl.String),
+            "expected_profit": expected[:, NEGATIVE] - expected[rows, decisions.actions],
+            "unknown_rule": texts({row: artefact.overlay.rules[at].name for at, row in unknown}),
+            "unknown_cause": texts({row: str(why) for (_, row), why in unknown.items()}),
+            "refused": texts(refused),
         }
     )
 
@@ -151,18 +166,6 @@ def _loans(artefact: Artefact, records: Sequence[Record], amount: str) -> pl.Dat
         )
     ]
     return pl.DataFrame(rows, LOANS, orient="row")
-
-
-def _refusals(*both: Decided) -> pl.Series:
-    """For each row, why a version would refuse it."""
-    told = [
-        f"Version {each.version} refuses "
-        + each.rows["application_id"]
-        + ": "
-        + each.rows["refused"]
-        for each in both
-    ]
-    return told[0].fill_null(told[1]) + "."
 
 
 def _swapped(first: Decided, second: Decided) -> bytes:

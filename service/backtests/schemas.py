@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field, field_validator, model_validator
 from service.decisions.schemas import Action
 from service.domain.application import ShortText
 from service.domain.fields import Name, Strict, Time, VersionNumber
+from service.domain.notices import Notices, as_notice
 
 Swaps = dict[Action, dict[Action, int]]
 
@@ -89,3 +90,9 @@ class BacktestResult(Figures):
     skipped: int = Field(description="Rows that one of the versions would refuse.")
     groups: list[BacktestGroup]
     notes: list[str]
+    notices: Notices = Field([], description="One for each note.")
+
+    @model_validator(mode="after")
+    def _notices_of_an_earlier_release(self) -> Self:
+        self.notices = self.notices or [as_notice(text) for text in self.notes]
+        return self

@@ -90,4 +90,4 @@ def run() -> None:
 
 
 def _message(error: ServiceError) -> str:
-    return "Error: " + "\n  ".join(WORDING.lines(error))
+    return "Error: " + "\n  ".join(error.lines(WORDING))

@@ -11,6 +11,7 @@ from service.backtests.schemas import BacktestRequest, BacktestResult, Change
 from service.backtests.submission import submit
 from service.cli.common import NameArgument, VersionArgument, caller, connect, figure, show_table
 from service.cli.jobs import wait_for
+from service.cli.wording import WORDING
 from service.domain.formatting import format_money
 
 
@@ -92,8 +93,8 @@ def _show(result: BacktestResult) -> None:
                 for each in result.groups
             ],
         )
-    for note in result.notes:
-        typer.echo(note)
+    for note in result.notices:
+        typer.echo(WORDING.text(note))
 
 
 def _money(amount: float | None) -> str:

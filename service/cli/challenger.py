@@ -6,6 +6,7 @@ import typer
 
 from service.access.keys import Scope
 from service.cli.common import (
+    Accept,
     AcceptWarnings,
     NameArgument,
     Reason,
@@ -18,7 +19,6 @@ from service.db.engine import Database
 from service.domain.formatting import format_money
 from service.models.approval import Approver, end_challenger
 from service.models.challenges import current_challenge
-from service.models.registry import Registry
 from service.models.schemas import ChallengeRequest
 from service.models.versions import find_model
 from service.monitoring.challenger import compare_challenger
@@ -36,6 +36,7 @@ def challenger(
     share: Annotated[float | None, typer.Option(help="Of the applications; 0.1 is 10%.")] = None,
     reason: Reason = None,
     accept_warnings: AcceptWarnings = False,
+    accept: Accept = None,
     end: Annotated[bool, typer.Option("--end", help="Let the live version decide all.")] = False,
 ) -> None:
     """Give a version a share of the applications, or compare it with the live one."""
@@ -48,12 +49,16 @@ def challenger(
             end_challenger(connection, name, asking.name)
     elif version is not None and share is not None:
         request = ChallengeRequest(
-            version=version, share=share, reason=reason, accept_warnings=accept_warnings
+            version=version,
+            share=share,
+            reason=reason,
+            accept_warnings=accept_warnings,
+            accept=accept or [],
         )
         approver = Approver(caller(database, Scope.APPROVE), Settings().governed)
         with database.write() as connection:
-            challenge = approver.set_challenger(connection, Registry(database), name, request)
-        warn(challenge.warnings or ())
+            challenge = approver.set_challenger(connection, name, request)
+        warn(challenge.notices)
     _show_state(database, name)
 
 

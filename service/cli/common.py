@@ -13,6 +13,7 @@ from service.db.engine import Database
 from service.db.migrate import open_database
 from service.domain.errors import Forbidden, Unauthenticated
 from service.domain.fields import MAX_INTEGER, checked_name
+from service.domain.notices import Notice
 from service.settings import Settings
 
 
@@ -66,9 +67,9 @@ def utf8_output() -> TextIO:
     return sys.stdout
 
 
-def warn(warnings: Iterable[str]) -> None:
-    for warning in warnings:
-        typer.echo(f"Warning: {WORDING.text(warning)}", err=True)
+def warn(notices: Iterable[Notice], heading: str = "Warning") -> None:
+    for each in notices:
+        typer.echo(f"{heading}: {WORDING.text(each)}", err=True)
 
 
 NameArgument = Annotated[str, typer.Argument(callback=valid_name)]
@@ -78,4 +79,7 @@ ModelName = Annotated[str, typer.Option(help="The model's name.", callback=valid
 Reason = Annotated[str | None, typer.Option(help="Kept in the model's history.")]
 AcceptWarnings = Annotated[
     bool, typer.Option("--accept-warnings", help="Governed mode needs this if there are any.")
+]
+Accept = Annotated[
+    list[str] | None, typer.Option(help="The code of a blocker to go ahead despite; repeatable.")
 ]

@@ -8,6 +8,7 @@ from service.cli.common import figure, warn
 from service.cli.fairness import show_fairness
 from service.db.engine import Database
 from service.domain.formatting import format_money
+from service.models.blockers import codes_of, unaccepted_blockers
 from service.models.schemas import Version
 from service.models.versions import find_model
 
@@ -38,7 +39,9 @@ SHARES = (
 
 def show_version(database: Database, version: Version) -> None:
     with database.read() as connection:
-        live = find_model(connection, version.model).active_version == version.version
+        model = find_model(connection, version.model)
+        blockers = unaccepted_blockers(connection, model, version.version)
+    live = model.active_version == version.version
     metrics: dict[str, Any] = dict(version.metrics)
     settings: dict[str, Any] = dict(version.parameters["chosen"])
     shares = settings.pop("shares", {})
@@ -73,11 +76,18 @@ def show_version(database: Database, version: Version) -> None:
         typer.echo("A referral counts as a coin toss, unless you give --referral-accuracy.")
     for tested in version.fairness or ():
         show_fairness(tested)
-    warn(version.warnings)
+    warn(each for each in version.notices if each not in blockers)
     if version.monotone is not None:
         typer.echo(f"To read its table: cssvm models export {version.model} {version.version}")
-    if not live:
-        typer.echo(f"To make it live: cssvm models activate {version.model} {version.version}")
+    activate = f"cssvm models activate {version.model} {version.version}"
+    if blockers:
+        warn(blockers, "Blocker")
+        flags = "".join(f" --accept {code}" for code in codes_of(blockers))
+        typer.echo(
+            f"It is blocked. Mend that and train again, or if you are sure: {activate}{flags}"
+        )
+    elif not live:
+        typer.echo(f"To make it live: {activate}")
 
 
 def _show_money(metrics: dict[str, Any]) -> None:

@@ -75,7 +75,7 @@ def import_file(
     request = UploadRequest(dataset, upload_options(context), COMMAND_LINE.name)
     with shown_progress() as progress:
         stored = process_upload(request, connect(), file.read(), progress)
-    warn(stored.warnings)
+    warn(stored.notices)
     if isinstance(stored, Preview):
         show_preview(stored)
         return

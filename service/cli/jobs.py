@@ -8,7 +8,7 @@ import typer
 from rich.console import Console
 from rich.progress import Progress
 
-from service.cli.common import connect
+from service.cli.common import connect, warn
 from service.cli.worker import background_worker
 from service.db.engine import Database
 from service.db.paging import every
@@ -31,12 +31,15 @@ def wait_for(database: Database, job: Job) -> Job:
             typer.echo("The job was cancelled.", err=True)
             raise
     if job.status != "succeeded":
-        raise ServiceError(job.error or "The job was cancelled.")
+        problem = job.notices[0] if job.notices else "The job was cancelled."
+        raise ServiceError(problem, more=job.notices[1:])
     return job
 
 
 def wait_for_version(database: Database, job: Job) -> Version:
-    number = wait_for(database, job).version
+    job = wait_for(database, job)
+    warn(job.notices)
+    number = job.version
     assert number
     with database.read() as connection:
         return get_version(connection, job.model, number)

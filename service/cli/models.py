@@ -10,6 +10,7 @@ from service.access.keys import Scope
 from service.cli.backtest import backtest
 from service.cli.challenger import challenger
 from service.cli.common import (
+    Accept,
     AcceptWarnings,
     NameArgument,
     Reason,
@@ -18,6 +19,7 @@ from service.cli.common import (
     connect,
     figure,
     utf8_output,
+    warn,
 )
 from service.cli.monitoring import alerts, withdraw_outcome
 from service.cli.points import show_points
@@ -62,14 +64,16 @@ def activate(
     version: VersionArgument,
     reason: Reason = None,
     accept_warnings: AcceptWarnings = False,
+    accept: Accept = None,
 ) -> None:
     """Make a version live. To roll back, activate an earlier one."""
-    request = ActivationRequest(reason=reason, accept_warnings=accept_warnings)
+    request = ActivationRequest(reason=reason, accept_warnings=accept_warnings, accept=accept or [])
     database = connect()
     approver = Approver(caller(database, Scope.APPROVE), Settings().governed)
     with database.write() as connection:
-        approver.activate(connection, name, version, request)
+        activation = approver.activate(connection, name, version, request)
     typer.echo(f"Version {version} of {name} is live.")
+    warn(activation.notices)
 
 
 for command in (revise, backtest, challenger, retire, alerts, withdraw_outcome):

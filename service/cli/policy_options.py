@@ -5,7 +5,9 @@ from typing import Annotated, Any
 import typer
 
 from service.cli.common import warn
+from service.domain import policy
 from service.domain.json_parsing import json_object
+from service.domain.notices import notice
 from service.domain.policy import LIMIT_NAMES, rules_from
 
 
@@ -31,6 +33,14 @@ ReferralFee = Annotated[float | None, _policy("What one review costs.")]
 ReferralAccuracy = Annotated[float | None, _policy("How often reviews are right.")]
 Decline = Annotated[list[str] | None, _policy("A rule, 'NAME: CONDITION | REASON'; repeatable.")]
 Refer = Annotated[list[str] | None, _policy("Likewise, a rule that refers.")]
+IfUnknown = Annotated[
+    list[str] | None,
+    _policy("RULE=pass or RULE=fire, if its input is missing. By default it refers."),
+]
+OutOfRange = Annotated[
+    policy.OutOfRange | None,
+    _policy("For an application far unlike the training's. Default: refer."),
+]
 AdjustGain = Annotated[str | None, _policy("A formula for the gain, such as '0.8 * gain'.")]
 AdjustLoss = Annotated[str | None, _policy("A formula for the loss.")]
 
@@ -41,19 +51,18 @@ def request_fields(context: typer.Context, own: dict[str, Any]) -> dict[str, Any
     if bool(flags["gain"]) != bool(flags["loss"]):
         raise typer.BadParameter("give both --gain and --loss, or neither")
     if flags["referral_fee"] is not None and flags["referral_accuracy"] is None:
-        warn(
-            ["Without --referral-accuracy a review counts as a coin toss, so none is ever chosen."]
-        )
-    codes = pairs_of(flags["reason_code"], "--reason-code", "CODE")
+        warn([notice("none_referred.no_accuracy")])
+    codes = pairs_of(flags["reason_code"], "--reason-code", "FEATURE=CODE")
     shared = {
-        "labels": pairs_of(flags["label"], "--label", "WORDS"),
+        "labels": pairs_of(flags["label"], "--label", "FEATURE=WORDS"),
         "reason_codes": {name: {"code": code} for name, code in codes.items()},
         "cost_formula": {"gain": flags["gain"], "loss": flags["loss"]},
         "policy": {
             "rule": if_given(context, "rule"),
             "limits": {name: flags[name] for name in (*LIMIT_NAMES, "confidence")},
             "referral": {"fee": flags["referral_fee"], "accuracy": flags["referral_accuracy"]},
-            "rules": rules_from(flags["decline"] or [], flags["refer"] or []),
+            "rules": _rules(flags),
+            "out_of_range": flags["out_of_range"],
             "adjust": {"gain": flags["adjust_gain"], "loss": flags["adjust_loss"]},
         },
     }
@@ -61,14 +70,26 @@ def request_fields(context: typer.Context, own: dict[str, Any]) -> dict[str, Any
     return _merged(in_file, _given(shared | own))
 
 
+def _rules(flags: dict[str, Any]) -> list[dict[str, Any]]:
+    rules = rules_from(flags["decline"] or [], flags["refer"] or [])
+    by_name = {rule["name"]: rule for rule in rules}
+    for name, response in pairs_of(flags["if_unknown"], "--if-unknown", "RULE=pass").items():
+        if name not in by_name:
+            raise typer.BadParameter(
+                f"--if-unknown names {name!r}, which is no --decline or --refer"
+            )
+        by_name[name]["if_unknown"] = response
+    return rules
+
+
 def if_given(context: typer.Context, name: str) -> Any:
     source = context.get_parameter_source(name)
     return context.params[name] if source and source.name == "COMMANDLINE" else None
 
 
-def pairs_of(texts: list[str] | None, flag: str, value: str) -> dict[str, str]:
+def pairs_of(texts: list[str] | None, flag: str, form: str) -> dict[str, str]:
     if not all("=" in each for each in texts or []):
-        raise typer.BadParameter(f"write each {flag} as FEATURE={value}")
+        raise typer.BadParameter(f"write each {flag} as {form}")
     return dict(each.split("=", 1) for each in texts or [])
 
 

@@ -30,6 +30,7 @@ from service.db.engine import OUTAGE_ERRORS
 from service.decisions.export import predictions_csv
 from service.decisions.files import FileDecider
 from service.domain.fields import MAX_INTEGER
+from service.domain.notices import notice
 from service.domain.progress import no_progress
 from service.settings import Settings
 
@@ -69,4 +70,4 @@ def predict(
     try:
         seal(database)
     except OUTAGE_ERRORS:  # failing now would invite deciding the file again
-        warn(["The decisions are stored, but not yet sealed; run `cssvm audit verify`."])
+        warn([notice("not_sealed")])

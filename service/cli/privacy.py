@@ -46,7 +46,7 @@ def erase(
     with shown_progress() as progress:
         done = erasure.erase(database, request, name, Settings().retain_months, progress)
     typer.echo(f"{'Would erase' if dry_run else 'Erased'} {done.in_words()}.")
-    warn(done.warnings)
+    warn(done.notices)
     # With those of earlier erasures, since this may be the repeat of one that was cut off.
     with database.read() as connection:
         holding = {*done.versions_holding, *retirement.versions_to_retire(connection)}

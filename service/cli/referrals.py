@@ -12,6 +12,7 @@ from service.db.paging import every
 from service.decisions import referrals, reviews
 from service.decisions.schemas import DamagedDecision, ReviewRequest
 from service.domain.fields import Text
+from service.domain.notices import notice
 
 app = typer.Typer(
     help="List, claim and settle referrals, as the holder of CSSVM_KEY.", no_args_is_help=True
@@ -68,6 +69,6 @@ def review(
         stored = reviews.review(connection, decision_id, request, name)
     typer.echo(f"Stored the review of {stored.application_id!r}: {decision}.")
     warn(
-        f"It replaces the review by {earlier.created_by!r}: {earlier.decision}."
+        notice("review_replaced", reviewer=earlier.created_by, decision=earlier.decision)
         for earlier in stored.reviews[-2:-1]
     )

@@ -34,6 +34,8 @@ def revise(
     referral_accuracy: shared.ReferralAccuracy = None,
     decline: shared.Decline = None,
     refer: shared.Refer = None,
+    if_unknown: shared.IfUnknown = None,
+    out_of_range: shared.OutOfRange = None,
     adjust_gain: shared.AdjustGain = None,
     adjust_loss: shared.AdjustLoss = None,
     dataset: Annotated[str | None, typer.Option(help="Later loans, for a guarantee.")] = None,

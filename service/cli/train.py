@@ -32,6 +32,10 @@ def train(
     protected: Annotated[
         list[str] | None, typer.Option(help="A feature to hide and test fairness by; repeatable.")
     ] = None,
+    allow: Annotated[
+        list[str] | None,
+        typer.Option(help="A feature to use though it looks protected or is reversed; repeatable."),
+    ] = None,
     label: shared.Labels = None,
     group: Annotated[
         list[str] | None, typer.Option(help="A feature to report rates by; repeatable.")
@@ -74,6 +78,8 @@ def train(
     referral_accuracy: shared.ReferralAccuracy = None,
     decline: shared.Decline = None,
     refer: shared.Refer = None,
+    if_unknown: shared.IfUnknown = None,
+    out_of_range: shared.OutOfRange = None,
     adjust_gain: shared.AdjustGain = None,
     adjust_loss: shared.AdjustLoss = None,
     seed: int = 0,
@@ -90,7 +96,8 @@ def train(
         "exclude": exclude,
         "groups": group,
         "protected": protected,
-        "monotone": pairs_of(monotone, "--monotone", "DIRECTION"),
+        "allow": allow,
+        "monotone": pairs_of(monotone, "--monotone", "FEATURE=DIRECTION"),
         "special_values": special_values_from(special or []),
         "weight_feature": weight_feature,
         "svm": {

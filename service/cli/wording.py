@@ -1,15 +1,24 @@
 """The command line's flags for the API's fields."""
 
-from service.domain.wording import COLUMNS, Wording
+from service.domain.fields import COLUMN_OPTIONS
+from service.domain.notices import Wording
 
 ALIKE = (
-    *(f"{each}_column" for each in COLUMNS),
+    *COLUMN_OPTIONS,
     *("good", "bad", "unknown", "ignore", "category", "number", "missing", "decimal"),
     *("date_order", "separator", "header_row", "sheet", "encoding", "dataset", "model", "like"),
     *("exclude", "protected", "monotone", "weight_feature", "seed", "kernel", "pairs", "norm"),
     *("C", "gamma", "scaling", "costs", "tilt", "solver", "landmarks", "reason", "share"),
     *("bad_approved", "good_declined", "error_among_decided", "confidence", "since", "before"),
-    *("amount", "accept_warnings", "override_retention"),
+    *(
+        "amount",
+        "accept_warnings",
+        "override_retention",
+        "allow",
+        "accept",
+        "if_unknown",
+        "out_of_range",
+    ),
 )
 FLAGS = {name: f"--{name.replace('_', '-')}" for name in ALIKE} | {
     "groups": "--group",

@@ -1,5 +1,6 @@
 """The form in which one application is typed."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
@@ -23,15 +24,18 @@ class Field(NamedTuple):
     is_grouped: bool
 
 
-def fields_of(artefact: Artefact, with_hints: bool) -> list[Field]:
-    """Hints tell of the training data: its levels and ranges."""
-    encoder, read_elsewhere = (
-        artefact.scorer.encoder,
-        artefact.formula_inputs | artefact.overlay.types,
-    )
-    known = {each.name: each for each in encoder.features} if with_hints else {}
+def fields_of(artefacts: Sequence[Artefact], with_hints: bool) -> list[Field]:
+    """For the features that any of these versions reads. The first that does describes each.
+
+    Hints tell of the training data: its levels and ranges.
+    """
+    readers: dict[str, Artefact] = {}
+    for artefact in artefacts:
+        readers |= {name: artefact for name in artefact.read_names if name not in readers}
     fields = []
-    for place, name in enumerate({**encoder.types, **read_elsewhere}):
+    for place, (name, artefact) in enumerate(readers.items()):
+        read_elsewhere = artefact.formula_inputs | artefact.overlay.types
+        known = {each.name: each for each in artefact.scorer.encoder.features if with_hints}
         feature, rule, levels = known.get(name), artefact.rules[name], {}
         if rule.booleans:
             levels = {rule.booleans[1]: "yes", rule.booleans[0]: "no"}

@@ -11,7 +11,7 @@ from urllib.parse import urlencode
 from anyio import from_thread, to_thread
 from fastapi import Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
-from pydantic import BaseModel, ValidationError
+from pydantic import Field, ValidationError
 from sqlalchemy import Connection
 
 from service.access.keys import ANONYMOUS, Caller, sha256_of
@@ -21,6 +21,7 @@ from service.db.engine import Database
 from service.db.idempotency import IdempotencyHeader, Reply, earlier_replies, write_idempotently
 from service.domain.errors import ServiceError
 from service.domain.fields import new_id
+from service.domain.notices import Notices, Warned
 from service.http.bodies import Body, Queue, in_child, report_in_thread
 from service.http.paths import own_path, root_path
 from service.http.problems import as_service_error
@@ -34,11 +35,12 @@ OWN_ADDRESS = re.compile(r' (href|action|formaction|src)="(?=/)')
 ROUTE = "console"
 
 
-class Done(BaseModel):
+class Done(Warned):
     """What the page after a form says. It is stored, so it must name no applicant."""
 
     message: str
-    warnings: list[str] = []
+    warnings: list[str] = Field([])
+    notices: Notices = Field([])
 
 
 @dataclass

@@ -8,7 +8,7 @@ from service.domain.errors import Fault, invalid
 from service.domain.policy import LIMIT_NAMES
 from service.training.schemas import TrainingOptions
 
-RULE_PARTS = ("name", "when", "then", "reason")
+RULE_PARTS = ("name", "when", "then", "reason", "if_unknown")
 STAKES = ("gain", "loss")
 
 
@@ -24,7 +24,8 @@ def read_policy(form: Form) -> dict[str, Any]:
         "rule": form.text("rule"),
         "limits": given(limits),
         "referral": given(referral),
-        "rules": [rule for rule in rules if rule.keys() != {"then"}],
+        "rules": [rule for rule in rules if rule.keys() - {"then", "if_unknown"}],
+        "out_of_range": form.text("out_of_range"),
         "adjust": given({part: form.text(f"adjust-{part}") for part in STAKES}),
     }
     return given(policy)
@@ -40,6 +41,7 @@ def filled_form(options: TrainingOptions) -> Form:
     policy = options.policy.model_dump(exclude_none=True)
     shares = policy.get("limits", {}) | policy.get("referral", {})
     fields = {n: f"{each if n == 'fee' else 100 * each:.15g}" for n, each in shares.items()}
+    fields["out_of_range"] = "decide" if options.policy.out_of_range == "decide" else ""
     fields |= {"rule": policy["rule"], **dict(options.cost_formula or {})}
     fields |= {f"adjust-{part}": text for part, text in policy.get("adjust", {}).items()}
     for place, rule in enumerate(policy.get("rules", ())):

@@ -11,7 +11,7 @@ from service.domain.formatting import format_number
 from service.training.schemas import TrainingOptions, TrainingRequest, special_values_from
 
 # Their features are sent quoted, since a browser would change a line break in a name.
-TICKED = ("exclude", "protected", "groups")
+TICKED = ("exclude", "protected", "allow", "groups")
 SVM_FIELDS = {"kernel", "C", "pairs", "shares"}
 
 

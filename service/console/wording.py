@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping
 
-from service.domain.wording import COLUMNS, Wording
+from service.domain.fields import COLUMN_OPTIONS
+from service.domain.notices import Wording
 
 LABELS = {
-    **{f"{each}_column": f"{each.capitalize()} column" for each in COLUMNS},
     **{
         each: each.replace("_", " ").capitalize()
         for each in (
+            *COLUMN_OPTIONS,
+            *("allow", "accept", "if_unknown", "out_of_range"),
             *("file", "good", "bad", "unknown", "ignore", "category", "number", "missing"),
             *("date_order", "separator", "header_row", "sheet", "encoding", "model", "exclude"),
             *("special_values", "kernel", "pairs", "gain", "loss", "reason", "note", "amount"),
@@ -41,7 +43,6 @@ PHRASES = {
     "policy.rules": "the rules",
     "policy.adjust": "the adjustment",
     "svm.shares": "the shares of the ensemble's parts",
-    "share_resolved": "share of loans with an outcome",
     "GET /jobs": "the list of jobs",
     "GET /models": "the overview",
     "GET /datasets": "the list of data sets",

@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 
 from service.datasets.snapshots import Snapshot, as_frames, rows_with_ids
 from service.domain.errors import Conflict, InvalidInput
+from service.domain.notices import Notice, notice
 from service.domain.size_limits import MAX_ROWS
 from service.ingest.batches import Batch
 from service.ingest.frames import counts_of
@@ -39,7 +40,7 @@ def check_fits(known: Summary, added: Summary, replaced: Summary) -> None:
 
 def change_warnings(
     connection: Connection, before: Snapshot | None, batch: Batch, dry_run: bool = False
-) -> list[str]:
+) -> list[Notice]:
     if before is None:
         return []
     known, sent, ids = before.summary, batch.summary.types, batch.frame["application_id"]
@@ -48,28 +49,24 @@ def change_warnings(
         ("would be", "would count", "would stop") if dry_run else ("were", "counts", "stops")
     )
     warnings = [
-        f"{n!r} is new, and {counts} as missing in earlier rows."
-        for n in sent
-        if n not in known.rules
+        notice("new_feature", name, counts=counts) for name in sent if name not in known.rules
     ]
     for name in known.types:
         if name in batch.summary.ignored:
-            warnings.append(f"{name!r} {stops} being a feature, in the earlier rows too.")
+            warnings.append(notice("feature_ignored", name, stops=stops))
         elif name not in sent:
-            warnings.append(f"{name!r} is no feature of this upload, and {counts} as missing.")
+            warnings.append(notice("feature_absent", name, counts=counts))
         elif known.rules[name].type and (
             new := {*rules[name].missing} - {*known.rules[name].missing}
         ):
-            warnings.append(
-                f"In {name!r}, {min(new)!r} {counts} as missing in the earlier rows too."
-            )
+            warnings.append(notice("newly_missing", name, spelling=min(new), counts=counts))
     if nameless := ids.null_count():
+        are = "would be" if dry_run else "are now"
         warnings.append(
-            f"{nameless:,} rows have no id, so they {were} added to the {known.rows:,} already "
-            f"there. Any that were sent before {'would be' if dry_run else 'are now'} stored twice."
+            notice("rows_without_id", count=nameless, earlier=known.rows, were=were, are=are)
         )
     open_loans = batch.frame.filter(pl.col("outcome").is_null())["application_id"].drop_nulls()
     reopened = replaced_by(connection, before, open_loans)
     if lost := reopened.rows - reopened.outcomes.get("unknown", 0):
-        warnings.append(f"{lost:,} applications {were} replaced by ones without an outcome.")
+        warnings.append(notice("outcomes_replaced", count=lost, were=were))
     return warnings

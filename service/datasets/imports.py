@@ -31,6 +31,7 @@ from service.db.row_digests import Cover, cover_rows, digest_rows, parts_of_impo
 from service.db.tables import applications, datasets, digest_lists, imports, now
 from service.domain.errors import Conflict
 from service.domain.fields import new_id
+from service.domain.notices import as_warnings
 from service.domain.progress import Progress, no_progress
 from service.ingest.batches import Batch
 from service.ingest.frames import to_stored
@@ -167,7 +168,7 @@ def _publish(
                     connection, "dataset.imported", caller, **details, covers=covers
                 )
                 reply = Stored(
-                    stored=len(batch.frame), replaced=replaced.rows, warnings=batch.warnings
+                    stored=len(batch.frame), replaced=replaced.rows, **as_warnings(batch.warnings)
                 )
                 return finish(connection, reply)
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel, Field
 
+from service.domain.notices import Notices, Warned
 from service.domain.values import FeatureType
 from service.ingest.descriptions import ColumnReading, FileForm
 
@@ -20,10 +21,11 @@ class StoredApplication(BaseModel):
     realised_profit: float | None
 
 
-class Stored(BaseModel):
+class Stored(Warned):
     stored: int
     replaced: int = Field(description="How many of them had an id that was already there.")
     warnings: list[str]
+    notices: Notices = Field([])
 
 
 class Staging(BaseModel):

@@ -13,6 +13,7 @@ from service.datasets.schemas import Preview, Stored
 from service.datasets.snapshots import find_snapshot
 from service.db.engine import Database
 from service.db.idempotency import IdempotencyHeader, IdempotencyKey, run_idempotently, store_reply
+from service.domain.notices import as_warnings
 from service.domain.progress import Progress, no_progress
 from service.ingest.batches import Batch, read_file, read_json
 from service.ingest.options import UploadOptions
@@ -81,7 +82,7 @@ def _preview(database: Database, name: str, read: Read) -> Preview:
     return Preview(
         stored=0,
         replaced=replaced.rows,
-        warnings=warnings,
+        **as_warnings(warnings),
         **contents(batch.summary),
         file=batch.form,
         columns=batch.readings,

@@ -17,6 +17,7 @@ from sqlalchemy import Connection, Row, bindparam, delete, exc, insert, select
 from service.db.engine import Database
 from service.db.tables import now, replies
 from service.domain.errors import Conflict, InvalidInput, NotFound
+from service.domain.notices import notice
 
 KEPT_FOR = timedelta(hours=48)
 DELETED_AT_ONCE = 1000
@@ -35,10 +36,7 @@ class IdempotencyKey:
     def first_reply(self, earlier: dict[str, Row]) -> str | None:
         row = earlier.get(self.key_sha256)
         if row and not row.reply:
-            raise Conflict(
-                "This request was answered before, and an applicant in it has since been erased. "
-                "Nothing is stored again. Look any others up in GET /decisions."
-            )
+            raise Conflict(notice("reply_erased"))
         if row and row.request_sha256 != self.request_sha256:
             raise InvalidInput(
                 "This Idempotency-Key was used for another request; give each its own key."

@@ -156,6 +156,9 @@ jobs = Table(
     Column("ended_at", Moment),
     Column("kind", Text, nullable=False, server_default="training"),
     Column("result", JSON(none_as_null=True)),
+    # Those of the `error`, or of the new version's going live.
+    Column("notices", JSON, nullable=False, server_default="[]"),
+    Column("blockers", JSON, nullable=False, server_default="[]"),
 )
 
 # What a job made that is too large for its row: a training's test scores, or a back-test's swaps.

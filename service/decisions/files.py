@@ -4,13 +4,14 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from service.db.engine import Database
-from service.decisions.deciding import score
-from service.decisions.inputs import UNKNOWN_FEATURE, read_inputs
+from service.decisions.engine import decide
+from service.decisions.inputs import read_inputs
 from service.decisions.predict import predict
 from service.decisions.requests import PredictRequest
 from service.decisions.schemas import Prediction
 from service.domain.application import Application
 from service.domain.errors import LISTED_FAULTS, Fault, invalid
+from service.domain.notices import notice
 from service.domain.progress import Progress
 from service.ingest.batches import Batch, read_file
 from service.ingest.frames import as_record, to_stored
@@ -36,7 +37,7 @@ class FileDecider:
     ) -> None:
         self.database, self.registry, self.dry_run = database, Registry(database), dry_run
         with database.read() as connection:
-            self.serving = find_serving(connection, model, version, governed and not dry_run)
+            self.serving = find_serving(connection, model, version, dry_run, governed)
         numbers = filter(None, (self.serving.challenger, self.serving.version))
         # The live version is last, so that its rules prevail in reading the file.
         self.artefacts = [self.registry.load(model, each) for each in numbers]
@@ -45,11 +46,7 @@ class FileDecider:
         """Read by the version's input rules. Raises unless every row can be decided."""
         artefacts = self.artefacts
         rules = {name: rule for each in artefacts for name, rule in each.rules.items()}
-        read = {
-            name
-            for each in artefacts
-            for name in (*each.scorer.encoder.types, *each.formula_inputs, *each.overlay.types)
-        }
+        read = {name for each in artefacts for name in each.read_names}
         unused = {name for each in artefacts for name in each.unused} - read
         known = Summary(
             rules=rules, ignored=sorted(unused - rules.keys()), mapped=artefacts[-1].mapped
@@ -78,10 +75,11 @@ class FileDecider:
         known = {name for each in self.artefacts for name in each.known_names}
         found: list[Fault] = []
         for artefact in self.artefacts:
-            inputs = read_inputs(artefact, sent, also_known=known)
+            read = read_inputs(artefact, sent, also_known=known)
+            faults = read.faults
             if artefact.overlay.adjust:  # which may need the estimated costs
-                score(artefact, inputs)
-            found += [each._replace(row=rows[each.row or 0]) for each in inputs.faults]
+                faults = read.faults_with(decide(artefact, read.inputs))
+            found += [each._replace(row=rows[each.row or 0]) for each in faults]
         return sorted(dict.fromkeys(found), key=lambda fault: fault.row or 0)
 
 
@@ -101,10 +99,7 @@ def _check_header(artefacts: list[Artefact], columns: Collection[str], row: int 
     needed = (name for each in artefacts for name in each.always_needed)
     absent = [name for name in dict.fromkeys(needed) if name not in columns]
     unknown = [name for name in columns if all(name not in each.known_names for each in artefacts)]
-    faults = [Fault(row, name, "is required; add the column, empty if need be") for name in absent]
-    faults += [
-        Fault(row, name, f"{UNKNOWN_FEATURE}, or name it with the option ignore")
-        for name in unknown
-    ]
+    faults = [Fault(row, name, notice("required.column")) for name in absent]
+    faults += [Fault(row, name, notice("unknown_feature.column")) for name in unknown]
     if faults:
         raise invalid(faults)

@@ -5,40 +5,51 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
-from typing import Any
+from math import nan
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from cssvm.scoring import Category, Number
+from service.decisions.engine import Decisions, Inputs
 from service.decisions.schemas import READING, CostSource
+from service.domain.compiler import Values
 from service.domain.costs import FourCosts, four_costs
 from service.domain.errors import Fault
-from service.domain.formatting import quote
 from service.domain.formulas import FormulaError
+from service.domain.notices import Notice, notice
 from service.domain.values import Value, as_type, is_number
 from service.models.artefacts import Artefact
+from service.models.training_range import was_ever_missing
 
-UNKNOWN_FEATURE = "is not a feature of this version; check its spelling"
-REQUIRED = "is required; send null if it is unknown"
 ONLY_TRAINING = "is for training only; send gain and loss, all four costs, or no costs"
-NO_STAKE = "The gain and the loss are both 0, so the costs cannot tell the actions apart."
 PLAIN_NUMBERS = {int, float, type(None)}
+TO_ESTIMATE = (nan, nan, nan, nan)
 
 # An application in its stored form.
 Sent = Mapping[str, Any]
 
 
+class Read(NamedTuple):
+    """The engine's inputs, and what reading them found. A value with a fault is null."""
+
+    inputs: Inputs
+    cost_sources: list[CostSource]
+    # By row.
+    notices: Mapping[int, list[Notice]]
+    faults: list[Fault]
+
+    def faults_with(self, decisions: Decisions) -> list[Fault]:
+        """Those of reading, and those of an adjustment that had no result."""
+        faulty = {fault.row for fault in self.faults}
+        failed = (each for each in decisions.errors.items() if each[0] not in faulty)
+        return self.faults + [Fault(row, error.field, str(error)) for row, error in failed]
+
+
 @dataclass
-class Inputs:
-    """A row is an application's place, from 0. A value with a fault is null."""
-
-    columns: dict[str, list[Value]] = field(default_factory=dict)
-    # None for those that are to be estimated.
-    costs: list[FourCosts | None] = field(default_factory=list)
-    cost_sources: list[CostSource] = field(default_factory=list)
-    warnings: dict[int, list[str]] = field(default_factory=lambda: defaultdict(list))
+class _Findings:
+    notices: dict[int, list[Notice]] = field(default_factory=lambda: defaultdict(list))
     faults: list[Fault] = field(default_factory=list)
-
-    def rows_of(self, names: Iterable[str], rows: Iterable[int]) -> list[dict[str, Value]]:
-        return [{name: self.columns[name][row] for name in names} for row in rows]
 
 
 def read_inputs(
@@ -46,37 +57,53 @@ def read_inputs(
     applications: Sequence[Sent],
     reading: int = READING,
     also_known: Container[str] = (),
-) -> Inputs:
+) -> Read:
     """Names that are `also_known`, as to the other version of a split, are no fault."""
-    inputs, types = Inputs(), artefact.scorer.encoder.types
-    features = [each["features"] for each in applications]
-    for name in {**types, **artefact.formula_inputs, **artefact.overlay.types}:
-        sent = [each.get(name) for each in features]
-        if name not in types and name not in artefact.overlay.types:  # only the formula reads it
-            sent = [None if "costs" in e else v for e, v in zip(applications, sent, strict=True)]
-        inputs.columns[name] = _read_column(artefact, name, sent, reading, inputs)
-    for row, each in enumerate(features):
-        if len(each) != len(artefact.known_names) or not artefact.known_names.issuperset(each):
-            _check_names(artefact, applications[row], row, also_known, inputs)
-    for feature in artefact.scorer.encoder.features:
-        unusual = _unusual_values(feature, column := inputs.columns[feature.name])
-        for row, value in enumerate(column) if unusual else ():
-            if value in unusual and feature.name in applications[row]["features"]:
-                inputs.warnings[row].append(f"{feature.name!r} is {unusual[value]}.")
-    _read_costs(artefact, applications, inputs)
-    return inputs
+    found = _Findings()
+    columns = _read_columns(artefact, applications, reading, found)
+    for row, application in enumerate(applications):
+        if application["features"].keys() != artefact.known_names:
+            _check_names(artefact, application, row, also_known, found)
+    for_model = artefact.respelled(columns)
+    _note_unusual_values(artefact, applications, for_model, found)
+    costs, sources = _read_costs(artefact, applications, columns, found)
+    policy_rows = _policy_rows(artefact, applications, columns)
+    inputs = Inputs(for_model, policy_rows, np.array(costs, float))
+    return Read(inputs, sources, found.notices, found.faults)
+
+
+def read_feature(
+    artefact: Artefact, name: str, applications: Iterable[Sent], reading: int = READING
+) -> list[Value]:
+    """For describing applications. A value that is absent, or that cannot be read, is null."""
+    sent = [each["features"].get(name) for each in applications]
+    column = _read_column(artefact, name, sent, reading, _Findings())
+    return list(artefact.respelled({name: column})[name])
+
+
+def _read_columns(
+    artefact: Artefact, applications: Sequence[Sent], reading: int, found: _Findings
+) -> dict[str, list[Value]]:
+    always_read = artefact.scorer.encoder.types.keys() | artefact.overlay.types.keys()
+    columns = {}
+    for name in artefact.read_names:
+        sent = [each["features"].get(name) for each in applications]
+        if name not in always_read:  # only the formula reads it
+            pairs = zip(applications, sent, strict=True)
+            sent = [None if "costs" in application else value for application, value in pairs]
+        columns[name] = _read_column(artefact, name, sent, reading, found)
+    return columns
 
 
 def _read_column(
-    artefact: Artefact, name: str, sent: list[Value], reading: int, inputs: Inputs
+    artefact: Artefact, name: str, sent: list[Value], reading: int, found: _Findings
 ) -> list[Value]:
-    """The typed values. Any warnings and faults are added to the `inputs`."""
     rule = artefact.rules.get(name)
     if rule and rule.type == "number" and not rule.codes and {*map(type, sent)} <= PLAIN_NUMBERS:
         return sent
 
     @lru_cache(None, typed=True)  # by type, since True == 1
-    def read(value: Value) -> tuple[Value, str | None]:
+    def read(value: Value) -> tuple[Value, Notice | None]:
         if rule and rule.type:
             return (as_type(value, rule.type), None) if reading == 1 else rule.read(value)
         # It had no value in training, so it is read as what it looks like.
@@ -88,84 +115,111 @@ def _read_column(
         try:
             column[row], warning = read(value)
             if warning:
-                inputs.warnings[row].append(f"{name!r} {warning}")
+                found.notices[row].append(warning.about(name))
         except ValueError as error:
-            inputs.faults.append(Fault(row, name, str(error)))
+            found.faults.append(Fault(row, name, str(error)))
     return column
 
 
-def read_feature(
-    artefact: Artefact, name: str, applications: Iterable[Sent], reading: int = READING
-) -> list[Value]:
-    """For describing applications. A value that is absent, or that cannot be read, is null."""
-    sent = [each["features"].get(name) for each in applications]
-    return _read_column(artefact, name, sent, reading, Inputs())
-
-
 def _check_names(
-    artefact: Artefact, application: Sent, row: int, also_known: Container[str], inputs: Inputs
+    artefact: Artefact, application: Sent, row: int, also_known: Container[str], found: _Findings
 ) -> None:
-    sent, has_costs = application["features"], "costs" in application
-    for name in (name for name in inputs.columns if name not in sent):
+    sent = application["features"]
+    has_costs = "costs" in application
+    for name in (name for name in artefact.read_names if name not in sent):
         is_for_formula = name in artefact.formula_inputs and not has_costs
         if name in artefact.always_needed or is_for_formula:
-            inputs.faults.append(Fault(row, name, REQUIRED))
+            found.faults.append(Fault(row, name, notice("required")))
         elif name in artefact.scorer.encoder.types and not (has_costs or artefact.formula):
-            inputs.warnings[row].append(
-                f"{name!r} was not sent, so the estimated costs are rougher."
-            )
+            found.notices[row].append(notice("rough_costs", name))
     unknown = (name for name in sent if name not in artefact.known_names and name not in also_known)
-    inputs.faults += [Fault(row, name, UNKNOWN_FEATURE) for name in unknown]
+    found.faults += [Fault(row, name, notice("unknown_feature")) for name in unknown]
 
 
-def _unusual_values(feature: Number | Category, column: list[Any]) -> dict[Value, str]:
+def _note_unusual_values(
+    artefact: Artefact, applications: Sequence[Sent], columns: Mapping[str, Any], found: _Findings
+) -> None:
+    for feature in artefact.scorer.encoder.features:
+        column = columns[feature.name]
+        unusual = _unusual_values(feature, column)
+        for row, value in enumerate(column) if unusual else ():
+            if value in unusual and feature.name in applications[row]["features"]:
+                found.notices[row].append(unusual[value])
+
+
+def _unusual_values(feature: Number | Category, column: list[Any]) -> dict[Value, Notice]:
     """What to say of each value that is unlike those in training."""
     if isinstance(feature, Number) and not feature.unseen_special:
         with suppress(TypeError):  # a null has no order
             if feature.knots[0] <= min(column) and max(column) <= feature.knots[-1]:
                 return {}
     values: set[Any] = set(column)
-    found: dict[Value, str] = {}
-    if None in values:
-        values.remove(None)
-        if not (feature.flags_missing if isinstance(feature, Number) else None in feature.places):
-            found[None] = "missing, which it never was in training"
+    unusual: dict[Value, Notice] = {}
+    if None in values and not was_ever_missing(feature):
+        unusual[None] = notice("unseen_missing", feature.name)
+    values.discard(None)
     if isinstance(feature, Category):
         for value in values - feature.places.keys():
-            found[value] = f"{quote(value)}, a category that this version does not know"
-        return found
+            unusual[value] = notice("unknown_category", feature.name, value=value)
+        return unusual
     low, high = feature.knots[0], feature.knots[-1]
-    for value in [
-        each for each in values if not low <= each <= high and each not in feature.special
-    ]:
-        found[value] = f"{value:.12g}, outside its training range, {low:.12g} to {high:.12g}"
-    for value in values.intersection(feature.unseen_special):
-        found[value] = f"{value:.12g}, a special value that no row had in training"
-    return found
+    for value in values:
+        if value in feature.unseen_special:
+            unusual[value] = notice("unseen_special_value", feature.name, value=value)
+        elif not low <= value <= high and value not in feature.special:
+            unusual[value] = notice("outside_range", feature.name, value=value, low=low, high=high)
+    return unusual
 
 
-def _read_costs(artefact: Artefact, applications: Sequence[Sent], inputs: Inputs) -> None:
+def _read_costs(
+    artefact: Artefact,
+    applications: Sequence[Sent],
+    columns: Mapping[str, list[Value]],
+    found: _Findings,
+) -> tuple[list[FourCosts], list[CostSource]]:
     """Each application's own costs, or else the formula's."""
-    faulty, without = {fault.row for fault in inputs.faults}, []
-    for row, each in enumerate(applications):
-        costs = four_costs(each["costs"]) if "costs" in each else None
-        inputs.costs.append(costs)
-        inputs.cost_sources.append("request" if costs else "estimated")
-        if costs and costs[:2] == costs[2:]:
-            inputs.warnings[row].append(NO_STAKE)
-        elif not costs and row not in faulty:
+    faulty = {fault.row for fault in found.faults}
+    costs: list[FourCosts] = [TO_ESTIMATE] * len(applications)
+    sources: list[CostSource] = ["estimated"] * len(applications)
+    without = []
+    for row, application in enumerate(applications):
+        own = four_costs(application["costs"]) if "costs" in application else None
+        if own:
+            costs[row] = own
+            sources[row] = "request"
+            if own[:2] == own[2:]:
+                found.notices[row].append(notice("no_stake"))
+        elif row not in faulty:
+            _check_lack_of_costs(artefact, application, row, found)
             without.append(row)
-    for row in without:
-        if "costs" in applications[row]:
-            inputs.faults.append(Fault(row, "misclassification", ONLY_TRAINING))
-        for part in ("gain", "loss"):
-            if applications[row]["features"].get(name := artefact.mapped.get(part, "")):
-                warning = f"{name!r} was not used as the {part}; send that under `costs`."
-                inputs.warnings[row].append(warning)
-    if artefact.formula and without:
-        computed = artefact.formula.costs(inputs.rows_of(artefact.formula_inputs, without))
-        for row, result in zip(without, computed, strict=True):
+    if artefact.formula:
+        rows = ({name: columns[name][row] for name in artefact.formula_inputs} for row in without)
+        for row, result in zip(without, artefact.formula.costs(rows), strict=True):
             if isinstance(result, FormulaError):
-                inputs.faults.append(Fault(row, result.field, str(result)))
+                found.faults.append(Fault(row, result.field, str(result)))
             else:
-                inputs.costs[row], inputs.cost_sources[row] = result, "formula"
+                costs[row] = result
+                sources[row] = "formula"
+    return costs, sources
+
+
+def _check_lack_of_costs(artefact: Artefact, application: Sent, row: int, found: _Findings) -> None:
+    if "costs" in application:
+        found.faults.append(Fault(row, "misclassification", ONLY_TRAINING))
+    for part in ("gain", "loss"):
+        name = artefact.mapped.get(part, "")
+        if application["features"].get(name):
+            found.notices[row].append(notice("cost_not_used", name, part=part))
+
+
+def _policy_rows(
+    artefact: Artefact, applications: Sequence[Sent], columns: Mapping[str, list[Value]]
+) -> list[Values]:
+    """A feature that was not sent has no key, since a rule may treat that otherwise than a null."""
+    if not artefact.overlay:
+        return []
+    names = artefact.overlay.types
+    return [
+        {name: columns[name][row] for name in names if name in application["features"]}
+        for row, application in enumerate(applications)
+    ]

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from itertools import count
-from operator import itemgetter
+from operator import attrgetter
 from typing import NamedTuple
 
 import msgspec
@@ -12,7 +12,7 @@ from service.db.bulk_insert import insert_rows
 from service.db.engine import OUTAGE_ERRORS, Database
 from service.db.idempotency import earlier_replies, store_replies
 from service.db.tables import as_bound, decisions, now
-from service.decisions.deciding import Decided, decide
+from service.decisions.replies import Decided, decide_applications
 from service.decisions.requests import PredictRequest
 from service.decisions.schemas import READING, Action, Prediction
 from service.domain.errors import Fault, ServiceError, invalid
@@ -25,10 +25,8 @@ COLUMNS = [
     *("decision_id", "application_id", "version", "decision"),
     *("probability_bad", "score", "expected_cost"),
 ]
-# It is not stored, since replay gives it again.
-EXPLANATION = ("base_points", "contributions")
 
-_own_columns = itemgetter(*COLUMNS)
+_own_columns = attrgetter(*COLUMNS)
 _json = msgspec.json.Encoder().encode
 
 
@@ -96,7 +94,8 @@ def _by_serving(database: Database, calls: list[_Call]) -> dict[Serving, list[_C
 
     The live versions are read after all these requests arrived, so none gets a stale one.
     """
-    groups, found = defaultdict(list), dict[tuple[str, int | None, bool], Serving]()
+    groups = defaultdict(list)
+    found: dict[tuple[str, int | None, bool, bool], Serving] = {}
     with database.read() as connection:
         keys = [key for call in calls if (key := call.request.idempotency_key)]
         earlier = earlier_replies(connection, keys)
@@ -106,7 +105,7 @@ def _by_serving(database: Database, calls: list[_Call]) -> dict[Serving, list[_C
                 if key and (first := key.first_reply(earlier)):
                     call.answer = Answer(first.encode(), [])
                     continue
-                asked = request.model, request.version, request.governed and not request.dry_run
+                asked = request.model, request.version, request.dry_run, request.governed
                 if not request.serving and asked not in found:
                     found[asked] = find_serving(connection, *asked)
                 groups[request.serving or found[asked]].append(call)
@@ -131,7 +130,9 @@ def _decide(registry: Registry, serving: Serving, calls: list[_Call]) -> None:
     for version in set(versions):
         rows = [row for row, each in enumerate(versions) if each == version]
         own = [sent[row] for row in rows], [ids[row] for row in rows]
-        found, its_faults = decide(artefacts[version], version, *own, explain, READING, known)
+        found, its_faults = decide_applications(
+            artefacts[version], version, *own, explain, READING, known
+        )
         decided[version] = iter(found)
         for fault in its_faults:
             faults.setdefault(rows[fault.row or 0], []).append(fault)
@@ -146,35 +147,27 @@ def _decide(registry: Registry, serving: Serving, calls: list[_Call]) -> None:
 
 
 def _serialise(call: _Call, serving: Serving, decided: list[Decided]) -> None:
-    """The reply and the row share each decision's JSON."""
-    request, versions = call.request, {each["version"] for each in decided}
-    explanations = [
-        {name: each.pop(name) for name in EXPLANATION if name in each}
-        for each in decided
-        if "contributions" in each
-    ]
-    texts = shown = list(map(_json, decided))
-    if request.explain:
-        shown = [_json(each | more) for each, more in zip(decided, explanations, strict=True)]
+    request = call.request
+    versions = {decision.version for decision in decided}
     reply = {
         "model": serving.model,
         "version": serving.version if len(versions) > 1 else min(versions),
-        "decisions": list(map(msgspec.Raw, shown)),
+        "decisions": decided if request.explain else [each.unexplained() for each in decided],
     }
     if request.dry_run:
         call.answer = Answer(_json(reply | {"dry_run": True}), [])
         return
-    call.answer = Answer(_json(reply), [each["decision"] for each in decided])
-    marks = b"," + _json({"reading": READING, "split": serving.challenger is not None})[1:]
+    call.answer = Answer(_json(reply), [decision.decision for decision in decided])
+    is_split = serving.challenger is not None
     call.rows = [
         (
-            *_own_columns(each),
+            *_own_columns(decision),
             serving.model,
             request.caller,
             _json(sent).decode(),
-            (text[:-1] + marks).decode(),
+            _json(decision.as_stored(is_split)).decode(),
         )
-        for each, sent, text in zip(decided, request.applications, texts, strict=True)
+        for decision, sent in zip(decided, request.applications, strict=True)
     ]
 
 

@@ -13,13 +13,13 @@ from service.decisions.schemas import Claim, DecisionFilters, StoredDecision
 from service.decisions.store import (
     IS_ERASED,
     IS_REVIEWED,
-    NO_DECISION,
     Listed,
     get_decisions,
     list_decisions,
 )
 from service.domain.chunks import chunks
 from service.domain.errors import NotFound
+from service.domain.notices import notice
 
 CLAIM_LASTS = timedelta(minutes=10)
 ROWS_AT_ONCE = 20
@@ -56,7 +56,7 @@ def claim_next(connection: Connection, caller: str, skip: str | None = None) -> 
     if skip:
         skipped = connection.scalar(select(decisions.c.id).filter_by(decision_id=skip))
         if skipped is None:
-            raise NotFound(NO_DECISION.format(skip))
+            raise NotFound(notice("no_such_decision", skip))
         free, own = free.where(decisions.c.id > skipped), []
     batches = chain(chunks(own), _oldest_first(connection, free))
     candidates = (each for ids in batches for each in get_decisions(connection, ids))

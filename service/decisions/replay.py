@@ -3,8 +3,10 @@
 import math
 from typing import Any
 
+import msgspec
+
 from service.db.engine import Database
-from service.decisions.deciding import decide
+from service.decisions.replies import decide_applications
 from service.decisions.schemas import Decision, Replay
 from service.decisions.store import get_decision
 from service.domain.application import Application
@@ -30,7 +32,7 @@ def replay(database: Database, registry: Registry, decision_id: str) -> Replay:
         sent = Application.from_stored(stored.application).to_stored()
         # It may carry names that only the other version of the split knew.
         also_known = sent["features"] if stored.split else ()
-        [decided], faults = decide(
+        [decided], faults = decide_applications(
             artefact,
             stored.version,
             [sent],
@@ -43,7 +45,7 @@ def replay(database: Database, registry: Registry, decision_id: str) -> Replay:
             raise invalid(faults)
     except (ValueError, InvalidInput):
         return Replay(matches=False, differences=["application"], stored=stored, replayed=None)
-    again = Decision(**decided | {"decision_id": stored.decision_id})
+    again = Decision(**msgspec.to_builtins(decided) | {"decision_id": stored.decision_id})
     differences = _differences(stored, again)
     return Replay(matches=not differences, differences=differences, stored=stored, replayed=again)
 

@@ -7,7 +7,8 @@ from service.db.row_digests import cover_rows
 from service.db.tables import reviews
 from service.decisions.schemas import ReviewRequest, StoredDecision
 from service.decisions.store import get_decision
-from service.domain.errors import Conflict
+from service.domain.errors import Conflict, Fault, invalid
+from service.domain.notices import notice
 
 
 def review(
@@ -22,6 +23,7 @@ def review(
     stored = get_decision(connection, decision_id)
     if stored.erased:
         raise Conflict("This decision was erased, so it can no longer be reviewed.")
+    request = _with_reasons(request, stored)
     latest = [(e.decision, e.note, e.reasons, e.created_by) for e in stored.reviews[-1:]]
     if latest == [(request.decision, request.note, request.reasons, caller)]:
         return stored
@@ -29,6 +31,8 @@ def review(
         raise Conflict("Somebody has reviewed this meanwhile. Read their review before yours.")
     if stored.outcome and request.decision == "decline":
         raise Conflict("This loan has an outcome, so it was granted and cannot be declined now.")
+    if request.decision == "decline" and not request.reasons:
+        raise invalid([Fault(None, "reasons", notice("reasons_needed"))])
     new = insert(reviews).values(decision_id=decision_id, created_by=caller, **dict(request))
     review_id = connection.execute(new.returning(reviews.c.id)).scalar_one()
     views = ["reviews", "review_reasons"] if request.reasons else ["reviews"]
@@ -42,3 +46,12 @@ def review(
         covers=[cover_rows(connection, view, review_id) for view in views],
     )
     return get_decision(connection, decision_id)
+
+
+def _with_reasons(request: ReviewRequest, stored: StoredDecision) -> ReviewRequest:
+    """A decline without reasons of its own takes the last review's, or else the decision's."""
+    if request.decision != "decline" or request.reasons:
+        return request
+    of_review = stored.reviews[-1].reasons if stored.reviews else None
+    reasons = of_review or [reason.text for reason in stored.reasons]
+    return request.model_copy(update={"reasons": reasons or None})

@@ -7,6 +7,8 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, Field, StrictBool, model_validator
 
 from service.db.paging import Paging
+from service.decisions.engine import Action, RuleName
+from service.decisions.reasons import MAX_REASONS
 from service.domain.application import Application
 from service.domain.csv_writer import EXCEL
 from service.domain.fields import (
@@ -19,14 +21,12 @@ from service.domain.fields import (
     at_most,
     left_out_if_none,
 )
+from service.domain.notices import Notices, Warned
 
 MAX_APPLICATIONS = 10_000
-MAX_REASONS = 4
 # How new decisions read their values. See `StoredDecision.reading`.
-READING = 2
+READING = 3
 
-Action = Literal["approve", "decline", "refer"]
-RuleName = Literal["expected_cost", "svm_sign", "limits", "policy_rule"]
 CostSource = Literal["request", "formula", "estimated"]
 
 
@@ -56,12 +56,12 @@ class Reason(BaseModel):
         return {"code": stored.get("feature"), **stored} if isinstance(stored, dict) else stored
 
 
-class Decision(BaseModel):
+class Decision(Warned):
     decision_id: str
     application_id: str
     version: int = Field(0, description="The version that made this decision.")
     decision: Action
-    rule: RuleName = Field(description="`limits` or `policy_rule` if one changed the action.")
+    rule: RuleName = Field(description="The step that chose the action.")
     probability_bad: float
     score: float = Field(description="The SVM's output, high for good.")
     expected_cost: float
@@ -73,6 +73,7 @@ class Decision(BaseModel):
         description="Policy rules first, and then the strongest. None for an approval."
     )
     warnings: list[str]
+    notices: Notices = Field([])
     points: float | None = left_out_if_none("A scorecard's points, high for good.")
     base_points: float | None = left_out_if_none("With `explain`: those before any feature counts.")
     contributions: dict[str, float] | None = left_out_if_none(
@@ -125,7 +126,11 @@ class StoredDecision(Decision):
     created_by: str
     application: dict[str, Any] = Field(description="The application as it was received.")
     reading: int = Field(
-        1, description="2 if its values were read by the version's input rules, and 1 if plainly."
+        1,
+        description=(
+            "How it is replayed. 1: by the features' types alone. 2: by the version's input rules. "
+            "3: also matching categories in any case, and referring in doubt."
+        ),
     )
     split: bool = Field(False, description="Whether the split with a challenger chose its version.")
     final_decision: Action = Field(description="The last review's, or else the model's.")

@@ -26,6 +26,7 @@ from service.db.tables import WITHDRAWN, decisions, outcomes, reviews, versions
 from service.decisions.schemas import DamagedDecision, DecisionFilters, StoredDecision
 from service.domain.costs import COST_NAMES
 from service.domain.errors import Conflict, NotFound, ServiceError
+from service.domain.notices import notice
 from service.models.versions import IS_RETIRED
 
 # No application that was decided can be without features.
@@ -70,7 +71,6 @@ THEIR_OUTCOMES = select(*lenient_columns(outcomes)).where(
 )
 IS_REVIEWED = exists().where(_ITS_REVIEWS)
 DAMAGED = "This decision's row is damaged, and cannot be read. Verify the audit log."
-NO_DECISION = "There is no decision {!r}; search GET /decisions by application_id."
 
 Listed = StoredDecision | DamagedDecision
 
@@ -91,7 +91,7 @@ def get_decisions(connection: Connection, ids: list[str]) -> list[StoredDecision
     found = {each.decision_id: each for each in _with_reviews_and_outcomes(connection, rows)}
     return [
         Conflict(DAMAGED) if isinstance(each, DamagedDecision) else each
-        for each in (found.get(key) or NotFound(NO_DECISION.format(key)) for key in ids)
+        for each in (found.get(key) or NotFound(notice("no_such_decision", key)) for key in ids)
     ]
 
 

@@ -1,14 +1,13 @@
-"""The language of formulas: what they may hold, and how they are evaluated."""
+"""The language of formulas and conditions: what they may hold. `compiler` evaluates them."""
 
 import ast
 import math
-import operator
-from collections.abc import Callable, Collection, Iterable, Mapping
-from typing import Any
+import re
+from collections.abc import Callable, Collection, Iterator
+from itertools import pairwise
+from typing import Any, NamedTuple
 
-from simpleeval import DEFAULT_OPERATORS, InvalidExpression, SimpleEval
-
-from service.domain.values import Value, as_category
+from service.domain.values import Value
 
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     "min": min,
@@ -18,126 +17,45 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "log": math.log,
     "exp": math.exp,
 }
-ARITHMETIC: dict[type, Callable[[float, float], float]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
-    ast.Pow: math.pow,
-}
+EQUALITIES = (ast.Eq, ast.NotEq, ast.In, ast.NotIn)
 SYNTAX = (
-    *ARITHMETIC,
-    *(ast.BinOp, ast.UnaryOp, ast.USub, ast.UAdd, ast.Call, ast.Name, ast.Load, ast.Constant),
+    *(ast.BinOp, ast.Add, ast.Sub, ast.Mult, ast.Div, ast.Pow, ast.UnaryOp, ast.USub, ast.UAdd),
+    *(ast.Call, ast.Name, ast.Load, ast.Constant, ast.Tuple, ast.List),
     *(ast.IfExp, ast.BoolOp, ast.And, ast.Or, ast.Not),
-    *(ast.Compare, ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE),
-    *(ast.In, ast.NotIn, ast.Tuple, ast.List),
+    *(ast.Compare, *EQUALITIES, ast.Lt, ast.LtE, ast.Gt, ast.GtE),
 )
 MAX_NODES = 300
-
-Values = Mapping[str, Value]
-# By feature, the numbers that are codes.
-Codes = Mapping[str, Collection[float]]
-
-
-def _on_floats(operation: Callable[[float, float], float]) -> Callable[[Any, Any], float]:
-    """Floats cannot grow without bound, as repeated text and whole numbers can."""
-    return lambda a, b: operation(a + 0.0, b + 0.0)
-
-
-def _equal(a: Any, b: Any) -> bool:
-    """A category equals every spelling of itself: branch == 1 as well as branch == '1'."""
-    if isinstance(a, str) or isinstance(b, str):
-        return as_category(a) == as_category(b)
-    return a == b
-
-
-class _Level(str):
-    """A category's value. As plain text, 'no' would count as true."""
-
-    def __bool__(self) -> bool:
-        raise ValueError("a category is no condition; compare it, as in grade == 'A'")
-
-
-OPERATORS = {
-    **DEFAULT_OPERATORS,
-    **{node: _on_floats(function) for node, function in ARITHMETIC.items()},
-    ast.Eq: _equal,
-    ast.NotEq: lambda a, b: not _equal(a, b),
-    ast.In: lambda a, listed: any(_equal(a, each) for each in listed),
-    ast.NotIn: lambda a, listed: not any(_equal(a, each) for each in listed),
+ALLOWED = (
+    "may hold only features, numbers, + - * / **, comparisons, `x in [a, b]`, `a if test else b`, "
+    f'feature("name"), missing(x), special(x, code) and {", ".join(FUNCTIONS)}'
+)
+QUOTED = re.compile(r"""'[^']*'|"[^"]*\"""")
+# What people who know SQL or spreadsheets write, and how to write it here. The first match counts.
+MISSPELLINGS = {
+    r"(?i)\bis\s+not\s+(null|none|missing|empty)\b": "write `not missing(x)`",
+    r"(?i)\bis\s+(null|none|missing|empty)\b": "write `missing(x)`",
+    r"(?i)\bbetween\b": "write a range as `1 <= x <= 5`",
+    r"\b(AND|And|OR|Or|NOT|Not|IN|In)\b": "write `and`, `or`, `not` and `in` in lower case",
+    r"[&|]": "write `and` for &, and `or` for |",
+    r"<>": "write `!=` for <>",
+    r"=[<>]": "write `<=` or `>=`",
+    r"(?<![=!<>])=(?!=)|\bis\b": "write `==` to compare",
+    r"\^": "write `**` for a power",
+    r"\d\s*%": "write a percentage as a fraction, such as 0.9 for 90%",
+    r"[$€£]": "write amounts without a currency sign",
+    r"[\u2018\u2019\u201c\u201d]": "write text in straight quotes, as in 'car'",
+    r"\d,\d": "write numbers without a comma, such as 25000 or 0.5",
 }
+# Such as 7,500. A list of codes such as 101,102 is no such number.
+GROUPED_NUMBER = re.compile(r"(?<![\w.])(?<!\d,)([1-9]\d?,\d{3}|[1-9]\d\d,000)(,\d{3})*(?!\d|,\d)")
 
 
-class Unknown(ValueError):
-    """A formula has no result for these values, although it may have one for others."""
+class Comparison(NamedTuple):
+    """One link of a chain such as `1 < x <= 5`."""
 
-
-class Evaluator(SimpleEval):
-    """Making one takes longer than a formula does, so it is kept for many rows."""
-
-    def __init__(self) -> None:
-        super().__init__(OPERATORS, FUNCTIONS)
-        self._call_function = self.nodes[ast.Call]
-        self.nodes |= {ast.Name: self._name, ast.Call: self._call}
-        self.nodes |= dict.fromkeys((ast.Tuple, ast.List), self._list)
-        self._features: Values = {}
-        self._figures: Values = {}
-
-    def result(self, tree: ast.expr, features: Values, figures: Values) -> Any:
-        """Raises TypeError if the formula makes no sense, and Unknown if it has no result."""
-        self._features, self._figures = features, figures
-        try:
-            return self._eval(tree)
-        except (ValueError, ArithmeticError, InvalidExpression) as error:
-            raise Unknown(error) from None
-
-    def _feature(self, name: str) -> Value:
-        value = self._features.get(name)
-        if value is None:
-            raise Unknown(f"{name!r} is missing")
-        if isinstance(value, str):
-            return value == "true" if value in ("true", "false") else _Level(value)
-        return value
-
-    def _name(self, node: ast.Name) -> Value:
-        return self._figures[node.id] if node.id in self._figures else self._feature(node.id)
-
-    def _call(self, node: ast.Call) -> Any:
-        if name := feature_name(node):
-            return self._feature(name)
-        if name := _tested_feature(node):
-            wanted = self._eval(node.args[1]) if node.args[1:] else None
-            return self._features.get(name) == wanted
-        return self._call_function(node)
-
-    def _list(self, node: ast.Tuple | ast.List) -> list[Any]:
-        return [self._eval(each) for each in node.elts]
-
-
-class ConditionEvaluator(Evaluator):
-    """As in SQL, `unknown or true` is true, and `unknown and false` is false."""
-
-    def __init__(self, codes: Codes) -> None:
-        super().__init__()
-        self.nodes[ast.BoolOp], self._codes = self._and_or, codes
-
-    def _feature(self, name: str) -> Value:
-        value = super()._feature(name)
-        if value in self._codes.get(name, ()):
-            raise Unknown(f"{name!r} has the special value {value:.12g}")
-        return value
-
-    def _and_or(self, node: ast.BoolOp) -> bool:
-        settling, unknown = isinstance(node.op, ast.Or), None
-        for part in node.values:
-            try:
-                if bool(self._eval(part)) is settling:
-                    return settling
-            except (ValueError, ArithmeticError) as error:
-                unknown = unknown or error
-        if unknown:
-            raise unknown
-        return not settling
+    left: ast.expr
+    operator: ast.cmpop
+    right: ast.expr
 
 
 class Parsed:
@@ -149,34 +67,62 @@ class Parsed:
     EXAMPLE = "arithmetic such as 0.5 * amount"
 
     def __init__(self, text: str, figures: Collection[str] = ()) -> None:
+        self.text = text.strip()
+        self.figures = figures
         try:
-            self._tree = ast.parse(text.strip(), mode="eval").body
+            self.tree = ast.parse(self.text, mode="eval").body
         except (SyntaxError, ValueError, RecursionError, MemoryError):
-            raise ValueError(f"is not a formula; write {self.EXAMPLE}") from None
-        nodes = list(ast.walk(self._tree))
-        if len(nodes) > MAX_NODES:
+            advice = self._right_spelling() or f"write {self.EXAMPLE}"
+            raise ValueError(f"is not a formula; {advice}") from None
+        if len(list(ast.walk(self.tree))) > MAX_NODES:
             raise ValueError("is too long; compute part of it as a feature")
+        _complete_lists(self.tree)
+        self._check_syntax()
+        self.inputs = set(features_in(self.tree, figures))
+
+    @property
+    def constants(self) -> list[Value]:
+        nodes = ast.walk(self.tree)
+        return [node.value for node in nodes if isinstance(node, ast.Constant)]  # type: ignore[misc]
+
+    def comparisons(self) -> Iterator[Comparison]:
+        for node in ast.walk(self.tree):
+            if isinstance(node, ast.Compare):
+                yield from links_of(node)
+
+    def split_number(self) -> str | None:
+        """A number such as 7,500 or 0,5, which is read as two where a comma is valid."""
+        if grouped := GROUPED_NUMBER.search(QUOTED.sub("''", self.text)):
+            return grouped[0]
+        for node in ast.walk(self.tree):
+            if isinstance(node, ast.Call) and len(node.args) > 2:
+                written = QUOTED.sub("''", ast.get_source_segment(self.text, node) or "")
+                if joined := re.search(r"(?<![\w.])\d+,\d+", written):
+                    return joined[0]
+        return None
+
+    def _check_syntax(self) -> None:
+        nodes = list(ast.walk(self.tree))
         calls = [node for node in nodes if isinstance(node, ast.Call)]
         is_known = all(isinstance(node, SYNTAX) for node in nodes) and _lists_follow_in(nodes)
         if not is_known or not all(map(_is_allowed, calls)):
-            raise ValueError(
-                "may hold only features, numbers, + - * / **, comparisons, `x in [a, b]`, "
-                '`a if test else b`, feature("name"), missing(x), special(x, code) and '
-                f"{', '.join(FUNCTIONS)}"
-            )
-        if any(isinstance(node, ast.Constant) and node.value is None for node in nodes):
+            advice = self._right_spelling()
+            raise ValueError(f"is not a formula; {advice}" if advice else ALLOWED)
+        if None in self.constants:
             raise ValueError("cannot compare with None; write missing(x)")
-        called = [call.func for call in calls]
-        self.inputs = {
-            name for node in nodes if node not in called and (name := feature_name(node, figures))
-        }
-        self.inputs |= {name for call in calls if (name := _tested_feature(call))}
+
+    def _right_spelling(self) -> str | None:
+        unquoted = QUOTED.sub("''", self.text)
+        found = (advice for wrong, advice in MISSPELLINGS.items() if re.search(wrong, unquoted))
+        return next(found, None)
 
 
-def is_among(constant: Value, levels: Iterable[Value]) -> bool:
-    """Whether a formula would find one of a category's levels equal to the constant."""
-    as_read = (each == "true" if each in ("true", "false") else each for each in levels)
-    return any(_equal(each, constant) for each in as_read if each is not None)
+def links_of(chain: ast.Compare) -> list[Comparison]:
+    pairs = pairwise([chain.left, *chain.comparators])
+    return [
+        Comparison(left, operator, right)
+        for operator, (left, right) in zip(chain.ops, pairs, strict=True)
+    ]
 
 
 def feature_name(node: ast.AST, figures: Collection[str] = ()) -> str | None:
@@ -188,7 +134,8 @@ def feature_name(node: ast.AST, figures: Collection[str] = ()) -> str | None:
     return None
 
 
-def _tested_feature(call: ast.Call) -> str | None:
+def tested_feature(call: ast.Call) -> str | None:
+    """The x of missing(x) or special(x, code)."""
     match call:
         case ast.Call(func=ast.Name(id="missing"), args=[feature]):
             return feature_name(feature)
@@ -197,18 +144,44 @@ def _tested_feature(call: ast.Call) -> str | None:
     return None
 
 
+def features_in(tree: ast.expr, figures: Collection[str]) -> list[str]:
+    nodes = list(ast.walk(tree))
+    calls = [node for node in nodes if isinstance(node, ast.Call)]
+    called = {call.func for call in calls}
+    names = [feature_name(node, figures) for node in nodes if node not in called]
+    names += map(tested_feature, calls)
+    return list(dict.fromkeys(filter(None, names)))
+
+
+def constants_of(node: ast.expr) -> list[Any] | None:
+    """The value of a constant, or the values of a list of them. None for anything else."""
+    try:
+        value = ast.literal_eval(node)
+    except ValueError:
+        return None
+    return list(value) if isinstance(value, tuple | list) else [value]
+
+
+def _complete_lists(tree: ast.expr) -> None:
+    """In `purpose in ('casino')`, a list of one is meant."""
+    for chain in (node for node in ast.walk(tree) if isinstance(node, ast.Compare)):
+        for place, (_, operator, right) in enumerate(links_of(chain)):
+            if isinstance(operator, ast.In | ast.NotIn) and isinstance(right, ast.Constant):
+                chain.comparators[place] = ast.Tuple([right], ast.Load())
+
+
 def _is_allowed(call: ast.Call) -> bool:
     is_function = isinstance(call.func, ast.Name) and call.func.id in FUNCTIONS
-    return bool(is_function or feature_name(call) or _tested_feature(call))
+    return bool(is_function or feature_name(call) or tested_feature(call))
 
 
 def _lists_follow_in(nodes: list[ast.AST]) -> bool:
     """Whether every `in` is followed by a list, and lists stand nowhere else."""
     after_in = {
-        operand
+        link.right
         for node in nodes
         if isinstance(node, ast.Compare)
-        for operation, operand in zip(node.ops, node.comparators, strict=True)
-        if isinstance(operation, ast.In | ast.NotIn)
+        for link in links_of(node)
+        if isinstance(link.operator, ast.In | ast.NotIn)
     }
     return after_in == {node for node in nodes if isinstance(node, ast.Tuple | ast.List)}

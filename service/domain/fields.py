@@ -12,6 +12,11 @@ MAX_INTEGER = 2**31 - 1
 # PostgreSQL cannot store a NUL, and UTF-8 cannot hold a lone surrogate.
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 UUID_VARIANTS = dict(zip("0123456789abcdef", "89ab" * 4, strict=True))
+# The upload options that name a file's column.
+COLUMN_OPTIONS = (
+    *("id_column", "date_column", "outcome_column", "gain_column", "loss_column"),
+    *("misclassification_column", "profit_column"),
+)
 NAME = re.compile(r"\w[\w.-]{0,99}")
 
 

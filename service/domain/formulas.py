@@ -1,100 +1,106 @@
 """Formulas on an application's features: amounts of money, and the conditions of policy rules."""
 
 import ast
-from collections.abc import Iterable, Iterator
-from itertools import permutations, tee
+from collections.abc import Collection, Iterable, Iterator
+from functools import cached_property
 from typing import Any
 
-from service.domain.costs import MAX_MONEY, FourCosts, from_gain_and_loss
-from service.domain.expressions import (
-    Codes,
-    ConditionEvaluator,
-    Evaluator,
-    Parsed,
+from service.domain.compiler import (
+    Compiled,
     Unknown,
     Values,
-    feature_name,
+    Vocabulary,
+    compile_condition,
+    compile_formula,
 )
-from service.domain.values import Value
+from service.domain.costs import MAX_MONEY, FourCosts, from_gain_and_loss
+from service.domain.expressions import Parsed
 
-EQUALITIES = (ast.Eq, ast.NotEq, ast.In, ast.NotIn)
 NOT_A_NUMBER = "the formula treats text as a number, or misuses a function"
 
 
-class Formula(Parsed):
+class Expression(Parsed):
+    def __init__(
+        self, text: str, figures: Collection[str] = (), vocabulary: Vocabulary | None = None
+    ) -> None:
+        super().__init__(text, figures)
+        self.vocabulary = vocabulary or Vocabulary()
+
+
+class Formula(Expression):
     """An amount of money."""
 
-    def __call__(self, features: Values) -> float:
-        """Raises ValueError, with the cause, unless the result is a usable amount."""
-        [amount] = self.amounts([(features, {})])
-        if isinstance(amount, ValueError):
-            raise amount
-        return amount
+    def __call__(
+        self, features: Values, figures: Values | None = None, clip: bool = False
+    ) -> float:
+        """Raises ValueError, with the cause, unless the result is a usable amount.
 
-    def amounts(
-        self, rows: Iterable[tuple[Values, Values]], clip: bool = False
-    ) -> Iterator[float | ValueError]:
-        """For each row's features and figures. With `clip`, a result below 0 counts as 0."""
-        evaluator = Evaluator()
-        for features, figures in rows:
-            try:
-                amount = evaluator.result(self._tree, features, figures) + 0.0
-            except TypeError:
-                yield ValueError(NOT_A_NUMBER)
-            except (Unknown, OverflowError) as error:
-                yield ValueError(f"the formula has no result: {error}")
-            else:
-                yield _usable(0.0 if clip and isinstance(amount, float) and amount < 0 else amount)
+        With `clip`, a result below 0 counts as 0.
+        """
+        try:
+            result = self._compiled(features, figures or {})
+            if isinstance(result, Unknown):
+                raise ValueError(f"the formula has no result: {result}")
+            amount = result + 0.0
+        except TypeError:
+            raise ValueError(NOT_A_NUMBER) from None
+        except OverflowError as error:
+            raise ValueError(f"the formula has no result: {error}") from None
+        return _usable(0.0 if clip and isinstance(amount, float) and amount < 0 else amount)
+
+    @cached_property
+    def _compiled(self) -> Compiled:
+        return compile_formula(self, self.vocabulary)
 
 
-class Condition(Parsed):
+class Condition(Expression):
     EXAMPLE = "a condition such as age < 18 or (grade == 'E' and debt_ratio > 0.4)"
 
-    def truths(
-        self, rows: Iterable[tuple[Values, Values]], codes: Codes
-    ) -> Iterator[bool | Unknown]:
-        """For each row's features and figures: whether it holds, or why that is not known."""
-        evaluator = ConditionEvaluator(codes)
-        for features, figures in rows:
-            try:
-                yield bool(evaluator.result(self._tree, features, figures))
-            except TypeError:
-                yield Unknown(NOT_A_NUMBER)
-            except ValueError as error:
-                yield Unknown(error)
+    def __call__(self, features: Values, figures: Values) -> bool | Unknown:
+        """Whether it holds, or why that is not known."""
+        try:
+            result = self._compiled(features, figures)
+        except TypeError:
+            return self._wrong_type
+        if isinstance(result, str):
+            return self._wrong_type
+        return result if isinstance(result, Unknown) else bool(result)
 
     def check_types(self, features: Values, figures: Values) -> None:
         """Try each part on values of the right types. Raises ValueError if one makes no sense."""
-        evaluator, parts = ConditionEvaluator({}), [self._tree]
-        for node in ast.walk(self._tree):
-            parts += node.values if isinstance(node, ast.BoolOp) else []
-            parts += [node.operand] if isinstance(getattr(node, "op", None), ast.Not) else []  # type: ignore[attr-defined]
-        for part in parts:
+        for part in self._tests():
             try:
-                is_a_test = isinstance(evaluator.result(part, features, figures), bool)
+                result = compile_condition(part, self.figures, self.vocabulary)(features, figures)
             except TypeError:
                 raise ValueError(NOT_A_NUMBER) from None
-            except Unknown:
-                continue
-            if not is_a_test:
+            if not isinstance(result, bool | Unknown):
                 raise ValueError(
                     f"`{ast.unparse(part)}` is no condition; compare it, as in age < 18 or "
                     "grade == 'A'"
                 )
 
-    def compared_values(self) -> Iterator[tuple[str, Value]]:
-        """Each feature that is tested for being a constant, with that constant."""
-        for node in ast.walk(self._tree):
-            if isinstance(node, ast.Compare) and isinstance(node.ops[0], EQUALITIES):
-                for one, other in permutations([node.left, node.comparators[0]]):
-                    if (name := feature_name(one)) in self.inputs:
-                        yield from ((name, each) for each in _constants(other))
+    def _tests(self) -> Iterator[ast.expr]:
+        """The parts that must be true or false."""
+        yield self.tree
+        for node in ast.walk(self.tree):
+            if isinstance(node, ast.BoolOp):
+                yield from node.values
+            elif isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+                yield node.operand
+
+    @cached_property
+    def _compiled(self) -> Compiled:
+        return compile_condition(self.tree, self.figures, self.vocabulary)
+
+    @cached_property
+    def _wrong_type(self) -> Unknown:
+        return Unknown("type", sorted(self.inputs))
 
 
-def _usable(amount: Any) -> float | ValueError:
+def _usable(amount: Any) -> float:
     if isinstance(amount, float) and 0 <= amount <= MAX_MONEY:
         return amount
-    return ValueError(f"the formula gives {amount}, but must give a finite amount, zero or more")
+    raise ValueError(f"the formula gives {amount}, but must give a finite amount, zero or more")
 
 
 class FormulaError(ValueError):
@@ -104,26 +110,22 @@ class FormulaError(ValueError):
 
 
 class CostFormula:
-    def __init__(self, gain: str, loss: str) -> None:
-        self._gain, self._loss = Formula(gain), Formula(loss)
-        self.inputs = self._gain.inputs | self._loss.inputs
+    def __init__(self, gain: str, loss: str, vocabulary: Vocabulary | None = None) -> None:
+        self.parts = {
+            "cost_formula.gain": Formula(gain, vocabulary=vocabulary),
+            "cost_formula.loss": Formula(loss, vocabulary=vocabulary),
+        }
+        self.inputs = {name for formula in self.parts.values() for name in formula.inputs}
 
     def costs(self, rows: Iterable[Values]) -> Iterator[FourCosts | FormulaError]:
         """For each row's features."""
-        for_gain, for_loss = tee((features, dict[str, Value]()) for features in rows)
-        amounts = zip(self._gain.amounts(for_gain), self._loss.amounts(for_loss), strict=True)
-        for gain, loss in amounts:
-            if isinstance(gain, ValueError):
-                yield FormulaError("cost_formula.gain", gain)
-            elif isinstance(loss, ValueError):
-                yield FormulaError("cost_formula.loss", loss)
-            else:
-                yield from_gain_and_loss(gain, loss)
+        return map(self._costs_of, rows)
 
-
-def _constants(node: ast.expr) -> list[Any]:
-    try:
-        value = ast.literal_eval(node)
-    except ValueError:
-        return []
-    return list(value) if isinstance(value, tuple | list) else [value]
+    def _costs_of(self, features: Values) -> FourCosts | FormulaError:
+        stakes = []
+        for field, formula in self.parts.items():
+            try:
+                stakes.append(formula(features))
+            except ValueError as error:
+                return FormulaError(field, error)
+        return from_gain_and_loss(*stakes)

@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from cssvm.scoring import BOOLEANS
 from service.domain.formatting import quote
+from service.domain.notices import Notice, notice
 from service.domain.number_formats import PERCENT, DecimalMark, is_currency, read_figure
 from service.domain.values import MISSING, NUMBER, FeatureType, Value, as_category, as_number
 
@@ -71,8 +72,11 @@ class InputRule:
             "booleans": self.booleans,
         }
 
-    def read(self, value: Value) -> tuple[Value, str | None]:
-        """The typed value, and any warning about it. Raises ValueError if it cannot be read."""
+    def read(self, value: Value) -> tuple[Value, Notice | None]:
+        """The typed value, and any warning, which has no subject yet.
+
+        Raises ValueError if it cannot be read.
+        """
         if self.type == "category":
             return self._read_category(value), None
         number, warning = self._read_text(value) if isinstance(value, str) else (value, None)
@@ -92,9 +96,9 @@ class InputRule:
         booleans = {word: levels[truth] for word, truth in BOOLEANS.items()} if levels else {}
         return booleans | {(as_category(each) or "").lower(): None for each in self.missing}
 
-    def check_unit(self, cell: str, number: float, unit: str, largest: float) -> str | None:
+    def check_unit(self, cell: str, number: float, unit: str, largest: float) -> Notice | None:
         """Warns or raises if numbers up to `largest` in `unit` may be on another scale."""
-        read = f"{quote(cell)} is read as {as_number(number)}"
+        read = {"value": cell, "number": as_number(number)}
         if unit == self.unit:
             return None
         if unit and self.unit:
@@ -102,18 +106,23 @@ class InputRule:
         if PERCENT in (unit, self.unit) and self.unit is not None:
             percent, plain = (largest, self.largest) if unit else (self.largest, largest)
             how = "with" if self.unit else "without"
-            doubt = f"{read}, but the data set's values reach {self.largest:g}"
             if plain > max(MAX_FRACTION, 10 * percent):
-                raise ValueError(f"{doubt}; write them {how} a % sign")
-            return f"was first written {how} a % sign: {doubt}." if plain > 1 else None
+                raise ValueError(
+                    f"{quote(cell)} is read as {as_number(number)}, but the data set's values "
+                    f"reach {self.largest:g}; write them {how} a % sign"
+                )
+            warning = notice("other_unit.percent", how=how, largest=self.largest, **read)
+            return warning if plain > 1 else None
         is_new = unit and not is_currency(unit)
-        return f"had no unit before; check that it is right that {read}." if is_new else None
+        return notice("other_unit.new", **read) if is_new else None
 
-    def plain_number_warning(self, text: str) -> str | None:
+    def plain_number_warning(self, text: str) -> Notice | None:
         """For JSON text such as 1.000, which keeps its plain meaning whatever the files' mark."""
         figure = read_figure(text) if self.mark == "comma" else None
         if figure and figure.comma not in (None, figure.point):
-            return f"{quote(text)} is read as {figure.point:g}, but as {figure.comma:g} in a file."
+            return notice(
+                "decimal_mark.plain", value=text, plain=figure.point, in_file=figure.comma
+            )
         return None
 
     def _read_category(self, value: Value) -> str | None:
@@ -122,7 +131,7 @@ class InputRule:
         level = as_category(value)
         return level and self.synonyms.get(level.lower(), level)
 
-    def _read_text(self, cell: str) -> tuple[float | None, str | None]:
+    def _read_text(self, cell: str) -> tuple[float | None, Notice | None]:
         text = cell_text(cell)
         if text.lower() in NO_NUMBER or text.lower() in self.missing:
             return None, None

@@ -1,20 +1,18 @@
-"""A policy's overlay: the rules and the adjustments of costs that lie on top of a fitted model.
+"""A policy's overlay: the rules and the adjustments of costs that lie on top of a fitted model."""
 
-Training, back-tests and /predict all apply it through this module.
-"""
-
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property, reduce
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cssvm.limits import NEGATIVE, POSITIVE, REFER, Cases, stricter
-from service.domain.expressions import Values
-from service.domain.formulas import Condition, Formula, FormulaError
-from service.domain.policy import Policy
+from cssvm.limits import NEGATIVE, POSITIVE, REFER
+from service.domain.compiler import Unknown, Values, Vocabulary
+from service.domain.formulas import Condition, CostFormula, Formula, FormulaError
+from service.domain.policy import IfUnknown, Policy
+from service.domain.spellings import Spellings
 from service.domain.values import FeatureType
 
 ACTION_CODES = {"approve": POSITIVE, "refer": REFER, "decline": NEGATIVE}
@@ -28,23 +26,24 @@ class OverlayRule(NamedTuple):
     when: str
     then: str
     reason: str | None = None
+    if_unknown: IfUnknown = "refer"
+    # An earlier release's rule lets an application pass that leaves its input out.
+    passes_if_absent: bool = False
+
+    def response_to(self, unknown: Unknown) -> IfUnknown:
+        """A special value is an answer, such as "no arrears", so it leaves no doubt."""
+        if unknown.cause == "special" or (unknown.cause == "absent" and self.passes_if_absent):
+            return "pass"
+        return self.if_unknown
 
 
-@dataclass(frozen=True)
-class Applied:
-    """What an overlay makes of some rows."""
+class Verdicts(NamedTuple):
+    """What the rules make of some rows."""
 
-    # At the adjusted costs, and with the rules' ceiling.
-    cases: Cases
     # For each rule and row, the most favourable action that the rule allows.
     allowed: NDArray
-    # By the places of the rule and the row, why a condition had no result. It then counts as false.
-    unknown: dict[tuple[int, int], str]
-    # By row, why `adjust` had no result. Such a row keeps its costs.
-    errors: dict[int, FormulaError]
-
-    def without_rule(self, place: int) -> Cases:
-        return replace(self.cases, ceiling=_ceiling(np.delete(self.allowed, place, axis=0)))
+    # By the places of the rule and the row, why a condition had no result.
+    unknown: dict[tuple[int, int], Unknown]
 
 
 @dataclass(frozen=True)
@@ -56,6 +55,11 @@ class Overlay:
     types: dict[str, FeatureType | None] = field(default_factory=dict)
     # The special values of those that are numbers.
     codes: dict[str, list[float]] = field(default_factory=dict)
+    # Of the categories that it or the cost formula reads.
+    spellings: dict[str, Spellings] = field(default_factory=dict)
+    refers_out_of_range: bool = True
+    # See `Vocabulary`.
+    is_literal: bool = False
 
     @classmethod
     def of(
@@ -65,8 +69,9 @@ class Overlay:
         meanings: Callable[[str], Mapping[float, str]],
     ) -> Self:
         """`types` are a data set's, and `meanings` gives a number's special values."""
-        rules = [OverlayRule(**dict(each)) for each in policy.rules or ()]
-        bare = cls(rules, policy.adjust.model_dump(exclude_none=True) if policy.adjust else {})
+        rules = [OverlayRule(**rule.model_dump()) for rule in policy.rules or ()]
+        adjust = policy.adjust.model_dump(exclude_none=True) if policy.adjust else {}
+        bare = cls(rules, adjust, refers_out_of_range=policy.out_of_range != "decide")
         names = sorted(bare.adjust_inputs.union(*(each.inputs for each in bare.conditions)))
         codes = {name: sorted(meanings(name)) for name in names if types.get(name) != "category"}
         return replace(
@@ -75,16 +80,31 @@ class Overlay:
             codes={name: each for name, each in codes.items() if each},
         )
 
+    def with_spellings(
+        self, levels: Mapping[str, Iterable[str | None]], formula: CostFormula | None
+    ) -> Self:
+        """`levels` are those that training had of some categories."""
+        expressions = [*self.conditions, *self.formulas.values()]
+        expressions += formula.parts.values() if formula else ()
+        constants = [constant for each in expressions for constant in each.constants]
+        names = levels.keys() & {name for each in expressions for name in each.inputs}
+        spellings = {name: Spellings.of(levels[name], constants) for name in names}
+        return replace(self, spellings=spellings)
+
     def __bool__(self) -> bool:
         return bool(self.rules or self.adjust)
 
     @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.codes, self.spellings, self.is_literal)
+
+    @cached_property
     def conditions(self) -> list[Condition]:
-        return [Condition(rule.when, RULE_FIGURES) for rule in self.rules]
+        return [Condition(rule.when, RULE_FIGURES, self.vocabulary) for rule in self.rules]
 
     @cached_property
     def formulas(self) -> dict[str, Formula]:
-        return {part: Formula(text, STAKES) for part, text in self.adjust.items()}
+        return {part: Formula(text, STAKES, self.vocabulary) for part, text in self.adjust.items()}
 
     @cached_property
     def adjust_inputs(self) -> set[str]:
@@ -94,47 +114,52 @@ class Overlay:
     def refers(self) -> bool:
         return any(rule.then == "refer" for rule in self.rules)
 
-    def apply(
-        self, probability_bad: NDArray, scores: NDArray, costs: NDArray, features: Sequence[Values]
-    ) -> Applied:
-        """Adjust the four `costs` of each row, and then try the rules."""
-        costs, errors = self.adjusted(costs, features)
-        allowed, unknown = np.full((len(self.rules), len(costs)), POSITIVE), {}
-        figures = _stakes(costs) if self.rules else []
-        for each, risk in zip(figures, probability_bad.tolist(), strict=False):
-            each["probability_bad"] = risk
+    def verdicts(
+        self, features: Sequence[Values], costs: NDArray, probability_bad: NDArray
+    ) -> Verdicts:
+        """Try every rule on every row. `costs` are the four adjusted ones."""
+        verdicts = Verdicts(np.full((len(self.rules), len(costs)), POSITIVE), {})
+        if not self.rules:
+            return verdicts
+        figures = _stakes(costs)
+        for own, risk in zip(figures, probability_bad.tolist(), strict=True):
+            own["probability_bad"] = risk
         for place, (rule, condition) in enumerate(zip(self.rules, self.conditions, strict=True)):
-            truths = condition.truths(zip(features, figures, strict=True), self.codes)
-            for row, truth in enumerate(truths):
-                if truth is True:
-                    allowed[place, row] = ACTION_CODES[rule.then]
-                elif truth is not False:
-                    unknown[place, row] = str(truth)
-        cases = Cases(1 - probability_bad, costs, scores, _ceiling(allowed))
-        return Applied(cases, allowed, unknown, errors)
+            actions = {"pass": POSITIVE, "refer": REFER, "fire": ACTION_CODES[rule.then]}
+            for row, holds in enumerate(map(condition, features, figures)):
+                if isinstance(holds, Unknown):
+                    verdicts.unknown[place, row] = holds
+                    verdicts.allowed[place, row] = actions[rule.response_to(holds)]
+                elif holds:
+                    verdicts.allowed[place, row] = actions["fire"]
+        return verdicts
 
     def adjusted(
         self, costs: NDArray, features: Sequence[Values]
     ) -> tuple[NDArray, dict[int, FormulaError]]:
-        """Each row's four costs after `adjust`, and the errors by row. Declining costs the same."""
-        adjusted, errors = costs.copy(), dict[int, FormulaError]()
-        stakes = _stakes(costs) if self.adjust else []
-        for part, formula in self.formulas.items():
-            amounts = formula.amounts(zip(features, stakes, strict=True), clip=True)
-            for row, amount in enumerate(amounts):
-                if isinstance(amount, ValueError):
-                    errors.setdefault(row, FormulaError(f"policy.adjust.{part}", amount))
-                elif part == "gain":
+        """Each row's four costs after `adjust`, and the errors by row. Declining costs the same.
+
+        A row with an error keeps its costs.
+        """
+        if not self.adjust:
+            return costs, {}
+        adjusted = costs.copy()
+        errors: dict[int, FormulaError] = {}
+        for row, stakes in enumerate(_stakes(costs)):
+            for part, formula in self.formulas.items():
+                try:
+                    amount = formula(features[row], stakes, clip=True)
+                except ValueError as error:
+                    errors.setdefault(row, FormulaError(f"policy.adjust.{part}", error))
+                    continue
+                if part == "gain":
                     adjusted[row, 0] = costs[row, 2] - amount
                 else:
                     adjusted[row, 1] = costs[row, 3] + amount
         return adjusted, errors
 
 
-def _ceiling(allowed: NDArray) -> NDArray | None:
-    return reduce(stricter, allowed) if len(allowed) else None
-
-
 def _stakes(costs: NDArray) -> list[dict[str, float]]:
-    gains, losses = (costs[:, 2] - costs[:, 0]).tolist(), (costs[:, 1] - costs[:, 3]).tolist()
+    gains = (costs[:, 2] - costs[:, 0]).tolist()
+    losses = (costs[:, 1] - costs[:, 3]).tolist()
     return [{"gain": gain, "loss": loss} for gain, loss in zip(gains, losses, strict=True)]

@@ -1,5 +1,6 @@
 """A lender's policy: the decision rule, limits, referral, policy rules and adjustments."""
 
+import ast
 import re
 from collections.abc import Iterable
 from typing import Annotated, Literal, Self
@@ -13,6 +14,7 @@ from service.domain.errors import InvalidInput
 from service.domain.fields import Strict, Text, left_out_if_none
 from service.domain.formatting import quote
 from service.domain.formulas import Condition, Formula
+from service.domain.notices import notice
 
 MAX_RULES = 100
 TYPED_RULE = r"""([^:]+):((?:[^|'"]|'[^']*'|"[^"]*")+)(?:\|(.*))?"""
@@ -24,6 +26,8 @@ def _is_share(value: float) -> float:
     return value
 
 
+IfUnknown = Literal["refer", "pass", "fire"]
+OutOfRange = Literal["refer", "decide"]
 Share = Annotated[float, Field(strict=True), AfterValidator(_is_share)]
 # The library's name for each limit. Good applicants are its positive class.
 LIMIT_NAMES = {
@@ -59,9 +63,7 @@ class Limits(Strict):
     @model_validator(mode="after")
     def _can_be_combined(self) -> Self:
         if bool(self.error_among_decided) == bool(self.bad_approved or self.good_declined):
-            raise ValueError(
-                "give one or both of bad_approved and good_declined, or error_among_decided alone"
-            )
+            raise ValueError(notice("conflicting_options.limits"))
         return self
 
     def given(self) -> dict[str, float]:
@@ -97,6 +99,9 @@ class PolicyRule(Strict):
     reason: Annotated[Text, Field(min_length=1)] | None = Field(
         None, description="What the applicant is told."
     )
+    if_unknown: IfUnknown | None = left_out_if_none(
+        "If a missing input or failed arithmetic leaves `when` unknown. `refer` if left out."
+    )
 
 
 def rules_from(decline: Iterable[str], refer: Iterable[str]) -> list[dict[str, str | None]]:
@@ -107,8 +112,23 @@ def rules_from(decline: Iterable[str], refer: Iterable[str]) -> list[dict[str, s
             if not (parts := re.fullmatch(TYPED_RULE, text, re.DOTALL)):
                 raise InvalidInput(f"Write the rule {quote(text)} as 'NAME: CONDITION | REASON'.")
             name, when, reason = (each and each.strip() for each in parts.groups())
+            _check_is_no_condition(name, reason or "")
             rules.append({"name": name, "when": when, "then": then, "reason": reason or None})
     return rules
+
+
+def _check_is_no_condition(name: str, reason: str) -> None:
+    """Whoever writes | for `or` would otherwise lose half of the rule."""
+    for part in reason.split("|"):
+        try:
+            tree = Condition(part).tree
+        except ValueError:
+            continue
+        if isinstance(tree, ast.Compare | ast.BoolOp | ast.UnaryOp | ast.Call):
+            raise InvalidInput(
+                f"The reason of the rule {quote(name)} reads as a condition: "
+                f"{quote(part.strip())}. Join conditions with `or`. The bar starts the reason."
+            )
 
 
 class Adjust(Strict):
@@ -126,6 +146,9 @@ class Policy(Strict):
         "Knock-out rules. They only make a decision stricter.", max_length=MAX_RULES
     )
     adjust: Adjust | None = left_out_if_none("Recomputes the gain or the loss before deciding.")
+    out_of_range: OutOfRange | None = left_out_if_none(
+        "`decide` approves even an application far unlike the training's. `refer` if left out."
+    )
 
     @field_validator("rules")
     @classmethod

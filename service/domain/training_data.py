@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cssvm.limits import Rate
-from cssvm.scoring import Assessment
 from cssvm.tuned import Table
-from service.domain.overlay import Applied, Overlay
+from service.domain.compiler import Values
+from service.domain.overlay import Overlay
 from service.domain.values import FeatureType
 
 
@@ -27,18 +27,16 @@ class TrainingData(Table):
     # With protected features: those and all others that the model must not see, likewise.
     protected: Sequence[str] = field(default=(), kw_only=True)
     hidden_types: dict[str, FeatureType] = field(default_factory=dict, kw_only=True)
-    hidden_codes: dict[str, list[float]] = field(default_factory=dict, kw_only=True)
     hidden: NDArray | None = field(default=None, kw_only=True)
+    # The special values of every feature, whether the model sees it or not.
+    codes: dict[str, list[float]] = field(default_factory=dict, kw_only=True)
     # The policy's rules and adjustments, and for each row a dict of the features that they read.
     overlay: Overlay = field(default_factory=Overlay, kw_only=True)
     overlay_features: NDArray | None = field(default=None, kw_only=True)
 
-    def under_policy(self, found: Assessment, probability_bad: NDArray | None = None) -> Applied:
-        """The rows as /predict would see them. `probability_bad` replaces the assessment's."""
-        risks = found.probability_negative if probability_bad is None else probability_bad
-        features = [] if self.overlay_features is None else self.overlay_features.tolist()
-        costs = self.costs_or(found.estimated_costs)
-        return self.overlay.apply(risks, found.score, costs, features)
+    @property
+    def policy_rows(self) -> list[Values]:
+        return [] if self.overlay_features is None else self.overlay_features.tolist()
 
     def every_feature(self) -> dict[str, tuple[FeatureType, NDArray]]:
         """The hidden ones too."""

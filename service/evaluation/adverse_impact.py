@@ -6,7 +6,7 @@ from typing import Any
 
 from cssvm.scoring import MIN_ROWS_TO_NAME
 from service.evaluation.intervals import Estimate, difference
-from service.evaluation.value_groups import UNNAMED
+from service.evaluation.value_groups import is_of_people
 
 FOUR_FIFTHS = 0.8
 # Stands in for a rate of 0, which has no logarithm.
@@ -19,7 +19,7 @@ def with_ratios(groups: list[dict[str, Any]]) -> list[dict[str, Any]]:
     A group of a few rows is left out, since its figures would be those of single applicants.
     """
     groups = [each for each in groups if each["rows"] >= MIN_ROWS_TO_NAME]
-    named = [each for each in groups if each["group"] not in UNNAMED]
+    named = [each for each in groups if is_of_people(each)]
     best = max(named, key=lambda each: each["approval_rate"], default=None)
     if not (best and best["approval_rate"]):
         undefined = {"adverse_impact_ratio": None, "ratio_interval": None, "flagged": False}
@@ -28,9 +28,7 @@ def with_ratios(groups: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 
 def lowest_group(groups: Sequence[Mapping[str, Any]]) -> Mapping[str, Any] | None:
-    named = (
-        e for e in groups if e["group"] not in UNNAMED and e["adverse_impact_ratio"] is not None
-    )
+    named = (e for e in groups if is_of_people(e) and e["adverse_impact_ratio"] is not None)
     return min(named, key=lambda each: each["adverse_impact_ratio"], default=None)
 
 
@@ -40,7 +38,7 @@ def _against(group: dict[str, Any], best: dict[str, Any]) -> dict[str, Any]:
     return {
         "adverse_impact_ratio": ratio,
         "ratio_interval": [math.exp(low) if ratio else 0.0, math.exp(high)],
-        "flagged": round(ratio, 12) < FOUR_FIFTHS and group["group"] not in UNNAMED,
+        "flagged": round(ratio, 12) < FOUR_FIFTHS and is_of_people(group),
     }
 
 

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from cssvm import reduce_costs
 from service.domain.formatting import format_money
+from service.domain.notices import Notice, notice
 from service.domain.training_data import TrainingData
 from service.evaluation.actions import Actions
 from service.evaluation.baselines import LABELS, Baseline
@@ -49,11 +50,11 @@ def compare(
     }
 
 
-def baseline_warnings(comparison: dict[str, dict[str, Any]]) -> list[str]:
+def baseline_warnings(comparison: dict[str, dict[str, Any]]) -> list[Notice]:
     """The verdicts on baselines that won by more than chance explains."""
     return [
-        f"A baseline wins. {each['verdict']}"
-        for each in comparison.values()
+        notice("baseline_wins", name, verdict=each["verdict"])
+        for name, each in comparison.items()
         if any(
             lead and lead["winner"] == "baseline"
             for lead in (each["lead"], each["realised_profit_lead"])

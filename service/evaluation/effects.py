@@ -1,13 +1,20 @@
 """How far each feature moves the served model, by the method that gives a decision its reasons."""
 
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cssvm.scorecard import POINTS_PER_LOG_ODDS, Monotony
-from cssvm.scoring import Attribution, Scorecard, Scorer, boolean_levels
-from cssvm.tuned.evidence import CLEAR_EVIDENCE, rank_evidence
+from cssvm.scorecard import (
+    CLEAR_EVIDENCE,
+    POINTS_PER_LOG_ODDS,
+    Monotony,
+    ordered_values,
+    rank_evidence,
+)
+from cssvm.scoring import Attribution, Scorecard, Scorer
+from service.domain.notices import Notice, notice
 from service.domain.training_data import TrainingData
 from service.evaluation.value_groups import group_by_value
 
@@ -57,7 +64,7 @@ def describe_effects(effects: Effects) -> dict[str, Any]:
         )
         bands = [
             {"value": label, "rows": int(rows.sum()), "effect": sample.mean(effect, rows)}
-            for label, rows in groups
+            for label, rows, _ in groups
         ]
         return {"feature": name, "size": sample.mean(np.abs(effect)), "bands": bands}
 
@@ -69,55 +76,47 @@ def describe_effects(effects: Effects) -> dict[str, Any]:
 
 
 def direction_warnings(
-    effects: Effects, data: TrainingData, monotony: dict[str, Monotony]
-) -> list[str]:
-    """Of features whose effect runs against what they show alone. `monotony` is a scorecard's."""
-    warnings = []
-    for name, effect in effects.by_feature.items():
+    effects: Effects,
+    data: TrainingData,
+    monotony: dict[str, Monotony],
+    dropped: Collection[str],
+    checked: Collection[str],
+) -> list[Notice]:
+    """Of features whose effect runs against what they show alone, or was `dropped` for that.
+
+    `monotony` is a scorecard's. An ensemble has `checked` some itself, by a more exact test.
+    """
+
+    def warning(name: str, effect: NDArray) -> Notice | None:
         held = monotony.get(name)
         if held and held[:2] == ("free", "fit") and effect.any():
-            warnings.append(
-                f"{name!r} has no direction, because its effect clearly turns, as in a U. Its "
-                "reason uses no text of yours. To hold it all the same, set it in monotone."
-            )
-            continue
-        if not (evidence := riskier_side(data, name)):
-            continue
+            return notice("free_direction", name)
+        evidence = -rank_evidence(ordered_values(data, name), data.good, data.counts)
         alone, opposite = ("more", "less") if evidence > 0 else ("less", "more")
-        rises = "is higher" if data.types[name] == "number" else "is true"
-        shown = f"Applicants default {alone} often where {name!r} {rises}"
-        if held and held.direction == ("decreasing" if evidence > 0 else "increasing"):
-            warnings.append(
-                f"{shown}, but monotone holds it {held.direction}. Check that direction."
-            )
-        elif held and held.overrules_fit and held.chosen_by == "evidence":
-            warnings.append(
-                f"{shown}, so it is held {held.direction}. Beside the other features it points the "
-                "other way, so it has few points or none. If you know better, set it in monotone."
-            )
-        elif evidence * _trend(_in_order(effects.sample, name), effect) < 0:
-            warnings.append(
-                f"{shown}, but the model then finds default {opposite} likely. Related features "
-                "may explain that. To forbid it, give the feature a direction in monotone, "
-                "which trains a scorecard."
-            )
-    return warnings
+        shown = {
+            "alone": alone,
+            "rises": "is higher" if data.types[name] == "number" else "is true",
+        }
+        if name in dropped:
+            return notice("reversed_effect", name, **shown)
+        if abs(evidence) <= CLEAR_EVIDENCE or name in checked:
+            return None
+        if held and held[:2] == ("decreasing" if evidence > 0 else "increasing", "user"):
+            return notice("against_evidence.monotone", name, direction=held.direction, **shown)
+        if held and held.overrules_fit and held.chosen_by == "evidence":
+            return notice("held_direction", name, direction=held.direction, **shown)
+        if evidence * _trend(ordered_values(effects.sample, name), effect) < 0:
+            return notice("against_evidence", name, opposite=opposite, **shown)
+        return None
+
+    found = (warning(name, effect) for name, effect in effects.by_feature.items())
+    return [each for each in found if each]
 
 
 def riskier_side(data: TrainingData, name: str) -> int:
     """1 if high values alone clearly go with more defaults, -1 if low ones do, and else 0."""
-    evidence = -rank_evidence(_in_order(data, name), data.good, data.counts)
+    evidence = -rank_evidence(ordered_values(data, name), data.good, data.counts)
     return int(np.sign(evidence)) if abs(evidence) > CLEAR_EVIDENCE else 0
-
-
-def _in_order(data: TrainingData, name: str) -> NDArray:
-    """A number without its codes, or a boolean as 0 and 1. All else is NaN."""
-    column = data.columns[name]
-    if data.types[name] == "number":
-        return np.where(np.isin(column, data.special.get(name, [])), np.nan, column)
-    if booleans := boolean_levels(set(column)):
-        return np.select([column == level for level in booleans], [0.0, 1.0], np.nan)
-    return np.full(len(column), np.nan)
 
 
 def _trend(values: NDArray, effect: NDArray) -> float:

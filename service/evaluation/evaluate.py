@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from cssvm.limits import POSITIVE, Cases, DecisionRule
+from cssvm.limits import POSITIVE, Cases, DecisionRule, Referral
 from cssvm.tuned import FittedRule
 from service.domain.policy import Policy
 from service.domain.training_data import TrainingData
@@ -10,29 +10,40 @@ from service.evaluation.actions import Actions
 from service.evaluation.baselines import constant_baselines
 from service.evaluation.comparison import compare, savings_intervals
 from service.evaluation.curves import profit_curves, roc
+from service.evaluation.deciding import decide_rows
 from service.evaluation.groups import group_figures, protected_figures
 from service.evaluation.held_out import HeldOutScores
 from service.evaluation.limits import limit_figures
 from service.evaluation.metrics import decision_figures, measure
 from service.evaluation.reliability import cost_deciles
-from service.evaluation.rules import rule_figures
+from service.evaluation.rules import referred_in_doubt, rule_figures
+from service.models.artefacts import Artefact
 
 
 def evaluate(
-    scores: HeldOutScores, fitted: FittedRule, test: TrainingData, policy: Policy, seed: int
+    version: Artefact,
+    scores: HeldOutScores,
+    fitted: FittedRule,
+    test: TrainingData,
+    policy: Policy,
+    seed: int,
 ) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
     """The metrics, the evidence and the protected groups. Rows are decided as /predict would.
 
-    Money is counted at the costs before `adjust`, so that versions can be compared.
+    `version` is the measured fit under the `fitted` rule. Money is counted at the costs before
+    `adjust`, so that versions can be compared.
     """
     assessment, rule = scores.assessment, fitted.rule
-    applied, costs = test.under_policy(assessment), test.costs_or(assessment.estimated_costs)
-    actions, risk = Actions.of(rule, applied.cases), assessment.probability_negative
+    decisions = decide_rows(version, test, assessment)
+    costs = decisions.costs_before_adjust
+    risk = assessment.probability_negative
+    actions = Actions(decisions.actions, rule.referral or Referral())
     metrics = measure(actions, risk, costs, test)
+    metrics["doubt_rate"] = test.mean(referred_in_doubt(version, decisions))
     if limits := policy.limits:
-        metrics["limits"] = limit_figures(limits, fitted, applied.cases, test)
+        metrics["limits"] = limit_figures(limits, fitted, decisions.cases, test)
     if policy.rules:
-        metrics["rules"] = rule_figures(rule, applied, test)
+        metrics["rules"] = rule_figures(rule, decisions, test)
     # The baselines have no limits, rules or reviewer, so the version is compared without its own.
     plain = DecisionRule(rule.by_sign)
     has_policy = rule != plain or bool(test.overlay)

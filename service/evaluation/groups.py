@@ -23,7 +23,7 @@ def group_figures(actions: Actions, probability_bad: NDArray, test: TrainingData
     """For the features in the option `groups`."""
     found = []
     for (name, kind), column in zip(test.group_types.items(), test.groups.T, strict=True):
-        groups = group_by_value(column, kind, MAX_GROUPS, RANGES, test.special.get(name, ()))
+        groups = group_by_value(column, kind, MAX_GROUPS, RANGES, test.codes.get(name, ()))
         figures = [_figures(each, actions, probability_bad, test) for each in groups]
         found.append({"column": name, "groups": figures})
     return found
@@ -45,7 +45,7 @@ def protected_figures(
 
 def protected_groups(data: TrainingData, name: str) -> list[ValueGroup]:
     kind, column = data.every_feature()[name]
-    return group_by_value(column, kind, MAX_GROUPS, RANGES, data.hidden_codes[name])
+    return group_by_value(column, kind, MAX_GROUPS, RANGES, data.codes.get(name, ()))
 
 
 def _figures(
@@ -60,7 +60,7 @@ def _figures(
         "bad_rate": members.rate(bad),
     }
     return {
-        "group": group.label,
+        **group.description,
         "rows": len(members),
         "bad": int(np.count_nonzero(bad)),
         **{name: decided[name] for name in RATES},

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from service.domain.notices import Notice, notice
 from service.domain.training_data import TrainingData
 
 # Real predictors of default stay far below this AUC.
@@ -17,26 +18,19 @@ MIN_MARKED, MARKED_RATIO = 0.15, 200
 MAX_LUCK = 1e-9
 
 
-def leak_warnings(data: TrainingData) -> list[str]:
+def leaks(data: TrainingData) -> list[Notice]:
     leaking = leaking_features(data)
-    features = [
-        f"{name!r} alone predicts the outcome almost perfectly, which suggests a leak. "
-        "Exclude it unless it is known when the applicant applies."
-        for name in leaking
-    ]
-    features += [
-        f"Some values of {name!r} occur in {share:.0%} of the bad loans and in next to no good "
-        "one, which suggests a leak. Exclude it unless it is known on applying."
-        for name, values in data.columns.items()
-        if name not in leaking and (share := _share_marked_as_bad(values, data.good)) >= MIN_MARKED
-    ]
-    costs = [
-        f"The {name} alone predicts the outcome with an AUC of {auc:.2f}, which suggests a leak. "
-        "If it is realised money, the savings are overstated; send it as `misclassification`."
-        for name, auc in cost_aucs(data).items()
-        if auc >= SUSPECT_AUC
-    ]
-    return features + costs
+    found = [notice("leak.feature", name) for name in leaking]
+    for name, values in data.columns.items():
+        share = _share_marked_as_bad(values, data.good)
+        if name not in leaking and share >= MIN_MARKED:
+            found.append(notice("leak.partial", name, share=share))
+    return found + cost_leaks(data)
+
+
+def cost_leaks(data: TrainingData) -> list[Notice]:
+    aucs = cost_aucs(data).items()
+    return [notice("leak.cost", name, auc=auc) for name, auc in aucs if auc >= SUSPECT_AUC]
 
 
 def copied_share(data: TrainingData, test: NDArray) -> float:

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from cssvm.limits import REFER, Cases
 from cssvm.tuned import FittedRule
+from service.domain.notices import Notice, notice
 from service.domain.policy import Limits, Policy
 from service.domain.training_data import TrainingData
 from service.evaluation.actions import Actions
@@ -49,48 +50,43 @@ def limit_figures(
     }
 
 
-def policy_warnings(policy: Policy, metrics: dict[str, Any], fitted_to: TrainingData) -> list[str]:
+def policy_warnings(
+    policy: Policy, metrics: dict[str, Any], fitted_to: TrainingData
+) -> list[Notice]:
     warnings = _limit_warnings(policy.limits, metrics, fitted_to) if policy.limits else []
-    warnings += [
-        f"The rule {each['name']!r} caught {each['caught'] / metrics['rows']:.0%} of the test rows."
-        for each in metrics.get("rules", ())
-        if each["caught"] > MAX_CAUGHT * metrics["rows"]
-    ]
-    warnings += [
-        f"The rule {each['name']!r} could not be applied to "
-        f"{each['unknown'] / metrics['rows']:.0%} "
-        "of the test rows, as for a missing value or a division by zero. It lets those pass."
-        for each in metrics.get("rules", ())
-        if each["unknown"] > MAX_UNKNOWN * metrics["rows"]
-    ]
+    for rule, figures in zip(policy.rules or (), metrics.get("rules", ()), strict=False):
+        caught = figures["caught"] / metrics["rows"]
+        if caught > MAX_CAUGHT:
+            warnings.append(notice("rule_catches_most", rule.name, share=caught))
+        unknown = figures["unknown"] / metrics["rows"]
+        if unknown > MAX_UNKNOWN:
+            then = rule.if_unknown or "refer"
+            warnings.append(notice("rule_often_unknown", rule.name, share=unknown, if_unknown=then))
     if metrics.get("referral_rate", 0) > MAX_REFERRED:
-        warnings.append(f"{metrics['referral_rate']:.0%} of the test rows were referred.")
+        warnings.append(notice("many_referred", share=metrics["referral_rate"]))
     if policy.referral and not metrics["referral_rate"]:
-        warnings.append(
-            f"At a fee of {policy.referral.fee:g} and an accuracy of {policy.referral.accuracy:g}, "
-            "referring was the cheapest action for none of the test rows."
-        )
+        warnings.append(notice("none_referred", **dict(policy.referral)))
     return warnings
 
 
-def _limit_warnings(limits: Limits, metrics: dict[str, Any], fitted_to: TrainingData) -> list[str]:
-    warnings = [
-        f"The limit on {name} did not hold on the test rows: it is {each['limit']:.1%}, and they "
-        f"gave {each['rate']:.1%} ({CONFIDENCE:.0%} interval {each['interval'][0]:.1%} to "
-        f"{each['interval'][1]:.1%})."
-        for name, each in metrics["limits"]["reached"].items()
-        if each["interval"][0] > each["limit"]
-    ]
+def _limit_warnings(
+    limits: Limits, metrics: dict[str, Any], fitted_to: TrainingData
+) -> list[Notice]:
+    warnings = []
+    for name, reached in metrics["limits"]["reached"].items():
+        low, high = reached["interval"]
+        if low > reached["limit"]:
+            rates = {"limit": reached["limit"], "rate": reached["rate"], "low": low, "high": high}
+            warnings.append(notice("limit_missed", name, **rates))
     bad, good = np.bincount(fitted_to.good, minlength=2).tolist()
     counted = {"bad_approved": bad, "good_declined": good, "error_among_decided": bad + good}
     warnings += [
-        f"The limit on {name} allows fewer than {MIN_ERRORS} errors in {counted[name]:,} "
-        "applications, too few to place it well. New applicants may exceed it by far."
+        notice("limit_too_tight", name, errors=MIN_ERRORS, rows=counted[name])
         for name, limit in limits.given().items()
         if limit * counted[name] < MIN_ERRORS and not limits.confidence
     ]
     if not metrics["approval_rate"]:
-        warnings.append("None of the test rows was approved.")
+        warnings.append(notice("none_approved"))
     return warnings
 
 

@@ -19,7 +19,8 @@ MIN_STRENGTH, MAX_CHANCE = 0.05, 0.01
 def find_proxies(data: TrainingData, protected: str, seed: int) -> list[Proxy]:
     """Strongest first, among all the data set's other features."""
     sample = data.sample(MAX_ROWS, seed)
-    groups = [each.rows for each in protected_groups(sample, protected) if each.label != MISSING]
+    of_values = protected_groups(sample, protected)
+    groups = [each.rows for each in of_values if each.label != MISSING and not each.is_code]
     if len(groups) < 2:
         return []
     found: list[Proxy] = []

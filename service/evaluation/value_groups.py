@@ -1,8 +1,8 @@
 """Dividing applications by the values of one column, to describe them."""
 
 from collections import Counter
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,18 @@ OTHERS, MISSING = UNNAMED = "(others)", "(missing)"
 class ValueGroup(NamedTuple):
     label: str
     rows: NDArray
+    # A number's special value.
+    is_code: bool = False
+
+    @property
+    def description(self) -> dict[str, Any]:
+        """The keys that say which group some figures are of."""
+        return {"group": self.label} | ({"is_code": True} if self.is_code else {})
+
+
+def is_of_people(figures: Mapping[str, Any]) -> bool:
+    """False for the rest, for missing values and for codes. Nobody is compared with those."""
+    return figures["group"] not in UNNAMED and not figures.get("is_code")
 
 
 def group_by_value(
@@ -28,7 +40,7 @@ def group_by_value(
     if kind == "number":
         values = column.astype(float)
         missing = np.isnan(values)
-        found = [ValueGroup(f"code {format_number(code)}", values == code) for code in codes]
+        found = [ValueGroup(f"code {format_number(code)}", values == code, True) for code in codes]
         values = np.where(np.isin(values, codes), np.nan, values)
         found[:0] = _of_numbers(values, values[~np.isnan(values)], most, ranges)
     else:
@@ -67,9 +79,11 @@ def _told_apart(numbers: set[float]) -> dict[float, str]:
     return texts
 
 
-def groups_of_any_values(values: Sequence[Value]) -> list[ValueGroup]:
+def groups_of_any_values(
+    values: Sequence[Value], codes: Collection[float] = ()
+) -> list[ValueGroup]:
     """For a column whose type is not known. It is a category if any value is text."""
     if any(isinstance(each, str) for each in values):
         levels = np.array([as_category(each) for each in values], object)
         return group_by_value(levels, "category", MAX_GROUPS, RANGES)
-    return group_by_value(np.array(values, float), "number", MAX_GROUPS, RANGES)
+    return group_by_value(np.array(values, float), "number", MAX_GROUPS, RANGES, sorted(codes))

@@ -15,6 +15,8 @@ from starlette.routing import Match
 from service.db.engine import OUTAGE_ERRORS, outage
 from service.domain.errors import (
     Fault,
+    InvalidInput,
+    NotFound,
     ServiceError,
     Unreadable,
     invalid,
@@ -31,12 +33,14 @@ ADVICE = {
     404: "There is no such route; /docs lists them.",
     405: "This route does not take that method; /docs lists the ones it does.",
 }
+CODES = {404: NotFound.general_code, 405: "wrong_method"}
 FAULT_SCHEMA = {
     "type": "object",
     "properties": {
         "row": {"type": ["integer", "null"]},
         "field": {"type": ["string", "null"]},
         "message": {"type": "string"},
+        "code": {"type": "string"},
     },
 }
 SCHEMA = {
@@ -46,6 +50,7 @@ SCHEMA = {
         "title": {"type": "string"},
         "status": {"type": "integer"},
         "detail": {"type": "string"},
+        "code": {"type": "string"},
         "errors": {"type": "array", "items": FAULT_SCHEMA},
     },
 }
@@ -59,14 +64,27 @@ ERROR_RESPONSES: dict[int | str, dict[str, Any]] = {
 
 
 def problem(
-    status: int, detail: str, faults: Sequence[Fault] = (), headers: Mapping[str, str] | None = None
+    status: int,
+    code: str,
+    detail: str,
+    faults: Sequence[Fault] = (),
+    headers: Mapping[str, str] | None = None,
 ) -> Response:
     body = {
         "type": "about:blank",
         "title": HTTPStatus(status).phrase,
         "status": status,
         "detail": detail,
-        "errors": [fault._asdict() for fault in faults],
+        "code": code,
+        "errors": [
+            {
+                "row": each.row,
+                "field": each.field,
+                "message": each.message,
+                "code": each.notice.code,
+            }
+            for each in faults
+        ],
     }
     # ASCII escapes can carry any text that a faulty request held.
     return Response(json.dumps(body), status, headers or HEADERS.get(status), MEDIA_TYPE)
@@ -87,11 +105,11 @@ def as_service_error(error: Exception) -> ServiceError:
 
 def problem_for(error: Exception) -> Response:
     refusal = as_service_error(error)
-    return problem(refusal.status, refusal.detail, refusal.faults)
+    return problem(refusal.status, refusal.code, refusal.detail, refusal.faults)
 
 
 def internal_error(request_id: str | None) -> Response:
-    return problem(500, FAILED.format(request_id))
+    return problem_for(ServiceError(FAILED.format(request_id)))
 
 
 def _allowed_methods(app: FastAPI, request: Request) -> str:
@@ -116,9 +134,9 @@ def handle_errors(app: FastAPI) -> None:
         first = error.errors()[0]
         if first["type"] == "json_invalid":
             cause = f"{first['ctx']['error']} at character {first['loc'][-1]}"
-            return problem(422, f"The body is not valid JSON: {cause}.")
+            return problem_for(InvalidInput(f"The body is not valid JSON: {cause}."))
         if tuple(first["loc"]) == ("body",) and not isinstance(error.body, dict):
-            return problem(422, NOT_AN_OBJECT)
+            return problem_for(InvalidInput(NOT_AN_OBJECT))
         return problem_for(error)
 
     @app.exception_handler(HTTPException)
@@ -127,12 +145,12 @@ def handle_errors(app: FastAPI) -> None:
         if isinstance(error.__cause__, ServiceError):
             return problem_for(error.__cause__)
         if isinstance(error.__cause__, RecursionError):
-            return problem(422, TOO_DEEP)
+            return problem_for(InvalidInput(TOO_DEEP))
         detail = ADVICE.get(error.status_code, error.detail)
         allowed = error.status_code == 405 and _allowed_methods(app, request)
-        return problem(
-            error.status_code, detail, headers={"Allow": allowed} if allowed else error.headers
-        )
+        headers = {"Allow": allowed} if allowed else error.headers
+        code = CODES.get(error.status_code, Unreadable.general_code)
+        return problem(error.status_code, code, detail, headers=headers)
 
     @app.exception_handler(Exception)
     async def on_unexpected_error(request: Request, _: Exception) -> Response:

@@ -23,7 +23,7 @@ OUTPUTS = {
     **dict.fromkeys(("probability_bad", "expected_cost", "score"), "FP64"),
     "version": "INT64",
     # Each value is a JSON list.
-    **dict.fromkeys(("reasons", "warnings"), "BYTES"),
+    **dict.fromkeys(("reasons", "warnings", "notices"), "BYTES"),
 }
 
 
@@ -78,7 +78,7 @@ def from_predict(request: InferenceRequest, reply: bytes) -> tuple[bytes, bytes]
     prediction, outputs, binary = from_json(reply), [], b""
     in_binary = bool(request.parameters and request.parameters.binary_data_output)
     for wanted in request.outputs or [WantedOutput(name=name) for name in OUTPUTS]:
-        found = (each[wanted.name] for each in prediction["decisions"])
+        found = (each.get(wanted.name, []) for each in prediction["decisions"])
         values = [json.dumps(each) if isinstance(each, list) else each for each in found]
         output = {"name": wanted.name, "datatype": OUTPUTS[wanted.name], "shape": [len(values)]}
         own = wanted.parameters.binary_data if wanted.parameters else None

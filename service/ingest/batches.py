@@ -9,6 +9,7 @@ import polars as pl
 from service.domain.application import Application
 from service.domain.csv_writer import unescape_formulas
 from service.domain.errors import MAX_FAULTS, Fault, InvalidInput, invalid
+from service.domain.notices import Notice, notice
 from service.domain.progress import Progress, no_progress
 from service.ingest.descriptions import ColumnReading, FileForm
 from service.ingest.formats.detection import open_file
@@ -34,7 +35,7 @@ class Batch:
     # that it was the boolean true or false, or with "" that it was left out.
     frame: pl.DataFrame
     summary: Summary
-    warnings: list[str]
+    warnings: list[Notice]
     # None for applications in their JSON form.
     form: FileForm | None
     # Only in a dry run.
@@ -67,8 +68,7 @@ def read_file(
     except InvalidInput as error:
         if not (sheet := table.form and table.form.sheet):
             raise
-        advice = f"This is in the sheet {sheet!r}; the option sheet names another."
-        raise InvalidInput(f"{error.detail} {advice}", error.faults) from None
+        raise error.with_advice(notice("other_sheets.refused", sheet)) from None
 
 
 def read_json(data: bytes, options: UploadOptions, known: Summary) -> Batch:
@@ -131,7 +131,7 @@ def _typed_batch(
     warnings = table.warnings + typing.warnings
     if is_import:
         if table.form and "outcome" not in layout.fields:
-            warnings.append("No column of outcomes was found; name one with outcome_column.")
+            warnings.append(notice("no_outcomes"))
         warnings += [*typing.feature_warnings.values(), *row_warnings(frame)]
     summary = replace(
         counts_of([frame]),
@@ -150,8 +150,4 @@ def _refusal(faults: list[Fault], first_row: int | None) -> InvalidInput:
     error = invalid(sorted(faults, key=lambda fault: fault.row or 0)[:MAX_FAULTS])
     if len(faults) < 2 or any(fault.row != first_row for fault in faults):
         return error
-    return InvalidInput(
-        f"{error.detail} If row {first_row} is the real header, name it with the option "
-        "header_row; if it holds units, remove it.",
-        error.faults,
-    )
+    return error.with_advice(notice("header_row.second", row=first_row))

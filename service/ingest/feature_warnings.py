@@ -4,7 +4,7 @@ import re
 
 import polars as pl
 
-from service.domain.formatting import quote
+from service.domain.notices import Notice, notice
 from service.domain.values import NUMBER
 from service.ingest.columns.column import TEXT, VALUE, Column
 from service.ingest.columns.numbers import FEW_LEVELS
@@ -16,54 +16,45 @@ DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?([T ].*)?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|[A-Za-
 DECORATED_NUMBER = r"^[-+(]?[$€£¥]?\s?-?\d[\d.,' \u00a0\u202f]*\s?([%$€£)]|[A-Za-z]+)?$"
 # A code is in at least so many rows. Only a few codes share a column.
 FEWEST_CODED, MOST_CODES = 3, 5
-CODES = "has values that look like codes and not amounts"
 COUNT = pl.col("count")
 
 
-def feature_warning(column: Column) -> str | None:
+def feature_warning(column: Column) -> Notice | None:
     name, values = column.name, column.frame["value"].drop_nulls()
     if values.is_empty():
-        return f"{name!r} has no values."
+        return notice("no_values", name)
     if OUTCOME_NAME.fullmatch(plain_name(name)):
-        return f"{name!r} looks like an outcome or a cost, but is read as a feature."
+        return notice("looks_like_outcome", name)
     counts = values.to_frame().group_by("value", maintain_order=True).len("count")
-    doubt = _category_doubt(counts) if values.dtype == pl.String else _number_doubt(column, counts)
+    is_category = values.dtype == pl.String
+    doubt = _category_doubt(name, counts) if is_category else _number_doubt(column, counts)
     if not doubt and len(counts) == len(values) > 1 and _counts_rows(name, values):
-        doubt = "looks like an id; name it with id_column, or ignore it."
-    return doubt and f"{name!r} {doubt}"
+        return notice("looks_like_id", name)
+    return doubt
 
 
-def _category_doubt(counts: pl.DataFrame) -> str | None:
+def _category_doubt(name: str, counts: pl.DataFrame) -> Notice | None:
     levels = counts["value"]
     if levels.str.contains(DATE).all():
-        return "looks like a date; name it with date_column, or ignore it."
+        return notice("looks_like_date", name)
     words = counts.filter(~VALUE.str.contains(f"^(?-u:{NUMBER.pattern})$"))
     if len(words) and 2 * words["count"].sum() < counts["count"].sum():
-        return f"holds mostly numbers, but {quote(words['value'].min())} made it a category."
+        return notice("looks_like_numbers.mostly", name, value=words["value"].min())
     if levels.str.contains(DECORATED_NUMBER).sum() > 0.9 * len(levels):
-        return (
-            "was read as a category, although it looks like numbers. If it is one, "
-            "write it as plain numbers such as 1234.5 and import it into a new data set."
-        )
+        return notice("looks_like_numbers", name)
     spellings = words.select(VALUE, loose=VALUE.str.to_lowercase().str.replace_all(r"\s+", " "))
     if len(alike := spellings.filter(pl.col("loose").is_duplicated()).sort("loose", "value")):
-        return f"has both {quote(alike[0, 0])} and {quote(alike[1, 0])}, as two categories."
+        return notice("two_spellings", name, value=alike["value"].head(2).to_list())
     return None
 
 
-def _number_doubt(column: Column, counts: pl.DataFrame) -> str | None:
+def _number_doubt(column: Column, counts: pl.DataFrame) -> Notice | None:
     # 007 may be a branch, and 1- among a few numbers a grade.
     code = r"^0\d+$|^\d-$" if len(counts) <= FEW_LEVELS else r"^0\d+$"
     if odd := column.first(VALUE.is_not_null() & TEXT.str.contains(code)):
-        return (
-            f"was read as numbers, but {odd['text']!r} looks like a code; "
-            "if so, name the column with the option category."
-        )
-    if codes := [f"{each:.0f}" for each in _special_codes(counts)]:
-        return (
-            f"{CODES}: {', '.join(codes)}. Give their meanings as special_values when you train. "
-            f"If they just mean no value, use the option missing, as in {column.name}:{codes[0]}."
-        )
+        return notice("looks_like_category", column.name, value=odd["text"])
+    if codes := _special_codes(counts):
+        return notice("looks_like_codes", column.name, codes=codes)
     return None
 
 

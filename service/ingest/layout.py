@@ -9,6 +9,7 @@ from service.domain.errors import Fault, invalid
 from service.domain.fields import UNSTORABLE
 from service.domain.formatting import quote
 from service.domain.input_rules import cell_text
+from service.domain.notices import notice
 from service.domain.size_limits import MAX_NAME_LENGTH, check_feature_count
 from service.domain.values import FeatureType
 from service.ingest.columns.texts import outcome_key
@@ -123,10 +124,7 @@ def _assign(table: Table, layout: Layout, known: Summary, left_out: set[str]) ->
         if not name or name in (*layout.ignored, *layout.mapped.values()) or own in layout.mapped:
             continue
         if own is None and name in left_out:
-            table.warnings.append(
-                f"{name!r} is left out, as in an earlier upload. To make it a feature, name it "
-                "with the option number or category."
-            )
+            table.warnings.append(notice("left_out", name))
         elif own is None:
             layout.features[name] = place
         elif layout.fields.setdefault(own, place) != place:
@@ -153,10 +151,7 @@ def _read_values_of_options(table: Table, layout: Layout, options: Columns, know
         name, cell = next((each for each in found if each[0] in layout.names), (None, option))
         layout.missing.setdefault(name, []).append(cell_text(cell).lower())
         if name is None and splits and option[0].isalpha():
-            table.warnings.append(
-                f"No column is named {quote(splits[0][0])}, so the whole of {quote(option)} "
-                "counts as missing in every column."
-            )
+            table.warnings.append(notice("missing_everywhere", splits[0][0], option=option))
     for outcome, values in (("good", options.good), ("bad", options.bad), (None, options.unknown)):
         for value in values:
             if layout.outcome_values.setdefault(outcome_key(value), outcome) != outcome:

@@ -7,6 +7,7 @@ from service.domain.application import ApplicationFields
 from service.domain.costs import COST_FORMS, MAX_MONEY
 from service.domain.errors import MAX_FAULTS, Fault, validation_faults
 from service.domain.formatting import quote
+from service.domain.notices import Notice, notice
 from service.ingest.frames import COSTS, FIELDS
 
 ID, ROW = pl.col("application_id"), pl.col("row")
@@ -51,23 +52,20 @@ def id_and_outcome_faults(frame: pl.DataFrame) -> list[Fault]:
     ]
 
 
-def row_warnings(frame: pl.DataFrame) -> list[str]:
+def row_warnings(frame: pl.DataFrame) -> list[Notice]:
     nothing = pl.all_horizontal(pl.all().is_null()).alias("")
     is_empty = frame["features"].struct.unnest().select(nothing).to_series()
     empty = frame["row"].filter(is_empty & frame["outcome"].is_null()).head(1)
-    return [
-        f"Row {row} has neither a feature's value nor an outcome." for row in empty
-    ] + _duplicates(frame)
+    return [notice("empty_row", row=row) for row in empty] + _duplicates(frame)
 
 
-def _duplicates(frame: pl.DataFrame) -> list[str]:
+def _duplicates(frame: pl.DataFrame) -> list[Notice]:
     content = frame.select("outcome", "applied_at", *COSTS).hash_rows()
     hashes = frame.select(ROW, own=content, features=frame["features"].struct.unnest().hash_rows())
     repeats = hashes.with_columns(first=ROW.first().over("own", "features")).filter(
         pl.col("first") != ROW
     )
     return [
-        f"Duplicate rows: {len(repeats):,} equal an earlier one but for the id "
-        f"(row {row} repeats row {first})."
+        notice("duplicate_rows", count=len(repeats), row=row, first=first)
         for row, first in repeats.head(1).select("row", "first").iter_rows()
     ]

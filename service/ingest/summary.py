@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, Self
 
 from service.domain.input_rules import InputRule
+from service.domain.notices import Notice, notice_from_stored
 from service.domain.values import FeatureType
 
 
@@ -24,7 +25,7 @@ class Summary:
     # For each column of outcomes, what each value of the options good, bad and unknown stands for.
     outcome_values: dict[str, dict[str, str | None]] = field(default_factory=dict)
     # The warning that a feature drew when it was new.
-    feature_warnings: dict[str, str] = field(default_factory=dict)
+    feature_warnings: dict[str, Notice] = field(default_factory=dict)
     # How many applications were erased. No other count has them.
     erased: int = 0
 
@@ -42,7 +43,9 @@ class Summary:
             ignored=stored["ignored"],
             mapped=stored["mapped"],
             outcome_values=stored.get("outcome_values", {}),
-            feature_warnings=stored["doubts"],
+            feature_warnings={
+                name: notice_from_stored(each) for name, each in stored["doubts"].items()
+            },
             erased=stored.get("erased", 0),
         )
 
@@ -57,7 +60,7 @@ class Summary:
             "ignored": self.ignored,
             "mapped": self.mapped,
             "outcome_values": self.outcome_values,
-            "doubts": self.feature_warnings,
+            "doubts": {name: each.to_stored() for name, each in self.feature_warnings.items()},
             "erased": self.erased,
         }
 
@@ -82,7 +85,7 @@ class Summary:
         dropped = ({*self.dropped, *added.ignored} & rules.keys()) - added.rules.keys()
         still_true = {name for name, kind in self.types.items() if kind} & rules.keys() - dropped
         still_true = {n for n in still_true if {*rules[n].missing} == {*self.rules[n].missing}}
-        warnings = {n: text for n, text in self.feature_warnings.items() if n in still_true}
+        warnings = {n: each for n, each in self.feature_warnings.items() if n in still_true}
         mapped = {f: n for f, n in self.mapped.items() if n not in added.ignored}
         return Summary(
             outcomes=dict(

@@ -9,6 +9,7 @@ import polars as pl
 
 from service.domain.chunks import chunks
 from service.domain.input_rules import QUOTED_FORMULA
+from service.domain.notices import Notice
 from service.domain.size_limits import check_table_size
 from service.ingest.descriptions import FileForm
 
@@ -29,7 +30,7 @@ class Table:
     cells: pl.DataFrame
     # None until the header has been found. Empty text where it has no name.
     names: list[str] | None = None
-    warnings: list[str] = field(default_factory=list)
+    warnings: list[Notice] = field(default_factory=list)
     # The day from which a workbook counts.
     day_zero: datetime = DAY_ZERO
 

@@ -8,8 +8,8 @@ from collections.abc import Callable, Sequence
 import polars as pl
 
 from service.domain.errors import MAX_FAULTS, Fault, InvalidInput, invalid
-from service.domain.formatting import quote
 from service.domain.input_rules import cell_text
+from service.domain.notices import Notice, notice
 from service.domain.number_formats import read_figure
 from service.ingest.columns.figures import with_figures
 from service.ingest.table import Table
@@ -66,10 +66,7 @@ def _take_header(
         _check_is_header(row, names, table.warnings)
         _check_is_split(row, [cells for _, cells in opening[place:]])
     if place:
-        table.warnings.append(
-            f"Row {row} was read as the header, and what is above it was passed over. "
-            "The option header_row names another."
-        )
+        table.warnings.append(notice("header_row", row=row))
     table.cells = table.cells.slice(table.cells["row"].search_sorted(row + 1))
     return row, names
 
@@ -91,14 +88,13 @@ def _find_header(opening: list[list[str]], is_expected: Callable[[str], bool]) -
     return max([first, *rivals], key=scores.__getitem__)
 
 
-def _check_is_header(row: int, names: list[str], warnings: list[str]) -> None:
+def _check_is_header(row: int, names: list[str], warnings: list[Notice]) -> None:
     numbers = [name for name in names if (figure := read_figure(name)) and not figure.unit]
     if not numbers or names == [str(place) for place in range(len(names))]:
         return
     if 2 * len(numbers) >= sum(map(bool, names)):
-        message = "looks like data; add a header, or name its row with the option header_row"
-        raise invalid([Fault(row, None, message)])
-    warnings.append(f"Row {row} was read as the header, although it holds {numbers[0]}.")
+        raise invalid([Fault(row, None, notice("header_row.data"))])
+    warnings.append(notice("header_row.number", row=row, number=numbers[0]))
 
 
 def _check_is_split(row: int, opening: list[list[str]]) -> None:
@@ -106,10 +102,7 @@ def _check_is_split(row: int, opening: list[list[str]]) -> None:
     header, *others = opening[0]
     words = {len(cells[0].split()) for cells in opening}
     if not others and (re.search("[,;\t|]", header) or (len(words) == 1 and words != {1})):
-        message = (
-            "is one column; name comma, semicolon, tab, pipe or space with the option separator"
-        )
-        raise invalid([Fault(row, None, message)])
+        raise invalid([Fault(row, None, notice("one_column"))])
 
 
 def _check_lengths(table: Table, names: list[str]) -> None:
@@ -128,7 +121,7 @@ def _check_lengths(table: Table, names: list[str]) -> None:
         )
         faults.append(Fault(row, None, f"has {count} fields but {others}"))
         if row > last_even and count == 1 and NOTE.search(first.strip()):
-            notes.append(_passed_over(row, f"a note ({quote(first)})"))
+            notes.append(notice("footer.note", row=row, note=first))
     if len(odd) > len(notes):
         raise invalid(faults)
     table.warnings += notes
@@ -158,12 +151,12 @@ def _drop_footer(table: Table) -> None:
         is_footer = is_note or (is_total and are_figures)
         if not is_footer or (table.column(place)["text"] == label).sum() > 1:
             if is_total or (place and are_figures and _is_unlabelled_sum(table, place)):
-                table.warnings.append(
-                    f"Row {row} looks like a total, but was read as an application."
-                )
+                table.warnings.append(notice("footer.kept", row=row))
             return
         table.warnings.append(
-            _passed_over(row, "a total" if is_total else f"a note ({quote(label)})")
+            notice("footer.total", row=row)
+            if is_total
+            else notice("footer.note", row=row, note=label)
         )
         table.cells = table.cells.head(-1)
 
@@ -174,7 +167,3 @@ def _is_unlabelled_sum(table: Table, place: int) -> bool:
         return False
     readings = with_figures(table.column(place)).select("point", "comma")
     return any(each[-1] and math.isclose(2 * each[-1], each.sum()) for each in readings)
-
-
-def _passed_over(row: int, what: str) -> str:
-    return f"Row {row} looks like {what}, and was passed over."

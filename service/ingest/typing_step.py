@@ -7,6 +7,7 @@ import polars as pl
 
 from service.domain.errors import Fault
 from service.domain.input_rules import InputRule
+from service.domain.notices import Notice, notice
 from service.domain.number_formats import ONE_GROUP, PERCENT, DecimalMark, is_currency
 from service.domain.progress import Progress, with_progress
 from service.ingest.columns.column import CELL, NATIVE, TEXT, VALUE, Column
@@ -43,8 +44,8 @@ class Typing:
     # What the reading finds.
     rules: dict[str, InputRule] = field(default_factory=dict)
     faults: list[Fault] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-    feature_warnings: dict[str, str] = field(default_factory=dict)
+    warnings: list[Notice] = field(default_factory=list)
+    feature_warnings: dict[str, Notice] = field(default_factory=dict)
     readings: dict[str, ColumnReading] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -58,10 +59,7 @@ class Typing:
         names = with_progress(progress, "Reading columns", self.layout.features, 1)
         features = pl.DataFrame({name: self._feature(name) for name in names})
         if {"point", "comma"} <= {*self._marks_shown.values()} and not self.options.decimal:
-            self.warnings.append(
-                "Some columns were read with a decimal point and others with a decimal comma; "
-                "a dry run shows which."
-            )
+            self.warnings.append(notice("decimal_mark.mixed"))
         absent = {name: pl.lit(None, kind) for name, kind in FIELDS.items()}
         return self.table.cells.select(
             "row", **(absent | fields | self._as_sent), features=features.to_struct()
@@ -78,7 +76,7 @@ class Typing:
             read_dates(column, self.options.date_order, missing, self.table.day_zero)
         else:
             unit = self._read_numbers(
-                Numbers(column, missing, self.table.form), None, "correct it"
+                Numbers(column, missing, self.table.form), None, "not_a_number.field"
             ).unit
             if unit and not is_currency(unit):
                 message = f"is in {unit}, which is not a currency; write amounts in full"
@@ -120,13 +118,13 @@ class Typing:
     def _number_feature(
         self, column: Column, numbers: Numbers, known: InputRule | None
     ) -> InputRule:
-        is_json, advice = self.table.form is None, "name the column with the option category"
+        is_json = self.table.form is None
         if not known:
-            rule = self._read_numbers(numbers, None, f"correct it, or {advice}")
+            rule = self._read_numbers(numbers, None, "not_a_number.new")
             if is_json and (text := column.first(VALUE.is_not_null() & ~pl.col("plain"))):
-                column.warn(f"has {text['text']!r}, read as {text['value']:g}; or {advice}.")
+                column.warn(notice("text_as_number", value=text["text"], number=text["value"]))
             return rule
-        own = self._read_numbers(numbers, known, "the data set holds numbers here")
+        own = self._read_numbers(numbers, known, "not_a_number.known")
         if (first := column.first(VALUE.is_not_null())) and not column.faults:
             # JSON holds 36 and 0.837 where the files have 36 months and 83.7%.
             is_plain_json = is_json and not own.unit
@@ -137,7 +135,7 @@ class Typing:
                 column.warn(None if is_plain_json else warning)
             except ValueError as error:
                 if is_plain_json:
-                    column.warn(f"may be on another scale: {error}.")
+                    column.warn(notice("other_unit.scale", cause=str(error)))
                 else:
                     column.faults.append(Fault(first["row"], column.name, str(error)))
         is_text = ~NATIVE & TEXT.str.contains(f"^{ONE_GROUP.pattern}$")
@@ -149,10 +147,10 @@ class Typing:
         mark = self.options.decimal or known.mark or own.mark
         return replace(kept, missing=own.missing, mark=mark)
 
-    def _read_numbers(self, numbers: Numbers, known: InputRule | None, advice: str) -> InputRule:
+    def _read_numbers(self, numbers: Numbers, known: InputRule | None, if_word: str) -> InputRule:
         if numbers.column.name not in self.unused:
             self._marks_shown[numbers.column.place] = numbers.shown_mark
-        return numbers.read(self.options.decimal, self._all_marks, known, advice)
+        return numbers.read(self.options.decimal, self._all_marks, known, if_word)
 
     def _all_marks(self) -> set[DecimalMark]:
         """It looks ahead at the columns that are not yet read. Few files need that."""
@@ -177,7 +175,7 @@ class Typing:
         if (literals := column.frame.select(sent).to_series()).count():
             self._as_sent[f"sent {len(self.rules)}"] = literals
         if lacking := column.frame["cell"].null_count():
-            column.warn(f"is absent from {lacking:,} rows, and counts as missing.")
+            column.warn(notice("absent_from_rows", count=lacking))
 
     def _keep(self, column: Column, role: str, kind: str | None) -> pl.Series:
         self._marks_shown.setdefault(column.place, None)

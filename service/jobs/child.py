@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 class RunResult(NamedTuple):
     # The job's next status. "queued" means that it should be tried again.
     status: Literal["succeeded", "failed", "queued"]
-    # What the job's function returned, or the message of its error.
+    # What the job's function returned, or its `ServiceError`.
     value: Any = None
 
 
@@ -40,8 +40,8 @@ def run(function: str, claim: Claim, settings: Settings, progress: Any, pipe: Co
     except OUTAGE_ERRORS:
         pipe.send(RunResult("queued"))
     except ServiceError as error:
-        pipe.send(RunResult("failed", error.detail))
+        pipe.send(RunResult("failed", error))
     except Exception as error:
         logger.exception("Job %s failed", claim.job_id)
         message = f"{claim.kind.capitalize()} failed with {type(error).__name__}: {error}"
-        pipe.send(RunResult("failed", message))
+        pipe.send(RunResult("failed", ServiceError(message)))

@@ -10,8 +10,9 @@ from sqlalchemy import ColumnElement, Connection, case, func, insert, select, up
 from service.db.audit_chain import SERVICE, append_event, lock_chain
 from service.db.paging import Page, Paging, page_of
 from service.db.tables import job_files, jobs, now
-from service.domain.errors import Conflict, InvalidInput, NotFound
+from service.domain.errors import Conflict, InvalidInput, NotFound, ServiceError
 from service.domain.fields import new_id
+from service.domain.notices import notice
 from service.jobs.schemas import Job
 
 LEASE = timedelta(seconds=30)
@@ -69,7 +70,7 @@ def enqueue(
 def get_job(connection: Connection, job_id: str) -> Job:
     if row := connection.execute(select(jobs).where(jobs.c.job_id == job_id)).mappings().first():
         return Job.model_validate(row)
-    raise NotFound(f"There is no job {job_id!r}; see GET /jobs.")
+    raise NotFound(notice("no_such_job", job_id))
 
 
 def list_jobs(connection: Connection, paging: Paging, latest: bool = False) -> Page[Job]:
@@ -121,7 +122,8 @@ def claim_job(connection: Connection, job_id: str) -> Claim | None:
         row.created_by,
     )
     if row.takeovers > MAX_TAKEOVERS:
-        fail(connection, claim, f"{row.takeovers} workers died during this job; check their logs.")
+        error = ServiceError(f"{row.takeovers} workers died during this job; check their logs.")
+        fail(connection, claim, error)
         return None
     return claim
 
@@ -136,8 +138,9 @@ def release(connection: Connection, claim: Claim) -> None:
     _update_claimed(connection, claim, status="queued", progress=0)
 
 
-def fail(connection: Connection, claim: Claim, error: str) -> None:
-    if _update_claimed(connection, claim, status="failed", error=error, ended_at=now()):
+def fail(connection: Connection, claim: Claim, error: ServiceError) -> None:
+    told = {"error": error.detail, "notices": [each.to_stored() for each in error.notices]}
+    if _update_claimed(connection, claim, status="failed", ended_at=now(), **told):
         append_event(connection, f"{claim.kind}.failed", SERVICE, job_id=claim.job_id)
 
 

@@ -1,11 +1,12 @@
 """A job, as the API shows it."""
 
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import AliasChoices, BaseModel, Field
+from pydantic import AliasChoices, BaseModel, Field, model_validator
 
 from service.domain.fields import Strict, left_out_if_none
+from service.domain.notices import Notices, as_notice
 
 Status = Literal["queued", "running", "succeeded", "failed", "cancelled"]
 
@@ -24,6 +25,8 @@ class Job(BaseModel):
     dataset: str | None = Field(description="Null for a back-test of stored decisions.")
     version: int | None
     error: str | None
+    notices: Notices = Field([], description="Those of the error, or of going live.")
+    blockers: Notices = Field([], description="Why the version that it made may not go live.")
     created_at: datetime
     created_by: str
     ended_at: datetime | None
@@ -31,3 +34,9 @@ class Job(BaseModel):
         {}, validation_alias=AliasChoices("options", "request"), description="What it was asked."
     )
     result: dict[str, Any] | None = left_out_if_none("A back-test's figures: see `BacktestResult`.")
+
+    @model_validator(mode="after")
+    def _notice_of_an_earlier_release(self) -> Self:
+        if self.error and not self.notices:
+            self.notices = [as_notice(self.error)]
+        return self

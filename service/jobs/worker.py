@@ -8,6 +8,7 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 from service.db.engine import OUTAGE_ERRORS, Database
+from service.domain.errors import ServiceError
 from service.jobs import child, queue
 from service.jobs.child import RunResult
 from service.jobs.kinds import JobKind
@@ -106,7 +107,7 @@ class Worker:
         try:
             return receiver.recv()
         except (EOFError, OSError):
-            return RunResult("failed", KILLED.format(kind=claim.kind))
+            return RunResult("failed", ServiceError(KILLED.format(kind=claim.kind)))
 
     def _store(self, claim: Claim, result: RunResult, stop: threading.Event) -> str:
         """Store the result and return the job's status. An outage is waited out."""

@@ -1,14 +1,17 @@
 """Making a version live or the challenger, and what governed mode demands for that."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
 from service.access.keys import Caller, Scope
 from service.domain.errors import Conflict, Fault, Forbidden, NotFound, invalid
+from service.domain.notices import notice
 from service.models import versions
+from service.models.blockers import check_accepted, codes_of, current_blockers
 from service.models.challenges import current_challenge, record_challenge
-from service.models.registry import Registry
+from service.models.safeguards import lost_safeguards, outdated_rules
 from service.models.schemas import Activation, ActivationRequest, Challenge, ChallengeRequest
 
 
@@ -34,11 +37,15 @@ class Approver:
     def activate(
         self, connection: Connection, name: str, number: int, request: ActivationRequest
     ) -> Activation:
+        model = versions.find_model(connection, name, lock=True)
+        versions.check_can_decide(connection, model, number)
         self._check(connection, name, number, request)
-        return versions.activate(connection, name, number, self.caller.name, request.reason)
+        check_accepted(connection, model, number, request.accept)
+        accepted = codes_of(current_blockers(connection, model, number))
+        return make_live(connection, name, number, self.caller.name, request.reason, accepted)
 
     def set_challenger(
-        self, connection: Connection, registry: Registry, name: str, request: ChallengeRequest
+        self, connection: Connection, name: str, request: ChallengeRequest
     ) -> Challenge:
         """Setting the same version and share again changes nothing."""
         model, number = versions.find_model(connection, name, lock=True), request.version
@@ -48,23 +55,12 @@ class Approver:
         if model.active_version == number:
             raise Conflict(f"Version {number} is live, so it cannot be the challenger too.")
         self._check(connection, name, number, request)
-        live, challenger = (registry.load(name, each) for each in (model.active_version, number))
+        check_accepted(connection, model, number, request.accept)
+        blockers = current_blockers(connection, model, number)
         if (model.challenger_version, model.challenger_share) != (number, request.share):
-            record_challenge(
-                connection, name, number, request.share, self.caller.name, request.reason
-            )
-        challenge = get_challenger(connection, name)
-        challenge.warnings = [
-            f"Version {number} needs {each!r}, which the live version does not. "
-            "Applications without it will be refused when they fall to the challenger."
-            for each in sorted(challenger.needed_names - live.needed_names)
-        ]
-        challenge.warnings += [
-            f"A rule of version {number} reads {each!r}, which callers need not send. "
-            "An application without it passes that rule."
-            for each in sorted(challenger.overlay.types.keys() - challenger.needed_names)
-        ]
-        return challenge
+            by, accepted = self.caller.name, codes_of(blockers)
+            record_challenge(connection, name, number, request.share, by, request.reason, accepted)
+        return get_challenger(connection, name).with_notices(blockers)
 
     def _check(
         self, connection: Connection, name: str, number: int, request: ActivationRequest
@@ -84,10 +80,32 @@ class Approver:
                 f"This key made version {number}, so in governed mode another must approve it."
             )
         if version.warnings and not request.accept_warnings:
-            raise Conflict(
-                f"Version {number} has warnings; read them, and then accept them with "
-                "accept_warnings. " + " ".join(version.warnings)
-            )
+            raise Conflict(notice("warnings_not_accepted", version=number), more=version.notices)
+
+
+def make_live(
+    connection: Connection,
+    name: str,
+    number: int,
+    caller: str,
+    reason: str | None,
+    accepted: Sequence[str] = (),
+) -> Activation:
+    """Activate a version, and end a challenge that would let applicants past its safeguards."""
+    before = versions.find_model(connection, name, lock=True)
+    activation = versions.activate(connection, name, number, caller, reason, accepted)
+    if before.challenger_version in (None, number) or before.active_version == number:
+        return activation
+    challenger, was_live, now_live = (
+        versions.stored_record(connection, name, each)
+        for each in (before.challenger_version, before.active_version, number)
+    )
+    lost = lost_safeguards(now_live, challenger) + outdated_rules(challenger, was_live, now_live)
+    if not lost:
+        return activation
+    ended = notice("challenge_ended", challenger=before.challenger_version, live=number, lost=lost)
+    record_challenge(connection, name, before.challenger_version, 0, caller, ended.text)
+    return activation.with_notices([ended])
 
 
 def get_challenger(connection: Connection, name: str) -> Challenge:

@@ -12,6 +12,7 @@ from cssvm.scoring import (
     Assessment,
     Attribution,
     Category,
+    Columns,
     Scorecard,
     Scorer,
     boolean_levels,
@@ -20,8 +21,10 @@ from cssvm.scoring import (
 from service.domain.formulas import CostFormula
 from service.domain.input_rules import InputRule
 from service.domain.overlay import Overlay
+from service.domain.spellings import KnownLevels
 from service.domain.values import FeatureType
 from service.models.profiles import Profile
+from service.models.training_range import PlausibleNumbers, TrainingRange
 
 # "stated" costs come from an application or a formula, and "estimated" ones from the cost model.
 CostKind = Literal["stated", "estimated"]
@@ -40,13 +43,13 @@ class Artefact:
 
     scorer: Scorer
     rule: DecisionRule
-    cost_formula: dict[str, str] | None
+    cost_formula: dict[str, str] | None = None
     # The types of the formula's inputs, which need not be features of the SVM.
-    formula_inputs: dict[str, FeatureType]
+    formula_inputs: dict[str, FeatureType] = field(default_factory=dict)
     # Names that an application may carry although the SVM does not use them.
-    unused: list[str]
+    unused: list[str] = field(default_factory=list)
     # The training files' own names for our fields, such as {"gain": "margin"}.
-    mapped: dict[str, str]
+    mapped: dict[str, str] = field(default_factory=dict)
     # The kind of costs that the rule's limits were set with, if they depend on costs.
     limit_costs: CostKind | None = None
     # What reasons call the features.
@@ -62,9 +65,21 @@ class Artefact:
     reason_codes: dict[str, CodedReason] = field(default_factory=dict)
     # The policy's rules and adjustments.
     overlay: Overlay = field(default_factory=Overlay)
+    # Features whose effect was reversed. They only help to estimate costs.
+    without_effect: list[str] = field(default_factory=list)
+    # Formats before 8 have none. See `training_range`.
+    stored_range: TrainingRange | None = None
+
+    @cached_property
+    def as_earlier_releases_decided(self) -> "Artefact":
+        """For replaying their decisions, which matched values literally and had no doubts."""
+        rules = [rule._replace(if_unknown="pass") for rule in self.overlay.rules]
+        overlay = replace(self.overlay, rules=rules, refers_out_of_range=False, is_literal=True)
+        return replace(self, overlay=overlay)
 
     @cached_property
     def refers(self) -> bool:
+        """Whether it refers by choice, and not only in doubt."""
         return self.rule.refers or self.overlay.refers
 
     @cached_property
@@ -87,6 +102,35 @@ class Artefact:
         """The features that every application must carry. The encoder's others tell of costs."""
         svm = self.scorer.svm
         return svm.features if isinstance(svm, Scorecard) else list(self.scorer.encoder.types)
+
+    @cached_property
+    def read_names(self) -> list[str]:
+        """The features that anything in a decision reads."""
+        return list({**self.scorer.encoder.types, **self.formula_inputs, **self.overlay.types})
+
+    @cached_property
+    def model_inputs(self) -> list[str]:
+        """The features that move the probability."""
+        return [name for name in self.required if name not in self.without_effect]
+
+    @cached_property
+    def training_range(self) -> TrainingRange:
+        return self.stored_range or TrainingRange.told_by(self.scorer, self.model_inputs)
+
+    @cached_property
+    def plausible_numbers(self) -> PlausibleNumbers:
+        return PlausibleNumbers.of(self.scorer.encoder)
+
+    def respelled(self, columns: Columns) -> Columns:
+        """With each category's values in the spelling that the model knows."""
+        known = (each for each in self._known_levels.items() if each[0] in columns)
+        return {**columns, **{name: levels.respelled(columns[name]) for name, levels in known}}
+
+    @cached_property
+    def _known_levels(self) -> dict[str, KnownLevels]:
+        features = () if self.overlay.is_literal else self.scorer.encoder.features
+        categories = (each for each in features if isinstance(each, Category))
+        return {each.name: KnownLevels([*each.levels, *each.rare]) for each in categories}
 
     @cached_property
     def features_by_code(self) -> list[list[int]]:
@@ -136,4 +180,7 @@ class Artefact:
 
     @cached_property
     def formula(self) -> CostFormula | None:
-        return CostFormula(**self.cost_formula) if self.cost_formula else None
+        if not self.cost_formula:
+            return None
+        gain, loss = self.cost_formula["gain"], self.cost_formula["loss"]
+        return CostFormula(gain, loss, self.overlay.vocabulary)

@@ -1,5 +1,7 @@
 """The history of a model's challengers."""
 
+from collections.abc import Sequence
+
 from sqlalchemy import Connection, Select, insert, select, update
 
 from service.db.audit_chain import append_event
@@ -9,22 +11,27 @@ from service.models.schemas import Challenge
 
 
 def record_challenge(
-    connection: Connection, name: str, number: int, share: float, caller: str, reason: str | None
+    connection: Connection,
+    name: str,
+    number: int,
+    share: float,
+    caller: str,
+    reason: str | None,
+    accepted: Sequence[str] = (),
 ) -> None:
-    """A share of 0 ends the challenge. The caller has locked the model's row."""
+    """A share of 0 ends the challenge. The caller has locked the model's row.
+
+    `accepted` are the codes of the version's blockers.
+    """
     in_force = {"challenger_version": number if share else None, "challenger_share": share or None}
     connection.execute(update(models).where(models.c.name == name).values(in_force))
     change = {"model": name, "version": number, "share": share, "reason": reason}
     store = insert(challenges).values(**change, created_by=caller)
     row_id = connection.execute(store.returning(challenges.c.id)).scalar_one()
     covers = [cover_rows(connection, "challenges", row_id)]
-    append_event(
-        connection,
-        "challenger.set" if share else "challenger.ended",
-        caller,
-        **change,
-        covers=covers,
-    )
+    details = change | ({"accepted": list(accepted)} if accepted else {})
+    action = "challenger.set" if share else "challenger.ended"
+    append_event(connection, action, caller, **details, covers=covers)
 
 
 def current_challenge(connection: Connection, name: str) -> Challenge | None:

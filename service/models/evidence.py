@@ -24,6 +24,7 @@ class RocCurve(TypedDict):
 
 class GroupFigures(TypedDict):
     group: str
+    is_code: NotRequired[bool]
     rows: int
     bad: int
     approval_rate: float | None

@@ -9,11 +9,15 @@ Format 4 added input_rules.
 Format 5 added scorecards, special values and reason_codes.
 Format 6 added the overlay: a policy's rules and adjustments.
 Format 7 added ensembles and the Laplace kernel.
+Format 8 added ratio_model, without_effect and training_range, and to the overlay its spellings,
+refers_out_of_range and each rule's if_unknown.
 """
 
 import io
 import json
 import zipfile
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -31,11 +35,13 @@ from cssvm.scoring import (
 from service.domain.errors import Unavailable
 from service.domain.input_rules import InputRule
 from service.domain.overlay import Overlay, OverlayRule
+from service.domain.spellings import Spellings
 from service.models.artefacts import Artefact, CodedReason
 from service.models.profiles import Bins, Profile
 from service.models.stored_svms import Stored, read_model, write_model
+from service.models.training_range import TrainingRange
 
-FORMAT = 7
+FORMAT = 8
 MANIFEST = "manifest.json"
 
 
@@ -85,6 +91,7 @@ def _write_artefact(artefact: Artefact) -> Stored:
         "features": [_write_feature(each) for each in scorer.encoder.features],
         "svm": write_model(scorer.svm),
         "cost_model": _write_cost_model(scorer.cost_model),
+        "ratio_model": scorer.ratio_model and _write_cost_model(scorer.ratio_model),
         "calibration": _write_calibration(scorer.calibration),
         "rule": _write_rule(artefact.rule),
         "cost_formula": artefact.cost_formula,
@@ -104,17 +111,25 @@ def _write_artefact(artefact: Artefact) -> Stored:
         ],
         "reason_codes": [[name, *each] for name, each in sorted(artefact.reason_codes.items())],
         "overlay": _write_overlay(artefact.overlay),
+        "without_effect": artefact.without_effect,
+        "training_range": {
+            "most_missing": artefact.training_range.most_missing,
+            "has_zero_loss": artefact.training_range.has_zero_loss,
+        },
     }
 
 
 def _read_artefact(stored: Stored) -> Artefact:
     profile = stored.get("profile")
-    return Artefact(
+    ratio_model = stored.get("ratio_model")
+    seen = stored.get("training_range")
+    artefact = Artefact(
         scorer=Scorer(
             encoder=Encoder([_read_feature(each) for each in stored["features"]]),
             svm=read_model(stored["svm"]),
             cost_model=_read_cost_model(stored["cost_model"]),
             calibration=_read_calibration(stored["calibration"]),
+            ratio_model=ratio_model and _read_cost_model(ratio_model),
         ),
         rule=_read_rule(stored["rule"]),
         cost_formula=stored["cost_formula"],
@@ -131,7 +146,21 @@ def _read_artefact(stored: Stored) -> Artefact:
         special_values={name: dict(each) for name, each in stored.get("special_values", [])},
         reason_codes={name: CodedReason(*each) for name, *each in stored.get("reason_codes", [])},
         overlay=_read_overlay(stored["overlay"]) if "overlay" in stored else Overlay(),
+        without_effect=stored.get("without_effect", []),
+        stored_range=seen and TrainingRange(seen["most_missing"], seen["has_zero_loss"]),
     )
+    return artefact if stored["format"] >= 8 else _with_spellings(artefact)
+
+
+def _with_spellings(artefact: Artefact) -> Artefact:
+    """An earlier format tells the levels of the model's features, and which others are booleans."""
+    levels: dict[str, Iterable[str | None]] = {
+        name: rule.booleans for name, rule in artefact.input_rules.items() if rule.booleans
+    }
+    for feature in artefact.scorer.encoder.features:
+        if isinstance(feature, Category):
+            levels[feature.name] = [*feature.levels, *feature.rare]
+    return replace(artefact, overlay=artefact.overlay.with_spellings(levels, artefact.formula))
 
 
 def _write_feature(feature: Number | Category) -> Stored:
@@ -235,18 +264,50 @@ def _read_rule(stored: str | Stored) -> DecisionRule:
 def _write_overlay(overlay: Overlay) -> Stored:
     return {
         "rules": [
-            {"name": each.name, "when": each.when, "then": each.then, "reason": each.reason}
-            for each in overlay.rules
+            {
+                "name": rule.name,
+                "when": rule.when,
+                "then": rule.then,
+                "reason": rule.reason,
+                "if_unknown": rule.if_unknown,
+            }
+            for rule in overlay.rules
         ],
         "adjust": overlay.adjust,
         "types": sorted(overlay.types.items()),
         "codes": sorted(overlay.codes.items()),
+        "spellings": sorted(
+            [name, each.is_boolean, sorted(each.distinct)]
+            for name, each in overlay.spellings.items()
+        ),
+        "refers_out_of_range": overlay.refers_out_of_range,
     }
 
 
 def _read_overlay(stored: Stored) -> Overlay:
-    rules = [OverlayRule(r["name"], r["when"], r["then"], r["reason"]) for r in stored["rules"]]
-    return Overlay(rules, stored["adjust"], dict(stored["types"]), dict(stored["codes"]))
+    rules = [
+        OverlayRule(
+            name=rule["name"],
+            when=rule["when"],
+            then=rule["then"],
+            reason=rule["reason"],
+            if_unknown=rule.get("if_unknown", "refer"),
+            passes_if_absent="if_unknown" not in rule,
+        )
+        for rule in stored["rules"]
+    ]
+    spellings = {
+        name: Spellings(is_boolean, frozenset(distinct))
+        for name, is_boolean, distinct in stored.get("spellings", [])
+    }
+    return Overlay(
+        rules=rules,
+        adjust=stored["adjust"],
+        types=dict(stored["types"]),
+        codes=dict(stored["codes"]),
+        spellings=spellings,
+        refers_out_of_range=stored.get("refers_out_of_range", True),
+    )
 
 
 def _write_profile(profile: Profile) -> Stored:

@@ -121,6 +121,8 @@ class Metrics(DecisionFigures, ProbabilityFigures):
     bad_rate: float | None
     rows: int
     rows_with_profit: NotRequired[int]
+    # The share that was referred for being out of range, or for a rule that could not be checked.
+    doubt_rate: NotRequired[float]
     reliability: NotRequired[Reliability]
     limits: NotRequired[LimitFigures]
     rules: NotRequired[list[RuleFigures]]

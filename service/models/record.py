@@ -4,6 +4,7 @@ A key that is `NotRequired` is absent from the records of earlier releases, or w
 apply.
 """
 
+from collections.abc import Mapping
 from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
@@ -120,6 +121,7 @@ class RequestedPolicy(TypedDict):
     referral: NotRequired[ReferralPrice]
     rules: NotRequired[list[dict[str, str]]]
     adjust: NotRequired[dict[str, str]]
+    out_of_range: NotRequired[str]
 
 
 class Thresholds(TypedDict, total=False):
@@ -150,6 +152,13 @@ class GuaranteeData(TypedDict):
     rows: int
 
 
+class StoredNotice(TypedDict):
+    code: str
+    subject: str | None
+    text: str
+    parameters: dict[str, Any]
+
+
 class VersionRecord(TypedDict):
     """What a training stores, beside the metrics and the artefact."""
 
@@ -171,7 +180,12 @@ class VersionRecord(TypedDict):
     monotone_chosen_by: NotRequired[dict[str, str]]
     artefact_format: int
     warnings: list[str]
-    # Those of the warnings that are about the policy, which a revision does not inherit.
+    notices: NotRequired[list[StoredNotice]]
+    # What kept it from going live when it was made.
+    blockers: NotRequired[list[StoredNotice]]
+    # Those of the options' `protected` that the request did not name.
+    protected_by_name: NotRequired[list[str]]
+    # The last of the warnings. They are about the policy, so no revision inherits them.
     policy_warnings: NotRequired[list[str]]
     # Of the test rows' scores, which are stored with the training's job.
     test_scores_sha256: NotRequired[str]
@@ -179,3 +193,10 @@ class VersionRecord(TypedDict):
     derived_from: NotRequired[int]
     fitted_in: NotRequired[int]
     guarantee_data: NotRequired[GuaranteeData]
+
+
+def special_values_of(options: Mapping[str, Any], feature: str) -> dict[float, str]:
+    """The meanings of a number's codes, by a training's options."""
+    given = options.get("special_values") or {}
+    parts = (given.get(name, {}) for name in ("*", feature))
+    return {float(code) + 0.0: meaning for part in parts for code, meaning in part.items()}

@@ -38,7 +38,7 @@ class Registry:
     def get(self, name: str, number: int | None) -> tuple[int, Artefact]:
         """The version asked for, or else the live one."""
         with self._database.read() as connection:
-            number = find_serving(connection, name, number).version
+            number = find_serving(connection, name, number, dry_run=True).version
         return number, self.load(name, number)
 
     def load(self, name: str, number: int) -> Artefact:

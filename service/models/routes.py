@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Query
 
 from service.access.keys import READ_MODELS, Caller, Scope
 from service.db.paging import Page
@@ -77,12 +77,11 @@ def set_challenger(
     governed: Governed,
     name: NameInPath,
     body: ChallengeRequest,
-    request: Request,
 ) -> Challenge:
     """Let a version decide a share of the applications that name no version."""
     with database.write() as connection:
         approver = Approver(caller, governed)
-        return approver.set_challenger(connection, request.app.state.registry, name, body)
+        return approver.set_challenger(connection, name, body)
 
 
 @router.get("/models/{name}/challenger", dependencies=readers)

@@ -6,7 +6,8 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, SerializeAsAny, StrictBool, WrapValidator
 
-from service.domain.fields import Strict, Text, VersionNumber, left_out_if_none
+from service.domain.fields import Name, Strict, Text, VersionNumber, left_out_if_none
+from service.domain.notices import Notice, Notices, Warned
 from service.models.evidence import Evidence
 from service.models.fairness import Fairness
 from service.models.metrics import Metrics
@@ -40,7 +41,7 @@ class VersionSummary(BaseModel):
     )
 
 
-class Version(VersionSummary):
+class Version(VersionSummary, Warned):
     """A version's record. One from an earlier release lacks the fields that came later."""
 
     model_config = ConfigDict(extra="allow")
@@ -55,6 +56,9 @@ class Version(VersionSummary):
     policy: AsStored[RequestedPolicy]
     software: dict[str, str]
     warnings: list[str]
+    notices: Notices = Field([])
+    blockers: list[Notice] = Field([], description="What kept it from going live when it was made.")
+    protected_by_name: list[str] | None = left_out_if_none("Protected without being asked for.")
     unused: list[str] = Field(description="Names that may be sent, but that the SVM does not see.")
     options: dict[str, Any] = Field(description="The training request's options.")
     cost_weighting: str = Field(description="How the costs became weights in the fit.")
@@ -75,7 +79,7 @@ class Version(VersionSummary):
     guarantee_data: AsStored[GuaranteeData] | None = Field(None, exclude_if=operator.not_)
 
 
-class Challenge(BaseModel):
+class Challenge(Warned):
     """A version that decides a share of the applications. In a history, a share of 0 is its end."""
 
     model: str
@@ -85,6 +89,7 @@ class Challenge(BaseModel):
     created_at: datetime
     created_by: str
     warnings: list[str] | None = left_out_if_none("Only in the reply to PUT.")
+    notices: Notices = Field([])
 
 
 class ModelSummary(BaseModel):
@@ -106,6 +111,7 @@ class ActivationRequest(Strict):
     accept_warnings: StrictBool = Field(
         False, description="In governed mode, a version with warnings needs this."
     )
+    accept: list[Name] = Field([], max_length=20, description="The code of each of its blockers.")
 
 
 class ChallengeRequest(ActivationRequest):
@@ -113,10 +119,12 @@ class ChallengeRequest(ActivationRequest):
     share: float = Field(gt=0, le=1, strict=True, description="0.1 is 10%.", examples=[0.1])
 
 
-class Activation(BaseModel):
+class Activation(Warned):
     model: str
     version: int
     previous_version: int | None
     reason: str | None
     activated_at: datetime
     activated_by: str
+    warnings: list[str] = Field([], exclude_if=operator.not_, description="Only in a POST's reply.")
+    notices: Notices = Field([])

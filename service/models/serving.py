@@ -6,6 +6,8 @@ from typing import NamedTuple
 from sqlalchemy import Connection
 
 from service.domain.errors import Conflict
+from service.domain.notices import notice
+from service.models.blockers import check_may_be_named
 from service.models.versions import check_can_decide, find_model
 
 
@@ -27,20 +29,25 @@ class Serving(NamedTuple):
 
 
 def find_serving(
-    connection: Connection, name: str, number: int | None, approved_only: bool = False
+    connection: Connection, name: str, number: int | None, dry_run: bool, governed: bool = False
 ) -> Serving:
-    """With `approved_only`, a version that is named must be the live one or the challenger."""
+    """A dry run may name any version. A stored decision may not name one that is blocked."""
     model = find_model(connection, name)
     if number is None:
         if model.active_version is None:
-            advice = "" if approved_only else ", or name a version"
-            raise Conflict(f"{name!r} has no active version; activate one{advice}.")
+            may_name = dry_run or not governed
+            raise Conflict(
+                notice("no_live_version" if may_name else "no_live_version.governed", name)
+            )
         share = model.challenger_share or 0.0
         return Serving(name, model.active_version, model.challenger_version, share)
     check_can_decide(connection, model, number)
-    if approved_only and number not in (model.active_version, model.challenger_version):
+    if dry_run or number in (model.active_version, model.challenger_version):
+        return Serving(name, number)
+    if governed:
         raise Conflict(
             f"Version {number} is neither live nor the challenger, "
             "so in governed mode it may only decide a dry run."
         )
+    check_may_be_named(connection, model, number)
     return Serving(name, number)

@@ -1,7 +1,9 @@
 """Storing and reading versions, and choosing the one that is live."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from sqlalchemy import Connection, Row, Select, bindparam, func, insert, select, update
 
@@ -11,6 +13,7 @@ from service.db.paging import Page, Paging, page_of
 from service.db.row_digests import cover_rows
 from service.db.tables import activations, imports, models, versions
 from service.domain.errors import Conflict, NotFound
+from service.domain.notices import notice
 from service.models.challenges import current_challenge, record_challenge
 from service.models.metrics import Metrics
 from service.models.record import VersionRecord
@@ -44,6 +47,11 @@ class NewVersion:
     test_scores: bytes | None = None
 
 
+def lock_or_add_model(connection: Connection, name: str) -> Row:
+    insert_if_new(connection, models, name=name, last_version=0)
+    return find_model(connection, name, lock=True)
+
+
 def add_version(
     connection: Connection,
     name: str,
@@ -56,7 +64,6 @@ def add_version(
 
     `kind` is the job's.
     """
-    insert_if_new(connection, models, name=name, last_version=0)
     count = (
         update(models).where(models.c.name == name).values(last_version=models.c.last_version + 1)
     )
@@ -80,9 +87,17 @@ def add_version(
 
 
 def activate(
-    connection: Connection, name: str, number: int, caller: str, reason: str | None
+    connection: Connection,
+    name: str,
+    number: int,
+    caller: str,
+    reason: str | None,
+    accepted: Sequence[str] = (),
 ) -> Activation:
-    """Make a version live, and return the activation that is then in force."""
+    """Make a version live, and return the activation that is then in force.
+
+    `accepted` are the codes of its blockers.
+    """
     model = find_model(connection, name, lock=True)
     check_can_decide(connection, model, number)
     if model.active_version != number:
@@ -98,7 +113,8 @@ def activate(
         store = insert(activations).values(**change, activated_by=caller)
         row_id = connection.execute(store.returning(activations.c.id)).scalar_one()
         covers = [cover_rows(connection, "activations", row_id)]
-        append_event(connection, "version.activated", caller, **change, covers=covers)
+        details = change | ({"accepted": list(accepted)} if accepted else {})
+        append_event(connection, "version.activated", caller, **details, covers=covers)
     if model.challenger_version == number:
         record_challenge(connection, name, number, 0, caller, "It was made live")
     latest = (
@@ -134,10 +150,7 @@ def is_retired(connection: Connection, name: str, number: int) -> bool:
 
 
 def retired_error(name: str, number: int) -> Conflict:
-    return Conflict(
-        f"Version {number} of {name!r} was retired, so it can no longer decide or replay. "
-        "Only its record is kept."
-    )
+    return Conflict(notice("version_retired", name, version=number))
 
 
 def list_models(connection: Connection, paging: Paging) -> Page[ModelSummary]:
@@ -172,6 +185,12 @@ def get_model(connection: Connection, name: str, evidence: bool = True) -> Model
 def get_version(connection: Connection, name: str, number: int) -> Version:
     check_version(find_model(connection, name), number)
     return _version(connection.execute(_records(name).where(versions.c.version == number)).one())
+
+
+def stored_record(connection: Connection, name: str, number: int) -> dict[str, Any]:
+    """The caller must have checked that the version exists."""
+    query = select(versions.c.record).filter_by(model=name, version=number)
+    return connection.execute(query).scalar_one()
 
 
 def list_activations(connection: Connection, name: str, paging: Paging) -> Page[Activation]:

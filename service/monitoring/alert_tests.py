@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from cssvm.limits import Rate
 from service.domain.values import Value
 from service.evaluation.adverse_impact import FOUR_FIFTHS
-from service.evaluation.value_groups import UNNAMED, groups_of_any_values
+from service.evaluation.value_groups import ValueGroup, is_of_people
 from service.models.profiles import Bins
 from service.monitoring.schemas import Alert
 
@@ -22,6 +22,7 @@ FALSE_ALERTS = 0.005
 MIN_PSI = 0.1
 MIN_BAD_RATIO = 1.25
 MIN_APPROVAL_CHANGE = 0.05
+MIN_DOUBT_RISE = 0.02
 # The chi-square approximation fails in a bin that expects fewer rows.
 MIN_EXPECTED = 5
 
@@ -75,15 +76,27 @@ def approval_alerts(version: int, recent: Rate, tested: Rate) -> Iterator[Alert]
         yield Alert(kind="approval_rate", subject=f"version {version}", text=text)
 
 
+def doubt_alerts(version: int, recent: Rate, tested: Rate) -> Iterator[Alert]:
+    """Each rate counts referrals for doubt: of recent applications, and of the test rows."""
+    now, then = (each.errors / each.among for each in (recent, tested))
+    if now - then >= MIN_DOUBT_RISE and _chance_of_gap(recent, tested) < FALSE_ALERTS:
+        text = (
+            f"Version {version} referred {now:.1%} of {recent.among:,} recent applications for "
+            f"being out of range, or for a rule that could not be checked, against {then:.1%} of "
+            "its test rows. Check what callers send."
+        )
+        yield Alert(kind="doubt_rate", subject=f"version {version}", text=text)
+
+
 def adverse_impact_alerts(
-    features: Mapping[str, Sequence[Value]], approved: NDArray
+    features: Mapping[str, Sequence[ValueGroup]], approved: NDArray
 ) -> Iterator[Alert]:
     """Of each feature, the group whose approval rate is furthest below four fifths of another's."""
-    for name, values in features.items():
+    for name, groups in features.items():
         rates = {
-            label: Rate(int(approved[rows].sum()), int(rows.sum()))
-            for label, rows in groups_of_any_values(values)
-            if label not in UNNAMED
+            group.label: Rate(int(approved[group.rows].sum()), int(group.rows.sum()))
+            for group in groups
+            if is_of_people(group.description)
         }
         share = {label: rate.errors / rate.among for label, rate in rates.items()}
         risk = FALSE_ALERTS / len(features) / max(math.comb(len(rates), 2), 1)

@@ -14,9 +14,10 @@ from service.models.schemas import Version
 from service.models.versions import find_model, get_version
 from service.monitoring import alert_tests
 from service.monitoring.drift import binned, sample_decisions
-from service.monitoring.groups import group_rates, watched_features
+from service.monitoring.groups import group_rates, protected_groups
 from service.monitoring.schemas import Alert, GroupRates
 from service.monitoring.totals import MONTH, Totals
+from service.monitoring.unchecked import rule_input_alerts, was_referred_in_doubt
 
 PERIOD = timedelta(days=30)
 
@@ -44,20 +45,29 @@ def check_recent(
     live, artefact = serving[0], registry.load(model, found.active_version)
     approved = np.array([row.decision == "approve" for row in rows], bool)
     bad_like_these = live.data["bad"] * (live.metrics.get("bad_approved") or 1)
-    watched = watched_features(live, artefact, rows)
+    protected = protected_groups(live, artefact, rows)
     alerts = [
         *alert_tests.drift_alerts(binned(artefact, rows), live.convergence["rows"]),
         *alert_tests.bad_rate_alerts(
             {m: totals.of(m) for m in sorted(months) if m in totals.sums}, bad_like_these
         ),
-        *(alert for version in serving for alert in _approval_alerts(version, rows)),
-        *alert_tests.adverse_impact_alerts(watched, approved),
+        *alert_tests.adverse_impact_alerts(protected, approved),
     ]
-    return alerts, [group_rates(name, values, rows) for name, values in watched.items()]
+    for version in serving:
+        if own := [row for row in rows if row.version == version.version]:
+            alerts += _rate_alerts(version, own)
+            alerts += rule_input_alerts(version, registry.load(model, version.version), own)
+    return alerts, [group_rates(name, groups, rows) for name, groups in protected.items()]
 
 
-def _approval_alerts(version: Version, rows: Sequence[Row]) -> Iterator[Alert]:
-    if own := [row.decision for row in rows if row.version == version.version]:
-        tested, rate = version.metrics["rows"], version.metrics["approval_rate"] or 0
-        recent = Rate(own.count("approve"), len(own))
-        yield from alert_tests.approval_alerts(version.version, recent, Rate(rate * tested, tested))
+def _rate_alerts(version: Version, rows: Sequence[Row]) -> Iterator[Alert]:
+    """The version's own decisions, against those on its test rows."""
+
+    def tested(rate: float | None) -> Rate:
+        return Rate((rate or 0) * version.metrics["rows"], version.metrics["rows"])
+
+    approved = Rate(sum(row.decision == "approve" for row in rows), len(rows))
+    in_doubt = Rate(sum(map(was_referred_in_doubt, rows)), len(rows))
+    number, metrics = version.version, version.metrics
+    yield from alert_tests.approval_alerts(number, approved, tested(metrics["approval_rate"]))
+    yield from alert_tests.doubt_alerts(number, in_doubt, tested(metrics.get("doubt_rate")))

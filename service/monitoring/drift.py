@@ -21,6 +21,7 @@ from service.monitoring.schemas import Drift
 MAX_ROWS = 5000
 # The last digits of a decision's id are random, so they draw the same sample every time.
 DIGITS = 6
+READINGS = range(1, READING + 1)
 DRAW = func.substr(decisions.c.decision_id, 37 - DIGITS)
 
 
@@ -48,7 +49,8 @@ def sample_decisions(connection: Connection, chosen: ColumnElement[bool], count:
     reply, sent = (json_or_null(connection, each) for each in decisions.c["reply", "application"])
     reading = func.coalesce(reply["reading"].as_integer(), 1).label("reading")
     shown = decisions.c["id", "application_id", "version", "decision", "score", "probability_bad"]
-    query = select(*shown, sent.label("application"), reading).where(chosen)
+    of_reply = reading, reply["rule"].as_string().label("rule"), reply["notices"].label("notices")
+    query = select(*shown, sent.label("application"), *of_reply).where(chosen)
     if count > MAX_ROWS:
         query = query.where(f"{16**DIGITS * MAX_ROWS // count:0{DIGITS}x}" > DRAW)
     rows = connection.execute(query)
@@ -62,7 +64,7 @@ def binned(artefact: Artefact, rows: Sequence[Row]) -> dict[str, tuple[Bins, lis
     def values(name: str) -> list[Value]:
         """A feature without points need not be sent."""
         own = [row for row in rows if name in row.application["features"]]
-        by_reading = {n: [row.application for row in own if row.reading == n] for n in (1, READING)}
+        by_reading = {n: [row.application for row in own if row.reading == n] for n in READINGS}
         return [
             each for n, sent in by_reading.items() for each in read_feature(artefact, name, sent, n)
         ]

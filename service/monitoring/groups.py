@@ -1,4 +1,4 @@
-"""How recent decisions fell on the groups of the features that the model must not see."""
+"""How recent decisions fell on the groups of the protected features."""
 
 from collections.abc import Sequence
 
@@ -6,36 +6,35 @@ import numpy as np
 from sqlalchemy import Row
 
 from service.decisions.inputs import read_feature
-from service.domain.values import Value
 from service.evaluation.adverse_impact import with_ratios
 from service.evaluation.intervals import share_with_interval
 from service.evaluation.value_groups import ValueGroup, groups_of_any_values
 from service.models.artefacts import Artefact
+from service.models.record import special_values_of
 from service.models.schemas import Version
 from service.monitoring.schemas import GroupRates
 
 
-def watched_features(
+def protected_groups(
     live: Version, artefact: Artefact, rows: Sequence[Row]
-) -> dict[str, list[Value]]:
-    """The protected ones, and those in both `groups` and `exclude`, if any decision has a value."""
-    options = live.options
-    names = [name for name in options.get("groups") or () if name in options["exclude"]]
-    columns = {
-        name: read_feature(artefact, name, (row.application for row in rows))
-        for name in (*(options.get("protected") or ()), *names)
-    }
-    return {name: each for name, each in columns.items() if {*each} - {None}}
+) -> dict[str, list[ValueGroup]]:
+    """For each protected feature of which any decision has a value."""
+    groups = {}
+    for name in live.options.get("protected") or ():
+        values = read_feature(artefact, name, (row.application for row in rows))
+        if any(value is not None for value in values):
+            groups[name] = groups_of_any_values(values, special_values_of(live.options, name))
+    return groups
 
 
-def group_rates(name: str, values: list[Value], rows: Sequence[Row]) -> GroupRates:
+def group_rates(name: str, groups: list[ValueGroup], rows: Sequence[Row]) -> GroupRates:
     actions = np.array([row.decision for row in rows])
     risks = np.array([row.probability_bad for row in rows])
 
     def rates(group: ValueGroup) -> dict[str, object]:
         approved, *interval = share_with_interval(actions[group.rows] == "approve")
         return {
-            "group": group.label,
+            **group.description,
             "rows": int(group.rows.sum()),
             "approval_rate": approved,
             "approval_interval": interval,
@@ -43,5 +42,5 @@ def group_rates(name: str, values: list[Value], rows: Sequence[Row]) -> GroupRat
             "mean_probability_bad": risks[group.rows].mean(),
         }
 
-    groups = with_ratios(list(map(rates, groups_of_any_values(values))))
-    return GroupRates.model_validate({"feature": name, "groups": groups})
+    figures = with_ratios(list(map(rates, groups)))
+    return GroupRates.model_validate({"feature": name, "groups": figures})

@@ -7,10 +7,9 @@ from service.monitoring.figures import Figures, current_figures
 from service.monitoring.schemas import Monitoring, Month, MonthFilters
 
 NOTES = [
-    "Declined applicants get no outcome, so limits on bad_approved, good_declined and "
-    "error_among_decided cannot be checked on live decisions.",
+    "Declined applicants get no outcome, so error limits cannot be checked on live decisions.",
     "Costs and bad rates are of the same loans: those approved that have an outcome. Defaults "
-    "tend to end sooner than repayments, so a low share_resolved can make a month look worse.",
+    "tend to end sooner than repayments, so a month with few outcomes can look worse.",
 ]
 NO_PROFILE = "A version whose drift is null is retired, or too old to know its training rows."
 

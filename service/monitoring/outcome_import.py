@@ -13,6 +13,7 @@ from service.db.tables import decisions
 from service.domain.application import Application
 from service.domain.errors import Conflict, InvalidInput
 from service.domain.input_rules import InputRule
+from service.domain.notices import notice
 from service.ingest.batches import Batch, read_applications
 from service.ingest.options import UploadOptions
 from service.ingest.summary import Summary
@@ -55,9 +56,7 @@ def import_outcomes(
         batch = read_applications(numbered, UploadOptions(), known)
         batch.summary = replace(batch.summary, ignored=request.ignore)
         if estimated := sum(loan.reply["cost_source"] == "estimated" for loan in loans):
-            batch.warnings.append(
-                f"{estimated:,} loans came without costs, and carry those that the model estimated."
-            )
+            batch.warnings.append(notice("estimated_costs", count=estimated))
         return batch
 
     def check(connection: Connection) -> None:

@@ -15,6 +15,7 @@ from service.domain.chunks import chunks
 from service.domain.errors import NotFound
 from service.domain.formatting import quote
 from service.domain.json_parsing import parse_json
+from service.domain.notices import as_warnings, notice
 from service.models.versions import find_model
 from service.monitoring.approvals import find_approvals
 from service.monitoring.schemas import OutcomesRequest, Reported
@@ -47,8 +48,10 @@ def report_outcomes(connection: Connection, request: OutcomesRequest, caller: st
         _append(connection, "outcomes.reported", model, rows, caller)
     unchanged = len(request.outcomes) - len(rows)
     odd = sum(e.outcome == "bad" and (e.realised_profit or 0) > 0 for e in request.outcomes)
-    warnings = [f"{odd:,} of the bad loans made a profit; a loss is negative."] if odd else []
-    return Reported(stored=len(rows), corrected=corrected, unchanged=unchanged, warnings=warnings)
+    warnings = [notice("bad_loan_with_profit", count=odd)] if odd else []
+    return Reported(
+        stored=len(rows), corrected=corrected, unchanged=unchanged, **as_warnings(warnings)
+    )
 
 
 def withdraw_outcome(connection: Connection, model: str, application_id: str, caller: str) -> None:

@@ -1,5 +1,6 @@
 """Reported outcomes, and the monthly figures."""
 
+import operator
 from datetime import datetime
 from typing import Literal
 
@@ -9,6 +10,7 @@ from service.db.paging import Page, Paging
 from service.domain.application import Identifier
 from service.domain.costs import Money
 from service.domain.fields import MAX_INTEGER, Name, Strict, Text, at_most, left_out_if_none
+from service.domain.notices import Notices, Warned
 
 MAX_OUTCOMES = 10_000
 
@@ -41,11 +43,12 @@ class OutcomesRequest(Strict):
     _is_not_too_long = at_most(MAX_OUTCOMES, "outcomes")
 
 
-class Reported(BaseModel):
+class Reported(Warned):
     stored: int
     corrected: int = Field(description="How many of them replace a different report.")
     unchanged: int = Field(description="Reports that were known already, and not stored again.")
     warnings: list[str]
+    notices: Notices = Field([])
 
 
 class FeedRequest(Strict):
@@ -88,8 +91,10 @@ class Month(BaseModel):
 
 
 class Alert(BaseModel):
-    kind: Literal["drift", "bad_rate", "approval_rate", "adverse_impact"]
-    subject: str = Field(description="The feature, the version or the month.")
+    kind: Literal[
+        "drift", "bad_rate", "approval_rate", "adverse_impact", "rule_input", "doubt_rate"
+    ]
+    subject: str = Field(description="The feature, the rule, the version or the month.")
     text: str
 
 
@@ -97,6 +102,7 @@ class Group(BaseModel):
     """As in a record's `fairness`. Error rates would need the outcomes of those declined."""
 
     group: str
+    is_code: bool = Field(False, exclude_if=operator.not_, description="It is a special value.")
     rows: int
     approval_rate: float
     approval_interval: tuple[float, float]

@@ -14,6 +14,7 @@ from service.datasets.changes import replaced_by
 from service.datasets.snapshots import IS_ERASED, get_snapshot
 from service.db.tables import applications, datasets, imports, versions
 from service.domain.chunks import chunks
+from service.domain.notices import Notice, as_warnings, notice_from_stored
 from service.ingest.summary import Summary
 from service.models.versions import IS_RETIRED
 from service.privacy.changes import Changes, random_id
@@ -121,9 +122,15 @@ def _without(stored: dict[str, Any], gone: Summary, redaction: Redaction) -> dic
     return stored | {
         "outcomes": dict(Counter(stored["outcomes"]) - Counter(gone.outcomes)),
         "present": dict(Counter(stored["present"]) - Counter(gone.present)),
-        "doubts": {name: redaction.message(text) for name, text in stored["doubts"].items()},
+        "doubts": {name: _doubt(each, redaction) for name, each in stored["doubts"].items()},
         "erased": stored.get("erased", 0) + gone.rows,
     }
+
+
+def _doubt(stored: dict[str, Any] | str, redaction: Redaction) -> dict[str, Any] | str:
+    if isinstance(stored, str):
+        return redaction.bare_text(stored)
+    return redaction.notice(Notice(**stored)).to_stored()
 
 
 def _add_records(connection: Connection, changes: Changes, name: str, due: Histories) -> None:
@@ -137,8 +144,11 @@ def _add_records(connection: Connection, changes: Changes, name: str, due: Histo
 def _redacted(stored: dict[str, Any], redaction: Redaction) -> dict[str, Any]:
     """Apart from its warnings, a record names no level that few applicants have."""
     record = deepcopy(stored)
-    for key in record.keys() & {"warnings", "policy_warnings"}:
-        record[key] = list(map(redaction.message, record[key]))
+    notices = map(notice_from_stored, record.get("notices") or record["warnings"])
+    redacted = as_warnings(map(redaction.notice, notices))
+    record |= {key: redacted[key] for key in record.keys() & redacted.keys()}
+    if of_policy := record.get("policy_warnings"):
+        record["policy_warnings"] = record["warnings"][-len(of_policy) :]
     evidence = record.get("evidence", {})
     labelled = [
         *((each["column"], each["groups"], "group") for each in evidence.get("groups", [])),

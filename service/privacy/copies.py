@@ -4,6 +4,7 @@ import io
 import json
 import re
 from collections.abc import Iterator
+from typing import Any
 
 import polars as pl
 from sqlalchemy import Connection, delete, or_, select, update
@@ -13,7 +14,9 @@ from service.db.engine import Database
 from service.db.tables import decisions, job_files, jobs, monitoring, replies
 from service.decisions.store import IS_ERASED
 from service.domain.chunks import chunks
+from service.domain.notices import as_warnings
 from service.privacy.changes import Changes
+from service.privacy.redaction import Redaction
 from service.revisions.job import REVISION
 
 DECISION_ID = re.compile(r'"decision_id": ?"([^"\\]+)"')
@@ -46,20 +49,37 @@ def erase_from_jobs(connection: Connection, changes: Changes) -> None:
             kept.write_parquet(content := io.BytesIO())
             its_file = update(job_files).filter_by(job_id=job_id)
             connection.execute(its_file.values(content=content.getvalue()))
-    ended = select(*jobs.c["id", "error", "result"])
+    ended = select(*jobs.c["id", "error", "notices", "result"])
     ended = ended.where(jobs.c.error.is_not(None) | jobs.c.result.is_not(None))
-    for key, error, result in connection.execute(ended).all():
-        new_error = error and redaction.message(error)
-        new_result = result and result | {
-            "notes": list(map(redaction.message, result["notes"])),
-            "groups": [
-                each | {"group": redaction.label(each["feature"], each["group"])}
-                for each in result["groups"]
-            ],
-        }
-        if (new_error, new_result) != (error, result):
-            its_row = update(jobs).filter_by(id=key)
-            connection.execute(its_row.values(error=new_error, result=new_result))
+    for job in connection.execute(ended).mappings().all():
+        if job["result"]:
+            redacted = {"result": _redacted_result(job["result"], redaction)}
+        else:
+            redacted = _redacted_error(job["error"], job["notices"], redaction)
+        if any(job[name] != value for name, value in redacted.items()):
+            connection.execute(update(jobs).filter_by(id=job["id"]).values(redacted))
+
+
+def _redacted_error(text: str, notices: list[Any], redaction: Redaction) -> dict[str, Any]:
+    if not notices:
+        return {"error": redaction.bare_text(text)}
+    redacted = as_warnings(redaction.notices(notices))
+    return {"error": " ".join(redacted["warnings"]), "notices": redacted["notices"]}
+
+
+def _redacted_result(result: dict[str, Any], redaction: Redaction) -> dict[str, Any]:
+    groups = [
+        each | {"group": redaction.label(each["feature"], each["group"])}
+        for each in result["groups"]
+    ]
+    if "notices" not in result:
+        return result | {"groups": groups, "notes": list(map(redaction.bare_text, result["notes"]))}
+    redacted = as_warnings(redaction.notices(result["notices"]))
+    return result | {
+        "groups": groups,
+        "notes": redacted["warnings"],
+        "notices": redacted["notices"],
+    }
 
 
 def drop_summaries(connection: Connection) -> None:
@@ -69,7 +89,7 @@ def drop_summaries(connection: Connection) -> None:
         replies.c.reply.startswith('{"stored":'), ~replies.c.reply.contains('"warnings":[]')
     )
     for key, reply in connection.execute(warned).all():
-        without = json.dumps(json.loads(reply) | {"warnings": []}, separators=(",", ":"))
+        without = json.dumps(json.loads(reply) | as_warnings([]), separators=(",", ":"))
         connection.execute(update(replies).filter_by(id=key).values(reply=without))
 
 

@@ -16,7 +16,7 @@ from service.db.liveness import is_worked_on
 from service.db.tables import applications, datasets, imports, jobs
 from service.domain.chunks import chunks
 from service.domain.errors import LISTED_FAULTS, Conflict, Forbidden
-from service.domain.formatting import quote
+from service.domain.notices import notice
 from service.domain.progress import Progress, no_progress
 from service.jobs.queue import UNFINISHED
 from service.operations.vacuum import empty_log, is_large_file, vacuum
@@ -32,10 +32,6 @@ from service.privacy.schemas import Erasure, ErasureRequest, VersionName
 BATCH_SECONDS = 0.15
 MIN_BATCH, MAX_BATCH = 50, 2000
 NO_PRIVILEGE = "42501"
-NOT_REWRITTEN = (
-    "Rewriting a file of this size would stop decisions, so scraps of erased rows may be left in "
-    "it. Run `cssvm vacuum` at a quiet hour."
-)
 
 
 def erase_in_child(
@@ -65,7 +61,7 @@ def erase(
             copies.drop_summaries(connection)
     if request.before and is_large_file(database):
         empty_log(database)
-        return erased.model_copy(update={"warnings": [NOT_REWRITTEN]})
+        return erased.with_notices([notice("not_rewritten")])
     vacuum(database)
     return erased
 
@@ -114,11 +110,10 @@ def _count(database: Database, request: ErasureRequest, progress: Progress) -> E
             yield changes
 
     counted = _total(batches(), progress)
-    named = ", ".join(map(quote, islice(unknown, LISTED_FAULTS))) + " and more" * (
-        len(unknown) > LISTED_FAULTS
-    )
-    warnings = [f"Nothing is held on {named}."] if unknown else []
-    return counted.model_copy(update={"dry_run": True, "warnings": warnings})
+    key = "nothing_held.many" if len(unknown) > LISTED_FAULTS else "nothing_held"
+    named = list(islice(unknown, LISTED_FAULTS))
+    counted.dry_run = True
+    return counted.with_notices([notice(key, application_id=named)] if unknown else [])
 
 
 def _check_retention(database: Database, request: ErasureRequest, months: int) -> None:

@@ -2,15 +2,18 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from cssvm.scoring import round_number
 from service.domain.formatting import format_number, quote
+from service.domain.notices import Notice, notice
+from service.domain.number_formats import read_figure
+from service.domain.values import as_category
 
 GONE = "(erased)"
-NAMED_THEM = "A message here named an application that has since been erased."
 # A cell such as 007, which a warning quotes as it was written, but which is stored as a number.
 CODE = re.compile(r"'(\d+)(-?)'(?= looks like a code)")
 # A number with more digits than this, apart from zeros at its ends, may be one person's own.
@@ -28,9 +31,25 @@ class Redaction:
         for name, value in features.items():
             self._values[name].add(value)
 
-    def message(self, text: str) -> str:
+    def notices(self, stored: Iterable[Mapping[str, Any]]) -> list[Notice]:
+        return [self.notice(Notice(**each)) for each in stored]
+
+    def notice(self, found: Notice) -> Notice:
+        """Its parameters tell whom it names, so its wording does not matter."""
+        if found.template is None:
+            return replace(found, text=self.bare_text(found.text))
+        if not self.ids.isdisjoint(_ids_in(found.parameters)):
+            return notice("erased")
+        quoted = found.parameters.get("value")
+        own = self._values.get(found.subject or "", set())
+        if (kept := _unless_among(own, quoted)) != quoted:
+            return found.with_parameters(found.parameters | {"value": kept})
+        return found
+
+    def bare_text(self, text: str) -> str:
+        """For a message without parameters. These are the forms that earlier releases wrote."""
         if any(self._names(key, text) for key in self.ids if key[:20] in text or "\\" in text):
-            return NAMED_THEM
+            return notice("erased").text
         for name, values in self._values.items():
             before, named, after = text.partition(repr(name))
             if named:
@@ -56,6 +75,27 @@ class Redaction:
     @staticmethod
     def _names(key: str, text: str) -> bool:
         return f"(application {quote(key)})" in text or f" refuses {key}: " in text
+
+
+def _ids_in(parameters: Any) -> Iterator[str]:
+    """Those of the notices inside them too."""
+    if isinstance(parameters, dict):
+        if "application_id" in parameters:
+            yield parameters["application_id"]
+        parameters = list(parameters.values())
+    if isinstance(parameters, list):
+        for each in parameters:
+            yield from _ids_in(each)
+
+
+def _unless_among(values: set[Any], quoted: Any) -> Any:
+    """None for a cell that stands for one of the stored values, as 007 does for 7."""
+    if isinstance(quoted, list):
+        return [_unless_among(values, each) for each in quoted]
+    figure = read_figure(quoted) if isinstance(quoted, str) else None
+    is_number = figure and figure.point is not None and figure.point in values
+    texts = (as_category(each) for each in values if isinstance(each, str))
+    return None if is_number or as_category(quoted) in texts else quoted
 
 
 def _without(values: set[Any], text: str) -> str:

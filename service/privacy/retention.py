@@ -11,6 +11,7 @@ from service.db.engine import Database
 from service.db.tables import applications, decisions, imports, now
 from service.decisions import store
 from service.domain.errors import Conflict
+from service.domain.notices import notice
 from service.privacy.applications import date_of
 
 ROWS_AT_ONCE = 1000
@@ -18,10 +19,8 @@ ROWS_AT_ONCE = 1000
 
 def check_old_enough(youngest: datetime, months: int, what: str) -> None:
     if youngest > (start := months_before(now(), months)):
-        raise Conflict(
-            f"{what} from after {start:%Y-%m-%d}, and CSSVM_RETAIN_MONTHS keeps those for {months} "
-            "months. Nothing was erased. If the law allows it, use override_retention."
-        )
+        day = f"{start:%Y-%m-%d}"
+        raise Conflict(notice("still_retained", what=what, start=day, months=months))
 
 
 def months_before(moment: datetime, months: int) -> datetime:

@@ -10,6 +10,7 @@ from service.datasets.schemas import StoredApplication
 from service.decisions.schemas import DamagedDecision, Outcome, StoredDecision
 from service.domain.application import Identifier
 from service.domain.fields import Strict, Text, Time, at_most
+from service.domain.notices import Notices, Warned, notice
 
 MAX_IDS = 10_000
 
@@ -39,7 +40,7 @@ class ErasureRequest(Strict):
     @model_validator(mode="after")
     def _has_one_choice(self) -> Self:
         if bool(self.application_ids) == bool(self.before):
-            raise ValueError("give either application_ids or before")
+            raise ValueError(notice("conflicting_options.erasure"))
         if self.before and not self.before.tzinfo:
             self.before = self.before.replace(tzinfo=UTC)
         return self
@@ -53,13 +54,14 @@ class VersionName(BaseModel, frozen=True):
         return (self.model, self.version) < (other.model, other.version)
 
 
-class Erasure(BaseModel):
+class Erasure(Warned):
     applications: int = Field(description="An id counts once in each data set.")
     decisions: int
     versions_holding: list[VersionName] = Field(
         description="Kernel SVMs that were trained on such a row. Retire them."
     )
     warnings: list[str] = Field([], exclude_if=operator.not_)
+    notices: Notices = Field([])
     dry_run: bool = Field(False, exclude_if=operator.not_, description="Nothing was erased.")
 
     def in_words(self) -> str:

@@ -1,22 +1,24 @@
 """The revision flow, from a claimed job to the version to store. It runs in a child process."""
 
 import hashlib
+from dataclasses import replace
 from typing import Any, cast
 from warnings import catch_warnings
 
 from sklearn.exceptions import ConvergenceWarning
 from sqlalchemy import Connection
 
-from cssvm.limits import DecisionRule
 from cssvm.tuned import Report
 from service.datasets.snapshots import get_snapshot
 from service.db.engine import Database
 from service.domain.errors import Unavailable
+from service.domain.notices import Notice, notice
 from service.domain.policy import Policy
 from service.domain.training_data import TrainingData
 from service.evaluation.effects import ROWS, describe_effects, effects_of
 from service.evaluation.evaluate import evaluate
 from service.evaluation.held_out import HeldOutScores
+from service.evaluation.leaks import cost_leaks
 from service.evaluation.limits import policy_warnings
 from service.jobs.queue import Claim, read_file
 from service.models.artefacts import Artefact
@@ -24,8 +26,9 @@ from service.models.manifest import pack
 from service.models.metrics import Metrics
 from service.models.record import VersionRecord
 from service.models.registry import Registry
+from service.models.safeguards import Record, lost_options
 from service.models.schemas import Version
-from service.models.versions import NewVersion, find_model, get_version
+from service.models.versions import NewVersion, find_model, stored_record
 from service.revisions.plan import Plan
 from service.revisions.refits import Refits
 from service.revisions.rows import later_loans, read_frame, training_snapshot
@@ -34,14 +37,14 @@ from service.settings import Settings
 from service.training.artefact import with_policy
 from service.training.data import read_training_data
 from service.training.fairness import fairness_warnings
-from service.training.inheritance import dropped_safeguards
-from service.training.overlay_checks import check_overlay
-from service.training.record import policy_record
+from service.training.policy_checks import check_policy
+from service.training.record import policy_record, warnings_record
+from service.training.schemas import TrainingOptions
 
 # What a revision's record takes from its parent's unchanged.
 INHERITED = {
     *("data", "features", "unused", "cost_weighting", "parameters", "convergence", "calibration"),
-    *("monotone", "monotone_chosen_by", "evidence", "software", "fairness"),
+    *("monotone", "monotone_chosen_by", "evidence", "software", "fairness", "protected_by_name"),
 }
 
 
@@ -54,8 +57,7 @@ def build_revision(database: Database, claim: Claim, progress: Report, _: Settin
             read_frame(connection, snapshot, snapshot.summary),
             _scores(connection, plan),
         )
-        number = find_model(connection, claim.model).active_version or parent.version
-        live, later = get_version(connection, claim.model, number), None
+        later = None
         if plan.dataset:
             later_snapshot = get_snapshot(connection, plan.dataset, claim.snapshot)
             later = later_loans(connection, plan, later_snapshot)
@@ -66,39 +68,30 @@ def build_revision(database: Database, claim: Claim, progress: Report, _: Settin
     progress(0.2)
 
     if plan.decides_alike:
-        rule, metrics = artefact.rule, dict[str, Any](parent.metrics)
+        fitted, metrics = artefact, dict[str, Any](parent.metrics)
         record |= parent.model_dump(include={"guarantee_data"})
     else:
         as_fitted, _counts = read_training_data(frame, snapshot.summary.types, plan.fit_options)
-        refits = Refits(plan.root, plan.fit_options, artefact.scorer, as_fitted, data, stored)
-        rule, metrics = _measure(plan, refits, artefact, later, record)
+        refits = Refits(plan.root, plan.fit_options, artefact, as_fitted, data, stored)
+        fitted, metrics = _measure(plan, refits, artefact, later, record)
         progress(0.8)
     if later:
         used = {"dataset": plan.dataset, "snapshot": claim.snapshot, "rows": len(later)}
         record["guarantee_data"] = used
 
-    revised = with_policy(artefact, rule, data, snapshot.summary, options, parent.monotone or {})
-    of_policy = policy_warnings(options.policy, metrics, data) + check_overlay(
-        data, snapshot.summary
-    )
-    of_policy += fairness_warnings(record.get("fairness", []), options, data)
-    if parent.erased_rows:
-        of_policy.append(
-            f"{parent.erased_rows:,} of the training's loans have been erased since. The fit is as "
-            "it was, and any new metrics and limits rest on the others."
-        )
-    # The live version too, or a second revision would hide from an approver what the first dropped.
-    for each in {each.version: each for each in (live, parent)}.values():
-        if lost := dropped_safeguards(each.options, options):
-            of_policy.append(f"Version {each.version} has {lost}, which this revision left out.")
+    revised = with_policy(fitted, data, snapshot.summary, options, parent.monotone or {})
     record |= policy_record(revised, options)
     record["options"]["refit"] = plan.fit_options.refit and not options.policy.guaranteed
-    record |= {
-        "derived_from": parent.version,
-        "fitted_in": plan.root.version,
-        "warnings": _warnings_of_the_fit(parent, data) + of_policy,
-        "policy_warnings": of_policy,
-    }
+    record |= {"derived_from": parent.version, "fitted_in": plan.root.version}
+
+    of_policy = policy_warnings(options.policy, metrics, data)
+    of_policy += check_policy(data, snapshot.summary, options)
+    of_policy += fairness_warnings(record.get("fairness", []), options, data)
+    if parent.erased_rows:
+        of_policy.append(notice("erased_loans", count=parent.erased_rows))
+    with database.read() as connection:
+        of_policy += _dropped_options(connection, parent, record)
+    record |= warnings_record(_warnings_of_the_fit(plan, data), of_policy)
     return NewVersion(
         snapshot.dataset_id, pack(revised), cast(Metrics, metrics), cast(VersionRecord, record)
     )
@@ -110,14 +103,17 @@ def _measure(
     artefact: Artefact,
     later: TrainingData | None,
     record: dict[str, Any],
-) -> tuple[DecisionRule, dict[str, Any]]:
-    """The rule to serve, and its metrics. The `record` gets the new evidence."""
+) -> tuple[Artefact, dict[str, Any]]:
+    """The version to serve, and its metrics. The `record` gets the new evidence."""
     options, data = plan.options, refits.as_revised
     with catch_warnings(action="ignore", category=ConvergenceWarning):  # the record says so
         scores = refits.test_scores()
         measured, served = refits.rules(options.policy, later)
     test = data.take(refits.is_test)
-    metrics, evidence, groups = evaluate(scores, measured, test, options.policy, options.seed)
+    version = replace(refits.measured_version, rule=measured.rule)
+    metrics, evidence, groups = evaluate(
+        version, scores, measured, test, options.policy, options.seed
+    )
     metrics |= {name: plan.root.metrics.get(name) for name in ("measured_on", "split", "since")}
     earlier = record.get("evidence") or _effects(artefact, data, options.seed)
     record["evidence"] = earlier | evidence
@@ -125,7 +121,7 @@ def _measure(
     for each in record.get("fairness", []):
         each["groups"] = groups[each["feature"]]
         each.pop("alternatives", None)
-    return served.rule, metrics
+    return replace(refits.served_version, rule=served.rule), metrics
 
 
 def _scores(connection: Connection, plan: Plan) -> HeldOutScores | None:
@@ -150,8 +146,26 @@ def _effects(artefact: Artefact, data: TrainingData, seed: int) -> dict[str, Any
     }
 
 
-def _warnings_of_the_fit(parent: Version, data: TrainingData) -> list[str]:
-    of_policy = parent.policy_warnings
-    if of_policy is None:  # an earlier release did not set them apart
-        of_policy = policy_warnings(Policy(**parent.options["policy"]), dict(parent.metrics), data)
-    return [each for each in parent.warnings if each not in of_policy]
+def _dropped_options(connection: Connection, parent: Version, record: Record) -> list[Notice]:
+    """Beside the live version too, or a second revision would hide what the first dropped."""
+    live = find_model(connection, parent.model).active_version or parent.version
+    return [
+        notice("drops_option.revision", version=number, lost=lost)
+        for number in dict.fromkeys([live, parent.version])
+        if (lost := lost_options(stored_record(connection, parent.model, number), record))
+    ]
+
+
+def _warnings_of_the_fit(plan: Plan, data: TrainingData) -> list[Notice]:
+    """The parent's. But a new cost formula may leak where the old one did not, or the reverse."""
+    parent = plan.parent
+    if parent.policy_warnings is None:  # an early release did not set them apart
+        policy = Policy(**parent.options["policy"])
+        again = {each.text for each in policy_warnings(policy, dict(parent.metrics), data)}
+        inherited = [each for each in parent.notices if each.text not in again]
+    else:  # they come last
+        inherited = parent.notices[: len(parent.notices) - len(parent.policy_warnings)]
+    if plan.options.cost_formula == TrainingOptions(**parent.options).cost_formula:
+        return inherited
+    others = [each for each in inherited if each.key != "leak.cost"]
+    return others + cost_leaks(data)

@@ -7,6 +7,7 @@ from pydantic import ValidationError
 from sqlalchemy import Connection
 
 from service.domain.errors import Fault, InvalidInput, invalid, validation_faults
+from service.domain.notices import notice
 from service.models.schemas import Version
 from service.models.versions import get_version, retired_error
 from service.revisions.schemas import RevisionRequest
@@ -32,7 +33,7 @@ class Plan:
         parent = get_version(connection, name, number)
         root = get_version(connection, name, parent.fitted_in) if parent.fitted_in else parent
         if not (request.changes() or request.dataset):
-            raise InvalidInput("Give a policy, a cost_formula, labels or reason_codes to change.")
+            raise InvalidInput(notice("nothing_to_revise"))
         try:
             # Whether the model was refitted is settled, and the record's metrics say so.
             asked = {"refit": False, "activate": request.activate, **request.changes()}
@@ -61,8 +62,7 @@ class Plan:
         if policy.guaranteed and not (self.dataset or self.decides_alike):
             raise invalid([Fault(None, "dataset", NEEDS_LATER_LOANS)])
         if self.dataset and not policy.guaranteed:
-            message = "is only for testing a guarantee; give policy.limits a confidence"
-            raise invalid([Fault(None, "dataset", message)])
+            raise invalid([Fault(None, "dataset", notice("conflicting_options.dataset"))])
         fitted_for_sign = self.root.policy["rule"] == "svm_sign"
         if policy.rule == "svm_sign" and not (fitted_for_sign or self._sign_follows_the_money()):
             raise InvalidInput(

@@ -3,22 +3,24 @@
 Where they were not stored, the fit is repeated with the parameters that the training chose.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.metrics import roc_auc_score
 
-from cssvm.scoring import Scorer
 from cssvm.tuned import FittedRule
 from service.domain.errors import InvalidInput
 from service.domain.policy import Policy
 from service.domain.training_data import TrainingData
 from service.evaluation.baselines import Estimator
+from service.evaluation.deciding import assess_rows
 from service.evaluation.held_out import HeldOutScores
 from service.evaluation.splits import hold_out
+from service.models.artefacts import Artefact
 from service.models.schemas import Version
+from service.models.training_range import TrainingRange
 from service.training.fitting import estimator, fit
 from service.training.limits import OutOfFold, place_limits
 from service.training.schemas import TrainingOptions
@@ -29,7 +31,7 @@ class Refits:
     root: Version
     # Those of its training.
     options: TrainingOptions
-    served: Scorer
+    served: Artefact
     # The same rows: with the costs that the fit had, and under the revision's policy and formula.
     as_fitted: TrainingData
     as_revised: TrainingData
@@ -51,12 +53,28 @@ class Refits:
         """Whether the served model saw the test rows."""
         return self.root.metrics["measured_on"] != "served_fit"
 
+    @cached_property
+    def measured_version(self) -> Artefact:
+        """Under the revision's policy, but still with the old rule."""
+        return self._version_fitted_to(self.as_revised.take(~self.is_test))
+
+    @cached_property
+    def served_version(self) -> Artefact:
+        """Likewise."""
+        return (
+            self._version_fitted_to(self.as_revised) if self.was_refitted else self.measured_version
+        )
+
+    def _version_fitted_to(self, rows: TrainingData) -> Artefact:
+        seen = TrainingRange.of(rows, self.served.model_inputs)
+        return replace(self.served, overlay=rows.overlay, stored_range=seen)
+
     def test_scores(self) -> HeldOutScores:
         """A version that stored none gets no fitted baselines."""
         if self.stored:
             return self.stored.of_places(self.as_fitted.places)
         test = self.as_fitted.take(self.is_test)
-        found = self.served.assess_columns(test.columns)
+        found = assess_rows(self.served, test)
         # The same AUC shows that these are the rows which the served model was kept from.
         auc = self.root.metrics["auc"]
         if self.was_refitted or not auc or abs(_auc(test, found.probability_negative) - auc) > 1e-6:
@@ -69,14 +87,16 @@ class Refits:
             return (plain := FittedRule(policy.for_library().unconstrained_rule)), plain
         model = self._before_refit
         unseen = OutOfFold.of(model, self.as_revised.take(~self.is_test))
-        scorer = model.scorer_ if self.was_refitted else self.served
-        measured = place_limits(policy, scorer, unseen, later)
+        version = self.measured_version
+        if self.was_refitted:
+            version = replace(version, scorer=model.scorer_)
+        measured = place_limits(policy, version, unseen, later)
         if not self.was_refitted:
             return measured, measured
         # With later loans, out-of-fold scores only plan the test, so those at hand will do.
         if not later:
             unseen = OutOfFold.of(self._fit(self.as_fitted), self.as_revised)
-        return measured, place_limits(policy, self.served, unseen, later)
+        return measured, place_limits(policy, self.served_version, unseen, later)
 
     @cached_property
     def _before_refit(self) -> Estimator:
@@ -88,6 +108,8 @@ class Refits:
         scaling = None if "shares" in parameters["chosen"] else "even"
         chosen = {"scaling": scaling, "tilt": 1.0, **parameters["chosen"]}
         chosen["weighting"] = parameters.get("costs", "exact")
+        if not self.served.without_effect:  # as in every version of an earlier release
+            chosen["drop_reversed"] = None
         model.set_params(**{name: chosen[name] for name in chosen.keys() & model.get_params()})
         return fit(model, rows, lambda _: None)
 

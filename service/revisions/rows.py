@@ -8,6 +8,7 @@ from cssvm.tuned import counts_are_even
 from service.datasets.snapshots import Snapshot, as_frame, get_snapshot, read_rows
 from service.domain.errors import Fault, InvalidInput, invalid
 from service.domain.formatting import quote
+from service.domain.notices import notice
 from service.domain.policy import LIMIT_NAMES, Limits
 from service.domain.training_data import TrainingData
 from service.ingest.summary import Summary
@@ -96,8 +97,6 @@ def _check_enough(outcomes: pl.Series, limits: Limits, later: Snapshot) -> None:
     for name, limit in limits.given().items():
         (found, kind), needed = counted[name], limits.for_library().fewest_rows(LIMIT_NAMES[name])
         if found < needed:
-            raise InvalidInput(
-                f"Guaranteeing {name} {limit:g} with confidence {limits.confidence:g} needs "
-                f"{needed:,} {kind} that neither the fit nor an earlier guarantee has used. "
-                f"{later.name!r} has {found:,}. Import later loans, or loosen the limit."
-            )
+            asked = {"limit": limit, "confidence": limits.confidence, "dataset": later.name}
+            rows = {"kind": kind, "needed": needed, "found": found}
+            raise InvalidInput(notice("too_few_for_guarantee.later", name, **asked, **rows))

@@ -17,7 +17,7 @@ from service.revisions.plan import Plan
 from service.revisions.rows import later_loans, training_snapshot
 from service.revisions.schemas import RevisionRequest
 from service.training.checks import MIN_ROWS_PER_CLASS
-from service.training.overlay_checks import check_overlay
+from service.training.policy_checks import check_policy
 from service.training.submission import read_snapshot
 
 
@@ -51,7 +51,8 @@ def submit(
         plan = Plan.of(connection, name, number, request)
         snapshot = training_snapshot(connection, plan)
         _check_enough_are_left(snapshot, number)
-        check_overlay(read_snapshot(connection, snapshot, plan.options, False), snapshot.summary)
+        data = read_snapshot(connection, snapshot, plan.options, False)
+        check_policy(data, snapshot.summary, plan.options)
         if request.dataset:
             snapshot = get_snapshot(connection, request.dataset)
             later_loans(connection, plan, snapshot)

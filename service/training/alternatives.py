@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
+from cssvm.limits import Referral
 from cssvm.tuned import FittedRule
 from service.domain.errors import InvalidInput
 from service.domain.training_data import TrainingData
 from service.evaluation.actions import Actions
 from service.evaluation.adverse_impact import lowest_group
 from service.evaluation.baselines import Estimator
+from service.evaluation.deciding import assess_rows, decide_rows, version_of
 from service.evaluation.groups import protected_figures
 from service.evaluation.intervals import mean_with_interval
 from service.models.fairness import Alternative, Fairness
@@ -35,13 +37,13 @@ def add_alternatives(
     test: TrainingData,
     options: TrainingOptions,
 ) -> None:
-    own = _tested(*measured, test)
+    own = _tested(*measured, development, test)
 
     @cache
     def without(proxy: str) -> Tested:
         rows = _dropping(proxy, development)
         model = fit(estimator(options, rows), rows, lambda _: None)
-        return _tested(model, rule_of(model, rows, options.policy), test)
+        return _tested(model, rule_of(model, rows, options.policy), rows, test)
 
     def alternative(protected: str, proxy: str) -> Alternative:
         try:
@@ -66,9 +68,12 @@ def add_alternatives(
         each["alternatives"] = [alternative(each["feature"], proxy) for proxy in tried]
 
 
-def _tested(model: Estimator, fitted: FittedRule, test: TrainingData) -> Tested:
-    found = model.scorer_.assess_columns(test.columns)
-    actions = Actions.of(fitted.rule, test.under_policy(found).cases)
+def _tested(
+    model: Estimator, fitted: FittedRule, fitted_to: TrainingData, test: TrainingData
+) -> Tested:
+    version = version_of(model.scorer_, fitted.rule, fitted_to, model.dropped_)
+    found = assess_rows(version, test)
+    actions = Actions(decide_rows(version, test, found).actions, fitted.rule.referral or Referral())
     groups = protected_figures(actions, found.probability_negative, test)
     lowest = {name: lowest_group(each) for name, each in groups.items()}
     ratios = {name: each["adverse_impact_ratio"] if each else None for name, each in lowest.items()}

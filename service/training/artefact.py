@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import replace
 
-from cssvm.limits import DecisionRule
 from cssvm.scoring import round_outwards
 from service.domain.formulas import CostFormula
 from service.domain.training_data import TrainingData
@@ -21,12 +20,10 @@ def build_artefact(
     rules = {name: summary.rules[name] for name in summary.types}
     if options.svm.kernel == "scorecard":  # which holds no applicant's own number
         rules = {n: replace(r, largest=round_outwards(r.largest, 1)) for n, r in rules.items()}
-    fitted = Artefact(
-        scorer=trained.scorer,
-        rule=trained.rule,
-        cost_formula=None,
-        formula_inputs={},
-        unused=sorted({*summary.types, *summary.ignored} - trained.scorer.encoder.types.keys()),
+    encoded = trained.version.scorer.encoder.types
+    fitted = replace(
+        trained.version,
+        unused=sorted({*summary.types, *summary.ignored} - encoded.keys()),
         mapped={field: name for field, name in summary.mapped.items() if name not in summary.types},
         reference=trained.reference,
         profile=trained.profile,
@@ -34,26 +31,27 @@ def build_artefact(
         special_values={name: options.meanings(name) for name in data.special},
     )
     directions = {name: each.direction for name, each in trained.monotony.items()}
-    return with_policy(fitted, trained.rule, data, summary, options, directions)
+    return with_policy(fitted, data, summary, options, directions)
 
 
 def with_policy(
     fitted: Artefact,
-    rule: DecisionRule,
     data: TrainingData,
     summary: Summary,
     options: TrainingOptions,
     directions: Mapping[str, str],
 ) -> Artefact:
-    """Sets all that a revision may change. `directions` are a scorecard's."""
+    """`fitted` has its rule already. This sets the rest that a revision may change.
+
+    `directions` are a scorecard's.
+    """
     formula = options.cost_formula.model_dump() if options.cost_formula else None
     inputs = CostFormula(**formula).inputs if formula else set()
     return replace(
         fitted,
-        rule=rule,
         cost_formula=formula,
         formula_inputs={name: summary.types[name] or "number" for name in inputs},
-        limit_costs=costs_assumed(rule, options.policy, data),
+        limit_costs=costs_assumed(fitted.rule, options.policy, data),
         labels=options.labels or {},
         reason_codes={
             name: _coded_reason(name, each, data, directions.get(name))

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
+from typing import cast
 from warnings import catch_warnings
 
 from pydantic import ValidationError
@@ -13,21 +14,23 @@ from cssvm.tuned import Report, part_of
 from service.datasets.snapshots import Snapshot, as_frame, get_snapshot, read_rows
 from service.db.engine import Database
 from service.domain.errors import InvalidInput, NotFound
+from service.domain.notices import Notice, notice
 from service.domain.training_data import TrainingData
-from service.ingest.feature_warnings import CODES
 from service.ingest.frames import as_record
+from service.ingest.summary import Summary
 from service.jobs.queue import Claim
 from service.models.manifest import pack
-from service.models.record import Provenance
-from service.models.versions import NewVersion, find_model, get_version
+from service.models.record import Provenance, VersionRecord
+from service.models.safeguards import Record, lost_options
+from service.models.versions import NewVersion, find_model, stored_record
 from service.settings import Settings
 from service.training.artefact import build_artefact
 from service.training.data import read_training_data
 from service.training.fairness import fairness_warnings
-from service.training.inheritance import dropped_safeguards
-from service.training.overlay_checks import check_overlay
 from service.training.pipeline import train
-from service.training.record import build_record
+from service.training.policy_checks import check_policy
+from service.training.protection import protected_by_name, with_protected_names
+from service.training.record import build_record, warnings_record
 from service.training.schemas import TrainingOptions
 
 
@@ -35,31 +38,45 @@ def build_version(
     database: Database, claim: Claim, progress: Report, settings: Settings
 ) -> NewVersion:
     try:
-        options = TrainingOptions(**claim.request)
+        asked = TrainingOptions(**claim.request)
     except ValidationError:
         raise InvalidInput("The worker is older than this job's options; upgrade it.") from None
     assert claim.dataset
     with database.read() as connection:
         snapshot = get_snapshot(connection, claim.dataset, claim.snapshot)
+        summary = snapshot.summary
+        options = with_protected_names(asked, summary.types)
         data, provenance = _read(connection, snapshot, options)
-        dropped = _dropped_options(connection, options)
     with catch_warnings(action="ignore", category=ConvergenceWarning):  # the record says so
         trained = train(data, options, part_of(progress, 0.02, 0.99), settings.dask_scheduler)
-    artefact = build_artefact(trained, data, snapshot.summary, options)
-    at_upload = {
-        name: text
-        for name, text in snapshot.summary.feature_warnings.items()
-        if not (name in data.special and CODES in text)
-    }
-    warnings = [at_upload[name] for name in data.types if name in at_upload]
-    of_policy = trained.policy_warnings + check_overlay(data, snapshot.summary) + dropped
-    of_policy += fairness_warnings(trained.fairness, options, data)
-    warnings += trained.warnings + of_policy
-    record = build_record(trained, artefact, provenance, options, warnings, data.types)
+    artefact = build_artefact(trained, data, summary, options)
+    record = build_record(trained, artefact, provenance, options, data.types)
     scores = trained.test_scores.pack()
-    record["policy_warnings"] = of_policy
     record["test_scores_sha256"] = hashlib.sha256(scores).hexdigest()
-    return NewVersion(snapshot.dataset_id, pack(artefact), trained.metrics, record, scores)
+    if by_name := protected_by_name(asked, summary.types):
+        record["protected_by_name"] = by_name
+
+    of_fit = [notice("protected_by_name", name) for name in by_name]
+    of_fit += _warnings_at_upload(summary, data) + trained.warnings
+    of_policy = trained.policy_warnings + check_policy(data, summary, options)
+    with database.read() as connection:
+        of_policy += _dropped_options(connection, options.model, record)
+    of_policy += fairness_warnings(trained.fairness, options, data)
+    record |= warnings_record(of_fit, of_policy)
+    packed = pack(artefact)
+    return NewVersion(
+        snapshot.dataset_id, packed, trained.metrics, cast(VersionRecord, record), scores
+    )
+
+
+def _warnings_at_upload(summary: Summary, data: TrainingData) -> list[Notice]:
+    """Those of the model's features. Codes that were given their meanings are no doubt any more."""
+    drawn = (each for each in summary.feature_warnings.items() if each[0] in data.types)
+    return [
+        warning
+        for name, warning in drawn
+        if not (warning.code == "looks_like_codes" and name in data.special)
+    ]
 
 
 def _read(
@@ -86,13 +103,11 @@ def _read(
     }
 
 
-def _dropped_options(connection: Connection, options: TrainingOptions) -> list[str]:
-    """A warning if the live version has safeguards that this request leaves out."""
+def _dropped_options(connection: Connection, model: str, record: Record) -> list[Notice]:
+    """A warning if the live version has options that this training leaves out."""
     try:
-        live = find_model(connection, options.model).active_version
+        live = find_model(connection, model).active_version
     except NotFound:
         return []
-    if live is None:
-        return []
-    lost = dropped_safeguards(get_version(connection, options.model, live).options, options)
-    return [f"Version {live} was live with {lost}, which this training left out."] if lost else []
+    lost = lost_options(stored_record(connection, model, live), record) if live else []
+    return [notice("drops_option.training", version=live, lost=lost)] if lost else []

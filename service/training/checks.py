@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 from cssvm.limits import TooFewRows, set_aside
 from cssvm.tuned import counts_are_even
 from service.domain.errors import InvalidInput
+from service.domain.notices import notice
 from service.domain.policy import LIMIT_NAMES, Limits
 from service.domain.training_data import TrainingData
 from service.evaluation.leaks import GIVEAWAY_AUC, cost_aucs, leaking_features
 from service.evaluation.splits import TEST_SHARE, Split, hold_out
 from service.ingest.summary import Summary
-from service.training.overlay_checks import check_overlay
+from service.training.policy_checks import check_policy
 from service.training.schemas import TrainingOptions
 
 MIN_ROWS_PER_CLASS = 10
@@ -28,7 +29,7 @@ def check_trainable(read: Reader, options: TrainingOptions, summary: Summary) ->
     """These checks run before a job is queued. Outcomes, costs and dates nearly always suffice."""
     data = read(False)
     _check_class_sizes(data)
-    check_overlay(data, summary)
+    check_policy(data, summary, options)
     _check_costs_are_estimates(data, read)
     _check_mistakes_cost_something(data)
     split = hold_out(data, options.seed)
@@ -59,7 +60,7 @@ def _check_costs_are_estimates(data: TrainingData, read: Reader) -> None:
     gains, losses = data.stakes().T
     blanked = {"gain": _is_blanked(gains, data.good), "loss": _is_blanked(losses, ~data.good)}
     leaking = [name for name, auc in cost_aucs(data).items() if auc >= GIVEAWAY_AUC]
-    # The costs may only follow a feature that leaks. The record then warns of both instead.
+    # The costs may only follow a feature that leaks. The record then blocks both instead.
     if leaking and leaking_features(read(True)):
         leaking = []
     for name in blanked:
@@ -82,10 +83,7 @@ def _is_blanked(amounts: NDArray, came_true: NDArray) -> bool:
 
 def _check_guarantee(data: TrainingData, split: Split, limits: Limits) -> None:
     if not counts_are_even(limits.for_library(), data.good, data.counts):
-        raise InvalidInput(
-            "A guarantee needs the same weight for all the rows that a limit counts. "
-            "Leave out weight_feature, or the confidence."
-        )
+        raise InvalidInput(notice("conflicting_options.weights"))
     try:
         set_aside(data.good[~split.test], limits.for_library(), np.random.default_rng(0))
     except TooFewRows as short:
@@ -96,9 +94,6 @@ def _check_guarantee(data: TrainingData, split: Split, limits: Limits) -> None:
             "error_among_decided": ("labelled", len(data)),
         }[name]
         in_all = max(math.ceil(short.in_all / (1 - TEST_SHARE)), found + short.in_all - short.found)
-        raise InvalidInput(
-            f"Guaranteeing {name} {limits.given()[name]:g} with confidence {limits.confidence:g} "
-            f"needs {short.needed:,} {kind} applications set aside for it. Others must fit "
-            f"and measure the model, so that takes about {in_all:,} in all, and there are "
-            f"{found:,}. Import more, or loosen the limit or the confidence."
-        ) from None
+        asked = {"limit": limits.given()[name], "confidence": limits.confidence}
+        rows = {"kind": kind, "needed": short.needed, "in_all": in_all, "found": found}
+        raise InvalidInput(notice("too_few_for_guarantee", name, **asked, **rows)) from None

@@ -8,11 +8,12 @@ import polars as pl
 from numpy.typing import NDArray
 
 from cssvm.scorecard import has_order
+from service.domain.compiler import Values
 from service.domain.costs import COST_NAMES
 from service.domain.errors import MAX_FAULTS, Fault, InvalidInput, invalid
-from service.domain.expressions import Values
 from service.domain.formatting import quote
 from service.domain.formulas import CostFormula, FormulaError
+from service.domain.notices import as_notice, notice
 from service.domain.overlay import Overlay
 from service.domain.training_data import TrainingData
 from service.domain.values import FeatureType
@@ -21,7 +22,6 @@ from service.ingest.frames import features_of
 from service.training.schemas import TrainingOptions
 
 MAX_COUNT = 10**9
-NO_COSTS = "there are no costs; store some, or train with a cost_formula"
 COST_SOURCE = (
     pl.when(pl.col("misclassification").is_not_null())
     .then(pl.lit("misclassification"))
@@ -52,7 +52,11 @@ def read_training_data(
     if not used:
         raise InvalidInput("No feature with values is left to train on; exclude fewer.")
     labelled = frame.with_row_index("place", 1).drop_nulls("outcome")
-    costs, features = _four_costs(labelled, formula), features_of(labelled)
+    features = features_of(labelled)
+    overlay = _overlay(options, types, features, formula)
+    if options.cost_formula:
+        formula = CostFormula(**dict(options.cost_formula), vocabulary=overlay.vocabulary)
+    costs = _four_costs(labelled, formula)
     if formula:
         _check_formula_works(formula, labelled)
     good, given = (
@@ -62,7 +66,6 @@ def read_training_data(
     of_a_mistake = np.where(good, costs[:, 2] - costs[:, 0], costs[:, 1] - costs[:, 3])
     grouped = {n: types[n] or "number" for n in options.groups or () if n in features}
     aside = {n: types[n] or "number" for n in features if protected and n in hidden}
-    overlay = Overlay.of(options.policy, types, options.meanings)
     data = TrainingData(
         types={name: kind for name, kind in used.items() if name in features},
         columns={name: features[name].to_numpy(writable=True) for name in used if name in features},
@@ -78,7 +81,7 @@ def read_training_data(
             for name in used
             if used[name] == "number" and options.meanings(name)
         },
-        hidden_codes={name: sorted(options.meanings(name)) for name in aside},
+        codes={name: sorted(options.meanings(name)) for name in (*aside, *grouped)},
         group_types=grouped,
         groups=_side_by_side([features[name] for name in grouped], len(labelled)),
         protected=protected,
@@ -90,6 +93,22 @@ def read_training_data(
     _check_monotone(data, options)
     sources = labelled.group_by(COST_SOURCE, maintain_order=True).len()
     return data, Counts(len(frame) - len(labelled), dict(sources.iter_rows()))
+
+
+def _overlay(
+    options: TrainingOptions,
+    types: Mapping[str, FeatureType | None],
+    features: Mapping[str, pl.Series],
+    formula: CostFormula | None,
+) -> Overlay:
+    overlay = Overlay.of(options.policy, types, options.meanings)
+    read = overlay.types.keys() | (formula.inputs if formula else set())
+    levels = {
+        name: features[name].unique().to_list()
+        for name in read & features.keys()
+        if types[name] == "category" and features[name].count()
+    }
+    return overlay.with_spellings(levels, formula)
 
 
 def _side_by_side(columns: list[pl.Series], rows: int) -> NDArray:
@@ -104,6 +123,7 @@ def _check_names(
         "exclude": options.exclude,
         "groups": options.groups or [],
         "protected": options.protected or [],
+        "allow": options.allow or [],
         "labels": list(options.labels or ()),
         "cost_formula": sorted(formula.inputs) if formula else [],
         "monotone": list(options.monotone or ()),
@@ -164,12 +184,14 @@ def _four_costs(frame: pl.DataFrame, formula: CostFormula | None) -> NDArray:
         np.isnan(costs[:, 0]) & frame["misclassification"].is_null().to_numpy()
     )
     if len(without) == len(frame) > 0 and not formula:
-        raise InvalidInput("No application has costs; store some, or train with a cost_formula.")
+        raise InvalidInput(notice("no_costs"))
 
     def fault(row: int) -> Fault:
         error, key = errors.get(row), frame["application_id"][row]
-        message = f"{error or NO_COSTS}{f' (application {quote(key)})' if key else ''}"
-        return Fault(frame["place"][row], error.field if error else "costs", message)
+        problem = as_notice(str(error)) if error else notice("no_costs.row")
+        if key:
+            problem = notice("in_application", problem=problem, application_id=key)
+        return Fault(frame["place"][row], error.field if error else "costs", problem)
 
     if len(without):
         raise invalid(list(map(fault, without[:MAX_FAULTS].tolist())))

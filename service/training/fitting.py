@@ -1,5 +1,6 @@
 """Setting up and fitting the library's tuned model."""
 
+from collections.abc import Collection
 from functools import partial
 from typing import Any, cast
 
@@ -9,6 +10,7 @@ from cssvm import ScorecardSVC, TunedCostSVC
 from cssvm.scorecard import PAIRS
 from cssvm.tuned import Cluster, Report, solver_for
 from service.domain.errors import Unavailable
+from service.domain.notices import Notice, notice
 from service.domain.training_data import TrainingData
 from service.evaluation.baselines import Estimator
 from service.models.record import Convergence, FittedPart, SearchRecord
@@ -37,12 +39,13 @@ def estimator(options: TrainingOptions, data: TrainingData) -> Estimator:
     if svm.kernel == "scorecard":
         monotone = {n: way for n, way in (options.monotone or {}).items() if n in data.types}
         pairs = PAIRS if svm.pairs is None else svm.pairs
-        return ScorecardSVC(monotone=monotone, pairs=pairs, **shared)
+        return ScorecardSVC(monotone=monotone, pairs=pairs, allow=options.allow, **shared)
     return TunedCostSVC(
         **svm.model_dump(include={"kernel", "norm", "gamma", "scaling", "degree"}),
         solver=solver_for(svm.solver, len(data)),
         n_landmarks=svm.landmarks,
         shares=svm.shares,
+        drop_reversed=[name for name in data.types if name not in (options.allow or ())],
         **shared,
     )
 
@@ -101,14 +104,17 @@ def convergence_of(model: Estimator, rows: int) -> Convergence:
     return convergence
 
 
-def near_twin_warnings(convergence: Convergence) -> list[str]:
+def near_twin_warnings(convergence: Convergence) -> list[Notice]:
     return [
-        f"The part 'narrow' has a share of {part['share']:g}, so decisions lean on the outcomes of "
-        "very similar past applicants. Its reasons may then run against common sense, and rows "
-        "that it was trained on flatter it. To do without it, give svm.shares or train a scorecard."
+        notice("near_twins", share=part["share"])
         for part in convergence.get("parts", [])
         if part["name"] == "narrow" and part["share"] > LARGE_NARROW_SHARE
     ]
+
+
+def checked_by(model: Estimator) -> Collection[str]:
+    """The features that an ensemble would have dropped if their effect were reversed."""
+    return (model.get_params()["drop_reversed"] or ()) if _is_ensemble(model) else ()
 
 
 def _is_ensemble(model: Estimator) -> bool:

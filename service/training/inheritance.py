@@ -1,4 +1,4 @@
-"""The options that a request takes from an earlier version with `like`, and those that it drops."""
+"""The options that a request takes from an earlier version with `like`."""
 
 from typing import Any
 
@@ -6,13 +6,10 @@ from pydantic import BaseModel, ValidationError
 from sqlalchemy import Connection
 
 from service.domain.errors import invalid, validation_faults
-from service.domain.policy import LIMIT_NAMES, Policy
+from service.domain.policy import Policy
+from service.models.schemas import Version
 from service.models.versions import get_version
 from service.training.schemas import TrainingOptions, TrainingRequest
-
-SAFEGUARDS = ("labels", "cost_formula", "weight_feature")
-OF_POLICY = ("referral", "adjust")
-BY_FEATURE = ("monotone", "special_values", "reason_codes")
 
 
 def options_and_dataset(
@@ -28,7 +25,7 @@ def options_and_dataset(
         return TrainingOptions(**given), request.dataset
     version = get_version(connection, request.model, request.like)
     # Going live is asked for each time.
-    earlier: dict[str, Any] = version.options | {"activate": None}
+    earlier: dict[str, Any] = options_as_asked(version) | {"activate": None}
     if earlier.get("refit") != Policy(**earlier["policy"]).guaranteed:
         earlier["refit"] = None  # it was the default, which another policy may change
     if request.svm.kernel and request.svm.kernel != version.parameters["chosen"]["kernel"]:
@@ -41,26 +38,11 @@ def options_and_dataset(
     return options, None if request.applications else request.dataset or version.data["dataset"]
 
 
-def dropped_safeguards(before: dict[str, Any], options: TrainingOptions) -> str:
-    """Lists what an earlier version's options have, and these lack."""
-    return ", ".join(sorted(_safeguards(before) - _safeguards(options.model_dump())))
-
-
-def _safeguards(options: dict[str, Any]) -> set[str]:
-    policy = options["policy"]
-    named = {name: options.get(name) for name in SAFEGUARDS}
-    named |= {f"policy.{name}": policy.get(name) for name in OF_POLICY}
-    limits = policy.get("limits") or {}
-    named |= {f"policy.limits.{name}": limits.get(name) for name in LIMIT_NAMES}
-    protected = options.get("protected") or []
-    named["a guarantee"] = limits.get("confidence")
-    return {
-        *(name for name, value in named.items() if value),
-        *(f"the exclusion of {name!r}" for name in (*options["exclude"], *protected)),
-        *(f"the protection of {name!r}" for name in protected),
-        *(f"the rule {rule['name']!r}" for rule in policy.get("rules") or ()),
-        *(f"{option} for {name!r}" for option in BY_FEATURE for name in options.get(option) or ()),
-    }
+def options_as_asked(version: Version) -> dict[str, Any]:
+    """Without the features that were protected by their name, which a training finds anew."""
+    by_name = version.protected_by_name or ()
+    named = [name for name in version.options.get("protected") or () if name not in by_name]
+    return version.options | {"protected": named or None}
 
 
 def _given(options: BaseModel) -> dict[str, Any]:

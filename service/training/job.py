@@ -1,27 +1,40 @@
 """Training as a kind of job."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, cast
 
 from sqlalchemy import Connection
 
 from service.jobs.kinds import JobKind
 from service.jobs.queue import Claim, store_file
-from service.models.versions import NewVersion, activate, add_version
+from service.models.approval import make_live
+from service.models.blockers import blockers_beside_live
+from service.models.record import VersionRecord
+from service.models.versions import NewVersion, add_version, lock_or_add_model
 from service.settings import Settings
 
 
 def store_version(connection: Connection, claim: Claim, new: NewVersion) -> dict[str, Any]:
-    """Store the version. It goes live on request, or if it is the model's first and converged."""
-    name, asked = claim.model, claim.request.get("activate")
-    number = add_version(connection, name, new, claim.job_id, claim.created_by, claim.kind)
+    """Store the version. It goes live on request, or if it is the model's first and converged.
+
+    One with blockers does neither.
+    """
+    model = lock_or_add_model(connection, claim.model)
+    blockers = [each.to_stored() for each in blockers_beside_live(connection, model, new.record)]
+    new = replace(new, record=cast(VersionRecord, {**new.record, "blockers": blockers}))
+    number = add_version(connection, model.name, new, claim.job_id, claim.created_by, claim.kind)
     if new.test_scores:
         store_file(connection, claim.job_id, new.test_scores)
+    ended = {"version": number, "blockers": blockers}
+
+    asked = claim.request.get("activate")
     by_default = asked is None and number == 1 and new.record["convergence"]["converged"]
     # The job may have been queued before governed mode was switched on.
-    if (asked or by_default) and not Settings().governed:
-        reason = "The model's first version" if by_default else f"Requested with the {claim.kind}"
-        activate(connection, name, number, claim.created_by, reason)
-    return {"version": number}
+    if blockers or not (asked or by_default) or Settings().governed:
+        return ended
+    reason = "The model's first version" if by_default else f"Requested with the {claim.kind}"
+    activation = make_live(connection, model.name, number, claim.created_by, reason)
+    return ended | {"notices": [each.to_stored() for each in activation.notices]}
 
 
 TRAINING = JobKind("training", run="service.training.build:build_version", store=store_version)

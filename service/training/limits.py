@@ -6,14 +6,17 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from numpy.typing import NDArray
+from scipy.special import logit
 
 from cssvm.limits import Cases, CeilingBreaksLimit, Unreachable
-from cssvm.scoring import Scorer
 from cssvm.tuned import FittedRule
 from service.domain.errors import InvalidInput
+from service.domain.notices import notice
 from service.domain.policy import Policy
 from service.domain.training_data import TrainingData
 from service.evaluation.baselines import Estimator
+from service.evaluation.deciding import assess_rows, decide_rows, version_of
+from service.models.artefacts import Artefact
 
 
 @dataclass(frozen=True)
@@ -22,13 +25,12 @@ class OutOfFold:
 
     rows: TrainingData
     scores: NDArray
-    probability_bad: NDArray
+    log_odds: NDArray
 
     @classmethod
     def of(cls, model: Estimator, data: TrainingData) -> Self:
-        return cls(
-            data.take(~model.guarantee_mask_), model.oof_scores_, 1 - model.oof_probabilities_
-        )
+        rows = data.take(~model.guarantee_mask_)
+        return cls(rows, model.oof_scores_, logit(model.oof_probabilities_))
 
 
 def rule_of(model: Estimator, data: TrainingData, policy: Policy) -> FittedRule:
@@ -36,24 +38,25 @@ def rule_of(model: Estimator, data: TrainingData, policy: Policy) -> FittedRule:
     if not (data.overlay and policy.limits):
         return FittedRule(model.decision_rule_, model.cutoff_, model.n_guarantee_rows_)
     aside = data.take(model.guarantee_mask_) if policy.guaranteed else None
-    return place_limits(policy, model.scorer_, OutOfFold.of(model, data), aside)
+    version = version_of(model.scorer_, model.decision_rule_, data, model.dropped_)
+    return place_limits(policy, version, OutOfFold.of(model, data), aside)
 
 
 def place_limits(
-    policy: Policy, scorer: Scorer, unseen: OutOfFold, aside: TrainingData | None
+    policy: Policy, version: Artefact, unseen: OutOfFold, aside: TrainingData | None
 ) -> FittedRule:
-    """A guarantee is tested on the rows set `aside`."""
-    rows, on_own_rows = unseen.rows, scorer.assess_columns(unseen.rows.columns)
-    out_of_fold = rows.under_policy(
-        replace(on_own_rows, score=unseen.scores), unseen.probability_bad
-    )
+    """A guarantee is tested on the rows set `aside`. The version's own rule plays no part."""
+    rows = unseen.rows
+    on_own_rows = assess_rows(version, rows)
+    by_folds = replace(on_own_rows, score=unseen.scores, log_odds=unseen.log_odds)
+    out_of_fold = decide_rows(version, rows, by_folds).cases
 
     def as_served(part: TrainingData) -> Cases:
-        found = on_own_rows if part is rows else scorer.assess_columns(part.columns)
-        return part.under_policy(found).cases
+        found = on_own_rows if part is rows else assess_rows(version, part)
+        return decide_rows(version, part, found).cases
 
     with limit_errors(with_rules=bool(policy.rules)):
-        placed = policy.for_library().place_limits(rows, out_of_fold.cases, as_served, aside)
+        placed = policy.for_library().place_limits(rows, out_of_fold, as_served, aside)
     # A plain cut-off knows nothing of the rules, so it would be no fair comparison.
     return placed._replace(cutoff=None) if policy.rules else placed
 
@@ -65,17 +68,12 @@ def limit_errors(with_rules: bool = False) -> Iterator[None]:
         yield
     except CeilingBreaksLimit as error:
         declined, good = error.rate.errors, error.rate.among
-        raise InvalidInput(
-            f"The rules alone decline {declined:,} of {good:,} good applicants "
-            f"({declined / good:.1%}), which breaks the limit on good_declined. "
-            "Loosen the limit or the rules, or let a rule refer."
-        ) from None
+        figures = {"declined": declined, "good": good, "share": declined / good}
+        raise InvalidInput(notice("limits_unreachable.by_rules", **figures)) from None
     except Unreachable as error:
         verb = "guaranteed" if error.limits.confidence else "met"
         more = f"about {error.times} times as many" if error.times else "more"
-        rules = " The rules' declines count as errors too." if with_rules else ""
-        raise InvalidInput(
-            f"With this data, policy.limits could be {verb} only by referring everyone, or nearly. "
-            f"Loosen the limits, or train on {more} applications or on more telling features."
-            + rules
-        ) from None
+        refusal = InvalidInput(notice("limits_unreachable", verb=verb, more=more))
+        if with_rules:
+            refusal = refusal.with_advice(notice("limits_unreachable.with_rules"))
+        raise refusal from None

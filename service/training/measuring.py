@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from cssvm.tuned import FittedRule
 from service.domain.training_data import TrainingData
 from service.evaluation.baselines import Estimator, cost_blind, other_kinds
+from service.evaluation.deciding import assess_rows, version_of
 from service.evaluation.evaluate import evaluate
 from service.evaluation.held_out import HeldOutScores
 from service.training.schemas import TrainingOptions
@@ -49,11 +50,14 @@ class Measuring:
     def _measure(self, rule: FittedRule, options: TrainingOptions) -> Measured:
         model, development, test = self._model, self._development, self._test
         others = self._others.result() if self._others else other_kinds(model, development, test)
-        assessment = model.scorer_.assess_columns(test.columns)
+        version = version_of(model.scorer_, rule.rule, development, model.dropped_)
+        assessment = assess_rows(version, test)
         scores = HeldOutScores(
             test.places, assessment, cost_blind(model, development, test) | others
         )
-        return Measured(scores, *evaluate(scores, rule, test, options.policy, options.seed))
+        return Measured(
+            scores, *evaluate(version, scores, rule, test, options.policy, options.seed)
+        )
 
 
 @contextmanager

@@ -11,13 +11,16 @@ from cssvm.limits import DecisionRule
 from cssvm.scorecard import Monotony
 from cssvm.scoring import Scorecard, Scorer, safe_reference
 from cssvm.tuned import Report, part_of
+from service.domain.notices import Notice, notice
 from service.domain.training_data import TrainingData
+from service.evaluation.deciding import version_of
 from service.evaluation.effects import ROWS, describe_effects, direction_warnings, effects_of
 from service.evaluation.held_out import HeldOutScores
 from service.evaluation.limits import policy_warnings
 from service.evaluation.proxies import find_proxies
 from service.evaluation.splits import hold_out
 from service.evaluation.training_warnings import training_warnings
+from service.models.artefacts import Artefact
 from service.models.evidence import Evidence
 from service.models.fairness import Fairness
 from service.models.metrics import Metrics
@@ -26,6 +29,7 @@ from service.models.record import Convergence, SearchRecord
 from service.scorecards.table import points_table
 from service.training.alternatives import add_alternatives
 from service.training.fitting import (
+    checked_by,
     convergence_of,
     estimator,
     fit,
@@ -42,13 +46,13 @@ REFERENCE_ROWS = 4000
 
 @dataclass(frozen=True)
 class Trained:
-    scorer: Scorer
-    rule: DecisionRule
+    # The model to serve, with what it needs in order to choose actions.
+    version: Artefact
     parameters: SearchRecord
     convergence: Convergence
     metrics: Metrics
-    warnings: list[str]
-    policy_warnings: list[str]
+    warnings: list[Notice]
+    policy_warnings: list[Notice]
     # The encoded applicant with whom a decision's reasons compare. A scorecard has its own.
     reference: NDArray | None
     # A scorecard's directions.
@@ -111,13 +115,13 @@ def _train(
         reference = _reference_for_reasons(scorer, rule, fitted_to)
     effects = effects_of(scorer, reference, rule.by_sign, fitted_to.sample(ROWS, options.seed))
     evidence["effects"] = describe_effects(effects)
-    warnings += direction_warnings(effects, fitted_to, monotony) + _unused_codes(data, options)
+    warnings += direction_warnings(effects, fitted_to, monotony, model.dropped_, checked_by(model))
+    warnings += _unused_codes(data, options)
     # Scores on a model's own rows are sharper than on new ones, and would look like drift.
     scores = Bins.fit("number", model.oof_scores_, model.oof_counts_, reference is None)
     profile = Profile(scores, feature_bins(scorer.encoder.types, fitted_to, reference is None))
     return Trained(
-        scorer,
-        rule,
+        version_of(scorer, rule, fitted_to, model.dropped_),
         parameters,
         convergence,
         cast(Metrics, metrics),
@@ -132,14 +136,15 @@ def _train(
     )
 
 
-def _unused_codes(data: TrainingData, options: TrainingOptions) -> list[str]:
+def _unused_codes(data: TrainingData, options: TrainingOptions) -> list[Notice]:
     def occurs(code: str, name: str) -> bool:
         names = data.special.keys() if name == "*" else {name}
         return any((data.columns[each] == float(code)).any() for each in names)
 
     return [
-        f"No row has the special value {code} in {'any number' if name == '*' else repr(name)}. "
-        "If it was imported as missing, import the file into a new data set without that option."
+        notice("unused_special_value.anywhere", code=code)
+        if name == "*"
+        else notice("unused_special_value", name, code=code)
         for name, codes in (options.special_values or {}).items()
         for code in codes
         if (name == "*" or name in data.special) and not occurs(code, name)

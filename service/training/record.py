@@ -3,17 +3,20 @@
 import platform
 from collections.abc import Mapping
 from importlib.metadata import version
-from typing import Any, cast
+from typing import Any
 
+from service.domain.notices import Notice, as_warnings
 from service.domain.values import FeatureType
 from service.models.artefacts import Artefact
 from service.models.manifest import FORMAT
-from service.models.record import Provenance, VersionRecord
+from service.models.record import Provenance
 from service.training.descriptions import describe_rule, describe_weighting
 from service.training.pipeline import Trained
 from service.training.schemas import TrainingOptions
 
 SOFTWARE = ("cssvm", "numpy", "scipy", "numba", "scikit-learn")
+# The warnings that are blockers too.
+BLOCKING = ("leak", "no_signal")
 
 
 def build_record(
@@ -21,10 +24,9 @@ def build_record(
     artefact: Artefact,
     provenance: Provenance,
     options: TrainingOptions,
-    warnings: list[str],
     types: Mapping[str, FeatureType],
-) -> VersionRecord:
-    calibration = trained.scorer.calibration
+) -> dict[str, Any]:
+    calibration = trained.version.scorer.calibration
     record: dict[str, Any] = {
         "data": provenance,
         "features": [{"name": name, "type": kind} for name, kind in types.items()],
@@ -45,14 +47,13 @@ def build_record(
             **{name: version(name) for name in SOFTWARE},
         },
         "evidence": trained.evidence,
-        "warnings": warnings,
     }
     if trained.fairness:
         record["fairness"] = trained.fairness
     if options.svm.kernel == "scorecard":
         record["monotone"] = {name: each.direction for name, each in trained.monotony.items()}
         record["monotone_chosen_by"] = {n: each.chosen_by for n, each in trained.monotony.items()}
-    return cast(VersionRecord, record)
+    return record
 
 
 def policy_record(artefact: Artefact, options: TrainingOptions) -> dict[str, Any]:
@@ -63,4 +64,13 @@ def policy_record(artefact: Artefact, options: TrainingOptions) -> dict[str, Any
         "decision_rule": describe_rule(artefact.rule, options.policy, artefact.limit_costs),
         "cost_formula": artefact.cost_formula,
         "artefact_format": FORMAT,
+    }
+
+
+def warnings_record(of_fit: list[Notice], of_policy: list[Notice]) -> dict[str, Any]:
+    """With the blockers among them. Those beside the live version are added on storing."""
+    return {
+        **as_warnings(of_fit + of_policy),
+        "policy_warnings": [each.text for each in of_policy],
+        "blockers": [each.to_stored() for each in of_fit if each.code in BLOCKING],
     }

@@ -30,10 +30,12 @@ from service.domain.fields import (
 )
 from service.domain.formatting import quote
 from service.domain.formulas import CostFormula
+from service.domain.notices import notice
 from service.domain.overlay import Overlay
 from service.domain.policy import FormulaText, Policy
-from service.domain.size_limits import MAX_ROWS
+from service.domain.size_limits import MAX_FEATURES, MAX_ROWS
 from service.domain.values import as_number
+from service.models.record import special_values_of
 
 if TYPE_CHECKING:
     AnyKernel = str
@@ -128,7 +130,11 @@ class TrainingOptions(Strict):
     )
     protected: list[Text] | None = left_out_if_none(
         "Features such as sex, which the model never sees and is tested for fairness by.",
-        max_length=10,
+        max_length=MAX_FEATURES,
+    )
+    allow: list[Text] | None = left_out_if_none(
+        "Features to use as they are, even if their name looks protected or their effect reversed.",
+        max_length=MAX_FEATURES,
     )
     monotone: dict[ShortText, Direction] | None = left_out_if_none(
         "The only way that probability_bad may move as a feature rises. It implies a scorecard."
@@ -144,7 +150,11 @@ class TrainingOptions(Strict):
     )
     seed: int = Field(0, ge=0, le=2**32 - 1)
     activate: StrictBool | None = Field(
-        None, description="If left out, only a model's first version goes live, if it converged."
+        None,
+        description=(
+            "If left out, only a model's first version goes live, if it converged. "
+            "A version with blockers never does."
+        ),
     )
     refit: StrictBool | None = Field(
         None, description="Fit on all rows after measuring. True by default, unless guaranteed."
@@ -163,28 +173,29 @@ class TrainingOptions(Strict):
             if value is None:
                 continue
             if self.svm.kernel not in (None, kernel):
-                raise ValueError(f"{name} needs the kernel {kernel}, not {self.svm.kernel}")
+                raise ValueError(
+                    notice("conflicting_options.kernel", name, needed=kernel, given=self.svm.kernel)
+                )
             self.svm = self.svm.model_copy(update={"kernel": kernel})
         for name, allowed in NOT_FOR.get(self.svm.kernel, {}).items():
             if getattr(self.svm, name) not in allowed:
                 kind = "a scorecard" if self.svm.kernel == "scorecard" else "an ensemble"
-                raise ValueError(f"svm.{name} does not apply to {kind}; leave it out")
+                raise ValueError(notice("conflicting_options.not_for", f"svm.{name}", kind=kind))
         return self
 
     @model_validator(mode="after")
     def _reads_nothing_protected(self) -> Self:
         for option, names in self.inputs_beside_the_model().items():
             if read := sorted(names.intersection(self.protected or ())):
-                raise ValueError(f"{option} reads {quote(read[0])}, which is protected")
+                raise ValueError(notice("reads_protected", read[0], option=option))
+        if both := sorted(set(self.allow or ()).intersection(self.protected or ())):
+            raise ValueError(notice("conflicting_options.allow", both[0]))
         return self
 
     @model_validator(mode="after")
     def _sign_follows_the_money(self) -> Self:
         if self.policy.rule == "svm_sign" and self.svm.costs == "tempered":
-            raise ValueError(
-                "with tempered costs the score's sign does not follow the money; "
-                "leave svm.costs out, or use the rule expected_cost"
-            )
+            raise ValueError(notice("conflicting_options.sign"))
         return self
 
     @model_validator(mode="after")
@@ -215,9 +226,7 @@ class TrainingOptions(Strict):
 
     def meanings(self, feature: str) -> dict[float, str]:
         """Those of a number's special values."""
-        given = self.special_values or {}
-        parts = (given.get(name, {}) for name in ("*", feature))
-        return {float(code) + 0.0: meaning for part in parts for code, meaning in part.items()}
+        return special_values_of({"special_values": self.special_values}, feature)
 
 
 class TrainingRequest(TrainingOptions):

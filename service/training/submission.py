@@ -29,6 +29,7 @@ from service.training.checks import check_trainable
 from service.training.data import read_training_data
 from service.training.inheritance import options_and_dataset
 from service.training.job import TRAINING
+from service.training.protection import with_protected_names
 from service.training.schemas import TrainingOptions, TrainingRequest
 
 
@@ -77,9 +78,10 @@ def submit(
 
     if request.applications:
         batch = read_applications(enumerate(request.applications, 1), UploadOptions(), Summary())
+        followed = with_protected_names(options, batch.summary.types)
         check_trainable(
-            lambda _: read_training_data(batch.frame, batch.summary.types, options)[0],
-            options,
+            lambda _: read_training_data(batch.frame, batch.summary.types, followed)[0],
+            followed,
             batch.summary,
         )
         return store_batch(
@@ -87,8 +89,9 @@ def submit(
         )
     with database.read() as connection:
         snapshot = get_snapshot(connection, name)
+        followed = with_protected_names(options, snapshot.summary.types)
         check_trainable(
-            partial(read_snapshot, connection, snapshot, options), options, snapshot.summary
+            partial(read_snapshot, connection, snapshot, followed), followed, snapshot.summary
         )
     with database.write() as connection:
         lock_snapshot(connection, snapshot)

@@ -78,3 +78,10 @@ def test_one_mistyped_stake_hardly_moves_the_probabilities(model, part, is_good)
     clean = model.fit(X, repaid, costs=costs).predict_proba(X)
     costs[np.flatnonzero(repaid == is_good)[0], part] = 1e13
     assert np.abs(model.fit(X, repaid, costs=costs).predict_proba(X) - clean).mean() < 0.003
+
+
+def test_a_scorecard_under_a_small_penalty_parameter_stays_calibrated():
+    X, repaid, costs = with_bankruptcies(1500)
+    model = ScorecardSVC(C=3e-5, pairs=0).fit(X, repaid, costs=costs)
+    assert model.svm_score(X).std() == pytest.approx(model.oof_scores_.std(), rel=0.05)
+    assert model.predict_proba(X)[:, 1].mean() == pytest.approx(repaid.mean(), abs=0.005)

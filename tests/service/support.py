@@ -8,11 +8,12 @@ import time
 from contextlib import nullcontext
 from pathlib import Path
 
+import msgspec
 from pydantic import TypeAdapter
 from sqlalchemy import func, make_url, select, text
 
 from service.access.keys import Scope, create_key
-from service.decisions.deciding import decide
+from service.decisions.replies import decide_applications
 from service.decisions.schemas import Decision
 from service.domain.application import Application
 from service.ingest.batches import read_applications, read_file
@@ -95,9 +96,18 @@ def new_applications(rows, seed=1, prefix="new"):
 def decided_by(artefact, applications, explain=False):
     """With no service or database."""
     sent = [Application(**each).to_stored() for each in applications]
-    decisions, faults = decide(artefact, 1, sent, ["a"] * len(sent), explain)
+    decisions, faults = decide_applications(artefact, 1, sent, ["a"] * len(sent), explain)
     assert faults == []
-    return [Decision(**each) for each in decisions]
+    return [Decision(**msgspec.to_builtins(each)) for each in decisions]
+
+
+def said(notices):
+    return " ".join(each.text for each in notices)
+
+
+def codes(notices):
+    """Of a reply's notices, or of the service's own."""
+    return [each["code"] if isinstance(each, dict) else each.code for each in notices]
 
 
 def rule(name, when, then="decline", **more):
@@ -261,9 +271,9 @@ class Api:
     def decide(self, *applications, **body):
         return expect(self.post_predict(*applications, **body))["decisions"]
 
-    def post_review(self, decision, verdict, note=None):
+    def post_review(self, decision, verdict, note=None, **more):
         path = f"/decisions/{decision['decision_id']}/review"
-        return self.client.post(path, json={"decision": verdict, "note": note})
+        return self.client.post(path, json={"decision": verdict, "note": note, **more})
 
     def post_outcomes(self, *endings, **body):
         fields = ("application_id", "outcome", "realised_profit")

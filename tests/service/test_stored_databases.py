@@ -30,10 +30,10 @@ KEY = "synthetic-key-of-the-stored-databases"
 SCHEMAS = sorted(path.name[7:11] for path in STORED.glob("schema-*.sqlite.gz"))
 
 
-def restore(schema, url, folder):
+def restore(schema, url, folder, kind="schema"):
     is_sqlite = url.startswith("sqlite")
     file = Path(make_url(url).database) if is_sqlite else folder / "stored.db"
-    file.write_bytes(gzip.decompress((STORED / f"schema-{schema}.sqlite.gz").read_bytes()))
+    file.write_bytes(gzip.decompress((STORED / f"{kind}-{schema}.sqlite.gz").read_bytes()))
     if not is_sqlite:
         copy_to_postgresql(schema, create_engine(f"sqlite:///{file}"), Database(url))
 
@@ -85,7 +85,7 @@ def test_a_released_database_opens_whole_replays_and_goes_on(schema, url, tmp_pa
         assert {each["version"] for each in decisions} == {1, 2}
         for each in decisions:
             assert api.replay(each)["differences"] == []
-            [again] = api.decide(each["application"], version=each["version"])
+            [again] = api.decide(each["application"], version=each["version"], dry_run=True)
             assert bool(again["reasons"]) == (each["decision"] != "approve")
         assert api.get("/models/default/monitoring")["items"]
         assert "Limits of the evidence" in client.get("/models/default/versions/2/report").text

@@ -72,7 +72,7 @@ def _dataset_page(page: PageContext, name: str, error: Exception | None = None) 
         first = list_applications(connection, name, Paging(limit=3)).items
         summary = describe(connection, snapshot)
     stored = page.reply(Stored)
-    warnings = [*(stored.warnings if stored else ()), *snapshot.summary.feature_warnings.values()]
+    warnings = [*(stored.notices if stored else ()), *snapshot.summary.feature_warnings.values()]
     shown = {"first": first, "stored": stored, "warnings": list(dict.fromkeys(warnings))}
     return page.render("dataset", error, dataset=summary, **shown)
 

@@ -71,8 +71,9 @@ def review(
     def change(connection: Connection) -> Done:
         before = store.get_decision(connection, decision_id)
         request = _review_request(page.form)
+        if seen is None or seen >= len(before.reviews):  # or somebody's review is told of first
+            _check_override(before, request)
         reviews.review(connection, decision_id, request, page.caller_name, seen)
-        _check_override(before, request)  # last, so that somebody else's review is told of first
         return Done(message=f"Your review was stored: {request.decision}.")
 
     try:

@@ -2,12 +2,13 @@
 
 from functools import partial
 from typing import Annotated, Any
+from urllib.parse import quote, unquote
 
 from fastapi import Response
 
 from service.access.keys import DRY_RUN, READ_DECISIONS, READ_MODELS, Scope
-from service.console.application_form import fields_of, read_application
-from service.console.forms import given
+from service.console.application_form import Field, fields_of, read_application
+from service.console.forms import Form, given
 from service.console.page_context import INPUT_ERRORS, PageContext
 from service.console.page_route import page_context, page_router
 from service.console.pages.decisions import other_decisions
@@ -17,14 +18,17 @@ from service.decisions.predict import predict
 from service.decisions.requests import PredictRequest
 from service.decisions.schemas import Prediction
 from service.domain.application import Application
+from service.domain.errors import Conflict
 from service.domain.fields import Name, new_id
 from service.http.auth import authorise
 from service.http.dependencies import VersionInQuery
-from service.models.versions import list_models
+from service.models.serving import find_serving
+from service.models.versions import find_model, list_models
 
 router = page_router()
 # This form has no field for them.
 FORMULAS = {f"cost_formula.{each}": f"the model's formula for the {each}" for each in STAKES}
+OTHER_FEATURES = "A version with other features serves now. Check the fields, and send them again."
 
 
 @router.api_route("/console/try", methods=["GET", "POST"])
@@ -44,12 +48,17 @@ def try_application(
     if not model:
         return page.render("try", **shown)
     try:
-        number, artefact = page.registry.get(model, version)
-        fields = fields_of(artefact, may_read)
-        shown |= {"version": number, "fields": fields, "labels": FORMULAS | artefact.labels}
+        with page.database.read() as connection:
+            serving = find_serving(connection, model, version, dry_run=True)
+        numbers = filter(None, (serving.version, serving.challenger))
+        artefacts = [page.registry.load(model, number) for number in numbers]
+        fields = fields_of(artefacts, may_read)
+        shown |= {"serving": serving, "named": version, "fields": fields}
+        shown |= {"labels": FORMULAS | artefacts[0].labels}
         answer = page.reply(Prediction)
         if page.form:
-            answer = _decide(page, model, number, read_application(page.form, fields))
+            _check_is_current(page, fields)
+            answer = _decide(page, model, version, read_application(page.form, fields))
     except INPUT_ERRORS as error:
         return page.render("try", error, **shown)
     if answer and page.form and not answer.dry_run:
@@ -60,10 +69,29 @@ def try_application(
     return page.render("try", **shown | {"answer": answer})
 
 
-def _decide(page: PageContext, model: str, version: int, application: Application) -> Prediction:
+def _check_is_current(page: PageContext, fields: list[Field]) -> None:
+    """A field is known by its place, which means another feature once the features have changed."""
+    shown = page.form.text("names").split()
+    if not shown or shown == [quote(field.name) for field in fields]:
+        return
+    typed = {unquote(name): page.form.text(f"feature-{place}") for place, name in enumerate(shown)}
+    values = [(field.key, typed.get(field.name, "")) for field in fields]
+    page.form = Form([*values, *page.form.typed()])
+    raise Conflict(OTHER_FEATURES)
+
+
+def _decide(
+    page: PageContext, model: str, version: int | None, application: Application
+) -> Prediction:
+    """A stored decision is by whichever version serves the application now, as for /predict."""
     assert page.caller
     stores = bool(page.form.text("store"))
     authorise(page.request, page.caller, (Scope.PREDICT,) if stores else DRY_RUN)
+    if stores and version:
+        with page.database.read() as connection:
+            if find_model(connection, model).active_version != version:
+                raise Conflict(f"Version {version} is not live, so it can only be tried.")
+        version = None
     application.application_id = application.application_id or f"typed-{new_id()}"
     request = PredictRequest(
         model,

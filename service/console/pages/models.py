@@ -17,9 +17,11 @@ from service.console.page_route import page_context, page_router
 from service.console.report import validation_report
 from service.db.paging import every
 from service.domain.errors import Conflict
+from service.domain.notices import as_warnings
 from service.http.dependencies import NameInPath, VersionInPath, VersionInQuery, download
 from service.models import versions
 from service.models.approval import end_challenger
+from service.models.blockers import unaccepted_blockers
 from service.models.challenges import challenge_history
 from service.models.schemas import ActivationRequest, ChallengeRequest
 from service.scorecards.export import MEDIA_TYPES, ExportFormat, export_scorecard
@@ -61,8 +63,16 @@ def _version_page(
     with page.database.snapshot() as connection:
         model = versions.find_model(connection, name)
         numbers = dict.fromkeys([version, against or model.active_version or version])
-        records = [versions.get_version(connection, name, each).model_dump() for each in numbers]
-    return page.render("version", error, model=model, records=records)
+        found = [versions.get_version(connection, name, each) for each in numbers]
+        blockers = unaccepted_blockers(connection, model, version)
+    return page.render(
+        "version",
+        error,
+        model=model,
+        records=[each.model_dump() for each in found],
+        blockers=blockers,
+        warnings=[each for each in found[0].notices if each not in blockers],
+    )
 
 
 @router.post("/console/models/{name}/versions/{version}/activate")
@@ -72,8 +82,8 @@ def activate(page: MayApprove, name: NameInPath, version: VersionInPath) -> Resp
         live = versions.find_model(connection, name, lock=True).active_version
         if live == version or page.form.text("live", str(live)) != str(live):
             raise Conflict(f"Somebody made version {live} live meanwhile, so nothing was changed.")
-        page.approver.activate(connection, name, version, request)
-        return Done(message=f"Version {version} went live.")
+        activation = page.approver.activate(connection, name, version, request)
+        return Done(message=f"Version {version} went live.", **as_warnings(activation.notices))
 
     return _approve(page, name, version, change)
 
@@ -83,8 +93,10 @@ def challenge(page: MayApprove, name: NameInPath, version: VersionInPath) -> Res
     def change(connection: Connection) -> Done:
         share = given({"share": page.form.share("share", 0.01, 100)})
         request = ChallengeRequest(version=version, **share, **_approval(page.form, "why"))
-        made = page.approver.set_challenger(connection, page.registry, name, request)
-        return Done(message=f"Version {version} became the challenger.", warnings=made.warnings)
+        made = page.approver.set_challenger(connection, name, request)
+        return Done(
+            message=f"Version {version} became the challenger.", **as_warnings(made.notices)
+        )
 
     return _approve(page, name, version, change)
 
@@ -103,6 +115,7 @@ def _approval(form: Form, reason: str) -> dict[str, Any]:
     return {
         "reason": form.text(reason) or None,
         "accept_warnings": bool(form.text("accept_warnings")),
+        "accept": form.all("accept"),
     }
 
 

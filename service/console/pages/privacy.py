@@ -10,6 +10,7 @@ from service.console.forms import given
 from service.console.page_context import INPUT_ERRORS, Done, PageContext
 from service.console.page_route import page_context, page_router
 from service.domain.fields import MAX_INTEGER, Name
+from service.domain.notices import as_warnings
 from service.http.dependencies import download
 from service.privacy.erasure import erase_in_child
 from service.privacy.retirement import retire, versions_to_retire
@@ -57,7 +58,7 @@ def erase(page: MayErase) -> Response:
         return _page(page, error)
     if done.dry_run:
         return _page(page, counted=done, choice=choice)
-    page.write(lambda _: Done(message=f"Erased {done.in_words()}.", warnings=done.warnings))
+    page.write(lambda _: Done(message=f"Erased {done.in_words()}.", **as_warnings(done.notices)))
     return page.done("/console/privacy")
 
 

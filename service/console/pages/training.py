@@ -18,7 +18,9 @@ from service.domain.fields import Name, Text
 from service.http.dependencies import VersionInQuery
 from service.jobs.queue import get_job
 from service.models.versions import get_version
+from service.training.inheritance import options_as_asked
 from service.training.job import TRAINING
+from service.training.protection import looks_protected
 from service.training.schemas import TrainingOptions
 from service.training.submission import submit_body
 
@@ -53,7 +55,7 @@ def _earlier_options(
 ) -> TrainingOptions:
     with page.database.read() as connection:
         if version:
-            return TrainingOptions(**get_version(connection, model, version).options)
+            return TrainingOptions(**options_as_asked(get_version(connection, model, version)))
         if not job_id:
             return TrainingOptions(model=model)
         if (job := get_job(connection, job_id)).kind != TRAINING.name:
@@ -74,5 +76,6 @@ def _form_page(page: PageContext, name: str, error: Exception | None = None) -> 
         lacks_costs=any(each.outcome and not each.costs for each in first),
         kernels=get_args(Kernel),
         part_names=get_args(PartName),
+        looks_protected=looks_protected,
         directions=get_args(Direction),
     )

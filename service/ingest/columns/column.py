@@ -6,6 +6,7 @@ from typing import Any
 import polars as pl
 
 from service.domain.errors import MAX_FAULTS, Fault, InvalidInput, invalid
+from service.domain.notices import Notice
 from service.domain.size_limits import MAX_UNPACKED_BYTES, MAX_VALUE_LENGTH, TOO_LONG
 from service.ingest.descriptions import ColumnReading, Example
 from service.ingest.table import Table
@@ -21,7 +22,7 @@ class Column:
     def __init__(self, table: Table, place: int, name: str) -> None:
         self.name, self.place = name, place
         self.faults: list[Fault] = []
-        self.warnings: list[str] = []
+        self.warnings: list[Notice] = []
         # How the cells are written, where that is not plain.
         self.notation: list[str] = []
         _check_storable(table.cells.select("row", cell=str(place)), name)
@@ -34,13 +35,15 @@ class Column:
         """The first row that meets the condition."""
         return next(self.frame.filter(where).head(1).iter_rows(named=True), None)
 
-    def refuse(self, where: pl.Expr, message: Callable[[str], str]) -> None:
+    def refuse(self, where: pl.Expr, message: Callable[[str], Notice | str]) -> None:
         """Add a fault for each row that meets the condition. `message` is given the cell."""
         rows = self.frame.filter(where).head(MAX_FAULTS).select("row", "cell").iter_rows()
         self.faults += [Fault(row, self.name, message(cell)) for row, cell in rows]
 
-    def warn(self, text: str | None) -> None:
-        self.warnings += [f"{self.name!r} {text}"] if text else []
+    def warn(self, warning: Notice | None) -> None:
+        """The column becomes its subject."""
+        if warning:
+            self.warnings.append(warning.about(self.name))
 
     def reading(self, role: str, kind: Any) -> ColumnReading:
         """What a dry run shows."""

@@ -10,8 +10,10 @@ from typing import get_args
 import polars as pl
 
 from service.domain.application import iso_moment
+from service.domain.errors import Fault
 from service.domain.formatting import quote
 from service.domain.input_rules import NO_NUMBER
+from service.domain.notices import notice
 from service.ingest.columns.column import LOWER, TEXT, VALUE, Column, map_distinct
 from service.ingest.columns.days import read_day
 from service.ingest.options import DateOrder
@@ -65,7 +67,7 @@ def read_dates(
     column.refuse(VALUE.is_null() & written.is_not_null(), fault)
     if serial := column.first(SERIAL & is_given):
         column.notation.append("spreadsheet days")
-        column.warn(f"counts days as a spreadsheet does: {serial['text']} is {serial['value']}.")
+        column.warn(notice("spreadsheet_days", cell=serial["text"], day=serial["value"]))
 
 
 def _settle_order(column: Column, given: DateOrder | None) -> DateOrder:
@@ -78,11 +80,10 @@ def _settle_order(column: Column, given: DateOrder | None) -> DateOrder:
     for day, *dates in zip(days, *(readings[each] for each in (best, *rivals)), strict=True):
         if len({*dates}) > 1:
             meanings = " or ".join(sorted({str(each) for each in dates if each}))
-            advice = "no other date settles it; set the option date_order to dmy, mdy or ymd"
-            column.refuse(
-                (day == DAY) & DAY.is_first_distinct(),
-                f"{{!r}} could be {meanings}, and {advice}".format,
-            )
+            first = column.first(day == DAY)
+            assert first
+            problem = notice("ambiguous_date", value=first["cell"], meanings=meanings)
+            column.faults.append(Fault(first["row"], column.name, problem))
             break
     column.notation += [f"date order {best}"] if given or (len(orders) > 1 and not rivals) else []
     return best

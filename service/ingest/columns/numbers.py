@@ -6,8 +6,8 @@ from functools import cached_property
 
 import polars as pl
 
-from service.domain.formatting import quote
 from service.domain.input_rules import NO_NUMBER, NO_VALUE, InputRule
+from service.domain.notices import Notice, notice
 from service.domain.number_formats import PERCENT, DecimalMark, is_currency, read_figure
 from service.domain.values import MAX_NUMBER, MISSING, FeatureType
 from service.ingest.columns.column import LOWER, NATIVE, TEXT, VALUE, Column, plain_value
@@ -19,7 +19,6 @@ FEW_LEVELS = 20
 PERIODS = ("day", "week", "month", "year")
 # What a program writes where its arithmetic failed.
 FAILED = r"(?i)^([-+]?(inf|infinity|∞)|#[a-z/0]+[!?])$"
-IF_MISSING = "if it means no value, name it with the option missing"
 BLANK, WORD = pl.col("blank"), pl.col("word")
 IS_FIGURE = ~BLANK & ~WORD
 IS_TWO_WAY = IS_FIGURE & (POINT != COMMA)
@@ -92,29 +91,29 @@ class Numbers:
         decimal: DecimalMark | None,
         marks_elsewhere: Callable[[], Collection[DecimalMark]],
         known: InputRule | None,
-        advice: str,
+        if_word: str,
     ) -> InputRule:
-        """Give the column its values, and return the rule that they were read by."""
+        """Give the column its values, and return the rule that they were read by.
+
+        `if_word` is the key of the notice for a cell that is no number.
+        """
         column = self.column
         mark = decimal or self.shown_mark or self._settle_mark(marks_elsewhere, known)
         missing, number = self._missing, COMMA if mark == "comma" else POINT
         codes = list(InputRule(missing=missing, mark=mark or (known and known.mark) or None).codes)
         column.set(value=pl.when(IS_FIGURE, ~number.is_in(codes)).then(number + 0.0))
 
-        def fault(cell: str) -> str:
+        def fault(cell: str) -> Notice | str:
             figure = read_figure(cell.strip())
             if re.match(FAILED, cell.strip()):
-                return f"{quote(cell)} is not a number; {IF_MISSING}"
+                return notice("not_a_number.failed", value=cell)
             if figure and getattr(figure, mark or "point") is None:
-                return (
-                    f"{quote(cell)} is not a number with a decimal {mark}; correct it, or "
-                    "name the file's mark with the option decimal"
-                )
+                return notice("not_a_number.mark", value=cell, mark=mark)
             if figure and abs(figure.point or figure.comma or 0) > MAX_NUMBER:
                 return f"must be a finite number, at most {MAX_NUMBER:g} in size"
             usual = {"": " without a unit like the others", PERCENT: " with % like the others"}
             like = usual.get(self.unit, f" in {self.unit}") if figure else ""
-            return f"{quote(cell)} is not a number{like}; {advice}"
+            return notice(if_word, value=cell, unit=like)
 
         column.refuse(WORD | (IS_FIGURE & (number.is_null() | (VALUE.abs() > MAX_NUMBER))), fault)
         column.notation += ["decimal comma"] * (mark == "comma")
@@ -155,14 +154,9 @@ class Numbers:
         if not is_sure and is_open:
             self.column.refuse(
                 pl.col("row") == first["row"],
-                lambda cell: (
-                    f"{quote(cell)} may have decimals or thousands, and the file does not "
-                    "settle it; set the option decimal to point or comma"
-                ),
+                lambda cell: notice("decimal_mark.unsettled", value=cell),
             )
         elif not is_sure:
-            self.column.warn(
-                f"was read with a decimal {mark}, so {quote(first['cell'])} is "
-                f"{plain_value(first[mark])}; if that is wrong, set the option decimal."
-            )
+            number = plain_value(first[mark])
+            self.column.warn(notice("decimal_mark", mark=mark, value=first["cell"], number=number))
         return mark

@@ -8,17 +8,17 @@ from dataclasses import replace
 import polars as pl
 
 from cssvm.scoring import boolean_levels
-from service.domain.formatting import quote
 from service.domain.input_rules import NO_VALUE, InputRule, cell_text
+from service.domain.notices import notice
 from service.domain.size_limits import MAX_NAME_LENGTH
 from service.domain.values import as_category
 from service.ingest.columns.column import LOWER, NATIVE, TEXT, VALUE, Column, map_distinct
 from service.ingest.table_detection import TOTAL
 
 ID_DOUBTS = {
-    "which a program has written as a number": r"\d+\.0|\d([.,]\d+)?[eE]\+\d\d",
-    "which may mean that there is none": r"(?i)null|#?n/a|nan|\\N",
-    "which looks like a total": TOTAL.pattern,
+    "odd_id.number": r"\d+\.0|\d([.,]\d+)?[eE]\+\d\d",
+    "odd_id.missing": r"(?i)null|#?n/a|nan|\\N",
+    "odd_id.total": TOTAL.pattern,
 }
 UNMAPPED = "unmapped"
 
@@ -58,7 +58,7 @@ def read_ids(column: Column) -> None:
     column.set(value=whole.replace("", None))
     for doubt, pattern in ID_DOUBTS.items():
         if odd := column.first(VALUE.str.contains(f"^(?:{pattern})$")):
-            column.warn(f"has the id {quote(odd['value'])}, {doubt}.")
+            column.warn(notice(doubt, application_id=odd["value"]))
     too_long = f"must have at most {MAX_NAME_LENGTH} characters"
     column.refuse(VALUE.str.len_chars() > MAX_NAME_LENGTH, lambda _: too_long)
 
@@ -75,9 +75,7 @@ def read_outcomes(
     # Each value is named once: one mapping mends all its rows, and rare ones must show.
     column.refuse(
         (VALUE == UNMAPPED) & TEXT.is_first_distinct(),
-        lambda cell: (
-            f"{quote(cell)} is not a known outcome; map it with the option good, bad or unknown"
-        ),
+        lambda cell: notice("unknown_outcome", value=cell),
     )
 
 

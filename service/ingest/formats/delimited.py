@@ -10,6 +10,7 @@ from itertools import chain, islice
 
 from service.domain.errors import Fault, invalid
 from service.domain.fields import UNSTORABLE
+from service.domain.notices import Notice, notice
 from service.domain.progress import Progress, with_progress
 from service.domain.size_limits import TOO_LONG
 from service.ingest.descriptions import FileForm
@@ -27,7 +28,7 @@ def read_delimited(
     lines: Iterator[str], encoding: str, separator: str | None, progress: Progress
 ) -> Table:
     opening = list(islice(lines, SAMPLE_LINES))
-    separator, warnings = separator or _detect_separator(opening), list[str]()
+    separator, warnings = separator or _detect_separator(opening), list[Notice]()
     rows = with_progress(
         progress, "Reading rows", _rows(chain(opening, lines), separator, warnings)
     )
@@ -46,17 +47,14 @@ def _detect_separator(opening: list[str]) -> str:
     return DETECTED.get((dialect and dialect.delimiter) or "", "comma")  # a lone column has none
 
 
-def _rows(lines: Iterable[str], separator: str, warnings: list[str]) -> Iterator[Row]:
+def _rows(lines: Iterable[str], separator: str, warnings: list[Notice]) -> Iterator[Row]:
     """Each record, with the line on which it starts."""
     mark, row = SEPARATORS[separator], 1
     reader = csv.reader(lines, delimiter=mark, strict=True, skipinitialspace=True)
     try:
         for cells in reader:
             if reader.line_num > row and not warnings and _holds_rows(cells, mark):
-                warnings.append(
-                    f"Lines {row} to {reader.line_num} were read as one row, because of their "
-                    "quotes. If each is an application, remove the stray quotes."
-                )
+                warnings.append(notice("joined_lines", first=row, last=reader.line_num))
             if cells:
                 yield row, cells
             row = reader.line_num + 1

@@ -10,6 +10,7 @@ from itertools import dropwhile
 import chardet
 
 from service.domain.errors import Fault, InvalidInput, invalid
+from service.domain.notices import notice
 from service.domain.progress import Progress
 from service.ingest.formats.delimited import read_delimited
 from service.ingest.formats.json_records import JsonApplications, read_json_lines
@@ -64,10 +65,7 @@ def _read_text(data: bytes, options: Columns, progress: Progress) -> Table | Jso
         data, max_bytes=len(data) + 1, include_encodings=ENCODINGS
     ).get("encoding")
     if encoding is None:
-        raise InvalidInput(
-            "The file is not CSV, xlsx, Parquet or JSON Lines. If it is text with control "
-            "characters in it, name its encoding with the option encoding."
-        )
+        raise InvalidInput(notice("unknown_format"))
     try:
         first_line = next(dropwhile(lambda line: not line.strip(), _lines(data, encoding)), "")
         if JSON_START.match(first_line):
@@ -75,17 +73,11 @@ def _read_text(data: bytes, options: Columns, progress: Progress) -> Table | Jso
         else:
             table = read_delimited(_lines(data, encoding), encoding, options.separator, progress)
     except UnicodeError:
-        raise InvalidInput(
-            f"The file is not {encoding} text; name its encoding with the option encoding."
-        ) from None
+        raise InvalidInput(notice("wrong_encoding", encoding=encoding)) from None
     is_guess = encoding == WESTERN and not options.encoding
     if isinstance(table, Table) and is_guess and (accent := ACCENT.search(data)):
         sample = data[max(0, accent.start() - 15) : accent.end() + 15].decode(WESTERN, "replace")
-        table.warnings.insert(
-            0,
-            f"The text was read as {WESTERN}, as in {sample!r}. "
-            "If that looks wrong, name its encoding with the option encoding.",
-        )
+        table.warnings.insert(0, notice("guessed_encoding", encoding=WESTERN, sample=sample))
     return table
 
 

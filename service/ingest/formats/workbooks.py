@@ -13,6 +13,7 @@ from typing import Any
 
 from service.domain.errors import Fault, InvalidInput, ServiceError, invalid
 from service.domain.formatting import quote
+from service.domain.notices import notice
 from service.domain.progress import Progress, with_progress
 from service.ingest.descriptions import FileForm
 from service.ingest.table import Row, Table, frame_of_rows
@@ -65,15 +66,10 @@ def _read_sheet(book: Any, wanted: str | None, progress: Progress) -> Table:
     )
     table = Table(FileForm(format=book.format, sheet=chosen), frame_of_rows(filled_rows))
     table.day_zero = book.day_zero
-    if others := ", ".join(quote(name) for name in widths if widths[name] and name != chosen):
-        table.warnings.append(
-            f"The sheet {chosen!r} was read, and not {others}; name another with the option sheet."
-        )
+    if others := [name for name in widths if widths[name] and name != chosen]:
+        table.warnings.append(notice("other_sheets", chosen, others=others))
     if place := book.uncalculated(chosen, OPENING_ROWS):
-        table.warnings.append(
-            f"The formulas, such as that in {place}, seem never to have been calculated, and were "
-            "read as missing or 0. If so, open the workbook in a spreadsheet and save it."
-        )
+        table.warnings.append(notice("uncalculated_formulas", cell=place))
     return table
 
 

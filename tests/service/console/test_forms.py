@@ -11,6 +11,7 @@ from service.console import wording
 from service.console.pages import jobs
 from service.db import tables
 from service.domain.errors import Fault, invalid
+from service.domain.notices import notice
 from tests.service.console.support import filled_in, send, sign_in, text, token
 from tests.service.support import approvable, book, change, count, expect, rule
 
@@ -20,7 +21,7 @@ BASE = "/console/models/default"
 
 
 def test_overlapping_repeats_store_one_decision(live, database):
-    assert 'action="?model=default&amp;version=1"' in live.client.get("/console/try").text
+    assert 'action="?model=default"' in live.client.get("/console/try").text
     form = filled_in(live.client.get("/console/try")) | {"feature-0": "5000", "store": "yes"}
     with ThreadPoolExecutor() as pool:
         pages = pool.map(lambda _: text(live.client.post("/console/try", data=form)), range(6))
@@ -150,18 +151,19 @@ def test_the_log_is_filtered_and_linked(live):
 
 def test_messages_get_the_forms_words_and_users_text_stays():
     words = wording.wording({"debt_ratio": "Debts"})
-    said = (
-        "'id_column' isn't 'debt_ratio'; use id_column, the option good or bad, or policy.limits."
+    assert words.text(notice("looks_like_id", "debt_ratio")) == (
+        "“Debts” looks like an id; name it with “Id column”, or ignore it."
     )
-    assert words.text(said) == (
-        "'id_column' isn't “Debts”; use “Id column”, the option “Good” or “Bad”, or the limits."
+    assert words.text(notice("unknown_outcome", value="id_column {@good}")) == (
+        "'id_column {@good}' is not a known outcome; map it with the option “Good”, “Bad” or "
+        "“Unknown”"
     )
     faults = [
         Fault(None, "policy.rules.1.when", "x"),
         Fault(3, "gain", "y"),
         Fault(0, "debt_ratio", "z"),
     ]
-    assert words.lines(invalid(faults)) == [
+    assert invalid(faults).lines(words) == [
         "Correct this and 2 more: the condition of rule 2: x.",
         "row 3, gain: y",
         "Debts: z",

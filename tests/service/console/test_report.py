@@ -102,7 +102,7 @@ def test_a_group_must_be_a_feature_and_a_report_must_have_a_version(live):
 )
 def test_every_row_falls_in_one_band(kind, column, expected):
     bands = group_by_value(np.array(column * 5, object), kind, most=2, ranges=2)
-    assert {label: rows.sum() / 5 for label, rows in bands} == expected
+    assert {label: rows.sum() / 5 for label, rows, _ in bands} == expected
 
 
 def test_a_rare_value_is_not_named():

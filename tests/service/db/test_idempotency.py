@@ -117,6 +117,6 @@ def test_a_late_retry_of_a_review_does_not_undo_the_next(live):
     [decision] = live.decide(applicant())
     path, body = f"/decisions/{decision['decision_id']}", {"decision": "approve"}
     first = expect(live.client.post(f"{path}/review", json=body, headers=KEY))
-    expect(live.post_review(decision, "decline"))
+    expect(live.post_review(decision, "decline", reasons=["Forged"]))
     assert expect(live.client.post(f"{path}/review", json=body, headers=KEY)) == first
     assert live.get(path)["final_decision"] == "decline"

@@ -18,6 +18,7 @@ def without(name, costs=None):
 
 
 def test_the_cheapest_action_is_chosen_from_the_requests_costs(trained):
+    trained.revise(policy={"out_of_range": "decide"}, activate=True)  # for the tie's loss of 0
     four = {"approve_good": -90, "approve_bad": 700, "decline_good": 20, "decline_bad": 5}
     costs = [{"gain": 1000, "loss": 100}, {"gain": 1, "loss": 10_000}, {"gain": 0, "loss": 0}, four]
     rich, poor, tie, full = decisions = trained.decide(*map(applicant, costs))

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.special import expit, logit
@@ -5,7 +7,6 @@ from scipy.special import expit, logit
 from cssvm import TunedCostSVC
 from cssvm.ensemble.parts import PARTS
 from cssvm.scoring import Attribution, typical_reference
-from service.models.artefacts import Artefact
 from service.training.fitting import fit
 from tests.service.support import (
     QUICK,
@@ -47,7 +48,7 @@ def causes(x):
 
 
 def decided(trained, applications):
-    artefact = Artefact(trained.scorer, trained.rule, None, {}, [], {}, reference=trained.reference)
+    artefact = replace(trained.version, reference=trained.reference)
     return decided_by(artefact, applications)
 
 

@@ -14,3 +14,9 @@ def test_a_typed_rule_may_have_colons_and_bars_in_its_text():
 def test_a_typed_rule_needs_a_name():
     with pytest.raises(InvalidInput, match="NAME: CONDITION"):
         rules_from(["age < 18"], [])
+
+
+@pytest.mark.parametrize("rest", ["income < 1000", "| income < 1000", "missing(income) | Too thin"])
+def test_a_bar_that_was_meant_as_or_is_refused(rest):
+    with pytest.raises(InvalidInput, match="reads as a condition"):
+        rules_from([f"thin: age < 18 |{rest}"], [])

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_info
 from service.evaluation.actions import Actions
 from service.evaluation.comparison import paired_leads
 from service.evaluation.reliability import reliability
-from tests.service.support import QUICK, book, trained_on, training_data_of
+from tests.service.support import QUICK, book, said, trained_on, training_data_of
 from tests.service.training.money import own_cost, unlabelled
 
 
@@ -72,7 +72,7 @@ def test_a_baseline_that_wins_is_named_in_a_warning():
     boosting = trained.metrics["baselines"]["gradient_boosting"]
     assert boosting["lead"]["winner"] == "baseline"
     assert boosting["realised_profit"] is boosting["realised_profit_lead"] is None
-    [warning] = [text for text in trained.warnings if "gradient boosting" in text]
+    [warning] = [each.text for each in trained.warnings if each.subject == "gradient_boosting"]
     assert warning.startswith("A baseline wins.")
     assert f"cost {-boosting['lead']['money']:,.0f} less than this version" in warning
 
@@ -118,7 +118,7 @@ def test_a_bad_rate_that_doubles_draws_a_drift_warning():
     loans = book(1000)
     for loan in loans[800::3]:
         loan["outcome"] = "bad"
-    warnings = " ".join(trained_on(loans, **QUICK).warnings)
+    warnings = said(trained_on(loans, **QUICK).warnings)
     assert "shows drift" in warnings
     assert "Expected costs did not hold" in warnings
 

@@ -5,7 +5,7 @@ import pytest
 from scipy.special import expit
 
 from service.evaluation.actions import Actions
-from service.evaluation.leaks import leak_warnings
+from service.evaluation.leaks import leaks
 from service.evaluation.metrics import measure
 from service.training.schemas import TrainingOptions
 from tests.service.support import book, run_pipeline, training_data_of
@@ -69,16 +69,20 @@ def test_a_leak_that_marks_only_some_bad_loans_draws_a_warning(data, form):
         "level": ("category", np.where(marked, "collections", "none").astype(object)),
         "missing": ("number", np.where(marked, np.nan, amounts)),
     }[form]
-    assert leak_warnings(data) == []
-    [warning] = leak_warnings(with_column(data, "recoveries", kind, values))
-    assert "'recoveries' occur in 3" in warning or "'recoveries' occur in 2" in warning
+    assert leaks(data) == []
+    [warning] = leaks(with_column(data, "recoveries", kind, values))
+    assert (warning.key, warning.subject) == ("leak.partial", "recoveries")
+    assert warning.parameters["share"] == pytest.approx(marked[~data.good].mean())
 
 
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
         ({"svm": {"kernel": "additive", "norm": 2, "C": 0.03, "scaling": "even"}}, "less likely"),
-        ({"svm": {"pairs": 0}}, "few points or none"),
+        ({"svm": {"pairs": 0}}, "So it has no effect"),
+        ({"svm": {"shares": {"additive": 1}}}, "So it has no effect"),
+        ({"svm": {"shares": {"additive": 1}}, "allow": ["bankrupt"]}, "less likely"),
+        ({"svm": {"pairs": 0}, "allow": ["bankrupt"]}, "less likely"),
         ({"svm": {"pairs": 0}, "monotone": {"bankrupt": "decreasing"}}, "Check that direction"),
     ],
 )
@@ -95,6 +99,6 @@ def test_an_effect_against_a_features_own_evidence_draws_a_warning(data, options
         costs=np.tile([-1.0, 1, 0, 0], (len(data), 1)),
     )
     warnings = run_pipeline(data, TrainingOptions(**options, refit=False)).warnings
-    [warning] = [each for each in warnings if "Applicants default" in each]
+    [warning] = [each.text for each in warnings if each.subject == "bankrupt"]
     assert "more often where 'bankrupt' is true" in warning
     assert expected in warning

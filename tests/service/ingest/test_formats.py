@@ -111,7 +111,7 @@ def test_a_workbooks_refusal_names_its_sheet_and_the_option():
 def test_an_id_that_lost_digits_as_a_number_draws_a_warning():
     rows = [{"application_id": 9.87654321098765e18, "x": 1}]
     for file in (parquet(rows), saved(workbook([*rows[0]], [*rows[0].values()]))):
-        assert "written as a number" in batch_of(file).warnings[0]
+        assert "written as a number" in batch_of(file).warnings[0].text
 
 
 @pytest.mark.parametrize("cell", ["inf", "-Infinity", "#DIV/0!"])
@@ -141,7 +141,7 @@ def test_a_code_may_be_missing_in_one_column_only():
 )
 def test_numbers_that_look_like_codes_draw_a_warning(cells, advice):
     warning = batch_of(column(cells)).summary.feature_warnings.get("x")
-    assert advice in warning if advice else warning is None
+    assert advice in warning.text if advice else warning is None
 
 
 @pytest.mark.parametrize("cell", ["0001-01-01T00:00+05:00", "2020-01-01T10:00+99:99"])
@@ -150,4 +150,4 @@ def test_a_moment_outside_the_calendar_is_refused(cell):
 
 
 def test_a_row_of_dashes_draws_a_warning():
-    assert "Row 2 has neither" in batch_of("x,y,outcome\n-,-,-\n1,2,good\n").warnings[0]
+    assert "Row 2 has neither" in batch_of("x,y,outcome\n-,-,-\n1,2,good\n").warnings[0].text

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pytest
 
-from service.decisions import predict
+from service.decisions import predict, replies
 from service.decisions.files import FileDecider
 from service.domain.errors import InvalidInput
 from service.domain.number_formats import ONE_GROUP
@@ -94,7 +94,11 @@ def test_what_a_rule_refuses_its_column_refuses_too():
 def test_a_plain_number_in_json_keeps_its_meaning_with_a_warning():
     rule = batch_of(column(["1.234,5", "2.000"])).summary.rules["x"]
     assert rule.read("1.234,5") == (1234.5, None)
-    assert rule.read("2.000") == (2, "'2.000' is read as 2, but as 2000 in a file.")
+    number, warning = rule.read("2.000")
+    assert (number, warning.about("x").text) == (
+        2,
+        "'x' '2.000' is read as 2, but as 2000 in a file.",
+    )
 
 
 def spelled_rows():
@@ -164,11 +168,12 @@ def test_an_earlier_decision_replays_by_its_own_reading(api, monkeypatch):
     coded = applicant(late_payments=-7, owns_home="yes")
     with monkeypatch.context() as earlier:
         earlier.setattr(predict, "READING", 1)
+        earlier.setattr(replies, "READING", 1)
         [old] = api.decide(coded)
     new, blank = api.decide(coded, applicant(late_payments=None, owns_home="yes"))
     assert new["score"] == pytest.approx(blank["score"])
     assert old["score"] != pytest.approx(new["score"])
-    assert [each["reading"] for each in api.everything("/decisions")] == [1, 2, 2]
+    assert [each["reading"] for each in api.everything("/decisions")] == [1, 3, 3]
     assert api.replay(old)["matches"]
     assert api.replay(new)["matches"]
 
@@ -189,8 +194,8 @@ def test_a_value_outside_training_or_costs_of_nothing_draw_a_warning(live):
 def test_json_that_may_be_misread_draws_a_warning():
     percents = batch_of(column(["5%", "80%"])).summary
     assert batch_of_loans([{"features": {"x": 0.83}}], percents).warnings == []
-    assert "another scale" in batch_of_loans([{"features": {"x": 83}}], percents).warnings[0]
-    assert "'(1)', read as -1" in batch_of_loans([{"features": {"x": "(1)"}}]).warnings[0]
+    assert "another scale" in batch_of_loans([{"features": {"x": 83}}], percents).warnings[0].text
+    assert "'(1)', read as -1" in batch_of_loans([{"features": {"x": "(1)"}}]).warnings[0].text
 
 
 def test_loans_in_any_spelling_that_was_decided_can_be_trained_on(live):

@@ -11,7 +11,7 @@ from service.domain.errors import InvalidInput
 from service.domain.input_rules import InputRule
 from service.ingest.summary import Summary
 from tests.service.ingest.saved_files import parquet, saved
-from tests.service.support import batch_of, records_of
+from tests.service.support import batch_of, records_of, said
 
 
 def column(cells, name="x", separator=";"):
@@ -94,7 +94,7 @@ def test_the_option_or_another_column_settles_the_decimal_mark():
     # These neighbours may be codes.
     assert "decimal" in faults("x;industry\n15.000;47.11\n")[0]
     assert "decimal" in faults('x,codes\n1.125,"1,2"\n')[0]
-    assert "'1,200' is 1.2" in batch_of("x\tcodes\n1,200\t1,2\n").warnings[0]
+    assert "'1,200' is 1.2" in batch_of("x\tcodes\n1,200\t1,2\n").warnings[0].text
     assert "decimal" in faults("x;y;z\n1.000;0.5;0,5\n")[0]
     assert "decimal point" in faults(column(["1,5", "2,5"]), decimal="point")[0]
 
@@ -102,7 +102,7 @@ def test_the_option_or_another_column_settles_the_decimal_mark():
 def test_commas_between_fields_favour_a_decimal_point_but_not_in_round_numbers():
     batch = batch_of(column(["4.125"], separator=","))
     assert records_of(batch)[0]["features"]["x"] == 4.125
-    assert "the option decimal" in batch.warnings[0]
+    assert "the option decimal" in batch.warnings[0].text
     assert "the option decimal" in faults(column(["1.000", "2.500"], separator=","))[0]
 
 
@@ -215,7 +215,7 @@ def test_a_file_that_cannot_be_read_says_why(file, options, cause):
 
 def test_other_code_pages_draw_a_warning_and_can_be_named():
     file = "x\nŁódź\n".encode("cp1250")
-    assert "the option encoding" in batch_of(file).warnings[0]
+    assert "the option encoding" in batch_of(file).warnings[0].text
     assert values(file, encoding="cp1250") == ["Łódź"]
 
 
@@ -229,7 +229,7 @@ def test_a_workbooks_header_is_found_below_labels_and_its_codes_keep_their_zeros
     batch = batch_of(saved(book), **options)
     found = [(r["application_id"], r["features"]["LOAN"], r["outcome"]) for r in records_of(batch)]
     assert found == [("007", 1100, "bad"), ("8", 1.125, "good"), ("9", 2, "good")]
-    assert "and not 'Later'" in batch.warnings[0]
+    assert "and not 'Later'" in batch.warnings[0].text
     assert "no applications" in faults(saved(book), sheet="Later")[0]
     with pytest.raises(InvalidInput, match="the option header_row"):
         batch_of(saved(book))
@@ -254,14 +254,14 @@ def test_formulas_that_were_never_calculated_draw_a_warning(cell, value, warns):
         for name in old.namelist():
             new.writestr(name, old.read(name).replace(b"<v>777</v>", cell.encode()))
     assert values(file.getvalue()) == [value]
-    assert ("such as that in B2" in " ".join(batch_of(file.getvalue()).warnings)) == warns
+    assert ("such as that in B2" in said(batch_of(file.getvalue()).warnings)) == warns
 
 
 def test_stray_quotes_that_join_rows_draw_a_warning_and_an_address_does_not():
     ditto = batch_of('x,city,y\n1,Bonn,2\n3,",4\n5,",6\n7,Ulm,8\n')
-    assert "Lines 3 to 4 were read as one row" in ditto.warnings[0]
+    assert "Lines 3 to 4 were read as one row" in ditto.warnings[0].text
     address = batch_of('x,city,y\n1,"Main St, 4\nBonn",2\n7,Ulm,8\n')
-    assert "as one row" not in " ".join(address.warnings)
+    assert "as one row" not in said(address.warnings)
 
 
 def test_a_features_decimal_mark_is_remembered():
@@ -278,7 +278,7 @@ def test_a_features_decimal_mark_is_remembered():
     [("24%", "1.9", "first written with a % sign"), ("36", "3 years", "had no unit before")],
 )
 def test_a_later_file_that_may_be_in_another_unit_draws_a_warning(first, later, cause):
-    assert cause in batch_of(column([later]), batch_of(column([first])).summary).warnings[0]
+    assert cause in batch_of(column([later]), batch_of(column([first])).summary).warnings[0].text
 
 
 def test_a_workbooks_formats_give_codes_their_form_and_percentages_their_unit():
@@ -307,7 +307,7 @@ def test_a_workbooks_formats_give_codes_their_form_and_percentages_their_unit():
 def test_what_follows_the_table_is_passed_over_or_pointed_out(footer, rows, warning):
     batch = batch_of("application_id,x,purpose\nA,100,car\nB,200,tv\n" + footer)
     assert len(records_of(batch)) == rows
-    assert warning in " ".join(batch.warnings)
+    assert warning in said(batch.warnings)
 
 
 @pytest.mark.parametrize(

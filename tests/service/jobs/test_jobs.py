@@ -13,7 +13,14 @@ from tests.service.support import ENDLESS, applicant, book, count, eventually, e
 
 pytestmark = pytest.mark.postgres
 
-NEW = NewVersion(1, b"artefact", {}, {"convergence": {"converged": True}})
+RECORD = {
+    "convergence": {"converged": True},
+    "options": {"policy": {}, "exclude": []},
+    "features": [],
+    "policy": {},
+    "cost_formula": None,
+}
+NEW = NewVersion(1, b"artefact", {}, RECORD)
 
 
 def submit(api, **body):

@@ -78,7 +78,8 @@ def test_memory_levels_off_over_two_hundred_versions(trained, database, monkeypa
         return sum(type(each) is Artefact for each in gc.get_objects())
 
     with database.write() as connection:
-        copy = NewVersion(1, connection.scalar(select(tables.versions.c.artefact)), {}, {})
+        first = connection.execute(select(tables.versions)).one()
+        copy = NewVersion(1, first.artefact, first.metrics, first.record)
         for _ in range(199):
             add_version(connection, "default", copy, "job", "test")
     before = loaded()

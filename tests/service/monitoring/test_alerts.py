@@ -62,7 +62,7 @@ def test_a_group_that_is_seldom_approved_raises_an_alert(api):
     api.store(
         [e | {"features": e["features"] | {"sex": "FM"[n % 2]}} for n, e in enumerate(book())]
     )
-    api.train(exclude=["sex"], groups=["sex", "owns_home"])
+    api.train(groups=["owns_home"])
     sent = new_applications(400)
     for place, each in enumerate(sent):
         each["features"]["sex"] = "FM"[place % 2]
@@ -70,6 +70,9 @@ def test_a_group_that_is_seldom_approved_raises_an_alert(api):
     assert alerts(api) == set()
     api.decide(*(each | {"costs": {"gain": 1, "loss": 100}} for each in sent[::2]))
     assert alerts(api) == {("adverse_impact", "sex"), ("approval_rate", "version 1")}
+    api.train(exclude=["sex"], groups=["sex"])
+    expect(api.post_activate(2, accept=["drops_safeguard"]))
+    assert alerts(api) == set(), "a feature that is excluded and grouped is not protected"
 
 
 @pytest.fixture

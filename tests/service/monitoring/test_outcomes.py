@@ -25,7 +25,7 @@ def test_an_outcome_attaches_to_the_latest_approval_a_reviewers_too(live):
         approvable("a"), approvable("a"), declinable("a"), declinable("b"), approvable("b")
     )
     expect(live.post_review(overridden, "approve"))
-    expect(live.post_review(withdrawn, "decline"))
+    expect(live.post_review(withdrawn, "decline", reasons=["Withdrawn"]))
     assert expect(live.post_outcomes(("a", "good", 12.5), ("b", "bad")))["stored"] == 2
     found = [outcome_of(live, each) for each in (early, late, declined, overridden, withdrawn)]
     assert found == [None, ("good", 12.5), None, ("bad", None), None]

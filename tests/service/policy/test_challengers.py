@@ -79,7 +79,8 @@ def test_a_challenger_may_know_other_features_than_the_live_version(trained):
         [e | {"features": e["features"] | {"extra": n % 3}} for n, e in enumerate(book())], "wide"
     )
     trained.train(dataset="wide")
-    assert "needs 'extra'" in expect(trained.put_challenger(2, 0.5))["warnings"][0]
+    challenge = expect(trained.put_challenger(2, 0.5, accept=["needs_new_input"]))
+    assert "requires 'extra'" in challenge["warnings"][0]
     decisions = trained.decide(*(applicant(extra=1) | {"application_id": n} for n in range(12)))
     assert {each["version"] for each in decisions} == {1, 2}
     assert all(trained.replay(each)["matches"] for each in decisions)

@@ -36,12 +36,15 @@ def test_a_revision_keeps_the_probabilities_and_inherits_what_is_left_out(traine
     assert (third["policy"], third["metrics"]) == (second["policy"], second["metrics"])
     assert third["options"]["labels"] == {"debt_ratio": "Debt"}
     assert fourth["options"]["reason_codes"] == third["options"]["reason_codes"]
-    assert "Version 3 has labels, policy.adjust, the rule 'debt', which" in fourth["warnings"][-1]
+    assert "Version 3 has the rule 'debt', labels, policy.adjust, which" in fourth["warnings"][-1]
     assert fourth["warnings"][-1] in trained.revise(4, labels={})["warnings"], "3 is live"
     assert "the rule" not in str(trained.revise(4, policy=POLICY)["warnings"])
     assert trained.get("/models/default")["active_version"] == 3
     sent = new_applications(30)
-    risks = [[e["probability_bad"] for e in trained.decide(*sent, version=n)] for n in (1, 2, 4)]
+    risks = [
+        [e["probability_bad"] for e in trained.decide(*sent, version=n, dry_run=True)]
+        for n in (1, 2, 4)
+    ]
     assert risks[0] == risks[1] == risks[2]
     assert "revision.succeeded" in [each["action"] for each in trained.everything("/audit")]
     assert trained.get("/audit/verify")["valid"]
@@ -127,7 +130,7 @@ def test_two_guarantees_are_not_tested_at_once(live):
 def test_dropping_one_of_two_limits_draws_a_warning(trained):
     trained.revise(policy={"limits": {"bad_approved": 0.5, "good_declined": 0.5}})
     warnings = trained.revise(2, policy={"limits": {"good_declined": 0.5}})["warnings"]
-    assert "Version 2 has policy.limits.bad_approved, which" in warnings[-1]
+    assert "Version 2 has a limit on bad_approved, which" in warnings[-1]
 
 
 def test_a_revision_that_cannot_be_made_is_refused(live):

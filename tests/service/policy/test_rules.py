@@ -9,6 +9,7 @@ from service.training.schemas import TrainingOptions
 from tests.service.support import (
     QUICK,
     applicant,
+    as_csv,
     batch_of_loans,
     book,
     expect,
@@ -52,10 +53,10 @@ def test_rules_only_make_a_decision_stricter_and_come_first_among_its_reasons(ap
         ("decline", "policy_rule"),
         ("decline", "expected_cost"),
         ("decline", "expected_cost"),
-        ("approve", "expected_cost"),
+        ("refer", "policy_rule"),
     ]
     codes = [[reason["code"] for reason in each["reasons"]] for each in decisions]
-    assert codes[:3] == [[], ["large"], ["short_job", "no_income"]]
+    assert codes[:3] == [[], ["large", "out_of_range"], ["short_job", "no_income"]]
     assert "large" not in codes[3]
     assert codes[4][0] == "short_job"
     assert len(codes[4]) > 1, "the model would have declined too, and says why"
@@ -112,6 +113,12 @@ def test_adjust_recomputes_costs_of_any_source_and_stops_at_zero(trained):
         ({"rules": [rule("a", "amount.real > 1")]}, "policy.rules"),
         ({"rules": [rule("a", "amount == None")]}, "write missing(x)"),
         ({"rules": [rule("a", "missing(gain)")]}, "'gain' is not a feature"),
+        ({"rules": [rule("a", "purpose < 'd'")]}, "compared by order"),
+        ({"rules": [rule("a", "probability_bad > 20")]}, "is a fraction, so compare it with 0.2"),
+        ({"rules": [rule("a", "owns_home == false")]}, "write False for false"),
+        ({"rules": [rule("a", "purpose == boat")]}, "if it is text, quote it"),
+        ({"rules": [rule("a", "amount > max(income, 7,500)")]}, "the comma in 7,500"),
+        ({"adjust": {"loss": "min(loss, 7,500)"}}, "the comma in 7,500"),
         ({"adjust": {"gain": "gain - amout"}}, "'amout' is not a feature"),
         ({"adjust": {"loss": "loss * purpose"}}, "works for no application"),
     ],
@@ -120,6 +127,25 @@ def test_a_policy_that_could_never_work_is_refused(live, policy, told):
     assert told in refusal(live.post_train(policy=policy))["detail"]
     assert told in refusal(live.post_revise(policy=policy))["detail"]
     assert len(live.get("/jobs")["items"]) == 1
+
+
+def test_a_cost_formula_with_a_comma_in_a_number_is_refused(live):
+    formula = {"gain": "0.1 * amount", "loss": "min(0.5 * amount, 7,500)"}
+    for refused in (live.post_train(cost_formula=formula), live.post_revise(cost_formula=formula)):
+        assert places(refused) == [(None, "cost_formula.loss")]
+        assert "the comma in 7,500" in refused.json()["detail"]
+
+
+def test_a_percentage_is_not_compared_with_a_fraction(api):
+    loans = book()
+    for loan in loans:
+        loan["features"]["used"] = f"{100 * loan['features']['debt_ratio']:.0f}%"
+    api.store(as_csv(loans))
+    refused = refusal(api.post_train(policy={"rules": [rule("a", "used > 90")]}))
+    assert "'used' is a fraction, so compare it with 0.9 for 90%" in refused["detail"]
+    rules = [rule("over_limit", "used > 1.2"), rule("debts", "debt_ratio > 40")]
+    doubts = [e for e in api.train(policy={"rules": rules})["notices"] if "rule" in e["code"]]
+    assert [(each["code"], each["subject"]) for each in doubts] == [("rule_never_true", "debts")]
 
 
 def test_a_drastic_adjustment_and_a_rule_that_seldom_applies_draw_warnings(trained):

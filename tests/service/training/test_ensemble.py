@@ -45,7 +45,7 @@ def test_options_that_do_not_suit_it_are_refused(api, svm):
 def test_a_large_narrow_part_draws_a_warning():
     def warned(share):
         trained = trained_on(book(100), shares={"additive": 1 - share, "narrow": share})
-        return any("'narrow'" in each for each in trained.warnings)
+        return any(each.code == "near_twins" for each in trained.warnings)
 
     assert (warned(0.2), warned(0.8)) == (False, True)
 
@@ -54,7 +54,7 @@ def test_only_a_large_refit_without_limits_keeps_the_first_calibration(monkeypat
     data, svm = training_data_of(book(300)), {"shares": {"additive": 1}}
 
     def calibration(**options):
-        return run_pipeline(data, TrainingOptions(svm=svm, **options)).scorer.calibration
+        return run_pipeline(data, TrainingOptions(svm=svm, **options)).version.scorer.calibration
 
     first = calibration(refit=False)
     assert calibration() != first

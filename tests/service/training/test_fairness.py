@@ -11,7 +11,6 @@ from service.evaluation.actions import Actions
 from service.evaluation.groups import protected_figures
 from service.evaluation.proxies import cramers_v
 from service.training.data import read_training_data
-from service.training.fairness import looks_protected
 from service.training.schemas import TrainingOptions
 from tests.service.support import (
     applicant,
@@ -143,6 +142,24 @@ def test_nothing_that_prices_an_applicant_may_read_one(idle_api, reader):
     assert "'age', which is protected" in refused["detail"]
 
 
-def test_names_that_look_protected():
-    assert all(map(looks_protected, ["SEX", "applicantGender", "date_of_birth", "Age", "MARRIAGE"]))
-    assert not any(map(looks_protected, ["mortgage", "account_age", "Essex", "grace_days", "wage"]))
+def test_a_special_value_is_a_group_apart_and_no_yardstick(api):
+    def with_ages(loans):
+        """Firms have the code, and are nearly all approved. The old seldom are."""
+        for place, loan in enumerate(loans):
+            age = 8888 if place % 10 == 0 else 20 + place % 50
+            loan["features"]["age"] = age
+            loan["costs"] = {"gain": 1000, "loss": 1 if age == 8888 else 9000 if age > 59 else 2000}
+        return loans
+
+    api.store(with_ages(book(1500)))
+    version = api.train(protected=["age"], special_values={"age": {"8888": "Not a person"}})
+    api.decide(*with_ages(new_applications(1500)))
+    monitoring = api.get("/models/default/monitoring")
+    for tested in (version["fairness"][0], monitoring["fairness"][0]):
+        *bands, code = tested["groups"]
+        assert (code["group"], code["is_code"], code["flagged"]) == ("code 8888", True, False)
+        assert (
+            code["adverse_impact_ratio"] > max(each["adverse_impact_ratio"] for each in bands) == 1
+        )
+        assert bands[-1]["group"].endswith("to 69")
+    assert ("adverse_impact", "age") in {(e["kind"], e["subject"]) for e in monitoring["alerts"]}

@@ -12,9 +12,11 @@ from tests.service.support import (
     applicant,
     as_csv,
     book,
+    codes,
     expect,
     refusal,
     run_pipeline,
+    said,
     training_data_of,
 )
 from tests.service.training.money import unlabelled
@@ -141,8 +143,8 @@ def test_under_svm_sign_limits_threshold_the_score(api):
 
 def test_limits_that_can_both_hold_refer_nobody():
     result = trained(limits={"bad_approved": 0.3, "good_declined": 0.5})
-    assert result.rule.limited
-    assert not result.rule.refers
+    assert result.version.rule.limited
+    assert not result.version.rule.refers
 
 
 def test_a_limit_on_the_error_among_decided_refers_the_doubtful():
@@ -160,7 +162,7 @@ def test_baselines_meet_the_version_without_its_limits():
         assert baseline["lead"] == plain.metrics["baselines"][name]["lead"]
         assert "without its policy" in baseline["verdict"]
     assert limited.metrics["savings"] < plain.metrics["savings"]
-    assert [each for each in limited.policy_warnings if "too few to place it well" in each]
+    assert "limit_too_tight" in codes(limited.policy_warnings)
 
 
 def test_a_limit_that_drift_breaks_draws_a_warning():
@@ -169,14 +171,14 @@ def test_a_limit_that_drift_breaks_draws_a_warning():
         loan | {"outcome": "bad"} if loan["application_id"] in tested else loan for loan in LOANS
     ]
     warnings = trained(training_data_of(loans), limits={"bad_approved": 0.1}).policy_warnings
-    assert [each for each in warnings if "bad_approved did not hold" in each]
+    assert "bad_approved did not hold" in said(warnings)
 
 
 def test_duplicates_and_a_useless_reviewer_draw_warnings():
     twice = [loan | {"application_id": None, "applied_at": None} for loan in LOANS[:300] * 2]
     limits = {"bad_approved": 0.3, "confidence": 0.9}
     made = trained(training_data_of(twice), limits=limits, referral={"fee": 1e6})
-    warnings = " ".join(made.warnings + made.policy_warnings)
+    warnings = said(made.warnings + made.policy_warnings)
     assert "the guarantee is void" in warnings
     assert "referring was the cheapest action for none" in warnings
 

@@ -130,7 +130,7 @@ def test_the_three_cost_forms_train_the_same_svm(api):
 def test_costs_move_the_svm_itself():
     def mean_score(loss, costs):
         loans = [loan | {"costs": {"gain": 1, "loss": loss}} for loan in book()]
-        scorer = trained_on(loans, **QUICK, costs=costs).scorer
+        scorer = trained_on(loans, **QUICK, costs=costs).version.scorer
         return scorer.assess(scorer.encoder.encode(training_data_of(loans).columns)).score.mean()
 
     assert mean_score(1, "tempered") - 0.3 > mean_score(30, "tempered")

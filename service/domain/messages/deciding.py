@@ -1,0 +1,55 @@
+"""Notices about a decision, and about what becomes of it."""
+
+MESSAGES = {
+    # An application's values.
+    "unknown_category": (
+        "{subject:feature} is {value:quoted}, a category that this version does not know."
+    ),
+    "outside_range": (
+        "{subject:feature} is {value:number}, outside its training range, {low:number} to "
+        "{high:number}."
+    ),
+    "unseen_missing": "{subject:feature} is missing, which it never was in training.",
+    "unseen_special_value": (
+        "{subject:feature} is {value:number}, a special value that no row had in training."
+    ),
+    "required": "is required; send null if it is unknown",
+    "required.column": "is required; add the column, empty if need be",
+    "unknown_feature": "is not a feature of this version; check its spelling",
+    "unknown_feature.column": (
+        "is not a feature of this version; check its spelling, or name it with the option {@ignore}"
+    ),
+    # Its costs.
+    "rough_costs": "{subject:feature} was not sent, so the estimated costs are rougher.",
+    "no_stake": "The gain and the loss are both 0, so the costs cannot tell the actions apart.",
+    "cost_not_used": "{subject:feature} was not used as the {part}; send that under `costs`.",
+    "other_costs.stated": (
+        "These costs are estimated, but the limits were set with each gain and loss known, so the "
+        "limits may not hold for such applications."
+    ),
+    "other_costs.estimated": (
+        "These costs were sent, but the limits were set with estimated ones, so the limits may not "
+        "hold for such applications."
+    ),
+    "other_costs.size": (
+        "These costs are far outside the range that the limits were set with, so the limits may "
+        "not hold for such applications."
+    ),
+    # A condition without a result, by what the rule then does.
+    "rule_unknown.pass": "The rule {subject!r} was not applied: {cause}.",
+    "rule_unknown.refer": (
+        "The rule {subject!r} could not be checked, so it bars approval: {cause}."
+    ),
+    "rule_unknown.fire": "The rule {subject!r} could not be checked, so it applies: {cause}.",
+    # Afterwards.
+    "review_replaced": "It replaces the review by {reviewer!r}: {decision}.",
+    "not_sealed": "The decisions are stored, but not yet sealed; run `cssvm audit verify`.",
+    "bad_loan_with_profit": "{count:,} of the bad loans made a profit; a loss is negative.",
+    "nothing_held": "Nothing is held on {application_id:quoted}.",
+    "nothing_held.many": "Nothing is held on {application_id:quoted} and more.",
+    "not_rewritten": (
+        "Rewriting a file of this size would stop decisions, so scraps of erased rows may be left "
+        "in it. Run `cssvm vacuum` at a quiet hour."
+    ),
+    "erased": "A message here named an application that has since been erased.",
+}

@@ -1,0 +1,85 @@
+"""Why a request is refused. An error that names no option may be bare text instead."""
+
+MESSAGES = {
+    "invalid_fields": "Correct this: {first:fault}.",
+    "invalid_fields.several": "Correct this and {more} more: {first:fault}.",
+    # Training and revising.
+    "no_costs": "No application has costs; store some, or train with a {@cost_formula}.",
+    "no_costs.row": "there are no costs; store some, or train with a {@cost_formula}",
+    "in_application": "{problem:notice} (application {application_id:quoted})",
+    "conflicting_options.kernel": "{subject:option} needs the kernel {needed}, not {given}",
+    "conflicting_options.not_for": "{subject:option} does not apply to {kind}; leave it out",
+    "conflicting_options.sign": (
+        "with tempered costs the score's sign does not follow the money; leave {@svm.costs} out, "
+        "or use the rule expected_cost"
+    ),
+    "conflicting_options.limits": (
+        "give one or both of {@bad_approved} and {@good_declined}, or {@error_among_decided} alone"
+    ),
+    "conflicting_options.weights": (
+        "A guarantee needs the same weight for all the rows that a limit counts. Leave out "
+        "{@weight_feature}, or the confidence."
+    ),
+    "conflicting_options.allow": "{subject:feature} is in both {@protected} and {@allow}",
+    "conflicting_options.dataset": (
+        "is only for testing a guarantee; give {@policy.limits} a confidence"
+    ),
+    "conflicting_options.erasure": "give either {@application_ids} or before",
+    "reads_protected": "{option:option} reads {subject:quoted}, which is protected",
+    "reads_protected.by_name": (
+        "reads {subject:quoted}, which looks like a protected characteristic. If it is something "
+        "else, name it with the option {@allow} when you train"
+    ),
+    "nothing_to_revise": ("Give a policy, a {@cost_formula}, labels or {@reason_codes} to change."),
+    "limits_unreachable": (
+        "With this data, {@policy.limits} could be {verb} only by referring everyone, or nearly. "
+        "Loosen the limits, or train on {more} applications or on more telling features."
+    ),
+    "limits_unreachable.with_rules": "The rules' declines count as errors too.",
+    "limits_unreachable.by_rules": (
+        "The rules alone decline {declined:,} of {good:,} good applicants ({share:.1%}), which "
+        "breaks the limit on {@good_declined}. Loosen the limit or the rules, or let a rule refer."
+    ),
+    "too_few_for_guarantee": (
+        "Guaranteeing {subject:option} {limit:g} with confidence {confidence:g} needs {needed:,} "
+        "{kind} applications set aside for it. Others must fit and measure the model, so that "
+        "takes about {in_all:,} in all, and there are {found:,}. Import more, or loosen the limit "
+        "or the confidence."
+    ),
+    "too_few_for_guarantee.later": (
+        "Guaranteeing {subject:option} {limit:g} with confidence {confidence:g} needs {needed:,} "
+        "{kind} that neither the fit nor an earlier guarantee has used. {dataset!r} has "
+        "{found:,}. Import later loans, or loosen the limit."
+    ),
+    # Versions.
+    "no_live_version": "{subject!r} has no active version; activate one, or name a version.",
+    "no_live_version.governed": "{subject!r} has no active version; activate one.",
+    "version_blocked": (
+        "Version {version} is blocked by {codes}. Train or revise it again, or else accept each "
+        "code with {@accept}."
+    ),
+    "version_blocked.named": (
+        "Version {version} is blocked by {codes}, so it may only decide a dry run."
+    ),
+    "version_retired": (
+        "Version {version} of {subject!r} was retired, so it can no longer decide or replay. Only "
+        "its record is kept."
+    ),
+    "warnings_not_accepted": (
+        "Version {version} has warnings; read them, and then accept them with {@accept_warnings}."
+    ),
+    # Records.
+    "no_such_job": "There is no job {subject!r}; see {@GET /jobs}.",
+    "no_such_decision": (
+        "There is no decision {subject!r}; search {@GET /decisions} by {@application_id}."
+    ),
+    "reasons_needed": "are needed for a decline, since the applicant must be told why",
+    "reply_erased": (
+        "This request was answered before, and an applicant in it has since been erased. Nothing "
+        "is stored again. Look any others up in {@GET /decisions}."
+    ),
+    "still_retained": (
+        "{what} from after {start}, and CSSVM_RETAIN_MONTHS keeps those for {months} months. "
+        "Nothing was erased. If the law allows it, use {@override_retention}."
+    ),
+}

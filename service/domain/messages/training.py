@@ -1,0 +1,241 @@
+"""Notices about making a version, and about letting it decide."""
+
+MESSAGES = {
+    # Blockers.
+    "leak.feature": (
+        "{subject:feature} alone predicts the outcome almost perfectly, which suggests a leak. "
+        "Exclude it unless it is known when the applicant applies."
+    ),
+    "leak.partial": (
+        "Some values of {subject:feature} occur in {share:.0%} of the bad loans and in next to no "
+        "good one, which suggests a leak. Exclude it unless it is known on applying."
+    ),
+    "leak.cost": (
+        "The {subject} alone predicts the outcome with an AUC of {auc:.2f}, which suggests a leak. "
+        "If it is realised money, the savings are overstated; send it as `misclassification`."
+    ),
+    "no_signal": (
+        "The AUC on the test rows is {auc:.3f}, so the model is hardly better than chance. Train "
+        "on more applications, or with more telling features."
+    ),
+    "drops_safeguard": ("The live version, {live}, has {lost:notice}, and this one does not."),
+    "needs_new_input": (
+        "This version requires {subject:feature}, which callers of the live version, {live}, need "
+        "not send. Applications without it would be refused."
+    ),
+    # What one version has and another lacks. These are parts of other notices.
+    "safeguard.rule": "the rule {subject!r}",
+    "safeguard.changed_rule": "the new form of the rule {subject!r}",
+    "safeguard.limit": "a limit on {subject:option}",
+    "safeguard.guarantee": "a guarantee",
+    "safeguard.protection": "the protection of {subject:feature}",
+    "safeguard.exclusion": "the exclusion of {subject:feature}",
+    "safeguard.option": "{subject:option}",
+    "safeguard.feature_option": "{option:option} for {subject:feature}",
+    "drops_option.training": (
+        "Version {version} was live with {lost:notice}, which this training left out."
+    ),
+    "drops_option.revision": "Version {version} has {lost:notice}, which this revision left out.",
+    "challenge_ended": (
+        "The challenge of version {challenger} was ended, because it lacks {lost:notice}. Version "
+        "{live} now decides every application."
+    ),
+    # Features.
+    "protected_by_name": (
+        "{subject:feature} looks like a protected characteristic, so the model does not see it, "
+        "and is tested for fairness by it. If it is something else, name it with the option "
+        "{@allow}."
+    ),
+    "looks_protected": (
+        "{subject:feature} looks like a protected characteristic, and decisions may depend on it. "
+        "To keep it out of the model and test for unfair treatment, use the option {@protected}."
+    ),
+    "rule_reads_protected": (
+        "The rule {subject!r} reads {feature:feature}, which is protected. Check that the law "
+        "allows it."
+    ),
+    "reversed_effect": (
+        "Applicants default {alone} often where {subject:feature} {rises}, but beside the other "
+        "features it would count the other way. So it has no effect. To let the model use it as it "
+        "finds it, name it with the option {@allow}."
+    ),
+    "held_direction": (
+        "Applicants default {alone} often where {subject:feature} {rises}, so it is held "
+        "{direction}. Beside the other features it mostly points the other way, so it has few "
+        "points. If you know better, set it in {@monotone}."
+    ),
+    "against_evidence.monotone": (
+        "Applicants default {alone} often where {subject:feature} {rises}, but {@monotone} holds "
+        "it {direction}. Check that direction."
+    ),
+    "against_evidence": (
+        "Applicants default {alone} often where {subject:feature} {rises}, but the model then "
+        "finds default {opposite} likely. Related features may explain that. To forbid it, give "
+        "the feature a direction in {@monotone}, which trains a scorecard."
+    ),
+    "free_direction": (
+        "{subject:feature} has no direction, because its effect clearly turns, as in a U. Its "
+        "reason uses no text of yours. To hold it all the same, set it in {@monotone}."
+    ),
+    "unused_special_value": (
+        "No row has the special value {code} in {subject:feature}. If it was imported as missing, "
+        "import the file into a new data set without that option."
+    ),
+    "unused_special_value.anywhere": (
+        "No row has the special value {code} in any number. If it was imported as missing, import "
+        "the file into a new data set without that option."
+    ),
+    # Fairness.
+    "too_few_groups": (
+        "The test rows have under two groups of {subject:feature}, so fairness could not be tested."
+    ),
+    "adverse_impact": (
+        "One group of {subject:feature} has an adverse impact ratio of {ratio:.2f} (95% interval "
+        "{low:.2f} to {high:.2f}), which is below four fifths."
+    ),
+    "adverse_impact.unsure": (
+        "One group of {subject:feature} has an adverse impact ratio of {ratio:.2f} (95% interval "
+        "{low:.2f} to {high:.2f}), which is below four fifths. With so few rows, that may be "
+        "chance."
+    ),
+    "proxy": (
+        "{subject:feature} stands in for {protected:feature}, with a strength of {strength:.2f}. "
+        "The model can tell the groups apart through it."
+    ),
+    # The data and the fit.
+    "extreme_stake": (
+        "Row {row} of the data set has a {subject} of {amount:money}, far above nearly all others. "
+        "The fit takes such a stake at its estimate, and the metrics count it in full. Rows like "
+        "it: {count:,}. If they are mistakes, correct them."
+    ),
+    "not_converged": "The solver did not converge. Lower {@svm.C}, or raise {@svm.max_iter}.",
+    "score_unused": (
+        "In cross-validation the score did not predict outcomes, so the probabilities do not use "
+        "it. Train on more applications, or with other features."
+    ),
+    "near_twins": (
+        "The part 'narrow' has a share of {share:g}, so decisions lean on the outcomes of very "
+        "similar past applicants. Its reasons may then run against common sense, and rows that it "
+        "was trained on flatter it. To do without it, give {@svm.shares} or train a scorecard."
+    ),
+    "erased_loans": (
+        "{count:,} of the training's loans have been erased since. The fit is as it was, and any "
+        "new metrics and limits rest on the others."
+    ),
+    # The test rows.
+    "copied_test_rows": (
+        "{share:.0%} of the test rows equal a training row in features, outcome and cost. If they "
+        "are duplicates, the metrics are too good."
+    ),
+    "copied_test_rows.guarantee": (
+        "{share:.0%} of the test rows equal a training row in features, outcome and cost. If they "
+        "are duplicates, the guarantee is void and the metrics are too good."
+    ),
+    "random_split": "The dates set no latest part apart, so the test rows are a random fifth.",
+    "undated_rows": "{count:,} applications have no date, and were taken for the oldest.",
+    "few_test_rows": "The metrics rest on only {good:,} good and {bad:,} bad applications.",
+    "drift": (
+        "The data shows drift: the bad rate is {latest:.1%} from {since} on, against "
+        "{earlier:.1%} before, and a fit to the earlier rows predicted {predicted:.1%}. "
+        "Probabilities and expected costs may be as far off for new applicants."
+    ),
+    "expected_costs_missed.all": (
+        "Expected costs did not hold on the test rows: the decisions were to cost {expected:money} "
+        "and cost {realised:money}, which is over {errors} standard errors away."
+    ),
+    "expected_costs_missed.largest_tenth": (
+        "Expected costs did not hold on the largest tenth of the test rows: the decisions were to "
+        "cost {expected:money} and cost {realised:money}, which is over {errors} standard errors "
+        "away."
+    ),
+    "no_savings": "On the test rows, one decision for everybody did as well or better.",
+    "no_savings.limits": (
+        "Without limits, on the test rows, one decision for everybody did as well or better."
+    ),
+    "baseline_wins": "A baseline wins. {verdict}",
+    # Limits and referral.
+    "limit_missed": (
+        "The limit on {subject:option} did not hold on the test rows: it is {limit:.1%}, and they "
+        "gave {rate:.1%} (95% interval {low:.1%} to {high:.1%})."
+    ),
+    "limit_too_tight": (
+        "The limit on {subject:option} allows fewer than {errors} errors in {rows:,} applications, "
+        "too few to place it well. New applicants may exceed it by far."
+    ),
+    "none_approved": "None of the test rows was approved.",
+    "many_referred": "{share:.0%} of the test rows were referred.",
+    "none_referred": (
+        "At a fee of {fee:g} and an accuracy of {accuracy:g}, referring was the cheapest action "
+        "for none of the test rows."
+    ),
+    "none_referred.no_accuracy": (
+        "Without {@accuracy} a review counts as a coin toss, so none is ever chosen."
+    ),
+    # Rules and adjustments.
+    "rule_catches_most": "The rule {subject!r} caught {share:.0%} of the test rows.",
+    "rule_often_unknown": (
+        "The rule {subject!r} could not be applied to {share:.0%} of the test rows, as for a "
+        "missing value or a division by zero. Its {@if_unknown} is {if_unknown}."
+    ),
+    "rule_input_optional": (
+        "The rule {subject!r} reads {feature:feature}, which is no input of the model. Callers "
+        "must still send it, or the rule cannot be checked and bars approval."
+    ),
+    "rule_not_measured": (
+        "The rule {subject!r} reads {feature:feature}, which has no value in the data. So it could "
+        "not be measured."
+    ),
+    "rule_never_true.special": (
+        "The rule {subject!r} compares {feature:feature} with its special value {constant}, which "
+        "is always false. Write special({feature}, {constant})."
+    ),
+    "rule_never_true.unseen": (
+        "The rule {subject!r} compares {feature:feature} with {constant:quoted}, which training "
+        "never saw."
+    ),
+    "rule_never_true.fraction": (
+        "The rule {subject!r} compares {feature:feature} with {constant:number}, but its values "
+        "look like fractions. If that is a percentage, write {fraction:number}."
+    ),
+    "rule_misses_spelling": (
+        "The rule {subject!r} does not match {feature:feature} written as {spellings:quoted}, "
+        "because training has that as a category of its own. If it means the same, list it too."
+    ),
+    "adjust_fails": (
+        "{subject:option} fails for {count:,} rows, and /predict will refuse such applications. In "
+        "row {row}, {cause}. To allow for a missing value, write `a if missing(x) else b`."
+    ),
+    "adjust_drastic": (
+        "{@policy.adjust} takes nearly all of the {subject} from {share:.0%} of the rows."
+    ),
+    # Back-tests.
+    "in_training": (
+        "{count:,} of the {rows:,} rows were in the training of version {version}. It does better "
+        "on those than it will on new applicants."
+    ),
+    "only_granted": (
+        "Declined applicants have no outcome. Profit and bad rates are of granted loans only, so "
+        "they say nothing of applicants whom the lender declined."
+    ),
+    "swapped_in_unknown": (
+        "{count:,} applications that only version {version} approves have no outcome. Only the "
+        "expected profit counts them."
+    ),
+    "referral_price": (
+        "A referral by version {version} counts at a fee of {fee:g}, with a reviewer who is right "
+        "{accuracy:.0%} of the time."
+    ),
+    "rule_unknown.backtest": (
+        "For {count:,} applications, a rule of version {version} could not be applied. The first "
+        "was {subject!r}: {cause}."
+    ),
+    "costs_differ": (
+        "The versions give some applications different gains or losses, by formula or by estimate. "
+        "Each one's profits are at its own. The change in profit takes the second's for both, so "
+        "that it comes from the decisions alone."
+    ),
+    "ids_count_once": "An application id that was decided several times counts once.",
+    "applications_skipped": "Applications left out: {count:,}. {first:notice}",
+    "applications_skipped.all": "No application could be decided by both versions. {first:notice}",
+    "application_refused": "Version {version} refuses {application_id}: {cause}.",
+}

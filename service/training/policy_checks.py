@@ -1,0 +1,230 @@
+"""Checking a version's rules and formulas against the data, when the version is made.
+
+These checks are not in the request's schema, since that also reads stored versions' options.
+"""
+
+import ast
+from collections.abc import Collection, Iterator
+from difflib import get_close_matches
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cssvm import reduce_costs
+from service.domain.compiler import matcher
+from service.domain.errors import Fault, invalid
+from service.domain.expressions import EQUALITIES, Comparison, constants_of, feature_name
+from service.domain.formatting import format_number, quote
+from service.domain.formulas import Condition, CostFormula, Expression
+from service.domain.notices import Notice, notice
+from service.domain.number_formats import PERCENT
+from service.domain.overlay import RULE_FIGURES, STAKES, OverlayRule
+from service.domain.spellings import Spellings
+from service.domain.training_data import TrainingData
+from service.domain.values import Value
+from service.ingest.summary import Summary
+from service.training.protection import looks_protected
+from service.training.schemas import TrainingOptions
+
+# An adjustment is drastic if it leaves less than the first share to more rows than the second.
+MIN_KEPT, MAX_DRASTIC = 0.05, 0.5
+# Costs for rows that have none, on which an adjustment is tried.
+EXAMPLE_COSTS = np.array([-1.0, 1.0, 0.0, 0.0])
+# A threshold above 1, and so many times a fraction's 99th percentile, was meant as a percentage.
+FAR_ABOVE = 3
+# Words that people take for constants, and what to write instead.
+NOT_CONSTANTS = {"true": "True", "false": "False", "null": "missing(x)", "none": "missing(x)"}
+
+
+def check_policy(data: TrainingData, summary: Summary, options: TrainingOptions) -> list[Notice]:
+    """Raises if a rule or a formula could never do what was meant. Warns of lesser doubts."""
+    _check_reads_nothing_protected(data, options)
+    checker = _Checker(data, summary)
+    overlay = data.overlay
+    formulas = {f"policy.adjust.{part}": formula for part, formula in overlay.formulas.items()}
+    if options.cost_formula:
+        formulas |= CostFormula(**dict(options.cost_formula)).parts
+    faults = [
+        Fault(None, "policy.rules", f"in the rule {quote(rule.name)}, {problem}")
+        for rule, condition in zip(overlay.rules, overlay.conditions, strict=True)
+        for problem in checker.problems_of_rule(condition)
+    ]
+    faults += [
+        Fault(None, field, problem)
+        for field, formula in formulas.items()
+        for problem in checker.problems(formula)
+    ]
+    if faults:
+        raise invalid(faults)
+    warnings = [
+        warning
+        for rule, condition in zip(overlay.rules, overlay.conditions, strict=True)
+        for warning in checker.doubts(rule, condition)
+    ]
+    return warnings + (_check_adjustments(data) if overlay.adjust else [])
+
+
+def _check_reads_nothing_protected(data: TrainingData, options: TrainingOptions) -> None:
+    """An earlier release's model may have such a feature among its inputs. That stays."""
+    allowed = {*data.types, *(options.allow or ())}
+    faults = [
+        Fault(None, option, notice("reads_protected.by_name", name))
+        for option, names in options.inputs_beside_the_model().items()
+        for name in sorted(names - allowed)
+        if looks_protected(name)
+    ]
+    if faults:
+        raise invalid(faults)
+
+
+class _Checker:
+    def __init__(self, data: TrainingData, summary: Summary) -> None:
+        self._data = data
+        self._summary = summary
+        # The values of each feature that the rules and adjustments read.
+        self._values = {
+            name: [row[name] for row in data.policy_rows if row.get(name) is not None]
+            for name in data.overlay.types
+        }
+
+    def problems(self, expression: Expression) -> list[str]:
+        """Those that a rule and a formula can both have."""
+        if unknown := list(self._unknown_names(expression)):
+            return unknown
+        if number := expression.split_number():
+            return [
+                f"the comma in {number} makes two numbers of it; write one number without a comma, "
+                "or put a space after the comma"
+            ]
+        return [
+            "text is compared by order, which a category does not have; list the values, as in "
+            "grade in ('D', 'E')"
+            for link in expression.comparisons()
+            if self._orders_text(link, expression.figures)
+        ][:1]
+
+    def problems_of_rule(self, condition: Condition) -> list[str]:
+        if problems := self.problems(condition):
+            return problems
+        examples = {name: self._example(name) for name in condition.inputs}
+        try:
+            condition.check_types(examples, dict.fromkeys(RULE_FIGURES, 0.5))
+        except ValueError as problem:
+            return [str(problem)]
+        return [
+            f"{quote(name)} is a fraction, so compare it with {format_number(constant / 100)} for "
+            f"{format_number(constant)}%"
+            for name, constant in self._percentages(condition)
+            if name not in self._values or self._summary.rules[name].unit == PERCENT
+        ]
+
+    def doubts(self, rule: OverlayRule, condition: Condition) -> Iterator[Notice]:
+        for name in sorted(condition.inputs):
+            if not self._values[name]:
+                yield notice("rule_not_measured", rule.name, feature=name)
+            if name not in self._data.types and rule.if_unknown != "pass":
+                yield notice("rule_input_optional", rule.name, feature=name)
+        for name, constant in self._percentages(condition):
+            figures = {"constant": constant, "fraction": constant / 100}
+            yield notice("rule_never_true.fraction", rule.name, feature=name, **figures)
+        for link in condition.comparisons():
+            for name, constants in _feature_and_constants(link, RULE_FIGURES):
+                if isinstance(link.operator, EQUALITIES):
+                    yield from self._doubts_of_equality(rule, name, constants)
+
+    def _doubts_of_equality(
+        self, rule: OverlayRule, name: str, constants: list[Value]
+    ) -> Iterator[Notice]:
+        overlay = self._data.overlay
+        seen = set(self._values[name])
+        spellings = overlay.spellings.get(name) or Spellings.guessed_from(constants)
+        for constant in constants:
+            about = {"feature": name, "constant": constant}
+            is_text = overlay.types[name] == "category" or isinstance(constant, str)
+            if constant in overlay.codes.get(name, ()):
+                yield notice("rule_never_true.special", rule.name, **about)
+            elif is_text and seen and not any(map(matcher([constant], spellings), seen)):
+                yield notice("rule_never_true.unseen", rule.name, **about)
+        if missed := sorted(spellings.not_meant_by(constants)):
+            yield notice("rule_misses_spelling", rule.name, feature=name, spellings=missed)
+
+    def _unknown_names(self, expression: Expression) -> Iterator[str]:
+        known = [*self._summary.types, *self._summary.ignored]
+        for name in sorted(expression.inputs.difference(known)):
+            if name.lower() in NOT_CONSTANTS:
+                yield f"write {NOT_CONSTANTS[name.lower()]} for {name}"
+            elif close := get_close_matches(name, known, 1):
+                yield f"{quote(name)} is not a feature of the data set; did you mean {close[0]!r}"
+            else:
+                yield f"{quote(name)} is not a feature of the data set; if it is text, quote it"
+
+    def _orders_text(self, link: Comparison, figures: Collection[str]) -> bool:
+        def is_text(side: ast.expr) -> bool:
+            if name := feature_name(side, figures):
+                return self._summary.types.get(name) == "category"
+            return isinstance(side, ast.Constant) and isinstance(side.value, str)
+
+        is_order = not isinstance(link.operator, EQUALITIES)
+        return is_order and is_text(link.left) and is_text(link.right)
+
+    def _percentages(self, condition: Condition) -> Iterator[tuple[str, float]]:
+        """Each fraction that is compared with what can only be a percentage, and that number."""
+        for link in condition.comparisons():
+            for name, constants in _feature_and_constants(link, ()):
+                numbers = [each for each in constants if type(each) in (int, float)]
+                yield from ((name, each) for each in numbers if each >= self._beyond_reach(name))
+
+    def _beyond_reach(self, name: str) -> float:
+        """The least threshold that a fraction cannot be meant to reach. Infinite for all else."""
+        if name not in self._values:
+            return 1 if name == "probability_bad" else np.inf
+        if self._summary.types.get(name) != "number" or not self._values[name]:
+            return np.inf
+        values = np.array(self._values[name], float)
+        values = values[~np.isin(values, self._data.overlay.codes.get(name, []))]
+        usual = np.quantile(values, 0.99) if len(values) else np.inf
+        is_fraction = self._summary.rules[name].unit == PERCENT or (
+            usual <= 1 and (values % 1).any()
+        )
+        return max(2, FAR_ABOVE * usual) if is_fraction else np.inf
+
+    def _example(self, name: str) -> Value:
+        """A value of the same type, on which to try a rule."""
+        if not self._values[name]:
+            return None
+        if self._summary.types[name] == "number":
+            return 1.5
+        return "true" if self._data.overlay.spellings[name].is_boolean else "A"
+
+
+def _feature_and_constants(
+    link: Comparison, figures: Collection[str]
+) -> Iterator[tuple[str, list]]:
+    """One pair if the link compares a name with constants, and else none."""
+    for one, other in ((link.left, link.right), (link.right, link.left)):
+        name = feature_name(one, figures)
+        constants = constants_of(other)
+        if name and constants:
+            yield name, constants
+
+
+def _check_adjustments(data: TrainingData) -> list[Notice]:
+    adjusted, errors = data.overlay.adjusted(data.costs_or(EXAMPLE_COSTS), data.policy_rows)
+    warnings = list(_drastic_adjustments(data.costs[data.quoted], adjusted[data.quoted]))
+    if not errors:
+        return warnings
+    row, error = next(iter(errors.items()))
+    if len(errors) == len(data):
+        raise invalid([Fault(None, error.field, f"works for no application: {error}")])
+    first = {"row": data.places[row], "cause": str(error)}
+    return [*warnings, notice("adjust_fails", error.field, count=len(errors), **first)]
+
+
+def _drastic_adjustments(before: NDArray, after: NDArray) -> Iterator[Notice]:
+    """Such as 0.8 where 0.8 * gain was meant."""
+    if not len(before):
+        return
+    shares = (reduce_costs(after) < MIN_KEPT * reduce_costs(before)).mean(axis=0)
+    for part, share in zip(STAKES, shares, strict=True):
+        if share > MAX_DRASTIC:
+            yield notice("adjust_drastic", part, share=share)
