@@ -9,6 +9,7 @@ from cssvm.scoring.calibration import Calibration
 from cssvm.scoring.cost_model import CostModel
 from cssvm.scoring.effects import Effects
 from cssvm.scoring.encoder import (
+    BOOLEAN_LETTERS,
     BOOLEANS,
     Category,
     Columns,
@@ -28,6 +29,7 @@ from cssvm.scoring.svm import Svm
 
 __all__ = [
     "BOOLEANS",
+    "BOOLEAN_LETTERS",
     "KERNELS",
     "MIN_ROWS_TO_NAME",
     "Assessment",

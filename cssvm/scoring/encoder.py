@@ -23,6 +23,8 @@ VALUES_AT_ONCE = 100_000
 # Ranks are uniform, and this gives them a variance of 1.
 RANK_SCALE = np.sqrt(12)
 BOOLEANS = {"false": False, "no": False, "0": False, "true": True, "yes": True, "1": True}
+# Alone, such a letter may be any code. These pairs are false and true.
+BOOLEAN_LETTERS = (("n", "y"), ("f", "t"))
 
 
 def boolean_levels(levels: Iterable[str | None]) -> tuple[str, str] | None:
@@ -30,6 +32,9 @@ def boolean_levels(levels: Iterable[str | None]) -> tuple[str, str] | None:
     given = {level for level in levels if level is not None}
     if given and given <= {"false", "true"}:
         return "false", "true"
+    in_order = sorted(given, key=str.lower)
+    if tuple(map(str.lower, in_order)) in BOOLEAN_LETTERS:
+        return in_order[0], in_order[1]
     by_truth = {BOOLEANS.get(level.lower()): level for level in given}
     is_boolean = len(given) == 2 and by_truth.keys() == {False, True}
     return (by_truth[False], by_truth[True]) if is_boolean else None

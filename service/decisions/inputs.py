@@ -101,6 +101,8 @@ def _read_column(
     rule = artefact.rules.get(name)
     if rule and rule.type == "number" and not rule.codes and {*map(type, sent)} <= PLAIN_NUMBERS:
         return sent
+    if rule and reading == 2:
+        rule = rule.without_letters()
 
     @lru_cache(None, typed=True)  # by type, since True == 1
     def read(value: Value) -> tuple[Value, Notice | None]:

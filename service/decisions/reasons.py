@@ -32,7 +32,7 @@ OUT_OF_RANGE = "out_of_range"
 TOO_LITTLE_KNOWN = "Too much of the application was left empty to assess it."
 NO_LOSS = "The loss on default is given as 0, unlike that of any past loan."
 FAR_OUTSIDE = "is far outside the range of past applications."
-BOOLEAN_WORDS = {"true": "yes", "false": "no"}
+YES_OR_NO = {"true": "yes", "false": "no"}
 WORDS_BY_DIRECTION = {-1: "is too low", 0: "counts against the application", 1: "is too high"}
 
 
@@ -210,7 +210,7 @@ def _feature_reason(artefact: Artefact, name: str, value: Value, direction: int)
     elif own.text and (isinstance(value, str) or own.side * direction >= 0):
         text = own.text
     elif isinstance(value, str):
-        text = f"{label} ({BOOLEAN_WORDS.get(value) or _plain(value)}) {WORDS_BY_DIRECTION[0]}."
+        text = f"{label} ({YES_OR_NO.get(value) or _plain(value)}) {WORDS_BY_DIRECTION[0]}."
     else:
         text = f"{label} ({value:.12g}) {WORDS_BY_DIRECTION[direction]}."
     return _reason(name, value, text, own.code)

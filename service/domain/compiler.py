@@ -127,7 +127,7 @@ class _Compiler:
             case ast.BoolOp():
                 return self._and_or(node)
             case ast.Compare():
-                return _all_in_turn([self._comparison(link) for link in links_of(node)])
+                return self._chain(node)
         raise AssertionError(f"Parsed allows no {type(node).__name__}")
 
     def _read(self, name: str) -> Compiled:
@@ -174,9 +174,14 @@ class _Compiler:
         operands = [self.value(each) for each in arguments]
         failed = Unknown("arithmetic", features_in(whole, self.figures))
         by_zero = Unknown("division", features_in((arguments or [whole])[-1], self.figures))
+        stops_at_unknown = self.vocabulary.is_literal
 
         def applied(features: Values, figures: Values) -> Any:
-            values = [operand(features, figures) for operand in operands]
+            values = []
+            for operand in operands:
+                values.append(value := operand(features, figures))
+                if stops_at_unknown and isinstance(value, Unknown):
+                    break
             if Unknown in map(type, values):
                 return _least_excusable(values)
             try:
@@ -229,6 +234,14 @@ class _Compiler:
             return partial(_three_valued, tests, settling)
         return partial(_first_settling, tests, [self.value(part) for part in node.values], settling)
 
+    def _chain(self, node: ast.Compare) -> Compiled:
+        links = [self._comparison(link) for link in links_of(node)]
+        if len(links) == 1:
+            return links[0]
+        if self.is_condition and not self.vocabulary.is_literal:
+            return partial(_three_valued, links, False)
+        return partial(_all_in_turn, links)
+
     def _comparison(self, link: Comparison) -> Compiled:
         if not isinstance(link.operator, EQUALITIES):
             order = ORDERS[type(link.operator)]
@@ -250,15 +263,12 @@ class _Compiler:
 
     def _among_constants(self, link: Comparison) -> Compiled | None:
         """For a feature against constants, which become a set. None for any other comparison."""
-        if self.vocabulary.is_literal:
+        found = link.name_and_constants(self.figures)
+        if found is None or self.vocabulary.is_literal:
             return None
-        for one, other in ((link.left, link.right), (link.right, link.left)):
-            name = feature_name(one, self.figures)
-            constants = constants_of(other)
-            if name and constants is not None:
-                matches = matcher(constants, self._spellings(name, constants))
-                return partial(_test_if_known, matches, self._read(name))
-        return None
+        name, constants = found
+        matches = matcher(constants, self._spellings(name, constants))
+        return partial(_test_if_known, matches, self._read(name))
 
     def _spellings(self, name: str, constants: Collection[Value]) -> Spellings:
         return self.vocabulary.spellings.get(name) or Spellings.guessed_from(constants)
@@ -301,17 +311,13 @@ def _negated(truth: Compiled) -> Compiled:
     return partial(_test_if_known, operator.not_, truth)
 
 
-def _all_in_turn(links: list[Compiled]) -> Compiled:
-    """A chain of comparisons stops at the first that is false or unknown."""
-
-    def chain(features: Values, figures: Values) -> bool | Unknown:
-        for link in links:
-            holds = link(features, figures)
-            if holds is not True:
-                return holds
-        return True
-
-    return links[0] if len(links) == 1 else chain
+def _all_in_turn(links: list[Compiled], features: Values, figures: Values) -> bool | Unknown:
+    """It stops at the first that is false or unknown."""
+    for link in links:
+        holds = link(features, figures)
+        if holds is not True:
+            return holds
+    return True
 
 
 def _three_valued(
@@ -368,6 +374,6 @@ def _literally_equal(left: Any, right: Any) -> bool:
 
 def _loosely_equal(tolerance: float, left: Any, right: Any) -> bool:
     if isinstance(left, str) or isinstance(right, str):
-        plain = Spellings()
-        return plain.keys([left]) == plain.keys([right])
+        spellings = Spellings(is_boolean=bool in (type(left), type(right)))
+        return spellings.keys([left]) == spellings.keys([right])
     return math.isclose(left, right, rel_tol=tolerance)

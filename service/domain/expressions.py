@@ -57,6 +57,22 @@ class Comparison(NamedTuple):
     operator: ast.cmpop
     right: ast.expr
 
+    def name_and_constants(self, figures: Collection[str]) -> tuple[str, list[Any]] | None:
+        """None unless it compares a feature with a constant, or with a list of them."""
+        for one, other in ((self.left, self.right), (self.right, self.left)):
+            name = feature_name(one, figures)
+            constants = constants_of(other)
+            if name and constants is not None:
+                return name, constants
+        return None
+
+    def caps_at(self, bound: float) -> bool:
+        """Whether it holds the other side below that number, as `x <= 1` does below 1."""
+        is_less = isinstance(self.operator, ast.Lt | ast.LtE)
+        is_greater = isinstance(self.operator, ast.Gt | ast.GtE)
+        upper = self.right if is_less else self.left
+        return (is_less or is_greater) and constants_of(upper) == [bound]
+
 
 class Parsed:
     """Features are named bare, or as feature("Loan amount").

@@ -4,7 +4,7 @@ A rule is data. `InputRule.read` applies it to one value, and `ingest.columns` t
 """
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -95,6 +95,11 @@ class InputRule:
         levels = self.booleans
         booleans = {word: levels[truth] for word, truth in BOOLEANS.items()} if levels else {}
         return booleans | {(as_category(each) or "").lower(): None for each in self.missing}
+
+    def without_letters(self) -> Self:
+        """As before reading 3, when a category of Y and N was no boolean."""
+        is_in_letters = self.booleans and self.booleans[0].lower() not in BOOLEANS
+        return replace(self, booleans=None) if is_in_letters else self
 
     def check_unit(self, cell: str, number: float, unit: str, largest: float) -> Notice | None:
         """Warns or raises if numbers up to `largest` in `unit` may be on another scale."""

@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Self
 
+from cssvm.scoring import BOOLEAN_LETTERS, BOOLEANS
 from service.domain.values import Value, as_category
 
-TRUE_WORDS = ("true", "yes", "y", "t", "1")
-FALSE_WORDS = ("false", "no", "n", "f", "0")
-BOOLEAN_WORDS = dict.fromkeys(TRUE_WORDS, "true") | dict.fromkeys(FALSE_WORDS, "false")
-# Without training's levels, the others may as well be grades or counts.
+TRUTH_OF = BOOLEANS | {pair[truth]: truth for pair in BOOLEAN_LETTERS for truth in (False, True)}
+BOOLEAN_WORDS = {word: "true" if truth else "false" for word, truth in TRUTH_OF.items()}
+# The others may as well be grades or counts.
 PLAINLY_BOOLEAN = {"true", "yes", "y", "false", "no", "n"}
 
 
@@ -22,14 +22,15 @@ class Spellings:
     is_boolean: bool = False
     # Levels that training had beside another with the same `key`. They stay apart.
     distinct: frozenset[str] = frozenset()
+    # Without training's levels, only the plainly boolean words are taken for one value.
+    is_guess: bool = False
 
     @classmethod
     def of(cls, levels: Iterable[str | None], constants: Collection[Value]) -> Self:
         """It keeps only the levels that a formula's `constants` could match."""
         given = {level for level in levels if level is not None}
-        booleans = sum(level.casefold() in BOOLEAN_WORDS for level in given)
-        loose = cls(is_boolean=2 * booleans > len(given))
-        if booleans == len(given):
+        loose = cls(is_boolean=_are_boolean(given))
+        if loose.is_boolean and all(level.casefold() in BOOLEAN_WORDS for level in given):
             return loose
         counts = Counter(map(loose.key, given))
         shared = {key for key in loose.keys(constants) if counts[key] > 1}
@@ -39,12 +40,14 @@ class Spellings:
     @classmethod
     def guessed_from(cls, constants: Collection[Value]) -> Self:
         """For a feature whose levels are not known."""
-        return cls(is_boolean=not cls().keys(constants).isdisjoint(PLAINLY_BOOLEAN))
+        return cls(is_boolean=cls().keys(constants) <= PLAINLY_BOOLEAN, is_guess=True)
 
     def key(self, level: str) -> str:
         """The same for all spellings of one value."""
         folded = level.casefold()
-        return BOOLEAN_WORDS.get(folded, folded) if self.is_boolean else folded
+        if not self.is_boolean or (self.is_guess and folded not in PLAINLY_BOOLEAN):
+            return folded
+        return BOOLEAN_WORDS.get(folded, folded)
 
     def keys(self, constants: Iterable[Value]) -> set[str]:
         return {self.key(level) for level in map(as_category, constants) if level}
@@ -58,6 +61,15 @@ class Spellings:
             for level in self.distinct - written
             if self.key(level) not in self.keys(written - self.distinct)
         }
+
+
+def _are_boolean(levels: set[str]) -> bool:
+    """Most must be words for true or false. But F beside N, with no word for true, is a code."""
+    folded = {level.casefold() for level in levels}
+    words = folded & BOOLEAN_WORDS.keys()
+    has_one_truth = len({BOOLEAN_WORDS[word] for word in words}) == 1
+    are_codes = has_one_truth and len(words) > 1 and not words <= PLAINLY_BOOLEAN
+    return 2 * len(words) > len(folded) and not are_codes
 
 
 class KnownLevels:

@@ -38,6 +38,12 @@ class TrainingData(Table):
     def policy_rows(self) -> list[Values]:
         return [] if self.overlay_features is None else self.overlay_features.tolist()
 
+    def adjusted_costs(self) -> NDArray:
+        """Each row's four costs after the policy's `adjust`. A row without any gets the median."""
+        gain, loss = np.nanmedian(self.stakes(), axis=0)
+        costs = self.costs_or(np.array([-gain, loss, 0, 0]))
+        return self.overlay.adjusted(costs, self.policy_rows)[0]
+
     def every_feature(self) -> dict[str, tuple[FeatureType, NDArray]]:
         """The hidden ones too."""
         hidden = () if self.hidden is None else self.hidden.T

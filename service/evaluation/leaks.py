@@ -1,8 +1,11 @@
 """Finding features and costs that give the outcome away, and test rows that repeat others."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpy.typing import NDArray
 
+from cssvm import reduce_costs
 from service.domain.notices import Notice, notice
 from service.domain.training_data import TrainingData
 
@@ -29,8 +32,12 @@ def leaks(data: TrainingData) -> list[Notice]:
 
 
 def cost_leaks(data: TrainingData) -> list[Notice]:
-    aucs = cost_aucs(data).items()
-    return [notice("leak.cost", name, auc=auc) for name, auc in aucs if auc >= SUSPECT_AUC]
+    """Before or after the policy's adjustment."""
+    aucs = cost_aucs(data)
+    if data.overlay.adjust:
+        adjusted = cost_aucs(replace(data, costs=data.adjusted_costs()))
+        aucs = {name: max(auc, aucs.get(name, 0)) for name, auc in adjusted.items()}
+    return [notice("leak.cost", name, auc=auc) for name, auc in aucs.items() if auc >= SUSPECT_AUC]
 
 
 def copied_share(data: TrainingData, test: NDArray) -> float:
@@ -49,7 +56,7 @@ def leaking_features(data: TrainingData) -> list[str]:
 
 
 def cost_aucs(data: TrainingData) -> dict[str, float]:
-    good, (gains, losses) = data.good[data.quoted], data.stakes()[data.quoted].T
+    good, (gains, losses) = data.good[data.quoted], reduce_costs(data.costs[data.quoted]).T
     if min(good.sum(), (~good).sum()) < MIN_ROWS_PER_CLASS:
         return {}
     return {"gain": _ranking_auc(gains, good), "loss": _ranking_auc(losses, good)}

@@ -26,7 +26,8 @@ def training_warnings(
     converged: bool,
     calibration: Calibration,
 ) -> list[Notice]:
-    warnings = leaks(data) + no_signal(metrics, data.take(split.test)) + _extreme_stakes(data)
+    outcomes = np.bincount(data.good[split.test], minlength=2)
+    warnings = leaks(data) + no_signal(metrics["auc"], outcomes.min()) + _extreme_stakes(data)
     if not converged:
         warnings.append(notice("not_converged"))
     if not calibration.score:
@@ -42,21 +43,20 @@ def training_warnings(
     return warnings + baseline_warnings(metrics["baselines"])
 
 
-def no_signal(metrics: dict[str, Any], test: TrainingData) -> list[Notice]:
-    """On fewer rows, a low AUC may be chance."""
-    has_enough = np.bincount(test.good, minlength=2).min() >= MIN_ROWS_TO_TRUST
-    is_weak = has_enough and metrics["auc"] < MIN_AUC
-    return [notice("no_signal", auc=metrics["auc"])] if is_weak else []
+def no_signal(auc: float, rarer_outcomes: int) -> list[Notice]:
+    """On fewer test rows of either outcome, a low AUC may be chance."""
+    is_weak = rarer_outcomes >= MIN_ROWS_TO_TRUST and auc < MIN_AUC
+    return [notice("no_signal", auc=auc)] if is_weak else []
 
 
 def _extreme_stakes(data: TrainingData) -> list[Notice]:
-    """It gives no id, which could never be removed from a version's record."""
+    """It gives no id or amount, which are the applicant's own."""
     extreme = np.argwhere(data.extreme_stakes())
     if not len(extreme):
         return []
     row, part = extreme[0]
-    found = {"row": data.places[row], "amount": data.stakes()[row, part]}
-    return [notice("extreme_stake", ("gain", "loss")[part], count=len(set(extreme[:, 0])), **found)]
+    count = len(set(extreme[:, 0]))
+    return [notice("extreme_stake", ("gain", "loss")[part], count=count, row=data.places[row])]
 
 
 def _expected_cost_warnings(reliability: dict[str, Any]) -> list[Notice]:

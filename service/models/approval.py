@@ -9,7 +9,7 @@ from service.access.keys import Caller, Scope
 from service.domain.errors import Conflict, Fault, Forbidden, NotFound, invalid
 from service.domain.notices import notice
 from service.models import versions
-from service.models.blockers import check_accepted, codes_of, current_blockers
+from service.models.blockers import check_accepted, codes_of, current_blockers, unaccepted_blockers
 from service.models.challenges import current_challenge, record_challenge
 from service.models.safeguards import lost_safeguards, outdated_rules
 from service.models.schemas import Activation, ActivationRequest, Challenge, ChallengeRequest
@@ -47,7 +47,7 @@ class Approver:
     def set_challenger(
         self, connection: Connection, name: str, request: ChallengeRequest
     ) -> Challenge:
-        """Setting the same version and share again changes nothing."""
+        """Setting the same version and share again changes nothing, unless it accepts more."""
         model, number = versions.find_model(connection, name, lock=True), request.version
         versions.check_can_decide(connection, model, number)
         if model.active_version is None:
@@ -57,7 +57,8 @@ class Approver:
         self._check(connection, name, number, request)
         check_accepted(connection, model, number, request.accept)
         blockers = current_blockers(connection, model, number)
-        if (model.challenger_version, model.challenger_share) != (number, request.share):
+        is_change = (model.challenger_version, model.challenger_share) != (number, request.share)
+        if is_change or unaccepted_blockers(connection, model, number):
             by, accepted = self.caller.name, codes_of(blockers)
             record_challenge(connection, name, number, request.share, by, request.reason, accepted)
         return get_challenger(connection, name).with_notices(blockers)

@@ -42,6 +42,8 @@ from service.models.stored_svms import Stored, read_model, write_model
 from service.models.training_range import TrainingRange
 
 FORMAT = 8
+# From this format on, a version was judged for blockers and for reversed effects.
+FIRST_SAFE_FORMAT = 8
 MANIFEST = "manifest.json"
 
 

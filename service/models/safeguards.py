@@ -90,9 +90,11 @@ def needed_inputs(record: Record) -> NeededInputs:
     return NeededInputs(always, always | (CostFormula(**formula).inputs if formula else set()))
 
 
-def _rules(options: Record) -> dict[str, tuple[str, str]]:
-    rules = options["policy"].get("rules") or ()
-    return {rule["name"]: (rule["when"], rule["then"]) for rule in rules}
+def _rules(options: Record) -> dict[str, tuple[str, str, str]]:
+    return {
+        rule["name"]: (rule["when"], rule["then"], rule.get("if_unknown") or "refer")
+        for rule in options["policy"].get("rules") or ()
+    }
 
 
 def _limits(options: Record) -> set[str]:

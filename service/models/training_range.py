@@ -71,8 +71,5 @@ def count_missing(columns: Columns, names: Sequence[str]) -> NDArray:
 
 def _has_zero_loss(data: TrainingData) -> bool:
     """Before or after the policy's adjustment."""
-    stakes = data.stakes()
-    gain, loss = np.nanmedian(stakes, axis=0)
-    costs = data.costs_or(np.array([-gain, loss, 0, 0]))
-    adjusted, _ = data.overlay.adjusted(costs, data.policy_rows)
-    return bool((stakes[:, 1] == 0).any() or (adjusted[:, 1] == adjusted[:, 3]).any())
+    adjusted = data.adjusted_costs()
+    return bool((data.stakes()[:, 1] == 0).any() or (adjusted[:, 1] == adjusted[:, 3]).any())

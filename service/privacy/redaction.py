@@ -41,7 +41,8 @@ class Redaction:
         if not self.ids.isdisjoint(_ids_in(found.parameters)):
             return notice("erased")
         quoted = found.parameters.get("value")
-        own = self._values.get(found.subject or "", set())
+        feature = found.parameters.get("feature") or found.subject or ""
+        own = self._values.get(feature, set())
         if (kept := _unless_among(own, quoted)) != quoted:
             return found.with_parameters(found.parameters | {"value": kept})
         return found

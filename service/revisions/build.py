@@ -18,11 +18,12 @@ from service.domain.training_data import TrainingData
 from service.evaluation.effects import ROWS, describe_effects, effects_of
 from service.evaluation.evaluate import evaluate
 from service.evaluation.held_out import HeldOutScores
-from service.evaluation.leaks import cost_leaks
+from service.evaluation.leaks import cost_leaks, leaks
 from service.evaluation.limits import policy_warnings
+from service.evaluation.training_warnings import no_signal
 from service.jobs.queue import Claim, read_file
 from service.models.artefacts import Artefact
-from service.models.manifest import pack
+from service.models.manifest import FIRST_SAFE_FORMAT, pack
 from service.models.metrics import Metrics
 from service.models.record import VersionRecord
 from service.models.registry import Registry
@@ -39,7 +40,6 @@ from service.training.data import read_training_data
 from service.training.fairness import fairness_warnings
 from service.training.policy_checks import check_policy
 from service.training.record import policy_record, warnings_record
-from service.training.schemas import TrainingOptions
 
 # What a revision's record takes from its parent's unchanged.
 INHERITED = {
@@ -157,15 +157,24 @@ def _dropped_options(connection: Connection, parent: Version, record: Record) ->
 
 
 def _warnings_of_the_fit(plan: Plan, data: TrainingData) -> list[Notice]:
-    """The parent's. But a new cost formula may leak where the old one did not, or the reverse."""
+    """The parent's. But new costs may leak where the old ones did not, or the reverse."""
     parent = plan.parent
-    if parent.policy_warnings is None:  # an early release did not set them apart
-        policy = Policy(**parent.options["policy"])
-        again = {each.text for each in policy_warnings(policy, dict(parent.metrics), data)}
-        inherited = [each for each in parent.notices if each.text not in again]
-    else:  # they come last
-        inherited = parent.notices[: len(parent.notices) - len(parent.policy_warnings)]
-    if plan.options.cost_formula == TrainingOptions(**parent.options).cost_formula:
-        return inherited
-    others = [each for each in inherited if each.key != "leak.cost"]
-    return others + cost_leaks(data)
+    # Those of the policy come last.
+    inherited = parent.notices[: len(parent.notices) - len(parent.policy_warnings or ())]
+    if parent.artefact_format < FIRST_SAFE_FORMAT:
+        return _with_blockers_judged(parent, inherited, data)
+    return [each for each in inherited if each.key != "leak.cost"] + cost_leaks(data)
+
+
+def _with_blockers_judged(
+    parent: Version, inherited: list[Notice], data: TrainingData
+) -> list[Notice]:
+    """An earlier release's warnings have no codes, so only their texts show which are repeats."""
+    metrics = parent.metrics
+    bad = round(metrics["rows"] * (metrics["bad_rate"] or 0))
+    blockers = leaks(data) + no_signal(metrics["auc"] or 1, min(bad, metrics["rows"] - bad))
+    repeats = list(blockers)
+    if parent.policy_warnings is None:  # the first release did not set them apart
+        repeats += policy_warnings(Policy(**parent.options["policy"]), dict(metrics), data)
+    texts = {each.text for each in repeats}
+    return blockers + [each for each in inherited if each.text not in texts]

@@ -19,6 +19,7 @@ from service.evaluation.deciding import assess_rows
 from service.evaluation.held_out import HeldOutScores
 from service.evaluation.splits import hold_out
 from service.models.artefacts import Artefact
+from service.models.manifest import FIRST_SAFE_FORMAT
 from service.models.schemas import Version
 from service.models.training_range import TrainingRange
 from service.training.fitting import estimator, fit
@@ -108,7 +109,7 @@ class Refits:
         scaling = None if "shares" in parameters["chosen"] else "even"
         chosen = {"scaling": scaling, "tilt": 1.0, **parameters["chosen"]}
         chosen["weighting"] = parameters.get("costs", "exact")
-        if not self.served.without_effect:  # as in every version of an earlier release
+        if self.root.artefact_format < FIRST_SAFE_FORMAT:
             chosen["drop_reversed"] = None
         model.set_params(**{name: chosen[name] for name in chosen.keys() & model.get_params()})
         return fit(model, rows, lambda _: None)

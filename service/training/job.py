@@ -3,21 +3,21 @@
 from dataclasses import replace
 from typing import Any, cast
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, Row
 
 from service.jobs.kinds import JobKind
 from service.jobs.queue import Claim, store_file
 from service.models.approval import make_live
 from service.models.blockers import blockers_beside_live
 from service.models.record import VersionRecord
-from service.models.versions import NewVersion, add_version, lock_or_add_model
+from service.models.versions import NewVersion, add_version, lock_or_add_model, stored_record
 from service.settings import Settings
 
 
 def store_version(connection: Connection, claim: Claim, new: NewVersion) -> dict[str, Any]:
-    """Store the version. It goes live on request, or if it is the model's first and converged.
+    """Store the version. It goes live on request, or if it converged and is the model's first.
 
-    One with blockers does neither.
+    One with blockers does neither, and does not count as the first.
     """
     model = lock_or_add_model(connection, claim.model)
     blockers = [each.to_stored() for each in blockers_beside_live(connection, model, new.record)]
@@ -28,13 +28,19 @@ def store_version(connection: Connection, claim: Claim, new: NewVersion) -> dict
     ended = {"version": number, "blockers": blockers}
 
     asked = claim.request.get("activate")
-    by_default = asked is None and number == 1 and new.record["convergence"]["converged"]
+    is_first = _follows_only_blocked(connection, model, number)
+    by_default = asked is None and is_first and new.record["convergence"]["converged"]
     # The job may have been queued before governed mode was switched on.
     if blockers or not (asked or by_default) or Settings().governed:
         return ended
     reason = "The model's first version" if by_default else f"Requested with the {claim.kind}"
     activation = make_live(connection, model.name, number, claim.created_by, reason)
     return ended | {"notices": [each.to_stored() for each in activation.notices]}
+
+
+def _follows_only_blocked(connection: Connection, model: Row, number: int) -> bool:
+    earlier = (stored_record(connection, model.name, each) for each in range(1, number))
+    return model.active_version is None and all(record.get("blockers") for record in earlier)
 
 
 TRAINING = JobKind("training", run="service.training.build:build_version", store=store_version)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from cssvm import reduce_costs
 from service.domain.compiler import matcher
 from service.domain.errors import Fault, invalid
-from service.domain.expressions import EQUALITIES, Comparison, constants_of, feature_name
+from service.domain.expressions import EQUALITIES, Comparison, feature_name
 from service.domain.formatting import format_number, quote
 from service.domain.formulas import Condition, CostFormula, Expression
 from service.domain.notices import Notice, notice
@@ -128,9 +128,9 @@ class _Checker:
             figures = {"constant": constant, "fraction": constant / 100}
             yield notice("rule_never_true.fraction", rule.name, feature=name, **figures)
         for link in condition.comparisons():
-            for name, constants in _feature_and_constants(link, RULE_FIGURES):
-                if isinstance(link.operator, EQUALITIES):
-                    yield from self._doubts_of_equality(rule, name, constants)
+            found = link.name_and_constants(RULE_FIGURES)
+            if found and isinstance(link.operator, EQUALITIES):
+                yield from self._doubts_of_equality(rule, *found)
 
     def _doubts_of_equality(
         self, rule: OverlayRule, name: str, constants: list[Value]
@@ -146,7 +146,7 @@ class _Checker:
             elif is_text and seen and not any(map(matcher([constant], spellings), seen)):
                 yield notice("rule_never_true.unseen", rule.name, **about)
         if missed := sorted(spellings.not_meant_by(constants)):
-            yield notice("rule_misses_spelling", rule.name, feature=name, spellings=missed)
+            yield notice("rule_misses_spelling", rule.name, feature=name, value=missed)
 
     def _unknown_names(self, expression: Expression) -> Iterator[str]:
         known = [*self._summary.types, *self._summary.ignored]
@@ -170,7 +170,9 @@ class _Checker:
     def _percentages(self, condition: Condition) -> Iterator[tuple[str, float]]:
         """Each fraction that is compared with what can only be a percentage, and that number."""
         for link in condition.comparisons():
-            for name, constants in _feature_and_constants(link, ()):
+            found = link.name_and_constants(())
+            if found and not link.caps_at(1):  # the top band of a probability ends there
+                name, constants = found
                 numbers = [each for each in constants if type(each) in (int, float)]
                 yield from ((name, each) for each in numbers if each >= self._beyond_reach(name))
 
@@ -195,17 +197,6 @@ class _Checker:
         if self._summary.types[name] == "number":
             return 1.5
         return "true" if self._data.overlay.spellings[name].is_boolean else "A"
-
-
-def _feature_and_constants(
-    link: Comparison, figures: Collection[str]
-) -> Iterator[tuple[str, list]]:
-    """One pair if the link compares a name with constants, and else none."""
-    for one, other in ((link.left, link.right), (link.right, link.left)):
-        name = feature_name(one, figures)
-        constants = constants_of(other)
-        if name and constants:
-            yield name, constants
 
 
 def _check_adjustments(data: TrainingData) -> list[Notice]:

@@ -8,13 +8,14 @@ from service.training.schemas import TrainingOptions
 
 # These match a name in lower case, with spaces between its words.
 CHARACTERISTIC = re.compile(
-    r"\b(sex|sexual\w*|\w*gender\w*|(fe)?males?|wom[ae]n|pregnan\w*"
-    r"|race|racial|ethnic\w*|hispanic|latin[oax]|caucasian|skin colou?r"
+    r"\b(sexual\w*|\w*gender\w*|(fe)?males|wom[ae]n|pregnan\w*"
+    r"|racial|ethnic\w*|hispanic|latin[oax]|caucasian|skin colou?r"
     r"|(african|native) american|american indian|alaska native|pacific islander|native hawaiian"
     r"|religio\w*|muslim|jewish|christian|catholic|protestant|hindu|buddhist|sikh"
     r"|nationality|national ?origin|country of origin|origin country|(?<!senior )citizen\w*"
     r"|foreign (worker|born|national)|immigra\w*|birth ?(place|country)|(place|country) of birth"
     r"|marital\w*|marriage|(un)?married|divorced|widow\w*|(civil|personal|family) status"
+    r"|(applicant|borrower|client|customer|is)?(sex|race|(fe)?male)(code|cd|id|type|flag|ind)?"
     r"|disabilit\w*|handicap\w*|public assistance)\b"
 )
 # Words that mean something else beside others, as in white_goods or autopay_disabled. They count
@@ -22,7 +23,7 @@ CHARACTERISTIC = re.compile(
 GROUP = r"black|white|asian|african|arab|indigenous|minority|man|single|separated|disabled"
 FILLER = (
     r"is|was|non|not|or|and|other|only|alone|flag|flg|ind|indicator|dummy|yes|true|status"
-    r"|applicant|borrower|client|customer|person|co|d|f|x"
+    r"|applicant|borrower|client|customer|person|co|american|nh|pct|d|f|x"
 )
 ONE_HOT = re.compile(rf"(({FILLER}) )*({GROUP})( ({GROUP}|{FILLER}))*")
 # Not the age of an account or a car.

@@ -58,6 +58,14 @@ def test_a_risk_that_is_high_at_both_ends_is_no_reversal(model):
     assert moved(model, X, "age", 0.0, -0.9).mean() > 0.1
 
 
+@pytest.mark.parametrize("letters", ["NY", "ft"])
+@pytest.mark.parametrize("model", [TunedCostSVC(drop_reversed=["bankrupt"]), ScorecardSVC()])
+def test_a_flag_in_letters_is_a_boolean_too(model, letters):
+    X, repaid, costs = with_bankruptcies(2500)
+    X["bankrupt"] = np.array(list(letters))[X["bankrupt"].astype(int)]
+    assert "bankrupt" in model.fit(X, repaid, costs=costs).dropped_
+
+
 def test_only_a_column_can_be_checked_for_reversal():
     with pytest.raises(ValueError, match="'debt', which is no column"):
         TunedCostSVC(drop_reversed=["debt"]).fit(*with_bankruptcies(100)[:2])

@@ -104,7 +104,7 @@ MESSAGES = {
     ),
     # The data and the fit.
     "extreme_stake": (
-        "Row {row} of the data set has a {subject} of {amount:money}, far above nearly all others. "
+        "Row {row} of the data set has a {subject} far above nearly all others. "
         "The fit takes such a stake at its estimate, and the metrics count it in full. Rows like "
         "it: {count:,}. If they are mistakes, correct them."
     ),
@@ -198,7 +198,7 @@ MESSAGES = {
         "look like fractions. If that is a percentage, write {fraction:number}."
     ),
     "rule_misses_spelling": (
-        "The rule {subject!r} does not match {feature:feature} written as {spellings:quoted}, "
+        "The rule {subject!r} does not match {feature:feature} written as {value:quoted}, "
         "because training has that as a category of its own. If it means the same, list it too."
     ),
     "adjust_fails": (

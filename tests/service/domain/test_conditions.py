@@ -67,6 +67,7 @@ def test_decimal_arithmetic_compares_as_exact_fractions_do():
     [
         ("months < 6", {"months": -7}, "special"),
         ("months + age < 6", {"months": -7, "age": None}, "null"),
+        ("1 < months < age", {"months": -7, "age": None}, "null"),
         ("months < 6 or age < 18", {"months": -7}, "absent"),
         ("age < 18 or income < 5", {"income": None}, "null"),
         ("amount / income > 6", {"amount": 5, "income": 0}, "division"),
@@ -89,6 +90,7 @@ def test_the_least_excusable_cause_speaks_for_an_unknown_condition(text, feature
         (["N"], "x == True", ["Y", "true"], ["N"]),
         (["Y", "N", "U"], "x == 'N'", ["false", "no"], ["U", "Y"]),
         (["Y", "N"], "x", ["y", "1"], ["no"]),
+        (["F", "N"], "x == 'F'", ["f"], ["N", "0"]),
         (["F", "M"], "x == 'F'", ["f"], ["N", "0", "false"]),
         (["A", "a", "B"], "x == 'A'", ["A"], ["a", "B"]),
         (["ab", "AB"], "x == 'Ab'", ["ab", "AB"], ["b"]),
@@ -99,6 +101,21 @@ def test_spellings_match_unless_training_told_them_apart(levels, text, matching,
     spellings = {"x": Spellings.of(levels, Parsed(text).constants)}
     found = [each for each in matching + others if holds(text, {"x": each}, spellings=spellings)]
     assert found == matching
+
+
+@pytest.mark.parametrize(
+    ("text", "matching", "others"),
+    [("x == 'N'", ["n", "No", "false"], ["F", "0", "Y"]), ("x in ('N', '1')", ["n", "1"], ["Y"])],
+)
+def test_without_levels_only_plain_words_are_taken_for_a_boolean(text, matching, others):
+    assert [each for each in matching + others if holds(text, {"x": each})] == matching
+
+
+@pytest.mark.parametrize("levels", [("YN", "YNUX"), ("012", "01234"), ("FNS", "FNS")])
+def test_two_categories_are_equal_where_their_levels_are(levels):
+    spellings = {name: Spellings.of(each, ()) for name, each in zip("ab", levels, strict=True)}
+    for a, b in product(*levels):
+        assert holds("a == b", {"a": a, "b": b}, spellings=spellings) is (a == b)
 
 
 def test_a_model_gets_the_spelling_that_it_knows():
@@ -112,6 +129,7 @@ def test_an_earlier_release_compared_literally():
     for text, then in (("purpose == 'casino'", False), ("a + b > 0.3", True)):
         assert holds(text, features, is_literal=True) is then
         assert holds(text, features) is not then
+    assert holds("a < log(b) or True", {"a": None, "b": "text"}, is_literal=True) is True
 
 
 @pytest.mark.parametrize(

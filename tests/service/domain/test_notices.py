@@ -72,6 +72,8 @@ def test_erasure_does_not_depend_on_the_wording(monkeypatch):
     assert redaction.notice(skipped("A-10")) == skipped("A-10")
     redacted = redaction.notice(notice("looks_like_category", "branch", value="007"))
     assert (redacted.text, redacted.parameters) == ("(erased)!", {"value": None})
+    missed = notice("rule_misses_spelling", "rule", feature="branch", value=["007", "8"])
+    assert redaction.notice(missed).parameters["value"] == [None, "8"]
     others = notice("looks_like_category", "branch", value="008")
     assert redaction.notice(others) == others
 

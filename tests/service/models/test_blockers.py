@@ -79,6 +79,17 @@ def test_a_revision_whose_formula_leaks_is_blocked_until_that_formula_goes(api):
     assert api.revise(2, cost_formula={"gain": "900", "loss": "amount"})["blockers"] == []
 
 
+def test_the_first_version_without_blockers_goes_live_by_itself(api):
+    api.store(leaking())
+    api.train()
+    by_adjusting = {"adjust": {"loss": "loss + 1e6 * recovered"}}
+    assert codes(api.train(exclude=["recovered"], policy=by_adjusting)["blockers"]) == ["leak"]
+    assert live_version(api) is None
+    api.train(exclude=["recovered"])
+    api.train(exclude=["recovered"])
+    assert live_version(api) == 3
+
+
 @pytest.mark.parametrize(("rows", "blockers"), [(2000, ["no_signal"]), (300, [])])
 def test_a_version_no_better_than_chance_is_blocked_if_enough_rows_show_it(api, rows, blockers):
     loans = book(rows)
@@ -164,6 +175,13 @@ def test_an_activation_ends_a_challenge_that_lacks_its_safeguards(trained):
     tighter = {"rules": [rule("big", "amount > 20000")]}
     job = expect(trained.post_revise(5, policy=tighter, activate=True))
     assert (codes(job["notices"]), challenger()) == (["challenge_ended"], None)
+
+    trained.revise(6, labels={"amount": "Sum"})
+    expect(trained.put_challenger(7, 0.5))
+    trained.revise(
+        6, policy={"rules": [tighter["rules"][0] | {"if_unknown": "fire"}]}, activate=True
+    )
+    assert challenger() is None
     assert trained.problems() == []
 
 

@@ -74,6 +74,9 @@ def test_its_other_version_is_blocked_only_beside_the_live_one(released):
         "blocked by drops_safeguard, needs_new_input."
         in refusal(released.post_activate(2), 409)["detail"]
     )
+    revision = released.revise(2, labels={"amount": "Sum"})
+    assert "leak" in codes(revision["blockers"])
+    assert len(set(revision["warnings"])) == len(revision["warnings"])
     expect(released.post_activate(2, accept=["drops_safeguard", "needs_new_input"]))
 
 

@@ -144,6 +144,7 @@ def test_a_percentage_is_not_compared_with_a_fraction(api):
     refused = refusal(api.post_train(policy={"rules": [rule("a", "used > 90")]}))
     assert "'used' is a fraction, so compare it with 0.9 for 90%" in refused["detail"]
     rules = [rule("over_limit", "used > 1.2"), rule("debts", "debt_ratio > 40")]
+    rules.append(rule("top_band", "0.6 < probability_bad <= 1"))
     doubts = [e for e in api.train(policy={"rules": rules})["notices"] if "rule" in e["code"]]
     assert [(each["code"], each["subject"]) for each in doubts] == [("rule_never_true", "debts")]
 

@@ -25,6 +25,7 @@ def probabilities(api, **body):
     [
         *("SEX", "applicantGender", "is_female", "MARRIAGE", "Marital", "NAME_FAMILY_STATUS"),
         *("Black", "Hispanic", "race_2", "is_white", "Non-White", "asian_flag", "Divorced"),
+        *("SEXCODE", "applicantsex", "RACECD", "isfemale", "asian_american", "nh_black"),
         *("religion", "country_of_birth", "foreign_worker", "has_disability", "Disabled"),
     ],
 )
