@@ -84,7 +84,7 @@ def show_version(database: Database, version: Version) -> None:
         warn(blockers, "Blocker")
         flags = "".join(f" --accept {code}" for code in codes_of(blockers))
         typer.echo(
-            f"It is blocked. Mend that and train again, or if you are sure: {activate}{flags}"
+            f"It is blocked. Make a version without that, or if you are sure: {activate}{flags}"
         )
     elif not live:
         typer.echo(f"To make it live: {activate}")

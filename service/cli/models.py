@@ -29,6 +29,7 @@ from service.console.report import validation_report
 from service.db.paging import every
 from service.models import versions
 from service.models.approval import Approver
+from service.models.blockers import blocked_versions
 from service.models.registry import Registry
 from service.models.schemas import ActivationRequest
 from service.scorecards.export import ExportFormat, export_scorecard
@@ -45,11 +46,14 @@ def list_models() -> None:
     """Show every version with its savings."""
     with connect().read() as connection:
         for model in every(partial(versions.list_models, connection)):
+            blocked = blocked_versions(connection, model.name)
             for each in model.versions:
                 savings = figure(each.metrics["savings"])
                 state = "\tlive" if each.version == model.active_version else ""
                 if model.challenger and model.challenger.version == each.version:
                     state = f"\tchallenger {model.challenger.share:g}"
+                if codes := blocked.get(each.version):
+                    state += f"\tblocked by {', '.join(codes)}"
                 if each.retired:
                     state = "\tretired"
                 if each.erased_rows:

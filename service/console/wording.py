@@ -10,7 +10,7 @@ LABELS = {
         each: each.replace("_", " ").capitalize()
         for each in (
             *COLUMN_OPTIONS,
-            *("allow", "accept", "if_unknown", "out_of_range"),
+            *("allow", "if_unknown", "out_of_range"),
             *("file", "good", "bad", "unknown", "ignore", "category", "number", "missing"),
             *("date_order", "separator", "header_row", "sheet", "encoding", "model", "exclude"),
             *("special_values", "kernel", "pairs", "gain", "loss", "reason", "note", "amount"),
@@ -36,6 +36,7 @@ LABELS = {
     "reasons": "Reasons for the applicant",
     "C": "C",
     "override_retention": "Override the retention period",
+    "accept": "I accept the blocker",
     "accept_warnings": "I accept this version's warnings",
 }
 PHRASES = {

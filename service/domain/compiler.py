@@ -23,14 +23,14 @@ from service.domain.expressions import (
     links_of,
     tested_feature,
 )
-from service.domain.spellings import Spellings
+from service.domain.spellings import BOOLEAN_WORDS, Spellings
 from service.domain.values import Value, as_category, is_number
 
 # A feature that was not sent has no key.
 Values = Mapping[str, Value]
 # Takes the features, and the figures such as `gain`.
 Compiled = Callable[[Values, Values], Any]
-Cause = Literal["special", "absent", "null", "division", "arithmetic", "type"]
+Cause = Literal["special", "absent", "null", "division", "arithmetic", "type", "no_boolean"]
 
 ARITHMETIC: dict[type, Callable[[float, float], float]] = {
     ast.Add: operator.add,
@@ -56,9 +56,10 @@ CAUSES: dict[Cause, str] = {
     "special": "{names} has the special value {code:.12g}",
     "absent": "{names} was not sent",
     "null": "{names} is missing",
-    "division": "dividing by {names} is a division by zero",
+    "division": "there is a division by zero in {names}",
     "arithmetic": "the arithmetic on {names} fails",
     "type": "{names} is of the wrong type; a category is no condition or number",
+    "no_boolean": "{names} is neither yes nor no",
 }
 
 
@@ -267,7 +268,10 @@ class _Compiler:
         if found is None or self.vocabulary.is_literal:
             return None
         name, constants = found
-        matches = matcher(constants, self._spellings(name, constants))
+        spellings = self._spellings(name, constants)
+        matches: Callable[[Any], bool | Unknown] = matcher(constants, spellings)
+        if self.is_condition and spellings.has_only_booleans:
+            matches = partial(_unknown_unless_boolean, matches, Unknown("no_boolean", [name]))
         return partial(_test_if_known, matches, self._read(name))
 
     def _spellings(self, name: str, constants: Collection[Value]) -> Spellings:
@@ -300,8 +304,15 @@ def matcher(constants: Collection[Any], spellings: Spellings) -> Callable[[Value
     return matches
 
 
+def _unknown_unless_boolean(
+    matches: Callable[[Any], bool | Unknown], unknown: Unknown, value: Any
+) -> bool | Unknown:
+    """For a flag, 'maybe' is no answer. It must not pass as a no."""
+    return matches(value) or (False if str(value).casefold() in BOOLEAN_WORDS else unknown)
+
+
 def _test_if_known(
-    test: Callable[[Any], bool], operand: Compiled, features: Values, figures: Values
+    test: Callable[[Any], bool | Unknown], operand: Compiled, features: Values, figures: Values
 ) -> bool | Unknown:
     value = operand(features, figures)
     return value if isinstance(value, Unknown) else test(value)

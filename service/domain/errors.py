@@ -63,7 +63,8 @@ class ServiceError(Exception):
 
     def lines(self, wording: Wording) -> list[str]:
         """The detail, which has the first fault, and then the further faults."""
-        further = [wording.fault(each.row, each.field, each.notice) for each in self.faults[1:]]
+        unsaid = (each for each in self.faults[1:] if each.notice not in self.notices)
+        further = [wording.fault(each.row, each.field, each.notice) for each in unsaid]
         return [" ".join(map(wording.text, self.notices)), *further]
 
 

@@ -48,6 +48,8 @@ MISSPELLINGS = {
 }
 # Such as 7,500. A list of codes such as 101,102 is no such number.
 GROUPED_NUMBER = re.compile(r"(?<![\w.])(?<!\d,)([1-9]\d?,\d{3}|[1-9]\d\d,000)(,\d{3})*(?!\d|,\d)")
+# Nobody writes 7.5 with two more zeros.
+DOTTED_THOUSANDS = re.compile(r"(?<![\w.])[1-9]\d{0,2}\.\d00(?![\w.])")
 
 
 class Comparison(NamedTuple):
@@ -107,13 +109,14 @@ class Parsed:
                 yield from links_of(node)
 
     def split_number(self) -> str | None:
-        """A number such as 7,500 or 0,5, which is read as two where a comma is valid."""
-        if grouped := GROUPED_NUMBER.search(QUOTED.sub("''", self.text)):
+        """A number such as 7,500, 7.500 or 0,5, which is valid but not read as it was meant."""
+        unquoted = QUOTED.sub("''", self.text)
+        if grouped := GROUPED_NUMBER.search(unquoted) or DOTTED_THOUSANDS.search(unquoted):
             return grouped[0]
         for node in ast.walk(self.tree):
             if isinstance(node, ast.Call) and len(node.args) > 2:
                 written = QUOTED.sub("''", ast.get_source_segment(self.text, node) or "")
-                if joined := re.search(r"(?<![\w.])\d+,\d+", written):
+                if joined := re.search(r"(?<![\w.])\d+,(\d+| \d{3}(?= *[,)]))", written):
                     return joined[0]
         return None
 

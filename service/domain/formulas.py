@@ -72,7 +72,7 @@ class Condition(Expression):
             try:
                 result = compile_condition(part, self.figures, self.vocabulary)(features, figures)
             except TypeError:
-                raise ValueError(NOT_A_NUMBER) from None
+                raise ValueError(f"{NOT_A_NUMBER}, in `{ast.unparse(part)}`") from None
             if not isinstance(result, bool | Unknown):
                 raise ValueError(
                     f"`{ast.unparse(part)}` is no condition; compare it, as in age < 18 or "

@@ -22,6 +22,8 @@ class Spellings:
     is_boolean: bool = False
     # Levels that training had beside another with the same `key`. They stay apart.
     distinct: frozenset[str] = frozenset()
+    # Whether training had true and false, and nothing else.
+    has_only_booleans: bool = False
     # Without training's levels, only the plainly boolean words are taken for one value.
     is_guess: bool = False
 
@@ -31,7 +33,7 @@ class Spellings:
         given = {level for level in levels if level is not None}
         loose = cls(is_boolean=_are_boolean(given))
         if loose.is_boolean and all(level.casefold() in BOOLEAN_WORDS for level in given):
-            return loose
+            return cls(is_boolean=True, has_only_booleans=len(set(map(loose.key, given))) == 2)
         counts = Counter(map(loose.key, given))
         shared = {key for key in loose.keys(constants) if counts[key] > 1}
         distinct = frozenset(level for level in given if loose.key(level) in shared)

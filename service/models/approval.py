@@ -9,7 +9,13 @@ from service.access.keys import Caller, Scope
 from service.domain.errors import Conflict, Fault, Forbidden, NotFound, invalid
 from service.domain.notices import notice
 from service.models import versions
-from service.models.blockers import check_accepted, codes_of, current_blockers, unaccepted_blockers
+from service.models.blockers import (
+    blockers_beside_live,
+    check_accepted,
+    codes_of,
+    current_blockers,
+    unaccepted_blockers,
+)
 from service.models.challenges import current_challenge, record_challenge
 from service.models.safeguards import lost_safeguards, outdated_rules
 from service.models.schemas import Activation, ActivationRequest, Challenge, ChallengeRequest
@@ -56,12 +62,14 @@ class Approver:
             raise Conflict(f"Version {number} is live, so it cannot be the challenger too.")
         self._check(connection, name, number, request)
         check_accepted(connection, model, number, request.accept)
-        blockers = current_blockers(connection, model, number)
         is_change = (model.challenger_version, model.challenger_share) != (number, request.share)
         if is_change or unaccepted_blockers(connection, model, number):
-            by, accepted = self.caller.name, codes_of(blockers)
+            by, accepted = self.caller.name, codes_of(current_blockers(connection, model, number))
             record_challenge(connection, name, number, request.share, by, request.reason, accepted)
-        return get_challenger(connection, name).with_notices(blockers)
+        # A version that was once live is not blocked, but may lack what the live one has.
+        record = versions.stored_record(connection, name, number)
+        doubts = blockers_beside_live(connection, model, record)
+        return get_challenger(connection, name).with_notices(doubts)
 
     def _check(
         self, connection: Connection, name: str, number: int, request: ActivationRequest

@@ -4,11 +4,11 @@ from collections.abc import Collection
 
 from sqlalchemy import Connection, Row, exists, select
 
-from service.db.tables import activations, audit_events
-from service.domain.errors import Conflict
+from service.db.tables import activations, audit_events, versions
+from service.domain.errors import Conflict, Fault
 from service.domain.notices import Notice, notice
 from service.models.safeguards import Record, lost_safeguards, new_inputs
-from service.models.versions import stored_record
+from service.models.versions import find_model, stored_record
 
 # These compare with the live version, so they are judged anew each time.
 COMPARING = ("drops_safeguard", "needs_new_input")
@@ -44,6 +44,14 @@ def unaccepted_blockers(connection: Connection, model: Row, number: int) -> list
     return [each for each in blockers if each.code not in accepted]
 
 
+def blocked_versions(connection: Connection, name: str) -> dict[int, list[str]]:
+    """By version, the codes that activating it now would need."""
+    model = find_model(connection, name)
+    numbers = connection.scalars(select(versions.c.version).where(versions.c.model == name)).all()
+    found = {number: unaccepted_blockers(connection, model, number) for number in numbers}
+    return {number: codes_of(blockers) for number, blockers in found.items() if blockers}
+
+
 def check_accepted(
     connection: Connection, model: Row, number: int, accept: Collection[str]
 ) -> None:
@@ -64,7 +72,8 @@ def codes_of(blockers: list[Notice]) -> list[str]:
 
 
 def _refusal(key: str, number: int, blockers: list[Notice]) -> Conflict:
-    return Conflict(notice(key, version=number, codes=codes_of(blockers)), more=blockers)
+    faults = [Fault(None, each.subject, each) for each in blockers]
+    return Conflict(notice(key, version=number, codes=codes_of(blockers)), faults, blockers)
 
 
 def _accepted_as_challenger(connection: Connection, name: str, number: int) -> set[str]:

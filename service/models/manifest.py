@@ -279,7 +279,7 @@ def _write_overlay(overlay: Overlay) -> Stored:
         "types": sorted(overlay.types.items()),
         "codes": sorted(overlay.codes.items()),
         "spellings": sorted(
-            [name, each.is_boolean, sorted(each.distinct)]
+            [name, each.is_boolean, sorted(each.distinct), each.has_only_booleans]
             for name, each in overlay.spellings.items()
         ),
         "refers_out_of_range": overlay.refers_out_of_range,
@@ -299,8 +299,8 @@ def _read_overlay(stored: Stored) -> Overlay:
         for rule in stored["rules"]
     ]
     spellings = {
-        name: Spellings(is_boolean, frozenset(distinct))
-        for name, is_boolean, distinct in stored.get("spellings", [])
+        name: Spellings(is_boolean, frozenset(distinct), has_only_booleans)
+        for name, is_boolean, distinct, has_only_booleans in stored.get("spellings", [])
     }
     return Overlay(
         rules=rules,

@@ -47,7 +47,7 @@ def check_policy(data: TrainingData, summary: Summary, options: TrainingOptions)
     faults = [
         Fault(None, "policy.rules", f"in the rule {quote(rule.name)}, {problem}")
         for rule, condition in zip(overlay.rules, overlay.conditions, strict=True)
-        for problem in checker.problems_of_rule(condition)
+        for problem in checker.problems_of_rule(rule, condition)
     ]
     faults += [
         Fault(None, field, problem)
@@ -91,10 +91,15 @@ class _Checker:
         """Those that a rule and a formula can both have."""
         if unknown := list(self._unknown_names(expression)):
             return unknown
-        if number := expression.split_number():
+        number = expression.split_number()
+        if number and "." in number:
             return [
-                f"the comma in {number} makes two numbers of it; write one number without a comma, "
-                "or put a space after the comma"
+                f"{number} is read as {float(number):g}; write that, or {number.replace('.', '')}"
+            ]
+        if number:
+            return [
+                f"the comma in {number} makes two numbers of it; write one number without a comma. "
+                "In a list, put a space after the comma"
             ]
         return [
             "text is compared by order, which a category does not have; list the values, as in "
@@ -103,9 +108,12 @@ class _Checker:
             if self._orders_text(link, expression.figures)
         ][:1]
 
-    def problems_of_rule(self, condition: Condition) -> list[str]:
+    def problems_of_rule(self, rule: OverlayRule, condition: Condition) -> list[str]:
         if problems := self.problems(condition):
             return problems
+        # On the command line, the reason follows a bar, which people take for `or`.
+        if rule.reason in self._summary.types.keys() - condition.inputs:
+            return [f"the reason is the feature {rule.reason!r}; to test that too, write `or`"]
         examples = {name: self._example(name) for name in condition.inputs}
         try:
             condition.check_types(examples, dict.fromkeys(RULE_FIGURES, 0.5))

@@ -9,7 +9,7 @@ from service.training.schemas import TrainingOptions
 # These match a name in lower case, with spaces between its words.
 CHARACTERISTIC = re.compile(
     r"\b(sexual\w*|\w*gender\w*|(fe)?males|wom[ae]n|pregnan\w*"
-    r"|racial|ethnic\w*|hispanic|latin[oax]|caucasian|skin colou?r"
+    r"|caste|racial|ethnic\w*|hispanic|latin[oax]|caucasian|skin colou?r"
     r"|(african|native) american|american indian|alaska native|pacific islander|native hawaiian"
     r"|religio\w*|muslim|jewish|christian|catholic|protestant|hindu|buddhist|sikh"
     r"|nationality|national ?origin|country of origin|origin country|(?<!senior )citizen\w*"

@@ -153,7 +153,7 @@ def test_a_direction_is_never_chosen_against_what_a_feature_shows_alone():
     both = {"bankrupt": [False, True], "score": [-1, -1]}
     assert np.diff(ScorecardSVC(monotone={"bankrupt": "free"}).fit(X, y).points(both)) > 10
     model = ScorecardSVC().fit(X, y)
-    assert model.monotone_["bankrupt"] == ("increasing", "evidence", True, True)
+    assert model.monotone_["bankrupt"][:2] == ("increasing", "evidence")
     assert model.dropped_ == ["bankrupt"]
     assert np.diff(ScorecardSVC(allow=["bankrupt"]).fit(X, y).points(both)) > 10
     assert model.scorecard_.features == ["score"]

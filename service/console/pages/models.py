@@ -21,7 +21,7 @@ from service.domain.notices import as_warnings
 from service.http.dependencies import NameInPath, VersionInPath, VersionInQuery, download
 from service.models import versions
 from service.models.approval import end_challenger
-from service.models.blockers import unaccepted_blockers
+from service.models.blockers import blocked_versions, unaccepted_blockers
 from service.models.challenges import challenge_history
 from service.models.schemas import ActivationRequest, ChallengeRequest
 from service.scorecards.export import MEDIA_TYPES, ExportFormat, export_scorecard
@@ -40,8 +40,14 @@ def model(page: Reader, name: NameInPath) -> Response:
         activations = list(every(partial(versions.list_activations, connection, name)))
         challenges = challenge_history(connection, name)
         backtests = latest_backtests(connection, name, BACKTESTS_SHOWN)
+        blocked = blocked_versions(connection, name)
     return page.render(
-        "model", model=found, activations=activations, challenges=challenges, backtests=backtests
+        "model",
+        model=found,
+        activations=activations,
+        challenges=challenges,
+        backtests=backtests,
+        blocked=blocked,
     )
 
 

@@ -52,11 +52,13 @@ MESSAGES = {
         "{found:,}. Import later loans, or loosen the limit."
     ),
     # Versions.
-    "no_live_version": "{subject!r} has no active version; activate one, or name a version.",
+    "no_live_version": (
+        "{subject!r} has no active version; activate one, or name a version that has no blockers."
+    ),
     "no_live_version.governed": "{subject!r} has no active version; activate one.",
     "version_blocked": (
-        "Version {version} is blocked by {codes}. Train or revise it again, or else accept each "
-        "code with {@accept}."
+        "Version {version} is blocked by {codes}. Train or revise it again, or else give each code "
+        "under {@accept}."
     ),
     "version_blocked.named": (
         "Version {version} is blocked by {codes}, so it may only decide a dry run."
@@ -73,7 +75,7 @@ MESSAGES = {
     "no_such_decision": (
         "There is no decision {subject!r}; search {@GET /decisions} by {@application_id}."
     ),
-    "reasons_needed": "are needed for a decline, since the applicant must be told why",
+    "reasons_needed": "must be given for a decline, since the applicant must be told why",
     "reply_erased": (
         "This request was answered before, and an applicant in it has since been erased. Nothing "
         "is stored again. Look any others up in {@GET /decisions}."

@@ -99,8 +99,18 @@ def test_the_least_excusable_cause_speaks_for_an_unknown_condition(text, feature
 )
 def test_spellings_match_unless_training_told_them_apart(levels, text, matching, others):
     spellings = {"x": Spellings.of(levels, Parsed(text).constants)}
-    found = [each for each in matching + others if holds(text, {"x": each}, spellings=spellings)]
-    assert found == matching
+    results = {each: holds(text, {"x": each}, spellings=spellings) for each in matching + others}
+    assert [each for each in results if results[each] is True] == matching
+
+
+def test_a_flag_that_is_neither_yes_nor_no_cannot_be_checked():
+    def results(levels, text):
+        spellings = {"x": Spellings.of(levels, ())}
+        return [holds(text, {"x": each}, spellings=spellings) for each in ("y", "no", "U")]
+
+    assert results("YN", "x == 'Y'") == [True, False, "no_boolean"]
+    assert results("YN", "x == 'U'") == [False, False, True]
+    assert results("YNU", "x == 'Y'") == [True, False, False]
 
 
 @pytest.mark.parametrize(
@@ -160,7 +170,9 @@ def test_a_misspelling_is_answered_with_the_right_spelling(text, advice):
         ("max(amount,1,250,000)", "1,250,000"),
         ("min(amount, 250,500)", "250,500"),
         ("amount in (1,000, 2,000)", "1,000"),
-        ("min(0.5 * amount, 7500)", None),
+        ("min(0.5 * amount, 7, 500)", "7, 500"),
+        ("min(0.5 * amount, 7.500)", "7.500"),
+        ("min(0.500 * amount, 1.125 * fee, 7500)", None),
         ("max(0,100 * rate)", None),
         ("branch in (101,102) or term in (12,24,120) or name == '7,500'", None),
     ],

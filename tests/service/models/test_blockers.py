@@ -56,8 +56,9 @@ def test_a_leaking_version_decides_only_once_it_is_accepted(api):
     assert refusal(api.post_predict(sent, version=1), 409)["code"] == "version_blocked"
     assert api.decide(sent, version=1, dry_run=True)
     for accept in ([], ["no_signal"]):
-        detail = refusal(api.post_activate(1, accept=accept), 409)["detail"]
-        assert ("leak" in detail, "'recovered'" in detail) == (True, True)
+        refused = refusal(api.post_activate(1, accept=accept), 409)
+        assert ("leak" in refused["detail"], "'recovered'" in refused["detail"]) == (True, True)
+        assert [(e["code"], e["field"]) for e in refused["errors"]] == [("leak", "recovered")]
     assert codes(api.revise(labels={"amount": "Sum"}, activate=True)["blockers"]) == ["leak"]
     assert live_version(api) is None
 
@@ -125,6 +126,7 @@ def test_the_comparison_is_with_whichever_version_is_live_now(trained):
     assert "the rule 'big'" in refusal(trained.post_activate(2), 409)["detail"]
     refusal(trained.post_predict(applicant(), version=2), 409)
     assert codes(trained.train()["blockers"]) == ["drops_safeguard"]
+    assert codes(expect(trained.put_challenger(1, 0.1))["notices"]) == ["drops_safeguard"]
     expect(trained.post_activate(1))
     expect(trained.post_activate(4))
 
@@ -190,8 +192,9 @@ def test_the_console_asks_for_each_blocker_to_be_accepted(api):
     api.train()
     path = "/console/models/default/versions/1"
     assert "I accept the blocker leak" in text(api.client.get(path))
-    assert "blocked from going live" in text(api.client.get(f"{path}/report"))
-    assert "with “Accept”" in text(send(api.client, f"{path}/activate"), 409)
+    assert "blocked from going live" in api.client.get("/models/default/versions/1/report").text
+    assert "Version 1 blocked" in text(api.client.get("/console/models/default"))
+    assert "under “I accept the blocker”" in text(send(api.client, f"{path}/activate"), 409)
     text(send(api.client, f"{path}/activate", accept="leak"))
     assert live_version(api) == 1
 
@@ -207,5 +210,6 @@ def test_the_commands_say_what_blocks_and_take_the_acceptance(commands):
     assert (
         "blocked" in commands.run("predict", "loans.csv", "--version", "1", succeeds=False).stderr
     )
+    assert "blocked by leak" in commands.run("models", "list").stdout
     assert "--accept" in commands.run("models", "activate", "default", "1", succeeds=False).stderr
     commands.run("models", "activate", "default", "1", "--accept", "leak")

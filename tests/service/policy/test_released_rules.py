@@ -11,8 +11,10 @@ from service.app import create_app
 from service.cli.worker import background_worker
 from service.db.engine import Database
 from service.db.migrate import migrate
+from service.decisions.inputs import read_feature
+from service.models.registry import Registry
 from service.settings import Settings
-from tests.service.support import Api, codes, expect, refusal, stored_bytes
+from tests.service.support import Api, applicant, book, codes, expect, refusal, stored_bytes
 from tests.service.test_stored_databases import restore
 
 pytestmark = [pytest.mark.postgres, pytest.mark.slow]
@@ -91,3 +93,14 @@ def test_what_its_messages_say_of_a_person_is_still_erased(released, url):
     assert ["MARKED" in each for each in shown()] == [False] * 3
     assert b"MARKED" not in stored_bytes(url)
     assert released.problems() == []
+
+
+def test_a_flag_in_letters_was_no_boolean_for_its_decisions(api, database):
+    loans = book()
+    for loan in loans:
+        loan["features"]["owns_home"] = "Y" if loan["features"]["owns_home"] else "N"
+    api.store(loans)
+    api.train()
+    artefact, sent = Registry(database).load("default", 1), [applicant(owns_home=True)]
+    assert read_feature(artefact, "owns_home", sent) == ["Y"]
+    assert read_feature(artefact.as_earlier_releases_decided, "owns_home", sent, 2) == ["true"]

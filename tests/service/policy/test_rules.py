@@ -118,6 +118,8 @@ def test_adjust_recomputes_costs_of_any_source_and_stops_at_zero(trained):
         ({"rules": [rule("a", "owns_home == false")]}, "write False for false"),
         ({"rules": [rule("a", "purpose == boat")]}, "if it is text, quote it"),
         ({"rules": [rule("a", "amount > max(income, 7,500)")]}, "the comma in 7,500"),
+        ({"adjust": {"loss": "min(loss, 7.500)"}}, "is read as 7.5; write that, or 7500"),
+        ({"rules": [rule("a", "amount > 9") | {"reason": "owns_home"}]}, "write `or`"),
         ({"adjust": {"loss": "min(loss, 7,500)"}}, "the comma in 7,500"),
         ({"adjust": {"gain": "gain - amout"}}, "'amout' is not a feature"),
         ({"adjust": {"loss": "loss * purpose"}}, "works for no application"),
