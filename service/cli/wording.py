@@ -10,15 +10,8 @@ ALIKE = (
     *("exclude", "protected", "monotone", "weight_feature", "seed", "kernel", "pairs", "norm"),
     *("C", "gamma", "scaling", "costs", "tilt", "solver", "landmarks", "reason", "share"),
     *("bad_approved", "good_declined", "error_among_decided", "confidence", "since", "before"),
-    *(
-        "amount",
-        "accept_warnings",
-        "override_retention",
-        "allow",
-        "accept",
-        "if_unknown",
-        "out_of_range",
-    ),
+    *("amount", "accept_warnings", "override_retention"),
+    *("allow", "accept", "if_unknown", "out_of_range"),
 )
 FLAGS = {name: f"--{name.replace('_', '-')}" for name in ALIKE} | {
     "groups": "--group",

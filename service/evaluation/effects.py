@@ -91,7 +91,7 @@ def direction_warnings(
         held = monotony.get(name)
         if held and held[:2] == ("free", "fit") and effect.any():
             return notice("free_direction", name)
-        evidence = -rank_evidence(ordered_values(data, name), data.good, data.counts)
+        evidence = _evidence_of_risk(data, name)
         alone, opposite = ("more", "less") if evidence > 0 else ("less", "more")
         shown = {
             "alone": alone,
@@ -115,8 +115,13 @@ def direction_warnings(
 
 def riskier_side(data: TrainingData, name: str) -> int:
     """1 if high values alone clearly go with more defaults, -1 if low ones do, and else 0."""
-    evidence = -rank_evidence(ordered_values(data, name), data.good, data.counts)
+    evidence = _evidence_of_risk(data, name)
     return int(np.sign(evidence)) if abs(evidence) > CLEAR_EVIDENCE else 0
+
+
+def _evidence_of_risk(data: TrainingData, name: str) -> float:
+    """In standard errors. It is positive if high values alone go with more defaults."""
+    return -rank_evidence(ordered_values(data, name), data.good, data.counts)
 
 
 def _trend(values: NDArray, effect: NDArray) -> float:

@@ -9,13 +9,7 @@ from service.access.keys import Caller, Scope
 from service.domain.errors import Conflict, Fault, Forbidden, NotFound, invalid
 from service.domain.notices import notice
 from service.models import versions
-from service.models.blockers import (
-    blockers_beside_live,
-    check_accepted,
-    codes_of,
-    current_blockers,
-    unaccepted_blockers,
-)
+from service.models.blockers import blockers_beside_live, check_accepted
 from service.models.challenges import current_challenge, record_challenge
 from service.models.safeguards import lost_safeguards, outdated_rules
 from service.models.schemas import Activation, ActivationRequest, Challenge, ChallengeRequest
@@ -46,8 +40,7 @@ class Approver:
         model = versions.find_model(connection, name, lock=True)
         versions.check_can_decide(connection, model, number)
         self._check(connection, name, number, request)
-        check_accepted(connection, model, number, request.accept)
-        accepted = codes_of(current_blockers(connection, model, number))
+        accepted = check_accepted(connection, model, number, request.accept).codes
         return make_live(connection, name, number, self.caller.name, request.reason, accepted)
 
     def set_challenger(
@@ -61,11 +54,18 @@ class Approver:
         if model.active_version == number:
             raise Conflict(f"Version {number} is live, so it cannot be the challenger too.")
         self._check(connection, name, number, request)
-        check_accepted(connection, model, number, request.accept)
+        acceptance = check_accepted(connection, model, number, request.accept)
         is_change = (model.challenger_version, model.challenger_share) != (number, request.share)
-        if is_change or unaccepted_blockers(connection, model, number):
-            by, accepted = self.caller.name, codes_of(current_blockers(connection, model, number))
-            record_challenge(connection, name, number, request.share, by, request.reason, accepted)
+        if is_change or acceptance.is_new:
+            record_challenge(
+                connection,
+                name,
+                number,
+                request.share,
+                self.caller.name,
+                request.reason,
+                acceptance.codes,
+            )
         # A version that was once live is not blocked, but may lack what the live one has.
         record = versions.stored_record(connection, name, number)
         doubts = blockers_beside_live(connection, model, record)

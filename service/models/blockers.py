@@ -1,6 +1,7 @@
 """What keeps a version from deciding for real, until somebody accepts it."""
 
 from collections.abc import Collection
+from typing import NamedTuple
 
 from sqlalchemy import Connection, Row, exists, select
 
@@ -12,6 +13,12 @@ from service.models.versions import find_model, stored_record
 
 # These compare with the live version, so they are judged anew each time.
 COMPARING = ("drops_safeguard", "needs_new_input")
+
+
+class Acceptance(NamedTuple):
+    codes: list[str]
+    # Whether one of them had not been accepted before.
+    is_new: bool
 
 
 def blockers_beside_live(connection: Connection, model: Row, record: Record) -> list[Notice]:
@@ -29,7 +36,7 @@ def blockers_beside_live(connection: Connection, model: Row, record: Record) -> 
     return blockers
 
 
-def current_blockers(connection: Connection, model: Row, number: int) -> list[Notice]:
+def _current_blockers(connection: Connection, model: Row, number: int) -> list[Notice]:
     """None for a version that was once live, so that a rollback is never blocked."""
     own = (activations.c.model == model.name) & (activations.c.version == number)
     if connection.scalar(select(exists().where(own))):
@@ -39,9 +46,7 @@ def current_blockers(connection: Connection, model: Row, number: int) -> list[No
 
 def unaccepted_blockers(connection: Connection, model: Row, number: int) -> list[Notice]:
     """Without those whose codes were accepted when the version became the challenger."""
-    blockers = current_blockers(connection, model, number)
-    accepted = _accepted_as_challenger(connection, model.name, number) if blockers else set()
-    return [each for each in blockers if each.code not in accepted]
+    return _unaccepted(connection, model.name, number, _current_blockers(connection, model, number))
 
 
 def blocked_versions(connection: Connection, name: str) -> dict[int, list[str]]:
@@ -54,10 +59,12 @@ def blocked_versions(connection: Connection, name: str) -> dict[int, list[str]]:
 
 def check_accepted(
     connection: Connection, model: Row, number: int, accept: Collection[str]
-) -> None:
-    standing = unaccepted_blockers(connection, model, number)
+) -> Acceptance:
+    blockers = _current_blockers(connection, model, number)
+    standing = _unaccepted(connection, model.name, number, blockers)
     if not set(codes_of(standing)) <= set(accept):
         raise _refusal("version_blocked", number, standing)
+    return Acceptance(codes_of(blockers), is_new=bool(standing))
 
 
 def check_may_be_named(connection: Connection, model: Row, number: int) -> None:
@@ -74,6 +81,13 @@ def codes_of(blockers: list[Notice]) -> list[str]:
 def _refusal(key: str, number: int, blockers: list[Notice]) -> Conflict:
     faults = [Fault(None, each.subject, each) for each in blockers]
     return Conflict(notice(key, version=number, codes=codes_of(blockers)), faults, blockers)
+
+
+def _unaccepted(
+    connection: Connection, name: str, number: int, blockers: list[Notice]
+) -> list[Notice]:
+    accepted = _accepted_as_challenger(connection, name, number) if blockers else set()
+    return [each for each in blockers if each.code not in accepted]
 
 
 def _accepted_as_challenger(connection: Connection, name: str, number: int) -> set[str]:

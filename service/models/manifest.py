@@ -42,7 +42,7 @@ from service.models.stored_svms import Stored, read_model, write_model
 from service.models.training_range import TrainingRange
 
 FORMAT = 8
-# From this format on, a version was judged for blockers and for reversed effects.
+# From this format on, a version has spellings, and was judged for blockers and reversed effects.
 FIRST_SAFE_FORMAT = 8
 MANIFEST = "manifest.json"
 
@@ -151,7 +151,7 @@ def _read_artefact(stored: Stored) -> Artefact:
         without_effect=stored.get("without_effect", []),
         stored_range=seen and TrainingRange(seen["most_missing"], seen["has_zero_loss"]),
     )
-    return artefact if stored["format"] >= 8 else _with_spellings(artefact)
+    return artefact if stored["format"] >= FIRST_SAFE_FORMAT else _with_spellings(artefact)
 
 
 def _with_spellings(artefact: Artefact) -> Artefact:
