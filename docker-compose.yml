@@ -2,8 +2,11 @@ x-cssvm: &cssvm
   build: .
   init: true
   stop_grace_period: 40s
+  volumes:
+    - secrets:/secrets:ro
   environment: &settings
-    CSSVM_DATABASE_URL: postgresql://cssvm:${POSTGRES_PASSWORD:-cssvm}@db/cssvm
+    CSSVM_DATABASE_URL: postgresql://cssvm_service@db/cssvm
+    PGPASSFILE: /secrets/pgpass
     CSSVM_GOVERNED: ${CSSVM_GOVERNED:-false}
     CSSVM_RETAIN_MONTHS: ${CSSVM_RETAIN_MONTHS:-0}
 
@@ -11,15 +14,46 @@ services:
   db:
     image: postgres:17
     restart: unless-stopped
+    # The image demands a password for the superuser. Nobody needs to know it.
+    entrypoint: [bash, -c, 'POSTGRES_PASSWORD=$$SRANDOM$$SRANDOM$$SRANDOM$$SRANDOM exec docker-entrypoint.sh postgres']
     environment:
       POSTGRES_USER: cssvm
-      POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:-cssvm}
     volumes:
       - data:/var/lib/postgresql/data
+      - socket:/var/run/postgresql
     healthcheck:
       test: [CMD, pg_isready, --host, 127.0.0.1, --username, cssvm]
       interval: 2s
       retries: 30
+
+  # Gives the service a role of its own, with a random password, and shuts the superuser out of
+  # the network. It also hands over tables that the superuser made or restored.
+  roles:
+    image: postgres:17
+    environment:
+      PGUSER: cssvm
+      PGPASSFILE: /secrets/pgpass
+      SERVICE_UID: "10001"
+    volumes:
+      - secrets:/secrets
+      - socket:/var/run/postgresql
+    entrypoint: [bash, -euc]
+    command:
+      - |
+        umask 077
+        [ -s "$$PGPASSFILE" ] || echo "*:*:*:cssvm_service:$$(od -An -N16 -tx1 /dev/urandom | tr -d ' ')" > "$$PGPASSFILE"
+        chown "$$SERVICE_UID" "$$PGPASSFILE"
+        psql --quiet --set ON_ERROR_STOP=1 --set password="$$(cut -d: -f5 "$$PGPASSFILE")" <<'SQL'
+        SELECT 'CREATE ROLE cssvm_service' WHERE to_regrole('cssvm_service') IS NULL \gexec
+        ALTER ROLE cssvm_service LOGIN PASSWORD :'password';
+        ALTER ROLE cssvm PASSWORD NULL;
+        ALTER DATABASE cssvm OWNER TO cssvm_service;
+        SELECT format('ALTER TABLE %I OWNER TO cssvm_service', tablename) FROM pg_tables
+          WHERE schemaname = 'public' AND tableowner <> 'cssvm_service' \gexec
+        SQL
+    depends_on:
+      db:
+        condition: service_healthy
 
   # Creates the schema and the first API key: CSSVM_BOOTSTRAP_KEY, or a new one that it prints.
   setup:
@@ -29,8 +63,8 @@ services:
       <<: *settings
       CSSVM_BOOTSTRAP_KEY: ${CSSVM_BOOTSTRAP_KEY:-}
     depends_on:
-      db:
-        condition: service_healthy
+      roles:
+        condition: service_completed_successfully
 
   api:
     <<: *cssvm
@@ -78,3 +112,5 @@ services:
 
 volumes:
   data:
+  secrets:
+  socket:

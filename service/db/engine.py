@@ -1,17 +1,18 @@
 """Connections and transactions, alike on SQLite and PostgreSQL."""
 
 import logging
-import sqlite3
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock, Timeout
 from sqlalchemy import URL, Connection, Table, create_engine, event, exc, make_url
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.engine import ExceptionContext
 
+from service.db import sqlite_files
 from service.domain.errors import InvalidInput, Unavailable
 
 # What a database that is down, full, locked or overloaded raises.
@@ -22,7 +23,8 @@ OUTAGE_SQLSTATES = (
     "25P03",  # the server ended a transaction that paused too long, as with the audit lock
 )
 WAIT_SECONDS = 15
-OLDEST_SQLITE = (3, 35)  # the first with RETURNING
+LOCK_POLL_SECONDS = 0.002
+BUSY = "Other writers held the database for too long."
 # A server that vanishes without closing its connections is given up within the same time.
 POSTGRESQL_OPTIONS = {
     "connect_timeout": WAIT_SECONDS,
@@ -62,9 +64,10 @@ class Database:
                 "CSSVM_DATABASE_URL must be sqlite:///FILE or postgresql://USER:PASSWORD@HOST/NAME."
             )
         if self.is_sqlite:
-            _check_sqlite_version()
+            sqlite_files.check_sqlite_version()
         self.engine = create_engine(
             self.url,
+            module=sqlite_files.driver if self.is_sqlite else None,
             pool_size=10,
             pool_timeout=WAIT_SECONDS,
             pool_pre_ping=is_postgresql,
@@ -77,10 +80,15 @@ class Database:
         event.listen(self.engine, "connect", configure)
         event.listen(self.engine, "handle_error", _raise_as_outage)
 
+    @property
+    def file(self) -> Path:
+        """SQLite's."""
+        return Path(self.url.database or "").absolute()
+
     def check_exists(self) -> None:
         """Connecting would create a missing SQLite file."""
-        if self.is_sqlite and not (file := Path(self.url.database or "").absolute()).exists():
-            raise InvalidInput(f"There is no database at {file}; check CSSVM_DATABASE_URL.")
+        if self.is_sqlite and not self.file.exists():
+            raise InvalidInput(f"There is no database at {self.file}; check CSSVM_DATABASE_URL.")
 
     def read(self) -> Connection:
         return self.engine.connect()
@@ -100,15 +108,29 @@ class Database:
             with self.engine.begin() as connection:
                 yield connection
             return
+        with self.sqlite_write_lock(), self.engine.begin() as connection:
+            # A transaction that began as a reader could not wait for the write lock.
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    @contextmanager
+    def sqlite_write_lock(self) -> Iterator[None]:
+        """Hold it for every commit and checkpoint.
+
+        Where SQLite has the WAL-reset bug, it also keeps other processes out. A commit and a
+        checkpoint then never overlap.
+        """
         if not self._write_lock.acquire(timeout=WAIT_SECONDS):
-            raise exc.TimeoutError("Other writers held the database for too long.")
-        try:
-            with self.engine.begin() as connection:
-                # A transaction that began as a reader could not wait for the write lock.
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
-                yield connection
-        finally:
-            self._write_lock.release()
+            raise exc.TimeoutError(BUSY)
+        with ExitStack() as locks:
+            locks.callback(self._write_lock.release)
+            if sqlite_files.has_wal_reset_bug(sqlite_files.driver.sqlite_version_info):
+                file_lock = FileLock(f"{self.file}.write.lock")
+                try:
+                    locks.enter_context(file_lock.acquire(WAIT_SECONDS, LOCK_POLL_SECONDS))
+                except Timeout:
+                    raise exc.TimeoutError(BUSY) from None
+            yield
 
     def close(self) -> None:
         self.engine.dispose()
@@ -136,15 +158,6 @@ def insert_if_new(connection: Connection, table: Table, **values: object) -> int
     return connection.scalar(statement)
 
 
-def _check_sqlite_version() -> None:
-    if sqlite3.sqlite_version_info < OLDEST_SQLITE:
-        raise Unavailable(
-            f"This Python has SQLite {sqlite3.sqlite_version}, but cssvm needs "
-            f"{'.'.join(map(str, OLDEST_SQLITE))} or later. Use a Python with a newer SQLite, "
-            "or set CSSVM_DATABASE_URL to a PostgreSQL database."
-        )
-
-
 def _libpq_options(url: URL) -> dict[str, object]:
     """These override the URL's, so they leave out the timeouts that it sets."""
     defaults = {name: value for name, value in POSTGRESQL_OPTIONS.items() if name not in url.query}
@@ -152,7 +165,7 @@ def _libpq_options(url: URL) -> dict[str, object]:
     return {**defaults, "client_encoding": "UTF8"}
 
 
-def _configure_sqlite(connection: sqlite3.Connection, _: object) -> None:
+def _configure_sqlite(connection: Any, _: object) -> None:
     connection.isolation_level = None  # `write` begins transactions itself
     connection.execute("PRAGMA foreign_keys = ON")
     connection.execute("PRAGMA synchronous = FULL")

@@ -9,6 +9,7 @@ from sqlalchemy import Connection, func, select
 
 from service.db.backfill import backfill_audit_log
 from service.db.engine import Database
+from service.db.sqlite_files import make_private
 from service.domain.errors import Unavailable
 
 ADVISORY_LOCK = int.from_bytes(b"cssvm")
@@ -25,6 +26,7 @@ def open_database(url: str) -> Database:
 def migrate(database: Database, upgrade_shared: bool = True) -> None:
     """Upgrade under a lock, so that of several starting processes one does the work."""
     if not database.is_sqlite:
+        _check_pooler(database)
         with database.write() as connection:
             _check_encoding(connection)
             connection.exec_driver_sql("SET LOCAL lock_timeout = 0")  # an upgrade may be long
@@ -32,11 +34,29 @@ def migrate(database: Database, upgrade_shared: bool = True) -> None:
             _upgrade(connection, upgrade_shared)
         return
     # Switching to WAL fails at once, without waiting, if another process is doing the same.
-    with FileLock(f"{database.url.database}.lock"):
+    with FileLock(f"{database.file}.lock"):
+        make_private(database.file)
         with database.read() as connection:
             connection.exec_driver_sql("PRAGMA journal_mode = WAL")
         with database.write() as connection:
             _upgrade(connection, upgrade_existing=True)
+
+
+def _check_pooler(database: Database) -> None:
+    """Advisory locks and session settings need each connection to keep its server process."""
+    backend = select(func.pg_backend_pid())
+    with database.read() as first, database.read() as second:
+        before = set()
+        for _ in range(2):  # a pooler may hand its processes out in turn
+            before.add(first.scalar(backend))
+            first.rollback()
+        # In transaction mode, this takes the process that `first` has just given back.
+        second.scalar(backend)
+        if before != {first.scalar(backend)}:
+            raise Unavailable(
+                "The database is behind a pooler in transaction mode, where cssvm's locks would "
+                "leak. Set pool_mode = session, or connect to PostgreSQL directly."
+            )
 
 
 def _check_encoding(connection: Connection) -> None:

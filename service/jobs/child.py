@@ -10,7 +10,6 @@ from threadpoolctl import threadpool_limits
 from service.db.engine import OUTAGE_ERRORS, Database
 from service.domain.errors import ServiceError
 from service.jobs.queue import Claim
-from service.processes.children import init_child_process
 from service.processes.logs import log_to_stderr
 from service.settings import Settings
 
@@ -26,7 +25,6 @@ class RunResult(NamedTuple):
 
 def run(function: str, claim: Claim, settings: Settings, progress: Any, pipe: Connection) -> None:
     """Call a `JobKind.run`, and send a `RunResult` down the pipe. `progress` is a shared double."""
-    init_child_process()
     log_to_stderr()
 
     def report(share: float) -> None:

@@ -13,7 +13,8 @@ from service.jobs import child, queue
 from service.jobs.child import RunResult
 from service.jobs.kinds import JobKind
 from service.jobs.queue import Claim
-from service.processes.children import PROCESSES, preload
+from service.processes.children import PROCESSES, child_process, preload
+from service.processes.temporary_folders import remove_abandoned_folders
 from service.settings import Settings
 
 POLL_SECONDS = 0.2
@@ -44,6 +45,7 @@ class Worker:
 
     def work(self, stop: threading.Event) -> None:
         """Run jobs until `stop` is set. A job under way then goes back in the queue."""
+        remove_abandoned_folders()
         next_clean_up = 0.0
         while not stop.is_set():
             try:
@@ -82,15 +84,9 @@ class Worker:
         receiver, sender = PROCESSES.Pipe(duplex=False)
         settings = Settings(database_url=self._database.url.render_as_string(hide_password=False))
         arguments = self._kinds[claim.kind].run, claim, settings, progress, sender
-        process = PROCESSES.Process(target=child.run, args=arguments, daemon=True)
-        with receiver:
-            with sender:
-                process.start()
-            try:
-                return self._await_result(claim, progress, receiver, stop)
-            finally:
-                process.kill()
-                process.join()
+        with receiver, sender, child_process(child.run, *arguments):
+            sender.close()
+            return self._await_result(claim, progress, receiver, stop)
 
     def _await_result(
         self, claim: Claim, progress: Any, receiver: Connection, stop: threading.Event

@@ -1,4 +1,4 @@
-"""What every API process does in the background: sealing decisions and deleting old replies."""
+"""What every API process does in the background: sealing decisions, and tidying up."""
 
 import logging
 import threading
@@ -12,6 +12,7 @@ from service.db.engine import Database
 from service.db.idempotency import delete_old_replies
 from service.operations.background import in_background
 from service.processes.limited import run_limited
+from service.processes.temporary_folders import remove_abandoned_folders
 from service.settings import Settings
 
 # More decisions than this are hashed in a child process.
@@ -34,8 +35,13 @@ def background_maintenance(database: Database, settings: Settings) -> Iterator[N
 
     def repeat(stop: threading.Event) -> None:
         while not stop.wait(settings.seal_seconds):
-            _run(lambda: seal_beside_decisions(stop), lambda: delete_old_replies(database))
+            _run(
+                lambda: seal_beside_decisions(stop),
+                lambda: delete_old_replies(database),
+                remove_abandoned_folders,
+            )
 
+    _run(remove_abandoned_folders)
     try:
         with in_background("maintenance", repeat):
             yield

@@ -23,7 +23,7 @@ from threadpoolctl import threadpool_limits
 
 from service.db.engine import OUTAGE_ERRORS, Database, outage
 from service.domain.errors import ServiceError, TooLarge, Unreadable
-from service.processes.children import PROCESSES, init_child_process
+from service.processes.children import PROCESSES, child_process
 from service.processes.logs import log_to_stderr, request_id
 from service.settings import Settings
 
@@ -47,10 +47,8 @@ def run_limited(
         raise Unreadable(ABANDONED)
     ours, theirs = PROCESSES.Pipe()
     arguments = work, settings, request_id.get(), theirs
-    child = PROCESSES.Process(target=_run, args=arguments, daemon=True)
-    with ours:
-        with theirs:
-            child.start()
+    with ours, theirs, child_process(_run, *arguments) as child:
+        theirs.close()
         try:
             while body:
                 if part := body.popleft():
@@ -64,9 +62,6 @@ def run_limited(
             child.terminate()
             child.join(GRACE_SECONDS)
             raise
-        finally:
-            child.kill()
-            child.join()
     if isinstance(result, Exception):
         raise result
     return result
@@ -93,7 +88,6 @@ def _out_of_memory(settings: Settings) -> TooLarge:
 
 
 def _run(work: Work[Any], settings: Settings, request: str | None, pipe: Connection) -> None:
-    init_child_process()
     log_to_stderr()
     request_id.set(request)
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))

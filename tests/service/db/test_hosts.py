@@ -1,18 +1,22 @@
 """Databases as hosts set them up, which is not always as we would."""
 
+import platform
 import socket
-import sqlite3
+import sys
 import time
 import uuid
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 from sqlalchemy import NullPool, create_engine, exc, make_url, text
 
-from service.db import engine
+from service.db import engine, sqlite_files
 from service.db.engine import Database
 from service.db.migrate import open_database
 from service.domain.errors import Unavailable
+from service.operations.vacuum import empty_log
+from tests.service.support import change
 
 pytestmark = pytest.mark.postgres
 
@@ -50,10 +54,53 @@ def test_the_clients_default_encoding_is_ignored(postgres_url, monkeypatch, enco
 
 
 def test_an_old_sqlite_is_refused_at_start(tmp_path, monkeypatch):
-    monkeypatch.setattr(engine, "OLDEST_SQLITE", (3, 999))
-    with pytest.raises(Unavailable, match=f"{sqlite3.sqlite_version}.*3.999"):
+    monkeypatch.setattr(sqlite_files, "OLDEST_SQLITE", (3, 999))
+    with pytest.raises(Unavailable, match=f"{sqlite_files.driver.sqlite_version}.*3.999"):
         open_database(f"sqlite:///{tmp_path}/cssvm.db")
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize(
+    ("version", "has_bug"),
+    [(version, True) for version in ("3.40.1", "3.44.5", "3.45.9", "3.50.6", "3.51.2")]
+    + [(version, False) for version in ("3.44.6", "3.50.7", "3.51.3", "3.54.1")],
+)
+def test_the_releases_with_the_wal_reset_bug_are_known(version, has_bug):
+    assert sqlite_files.has_wal_reset_bug(tuple(map(int, version.split(".")))) == has_bug
+
+
+@pytest.mark.skipif((sys.platform, platform.machine()) != ("linux", "x86_64"), reason="no wheel")
+def test_the_sqlite_in_use_has_the_fix(tmp_path):
+    with closing(Database(f"sqlite:///{tmp_path}/cssvm.db")) as database, database.read() as reader:
+        version = reader.scalar(text("SELECT sqlite_version()"))
+    assert tuple(map(int, version.split("."))) >= (3, 51, 3)
+
+
+def test_without_the_fix_no_commit_or_checkpoint_overlaps_anothers(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite_files, "WAL_RESET_FIXES", [(3, 999, 0)])
+    monkeypatch.setattr(engine, "WAIT_SECONDS", 0.1)
+    ours, theirs = (open_database(f"sqlite:///{tmp_path}/cssvm.db") for _ in range(2))
+    with closing(ours), closing(theirs):
+        with theirs.sqlite_write_lock():
+            with pytest.raises(exc.TimeoutError):
+                change(ours, "DELETE FROM replies")
+            with pytest.raises(exc.TimeoutError):
+                empty_log(ours)
+        change(ours, "DELETE FROM replies")
+        empty_log(ours)
+
+
+@pytest.mark.parametrize(
+    ("before", "after"), [(None, 0o600), (0o644, 0o600), (0o664, 0o660), (0o640, 0o640)]
+)
+def test_other_users_cannot_read_the_files(tmp_path, before, after):
+    file = tmp_path / "cssvm.db"
+    if before:
+        file.touch()
+        file.chmod(before)
+    with closing(open_database(f"sqlite:///{file}")):
+        modes = [Path(f"{file}{suffix}").stat().st_mode & 0o777 for suffix in ("", "-wal", "-shm")]
+    assert modes == [after] * 3
 
 
 def test_a_url_may_begin_with_postgres(postgres_url):
