@@ -1,6 +1,7 @@
 """What erasing costs, what the row digests cost, and whether a planted proxy is found.
 
 python -m benchmarks.privacy erase [--postgresql URL] [--decisions 1000000]
+python -m benchmarks.privacy imports [--postgresql URL]
 python -m benchmarks.privacy digests EARLIER FOLDER/lending_club.csv
 python -m benchmarks.privacy proxy FOLDER/taiwan_credit_card.csv
 
@@ -25,8 +26,11 @@ from benchmarks.imports import beside_decisions, repeated
 from benchmarks.server import CSSVM, environment, serving, train, upload
 from benchmarks.serving import growth, ours
 from service.cli.fairness import show_fairness
+from service.domain.chunks import chunks
+from service.samples.synthetic import loan_book
 
 IMPORTED_ROWS = 300_000
+ROWS_PER_IMPORT = 20
 
 app = typer.Typer()
 
@@ -52,6 +56,32 @@ def erase(postgresql: str | None = None, decisions: int = 1_000_000) -> None:
             print(f"Rewriting the file to {size:.1f} GB: {time.perf_counter() - start:.0f} s")
         start, found = time.perf_counter(), client.get("/audit/verify", params={"head": head})
         print(f"Problems: {found.json()['problems']}, in {time.perf_counter() - start:.0f} s")
+
+
+@app.command()
+def imports(postgresql: str | None = None, rounds: int = 5) -> None:
+    """Erase one applicant of a data set's first import, after 30 imports and after 300."""
+    seconds = {count: _erasing_after(count, postgresql, rounds) for count in (30, 300)}
+    for count, took in seconds.items():
+        print(
+            f"After {count} imports: median {statistics.median(took):.2f} s, most {max(took):.2f} s"
+        )
+    print(f"Ratio: {statistics.median(seconds[300]) / statistics.median(seconds[30]):.2f}")
+
+
+def _erasing_after(import_count: int, postgresql: str | None, rounds: int) -> list[float]:
+    with ours.service(postgresql) as service:
+        loans = loan_book(ROWS_PER_IMPORT * import_count, seed=5)
+        for part in chunks(loans, ROWS_PER_IMPORT):
+            sent = {"applications": part}
+            service.client.post("/datasets/daily/applications", json=sent).raise_for_status()
+        seconds = []
+        for loan in loans[:rounds]:
+            body = {"application_ids": [loan["application_id"]], "reason": "Benchmark"}
+            start = time.perf_counter()
+            service.client.post("/erasures", json=body).raise_for_status()
+            seconds.append(time.perf_counter() - start)
+        return seconds
 
 
 @app.command()

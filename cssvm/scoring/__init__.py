@@ -22,7 +22,7 @@ from cssvm.scoring.encoder import (
 from cssvm.scoring.ensemble import Ensemble, Inputs
 from cssvm.scoring.kernels import KERNELS, UnknownKernel
 from cssvm.scoring.lines import Line
-from cssvm.scoring.rounding import MIN_ROWS_TO_NAME, round_number, round_outwards
+from cssvm.scoring.rounding import MIN_ROWS_TO_NAME, round_end, round_number, round_outwards
 from cssvm.scoring.scorecard import Axis, Scorecard, Term
 from cssvm.scoring.scorer import Assessment, Scorer
 from cssvm.scoring.svm import Svm
@@ -53,6 +53,7 @@ __all__ = [
     "UnknownKernel",
     "Value",
     "boolean_levels",
+    "round_end",
     "round_number",
     "round_outwards",
     "safe_reference",

@@ -9,7 +9,7 @@ from typing import ClassVar, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from cssvm.scoring.rounding import MIN_ROWS_TO_NAME, round_number, round_outwards
+from cssvm.scoring.rounding import MIN_ROWS_TO_NAME, round_end, round_number, round_outwards
 
 FeatureType = Literal["number", "category"]
 Value = bool | int | float | str | None
@@ -82,6 +82,12 @@ class Number:
     @cached_property
     def codes(self) -> list[float]:
         return sorted(self.special + self.unseen_special)
+
+    @cached_property
+    def rounded_range(self) -> tuple[float, float]:
+        """The training range as it may be shown. Its exact ends may be one example's own."""
+        low, high = self.knots[0], self.knots[-1]
+        return round_end(low, -1, high - low, digits=2), round_end(high, 1, high - low, digits=2)
 
     @property
     def width(self) -> int:

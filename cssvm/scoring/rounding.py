@@ -21,4 +21,9 @@ def round_number(
 def round_outwards(value: float, way: int, spread: float = math.inf) -> float:
     """The next number of two digits above (1) or below (-1) an end of a range. Zero stays."""
     beyond = value + way * 1e-6 * min(abs(value), spread)
-    return round_number(beyond, spread, math.ceil if way > 0 else math.floor, digits=2)
+    return round_end(beyond, way, spread, digits=2)
+
+
+def round_end(value: float, way: int, spread: float = math.inf, digits: int = 3) -> float:
+    """Rounded up (1) or down (-1). A round number stays."""
+    return round_number(value, spread, math.ceil if way > 0 else math.floor, digits)

@@ -1,4 +1,4 @@
-"""A job's notices, and the blockers of the version that it made."""
+"""A job's notices and blockers, the counts that erasures take, and finding padded ids."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -6,7 +6,50 @@ from alembic import op
 revision = "0009"
 down_revision = "0008"
 
+PADDING = (
+    "\t\n\v\f\r \x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a"
+    "\u2028\u2029\u202f\u205f\u3000"
+)
+# A role that serves without owning the tables needs the new one at once.
+GRANT_AS_ON_IMPORTS = """
+    DO $$ DECLARE reader text; BEGIN
+        FOR reader IN SELECT grantee::regrole FROM pg_class, aclexplode(relacl)
+            WHERE oid = 'imports'::regclass AND privilege_type = 'SELECT' AND grantee <> 0
+        LOOP EXECUTE 'GRANT SELECT ON erased_counts TO ' || reader; END LOOP;
+    END $$
+"""
+
 
 def upgrade() -> None:
     op.add_column("jobs", sa.Column("notices", sa.JSON, nullable=False, server_default="[]"))
     op.add_column("jobs", sa.Column("blockers", sa.JSON, nullable=False, server_default="[]"))
+    op.add_column("versions", sa.Column("erased_ids", sa.JSON(none_as_null=True)))
+    _create_erased_counts()
+    _index_padded_ids("applications")
+    _index_padded_ids("decisions")
+
+
+def _create_erased_counts() -> None:
+    op.create_table(
+        "erased_counts",
+        sa.Column("id", sa.Integer, nullable=False),
+        sa.Column("dataset_id", sa.Integer, nullable=False),
+        sa.Column("sequence", sa.Integer, nullable=False),
+        sa.Column("good", sa.Integer, nullable=False),
+        sa.Column("bad", sa.Integer, nullable=False),
+        sa.Column("unknown", sa.Integer, nullable=False),
+        sa.Column("present", sa.JSON, nullable=False),
+        sa.PrimaryKeyConstraint("id", name="pk_erased_counts"),
+    )
+    op.create_index("ix_erased_counts_dataset_id", "erased_counts", ["dataset_id"])
+    if op.get_bind().dialect.name == "postgresql":
+        op.execute(GRANT_AS_ON_IMPORTS)
+
+
+def _index_padded_ids(table: str) -> None:
+    name = f"ix_{table}_padded_id"
+    trimmed = f"trim(application_id, '{PADDING}')"
+    op.execute(f"CREATE INDEX {name} ON {table} ({trimmed}) WHERE application_id != {trimmed}")
+    if op.get_bind().dialect.name == "postgresql":
+        # Or pg_stats would hold samples of these ids, which no erasure could remove.
+        op.execute(f"ALTER INDEX {name} ALTER COLUMN 1 SET STATISTICS 0")

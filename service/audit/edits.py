@@ -64,11 +64,17 @@ class Edit(NamedTuple):
 
 
 def apply_edits(
-    connection: Connection, edits: list[Edit], action: str, caller: str, **details: object
+    connection: Connection,
+    edits: list[Edit],
+    action: str,
+    caller: str,
+    details: dict[str, Any],
+    added: Sequence[Cover] = (),
 ) -> None:
     """Make the edits, and append their event. The caller holds the log's lock.
 
     A row that was altered before is named in the event, or the new digest would hide that.
+    `added` cover the new rows that belong to the change.
     """
     # Rows that the log never knew have no span. Verifying reports those anyway.
     keys = {span: {e.key for e in own} for span, own in _by_span(connection, edits).items() if span}
@@ -81,7 +87,7 @@ def apply_edits(
     covers = [store_digests(connection, digest_rows(connection, *each)) for each in keys.items()]
     for cover in covers:
         cover["follows"] = follows[Span.of(cover)]
-    _append(connection, action, caller, mismatches, covers, **details)
+    _append(connection, action, caller, mismatches, [*covers, *added], **details)
 
 
 def last_erasure(connection: Connection) -> int | None:

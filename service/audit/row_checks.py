@@ -25,18 +25,14 @@ def altered_rows(
         for (key, fixed, erasable), salt in zip(each.digests, each.salts, strict=True):
             if keys is None or key in wanted:
                 expected[key] = salt, expected[key][1] if key in expected else fixed, erasable
-    erased = {key for each in lists[1:] for key, *_ in each.digests} if view.emptied else ()
+    erased = {key for each in lists[1:] for key, *_ in each.digests}
     width, place = len(view.fixed), view.fixed.index(view.key.name)
     for row in _readable_rows(connection, span, keys, list(expected)):
         if not (then := expected.pop(row[place], None)):
             yield f"{_named(span, row[place], row)} was added."
         elif hash_row(row, width, then[0]) != then[1:]:
             yield f"{_named(span, row[place], row)} was edited."
-        elif (
-            view.emptied
-            and row[place] in erased
-            and row._mapping[view.emptied[0]] != view.emptied[1]
-        ):
+        elif row[place] in erased and not view.looks_erased(row):
             yield f"{_named(span, row[place], row)} was edited under the name of an erasure."
     yield from (f"{_named(span, key)} was removed, or can no longer be read." for key in expected)
 

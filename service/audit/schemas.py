@@ -37,6 +37,7 @@ EventAction = Literal[
     "records.erased",
     "version.retired",
     "digests.renewed",
+    "outcomes.imported",
 ]
 
 

@@ -52,7 +52,7 @@ class _ChainState:
 
     def _note(self, event: int, action: str, details: dict[str, Any]) -> None:
         for cover in details.get("covers", []):
-            if action in (ERASED, RETIRED):
+            if action in (ERASED, RETIRED) and "follows" in cover:
                 self.erasures.setdefault(Span.of(cover), []).append(cover)
             else:
                 self.covers.append((event, cover))

@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 from sqlalchemy import Connection, select
 
-from service.access.keys import READ_DATA, READ_DECISIONS, Caller
+from service.access.keys import Caller
 from service.backtests.schemas import BacktestResult
 from service.db.audit_chain import append_event
 from service.db.engine import Database
@@ -16,6 +16,7 @@ from service.domain.errors import Forbidden, NotFound
 from service.jobs.kinds import JobKind
 from service.jobs.queue import Claim, get_job, read_file, store_file
 from service.jobs.schemas import Job
+from service.jobs.withholding import scopes_to_read_rows
 
 
 def store_result(
@@ -38,8 +39,8 @@ def latest_backtests(connection: Connection, model: str, count: int) -> list[Job
 
 
 def check_may_read(caller: Caller, dataset: str | None) -> None:
-    """The rows that were tested: those of a data set, or else stored decisions."""
-    if not caller.may(*(scopes := READ_DATA if dataset else READ_DECISIONS)):
+    scopes = scopes_to_read_rows(dataset)
+    if not caller.may(*scopes):
         raise Forbidden(f"These applications need a key with the scope {' or '.join(scopes)}.")
 
 

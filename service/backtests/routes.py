@@ -23,6 +23,7 @@ from service.http.dependencies import (
 from service.http.openapi import raw_body_docs
 from service.jobs.schemas import Job
 from service.jobs.waiting import QUEUES_A_JOB, WaitQuery, submit_and_wait
+from service.jobs.withholding import as_seen_by
 from service.samples import api_examples
 
 router = APIRouter(tags=["policy"])
@@ -42,7 +43,8 @@ async def backtest(
 ) -> Job:
     """Queue a comparison of two versions on the same applications. It stores no decision."""
     submit = partial(submit_body, name, caller.name, idempotency_header(request, caller))
-    return await submit_and_wait(request, response, query.wait, submit, await json_body(request))
+    job = await submit_and_wait(request, response, query.wait, submit, await json_body(request))
+    return as_seen_by(job, caller)
 
 
 @router.get("/jobs/{job_id}/swaps.csv", **CSV_REPLY)

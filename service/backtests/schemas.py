@@ -44,7 +44,7 @@ class VersionFigures(BaseModel):
     version: int
     approval_rate: float
     referral_rate: float
-    expected_profit: float = Field(description="Of all rows, by the version's own probabilities.")
+    expected_profit: float | None = Field(description="Of all rows, by its own probabilities.")
     profit: float | None = Field(description="Of the rows with an outcome.")
     realised_profit: float | None = Field(description="Of the rows that have one.")
     bad_rate_among_approved: float | None
@@ -58,8 +58,8 @@ class Swap(BaseModel):
     second: Action
     rows: int
     amount: float | None
-    gain: float = Field(description="What they would earn if all were good.")
-    loss: float = Field(description="What they would lose if all were bad.")
+    gain: float | None = Field(description="What they would earn if all were good.")
+    loss: float | None = Field(description="What they would lose if all were bad.")
     with_outcome: int
     bad_rate: float | None
 
@@ -77,7 +77,7 @@ class Figures(BaseModel):
     swaps: Swaps = Field(description="Counts by the first version's action, then the second's.")
     versions: list[VersionFigures]
     swap_set: list[Swap]
-    expected_profit_change: Change
+    expected_profit_change: Change | None
     profit_change: Change | None
 
 
@@ -87,6 +87,8 @@ class BacktestGroup(Figures):
 
 
 class BacktestResult(Figures):
+    """A sum of money is null where it is withheld, as the notice `sums_withheld` then says."""
+
     skipped: int = Field(description="Rows that one of the versions would refuse.")
     groups: list[BacktestGroup]
     notes: list[str]

@@ -9,9 +9,9 @@ from sqlalchemy import Connection, Select, case, func, select
 from service.backtests.schemas import BacktestRequest
 from service.datasets.snapshots import Snapshot, get_snapshot, read_rows
 from service.db.damaged_rows import MALFORMED_ROW_ERRORS, json_or_null
-from service.db.tables import decisions, outcomes
+from service.db.tables import IS_ERASED_DECISION, decisions, outcomes
 from service.decisions.inputs import Sent
-from service.decisions.store import IS_ERASED, OUTCOME_COUNTS
+from service.decisions.store import OUTCOME_COUNTS
 from service.domain.chunks import chunks
 from service.domain.costs import four_costs
 from service.models.schemas import Version
@@ -53,7 +53,9 @@ def latest_decisions(model: str, request: BacktestRequest) -> Select:
         query = query.where(decisions.c.created_at >= request.since)
     if request.before:
         query = query.where(decisions.c.created_at < request.before)
-    return query.where(decisions.c.model == model, ~IS_ERASED).group_by(decisions.c.application_id)
+    return query.where(decisions.c.model == model, ~IS_ERASED_DECISION).group_by(
+        decisions.c.application_id
+    )
 
 
 def decision_records(connection: Connection, ids: list[int]) -> Iterator[Record]:

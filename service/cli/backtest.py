@@ -13,6 +13,7 @@ from service.cli.common import NameArgument, VersionArgument, caller, connect, f
 from service.cli.jobs import wait_for
 from service.cli.wording import WORDING
 from service.domain.formatting import format_money
+from service.jobs.withholding import as_seen_by
 
 
 def backtest(
@@ -39,7 +40,7 @@ def backtest(
     if swaps:
         check_may_read(asking, request.dataset)
     job = wait_for(database, submit(database, name, request, asking.name))
-    _show(BacktestResult.model_validate(job.result))
+    _show(BacktestResult.model_validate(as_seen_by(job, asking).result))
     if swaps:
         text = "".join(swaps_csv(database, job.job_id, asking, excel=False))
         swaps.write_text(text, encoding="utf-8", newline="")
@@ -61,7 +62,8 @@ def _show(result: BacktestResult) -> None:
             for label, each in zip(labels, result.versions, strict=True)
         ],
     )
-    typer.echo(f"The change in expected profit is {_change(result.expected_profit_change)}.")
+    if result.expected_profit_change:
+        typer.echo(f"The change in expected profit is {_change(result.expected_profit_change)}.")
     if result.profit_change:
         typer.echo(f"The change in profit is {_change(result.profit_change)}.")
     if result.swap_set:

@@ -83,3 +83,6 @@ AcceptWarnings = Annotated[
 Accept = Annotated[
     list[str] | None, typer.Option(help="The code of a blocker to go ahead despite; repeatable.")
 ]
+OverrideRetention = Annotated[
+    bool, typer.Option("--override-retention", help="Despite CSSVM_RETAIN_MONTHS.")
+]

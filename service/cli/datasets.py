@@ -4,12 +4,14 @@ from functools import partial
 
 import typer
 
-from service.access.keys import COMMAND_LINE
-from service.cli.common import NameArgument, connect
+from service.access.keys import Scope
+from service.cli.common import NameArgument, OverrideRetention, caller, connect
 from service.datasets import catalog, removal
 from service.datasets.imports import delete_discarded_imports
 from service.datasets.snapshots import find_snapshot, get_snapshot
+from service.db.engine import Database
 from service.db.paging import every
+from service.settings import Settings
 
 app = typer.Typer(help="List and delete data sets, and withdraw an import.", no_args_is_help=True)
 
@@ -25,23 +27,30 @@ def list_datasets() -> None:
 
 
 @app.command()
-def delete(name: NameArgument) -> None:
+def delete(name: NameArgument, override_retention: OverrideRetention = False) -> None:
     """Remove a data set on which no version was trained."""
     database = connect()
+    remover = _remover(database, override_retention)
     with database.write() as connection:
-        removal.delete_dataset(connection, name, COMMAND_LINE.name)
+        removal.delete_dataset(connection, name, remover)
     delete_discarded_imports(database)
     typer.echo(f"Deleted {name}.")
 
 
 @app.command()
-def withdraw(name: NameArgument) -> None:
+def withdraw(name: NameArgument, override_retention: OverrideRetention = False) -> None:
     """Undo a data set's last import, if no version was trained on it."""
     database = connect()
+    remover = _remover(database, override_retention)
     with database.write() as connection:
         last = get_snapshot(connection, name)
-        removal.withdraw_import(connection, name, last.import_id, COMMAND_LINE.name)
+        removal.withdraw_import(connection, name, last.import_id, remover)
         left = find_snapshot(connection, name)
     delete_discarded_imports(database)
     rest = f"{left.summary.rows:,} applications are left" if left else "it was the only one"
     typer.echo(f"Withdrew the last import of {name}; {rest}.")
+
+
+def _remover(database: Database, override_retention: bool) -> removal.Remover:
+    asking = caller(database, Scope.TRAIN)
+    return removal.Remover(asking, Settings().retain_months, override_retention)

@@ -1,5 +1,7 @@
 """cssvm erase, cssvm models retire and cssvm export subject."""
 
+import sys
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -7,6 +9,7 @@ import typer
 from service.access.keys import READ_SUBJECT, Scope
 from service.cli.common import (
     NameArgument,
+    OverrideRetention,
     Reason,
     VersionArgument,
     caller,
@@ -15,8 +18,9 @@ from service.cli.common import (
     warn,
 )
 from service.cli.progress import shown_progress
+from service.db.engine import Database
 from service.privacy import erasure, retirement
-from service.privacy.schemas import ErasureRequest, RetirementRequest, SubjectQuery
+from service.privacy.schemas import Erasure, ErasureRequest, RetirementRequest, SubjectQuery
 from service.privacy.subject_access import subject_access
 from service.settings import Settings
 
@@ -31,22 +35,40 @@ def erase(
     reason: Annotated[
         str, typer.Option(help="Kept in the audit log for good, so name nobody.")
     ] = "No reason given",
-    override_retention: Annotated[
-        bool, typer.Option("--override-retention", help="Despite CSSVM_RETAIN_MONTHS.")
-    ] = False,
+    override_retention: OverrideRetention = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask on a terminal.")] = False,
 ) -> None:
-    """Remove people's ids, inputs, reasons and notes everywhere. It is safe to repeat."""
+    """Remove people's ids, inputs, reasons and notes everywhere. It is safe to repeat.
+
+    It exits with 1 if nothing is held on one of the ids.
+    """
     if bool(ids) == bool(before):
         raise typer.BadParameter("give either application ids or --before")
     choice = {"application_ids": ids or None, "before": before}
     flags = {"reason": reason, "override_retention": override_retention, "dry_run": dry_run}
-    request, database = ErasureRequest.model_validate(choice | flags), connect_existing()
-    name = caller(database, Scope.ERASE).name
+    request = ErasureRequest.model_validate(choice | flags)
+    database = connect_existing()
+    run = partial(_run, database, caller(database, Scope.ERASE).name)
+    if sys.stdin.isatty() and not (yes or dry_run):
+        counted = run(request.model_copy(update={"dry_run": True}))
+        if counted.applications or counted.decisions:
+            typer.confirm("This cannot be undone. Erase them?", abort=True)
+    done = run(request)
+    _name_versions_to_retire(database, done)
+    if done.unknown_ids:
+        raise typer.Exit(1)
+
+
+def _run(database: Database, caller_name: str, request: ErasureRequest) -> Erasure:
     with shown_progress() as progress:
-        done = erasure.erase(database, request, name, Settings().retain_months, progress)
-    typer.echo(f"{'Would erase' if dry_run else 'Erased'} {done.in_words()}.")
+        done = erasure.erase(database, request, caller_name, Settings().retain_months, progress)
+    typer.echo(f"{'Would erase' if done.dry_run else 'Erased'} {done.in_words()}.")
     warn(done.notices)
+    return done
+
+
+def _name_versions_to_retire(database: Database, done: Erasure) -> None:
     # With those of earlier erasures, since this may be the repeat of one that was cut off.
     with database.read() as connection:
         holding = {*done.versions_holding, *retirement.versions_to_retire(connection)}

@@ -42,7 +42,7 @@ def fields_of(artefacts: Sequence[Artefact], with_hints: bool) -> list[Field]:
         # A rule may ask for a level that the model does not know, so that one stays free text.
         elif isinstance(feature, Category) and name not in read_elsewhere:
             levels = {each: each for each in (*sorted(filter(None, feature.levels)), ANOTHER)}
-        ends = (feature.knots[0], feature.knots[-1]) if isinstance(feature, Number) else None
+        ends = feature.rounded_range if isinstance(feature, Number) else None
         choices = {quote(level): shown for level, shown in levels.items()}
         is_grouped = rule.type == "number" and rule.mark != "comma"
         fields.append(Field(f"feature-{place}", name, choices, ends, is_grouped))

@@ -22,7 +22,7 @@ from service.db.idempotency import IdempotencyHeader, Reply, earlier_replies, wr
 from service.domain.errors import ServiceError
 from service.domain.fields import new_id
 from service.domain.notices import Notices, Warned
-from service.http.bodies import Body, Queue, in_child, report_in_thread
+from service.http.bodies import Body, Queue, in_child, in_child_to_the_end, report_in_thread
 from service.http.paths import own_path, root_path
 from service.http.problems import as_service_error
 from service.models.approval import Approver
@@ -95,6 +95,10 @@ class PageContext:
         return f"{own_path(self.request.scope)}?{self.request.url.query}".removesuffix("?")
 
     @property
+    def retain_months(self) -> int:
+        return self.request.app.state.settings.retain_months
+
+    @property
     def query(self) -> Form:
         return Form(self.request.query_params.multi_items())
 
@@ -126,6 +130,9 @@ class PageContext:
 
     def in_child(self, work: Work[Result], data: bytes = b"", queue: Queue = "others") -> Result:
         return from_thread.run(_aside, in_child(self.request, work, Body([data]), queue))
+
+    def in_child_to_the_end(self, work: Work[Result]) -> Result:
+        return from_thread.run(_aside, in_child_to_the_end(self.request, work))
 
     def report_in_thread(self, work: Callable[[], Result]) -> Result:
         return from_thread.run(_aside, report_in_thread(work))

@@ -7,6 +7,7 @@ from service.console.rendering import render_template
 from service.db.engine import Database
 from service.db.paging import every
 from service.db.tables import now
+from service.domain.ranges import with_rounded_ranges
 from service.models.challenges import challenge_history
 from service.models.versions import find_model, get_version, list_activations
 from service.training.descriptions import describe_weighting
@@ -26,7 +27,7 @@ DECIDER_LABELS = {
 def validation_report(database: Database, name: str, number: int) -> str:
     """A figure that an earlier release did not record is shown as lacking, and never recomputed."""
     with database.snapshot() as connection:
-        record = get_version(connection, name, number).model_dump()
+        record = with_rounded_ranges(get_version(connection, name, number).model_dump())
         live = find_model(connection, name).active_version
         activations = list(every(partial(list_activations, connection, name)))
         challenges = challenge_history(connection, name)

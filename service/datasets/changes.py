@@ -3,10 +3,12 @@
 from collections.abc import Iterable
 
 import polars as pl
-from sqlalchemy import Connection
+from sqlalchemy import Connection, select
 
 from service.datasets.snapshots import Snapshot, as_frames, rows_with_ids
+from service.db.tables import applications, trimmed_id
 from service.domain.errors import Conflict, InvalidInput
+from service.domain.fields import trimmed
 from service.domain.notices import Notice, notice
 from service.domain.size_limits import MAX_ROWS
 from service.ingest.batches import Batch
@@ -20,6 +22,21 @@ def replaced_by(connection: Connection, before: Snapshot | None, ids: Iterable[s
         return Summary()
     types = {name: rule.type for name, rule in before.summary.rules.items()}
     return counts_of(as_frames(rows_with_ids(connection, before, ids), types))
+
+
+def with_ids_as_stored(connection: Connection, before: Snapshot | None, batch: Batch) -> Batch:
+    """So that an id replaces the application which an earlier release stored with padding."""
+    if before is None:
+        return batch
+    stored = applications.c.application_id
+    padded = connection.scalars(select(stored).where(stored != trimmed_id(applications))).all()
+    sent = set(batch.frame["application_id"]) if padded else set()
+    spellings = {form for key in padded if trimmed(key) in sent for form in (key, trimmed(key))}
+    held = {row[0] for row in rows_with_ids(connection, before, spellings)}
+    as_stored = {trimmed(key): key for key in held if trimmed(key) not in held}
+    if as_stored:
+        batch.frame = batch.frame.with_columns(pl.col("application_id").replace(as_stored))
+    return batch
 
 
 def check_fits(known: Summary, added: Summary, replaced: Summary) -> None:

@@ -1,6 +1,6 @@
 """A data set as a file that can be imported again."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 import polars as pl
@@ -8,19 +8,20 @@ import polars as pl
 from service.datasets.snapshots import (
     BATCH_ROWS,
     Snapshot,
-    check_still_exists,
     get_snapshot,
+    is_published,
     read_rows,
 )
 from service.db.engine import Database
 from service.domain.csv_writer import csv_chunks
+from service.domain.errors import Conflict
 from service.ingest.frames import features_of, from_stored
 from service.ingest.layout import CLOSING, LEADING, LOOSE_COLUMNS, export_header
 from service.ingest.names import loose_name
 
 
 def applications_csv(database: Database, name: str, excel: bool) -> Iterator[str]:
-    """The applications as they stood at the start."""
+    """The applications as they stood at the start, less any that are erased meanwhile."""
     with database.read() as connection:
         snapshot = get_snapshot(connection, name)
     # JSON can name a feature as we name a column.
@@ -32,17 +33,22 @@ def applications_csv(database: Database, name: str, excel: bool) -> Iterator[str
 
 def _pages(database: Database, snapshot: Snapshot) -> Iterator[pl.DataFrame]:
     """A slow reader holds no connection between pages."""
-    start, left = 0, snapshot.summary.rows
-    while left:
-        with database.read() as connection:
-            page = list(islice(read_rows(connection, snapshot, start), BATCH_ROWS))
-            check_still_exists(connection, snapshot)
-        start, left = page[-1][0] + 1, left - len(page)
+    start = 0
+    while page := _page_from(database, snapshot, start):
+        start = page[-1][0] + 1
         frame = from_stored([row for _, row in page], snapshot.summary.types)
         features = (
             each.alias(str(place)) for place, each in enumerate(features_of(frame).values())
         )
         yield _without_needless_decimals(frame.select(*LEADING, *features, *CLOSING))
+
+
+def _page_from(database: Database, snapshot: Snapshot, start: int) -> list[tuple[int, Sequence]]:
+    with database.read() as connection:
+        page = list(islice(read_rows(connection, snapshot, start), BATCH_ROWS))
+        if not is_published(connection, snapshot):
+            raise Conflict(f"The data set {snapshot.name!r} was deleted, or lost an import.")
+    return page
 
 
 def _without_needless_decimals(frame: pl.DataFrame) -> pl.DataFrame:

@@ -26,6 +26,7 @@ from service.datasets.snapshots import (
 from service.db import audit_chain
 from service.db.bulk_insert import insert_frame
 from service.db.engine import OUTAGE_ERRORS, Database, insert_if_new
+from service.db.erased_counts import COUNTED_THROUGH, last_erased_count
 from service.db.liveness import working_on
 from service.db.row_digests import Cover, cover_rows, digest_rows, parts_of_import, store_digests
 from service.db.tables import applications, datasets, digest_lists, imports, now
@@ -153,6 +154,7 @@ def _publish(
         sequence = before.sequence + 1 if before else 1
         with database.write() as connection:
             if dataset_id := _advance_head(connection, name, before, caller):
+                summary = known.after(batch.summary, replaced).to_stored()
                 _update_staged(
                     connection,
                     import_id,
@@ -160,7 +162,7 @@ def _publish(
                     dataset_id=dataset_id,
                     sequence=sequence,
                     replaced=replaced.rows,
-                    summary=known.after(batch.summary, replaced).to_stored(),
+                    summary=summary | {COUNTED_THROUGH: last_erased_count(connection)},
                 )
                 details = {"dataset": name, "snapshot": sequence, "rows": len(batch.frame)}
                 covers = [cover_rows(connection, "imports", import_id), *staged]

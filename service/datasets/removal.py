@@ -3,21 +3,54 @@
 Both take effect at once, and leave the rows to `delete_discarded_imports`.
 """
 
-from sqlalchemy import Connection, delete, select, update
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
 
-from service.datasets.snapshots import Snapshot, get_snapshot, lock_dataset
+from sqlalchemy import Connection, delete, func, select, update
+
+from service.access.keys import Caller, Scope
+from service.datasets.snapshots import IS_ERASED, Snapshot, get_snapshot, lock_dataset
 from service.db.audit_chain import append_event
-from service.db.tables import datasets, imports, job_files, jobs, versions
-from service.domain.errors import Conflict
+from service.db.tables import applications, datasets, imports, job_files, jobs, versions
+from service.domain.chunks import chunks
+from service.domain.errors import Conflict, Forbidden
+from service.domain.retention import check_old_enough, date_of
 
 
-def delete_dataset(connection: Connection, name: str, caller: str) -> None:
+@dataclass(frozen=True)
+class Remover:
+    """A caller, under the setting CSSVM_RETAIN_MONTHS."""
+
+    caller: Caller
+    retain_months: int = 0
+    override_retention: bool = False
+
+    def check_retention(self, connection: Connection, import_ids: list[int]) -> None:
+        if not self.retain_months:
+            return
+        if self.override_retention:
+            if not self.caller.may(Scope.ERASE):
+                raise Forbidden("Overriding the retention period needs the scope erase too.")
+            return
+        youngest = max(_latest_dates(connection, import_ids), default=None)
+        if youngest:
+            check_old_enough(youngest, self.retain_months, "This would delete applications")
+
+    def record(self, connection: Connection, action: str, **details: object) -> None:
+        if self.retain_months and self.override_retention:
+            details["override_retention"] = True
+        append_event(connection, action, self.caller.name, **details)
+
+
+def delete_dataset(connection: Connection, name: str, remover: Remover) -> None:
     lock_dataset(connection, name)
     removed = _discard_from(connection, get_snapshot(connection, name, 1), repr(name))
-    append_event(connection, "dataset.deleted", caller, dataset=name, imports=removed)
+    remover.check_retention(connection, removed)
+    remover.record(connection, "dataset.deleted", dataset=name, imports=removed)
 
 
-def withdraw_import(connection: Connection, name: str, import_id: int, caller: str) -> None:
+def withdraw_import(connection: Connection, name: str, import_id: int, remover: Remover) -> None:
     """The data set becomes what it was before. Without its only import, it is gone."""
     lock_dataset(connection, name)
     last = get_snapshot(connection, name)
@@ -26,8 +59,20 @@ def withdraw_import(connection: Connection, name: str, import_id: int, caller: s
             f"Only the last import of {name!r} can be withdrawn, which is {last.import_id}."
         )
     removed = _discard_from(connection, last, f"import {import_id} of {name!r}")
+    remover.check_retention(connection, removed)
     details = {"dataset": name, "snapshot": last.sequence, "imports": removed}
-    append_event(connection, "import.withdrawn", caller, **details)
+    remover.record(connection, "import.withdrawn", **details)
+
+
+def _latest_dates(connection: Connection, import_ids: list[int]) -> Iterator[datetime]:
+    """For each import: of its applications with a date, and of those without."""
+    latest = select(func.max(applications.c.applied_at), imports.c.created_at).join_from(
+        applications, imports
+    )
+    latest = latest.where(~IS_ERASED).group_by(imports.c.id, applications.c.applied_at.is_(None))
+    for part in chunks(import_ids):
+        for applied_at, imported_at in connection.execute(latest.where(imports.c.id.in_(part))):
+            yield date_of(applied_at, imported_at)
 
 
 def _discard_from(connection: Connection, first: Snapshot, what: str) -> list[int]:

@@ -5,7 +5,7 @@ from functools import partial
 from itertools import pairwise
 from typing import Annotated
 
-from fastapi import APIRouter, Path, Query, Request, Response
+from fastapi import APIRouter, Depends, Path, Query, Request, Response
 from starlette.datastructures import UploadFile
 
 from service.access.keys import READ_DATA, Caller, Scope
@@ -139,20 +139,31 @@ def list_imports(database: Db, paging: PageQuery) -> Page[Staging]:
         return catalog.list_staging(connection, paging)
 
 
+async def _remover(
+    request: Request,
+    caller: Annotated[Caller, needs(Scope.TRAIN)],
+    override_retention: Annotated[
+        bool, Query(description="Despite CSSVM_RETAIN_MONTHS. It needs the scope `erase` too.")
+    ] = False,
+) -> removal.Remover:
+    return removal.Remover(caller, request.app.state.settings.retain_months, override_retention)
+
+
+Remover = Annotated[removal.Remover, Depends(_remover)]
+
+
 @router.delete("/datasets/{name}", status_code=204)
-def delete_dataset(
-    database: Db, caller: Annotated[Caller, needs(Scope.TRAIN)], name: NameInPath
-) -> None:
+def delete_dataset(database: Db, remover: Remover, name: NameInPath) -> None:
     """Remove a data set on which no version was trained."""
     with database.write() as connection:
-        removal.delete_dataset(connection, name, caller.name)
+        removal.delete_dataset(connection, name, remover)
     delete_discarded_imports(database)
 
 
 @router.delete("/datasets/{name}/imports/{import_id}", status_code=204)
 def withdraw_import(
     database: Db,
-    caller: Annotated[Caller, needs(Scope.TRAIN)],
+    remover: Remover,
     name: NameInPath,
     import_id: Annotated[
         int, Path(ge=1, le=MAX_INTEGER, description="The data set's `last_import.id`.")
@@ -160,5 +171,5 @@ def withdraw_import(
 ) -> None:
     """Undo the last import, if no version was trained on it."""
     with database.write() as connection:
-        removal.withdraw_import(connection, name, import_id, caller.name)
+        removal.withdraw_import(connection, name, import_id, remover)
     delete_discarded_imports(database)

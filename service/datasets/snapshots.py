@@ -1,12 +1,14 @@
 """Reading a data set as it stood after one of its imports."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
 import polars as pl
-from sqlalchemy import Connection, Row, Select, Text, cast, func, literal, select
+from sqlalchemy import Connection, Row, Select, Text, cast, literal, select
 
+from service.db.erased_counts import erased_from
 from service.db.tables import ERASED, applications, datasets, imports
 from service.domain.chunks import chunks
 from service.domain.errors import Conflict, NotFound
@@ -44,9 +46,19 @@ def find_snapshot(
     ).first()
     if row is None:
         return None
-    summary = Summary.from_stored(row.summary)
+    summary = _without_erased(connection, row.import_id, Summary.from_stored(row.summary))
     return Snapshot(
         row.id, name, row.sequence, row.import_id, summary, row.created_at, row.created_by
+    )
+
+
+def _without_erased(connection: Connection, import_id: int, summary: Summary) -> Summary:
+    gone = erased_from(connection, import_id)
+    return replace(
+        summary,
+        outcomes=dict(Counter(summary.outcomes) - gone.outcomes),
+        present=dict(Counter(summary.present) - gone.present),
+        erased=summary.erased + gone.outcomes.total(),
     )
 
 
@@ -61,11 +73,18 @@ def lock_dataset(connection: Connection, name: str) -> None:
     connection.execute(select(datasets).filter_by(name=name).with_for_update(key_share=True))
 
 
+def is_published(connection: Connection, snapshot: Snapshot) -> bool:
+    """False once the data set is deleted, or the import withdrawn."""
+    status = select(imports.c.status).where(imports.c.id == snapshot.import_id)
+    return connection.scalar(status) == "published"
+
+
 def still_exists(connection: Connection, snapshot: Snapshot) -> bool:
     """With the same rows."""
-    erased = func.coalesce(imports.c.summary["erased"].as_integer(), 0)
-    its_import = select(erased).where(imports.c.id == snapshot.import_id)
-    return connection.scalar(its_import.filter_by(status="published")) == snapshot.summary.erased
+    now = find_snapshot(connection, snapshot.name, snapshot.sequence)
+    if now is None:
+        return False
+    return now.import_id == snapshot.import_id and now.summary.erased == snapshot.summary.erased
 
 
 def check_still_exists(connection: Connection, snapshot: Snapshot) -> None:

@@ -7,7 +7,7 @@ from functools import partial
 from sqlalchemy import Connection
 
 from service.datasets.catalog import contents
-from service.datasets.changes import change_warnings, check_fits, replaced_by
+from service.datasets.changes import change_warnings, check_fits, replaced_by, with_ids_as_stored
 from service.datasets.imports import store_batch
 from service.datasets.schemas import Preview, Stored
 from service.datasets.snapshots import find_snapshot
@@ -55,18 +55,19 @@ def import_batch(
     caller: str,
     key: IdempotencyKey | None = None,
     progress: Progress = no_progress,
-    check: Callable[[Connection], None] = lambda _: None,
+    on_publishing: Callable[[Connection], None] = lambda _: None,
 ) -> Stored:
-    """`check` may still refuse the batch, in the transaction that publishes it."""
+    """`on_publishing` runs in the transaction that publishes the batch, and may still refuse it."""
 
     def finish(connection: Connection, reply: Stored) -> Stored:
-        check(connection)
+        on_publishing(connection)
         return store_reply(connection, key, reply)
 
     with database.read() as connection:
         before = find_snapshot(connection, name)
     batch = read(before.summary if before else Summary())
     with database.read() as connection:
+        batch = with_ids_as_stored(connection, before, batch)
         batch.warnings += change_warnings(connection, before, batch)
     return store_batch(database, name, batch, caller, finish, progress)
 
@@ -76,6 +77,7 @@ def _preview(database: Database, name: str, read: Read) -> Preview:
         before = find_snapshot(connection, name)
     batch = read(known := before.summary if before else Summary())
     with database.read() as connection:
+        batch = with_ids_as_stored(connection, before, batch)
         replaced = replaced_by(connection, before, batch.frame["application_id"].drop_nulls())
         warnings = batch.warnings + change_warnings(connection, before, batch, dry_run=True)
     check_fits(known, batch.summary, replaced)

@@ -6,9 +6,21 @@ under a new name.
 
 from typing import NamedTuple
 
-from sqlalchemy import JSON, BigInteger, ColumnElement, Select, Table, Text, cast, literal, true
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    ColumnElement,
+    Row,
+    Select,
+    Table,
+    Text,
+    cast,
+    literal,
+    true,
+)
 
 from service.db import tables
+from service.domain.mentions import ERASED_MARK
 
 STAMP = "created_at created_by"
 
@@ -21,6 +33,8 @@ class View(NamedTuple):
     where: ColumnElement[bool] = true()
     # A column and what an erasure leaves in it, as it is hashed.
     emptied: tuple[str, str | None] | None = None
+    # Whether an erasure may instead blank only the ids that this column's text mentions.
+    is_free_text: bool = False
 
     @property
     def id(self) -> ColumnElement[int]:
@@ -35,6 +49,13 @@ class View(NamedTuple):
     @property
     def fixed(self) -> list[str]:
         return [name for name in self.names.split() if name not in self.erasable.split()]
+
+    def looks_erased(self, row: Row) -> bool:
+        if self.emptied is None:
+            return True
+        column, empty = self.emptied
+        value = row._mapping[column]
+        return value == empty or (self.is_free_text and ERASED_MARK in (value or ""))
 
     def select(self, names: list[str], first: int, last: int) -> Select:
         columns = [self.table.c[name] for name in names]
@@ -57,6 +78,7 @@ VIEWS = {
         erasable="summary",
         where=tables.imports.c.status == "published",
     ),
+    "erased_counts": View(tables.erased_counts, "id dataset_id sequence good bad unknown present"),
     "applications": View(
         tables.applications,
         "import_id position application_id features outcome costs applied_at realised_profit",
@@ -84,6 +106,7 @@ VIEWS = {
         f"id decision_id decision note {STAMP}",
         erasable="note",
         emptied=("note", None),
+        is_free_text=True,
     ),
     "review_reasons": View(
         tables.reviews,
@@ -91,6 +114,7 @@ VIEWS = {
         erasable="reasons",
         where=tables.reviews.c.reasons.is_not(None),
         emptied=("reasons", "[]"),
+        is_free_text=True,
     ),
     "outcomes": View(
         tables.outcomes,

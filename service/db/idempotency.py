@@ -6,24 +6,34 @@ repeats race, the second transaction fails as a whole. That request then looks u
 
 import hashlib
 import json
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from itertools import chain
 from typing import NamedTuple, TypeVar
 
 from pydantic import BaseModel
 from sqlalchemy import Connection, Row, bindparam, delete, exc, insert, select
 
 from service.db.engine import Database
-from service.db.tables import now, replies
+from service.db.tables import IS_ERASED_DECISION, decisions, now, replies
+from service.domain.chunks import chunks
 from service.domain.errors import Conflict, InvalidInput, NotFound
 from service.domain.notices import notice
 
 KEPT_FOR = timedelta(hours=48)
 DELETED_AT_ONCE = 1000
+DECISION_ID = re.compile(r'"decision_id": ?"([^"\\]+)"')
 BY_KEYS = select(replies).where(replies.c.key_sha256.in_(bindparam("keys", expanding=True)))
 
 Reply = TypeVar("Reply", bound=BaseModel)
+
+
+class StoredReply(NamedTuple):
+    request_sha256: str
+    # Empty after an erasure.
+    reply: str
 
 
 @dataclass(frozen=True)
@@ -33,7 +43,7 @@ class IdempotencyKey:
     key_sha256: str
     request_sha256: str
 
-    def first_reply(self, earlier: dict[str, Row]) -> str | None:
+    def first_reply(self, earlier: dict[str, StoredReply]) -> str | None:
         row = earlier.get(self.key_sha256)
         if row and not row.reply:
             raise Conflict(notice("reply_erased"))
@@ -60,10 +70,31 @@ class IdempotencyHeader(NamedTuple):
         return IdempotencyKey(hashlib.sha256(_canonical(self)).hexdigest(), digest.hexdigest())
 
 
-def earlier_replies(connection: Connection, requests: Sequence[IdempotencyKey]) -> dict[str, Row]:
-    keys = [each.key_sha256 for each in requests]
-    rows = connection.execute(BY_KEYS, {"keys": keys}) if keys else ()
-    return {row.key_sha256: row for row in rows}
+def earlier_replies(
+    connection: Connection, requests: Sequence[IdempotencyKey]
+) -> dict[str, StoredReply]:
+    """One with an erased decision is empty, even if the erasure has not yet come to it."""
+    keys = [request.key_sha256 for request in requests]
+    rows = connection.execute(BY_KEYS, {"keys": keys}).all() if keys else []
+    erased = with_erased_decisions(connection, rows)
+    return {
+        row.key_sha256: StoredReply(
+            row.request_sha256, "" if row.key_sha256 in erased else row.reply
+        )
+        for row in rows
+    }
+
+
+def with_erased_decisions(connection: Connection, rows: Sequence[Row]) -> set[str]:
+    """The keys of those rows of `replies` that hold an erased decision."""
+    named = {row.key_sha256: DECISION_ID.findall(row.reply) for row in rows}
+    query = select(decisions.c.decision_id).where(IS_ERASED_DECISION)
+    erased = {
+        decision_id
+        for part in chunks(set(chain.from_iterable(named.values())))
+        for decision_id in connection.scalars(query.where(decisions.c.decision_id.in_(part)))
+    }
+    return {key for key, decision_ids in named.items() if not erased.isdisjoint(decision_ids)}
 
 
 def store_replies(connection: Connection, answered: Sequence[tuple[IdempotencyKey, str]]) -> None:

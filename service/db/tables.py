@@ -1,11 +1,14 @@
 """The tables as they are today. Every change here needs a migration."""
 
+import json
 from datetime import UTC, datetime
+from typing import Any
 
 from sqlalchemy import (
     JSON,
     BigInteger,
     Column,
+    ColumnElement,
     Connection,
     DateTime,
     Dialect,
@@ -19,8 +22,13 @@ from sqlalchemy import (
     Text,
     TypeDecorator,
     UniqueConstraint,
+    cast,
+    func,
+    literal_column,
     text,
 )
+
+from service.domain.fields import PADDING
 
 
 def now() -> datetime:
@@ -120,6 +128,20 @@ imports = Table(
 # An erased application or decision keeps its row, under a random id that starts with this.
 ERASED = "erased-"
 
+# What erasures took from the counts in a data set's summaries. See `erased_counts`.
+erased_counts = Table(
+    "erased_counts",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    # No foreign key: the audit log covers these rows, so they outlive the data set.
+    Column("dataset_id", Integer, nullable=False, index=True),
+    Column("sequence", Integer, nullable=False),
+    Column("good", Integer, nullable=False),
+    Column("bad", Integer, nullable=False),
+    Column("unknown", Integer, nullable=False),
+    Column("present", JSON, nullable=False),
+)
+
 # Revisions: of the rows with one application_id, the latest import's counts.
 applications = Table(
     "applications",
@@ -194,6 +216,8 @@ versions = Table(
     Column("artefact_sha256", Text, nullable=False),
     # Empty once the version is retired.
     Column("artefact", LargeBinary, nullable=False),
+    # Hashes of the ids that were erased from its training rows, until it is retired.
+    Column("erased_ids", JSON(none_as_null=True)),
     UniqueConstraint("model", "version"),
 )
 
@@ -252,6 +276,26 @@ decisions = Table(
     Index(None, "created_at"),
     Index("ix_decisions_referred", "id", sqlite_where=_REFERRED, postgresql_where=_REFERRED),
 )
+
+# No application that was decided can be without features.
+ERASED_APPLICATION: dict[str, Any] = {"features": {}}
+IS_ERASED_DECISION = cast(decisions.c.application, Text) == json.dumps(ERASED_APPLICATION)
+
+
+def trimmed_id(table: Table) -> ColumnElement[str]:
+    # A literal, since a query with a parameter would not match the index.
+    return func.trim(table.c.application_id, literal_column(f"'{PADDING}'"))
+
+
+def _index_padded_ids(table: Table) -> None:
+    """Earlier releases stored an id from JSON with its padding."""
+    is_padded = table.c.application_id != trimmed_id(table)
+    name = f"ix_{table.name}_padded_id"
+    Index(name, trimmed_id(table), sqlite_where=is_padded, postgresql_where=is_padded)
+
+
+_index_padded_ids(applications)
+_index_padded_ids(decisions)
 
 # Of the reviews of a decision, and of the outcomes of a loan, the latest row counts.
 reviews = Table(

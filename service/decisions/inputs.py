@@ -164,7 +164,7 @@ def _unusual_values(feature: Number | Category, column: list[Any]) -> dict[Value
         for value in values - feature.places.keys():
             unusual[value] = notice("unknown_category", feature.name, value=value)
         return unusual
-    low, high = feature.knots[0], feature.knots[-1]
+    low, high = feature.rounded_range
     for value in values:
         if value in feature.unseen_special:
             unusual[value] = notice("unseen_special_value", feature.name, value=value)

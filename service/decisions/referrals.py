@@ -8,10 +8,9 @@ from sqlalchemy import Connection, Row, Select, delete, func, insert, select
 
 from service.db.audit_chain import lock_chain
 from service.db.paging import Page, Paging
-from service.db.tables import decisions, now, referral_claims
+from service.db.tables import IS_ERASED_DECISION, decisions, now, referral_claims
 from service.decisions.schemas import Claim, DecisionFilters, StoredDecision
 from service.decisions.store import (
-    IS_ERASED,
     IS_REVIEWED,
     Listed,
     get_decisions,
@@ -23,7 +22,7 @@ from service.domain.notices import notice
 
 CLAIM_LASTS = timedelta(minutes=10)
 ROWS_AT_ONCE = 20
-IS_WAITING = (decisions.c.decision == "refer") & ~IS_REVIEWED & ~IS_ERASED
+IS_WAITING = (decisions.c.decision == "refer") & ~IS_REVIEWED & ~IS_ERASED_DECISION
 
 
 def waiting_referrals(connection: Connection, paging: Paging) -> Page[Listed]:

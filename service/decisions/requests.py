@@ -11,7 +11,7 @@ from service.db.idempotency import IdempotencyHeader, IdempotencyKey
 from service.decisions.schemas import MAX_APPLICATIONS, PredictionRequest
 from service.domain.costs import MAX_MONEY
 from service.domain.errors import Forbidden
-from service.domain.fields import MAX_INTEGER, NAME
+from service.domain.fields import MAX_INTEGER, NAME, trimmed
 from service.domain.json_parsing import parse_json
 from service.domain.size_limits import MAX_FEATURES, MAX_NAME_LENGTH, MAX_VALUE_LENGTH
 from service.domain.values import MAX_NUMBER
@@ -56,6 +56,10 @@ class PlainApplication(Struct, forbid_unknown_fields=True):
     features: Annotated[dict[str, PlainValue], Meta(min_length=1, max_length=MAX_FEATURES)]
     application_id: Annotated[str, Meta(min_length=1, max_length=MAX_NAME_LENGTH)] | None = None
     costs: Annotated[dict[Literal["gain", "loss"], Stake], Meta(min_length=2)] | None = None
+
+    def __post_init__(self) -> None:
+        if self.application_id and self.application_id != trimmed(self.application_id):
+            raise ValueError("`Identifier` must trim this id")
 
     def to_stored(self) -> dict[str, Any]:
         stored: dict[str, Any] = {"features": self.features}

@@ -1,6 +1,5 @@
 """Reading the stored decisions."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Sequence
@@ -11,27 +10,24 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     RowMapping,
-    Text,
     bindparam,
-    cast,
     exists,
     func,
     select,
 )
 
+from service.db.application_ids import with_padded
 from service.db.damaged_rows import MALFORMED_ROW_ERRORS, lenient_columns
 from service.db.engine import Database, prefer_indexes
 from service.db.paging import Page, page_of
-from service.db.tables import WITHDRAWN, decisions, outcomes, reviews, versions
+from service.db.tables import IS_ERASED_DECISION, WITHDRAWN, decisions, outcomes, reviews, versions
 from service.decisions.schemas import DamagedDecision, DecisionFilters, StoredDecision
 from service.domain.costs import COST_NAMES
 from service.domain.errors import Conflict, NotFound, ServiceError
+from service.domain.fields import trimmed
 from service.domain.notices import notice
 from service.models.versions import IS_RETIRED
 
-# No application that was decided can be without features.
-ERASED_APPLICATION: dict[str, Any] = {"features": {}}
-IS_ERASED = cast(decisions.c.application, Text) == json.dumps(ERASED_APPLICATION)
 _ITS_REVIEWS = reviews.c.decision_id == decisions.c.decision_id
 
 
@@ -98,10 +94,12 @@ def get_decisions(connection: Connection, ids: list[str]) -> list[StoredDecision
 def list_decisions(
     connection: Connection, filters: DecisionFilters, latest: bool = False
 ) -> Page[Listed]:
-    equal = filters.model_dump(include={"version", "application_id", "decision"}, exclude_none=True)
+    equal = filters.model_dump(include={"version", "decision"}, exclude_none=True)
     query = STORED.where(*(decisions.c[name] == value for name, value in equal.items()))
     place: ColumnElement = decisions.c.id
     if filters.application_id is not None:
+        spellings = with_padded(connection, decisions, [filters.application_id])
+        query = query.where(decisions.c.application_id.in_(spellings))
         # Without statistics, PostgreSQL would read all of the index of ids to page a few rows.
         place = (place + 0).label("place")
         query = query.add_columns(place)
@@ -109,13 +107,13 @@ def list_decisions(
         model = unindexed(decisions.c.model) if filters.application_id else decisions.c.model
         query = query.where(model == filters.model)
     if filters.search:
-        query = query.where(_id_contains(filters.search))
+        query = query.where(_id_contains(trimmed(filters.search)))
     if filters.since:
         query = query.where(decisions.c.created_at >= filters.since)
     if filters.before:
         query = query.where(decisions.c.created_at < filters.before)
     if filters.reviewed is not None:
-        query = query.where(IS_REVIEWED if filters.reviewed else ~IS_REVIEWED & ~IS_ERASED)
+        query = query.where(IS_REVIEWED if filters.reviewed else ~IS_REVIEWED & ~IS_ERASED_DECISION)
     rows, cursor = page_of(connection, query, place, filters, latest)
     return Page(items=_with_reviews_and_outcomes(connection, rows), next=cursor)
 

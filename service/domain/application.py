@@ -12,7 +12,7 @@ from pydantic import (
 )
 
 from service.domain.costs import Costs, Money
-from service.domain.fields import Strict, at_most, checked_text
+from service.domain.fields import Strict, at_most, checked_text, trimmed
 from service.domain.formatting import quote
 from service.domain.size_limits import (
     MAX_FEATURES,
@@ -37,7 +37,9 @@ def _feature_value(value: Any) -> Value:
 
 
 def _identifier(value: Any) -> Any:
-    return str(value) if type(value) is int else value
+    if type(value) is int:
+        return str(value)
+    return trimmed(value) if isinstance(value, str) else value
 
 
 def iso_moment(text: str) -> str:
@@ -77,10 +79,10 @@ class Application(ApplicationFields):
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> "Application":
-        """The features are not checked again, since today's limits may be stricter."""
-        fields = ApplicationFields.model_validate(
-            {k: stored[k] for k in stored.keys() - {"features"}}
-        )
+        """The id and the features are not checked again, since today's rules may be stricter."""
+        checked = stored.keys() - {"application_id", "features"}
+        fields = ApplicationFields.model_validate({name: stored[name] for name in checked})
+        fields.application_id = stored.get("application_id")
         return cls.model_construct(features=stored.get("features", {}), **dict(fields))
 
 

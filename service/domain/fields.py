@@ -17,6 +17,11 @@ COLUMN_OPTIONS = (
     *("id_column", "date_column", "outcome_column", "gain_column", "loss_column"),
     *("misclassification_column", "profit_column"),
 )
+# Unicode's white space, which is trimmed from ids. Indexes depend on it, so it must never change.
+PADDING = (
+    "\t\n\v\f\r \x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a"
+    "\u2028\u2029\u202f\u205f\u3000"
+)
 NAME = re.compile(r"\w[\w.-]{0,99}")
 
 
@@ -32,6 +37,10 @@ def checked_name(name: str) -> str:
             "must be 1 to 100 letters, digits, '_', '.' or '-', starting with no '.' or '-'"
         )
     return name
+
+
+def trimmed(application_id: str) -> str:
+    return application_id.strip(PADDING)
 
 
 def at_most(most: int, field: str) -> Any:

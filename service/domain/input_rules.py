@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
-from cssvm.scoring import BOOLEANS
+from cssvm.scoring import BOOLEANS, round_end
 from service.domain.formatting import quote
 from service.domain.notices import Notice, notice
 from service.domain.number_formats import PERCENT, DecimalMark, is_currency, read_figure
@@ -82,6 +82,11 @@ class InputRule:
         number, warning = self._read_text(value) if isinstance(value, str) else (value, None)
         return (None if (number := as_number(number)) in self.codes else number), warning
 
+    @property
+    def rounded_largest(self) -> float:
+        """For summaries and messages, since the exact number may be one applicant's own."""
+        return round_end(self.largest, 1)
+
     @cached_property
     def codes(self) -> frozenset[float]:
         """The numbers that mean missing: -999 is also -999.0 and -999,00."""
@@ -114,9 +119,9 @@ class InputRule:
             if plain > max(MAX_FRACTION, 10 * percent):
                 raise ValueError(
                     f"{quote(cell)} is read as {as_number(number)}, but the data set's values "
-                    f"reach {self.largest:g}; write them {how} a % sign"
+                    f"reach {self.rounded_largest:g}; write them {how} a % sign"
                 )
-            warning = notice("other_unit.percent", how=how, largest=self.largest, **read)
+            warning = notice("other_unit.percent", how=how, largest=self.rounded_largest, **read)
             return warning if plain > 1 else None
         is_new = unit and not is_currency(unit)
         return notice("other_unit.new", **read) if is_new else None

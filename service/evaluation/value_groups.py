@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cssvm.scoring import MIN_ROWS_TO_NAME
+from cssvm.scoring import MIN_ROWS_TO_NAME, round_end, round_number
 from service.domain.formatting import format_number
 from service.domain.values import FeatureType, Value, as_category
 
@@ -56,13 +56,26 @@ def group_by_value(
 def _of_numbers(values: NDArray, present: NDArray, most: int, ranges: int) -> list[ValueGroup]:
     edges = np.unique(present)
     if len(edges) > most:
-        edges = np.unique(np.quantile(present, np.arange(1, ranges + 1) / ranges, method="lower"))
+        quantiles = np.quantile(present, np.arange(1, ranges) / ranges, method="lower")
+        inner = [round_number(quantile, np.ptp(quantiles)) for quantile in quantiles]
+        edges = np.unique([*inner, edges[-1]])
     places = np.searchsorted(edges, values)
-    masks = [places == place for place in range(len(edges))]
-    spans = [(values[rows].min(), values[rows].max()) for rows in masks]
+    masks = [places == place for place in np.unique(places[~np.isnan(values)])]
+    spans = [_span(values[rows], present) for rows in masks]
     texts = _told_apart({end for span in spans for end in span})
     labels = (" to ".join(dict.fromkeys(texts[end] for end in span)) for span in spans)
     return list(map(ValueGroup, labels, masks))
+
+
+def _span(own: NDArray, present: NDArray) -> tuple[float, float]:
+    """A group's lowest and highest value, rounded outwards unless the group has only one."""
+    spread = np.ptp(own)
+
+    def rounded(end: float, way: int) -> float:
+        is_extreme = (way * present >= way * end).sum() < MIN_ROWS_TO_NAME
+        return round_end(end, way, spread, digits=2 if is_extreme else 3)
+
+    return (rounded(own.min(), -1), rounded(own.max(), 1)) if spread else (own[0], own[0])
 
 
 def _told_apart(numbers: set[float]) -> dict[float, str]:

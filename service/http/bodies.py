@@ -14,7 +14,7 @@ from typing import Literal, get_args
 
 from fastapi import Request
 
-from service.domain.errors import InvalidInput, Unavailable
+from service.domain.errors import InvalidInput, TooLarge, Unavailable
 from service.domain.json_parsing import NOT_AN_OBJECT
 from service.processes.limited import Result, Work, run_limited
 
@@ -24,6 +24,10 @@ AT_ONCE = 2
 # Of each queue. Bodies wait in memory.
 MAX_QUEUED, MAX_QUEUED_BATCHES, MAX_QUEUED_BYTES = 100, 2000, 2**30
 FULL = "Too many requests of this kind are waiting; try again shortly."
+CUT_OFF = (
+    "The work was cut off, most likely for lack of memory, and a part of it may be done. "
+    "Repeat the request to finish it."
+)
 
 # In the parts in which it arrived, since joining a large one would block the event loop.
 Body = deque[bytes]
@@ -96,6 +100,19 @@ async def in_child(
     finally:
         abandoned.set()  # in case the server is stopping, and has cancelled the request
         watcher.cancel()
+
+
+async def in_child_to_the_end(request: Request, work: Work[Result]) -> Result:
+    """An erasure commits as it goes, so neither the time limit nor a client that leaves ends it."""
+    stopping = threading.Event()
+    settings = request.app.state.settings
+    run = partial(run_limited, work, Body(), settings, stopping, has_time_limit=False)
+    try:
+        return await _queues["erasures"].run(run, 0)
+    except TooLarge:  # a 4xx would say that nothing was changed
+        raise Unavailable(CUT_OFF) from None
+    finally:
+        stopping.set()
 
 
 async def report_in_thread(work: Callable[[], Result]) -> Result:

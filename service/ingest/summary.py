@@ -54,7 +54,10 @@ class Summary:
         return {
             "outcomes": self.outcomes,
             "types": {name: rule.type for name, rule in self.rules.items()},
-            "notations": {name: rule.to_stored() for name, rule in self.rules.items()},
+            "notations": {
+                name: rule.to_stored() | {"largest": rule.rounded_largest}
+                for name, rule in self.rules.items()
+            },
             "present": self.present,
             "dropped": self.dropped,
             "ignored": self.ignored,

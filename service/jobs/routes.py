@@ -11,21 +11,23 @@ from service.http.auth import needs
 from service.http.dependencies import Db, PageQuery
 from service.jobs import queue
 from service.jobs.schemas import Job
+from service.jobs.withholding import as_seen_by
 
 router = APIRouter(tags=["training"])
-readers = [needs(*READ_DATA)]
+Reader = Annotated[Caller, needs(*READ_DATA)]
 
 
-@router.get("/jobs", dependencies=readers)
-def list_jobs(database: Db, paging: PageQuery) -> Page[Job]:
+@router.get("/jobs")
+def list_jobs(database: Db, caller: Reader, paging: PageQuery) -> Page[Job]:
     with database.read() as connection:
-        return queue.list_jobs(connection, paging)
+        page = queue.list_jobs(connection, paging)
+    return Page(items=[as_seen_by(job, caller) for job in page.items], next=page.next)
 
 
-@router.get("/jobs/{job_id}", dependencies=readers)
-def get_job(database: Db, job_id: Text) -> Job:
+@router.get("/jobs/{job_id}")
+def get_job(database: Db, caller: Reader, job_id: Text) -> Job:
     with database.read() as connection:
-        return queue.get_job(connection, job_id)
+        return as_seen_by(queue.get_job(connection, job_id), caller)
 
 
 @router.post("/jobs/{job_id}/cancel")

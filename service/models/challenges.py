@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection, Select, insert, select, update
 
+from service.db.application_ids import naming_nobody
 from service.db.audit_chain import append_event
 from service.db.row_digests import cover_rows
 from service.db.tables import challenges, models
@@ -25,6 +26,7 @@ def record_challenge(
     """
     in_force = {"challenger_version": number if share else None, "challenger_share": share or None}
     connection.execute(update(models).where(models.c.name == name).values(in_force))
+    reason = naming_nobody(connection, reason)
     change = {"model": name, "version": number, "share": share, "reason": reason}
     store = insert(challenges).values(**change, created_by=caller)
     row_id = connection.execute(store.returning(challenges.c.id)).scalar_one()

@@ -7,8 +7,10 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, Select, bindparam, func, insert, select, update
 
+from service.db.application_ids import naming_nobody
 from service.db.audit_chain import append_event
 from service.db.engine import insert_if_new
+from service.db.erased_counts import ERASED_LOANS
 from service.db.paging import Page, Paging, page_of
 from service.db.row_digests import cover_rows
 from service.db.tables import activations, imports, models, versions
@@ -28,7 +30,7 @@ TRAINED_ON = (imports.c.dataset_id == versions.c.dataset_id) & (
 _GOOD, _BAD = (
     func.coalesce(imports.c.summary["outcomes", each].as_integer(), 0) for each in ("good", "bad")
 )
-_LOANS_LEFT = select(_GOOD + _BAD).where(TRAINED_ON).scalar_subquery()
+_LOANS_LEFT = select(_GOOD + _BAD - ERASED_LOANS).where(TRAINED_ON).scalar_subquery()
 _ERASED_ROWS = func.coalesce(versions.c.record["data", "rows"].as_integer() - _LOANS_LEFT, 0)
 SUMMARIES = select(
     *versions.c["version", "created_at", "created_by", "metrics"],
@@ -108,7 +110,7 @@ def activate(
             "model": name,
             "version": number,
             "previous_version": model.active_version,
-            "reason": reason,
+            "reason": naming_nobody(connection, reason),
         }
         store = insert(activations).values(**change, activated_by=caller)
         row_id = connection.execute(store.returning(activations.c.id)).scalar_one()

@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, Row, select
 
+from service.db.application_ids import with_padded
 from service.db.engine import prefer_indexes
 from service.db.paging import every
 from service.db.tables import decisions
 from service.decisions.store import FINAL_DECISION, unindexed
 from service.domain.chunks import chunks
 from service.domain.errors import Fault, invalid
+from service.domain.fields import trimmed
 from service.domain.formatting import quote
 from service.models.challenges import challenge_history
 from service.models.versions import list_activations
@@ -39,7 +41,7 @@ def find_approvals(connection: Connection, model: str, endings: list[Ending]) ->
         if approval is None:
             verb = "is" if ending.decision_id else "has"
             problem = f"{verb} no approval under {model!r}; {REVIEW_FIRST}"
-        elif ending.application_id not in (None, approval.application_id):
+        elif ending.application_id not in (None, trimmed(approval.application_id)):
             problem = f"is not a decision on {quote(ending.application_id)}"
         elif (first := first_rows.setdefault(approval.application_id, row)) != row:
             problem = f"is also in row {first}"
@@ -69,8 +71,9 @@ def _granting(connection: Connection, model: str, ids: list[str]) -> dict[str, R
         return False
 
     approvals = defaultdict(list)
-    for row in _approved(connection, model, "application_id", ids):
-        approvals[row.application_id].append(row)
+    spellings = with_padded(connection, decisions, ids)
+    for row in _approved(connection, model, "application_id", spellings):
+        approvals[trimmed(row.application_id)].append(row)
     return {
         key: max(rows, key=lambda row: (len(rows) > 1 and was_serving(row), row.id))
         for key, rows in approvals.items()

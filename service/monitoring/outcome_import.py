@@ -1,13 +1,17 @@
 """Turning the loans that have ended into applications to train on."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from sqlalchemy import Connection, Row
 
+from service.access.keys import READ_DECISIONS, Caller
 from service.audit.edits import last_erasure
 from service.datasets.schemas import Stored
 from service.datasets.upload import import_batch
+from service.db.audit_chain import append_event
 from service.db.engine import Database
 from service.db.tables import decisions
 from service.domain.application import Application
@@ -18,13 +22,15 @@ from service.ingest.batches import Batch, read_applications
 from service.ingest.options import UploadOptions
 from service.ingest.summary import Summary
 from service.models.registry import Registry
+from service.models.schemas import Version
 from service.models.versions import get_model
 from service.monitoring.outcomes import costs_before_adjust, resolved_loans
 from service.monitoring.schemas import FeedRequest
+from service.training.protection import looks_protected
 
 
 def import_outcomes(
-    dataset: str, request: FeedRequest, caller: str, database: Database, _: bytes
+    dataset: str, request: FeedRequest, caller: Caller, database: Database, _: bytes
 ) -> Stored:
     """An import like any other, so doing it again replaces the loans with their latest state."""
     with database.read() as connection:
@@ -42,6 +48,10 @@ def import_outcomes(
     }
     rules = by_version[loans[-1].version]
     never_features = {*versions[loans[-1].version].unused} - rules.keys()
+    withheld = {number: set[str]() for number in numbers}
+    if not caller.may(*READ_DECISIONS):
+        withheld = _protected_inputs(versions, loans)
+    withheld_names = sorted(set[str]().union(*withheld.values()))
 
     def read(known: Summary) -> Batch:
         left_out = {*request.ignore, *known.ignored, *never_features} - (
@@ -50,20 +60,44 @@ def import_outcomes(
         # A feature that is new to the data set is read as the model read it.
         known = replace(known, rules=rules | {n: r for n, r in known.rules.items() if r.type})
         numbered = (
-            (row, _application(loan, by_version[loan.version], left_out))
+            (row, _application(loan, by_version[loan.version], left_out | withheld[loan.version]))
             for row, loan in enumerate(loans, 1)
         )
         batch = read_applications(numbered, UploadOptions(), known)
         batch.summary = replace(batch.summary, ignored=request.ignore)
         if estimated := sum(loan.reply["cost_source"] == "estimated" for loan in loans):
             batch.warnings.append(notice("estimated_costs", count=estimated))
+        if withheld_names:
+            batch.warnings.append(notice("protected_left_out", names=withheld_names))
         return batch
 
-    def check(connection: Connection) -> None:
+    def on_publishing(connection: Connection) -> None:
         if last_erasure(connection) != erased_before:
             raise Conflict("Somebody was erased meanwhile, so nothing was stored; try again.")
+        details = {"model": request.model, "dataset": dataset, "rows": len(loans)}
+        append_event(
+            connection, "outcomes.imported", caller.name, **details, withheld=withheld_names
+        )
 
-    return import_batch(database, dataset, read, caller, check=check)
+    return import_batch(database, dataset, read, caller.name, on_publishing=on_publishing)
+
+
+def _protected_inputs(versions: dict[int, Version], loans: Sequence[Row]) -> dict[int, set[str]]:
+    """By version, the protected features that its loans were sent with, and its model lacks.
+
+    Whoever reports an outcome can get any approved applicant into a data set.
+    """
+    declared = {
+        name for version in versions.values() for name in version.options.get("protected") or ()
+    }
+    sent = defaultdict[int, set[str]](set)
+    for loan in loans:
+        sent[loan.version].update(loan.application["features"])
+    protected = {}
+    for number, names in sent.items():
+        unseen = names - {feature["name"] for feature in versions[number].features}
+        protected[number] = {name for name in unseen if name in declared or looks_protected(name)}
+    return protected
 
 
 def _application(loan: Row, rules: dict[str, InputRule], left_out: set[str]) -> Application:

@@ -5,12 +5,13 @@ from typing import Any
 
 from sqlalchemy import Connection, RowMapping, Select, insert, select
 
+from service.db.application_ids import with_padded
 from service.db.audit_chain import append_event, lock_chain
 from service.db.engine import Database
 from service.db.idempotency import IdempotencyHeader, write_idempotently
 from service.db.row_digests import cover_rows
-from service.db.tables import WITHDRAWN, decisions, outcomes
-from service.decisions.store import IS_ERASED, OUTCOME_COUNTS
+from service.db.tables import IS_ERASED_DECISION, WITHDRAWN, decisions, outcomes
+from service.decisions.store import OUTCOME_COUNTS
 from service.domain.chunks import chunks
 from service.domain.errors import NotFound
 from service.domain.formatting import quote
@@ -58,10 +59,14 @@ def withdraw_outcome(connection: Connection, model: str, application_id: str, ca
     """The loan is open again. The report stays on record."""
     find_model(connection, model)
     lock_chain(connection)
-    if not (report := _reports(connection, model, [application_id]).get(application_id)):
+    reports = _reports(connection, model, with_padded(connection, decisions, [application_id]))
+    if not reports:
         raise NotFound(f"{quote(application_id)} has no outcome under {model!r}.")
-    row = {"application_id": application_id, "decision_id": report["decision_id"]}
-    _append(connection, "outcome.withdrawn", model, [row | {"outcome": WITHDRAWN}], caller)
+    rows = [
+        {"application_id": key, "decision_id": report["decision_id"], "outcome": WITHDRAWN}
+        for key, report in reports.items()
+    ]
+    _append(connection, "outcome.withdrawn", model, rows, caller)
 
 
 def costs_before_adjust(reply: dict[str, Any]) -> dict[str, float]:
@@ -74,7 +79,7 @@ def resolved_loans(model: str) -> Select:
     return (
         select(decisions, outcomes.c.outcome, outcomes.c.realised_profit)
         .join_from(outcomes, decisions)
-        .where(outcomes.c.model == model, OUTCOME_COUNTS, ~IS_ERASED)
+        .where(outcomes.c.model == model, OUTCOME_COUNTS, ~IS_ERASED_DECISION)
         .execution_options(yield_per=1000)
     )
 

@@ -53,7 +53,7 @@ async def feed_outcomes(
     caller: Modeller, name: NameInPath, body: FeedRequest, request: Request
 ) -> Stored:
     """Store a model's loans that have outcomes in a data set, for the next training."""
-    work = partial(outcome_import.import_outcomes, name, body, caller.name)
+    work = partial(outcome_import.import_outcomes, name, body, caller)
     return await in_child(request, work, queue="uploads")
 
 

@@ -1,21 +1,22 @@
 """The edits that erase stored applications, with the summaries and records that rest on them."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Collection
-from copy import deepcopy
-from datetime import UTC, datetime
+from datetime import datetime
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Row, select
 
-from cssvm.scoring import round_outwards
+from cssvm.scoring import round_end
 from service.audit.edits import Edit
-from service.datasets.changes import replaced_by
-from service.datasets.snapshots import IS_ERASED, get_snapshot
+from service.datasets.snapshots import IS_ERASED
+from service.db.application_ids import hash_id
 from service.db.tables import applications, datasets, imports, versions
 from service.domain.chunks import chunks
 from service.domain.notices import Notice, as_warnings, notice_from_stored
-from service.ingest.summary import Summary
+from service.domain.ranges import relabelled
+from service.domain.retention import date_of
 from service.models.versions import IS_RETIRED
 from service.privacy.changes import Changes, random_id
 from service.privacy.redaction import Redaction
@@ -41,7 +42,9 @@ def find_applications(connection: Connection, ids: Collection[str]) -> dict[str,
     """By data set. In two queries, since a planner without statistics would scan whole imports."""
     wanted = applications.c.application_id.in_(ids)
     rows = connection.execute(select(applications).where(wanted, ~IS_ERASED)).all()
-    published = select(*imports.c["id", "sequence", "created_at"], datasets.c.name).join(datasets)
+    published = select(
+        *imports.c["id", "dataset_id", "sequence", "created_at"], datasets.c.name
+    ).join(datasets)
     sources = {
         each.id: each
         for part in chunks({row.import_id for row in rows})
@@ -52,11 +55,6 @@ def find_applications(connection: Connection, ids: Collection[str]) -> dict[str,
     for each in sorted(stored, key=lambda each: each.source.sequence):
         found[each.source.name][each.row.application_id].append(each)
     return found
-
-
-def date_of(applied_at: str | None, imported_at: datetime) -> datetime:
-    moment = datetime.fromisoformat(applied_at) if applied_at else imported_at
-    return moment if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
 def add_applications(connection: Connection, changes: Changes, before: datetime | None) -> None:
@@ -75,11 +73,12 @@ def add_applications(connection: Connection, changes: Changes, before: datetime 
                 changes.edits.append(Edit("applications", row.import_id, empty, row.position))
                 changes.redaction.add(row.features)
             changes.dates.append(dates[key])
+            _add_counts(changes, history)
         changes.applications += len(due)
         changes.erased_ids.update(due)
         changes.datasets.add(name)
         _add_summaries(connection, changes, name, due)
-        _add_records(connection, changes, name, due)
+        _add_records(connection, changes, name, due, remember_ids=before is None)
 
 
 def versions_holding(versions_of_set: list[Row], histories: Histories) -> set[VersionName]:
@@ -98,33 +97,47 @@ def versions_holding(versions_of_set: list[Row], histories: Histories) -> set[Ve
 
 
 def versions_of(connection: Connection, dataset: str) -> list[Row]:
-    shown = *versions.c["id", "model", "version", "record"], IS_RETIRED.label("retired")
-    return list(connection.execute(select(*shown).join(datasets).where(datasets.c.name == dataset)))
+    shown = versions.c["id", "model", "version", "record", "artefact_sha256", "erased_ids"]
+    query = select(*shown, IS_RETIRED.label("retired")).join(datasets)
+    return list(connection.execute(query.where(datasets.c.name == dataset)))
+
+
+def _add_counts(changes: Changes, history: list[Stored]) -> None:
+    """Each revision counts from its import on, in place of the one before it."""
+    for row, source in history:
+        counts = changes.counts[source.dataset_id, source.sequence]
+        counts.outcomes[row.outcome or "unknown"] += 1
+        counts.present.update(_features_present(row))
+    for (replaced, _), (_, source) in pairwise(history):
+        counts = changes.counts[source.dataset_id, source.sequence]
+        counts.outcomes[replaced.outcome or "unknown"] -= 1
+        counts.present.subtract(_features_present(replaced))
+
+
+def _features_present(row: Row) -> list[str]:
+    return [name for name, value in row.features.items() if value is not None]
 
 
 def _add_summaries(connection: Connection, changes: Changes, name: str, due: Histories) -> None:
-    """Every snapshot that had one of the applications loses it."""
-    holding, gone = {each.source.sequence for h in due.values() for each in h}, Summary()
-    later = select(*imports.c["id", "sequence", "summary"]).join(datasets)
-    later = later.where(datasets.c.name == name, imports.c.sequence >= min(holding))
-    for import_id, sequence, stored in connection.execute(later.order_by("sequence")).all():
-        if sequence in holding:
-            gone = replaced_by(connection, get_snapshot(connection, name, sequence), due)
-        summary = _without(stored, gone, changes.redaction)
-        changes.edits.append(Edit("imports", import_id, {"summary": summary}))
+    """Only those that quote one of the applications are rewritten."""
+    first = min(history[0].source.sequence for history in due.values())
+    later = select(*imports.c["id", "summary"]).join(datasets)
+    later = later.where(datasets.c.name == name, imports.c.sequence >= first)
+    for import_id, stored in connection.execute(later).all():
+        summary = _redacted_summary(stored, changes.redaction)
+        if summary != stored:
+            changes.edits.append(Edit("imports", import_id, {"summary": summary}))
 
 
-def _without(stored: dict[str, Any], gone: Summary, redaction: Redaction) -> dict[str, Any]:
+def _redacted_summary(stored: dict[str, Any], redaction: Redaction) -> dict[str, Any]:
     """The stored form is changed, so that nothing else in an earlier release's summary is."""
+    doubts = {name: _doubt(doubt, redaction) for name, doubt in stored["doubts"].items()}
+    summary = stored | {"doubts": doubts}
     for name, rule in stored.get("notations", {}).items():
         if rule.get("largest") and redaction.has(name, rule["largest"]):
-            rule["largest"] = round_outwards(rule["largest"], 1)
-    return stored | {
-        "outcomes": dict(Counter(stored["outcomes"]) - Counter(gone.outcomes)),
-        "present": dict(Counter(stored["present"]) - Counter(gone.present)),
-        "doubts": {name: _doubt(each, redaction) for name, each in stored["doubts"].items()},
-        "erased": stored.get("erased", 0) + gone.rows,
-    }
+            rounded = rule | {"largest": round_end(rule["largest"], 1)}
+            summary["notations"] = summary["notations"] | {name: rounded}
+    return summary
 
 
 def _doubt(stored: dict[str, Any] | str, redaction: Redaction) -> dict[str, Any] | str:
@@ -133,32 +146,34 @@ def _doubt(stored: dict[str, Any] | str, redaction: Redaction) -> dict[str, Any]
     return redaction.notice(Notice(**stored)).to_stored()
 
 
-def _add_records(connection: Connection, changes: Changes, name: str, due: Histories) -> None:
+def _add_records(
+    connection: Connection, changes: Changes, name: str, due: Histories, remember_ids: bool
+) -> None:
+    """A version that holds these people keeps hashes of their ids.
+
+    Whoever replaces or retires it may well name them in the reason. See `naming_nobody`.
+    """
     found = versions_of(connection, name)
-    changes.versions_holding |= versions_holding(found, due)
-    for each in found:
-        if (record := _redacted(each.record, changes.redaction)) != each.record:
-            changes.edits.append(Edit("versions", each.id, {"record": record}))
+    holding = versions_holding(found, due)
+    changes.versions_holding |= holding
+    for version in found:
+        values: dict[str, Any] = {}
+        record = _redacted(version.record, changes.redaction)
+        if record != version.record:
+            values["record"] = record
+        if remember_ids and VersionName(model=version.model, version=version.version) in holding:
+            hashes = {hash_id(key, version.artefact_sha256) for key in due}
+            values["erased_ids"] = sorted(hashes.union(version.erased_ids or ()))
+        if values:
+            changes.edits.append(Edit("versions", version.id, values))
 
 
 def _redacted(stored: dict[str, Any], redaction: Redaction) -> dict[str, Any]:
     """Apart from its warnings, a record names no level that few applicants have."""
-    record = deepcopy(stored)
+    record = relabelled(stored, redaction.label)
     notices = map(notice_from_stored, record.get("notices") or record["warnings"])
     redacted = as_warnings(map(redaction.notice, notices))
     record |= {key: redacted[key] for key in record.keys() & redacted.keys()}
     if of_policy := record.get("policy_warnings"):
         record["policy_warnings"] = record["warnings"][-len(of_policy) :]
-    evidence = record.get("evidence", {})
-    labelled = [
-        *((each["column"], each["groups"], "group") for each in evidence.get("groups", [])),
-        *((each["feature"], each["groups"], "group") for each in record.get("fairness", [])),
-        *(
-            (e["feature"], e["bands"], "value")
-            for e in evidence.get("effects", {}).get("features", [])
-        ),
-    ]
-    for feature, entries, key in labelled:
-        for each in entries:
-            each[key] = redaction.label(feature, each[key])
     return record

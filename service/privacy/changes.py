@@ -1,9 +1,11 @@
 """What erasing some ids would change."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime
 
 from service.audit.edits import Edit
+from service.db.erased_counts import ErasedCounts
 from service.db.tables import ERASED
 from service.domain.fields import new_id
 from service.privacy.redaction import Redaction
@@ -20,6 +22,10 @@ class Changes:
     dates: list[datetime] = field(default_factory=list)
     erased_ids: set[str] = field(default_factory=set)
     datasets: set[str] = field(default_factory=set)
+    # By data set id and sequence.
+    counts: dict[tuple[int, int], ErasedCounts] = field(
+        default_factory=lambda: defaultdict(ErasedCounts)
+    )
     versions_holding: set[VersionName] = field(default_factory=set)
 
 

@@ -2,8 +2,7 @@
 
 import io
 import json
-import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import polars as pl
@@ -11,16 +10,24 @@ from sqlalchemy import Connection, delete, or_, select, update
 
 from service.backtests.job import BACKTEST
 from service.db.engine import Database
-from service.db.tables import decisions, job_files, jobs, monitoring, replies
-from service.decisions.store import IS_ERASED
+from service.db.idempotency import with_erased_decisions
+from service.db.tables import (
+    job_files,
+    jobs,
+    monitoring,
+    replies,
+    reviews,
+)
 from service.domain.chunks import chunks
 from service.domain.notices import as_warnings
+from service.jobs.withholding import without_small_sums
 from service.privacy.changes import Changes
 from service.privacy.redaction import Redaction
 from service.revisions.job import REVISION
 
-DECISION_ID = re.compile(r'"decision_id": ?"([^"\\]+)"')
 REPLIES_AT_ONCE = 200
+# The key stays, so that a retry stores nothing. The request's hash could confirm a guess.
+EMPTY_REPLIES = update(replies).values(reply="", request_sha256="")
 
 
 def restart_jobs(connection: Connection, changes: Changes) -> None:
@@ -49,11 +56,13 @@ def erase_from_jobs(connection: Connection, changes: Changes) -> None:
             kept.write_parquet(content := io.BytesIO())
             its_file = update(job_files).filter_by(job_id=job_id)
             connection.execute(its_file.values(content=content.getvalue()))
-    ended = select(*jobs.c["id", "error", "notices", "result"])
+    ended = select(*jobs.c["id", "dataset", "error", "notices", "result"])
     ended = ended.where(jobs.c.error.is_not(None) | jobs.c.result.is_not(None))
     for job in connection.execute(ended).mappings().all():
         if job["result"]:
-            redacted = {"result": _redacted_result(job["result"], redaction)}
+            result = _redacted_result(job["result"], redaction)
+            had_them = job["dataset"] in changes.datasets if job["dataset"] else changes.decisions
+            redacted = {"result": without_small_sums(result) if had_them else result}
         else:
             redacted = _redacted_error(job["error"], job["notices"], redaction)
         if any(job[name] != value for name, value in redacted.items()):
@@ -94,29 +103,30 @@ def drop_summaries(connection: Connection) -> None:
 
 
 def empty_replies(database: Database) -> None:
-    """Of every erased decision. It needs no ids, so it also finishes an erasure that was killed.
-
-    The key stays, so that a retry decides nothing. The request's hash could confirm a guess.
-    """
+    """Of every erased decision. It needs no ids, so it also finishes an erasure that was killed."""
     page, last = select(*replies.c["id", "key_sha256", "reply"]).order_by("id"), 0
     while True:
         with database.read() as connection:
             rows = connection.execute(page.where(replies.c.id > last).limit(REPLIES_AT_ONCE)).all()
             if not rows:
                 return
-            named = {row.key_sha256: DECISION_ID.findall(row.reply) for row in rows}
-            erased = _erased_among(connection, {key for each in named.values() for key in each})
-        if keys := [key for key, own in named.items() if not erased.isdisjoint(own)]:
+            keys = with_erased_decisions(connection, rows)
+        if keys:
             with database.write() as connection:
-                chosen = update(replies).where(replies.c.key_sha256.in_(keys))
-                connection.execute(chosen.values(reply="", request_sha256=""))
+                connection.execute(EMPTY_REPLIES.where(replies.c.key_sha256.in_(keys)))
         last = rows[-1].id
 
 
-def _erased_among(connection: Connection, ids: set[str]) -> set[str]:
-    erased = select(decisions.c.decision_id).where(IS_ERASED)
-    return {
-        each
-        for part in chunks(ids)
-        for each in connection.scalars(erased.where(decisions.c.decision_id.in_(part)))
+def empty_replies_to_reviews(connection: Connection, review_ids: Collection[int]) -> None:
+    """A review's reply is its decision, with the texts of all that decision's reviews."""
+    of_reviews = select(*replies.c["id", "reply"]).where(replies.c.reply.contains('"reviews":[{'))
+    changed = {
+        decision_id
+        for part in chunks(review_ids)
+        for decision_id in connection.scalars(
+            select(reviews.c.decision_id).where(reviews.c.id.in_(part))
+        )
     }
+    for reply_id, reply in connection.execute(of_reviews).all():
+        if json.loads(reply).get("decision_id") in changed:
+            connection.execute(EMPTY_REPLIES.filter_by(id=reply_id))

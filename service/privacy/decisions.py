@@ -8,8 +8,15 @@ from sqlalchemy import Connection, Row, exists, select
 from service.audit.edits import Edit
 from service.audit.sealing import sealed_through
 from service.db.damaged_rows import lenient_columns
-from service.db.tables import decisions, now, outcomes, reviews
-from service.decisions.store import ERASED_APPLICATION, FINAL_DECISION, IS_ERASED
+from service.db.tables import (
+    ERASED_APPLICATION,
+    IS_ERASED_DECISION,
+    decisions,
+    now,
+    outcomes,
+    reviews,
+)
+from service.decisions.store import FINAL_DECISION
 from service.domain.chunks import chunks
 from service.privacy.changes import Changes, random_id
 
@@ -21,7 +28,7 @@ FIGURES = {
 HAS_OUTCOME = exists().where(outcomes.c.decision_id == decisions.c.decision_id)
 FOUND = select(
     *lenient_columns(decisions),
-    IS_ERASED.label("erased"),
+    IS_ERASED_DECISION.label("erased"),
     ((FINAL_DECISION == "approve") | HAS_OUTCOME).label("is_loan"),
 )
 

@@ -4,20 +4,27 @@ import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from itertools import islice
+from typing import Any
 
 from sqlalchemy import Connection, exc, select, update
 
 from service.audit.edits import ERASED, Renewer, apply_edits
 from service.audit.sealing import seal
 from service.datasets.imports import delete_discarded_imports
+from service.db.application_ids import in_another_case, naming_nobody, stored_spellings
 from service.db.audit_chain import lock_chain
 from service.db.engine import Database, prefer_indexes
+from service.db.erased_counts import store_erased_counts
 from service.db.liveness import is_worked_on
+from service.db.statistics import may_renew_statistics, renew_statistics
 from service.db.tables import applications, datasets, imports, jobs
 from service.domain.chunks import chunks
 from service.domain.errors import LISTED_FAULTS, Conflict, Forbidden
-from service.domain.notices import notice
+from service.domain.fields import trimmed
+from service.domain.mentions import blanked
+from service.domain.notices import Notice, notice
 from service.domain.progress import Progress, no_progress
+from service.domain.retention import check_old_enough
 from service.jobs.queue import UNFINISHED
 from service.operations.vacuum import empty_log, is_large_file, vacuum
 from service.privacy import copies
@@ -25,13 +32,19 @@ from service.privacy.applications import add_applications
 from service.privacy.changes import Changes
 from service.privacy.decisions import add_decisions
 from service.privacy.redaction import Redaction
-from service.privacy.retention import check_old_enough, old_ids
+from service.privacy.retention import old_ids
+from service.privacy.reviews import blank_mentions, reviews_that_may_mention
 from service.privacy.schemas import Erasure, ErasureRequest, VersionName
+from service.processes.temporary_folders import remove_abandoned_folders
 
 # A batch grows or shrinks so that it holds the database's lock for about this long.
 BATCH_SECONDS = 0.15
 MIN_BATCH, MAX_BATCH = 50, 2000
 NO_PRIVILEGE = "42501"
+NOT_THE_OWNER = (
+    "The database's role may not change stored records. Erase and retire with a "
+    "CSSVM_DATABASE_URL whose role owns the tables."
+)
 
 
 def erase_in_child(
@@ -52,13 +65,14 @@ def erase(
         if retain_months and not request.override_retention:
             _check_retention(database, request, retain_months)
         if request.dry_run:
-            return _count(database, request, progress)
-        _discard_unpublished(database, request.application_ids or [])
-        erased = _total(_erase(database, request, caller), progress)
-        progress("Clearing replies and free space", 0, None)
-        copies.empty_replies(database)
-        with database.write() as connection:
-            copies.drop_summaries(connection)
+            return _total(database, request, _dry_run(database, request), progress)
+        _check_may_erase(database)
+        _discard_unpublished(database, request)
+        try:
+            erased = _total(database, request, _erase(database, request, caller), progress)
+        finally:  # the batches that were committed before a failure are erased too
+            progress("Clearing replies and free space", 0, None)
+            _clear_copies(database)
     if request.before and is_large_file(database):
         empty_log(database)
         return erased.with_notices([notice("not_rewritten")])
@@ -73,16 +87,29 @@ def needing_privileges() -> Iterator[None]:
     except exc.ProgrammingError as error:
         if getattr(error.orig, "sqlstate", None) != NO_PRIVILEGE:
             raise
-        raise Forbidden(
-            "The database's role may not change stored records. Erase and retire with a "
-            "CSSVM_DATABASE_URL whose role may."
-        ) from None
+        raise Forbidden(NOT_THE_OWNER) from None
+
+
+def _check_may_erase(database: Database) -> None:
+    with database.read() as connection:
+        if not may_renew_statistics(connection):
+            raise Forbidden(NOT_THE_OWNER)
+
+
+def _clear_copies(database: Database) -> None:
+    """It needs no ids, so it also finishes an erasure that was killed."""
+    copies.empty_replies(database)
+    with database.write() as connection:
+        copies.drop_summaries(connection)
+    renew_statistics(database)
+    remove_abandoned_folders()
 
 
 def _ids(database: Database, request: ErasureRequest) -> Iterator[str]:
     if request.before:
         return old_ids(database, request.before)
-    return iter(request.application_ids or ())
+    with database.read() as connection:
+        return iter(stored_spellings(connection, request.application_ids or ()))
 
 
 def _changes(connection: Connection, ids: Collection[str], request: ErasureRequest) -> Changes:
@@ -99,23 +126,6 @@ def _dry_run(database: Database, request: ErasureRequest) -> Iterator[Changes]:
             yield _changes(connection, ids, request)
 
 
-def _count(database: Database, request: ErasureRequest, progress: Progress) -> Erasure:
-    """Only a dry run names the ids that match nothing, since its reply is never stored."""
-    unknown = dict.fromkeys(request.application_ids or ())
-
-    def batches() -> Iterator[Changes]:
-        for changes in _dry_run(database, request):
-            for key in changes.erased_ids:
-                unknown.pop(key, None)
-            yield changes
-
-    counted = _total(batches(), progress)
-    key = "nothing_held.many" if len(unknown) > LISTED_FAULTS else "nothing_held"
-    named = list(islice(unknown, LISTED_FAULTS))
-    counted.dry_run = True
-    return counted.with_notices([notice(key, application_id=named)] if unknown else [])
-
-
 def _check_retention(database: Database, request: ErasureRequest, months: int) -> None:
     if request.before:
         check_old_enough(request.before, months, "That date takes in records")
@@ -130,8 +140,12 @@ def _erase(database: Database, request: ErasureRequest, caller: str) -> Iterator
     details = request.model_dump(
         mode="json", include={"before", "override_retention"}, exclude_defaults=True
     )
-    details["reason"] = Redaction(request.application_ids or ()).reason(request.reason)
-    remaining, renewer, size = _ids(database, request), Renewer(database, caller), MIN_BATCH
+    details["reason"] = _reason(database, request)
+    renewer = Renewer(database, caller)
+    if request.application_ids:
+        _erase_mentions(database, list(_ids(database, request)), renewer, caller, details)
+    remaining = _ids(database, request)
+    size = MIN_BATCH
     ids = list(islice(remaining, size))
     while True:
         with database.read() as connection:
@@ -150,6 +164,31 @@ def _erase(database: Database, request: ErasureRequest, caller: str) -> Iterator
         time.sleep(took / 2 if database.is_sqlite else 0)
 
 
+def _reason(database: Database, request: ErasureRequest) -> str | None:
+    """Somebody may paste an id into it, and the log could never lose that."""
+    lower_ids = {key.lower() for key in request.application_ids or ()}
+    with database.read() as connection:
+        return naming_nobody(connection, blanked(request.reason, lower_ids))
+
+
+def _erase_mentions(
+    database: Database, ids: list[str], renewer: Renewer, caller: str, details: dict
+) -> None:
+    with database.read() as connection:
+        review_ids = list(reviews_that_may_mention(connection, ids))
+        planned = blank_mentions(connection, review_ids, ids)
+    if not planned:
+        return
+    renewer.renew(planned)
+    changed = sorted({edit.id for edit in planned})
+    with database.write() as connection:
+        lock_chain(connection)
+        copies.empty_replies_to_reviews(connection, changed)
+        edits = blank_mentions(connection, changed, ids)
+        counts = _counts(Changes(Redaction(ids))) | {"reviews": len(changed)}
+        apply_edits(connection, edits, ERASED, caller, details | counts)
+
+
 def _lock(connection: Connection) -> None:
     """Keeps imports, jobs, reviews and outcomes from slipping past. They lock in this order too."""
     connection.execute(select(datasets.c.id).order_by("id").with_for_update(key_share=True))
@@ -161,12 +200,22 @@ def _lock(connection: Connection) -> None:
 def _apply(connection: Connection, changes: Changes, caller: str, details: dict) -> None:
     copies.restart_jobs(connection, changes)
     copies.erase_from_jobs(connection, changes)
-    counts = _total(iter([changes]), no_progress).model_dump()
-    apply_edits(connection, changes.edits, ERASED, caller, **details, **counts)
+    added = store_erased_counts(connection, changes.counts)
+    apply_edits(connection, changes.edits, ERASED, caller, details | _counts(changes), added)
 
 
-def _discard_unpublished(database: Database, ids: list[str]) -> None:
+def _counts(changes: Changes) -> dict[str, Any]:
+    """For an event, which must name nobody."""
+    return {
+        "applications": changes.applications,
+        "decisions": changes.decisions,
+        "versions_holding": [name.model_dump() for name in sorted(changes.versions_holding)],
+    }
+
+
+def _discard_unpublished(database: Database, request: ErasureRequest) -> None:
     """The rows of failed and withdrawn uploads would otherwise wait for a worker's clean-up."""
+    ids = [] if request.before else list(_ids(database, request))
     with database.read() as connection:
         staging = connection.scalars(select(imports.c.id).filter_by(status="staging")).all()
         holding = {
@@ -185,10 +234,33 @@ def _discard_unpublished(database: Database, ids: list[str]) -> None:
     delete_discarded_imports(database)
 
 
-def _total(batches: Iterator[Changes], progress: Progress) -> Erasure:
-    stored, decided, holding = 0, 0, set[VersionName]()
-    for each in batches:
-        stored, decided = stored + each.applications, decided + each.decisions
-        holding |= each.versions_holding
-        progress("Records", stored + decided, None)
-    return Erasure(applications=stored, decisions=decided, versions_holding=sorted(holding))
+def _total(
+    database: Database, request: ErasureRequest, batches: Iterator[Changes], progress: Progress
+) -> Erasure:
+    total = Erasure(applications=0, decisions=0, versions_holding=[], dry_run=request.dry_run)
+    holding: set[VersionName] = set()
+    unknown = dict.fromkeys(request.application_ids or ())
+    for changes in batches:
+        total.applications += changes.applications
+        total.decisions += changes.decisions
+        holding |= changes.versions_holding
+        for key in changes.erased_ids:
+            unknown.pop(trimmed(key), None)
+        progress("Records", total.applications + total.decisions, None)
+    total.versions_holding = sorted(holding)
+    total.unknown_ids = list(unknown)
+    return total.with_notices(_about_unknown_ids(database, total.unknown_ids))
+
+
+def _about_unknown_ids(database: Database, unknown: list[str]) -> list[Notice]:
+    if not unknown:
+        return []
+    named = unknown[:LISTED_FAULTS]
+    with database.read() as connection:
+        similar = in_another_case(connection, named)
+    key = "nothing_held.many" if len(unknown) > len(named) else "nothing_held"
+    hints = [
+        notice("nothing_held.other_case", application_id=asked, held=held)
+        for asked, held in similar.items()
+    ]
+    return [notice(key, application_id=named), *hints]

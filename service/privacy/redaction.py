@@ -3,23 +3,18 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from cssvm.scoring import round_number
-from service.domain.formatting import format_number, quote
+from service.domain.formatting import quote
+from service.domain.mentions import ERASED_MARK
 from service.domain.notices import Notice, notice
 from service.domain.number_formats import read_figure
+from service.domain.ranges import ends_of, rounded_range
 from service.domain.values import as_category
 
-GONE = "(erased)"
 # A cell such as 007, which a warning quotes as it was written, but which is stored as a number.
 CODE = re.compile(r"'(\d+)(-?)'(?= looks like a code)")
-# A number with more digits than this, apart from zeros at its ends, may be one person's own.
-MAX_DIGITS = 4
-# In a reason, this is far more likely a year or a case than an id.
-SMALL_NUMBER = re.compile(r"\d{1,4}")
 
 
 class Redaction:
@@ -58,20 +53,13 @@ class Redaction:
         return text
 
     def label(self, feature: str, text: str) -> str:
-        """Of a range of a number, whose ends are values from the data."""
-        ends = text.split(" to ")
+        """Of a range of a number, whose ends an earlier release took from the data."""
         own = [each for each in self._values.get(feature, ()) if isinstance(each, int | float)]
-        return " to ".join(_rounded(end, own) for end in ends) if len(ends) == 2 else text
+        is_theirs = any(abs(value - end) <= 0.5 for end in ends_of(text) for value in own)
+        return rounded_range(text) if is_theirs else text
 
     def has(self, feature: str, size: float) -> bool:
         return not self._values.get(feature, set()).isdisjoint({size, -size})
-
-    def reason(self, text: str) -> str:
-        """Somebody may paste the id into the reason, and the log could never lose it."""
-        named = (each for each in self.ids if each in text and not SMALL_NUMBER.fullmatch(each))
-        for key in sorted(named, key=len, reverse=True):
-            text = re.sub(rf"(?<!\w){re.escape(key)}(?!\w)", GONE, text)
-        return text
 
     @staticmethod
     def _names(key: str, text: str) -> bool:
@@ -104,13 +92,7 @@ def _without(values: set[Any], text: str) -> str:
         return text
     for value in (each for each in values if isinstance(each, str)):
         for quoted in {how(each) for how in (repr, quote) for each in (value, value.strip())}:
-            text = text.replace(quoted, GONE)
-    return CODE.sub(lambda code: GONE if float(code[2] + code[1]) in values else code[0], text)
-
-
-def _rounded(end: str, own: list[float]) -> str:
-    with suppress(ValueError):
-        number, digits = float(end), re.sub(r"\D", "", end).strip("0")
-        if len(digits) > MAX_DIGITS and any(abs(each - number) <= 0.5 for each in own):
-            return f"about {format_number(round_number(number))}"
-    return end
+            text = text.replace(quoted, ERASED_MARK)
+    return CODE.sub(
+        lambda code: ERASED_MARK if float(code[2] + code[1]) in values else code[0], text
+    )

@@ -1,6 +1,5 @@
-"""Which records must still be kept, and which are old enough to go."""
+"""Finding the records that are older than a date."""
 
-from calendar import monthrange
 from collections.abc import Iterator
 from datetime import datetime
 
@@ -8,24 +7,10 @@ from sqlalchemy import BigInteger, func, literal, select
 
 from service.datasets import snapshots
 from service.db.engine import Database
-from service.db.tables import applications, decisions, imports, now
-from service.decisions import store
-from service.domain.errors import Conflict
-from service.domain.notices import notice
-from service.privacy.applications import date_of
+from service.db.tables import IS_ERASED_DECISION, applications, decisions, imports
+from service.domain.retention import date_of
 
 ROWS_AT_ONCE = 1000
-
-
-def check_old_enough(youngest: datetime, months: int, what: str) -> None:
-    if youngest > (start := months_before(now(), months)):
-        day = f"{start:%Y-%m-%d}"
-        raise Conflict(notice("still_retained", what=what, start=day, months=months))
-
-
-def months_before(moment: datetime, months: int) -> datetime:
-    year, month = divmod(12 * moment.year + moment.month - 1 - months, 12)
-    return moment.replace(year, month + 1, min(moment.day, monthrange(year, month + 1)[1]))
 
 
 def old_ids(database: Database, before: datetime) -> Iterator[str]:
@@ -38,7 +23,7 @@ def _of_decisions(database: Database, before: datetime) -> Iterator[str]:
     is_old = decisions.c.created_at < before
     with database.read() as connection:
         last = connection.scalar(select(func.max(decisions.c.id + 0)).where(is_old)) or 0
-    query = select(decisions.c.application_id).where(is_old, ~store.IS_ERASED)
+    query = select(decisions.c.application_id).where(is_old, ~IS_ERASED_DECISION)
     for low in range(0, last + 1, ROWS_AT_ONCE):
         start, end = (literal(each, BigInteger) for each in (low, low + ROWS_AT_ONCE - 1))
         with database.read() as connection:

@@ -3,6 +3,7 @@
 from sqlalchemy import Connection, select
 
 from service.audit.edits import RETIRED, Edit, Renewer, apply_edits
+from service.db.application_ids import naming_nobody
 from service.db.audit_chain import lock_chain
 from service.db.engine import Database
 from service.db.tables import versions
@@ -21,14 +22,15 @@ def retire(
         with database.read() as connection:
             _check_is_idle(connection, name, number)
             row = connection.scalars(select(versions.c.id).filter_by(model=name, version=number))
-            edits = [Edit("versions", row.one(), {"artefact": b""})]
+            edits = [Edit("versions", row.one(), {"artefact": b"", "erased_ids": None})]
         Renewer(database, caller).renew(edits)
         with database.write() as connection:
             _check_is_idle(connection, name, number, lock=True)
             lock_chain(connection)
             if not is_retired(connection, name, number):
+                reason = naming_nobody(connection, reason)
                 details = {"model": name, "version": number, "reason": reason}
-                apply_edits(connection, edits, RETIRED, caller, **details)
+                apply_edits(connection, edits, RETIRED, caller, details)
     vacuum(database)
     return Retirement(model=name, version=number)
 

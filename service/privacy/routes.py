@@ -7,7 +7,7 @@ from fastapi import APIRouter, Query, Request
 
 from service.access.keys import READ_SUBJECT, Caller, Scope
 from service.http.auth import needs
-from service.http.bodies import in_child
+from service.http.bodies import in_child_to_the_end
 from service.http.dependencies import Db, NameInPath, VersionInPath
 from service.privacy.erasure import erase_in_child
 from service.privacy.retirement import retire
@@ -30,7 +30,7 @@ async def erase(caller: MayErase, body: ErasureRequest, request: Request) -> Era
     """Remove these people's ids, inputs, reasons and notes everywhere. It is safe to repeat."""
     months = request.app.state.settings.retain_months
     work = partial(erase_in_child, body, caller.name, months)
-    return await in_child(request, work, queue="erasures")
+    return await in_child_to_the_end(request, work)
 
 
 @router.post("/models/{name}/versions/{version}/retire")
@@ -43,7 +43,7 @@ async def retire_version(
 ) -> Retirement:
     """Drop the artefact for good, and keep the record. A 409 while it is live or challenging."""
     work = partial(retire, name, version, body.reason if body else None, caller.name)
-    return await in_child(request, work, queue="erasures")
+    return await in_child_to_the_end(request, work)
 
 
 @router.get("/subject-access", dependencies=[needs(*READ_SUBJECT)])

@@ -21,9 +21,16 @@ def _says_something(text: str) -> str:
     return text
 
 
+def _is_past(moment: datetime) -> datetime:
+    moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+    if moment > datetime.now(UTC):
+        raise ValueError(f"{moment:%Y-%m-%d %H:%M %Z} is in the future, and would erase everything")
+    return moment
+
+
 class ErasureRequest(Strict):
     application_ids: list[Identifier] | None = Field(None, min_length=1, max_length=MAX_IDS)
-    before: Time | None = Field(
+    before: Annotated[Time, AfterValidator(_is_past)] | None = Field(
         None, description="Instead of ids: everything older. UTC unless it says."
     )
     reason: Annotated[Text, AfterValidator(_says_something)] = Field(
@@ -41,8 +48,6 @@ class ErasureRequest(Strict):
     def _has_one_choice(self) -> Self:
         if bool(self.application_ids) == bool(self.before):
             raise ValueError(notice("conflicting_options.erasure"))
-        if self.before and not self.before.tzinfo:
-            self.before = self.before.replace(tzinfo=UTC)
         return self
 
 
@@ -60,6 +65,7 @@ class Erasure(Warned):
     versions_holding: list[VersionName] = Field(
         description="Kernel SVMs that were trained on such a row. Retire them."
     )
+    unknown_ids: list[str] = Field([], description="Those on which nothing was held.")
     warnings: list[str] = Field([], exclude_if=operator.not_)
     notices: Notices = Field([])
     dry_run: bool = Field(False, exclude_if=operator.not_, description="Nothing was erased.")

@@ -2,8 +2,10 @@
 
 from functools import partial
 
+import polars as pl
 from sqlalchemy import Connection, select
 
+from service.db.application_ids import stored_spellings
 from service.db.paging import Page, Paging, every
 from service.db.tables import outcomes
 from service.decisions.schemas import DecisionFilters
@@ -15,7 +17,8 @@ from service.privacy.schemas import Report, Revision, SubjectAccess
 
 
 def subject_access(connection: Connection, key: str) -> SubjectAccess:
-    found = find_applications(connection, [key])
+    spellings = stored_spellings(connection, [key])
+    found = find_applications(connection, spellings)
     decided = list(every(partial(_decisions, connection, key)))
     reports = select(outcomes).order_by(outcomes.c.id)
     return SubjectAccess(
@@ -23,7 +26,8 @@ def subject_access(connection: Connection, key: str) -> SubjectAccess:
         applications=[
             Revision(**row._asdict(), dataset=name, snapshot=by.sequence, imported_at=by.created_at)
             for name, histories in sorted(found.items())
-            for row, by in histories[key]
+            for history in histories.values()
+            for row, by in history
         ],
         decisions=decided,
         outcomes=[
@@ -34,7 +38,7 @@ def subject_access(connection: Connection, key: str) -> SubjectAccess:
         backtests=[
             {"job_id": job_id, **row}
             for job_id, swaps in swaps_of_backtests(connection)
-            for row in swaps.filter(application_id=key).to_dicts()
+            for row in swaps.filter(pl.col("application_id").is_in(spellings)).to_dicts()
         ],
         versions_holding=sorted(
             each

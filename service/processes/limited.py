@@ -7,6 +7,7 @@ stopped. Running out of memory there would end the server.
 import gc
 import io
 import logging
+import math
 import re
 import signal
 import sys
@@ -40,7 +41,11 @@ logger = logging.getLogger(__name__)
 
 
 def run_limited(
-    work: Work[Result], body: deque[bytes], settings: Settings, abandoned: threading.Event
+    work: Work[Result],
+    body: deque[bytes],
+    settings: Settings,
+    abandoned: threading.Event,
+    has_time_limit: bool = True,
 ) -> Result:
     """Return or raise what `work` does. The body's parts are freed as the child receives them."""
     if abandoned.is_set():
@@ -54,7 +59,7 @@ def run_limited(
                 if part := body.popleft():
                     ours.send_bytes(part)
             ours.send_bytes(b"")
-            _wait_for(ours, settings.request_seconds, abandoned)
+            _wait_for(ours, settings.request_seconds if has_time_limit else math.inf, abandoned)
             result = ours.recv()
         except (EOFError, OSError):
             result = _out_of_memory(settings)

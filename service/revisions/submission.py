@@ -18,7 +18,7 @@ from service.revisions.rows import later_loans, training_snapshot
 from service.revisions.schemas import RevisionRequest
 from service.training.checks import MIN_ROWS_PER_CLASS
 from service.training.policy_checks import check_policy
-from service.training.submission import read_snapshot
+from service.training.submission import check_names_nobody, read_snapshot
 
 
 def submit_body(
@@ -49,6 +49,7 @@ def submit(
     with database.read() as connection:
         check_room(connection)
         plan = Plan.of(connection, name, number, request)
+        check_names_nobody(connection, plan.options)
         snapshot = training_snapshot(connection, plan)
         _check_enough_are_left(snapshot, number)
         data = read_snapshot(connection, snapshot, plan.options, False)

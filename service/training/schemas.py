@@ -224,6 +224,17 @@ class TrainingOptions(Strict):
             "weight_feature": {self.weight_feature} if self.weight_feature else set(),
         }
 
+    def free_texts(self) -> dict[str, list[str]]:
+        """By option, the words that a version keeps for good and says to applicants."""
+        rules = self.policy.rules or ()
+        special = (self.special_values or {}).values()
+        return {
+            "labels": list((self.labels or {}).values()),
+            "reason_codes": [reason.text or "" for reason in (self.reason_codes or {}).values()],
+            "special_values": [meaning for meanings in special for meaning in meanings.values()],
+            "policy.rules": [rule.reason or "" for rule in rules],
+        }
+
     def meanings(self, feature: str) -> dict[float, str]:
         """Those of a number's special values."""
         return special_values_of({"special_values": self.special_values}, feature)

@@ -14,10 +14,13 @@ from service.datasets.snapshots import (
     lock_snapshot,
     read_rows,
 )
+from service.db.application_ids import erased_ids_in, held_ids_in
 from service.db.engine import Database
 from service.db.idempotency import IdempotencyHeader, IdempotencyKey, run_idempotently, store_reply
+from service.domain.errors import Fault, invalid
 from service.domain.fields import new_id
 from service.domain.json_parsing import parse_json
+from service.domain.notices import notice
 from service.domain.training_data import TrainingData
 from service.ingest.batches import read_applications
 from service.ingest.options import UploadOptions
@@ -59,6 +62,7 @@ def submit(
     with database.read() as connection:
         check_room(connection)  # before the slow checks
         options, dataset = options_and_dataset(connection, request)
+        check_names_nobody(connection, options)
     options.activate = Approver(caller, governed).activate_when_made(options.activate)
     name = dataset or f"inline-{new_id()}"
 
@@ -96,6 +100,18 @@ def submit(
     with database.write() as connection:
         lock_snapshot(connection, snapshot)
         return queue(connection, snapshot)
+
+
+def check_names_nobody(connection: Connection, options: TrainingOptions) -> None:
+    """No erasure could take an id out of a version. In these texts, a number is an amount."""
+    for option, texts in options.free_texts().items():
+        text = "\n".join(texts)
+        ids = held_ids_in(connection, text) | erased_ids_in(connection, text)
+        named = [key for key in ids if any(map(str.isalpha, key)) and any(map(str.isdigit, key))]
+        if named:
+            raise invalid(
+                [Fault(None, option, notice("names_applicant", application_id=min(named)))]
+            )
 
 
 def read_snapshot(

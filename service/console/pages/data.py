@@ -13,7 +13,7 @@ from service.console.page_route import page_context, page_router
 from service.datasets.catalog import describe, list_applications, list_datasets
 from service.datasets.export import applications_csv
 from service.datasets.imports import delete_discarded_imports
-from service.datasets.removal import delete_dataset, withdraw_import
+from service.datasets.removal import Remover, delete_dataset, withdraw_import
 from service.datasets.schemas import Stored
 from service.datasets.snapshots import get_snapshot
 from service.datasets.upload import UploadRequest, process_upload
@@ -48,14 +48,16 @@ def dataset(page: Reader, name: NameInPath) -> Response:
 @router.post("/console/datasets/{name}")
 def remove(page: Modeller, name: NameInPath, withdraw: VersionInQuery = None) -> Response:
     """Withdraws that import, or else deletes the whole data set."""
+    assert page.caller
+    remover = Remover(page.caller, page.retain_months, bool(page.form.text("override_retention")))
 
     def change(connection: Connection) -> Done:
         if withdraw:
-            withdraw_import(connection, name, withdraw, page.caller_name)
+            withdraw_import(connection, name, withdraw, remover)
             return Done(message=f"The last upload to {name} was withdrawn.")
         if page.form.text("confirm") != name:
             raise InvalidInput(f"To delete the data set, type its name: {name}")
-        delete_dataset(connection, name, page.caller_name)
+        delete_dataset(connection, name, remover)
         return Done(message=f"The data set {name} was deleted.")
 
     try:

@@ -10,6 +10,7 @@ from service.console.page_route import page_context, page_router
 from service.db.paging import Paging
 from service.domain.fields import Text
 from service.jobs import queue
+from service.jobs.withholding import as_seen_by
 
 router = page_router()
 Reader = Annotated[PageContext, page_context(*READ_DATA)]
@@ -25,7 +26,7 @@ def jobs(page: Reader, cursor: str | None = None) -> Response:
 @router.get("/console/jobs/{job_id}")
 def job(page: Reader, job_id: Text) -> Response:
     with page.database.read() as connection:
-        found = queue.get_job(connection, job_id)
+        found = as_seen_by(queue.get_job(connection, job_id), page.caller)
     if found.result:
         return go_to(f"/console/backtests/{found.job_id}")
     return page.render("job", job=found, is_running=found.status in queue.UNFINISHED)

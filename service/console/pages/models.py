@@ -18,7 +18,9 @@ from service.console.report import validation_report
 from service.db.paging import every
 from service.domain.errors import Conflict
 from service.domain.notices import as_warnings
+from service.domain.ranges import with_rounded_ranges
 from service.http.dependencies import NameInPath, VersionInPath, VersionInQuery, download
+from service.jobs.withholding import as_seen_by
 from service.models import versions
 from service.models.approval import end_challenger
 from service.models.blockers import blocked_versions, unaccepted_blockers
@@ -46,7 +48,7 @@ def model(page: Reader, name: NameInPath) -> Response:
         model=found,
         activations=activations,
         challenges=challenges,
-        backtests=backtests,
+        backtests=[as_seen_by(job, page.caller) for job in backtests],
         blocked=blocked,
     )
 
@@ -75,7 +77,7 @@ def _version_page(
         "version",
         error,
         model=model,
-        records=[each.model_dump() for each in found],
+        records=[with_rounded_ranges(version.model_dump()) for version in found],
         blockers=blockers,
         warnings=[each for each in found[0].notices if each not in blockers],
     )

@@ -19,6 +19,7 @@ from service.domain.errors import NotFound
 from service.domain.fields import Text
 from service.http.dependencies import NameInPath, VersionInPath, VersionInQuery, csv_reply
 from service.jobs.queue import get_job
+from service.jobs.withholding import as_seen_by
 from service.models.versions import find_model, get_version
 from service.revisions import submission as revisions
 from service.revisions.schemas import RevisionRequest
@@ -78,7 +79,7 @@ def start_backtest(page: Modeller, name: NameInPath, second: VersionInQuery = No
 @router.get("/console/backtests/{job_id}")
 def backtest(page: Annotated[PageContext, page_context(*READ_MODELS)], job_id: Text) -> Response:
     with page.database.read() as connection:
-        job = get_job(connection, job_id)
+        job = as_seen_by(get_job(connection, job_id), page.caller)
     if not job.result:
         raise NotFound("This job is no finished back-test.")
     return page.render("backtest", job=job, result=BacktestResult(**job.result))

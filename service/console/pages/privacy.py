@@ -39,7 +39,7 @@ def erase(page: MayErase) -> Response:
     """The form's first button only counts."""
     if page.is_repeat():  # the id may have new records by now
         return page.done("/console/privacy")
-    form, months = page.form, page.request.app.state.settings.retain_months
+    form = page.form
     fields = {
         "application_ids": form.lines("ids"),
         "before": form.text("before"),
@@ -51,14 +51,15 @@ def erase(page: MayErase) -> Response:
     is_confirmed = form.text("erase") == choice
     try:
         request = ErasureRequest(**given(fields), dry_run=not is_confirmed)
-        done = page.in_child(
-            partial(erase_in_child, request, page.caller_name, months), queue="erasures"
-        )
+        work = partial(erase_in_child, request, page.caller_name, page.retain_months)
+        done = page.in_child_to_the_end(work)
     except INPUT_ERRORS as error:
         return _page(page, error)
     if done.dry_run:
         return _page(page, counted=done, choice=choice)
-    page.write(lambda _: Done(message=f"Erased {done.in_words()}.", **as_warnings(done.notices)))
+    # This reply is stored, so it must name no id. The count has named the unknown ones.
+    notices = [found for found in done.notices if found.code != "nothing_held"]
+    page.write(lambda _: Done(message=f"Erased {done.in_words()}.", **as_warnings(notices)))
     return page.done("/console/privacy")
 
 
@@ -70,7 +71,7 @@ def retire_version(
         return page.render("retire", model=model, version=version)
     try:
         reason = RetirementRequest(reason=page.form.text("reason") or None).reason
-        page.in_child(partial(retire, model, version, reason, page.caller_name), queue="erasures")
+        page.in_child_to_the_end(partial(retire, model, version, reason, page.caller_name))
     except INPUT_ERRORS as error:
         return page.render("retire", error, model=model, version=version)
     page.write(lambda _: Done(message=f"Version {version} of {model} is retired."))
@@ -86,6 +87,5 @@ def _held(page: PageContext) -> SubjectAccess:
 def _page(page: PageContext, error: Exception | None = None, **shown: object) -> Response:
     with page.database.read() as connection:
         to_retire = versions_to_retire(connection)
-    months = page.request.app.state.settings.retain_months
     shown = dict.fromkeys(("held", "counted")) | shown
-    return page.render("privacy", error, to_retire=to_retire, months=months, **shown)
+    return page.render("privacy", error, to_retire=to_retire, months=page.retain_months, **shown)

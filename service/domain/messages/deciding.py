@@ -47,6 +47,10 @@ MESSAGES = {
     "bad_loan_with_profit": "{count:,} of the bad loans made a profit; a loss is negative.",
     "nothing_held": "Nothing is held on {application_id:quoted}.",
     "nothing_held.many": "Nothing is held on {application_id:quoted} and more.",
+    "nothing_held.other_case": "Did you mean {held:quoted} for {application_id:quoted}?",
+    "protected_left_out": (
+        "This key may not read decisions, so protected features were left out: {names:feature}."
+    ),
     "not_rewritten": (
         "Rewriting a file of this size would stop decisions, so scraps of erased rows may be left "
         "in it. Run `cssvm vacuum` at a quiet hour."

@@ -30,6 +30,10 @@ MESSAGES = {
         "reads {subject:quoted}, which looks like a protected characteristic. If it is something "
         "else, name it with the option {@allow} when you train"
     ),
+    "names_applicant": (
+        "names the application {application_id:quoted}, and no erasure could take that out of a "
+        "version; reword it"
+    ),
     "nothing_to_revise": ("Give a policy, a {@cost_formula}, labels or {@reason_codes} to change."),
     "limits_unreachable": (
         "With this data, {@policy.limits} could be {verb} only by referring everyone, or nearly. "
@@ -82,6 +86,6 @@ MESSAGES = {
     ),
     "still_retained": (
         "{what} from after {start}, and CSSVM_RETAIN_MONTHS keeps those for {months} months. "
-        "Nothing was erased. If the law allows it, use {@override_retention}."
+        "Nothing was removed. If the law allows it, use {@override_retention}."
     ),
 }

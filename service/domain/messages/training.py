@@ -238,4 +238,11 @@ MESSAGES = {
     "applications_skipped": "Applications left out: {count:,}. {first:notice}",
     "applications_skipped.all": "No application could be decided by both versions. {first:notice}",
     "application_refused": "Version {version} refuses {application_id}: {cause}.",
+    "application_refused.withheld": (
+        "A version refuses some applications. A key that may read them is told which, and why."
+    ),
+    "sums_withheld": (
+        "Sums that would tell of fewer than five applications are withheld. That is so for a key "
+        "that may not read the applications, and for everybody after an erasure."
+    ),
 }

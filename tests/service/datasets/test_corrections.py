@@ -2,8 +2,9 @@
 
 import pytest
 
+from service.access.keys import ANONYMOUS
 from service.datasets import imports
-from service.datasets.removal import withdraw_import
+from service.datasets.removal import Remover, withdraw_import
 from service.db import tables
 from tests.service.console.support import send
 from tests.service.support import applicant, as_csv, book, count, expect, refusal
@@ -111,7 +112,7 @@ def test_an_import_counts_again_if_what_it_saw_is_withdrawn(idle_api, database, 
     def change_the_head(*summaries):
         monkeypatch.setattr(imports, "check_fits", check_fits)
         with database.write() as connection:
-            withdraw_import(connection, "loans", last_import(idle_api), "test")
+            withdraw_import(connection, "loans", last_import(idle_api), Remover(ANONYMOUS))
         idle_api.store(book(3, seed=2))
 
     monkeypatch.setattr(imports, "check_fits", change_the_head)

@@ -20,6 +20,8 @@ def schema_of(database):
         return MigrationContext.configure(connection).get_current_revision()
 
 
+# Alembic cannot compare these on SQLite. A test of erasure checks that queries use them.
+@pytest.mark.filterwarnings("ignore:.*expression-based index")
 def test_the_migrations_build_the_tables_that_the_code_expects(database):
     with database.read() as connection:
         assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []

@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from sqlalchemy import func, select, text, update
 
+from service.access.keys import ANONYMOUS
 from service.audit import sealing
 from service.audit.edits import ERASED, Edit, apply_edits
 from service.audit.verification import check
@@ -14,12 +15,24 @@ from service.datasets.upload import import_batch
 from service.db import tables
 from service.db.row_digests import Span, digest_rows, read_digests, store_digests
 from service.domain.errors import Conflict
+from service.domain.retention import months_before
 from service.monitoring import outcome_import
 from service.monitoring.schemas import FeedRequest
 from service.operations import vacuum
 from service.privacy.erasure import _changes, erase
-from service.privacy.retention import months_before
 from service.privacy.schemas import ErasureRequest
+from tests.service.privacy.planted import (
+    ID,
+    MARKERS,
+    NOTE,
+    NUMBER,
+    analyse,
+    found_in,
+    marked,
+    markers_in,
+    post_with_key,
+    statistics,
+)
 from tests.service.support import (
     applicant,
     approvable,
@@ -32,72 +45,76 @@ from tests.service.support import (
     new_applications,
     refusal,
     rule,
-    stored_bytes,
 )
 
 pytestmark = pytest.mark.postgres
 
-ID, LEVEL, NOTE, NUMBER = MARKERS = "MARKED-ID", "MARKED-LEVEL", "MARKED-NOTE", "987654.321"
-
-
-def marked(application):
-    features = application["features"] | {"purpose": LEVEL, "income": float(NUMBER)}
-    return application | {"application_id": ID, "features": features}
-
-
-def found_in(url):
-    held = stored_bytes(url)
-    return {
-        each for each in MARKERS if each.encode() in held or each.encode().hex().encode() in held
-    }
-
-
-def post_with_key(api, path, key, **request):
-    return api.client.post(path, headers={"Idempotency-Key": key}, **request)
-
 
 @pytest.mark.slow
-def test_no_byte_of_a_person_is_left_anywhere(api, url):
+def test_no_byte_of_a_person_is_left_anywhere(api, database, url, temporary):
+    mention = f"See {ID.lower()}, and {ID}0."
     loans = book(300)
     loans[5] = marked(loans[5])
     expect(post_with_key(api, "/datasets/loans/applications", "u", content=as_csv(loans)), 201)
     api.store([loans[5] | {"outcome": "bad"}])
     api.store(loans[:20], "other")
     api.train()
-    api.revise(policy={"rules": [rule("all", "amount > 0")]})
-    sent = {"applications": [marked(approvable(ID)), declinable("stays")]}
-    own, _ = expect(post_with_key(api, "/predict", "p", json=sent))["decisions"]
+    api.revise(policy={"rules": [rule("rich", "income > 900000")]})
+    sent = {"applications": [marked(approvable(f"{ID}  ")), declinable("stays")]}
+    own, other = expect(post_with_key(api, "/predict", "p", json=sent))["decisions"]
     path = f"/decisions/{own['decision_id']}/review"
     expect(api.client.post(path, json={"decision": "decline", "reasons": [NOTE]}))
     review = {"decision": "approve", "note": NOTE}
     expect(post_with_key(api, path, "r", json=review))
+    about_them = {"decision": "decline", "note": mention, "reasons": [f"Like {ID}"]}
+    expect(post_with_key(api, f"/decisions/{other['decision_id']}/review", "o", json=about_them))
     expect(api.post_outcomes((ID, "good", 5)))
     expect(api.client.post("/datasets/fed/outcomes", json={"model": "default"}), 201)
-    swaps = f"/jobs/{api.backtest(1, 2)['job_id']}/swaps.csv"
+    backtest = api.backtest(1, 2, amount="income", groups=["income"])
+    swaps = f"/jobs/{backtest['job_id']}/swaps.csv"
     assert ID in api.client.get(swaps).text
-    api.train(svm={"kernel": "scorecard"}, activate=True)
+    assert backtest["result"]["swap_set"][0]["amount"] == float(NUMBER)
+    api.backtest(1, 2, dataset="loans", amount="income", groups=["income"])
+    expect(api.put_challenger(2, 0.1, reason=mention))
+    assert api.client.get("/decisions.xlsx").is_success
+    api.train(svm={"kernel": "scorecard"}, activate=False)
+    expect(api.post_activate(3, reason=mention))
+    assert api.client.delete("/models/default/challenger").is_success
     months, head = api.get("/models/default/monitoring")["items"], api.get("/audit/verify")["head"]
-    assert found_in(url) == {*MARKERS}
+    analyse(database)
+    assert found_in(url, temporary) == {*MARKERS}
+    assert database.is_sqlite or {ID, NOTE} <= markers_in(statistics(url))
 
     held = api.get("/subject-access", application_id=ID)
     sizes = {name: len(each) for name, each in held.items() if name != "application_id"}
     assert list(sizes.values()) == [4, 1, 1, 1, 2]
     assert all(each in json.dumps(held) for each in MARKERS)
     holding = [{"model": "default", "version": each} for each in (1, 2)]
-    erased = api.erase(ID, reason=f"Letter from {ID}")
-    assert erased == {"applications": 3, "decisions": 1, "versions_holding": holding}
+    erased = api.erase(ID, reason=f"Letter from {ID.title()}")
+    counts = {"applications": 3, "decisions": 1, "unknown_ids": []}
+    assert erased == counts | {"versions_holding": holding}
+    refusal(api.post_revise(3, labels={"income": f"Income, as of {ID}"}))
     for each in (1, 2):
-        expect(api.post_retire(each))
+        path = f"/models/default/versions/{each}/retire"
+        expect(api.client.post(path, json={"reason": mention}))
 
-    assert found_in(url) == set()
+    assert found_in(url, temporary) == set()
     assert ID not in api.client.get(swaps).text
     assert not any(list(api.get("/subject-access", application_id=ID).values())[1:])
     assert api.problems(head=head) == []
     for month in (after := api.get("/models/default/monitoring")["items"]) + months:
         del month["drift"]
     assert after == months
-    [event] = api.everything("/audit", action="records.erased")
-    assert event["details"]["reason"] == "Letter from (erased)"
+    reasons = {event["details"].get("reason") for event in api.everything("/audit")}
+    assert reasons >= {
+        "Letter from (erased)",
+        f"See (erased), and {ID}0.",
+        f"See (an application), and {ID}0.",
+    }
+    [kept] = api.get(f"/decisions/{other['decision_id']}")["reviews"]
+    assert (kept["note"], kept["reasons"]) == (f"See (erased), and {ID}0.", ["Like (erased)"])
+    with database.read() as connection:
+        assert connection.scalars(select(tables.versions.c.erased_ids)).all() == [None] * 3
 
 
 def test_a_decision_keeps_its_figures_and_its_neighbour_everything(live):
@@ -116,7 +133,8 @@ def test_a_decision_keeps_its_figures_and_its_neighbour_everything(live):
     refusal(live.client.post(f"/decisions/{gone['decision_id']}/replay"), 409)
     refusal(live.post_review(gone, "decline", NOTE), 409)
     assert live.replay(kept)["matches"]
-    assert live.erase("gone") == {"applications": 0, "decisions": 0, "versions_holding": []}
+    again = live.erase("gone")
+    assert (again["decisions"], again["unknown_ids"]) == (0, ["gone"])
 
 
 def test_a_retry_neither_brings_the_data_back_nor_decides_again(live, database, url):
@@ -161,7 +179,7 @@ def test_neither_a_forged_erasure_nor_a_stray_digest_hides_an_edit(live, databas
     sealing.seal(database)
     with database.write() as connection:
         edit = Edit("decisions", 1, {"application": {"features": {"income": 1}}})
-        apply_edits(connection, [edit], ERASED, "forger")
+        apply_edits(connection, [edit], ERASED, "forger", {})
         assert "under the name of an erasure" in check(connection).problems[0].message
         connection.rollback()
     change(database, "UPDATE decisions SET reply = '{}' WHERE id = 1")
@@ -182,7 +200,7 @@ def test_outcomes_that_were_read_before_an_erasure_are_not_stored(live, database
 
     monkeypatch.setattr(outcome_import, "import_batch", after_an_erasure)
     with pytest.raises(Conflict):
-        outcome_import.import_outcomes("fed", FeedRequest(), "x", database, b"")
+        outcome_import.import_outcomes("fed", FeedRequest(), ANONYMOUS, database, b"")
     assert live.get("/subject-access", application_id="a")["applications"] == []
 
 
@@ -257,7 +275,7 @@ def test_a_date_leaves_rewriting_a_large_file_for_later(live, database, url, com
         pytest.skip("it is about SQLite's file")
     live.decide(*[marked(applicant())] * 300)
     monkeypatch.setattr(vacuum, "LARGE_BYTES", 1000)
-    [warning] = erase(database, ErasureRequest(before="2999-01-01", reason="x"), "x").warnings
+    [warning] = erase(database, ErasureRequest(before=tables.now(), reason="x"), "x").warnings
     assert "cssvm vacuum" in warning
     commands.run("vacuum")
     assert found_in(url) == set()

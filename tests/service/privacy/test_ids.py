@@ -1,0 +1,103 @@
+"""Ids with padding or in another case, and ids in free text."""
+
+import pytest
+from sqlalchemy import event, update
+
+from service.db import tables
+from service.db.application_ids import with_padded
+from service.db.engine import prefer_indexes
+from service.domain.fields import PADDING
+from service.domain.mentions import blanked
+from tests.service.support import approvable, book, change, codes, expect, places, rule
+
+pytestmark = pytest.mark.postgres
+
+
+def loan(key):
+    return book(1)[0] | {"application_id": key}
+
+
+def test_every_route_trims_an_id(live):
+    [plain] = live.decide(approvable(" A-1\t"))
+    keyed = {"applications": [approvable("A-1\u00a0")]}
+    response = live.client.post("/predict", json=keyed, headers={"Idempotency-Key": "k"})
+    assert plain["application_id"] == expect(response)["decisions"][0]["application_id"] == "A-1"
+    live.store([loan("A-1 ")], "padded")
+    assert live.stored("padded")[0]["application_id"] == "A-1"
+    expect(live.post_outcomes(("A-1  ", "good")))
+    assert len(live.everything("/decisions", application_id=" A-1")) == 2
+    assert places(live.post_predict(approvable("  "))) == [(1, "application_id")]
+    assert live.erase("A-1 ")["decisions"] == 2
+
+
+@pytest.mark.parametrize("stored", ["PAD-41  ", f"{PADDING}PAD-41"], ids=["after", "before"])
+def test_an_id_that_was_stored_with_padding_is_found_everywhere(live, database, stored):
+    [decision] = live.decide(approvable("PAD-41"))
+    live.store([loan("PAD-41")], "padded")
+    for table in (tables.decisions, tables.applications):
+        change(
+            database, update(table).filter_by(application_id="PAD-41").values(application_id=stored)
+        )
+
+    assert len(live.everything("/decisions", application_id="PAD-41")) == 1
+    assert live.replay(decision)["matches"]
+    assert expect(live.post_outcomes((stored, "good")))["stored"] == 1
+    assert expect(live.post_outcomes(("PAD-41", "good")))["unchanged"] == 1
+    assert live.client.delete("/outcomes?application_id=PAD-41").status_code == 204
+    assert live.store([loan(stored)], "padded")["replaced"] == 1
+    held = live.get("/subject-access", application_id="PAD-41")
+    assert [len(held[name]) for name in ("applications", "decisions", "outcomes")] == [2, 1, 2]
+    erased = live.erase("PAD-41")
+    assert (erased["applications"], erased["decisions"], erased["unknown_ids"]) == (1, 1, [])
+
+
+@pytest.mark.parametrize("table", [tables.applications, tables.decisions], ids=str)
+def test_padded_ids_are_found_by_their_index(database, table):
+    asked = []
+    with database.read() as connection:
+        prefer_indexes(connection)
+        event.listen(connection, "before_cursor_execute", lambda *call: asked.append(call[2:4]))
+        with_padded(connection, table, ["a", "b"])
+        [(statement, parameters)] = asked
+        explain = "EXPLAIN QUERY PLAN" if database.is_sqlite else "EXPLAIN"
+        plan = connection.exec_driver_sql(f"{explain} {statement}", parameters).all()
+    assert f"ix_{table.name}_padded_id" in str(plan)
+
+
+@pytest.mark.parametrize(("held", "asked"), [("Ab-1", "aB-1"), ("MÜLLER-1", "müller-1")])
+def test_an_unknown_id_is_named_with_one_in_another_case(live, commands, held, asked):
+    live.decide(approvable(held), approvable("b"))
+    erased = live.erase(asked, "b", "nobody")
+    assert (erased["decisions"], erased["unknown_ids"]) == (1, [asked, "nobody"])
+    assert codes(erased["notices"]) == ["nothing_held"] * 2
+    assert erased["notices"][1]["parameters"]["held"] == held
+    assert "nobody" not in str(live.everything("/audit"))
+    assert held in commands.run("erase", asked, succeeds=False).stderr
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("a-1's case, A-1/A-10, xA-1", "#'s case, #/A-10, xA-1"),
+        ("Doe, Jane and (#7001)", "# and (#)"),
+        ("In 2026 a loan of 12345", "In 2026 a loan of #"),
+    ],
+)
+def test_only_whole_ids_are_blanked_and_no_ordinary_word(text, expected):
+    ids = {"a-1", "doe, jane", "#7001", "2026", "a", "loan", "12345"}
+    assert blanked(text, ids, "#") == expected
+
+
+def test_a_versions_texts_may_name_no_applicant(live):
+    live.decide(approvable("A-1042"), approvable("20000"), approvable("casino"))
+    texts = {
+        "labels": {"income": "Income of a-1042"},
+        "reason_codes": {"income": {"code": "1", "text": "Like A-1042."}},
+        "special_values": {"income": {"-1": "As A-1042"}},
+        "policy": {"rules": [rule("r", "amount < 2000", reason="See A-1042")]},
+    }
+    for option, value in texts.items():
+        [(_, field)] = places(live.post_train(**{option: value}))
+        assert field.startswith(option)
+    harmless = rule("r", "amount < 2000", reason="No casino, and no income below 20000")
+    expect(live.post_train(policy={"rules": [harmless]}), 202)
