@@ -33,7 +33,7 @@ def export_scorecard(
         )
     if form in ("sql", "pmml"):
         write = scorecard_sql if form == "sql" else scorecard_pmml
-        return write(card, artefact.rules, f"Version {number} of the model {name}")
+        return write(card, artefact, f"Version {number} of the model {name}")
     with database.read() as connection:
         table = get_version(connection, name, number).model_dump()["evidence"]["scorecard"]
     return table_csv(table) if form == "csv" else json.dumps(table, ensure_ascii=False) + "\n"

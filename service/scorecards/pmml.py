@@ -4,35 +4,40 @@ PMML's own Scorecard element is made for steps, and these terms have slopes and 
 """
 
 import re
-from collections.abc import Mapping
 from functools import reduce
 from xml.etree.ElementTree import Element, indent, tostring
 from xml.sax.saxutils import unescape
 
 from cssvm.scorecard import POINTS_AT_EVEN_ODDS, POINTS_PER_LOG_ODDS
-from cssvm.scoring import Scorecard
+from cssvm.scoring import Scorecard, Term
 from service.domain.errors import Conflict
 from service.domain.input_rules import InputRule
+from service.domain.values import MAX_NUMBER
+from service.models.artefacts import Artefact
 from service.scorecards.expressions import Curve, IsIn, IsMissing, sum_of_products
 from service.scorecards.table import NOTE
 
 NUMBER = {"optype": "continuous", "dataType": "double"}
-OWN_FIELD = re.compile(r"(feature\.)*(points|probability_bad|predicted_points|term \d+)")
-ESCAPED_TEXT = re.compile(r'(?<=<Constant dataType="string">)[^<]*&[^<]*')
+CATEGORY = {"optype": "categorical", "dataType": "string"}
+OWN_FIELD = re.compile(r"(feature\.)*(points|probability_bad|predicted_points|term \d+|level\..*)")
+# Patterns and their replacements, which tidy a category's text: " a " is a, ="007" is 007, and
+# 36.00 is 36.
+TIDYING = (
+    (r"^[\s\p{Z}]*(.*?)[\s\p{Z}]*$", "$1"),
+    (r'^="\s*([^"]*?)\s*"$', "$1"),
+    (r"^(-?[0-9]+)\.0+$", "$1"),
+)
+ESCAPED_TEXT = re.compile(r'(?<=<Constant dataType="string">)([^<]*[&\]][^<]*| (?=<))')
 NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
-def scorecard_pmml(card: Scorecard, rules: Mapping[str, InputRule], title: str) -> str:
+def scorecard_pmml(card: Scorecard, artefact: Artefact, title: str) -> str:
     names = [f"term {number}" for number in range(1, len(card.terms) + 1)]
-    sums = (
-        _joined(
-            "+", [_joined("*", list(map(_curve, each))) for each in sum_of_products(term, rules)]
-        )
-        for term in card.terms
-    )
+    rules = {name: artefact.rules[name] for name in card.features}
+    levels = (_level(name, rule) for name, rule in rules.items() if rule.type == "category")
     terms = (
-        _tag("DerivedField", each, name=name, **NUMBER)
-        for name, each in zip(names, sums, strict=True)
+        _tag("DerivedField", _points(term, artefact), name=name, **NUMBER)
+        for name, term in zip(names, card.terms, strict=True)
     )
     predictors = (_tag("NumericPredictor", name=name, coefficient="1") for name in names)
     model = _tag(
@@ -43,7 +48,7 @@ def scorecard_pmml(card: Scorecard, rules: Mapping[str, InputRule], title: str) 
             _tag("MiningField", name="predicted_points", usageType="target"),
         ),
         _output(),
-        _tag("LocalTransformations", *terms),
+        _tag("LocalTransformations", *levels, *terms),
         _tag("RegressionTable", *predictors, intercept=repr(card.base_points)),
         modelName=title,
         functionName="regression",
@@ -66,13 +71,29 @@ def scorecard_pmml(card: Scorecard, rules: Mapping[str, InputRule], title: str) 
 
 def _data_field(name: str, rule: InputRule) -> Element:
     if rule.type != "category":
-        return _tag("DataField", name=_field(name), **NUMBER)
+        margins = {"leftMargin": repr(-MAX_NUMBER), "rightMargin": repr(MAX_NUMBER)}
+        valid = _tag("Interval", closure="closedClosed", **margins)
+        return _tag("DataField", valid, name=_field(name), **NUMBER)
     empty = _tag("Value", value="", property="missing")
-    return _tag("DataField", empty, name=_field(name), optype="categorical", dataType="string")
+    return _tag("DataField", empty, name=_field(name), **CATEGORY)
+
+
+def _level(name: str, rule: InputRule) -> Element:
+    text = _tag("FieldRef", field=_field(name))
+    if rule.plain_spaces:
+        text = _apply("replace", text, "\u00a0", " ")
+    for pattern, replacement in TIDYING:
+        text = _apply("replace", text, pattern, replacement)
+    return _tag("DerivedField", text, name=f"level.{name}", **CATEGORY)
+
+
+def _points(term: Term, artefact: Artefact) -> Element:
+    products = sum_of_products(term, artefact)
+    return _joined("+", [_joined("*", list(map(_curve, product))) for product in products])
 
 
 def _as_cdata(escaped: re.Match[str]) -> str:
-    """The evaluator PMML4S silently misreads an entity in a constant, as in &lt; 1 year."""
+    """The evaluator PMML4S silently misreads a constant with an entity, a ] or only a space."""
     return f"<![CDATA[{unescape(escaped[0]).replace(']]>', ']]]]><![CDATA[>')}]]>"
 
 
@@ -107,8 +128,14 @@ def _test(test: IsMissing | IsIn) -> Element:
     if isinstance(test, IsMissing):
         return _apply("isMissing", value)
     if isinstance(test.values[0], str):
-        value = _apply("trimBlanks", value)
-    return _apply("isIn", _apply("lowercase", value) if test.any_case else value, *test.values)
+        value = _tag("FieldRef", field=f"level.{test.feature}")
+    if test.any_case:
+        value = _apply("lowercase", value)
+    values = [allowed for allowed in test.values if allowed != ""]
+    tests = [_apply("isIn", value, *values)] if values else []
+    if "" in test.values:  # an empty constant would be a missing one
+        tests.append(_apply("matches", value, "^$"))
+    return _joined("or", tests)
 
 
 def _field(feature: str) -> str:
