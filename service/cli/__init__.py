@@ -1,6 +1,7 @@
 """The cssvm command line. It works on the database directly."""
 
 import gc
+import io
 import sys
 from importlib import import_module, metadata
 from typing import Annotated, Any
@@ -76,6 +77,9 @@ def options(
 
 def run() -> None:
     """Run the command, turning the errors that users can mend into plain messages."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # As on standard error: a letter that the locale lacks is shown by its code.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="cssvm")
     except ValidationError as error:

@@ -66,7 +66,8 @@ def read_file(
             table.cells = table.cells.with_columns(unescape_formulas(pl.col(pl.String)))
         return _typed_batch(table, options, known, unused, progress)
     except InvalidInput as error:
-        if not (sheet := table.form and table.form.sheet):
+        sheet = table.form and table.form.sheet
+        if not sheet or error.code == "other_sheets":
             raise
         raise error.with_advice(notice("other_sheets.refused", sheet)) from None
 

@@ -10,7 +10,8 @@ from service.ingest.columns.column import TEXT, VALUE, Column
 from service.ingest.columns.numbers import FEW_LEVELS
 from service.ingest.names import plain_name
 
-ID_NAME = re.compile(r"(?i:^|.*[\s_-])(?i:id|uuid|ref|key)|.*[a-z](Id|ID)")
+# The last two are what a data frame's index comes to be called in a CSV file.
+ID_NAME = re.compile(r"(?i:^|.*[\s_-])(?i:id|uuid|ref|key)|.*[a-z](Id|ID)|column_1|Unnamed: 0")
 OUTCOME_NAME = re.compile(r"outcome|gain|loss|reali[sz]ed_profit|misclassification(_cost)?")
 DATE = r"^(\d{4}[-/.]\d\d?[-/.]\d\d?([T ].*)?|\d\d?[-/.]\d\d?[-/.]\d{2,4}|[A-Za-z]{3}-\d+)$"
 DECORATED_NUMBER = r"^[-+(]?[$€£¥]?\s?-?\d[\d.,' \u00a0\u202f]*\s?([%$€£)]|[A-Za-z]+)?$"
@@ -27,21 +28,27 @@ def feature_warning(column: Column) -> Notice | None:
         return notice("looks_like_outcome", name)
     counts = values.to_frame().group_by("value", maintain_order=True).len("count")
     is_category = values.dtype == pl.String
-    doubt = _category_doubt(name, counts) if is_category else _number_doubt(column, counts)
+    doubt = _category_doubt(column, counts) if is_category else _number_doubt(column, counts)
     if not doubt and len(counts) == len(values) > 1 and _counts_rows(name, values):
         return notice("looks_like_id", name)
     return doubt
 
 
-def _category_doubt(name: str, counts: pl.DataFrame) -> Notice | None:
+def _category_doubt(column: Column, counts: pl.DataFrame) -> Notice | None:
+    name = column.name
     levels = counts["value"]
     if levels.str.contains(DATE).all():
         return notice("looks_like_date", name)
     words = counts.filter(~VALUE.str.contains(f"^(?-u:{NUMBER.pattern})$"))
     if len(words) and 2 * words["count"].sum() < counts["count"].sum():
         return notice("looks_like_numbers.mostly", name, value=words["value"].min())
-    if levels.str.contains(DECORATED_NUMBER).sum() > 0.9 * len(levels):
-        return notice("looks_like_numbers", name)
+    is_number = VALUE.str.contains(DECORATED_NUMBER)
+    numbers = counts.filter(is_number)
+    if len(numbers) > 0.9 * len(levels):
+        if 2 * numbers["count"].sum() > counts["count"].sum():
+            return notice("looks_like_numbers", name)
+        row, stray = column.frame.filter(is_number).select("row", "text").row(0)
+        return notice("stray_numbers", name, value=stray, row=row)
     spellings = words.select(VALUE, loose=VALUE.str.to_lowercase().str.replace_all(r"\s+", " "))
     if len(alike := spellings.filter(pl.col("loose").is_duplicated()).sort("loose", "value")):
         return notice("two_spellings", name, value=alike["value"].head(2).to_list())

@@ -1,5 +1,6 @@
 """Which column of a table holds which part of an application."""
 
+import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -36,6 +37,8 @@ HINDSIGHT = ("outcome", "misclassification", "realised_profit")
 # An export has these fields before its features, and the others after them.
 LEADING = ("application_id", "applied_at", "outcome")
 CLOSING = [field for field in FIELDS if field not in LEADING]
+# What pandas calls a data frame's row labels when it saves them.
+PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 
 
 @dataclass
@@ -122,6 +125,8 @@ def _assign(table: Table, layout: Layout, known: Summary, left_out: set[str]) ->
         is_kept = not table.form or (name in known.types and plain_name(name) not in OWN_COLUMNS)
         own = None if is_kept else LOOSE_COLUMNS.get(loose_name(name))
         if not name or name in (*layout.ignored, *layout.mapped.values()) or own in layout.mapped:
+            continue
+        if PANDAS_INDEX.fullmatch(name) and name not in {*known.types, *layout.declared}:
             continue
         if own is None and name in left_out:
             table.warnings.append(notice("left_out", name))

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import zip_longest
+from typing import NamedTuple
 
 import polars as pl
 
@@ -21,6 +22,15 @@ SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
 Row = tuple[int, Sequence[object]]
 
 
+class MergedRange(NamedTuple):
+    """Its first and last row by number, and its first and last column by place."""
+
+    top: int
+    bottom: int
+    left: int
+    right: int
+
+
 @dataclass
 class Table:
     # None for applications in their JSON form.
@@ -33,6 +43,9 @@ class Table:
     warnings: list[Notice] = field(default_factory=list)
     # The day from which a workbook counts.
     day_zero: datetime = DAY_ZERO
+    merged: list[MergedRange] = field(default_factory=list)
+    # The opening rows of a workbook's other visible sheets, unless one sheet was asked for.
+    other_sheets: dict[str, pl.DataFrame] = field(default_factory=dict)
 
     @property
     def text(self) -> pl.DataFrame:

@@ -12,10 +12,15 @@ from service.domain.input_rules import cell_text
 from service.domain.notices import Notice, notice
 from service.domain.number_formats import read_figure
 from service.ingest.columns.figures import with_figures
+from service.ingest.formats.delimited import DETECTED
+from service.ingest.merged_cells import fill_across, fill_down
+from service.ingest.names import loose_name
 from service.ingest.table import Table
 
 OPENING_ROWS = 50
 CLOSING_ROWS = 10
+# How far a total may be from the sum of the figures as they are shown.
+ROUNDING = 0.001
 TOTAL = re.compile(
     r"(?i)((grand |sub-?|sous-)?tota+l[a-z]*( [^\W\d]+)?"
     r"|s[ou]m(a|me)?|gesamt\w*|ergebnis|average|\*+):?"
@@ -25,18 +30,26 @@ NOTE = re.compile(r"[^\W\d]: |^\(.* .*\)$|[^\W\d] [^\W\d]+ [^\W\d]|©")
 CELLS = pl.col(pl.String)
 
 TextRow = tuple[int, list[str]]
+# The places of a row's filled cells, and whether each is a figure.
+Shape = tuple[tuple[int, bool], ...]
 
 
 def find_table(table: Table, header_row: int | None, is_expected: Callable[[str], bool]) -> None:
-    """Leave only the applications in `table`, give it its names, and warn of what was skipped."""
+    """Leave only the applications in `table`, give it its names, and warn of what was skipped.
+
+    It refuses the file if anything that would be skipped looks like an application.
+    """
     table.cells = table.cells.filter(_any_filled(table.text.columns))
     if table.names is None and table.form:
+        fill_down(table)
         table.form.header_row, names = _take_header(table, header_row, is_expected)
         if table.form.format == "csv":
             _check_lengths(table, names)
         # Columns beyond the header may hold values in a sheet, but only blanks in text.
         table.names = names + [""] * (table.text.width - len(names))
         _drop_footer(table)
+        fill_across(table)
+        _check_other_sheets(table)
     if table.cells.is_empty():
         raise InvalidInput("The file has a header but no applications.")
 
@@ -66,6 +79,7 @@ def _take_header(
         _check_is_header(row, names, table.warnings)
         _check_is_split(row, [cells for _, cells in opening[place:]])
     if place:
+        _check_titles(opening[:place], row, _shapes(opening[place + 1 :]))
         table.warnings.append(notice("header_row", row=row))
     table.cells = table.cells.slice(table.cells["row"].search_sorted(row + 1))
     return row, names
@@ -86,6 +100,41 @@ def _find_header(opening: list[list[str]], is_expected: Callable[[str], bool]) -
     # In a table of words alone, one such as Loss may be a value.
     rivals = [p for p in later if not has_figures[p] and (has_figures[p + 1] or scores[p] > 1)]
     return max([first, *rivals], key=scores.__getitem__)
+
+
+def _shape(cells: list[str]) -> Shape:
+    return tuple((place, bool(read_figure(cell))) for place, cell in enumerate(cells) if cell)
+
+
+def _shapes(body: list[TextRow]) -> set[Shape]:
+    """Those of the applications. A nearly empty row has the shape of any title."""
+    shapes = {_shape(cells) for _, cells in body}
+    widest = max(map(len, shapes), default=0)
+    return {shape for shape in shapes if len(shape) > 1 and 2 * len(shape) > widest}
+
+
+def _check_titles(titles: list[TextRow], header_row: int, applications: set[Shape]) -> None:
+    """Sorting a sheet can move its header down among the applications."""
+    for row, cells in titles:
+        if _shape(cells) in applications and not any(map(TOTAL.fullmatch, cells)):
+            raise invalid([Fault(row, None, notice("header_row.below_data", row=header_row))])
+
+
+def _check_other_sheets(table: Table) -> None:
+    """Another sheet goes on with the table if it has its header, or starts with such rows."""
+    if not table.other_sheets:
+        return
+    names = {loose_name(name) for name in table.names or () if name}
+    applications = _shapes(_text_rows(table.cells.head(OPENING_ROWS)))
+    for sheet, cells in table.other_sheets.items():
+        opening = [cells for _, cells in _text_rows(cells)]
+        shared = (names.intersection(map(loose_name, cells)) for cells in opening[:-1])
+        has_header = any(2 * len(found) > len(names) for found in shared)
+        first = _shape(opening[0])
+        # A row of words alone may be the header of some other table.
+        starts_with_rows = first in applications and any(is_figure for _, is_figure in first)
+        if has_header or starts_with_rows:
+            raise InvalidInput(notice("other_sheets.same_table", sheet))
 
 
 def _check_is_header(row: int, names: list[str], warnings: list[Notice]) -> None:
@@ -120,12 +169,19 @@ def _check_lengths(table: Table, names: list[str]) -> None:
             f"the header has {width}" if length in (width, count) else f"most rows have {length}"
         )
         faults.append(Fault(row, None, f"has {count} fields but {others}"))
-        if row > last_even and count == 1 and NOTE.search(first.strip()):
+        if row > last_even and count == 1 and _is_note(first.strip(), names):
             notes.append(notice("footer.note", row=row, note=first))
     if len(odd) > len(notes):
         raise invalid(faults)
     table.warnings += notes
     table.cells = table.cells.head(len(table.cells) - len(notes))
+
+
+def _is_note(text: str, names: list[str]) -> bool:
+    """A row that was pasted in with another separator, or within quotes, is no note."""
+    separators = max(text.count(mark) for mark in DETECTED)
+    is_row = separators + 1 >= max(2, sum(map(bool, names)))
+    return bool(NOTE.search(text)) and not is_row
 
 
 def _usual_length(names: list[str], body: list[TextRow]) -> int:
@@ -144,21 +200,50 @@ def _drop_footer(table: Table) -> None:
     *closing, _ = (
         reversed(_text_rows(table.cells.tail(CLOSING_ROWS))) if len(table.cells) else [(0, [])]
     )
+    names = table.names or []
+    totals = []
     for row, cells in closing:
         (place, label), *others = [each for each in enumerate(cells) if each[1]] or [(0, "")]
-        is_note = not others and len(table.names or ()) > 2 and NOTE.search(label)
+        is_note = not others and len(names) > 2 and _is_note(label, names)
         is_total, are_figures = TOTAL.fullmatch(label), all(read_figure(c) for _, c in others)
         is_footer = is_note or (is_total and are_figures)
         if not is_footer or (table.column(place)["text"] == label).sum() > 1:
             if is_total or (place and are_figures and _is_unlabelled_sum(table, place)):
                 table.warnings.append(notice("footer.kept", row=row))
-            return
+            break
+        if is_total:
+            totals.append((row, cells))
         table.warnings.append(
             notice("footer.total", row=row)
             if is_total
             else notice("footer.note", row=row, note=label)
         )
         table.cells = table.cells.head(-1)
+    _check_totals(table, totals)
+
+
+def _check_totals(table: Table, totals: list[TextRow]) -> None:
+    """A last applicant may be rated Average, or work for Total. Such a row sums up nothing."""
+    applications = _shapes(_text_rows(table.cells.tail(OPENING_ROWS)))
+    for row, cells in totals:
+        if _shape(cells) in applications and not _sums_up(table, cells):
+            raise invalid([Fault(row, None, notice("footer.unsettled"))])
+
+
+def _sums_up(table: Table, cells: list[str]) -> bool:
+    """Whether a figure is its column's sum or mean, with either decimal mark."""
+    for place, figure in enumerate(map(read_figure, cells)):
+        if figure is None:
+            continue
+        readings = with_figures(table.column(place)).select("point", "comma")
+        for stated, column in zip((figure.point, figure.comma), readings, strict=True):
+            # The mean of a column that never changes is what an applicant has there too.
+            if not stated or (len(column) > 1 and stated in column):
+                continue
+            results = (column.sum(), column.sum() / max(1, column.count()))
+            if any(math.isclose(stated, result, rel_tol=ROUNDING) for result in results):
+                return True
+    return False
 
 
 def _is_unlabelled_sum(table: Table, place: int) -> bool:

@@ -17,12 +17,16 @@ MESSAGES = {
         "is one column; name comma, semicolon, tab, pipe or space with the option {@separator}"
     ),
     "joined_lines": (
-        "Lines {first} to {last} were read as one row, because of their quotes. If each is an "
-        "application, remove the stray quotes."
+        "has a quote that joins lines {first} to {last} into one row, although they look like "
+        "applications; remove the stray quotes, or the line breaks if it is one cell"
     ),
     "other_sheets": (
         "The sheet {subject!r} was read, and not {others:quoted}; name another with the option "
         "{@sheet}."
+    ),
+    "other_sheets.same_table": (
+        "The sheet {subject!r} seems to hold more rows of the same table. Read one sheet at a "
+        "time, with the option {@sheet}."
     ),
     "other_sheets.refused": "This is in the sheet {subject!r}; the option {@sheet} names another.",
     "uncalculated_formulas": (
@@ -38,6 +42,10 @@ MESSAGES = {
     "header_row.data": (
         "looks like data; add a header, or name its row with the option {@header_row}"
     ),
+    "header_row.below_data": (
+        "looks like an application, but is above the header in row {row}; move the header up, or "
+        "skip what is above it with the option {@header_row}"
+    ),
     "header_row.second": (
         "If row {row} is the real header, name it with the option {@header_row}; if it holds "
         "units, remove it."
@@ -45,6 +53,10 @@ MESSAGES = {
     "footer.total": "Row {row} looks like a total, and was passed over.",
     "footer.note": "Row {row} looks like a note ({note:quoted}), and was passed over.",
     "footer.kept": "Row {row} looks like a total, but was read as an application.",
+    "footer.unsettled": (
+        "is labelled like a total, but sums up no column; remove it, or move it up if it is an "
+        "application"
+    ),
     "empty_row": "Row {row} has neither a feature's value nor an outcome.",
     "duplicate_rows": (
         "Duplicate rows: {count:,} equal an earlier one but for the id (row {row} repeats row "
@@ -52,6 +64,9 @@ MESSAGES = {
     ),
     # Columns.
     "no_outcomes": "No column of outcomes was found; name one with {@outcome_column}.",
+    "unknown_period": (
+        "holds periods of {frequency:quoted}; ignore the column, or save it as dates"
+    ),
     "unknown_outcome": (
         "{value:quoted} is not a known outcome; map it with the option {@good}, {@bad} or "
         "{@unknown}"
@@ -109,6 +124,10 @@ MESSAGES = {
     "decimal_mark.plain": (
         "{subject:feature} {value:quoted} is read as {plain:g}, but as {in_file:g} in a file."
     ),
+    "accounting_zero": (
+        "{subject:feature} has padded dashes, which were read as an accounting format's 0. If they "
+        "mean no value, use the option {@missing}, as in {subject}:-."
+    ),
     "text_as_number": (
         "{subject:feature} has {value:quoted}, read as {number:g}; or name the column with the "
         "option {@category}."
@@ -139,6 +158,10 @@ MESSAGES = {
     "looks_like_numbers": (
         "{subject:feature} was read as a category, although it looks like numbers. If it is one, "
         "write it as plain numbers such as 1234.5 and import it into a new data set."
+    ),
+    "stray_numbers": (
+        "{subject:feature} holds mostly words, but also numbers, such as {value:quoted} in row "
+        "{row}. Check whether those cells belong in another column."
     ),
     "looks_like_category": (
         "{subject:feature} was read as numbers, but {value:quoted} looks like a code; if so, name "

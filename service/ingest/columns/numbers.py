@@ -10,7 +10,7 @@ from service.domain.input_rules import NO_NUMBER, NO_VALUE, InputRule
 from service.domain.notices import Notice, notice
 from service.domain.number_formats import PERCENT, DecimalMark, is_currency, read_figure
 from service.domain.values import MAX_NUMBER, MISSING, FeatureType
-from service.ingest.columns.column import LOWER, NATIVE, TEXT, VALUE, Column, plain_value
+from service.ingest.columns.column import CELL, LOWER, NATIVE, TEXT, VALUE, Column, plain_value
 from service.ingest.columns.figures import COMMA, POINT, UNIT, with_figures
 from service.ingest.descriptions import FileForm
 
@@ -22,6 +22,9 @@ FAILED = r"(?i)^([-+]?(inf|infinity|∞)|#[a-z/0]+[!?])$"
 BLANK, WORD = pl.col("blank"), pl.col("word")
 IS_FIGURE = ~BLANK & ~WORD
 IS_TWO_WAY = IS_FIGURE & (POINT != COMMA)
+# The spaces at a cell's end.
+PADDING = CELL.str.len_chars() - CELL.str.strip_chars_end().str.len_chars()
+CENTS_OR_GROUPS = r"\d[.,]\d\d$|\d[.,'\s]\d{3}\b"
 
 
 class Numbers:
@@ -52,9 +55,18 @@ class Numbers:
         )
         if len(self._units) > 1:
             allowed = [self.unit, ""] if is_currency(self.unit) else [self.unit]
-            # The format's own numbers are right, however the others are written.
-            is_own = NATIVE | (pl.col("plain") & (form is None))
-            column.set(word=WORD | (has_unit & ~is_own & ~UNIT.is_in(allowed)))
+            column.set(word=WORD | (has_unit & ~self._is_own_number() & ~UNIT.is_in(allowed)))
+
+    def _is_own_number(self) -> pl.Expr:
+        """The format's own numbers are right, however the others are written.
+
+        But 25 beside 12% was most likely meant as 25%, so such a column is judged as text is.
+        """
+        if self._form is None:
+            return NATIVE | pl.col("plain")
+        is_no_fraction = IS_FIGURE & (UNIT == "") & (POINT.abs() > 1)
+        has_two_scales = PERCENT in self._units and self.column.first(is_no_fraction)
+        return pl.lit(False) if has_two_scales else NATIVE
 
     def likely_type(self) -> FeatureType | None:
         """A few words among many numbers are taken for mistakes, to be refused cell by cell."""
@@ -102,6 +114,7 @@ class Numbers:
         missing, number = self._missing, COMMA if mark == "comma" else POINT
         codes = list(InputRule(missing=missing, mark=mark or (known and known.mark) or None).codes)
         column.set(value=pl.when(IS_FIGURE, ~number.is_in(codes)).then(number + 0.0))
+        self._read_accounting_zeros()
 
         def fault(cell: str) -> Notice | str:
             figure = read_figure(cell.strip())
@@ -123,6 +136,25 @@ class Numbers:
             )
         largest = column.frame.select(VALUE.abs().max()).item() or 0
         return InputRule("number", missing, self.unit, plain_value(largest), mark)
+
+    def _read_accounting_zeros(self) -> None:
+        """An accounting format shows 0 as a dash, and pads every amount by the width of a )."""
+        column = self.column
+        is_dash = (TEXT == "-") & (PADDING > 0)
+        if self._form is None or "-" in self._missing or not column.first(is_dash):
+            return
+        amounts = column.frame.filter(IS_FIGURE, ~TEXT.str.ends_with(")"))
+        paddings = set(amounts.select(PADDING).to_series())
+        if len(paddings) > 1 or 0 in paddings:
+            return
+        # Columns that are only lined up with spaces show neither sign.
+        is_money = is_currency(self.unit) or amounts["text"].str.contains(CENTS_OR_GROUPS).any()
+        lengths = column.frame.filter(IS_FIGURE | is_dash)["cell"].str.len_chars()
+        is_lined_up = len(amounts) > 0 and lengths.n_unique() == 1
+        leaves_room_for_cents = column.first(is_dash & (max(paddings, default=1) + 2 == PADDING))
+        if is_money or (leaves_room_for_cents and not is_lined_up):
+            column.set(value=pl.when(is_dash).then(0.0).otherwise(VALUE))
+            column.warn(notice("accounting_zero"))
 
     def _settle_mark(
         self, marks_elsewhere: Callable[[], Collection[DecimalMark]], known: InputRule | None

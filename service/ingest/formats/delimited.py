@@ -10,7 +10,7 @@ from itertools import chain, islice
 
 from service.domain.errors import Fault, invalid
 from service.domain.fields import UNSTORABLE
-from service.domain.notices import Notice, notice
+from service.domain.notices import notice
 from service.domain.progress import Progress, with_progress
 from service.domain.size_limits import TOO_LONG
 from service.ingest.descriptions import FileForm
@@ -18,6 +18,7 @@ from service.ingest.table import Row, Table, frame_of_rows
 
 DETECTED = {",": "comma", ";": "semicolon", "\t": "tab", "|": "pipe"}
 SEPARATORS = {name: mark for mark, name in DETECTED.items()} | {"space": " "}
+LINE_END = re.compile(r"\r\n?|\n")
 SAMPLE_LINES = 100
 SAMPLE_CHARACTERS = 20_000
 # The detector's time grows with the square of such a stretch, whose length tells it nothing.
@@ -28,12 +29,10 @@ def read_delimited(
     lines: Iterator[str], encoding: str, separator: str | None, progress: Progress
 ) -> Table:
     opening = list(islice(lines, SAMPLE_LINES))
-    separator, warnings = separator or _detect_separator(opening), list[Notice]()
-    rows = with_progress(
-        progress, "Reading rows", _rows(chain(opening, lines), separator, warnings)
-    )
+    separator = separator or _detect_separator(opening)
+    rows = with_progress(progress, "Reading rows", _rows(chain(opening, lines), separator))
     form = FileForm(format="csv", encoding=encoding, separator=separator)
-    return Table(form, frame_of_rows(rows, is_text=True), warnings=warnings)
+    return Table(form, frame_of_rows(rows, is_text=True))
 
 
 def _detect_separator(opening: list[str]) -> str:
@@ -47,15 +46,19 @@ def _detect_separator(opening: list[str]) -> str:
     return DETECTED.get((dialect and dialect.delimiter) or "", "comma")  # a lone column has none
 
 
-def _rows(lines: Iterable[str], separator: str, warnings: list[Notice]) -> Iterator[Row]:
+def _rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
     """Each record, with the line on which it starts."""
-    mark, row = SEPARATORS[separator], 1
+    mark = SEPARATORS[separator]
+    row = 1
+    last_width = 0
     reader = csv.reader(lines, delimiter=mark, strict=True, skipinitialspace=True)
     try:
         for cells in reader:
-            if reader.line_num > row and not warnings and _holds_rows(cells, mark):
-                warnings.append(notice("joined_lines", first=row, last=reader.line_num))
+            if reader.line_num > row and _holds_rows(cells, mark, {len(cells), last_width}):
+                joined = notice("joined_lines", first=row, last=reader.line_num)
+                raise invalid([Fault(row, None, joined)])
             if cells:
+                last_width = len(cells)
                 yield row, cells
             row = reader.line_num + 1
     except csv.Error as error:
@@ -65,8 +68,18 @@ def _rows(lines: Iterable[str], separator: str, warnings: list[Notice]) -> Itera
         raise invalid([Fault(row, None, message)]) from None
 
 
-def _holds_rows(cells: list[str], mark: str) -> bool:
-    """Two stray quotes in one column make a cell of all between them, a row's worth a line."""
-    return any(
-        0 < (len(cell.splitlines()) - 1) * (len(cells) - 1) <= cell.count(mark) for cell in cells
-    )
+def _holds_rows(cells: list[str], mark: str, widths: set[int]) -> bool:
+    """Two stray quotes make one cell of all between them. Most of its lines are then whole rows.
+
+    `widths` are the numbers of fields that a row may have.
+    """
+    for place, cell in enumerate(cells):
+        lines = LINE_END.split(cell)
+        # With the fields before and after the cell, its first and last line are complete.
+        lines[0] = mark * place + lines[0]
+        lines[-1] += mark * (len(cells) - 1 - place)
+        counts = [line.count(mark) + 1 for line in lines if line.strip() or mark in line]
+        whole_rows = sum(count > 1 and count in widths for count in counts)
+        if whole_rows > 1 and 2 * whole_rows > len(counts):
+            return True
+    return False

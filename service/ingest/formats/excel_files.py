@@ -18,7 +18,7 @@ from openpyxl.worksheet._reader import WorkSheetParser
 
 from service.domain.errors import InvalidInput
 from service.domain.size_limits import MAX_UNPACKED_BYTES
-from service.ingest.table import DAY_ZERO
+from service.ingest.table import DAY_ZERO, MergedRange
 
 # A row's number, and by their places the value and number format of its filled cells.
 FilledRow = tuple[int, dict[int, tuple[Any, str]]]
@@ -40,6 +40,7 @@ class Xlsx:
         self._book = openpyxl.load_workbook(_in_usual_form(data), read_only=True)
         self.day_zero = self._book.epoch
         self.is_visible = {s.title: s.sheet_state == "visible" for s in self._book.worksheets}
+        self._merged: dict[str, Any] = {}
 
     def rows(self, name: str) -> Iterator[FilledRow]:
         for row, cells in self._cells(name):
@@ -51,6 +52,14 @@ class Xlsx:
                     if (v := cell.value) not in (None, "")
                 },
             )
+
+    def merged(self, name: str) -> list[MergedRange]:
+        """Only after the sheet's `rows` have all been read, since the file lists them last."""
+        listed = self._merged[name]
+        return [
+            MergedRange(cells.min_row, cells.max_row, cells.min_col - 1, cells.max_col - 1)
+            for cells in (listed.mergeCell if listed else ())
+        ]
 
     def uncalculated(self, name: str, rows: int) -> str | None:
         """The first formula's place, if the opening ones are all empty or 0."""
@@ -72,6 +81,7 @@ class Xlsx:
             parser = WorkSheetParser(source, sheet._shared_strings, as_values, book.epoch, *styles)
             for row, cells in parser.parse():
                 yield row, [ReadOnlyCell(sheet, **cell) for cell in cells]
+            self._merged[name] = parser.merged_cells
 
 
 def _in_usual_form(data: bytes) -> io.BytesIO:
@@ -108,6 +118,13 @@ class Xls:
                     if cell.value != ""
                 },
             )
+
+    def merged(self, name: str) -> list[MergedRange]:
+        listed = self._book.sheet_by_name(name).merged_cells
+        return [
+            MergedRange(first_row + 1, end_row, first_column, end_column - 1)
+            for first_row, end_row, first_column, end_column in listed
+        ]
 
     def uncalculated(self, name: str, rows: int) -> None:
         """The library gives only the values of formulas."""

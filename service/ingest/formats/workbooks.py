@@ -47,7 +47,8 @@ def _read_sheet(book: Any, wanted: str | None, progress: Progress) -> Table:
             cells: list[object] = [""] * (max(filled, default=-1) + 1)
             for place, (value, number_format) in filled.items():
                 cells[place] = _as_shown(value, number_format)
-            yield row, cells
+            if cells:
+                yield row, cells
 
     def width(sheet: str) -> int:
         opening = islice((filled for _, filled in book.rows(sheet) if filled), OPENING_ROWS)
@@ -61,12 +62,13 @@ def _read_sheet(book: Any, wanted: str | None, progress: Progress) -> Table:
     sheets = [wanted] if wanted else [name for name, shown in book.is_visible.items() if shown]
     widths = {name: width(name) for name in sheets}
     chosen = max(widths, key=widths.__getitem__)
-    filled_rows = with_progress(
-        progress, "Reading rows", (each for each in rows(chosen) if each[1])
-    )
+    filled_rows = with_progress(progress, "Reading rows", rows(chosen))
     table = Table(FileForm(format=book.format, sheet=chosen), frame_of_rows(filled_rows))
     table.day_zero = book.day_zero
-    if others := [name for name in widths if widths[name] and name != chosen]:
+    table.merged = book.merged(chosen)
+    others = [name for name in widths if widths[name] and name != chosen]
+    table.other_sheets = {name: frame_of_rows(islice(rows(name), OPENING_ROWS)) for name in others}
+    if others:
         table.warnings.append(notice("other_sheets", chosen, others=others))
     if place := book.uncalculated(chosen, OPENING_ROWS):
         table.warnings.append(notice("uncalculated_formulas", cell=place))

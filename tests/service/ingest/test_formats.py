@@ -1,18 +1,25 @@
 """Kinds of file that other tools write, and what is said of those that cannot be read."""
 
+import base64
 import gzip
 import io
+import json
+import os
+import subprocess
+import sys
 import zipfile
 from datetime import datetime
 
 import openpyxl
+import pandas as pd
+import polars as pl
 import pytest
 import xlwt
 from openpyxl.utils.datetime import CALENDAR_MAC_1904
 
 from tests.service.ingest.saved_files import parquet, saved
 from tests.service.ingest.test_spellings import column, faults, values
-from tests.service.support import batch_of, records_of
+from tests.service.support import batch_of, codes, records_of
 
 
 def workbook(*rows):
@@ -151,3 +158,117 @@ def test_a_moment_outside_the_calendar_is_refused(cell):
 
 def test_a_row_of_dashes_draws_a_warning():
     assert "Row 2 has neither" in batch_of("x,y,outcome\n-,-,-\n1,2,good\n").warnings[0].text
+
+
+def test_a_data_frames_index_is_skipped_unless_it_is_asked_for():
+    index = "__index_level_0__"
+    file = parquet([{"x": 1, index: 40}, {"x": 2, index: 7}])
+    assert list(batch_of(file).summary.rules) == ["x"]
+    assert values(file, name="application_id", id_column=index) == ["40", "7"]
+    as_feature = batch_of(file, number=[index]).summary
+    assert values(file, as_feature, name=index) == [40, 7]
+    assert batch_of(",x\n40,1\n7,1\n").summary.feature_warnings["column_1"].code == "looks_like_id"
+
+
+def dated_parquet(moments):
+    file = io.BytesIO()
+    pl.DataFrame({"applied_at": moments, "x": range(len(moments))}).write_parquet(file)
+    return file.getvalue()
+
+
+def test_a_time_zone_may_be_an_offset():
+    # Polars writes no offset, so one takes the place of a name of the same length.
+    file = dated_parquet(pl.Series([1_700_000_000_000]).cast(pl.Datetime("ms", "Poland")))
+    schema = pl.read_parquet_metadata(io.BytesIO(file))["ARROW:schema"].encode()
+    with_offset = base64.b64encode(base64.b64decode(schema).replace(b"Poland", b"+05:30"))
+    assert with_offset != schema
+    file = file.replace(schema, with_offset)
+    assert values(file, name="applied_at") == ["2023-11-14T22:13:20+00:00"]
+
+
+def periods_parquet(counts, frequency):
+    kind = pl.Extension("pandas.period", pl.Int64, json.dumps({"freq": frequency}))
+    return dated_parquet(pl.Series(counts).ext.to(kind))
+
+
+@pytest.mark.parametrize(
+    "frequency", ["M", "2M", "Q-DEC", "Q-MAR", "Y-DEC", "Y-JUN", "W-SUN", "W-WED", "D", "h"]
+)
+def test_a_pandas_period_is_its_start(frequency):
+    periods = [pd.Period(day, frequency) for day in ("2024-02-29 13:00", "1969-08-03")]
+    file = periods_parquet([*(period.ordinal for period in periods), None], frequency)
+    starts = [period.start_time.isoformat().removesuffix("T00:00:00") for period in periods]
+    assert values(file, name="applied_at") == [*starts, None]
+
+
+def test_an_unknown_kind_of_period_is_refused_by_its_column():
+    file = periods_parquet([14_000], "B")
+    assert faults(file)[0].startswith("applied_at: holds periods")
+    assert values(file, ignore=["applied_at"]) == [0]
+
+
+def shares(percentages, typed):
+    book = workbook(["x", "y"], *([share, "a"] for share in [*percentages, *typed]))
+    for row in range(len(percentages)):
+        book.active.cell(row + 2, 1).number_format = "0%"
+    return saved(book)
+
+
+@pytest.mark.parametrize(
+    ("percentages", "typed"), [([0.1, 0.2, 0.3], [45, 55]), ([0.1, 0.2], [35, 45, 55])]
+)
+def test_whole_numbers_among_percent_cells_draw_the_warning_that_text_does(percentages, typed):
+    as_text = batch_of(column([*(f"{share:.0%}" for share in percentages), *typed]))
+    warning = batch_of(shares(percentages, typed)).summary.feature_warnings["x"]
+    assert warning.code == "looks_like_numbers"
+    assert warning.code in codes(as_text.warnings)
+
+
+def test_among_percent_cells_one_whole_number_is_refused_and_a_fraction_is_read():
+    assert faults(shares([0.1, 0.2], [45]))[0].startswith("row 4, x: '45' is not a number with %")
+    assert values(shares([0.1, 0.2], [0.45])) == [0.1, 0.2, 0.45]
+
+
+def test_merged_cells_are_filled_but_titles_and_tall_rows_are_not():
+    book = workbook(
+        ["Loans by branch"],
+        ["branch", "x", "y"],
+        ["East", 1.125, 2],
+        [None, None, 3],
+        [None, 4, None],
+        [None, 5, 6],
+        ["West", 7, 8],
+        [],
+        ["Source: the loan system"],
+    )
+    for cells in ("A1:C1", "A3:A5", "B3:B4", "B5:C5", "A7:A8", "B7:B8", "C7:C8", "A9:C9"):
+        book.active.merge_cells(cells)
+    assert [list(record["features"].values()) for record in records_of(batch_of(saved(book)))] == [
+        ["East", 1.125, 2],
+        ["East", 1.125, 3],
+        ["East", 4, 4],
+        [None, 5, 6],
+        ["West", 7, 8],
+    ]
+
+
+def test_merged_cells_are_filled_in_an_old_workbook():
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("Loans")
+    sheet.write(0, 0, "x")
+    sheet.write_merge(1, 2, 0, 0, "East")
+    for row, cell in enumerate(["y", 1, 2, 3]):
+        sheet.write(row, 1, cell)
+    assert values(saved(book)) == ["East", "East", None]
+
+
+@pytest.mark.slow
+def test_a_dry_run_prints_letters_that_the_locale_lacks(tmp_path):
+    (tmp_path / "loans.csv").write_text("town,x\nGävle,1\n", "utf-8")
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    database = {"CSSVM_DATABASE_URL": f"sqlite:///{tmp_path}/cssvm.db"}
+    arguments = ["import", tmp_path / "loans.csv", "--dataset", "loans", "--dry-run"]
+    shown = subprocess.check_output(
+        [sys.executable, "-m", "service", *arguments], env=os.environ | ascii_only | database
+    )
+    assert rb"'G\xe4vle'" in shown

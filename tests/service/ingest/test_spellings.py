@@ -11,7 +11,7 @@ from service.domain.errors import InvalidInput
 from service.domain.input_rules import InputRule
 from service.ingest.summary import Summary
 from tests.service.ingest.saved_files import parquet, saved
-from tests.service.support import batch_of, records_of, said
+from tests.service.support import batch_of, codes, records_of, said
 
 
 def column(cells, name="x", separator=";"):
@@ -84,6 +84,32 @@ def test_a_column_is_read_by_all_its_cells(cells, expected):
 def test_a_cell_that_could_be_misread_is_refused(cells, cause):
     [fault] = faults(column(cells))
     assert cause in fault
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        ([" 4,100.00 ", " -   ", " (75.25)", "-", ""], [4100, 0, -75.25, None, None]),
+        ([" 4.100,00   ", " -     ", " 8,50   "], [4100, 0, 8.5]),
+        ([" $4,100 ", " - "], [4100, 0]),
+        ([" 2 ", " -   ", " 14 "], [2, 0, 14]),
+        ([" -   ", " -   "], [0, 0]),
+        (["4100.50", " -   "], [4100.5, None]),
+        (["700 ", "- ", "650 "], [700, None, 650]),
+        (["700 ", "-   ", "650 "], [700, None, 650]),
+        (["4100.50 ", "-       ", "8.25    "], [4100.5, None, 8.25]),
+    ],
+)
+def test_a_padded_dash_is_zero_only_in_an_accounting_format(cells, expected):
+    assert values(column(cells)) == expected
+    assert ("accounting_zero" in codes(batch_of(column(cells)).warnings)) == (0 in expected)
+    assert 0 not in values(column(cells), missing=["x:-"])
+
+
+def test_numbers_among_words_are_named_by_their_row():
+    file = column(["up", "down"] * 40 + list(range(500, 530)))
+    warning = batch_of(file).summary.feature_warnings["x"]
+    assert (warning.code, warning.parameters) == ("stray_numbers", {"value": "500", "row": 82})
 
 
 def test_the_option_or_another_column_settles_the_decimal_mark():
@@ -255,13 +281,6 @@ def test_formulas_that_were_never_calculated_draw_a_warning(cell, value, warns):
             new.writestr(name, old.read(name).replace(b"<v>777</v>", cell.encode()))
     assert values(file.getvalue()) == [value]
     assert ("such as that in B2" in said(batch_of(file.getvalue()).warnings)) == warns
-
-
-def test_stray_quotes_that_join_rows_draw_a_warning_and_an_address_does_not():
-    ditto = batch_of('x,city,y\n1,Bonn,2\n3,",4\n5,",6\n7,Ulm,8\n')
-    assert "Lines 3 to 4 were read as one row" in ditto.warnings[0].text
-    address = batch_of('x,city,y\n1,"Main St, 4\nBonn",2\n7,Ulm,8\n')
-    assert "as one row" not in said(address.warnings)
 
 
 def test_a_features_decimal_mark_is_remembered():
