@@ -233,7 +233,7 @@ def test_the_console_trains_a_scorecard_and_shows_its_table_as_text(api):
         assert page.text.count("The points of the table above") == len(
             record["evidence"]["scorecard"]["terms"]
         )
-    assert api.client.get(f"{base}/scorecard?format=sql").text.startswith("SELECT")
+    assert api.client.get(f"{base}/scorecard?format=sql").text.startswith("WITH")
 
 
 def test_with_nothing_to_learn_the_table_is_empty_and_the_sign_still_follows_the_money(api):
