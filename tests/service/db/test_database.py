@@ -20,11 +20,15 @@ def schema_of(database):
         return MigrationContext.configure(connection).get_current_revision()
 
 
-# Alembic cannot compare these on SQLite. A test of erasure checks that queries use them.
 @pytest.mark.filterwarnings("ignore:.*expression-based index")
 def test_the_migrations_build_the_tables_that_the_code_expects(database):
+    def can_compare(_, name, *__):
+        """A test of erasure checks that queries use the indexes of expressions."""
+        return not str(name).endswith("_padded_id")
+
     with database.read() as connection:
-        assert compare_metadata(MigrationContext.configure(connection), tables.metadata) == []
+        context = MigrationContext.configure(connection, opts={"include_object": can_compare})
+        assert compare_metadata(context, tables.metadata) == []
 
 
 @pytest.mark.slow
