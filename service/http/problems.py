@@ -1,4 +1,4 @@
-"""Every error as RFC 9457 problem details."""
+"""Every error as RFC 9457 problem details, or under /v2 in the Open Inference Protocol's form."""
 
 import json
 from collections.abc import Mapping, Sequence
@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.routing import Match
+from starlette.types import Scope
 
 from service.db.engine import OUTAGE_ERRORS, outage
 from service.domain.errors import (
@@ -23,10 +24,12 @@ from service.domain.errors import (
     validation_faults,
 )
 from service.domain.json_parsing import NOT_AN_OBJECT, TOO_DEEP
+from service.http.paths import own_path
 
 EXPECTED_ERRORS = (ServiceError, ClientDisconnect, *OUTAGE_ERRORS)
 FAILED = "The service failed; its log has the cause under {}."
 MEDIA_TYPE = "application/problem+json"
+INFERENCE_PREFIX = "/v2"
 HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "2"}}
 ADVICE = {
     400: "The body could not be read; send it as UTF-8 JSON, or as a well-formed upload.",
@@ -90,6 +93,28 @@ def problem(
     return Response(json.dumps(body), status, headers or HEADERS.get(status), MEDIA_TYPE)
 
 
+def _protocol_error(
+    status: int,
+    detail: str,
+    faults: Sequence[Fault] = (),
+    headers: Mapping[str, str] | None = None,
+) -> Response:
+    """The protocol's clients read one text, and know a faulty request as a 400."""
+    # A misspelt tensor is the same fault in every row.
+    distinct: dict[tuple[str | None, str], Fault] = {}
+    for fault in faults:
+        distinct.setdefault((fault.field, fault.message), fault)
+    further = list(distinct.values())[1:]  # the detail has the first
+    text = " ".join([detail, *(f"{fault}." for fault in further)])
+    status = 400 if status == InvalidInput.status else status
+    body = json.dumps({"error": text})
+    return Response(body, status, headers or HEADERS.get(status), "application/json")
+
+
+def _is_inference(path: str) -> bool:
+    return path == INFERENCE_PREFIX or path.startswith(f"{INFERENCE_PREFIX}/")
+
+
 def as_service_error(error: Exception) -> ServiceError:
     """What to tell the user about one of the EXPECTED_ERRORS, or about a failed validation."""
     if isinstance(error, ServiceError):
@@ -108,8 +133,16 @@ def problem_for(error: Exception) -> Response:
     return problem(refusal.status, refusal.code, refusal.detail, refusal.faults)
 
 
-def internal_error(request_id: str | None) -> Response:
-    return problem_for(ServiceError(FAILED.format(request_id)))
+def error_reply(path: str, error: Exception) -> Response:
+    """In the form that the callers of this path expect."""
+    if not _is_inference(path):
+        return problem_for(error)
+    refusal = as_service_error(error)
+    return _protocol_error(refusal.status, refusal.detail, refusal.faults)
+
+
+def internal_error(scope: Scope) -> Response:
+    return error_reply(own_path(scope), ServiceError(FAILED.format(scope.get("request_id"))))
 
 
 def _allowed_methods(app: FastAPI, request: Request) -> str:
@@ -123,35 +156,39 @@ def _allowed_methods(app: FastAPI, request: Request) -> str:
 
 
 def handle_errors(app: FastAPI) -> None:
-    async def on_expected_error(_: Request, error: Exception) -> Response:
-        return problem_for(error)
+    async def on_expected_error(request: Request, error: Exception) -> Response:
+        return error_reply(own_path(request.scope), error)
 
     for kind in EXPECTED_ERRORS:
         app.add_exception_handler(kind, on_expected_error)
 
     @app.exception_handler(RequestValidationError)
-    async def on_invalid_request(_: Request, error: RequestValidationError) -> Response:
+    async def on_invalid_request(request: Request, error: RequestValidationError) -> Response:
+        path = own_path(request.scope)
         first = error.errors()[0]
         if first["type"] == "json_invalid":
             cause = f"{first['ctx']['error']} at character {first['loc'][-1]}"
-            return problem_for(InvalidInput(f"The body is not valid JSON: {cause}."))
+            return error_reply(path, InvalidInput(f"The body is not valid JSON: {cause}."))
         if tuple(first["loc"]) == ("body",) and not isinstance(error.body, dict):
-            return problem_for(InvalidInput(NOT_AN_OBJECT))
-        return problem_for(error)
+            return error_reply(path, InvalidInput(NOT_AN_OBJECT))
+        return error_reply(path, error)
 
     @app.exception_handler(HTTPException)
     async def on_http_error(request: Request, error: HTTPException) -> Response:
+        path = own_path(request.scope)
         # FastAPI reports whatever stopped it from reading a body as a 400.
         if isinstance(error.__cause__, ServiceError):
-            return problem_for(error.__cause__)
+            return error_reply(path, error.__cause__)
         if isinstance(error.__cause__, RecursionError):
-            return problem_for(InvalidInput(TOO_DEEP))
+            return error_reply(path, InvalidInput(TOO_DEEP))
         detail = ADVICE.get(error.status_code, error.detail)
         allowed = error.status_code == 405 and _allowed_methods(app, request)
         headers = {"Allow": allowed} if allowed else error.headers
+        if _is_inference(path):
+            return _protocol_error(error.status_code, detail, headers=headers)
         code = CODES.get(error.status_code, Unreadable.general_code)
         return problem(error.status_code, code, detail, headers=headers)
 
     @app.exception_handler(Exception)
     async def on_unexpected_error(request: Request, _: Exception) -> Response:
-        return internal_error(request.scope.get("request_id"))
+        return internal_error(request.scope)

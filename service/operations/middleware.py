@@ -43,7 +43,7 @@ class RequestLogMiddleware:
         except Exception:
             logger.exception("The request failed")
             if not status:
-                await internal_error(own)(scope, receive, send_marked)
+                await internal_error(scope)(scope, receive, send_marked)
         finally:
             _log_and_count(scope, status, time.perf_counter() - start)
             request_id.reset(token)
