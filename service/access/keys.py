@@ -14,6 +14,11 @@ from service.db.tables import api_keys, now
 from service.domain.errors import Conflict, InvalidInput, NotFound, Unauthenticated
 
 MIN_KEY_LENGTH = 32
+NO_KEYS = (
+    "A key was sent, but this service's database has no keys, so the service is open. If you made "
+    "one, it went to another database: run `cssvm keys create` in the service's folder, or with "
+    "its CSSVM_DATABASE_URL. To use the open service, send no key."
+)
 
 
 class Scope(StrEnum):
@@ -105,6 +110,8 @@ def identify(connection: Connection, key: str | None) -> Caller:
     if key and (caller := caller_of(connection, api_keys.c.sha256 == sha256_of(key))):
         return caller
     if not any_key_exists(connection):
+        if key:  # accepting it would make the open service look protected
+            raise Unauthenticated(NO_KEYS)
         return ANONYMOUS
     problem = "This key is unknown or revoked" if key else "This route needs an API key"
     raise Unauthenticated(f"{problem}. Send a valid one as 'Authorization: Bearer KEY'.")

@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from sqlalchemy import Connection, delete, insert, select
 
-from service.access.keys import ANONYMOUS, Caller, any_key_exists, caller_of, sha256_of
+from service.access.keys import ANONYMOUS, NO_KEYS, Caller, any_key_exists, caller_of, sha256_of
 from service.db.tables import api_keys, now, sessions
 from service.domain.errors import Unauthenticated
 
@@ -20,7 +20,8 @@ def sign_in(connection: Connection, key: str) -> str:
     """The new session's token."""
     caller = caller_of(connection, api_keys.c.sha256 == sha256_of(key))
     if caller is None:
-        raise Unauthenticated("This key is unknown or revoked.")
+        is_open = not any_key_exists(connection)
+        raise Unauthenticated(NO_KEYS if is_open else "This key is unknown or revoked.")
     token = new_token()
     connection.execute(delete(sessions).where(sessions.c.ends_at < now()))
     connection.execute(

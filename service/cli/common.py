@@ -3,15 +3,19 @@
 import io
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import closing
+from pathlib import Path
 from typing import Annotated, TextIO
 
 import typer
+from sqlalchemy import inspect
 
-from service.access.keys import COMMAND_LINE, Caller, Scope, identify
+from service.access.keys import COMMAND_LINE, Caller, Scope, has_keys, identify
 from service.cli.wording import WORDING
 from service.db.engine import Database
 from service.db.migrate import open_database
-from service.domain.errors import Forbidden, Unauthenticated
+from service.db.tables import api_keys
+from service.domain.errors import Forbidden, InvalidInput, Unauthenticated
 from service.domain.fields import MAX_INTEGER, checked_name
 from service.domain.notices import Notice
 from service.settings import Settings
@@ -23,14 +27,41 @@ def connect() -> Database:
 
 def connect_existing() -> Database:
     """For commands that would seem to succeed in a new, empty database."""
-    Database(Settings().database_url).check_exists()
+    with closing(Database(Settings().database_url)) as database:
+        database.check_exists()
+        if is_new(database):
+            raise InvalidInput(
+                f"The database at {address_of(database)} is empty; check CSSVM_DATABASE_URL."
+            )
     return connect()
+
+
+def is_new(database: Database) -> bool:
+    """Whether `connect` would set it up. Asking creates nothing."""
+    if database.is_sqlite and not Path(address_of(database)).exists():
+        return True
+    with database.read() as connection:
+        return not inspect(connection).has_table(api_keys.name)
+
+
+def address_of(database: Database) -> str:
+    """For messages. A password may also be among the URL's options, so most are left out."""
+    url = database.url
+    if database.is_sqlite:
+        return str(Path(url.database or "").absolute())
+    place = {name: url.query[name] for name in ("host", "port", "dbname") if name in url.query}
+    return url.set(query=place).render_as_string(hide_password=True)
 
 
 def caller(database: Database, *scopes: Scope) -> Caller:
     """The holder of CSSVM_KEY, who needs one of the `scopes`. Without it, the command line."""
     if not (key := Settings().key):
         return COMMAND_LINE
+    if not has_keys(database):
+        raise Unauthenticated(
+            f"CSSVM_KEY is set, but the database at {address_of(database)} has no keys. "
+            "Check the working folder and CSSVM_DATABASE_URL, or unset CSSVM_KEY."
+        )
     try:
         with database.read() as connection:
             found = identify(connection, key.get_secret_value())
@@ -38,7 +69,7 @@ def caller(database: Database, *scopes: Scope) -> Caller:
         raise Unauthenticated("The key in CSSVM_KEY is unknown or revoked.") from None
     if not found.may(*scopes):
         raise Forbidden(f"The key in CSSVM_KEY needs the scope {' or '.join(scopes)} for this.")
-    return found if found.has_key else COMMAND_LINE
+    return found
 
 
 def valid_name(name: str) -> str:

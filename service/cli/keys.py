@@ -1,12 +1,19 @@
 """cssvm keys."""
 
+from contextlib import closing
 from typing import Annotated
 
 import typer
 
 from service.access import keys
-from service.cli.common import NameArgument, connect
+from service.cli.common import NameArgument, address_of, connect, connect_existing, is_new
+from service.db.engine import Database
 from service.settings import Settings
+
+NEW_DATABASE = (
+    "That database is new. A service that uses another one will not know this key: run the "
+    "command in the service's folder, or with its CSSVM_DATABASE_URL."
+)
 
 app = typer.Typer(help="Make, list and revoke API keys.", no_args_is_help=True)
 
@@ -16,15 +23,17 @@ def create(
     name: NameArgument, scope: Annotated[list[keys.Scope], typer.Option(help="Repeat for several.")]
 ) -> None:
     """Print a new key. Only its hash is stored, and from now on the service needs a key."""
+    whereabouts = _whereabouts(name)
     with connect().write() as connection:
         key = keys.create_key(connection, name, scope)
+    typer.echo(whereabouts, err=True)
     typer.echo(key)
 
 
 @app.command("list")
 def list_keys() -> None:
     """Show each key's name, scopes and state."""
-    with connect().read() as connection:
+    with connect_existing().read() as connection:
         for key in keys.list_keys(connection):
             state = f"revoked {key.revoked_at:%Y-%m-%d}" if key.revoked_at else "active"
             typer.echo(
@@ -35,7 +44,7 @@ def list_keys() -> None:
 @app.command()
 def revoke(name: NameArgument) -> None:
     """Stop a key from working, within a second."""
-    with connect().write() as connection:
+    with connect_existing().write() as connection:
         keys.revoke_key(connection, name)
     typer.echo(f"Revoked {name}.")
 
@@ -44,11 +53,20 @@ def revoke(name: NameArgument) -> None:
 def bootstrap() -> None:
     """If no key was ever made, make one with every scope: CSSVM_BOOTSTRAP_KEY, or a printed one."""
     chosen = Settings().bootstrap_key
+    whereabouts = _whereabouts("bootstrap")
     with connect().write() as connection:
         if keys.any_key_exists(connection):
             return
         key = keys.create_key(
             connection, "bootstrap", list(keys.Scope), chosen.get_secret_value() if chosen else None
         )
+    typer.echo(whereabouts, err=True)
     if not chosen:
         typer.echo(key)
+
+
+def _whereabouts(name: str) -> str:
+    """What to say once the key is stored. Call it before connecting, which sets a database up."""
+    with closing(Database(Settings().database_url)) as database:
+        stored = f"Stored the key {name!r} in the database at {address_of(database)}."
+        return f"{stored}\n{NEW_DATABASE}" if is_new(database) else stored

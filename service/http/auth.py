@@ -53,7 +53,10 @@ class KeyCheck(HTTPBearer):
 
     async def __call__(self, request: Request) -> Caller:  # type: ignore[override]
         sent = await super().__call__(request)
-        caller = await request.app.state.callers.identify(sent and sent.credentials, self._max_age)
+        state = request.app.state
+        # The guard lets a proxy in once it has seen a key, so "no key is needed" must not linger.
+        max_age = 0 if sent is None and state.has_keys else self._max_age
+        caller = await state.callers.identify(sent and sent.credentials, max_age)
         return authorise(request, caller, self._scopes)
 
 

@@ -8,10 +8,10 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from service.access.keys import has_keys
-from service.domain.errors import Forbidden, TooLarge
+from service.access.keys import NO_KEYS, has_keys
+from service.domain.errors import Forbidden, ServiceError, TooLarge, Unauthenticated
 from service.http.paths import own_path
-from service.http.problems import EXPECTED_ERRORS, problem_for
+from service.http.problems import EXPECTED_ERRORS, error_reply
 
 MEGABYTE = 2**20
 # The first pattern that a path ends in gives its limit. Any other route takes 1 MB, since FastAPI
@@ -29,6 +29,11 @@ FOREIGN = (
     "The service has no API key yet, so it answers only as localhost and not to other sites' "
     "pages. Call it at 127.0.0.1, or run `cssvm keys create NAME --scope SCOPE`."
 )
+PROXIED = (
+    "The service has no API key yet, so it does not answer through a proxy, and this request has "
+    "a Forwarded or X-Forwarded-* header. Call it directly at 127.0.0.1, or run "
+    "`cssvm keys create NAME --scope SCOPE`."
+)
 
 
 class RequestGuardMiddleware:
@@ -42,22 +47,43 @@ class RequestGuardMiddleware:
                 await _check_source(scope, headers)
                 receive = _limited(scope, headers, receive)
             except EXPECTED_ERRORS as error:
-                await problem_for(error)(scope, receive, send)
+                await error_reply(own_path(scope), error)(scope, receive, send)
                 return
         await self._app(scope, receive, send)
 
 
 async def _check_source(scope: Scope, headers: Headers) -> None:
-    """A service without keys answers only local programs, and not other sites in a browser."""
-    if (state := scope["app"].state).has_keys:
+    """A service without keys answers only local programs that know it to be open."""
+    state = scope["app"].state
+    refusal = None if state.has_keys else _refusal_without_keys(scope, headers)
+    if refusal is None:
         return
-    host, origin = headers.get("host", "").lower(), headers.get("origin")
+    if not await run_in_threadpool(has_keys, state.database):  # one may just have been made
+        raise refusal
+    state.has_keys = True
+
+
+def _refusal_without_keys(scope: Scope, headers: Headers) -> ServiceError | None:
+    if any(name == b"forwarded" or name.startswith(b"x-forwarded-") for name, _ in headers.raw):
+        return Forbidden(PROXIED)
+    if _is_foreign(scope, headers):
+        return Forbidden(FOREIGN)
+    if _presents_key(headers):
+        return Unauthenticated(NO_KEYS)
+    return None
+
+
+def _is_foreign(scope: Scope, headers: Headers) -> bool:
+    """As when another site's page calls us from a browser."""
+    host = headers.get("host", "").lower()
+    origin = headers.get("origin")
     same_origin = origin is None or origin.lower() == f"{scope['scheme']}://{host}"
-    if same_origin and _is_own_name(host, (scope.get("server") or [""])[0]):
-        return
-    state.has_keys |= await run_in_threadpool(has_keys, state.database)
-    if not state.has_keys:
-        raise Forbidden(FOREIGN)
+    return not (same_origin and _is_own_name(host, (scope.get("server") or [""])[0]))
+
+
+def _presents_key(headers: Headers) -> bool:
+    """In any scheme. A bare `Bearer` is what a script sends whose variable for the key is empty."""
+    return headers.get("authorization", "").strip().lower() not in ("", "bearer")
 
 
 @lru_cache(16)

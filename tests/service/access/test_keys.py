@@ -1,10 +1,13 @@
 import re
+from pathlib import Path
 
 import pytest
 from sqlalchemy import select
 
 from service.access.keys import Scope, revoke_key
+from service.cli.common import address_of
 from service.db import tables
+from service.db.engine import Database
 from service.domain.errors import Conflict
 from tests.service.support import applicant, bearer, book, eventually, expect, refusal
 
@@ -136,3 +139,37 @@ def test_deciding_follows_a_new_or_revoked_key_within_seconds(idle_api, database
     with database.write() as connection:
         revoke_key(connection, "desk")
     eventually(lambda: status(key) == 401, 5)
+
+
+@pytest.mark.slow
+def test_the_commands_say_which_database_they_mean(commands, url):
+    address = address_of(Database(url))
+    for command in (("list",), ("revoke", "desk")):
+        assert address in commands.run("keys", *command, succeeds=False).stderr
+    assert not list(commands.folder.glob("cssvm.db*"))
+
+    first = commands.run("keys", "create", "desk", "--scope", "predict")
+    assert re.fullmatch(r"cssvm_\S+\n", first.stdout)
+    assert address in first.stderr
+    assert "is new" in first.stderr
+    second = commands.run("keys", "create", "other", "--scope", "predict")
+    assert second.stderr == f"Stored the key 'other' in the database at {address}.\n"
+
+
+@pytest.mark.slow
+def test_a_key_is_refused_by_a_database_without_keys(database, commands):
+    commands.environment["CSSVM_KEY"] = "cssvm_of_another_database"
+    refused = commands.run("referrals", "list", succeeds=False)
+    assert f"{address_of(database)} has no keys" in refused.stderr
+
+
+@pytest.mark.parametrize(
+    ("given", "shown"),
+    [
+        ("postgresql://me:secret@db/loans", "postgresql://me:***@db/loans"),
+        ("postgresql://me@/loans?host=db&password=secret", "postgresql://me@/loans?host=db"),
+        ("sqlite:///cssvm.db", str(Path("cssvm.db").absolute())),
+    ],
+)
+def test_a_databases_address_is_whole_but_for_its_password(given, shown):
+    assert address_of(Database(given)) == shown

@@ -27,7 +27,7 @@ def test_the_migrations_build_the_tables_that_the_code_expects(database):
 
 @pytest.mark.slow
 def test_four_processes_start_on_an_empty_database(commands):
-    processes = [commands.start("keys", "list") for _ in range(4)]
+    processes = [commands.start("models", "list") for _ in range(4)]
     assert [process.wait(120) for process in processes] == [0] * 4, commands.log.read_text()
 
 
