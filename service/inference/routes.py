@@ -1,34 +1,24 @@
 """The protocol's REST routes."""
 
-import json
-from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Header, Request, Response
-from fastapi.concurrency import run_in_threadpool
-from fastapi.exceptions import RequestValidationError
-from fastapi.routing import APIRoute
 
 from cssvm import __version__
 from service.access.keys import Caller, Scope, has_keys
 from service.db.engine import Database
-from service.decisions.requests import parse_request
-from service.decisions.routes import answer, may_decide
+from service.decisions.routes import SMALL_BYTES, answer, may_decide
 from service.domain.errors import NotFound, UnsupportedFormat
 from service.http.auth import needs
 from service.http.bodies import LARGE_JSON_BYTES, Body, in_child, in_thread, read_body, size_of
 from service.http.dependencies import Db, NameInPath, VersionInPath, idempotency_header
 from service.http.openapi import raw_body_docs
-from service.http.problems import EXPECTED_ERRORS, HEADERS, as_service_error
-from service.inference.translation import (
-    InferenceRequest,
-    describe_tensors,
-    from_predict,
-    to_predict,
-)
-from service.models.versions import find_model
-from service.processes.limited import Work
+from service.http.problems import INFERENCE_PREFIX
+from service.inference import metadata
+from service.inference.calls import Call, answer_call, checked_inputs
+from service.inference.translation import InferenceRequest, from_predict, read_inputs, to_predict
+from service.operations.metrics import count_decisions
 
 # A request up to this size is translated on the event loop.
 TINY_BYTES = 8000
@@ -38,35 +28,9 @@ REFUSED = {"description": "Refused.", "content": {"application/json": {"schema":
 INFER = raw_body_docs(InferenceRequest, {})
 
 
-class ProtocolRoute(APIRoute):
-    """Answers an error as the protocol's clients expect it."""
-
-    def get_route_handler(self) -> Callable[[Request], Awaitable[Response]]:  # type: ignore[override]
-        handler = super().get_route_handler()
-
-        async def handle(request: Request) -> Response:
-            try:
-                return await handler(request)
-            except (*EXPECTED_ERRORS, RequestValidationError) as error:
-                refusal = as_service_error(error)
-            status = 400 if refusal.status == 422 else refusal.status
-            # A misspelt tensor is the same fault in every row.
-            distinct = {(each.field, each.message): each for each in refusal.faults[::-1]}
-            others = (
-                f"{each}." for each in [*distinct.values()][::-1] if each != refusal.faults[0]
-            )
-            text = " ".join([refusal.detail, *others])
-            return Response(
-                json.dumps({"error": text}), status, HEADERS.get(status), "application/json"
-            )
-
-        return handle
-
-
 router = APIRouter(
-    prefix="/v2",
+    prefix=INFERENCE_PREFIX,
     tags=["Open Inference Protocol"],
-    route_class=ProtocolRoute,
     responses={"4XX": REFUSED, 503: REFUSED},
 )
 readers = [needs(*Scope)]
@@ -93,28 +57,29 @@ def server_ready(database: Db) -> dict[str, bool]:
 
 @router.get("/models/{name}", dependencies=readers)
 def model_metadata(database: Db, name: NameInPath, request: Request) -> dict[str, Any]:
-    """Of the live version."""
-    return _metadata(database, name, None, request)
+    """Of the live version and its challenger."""
+    return metadata.model_metadata(database, request.app.state.registry, name, None)
 
 
 @router.get("/models/{name}/versions/{version}", dependencies=readers)
 def version_metadata(
     database: Db, name: NameInPath, version: VersionInPath, request: Request
 ) -> dict[str, Any]:
-    return _metadata(database, name, version, request)
+    return metadata.model_metadata(database, request.app.state.registry, name, version)
 
 
 @router.get("/models/{name}/ready", dependencies=readers)
-def model_ready(name: NameInPath, request: Request) -> dict[str, Any]:
+def model_ready(database: Db, name: NameInPath, request: Request) -> dict[str, Any]:
     """A 4xx unless the model has a live version."""
-    request.app.state.registry.get(name, None)
-    return {"name": name, "ready": True}
+    return _ready(database, name, None, request)
 
 
 @router.get("/models/{name}/versions/{version}/ready", dependencies=readers)
-def version_ready(name: NameInPath, version: VersionInPath, request: Request) -> dict[str, Any]:
-    request.app.state.registry.get(name, version)
-    return {"name": name, "ready": True}
+def version_ready(
+    database: Db, name: NameInPath, version: VersionInPath, request: Request
+) -> dict[str, Any]:
+    """A 4xx unless the version may make a decision that is stored."""
+    return _ready(database, name, version, request)
 
 
 @router.post("/models/{name}/infer", openapi_extra=INFER)
@@ -122,7 +87,7 @@ async def infer(
     caller: Decider, name: NameInPath, request: Request, json_bytes: JsonBytes = None
 ) -> Response:
     """Decide as /predict does, with the live version or its challenger."""
-    return await _infer(request, caller, partial(to_predict, name, None, json_bytes))
+    return await _infer(request, caller, name, None, json_bytes)
 
 
 @router.post("/models/{name}/versions/{version}/infer", openapi_extra=INFER)
@@ -133,7 +98,7 @@ async def infer_with_version(
     request: Request,
     json_bytes: JsonBytes = None,
 ) -> Response:
-    return await _infer(request, caller, partial(to_predict, name, version, json_bytes))
+    return await _infer(request, caller, name, version, json_bytes)
 
 
 @router.api_route("/{rest:path}", methods=["GET", "POST"], include_in_schema=False)
@@ -141,33 +106,47 @@ async def no_such_route() -> None:
     raise NotFound("There is no such route. The protocol's only extension here is binary data.")
 
 
-def _metadata(
-    database: Database, name: str, version: int | None, request: Request
-) -> dict[str, Any]:
-    _, artefact = request.app.state.registry.get(name, version)
-    with database.read() as connection:
-        versions = [str(each + 1) for each in range(find_model(connection, name).last_version)]
-    return {"name": name, "versions": versions, "platform": "cssvm", **describe_tensors(artefact)}
+def _ready(database: Database, name: str, version: int | None, request: Request) -> dict[str, Any]:
+    state = request.app.state
+    metadata.deciding_artefacts(
+        database, state.registry, name, version, dry_run=False, governed=state.settings.governed
+    )
+    return {"name": name, "ready": True}
 
 
 async def _infer(
-    request: Request, caller: Caller, translate: Work[tuple[bytes, InferenceRequest]]
+    request: Request, caller: Caller, name: str, version: int | None, json_bytes: int | None
 ) -> Response:
     if request.headers.get("content-encoding", "identity") != "identity":
         raise UnsupportedFormat("Send the request without compression.")
-    body = await read_body(request)
-    if (size := size_of(body)) <= TINY_BYTES:
-        data, asked = translate(request.app.state.database, b"".join(body))
-    elif size <= LARGE_JSON_BYTES // 4:  # tensors grow as JSON
-        data, asked = await in_thread(request, translate, body, "batches")
-    else:
-        data, asked = await in_child(request, translate, body, "decisions")
-    governed, idempotency = request.app.state.settings.governed, idempotency_header(request, caller)
-    reply = await answer(
-        request, partial(parse_request, caller, governed, idempotency), Body([data])
-    )
-    # Not in a queue, which could refuse the request although its decisions are stored.
-    head, binary = await run_in_threadpool(from_predict, asked, reply)
+    governed = request.app.state.settings.governed
+    call = Call(name, version, json_bytes, caller, governed, idempotency_header(request, caller))
+    head, binary = await _answer(request, call, await read_body(request))
     if not binary:
         return Response(head, media_type="application/json")
     return Response(head + binary, 200, {JSON_LENGTH: str(len(head))}, "application/octet-stream")
+
+
+async def _answer(request: Request, call: Call, body: Body) -> tuple[bytes, bytes]:
+    """As for /predict, but it is the size as rows that chooses a batch, a thread or a child."""
+    if size_of(body) <= TINY_BYTES:
+        inputs = read_inputs(b"".join(body), call.json_bytes)
+        if inputs.bytes_as_rows <= SMALL_BYTES:
+            rows = to_predict(call.model, call.version, inputs.request.dry_run, inputs.columns())
+            return from_predict(inputs.request, await answer(request, call.parse, Body([rows])))
+    if await _fits_a_thread(request, call, body):
+        work = partial(answer_call, call, request.app.state.registry)
+        answered = await in_thread(request, work, body, "batches")
+    else:
+        answered = await in_child(request, partial(answer_call, call, None), body, "decisions")
+    count_decisions(answered.stored)
+    return answered.head, answered.binary
+
+
+async def _fits_a_thread(request: Request, call: Call, body: Body) -> bool:
+    """It checks a small body on the way, so that no child is started only to refuse it."""
+    if size_of(body) > LARGE_JSON_BYTES:
+        return False
+    check = partial(checked_inputs, call, request.app.state.registry)
+    inputs, _ = await in_thread(request, check, body, "batches")
+    return inputs.bytes_as_rows <= LARGE_JSON_BYTES

@@ -37,13 +37,18 @@ class Tensor(BaseModel):
     def binary_size(self) -> int:
         return (self.parameters and self.parameters.binary_data_size) or 0
 
-    def values(self, binary: bytes) -> list[Any]:
-        """NaN and empty text, which stand for a missing value, become None."""
+    def count(self) -> int:
+        """How many values its shape promises."""
         count = math.prod(self.shape)
         if self.shape and (self.shape[0] != count or not 0 < count <= MAX_APPLICATIONS):
             raise self._fault(
                 f"must have the shape [n] or [n, 1], with n from 1 to {MAX_APPLICATIONS:,}"
             )
+        return count
+
+    def values(self, binary: bytes) -> list[Any]:
+        """NaN and empty text, which stand for a missing value, become None."""
+        count = self.count()
         values = _flat(self.data) if self.data is not None else self._decode(binary, count)
         if len(values) != count:
             raise self._fault(f"has {len(values):,} values, but its shape says {count:,}")
@@ -53,9 +58,11 @@ class Tensor(BaseModel):
 
     def _as_meant(self, number: float) -> float:
         """In 32 bits, 0.11 is 0.10999999940, which would fall on the wrong side of a rule."""
+        if number.is_integer() or not math.isfinite(number):
+            return number
         with np.errstate(over="ignore"):
             short = np.dtype(NUMPY_TYPES[self.datatype]).type(number)
-        return float(str(short)) if float(short) == number and not number.is_integer() else number
+        return float(str(short)) if float(short) == number else number
 
     def _decode(self, binary: bytes, count: int) -> list[Any]:
         if self.datatype != "BYTES":

@@ -1,0 +1,90 @@
+"""One call for decisions: checking it while it is still small, and answering it."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from sqlalchemy import select
+
+from service.access.keys import Caller
+from service.db.engine import Database
+from service.db.idempotency import IdempotencyHeader, earlier_replies
+from service.db.tables import versions
+from service.decisions.engine import Action
+from service.decisions.predict import answer_body
+from service.decisions.requests import PredictRequest, parse_request
+from service.inference.checks import check_names, check_size, check_values
+from service.inference.metadata import deciding_artefacts
+from service.inference.translation import Inputs, from_predict, read_inputs, to_predict
+from service.models.artefacts import Artefact
+from service.models.registry import Registry
+
+
+@dataclass(frozen=True)
+class Call:
+    """All that a request says outside its body."""
+
+    model: str
+    version: int | None
+    json_bytes: int | None
+    caller: Caller
+    governed: bool
+    idempotency: IdempotencyHeader | None
+
+    def parse(self, body: bytes) -> PredictRequest:
+        return parse_request(self.caller, self.governed, self.idempotency, body)
+
+
+class Answer(NamedTuple):
+    head: bytes
+    binary: bytes
+    # The actions that were stored.
+    stored: list[Action]
+
+
+def checked_inputs(
+    call: Call, registry: Registry, database: Database, data: bytes
+) -> tuple[Inputs, list[Artefact]]:
+    """With the artefacts that will decide them. No tensor's values are read yet."""
+    inputs = read_inputs(data, call.json_bytes)
+    if _is_repeat(call, database):  # it gets its first reply, whichever version is live by now
+        artefacts = []
+        check_names(inputs, _names_of_all_versions(database, call.model))
+    else:
+        artefacts = deciding_artefacts(
+            database, registry, call.model, call.version, inputs.request.dry_run, call.governed
+        )
+        known_to_any = set.union(*(artefact.known_names for artefact in artefacts))
+        needed_by_all = set.intersection(*({*artefact.always_needed} for artefact in artefacts))
+        check_names(inputs, known_to_any, needed_by_all)
+    check_size(inputs, len(data))
+    return inputs, artefacts
+
+
+def answer_call(call: Call, registry: Registry | None, database: Database, data: bytes) -> Answer:
+    """A child process has no `registry`."""
+    registry = registry or Registry(database)
+    inputs, artefacts = checked_inputs(call, registry, database, data)
+    columns = inputs.columns()
+    check_values(columns, artefacts)
+    body = to_predict(call.model, call.version, inputs.request.dry_run, columns)
+    decided = answer_body(call.parse, registry, database, body)
+    head, binary = from_predict(inputs.request, decided.reply)
+    return Answer(head, binary, decided.stored)
+
+
+def _is_repeat(call: Call, database: Database) -> bool:
+    if call.idempotency is None:
+        return False
+    with database.read() as connection:
+        return bool(earlier_replies(connection, [call.idempotency.key_for()]))
+
+
+def _names_of_all_versions(database: Database, model: str) -> set[str]:
+    """From the records, since a retired version has no artefact."""
+    query = select(versions.c.record["features"], versions.c.record["unused"])
+    names: set[str] = set()
+    with database.read() as connection:
+        for features, unused in connection.execute(query.where(versions.c.model == model)):
+            names.update(feature["name"] for feature in features)
+            names.update(unused or ())
+    return names
