@@ -30,16 +30,16 @@ groups:
           summary: The service cannot reach its database, so it makes no decision.
       - alert: CssvmDecisionsFail
         expr: >
-          sum(rate(cssvm_requests_total{route="/predict", status=~"5.."}[5m]))
-          / sum(rate(cssvm_requests_total{route="/predict"}[5m])) > 0.01
+          sum(rate(cssvm_requests_total{route=~"/predict|/v2/.+/infer", status=~"5.."}[5m]))
+          / sum(rate(cssvm_requests_total{route=~"/predict|/v2/.+/infer"}[5m])) > 0.01
         for: 5m
         labels: {severity: critical}
         annotations:
           summary: More than 1% of the requests for decisions fail.
       - alert: CssvmDecisionsAreSlow
         expr: >
-          histogram_quantile(0.95,
-            sum by (le) (rate(cssvm_request_duration_seconds_bucket{route="/predict"}[5m]))) > 1
+          histogram_quantile(0.95, sum by (le) (
+            rate(cssvm_request_duration_seconds_bucket{route=~"/predict|/v2/.+/infer"}[5m]))) > 1
         for: 10m
         labels: {severity: warning}
         annotations:

@@ -26,7 +26,9 @@ _requests = prometheus.Counter(
 _durations = prometheus.Histogram(
     "cssvm_request_duration_seconds", "Time to answer.", ["method", "route"], buckets=SECONDS
 )
-_decisions = prometheus.Counter("cssvm_decisions", "Decisions stored by /predict.", ["decision"])
+_decisions = prometheus.Counter(
+    "cssvm_decisions", "Decisions stored by /predict and /v2.", ["decision"]
+)
 _by_action = {action: _decisions.labels(action) for action in ("approve", "decline", "refer")}
 _request_counter, _duration_histogram = cache(_requests.labels), cache(_durations.labels)
 

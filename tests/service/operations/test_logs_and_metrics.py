@@ -1,7 +1,9 @@
 import json
 import re
+import subprocess
 
 import pytest
+import yaml
 from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import update
 
@@ -10,6 +12,7 @@ from tests.project import ROOT
 from tests.service.support import applicant, book, change, declinable, expect, refusal
 
 PRIVATE = "Zq7private"
+RULES = ROOT / "docs/reference/prometheus-rules.yml"
 
 
 def scraped(api):
@@ -71,8 +74,38 @@ def test_metrics_count_requests_decisions_and_jobs(live):
 
 def test_the_prometheus_rules_name_only_metrics_that_exist(live):
     live.decide(applicant())
-    named = set(
-        re.findall(r"cssvm_\w+", (ROOT / "docs/reference/prometheus-rules.yml").read_text())
-    )
+    named = set(re.findall(r"cssvm_\w+", RULES.read_text()))
     assert "cssvm_alerts" in named
     assert named <= set(re.findall(r"^cssvm_\w+", live.client.get("/metrics").text, re.MULTILINE))
+
+
+def failing_slowly(route, alerts):
+    """A case for promtool, in which every request to the route fails after two seconds."""
+    bucket = "cssvm_request_duration_seconds_bucket"
+    rises = {
+        f'cssvm_requests_total{{route="{route}", status="503"}}': 60,
+        f'{bucket}{{route="{route}", le="1.0"}}': 0,
+        f'{bucket}{{route="{route}", le="2.5"}}': 60,
+        f'{bucket}{{route="{route}", le="+Inf"}}': 60,
+    }
+    firing = 'count(ALERTS{alertname=~"CssvmDecisions.*", alertstate="firing"}) or vector(0)'
+    expected = [{"labels": "{}", "value": alerts}]
+    return {
+        "interval": "1m",
+        "input_series": [{"series": name, "values": f"0+{n}x20"} for name, n in rises.items()],
+        "promql_expr_test": [{"expr": firing, "eval_time": "20m", "exp_samples": expected}],
+    }
+
+
+@pytest.mark.slow
+def test_the_prometheus_rules_watch_every_route_that_decides(idle_api, tmp_path):
+    for path in ("/predict", "/v2/models/a/infer", "/v2/models/a/versions/1/infer"):
+        idle_api.client.post(path)
+    routes = re.findall(r'route="(/predict|[^"]*/infer)"', idle_api.client.get("/metrics").text)
+    assert len(set(routes)) == 3
+    cases = [failing_slowly(route, alerts=2) for route in set(routes)]
+    cases.append(failing_slowly("/train", alerts=0))
+    file = tmp_path / "cases.yml"
+    file.write_text(yaml.safe_dump({"rule_files": [str(RULES)], "tests": cases}))
+    result = subprocess.run(["promtool", "test", "rules", file], capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
