@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from itertools import count
+from itertools import count, islice
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ from service.db.tables import as_bound, decisions, now
 from service.decisions.replies import Decided, decide_applications
 from service.decisions.requests import PredictRequest
 from service.decisions.schemas import READING, Action, Prediction
-from service.domain.errors import Fault, ServiceError, invalid
+from service.domain.errors import MAX_FAULTS, Fault, ServiceError, invalid
 from service.domain.fields import new_ids
 from service.models.registry import Registry
 from service.models.serving import Serving, find_serving
@@ -127,16 +127,19 @@ def _decide(registry: Registry, serving: Serving, calls: list[_Call]) -> None:
         list(map(serving.version_for, ids)),
     )
     decided, faults = {}, dict[int, list[Fault]]()
+    # A large request is alone, and once it is sure to be refused the rest need not be read.
+    most_faults = MAX_FAULTS if len(calls) == 1 else None
     for version in set(versions):
         rows = [row for row, each in enumerate(versions) if each == version]
         own = [sent[row] for row in rows], [ids[row] for row in rows]
         found, its_faults = decide_applications(
-            artefacts[version], version, *own, explain, READING, known
+            artefacts[version], version, *own, explain, READING, known, most_faults
         )
         decided[version] = iter(found)
         for fault in its_faults:
             faults.setdefault(rows[fault.row or 0], []).append(fault)
-    in_order, start = [next(decided[version]) for version in versions], 0
+    in_order = [decision for version in versions for decision in islice(decided[version], 1)]
+    start = 0
     for call in calls:
         span = range(start, start := start + len(call.request.applications))
         named = zip(span, call.request.rows or count(1), strict=False) if faults else ()

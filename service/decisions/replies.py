@@ -68,10 +68,11 @@ def decide_applications(
     explain: bool = False,
     reading: int = READING,
     also_known: Container[str] = (),
+    most_faults: int | None = None,
 ) -> tuple[list[Decided], list[Fault]]:
     """A decision for each application. It is void if a fault has its row, counted from 0.
 
-    Only a replay gives an earlier `reading`.
+    Only a replay gives an earlier `reading`. After `most_faults`, the rest get no decision.
     """
     if reading < READING:
         artefact = artefact.as_earlier_releases_decided
@@ -83,6 +84,8 @@ def decide_applications(
         decisions = decide(artefact, read.inputs, "contributions" if explain else "reasons")
         decided += _as_replies(artefact, version, ids[part], read, decisions)
         faults += [each._replace(row=low + (each.row or 0)) for each in read.faults_with(decisions)]
+        if most_faults and len(faults) >= most_faults:
+            break
     return decided, faults
 
 

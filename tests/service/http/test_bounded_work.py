@@ -30,10 +30,8 @@ main()
 MEGABYTE = 2**20
 WIDE = [f"extra_{number}" for number in range(100)]
 LONG = [f"{number:03}".ljust(200, "é") for number in range(10)]
-CHUNKED = (
-    b"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
-    b"Transfer-Encoding: chunked\r\n\r\n"
-)
+PREDICT = b"POST /predict HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n"
+CHUNKED = PREDICT + b"Transfer-Encoding: chunked\r\n\r\n"
 
 
 def inference(names, rows=10_000, value=b"\1", datatype="UINT8", model="default", headers=""):
@@ -49,6 +47,11 @@ def inference(names, rows=10_000, value=b"\1", datatype="UINT8", model="default"
         f"Inference-Header-Content-Length: {len(head)}\r\nContent-Length: {len(body)}\r\n\r\n"
     )
     return [start.encode() + body]
+
+
+def prediction(application, model):
+    body = json.dumps({"model": model, "applications": [application] * 10_000}).encode()
+    return [PREDICT + b"Connection: close\r\nContent-Length: %d\r\n\r\n" % len(body) + body]
 
 
 def endless(start, filling):
@@ -74,6 +77,7 @@ COSTLY = {
     ),
     "an unknown model": (inference(unknown(10), model="other"), 404, "no model named"),
     "one input of many": (inference(["amount"], model="wide"), 400, "is required"),
+    "the same to /predict": (prediction({"features": {"amount": 1}}, "wide"), 422, "is required"),
     "long known names": (inference([*APPLICANT, *LONG], model="long"), 413, "fewer at once"),
     "booleans for 109 numbers": (
         inference([*APPLICANT, *WIDE], datatype="BOOL", model="wide"),
