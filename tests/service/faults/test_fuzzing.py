@@ -38,6 +38,7 @@ def test_no_request_that_the_schema_suggests_gives_a_5xx(server, commands):
         *("run", f"{api.client.base_url}/openapi.json", "--checks", "not_a_server_error"),
         *("--seed", os.environ.get("FUZZ_SEED", "0"), "--phases", "examples,coverage,fuzzing"),
         *("--max-examples", os.environ.get("FUZZ_EXAMPLES", "20"), "--no-color"),
+        *("--generation-with-security-parameters", "false"),  # an open service refuses any key
         *("--exclude-path-regex", QUEUES_A_JOB),
     ]
     # Those get a run of their own, in which nothing waits for a job.
