@@ -4,7 +4,6 @@ import io
 import sys
 from collections.abc import Iterable, Sequence
 from contextlib import closing
-from pathlib import Path
 from typing import Annotated, TextIO
 
 import typer
@@ -38,7 +37,7 @@ def connect_existing() -> Database:
 
 def is_new(database: Database) -> bool:
     """Whether `connect` would set it up. Asking creates nothing."""
-    if database.is_sqlite and not Path(address_of(database)).exists():
+    if database.is_sqlite and not database.file.exists():
         return True
     with database.read() as connection:
         return not inspect(connection).has_table(api_keys.name)
@@ -48,7 +47,7 @@ def address_of(database: Database) -> str:
     """For messages. A password may also be among the URL's options, so most are left out."""
     url = database.url
     if database.is_sqlite:
-        return str(Path(url.database or "").absolute())
+        return str(database.file)
     place = {name: url.query[name] for name in ("host", "port", "dbname") if name in url.query}
     return url.set(query=place).render_as_string(hide_password=True)
 

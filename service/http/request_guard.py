@@ -30,8 +30,8 @@ FOREIGN = (
     "pages. Call it at 127.0.0.1, or run `cssvm keys create NAME --scope SCOPE`."
 )
 PROXIED = (
-    "The service has no API key yet, so it does not answer through a proxy, and this request has "
-    "a Forwarded or X-Forwarded-* header. Call it directly at 127.0.0.1, or run "
+    "The service has no API key yet, so it does not answer through a proxy. "
+    "Call it directly at 127.0.0.1, with no Forwarded or X-Forwarded-* header, or run "
     "`cssvm keys create NAME --scope SCOPE`."
 )
 
@@ -64,13 +64,20 @@ async def _check_source(scope: Scope, headers: Headers) -> None:
 
 
 def _refusal_without_keys(scope: Scope, headers: Headers) -> ServiceError | None:
-    if any(name == b"forwarded" or name.startswith(b"x-forwarded-") for name, _ in headers.raw):
+    if _is_proxied(scope, headers):
         return Forbidden(PROXIED)
     if _is_foreign(scope, headers):
         return Forbidden(FOREIGN)
     if _presents_key(headers):
         return Unauthenticated(NO_KEYS)
     return None
+
+
+def _is_proxied(scope: Scope, headers: Headers) -> bool:
+    if any(name == b"forwarded" or name.startswith(b"x-forwarded-") for name, _ in headers.raw):
+        return True
+    # A bare proxy_pass of nginx adds no header. But no client sends this, which HTTP/1.0 implies.
+    return scope["http_version"] == "1.0" and headers.get("connection") == "close"
 
 
 def _is_foreign(scope: Scope, headers: Headers) -> bool:

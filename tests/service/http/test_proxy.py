@@ -9,13 +9,16 @@ import httpx2
 import pytest
 import yaml
 
-from tests.project import ROOT
+from service.jobs.schemas import Waiting
+from tests.project import ROOT, examples
 from tests.service.processes import free_port
-from tests.service.support import bearer, eventually
+from tests.service.support import bearer, eventually, refusal
 
 pytestmark = pytest.mark.slow
 
-# As in the manual. It calls from another address than 127.0.0.1, as Docker's gateway does.
+# The manual's settings, without its first two lines and its last.
+DOCUMENTED = "\n".join(examples("how-to/deploy", "nginx")[0].splitlines()[2:-1])
+# It calls from another address than 127.0.0.1, as Docker's gateway does.
 NGINX = """
 daemon off; master_process off; pid nginx.pid; error_log stderr; events {{}}
 http {{
@@ -26,7 +29,7 @@ http {{
     listen 127.0.0.1:{port} ssl; ssl_certificate cert.pem; ssl_certificate_key key.pem;
     location /credit/ {{
       proxy_pass {service}/; proxy_bind 127.0.0.2;
-      proxy_set_header Host $http_host; proxy_set_header X-Forwarded-Proto $scheme;
+      {settings}
     }}
   }}
 }}
@@ -37,23 +40,41 @@ CERTIFICATE = (
 )
 
 
-def test_the_console_and_the_api_work_under_a_prefix_with_a_secure_cookie(
-    live, commands, database, tmp_path
-):
+def start_nginx(commands, service, settings):
+    """Its address, and the TLS context that trusts it."""
+    folder = commands.folder
+    port = free_port()
+    (folder / "nginx.conf").write_text(NGINX.format(port=port, service=service, settings=settings))
+    subprocess.run(CERTIFICATE.split(), cwd=folder, check=True, capture_output=True)
+    commands.start(
+        program=["/usr/sbin/nginx", "-e", "stderr", "-p", str(folder), "-c", "nginx.conf"]
+    )
+    return f"https://127.0.0.1:{port}", ssl.create_default_context(cafile=folder / "cert.pem")
+
+
+def test_the_documented_timeout_outlasts_the_longest_wait():
+    [hours] = re.findall(r"proxy_read_timeout (\d+)h;", DOCUMENTED)
+    assert 3600 * int(hours) > Waiting.model_json_schema()["properties"]["wait"]["maximum"]
+
+
+@pytest.mark.parametrize("settings", ["", DOCUMENTED], ids=["bare", "documented"])
+def test_an_open_service_does_not_answer_through_nginx(commands, settings):
+    site, tls = start_nginx(commands, commands.serve("--no-trainer").client.base_url, settings)
+
+    def answered():
+        with suppress(httpx2.TransportError):
+            return httpx2.get(f"{site}/credit/decisions", verify=tls)
+
+    assert "through a proxy" in refusal(eventually(answered), 403)["detail"]
+
+
+def test_the_console_and_the_api_work_under_a_prefix_with_a_secure_cookie(live, commands, database):
     compose = yaml.safe_load((ROOT / "docker-compose.yml").read_text())["services"]["api"]
     trusted = re.fullmatch(r"\${\w+:-(.*)}", compose["environment"]["FORWARDED_ALLOW_IPS"])[1]
     commands.environment |= {"FORWARDED_ALLOW_IPS": trusted, "CSSVM_ROOT_PATH": "/credit"}
-    key, port = bearer(database, "modeller", "train"), free_port()
+    key = bearer(database, "modeller", "train")
     service = commands.serve("--no-trainer").client.base_url
-    (tmp_path / "nginx.conf").write_text(NGINX.format(port=port, service=service))
-    subprocess.run(CERTIFICATE.split(), cwd=tmp_path, check=True, capture_output=True)
-    commands.start(
-        program=["/usr/sbin/nginx", "-e", "stderr", "-p", str(tmp_path), "-c", "nginx.conf"]
-    )
-    site, tls = (
-        f"https://127.0.0.1:{port}",
-        ssl.create_default_context(cafile=tmp_path / "cert.pem"),
-    )
+    site, tls = start_nginx(commands, service, DOCUMENTED)
 
     with httpx2.Client(base_url=site, verify=tls, follow_redirects=True, timeout=60) as client:
 
