@@ -30,7 +30,8 @@ from service.domain.chunks import chunks
 from service.samples.synthetic import loan_book
 
 IMPORTED_ROWS = 300_000
-ROWS_PER_IMPORT = 20
+DAILY_ROWS = 6000
+ERASED_AT_ONCE = 200
 
 app = typer.Typer()
 
@@ -60,7 +61,7 @@ def erase(postgresql: str | None = None, decisions: int = 1_000_000) -> None:
 
 @app.command()
 def imports(postgresql: str | None = None, rounds: int = 5) -> None:
-    """Erase one applicant of a data set's first import, after 30 imports and after 300."""
+    """Erase a data set's oldest applicants, after it came in 30 imports and in 300."""
     seconds = {count: _erasing_after(count, postgresql, rounds) for count in (30, 300)}
     for count, took in seconds.items():
         print(
@@ -71,13 +72,14 @@ def imports(postgresql: str | None = None, rounds: int = 5) -> None:
 
 def _erasing_after(import_count: int, postgresql: str | None, rounds: int) -> list[float]:
     with ours.service(postgresql) as service:
-        loans = loan_book(ROWS_PER_IMPORT * import_count, seed=5)
-        for part in chunks(loans, ROWS_PER_IMPORT):
+        loans = loan_book(DAILY_ROWS, seed=5)
+        for part in chunks(loans, DAILY_ROWS // import_count):
             sent = {"applications": part}
             service.client.post("/datasets/daily/applications", json=sent).raise_for_status()
         seconds = []
-        for loan in loans[:rounds]:
-            body = {"application_ids": [loan["application_id"]], "reason": "Benchmark"}
+        for oldest in chunks(loans[: rounds * ERASED_AT_ONCE], ERASED_AT_ONCE):
+            ids = [loan["application_id"] for loan in oldest]
+            body = {"application_ids": ids, "reason": "Benchmark"}
             start = time.perf_counter()
             service.client.post("/erasures", json=body).raise_for_status()
             seconds.append(time.perf_counter() - start)

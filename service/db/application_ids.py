@@ -48,9 +48,9 @@ def in_another_case(connection: Connection, ids: Collection[str]) -> dict[str, s
     return {key: stored[key.lower()] for key in ids if key.lower() in stored}
 
 
-def held_ids_in(connection: Connection, text: str) -> set[str]:
-    """The stored ids that the text mentions, in lower case. A plain word counts as a word."""
-    candidates = _in_usual_cases(phrases(text))
+def held_ids_among(connection: Connection, texts: Collection[str]) -> set[str]:
+    """Those that are stored ids, in lower case. A plain word counts as a word."""
+    candidates = _in_usual_cases(texts)
     held: set[str] = set()
     prefer_indexes(connection)
     for table in TABLES_WITH_IDS:
@@ -60,9 +60,9 @@ def held_ids_in(connection: Connection, text: str) -> set[str]:
     return {key.lower() for key in held if key.isupper() or not key.isalpha()}
 
 
-def erased_ids_in(connection: Connection, text: str) -> set[str]:
+def erased_ids_among(connection: Connection, texts: Collection[str]) -> set[str]:
     """The same for the erased ids that a version remembers until it is retired."""
-    candidates = {phrase.lower() for phrase in phrases(text)}
+    candidates = {text.lower() for text in texts}
     remembered = select(*versions.c["artefact_sha256", "erased_ids"])
     found = set()
     for salt, stored in connection.execute(remembered.where(versions.c.erased_ids.is_not(None))):
@@ -79,8 +79,9 @@ def naming_nobody(connection: Connection, reason: str | None) -> str | None:
     """A reason as it may go into the audit log, from which no erasure could take an id."""
     if not reason:
         return reason
-    reason = blanked(reason, erased_ids_in(connection, reason), ERASED_MARK)
-    return blanked(reason, held_ids_in(connection, reason), HELD_MARK)
+    candidates = phrases(reason)
+    reason = blanked(reason, erased_ids_among(connection, candidates), ERASED_MARK)
+    return blanked(reason, held_ids_among(connection, candidates), HELD_MARK)
 
 
 def _in_usual_cases(texts: Iterable[str]) -> set[str]:

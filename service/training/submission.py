@@ -14,12 +14,13 @@ from service.datasets.snapshots import (
     lock_snapshot,
     read_rows,
 )
-from service.db.application_ids import erased_ids_in, held_ids_in
+from service.db.application_ids import erased_ids_among, held_ids_among
 from service.db.engine import Database
 from service.db.idempotency import IdempotencyHeader, IdempotencyKey, run_idempotently, store_reply
 from service.domain.errors import Fault, invalid
 from service.domain.fields import new_id
 from service.domain.json_parsing import parse_json
+from service.domain.mentions import phrases
 from service.domain.notices import notice
 from service.domain.training_data import TrainingData
 from service.ingest.batches import read_applications
@@ -103,15 +104,21 @@ def submit(
 
 
 def check_names_nobody(connection: Connection, options: TrainingOptions) -> None:
-    """No erasure could take an id out of a version. In these texts, a number is an amount."""
+    """No erasure could take an id out of a version."""
     for option, texts in options.free_texts().items():
-        text = "\n".join(texts)
-        ids = held_ids_in(connection, text) | erased_ids_in(connection, text)
-        named = [key for key in ids if any(map(str.isalpha, key)) and any(map(str.isdigit, key))]
+        candidates = {
+            phrase for text in set(texts) for phrase in phrases(text) if _is_like_an_id(phrase)
+        }
+        named = held_ids_among(connection, candidates) | erased_ids_among(connection, candidates)
         if named:
             raise invalid(
                 [Fault(None, option, notice("names_applicant", application_id=min(named)))]
             )
+
+
+def _is_like_an_id(phrase: str) -> bool:
+    """In a label or a reason for applicants, a number is an amount and a word is a word."""
+    return any(map(str.isdigit, phrase)) and any(map(str.isalpha, phrase))
 
 
 def read_snapshot(
