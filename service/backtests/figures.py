@@ -92,6 +92,7 @@ def _totals(rows: pl.DataFrame) -> dict[str, Any]:
     return {
         "rows": len(rows),
         "amount": rows["amount"].sum() if rows["amount"].count() else None,
+        "with_amount": (rows["amount"] != 0).sum(),
         "gain": rows["gain"].sum(),
         "loss": rows["loss"].sum(),
         "with_outcome": rows["good"].count(),

@@ -58,6 +58,7 @@ class Swap(BaseModel):
     second: Action
     rows: int
     amount: float | None
+    with_amount: int | None = Field(None, description="Those whose amount is known and not 0.")
     gain: float | None = Field(description="What they would earn if all were good.")
     loss: float | None = Field(description="What they would lose if all were bad.")
     with_outcome: int

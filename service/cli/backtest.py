@@ -1,5 +1,6 @@
 """cssvm models backtest."""
 
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -48,6 +49,8 @@ def backtest(
 
 def _show(result: BacktestResult) -> None:
     typer.echo(f"{result.rows:,} applications, of which {result.with_outcome:,} have an outcome.")
+    is_withheld = any(note.code == "sums_withheld" for note in result.notices)
+    money = partial(_money, absent="withheld" if is_withheld else "unknown")
     labels = [f"version {each.version}" for each in result.versions]
     show_table(
         ["", "approved", "referred", "expected profit", "profit"],
@@ -56,8 +59,8 @@ def _show(result: BacktestResult) -> None:
                 label,
                 figure(each.approval_rate),
                 figure(each.referral_rate),
-                _money(each.expected_profit),
-                _money(each.profit),
+                money(each.expected_profit),
+                money(each.profit) if result.with_outcome else "unknown",
             ]
             for label, each in zip(labels, result.versions, strict=True)
         ],
@@ -73,7 +76,7 @@ def _show(result: BacktestResult) -> None:
                 [
                     f"{each.first} to {each.second}",
                     f"{each.rows:,}",
-                    _money(each.amount),
+                    money(each.amount),
                     f"{each.with_outcome:,}",
                     figure(each.bad_rate),
                 ]
@@ -99,8 +102,8 @@ def _show(result: BacktestResult) -> None:
         typer.echo(WORDING.text(note))
 
 
-def _money(amount: float | None) -> str:
-    return "unknown" if amount is None else format_money(amount + 0.0)
+def _money(amount: float | None, absent: str = "unknown") -> str:
+    return absent if amount is None else format_money(amount + 0.0)
 
 
 def _change(change: Change) -> str:

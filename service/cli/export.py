@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from service.cli.common import DatasetName, connect, utf8_output
+from service.access.keys import READ_DATA, READ_DECISIONS
+from service.cli.common import DatasetName, caller, connect, utf8_output
 from service.cli.privacy import subject
 from service.datasets.export import applications_csv
 from service.decisions.export import decisions_csv, decisions_xlsx
@@ -22,7 +23,9 @@ Excel = Annotated[bool, typer.Option("--excel", help=EXCEL)]
 @app.command()
 def applications(dataset: DatasetName, excel: Excel = False) -> None:
     """Write a data set as a file that can be imported again."""
-    utf8_output().writelines(applications_csv(connect(), dataset, excel))
+    database = connect()
+    caller(database, *READ_DATA)
+    utf8_output().writelines(applications_csv(database, dataset, excel))
 
 
 @app.command()
@@ -38,10 +41,12 @@ def decisions(
     """Write stored decisions, with their inputs, latest review and outcome."""
     filters = {"model": model, "version": version, "since": since, "before": before}
     query = DecisionQuery.model_validate(filters | {"search": search})
+    database = connect()
+    caller(database, *READ_DECISIONS)
     if workbook:
-        workbook.write_bytes(decisions_xlsx(query, connect()))
+        workbook.write_bytes(decisions_xlsx(query, database))
     else:
-        utf8_output().writelines(decisions_csv(connect(), query, excel))
+        utf8_output().writelines(decisions_csv(database, query, excel))
 
 
 app.command()(subject)

@@ -9,7 +9,7 @@ from service.db.engine import prefer_indexes
 from service.db.tables import applications, decisions, trimmed_id, versions
 from service.domain.chunks import chunks
 from service.domain.fields import trimmed
-from service.domain.mentions import ERASED_MARK, HELD_MARK, blanked, phrases
+from service.domain.mentions import ERASED_MARK, HELD_MARK, blanked, is_clear_id, phrases
 
 TABLES_WITH_IDS = (applications, decisions)
 
@@ -48,20 +48,25 @@ def in_another_case(connection: Connection, ids: Collection[str]) -> dict[str, s
     return {key: stored[key.lower()] for key in ids if key.lower() in stored}
 
 
-def held_ids_among(connection: Connection, texts: Collection[str]) -> set[str]:
-    """Those that are stored ids, in lower case. A plain word counts as a word."""
-    candidates = _in_usual_cases(texts)
-    held: set[str] = set()
+def exactly_held(connection: Connection, ids: Collection[str]) -> set[str]:
+    """Those that are stored in this very case, trimmed."""
     prefer_indexes(connection)
+    held: set[str] = set()
     for table in TABLES_WITH_IDS:
         stored = table.c.application_id
-        for part in chunks(with_padded(connection, table, candidates)):
+        for part in chunks(with_padded(connection, table, ids)):
             held.update(map(trimmed, connection.scalars(select(stored).where(stored.in_(part)))))
-    return {key.lower() for key in held if key.isupper() or not key.isalpha()}
+    return held
+
+
+def held_ids_among(connection: Connection, texts: Collection[str]) -> set[str]:
+    """Those that are stored ids in one of the usual cases, lowered."""
+    held = exactly_held(connection, _in_usual_cases(texts))
+    return {key.lower() for key in held if is_clear_id(key)}
 
 
 def erased_ids_among(connection: Connection, texts: Collection[str]) -> set[str]:
-    """The same for the erased ids that a version remembers until it is retired."""
+    """Those that are erased ids which a version remembers until it is retired, lowered."""
     candidates = {text.lower() for text in texts}
     remembered = select(*versions.c["artefact_sha256", "erased_ids"])
     found = set()
@@ -85,4 +90,4 @@ def naming_nobody(connection: Connection, reason: str | None) -> str | None:
 
 
 def _in_usual_cases(texts: Iterable[str]) -> set[str]:
-    return {case(text) for text in texts for case in (str, str.lower, str.upper)}
+    return {case(text) for text in texts for case in (str, str.lower, str.upper, str.title)}

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 from sqlalchemy import URL, Connection, Table, create_engine, event, exc, make_url
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.engine import ExceptionContext
@@ -125,7 +125,7 @@ class Database:
         with ExitStack() as locks:
             locks.callback(self._write_lock.release)
             if sqlite_files.has_wal_reset_bug(sqlite_files.driver.sqlite_version_info):
-                file_lock = FileLock(f"{self.file}.write.lock")
+                file_lock = sqlite_files.lock_beside(self.file, ".write.lock")
                 try:
                     locks.enter_context(file_lock.acquire(WAIT_SECONDS, LOCK_POLL_SECONDS))
                 except Timeout:

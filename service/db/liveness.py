@@ -11,6 +11,7 @@ from filelock import FileLock, Timeout
 from sqlalchemy import Connection, func, select, text
 
 from service.db.engine import Database
+from service.db.sqlite_files import lock_beside
 
 LOCK_CLASS = int.from_bytes(b"imp")
 IS_HELD = text(
@@ -23,11 +24,10 @@ IS_HELD = text(
 def working_on(database: Database, import_id: int) -> Iterator[None]:
     if database.is_sqlite:
         with ExitStack() as stack:
-            stack.callback(
-                (file := _file(database.url.database, import_id)).unlink, missing_ok=True
-            )
+            lock = _lock(database.url.database, import_id)
+            stack.callback(Path(lock.lock_file).unlink, missing_ok=True)
             with suppress(OSError):  # on a full disk, the import then fails with the usual error
-                stack.enter_context(FileLock(file))
+                stack.enter_context(lock)
             yield
         return
     with database.read() as connection:
@@ -42,12 +42,13 @@ def working_on(database: Database, import_id: int) -> Iterator[None]:
 def is_worked_on(connection: Connection, import_id: int) -> bool:
     if connection.dialect.name == "postgresql":
         return bool(connection.scalar(IS_HELD, {"kind": LOCK_CLASS, "id": import_id}))
-    if not (file := _file(connection.engine.url.database, import_id)).exists():
+    lock = _lock(connection.engine.url.database, import_id)
+    if not Path(lock.lock_file).exists():
         return False
-    with suppress(Timeout), FileLock(file, blocking=False):
+    with suppress(Timeout), lock.acquire(blocking=False):
         return False
     return True
 
 
-def _file(database_file: str | None, import_id: int) -> Path:
-    return Path(f"{database_file}.import-{import_id}.lock")
+def _lock(database_file: str | None, import_id: int) -> FileLock:
+    return lock_beside(Path(database_file or ""), f".import-{import_id}.lock")

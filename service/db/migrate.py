@@ -4,12 +4,11 @@ from alembic import command
 from alembic.config import Config
 from alembic.runtime.migration import MigrationContext
 from alembic.script import ScriptDirectory
-from filelock import FileLock
 from sqlalchemy import Connection, func, select
 
 from service.db.backfill import backfill_audit_log
 from service.db.engine import Database
-from service.db.sqlite_files import make_private
+from service.db.sqlite_files import lock_beside, make_private
 from service.domain.errors import Unavailable
 
 ADVISORY_LOCK = int.from_bytes(b"cssvm")
@@ -33,9 +32,9 @@ def migrate(database: Database, upgrade_shared: bool = True) -> None:
             connection.execute(select(func.pg_advisory_xact_lock(ADVISORY_LOCK)))
             _upgrade(connection, upgrade_shared)
         return
+    make_private(database.file)
     # Switching to WAL fails at once, without waiting, if another process is doing the same.
-    with FileLock(f"{database.file}.lock"):
-        make_private(database.file)
+    with lock_beside(database.file, ".lock"):
         with database.read() as connection:
             connection.exec_driver_sql("PRAGMA journal_mode = WAL")
         with database.write() as connection:

@@ -4,6 +4,8 @@ import stat
 from contextlib import suppress
 from pathlib import Path
 
+from filelock import FileLock
+
 from service.domain.errors import Unavailable
 
 try:
@@ -43,6 +45,11 @@ def make_private(file: Path) -> None:
     for suffix in ("", "-wal", "-shm"):
         with suppress(OSError):  # it may be absent, or another user's
             _close_to_others(Path(f"{file}{suffix}"))
+
+
+def lock_beside(file: Path, suffix: str) -> FileLock:
+    """With the database's mode, so that all who share that can take the lock."""
+    return FileLock(f"{file}{suffix}", mode=stat.S_IMODE(file.stat().st_mode))
 
 
 def _close_to_others(file: Path) -> None:

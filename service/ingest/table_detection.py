@@ -21,12 +21,16 @@ OPENING_ROWS = 50
 CLOSING_ROWS = 10
 # How far a total may be from the sum of the figures as they are shown.
 ROUNDING = 0.001
+# A sheet with this share of the names has the same header. A pivot table has fewer.
+SAME_HEADER = 0.75
 TOTAL = re.compile(
     r"(?i)((grand |sub-?|sous-)?tota+l[a-z]*( [^\W\d]+)?"
     r"|s[ou]m(a|me)?|gesamt\w*|ergebnis|average|\*+):?"
 )
 # A sentence, a label with a colon, or something in brackets.
 NOTE = re.compile(r"[^\W\d]: |^\(.* .*\)$|[^\W\d] [^\W\d]+ [^\W\d]|©")
+# As in a note such as "Retail, all branches, March 31, 2024".
+YEAR = re.compile(r" (19|20)\d\d")
 CELLS = pl.col(pl.String)
 
 TextRow = tuple[int, list[str]]
@@ -49,7 +53,7 @@ def find_table(table: Table, header_row: int | None, is_expected: Callable[[str]
         table.names = names + [""] * (table.text.width - len(names))
         _drop_footer(table)
         fill_across(table)
-        _check_other_sheets(table)
+        _check_other_sheets(table, is_expected)
     if table.cells.is_empty():
         raise InvalidInput("The file has a header but no applications.")
 
@@ -120,21 +124,24 @@ def _check_titles(titles: list[TextRow], header_row: int, applications: set[Shap
             raise invalid([Fault(row, None, notice("header_row.below_data", row=header_row))])
 
 
-def _check_other_sheets(table: Table) -> None:
-    """Another sheet goes on with the table if it has its header, or starts with such rows."""
+def _check_other_sheets(table: Table, is_expected: Callable[[str], bool]) -> None:
+    """Another sheet may go on with the table, or be the table beside a wider summary."""
     if not table.other_sheets:
         return
     names = {loose_name(name) for name in table.names or () if name}
+    expected = sum(map(is_expected, table.names or ()))
     applications = _shapes(_text_rows(table.cells.head(OPENING_ROWS)))
     for sheet, cells in table.other_sheets.items():
         opening = [cells for _, cells in _text_rows(cells)]
         shared = (names.intersection(map(loose_name, cells)) for cells in opening[:-1])
-        has_header = any(2 * len(found) > len(names) for found in shared)
+        has_header = any(len(found) >= SAME_HEADER * len(names) for found in shared)
         first = _shape(opening[0])
         # A row of words alone may be the header of some other table.
         starts_with_rows = first in applications and any(is_figure for _, is_figure in first)
         if has_header or starts_with_rows:
             raise InvalidInput(notice("other_sheets.same_table", sheet))
+        if max(sum(map(is_expected, cells)) for cells in opening) > expected:
+            raise InvalidInput(notice("other_sheets.expected_columns", sheet))
 
 
 def _check_is_header(row: int, names: list[str], warnings: list[Notice]) -> None:
@@ -179,8 +186,9 @@ def _check_lengths(table: Table, names: list[str]) -> None:
 
 def _is_note(text: str, names: list[str]) -> bool:
     """A row that was pasted in with another separator, or within quotes, is no note."""
-    separators = max(text.count(mark) for mark in DETECTED)
-    is_row = separators + 1 >= max(2, sum(map(bool, names)))
+    pieces = max((text.split(mark) for mark in DETECTED), key=len)
+    has_figure = any(read_figure(piece.strip()) and not YEAR.fullmatch(piece) for piece in pieces)
+    is_row = has_figure and len(pieces) >= sum(map(bool, names))
     return bool(NOTE.search(text)) and not is_row
 
 
@@ -231,19 +239,37 @@ def _check_totals(table: Table, totals: list[TextRow]) -> None:
 
 
 def _sums_up(table: Table, cells: list[str]) -> bool:
-    """Whether a figure is its column's sum or mean, with either decimal mark."""
+    """Whether one figure is its column's sum, or most are a mean or a count.
+
+    One mean alone would prove little, since an applicant may be average in one respect.
+    """
+    is_mean_or_count = []
     for place, figure in enumerate(map(read_figure, cells)):
         if figure is None:
             continue
-        readings = with_figures(table.column(place)).select("point", "comma")
-        for stated, column in zip((figure.point, figure.comma), readings, strict=True):
-            # The mean of a column that never changes is what an applicant has there too.
-            if not stated or (len(column) > 1 and stated in column):
-                continue
-            results = (column.sum(), column.sum() / max(1, column.count()))
-            if any(math.isclose(stated, result, rel_tol=ROUNDING) for result in results):
-                return True
-    return False
+        both_marks = with_figures(table.column(place)).select("point", "comma")
+        readings = [
+            (stated, column)
+            for stated, column in zip((figure.point, figure.comma), both_marks, strict=True)
+            if stated is not None
+        ]
+        if any(_is_sum(*reading) for reading in readings):
+            return True
+        is_mean_or_count.append(any(_is_mean_or_count(*reading) for reading in readings))
+    return 2 * sum(is_mean_or_count) > len(is_mean_or_count)
+
+
+def _is_sum(stated: float, column: pl.Series) -> bool:
+    is_one_rows = len(column) > 1 and stated in column
+    return bool(stated) and not is_one_rows and math.isclose(stated, column.sum(), rel_tol=ROUNDING)
+
+
+def _is_mean_or_count(stated: float, column: pl.Series) -> bool:
+    """A mean may be rounded to the digits that are shown."""
+    mean = column.sum() / max(1, column.count())
+    decimals = len(f"{stated:f}".rstrip("0").partition(".")[2])
+    is_mean = math.isclose(stated, mean, rel_tol=ROUNDING, abs_tol=0.5 * 10**-decimals)
+    return is_mean or stated == column.count()
 
 
 def _is_unlabelled_sum(table: Table, place: int) -> bool:

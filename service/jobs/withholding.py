@@ -3,7 +3,8 @@
 It works on a result's stored form, so it holds for those of earlier releases too.
 """
 
-from collections import Counter
+from collections import defaultdict
+from collections.abc import Iterable
 from copy import deepcopy
 from typing import Any
 
@@ -30,11 +31,9 @@ def as_seen_by(job: Job, caller: Caller | None) -> Job:
         return job
     if job.result:
         result = without_small_sums(job.result)
-        for group in result["groups"]:
-            group["group"] = rounded_range(group["group"])
-        result = _with_notices(result, list(map(_naming_nobody, _notices_of(result))))
+        result = _with_notices(result, list(map(_without_id, _notices_of(result))))
         return job.model_copy(update={"result": result})
-    notices = list(map(_naming_nobody, job.notices))
+    notices = list(map(_without_id, job.notices))
     error = job.error and " ".join(found.text for found in notices)
     return job.model_copy(update={"error": error, "notices": notices})
 
@@ -42,13 +41,16 @@ def as_seen_by(job: Job, caller: Caller | None) -> Job:
 def without_small_sums(stored: Figures) -> Figures:
     """A copy, in which each sum of money over fewer than five applications is null."""
     result = deepcopy(stored)
+    if "notices" not in result:  # an earlier release ended ranges at applicants' own values
+        for group in result["groups"]:
+            group["group"] = rounded_range(group["group"])
     for figures in (result, *result["groups"]):
         _withhold_small_sums(figures)
     for feature in {group["feature"] for group in result["groups"]}:
         _withhold_remainders([group for group in result["groups"] if group["feature"] == feature])
-    if result == stored:
+    if _sums_of(result) == _sums_of(stored):
         return result
-    return _with_notices(result, [*_notices_of(result), notice("sums_withheld")])
+    return _with_notices(result, [notice("sums_withheld"), *_notices_of(result)])
 
 
 def _is_few(rows: int) -> bool:
@@ -59,18 +61,30 @@ def _withhold_small_sums(figures: Figures) -> None:
     for swap in figures["swap_set"]:
         if _is_few(swap["rows"]):
             swap |= dict.fromkeys(SWAP_SUMS)
-    # The versions' sums differ by those of the applications that swap.
+        if _is_few(swap.get("with_amount") or 0):
+            swap["amount"] = None
+    if _is_few(_rows_behind_expected_profits(figures)):
+        _withhold_expected_profits(figures)
+    if _is_few(_rows_behind_profits(figures)):
+        _withhold_profits(figures)
+
+
+def _rows_behind_expected_profits(figures: Figures) -> int:
+    """The fewest that one of these sums, or the difference of two versions' sums, tells of."""
     swapped = sum(swap["rows"] for swap in figures["swap_set"])
-    swapped_and_ended = sum(swap["with_outcome"] for swap in figures["swap_set"])
     not_declined = [
         round(figures["rows"] * (version["approval_rate"] + version["referral_rate"]))
         for version in figures["versions"]
     ]
-    hides_expected = any(map(_is_few, [swapped, *not_declined]))
-    if hides_expected:
-        _withhold_expected_profits(figures)
-    if hides_expected or _is_few(swapped_and_ended) or _is_few(figures["with_outcome"]):
-        _withhold_profits(figures)
+    return min(filter(None, [swapped, *not_declined]), default=0)
+
+
+def _rows_behind_profits(figures: Figures) -> int:
+    if not figures["with_outcome"]:
+        return 0
+    swapped = sum(swap["with_outcome"] for swap in figures["swap_set"])
+    counts = [swapped, figures["with_outcome"], _rows_behind_expected_profits(figures)]
+    return min(filter(None, counts))
 
 
 def _withhold_expected_profits(figures: Figures) -> None:
@@ -87,22 +101,32 @@ def _withhold_profits(figures: Figures) -> None:
 
 def _withhold_remainders(groups: list[Figures]) -> None:
     """Of one feature's groups. The total less the other groups would give a withheld sum back."""
-    swaps = [swap for group in groups for swap in group["swap_set"]]
-    withheld = Counter[tuple[str, str]]()
-    for swap in swaps:
-        if swap["gain"] is None:
-            withheld[swap["first"], swap["second"]] += swap["rows"]
-    for swap in swaps:
-        if _is_few(withheld[swap["first"], swap["second"]]):
-            swap |= dict.fromkeys(SWAP_SUMS)
-    without_expected = [group for group in groups if group["expected_profit_change"] is None]
-    if len(without_expected) == 1:
+    by_kind = defaultdict(list)
+    for group in groups:
+        for swap in group["swap_set"]:
+            by_kind[swap["first"], swap["second"]].append(swap)
+    for swaps in by_kind.values():
+        if _few_in_all(swap["rows"] for swap in swaps):
+            for swap in swaps:
+                swap |= dict.fromkeys(SWAP_SUMS)
+        if _few_in_all(swap.get("with_amount") or 0 for swap in swaps):
+            for swap in swaps:
+                swap["amount"] = None
+    if _few_in_all(map(_rows_behind_expected_profits, groups)):
         for group in groups:
             _withhold_expected_profits(group)
-    without_profit = [g for g in groups if g["with_outcome"] and g["profit_change"] is None]
-    if len(without_profit) == 1:
+    if _few_in_all(map(_rows_behind_profits, groups)):
         for group in groups:
             _withhold_profits(group)
+
+
+def _few_in_all(rows_by_group: Iterable[int]) -> bool:
+    """Whether the groups with few rows have few even together."""
+    return _is_few(sum(filter(_is_few, rows_by_group)))
+
+
+def _sums_of(result: Figures) -> list[Figures]:
+    return [figures | {"group": None, "groups": None} for figures in (result, *result["groups"])]
 
 
 def _notices_of(result: Figures) -> list[Notice]:
@@ -114,7 +138,7 @@ def _with_notices(result: Figures, notices: list[Notice]) -> Figures:
     return result | {"notes": both["warnings"], "notices": both["notices"]}
 
 
-def _naming_nobody(found: Notice) -> Notice:
+def _without_id(found: Notice) -> Notice:
     if found.code == "applications_skipped":
         withheld = notice("application_refused.withheld").to_stored()
         return found.with_parameters(found.parameters | {"first": withheld})

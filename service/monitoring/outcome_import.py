@@ -10,15 +10,20 @@ from sqlalchemy import Connection, Row
 from service.access.keys import READ_DECISIONS, Caller
 from service.audit.edits import last_erasure
 from service.datasets.schemas import Stored
+from service.datasets.snapshots import find_snapshot, rows_with_ids
 from service.datasets.upload import import_batch
+from service.db.application_ids import with_padded
 from service.db.audit_chain import append_event
 from service.db.engine import Database
-from service.db.tables import decisions
+from service.db.tables import applications, decisions
 from service.domain.application import Application
 from service.domain.errors import Conflict, InvalidInput
+from service.domain.fields import trimmed
 from service.domain.input_rules import InputRule
 from service.domain.notices import notice
+from service.domain.values import Value
 from service.ingest.batches import Batch, read_applications
+from service.ingest.frames import as_record
 from service.ingest.options import UploadOptions
 from service.ingest.summary import Summary
 from service.models.registry import Registry
@@ -36,7 +41,8 @@ def import_outcomes(
     with database.read() as connection:
         erased_before = last_erasure(connection)
         versions = {each.version: each for each in get_model(connection, request.model).versions}
-        loans = connection.execute(resolved_loans(request.model).order_by(decisions.c.id)).all()
+        resolved = connection.execute(resolved_loans(request.model).order_by(decisions.c.id))
+        loans = list({trimmed(loan.application_id): loan for loan in resolved}.values())
     if not loans:
         raise Conflict(f"No loan of {request.model!r} has an outcome; POST /outcomes first.")
     registry, numbers = Registry(database), {each.version for each in loans}
@@ -53,16 +59,23 @@ def import_outcomes(
         withheld = _protected_inputs(versions, loans)
     withheld_names = sorted(set[str]().union(*withheld.values()))
 
+    stored = _stored_features(database, dataset, loans) if withheld_names else {}
+
+    def application(loan: Row, left_out: set[str]) -> Application:
+        hidden = withheld[loan.version] - left_out
+        made = _application(loan, by_version[loan.version], left_out | hidden)
+        # What the data set has already is no secret, and must not be lost.
+        earlier = stored.get(trimmed(loan.application_id), {})
+        made.features |= {name: earlier[name] for name in hidden & earlier.keys()}
+        return made
+
     def read(known: Summary) -> Batch:
         left_out = {*request.ignore, *known.ignored, *never_features} - (
             known.types.keys() - {*request.ignore}
         )
         # A feature that is new to the data set is read as the model read it.
         known = replace(known, rules=rules | {n: r for n, r in known.rules.items() if r.type})
-        numbered = (
-            (row, _application(loan, by_version[loan.version], left_out | withheld[loan.version]))
-            for row, loan in enumerate(loans, 1)
-        )
+        numbered = ((row, application(loan, left_out)) for row, loan in enumerate(loans, 1))
         batch = read_applications(numbered, UploadOptions(), known)
         batch.summary = replace(batch.summary, ignored=request.ignore)
         if estimated := sum(loan.reply["cost_source"] == "estimated" for loan in loans):
@@ -80,6 +93,19 @@ def import_outcomes(
         )
 
     return import_batch(database, dataset, read, caller.name, on_publishing=on_publishing)
+
+
+def _stored_features(
+    database: Database, dataset: str, loans: Sequence[Row]
+) -> dict[str, dict[str, Value]]:
+    """By id, for those of the loans that the data set holds."""
+    with database.read() as connection:
+        snapshot = find_snapshot(connection, dataset)
+        if snapshot is None:
+            return {}
+        ids = with_padded(connection, applications, (loan.application_id for loan in loans))
+        records = map(as_record, rows_with_ids(connection, snapshot, ids))
+        return {trimmed(record["application_id"]): record["features"] for record in records}
 
 
 def _protected_inputs(versions: dict[int, Version], loans: Sequence[Row]) -> dict[int, set[str]]:
@@ -112,7 +138,7 @@ def _application(loan: Row, rules: dict[str, InputRule], left_out: set[str]) -> 
         raise InvalidInput("A loan is left with no features; ignore fewer.")
     return Application.from_stored(
         {
-            "application_id": loan.application_id,
+            "application_id": trimmed(loan.application_id),
             "features": features,
             "outcome": loan.outcome,
             "costs": received.get("costs") or costs_before_adjust(loan.reply),

@@ -149,7 +149,7 @@ def _doubt(stored: dict[str, Any] | str, redaction: Redaction) -> dict[str, Any]
 def _add_records(
     connection: Connection, changes: Changes, name: str, due: Histories, remember_ids: bool
 ) -> None:
-    """A version that holds these people keeps hashes of their ids.
+    """A version that holds these people keeps hashes of the ids that are erased with them.
 
     Whoever replaces or retires it may well name them in the reason. See `naming_nobody`.
     """
@@ -162,7 +162,7 @@ def _add_records(
         if record != version.record:
             values["record"] = record
         if remember_ids and VersionName(model=version.model, version=version.version) in holding:
-            hashes = {hash_id(key, version.artefact_sha256) for key in due}
+            hashes = {hash_id(key, version.artefact_sha256) for key in changes.erased_ids}
             values["erased_ids"] = sorted(hashes.union(version.erased_ids or ()))
         if values:
             changes.edits.append(Edit("versions", version.id, values))

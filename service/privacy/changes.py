@@ -18,6 +18,8 @@ class Changes:
     edits: list[Edit] = field(default_factory=list)
     applications: int = 0
     decisions: int = 0
+    # Of other people's decisions, whose texts mention an id.
+    reviews: int = 0
     # The date of each application and decision, for the retention period.
     dates: list[datetime] = field(default_factory=list)
     erased_ids: set[str] = field(default_factory=set)

@@ -8,10 +8,15 @@ from typing import Any
 
 from sqlalchemy import Connection, exc, select, update
 
-from service.audit.edits import ERASED, Renewer, apply_edits
+from service.audit.edits import ERASED, Edit, Renewer, apply_edits
 from service.audit.sealing import seal
 from service.datasets.imports import delete_discarded_imports
-from service.db.application_ids import in_another_case, naming_nobody, stored_spellings
+from service.db.application_ids import (
+    exactly_held,
+    in_another_case,
+    naming_nobody,
+    stored_spellings,
+)
 from service.db.audit_chain import lock_chain
 from service.db.engine import Database, prefer_indexes
 from service.db.erased_counts import store_erased_counts
@@ -33,7 +38,7 @@ from service.privacy.changes import Changes
 from service.privacy.decisions import add_decisions
 from service.privacy.redaction import Redaction
 from service.privacy.retention import old_ids
-from service.privacy.reviews import blank_mentions, reviews_that_may_mention
+from service.privacy.reviews import blank_mentions, find_mentions
 from service.privacy.schemas import Erasure, ErasureRequest, VersionName
 from service.processes.temporary_folders import remove_abandoned_folders
 
@@ -60,6 +65,7 @@ def erase(
     retain_months: int = 0,
     progress: Progress = no_progress,
 ) -> Erasure:
+    request = _with_stored_spellings(database, request)
     with needing_privileges():
         seal(database)  # or a seal under way could cover a decision as it was before
         if retain_months and not request.override_retention:
@@ -67,7 +73,7 @@ def erase(
         if request.dry_run:
             return _total(database, request, _dry_run(database, request), progress)
         _check_may_erase(database)
-        _discard_unpublished(database, request)
+        _discard_unpublished(database, request.application_ids or [])
         try:
             erased = _total(database, request, _erase(database, request, caller), progress)
         finally:  # the batches that were committed before a failure are erased too
@@ -90,6 +96,14 @@ def needing_privileges() -> Iterator[None]:
         raise Forbidden(NOT_THE_OWNER) from None
 
 
+def _with_stored_spellings(database: Database, request: ErasureRequest) -> ErasureRequest:
+    if not request.application_ids:
+        return request
+    with database.read() as connection:
+        spellings = stored_spellings(connection, request.application_ids)
+    return request.model_copy(update={"application_ids": spellings})
+
+
 def _check_may_erase(database: Database) -> None:
     with database.read() as connection:
         if not may_renew_statistics(connection):
@@ -108,8 +122,7 @@ def _clear_copies(database: Database) -> None:
 def _ids(database: Database, request: ErasureRequest) -> Iterator[str]:
     if request.before:
         return old_ids(database, request.before)
-    with database.read() as connection:
-        return iter(stored_spellings(connection, request.application_ids or ()))
+    return iter(request.application_ids or ())
 
 
 def _changes(connection: Connection, ids: Collection[str], request: ErasureRequest) -> Changes:
@@ -121,6 +134,10 @@ def _changes(connection: Connection, ids: Collection[str], request: ErasureReque
 
 
 def _dry_run(database: Database, request: ErasureRequest) -> Iterator[Changes]:
+    if request.application_ids:
+        with database.read() as connection:
+            mentions = find_mentions(connection, request.application_ids)
+        yield _of_mentions(mentions)
     for ids in chunks(dict.fromkeys(_ids(database, request))):
         with database.read() as connection:
             yield _changes(connection, ids, request)
@@ -143,7 +160,7 @@ def _erase(database: Database, request: ErasureRequest, caller: str) -> Iterator
     details["reason"] = _reason(database, request)
     renewer = Renewer(database, caller)
     if request.application_ids:
-        _erase_mentions(database, list(_ids(database, request)), renewer, caller, details)
+        yield _erase_mentions(database, request.application_ids, renewer, caller, details)
     remaining = _ids(database, request)
     size = MIN_BATCH
     ids = list(islice(remaining, size))
@@ -154,11 +171,13 @@ def _erase(database: Database, request: ErasureRequest, caller: str) -> Iterator
         start = time.monotonic()
         with database.write() as connection:
             _lock(connection)
-            _apply(connection, changes := _changes(connection, ids, request), caller, details)
+            changes = _changes(connection, ids, request)
+            _apply(connection, changes, caller, details)
         yield changes
         took = time.monotonic() - start
         size = min(max(int(size * BATCH_SECONDS / took), MIN_BATCH), 2 * size, MAX_BATCH)
-        if not (ids := list(islice(remaining, size))):
+        ids = list(islice(remaining, size))
+        if not ids:
             return
         # A decision that waits for SQLite's lock only tries it now and then.
         time.sleep(took / 2 if database.is_sqlite else 0)
@@ -173,20 +192,26 @@ def _reason(database: Database, request: ErasureRequest) -> str | None:
 
 def _erase_mentions(
     database: Database, ids: list[str], renewer: Renewer, caller: str, details: dict
-) -> None:
+) -> Changes:
+    """It comes first, while the ids are still held."""
     with database.read() as connection:
-        review_ids = list(reviews_that_may_mention(connection, ids))
-        planned = blank_mentions(connection, review_ids, ids)
+        planned = find_mentions(connection, ids)
     if not planned:
-        return
+        return _of_mentions([])
     renewer.renew(planned)
-    changed = sorted({edit.id for edit in planned})
+    review_ids = sorted({edit.id for edit in planned})
     with database.write() as connection:
         lock_chain(connection)
-        copies.empty_replies_to_reviews(connection, changed)
-        edits = blank_mentions(connection, changed, ids)
-        counts = _counts(Changes(Redaction(ids))) | {"reviews": len(changed)}
-        apply_edits(connection, edits, ERASED, caller, details | counts)
+        copies.empty_replies_to_reviews(connection, review_ids)
+        changes = _of_mentions(
+            blank_mentions(connection, review_ids, exactly_held(connection, ids))
+        )
+        apply_edits(connection, changes.edits, ERASED, caller, details | _counts(changes))
+    return changes
+
+
+def _of_mentions(edits: list[Edit]) -> Changes:
+    return Changes(Redaction(()), edits, reviews=len({edit.id for edit in edits}))
 
 
 def _lock(connection: Connection) -> None:
@@ -206,16 +231,16 @@ def _apply(connection: Connection, changes: Changes, caller: str, details: dict)
 
 def _counts(changes: Changes) -> dict[str, Any]:
     """For an event, which must name nobody."""
-    return {
+    mentions = {"reviews": changes.reviews} if changes.reviews else {}
+    return mentions | {
         "applications": changes.applications,
         "decisions": changes.decisions,
         "versions_holding": [name.model_dump() for name in sorted(changes.versions_holding)],
     }
 
 
-def _discard_unpublished(database: Database, request: ErasureRequest) -> None:
+def _discard_unpublished(database: Database, ids: list[str]) -> None:
     """The rows of failed and withdrawn uploads would otherwise wait for a worker's clean-up."""
-    ids = [] if request.before else list(_ids(database, request))
     with database.read() as connection:
         staging = connection.scalars(select(imports.c.id).filter_by(status="staging")).all()
         holding = {
@@ -239,10 +264,11 @@ def _total(
 ) -> Erasure:
     total = Erasure(applications=0, decisions=0, versions_holding=[], dry_run=request.dry_run)
     holding: set[VersionName] = set()
-    unknown = dict.fromkeys(request.application_ids or ())
+    unknown = dict.fromkeys(map(trimmed, request.application_ids or ()))
     for changes in batches:
         total.applications += changes.applications
         total.decisions += changes.decisions
+        total.reviews += changes.reviews
         holding |= changes.versions_holding
         for key in changes.erased_ids:
             unknown.pop(trimmed(key), None)

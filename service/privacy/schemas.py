@@ -28,6 +28,10 @@ def _is_past(moment: datetime) -> datetime:
     return moment
 
 
+def _counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 class ErasureRequest(Strict):
     application_ids: list[Identifier] | None = Field(None, min_length=1, max_length=MAX_IDS)
     before: Annotated[Time, AfterValidator(_is_past)] | None = Field(
@@ -62,6 +66,9 @@ class VersionName(BaseModel, frozen=True):
 class Erasure(Warned):
     applications: int = Field(description="An id counts once in each data set.")
     decisions: int
+    reviews: int = Field(
+        0, exclude_if=operator.not_, description="Other people's, whose texts mentioned an id."
+    )
     versions_holding: list[VersionName] = Field(
         description="Kernel SVMs that were trained on such a row. Retire them."
     )
@@ -72,7 +79,10 @@ class Erasure(Warned):
 
     def in_words(self) -> str:
         counts = {"stored application": self.applications, "decision": self.decisions}
-        return " and ".join(f"{n:,} {noun}{'s' * (n != 1)}" for noun, n in counts.items())
+        records = " and ".join(_counted(count, noun) for noun, count in counts.items())
+        if not self.reviews:
+            return records
+        return f"{records}, and the ids in {_counted(self.reviews, 'other review')}"
 
 
 class RetirementRequest(Strict):

@@ -1,11 +1,13 @@
 """The options that a request takes from an earlier version with `like`."""
 
+from collections.abc import Collection
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 from sqlalchemy import Connection
 
-from service.domain.errors import invalid, validation_faults
+from service.domain.errors import InvalidInput, invalid, validation_faults
+from service.domain.notices import notice
 from service.domain.policy import Policy
 from service.models.schemas import Version
 from service.models.versions import get_version
@@ -36,6 +38,17 @@ def options_and_dataset(
     except ValidationError as error:
         raise invalid(validation_faults(error.errors())) from None
     return options, None if request.applications else request.dataset or version.data["dataset"]
+
+
+def check_inherited_features(
+    request: TrainingRequest, options: TrainingOptions, features: Collection[str]
+) -> None:
+    """An import of outcomes may have withheld a protected feature, and its author should know."""
+    if request.like is None or "protected" in request.model_fields_set:
+        return
+    for name in options.protected or ():
+        if name not in features:
+            raise InvalidInput(notice("protected_left_out.like", name, version=request.like))
 
 
 def options_as_asked(version: Version) -> dict[str, Any]:

@@ -232,7 +232,7 @@ class TrainingOptions(Strict):
             "labels": list((self.labels or {}).values()),
             "reason_codes": [reason.text or "" for reason in (self.reason_codes or {}).values()],
             "special_values": [meaning for meanings in special for meaning in meanings.values()],
-            "policy.rules": [rule.reason or "" for rule in rules],
+            "policy.rules": [text for rule in rules for text in (rule.name, rule.reason or "")],
         }
 
     def meanings(self, feature: str) -> dict[float, str]:

@@ -20,7 +20,7 @@ from service.db.idempotency import IdempotencyHeader, IdempotencyKey, run_idempo
 from service.domain.errors import Fault, invalid
 from service.domain.fields import new_id
 from service.domain.json_parsing import parse_json
-from service.domain.mentions import phrases
+from service.domain.mentions import is_unmistakable_id, phrases
 from service.domain.notices import notice
 from service.domain.training_data import TrainingData
 from service.ingest.batches import read_applications
@@ -31,7 +31,7 @@ from service.jobs.schemas import Job
 from service.models.approval import Approver
 from service.training.checks import check_trainable
 from service.training.data import read_training_data
-from service.training.inheritance import options_and_dataset
+from service.training.inheritance import check_inherited_features, options_and_dataset
 from service.training.job import TRAINING
 from service.training.protection import with_protected_names
 from service.training.schemas import TrainingOptions, TrainingRequest
@@ -94,6 +94,7 @@ def submit(
         )
     with database.read() as connection:
         snapshot = get_snapshot(connection, name)
+        check_inherited_features(request, options, snapshot.summary.types)
         followed = with_protected_names(options, snapshot.summary.types)
         check_trainable(
             partial(read_snapshot, connection, snapshot, followed), followed, snapshot.summary
@@ -107,18 +108,13 @@ def check_names_nobody(connection: Connection, options: TrainingOptions) -> None
     """No erasure could take an id out of a version."""
     for option, texts in options.free_texts().items():
         candidates = {
-            phrase for text in set(texts) for phrase in phrases(text) if _is_like_an_id(phrase)
+            phrase for text in set(texts) for phrase in phrases(text) if is_unmistakable_id(phrase)
         }
         named = held_ids_among(connection, candidates) | erased_ids_among(connection, candidates)
         if named:
             raise invalid(
                 [Fault(None, option, notice("names_applicant", application_id=min(named)))]
             )
-
-
-def _is_like_an_id(phrase: str) -> bool:
-    """In a label or a reason for applicants, a number is an amount and a word is a word."""
-    return any(map(str.isdigit, phrase)) and any(map(str.isalpha, phrase))
 
 
 def read_snapshot(

@@ -40,7 +40,7 @@ def decisions(page: Reader, cursor: str | None = None) -> Response:
             counts = store.count_by_application(connection, [e.application_id for e in found.items])
     except INPUT_ERRORS as error:
         return page.render("decisions", error, found=None)
-    return page.render("decisions", found=found, counts=counts)
+    return page.render("decisions", found=found, counts=counts, whole_id=filters.application_id)
 
 
 @router.get("/console/decisions/export")
@@ -109,9 +109,16 @@ def _check_override(before: StoredDecision, request: ReviewRequest) -> None:
 
 
 def _query(page: PageContext) -> DecisionQuery:
-    return DecisionQuery(
-        **given({name: page.query.text(name) for name in DecisionQuery.model_fields})
-    )
+    """A search for a whole id finds only that person, unless `part` asks for the others too."""
+    typed = {name: page.query.text(name) for name in DecisionQuery.model_fields}
+    query = DecisionQuery(**given(typed))
+    if not query.search or query.application_id or page.query.text("part"):
+        return query
+    exactly = DecisionFilters(application_id=query.search, limit=1)
+    with page.database.read() as connection:
+        if not store.list_decisions(connection, exactly).items:
+            return query
+    return query.model_copy(update={"application_id": query.search, "search": None})
 
 
 def _decision_page(

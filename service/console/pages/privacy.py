@@ -59,7 +59,10 @@ def erase(page: MayErase) -> Response:
         return _page(page, counted=done, choice=choice)
     # This reply is stored, so it must name no id. The count has named the unknown ones.
     notices = [found for found in done.notices if found.code != "nothing_held"]
-    page.write(lambda _: Done(message=f"Erased {done.in_words()}.", **as_warnings(notices)))
+    message = f"Erased {done.in_words()}."
+    if done.unknown_ids:
+        message += f" Nothing was held on {len(done.unknown_ids):,} of the ids."
+    page.write(lambda _: Done(message=message, **as_warnings(notices)))
     return page.done("/console/privacy")
 
 

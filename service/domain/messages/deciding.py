@@ -51,6 +51,11 @@ MESSAGES = {
     "protected_left_out": (
         "This key may not read decisions, so protected features were left out: {names:feature}."
     ),
+    "protected_left_out.like": (
+        "Version {version} protects {subject:feature}, which this data set lacks. Imported "
+        "outcomes have it only if the key has the scope review or audit too. Import them with such "
+        "a key, or train without {@like}."
+    ),
     "not_rewritten": (
         "Rewriting a file of this size would stop decisions, so scraps of erased rows may be left "
         "in it. Run `cssvm vacuum` at a quiet hour."

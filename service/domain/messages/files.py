@@ -28,6 +28,10 @@ MESSAGES = {
         "The sheet {subject!r} seems to hold more rows of the same table. Read one sheet at a "
         "time, with the option {@sheet}."
     ),
+    "other_sheets.expected_columns": (
+        "The sheet {subject!r} has more of the expected columns than the widest sheet. Name the "
+        "one to read with the option {@sheet}."
+    ),
     "other_sheets.refused": "This is in the sheet {subject!r}; the option {@sheet} names another.",
     "uncalculated_formulas": (
         "The formulas, such as that in {cell}, seem never to have been calculated, and were read "

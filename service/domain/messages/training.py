@@ -242,7 +242,7 @@ MESSAGES = {
         "A version refuses some applications. A key that may read them is told which, and why."
     ),
     "sums_withheld": (
-        "Sums that would tell of fewer than five applications are withheld. That is so for a key "
-        "that may not read the applications, and for everybody after an erasure."
+        "Some sums of money are withheld, since they or their differences would tell of fewer than "
+        "five applications. A key with the scope audit sees them, unless somebody was erased since."
     ),
 }

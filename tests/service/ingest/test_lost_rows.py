@@ -85,3 +85,33 @@ def test_a_last_applicant_who_is_labelled_like_a_total_is_not_dropped():
 def test_a_last_row_that_was_not_split_is_no_note(pasted):
     file = f"application_id,town,x\nA,Ulm,1\nB,Bonn,2\n{pasted}\n"
     assert faults(file) == ["row 4: has 1 fields but the header has 3"]
+
+
+@pytest.mark.parametrize("end", ["March 2024", "March 31, 2024"])
+def test_a_note_with_commas_is_still_a_note(end):
+    note = f"Source: loan system, retail book, {end}"
+    assert values(saved(workbook(HEADER, ["A", "Ulm", 1], ["B", "Bonn", 2], [note]))) == [1, 2]
+    assert values(f"application_id;town;x\nA;Ulm;1\nB;Bonn;2\n{note}\n") == [1, 2]
+
+
+@pytest.mark.parametrize("footer", ["Average,233,27", "Average,233.3,27.33", "Total,3,3"])
+def test_rounded_means_and_counts_are_totals(footer):
+    assert values(f"rating,x,y\ngood,100,27\npoor,300,25\nfair,300,30\n{footer}\n") == [
+        100,
+        300,
+        300,
+    ]
+
+
+def test_an_applicant_who_is_average_in_one_respect_is_no_total():
+    file = "rating,x,y,z\ngood,100,1,7\npoor,300,9,9\naverage,200,3,1\n"
+    assert refused(file) == (4, "footer.unsettled")
+
+
+def test_a_wider_summary_is_not_read_in_place_of_the_applications():
+    months = ["Month", "Jan", "Feb", "Mar", "Apr"]
+    file = two_sheets(months, ["Loans", 1, 2, 3, 4])
+    with pytest.raises(InvalidInput) as raised:
+        batch_of(file)
+    assert [notice.key for notice in raised.value.notices] == ["other_sheets.expected_columns"]
+    assert values(file, sheet="Sheet") == [1, 2]

@@ -91,7 +91,7 @@ def test_no_byte_of_a_person_is_left_anywhere(api, database, url, temporary):
     assert all(each in json.dumps(held) for each in MARKERS)
     holding = [{"model": "default", "version": each} for each in (1, 2)]
     erased = api.erase(ID, reason=f"Letter from {ID.title()}")
-    counts = {"applications": 3, "decisions": 1, "unknown_ids": []}
+    counts = {"applications": 3, "decisions": 1, "reviews": 1, "unknown_ids": []}
     assert erased == counts | {"versions_holding": holding}
     refusal(api.post_revise(3, labels={"income": f"Income, as of {ID}"}))
     for each in (1, 2):

@@ -4,7 +4,7 @@ import pytest
 from sqlalchemy import event, update
 
 from service.db import tables
-from service.db.application_ids import with_padded
+from service.db.application_ids import naming_nobody, with_padded
 from service.db.engine import prefer_indexes
 from service.domain.fields import PADDING
 from service.domain.mentions import blanked
@@ -47,8 +47,11 @@ def test_an_id_that_was_stored_with_padding_is_found_everywhere(live, database, 
     assert live.store([loan(stored)], "padded")["replaced"] == 1
     held = live.get("/subject-access", application_id="PAD-41")
     assert [len(held[name]) for name in ("applications", "decisions", "outcomes")] == [2, 1, 2]
+    expect(live.post_outcomes(("PAD-41", "good")))
+    live.store([loan("PAD-41")], "plain")
+    assert expect(live.client.post("/datasets/plain/outcomes", json={}), 201)["replaced"] == 1
     erased = live.erase("PAD-41")
-    assert (erased["applications"], erased["decisions"], erased["unknown_ids"]) == (1, 1, [])
+    assert (erased["applications"], erased["decisions"], erased["unknown_ids"]) == (2, 1, [])
 
 
 @pytest.mark.parametrize("table", [tables.applications, tables.decisions], ids=str)
@@ -80,12 +83,36 @@ def test_an_unknown_id_is_named_with_one_in_another_case(live, commands, held, a
     [
         ("a-1's case, A-1/A-10, xA-1", "#'s case, #/A-10, xA-1"),
         ("Doe, Jane and (#7001)", "# and (#)"),
-        ("In 2026 a loan of 12345", "In 2026 a loan of #"),
+        ("In 2026 a loan of 12345, not 12345.50", "In 2026 a loan of #, not 12345.50"),
+        ("a-1_scan.pdf, A-1-B and A-1-C", "#_scan.pdf, A-1-B and #-C"),
     ],
 )
 def test_only_whole_ids_are_blanked_and_no_ordinary_word(text, expected):
     ids = {"a-1", "doe, jane", "#7001", "2026", "a", "loan", "12345"}
-    assert blanked(text, ids, "#") == expected
+    assert blanked(text, ids, "#", kept={"A-1-B"}) == expected
+
+
+def test_other_peoples_reviews_lose_only_ids_that_are_really_erased(live):
+    *_, other = live.decide(*map(approvable, ["A-1042", "A-1042-2", "25000", "B-1"]))
+    note = "Like A-1042 and A-1042-2: fraud, and below 25000"
+    expect(live.post_review(other, "approve", note))
+
+    def stored_note():
+        return live.get(f"/decisions/{other['decision_id']}")["reviews"][0]["note"]
+
+    assert "reviews" not in live.erase("a-1042", "fraud", "25000")
+    assert live.erase("A-1042", dry_run=True)["reviews"] == 1
+    assert stored_note() == note
+    assert live.erase("A-1042")["reviews"] == 1
+    assert stored_note() == "Like (erased) and A-1042-2: fraud, and below 25000"
+    assert live.problems() == []
+
+
+def test_a_reason_keeps_its_words_amounts_and_dates(live, database):
+    live.decide(*map(approvable, ["casino", "25000", "2026-03", "Zq-7731", "104882"]))
+    with database.read() as connection:
+        kept = naming_nobody(connection, "No casino, 25000 from 2026-03; see ZQ-7731 and 104882")
+    assert kept == "No casino, 25000 from 2026-03; see (an application) and (an application)"
 
 
 def test_a_versions_texts_may_name_no_applicant(live):

@@ -12,7 +12,7 @@ from service.jobs.withholding import without_small_sums
 from tests.service.access.test_keys import ALLOWED as ROUTES
 from tests.service.console.support import sign_in, token
 from tests.service.console.test_pages import ALLOWED as PAGES
-from tests.service.support import applicant, approvable, bearer, book, codes, expect, rule
+from tests.service.support import applicant, approvable, bearer, book, codes, expect, refusal, rule
 
 SUBJECT, DATA, DECISIONS = {"erase", "audit"}, {"train", "audit"}, {"review", "audit"}
 # Each planted value, and the scopes that may read it.
@@ -130,10 +130,16 @@ def test_an_import_of_outcomes_is_audited_and_says_what_it_withheld(api, databas
     expect(api.client.post("/datasets/whole/outcomes", json={}), 201)
     narrow, whole = (api.stored(name)[0]["features"] for name in ("narrow", "whole"))
     assert whole.keys() - narrow.keys() == {"religion"}
+    expect(api.client.post("/datasets/whole/outcomes", json={}, headers=modeller), 201)
+    assert api.stored("whole")[0]["features"] == whole
+    protecting = api.train(protected=["religion"], activate=False)["version"]
+    refused = refusal(api.post_train(like=protecting, dataset="narrow"))
+    assert refused["code"] == "protected_left_out"
     events = api.everything("/audit", action="outcomes.imported")
     assert [(event["created_by"], event["details"]["withheld"]) for event in events] == [
         ("modeller", ["religion"]),
         ("both", []),
+        ("modeller", ["religion"]),
     ]
 
 
@@ -152,16 +158,39 @@ def figures(swapped, **named):
 
 @pytest.mark.parametrize(
     ("swapped", "shown"),
-    [((5, 5), [1, 1, 1]), ((9, 1), [1, None, None]), ((9, 3, 3), [1, 1, None, None])],
+    [
+        ((5, 5), [1, 1, 1]),
+        ((9, 1), [1, None, None]),
+        ((9, 1, 1), [1, None, None, None]),
+        ((9, 3, 3), [1, 1, None, None]),
+    ],
 )
 def test_a_small_sum_is_withheld_and_is_no_remainder_of_the_others(swapped, shown):
-    groups = [figures(rows, feature="f") for rows in swapped]
+    groups = [figures(rows, feature="f", group="g") for rows in swapped]
     result = without_small_sums(figures(sum(swapped), groups=groups, notes=[]))
     parts = [result, *result["groups"]]
     assert [part["swap_set"][0]["amount"] for part in parts] == shown
     assert [part["versions"][0]["expected_profit"] for part in parts] == shown
     assert codes(result.get("notices", [])) == ["sums_withheld"] * (None in shown)
     assert without_small_sums(result) == result
+
+
+@pytest.mark.slow
+def test_an_amount_that_few_of_many_have_is_withheld(trained, database):
+    trained.revise(policy={"rules": [rule("all", "amount > 0")]})
+    for debt in (0.4321, 0, 0, None, None, None):
+        trained.decide(applicant({"gain": 1000, "loss": 10}, debt_ratio=debt))
+    job = trained.backtest(1, 2, amount="debt_ratio")
+    assert job["result"]["swap_set"][0]["amount"] == 0.4321
+    trained.client.headers.update(bearer(database, "modeller", "train"))
+    [swap] = trained.get(f"/jobs/{job['job_id']}")["result"]["swap_set"]
+    assert (swap["rows"], swap["amount"], swap["gain"]) == (6, None, 6000)
+
+
+def test_the_commands_export_only_what_the_key_may_read(live, database, commands):
+    commands.environment["CSSVM_KEY"] = bearer(database, "desk", "predict")["Authorization"][7:]
+    for export in (["decisions"], ["applications", "--dataset", "loans"]):
+        assert "needs the scope" in commands.run("export", *export, succeeds=False).stderr
 
 
 @pytest.mark.parametrize(
@@ -176,9 +205,19 @@ def test_a_stored_range_is_shown_rounded_outwards(stored, shown):
     assert rounded_range(stored) == shown
 
 
-def test_the_console_exports_the_decisions_that_it_lists(live):
+@pytest.mark.parametrize(
+    ("query", "exported"),
+    [
+        ("application_id=A-1", ["A-1"]),
+        ("search=A-1", ["A-1"]),
+        ("search=A-1&part=yes", ["A-1", "A-10"]),
+        ("search=A-", ["A-1", "A-10"]),
+    ],
+)
+def test_the_console_exports_the_decisions_that_it_lists(live, query, exported):
     live.decide(approvable("A-1"), approvable("A-10"))
-    page = live.client.get("/console/decisions?application_id=A-1").text
+    page = live.client.get(f"/console/decisions?{query}").text
+    assert ("A-10" in page) == ("A-10" in exported)
     link = re.search(r'href="([^"]*format=csv)"', page)[1]
     rows = live.client.get(html.unescape(link)).text.splitlines()[1:]
-    assert [row.split(",")[0] for row in rows] == ['"A-1"']
+    assert [row.split(",")[0].strip('"') for row in rows] == exported

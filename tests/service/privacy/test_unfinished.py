@@ -6,6 +6,7 @@ import pytest
 
 from service.datasets.export import applications_csv
 from service.domain.errors import Conflict
+from service.operations.vacuum import vacuum
 from service.privacy import erasure
 from service.privacy.schemas import ErasureRequest
 from tests.service.privacy.planted import (
@@ -51,22 +52,21 @@ def test_an_erasure_that_fails_leaves_no_copy_of_those_it_erased(live, database,
     analyse(database)
     ids = [ID, *(each["application_id"] for each in others)]
 
-    def interrupt(stage, *_):
-        if stage == "Records":
+    def interrupt(stage, done, _):
+        if stage == "Records" and done:
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
         erasure.erase(database, ErasureRequest(application_ids=ids, reason="x"), "x", 0, interrupt)
     assert sum(each["erased"] for each in live.everything("/decisions")) == erasure.MIN_BATCH
-    if database.is_sqlite:
-        live.erase("nobody")  # rewrites the file
+    vacuum(database)  # the repeat would, and it removes no row
     assert found_in(url) == set()
 
 
 def test_a_retry_gets_nothing_even_if_the_erasure_was_killed(live, database):
     expect(post_with_key(live, "/predict", "k", json=BODY))
     erasure.seal(database)
-    next(erasure._erase(database, ErasureRequest(application_ids=[ID], reason="x"), "x"))
+    list(erasure._erase(database, ErasureRequest(application_ids=[ID], reason="x"), "x"))
     assert refusal(post_with_key(live, "/predict", "k", json=BODY), 409)["code"] == "reply_erased"
 
 
