@@ -5,14 +5,26 @@ import itertools
 import re
 
 import pytest
+from sqlalchemy import select, update
 
 from service.access.keys import Scope
+from service.db import tables
 from service.domain.ranges import rounded_range
 from service.jobs.withholding import without_small_sums
 from tests.service.access.test_keys import ALLOWED as ROUTES
 from tests.service.console.support import sign_in, token
 from tests.service.console.test_pages import ALLOWED as PAGES
-from tests.service.support import applicant, approvable, bearer, book, codes, expect, refusal, rule
+from tests.service.support import (
+    applicant,
+    approvable,
+    bearer,
+    book,
+    change,
+    codes,
+    expect,
+    refusal,
+    rule,
+)
 
 SUBJECT, DATA, DECISIONS = {"erase", "audit"}, {"train", "audit"}, {"review", "audit"}
 # Each planted value, and the scopes that may read it.
@@ -203,6 +215,19 @@ def test_the_commands_export_only_what_the_key_may_read(live, database, commands
 )
 def test_a_stored_range_is_shown_rounded_outwards(stored, shown):
     assert rounded_range(stored) == shown
+
+
+@pytest.mark.slow
+def test_a_report_rounds_the_ranges_that_an_earlier_release_stored(live, database):
+    with database.read() as connection:
+        record = connection.scalar(select(tables.versions.c.record))
+    effects = record["evidence"]["effects"]["features"]
+    [income] = [effect for effect in effects if effect["feature"] == "income"]
+    income["bands"][-1]["value"] = "51234 to 987654"
+    change(database, update(tables.versions).values(record=record))
+    report = live.client.get("/models/default/versions/1/report").text
+    assert "51200 to 988000" in report
+    assert "987654" not in report
 
 
 @pytest.mark.parametrize(
