@@ -49,7 +49,11 @@ def make_private(file: Path) -> None:
 
 def lock_beside(file: Path, suffix: str) -> FileLock:
     """With the database's mode, so that all who share that can take the lock."""
-    return FileLock(f"{file}{suffix}", mode=stat.S_IMODE(file.stat().st_mode))
+    lock_file = Path(f"{file}{suffix}")
+    mode = stat.S_IMODE(file.stat().st_mode)
+    with suppress(OSError):  # it may be absent, or another user's
+        lock_file.chmod(mode)
+    return FileLock(lock_file, mode=mode)
 
 
 def _close_to_others(file: Path) -> None:

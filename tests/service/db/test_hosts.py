@@ -98,9 +98,13 @@ def test_other_users_cannot_read_the_files(tmp_path, before, after):
     if before:
         file.touch()
         file.chmod(before)
+        Path(f"{file}.lock").touch(0o644)
     with closing(open_database(f"sqlite:///{file}")):
-        modes = [Path(f"{file}{suffix}").stat().st_mode & 0o777 for suffix in ("", "-wal", "-shm")]
-    assert modes == [after] * 3
+        modes = [
+            Path(f"{file}{suffix}").stat().st_mode & 0o777
+            for suffix in ("", "-wal", "-shm", ".lock")
+        ]
+    assert modes == [after] * 4
 
 
 def test_a_url_may_begin_with_postgres(postgres_url):
