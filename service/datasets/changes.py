@@ -6,7 +6,7 @@ import polars as pl
 from sqlalchemy import Connection, select
 
 from service.datasets.snapshots import Snapshot, as_frames, rows_with_ids
-from service.db.tables import applications, trimmed_id
+from service.db.tables import applications, has_padded_id
 from service.domain.errors import Conflict, InvalidInput
 from service.domain.fields import trimmed
 from service.domain.notices import Notice, notice
@@ -28,8 +28,8 @@ def with_ids_as_stored(connection: Connection, before: Snapshot | None, batch: B
     """So that an id replaces the application which an earlier release stored with padding."""
     if before is None:
         return batch
-    stored = applications.c.application_id
-    padded = connection.scalars(select(stored).where(stored != trimmed_id(applications))).all()
+    query = select(applications.c.application_id).where(has_padded_id(applications))
+    padded = connection.scalars(query).all()
     sent = set(batch.frame["application_id"]) if padded else set()
     spellings = {form for key in padded if trimmed(key) in sent for form in (key, trimmed(key))}
     held = {row[0] for row in rows_with_ids(connection, before, spellings)}

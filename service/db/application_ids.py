@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from sqlalchemy import Connection, Table, func, select
 
 from service.db.engine import prefer_indexes
-from service.db.tables import applications, decisions, trimmed_id, versions
+from service.db.tables import applications, decisions, has_padded_id, trimmed_id, versions
 from service.domain.chunks import chunks
 from service.domain.fields import trimmed
 from service.domain.mentions import ERASED_MARK, HELD_MARK, blanked, is_clear_id, phrases
@@ -17,8 +17,7 @@ TABLES_WITH_IDS = (applications, decisions)
 def with_padded(connection: Connection, table: Table, ids: Iterable[str]) -> list[str]:
     """The trimmed ids, and the padded forms of them that an earlier release stored."""
     wanted = list(dict.fromkeys(map(trimmed, ids)))
-    stored = table.c.application_id
-    padded = select(stored).distinct().where(stored != trimmed_id(table))
+    padded = select(table.c.application_id).distinct().where(has_padded_id(table))
     found = [
         spelling
         for part in chunks(wanted)

@@ -26,6 +26,9 @@ KEPT_FOR = timedelta(hours=48)
 DELETED_AT_ONCE = 1000
 DECISION_ID = re.compile(r'"decision_id": ?"([^"\\]+)"')
 BY_KEYS = select(replies).where(replies.c.key_sha256.in_(bindparam("keys", expanding=True)))
+ERASED_AMONG = select(decisions.c.decision_id).where(
+    IS_ERASED_DECISION, decisions.c.decision_id.in_(bindparam("ids", expanding=True))
+)
 
 Reply = TypeVar("Reply", bound=BaseModel)
 
@@ -88,11 +91,10 @@ def earlier_replies(
 def with_erased_decisions(connection: Connection, rows: Sequence[Row]) -> set[str]:
     """The keys of those rows of `replies` that hold an erased decision."""
     named = {row.key_sha256: DECISION_ID.findall(row.reply) for row in rows}
-    query = select(decisions.c.decision_id).where(IS_ERASED_DECISION)
     erased = {
         decision_id
         for part in chunks(set(chain.from_iterable(named.values())))
-        for decision_id in connection.scalars(query.where(decisions.c.decision_id.in_(part)))
+        for decision_id in connection.scalars(ERASED_AMONG, {"ids": part})
     }
     return {key for key, decision_ids in named.items() if not erased.isdisjoint(decision_ids)}
 

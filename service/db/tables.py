@@ -287,9 +287,13 @@ def trimmed_id(table: Table) -> ColumnElement[str]:
     return func.trim(table.c.application_id, literal_column(f"'{PADDING}'"))
 
 
+def has_padded_id(table: Table) -> ColumnElement[bool]:
+    """Earlier releases stored an id from JSON with its padding. An index holds only these rows."""
+    return table.c.application_id != trimmed_id(table)
+
+
 def _index_padded_ids(table: Table) -> None:
-    """Earlier releases stored an id from JSON with its padding."""
-    is_padded = table.c.application_id != trimmed_id(table)
+    is_padded = has_padded_id(table)
     name = f"ix_{table.name}_padded_id"
     Index(name, trimmed_id(table), sqlite_where=is_padded, postgresql_where=is_padded)
 

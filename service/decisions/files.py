@@ -38,7 +38,7 @@ class FileDecider:
         self.database, self.registry, self.dry_run = database, Registry(database), dry_run
         with database.read() as connection:
             self.serving = find_serving(connection, model, version, dry_run, governed)
-        numbers = filter(None, (self.serving.challenger, self.serving.version))
+        numbers = reversed(self.serving.versions)
         # The live version is last, so that its rules prevail in reading the file.
         self.artefacts = [self.registry.load(model, each) for each in numbers]
 

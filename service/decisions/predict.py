@@ -116,9 +116,7 @@ def _by_serving(database: Database, calls: list[_Call]) -> dict[Serving, list[_C
 
 def _decide(registry: Registry, serving: Serving, calls: list[_Call]) -> None:
     """Each version decides all its applications together, whichever request they came in."""
-    artefacts = {
-        n: registry.load(serving.model, n) for n in (serving.version, serving.challenger) if n
-    }
+    artefacts = {number: registry.load(serving.model, number) for number in serving.versions}
     known = set[str]().union(*(each.known_names for each in artefacts.values()))
     sent = [each for call in calls for each in call.request.applications]
     ids = [e.get("application_id", new) for e, new in zip(sent, new_ids(len(sent)), strict=True)]

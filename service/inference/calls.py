@@ -41,10 +41,14 @@ class Answer(NamedTuple):
     stored: list[Action]
 
 
-def checked_inputs(
-    call: Call, registry: Registry, database: Database, data: bytes
-) -> tuple[Inputs, list[Artefact]]:
-    """With the artefacts that will decide them. No tensor's values are read yet."""
+class Checked(NamedTuple):
+    """Inputs with the artefacts that will decide them. No tensor's values are read yet."""
+
+    inputs: Inputs
+    artefacts: list[Artefact]
+
+
+def check_call(call: Call, registry: Registry, database: Database, data: bytes) -> Checked:
     inputs = read_inputs(data, call.json_bytes)
     if _is_repeat(call, database):  # it gets its first reply, whichever version is live by now
         artefacts = []
@@ -57,13 +61,19 @@ def checked_inputs(
         needed_by_all = set.intersection(*({*artefact.always_needed} for artefact in artefacts))
         check_names(inputs, known_to_any, needed_by_all)
     check_size(inputs, len(data))
-    return inputs, artefacts
+    return Checked(inputs, artefacts)
 
 
-def answer_call(call: Call, registry: Registry | None, database: Database, data: bytes) -> Answer:
-    """A child process has no `registry`."""
-    registry = registry or Registry(database)
-    inputs, artefacts = checked_inputs(call, registry, database, data)
+def answer_in_child(call: Call, database: Database, data: bytes) -> Answer:
+    registry = Registry(database)
+    checked = check_call(call, registry, database, data)
+    return answer_checked(call, checked, registry, database, data)
+
+
+def answer_checked(
+    call: Call, checked: Checked, registry: Registry, database: Database, _: bytes
+) -> Answer:
+    inputs, artefacts = checked
     columns = inputs.columns()
     check_values(columns, artefacts)
     body = to_predict(call.model, call.version, inputs.request.dry_run, columns)

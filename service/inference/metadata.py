@@ -28,8 +28,7 @@ def deciding_artefacts(
     """The named version's, or else the live one's and its challenger's. Raises as /predict does."""
     with database.read() as connection:
         serving = find_serving(connection, name, version, dry_run, governed)
-    numbers = (serving.version, serving.challenger)
-    return [registry.load(name, number) for number in numbers if number]
+    return [registry.load(name, number) for number in serving.versions]
 
 
 def model_metadata(

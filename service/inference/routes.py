@@ -16,7 +16,7 @@ from service.http.dependencies import Db, NameInPath, VersionInPath, idempotency
 from service.http.openapi import raw_body_docs
 from service.http.problems import INFERENCE_PREFIX
 from service.inference import metadata
-from service.inference.calls import Call, answer_call, checked_inputs
+from service.inference.calls import Answer, Call, answer_checked, answer_in_child, check_call
 from service.inference.translation import InferenceRequest, from_predict, read_inputs, to_predict
 from service.operations.metrics import count_decisions
 
@@ -134,19 +134,17 @@ async def _answer(request: Request, call: Call, body: Body) -> tuple[bytes, byte
         if inputs.bytes_as_rows <= SMALL_BYTES:
             rows = to_predict(call.model, call.version, inputs.request.dry_run, inputs.columns())
             return from_predict(inputs.request, await answer(request, call.parse, Body([rows])))
-    if await _fits_a_thread(request, call, body):
-        work = partial(answer_call, call, request.app.state.registry)
-        answered = await in_thread(request, work, body, "batches")
-    else:
-        answered = await in_child(request, partial(answer_call, call, None), body, "decisions")
+    answered = await _answer_alone(request, call, body)
     count_decisions(answered.stored)
     return answered.head, answered.binary
 
 
-async def _fits_a_thread(request: Request, call: Call, body: Body) -> bool:
-    """It checks a small body on the way, so that no child is started only to refuse it."""
-    if size_of(body) > LARGE_JSON_BYTES:
-        return False
-    check = partial(checked_inputs, call, request.app.state.registry)
-    inputs, _ = await in_thread(request, check, body, "batches")
-    return inputs.bytes_as_rows <= LARGE_JSON_BYTES
+async def _answer_alone(request: Request, call: Call, body: Body) -> Answer:
+    """A small body is checked first, so that no child is started only to refuse it."""
+    if size_of(body) <= LARGE_JSON_BYTES:
+        registry = request.app.state.registry
+        checked = await in_thread(request, partial(check_call, call, registry), body, "batches")
+        if checked.inputs.bytes_as_rows <= LARGE_JSON_BYTES:
+            work = partial(answer_checked, call, checked, registry)
+            return await in_thread(request, work, body, "batches")
+    return await in_child(request, partial(answer_in_child, call), body, "decisions")

@@ -40,17 +40,21 @@ def as_seen_by(job: Job, caller: Caller | None) -> Job:
 
 def without_small_sums(stored: Figures) -> Figures:
     """A copy, in which each sum of money over fewer than five applications is null."""
-    result = deepcopy(stored)
-    if "notices" not in result:  # an earlier release ended ranges at applicants' own values
-        for group in result["groups"]:
-            group["group"] = rounded_range(group["group"])
+    whole = stored if "notices" in stored else _with_rounded_ranges(stored)
+    result = deepcopy(whole)
     for figures in (result, *result["groups"]):
         _withhold_small_sums(figures)
     for feature in {group["feature"] for group in result["groups"]}:
         _withhold_remainders([group for group in result["groups"] if group["feature"] == feature])
-    if _sums_of(result) == _sums_of(stored):
+    if result == whole:
         return result
     return _with_notices(result, [notice("sums_withheld"), *_notices_of(result)])
+
+
+def _with_rounded_ranges(result: Figures) -> Figures:
+    """An earlier release ended its groups' ranges at applicants' own values."""
+    groups = [group | {"group": rounded_range(group["group"])} for group in result["groups"]]
+    return result | {"groups": groups}
 
 
 def _is_few(rows: int) -> bool:
@@ -123,10 +127,6 @@ def _withhold_remainders(groups: list[Figures]) -> None:
 def _few_in_all(rows_by_group: Iterable[int]) -> bool:
     """Whether the groups with few rows have few even together."""
     return _is_few(sum(filter(_is_few, rows_by_group)))
-
-
-def _sums_of(result: Figures) -> list[Figures]:
-    return [figures | {"group": None, "groups": None} for figures in (result, *result["groups"])]
 
 
 def _notices_of(result: Figures) -> list[Notice]:

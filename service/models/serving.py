@@ -19,6 +19,11 @@ class Serving(NamedTuple):
     challenger: int | None = None
     share: float = 0.0
 
+    @property
+    def versions(self) -> list[int]:
+        """All that may decide, with the challenger last."""
+        return [self.version] if self.challenger is None else [self.version, self.challenger]
+
     def version_for(self, application_id: str) -> int:
         """An id always gets the same version, and stays with a challenger whose share grows."""
         if self.challenger is None:

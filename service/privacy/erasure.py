@@ -138,6 +138,10 @@ def _dry_run(database: Database, request: ErasureRequest) -> Iterator[Changes]:
         with database.read() as connection:
             mentions = find_mentions(connection, request.application_ids)
         yield _of_mentions(mentions)
+    yield from _planned_batches(database, request)
+
+
+def _planned_batches(database: Database, request: ErasureRequest) -> Iterator[Changes]:
     for ids in chunks(dict.fromkeys(_ids(database, request))):
         with database.read() as connection:
             yield _changes(connection, ids, request)
@@ -147,7 +151,7 @@ def _check_retention(database: Database, request: ErasureRequest, months: int) -
     if request.before:
         check_old_enough(request.before, months, "That date takes in records")
         return
-    for changes in _dry_run(database, request):
+    for changes in _planned_batches(database, request):
         if changes.dates:
             check_old_enough(max(changes.dates), months, "There are records")
 

@@ -110,6 +110,8 @@ def check_names_nobody(connection: Connection, options: TrainingOptions) -> None
         candidates = {
             phrase for text in set(texts) for phrase in phrases(text) if is_unmistakable_id(phrase)
         }
+        if not candidates:
+            continue
         named = held_ids_among(connection, candidates) | erased_ids_among(connection, candidates)
         if named:
             raise invalid(

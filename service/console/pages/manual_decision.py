@@ -50,8 +50,7 @@ def try_application(
     try:
         with page.database.read() as connection:
             serving = find_serving(connection, model, version, dry_run=True)
-        numbers = filter(None, (serving.version, serving.challenger))
-        artefacts = [page.registry.load(model, number) for number in numbers]
+        artefacts = [page.registry.load(model, number) for number in serving.versions]
         fields = fields_of(artefacts, may_read)
         shown |= {"serving": serving, "named": version, "fields": fields}
         shown |= {"labels": FORMULAS | artefacts[0].labels}
