@@ -18,19 +18,19 @@ import numpy as np
 import typer
 
 from service.cli.train import train_and_wait
-from service.datasets.upload import UploadRequest, process_upload
-from service.db.engine import Database
-from service.db.migrate import open_database
+from service.core.application import Application
+from service.data.reading.options import UploadOptions
+from service.data.synthetic import loan_book
+from service.data.upload import UploadRequest, process_upload
 from service.decisions.predict import predict
 from service.decisions.requests import PredictRequest
-from service.domain.application import Application
-from service.ingest.options import UploadOptions
 from service.models.registry import Registry
-from service.monitoring.figures import current_figures
-from service.monitoring.outcomes import report_outcomes
-from service.monitoring.schemas import OutcomesRequest
-from service.operations.backups import back_up
-from service.samples.synthetic import loan_book
+from service.platform.db.backups import back_up
+from service.platform.db.engine import Database
+from service.platform.migrate import open_database
+from service.portfolio.monitoring.figures import current_figures
+from service.portfolio.monitoring.schemas import OutcomesRequest
+from service.portfolio.outcomes import report_outcomes
 from service.training.schemas import TrainingRequest
 
 DECISIONS = 1000

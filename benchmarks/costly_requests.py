@@ -19,7 +19,7 @@ from openpyxl.styles import Font
 
 from benchmarks.imports import beside_decisions, live_model
 from benchmarks.server import serving
-from service.samples.api_examples import APPLICANT
+from service.data.api_examples import APPLICANT
 
 UPLOAD = "/datasets/costly-{number}/applications"
 SHEET = "xl/worksheets/sheet1.xml"

@@ -26,8 +26,8 @@ import typer
 from sqlalchemy import create_engine
 
 from benchmarks.server import environment, post, serving
-from service.samples.api_examples import APPLICANT
-from service.samples.synthetic import loan_book
+from service.data.api_examples import APPLICANT
+from service.data.synthetic import loan_book
 
 COLUMNS = 20
 PAUSE_SECONDS = 0.05

@@ -22,9 +22,9 @@ from numpy.typing import NDArray
 from benchmarks.loans import applications_of, fold_masks, loan_files, read_loans
 from benchmarks.server import decide, serving, train, upload
 from cssvm.limits import Cases, Limits, fit_rule
-from service.domain.training_data import TrainingData
-from service.evaluation.actions import Actions
-from service.evaluation.metrics import decision_figures
+from service.core.training_data import TrainingData
+from service.training.evaluation.actions import Actions
+from service.training.evaluation.metrics import decision_figures
 
 SHARES = ("bad_approved", "approval_rate", "bad_rate_among_approved", "share_of_losses_approved")
 RIVALS = ("cut-off at the limit", "cut-off at the service's rate")

@@ -7,11 +7,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from service.domain.training_data import TrainingData
-from service.ingest.batches import read_file
-from service.ingest.frames import as_record, to_stored
-from service.ingest.options import UploadOptions
-from service.ingest.summary import Summary
+from service.core.training_data import TrainingData
+from service.data.reading.batches import read_file
+from service.data.reading.frames import as_record, to_stored
+from service.data.reading.options import UploadOptions
+from service.data.reading.summary import Summary
 from service.training.data import read_training_data
 from service.training.protection import looks_protected
 from service.training.schemas import TrainingOptions

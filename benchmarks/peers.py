@@ -12,7 +12,7 @@ from sklearn.model_selection import StratifiedKFold
 
 from cssvm import TunedCostSVC
 from cssvm.scoring import Encoder
-from service.domain.training_data import TrainingData
+from service.core.training_data import TrainingData
 
 FOLDS = StratifiedKFold(3, shuffle=True, random_state=0)
 

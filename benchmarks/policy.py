@@ -15,7 +15,7 @@ import typer
 
 from benchmarks.server import BATCH, post, serving, train
 from benchmarks.timing import row
-from service.samples.synthetic import loan_book
+from service.data.synthetic import loan_book
 
 TRAINING_ROWS, TESTED_ROWS = 25_000, 100_000
 POLICY = {

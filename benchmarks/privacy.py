@@ -26,8 +26,8 @@ from benchmarks.imports import beside_decisions, repeated
 from benchmarks.server import CSSVM, environment, serving, train, upload
 from benchmarks.serving import growth, ours
 from service.cli.fairness import show_fairness
-from service.domain.chunks import chunks
-from service.samples.synthetic import loan_book
+from service.core.iteration import chunks
+from service.data.synthetic import loan_book
 
 IMPORTED_ROWS = 300_000
 DAILY_ROWS = 6000

@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 
 from benchmarks.loans import read_loans
 from cssvm.scoring import Encoder
-from service.domain.application import Application
-from service.domain.training_data import TrainingData
-from service.domain.values import FeatureType
-from service.ingest.batches import read_applications
-from service.ingest.options import UploadOptions
-from service.ingest.summary import Summary
-from service.samples.synthetic import loan_book
+from service.core.application import Application
+from service.core.training_data import TrainingData
+from service.core.values import FeatureType
+from service.data.reading.batches import read_applications
+from service.data.reading.options import UploadOptions
+from service.data.reading.summary import Summary
+from service.data.synthetic import loan_book
 from service.training.data import read_training_data
 from service.training.schemas import TrainingOptions
 

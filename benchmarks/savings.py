@@ -24,10 +24,10 @@ from benchmarks import peers
 from benchmarks.loans import applications_of, as_peers_see, fold_masks, loan_files, read_loans
 from benchmarks.server import decide, serving, train, upload
 from cssvm import bayes_decision, savings_score
-from service.domain.training_data import TrainingData
-from service.evaluation.actions import Actions
-from service.evaluation.comparison import paired_leads
-from service.evaluation.reliability import reliability
+from service.core.training_data import TrainingData
+from service.training.evaluation.actions import Actions
+from service.training.evaluation.comparison import paired_leads
+from service.training.evaluation.reliability import reliability
 
 # Two of the three folds are then about 2,000 rows.
 NOISY_ROWS, NOISY_FEATURES = 3000, 1000

@@ -1,4 +1,4 @@
-"""Runs inside the transaction, and under the lock, that `service.db.migrate` holds."""
+"""Runs inside the transaction, and under the lock, that `service.platform.migrate` holds."""
 
 from alembic import context
 

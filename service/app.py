@@ -13,44 +13,45 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from threadpoolctl import threadpool_limits
 
 from cssvm import __version__
-from service.access.keys import has_keys
-from service.audit import routes as audit
-from service.backtests import routes as backtests
-from service.backtests.schemas import BacktestRequest, BacktestResult
 from service.console import routes as console
 from service.console.page_route import ErrorPagesMiddleware
-from service.datasets import routes as datasets
-from service.db.migrate import open_database
+from service.core.application import Applications
+from service.data import routes as datasets
+from service.data.reading.formats.detection import SLOW_TO_LOAD
 from service.decisions import routes as decisions
+from service.decisions.inference import routes as inference
+from service.decisions.inference.translation import InferenceRequest
 from service.decisions.predict import answer_batch
 from service.decisions.schemas import PredictionRequest
 from service.decisions.store import look_up
-from service.domain.application import Applications
-from service.http.auth import Callers
-from service.http.batcher import Batcher
-from service.http.openapi import add_schemas
-from service.http.problems import ERROR_RESPONSES, handle_errors
-from service.http.request_guard import RequestGuardMiddleware
-from service.inference import routes as inference
-from service.inference.translation import InferenceRequest
-from service.ingest.formats.detection import SLOW_TO_LOAD
-from service.jobs import routes as jobs
+from service.identity.key_lookup import KeyLookup
+from service.identity.keys import has_keys
+from service.identity.request_guard import RequestGuardMiddleware
 from service.models import routes as models
+from service.models.exports import routes as scorecards
 from service.models.registry import Registry
-from service.monitoring import routes as monitoring
-from service.monitoring.figures import background_figures
-from service.monitoring.schemas import OutcomesRequest
-from service.operations import routes as operations
-from service.operations.maintenance import background_maintenance
-from service.operations.middleware import RequestLogMiddleware
+from service.platform import routes as operations
+from service.platform.audit import routes as audit
+from service.platform.http.batcher import Batcher
+from service.platform.http.openapi import add_schemas
+from service.platform.http.problems import ERROR_RESPONSES, handle_errors
+from service.platform.http.request_log import RequestLogMiddleware
+from service.platform.jobs import routes as jobs
+from service.platform.maintenance import background_maintenance
+from service.platform.migrate import open_database
+from service.platform.processes.children import preload
+from service.platform.processes.logs import log_to_stderr
+from service.portfolio.backtests import routes as backtests
+from service.portfolio.backtests.schemas import BacktestRequest, BacktestResult
+from service.portfolio.backtests.withholding import as_seen_by
+from service.portfolio.monitoring import routes as monitoring
+from service.portfolio.monitoring.figures import background_figures
+from service.portfolio.monitoring.schemas import OutcomesRequest
 from service.privacy import routes as privacy
-from service.processes.children import preload
-from service.processes.logs import log_to_stderr
-from service.revisions import routes as revisions
-from service.revisions.schemas import RevisionRequest
-from service.scorecards import routes as scorecards
 from service.settings import Settings
 from service.training import routes as training
+from service.training.revisions import routes as revisions
+from service.training.revisions.schemas import RevisionRequest
 from service.training.schemas import TrainingRequest
 
 DESCRIPTION = """Credit decisions from support vector machines that weigh every applicant by money.
@@ -83,13 +84,22 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         redoc_url=None,
     )
     handle_errors(app)
-    features = (
-        decisions,  # first, since FastAPI tries the routes in turn
-        *(datasets, training, jobs, models, scorecards, revisions, backtests),
-        *(monitoring, privacy, audit, console),
+    routers = (
+        decisions.router,  # first, since FastAPI tries the routes in turn
+        datasets.router,
+        training.router,
+        jobs.create_router(as_seen_by),
+        models.router,
+        scorecards.router,
+        revisions.router,
+        backtests.router,
+        monitoring.router,
+        privacy.router,
+        audit.router,
+        console.router,
     )
-    for feature in features:
-        app.include_router(feature.router, responses=ERROR_RESPONSES)
+    for router in routers:
+        app.include_router(router, responses=ERROR_RESPONSES)
     app.include_router(inference.router)
     app.include_router(operations.router)
     console.add_to(app)
@@ -119,10 +129,10 @@ async def _lifespan(settings: Settings, app: FastAPI) -> AsyncIterator[None]:
             closing(open_database(settings.database_url))
         )
         state.registry, state.has_keys = Registry(database), has_keys(database)
-        state.stopping, state.callers = _stopping(), Callers(database)
+        state.stopping, state.key_lookup = _stopping(), KeyLookup(database)
         state.predictions = Batcher(partial(answer_batch, database, state.registry))
         state.lookups = Batcher(partial(look_up, database))
-        for batcher in (state.callers, state.predictions, state.lookups):
+        for batcher in (state.key_lookup, state.predictions, state.lookups):
             stack.callback(batcher.close)
         stack.enter_context(background_maintenance(database, settings))
         stack.enter_context(state.registry.evicting_retired())

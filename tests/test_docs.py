@@ -5,7 +5,7 @@ import re
 from cssvm import Limits
 from service.app import create_app
 from service.cli import COMMANDS
-from service.ingest.options import UploadOptions
+from service.data.reading.options import UploadOptions
 from service.settings import Settings
 from service.training.schemas import TrainingOptions
 from tests.project import ROOT, page, run_examples

@@ -11,7 +11,7 @@ from benchmarks.letter_e.truth import LIMIT, Population
 from benchmarks.letter_e.tunings import FIRST_SEED, TUNINGS, mean_and_error, scores_at
 from benchmarks.loans import read_loans
 from cssvm.scoring import Encoder
-from service.domain.training_data import TrainingData
+from service.core.training_data import TrainingData
 
 SAMPLES, TRAINING_ROWS, JUDGING_ROWS = 20, 600, 10_000
 # Gives rows and which are positive, in random order. The first are trained on and the rest judge.

@@ -18,7 +18,7 @@ from benchmarks.paper.bootstrap import difference, savings_draws
 from benchmarks.paper.ways import WAYS, Way
 from cssvm import LowRankSVC, mean_cost, savings_score
 from cssvm.scoring import Encoder
-from service.domain.training_data import TrainingData
+from service.core.training_data import TrainingData
 
 C_VALUES = (0.1, 1, 10)
 # In units of 1 / total variance.

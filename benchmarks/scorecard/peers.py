@@ -12,7 +12,7 @@ from sklearn.model_selection import GridSearchCV
 
 from benchmarks.peers import FOLDS, boosted
 from cssvm.scoring import Encoder, Number
-from service.domain.training_data import TrainingData
+from service.core.training_data import TrainingData
 
 
 def optbinning(train: TrainingData, test: TrainingData) -> NDArray:

@@ -21,9 +21,9 @@ from benchmarks.loans import applications_of, fold_masks, loan_files, read_loans
 from benchmarks.scorecard.savings import options_for
 from benchmarks.server import decide, post, serving, train, upload
 from cssvm.scoring import Number, boolean_levels
-from service.db.engine import Database
-from service.domain.training_data import TrainingData
+from service.core.training_data import TrainingData
 from service.models.registry import Registry
+from service.platform.db.engine import Database
 
 APPLICANTS = 1000
 # A step smaller than this is the rounding of floats.

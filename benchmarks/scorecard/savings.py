@@ -18,7 +18,7 @@ from sklearn.metrics import log_loss
 from benchmarks.loans import applications_of, as_peers_see, fold_masks, loan_files, read_loans
 from benchmarks.server import decide, serving, train, upload
 from cssvm import bayes_decision, savings_score
-from service.domain.training_data import TrainingData
+from service.core.training_data import TrainingData
 
 CODES = {"heloc": {"-7": "Condition not met", "-8": "No usable trades", "-9": "No bureau record"}}
 

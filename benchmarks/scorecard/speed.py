@@ -13,7 +13,7 @@ import typer
 
 from benchmarks.loans import read_loans
 from cssvm import ScorecardSVC, TunedCostSVC
-from service.domain.training_data import TrainingData
+from service.core.training_data import TrainingData
 
 
 def seconds(model: Any, data: TrainingData) -> float:

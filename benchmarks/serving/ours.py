@@ -14,7 +14,7 @@ from sqlalchemy import create_engine
 
 from benchmarks.server import CSSVM, environment, post, serving, train
 from benchmarks.serving.load import Request, Result, load
-from service.samples.synthetic import loan_book
+from service.data.synthetic import loan_book
 
 FEATURES = 20
 ROWS = 10_700

@@ -17,7 +17,7 @@ import typer
 
 from benchmarks.server import post, train
 from benchmarks.serving import ours
-from service.samples.synthetic import flattened
+from service.data.synthetic import flattened
 
 IDLE, UPLOADS, ROWS = 2000, 60, 20_000
 VERSIONS = itertools.cycle((2, 1))

@@ -21,11 +21,11 @@ from benchmarks.server import decide, post, train
 from benchmarks.serving import ours, peer
 from benchmarks.serving.load import Request, Result, load, median, summary
 from cssvm.scoring import Encoder
-from service.domain.application import Applications
-from service.domain.training_data import TrainingData
-from service.ingest.batches import read_applications
-from service.ingest.options import UploadOptions
-from service.ingest.summary import Summary
+from service.core.application import Applications
+from service.core.training_data import TrainingData
+from service.data.reading.batches import read_applications
+from service.data.reading.options import UploadOptions
+from service.data.reading.summary import Summary
 from service.training.data import read_training_data
 from service.training.schemas import TrainingOptions
 

@@ -12,8 +12,8 @@ from sqlalchemy.exc import DatabaseError
 from typer.core import TyperGroup
 
 from service.cli.wording import WORDING
-from service.db.engine import OUTAGE_ERRORS
-from service.domain.errors import ServiceError, invalid, validation_faults
+from service.core.errors import ServiceError, invalid, validation_faults
+from service.platform.db.engine import OUTAGE_ERRORS
 
 GROUPS = ("export", "datasets", "models", "referrals", "keys", "audit")
 # In the order of the help. A module is loaded only for its own commands, so that a small

@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from service.audit import verification
 from service.cli.common import connect_existing
-from service.domain.errors import NotFound
+from service.core.errors import NotFound
+from service.platform.audit import verification
 
 app = typer.Typer(help="Check the audit log.", no_args_is_help=True)
 

@@ -6,15 +6,15 @@ from typing import Annotated
 
 import typer
 
-from service.access.keys import Scope
-from service.backtests.job import check_may_read, swaps_csv
-from service.backtests.schemas import BacktestRequest, BacktestResult, Change
-from service.backtests.submission import submit
 from service.cli.common import NameArgument, VersionArgument, caller, connect, figure, show_table
 from service.cli.jobs import wait_for
 from service.cli.wording import WORDING
-from service.domain.formatting import format_money
-from service.jobs.withholding import as_seen_by
+from service.core.callers import Scope
+from service.core.formatting import format_money
+from service.portfolio.backtests.job import check_may_read, swaps_csv
+from service.portfolio.backtests.schemas import BacktestRequest, BacktestResult, Change
+from service.portfolio.backtests.submission import submit
+from service.portfolio.backtests.withholding import as_seen_by
 
 
 def backtest(

@@ -4,7 +4,6 @@ from typing import Annotated
 
 import typer
 
-from service.access.keys import Scope
 from service.cli.common import (
     Accept,
     AcceptWarnings,
@@ -15,14 +14,15 @@ from service.cli.common import (
     show_table,
     warn,
 )
-from service.db.engine import Database
-from service.domain.formatting import format_money
+from service.core.callers import Scope
+from service.core.formatting import format_money
 from service.models.approval import Approver, end_challenger
 from service.models.challenges import current_challenge
 from service.models.schemas import ChallengeRequest
 from service.models.versions import find_model
-from service.monitoring.challenger import compare_challenger
-from service.monitoring.schemas import Comparison, Measured, Measures
+from service.platform.db.engine import Database
+from service.portfolio.monitoring.challenger import compare_challenger
+from service.portfolio.monitoring.schemas import Comparison, Measured, Measures
 from service.settings import Settings
 
 LABELS = {"expected_profit": "expected profit per application", "profit": "profit per loan"}

@@ -9,14 +9,15 @@ from typing import Annotated, TextIO
 import typer
 from sqlalchemy import inspect
 
-from service.access.keys import COMMAND_LINE, Caller, Scope, has_keys, identify
 from service.cli.wording import WORDING
-from service.db.engine import Database
-from service.db.migrate import open_database
-from service.db.tables import api_keys
-from service.domain.errors import Forbidden, InvalidInput, Unauthenticated
-from service.domain.fields import MAX_INTEGER, checked_name
-from service.domain.notices import Notice
+from service.core.callers import COMMAND_LINE, Caller, Scope
+from service.core.errors import Forbidden, InvalidInput, Unauthenticated
+from service.core.fields import MAX_INTEGER, checked_name
+from service.core.notices import Notice
+from service.identity.keys import has_keys, identify
+from service.platform.db.engine import Database
+from service.platform.db.tables import api_keys
+from service.platform.migrate import open_database
 from service.settings import Settings
 
 

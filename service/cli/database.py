@@ -4,11 +4,11 @@ from pathlib import Path
 
 import typer
 
-from service.db import migrate as migrations
-from service.db.engine import Database
-from service.domain.errors import InvalidInput
-from service.operations import vacuum as vacuuming
-from service.operations.backups import back_up
+from service.core.errors import InvalidInput
+from service.platform import migrate as migrations
+from service.platform.db import vacuum as vacuuming
+from service.platform.db.backups import back_up
+from service.platform.db.engine import Database
 from service.settings import Settings
 
 

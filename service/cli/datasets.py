@@ -4,13 +4,13 @@ from functools import partial
 
 import typer
 
-from service.access.keys import Scope
 from service.cli.common import NameArgument, OverrideRetention, caller, connect
-from service.datasets import catalog, removal
-from service.datasets.imports import delete_discarded_imports
-from service.datasets.snapshots import find_snapshot, get_snapshot
-from service.db.engine import Database
-from service.db.paging import every
+from service.core.callers import Scope
+from service.data import catalog, removal
+from service.data.imports import delete_discarded_imports
+from service.data.snapshots import find_snapshot, get_snapshot
+from service.platform.db.engine import Database
+from service.platform.db.paging import every
 from service.settings import Settings
 
 app = typer.Typer(help="List and delete data sets, and withdraw an import.", no_args_is_help=True)

@@ -6,23 +6,24 @@ import socket
 
 import typer
 
-from service.access.keys import COMMAND_LINE, has_keys
 from service.cli.common import connect
 from service.cli.figures import show_version
 from service.cli.serve import Port, serve
 from service.cli.train import train_and_wait
-from service.datasets.upload import UploadRequest, process_upload
-from service.db.engine import Database
+from service.core.application import Application
+from service.core.callers import COMMAND_LINE
+from service.core.errors import Conflict, NotFound
+from service.data.api_examples import APPLICATION, DEMO
+from service.data.reading.options import UploadOptions
+from service.data.synthetic import loan_book
+from service.data.upload import UploadRequest, process_upload
 from service.decisions.predict import predict
 from service.decisions.requests import PredictRequest
-from service.domain.application import Application
-from service.domain.errors import Conflict, NotFound
-from service.ingest.options import UploadOptions
+from service.identity.keys import has_keys
 from service.models.registry import Registry
 from service.models.schemas import Version
 from service.models.versions import find_model, get_version
-from service.samples.api_examples import APPLICATION, DEMO
-from service.samples.synthetic import loan_book
+from service.platform.db.engine import Database
 from service.settings import Settings
 from service.training.schemas import TrainingRequest
 

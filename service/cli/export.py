@@ -5,13 +5,13 @@ from typing import Annotated
 
 import typer
 
-from service.access.keys import READ_DATA, READ_DECISIONS
 from service.cli.common import DatasetName, caller, connect, utf8_output
 from service.cli.privacy import subject
-from service.datasets.export import applications_csv
+from service.core.callers import READ_DATA, READ_DECISIONS
+from service.core.csv_writer import EXCEL
+from service.data.export import applications_csv
 from service.decisions.export import decisions_csv, decisions_xlsx
 from service.decisions.schemas import DecisionQuery
-from service.domain.csv_writer import EXCEL
 
 app = typer.Typer(
     help="Write applications, decisions, or all that is held on one id.", no_args_is_help=True

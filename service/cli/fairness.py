@@ -6,7 +6,7 @@ from typing import Any
 import typer
 
 from service.cli.common import figure, show_table
-from service.domain.formatting import format_money
+from service.core.formatting import format_money
 
 
 def show_fairness(tested: Mapping[str, Any]) -> None:

@@ -6,11 +6,11 @@ import typer
 
 from service.cli.common import figure, warn
 from service.cli.fairness import show_fairness
-from service.db.engine import Database
-from service.domain.formatting import format_money
+from service.core.formatting import format_money
 from service.models.blockers import codes_of, unaccepted_blockers
 from service.models.schemas import Version
 from service.models.versions import find_model
+from service.platform.db.engine import Database
 
 FIGURES = (
     "savings",

@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
-from service.domain.number_formats import DecimalMark
-from service.ingest.options import DateOrder, Separator, UploadOptions
+from service.core.number_formats import DecimalMark
+from service.data.reading.options import DateOrder, Separator, UploadOptions
 
 
 def column_option(text: str, panel: str = "Columns") -> Any:

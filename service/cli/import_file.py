@@ -5,7 +5,6 @@ from typing import Annotated
 
 import typer
 
-from service.access.keys import COMMAND_LINE
 from service.cli.common import DatasetName, connect, warn
 from service.cli.file_options import (
     Between,
@@ -26,8 +25,9 @@ from service.cli.file_options import (
 )
 from service.cli.previews import show_preview
 from service.cli.progress import shown_progress
-from service.datasets.schemas import Preview
-from service.datasets.upload import UploadRequest, process_upload
+from service.core.callers import COMMAND_LINE
+from service.data.schemas import Preview
+from service.data.upload import UploadRequest, process_upload
 
 
 def import_file(

@@ -10,14 +10,14 @@ from rich.progress import Progress
 
 from service.cli.common import connect, warn
 from service.cli.worker import background_worker
-from service.db.engine import Database
-from service.db.paging import every
-from service.domain.errors import ServiceError
-from service.jobs import queue
-from service.jobs.schemas import Job
-from service.jobs.worker import POLL_SECONDS
+from service.core.errors import ServiceError
 from service.models.schemas import Version
 from service.models.versions import get_version
+from service.platform.db.engine import Database
+from service.platform.db.paging import every
+from service.platform.jobs import queue
+from service.platform.jobs.schemas import Job
+from service.platform.jobs.worker import POLL_SECONDS
 
 
 def wait_for(database: Database, job: Job) -> Job:

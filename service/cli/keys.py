@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
-from service.access import keys
 from service.cli.common import NameArgument, address_of, connect, connect_existing, is_new
-from service.db.engine import Database
+from service.core.callers import Scope
+from service.identity import keys
+from service.platform.db.engine import Database
 from service.settings import Settings
 
 NEW_DATABASE = (
@@ -20,7 +21,7 @@ app = typer.Typer(help="Make, list and revoke API keys.", no_args_is_help=True)
 
 @app.command()
 def create(
-    name: NameArgument, scope: Annotated[list[keys.Scope], typer.Option(help="Repeat for several.")]
+    name: NameArgument, scope: Annotated[list[Scope], typer.Option(help="Repeat for several.")]
 ) -> None:
     """Print a new key. Only its hash is stored, and from now on the service needs a key."""
     whereabouts = _whereabouts(name)
@@ -58,7 +59,7 @@ def bootstrap() -> None:
         if keys.any_key_exists(connection):
             return
         key = keys.create_key(
-            connection, "bootstrap", list(keys.Scope), chosen.get_secret_value() if chosen else None
+            connection, "bootstrap", list(Scope), chosen.get_secret_value() if chosen else None
         )
     typer.echo(whereabouts, err=True)
     if not chosen:

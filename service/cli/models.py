@@ -6,7 +6,6 @@ from typing import Annotated
 
 import typer
 
-from service.access.keys import Scope
 from service.cli.backtest import backtest
 from service.cli.challenger import challenger
 from service.cli.common import (
@@ -26,13 +25,14 @@ from service.cli.points import show_points
 from service.cli.privacy import retire
 from service.cli.revise import revise
 from service.console.report import validation_report
-from service.db.paging import every
+from service.core.callers import Scope
 from service.models import versions
 from service.models.approval import Approver
 from service.models.blockers import blocked_versions
+from service.models.exports.export import ExportFormat, export_scorecard
 from service.models.registry import Registry
 from service.models.schemas import ActivationRequest
-from service.scorecards.export import ExportFormat, export_scorecard
+from service.platform.db.paging import every
 from service.settings import Settings
 
 app = typer.Typer(

@@ -2,13 +2,13 @@
 
 import typer
 
-from service.access.keys import Scope
 from service.cli.common import NameArgument, caller, connect
 from service.cli.fairness import show_fairness
+from service.core.callers import Scope
 from service.models.registry import Registry
-from service.monitoring import outcomes
-from service.monitoring.figures import current_figures
-from service.monitoring.schemas import Withdrawal
+from service.portfolio import outcomes
+from service.portfolio.monitoring.figures import current_figures
+from service.portfolio.monitoring.schemas import Withdrawal
 
 
 def alerts(name: NameArgument) -> None:

@@ -5,10 +5,10 @@ from typing import Annotated, Any
 import typer
 
 from service.cli.common import warn
-from service.domain import policy
-from service.domain.json_parsing import json_object
-from service.domain.notices import notice
-from service.domain.policy import LIMIT_NAMES, rules_from
+from service.core import policy
+from service.core.json_parsing import json_object
+from service.core.notices import notice
+from service.core.policy import LIMIT_NAMES, rules_from
 
 
 def _policy(text: str) -> Any:

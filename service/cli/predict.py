@@ -6,8 +6,6 @@ from typing import Annotated
 
 import typer
 
-from service.access.keys import DRY_RUN, Scope
-from service.audit.sealing import seal
 from service.cli.common import ModelName, caller, connect, utf8_output, warn
 from service.cli.file_options import (
     Between,
@@ -26,12 +24,14 @@ from service.cli.file_options import (
     upload_options,
 )
 from service.cli.progress import shown_progress
-from service.db.engine import OUTAGE_ERRORS
+from service.core.callers import DRY_RUN, Scope
+from service.core.fields import MAX_INTEGER
+from service.core.iteration import no_progress
+from service.core.notices import notice
 from service.decisions.export import predictions_csv
 from service.decisions.files import FileDecider
-from service.domain.fields import MAX_INTEGER
-from service.domain.notices import notice
-from service.domain.progress import no_progress
+from service.platform.audit.sealing import seal
+from service.platform.db.engine import OUTAGE_ERRORS
 from service.settings import Settings
 
 

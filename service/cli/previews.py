@@ -5,8 +5,8 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from service.datasets.schemas import Preview
-from service.domain.formatting import quote
+from service.core.formatting import quote
+from service.data.schemas import Preview
 
 
 def show_preview(preview: Preview) -> None:

@@ -6,7 +6,6 @@ from typing import Annotated
 
 import typer
 
-from service.access.keys import READ_SUBJECT, Scope
 from service.cli.common import (
     NameArgument,
     OverrideRetention,
@@ -18,7 +17,8 @@ from service.cli.common import (
     warn,
 )
 from service.cli.progress import shown_progress
-from service.db.engine import Database
+from service.core.callers import READ_SUBJECT, Scope
+from service.platform.db.engine import Database
 from service.privacy import erasure, retirement
 from service.privacy.schemas import Erasure, ErasureRequest, RetirementRequest, SubjectQuery
 from service.privacy.subject_access import subject_access

@@ -8,7 +8,7 @@ import typer
 from rich import progress as bars
 from rich.console import Console
 
-from service.domain.progress import Progress
+from service.core.iteration import Progress
 
 # Where standard error is a log, a line is written so often.
 LINE_SECONDS = 5.0

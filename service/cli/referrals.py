@@ -6,13 +6,13 @@ from typing import Annotated, Literal
 import typer
 from pydantic import TypeAdapter
 
-from service.access.keys import READ_DECISIONS, Scope
 from service.cli.common import caller, connect_existing, utf8_output, warn
-from service.db.paging import every
+from service.core.callers import READ_DECISIONS, Scope
+from service.core.fields import Text
+from service.core.notices import notice
 from service.decisions import referrals, reviews
 from service.decisions.schemas import DamagedDecision, ReviewRequest
-from service.domain.fields import Text
-from service.domain.notices import notice
+from service.platform.db.paging import every
 
 app = typer.Typer(
     help="List, claim and settle referrals, as the holder of CSSVM_KEY.", no_args_is_help=True

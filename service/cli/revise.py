@@ -5,15 +5,15 @@ from typing import Annotated
 import typer
 
 from cssvm.tuned import Rule
-from service.access.keys import Scope
 from service.cli import policy_options as shared
 from service.cli.common import NameArgument, VersionArgument, caller, connect
 from service.cli.figures import show_version
 from service.cli.jobs import wait_for_version
+from service.core.callers import Scope
 from service.models.approval import Approver
-from service.revisions.schemas import RevisionRequest
-from service.revisions.submission import submit
 from service.settings import Settings
+from service.training.revisions.schemas import RevisionRequest
+from service.training.revisions.submission import submit
 
 
 def revise(

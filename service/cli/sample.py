@@ -6,8 +6,8 @@ import polars as pl
 import typer
 
 from service.cli.common import utf8_output
-from service.domain.csv_writer import csv_chunks
-from service.samples.synthetic import flattened, loan_book, with_bureau_codes
+from service.core.csv_writer import csv_chunks
+from service.data.synthetic import flattened, loan_book, with_bureau_codes
 
 
 def sample(

@@ -11,13 +11,13 @@ from typing import Annotated
 import typer
 import uvicorn
 
-from service.access.keys import has_keys
 from service.cli.common import connect
 from service.cli.worker import background_worker
-from service.domain.errors import Forbidden, InvalidInput
-from service.http.connections import DeadlineProtocol
-from service.operations.metrics import SHARED_FOLDER
-from service.processes.logs import log_to_stderr
+from service.core.errors import Forbidden, InvalidInput
+from service.identity.keys import has_keys
+from service.platform.http.connections import DeadlineProtocol
+from service.platform.metrics import SHARED_FOLDER
+from service.platform.processes.logs import log_to_stderr
 
 DRAIN_SECONDS = 30
 

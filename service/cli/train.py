@@ -5,14 +5,14 @@ from typing import Annotated
 import typer
 
 from cssvm.tuned import LANDMARKS, Rule, Scaling, SolverName, Weighting
-from service.access.keys import Scope
 from service.cli import policy_options as shared
 from service.cli.common import ModelName, caller, connect
 from service.cli.figures import show_version
 from service.cli.jobs import wait_for_version
 from service.cli.policy_options import if_given, pairs_of, request_fields
-from service.db.engine import Database
+from service.core.callers import Scope
 from service.models.schemas import Version
+from service.platform.db.engine import Database
 from service.settings import Settings
 from service.training.schemas import AnyKernel, TrainingRequest, special_values_from
 from service.training.submission import submit

@@ -1,7 +1,7 @@
 """The command line's flags for the API's fields."""
 
-from service.domain.fields import COLUMN_OPTIONS
-from service.domain.notices import Wording
+from service.core.fields import COLUMN_OPTIONS
+from service.core.notices import Wording
 
 ALIKE = (
     *COLUMN_OPTIONS,

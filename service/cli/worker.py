@@ -4,15 +4,14 @@ import logging
 import threading
 from contextlib import AbstractContextManager
 
-from service.backtests.job import BACKTEST
 from service.cli.common import connect
-from service.datasets.imports import delete_discarded_imports
-from service.db.engine import Database
-from service.jobs.worker import Worker
-from service.operations.background import in_background
-from service.processes.logs import log_to_stderr
-from service.revisions.job import REVISION
-from service.training.job import TRAINING
+from service.data.imports import delete_discarded_imports
+from service.platform.db.engine import Database
+from service.platform.jobs.worker import Worker
+from service.platform.processes.background import in_background
+from service.platform.processes.logs import log_to_stderr
+from service.portfolio.backtests.job import BACKTEST
+from service.training.job import REVISION, TRAINING
 
 JOB_KINDS = [TRAINING, REVISION, BACKTEST]
 

@@ -6,8 +6,8 @@ from urllib.parse import quote, unquote
 
 from cssvm.scoring import Category, Number
 from service.console.forms import Form, given, ungrouped
-from service.domain.application import Application
-from service.domain.errors import InvalidInput
+from service.core.application import Application
+from service.core.errors import InvalidInput
 from service.models.artefacts import Artefact
 
 ANOTHER = "(another)"

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 from urllib.parse import quote, unquote
 
-from service.domain.errors import Fault, invalid
-from service.domain.values import as_number
+from service.core.errors import Fault, invalid
+from service.core.values import as_number
 
 # The fields that belong to the session, and not to what was asked.
 CSRF, SIGN_IN_KEY = "csrf", "key"

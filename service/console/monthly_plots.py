@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 
 from service.console.drawing import BLUE, GREY, ORANGE, as_shares, svg
 from service.console.plots import cost_bars
-from service.monitoring.alert_tests import MIN_PSI
-from service.monitoring.schemas import Alert, Drift, Month
+from service.portfolio.monitoring.alert_tests import MIN_PSI
+from service.portfolio.monitoring.schemas import Alert, Drift, Month
 
 MONTHS = 12
 SIZE = (7.6, 2.6)

@@ -14,20 +14,32 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from pydantic import Field, ValidationError
 from sqlalchemy import Connection
 
-from service.access.keys import ANONYMOUS, Caller, sha256_of
 from service.console.forms import Form, given
 from service.console.rendering import render_template
-from service.db.engine import Database
-from service.db.idempotency import IdempotencyHeader, Reply, earlier_replies, write_idempotently
-from service.domain.errors import ServiceError
-from service.domain.fields import new_id
-from service.domain.notices import Notices, Warned
-from service.http.bodies import Body, Queue, in_child, in_child_to_the_end, report_in_thread
-from service.http.paths import own_path, root_path
-from service.http.problems import as_service_error
+from service.core.callers import ANONYMOUS, Caller
+from service.core.errors import ServiceError
+from service.core.fields import new_id
+from service.core.notices import Notices, Warned
+from service.identity.keys import sha256_of
 from service.models.approval import Approver
 from service.models.registry import Registry
-from service.processes.limited import Result, Work
+from service.platform.db.engine import Database
+from service.platform.db.idempotency import (
+    IdempotencyHeader,
+    Reply,
+    earlier_replies,
+    write_idempotently,
+)
+from service.platform.http.bodies import (
+    Body,
+    Queue,
+    in_child,
+    in_child_to_the_end,
+    report_in_thread,
+)
+from service.platform.http.dependencies import own_path, root_path
+from service.platform.http.problems import as_service_error
+from service.platform.processes.limited import Result, Work
 
 INPUT_ERRORS = (ServiceError, ValidationError)
 OWN_ADDRESS = re.compile(r' (href|action|formaction|src)="(?=/)')

@@ -15,15 +15,15 @@ from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from service.access import sessions
-from service.access.keys import Caller, Scope
 from service.console.forms import CSRF, SIGN_IN_KEY, Form
 from service.console.page_context import INPUT_ERRORS, PageContext, go_to
-from service.db.engine import OUTAGE_ERRORS
-from service.domain.errors import Forbidden, ServiceError, Unauthenticated, Unreadable
-from service.http import problems
-from service.http.auth import authorise
-from service.http.paths import own_path, root_path
+from service.core.callers import Caller, Scope
+from service.core.errors import Forbidden, ServiceError, Unauthenticated, Unreadable
+from service.identity import sessions
+from service.platform.db.engine import OUTAGE_ERRORS
+from service.platform.http import problems
+from service.platform.http.auth import authorise
+from service.platform.http.dependencies import own_path, root_path
 
 COOKIE = "cssvm_session"
 # Plots and bars carry their own styles.

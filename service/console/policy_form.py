@@ -4,8 +4,8 @@ from itertools import count, takewhile
 from typing import Any
 
 from service.console.forms import Form, given
-from service.domain.errors import Fault, invalid
-from service.domain.policy import LIMIT_NAMES
+from service.core.errors import Fault, invalid
+from service.core.policy import LIMIT_NAMES
 from service.training.schemas import TrainingOptions
 
 RULE_PARTS = ("name", "when", "then", "reason", "if_unknown")

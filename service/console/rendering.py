@@ -7,12 +7,12 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from service.access import keys
 from service.console.forms import given
 from service.console.wording import LABELS, wording
-from service.domain.fields import new_id
-from service.domain.formatting import format_money
-from service.jobs.schemas import Job
+from service.core import callers
+from service.core.fields import new_id
+from service.core.formatting import format_money
+from service.platform.jobs.schemas import Job
 from service.training.schemas import TrainingOptions
 
 UNDEFINED = "\u2013"
@@ -103,7 +103,7 @@ TEMPLATES.filters |= {
 TEMPLATES.filters["job_kind"] = lambda kind: kind.replace("backtest", "back-test")
 TEMPLATES.filters["whole"] = lambda count: figure(count, 0)
 TEMPLATES.globals |= {
-    name: getattr(keys, name)
+    name: getattr(callers, name)
     for name in ("READ_DATA", "READ_MODELS", "READ_DECISIONS", "READ_SUBJECT", "DRY_RUN")
 }
 TEMPLATES.tests["has_policy"] = lambda record: bool(record["policy"].keys() - {"rule"})

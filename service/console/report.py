@@ -4,12 +4,12 @@ from functools import partial
 from typing import Any
 
 from service.console.rendering import render_template
-from service.db.engine import Database
-from service.db.paging import every
-from service.db.tables import now
-from service.domain.ranges import with_rounded_ranges
+from service.core.ranges import with_rounded_ranges
 from service.models.challenges import challenge_history
 from service.models.versions import find_model, get_version, list_activations
+from service.platform.db.engine import Database
+from service.platform.db.paging import every
+from service.platform.db.tables import now
 from service.training.descriptions import describe_weighting
 
 DECIDER_LABELS = {

@@ -7,7 +7,6 @@ from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import HTMLResponse
 from fastapi.staticfiles import StaticFiles
 
-from service.access.keys import READ_MODELS
 from service.console.page_route import HEADERS
 from service.console.pages import (
     audit,
@@ -25,9 +24,10 @@ from service.console.pages import (
     training,
 )
 from service.console.report import validation_report
-from service.http.auth import needs
-from service.http.bodies import report_in_thread
-from service.http.dependencies import Db, NameInPath, VersionInPath
+from service.core.callers import READ_MODELS
+from service.platform.http.auth import needs
+from service.platform.http.bodies import report_in_thread
+from service.platform.http.dependencies import Db, NameInPath, VersionInPath
 
 # `home` is last, since it answers for every page that does not exist.
 SUBJECTS = (

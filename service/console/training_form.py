@@ -6,8 +6,8 @@ from urllib.parse import quote, unquote
 from cssvm.tuned import PartName
 from service.console.forms import Form, given
 from service.console.policy_form import STAKES, filled_form, read_policy, read_reason_codes
-from service.domain.errors import InvalidInput
-from service.domain.formatting import format_number
+from service.core.errors import InvalidInput
+from service.core.formatting import format_number
 from service.training.schemas import TrainingOptions, TrainingRequest, special_values_from
 
 # Their features are sent quoted, since a browser would change a line break in a name.

@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from service.domain.fields import COLUMN_OPTIONS
-from service.domain.notices import Wording
+from service.core.fields import COLUMN_OPTIONS
+from service.core.notices import Wording
 
 LABELS = {
     **{

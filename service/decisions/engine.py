@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 
 from cssvm.limits import NEGATIVE, POSITIVE, REFER, Cases, stricter
 from cssvm.scoring import Assessment, Columns, Scorecard
+from service.core.compiler import Values
+from service.core.formulas import FormulaError
+from service.core.overlay import Verdicts
 from service.decisions.doubts import Doubt, find_doubts
 from service.decisions.reasons import GivenReason, ModelChoices, model_reasons, policy_reasons
-from service.domain.compiler import Values
-from service.domain.formulas import FormulaError
-from service.domain.overlay import Verdicts
 from service.models.artefacts import Artefact
 
 Action = Literal["approve", "decline", "refer"]

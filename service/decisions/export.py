@@ -8,9 +8,10 @@ import polars as pl
 from sqlalchemy import select
 
 from cssvm.scoring import Scorecard
-from service.db.engine import Database
-from service.db.paging import MAX_PAGE_SIZE
-from service.db.tables import versions
+from service.core.costs import COST_NAMES
+from service.core.csv_writer import csv_chunks
+from service.core.errors import InvalidInput
+from service.core.xlsx_writer import xlsx_file
 from service.decisions.schemas import (
     DamagedDecision,
     Decision,
@@ -19,11 +20,10 @@ from service.decisions.schemas import (
     Prediction,
 )
 from service.decisions.store import Listed, list_decisions
-from service.domain.costs import COST_NAMES
-from service.domain.csv_writer import csv_chunks
-from service.domain.errors import InvalidInput
-from service.domain.xlsx_writer import xlsx_file
 from service.models.artefacts import Artefact
+from service.platform.db.engine import Database
+from service.platform.db.paging import MAX_PAGE_SIZE
+from service.platform.db.tables import versions
 
 HEADER = (
     "application_id",

@@ -3,23 +3,23 @@
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from service.db.engine import Database
+from service.core.application import Application
+from service.core.errors import LISTED_FAULTS, Fault, invalid
+from service.core.iteration import Progress
+from service.core.notices import notice
+from service.data.reading.batches import Batch, read_file
+from service.data.reading.frames import as_record, to_stored
+from service.data.reading.options import UploadOptions
+from service.data.reading.summary import Summary
 from service.decisions.engine import decide
 from service.decisions.inputs import read_inputs
 from service.decisions.predict import predict
 from service.decisions.requests import PredictRequest
 from service.decisions.schemas import Prediction
-from service.domain.application import Application
-from service.domain.errors import LISTED_FAULTS, Fault, invalid
-from service.domain.notices import notice
-from service.domain.progress import Progress
-from service.ingest.batches import Batch, read_file
-from service.ingest.frames import as_record, to_stored
-from service.ingest.options import UploadOptions
-from service.ingest.summary import Summary
 from service.models.artefacts import Artefact
 from service.models.registry import Registry
 from service.models.serving import find_serving
+from service.platform.db.engine import Database
 
 DECISIONS_PER_COMMIT = 1000
 

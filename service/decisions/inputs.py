@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cssvm.scoring import Category, Number
+from service.core.compiler import Values
+from service.core.costs import FourCosts, four_costs
+from service.core.errors import Fault
+from service.core.formulas import FormulaError
+from service.core.notices import Notice, notice
+from service.core.values import Value, as_type, is_number
 from service.decisions.engine import Decisions, Inputs
 from service.decisions.schemas import READING, CostSource
-from service.domain.compiler import Values
-from service.domain.costs import FourCosts, four_costs
-from service.domain.errors import Fault
-from service.domain.formulas import FormulaError
-from service.domain.notices import Notice, notice
-from service.domain.values import Value, as_type, is_number
 from service.models.artefacts import Artefact
 from service.models.training_range import was_ever_missing
 

@@ -8,17 +8,17 @@ from typing import NamedTuple
 
 import msgspec
 
-from service.db.bulk_insert import insert_rows
-from service.db.engine import OUTAGE_ERRORS, Database
-from service.db.idempotency import earlier_replies, store_replies
-from service.db.tables import as_bound, decisions, now
+from service.core.errors import MAX_FAULTS, Fault, ServiceError, invalid
+from service.core.fields import new_ids
 from service.decisions.replies import Decided, decide_applications
 from service.decisions.requests import PredictRequest
 from service.decisions.schemas import READING, Action, Prediction
-from service.domain.errors import MAX_FAULTS, Fault, ServiceError, invalid
-from service.domain.fields import new_ids
 from service.models.registry import Registry
 from service.models.serving import Serving, find_serving
+from service.platform.db.bulk_insert import insert_rows
+from service.platform.db.engine import OUTAGE_ERRORS, Database
+from service.platform.db.idempotency import earlier_replies, store_replies
+from service.platform.db.tables import as_bound, decisions, now
 
 # The fields of a decision that have columns of their own.
 COLUMNS = [

@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 
 from cssvm.limits import POSITIVE, Cases
 from cssvm.scoring import Columns, Scorecard
+from service.core.compiler import Unknown
+from service.core.overlay import ACTION_CODES, OverlayRule, Verdicts
+from service.core.values import Value, as_number
 from service.decisions.doubts import Doubt
-from service.domain.compiler import Unknown
-from service.domain.overlay import ACTION_CODES, OverlayRule, Verdicts
-from service.domain.values import Value, as_number
 from service.models.artefacts import Artefact, CodedReason
 
 MAX_REASONS = 4

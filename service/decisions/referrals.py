@@ -6,9 +6,9 @@ from itertools import chain
 
 from sqlalchemy import Connection, Row, Select, delete, func, insert, select
 
-from service.db.audit_chain import lock_chain
-from service.db.paging import Page, Paging
-from service.db.tables import IS_ERASED_DECISION, decisions, now, referral_claims
+from service.core.errors import NotFound
+from service.core.iteration import chunks
+from service.core.notices import notice
 from service.decisions.schemas import Claim, DecisionFilters, StoredDecision
 from service.decisions.store import (
     IS_REVIEWED,
@@ -16,9 +16,9 @@ from service.decisions.store import (
     get_decisions,
     list_decisions,
 )
-from service.domain.chunks import chunks
-from service.domain.errors import NotFound
-from service.domain.notices import notice
+from service.platform.audit.chain import lock_chain
+from service.platform.db.paging import Page, Paging
+from service.platform.db.tables import IS_ERASED_DECISION, decisions, now, referral_claims
 
 CLAIM_LASTS = timedelta(minutes=10)
 ROWS_AT_ONCE = 20

@@ -5,13 +5,13 @@ from typing import Any
 
 import msgspec
 
-from service.db.engine import Database
+from service.core.application import Application
+from service.core.errors import Conflict, InvalidInput, invalid
 from service.decisions.replies import decide_applications
 from service.decisions.schemas import Decision, Replay
 from service.decisions.store import get_decision
-from service.domain.application import Application
-from service.domain.errors import Conflict, InvalidInput, invalid
 from service.models.registry import Registry
+from service.platform.db.engine import Database
 
 COMPARED = (
     *("decision", "rule", "probability_bad", "score", "points"),

@@ -9,14 +9,14 @@ from numpy.typing import NDArray
 from cssvm import reduce_costs
 from cssvm.limits import REFER
 from cssvm.scoring import Scorecard
+from service.core.costs import COST_NAMES
+from service.core.errors import Fault
+from service.core.fields import new_ids
+from service.core.notices import Notice, notice
 from service.decisions.engine import ACTIONS, Action, Decisions, RuleName, decide
 from service.decisions.inputs import Read, Sent, read_inputs
 from service.decisions.reasons import GivenReason
 from service.decisions.schemas import READING, CostSource
-from service.domain.costs import COST_NAMES
-from service.domain.errors import Fault
-from service.domain.fields import new_ids
-from service.domain.notices import Notice, notice
 from service.models.artefacts import Artefact
 
 # Bounds the memory that a wide encoding takes.

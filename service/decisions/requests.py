@@ -6,16 +6,16 @@ from typing import Annotated, Any, Literal, NamedTuple
 import msgspec
 from msgspec import Meta, Struct
 
-from service.access.keys import DRY_RUN, Caller, Scope
-from service.db.idempotency import IdempotencyHeader, IdempotencyKey
+from service.core.callers import DRY_RUN, Caller, Scope
+from service.core.costs import MAX_MONEY
+from service.core.errors import Forbidden
+from service.core.fields import MAX_INTEGER, NAME, trimmed
+from service.core.json_parsing import parse_json
+from service.core.size_limits import MAX_FEATURES, MAX_NAME_LENGTH, MAX_VALUE_LENGTH
+from service.core.values import MAX_NUMBER
 from service.decisions.schemas import MAX_APPLICATIONS, PredictionRequest
-from service.domain.costs import MAX_MONEY
-from service.domain.errors import Forbidden
-from service.domain.fields import MAX_INTEGER, NAME, trimmed
-from service.domain.json_parsing import parse_json
-from service.domain.size_limits import MAX_FEATURES, MAX_NAME_LENGTH, MAX_VALUE_LENGTH
-from service.domain.values import MAX_NUMBER
 from service.models.serving import Serving
+from service.platform.db.idempotency import IdempotencyHeader, IdempotencyKey
 
 NEEDS_PREDICT = "This route needs a key with the scope predict, unless it is a dry run."
 NEEDS_MORE = f"A dry run needs a key with the scope {' or '.join(DRY_RUN)}."

@@ -2,13 +2,13 @@
 
 from sqlalchemy import Connection, insert
 
-from service.db.audit_chain import append_event, lock_chain
-from service.db.row_digests import cover_rows
-from service.db.tables import reviews
+from service.core.errors import Conflict, Fault, invalid
+from service.core.notices import notice
 from service.decisions.schemas import ReviewRequest, StoredDecision
 from service.decisions.store import get_decision
-from service.domain.errors import Conflict, Fault, invalid
-from service.domain.notices import notice
+from service.platform.audit.chain import append_event, lock_chain
+from service.platform.audit.row_digests import cover_rows
+from service.platform.db.tables import reviews
 
 
 def review(

@@ -7,9 +7,11 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 from starlette import types
 
-from service.access.keys import DRY_RUN, READ_DECISIONS, Caller, Scope
-from service.db.idempotency import write_idempotently
-from service.db.paging import Page
+from service.core import xlsx_writer
+from service.core.callers import DRY_RUN, READ_DECISIONS, Caller, Scope
+from service.core.errors import InvalidInput
+from service.core.fields import Text
+from service.data import api_examples
 from service.decisions import export, referrals, replay, reviews, store
 from service.decisions.predict import answer_body
 from service.decisions.requests import PredictRequest, parse_request
@@ -25,17 +27,28 @@ from service.decisions.schemas import (
     ReviewRequest,
     StoredDecision,
 )
-from service.domain import xlsx_writer
-from service.domain.errors import InvalidInput
-from service.domain.fields import Text
-from service.http.auth import KeyCheck, needs
-from service.http.bodies import LARGE_JSON_BYTES, Body, in_child, in_thread, json_body, size_of
-from service.http.dependencies import CSV_REPLY, Db, csv_reply, download, idempotency_header
-from service.http.openapi import RETRIABLE, raw_body_docs
-from service.http.paths import own_path
-from service.http.problems import EXPECTED_ERRORS, problem_for
-from service.operations.metrics import count_decisions
-from service.samples import api_examples
+from service.platform.db.idempotency import write_idempotently
+from service.platform.db.paging import Page
+from service.platform.http.auth import KeyCheck, needs
+from service.platform.http.bodies import (
+    LARGE_JSON_BYTES,
+    Body,
+    in_child,
+    in_thread,
+    json_body,
+    size_of,
+)
+from service.platform.http.dependencies import (
+    CSV_REPLY,
+    Db,
+    csv_reply,
+    download,
+    idempotency_header,
+    own_path,
+)
+from service.platform.http.openapi import RETRIABLE, raw_body_docs
+from service.platform.http.problems import EXPECTED_ERRORS, problem_for
+from service.platform.metrics import count_decisions
 
 SMALL_BYTES = 32_000
 

@@ -6,12 +6,9 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, StrictBool, model_validator
 
-from service.db.paging import Paging
-from service.decisions.engine import Action, RuleName
-from service.decisions.reasons import MAX_REASONS
-from service.domain.application import Application
-from service.domain.csv_writer import EXCEL
-from service.domain.fields import (
+from service.core.application import Application
+from service.core.csv_writer import EXCEL
+from service.core.fields import (
     MAX_INTEGER,
     Name,
     Strict,
@@ -21,7 +18,10 @@ from service.domain.fields import (
     at_most,
     left_out_if_none,
 )
-from service.domain.notices import Notices, Warned
+from service.core.notices import Notices, Warned
+from service.decisions.engine import Action, RuleName
+from service.decisions.reasons import MAX_REASONS
+from service.platform.db.paging import Paging
 
 MAX_APPLICATIONS = 10_000
 # How new decisions read their values. See `StoredDecision.reading`.

@@ -16,17 +16,24 @@ from sqlalchemy import (
     select,
 )
 
-from service.db.application_ids import with_padded
-from service.db.damaged_rows import MALFORMED_ROW_ERRORS, lenient_columns
-from service.db.engine import Database, prefer_indexes
-from service.db.paging import Page, page_of
-from service.db.tables import IS_ERASED_DECISION, WITHDRAWN, decisions, outcomes, reviews, versions
+from service.core.costs import COST_NAMES
+from service.core.errors import Conflict, NotFound, ServiceError
+from service.core.fields import trimmed
+from service.core.notices import notice
+from service.data.application_ids import with_padded
 from service.decisions.schemas import DamagedDecision, DecisionFilters, StoredDecision
-from service.domain.costs import COST_NAMES
-from service.domain.errors import Conflict, NotFound, ServiceError
-from service.domain.fields import trimmed
-from service.domain.notices import notice
 from service.models.versions import IS_RETIRED
+from service.platform.db.damaged_rows import MALFORMED_ROW_ERRORS, lenient_columns
+from service.platform.db.engine import Database, prefer_indexes
+from service.platform.db.paging import Page, page_of
+from service.platform.db.tables import (
+    IS_ERASED_DECISION,
+    WITHDRAWN,
+    decisions,
+    outcomes,
+    reviews,
+    versions,
+)
 
 _ITS_REVIEWS = reviews.c.decision_id == decisions.c.decision_id
 

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
-from service.access.keys import Caller, Scope
-from service.domain.errors import Conflict, Fault, Forbidden, NotFound, invalid
-from service.domain.notices import notice
+from service.core.callers import Caller, Scope
+from service.core.errors import Conflict, Fault, Forbidden, NotFound, invalid
+from service.core.notices import notice
 from service.models import versions
 from service.models.blockers import blockers_beside_live, check_accepted
 from service.models.challenges import current_challenge, record_challenge

@@ -18,11 +18,11 @@ from cssvm.scoring import (
     boolean_levels,
     typical_reference,
 )
-from service.domain.formulas import CostFormula
-from service.domain.input_rules import InputRule
-from service.domain.overlay import Overlay
-from service.domain.spellings import KnownLevels
-from service.domain.values import FeatureType
+from service.core.formulas import CostFormula
+from service.core.input_rules import InputRule
+from service.core.overlay import Overlay
+from service.core.spellings import KnownLevels
+from service.core.values import FeatureType
 from service.models.profiles import Profile
 from service.models.training_range import PlausibleNumbers, TrainingRange
 

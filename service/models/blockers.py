@@ -5,11 +5,11 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, Row, exists, select
 
-from service.db.tables import activations, audit_events, versions
-from service.domain.errors import Conflict, Fault
-from service.domain.notices import Notice, notice
+from service.core.errors import Conflict, Fault
+from service.core.notices import Notice, notice
 from service.models.safeguards import Record, lost_safeguards, new_inputs
 from service.models.versions import find_model, stored_record
+from service.platform.db.tables import activations, audit_events, versions
 
 # These compare with the live version, so they are judged anew each time.
 COMPARING = ("drops_safeguard", "needs_new_input")

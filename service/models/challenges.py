@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection, Select, insert, select, update
 
-from service.db.application_ids import naming_nobody
-from service.db.audit_chain import append_event
-from service.db.row_digests import cover_rows
-from service.db.tables import challenges, models
+from service.data.application_ids import naming_nobody
 from service.models.schemas import Challenge
+from service.platform.audit.chain import append_event
+from service.platform.audit.row_digests import cover_rows
+from service.platform.db.tables import challenges, models
 
 
 def record_challenge(

@@ -4,7 +4,7 @@ from typing import Literal, NotRequired
 
 from typing_extensions import TypedDict
 
-from service.domain.values import Value
+from service.core.values import Value
 from service.models.metrics import CostComparison, DecisionFigures
 
 

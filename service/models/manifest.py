@@ -32,10 +32,10 @@ from cssvm.scoring import (
     Scorer,
     UnknownKernel,
 )
-from service.domain.errors import Unavailable
-from service.domain.input_rules import InputRule
-from service.domain.overlay import Overlay, OverlayRule
-from service.domain.spellings import Spellings
+from service.core.errors import Unavailable
+from service.core.input_rules import InputRule
+from service.core.overlay import Overlay, OverlayRule
+from service.core.spellings import Spellings
 from service.models.artefacts import Artefact, CodedReason
 from service.models.profiles import Bins, Profile
 from service.models.stored_svms import Stored, read_model, write_model

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cssvm.scoring import MIN_ROWS_TO_NAME, round_number
-from service.domain.training_data import TrainingData
-from service.domain.values import FeatureType, Value
+from service.core.training_data import TrainingData
+from service.core.values import FeatureType, Value
 
 DECILES = np.arange(1, 10) / 10
 MAX_LEVELS = 20

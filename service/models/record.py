@@ -9,7 +9,7 @@ from typing import Any, Literal, NotRequired
 
 from typing_extensions import TypedDict
 
-from service.domain.values import FeatureType
+from service.core.values import FeatureType
 from service.models.evidence import Evidence
 from service.models.fairness import Fairness
 

@@ -10,16 +10,16 @@ from zipfile import ZipFile
 
 from sqlalchemy import select
 
-from service.db.engine import OUTAGE_ERRORS, Database
-from service.db.tables import imports, versions
-from service.domain.errors import Unavailable
-from service.domain.input_rules import InputRule
-from service.ingest.summary import Summary
+from service.core.errors import Unavailable
+from service.core.input_rules import InputRule
+from service.data.reading.summary import Summary
 from service.models.artefacts import Artefact
 from service.models.manifest import unpack
 from service.models.serving import find_serving
 from service.models.versions import IS_RETIRED, TRAINED_ON, retired_error
-from service.operations.background import in_background
+from service.platform.db.engine import OUTAGE_ERRORS, Database
+from service.platform.db.tables import imports, versions
+from service.platform.processes.background import in_background
 
 CACHED_BYTES = 500 * 2**20
 # With the arrays for scoring and explaining, a version takes about this many times its files.

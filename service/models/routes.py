@@ -4,10 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from service.access.keys import READ_MODELS, Caller, Scope
-from service.db.paging import Page
-from service.http.auth import needs
-from service.http.dependencies import Db, Governed, NameInPath, PageQuery, VersionInPath
+from service.core.callers import READ_MODELS, Caller, Scope
 from service.models import versions
 from service.models.approval import Approver, end_challenger, get_challenger
 from service.models.schemas import (
@@ -19,6 +16,9 @@ from service.models.schemas import (
     ModelSummary,
     Version,
 )
+from service.platform.db.paging import Page
+from service.platform.http.auth import needs
+from service.platform.http.dependencies import Db, Governed, NameInPath, PageQuery, VersionInPath
 
 router = APIRouter(tags=["models"])
 readers = [needs(*READ_MODELS)]

@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from service.domain.formulas import CostFormula, Formula
-from service.domain.notices import Notice, notice
-from service.domain.overlay import STAKES
-from service.domain.policy import LIMIT_NAMES
+from service.core.formulas import CostFormula, Formula
+from service.core.notices import Notice, notice
+from service.core.overlay import STAKES
+from service.core.policy import LIMIT_NAMES
 
 OPTIONS = ("labels", "cost_formula", "weight_feature")
 POLICY_OPTIONS = ("referral", "adjust")

@@ -6,8 +6,8 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, SerializeAsAny, StrictBool, WrapValidator
 
-from service.domain.fields import Name, Strict, Text, VersionNumber, left_out_if_none
-from service.domain.notices import Notice, Notices, Warned
+from service.core.fields import Name, Strict, Text, VersionNumber, left_out_if_none
+from service.core.notices import Notice, Notices, Warned
 from service.models.evidence import Evidence
 from service.models.fairness import Fairness
 from service.models.metrics import Metrics

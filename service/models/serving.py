@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
-from service.domain.errors import Conflict
-from service.domain.notices import notice
+from service.core.errors import Conflict
+from service.core.notices import notice
 from service.models.blockers import check_may_be_named
 from service.models.versions import check_can_decide, find_model
 

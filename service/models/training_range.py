@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cssvm.scoring import Category, Columns, Encoder, Number, Scorer, typical_reference
-from service.domain.training_data import TrainingData
+from service.core.training_data import TrainingData
 
 # A number is out of range if it lies beyond the training range by over so many times its width.
 WIDTHS = 10

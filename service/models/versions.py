@@ -7,19 +7,19 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, Select, bindparam, func, insert, select, update
 
-from service.db.application_ids import naming_nobody
-from service.db.audit_chain import append_event
-from service.db.engine import insert_if_new
-from service.db.erased_counts import ERASED_LOANS
-from service.db.paging import Page, Paging, page_of
-from service.db.row_digests import cover_rows
-from service.db.tables import activations, imports, models, versions
-from service.domain.errors import Conflict, NotFound
-from service.domain.notices import notice
+from service.core.errors import Conflict, NotFound
+from service.core.notices import notice
+from service.data.application_ids import naming_nobody
+from service.data.erased_counts import ERASED_LOANS
 from service.models.challenges import current_challenge, record_challenge
 from service.models.metrics import Metrics
 from service.models.record import VersionRecord
 from service.models.schemas import Activation, Model, ModelSummary, Version, VersionSummary
+from service.platform.audit.chain import append_event
+from service.platform.audit.row_digests import cover_rows
+from service.platform.db.engine import insert_if_new
+from service.platform.db.paging import Page, Paging, page_of
+from service.platform.db.tables import activations, imports, models, versions
 
 BY_NAME = select(models).where(models.c.name == bindparam("name"))
 IS_RETIRED = func.length(versions.c.artefact) == 0

@@ -9,15 +9,15 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, Row, select
 
 from cssvm.scoring import round_end
-from service.audit.edits import Edit
-from service.datasets.snapshots import IS_ERASED
-from service.db.application_ids import hash_id
-from service.db.tables import applications, datasets, imports, versions
-from service.domain.chunks import chunks
-from service.domain.notices import Notice, as_warnings, notice_from_stored
-from service.domain.ranges import relabelled
-from service.domain.retention import date_of
+from service.core.iteration import chunks
+from service.core.notices import Notice, as_warnings, notice_from_stored
+from service.core.ranges import relabelled
+from service.data.application_ids import hash_id
+from service.data.retention import date_of
+from service.data.snapshots import IS_ERASED
 from service.models.versions import IS_RETIRED
+from service.platform.audit.edits import Edit
+from service.platform.db.tables import applications, datasets, imports, versions
 from service.privacy.changes import Changes, random_id
 from service.privacy.redaction import Redaction
 from service.privacy.schemas import VersionName

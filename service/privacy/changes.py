@@ -4,10 +4,10 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from service.audit.edits import Edit
-from service.db.erased_counts import ErasedCounts
-from service.db.tables import ERASED
-from service.domain.fields import new_id
+from service.core.fields import new_id
+from service.data.erased_counts import ErasedCounts
+from service.platform.audit.edits import Edit
+from service.platform.db.tables import ERASED
 from service.privacy.redaction import Redaction
 from service.privacy.schemas import VersionName
 

@@ -8,22 +8,22 @@ from typing import Any
 import polars as pl
 from sqlalchemy import Connection, delete, or_, select, update
 
-from service.backtests.job import BACKTEST
-from service.db.engine import Database
-from service.db.idempotency import with_erased_decisions
-from service.db.tables import (
+from service.core.iteration import chunks
+from service.core.notices import as_warnings
+from service.platform.db.engine import Database
+from service.platform.db.idempotency import with_erased_decisions
+from service.platform.db.tables import (
     job_files,
     jobs,
     monitoring,
     replies,
     reviews,
 )
-from service.domain.chunks import chunks
-from service.domain.notices import as_warnings
-from service.jobs.withholding import without_small_sums
+from service.portfolio.backtests.job import BACKTEST
+from service.portfolio.backtests.withholding import without_small_sums
 from service.privacy.changes import Changes
 from service.privacy.redaction import Redaction
-from service.revisions.job import REVISION
+from service.training.job import REVISION
 
 REPLIES_AT_ONCE = 200
 # The key stays, so that a retry stores nothing. The request's hash could confirm a guess.

@@ -5,10 +5,12 @@ from datetime import datetime
 
 from sqlalchemy import Connection, Row, exists, select
 
-from service.audit.edits import Edit
-from service.audit.sealing import sealed_through
-from service.db.damaged_rows import lenient_columns
-from service.db.tables import (
+from service.core.iteration import chunks
+from service.decisions.store import FINAL_DECISION
+from service.platform.audit.edits import Edit
+from service.platform.audit.sealing import sealed_through
+from service.platform.db.damaged_rows import lenient_columns
+from service.platform.db.tables import (
     ERASED_APPLICATION,
     IS_ERASED_DECISION,
     decisions,
@@ -16,8 +18,6 @@ from service.db.tables import (
     outcomes,
     reviews,
 )
-from service.decisions.store import FINAL_DECISION
-from service.domain.chunks import chunks
 from service.privacy.changes import Changes, random_id
 
 # Named one by one, so that a field which is added later is erased unless it is listed.

@@ -8,30 +8,30 @@ from typing import Any
 
 from sqlalchemy import Connection, exc, select, update
 
-from service.audit.edits import ERASED, Edit, Renewer, apply_edits
-from service.audit.sealing import seal
-from service.datasets.imports import delete_discarded_imports
-from service.db.application_ids import (
+from service.core.errors import LISTED_FAULTS, Conflict, Forbidden
+from service.core.fields import trimmed
+from service.core.iteration import Progress, chunks, no_progress
+from service.core.mentions import blanked
+from service.core.notices import Notice, notice
+from service.data.application_ids import (
     exactly_held,
     in_another_case,
     naming_nobody,
     stored_spellings,
 )
-from service.db.audit_chain import lock_chain
-from service.db.engine import Database, prefer_indexes
-from service.db.erased_counts import store_erased_counts
-from service.db.liveness import is_worked_on
-from service.db.statistics import may_renew_statistics, renew_statistics
-from service.db.tables import applications, datasets, imports, jobs
-from service.domain.chunks import chunks
-from service.domain.errors import LISTED_FAULTS, Conflict, Forbidden
-from service.domain.fields import trimmed
-from service.domain.mentions import blanked
-from service.domain.notices import Notice, notice
-from service.domain.progress import Progress, no_progress
-from service.domain.retention import check_old_enough
-from service.jobs.queue import UNFINISHED
-from service.operations.vacuum import empty_log, is_large_file, vacuum
+from service.data.erased_counts import store_erased_counts
+from service.data.imports import delete_discarded_imports
+from service.data.retention import check_old_enough
+from service.platform.audit.chain import lock_chain
+from service.platform.audit.edits import ERASED, Edit, Renewer, apply_edits
+from service.platform.audit.sealing import seal
+from service.platform.db.engine import Database, prefer_indexes
+from service.platform.db.liveness import is_worked_on
+from service.platform.db.statistics import may_renew_statistics, renew_statistics
+from service.platform.db.tables import applications, datasets, imports, jobs
+from service.platform.db.vacuum import empty_log, is_large_file, vacuum
+from service.platform.jobs.queue import UNFINISHED
+from service.platform.processes.temporary_folders import remove_abandoned_folders
 from service.privacy import copies
 from service.privacy.applications import add_applications
 from service.privacy.changes import Changes
@@ -40,7 +40,6 @@ from service.privacy.redaction import Redaction
 from service.privacy.retention import old_ids
 from service.privacy.reviews import blank_mentions, find_mentions
 from service.privacy.schemas import Erasure, ErasureRequest, VersionName
-from service.processes.temporary_folders import remove_abandoned_folders
 
 # A batch grows or shrinks so that it holds the database's lock for about this long.
 BATCH_SECONDS = 0.15

@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from service.domain.formatting import quote
-from service.domain.mentions import ERASED_MARK
-from service.domain.notices import Notice, notice
-from service.domain.number_formats import read_figure
-from service.domain.ranges import ends_of, rounded_range
-from service.domain.values import as_category
+from service.core.formatting import quote
+from service.core.mentions import ERASED_MARK
+from service.core.notices import Notice, notice
+from service.core.number_formats import read_figure
+from service.core.ranges import ends_of, rounded_range
+from service.core.values import as_category
 
 # A cell such as 007, which a warning quotes as it was written, but which is stored as a number.
 CODE = re.compile(r"'(\d+)(-?)'(?= looks like a code)")

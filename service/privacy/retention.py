@@ -5,10 +5,10 @@ from datetime import datetime
 
 from sqlalchemy import BigInteger, func, literal, select
 
-from service.datasets import snapshots
-from service.db.engine import Database
-from service.db.tables import IS_ERASED_DECISION, applications, decisions, imports
-from service.domain.retention import date_of
+from service.data import snapshots
+from service.data.retention import date_of
+from service.platform.db.engine import Database
+from service.platform.db.tables import IS_ERASED_DECISION, applications, decisions, imports
 
 ROWS_AT_ONCE = 1000
 

@@ -2,14 +2,14 @@
 
 from sqlalchemy import Connection, select
 
-from service.audit.edits import RETIRED, Edit, Renewer, apply_edits
-from service.db.application_ids import naming_nobody
-from service.db.audit_chain import lock_chain
-from service.db.engine import Database
-from service.db.tables import versions
-from service.domain.errors import Conflict
+from service.core.errors import Conflict
+from service.data.application_ids import naming_nobody
 from service.models.versions import SUMMARIES, check_version, find_model, is_retired
-from service.operations.vacuum import vacuum
+from service.platform.audit.chain import lock_chain
+from service.platform.audit.edits import RETIRED, Edit, Renewer, apply_edits
+from service.platform.db.engine import Database
+from service.platform.db.tables import versions
+from service.platform.db.vacuum import vacuum
 from service.privacy.erasure import needing_privileges
 from service.privacy.schemas import Retirement, VersionName
 

@@ -5,13 +5,13 @@ from collections.abc import Collection, Iterator
 import polars as pl
 from sqlalchemy import Connection, Text, cast, func, select
 
-from service.audit.edits import Edit
-from service.db.application_ids import exactly_held
-from service.db.damaged_rows import lenient_columns
-from service.db.tables import decisions, reviews
-from service.domain.chunks import chunks
-from service.domain.fields import trimmed
-from service.domain.mentions import AMOUNT_OR_DATE, blanked, phrases
+from service.core.fields import trimmed
+from service.core.iteration import chunks
+from service.core.mentions import AMOUNT_OR_DATE, blanked, phrases
+from service.data.application_ids import exactly_held
+from service.platform.audit.edits import Edit
+from service.platform.db.damaged_rows import lenient_columns
+from service.platform.db.tables import decisions, reviews
 
 ROWS_AT_ONCE = 10_000
 

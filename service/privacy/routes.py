@@ -5,10 +5,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 
-from service.access.keys import READ_SUBJECT, Caller, Scope
-from service.http.auth import needs
-from service.http.bodies import in_child_to_the_end
-from service.http.dependencies import Db, NameInPath, VersionInPath
+from service.core.callers import READ_SUBJECT, Caller, Scope
+from service.platform.http.auth import needs
+from service.platform.http.bodies import in_child_to_the_end
+from service.platform.http.dependencies import Db, NameInPath, VersionInPath
 from service.privacy.erasure import erase_in_child
 from service.privacy.retirement import retire
 from service.privacy.schemas import (

@@ -6,11 +6,11 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BaseModel, Field, StrictBool, model_validator
 
-from service.datasets.schemas import StoredApplication
+from service.core.application import Identifier
+from service.core.fields import Strict, Text, Time, at_most
+from service.core.notices import Notices, Warned, notice
+from service.data.schemas import StoredApplication
 from service.decisions.schemas import DamagedDecision, Outcome, StoredDecision
-from service.domain.application import Identifier
-from service.domain.fields import Strict, Text, Time, at_most
-from service.domain.notices import Notices, Warned, notice
 
 MAX_IDS = 10_000
 

@@ -5,12 +5,12 @@ from functools import partial
 import polars as pl
 from sqlalchemy import Connection, select
 
-from service.db.application_ids import stored_spellings
-from service.db.paging import Page, Paging, every
-from service.db.tables import outcomes
+from service.core.iteration import chunks
+from service.data.application_ids import stored_spellings
 from service.decisions.schemas import DecisionFilters
 from service.decisions.store import Listed, list_decisions
-from service.domain.chunks import chunks
+from service.platform.db.paging import Page, Paging, every
+from service.platform.db.tables import outcomes
 from service.privacy.applications import find_applications, versions_holding, versions_of
 from service.privacy.copies import swaps_of_backtests
 from service.privacy.schemas import Report, Revision, SubjectAccess

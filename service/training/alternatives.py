@@ -8,15 +8,15 @@ from numpy.typing import NDArray
 
 from cssvm.limits import Referral
 from cssvm.tuned import FittedRule
-from service.domain.errors import InvalidInput
-from service.domain.training_data import TrainingData
-from service.evaluation.actions import Actions
-from service.evaluation.adverse_impact import lowest_group
-from service.evaluation.baselines import Estimator
-from service.evaluation.deciding import assess_rows, decide_rows, version_of
-from service.evaluation.groups import protected_figures
-from service.evaluation.intervals import mean_with_interval
+from service.core.errors import InvalidInput
+from service.core.training_data import TrainingData
 from service.models.fairness import Alternative, Fairness
+from service.training.evaluation.actions import Actions
+from service.training.evaluation.adverse_impact import lowest_group
+from service.training.evaluation.baselines import Estimator
+from service.training.evaluation.deciding import assess_rows, decide_rows, version_of
+from service.training.evaluation.groups import protected_figures
+from service.training.evaluation.intervals import mean_with_interval
 from service.training.fitting import estimator, fit
 from service.training.limits import rule_of
 from service.training.schemas import TrainingOptions

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from cssvm.scoring import round_outwards
-from service.domain.formulas import CostFormula
-from service.domain.training_data import TrainingData
-from service.evaluation.effects import riskier_side
-from service.ingest.summary import Summary
+from service.core.formulas import CostFormula
+from service.core.training_data import TrainingData
+from service.data.reading.summary import Summary
 from service.models.artefacts import Artefact, CodedReason
 from service.training.descriptions import costs_assumed
+from service.training.evaluation.effects import riskier_side
 from service.training.pipeline import Trained
 from service.training.schemas import ReasonCode, TrainingOptions
 

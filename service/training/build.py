@@ -11,18 +11,18 @@ from sklearn.exceptions import ConvergenceWarning
 from sqlalchemy import Connection
 
 from cssvm.tuned import Report, part_of
-from service.datasets.snapshots import Snapshot, as_frame, get_snapshot, read_rows
-from service.db.engine import Database
-from service.domain.errors import InvalidInput, NotFound
-from service.domain.notices import Notice, notice
-from service.domain.training_data import TrainingData
-from service.ingest.frames import as_record
-from service.ingest.summary import Summary
-from service.jobs.queue import Claim
+from service.core.errors import InvalidInput, NotFound
+from service.core.notices import Notice, notice
+from service.core.training_data import TrainingData
+from service.data.reading.frames import as_record
+from service.data.reading.summary import Summary
+from service.data.snapshots import Snapshot, as_frame, get_snapshot, read_rows
 from service.models.manifest import pack
 from service.models.record import Provenance, VersionRecord
 from service.models.safeguards import Record, lost_options
 from service.models.versions import NewVersion, find_model, stored_record
+from service.platform.db.engine import Database
+from service.platform.jobs.queue import ClaimedJob
 from service.settings import Settings
 from service.training.artefact import build_artefact
 from service.training.data import read_training_data
@@ -35,7 +35,7 @@ from service.training.schemas import TrainingOptions
 
 
 def build_version(
-    database: Database, claim: Claim, progress: Report, settings: Settings
+    database: Database, claim: ClaimedJob, progress: Report, settings: Settings
 ) -> NewVersion:
     try:
         asked = TrainingOptions(**claim.request)

@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 
 from cssvm.limits import TooFewRows, set_aside
 from cssvm.tuned import counts_are_even
-from service.domain.errors import InvalidInput
-from service.domain.notices import notice
-from service.domain.policy import LIMIT_NAMES, Limits
-from service.domain.training_data import TrainingData
-from service.evaluation.leaks import GIVEAWAY_AUC, cost_aucs, leaking_features
-from service.evaluation.splits import TEST_SHARE, Split, hold_out
-from service.ingest.summary import Summary
+from service.core.errors import InvalidInput
+from service.core.notices import notice
+from service.core.policy import LIMIT_NAMES, Limits
+from service.core.training_data import TrainingData
+from service.data.reading.summary import Summary
+from service.training.evaluation.leaks import GIVEAWAY_AUC, cost_aucs, leaking_features
+from service.training.evaluation.splits import TEST_SHARE, Split, hold_out
 from service.training.policy_checks import check_policy
 from service.training.schemas import TrainingOptions
 

@@ -15,7 +15,7 @@ from typing import Any
 from distributed import Client, Future, KilledWorker
 from joblib import ParallelBackendBase
 
-from service.domain.errors import Unavailable
+from service.core.errors import Unavailable
 
 TIMEOUT_SECONDS = 20
 # These decide the arithmetic, and a version's record names the releases that made it.

@@ -8,17 +8,17 @@ import polars as pl
 from numpy.typing import NDArray
 
 from cssvm.scorecard import has_order
-from service.domain.compiler import Values
-from service.domain.costs import COST_NAMES
-from service.domain.errors import MAX_FAULTS, Fault, InvalidInput, invalid
-from service.domain.formatting import quote
-from service.domain.formulas import CostFormula, FormulaError
-from service.domain.notices import as_notice, notice
-from service.domain.overlay import Overlay
-from service.domain.training_data import TrainingData
-from service.domain.values import FeatureType
-from service.ingest.columns.column import plain_value
-from service.ingest.frames import features_of
+from service.core.compiler import Values
+from service.core.costs import COST_NAMES
+from service.core.errors import MAX_FAULTS, Fault, InvalidInput, invalid
+from service.core.formatting import quote
+from service.core.formulas import CostFormula, FormulaError
+from service.core.notices import as_notice, notice
+from service.core.overlay import Overlay
+from service.core.training_data import TrainingData
+from service.core.values import FeatureType
+from service.data.reading.columns.column import plain_value
+from service.data.reading.frames import features_of
 from service.training.schemas import TrainingOptions
 
 MAX_COUNT = 10**9

@@ -1,8 +1,8 @@
 """How a version's record describes its weights, its decision rule and what that assumes."""
 
 from cssvm.limits import DecisionRule, Referral
-from service.domain.policy import Policy
-from service.domain.training_data import TrainingData
+from service.core.policy import Policy
+from service.core.training_data import TrainingData
 from service.models.artefacts import CostKind
 from service.models.record import SearchRecord, ServedRule, Thresholds
 

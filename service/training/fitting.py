@@ -9,11 +9,11 @@ from sklearn.base import clone
 from cssvm import ScorecardSVC, TunedCostSVC
 from cssvm.scorecard import PAIRS
 from cssvm.tuned import Cluster, Report, solver_for
-from service.domain.errors import Unavailable
-from service.domain.notices import Notice, notice
-from service.domain.training_data import TrainingData
-from service.evaluation.baselines import Estimator
+from service.core.errors import Unavailable
+from service.core.notices import Notice, notice
+from service.core.training_data import TrainingData
 from service.models.record import Convergence, FittedPart, SearchRecord
+from service.training.evaluation.baselines import Estimator
 from service.training.limits import limit_errors
 from service.training.schemas import TrainingOptions
 

@@ -6,9 +6,9 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 from sqlalchemy import Connection
 
-from service.domain.errors import InvalidInput, invalid, validation_faults
-from service.domain.notices import notice
-from service.domain.policy import Policy
+from service.core.errors import InvalidInput, invalid, validation_faults
+from service.core.notices import notice
+from service.core.policy import Policy
 from service.models.schemas import Version
 from service.models.versions import get_version
 from service.training.schemas import TrainingOptions, TrainingRequest

@@ -5,16 +5,15 @@ from typing import Any, cast
 
 from sqlalchemy import Connection, Row
 
-from service.jobs.kinds import JobKind
-from service.jobs.queue import Claim, store_file
 from service.models.approval import make_live
 from service.models.blockers import blockers_beside_live
 from service.models.record import VersionRecord
 from service.models.versions import NewVersion, add_version, lock_or_add_model, stored_record
+from service.platform.jobs.queue import ClaimedJob, JobKind, store_file
 from service.settings import Settings
 
 
-def store_version(connection: Connection, claim: Claim, new: NewVersion) -> dict[str, Any]:
+def store_version(connection: Connection, claim: ClaimedJob, new: NewVersion) -> dict[str, Any]:
     """Store the version. It goes live on request, or if it converged and is the model's first.
 
     One with blockers does neither, and does not count as the first.
@@ -44,3 +43,8 @@ def _follows_only_blocked(connection: Connection, model: Row, number: int) -> bo
 
 
 TRAINING = JobKind("training", run="service.training.build:build_version", store=store_version)
+
+
+REVISION = JobKind(
+    "revision", run="service.training.revisions.build:build_revision", store=store_version
+)

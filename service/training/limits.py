@@ -10,13 +10,13 @@ from scipy.special import logit
 
 from cssvm.limits import Cases, CeilingBreaksLimit, Unreachable
 from cssvm.tuned import FittedRule
-from service.domain.errors import InvalidInput
-from service.domain.notices import notice
-from service.domain.policy import Policy
-from service.domain.training_data import TrainingData
-from service.evaluation.baselines import Estimator
-from service.evaluation.deciding import assess_rows, decide_rows, version_of
+from service.core.errors import InvalidInput
+from service.core.notices import notice
+from service.core.policy import Policy
+from service.core.training_data import TrainingData
 from service.models.artefacts import Artefact
+from service.training.evaluation.baselines import Estimator
+from service.training.evaluation.deciding import assess_rows, decide_rows, version_of
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from cssvm.tuned import FittedRule
-from service.domain.training_data import TrainingData
-from service.evaluation.baselines import Estimator, cost_blind, other_kinds
-from service.evaluation.deciding import assess_rows, version_of
-from service.evaluation.evaluate import evaluate
-from service.evaluation.held_out import HeldOutScores
+from service.core.training_data import TrainingData
+from service.training.evaluation.baselines import Estimator, cost_blind, other_kinds
+from service.training.evaluation.deciding import assess_rows, version_of
+from service.training.evaluation.evaluate import evaluate
+from service.training.evaluation.held_out import HeldOutScores
 from service.training.schemas import TrainingOptions
 
 # With more rows, several fits at once would need much memory.

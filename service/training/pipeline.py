@@ -11,23 +11,28 @@ from cssvm.limits import DecisionRule
 from cssvm.scorecard import Monotony
 from cssvm.scoring import Scorecard, Scorer, safe_reference
 from cssvm.tuned import Report, part_of
-from service.domain.notices import Notice, notice
-from service.domain.training_data import TrainingData
-from service.evaluation.deciding import version_of
-from service.evaluation.effects import ROWS, describe_effects, direction_warnings, effects_of
-from service.evaluation.held_out import HeldOutScores
-from service.evaluation.limits import policy_warnings
-from service.evaluation.proxies import find_proxies
-from service.evaluation.splits import hold_out
-from service.evaluation.training_warnings import training_warnings
+from service.core.notices import Notice, notice
+from service.core.training_data import TrainingData
 from service.models.artefacts import Artefact
 from service.models.evidence import Evidence
+from service.models.exports.table import points_table
 from service.models.fairness import Fairness
 from service.models.metrics import Metrics
 from service.models.profiles import Bins, Profile, feature_bins
 from service.models.record import Convergence, SearchRecord
-from service.scorecards.table import points_table
 from service.training.alternatives import add_alternatives
+from service.training.evaluation.deciding import version_of
+from service.training.evaluation.effects import (
+    ROWS,
+    describe_effects,
+    direction_warnings,
+    effects_of,
+)
+from service.training.evaluation.held_out import HeldOutScores
+from service.training.evaluation.limits import policy_warnings
+from service.training.evaluation.proxies import find_proxies
+from service.training.evaluation.splits import hold_out
+from service.training.evaluation.training_warnings import training_warnings
 from service.training.fitting import (
     checked_by,
     convergence_of,

@@ -11,18 +11,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cssvm import reduce_costs
-from service.domain.compiler import matcher
-from service.domain.errors import Fault, invalid
-from service.domain.expressions import EQUALITIES, Comparison, feature_name
-from service.domain.formatting import format_number, quote
-from service.domain.formulas import Condition, CostFormula, Expression
-from service.domain.notices import Notice, notice
-from service.domain.number_formats import PERCENT
-from service.domain.overlay import RULE_FIGURES, STAKES, OverlayRule
-from service.domain.spellings import Spellings
-from service.domain.training_data import TrainingData
-from service.domain.values import Value
-from service.ingest.summary import Summary
+from service.core.compiler import matcher
+from service.core.errors import Fault, invalid
+from service.core.expressions import EQUALITIES, Comparison, feature_name
+from service.core.formatting import format_number, quote
+from service.core.formulas import Condition, CostFormula, Expression
+from service.core.notices import Notice, notice
+from service.core.number_formats import PERCENT
+from service.core.overlay import RULE_FIGURES, STAKES, OverlayRule
+from service.core.spellings import Spellings
+from service.core.training_data import TrainingData
+from service.core.values import Value
+from service.data.reading.summary import Summary
 from service.training.protection import looks_protected
 from service.training.schemas import TrainingOptions
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from service.domain.values import FeatureType
+from service.core.values import FeatureType
 from service.training.schemas import TrainingOptions
 
 # These match a name in lower case, with spaces between its words.

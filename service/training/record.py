@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from importlib.metadata import version
 from typing import Any
 
-from service.domain.notices import Notice, as_warnings
-from service.domain.values import FeatureType
+from service.core.notices import Notice, as_warnings
+from service.core.values import FeatureType
 from service.models.artefacts import Artefact
 from service.models.manifest import FORMAT
 from service.models.record import Provenance

@@ -5,14 +5,14 @@ from typing import Annotated
 
 from fastapi import APIRouter, Request, Response
 
-from service.access.keys import Caller, Scope
-from service.http.auth import needs
-from service.http.bodies import json_body
-from service.http.dependencies import Governed, idempotency_header
-from service.http.openapi import raw_body_docs
-from service.jobs.schemas import Job
-from service.jobs.waiting import QUEUES_A_JOB, WaitQuery, submit_and_wait
-from service.samples import api_examples
+from service.core.callers import Caller, Scope
+from service.data import api_examples
+from service.platform.http.auth import needs
+from service.platform.http.bodies import json_body
+from service.platform.http.dependencies import Governed, idempotency_header
+from service.platform.http.openapi import raw_body_docs
+from service.platform.jobs.schemas import Job
+from service.platform.jobs.waiting import QUEUES_A_JOB, WaitQuery, submit_and_wait
 from service.training.schemas import TrainingRequest
 from service.training.submission import submit_body
 

@@ -17,9 +17,9 @@ from cssvm.tuned import (
     SolverName,
     Weighting,
 )
-from service.domain.application import Application, ShortText
-from service.domain.errors import InvalidInput
-from service.domain.fields import (
+from service.core.application import Application, ShortText
+from service.core.errors import InvalidInput
+from service.core.fields import (
     MAX_INTEGER,
     Name,
     Strict,
@@ -28,13 +28,13 @@ from service.domain.fields import (
     at_most,
     left_out_if_none,
 )
-from service.domain.formatting import quote
-from service.domain.formulas import CostFormula
-from service.domain.notices import notice
-from service.domain.overlay import Overlay
-from service.domain.policy import FormulaText, Policy
-from service.domain.size_limits import MAX_FEATURES, MAX_ROWS
-from service.domain.values import as_number
+from service.core.formatting import quote
+from service.core.formulas import CostFormula
+from service.core.notices import notice
+from service.core.overlay import Overlay
+from service.core.policy import FormulaText, Policy
+from service.core.size_limits import MAX_FEATURES, MAX_ROWS
+from service.core.values import as_number
 from service.models.record import special_values_of
 
 if TYPE_CHECKING:

@@ -4,9 +4,19 @@ from functools import partial
 
 from sqlalchemy import Connection
 
-from service.access.keys import Caller
-from service.datasets.imports import store_batch
-from service.datasets.snapshots import (
+from service.core.callers import Caller
+from service.core.errors import Fault, invalid
+from service.core.fields import new_id
+from service.core.json_parsing import parse_json
+from service.core.mentions import is_unmistakable_id, phrases
+from service.core.notices import notice
+from service.core.training_data import TrainingData
+from service.data.application_ids import erased_ids_among, held_ids_among
+from service.data.imports import store_batch
+from service.data.reading.batches import read_applications
+from service.data.reading.options import UploadOptions
+from service.data.reading.summary import Summary
+from service.data.snapshots import (
     Snapshot,
     as_frame,
     check_still_exists,
@@ -14,21 +24,16 @@ from service.datasets.snapshots import (
     lock_snapshot,
     read_rows,
 )
-from service.db.application_ids import erased_ids_among, held_ids_among
-from service.db.engine import Database
-from service.db.idempotency import IdempotencyHeader, IdempotencyKey, run_idempotently, store_reply
-from service.domain.errors import Fault, invalid
-from service.domain.fields import new_id
-from service.domain.json_parsing import parse_json
-from service.domain.mentions import is_unmistakable_id, phrases
-from service.domain.notices import notice
-from service.domain.training_data import TrainingData
-from service.ingest.batches import read_applications
-from service.ingest.options import UploadOptions
-from service.ingest.summary import Summary
-from service.jobs.queue import check_room, enqueue
-from service.jobs.schemas import Job
 from service.models.approval import Approver
+from service.platform.db.engine import Database
+from service.platform.db.idempotency import (
+    IdempotencyHeader,
+    IdempotencyKey,
+    run_idempotently,
+    store_reply,
+)
+from service.platform.jobs.queue import check_room, enqueue
+from service.platform.jobs.schemas import Job
 from service.training.checks import check_trainable
 from service.training.data import read_training_data
 from service.training.inheritance import check_inherited_features, options_and_dataset

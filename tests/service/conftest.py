@@ -8,18 +8,17 @@ import pytest
 from fastapi.testclient import TestClient
 from sqlalchemy import NullPool, create_engine
 
-from service.access.keys import ANONYMOUS
 from service.app import create_app
-from service.backtests.job import BACKTEST
-from service.datasets import routes as dataset_routes
-from service.datasets.upload import import_batch
-from service.db.migrate import open_database
-from service.jobs import queue, worker
-from service.operations.background import in_background
-from service.revisions.job import REVISION
+from service.core.callers import ANONYMOUS
+from service.data import routes as dataset_routes
+from service.data.upload import import_batch
+from service.platform.jobs import queue, worker
+from service.platform.migrate import open_database
+from service.platform.processes.background import in_background
+from service.portfolio.backtests.job import BACKTEST
 from service.settings import Settings
 from service.training.build import build_version
-from service.training.job import TRAINING
+from service.training.job import REVISION, TRAINING
 from service.training.schemas import TrainingOptions
 from tests.service.processes import Commands
 from tests.service.quick_training import QUICK_TRAINING

@@ -9,8 +9,8 @@ from dataclasses import replace
 from unittest.mock import patch
 
 from cssvm import CostSensitiveSVC, ScorecardSVC
-from service.evaluation import comparison
 from service.training import build, measuring
+from service.training.evaluation import comparison
 from service.training.job import TRAINING
 
 QUICK_TRAINING = replace(TRAINING, run=f"{__name__}:build_version")

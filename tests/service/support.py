@@ -12,19 +12,20 @@ import msgspec
 from pydantic import TypeAdapter
 from sqlalchemy import func, make_url, select, text
 
-from service.access.keys import Scope, create_key
+from service.core.application import Application
+from service.core.callers import Scope
+from service.data.api_examples import APPLICANT
+from service.data.reading.batches import read_applications, read_file
+from service.data.reading.frames import as_record, to_stored
+from service.data.reading.options import UploadOptions
+from service.data.reading.summary import Summary
+from service.data.synthetic import flattened, loan_book
 from service.decisions.replies import decide_applications
 from service.decisions.schemas import Decision
-from service.domain.application import Application
-from service.ingest.batches import read_applications, read_file
-from service.ingest.frames import as_record, to_stored
-from service.ingest.options import UploadOptions
-from service.ingest.summary import Summary
+from service.identity.keys import create_key
 from service.models.metrics import Metrics
 from service.models.record import VersionRecord
 from service.models.schemas import VersionSummary
-from service.samples.api_examples import APPLICANT
-from service.samples.synthetic import flattened, loan_book
 from service.training import pipeline
 from service.training.data import read_training_data
 from service.training.schemas import TrainingOptions

@@ -5,10 +5,10 @@ import re
 import pytest
 
 from service.cli import COMMANDS, progress
-from service.datasets.upload import UploadRequest, process_upload
-from service.db import tables
+from service.data.reading.options import UploadOptions
+from service.data.upload import UploadRequest, process_upload
 from service.decisions.files import FileDecider
-from service.ingest.options import UploadOptions
+from service.platform.db import tables
 from tests.service.support import applicant, as_csv, book, count, expect
 
 

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from service.db import tables
+from service.platform.db import tables
 from tests.service.support import applicant, book, count, eventually, expect
 
 pytestmark = pytest.mark.postgres

@@ -15,11 +15,11 @@ from sqlalchemy import MetaData, create_engine, make_url
 
 from service.app import create_app
 from service.cli.worker import background_worker
-from service.db.engine import Database
-from service.db.migrate import migrate
+from service.core.iteration import no_progress
+from service.data.reading.options import UploadOptions
 from service.decisions.files import FileDecider
-from service.domain.progress import no_progress
-from service.ingest.options import UploadOptions
+from service.platform.db.engine import Database
+from service.platform.migrate import migrate
 from service.settings import Settings
 from tests.service.support import Api, as_csv, change, check_record_type, expect, rule
 

@@ -12,7 +12,7 @@ import sys
 from service.__main__ import main
 from service.cli import COMMANDS
 from service.cli.worker import JOB_KINDS
-from service.ingest.formats.detection import SLOW_TO_LOAD
+from service.data.reading.formats.detection import SLOW_TO_LOAD
 
 CONTEXT = multiprocessing.get_context("forkserver")
 

@@ -6,14 +6,14 @@ from typing import Annotated, get_args
 
 from fastapi import Response
 
-from service.access.keys import Scope
-from service.audit.child import verify_in_child
-from service.audit.events import list_events
-from service.audit.schemas import EventAction, EventFilters
 from service.console.forms import given
 from service.console.page_context import INPUT_ERRORS, PageContext
 from service.console.page_route import page_context, page_router
-from service.domain.errors import InvalidInput
+from service.core.callers import Scope
+from service.core.errors import InvalidInput
+from service.platform.audit.child import verify_in_child
+from service.platform.audit.events import list_events
+from service.platform.audit.schemas import EventAction, EventFilters
 
 router = page_router()
 HEAD = re.compile("[0-9a-fA-F]{64}")

@@ -6,23 +6,23 @@ from typing import Annotated, get_args, get_origin
 from fastapi import Response
 from sqlalchemy import Connection
 
-from service.access.keys import READ_DATA, Scope
 from service.console.forms import given
 from service.console.page_context import INPUT_ERRORS, Done, PageContext
 from service.console.page_route import page_context, page_router
-from service.datasets.catalog import describe, list_applications, list_datasets
-from service.datasets.export import applications_csv
-from service.datasets.imports import delete_discarded_imports
-from service.datasets.removal import Remover, delete_dataset, withdraw_import
-from service.datasets.schemas import Stored
-from service.datasets.snapshots import get_snapshot
-from service.datasets.upload import UploadRequest, process_upload
-from service.db.paging import Paging, every
-from service.domain.errors import Fault, InvalidInput, invalid
-from service.domain.fields import checked_name
-from service.domain.number_formats import DecimalMark
-from service.http.dependencies import NameInPath, VersionInQuery, csv_reply
-from service.ingest.options import DateOrder, Separator, UploadOptions
+from service.core.callers import READ_DATA, Scope
+from service.core.errors import Fault, InvalidInput, invalid
+from service.core.fields import checked_name
+from service.core.number_formats import DecimalMark
+from service.data.catalog import describe, list_applications, list_datasets
+from service.data.export import applications_csv
+from service.data.imports import delete_discarded_imports
+from service.data.reading.options import DateOrder, Separator, UploadOptions
+from service.data.removal import Remover, delete_dataset, withdraw_import
+from service.data.schemas import Stored
+from service.data.snapshots import get_snapshot
+from service.data.upload import UploadRequest, process_upload
+from service.platform.db.paging import Paging, every
+from service.platform.http.dependencies import NameInPath, VersionInQuery, csv_reply
 
 router = page_router()
 Reader = Annotated[PageContext, page_context(*READ_DATA)]

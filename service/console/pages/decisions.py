@@ -6,20 +6,20 @@ from typing import Annotated, Literal
 from fastapi import Query, Response
 from sqlalchemy import Connection
 
-from service.access.keys import READ_DECISIONS, Scope
 from service.console.forms import Form, given
 from service.console.page_context import INPUT_ERRORS, Done, PageContext, go_to
 from service.console.page_route import page_context, page_router
-from service.db.paging import Page
+from service.core import xlsx_writer
+from service.core.callers import READ_DECISIONS, Scope
+from service.core.errors import Fault, NotFound, invalid
+from service.core.fields import Text
 from service.decisions import export, reviews, store
 from service.decisions.referrals import current_claims
 from service.decisions.replay import replay
 from service.decisions.schemas import DecisionFilters, DecisionQuery, ReviewRequest, StoredDecision
-from service.domain import xlsx_writer
-from service.domain.errors import Fault, NotFound, invalid
-from service.domain.fields import Text
-from service.http.dependencies import csv_reply, download
 from service.models.versions import get_version
+from service.platform.db.paging import Page
+from service.platform.http.dependencies import csv_reply, download
 
 router = page_router()
 Reader = Annotated[PageContext, page_context(*READ_DECISIONS)]

@@ -5,16 +5,16 @@ from typing import Annotated
 
 from fastapi import Response
 
-from service.access.keys import READ_DATA, READ_DECISIONS, READ_MODELS
 from service.console.page_context import PageContext, go_to
 from service.console.page_route import page_context, page_router
-from service.datasets.catalog import list_datasets
-from service.db.paging import Paging, every
+from service.core.callers import READ_DATA, READ_DECISIONS, READ_MODELS
+from service.core.errors import NotFound
+from service.data.catalog import list_datasets
 from service.decisions.referrals import count_waiting
-from service.domain.errors import NotFound
-from service.jobs.queue import list_jobs
 from service.models.versions import list_models
-from service.monitoring.figures import stored_alerts
+from service.platform.db.paging import Paging, every
+from service.platform.jobs.queue import list_jobs
+from service.portfolio.monitoring.figures import stored_alerts
 
 router = page_router()
 

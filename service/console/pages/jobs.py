@@ -4,13 +4,13 @@ from typing import Annotated
 
 from fastapi import Response
 
-from service.access.keys import READ_DATA, Scope
 from service.console.page_context import PageContext, go_to
 from service.console.page_route import page_context, page_router
-from service.db.paging import Paging
-from service.domain.fields import Text
-from service.jobs import queue
-from service.jobs.withholding import as_seen_by
+from service.core.callers import READ_DATA, Scope
+from service.core.fields import Text
+from service.platform.db.paging import Paging
+from service.platform.jobs import queue
+from service.portfolio.backtests.withholding import as_seen_by
 
 router = page_router()
 Reader = Annotated[PageContext, page_context(*READ_DATA)]

@@ -6,24 +6,24 @@ from urllib.parse import quote, unquote
 
 from fastapi import Response
 
-from service.access.keys import DRY_RUN, READ_DECISIONS, READ_MODELS, Scope
 from service.console.application_form import Field, fields_of, read_application
 from service.console.forms import Form, given
 from service.console.page_context import INPUT_ERRORS, PageContext
 from service.console.page_route import page_context, page_router
 from service.console.pages.decisions import other_decisions
 from service.console.policy_form import STAKES
-from service.db.paging import every
+from service.core.application import Application
+from service.core.callers import DRY_RUN, READ_DECISIONS, READ_MODELS, Scope
+from service.core.errors import Conflict
+from service.core.fields import Name, new_id
 from service.decisions.predict import predict
 from service.decisions.requests import PredictRequest
 from service.decisions.schemas import Prediction
-from service.domain.application import Application
-from service.domain.errors import Conflict
-from service.domain.fields import Name, new_id
-from service.http.auth import authorise
-from service.http.dependencies import VersionInQuery
 from service.models.serving import find_serving
 from service.models.versions import find_model, list_models
+from service.platform.db.paging import every
+from service.platform.http.auth import authorise
+from service.platform.http.dependencies import VersionInQuery
 
 router = page_router()
 # This form has no field for them.

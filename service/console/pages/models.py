@@ -9,24 +9,24 @@ from fastapi import Query, Response
 from fastapi.responses import HTMLResponse
 from sqlalchemy import Connection
 
-from service.access.keys import READ_MODELS, Scope
-from service.backtests.job import latest_backtests
 from service.console.forms import Form, given
 from service.console.page_context import INPUT_ERRORS, Done, PageContext
 from service.console.page_route import page_context, page_router
 from service.console.report import validation_report
-from service.db.paging import every
-from service.domain.errors import Conflict
-from service.domain.notices import as_warnings
-from service.domain.ranges import with_rounded_ranges
-from service.http.dependencies import NameInPath, VersionInPath, VersionInQuery, download
-from service.jobs.withholding import as_seen_by
+from service.core.callers import READ_MODELS, Scope
+from service.core.errors import Conflict
+from service.core.notices import as_warnings
+from service.core.ranges import with_rounded_ranges
 from service.models import versions
 from service.models.approval import end_challenger
 from service.models.blockers import blocked_versions, unaccepted_blockers
 from service.models.challenges import challenge_history
+from service.models.exports.export import MEDIA_TYPES, ExportFormat, export_scorecard
 from service.models.schemas import ActivationRequest, ChallengeRequest
-from service.scorecards.export import MEDIA_TYPES, ExportFormat, export_scorecard
+from service.platform.db.paging import every
+from service.platform.http.dependencies import NameInPath, VersionInPath, VersionInQuery, download
+from service.portfolio.backtests.job import latest_backtests
+from service.portfolio.backtests.withholding import as_seen_by
 
 BACKTESTS_SHOWN = 10
 

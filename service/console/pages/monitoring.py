@@ -7,14 +7,14 @@ from typing import Annotated
 from fastapi import Response
 from sqlalchemy import Connection
 
-from service.access.keys import READ_MODELS, Scope
 from service.console.page_context import INPUT_ERRORS, Done, PageContext
 from service.console.page_route import page_context, page_router
-from service.db.paging import MAX_PAGE_SIZE
-from service.http.dependencies import NameInPath
-from service.monitoring.months import monitor
-from service.monitoring.outcomes import withdraw_outcome
-from service.monitoring.schemas import MonthFilters, Withdrawal
+from service.core.callers import READ_MODELS, Scope
+from service.platform.db.paging import MAX_PAGE_SIZE
+from service.platform.http.dependencies import NameInPath
+from service.portfolio.monitoring.months import monitor
+from service.portfolio.monitoring.schemas import MonthFilters, Withdrawal
+from service.portfolio.outcomes import withdraw_outcome
 
 router = page_router()
 

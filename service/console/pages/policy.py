@@ -5,24 +5,24 @@ from typing import Annotated
 
 from fastapi import Response
 
-from service.access.keys import READ_DATA, READ_MODELS, Scope
-from service.backtests import submission as backtests
-from service.backtests.job import swaps_csv
-from service.backtests.schemas import BacktestRequest, BacktestResult
 from service.console.forms import Form, given
 from service.console.page_context import INPUT_ERRORS, PageContext, go_to
 from service.console.page_route import page_context, page_router
 from service.console.policy_form import STAKES, filled_form, read_policy, read_reason_codes
-from service.datasets.catalog import list_datasets
-from service.db.paging import every
-from service.domain.errors import NotFound
-from service.domain.fields import Text
-from service.http.dependencies import NameInPath, VersionInPath, VersionInQuery, csv_reply
-from service.jobs.queue import get_job
-from service.jobs.withholding import as_seen_by
+from service.core.callers import READ_DATA, READ_MODELS, Scope
+from service.core.errors import NotFound
+from service.core.fields import Text
+from service.data.catalog import list_datasets
 from service.models.versions import find_model, get_version
-from service.revisions import submission as revisions
-from service.revisions.schemas import RevisionRequest
+from service.platform.db.paging import every
+from service.platform.http.dependencies import NameInPath, VersionInPath, VersionInQuery, csv_reply
+from service.platform.jobs.queue import get_job
+from service.portfolio.backtests import submission as backtests
+from service.portfolio.backtests.job import swaps_csv
+from service.portfolio.backtests.schemas import BacktestRequest, BacktestResult
+from service.portfolio.backtests.withholding import as_seen_by
+from service.training.revisions import submission as revisions
+from service.training.revisions.schemas import RevisionRequest
 from service.training.schemas import TrainingOptions
 
 router = page_router()

@@ -5,13 +5,14 @@ from typing import Annotated
 
 from fastapi import Query, Response
 
-from service.access.keys import READ_SUBJECT, Scope, sha256_of
 from service.console.forms import given
 from service.console.page_context import INPUT_ERRORS, Done, PageContext
 from service.console.page_route import page_context, page_router
-from service.domain.fields import MAX_INTEGER, Name
-from service.domain.notices import as_warnings
-from service.http.dependencies import download
+from service.core.callers import READ_SUBJECT, Scope
+from service.core.fields import MAX_INTEGER, Name
+from service.core.notices import as_warnings
+from service.identity.keys import sha256_of
+from service.platform.http.dependencies import download
 from service.privacy.erasure import erase_in_child
 from service.privacy.retirement import retire, versions_to_retire
 from service.privacy.schemas import ErasureRequest, RetirementRequest, SubjectAccess, SubjectQuery

@@ -4,13 +4,13 @@ from typing import Annotated
 
 from fastapi import Response
 
-from service.access.keys import READ_DECISIONS, Scope
 from service.console.page_context import PageContext, go_to
 from service.console.page_route import page_context, page_router
-from service.db.paging import Paging
+from service.core.callers import READ_DECISIONS, Scope
+from service.core.fields import Text
 from service.decisions.referrals import claim_next, count_waiting, current_claims, waiting_referrals
 from service.decisions.store import count_by_application
-from service.domain.fields import Text
+from service.platform.db.paging import Paging
 
 router = page_router()
 

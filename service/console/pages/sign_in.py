@@ -5,9 +5,9 @@ from typing import Annotated
 
 from fastapi import Response
 
-from service.access import sessions
 from service.console.page_context import PageContext, go_to
 from service.console.page_route import page_context, page_router
+from service.identity import sessions
 
 router = page_router()
 Anybody = Annotated[PageContext, page_context(signed_in=False)]

@@ -7,17 +7,17 @@ from fastapi import Response
 
 from cssvm.scorecard import Direction
 from cssvm.tuned import Kernel, PartName
-from service.access.keys import Scope
 from service.console.page_context import INPUT_ERRORS, PageContext, go_to
 from service.console.page_route import page_context, page_router
 from service.console.training_form import filled_training_form, read_training
-from service.datasets.catalog import list_applications, list_datasets
-from service.db.paging import Paging, every
-from service.domain.errors import NotFound
-from service.domain.fields import Name, Text
-from service.http.dependencies import VersionInQuery
-from service.jobs.queue import get_job
+from service.core.callers import Scope
+from service.core.errors import NotFound
+from service.core.fields import Name, Text
+from service.data.catalog import list_applications, list_datasets
 from service.models.versions import get_version
+from service.platform.db.paging import Paging, every
+from service.platform.http.dependencies import VersionInQuery
+from service.platform.jobs.queue import get_job
 from service.training.inheritance import options_as_asked
 from service.training.job import TRAINING
 from service.training.protection import looks_protected

@@ -4,9 +4,9 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
-from service.access.keys import Scope
+from service.core.callers import Scope
 from tests.service.console.support import press, type_key
-from tests.service.ingest.saved_files import european
+from tests.service.data.reading.saved_files import european
 from tests.service.support import applicant, bearer, book, flat, new_applications, rule
 
 pytestmark = pytest.mark.browser

@@ -9,8 +9,8 @@ import pytest
 from playwright.sync_api import expect
 from sqlalchemy import update
 
-from service.access.keys import Scope
-from service.db import tables
+from service.core.callers import Scope
+from service.platform.db import tables
 from tests.service.console.support import press, type_key
 from tests.service.processes import kill
 from tests.service.support import approvable, as_csv, bearer, book, change, count

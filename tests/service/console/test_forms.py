@@ -9,9 +9,9 @@ import pytest
 from service.cli.wording import FLAGS
 from service.console import wording
 from service.console.pages import jobs
-from service.db import tables
-from service.domain.errors import Fault, invalid
-from service.domain.notices import notice
+from service.core.errors import Fault, invalid
+from service.core.notices import notice
+from service.platform.db import tables
 from tests.service.console.support import filled_in, send, sign_in, text, token
 from tests.service.support import approvable, book, change, count, expect, rule
 

@@ -6,9 +6,10 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import select, update
 
-from service.access.keys import Scope, revoke_key
 from service.console import routes
-from service.db import tables
+from service.core.callers import Scope
+from service.identity.keys import revoke_key
+from service.platform.db import tables
 from tests.service.console.support import MARKUP, send, sign_in, text, token
 from tests.service.support import applicant, as_csv, bearer, book, change, count, refusal
 

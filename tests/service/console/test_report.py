@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy.stats import bootstrap
 
-from service.evaluation.value_groups import group_by_value
+from service.training.evaluation.value_groups import group_by_value
 from tests.service.support import book, places, refusal
 
 pytestmark = pytest.mark.baselines

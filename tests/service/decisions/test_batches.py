@@ -7,14 +7,14 @@ from functools import partial
 import pytest
 from sqlalchemy import event
 
-from service.db import tables
-from service.db.idempotency import IdempotencyHeader
+from service.core.application import Applications
+from service.core.errors import InvalidInput, NotFound, Unavailable
 from service.decisions.predict import answer_batch
 from service.decisions.requests import PredictRequest
-from service.domain.application import Applications
-from service.domain.errors import InvalidInput, NotFound, Unavailable
-from service.http import batcher
 from service.models.registry import Registry
+from service.platform.db import tables
+from service.platform.db.idempotency import IdempotencyHeader
+from service.platform.http import batcher
 from tests.service.support import applicant, book, count
 
 pytestmark = pytest.mark.postgres

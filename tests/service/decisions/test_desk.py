@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from sqlalchemy import update
 
-from service.db import tables
+from service.platform.db import tables
 from tests.service.console.support import filled_in, send, text
 from tests.service.support import approvable, bearer, change, count, expect, refusal
 

@@ -9,9 +9,9 @@ from collections import Counter
 
 import pytest
 
+from service.core.iteration import no_progress
+from service.data.reading.options import UploadOptions
 from service.decisions.files import FileDecider
-from service.domain.progress import no_progress
-from service.ingest.options import UploadOptions
 from tests.service.console.support import send, text
 from tests.service.support import QUICK, as_csv, book, expect, flat, rule
 

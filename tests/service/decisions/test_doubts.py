@@ -2,7 +2,7 @@
 
 import pytest
 
-from service.samples.api_examples import APPLICANT
+from service.data.api_examples import APPLICANT
 from tests.service.console.support import filled_in, text
 from tests.service.support import (
     QUICK,

@@ -1,8 +1,8 @@
 import pytest
 from sqlalchemy import event, exc
 
-from service.db import tables
-from service.samples.api_examples import APPLICANT
+from service.data.api_examples import APPLICANT
+from service.platform.db import tables
 from tests.service.support import applicant, book, count, expect, places, refusal
 
 pytestmark = pytest.mark.postgres

@@ -3,7 +3,7 @@
 import pytest
 from sqlalchemy import update
 
-from service.db import tables
+from service.platform.db import tables
 from tests.service.support import (
     QUICK,
     applicant,

@@ -3,10 +3,10 @@
 import json
 import random
 
-from service.access.keys import ANONYMOUS
-from service.db.idempotency import IdempotencyHeader
+from service.core.callers import ANONYMOUS
+from service.core.errors import InvalidInput
 from service.decisions import requests
-from service.domain.errors import InvalidInput
+from service.platform.db.idempotency import IdempotencyHeader
 
 ODD = [
     *(None, True, 0, -1, 1, 36.0, 0.5, 2**31, 2**53 + 1, 1e19, 1e101, float("nan"), [], {}),

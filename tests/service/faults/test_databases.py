@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from sqlalchemy import exc, make_url
 
-from service.db import audit_chain
+from service.platform.audit import chain as audit_chain
 from tests.service.faults.cluster import OWNER
 from tests.service.faults.load import Load
 from tests.service.processes import Commands, kill

@@ -8,9 +8,9 @@ from contextlib import closing, contextmanager
 import pytest
 from sqlalchemy import exc, make_url, text
 
-from service.db.engine import Database
-from service.db.migrate import open_database
-from service.domain.errors import Unavailable
+from service.core.errors import Unavailable
+from service.platform.db.engine import Database
+from service.platform.migrate import open_database
 from tests.project import COMPOSE_SERVICES
 from tests.service.faults.cluster import OWNER, Cluster
 from tests.service.processes import free_port

@@ -6,10 +6,10 @@ from contextlib import closing
 import pytest
 from sqlalchemy import make_url
 
-from service.datasets.catalog import list_datasets
-from service.db.engine import Database
-from service.db.migrate import migrate
-from service.db.paging import Paging
+from service.data.catalog import list_datasets
+from service.platform.db.engine import Database
+from service.platform.db.paging import Paging
+from service.platform.migrate import migrate
 from tests.service.processes import kill
 from tests.service.support import (
     applicant,

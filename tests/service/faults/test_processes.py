@@ -10,7 +10,7 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import select, update
 
-from service.db import tables
+from service.platform.db import tables
 from tests.service.faults.cluster import mainly_on
 from tests.service.faults.load import Load
 from tests.service.processes import kill

@@ -8,7 +8,7 @@ import pytest
 
 from cssvm import TunedCostSVC
 from cssvm.ensemble.parts import PARTS
-from service.domain.errors import Unavailable
+from service.core.errors import Unavailable
 from service.models.artefacts import Artefact
 from service.models.manifest import FORMAT, MANIFEST, pack, unpack
 from service.training.fitting import fit

@@ -4,9 +4,9 @@ import pytest
 from pydantic import ValidationError
 from sqlalchemy import update
 
-from service.db import tables
 from service.models.record import VersionRecord
 from service.models.schemas import Version
+from service.platform.db import tables
 from tests.service.support import change, check_record_type
 
 pytestmark = pytest.mark.postgres

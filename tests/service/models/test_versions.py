@@ -3,10 +3,10 @@ import gc
 import pytest
 from sqlalchemy import select, update
 
-from service.db import tables
 from service.models import registry
 from service.models.artefacts import Artefact
 from service.models.versions import NewVersion, add_version
+from service.platform.db import tables
 from tests.service.support import QUICK, applicant, expect, refusal
 
 pytestmark = pytest.mark.postgres

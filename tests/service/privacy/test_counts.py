@@ -8,9 +8,9 @@ from datetime import timedelta
 import numpy as np
 import pytest
 
-from service.datasets.snapshots import as_frames, get_snapshot, read_rows
-from service.db import tables
-from service.ingest.frames import counts_of
+from service.data.reading.frames import counts_of
+from service.data.snapshots import as_frames, get_snapshot, read_rows
+from service.platform.db import tables
 from service.privacy.erasure import erase
 from service.privacy.schemas import ErasureRequest
 from tests.service.console.support import send, text

@@ -7,18 +7,17 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from sqlalchemy import func, select, text, update
 
-from service.access.keys import ANONYMOUS
-from service.audit import sealing
-from service.audit.edits import ERASED, Edit, apply_edits
-from service.audit.verification import check
-from service.datasets.upload import import_batch
-from service.db import tables
-from service.db.row_digests import Span, digest_rows, read_digests, store_digests
-from service.domain.errors import Conflict
-from service.domain.retention import months_before
-from service.monitoring import outcome_import
-from service.monitoring.schemas import FeedRequest
-from service.operations import vacuum
+from service.core.callers import ANONYMOUS
+from service.core.errors import Conflict
+from service.data.retention import months_before
+from service.data.upload import import_batch
+from service.platform.audit import sealing
+from service.platform.audit.edits import ERASED, Edit, apply_edits
+from service.platform.audit.row_digests import Span, digest_rows, read_digests, store_digests
+from service.platform.audit.verification import check
+from service.platform.db import tables, vacuum
+from service.portfolio import outcome_import
+from service.portfolio.monitoring.schemas import FeedRequest
 from service.privacy.erasure import _changes, erase
 from service.privacy.schemas import ErasureRequest
 from tests.service.privacy.planted import (

@@ -3,11 +3,11 @@
 import pytest
 from sqlalchemy import event, update
 
-from service.db import tables
-from service.db.application_ids import naming_nobody, with_padded
-from service.db.engine import prefer_indexes
-from service.domain.fields import PADDING
-from service.domain.mentions import blanked
+from service.core.fields import PADDING
+from service.core.mentions import blanked
+from service.data.application_ids import naming_nobody, with_padded
+from service.platform.db import tables
+from service.platform.db.engine import prefer_indexes
 from tests.service.support import approvable, book, change, codes, expect, places, rule
 
 pytestmark = pytest.mark.postgres

@@ -4,8 +4,8 @@ import pytest
 from fastapi.testclient import TestClient
 
 from service.app import create_app
-from service.db.engine import Database
-from service.db.migrate import migrate
+from service.platform.db.engine import Database
+from service.platform.migrate import migrate
 from service.settings import Settings
 from tests.service.support import Api, bearer, change, expect, stored_bytes
 from tests.service.test_stored_databases import KEY, SCHEMAS, restore

@@ -3,7 +3,7 @@
 import pytest
 from sqlalchemy import select
 
-from service.db import tables
+from service.platform.db import tables
 from tests.service.support import applicant, approvable, eventually, expect, refusal, stored_bytes
 
 pytestmark = [pytest.mark.postgres, pytest.mark.slow]

@@ -7,13 +7,13 @@ import re
 import pytest
 from sqlalchemy import select, update
 
-from service.access.keys import Scope
-from service.db import tables
-from service.domain.ranges import rounded_range
-from service.jobs.withholding import without_small_sums
-from tests.service.access.test_keys import ALLOWED as ROUTES
+from service.core.callers import Scope
+from service.core.ranges import rounded_range
+from service.platform.db import tables
+from service.portfolio.backtests.withholding import without_small_sums
 from tests.service.console.support import sign_in, token
 from tests.service.console.test_pages import ALLOWED as PAGES
+from tests.service.identity.test_keys import ALLOWED as ROUTES
 from tests.service.support import (
     applicant,
     approvable,

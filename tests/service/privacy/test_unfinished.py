@@ -4,9 +4,9 @@ import socket
 
 import pytest
 
-from service.datasets.export import applications_csv
-from service.domain.errors import Conflict
-from service.operations.vacuum import vacuum
+from service.core.errors import Conflict
+from service.data.export import applications_csv
+from service.platform.db.vacuum import vacuum
 from service.privacy import erasure
 from service.privacy.schemas import ErasureRequest
 from tests.service.privacy.planted import (

@@ -11,7 +11,7 @@ import pytest
 from distributed import Client
 
 from cssvm import parallel
-from service.domain.errors import Unavailable
+from service.core.errors import Unavailable
 from service.training import cluster
 from tests.project import COMPOSE_SERVICES
 from tests.service.support import book, eventually, expect

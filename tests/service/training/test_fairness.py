@@ -7,10 +7,10 @@ import pytest
 from fairlearn import metrics
 from scipy.stats.contingency import association
 
-from service.evaluation.actions import Actions
-from service.evaluation.groups import protected_figures
-from service.evaluation.proxies import cramers_v
 from service.training.data import read_training_data
+from service.training.evaluation.actions import Actions
+from service.training.evaluation.groups import protected_figures
+from service.training.evaluation.proxies import cramers_v
 from service.training.schemas import TrainingOptions
 from tests.service.support import (
     applicant,

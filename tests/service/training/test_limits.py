@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
-from service.evaluation.splits import hold_out
+from service.training.evaluation.splits import hold_out
 from service.training.schemas import TrainingOptions
 from tests.service.support import (
     QUICK,

@@ -3,7 +3,7 @@
 import pytest
 from sqlalchemy import event
 
-from service.access.keys import ANONYMOUS
+from service.core.callers import ANONYMOUS
 from service.training.schemas import TrainingRequest
 from service.training.submission import submit
 from tests.service.support import book, expect, places, refusal

@@ -1,1 +1,0 @@
-"""Listing, sealing and verifying the audit log. `service.db.audit_chain` appends to it."""

@@ -1,0 +1,1 @@
+"""Plain types that every folder uses: applications, costs, notices and expressions."""

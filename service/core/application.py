@@ -1,0 +1,92 @@
+"""An application in its JSON form."""
+
+from datetime import UTC, date, datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    WithJsonSchema,
+)
+
+from service.core.costs import Costs, Money
+from service.core.fields import Strict, at_most, checked_text, trimmed
+from service.core.formatting import quote
+from service.core.size_limits import (
+    MAX_FEATURES,
+    MAX_NAME_LENGTH,
+    MAX_ROWS,
+    MAX_VALUE_LENGTH,
+    TOO_LONG,
+)
+from service.core.values import Value, as_number
+
+
+def _feature_value(value: Any) -> Value:
+    if type(value) is float or type(value) is int:
+        return as_number(value)
+    if isinstance(value, str):
+        if len(value) > MAX_VALUE_LENGTH:
+            raise ValueError(TOO_LONG)
+        return checked_text(value)
+    if value is None or isinstance(value, bool):
+        return value
+    raise ValueError("must be a number, text, a boolean or null")
+
+
+def _identifier(value: Any) -> Any:
+    if type(value) is int:
+        return str(value)
+    return trimmed(value) if isinstance(value, str) else value
+
+
+def iso_moment(text: str) -> str:
+    """ISO text in UTC, which sorts in the order of time."""
+    try:
+        if len(text) <= len("2026-01-31"):
+            return date.fromisoformat(text).isoformat()
+        moment = datetime.fromisoformat(text)
+        return (moment.astimezone(UTC) if moment.tzinfo else moment).isoformat()
+    except (ValueError, OverflowError):
+        raise ValueError(f"{quote(text)} is not a date written as 2026-01-31") from None
+
+
+ShortText = Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH, pattern=r"^[^\x00]*$")]
+Identifier = Annotated[ShortText, BeforeValidator(_identifier)]
+FeatureValue = Annotated[Any, PlainValidator(_feature_value, json_schema_input_type=Value)]
+Moment = Annotated[
+    str, AfterValidator(iso_moment), WithJsonSchema({"type": "string", "format": "date"})
+]
+
+
+class ApplicationFields(Strict):
+    application_id: Identifier | None = None
+    outcome: Literal["good", "bad"] | None = None
+    costs: Costs | None = None
+    applied_at: Moment | None = None
+    realised_profit: Money = None
+
+
+class Application(ApplicationFields):
+    features: dict[ShortText, FeatureValue] = Field(min_length=1, max_length=MAX_FEATURES)
+
+    def to_stored(self) -> dict[str, Any]:
+        """Without the fields that are null."""
+        stored = {name: each for name, each in self.__dict__.items() if each is not None}
+        return stored | {"costs": self.costs.given()} if self.costs else stored
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any]) -> "Application":
+        """The id and the features are not checked again, since today's rules may be stricter."""
+        checked = stored.keys() - {"application_id", "features"}
+        fields = ApplicationFields.model_validate({name: stored[name] for name in checked})
+        fields.application_id = stored.get("application_id")
+        return cls.model_construct(features=stored.get("features", {}), **dict(fields))
+
+
+class Applications(Strict):
+    applications: list[Application] = Field(min_length=1)
+
+    _is_not_too_long = at_most(MAX_ROWS, "applications")

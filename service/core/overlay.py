@@ -1,0 +1,165 @@
+"""A policy's overlay: the rules and the adjustments of costs that lie on top of a fitted model."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cssvm.limits import NEGATIVE, POSITIVE, REFER
+from service.core.compiler import Unknown, Values, Vocabulary
+from service.core.formulas import Condition, CostFormula, Formula, FormulaError
+from service.core.policy import IfUnknown, Policy
+from service.core.spellings import Spellings
+from service.core.values import FeatureType
+
+ACTION_CODES = {"approve": POSITIVE, "refer": REFER, "decline": NEGATIVE}
+# The names that are no features: in an adjustment, and in a rule.
+STAKES = ("gain", "loss")
+RULE_FIGURES = (*STAKES, "probability_bad")
+
+
+class OverlayRule(NamedTuple):
+    name: str
+    when: str
+    then: str
+    reason: str | None = None
+    if_unknown: IfUnknown = "refer"
+    # An earlier release's rule lets an application pass that leaves its input out.
+    passes_if_absent: bool = False
+
+    def response_to(self, unknown: Unknown) -> IfUnknown:
+        """A special value is an answer, such as "no arrears", so it leaves no doubt."""
+        if unknown.cause == "special" or (unknown.cause == "absent" and self.passes_if_absent):
+            return "pass"
+        return self.if_unknown
+
+
+class Verdicts(NamedTuple):
+    """What the rules make of some rows."""
+
+    # For each rule and row, the most favourable action that the rule allows.
+    allowed: NDArray
+    # By the places of the rule and the row, why a condition had no result.
+    unknown: dict[tuple[int, int], Unknown]
+
+
+@dataclass(frozen=True)
+class Overlay:
+    rules: list[OverlayRule] = field(default_factory=list)
+    # A formula for the gain, for the loss, or for both.
+    adjust: dict[str, str] = field(default_factory=dict)
+    # The features that it reads. One without a type had no value in training.
+    types: dict[str, FeatureType | None] = field(default_factory=dict)
+    # The special values of those that are numbers.
+    codes: dict[str, list[float]] = field(default_factory=dict)
+    # Of the categories that it or the cost formula reads.
+    spellings: dict[str, Spellings] = field(default_factory=dict)
+    refers_out_of_range: bool = True
+    # See `Vocabulary`.
+    is_literal: bool = False
+
+    @classmethod
+    def of(
+        cls,
+        policy: Policy,
+        types: Mapping[str, FeatureType | None],
+        meanings: Callable[[str], Mapping[float, str]],
+    ) -> Self:
+        """`types` are a data set's, and `meanings` gives a number's special values."""
+        rules = [OverlayRule(**rule.model_dump()) for rule in policy.rules or ()]
+        adjust = policy.adjust.model_dump(exclude_none=True) if policy.adjust else {}
+        bare = cls(rules, adjust, refers_out_of_range=policy.out_of_range != "decide")
+        names = sorted(bare.adjust_inputs.union(*(each.inputs for each in bare.conditions)))
+        codes = {name: sorted(meanings(name)) for name in names if types.get(name) != "category"}
+        return replace(
+            bare,
+            types={name: types.get(name) for name in names},
+            codes={name: each for name, each in codes.items() if each},
+        )
+
+    def with_spellings(
+        self, levels: Mapping[str, Iterable[str | None]], formula: CostFormula | None
+    ) -> Self:
+        """`levels` are those that training had of some categories."""
+        expressions = [*self.conditions, *self.formulas.values()]
+        expressions += formula.parts.values() if formula else ()
+        constants = [constant for each in expressions for constant in each.constants]
+        names = levels.keys() & {name for each in expressions for name in each.inputs}
+        spellings = {name: Spellings.of(levels[name], constants) for name in names}
+        return replace(self, spellings=spellings)
+
+    def __bool__(self) -> bool:
+        return bool(self.rules or self.adjust)
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary:
+        return Vocabulary(self.codes, self.spellings, self.is_literal)
+
+    @cached_property
+    def conditions(self) -> list[Condition]:
+        return [Condition(rule.when, RULE_FIGURES, self.vocabulary) for rule in self.rules]
+
+    @cached_property
+    def formulas(self) -> dict[str, Formula]:
+        return {part: Formula(text, STAKES, self.vocabulary) for part, text in self.adjust.items()}
+
+    @cached_property
+    def adjust_inputs(self) -> set[str]:
+        return {name for each in self.formulas.values() for name in each.inputs}
+
+    @cached_property
+    def refers(self) -> bool:
+        return any(rule.then == "refer" for rule in self.rules)
+
+    def verdicts(
+        self, features: Sequence[Values], costs: NDArray, probability_bad: NDArray
+    ) -> Verdicts:
+        """Try every rule on every row. `costs` are the four adjusted ones."""
+        verdicts = Verdicts(np.full((len(self.rules), len(costs)), POSITIVE), {})
+        if not self.rules:
+            return verdicts
+        figures = _stakes(costs)
+        for own, risk in zip(figures, probability_bad.tolist(), strict=True):
+            own["probability_bad"] = risk
+        for place, (rule, condition) in enumerate(zip(self.rules, self.conditions, strict=True)):
+            actions = {"pass": POSITIVE, "refer": REFER, "fire": ACTION_CODES[rule.then]}
+            for row, holds in enumerate(map(condition, features, figures)):
+                if isinstance(holds, Unknown):
+                    verdicts.unknown[place, row] = holds
+                    verdicts.allowed[place, row] = actions[rule.response_to(holds)]
+                elif holds:
+                    verdicts.allowed[place, row] = actions["fire"]
+        return verdicts
+
+    def adjusted(
+        self, costs: NDArray, features: Sequence[Values]
+    ) -> tuple[NDArray, dict[int, FormulaError]]:
+        """Each row's four costs after `adjust`, and the errors by row. Declining costs the same.
+
+        A row with an error keeps its costs.
+        """
+        if not self.adjust:
+            return costs, {}
+        adjusted = costs.copy()
+        errors: dict[int, FormulaError] = {}
+        for row, stakes in enumerate(_stakes(costs)):
+            for part, formula in self.formulas.items():
+                try:
+                    amount = formula(features[row], stakes, clip=True)
+                except ValueError as error:
+                    errors.setdefault(row, FormulaError(f"policy.adjust.{part}", error))
+                    continue
+                if part == "gain":
+                    adjusted[row, 0] = costs[row, 2] - amount
+                else:
+                    adjusted[row, 1] = costs[row, 3] + amount
+        return adjusted, errors
+
+
+def _stakes(costs: NDArray) -> list[dict[str, float]]:
+    gains = (costs[:, 2] - costs[:, 0]).tolist()
+    losses = (costs[:, 1] - costs[:, 3]).tolist()
+    return [{"gain": gain, "loss": loss} for gain, loss in zip(gains, losses, strict=True)]

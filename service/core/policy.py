@@ -1,0 +1,172 @@
+"""A lender's policy: the decision rule, limits, referral, policy rules and adjustments."""
+
+import ast
+import re
+from collections.abc import Iterable
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, field_validator, model_validator
+
+import cssvm
+from cssvm import tuned
+from service.core.application import ShortText
+from service.core.errors import InvalidInput
+from service.core.fields import Strict, Text, left_out_if_none
+from service.core.formatting import quote
+from service.core.formulas import Condition, Formula
+from service.core.notices import notice
+
+MAX_RULES = 100
+TYPED_RULE = r"""([^:]+):((?:[^|'"]|'[^']*'|"[^"]*")+)(?:\|(.*))?"""
+
+
+def _is_share(value: float) -> float:
+    if not 0 < value < 1:
+        raise ValueError(f"must be above 0 and below 1, such as 0.1 for 10%, not {value:g}")
+    return value
+
+
+IfUnknown = Literal["refer", "pass", "fire"]
+OutOfRange = Literal["refer", "decide"]
+Share = Annotated[float, Field(strict=True), AfterValidator(_is_share)]
+# The library's name for each limit. Good applicants are its positive class.
+LIMIT_NAMES = {
+    "bad_approved": "false_positive_rate",
+    "good_declined": "false_negative_rate",
+    "error_among_decided": "error_among_decided",
+}
+
+
+class Limits(Strict):
+    """One or both of the first two, or the third alone. They count automatic decisions only."""
+
+    bad_approved: Share | None = Field(
+        None, description="The largest share of bad applicants to approve."
+    )
+    good_declined: Share | None = Field(
+        None, description="The largest share of good applicants to decline."
+    )
+    error_among_decided: Share | None = Field(
+        None, description="The largest share of wrong decisions among those not referred."
+    )
+    confidence: Share | None = Field(
+        None, description="Guarantees the limits with this probability."
+    )
+
+    @field_validator("confidence")
+    @classmethod
+    def _is_no_risk(cls, confidence: float | None) -> float | None:
+        if confidence and confidence < 0.5:
+            raise ValueError("is the chance that the limits hold; give 0.5 or more, such as 0.95")
+        return confidence
+
+    @model_validator(mode="after")
+    def _can_be_combined(self) -> Self:
+        if bool(self.error_among_decided) == bool(self.bad_approved or self.good_declined):
+            raise ValueError(notice("conflicting_options.limits"))
+        return self
+
+    def given(self) -> dict[str, float]:
+        return self.model_dump(include=set(LIMIT_NAMES), exclude_none=True)
+
+    def for_library(self) -> cssvm.Limits:
+        named = {LIMIT_NAMES[name]: limit for name, limit in self.given().items()}
+        return cssvm.Limits(**named, confidence=self.confidence)
+
+
+class Referral(Strict):
+    fee: float = Field(0.0, ge=0, le=1e15, strict=True, description="What one review costs.")
+    accuracy: float = Field(
+        0.5, ge=0, le=1, strict=True, description="How often a reviewer decides rightly."
+    )
+
+
+def _parses(kind: type[Formula | Condition]) -> AfterValidator:
+    def check(text: str) -> str:
+        kind(text)
+        return text
+
+    return AfterValidator(check)
+
+
+FormulaText = Annotated[Text, _parses(Formula)]
+
+
+class PolicyRule(Strict):
+    name: ShortText = Field(description="The code of the reason that it gives.")
+    when: Annotated[Text, _parses(Condition)] = Field(examples=["age < 18"])
+    then: Literal["decline", "refer"]
+    reason: Annotated[Text, Field(min_length=1)] | None = Field(
+        None, description="What the applicant is told."
+    )
+    if_unknown: IfUnknown | None = left_out_if_none(
+        "If a missing input or failed arithmetic leaves `when` unknown. `refer` if left out."
+    )
+
+
+def rules_from(decline: Iterable[str], refer: Iterable[str]) -> list[dict[str, str | None]]:
+    """As they are typed on the command line. A bar within quotes belongs to the condition."""
+    rules = []
+    for then, texts in (("decline", decline), ("refer", refer)):
+        for text in texts:
+            if not (parts := re.fullmatch(TYPED_RULE, text, re.DOTALL)):
+                raise InvalidInput(f"Write the rule {quote(text)} as 'NAME: CONDITION | REASON'.")
+            name, when, reason = (each and each.strip() for each in parts.groups())
+            _check_is_no_condition(name, reason or "")
+            rules.append({"name": name, "when": when, "then": then, "reason": reason or None})
+    return rules
+
+
+def _check_is_no_condition(name: str, reason: str) -> None:
+    """Whoever writes | for `or` would otherwise lose half of the rule."""
+    for part in reason.split("|"):
+        try:
+            tree = Condition(part).tree
+        except ValueError:
+            continue
+        if isinstance(tree, ast.Compare | ast.BoolOp | ast.UnaryOp | ast.Call):
+            raise InvalidInput(
+                f"The reason of the rule {quote(name)} reads as a condition: "
+                f"{quote(part.strip())}. Join conditions with `or`. The bar starts the reason."
+            )
+
+
+class Adjust(Strict):
+    """Formulas that may read `gain`, `loss` and features. A result below 0 counts as 0."""
+
+    gain: FormulaText | None = Field(None, examples=["gain - 0.01 * amount"])
+    loss: FormulaText | None = None
+
+
+class Policy(Strict):
+    rule: tuned.Rule = "expected_cost"
+    limits: Limits | None = None
+    referral: Referral | None = Field(None, description="Refer whenever that is cheapest.")
+    rules: list[PolicyRule] | None = left_out_if_none(
+        "Knock-out rules. They only make a decision stricter.", max_length=MAX_RULES
+    )
+    adjust: Adjust | None = left_out_if_none("Recomputes the gain or the loss before deciding.")
+    out_of_range: OutOfRange | None = left_out_if_none(
+        "`decide` approves even an application far unlike the training's. `refer` if left out."
+    )
+
+    @field_validator("rules")
+    @classmethod
+    def _names_differ(cls, rules: list[PolicyRule] | None) -> list[PolicyRule] | None:
+        names = [rule.name for rule in rules or ()]
+        if twice := [name for name in names if names.count(name) > 1]:
+            raise ValueError(f"has two rules named {quote(twice[0])}; rename one")
+        return rules or None
+
+    @field_validator("adjust")
+    @classmethod
+    def _none_if_empty(cls, adjust: Adjust | None) -> Adjust | None:
+        return adjust if adjust and (adjust.gain or adjust.loss) else None
+
+    def for_library(self) -> tuned.Policy:
+        referral = cssvm.Referral(**dict(self.referral)) if self.referral else None
+        return tuned.Policy(self.rule, self.limits.for_library() if self.limits else None, referral)
+
+    @property
+    def guaranteed(self) -> bool:
+        return bool(self.limits and self.limits.confidence)

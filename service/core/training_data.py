@@ -1,0 +1,79 @@
+"""The labelled applications of a data set, as arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cssvm.limits import Rate
+from cssvm.tuned import Table
+from service.core.compiler import Values
+from service.core.overlay import Overlay
+from service.core.values import FeatureType
+
+
+@dataclass(frozen=True)
+class TrainingData(Table):
+    # Each application's place in the data set, from 1.
+    places: NDArray
+    # ISO days, empty where unknown.
+    dates: NDArray
+    # Realised profits, NaN where unknown.
+    profits: NDArray
+    # The features that the report gives rates by, and their values in one column each.
+    group_types: dict[str, FeatureType]
+    groups: NDArray
+    # With protected features: those and all others that the model must not see, likewise.
+    protected: Sequence[str] = field(default=(), kw_only=True)
+    hidden_types: dict[str, FeatureType] = field(default_factory=dict, kw_only=True)
+    hidden: NDArray | None = field(default=None, kw_only=True)
+    # The special values of every feature, whether the model sees it or not.
+    codes: dict[str, list[float]] = field(default_factory=dict, kw_only=True)
+    # The policy's rules and adjustments, and for each row a dict of the features that they read.
+    overlay: Overlay = field(default_factory=Overlay, kw_only=True)
+    overlay_features: NDArray | None = field(default=None, kw_only=True)
+
+    @property
+    def policy_rows(self) -> list[Values]:
+        return [] if self.overlay_features is None else self.overlay_features.tolist()
+
+    def adjusted_costs(self) -> NDArray:
+        """Each row's four costs after the policy's `adjust`. A row without any gets the median."""
+        gain, loss = np.nanmedian(self.stakes(), axis=0)
+        costs = self.costs_or(np.array([-gain, loss, 0, 0]))
+        return self.overlay.adjusted(costs, self.policy_rows)[0]
+
+    def every_feature(self) -> dict[str, tuple[FeatureType, NDArray]]:
+        """The hidden ones too."""
+        hidden = () if self.hidden is None else self.hidden.T
+        found = dict(zip(self.hidden_types, hidden, strict=True)) | self.columns
+        return {
+            name: (kind, found[name]) for name, kind in (self.hidden_types | self.types).items()
+        }
+
+    @property
+    def good(self) -> NDArray:
+        return self.positive
+
+    @property
+    def earned(self) -> NDArray:
+        """What approving each row earned, compared with declining it."""
+        return np.where(self.good, self.at_stake, -self.at_stake)
+
+    @property
+    def at_stake(self) -> NDArray:
+        """The own costs of all the applicants whom each row stands for."""
+        return self.own_costs * self.counts
+
+    def mean(self, values: NDArray, rows: NDArray | slice = slice(None)) -> float:
+        """Over the applicants whom the rows stand for. NaN if there are none."""
+        counts = self.counts[rows]
+        return float(counts @ values[rows] / counts.sum()) if len(counts) else np.nan
+
+    def rate(self, marked: NDArray, rows: NDArray | slice = slice(None)) -> Rate:
+        """A share, among as many rows of equal count as would measure it equally well."""
+        if not len(counts := self.counts[rows]):
+            return Rate(0, 0)
+        among = round(counts.sum() ** 2 / (counts @ counts))
+        return Rate(round(among * self.mean(marked, rows)), among)

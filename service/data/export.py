@@ -1,0 +1,57 @@
+"""A data set as a file that can be imported again."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+import polars as pl
+
+from service.core.csv_writer import csv_chunks
+from service.core.errors import Conflict
+from service.data.reading.frames import features_of, from_stored
+from service.data.reading.layout import CLOSING, LEADING, LOOSE_COLUMNS, export_header
+from service.data.reading.names import loose_name
+from service.data.snapshots import (
+    BATCH_ROWS,
+    Snapshot,
+    get_snapshot,
+    is_published,
+    read_rows,
+)
+from service.platform.db.engine import Database
+
+
+def applications_csv(database: Database, name: str, excel: bool) -> Iterator[str]:
+    """The applications as they stood at the start, less any that are erased meanwhile."""
+    with database.read() as connection:
+        snapshot = get_snapshot(connection, name)
+    # JSON can name a feature as we name a column.
+    titles = [
+        f"feature.{n}" if loose_name(n) in LOOSE_COLUMNS else n for n in snapshot.summary.types
+    ]
+    return csv_chunks(export_header(titles), _pages(database, snapshot), excel)
+
+
+def _pages(database: Database, snapshot: Snapshot) -> Iterator[pl.DataFrame]:
+    """A slow reader holds no connection between pages."""
+    start = 0
+    while page := _page_from(database, snapshot, start):
+        start = page[-1][0] + 1
+        frame = from_stored([row for _, row in page], snapshot.summary.types)
+        features = (
+            each.alias(str(place)) for place, each in enumerate(features_of(frame).values())
+        )
+        yield _without_needless_decimals(frame.select(*LEADING, *features, *CLOSING))
+
+
+def _page_from(database: Database, snapshot: Snapshot, start: int) -> list[tuple[int, Sequence]]:
+    with database.read() as connection:
+        page = list(islice(read_rows(connection, snapshot, start), BATCH_ROWS))
+        if not is_published(connection, snapshot):
+            raise Conflict(f"The data set {snapshot.name!r} was deleted, or lost an import.")
+    return page
+
+
+def _without_needless_decimals(frame: pl.DataFrame) -> pl.DataFrame:
+    numbers = frame.select(pl.col(pl.Float64))
+    whole = [each.name for each in numbers if ((each % 1 == 0) & (each.abs() < 2**53)).all()]
+    return frame.with_columns(pl.col(whole).cast(pl.Int64))

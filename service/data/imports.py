@@ -1,0 +1,203 @@
+"""Storing an upload whole or not at all, without holding a lock for long.
+
+Rows are staged in short transactions under an import that no data set can see, and one small
+commit publishes it. These operations therefore run their own transactions.
+"""
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from datetime import timedelta
+from typing import TypeVar
+
+import polars as pl
+from sqlalchemy import Connection, delete, insert, select, update
+
+from service.core.errors import Conflict
+from service.core.fields import new_id
+from service.core.iteration import Progress, no_progress
+from service.core.notices import as_warnings
+from service.data.changes import check_fits, replaced_by
+from service.data.erased_counts import COUNTED_THROUGH, last_erased_count
+from service.data.reading.batches import Batch
+from service.data.reading.frames import to_stored
+from service.data.reading.summary import Summary
+from service.data.schemas import Stored
+from service.data.snapshots import (
+    Snapshot,
+    find_snapshot,
+    ids_stored_since,
+    lock_dataset,
+    still_exists,
+)
+from service.platform.audit import chain as audit_chain
+from service.platform.audit.row_digests import (
+    Cover,
+    cover_rows,
+    digest_rows,
+    parts_of_import,
+    store_digests,
+)
+from service.platform.db.bulk_insert import insert_frame
+from service.platform.db.engine import OUTAGE_ERRORS, Database, insert_if_new
+from service.platform.db.liveness import working_on
+from service.platform.db.tables import applications, datasets, digest_lists, imports, now
+
+ABANDONED_AFTER = timedelta(hours=1)
+ROWS_PER_COMMIT = 5000
+BYTES_PER_COMMIT = 4 * 2**20
+# A gap between transactions, in which a decision that waits for SQLite's lock can take it.
+PAUSE_SECONDS = 0.01
+
+Result = TypeVar("Result")
+Finish = Callable[[Connection, Stored], Result]
+
+
+def store_batch(
+    database: Database,
+    name: str,
+    batch: Batch,
+    caller: str,
+    finish: Finish[Result],
+    progress: Progress = no_progress,
+) -> Result:
+    """Stage the rows, then publish them. `finish` runs in the transaction that publishes."""
+    with database.write() as connection:
+        new = insert(imports).values(status="staging", rows=len(batch.frame), created_by=caller)
+        import_id = connection.execute(new.returning(imports.c.id)).scalar_one()
+    try:
+        with working_on(database, import_id):
+            _stage(database, import_id, batch.frame, progress)
+            progress("Publishing", 0, None)
+            return _publish(database, name, import_id, batch, caller, finish)
+    except BaseException:
+        # If the database is gone, a later clean-up finds the import abandoned.
+        with suppress(*OUTAGE_ERRORS, Conflict), database.write() as connection:
+            _update_staged(connection, import_id, status="discarded")
+        raise
+
+
+def delete_discarded_imports(database: Database) -> None:
+    """Delete the rows of imports that failed, were abandoned or were removed."""
+    with database.write() as connection:
+        stale = (imports.c.status == "staging") & (imports.c.touched_at < now() - ABANDONED_AFTER)
+        connection.execute(update(imports).where(stale).values(status="discarded"))
+        discarded = select(imports.c.id, imports.c.rows).where(imports.c.status == "discarded")
+        to_delete = connection.execute(discarded).all()
+    for import_id, rows in to_delete:
+        for low in range(0, rows, ROWS_PER_COMMIT):
+            time.sleep(PAUSE_SECONDS if low else 0)
+            part = applications.c.position.between(low, low + ROWS_PER_COMMIT - 1)
+            with database.write() as connection:
+                connection.execute(
+                    delete(applications).where(applications.c.import_id == import_id, part)
+                )
+        its_digests = digest_lists.c.view_name.in_(("imports", "applications"))
+        with database.write() as connection:
+            connection.execute(
+                delete(digest_lists).where(its_digests).filter_by(first_id=import_id)
+            )
+            connection.execute(delete(imports).where(imports.c.id == import_id))
+
+
+def _stage(database: Database, import_id: int, frame: pl.DataFrame, progress: Progress) -> None:
+    fitting = int(BYTES_PER_COMMIT * len(frame) / frame.estimated_size())
+    size = min(ROWS_PER_COMMIT, max(1, fitting))
+
+    def rows_from(low: int) -> pl.DataFrame:
+        rows = to_stored(frame.slice(low, size)).with_row_index("position", low)
+        ids = pl.Series([given or new_id() for given in rows["application_id"]], dtype=pl.String)
+        return rows.with_columns(application_id=ids, import_id=import_id)
+
+    # The next rows are encoded while the database writes these.
+    with ThreadPoolExecutor(1) as encoder:
+        following = encoder.submit(rows_from, 0)
+        for low in range(0, len(frame), size):
+            rows, following = following.result(), encoder.submit(rows_from, low + size)
+            time.sleep(PAUSE_SECONDS if low and database.is_sqlite else 0)
+            with database.write() as connection:
+                _update_staged(connection, import_id)
+                insert_frame(connection, applications, rows)
+            progress("Storing rows", low + len(rows), len(frame))
+
+
+def _cover_staged(database: Database, import_id: int, rows: int) -> Iterator[Cover]:
+    """No lock is held while hashing."""
+    for span in parts_of_import(import_id, rows):
+        with database.read() as connection:
+            made = digest_rows(connection, span)
+        with database.write() as connection:
+            _update_staged(connection, import_id)
+            cover = store_digests(connection, made)
+        yield cover
+
+
+def _publish(
+    database: Database, name: str, import_id: int, batch: Batch, caller: str, finish: Finish[Result]
+) -> Result:
+    """Make the staged rows visible.
+
+    The new summary is worked out without a lock, and again if another import got in first.
+    """
+    ids, replaced = batch.frame["application_id"].drop_nulls(), Summary()
+    before: Snapshot | None = None
+    staged = list(_cover_staged(database, import_id, len(batch.frame)))
+    while True:
+        with database.read() as connection:
+            seen, before = before, find_snapshot(connection, name)
+            # Looking up only what changed lets a large import catch up with many small ones.
+            changed: Iterable[str] = ids
+            if seen and still_exists(connection, seen):
+                changed = ids.filter(ids.is_in(ids_stored_since(connection, seen)))
+            else:
+                seen, replaced = None, Summary()
+            replaced = replaced.after(
+                *(replaced_by(connection, each, changed) for each in (before, seen))
+            )
+        known = before.summary if before else Summary()
+        check_fits(known, batch.summary, replaced)
+        sequence = before.sequence + 1 if before else 1
+        with database.write() as connection:
+            if dataset_id := _advance_head(connection, name, before, caller):
+                summary = known.after(batch.summary, replaced).to_stored()
+                _update_staged(
+                    connection,
+                    import_id,
+                    status="published",
+                    dataset_id=dataset_id,
+                    sequence=sequence,
+                    replaced=replaced.rows,
+                    summary=summary | {COUNTED_THROUGH: last_erased_count(connection)},
+                )
+                details = {"dataset": name, "snapshot": sequence, "rows": len(batch.frame)}
+                covers = [cover_rows(connection, "imports", import_id), *staged]
+                audit_chain.append_event(
+                    connection, "dataset.imported", caller, **details, covers=covers
+                )
+                reply = Stored(
+                    stored=len(batch.frame), replaced=replaced.rows, **as_warnings(batch.warnings)
+                )
+                return finish(connection, reply)
+
+
+def _advance_head(
+    connection: Connection, name: str, before: Snapshot | None, caller: str
+) -> int | None:
+    """The data set's id, or None if it is no longer as `before` saw it."""
+    if before is None:
+        return insert_if_new(connection, datasets, name=name, head=1, created_by=caller)
+    lock_dataset(connection, name)
+    if not still_exists(connection, before):
+        return None
+    unchanged = (datasets.c.id == before.dataset_id) & (datasets.c.head == before.sequence)
+    advance = update(datasets).where(unchanged).values(head=before.sequence + 1)
+    return connection.scalar(advance.returning(datasets.c.id))
+
+
+def _update_staged(connection: Connection, import_id: int, **values: object) -> None:
+    staged = (imports.c.id == import_id) & (imports.c.status == "staging")
+    if not connection.execute(
+        update(imports).where(staged).values(touched_at=now(), **values)
+    ).rowcount:
+        raise Conflict("This import stalled for too long and was discarded; send it again.")

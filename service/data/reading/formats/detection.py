@@ -1,0 +1,87 @@
+"""Telling a file's format by how it begins, since names and media types are often wrong."""
+
+import gzip
+import io
+import re
+import zlib
+from collections.abc import Iterator
+from itertools import dropwhile
+
+import chardet
+
+from service.core.errors import Fault, InvalidInput, invalid
+from service.core.iteration import Progress
+from service.core.notices import notice
+from service.data.reading.formats.delimited import read_delimited
+from service.data.reading.formats.json_records import JsonApplications, read_json_lines
+from service.data.reading.formats.parquet import read_parquet
+from service.data.reading.formats.workbooks import XLS, XLSX, read_workbook
+from service.data.reading.options import Columns
+from service.data.reading.table import Table
+
+# Imported only when a file needs them. The server loads them once for all its child processes.
+SLOW_TO_LOAD = ("clevercsv", "service.data.reading.formats.excel_files")
+OTHER_FORMATS = {
+    rb"%PDF": "a PDF document",
+    rb"(?i)(%.*\n|\s)*@relation\s": "in Weka's ARFF format",
+    rb"\$FL[23]": "an SPSS data file",
+    rb"<stata_dta>": "a Stata data file",
+    rb"\0{12}\xc2\xea\x81\x60": "a SAS data set",
+}
+# Among all code pages, a few accented words are too little to tell the right one.
+ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+WESTERN = "Windows-1252"
+JSON_START = re.compile(r'\s*(\{\s*("|$)|\[\s*(\{|$))')
+ACCENT = re.compile(rb"[\x80-\xff]")
+# The formats to which an option applies.
+APPLIES_TO = {"sheet": ["xlsx", "xls"], "separator": ["csv"], "header_row": ["csv", "xlsx", "xls"]}
+
+
+def open_file(data: bytes, options: Columns, progress: Progress) -> Table | JsonApplications:
+    if data.startswith(b"\x1f\x8b"):
+        try:
+            data = gzip.decompress(data)
+        except (OSError, EOFError, zlib.error) as error:
+            raise InvalidInput(f"The file is not sound gzip ({error}); pack it again.") from None
+    for start, what in OTHER_FORMATS.items():
+        if re.match(start, data[:20_000]):
+            raise InvalidInput(f"The file is {what}; export the table as CSV or xlsx.")
+    table: Table | JsonApplications
+    if data.startswith((XLSX, XLS)):
+        table = read_workbook(data, options.sheet, progress)
+    elif data.startswith(b"PAR1\x15"):
+        table = read_parquet(data, options.ignore)
+    else:
+        table = _read_text(data, options, progress)
+    for option, formats in APPLIES_TO.items():
+        form = table.form if isinstance(table, Table) else None
+        if form and getattr(options, option) and form.format not in formats:
+            raise invalid([Fault(None, option, f"does not apply to {form.format}")])
+    return table
+
+
+def _read_text(data: bytes, options: Columns, progress: Progress) -> Table | JsonApplications:
+    encoding = options.encoding or chardet.detect(
+        data, max_bytes=len(data) + 1, include_encodings=ENCODINGS
+    ).get("encoding")
+    if encoding is None:
+        raise InvalidInput(notice("unknown_format"))
+    try:
+        first_line = next(dropwhile(lambda line: not line.strip(), _lines(data, encoding)), "")
+        if JSON_START.match(first_line):
+            table = read_json_lines(_lines(data, encoding), encoding, options.ignore)
+        else:
+            table = read_delimited(_lines(data, encoding), encoding, options.separator, progress)
+    except UnicodeError:
+        raise InvalidInput(notice("wrong_encoding", encoding=encoding)) from None
+    is_guess = encoding == WESTERN and not options.encoding
+    if isinstance(table, Table) and is_guess and (accent := ACCENT.search(data)):
+        sample = data[max(0, accent.start() - 15) : accent.end() + 15].decode(WESTERN, "replace")
+        table.warnings.insert(0, notice("guessed_encoding", encoding=WESTERN, sample=sample))
+    return table
+
+
+def _lines(data: bytes, encoding: str) -> Iterator[str]:
+    stream = io.TextIOWrapper(io.BytesIO(data), encoding, newline="")
+    yield stream.readline().removeprefix("\ufeff")
+    yield from stream

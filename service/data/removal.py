@@ -1,0 +1,112 @@
+"""Deleting a data set, or withdrawing its last import.
+
+Both take effect at once, and leave the rows to `delete_discarded_imports`.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import Connection, delete, func, select, update
+
+from service.core.callers import Caller, Scope
+from service.core.errors import Conflict, Forbidden
+from service.core.iteration import chunks
+from service.data.retention import check_old_enough, date_of
+from service.data.snapshots import IS_ERASED, Snapshot, get_snapshot, lock_dataset
+from service.platform.audit.chain import append_event
+from service.platform.db.tables import applications, datasets, imports, job_files, jobs, versions
+
+
+@dataclass(frozen=True)
+class Remover:
+    """A caller, under the setting CSSVM_RETAIN_MONTHS."""
+
+    caller: Caller
+    retain_months: int = 0
+    override_retention: bool = False
+
+    def check_retention(self, connection: Connection, import_ids: list[int]) -> None:
+        if not self.retain_months:
+            return
+        if self.override_retention:
+            if not self.caller.may(Scope.ERASE):
+                raise Forbidden("Overriding the retention period needs the scope erase too.")
+            return
+        youngest = max(_latest_dates(connection, import_ids), default=None)
+        if youngest:
+            check_old_enough(youngest, self.retain_months, "This would delete applications")
+
+    def record(self, connection: Connection, action: str, **details: object) -> None:
+        if self.retain_months and self.override_retention:
+            details["override_retention"] = True
+        append_event(connection, action, self.caller.name, **details)
+
+
+def delete_dataset(connection: Connection, name: str, remover: Remover) -> None:
+    lock_dataset(connection, name)
+    removed = _discard_from(connection, get_snapshot(connection, name, 1), repr(name))
+    remover.check_retention(connection, removed)
+    remover.record(connection, "dataset.deleted", dataset=name, imports=removed)
+
+
+def withdraw_import(connection: Connection, name: str, import_id: int, remover: Remover) -> None:
+    """The data set becomes what it was before. Without its only import, it is gone."""
+    lock_dataset(connection, name)
+    last = get_snapshot(connection, name)
+    if last.import_id != import_id:
+        raise Conflict(
+            f"Only the last import of {name!r} can be withdrawn, which is {last.import_id}."
+        )
+    removed = _discard_from(connection, last, f"import {import_id} of {name!r}")
+    remover.check_retention(connection, removed)
+    details = {"dataset": name, "snapshot": last.sequence, "imports": removed}
+    remover.record(connection, "import.withdrawn", **details)
+
+
+def _latest_dates(connection: Connection, import_ids: list[int]) -> Iterator[datetime]:
+    """For each import: of its applications with a date, and of those without."""
+    latest = select(func.max(applications.c.applied_at), imports.c.created_at).join_from(
+        applications, imports
+    )
+    latest = latest.where(~IS_ERASED).group_by(imports.c.id, applications.c.applied_at.is_(None))
+    for part in chunks(import_ids):
+        for applied_at, imported_at in connection.execute(latest.where(imports.c.id.in_(part))):
+            yield date_of(applied_at, imported_at)
+
+
+def _discard_from(connection: Connection, first: Snapshot, what: str) -> list[int]:
+    """Discard the import of this snapshot and all later ones, and return their ids."""
+    # Jobs first: one that ends between the two checks has left its version for the second.
+    its_jobs = select(jobs.c.job_id).where(
+        jobs.c.dataset == first.name, jobs.c.snapshot >= first.sequence
+    )
+    if job_id := connection.scalar(its_jobs.where(jobs.c.ended_at.is_(None))):
+        raise Conflict(f"Job {job_id} is using {what}; cancel it first.")
+    trained = select(versions.c.model, versions.c.version).where(
+        versions.c.dataset_id == first.dataset_id,
+        versions.c.record["data", "snapshot"].as_integer() >= first.sequence,
+    )
+    if used := connection.execute(trained).first():
+        raise Conflict(
+            f"Version {used.version} of {used.model!r} was trained on {what}, "
+            "so it is kept for audit. Import into a new data set instead."
+        )
+    guaranteed = select(versions.c.model, versions.c.version).where(
+        versions.c.record["guarantee_data", "dataset"].as_string() == first.name,
+        versions.c.record["guarantee_data", "snapshot"].as_integer() >= first.sequence,
+    )
+    if used := connection.execute(guaranteed).first():
+        raise Conflict(
+            f"The guarantee of version {used.version} of {used.model!r} was tested on {what}, "
+            "so it is kept for audit."
+        )
+    connection.execute(delete(job_files).where(job_files.c.job_id.in_(its_jobs)))
+    later = (imports.c.dataset_id == first.dataset_id) & (imports.c.sequence >= first.sequence)
+    discard = update(imports).where(later).values(status="discarded", dataset_id=None)
+    removed = sorted(connection.scalars(discard.returning(imports.c.id)))
+    rewind = (
+        update(datasets).values(head=first.sequence - 1) if first.sequence > 1 else delete(datasets)
+    )
+    connection.execute(rewind.where(datasets.c.id == first.dataset_id))
+    return removed

@@ -1,0 +1,174 @@
+"""The data set routes."""
+
+import re
+from functools import partial
+from itertools import pairwise
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Path, Query, Request, Response
+from starlette.datastructures import UploadFile
+
+from service.core.application import Applications
+from service.core.callers import READ_DATA, Caller, Scope
+from service.core.errors import InvalidInput, UnsupportedFormat
+from service.core.fields import MAX_INTEGER
+from service.data import api_examples, catalog, removal
+from service.data.export import applications_csv
+from service.data.imports import delete_discarded_imports
+from service.data.reading.options import UploadOptions
+from service.data.schemas import DatasetSummary, Preview, Staging, Stored, StoredApplication
+from service.data.snapshots import get_snapshot
+from service.data.upload import UploadRequest, process_upload
+from service.platform.db.paging import Page
+from service.platform.http.auth import needs
+from service.platform.http.bodies import Body, in_child, in_thread, media_type, read_body, size_of
+from service.platform.http.dependencies import (
+    CSV_REPLY,
+    Db,
+    ExcelQuery,
+    NameInPath,
+    PageQuery,
+    csv_reply,
+    idempotency_header,
+)
+from service.platform.http.openapi import raw_body_docs
+
+# What a file is shows in its bytes. Windows labels CSV as Excel's, and many clients give no label.
+FILE_TYPE = re.compile(
+    r"|text/.+|application/(x-)?(csv|gzip|octet-stream|parquet|ndjson|jsonl|json-?lines|vnd\..+)"
+)
+# A few applications are stored without the cost of starting a process.
+SMALL_JSON_BYTES, FEW_KEYS = 64_000, 50
+FORM = {"type": "object", "properties": {"file": {"type": "string", "format": "binary"}}}
+FILE_BODIES = {
+    "text/csv": {"schema": {"type": "string"}, "examples": api_examples.UPLOAD_CSV},
+    "application/octet-stream": {"schema": {"type": "string", "format": "binary"}},
+    "multipart/form-data": {"schema": FORM},
+}
+
+router = APIRouter(tags=["data"])
+readers = [needs(*READ_DATA)]
+
+
+@router.post(
+    "/datasets/{name}/applications",
+    status_code=201,
+    response_model=Stored | Preview,
+    responses={200: {"model": Preview, "description": "A dry run."}},
+    openapi_extra=raw_body_docs(Applications, api_examples.UPLOAD_JSON, FILE_BODIES),
+)
+async def store_applications(
+    caller: Annotated[Caller, needs(Scope.TRAIN)],
+    name: NameInPath,
+    options: Annotated[UploadOptions, Query()],
+    request: Request,
+    response: Response,
+) -> Stored:
+    """Store all the applications or none. A known id replaces its application.
+
+    A file is CSV, TSV, Excel, Parquet or JSON Lines.
+    """
+    kind = media_type(request)
+    if kind == "multipart/form-data":
+        body = await _form_file(request)
+    elif kind == "application/json" or FILE_TYPE.fullmatch(kind):
+        body = await read_body(request)
+    else:
+        raise UnsupportedFormat(
+            "Send the Content-Type application/json, or for a file text/csv or "
+            "application/octet-stream, or send a form with the file."
+        )
+    is_json, idempotency = kind == "application/json", idempotency_header(request, caller)
+    work = partial(process_upload, UploadRequest(name, options, caller.name, is_json, idempotency))
+    response.status_code = 200 if options.dry_run else 201
+    if is_json and _is_small(body):
+        return await in_thread(request, work, body)
+    return await in_child(request, work, body, "uploads")
+
+
+def _is_small(body: Body) -> bool:
+    """Typing takes its time by the column, however few the rows are."""
+    if size_of(body) > SMALL_JSON_BYTES:
+        return False
+    parts = b"".join(body).split(b'"')
+    return (
+        len({key for key, after in pairwise(parts) if after.lstrip().startswith(b":")}) <= FEW_KEYS
+    )
+
+
+async def _form_file(request: Request) -> Body:
+    async with request.form() as form:
+        parts = form.multi_items()
+        if len(parts) != 1 or not isinstance(file := parts[0][1], UploadFile):
+            raise InvalidInput(
+                "The form must hold one file and nothing else; put options in the query."
+            )
+        return Body([await file.read()])
+
+
+@router.get("/datasets", dependencies=readers)
+def list_datasets(database: Db, paging: PageQuery) -> Page[DatasetSummary]:
+    with database.read() as connection:
+        return catalog.list_datasets(connection, paging)
+
+
+@router.get("/datasets/{name}", dependencies=readers)
+def get_dataset(database: Db, name: NameInPath) -> DatasetSummary:
+    with database.read() as connection:
+        return catalog.describe(connection, get_snapshot(connection, name))
+
+
+@router.get("/datasets/{name}/applications", dependencies=readers)
+def list_applications(database: Db, name: NameInPath, paging: PageQuery) -> Page[StoredApplication]:
+    """The latest form of each application, in the order first stored."""
+    with database.read() as connection:
+        return catalog.list_applications(connection, name, paging)
+
+
+@router.get("/datasets/{name}/applications.csv", dependencies=readers, **CSV_REPLY)
+def export_applications(database: Db, name: NameInPath, excel: ExcelQuery = False) -> Response:
+    """All the applications, as a file that can be imported again."""
+    return csv_reply(applications_csv(database, name, excel), "applications")
+
+
+@router.get("/imports", dependencies=readers)
+def list_imports(database: Db, paging: PageQuery) -> Page[Staging]:
+    """How far the uploads have come that are being stored."""
+    with database.read() as connection:
+        return catalog.list_staging(connection, paging)
+
+
+async def _remover(
+    request: Request,
+    caller: Annotated[Caller, needs(Scope.TRAIN)],
+    override_retention: Annotated[
+        bool, Query(description="Despite CSSVM_RETAIN_MONTHS. It needs the scope `erase` too.")
+    ] = False,
+) -> removal.Remover:
+    return removal.Remover(caller, request.app.state.settings.retain_months, override_retention)
+
+
+Remover = Annotated[removal.Remover, Depends(_remover)]
+
+
+@router.delete("/datasets/{name}", status_code=204)
+def delete_dataset(database: Db, remover: Remover, name: NameInPath) -> None:
+    """Remove a data set on which no version was trained."""
+    with database.write() as connection:
+        removal.delete_dataset(connection, name, remover)
+    delete_discarded_imports(database)
+
+
+@router.delete("/datasets/{name}/imports/{import_id}", status_code=204)
+def withdraw_import(
+    database: Db,
+    remover: Remover,
+    name: NameInPath,
+    import_id: Annotated[
+        int, Path(ge=1, le=MAX_INTEGER, description="The data set's `last_import.id`.")
+    ],
+) -> None:
+    """Undo the last import, if no version was trained on it."""
+    with database.write() as connection:
+        removal.withdraw_import(connection, name, import_id, remover)
+    delete_discarded_imports(database)

@@ -1,0 +1,200 @@
+"""Reading a data set as it stood after one of its imports."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+import polars as pl
+from sqlalchemy import Connection, Row, Select, Text, cast, literal, select
+
+from service.core.errors import Conflict, NotFound
+from service.core.iteration import chunks
+from service.core.values import FeatureType
+from service.data.erased_counts import erased_from
+from service.data.reading.frames import STORED, from_stored, without_missing
+from service.data.reading.summary import Summary
+from service.platform.db.tables import ERASED, applications, datasets, imports
+
+BATCH_ROWS = 1000
+ROWS_PER_FRAME = 10_000
+IS_ERASED = applications.c.application_id.startswith(ERASED) & (
+    cast(applications.c.features, Text) == "{}"
+)
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    dataset_id: int
+    name: str
+    sequence: int
+    # After a withdrawal, another import takes the same sequence number. None takes the same id.
+    import_id: int
+    summary: Summary
+    created_at: datetime
+    created_by: str
+
+
+def find_snapshot(
+    connection: Connection, name: str, sequence: int | None = None
+) -> Snapshot | None:
+    """The data set after import number `sequence`, or as it is now."""
+    row = connection.execute(
+        select(datasets, imports.c.sequence, imports.c.id.label("import_id"), imports.c.summary)
+        .join_from(datasets, imports)
+        .where(datasets.c.name == name, imports.c.sequence == (sequence or datasets.c.head))
+    ).first()
+    if row is None:
+        return None
+    summary = _without_erased(connection, row.import_id, Summary.from_stored(row.summary))
+    return Snapshot(
+        row.id, name, row.sequence, row.import_id, summary, row.created_at, row.created_by
+    )
+
+
+def _without_erased(connection: Connection, import_id: int, summary: Summary) -> Summary:
+    gone = erased_from(connection, import_id)
+    return replace(
+        summary,
+        outcomes=dict(Counter(summary.outcomes) - gone.outcomes),
+        present=dict(Counter(summary.present) - gone.present),
+        erased=summary.erased + gone.outcomes.total(),
+    )
+
+
+def get_snapshot(connection: Connection, name: str, sequence: int | None = None) -> Snapshot:
+    if snapshot := find_snapshot(connection, name, sequence):
+        return snapshot
+    raise NotFound(f"There is no data set named {name!r}; import applications to create it.")
+
+
+def lock_dataset(connection: Connection, name: str) -> None:
+    """Nobody else can change or delete the data set until the transaction ends."""
+    connection.execute(select(datasets).filter_by(name=name).with_for_update(key_share=True))
+
+
+def is_published(connection: Connection, snapshot: Snapshot) -> bool:
+    """False once the data set is deleted, or the import withdrawn."""
+    status = select(imports.c.status).where(imports.c.id == snapshot.import_id)
+    return connection.scalar(status) == "published"
+
+
+def still_exists(connection: Connection, snapshot: Snapshot) -> bool:
+    """With the same rows."""
+    now = find_snapshot(connection, snapshot.name, snapshot.sequence)
+    if now is None:
+        return False
+    return now.import_id == snapshot.import_id and now.summary.erased == snapshot.summary.erased
+
+
+def check_still_exists(connection: Connection, snapshot: Snapshot) -> None:
+    if not still_exists(connection, snapshot):
+        raise Conflict(
+            f"The data set {snapshot.name!r} was deleted meanwhile, or lost rows or an import."
+        )
+
+
+def lock_snapshot(connection: Connection, snapshot: Snapshot) -> None:
+    """Raises unless it still exists. It then does until the transaction ends."""
+    lock_dataset(connection, snapshot.name)
+    check_still_exists(connection, snapshot)
+
+
+def read_rows(
+    connection: Connection,
+    snapshot: Snapshot,
+    start: int = 0,
+    with_features: bool = True,
+    with_erased: bool = False,
+) -> Iterator[tuple[int, Sequence]]:
+    """Each application's latest revision as a STORED row, in the order first stored.
+
+    Each comes with the number of revisions before its first, which can be passed back as `start`.
+    Reading is much quicker without the features, which are then empty.
+    Erased rows are empty and have no outcome. With them, all others keep their places.
+    """
+    published = connection.execute(
+        select(imports.c.id, imports.c.rows, imports.c.replaced)
+        .where(imports.c.dataset_id == snapshot.dataset_id, imports.c.sequence <= snapshot.sequence)
+        .order_by(imports.c.sequence)
+    ).all()
+    revised = any(each.replaced for each in published)
+    offset = 0
+    for each in published:
+        for low in range(max(0, start - offset), each.rows, BATCH_ROWS):
+            rows = connection.execute(
+                _select_applications(with_features)
+                .where(applications.c.import_id == each.id)
+                .where(applications.c.position.between(low, low + BATCH_ROWS - 1))
+                .order_by(applications.c.position)
+            ).all()
+            ids = [row.application_id for row in rows] if revised else []
+            histories = _revisions(connection, snapshot, ids, with_features)
+            for row in rows:
+                history = histories.get(row.application_id, [row])
+                if history[0].import_id == each.id and (with_erased or not row.erased):
+                    yield offset + row.position, history[-1][: len(STORED)]
+        offset += each.rows
+
+
+def rows_with_ids(
+    connection: Connection, snapshot: Snapshot, ids: Iterable[str]
+) -> Iterator[Sequence]:
+    """The latest revisions of those ids that the snapshot holds, as STORED rows."""
+    for part in chunks(ids, BATCH_ROWS):
+        for history in _revisions(connection, snapshot, part, with_features=True).values():
+            yield history[-1][: len(STORED)]
+
+
+def as_frames(
+    rows: Iterable[Sequence], types: Mapping[str, FeatureType | None]
+) -> Iterator[pl.DataFrame]:
+    return (from_stored(part, types) for part in chunks(rows, ROWS_PER_FRAME))
+
+
+def as_frame(
+    rows: Iterable[Sequence], summary: Summary, with_features: bool = True
+) -> pl.DataFrame:
+    """All the rows in one frame, as a training reads them."""
+    types = summary.types if with_features else {}
+    frames = list(as_frames(rows, types)) or [from_stored([], types)]
+    return without_missing(pl.concat(frames), summary.rules)
+
+
+def ids_stored_since(connection: Connection, snapshot: Snapshot) -> list[str]:
+    later = select(applications.c.application_id).join(imports)
+    later = later.where(
+        imports.c.dataset_id == snapshot.dataset_id, imports.c.sequence > snapshot.sequence
+    )
+    return list(connection.scalars(later))
+
+
+def _revisions(
+    connection: Connection, snapshot: Snapshot, ids: Sequence[str], with_features: bool
+) -> dict[str, list[Row]]:
+    """Oldest first."""
+    found: dict[str, list[Row]] = {}
+    # As a subquery, this keeps the planner on the index of ids rather than scanning each import.
+    sequence = (
+        select(imports.c.sequence)
+        .where(
+            imports.c.id == applications.c.import_id, imports.c.dataset_id == snapshot.dataset_id
+        )
+        .scalar_subquery()
+    )
+    wanted = applications.c.application_id.in_(ids)
+    query = _select_applications(with_features).where(wanted, sequence <= snapshot.sequence)
+    for row in connection.execute(query.order_by(sequence)) if ids else ():
+        found.setdefault(row.application_id, []).append(row)
+    return found
+
+
+def _select_applications(with_features: bool) -> Select:
+    """The STORED columns come first. JSON stays text, which Polars parses far more quickly."""
+    columns = applications.c
+    as_text = {
+        "features": cast(columns.features, Text) if with_features else literal("{}"),
+        "costs": cast(columns.costs, Text),
+    }
+    stored = (as_text.get(name, columns[name]) for name in STORED)
+    return select(*stored, columns.import_id, columns.position, IS_ERASED.label("erased"))

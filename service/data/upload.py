@@ -1,0 +1,96 @@
+"""Taking an upload from its bytes to a data set, or to a preview."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+from sqlalchemy import Connection
+
+from service.core.iteration import Progress, no_progress
+from service.core.notices import as_warnings
+from service.data.catalog import contents
+from service.data.changes import change_warnings, check_fits, replaced_by, with_ids_as_stored
+from service.data.imports import store_batch
+from service.data.reading.batches import Batch, read_file, read_json
+from service.data.reading.options import UploadOptions
+from service.data.reading.summary import Summary
+from service.data.schemas import Preview, Stored
+from service.data.snapshots import find_snapshot
+from service.platform.db.engine import Database
+from service.platform.db.idempotency import (
+    IdempotencyHeader,
+    IdempotencyKey,
+    run_idempotently,
+    store_reply,
+)
+
+# Reads an upload by the rules of the data set that the summary describes.
+Read = Callable[[Summary], Batch]
+
+
+@dataclass(frozen=True)
+class UploadRequest:
+    dataset: str
+    options: UploadOptions
+    caller: str
+    is_json: bool = False
+    idempotency: IdempotencyHeader | None = None
+
+
+def process_upload(
+    request: UploadRequest, database: Database, data: bytes, progress: Progress = no_progress
+) -> Stored:
+    """The import flow: read the bytes, then stage and publish the rows.
+
+    A dry run stops before staging, and returns a `Preview`.
+    """
+    reader = read_json if request.is_json else partial(read_file, progress=progress)
+    read = partial(reader, data, request.options)
+    if request.options.dry_run:
+        return _preview(database, request.dataset, read)
+    key = request.idempotency and request.idempotency.key_for(request.options, data)
+    store = partial(import_batch, database, request.dataset, read, request.caller, key, progress)
+    return run_idempotently(database, key, Stored, store)
+
+
+def import_batch(
+    database: Database,
+    name: str,
+    read: Read,
+    caller: str,
+    key: IdempotencyKey | None = None,
+    progress: Progress = no_progress,
+    on_publishing: Callable[[Connection], None] = lambda _: None,
+) -> Stored:
+    """`on_publishing` runs in the transaction that publishes the batch, and may still refuse it."""
+
+    def finish(connection: Connection, reply: Stored) -> Stored:
+        on_publishing(connection)
+        return store_reply(connection, key, reply)
+
+    with database.read() as connection:
+        before = find_snapshot(connection, name)
+    batch = read(before.summary if before else Summary())
+    with database.read() as connection:
+        batch = with_ids_as_stored(connection, before, batch)
+        batch.warnings += change_warnings(connection, before, batch)
+    return store_batch(database, name, batch, caller, finish, progress)
+
+
+def _preview(database: Database, name: str, read: Read) -> Preview:
+    with database.read() as connection:
+        before = find_snapshot(connection, name)
+    batch = read(known := before.summary if before else Summary())
+    with database.read() as connection:
+        batch = with_ids_as_stored(connection, before, batch)
+        replaced = replaced_by(connection, before, batch.frame["application_id"].drop_nulls())
+        warnings = batch.warnings + change_warnings(connection, before, batch, dry_run=True)
+    check_fits(known, batch.summary, replaced)
+    return Preview(
+        stored=0,
+        replaced=replaced.rows,
+        **as_warnings(warnings),
+        **contents(batch.summary),
+        file=batch.form,
+        columns=batch.readings,
+    )

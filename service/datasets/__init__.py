@@ -1,1 +1,0 @@
-"""Storing applications in data sets, and reading them back as snapshots."""

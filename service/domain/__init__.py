@@ -1,1 +1,0 @@
-"""Plain types and functions that every folder uses: applications, costs, policy and errors."""

@@ -1,0 +1,129 @@
+"""The middleware that refuses a request by its headers, before its body is read."""
+
+import ipaddress
+import re
+from functools import lru_cache
+
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from service.core.errors import Forbidden, ServiceError, TooLarge, Unauthenticated
+from service.identity.keys import NO_KEYS, has_keys
+from service.platform.http.dependencies import own_path
+from service.platform.http.problems import EXPECTED_ERRORS, error_reply
+
+MEGABYTE = 2**20
+# The first pattern that a path ends in gives its limit. Any other route takes 1 MB, since FastAPI
+# parses its JSON on the event loop.
+MAX_MEGABYTES = {
+    re.compile(r"/(datasets/[^/]+/applications|console/upload)/?$"): 512,
+    re.compile(r"(?<!/datasets)/console/[^/]+/?$"): 16,
+    re.compile(r"/predict/?$"): 512,
+    re.compile(r"^/v2/.+/infer/?$"): 128,
+    re.compile(r"/train/?$"): 128,
+    re.compile(r"^/outcomes/?$"): 16,
+}
+HOST = re.compile(r"(?:\[([^]]+)]|([^:]+))(?::\d+)?")
+FOREIGN = (
+    "The service has no API key yet, so it answers only as localhost and not to other sites' "
+    "pages. Call it at 127.0.0.1, or run `cssvm keys create NAME --scope SCOPE`."
+)
+PROXIED = (
+    "The service has no API key yet, so it does not answer through a proxy. "
+    "Call it directly at 127.0.0.1, with no Forwarded or X-Forwarded-* header, or run "
+    "`cssvm keys create NAME --scope SCOPE`."
+)
+
+
+class RequestGuardMiddleware:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] == "http":
+            headers = Headers(scope=scope)
+            try:
+                await _check_source(scope, headers)
+                receive = _limited(scope, headers, receive)
+            except EXPECTED_ERRORS as error:
+                await error_reply(own_path(scope), error)(scope, receive, send)
+                return
+        await self._app(scope, receive, send)
+
+
+async def _check_source(scope: Scope, headers: Headers) -> None:
+    """A service without keys answers only local programs that know it to be open."""
+    state = scope["app"].state
+    refusal = None if state.has_keys else _refusal_without_keys(scope, headers)
+    if refusal is None:
+        return
+    if not await run_in_threadpool(has_keys, state.database):  # one may just have been made
+        raise refusal
+    state.has_keys = True
+
+
+def _refusal_without_keys(scope: Scope, headers: Headers) -> ServiceError | None:
+    if _is_proxied(scope, headers):
+        return Forbidden(PROXIED)
+    if _is_foreign(scope, headers):
+        return Forbidden(FOREIGN)
+    if _presents_key(headers):
+        return Unauthenticated(NO_KEYS)
+    return None
+
+
+def _is_proxied(scope: Scope, headers: Headers) -> bool:
+    if any(name == b"forwarded" or name.startswith(b"x-forwarded-") for name, _ in headers.raw):
+        return True
+    # A bare proxy_pass of nginx adds no header. But no client sends this, which HTTP/1.0 implies.
+    return scope["http_version"] == "1.0" and headers.get("connection") == "close"
+
+
+def _is_foreign(scope: Scope, headers: Headers) -> bool:
+    """As when another site's page calls us from a browser."""
+    host = headers.get("host", "").lower()
+    origin = headers.get("origin")
+    same_origin = origin is None or origin.lower() == f"{scope['scheme']}://{host}"
+    return not (same_origin and _is_own_name(host, (scope.get("server") or [""])[0]))
+
+
+def _presents_key(headers: Headers) -> bool:
+    """In any scheme. A bare `Bearer` is what a script sends whose variable for the key is empty."""
+    return headers.get("authorization", "").strip().lower() not in ("", "bearer")
+
+
+@lru_cache(16)
+def _is_own_name(host: str, listening_at: str) -> bool:
+    parts = HOST.fullmatch(host)
+    name = parts[1] or parts[2] if parts else "(none)"
+    try:
+        return ipaddress.ip_address(name).is_loopback
+    except ValueError:
+        return name in ("localhost", listening_at)
+
+
+def _limited(scope: Scope, headers: Headers, receive: Receive) -> Receive:
+    def check(size: int) -> None:
+        if size <= MEGABYTE:
+            return
+        path = own_path(scope)
+        most = next((size for route, size in MAX_MEGABYTES.items() if route.search(path)), 1)
+        if size > most * MEGABYTE:
+            is_training = path.endswith("/train")
+            advice = "upload the applications to a data set" if is_training else "send it in parts"
+            raise TooLarge(f"This route takes at most {most} MB; {advice}.")
+
+    if (length := headers.get("content-length", "")).isdecimal():
+        check(int(length))
+        return receive
+    received = 0
+
+    async def counted() -> Message:
+        nonlocal received
+        message = await receive()
+        received += len(message.get("body", b""))
+        check(received)
+        return message
+
+    return counted

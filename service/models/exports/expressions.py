@@ -1,0 +1,124 @@
+"""A term as one expression, which SQL and PMML then spell in their own ways.
+
+Both first tidy a category's text as `InputRule` does. Which texts then belong to a cell is asked of
+the version's own reader, so that an export cannot disagree with it.
+"""
+
+import string
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cssvm.scoring import Axis, Term
+from service.core.input_rules import NO_NUMBER, InputRule
+from service.core.spellings import BOOLEAN_WORDS
+from service.models.artefacts import Artefact
+
+CASES = (str, str.lower, str.upper, str.title, str.capitalize, str.swapcase, str.casefold)
+ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
+
+
+class IsMissing(NamedTuple):
+    feature: str
+
+
+class IsIn(NamedTuple):
+    feature: str
+    values: Sequence[float] | Sequence[str]
+    any_case: bool = False
+
+
+class Curve(NamedTuple):
+    """The points of the first case with a true test. Else a number's line through the knots."""
+
+    feature: str
+    # Missing is tested first, since other tests of a missing value have no answer.
+    cases: list[tuple[list[IsMissing | IsIn], float]]
+    knots: list[float]
+    # One for each knot. A category has a single one, for any other level.
+    points: list[float]
+
+
+def sum_of_products(term: Term, artefact: Artefact) -> list[list[Curve]]:
+    """For a pair: the applicant's share in each row of its table, times that row's points."""
+    if len(term.axes) == 1:
+        return [_curves(term.axes[0], [term.points.tolist()], artefact)]
+    first, second = term.axes
+    shares = _curves(first, np.eye(first.size).tolist(), artefact)
+    rows = _curves(second, term.points.tolist(), artefact)
+    return [[share, row] for share, row in zip(shares, rows, strict=True)]
+
+
+def missing_words(rule: InputRule) -> list[str]:
+    """The texts that mean no value among a feature's numbers, in lower case."""
+    return sorted(_lowered(NO_NUMBER.union(*map(_spellings, rule.missing))))
+
+
+def _curves(axis: Axis, rows: list[list[float]], artefact: Artefact) -> list[Curve]:
+    """A curve for each row of points, which has an entry for each of the axis's cells."""
+    is_number = axis.type == "number"
+    tests = _number_tests(axis, artefact) if is_number else _category_tests(axis, artefact)
+    missing_cell = int(axis.locate([None])[0])
+    by_cell: list[tuple[list[Any], int]] = [([IsMissing(axis.feature)], missing_cell), *tests]
+    return [
+        Curve(
+            axis.feature,
+            [(tests, points[cell]) for tests, cell in by_cell if tests],
+            axis.knots,
+            points[: len(axis.knots)] if is_number else points[-1:],
+        )
+        for points in rows
+    ]
+
+
+def _number_tests(axis: Axis, artefact: Artefact) -> list[tuple[list[IsIn], int]]:
+    """The codes for missing, and then the special values."""
+    missing_codes = sorted(artefact.rules[axis.feature].codes)
+    groups: list[tuple[int, Any]] = [
+        (axis.size - 1, missing_codes),
+        *enumerate(axis.groups, len(axis.knots)),
+    ]
+    return [
+        ([IsIn(axis.feature, list(map(float, codes)))], cell) for cell, codes in groups if codes
+    ]
+
+
+def _category_tests(axis: Axis, artefact: Artefact) -> list[tuple[list[IsIn], int]]:
+    name = axis.feature
+    levels = [level for group in axis.groups for level in group if isinstance(level, str)]
+    exact: list[set[str]] = [set() for _ in range(axis.size)]
+    any_case: list[set[str]] = [set() for _ in range(axis.size)]
+    for word in {"", *levels, *artefact.rules[name].synonyms, *BOOLEAN_WORDS}:
+        cells = _cells_of(_spellings(word), axis, artefact)
+        if len(set(cells.values())) == 1:
+            any_case[cells[word]] |= _lowered(cells)
+        else:  # training told two spellings apart
+            for text, cell in cells.items():
+                exact[cell].add(text)
+
+    def tests_for(cell: int) -> list[IsIn]:
+        both = IsIn(name, sorted(exact[cell])), IsIn(name, sorted(any_case[cell]), any_case=True)
+        return [test for test in both if test.values]
+
+    return [(tests_for(cell), cell) for cell in range(len(axis.groups))]
+
+
+def _cells_of(texts: list[str], axis: Axis, artefact: Artefact) -> dict[str, int]:
+    """The cell into which a decision would put each text."""
+    name = axis.feature
+    levels = [artefact.rules[name].read(text)[0] for text in texts]
+    positions = axis.locate(artefact.respelled({name: levels})[name])
+    return dict(zip(texts, map(int, positions), strict=True))
+
+
+def _spellings(word: str) -> list[str]:
+    """In the usual letter cases, with each accent as a part of its letter or after it."""
+    cased = [change(word) for change in CASES]
+    return cased + [unicodedata.normalize("NFD", text) for text in cased]
+
+
+def _lowered(texts: Iterable[str]) -> set[str]:
+    """What an evaluator may make of them. SQLite's LOWER changes only A to Z."""
+    return {lowered for text in texts for lowered in (text.lower(), text.translate(ASCII_LOWER))}

@@ -1,1 +1,0 @@
-"""How loans ended, and how live decisions compare with what was expected."""

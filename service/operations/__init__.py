@@ -1,1 +1,0 @@
-"""Running the service: logs, metrics, background maintenance and backups."""

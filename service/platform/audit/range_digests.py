@@ -1,0 +1,45 @@
+"""Checking the digests that earlier releases wrote: one for a whole range of rows."""
+
+import hashlib
+import json
+from collections.abc import Iterable
+from datetime import datetime
+
+from sqlalchemy import Connection
+
+from service.platform.audit.row_digests import Cover
+from service.platform.audit.views import VIEWS
+
+
+def _as_text(value: datetime | bytes) -> str:
+    return value.isoformat() if isinstance(value, datetime) else hashlib.sha256(value).hexdigest()
+
+
+_encode = json.JSONEncoder(default=_as_text, separators=(",", ":")).encode
+
+
+def range_is_unchanged(connection: Connection, then: Cover) -> bool:
+    rows = then["view"], then["first"], then["last"]
+    if digest_range(connection, *rows) == then:
+        return True
+    # Rounded floats were hashed on a server that was set to print them so.
+    may_be_rounded = connection.dialect.name == "postgresql"
+    return may_be_rounded and digest_range(connection, *rows, rounded=True) == then
+
+
+def digest_range(
+    connection: Connection, view: str, first: int, last: int, *, rounded: bool = False
+) -> Cover:
+    """With `rounded`, floats are hashed as PostgreSQL prints them under extra_float_digits = 0."""
+    values = _with_rounded_floats if rounded else tuple
+    query = VIEWS[view].select(VIEWS[view].names.split(), first, last)
+    digest, rows = hashlib.sha256(), 0
+    with connection.execute(query.execution_options(yield_per=200)) as result:
+        for part in result.partitions():
+            digest.update(f"{_encode(list(map(values, part)))[1:-1]},".encode())
+            rows += len(part)
+    return Cover(view=view, first=first, last=last, rows=rows, sha256=digest.hexdigest())
+
+
+def _with_rounded_floats(row: Iterable[object]) -> tuple:
+    return tuple(float(f"{each:.15g}") if isinstance(each, float) else each for each in row)

@@ -1,0 +1,123 @@
+"""A digest for each table row, so that an edit can be found and named.
+
+An audit event lists `covers`. Each holds the hash of one stored list of digests. A row's erasable
+columns are hashed with a random salt. Once that salt is gone, the digest tells nothing of them.
+"""
+
+import os
+from collections.abc import Collection, Iterable, Iterator
+from hashlib import sha256
+from typing import NamedTuple, NotRequired, Self, TypedDict
+
+from msgspec import msgpack
+from sqlalchemy import Connection, Row, insert
+
+from service.platform.audit.views import VIEWS
+from service.platform.db.tables import digest_lists
+
+# An import's applications are covered in parts of this many positions. It must never change.
+ROWS_PER_PART = 10_000
+SALT_BYTES = 16
+
+encode = msgpack.Encoder().encode
+
+
+class Cover(TypedDict):
+    """A view's rows whose first column is from `first` to `last`."""
+
+    view: str
+    first: int
+    last: int
+    rows: int
+    sha256: str
+    # Without these, `sha256` is one of the `range_digests` of an earlier release.
+    part: NotRequired[int]
+    list: NotRequired[int]
+    # In an erasure: the `digest_of_lists` that it checked the rows against.
+    follows: NotRequired[str]
+
+
+class Span(NamedTuple):
+    view: str
+    first: int
+    last: int
+    part: int = 0
+
+    @classmethod
+    def of(cls, cover: Cover) -> Self:
+        return cls(cover["view"], cover["first"], cover["last"], cover.get("part", 0))
+
+    def rows(self, connection: Connection, keys: Collection[int] | None = None) -> Iterator[Row]:
+        """The fixed columns come first, and then the erasable ones."""
+        view = VIEWS[self.view]
+        query = view.select([*view.fixed, *view.erasable.split()], self.first, self.last)
+        if self.view == "applications":
+            low = self.part * ROWS_PER_PART
+            query = query.where(view.key.between(low, low + ROWS_PER_PART - 1))
+        if keys is not None:
+            query = query.where(view.key.in_(keys))
+        with connection.execute(query.execution_options(yield_per=200)) as result:
+            for part in result.partitions():
+                yield from part
+
+
+class DigestList(NamedTuple):
+    span: Span
+    # For each row: its key, and what `hash_row` gave.
+    digests: list[tuple[int, bytes, bytes]]
+    # In the same order. An erasure empties the salt of each row that it changes.
+    salts: list[bytes]
+
+
+def hash_row(row: Row, fixed: int, salt: bytes) -> tuple[bytes, bytes]:
+    """Of its first `fixed` columns, and of the others with the salt."""
+    return sha256(encode(row[:fixed])).digest(), sha256(salt + encode(row[fixed:])).digest()
+
+
+def digest_rows(
+    connection: Connection, span: Span, keys: Collection[int] | None = None
+) -> DigestList:
+    """Rows are read back, so that what is hashed is what the database holds."""
+    view, made = VIEWS[span.view], DigestList(span, [], [])
+    fixed, key = len(view.fixed), view.fixed.index(view.key.name)
+    for row in span.rows(connection, keys):
+        made.salts.append(salt := os.urandom(SALT_BYTES))
+        made.digests.append((row[key], *hash_row(row, fixed, salt)))
+    return made
+
+
+def store_digests(connection: Connection, made: DigestList) -> Cover:
+    (view, first, last, part), digests = made.span, encode(made.digests)
+    place = {"view_name": view, "first_id": first, "last_id": last, "part": part}
+    store = insert(digest_lists).values(**place, digests=digests, salts=encode(made.salts))
+    return Cover(
+        view=view,
+        first=first,
+        last=last,
+        part=part,
+        rows=len(made.digests),
+        list=connection.execute(store.returning(digest_lists.c.id)).scalar_one(),
+        sha256=sha256(digests).hexdigest(),
+    )
+
+
+def read_digests(span: Span, stored: Row) -> DigestList:
+    """From a row of `digest_lists`."""
+    digests = msgpack.decode(stored.digests, type=list[tuple[int, bytes, bytes]])
+    salts = msgpack.decode(stored.salts, type=list[bytes])
+    # The log does not cover salts, so a row must never go unchecked for lack of one.
+    return DigestList(span, digests, [*salts, *[b""] * len(digests)][: len(digests)])
+
+
+def digest_of_lists(hashes: Iterable[str]) -> str:
+    return sha256("".join(hashes).encode()).hexdigest()
+
+
+def cover_rows(connection: Connection, view: str, first: int, last: int | None = None) -> Cover:
+    """For the `covers` of an event in the same transaction."""
+    return store_digests(connection, digest_rows(connection, Span(view, first, last or first)))
+
+
+def parts_of_import(import_id: int, rows: int) -> list[Span]:
+    count = -(-rows // ROWS_PER_PART)
+    return [Span("applications", import_id, import_id, part) for part in range(count)]

@@ -1,0 +1,124 @@
+"""The rows and columns that the audit log covers.
+
+Stored events depend on each view's columns and on their order. To cover a new column, add a view
+under a new name.
+"""
+
+from typing import NamedTuple
+
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    ColumnElement,
+    Row,
+    Select,
+    Table,
+    Text,
+    cast,
+    literal,
+    true,
+)
+
+from service.core.mentions import ERASED_MARK
+from service.platform.db import tables
+
+STAMP = "created_at created_by"
+
+
+class View(NamedTuple):
+    table: Table
+    names: str
+    # The columns that an erasure may change.
+    erasable: str = ""
+    where: ColumnElement[bool] = true()
+    # A column and what an erasure leaves in it, as it is hashed.
+    emptied: tuple[str, str | None] | None = None
+    # Whether an erasure may instead blank only the ids that this column's text mentions.
+    is_free_text: bool = False
+
+    @property
+    def id(self) -> ColumnElement[int]:
+        """What a cover's `first` and `last` refer to."""
+        return self.table.c[self.names.split()[0]]
+
+    @property
+    def key(self) -> ColumnElement[int]:
+        """What tells the rows of one cover apart."""
+        return list(self.table.primary_key)[-1]
+
+    @property
+    def fixed(self) -> list[str]:
+        return [name for name in self.names.split() if name not in self.erasable.split()]
+
+    def looks_erased(self, row: Row) -> bool:
+        if self.emptied is None:
+            return True
+        column, empty = self.emptied
+        value = row._mapping[column]
+        return value == empty or (self.is_free_text and ERASED_MARK in (value or ""))
+
+    def select(self, names: list[str], first: int, last: int) -> Select:
+        columns = [self.table.c[name] for name in names]
+        # JSON is hashed as the text that was stored, which spares parsing it.
+        unparsed = [cast(each, Text) if isinstance(each.type, JSON) else each for each in columns]
+        low, high = literal(first, BigInteger), literal(last, BigInteger)
+        # Only after an equality can an index narrow down its next column too.
+        within = self.id == low if first == last else self.id.between(low, high)
+        return Select(*unparsed).where(self.where, within).order_by(*self.table.primary_key)
+
+
+VIEWS = {
+    "keys": View(tables.api_keys, "id name sha256 scopes created_at"),
+    "revocations": View(
+        tables.api_keys, "id revoked_at", where=tables.api_keys.c.revoked_at.is_not(None)
+    ),
+    "imports": View(
+        tables.imports,
+        f"id dataset_id sequence rows replaced summary {STAMP}",
+        erasable="summary",
+        where=tables.imports.c.status == "published",
+    ),
+    "erased_counts": View(tables.erased_counts, "id dataset_id sequence good bad unknown present"),
+    "applications": View(
+        tables.applications,
+        "import_id position application_id features outcome costs applied_at realised_profit",
+        erasable="application_id features outcome costs applied_at realised_profit",
+        emptied=("features", "{}"),
+    ),
+    "versions": View(
+        tables.versions,
+        f"id model version dataset_id metrics record artefact_sha256 artefact {STAMP}",
+        erasable="record artefact",
+    ),
+    "activations": View(
+        tables.activations, "id model version previous_version reason activated_at activated_by"
+    ),
+    "challenges": View(tables.challenges, f"id model version share reason {STAMP}"),
+    "decisions": View(
+        tables.decisions,
+        "id decision_id model version application_id decision probability_bad score "
+        f"expected_cost application reply {STAMP}",
+        erasable="application_id application reply",
+        emptied=("application", '{"features": {}}'),
+    ),
+    "reviews": View(
+        tables.reviews,
+        f"id decision_id decision note {STAMP}",
+        erasable="note",
+        emptied=("note", None),
+        is_free_text=True,
+    ),
+    "review_reasons": View(
+        tables.reviews,
+        "id reasons",
+        erasable="reasons",
+        where=tables.reviews.c.reasons.is_not(None),
+        emptied=("reasons", "[]"),
+        is_free_text=True,
+    ),
+    "outcomes": View(
+        tables.outcomes,
+        f"id decision_id model application_id outcome realised_profit {STAMP}",
+        erasable="application_id",
+    ),
+}

@@ -1,0 +1,1 @@
+"""The database: its tables, connections and transactions, on SQLite and PostgreSQL."""

@@ -1,0 +1,189 @@
+"""Connections and transactions, alike on SQLite and PostgreSQL."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import Timeout
+from sqlalchemy import URL, Connection, Table, create_engine, event, exc, make_url
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.engine import ExceptionContext
+
+from service.core.errors import InvalidInput, Unavailable
+from service.platform.db import sqlite_files
+
+# What a database that is down, full, locked or overloaded raises.
+OUTAGE_ERRORS = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
+# Outages that psycopg reports as internal errors.
+OUTAGE_SQLSTATES = (
+    "25006",  # read-only, as a server is after a failover, and some hosted ones when full
+    "25P03",  # the server ended a transaction that paused too long, as with the audit lock
+)
+WAIT_SECONDS = 15
+LOCK_POLL_SECONDS = 0.002
+BUSY = "Other writers held the database for too long."
+# A server that vanishes without closing its connections is given up within the same time.
+POSTGRESQL_OPTIONS = {
+    "connect_timeout": WAIT_SECONDS,
+    "tcp_user_timeout": 1000 * WAIT_SECONDS,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+}
+POSTGRESQL_SESSION = {
+    # Until a new import has statistics, the planner would compile even short lookups. That takes
+    # 20 times as long as running them.
+    "jit": "off",
+    "timezone": "UTC",
+    "datestyle": "ISO",
+    # Audit digests hash floats as they are read back. At 0, the server would round them.
+    "extra_float_digits": "3",
+    "default_transaction_isolation": "read committed",
+    # Without this, requests that wait for a stalled lock would take up every connection.
+    "lock_timeout": "10s",
+}
+
+logger = logging.getLogger(__name__)
+
+
+class Database:
+    def __init__(self, url: str) -> None:
+        try:
+            self.url = make_url(url)
+        except (exc.ArgumentError, ValueError):
+            raise InvalidInput("CSSVM_DATABASE_URL is not a SQLAlchemy URL.") from None
+        if self.url.drivername == "postgres":  # libpq takes both names, and hosts hand out either
+            self.url = self.url.set(drivername="postgresql")
+        self.is_sqlite = self.url.drivername in ("sqlite", "sqlite+pysqlite")
+        is_postgresql = self.url.drivername in ("postgresql", "postgresql+psycopg")
+        is_file = self.is_sqlite and self.url.database not in (None, "", ":memory:")
+        if not (is_file or is_postgresql):
+            raise InvalidInput(
+                "CSSVM_DATABASE_URL must be sqlite:///FILE or postgresql://USER:PASSWORD@HOST/NAME."
+            )
+        if self.is_sqlite:
+            sqlite_files.check_sqlite_version()
+        self.engine = create_engine(
+            self.url,
+            module=sqlite_files.driver if self.is_sqlite else None,
+            pool_size=10,
+            pool_timeout=WAIT_SECONDS,
+            pool_pre_ping=is_postgresql,
+            connect_args={"timeout": WAIT_SECONDS} if self.is_sqlite else _libpq_options(self.url),
+            hide_parameters=True,  # errors reach the logs, and applicants' data must not
+        )
+        # SQLite waits for its lock by sleeping and retrying, so a writer could starve without this.
+        self._write_lock = threading.Lock()
+        configure = _configure_sqlite if self.is_sqlite else _configure_postgresql
+        event.listen(self.engine, "connect", configure)
+        event.listen(self.engine, "handle_error", _raise_as_outage)
+
+    @property
+    def file(self) -> Path:
+        """SQLite's."""
+        return Path(self.url.database or "").absolute()
+
+    def check_exists(self) -> None:
+        """Connecting would create a missing SQLite file."""
+        if self.is_sqlite and not self.file.exists():
+            raise InvalidInput(f"There is no database at {self.file}; check CSSVM_DATABASE_URL.")
+
+    def read(self) -> Connection:
+        return self.engine.connect()
+
+    @contextmanager
+    def snapshot(self) -> Iterator[Connection]:
+        """For reading, with every query seeing the same moment."""
+        with self.engine.connect() as connection:
+            repeatable = "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ"
+            connection.exec_driver_sql("BEGIN" if self.is_sqlite else repeatable)
+            yield connection
+
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        """A transaction that is committed, durably, by the end of the block."""
+        if not self.is_sqlite:
+            with self.engine.begin() as connection:
+                yield connection
+            return
+        with self.sqlite_write_lock(), self.engine.begin() as connection:
+            # A transaction that began as a reader could not wait for the write lock.
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            yield connection
+
+    @contextmanager
+    def sqlite_write_lock(self) -> Iterator[None]:
+        """Hold it for every commit and checkpoint.
+
+        Where SQLite has the WAL-reset bug, it also keeps other processes out. A commit and a
+        checkpoint then never overlap.
+        """
+        if not self._write_lock.acquire(timeout=WAIT_SECONDS):
+            raise exc.TimeoutError(BUSY)
+        with ExitStack() as locks:
+            locks.callback(self._write_lock.release)
+            if sqlite_files.has_wal_reset_bug(sqlite_files.driver.sqlite_version_info):
+                file_lock = sqlite_files.lock_beside(self.file, ".write.lock")
+                try:
+                    locks.enter_context(file_lock.acquire(WAIT_SECONDS, LOCK_POLL_SECONDS))
+                except Timeout:
+                    raise exc.TimeoutError(BUSY) from None
+            yield
+
+    def close(self) -> None:
+        self.engine.dispose()
+
+
+def outage(error: Exception) -> Unavailable:
+    """Log one of the OUTAGE_ERRORS, and return what to tell the user."""
+    logger.warning("The database is unavailable", exc_info=error)
+    return Unavailable("The database is unavailable, full or busy; try again shortly.")
+
+
+def prefer_indexes(connection: Connection) -> None:
+    """For the rest of the transaction, which looks up lists of ids.
+
+    Without statistics, as after a restore, PostgreSQL would read the whole table for each list.
+    """
+    if connection.dialect.name == "postgresql":
+        connection.exec_driver_sql("SET LOCAL enable_seqscan = off")
+
+
+def insert_if_new(connection: Connection, table: Table, **values: object) -> int | None:
+    """Insert a row and return its id, or None if a unique column already holds its value."""
+    insert = sqlite.insert if connection.dialect.name == "sqlite" else postgresql.insert
+    statement = insert(table).values(values).on_conflict_do_nothing().returning(table.c.id)
+    return connection.scalar(statement)
+
+
+def _libpq_options(url: URL) -> dict[str, object]:
+    """These override the URL's, so they leave out the timeouts that it sets."""
+    defaults = {name: value for name, value in POSTGRESQL_OPTIONS.items() if name not in url.query}
+    # Other encodings cannot carry every name, and under SQL_ASCII psycopg returns bytes for text.
+    return {**defaults, "client_encoding": "UTF8"}
+
+
+def _configure_sqlite(connection: Any, _: object) -> None:
+    connection.isolation_level = None  # `write` begins transactions itself
+    connection.execute("PRAGMA foreign_keys = ON")
+    connection.execute("PRAGMA synchronous = FULL")
+    connection.execute("PRAGMA secure_delete = ON")  # some builds leave deleted bytes in the file
+    # On macOS a plain fsync leaves the commit in the drive's cache. Other systems ignore this.
+    connection.execute("PRAGMA fullfsync = ON")
+
+
+def _configure_postgresql(connection: Any, _: object) -> None:
+    for setting, value in POSTGRESQL_SESSION.items():
+        connection.execute(f"SET {setting} = '{value}'")
+    # A commit must be on disk when it returns, whatever the server's default.
+    if connection.execute("SHOW synchronous_commit").fetchone()[0] == "off":
+        connection.execute("SET synchronous_commit = on")
+    connection.commit()
+
+
+def _raise_as_outage(context: ExceptionContext) -> None:
+    if getattr(context.original_exception, "sqlstate", None) in OUTAGE_SQLSTATES:
+        context.is_disconnect = True  # the next connection may fare better
+        raise exc.OperationalError(None, None, context.original_exception)

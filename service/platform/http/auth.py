@@ -1,0 +1,38 @@
+"""Finding out who calls a route, and refusing those without its scope."""
+
+from typing import Any
+
+from fastapi import Depends, Request
+from fastapi.security import HTTPBearer
+
+from service.core.callers import Caller, Scope
+from service.core.errors import Forbidden
+
+
+class KeyCheck(HTTPBearer):
+    """Gives the caller, who must hold one of the `scopes`."""
+
+    def __init__(self, *scopes: Scope, max_age: float = 0) -> None:
+        """A key may be accepted for `max_age` seconds after it was revoked."""
+        about = "An API key from `cssvm keys create`."
+        super().__init__(scheme_name="HTTPBearer", description=about, auto_error=False)
+        self._scopes, self._max_age = scopes, max_age
+
+    async def __call__(self, request: Request) -> Caller:  # type: ignore[override]
+        sent = await super().__call__(request)
+        state = request.app.state
+        # The guard lets a proxy in once it has seen a key, so "no key is needed" must not linger.
+        max_age = 0 if sent is None and state.has_keys else self._max_age
+        caller = await state.key_lookup.identify(sent and sent.credentials, max_age)
+        return authorise(request, caller, self._scopes)
+
+
+def needs(*scopes: Scope) -> Any:
+    return Depends(KeyCheck(*scopes))
+
+
+def authorise(request: Request, caller: Caller, scopes: tuple[Scope, ...]) -> Caller:
+    request.scope["caller"] = caller.name  # for the log
+    if not caller.may(*scopes):
+        raise Forbidden(f"This needs a key with the scope {' or '.join(scopes)}.")
+    return caller

@@ -1,0 +1,74 @@
+"""Batching concurrent requests, so that they share their queries, their scoring and their commit.
+
+No request waits for a batch to fill. A batch is whatever arrived while the last one was running.
+"""
+
+import asyncio
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Generic, TypeVar
+
+from service.core.errors import Unavailable
+from service.platform.db.engine import WAIT_SECONDS
+
+MAX_BATCH = 128
+MAX_WAITING = 2000
+# Turns of the event loop in which a reply goes out and the client's next request reaches the queue.
+TURNS_TO_ARRIVE = 4
+TIMEOUT_SECONDS = WAIT_SECONDS + 2
+BUSY = "The service is overloaded, or its database is not answering; try again shortly."
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Batcher(Generic[Item, Result]):
+    def __init__(self, run: Callable[[list[Item]], Sequence[Result | Exception]]) -> None:
+        """`run` gets a thread of its own. It gives a result or an error for each item."""
+        self._run, self._thread = run, ThreadPoolExecutor(1, "batcher")
+        self._waiting: list[tuple[Item, asyncio.Future[Result]]] = []
+        self._runner: asyncio.Task[None] | None = None
+
+    def submit(self, item: Item) -> asyncio.Future[Result]:
+        if len(self._waiting) >= MAX_WAITING:
+            raise Unavailable(BUSY)
+        self._waiting.append((item, future := asyncio.get_running_loop().create_future()))
+        if self._runner is None or self._runner.done():
+            self._runner = asyncio.create_task(self._run_batches())
+        return future
+
+    def close(self) -> None:
+        self._thread.shutdown(wait=False)
+
+    async def _run_batches(self) -> None:
+        while self._waiting:
+            await self._collect_arrivals()
+            batch = [each for each in self._waiting[:MAX_BATCH] if not each[1].cancelled()]
+            del self._waiting[:MAX_BATCH]
+            try:
+                async with asyncio.timeout(TIMEOUT_SECONDS):
+                    items = [item for item, _ in batch]
+                    results = await asyncio.wrap_future(self._thread.submit(self._run, items))
+            except TimeoutError:
+                batch, self._waiting = batch + self._waiting, []
+                results = [Unavailable(BUSY) for _ in batch]
+            except Exception as error:
+                results = [error] * len(batch)
+            for (_, future), result in zip(batch, results, strict=True):
+                if future.cancelled():
+                    continue
+                if isinstance(result, Exception):
+                    future.set_exception(result)
+                else:
+                    future.set_result(result)
+
+    async def _collect_arrivals(self) -> None:
+        """Let the loop send the last replies and read what it has been sent, without any timer.
+
+        A batch's fixed cost is that of several requests, so one large batch beats two small.
+        """
+        counted = 0
+        while counted < len(self._waiting) < MAX_BATCH:
+            counted = len(self._waiting)
+            for _ in range(TURNS_TO_ARRIVE):
+                await asyncio.sleep(0)

@@ -1,0 +1,135 @@
+"""Working on a request's body in a child process, with limits on its memory and time.
+
+In the server's own process, the work would hold the GIL against decisions and could not be
+stopped. Running out of memory there would end the server.
+"""
+
+import gc
+import io
+import logging
+import math
+import re
+import signal
+import sys
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import closing, suppress
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any, TypeVar
+
+from threadpoolctl import threadpool_limits
+
+from service.core.errors import ServiceError, TooLarge, Unreadable
+from service.platform.db.engine import OUTAGE_ERRORS, Database, outage
+from service.platform.processes.children import PROCESSES, child_process
+from service.platform.processes.logs import log_to_stderr, request_id
+from service.settings import Settings
+
+POLL_SECONDS = 0.1
+# For a child that is told to stop, to discard what it has staged.
+GRACE_SECONDS = 2
+ABANDONED = "The connection closed before the answer was ready."
+
+Result = TypeVar("Result")
+# It is pickled, so it is a function of a module or a `partial` of one.
+Work = Callable[[Database, bytes], Result]
+
+logger = logging.getLogger(__name__)
+
+
+def run_limited(
+    work: Work[Result],
+    body: deque[bytes],
+    settings: Settings,
+    abandoned: threading.Event,
+    has_time_limit: bool = True,
+) -> Result:
+    """Return or raise what `work` does. The body's parts are freed as the child receives them."""
+    if abandoned.is_set():
+        raise Unreadable(ABANDONED)
+    ours, theirs = PROCESSES.Pipe()
+    arguments = work, settings, request_id.get(), theirs
+    with ours, theirs, child_process(_run, *arguments) as child:
+        theirs.close()
+        try:
+            while body:
+                if part := body.popleft():
+                    ours.send_bytes(part)
+            ours.send_bytes(b"")
+            _wait_for(ours, settings.request_seconds if has_time_limit else math.inf, abandoned)
+            result = ours.recv()
+        except (EOFError, OSError):
+            result = _out_of_memory(settings)
+        except ServiceError:
+            child.terminate()
+            child.join(GRACE_SECONDS)
+            raise
+    if isinstance(result, Exception):
+        raise result
+    return result
+
+
+def _wait_for(pipe: Connection, seconds: float, abandoned: threading.Event) -> None:
+    deadline = time.monotonic() + seconds
+    while not pipe.poll(POLL_SECONDS):
+        if abandoned.is_set():
+            raise Unreadable(ABANDONED)
+        if time.monotonic() > deadline:
+            raise TooLarge(
+                f"The request took more than {seconds:g} seconds; send less at once, "
+                "or raise CSSVM_REQUEST_SECONDS."
+            )
+
+
+def _out_of_memory(settings: Settings) -> TooLarge:
+    return TooLarge(
+        "The request was stopped, most likely for needing more than its "
+        f"{settings.request_megabytes:,} MB of memory; send less at once, or raise "
+        "CSSVM_REQUEST_MEGABYTES."
+    )
+
+
+def _run(work: Work[Any], settings: Settings, request: str | None, pipe: Connection) -> None:
+    log_to_stderr()
+    request_id.set(request)
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    threadpool_limits(1)
+    gc.set_threshold(100_000)  # parsing makes many objects, and no cycles
+    _limit_memory(settings.request_megabytes)
+    try:
+        with closing(Database(settings.database_url)) as database:
+            result = work(database, _receive(pipe))
+    except ServiceError as error:
+        result = error
+    except MemoryError:
+        result = _out_of_memory(settings)
+    except OUTAGE_ERRORS as error:
+        result = outage(error)
+    except Exception:
+        logger.exception("The request failed in its child process")
+        result = RuntimeError()
+    with suppress(OSError):
+        pipe.send(result)
+
+
+def _receive(pipe: Connection) -> bytes:
+    body = io.BytesIO()
+    body.writelines(iter(pipe.recv_bytes, b""))
+    return body.getvalue()
+
+
+def _limit_memory(megabytes: int) -> None:
+    """Counted on top of what the libraries have reserved, which grows with the number of cores."""
+    if sys.platform == "linux":
+        import resource
+
+        [reserved] = re.findall(r"VmData:\s*(\d+) kB", Path("/proc/self/status").read_text())
+        most, (_, hard) = (
+            1024 * (int(reserved) + 1024 * megabytes),
+            resource.getrlimit(resource.RLIMIT_DATA),
+        )
+        resource.setrlimit(resource.RLIMIT_DATA, (most if hard < 0 else min(most, hard), hard))
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a dump would hold applicants' data

@@ -1,0 +1,1 @@
+"""The loans that were granted: their outcomes, monitoring, and back-tests."""

@@ -1,0 +1,101 @@
+"""A request for a back-test, and its result."""
+
+from typing import Self
+
+from pydantic import BaseModel, Field, field_validator, model_validator
+
+from service.core.application import ShortText
+from service.core.fields import Name, Strict, Time, VersionNumber
+from service.core.notices import Notices, as_notice
+from service.decisions.schemas import Action
+
+Swaps = dict[Action, dict[Action, int]]
+
+
+class BacktestRequest(Strict):
+    versions: list[VersionNumber] = Field(min_length=2, max_length=2, examples=[[1, 2]])
+    dataset: Name | None = Field(None, description="Left out, the model's stored decisions.")
+    since: Time | None = Field(None, description="For stored decisions. UTC unless it says.")
+    before: Time | None = None
+    groups: list[ShortText] | None = Field(
+        None, max_length=20, description="Features to give figures by. By default, the versions'."
+    )
+    amount: ShortText | None = Field(
+        None, description="The feature that holds the loan's amount. By default, `amount`."
+    )
+
+    @field_validator("versions", mode="before")
+    @classmethod
+    def _are_two(cls, versions: object) -> object:
+        if isinstance(versions, list) and len(versions) != 2:
+            raise ValueError("must be two versions, such as [1, 2]")
+        return versions
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if self.dataset and (self.since or self.before):
+            raise ValueError("since and before choose among stored decisions; leave dataset out")
+        return self
+
+
+class VersionFigures(BaseModel):
+    """Money is at the costs before `adjust`, and against declining everybody."""
+
+    version: int
+    approval_rate: float
+    referral_rate: float
+    expected_profit: float | None = Field(description="Of all rows, by its own probabilities.")
+    profit: float | None = Field(description="Of the rows with an outcome.")
+    realised_profit: float | None = Field(description="Of the rows that have one.")
+    bad_rate_among_approved: float | None
+    in_training: int = Field(description="The rows that its training had.")
+
+
+class Swap(BaseModel):
+    """The applications for which the first version takes one action, and the second another."""
+
+    first: Action
+    second: Action
+    rows: int
+    amount: float | None
+    with_amount: int | None = Field(None, description="Those whose amount is known and not 0.")
+    gain: float | None = Field(description="What they would earn if all were good.")
+    loss: float | None = Field(description="What they would lose if all were bad.")
+    with_outcome: int
+    bad_rate: float | None
+
+
+class Change(BaseModel):
+    """The second version's money less the first's."""
+
+    money: float
+    interval: tuple[float, float] = Field(description="At 95%, for chance in who applied.")
+
+
+class Figures(BaseModel):
+    rows: int
+    with_outcome: int
+    swaps: Swaps = Field(description="Counts by the first version's action, then the second's.")
+    versions: list[VersionFigures]
+    swap_set: list[Swap]
+    expected_profit_change: Change | None
+    profit_change: Change | None
+
+
+class BacktestGroup(Figures):
+    feature: str
+    group: str
+
+
+class BacktestResult(Figures):
+    """A sum of money is null where it is withheld, as the notice `sums_withheld` then says."""
+
+    skipped: int = Field(description="Rows that one of the versions would refuse.")
+    groups: list[BacktestGroup]
+    notes: list[str]
+    notices: Notices = Field([], description="One for each note.")
+
+    @model_validator(mode="after")
+    def _notices_of_an_earlier_release(self) -> Self:
+        self.notices = self.notices or [as_notice(text) for text in self.notes]
+        return self

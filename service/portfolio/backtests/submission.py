@@ -1,0 +1,90 @@
+"""Turning a request for a back-test into a queued job, or refusing it with nothing stored."""
+
+from collections.abc import Collection
+
+from service.core.errors import Fault, InvalidInput, invalid
+from service.core.formatting import quote
+from service.core.json_parsing import parse_json
+from service.data.snapshots import get_snapshot, lock_snapshot
+from service.models.registry import Registry
+from service.models.versions import get_version
+from service.platform.db.engine import Database
+from service.platform.db.idempotency import (
+    IdempotencyHeader,
+    IdempotencyKey,
+    run_idempotently,
+    store_reply,
+)
+from service.platform.jobs.queue import enqueue
+from service.platform.jobs.schemas import Job
+from service.portfolio.backtests.job import BACKTEST
+from service.portfolio.backtests.schemas import BacktestRequest
+from service.portfolio.backtests.sources import latest_decisions
+
+
+def submit_body(
+    name: str, caller: str, idempotency: IdempotencyHeader | None, database: Database, data: bytes
+) -> Job:
+    request = parse_json(data, BacktestRequest)
+    key = idempotency and idempotency.key_for(request.model_dump_json().encode())
+    return run_idempotently(
+        database, key, Job, lambda: submit(database, name, request, caller, key)
+    )
+
+
+def submit(
+    database: Database,
+    name: str,
+    request: BacktestRequest,
+    caller: str,
+    idempotency_key: IdempotencyKey | None = None,
+) -> Job:
+    with database.read() as connection:
+        versions = [get_version(connection, name, number) for number in request.versions]
+        snapshot = get_snapshot(connection, request.dataset) if request.dataset else None
+        if not (snapshot or connection.scalar(latest_decisions(name, request).limit(1))):
+            raise InvalidInput(
+                f"{name!r} has no stored decision in this period; name a dataset to test on."
+            )
+    artefacts = [Registry(database).load(name, number) for number in request.versions]
+    known = {*snapshot.summary.types} if snapshot else {n for a in artefacts for n in a.known_names}
+    needed = {n for each in artefacts for n in each.always_needed}
+    _check_names(request, known, needed)
+    stored = request.model_dump(mode="json")
+    stored["amount"] = request.amount or min(
+        (n for n in known if n.lower() == "amount"), default=None
+    )
+    if request.groups is None:
+        lists = (each.options.get(name) for each in versions for name in ("protected", "groups"))
+        own = (group for each in lists for group in each or ())
+        stored["groups"] = [group for group in dict.fromkeys(own) if group in known][:20]
+    with database.write() as connection:
+        if snapshot:
+            lock_snapshot(connection, snapshot)
+        sequence = snapshot.sequence if snapshot else None
+        job = enqueue(
+            connection,
+            BACKTEST.name,
+            stored,
+            caller,
+            model=name,
+            dataset=request.dataset,
+            snapshot=sequence,
+        )
+        return store_reply(connection, idempotency_key, job)
+
+
+def _check_names(request: BacktestRequest, known: set[str], needed: Collection[str]) -> None:
+    named = {"groups": request.groups or [], "amount": [request.amount] if request.amount else []}
+    faults = [
+        Fault(None, "dataset", f"lacks the feature {quote(name)}, which a version needs")
+        for name in sorted({*needed} - known)
+    ]
+    faults += [
+        Fault(None, option, f"{quote(name)} is not a feature of these applications")
+        for option, names in named.items()
+        for name in names
+        if name not in known
+    ]
+    if faults:
+        raise invalid(faults)

@@ -1,0 +1,1 @@
+"""How live decisions compare with what was expected: monthly figures, drift and alerts."""

@@ -1,0 +1,130 @@
+"""The statistical tests behind the alerts. No database is involved.
+
+An alert needs a change that is both too large for chance and large enough to matter.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import scipy  # its submodules load on first use
+from numpy.typing import NDArray
+
+from cssvm.limits import Rate
+from service.core.values import Value
+from service.models.profiles import Bins
+from service.portfolio.monitoring.schemas import Alert
+from service.training.evaluation.adverse_impact import FOUR_FIFTHS
+from service.training.evaluation.value_groups import ValueGroup, is_of_people
+
+# The chance of a false alert of each kind, over all the features or groups that it tests.
+FALSE_ALERTS = 0.005
+MIN_PSI = 0.1
+MIN_BAD_RATIO = 1.25
+MIN_APPROVAL_CHANGE = 0.05
+MIN_DOUBT_RISE = 0.02
+# The chi-square approximation fails in a bin that expects fewer rows.
+MIN_EXPECTED = 5
+
+
+def drift_alerts(
+    features: Mapping[str, tuple[Bins, Sequence[Value]]], training_rows: int
+) -> Iterator[Alert]:
+    """For each feature: its bins in training, and its recent values."""
+    for name, (bins, values) in features.items():
+        chance = _chance_of_drift(
+            np.array(bins.shares), training_rows, bins.shares_of(values), len(values)
+        )
+        if chance < FALSE_ALERTS / len(features) and (index := bins.psi(values)) >= MIN_PSI:
+            text = (
+                f"{name!r} has moved away from the training rows. Its stability index is "
+                f"{index:.2f}, on {len(values):,} recent applications."
+            )
+            yield Alert(kind="drift", subject=name, text=text)
+
+
+def bad_rate_alerts(
+    months: Mapping[str, Mapping[str, float]], bad_in_training: float
+) -> Iterator[Alert]:
+    """From each month's totals. `bad_in_training` counts the bad loans like these in training.
+
+    Defaults are reported sooner than repayments. So they are compared with those expected of all
+    the month's loans, whether those have ended or not.
+    """
+    for month, sums in months.items():
+        found, expected = sums["bad"], sums["expected_bad"] + sums["open_expected_bad"]
+        if not found or found < MIN_BAD_RATIO * expected:
+            continue
+        # The probabilities are estimates too, which spreads the count beyond a Poisson's.
+        spread = 1 + expected / max(bad_in_training, 1)
+        if scipy.special.gammainc(found / spread, expected / spread) < FALSE_ALERTS / len(months):
+            text = (
+                f"Of the {sums['resolved'] + sums['open_loans']:,.0f} loans approved in {month}, "
+                f"{found:,.0f} have ended bad, where {expected:,.1f} were expected in all."
+            )
+            yield Alert(kind="bad_rate", subject=month, text=text)
+
+
+def approval_alerts(version: int, recent: Rate, tested: Rate) -> Iterator[Alert]:
+    """Each rate counts approvals: of recent applications, and of the version's test rows."""
+    now, then = (each.errors / each.among for each in (recent, tested))
+    if abs(now - then) >= MIN_APPROVAL_CHANGE and _chance_of_gap(recent, tested) < FALSE_ALERTS:
+        text = (
+            f"Version {version} approved {now:.1%} of {recent.among:,} recent applications, "
+            f"against {then:.1%} of its test rows."
+        )
+        yield Alert(kind="approval_rate", subject=f"version {version}", text=text)
+
+
+def doubt_alerts(version: int, recent: Rate, tested: Rate) -> Iterator[Alert]:
+    """Each rate counts referrals for doubt: of recent applications, and of the test rows."""
+    now, then = (each.errors / each.among for each in (recent, tested))
+    if now - then >= MIN_DOUBT_RISE and _chance_of_gap(recent, tested) < FALSE_ALERTS:
+        text = (
+            f"Version {version} referred {now:.1%} of {recent.among:,} recent applications for "
+            f"being out of range, or for a rule that could not be checked, against {then:.1%} of "
+            "its test rows. Check what callers send."
+        )
+        yield Alert(kind="doubt_rate", subject=f"version {version}", text=text)
+
+
+def adverse_impact_alerts(
+    features: Mapping[str, Sequence[ValueGroup]], approved: NDArray
+) -> Iterator[Alert]:
+    """Of each feature, the group whose approval rate is furthest below four fifths of another's."""
+    for name, groups in features.items():
+        rates = {
+            group.label: Rate(int(approved[group.rows].sum()), int(group.rows.sum()))
+            for group in groups
+            if is_of_people(group.description)
+        }
+        share = {label: rate.errors / rate.among for label, rate in rates.items()}
+        risk = FALSE_ALERTS / len(features) / max(math.comb(len(rates), 2), 1)
+        gaps = [
+            (share[low] / share[high], low, high)
+            for low in rates
+            for high in rates
+            if share[low] < FOUR_FIFTHS * share[high]
+            and _chance_of_gap(rates[low], rates[high]) < risk
+        ]
+        if gaps:
+            ratio, low, high = min(gaps)
+            text = (
+                f"Where {name!r} is {low}, {share[low]:.1%} were approved, against "
+                f"{share[high]:.1%} where it is {high}. "
+                f"The ratio, {ratio:.2f}, is below four fifths."
+            )
+            yield Alert(kind="adverse_impact", subject=name, text=text)
+
+
+def _chance_of_drift(then: NDArray, rows_then: int, now: NDArray, rows_now: int) -> float:
+    """Pearson's chi-square test of two samples' shares, since training is a sample too."""
+    pooled = (rows_then * then + rows_now * now) / (rows_then + rows_now)
+    variances = np.maximum(rows_now * pooled, MIN_EXPECTED) * (1 + rows_now / rows_then)
+    statistic = ((rows_now * (now - then)) ** 2 / variances).sum()
+    return float(scipy.special.chdtrc(max(np.count_nonzero(pooled) - 1, 1), statistic))
+
+
+def _chance_of_gap(one: Rate, other: Rate) -> float:
+    then, now = (np.array([e.errors, e.among - e.errors]) / e.among for e in (one, other))
+    return _chance_of_drift(then, int(one.among), now, int(other.among))

@@ -1,0 +1,46 @@
+"""How recent decisions fell on the groups of the protected features."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from sqlalchemy import Row
+
+from service.decisions.inputs import read_feature
+from service.models.artefacts import Artefact
+from service.models.record import special_values_of
+from service.models.schemas import Version
+from service.portfolio.monitoring.schemas import GroupRates
+from service.training.evaluation.adverse_impact import with_ratios
+from service.training.evaluation.intervals import share_with_interval
+from service.training.evaluation.value_groups import ValueGroup, groups_of_any_values
+
+
+def protected_groups(
+    live: Version, artefact: Artefact, rows: Sequence[Row]
+) -> dict[str, list[ValueGroup]]:
+    """For each protected feature of which any decision has a value."""
+    groups = {}
+    for name in live.options.get("protected") or ():
+        values = read_feature(artefact, name, (row.application for row in rows))
+        if any(value is not None for value in values):
+            groups[name] = groups_of_any_values(values, special_values_of(live.options, name))
+    return groups
+
+
+def group_rates(name: str, groups: list[ValueGroup], rows: Sequence[Row]) -> GroupRates:
+    actions = np.array([row.decision for row in rows])
+    risks = np.array([row.probability_bad for row in rows])
+
+    def rates(group: ValueGroup) -> dict[str, object]:
+        approved, *interval = share_with_interval(actions[group.rows] == "approve")
+        return {
+            **group.description,
+            "rows": int(group.rows.sum()),
+            "approval_rate": approved,
+            "approval_interval": interval,
+            "referral_rate": np.mean(actions[group.rows] == "refer"),
+            "mean_probability_bad": risks[group.rows].mean(),
+        }
+
+    figures = with_ratios(list(map(rates, groups)))
+    return GroupRates.model_validate({"feature": name, "groups": figures})

@@ -1,0 +1,158 @@
+"""Reported outcomes, and the monthly figures."""
+
+import operator
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, Field, ValidationInfo, field_validator
+
+from service.core.application import Identifier
+from service.core.costs import Money
+from service.core.fields import MAX_INTEGER, Name, Strict, Text, at_most, left_out_if_none
+from service.core.notices import Notices, Warned
+from service.platform.db.paging import Page, Paging
+
+MAX_OUTCOMES = 10_000
+
+
+class Ending(Strict):
+    decision_id: Text | None = left_out_if_none("The approval that the outcome belongs to.")
+    application_id: Identifier | None = Field(
+        None, validate_default=True, description="Required, unless there is a decision_id."
+    )
+    outcome: Literal["good", "bad"]
+    realised_profit: Money = Field(None, description="What the loan earned; negative for a loss.")
+
+    @field_validator("application_id")
+    @classmethod
+    def _names_a_loan(cls, key: str | None, info: ValidationInfo) -> str | None:
+        if key is None and not info.data.get("decision_id"):
+            raise ValueError("is required")
+        return key
+
+
+class Withdrawal(Strict):
+    model: Name = "default"
+    application_id: Identifier
+
+
+class OutcomesRequest(Strict):
+    model: Name = "default"
+    outcomes: list[Ending] = Field(min_length=1, max_length=MAX_OUTCOMES)
+
+    _is_not_too_long = at_most(MAX_OUTCOMES, "outcomes")
+
+
+class Reported(Warned):
+    stored: int
+    corrected: int = Field(description="How many of them replace a different report.")
+    unchanged: int = Field(description="Reports that were known already, and not stored again.")
+    warnings: list[str]
+    notices: Notices = Field([])
+
+
+class FeedRequest(Strict):
+    model: Name = "default"
+    ignore: list[Text] = Field([], description="Features to leave out.")
+
+
+class MonthFilters(Paging):
+    version: int | None = Field(None, ge=1, le=MAX_INTEGER)
+
+
+class Drift(BaseModel):
+    """Population stability indices against the version's training rows."""
+
+    version: int
+    rows: int = Field(description="How many decisions they come from.")
+    score: float | None
+    features: dict[str, float] | None
+
+
+class Month(BaseModel):
+    month: str = Field(
+        description="In which the decisions were made, in UTC.", examples=["2026-01"]
+    )
+    decisions: int
+    approval_rate: float
+    decline_rate: float
+    referral_rate: float
+    open_referrals: int
+    overridden: int
+    approved_loans: int = Field(description="Application ids approved, by model or reviewer.")
+    resolved: int = Field(description="Those with an outcome. The figures below are of these.")
+    share_resolved: float | None
+    expected_cost: float | None
+    realised_cost: float | None
+    cost_at_outcomes: float | None
+    expected_bad_rate: float | None
+    bad_rate: float | None
+    drift: list[Drift]
+
+
+class Alert(BaseModel):
+    kind: Literal[
+        "drift", "bad_rate", "approval_rate", "adverse_impact", "rule_input", "doubt_rate"
+    ]
+    subject: str = Field(description="The feature, the rule, the version or the month.")
+    text: str
+
+
+class Group(BaseModel):
+    """As in a record's `fairness`. Error rates would need the outcomes of those declined."""
+
+    group: str
+    is_code: bool = Field(False, exclude_if=operator.not_, description="It is a special value.")
+    rows: int
+    approval_rate: float
+    approval_interval: tuple[float, float]
+    referral_rate: float
+    mean_probability_bad: float
+    adverse_impact_ratio: float | None
+    ratio_interval: tuple[float, float] | None
+    flagged: bool
+
+
+class GroupRates(BaseModel):
+    feature: str
+    groups: list[Group]
+
+
+class Measured(BaseModel):
+    value: float
+    interval: tuple[float, float] = Field(description="At 95%.")
+
+
+class Measures(BaseModel):
+    """Money is at the costs before `adjust`. A figure is null until there are rows for it."""
+
+    approval_rate: Measured | None
+    referral_rate: Measured | None
+    expected_profit: Measured | None = Field(description="Per application, from its approvals.")
+    bad_rate: Measured | None = Field(description="Of the loans with an outcome.")
+    profit: Measured | None = Field(description="Per loan with an outcome.")
+
+
+class Side(Measures):
+    version: int
+    applications: int
+    resolved: int
+
+
+class Comparison(BaseModel):
+    """The latest challenger and the champion, on the applications that were split between them."""
+
+    since: datetime
+    until: datetime | None = Field(description="Null while the challenge goes on.")
+    champion: Side
+    challenger: Side
+    difference: Measures = Field(description="The challenger's less the champion's.")
+    notes: list[str]
+
+
+class Monitoring(Page[Month]):
+    model: str
+    alerts: list[Alert] = Field(description="Of the last 30 days, whatever the filters.")
+    fairness: list[GroupRates] = Field(description="Of the same days.")
+    challenger: Comparison | None
+    notes: list[str]

@@ -1,1 +1,0 @@
-"""Synthetic loans for the demo, the API's examples and the tests."""

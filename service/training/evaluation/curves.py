@@ -1,0 +1,55 @@
+"""What the validation report plots, from the test rows."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.metrics import roc_curve
+
+from cssvm import reduce_costs
+from cssvm.scoring import Assessment
+from service.core.training_data import TrainingData
+from service.training.evaluation.reliability import rising_order
+
+POINTS = 101
+TINY = 1e-300
+
+
+def profit_curves(
+    assessment: Assessment, costs: NDArray, test: TrainingData, by_sign: bool
+) -> dict[str, Any]:
+    """The profit of approving the best k rows, as k grows.
+
+    `by_rule` takes them in the order in which the version's rule favours them, which weighs each
+    one's `costs` unless it goes `by_sign`. `by_risk` takes the least likely to default first.
+    """
+    risk, (gain, loss) = assessment.probability_negative, reduce_costs(costs).T
+    odds = np.log(risk * loss + TINY) - np.log((1 - risk) * gain + TINY)
+    rates = np.unique(np.linspace(0, len(test), POINTS).round()) / len(test)
+
+    def curve(worst_last: NDArray, money: NDArray) -> list[float]:
+        order = rising_order(worst_last)
+        taken, made = (np.append(0.0, each[order].cumsum()) for each in (test.counts, money))
+        return np.interp(rates, taken / taken[-1], made).tolist()
+
+    by_rule = -assessment.score if by_sign else odds
+    has_profits = not np.isnan(test.profits).all()
+    return {
+        "approval_rate": rates.tolist(),
+        "by_rule": curve(by_rule, test.earned),
+        "by_risk": curve(risk, test.earned),
+        "realised": curve(by_rule, np.nan_to_num(test.profits) * test.counts)
+        if has_profits
+        else None,
+    }
+
+
+def roc(probability_bad: NDArray, test: TrainingData) -> dict[str, list[float]] | None:
+    if test.good.all() or not test.good.any():
+        return None
+    bad, good, _ = roc_curve(test.good, -probability_bad, sample_weight=test.counts)
+    # Evenly along the curve, whose two shares add up to more at every step.
+    kept = np.unique(
+        np.searchsorted(bad + good, np.linspace(0, 2, 2 * POINTS)).clip(0, len(bad) - 1)
+    )
+    return {"bad_approved": bad[kept].tolist(), "good_approved": good[kept].tolist()}

@@ -1,0 +1,36 @@
+"""Choosing the test rows."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from service.core.errors import InvalidInput
+from service.core.training_data import TrainingData
+
+TEST_SHARE = 0.2
+MIN_ROWS_TO_FIT = 5
+
+
+class Split(NamedTuple):
+    test: NDArray
+    method: str
+    # The first date of the test rows, when they are the latest.
+    since: str | None = None
+
+
+def hold_out(data: TrainingData, seed: int) -> Split:
+    """The latest fifth where dates allow, without dividing a date; else a fifth at random."""
+    dates, counts = np.unique(data.dates, return_counts=True)
+    later_shares = counts[::-1].cumsum()[::-1] / len(data)
+    cut = np.abs(later_shares - TEST_SHARE).argmin()
+    if not 0.05 <= later_shares[cut] <= 0.5:
+        return Split(data.stratified_folds(round(1 / TEST_SHARE), seed) == 0, "random")
+    test = data.dates >= dates[cut]
+    for outcome, members in (("good", data.good), ("bad", ~data.good)):
+        if (count := (members & ~test & (data.own_costs > 0)).sum()) < MIN_ROWS_TO_FIT:
+            raise InvalidInput(
+                f"Applications from {dates[cut]} on are kept for measuring, which leaves {count} "
+                f"{outcome} ones with a cost to learn from; at least {MIN_ROWS_TO_FIT} are needed."
+            )
+    return Split(test, "latest", dates[cut])

@@ -1,0 +1,76 @@
+"""What a revision is asked to change, and whether that can be done."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from pydantic import ValidationError
+from sqlalchemy import Connection
+
+from service.core.errors import Fault, InvalidInput, invalid, validation_faults
+from service.core.notices import notice
+from service.models.schemas import Version
+from service.models.versions import get_version, retired_error
+from service.training.revisions.schemas import RevisionRequest
+from service.training.schemas import TrainingOptions
+
+NEEDS_LATER_LOANS = (
+    "is required, since a guarantee needs rows that neither the fit nor an earlier guarantee has "
+    "used. Name a data set of later loans, or leave the confidence out"
+)
+
+
+@dataclass(frozen=True)
+class Plan:
+    parent: Version
+    # The version whose training fitted the model.
+    root: Version
+    options: TrainingOptions
+    # The later loans for a guarantee.
+    dataset: str | None
+
+    @classmethod
+    def of(cls, connection: Connection, name: str, number: int, request: RevisionRequest) -> Self:
+        parent = get_version(connection, name, number)
+        root = get_version(connection, name, parent.fitted_in) if parent.fitted_in else parent
+        if not (request.changes() or request.dataset):
+            raise InvalidInput(notice("nothing_to_revise"))
+        try:
+            # Whether the model was refitted is settled, and the record's metrics say so.
+            asked = {"refit": False, "activate": request.activate, **request.changes()}
+            options = TrainingOptions(**(parent.options | asked))
+        except ValidationError as error:
+            raise invalid(validation_faults(error.errors())) from None
+        plan = cls(parent, root, options, request.dataset)
+        plan._check()
+        return plan
+
+    @property
+    def fit_options(self) -> TrainingOptions:
+        return TrainingOptions(**self.root.options)
+
+    @property
+    def decides_alike(self) -> bool:
+        """Whether only the wording of reasons changes, so that the rule and the metrics stand."""
+        before, now = TrainingOptions(**self.parent.options), self.options
+        is_same = (before.policy, before.cost_formula) == (now.policy, now.cost_formula)
+        return is_same and not self.dataset
+
+    def _check(self) -> None:
+        if self.parent.retired:
+            raise retired_error(self.parent.model, self.parent.version)
+        policy = self.options.policy
+        if policy.guaranteed and not (self.dataset or self.decides_alike):
+            raise invalid([Fault(None, "dataset", NEEDS_LATER_LOANS)])
+        if self.dataset and not policy.guaranteed:
+            raise invalid([Fault(None, "dataset", notice("conflicting_options.dataset"))])
+        fitted_for_sign = self.root.policy["rule"] == "svm_sign"
+        if policy.rule == "svm_sign" and not (fitted_for_sign or self._sign_follows_the_money()):
+            raise InvalidInput(
+                "This model's score was not fitted so that its sign follows the money. "
+                "For the rule svm_sign, train a new version."
+            )
+
+    def _sign_follows_the_money(self) -> bool:
+        parameters = self.root.parameters
+        is_scorecard = parameters["chosen"]["kernel"] == "scorecard"
+        return parameters.get("costs", "exact") == "exact" and not is_scorecard

@@ -1,0 +1,102 @@
+"""The rows that a revision uses: those of the training, and later loans for a guarantee."""
+
+import numpy as np
+import polars as pl
+from sqlalchemy import Connection
+
+from cssvm.tuned import counts_are_even
+from service.core.errors import Fault, InvalidInput, invalid
+from service.core.formatting import quote
+from service.core.notices import notice
+from service.core.policy import LIMIT_NAMES, Limits
+from service.core.training_data import TrainingData
+from service.data.reading.summary import Summary
+from service.data.snapshots import Snapshot, as_frame, get_snapshot, read_rows
+from service.models.versions import get_model
+from service.training.data import read_training_data
+from service.training.revisions.plan import Plan
+
+CONTENT = ("features", "outcome")
+# New rows match used ones about as often as used ones match each other. These allow for chance.
+MAX_COPIED, CHANCE_FACTOR = 0.02, 2
+
+
+def training_snapshot(connection: Connection, plan: Plan) -> Snapshot:
+    return get_snapshot(connection, plan.root.data["dataset"], plan.root.data["snapshot"])
+
+
+def read_frame(connection: Connection, snapshot: Snapshot, summary: Summary) -> pl.DataFrame:
+    """With the features that `summary` has."""
+    rows = read_rows(connection, snapshot, with_erased=True)
+    return as_frame((row for _, row in rows), summary)
+
+
+def later_loans(connection: Connection, plan: Plan, later: Snapshot) -> TrainingData:
+    """Those with an outcome, and with an id that neither the fit nor an earlier guarantee used."""
+    trained_on = training_snapshot(connection, plan)
+    summary = trained_on.summary
+    _check_features(plan, summary, later)
+    frame = read_frame(connection, later, summary)
+    is_new = frame["outcome"].is_not_null()
+    for snapshot in (trained_on, *_earlier_guarantees(connection, plan)):
+        used = read_frame(connection, snapshot, summary).drop_nulls("outcome")
+        is_new &= ~frame["application_id"].is_in(used["application_id"].implode())
+        _check_is_no_copy(frame.filter(is_new), used, later, snapshot)
+    # Blanking the outcome leaves a row out, and keeps the others' places for error messages.
+    frame = frame.with_columns(outcome=pl.when(is_new).then("outcome"))
+    assert plan.options.policy.limits
+    _check_enough(frame["outcome"].drop_nulls(), plan.options.policy.limits, later)
+    data, _ = read_training_data(frame, summary.types, plan.options)
+    if not counts_are_even(plan.options.policy.limits.for_library(), data.good, data.counts):
+        raise InvalidInput(
+            "A guarantee needs the same weight for all the rows that a limit counts."
+        )
+    return data
+
+
+def _check_is_no_copy(new: pl.DataFrame, used: pl.DataFrame, later: Snapshot, of: Snapshot) -> None:
+    """Leaving out the rows that match would bias the test, since common applicants match most."""
+    hashes, of_used = (each.select(CONTENT).hash_rows() for each in (new, used))
+    matches = int(hashes.is_in(of_used.implode()).sum())
+    by_chance = int(of_used.is_duplicated().sum()) / max(len(used), 1)
+    if matches > MAX_COPIED * len(new) + CHANCE_FACTOR * by_chance * len(new):
+        raise InvalidInput(
+            f"{matches:,} loans of {later.name!r} equal a loan of {of.name!r} in all but their id. "
+            "A guarantee cannot use a loan twice, so import later loans only."
+        )
+
+
+def _earlier_guarantees(connection: Connection, plan: Plan) -> list[Snapshot]:
+    return [
+        get_snapshot(connection, each.guarantee_data["dataset"], each.guarantee_data["snapshot"])
+        for each in get_model(connection, plan.root.model).versions
+        if each.fitted_in == plan.root.version and each.guarantee_data
+    ]
+
+
+def _check_features(plan: Plan, summary: Summary, later: Snapshot) -> None:
+    types, faults = later.summary.types, []
+    for name in (each["name"] for each in plan.root.features):
+        if name not in types:
+            faults.append(Fault(None, "dataset", f"lacks the feature {quote(name)}"))
+    for name, kind in summary.types.items():
+        if kind and types.get(name) not in (kind, None):
+            message = f"has {quote(name)} as a {types[name]}, but in training it was a {kind}"
+            faults.append(Fault(None, "dataset", message))
+    if faults:
+        raise invalid(faults)
+
+
+def _check_enough(outcomes: pl.Series, limits: Limits, later: Snapshot) -> None:
+    bad, good = np.bincount((outcomes == "good").to_numpy(), minlength=2).tolist()
+    counted = {
+        "bad_approved": (bad, "bad loans"),
+        "good_declined": (good, "good loans"),
+        "error_among_decided": (bad + good, "loans"),
+    }
+    for name, limit in limits.given().items():
+        (found, kind), needed = counted[name], limits.for_library().fewest_rows(LIMIT_NAMES[name])
+        if found < needed:
+            asked = {"limit": limit, "confidence": limits.confidence, "dataset": later.name}
+            rows = {"kind": kind, "needed": needed, "found": found}
+            raise InvalidInput(notice("too_few_for_guarantee.later", name, **asked, **rows))

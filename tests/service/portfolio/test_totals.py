@@ -1,0 +1,62 @@
+"""Running totals, judged by those worked out afresh."""
+
+import numpy as np
+import pytest
+
+from service.portfolio.monitoring import figures
+from service.portfolio.monitoring.totals import Totals
+from tests.service.support import approvable, change, declinable, expect, new_applications
+
+pytestmark = pytest.mark.postgres
+
+
+def flat(totals):
+    by_version = ((m, v, sums) for m in totals.sums for v, sums in totals.sums[m].items())
+    return {(m, v, n): x for m, v, sums in by_version for n, x in sums.items() if abs(x) > 1e-6}
+
+
+def test_totals_that_are_kept_up_to_date_equal_fresh_ones(trained, database):
+    api, rng, kept = trained, np.random.default_rng(0), Totals()
+    api.revise(policy={"referral": {"fee": 0.01, "accuracy": 1}})
+    decisions = api.decide(*new_applications(200), *map(approvable, "abcdef"))[-6:]
+    change(database, "UPDATE decisions SET created_at = '2020-01-15 00:00:00.000000'")
+    for step in range(60):
+        key, verdict = rng.choice([*"abcdefgh"]), rng.choice(["approve", "decline"])
+        match rng.integers(5):
+            case 0 | 1:
+                sent = approvable(key) if verdict == "approve" else declinable(key)
+                decisions += api.decide(sent, version=int(rng.integers(1, 3)))
+            case 2:
+                api.post_review(rng.choice(decisions), verdict)
+            case 3:
+                api.post_outcomes((key, rng.choice(["good", "bad"]), step))
+            case 4:
+                api.client.delete("/outcomes", params={"application_id": key})
+        if step % 3 == 0:
+            for each in (kept, fresh := Totals()):
+                each.update(database, "default")
+            assert flat(kept) == pytest.approx(flat(fresh))
+    assert {"overridden", "resolved", "refer", "open_loans"} <= {name for *_, name in flat(kept)}
+
+
+def test_a_large_models_figures_are_kept_and_still_count_the_latest_rows(
+    live, database, monkeypatch
+):
+    live.decide(*new_applications(50))
+    fresh = live.get("/models/default/monitoring")
+    monkeypatch.setattr(figures, "LARGE", 10)
+    assert [live.get("/models/default/monitoring") for _ in range(2)] == [fresh] * 2
+    change(database, "UPDATE decisions SET decision = 'refer'")  # which kept totals do not see
+    live.decide(approvable("new"))
+    expect(live.post_outcomes(("new", "bad")))
+    [month] = live.get("/models/default/monitoring")["items"]
+    assert (month["decisions"], month["resolved"], month["referral_rate"]) == (51, 1, 0)
+
+
+def test_a_huge_profit_that_was_corrected_leaves_no_trace(live, database):
+    kept = Totals()
+    live.decide(*new_applications(50), *map(approvable, "ab"))
+    for profit in (4.1e17, 50):
+        expect(live.post_outcomes(("a", "good", 100.37), ("b", "good", profit)))
+        kept.update(database, "default")
+    assert kept.of(max(kept.sums))["realised_cost"] == pytest.approx(-150.37)
