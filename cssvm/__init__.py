@@ -5,20 +5,25 @@ from typing import TYPE_CHECKING
 from cssvm.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from cssvm.bayes import BayesClassifier
-    from cssvm.calibration import CostCalibrator
     from cssvm.costs import bayes_decision, example_costs, expected_costs, reduce_costs
     from cssvm.limits import Limits, Referral
-    from cssvm.low_rank import LowRankSVC
-    from cssvm.metrics import cost_scorer, mean_cost, savings_score, savings_scorer
-    from cssvm.neyman_pearson.estimator import NeymanPearsonSVC
-    from cssvm.resampling import CostResamplingClassifier
+    from cssvm.papers.bayes import BayesClassifier
+    from cssvm.papers.neyman_pearson import NeymanPearsonSVC
+    from cssvm.papers.resampling import CostResamplingClassifier
+    from cssvm.papers.theory import (
+        empirical_risk,
+        optimal_score,
+        probability_from_score,
+        risk_bound,
+    )
     from cssvm.scorecard import ScorecardSVC
     from cssvm.scoring import Effects
     from cssvm.solver.problem import Progress
-    from cssvm.svc import CostSensitiveSVC
-    from cssvm.theory import empirical_risk, optimal_score, probability_from_score, risk_bound
-    from cssvm.tuned import TunedCostSVC
+    from cssvm.svm.calibration import CostCalibrator
+    from cssvm.svm.exact import CostSensitiveSVC
+    from cssvm.svm.low_rank import LowRankSVC
+    from cssvm.svm.metrics import cost_scorer, mean_cost, savings_score, savings_scorer
+    from cssvm.tuned.estimator import TunedCostSVC
 
 __version__ = "0.1.0"
 
@@ -52,19 +57,24 @@ __all__ = [
 __getattr__, __dir__ = lazy_exports(
     __name__,
     {
-        "bayes": ["BayesClassifier"],
-        "calibration": ["CostCalibrator"],
         "costs": ["bayes_decision", "example_costs", "expected_costs", "reduce_costs"],
         "limits": ["Limits", "Referral"],
-        "low_rank": ["LowRankSVC"],
-        "metrics": ["cost_scorer", "mean_cost", "savings_score", "savings_scorer"],
-        "neyman_pearson.estimator": ["NeymanPearsonSVC"],
-        "resampling": ["CostResamplingClassifier"],
+        "papers.bayes": ["BayesClassifier"],
+        "papers.neyman_pearson": ["NeymanPearsonSVC"],
+        "papers.resampling": ["CostResamplingClassifier"],
+        "papers.theory": [
+            "empirical_risk",
+            "optimal_score",
+            "probability_from_score",
+            "risk_bound",
+        ],
         "scorecard": ["ScorecardSVC"],
         "scoring": ["Effects"],
         "solver.problem": ["Progress"],
-        "svc": ["CostSensitiveSVC"],
-        "theory": ["empirical_risk", "optimal_score", "probability_from_score", "risk_bound"],
-        "tuned": ["TunedCostSVC"],
+        "svm.calibration": ["CostCalibrator"],
+        "svm.exact": ["CostSensitiveSVC"],
+        "svm.low_rank": ["LowRankSVC"],
+        "svm.metrics": ["cost_scorer", "mean_cost", "savings_score", "savings_scorer"],
+        "tuned.estimator": ["TunedCostSVC"],
     },
 )

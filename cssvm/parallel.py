@@ -1,17 +1,46 @@
-"""Running a search's tasks through joblib, on this machine's cores or on a cluster."""
+"""Using several cores.
 
+`parallel_runner` runs whole fits side by side, through joblib, here or on a cluster.
+
+`Threads` divides one loop inside a fit. joblib is too slow for that: it polls for results every
+10 ms, and a solver divides thousands of loops that each take less. Each fit owns its threads and
+ends them, so fits can run side by side and a process can fork after one. numba's own thread pools
+allow one or the other.
+"""
+
+import os
+import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from typing import Any
+from functools import cache
+from itertools import pairwise
+from typing import Any, Self
 
-from joblib import Parallel, delayed
+from joblib import Parallel, cpu_count, delayed
+from numpy.typing import NDArray
+from threadpoolctl import ThreadpoolController
 
-from cssvm.solver.threads import thread_count
+# Below this many multiplications, waking a thread takes longer than the work.
+MIN_WORK_PER_THREAD = 3_000_000
 
-# run(task, arguments) yields task(data, *each) for each of the arguments, in order.
+# run(task, calls) yields task(data, *arguments) for the arguments of each call, in order.
 Run = Callable[[Callable[..., Any], list[tuple[Any, ...]]], Iterator[Any]]
 # Takes the data that all tasks read. Gives a joblib backend, and what to pass for that data.
 Cluster = Callable[[Any], AbstractContextManager[tuple[Any, Any]]]
+
+_blas_limit_lock = threading.Lock()
+_thread_pools = cache(ThreadpoolController)
+
+
+def thread_count(n_jobs: int | None) -> int:
+    """`n_jobs` if positive; otherwise counted back from all cores, as in scikit-learn."""
+    if n_jobs is None or n_jobs > 0:
+        return n_jobs or 1
+    # joblib sets this in its worker processes to give each its share of the cores.
+    share = os.environ.get("OMP_NUM_THREADS", "")
+    cores = min(cpu_count(), int(share)) if share.isdecimal() else cpu_count()
+    return max(1, cores + 1 + n_jobs)
 
 
 @contextmanager
@@ -20,8 +49,63 @@ def parallel_runner(
 ) -> Iterator[Run]:
     """A way to run tasks that each use one core and all read `data`."""
     # The solver releases the GIL, and threads end with a process that is killed.
-    with cluster(data) if cluster else nullcontext(("threading", data)) as (backend, shared):
+    place = cluster(data) if cluster else nullcontext(("threading", data))
+    with place as (backend, shared):
         parallel = Parallel(
             thread_count(n_jobs), backend, return_as="generator", batch_size=1, pre_dispatch="all"
         )
-        yield lambda task, arguments: parallel(delayed(task)(shared, *each) for each in arguments)
+        yield lambda task, calls: parallel(delayed(task)(shared, *arguments) for arguments in calls)
+
+
+class Threads:
+    """A pool for the loops of one fit. The calling thread does a part of the work too."""
+
+    def __init__(self, n_jobs: int | None) -> None:
+        self._count = thread_count(n_jobs)
+        self._pool = ThreadPoolExecutor(max(1, self._count - 1))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._pool.shutdown()
+
+    def share(
+        self, loop: Callable[..., None], divided: tuple[NDArray, ...], *shared: Any, work: int
+    ) -> None:
+        """Call loop(*parts, *shared) for parts of the `divided` arrays that cover their first axis.
+
+        No sum is split between threads, so results do not depend on their number.
+        """
+        length = len(divided[0])
+        parts = max(1, min(self._count, length, work // MIN_WORK_PER_THREAD))
+        edges = [length * part // parts for part in range(parts + 1)]
+        mine, *others = ([array[start:end] for array in divided] for start, end in pairwise(edges))
+        running = [self._pool.submit(loop, *part, *shared) for part in others]
+        loop(*mine, *shared)
+        for future in running:
+            future.result()
+
+    def map(self, function: Callable[[Any], NDArray], items: list[Any]) -> Iterator[NDArray]:
+        """Each item's result in order, with only one a thread in memory at a time."""
+        for start in range(0, len(items), self._count):
+            mine, *others = items[start : start + self._count]
+            running = [self._pool.submit(function, item) for item in others]
+            yield function(mine)
+            yield from (future.result() for future in running)
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Limit BLAS to one thread.
+
+    The limit is the whole process's, so of fits that overlap only one sets and lifts it.
+    """
+    if not _blas_limit_lock.acquire(blocking=False):
+        yield
+        return
+    try:
+        with _thread_pools().limit(limits=1, user_api="blas"):
+            yield
+    finally:
+        _blas_limit_lock.release()

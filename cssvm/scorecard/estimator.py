@@ -9,9 +9,9 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from cssvm.calibration import plain_calibration
 from cssvm.costs import reduce_costs
 from cssvm.limits import POSITIVE, Cases, Limits, Referral
+from cssvm.parallel import one_blas_thread, thread_count
 from cssvm.scorecard.costs import fit_costs, needed_features
 from cssvm.scorecard.features import Feature
 from cssvm.scorecard.fitting import Fitter, Problem
@@ -21,7 +21,7 @@ from cssvm.scorecard.search import Search, Trial
 from cssvm.scorecard.solver import MAX_STEPS, Examples
 from cssvm.scoring import CostModel, Encoder, Scorer
 from cssvm.scoring.calibration import clipped_log
-from cssvm.solver.threads import one_blas_thread, thread_count
+from cssvm.svm.calibration import plain_calibration
 from cssvm.tuned.base import SpecialValues, TableClassifier
 from cssvm.tuned.prepared_table import fit_weights
 from cssvm.tuned.progress import Report, ignore_progress, part_of

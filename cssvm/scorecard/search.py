@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from cssvm.calibration import CostCalibrator
 from cssvm.scorecard.fitting import ROUGH_TOL, Fit, Fitter, Problem
+from cssvm.svm.calibration import CostCalibrator
 
 PENALTIES = (3e-5, 1e-4, 3e-4, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
 FIRST_PENALTY = 0.01

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import block_diag
 
+from cssvm.parallel import Threads
 from cssvm.solver.additive import ROWS_AT_ONCE, Ramps
 from cssvm.solver.block import LANES
 from cssvm.solver.kernels import Kernel, Products, centre_of
 from cssvm.solver.packing import GROUP, aligned, padded
-from cssvm.solver.threads import Threads
 
 # Landmarks that are nearly alike would otherwise get vast weights of opposite sign.
 JITTER = 1e-10

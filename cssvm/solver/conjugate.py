@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import LinAlgError
 
+from cssvm.parallel import Threads
 from cssvm.solver.kernels import FLOAT32_SMALLEST_TOL, ComputedMatrix
 from cssvm.solver.preconditioner import Preconditioner
 from cssvm.solver.problem import Callback, DualProblem, Progress, Start, feasible, penalties
-from cssvm.solver.threads import Threads
 from cssvm.solver.triangle import CACHE_ERROR
 
 MIN_ROWS = 2000

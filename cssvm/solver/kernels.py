@@ -6,10 +6,10 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from cssvm.parallel import Threads
 from cssvm.solver import tiles
 from cssvm.solver.block import LANES
 from cssvm.solver.packing import GROUP, Packed, aligned, cheapest_layout, padded
-from cssvm.solver.threads import Threads
 from cssvm.solver.triangle import Triangle
 
 # The exponential takes about as long as this many columns of the dot product.

@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 from scipy.linalg import LinAlgError, cho_factor, cho_solve
 from scipy.optimize import brentq
 
+from cssvm.parallel import Threads, one_blas_thread
 from cssvm.solver.bases import Basis
 from cssvm.solver.problem import Callback, DualProblem, Progress, penalties
-from cssvm.solver.threads import Threads, one_blas_thread
 
 # At this width every row starts free, so the first step is a least-squares fit.
 FIRST_WIDTH = 2.0

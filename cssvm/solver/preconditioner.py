@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import cho_factor, cho_solve, solve_triangular
 
+from cssvm.parallel import Threads
 from cssvm.solver.kernels import Products
 from cssvm.solver.packing import GROUP, aligned
-from cssvm.solver.threads import Threads
 
 LANES = 16
 # Well above float32's rounding.

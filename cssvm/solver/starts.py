@@ -8,12 +8,12 @@ from scipy.linalg import LinAlgError
 from scipy.special import factorial
 from sklearn.preprocessing import PolynomialFeatures
 
+from cssvm.parallel import Threads
 from cssvm.solver.bases import Columns
 from cssvm.solver.kernels import Kernel
 from cssvm.solver.newton import minimise
 from cssvm.solver.problem import Callback, DualProblem, Progress, Start, feasible, penalties
 from cssvm.solver.selection import BLOCK_ROWS
-from cssvm.solver.threads import Threads
 
 MAX_FEATURES = 1000
 MAX_VALUES = 20_000_000

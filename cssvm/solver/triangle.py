@@ -7,10 +7,10 @@ fit in the cache are kept, at 16 bits a value. So the kernel's values must lie f
 import numpy as np
 from numpy.typing import NDArray
 
+from cssvm.parallel import Threads
 from cssvm.solver.jit import compiled, inlined
 from cssvm.solver.packing import GROUP, Packed, aligned, padded
 from cssvm.solver.simd import fma, lanes_of, load, load_as_float32, splat, store, sum_of_lanes
-from cssvm.solver.threads import Threads
 from cssvm.solver.tiles import fill_strip
 
 SIDE = 512

@@ -1,10 +1,9 @@
-"""The model that encodes, tunes and calibrates itself, and the types of its parts and options."""
+"""The estimators that encode, tune and calibrate themselves: one SVM, or the ensemble.
 
-from typing import TYPE_CHECKING
+What is exported here is for the service, and loads no estimator.
+"""
 
-from cssvm.lazy import lazy_exports
 from cssvm.parallel import Cluster
-from cssvm.scoring import Category, CostModel, Encoder, FeatureType, Number
 from cssvm.tuned.options import (
     LANDMARKS,
     NOT_FOR_ENSEMBLES,
@@ -20,21 +19,12 @@ from cssvm.tuned.policy import FittedRule, Policy, counts_are_even
 from cssvm.tuned.progress import Report, part_of
 from cssvm.tuned.table import Table
 
-if TYPE_CHECKING:
-    from cssvm.tuned.base import TableClassifier
-    from cssvm.tuned.estimator import TunedCostSVC
-
 __all__ = [
     "LANDMARKS",
     "NOT_FOR_ENSEMBLES",
-    "Category",
     "Cluster",
-    "CostModel",
-    "Encoder",
-    "FeatureType",
     "FittedRule",
     "Kernel",
-    "Number",
     "PartName",
     "Policy",
     "Report",
@@ -42,14 +32,8 @@ __all__ = [
     "Scaling",
     "SolverName",
     "Table",
-    "TableClassifier",
-    "TunedCostSVC",
     "Weighting",
     "counts_are_even",
     "part_of",
     "solver_for",
 ]
-
-__getattr__, __dir__ = lazy_exports(
-    __name__, {"base": ["TableClassifier"], "estimator": ["TunedCostSVC"]}
-)

@@ -11,11 +11,11 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import Tags, assert_all_finite, check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
-from cssvm.binary import two_classes
 from cssvm.limits import Band, Cases, DecisionRule, Limits, Referral, set_aside
+from cssvm.parallel import Threads, one_blas_thread
 from cssvm.scoring import Assessment, Scorer
 from cssvm.scoring.calibration import class_probabilities
-from cssvm.solver.threads import Threads, one_blas_thread
+from cssvm.svm.binary import two_classes
 from cssvm.tuned.inputs import (
     as_fitted,
     cost_rows,
@@ -47,7 +47,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
     __metadata_request__predict = {"costs": True}  # noqa: RUF012
     __metadata_request__score = {"sample_weight": True}  # noqa: RUF012
 
-    special_values: SpecialValues | None = None
+    special_values: SpecialValues | None
     C: float | None
     weighting: str | None
     rule: str

@@ -9,16 +9,15 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from cssvm.base import plain_svm
-from cssvm.calibration import CostCalibrator, plain_calibration
-from cssvm.ensemble.estimator import EnsembleSVC
-from cssvm.ensemble.parts import PARTS
 from cssvm.limits import Limits, Referral
-from cssvm.parallel import Cluster
+from cssvm.parallel import Cluster, one_blas_thread
 from cssvm.scoring import Scorer
-from cssvm.solver.threads import one_blas_thread
+from cssvm.svm.base import plain_svm
+from cssvm.svm.calibration import CostCalibrator, plain_calibration
 from cssvm.tuned.base import SpecialValues, TableClassifier
 from cssvm.tuned.candidates import Grid, Parameters
+from cssvm.tuned.ensemble.estimator import EnsembleSVC
+from cssvm.tuned.ensemble.parts import PARTS
 from cssvm.tuned.model_selection import select_model
 from cssvm.tuned.options import (
     ENSEMBLE,
@@ -98,11 +97,11 @@ class TunedCostSVC(TableClassifier):
     weighting_ : str
     dropped_ : list of str
         Those of `drop_reversed` that have no effect.
-    encoder_ : cssvm.tuned.Encoder
+    encoder_ : cssvm.scoring.Encoder
     scales_ : ndarray of shape (n_encoded_columns,)
-    svm_ : CostSensitiveSVC, LowRankSVC or cssvm.ensemble.estimator.EnsembleSVC
+    svm_ : CostSensitiveSVC, LowRankSVC or cssvm.tuned.ensemble.estimator.EnsembleSVC
         Fitted to the encoded columns times `scales_`, with True for ``classes_[1]``.
-    cost_model_ : cssvm.tuned.CostModel
+    cost_model_ : cssvm.scoring.CostModel
     calibrator_ : CostCalibrator
     scorer_ : cssvm.scoring.Scorer
         The five parts above as plain data. It computes every score and probability.
@@ -125,8 +124,6 @@ class TunedCostSVC(TableClassifier):
     >>> model.predict({"debt": [0.1, 0.9], "job": ["steady", "none"]}).tolist()
     [True, False]
     """
-
-    shares: Mapping[str, float] | None = None  # for estimators pickled without it
 
     def __init__(
         self,

@@ -2,8 +2,8 @@
 
 from typing import TYPE_CHECKING, Literal
 
-from cssvm.ensemble.parts import PARTS
 from cssvm.scoring import KERNELS
+from cssvm.tuned.ensemble.parts import PARTS
 
 ENSEMBLE = "ensemble"
 # The options that an ensemble has no use for, with the values that it takes.

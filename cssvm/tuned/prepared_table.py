@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.metrics import log_loss
 
-from cssvm.calibration import CostCalibrator
 from cssvm.limits import REFER, Cases, Referral
-from cssvm.low_rank import LowRankSVC
 from cssvm.scoring.cost_model import CostModel
 from cssvm.scoring.encoder import Encoder
+from cssvm.svm.calibration import CostCalibrator
+from cssvm.svm.low_rank import LowRankSVC
 from cssvm.tuned.candidates import Parameters
 from cssvm.tuned.cost_regression import fit_cost_model
 from cssvm.tuned.policy import Policy

@@ -13,7 +13,7 @@ import numpy as np
 
 from cssvm.parallel import Cluster, Run, parallel_runner
 from cssvm.tuned.candidates import Grid, Path
-from cssvm.tuned.mixing import try_parts
+from cssvm.tuned.ensemble.shares import try_parts
 from cssvm.tuned.prepared_table import PreparedTable, Trial
 from cssvm.tuned.progress import Report, part_of
 from cssvm.tuned.solvers import Solver, score_fold

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from cssvm.ensemble.estimator import EnsembleSVC
-from cssvm.low_rank import LowRankSVC
 from cssvm.solver.problem import Progress
-from cssvm.svc import CostSensitiveSVC
+from cssvm.svm.exact import CostSensitiveSVC
+from cssvm.svm.low_rank import LowRankSVC
 from cssvm.tuned.candidates import Parameters
+from cssvm.tuned.ensemble.estimator import EnsembleSVC
 from cssvm.tuned.progress import Report, ignore_progress
 
 # The tolerance for a fold of a 2-norm fit. A tighter one changes neither ranking nor calibration.

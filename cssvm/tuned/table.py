@@ -89,10 +89,6 @@ class Table:
         fold_of_row[order] = np.arange(len(self)) % count
         return fold_of_row
 
-    def deal(self, hands: int, seed: int) -> NDArray:
-        """Another name for `stratified_folds`, which released programs may use."""
-        return self.stratified_folds(hands, seed)
-
     def folds(self, seed: int) -> list[NDArray]:
         """A mask of the held-out rows of each fold."""
         count = min(len(self), 5 if len(self) < SMALL_TABLE else 3)

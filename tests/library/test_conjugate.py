@@ -7,9 +7,9 @@ import pytest
 from sklearn.exceptions import ConvergenceWarning
 
 from cssvm import CostSensitiveSVC
+from cssvm.parallel import Threads
 from cssvm.solver.additive import Ramps
 from cssvm.solver.kernels import ComputedMatrix, Kernel
-from cssvm.solver.threads import Threads
 from cssvm.solver.triangle import CACHE_ERROR
 from tests.library.judges import SHAPE, assert_kkt, gram
 from tests.library.problems import noisy_problem

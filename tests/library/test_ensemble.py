@@ -6,14 +6,13 @@ from scipy.special import expit
 from sklearn.base import clone
 from sklearn.linear_model import RidgeCV
 from sklearn.metrics import log_loss
-from sklearn.metrics.pairwise import rbf_kernel
 
 from cssvm import CostSensitiveSVC, Limits, TunedCostSVC
-from cssvm.ensemble.compression import compress
-from cssvm.ensemble.parts import PARTS
-from cssvm.ensemble.screening import telling_features
 from cssvm.tuned import cost_regression
-from cssvm.tuned.mixing import choose_shares
+from cssvm.tuned.ensemble.compression import compress
+from cssvm.tuned.ensemble.parts import PARTS
+from cssvm.tuned.ensemble.screening import telling_features
+from cssvm.tuned.ensemble.shares import choose_shares
 from tests.library.judges import assert_kkt
 from tests.library.problems import noisy_problem
 
@@ -63,13 +62,14 @@ def test_near_twins_pass_on_their_outcomes():
 
 
 @pytest.mark.parametrize("solver", ["smo", "low_rank"])
-def test_the_summed_coefficients_give_the_scores_where_the_kernel_is_one(solver):
+def test_an_ensemble_has_its_parts_rows_and_no_coefficients_of_its_own(solver):
     X, y, _ = world(crossed, 200, 3)
     model = TunedCostSVC(shares={"narrow": 0.5}, solver=solver, n_landmarks=50).fit(X, y)
-    svm, rows = model.svm_, model.svm_.support_vectors_[:20]
-    kernel = rbf_kernel(rows, svm.support_vectors_, gamma=svm.parts_["narrow"].gamma_)
-    scores = kernel @ svm.dual_coef_[0] + svm.intercept_
-    assert scores == pytest.approx(svm.decision_function(rows), abs=1e-4)
+    svm = model.svm_
+    assert set(svm.support_) == set(svm.parts_["narrow"].support_)
+    assert len(svm.support_vectors_) == len(svm.support_)
+    assert not hasattr(svm, "dual_coef_")
+    assert not hasattr(svm, "intercept_")
 
 
 def test_hundreds_of_noise_features_are_left_out():

@@ -8,8 +8,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.kernel_approximation import Nystroem
 
 from cssvm import CostSensitiveSVC, LowRankSVC
-from cssvm.low_rank import HINGE_WIDTH
 from cssvm.solver import bases
+from cssvm.svm.low_rank import HINGE_WIDTH
 from tests.library.judges import KERNELS, SHAPE, gram, solve_with_qp
 from tests.library.problems import noisy_problem
 

@@ -4,7 +4,7 @@ from scipy.stats import binom, norm
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from cssvm import CostSensitiveSVC, NeymanPearsonSVC
-from cssvm.neyman_pearson import estimator, tuning
+from cssvm.papers import neyman_pearson, neyman_pearson_tuning
 from cssvm.solver.problem import dual_problem
 
 QUICK = {"C": 1.0, "tuning": "joint", "n_jobs": 1}
@@ -29,7 +29,7 @@ def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 
-@pytest.mark.parametrize("how", tuning.TUNINGS)
+@pytest.mark.parametrize("how", neyman_pearson_tuning.TUNINGS)
 def test_every_tuning_comes_close_to_the_likelihood_ratio_test(how):
     # The 1-norm's ideal score is a step at its own boundary, so moving only the threshold cannot
     # be expected to follow the likelihood ratio. The 2-norm's rises with it.
@@ -127,8 +127,8 @@ def test_the_model_depends_on_the_seed_and_not_on_the_threads():
 
 
 def test_a_large_set_with_a_rare_class_is_searched_on_a_sample(monkeypatch):
-    monkeypatch.setattr(tuning, "SEARCH_ROWS", 200)
-    monkeypatch.setattr(estimator, "ROWS_IN_ALL_SVMS", 2000)
+    monkeypatch.setattr(neyman_pearson_tuning, "SEARCH_ROWS", 200)
+    monkeypatch.setattr(neyman_pearson, "ROWS_IN_ALL_SVMS", 2000)
     model = NeymanPearsonSVC(random_state=0, n_jobs=1).fit(*gaussians(0, 200, 2000))
     false_positives, false_negatives = true_rates(model)
     assert len(model.estimators_) == 1
@@ -140,8 +140,10 @@ def test_a_large_set_with_a_rare_class_is_searched_on_a_sample(monkeypatch):
 def test_the_search_scores_each_fold_as_a_fit_without_it_would(power):
     X, y = gaussians(0, 40, 40)
     K, costs = np.exp(-((X - X.T) ** 2)), 3.0 - 2 * y
-    held = tuning.held_out(y == 1, np.random.default_rng(0))
-    scores = tuning._fold_scores(K, dual_problem(2.0 * y - 1, costs, 2.0, power), held)
+    held = neyman_pearson_tuning.held_out(y == 1, np.random.default_rng(0))
+    scores = neyman_pearson_tuning._fold_scores(
+        K, dual_problem(2.0 * y - 1, costs, 2.0, power), held
+    )
     for found, mask in zip(scores, held, strict=True):
         svm = CostSensitiveSVC(2.0, gamma=1, norm=power).fit(X[~mask], y[~mask], costs[~mask])
         assert found == pytest.approx(svm.decision_function(X), abs=0.06)

@@ -8,9 +8,9 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import SVC
 
 from cssvm import CostSensitiveSVC
+from cssvm.parallel import Threads
 from cssvm.solver.kernels import FLOAT32_SMALLEST_TOL, Kernel, expansion
 from cssvm.solver.packing import cheapest_layout
-from cssvm.solver.threads import Threads
 from tests.library.judges import KERNELS, SHAPE, alphas, assert_kkt, gram, solve_with_qp
 from tests.library.problems import noisy_problem
 

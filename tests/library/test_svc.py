@@ -1,4 +1,3 @@
-import pickle
 
 import numpy as np
 import pytest
@@ -111,9 +110,3 @@ def test_one_word_from_the_callback_stops_newtons_method(model):
         model.fit(*noisy_problem(3, 2000), callback=lambda _: next(answers))
     assert not model.converged_
     assert model.dual_coef_.any()  # the work so far is kept
-
-
-def test_an_estimator_pickled_without_warm_start_can_be_fitted_again():
-    model = CostSensitiveSVC()
-    del model.warm_start
-    assert pickle.loads(pickle.dumps(model)).set_params(C=2).fit(LINE, SIDES).converged_

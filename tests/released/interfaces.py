@@ -5,10 +5,12 @@
 
 import inspect
 import json
+import re
 from enum import EnumType
 from functools import cached_property
 from importlib import import_module
 from pathlib import Path
+from types import FunctionType
 from typing import Literal, get_args, get_origin
 
 import numpy as np
@@ -18,8 +20,12 @@ import cssvm
 from service import cli
 from service.app import create_app
 from service.settings import Settings
+from tests.project import page
 
-PUBLIC_MODULES = ("cssvm", "cssvm.limits", "cssvm.tuned")
+PUBLIC_MODULES = ("cssvm", "cssvm.limits")
+LIBRARY_PAGES = ("how-to/library", "explanation/neyman-pearson", "explanation/paper")
+# The pages call the methods of these results without naming their classes.
+RETURNED_CLASSES = ("Band", "DecisionRule", "Effects")
 # A line of the form "OWNER requires NAME" names something that a caller must give.
 REQUIRES = " requires "
 
@@ -106,50 +112,73 @@ def _choices(annotation):
 
 
 def library_facts():
+    """Only the names, parameters and attributes that the library's pages show."""
+    shown = _names_in_code(LIBRARY_PAGES) | set(RETURNED_CLASSES)
     for module in map(import_module, PUBLIC_MODULES):
-        for name in module.__all__:
-            yield from _object_facts(f"{module.__name__}.{name}", getattr(module, name))
+        for name in shown.intersection(module.__all__):
+            yield from _object_facts(f"{module.__name__}.{name}", getattr(module, name), shown)
+    for model in _fitted_estimators():
+        learned = (name for name in shown.intersection(vars(model)) if name.endswith("_"))
+        yield from (f"cssvm.{type(model).__name__}.{name}" for name in learned)
+
+
+def _names_in_code(pages):
+    """The words in the pages' examples and between their backticks."""
+    text = "\n".join(map(page, pages))
+    code = re.findall(r"```.*?```|`.*?`", text, re.DOTALL)
+    return set(re.findall(r"\b[A-Za-z]\w*", " ".join(code)))
+
+
+def _fitted_estimators():
     X = np.arange(40.0)[:, None]
     y = X[:, 0] > 19
-    fitted = [
+    return [
         cssvm.CostSensitiveSVC(kernel="additive").fit(X, y),
         cssvm.LowRankSVC(kernel="additive").fit(X, y),
         cssvm.TunedCostSVC(kernel="linear", norm=2, C=1).fit(X, y),
+        cssvm.ScorecardSVC(C=1, pairs=0).fit(X, y),
         cssvm.NeymanPearsonSVC(C=1, gamma=1, tuning="joint", random_state=0).fit(X, y),
         cssvm.CostResamplingClassifier(cssvm.CostSensitiveSVC()).fit(X, y),
         cssvm.CostCalibrator().fit(X[:, 0], y),
     ]
-    for model in fitted:
-        learned = (name for name in vars(model) if name.endswith("_") and name[0] != "_")
-        yield from (f"cssvm.{type(model).__name__}.{name}" for name in learned)
 
 
-def _object_facts(name, value):
+def _object_facts(name, value, shown):
     yield name
-    if get_origin(value) is Literal:
-        yield from (f"{name}: {each!r}" for each in get_args(value))
-    elif isinstance(value, int):
+    if isinstance(value, int):
         yield f"{name} = {value}"
     elif inspect.isfunction(value) or inspect.ismethod(value) or inspect.isclass(value):
-        yield from _argument_facts(name, value)
+        yield from _argument_facts(name, value, shown)
     if inspect.isclass(value):
-        ours = [each for each in value.__mro__ if each.__module__.startswith("cssvm")]
-        for member, content in (item for each in ours for item in vars(each).items()):
-            is_method = inspect.isfunction(content) or isinstance(content, classmethod)
-            if member[0] != "_" and (is_method or isinstance(content, property | cached_property)):
-                yield from _object_facts(f"{name}.{member}", getattr(value, member))
+        for member in shown.intersection(_own_methods_and_properties(value)):
+            yield from _object_facts(f"{name}.{member}", getattr(value, member), shown)
 
 
-def _argument_facts(name, function):
-    parameters = inspect.signature(function).parameters.values()
-    for place, each in enumerate((each for each in parameters if each.name != "self"), 1):
-        yield f"{name}({each.name})"
-        if each.kind is each.POSITIONAL_OR_KEYWORD:
-            yield f"{name}({each.name}) is argument {place}"
-        if each.default is each.empty:
-            yield f"{name}{REQUIRES}{each.name}"
-        elif not callable(each.default):
-            yield f"{name}({each.name}) = {each.default!r}"
+def _own_methods_and_properties(cls):
+    """Their names, without those that come from scikit-learn."""
+    for base in cls.__mro__:
+        if base.__module__.startswith("cssvm"):
+            for name, member in vars(base).items():
+                if isinstance(member, FunctionType | classmethod | property | cached_property):
+                    yield name
+
+
+def _argument_facts(name, function, shown):
+    """Those that the pages name, and those that every call must give."""
+    parameters = dict(inspect.signature(function).parameters)
+    parameters.pop("self", None)
+    for place, parameter in enumerate(parameters.values(), 1):
+        is_required = parameter.default is parameter.empty
+        if not is_required and parameter.name not in shown:
+            continue
+        argument = f"{name}({parameter.name})"
+        yield argument
+        if parameter.kind is parameter.POSITIONAL_OR_KEYWORD:
+            yield f"{argument} is argument {place}"
+        if is_required:
+            yield f"{name}{REQUIRES}{parameter.name}"
+        elif not callable(parameter.default):
+            yield f"{argument} = {parameter.default!r}"
 
 
 INTERFACES = {"api": api_facts, "commands": command_facts, "library": library_facts}

@@ -5,8 +5,8 @@ import pytest
 from scipy.special import expit, logit
 
 from cssvm import TunedCostSVC
-from cssvm.ensemble.parts import PARTS
 from cssvm.scoring import Attribution, typical_reference
+from cssvm.tuned.ensemble.parts import PARTS
 from service.training.fitting import fit
 from tests.service.support import (
     QUICK,

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from cssvm import TunedCostSVC
-from cssvm.ensemble.parts import PARTS
+from cssvm.tuned.ensemble.parts import PARTS
 from service.core.errors import Unavailable
 from service.models.artefacts import Artefact
 from service.models.manifest import FORMAT, MANIFEST, pack, unpack

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from cssvm.base import Examples, KernelClassifier
+from cssvm.parallel import Threads
 from cssvm.scoring import KERNELS
 from cssvm.solver.conjugate import conjugate_start, suits_conjugate_gradients
 from cssvm.solver.kernels import (
@@ -16,7 +16,7 @@ from cssvm.solver.kernels import (
 from cssvm.solver.problem import Callback, DualProblem, Start, feasible
 from cssvm.solver.smo import Solution, solve
 from cssvm.solver.starts import few_features, primal_start
-from cssvm.solver.threads import Threads
+from cssvm.svm.base import Examples, KernelClassifier
 from cssvm.validation import positive
 
 # Enough for 30,000 rows.
@@ -96,8 +96,6 @@ class CostSensitiveSVC(KernelClassifier):
 
     _kernels = (*KERNELS, "precomputed")
     _method, _gap_name = "SMO", "a KKT gap"
-    # For estimators pickled without these.
-    warm_start, cache_size = False, CACHE_MEGABYTES
 
     def __init__(
         self,

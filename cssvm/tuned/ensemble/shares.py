@@ -7,10 +7,10 @@ from numpy.typing import NDArray
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from cssvm.ensemble.parts import PARTS
 from cssvm.parallel import Run
 from cssvm.scoring.calibration import clipped_log
 from cssvm.tuned.candidates import Parameters
+from cssvm.tuned.ensemble.parts import PARTS
 from cssvm.tuned.prepared_table import PreparedTable, Trial
 from cssvm.tuned.progress import Report
 from cssvm.tuned.solvers import Solver, score_fold

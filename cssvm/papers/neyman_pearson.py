@@ -12,11 +12,11 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from cssvm.binary import SignClassifier, two_classes
 from cssvm.limits.bands import fit_band
 from cssvm.limits.bounds import Limits, set_aside
-from cssvm.neyman_pearson.tuning import TUNINGS, Candidate, Search, held_out
-from cssvm.svc import CostSensitiveSVC
+from cssvm.papers.neyman_pearson_tuning import TUNINGS, Candidate, Search, held_out
+from cssvm.svm.binary import SignClassifier, two_classes
+from cssvm.svm.exact import CostSensitiveSVC
 from cssvm.validation import check_parameters, is_share, jobs_rule, positive
 
 # Averaging makes up for a small sample's noise. A large one has less, and is slow to fit.

@@ -16,7 +16,7 @@ from sklearn.base import BaseEstimator, MetaEstimatorMixin, clone
 from sklearn.utils import Tags, check_random_state, get_tags, indexable
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from cssvm.binary import SignClassifier, two_classes
+from cssvm.svm.binary import SignClassifier, two_classes
 from cssvm.validation import check_both_classes_cost, check_parameters, checked_costs, positive
 
 

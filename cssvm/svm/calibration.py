@@ -9,8 +9,8 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.utils import check_consistent_length, column_or_1d
 from sklearn.utils.validation import check_is_fitted
 
-from cssvm.binary import two_classes
 from cssvm.scoring.calibration import Calibration, class_probabilities, clipped_log
+from cssvm.svm.binary import two_classes
 
 # Spreads below this are rounding noise, which standardising must not blow up.
 MIN_SPREAD = 1e-3
@@ -51,11 +51,6 @@ class CostCalibrator(BaseEstimator):
     >>> calibrator.predict_proba([0.0]).round(2).tolist()
     [[0.5, 0.5]]
     """
-
-    # For calibrators pickled without these.
-    bends: tuple[float, ...] = ()
-    monotone = False
-    knots_ = bend_coef_ = np.empty(0)
 
     def __init__(self, bends: tuple[float, ...] = (), monotone: bool = False) -> None:
         self.bends = bends

@@ -15,12 +15,11 @@ from scipy.spatial.distance import pdist
 from scipy.special import ndtr, ndtri
 from scipy.stats import rankdata
 
-from cssvm.parallel import parallel_runner
+from cssvm.parallel import Threads, parallel_runner
 from cssvm.solver.block import LANES, solve_block
 from cssvm.solver.kernels import ComputedMatrix, Kernel
 from cssvm.solver.packing import padded
 from cssvm.solver.problem import DualProblem, dual_problem
-from cssvm.solver.threads import Threads
 
 TUNINGS = ("intercept", "joint", "asymmetric")
 FOLDS = 5

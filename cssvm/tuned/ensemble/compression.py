@@ -3,10 +3,10 @@
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
+from cssvm.parallel import Threads
 from cssvm.scoring.kernels import expansion_of
 from cssvm.solver.kernels import Kernel, expansion
-from cssvm.solver.threads import Threads
-from cssvm.svc import CostSensitiveSVC
+from cssvm.svm.exact import CostSensitiveSVC
 
 # Vectors that are nearly alike would otherwise get vast weights of opposite sign.
 JITTER = 1e-5

@@ -6,7 +6,7 @@ from sklearn.base import clone
 
 from cssvm.scoring import Inputs
 from cssvm.scoring.expansions import Laplace
-from cssvm.svc import CostSensitiveSVC
+from cssvm.svm.exact import CostSensitiveSVC
 
 # The floor of an effect's spread, as a share of the mean. A feature may matter only beside another.
 MIN_SPREAD = 0.1

@@ -9,18 +9,18 @@ from numpy.typing import NDArray
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
-from cssvm.base import plain_svm, rough_scores
-from cssvm.binary import SignClassifier, two_classes
-from cssvm.ensemble.compression import compress
-from cssvm.ensemble.parts import PARTS
-from cssvm.ensemble.scales import by_gradient, by_importance, total_variance
-from cssvm.ensemble.screening import telling_features
-from cssvm.low_rank import LowRankSVC
+from cssvm.parallel import one_blas_thread
 from cssvm.scoring import Ensemble, Inputs, Line, Svm
 from cssvm.scoring.kernels import expansion_of
 from cssvm.solver.problem import Callback, Progress
-from cssvm.solver.threads import one_blas_thread
-from cssvm.svc import CostSensitiveSVC
+from cssvm.svm.base import plain_svm, rough_scores
+from cssvm.svm.binary import SignClassifier, two_classes
+from cssvm.svm.exact import CostSensitiveSVC
+from cssvm.svm.low_rank import LowRankSVC
+from cssvm.tuned.ensemble.compression import compress
+from cssvm.tuned.ensemble.parts import PARTS
+from cssvm.tuned.ensemble.scales import by_gradient, by_importance, total_variance
+from cssvm.tuned.ensemble.screening import telling_features
 from cssvm.validation import checked_costs
 
 # Averaging and compressing move the decision values by more than this.
@@ -53,9 +53,6 @@ class EnsembleSVC(SignClassifier, BaseEstimator):
         Each part's estimator, and the scales of the inputs that it reads.
     support_, support_vectors_ : ndarray
         The rows that any part holds.
-    dual_coef_, intercept_ : ndarray of shape (1, n_vectors) and (1,)
-        The parts' own, times their shares and summed. The parts have different kernels, so
-        these alone do not give the decision values.
     n_iter_, kkt_gap_, converged_
         The sum and the worst of the parts'.
     """
@@ -107,13 +104,6 @@ class EnsembleSVC(SignClassifier, BaseEstimator):
         fits = self.parts_.values()
         self.support_ = np.unique(np.concatenate([each.support_ for each in fits]))
         self.support_vectors_ = X[self.support_]
-        self.dual_coef_, self.intercept_ = np.zeros((1, len(self.support_))), np.zeros(1)
-        for name, share in self.shares.items():
-            part = self.parts_[name]
-            self.dual_coef_[:, np.searchsorted(self.support_, part.support_)] += (
-                share * part.dual_coef_
-            )
-            self.intercept_ += share * part.intercept_
         self.n_iter_ = sum(each.n_iter_ for each in fits)
         self.kkt_gap_ = max(each.kkt_gap_ for each in fits)
         self.converged_ = all(each.converged_ for each in fits)

@@ -17,8 +17,8 @@ from scipy.special import expit
 from sklearn.base import BaseEstimator
 from sklearn.utils import Tags, check_array
 
-from cssvm.binary import SignClassifier
 from cssvm.costs import TIE, reduce_costs
+from cssvm.svm.binary import SignClassifier
 
 Function = Callable[[NDArray], ArrayLike]
 

@@ -12,13 +12,13 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from cssvm.binary import SignClassifier, two_classes
+from cssvm.parallel import Threads, one_blas_thread
 from cssvm.scoring import Effects, Line, Svm
 from cssvm.scoring.kernels import expansion_of, kernel_spec
 from cssvm.solver.additive import Ramps
 from cssvm.solver.kernels import Kernel, expansion
 from cssvm.solver.problem import Callback, DualProblem, dual_problem
-from cssvm.solver.threads import Threads, one_blas_thread
+from cssvm.svm.binary import SignClassifier, two_classes
 from cssvm.validation import (
     check_both_classes_cost,
     check_parameters,

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.utils import check_random_state
 
-from cssvm.base import Examples, KernelClassifier
+from cssvm.parallel import Threads
 from cssvm.scoring import KERNELS
 from cssvm.solver.bases import Additive, Basis, Columns, Constant, Landmarks
 from cssvm.solver.newton import minimise
 from cssvm.solver.problem import Callback
-from cssvm.solver.threads import Threads
+from cssvm.svm.base import Examples, KernelClassifier
 from cssvm.validation import positive
 
 HINGE_WIDTH = 0.02

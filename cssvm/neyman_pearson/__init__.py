@@ -1,1 +1,0 @@
-"""The SVM with a limit on its false positive rate, and its tuning."""

@@ -1,0 +1,1 @@
+"""The plain estimators, whose parameters the caller chooses, with calibration and metrics."""
