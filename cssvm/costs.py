@@ -49,7 +49,8 @@ def example_costs(positive: ArrayLike, costs: ArrayLike) -> NDArray:
     >>> example_costs([True, False], [[100, 1000], [30, 500]]).tolist()
     [100.0, 500.0]
     """
-    reduced, mask = reduce_costs(costs), np.asarray(positive)
+    reduced = reduce_costs(costs)
+    mask = np.asarray(positive)
     if mask.shape != (len(reduced),) or not np.isin(mask, (0, 1)).all():
         raise ValueError(
             f"positive must hold True or False for each of the {len(reduced)} rows of costs; "
@@ -77,7 +78,8 @@ def expected_costs(probability: ArrayLike, costs: ArrayLike) -> NDArray:
     >>> expected_costs([0.8], [[-100, 1000, 0, 0]]).round(6).tolist()
     [[0.0, 120.0]]
     """
-    four, p = four_costs(costs), np.asarray(probability, dtype=np.float64)
+    four = four_costs(costs)
+    p = np.asarray(probability, dtype=np.float64)
     if p.ndim != 1 or len(four) not in (1, len(p)):
         raise ValueError(
             f"probability has shape {p.shape} but costs has {len(four)} rows; "
@@ -114,9 +116,11 @@ def four_costs(costs: ArrayLike) -> NDArray:
     if table.shape[1] == 2:
         zeros = np.zeros(len(table))
         table = np.column_stack([zeros, table[:, 1], table[:, 0], zeros])
-    if not (finite := np.isfinite(table)).all():
+    finite = np.isfinite(table)
+    if not finite.all():
         raise ValueError(f"The costs at row {finite.all(axis=1).argmin()} are not finite.")
-    if (wrong := (table[:, 2] < table[:, 0]) | (table[:, 1] < table[:, 3])).any():
+    wrong = (table[:, 2] < table[:, 0]) | (table[:, 1] < table[:, 3])
+    if wrong.any():
         raise ValueError(
             f"The costs at row {wrong.argmax()} make a wrong answer cheaper than the right one."
         )

@@ -8,6 +8,7 @@ ends them, so fits can run side by side and a process can fork after one. numba'
 allow one or the other.
 """
 
+import operator
 import os
 import threading
 from collections.abc import Callable, Iterator
@@ -55,6 +56,12 @@ def parallel_runner(
             thread_count(n_jobs), backend, return_as="generator", batch_size=1, pre_dispatch="all"
         )
         yield lambda task, calls: parallel(delayed(task)(shared, *arguments) for arguments in calls)
+
+
+def parallel_map(function: Callable[[Any], Any], items: list[Any], n_jobs: int | None) -> list[Any]:
+    """Each item's result, on this machine. Unlike a cluster's task, the function may keep state."""
+    with parallel_runner(function, None, n_jobs) as run:
+        return list(run(operator.call, [(item,) for item in items]))
 
 
 class Threads:

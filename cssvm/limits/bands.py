@@ -103,31 +103,31 @@ def class_band(
 
     A row's `ceiling` may rule out the answer positive, or force the answer negative.
     """
-    lower, upper = np.inf, -np.inf
+    lower = np.inf
+    upper = -np.inf
     if limits.false_positive_rate:
         values = np.where(referred | (ceiling != POSITIVE), -MAX_SCORE, scores)[~positive]
-        upper = threshold_exceeded_by(
-            values, limits.most_errors("false_positive_rate", len(values))
-        )
+        allowed = limits.most_errors("false_positive_rate", len(values))
+        upper = threshold_exceeded_by(values, allowed)
     if limits.false_negative_rate:
         values = np.where(referred, MAX_SCORE, scores)
         values = np.where(ceiling == NEGATIVE, -MAX_SCORE, values)[positive]
-        lower = -threshold_exceeded_by(
-            -values, limits.most_errors("false_negative_rate", len(values))
-        )
+        allowed = limits.most_errors("false_negative_rate", len(values))
+        lower = -threshold_exceeded_by(-values, allowed)
     band = Band(lower, upper)
     if band.refers:
         # If neither limit allows even one error, the few rows decided are right only by luck.
         rates = error_rates(band.decide(scores), positive)
         too_fine = all(limit * rates[name].among < 1 for name, limit in limits.given.items())
-        if rates["error_among_decided"].among < len(scores) * (0.5 if too_fine else MIN_DECIDED):
+        min_decided = 0.5 if too_fine else MIN_DECIDED
+        if rates["error_among_decided"].among < len(scores) * min_decided:
             raise Unreachable(limits)
     return band
 
 
-def threshold_exceeded_by(values: NDArray, most: int, unit: float = 0.0) -> float:
-    """The lowest threshold that no more than `most` values reach, with a margin for rounding."""
-    value = -np.partition(-values, most)[most]
+def threshold_exceeded_by(values: NDArray, count: int, unit: float = 0.0) -> float:
+    """The lowest threshold that no more than `count` values reach, with a margin for rounding."""
+    value = -np.partition(-values, count)[count]
     return float(np.nextafter(value + MARGIN * max(abs(value), unit), np.inf))
 
 

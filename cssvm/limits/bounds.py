@@ -11,7 +11,8 @@ from cssvm.limits.rates import Rate
 from cssvm.validation import check_parameters, is_share
 
 # The share of the rows that is set aside for a guarantee.
-MIN_ASIDE, MAX_ASIDE = 0.25, 0.5
+MIN_ASIDE = 0.25
+MAX_ASIDE = 0.5
 # On the fewest rows possible, a guarantee allows no error at all. So it takes a multiple.
 AMPLE_FACTOR = 3
 # A limit of 0.29 allows 29 errors in 100, although 0.29 * 100 < 29.
@@ -31,7 +32,8 @@ class Unreachable(ValueError):
     def __init__(self, limits: "Limits", times: int | None = None) -> None:
         super().__init__(limits, times)
         # `times` estimates how many times as many rows would make a guarantee possible.
-        self.limits, self.times = limits, times
+        self.limits = limits
+        self.times = times
 
     def __str__(self) -> str:
         named = " and ".join(f"{name} {limit:g}" for name, limit in self.limits.given.items())
@@ -65,7 +67,10 @@ class TooFewRows(ValueError):
 
     def __init__(self, name: str, needed: int, in_all: int, found: int) -> None:
         super().__init__(name, needed, in_all, found)
-        self.name, self.needed, self.in_all, self.found = name, needed, in_all, found
+        self.name = name
+        self.needed = needed
+        self.in_all = in_all
+        self.found = found
 
     def __str__(self) -> str:
         in_all = f", so {self.in_all} in all" if self.in_all > self.needed else ""
@@ -99,14 +104,11 @@ class Limits:
     confidence: float | None = None
 
     def __post_init__(self) -> None:
-        wanted = "above 0 and below 1"
-        check_parameters(
-            self,
-            {
-                name: (value is None or is_share(value), wanted)
-                for name, value in asdict(self).items()
-            },
-        )
+        rules = {
+            name: (value is None or is_share(value), "above 0 and below 1")
+            for name, value in asdict(self).items()
+        }
+        check_parameters(self, rules)
         if not self.given or (self.error_among_decided and len(self.given) > 1):
             raise ValueError(
                 "Give one or both of false_positive_rate and false_negative_rate, "
@@ -115,15 +117,19 @@ class Limits:
 
     @property
     def given(self) -> dict[str, float]:
-        return {name: limit for name in COUNTED if (limit := getattr(self, name))}
+        """The limits that are set, by name."""
+        return {name: getattr(self, name) for name in COUNTED if getattr(self, name)}
 
     @property
     def risk(self) -> float | None:
-        """The chance of passing wrongly that each test of a guarantee may have.
+        """The significance level of each test of a guarantee, with a Bonferroni correction.
 
         Two limits take up to three tests: one for each threshold, and one for both surcharges.
         """
-        return self.confidence and (1 - self.confidence) / (3 if len(self.given) > 1 else 1)
+        if self.confidence is None:
+            return None
+        tests = 3 if len(self.given) > 1 else 1
+        return (1 - self.confidence) / tests
 
     def met(self, name: str, rate: Rate) -> bool:
         if self.risk is None:
@@ -136,9 +142,11 @@ class Limits:
     def most_errors(self, name: str, rows: int) -> int:
         """How many of these rows may be wrong."""
         self.check_enough(name, rows)
-        return bisect_left(range(rows), True, key=lambda k: not self.met(name, Rate(k, rows))) - 1
+        too_many = bisect_left(range(rows), True, key=lambda k: not self.met(name, Rate(k, rows)))
+        return too_many - 1
 
     def fewest_rows(self, name: str) -> int:
+        """How many rows without an error it takes to meet this limit."""
         if self.risk is None:
             return 1
         # Rounded up from just above, so that this many rows pass however the tail is rounded.
@@ -148,7 +156,8 @@ class Limits:
     def check_enough(self, name: str, rows: int) -> None:
         if not (rows or self.confidence):
             raise ValueError(f"There are no {COUNTED[name]}, which the {name} counts.")
-        if rows < (needed := self.fewest_rows(name)):
+        needed = self.fewest_rows(name)
+        if rows < needed:
             raise TooFewRows(name, needed, needed, rows)
 
 
@@ -170,7 +179,8 @@ def set_aside(positive: NDArray, limits: Limits, rng: np.random.Generator) -> ND
     share = MIN_ASIDE
     for name in limits.given:
         needed = limits.fewest_rows(name)
-        if counts[name] < (in_all := math.ceil(needed / MAX_ASIDE)):
+        in_all = math.ceil(needed / MAX_ASIDE)
+        if counts[name] < in_all:
             raise TooFewRows(name, needed, in_all, counts[name])
         share = max(share, min(AMPLE_FACTOR * needed / counts[name], MAX_ASIDE))
     aside = np.zeros(len(positive), bool)

@@ -38,10 +38,12 @@ def loosest_rule(
 
 def _last_met(rules: Sequence[Rule], limits: Limits, sample: LabelledDecider[Rule]) -> Rule:
     # A few decisions may be right by luck, so there must be many, and enough to allow one error.
-    most = _rate(rules[-1], sample).among
-    fewest = min(max(MIN_ROWS, MIN_DECIDED * most, 1 / limits.given[NAME]), most / 2)
+    decidable = _rate(rules[-1], sample).among
+    wanted = max(MIN_ROWS, MIN_DECIDED * decidable, 1 / limits.given[NAME])
+    min_decided = min(wanted, decidable / 2)
     for rule in reversed(rules):
-        if (rate := _rate(rule, sample)).among >= fewest and limits.met(NAME, rate):
+        rate = _rate(rule, sample)
+        if rate.among >= min_decided and limits.met(NAME, rate):
             return rule
     raise Unreachable(limits)
 

@@ -52,7 +52,8 @@ def fit_rule(
     >>> fit_rule(cases, [False, False, True, True], Limits(0.5)).decide(cases).tolist()
     [0, 1, 1, 1]
     """
-    unconstrained, members = DecisionRule(by_sign, referral), as_mask(positive, len(cases))
+    unconstrained = DecisionRule(by_sign, referral)
+    members = as_mask(positive, len(cases))
     planning = (pilot[0], as_mask(pilot[1], len(pilot[0]))) if pilot else None
     if limits.error_among_decided:
         rules = _rules_from_strict_to_loose(unconstrained, planning or (cases, members))
@@ -79,6 +80,7 @@ def fit_rule(
 
 
 def _allowed_ceiling(cases: Cases, positive: NDArray, limits: Limits) -> NDArray:
+    """The cases' ceiling, unless it breaks the limit on false negatives by itself."""
     name = "false_negative_rate"
     forced = error_rates(cases.checked_ceiling, positive)[name]
     if name in limits.given and forced.errors > limits.most_errors(name, int(forced.among)):
@@ -94,9 +96,8 @@ def _rules_from_strict_to_loose(unconstrained: DecisionRule, sample: Sample) -> 
     """
     cases, positive = sample
     if unconstrained.by_sign:
-        bands = narrowing_bands(
-            cases.checked_scores, even_odds_score(cases.checked_scores, positive)
-        )
+        scores = cases.checked_scores
+        bands = narrowing_bands(scores, even_odds_score(scores, positive))
     else:
         bands = narrowing_bands(np.asarray(cases.probability), 0.5)
     bands += [Band(band.upper, band.lower) for band in reversed(bands[:-1])]
@@ -110,11 +111,13 @@ def even_odds_score(scores: NDArray, positive: NDArray) -> float:
     """
     if positive.all() or not positive.any():
         raise ValueError("The cases have only one class; two are needed.")
-    mean, spread = scores.mean(), max(scores.std(), 1e-3)
+    mean = scores.mean()
+    spread = max(scores.std(), 1e-3)
     inputs = np.column_stack([(scores - mean) / spread, np.ones(len(scores))])
 
     def loss_and_gradient(line: NDArray) -> tuple[float, NDArray]:
-        log_odds, penalised = inputs @ line, line * [1, 0]
+        log_odds = inputs @ line
+        penalised = line * [1, 0]
         loss = (np.logaddexp(0, log_odds) - positive * log_odds).sum() + penalised @ penalised / 2
         return loss, (scipy.special.expit(log_odds) - positive) @ inputs + penalised
 

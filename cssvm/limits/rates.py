@@ -6,7 +6,9 @@ import numpy as np
 import scipy  # its submodules load on first use, and deciding uses none
 from numpy.typing import ArrayLike, NDArray
 
-NEGATIVE, POSITIVE, REFER = 0, 1, 2
+NEGATIVE = 0
+POSITIVE = 1
+REFER = 2
 # By action, how favourable it is.
 FAVOUR = np.array([0, 2, 1])
 
@@ -24,9 +26,8 @@ class Rate(NamedTuple):
         """The Clopper-Pearson interval of the true rate."""
         if not self.among:
             return 0.0, 1.0
-        low, high = scipy.stats.binomtest(int(self.errors), int(self.among)).proportion_ci(
-            confidence
-        )
+        test = scipy.stats.binomtest(int(self.errors), int(self.among))
+        low, high = test.proportion_ci(confidence)
         return float(low), float(high)
 
 
@@ -40,15 +41,10 @@ def error_rates(actions: ArrayLike, positive: ArrayLike) -> dict[str, Rate]:
     """
     answers = np.asarray(actions)
     members = as_mask(positive, len(answers))
-    passed, missed, decided, positives = (
-        int(np.count_nonzero(rows))
-        for rows in (
-            (answers == POSITIVE) & ~members,
-            (answers == NEGATIVE) & members,
-            answers != REFER,
-            members,
-        )
-    )
+    passed = int(np.count_nonzero((answers == POSITIVE) & ~members))
+    missed = int(np.count_nonzero((answers == NEGATIVE) & members))
+    decided = int(np.count_nonzero(answers != REFER))
+    positives = int(np.count_nonzero(members))
     return {
         "false_positive_rate": Rate(passed, len(members) - positives),
         "false_negative_rate": Rate(missed, positives),

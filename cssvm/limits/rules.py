@@ -29,8 +29,8 @@ class Referral:
     accuracy: float = 0.5
 
     def __post_init__(self) -> None:
-        def within(value: object, most: float) -> bool:
-            return isinstance(value, Real) and math.isfinite(value) and 0 <= float(value) <= most
+        def within(value: object, highest: float) -> bool:
+            return isinstance(value, Real) and math.isfinite(value) and 0 <= float(value) <= highest
 
         rules = {
             "fee": (within(self.fee, math.inf), "a finite number, zero or more"),
@@ -41,7 +41,8 @@ class Referral:
     def costs(self, costs: ArrayLike) -> NDArray:
         """What referring costs if an example is positive, and if it is negative: shape (n, 2)."""
         four = four_costs(costs)
-        right, wrong = four[:, [0, 3]], four[:, [2, 1]]
+        right = four[:, [0, 3]]
+        wrong = four[:, [2, 1]]
         return self.fee + self.accuracy * right + (1 - self.accuracy) * wrong
 
     def wasted(self, actions: NDArray, positive: NDArray, own_costs: NDArray) -> NDArray:
@@ -76,22 +77,26 @@ class Cases:
         return len(self._expected)
 
     def take(self, rows: NDArray) -> Self:
-        """For cases that each have their own costs."""
-        parts = self.probability, self.costs, self.scores, self.ceiling
-        return type(self)(*(each if each is None else np.asarray(each)[rows] for each in parts))  # type: ignore[arg-type]
+        """These rows of cases that each have their own costs."""
+        return type(self)(
+            probability=np.asarray(self.probability)[rows],
+            costs=np.asarray(self.costs)[rows],
+            scores=None if self.scores is None else np.asarray(self.scores)[rows],
+            ceiling=None if self.ceiling is None else np.asarray(self.ceiling)[rows],
+        )
 
     def expected_costs(self, referral: Referral | None = None) -> NDArray:
         """Of shape (n, 3): the columns are NEGATIVE, POSITIVE and REFER."""
         referral = referral or Referral()
-        if referral not in self._priced:
+        if referral not in self._costs_by_referral:
             if_positive, if_negative = referral.costs(self.costs).T
             refer = if_negative + np.asarray(self.probability) * (if_positive - if_negative)
             cheaper = self._expected.min(axis=1)
             tied = np.abs(refer - cheaper) <= TIE * np.abs(four_costs(self.costs)).max(axis=1)
-            self._priced[referral] = np.column_stack(
+            self._costs_by_referral[referral] = np.column_stack(
                 [self._expected, np.where(tied, cheaper, refer)]
             )
-        return self._priced[referral]
+        return self._costs_by_referral[referral]
 
     @cached_property
     def chances(self) -> NDArray:
@@ -101,7 +106,8 @@ class Cases:
 
     @cached_property
     def checked_scores(self) -> NDArray:
-        if self.scores is None or len(scores := checked_scores(self.scores)) != len(self):
+        scores = None if self.scores is None else checked_scores(self.scores)
+        if scores is None or len(scores) != len(self):
             raise ValueError("A rule that goes by the sign needs a score for each of the cases.")
         return scores
 
@@ -117,8 +123,8 @@ class Cases:
         return expected_costs(self.probability, self.costs)
 
     @cached_property
-    def _priced(self) -> dict[Referral, NDArray]:
-        """Fitting a rule decides the same cases hundreds of times."""
+    def _costs_by_referral(self) -> dict[Referral, NDArray]:
+        """A cache, since fitting a rule decides the same cases hundreds of times."""
         return {}
 
 

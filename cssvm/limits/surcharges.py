@@ -35,8 +35,8 @@ def fit_surcharges(
 ) -> DecisionRule | None:
     """The rule with the least surcharges that meet the limits on these cases, if any do."""
     counts = _counts(positive)
-    most = {name: limits.most_errors(name, counts[name]) for name in limits.given}
-    return _smallest_surcharges(unconstrained, cases, positive, most)
+    allowed_errors = {name: limits.most_errors(name, counts[name]) for name in limits.given}
+    return _smallest_surcharges(unconstrained, cases, positive, allowed_errors)
 
 
 def fit_guaranteed_surcharges(
@@ -52,7 +52,8 @@ def fit_guaranteed_surcharges(
     Instead, pairs are planned on the pilot rows, from the safest to the cheapest. They are tested
     in that order, and the last to pass before the first failure is used.
     """
-    counts, found = _counts(positive), None
+    counts = _counts(positive)
+    found = None
     for name, count in counts.items():
         limits.check_enough(name, count)
     for rule in _planned_rules(unconstrained, pilot, limits, counts):
@@ -77,15 +78,20 @@ def _planned_rules(
         return int(np.clip(rate * counts[name], 0, counts[name] - 1))
 
     for slack in SLACKS:
-        most = {name: most_errors(name, limit, slack) for name, limit in limits.given.items()}
-        if rule := _smallest_surcharges(unconstrained, *pilot, most):
+        allowed_errors = {
+            name: most_errors(name, limit, slack) for name, limit in limits.given.items()
+        }
+        if rule := _smallest_surcharges(unconstrained, *pilot, allowed_errors):
             yield rule
 
 
 def _smallest_surcharges(
-    unconstrained: DecisionRule, cases: Cases, positive: NDArray, most: dict[str, int]
+    unconstrained: DecisionRule, cases: Cases, positive: NDArray, allowed_errors: dict[str, int]
 ) -> DecisionRule | None:
-    """Raising one surcharge only ever calls for more of the other, so both rise from zero."""
+    """The rule with the least surcharges that allow no more errors, or None if there is none.
+
+    Raising one surcharge only ever calls for more of the other, so both rise from zero.
+    """
     expected = cases.expected_costs(unconstrained.referral)
     stake = float(np.abs(expected[:, NEGATIVE] - expected[:, POSITIVE]).mean()) or 1.0
     # For each answer, the rows on which it would be an error.
@@ -93,24 +99,27 @@ def _smallest_surcharges(
     # And those of them that the ceiling settles: as an error, and as none.
     ceiling = cases.checked_ceiling
     settled = [ceiling[positive] == NEGATIVE, ceiling[~positive] != POSITIVE]
-    if settled[NEGATIVE].sum() > most.get(NAMES[NEGATIVE], np.inf):
+    if settled[NEGATIVE].sum() > allowed_errors.get(NAMES[NEGATIVE], np.inf):
         return None
 
     def needed(answer: int, on_other: float) -> float:
-        if NAMES[answer] not in most:
+        """The least surcharge on `answer` that meets its limit, given the other's surcharge."""
+        if NAMES[answer] not in allowed_errors:
             return 0.0
-        (costs, chances), other = at_risk[answer], 1 - answer
+        costs, chances = at_risk[answer]
+        other = 1 - answer
         instead = costs[:, other] + on_other * chances[:, other]
         if unconstrained.referral:
             instead = np.minimum(instead, costs[:, REFER])
         critical = (instead - costs[:, answer]) / chances[:, answer]
         critical[settled[answer]] = MAX_SCORE if answer == NEGATIVE else -MAX_SCORE
-        return max(threshold_exceeded_by(critical, most[NAMES[answer]], stake), 0.0)
+        return max(threshold_exceeded_by(critical, allowed_errors[NAMES[answer]], stake), 0.0)
 
     on_negative = 0.0
     while True:
         on_positive = needed(POSITIVE, on_negative)
-        if (wanted := needed(NEGATIVE, on_positive)) <= on_negative:
+        wanted = needed(NEGATIVE, on_positive)
+        if wanted <= on_negative:
             return replace(unconstrained, surcharges=(on_negative, on_positive))
         if on_negative > MAX_SURCHARGE_IN_STAKES * stake:
             return None

@@ -14,17 +14,19 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from cssvm.limits.bands import fit_band
 from cssvm.limits.bounds import Limits, set_aside
-from cssvm.papers.neyman_pearson_tuning import TUNINGS, Candidate, Search, held_out
+from cssvm.papers.neyman_pearson_tuning import TUNINGS, NeymanPearsonSearch, SvmParameters, held_out
 from cssvm.svm.binary import SignClassifier, two_classes
 from cssvm.svm.exact import CostSensitiveSVC
 from cssvm.validation import check_parameters, is_share, jobs_rule, positive
 
 # Averaging makes up for a small sample's noise. A large one has less, and is slow to fit.
-MAX_SVMS, ROWS_IN_ALL_SVMS = 20, 20_000
+MAX_SVMS = 20
+ROWS_IN_ALL_SVMS = 20_000
 # Columns whose deviations are within this factor are taken to share a unit.
 SAME_UNIT_FACTOR = 4
 # The lowest few positive scores show how far below them others may lie, unless they are tied.
-TAIL_ROWS, MIN_CLEARANCE = 5, 0.05
+TAIL_ROWS = 5
+MIN_CLEARANCE = 0.05
 # Decision values that vary by less than this differ only in rounding.
 FLAT = 1e-9
 
@@ -131,12 +133,15 @@ class NeymanPearsonSVC(SignClassifier, BaseEstimator):
         aside = np.zeros(len(rows), bool)
         if self.confidence:
             aside = set_aside(is_positive, limits, rng)
-        train, train_positive = rows[~aside], is_positive[~aside]
+        train = rows[~aside]
+        train_positive = is_positive[~aside]
         _check_enough(classes, train_positive)
 
         scale = _divisors(train) if self.scale and not self.gamma else np.ones(rows.shape[1])
         train = train / scale
-        search = Search(limit, self.tuning, self.kernel, self.norm, self.C, self.gamma, self.n_jobs)
+        search = NeymanPearsonSearch(
+            limit, self.tuning, self.kernel, self.norm, self.C, self.gamma, self.n_jobs
+        )
         count = int(np.clip(ROWS_IN_ALL_SVMS // len(train), 1, MAX_SVMS))
         chosen = search.best(train, train_positive, count, rng)
         svms, weights, centre = self._fit_chosen(chosen, train, train_positive)
@@ -148,8 +153,11 @@ class NeymanPearsonSVC(SignClassifier, BaseEstimator):
             scores = self._out_of_fold(chosen, train, train_positive, rng)
             on_average = _on_average(limit, int((~train_positive).sum()))
             self.threshold_ = _threshold(scores + centre, train_positive, on_average)
-        self.classes_, self.scale_, self.set_aside_ = classes, scale, np.flatnonzero(aside)
-        self.estimators_, self.weights_ = svms, weights
+        self.classes_ = classes
+        self.scale_ = scale
+        self.set_aside_ = np.flatnonzero(aside)
+        self.estimators_ = svms
+        self.weights_ = weights
         self.params_ = [self._parameters(candidate) for candidate in chosen]
         self.best_params_ = self.params_[0]
         return self
@@ -161,15 +169,15 @@ class NeymanPearsonSVC(SignClassifier, BaseEstimator):
         return _weighted_sum(self.estimators_, self.weights_, rows / self.scale_) - self.threshold_
 
     def _fit_chosen(
-        self, chosen: dict[Candidate, float], X: NDArray, is_positive: NDArray
+        self, chosen: dict[SvmParameters, float], X: NDArray, is_positive: NDArray
     ) -> tuple[list[CostSensitiveSVC], NDArray, float]:
         """The SVMs, weights that undo their scores' scales, and the weighted sum's mean on X."""
-        svms = [
-            CostSensitiveSVC(each.C, self.kernel, each.gamma, self.norm, n_jobs=self.n_jobs).fit(
-                X, is_positive, each.costs(is_positive)
+        svms = []
+        for candidate in chosen:
+            svm = CostSensitiveSVC(
+                candidate.C, self.kernel, candidate.gamma, self.norm, n_jobs=self.n_jobs
             )
-            for each in chosen
-        ]
+            svms.append(svm.fit(X, is_positive, candidate.costs(is_positive)))
         scores = np.array([svm.decision_function(X) for svm in svms])
         deviations = scores.std(axis=1)
         weights = np.array(list(chosen.values())) / np.where(deviations > FLAT, deviations, 1)
@@ -177,7 +185,7 @@ class NeymanPearsonSVC(SignClassifier, BaseEstimator):
 
     def _out_of_fold(
         self,
-        chosen: dict[Candidate, float],
+        chosen: dict[SvmParameters, float],
         X: NDArray,
         is_positive: NDArray,
         rng: np.random.Generator,
@@ -192,14 +200,15 @@ class NeymanPearsonSVC(SignClassifier, BaseEstimator):
             scores[held] = _weighted_sum(svms, weights, X[held]) - centre
         return scores
 
-    def _parameters(self, candidate: Candidate) -> dict[str, float]:
+    def _parameters(self, candidate: SvmParameters) -> dict[str, float]:
         parameters = candidate._asdict()
         if self.kernel == "linear":
             del parameters["gamma"]
         return parameters
 
     def _check_parameters(self) -> None:
-        share, number = "above 0 and below 1", "a positive number or None"
+        share = "above 0 and below 1"
+        number = "a positive number or None"
         rules = {
             "max_false_positive_rate": (is_share(self.max_false_positive_rate), share),
             "tuning": (self.tuning in TUNINGS, f"one of {', '.join(TUNINGS)}"),
@@ -224,6 +233,7 @@ def _check_enough(classes: NDArray, is_positive: NDArray) -> None:
 
 
 def _divisors(X: NDArray) -> NDArray:
+    """What to divide each column by, as `scale` describes."""
     # One wild value would squash the rest of its column.
     clipped = np.clip(X, *np.quantile(X, [0.01, 0.99], axis=0, method="nearest"))
     # A constant column's deviation may be a rounding error, so constancy is told by the range.
@@ -254,7 +264,8 @@ def _threshold(scores: NDArray, is_positive: NDArray, limits: Limits) -> float:
     Raising a threshold removes false positives and adds none, so a guarantee still holds.
     """
     allowed = fit_band(scores, is_positive, limits).upper
-    rising, highest_negative = np.sort(scores[is_positive]), scores[~is_positive].max()
+    rising = np.sort(scores[is_positive])
+    highest_negative = scores[~is_positive].max()
     if len(rising) < TAIL_ROWS:
         return allowed
     if highest_negative + FLAT < rising[0]:

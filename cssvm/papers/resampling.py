@@ -105,7 +105,8 @@ class CostResamplingClassifier(SignClassifier, MetaEstimatorMixin, BaseEstimator
         self.estimators_ = [
             clone(self.estimator).fit(_take(rows, drawn), labels[drawn]) for drawn in samples
         ]
-        self.classes_, self.estimators_samples_ = classes, samples
+        self.classes_ = classes
+        self.estimators_samples_ = samples
         return self
 
     def decision_function(self, X: ArrayLike) -> NDArray:
@@ -114,8 +115,10 @@ class CostResamplingClassifier(SignClassifier, MetaEstimatorMixin, BaseEstimator
         return np.mean([self._vote(estimator, X) for estimator in self.estimators_], axis=0)
 
     def __sklearn_tags__(self) -> Tags:
-        tags, accepted = super().__sklearn_tags__(), get_tags(self.estimator).input_tags
-        tags.input_tags.sparse, tags.input_tags.allow_nan = accepted.sparse, accepted.allow_nan
+        tags = super().__sklearn_tags__()
+        accepted = get_tags(self.estimator).input_tags
+        tags.input_tags.sparse = accepted.sparse
+        tags.input_tags.allow_nan = accepted.allow_nan
         return tags
 
     def _draw(self, costs: NDArray, is_positive: NDArray) -> list[NDArray]:

@@ -58,7 +58,8 @@ def probability_from_score(score: ArrayLike, costs: ArrayLike) -> NDArray:
     >>> probability_from_score([-0.5, 0, 1.2], [[100, 300]]).tolist()
     [0.5, 0.75, 1.0]
     """
-    scores, stakes = np.asarray(score, dtype=np.float64), reduce_costs(costs)
+    scores = np.asarray(score, dtype=np.float64)
+    stakes = reduce_costs(costs)
     if scores.ndim != 1 or len(stakes) not in (1, len(scores)):
         raise ValueError(
             f"score has shape {scores.shape} but costs has {len(stakes)} rows; "
@@ -72,7 +73,8 @@ def probability_from_score(score: ArrayLike, costs: ArrayLike) -> NDArray:
             "so the score there says nothing of the probability."
         )
     scores = scores.clip(-1, 1)
-    for_positive, for_negative = (1 + scores) * stakes[:, 1], (1 - scores) * stakes[:, 0]
+    for_positive = (1 + scores) * stakes[:, 1]
+    for_negative = (1 - scores) * stakes[:, 0]
     return for_positive / (for_positive + for_negative)
 
 
@@ -91,7 +93,8 @@ def empirical_risk(positive: ArrayLike, answered_positive: ArrayLike, costs: Arr
     >>> empirical_risk([True, True, True, False], [True] * 4, [[-100, 500, 0, 0]])
     50.0
     """
-    truth, answers = np.asarray(positive), np.asarray(answered_positive)
+    truth = np.asarray(positive)
+    answers = np.asarray(answered_positive)
     if truth.ndim != 1 or truth.shape != answers.shape or not len(truth):
         raise ValueError(
             f"positive has shape {truth.shape} and answered_positive {answers.shape}; "

@@ -17,28 +17,31 @@ MIN_EFFECT = 0.03
 
 
 def fit_costs(encoder: Encoder, table: Table, seed: int) -> CostModel:
+    """A cost model whose bounds are rounded, so that they reveal no example's costs."""
     sample = table.sample(MAX_ROWS, seed)
     model = fit_cost_model(encoder.encode(sample.columns), encoder.rank_columns, sample)
     usual = np.where(table.extreme_stakes(), np.nan, table.stakes())
     return replace(
         model,
-        lowest=np.array([round_outwards(each, -1) for each in model.lowest]),
-        highest=np.array([round_outwards(each, 1) for each in np.nanmax(usual, axis=0)]),
+        lowest=np.array([round_outwards(stake, -1) for stake in model.lowest]),
+        highest=np.array([round_outwards(stake, 1) for stake in np.nanmax(usual, axis=0)]),
     )
 
 
 def needed_features(
     encoder: Encoder, model: CostModel, table: Table, with_points: Collection[str], seed: int
 ) -> Encoder:
-    """Those with points, and those that tell of the costs. There is always one."""
+    """An encoder of the features that have points or predict the costs. It has at least one."""
     X = encoder.encode(table.sample(MAX_ROWS // 2, seed).columns)
-    effects = (on_log_stakes(model, X, X.mean(axis=0), each) for each in model.coefficients.T)
-    sizes = np.max(
-        [np.add.reduceat(each, encoder.starts[:-1], axis=1).std(axis=0) for each in effects], axis=0
-    )
+    spreads = []
+    for coefficients in model.coefficients.T:
+        by_column = on_log_stakes(model, X, X.mean(axis=0), coefficients)
+        by_feature = np.add.reduceat(by_column, encoder.starts[:-1], axis=1)
+        spreads.append(by_feature.std(axis=0))
+    sizes = np.max(spreads, axis=0)
     needed = [
-        each
-        for each, size in zip(encoder.features, sizes, strict=True)
-        if each.name in with_points or size > MIN_EFFECT
+        feature
+        for feature, size in zip(encoder.features, sizes, strict=True)
+        if feature.name in with_points or size > MIN_EFFECT
     ]
     return Encoder(needed or [encoder.features[sizes.argmax()]])

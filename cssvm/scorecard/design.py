@@ -21,9 +21,10 @@ class Design:
     def __init__(self, positions: NDArray, sizes: list[int], terms: list[tuple[int, ...]]) -> None:
         self._positions = positions
         self.shapes = [tuple(sizes[axis] for axis in term) for term in terms]
-        ends = np.cumsum([1, *(math.prod(each) for each in self.shapes)])
+        ends = np.cumsum([1, *(math.prod(shape) for shape in self.shapes)])
         self.cells = [slice(start, end) for start, end in pairwise(ends)]
         self.width = int(ends[-1])
+        # For each term: its two axes, its first cell, and the stride of its first axis.
         layout = [
             (*term, start, sizes[term[1]]) if len(term) == 2 else (*term, NO_AXIS, start, 1)
             for term, start in zip(terms, ends, strict=False)
@@ -47,12 +48,16 @@ class Design:
 @inlined
 def _touched(position: NDArray, layout: NDArray, cells: NDArray, shares: NDArray) -> int:
     """Write one row's cells in rising order, with its share in each, and return their number."""
-    cells[0], shares[0], count = 0, 1.0, 1
+    cells[0] = 0
+    shares[0] = 1.0
+    count = 1
     for term in range(len(layout)):
         first = position[layout[term, 0]]
         second = position[layout[term, 1]] if layout[term, 1] != NO_AXIS else 0.0
-        row, column = int(first), int(second)
-        down, right = np.float64(first) - row, np.float64(second) - column
+        row = int(first)
+        column = int(second)
+        down = np.float64(first) - row
+        right = np.float64(second) - column
         for i in range(1 + (down > 0)):
             for j in range(1 + (right > 0)):
                 cells[count] = layout[term, 2] + (row + i) * layout[term, 3] + column + j
@@ -68,7 +73,8 @@ def _buffers(layout: NDArray) -> tuple[NDArray, NDArray]:
 
 @compiled
 def _times(positions: NDArray, layout: NDArray, values: NDArray) -> NDArray:
-    (cells, shares), scores = _buffers(layout), np.zeros(len(positions))
+    cells, shares = _buffers(layout)
+    scores = np.zeros(len(positions))
     for row in range(len(positions)):
         for i in range(_touched(positions[row], layout, cells, shares)):
             scores[row] += shares[i] * values[cells[i]]
@@ -90,7 +96,8 @@ def _gram(positions: NDArray, layout: NDArray, weights: NDArray, upper: NDArray)
     for row in np.flatnonzero(weights):
         count = _touched(positions[row], layout, cells, shares)
         for i in range(count):
-            line, weight = upper[cells[i]], weights[row] * shares[i]
+            line = upper[cells[i]]
+            weight = weights[row] * shares[i]
             line[cells[i]] += weight * shares[i] / 2  # the transpose adds the other half
             for j in range(i + 1, count):
                 line[cells[j]] += weight * shares[j]

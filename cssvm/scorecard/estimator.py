@@ -1,7 +1,6 @@
 """The scorecard as an estimator."""
 
 from collections.abc import Collection, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self
@@ -11,15 +10,15 @@ from numpy.typing import ArrayLike, NDArray
 
 from cssvm.costs import reduce_costs
 from cssvm.limits import POSITIVE, Cases, Limits, Referral
-from cssvm.parallel import one_blas_thread, thread_count
+from cssvm.parallel import one_blas_thread
 from cssvm.scorecard.costs import fit_costs, needed_features
 from cssvm.scorecard.features import Feature
-from cssvm.scorecard.fitting import Fitter, Problem
+from cssvm.scorecard.fitting import Fitter, ScorecardProblem
 from cssvm.scorecard.options import PAIRS, SIGNS, Direction, has_order
 from cssvm.scorecard.points import table_of_points, with_reference
-from cssvm.scorecard.search import Search, Trial
-from cssvm.scorecard.solver import MAX_STEPS, Examples
-from cssvm.scoring import CostModel, Encoder, Scorer
+from cssvm.scorecard.search import ScorecardSearch, ScorecardTrial
+from cssvm.scorecard.solver import MAX_STEPS, LossRows
+from cssvm.scoring import Calibration, CostModel, Encoder, Scorecard, Scorer
 from cssvm.scoring.calibration import clipped_log
 from cssvm.svm.calibration import plain_calibration
 from cssvm.tuned.base import SpecialValues, TableClassifier
@@ -34,7 +33,8 @@ ROWS_AT_ONCE = 5000
 # How far each weighting shifts the best score, for each unit of log(gain / loss).
 SHIFTS = {"tempered": 0.2, "exact": 0.4}
 # The share of the positive answers that count as only just given, and the fewest rows for that.
-MARGINAL_SHARE, MIN_MARGINAL_ROWS = 0.1, 20
+MARGINAL_SHARE = 0.1
+MIN_MARGINAL_ROWS = 20
 
 
 class ScorecardSVC(TableClassifier):
@@ -72,7 +72,7 @@ class ScorecardSVC(TableClassifier):
     dropped_ : list of str
         The features that have no points because their effect was reversed.
     encoder_ : cssvm.scoring.Encoder
-        Of the features that have points or tell of the costs. It serves only the cost model.
+        Of the features that have points or predict the costs. It serves only the cost model.
     n_iter_, kkt_gap_, n_support_
         Of the last fit.
     classes_, best_params_, search_, weighting_, cost_model_, calibrator_, scorer_, oof_scores_
@@ -135,34 +135,26 @@ class ScorecardSVC(TableClassifier):
         """Tune, fit and calibrate. The arguments are those of `TunedCostSVC.fit`."""
         as_given, aside = self._read(X, y, sample_weight, costs, sampling_weight)
         self.weighting_ = self.weighting or ("exact" if self.rule == "svm_sign" else "tempered")
-        seed = self.random_state
-        with one_blas_thread(), ThreadPoolExecutor(thread_count(self.n_jobs)) as pool:
+        with one_blas_thread():
             encoder = Encoder.fit(
                 as_given.types, as_given.columns, as_given.special, anonymous=True
             )
-            cost_model = fit_costs(encoder, as_given, seed)
+            cost_model = fit_costs(encoder, as_given, self.random_state)
             stakes = _stakes(encoder, cost_model, as_given)
             table = as_given.with_usual_stakes(stakes)
             problem = self._problem(encoder, table, stakes)
             progress(0.1)
             quoted = table.costs_or(cost_model.four_costs(stakes))
-            best = self._search(problem, table, quoted, pool, part_of(progress, 0.1, 0.85))
-            fit = best.candidate.fit(Fitter(problem, np.ones(len(table), bool)), TOL)
+            best = self._search(problem, table, quoted, part_of(progress, 0.1, 0.85))
+            card, calibration = self._fit_points(problem, best)
             progress(0.95)
-            features = {each.axis.feature: each for each in problem.features}
-            card, calibration = table_of_points(fit, features, plain_calibration(best.calibrator))
-            self.encoder_ = needed_features(encoder, cost_model, table, card.features, seed)
-            self.cost_model_ = fit_costs(self.encoder_, as_given, seed)
+            self.encoder_ = needed_features(
+                encoder, cost_model, table, card.features, self.random_state
+            )
+            self.cost_model_ = fit_costs(self.encoder_, as_given, self.random_state)
         self.scorer_ = Scorer(self.encoder_, card, self.cost_model_, calibration)
-        self.monotone_, self.oof_scores_ = fit.monotony, best.scores
-        self.dropped_ = sorted(name for name, each in fit.monotony.items() if each.is_reversed)
-        self.n_iter_, self.kkt_gap_, self.tol_ = fit.solution.steps, float(fit.solution.gap), TOL
-        self.n_support_ = int(np.count_nonzero(problem.examples.slacks(fit.solution.scores)))
-        self.converged_ = best.converged and self.kkt_gap_ <= TOL
         self._fit_limits(table, Cases(best.probability, quoted, best.scores), aside)
-        marginal = self._only_just_positive(table.sample(MAX_SEARCH_ROWS, seed))
-        self.scorecard_ = with_reference(card, marginal.columns, marginal.counts)
-        self.scorer_ = replace(self.scorer_, svm=self.scorecard_)
+        self._set_reference(card, table)
         self.calibrator_ = best.calibrator
         return self
 
@@ -171,81 +163,104 @@ class ScorecardSVC(TableClassifier):
         columns = self._columns(X)
         return self.scorecard_.points(columns)
 
-    def _problem(self, encoder: Encoder, table: Table, stakes: NDArray) -> Problem:
-        features, positions = [], np.empty((len(table), len(encoder.features)), np.float32)
+    def _problem(self, encoder: Encoder, table: Table, stakes: NDArray) -> ScorecardProblem:
+        features = []
+        positions = np.empty((len(table), len(encoder.features)), np.float32)
         for place, known in enumerate(encoder.features):
-            feature, positions[:, place] = Feature.fit(
-                known, table.columns[known.name], table.counts
-            )
+            feature, own_positions = Feature.fit(known, table.columns[known.name], table.counts)
+            positions[:, place] = own_positions
             features.append(feature)
         for name in self.monotone or ():
             if name not in table.types or not has_order(table.types[name], table.columns[name]):
                 raise ValueError(f"monotone names {name!r}, which is no number or boolean of X.")
         weights = fit_weights(table, stakes, self.weighting_).astype(float)
-        # The offset takes up what the weights would shift, so the table tells only of the odds.
+        examples = LossRows(
+            labels=2.0 * table.positive - 1,
+            weights=tilted(weights, table.positive, self.tilt),
+            offsets=self._offsets(table, stakes),
+        )
+        return ScorecardProblem(
+            features,
+            positions,
+            examples,
+            table.counts,
+            directions=self.monotone or {},
+            max_steps=MAX_STEPS if self.max_iter == -1 else min(self.max_iter, MAX_STEPS),
+            allowed=self.allow or (),
+        )
+
+    def _offsets(self, table: Table, stakes: NDArray) -> NDArray:
+        """What the cost weights would add to each score, so that the points give only the odds."""
         # A row's own cost must not enter alone, since which of the two it is gives its label away.
         gain, loss = np.where(table.quoted[:, None], table.stakes(), stakes).T
         ratios = clipped_log((gain + 0.01 * stakes[:, 0]) / (loss + 0.01 * stakes[:, 1]))
         shift = 0 if self.rule == "svm_sign" else SHIFTS[self.weighting_]
-        offsets = shift * (ratios - np.average(ratios, weights=table.counts))
-        examples = Examples(
-            2.0 * table.positive - 1, tilted(weights, table.positive, self.tilt), offsets
-        )
-        steps = MAX_STEPS if self.max_iter == -1 else min(self.max_iter, MAX_STEPS)
-        directions = self.monotone or {}
-        return Problem(
-            features, positions, examples, table.counts, directions, steps, self.allow or ()
-        )
+        return shift * (ratios - np.average(ratios, weights=table.counts))
 
     def _search(
-        self,
-        problem: Problem,
-        table: Table,
-        costs: NDArray,
-        pool: ThreadPoolExecutor,
-        report: Report,
-    ) -> Trial:
+        self, problem: ScorecardProblem, table: Table, costs: NDArray, report: Report
+    ) -> ScorecardTrial:
         """The best candidate's trial on all rows. A large table is searched on a sample."""
         folds = table.folds(self.random_state)
         rows = table.sampled_rows(MAX_SEARCH_ROWS, self.random_state)
         sample = table.take(rows)
-        search = Search(problem.take(rows), [fold[rows] for fold in folds], pool)
+        search = ScorecardSearch(problem.take(rows), [fold[rows] for fold in folds], self.n_jobs)
         best = search.run(self.C, self.pairs)
         report(len(sample) / len(table))
-        rule, costs = self._policy().unconstrained_rule, costs[rows]
-
-        def parameters(trial: Trial) -> dict[str, Any]:
-            tilt = {"tilt": self.tilt} if self.tilt else {}
-            return {"kernel": "scorecard", "norm": 2, **trial.candidate._asdict(), **tilt}
-
-        def record(trial: Trial) -> dict[str, Any]:
-            actions = rule.decide(Cases(trial.probability, costs, trial.scores))
-            wasted = (self.referral or Referral()).wasted(
-                actions, sample.positive, sample.own_costs
-            )
-            mean_cost = float(np.average(wasted, weights=sample.counts))
-            return parameters(trial) | {
-                "mean_cost": mean_cost,
-                "log_loss": trial.log_loss,
-                "converged": trial.converged,
-            }
-
         self.best_params_ = {
             "C": best.candidate.C,
             "pairs": best.candidate.pairs,
             "weighting": self.weighting_,
         }
         self.search_: dict[str, Any] = {
-            "chosen": parameters(best),
+            "chosen": self._parameters(best),
             "search_rows": len(sample),
             "folds": len(folds),
             "ran_on": "local",
             "screened": [],
-            "tried": [record(trial) for trial in search.tried.values()],
+            "tried": [self._record(trial, sample, costs[rows]) for trial in search.tried.values()],
         }
         if rows.all():
             return best
-        return Search(problem, folds, pool).cross_validate(best.candidate)
+        return ScorecardSearch(problem, folds, self.n_jobs).cross_validate(best.candidate)
+
+    def _parameters(self, trial: ScorecardTrial) -> dict[str, Any]:
+        tilt = {"tilt": self.tilt} if self.tilt else {}
+        return {"kernel": "scorecard", "norm": 2, **trial.candidate._asdict(), **tilt}
+
+    def _record(self, trial: ScorecardTrial, table: Table, costs: NDArray) -> dict[str, Any]:
+        """The trial's entry in `search_`."""
+        rule = self._policy().unconstrained_rule
+        actions = rule.decide(Cases(trial.probability, costs, trial.scores))
+        wasted = (self.referral or Referral()).wasted(actions, table.positive, table.own_costs)
+        return self._parameters(trial) | {
+            "mean_cost": float(np.average(wasted, weights=table.counts)),
+            "log_loss": trial.log_loss,
+            "converged": trial.converged,
+        }
+
+    def _fit_points(
+        self, problem: ScorecardProblem, best: ScorecardTrial
+    ) -> tuple[Scorecard, Calibration]:
+        """Fit the best candidate to all rows, and set the attributes that describe that fit."""
+        all_rows = np.ones(len(problem.counts), bool)
+        fit = best.candidate.fit(Fitter(problem, all_rows), TOL)
+        self.monotone_ = fit.monotony
+        self.dropped_ = sorted(name for name in fit.monotony if fit.monotony[name].is_reversed)
+        self.oof_scores_ = best.scores
+        self.n_iter_ = fit.solution.steps
+        self.kkt_gap_ = float(fit.solution.gap)
+        self.tol_ = TOL
+        self.n_support_ = int(np.count_nonzero(problem.examples.slacks(fit.solution.scores)))
+        self.converged_ = best.converged and self.kkt_gap_ <= TOL
+        features = {feature.axis.feature: feature for feature in problem.features}
+        return table_of_points(fit, features, plain_calibration(best.calibrator))
+
+    def _set_reference(self, card: Scorecard, table: Table) -> None:
+        """Centre the points on the rows that only just pass, which reasons compare with."""
+        marginal = self._only_just_positive(table.sample(MAX_SEARCH_ROWS, self.random_state))
+        self.scorecard_ = with_reference(card, marginal.columns, marginal.counts)
+        self.scorer_ = replace(self.scorer_, svm=self.scorecard_)
 
     def _only_just_positive(self, table: Table) -> Table:
         """The rows that were answered positive at their own costs, and by the least margin."""
@@ -257,15 +272,14 @@ class ScorecardSVC(TableClassifier):
         margins = found.score if rule.by_sign else found.log_odds + np.log(gain) - np.log(loss)
         # If too few passed, those who came nearest fill up.
         order = np.lexsort((np.where(passed, margins, -margins), ~passed))
-        enough = np.searchsorted(
-            table.counts[order].cumsum(), MARGINAL_SHARE * table.counts @ passed
-        )
+        wanted = MARGINAL_SHARE * table.counts @ passed
+        enough = np.searchsorted(table.counts[order].cumsum(), wanted)
         return table.take(order[: max(enough, MIN_MARGINAL_ROWS)])
 
     def _rules(self) -> dict[str, tuple[bool, str]]:
         directions = self.monotone or {}
         is_direction = isinstance(directions, Mapping) and all(
-            each in SIGNS for each in directions.values()
+            direction in SIGNS for direction in directions.values()
         )
         return super()._rules() | {
             "monotone": (is_direction, f"a mapping of names to {', '.join(map(repr, SIGNS))}"),
@@ -281,6 +295,7 @@ class ScorecardSVC(TableClassifier):
 
 
 def _stakes(encoder: Encoder, cost_model: CostModel, table: Table) -> NDArray:
+    """Each row's estimated stakes. The rows are encoded in batches, to save memory."""
     parts = (
         table.take(slice(low, low + ROWS_AT_ONCE)) for low in range(0, len(table), ROWS_AT_ONCE)
     )

@@ -17,7 +17,7 @@ RAMP_SCALE = 0.5
 
 
 @dataclass(frozen=True)
-class Basis:
+class TermBasis:
     """A term's columns, with a row for each cell. The `held` weights may not be negative."""
 
     columns: NDArray
@@ -39,10 +39,8 @@ class Feature:
         """The feature, and the positions of its rows."""
         if isinstance(known, Number):
             knots = _knots(column[~np.isnan(column) & ~np.isin(column, known.codes)])
-            axis, ordered = (
-                Axis(known.name, "number", knots, [[c] for c in known.codes]),
-                len(knots),
-            )
+            axis = Axis(known.name, "number", knots, [[code] for code in known.codes])
+            ordered = len(knots)
         else:
             booleans = boolean_levels([*known.levels, *known.rare])
             axis = Axis(known.name, "category", [], [[level] for level in booleans or known.levels])
@@ -56,26 +54,28 @@ class Feature:
         shares = self.shares[: self.ordered]
         return (shares.cumsum() - shares / 2) / (shares.sum() or 1)
 
-    def basis(self, signs: NDArray | int = 0) -> Basis:
-        """Each ramp between the ordered cells can only rise (1) or only fall (-1), or is free."""
-        ordered, size = self.ordered, self.axis.size
+    def basis(self, signs: NDArray | int = 0) -> TermBasis:
+        """The term's columns. A ramp of sign 1 may only rise, of -1 only fall; 0 is free."""
+        ordered = self.ordered
+        size = self.axis.size
         levels = np.eye(size)[:, ordered:][:, self.shares[ordered:] > 0]
         are_free = np.zeros(levels.shape[1], bool)
         if not ordered:
-            return Basis(self._centred(levels, size - 1), are_free)
+            return TermBasis(self._centred(levels, size - 1), are_free)
         # The first column is the sum of the ramps that is straight in rank, or else a V.
-        signs, shares = np.broadcast_to(signs, ordered - 1), self.shares[:ordered]
+        signs = np.broadcast_to(signs, ordered - 1)
+        shares = self.shares[:ordered]
         ramps = np.tri(ordered, ordered - 1, -1) * np.where(signs, signs, 1)
-        columns = self._centred(
-            np.column_stack([ramps @ np.diff(self.ranks), RAMP_SCALE * ramps]), ordered
-        )
+        line = ramps @ np.diff(self.ranks)
+        columns = self._centred(np.column_stack([line, RAMP_SCALE * ramps]), ordered)
         columns[:, 0] /= np.sqrt(shares @ columns[:, 0] ** 2 / (shares.sum() or 1)) or 1
         held = np.concatenate([np.full(ordered, signs.any()), are_free])
-        return Basis(np.hstack([np.pad(columns, ((0, size - ordered), (0, 0))), levels]), held)
+        return TermBasis(np.hstack([np.pad(columns, ((0, size - ordered), (0, 0))), levels]), held)
 
     def _centred(self, columns: NDArray, cells: int) -> NDArray:
-        """Over the first `cells`, so that any later cell without rows counts as average."""
-        shares, centred = self.shares[:cells], columns.astype(float)
+        """Centred over the first `cells`, so that a later cell without rows counts as average."""
+        shares = self.shares[:cells]
+        centred = columns.astype(float)
         centred[:cells] -= shares @ columns[:cells] / (shares.sum() or 1)
         return centred
 
@@ -89,4 +89,4 @@ def _knots(values: NDArray) -> list[float]:
         return [0.0]
     tail = min(0.5, (MIN_ROWS_TO_NAME - 1) / len(values))
     quantiles = np.quantile(values, np.clip(KNOT_SHARES, tail, 1 - tail), method="nearest")
-    return sorted({round_number(each, np.ptp(quantiles)) for each in quantiles.tolist()})
+    return sorted({round_number(knot, np.ptp(quantiles)) for knot in quantiles.tolist()})

@@ -11,11 +11,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cssvm.scorecard.design import Design
-from cssvm.scorecard.directions import Evidence, choose_direction
-from cssvm.scorecard.features import Basis, Feature
+from cssvm.scorecard.directions import UnivariateEvidence, choose_direction
+from cssvm.scorecard.features import Feature, TermBasis
 from cssvm.scorecard.options import SIGNS, Direction, Monotony
-from cssvm.scorecard.pairs import Side, pair_basis, strongest_pairs
-from cssvm.scorecard.solver import MAX_STEPS, Examples, Newton, Solution, needed_terms
+from cssvm.scorecard.pairs import PairMember, pair_basis, strongest_pairs
+from cssvm.scorecard.solver import MAX_STEPS, LossRows, Newton, NewtonSolution, needed_terms
 from cssvm.scoring import Term
 from cssvm.tuned.evidence import rank_evidence, turns_alone
 
@@ -29,19 +29,19 @@ ROUGH_TOL = 3e-4
 
 
 @dataclass(frozen=True)
-class Problem:
+class ScorecardProblem:
     features: list[Feature]
     # A column for each feature.
     positions: NDArray
-    examples: Examples
+    examples: LossRows
     counts: NDArray
     directions: Mapping[str, Direction]
-    most_steps: int = MAX_STEPS
+    max_steps: int = MAX_STEPS
     # The features whose direction the fit alone chooses.
     allowed: Collection[str] = ()
 
-    def take(self, rows: NDArray) -> "Problem":
-        examples = Examples(*(each[rows] for each in vars(self.examples).values()))
+    def take(self, rows: NDArray) -> "ScorecardProblem":
+        examples = self.examples.take(rows)
         return replace(
             self, positions=self.positions[rows], examples=examples, counts=self.counts[rows]
         )
@@ -53,32 +53,34 @@ class Fit:
     terms: list[Term]
     monotony: dict[str, Monotony]
     # The bases of the features that stayed, by their place in the design.
-    bases: dict[int, Basis]
-    solution: Solution
+    bases: dict[int, TermBasis]
+    solution: NewtonSolution
 
 
 class Fitter:
     """It fits the rows that the mask marks, and scores all."""
 
-    def __init__(self, problem: Problem, rows: NDArray) -> None:
-        self._problem, self._rows = problem, rows
+    def __init__(self, problem: ScorecardProblem, rows: NDArray) -> None:
+        self._problem = problem
+        self._rows = rows
         # Under a small C, scores grow with the total weight. So a fold gets that of all the rows,
         # or the calibration would be fitted to flatter scores than it is applied to.
         weights = problem.examples.weights * rows
         weights *= problem.examples.weights.sum() / weights.sum()
         self._examples = replace(problem.examples, weights=weights)
-        self._sizes = [each.axis.size for each in problem.features]
-        self._chosen = self._most_telling()
+        self._sizes = [feature.axis.size for feature in problem.features]
+        self._chosen = self._screen_features()
         self._features = [problem.features[place] for place in self._chosen]
         design = Design(problem.positions, self._sizes, [(place,) for place in self._chosen])
         self._newton = Newton(design, self._examples, np.zeros(len(rows)))
 
     def additive(self, C: float, least_worth: float, tol: float = ROUGH_TOL) -> Fit:
-        """A feature stays if it is worth `least_worth`, in units of noise."""
+        """A fit without pairs. A feature stays if it is worth `least_worth`, in units of noise."""
         features = dict(enumerate(self._features))
-        unsigned = self._solve(self._newton, {t: each.basis() for t, each in features.items()}, C)
+        free_bases = {term: feature.basis() for term, feature in features.items()}
+        unsigned = self._solve(self._newton, free_bases, C)
         monotony, signs = self._directions(unsigned, C)
-        dropped = {name for name, each in monotony.items() if each.is_reversed}
+        dropped = {name for name in monotony if monotony[name].is_reversed}
         bases = {
             term: feature.basis(signs.get(feature.axis.feature, 0))
             for term, feature in features.items()
@@ -94,15 +96,18 @@ class Fitter:
         self, additive: Fit, C: float, counts: list[int], tol: float = ROUGH_TOL
     ) -> list[Fit]:
         """A fit with up to each count of pairs."""
-        sides = self._sides(additive)
-        pairs = self._strongest_pairs(additive, sides)[: max(counts)] if len(sides) > 1 else []
+        members = self._pair_members(additive)
+        pairs = self._strongest_pairs(additive, members)[: max(counts)] if len(members) > 1 else []
         if not pairs:
             return [additive] * len(counts)
-        newton, first = self._newton_with_pairs(additive, sides, pairs), len(additive.bases)
-        axes = [term.axes for term in additive.terms] + [
-            [sides[a].axis, sides[b].axis] for a, b in pairs
+        newton = self._newton_with_pairs(additive, members, pairs)
+        first = len(additive.bases)
+        axes = [term.axes for term in additive.terms]
+        axes += [[members[a].axis, members[b].axis] for a, b in pairs]
+        all_bases = [
+            *additive.bases.values(),
+            *(pair_basis(members[a], members[b]) for a, b in pairs),
         ]
-        all_bases = [*additive.bases.values(), *(pair_basis(sides[a], sides[b]) for a, b in pairs)]
 
         def fit(count: int) -> Fit:
             bases = dict(enumerate(all_bases[: first + count]))
@@ -112,52 +117,59 @@ class Fitter:
             terms = [Term(axes[term], solution.tables[term]) for term in kept]
             return replace(additive, terms=terms, solution=solution)
 
-        fits = {count: fit(count) for count in sorted({min(each, len(pairs)) for each in counts})}
-        return [fits[min(count, len(pairs))] for count in counts]
+        possible = [min(count, len(pairs)) for count in counts]
+        fits = {count: fit(count) for count in sorted(set(possible))}
+        return [fits[count] for count in possible]
 
     def _solve(
-        self, newton: Newton, bases: dict[int, Basis], C: float, tol: float = ROUGH_TOL
-    ) -> Solution:
-        return newton.solve(bases, C, tol, self._problem.most_steps)
+        self, newton: Newton, bases: dict[int, TermBasis], C: float, tol: float = ROUGH_TOL
+    ) -> NewtonSolution:
+        return newton.solve(bases, C, tol, self._problem.max_steps)
 
     def _directions(
-        self, unsigned: Solution, C: float
+        self, unsigned: NewtonSolution, C: float
     ) -> tuple[dict[str, Monotony], dict[str, NDArray]]:
-        """For every feature with an order, even one that is not fitted, and its ramps' signs."""
+        """The direction and the ramps' signs of every ordered feature, even an unfitted one."""
         inside = self._examples.weights @ (self._examples.slacks(unsigned.scores) > 0)
         unit = np.sqrt(C * inside / (unsigned.noise or 1))
         effects = {self._chosen[term]: unit * table for term, table in unsigned.tables.items()}
-        monotony, signs = {}, {}
+        monotony = {}
+        signs = {}
         for place, feature in enumerate(self._problem.features):
-            name, effect = feature.axis.feature, effects.get(place, np.zeros(feature.axis.size))
+            name = feature.axis.feature
+            effect = effects.get(place, np.zeros(feature.axis.size))
             if feature.ordered:
                 given = self._problem.directions.get(name)
-                evidence = Evidence() if name in self._problem.allowed else self._evidence[place]
+                evidence = (
+                    UnivariateEvidence() if name in self._problem.allowed else self._evidence[place]
+                )
                 monotony[name], signs[name] = choose_direction(feature, effect, evidence, given)
         return monotony, signs
 
     @cached_property
-    def _evidence(self) -> list[Evidence]:
+    def _evidence(self) -> list[UnivariateEvidence]:
         counts = self._problem.counts * self._rows
         positive = self._examples.labels > 0
 
-        def shown_by(feature: Feature, positions: NDArray) -> Evidence:
+        def shown_by(feature: Feature, positions: NDArray) -> UnivariateEvidence:
             values = np.where(self._rows & (positions <= feature.ordered - 1), positions, np.nan)
             strength = rank_evidence(values, positive, counts)
-            return Evidence(strength, turns_alone(values, positive, counts))
+            return UnivariateEvidence(strength, turns_alone(values, positive, counts))
 
         return list(map(shown_by, self._problem.features, self._problem.positions.T))
 
-    def _most_telling(self) -> list[int]:
-        """The work grows with the cube of the cells, so only so many are fitted."""
-        places, examples = range(len(self._sizes)), self._examples
+    def _screen_features(self) -> list[int]:
+        """The places of the strongest features, up to MAX_CELLS. Work grows with cells cubed."""
+        places = range(len(self._sizes))
+        examples = self._examples
         if sum(self._sizes) <= MAX_CELLS:
             return list(places)
         design = Design(self._problem.positions, self._sizes, [(place,) for place in places])
         residuals = examples.weights * (
             examples.labels - np.average(examples.labels, weights=examples.weights)
         )
-        sums, variances = design.sums(residuals), design.sums(residuals**2)
+        sums = design.sums(residuals)
+        variances = design.sums(residuals**2)
 
         def strength(place: int) -> float:
             """By its cells or by its order, as a chi-square in its own standard deviations."""
@@ -169,34 +181,40 @@ class Fitter:
         ranked = np.array(sorted(places, key=strength, reverse=True))
         return sorted(ranked[np.cumsum(np.take(self._sizes, ranked)) <= MAX_CELLS].tolist())
 
-    def _sides(self, additive: Fit) -> dict[int, Side]:
-        """Those of the features with the largest effects."""
-        tables, features = additive.solution.tables, self._features
+    def _pair_members(self, additive: Fit) -> dict[int, PairMember]:
+        """The features with the largest effects, as pairs see them."""
+        tables = additive.solution.tables
+        features = self._features
         largest = sorted(tables, key=lambda term: -features[term].shares @ tables[term] ** 2)
         return {
-            term: Side.of(features[term], _sign(features[term], additive.monotony), tables[term])
+            term: PairMember.of(
+                features[term], _sign(features[term], additive.monotony), tables[term]
+            )
             for term in sorted(largest[:MAX_PAIRED_FEATURES])
         }
 
-    def _strongest_pairs(self, additive: Fit, sides: dict[int, Side]) -> list[tuple[int, int]]:
-        examples, rows = self._examples, np.flatnonzero(self._rows)
+    def _strongest_pairs(
+        self, additive: Fit, members: dict[int, PairMember]
+    ) -> list[tuple[int, int]]:
+        examples = self._examples
+        rows = np.flatnonzero(self._rows)
         rows = rows[:: 1 + len(rows) // MAX_ROWS_TO_RANK_PAIRS]
         residuals = examples.weights * examples.labels * examples.slacks(additive.solution.scores)
         positions = self._problem.positions[rows]
         factors = {
-            term: side.factors_at(positions[:, self._chosen[term]]) for term, side in sides.items()
+            term: member.factors_at(positions[:, self._chosen[term]])
+            for term, member in members.items()
         }
         return strongest_pairs(factors, residuals[rows])
 
     def _newton_with_pairs(
-        self, additive: Fit, sides: dict[int, Side], pairs: list[tuple[int, int]]
+        self, additive: Fit, members: dict[int, PairMember], pairs: list[tuple[int, int]]
     ) -> Newton:
         own = {term: self._problem.positions[:, self._chosen[term]] for term in additive.bases}
         paired = sorted({term for pair in pairs for term in pair})
-        coarse = [sides[term].locate(own[term]).astype(np.float32) for term in paired]
-        sizes = [self._features[term].axis.size for term in own] + [
-            sides[term].axis.size for term in paired
-        ]
+        coarse = [members[term].locate(own[term]).astype(np.float32) for term in paired]
+        sizes = [self._features[term].axis.size for term in own]
+        sizes += [members[term].axis.size for term in paired]
         terms: list[tuple[int, ...]] = [(axis,) for axis in range(len(own))]
         terms += [tuple(len(own) + paired.index(term) for term in pair) for pair in pairs]
         design = Design(np.column_stack([*own.values(), *coarse]), sizes, terms)

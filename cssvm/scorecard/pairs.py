@@ -13,7 +13,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from cssvm.scorecard.features import Basis, Feature
+from cssvm.scorecard.features import Feature, TermBasis
 from cssvm.scoring import Axis
 
 KNOT_RANKS = (0.03, 0.3, 0.7, 0.97)
@@ -27,7 +27,7 @@ MIN_STRENGTH = 6
 
 
 @dataclass(frozen=True)
-class Side:
+class PairMember:
     """One feature as pairs see it: on a coarser axis, with a column for each factor."""
 
     axis: Axis
@@ -59,7 +59,8 @@ class Side:
         return np.interp(own_positions, np.arange(len(self.positions)), self.positions)
 
     def factors_at(self, own_positions: NDArray) -> NDArray:
-        positions, cells = self.locate(own_positions), np.arange(self.axis.size)
+        positions = self.locate(own_positions)
+        cells = np.arange(self.axis.size)
         by_factor = [np.interp(positions, cells, factor) for factor in self.factors.T]
         return np.reshape(by_factor, (-1, len(positions))).T
 
@@ -69,9 +70,10 @@ def _coarser(feature: Feature, effect: NDArray) -> tuple[Axis, int]:
     axis = feature.axis
     if len(axis.knots) > len(KNOT_RANKS):
         nearest = np.abs(feature.ranks[:, None] - KNOT_RANKS).argmin(axis=0)
-        if len(nearest := np.unique(nearest)) == 1:
+        nearest = np.unique(nearest)
+        if len(nearest) == 1:
             nearest = np.array([0, len(axis.knots) - 1])
-        return replace(axis, knots=[axis.knots[each] for each in nearest]), len(nearest)
+        return replace(axis, knots=[axis.knots[place] for place in nearest]), len(nearest)
     if feature.ordered or len(axis.groups) <= GROUPS:
         return axis, feature.ordered
     order = np.argsort(effect[:-1], kind="stable")
@@ -81,10 +83,12 @@ def _coarser(feature: Feature, effect: NDArray) -> tuple[Axis, int]:
     return replace(axis, groups=groups), 0
 
 
-def pair_basis(first: Side, second: Side) -> Basis:
-    columns, held = list[NDArray](), list[bool]()
+def pair_basis(first: PairMember, second: PairMember) -> TermBasis:
+    columns: list[NDArray] = []
+    held: list[bool] = []
     factors = (
-        zip(side.factors.T, side.means, side.rising, strict=True) for side in (first, second)
+        zip(member.factors.T, member.means, member.rising, strict=True)
+        for member in (first, second)
     )
     for (u, u_mean, u_rises), (v, v_mean, v_rises) in product(*factors):
         if u_rises and v_rises:
@@ -96,16 +100,16 @@ def pair_basis(first: Side, second: Side) -> Basis:
         else:
             columns.append(np.outer(u - u_mean, v - v_mean))
         held += [True, True] if u_rises or v_rises else [False]
-    return Basis(PAIR_SCALE * np.reshape(columns, (len(columns), -1)).T, np.array(held))
+    return TermBasis(PAIR_SCALE * np.reshape(columns, (len(columns), -1)).T, np.array(held))
 
 
 def strongest_pairs(factors: dict[int, NDArray], residuals: NDArray) -> list[tuple[int, int]]:
-    """By a score test of each product of two factors on the additive fit's residuals."""
-    centred = np.hstack([each - each.mean(axis=0) for each in factors.values()])
+    """Strongest first, by a score test of each product of two factors on the residuals."""
+    centred = np.hstack([columns - columns.mean(axis=0) for columns in factors.values()])
     weighted = residuals[:, None] * centred
     variances = (centred**2).T @ centred**2 * np.mean(residuals**2)
     strengths = (weighted.T @ centred) ** 2 / np.maximum(variances, 1e-12)
-    owners = np.repeat(list(factors), [each.shape[1] for each in factors.values()])
+    owners = np.repeat(list(factors), [columns.shape[1] for columns in factors.values()])
     by_pair = {
         (a, b): strengths[np.ix_(owners == a, owners == b)].max(initial=0)
         for a, b in combinations(factors, 2)

@@ -15,7 +15,8 @@ from cssvm.scoring.scorecard import interpolate
 
 DECIMALS = 1
 # How far shortening may move a feature's points: in the root mean square, and in any one cell.
-MEAN_ERROR, WORST_ERROR = 0.4, 4
+MEAN_ERROR = 0.4
+WORST_ERROR = 4
 
 
 def table_of_points(
@@ -29,7 +30,8 @@ def table_of_points(
         return _without_terms(fit, calibration)
     origin = POINTS_AT_EVEN_ODDS + POINTS_PER_LOG_ODDS * calibration.intercept
     scale = POINTS_PER_LOG_ODDS * calibration.score
-    base, terms = origin + scale * fit.solution.weights[0], []
+    base = origin + scale * fit.solution.weights[0]
+    terms = []
     for term in fit.terms:
         term = replace(term, points=scale * term.points)
         if len(term.axes) == 1:
@@ -45,7 +47,7 @@ def table_of_points(
 
 
 def _without_terms(fit: Fit, calibration: Calibration) -> tuple[Scorecard, Calibration]:
-    """Where the score tells nothing. It keeps its mean, which a rule may go by."""
+    """The table for a score that predicts nothing. It keeps the mean, which a rule may go by."""
     base = float(_rounded(POINTS_AT_EVEN_ODDS + POINTS_PER_LOG_ODDS * calibration.intercept))
     log_odds = (base - POINTS_AT_EVEN_ODDS) / POINTS_PER_LOG_ODDS
     card = Scorecard(base, [], base - float(fit.solution.weights[0]), 1.0)
@@ -54,10 +56,12 @@ def _without_terms(fit: Fit, calibration: Calibration) -> tuple[Scorecard, Calib
 
 def with_reference(card: Scorecard, columns: Columns, counts: NDArray) -> Scorecard:
     """The same points, arranged so that each term averages about 0 for these examples."""
-    base, terms = card.base_points, []
+    base = card.base_points
+    terms = []
     for term in card.terms:
         mean = _rounded(np.average(term.at(columns), weights=counts))
-        base, points = base + mean, _rounded(term.points - mean)
+        base = base + mean
+        points = _rounded(term.points - mean)
         terms.append(Term(term.axes, points, _credited(term.axes, points, columns, counts)))
     card = replace(card, base_points=float(_rounded(base)), terms=terms)
     means = counts @ card.contributions(columns) / counts.sum()
@@ -81,40 +85,44 @@ def _rounded(points: NDArray | float) -> NDArray:
 
 
 def _shortened(term: Term, feature: Feature) -> Term:
-    """Take the step that costs least, again and again, while the points stay close."""
+    """Greedily remove knots or pool levels, while the points stay close to the fit's."""
 
     def error(shorter: Term) -> float:
         misses = interpolate(shorter.points, [feature.positions_on(shorter.axes[0])]) - term.points
-        return (
-            np.sqrt(feature.shares @ misses**2) if np.abs(misses).max() <= WORST_ERROR else np.inf
-        )
+        if np.abs(misses).max() <= WORST_ERROR:
+            return np.sqrt(feature.shares @ misses**2)
+        return np.inf
 
     best = term
     while steps := _without_a_knot(best) if feature.ordered else _with_two_pooled(best, feature):
-        if error(shorter := min(steps, key=error)) > MEAN_ERROR:
+        shorter = min(steps, key=error)
+        if error(shorter) > MEAN_ERROR:
             break
         best = shorter
     return best
 
 
 def _without_a_knot(term: Term) -> list[Term]:
+    """Every way to leave out one knot."""
     [axis] = term.axes
-    return [
-        Term(
-            [replace(axis, knots=axis.knots[:place] + axis.knots[place + 1 :])],
-            np.delete(term.points, place),
-        )
-        for place in range(len(axis.knots) if len(axis.knots) > 1 else 0)
-    ]
+    if len(axis.knots) < 2:
+        return []
+    shorter = []
+    for place in range(len(axis.knots)):
+        knots = axis.knots[:place] + axis.knots[place + 1 :]
+        shorter.append(Term([replace(axis, knots=knots)], np.delete(term.points, place)))
+    return shorter
 
 
 def _with_two_pooled(term: Term, feature: Feature) -> list[Term]:
     """The cheapest way to pool two groups of levels, if there are two. They end up in order."""
-    [axis], order = term.axes, np.argsort(term.points[:-1], kind="stable")
+    [axis] = term.axes
+    order = np.argsort(term.points[:-1], kind="stable")
     if len(order) < 2:
         return []
     shares = np.bincount(feature.positions_on(axis).astype(int), feature.shares)[order] + 1e-12
-    groups, points = [axis.groups[cell] for cell in order], term.points[order].tolist()
+    groups = [axis.groups[cell] for cell in order]
+    points = term.points[order].tolist()
     first = np.argmin(np.diff(points) ** 2 / (1 / shares[:-1] + 1 / shares[1:]))
     both = slice(first, first + 2)
     groups[both] = [groups[first] + groups[first + 1]]
@@ -124,9 +132,11 @@ def _with_two_pooled(term: Term, feature: Feature) -> list[Term]:
 
 def _without_repeats(term: Term) -> Term:
     """Groups with the same points become one, and so do the first or last knots."""
-    axes, points = [], term.points
+    axes = []
+    points = term.points
     for axis in term.axes:
-        low, high = 0, len(axis.knots)
+        low = 0
+        high = len(axis.knots)
         while high - low > 1 and np.array_equal(points[low], points[low + 1]):
             low += 1
         while high - low > 1 and np.array_equal(points[high - 1], points[high - 2]):
@@ -134,10 +144,9 @@ def _without_repeats(term: Term) -> Term:
         alike: dict[bytes, list[int]] = {}
         for cell in range(len(axis.knots), axis.size - 1):
             alike.setdefault(points[cell].tobytes(), []).append(cell)
-        groups = [
-            [v for cell in cells for v in axis.groups[cell - len(axis.knots)]]
-            for cells in alike.values()
-        ]
+        group_at = dict(enumerate(axis.groups, len(axis.knots)))
+        groups = [[value for cell in cells for value in group_at[cell]] for cells in alike.values()]
         axes.append(replace(axis, knots=axis.knots[low:high], groups=groups))
-        points = points[[*range(low, high), *(cells[0] for cells in alike.values()), -1]].T
+        kept = [*range(low, high), *(cells[0] for cells in alike.values()), -1]
+        points = points[kept].T  # transposed, so that the next axis comes first
     return Term(axes, points)

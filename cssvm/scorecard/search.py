@@ -1,25 +1,25 @@
 """Choosing C, and how many features and pairs to keep, by cross-validated log loss."""
 
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cssvm.scorecard.fitting import ROUGH_TOL, Fit, Fitter, Problem
+from cssvm.parallel import parallel_map
+from cssvm.scorecard.fitting import ROUGH_TOL, Fit, Fitter, ScorecardProblem
 from cssvm.svm.calibration import CostCalibrator
 
-PENALTIES = (3e-5, 1e-4, 3e-4, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
-FIRST_PENALTY = 0.01
+C_VALUES = (3e-5, 1e-4, 3e-4, 0.001, 0.003, 0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
+FIRST_C = 0.01
 # What a feature must be worth to stay, in units of noise. Few rows often need the weak ones too.
 WORTHS = (6.0, 1.0)
 # What a term must add to the out-of-fold log likelihood, since it makes the table longer.
 PRICE_OF_A_TERM = 0.3
 
 
-class Candidate(NamedTuple):
+class ScorecardCandidate(NamedTuple):
     C: float
     least_worth: float
     pairs: int = 0
@@ -30,10 +30,10 @@ class Candidate(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Trial:
+class ScorecardTrial:
     """How a candidate did on rows that its fits did not see."""
 
-    candidate: Candidate
+    candidate: ScorecardCandidate
     scores: NDArray
     calibrator: CostCalibrator
     # Each row's probability of the positive class.
@@ -43,63 +43,72 @@ class Trial:
     converged: bool
 
     @property
-    def merit(self) -> float:
+    def penalised_log_likelihood(self) -> float:
         return -len(self.scores) * self.log_loss - PRICE_OF_A_TERM * self.mean_terms
 
 
-class Search:
-    def __init__(self, problem: Problem, folds: list[NDArray], pool: ThreadPoolExecutor) -> None:
-        self._problem, self._folds, self._pool = problem, folds, pool
-        self._fitters = list(pool.map(lambda held_out: Fitter(problem, ~held_out), folds))
-        self.tried: dict[Candidate, Trial] = {}
+class ScorecardSearch:
+    def __init__(self, problem: ScorecardProblem, folds: list[NDArray], n_jobs: int | None) -> None:
+        self._problem = problem
+        self._folds = folds
+        self._n_jobs = n_jobs
+        self._fitters = parallel_map(lambda held_out: Fitter(problem, ~held_out), folds, n_jobs)
+        self.tried: dict[ScorecardCandidate, ScorecardTrial] = {}
 
     @property
-    def best(self) -> Trial:
-        return max(self.tried.values(), key=lambda trial: trial.merit)
+    def best(self) -> ScorecardTrial:
+        return max(self.tried.values(), key=lambda trial: trial.penalised_log_likelihood)
 
-    def run(self, C: float | None, most_pairs: int) -> Trial:
-        self._try_worths(C or FIRST_PENALTY)
+    def run(self, C: float | None, max_pairs: int) -> ScorecardTrial:
+        self._try_worths(C or FIRST_C)
         if not C:
-            self._walk_penalties()
+            self._climb_C()
             self._try_worths(self.best.candidate.C)
-        if counts := sorted({most_pairs // 4, most_pairs} - {0}):
+        if counts := sorted({max_pairs // 4, max_pairs} - {0}):
             self._try_pairs(self.best.candidate, counts)
         return self.best
 
-    def cross_validate(self, candidate: Candidate) -> Trial:
+    def cross_validate(self, candidate: ScorecardCandidate) -> ScorecardTrial:
         if candidate not in self.tried:
-            self._judge(candidate, list(self._pool.map(candidate.fit, self._fitters)))
+            self._record_trial(candidate, self._in_each_fold(candidate.fit))
         return self.tried[candidate]
+
+    def _in_each_fold(self, task: Callable[[Fitter], Any]) -> list[Any]:
+        return parallel_map(task, self._fitters, self._n_jobs)
 
     def _try_worths(self, C: float) -> None:
         for worth in WORTHS:
-            self.cross_validate(Candidate(C, worth))
+            self.cross_validate(ScorecardCandidate(C, worth))
 
-    def _walk_penalties(self) -> None:
-        """Up while that helps, or else down."""
-        start, first = PENALTIES.index(FIRST_PENALTY), self.best
-        for onward in (PENALTIES[start + 1 :], PENALTIES[:start][::-1]):
+    def _climb_C(self) -> None:
+        """Raise C while that helps. If the first step does not, lower it instead."""
+        start = C_VALUES.index(FIRST_C)
+        first = self.best
+        for onward in (C_VALUES[start + 1 :], C_VALUES[:start][::-1]):
             for C in onward:
                 if self.cross_validate(first.candidate._replace(C=C)) is not self.best:
                     break
             if self.best is not first:
                 return
 
-    def _try_pairs(self, additive: Candidate, counts: list[int]) -> None:
+    def _try_pairs(self, additive: ScorecardCandidate, counts: list[int]) -> None:
         """All the counts at once, since they share a Gram matrix."""
 
         def fits(fitter: Fitter) -> list[Fit]:
             return fitter.with_pairs(additive.fit(fitter), additive.C, counts)
 
-        for count, *by_fold in zip(counts, *self._pool.map(fits, self._fitters), strict=True):
-            self._judge(additive._replace(pairs=count), by_fold)
+        for count, *by_fold in zip(counts, *self._in_each_fold(fits), strict=True):
+            self._record_trial(additive._replace(pairs=count), by_fold)
 
-    def _judge(self, candidate: Candidate, fits: Sequence[Fit]) -> None:
-        counts, positive = self._problem.counts, self._problem.examples.labels > 0
+    def _record_trial(self, candidate: ScorecardCandidate, fits: Sequence[Fit]) -> None:
+        counts = self._problem.counts
+        positive = self._problem.examples.labels > 0
         scores = np.select(self._folds, [fit.solution.scores for fit in fits])
         calibrator = CostCalibrator(monotone=True).fit(scores, positive, sample_weight=counts)
         bad, good = calibrator.predict_proba(scores).T
         loss = float(-np.average(np.log(np.where(positive, good, bad)), weights=counts))
         terms = float(np.mean([len(fit.terms) for fit in fits]))
         converged = all(fit.solution.gap <= ROUGH_TOL for fit in fits)
-        self.tried[candidate] = Trial(candidate, scores, calibrator, good, loss, terms, converged)
+        self.tried[candidate] = ScorecardTrial(
+            candidate, scores, calibrator, good, loss, terms, converged
+        )

@@ -1,1 +1,1 @@
-"""The dual problem of a support vector machine, and the SMO that solves it."""
+"""The dual problem of an SVM, its kernels and its solvers: SMO, conjugate gradients and Newton."""

@@ -35,18 +35,13 @@ class Ramps(NamedTuple):
     @classmethod
     def fit(cls, X: NDArray, weight: float = 1.0) -> Self:
         """The features whose dot product is `weight` times the kernel."""
-        Kernel("linear").checked_factors(np.array([X.min(axis=0), X.max(axis=0)]), centre_of(X))
+        extremes = np.array([X.min(axis=0), X.max(axis=0)])
+        Kernel("linear").checked_factors(extremes, centre_of(X))  # raises if they overflow
         sample = X[:: 1 + len(X) // KNOT_ROWS]
-        low, high = sample.min(axis=0), sample.max(axis=0)
-        bendable = np.flatnonzero(((low < sample) & (sample < high)).any(axis=0))
-        count = min(MAX_RAMPS_PER_COLUMN, MAX_RAMPS // max(1, len(bendable)))
-        shares = (1 - np.cos(np.linspace(0, np.pi, count + 1))) / 2
-        found = [np.empty((0, 3))]
-        for column in bendable if count > 1 else ():
-            knots = np.unique(np.quantile(sample[:, column], shares, method="nearest"))
-            found.append(np.column_stack([np.full(len(knots) - 1, column), knots[:-1], knots[1:]]))
-        places, starts, ends = np.vstack(found).T.copy()
-        columns = places.astype(np.intp)
+        low = sample.min(axis=0)
+        high = sample.max(axis=0)
+        has_inner_values = ((low < sample) & (sample < high)).any(axis=0)
+        columns, starts, ends = _place_ramps(sample, np.flatnonzero(has_inner_values))
         heights = RAMP_HEIGHT * (high - low)[columns]
         raw = cls(columns, starts, ends, heights, np.zeros(X.shape[1] + len(columns)), 1.0)
         origin = centre_of(raw.features(sample[:: 1 + len(sample) // ROWS_AT_ONCE]))
@@ -56,7 +51,8 @@ class Ramps(NamedTuple):
         """The columns, and then the ramps."""
         Z = np.empty((len(X), len(self.origin)))
         for start in range(0, len(X), ROWS_AT_ONCE):
-            rows, out = X[start : start + ROWS_AT_ONCE], Z[start : start + ROWS_AT_ONCE]
+            rows = X[start : start + ROWS_AT_ONCE]
+            out = Z[start : start + ROWS_AT_ONCE]
             risen = np.clip(rows.take(self.columns, axis=1), self.starts, self.ends) - self.starts
             out[:, : X.shape[1]] = rows
             out[:, X.shape[1] :] = risen * (self.heights / (self.ends - self.starts))
@@ -75,3 +71,16 @@ class Ramps(NamedTuple):
             knots = np.append(self.starts[own], self.ends[own][-1])
             lines[column] = np.array([knots, np.append(0, rises[own].cumsum())])
         return Effects(weights[:width], lines, float(-self.origin @ weights))
+
+
+def _place_ramps(X: NDArray, bendable: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+    """Each ramp's column, start and end. The knots are quantiles at Chebyshev spacing."""
+    count = min(MAX_RAMPS_PER_COLUMN, MAX_RAMPS // max(1, len(bendable)))
+    shares = (1 - np.cos(np.linspace(0, np.pi, count + 1))) / 2
+    ramps = [np.empty((0, 3))]
+    if count > 1:
+        for column in bendable:
+            knots = np.unique(np.quantile(X[:, column], shares, method="nearest"))
+            ramps.append(np.column_stack([np.full(len(knots) - 1, column), knots[:-1], knots[1:]]))
+    columns, starts, ends = np.vstack(ramps).T.copy()
+    return columns.astype(np.intp), starts, ends

@@ -37,7 +37,7 @@ class Basis(Protocol):
         """amounts @ Z[rows]."""
 
 
-class Columns:
+class LinearBasis:
     """The features themselves, less their `origin`: a linear kernel needs no approximation."""
 
     # A sample would miss the rare levels of a category.
@@ -59,13 +59,14 @@ class Columns:
         return amounts @ self._Z[rows]
 
 
-class Landmarks:
+class LandmarkBasis:
     """The kernel at some of the rows (the Nystrom method). Z is computed afresh, never held."""
 
     def __init__(self, kernel: Kernel, X: NDArray, landmarks: NDArray, threads: Threads) -> None:
         left, right, _ = kernel.checked_factors(X, centre_of(X))
         self._products = Products(left, right, kernel.link, threads)
-        self._landmarks, self._count = landmarks, len(X)
+        self._landmarks = landmarks
+        self._count = len(X)
         # A polynomial has no bound, so a few rows that a sample would miss can outweigh the rest.
         self.enough_rows = ENOUGH_RBF_ROWS if kernel.is_radial else np.inf
         self._all_rows = self._products.prepare(np.arange(len(X)), np.float64)
@@ -90,7 +91,7 @@ class Landmarks:
         return np.append(sums[: len(self._landmarks)], amounts.sum())
 
 
-class Additive:
+class AdditiveBasis:
     """The additive kernel's features, and then the functions of another basis.
 
     A large set's features are computed afresh, as they are many times as wide as its columns.
@@ -99,7 +100,10 @@ class Additive:
     enough_rows = np.inf
 
     def __init__(self, ramps: Ramps, X: NDArray, rest: Basis) -> None:
-        self._ramps, self._X, self._rest, self._width = ramps, X, rest, len(ramps.origin)
+        self._ramps = ramps
+        self._X = X
+        self._rest = rest
+        self._width = len(ramps.origin)
         self._held = ramps.features(X) if len(X) * self._width <= MAX_HELD_VALUES else None
         self.penalty = block_diag(np.eye(self._width), rest.penalty)
 
@@ -122,7 +126,7 @@ class Additive:
         return self._ramps.features(self._X[rows]) if self._held is None else self._held[rows]
 
 
-class Constant:
+class ConstantBasis:
     """The intercept alone."""
 
     enough_rows = np.inf

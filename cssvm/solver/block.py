@@ -15,15 +15,18 @@ from cssvm.solver.simd import VECTOR_BYTES, fma, if_greater, lane, load, splat, 
 LANES = VECTOR_BYTES // 8
 LANE_NUMBERS = np.arange(LANES, dtype=np.float64)
 # Stands in for the curvature of identical rows, or of a kernel that is not positive definite.
-FLAT = 1e-12
+MIN_CURVATURE = 1e-12
 
 
 @inlined
 def _best_lane(values: Any, places: Any) -> tuple[float, int]:
-    best, place = lane(values, 0), lane(places, 0)
+    """The largest of a vector's values, and the place in the same lane."""
+    best = lane(values, 0)
+    place = lane(places, 0)
     for index in range(1, LANES):
         if lane(values, index) > best:
-            best, place = lane(values, index), lane(places, index)
+            best = lane(values, index)
+            place = lane(places, index)
     return best, int(place)
 
 
@@ -43,39 +46,50 @@ def solve_block(
     K includes the ridge. The length is a multiple of LANES, and padding rows have lower == upper.
     """
     size = len(beta)
-    nothing, zero, flat, stride = splat(-np.inf), splat(0.0), splat(FLAT), splat(float(LANES))
+    minus_infinity = splat(-np.inf)
+    zero = splat(0.0)
+    min_curvature = splat(MIN_CURVATURE)
+    stride = splat(float(LANES))
     first_places = load(LANE_NUMBERS, 0)
-    i = j = 0
+    i = 0
+    j = 0
     step = 0.0
     for steps in range(max_steps + 1):
         # Account for the last step, and find i in the same pass.
-        best, best_places, places = nothing, zero, first_places
+        best = minus_infinity
+        best_places = zero
+        places = first_places
         for t in range(0, size, LANES):
             r = fma(splat(step), load(K, j * size + t) - load(K, i * size + t), load(residual, t))
             store(residual, t, r)
-            rising = if_greater(load(upper, t), load(beta, t), r, nothing)
+            rising = if_greater(load(upper, t), load(beta, t), r, minus_infinity)
             best_places = if_greater(rising, best, places, best_places)
             best = if_greater(rising, best, rising, best)
             places = places + stride
         top, i = _best_lane(best, best_places)
 
-        best, best_places, places, widest = zero, zero, first_places, zero
+        # Find j, and the gap.
+        best = zero
+        best_places = zero
+        places = first_places
+        gap = zero
         for t in range(0, size, LANES):
             excess = splat(top) - load(residual, t)
             excess = if_greater(load(beta, t), load(lower, t), excess, zero)
             excess = if_greater(excess, zero, excess, zero)
-            widest = if_greater(excess, widest, excess, widest)
+            gap = if_greater(excess, gap, excess, gap)
             curve = fma(splat(-2.0), load(K, i * size + t), splat(diagonal[i]) + load(diagonal, t))
-            gain = excess * excess / if_greater(curve, flat, curve, flat)
+            gain = excess * excess / if_greater(curve, min_curvature, curve, min_curvature)
             best_places = if_greater(gain, best, places, best_places)
             best = if_greater(gain, best, gain, best)
             places = places + stride
         j = _best_lane(best, best_places)[1]
-        if _best_lane(widest, zero)[0] <= target_gap or steps == max_steps:
+        if _best_lane(gap, zero)[0] <= target_gap or steps == max_steps:
             break
 
-        room_i, room_j = upper[i] - beta[i], beta[j] - lower[j]
-        curvature = max(diagonal[i] + diagonal[j] - 2 * K[i, j], FLAT)
+        room_i = upper[i] - beta[i]
+        room_j = beta[j] - lower[j]
+        curvature = max(diagonal[i] + diagonal[j] - 2 * K[i, j], MIN_CURVATURE)
         step = min((top - residual[j]) / curvature, room_i, room_j)
         # Land on a bound exactly, since rounding would leave the row looking free.
         beta[i] = upper[i] if step == room_i else beta[i] + step

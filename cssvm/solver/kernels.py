@@ -17,7 +17,7 @@ LINK_WORK = 16
 # Past these numbers, float32 loses too much to cancellation.
 FLOAT32_REACH = {"rbf": 1e3, "laplace": 1e2, "poly": 1e6}
 FLOAT32_SMALLEST_TOL = 1e-4
-# The root turns a rounding error of 1e-6 between near twins into one of 1e-3.
+# The root turns a rounding error of 1e-6 between near-duplicate rows into one of 1e-3.
 FLOAT32_SMALLEST_LAPLACE_TOL = 1e-2
 
 
@@ -30,6 +30,7 @@ class Kernel:
 
     @property
     def link(self) -> int:
+        """The `degree` that `tiles` takes."""
         links = {"rbf": tiles.EXPONENTIAL, "laplace": tiles.ROOT_EXPONENTIAL, "linear": 1}
         return links.get(self.name, self.degree)
 
@@ -70,14 +71,18 @@ class Products:
 
     def __init__(self, left: NDArray, right: NDArray, link: int, threads: Threads) -> None:
         layout = cheapest_layout(right)
-        self._left, self._right = Packed(left, layout), Packed(right, layout)
-        self._link, self._threads = link, threads
+        self._left = Packed(left, layout)
+        self._right = Packed(right, layout)
+        self._link = link
+        self._threads = threads
         self._work = self._right.values.shape[1] + LINK_WORK
 
     def prepare(self, rows: NDArray, dtype: DTypeLike) -> NDArray:
+        """Left rows in the form that `times` and `fill` take."""
         return self._left.tiles(rows, dtype)
 
     def times(self, prepared: NDArray, columns: NDArray, weights: NDArray) -> NDArray:
+        """K[prepared, columns] @ weights, with padding after the last row."""
         out = np.zeros((len(prepared), prepared.shape[2]))
         self._threads.share(
             tiles.add_sums,
@@ -168,11 +173,14 @@ class SumMatrix:
     """Another K, plus the dot products of the rows of Z."""
 
     def __init__(self, K: KernelMatrix, Z: NDArray) -> None:
-        self._K, self._Z = K, Z
-        self.float32_tol, self.uncertainty = K.float32_tol, K.uncertainty
+        self._K = K
+        self._Z = Z
+        self.float32_tol = K.float32_tol
+        self.uncertainty = K.uncertainty
 
     def block(self, rows: NDArray) -> NDArray:
-        block, Z = self._K.block(rows), self._Z[rows]
+        block = self._K.block(rows)
+        Z = self._Z[rows]
         block[: len(rows), : len(rows)] += Z @ Z.T
         return block
 
@@ -199,7 +207,8 @@ class PrecomputedMatrix:
         sample = K[::stride, ::stride]
         if np.abs(sample - sample.T).max() > 1e-4 * np.abs(sample).max():
             raise ValueError("A precomputed kernel must be symmetric; pass K(X, X), not X.")
-        self._K, self._kept = K, kept
+        self._K = K
+        self._kept = kept
 
     def block(self, rows: NDArray) -> NDArray:
         values = self._K[np.ix_(self._kept[rows], self._kept[rows])]
@@ -228,13 +237,15 @@ def expansion(
     if kernel.name == "linear" or not len(vectors):
         return X @ (weights @ vectors)
     centre = centre_of(vectors)
-    left, right = kernel.factors(X, centre)[0], kernel.factors(vectors, centre)[1]
+    left = kernel.factors(X, centre)[0]
+    right = kernel.factors(vectors, centre)[1]
     products = Products(left, right, kernel.link, threads)
     prepared = products.prepare(np.arange(len(X)), dtype)
     return products.times(prepared, np.arange(len(vectors)), weights)[: len(X)]
 
 
 def centre_of(X: NDArray) -> NDArray:
+    """Each column's median, from a sample of the rows."""
     # One extreme value would drag a mean, and with it every ordinary row, far from the origin.
     # A median also leaves most of a one-hot column at zero.
     return np.median(X[:: max(1, len(X) // 500)], axis=0)

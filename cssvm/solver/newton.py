@@ -18,7 +18,7 @@ from scipy.optimize import brentq
 
 from cssvm.parallel import Threads, one_blas_thread
 from cssvm.solver.bases import Basis
-from cssvm.solver.problem import Callback, DualProblem, Progress, penalties
+from cssvm.solver.problem import DualProblem, Progress, StoppingRule, penalties
 
 # At this width every row starts free, so the first step is a least-squares fit.
 FIRST_WIDTH = 2.0
@@ -43,31 +43,26 @@ class Primal(NamedTuple):
 
 
 def minimise(
-    problem: DualProblem,
-    basis: Basis,
-    threads: Threads,
-    *,
-    last_width: float,
-    tol: float,
-    max_iter: int = -1,
-    callback: Callback | None = None,
+    problem: DualProblem, basis: Basis, threads: Threads, stopping: StoppingRule, last_width: float
 ) -> Primal:
-    """Run until the gap is at most `tol`, the steps are spent or `callback` is true."""
+    """Solve at each width down to `last_width`. A `max_iter` of -1 sets no limit."""
     stages = 1 + int(np.ceil(np.log(FIRST_WIDTH / last_width) / np.log(NARROWING)))
     widths = [1.0] if problem.ridge.any() else np.geomspace(FIRST_WIDTH, last_width, stages)
     state = _State(problem, basis, threads)
-    steps, gap = 0, FIRST_WIDTH
+    steps = 0
+    gap = FIRST_WIDTH
     # The rows are shared between our own threads, which BLAS's would only get in the way of.
     with one_blas_thread():
         for stage, width in enumerate(widths):
-            enough = tol if stage == len(widths) - 1 else width
+            target_gap = stopping.tol if stage == len(widths) - 1 else width
             for tries in count():
                 fraction = (stage + tries / (tries + 2)) / len(widths)
-                stop = callback and callback(Progress(steps, gap, fraction))
-                if stop or steps == max_iter or tries == MAX_STEPS_PER_STAGE:
+                interrupted = stopping.is_interrupted(Progress(steps, gap, fraction))
+                if interrupted or steps == stopping.max_iter or tries == MAX_STEPS_PER_STAGE:
                     return Primal(state.weights, state.beta(width), steps, max(gap, width))
-                steps, gap = steps + 1, state.step(width)
-                if gap <= enough:
+                gap = state.step(width)
+                steps += 1
+                if gap <= target_gap:
                     break
     return Primal(state.weights, state.beta(widths[-1]), steps, gap)
 
@@ -76,10 +71,13 @@ class _State:
     """The weights and their decision values, with Z' beta as of the last step."""
 
     def __init__(self, problem: DualProblem, basis: Basis, threads: Threads) -> None:
-        self._problem, self._basis = problem, basis
+        self._problem = problem
+        self._basis = basis
         self._curvatures = penalties(problem)
-        self.weights, self._values = np.zeros(len(basis.penalty)), np.zeros(len(problem.y))
-        self._beta, self._projected_beta = np.zeros(len(problem.y)), np.zeros(len(basis.penalty))
+        self.weights = np.zeros(len(basis.penalty))
+        self._values = np.zeros(len(problem.y))
+        self._beta = np.zeros(len(problem.y))
+        self._projected_beta = np.zeros(len(basis.penalty))
         self._min_curvature = 1e-3 * np.median(self._curvatures)
         self._loss_hessian = _Hessian(basis, threads, len(problem.y))
 
@@ -88,39 +86,55 @@ class _State:
         return np.clip((y - self._values - shift) * self._curvatures / width, lower, upper)
 
     def step(self, width: float) -> float:
-        """Go to the lowest point towards Newton's target; return how far off that target was."""
-        beta, penalty = self.beta(width), self._basis.penalty
+        """Take a Newton step with a line search, and return the `gap` of `Primal`."""
+        self._update_beta(width)
+        direction = self._newton_direction(width)
+        shift = self._basis.times(direction)
+        length = self._line_search(width, direction, shift)
+        self.weights += length * direction
+        self._values += length * shift
+        return float(np.abs(shift).max())
+
+    def _update_beta(self, width: float) -> None:
+        beta = self.beta(width)
         if np.abs(self._beta).sum() > CANCELLATION * np.abs(beta).sum():
-            self._beta, self._projected_beta = 0 * beta, 0 * self._projected_beta
+            self._beta = np.zeros_like(beta)
+            self._projected_beta = np.zeros_like(self._projected_beta)
         moved = np.flatnonzero(beta != self._beta)
         self._projected_beta += self._basis.project(moved, beta[moved] - self._beta[moved])
         self._beta = beta
-        free = (self._problem.lower < beta) & (beta < self._problem.upper)
+
+    def _newton_direction(self, width: float) -> NDArray:
+        penalty = self._basis.penalty
+        free = (self._problem.lower < self._beta) & (self._beta < self._problem.upper)
         hessian = penalty + self._loss_hessian.update(free * self._curvatures) / width
         # With no free row, the objective has no curvature along the intercept.
         hessian[-1, -1] = max(hessian[-1, -1], self._min_curvature / width)
-        direction = _solve(hessian, self._projected_beta - penalty @ self.weights)
-        shift, penalised = self._basis.times(direction), penalty @ direction
+        return _solve_damped(hessian, self._projected_beta - penalty @ self.weights)
+
+    def _line_search(self, width: float, direction: NDArray, shift: NDArray) -> float:
+        """The best step length up to 1. A full step adds `shift` to the decision values."""
+        penalised = self._basis.penalty @ direction
 
         def slope(length: float) -> float:
             own = penalised @ (self.weights + length * direction)
             return float(own - self.beta(width, length * shift) @ shift)
 
-        length = 1.0
         if slope(0) < 0 < slope(1):
-            length = brentq(slope, 0, 1, xtol=1e-30, rtol=1e-4, disp=False)
-        self.weights += length * direction
-        self._values += length * shift
-        return float(np.abs(shift).max())
+            return brentq(slope, 0, 1, xtol=1e-30, rtol=1e-4, disp=False)
+        return 1.0
 
 
 class _Hessian:
     """Z' diag(curvatures) Z, updated by the rows that changed. It dominates a fit's time."""
 
     def __init__(self, basis: Basis, threads: Threads, rows: int) -> None:
-        self._basis, self._threads = basis, threads
-        self._curvatures, self._total = np.zeros(rows), np.zeros_like(basis.penalty)
-        self._draws, self._calls = np.random.default_rng(0).random(rows), 0
+        self._basis = basis
+        self._threads = threads
+        self._curvatures = np.zeros(rows)
+        self._total = np.zeros_like(basis.penalty)
+        self._draws = np.random.default_rng(0).random(rows)
+        self._calls = 0
 
     def update(self, curvatures: NDArray) -> NDArray:
         self._calls += 1
@@ -147,14 +161,16 @@ class _Hessian:
             Z *= np.sqrt(amounts[rows, None])
             return Z.T @ Z
 
-        rows, total = np.flatnonzero(amounts > 0), np.zeros_like(self._total)
+        rows = np.flatnonzero(amounts > 0)
+        total = np.zeros_like(self._total)
         parts = [rows[start : start + ROWS_AT_ONCE] for start in range(0, len(rows), ROWS_AT_ONCE)]
         for gram in self._threads.map(of_part, parts):
             total += gram
         return total
 
 
-def _solve(hessian: NDArray, descent: NDArray) -> NDArray:
+def _solve_damped(hessian: NDArray, descent: NDArray) -> NDArray:
+    """Solve by Cholesky, with the least damping of the diagonal that lets it succeed."""
     scale = np.diag(np.abs(hessian.diagonal()) + np.finfo(float).tiny)
     for damping in np.geomspace(MIN_DAMPING, 1, 14):
         try:

@@ -1,6 +1,6 @@
 """Rows laid out for the loops in `tiles`."""
 
-from math import prod
+from math import ceil, prod
 from typing import NamedTuple
 
 import numpy as np
@@ -15,40 +15,43 @@ LISTING_COST = 2.0
 SAMPLED_ROWS = 2000
 
 
-class Layout(NamedTuple):
+class ColumnLayout(NamedTuple):
     """An order of the columns. After the first `dense`, only values other than zero are listed."""
 
     order: NDArray
     dense: int
 
 
-def cheapest_layout(rows: NDArray) -> Layout:
-    """One-hot categories make up most of a wide loan table, and are nearly all zeros."""
+def cheapest_layout(rows: NDArray) -> ColumnLayout:
+    """The split into dense and sparse columns that makes dot products quickest.
+
+    One-hot categories make up most of a wide loan table, and are nearly all zeros.
+    """
     filled = rows[:: max(1, len(rows) // SAMPLED_ROWS)] != 0
     rarest_first = np.argsort(filled.sum(axis=0), kind="stable")
     longest = filled[:, rarest_first].cumsum(axis=1).max(axis=0)
     saved = np.append(0, np.arange(1, len(longest) + 1) - LISTING_COST * longest)
     sparse, dense = map(np.sort, np.split(rarest_first, [saved.argmax()]))
-    return Layout(np.concatenate([dense, sparse]), len(dense))
+    return ColumnLayout(np.concatenate([dense, sparse]), len(dense))
 
 
 class Packed:
     """Rows in a layout: each holds its dense values, then one value for each of its places."""
 
-    def __init__(self, rows: NDArray, layout: Layout) -> None:
+    def __init__(self, rows: NDArray, layout: ColumnLayout) -> None:
         self._width = len(layout.order)
-        self.values, self._places = _list(np.ascontiguousarray(rows), *layout)
+        self.values, self._places = _pack_sparse(np.ascontiguousarray(rows), *layout)
 
     def tiles(self, rows: NDArray, dtype: DTypeLike) -> NDArray:
         """Some rows in full, a row to each vector lane: shape (tiles, columns, lanes)."""
         lanes = _lanes(dtype)
-        tiles = aligned((-(-len(rows) // lanes), self._width, lanes), dtype)
-        _spread(self.values, self._places, rows, tiles)
+        tiles = aligned((ceil(len(rows) / lanes), self._width, lanes), dtype)
+        _fill_tiles(self.values, self._places, rows, tiles)
         return tiles
 
     def groups(self, rows: NDArray, dtype: DTypeLike) -> tuple[NDArray, NDArray]:
         """Some rows' values and their places in a tile, each of shape (groups, length, GROUP)."""
-        count = -(-len(rows) // GROUP)
+        count = ceil(len(rows) / GROUP)
         values = np.zeros((count, self.values.shape[1], GROUP), dtype)
         places = np.zeros((count, self._places.shape[1], GROUP), np.uint32)
         _interleave(self.values, self._places, rows, values, places, _lanes(dtype))
@@ -75,7 +78,8 @@ def _lanes(dtype: DTypeLike) -> int:
 
 
 @compiled
-def _list(rows: NDArray, order: NDArray, dense: int) -> tuple[NDArray, NDArray]:
+def _pack_sparse(rows: NDArray, order: NDArray, dense: int) -> tuple[NDArray, NDArray]:
+    """The `values` and places of `Packed`."""
     longest = 0
     for i in range(len(rows)):
         count = 0
@@ -96,7 +100,7 @@ def _list(rows: NDArray, order: NDArray, dense: int) -> tuple[NDArray, NDArray]:
 
 
 @compiled
-def _spread(values: NDArray, places: NDArray, rows: NDArray, tiles: NDArray) -> None:
+def _fill_tiles(values: NDArray, places: NDArray, rows: NDArray, tiles: NDArray) -> None:
     dense = values.shape[1] - places.shape[1]
     for index in range(len(rows)):
         tile, lane = divmod(index, tiles.shape[2])

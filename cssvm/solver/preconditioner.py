@@ -1,4 +1,4 @@
-"""A stand-in for K + diag(ridge) whose equations are quick to solve: M = Z Z' + a diagonal.
+"""An approximation of K + diag(ridge) whose equations are quick to solve: M = Z Z' + a diagonal.
 
 Z holds the kernel at a few landmarks (the Nystrom method), and any explicit features. It takes out
 K's few large eigenvalues, which are what slows an iterative solver.
@@ -15,7 +15,8 @@ from cssvm.solver.packing import GROUP, aligned
 LANES = 16
 # Well above float32's rounding.
 JITTER = 1e-4
-ROWS_AT_ONCE, ROWS_PER_PRODUCT = 1024, 4096
+ROWS_AT_ONCE = 1024
+ROWS_PER_PRODUCT = 4096
 
 
 class Preconditioner:
@@ -24,39 +25,46 @@ class Preconditioner:
     def __init__(
         self, products: Products, explicit: NDArray, ridge: NDArray, rank: int, threads: Threads
     ) -> None:
-        self._threads, rows = threads, np.arange(len(ridge))
+        self._threads = threads
+        rows = np.arange(len(ridge))
         # They are drawn in proportion to cost, since K matters most where the ridge is small.
         landmarks = np.argsort(np.random.default_rng(0).exponential(ridge))[: rank // LANES * LANES]
         prepared = products.prepare(landmarks, np.float32)
         self.values_computed = len(rows) * len(landmarks)
 
-        def at(part: NDArray) -> NDArray:
+        def kernel_at_landmarks(part: NDArray) -> NDArray:
             out = aligned((len(part) + -len(part) % GROUP, len(landmarks)), np.float32)
             products.fill(out, part, prepared, shared=False)
             return out[: len(part)]
 
         identity = np.eye(len(landmarks))
-        factor = np.linalg.cholesky(at(landmarks) + JITTER * len(landmarks) ** 0.5 * identity)
+        factor = np.linalg.cholesky(
+            kernel_at_landmarks(landmarks) + JITTER * len(landmarks) ** 0.5 * identity
+        )
         whitening = solve_triangular(factor, identity, lower=True).T.astype(np.float32)
         # The last column is the intercept's. Having no penalty, it keeps the sum of beta at zero.
         self._Z = np.ones((len(rows), len(landmarks) + explicit.shape[1] + 1), np.float32)
         self._Z[:, len(landmarks) : -1] = explicit
 
-        def left_out(part: slice) -> NDArray:
-            self._Z[part, : len(landmarks)] = Z = at(rows[part]) @ whitening
+        def fill_rows(part: slice) -> NDArray:
+            """Fill these rows of Z, and return what Z Z' misses of their diagonal of K."""
+            Z = kernel_at_landmarks(rows[part]) @ whitening
+            self._Z[part, : len(landmarks)] = Z
             return np.maximum(1 - np.einsum("ij,ij->i", Z, Z), 0)
 
-        diagonal = ridge + np.concatenate(list(threads.map(left_out, _parts(len(rows)))))
-        self._inverse, self._free = 1 / diagonal, np.zeros(len(rows), bool)
+        diagonal = ridge + np.concatenate(list(threads.map(fill_rows, _parts(len(rows)))))
+        self._inverse = 1 / diagonal
+        self._free = np.zeros(len(rows), bool)
         self._hessian = np.diag(np.append(np.ones(self._Z.shape[1] - 1), 0))
 
     def restrict(self, free: NDArray) -> None:
         """Let only these rows move."""
         self._hessian += self._gram(free & ~self._free) - self._gram(self._free & ~free)
-        self._free, self._factor = free, cho_factor(self._hessian, check_finite=False)
+        self._free = free
+        self._factor = cho_factor(self._hessian, check_finite=False)
 
     def step(self, residuals: NDArray, forced: NDArray | float = 0.0) -> NDArray:
-        """The change in beta that would level the free rows' residuals, if M were the matrix.
+        """The change in beta that would equalise the free rows' residuals, if M were the matrix.
 
         The other rows change by `forced`, and all changes sum to zero.
         """
@@ -68,8 +76,8 @@ class Preconditioner:
         """What is left of every row's residual after a ridge regression of the free ones on Z."""
         amounts = (self._inverse * self._free * residuals + forced).astype(np.float32)
         parts = _parts(len(amounts), ROWS_PER_PRODUCT)
-        pull = sum(self._threads.map(lambda part: amounts[part] @ self._Z[part], parts))
-        weights = cho_solve(self._factor, pull, check_finite=False).astype(np.float32)
+        projected = sum(self._threads.map(lambda part: amounts[part] @ self._Z[part], parts))
+        weights = cho_solve(self._factor, projected, check_finite=False).astype(np.float32)
         fitted = self._threads.map(lambda part: self._Z[part] @ weights, parts)
         return residuals - np.concatenate(list(fitted))
 

@@ -48,6 +48,18 @@ class Progress(NamedTuple):
 Callback = Callable[[Progress], object]
 
 
+class StoppingRule(NamedTuple):
+    """A solver stops at a gap of `tol`, after `max_iter` steps, or when `callback` returns true."""
+
+    tol: float
+    max_iter: int
+    callback: Callback | None
+
+    def is_interrupted(self, progress: Progress) -> bool:
+        """Report to the callback, and return whether it asked to stop."""
+        return bool(self.callback and self.callback(progress))
+
+
 class Start(NamedTuple):
     """Where SMO begins."""
 

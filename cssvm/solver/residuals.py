@@ -23,7 +23,9 @@ class Residuals:
     """beta and its residuals, which are current for the `active` rows only."""
 
     def __init__(self, problem: DualProblem, K: KernelMatrix, dtype: DTypeLike) -> None:
-        self._problem, self._K, self.dtype = problem, K, dtype
+        self._problem = problem
+        self._K = K
+        self.dtype = dtype
         self.beta = np.zeros(len(problem.y))
         self.values = problem.y.astype(np.float64)
         self.shrunk: list[Shrunk] = []
@@ -48,7 +50,8 @@ class Residuals:
         if start.residuals is None:
             self.move(self.active, start.beta)
             return
-        self.beta, self.values = start.beta.copy(), start.residuals.copy()
+        self.beta = start.beta.copy()
+        self.values = start.residuals.copy()
         beta = np.clip(self.beta, self._problem.lower, self._problem.upper)
         # The largest of its sign makes up for what was cut off, so that few columns are needed.
         excess = beta.sum()
@@ -74,7 +77,8 @@ class Residuals:
 
     def use_float64(self) -> None:
         """Compute all residuals afresh, and keep to float64 from here on."""
-        self.dtype, self.shrunk = np.float64, []
+        self.dtype = np.float64
+        self.shrunk = []
         self._activate(np.arange(len(self.beta)))
         self.values = self._exact(self.active)
 
@@ -95,13 +99,14 @@ class Residuals:
 def _movable(
     active: NDArray, beta: NDArray, values: NDArray, lower: NDArray, upper: NDArray
 ) -> tuple[NDArray, NDArray]:
-    rising, falling = np.empty(len(active)), np.empty(len(active))
-    # Looking the term up avoids a branch that the processor would guess wrongly half the time.
-    unless = np.array([np.inf, 0.0])
+    rising = np.empty(len(active))
+    falling = np.empty(len(active))
+    # A look-up avoids a branch that would be mispredicted half the time.
+    infinite_unless = np.array([np.inf, 0.0])
     for t in range(len(active)):
         row = np.uint64(active[t])
-        rising[t] = values[row] - unless[np.uint8(beta[row] < upper[row])]
-        falling[t] = values[row] + unless[np.uint8(beta[row] > lower[row])]
+        rising[t] = values[row] - infinite_unless[np.uint8(beta[row] < upper[row])]
+        falling[t] = values[row] + infinite_unless[np.uint8(beta[row] > lower[row])]
     return rising, falling
 
 

@@ -24,8 +24,10 @@ class Selection:
     """
 
     def __init__(self, problem: DualProblem, residuals: Residuals) -> None:
-        self._problem, self._residuals = problem, residuals
-        self._last, self._rounds = np.empty(0, np.intp), 0
+        self._problem = problem
+        self._residuals = residuals
+        self._last = np.empty(0, np.intp)
+        self._rounds = 0
         self._random = np.random.default_rng(0)
 
     def next_block(self, rising: NDArray, falling: NDArray) -> NDArray:
@@ -34,17 +36,21 @@ class Selection:
         self._rounds += 1
         if len(active) <= BLOCK_ROWS or self._blocks_are_too_small(rising, falling):
             return active
-        last, beta = self._last, self._residuals.beta[self._last]
+        last = self._last
+        beta = self._residuals.beta[self._last]
         free = last[(self._problem.lower[last] < beta) & (beta < self._problem.upper[last])]
         kept = free[: BLOCK_ROWS // 2]
-        each = (BLOCK_ROWS - len(kept)) // 2
+        per_side = (BLOCK_ROWS - len(kept)) // 2
 
         sample = self._random.integers(len(active), size=SAMPLED_ROWS)
-        up, down = sample[_lowest(-rising[sample], each)], sample[_lowest(falling[sample], each)]
+        up = sample[_lowest(-rising[sample], per_side)]
+        down = sample[_lowest(falling[sample], per_side)]
         if len(active) < 2 * SAMPLED_ROWS or rising[up[-1]] - falling[down[-1]] < PLENTIFUL_GAP:
-            up, down = _lowest(-rising, each), _lowest(falling, each)
+            up = _lowest(-rising, per_side)
+            down = _lowest(falling, per_side)
         chosen = np.zeros(len(self._problem.y), bool)
-        chosen[active[up]] = chosen[active[down]] = True
+        chosen[active[up]] = True
+        chosen[active[down]] = True
         chosen[kept] = False
         self._last = np.concatenate([np.flatnonzero(chosen), kept])
         return self._last

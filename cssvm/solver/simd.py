@@ -120,15 +120,17 @@ def lane(_: Any, vector: Any, index: Any) -> Any:
 
 @intrinsic
 def sum_of_lanes(_: Any, vector: Any) -> Any:
-    """Added half to half."""
+    """The sum of a vector's numbers, by pairwise reduction."""
 
     def generate(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        [left] = args
-        while half := left.type.count // 2:
+        [sums] = args
+        while half := sums.type.count // 2:
             places = ir.VectorType(ir.IntType(32), half)
-            halves = (ir.Constant(places, list(range(low, low + half))) for low in (0, half))
-            left = builder.fadd(*(builder.shuffle_vector(left, left, each) for each in halves))
-        return builder.extract_element(left, ir.IntType(32)(0))
+            lower = builder.shuffle_vector(sums, sums, ir.Constant(places, list(range(half))))
+            upper_places = ir.Constant(places, list(range(half, 2 * half)))
+            upper = builder.shuffle_vector(sums, sums, upper_places)
+            sums = builder.fadd(lower, upper)
+        return builder.extract_element(sums, ir.IntType(32)(0))
 
     return vector.dtype(vector), generate
 
@@ -169,8 +171,11 @@ def exp2(_: Any, vector: Any) -> Any:
     coefficients = fitted.convert(kind=np.polynomial.Polynomial).coef.astype(float).tolist()
 
     def generate(_: Any, builder: Any, __: Any, args: Any) -> Any:
-        floats, integers = args[0].type, ir.VectorType(ir.IntType(bits), vector.lanes)
-        x, low, high = args[0], _constant(floats, floor), _constant(floats, 0.0)
+        floats = args[0].type
+        integers = ir.VectorType(ir.IntType(bits), vector.lanes)
+        x = args[0]
+        low = _constant(floats, floor)
+        high = _constant(floats, 0.0)
         x = builder.select(builder.fcmp_ordered(">", x, low), x, low)
         if bits == 64:
             # Only float64 is given rows so far out that rounding can leave x well above zero.
@@ -179,13 +184,11 @@ def exp2(_: Any, vector: Any) -> Any:
         rounder = _constant(floats, 1.5 * 2.0**mantissa)
         rounded = builder.fadd(x, rounder)
         fraction = builder.fsub(x, builder.fsub(rounded, rounder))
-        # Pairing the terms halves the chain of operations that wait for each other.
+        # Estrin's scheme: pairing the terms halves the chain of dependent operations.
         terms = [_constant(floats, coefficient) for coefficient in coefficients]
         pairs = [_fma(builder, terms[k], fraction, terms[k - 1]) for k in range(1, len(terms), 2)]
-        power, square = (
-            terms[-1] if len(terms) % 2 else pairs.pop(),
-            builder.fmul(fraction, fraction),
-        )
+        power = terms[-1] if len(terms) % 2 else pairs.pop()
+        square = builder.fmul(fraction, fraction)
         for pair in reversed(pairs):
             power = _fma(builder, power, square, pair)
         exponent = builder.shl(builder.bitcast(rounded, integers), _constant(integers, mantissa))

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from cssvm.solver.block import LANES, solve_block
 from cssvm.solver.kernels import KernelMatrix
 from cssvm.solver.packing import padded
-from cssvm.solver.problem import Callback, DualProblem, Progress, Start
+from cssvm.solver.problem import DualProblem, Progress, Start, StoppingRule
 from cssvm.solver.residuals import Residuals
 from cssvm.solver.selection import BLOCK_ROWS, Selection
 
@@ -29,7 +29,8 @@ SINGLE_BLOCK_GAP = 1e-11
 # Shrinking repacks the other rows, so it waits until this share of them can go.
 MIN_SHARE_TO_SHRINK = 0.15
 FLOAT32_ERROR_SHARE = 0.2
-FIRST_CHECKS, ROUNDS_PER_CHECK = (3, 6, 12, 25), 50
+FIRST_CHECKS = (3, 6, 12, 25)
+ROUNDS_PER_CHECK = 50
 DIVERGED_GAP = 1e200
 
 
@@ -41,33 +42,24 @@ class Solution(NamedTuple):
 
 
 def solve(
-    problem: DualProblem,
-    K: KernelMatrix,
-    tol: float,
-    max_iter: int,
-    callback: Callback | None = None,
-    start: Start | None = None,
+    problem: DualProblem, K: KernelMatrix, stopping: StoppingRule, start: Start | None = None
 ) -> Solution:
-    """Run until the KKT gap is at most `tol`, `max_iter` steps are spent or `callback` is true.
-
-    Without a `start`, it begins at zero.
-    """
-    one_block = len(problem.y) <= BLOCK_ROWS
-    fast = tol >= K.float32_tol and not one_block
-    residuals = Residuals(problem, K, np.float32 if fast else np.float64)
+    """Run from `start`, or else from zero, until the stopping rule is met."""
+    tol, max_iter, _ = stopping
+    use_float32 = tol >= K.float32_tol and len(problem.y) > BLOCK_ROWS
+    residuals = Residuals(problem, K, np.float32 if use_float32 else np.float64)
     start = start or Start(np.zeros(len(problem.y)))
     residuals.begin_at(start)
     selection = Selection(problem, residuals)
-    (steps, _, fraction), stopped = start.progress, start.stopped
-    rounds, error = 0, 0.0
+    steps, _, fraction = start.progress
+    stopped = start.stopped
+    rounds = 0
+    error = 0.0
     while True:
         rising, falling = residuals.movable()
-        top, bottom = rising.max(), falling.min()
-        gap = float(top - bottom)
-        if not gap < DIVERGED_GAP:
-            raise ValueError(
-                "SMO diverged: the kernel is not positive semi-definite, or C is vast."
-            )
+        top = rising.max()
+        bottom = falling.min()
+        gap = _checked_gap(top, bottom)
         finished = stopped or steps >= max_iter or gap <= max(tol, error)
         if finished and residuals.shrunk:
             residuals.unshrink()
@@ -86,18 +78,36 @@ def solve(
             return Solution(residuals.beta, _intercept(rising, falling), steps, gap)
 
         fraction = max(fraction, float(np.log(2 / gap) / np.log(2 / tol)))
-        if callback is not None and callback(Progress(steps, gap, fraction)):
-            stopped = True
+        stopped = stopping.is_interrupted(Progress(steps, gap, fraction))
+        if stopped:
             continue
 
         rows = selection.next_block(rising, falling)
-        target = min(tol, SINGLE_BLOCK_GAP) if one_block else max(tol / 2, BLOCK_GAP_SHARE * gap)
+        _shrink(residuals, settled=(rising < bottom) & (falling > top), block=rows)
         budget = min(STEPS_PER_ROW * max(BLOCK_ROWS, len(rows)), max_iter - steps)
-        settled = (rising < bottom) & (falling > top)
-        settled[np.searchsorted(residuals.active, rows)] = False
-        if settled.mean() > MIN_SHARE_TO_SHRINK:
-            residuals.shrink(settled)
-        steps += max(1, _improve(problem, K, residuals, rows, target, budget))
+        target_gap = _block_gap(problem, tol, gap)
+        steps += max(1, _improve(problem, K, residuals, rows, target_gap, budget))
+
+
+def _checked_gap(top: float, bottom: float) -> float:
+    gap = float(top - bottom)
+    if not gap < DIVERGED_GAP:
+        raise ValueError("SMO diverged: the kernel is not positive semi-definite, or C is vast.")
+    return gap
+
+
+def _shrink(residuals: Residuals, settled: NDArray, block: NDArray) -> None:
+    """Deactivate the `settled` rows outside the block, if they are many. The mask is changed."""
+    settled[np.searchsorted(residuals.active, block)] = False
+    if settled.mean() > MIN_SHARE_TO_SHRINK:
+        residuals.shrink(settled)
+
+
+def _block_gap(problem: DualProblem, tol: float, gap: float) -> float:
+    """The KKT gap to which a block is solved, while the whole problem's is `gap`."""
+    if len(problem.y) <= BLOCK_ROWS:
+        return min(tol, SINGLE_BLOCK_GAP)
+    return max(tol / 2, BLOCK_GAP_SHARE * gap)
 
 
 def _improve(

@@ -19,7 +19,8 @@ from cssvm.solver.jit import compiled, inlined
 from cssvm.solver.packing import GROUP
 from cssvm.solver.simd import exp2, fma, if_greater, lanes_of, load, splat, sqrt, store
 
-EXPONENTIAL, ROOT_EXPONENTIAL = -1, -2
+EXPONENTIAL = -1
+ROOT_EXPONENTIAL = -2
 # Right rows per pass: few enough to stay in cache, and to keep float32 partial sums accurate.
 CHUNK = 512
 # Multiples of a float's precision. A squared distance below this is taken for rounding error.
@@ -29,9 +30,13 @@ ZERO_DISTANCE = 64
 @inlined
 def _dots(tile: NDArray, values: NDArray, places: NDArray, group: int) -> Any:
     """A tile's dot products with the four right rows of a group."""
-    lanes, listed = lanes_of(tile), places.shape[1]
+    lanes = lanes_of(tile)
+    listed = places.shape[1]
     dense = values.shape[1] - listed
-    a = b = c = d = splat(tile.dtype.type(0))
+    a = splat(tile.dtype.type(0))
+    b = splat(tile.dtype.type(0))
+    c = splat(tile.dtype.type(0))
+    d = splat(tile.dtype.type(0))
     for k in range(dense):
         x = load(tile, k * lanes)
         a = fma(x, splat(values[group, k, 0]), a)
@@ -39,7 +44,7 @@ def _dots(tile: NDArray, values: NDArray, places: NDArray, group: int) -> Any:
         c = fma(x, splat(values[group, k, 2]), c)
         d = fma(x, splat(values[group, k, 3]), d)
     for s in range(listed):
-        at = np.uint64(dense + s)  # unsigned, which spares the test for counting from the end
+        at = np.uint64(dense + s)  # unsigned, so numba omits the check for a negative index
         a = fma(load(tile, places[group, s, 0]), splat(values[group, at, 0]), a)
         b = fma(load(tile, places[group, s, 1]), splat(values[group, at, 1]), b)
         c = fma(load(tile, places[group, s, 2]), splat(values[group, at, 2]), c)
@@ -66,7 +71,7 @@ def _power(dots: Any, degree: int) -> Any:
 
 @inlined
 def _root_exponential(dots: Any, like: NDArray) -> Any:
-    """The root would magnify the rounding error in a row's distance from itself."""
+    """2 ** -sqrt(-dots). Dots near zero count as zero, since the root would magnify rounding."""
     zero = splat(like.dtype.type(0))
     least = splat(like.dtype.type(-ZERO_DISTANCE * np.finfo(like.dtype).eps))
     return exp2(zero - sqrt(if_greater(least, dots, zero - dots, zero)))
@@ -108,25 +113,30 @@ def add_sums(
     dots = np.empty(CHUNK * lanes, tiles.dtype)
     for start in range(0, len(weights), CHUNK):
         groups = slice(start // GROUP, (start + CHUNK) // GROUP)
-        some, some_places, some_weights = values[groups], places[groups], weights[start:]
+        chunk_values = values[groups]
+        chunk_places = places[groups]
+        chunk_weights = weights[start:]
         for index in range(len(tiles)):
             tile = tiles[index]
-            for group in range(len(some)):
+            for group in range(len(chunk_values)):
                 _store_group(
-                    dots, group * GROUP * lanes, lanes, _dots(tile, some, some_places, group)
+                    dots,
+                    group * GROUP * lanes,
+                    lanes,
+                    _dots(tile, chunk_values, chunk_places, group),
                 )
             total = splat(tiles.dtype.type(0))
             if degree == EXPONENTIAL:
-                for j in range(GROUP * len(some)):
-                    total = fma(exp2(load(dots, j * lanes)), splat(some_weights[j]), total)
+                for j in range(GROUP * len(chunk_values)):
+                    total = fma(exp2(load(dots, j * lanes)), splat(chunk_weights[j]), total)
             elif degree == ROOT_EXPONENTIAL:
-                for j in range(GROUP * len(some)):
+                for j in range(GROUP * len(chunk_values)):
                     value = _root_exponential(load(dots, j * lanes), dots)
-                    total = fma(value, splat(some_weights[j]), total)
+                    total = fma(value, splat(chunk_weights[j]), total)
             else:
-                for j in range(GROUP * len(some)):
+                for j in range(GROUP * len(chunk_values)):
                     total = fma(
-                        _power(load(dots, j * lanes), degree), splat(some_weights[j]), total
+                        _power(load(dots, j * lanes), degree), splat(chunk_weights[j]), total
                     )
             store(dots, 0, total)
             for lane in range(lanes):
@@ -136,7 +146,8 @@ def add_sums(
 @compiled
 def fill(values: NDArray, places: NDArray, out: NDArray, tiles: NDArray, degree: int) -> None:
     """Write K(right[j], row) to `out`, of shape (groups, GROUP, rows)."""
-    lanes, size = lanes_of(tiles), out.shape[2]
+    lanes = lanes_of(tiles)
+    size = out.shape[2]
     for group in range(len(values)):
         first = group * GROUP * size
         for index in range(len(tiles)):

@@ -27,31 +27,39 @@ class Triangle:
     def __init__(
         self, left: Packed, right: Packed, link: int, cache_megabytes: float, threads: Threads
     ) -> None:
-        self._count, self._link, self._threads = len(left.values), link, threads
+        self._count = len(left.values)
+        self._link = link
+        self._threads = threads
         rows = padded(np.arange(self._count), SIDE, np.intp)
         sides = len(rows) // SIDE
-        arrays = left.tiles(rows, np.float32), *right.groups(rows, np.float32)
-        self._rows = [each.reshape(sides, len(each) // sides, *each.shape[1:]) for each in arrays]
+        tiles = left.tiles(rows, np.float32)
+        values, places = right.groups(rows, np.float32)
+        self._rows = [
+            array.reshape(sides, len(array) // sides, *array.shape[1:])
+            for array in (tiles, values, places)
+        ]
         squares = np.column_stack(np.tril_indices(sides))
         squares = np.pad(squares, ((0, -len(squares) % PARTS), (0, 0)), constant_values=NO_SQUARE)
         self._squares = np.ascontiguousarray(squares.reshape(-1, PARTS, 2).swapaxes(0, 1))
         kept = min(self._squares.shape[1], cache_megabytes * 2**20 / (2 * PARTS * SIDE**2))
         self._cache = aligned((PARTS, int(kept), SIDE // GROUP, GROUP * SIDE), np.uint16)
-        self._next = COMPUTE_AND_KEEP
+        self._next_mode = COMPUTE_AND_KEEP
         self.values_computed = 0
 
     def times(self, weights: NDArray, exact: bool = False) -> NDArray:
         """K @ weights. `exact` leaves out the cache, so that only float32 rounds."""
-        mode = COMPUTE if exact else self._next
+        mode = COMPUTE if exact else self._next_mode
         by_side = padded(weights, SIDE, np.float32).reshape(-1, SIDE)
         sums = np.zeros((PARTS, *by_side.shape))
         divided = self._squares, self._cache, sums
         self._threads.share(
             _multiply, divided, *self._rows, by_side, self._link, mode, work=by_side.size**2
         )
-        computed = self._squares[:, self._cache.shape[1] if mode == RECALL else 0 :, 0]
+        recalled = self._cache.shape[1] if mode == RECALL else 0
+        computed = self._squares[:, recalled:, 0]
         self.values_computed += SIDE**2 * int(np.count_nonzero(computed != NO_SQUARE))
-        self._next = self._next if exact else RECALL
+        if not exact:
+            self._next_mode = RECALL
         return sums.sum(axis=0).ravel()[: self._count]
 
 
@@ -61,24 +69,36 @@ def _add_strip(
 ) -> None:
     """Multiply four rows by the columns' weights into sums[0], and the reverse into sums[1]."""
     lanes = lanes_of(sums)
-    a = b = c = d = splat(np.float32(0))
+    a = splat(np.float32(0))
+    b = splat(np.float32(0))
+    c = splat(np.float32(0))
+    d = splat(np.float32(0))
     for column in range(0, SIDE, lanes):
-        at, weights, total = GROUP * column, load(of_columns, column), load(sums, SIDE + column)
+        at = GROUP * column
+        weights = load(of_columns, column)
+        total = load(sums, SIDE + column)
         values = load_as_float32(strip, at)
-        a, total = fma(values, weights, a), fma(values, splat(of_rows[first]), total)
+        a = fma(values, weights, a)
+        total = fma(values, splat(of_rows[first]), total)
         values = load_as_float32(strip, at + lanes)
-        b, total = fma(values, weights, b), fma(values, splat(of_rows[first + 1]), total)
+        b = fma(values, weights, b)
+        total = fma(values, splat(of_rows[first + 1]), total)
         values = load_as_float32(strip, at + 2 * lanes)
-        c, total = fma(values, weights, c), fma(values, splat(of_rows[first + 2]), total)
+        c = fma(values, weights, c)
+        total = fma(values, splat(of_rows[first + 2]), total)
         values = load_as_float32(strip, at + 3 * lanes)
-        d, total = fma(values, weights, d), fma(values, splat(of_rows[first + 3]), total)
+        d = fma(values, weights, d)
+        total = fma(values, splat(of_rows[first + 3]), total)
         store(sums, SIDE + column, total)
-    sums[0, first], sums[0, first + 1] = sum_of_lanes(a), sum_of_lanes(b)
-    sums[0, first + 2], sums[0, first + 3] = sum_of_lanes(c), sum_of_lanes(d)
+    sums[0, first] = sum_of_lanes(a)
+    sums[0, first + 1] = sum_of_lanes(b)
+    sums[0, first + 2] = sum_of_lanes(c)
+    sums[0, first + 3] = sum_of_lanes(d)
 
 
 @inlined
-def _keep(strip: NDArray, kept: NDArray) -> None:
+def _quantise(strip: NDArray, kept: NDArray) -> None:
+    """Quantise the strip to 16 bits, into `kept`."""
     for at in range(len(strip)):
         kept[at] = np.int32(min(strip[at], np.float32(1)) * np.float32(LEVELS) + np.float32(0.5))
 
@@ -95,22 +115,25 @@ def _multiply(
     link: int,
     mode: int,
 ) -> None:
-    strip, sums = np.empty(GROUP * SIDE, np.float32), np.empty((2, SIDE), np.float32)
+    """Add each part's squares times `weights` to `out`, in place. `mode` may fill the `cache`."""
+    strip = np.empty(GROUP * SIDE, np.float32)
+    sums = np.empty((2, SIDE), np.float32)
     for part, index in np.ndindex(squares.shape[:2]):
-        i, j = squares[part, index, 0], squares[part, index, 1]
+        i = squares[part, index, 0]
+        j = squares[part, index, 1]
         if i == NO_SQUARE:
             continue
-        how = mode if index < cache.shape[1] else COMPUTE
+        square_mode = mode if index < cache.shape[1] else COMPUTE
         sums[:] = 0
         for group in range(SIDE // GROUP):
-            if how == RECALL:
+            if square_mode == RECALL:
                 _add_strip(cache[part, index, group], GROUP * group, weights[i], weights[j], sums)
                 continue
             fill_strip(strip, tiles[j], values[i], places[i], group, link)
             _add_strip(strip, GROUP * group, weights[i], weights[j], sums)
-            if how == COMPUTE_AND_KEEP:
-                _keep(strip, cache[part, index, group])
-        unit = 1 / LEVELS if how == RECALL else 1.0
+            if square_mode == COMPUTE_AND_KEEP:
+                _quantise(strip, cache[part, index, group])
+        unit = 1 / LEVELS if square_mode == RECALL else 1.0
         for at in range(SIDE):
             out[part, i, at] += unit * sums[0, at]
             out[part, j, at] += unit * sums[1, at] * (i != j)

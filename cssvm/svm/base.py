@@ -28,7 +28,7 @@ from cssvm.validation import (
 )
 
 
-class Examples(NamedTuple):
+class FitData(NamedTuple):
     X: NDArray
     # The indices of the rows that cost something. Only these are in `costs` and `problem`.
     kept: NDArray
@@ -77,7 +77,7 @@ class KernelClassifier(SignClassifier, BaseEstimator):
         signs = np.where(is_positive[kept], 1.0, -1.0)
         problem = dual_problem(signs, costs[kept], self.C, self.norm)
         with Threads(self.n_jobs) as threads, one_blas_thread():
-            self._solve(Examples(rows, kept, costs[kept], problem), threads, callback)
+            self._solve(FitData(rows, kept, costs[kept], problem), threads, callback)
         self.classes_ = classes
         self.converged_ = bool(self.kkt_gap_ <= self.tol)
         if not self.converged_:
@@ -108,7 +108,7 @@ class KernelClassifier(SignClassifier, BaseEstimator):
         tags.input_tags.pairwise = self.kernel == "precomputed"
         return tags
 
-    def _solve(self, examples: Examples, threads: Threads, callback: Callback | None) -> None:
+    def _solve(self, examples: FitData, threads: Threads, callback: Callback | None) -> None:
         """Set `support_vectors_`, `dual_coef_`, `intercept_`, `n_iter_` and `kkt_gap_`."""
         raise NotImplementedError
 
@@ -122,9 +122,12 @@ class KernelClassifier(SignClassifier, BaseEstimator):
         if self.kernel == "additive":
             return self.effects_.total(X)
         with Threads(self.n_jobs) as threads:
-            vectors, weights = self.support_vectors_, self.dual_coef_[0]
+            vectors = self.support_vectors_
+            weights = self.dual_coef_[0]
             sums = expansion(self._kernel(), X, vectors, weights, threads, dtype)
-        return sums + self.effects_.total(X) if kernel_spec(self.kernel).additive_weight else sums
+        if kernel_spec(self.kernel).additive_weight:
+            return sums + self.effects_.total(X)
+        return sums
 
     def _kernel(self) -> Kernel:
         """The kernel without its additive part."""
@@ -135,8 +138,8 @@ class KernelClassifier(SignClassifier, BaseEstimator):
         weight = kernel_spec(self.kernel).additive_weight
         return Ramps.fit(X, weight) if weight else None
 
-    def _costly_rows(self, examples: Examples) -> NDArray:
-        """The rows that take part. They also settle `gamma_`."""
+    def _costly_rows(self, examples: FitData) -> NDArray:
+        """The rows whose cost is not zero. It also sets `gamma_` from them."""
         X = examples.X if len(examples.kept) == len(examples.X) else examples.X[examples.kept]
         self.gamma_ = self._resolve_gamma(X, examples.costs)
         return X
@@ -178,19 +181,36 @@ class KernelClassifier(SignClassifier, BaseEstimator):
 def plain_svm(fitted: KernelClassifier, scales: NDArray) -> Svm:
     """The numbers of a classifier that was fitted to X * scales, in the form that scores X."""
     spec = kernel_spec(fitted.kernel)
-    vectors, weights = fitted.support_vectors_, fitted.dual_coef_[0]
-    intercept, slopes, lines = float(fitted.intercept_[0]), None, []
+    vectors = fitted.support_vectors_
+    weights = fitted.dual_coef_[0]
+    intercept = float(fitted.intercept_[0])
+    slopes = None
+    lines = []
     if spec.additive_weight:
         intercept += fitted.effects_.constant
         slopes = fitted.effects_.slopes
         lines = [Line(column, *line.tolist()) for column, line in fitted.effects_.lines.items()]
     # A linear expansion needs just one vector.
     if spec.expansion is None:
-        vectors, weights, slopes = fitted.effects_.slopes[None], np.ones(1), None
+        vectors = fitted.effects_.slopes[None]
+        weights = np.ones(1)
+        slopes = None
     elif fitted.kernel == "linear":
-        vectors, weights = fitted.coef_, np.ones(1)
-    kernel = (expansion_of(fitted.kernel).name, fitted.gamma_, fitted.degree, fitted.coef0)
-    return Svm(*kernel, vectors, weights, intercept, scales, slopes, lines)
+        vectors = fitted.coef_
+        weights = np.ones(1)
+    name = expansion_of(fitted.kernel).name
+    return Svm(
+        name,
+        fitted.gamma_,
+        fitted.degree,
+        fitted.coef0,
+        vectors,
+        weights,
+        intercept,
+        scales,
+        slopes,
+        lines,
+    )
 
 
 def rough_scores(fitted: KernelClassifier, X: NDArray) -> NDArray:

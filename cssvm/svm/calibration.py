@@ -68,7 +68,8 @@ class CostCalibrator(BaseEstimator):
         `sample_weight` is how many examples each row stands for, and never a cost.
         """
         values, ratios = _checked(scores, cost_ratio)
-        inputs, labels = np.column_stack([values, clipped_log(ratios)]), column_or_1d(y)
+        inputs = np.column_stack([values, clipped_log(ratios)])
+        labels = column_or_1d(y)
         check_consistent_length(inputs, labels)
         self.classes_, positive = two_classes(labels)
         counts = np.ones(len(values)) if sample_weight is None else np.asarray(sample_weight, float)
@@ -87,26 +88,30 @@ class CostCalibrator(BaseEstimator):
 
     def _regress(self, inputs: NDArray, positive: NDArray, counts: NDArray, knots: NDArray) -> None:
         inputs = np.hstack([inputs, np.maximum(inputs[:, :1] - knots, 0)])
-        mean, spread = inputs.mean(axis=0), np.maximum(inputs.std(axis=0), MIN_SPREAD)
+        mean = inputs.mean(axis=0)
+        spread = np.maximum(inputs.std(axis=0), MIN_SPREAD)
         # The default penalty is slight on standardised inputs, and keeps separable data finite.
         # Newton's line search fails if it starts at the optimum, as it may with nothing to learn.
         solver = "newton-cholesky" if spread.max() > MIN_SPREAD else "lbfgs"
         fitted = LogisticRegression(solver=solver, tol=1e-8)
         fitted.fit((inputs - mean) / spread, positive, counts / counts.mean())
         coefficients = fitted.coef_[0] / spread
-        self.knots_, (self.coef_, self.bend_coef_) = knots, np.split(coefficients, [2])
+        self.knots_ = knots
+        self.coef_, self.bend_coef_ = np.split(coefficients, [2])
         self.intercept_ = float(fitted.intercept_[0] - coefficients @ mean)
 
 
 def plain_calibration(fitted: CostCalibrator) -> Calibration:
     """The fitted coefficients, in the form that scores."""
     score, log_ratio = fitted.coef_.tolist()
-    knots, bends = fitted.knots_.tolist(), fitted.bend_coef_.tolist()
+    knots = fitted.knots_.tolist()
+    bends = fitted.bend_coef_.tolist()
     return Calibration(score, log_ratio, fitted.intercept_, knots, bends)
 
 
 def _checked(scores: ArrayLike, cost_ratio: ArrayLike) -> tuple[NDArray, NDArray]:
-    values, ratio = column_or_1d(scores, dtype=np.float64), np.asarray(cost_ratio, dtype=np.float64)
+    values = column_or_1d(scores, dtype=np.float64)
+    ratio = np.asarray(cost_ratio, dtype=np.float64)
     if ratio.shape not in ((), values.shape):
         raise ValueError(f"cost_ratio has shape {ratio.shape} but there are {len(values)} scores.")
     wrong = np.flatnonzero(~(np.isfinite(values) & (ratio >= 0)))

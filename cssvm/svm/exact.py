@@ -13,10 +13,10 @@ from cssvm.solver.kernels import (
     SumMatrix,
     centre_of,
 )
-from cssvm.solver.problem import Callback, DualProblem, Start, feasible
+from cssvm.solver.problem import Callback, DualProblem, Start, StoppingRule, feasible
 from cssvm.solver.smo import Solution, solve
 from cssvm.solver.starts import few_features, primal_start
-from cssvm.svm.base import Examples, KernelClassifier
+from cssvm.svm.base import FitData, KernelClassifier
 from cssvm.validation import positive
 
 # Enough for 30,000 rows.
@@ -95,7 +95,8 @@ class CostSensitiveSVC(KernelClassifier):
     """
 
     _kernels = (*KERNELS, "precomputed")
-    _method, _gap_name = "SMO", "a KKT gap"
+    _method = "SMO"
+    _gap_name = "a KKT gap"
 
     def __init__(
         self,
@@ -124,25 +125,29 @@ class CostSensitiveSVC(KernelClassifier):
         self.warm_start = warm_start
         self.cache_size = cache_size
 
-    def _solve(self, examples: Examples, threads: Threads, callback: Callback | None) -> None:
-        problem, kept = examples.problem, examples.kept
+    def _solve(self, examples: FitData, threads: Threads, callback: Callback | None) -> None:
+        problem = examples.problem
+        kept = examples.kept
         start = self._last_solution(examples)
+        stopping = StoppingRule(self.tol, self._max_steps(problem), callback)
         if self.kernel == "precomputed":
-            X, K = np.empty((len(kept), 0)), PrecomputedMatrix(examples.X, kept)
-            solution = solve(problem, K, self.tol, self._most_steps(problem), callback, start)
+            X = np.empty((len(kept), 0))
+            solution = solve(problem, PrecomputedMatrix(examples.X, kept), stopping, start)
             self.n_kernel_values_ = 0
         else:
             X = self._costly_rows(examples)
-            solution = self._solve_named(problem, X, start, threads, callback)
+            solution = self._solve_named(problem, X, start, threads, stopping)
 
         used = solution.beta != 0
-        self.support_, self.dual_coef_ = kept[used], solution.beta[None, used]
+        self.support_ = kept[used]
+        self.dual_coef_ = solution.beta[None, used]
         self.n_support_ = np.bincount(problem.y[used] > 0, minlength=2)
         self.support_vectors_ = X[used] if X.size else np.empty((0, 0))
         self.intercept_ = np.array([solution.intercept])
         if self.kernel == "linear":
             self.intercept_ -= self.coef_ @ centre_of(X)
-        self.n_iter_, self.kkt_gap_ = solution.n_iter, solution.kkt_gap
+        self.n_iter_ = solution.n_iter
+        self.kkt_gap_ = solution.kkt_gap
         self._fitted_to = (len(examples.X), self.C)
 
     def _solve_named(
@@ -151,10 +156,11 @@ class CostSensitiveSVC(KernelClassifier):
         X: NDArray,
         start: Start | None,
         threads: Threads,
-        callback: Callback | None,
+        stopping: StoppingRule,
     ) -> Solution:
-        """Also sets `n_kernel_values_` and `effects_`."""
-        kernel, ramps, max_iter = self._kernel(), self._ramps(X), self._most_steps(problem)
+        """Solve for a kernel that is given by name, and set `n_kernel_values_` and `effects_`."""
+        kernel = self._kernel()
+        ramps = self._ramps(X)
         Z = ramps.features(X) if ramps else X
         if self.kernel == "additive":
             X = Z
@@ -162,16 +168,16 @@ class CostSensitiveSVC(KernelClassifier):
         K: KernelMatrix = computed
         if ramps and self.kernel != "additive":
             K = SumMatrix(computed, Z)
-        elif (features := few_features(problem, kernel, X)) is not None:
-            start = primal_start(problem, features, self.tol, threads, callback)
-            K.float32_tol = np.inf  # its rounding would undo the start
+        else:
+            features = few_features(problem, kernel, X)
+            if features is not None:
+                start = primal_start(problem, features, stopping, threads)
+                K.float32_tol = np.inf  # its rounding would undo the start
         if kernel.is_radial and suits_conjugate_gradients(problem, computed):
             explicit = Z if ramps else X[:, :0]
-            found = conjugate_start(
-                problem, computed, explicit, self.tol, max_iter, self.cache_size, threads, callback
-            )
+            found = conjugate_start(problem, computed, explicit, stopping, self.cache_size, threads)
             start = found or start
-        solution = solve(problem, K, self.tol, max_iter, callback, start)
+        solution = solve(problem, K, stopping, start)
         self.n_kernel_values_ = computed.values_computed
         if ramps:
             weights = solution.beta @ Z
@@ -180,10 +186,11 @@ class CostSensitiveSVC(KernelClassifier):
                 return solution._replace(intercept=solution.intercept - weights @ centre_of(Z))
         return solution
 
-    def _most_steps(self, problem: DualProblem) -> int:
+    def _max_steps(self, problem: DualProblem) -> int:
         return max(10_000_000, 500 * len(problem.y)) if self.max_iter == -1 else int(self.max_iter)
 
-    def _last_solution(self, examples: Examples) -> Start | None:
+    def _last_solution(self, examples: FitData) -> Start | None:
+        """The warm start: the last fit's beta, scaled to the new C."""
         rows, C = getattr(self, "_fitted_to", (0, 1.0))
         if not self.warm_start or rows != len(examples.X):
             return None

@@ -9,10 +9,10 @@ from sklearn.utils import check_random_state
 
 from cssvm.parallel import Threads
 from cssvm.scoring import KERNELS
-from cssvm.solver.bases import Additive, Basis, Columns, Constant, Landmarks
+from cssvm.solver.bases import AdditiveBasis, Basis, ConstantBasis, LandmarkBasis, LinearBasis
 from cssvm.solver.newton import minimise
-from cssvm.solver.problem import Callback
-from cssvm.svm.base import Examples, KernelClassifier
+from cssvm.solver.problem import Callback, StoppingRule
+from cssvm.svm.base import FitData, KernelClassifier
 from cssvm.validation import positive
 
 HINGE_WIDTH = 0.02
@@ -69,7 +69,8 @@ class LowRankSVC(KernelClassifier):
     """
 
     _kernels = tuple(KERNELS)
-    _method, _gap_name = "Newton's method", "a last step"
+    _method = "Newton's method"
+    _gap_name = "a last step"
 
     def __init__(
         self,
@@ -98,37 +99,36 @@ class LowRankSVC(KernelClassifier):
         self.n_jobs = n_jobs
         self.random_state = random_state
 
-    def _solve(self, examples: Examples, threads: Threads, callback: Callback | None) -> None:
+    def _solve(self, examples: FitData, threads: Threads, callback: Callback | None) -> None:
         X = self._costly_rows(examples)
         basis: Basis
         landmarks = np.empty(0, np.intp)
         if self.kernel == "linear":
-            basis = Columns(X)
-            vectors, origin = np.eye(X.shape[1]), basis.origin
+            basis = LinearBasis(X)
+            vectors = np.eye(X.shape[1])
+            origin = basis.origin
         elif self.kernel == "additive":
-            basis, vectors, origin = Constant(), X[:0], np.zeros(0)
+            basis = ConstantBasis()
+            vectors = X[:0]
+            origin = np.zeros(0)
         else:
             landmarks = self._landmarks(X)
-            basis = Landmarks(self._kernel(), X, landmarks, threads)
-            vectors, origin = X[landmarks], np.zeros(len(landmarks))
+            basis = LandmarkBasis(self._kernel(), X, landmarks, threads)
+            vectors = X[landmarks]
+            origin = np.zeros(len(landmarks))
         if ramps := self._ramps(X):
-            basis = Additive(ramps, X, basis)
-        primal = minimise(
-            examples.problem,
-            basis,
-            threads,
-            last_width=HINGE_WIDTH,
-            tol=self.tol,
-            max_iter=int(self.max_iter),
-            callback=callback,
-        )
+            basis = AdditiveBasis(ramps, X, basis)
+        stopping = StoppingRule(self.tol, int(self.max_iter), callback)
+        primal = minimise(examples.problem, basis, threads, stopping, last_width=HINGE_WIDTH)
         additive, weights, intercept = np.split(primal.weights, [-1 - len(vectors), -1])
         if ramps:
             self.effects_ = ramps.effects(additive)
         self.support_ = examples.kept[landmarks]
-        self.support_vectors_, self.dual_coef_ = vectors, weights[None]
+        self.support_vectors_ = vectors
+        self.dual_coef_ = weights[None]
         self.intercept_ = intercept - self.dual_coef_ @ origin
-        self.n_iter_, self.kkt_gap_ = primal.n_iter, primal.gap
+        self.n_iter_ = primal.n_iter
+        self.kkt_gap_ = primal.gap
 
     def _landmarks(self, X: NDArray) -> NDArray:
         drawn = check_random_state(self.random_state).permutation(len(X))[: self.n_landmarks]

@@ -61,7 +61,8 @@ def _mistakes(
             "No costs reached this metric; pass them as sample_weight. In cross-validation, first "
             "call sklearn.set_config(enable_metadata_routing=True)."
         )
-    labels, answers = column_or_1d(y_true), column_or_1d(y_pred)
+    labels = column_or_1d(y_true)
+    answers = column_or_1d(y_pred)
     check_consistent_length(labels, answers)
     classes = unique_labels(labels, answers)
     if len(classes) not in (1, 2):

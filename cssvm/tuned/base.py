@@ -75,7 +75,8 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
 
     def decide(self, X: Any, costs: ArrayLike | None = None) -> NDArray:
         """Like `predict`, but gives 0 and 1 for ``classes_``, and 2 for a referral."""
-        cases, rule = self._cases(self._columns(X)), self.decision_rule_
+        cases = self._cases(self._columns(X))
+        rule = self.decision_rule_
         if costs is not None and (rule.referral or not rule.by_sign):
             cases = replace(cases, costs=cost_rows(costs))
         return rule.decide(cases)
@@ -86,7 +87,8 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
 
     def estimate_costs(self, X: Any) -> NDArray:
         """The four costs that training had for examples like these, of shape (n, 4)."""
-        columns, model = self._columns(X), self.scorer_.cost_model
+        columns = self._columns(X)
+        model = self.scorer_.cost_model
         return model.four_costs(model.stakes(self.scorer_.encoder.encode(columns)))
 
     def __sklearn_is_fitted__(self) -> bool:
@@ -108,45 +110,57 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
     ) -> tuple[Table, Table | None]:
         """The rows to fit, and those kept for a guarantee."""
         check_parameters(self, self._rules())
-        given, labels = named_columns(X), column_or_1d(y, warn=True)
+        given = named_columns(X)
+        labels = column_or_1d(y, warn=True)
         assert_all_finite(labels, input_name="y")
         types = {name: type_of(name, column) for name, column in given.items()}
         columns = typed(given, types)
         check_consistent_length(next(iter(columns.values())), labels)
         classes, is_positive = two_classes(labels)
+        own_costs, four_costs = read_costs(is_positive, sample_weight, costs)
         table = Table(
-            *(types, columns, is_positive, *read_costs(is_positive, sample_weight, costs)),
+            types,
+            columns,
+            is_positive,
+            own_costs,
+            four_costs,
             counts=read_counts(sampling_weight, len(labels)),
             special=read_special_values(self.special_values or {}, types),
         )
-        aside, kept = None, np.zeros(len(table), bool)
-        if self.limits and self.limits.confidence:
-            if not counts_are_even(self.limits, is_positive, table.counts):
-                raise ValueError(
-                    "A guarantee needs the same sampling_weight for all rows that a limit counts."
-                )
-            kept = set_aside(is_positive, self.limits, np.random.default_rng(self.random_state))
-            table, aside = table.take(~kept), table.take(kept)
-        for label, members in zip(classes.tolist(), (~table.positive, table.positive), strict=True):
-            if (count := np.count_nonzero(table.own_costs[members])) < MIN_ROWS_PER_CLASS:
-                raise ValueError(
-                    f"The class {label!r} has {count} examples whose cost or weight is not zero; "
-                    f"cross-validation needs at least {MIN_ROWS_PER_CLASS}."
-                )
+        for_guarantee = self._guarantee_mask(table)
+        aside = None
+        if for_guarantee.any():
+            aside = table.take(for_guarantee)
+            table = table.take(~for_guarantee)
+        _check_class_sizes(table, classes)
+
         self.__dict__.pop("calibrator_", None)  # a fit that fails must not leave half of each model
         self.__dict__.pop("feature_names_in_", None)
-        self.classes_, self.n_features_in_, self._types = classes, len(types), types
-        self.guarantee_mask_ = kept
+        self.classes_ = classes
+        self.n_features_in_ = len(types)
+        self._types = types
+        self.guarantee_mask_ = for_guarantee
         if has_names(X):
             self.feature_names_in_ = np.array(list(types), object)
         return table, aside
+
+    def _guarantee_mask(self, table: Table) -> NDArray:
+        """The rows to keep out of the fit. There are none unless the limits have a confidence."""
+        if not (self.limits and self.limits.confidence):
+            return np.zeros(len(table), bool)
+        if not counts_are_even(self.limits, table.positive, table.counts):
+            raise ValueError(
+                "A guarantee needs the same sampling_weight for all rows that a limit counts."
+            )
+        return set_aside(table.positive, self.limits, np.random.default_rng(self.random_state))
 
     def _policy(self) -> Policy:
         return Policy(self.rule, self.limits, self.referral)
 
     def _fit_limits(self, table: Table, unseen: Cases, aside: Table | None) -> None:
-        """`unseen` are the table's rows with their out-of-fold scores."""
-        self.n_guarantee_rows_, self.oof_counts_ = len(aside or ()), table.counts
+        """Fit the rule that meets the limits. `unseen` are the rows with out-of-fold scores."""
+        self.n_guarantee_rows_ = len(aside or ())
+        self.oof_counts_ = table.counts
         self.oof_probabilities_ = np.asarray(unseen.probability)
         self.cutoff_: Band | None = None
         self._limited_rule: DecisionRule | None = None
@@ -157,7 +171,8 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
 
         if self.limits:
             placed = self._policy().place_limits(table, unseen, as_served, aside)
-            self._limited_rule, self.cutoff_ = placed.rule, placed.cutoff
+            self._limited_rule = placed.rule
+            self.cutoff_ = placed.cutoff
 
     def _columns(self, X: Any) -> dict[str, NDArray]:
         check_is_fitted(self)
@@ -168,9 +183,8 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
 
     def _assess(self, columns: dict[str, NDArray]) -> Assessment:
         def assess(rows: NDArray) -> NDArray:
-            found = self.scorer_.assess_columns(
-                {name: each[rows] for name, each in columns.items()}
-            )
+            part = {name: column[rows] for name, column in columns.items()}
+            found = self.scorer_.assess_columns(part)
             return np.column_stack([found.score, found.log_odds, found.estimated_costs])
 
         rows = np.arange(len(next(iter(columns.values()))))
@@ -209,3 +223,13 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
                 "an integer from 0 to 2**32 - 1",
             ),
         }
+
+
+def _check_class_sizes(table: Table, classes: NDArray) -> None:
+    for label, members in zip(classes.tolist(), (~table.positive, table.positive), strict=True):
+        count = np.count_nonzero(table.own_costs[members])
+        if count < MIN_ROWS_PER_CLASS:
+            raise ValueError(
+                f"The class {label!r} has {count} examples whose cost or weight is not zero; "
+                f"cross-validation needs at least {MIN_ROWS_PER_CLASS}."
+            )

@@ -22,7 +22,8 @@ C_VALUES = {
 DEFAULT_GAMMA_FACTORS = (0.1, 0.4, 1.6)
 GAMMA_FACTORS = {"poly": (0.3, 1.0), "laplace": (0.7, 2.5), "rbf+additive": (0.5, 1.5, 4.5)}
 # The two coefficients of `Parameters.complexity_penalty`.
-PENALTY_ON_C, PENALTY_ON_ONE_NORM = 2, 4
+PENALTY_ON_C = 2
+PENALTY_ON_ONE_NORM = 4
 TILTS = (0.1, 0.3, 3.0, 10.0)
 
 
@@ -83,37 +84,38 @@ class Grid:
         if self.kernel == ENSEMBLE:
             fixed = Parameters(ENSEMBLE, 2, self.C or 1.0, max_iter=self.max_iter, tilt=tilt)
             return [[replace(fixed, shares=self.shares)]]
-        kernels = [self.kernel] if self.kernel else ["rbf"] if self.gamma else DEFAULT_KERNELS
         paths = []
-        for kernel in kernels:
+        for kernel in self._kernels():
             is_polynomial = expansion_of(kernel) is Polynomial
             degree, coef0 = (self.degree, 1.0) if is_polynomial else (None, None)
             fixed = Parameters(kernel, self.norm or 2, 1.0, None, degree, coef0, self.max_iter)
-            paths += [
-                [
-                    replace(fixed, C=C, gamma=gamma, scaling=how, tilt=tilt)
-                    for C in self._C_values(kernel)
-                ]
-                for gamma, how in product(self._gammas(kernel, variance), self._scalings(kernel))
-            ]
+            for gamma, scaling in product(self._gammas(kernel, variance), self._scalings(kernel)):
+                shared = replace(fixed, gamma=gamma, scaling=scaling, tilt=tilt)
+                paths.append([replace(shared, C=C) for C in self._C_values(kernel)])
         return paths
 
     def only(self) -> Parameters | None:
         """The one candidate, if the caller left nothing to choose."""
         first, *others = chain(*self.paths(variance=1.0))
-        return (
-            first if self.norm and not (others or self.tilted(first) or self.needs_shares) else None
-        )
+        has_choice = not self.norm or others or self.tilted(first) or self.needs_shares
+        return None if has_choice else first
 
     def other_norm(self, best: Parameters) -> list[Path]:
         """One path for the 1-norm. It seldom wins, since its scores say less about the odds."""
-        penalties = [C for C in self._C_values(best.kernel) if best.C <= C]
-        return [] if self.norm else [[replace(best, norm=1, C=C) for C in penalties]]
+        if self.norm:
+            return []
+        return [[replace(best, norm=1, C=C) for C in self._C_values(best.kernel) if best.C <= C]]
 
     def tilted(self, best: Parameters) -> list[Path]:
-        """Unequal class weights move the SVM's effort to where a limit puts the boundary."""
-        is_open = self.has_limits and not self.tilt
-        return [[replace(best, tilt=tilt)] for tilt in TILTS if is_open]
+        """A path for each tilt. Class weights can improve the fit near a limit's cut-off."""
+        if self.tilt or not self.has_limits:
+            return []
+        return [[replace(best, tilt=tilt)] for tilt in TILTS]
+
+    def _kernels(self) -> tuple[str, ...]:
+        if self.kernel:
+            return (self.kernel,)
+        return ("rbf",) if self.gamma else DEFAULT_KERNELS
 
     def _C_values(self, kernel: str) -> tuple[float, ...]:
         return (self.C,) if self.C else C_VALUES.get(kernel, DEFAULT_C_VALUES)
@@ -121,9 +123,11 @@ class Grid:
     def _gammas(self, kernel: str, variance: float) -> list[float | None]:
         if not expansion_of(kernel).uses_gamma:
             return [None]
+        if self.gamma:
+            return [self.gamma]
         factors = GAMMA_FACTORS.get(kernel, DEFAULT_GAMMA_FACTORS)
         unit = variance ** expansion_of(kernel).variance_power
-        return [self.gamma] if self.gamma else [float(f"{f / unit:.3g}") for f in factors]
+        return [float(f"{factor / unit:.3g}") for factor in factors]
 
     def _scalings(self, kernel: str) -> list[str | None]:
         is_tuned = kernel_spec(kernel).additive_weight and not self.scaling

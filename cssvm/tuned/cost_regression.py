@@ -17,29 +17,32 @@ PENALTIES = np.logspace(-2, 4, 7)
 
 
 def fit_cost_model(X: NDArray, rank_columns: list[int], table: Table) -> CostModel:
-    """A row with only its own cost teaches one of the two; any other row teaches both.
+    """Regress each of the two stakes on X, over the rows where that stake is known.
 
-    An extreme stake teaches nothing, or that one row would raise every estimate.
+    Extreme stakes are left out, since one such row would raise every estimate.
     """
     stakes = np.where(table.extreme_stakes(), np.nan, table.stakes())
     quoted = ~np.isnan(stakes).any(axis=1)
     declining = _fit_decline_costs(stakes[quoted], table.costs[quoted, 2:])
 
-    floors = np.array([FLOOR_SHARE * np.median(each[each > 0]) for each in stakes.T])
+    floors = np.array([FLOOR_SHARE * np.median(amounts[amounts > 0]) for amounts in stakes.T])
     stakes = np.maximum(stakes, floors)
     columns = _most_related(X, rank_columns, np.log(stakes))
     knots = (RANK_SCALE * (KNOT_RANKS - 0.5)).tolist()
-    coefficients, intercepts = [], []
+    coefficients = []
+    intercepts = []
     for amounts in stakes.T:
         rows = np.random.default_rng(0).permutation(np.flatnonzero(~np.isnan(amounts)))[:MAX_ROWS]
-        basis, logs = with_hinges(X[rows], columns, knots), np.log(amounts[rows])
+        basis = with_hinges(X[rows], columns, knots)
+        logs = np.log(amounts[rows])
         counts = table.counts[rows] / table.counts[rows].mean()
         slopes, intercept = _ridge(basis, logs, counts)
-        # The exponential of a mean logarithm is too low; this restores the total.
+        # A smearing correction: the exponential of a mean logarithm is below the mean.
         shortfall = counts @ amounts[rows] / (counts @ np.exp(basis @ slopes + intercept))
         coefficients.append(slopes)
         intercepts.append(intercept + np.log(shortfall))
-    lowest, highest = np.nanmin(stakes, axis=0), np.nanmax(stakes, axis=0)
+    lowest = np.nanmin(stakes, axis=0)
+    highest = np.nanmax(stakes, axis=0)
     return CostModel(
         columns,
         knots,
@@ -56,11 +59,15 @@ def _ridge(X: NDArray, y: NDArray, weights: NDArray) -> tuple[NDArray, float]:
 
     `RidgeCV` gives the same, but takes four times as long.
     """
-    shares, roots = weights / weights.sum(), np.sqrt(weights)
-    centre, mean = shares @ X, shares @ y
-    X, y = (X - centre) * roots[:, None], (y - mean) * roots
+    shares = weights / weights.sum()
+    roots = np.sqrt(weights)
+    centre = shares @ X
+    mean = shares @ y
+    X = (X - centre) * roots[:, None]
+    y = (y - mean) * roots
     spreads, axes = np.linalg.eigh(X.T @ X)
-    rotated, inverses = X @ axes, 1 / (np.maximum(spreads, 0)[:, None] + PENALTIES)
+    rotated = X @ axes
+    inverses = 1 / (np.maximum(spreads, 0)[:, None] + PENALTIES)
     # A column for each penalty.
     slopes = (y @ rotated)[:, None] * inverses
     leverages = np.square(rotated) @ inverses + shares[:, None]
@@ -70,12 +77,14 @@ def _ridge(X: NDArray, y: NDArray, weights: NDArray) -> tuple[NDArray, float]:
 
 
 def _most_related(X: NDArray, columns: list[int], logs: NDArray) -> list[int]:
+    """The `columns` that covary most with the log stakes. Only these get hinges."""
     centred = np.nan_to_num(logs - np.nanmean(logs, axis=0))
     strength = np.abs(centred.T @ X[:, columns]).sum(axis=0)
     return sorted(columns[i] for i in np.argsort(-strength, kind="stable")[:MAX_BENT_COLUMNS])
 
 
 def _fit_decline_costs(stakes: NDArray, decline_costs: NDArray) -> NDArray:
+    """Least-squares coefficients of the two costs of declining, on the stakes and a constant."""
     if not decline_costs.any():
         return np.zeros((3, 2))
     unit = stakes.mean() or 1.0

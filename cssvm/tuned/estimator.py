@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Mapping
 from copy import copy
+from dataclasses import replace
 from numbers import Integral
 from typing import Any, Self, get_args
 
@@ -18,7 +19,6 @@ from cssvm.tuned.base import SpecialValues, TableClassifier
 from cssvm.tuned.candidates import Grid, Parameters
 from cssvm.tuned.ensemble.estimator import EnsembleSVC
 from cssvm.tuned.ensemble.parts import PARTS
-from cssvm.tuned.model_selection import select_model
 from cssvm.tuned.options import (
     ENSEMBLE,
     LANDMARKS,
@@ -31,6 +31,7 @@ from cssvm.tuned.options import (
 from cssvm.tuned.prepared_table import PreparedTable
 from cssvm.tuned.progress import Report, ignore_progress, never_backwards, part_of
 from cssvm.tuned.reversals import ReversalTest
+from cssvm.tuned.search import select_model
 from cssvm.tuned.solvers import Solver, fit_reporting, tilted
 from cssvm.tuned.table import Table
 from cssvm.validation import positive
@@ -215,7 +216,8 @@ class TunedCostSVC(TableClassifier):
                 self._fit_svm(prepared, solver, best.parameters, best.calibrator, fitting)
                 if not reversals.drop_from(prepared, self._log_odds):
                     break
-        self.oof_scores_, self.converged_ = best.scores, self.svm_.converged_ and best.converged
+        self.oof_scores_ = best.scores
+        self.converged_ = self.svm_.converged_ and best.converged
         self._fit_limits(table, prepared.cases(best.calibrator, best.scores), aside)
         self.calibrator_ = best.calibrator
         return self
@@ -253,7 +255,8 @@ class TunedCostSVC(TableClassifier):
                 new._fit_svm(prepared, solver, chosen, self.calibrator_, progress)
                 if not reversals.drop_from(prepared, new._log_odds):
                     break
-        new.converged_, new.calibrator_ = self.converged_ and new.svm_.converged_, self.calibrator_
+        new.converged_ = self.converged_ and new.svm_.converged_
+        new.calibrator_ = self.calibrator_
         return new
 
     def _prepare(self, table: Table) -> tuple[PreparedTable, Solver]:
@@ -263,10 +266,10 @@ class TunedCostSVC(TableClassifier):
         return PreparedTable(table, self.weighting_, self._policy(), self.random_state), solver
 
     def _reversal_test(self, prepared: PreparedTable) -> ReversalTest:
-        """On a large table, this already drops what a quick additive fit finds reversed."""
+        """The test of `drop_reversed`. On a large table, it first runs on a quick additive fit."""
         names = set(self.drop_reversed or ()) if self._grid().kernel == ENSEMBLE else set()
-        if odd := sorted(names - prepared.table.types.keys()):
-            raise ValueError(f"drop_reversed names {odd[0]!r}, which is no column of X.")
+        if unknown := sorted(names - prepared.table.types.keys()):
+            raise ValueError(f"drop_reversed names {unknown[0]!r}, which is no column of X.")
         test = ReversalTest(prepared.table, names, self.random_state)
         if names and len(prepared.table) > MAX_ROWS_WITHOUT_PILOT:
             while test.drop_from(prepared, prepared.additive_score()):
@@ -288,12 +291,14 @@ class TunedCostSVC(TableClassifier):
         self.scales_ = np.ones(prepared.X.shape[1])
         if chosen.scaling == "importance":
             self.scales_ = prepared.importance(slice(None))
-        self.svm_ = fitted = solver.estimator(chosen, prepared.encoder.starts[:-1], self.n_jobs)
+        fitted = solver.estimator(chosen, prepared.encoder.starts[:-1], self.n_jobs)
+        self.svm_ = fitted
         weights = tilted(prepared.weights, positive, chosen.tilt)
         fit_reporting(fitted, prepared.X * self.scales_, positive, weights, report)
         self.best_params_ = chosen.given() | {"weighting": self.weighting_}
         self.best_params_.pop("coef0", None)
-        self.encoder_, self.cost_model_ = prepared.encoder, prepared.cost_model
+        self.encoder_ = prepared.encoder
+        self.cost_model_ = prepared.cost_model
         self.n_iter_ = fitted.n_iter_
         self.dropped_ = sorted(prepared.dropped)
         svm = fitted.plain() if isinstance(fitted, EnsembleSVC) else plain_svm(fitted, self.scales_)
@@ -303,14 +308,23 @@ class TunedCostSVC(TableClassifier):
         )
 
     def _grid(self) -> Grid:
-        most = None if self.max_iter == -1 else self.max_iter
-        shared = self.degree, most, self.tilt, self.limits is not None
-        single = self.kernel, self.norm, self.C, self.gamma, self.scaling
-        if not self._asks_for_ensemble() and (any(single) or self.weighting_ == "exact"):
-            return Grid(*single, *shared)
+        grid = Grid(
+            kernel=self.kernel,
+            norm=self.norm,
+            C=self.C,
+            gamma=self.gamma,
+            scaling=self.scaling,
+            degree=self.degree,
+            max_iter=None if self.max_iter == -1 else self.max_iter,
+            tilt=self.tilt,
+            has_limits=self.limits is not None,
+        )
+        has_single_option = any((self.kernel, self.norm, self.C, self.gamma, self.scaling))
+        if not self._asks_for_ensemble() and (has_single_option or self.weighting_ == "exact"):
+            return grid
         given = self.shares or {}
         shares = {name: float(given[name]) for name in PARTS if name in given}
-        return Grid(ENSEMBLE, 2, self.C, None, None, *shared, shares or None)
+        return replace(grid, kernel=ENSEMBLE, norm=2, shares=shares or None)
 
     def _asks_for_ensemble(self) -> bool:
         return self.kernel == ENSEMBLE or bool(self.shares and not self.kernel)

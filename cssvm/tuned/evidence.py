@@ -16,7 +16,8 @@ def rank_evidence(values: NDArray, positive: NDArray, counts: NDArray) -> float:
     known = ~np.isnan(values) & (counts > 0)
     if not known.any():
         return 0.0
-    places, weights = np.unique(values[known], return_inverse=True)[1], counts[known]
+    places = np.unique(values[known], return_inverse=True)[1]
+    weights = counts[known]
     masses = np.bincount(places, weights)
     ranks = (masses.cumsum() - masses / 2)[places] / masses.sum() - 0.5
     residuals = weights * (positive[known] - np.average(positive[known], weights=weights))

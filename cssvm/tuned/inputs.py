@@ -42,7 +42,8 @@ def named_columns(X: Any, names: Collection[str] = (), asker: str = "") -> dict[
     columns = {str(name): X[name] for name in given}
     if not 0 < len(columns) == len(given):
         raise ValueError("X needs at least one column, and a different name for each.")
-    if names and (odd := sorted(columns.keys() ^ set(names))):
+    odd = sorted(columns.keys() ^ set(names))
+    if names and odd:
         raise ValueError(f"X must have the columns that were fitted, but {odd} are absent or new.")
     if any(np.isscalar(column) or column is None for column in columns.values()):
         raise ValueError("X must map each name to a column; put a single row's values in lists.")
@@ -67,26 +68,27 @@ def type_of(name: str, column: Any) -> FeatureType:
 
 
 def typed(columns: dict[str, Any], types: Mapping[str, FeatureType]) -> dict[str, NDArray]:
+    """Numbers as floats with NaN for missing, and categories as text with None."""
     return {
-        name: _numbers(name, columns[name])
-        if kind == "number"
-        else np.array([_level(value) for value in columns[name]], object)
+        name: _numbers(name, columns[name]) if kind == "number" else _levels(columns[name])
         for name, kind in types.items()
     }
 
 
 def as_fitted(columns: dict[str, NDArray], encoder: Encoder) -> dict[str, NDArray]:
     """Typed columns with each boolean spelled as in the fit. Warns of any level left unknown."""
-    categories = (each for each in encoder.features if isinstance(each, Category))
-    return columns | {each.name: _known_levels(each, columns[each.name]) for each in categories}
+    categories = (feature for feature in encoder.features if isinstance(feature, Category))
+    return columns | {
+        category.name: _known_levels(category, columns[category.name]) for category in categories
+    }
 
 
 def _known_levels(feature: Category, column: NDArray) -> NDArray:
     unknown = {level for level in column if level is not None} - feature.places.keys()
-    if unknown and (booleans := boolean_levels([*feature.levels, *feature.rare])):
-        respelt = {
-            each: booleans[BOOLEANS[each.lower()]] for each in unknown if each.lower() in BOOLEANS
-        }
+    booleans = boolean_levels([*feature.levels, *feature.rare]) if unknown else None
+    if booleans:
+        spellings = [level for level in unknown if level.lower() in BOOLEANS]
+        respelt = {level: booleans[BOOLEANS[level.lower()]] for level in spellings}
         column = np.array([respelt.get(level, level) for level in column], object)
         unknown = {respelt.get(level, level) for level in unknown} - feature.places.keys()
     if unknown:
@@ -99,12 +101,15 @@ def _known_levels(feature: Category, column: NDArray) -> NDArray:
 
 
 def cost_names(costs: Any) -> list[str] | None:
+    """The set of COST_COLUMNS that a data frame has, if any."""
     given = sorted(map(str, getattr(costs, "columns", ())))
     return next((names for names in COST_COLUMNS if sorted(names) == given), None)
 
 
 def cost_rows(costs: Any) -> NDArray:
-    values = np.asarray(costs[names] if (names := cost_names(costs)) else costs, dtype=np.float64)
+    """The costs as a matrix, with a data frame's named columns put in order."""
+    names = cost_names(costs)
+    values = np.asarray(costs[names] if names else costs, dtype=np.float64)
     if values.ndim < 2 and values.size not in (2, 4):
         raise ValueError(
             f"costs has shape {values.shape}; it needs two or four columns. "
@@ -151,8 +156,12 @@ def read_special_values(
     numbers = [name for name, kind in types.items() if kind == "number"]
     if odd := sorted(given.keys() - {"*", *numbers}):
         raise ValueError(f"special_values names {odd[0]!r}, which is no column of numbers in X.")
-    codes = {name: {*map(float, [*given.get("*", ()), *given.get(name, ())])} for name in numbers}
-    return {name: sorted(each) for name, each in codes.items() if each}
+    special = {}
+    for name in numbers:
+        codes = [*given.get("*", ()), *given.get(name, ())]
+        if codes:
+            special[name] = sorted(set(map(float, codes)))
+    return special
 
 
 def _numbers(name: str, column: Any) -> NDArray:
@@ -168,9 +177,15 @@ def _numbers(name: str, column: Any) -> NDArray:
     return numbers
 
 
+def _levels(column: Any) -> NDArray:
+    return np.array([_level(value) for value in column], object)
+
+
 def _level(value: Any) -> str | None:
-    if isinstance(value, str) or _is_missing(value):
-        return value if isinstance(value, str) else None
+    if isinstance(value, str):
+        return value
+    if _is_missing(value):
+        return None
     if _is_number(value):
         # One missing value turns a column of whole numbers into floats.
         return str(value).removesuffix(".0")

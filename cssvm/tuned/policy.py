@@ -26,7 +26,8 @@ from cssvm.limits.fitting import Sample
 from cssvm.tuned.table import Table
 
 # Rows with uneven counts are repeated, but to no more than so many times their number.
-MAX_REPEATS, MAX_REPEATED_ROWS = 10, 300_000
+MAX_REPEATS = 10
+MAX_REPEATED_ROWS = 300_000
 
 Rows = TypeVar("Rows", bound=Table)
 
@@ -45,10 +46,11 @@ def counts_are_even(limits: Limits, positive: NDArray, counts: NDArray) -> bool:
 
 
 def _repeated(rows: NDArray, counts: NDArray) -> NDArray:
-    most = max(2 * len(rows), min(MAX_REPEATS * len(rows), MAX_REPEATED_ROWS))
+    """The indices `rows`, each repeated in proportion to its count."""
+    budget = max(2 * len(rows), min(MAX_REPEATS * len(rows), MAX_REPEATED_ROWS))
     repeats = counts[rows] / counts[rows].min()
-    if repeats.sum() > most or (repeats % 1).any():
-        repeats *= most / repeats.sum()
+    if repeats.sum() > budget or (repeats % 1).any():
+        repeats *= budget / repeats.sum()
     # Rounding the running total is exact for whole counts, and fair to all others.
     return np.repeat(rows, np.diff(repeats.cumsum().round(), prepend=0).astype(int))
 
@@ -71,7 +73,7 @@ class Policy:
         # A limit on one class is the same whatever the other weighs, so each is repeated alone.
         together = self.limits.error_among_decided
         groups = [np.ones(len(table), bool)] if together else [~table.positive, table.positive]
-        rows = np.concatenate([_repeated(np.flatnonzero(each), table.counts) for each in groups])
+        rows = np.concatenate([_repeated(np.flatnonzero(group), table.counts) for group in groups])
         return cases.take(rows), table.positive[rows]
 
     def place_limits(
@@ -86,8 +88,11 @@ class Policy:
         rule = self.fit_rule(sample, out_of_fold)
         # Equal rows get different scores in different folds, so a threshold may separate them. The
         # final model scores them alike, and could then break the limit.
-        if not aside and not self.is_met(rule, trained_on := self.sample(as_served(table), table)):
-            sample, rule = trained_on, self.fit_rule(trained_on)
+        if not aside:
+            trained_on = self.sample(as_served(table), table)
+            if not self.is_met(rule, trained_on):
+                sample = trained_on
+                rule = self.fit_rule(trained_on)
         return FittedRule(rule, self.cutoff(sample, out_of_fold), len(aside or ()))
 
     def fit_rule(self, sample: Sample, pilot: Sample | None = None) -> DecisionRule:
@@ -113,7 +118,9 @@ class Policy:
         self, rule: DecisionRule, cases: Cases, table: Table, costs: NDArray
     ) -> NDArray:
         """The rows' `costs` under `rule`, plus what each row's action does to the limits."""
-        actions, positive, counts = rule.decide(cases), table.positive, table.counts
+        actions = rule.decide(cases)
+        positive = table.positive
+        counts = table.counts
         # Without a reviewer, the aim is the fewest referrals. So one counts as worse than an error.
         penalty = 0 if self.referral else reduce_costs(cases.costs).sum(axis=1).mean()
         lagrangian_costs = costs + penalty * (actions == REFER)
@@ -121,9 +128,8 @@ class Policy:
         # to zero. They add the noise of the threshold to the standard error of a comparison.
         for answer, rows in ((NEGATIVE, positive), (POSITIVE, ~positive)):
             wrong = actions[rows] == answer
-            lagrangian_costs[rows] += rule.surcharges[answer] * (
-                wrong - np.average(wrong, weights=counts[rows])
-            )
+            error_rate = np.average(wrong, weights=counts[rows])
+            lagrangian_costs[rows] += rule.surcharges[answer] * (wrong - error_rate)
         return lagrangian_costs * counts / counts.mean()
 
     def cutoff(self, sample: Sample, pilot: Sample) -> Band | None:
@@ -131,10 +137,11 @@ class Policy:
         if not self.limits:
             return None
         cases, positive = sample
-        missed, passed = reduce_costs(pilot[0].costs).mean(axis=0)
-        even = 0.5 if self.limits.error_among_decided else passed / (missed + passed)
+        pilot_cases, pilot_positive = pilot
+        gain, loss = reduce_costs(pilot_cases.costs).mean(axis=0)
+        break_even = 0.5 if self.limits.error_among_decided else loss / (gain + loss)
+        planning = (pilot_cases.probability, pilot_positive)
         try:
-            planning = pilot[0].probability, pilot[1]
-            return fit_band(cases.probability, positive, self.limits, even, planning)
+            return fit_band(cases.probability, positive, self.limits, break_even, planning)
         except Unreachable:
             return None

@@ -16,10 +16,10 @@ from cssvm.svm.low_rank import LowRankSVC
 from cssvm.tuned.candidates import Parameters
 from cssvm.tuned.cost_regression import fit_cost_model
 from cssvm.tuned.policy import Policy
-from cssvm.tuned.solvers import FOLD_TOL, FoldData
+from cssvm.tuned.solvers import FOLD_TOL, FoldData, FoldResult
 from cssvm.tuned.table import Table
 
-# The floor under tempering's square root. Even an example that costs nothing tells of the odds.
+# The floor under the square root in tempering. An example that costs nothing is still informative.
 MIN_SHARE = 0.01
 IMPORTANCE_C = 0.01
 # The floor of a feature's scale, as a share of the mean. It may matter only beside another.
@@ -62,7 +62,9 @@ class Trial:
 
 class PreparedTable:
     def __init__(self, table: Table, weighting: str, policy: Policy, seed: int) -> None:
-        self.policy, self._weighting, self._seed = policy, weighting, seed
+        self.policy = policy
+        self._weighting = weighting
+        self._seed = seed
         self.encoder = Encoder.fit(table.types, table.columns, table.special)
         self.X = self.encoder.encode(table.columns)
         self.cost_model = fit_cost_model(self.X, self.encoder.rank_columns, table)
@@ -80,8 +82,8 @@ class PreparedTable:
     def variance(self) -> float:
         return float(self.X.var(axis=0).sum()) or 1.0
 
-    def sample(self, most_rows: int) -> "PreparedTable":
-        rows = self._as_given.sample(most_rows, self._seed)
+    def sample(self, max_rows: int) -> "PreparedTable":
+        rows = self._as_given.sample(max_rows, self._seed)
         sample = PreparedTable(rows, self._weighting, self.policy, self._seed)
         sample.drop(self.dropped)
         return sample
@@ -92,18 +94,18 @@ class PreparedTable:
             return
         self.dropped.update(names)
         is_dropped = [name in self.dropped for name in self.encoder.types]
-        silent = np.repeat(is_dropped, np.diff(self.encoder.starts))
-        self.X[:, silent] = 0
+        dropped_columns = np.repeat(is_dropped, np.diff(self.encoder.starts))
+        self.X[:, dropped_columns] = 0
         # The calibration reads the estimated cost ratio, which would let them back in.
-        bendable = [column for column in self.encoder.rank_columns if not silent[column]]
+        bendable = [column for column in self.encoder.rank_columns if not dropped_columns[column]]
         self.ratio_model = fit_cost_model(self.X, bendable, self._as_given)
-        self.ratio_model.coefficients[np.flatnonzero(silent)] = 0
+        self.ratio_model.coefficients[np.flatnonzero(dropped_columns)] = 0
         stakes = self.ratio_model.stakes(self.X)
         self.cost_ratios = stakes[:, 0] / stakes[:, 1]
 
     def fold_data(self, candidates: list[Parameters]) -> FoldData:
-        wanted = any(each.scaling == "importance" for each in candidates)
-        scales = [self.importance(~held_out) for held_out in self.folds if wanted]
+        wanted = any(candidate.scaling == "importance" for candidate in candidates)
+        scales = [self.importance(~held_out) for held_out in self.folds] if wanted else []
         return FoldData(
             self.X, self.encoder.starts[:-1], self.table.positive, self.weights, self.folds, scales
         )
@@ -113,13 +115,15 @@ class PreparedTable:
 
         They keep the total variance, so that gamma means the same with and without them.
         """
-        X, starts = self.X[rows], self.encoder.starts
+        X = self.X[rows]
+        starts = self.encoder.starts
         svm = LowRankSVC(IMPORTANCE_C, "additive", norm=2, tol=FOLD_TOL)
         svm.fit(X, self.table.positive[rows], self.weights[rows])
         spreads = np.add.reduceat(svm.effects_.by_column(X), starts[:-1], axis=1).std(axis=0)
         scales = np.repeat(np.maximum(spreads, MIN_IMPORTANCE * spreads.mean()), np.diff(starts))
         variances = X.var(axis=0)
-        if not (scaled := variances @ scales**2) > 0:
+        scaled = variances @ scales**2
+        if not scaled > 0:
             return np.ones(len(scales))
         return scales * np.sqrt(variances.sum() / scaled)
 
@@ -131,36 +135,28 @@ class PreparedTable:
         has_values = self.X.any(axis=0)
         return lambda X: svm.decision_function(X * has_values)
 
-    def out_of_fold(self, by_fold: list[tuple[NDArray, bool]]) -> NDArray:
+    def out_of_fold(self, by_fold: list[FoldResult]) -> NDArray:
         """The folds' scores in the order of the rows."""
-        scores = np.empty((len(self.X), *by_fold[0][0].shape[1:]))
-        for held_out, (part, _) in zip(self.folds, by_fold, strict=True):
-            scores[held_out] = part
+        scores = np.empty((len(self.X), *by_fold[0].scores.shape[1:]))
+        for held_out, fold in zip(self.folds, by_fold, strict=True):
+            scores[held_out] = fold.scores
         return scores
 
-    def trial(self, parameters: Parameters, by_fold: list[tuple[NDArray, bool]]) -> Trial:
+    def trial(self, parameters: Parameters, by_fold: list[FoldResult]) -> Trial:
         """Calibrate and judge a candidate from what `score_fold` gave for each fold."""
-        scores, converged = self.out_of_fold(by_fold), all(ended for _, ended in by_fold)
+        scores = self.out_of_fold(by_fold)
+        converged = all(fold.converged for fold in by_fold)
         if parameters.shares:
             scores = scores @ list(parameters.shares.values())
-        table, ratio = self.table, self.cost_ratios
-        bends = BENDS if np.bincount(table.positive).min() >= MIN_ROWS_TO_BEND else ()
-        calibrator = CostCalibrator(bends, monotone=True).fit(
-            scores, table.positive, ratio, table.counts
-        )
-        cases, policy = self.cases(calibrator, scores), self.policy
+        table = self.table
+        calibrator = self._calibrate(scores)
+        cases = self.cases(calibrator, scores)
+        policy = self.policy
         rule = policy.rule_for_search(policy.sample(cases, table))
         actions = rule.decide(cases)
-        mistake_costs = (policy.referral or Referral()).wasted(
-            actions, table.positive, table.own_costs
-        )
+        referral = policy.referral or Referral()
+        mistake_costs = referral.wasted(actions, table.positive, table.own_costs)
         lagrangian_costs = policy.lagrangian_costs(rule, cases, table, mistake_costs)
-        shares, limit_effects = table.counts / table.counts.sum(), {}
-        if policy.limits:
-            limit_effects["referral_rate"] = float(shares @ (actions == REFER))
-            limit_effects["overridden"] = float(
-                shares @ (actions != policy.unconstrained_rule.decide(cases))
-            )
         loss = float(log_loss(table.positive, cases.probability, sample_weight=table.counts))
         return Trial(
             parameters,
@@ -170,8 +166,24 @@ class PreparedTable:
             mistake_costs * (table.counts / table.counts.mean()),
             lagrangian_costs,
             loss,
-            limit_effects,
+            self._limit_effects(cases, actions),
         )
+
+    def _calibrate(self, scores: NDArray) -> CostCalibrator:
+        table = self.table
+        bends = BENDS if np.bincount(table.positive).min() >= MIN_ROWS_TO_BEND else ()
+        calibrator = CostCalibrator(bends, monotone=True)
+        return calibrator.fit(scores, table.positive, self.cost_ratios, table.counts)
+
+    def _limit_effects(self, cases: Cases, actions: NDArray) -> dict[str, float]:
+        if not self.policy.limits:
+            return {}
+        shares = self.table.counts / self.table.counts.sum()
+        without_limits = self.policy.unconstrained_rule.decide(cases)
+        return {
+            "referral_rate": float(shares @ (actions == REFER)),
+            "overridden": float(shares @ (actions != without_limits)),
+        }
 
     def cases(self, calibrator: CostCalibrator, scores: NDArray) -> Cases:
         """The table's rows with these scores, at the costs that they would be decided with."""

@@ -1,5 +1,6 @@
 """Choosing the SVM's parameters by cross-validation.
 
+A large table is searched on a sample, and the winner is then tried on all rows.
 The cost in money makes a shortlist, and the penalised log likelihood chooses from it.
 """
 
@@ -12,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cssvm.parallel import Cluster, Run, parallel_runner
-from cssvm.tuned.candidates import Grid, Path
+from cssvm.tuned.candidates import Grid, Parameters, Path
 from cssvm.tuned.ensemble.shares import try_parts
 from cssvm.tuned.prepared_table import PreparedTable, Trial
 from cssvm.tuned.progress import Report, part_of
@@ -24,8 +25,9 @@ MAX_ENSEMBLE_ROWS = 40_000
 # Up to here, exact fits of the whole grid are about as quick as a screen.
 MAX_UNSCREENED_ROWS = 6000
 SCREEN_LANDMARKS = 256
-# A lead in money counts only beyond this much noise: the best of many is partly the luckiest.
-STANDARD_ERRORS, STANDARD_ERRORS_TO_TILT = 3, 2
+# A lead in money counts only beyond this much noise, which allows for selection bias.
+STANDARD_ERRORS = 3
+STANDARD_ERRORS_TO_TILT = 2
 
 
 class SearchResult(NamedTuple):
@@ -34,7 +36,55 @@ class SearchResult(NamedTuple):
     tried: list[Trial]
 
 
-def search(
+def select_model(
+    prepared: PreparedTable,
+    grid: Grid,
+    solver: Solver,
+    report: Report,
+    cluster: Cluster | None,
+    n_jobs: int | None,
+) -> tuple[Trial, dict[str, Any]]:
+    """The best candidate's trial, and the record of the search."""
+    searched = prepared
+    if only := grid.only():
+        best = _cross_validate(prepared, only, solver, report, n_jobs)
+        found = SearchResult(best, [], [best])
+    elif len(prepared.table) <= (MAX_ENSEMBLE_ROWS if grid.needs_shares else MAX_ROWS):
+        found = _search(prepared, grid, solver, report, cluster, n_jobs)
+        best = found.best
+    else:
+        searched = prepared.sample(MAX_ROWS)
+        found = _search(searched, grid, solver, part_of(report, 0, 0.6), cluster, n_jobs)
+        chosen = found.best.parameters
+        best = _cross_validate(prepared, chosen, solver, part_of(report, 0.6, 1), n_jobs)
+    return best, {
+        "chosen": best.parameters.given(),
+        "search_rows": len(searched.table),
+        "folds": len(searched.folds),
+        "ran_on": "cluster" if cluster and not only else "local",
+        "screened": [trial.record() for trial in found.screened],
+        "tried": [trial.record() for trial in found.tried],
+    }
+
+
+def _cross_validate(
+    prepared: PreparedTable,
+    parameters: Parameters,
+    solver: Solver,
+    report: Report,
+    n_jobs: int | None,
+) -> Trial:
+    """One candidate's trial. The folds run in turn, since several may not fit in memory."""
+    data = prepared.fold_data([parameters])
+    count = len(prepared.folds)
+    by_fold = []
+    for fold in range(count):
+        report_fold = part_of(report, fold / count, (fold + 1) / count)
+        by_fold.append(score_fold(data, fold, parameters, solver, n_jobs, report_fold))
+    return prepared.trial(parameters, by_fold)
+
+
+def _search(
     prepared: PreparedTable,
     grid: Grid,
     solver: Solver,
@@ -42,14 +92,17 @@ def search(
     cluster: Cluster | None,
     n_jobs: int | None,
 ) -> SearchResult:
-    paths, rule = grid.paths(prepared.variance), prepared.policy.rule
+    paths = grid.paths(prepared.variance)
+    rule = prepared.policy.rule
     untilted_at = 0.8 if grid.tilted(paths[0][0]) else 1.0
-    report, tilting = part_of(report, 0, untilted_at), part_of(report, untilted_at, 1)
+    tilting = part_of(report, untilted_at, 1)
+    report = part_of(report, 0, untilted_at)
     with parallel_runner(prepared.fold_data(list(chain(*paths))), cluster, n_jobs) as run:
         if grid.needs_shares:
             # The folds are too few to keep all cores busy with one thread each.
             tried = try_parts(paths[0][0], prepared, solver, run, report, 1 if cluster else n_jobs)
-            best, screened = tried[-1], list[Trial]()
+            best = tried[-1]
+            screened = list[Trial]()
         else:
             best, screened, tried = _search_grid(grid, prepared, solver, run, report)
         # Limits that change no decision leave nothing to tune for.
@@ -61,19 +114,27 @@ def search(
 def _search_grid(
     grid: Grid, prepared: PreparedTable, solver: Solver, run: Run, report: Report
 ) -> SearchResult:
-    paths, rule = grid.paths(prepared.variance), prepared.policy.rule
+    """On a large table, a quick low-rank screen picks the finalists for the real solver."""
+    rule = prepared.policy.rule
     is_large = solver.name == "low_rank" or len(prepared.table) > MAX_UNSCREENED_ROWS
-    slow = is_large and not grid.shares
+    if not is_large or grid.shares:
+        tried = _try_both_norms(grid, prepared, solver, run, report)
+        return SearchResult(_best(tried, rule), [], tried)
     screen = replace(solver, name="low_rank", landmarks=min(SCREEN_LANDMARKS, solver.landmarks))
-    first, end = (screen, 0.6) if slow else (solver, 1.0)
-    tried = _cross_validate_paths(paths, prepared, first, run, part_of(report, 0, 0.85 * end))
-    paths = grid.other_norm(_best(tried, rule).parameters)
-    tried += _cross_validate_paths(paths, prepared, first, run, part_of(report, 0.85 * end, end))
-    screened = tried if slow else []
-    if slow:
-        paths = _finalists(screened, rule)
-        tried = _cross_validate_paths(paths, prepared, solver, run, part_of(report, end, 1))
+    screened = _try_both_norms(grid, prepared, screen, run, part_of(report, 0, 0.6))
+    finalists = _finalists(screened, rule)
+    tried = _cross_validate_paths(finalists, prepared, solver, run, part_of(report, 0.6, 1))
     return SearchResult(_best(tried, rule), screened, tried)
+
+
+def _try_both_norms(
+    grid: Grid, prepared: PreparedTable, solver: Solver, run: Run, report: Report
+) -> list[Trial]:
+    """The grid's paths, and then the 1-norm for the best of them."""
+    paths = grid.paths(prepared.variance)
+    tried = _cross_validate_paths(paths, prepared, solver, run, part_of(report, 0, 0.85))
+    paths = grid.other_norm(_best(tried, prepared.policy.rule).parameters)
+    return tried + _cross_validate_paths(paths, prepared, solver, run, part_of(report, 0.85, 1))
 
 
 def _cross_validate_paths(
@@ -84,17 +145,20 @@ def _cross_validate_paths(
     No fit starts from the last one's solution, so that any core or machine can take any fit.
     """
     done: list[list[Trial]] = [[] for _ in paths]
-    folds, total = range(len(prepared.folds)), sum(map(len, paths))
+    folds = range(len(prepared.folds))
+    total = sum(map(len, paths))
 
     def steps_left(path: Path, trials: list[Trial]) -> Path:
         ended = prepared.policy.rule == "expected_cost" and _worsened(trials)
         return [] if ended else path[len(trials) :]
 
-    while live := [
-        (left[0], trials)
-        for path, trials in zip(paths, done, strict=True)
-        if (left := steps_left(path, trials))
-    ]:
+    def next_steps() -> Iterator[tuple[Parameters, list[Trial]]]:
+        """The next candidate of each unfinished path, and that path's trials so far."""
+        for path, trials in zip(paths, done, strict=True):
+            if left := steps_left(path, trials):
+                yield left[0], trials
+
+    while live := list(next_steps()):
         results = run(score_fold, [(fold, step, solver) for step, _ in live for fold in folds])
         # zip's strictness also runs joblib's generator to its end, which frees it for the next.
         for (step, trials), by_fold in zip(live, _batched(results, len(folds)), strict=True):
@@ -122,9 +186,10 @@ def _finalists(screened: list[Trial], rule: str) -> list[Path]:
     contenders: dict[str, dict[float | None, list[Trial]]] = defaultdict(lambda: defaultdict(list))
     for trial in screened:
         contenders[trial.parameters.kernel][trial.parameters.gamma].append(trial)
-    return [
-        [_best(each, rule).parameters for each in kind.values()] for kind in contenders.values()
-    ]
+    paths = []
+    for by_gamma in contenders.values():
+        paths.append([_best(trials, rule).parameters for trials in by_gamma.values()])
+    return paths
 
 
 def _best(trials: list[Trial], rule: str) -> Trial:

@@ -1,6 +1,7 @@
 """Which estimator fits a candidate, and on what. A cluster's workers run this too."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -55,6 +56,12 @@ class FoldData:
     scales: list[NDArray]
 
 
+class FoldResult(NamedTuple):
+    # Of the held-out rows. An ensemble's have a column for each part.
+    scores: NDArray
+    converged: bool
+
+
 def score_fold(
     data: FoldData,
     fold: int,
@@ -62,12 +69,10 @@ def score_fold(
     solver: Solver,
     n_jobs: int | None = 1,
     report: Report = ignore_progress,
-) -> tuple[NDArray, bool]:
-    """The scores of a fold's held-out rows, and whether its fit converged.
-
-    An ensemble's scores have a column for each part.
-    """
-    held_out, rows = data.folds[fold], ~data.folds[fold]
+) -> FoldResult:
+    """Fit to a fold's training rows, and score its held-out ones."""
+    held_out = data.folds[fold]
+    rows = ~data.folds[fold]
     X = data.X * data.scales[fold] if parameters.scaling == "importance" else data.X
     svm = solver.estimator(parameters, data.starts, n_jobs)
     if parameters.norm == 2:
@@ -78,7 +83,7 @@ def score_fold(
     weights = tilted(data.weights, data.positive, parameters.tilt)
     fit_reporting(svm, X[rows], data.positive[rows], weights[rows], report)
     score = svm.part_scores if isinstance(svm, EnsembleSVC) else svm.decision_function
-    return score(X[held_out]), svm.converged_
+    return FoldResult(score(X[held_out]), svm.converged_)
 
 
 def tilted(weights: NDArray, positive: NDArray, tilt: float | None) -> NDArray:

@@ -52,10 +52,7 @@ class Table:
     def extreme_stakes(self) -> NDArray:
         """A mask of the `stakes` that are far above nearly all others of their kind."""
         stakes = self.stakes()
-        usual = [
-            np.quantile(each[each > 0], 0.99, method="lower") if (each > 0).any() else np.inf
-            for each in stakes.T
-        ]
+        usual = [_highest_usual(amounts) for amounts in stakes.T]
         return stakes > EXTREME_STAKE * np.array(usual)
 
     def with_usual_stakes(self, estimates: NDArray) -> Self:
@@ -75,9 +72,10 @@ class Table:
         return np.where(np.isnan(self.costs), estimates, self.costs)
 
     def take(self, rows: NDArray | slice) -> Self:
-        values = {each.name: getattr(self, each.name) for each in fields(self)}
+        """These rows of every array, those of a subclass included."""
+        values = {member.name: getattr(self, member.name) for member in fields(self)}
         taken: dict[str, Any] = {
-            name: each[rows] for name, each in values.items() if isinstance(each, np.ndarray)
+            name: value[rows] for name, value in values.items() if isinstance(value, np.ndarray)
         }
         taken["columns"] = {name: column[rows] for name, column in self.columns.items()}
         return replace(self, **taken)
@@ -102,7 +100,8 @@ class Table:
     def sampled_rows(self, most_rows: int, seed: int) -> NDArray:
         """The mask of a `sample`."""
         order = np.random.default_rng(seed).permutation(len(self))
-        strata, chosen = self._strata[order], np.zeros(len(self), bool)
+        strata = self._strata[order]
+        chosen = np.zeros(len(self), bool)
         for stratum in np.unique(strata):
             rows = order[strata == stratum]
             chosen[rows[: max(MIN_SAMPLED, len(rows) * most_rows // len(self))]] = True
@@ -112,3 +111,9 @@ class Table:
     def _strata(self) -> NDArray:
         # A fold needs rows of each class that cost something, however few there are.
         return 2 * self.positive + (self.own_costs > 0)
+
+
+def _highest_usual(amounts: NDArray) -> float:
+    """The 99th percentile of the amounts above zero."""
+    above_zero = amounts[amounts > 0]
+    return np.quantile(above_zero, 0.99, method="lower") if len(above_zero) else np.inf

@@ -10,8 +10,8 @@ from sklearn.metrics import log_loss
 from cssvm import CostSensitiveSVC, Limits, TunedCostSVC
 from cssvm.tuned import cost_regression
 from cssvm.tuned.ensemble.compression import compress
+from cssvm.tuned.ensemble.features import screen_features
 from cssvm.tuned.ensemble.parts import PARTS
-from cssvm.tuned.ensemble.screening import telling_features
 from cssvm.tuned.ensemble.shares import choose_shares
 from tests.library.judges import assert_kkt
 from tests.library.problems import noisy_problem
@@ -74,10 +74,10 @@ def test_an_ensemble_has_its_parts_rows_and_no_coefficients_of_its_own(solver):
 
 def test_hundreds_of_noise_features_are_left_out():
     X, y, _ = world(bent, 1000, 300)
-    kept = telling_features(X, np.arange(300), y, np.ones(len(y)))
+    kept = screen_features(X, np.arange(300), y, np.ones(len(y)))
     assert kept[:2].all()
     assert kept.sum() <= 10
-    assert telling_features(X[:, :40], np.arange(40), y, np.ones(len(y))).all()
+    assert screen_features(X[:, :40], np.arange(40), y, np.ones(len(y))).all()
     assert regret(TunedCostSVC().fit(X, y), bent, 300) < 0.04  # knowing nothing has 0.12
 
 

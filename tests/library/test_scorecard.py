@@ -13,8 +13,8 @@ from cssvm import Limits, Referral, ScorecardSVC, TunedCostSVC
 from cssvm.limits import REFER
 from cssvm.scorecard import estimator
 from cssvm.scorecard.design import Design
-from cssvm.scorecard.features import Basis
-from cssvm.scorecard.solver import Examples, Newton
+from cssvm.scorecard.features import TermBasis
+from cssvm.scorecard.solver import LossRows, Newton
 
 KERNEL = {"kernel": "additive", "norm": 2, "C": 0.03, "scaling": "even"}
 
@@ -50,7 +50,7 @@ def test_the_solver_agrees_with_a_qp_solver(seed):
         for p, n in zip(np.float64(positions.T), sizes, strict=True)
     ]
     cells = [hats[0], hats[1], np.einsum("ij,ik->ijk", hats[1], hats[2]).reshape(rows, -1)]
-    bases = [Basis(rng.normal(size=(each.shape[1], 6)), rng.random(6) < 0.7) for each in cells]
+    bases = [TermBasis(rng.normal(size=(each.shape[1], 6)), rng.random(6) < 0.7) for each in cells]
     Z = np.hstack([np.ones((rows, 1)), *(c @ b.columns for c, b in zip(cells, bases, strict=True))])
     y = np.sign(Z[:, 1:] @ rng.normal(size=18) + rng.normal(size=rows))
     costs, offsets, C = (
@@ -60,7 +60,7 @@ def test_the_solver_agrees_with_a_qp_solver(seed):
     )
 
     newton = Newton(
-        Design(positions, sizes, [(0,), (1,), (1, 2)]), Examples(y, costs, offsets), np.zeros(rows)
+        Design(positions, sizes, [(0,), (1,), (1, 2)]), LossRows(y, costs, offsets), np.zeros(rows)
     )
     newton.solve({0: bases[0]}, 1.0, 1e-3)  # another problem first, as in a search
     found = newton.solve(dict(enumerate(bases)), C, 1e-10)

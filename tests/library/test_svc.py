@@ -1,4 +1,3 @@
-
 import numpy as np
 import pytest
 from sklearn.exceptions import ConvergenceWarning

@@ -14,7 +14,7 @@ from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 from cssvm import TunedCostSVC, example_costs
-from cssvm.tuned import model_selection, search
+from cssvm.tuned import search
 
 FIXED = {"kernel": "additive", "norm": 2, "C": 0.03, "scaling": "even"}
 
@@ -120,7 +120,7 @@ def test_a_path_is_left_once_it_gets_worse_and_the_best_can_be_fitted_again():
 
 
 def test_a_large_table_is_searched_on_a_sample_and_calibrated_on_all_rows(monkeypatch):
-    monkeypatch.setattr(model_selection, "MAX_ROWS", 400)
+    monkeypatch.setattr(search, "MAX_ROWS", 400)
     monkeypatch.setattr(search, "MAX_UNSCREENED_ROWS", 300)
     X, y, costs, _ = world(8, 900)
     model = TunedCostSVC(kernel="linear", norm=2).fit(X, y, costs=costs)

@@ -17,7 +17,8 @@ def compress(svm: CostSensitiveSVC, count: int, seed: int) -> None:
 
     Among the sums of the kernel at those vectors, that is the nearest to the fit in its own norm.
     """
-    vectors, kind = svm.support_vectors_, expansion_of(svm.kernel)
+    vectors = svm.support_vectors_
+    kind = expansion_of(svm.kernel)
     if len(vectors) <= count:
         return
     kept = np.sort(np.random.default_rng(seed).permutation(len(vectors))[:count])
@@ -26,7 +27,7 @@ def compress(svm: CostSensitiveSVC, count: int, seed: int) -> None:
         values = expansion(Kernel(kind.name, svm.gamma_), few, vectors, svm.dual_coef_[0], threads)
     among = kind(svm.gamma_, 1, 0, few, values).kernel_values(few)
     among[np.diag_indices(count)] += JITTER
-    svm.dual_coef_ = cho_solve(cho_factor(among.T, overwrite_a=True, check_finite=False), values)[
-        None
-    ]
-    svm.support_, svm.support_vectors_ = svm.support_[kept], few
+    factor = cho_factor(among.T, overwrite_a=True, check_finite=False)
+    svm.dual_coef_ = cho_solve(factor, values)[None]
+    svm.support_ = svm.support_[kept]
+    svm.support_vectors_ = few

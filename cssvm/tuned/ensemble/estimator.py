@@ -18,9 +18,13 @@ from cssvm.svm.binary import SignClassifier, two_classes
 from cssvm.svm.exact import CostSensitiveSVC
 from cssvm.svm.low_rank import LowRankSVC
 from cssvm.tuned.ensemble.compression import compress
+from cssvm.tuned.ensemble.features import (
+    by_gradient,
+    by_importance,
+    screen_features,
+    total_variance,
+)
 from cssvm.tuned.ensemble.parts import PARTS
-from cssvm.tuned.ensemble.scales import by_gradient, by_importance, total_variance
-from cssvm.tuned.ensemble.screening import telling_features
 from cssvm.validation import checked_costs
 
 # Averaging and compressing move the decision values by more than this.
@@ -57,7 +61,8 @@ class EnsembleSVC(SignClassifier, BaseEstimator):
         The sum and the worst of the parts'.
     """
 
-    kernel, norm = "ensemble", 2
+    kernel = "ensemble"
+    norm = 2
 
     def __init__(
         self,
@@ -98,15 +103,18 @@ class EnsembleSVC(SignClassifier, BaseEstimator):
         with one_blas_thread():
             self._fit_inputs(X, positive, weights)
             Z = self.inputs_.of(X)
-            for name in (name for name in self.shares if name != "additive"):
-                self.scales_[name] = scales = self._scales(name, Z, positive, weights)
+            for name in self.shares:
+                if name == "additive":
+                    continue
+                scales = self._scales(name, Z, positive, weights)
+                self.scales_[name] = scales
                 self._fit_part(name, Z[:, : len(scales)] * scales, positive, weights, callback)
         fits = self.parts_.values()
-        self.support_ = np.unique(np.concatenate([each.support_ for each in fits]))
+        self.support_ = np.unique(np.concatenate([part.support_ for part in fits]))
         self.support_vectors_ = X[self.support_]
-        self.n_iter_ = sum(each.n_iter_ for each in fits)
-        self.kkt_gap_ = max(each.kkt_gap_ for each in fits)
-        self.converged_ = all(each.converged_ for each in fits)
+        self.n_iter_ = sum(part.n_iter_ for part in fits)
+        self.kkt_gap_ = max(part.kkt_gap_ for part in fits)
+        self.converged_ = all(part.converged_ for part in fits)
         return self
 
     def part_scores(self, X: NDArray) -> NDArray:
@@ -114,7 +122,8 @@ class EnsembleSVC(SignClassifier, BaseEstimator):
         Z = self.inputs_.of(validate_data(self, X, dtype=np.float64, reset=False))
 
         def score(name: str) -> NDArray:
-            svm, scales = self.parts_[name], self.scales_[name]
+            svm = self.parts_[name]
+            scales = self.scales_[name]
             rows = Z[:, : len(scales)] * scales
             # Compressed and low-rank fits have large weights that cancel.
             is_rough = self.tol >= ROUGH_TOL and not (self.n_landmarks or name in self.compressed)
@@ -126,7 +135,7 @@ class EnsembleSVC(SignClassifier, BaseEstimator):
         return self.part_scores(X) @ list(self.shares.values())
 
     def describe_parts(self) -> list[dict[str, Any]]:
-        """For a reader. `vectors` are those that it keeps of its `support_vectors`."""
+        """Each part, for reports. `vectors` are those that it keeps of its `support_vectors`."""
         return [
             {
                 "name": name,
@@ -150,7 +159,7 @@ class EnsembleSVC(SignClassifier, BaseEstimator):
     def _fit_inputs(self, X: NDArray, positive: NDArray, weights: NDArray) -> None:
         """The additive part is always fitted, since the others build on its effects."""
         widths = np.diff(self.starts, append=X.shape[1])
-        kept = telling_features(X, np.asarray(self.starts), positive, weights)
+        kept = screen_features(X, np.asarray(self.starts), positive, weights)
         # A feature whose columns are all zero was dropped, or never varied.
         has_values = np.logical_or.reduceat(X.any(axis=0), self.starts)
         if (kept & has_values).any():
@@ -168,16 +177,17 @@ class EnsembleSVC(SignClassifier, BaseEstimator):
         on_columns, on_effects = by_importance(Z, self.inputs_)
         if name == "smooth":
             return on_columns
-        Z = Z * (scales := np.append(on_columns, on_effects))
-        pilot = CostSensitiveSVC(**self._settings(name, total_variance(Z))).set_params(
-            tol=ROUGH_TOL
-        )
+        scales = np.append(on_columns, on_effects)
+        Z = Z * scales
+        pilot = CostSensitiveSVC(**self._settings(name, total_variance(Z)))
+        pilot.set_params(tol=ROUGH_TOL)
         return scales * by_gradient(Z, positive, weights, pilot, self.random_state)
 
     def _fit_part(
         self, name: str, Z: NDArray, positive: NDArray, weights: NDArray, callback: Callback | None
     ) -> None:
-        done, count = len(self.parts_) - 1, len(self.shares.keys() - {"additive"})
+        done = len(self.parts_) - 1
+        count = len(self.shares.keys() - {"additive"})
 
         def watch(progress: Progress) -> None:
             if callback:
@@ -190,9 +200,9 @@ class EnsembleSVC(SignClassifier, BaseEstimator):
             )
             self.parts_[name] = low_rank.fit(Z, positive, weights, watch)
             return
-        self.parts_[name] = exact = CostSensitiveSVC(**settings).fit(Z, positive, weights, watch)
+        self.parts_[name] = CostSensitiveSVC(**settings).fit(Z, positive, weights, watch)
         if name in self.compressed:
-            compress(exact, MAX_VECTORS, self.random_state)
+            compress(self.parts_[name], MAX_VECTORS, self.random_state)
 
     def _settings(self, name: str, variance: float = 1.0) -> dict[str, Any]:
         part = PARTS[name]
@@ -211,12 +221,15 @@ class EnsembleSVC(SignClassifier, BaseEstimator):
 
 
 def _times(svm: Svm, share: float) -> Svm:
+    """The SVM whose scores are `share` times these."""
+    lines = [
+        Line(column, knots, [share * value for value in values])
+        for column, knots, values in svm.lines
+    ]
     return replace(
         svm,
         weights=share * svm.weights,
         intercept=share * svm.intercept,
         slopes=None if svm.slopes is None else share * svm.slopes,
-        lines=[
-            Line(at, knots, [share * each for each in values]) for at, knots, values in svm.lines
-        ],
+        lines=lines,
     )
