@@ -9,14 +9,14 @@ from cssvm.scoring import CostModel, Encoder
 from cssvm.scoring.attribution import on_log_stakes
 from cssvm.scoring.rounding import round_outwards
 from cssvm.tuned.cost_regression import fit_cost_model
-from cssvm.tuned.table import Table
+from cssvm.tuned.table import LabelledTable
 
 MAX_ROWS = 5000
 # A feature that moves the estimates by less than this share is not worth asking for.
 MIN_EFFECT = 0.03
 
 
-def fit_costs(encoder: Encoder, table: Table, seed: int) -> CostModel:
+def fit_costs(encoder: Encoder, table: LabelledTable, seed: int) -> CostModel:
     """A cost model whose bounds are rounded, so that they reveal no example's costs."""
     sample = table.sample(MAX_ROWS, seed)
     model = fit_cost_model(encoder.encode(sample.columns), encoder.rank_columns, sample)
@@ -29,7 +29,11 @@ def fit_costs(encoder: Encoder, table: Table, seed: int) -> CostModel:
 
 
 def needed_features(
-    encoder: Encoder, model: CostModel, table: Table, with_points: Collection[str], seed: int
+    encoder: Encoder,
+    model: CostModel,
+    table: LabelledTable,
+    with_points: Collection[str],
+    seed: int,
 ) -> Encoder:
     """An encoder of the features that have points or predict the costs. It has at least one."""
     X = encoder.encode(table.sample(MAX_ROWS // 2, seed).columns)

@@ -25,7 +25,7 @@ from cssvm.tuned.base import SpecialValues, TableClassifier
 from cssvm.tuned.prepared_table import fit_weights
 from cssvm.tuned.progress import Report, ignore_progress, part_of
 from cssvm.tuned.solvers import tilted
-from cssvm.tuned.table import Table
+from cssvm.tuned.table import LabelledTable
 
 TOL = 1e-7
 MAX_SEARCH_ROWS = 100_000
@@ -163,7 +163,7 @@ class ScorecardSVC(TableClassifier):
         columns = self._columns(X)
         return self.scorecard_.points(columns)
 
-    def _problem(self, encoder: Encoder, table: Table, stakes: NDArray) -> ScorecardProblem:
+    def _problem(self, encoder: Encoder, table: LabelledTable, stakes: NDArray) -> ScorecardProblem:
         features = []
         positions = np.empty((len(table), len(encoder.features)), np.float32)
         for place, known in enumerate(encoder.features):
@@ -189,7 +189,7 @@ class ScorecardSVC(TableClassifier):
             allowed=self.allow or (),
         )
 
-    def _offsets(self, table: Table, stakes: NDArray) -> NDArray:
+    def _offsets(self, table: LabelledTable, stakes: NDArray) -> NDArray:
         """What the cost weights would add to each score, so that the points give only the odds."""
         # A row's own cost must not enter alone, since which of the two it is gives its label away.
         gain, loss = np.where(table.quoted[:, None], table.stakes(), stakes).T
@@ -198,7 +198,7 @@ class ScorecardSVC(TableClassifier):
         return shift * (ratios - np.average(ratios, weights=table.counts))
 
     def _search(
-        self, problem: ScorecardProblem, table: Table, costs: NDArray, report: Report
+        self, problem: ScorecardProblem, table: LabelledTable, costs: NDArray, report: Report
     ) -> ScorecardTrial:
         """The best candidate's trial on all rows. A large table is searched on a sample."""
         folds = table.folds(self.random_state)
@@ -228,7 +228,9 @@ class ScorecardSVC(TableClassifier):
         tilt = {"tilt": self.tilt} if self.tilt else {}
         return {"kernel": "scorecard", "norm": 2, **trial.candidate._asdict(), **tilt}
 
-    def _record(self, trial: ScorecardTrial, table: Table, costs: NDArray) -> dict[str, Any]:
+    def _record(
+        self, trial: ScorecardTrial, table: LabelledTable, costs: NDArray
+    ) -> dict[str, Any]:
         """The trial's entry in `search_`."""
         rule = self._policy().unconstrained_rule
         actions = rule.decide(Cases(trial.probability, costs, trial.scores))
@@ -256,13 +258,13 @@ class ScorecardSVC(TableClassifier):
         features = {feature.axis.feature: feature for feature in problem.features}
         return table_of_points(fit, features, plain_calibration(best.calibrator))
 
-    def _set_reference(self, card: Scorecard, table: Table) -> None:
+    def _set_reference(self, card: Scorecard, table: LabelledTable) -> None:
         """Centre the points on the rows that only just pass, which reasons compare with."""
         marginal = self._only_just_positive(table.sample(MAX_SEARCH_ROWS, self.random_state))
         self.scorecard_ = with_reference(card, marginal.columns, marginal.counts)
         self.scorer_ = replace(self.scorer_, svm=self.scorecard_)
 
-    def _only_just_positive(self, table: Table) -> Table:
+    def _only_just_positive(self, table: LabelledTable) -> LabelledTable:
         """The rows that were answered positive at their own costs, and by the least margin."""
         found = self._assess(table.columns)
         costs = table.costs_or(found.estimated_costs)
@@ -294,7 +296,7 @@ class ScorecardSVC(TableClassifier):
         }
 
 
-def _stakes(encoder: Encoder, cost_model: CostModel, table: Table) -> NDArray:
+def _stakes(encoder: Encoder, cost_model: CostModel, table: LabelledTable) -> NDArray:
     """Each row's estimated stakes. The rows are encoded in batches, to save memory."""
     parts = (
         table.take(slice(low, low + ROWS_AT_ONCE)) for low in range(0, len(table), ROWS_AT_ONCE)

@@ -15,23 +15,26 @@ from cssvm.tuned.options import (
     Weighting,
     solver_for,
 )
-from cssvm.tuned.policy import FittedRule, Policy, counts_are_even
+from cssvm.tuned.policy import DecisionPolicy, FittedRule, counts_are_even
 from cssvm.tuned.progress import Report, part_of
-from cssvm.tuned.table import Table
+from cssvm.tuned.table import LabelledTable
+
+Policy = DecisionPolicy
 
 __all__ = [
     "LANDMARKS",
     "NOT_FOR_ENSEMBLES",
     "Cluster",
+    "DecisionPolicy",
     "FittedRule",
     "Kernel",
+    "LabelledTable",
     "PartName",
     "Policy",
     "Report",
     "Rule",
     "Scaling",
     "SolverName",
-    "Table",
     "Weighting",
     "counts_are_even",
     "part_of",

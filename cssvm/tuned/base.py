@@ -28,8 +28,8 @@ from cssvm.tuned.inputs import (
     typed,
 )
 from cssvm.tuned.options import Rule, Weighting
-from cssvm.tuned.policy import Policy, counts_are_even
-from cssvm.tuned.table import Table
+from cssvm.tuned.policy import DecisionPolicy, counts_are_even
+from cssvm.tuned.table import LabelledTable
 from cssvm.validation import check_parameters, jobs_rule, positive
 
 MIN_ROWS_PER_CLASS = 2
@@ -107,7 +107,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         sample_weight: ArrayLike | None,
         costs: ArrayLike | None,
         sampling_weight: ArrayLike | None,
-    ) -> tuple[Table, Table | None]:
+    ) -> tuple[LabelledTable, LabelledTable | None]:
         """The rows to fit, and those kept for a guarantee."""
         check_parameters(self, self._rules())
         given = named_columns(X)
@@ -118,7 +118,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         check_consistent_length(next(iter(columns.values())), labels)
         classes, is_positive = two_classes(labels)
         own_costs, four_costs = read_costs(is_positive, sample_weight, costs)
-        table = Table(
+        table = LabelledTable(
             types,
             columns,
             is_positive,
@@ -144,7 +144,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             self.feature_names_in_ = np.array(list(types), object)
         return table, aside
 
-    def _guarantee_mask(self, table: Table) -> NDArray:
+    def _guarantee_mask(self, table: LabelledTable) -> NDArray:
         """The rows to keep out of the fit. There are none unless the limits have a confidence."""
         if not (self.limits and self.limits.confidence):
             return np.zeros(len(table), bool)
@@ -154,10 +154,10 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             )
         return set_aside(table.positive, self.limits, np.random.default_rng(self.random_state))
 
-    def _policy(self) -> Policy:
-        return Policy(self.rule, self.limits, self.referral)
+    def _policy(self) -> DecisionPolicy:
+        return DecisionPolicy(self.rule, self.limits, self.referral)
 
-    def _fit_limits(self, table: Table, unseen: Cases, aside: Table | None) -> None:
+    def _fit_limits(self, table: LabelledTable, unseen: Cases, aside: LabelledTable | None) -> None:
         """Fit the rule that meets the limits. `unseen` are the rows with out-of-fold scores."""
         self.n_guarantee_rows_ = len(aside or ())
         self.oof_counts_ = table.counts
@@ -165,7 +165,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         self.cutoff_: Band | None = None
         self._limited_rule: DecisionRule | None = None
 
-        def as_served(table: Table) -> Cases:
+        def as_served(table: LabelledTable) -> Cases:
             cases = self._cases(table.columns)
             return replace(cases, costs=table.costs_or(np.asarray(cases.costs)))
 
@@ -225,7 +225,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         }
 
 
-def _check_class_sizes(table: Table, classes: NDArray) -> None:
+def _check_class_sizes(table: LabelledTable, classes: NDArray) -> None:
     for label, members in zip(classes.tolist(), (~table.positive, table.positive), strict=True):
         count = np.count_nonzero(table.own_costs[members])
         if count < MIN_ROWS_PER_CLASS:

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from cssvm.scoring.cost_model import CostModel, with_hinges
 from cssvm.scoring.encoder import RANK_SCALE
-from cssvm.tuned.table import Table
+from cssvm.tuned.table import LabelledTable
 
 # Denser towards the top, where a few large stakes hold much of the money.
 KNOT_RANKS = np.array([0.02, 0.1, 0.25, 0.5, 0.75, 0.9, 0.97, 0.99])
@@ -16,7 +16,7 @@ FLOOR_SHARE = 0.01
 PENALTIES = np.logspace(-2, 4, 7)
 
 
-def fit_cost_model(X: NDArray, rank_columns: list[int], table: Table) -> CostModel:
+def fit_cost_model(X: NDArray, rank_columns: list[int], table: LabelledTable) -> CostModel:
     """Regress each of the two stakes on X, over the rows where that stake is known.
 
     Extreme stakes are left out, since one such row would raise every estimate.

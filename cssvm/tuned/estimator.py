@@ -33,7 +33,7 @@ from cssvm.tuned.progress import Report, ignore_progress, never_backwards, part_
 from cssvm.tuned.reversals import ReversalTest
 from cssvm.tuned.search import select_model
 from cssvm.tuned.solvers import Solver, fit_reporting, tilted
-from cssvm.tuned.table import Table
+from cssvm.tuned.table import LabelledTable
 from cssvm.validation import positive
 
 # Up to here, fitting the ensemble again is quick. It drops fewer features than a pilot would.
@@ -259,7 +259,7 @@ class TunedCostSVC(TableClassifier):
         new.calibrator_ = self.calibrator_
         return new
 
-    def _prepare(self, table: Table) -> tuple[PreparedTable, Solver]:
+    def _prepare(self, table: LabelledTable) -> tuple[PreparedTable, Solver]:
         only_sign_counts = self.rule == "svm_sign" or self.norm == 1
         self.weighting_ = self.weighting or ("exact" if only_sign_counts else "tempered")
         solver = Solver(solver_for(self.solver, len(table)), self.n_landmarks, self.random_state)

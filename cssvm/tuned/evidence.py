@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cssvm.scoring.encoder import boolean_levels
-from cssvm.tuned.table import Table
+from cssvm.tuned.table import LabelledTable
 
 # In standard errors.
 CLEAR_EVIDENCE = 1.0
@@ -35,7 +35,7 @@ def turns_alone(values: NDArray, positive: NDArray, counts: NDArray) -> bool:
     return lower * upper < 0 and min(abs(lower), abs(upper)) > CLEAR_TURN
 
 
-def ordered_values(table: Table, name: str) -> NDArray:
+def ordered_values(table: LabelledTable, name: str) -> NDArray:
     """A number without its codes, or a boolean as 0 and 1. All else is NaN."""
     column = table.columns[name]
     if table.types[name] == "number":

@@ -23,13 +23,13 @@ from cssvm.limits import (
     fit_rule,
 )
 from cssvm.limits.fitting import Sample
-from cssvm.tuned.table import Table
+from cssvm.tuned.table import LabelledTable
 
 # Rows with uneven counts are repeated, but to no more than so many times their number.
 MAX_REPEATS = 10
 MAX_REPEATED_ROWS = 300_000
 
-Rows = TypeVar("Rows", bound=Table)
+Rows = TypeVar("Rows", bound=LabelledTable)
 
 
 class FittedRule(NamedTuple):
@@ -56,7 +56,7 @@ def _repeated(rows: NDArray, counts: NDArray) -> NDArray:
 
 
 @dataclass(frozen=True)
-class Policy:
+class DecisionPolicy:
     rule: str
     limits: Limits | None
     referral: Referral | None
@@ -66,7 +66,7 @@ class Policy:
         """The rule without the limits."""
         return DecisionRule(self.rule == "svm_sign", self.referral)
 
-    def sample(self, cases: Cases, table: Table) -> Sample:
+    def sample(self, cases: Cases, table: LabelledTable) -> Sample:
         """The table's cases as limits count them: each row as often as its count says."""
         if not self.limits or counts_are_even(self.limits, table.positive, table.counts):
             return cases, table.positive
@@ -115,7 +115,7 @@ class Policy:
             return replace(self.unconstrained_rule, band=Band(-np.inf, np.inf))
 
     def lagrangian_costs(
-        self, rule: DecisionRule, cases: Cases, table: Table, costs: NDArray
+        self, rule: DecisionRule, cases: Cases, table: LabelledTable, costs: NDArray
     ) -> NDArray:
         """The rows' `costs` under `rule`, plus what each row's action does to the limits."""
         actions = rule.decide(cases)

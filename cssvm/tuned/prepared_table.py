@@ -15,9 +15,9 @@ from cssvm.svm.calibration import CostCalibrator
 from cssvm.svm.low_rank import LowRankSVC
 from cssvm.tuned.candidates import Parameters
 from cssvm.tuned.cost_regression import fit_cost_model
-from cssvm.tuned.policy import Policy
+from cssvm.tuned.policy import DecisionPolicy
 from cssvm.tuned.solvers import FOLD_TOL, FoldData, FoldResult
-from cssvm.tuned.table import Table
+from cssvm.tuned.table import LabelledTable
 
 # The floor under the square root in tempering. An example that costs nothing is still informative.
 MIN_SHARE = 0.01
@@ -39,7 +39,7 @@ class Trial:
     scores: NDArray
     # What each row's action cost over the right answer.
     costs: NDArray
-    # What the search minimises. See `Policy.lagrangian_costs`.
+    # What the search minimises. See `DecisionPolicy.lagrangian_costs`.
     lagrangian_costs: NDArray
     log_loss: float
     # Under limits, the shares of the rows that they referred, and whose action they changed.
@@ -61,7 +61,9 @@ class Trial:
 
 
 class PreparedTable:
-    def __init__(self, table: Table, weighting: str, policy: Policy, seed: int) -> None:
+    def __init__(
+        self, table: LabelledTable, weighting: str, policy: DecisionPolicy, seed: int
+    ) -> None:
         self.policy = policy
         self._weighting = weighting
         self._seed = seed
@@ -192,7 +194,7 @@ class PreparedTable:
         return Cases(probability[:, 1], costs, scores)
 
 
-def fit_weights(table: Table, stakes: NDArray, weighting: str) -> NDArray:
+def fit_weights(table: LabelledTable, stakes: NDArray, weighting: str) -> NDArray:
     """The weights of the fit, times each row's count and scaled to mean 1.
 
         exact:     own_cost

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from cssvm.scoring.encoder import Value, boolean_levels
 from cssvm.tuned.evidence import CLEAR_EVIDENCE, ordered_values, rank_evidence, turns_alone
 from cssvm.tuned.prepared_table import PreparedTable
-from cssvm.tuned.table import Table
+from cssvm.tuned.table import LabelledTable
 
 ROWS = 300
 # An effect is reversed if more than this share of the rows move the wrong way, and their mean does.
@@ -31,7 +31,7 @@ class Probe(NamedTuple):
 
 
 class ReversalTest:
-    def __init__(self, table: Table, names: Collection[str], seed: int) -> None:
+    def __init__(self, table: LabelledTable, names: Collection[str], seed: int) -> None:
         """Of the `names`, it tests the numbers and booleans that clearly point one way."""
         probes = {name: _probe(table, name) for name in sorted(names)}
         self._probes = {name: probe for name, probe in probes.items() if probe}
@@ -57,7 +57,7 @@ class ReversalTest:
         return found
 
 
-def _probe(table: Table, name: str) -> Probe | None:
+def _probe(table: LabelledTable, name: str) -> Probe | None:
     values = ordered_values(table, name)
     evidence = rank_evidence(values, table.positive, table.counts)
     if abs(evidence) <= CLEAR_EVIDENCE or turns_alone(values, table.positive, table.counts):

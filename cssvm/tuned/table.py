@@ -16,7 +16,7 @@ EXTREME_STAKE = 20
 
 
 @dataclass(frozen=True)
-class Table:
+class LabelledTable:
     types: dict[str, FeatureType]
     # Numbers as floats with NaN for missing, and categories as text with None.
     columns: dict[str, NDArray]

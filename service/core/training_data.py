@@ -7,14 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cssvm.limits import Rate
-from cssvm.tuned import Table
+from cssvm.tuned import LabelledTable
 from service.core.compiler import Values
 from service.core.overlay import Overlay
 from service.core.values import FeatureType
 
 
 @dataclass(frozen=True)
-class TrainingData(Table):
+class TrainingData(LabelledTable):
     # Each application's place in the data set, from 1.
     places: NDArray
     # ISO days, empty where unknown.
