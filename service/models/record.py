@@ -4,14 +4,21 @@ A key that is `NotRequired` is absent from the records of earlier releases, or w
 apply.
 """
 
+import json
 from collections.abc import Mapping
-from typing import Any, Literal, NotRequired
+from functools import cache
+from typing import Annotated, Any, Literal, NotRequired
 
+from pydantic import ConfigDict, Field, TypeAdapter, with_config
 from typing_extensions import TypedDict
 
 from service.core.values import FeatureType
 from service.models.evidence import Evidence
 from service.models.fairness import Fairness
+from service.models.metrics import Metrics
+
+# For the types that repeat options, so that a new option need not be listed here.
+_allows_more_keys = with_config(ConfigDict(strict=True, extra="allow"))
 
 
 class Provenance(TypedDict):
@@ -32,6 +39,7 @@ class ModelFeature(TypedDict):
     type: FeatureType
 
 
+@_allows_more_keys
 class SvmParameters(TypedDict):
     kernel: str
     norm: int
@@ -113,6 +121,7 @@ class ReferralPrice(TypedDict):
     accuracy: float
 
 
+@_allows_more_keys
 class RequestedPolicy(TypedDict):
     """The training request's `policy`."""
 
@@ -159,44 +168,82 @@ class StoredNotice(TypedDict):
     parameters: dict[str, Any]
 
 
-class VersionRecord(TypedDict):
-    """What a training stores, beside the metrics and the artefact."""
+class FitRecord(TypedDict):
+    """The part of a record that describes the fitted model. A revision inherits all of it."""
 
     data: Provenance
     features: list[ModelFeature]
-    unused: list[str]
-    options: dict[str, Any]
-    cost_weighting: str
+    unused: Annotated[
+        list[str], Field(description="Names that may be sent, but that the SVM does not see.")
+    ]
+    cost_weighting: Annotated[str, Field(description="How the costs became weights in the fit.")]
     parameters: SearchRecord
     convergence: Convergence
     calibration: CalibrationCoefficients
+    software: dict[str, str]
+    monotone: NotRequired[Annotated[dict[str, str], Field(description="A scorecard's directions.")]]
+    monotone_chosen_by: NotRequired[
+        Annotated[dict[str, str], Field(description="`user`, `evidence` or `fit`.")]
+    ]
+    protected_by_name: NotRequired[
+        Annotated[list[str], Field(description="Protected without being asked for.")]
+    ]
+
+
+class PolicyRecord(TypedDict):
+    """The part that describes the policy around the fit, and how it did. A revision rewrites it."""
+
+    options: Annotated[dict[str, Any], Field(description="The training request's options.")]
     policy: RequestedPolicy
     decision_rule: NotRequired[ServedRule]
     cost_formula: dict[str, str] | None
-    software: dict[str, str]
+    artefact_format: int
     evidence: NotRequired[Evidence]
     fairness: NotRequired[list[Fairness]]
-    monotone: NotRequired[dict[str, str]]
-    monotone_chosen_by: NotRequired[dict[str, str]]
-    artefact_format: int
+    guarantee_data: NotRequired[GuaranteeData]
     warnings: list[str]
     notices: NotRequired[list[StoredNotice]]
     # What kept it from going live when it was made.
     blockers: NotRequired[list[StoredNotice]]
-    # Those of the options' `protected` that the request did not name.
-    protected_by_name: NotRequired[list[str]]
-    # The last of the warnings. They are about the policy, so no revision inherits them.
-    policy_warnings: NotRequired[list[str]]
-    # Of the test rows' scores, which are stored with the training's job.
-    test_scores_sha256: NotRequired[str]
-    # For a revision: the version that it revised, and the one whose training fitted the model.
-    derived_from: NotRequired[int]
-    fitted_in: NotRequired[int]
-    guarantee_data: NotRequired[GuaranteeData]
+    # They are also the last of the `warnings`.
+    policy_warnings: NotRequired[
+        Annotated[list[str], Field(description="Those that a revision does not inherit.")]
+    ]
+
+
+class VersionRecord(FitRecord, PolicyRecord):
+    """What is stored beside the metrics and the artefact: both parts, and where they came from."""
+
+    # Only for a training. The scores are stored with its job.
+    test_scores_sha256: NotRequired[
+        Annotated[str, Field(description="Of the scores kept for revisions.")]
+    ]
+    # Only for a revision.
+    derived_from: NotRequired[
+        Annotated[int, Field(description="The version that this one is a revision of.")]
+    ]
+    fitted_in: NotRequired[
+        Annotated[int, Field(description="The version whose training fitted a revision's model.")]
+    ]
+
+
+def check_record(record: Mapping[str, Any], metrics: Mapping[str, Any]) -> None:
+    """Raise `ValidationError` unless the JSON that would be stored has exactly the declared types.
+
+    A stored record never changes, so a mistake in one could not be mended later.
+    """
+    _validator().validate_json(json.dumps([record, metrics]))
+
+
+@cache
+def _validator() -> TypeAdapter[tuple[VersionRecord, Metrics]]:
+    config = ConfigDict(strict=True, extra="forbid")
+    return TypeAdapter(tuple[VersionRecord, Metrics], config=config)
 
 
 def special_values_of(options: Mapping[str, Any], feature: str) -> dict[float, str]:
     """The meanings of a number's codes, by a training's options."""
     given = options.get("special_values") or {}
-    parts = (given.get(name, {}) for name in ("*", feature))
-    return {float(code) + 0.0: meaning for part in parts for code, meaning in part.items()}
+    meanings = {**given.get("*", {}), **given.get(feature, {})}
+    # Adding 0.0 turns -0.0 into 0.0.
+    return {float(code) + 0.0: meaning for code, meaning in meanings.items()}
