@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 import typer
 
+from service.cli.common import as_command_line
 from service.cli.train import train_and_wait
 from service.core.application import Application
 from service.data.reading.options import UploadOptions
@@ -50,7 +51,8 @@ def loans_with_sex(rows: int, seed: int) -> Loans:
 def train(folder: Path, seed: int, rows: int, kernel: str | None) -> Path:
     with closing(open_database(f"sqlite:///{folder}/training.db")) as database:
         body = json.dumps({"applications": loans_with_sex(rows, seed)}).encode()
-        process_upload(UploadRequest("loans", UploadOptions(), "me", is_json=True), database, body)
+        upload = UploadRequest("loans", UploadOptions(), is_json=True)
+        process_upload(as_command_line(database), upload, body)
         options = {"svm": {"kernel": kernel}, "protected": ["sex"]}
         train_and_wait(database, TrainingRequest.model_validate({"dataset": "loans", **options}))
         back_up(database, folder / "trained.db")
@@ -63,7 +65,7 @@ def simulate(trained: Path, loans: Loans, doubled: bool = False) -> set[tuple[st
     with closing(Database(f"sqlite:///{copy}")) as database:
         registry, sent = Registry(database), [Application(**loan).to_stored() for loan in loans]
         decisions = predict(
-            database, registry, PredictRequest("default", None, sent, "me")
+            as_command_line(database), registry, PredictRequest("default", None, sent, "me")
         ).decisions
         pairs = zip(loans, decisions, strict=True)
         ended = {e["application_id"]: e["outcome"] for e, d in pairs if d.decision == "approve"}
@@ -71,8 +73,9 @@ def simulate(trained: Path, loans: Loans, doubled: bool = False) -> set[tuple[st
             good = [key for key, outcome in ended.items() if outcome == "good"]
             ended |= dict.fromkeys(good[: len(ended) - len(good)], "bad")
         endings = [{"application_id": key, "outcome": each} for key, each in ended.items()]
-        with database.write() as connection:
-            report_outcomes(connection, OutcomesRequest.model_validate({"outcomes": endings}), "me")
+        report_outcomes(
+            as_command_line(database), OutcomesRequest.model_validate({"outcomes": endings})
+        )
         return {
             (each.kind, each.subject)
             for each in current_figures(database, registry, "default").alerts

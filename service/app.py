@@ -3,12 +3,12 @@
 import gc
 import signal
 import threading
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, asynccontextmanager, closing
 from functools import cached_property, partial
 from typing import Any
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
 from starlette.types import ASGIApp, Receive, Scope, Send
 from threadpoolctl import threadpool_limits
 
@@ -16,6 +16,7 @@ from cssvm import __version__
 from service.console import routes as console
 from service.console.page_route import ErrorPagesMiddleware
 from service.core.application import Applications
+from service.core.callers import BACKGROUND
 from service.data import routes as datasets
 from service.data.reading.formats.detection import SLOW_TO_LOAD
 from service.decisions import routes as decisions
@@ -26,13 +27,15 @@ from service.decisions.schemas import PredictionRequest
 from service.decisions.store import look_up
 from service.identity.key_lookup import KeyLookup
 from service.identity.keys import has_keys
-from service.identity.request_guard import RequestGuardMiddleware
+from service.identity.local_only import LocalOnlyMiddleware
 from service.models import routes as models
 from service.models.exports import routes as scorecards
 from service.models.registry import Registry
 from service.platform import routes as operations
 from service.platform.audit import routes as audit
+from service.platform.context import Context
 from service.platform.http.batcher import Batcher
+from service.platform.http.bodies import BodyLimitMiddleware, check_declared_size
 from service.platform.http.openapi import add_schemas
 from service.platform.http.problems import ERROR_RESPONSES, handle_errors
 from service.platform.http.request_log import RequestLogMiddleware
@@ -59,14 +62,25 @@ DESCRIPTION = """Credit decisions from support vector machines that weigh every 
 Store past applications, train a version, then ask for decisions. The examples work in that order,
 with `demo` as the name of both the data set and the model."""
 
+# In the order in which a request meets them.
+MIDDLEWARE: tuple[Callable[[ASGIApp], ASGIApp], ...] = (
+    ErrorPagesMiddleware,
+    RequestLogMiddleware,
+    LocalOnlyMiddleware,
+    BodyLimitMiddleware,
+    decisions.PredictFirstMiddleware,
+)
+
 
 class Service(FastAPI):
     """Puts our middleware in front of FastAPI's, because /predict skips FastAPI's."""
 
     @cached_property
     def _front(self) -> ASGIApp:
-        inner = decisions.PredictFirstMiddleware(super().__call__)
-        return ErrorPagesMiddleware(RequestLogMiddleware(RequestGuardMiddleware(inner)))
+        app: ASGIApp = super().__call__
+        for middleware in reversed(MIDDLEWARE):
+            app = middleware(app)
+        return app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         scope["app"] = self
@@ -80,6 +94,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         version=__version__,
         description=DESCRIPTION,
         lifespan=partial(_lifespan, settings or Settings()),
+        dependencies=[Depends(check_declared_size)],
         docs_url=None,  # the console has the page, with no file from another host
         redoc_url=None,
     )
@@ -125,18 +140,20 @@ async def _lifespan(settings: Settings, app: FastAPI) -> AsyncIterator[None]:
     state = app.state
     state.settings = settings
     with ExitStack() as stack:
-        state.database = database = stack.enter_context(
-            closing(open_database(settings.database_url))
-        )
-        state.registry, state.has_keys = Registry(database), has_keys(database)
-        state.stopping, state.key_lookup = _stopping(), KeyLookup(database)
+        database = stack.enter_context(closing(open_database(settings.database_url)))
+        state.database = database
+        state.registry = Registry(database)
+        state.has_keys = has_keys(database)
+        state.stopping = _stopping()
+        state.key_lookup = KeyLookup(database)
         state.predictions = Batcher(partial(answer_batch, database, state.registry))
         state.lookups = Batcher(partial(look_up, database))
         for batcher in (state.key_lookup, state.predictions, state.lookups):
             stack.callback(batcher.close)
-        stack.enter_context(background_maintenance(database, settings))
+        background = Context(database, BACKGROUND, settings)
+        stack.enter_context(background_maintenance(background))
         stack.enter_context(state.registry.evicting_retired())
-        stack.enter_context(background_figures(database, settings))
+        stack.enter_context(background_figures(background))
         yield
 
 

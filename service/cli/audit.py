@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from service.cli.common import connect_existing
+from service.cli.common import as_command_line, connect_existing
 from service.core.errors import NotFound
 from service.platform.audit import verification
 
@@ -16,7 +16,7 @@ def verify(
     head: Annotated[str | None, typer.Option(help="An earlier head, kept elsewhere.")] = None,
 ) -> None:
     """Check the log and the rows that it covers. Prints the new head, or fails."""
-    result = verification.verify(connect_existing(), head)
+    result = verification.verify(as_command_line(connect_existing()), head)
     for problem in result.problems:
         place = f"Event {problem.event}: " if problem.event else ""
         typer.echo(place + problem.message, err=True)

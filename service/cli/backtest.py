@@ -6,14 +6,21 @@ from typing import Annotated
 
 import typer
 
-from service.cli.common import NameArgument, VersionArgument, caller, connect, figure, show_table
+from service.cli.common import (
+    NameArgument,
+    VersionArgument,
+    as_key_holder,
+    connect,
+    figure,
+    show_table,
+)
 from service.cli.jobs import wait_for
 from service.cli.wording import WORDING
 from service.core.callers import Scope
 from service.core.formatting import format_money
 from service.portfolio.backtests.job import check_may_read, swaps_csv
 from service.portfolio.backtests.schemas import BacktestRequest, BacktestResult, Change
-from service.portfolio.backtests.submission import submit
+from service.portfolio.backtests.submission import submit_backtest
 from service.portfolio.backtests.withholding import as_seen_by
 
 
@@ -37,13 +44,13 @@ def backtest(
     request = BacktestRequest.model_validate(
         {"versions": [first, second], "groups": group} | fields
     )
-    asking = caller(database := connect(), Scope.TRAIN)
+    context = as_key_holder(connect(), Scope.TRAIN)
     if swaps:
-        check_may_read(asking, request.dataset)
-    job = wait_for(database, submit(database, name, request, asking.name))
-    _show(BacktestResult.model_validate(as_seen_by(job, asking).result))
+        check_may_read(context.caller, request.dataset)
+    job = wait_for(context, submit_backtest(context, name, request))
+    _show(BacktestResult.model_validate(as_seen_by(job, context.caller).result))
     if swaps:
-        text = "".join(swaps_csv(database, job.job_id, asking, excel=False))
+        text = "".join(swaps_csv(context, job.job_id, excel=False))
         swaps.write_text(text, encoding="utf-8", newline="")
 
 

@@ -9,21 +9,20 @@ from service.cli.common import (
     AcceptWarnings,
     NameArgument,
     Reason,
-    caller,
+    as_key_holder,
     connect,
     show_table,
     warn,
 )
 from service.core.callers import Scope
 from service.core.formatting import format_money
-from service.models.approval import Approver, end_challenger
+from service.models.approval import end_challenger, set_challenger
 from service.models.challenges import current_challenge
 from service.models.schemas import ChallengeRequest
 from service.models.versions import find_model
 from service.platform.db.engine import Database
 from service.portfolio.monitoring.challenger import compare_challenger
 from service.portfolio.monitoring.schemas import Comparison, Measured, Measures
-from service.settings import Settings
 
 LABELS = {"expected_profit": "expected profit per application", "profit": "profit per loan"}
 
@@ -44,9 +43,9 @@ def challenger(
         raise typer.BadParameter("give a version with --share, or --end, or neither")
     database = connect()
     if end:
-        asking = caller(database, Scope.APPROVE)
+        context = as_key_holder(database, Scope.APPROVE)
         with database.write() as connection:
-            end_challenger(connection, name, asking.name)
+            end_challenger(context, connection, name)
     elif version is not None and share is not None:
         request = ChallengeRequest(
             version=version,
@@ -55,9 +54,9 @@ def challenger(
             accept_warnings=accept_warnings,
             accept=accept or [],
         )
-        approver = Approver(caller(database, Scope.APPROVE), Settings().governed)
+        context = as_key_holder(database, Scope.APPROVE)
         with database.write() as connection:
-            challenge = approver.set_challenger(connection, name, request)
+            challenge = set_challenger(context, connection, name, request)
         warn(challenge.notices)
     _show_state(database, name)
 

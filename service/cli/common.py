@@ -10,11 +10,12 @@ import typer
 from sqlalchemy import inspect
 
 from service.cli.wording import WORDING
-from service.core.callers import COMMAND_LINE, Caller, Scope
+from service.core.callers import COMMAND_LINE, Scope
 from service.core.errors import Forbidden, InvalidInput, Unauthenticated
 from service.core.fields import MAX_INTEGER, checked_name
 from service.core.notices import Notice
 from service.identity.keys import has_keys, identify
+from service.platform.context import Context
 from service.platform.db.engine import Database
 from service.platform.db.tables import api_keys
 from service.platform.migrate import open_database
@@ -53,10 +54,17 @@ def address_of(database: Database) -> str:
     return url.set(query=place).render_as_string(hide_password=True)
 
 
-def caller(database: Database, *scopes: Scope) -> Caller:
-    """The holder of CSSVM_KEY, who needs one of the `scopes`. Without it, the command line."""
-    if not (key := Settings().key):
-        return COMMAND_LINE
+def as_command_line(database: Database) -> Context:
+    """The context of a command that takes no notice of CSSVM_KEY."""
+    return Context(database, COMMAND_LINE, Settings())
+
+
+def as_key_holder(database: Database, *scopes: Scope) -> Context:
+    """The context of the holder of CSSVM_KEY, who needs one of the `scopes`, if it is set."""
+    settings = Settings()
+    key = settings.key
+    if not key:
+        return as_command_line(database)
     if not has_keys(database):
         raise Unauthenticated(
             f"CSSVM_KEY is set, but the database at {address_of(database)} has no keys. "
@@ -69,7 +77,7 @@ def caller(database: Database, *scopes: Scope) -> Caller:
         raise Unauthenticated("The key in CSSVM_KEY is unknown or revoked.") from None
     if not found.may(*scopes):
         raise Forbidden(f"The key in CSSVM_KEY needs the scope {' or '.join(scopes)} for this.")
-    return found
+    return Context(database, found, settings)
 
 
 def valid_name(name: str) -> str:

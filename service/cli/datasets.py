@@ -4,14 +4,12 @@ from functools import partial
 
 import typer
 
-from service.cli.common import NameArgument, OverrideRetention, caller, connect
+from service.cli.common import NameArgument, OverrideRetention, as_key_holder, connect
 from service.core.callers import Scope
 from service.data import catalog, removal
 from service.data.imports import delete_discarded_imports
 from service.data.snapshots import find_snapshot, get_snapshot
-from service.platform.db.engine import Database
 from service.platform.db.paging import every
-from service.settings import Settings
 
 app = typer.Typer(help="List and delete data sets, and withdraw an import.", no_args_is_help=True)
 
@@ -30,9 +28,9 @@ def list_datasets() -> None:
 def delete(name: NameArgument, override_retention: OverrideRetention = False) -> None:
     """Remove a data set on which no version was trained."""
     database = connect()
-    remover = _remover(database, override_retention)
+    context = as_key_holder(database, Scope.TRAIN)
     with database.write() as connection:
-        removal.delete_dataset(connection, name, remover)
+        removal.delete_dataset(context, connection, name, override_retention)
     delete_discarded_imports(database)
     typer.echo(f"Deleted {name}.")
 
@@ -41,16 +39,11 @@ def delete(name: NameArgument, override_retention: OverrideRetention = False) ->
 def withdraw(name: NameArgument, override_retention: OverrideRetention = False) -> None:
     """Undo a data set's last import, if no version was trained on it."""
     database = connect()
-    remover = _remover(database, override_retention)
+    context = as_key_holder(database, Scope.TRAIN)
     with database.write() as connection:
         last = get_snapshot(connection, name)
-        removal.withdraw_import(connection, name, last.import_id, remover)
+        removal.withdraw_import(context, connection, name, last.import_id, override_retention)
         left = find_snapshot(connection, name)
     delete_discarded_imports(database)
     rest = f"{left.summary.rows:,} applications are left" if left else "it was the only one"
     typer.echo(f"Withdrew the last import of {name}; {rest}.")
-
-
-def _remover(database: Database, override_retention: bool) -> removal.Remover:
-    asking = caller(database, Scope.TRAIN)
-    return removal.Remover(asking, Settings().retain_months, override_retention)

@@ -6,7 +6,7 @@ import socket
 
 import typer
 
-from service.cli.common import connect
+from service.cli.common import as_command_line, connect
 from service.cli.figures import show_version
 from service.cli.serve import Port, serve
 from service.cli.train import train_and_wait
@@ -65,9 +65,8 @@ def _live_version(database: Database) -> Version | None:
 def _train(database: Database) -> Version:
     typer.echo(f"Storing {ROWS:,} synthetic loans as the data set {DEMO}.")
     body = json.dumps({"applications": loan_book(ROWS)}).encode()
-    process_upload(
-        UploadRequest(DEMO, UploadOptions(), COMMAND_LINE.name, is_json=True), database, body
-    )
+    upload = UploadRequest(DEMO, UploadOptions(), is_json=True)
+    process_upload(as_command_line(database), upload, body)
     return train_and_wait(
         database, TrainingRequest(model=DEMO, dataset=DEMO, groups=["owns_home"], activate=True)
     )
@@ -78,7 +77,7 @@ def _show_decision(database: Database, port: int) -> None:
     request = PredictRequest(
         DEMO, None, [Application.model_validate(APPLICATION).to_stored()], COMMAND_LINE.name
     )
-    [decision] = predict(database, Registry(database), request).decisions
+    [decision] = predict(as_command_line(database), Registry(database), request).decisions
     approve, decline = decision.expected_costs["approve"], decision.expected_costs["decline"]
     typer.echo(
         f"\nA new applicant: {decision.decision}. The probability of default is "

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from service.cli.common import DatasetName, caller, connect, utf8_output
+from service.cli.common import DatasetName, as_key_holder, connect, utf8_output
 from service.cli.privacy import subject
 from service.core.callers import READ_DATA, READ_DECISIONS
 from service.core.csv_writer import EXCEL
@@ -24,7 +24,7 @@ Excel = Annotated[bool, typer.Option("--excel", help=EXCEL)]
 def applications(dataset: DatasetName, excel: Excel = False) -> None:
     """Write a data set as a file that can be imported again."""
     database = connect()
-    caller(database, *READ_DATA)
+    as_key_holder(database, *READ_DATA)
     utf8_output().writelines(applications_csv(database, dataset, excel))
 
 
@@ -42,9 +42,9 @@ def decisions(
     filters = {"model": model, "version": version, "since": since, "before": before}
     query = DecisionQuery.model_validate(filters | {"search": search})
     database = connect()
-    caller(database, *READ_DECISIONS)
+    context = as_key_holder(database, *READ_DECISIONS)
     if workbook:
-        workbook.write_bytes(decisions_xlsx(query, database))
+        workbook.write_bytes(decisions_xlsx(context, query))
     else:
         utf8_output().writelines(decisions_csv(database, query, excel))
 

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from service.cli.common import DatasetName, connect, warn
+from service.cli.common import DatasetName, as_command_line, connect, warn
 from service.cli.file_options import (
     Between,
     DateColumn,
@@ -25,7 +25,6 @@ from service.cli.file_options import (
 )
 from service.cli.previews import show_preview
 from service.cli.progress import shown_progress
-from service.core.callers import COMMAND_LINE
 from service.data.schemas import Preview
 from service.data.upload import UploadRequest, process_upload
 
@@ -72,9 +71,9 @@ def import_file(
 ) -> None:
     """Store a file's applications in a data set, all or none."""
     gc.set_threshold(100_000)  # parsing makes many objects, and no cycles
-    request = UploadRequest(dataset, upload_options(context), COMMAND_LINE.name)
+    request = UploadRequest(dataset, upload_options(context))
     with shown_progress() as progress:
-        stored = process_upload(request, connect(), file.read(), progress)
+        stored = process_upload(as_command_line(connect()), request, file.read(), progress)
     warn(stored.notices)
     if isinstance(stored, Preview):
         show_preview(stored)

@@ -13,6 +13,7 @@ from service.cli.worker import background_worker
 from service.core.errors import ServiceError
 from service.models.schemas import Version
 from service.models.versions import get_version
+from service.platform.context import Context
 from service.platform.db.engine import Database
 from service.platform.db.paging import every
 from service.platform.jobs import queue
@@ -20,14 +21,15 @@ from service.platform.jobs.schemas import Job
 from service.platform.jobs.worker import POLL_SECONDS
 
 
-def wait_for(database: Database, job: Job) -> Job:
+def wait_for(context: Context, job: Job) -> Job:
     """Run the job in this process, unless a worker takes it first. Ctrl-C cancels it."""
+    database = context.database
     with background_worker(database, only=job.job_id):
         try:
             job = _follow(database, job)
         except (KeyboardInterrupt, SystemExit):
             with database.write() as connection:
-                queue.cancel(connection, job.job_id, job.created_by)
+                queue.cancel(context, connection, job.job_id)
             typer.echo("The job was cancelled.", err=True)
             raise
     if job.status != "succeeded":
@@ -36,12 +38,12 @@ def wait_for(database: Database, job: Job) -> Job:
     return job
 
 
-def wait_for_version(database: Database, job: Job) -> Version:
-    job = wait_for(database, job)
+def wait_for_version(context: Context, job: Job) -> Version:
+    job = wait_for(context, job)
     warn(job.notices)
     number = job.version
     assert number
-    with database.read() as connection:
+    with context.database.read() as connection:
         return get_version(connection, job.model, number)
 
 

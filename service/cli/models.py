@@ -14,7 +14,8 @@ from service.cli.common import (
     NameArgument,
     Reason,
     VersionArgument,
-    caller,
+    as_command_line,
+    as_key_holder,
     connect,
     figure,
     utf8_output,
@@ -26,14 +27,12 @@ from service.cli.privacy import retire
 from service.cli.revise import revise
 from service.console.report import validation_report
 from service.core.callers import Scope
-from service.models import versions
-from service.models.approval import Approver
+from service.models import approval, versions
 from service.models.blockers import blocked_versions
 from service.models.exports.export import ExportFormat, export_scorecard
 from service.models.registry import Registry
 from service.models.schemas import ActivationRequest
 from service.platform.db.paging import every
-from service.settings import Settings
 
 app = typer.Typer(
     help="List, revise, compare and export versions, and choose those that decide.",
@@ -72,10 +71,9 @@ def activate(
 ) -> None:
     """Make a version live. To roll back, activate an earlier one."""
     request = ActivationRequest(reason=reason, accept_warnings=accept_warnings, accept=accept or [])
-    database = connect()
-    approver = Approver(caller(database, Scope.APPROVE), Settings().governed)
-    with database.write() as connection:
-        activation = approver.activate(connection, name, version, request)
+    context = as_key_holder(connect(), Scope.APPROVE)
+    with context.database.write() as connection:
+        activation = approval.activate(context, connection, name, version, request)
     typer.echo(f"Version {version} of {name} is live.")
     warn(activation.notices)
 
@@ -87,7 +85,7 @@ for command in (revise, backtest, challenger, retire, alerts, withdraw_outcome):
 @app.command()
 def report(name: NameArgument, version: VersionArgument) -> None:
     """Write a version's validation report, one HTML file."""
-    utf8_output().write(validation_report(connect(), name, version))
+    utf8_output().write(validation_report(as_command_line(connect()), name, version))
 
 
 @app.command()

@@ -2,7 +2,7 @@
 
 import typer
 
-from service.cli.common import NameArgument, caller, connect
+from service.cli.common import NameArgument, as_key_holder, connect
 from service.cli.fairness import show_fairness
 from service.core.callers import Scope
 from service.models.registry import Registry
@@ -24,7 +24,7 @@ def alerts(name: NameArgument) -> None:
 def withdraw_outcome(name: NameArgument, application_id: str) -> None:
     """Take back an outcome that was reported by mistake."""
     loan = Withdrawal(model=name, application_id=application_id)
-    asking = caller(database := connect(), Scope.TRAIN)
-    with database.write() as connection:
-        outcomes.withdraw_outcome(connection, loan.model, loan.application_id, asking.name)
+    context = as_key_holder(connect(), Scope.TRAIN)
+    with context.database.write() as connection:
+        outcomes.withdraw_outcome(context, connection, loan.model, loan.application_id)
     typer.echo("The outcome was withdrawn, and the loan is open again.")

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from service.cli.common import ModelName, caller, connect, utf8_output, warn
+from service.cli.common import ModelName, as_key_holder, connect, utf8_output, warn
 from service.cli.file_options import (
     Between,
     DateColumn,
@@ -32,7 +32,6 @@ from service.decisions.export import predictions_csv
 from service.decisions.files import FileDecider
 from service.platform.audit.sealing import seal
 from service.platform.db.engine import OUTAGE_ERRORS
-from service.settings import Settings
 
 
 def predict(
@@ -58,14 +57,14 @@ def predict(
 ) -> None:
     """Decide a file's applications, store the decisions and write them as CSV."""
     database = connect()
-    asking = caller(database, *(DRY_RUN if dry_run else [Scope.PREDICT]))
-    task = FileDecider(database, model, version, dry_run, Settings().governed)
+    asking = as_key_holder(database, *(DRY_RUN if dry_run else [Scope.PREDICT]))
+    task = FileDecider(asking, model, version, dry_run)
     with shown_progress() as progress:
         batch = task.read(file.read(), upload_options(context), progress)
     warn(batch.warnings)
     # On a terminal, the rows themselves show the progress.
     with nullcontext(no_progress) if sys.stdout.isatty() else shown_progress() as progress:
-        predictions = task.decide(batch, asking.name, progress)
+        predictions = task.decide(batch, progress)
         utf8_output().writelines(predictions_csv(predictions, task.artefacts))
     try:
         seal(database)

@@ -11,18 +11,18 @@ from service.cli.common import (
     OverrideRetention,
     Reason,
     VersionArgument,
-    caller,
+    as_key_holder,
     connect_existing,
     utf8_output,
     warn,
 )
 from service.cli.progress import shown_progress
 from service.core.callers import READ_SUBJECT, Scope
+from service.platform.context import Context
 from service.platform.db.engine import Database
 from service.privacy import erasure, retirement
 from service.privacy.schemas import Erasure, ErasureRequest, RetirementRequest, SubjectQuery
 from service.privacy.subject_access import subject_access
-from service.settings import Settings
 
 
 def erase(
@@ -49,7 +49,7 @@ def erase(
     flags = {"reason": reason, "override_retention": override_retention, "dry_run": dry_run}
     request = ErasureRequest.model_validate(choice | flags)
     database = connect_existing()
-    run = partial(_run, database, caller(database, Scope.ERASE).name)
+    run = partial(_run, as_key_holder(database, Scope.ERASE))
     if sys.stdin.isatty() and not (yes or dry_run):
         counted = run(request.model_copy(update={"dry_run": True}))
         if counted.applications or counted.decisions:
@@ -60,9 +60,9 @@ def erase(
         raise typer.Exit(1)
 
 
-def _run(database: Database, caller_name: str, request: ErasureRequest) -> Erasure:
+def _run(context: Context, request: ErasureRequest) -> Erasure:
     with shown_progress() as progress:
-        done = erasure.erase(database, request, caller_name, Settings().retain_months, progress)
+        done = erasure.erase(context, request, progress)
     typer.echo(f"{'Would erase' if done.dry_run else 'Erased'} {done.in_words()}.")
     warn(done.notices)
     return done
@@ -81,15 +81,16 @@ def _name_versions_to_retire(database: Database, done: Erasure) -> None:
 
 def retire(name: NameArgument, version: VersionArgument, reason: Reason = None) -> None:
     """Drop a version's artefact for good, and keep its record."""
-    request, database = RetirementRequest(reason=reason), connect_existing()
-    retirement.retire(name, version, request.reason, caller(database, Scope.ERASE).name, database)
+    request = RetirementRequest(reason=reason)
+    context = as_key_holder(connect_existing(), Scope.ERASE)
+    retirement.retire(context, name, version, request.reason)
     typer.echo(f"Version {version} of {name} is retired.")
 
 
 def subject(application_id: str) -> None:
     """Write everything that is held on one application id, as JSON."""
     query, database = SubjectQuery(application_id=application_id), connect_existing()
-    caller(database, *READ_SUBJECT)
+    as_key_holder(database, *READ_SUBJECT)
     with database.snapshot() as connection:
         held = subject_access(connection, query.application_id)
     utf8_output().write(held.model_dump_json(indent=2) + "\n")

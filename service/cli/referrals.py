@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 from pydantic import TypeAdapter
 
-from service.cli.common import caller, connect_existing, utf8_output, warn
+from service.cli.common import as_key_holder, connect_existing, utf8_output, warn
 from service.core.callers import READ_DECISIONS, Scope
 from service.core.fields import Text
 from service.core.notices import notice
@@ -24,7 +24,7 @@ valid_id = TypeAdapter[str | None](Text | None).validate_python
 def list_referrals() -> None:
     """Show those that wait, oldest first, and who has claimed each."""
     database = connect_existing()
-    caller(database, *READ_DECISIONS)
+    as_key_holder(database, *READ_DECISIONS)
     with database.read() as connection:
         claims = referrals.current_claims(connection)
         for each in every(partial(referrals.waiting_referrals, connection)):
@@ -45,9 +45,9 @@ def claim_next(
 ) -> None:
     """Claim the oldest referral that nobody else has, and write it as JSON."""
     database = connect_existing()
-    name = caller(database, Scope.REVIEW).name
+    context = as_key_holder(database, Scope.REVIEW)
     with database.write() as connection:
-        claim = referrals.claim_next(connection, name, valid_id(skip))
+        claim = referrals.claim_next(context, connection, valid_id(skip))
     utf8_output().write(claim.model_dump_json(indent=2) + "\n")
 
 
@@ -63,10 +63,10 @@ def review(
     """Settle a referral, or override any other decision."""
     request = ReviewRequest(decision=decision, note=note, reasons=reason)
     database = connect_existing()
-    name = caller(database, Scope.REVIEW).name
+    context = as_key_holder(database, Scope.REVIEW)
     valid_id(decision_id)
     with database.write() as connection:
-        stored = reviews.review(connection, decision_id, request, name)
+        stored = reviews.review(context, connection, decision_id, request)
     typer.echo(f"Stored the review of {stored.application_id!r}: {decision}.")
     warn(
         notice("review_replaced", reviewer=earlier.created_by, decision=earlier.decision)

@@ -6,14 +6,12 @@ import typer
 
 from cssvm.tuned import Rule
 from service.cli import policy_options as shared
-from service.cli.common import NameArgument, VersionArgument, caller, connect
+from service.cli.common import NameArgument, VersionArgument, as_key_holder, connect
 from service.cli.figures import show_version
 from service.cli.jobs import wait_for_version
 from service.core.callers import Scope
-from service.models.approval import Approver
-from service.settings import Settings
 from service.training.revisions.schemas import RevisionRequest
-from service.training.revisions.submission import submit
+from service.training.revisions.submission import submit_revision
 
 
 def revise(
@@ -43,7 +41,7 @@ def revise(
 ) -> None:
     """Make a version with the same fitted model. Any policy flag replaces the whole policy."""
     fields = shared.request_fields(context, {"dataset": dataset, "activate": activate})
-    checked, database = RevisionRequest.model_validate(fields), connect()
-    approver = Approver(caller(database, Scope.TRAIN), Settings().governed)
-    job = submit(database, name, version, checked, approver)
-    show_version(database, wait_for_version(database, job))
+    checked = RevisionRequest.model_validate(fields)
+    asking = as_key_holder(connect(), Scope.TRAIN)
+    job = submit_revision(asking, name, version, checked)
+    show_version(asking.database, wait_for_version(asking, job))

@@ -6,16 +6,15 @@ import typer
 
 from cssvm.tuned import LANDMARKS, Rule, Scaling, SolverName, Weighting
 from service.cli import policy_options as shared
-from service.cli.common import ModelName, caller, connect
+from service.cli.common import ModelName, as_key_holder, connect
 from service.cli.figures import show_version
 from service.cli.jobs import wait_for_version
 from service.cli.policy_options import if_given, pairs_of, request_fields
 from service.core.callers import Scope
 from service.models.schemas import Version
 from service.platform.db.engine import Database
-from service.settings import Settings
 from service.training.schemas import AnyKernel, TrainingRequest, special_values_from
-from service.training.submission import submit
+from service.training.submission import submit_training
 
 
 def train(
@@ -120,7 +119,8 @@ def train(
     fields = request_fields(context, flags)
     if not fields.keys() & {"dataset", "applications", "like"}:
         raise typer.BadParameter("give --dataset, --like or --request")
-    checked, database = TrainingRequest.model_validate(fields), connect()
+    checked = TrainingRequest.model_validate(fields)
+    database = connect()
     show_version(database, train_and_wait(database, checked))
 
 
@@ -132,5 +132,5 @@ def _shares(texts: list[str]) -> dict[str, float]:
 
 
 def train_and_wait(database: Database, request: TrainingRequest) -> Version:
-    job = submit(database, request, caller(database, Scope.TRAIN), governed=Settings().governed)
-    return wait_for_version(database, job)
+    context = as_key_holder(database, Scope.TRAIN)
+    return wait_for_version(context, submit_training(context, request))

@@ -21,8 +21,8 @@ from service.core.errors import ServiceError
 from service.core.fields import new_id
 from service.core.notices import Notices, Warned
 from service.identity.keys import sha256_of
-from service.models.approval import Approver
 from service.models.registry import Registry
+from service.platform.context import Context
 from service.platform.db.engine import Database
 from service.platform.db.idempotency import (
     IdempotencyHeader,
@@ -30,16 +30,11 @@ from service.platform.db.idempotency import (
     earlier_replies,
     write_idempotently,
 )
-from service.platform.http.bodies import (
-    Body,
-    Queue,
-    in_child,
-    in_child_to_the_end,
-    report_in_thread,
-)
 from service.platform.http.dependencies import own_path, root_path
+from service.platform.http.offload import WorkLimits, offload
 from service.platform.http.problems import as_service_error
-from service.platform.processes.limited import Result, Work
+from service.platform.processes.work import Result
+from service.settings import Settings
 
 INPUT_ERRORS = (ServiceError, ValidationError)
 OWN_ADDRESS = re.compile(r' (href|action|formaction|src)="(?=/)')
@@ -74,18 +69,18 @@ class PageContext:
         return self.request.app.state.registry
 
     @property
-    def governed(self) -> bool:
-        return self.request.app.state.settings.governed
+    def settings(self) -> Settings:
+        return self.request.app.state.settings
 
     @property
-    def approver(self) -> Approver:
+    def context(self) -> Context:
+        """For operations. Only a page that needs a sign-in has one."""
         assert self.caller
-        return Approver(self.caller, self.governed)
+        return Context(self.database, self.caller, self.settings)
 
     @property
     def caller_name(self) -> str:
-        assert self.caller
-        return self.caller.name
+        return self.context.caller.name
 
     @property
     def is_open(self) -> bool:
@@ -105,10 +100,6 @@ class PageContext:
     @property
     def address(self) -> str:
         return f"{own_path(self.request.scope)}?{self.request.url.query}".removesuffix("?")
-
-    @property
-    def retain_months(self) -> int:
-        return self.request.app.state.settings.retain_months
 
     @property
     def query(self) -> Form:
@@ -140,14 +131,12 @@ class PageContext:
     def may(self, *scopes: str) -> bool:
         return bool(self.caller and self.caller.may(*scopes))
 
-    def in_child(self, work: Work[Result], data: bytes = b"", queue: Queue = "others") -> Result:
-        return from_thread.run(_aside, in_child(self.request, work, Body([data]), queue))
-
-    def in_child_to_the_end(self, work: Work[Result]) -> Result:
-        return from_thread.run(_aside, in_child_to_the_end(self.request, work))
-
-    def report_in_thread(self, work: Callable[[], Result]) -> Result:
-        return from_thread.run(_aside, report_in_thread(work))
+    def offload(
+        self, operation: Callable[..., Result], *arguments: object, limits: WorkLimits
+    ) -> Result:
+        """`offload`, from the thread in which a page runs."""
+        queued = offload(self.request, operation, self.context, *arguments, limits=limits)
+        return from_thread.run(_aside, queued)
 
     def link(self, **changes: object) -> str:
         """This page's query, with some of it changed."""

@@ -23,6 +23,7 @@ from service.identity import sessions
 from service.platform.db.engine import OUTAGE_ERRORS
 from service.platform.http import problems
 from service.platform.http.auth import authorise
+from service.platform.http.bodies import declared_size
 from service.platform.http.dependencies import own_path, root_path
 
 COOKIE = "cssvm_session"
@@ -52,9 +53,10 @@ def page_context(*scopes: Scope, signed_in: bool = True) -> Any:
 
     async def dependency(request: Request) -> PageContext:
         page: PageContext = request.state.page
-        is_post, length = request.method == "POST", request.headers.get("content-length", "")
+        is_post = request.method == "POST"
+        size = declared_size(request.scope)
         # Read first if it may be, so that what was typed is kept whatever goes wrong next.
-        is_small = length.isdecimal() and int(length) <= STRANGERS_BYTES
+        is_small = size is not None and size <= STRANGERS_BYTES
         if is_post and is_small:
             await _read_form(page)
         page.caller = await run_in_threadpool(_caller, page)

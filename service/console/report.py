@@ -7,7 +7,7 @@ from service.console.rendering import render_template
 from service.core.ranges import with_rounded_ranges
 from service.models.challenges import challenge_history
 from service.models.versions import find_model, get_version, list_activations
-from service.platform.db.engine import Database
+from service.platform.context import Context
 from service.platform.db.paging import every
 from service.platform.db.tables import now
 from service.training.descriptions import describe_weighting
@@ -24,9 +24,9 @@ DECIDER_LABELS = {
 }
 
 
-def validation_report(database: Database, name: str, number: int) -> str:
+def validation_report(context: Context, name: str, number: int) -> str:
     """A figure that an earlier release did not record is shown as lacking, and never recomputed."""
-    with database.snapshot() as connection:
+    with context.database.snapshot() as connection:
         record = with_rounded_ranges(get_version(connection, name, number).model_dump())
         live = find_model(connection, name).active_version
         activations = list(every(partial(list_activations, connection, name)))

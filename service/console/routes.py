@@ -1,8 +1,8 @@
 """The report's route, the console's pages and the API's own page."""
 
-from functools import partial
+from typing import Annotated
 
-from fastapi import APIRouter, FastAPI, Response
+from fastapi import APIRouter, FastAPI, Request, Response
 from fastapi.openapi.docs import get_swagger_ui_html
 from fastapi.responses import HTMLResponse
 from fastapi.staticfiles import StaticFiles
@@ -25,9 +25,10 @@ from service.console.pages import (
 )
 from service.console.report import validation_report
 from service.core.callers import READ_MODELS
+from service.platform.context import Context
 from service.platform.http.auth import needs
-from service.platform.http.bodies import report_in_thread
-from service.platform.http.dependencies import Db, NameInPath, VersionInPath
+from service.platform.http.dependencies import NameInPath, VersionInPath
+from service.platform.http.offload import WorkLimits, offload
 
 # `home` is last, since it answers for every page that does not exist.
 SUBJECTS = (
@@ -51,14 +52,18 @@ router = APIRouter(tags=["models"])
 
 @router.get(
     "/models/{name}/versions/{version}/report",
-    dependencies=[needs(*READ_MODELS)],
     response_class=HTMLResponse,
 )
-async def get_report(database: Db, name: NameInPath, version: VersionInPath) -> Response:
+async def get_report(
+    context: Annotated[Context, needs(*READ_MODELS)],
+    name: NameInPath,
+    version: VersionInPath,
+    request: Request,
+) -> Response:
     """The validation report, as one HTML file."""
-    return HTMLResponse(
-        await report_in_thread(partial(validation_report, database, name, version)), headers=HEADERS
-    )
+    limits = WorkLimits("reports", in_child=False)
+    html = await offload(request, validation_report, context, name, version, limits=limits)
+    return HTMLResponse(html, headers=HEADERS)
 
 
 def add_to(app: FastAPI) -> None:

@@ -37,3 +37,5 @@ class Caller:
 # No key's name has brackets, so these cannot be impersonated in a record.
 ANONYMOUS = Caller("(no key)", frozenset(Scope))
 COMMAND_LINE = Caller("(command line)", frozenset(Scope))
+# For what the service does by itself, such as sealing decisions.
+BACKGROUND = Caller("(service)", frozenset())

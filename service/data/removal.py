@@ -4,53 +4,37 @@ Both take effect at once, and leave the rows to `delete_discarded_imports`.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import datetime
 
 from sqlalchemy import Connection, delete, func, select, update
 
-from service.core.callers import Caller, Scope
+from service.core.callers import Scope
 from service.core.errors import Conflict, Forbidden
 from service.core.iteration import chunks
 from service.data.retention import check_old_enough, date_of
 from service.data.snapshots import IS_ERASED, Snapshot, get_snapshot, lock_dataset
 from service.platform.audit.chain import append_event
+from service.platform.context import Context
 from service.platform.db.tables import applications, datasets, imports, job_files, jobs, versions
 
 
-@dataclass(frozen=True)
-class Remover:
-    """A caller, under the setting CSSVM_RETAIN_MONTHS."""
-
-    caller: Caller
-    retain_months: int = 0
-    override_retention: bool = False
-
-    def check_retention(self, connection: Connection, import_ids: list[int]) -> None:
-        if not self.retain_months:
-            return
-        if self.override_retention:
-            if not self.caller.may(Scope.ERASE):
-                raise Forbidden("Overriding the retention period needs the scope erase too.")
-            return
-        youngest = max(_latest_dates(connection, import_ids), default=None)
-        if youngest:
-            check_old_enough(youngest, self.retain_months, "This would delete applications")
-
-    def record(self, connection: Connection, action: str, **details: object) -> None:
-        if self.retain_months and self.override_retention:
-            details["override_retention"] = True
-        append_event(connection, action, self.caller.name, **details)
-
-
-def delete_dataset(connection: Connection, name: str, remover: Remover) -> None:
+def delete_dataset(
+    context: Context, connection: Connection, name: str, override_retention: bool = False
+) -> None:
     lock_dataset(connection, name)
     removed = _discard_from(connection, get_snapshot(connection, name, 1), repr(name))
-    remover.check_retention(connection, removed)
-    remover.record(connection, "dataset.deleted", dataset=name, imports=removed)
+    override = _check_retention(context, connection, removed, override_retention)
+    details = {"dataset": name, "imports": removed, **override}
+    append_event(connection, "dataset.deleted", context.caller.name, **details)
 
 
-def withdraw_import(connection: Connection, name: str, import_id: int, remover: Remover) -> None:
+def withdraw_import(
+    context: Context,
+    connection: Connection,
+    name: str,
+    import_id: int,
+    override_retention: bool = False,
+) -> None:
     """The data set becomes what it was before. Without its only import, it is gone."""
     lock_dataset(connection, name)
     last = get_snapshot(connection, name)
@@ -59,9 +43,25 @@ def withdraw_import(connection: Connection, name: str, import_id: int, remover: 
             f"Only the last import of {name!r} can be withdrawn, which is {last.import_id}."
         )
     removed = _discard_from(connection, last, f"import {import_id} of {name!r}")
-    remover.check_retention(connection, removed)
-    details = {"dataset": name, "snapshot": last.sequence, "imports": removed}
-    remover.record(connection, "import.withdrawn", **details)
+    override = _check_retention(context, connection, removed, override_retention)
+    details = {"dataset": name, "snapshot": last.sequence, "imports": removed, **override}
+    append_event(connection, "import.withdrawn", context.caller.name, **details)
+
+
+def _check_retention(
+    context: Context, connection: Connection, import_ids: list[int], override: bool
+) -> dict[str, bool]:
+    """Refuse to delete what must still be kept. Return what the audit event says of an override."""
+    months = context.settings.retain_months
+    if not months:
+        return {}
+    if override:
+        if not context.caller.may(Scope.ERASE):
+            raise Forbidden("Overriding the retention period needs the scope erase too.")
+        return {"override_retention": True}
+    if youngest := max(_latest_dates(connection, import_ids), default=None):
+        check_old_enough(youngest, months, "This would delete applications")
+    return {}
 
 
 def _latest_dates(connection: Connection, import_ids: list[int]) -> Iterator[datetime]:

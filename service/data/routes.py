@@ -1,15 +1,14 @@
 """The data set routes."""
 
 import re
-from functools import partial
 from itertools import pairwise
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Path, Query, Request, Response
+from fastapi import APIRouter, Path, Query, Request, Response
 from starlette.datastructures import UploadFile
 
 from service.core.application import Applications
-from service.core.callers import READ_DATA, Caller, Scope
+from service.core.callers import READ_DATA, Scope
 from service.core.errors import InvalidInput, UnsupportedFormat
 from service.core.fields import MAX_INTEGER
 from service.data import api_examples, catalog, removal
@@ -19,9 +18,10 @@ from service.data.reading.options import UploadOptions
 from service.data.schemas import DatasetSummary, Preview, Staging, Stored, StoredApplication
 from service.data.snapshots import get_snapshot
 from service.data.upload import UploadRequest, process_upload
+from service.platform.context import Context
 from service.platform.db.paging import Page
 from service.platform.http.auth import needs
-from service.platform.http.bodies import Body, in_child, in_thread, media_type, read_body, size_of
+from service.platform.http.bodies import body_limit, media_type, read_body
 from service.platform.http.dependencies import (
     CSV_REPLY,
     Db,
@@ -31,14 +31,17 @@ from service.platform.http.dependencies import (
     csv_reply,
     idempotency_header,
 )
+from service.platform.http.offload import WorkLimits, offload
 from service.platform.http.openapi import raw_body_docs
+from service.platform.processes.work import Body
 
 # What a file is shows in its bytes. Windows labels CSV as Excel's, and many clients give no label.
 FILE_TYPE = re.compile(
     r"|text/.+|application/(x-)?(csv|gzip|octet-stream|parquet|ndjson|jsonl|json-?lines|vnd\..+)"
 )
 # A few applications are stored without the cost of starting a process.
-SMALL_JSON_BYTES, FEW_KEYS = 64_000, 50
+SMALL_JSON_BYTES = 64_000
+FEW_KEYS = 50
 FORM = {"type": "object", "properties": {"file": {"type": "string", "format": "binary"}}}
 FILE_BODIES = {
     "text/csv": {"schema": {"type": "string"}, "examples": api_examples.UPLOAD_CSV},
@@ -48,6 +51,10 @@ FILE_BODIES = {
 
 router = APIRouter(tags=["data"])
 readers = [needs(*READ_DATA)]
+Modeller = Annotated[Context, needs(Scope.TRAIN)]
+OverrideRetention = Annotated[
+    bool, Query(description="Despite CSSVM_RETAIN_MONTHS. It needs the scope `erase` too.")
+]
 
 
 @router.post(
@@ -57,8 +64,9 @@ readers = [needs(*READ_DATA)]
     responses={200: {"model": Preview, "description": "A dry run."}},
     openapi_extra=raw_body_docs(Applications, api_examples.UPLOAD_JSON, FILE_BODIES),
 )
+@body_limit(512)
 async def store_applications(
-    caller: Annotated[Caller, needs(Scope.TRAIN)],
+    context: Modeller,
     name: NameInPath,
     options: Annotated[UploadOptions, Query()],
     request: Request,
@@ -78,32 +86,32 @@ async def store_applications(
             "Send the Content-Type application/json, or for a file text/csv or "
             "application/octet-stream, or send a form with the file."
         )
-    is_json, idempotency = kind == "application/json", idempotency_header(request, caller)
-    work = partial(process_upload, UploadRequest(name, options, caller.name, is_json, idempotency))
+    is_json = kind == "application/json"
+    upload = UploadRequest(name, options, is_json, idempotency_header(request, context))
     response.status_code = 200 if options.dry_run else 201
-    if is_json and _is_small(body):
-        return await in_thread(request, work, body)
-    return await in_child(request, work, body, "uploads")
+    is_small = is_json and _is_small(body)
+    limits = WorkLimits("changes", in_child=False) if is_small else WorkLimits("uploads")
+    return await offload(request, process_upload, context, upload, body, limits=limits)
 
 
 def _is_small(body: Body) -> bool:
     """Typing takes its time by the column, however few the rows are."""
-    if size_of(body) > SMALL_JSON_BYTES:
+    if body.size > SMALL_JSON_BYTES:
         return False
-    parts = b"".join(body).split(b'"')
-    return (
-        len({key for key, after in pairwise(parts) if after.lstrip().startswith(b":")}) <= FEW_KEYS
-    )
+    between_quotes = body.joined().split(b'"')
+    keys = {text for text, after in pairwise(between_quotes) if after.lstrip().startswith(b":")}
+    return len(keys) <= FEW_KEYS
 
 
 async def _form_file(request: Request) -> Body:
     async with request.form() as form:
         parts = form.multi_items()
-        if len(parts) != 1 or not isinstance(file := parts[0][1], UploadFile):
+        file = parts[0][1] if len(parts) == 1 else None
+        if not isinstance(file, UploadFile):
             raise InvalidInput(
                 "The form must hold one file and nothing else; put options in the query."
             )
-        return Body([await file.read()])
+        return Body.of(await file.read())
 
 
 @router.get("/datasets", dependencies=readers)
@@ -138,37 +146,26 @@ def list_imports(database: Db, paging: PageQuery) -> Page[Staging]:
         return catalog.list_staging(connection, paging)
 
 
-async def _remover(
-    request: Request,
-    caller: Annotated[Caller, needs(Scope.TRAIN)],
-    override_retention: Annotated[
-        bool, Query(description="Despite CSSVM_RETAIN_MONTHS. It needs the scope `erase` too.")
-    ] = False,
-) -> removal.Remover:
-    return removal.Remover(caller, request.app.state.settings.retain_months, override_retention)
-
-
-Remover = Annotated[removal.Remover, Depends(_remover)]
-
-
 @router.delete("/datasets/{name}", status_code=204)
-def delete_dataset(database: Db, remover: Remover, name: NameInPath) -> None:
+def delete_dataset(
+    context: Modeller, name: NameInPath, override_retention: OverrideRetention = False
+) -> None:
     """Remove a data set on which no version was trained."""
-    with database.write() as connection:
-        removal.delete_dataset(connection, name, remover)
-    delete_discarded_imports(database)
+    with context.database.write() as connection:
+        removal.delete_dataset(context, connection, name, override_retention)
+    delete_discarded_imports(context.database)
 
 
 @router.delete("/datasets/{name}/imports/{import_id}", status_code=204)
 def withdraw_import(
-    database: Db,
-    remover: Remover,
+    context: Modeller,
     name: NameInPath,
     import_id: Annotated[
         int, Path(ge=1, le=MAX_INTEGER, description="The data set's `last_import.id`.")
     ],
+    override_retention: OverrideRetention = False,
 ) -> None:
     """Undo the last import, if no version was trained on it."""
-    with database.write() as connection:
-        removal.withdraw_import(connection, name, import_id, remover)
-    delete_discarded_imports(database)
+    with context.database.write() as connection:
+        removal.withdraw_import(context, connection, name, import_id, override_retention)
+    delete_discarded_imports(context.database)

@@ -16,6 +16,7 @@ from service.data.reading.options import UploadOptions
 from service.data.reading.summary import Summary
 from service.data.schemas import Preview, Stored
 from service.data.snapshots import find_snapshot
+from service.platform.context import Context
 from service.platform.db.engine import Database
 from service.platform.db.idempotency import (
     IdempotencyHeader,
@@ -32,13 +33,12 @@ Read = Callable[[Summary], Batch]
 class UploadRequest:
     dataset: str
     options: UploadOptions
-    caller: str
     is_json: bool = False
     idempotency: IdempotencyHeader | None = None
 
 
 def process_upload(
-    request: UploadRequest, database: Database, data: bytes, progress: Progress = no_progress
+    context: Context, request: UploadRequest, data: bytes, progress: Progress = no_progress
 ) -> Stored:
     """The import flow: read the bytes, then stage and publish the rows.
 
@@ -47,22 +47,22 @@ def process_upload(
     reader = read_json if request.is_json else partial(read_file, progress=progress)
     read = partial(reader, data, request.options)
     if request.options.dry_run:
-        return _preview(database, request.dataset, read)
+        return _preview(context.database, request.dataset, read)
     key = request.idempotency and request.idempotency.key_for(request.options, data)
-    store = partial(import_batch, database, request.dataset, read, request.caller, key, progress)
-    return run_idempotently(database, key, Stored, store)
+    store = partial(import_batch, context, request.dataset, read, key, progress)
+    return run_idempotently(context.database, key, Stored, store)
 
 
 def import_batch(
-    database: Database,
+    context: Context,
     name: str,
     read: Read,
-    caller: str,
     key: IdempotencyKey | None = None,
     progress: Progress = no_progress,
     on_publishing: Callable[[Connection], None] = lambda _: None,
 ) -> Stored:
     """`on_publishing` runs in the transaction that publishes the batch, and may still refuse it."""
+    database = context.database
 
     def finish(connection: Connection, reply: Stored) -> Stored:
         on_publishing(connection)
@@ -74,7 +74,7 @@ def import_batch(
     with database.read() as connection:
         batch = with_ids_as_stored(connection, before, batch)
         batch.warnings += change_warnings(connection, before, batch)
-    return store_batch(database, name, batch, caller, finish, progress)
+    return store_batch(database, name, batch, context.caller.name, finish, progress)
 
 
 def _preview(database: Database, name: str, read: Read) -> Preview:

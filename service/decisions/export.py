@@ -21,6 +21,7 @@ from service.decisions.schemas import (
 )
 from service.decisions.store import Listed, list_decisions
 from service.models.artefacts import Artefact
+from service.platform.context import Context
 from service.platform.db.engine import Database
 from service.platform.db.paging import MAX_PAGE_SIZE
 from service.platform.db.tables import versions
@@ -75,7 +76,8 @@ def decisions_csv(database: Database, query: DecisionQuery, excel: bool) -> Iter
     return csv_chunks(header, (_page(header, rows) for rows in _pages(database, query)), excel)
 
 
-def decisions_xlsx(query: DecisionQuery, database: Database, _: bytes = b"") -> bytes:
+def decisions_xlsx(context: Context, query: DecisionQuery) -> bytes:
+    database = context.database
     header, rows = _stored_header(database, query), list[list[Any]]()
     for page in _pages(database, query):
         rows += ([row.get(name) for name in header] for row in page)

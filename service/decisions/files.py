@@ -19,7 +19,7 @@ from service.decisions.schemas import Prediction
 from service.models.artefacts import Artefact
 from service.models.registry import Registry
 from service.models.serving import find_serving
-from service.platform.db.engine import Database
+from service.platform.context import Context
 
 DECISIONS_PER_COMMIT = 1000
 
@@ -28,15 +28,13 @@ class FileDecider:
     """Decides a file with one version and its challenger, which are fixed before it is read."""
 
     def __init__(
-        self,
-        database: Database,
-        model: str,
-        version: int | None,
-        dry_run: bool = False,
-        governed: bool = False,
+        self, context: Context, model: str, version: int | None, dry_run: bool = False
     ) -> None:
-        self.database, self.registry, self.dry_run = database, Registry(database), dry_run
-        with database.read() as connection:
+        self.context = context
+        self.registry = Registry(context.database)
+        self.dry_run = dry_run
+        governed = context.settings.governed
+        with context.database.read() as connection:
             self.serving = find_serving(connection, model, version, dry_run, governed)
         numbers = reversed(self.serving.versions)
         # The live version is last, so that its rules prevail in reading the file.
@@ -63,12 +61,13 @@ class FileDecider:
             raise invalid(faults)
         return batch
 
-    def decide(self, batch: Batch, caller: str, progress: Progress) -> Iterator[Prediction]:
+    def decide(self, batch: Batch, progress: Progress) -> Iterator[Prediction]:
         """Each part is stored before it is yielded."""
+        caller = self.context.caller.name
         for applications, rows in _parts(batch, "Deciding", progress):
             request = PredictRequest(self.serving.model, None, applications, caller, rows=rows)
             request = request._replace(dry_run=self.dry_run, serving=self.serving)
-            yield predict(self.database, self.registry, request)
+            yield predict(self.context, self.registry, request)
 
     def _faults(self, sent: list[dict[str, Any]], rows: list[int]) -> list[Fault]:
         """A row without an id may fall to either version, so both check every row."""

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import count, islice
 from operator import attrgetter
 from typing import NamedTuple
@@ -11,13 +12,14 @@ import msgspec
 from service.core.errors import MAX_FAULTS, Fault, ServiceError, invalid
 from service.core.fields import new_ids
 from service.decisions.replies import Decided, decide_applications
-from service.decisions.requests import PredictRequest
+from service.decisions.requests import PredictRequest, parse_request
 from service.decisions.schemas import READING, Action, Prediction
 from service.models.registry import Registry
 from service.models.serving import Serving, find_serving
+from service.platform.context import Context
 from service.platform.db.bulk_insert import insert_rows
 from service.platform.db.engine import OUTAGE_ERRORS, Database
-from service.platform.db.idempotency import earlier_replies, store_replies
+from service.platform.db.idempotency import IdempotencyHeader, earlier_replies, store_replies
 from service.platform.db.tables import as_bound, decisions, now
 
 # The fields of a decision that have columns of their own.
@@ -41,19 +43,21 @@ class Answer(NamedTuple):
 Reader = Callable[[], PredictRequest]
 
 
-def predict(database: Database, registry: Registry, request: PredictRequest) -> Prediction:
-    answer = answer_body(lambda _: request, registry, database, b"")
+def predict(context: Context, registry: Registry, request: PredictRequest) -> Prediction:
+    answer = _answer_alone(context.database, registry, lambda: request)
     return Prediction.model_validate_json(answer.reply)
 
 
 def answer_body(
-    parse: Callable[[bytes], PredictRequest],
-    registry: Registry | None,
-    database: Database,
-    data: bytes,
+    context: Context, registry: Registry | None, idempotency: IdempotencyHeader | None, data: bytes
 ) -> Answer:
-    """A child process has no `registry`."""
-    [answer] = answer_batch(database, registry or Registry(database), [lambda: parse(data)])
+    """Answer the JSON body of one request. A child process has no `registry`."""
+    read = partial(parse_request, context, idempotency, data)
+    return _answer_alone(context.database, registry or Registry(context.database), read)
+
+
+def _answer_alone(database: Database, registry: Registry, read: Reader) -> Answer:
+    [answer] = answer_batch(database, registry, [read])
     if isinstance(answer, Exception):
         raise answer
     return answer

@@ -17,6 +17,7 @@ from service.decisions.store import (
     list_decisions,
 )
 from service.platform.audit.chain import lock_chain
+from service.platform.context import Context
 from service.platform.db.paging import Page, Paging
 from service.platform.db.tables import IS_ERASED_DECISION, decisions, now, referral_claims
 
@@ -43,8 +44,9 @@ def current_claims(connection: Connection) -> dict[str, Row]:
     return {row.application_id: row for row in rows}
 
 
-def claim_next(connection: Connection, caller: str, skip: str | None = None) -> Claim:
+def claim_next(context: Context, connection: Connection, skip: str | None = None) -> Claim:
     """The caller's own claim, or else the oldest free referral. `skip` starts after that one."""
+    caller = context.caller.name
     lock_chain(connection)  # reviews take it too
     claims = current_claims(connection)
     taken = [key for key, each in claims.items() if each.claimed_by != caller]

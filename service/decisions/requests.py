@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 import msgspec
 from msgspec import Meta, Struct
 
-from service.core.callers import DRY_RUN, Caller, Scope
+from service.core.callers import DRY_RUN, Scope
 from service.core.costs import MAX_MONEY
 from service.core.errors import Forbidden
 from service.core.fields import MAX_INTEGER, NAME, trimmed
@@ -15,6 +15,7 @@ from service.core.size_limits import MAX_FEATURES, MAX_NAME_LENGTH, MAX_VALUE_LE
 from service.core.values import MAX_NUMBER
 from service.decisions.schemas import MAX_APPLICATIONS, PredictionRequest
 from service.models.serving import Serving
+from service.platform.context import Context
 from service.platform.db.idempotency import IdempotencyHeader, IdempotencyKey
 
 NEEDS_PREDICT = "This route needs a key with the scope predict, unless it is a dry run."
@@ -87,9 +88,11 @@ read_plain = msgspec.json.Decoder(PlainRequest).decode
 
 
 def parse_request(
-    caller: Caller, governed: bool, idempotency: IdempotencyHeader | None, data: bytes
+    context: Context, idempotency: IdempotencyHeader | None, data: bytes
 ) -> PredictRequest:
-    if not (may_predict := caller.may(Scope.PREDICT)) and b"dry_run" not in data:
+    caller = context.caller
+    may_predict = caller.may(Scope.PREDICT)
+    if not may_predict and b"dry_run" not in data:
         raise Forbidden(NEEDS_PREDICT)
     try:
         plain = None if idempotency or NUL in data else read_plain(data)
@@ -103,5 +106,5 @@ def parse_request(
     if idempotency and isinstance(body, PredictionRequest) and not body.dry_run:
         key = idempotency.key_for(body)
     sent = [each.to_stored() for each in body.applications]
-    options = body.explain, body.dry_run, governed
+    options = body.explain, body.dry_run, context.settings.governed
     return PredictRequest(body.model, body.version, sent, caller.name, key, None, *options)

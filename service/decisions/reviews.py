@@ -8,17 +8,19 @@ from service.decisions.schemas import ReviewRequest, StoredDecision
 from service.decisions.store import get_decision
 from service.platform.audit.chain import append_event, lock_chain
 from service.platform.audit.row_digests import cover_rows
+from service.platform.context import Context
 from service.platform.db.tables import reviews
 
 
 def review(
+    context: Context,
     connection: Connection,
     decision_id: str,
     request: ReviewRequest,
-    caller: str,
     seen: int | None = None,
 ) -> StoredDecision:
     """Repeating the latest review changes nothing. `seen` is how many the caller has read."""
+    caller = context.caller.name
     lock_chain(connection)  # outcomes take it too, so none can slip past the check below
     stored = get_decision(connection, decision_id)
     if stored.erased:

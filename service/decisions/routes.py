@@ -1,6 +1,5 @@
 """POST /predict and the decision log's routes."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Annotated
 
@@ -8,13 +7,13 @@ from fastapi import APIRouter, Query, Request, Response
 from starlette import types
 
 from service.core import xlsx_writer
-from service.core.callers import DRY_RUN, READ_DECISIONS, Caller, Scope
+from service.core.callers import DRY_RUN, READ_DECISIONS, Scope
 from service.core.errors import InvalidInput
 from service.core.fields import Text
 from service.data import api_examples
 from service.decisions import export, referrals, replay, reviews, store
 from service.decisions.predict import answer_body
-from service.decisions.requests import PredictRequest, parse_request
+from service.decisions.requests import parse_request
 from service.decisions.schemas import (
     Claim,
     DamagedDecision,
@@ -27,16 +26,14 @@ from service.decisions.schemas import (
     ReviewRequest,
     StoredDecision,
 )
-from service.platform.db.idempotency import write_idempotently
+from service.platform.context import Context
+from service.platform.db.idempotency import IdempotencyHeader, write_idempotently
 from service.platform.db.paging import Page
 from service.platform.http.auth import KeyCheck, needs
 from service.platform.http.bodies import (
     LARGE_JSON_BYTES,
-    Body,
-    in_child,
-    in_thread,
+    body_limit,
     json_body,
-    size_of,
 )
 from service.platform.http.dependencies import (
     CSV_REPLY,
@@ -46,11 +43,15 @@ from service.platform.http.dependencies import (
     idempotency_header,
     own_path,
 )
+from service.platform.http.offload import WorkLimits, offload
 from service.platform.http.openapi import RETRIABLE, raw_body_docs
 from service.platform.http.problems import EXPECTED_ERRORS, problem_for
 from service.platform.metrics import count_decisions
+from service.platform.processes.work import Body
 
 SMALL_BYTES = 32_000
+IN_THREAD = WorkLimits("batches", in_child=False)
+IN_CHILD = WorkLimits("decisions")
 
 router = APIRouter(tags=["decisions"])
 may_decide = KeyCheck(Scope.PREDICT, *DRY_RUN, max_age=1)
@@ -63,27 +64,33 @@ readers = [needs(*READ_DECISIONS)]
     openapi_extra=raw_body_docs(PredictionRequest, api_examples.PREDICT)
     | {"security": [{"HTTPBearer": []}]},
 )
+@body_limit(512)
 async def predict(request: Request) -> Response:
     """Decide applications. Each decision is stored before it is answered, unless in a dry run."""
-    caller, governed = await may_decide(request), request.app.state.settings.governed
+    context = await may_decide(request)
     if request.scope["query_string"]:
         raise InvalidInput(
             "/predict takes no query options; name the model and version in the body."
         )
-    parse = partial(parse_request, caller, governed, idempotency_header(request, caller))
-    reply = await answer(request, parse, await json_body(request))
+    idempotency = idempotency_header(request, context)
+    reply = await answer(request, context, idempotency, await json_body(request))
     return Response(reply, media_type="application/json")
 
 
-async def answer(request: Request, parse: Callable[[bytes], PredictRequest], body: Body) -> bytes:
+async def answer(
+    request: Request, context: Context, idempotency: IdempotencyHeader | None, body: Body
+) -> bytes:
     """A small request joins a batch. A larger one would hold the others up, so it goes alone."""
-    if (size := size_of(body)) <= SMALL_BYTES:
-        found = await request.app.state.predictions.submit(partial(parse, b"".join(body)))
-    elif size <= LARGE_JSON_BYTES:
-        work = partial(answer_body, parse, request.app.state.registry)
-        found = await in_thread(request, work, body, "batches")
+    state = request.app.state
+    if body.size <= SMALL_BYTES:
+        read = partial(parse_request, context, idempotency, body.joined())
+        found = await state.predictions.submit(read)
+    elif body.size <= LARGE_JSON_BYTES:
+        arguments = state.registry, idempotency, body
+        found = await offload(request, answer_body, context, *arguments, limits=IN_THREAD)
     else:
-        found = await in_child(request, partial(answer_body, parse, None), body, "decisions")
+        arguments = None, idempotency, body
+        found = await offload(request, answer_body, context, *arguments, limits=IN_CHILD)
     count_decisions(found.stored)
     return found.reply
 
@@ -127,25 +134,28 @@ def export_decisions(database: Db, query: Annotated[DecisionExport, Query()]) ->
 
 @router.get(
     "/decisions.xlsx",
-    dependencies=readers,
     response_class=Response,
     responses={200: {"content": {xlsx_writer.MEDIA_TYPE: {}}}},
 )
-async def export_workbook(query: Annotated[DecisionQuery, Query()], request: Request) -> Response:
+async def export_workbook(
+    context: Annotated[Context, needs(*READ_DECISIONS)],
+    query: Annotated[DecisionQuery, Query()],
+    request: Request,
+) -> Response:
     """The same as a workbook, in which no spreadsheet takes an id for a date or a number."""
-    file = await in_child(request, partial(export.decisions_xlsx, query), queue="reports")
+    limits = WorkLimits("reports")
+    file = await offload(request, export.decisions_xlsx, context, query, limits=limits)
     return download(file, xlsx_writer.MEDIA_TYPE, "decisions.xlsx")
 
 
 @router.post("/referrals/next")
 def claim_referral(
-    database: Db,
-    caller: Annotated[Caller, needs(Scope.REVIEW)],
+    context: Annotated[Context, needs(Scope.REVIEW)],
     skip: Annotated[Text | None, Query(description="Start after this decision id.")] = None,
 ) -> Claim:
     """Claim the oldest referral that nobody else has. A repeat gives the same one."""
-    with database.write() as connection:
-        return referrals.claim_next(connection, caller.name, skip)
+    with context.database.write() as connection:
+        return referrals.claim_next(context, connection, skip)
 
 
 @router.get("/decisions/{decision_id}", dependencies=readers)
@@ -161,13 +171,13 @@ def replay_decision(database: Db, decision_id: Text, request: Request) -> Replay
 
 @router.post("/decisions/{decision_id}/review", openapi_extra=RETRIABLE)
 def review_decision(
-    database: Db,
-    caller: Annotated[Caller, needs(Scope.REVIEW)],
+    context: Annotated[Context, needs(Scope.REVIEW)],
     decision_id: Text,
     body: ReviewRequest,
     request: Request,
 ) -> StoredDecision:
     """Settle a referral, or override a decision. The record keeps both."""
-    change = partial(reviews.review, decision_id=decision_id, request=body, caller=caller.name)
-    header = idempotency_header(request, caller)
-    return write_idempotently(database, header and header.key_for(body), StoredDecision, change)
+    change = partial(reviews.review, context, decision_id=decision_id, request=body)
+    idempotency = idempotency_header(request, context)
+    key = idempotency and idempotency.key_for(body)
+    return write_idempotently(context.database, key, StoredDecision, change)

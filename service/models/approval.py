@@ -1,11 +1,10 @@
 """Making a version live or the challenger, and what governed mode demands for that."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from sqlalchemy import Connection
 
-from service.core.callers import Caller, Scope
+from service.core.callers import Scope
 from service.core.errors import Conflict, Fault, Forbidden, NotFound, invalid
 from service.core.notices import notice
 from service.models import versions
@@ -13,83 +12,80 @@ from service.models.blockers import blockers_beside_live, check_accepted
 from service.models.challenges import current_challenge, record_challenge
 from service.models.safeguards import lost_safeguards, outdated_rules
 from service.models.schemas import Activation, ActivationRequest, Challenge, ChallengeRequest
+from service.platform.context import Context
 
 
-@dataclass(frozen=True)
-class Approver:
-    """A caller, under the service's setting `governed`."""
+def activate_when_made(context: Context, asked: bool | None) -> bool | None:
+    """The option `activate` for a training or a revision that this caller asks for."""
+    if context.caller.may(Scope.APPROVE) and not context.settings.governed:
+        return asked
+    if asked and context.settings.governed:
+        raise Forbidden(
+            "In governed mode another key must activate a version; leave `activate` out."
+        )
+    if asked:
+        raise Forbidden("Activating needs a key with the scope approve; leave `activate` out.")
+    return False
 
-    caller: Caller
-    governed: bool = False
 
-    def activate_when_made(self, asked: bool | None) -> bool | None:
-        """The option `activate` for a training or a revision that this caller asks for."""
-        if Scope.APPROVE in self.caller.scopes and not self.governed:
-            return asked
-        if asked and self.governed:
-            raise Forbidden(
-                "In governed mode another key must activate a version; leave `activate` out."
-            )
-        if asked:
-            raise Forbidden("Activating needs a key with the scope approve; leave `activate` out.")
-        return False
+def activate(
+    context: Context, connection: Connection, name: str, number: int, request: ActivationRequest
+) -> Activation:
+    model = versions.find_model(connection, name, lock=True)
+    versions.check_can_decide(connection, model, number)
+    _check_governed(context, connection, name, number, request)
+    accepted = check_accepted(connection, model, number, request.accept).codes
+    return make_live(connection, name, number, context.caller.name, request.reason, accepted)
 
-    def activate(
-        self, connection: Connection, name: str, number: int, request: ActivationRequest
-    ) -> Activation:
-        model = versions.find_model(connection, name, lock=True)
-        versions.check_can_decide(connection, model, number)
-        self._check(connection, name, number, request)
-        accepted = check_accepted(connection, model, number, request.accept).codes
-        return make_live(connection, name, number, self.caller.name, request.reason, accepted)
 
-    def set_challenger(
-        self, connection: Connection, name: str, request: ChallengeRequest
-    ) -> Challenge:
-        """Setting the same version and share again changes nothing, unless it accepts more."""
-        model, number = versions.find_model(connection, name, lock=True), request.version
-        versions.check_can_decide(connection, model, number)
-        if model.active_version is None:
-            raise Conflict(f"{name!r} has no live version to challenge; activate one first.")
-        if model.active_version == number:
-            raise Conflict(f"Version {number} is live, so it cannot be the challenger too.")
-        self._check(connection, name, number, request)
-        acceptance = check_accepted(connection, model, number, request.accept)
-        is_change = (model.challenger_version, model.challenger_share) != (number, request.share)
-        if is_change or acceptance.is_new:
-            record_challenge(
-                connection,
-                name,
-                number,
-                request.share,
-                self.caller.name,
-                request.reason,
-                acceptance.codes,
-            )
-        # A version that was once live is not blocked, but may lack what the live one has.
-        record = versions.stored_record(connection, name, number)
-        doubts = blockers_beside_live(connection, model, record)
-        return get_challenger(connection, name).with_notices(doubts)
+def set_challenger(
+    context: Context, connection: Connection, name: str, request: ChallengeRequest
+) -> Challenge:
+    """Setting the same version and share again changes nothing, unless it accepts more."""
+    model, number = versions.find_model(connection, name, lock=True), request.version
+    versions.check_can_decide(connection, model, number)
+    if model.active_version is None:
+        raise Conflict(f"{name!r} has no live version to challenge; activate one first.")
+    if model.active_version == number:
+        raise Conflict(f"Version {number} is live, so it cannot be the challenger too.")
+    _check_governed(context, connection, name, number, request)
+    acceptance = check_accepted(connection, model, number, request.accept)
+    is_change = (model.challenger_version, model.challenger_share) != (number, request.share)
+    if is_change or acceptance.is_new:
+        record_challenge(
+            connection,
+            name,
+            number,
+            request.share,
+            context.caller.name,
+            request.reason,
+            acceptance.codes,
+        )
+    # A version that was once live is not blocked, but may lack what the live one has.
+    record = versions.stored_record(connection, name, number)
+    doubts = blockers_beside_live(connection, model, record)
+    return get_challenger(connection, name).with_notices(doubts)
 
-    def _check(
-        self, connection: Connection, name: str, number: int, request: ActivationRequest
-    ) -> None:
-        if not self.governed:
-            return
-        version = versions.get_version(connection, name, number)
-        if not (request.reason or "").strip():
-            raise invalid([Fault(None, "reason", "is required in governed mode")])
-        if not self.caller.has_key:
-            raise Forbidden(
-                "In governed mode this needs a key with the scope approve. "
-                "On the command line, put yours in CSSVM_KEY."
-            )
-        if self.caller.name == version.created_by:
-            raise Forbidden(
-                f"This key made version {number}, so in governed mode another must approve it."
-            )
-        if version.warnings and not request.accept_warnings:
-            raise Conflict(notice("warnings_not_accepted", version=number), more=version.notices)
+
+def _check_governed(
+    context: Context, connection: Connection, name: str, number: int, request: ActivationRequest
+) -> None:
+    if not context.settings.governed:
+        return
+    version = versions.get_version(connection, name, number)
+    if not (request.reason or "").strip():
+        raise invalid([Fault(None, "reason", "is required in governed mode")])
+    if not context.caller.has_key:
+        raise Forbidden(
+            "In governed mode this needs a key with the scope approve. "
+            "On the command line, put yours in CSSVM_KEY."
+        )
+    if context.caller.name == version.created_by:
+        raise Forbidden(
+            f"This key made version {number}, so in governed mode another must approve it."
+        )
+    if version.warnings and not request.accept_warnings:
+        raise Conflict(notice("warnings_not_accepted", version=number), more=version.notices)
 
 
 def make_live(
@@ -124,7 +120,8 @@ def get_challenger(connection: Connection, name: str) -> Challenge:
     raise NotFound(f"{name!r} has no challenger.")
 
 
-def end_challenger(connection: Connection, name: str, caller: str) -> None:
+def end_challenger(context: Context, connection: Connection, name: str) -> None:
     """The live version then decides everything. That needs no second pair of eyes."""
     versions.find_model(connection, name, lock=True)
-    record_challenge(connection, name, get_challenger(connection, name).version, 0, caller, None)
+    challenger = get_challenger(connection, name)
+    record_challenge(connection, name, challenger.version, 0, context.caller.name, None)

@@ -4,9 +4,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from service.core.callers import READ_MODELS, Caller, Scope
-from service.models import versions
-from service.models.approval import Approver, end_challenger, get_challenger
+from service.core.callers import READ_MODELS, Scope
+from service.models import approval, versions
 from service.models.schemas import (
     Activation,
     ActivationRequest,
@@ -16,13 +15,14 @@ from service.models.schemas import (
     ModelSummary,
     Version,
 )
+from service.platform.context import Context
 from service.platform.db.paging import Page
 from service.platform.http.auth import needs
-from service.platform.http.dependencies import Db, Governed, NameInPath, PageQuery, VersionInPath
+from service.platform.http.dependencies import Db, NameInPath, PageQuery, VersionInPath
 
 router = APIRouter(tags=["models"])
 readers = [needs(*READ_MODELS)]
-MayApprove = Annotated[Caller, needs(Scope.APPROVE)]
+MayApprove = Annotated[Context, needs(Scope.APPROVE)]
 
 
 @router.get("/models", dependencies=readers)
@@ -50,17 +50,15 @@ def get_version(database: Db, name: NameInPath, version: VersionInPath) -> Versi
 
 @router.post("/models/{name}/versions/{version}/activate")
 def activate_version(
-    database: Db,
-    caller: MayApprove,
-    governed: Governed,
+    context: MayApprove,
     name: NameInPath,
     version: VersionInPath,
     request: ActivationRequest | None = None,
 ) -> Activation:
     """Make a version live. To roll back, activate an earlier one."""
-    with database.write() as connection:
-        approver = Approver(caller, governed)
-        return approver.activate(connection, name, version, request or ActivationRequest())
+    request = request or ActivationRequest()
+    with context.database.write() as connection:
+        return approval.activate(context, connection, name, version, request)
 
 
 @router.get("/models/{name}/activations", dependencies=readers)
@@ -72,27 +70,24 @@ def list_activations(database: Db, name: NameInPath, paging: PageQuery) -> Page[
 
 @router.put("/models/{name}/challenger")
 def set_challenger(
-    database: Db,
-    caller: MayApprove,
-    governed: Governed,
+    context: MayApprove,
     name: NameInPath,
     body: ChallengeRequest,
 ) -> Challenge:
     """Let a version decide a share of the applications that name no version."""
-    with database.write() as connection:
-        approver = Approver(caller, governed)
-        return approver.set_challenger(connection, name, body)
+    with context.database.write() as connection:
+        return approval.set_challenger(context, connection, name, body)
 
 
 @router.get("/models/{name}/challenger", dependencies=readers)
 def read_challenger(database: Db, name: NameInPath) -> Challenge:
     """404 if there is none."""
     with database.read() as connection:
-        return get_challenger(connection, name)
+        return approval.get_challenger(connection, name)
 
 
 @router.delete("/models/{name}/challenger", status_code=204)
-def delete_challenger(database: Db, caller: MayApprove, name: NameInPath) -> None:
+def delete_challenger(context: MayApprove, name: NameInPath) -> None:
     """Give all applications back to the live version."""
-    with database.write() as connection:
-        end_challenger(connection, name, caller.name)
+    with context.database.write() as connection:
+        approval.end_challenger(context, connection, name)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from sqlalchemy import Connection, Row
 
 from service.core.application import Application
-from service.core.callers import READ_DECISIONS, Caller
+from service.core.callers import READ_DECISIONS
 from service.core.errors import Conflict, InvalidInput
 from service.core.fields import trimmed
 from service.core.input_rules import InputRule
@@ -27,6 +27,7 @@ from service.models.schemas import Version
 from service.models.versions import get_model
 from service.platform.audit.chain import append_event
 from service.platform.audit.edits import last_erasure
+from service.platform.context import Context
 from service.platform.db.engine import Database
 from service.platform.db.tables import applications, decisions
 from service.portfolio.monitoring.schemas import FeedRequest
@@ -34,10 +35,10 @@ from service.portfolio.outcomes import costs_before_adjust, resolved_loans
 from service.training.protection import looks_protected
 
 
-def import_outcomes(
-    dataset: str, request: FeedRequest, caller: Caller, database: Database, _: bytes
-) -> Stored:
+def import_outcomes(context: Context, dataset: str, request: FeedRequest) -> Stored:
     """An import like any other, so doing it again replaces the loans with their latest state."""
+    database = context.database
+    caller = context.caller
     with database.read() as connection:
         erased_before = last_erasure(connection)
         versions = {each.version: each for each in get_model(connection, request.model).versions}
@@ -92,7 +93,7 @@ def import_outcomes(
             connection, "outcomes.imported", caller.name, **details, withheld=withheld_names
         )
 
-    return import_batch(database, dataset, read, caller.name, on_publishing=on_publishing)
+    return import_batch(context, dataset, read, on_publishing=on_publishing)
 
 
 def _stored_features(

@@ -8,32 +8,29 @@ from sqlalchemy import Connection, RowMapping, Select, insert, select
 from service.core.errors import NotFound
 from service.core.formatting import quote
 from service.core.iteration import chunks
-from service.core.json_parsing import parse_json
 from service.core.notices import as_warnings, notice
 from service.data.application_ids import with_padded
 from service.decisions.store import OUTCOME_COUNTS
 from service.models.versions import find_model
 from service.platform.audit.chain import append_event, lock_chain
 from service.platform.audit.row_digests import cover_rows
-from service.platform.db.engine import Database
+from service.platform.context import Context
 from service.platform.db.idempotency import IdempotencyHeader, write_idempotently
 from service.platform.db.tables import IS_ERASED_DECISION, WITHDRAWN, decisions, outcomes
 from service.portfolio.approvals import find_approvals
 from service.portfolio.monitoring.schemas import OutcomesRequest, Reported
 
 
-def report_body(
-    caller: str, idempotency: IdempotencyHeader | None, database: Database, data: bytes
+def report_outcomes(
+    context: Context, request: OutcomesRequest, idempotency: IdempotencyHeader | None = None
 ) -> Reported:
-    request = parse_json(data, OutcomesRequest)
-    change = partial(report_outcomes, request=request, caller=caller)
-    return write_idempotently(
-        database, idempotency and idempotency.key_for(request), Reported, change
-    )
+    """Store all the outcomes, or none."""
+    key = idempotency and idempotency.key_for(request)
+    change = partial(_store_outcomes, request=request, caller=context.caller.name)
+    return write_idempotently(context.database, key, Reported, change)
 
 
-def report_outcomes(connection: Connection, request: OutcomesRequest, caller: str) -> Reported:
-    """All or none."""
+def _store_outcomes(connection: Connection, request: OutcomesRequest, caller: str) -> Reported:
     model = find_model(connection, request.model).name
     lock_chain(connection)  # keeps reviews out, and makes the new ids one run
     approvals = find_approvals(connection, model, request.outcomes)
@@ -55,7 +52,9 @@ def report_outcomes(connection: Connection, request: OutcomesRequest, caller: st
     )
 
 
-def withdraw_outcome(connection: Connection, model: str, application_id: str, caller: str) -> None:
+def withdraw_outcome(
+    context: Context, connection: Connection, model: str, application_id: str
+) -> None:
     """The loan is open again. The report stays on record."""
     find_model(connection, model)
     lock_chain(connection)
@@ -66,7 +65,7 @@ def withdraw_outcome(connection: Connection, model: str, application_id: str, ca
         {"application_id": key, "decision_id": report["decision_id"], "outcome": WITHDRAWN}
         for key, report in reports.items()
     ]
-    _append(connection, "outcome.withdrawn", model, rows, caller)
+    _append(connection, "outcome.withdrawn", model, rows, context.caller.name)
 
 
 def costs_before_adjust(reply: dict[str, Any]) -> dict[str, float]:

@@ -25,6 +25,7 @@ from service.data.retention import check_old_enough
 from service.platform.audit.chain import lock_chain
 from service.platform.audit.edits import ERASED, Edit, Renewer, apply_edits
 from service.platform.audit.sealing import seal
+from service.platform.context import Context
 from service.platform.db.engine import Database, prefer_indexes
 from service.platform.db.liveness import is_worked_on
 from service.platform.db.statistics import may_renew_statistics, renew_statistics
@@ -51,19 +52,9 @@ NOT_THE_OWNER = (
 )
 
 
-def erase_in_child(
-    request: ErasureRequest, caller: str, retain_months: int, database: Database, _: bytes
-) -> Erasure:
-    return erase(database, request, caller, retain_months)
-
-
-def erase(
-    database: Database,
-    request: ErasureRequest,
-    caller: str,
-    retain_months: int = 0,
-    progress: Progress = no_progress,
-) -> Erasure:
+def erase(context: Context, request: ErasureRequest, progress: Progress = no_progress) -> Erasure:
+    database = context.database
+    retain_months = context.settings.retain_months
     request = _with_stored_spellings(database, request)
     with needing_privileges():
         seal(database)  # or a seal under way could cover a decision as it was before
@@ -74,7 +65,7 @@ def erase(
         _check_may_erase(database)
         _discard_unpublished(database, request.application_ids or [])
         try:
-            erased = _total(database, request, _erase(database, request, caller), progress)
+            erased = _total(database, request, _erase(context, request), progress)
         finally:  # the batches that were committed before a failure are erased too
             progress("Clearing replies and free space", 0, None)
             _clear_copies(database)
@@ -155,8 +146,10 @@ def _check_retention(database: Database, request: ErasureRequest, months: int) -
             check_old_enough(max(changes.dates), months, "There are records")
 
 
-def _erase(database: Database, request: ErasureRequest, caller: str) -> Iterator[Changes]:
+def _erase(context: Context, request: ErasureRequest) -> Iterator[Changes]:
     """Even if nothing is found, one event shows that the request was handled."""
+    database = context.database
+    caller = context.caller.name
     details = request.model_dump(
         mode="json", include={"before", "override_retention"}, exclude_defaults=True
     )

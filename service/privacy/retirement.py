@@ -7,17 +7,17 @@ from service.data.application_ids import naming_nobody
 from service.models.versions import SUMMARIES, check_version, find_model, is_retired
 from service.platform.audit.chain import lock_chain
 from service.platform.audit.edits import RETIRED, Edit, Renewer, apply_edits
-from service.platform.db.engine import Database
+from service.platform.context import Context
 from service.platform.db.tables import versions
 from service.platform.db.vacuum import vacuum
 from service.privacy.erasure import needing_privileges
 from service.privacy.schemas import Retirement, VersionName
 
 
-def retire(
-    name: str, number: int, reason: str | None, caller: str, database: Database, _: bytes = b""
-) -> Retirement:
+def retire(context: Context, name: str, number: int, reason: str | None) -> Retirement:
     """Retiring it again changes nothing."""
+    database = context.database
+    caller = context.caller.name
     with needing_privileges():
         with database.read() as connection:
             _check_is_idle(connection, name, number)

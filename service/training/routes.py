@@ -1,20 +1,21 @@
 """POST /train."""
 
-from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Request, Response
 
-from service.core.callers import Caller, Scope
+from service.core.callers import Scope
 from service.data import api_examples
+from service.platform.context import Context
 from service.platform.http.auth import needs
-from service.platform.http.bodies import json_body
-from service.platform.http.dependencies import Governed, idempotency_header
+from service.platform.http.bodies import body_limit, json_body
+from service.platform.http.dependencies import idempotency_header
+from service.platform.http.offload import offload
 from service.platform.http.openapi import raw_body_docs
 from service.platform.jobs.schemas import Job
-from service.platform.jobs.waiting import QUEUES_A_JOB, WaitQuery, submit_and_wait
+from service.platform.jobs.waiting import QUEUES_A_JOB, SUBMITTING, WaitQuery, submit_and_wait
 from service.training.schemas import TrainingRequest
-from service.training.submission import submit_body
+from service.training.submission import submit_training
 
 router = APIRouter(tags=["training"])
 
@@ -22,13 +23,15 @@ router = APIRouter(tags=["training"])
 @router.post(
     "/train", **QUEUES_A_JOB, openapi_extra=raw_body_docs(TrainingRequest, api_examples.TRAIN)
 )
+@body_limit(128, advice="upload the applications to a data set")
 async def train(
-    caller: Annotated[Caller, needs(Scope.TRAIN)],
-    governed: Governed,
+    context: Annotated[Context, needs(Scope.TRAIN)],
     request: Request,
     response: Response,
     query: WaitQuery,
 ) -> Job:
     """Queue the training of a new version, on the data set as it is now."""
-    submit = partial(submit_body, caller, governed, idempotency_header(request, caller))
-    return await submit_and_wait(request, response, query.wait, submit, await json_body(request))
+    idempotency = idempotency_header(request, context)
+    body = await json_body(request, TrainingRequest)
+    submitting = offload(request, submit_training, context, body, idempotency, limits=SUBMITTING)
+    return await submit_and_wait(request, response, submitting, query.wait)

@@ -4,16 +4,15 @@ from functools import partial
 
 from sqlalchemy import Connection
 
-from service.core.callers import Caller
+from service.core.application import Application
 from service.core.errors import Fault, invalid
 from service.core.fields import new_id
-from service.core.json_parsing import parse_json
 from service.core.mentions import is_unmistakable_id, phrases
 from service.core.notices import notice
 from service.core.training_data import TrainingData
 from service.data.application_ids import erased_ids_among, held_ids_among
 from service.data.imports import store_batch
-from service.data.reading.batches import read_applications
+from service.data.reading.batches import Batch, read_applications
 from service.data.reading.options import UploadOptions
 from service.data.reading.summary import Summary
 from service.data.snapshots import (
@@ -24,15 +23,15 @@ from service.data.snapshots import (
     lock_snapshot,
     read_rows,
 )
-from service.models.approval import Approver
-from service.platform.db.engine import Database
+from service.models.approval import activate_when_made
+from service.platform.context import Context
 from service.platform.db.idempotency import (
     IdempotencyHeader,
     IdempotencyKey,
     run_idempotently,
     store_reply,
 )
-from service.platform.jobs.queue import check_room, enqueue
+from service.platform.jobs.queue import JobSubject, check_room, enqueue
 from service.platform.jobs.schemas import Job
 from service.training.checks import check_trainable
 from service.training.data import read_training_data
@@ -42,71 +41,72 @@ from service.training.protection import with_protected_names
 from service.training.schemas import TrainingOptions, TrainingRequest
 
 
-def submit_body(
-    caller: Caller,
-    governed: bool,
-    idempotency: IdempotencyHeader | None,
-    database: Database,
-    data: bytes,
+def submit_training(
+    context: Context, request: TrainingRequest, idempotency: IdempotencyHeader | None = None
 ) -> Job:
-    request = parse_json(data, TrainingRequest)
-    # With `like`, an option that is left out differs from one that is given its default.
-    given = [sorted(each.model_fields_set) for each in (request, request.svm, request.policy)]
-    key = idempotency and idempotency.key_for(request, *[repr(given).encode()] * bool(request.like))
-    return run_idempotently(
-        database, key, Job, lambda: submit(database, request, caller, key, governed)
-    )
+    key = idempotency and idempotency.key_for(request, *_fields_given(request))
+    return run_idempotently(context.database, key, Job, partial(_submit, context, request, key))
 
 
-def submit(
-    database: Database,
-    request: TrainingRequest,
-    caller: Caller,
-    idempotency_key: IdempotencyKey | None = None,
-    governed: bool = False,
-) -> Job:
+def _fields_given(request: TrainingRequest) -> list[bytes]:
+    """With `like`, an option that is left out differs from one that is given its default."""
+    if not request.like:
+        return []
+    names = [sorted(part.model_fields_set) for part in (request, request.svm, request.policy)]
+    return [repr(names).encode()]
+
+
+def _submit(context: Context, request: TrainingRequest, key: IdempotencyKey | None) -> Job:
+    database = context.database
     with database.read() as connection:
         check_room(connection)  # before the slow checks
         options, dataset = options_and_dataset(connection, request)
         check_names_nobody(connection, options)
-    options.activate = Approver(caller, governed).activate_when_made(options.activate)
-    name = dataset or f"inline-{new_id()}"
+    options.activate = activate_when_made(context, options.activate)
+    dataset = dataset or f"inline-{new_id()}"
 
-    def queue(connection: Connection, snapshot: Snapshot) -> Job:
+    def queue_job(connection: Connection, snapshot: Snapshot) -> Job:
         # Without the nulls, a worker that is older than an option can take jobs that leave it out.
-        stored = options.model_dump(exclude_none=True)
-        job = enqueue(
-            connection,
-            TRAINING.name,
-            stored,
-            caller.name,
-            model=options.model,
-            dataset=name,
-            snapshot=snapshot.sequence,
-        )
-        return store_reply(connection, idempotency_key, job)
+        stored_options = options.model_dump(exclude_none=True)
+        subject = JobSubject(options.model, dataset, snapshot.sequence)
+        job = enqueue(connection, TRAINING.name, stored_options, context.caller.name, subject)
+        return store_reply(connection, key, job)
+
+    def queue_job_on_publishing(connection: Connection, _: object) -> Job:
+        return queue_job(connection, get_snapshot(connection, dataset))
 
     if request.applications:
-        batch = read_applications(enumerate(request.applications, 1), UploadOptions(), Summary())
-        followed = with_protected_names(options, batch.summary.types)
-        check_trainable(
-            lambda _: read_training_data(batch.frame, batch.summary.types, followed)[0],
-            followed,
-            batch.summary,
-        )
-        return store_batch(
-            database, name, batch, caller.name, lambda c, _: queue(c, get_snapshot(c, name))
-        )
+        batch = _checked_batch(request.applications, options)
+        return store_batch(database, dataset, batch, context.caller.name, queue_job_on_publishing)
     with database.read() as connection:
-        snapshot = get_snapshot(connection, name)
-        check_inherited_features(request, options, snapshot.summary.types)
-        followed = with_protected_names(options, snapshot.summary.types)
-        check_trainable(
-            partial(read_snapshot, connection, snapshot, followed), followed, snapshot.summary
-        )
+        snapshot = _checked_snapshot(connection, dataset, request, options)
     with database.write() as connection:
         lock_snapshot(connection, snapshot)
-        return queue(connection, snapshot)
+        return queue_job(connection, snapshot)
+
+
+def _checked_batch(applications: list[Application], options: TrainingOptions) -> Batch:
+    """Read the applications that came with the request, and check that they can be trained on."""
+    batch = read_applications(enumerate(applications, 1), UploadOptions(), Summary())
+    options = with_protected_names(options, batch.summary.types)
+
+    def read_data(with_features: bool) -> TrainingData:
+        return read_training_data(batch.frame, batch.summary.types, options)[0]
+
+    check_trainable(read_data, options, batch.summary)
+    return batch
+
+
+def _checked_snapshot(
+    connection: Connection, dataset: str, request: TrainingRequest, options: TrainingOptions
+) -> Snapshot:
+    """Find the data set as it is now, and check that it can be trained on."""
+    snapshot = get_snapshot(connection, dataset)
+    check_inherited_features(request, options, snapshot.summary.types)
+    options = with_protected_names(options, snapshot.summary.types)
+    read_data = partial(read_snapshot, connection, snapshot, options)
+    check_trainable(read_data, options, snapshot.summary)
+    return snapshot
 
 
 def check_names_nobody(connection: Connection, options: TrainingOptions) -> None:

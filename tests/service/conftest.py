@@ -22,7 +22,7 @@ from service.training.job import REVISION, TRAINING
 from service.training.schemas import TrainingOptions
 from tests.service.processes import Commands
 from tests.service.quick_training import QUICK_TRAINING
-from tests.service.support import QUICK, Api, batch_of_loans, book
+from tests.service.support import QUICK, Api, batch_of_loans, book, context_of
 from tests.service.warm_start import start_fork_server
 
 
@@ -81,6 +81,11 @@ def database(migrated_url):
     database.close()
 
 
+@pytest.fixture
+def context(database):
+    return context_of(database)
+
+
 @pytest.fixture(scope="session")
 def shared_app():
     """Building the routes is slow, so tests share them. Each start renews the app's state."""
@@ -119,16 +124,16 @@ def first_versions():
 
 
 @pytest.fixture
-def store_first_version(database, first_batch, first_versions):
+def store_first_version(context, database, first_batch, first_versions):
     """Gives the default model a live version. All tests share one fit, to `book()`."""
 
     def store(api):
-        import_batch(database, "loans", lambda _: first_batch, ANONYMOUS.name)
+        import_batch(context, "loans", lambda _: first_batch)
         options = TrainingOptions(svm=QUICK).model_dump(exclude_none=True)
-        subject = {"model": "default", "dataset": "loans", "snapshot": 1}
+        subject = queue.JobSubject(model="default", dataset="loans", snapshot=1)
         # In one transaction, so that no worker takes the job.
         with database.write() as connection:
-            job = queue.enqueue(connection, TRAINING.name, options, ANONYMOUS.name, **subject)
+            job = queue.enqueue(connection, TRAINING.name, options, ANONYMOUS.name, subject)
             claim = queue.claim_job(connection, job.job_id)
         if not first_versions:
             first_versions.append(build_version(database, claim, lambda share: None, Settings()))

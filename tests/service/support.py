@@ -13,7 +13,7 @@ from pydantic import TypeAdapter
 from sqlalchemy import func, make_url, select, text
 
 from service.core.application import Application
-from service.core.callers import Scope
+from service.core.callers import ANONYMOUS, Scope
 from service.data.api_examples import APPLICANT
 from service.data.reading.batches import read_applications, read_file
 from service.data.reading.frames import as_record, to_stored
@@ -26,6 +26,8 @@ from service.identity.keys import create_key
 from service.models.metrics import Metrics
 from service.models.record import VersionRecord
 from service.models.schemas import VersionSummary
+from service.platform.context import Context
+from service.settings import Settings
 from service.training import pipeline
 from service.training.data import read_training_data
 from service.training.schemas import TrainingOptions
@@ -189,6 +191,11 @@ def eventually(condition, seconds=60):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.05)
     return result
+
+
+def context_of(database):
+    """For calling an operation directly, with no key and the default settings."""
+    return Context(database, ANONYMOUS, Settings())
 
 
 class Api:

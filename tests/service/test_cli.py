@@ -9,7 +9,7 @@ from service.data.reading.options import UploadOptions
 from service.data.upload import UploadRequest, process_upload
 from service.decisions.files import FileDecider
 from service.platform.db import tables
-from tests.service.support import applicant, as_csv, book, count, expect
+from tests.service.support import applicant, as_csv, book, context_of, count, expect
 
 
 @pytest.mark.slow
@@ -99,10 +99,10 @@ def test_an_unreachable_database_gives_a_message_and_no_traceback(commands, tmp_
 
 def test_long_work_reports_each_stage_to_a_log(live, database, capsys, monkeypatch):
     monkeypatch.setattr(progress, "LINE_SECONDS", 0)
-    file, task = as_csv(book(1200)).encode(), FileDecider(database, "default", None)
+    file, task = as_csv(book(1200)).encode(), FileDecider(context_of(database), "default", None)
     with progress.shown_progress() as show:
-        process_upload(UploadRequest("new", UploadOptions(), "test"), database, file, show)
-        list(task.decide(task.read(file, UploadOptions(), show), "test", show))
+        process_upload(context_of(database), UploadRequest("new", UploadOptions()), file, show)
+        list(task.decide(task.read(file, UploadOptions(), show), show))
     lines = set(capsys.readouterr().err.splitlines())
     assert {"Reading rows", "Storing rows: 1,200 of 1,200", "Deciding: 1,000 of 1,200"} < lines
 

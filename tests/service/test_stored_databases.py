@@ -21,7 +21,7 @@ from service.decisions.files import FileDecider
 from service.platform.db.engine import Database
 from service.platform.migrate import migrate
 from service.settings import Settings
-from tests.service.support import Api, as_csv, change, check_record_type, expect, rule
+from tests.service.support import Api, as_csv, change, check_record_type, context_of, expect, rule
 
 pytestmark = pytest.mark.postgres
 
@@ -89,9 +89,12 @@ def test_a_released_database_opens_whole_replays_and_goes_on(schema, url, tmp_pa
             assert bool(again["reasons"]) == (each["decision"] != "approve")
         assert api.get("/models/default/monitoring")["items"]
         assert "Limits of the evidence" in client.get("/models/default/versions/2/report").text
-        rows, decider = as_csv([decisions[0]["application"]]), FileDecider(database, "default", 1)
+        rows, decider = (
+            as_csv([decisions[0]["application"]]),
+            FileDecider(context_of(database), "default", 1),
+        )
         [by_file] = decider.decide(
-            decider.read(rows.encode(), UploadOptions(), no_progress), "test", no_progress
+            decider.read(rows.encode(), UploadOptions(), no_progress), no_progress
         )
         [by_json] = api.decide(decisions[0]["application"], version=1)
         assert by_file.decisions[0].score == pytest.approx(by_json["score"])

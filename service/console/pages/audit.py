@@ -1,7 +1,6 @@
 """The audit log."""
 
 import re
-from functools import partial
 from typing import Annotated, get_args
 
 from fastapi import Response
@@ -11,9 +10,10 @@ from service.console.page_context import INPUT_ERRORS, PageContext
 from service.console.page_route import page_context, page_router
 from service.core.callers import Scope
 from service.core.errors import InvalidInput
-from service.platform.audit.child import verify_in_child
 from service.platform.audit.events import list_events
 from service.platform.audit.schemas import EventAction, EventFilters
+from service.platform.audit.verification import verify
+from service.platform.http.offload import WorkLimits
 
 router = page_router()
 HEAD = re.compile("[0-9a-fA-F]{64}")
@@ -34,9 +34,7 @@ def audit(page: Annotated[PageContext, page_context(Scope.AUDIT)]) -> Response:
             # A slip in copying must not look like tampering.
             raise InvalidInput("That is not a head, which has 64 of the characters 0-9 and a-f.")
         if page.form:
-            shown["verification"] = page.in_child(
-                partial(verify_in_child, head or None), queue="audits"
-            )
+            shown["verification"] = page.offload(verify, head or None, limits=WorkLimits("audits"))
     except INPUT_ERRORS as error:
         return page.render("audit", error, **shown)
     return page.render("audit", **shown)

@@ -17,12 +17,15 @@ from service.data.catalog import describe, list_applications, list_datasets
 from service.data.export import applications_csv
 from service.data.imports import delete_discarded_imports
 from service.data.reading.options import DateOrder, Separator, UploadOptions
-from service.data.removal import Remover, delete_dataset, withdraw_import
+from service.data.removal import delete_dataset, withdraw_import
 from service.data.schemas import Stored
 from service.data.snapshots import get_snapshot
 from service.data.upload import UploadRequest, process_upload
 from service.platform.db.paging import Paging, every
+from service.platform.http.bodies import body_limit
 from service.platform.http.dependencies import NameInPath, VersionInQuery, csv_reply
+from service.platform.http.offload import WorkLimits
+from service.platform.processes.work import Body
 
 router = page_router()
 Reader = Annotated[PageContext, page_context(*READ_DATA)]
@@ -48,16 +51,15 @@ def dataset(page: Reader, name: NameInPath) -> Response:
 @router.post("/console/datasets/{name}")
 def remove(page: Modeller, name: NameInPath, withdraw: VersionInQuery = None) -> Response:
     """Withdraws that import, or else deletes the whole data set."""
-    assert page.caller
-    remover = Remover(page.caller, page.retain_months, bool(page.form.text("override_retention")))
+    override = bool(page.form.text("override_retention"))
 
     def change(connection: Connection) -> Done:
         if withdraw:
-            withdraw_import(connection, name, withdraw, remover)
+            withdraw_import(page.context, connection, name, withdraw, override)
             return Done(message=f"The last upload to {name} was withdrawn.")
         if page.form.text("confirm") != name:
             raise InvalidInput(f"To delete the data set, type its name: {name}")
-        delete_dataset(connection, name, remover)
+        delete_dataset(page.context, connection, name, override)
         return Done(message=f"The data set {name} was deleted.")
 
     try:
@@ -90,11 +92,12 @@ def upload_form(page: Modeller, dataset: str = "") -> Response:
 
 
 @router.post("/console/upload")
+@body_limit(512)
 def upload(page: Modeller) -> Response:
     name = page.form.text("dataset")
     try:
         request, data = _sent(page, name)
-        result = page.in_child(partial(process_upload, request), data, "uploads")
+        result = page.offload(process_upload, request, Body.of(data), limits=WorkLimits("uploads"))
     except INPUT_ERRORS as error:
         return _upload_page(page, name, error)
     if request.options.dry_run:
@@ -122,4 +125,4 @@ def _sent(page: PageContext, name: str) -> tuple[UploadRequest, bytes]:
         for option, field in UploadOptions.model_fields.items()
     }
     checked = UploadOptions(**given(options))
-    return UploadRequest(name, checked, page.caller_name, idempotency=page.idempotency), data
+    return UploadRequest(name, checked, idempotency=page.idempotency), data

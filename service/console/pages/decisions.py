@@ -1,6 +1,5 @@
 """Looking decisions up, and reviewing them."""
 
-from functools import partial
 from typing import Annotated, Literal
 
 from fastapi import Query, Response
@@ -20,6 +19,7 @@ from service.decisions.schemas import DecisionFilters, DecisionQuery, ReviewRequ
 from service.models.versions import get_version
 from service.platform.db.paging import Page
 from service.platform.http.dependencies import csv_reply, download
+from service.platform.http.offload import WorkLimits
 
 router = page_router()
 Reader = Annotated[PageContext, page_context(*READ_DECISIONS)]
@@ -49,7 +49,7 @@ def export_decisions(
 ) -> Response:
     if form == "csv":
         return csv_reply(export.decisions_csv(page.database, _query(page), False), "decisions")
-    file = page.in_child(partial(export.decisions_xlsx, _query(page)), queue="reports")
+    file = page.offload(export.decisions_xlsx, _query(page), limits=WorkLimits("reports"))
     return download(file, xlsx_writer.MEDIA_TYPE, "decisions.xlsx")
 
 
@@ -73,7 +73,7 @@ def review(
         request = _review_request(page.form)
         if seen is None or seen >= len(before.reviews):  # or somebody's review is told of first
             _check_override(before, request)
-        reviews.review(connection, decision_id, request, page.caller_name, seen)
+        reviews.review(page.context, connection, decision_id, request, seen)
         return Done(message=f"Your review was stored: {request.decision}.")
 
     try:

@@ -36,5 +36,5 @@ def job(page: Reader, job_id: Text) -> Response:
 def cancel(page: Annotated[PageContext, page_context(Scope.TRAIN)], job_id: Text) -> Response:
     """Cancelling twice changes nothing."""
     with page.database.write() as connection:
-        cancelled = queue.cancel(connection, job_id, page.caller_name)
+        cancelled = queue.cancel(page.context, connection, job_id)
     return go_to(f"/console/jobs/{cancelled.job_id}")

@@ -23,6 +23,7 @@ from service.models.serving import find_serving
 from service.models.versions import find_model, list_models
 from service.platform.db.paging import every
 from service.platform.http.auth import authorise
+from service.platform.http.bodies import body_limit
 from service.platform.http.dependencies import VersionInQuery
 
 router = page_router()
@@ -32,6 +33,7 @@ OTHER_FEATURES = "A version with other features serves now. Check the fields, an
 
 
 @router.api_route("/console/try", methods=["GET", "POST"])
+@body_limit(16)
 def try_application(
     page: Annotated[PageContext, page_context(Scope.PREDICT, *DRY_RUN)],
     model: Name | None = None,
@@ -83,9 +85,8 @@ def _decide(
     page: PageContext, model: str, version: int | None, application: Application
 ) -> Prediction:
     """A stored decision is by whichever version serves the application now, as for /predict."""
-    assert page.caller
     stores = bool(page.form.text("store"))
-    authorise(page.request, page.caller, (Scope.PREDICT,) if stores else DRY_RUN)
+    authorise(page.request, page.context.caller, (Scope.PREDICT,) if stores else DRY_RUN)
     if stores and version:
         with page.database.read() as connection:
             if find_model(connection, model).active_version != version:
@@ -101,6 +102,6 @@ def _decide(
         rows=[0],  # so that a fault names only its field
         explain=True,
         dry_run=not stores,
-        governed=page.governed,
+        governed=page.settings.governed,
     )
-    return predict(page.database, page.registry, request)
+    return predict(page.context, page.registry, request)

@@ -17,14 +17,14 @@ from service.core.callers import READ_MODELS, Scope
 from service.core.errors import Conflict
 from service.core.notices import as_warnings
 from service.core.ranges import with_rounded_ranges
-from service.models import versions
-from service.models.approval import end_challenger
+from service.models import approval, versions
 from service.models.blockers import blocked_versions, unaccepted_blockers
 from service.models.challenges import challenge_history
 from service.models.exports.export import MEDIA_TYPES, ExportFormat, export_scorecard
 from service.models.schemas import ActivationRequest, ChallengeRequest
 from service.platform.db.paging import every
 from service.platform.http.dependencies import NameInPath, VersionInPath, VersionInQuery, download
+from service.platform.http.offload import WorkLimits
 from service.portfolio.backtests.job import latest_backtests
 from service.portfolio.backtests.withholding import as_seen_by
 
@@ -90,7 +90,7 @@ def activate(page: MayApprove, name: NameInPath, version: VersionInPath) -> Resp
         live = versions.find_model(connection, name, lock=True).active_version
         if live == version or page.form.text("live", str(live)) != str(live):
             raise Conflict(f"Somebody made version {live} live meanwhile, so nothing was changed.")
-        activation = page.approver.activate(connection, name, version, request)
+        activation = approval.activate(page.context, connection, name, version, request)
         return Done(message=f"Version {version} went live.", **as_warnings(activation.notices))
 
     return _approve(page, name, version, change)
@@ -101,7 +101,7 @@ def challenge(page: MayApprove, name: NameInPath, version: VersionInPath) -> Res
     def change(connection: Connection) -> Done:
         share = given({"share": page.form.share("share", 0.01, 100)})
         request = ChallengeRequest(version=version, **share, **_approval(page.form, "why"))
-        made = page.approver.set_challenger(connection, name, request)
+        made = approval.set_challenger(page.context, connection, name, request)
         return Done(
             message=f"Version {version} became the challenger.", **as_warnings(made.notices)
         )
@@ -130,7 +130,7 @@ def _approval(form: Form, reason: str) -> dict[str, Any]:
 @router.post("/console/models/{name}/challenger/end")
 def end_challenge(page: MayApprove, name: NameInPath) -> Response:
     def change(connection: Connection) -> Done:
-        end_challenger(connection, name, page.caller_name)
+        approval.end_challenger(page.context, connection, name)
         return Done(message="The challenge was ended.")
 
     page.write(change)
@@ -139,9 +139,8 @@ def end_challenge(page: MayApprove, name: NameInPath) -> Response:
 
 @router.get("/console/models/{name}/versions/{version}/report")
 def report(page: Reader, name: NameInPath, version: VersionInPath) -> Response:
-    return HTMLResponse(
-        page.report_in_thread(partial(validation_report, page.database, name, version))
-    )
+    limits = WorkLimits("reports", in_child=False)
+    return HTMLResponse(page.offload(validation_report, name, version, limits=limits))
 
 
 @router.get("/console/models/{name}/versions/{version}/scorecard")

@@ -1,7 +1,6 @@
 """Monitoring a model, and withdrawing an outcome."""
 
 from collections import Counter
-from functools import partial
 from typing import Annotated
 
 from fastapi import Response
@@ -12,6 +11,7 @@ from service.console.page_route import page_context, page_router
 from service.core.callers import READ_MODELS, Scope
 from service.platform.db.paging import MAX_PAGE_SIZE
 from service.platform.http.dependencies import NameInPath
+from service.platform.http.offload import WorkLimits
 from service.portfolio.monitoring.months import monitor
 from service.portfolio.monitoring.schemas import MonthFilters, Withdrawal
 from service.portfolio.outcomes import withdraw_outcome
@@ -30,7 +30,7 @@ def monitoring(
 def withdraw(page: Annotated[PageContext, page_context(Scope.TRAIN)], name: NameInPath) -> Response:
     def change(connection: Connection) -> Done:
         loan = Withdrawal(model=name, application_id=page.form.text("application_id"))
-        withdraw_outcome(connection, name, loan.application_id, page.caller_name)
+        withdraw_outcome(page.context, connection, name, loan.application_id)
         return Done(message="The outcome was withdrawn, and the loan is open again.")
 
     try:
@@ -43,9 +43,9 @@ def withdraw(page: Annotated[PageContext, page_context(Scope.TRAIN)], name: Name
 def _page(page: PageContext, name: str, error: Exception | None = None) -> Response:
     from service.console import monthly_plots  # only here, since Matplotlib is slow to load
 
-    found = page.report_in_thread(
-        partial(monitor, page.database, page.registry, name, MonthFilters(limit=MAX_PAGE_SIZE))
-    )
+    all_months = MonthFilters(limit=MAX_PAGE_SIZE)
+    limits = WorkLimits("reports", in_child=False)
+    found = page.offload(monitor, page.registry, name, all_months, limits=limits)
     recent = found.items[-monthly_plots.MONTHS :]
     drifts = {each.month: monthly_plots.main_drift(each) for each in recent}
     largest = Counter[str]()

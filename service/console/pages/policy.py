@@ -17,12 +17,13 @@ from service.models.versions import find_model, get_version
 from service.platform.db.paging import every
 from service.platform.http.dependencies import NameInPath, VersionInPath, VersionInQuery, csv_reply
 from service.platform.jobs.queue import get_job
-from service.portfolio.backtests import submission as backtests
+from service.platform.jobs.waiting import SUBMITTING
 from service.portfolio.backtests.job import swaps_csv
 from service.portfolio.backtests.schemas import BacktestRequest, BacktestResult
+from service.portfolio.backtests.submission import submit_backtest
 from service.portfolio.backtests.withholding import as_seen_by
-from service.training.revisions import submission as revisions
-from service.training.revisions.schemas import RevisionRequest
+from service.training.revisions.schemas import REVISABLE, RevisionRequest
+from service.training.revisions.submission import submit_revision
 from service.training.schemas import TrainingOptions
 
 router = page_router()
@@ -41,9 +42,9 @@ def revise(page: Modeller, name: NameInPath, version: VersionInPath) -> Response
         page.form = filled_form(options)
         return page.render("revise", **shown)
     try:
-        body = _revision(page.form).model_dump_json().encode()
-        job = page.in_child(
-            partial(revisions.submit_body, name, version, page.approver, page.idempotency), body
+        request = _revision(page.form)
+        job = page.offload(
+            submit_revision, name, version, request, page.idempotency, limits=SUBMITTING
         )
     except INPUT_ERRORS as error:
         return page.render("revise", error, **shown)
@@ -67,10 +68,7 @@ def start_backtest(page: Modeller, name: NameInPath, second: VersionInQuery = No
         request = BacktestRequest(
             **given({**fields, "groups": form.lines("groups")}), versions=versions
         )
-        body = request.model_dump_json().encode()
-        job = page.in_child(
-            partial(backtests.submit_body, name, page.caller_name, page.idempotency), body
-        )
+        job = page.offload(submit_backtest, name, request, page.idempotency, limits=SUBMITTING)
     except INPUT_ERRORS as error:
         return page.render("backtest_form", error, **shown)
     return go_to(f"/console/jobs/{job.job_id}")
@@ -89,8 +87,7 @@ def backtest(page: Annotated[PageContext, page_context(*READ_MODELS)], job_id: T
 def swaps(
     page: Annotated[PageContext, page_context(*READ_DATA, Scope.REVIEW)], job_id: Text
 ) -> Response:
-    assert page.caller
-    return csv_reply(swaps_csv(page.database, job_id, page.caller, excel=True), "swaps")
+    return csv_reply(swaps_csv(page.context, job_id, excel=True), "swaps")
 
 
 def _dataset_names(page: PageContext) -> list[str]:
@@ -106,4 +103,5 @@ def _revision(form: Form) -> RevisionRequest:
         "reason_codes": read_reason_codes(form),
         "dataset": form.text("dataset"),
     }
-    return RevisionRequest(**given(fields))
+    # The form shows every part, so an empty one is removed.
+    return RevisionRequest(**dict.fromkeys(REVISABLE) | given(fields))

@@ -1,6 +1,5 @@
 """Looking a person up, erasing, and retiring versions."""
 
-from functools import partial
 from typing import Annotated
 
 from fastapi import Query, Response
@@ -13,7 +12,8 @@ from service.core.fields import MAX_INTEGER, Name
 from service.core.notices import as_warnings
 from service.identity.keys import sha256_of
 from service.platform.http.dependencies import download
-from service.privacy.erasure import erase_in_child
+from service.platform.http.offload import WorkLimits
+from service.privacy import erasure
 from service.privacy.retirement import retire, versions_to_retire
 from service.privacy.schemas import ErasureRequest, RetirementRequest, SubjectAccess, SubjectQuery
 from service.privacy.subject_access import subject_access
@@ -21,6 +21,7 @@ from service.privacy.subject_access import subject_access
 router = page_router()
 Reader = Annotated[PageContext, page_context(*READ_SUBJECT)]
 MayErase = Annotated[PageContext, page_context(Scope.ERASE)]
+ERASING = WorkLimits("erasures", runs_to_the_end=True)
 
 
 @router.api_route("/console/privacy", methods=["GET", "POST"])
@@ -52,8 +53,7 @@ def erase(page: MayErase) -> Response:
     is_confirmed = form.text("erase") == choice
     try:
         request = ErasureRequest(**given(fields), dry_run=not is_confirmed)
-        work = partial(erase_in_child, request, page.caller_name, page.retain_months)
-        done = page.in_child_to_the_end(work)
+        done = page.offload(erasure.erase, request, limits=ERASING)
     except INPUT_ERRORS as error:
         return _page(page, error)
     if done.dry_run:
@@ -75,7 +75,7 @@ def retire_version(
         return page.render("retire", model=model, version=version)
     try:
         reason = RetirementRequest(reason=page.form.text("reason") or None).reason
-        page.in_child_to_the_end(partial(retire, model, version, reason, page.caller_name))
+        page.offload(retire, model, version, reason, limits=ERASING)
     except INPUT_ERRORS as error:
         return page.render("retire", error, model=model, version=version)
     page.write(lambda _: Done(message=f"Version {version} of {model} is retired."))
@@ -92,4 +92,6 @@ def _page(page: PageContext, error: Exception | None = None, **shown: object) ->
     with page.database.read() as connection:
         to_retire = versions_to_retire(connection)
     shown = dict.fromkeys(("held", "counted")) | shown
-    return page.render("privacy", error, to_retire=to_retire, months=page.retain_months, **shown)
+    return page.render(
+        "privacy", error, to_retire=to_retire, months=page.settings.retain_months, **shown
+    )

@@ -36,7 +36,7 @@ def take_next(
 ) -> Response:
     """A repeat gives the same referral."""
     with page.database.write() as connection:
-        claim = claim_next(connection, page.caller_name, skip)
+        claim = claim_next(page.context, connection, skip)
     if claim.decision:
         return go_to(f"/console/decisions/{claim.decision.decision_id}")
     return go_to("/console/referrals", none_free="yes")

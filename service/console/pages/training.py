@@ -16,18 +16,21 @@ from service.core.fields import Name, Text
 from service.data.catalog import list_applications, list_datasets
 from service.models.versions import get_version
 from service.platform.db.paging import Paging, every
+from service.platform.http.bodies import body_limit
 from service.platform.http.dependencies import VersionInQuery
 from service.platform.jobs.queue import get_job
+from service.platform.jobs.waiting import SUBMITTING
 from service.training.inheritance import options_as_asked
 from service.training.job import TRAINING
 from service.training.protection import looks_protected
 from service.training.schemas import TrainingOptions
-from service.training.submission import submit_body
+from service.training.submission import submit_training
 
 router = page_router()
 
 
 @router.api_route("/console/train", methods=["GET", "POST"])
+@body_limit(16)
 def train(
     page: Annotated[PageContext, page_context(Scope.TRAIN)],
     dataset: str = "",
@@ -36,15 +39,13 @@ def train(
     version: VersionInQuery = None,
 ) -> Response:
     """The form starts with the options of a `job`, or of a `version` of the `model`."""
-    assert page.caller
     earlier = _earlier_options(page, job, model, version)
     if not page.form:
         page.form = filled_training_form(earlier)
         return _form_page(page, dataset)
     try:
-        body = read_training(page.form, dataset, earlier).model_dump_json(exclude_unset=True)
-        submit = partial(submit_body, page.caller, page.governed, page.idempotency)
-        queued = page.in_child(submit, body.encode())
+        request = read_training(page.form, dataset, earlier)
+        queued = page.offload(submit_training, request, page.idempotency, limits=SUBMITTING)
     except INPUT_ERRORS as error:
         return _form_page(page, dataset, error)
     return go_to(f"/console/jobs/{queued.job_id}")

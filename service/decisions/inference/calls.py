@@ -5,15 +5,14 @@ from typing import NamedTuple
 
 from sqlalchemy import select
 
-from service.core.callers import Caller
 from service.decisions.engine import Action
 from service.decisions.inference.checks import check_names, check_size, check_values
 from service.decisions.inference.metadata import deciding_artefacts
 from service.decisions.inference.translation import Inputs, from_predict, read_inputs, to_predict
 from service.decisions.predict import answer_body
-from service.decisions.requests import PredictRequest, parse_request
 from service.models.artefacts import Artefact
 from service.models.registry import Registry
+from service.platform.context import Context
 from service.platform.db.engine import Database
 from service.platform.db.idempotency import IdempotencyHeader, earlier_replies
 from service.platform.db.tables import versions
@@ -26,12 +25,7 @@ class Call:
     model: str
     version: int | None
     json_bytes: int | None
-    caller: Caller
-    governed: bool
     idempotency: IdempotencyHeader | None
-
-    def parse(self, body: bytes) -> PredictRequest:
-        return parse_request(self.caller, self.governed, self.idempotency, body)
 
 
 class Answer(NamedTuple):
@@ -48,14 +42,15 @@ class Checked(NamedTuple):
     artefacts: list[Artefact]
 
 
-def check_call(call: Call, registry: Registry, database: Database, data: bytes) -> Checked:
+def check_call(context: Context, call: Call, registry: Registry, data: bytes) -> Checked:
+    database = context.database
     inputs = read_inputs(data, call.json_bytes)
     if _is_repeat(call, database):  # it gets its first reply, whichever version is live by now
         artefacts = []
         check_names(inputs, _names_of_all_versions(database, call.model))
     else:
         artefacts = deciding_artefacts(
-            database, registry, call.model, call.version, inputs.request.dry_run, call.governed
+            context, registry, call.model, call.version, inputs.request.dry_run
         )
         known_to_any = set.union(*(artefact.known_names for artefact in artefacts))
         needed_by_all = set.intersection(*({*artefact.always_needed} for artefact in artefacts))
@@ -64,20 +59,18 @@ def check_call(call: Call, registry: Registry, database: Database, data: bytes) 
     return Checked(inputs, artefacts)
 
 
-def answer_in_child(call: Call, database: Database, data: bytes) -> Answer:
-    registry = Registry(database)
-    checked = check_call(call, registry, database, data)
-    return answer_checked(call, checked, registry, database, data)
+def answer_in_child(context: Context, call: Call, data: bytes) -> Answer:
+    registry = Registry(context.database)
+    checked = check_call(context, call, registry, data)
+    return answer_checked(context, call, checked, registry)
 
 
-def answer_checked(
-    call: Call, checked: Checked, registry: Registry, database: Database, _: bytes
-) -> Answer:
+def answer_checked(context: Context, call: Call, checked: Checked, registry: Registry) -> Answer:
     inputs, artefacts = checked
     columns = inputs.columns()
     check_values(columns, artefacts)
     body = to_predict(call.model, call.version, inputs.request.dry_run, columns)
-    decided = answer_body(call.parse, registry, database, body)
+    decided = answer_body(context, registry, call.idempotency, body)
     head, binary = from_predict(inputs.request, decided.reply)
     return Answer(head, binary, decided.stored)
 

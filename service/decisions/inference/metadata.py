@@ -11,31 +11,27 @@ from service.models.artefacts import Artefact
 from service.models.registry import Registry
 from service.models.serving import find_serving
 from service.models.versions import IS_RETIRED
-from service.platform.db.engine import Database
+from service.platform.context import Context
 from service.platform.db.tables import versions
 
 OPTIONAL_INPUTS = dict.fromkeys(FIELDS, "BYTES") | dict.fromkeys(COSTS, "FP64")
 
 
 def deciding_artefacts(
-    database: Database,
-    registry: Registry,
-    name: str,
-    version: int | None,
-    dry_run: bool,
-    governed: bool = False,
+    context: Context, registry: Registry, name: str, version: int | None, dry_run: bool
 ) -> list[Artefact]:
     """The named version's, or else the live one's and its challenger's. Raises as /predict does."""
-    with database.read() as connection:
+    governed = context.settings.governed
+    with context.database.read() as connection:
         serving = find_serving(connection, name, version, dry_run, governed)
     return [registry.load(name, number) for number in serving.versions]
 
 
 def model_metadata(
-    database: Database, registry: Registry, name: str, version: int | None
+    context: Context, registry: Registry, name: str, version: int | None
 ) -> dict[str, Any]:
-    artefacts = deciding_artefacts(database, registry, name, version, dry_run=True)
-    with database.read() as connection:
+    artefacts = deciding_artefacts(context, registry, name, version, dry_run=True)
+    with context.database.read() as connection:
         numbers = _versions_not_retired(connection, name)
     return {
         "name": name,

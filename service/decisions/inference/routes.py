@@ -1,12 +1,11 @@
 """The protocol's REST routes."""
 
-from functools import partial
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Header, Request, Response
 
 from cssvm import __version__
-from service.core.callers import Caller, Scope
+from service.core.callers import Scope
 from service.core.errors import NotFound, UnsupportedFormat
 from service.decisions.inference import metadata
 from service.decisions.inference.calls import (
@@ -22,22 +21,21 @@ from service.decisions.inference.translation import (
     read_inputs,
     to_predict,
 )
-from service.decisions.routes import SMALL_BYTES, answer, may_decide
+from service.decisions.routes import IN_CHILD, IN_THREAD, SMALL_BYTES, answer, may_decide
 from service.identity.keys import has_keys
-from service.platform.db.engine import Database
+from service.platform.context import Context
 from service.platform.http.auth import needs
 from service.platform.http.bodies import (
     LARGE_JSON_BYTES,
-    Body,
-    in_child,
-    in_thread,
+    body_limit,
     read_body,
-    size_of,
 )
 from service.platform.http.dependencies import Db, NameInPath, VersionInPath, idempotency_header
+from service.platform.http.offload import offload
 from service.platform.http.openapi import raw_body_docs
 from service.platform.http.problems import INFERENCE_PREFIX
 from service.platform.metrics import count_decisions
+from service.platform.processes.work import Body
 
 # A request up to this size is translated on the event loop.
 TINY_BYTES = 8000
@@ -52,8 +50,8 @@ router = APIRouter(
     tags=["Open Inference Protocol"],
     responses={"4XX": REFUSED, 503: REFUSED},
 )
-readers = [needs(*Scope)]
-Decider = Annotated[Caller, Depends(may_decide)]
+Reader = Annotated[Context, needs(*Scope)]
+Decider = Annotated[Context, Depends(may_decide)]
 JsonBytes = Annotated[int | None, Header(alias=JSON_LENGTH, ge=0)]
 
 
@@ -74,50 +72,52 @@ def server_ready(database: Db) -> dict[str, bool]:
     return {"ready": True}
 
 
-@router.get("/models/{name}", dependencies=readers)
-def model_metadata(database: Db, name: NameInPath, request: Request) -> dict[str, Any]:
+@router.get("/models/{name}")
+def model_metadata(context: Reader, name: NameInPath, request: Request) -> dict[str, Any]:
     """Of the live version and its challenger."""
-    return metadata.model_metadata(database, request.app.state.registry, name, None)
+    return metadata.model_metadata(context, request.app.state.registry, name, None)
 
 
-@router.get("/models/{name}/versions/{version}", dependencies=readers)
+@router.get("/models/{name}/versions/{version}")
 def version_metadata(
-    database: Db, name: NameInPath, version: VersionInPath, request: Request
+    context: Reader, name: NameInPath, version: VersionInPath, request: Request
 ) -> dict[str, Any]:
-    return metadata.model_metadata(database, request.app.state.registry, name, version)
+    return metadata.model_metadata(context, request.app.state.registry, name, version)
 
 
-@router.get("/models/{name}/ready", dependencies=readers)
-def model_ready(database: Db, name: NameInPath, request: Request) -> dict[str, Any]:
+@router.get("/models/{name}/ready")
+def model_ready(context: Reader, name: NameInPath, request: Request) -> dict[str, Any]:
     """A 4xx unless the model has a live version."""
-    return _ready(database, name, None, request)
+    return _ready(context, name, None, request)
 
 
-@router.get("/models/{name}/versions/{version}/ready", dependencies=readers)
+@router.get("/models/{name}/versions/{version}/ready")
 def version_ready(
-    database: Db, name: NameInPath, version: VersionInPath, request: Request
+    context: Reader, name: NameInPath, version: VersionInPath, request: Request
 ) -> dict[str, Any]:
     """A 4xx unless the version may make a decision that is stored."""
-    return _ready(database, name, version, request)
+    return _ready(context, name, version, request)
 
 
 @router.post("/models/{name}/infer", openapi_extra=INFER)
+@body_limit(128)
 async def infer(
-    caller: Decider, name: NameInPath, request: Request, json_bytes: JsonBytes = None
+    context: Decider, name: NameInPath, request: Request, json_bytes: JsonBytes = None
 ) -> Response:
     """Decide as /predict does, with the live version or its challenger."""
-    return await _infer(request, caller, name, None, json_bytes)
+    return await _infer(request, context, name, None, json_bytes)
 
 
 @router.post("/models/{name}/versions/{version}/infer", openapi_extra=INFER)
+@body_limit(128)
 async def infer_with_version(
-    caller: Decider,
+    context: Decider,
     name: NameInPath,
     version: VersionInPath,
     request: Request,
     json_bytes: JsonBytes = None,
 ) -> Response:
-    return await _infer(request, caller, name, version, json_bytes)
+    return await _infer(request, context, name, version, json_bytes)
 
 
 @router.api_route("/{rest:path}", methods=["GET", "POST"], include_in_schema=False)
@@ -125,45 +125,47 @@ async def no_such_route() -> None:
     raise NotFound("There is no such route. The protocol's only extension here is binary data.")
 
 
-def _ready(database: Database, name: str, version: int | None, request: Request) -> dict[str, Any]:
-    state = request.app.state
-    metadata.deciding_artefacts(
-        database, state.registry, name, version, dry_run=False, governed=state.settings.governed
-    )
+def _ready(context: Context, name: str, version: int | None, request: Request) -> dict[str, Any]:
+    metadata.deciding_artefacts(context, request.app.state.registry, name, version, dry_run=False)
     return {"name": name, "ready": True}
 
 
 async def _infer(
-    request: Request, caller: Caller, name: str, version: int | None, json_bytes: int | None
+    request: Request, context: Context, name: str, version: int | None, json_bytes: int | None
 ) -> Response:
     if request.headers.get("content-encoding", "identity") != "identity":
         raise UnsupportedFormat("Send the request without compression.")
-    governed = request.app.state.settings.governed
-    call = Call(name, version, json_bytes, caller, governed, idempotency_header(request, caller))
-    head, binary = await _answer(request, call, await read_body(request))
+    call = Call(name, version, json_bytes, idempotency_header(request, context))
+    head, binary = await _answer(request, context, call, await read_body(request))
     if not binary:
         return Response(head, media_type="application/json")
     return Response(head + binary, 200, {JSON_LENGTH: str(len(head))}, "application/octet-stream")
 
 
-async def _answer(request: Request, call: Call, body: Body) -> tuple[bytes, bytes]:
+async def _answer(
+    request: Request, context: Context, call: Call, body: Body
+) -> tuple[bytes, bytes]:
     """As for /predict, but it is the size as rows that chooses a batch, a thread or a child."""
-    if size_of(body) <= TINY_BYTES:
-        inputs = read_inputs(b"".join(body), call.json_bytes)
+    if body.size <= TINY_BYTES:
+        inputs = read_inputs(body.joined(), call.json_bytes)
         if inputs.bytes_as_rows <= SMALL_BYTES:
             rows = to_predict(call.model, call.version, inputs.request.dry_run, inputs.columns())
-            return from_predict(inputs.request, await answer(request, call.parse, Body([rows])))
-    answered = await _answer_alone(request, call, body)
+            reply = await answer(request, context, call.idempotency, Body.of(rows))
+            return from_predict(inputs.request, reply)
+    answered = await _answer_alone(request, context, call, body)
     count_decisions(answered.stored)
     return answered.head, answered.binary
 
 
-async def _answer_alone(request: Request, call: Call, body: Body) -> Answer:
+async def _answer_alone(request: Request, context: Context, call: Call, body: Body) -> Answer:
     """A small body is checked first, so that no child is started only to refuse it."""
-    if size_of(body) <= LARGE_JSON_BYTES:
+    if body.size <= LARGE_JSON_BYTES:
         registry = request.app.state.registry
-        checked = await in_thread(request, partial(check_call, call, registry), body, "batches")
+        checked = await offload(
+            request, check_call, context, call, registry, body, limits=IN_THREAD
+        )
         if checked.inputs.bytes_as_rows <= LARGE_JSON_BYTES:
-            work = partial(answer_checked, call, checked, registry)
-            return await in_thread(request, work, body, "batches")
-    return await in_child(request, partial(answer_in_child, call), body, "decisions")
+            return await offload(
+                request, answer_checked, context, call, checked, registry, limits=IN_THREAD
+            )
+    return await offload(request, answer_in_child, context, call, body, limits=IN_CHILD)

@@ -8,13 +8,14 @@ from typing import Any
 
 from sqlalchemy import Connection, func, insert, select
 
+from service.core.callers import BACKGROUND
 from service.platform.db.tables import audit_events, now
 
 FIRST_HEAD = "0" * 64
 ADVISORY_LOCK = int.from_bytes(b"cssvm.a")
 MAX_PAUSE = "30s"
 # The author of events that no caller caused. A key's name cannot have brackets.
-SERVICE = "(service)"
+SERVICE = BACKGROUND.name
 
 
 def lock_chain(connection: Connection) -> None:

@@ -24,8 +24,9 @@ from service.platform.audit.row_digests import (
 from service.platform.audit.schemas import Problem, Verification
 from service.platform.audit.sealing import seal
 from service.platform.audit.views import VIEWS
+from service.platform.context import Context
 from service.platform.db.damaged_rows import MALFORMED_ROW_ERRORS
-from service.platform.db.engine import OUTAGE_ERRORS, Database
+from service.platform.db.engine import OUTAGE_ERRORS
 from service.platform.db.tables import (
     activations,
     audit_events,
@@ -86,8 +87,9 @@ class _ChainState:
         return [(event, each) for event, each in self.covers if is_in_force(each)]
 
 
-def verify(database: Database, kept_head: str | None = None) -> Verification:
+def verify(context: Context, kept_head: str | None = None) -> Verification:
     """Seal first, so that the returned head covers every decision so far."""
+    database = context.database
     # A full, read-only or damaged database is still checked, also by a role that may only read.
     with suppress(*OUTAGE_ERRORS, *MALFORMED_ROW_ERRORS, exc.ProgrammingError):
         seal(database)

@@ -7,32 +7,34 @@ from fastapi.security import HTTPBearer
 
 from service.core.callers import Caller, Scope
 from service.core.errors import Forbidden
+from service.platform.context import Context
 
 
 class KeyCheck(HTTPBearer):
-    """Gives the caller, who must hold one of the `scopes`."""
+    """A dependency that gives the `Context`. The caller must hold one of the `scopes`."""
 
     def __init__(self, *scopes: Scope, max_age: float = 0) -> None:
         """A key may be accepted for `max_age` seconds after it was revoked."""
         about = "An API key from `cssvm keys create`."
         super().__init__(scheme_name="HTTPBearer", description=about, auto_error=False)
-        self._scopes, self._max_age = scopes, max_age
+        self._scopes = scopes
+        self._max_age = max_age
 
-    async def __call__(self, request: Request) -> Caller:  # type: ignore[override]
+    async def __call__(self, request: Request) -> Context:  # type: ignore[override]
         sent = await super().__call__(request)
         state = request.app.state
         # The guard lets a proxy in once it has seen a key, so "no key is needed" must not linger.
         max_age = 0 if sent is None and state.has_keys else self._max_age
         caller = await state.key_lookup.identify(sent and sent.credentials, max_age)
-        return authorise(request, caller, self._scopes)
+        authorise(request, caller, self._scopes)
+        return Context(state.database, caller, state.settings)
 
 
 def needs(*scopes: Scope) -> Any:
     return Depends(KeyCheck(*scopes))
 
 
-def authorise(request: Request, caller: Caller, scopes: tuple[Scope, ...]) -> Caller:
+def authorise(request: Request, caller: Caller, scopes: tuple[Scope, ...]) -> None:
     request.scope["caller"] = caller.name  # for the log
     if not caller.may(*scopes):
         raise Forbidden(f"This needs a key with the scope {' or '.join(scopes)}.")
-    return caller

@@ -8,10 +8,10 @@ from fastapi import Depends, Path, Query, Request
 from fastapi.responses import StreamingResponse
 from starlette.types import Scope
 
-from service.core.callers import Caller
 from service.core.csv_writer import EXCEL, MEDIA_TYPE
 from service.core.errors import InvalidInput
 from service.core.fields import MAX_INTEGER, Name
+from service.platform.context import Context
 from service.platform.db.engine import Database
 from service.platform.db.idempotency import IdempotencyHeader
 from service.platform.db.paging import Paging
@@ -22,11 +22,6 @@ async def _database(request: Request) -> Database:
     return request.app.state.database
 
 
-async def _governed(request: Request) -> bool:
-    return request.app.state.settings.governed
-
-
-Governed = Annotated[bool, Depends(_governed)]
 Db = Annotated[Database, Depends(_database)]
 PageQuery = Annotated[Paging, Query()]
 NameInPath = Annotated[Name, Path(examples=["demo"])]
@@ -39,12 +34,13 @@ CSV_REPLY: dict[str, Any] = {
 }
 
 
-def idempotency_header(request: Request, caller: Caller) -> IdempotencyHeader | None:
-    if (key := request.headers.get("idempotency-key")) is None:
+def idempotency_header(request: Request, context: Context) -> IdempotencyHeader | None:
+    key = request.headers.get("idempotency-key")
+    if key is None:
         return None
     if not 0 < len(key) <= MAX_IDEMPOTENCY_KEY_LENGTH:
         raise InvalidInput(f"An Idempotency-Key has 1 to {MAX_IDEMPOTENCY_KEY_LENGTH} characters.")
-    return IdempotencyHeader(caller.name, own_path(request.scope), key)
+    return IdempotencyHeader(context.caller.name, own_path(request.scope), key)
 
 
 def csv_reply(pieces: Iterator[str], name: str) -> StreamingResponse:

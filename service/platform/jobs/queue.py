@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, case, func, insert, select, update
 
@@ -11,6 +11,7 @@ from service.core.errors import Conflict, InvalidInput, NotFound, ServiceError
 from service.core.fields import new_id
 from service.core.notices import notice
 from service.platform.audit.chain import SERVICE, append_event, lock_chain
+from service.platform.context import Context
 from service.platform.db.paging import Page, Paging, page_of
 from service.platform.db.tables import job_files, jobs, now
 from service.platform.jobs.schemas import Job
@@ -19,6 +20,14 @@ LEASE = timedelta(seconds=30)
 MAX_TAKEOVERS = 3
 MAX_QUEUED = 100
 UNFINISHED = ("queued", "running")
+
+
+class JobSubject(NamedTuple):
+    """What a job works on. A data set cannot be deleted while a job uses it."""
+
+    model: str
+    dataset: str | None
+    snapshot: int | None
 
 
 @dataclass(frozen=True)
@@ -63,19 +72,16 @@ def enqueue(
     kind: str,
     request: dict[str, Any],
     caller: str,
-    *,
-    model: str,
-    dataset: str | None,
-    snapshot: int | None,
+    subject: JobSubject,
 ) -> Job:
     lock_chain(connection)  # also keeps two requests from taking the last place
     check_room(connection)
-    subject = {"job_id": new_id(), "model": model, "dataset": dataset, "snapshot": snapshot}
+    details = {"job_id": new_id(), **subject._asdict()}
     new = insert(jobs).values(
-        **subject, kind=kind, status="queued", request=request, created_by=caller
+        **details, kind=kind, status="queued", request=request, created_by=caller
     )
     job = Job.model_validate(connection.execute(new.returning(jobs)).mappings().one())
-    append_event(connection, f"{kind}.queued", caller, **subject)
+    append_event(connection, f"{kind}.queued", caller, **details)
     return job
 
 
@@ -90,12 +96,12 @@ def list_jobs(connection: Connection, paging: Paging, latest: bool = False) -> P
     return Page(items=[Job.model_validate(row) for row in rows], next=cursor)
 
 
-def cancel(connection: Connection, job_id: str, caller: str) -> Job:
+def cancel(context: Context, connection: Connection, job_id: str) -> Job:
     """End the job now. Its worker then finds that it has lost the lease, and stops the work."""
     unfinished = update(jobs).where(jobs.c.job_id == job_id, jobs.c.status.in_(UNFINISHED))
     end = unfinished.values(status="cancelled", ended_at=now())
     if kind := connection.scalar(end.returning(jobs.c.kind)):
-        append_event(connection, f"{kind}.cancelled", caller, job_id=job_id)
+        append_event(connection, f"{kind}.cancelled", context.caller.name, job_id=job_id)
     job = get_job(connection, job_id)
     if job.status != "cancelled":
         raise Conflict(f"The job has already {job.status}, so there is nothing to cancel.")

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Awaitable
 from contextlib import suppress
 from typing import Annotated, Any
 
@@ -9,11 +10,10 @@ from fastapi import Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
 
 from service.platform.db.engine import OUTAGE_ERRORS
-from service.platform.http.bodies import Body, in_child
 from service.platform.http.dependencies import root_path
+from service.platform.http.offload import WorkLimits
 from service.platform.jobs import queue
 from service.platform.jobs.schemas import Job, Waiting
-from service.platform.processes.limited import Work
 
 POLL_SECONDS = 0.1
 # The arguments of such a route's decorator.
@@ -22,14 +22,17 @@ QUEUES_A_JOB: dict[str, Any] = {
     "responses": {200: {"model": Job, "description": "The job ended within `wait`."}},
 }
 WaitQuery = Annotated[Waiting, Query()]
+# A child checks the request, since even a small one may make it read a whole data set.
+SUBMITTING = WorkLimits("others")
 
 
 async def submit_and_wait(
-    request: Request, response: Response, wait: float, submit: Work[Job], body: Body | None = None
+    request: Request, response: Response, submitting: Awaitable[Job], seconds: float
 ) -> Job:
-    """`submit` runs in a child, since even a small request may make it read a whole data set."""
-    deadline, state = time.monotonic() + wait, request.app.state
-    job = await in_child(request, submit, body)
+    """Give the job once it has ended, or as it is after `seconds`. It sets the reply's status."""
+    deadline = time.monotonic() + seconds
+    state = request.app.state
+    job = await submitting
 
     def reload(job: Job) -> Job:
         with state.database.read() as connection:

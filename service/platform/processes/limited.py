@@ -1,4 +1,4 @@
-"""Working on a request's body in a child process, with limits on its memory and time.
+"""Running an operation in a child process, with limits on its memory and time.
 
 In the server's own process, the work would hold the GIL against decisions and could not be
 stopped. Running out of memory there would end the server.
@@ -14,18 +14,20 @@ import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable
 from contextlib import closing, suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from service.core.callers import Caller
 from service.core.errors import ServiceError, TooLarge, Unreadable
+from service.platform.context import Context
 from service.platform.db.engine import OUTAGE_ERRORS, Database, outage
 from service.platform.processes.children import PROCESSES, child_process
 from service.platform.processes.logs import log_to_stderr, request_id
+from service.platform.processes.work import Result, Work
 from service.settings import Settings
 
 POLL_SECONDS = 0.1
@@ -33,33 +35,26 @@ POLL_SECONDS = 0.1
 GRACE_SECONDS = 2
 ABANDONED = "The connection closed before the answer was ready."
 
-Result = TypeVar("Result")
-# It is pickled, so it is a function of a module or a `partial` of one.
-Work = Callable[[Database, bytes], Result]
 
 logger = logging.getLogger(__name__)
 
 
 def run_limited(
-    work: Work[Result],
-    body: deque[bytes],
-    settings: Settings,
-    abandoned: threading.Event,
-    has_time_limit: bool = True,
+    work: Work[Result], context: Context, stop: threading.Event, has_time_limit: bool = True
 ) -> Result:
-    """Return or raise what `work` does. The body's parts are freed as the child receives them."""
-    if abandoned.is_set():
+    """Do the work in a child process, and return or raise what it does. `stop` ends the child."""
+    if stop.is_set():
         raise Unreadable(ABANDONED)
+    settings = context.settings
+    seconds = settings.request_seconds if has_time_limit else math.inf
     ours, theirs = PROCESSES.Pipe()
-    arguments = work, settings, request_id.get(), theirs
-    with ours, theirs, child_process(_run, *arguments) as child:
+    # Pickling a body would copy it whole, so it goes through the pipe instead.
+    arguments = work.with_empty_body(), context.caller, settings, request_id.get(), theirs
+    with ours, theirs, child_process(_run_in_child, *arguments) as child:
         theirs.close()
         try:
-            while body:
-                if part := body.popleft():
-                    ours.send_bytes(part)
-            ours.send_bytes(b"")
-            _wait_for(ours, settings.request_seconds if has_time_limit else math.inf, abandoned)
+            _send(ours, work.body_parts)
+            _wait_for(ours, seconds, stop)
             result = ours.recv()
         except (EOFError, OSError):
             result = _out_of_memory(settings)
@@ -72,10 +67,18 @@ def run_limited(
     return result
 
 
-def _wait_for(pipe: Connection, seconds: float, abandoned: threading.Event) -> None:
+def _send(pipe: Connection, parts: deque[bytes]) -> None:
+    """Each part is freed once it is sent. An empty message marks the end."""
+    while parts:
+        if part := parts.popleft():
+            pipe.send_bytes(part)
+    pipe.send_bytes(b"")
+
+
+def _wait_for(pipe: Connection, seconds: float, stop: threading.Event) -> None:
     deadline = time.monotonic() + seconds
     while not pipe.poll(POLL_SECONDS):
-        if abandoned.is_set():
+        if stop.is_set():
             raise Unreadable(ABANDONED)
         if time.monotonic() > deadline:
             raise TooLarge(
@@ -92,7 +95,9 @@ def _out_of_memory(settings: Settings) -> TooLarge:
     )
 
 
-def _run(work: Work[Any], settings: Settings, request: str | None, pipe: Connection) -> None:
+def _run_in_child(
+    work: Work[Any], caller: Caller, settings: Settings, request: str | None, pipe: Connection
+) -> None:
     log_to_stderr()
     request_id.set(request)
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
@@ -101,7 +106,8 @@ def _run(work: Work[Any], settings: Settings, request: str | None, pipe: Connect
     _limit_memory(settings.request_megabytes)
     try:
         with closing(Database(settings.database_url)) as database:
-            result = work(database, _receive(pipe))
+            work.body_parts.append(_receive(pipe))
+            result = work.run(Context(database, caller, settings))
     except ServiceError as error:
         result = error
     except MemoryError:
@@ -126,10 +132,11 @@ def _limit_memory(megabytes: int) -> None:
     if sys.platform == "linux":
         import resource
 
-        [reserved] = re.findall(r"VmData:\s*(\d+) kB", Path("/proc/self/status").read_text())
-        most, (_, hard) = (
-            1024 * (int(reserved) + 1024 * megabytes),
-            resource.getrlimit(resource.RLIMIT_DATA),
-        )
-        resource.setrlimit(resource.RLIMIT_DATA, (most if hard < 0 else min(most, hard), hard))
+        status = Path("/proc/self/status").read_text()
+        [reserved_kilobytes] = re.findall(r"VmData:\s*(\d+) kB", status)
+        soft_limit = 1024 * int(reserved_kilobytes) + 2**20 * megabytes
+        _, hard_limit = resource.getrlimit(resource.RLIMIT_DATA)
+        if hard_limit != resource.RLIM_INFINITY:
+            soft_limit = min(soft_limit, hard_limit)
+        resource.setrlimit(resource.RLIMIT_DATA, (soft_limit, hard_limit))
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # a dump would hold applicants' data

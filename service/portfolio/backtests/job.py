@@ -10,7 +10,7 @@ from service.core.callers import Caller
 from service.core.csv_writer import csv_chunks
 from service.core.errors import Forbidden, NotFound
 from service.platform.audit.chain import append_event
-from service.platform.db.engine import Database
+from service.platform.context import Context
 from service.platform.db.tables import jobs
 from service.platform.jobs.queue import ClaimedJob, JobKind, get_job, read_file, store_file
 from service.platform.jobs.schemas import Job
@@ -45,11 +45,11 @@ def check_may_read(caller: Caller, dataset: str | None) -> None:
         raise Forbidden(f"These applications need a key with the scope {' or '.join(scopes)}.")
 
 
-def swaps_csv(database: Database, job_id: str, caller: Caller, excel: bool) -> Iterator[str]:
-    with database.read() as connection:
+def swaps_csv(context: Context, job_id: str, excel: bool) -> Iterator[str]:
+    with context.database.read() as connection:
         job = get_job(connection, job_id)
         content = read_file(connection, job_id) if job.kind == BACKTEST.name else None
-    check_may_read(caller, job.dataset)
+    check_may_read(context.caller, job.dataset)
     if content is None:
         raise NotFound("This job is no finished back-test, or its data set was deleted.")
     swapped = pl.read_parquet(content)

@@ -1,44 +1,42 @@
 """Turning a request for a back-test into a queued job, or refusing it with nothing stored."""
 
 from collections.abc import Collection
+from functools import partial
 
 from service.core.errors import Fault, InvalidInput, invalid
 from service.core.formatting import quote
-from service.core.json_parsing import parse_json
 from service.data.snapshots import get_snapshot, lock_snapshot
 from service.models.registry import Registry
 from service.models.versions import get_version
-from service.platform.db.engine import Database
+from service.platform.context import Context
 from service.platform.db.idempotency import (
     IdempotencyHeader,
     IdempotencyKey,
     run_idempotently,
     store_reply,
 )
-from service.platform.jobs.queue import enqueue
+from service.platform.jobs.queue import JobSubject, enqueue
 from service.platform.jobs.schemas import Job
 from service.portfolio.backtests.job import BACKTEST
 from service.portfolio.backtests.schemas import BacktestRequest
 from service.portfolio.backtests.sources import latest_decisions
 
 
-def submit_body(
-    name: str, caller: str, idempotency: IdempotencyHeader | None, database: Database, data: bytes
-) -> Job:
-    request = parse_json(data, BacktestRequest)
-    key = idempotency and idempotency.key_for(request.model_dump_json().encode())
-    return run_idempotently(
-        database, key, Job, lambda: submit(database, name, request, caller, key)
-    )
-
-
-def submit(
-    database: Database,
+def submit_backtest(
+    context: Context,
     name: str,
     request: BacktestRequest,
-    caller: str,
-    idempotency_key: IdempotencyKey | None = None,
+    idempotency: IdempotencyHeader | None = None,
 ) -> Job:
+    key = idempotency and idempotency.key_for(request.model_dump_json().encode())
+    submit = partial(_submit, context, name, request, key)
+    return run_idempotently(context.database, key, Job, submit)
+
+
+def _submit(
+    context: Context, name: str, request: BacktestRequest, key: IdempotencyKey | None
+) -> Job:
+    database = context.database
     with database.read() as connection:
         versions = [get_version(connection, name, number) for number in request.versions]
         snapshot = get_snapshot(connection, request.dataset) if request.dataset else None
@@ -62,16 +60,9 @@ def submit(
         if snapshot:
             lock_snapshot(connection, snapshot)
         sequence = snapshot.sequence if snapshot else None
-        job = enqueue(
-            connection,
-            BACKTEST.name,
-            stored,
-            caller,
-            model=name,
-            dataset=request.dataset,
-            snapshot=sequence,
-        )
-        return store_reply(connection, idempotency_key, job)
+        subject = JobSubject(name, request.dataset, sequence)
+        job = enqueue(connection, BACKTEST.name, stored, context.caller.name, subject)
+        return store_reply(connection, key, job)
 
 
 def _check_names(request: BacktestRequest, known: set[str], needed: Collection[str]) -> None:

@@ -2,7 +2,6 @@
 
 import logging
 import threading
-from collections import deque
 from contextlib import AbstractContextManager, suppress
 from datetime import datetime, timedelta
 
@@ -11,16 +10,17 @@ from sqlalchemy import Connection, delete, insert, select
 
 from service.models.registry import Registry
 from service.models.versions import find_model
+from service.platform.context import Context
 from service.platform.db.engine import OUTAGE_ERRORS, Database
 from service.platform.db.tables import models, monitoring, now
 from service.platform.processes.background import in_background
 from service.platform.processes.limited import run_limited
+from service.platform.processes.work import Work
 from service.portfolio.monitoring.alerts import check_recent
 from service.portfolio.monitoring.challenger import compare_challenger
 from service.portfolio.monitoring.drift import MAX_ROWS, drift
 from service.portfolio.monitoring.schemas import Alert, Comparison, Drift, GroupRates
 from service.portfolio.monitoring.totals import Totals
-from service.settings import Settings
 
 # With fewer decisions, everything is worked out afresh on each call.
 LARGE = 20_000
@@ -64,16 +64,16 @@ def stored_alerts(connection: Connection) -> dict[str, list[Alert]]:
     return {model: list(map(Alert.model_validate, alerts)) for model, alerts in rows}
 
 
-def background_figures(database: Database, settings: Settings) -> AbstractContextManager[None]:
+def background_figures(context: Context) -> AbstractContextManager[None]:
     """So that /metrics only has to read the alerts, and a caller has little left to add."""
 
     def repeat(stop: threading.Event) -> None:
         while not stop.wait(POLL_SECONDS):
             try:
-                with database.read() as connection:
+                with context.database.read() as connection:
                     is_due = bool(_due(connection))
                 if is_due:  # in a child, since here it would hold the GIL against decisions
-                    run_limited(store_figures, deque(), settings, stop)
+                    run_limited(Work(store_figures), context, stop)
             except Exception:
                 if not stop.is_set():
                     logger.warning("Monitoring failed, and will be tried again", exc_info=True)
@@ -81,8 +81,9 @@ def background_figures(database: Database, settings: Settings) -> AbstractContex
     return in_background("monitoring", repeat)
 
 
-def store_figures(database: Database, _: bytes = b"") -> None:
+def store_figures(context: Context) -> None:
     """Every API process does this. Each leaves out the models that another has just checked."""
+    database = context.database
     with database.read() as connection:
         due = _due(connection)
     for model in due:

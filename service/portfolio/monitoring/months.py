@@ -2,7 +2,7 @@
 
 from service.models.registry import Registry
 from service.models.versions import check_version, find_model
-from service.platform.db.engine import Database
+from service.platform.context import Context
 from service.portfolio.monitoring.figures import Figures, current_figures
 from service.portfolio.monitoring.schemas import Monitoring, Month, MonthFilters
 
@@ -14,13 +14,11 @@ NOTES = [
 NO_PROFILE = "A version whose drift is null is retired, or too old to know its training rows."
 
 
-def monitor(
-    database: Database, registry: Registry, model: str, filters: MonthFilters
-) -> Monitoring:
+def monitor(context: Context, registry: Registry, model: str, filters: MonthFilters) -> Monitoring:
     after, version = filters.position(), filters.version
-    with database.read() as connection:
+    with context.database.read() as connection:
         check_version(find_model(connection, model), version or 0)
-    figures = current_figures(database, registry, model)
+    figures = current_figures(context.database, registry, model)
     months = sorted(
         month
         for month in figures.totals.sums

@@ -1,13 +1,14 @@
 """Turning a request for a revision into a queued job, or refusing it with nothing stored."""
 
+from functools import partial
+
 from sqlalchemy import Connection, select
 
 from service.core.errors import Conflict
-from service.core.json_parsing import parse_json
 from service.data.snapshots import Snapshot, get_snapshot, lock_snapshot
-from service.models.approval import Approver
+from service.models.approval import activate_when_made
 from service.platform.audit.chain import lock_chain
-from service.platform.db.engine import Database
+from service.platform.context import Context
 from service.platform.db.idempotency import (
     IdempotencyHeader,
     IdempotencyKey,
@@ -15,7 +16,7 @@ from service.platform.db.idempotency import (
     store_reply,
 )
 from service.platform.db.tables import jobs
-from service.platform.jobs.queue import check_room, enqueue
+from service.platform.jobs.queue import JobSubject, check_room, enqueue
 from service.platform.jobs.schemas import Job
 from service.training.checks import MIN_ROWS_PER_CLASS
 from service.training.job import REVISION
@@ -26,38 +27,32 @@ from service.training.revisions.schemas import RevisionRequest
 from service.training.submission import check_names_nobody, read_snapshot
 
 
-def submit_body(
-    name: str,
-    number: int,
-    approver: Approver,
-    idempotency: IdempotencyHeader | None,
-    database: Database,
-    data: bytes,
-) -> Job:
-    request = parse_json(data, RevisionRequest)
-    # A part that is left out differs from one that is null.
-    key = idempotency and idempotency.key_for(request, repr([*request.changes()]).encode())
-    return run_idempotently(
-        database, key, Job, lambda: submit(database, name, number, request, approver, key)
-    )
-
-
-def submit(
-    database: Database,
+def submit_revision(
+    context: Context,
     name: str,
     number: int,
     request: RevisionRequest,
-    approver: Approver,
-    idempotency_key: IdempotencyKey | None = None,
+    idempotency: IdempotencyHeader | None = None,
 ) -> Job:
-    approver.activate_when_made(request.activate)
+    # A part that is left out differs from one that is null.
+    parts_given = repr([*request.changes()]).encode()
+    key = idempotency and idempotency.key_for(request, parts_given)
+    submit = partial(_submit, context, name, number, request, key)
+    return run_idempotently(context.database, key, Job, submit)
+
+
+def _submit(
+    context: Context, name: str, number: int, request: RevisionRequest, key: IdempotencyKey | None
+) -> Job:
+    database = context.database
+    activate_when_made(context, request.activate)
     with database.read() as connection:
         check_room(connection)
         plan = Plan.of(connection, name, number, request)
         check_names_nobody(connection, plan.options)
         snapshot = training_snapshot(connection, plan)
         _check_enough_are_left(snapshot, number)
-        data = read_snapshot(connection, snapshot, plan.options, False)
+        data = read_snapshot(connection, snapshot, plan.options, with_features=False)
         check_policy(data, snapshot.summary, plan.options)
         if request.dataset:
             snapshot = get_snapshot(connection, request.dataset)
@@ -67,20 +62,14 @@ def submit(
         lock_snapshot(connection, snapshot)
         if request.dataset:
             _check_is_only_guarantee(connection, name)
-        job = enqueue(
-            connection,
-            REVISION.name,
-            stored,
-            approver.caller.name,
-            model=name,
-            dataset=snapshot.name,
-            snapshot=snapshot.sequence,
-        )
-        return store_reply(connection, idempotency_key, job)
+        subject = JobSubject(name, snapshot.name, snapshot.sequence)
+        job = enqueue(connection, REVISION.name, stored, context.caller.name, subject)
+        return store_reply(connection, key, job)
 
 
 def _check_enough_are_left(snapshot: Snapshot, number: int) -> None:
-    if min(snapshot.summary.outcomes.get(each, 0) for each in ("good", "bad")) < MIN_ROWS_PER_CLASS:
+    counts = snapshot.summary.outcomes
+    if min(counts.get("good", 0), counts.get("bad", 0)) < MIN_ROWS_PER_CLASS:
         raise Conflict(
             f"Nearly all the loans behind version {number} were erased, so a revision could not "
             "be measured. Train a new version."

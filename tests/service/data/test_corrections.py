@@ -2,12 +2,11 @@
 
 import pytest
 
-from service.core.callers import ANONYMOUS
 from service.data import imports
-from service.data.removal import Remover, withdraw_import
+from service.data.removal import withdraw_import
 from service.platform.db import tables
 from tests.service.console.support import send
-from tests.service.support import applicant, as_csv, book, count, expect, refusal
+from tests.service.support import applicant, as_csv, book, context_of, count, expect, refusal
 
 pytestmark = pytest.mark.postgres
 
@@ -112,7 +111,7 @@ def test_an_import_counts_again_if_what_it_saw_is_withdrawn(idle_api, database, 
     def change_the_head(*summaries):
         monkeypatch.setattr(imports, "check_fits", check_fits)
         with database.write() as connection:
-            withdraw_import(connection, "loans", last_import(idle_api), Remover(ANONYMOUS))
+            withdraw_import(context_of(database), connection, "loans", last_import(idle_api))
         idle_api.store(book(3, seed=2))
 
     monkeypatch.setattr(imports, "check_fits", change_the_head)

@@ -12,7 +12,15 @@ from service.data import imports
 from service.data.upload import import_batch
 from service.platform.db import tables
 from service.platform.db.engine import Database
-from tests.service.support import applicant, batch_of, batch_of_loans, book, count, eventually
+from tests.service.support import (
+    applicant,
+    batch_of,
+    batch_of_loans,
+    book,
+    context_of,
+    count,
+    eventually,
+)
 
 pytestmark = pytest.mark.postgres
 
@@ -41,7 +49,7 @@ class Interrupted(Database):
 def import_with(url, nth, event, applications):
     database = Interrupted(url, nth, event)
     try:
-        import_batch(database, "new", partial(batch_of_loans, applications), "test")
+        import_batch(context_of(database), "new", partial(batch_of_loans, applications))
     finally:
         database.close()
     assert database.writes >= nth
@@ -116,7 +124,7 @@ def test_two_first_imports_cannot_give_a_feature_two_units(idle_api, database):
     batch = batch_of("term\n3 years\n")
     idle_api.store("term\n36 months\n", "new")
     with pytest.raises(Conflict, match="another unit"):
-        import_batch(database, "new", lambda _: batch, "test")
+        import_batch(context_of(database), "new", lambda _: batch)
 
 
 def test_imports_at_the_same_time_all_arrive(idle_api):

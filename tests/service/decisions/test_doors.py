@@ -13,7 +13,7 @@ from service.core.iteration import no_progress
 from service.data.reading.options import UploadOptions
 from service.decisions.files import FileDecider
 from tests.service.console.support import send, text
-from tests.service.support import QUICK, as_csv, book, expect, flat, rule
+from tests.service.support import QUICK, as_csv, book, context_of, expect, flat, rule
 
 ROWS, ODD_ROWS = 500, 100
 POLICY = {
@@ -61,9 +61,9 @@ def by_inference(api, sent):
 
 
 def by_file(database, sent):
-    decider = FileDecider(database, "default", None, dry_run=True)
+    decider = FileDecider(context_of(database), "default", None, dry_run=True)
     batch = decider.read(as_csv(sent).encode(), UploadOptions(), no_progress)
-    [answer] = decider.decide(batch, "test", no_progress)
+    [answer] = decider.decide(batch, no_progress)
     return [(each.decision, each.rule) for each in answer.decisions]
 
 

@@ -3,10 +3,10 @@
 import json
 import random
 
-from service.core.callers import ANONYMOUS
 from service.core.errors import InvalidInput
 from service.decisions import requests
 from service.platform.db.idempotency import IdempotencyHeader
+from tests.service.support import context_of
 
 ODD = [
     *(None, True, 0, -1, 1, 36.0, 0.5, 2**31, 2**53 + 1, 1e19, 1e101, float("nan"), [], {}),
@@ -16,7 +16,7 @@ ODD = [
 
 def read(body, idempotency):
     try:
-        found = requests.parse_request(ANONYMOUS, False, idempotency, json.dumps(body).encode())
+        found = requests.parse_request(context_of(None), idempotency, json.dumps(body).encode())
     except InvalidInput as error:
         return error.detail
     return found._replace(idempotency_key=None)

@@ -17,6 +17,7 @@ from tests.service.support import (
     bearer,
     book,
     change,
+    context_of,
     declinable,
     eventually,
     expect,
@@ -107,7 +108,9 @@ def test_the_log_says_who_did_what_and_an_auditor_can_recompute_its_hashes(busy)
 def test_verify_names_an_edited_row(busy, database, with_erasure):
     """The edits reach erased rows too."""
     if with_erasure:
-        erase(database, ErasureRequest(application_ids=["c", "synthetic-0-9"], reason="x"), "x")
+        erase(
+            context_of(database), ErasureRequest(application_ids=["c", "synthetic-0-9"], reason="x")
+        )
     assert busy.problems() == []
     for edit, named in EDITS.items():
         with database.write() as connection:

@@ -19,8 +19,8 @@ def halve(database, claim, report, settings):
 def enqueue(database):
     def add(number):
         with database.write() as connection:
-            subject = {"model": "m", "dataset": "d", "snapshot": 1}
-            return dict(queue.enqueue(connection, "halving", {"number": number}, "me", **subject))
+            subject = queue.JobSubject(model="none", dataset=None, snapshot=None)
+            return dict(queue.enqueue(connection, "halving", {"number": number}, "me", subject))
 
     return add
 

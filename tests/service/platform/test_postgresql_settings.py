@@ -12,7 +12,7 @@ from service.platform.audit.sealing import seal
 from service.platform.audit.verification import verify
 from service.platform.db import engine
 from service.platform.db.engine import Database
-from tests.service.support import applicant, change, expect, refusal
+from tests.service.support import applicant, change, context_of, expect, refusal
 
 pytestmark = pytest.mark.postgres
 
@@ -34,9 +34,9 @@ def test_a_seal_covers_every_digit_whatever_the_host_prints(live, database, url)
     live.decide(*[applicant(amount=1000 * n) for n in range(1, 21)])
     with on_a_host_that_rounds_floats(url) as rounding:
         seal(rounding)
-    assert verify(database).valid
+    assert verify(context_of(database)).valid
     change(database, "UPDATE decisions SET score = score::numeric")  # this keeps 15 digits
-    assert not verify(database).valid
+    assert not verify(context_of(database)).valid
 
 
 def test_an_earlier_seal_of_rounded_floats_verifies_until_a_row_is_edited(
@@ -49,10 +49,10 @@ def test_an_earlier_seal_of_rounded_floats_verifies_until_a_row_is_edited(
             covers = [digest_range(connection, "decisions", 1, 20)]
             audit_chain.append_event(connection, "decisions.sealed", "(service)", covers=covers)
     live.decide(applicant())
-    result = verify(database)
+    result = verify(context_of(database))
     assert (result.valid, result.sealed_decisions) == (True, 21)
     change(database, "UPDATE decisions SET score = score * (1 + 1e-13) WHERE id = 7")
-    [problem] = verify(database).problems
+    [problem] = verify(context_of(database)).problems
     assert "decisions with id 1 to 20" in problem.message
 
 

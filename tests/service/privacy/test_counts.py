@@ -15,13 +15,22 @@ from service.privacy.erasure import erase
 from service.privacy.schemas import ErasureRequest
 from tests.service.console.support import send, text
 from tests.service.processes import CSSVM
-from tests.service.support import approvable, bearer, book, change, count, places, refusal
+from tests.service.support import (
+    approvable,
+    bearer,
+    book,
+    change,
+    context_of,
+    count,
+    places,
+    refusal,
+)
 
 pytestmark = pytest.mark.postgres
 
 
 def erase_here(database, *ids):
-    return erase(database, ErasureRequest(application_ids=ids, reason="x"), "x")
+    return erase(context_of(database), ErasureRequest(application_ids=ids, reason="x"))
 
 
 def withdraw(api, **options):

@@ -7,7 +7,6 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from sqlalchemy import func, select, text, update
 
-from service.core.callers import ANONYMOUS
 from service.core.errors import Conflict
 from service.data.retention import months_before
 from service.data.upload import import_batch
@@ -38,6 +37,7 @@ from tests.service.support import (
     as_csv,
     book,
     change,
+    context_of,
     count,
     declinable,
     expect,
@@ -199,7 +199,7 @@ def test_outcomes_that_were_read_before_an_erasure_are_not_stored(live, database
 
     monkeypatch.setattr(outcome_import, "import_batch", after_an_erasure)
     with pytest.raises(Conflict):
-        outcome_import.import_outcomes("fed", FeedRequest(), ANONYMOUS, database, b"")
+        outcome_import.import_outcomes(context_of(database), "fed", FeedRequest())
     assert live.get("/subject-access", application_id="a")["applications"] == []
 
 
@@ -274,7 +274,9 @@ def test_a_date_leaves_rewriting_a_large_file_for_later(live, database, url, com
         pytest.skip("it is about SQLite's file")
     live.decide(*[marked(applicant())] * 300)
     monkeypatch.setattr(vacuum, "LARGE_BYTES", 1000)
-    [warning] = erase(database, ErasureRequest(before=tables.now(), reason="x"), "x").warnings
+    [warning] = erase(
+        context_of(database), ErasureRequest(before=tables.now(), reason="x")
+    ).warnings
     assert "cssvm vacuum" in warning
     commands.run("vacuum")
     assert found_in(url) == set()

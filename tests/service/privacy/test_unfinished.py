@@ -23,6 +23,7 @@ from tests.service.processes import kill
 from tests.service.support import (
     applicant,
     book,
+    context_of,
     eventually,
     expect,
     new_applications,
@@ -57,7 +58,9 @@ def test_an_erasure_that_fails_leaves_no_copy_of_those_it_erased(live, database,
             raise KeyboardInterrupt
 
     with pytest.raises(KeyboardInterrupt):
-        erasure.erase(database, ErasureRequest(application_ids=ids, reason="x"), "x", 0, interrupt)
+        erasure.erase(
+            context_of(database), ErasureRequest(application_ids=ids, reason="x"), interrupt
+        )
     assert sum(each["erased"] for each in live.everything("/decisions")) == erasure.MIN_BATCH
     vacuum(database)  # the repeat would, and it removes no row
     assert found_in(url) == set()
@@ -66,7 +69,7 @@ def test_an_erasure_that_fails_leaves_no_copy_of_those_it_erased(live, database,
 def test_a_retry_gets_nothing_even_if_the_erasure_was_killed(live, database):
     expect(post_with_key(live, "/predict", "k", json=BODY))
     erasure.seal(database)
-    list(erasure._erase(database, ErasureRequest(application_ids=[ID], reason="x"), "x"))
+    list(erasure._erase(context_of(database), ErasureRequest(application_ids=[ID], reason="x")))
     assert refusal(post_with_key(live, "/predict", "k", json=BODY), 409)["code"] == "reply_erased"
 
 

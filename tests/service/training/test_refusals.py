@@ -3,10 +3,9 @@
 import pytest
 from sqlalchemy import event
 
-from service.core.callers import ANONYMOUS
 from service.training.schemas import TrainingRequest
-from service.training.submission import submit
-from tests.service.support import book, expect, places, refusal
+from service.training.submission import submit_training
+from tests.service.support import book, context_of, expect, places, refusal
 
 
 def with_costs(costs):
@@ -114,6 +113,6 @@ def test_the_checks_before_a_job_leave_the_features_for_the_job_to_read(idle_api
     idle_api.store(book(10))  # so that revisions are looked up too
     statements = []
     event.listen(database.engine, "before_cursor_execute", lambda *call: statements.append(call[2]))
-    submit(database, TrainingRequest(dataset="loans"), ANONYMOUS)
+    submit_training(context_of(database), TrainingRequest(dataset="loans"))
     assert [each for each in statements if "AS costs" in each]
     assert not [each for each in statements if "AS features" in each]

@@ -25,6 +25,7 @@ from tests.service.support import (
     batch_of,
     batch_of_loans,
     book,
+    context_of,
     expect,
     flat,
     records_of,
@@ -132,9 +133,9 @@ def spelled(api):
 
 @pytest.mark.postgres
 def test_a_row_gets_one_probability_from_a_file_from_json_and_from_the_form(spelled, database):
-    file, decider = text(spelled_rows()[:12]), FileDecider(database, "default", None)
+    file, decider = text(spelled_rows()[:12]), FileDecider(context_of(database), "default", None)
     batch = decider.read(file.encode(), UploadOptions(), no_progress)
-    [by_file] = decider.decide(batch, "test", no_progress)
+    [by_file] = decider.decide(batch, no_progress)
     expected = [pytest.approx(each.probability_bad) for each in by_file.decisions]
     assert len({each.probability_bad for each in by_file.decisions}) == 12
 

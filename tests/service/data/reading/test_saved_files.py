@@ -6,7 +6,7 @@ from service.core.iteration import no_progress
 from service.data.reading.options import UploadOptions
 from service.decisions.files import FileDecider
 from tests.service.data.reading.saved_files import WAYS, json_lines, parquet, sheet, text
-from tests.service.support import batch_of, book, expect, flat, records_of
+from tests.service.support import batch_of, book, context_of, expect, flat, records_of
 
 CITIES = ("São Paulo", "Zürich", None, "Köln; Süd", 'L\u2019Aquila, "centro"')
 
@@ -42,12 +42,12 @@ def test_a_saved_table_gives_the_rows_that_it_was_made_from(way):
 @pytest.mark.slow
 def test_a_saved_table_gets_the_decisions_of_its_json(live, database):
     expected = [(d["application_id"], d["decision"], d["score"]) for d in live.decide(*_plain())]
-    task = FileDecider(database, "default", None)
+    task = FileDecider(context_of(database), "default", None)
     for way, save in list(WAYS.items())[::3]:  # the test above reads them all
         batch = task.read(
             as_bytes(save(table(loans()))), UploadOptions(ignore=["city"]), no_progress
         )
-        [prediction] = task.decide(batch, "test", no_progress)
+        [prediction] = task.decide(batch, no_progress)
         found = [
             (d.application_id, d.decision, pytest.approx(d.score)) for d in prediction.decisions
         ]

@@ -8,7 +8,7 @@ from functools import partial
 
 import pytest
 
-from service.platform.http import bodies
+from service.platform.http import offload
 from tests.service.processes import free_port
 from tests.service.support import applicant, as_csv, book, expect, refusal
 
@@ -61,7 +61,7 @@ def test_a_half_sent_request_is_dropped_but_a_slow_answer_is_not(live, commands)
 
 @pytest.mark.slow
 def test_uploads_past_the_bound_get_a_503_and_the_others_are_stored(idle_api, monkeypatch):
-    monkeypatch.setattr(bodies, "MAX_QUEUED", 3)
+    monkeypatch.setattr(offload, "MAX_QUEUED", 3)
     file = as_csv(book(2000))
     with ThreadPoolExecutor(12) as pool:
         replies = list(pool.map(lambda n: idle_api.post_data(file, f"set-{n}"), range(12)))

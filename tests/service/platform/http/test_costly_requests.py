@@ -4,15 +4,17 @@ import json
 import socket
 import threading
 import time
-from collections import deque
 
 import psutil
 import pytest
 
 from benchmarks import costly_requests as costly
+from service.core.callers import ANONYMOUS
 from service.core.errors import TooLarge
+from service.platform.context import Context
 from service.platform.db import tables
 from service.platform.processes.limited import run_limited
+from service.platform.processes.work import Work
 from service.settings import Settings
 from tests.service.support import (
     applicant,
@@ -76,19 +78,19 @@ def test_a_value_that_was_stored_before_the_limit_still_opens(trained, database)
     assert trained.train()["version"] == 2
 
 
-def take_memory(database, data):
+def take_memory(context):
     return len(bytearray(2**31))
 
 
-def take_time(database, data):
+def take_time(context):
     time.sleep(60)
 
 
-def test_a_child_is_stopped_at_its_limits(url):
+def test_a_child_is_stopped_at_its_limits(database, url):
     settings = Settings(database_url=url, request_megabytes=200, request_seconds=1)
     for work, setting in ((take_memory, "REQUEST_MEGABYTES"), (take_time, "REQUEST_SECONDS")):
         with pytest.raises(TooLarge, match=setting):
-            run_limited(work, deque([b"body"]), settings, threading.Event())
+            run_limited(Work(work), Context(database, ANONYMOUS, settings), threading.Event())
 
 
 @pytest.mark.faults

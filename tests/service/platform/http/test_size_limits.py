@@ -1,15 +1,14 @@
 import pytest
 
 from service.core.application import Application
-from service.core.callers import ANONYMOUS
 from service.core.errors import InvalidInput
 from service.data import changes
-from service.identity import request_guard
 from service.platform.db import tables
+from service.platform.http import bodies
 from service.platform.jobs import queue
 from service.training.schemas import TrainingRequest
-from service.training.submission import submit
-from tests.service.support import applicant, as_csv, book, count, expect, refusal
+from service.training.submission import submit_training
+from tests.service.support import applicant, as_csv, book, context_of, count, expect, refusal
 
 JSON = {"Content-Type": "application/json"}
 ROUTES = ["/predict", "/train", "/datasets/d/applications", "/outcomes", "/decisions/1/review"]
@@ -41,7 +40,7 @@ def test_a_large_or_deep_body_is_refused(idle_api, path, monkeypatch):
     for depth in (5, 300, 100_000):
         refusal(post('{"applications": ' + "[" * depth + "]" * depth + "}"))
     assert " MB" in refusal(post(b"{}", **{"Content-Length": str(512 * 2**20 + 1)}), 413)["detail"]
-    monkeypatch.setattr(request_guard, "MEGABYTE", 2)
+    monkeypatch.setattr(bodies, "MEGABYTE", 2)
     refusal(post(iter([b" " * 600] * 2)), 413)  # with no length to go by
 
 
@@ -67,7 +66,7 @@ def test_a_full_queue_refuses_a_job_and_stores_nothing(idle_api, database, monke
     job = expect(idle_api.post_train(), 202)
     for source in ({"dataset": "loans"}, {"applications": book(100)}):
         with pytest.raises(InvalidInput, match="queued"):
-            submit(database, TrainingRequest(**source), ANONYMOUS)
+            submit_training(context_of(database), TrainingRequest(**source))
     assert count(database, tables.datasets) == 1
     expect(idle_api.client.post(f"/jobs/{job['job_id']}/cancel"))
-    submit(database, TrainingRequest(dataset="loans"), ANONYMOUS)
+    submit_training(context_of(database), TrainingRequest(dataset="loans"))

@@ -1,4 +1,4 @@
-"""The middleware that refuses a request by its headers, before its body is read."""
+"""The middleware that keeps a service without API keys to local callers."""
 
 import ipaddress
 import re
@@ -6,24 +6,13 @@ from functools import lru_cache
 
 from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import Headers
-from starlette.types import ASGIApp, Message, Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
-from service.core.errors import Forbidden, ServiceError, TooLarge, Unauthenticated
+from service.core.errors import Forbidden, ServiceError, Unauthenticated
 from service.identity.keys import NO_KEYS, has_keys
 from service.platform.http.dependencies import own_path
 from service.platform.http.problems import EXPECTED_ERRORS, error_reply
 
-MEGABYTE = 2**20
-# The first pattern that a path ends in gives its limit. Any other route takes 1 MB, since FastAPI
-# parses its JSON on the event loop.
-MAX_MEGABYTES = {
-    re.compile(r"/(datasets/[^/]+/applications|console/upload)/?$"): 512,
-    re.compile(r"(?<!/datasets)/console/[^/]+/?$"): 16,
-    re.compile(r"/predict/?$"): 512,
-    re.compile(r"^/v2/.+/infer/?$"): 128,
-    re.compile(r"/train/?$"): 128,
-    re.compile(r"^/outcomes/?$"): 16,
-}
 HOST = re.compile(r"(?:\[([^]]+)]|([^:]+))(?::\d+)?")
 FOREIGN = (
     "The service has no API key yet, so it answers only as localhost and not to other sites' "
@@ -36,26 +25,24 @@ PROXIED = (
 )
 
 
-class RequestGuardMiddleware:
+class LocalOnlyMiddleware:
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http":
-            headers = Headers(scope=scope)
             try:
-                await _check_source(scope, headers)
-                receive = _limited(scope, headers, receive)
+                await _check_source(scope)
             except EXPECTED_ERRORS as error:
                 await error_reply(own_path(scope), error)(scope, receive, send)
                 return
         await self._app(scope, receive, send)
 
 
-async def _check_source(scope: Scope, headers: Headers) -> None:
+async def _check_source(scope: Scope) -> None:
     """A service without keys answers only local programs that know it to be open."""
     state = scope["app"].state
-    refusal = None if state.has_keys else _refusal_without_keys(scope, headers)
+    refusal = None if state.has_keys else _refusal_without_keys(scope)
     if refusal is None:
         return
     if not await run_in_threadpool(has_keys, state.database):  # one may just have been made
@@ -63,7 +50,8 @@ async def _check_source(scope: Scope, headers: Headers) -> None:
     state.has_keys = True
 
 
-def _refusal_without_keys(scope: Scope, headers: Headers) -> ServiceError | None:
+def _refusal_without_keys(scope: Scope) -> ServiceError | None:
+    headers = Headers(scope=scope)
     if _is_proxied(scope, headers):
         return Forbidden(PROXIED)
     if _is_foreign(scope, headers):
@@ -101,29 +89,3 @@ def _is_own_name(host: str, listening_at: str) -> bool:
         return ipaddress.ip_address(name).is_loopback
     except ValueError:
         return name in ("localhost", listening_at)
-
-
-def _limited(scope: Scope, headers: Headers, receive: Receive) -> Receive:
-    def check(size: int) -> None:
-        if size <= MEGABYTE:
-            return
-        path = own_path(scope)
-        most = next((size for route, size in MAX_MEGABYTES.items() if route.search(path)), 1)
-        if size > most * MEGABYTE:
-            is_training = path.endswith("/train")
-            advice = "upload the applications to a data set" if is_training else "send it in parts"
-            raise TooLarge(f"This route takes at most {most} MB; {advice}.")
-
-    if (length := headers.get("content-length", "")).isdecimal():
-        check(int(length))
-        return receive
-    received = 0
-
-    async def counted() -> Message:
-        nonlocal received
-        message = await receive()
-        received += len(message.get("body", b""))
-        check(received)
-        return message
-
-    return counted
