@@ -19,19 +19,32 @@ from cssvm.scoring.encoder import (
     Value,
     boolean_levels,
 )
-from cssvm.scoring.ensemble import Ensemble, Inputs
+from cssvm.scoring.ensemble import Ensemble, PartInputs
 from cssvm.scoring.kernels import KERNELS, UnknownKernel
 from cssvm.scoring.lines import Line
+from cssvm.scoring.model import (
+    Assessment,
+    Explainer,
+    Explanation,
+    FeatureRows,
+    FittedModel,
+    ModelKind,
+    Scorer,
+    kind_of,
+)
 from cssvm.scoring.rounding import MIN_ROWS_TO_NAME, round_end, round_number, round_outwards
-from cssvm.scoring.scorecard import Axis, Scorecard, Term
-from cssvm.scoring.scorer import Assessment, Scorer
+from cssvm.scoring.scorecard import POINTS_AT_EVEN_ODDS, POINTS_PER_LOG_ODDS, Axis, Scorecard, Term
 from cssvm.scoring.svm import Svm
+
+Inputs = PartInputs  # until its callers use the new name
 
 __all__ = [
     "BOOLEANS",
     "BOOLEAN_LETTERS",
     "KERNELS",
     "MIN_ROWS_TO_NAME",
+    "POINTS_AT_EVEN_ODDS",
+    "POINTS_PER_LOG_ODDS",
     "Assessment",
     "Attribution",
     "Axis",
@@ -42,10 +55,16 @@ __all__ = [
     "Effects",
     "Encoder",
     "Ensemble",
+    "Explainer",
+    "Explanation",
+    "FeatureRows",
     "FeatureType",
+    "FittedModel",
     "Inputs",
     "Line",
+    "ModelKind",
     "Number",
+    "PartInputs",
     "Scorecard",
     "Scorer",
     "Svm",
@@ -53,6 +72,7 @@ __all__ = [
     "UnknownKernel",
     "Value",
     "boolean_levels",
+    "kind_of",
     "round_end",
     "round_number",
     "round_outwards",

@@ -1,4 +1,4 @@
-"""How much each feature sets an example apart from a reference example.
+"""Explaining a kernel model: how much each feature sets an example apart from a reference example.
 
 The method is integrated gradients (Sundararajan, Taly and Yan). With r the reference and x the
 example, both encoded, column j's effect on a function f is
@@ -9,19 +9,91 @@ and the effects add up to f(x) - f(r). Additive parts are taken exactly. On the 
 is off where the estimated costs are clipped to their training range.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cssvm.scoring.cost_model import CostModel
 from cssvm.scoring.encoder import Category, Encoder
-from cssvm.scoring.scorecard import Scorecard
-from cssvm.scoring.scorer import Assessment, Scorer
+from cssvm.scoring.model import Assessment, EffectScale, Explanation, FeatureRows, Scorer
 
 SAFEST_SHARE = 0.25
+
+
+class KernelModel(ABC):
+    """The part of `FittedModel` that one SVM and an ensemble share. Both read encoded rows."""
+
+    @abstractmethod
+    def score(self, X: NDArray) -> NDArray:
+        """The score of each encoded row. It is high for the positive class."""
+
+    @abstractmethod
+    def effects_from(self, reference: NDArray) -> Callable[[NDArray], NDArray]:
+        """A function that splits score(X) - score(reference) among the columns of X."""
+
+    def required_inputs(self, encoder: Encoder) -> list[str]:
+        return list(encoder.types)
+
+    def score_rows(self, rows: FeatureRows) -> NDArray:
+        return self.score(rows.encoded)
+
+    def explainer(self, scorer: Scorer, reference: NDArray | None, by_sign: bool) -> "Attribution":
+        if reference is None:
+            reference = typical_reference(scorer.encoder)
+        return Attribution(scorer, reference, by_sign)
+
+
+@dataclass(frozen=True)
+class Attribution:
+    """The `Explainer` of a scorer whose model is a `KernelModel`."""
+
+    scorer: Scorer
+    reference: NDArray
+    # Effects are on the score if so, and otherwise on the log odds of the positive class.
+    by_sign: bool
+
+    @property
+    def scale(self) -> EffectScale:
+        return "score" if self.by_sign else "log_odds"
+
+    @cached_property
+    def safe_example(self) -> Assessment:
+        return self.scorer.assess(self.reference[None])
+
+    def explain(self, rows: FeatureRows, scores: NDArray) -> Explanation:
+        X = rows.encoded
+        starts = self.scorer.encoder.starts[:-1]
+        by_column = self.effects(X, scores)
+        by_feature = np.add.reduceat(by_column, starts, axis=1)
+        # There is none if most of the harm comes from the missing-value flag, as when having any
+        # months since arrears is worse than having none.
+        has_direction = by_column[:, starts] < by_feature / 2
+        sides = np.sign(X - self.reference)[:, starts].astype(int)
+        return Explanation(by_feature, -by_feature, sides * has_direction)
+
+    def feature_effects(self, rows: FeatureRows) -> NDArray:
+        return self.explain(rows, self.scorer.svm.score_rows(rows)).contributions
+
+    def effects(self, X: NDArray, scores: NDArray) -> NDArray:
+        """Each encoded column's effect. It is below zero where it points to the negative class."""
+        effects = self._effects_on_score(X)
+        if self.by_sign:
+            return effects
+        calibration = self.scorer.calibration
+        effects *= calibration.mean_slope(self.safe_example.score[0], scores)[:, None]
+        model = self.scorer.ratio_model or self.scorer.cost_model
+        on_ratio = on_log_stakes(model, X, self.reference, model.coefficients @ [1, -1])
+        effects += calibration.log_ratio * on_ratio
+        return effects
+
+    @cached_property
+    def _effects_on_score(self) -> Callable[[NDArray], NDArray]:
+        return cast(KernelModel, self.scorer.svm).effects_from(self.reference)
 
 
 def safe_reference(scorer: Scorer, X: NDArray, by_sign: bool) -> NDArray:
@@ -47,38 +119,6 @@ def typical_reference(encoder: Encoder) -> NDArray:
         if isinstance(feature, Category):
             reference[start] = 1
     return reference
-
-
-@dataclass(frozen=True)
-class Attribution:
-    scorer: Scorer
-    reference: NDArray
-    # Effects are on the score if so, and otherwise on the log odds of the positive class.
-    by_sign: bool
-
-    def effects(self, X: NDArray, scores: NDArray) -> NDArray:
-        """Each encoded column's effect. It is below zero where it points to the negative class."""
-        scorer = self.scorer
-        columns = self._on_score(X)
-        if not self.by_sign:
-            columns *= scorer.calibration.mean_slope(self.reference_assessment.score[0], scores)[
-                :, None
-            ]
-            model = scorer.ratio_model or scorer.cost_model
-            on_ratio = on_log_stakes(model, X, self.reference, model.coefficients @ [1, -1])
-            columns += scorer.calibration.log_ratio * on_ratio
-        return columns
-
-    @cached_property
-    def _on_score(self) -> Callable[[NDArray], NDArray]:
-        svm = self.scorer.svm
-        assert not isinstance(svm, Scorecard), "a scorecard has contributions instead"
-        return svm.effects_from(self.reference)
-
-    @cached_property
-    def reference_assessment(self) -> Assessment:
-        """The assessment of the reference, as one row."""
-        return self.scorer.assess(self.reference[None])
 
 
 def on_log_stakes(model: CostModel, X: NDArray, reference: NDArray, slopes: NDArray) -> NDArray:

@@ -8,13 +8,15 @@ from typing import ClassVar
 import numpy as np
 from numpy.typing import NDArray
 
+from cssvm.scoring.attribution import KernelModel
 from cssvm.scoring.effects import Effects
 from cssvm.scoring.lines import Line, Lines
+from cssvm.scoring.model import ENSEMBLE, ModelKind
 from cssvm.scoring.svm import Svm
 
 
 @dataclass(frozen=True)
-class Inputs:
+class PartInputs:
     """What the parts read: some encoded columns, and then each of their features' effects."""
 
     columns: NDArray
@@ -38,14 +40,15 @@ class Inputs:
 
 
 @dataclass(frozen=True)
-class Ensemble:
+class Ensemble(KernelModel):
     """The score is the sum of the parts' scores, which already hold their shares.
 
     A part reads as many of the `inputs` as its vectors are wide.
     """
 
-    kernel: ClassVar[str] = "ensemble"
-    inputs: Inputs
+    kind: ClassVar[ModelKind] = ENSEMBLE
+    kernel: ClassVar[str] = ENSEMBLE.name
+    inputs: PartInputs
     parts: dict[str, Svm]
 
     def score(self, X: NDArray) -> NDArray:
@@ -53,21 +56,21 @@ class Ensemble:
         return np.sum([part.score(_read(part, inputs)) for part in self.parts.values()], axis=0)
 
     def effects_from(self, reference: NDArray) -> Callable[[NDArray], NDArray]:
-        """As `Svm.effects_from`."""
-        columns, starts = self.inputs.columns, self.inputs.starts
+        columns = self.inputs.columns
         start, start_by_column = self.inputs.with_column_effects(reference[None])
         parts = [(part, part.effects_from(_read(part, start)[0])) for part in self.parts.values()]
-        feature_of = np.searchsorted(starts, np.arange(len(columns)), "right") - 1
+        feature_of = np.searchsorted(self.inputs.starts, np.arange(len(columns)), "right") - 1
 
         def effects(X: NDArray) -> NDArray:
             inputs, by_column = self.inputs.with_column_effects(X)
-            on_inputs, found = np.zeros_like(inputs), np.zeros_like(X)
+            on_inputs = np.zeros_like(inputs)
             for part, effects_of in parts:
                 _read(part, on_inputs)[:] += effects_of(_read(part, inputs))
             # What acts through a feature's effect goes to the columns that moved that effect.
             steps = (inputs - start)[:, len(columns) :]
             slopes = on_inputs[:, len(columns) :] / np.where(steps, steps, np.inf)
             passed_on = slopes[:, feature_of] * (by_column - start_by_column)
+            found = np.zeros_like(X)
             found[:, columns] = on_inputs[:, : len(columns)] + passed_on
             return found
 
@@ -75,4 +78,5 @@ class Ensemble:
 
 
 def _read(part: Svm, inputs: NDArray) -> NDArray:
+    """A view of the columns that this part reads."""
     return inputs[:, : part.vectors.shape[1]]

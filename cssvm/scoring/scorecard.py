@@ -1,17 +1,31 @@
 """A table of points as plain data."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cssvm.scoring.encoder import Columns, FeatureType, Value
+from cssvm.scoring.attribution import typical_reference
+from cssvm.scoring.encoder import Columns, Encoder, FeatureType, Value
+from cssvm.scoring.model import (
+    SCORECARD,
+    Assessment,
+    EffectScale,
+    Explanation,
+    FeatureRows,
+    ModelKind,
+    Scorer,
+)
 
 ROWS_AT_ONCE = 1000
+# 20 points double the odds, and 600 points are odds of 50 to 1.
+POINTS_PER_LOG_ODDS = 20 / math.log(2)
+POINTS_AT_EVEN_ODDS = 600 - POINTS_PER_LOG_ODDS * math.log(50)
 
 
 @dataclass(frozen=True)
@@ -99,6 +113,8 @@ def _split(positions: NDArray, size: int | NDArray) -> tuple[NDArray, NDArray]:
 class Scorecard:
     """points = base_points + the sum of the terms, and score = (points - origin) / scale."""
 
+    kind: ClassVar[ModelKind] = SCORECARD
+    kernel: ClassVar[str] = SCORECARD.name
     base_points: float
     terms: list[Term]
     origin: float
@@ -120,6 +136,17 @@ class Scorecard:
     def score(self, columns: Columns) -> NDArray:
         return (self.points(columns) - self.origin) / self.scale
 
+    def required_inputs(self, encoder: Encoder) -> list[str]:
+        return self.features
+
+    def score_rows(self, rows: FeatureRows) -> NDArray:
+        return self.score(rows.columns)
+
+    def explainer(
+        self, scorer: Scorer, reference: NDArray | None, by_sign: bool
+    ) -> "PointsExplainer":
+        return PointsExplainer(self, scorer)
+
     def contributions(self, columns: Columns) -> NDArray:
         """A column for each of `features`. With `base_points`, a row adds up to its points."""
         return self.explain(columns)[0]
@@ -137,6 +164,36 @@ class Scorecard:
     @cached_property
     def _stack(self) -> "_Stack":
         return _Stack(self.terms, self.features)
+
+
+@dataclass(frozen=True)
+class PointsExplainer:
+    """The `Explainer` of a scorecard. It compares with the scorecard's own `reference`."""
+
+    scale: ClassVar[EffectScale] = "log_odds"
+    card: Scorecard
+    scorer: Scorer
+
+    @cached_property
+    def safe_example(self) -> Assessment:
+        """An example with typical costs, and the most points in every term."""
+        card = self.card
+        top_points = card.base_points + sum(term.points.max() for term in card.terms)
+        top_score = (top_points - card.origin) / card.scale
+        typical = typical_reference(self.scorer.encoder)
+        return self.scorer.assess(typical[None], np.array([top_score]))
+
+    def explain(self, rows: FeatureRows, scores: NDArray) -> Explanation:
+        card = self.card
+        points, gain_if_lower, gain_if_higher = card.explain(rows.columns)
+        harms = np.array([card.reference[name] for name in card.features]) - points
+        # A number has a direction only if moving it one way, and not the other, would help much.
+        is_too_high = gain_if_lower > harms / 4
+        is_too_low = gain_if_higher > harms / 4
+        return Explanation(points, harms, 1 * is_too_high - is_too_low)
+
+    def feature_effects(self, rows: FeatureRows) -> NDArray:
+        return self.card.contributions(rows.columns) / POINTS_PER_LOG_ODDS
 
 
 class _Located(NamedTuple):

@@ -3,21 +3,25 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import ClassVar
 
 from numpy.typing import NDArray
 
+from cssvm.scoring.attribution import KernelModel
 from cssvm.scoring.expansions import Expansion
 from cssvm.scoring.kernels import expansion_of, kernel_spec
 from cssvm.scoring.lines import Line, Lines
+from cssvm.scoring.model import ONE_SVM, ModelKind
 
 
 @dataclass(frozen=True)
-class Svm:
+class Svm(KernelModel):
     """With z = x * scales:
 
     score = sum_j weights[j] * K(z, vectors[j]) + z . slopes + sum of the lines at z + intercept
     """
 
+    kind: ClassVar[ModelKind] = ONE_SVM
     kernel: str
     gamma: float
     degree: int
@@ -34,8 +38,8 @@ class Svm:
 
     @cached_property
     def expansion(self) -> Expansion:
-        kind = expansion_of(self.kernel)
-        return kind(self.gamma, self.degree, self.coef0, self.vectors, self.weights)
+        expansion_type = expansion_of(self.kernel)
+        return expansion_type(self.gamma, self.degree, self.coef0, self.vectors, self.weights)
 
     @cached_property
     def _lines(self) -> Lines:
@@ -45,7 +49,6 @@ class Svm:
         return X if self.scales is None else X * self.scales
 
     def score(self, X: NDArray) -> NDArray:
-        """The score of each encoded row. It is high for the positive class."""
         X = self.scaled(X)
         scores = self.expansion.total(X) + self.intercept
         if self.lines:
@@ -53,7 +56,6 @@ class Svm:
         return scores if self.slopes is None else scores + X @ self.slopes
 
     def effects_from(self, reference: NDArray) -> Callable[[NDArray], NDArray]:
-        """A function that splits score(X) - score(reference) among the columns of X."""
         start = self.scaled(reference)
         mean_gradient = self.expansion.mean_gradient_from(start)
         at_start = self._lines.heights(start[None])

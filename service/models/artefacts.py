@@ -4,7 +4,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-import numpy as np
 from numpy.typing import NDArray
 
 from cssvm.limits import DecisionRule
@@ -13,6 +12,7 @@ from cssvm.scoring import (
     Attribution,
     Category,
     Columns,
+    Explainer,
     Scorecard,
     Scorer,
     boolean_levels,
@@ -100,8 +100,13 @@ class Artefact:
     @cached_property
     def required(self) -> list[str]:
         """The features that every application must carry. The encoder's others tell of costs."""
-        svm = self.scorer.svm
-        return svm.features if isinstance(svm, Scorecard) else list(self.scorer.encoder.types)
+        return self.scorer.required_inputs
+
+    @cached_property
+    def scorecard(self) -> Scorecard | None:
+        """The table of points, if the model is one."""
+        model = self.scorer.svm
+        return model if isinstance(model, Scorecard) else None
 
     @cached_property
     def read_names(self) -> list[str]:
@@ -158,19 +163,20 @@ class Artefact:
         return rules
 
     @cached_property
+    def explainer(self) -> Explainer:
+        return self.scorer.explainer(self.reference, self.rule.by_sign)
+
+    @cached_property
     def attribution(self) -> Attribution:
+        """Until its callers use `explainer`."""
         stored = self.reference
         reference = typical_reference(self.scorer.encoder) if stored is None else stored
         return Attribution(self.scorer, reference, self.rule.by_sign)
 
     @cached_property
     def safe_applicant(self) -> Assessment:
-        """As one row: a kernel's reference, or whoever has the most points in every term."""
-        if not isinstance(card := self.scorer.svm, Scorecard):
-            return self.attribution.reference_assessment
-        most = card.base_points + sum(term.points.max() for term in card.terms)
-        typical = typical_reference(self.scorer.encoder)[None]
-        return self.scorer.assess(typical, np.array([(most - card.origin) / card.scale]))
+        """Until its callers use `explainer.safe_example`."""
+        return self.explainer.safe_example
 
     @cached_property
     def usual_costs(self) -> NDArray:

@@ -1,24 +1,37 @@
 """The part of the manifest that gives the score: one SVM, an ensemble or a scorecard."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cssvm.scoring import Axis, Effects, Ensemble, Inputs, Line, Scorecard, Svm, Term
+from cssvm.scoring import (
+    Axis,
+    Effects,
+    Ensemble,
+    FittedModel,
+    Line,
+    PartInputs,
+    Scorecard,
+    Svm,
+    Term,
+    kind_of,
+)
 
 Stored = dict[str, Any]
 
 
-def write_model(model: Svm | Ensemble | Scorecard) -> Stored:
-    if isinstance(model, Scorecard):
-        return _write_scorecard(model)
-    return _write_ensemble(model) if isinstance(model, Ensemble) else _write_svm(model)
+class _Codec(NamedTuple):
+    write: Callable[[Any], Stored]
+    read: Callable[[Stored], FittedModel]
 
 
-def read_model(stored: Stored) -> Svm | Ensemble | Scorecard:
-    if stored["kernel"] == "scorecard":
-        return _read_scorecard(stored)
-    return _read_ensemble(stored) if stored["kernel"] == "ensemble" else _read_svm(stored)
+def write_model(model: FittedModel) -> Stored:
+    return _CODECS[model.kind.name].write(model)
+
+
+def read_model(stored: Stored) -> FittedModel:
+    return _CODECS[kind_of(stored["kernel"]).name].read(stored)
 
 
 def _write_svm(svm: Svm) -> Stored:
@@ -67,7 +80,7 @@ def _write_ensemble(ensemble: Ensemble) -> Stored:
 def _read_ensemble(stored: Stored) -> Ensemble:
     lines = {column: np.array(line) for column, *line in stored["lines"]}
     effects = Effects(stored["slopes"], lines, stored["constant"])
-    inputs = Inputs(np.array(stored["columns"]), np.array(stored["starts"]), effects)
+    inputs = PartInputs(np.array(stored["columns"]), np.array(stored["starts"]), effects)
     return Ensemble(inputs, {name: _read_svm(part) for name, part in stored["parts"]})
 
 
@@ -106,3 +119,11 @@ def _read_scorecard(stored: Stored) -> Scorecard:
         scale=stored["scale"],
         reference=dict(stored["reference"]),
     )
+
+
+# By the name of the model's kind.
+_CODECS = {
+    "svm": _Codec(_write_svm, _read_svm),
+    "ensemble": _Codec(_write_ensemble, _read_ensemble),
+    "scorecard": _Codec(_write_scorecard, _read_scorecard),
+}

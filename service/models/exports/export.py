@@ -3,7 +3,6 @@
 import json
 from typing import Literal
 
-from cssvm.scoring import Scorecard
 from service.core import csv_writer
 from service.core.errors import Conflict
 from service.models.exports.pmml import scorecard_pmml
@@ -26,9 +25,10 @@ def export_scorecard(
     database: Database, registry: Registry, name: str, number: int, form: ExportFormat
 ) -> str:
     _, artefact = registry.get(name, number)
-    if not isinstance(card := artefact.scorer.svm, Scorecard):
+    card = artefact.scorecard
+    if card is None:
         raise Conflict(
-            f"Version {number} of {name!r} has the kernel {card.kernel}, and so no table of "
+            f"Version {number} of {name!r} has the kernel {artefact.scorer.svm.kernel}, and so no table of "
             "points. Train one with the kernel scorecard."
         )
     if form in ("sql", "pmml"):
