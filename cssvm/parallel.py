@@ -1,11 +1,12 @@
 """Using several cores.
 
-`parallel_runner` runs whole fits side by side, through joblib, here or on a cluster.
+`parallel_runner` is the one way to run whole fits side by side. `Threads` divides a loop inside
+one fit. On this machine both use the standard library's thread pool, since the solver releases
+the GIL. Only a cluster is reached through joblib. It polls for results, so a batch of two 1 ms
+tasks took it 10.4 ms, against 1.1 ms, and a small scorecard's search runs a dozen batches.
 
-`Threads` divides one loop inside a fit. joblib is too slow for that: it polls for results every
-10 ms, and a solver divides thousands of loops that each take less. Each fit owns its threads and
-ends them, so fits can run side by side and a process can fork after one. numba's own thread pools
-allow one or the other.
+Each fit owns its threads and ends them, so fits can run side by side and a process can fork after
+one. numba's own thread pools allow one or the other.
 """
 
 import operator
@@ -13,7 +14,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from itertools import pairwise
 from typing import Any, Self
@@ -44,18 +45,31 @@ def thread_count(n_jobs: int | None) -> int:
     return max(1, cores + 1 + n_jobs)
 
 
-@contextmanager
 def parallel_runner(
     data: object, cluster: Cluster | None, n_jobs: int | None = -1
-) -> Iterator[Run]:
+) -> AbstractContextManager[Run]:
     """A way to run tasks that each use one core and all read `data`."""
-    # The solver releases the GIL, and threads end with a process that is killed.
-    place = cluster(data) if cluster else nullcontext(("threading", data))
-    with place as (backend, shared):
-        parallel = Parallel(
-            thread_count(n_jobs), backend, return_as="generator", batch_size=1, pre_dispatch="all"
-        )
+    count = thread_count(n_jobs)
+    return _on_cluster(data, cluster, count) if cluster else _in_threads(data, count)
+
+
+@contextmanager
+def _on_cluster(data: object, cluster: Cluster, count: int) -> Iterator[Run]:
+    with cluster(data) as (backend, shared):
+        parallel = Parallel(count, backend, return_as="generator", batch_size=1, pre_dispatch="all")
         yield lambda task, calls: parallel(delayed(task)(shared, *arguments) for arguments in calls)
+
+
+@contextmanager
+def _in_threads(data: object, count: int) -> Iterator[Run]:
+    if count == 1:
+        yield lambda task, calls: (task(data, *arguments) for arguments in calls)
+        return
+    pool = ThreadPoolExecutor(count)
+    try:
+        yield lambda task, calls: pool.map(lambda arguments: task(data, *arguments), calls)
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def parallel_map(function: Callable[[Any], Any], items: list[Any], n_jobs: int | None) -> list[Any]:

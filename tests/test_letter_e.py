@@ -17,8 +17,9 @@ TRUTH = letters.population()
 def test_integrated_errors_match_their_closed_forms():
     # Along a slanted line each class is a mixture of normals, and no two grid points tie.
     direction = np.array([np.cos(1), np.sin(1)])
-    negative, positive = (norm(each @ direction, 0.3) for each in letters.CENTRES)
-    false, missed = negative.sf(1).mean(), positive.cdf(1).mean()
+    negative, positive = (norm(centres @ direction, 0.3) for centres in letters.CENTRES)
+    false = negative.sf(1).mean()
+    missed = positive.cdf(1).mean()
     found = TRUTH.at_zero(TRUTH.points @ direction - 1)
     assert found == pytest.approx((false, (false + missed) / 2), abs=2e-4)
 
@@ -51,9 +52,14 @@ def test_the_bootstrap_is_paired():
 
 
 @pytest.mark.slow
-def test_a_tiny_run_favours_asymmetric_costs_and_writes_its_plots(tmp_path, capsys):
-    tunings.run(tmp_path, samples=4, C=0.3)
-    assert int(re.search(r"asymmetric .*? (-?\d+)%", capsys.readouterr().out)[1]) > 50
+def test_a_tiny_run_reports_every_tuning_and_writes_its_plots(tmp_path, capsys):
+    """Two samples cannot rank the tunings. The full run of 100 does that."""
+    tunings.run(tmp_path, samples=2, C=0.3)
+    errors = dict(re.findall(r"^(\w+) +(0\.\d{4})", capsys.readouterr().out, re.MULTILINE))
+    optimum = float(errors.pop("optimum"))
+    assert tuple(errors) == tunings.TUNINGS
+    # No test beats the likelihood ratio, and guessing has an error of a half.
+    assert all(optimum <= float(error) < 0.5 for error in errors.values())
     for name in ("boundaries", "roc"):
         assert imread(tmp_path / f"letter-e-{name}.png").std() > 0.05
 

@@ -14,7 +14,12 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from cssvm.limits.bands import fit_band
 from cssvm.limits.bounds import Limits, set_aside
-from cssvm.papers.neyman_pearson_tuning import TUNINGS, NeymanPearsonSearch, SvmParameters, held_out
+from cssvm.papers.neyman_pearson_tuning import (
+    TUNINGS,
+    NeymanPearsonCandidate,
+    NeymanPearsonSearch,
+    held_out,
+)
 from cssvm.svm.binary import SignClassifier, two_classes
 from cssvm.svm.exact import CostSensitiveSVC
 from cssvm.validation import check_parameters, is_share, jobs_rule, positive
@@ -169,7 +174,7 @@ class NeymanPearsonSVC(SignClassifier, BaseEstimator):
         return _weighted_sum(self.estimators_, self.weights_, rows / self.scale_) - self.threshold_
 
     def _fit_chosen(
-        self, chosen: dict[SvmParameters, float], X: NDArray, is_positive: NDArray
+        self, chosen: dict[NeymanPearsonCandidate, float], X: NDArray, is_positive: NDArray
     ) -> tuple[list[CostSensitiveSVC], NDArray, float]:
         """The SVMs, weights that undo their scores' scales, and the weighted sum's mean on X."""
         svms = []
@@ -185,7 +190,7 @@ class NeymanPearsonSVC(SignClassifier, BaseEstimator):
 
     def _out_of_fold(
         self,
-        chosen: dict[SvmParameters, float],
+        chosen: dict[NeymanPearsonCandidate, float],
         X: NDArray,
         is_positive: NDArray,
         rng: np.random.Generator,
@@ -200,7 +205,7 @@ class NeymanPearsonSVC(SignClassifier, BaseEstimator):
             scores[held] = _weighted_sum(svms, weights, X[held]) - centre
         return scores
 
-    def _parameters(self, candidate: SvmParameters) -> dict[str, float]:
+    def _parameters(self, candidate: NeymanPearsonCandidate) -> dict[str, float]:
         parameters = candidate._asdict()
         if self.kernel == "linear":
             del parameters["gamma"]

@@ -50,7 +50,7 @@ MAX_SVMS_FOR_INTERCEPT = 10
 TIE_BREAK = 1e-3
 
 
-class SvmParameters(NamedTuple):
+class NeymanPearsonCandidate(NamedTuple):
     C: float
     gamma: float
     # What a false positive costs, over what a false negative does.
@@ -82,7 +82,7 @@ class NeymanPearsonSearch:
 
     def best(
         self, X: NDArray, positive: NDArray, count: int, rng: np.random.Generator
-    ) -> dict[SvmParameters, float]:
+    ) -> dict[NeymanPearsonCandidate, float]:
         """Up to `count` candidates, best first, with shares that sum to 1."""
         sample = _sample(X, positive, rng)
         losses = self._cross_validate(sample, len(X), self._ratios(positive))
@@ -103,17 +103,19 @@ class NeymanPearsonSearch:
 
     def _cross_validate(
         self, sample: SearchSample, all_rows: int, ratios: list[float]
-    ) -> dict[SvmParameters, float]:
+    ) -> dict[NeymanPearsonCandidate, float]:
         """The loss of each candidate that was tried."""
         spread = _spread(sample.X)
         # The best C falls as rows are added; `_sample` weights its rows to match.
         unit = np.sqrt(len(sample.X) / all_rows) / (spread if self.kernel == "linear" else 1)
         C_values = [self.C] if self.C else [float(unit * C) for C in C_GRID]
 
-        def grid_at(gamma: float) -> list[SvmParameters]:
-            return [SvmParameters(C, gamma, ratio) for ratio, C in product(ratios, C_values)]
+        def grid_at(gamma: float) -> list[NeymanPearsonCandidate]:
+            return [
+                NeymanPearsonCandidate(C, gamma, ratio) for ratio, C in product(ratios, C_values)
+            ]
 
-        losses: dict[SvmParameters, float] = {}
+        losses: dict[NeymanPearsonCandidate, float] = {}
         with parallel_runner(sample, None, self.n_jobs) as run:
             for gammas in self._gammas(spread):
                 grids = [grid_at(gamma) for gamma in gammas]
@@ -125,7 +127,7 @@ class NeymanPearsonSearch:
                     break
         return losses
 
-    def _penalty(self, candidate: SvmParameters, positive: NDArray) -> float:
+    def _penalty(self, candidate: NeymanPearsonCandidate, positive: NDArray) -> float:
         log_ratio = np.log(candidate.cost_ratio / self._likeliest_ratio(positive))
         return PENALTY_ON_C * np.log(candidate.C) + PENALTY_ON_RATIO * log_ratio**2
 
@@ -145,7 +147,7 @@ class NeymanPearsonSearch:
         ratios = [float(self._likeliest_ratio(positive) * step) for step in RATIO_STEPS]
         return [1.0, *(ratio for ratio in ratios if not np.isclose(ratio, 1))]
 
-    def _losses(self, sample: SearchSample, grid: list[SvmParameters]) -> NDArray:
+    def _losses(self, sample: SearchSample, grid: list[NeymanPearsonCandidate]) -> NDArray:
         """The losses of candidates that share a gamma, and so a kernel matrix."""
         with Threads(1) as threads:
             matrix = ComputedMatrix(Kernel(self.kernel, grid[0].gamma), sample.X, threads)

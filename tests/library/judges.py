@@ -19,7 +19,8 @@ def gram(kernel, X, Z=None):
 def solve_with_qp(K, y, penalty, norm):
     n = len(y)
     Q = np.outer(y, y) * K + (np.diag(1 / penalty) if norm == 2 else 0)
-    constraints, limits = [y[None], -np.eye(n)], [np.zeros(1 + n)]
+    constraints = [y[None], -np.eye(n)]
+    limits = [np.zeros(1 + n)]
     if norm == 1:
         constraints.append(np.eye(n))
         limits.append(penalty)
@@ -41,7 +42,8 @@ def alphas(model, y):
 
 
 def assert_kkt(model, K, y, costs):
-    alpha, penalty = alphas(model, y), model.C * costs
+    alpha = alphas(model, y)
+    penalty = model.C * costs
     margin = y * (K @ (alpha * y) + model.intercept_[0])
     slack = 1.4 * model.tol
     assert alpha.min() >= 0

@@ -16,7 +16,8 @@ KERNELS = ["additive", "rbf+additive"]
 def mixed_problem(seed, rows):
     """With a column of few values, and a flag."""
     X, y, costs = noisy_problem(seed, rows)
-    X[:, 1], X[:, 2] = X[:, 1].round(), X[:, 2] > 1
+    X[:, 1] = X[:, 1].round()
+    X[:, 2] = X[:, 2] > 1
     return X, y, costs
 
 

@@ -60,10 +60,8 @@ def test_the_error_among_decided_is_met_with_the_analytic_fewest_referrals(negat
     even = np.log(prior[0] / prior[1]) / 2
 
     def shares(width):
-        above, below = (
-            prior * norm.sf(even + width, [-1, 1]),
-            prior * norm.cdf(even - width, [-1, 1]),
-        )
+        above = prior * norm.sf(even + width, [-1, 1])
+        below = prior * norm.cdf(even - width, [-1, 1])
         return above[0] + below[1], above.sum() + below.sum()
 
     width = brentq(lambda width: np.divide(*shares(width)) - limit, 0, 5)
@@ -90,7 +88,8 @@ def test_ties_fall_on_the_safe_side_even_when_rounded_differently(seed):
 
 
 def test_likelihood_ratios_of_zero_and_infinity_are_scores_like_any_other():
-    scores, y = [0, 0, np.inf, np.inf, np.inf], [False, False, False, True, True]
+    scores = [0, 0, np.inf, np.inf, np.inf]
+    y = [False, False, False, True, True]
     assert fit_band(scores, y, Limits(0.4)).decide([0, np.inf]).tolist() == [NEGATIVE, POSITIVE]
     assert fit_band(scores, y, Limits(0.1)).decide([np.inf]).tolist() == [NEGATIVE]
 
@@ -105,11 +104,13 @@ def test_a_guarantee_takes_the_last_order_statistic_whose_tail_is_small_enough(r
 
 @pytest.mark.parametrize(("limit", "needed"), [(0.05, 59), (0.01, 299)])
 def test_too_few_rows_are_refused_with_the_number_needed(limit, needed):
-    limits, (x, y) = Limits(limit, confidence=0.95), gaussians(needed - 1, 1000)
+    limits = Limits(limit, confidence=0.95)
+    x, y = gaussians(needed - 1, 1000)
     assert rows_needed(limit, 0.95) == needed
     with pytest.raises(TooFewRows, match=f"needs {needed} negative.* there are {needed - 1}"):
         fit_band(x, y, limits)
-    rng, y = np.random.default_rng(0), np.arange(3000) >= 2 * needed
+    rng = np.random.default_rng(0)
+    y = np.arange(3000) >= 2 * needed
     assert np.count_nonzero(set_aside(y, limits, rng) & ~y) == needed
     with pytest.raises(TooFewRows, match=f"{2 * needed} in all"):
         set_aside(y[1:], limits, rng)

@@ -9,7 +9,8 @@ def lending_world(seed, rows):
     """Risk follows one feature and the ratio of costs another, so a weighted score mixes them."""
     rng = np.random.default_rng(seed)
     X = rng.normal(size=(rows, 2))
-    truth, ratio = expit(1.3 + X[:, 0]), 0.2 * np.exp(0.8 * X[:, 1])
+    truth = expit(1.3 + X[:, 0])
+    ratio = 0.2 * np.exp(0.8 * X[:, 1])
     y = rng.random(rows) < truth
     return X, y, truth, ratio, np.where(y, ratio, 1.0)
 
@@ -30,7 +31,8 @@ def test_calibration_recovers_the_true_probability_where_platt_scaling_cannot():
 
 
 def test_ratios_of_zero_and_infinity_and_separable_scores_give_finite_probabilities():
-    scores, ratio = [-2, -1, 1, 2], [0, np.inf, 1, 0]
+    scores = [-2, -1, 1, 2]
+    ratio = [0, np.inf, 1, 0]
     probability = CostCalibrator().fit(scores, [0, 0, 1, 1], ratio).predict_proba(scores, ratio)
     assert ((probability > 0.01) & (probability < 0.99)).all()
 

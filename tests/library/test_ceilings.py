@@ -38,7 +38,7 @@ def test_limits_count_the_ceilings_errors_and_are_no_stricter_than_needed(
         unlimited = rule.without_limits().decide(cases)
         for limit, rows, wrong in ((passed, ~positive, POSITIVE), (missed, positive, NEGATIVE)):
             if limit:
-                rate, before = (np.mean(each[rows] == wrong) for each in (actions, unlimited))
+                rate, before = (np.mean(answers[rows] == wrong) for answers in (actions, unlimited))
                 assert min(limit, before) - 0.005 < rate <= limit
 
 

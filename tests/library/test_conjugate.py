@@ -25,7 +25,9 @@ def test_a_product_with_the_triangle_is_that_with_the_matrix(kernel, megabytes):
     expected = gram(kernel, X) @ weights
     with Threads(2) as threads:
         triangle = ComputedMatrix(Kernel(kernel, **SHAPE), X, threads).products.triangle(megabytes)
-        first, recalled, exact = (triangle.times(weights, each) for each in (False, False, True))
+        first, recalled, exact = (
+            triangle.times(weights, skip_cache) for skip_cache in (False, False, True)
+        )
     np.testing.assert_allclose([first, exact], [expected] * 2, atol=3e-4)
     np.testing.assert_allclose(recalled, expected, atol=6 * CACHE_ERROR * np.linalg.norm(weights))
     # There are 21 squares, and 8 MB hold 16 of them.
@@ -37,7 +39,9 @@ def test_kkt_conditions_hold_on_random_problems(seed):
     rng = np.random.default_rng(seed)
     X, y, costs = noisy_problem(seed, ROWS, columns=int(rng.integers(1, 12)))
     X = X.round(rng.choice([0, 2, 6]))  # whole numbers give twins with opposite labels
-    kernel, C, tol = ("rbf", "laplace")[seed % 2], 10 ** rng.uniform(-2, 2), 10.0 ** -(2 + seed % 4)
+    kernel = ("rbf", "laplace")[seed % 2]
+    C = 10 ** rng.uniform(-2, 2)
+    tol = 10.0 ** -(2 + seed % 4)
     model = CostSensitiveSVC(C, kernel, norm=2, tol=tol, cache_size=900 * (seed % 3), **SHAPE)
     assert_kkt(model.fit(X, y, costs), gram(kernel, X), y, costs)
 
@@ -81,7 +85,7 @@ def test_progress_never_falls_and_a_fit_that_is_stopped_is_feasible():
     seen = []
     CostSensitiveSVC(norm=2).fit(X, y, costs, callback=seen.append)
     assert len(seen) > 3
-    assert (np.diff([each[::2] for each in seen], axis=0) >= 0).all()
+    assert (np.diff([progress[::2] for progress in seen], axis=0) >= 0).all()
     for settings, callback in (({"max_iter": 2}, None), ({}, lambda at: at.n_iter == 2)):
         with pytest.warns(ConvergenceWarning):
             model = CostSensitiveSVC(norm=2, **settings).fit(X, y, costs, callback)

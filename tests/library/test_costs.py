@@ -18,11 +18,9 @@ def test_a_tie_is_positive(gain, loss):
 
 def test_four_costs_and_their_reduction_follow_the_closed_form_rule():
     rng = np.random.default_rng(0)
-    p, (gain, loss), (right_positive, right_negative) = (
-        rng.random(500),
-        rng.exponential(100, (2, 500)),
-        rng.normal(0, 100, (2, 500)),
-    )
+    p = rng.random(500)
+    gain, loss = rng.exponential(100, (2, 500))
+    right_positive, right_negative = rng.normal(0, 100, (2, 500))
     four = np.column_stack(
         [right_positive, right_negative + loss, right_positive + gain, right_negative]
     )

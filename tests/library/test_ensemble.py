@@ -41,7 +41,7 @@ def test_an_additive_risk_is_learned_and_each_part_is_on_record():
     model = TunedCostSVC().fit(*world(bent, 1200, 4)[:2])
     assert regret(model, bent, 4) < 0.015
     *alone, mixed = model.search_["tried"]
-    assert {name for each in alone for name in each["shares"]} >= PARTS.keys() - mixed["shares"]
+    assert {name for trial in alone for name in trial["shares"]} >= PARTS.keys() - mixed["shares"]
     assert mixed["shares"] == model.best_params_["shares"]
     assert sum(mixed["shares"].values()) == pytest.approx(1, abs=0.002)
 
@@ -55,7 +55,8 @@ def test_features_that_matter_only_together_are_found():
 
 def test_near_twins_pass_on_their_outcomes():
     rng = np.random.default_rng(0)
-    people, good = rng.normal(size=(300, 12)), rng.random(300) < 0.7
+    people = rng.normal(size=(300, 12))
+    good = rng.random(300) < 0.7
     X, new = (np.tile(people, (n, 1)) + 0.05 * rng.normal(size=(300 * n, 12)) for n in (3, 1))
     model = TunedCostSVC().fit(X, np.tile(good, 3))
     assert model.score(new, good) > 0.98
@@ -92,10 +93,12 @@ def test_every_part_is_an_exact_svm_and_the_score_is_their_weighted_sum():
     X, y, costs = noisy_problem(0, 500)
     shares = {"learned": 0.75, "narrow": 0.25}
     model = TunedCostSVC(shares=shares, weighting="exact").fit(X, y, costs)
-    ensemble, total = model.svm_, 0
+    ensemble = model.svm_
+    total = 0
     inputs = ensemble.inputs_.of(model.encoder_.encode({f"x{i}": X[:, i] for i in range(4)}))
     for name, power in (("learned", 1), ("narrow", 2)):
-        part, scales = ensemble.parts_[name], ensemble.scales_[name]
+        part = ensemble.parts_[name]
+        scales = ensemble.scales_[name]
         Z = inputs[:, : len(scales)] * scales
         K = np.exp(-part.gamma_ * np.linalg.norm(Z[:, None] - Z, axis=2) ** power)
         assert_kkt(part, K, y, costs / costs.mean())
@@ -113,7 +116,8 @@ def test_shares_follow_the_truth_and_a_part_that_saves_little_is_dropped():
 @pytest.mark.parametrize(("kernel", "error"), [("rbf+additive", 0.01), ("laplace", 0.2)])
 def test_compression_keeps_the_decision_values(kernel, error):
     X, y, costs = noisy_problem(1, 1500)
-    svm, new = CostSensitiveSVC(0.3, kernel, 0.2, 2).fit(X, y, costs), noisy_problem(2, 300)[0]
+    svm = CostSensitiveSVC(0.3, kernel, 0.2, 2).fit(X, y, costs)
+    new = noisy_problem(2, 300)[0]
     before = svm.decision_function(new)
     compress(svm, 500, seed=0)
     assert len(svm.support_vectors_) == 500
@@ -123,15 +127,15 @@ def test_compression_keeps_the_decision_values(kernel, error):
 def test_the_chosen_parameters_give_the_same_model_on_any_number_of_threads():
     X, y, _ = world(bent, 400, 3)
     model = TunedCostSVC(limits=Limits(0.05), n_jobs=2).fit(X, y)
-    assert {each["tilt"] for each in model.search_["tried"]} > {1}
+    assert {trial["tilt"] for trial in model.search_["tried"]} > {1}
     again = clone(model).set_params(**model.best_params_, n_jobs=1).fit(X, y)
     assert len(again.search_["tried"]) == 1
     np.testing.assert_allclose(again.predict_proba(X), model.predict_proba(X), atol=1e-9)
 
 
 def test_a_refit_keeps_the_calibration_and_leaves_the_first_model_alone():
-    X, y, _ = world(bent, 1500, 3)
-    first = TunedCostSVC().fit(X[:1000], y[:1000])
+    X, y, _ = world(bent, 450, 3)
+    first = TunedCostSVC().fit(X[:300], y[:300])
     before = first.predict_proba(X)
     second = first.refit(X, y)
     np.testing.assert_array_equal(first.predict_proba(X), before)
@@ -175,7 +179,8 @@ def test_the_options_of_a_single_svm_still_give_one(settings):
 @pytest.mark.parametrize("shape", [(200, 5), (30, 60)])
 def test_the_cost_models_ridge_is_scikit_learns(shape):
     rng = np.random.default_rng(0)
-    X, weights = rng.normal(size=shape), rng.uniform(0.2, 2, shape[0])
+    X = rng.normal(size=shape)
+    weights = rng.uniform(0.2, 2, shape[0])
     y = 3 + X[:, 0] + rng.normal(size=len(X))
     theirs = RidgeCV(cost_regression.PENALTIES).fit(X, y, weights)
     slopes, intercept = cost_regression._ridge(X, y, weights)

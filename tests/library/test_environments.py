@@ -32,7 +32,8 @@ def test_a_low_rank_fit_holds_blas_to_one_thread_and_then_releases_it():
     def blas_threads():
         return {pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"}
 
-    seen, model = set(), cssvm.LowRankSVC(n_landmarks=20)
+    seen = set()
+    model = cssvm.LowRankSVC(n_landmarks=20)
     with threadpool_limits(2):
         model.fit(*noisy_problem(0, 300), callback=lambda _: seen.update(blas_threads()))
         assert (seen, blas_threads()) == ({1}, {2})
@@ -71,7 +72,8 @@ def test_an_install_with_nowhere_to_cache_still_fits(tmp_path):
 
 @pytest.mark.slow
 def test_an_upgrade_that_changes_only_a_helper_is_compiled_again(tmp_path):
-    source, solver = Path(cssvm.__file__).parent, tmp_path / "cssvm" / "solver"
+    source = Path(cssvm.__file__).parent
+    solver = tmp_path / "cssvm" / "solver"
     shutil.copytree(source, solver.parent, ignore=shutil.ignore_patterns("__pycache__"))
     (solver / "loop.py").write_text(
         "from cssvm.solver.helper import helper\n"

@@ -15,7 +15,8 @@ from tests.library.problems import noisy_problem
 
 
 def objective(model, X, y, costs):
-    weights, slack = model.dual_coef_[0], np.maximum(0, 1 - y * model.decision_function(X))
+    weights = model.dual_coef_[0]
+    slack = np.maximum(0, 1 - y * model.decision_function(X))
     size = weights @ gram(model.kernel, model.support_vectors_) @ weights / 2
     return size + model.C / model.norm * costs @ slack**model.norm
 

@@ -40,7 +40,9 @@ def test_every_tuning_comes_close_to_the_likelihood_ratio_test(how):
     false_positives, false_negatives = true_rates(model)
     assert false_positives == pytest.approx(0.1, abs=0.05)
     assert false_negatives < norm.cdf(norm.isf(false_positives) - 1.5) + 0.03
-    assert any(each["cost_ratio"] != 1 for each in model.params_) == (how == "asymmetric")
+    assert any(parameters["cost_ratio"] != 1 for parameters in model.params_) == (
+        how == "asymmetric"
+    )
 
 
 @pytest.mark.parametrize("limit", [0.05, 0.3])
@@ -59,14 +61,16 @@ def test_a_guarantee_is_the_order_statistic_of_the_rows_set_aside():
     X, y = gaussians(0, 600, 200)
     model = NeymanPearsonSVC(0.1, confidence=0.95, random_state=0, gamma=0.5, **QUICK).fit(X, y)
     negatives = X[model.set_aside_][y[model.set_aside_] == 0]
-    errors, rows = model.predict(negatives).sum(), len(negatives)
+    errors = model.predict(negatives).sum()
+    rows = len(negatives)
     assert binom.cdf(errors, rows, 0.1) <= 0.05 < binom.cdf(errors + 1, rows, 0.1)
 
 
 def test_the_rows_set_aside_change_nothing_but_the_threshold():
     X, y = gaussians(0, 100, 60, columns=2)
     model = NeymanPearsonSVC(confidence=0.9, random_state=0, **QUICK)
-    before, threshold = model.fit(X, y).decision_function(X), model.threshold_
+    before = model.fit(X, y).decision_function(X)
+    threshold = model.threshold_
     moved = X.copy()
     moved[model.set_aside_] *= 3
     after = model.fit(moved, y).decision_function(X)
@@ -96,7 +100,8 @@ def test_one_stray_negative_does_not_spend_the_limit():
 
 
 def test_identical_rows_fall_on_the_safe_side():
-    X, y = np.ones((40, 2)), np.arange(40) % 2
+    X = np.ones((40, 2))
+    y = np.arange(40) % 2
     assert not NeymanPearsonSVC(random_state=0, n_jobs=1).fit(X, y).predict(X).any()
 
 
@@ -111,7 +116,8 @@ def test_the_limit_is_on_the_first_class_in_sorted_order():
 def test_the_columns_units_do_not_matter():
     X, y = gaussians(0, columns=3)
     fresh, truth = gaussians(1, 2000, 2000, columns=3)
-    units, origin = np.array([1e-4, 1, 1e6]), np.array([5, 1e6, 0])
+    units = np.array([1e-4, 1, 1e6])
+    origin = np.array([5, 1e6, 0])
     model = NeymanPearsonSVC(random_state=0, **QUICK).fit(X * units + origin, y)
     assert model.score(fresh * units + origin, truth) > 0.7
 
@@ -139,7 +145,8 @@ def test_a_large_set_with_a_rare_class_is_searched_on_a_sample(monkeypatch):
 @pytest.mark.parametrize("power", [1, 2])
 def test_the_search_scores_each_fold_as_a_fit_without_it_would(power):
     X, y = gaussians(0, 40, 40)
-    K, costs = np.exp(-((X - X.T) ** 2)), 3.0 - 2 * y
+    K = np.exp(-((X - X.T) ** 2))
+    costs = 3.0 - 2 * y
     held = neyman_pearson_tuning.held_out(y == 1, np.random.default_rng(0))
     scores = neyman_pearson_tuning._fold_scores(
         K, dual_problem(2.0 * y - 1, costs, 2.0, power), held

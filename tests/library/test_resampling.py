@@ -19,7 +19,8 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 from cssvm import CostResamplingClassifier, cost_scorer
 from tests.library.problems import gaussian_sample
 
-LINE, SIDES = np.arange(100.0)[:, None], np.arange(100) >= 50
+LINE = np.arange(100.0)[:, None]
+SIDES = np.arange(100) >= 50
 BY_CHANCE = "A weight of 2 equals a repeated row only in expectation."
 
 
@@ -74,15 +75,15 @@ class Threshold(ClassifierMixin, BaseEstimator):
 @pytest.mark.parametrize(
     ("estimator", "voting", "vote"),
     [
-        (LogisticRegression(), "soft", lambda each: each.decision_function(LINE)),
-        (GaussianNB(), "soft", lambda each: 2 * each.predict_proba(LINE)[:, 1] - 1),
-        (GaussianNB(), "hard", lambda each: 2 * each.predict(LINE) - 1),
-        (Threshold(), "soft", lambda each: 2 * each.predict(LINE) - 1),
+        (LogisticRegression(), "soft", lambda fitted: fitted.decision_function(LINE)),
+        (GaussianNB(), "soft", lambda fitted: 2 * fitted.predict_proba(LINE)[:, 1] - 1),
+        (GaussianNB(), "hard", lambda fitted: 2 * fitted.predict(LINE) - 1),
+        (Threshold(), "soft", lambda fitted: 2 * fitted.predict(LINE) - 1),
     ],
 )
 def test_several_resamples_are_averaged(estimator, voting, vote):
     model = CostResamplingClassifier(estimator, n_resamples=4, voting=voting).fit(LINE, SIDES)
-    mean = np.mean([vote(each) for each in model.estimators_], axis=0)
+    mean = np.mean([vote(fitted) for fitted in model.estimators_], axis=0)
     assert len({tuple(drawn) for drawn in model.estimators_samples_}) == 4
     assert model.decision_function(LINE) == pytest.approx(mean)
     assert (model.predict(LINE) == (mean >= 0)).all()
@@ -99,7 +100,8 @@ def test_a_pipeline_gets_its_data_frame_with_text_and_missing_values():
 
 
 def test_lists_of_text_and_sparse_matrices_are_resampled():
-    texts, y = ["paid early", "paid late"] * 20, [1, 0] * 20
+    texts = ["paid early", "paid late"] * 20
+    y = [1, 0] * 20
     on_text = CostResamplingClassifier(make_pipeline(CountVectorizer(), MultinomialNB()))
     assert on_text.fit(texts, y).predict(texts).tolist() == y
     counts = CountVectorizer().fit_transform(texts).tocoo()
@@ -108,7 +110,9 @@ def test_lists_of_text_and_sparse_matrices_are_resampled():
 
 def test_cross_validation_routes_the_costs_and_never_scores_a_row_on_its_copy():
     rng = np.random.default_rng(0)
-    X, y, costs = rng.normal(size=(600, 2)), rng.random(600) < 0.5, np.tile([0.0, 2], 300)
+    X = rng.normal(size=(600, 2))
+    y = rng.random(600) < 0.5
+    costs = np.tile([0.0, 2], 300)
     model = CostResamplingClassifier(KNeighborsClassifier(1), draws_per_row=5)
     with config_context(enable_metadata_routing=True):
         params = {"sample_weight": costs}
@@ -117,7 +121,7 @@ def test_cross_validation_routes_the_costs_and_never_scores_a_row_on_its_copy():
         )
     # The labels are noise: only a leak could do better than half of the mean cost.
     assert -folds["test_score"].mean() == pytest.approx(0.5, abs=0.08)
-    assert all((each.estimators_samples_[0] % 2 == 1).all() for each in folds["estimator"])
+    assert all((fitted.estimators_samples_[0] % 2 == 1).all() for fitted in folds["estimator"])
 
 
 @pytest.mark.parametrize(

@@ -24,13 +24,14 @@ from cssvm.limits import (
 from cssvm.limits.fitting import even_odds_score
 
 REVIEWER = Referral(fee=60, accuracy=0.9)
-KINDS, COPIES = 600, 50
+KINDS = 600
+COPIES = 50
 
 
 @pytest.fixture(scope="module")
 def known():
     """Kinds of case, and a sample in which each kind's share of positives is its probability."""
-    _, good, costs = (each[:KINDS] for each in population())
+    _, good, costs = (array[:KINDS] for array in population())
     good = np.clip(np.round(good * COPIES), 1, COPIES - 1) / COPIES
     positive = (np.arange(COPIES) + 0.5 < COPIES * good[:, None]).ravel()
     good += np.linspace(0, 1e-6, KINDS)  # tied kinds could only be referred together
@@ -38,14 +39,17 @@ def known():
 
 
 def prices(cases, referral):
-    p, (gain, loss) = cases.probability, cases.costs.T
+    p = cases.probability
+    gain, loss = cases.costs.T
     review = referral.fee + (1 - referral.accuracy) * (p * gain + (1 - p) * loss)
     return np.column_stack([p * gain, (1 - p) * loss, review])
 
 
 def optimum(objective, p, limits, may_refer):
     """The variables are each kind's shares of the three actions."""
-    none, rows, most = np.zeros(KINDS), [], []
+    none = np.zeros(KINDS)
+    rows = []
+    most = []
     for name, limit in limits.given.items():
         row, bound = {
             "false_positive_rate": ([none, 1 - p, none], limit * (1 - p).sum()),
@@ -78,7 +82,7 @@ def test_surcharges_cost_no_more_than_any_other_way_to_meet_the_limits(known, li
     assert priced[np.arange(KINDS), rule.decide(kinds)].sum() == pytest.approx(best.fun, rel=0.01)
     assert np.count_nonzero(rule.surcharges) == len(limits.given)
     multipliers = -best.ineqlin.marginals[::-1]
-    assert [each for each in rule.surcharges if each] == pytest.approx(multipliers, rel=0.25)
+    assert [amount for amount in rule.surcharges if amount] == pytest.approx(multipliers, rel=0.25)
     assert rule.refers == bool(referral)
 
 
@@ -127,7 +131,8 @@ def test_a_reviewer_does_not_make_hopeless_limits_acceptable(referral):
 
 def test_a_referral_costs_the_fee_and_what_the_reviewer_decides():
     cases = Cases([0.8], [[-100, 1000, 5, 7]])
-    if_good, if_bad = 0.9 * -100 + 0.1 * 5, 0.9 * 7 + 0.1 * 1000
+    if_good = 0.9 * -100 + 0.1 * 5
+    if_bad = 0.9 * 7 + 0.1 * 1000
     assert cases.expected_costs(REVIEWER)[0, REFER] == pytest.approx(
         60 + 0.8 * if_good + 0.2 * if_bad
     )
@@ -140,7 +145,8 @@ def test_a_free_coin_is_never_cheaper_than_deciding_even_in_a_tie():
 
 
 def test_cases_with_nothing_at_stake_count_towards_a_limit_too():
-    cases, positive = Cases(np.linspace(0.1, 0.9, 100), [[0, 0]]), np.arange(100) % 2 == 0
+    cases = Cases(np.linspace(0.1, 0.9, 100), [[0, 0]])
+    positive = np.arange(100) % 2 == 0
     assert (fit_rule(cases, positive, Limits(0.2)).decide(cases) == NEGATIVE).all()
 
 
@@ -166,9 +172,11 @@ def test_by_sign_the_limits_threshold_the_score_whatever_the_costs(known):
 )
 @pytest.mark.slow
 def test_a_guarantee_holds_with_wrong_probabilities(limits, options, simulations):
-    X, good, costs = (each[:2000] for each in population())
+    X, good, costs = (array[:2000] for array in population())
     scores = 2 * X[:, 0] + 1
-    everybody, broken, used = Cases(expit(scores), costs, scores), 0, []
+    everybody = Cases(expit(scores), costs, scores)
+    broken = 0
+    used = []
     for seed in range(simulations):
         rng = np.random.default_rng(seed)
         sample, pilot = (

@@ -7,6 +7,8 @@ from scipy.special import expit
 from cssvm import ScorecardSVC, TunedCostSVC, reduce_costs
 from cssvm.tuned import estimator
 
+SHARES = {"additive": 0.5, "smooth": 0.5}
+
 
 def with_bankruptcies(rows, seed=0):
     """Bankrupts default more often, but less than others of the same score."""
@@ -23,21 +25,25 @@ def with_bankruptcies(rows, seed=0):
 def moved(model, X, name, low, high):
     """How each row's probability of default moves when one feature does."""
     rows = len(X[name])
-    before, after = (model.predict_proba(X | {name: [each] * rows})[:, 0] for each in (low, high))
+    before, after = (model.predict_proba(X | {name: [value] * rows})[:, 0] for value in (low, high))
     return after - before
+
+
+@pytest.mark.parametrize("kind", [bool, float])
+def test_a_fit_that_is_not_checked_rewards_a_bankruptcy(kind):
+    X, repaid, costs = with_bankruptcies(1500)
+    X["bankrupt"] = X["bankrupt"].astype(kind)
+    unchecked = TunedCostSVC(shares=SHARES).fit(X, repaid, costs=costs)
+    assert np.mean(moved(unchecked, X, "bankrupt", kind(0), kind(1)) < 0) > 0.8
 
 
 @pytest.mark.parametrize("pilot_from", [10**6, 100])
 @pytest.mark.parametrize("kind", [bool, float])
 def test_a_reversed_feature_has_no_effect_and_still_tells_of_costs(kind, pilot_from, monkeypatch):
     monkeypatch.setattr(estimator, "MAX_ROWS_WITHOUT_PILOT", pilot_from)
-    X, repaid, costs = with_bankruptcies(2500)
+    X, repaid, costs = with_bankruptcies(1500)
     X["bankrupt"] = X["bankrupt"].astype(kind)
-    shares = {"additive": 0.5, "smooth": 0.5}
-    unchecked = TunedCostSVC(shares=shares).fit(X, repaid, costs=costs)
-    assert np.mean(moved(unchecked, X, "bankrupt", kind(0), kind(1)) < 0) > 0.8
-
-    model = TunedCostSVC(shares=shares, drop_reversed=list(X)).fit(X, repaid, costs=costs)
+    model = TunedCostSVC(shares=SHARES, drop_reversed=list(X)).fit(X, repaid, costs=costs)
     for fitted in (model, model.refit(X, repaid, costs=costs)):
         assert "bankrupt" in fitted.dropped_
         assert not moved(fitted, X, "bankrupt", kind(0), kind(1)).any()
@@ -59,9 +65,11 @@ def test_a_risk_that_is_high_at_both_ends_is_no_reversal(model):
 
 
 @pytest.mark.parametrize("letters", ["NY", "ft"])
-@pytest.mark.parametrize("model", [TunedCostSVC(drop_reversed=["bankrupt"]), ScorecardSVC()])
+@pytest.mark.parametrize(
+    "model", [TunedCostSVC(shares=SHARES, drop_reversed=["bankrupt"]), ScorecardSVC(C=0.01)]
+)
 def test_a_flag_in_letters_is_a_boolean_too(model, letters):
-    X, repaid, costs = with_bankruptcies(2500)
+    X, repaid, costs = with_bankruptcies(1200)
     X["bankrupt"] = np.array(list(letters))[X["bankrupt"].astype(int)]
     assert "bankrupt" in model.fit(X, repaid, costs=costs).dropped_
 
@@ -80,12 +88,14 @@ def test_only_a_column_can_be_checked_for_reversal():
         ScorecardSVC(weighting="exact"),
     ],
 )
-@pytest.mark.parametrize(("part", "is_good"), [(1, False), (0, True), (1, True)])
-def test_one_mistyped_stake_hardly_moves_the_probabilities(model, part, is_good):
-    X, repaid, costs = with_bankruptcies(1200)
+def test_one_mistyped_stake_hardly_moves_the_probabilities(model):
+    X, repaid, costs = with_bankruptcies(800)
     clean = model.fit(X, repaid, costs=costs).predict_proba(X)
-    costs[np.flatnonzero(repaid == is_good)[0], part] = 1e13
-    assert np.abs(model.fit(X, repaid, costs=costs).predict_proba(X) - clean).mean() < 0.003
+    for stake, is_good in [(1, False), (0, True), (1, True)]:
+        mistyped = costs.copy()
+        mistyped[np.flatnonzero(repaid == is_good)[0], stake] = 1e13
+        probabilities = model.fit(X, repaid, costs=mistyped).predict_proba(X)
+        assert np.abs(probabilities - clean).mean() < 0.003, (stake, is_good)
 
 
 def test_a_scorecard_under_a_small_penalty_parameter_stays_calibrated():

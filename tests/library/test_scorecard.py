@@ -23,7 +23,8 @@ def world(seed, rows):
     """Two features meet, one is a U, one has a code, and the costs follow a feature."""
     rng = np.random.default_rng(seed)
     debt, size, age, noise = rng.random((4, rows))
-    job, owner = rng.choice(list("abc"), rows), rng.random(rows) < 0.4
+    job = rng.choice(list("abc"), rows)
+    owner = rng.random(rows) < 0.4
     months = np.where(rng.random(rows) < 0.4, -7, rng.integers(0, 60, rows))
     risk = -3 + 5 * debt * size + 8 * (age - 0.5) ** 2 + (job == "a") * (1 - owner)
     truth = expit(-risk - np.where(months == -7, 0, 1.5 - months / 50))
@@ -43,21 +44,23 @@ def fitted():
 
 @pytest.mark.parametrize("seed", range(4))
 def test_the_solver_agrees_with_a_qp_solver(seed):
-    rng, rows, sizes = np.random.default_rng(seed), 120, [5, 3, 4]
+    rng = np.random.default_rng(seed)
+    rows = 120
+    sizes = [5, 3, 4]
     positions = np.float32(rng.random((rows, 3)) * (np.array(sizes) - 1))
     hats = [
         np.maximum(1 - np.abs(p[:, None] - np.arange(n)), 0)
         for p, n in zip(np.float64(positions.T), sizes, strict=True)
     ]
     cells = [hats[0], hats[1], np.einsum("ij,ik->ijk", hats[1], hats[2]).reshape(rows, -1)]
-    bases = [TermBasis(rng.normal(size=(each.shape[1], 6)), rng.random(6) < 0.7) for each in cells]
+    bases = [
+        TermBasis(rng.normal(size=(matrix.shape[1], 6)), rng.random(6) < 0.7) for matrix in cells
+    ]
     Z = np.hstack([np.ones((rows, 1)), *(c @ b.columns for c, b in zip(cells, bases, strict=True))])
     y = np.sign(Z[:, 1:] @ rng.normal(size=18) + rng.normal(size=rows))
-    costs, offsets, C = (
-        rng.lognormal(size=rows) * (rng.random(rows) < 0.9),
-        rng.normal(0, 0.2, rows),
-        10.0 ** (seed - 2),
-    )
+    costs = rng.lognormal(size=rows) * (rng.random(rows) < 0.9)
+    offsets = rng.normal(0, 0.2, rows)
+    C = 10.0 ** (seed - 2)
 
     newton = Newton(
         Design(positions, sizes, [(0,), (1,), (1, 2)]), LossRows(y, costs, offsets), np.zeros(rows)
@@ -66,12 +69,14 @@ def test_the_solver_agrees_with_a_qp_solver(seed):
     found = newton.solve(dict(enumerate(bases)), C, 1e-10)
 
     # The variables are the intercept, the weights and each row's slack.
-    held = np.concatenate([[False], *(each.held for each in bases)])
+    held = np.concatenate([[False], *(basis.held for basis in bases)])
     P = sparse.diags(np.concatenate([[0], np.ones(18), 2 * C * costs + 1e-12])).tocsc()
     A = np.vstack([np.hstack([-y[:, None] * Z, -np.eye(rows)]), -np.eye(19 + rows)[:19][held]])
     limits = np.concatenate([y * offsets - 1, np.zeros(held.sum())])
     settings = clarabel.DefaultSettings()
-    settings.verbose, settings.tol_gap_abs, settings.tol_gap_rel = False, 1e-12, 1e-12
+    settings.verbose = False
+    settings.tol_gap_abs = 1e-12
+    settings.tol_gap_rel = 1e-12
     cone = [clarabel.NonnegativeConeT(len(A))]
     judged = clarabel.DefaultSolver(
         P, np.zeros(19 + rows), sparse.csc_matrix(A), limits, cone, settings
@@ -83,7 +88,8 @@ def test_the_solver_agrees_with_a_qp_solver(seed):
 
 @pytest.mark.parametrize("seed", range(6))
 def test_no_applicants_probability_goes_the_wrong_way_even_against_the_data(seed):
-    rng, (X, y, costs, _) = np.random.default_rng(seed), world(seed, 2500)
+    rng = np.random.default_rng(seed)
+    X, y, costs, _ = world(seed, 2500)
     names = ["debt", "amount", "age", "noise", "owner", "months"]
     given = {name: rng.choice(["increasing", "decreasing", "free"]) for name in names if seed % 3}
     model = ScorecardSVC(
@@ -97,7 +103,7 @@ def test_no_applicants_probability_goes_the_wrong_way_even_against_the_data(seed
         values = (
             [False, True] if name == "owner" else [-1e9, *np.sort(X[name][X[name] > -7][:40]), 1e9]
         )
-        swept = pd.concat([new.assign(**{name: each}) for each in values])
+        swept = pd.concat([new.assign(**{name: value}) for value in values])
         steps = np.diff(model.predict_proba(swept)[:, 0].reshape(len(values), -1), axis=0)
         assert ({"increasing": 1, "decreasing": -1, "free": 0}[direction] * steps).min() > -1e-12
 
@@ -120,7 +126,9 @@ def test_it_finds_the_pair_the_u_and_the_code_and_its_probabilities_are_right(fi
 
 def test_points_give_the_odds_and_contributions_add_up_to_them(fitted):
     X = world(2, 300)[0]
-    (bad, good), points, card = fitted.predict_proba(X).T, fitted.points(X), fitted.scorecard_
+    bad, good = fitted.predict_proba(X).T
+    points = fitted.points(X)
+    card = fitted.scorecard_
     np.testing.assert_allclose(good / bad, 50 * 2 ** ((points - 600) / 20))
     np.testing.assert_allclose(
         card.base_points + card.contributions(fitted._columns(X)).sum(axis=1), points
@@ -129,7 +137,8 @@ def test_points_give_the_odds_and_contributions_add_up_to_them(fitted):
 
 
 def test_a_feature_at_its_best_is_never_blamed_for_its_partner(fitted):
-    card, X = fitted.scorecard_, world(3, 300)[0].assign(debt=0.0)
+    card = fitted.scorecard_
+    X = world(3, 300)[0].assign(debt=0.0)
     own = card.contributions(fitted._columns(X))[:, card.features.index("debt")]
     assert own.min() >= card.reference["debt"]
 
@@ -149,7 +158,8 @@ def test_a_direction_is_never_chosen_against_what_a_feature_shows_alone():
     rng = np.random.default_rng(0)
     bankrupt = rng.random(6000) < 0.1
     score = rng.normal(size=6000) - 2 * bankrupt
-    X, y = {"bankrupt": bankrupt, "score": score}, rng.random(6000) < expit(1.5 + score + bankrupt)
+    X = {"bankrupt": bankrupt, "score": score}
+    y = rng.random(6000) < expit(1.5 + score + bankrupt)
     both = {"bankrupt": [False, True], "score": [-1, -1]}
     assert np.diff(ScorecardSVC(monotone={"bankrupt": "free"}).fit(X, y).points(both)) > 10
     model = ScorecardSVC().fit(X, y)
@@ -163,7 +173,8 @@ def test_a_direction_is_never_chosen_against_what_a_feature_shows_alone():
 def test_many_features_of_noise_leave_a_short_table_and_honest_probabilities():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(4000, 70))
-    y = rng.random(4000) < (truth := expit(1 + X[:, 0] - X[:, 1]))
+    truth = expit(1 + X[:, 0] - X[:, 1])
+    y = rng.random(4000) < truth
     model = ScorecardSVC(C=0.003, pairs=0).fit(X[:1000], y[:1000])
     assert (
         log_loss(y[1000:], model.predict_proba(X[1000:])) < log_loss(y[1000:], truth[1000:]) + 0.03
@@ -251,7 +262,8 @@ def test_a_limit_on_one_class_ignores_how_much_the_other_weighs():
 
 
 def test_the_gains_from_moving_a_number_are_those_of_trying_every_knot(fitted):
-    card, table = fitted.scorer_.svm, world(1, 200)[0].astype({"owner": str})
+    card = fitted.scorer_.svm
+    table = world(1, 200)[0].astype({"owner": str})
     columns = {name: table[name].to_numpy() for name in card.features}
     assert any(len(term.axes) == 2 for term in card.terms)
     points = card.base_points + sum(term.at(columns) for term in card.terms)

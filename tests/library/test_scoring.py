@@ -18,20 +18,23 @@ PAIRWISE = [name for name, spec in KERNELS.items() if not spec.additive_weight]
 
 def random_svm(kernel):
     rng = np.random.default_rng(0)
-    vectors, weights = rng.normal(size=(30, 4)), rng.normal(size=30)
+    vectors = rng.normal(size=(30, 4))
+    weights = rng.normal(size=30)
     return Svm(kernel, **SHAPE, vectors=vectors, weights=weights, intercept=0.5)
 
 
 @pytest.mark.parametrize("kernel", PAIRWISE)
 def test_a_score_is_that_of_scikit_learns_kernel(kernel):
-    svm, X = random_svm(kernel), np.random.default_rng(1).normal(size=(20, 4))
+    svm = random_svm(kernel)
+    X = np.random.default_rng(1).normal(size=(20, 4))
     K = gram(kernel, X, svm.vectors)
     np.testing.assert_allclose(svm.score(X), K @ svm.weights + 0.5)
 
 
 @pytest.mark.parametrize("kernel", PAIRWISE)
 def test_the_mean_gradient_is_that_of_finite_differences(kernel):
-    svm, (start, step) = random_svm(kernel), np.random.default_rng(1).normal(size=(2, 4))
+    svm = random_svm(kernel)
+    start, step = np.random.default_rng(1).normal(size=(2, 4))
     line = start + (np.arange(500)[:, None] + 0.5) / 500 * step
     expected = [(svm.score(line + h) - svm.score(line - h)).mean() / 2e-5 for h in 1e-5 * np.eye(4)]
     found = svm.expansion.mean_gradient_from(start)(step[None]).ravel()
@@ -40,7 +43,8 @@ def test_the_mean_gradient_is_that_of_finite_differences(kernel):
 
 def test_laplace_effects_add_up_on_a_line_through_a_support_vector():
     svm = random_svm("laplace")
-    start, X = svm.vectors[0], np.vstack([svm.vectors[:2], 2 * svm.vectors[1] - svm.vectors[0]])
+    start = svm.vectors[0]
+    X = np.vstack([svm.vectors[:2], 2 * svm.vectors[1] - svm.vectors[0]])
     effects = svm.effects_from(start)(X)
     np.testing.assert_allclose(effects.sum(axis=1), svm.score(X) - svm.score(X[:1]), atol=1e-9)
 
@@ -61,7 +65,9 @@ def test_an_unknown_kernel_is_an_error():
 def test_a_probability_follows_the_documented_formula():
     X, y, costs = noisy_problem(0, 1500)
     model = TunedCostSVC(kernel="linear", norm=2, C=1).fit(X, y, costs)
-    fitted, scores, four = model.calibrator_, model.svm_score(X), model.estimate_costs(X)
+    fitted = model.calibrator_
+    scores = model.svm_score(X)
+    four = model.estimate_costs(X)
     ratio = (four[:, 2] - four[:, 0]) / (four[:, 1] - four[:, 3])
     log_odds = fitted.coef_ @ [scores, np.log(ratio)] + fitted.intercept_
     assert len(fitted.knots_) == 2

@@ -30,7 +30,7 @@ def test_one_norm_agrees_with_svc(kernel, rows):
 
 @pytest.mark.parametrize("kernel", [*KERNELS, "laplace"])
 @pytest.mark.parametrize("norm", [1, 2])
-@pytest.mark.parametrize("rows", [60, 600])
+@pytest.mark.parametrize("rows", [60, 530])  # one block of 512 rows, and several
 def test_both_norms_agree_with_a_qp_solver(kernel, norm, rows):
     X, y, costs = noisy_problem(3, rows)
     model = CostSensitiveSVC(C=2.0, kernel=kernel, norm=norm, tol=1e-7, **SHAPE).fit(X, y, costs)
@@ -47,7 +47,8 @@ def test_kkt_conditions_hold_on_random_problems(seed):
     X, y, costs = noisy_problem(seed, rows, columns=int(rng.integers(1, 9)))
     X = X.round(rng.choice([0, 6]))  # whole numbers give ties, and twins with opposite labels
     costs[2:] *= rng.random(rows - 2) > rng.choice([0, 0.3])
-    kernel, norm = rng.choice(KERNELS), int(rng.integers(1, 3))
+    kernel = rng.choice(KERNELS)
+    norm = int(rng.integers(1, 3))
     model = CostSensitiveSVC(10 ** rng.uniform(-2, 1), str(kernel), norm=norm, **SHAPE)
     assert_kkt(model.fit(X, y, costs), gram(kernel, X), y, costs)
 
@@ -69,7 +70,9 @@ def test_a_precomputed_kernel_gives_the_same_model(norm):
 @pytest.mark.parametrize("kernel", [*KERNELS, "laplace"])
 def test_compiled_kernel_sums_match_scikit_learn(kernel):
     rng = np.random.default_rng(6)
-    X, vectors, weights = rng.normal(size=(37, 5)), rng.normal(size=(301, 5)), rng.normal(size=301)
+    X = rng.normal(size=(37, 5))
+    vectors = rng.normal(size=(301, 5))
+    weights = rng.normal(size=301)
     X[0] = 200  # far enough for the exponential to underflow
     with Threads(2) as threads:
         sums = expansion(Kernel(kernel, **SHAPE), X, vectors, weights, threads)
@@ -102,7 +105,8 @@ def test_an_unscaled_feature_gives_a_bounded_run_and_a_warning():
 
 def test_near_twins_with_opposite_labels_and_a_large_c_stop_at_max_iter():
     X = noisy_problem(10, 400)[0]
-    X, y = np.vstack([X, X + 1e-4]), np.repeat([0, 1], 400)
+    X = np.vstack([X, X + 1e-4])
+    y = np.repeat([0, 1], 400)
     with pytest.warns(ConvergenceWarning):
         model = CostSensitiveSVC(C=1e9, max_iter=50_000).fit(X, y)
     assert model.n_iter_ == 50_000

@@ -22,14 +22,16 @@ def test_the_optimal_score_minimises_the_expected_squared_slack():
         return p * a * max(1 - f, 0) ** 2 + (1 - p) * b * max(1 + f, 0) ** 2
 
     rng = np.random.default_rng(0)
-    p, costs = rng.random(30), rng.lognormal(size=(30, 2))
+    p = rng.random(30)
+    costs = rng.lognormal(size=(30, 2))
     found = [minimize_scalar(slack, args=tuple(row)).x for row in np.column_stack([p, costs])]
     assert optimal_score(p, costs) == pytest.approx(found, abs=1e-6)
 
 
 def test_its_sign_is_the_bayes_decision_and_it_can_be_inverted():
     rng = np.random.default_rng(1)
-    p, costs = np.append(rng.random(98), [0, 1]), rng.random((100, 4)) * [-1, 5, 1, -1]
+    p = np.append(rng.random(98), [0, 1])
+    costs = rng.random((100, 4)) * [-1, 5, 1, -1]
     scores = optimal_score(p, costs)
     assert ((scores >= 0) == bayes_decision(p, costs)).all()
     assert probability_from_score(scores, costs) == pytest.approx(p)
@@ -38,7 +40,8 @@ def test_its_sign_is_the_bayes_decision_and_it_can_be_inverted():
 
 def test_a_two_norm_fit_approaches_the_optimal_score():
     X = gaussian_sample(0, 1000)[0]
-    p, costs = expit(2 * X[:, 1]), logistic_costs(X)
+    p = expit(2 * X[:, 1])
+    costs = logistic_costs(X)
     errors = []
     for rows in (200, 20_000):
         svm = LowRankSVC(C=0.5, gamma=0.3, norm=2, n_landmarks=50, n_jobs=1)
@@ -60,7 +63,9 @@ def test_the_empirical_risk_counts_right_answers_too():
 
 
 def test_the_bound_holds_for_the_threshold_that_training_picks():
-    cuts, rows, optimism = np.linspace(-2, 2, 41), 400, []
+    cuts = np.linspace(-2, 2, 41)
+    rows = 400
+    optimism = []
     # The costs have mean 1 and do not depend on the second feature.
     true_risks = (norm.cdf(cuts - 1) + norm.cdf(-cuts - 1)) / 2
     for seed in range(100):

@@ -22,7 +22,9 @@ FIXED = {"kernel": "additive", "norm": 2, "C": 0.03, "scaling": "even"}
 def world(seed, rows):
     """A table, labels, both costs and the true probability. Risk is higher for large amounts."""
     rng = np.random.default_rng(seed)
-    size, debt, job = rng.normal(size=rows), rng.normal(size=rows), rng.choice(list("abc"), rows)
+    size = rng.normal(size=rows)
+    debt = rng.normal(size=rows)
+    job = rng.choice(list("abc"), rows)
     truth = expit(2 - 0.5 * size - np.abs(debt) - (job == "a"))
     amount = 1000 * np.exp(1.2 * size)
     costs = np.column_stack([0.1 * amount * np.exp(debt), 0.7 * amount])
@@ -78,7 +80,8 @@ def test_gains_of_zero_leave_the_probabilities_right():
 
 def test_exact_weighting_is_svc_with_the_costs_at_mean_one():
     X, y, costs, _ = world(5, 400)
-    settings, own = {"kernel": "rbf", "C": 1.0, "gamma": 0.2}, example_costs(y, costs)
+    settings = {"kernel": "rbf", "C": 1.0, "gamma": 0.2}
+    own = example_costs(y, costs)
     model = TunedCostSVC(**settings, norm=1, weighting="exact").fit(X, y, own)
     encoded = model.encoder_.encode(X)
     judge = SVC(**settings, tol=1e-6).fit(encoded, y, own / own.mean())
@@ -113,7 +116,7 @@ def test_a_path_is_left_once_it_gets_worse_and_the_best_can_be_fitted_again():
     shares = []
     model = TunedCostSVC(kernel="additive", norm=2, scaling="even")
     tried = model.fit(X, y, costs=costs, progress=shares.append).search_["tried"]
-    assert [each["C"] for each in tried][-2] == model.best_params_["C"] < 0.3
+    assert [trial["C"] for trial in tried][-2] == model.best_params_["C"] < 0.3
     assert shares == sorted(shares)
     again = clone(model).set_params(**model.best_params_, n_jobs=1).fit(X, y, costs=costs)
     np.testing.assert_array_equal(again.predict_proba(X), model.predict_proba(X))
@@ -132,8 +135,10 @@ def test_a_large_table_is_searched_on_a_sample_and_calibrated_on_all_rows(monkey
 
 def test_every_form_of_a_table_gives_the_same_model():
     X, y, costs, _ = world(9, 200)
-    X.loc[::7, "debt"], X["rank"] = np.nan, pd.Categorical(np.arange(200) % 3)
-    X.loc[::9, "job"], X.loc[::11, "rank"] = None, None
+    X.loc[::7, "debt"] = np.nan
+    X["rank"] = pd.Categorical(np.arange(200) % 3)
+    X.loc[::9, "job"] = None
+    X.loc[::11, "rank"] = None
     expected = TunedCostSVC(**FIXED).fit(X, y, costs=costs).predict_proba(X)
     plain = X.astype({"rank": str}).astype(object).where(X.notna(), None)
     for form in (X.convert_dtypes(), plain.to_dict("list"), plain.to_numpy().tolist()):
@@ -145,7 +150,8 @@ def test_every_form_of_a_table_gives_the_same_model():
 
 def test_cross_validation_gives_each_fold_its_own_costs():
     X, y, costs, _ = world(10, 300)
-    train, test = np.arange(150), np.arange(150, 300)
+    train = np.arange(150)
+    test = np.arange(150, 300)
     with sklearn.config_context(enable_metadata_routing=True):
         answers = cross_val_predict(
             TunedCostSVC(**FIXED), X, y, cv=[(train, test), (test, train)], params={"costs": costs}
@@ -227,7 +233,8 @@ def test_a_boolean_may_be_asked_in_any_spelling_and_an_unknown_level_draws_a_war
 
 def test_one_cost_with_three_zeros_too_many_barely_moves_the_estimates():
     X, y, costs, _ = world(4, 2000)
-    slipped, scaled = np.flatnonzero(~y)[0], np.ones(len(y))
+    slipped = np.flatnonzero(~y)[0]
+    scaled = np.ones(len(y))
     scaled[slipped] = 1000
     clean = TunedCostSVC(**FIXED).fit(X, y, costs=costs)
     faulty = TunedCostSVC(**FIXED).fit(

@@ -34,10 +34,12 @@ def test_tuning_for_a_limit_turns_the_boundary_and_beats_moving_it():
 
     def missed(**settings):
         svm = clone(model).set_params(**settings).fit(points[:3000], y[:3000])
-        scores, new = svm.svm_score(points[3000:]), y[3000:]
+        scores = svm.svm_score(points[3000:])
+        new = y[3000:]
         return np.mean(scores[new] < np.quantile(scores[~new], 0.98)), svm.best_params_["tilt"]
 
-    (tuned, tilt), (moved, _) = missed(), missed(tilt=1)
+    tuned, tilt = missed()
+    moved, _ = missed(tilt=1)
     assert tilt > 1
     assert tuned < 0.9 * moved
 
@@ -47,13 +49,15 @@ def test_a_limit_holds_where_many_rows_are_equal(seed):
     """Two in five negatives share the safest cell, so it cannot be answered positive."""
     rng = np.random.default_rng(seed)
     cell = rng.choice(3, 1500, p=[0.7, 0.2, 0.1])
-    y, table = rng.random(1500) < np.array([0.85, 0.55, 0.4])[cell], {"cell": cell.astype(str)}
+    y = rng.random(1500) < np.array([0.85, 0.55, 0.4])[cell]
+    table = {"cell": cell.astype(str)}
     model = TunedCostSVC(**LINEAR, limits=Limits(0.25), tilt=1).fit(table, y, costs=[[300, 700]])
     assert not model.predict(table).any()
 
 
 def test_a_limit_that_does_not_bind_gives_the_model_without_it():
-    loose, plain = fitted(limits=Limits(0.95)), fitted()
+    loose = fitted(limits=Limits(0.95))
+    plain = fitted()
     assert len(loose.search_["tried"]) == 1
     assert (loose.predict(X, COSTS) == plain.predict(X, COSTS)).all()
 
@@ -69,7 +73,8 @@ def test_the_best_parameters_give_the_same_rule_without_a_search():
 
 def test_the_rows_of_a_guarantee_choose_nothing_but_its_threshold():
     limits = Limits(0.1, confidence=0.95)
-    aside, moved = set_aside(Y[:3000], limits, np.random.default_rng(0)), X[:3000].copy()
+    aside = set_aside(Y[:3000], limits, np.random.default_rng(0))
+    moved = X[:3000].copy()
     moved[aside] += 1
     model = fitted(limits=limits, C=None)
     other = clone(model).fit(moved, Y[:3000], costs=COSTS[:3000])
