@@ -6,7 +6,6 @@ from cssvm.limits.bounds import (
     Limits,
     TooFewRows,
     Unreachable,
-    rows_needed,
     set_aside,
 )
 from cssvm.limits.fitting import fit_rule
@@ -29,7 +28,6 @@ __all__ = [
     "error_rates",
     "fit_band",
     "fit_rule",
-    "rows_needed",
     "set_aside",
     "stricter",
 ]

@@ -161,17 +161,6 @@ class Limits:
             raise TooFewRows(name, needed, needed, rows)
 
 
-def rows_needed(limit: float, confidence: float) -> int:
-    """The fewest rows, all decided rightly, that show an error rate to be within `limit`.
-
-    Examples
-    --------
-    >>> rows_needed(0.05, 0.95), rows_needed(0.01, 0.95)
-    (59, 299)
-    """
-    return Limits(limit, confidence=confidence).fewest_rows("false_positive_rate")
-
-
 def set_aside(positive: NDArray, limits: Limits, rng: np.random.Generator) -> NDArray:
     """A mask of the rows to keep for a guarantee: from a quarter to a half of each class."""
     negatives, positives = np.bincount(positive, minlength=2).tolist()

@@ -97,17 +97,15 @@ class Fitter:
     ) -> list[Fit]:
         """A fit with up to each count of pairs."""
         members = self._pair_members(additive)
-        pairs = self._strongest_pairs(additive, members)[: max(counts)] if len(members) > 1 else []
+        pairs = self._strongest_pairs(additive, members)[: max(counts)]
         if not pairs:
             return [additive] * len(counts)
         newton = self._newton_with_pairs(additive, members, pairs)
         first = len(additive.bases)
         axes = [term.axes for term in additive.terms]
         axes += [[members[a].axis, members[b].axis] for a, b in pairs]
-        all_bases = [
-            *additive.bases.values(),
-            *(pair_basis(members[a], members[b]) for a, b in pairs),
-        ]
+        all_bases = list(additive.bases.values())
+        all_bases += [pair_basis(members[a], members[b]) for a, b in pairs]
 
         def fit(count: int) -> Fit:
             bases = dict(enumerate(all_bases[: first + count]))
@@ -140,9 +138,8 @@ class Fitter:
             effect = effects.get(place, np.zeros(feature.axis.size))
             if feature.ordered:
                 given = self._problem.directions.get(name)
-                evidence = (
-                    UnivariateEvidence() if name in self._problem.allowed else self._evidence[place]
-                )
+                is_allowed = name in self._problem.allowed
+                evidence = UnivariateEvidence() if is_allowed else self._evidence[place]
                 monotony[name], signs[name] = choose_direction(feature, effect, evidence, given)
         return monotony, signs
 
@@ -165,16 +162,16 @@ class Fitter:
         if sum(self._sizes) <= MAX_CELLS:
             return list(places)
         design = Design(self._problem.positions, self._sizes, [(place,) for place in places])
-        residuals = examples.weights * (
-            examples.labels - np.average(examples.labels, weights=examples.weights)
-        )
+        mean_label = np.average(examples.labels, weights=examples.weights)
+        residuals = examples.weights * (examples.labels - mean_label)
         sums = design.sums(residuals)
         variances = design.sums(residuals**2)
 
         def strength(place: int) -> float:
             """By its cells or by its order, as a chi-square in its own standard deviations."""
-            used = variances[design.cells[place]] > 0
-            squares = sums[design.cells[place]][used] ** 2 / variances[design.cells[place]][used]
+            cells = design.cells[place]
+            used = variances[cells] > 0
+            squares = sums[cells][used] ** 2 / variances[cells][used]
             by_cells = (squares - 1).sum() / np.sqrt(len(squares) or 1)
             return max(by_cells, self._evidence[place].strength ** 2 - 1)
 
@@ -186,16 +183,17 @@ class Fitter:
         tables = additive.solution.tables
         features = self._features
         largest = sorted(tables, key=lambda term: -features[term].shares @ tables[term] ** 2)
-        return {
-            term: PairMember.of(
-                features[term], _sign(features[term], additive.monotony), tables[term]
-            )
-            for term in sorted(largest[:MAX_PAIRED_FEATURES])
-        }
+        members = {}
+        for term in sorted(largest[:MAX_PAIRED_FEATURES]):
+            sign = _sign(features[term], additive.monotony)
+            members[term] = PairMember.of(features[term], sign, tables[term])
+        return members
 
     def _strongest_pairs(
         self, additive: Fit, members: dict[int, PairMember]
     ) -> list[tuple[int, int]]:
+        if len(members) < 2:
+            return []
         examples = self._examples
         rows = np.flatnonzero(self._rows)
         rows = rows[:: 1 + len(rows) // MAX_ROWS_TO_RANK_PAIRS]
@@ -210,6 +208,7 @@ class Fitter:
     def _newton_with_pairs(
         self, additive: Fit, members: dict[int, PairMember], pairs: list[tuple[int, int]]
     ) -> Newton:
+        """A solver whose terms are the additive fit's, and then the pairs on their coarser axes."""
         own = {term: self._problem.positions[:, self._chosen[term]] for term in additive.bases}
         paired = sorted({term for pair in pairs for term in pair})
         coarse = [members[term].locate(own[term]).astype(np.float32) for term in paired]

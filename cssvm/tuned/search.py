@@ -92,6 +92,7 @@ def _search(
     cluster: Cluster | None,
     n_jobs: int | None,
 ) -> SearchResult:
+    """Choose the ensemble's shares or one SVM's parameters, and then the tilt."""
     paths = grid.paths(prepared.variance)
     rule = prepared.policy.rule
     untilted_at = 0.8 if grid.tilted(paths[0][0]) else 1.0
@@ -102,7 +103,7 @@ def _search(
             # The folds are too few to keep all cores busy with one thread each.
             tried = try_parts(paths[0][0], prepared, solver, run, report, 1 if cluster else n_jobs)
             best = tried[-1]
-            screened = list[Trial]()
+            screened: list[Trial] = []
         else:
             best, screened, tried = _search_grid(grid, prepared, solver, run, report)
         # Limits that change no decision leave nothing to tune for.

@@ -15,7 +15,6 @@ from cssvm.limits import (
     Unreachable,
     error_rates,
     fit_band,
-    rows_needed,
     set_aside,
 )
 
@@ -106,7 +105,7 @@ def test_a_guarantee_takes_the_last_order_statistic_whose_tail_is_small_enough(r
 def test_too_few_rows_are_refused_with_the_number_needed(limit, needed):
     limits = Limits(limit, confidence=0.95)
     x, y = gaussians(needed - 1, 1000)
-    assert rows_needed(limit, 0.95) == needed
+    assert Limits(limit, confidence=0.95).fewest_rows("false_positive_rate") == needed
     with pytest.raises(TooFewRows, match=f"needs {needed} negative.* there are {needed - 1}"):
         fit_band(x, y, limits)
     rng = np.random.default_rng(0)
