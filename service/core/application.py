@@ -37,6 +37,7 @@ def _feature_value(value: Any) -> Value:
 
 
 def _identifier(value: Any) -> Any:
+    """An id as trimmed text. Pydantic then refuses any other type."""
     if type(value) is int:
         return str(value)
     return trimmed(value) if isinstance(value, str) else value
@@ -74,8 +75,10 @@ class Application(ApplicationFields):
 
     def to_stored(self) -> dict[str, Any]:
         """Without the fields that are null."""
-        stored = {name: each for name, each in self.__dict__.items() if each is not None}
-        return stored | {"costs": self.costs.given()} if self.costs else stored
+        stored = {name: value for name, value in self.__dict__.items() if value is not None}
+        if self.costs:
+            stored["costs"] = self.costs.given()
+        return stored
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> "Application":

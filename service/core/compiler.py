@@ -15,7 +15,7 @@ from typing import Any, Literal
 from service.core.expressions import (
     EQUALITIES,
     FUNCTIONS,
-    Comparison,
+    ChainLink,
     Parsed,
     constants_of,
     feature_name,
@@ -48,10 +48,11 @@ ORDERS: dict[type, Callable[[Any, Any], bool]] = {
 }
 # Computed numbers that are this close are equal. The difference comes from binary fractions.
 SAME_WITHIN = 1e-12
-SURE_DIGITS = 15
+# The decimal digits that a float always keeps.
+SIGNIFICANT_DIGITS = 15
 TRUTHS = {"true": True, "false": False}
-# Of several unknown parts, the one that is least excusable speaks for the whole.
-EXCUSES: dict[Cause, int] = {"special": 2, "absent": 1}
+# Of several unknown parts, the most serious is reported. Any cause not listed here has rank 0.
+SERIOUSNESS: dict[Cause, int] = {"special": -2, "absent": -1}
 CAUSES: dict[Cause, str] = {
     "special": "{names} has the special value {code:.12g}",
     "absent": "{names} was not sent",
@@ -106,6 +107,7 @@ class _Compiler:
     is_condition: bool
 
     def value(self, node: ast.expr) -> Compiled:
+        """Compile any part of a formula."""
         if name := feature_name(node, self.figures):
             return self._operand(name)
         match node:
@@ -115,16 +117,18 @@ class _Compiler:
                 return lambda features, figures: figures[figure]
             case ast.Tuple(elts=items) | ast.List(elts=items):
                 return self._applied(lambda *values: values, items, node)
+        return self._operation(node)
+
+    def _operation(self, node: ast.expr) -> Compiled:
+        match node:
             case ast.BinOp():
                 return self._arithmetic(node)
-            case ast.UnaryOp(op=ast.Not()):
-                return _negated(self._truth(node.operand))
             case ast.UnaryOp():
-                return self._applied(SIGNS[type(node.op)], [node.operand], node)
+                return self._unary(node)
             case ast.Call():
                 return self._call(node)
             case ast.IfExp():
-                return self._choice(node)
+                return self._if_else(node)
             case ast.BoolOp():
                 return self._and_or(node)
             case ast.Compare():
@@ -132,11 +136,12 @@ class _Compiler:
         raise AssertionError(f"Parsed allows no {type(node).__name__}")
 
     def _read(self, name: str) -> Compiled:
-        """The feature's value as it is."""
+        """Reads a feature. The result is `Unknown` if it is absent, null or a special value."""
         absent = Unknown("absent", [name])
         unknown: dict[Value, Unknown] = {None: Unknown("null", [name])}
-        for code in self.vocabulary.codes.get(name, ()) if self.is_condition else ():
-            unknown[code] = Unknown("special", [name], code)
+        if self.is_condition:
+            for code in self.vocabulary.codes.get(name, ()):
+                unknown[code] = Unknown("special", [name], code)
 
         def read(features: Values, figures: Values) -> Any:
             if name not in features:
@@ -146,7 +151,7 @@ class _Compiler:
         return read
 
     def _operand(self, name: str) -> Compiled:
-        """The same, but a boolean is True or False."""
+        """Like `_read`, but text that spells a boolean becomes True or False."""
         read = self._read(name)
         key = str if self.vocabulary.is_literal else self._spellings(name, ()).key
 
@@ -157,6 +162,7 @@ class _Compiler:
         return operand
 
     def _truth(self, node: ast.expr) -> Compiled:
+        """Compile a part that must be true or false."""
         value = self.value(node)
         no_condition = Unknown("type", features_in(node, self.figures))
 
@@ -171,20 +177,25 @@ class _Compiler:
     def _applied(
         self, function: Callable[..., Any], arguments: Sequence[ast.expr], whole: ast.expr
     ) -> Compiled:
-        """A function that needs all its arguments."""
-        operands = [self.value(each) for each in arguments]
+        """Apply a function to compiled arguments. One unknown argument makes the result unknown.
+
+        If the function fails, the features in the expression `whole` are named as the cause.
+        """
+        operands = [self.value(argument) for argument in arguments]
         failed = Unknown("arithmetic", features_in(whole, self.figures))
-        by_zero = Unknown("division", features_in((arguments or [whole])[-1], self.figures))
+        divisor = arguments[-1] if arguments else whole
+        by_zero = Unknown("division", features_in(divisor, self.figures))
         stops_at_unknown = self.vocabulary.is_literal
 
         def applied(features: Values, figures: Values) -> Any:
             values = []
             for operand in operands:
-                values.append(value := operand(features, figures))
+                value = operand(features, figures)
+                values.append(value)
                 if stops_at_unknown and isinstance(value, Unknown):
                     break
             if Unknown in map(type, values):
-                return _least_excusable(values)
+                return _most_serious(values)
             try:
                 return function(*values)
             except ZeroDivisionError:
@@ -193,6 +204,11 @@ class _Compiler:
                 return failed
 
         return applied
+
+    def _unary(self, node: ast.UnaryOp) -> Compiled:
+        if isinstance(node.op, ast.Not):
+            return _negated(self._truth(node.operand))
+        return self._applied(SIGNS[type(node.op)], [node.operand], node)
 
     def _arithmetic(self, node: ast.BinOp) -> Compiled:
         operation = ARITHMETIC[type(node.op)]
@@ -209,6 +225,7 @@ class _Compiler:
         return self._applied(calculate, [node.left, node.right], node)
 
     def _call(self, node: ast.Call) -> Compiled:
+        """A function such as min(a, b), or else missing(x) or special(x, code)."""
         name = tested_feature(node)
         if name is None:
             assert isinstance(node.func, ast.Name)
@@ -218,22 +235,24 @@ class _Compiler:
         code = self.value(node.args[1])
         return lambda features, figures: features.get(name) == code(features, figures)
 
-    def _choice(self, node: ast.IfExp) -> Compiled:
+    def _if_else(self, node: ast.IfExp) -> Compiled:
         test = self._truth(node.test)
         branches = {True: self.value(node.body), False: self.value(node.orelse)}
 
-        def choice(features: Values, figures: Values) -> Any:
+        def if_else(features: Values, figures: Values) -> Any:
             holds = test(features, figures)
             return holds if isinstance(holds, Unknown) else branches[holds](features, figures)
 
-        return choice
+        return if_else
 
     def _and_or(self, node: ast.BoolOp) -> Compiled:
-        settling = isinstance(node.op, ast.Or)
+        # `or` short-circuits at a true part, and `and` at a false one.
+        stop_at = isinstance(node.op, ast.Or)
         tests = [self._truth(part) for part in node.values]
         if self.is_condition:
-            return partial(_three_valued, tests, settling)
-        return partial(_first_settling, tests, [self.value(part) for part in node.values], settling)
+            return partial(_three_valued, tests, stop_at)
+        parts = [self.value(part) for part in node.values]
+        return partial(_short_circuit, tests, parts, stop_at)
 
     def _chain(self, node: ast.Compare) -> Compiled:
         links = [self._comparison(link) for link in links_of(node)]
@@ -243,26 +262,28 @@ class _Compiler:
             return partial(_three_valued, links, False)
         return partial(_all_in_turn, links)
 
-    def _comparison(self, link: Comparison) -> Compiled:
+    def _comparison(self, link: ChainLink) -> Compiled:
         if not isinstance(link.operator, EQUALITIES):
             order = ORDERS[type(link.operator)]
-            tolerant = partial(_order_within_rounding, order) if self._is_computed(link) else order
-            return self._applied(tolerant, [link.left, link.right], link.left)
+            if self._is_computed(link):
+                order = partial(_order_within_rounding, order)
+            return self._applied(order, [link.left, link.right], link.left)
         equality = self._among_constants(link) or self._equality(link)
         return _negated(equality) if isinstance(link.operator, ast.NotEq | ast.NotIn) else equality
 
-    def _equality(self, link: Comparison) -> Compiled:
+    def _equality(self, link: ChainLink) -> Compiled:
         same: Callable[[Any, Any], bool] = _literally_equal
         if not self.vocabulary.is_literal:
-            same = partial(_loosely_equal, SAME_WITHIN if self._is_computed(link) else 0)
+            tolerance = SAME_WITHIN if self._is_computed(link) else 0
+            same = partial(_loosely_equal, tolerance)
 
         def is_listed(value: Any, listed: Iterable[Any]) -> bool:
-            return any(same(value, each) for each in listed)
+            return any(same(value, item) for item in listed)
 
         test = is_listed if isinstance(link.operator, ast.In | ast.NotIn) else same
         return self._applied(test, [link.left, link.right], link.left)
 
-    def _among_constants(self, link: Comparison) -> Compiled | None:
+    def _among_constants(self, link: ChainLink) -> Compiled | None:
         """For a feature against constants, which become a set. None for any other comparison."""
         found = link.name_and_constants(self.figures)
         if found is None or self.vocabulary.is_literal:
@@ -277,19 +298,20 @@ class _Compiler:
     def _spellings(self, name: str, constants: Collection[Value]) -> Spellings:
         return self.vocabulary.spellings.get(name) or Spellings.guessed_from(constants)
 
-    def _is_computed(self, link: Comparison) -> bool:
+    def _is_computed(self, link: ChainLink) -> bool:
         """Whether rounding may have moved one of its sides."""
-        are_given = (
+        if self.vocabulary.is_literal:
+            return False
+        return not all(
             feature_name(side, self.figures) or constants_of(side) is not None
             for side in (link.left, link.right)
         )
-        return not (self.vocabulary.is_literal or all(are_given))
 
 
 def matcher(constants: Collection[Any], spellings: Spellings) -> Callable[[Value], bool]:
     """Tells whether a value is one of the constants: branch == 1 as well as branch == '1'."""
     keys = spellings.keys(constants)
-    numbers = {each for each in constants if not isinstance(each, str)}
+    numbers = {constant for constant in constants if not isinstance(constant, str)}
     numbers |= {float(key) for key in keys if is_number(key)}
     # A boolean also equals its number.
     numbers |= {truth for word, truth in TRUTHS.items() if word in keys}
@@ -308,7 +330,9 @@ def _unknown_unless_boolean(
     matches: Callable[[Any], bool | Unknown], unknown: Unknown, value: Any
 ) -> bool | Unknown:
     """For a flag, 'maybe' is no answer. It must not pass as a no."""
-    return matches(value) or (False if str(value).casefold() in BOOLEAN_WORDS else unknown)
+    if result := matches(value):
+        return result
+    return False if str(value).casefold() in BOOLEAN_WORDS else unknown
 
 
 def _test_if_known(
@@ -323,7 +347,7 @@ def _negated(truth: Compiled) -> Compiled:
 
 
 def _all_in_turn(links: list[Compiled], features: Values, figures: Values) -> bool | Unknown:
-    """It stops at the first that is false or unknown."""
+    """Whether all links of a chain hold. It stops at the first that is false or unknown."""
     for link in links:
         holds = link(features, figures)
         if holds is not True:
@@ -332,42 +356,43 @@ def _all_in_turn(links: list[Compiled], features: Values, figures: Values) -> bo
 
 
 def _three_valued(
-    tests: list[Compiled], settling: bool, features: Values, figures: Values
+    tests: list[Compiled], stop_at: bool, features: Values, figures: Values
 ) -> bool | Unknown:
+    """SQL's three-valued `or` if `stop_at` is true, and its `and` otherwise."""
     unknown = []
     for test in tests:
         holds = test(features, figures)
-        if holds is settling:
-            return settling
+        if holds is stop_at:
+            return stop_at
         if isinstance(holds, Unknown):
             unknown.append(holds)
-    return _least_excusable(unknown) if unknown else not settling
+    return _most_serious(unknown) if unknown else not stop_at
 
 
-def _first_settling(
-    tests: list[Compiled], parts: list[Compiled], settling: bool, features: Values, figures: Values
+def _short_circuit(
+    tests: list[Compiled], parts: list[Compiled], stop_at: bool, features: Values, figures: Values
 ) -> Any:
     """As in Python, `fee or 25` is the fee unless that is 0."""
     for test, part in zip(tests[:-1], parts, strict=False):
         holds = test(features, figures)
         if isinstance(holds, Unknown):
             return holds
-        if holds is settling:
+        if holds is stop_at:
             return part(features, figures)
     return parts[-1](features, figures)
 
 
-def _least_excusable(values: Iterable[Any]) -> Unknown:
-    unknown = (each for each in values if isinstance(each, Unknown))
-    return min(unknown, key=lambda each: EXCUSES.get(each.cause, 0))
+def _most_serious(values: Iterable[Any]) -> Unknown:
+    unknowns = (value for value in values if isinstance(value, Unknown))
+    return max(unknowns, key=lambda unknown: SERIOUSNESS.get(unknown.cause, 0))
 
 
 def _as_decimal_sum(result: float, left: float, right: float) -> float:
-    """Without the digits that only binary fractions gave it, so that 0.3 - 0.1 - 0.2 is 0."""
+    """A sum without its floating-point error, so that 0.3 - 0.1 - 0.2 is 0."""
     size = max(abs(left), abs(right))
     if not 0 < size < math.inf:
         return result
-    return round(result, SURE_DIGITS - 1 - math.floor(math.log10(size)))
+    return round(result, SIGNIFICANT_DIGITS - 1 - math.floor(math.log10(size)))
 
 
 def _order_within_rounding(order: Callable[[Any, Any], bool], left: Any, right: Any) -> bool:

@@ -58,9 +58,10 @@ class Costs(Strict):
                 f"or {', '.join(COST_NAMES)}, or misclassification"
             )
         if four := four_costs(given):
-            if four[2] < four[0]:
+            approve_good, approve_bad, decline_good, decline_bad = four
+            if decline_good < approve_good:
                 raise ValueError("decline_good is below approve_good, so being wrong would pay")
-            if four[1] < four[3]:
+            if approve_bad < decline_bad:
                 raise ValueError("approve_bad is below decline_bad, so being wrong would pay")
         return self
 

@@ -16,9 +16,11 @@ UNCHANGED_BY_EXCEL = r"^'*([1-9]\d{0,10}|0|\d{4}-\d\d-\d\d)$"
 
 
 def _needs_apostrophe(text: pl.Expr, excel: bool) -> pl.Expr:
-    is_converted = text.str.contains(CONVERTIBLE) & ~text.str.contains(UNCHANGED_BY_EXCEL)
     is_formula = text.str.contains(FORMULA)
-    return is_formula | is_converted if excel else is_formula & ~text.str.contains(NEGATIVE)
+    if not excel:
+        return is_formula & ~text.str.contains(NEGATIVE)
+    is_converted = text.str.contains(CONVERTIBLE) & ~text.str.contains(UNCHANGED_BY_EXCEL)
+    return is_formula | is_converted
 
 
 def unescape_formulas(text: pl.Expr) -> pl.Expr:
@@ -36,7 +38,11 @@ def csv_chunks(
     excel: bool = False,
     quoting: Literal["non_numeric", "necessary"] = "non_numeric",
 ) -> Iterator[str]:
-    """Text that a spreadsheet would run, or with `excel` convert, gets a leading apostrophe."""
+    """The header's line, and then the lines of each page.
+
+    Against CSV injection, text that a spreadsheet would run gets a leading apostrophe.
+    With `excel`, so does text that it would convert.
+    """
 
     def lines(frame: pl.DataFrame) -> str:
         text = pl.col(pl.String).replace("", None)
@@ -45,5 +51,6 @@ def csv_chunks(
         return frame.write_csv(include_header=False, line_terminator="\r\n", quote_style=quoting)
 
     # Excel needs a byte-order mark to read UTF-8.
-    yield "\ufeff" * excel + lines(pl.DataFrame([list(header)], orient="row"))
+    byte_order_mark = "\ufeff" if excel else ""
+    yield byte_order_mark + lines(pl.DataFrame([list(header)], orient="row"))
     yield from map(lines, pages)

@@ -50,7 +50,7 @@ class ServiceError(Exception):
         """`more` are further sentences, such as advice."""
         self.notices = [as_notice(problem, self.general_code), *more]
         self.code = self.notices[0].code
-        self.detail = " ".join(each.text for each in self.notices)
+        self.detail = " ".join(sentence.text for sentence in self.notices)
         self.faults = list(faults[:LISTED_FAULTS])
         super().__init__(self.detail)
 
@@ -63,9 +63,13 @@ class ServiceError(Exception):
 
     def lines(self, wording: Wording) -> list[str]:
         """The detail, which has the first fault, and then the further faults."""
-        unsaid = (each for each in self.faults[1:] if each.notice not in self.notices)
-        further = [wording.fault(each.row, each.field, each.notice) for each in unsaid]
-        return [" ".join(map(wording.text, self.notices)), *further]
+        detail = " ".join(map(wording.text, self.notices))
+        further = [
+            wording.fault(fault.row, fault.field, fault.notice)
+            for fault in self.faults[1:]
+            if fault.notice not in self.notices
+        ]
+        return [detail, *further]
 
 
 class Unreadable(ServiceError):
@@ -114,6 +118,7 @@ class Unavailable(ServiceError):
 
 
 def invalid(faults: Sequence[Fault]) -> InvalidInput:
+    """The error for some faults. Its message gives the first, and counts the others."""
     row, field, _ = faults[0]
     first = {"row": row, "field": field, "problem": faults[0].notice.to_stored()}
     if len(faults) == 1:
@@ -126,13 +131,21 @@ def validation_faults(errors: Iterable[Mapping[str, Any]]) -> list[Fault]:
     """Pydantic's errors as faults. The input is left out: it may not even be valid JSON."""
     faults = []
     for error in errors:
-        path, row = [part for part in error["loc"] if part != "[key]"], None
-        if len(path) > 1 and path[0] in ("applications", "outcomes") and isinstance(path[1], int):
-            row, path = path[1] + 1, path[2:]
-        if len(path) > 1 and path[0] in ("features", "costs"):
-            path = path[1:]
-        faults.append(Fault(row, ".".join(map(str, path)) or None, _problem(error)))
+        row, field = _row_and_field(error["loc"])
+        faults.append(Fault(row, field, _problem(error)))
     return faults
+
+
+def _row_and_field(location: Sequence[int | str]) -> tuple[int | None, str | None]:
+    """("applications", 2, "features", "age") is the field age of row 3."""
+    path = [part for part in location if part != "[key]"]
+    row = None
+    if len(path) > 1 and path[0] in ("applications", "outcomes") and isinstance(path[1], int):
+        row = path[1] + 1
+        path = path[2:]
+    if len(path) > 1 and path[0] in ("features", "costs"):
+        path = path[1:]
+    return row, ".".join(map(str, path)) or None
 
 
 def _problem(error: Mapping[str, Any]) -> Notice | str:

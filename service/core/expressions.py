@@ -3,7 +3,7 @@
 import ast
 import math
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -52,8 +52,8 @@ GROUPED_NUMBER = re.compile(r"(?<![\w.])(?<!\d,)([1-9]\d?,\d{3}|[1-9]\d\d,000)(,
 DOTTED_THOUSANDS = re.compile(r"(?<![\w.])[1-9]\d{0,2}\.\d00(?![\w.])")
 
 
-class Comparison(NamedTuple):
-    """One link of a chain such as `1 < x <= 5`."""
+class ChainLink(NamedTuple):
+    """One comparison, alone or in a chain such as `1 < x <= 5`."""
 
     left: ast.expr
     operator: ast.cmpop
@@ -76,9 +76,14 @@ class Comparison(NamedTuple):
         return (is_less or is_greater) and constants_of(upper) == [bound]
 
 
-class Parsed:
-    """Features are named bare, or as feature("Loan amount").
+# Only until training/policy_checks.py imports the new name.
+Comparison = ChainLink
 
+
+class Parsed:
+    """A formula's checked syntax tree. Raises ValueError, with advice, for any other text.
+
+    Features are named bare, or as feature("Loan amount").
     A bare name among the `figures`, such as `gain`, is no feature. The caller gives its value.
     """
 
@@ -103,10 +108,9 @@ class Parsed:
         nodes = ast.walk(self.tree)
         return [node.value for node in nodes if isinstance(node, ast.Constant)]  # type: ignore[misc]
 
-    def comparisons(self) -> Iterator[Comparison]:
-        for node in ast.walk(self.tree):
-            if isinstance(node, ast.Compare):
-                yield from links_of(node)
+    def comparisons(self) -> Iterator[ChainLink]:
+        for chain in _chains(ast.walk(self.tree)):
+            yield from links_of(chain)
 
     def split_number(self) -> str | None:
         """A number such as 7,500, 7.500 or 0,5, which is valid but not read as it was meant."""
@@ -114,6 +118,7 @@ class Parsed:
         if grouped := GROUPED_NUMBER.search(unquoted) or DOTTED_THOUSANDS.search(unquoted):
             return grouped[0]
         for node in ast.walk(self.tree):
+            # In min(x, 0,5) the comma has made two arguments of one number.
             if isinstance(node, ast.Call) and len(node.args) > 2:
                 written = QUOTED.sub("''", ast.get_source_segment(self.text, node) or "")
                 if joined := re.search(r"(?<![\w.])\d+,(\d+| \d{3}(?= *[,)]))", written):
@@ -132,19 +137,22 @@ class Parsed:
 
     def _right_spelling(self) -> str | None:
         unquoted = QUOTED.sub("''", self.text)
-        found = (advice for wrong, advice in MISSPELLINGS.items() if re.search(wrong, unquoted))
-        return next(found, None)
+        for misspelling, advice in MISSPELLINGS.items():
+            if re.search(misspelling, unquoted):
+                return advice
+        return None
 
 
-def links_of(chain: ast.Compare) -> list[Comparison]:
+def links_of(chain: ast.Compare) -> list[ChainLink]:
     pairs = pairwise([chain.left, *chain.comparators])
     return [
-        Comparison(left, operator, right)
+        ChainLink(left, operator, right)
         for operator, (left, right) in zip(chain.ops, pairs, strict=True)
     ]
 
 
 def feature_name(node: ast.AST, figures: Collection[str] = ()) -> str | None:
+    """The x of a bare x or of feature("x"). None for any other node."""
     match node:
         case ast.Name(id=name) if name not in figures:
             return name
@@ -164,6 +172,7 @@ def tested_feature(call: ast.Call) -> str | None:
 
 
 def features_in(tree: ast.expr, figures: Collection[str]) -> list[str]:
+    """The names of the features that an expression reads, each once."""
     nodes = list(ast.walk(tree))
     calls = [node for node in nodes if isinstance(node, ast.Call)]
     called = {call.func for call in calls}
@@ -181,9 +190,13 @@ def constants_of(node: ast.expr) -> list[Any] | None:
     return list(value) if isinstance(value, tuple | list) else [value]
 
 
+def _chains(nodes: Iterable[ast.AST]) -> Iterator[ast.Compare]:
+    return (node for node in nodes if isinstance(node, ast.Compare))
+
+
 def _complete_lists(tree: ast.expr) -> None:
     """In `purpose in ('casino')`, a list of one is meant."""
-    for chain in (node for node in ast.walk(tree) if isinstance(node, ast.Compare)):
+    for chain in _chains(ast.walk(tree)):
         for place, (_, operator, right) in enumerate(links_of(chain)):
             if isinstance(operator, ast.In | ast.NotIn) and isinstance(right, ast.Constant):
                 chain.comparators[place] = ast.Tuple([right], ast.Load())
@@ -196,11 +209,7 @@ def _is_allowed(call: ast.Call) -> bool:
 
 def _lists_follow_in(nodes: list[ast.AST]) -> bool:
     """Whether every `in` is followed by a list, and lists stand nowhere else."""
-    after_in = {
-        link.right
-        for node in nodes
-        if isinstance(node, ast.Compare)
-        for link in links_of(node)
-        if isinstance(link.operator, ast.In | ast.NotIn)
-    }
-    return after_in == {node for node in nodes if isinstance(node, ast.Tuple | ast.List)}
+    links = [link for chain in _chains(nodes) for link in links_of(chain)]
+    after_in = {link.right for link in links if isinstance(link.operator, ast.In | ast.NotIn)}
+    lists = {node for node in nodes if isinstance(node, ast.Tuple | ast.List)}
+    return after_in == lists

@@ -11,6 +11,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, field_validat
 MAX_INTEGER = 2**31 - 1
 # PostgreSQL cannot store a NUL, and UTF-8 cannot hold a lone surrogate.
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+# Sets the two variant bits of a UUID in a random hex digit.
 UUID_VARIANTS = dict(zip("0123456789abcdef", "89ab" * 4, strict=True))
 # The upload options that name a file's column.
 COLUMN_OPTIONS = (
@@ -43,12 +44,12 @@ def trimmed(application_id: str) -> str:
     return application_id.strip(PADDING)
 
 
-def at_most(most: int, field: str) -> Any:
+def at_most(limit: int, field: str) -> Any:
     """A validator that refuses a long list before any of its entries is read."""
 
     def check(entries: object) -> object:
-        if isinstance(entries, list) and len(entries) > most:
-            raise ValueError(f"has {len(entries):,} entries, but may have at most {most:,}")
+        if isinstance(entries, list) and len(entries) > limit:
+            raise ValueError(f"has {len(entries):,} entries, but may have at most {limit:,}")
         return entries
 
     return field_validator(field, mode="before")(check)
@@ -56,9 +57,14 @@ def at_most(most: int, field: str) -> Any:
 
 def new_ids(count: int) -> list[str]:
     """Version 7 UUIDs. Starting with the time keeps inserts at one end of an index."""
-    now, drawn = f"{time.time_ns() // 1_000_000:012x}", os.urandom(10 * count).hex(" ", 10).split()
-    start = f"{now[:8]}-{now[8:]}-7"
-    return [f"{start}{each[:3]}-{UUID_VARIANTS[each[3]]}{each[4:7]}-{each[8:]}" for each in drawn]
+    milliseconds = f"{time.time_ns() // 1_000_000:012x}"
+    prefix = f"{milliseconds[:8]}-{milliseconds[8:]}-7"
+    # One system call draws the 20 random hex digits of every id.
+    random_parts = os.urandom(10 * count).hex(" ", 10).split()
+    return [
+        f"{prefix}{digits[:3]}-{UUID_VARIANTS[digits[3]]}{digits[4:7]}-{digits[8:]}"
+        for digits in random_parts
+    ]
 
 
 def new_id() -> str:

@@ -20,6 +20,8 @@ NOT_A_NUMBER = "the formula treats text as a number, or misuses a function"
 
 
 class Expression(Parsed):
+    """A parsed formula with the vocabulary to compile it. It is compiled on first use."""
+
     def __init__(
         self, text: str, figures: Collection[str] = (), vocabulary: Vocabulary | None = None
     ) -> None:
@@ -46,7 +48,9 @@ class Formula(Expression):
             raise ValueError(NOT_A_NUMBER) from None
         except OverflowError as error:
             raise ValueError(f"the formula has no result: {error}") from None
-        return _usable(0.0 if clip and isinstance(amount, float) and amount < 0 else amount)
+        if clip and isinstance(amount, float) and amount < 0:
+            return 0.0
+        return _usable(amount)
 
     @cached_property
     def _compiled(self) -> Compiled:
@@ -110,6 +114,8 @@ class FormulaError(ValueError):
 
 
 class CostFormula:
+    """The formulas that give an application's gain and loss from its features."""
+
     def __init__(self, gain: str, loss: str, vocabulary: Vocabulary | None = None) -> None:
         self.parts = {
             "cost_formula.gain": Formula(gain, vocabulary=vocabulary),
@@ -118,7 +124,7 @@ class CostFormula:
         self.inputs = {name for formula in self.parts.values() for name in formula.inputs}
 
     def costs(self, rows: Iterable[Values]) -> Iterator[FourCosts | FormulaError]:
-        """For each row's features."""
+        """Each row's four costs, or the error that its features cause."""
         return map(self._costs_of, rows)
 
     def _costs_of(self, features: Values) -> FourCosts | FormulaError:

@@ -1,6 +1,7 @@
 """How a feature's values are read, whether they come in a file, in JSON or from a form.
 
-A rule is data. `InputRule.read` applies it to one value, and `ingest.columns` to a whole column.
+A rule is data. `InputRule.read` applies it to one value.
+`data.reading.columns` applies it to a whole column.
 """
 
 import re
@@ -29,6 +30,7 @@ MAX_FRACTION = 2
 
 
 def cell_text(cell: str) -> str:
+    """The cell without surrounding spaces. ="007" becomes 007."""
     text = cell.strip()
     return QUOTED_FORMULA.sub(r"\1", text) if text.startswith("=") else text
 
@@ -79,8 +81,13 @@ class InputRule:
         """
         if self.type == "category":
             return self._read_category(value), None
-        number, warning = self._read_text(value) if isinstance(value, str) else (value, None)
-        return (None if (number := as_number(number)) in self.codes else number), warning
+        warning = None
+        if isinstance(value, str):
+            value, warning = self._read_text(value)
+        number = as_number(value)
+        if number in self.codes:
+            return None, warning
+        return number, warning
 
     @property
     def rounded_largest(self) -> float:
@@ -91,15 +98,15 @@ class InputRule:
     def codes(self) -> frozenset[float]:
         """The numbers that mean missing: -999 is also -999.0 and -999,00."""
         figures = filter(None, map(read_figure, self.missing))
-        readings = ((f.comma, f.point) if self.mark == "comma" else f[:2] for f in figures)
-        return frozenset(first if first is not None else second for first, second in readings)  # type: ignore[misc]
+        return frozenset(figure.value(self.mark) for figure in figures)
 
     @cached_property
     def synonyms(self) -> dict[str, str | None]:
         """A category's values that stand for another, in lower case."""
         levels = self.booleans
         booleans = {word: levels[truth] for word, truth in BOOLEANS.items()} if levels else {}
-        return booleans | {(as_category(each) or "").lower(): None for each in self.missing}
+        blanks = {(as_category(spelling) or "").lower(): None for spelling in self.missing}
+        return booleans | blanks
 
     def without_letters(self) -> Self:
         """As before reading 3, when a category of Y and N was no boolean."""
@@ -108,23 +115,41 @@ class InputRule:
 
     def check_unit(self, cell: str, number: float, unit: str, largest: float) -> Notice | None:
         """Warns or raises if numbers up to `largest` in `unit` may be on another scale."""
-        read = {"value": cell, "number": as_number(number)}
+        shown = as_number(number)
         if unit == self.unit:
             return None
         if unit and self.unit:
             raise ValueError(f"{quote(cell)} is in {unit}, but the data set is in {self.unit}")
         if PERCENT in (unit, self.unit) and self.unit is not None:
-            percent, plain = (largest, self.largest) if unit else (self.largest, largest)
-            how = "with" if self.unit else "without"
-            if plain > max(MAX_FRACTION, 10 * percent):
-                raise ValueError(
-                    f"{quote(cell)} is read as {as_number(number)}, but the data set's values "
-                    f"reach {self.rounded_largest:g}; write them {how} a % sign"
-                )
-            warning = notice("other_unit.percent", how=how, largest=self.rounded_largest, **read)
-            return warning if plain > 1 else None
-        is_new = unit and not is_currency(unit)
-        return notice("other_unit.new", **read) if is_new else None
+            return self._check_percent_scale(cell, shown, largest)
+        if unit and not is_currency(unit):
+            return notice("other_unit.new", value=cell, number=shown)
+        return None
+
+    def _check_percent_scale(self, cell: str, number: Value, largest: float) -> Notice | None:
+        """Either the data set or the new numbers have a % sign. The others must be fractions."""
+        if self.unit == PERCENT:
+            how = "with"
+            largest_percentage = self.largest
+            largest_plain = largest
+        else:
+            how = "without"
+            largest_percentage = largest
+            largest_plain = self.largest
+        if largest_plain > max(MAX_FRACTION, 10 * largest_percentage):
+            raise ValueError(
+                f"{quote(cell)} is read as {number}, but the data set's values "
+                f"reach {self.rounded_largest:g}; write them {how} a % sign"
+            )
+        if largest_plain <= 1:
+            return None
+        return notice(
+            "other_unit.percent",
+            how=how,
+            largest=self.rounded_largest,
+            value=cell,
+            number=number,
+        )
 
     def plain_number_warning(self, text: str) -> Notice | None:
         """For JSON text such as 1.000, which keeps its plain meaning whatever the files' mark."""
@@ -147,11 +172,12 @@ class InputRule:
             return None, None
         if NUMBER.fullmatch(text):
             return float(text), self.plain_number_warning(text)
-        if not (figure := read_figure(text)):
+        figure = read_figure(text)
+        if not figure:
             raise ValueError(f"{quote(cell)} is not a number")
-        number, *others = {each for each in figure[:2] if each is not None}
-        if others and not self.mark:
+        if figure.is_ambiguous and not self.mark:
             raise ValueError(f"{quote(cell)} may have decimals or thousands; send a plain number")
-        number = getattr(figure, self.mark) if others and self.mark else number
-        has_unit = figure.unit and number not in self.codes
-        return number, self.check_unit(cell, number, figure.unit, abs(number)) if has_unit else None
+        number = figure.value(self.mark)
+        if not figure.unit or number in self.codes:
+            return number, None
+        return number, self.check_unit(cell, number, figure.unit, abs(number))

@@ -46,6 +46,7 @@ def blanked(
 
     Other people's ids that are `kept` stay whole, as A-1-B does when A-1 goes.
     """
+    # Of the mentions that share a start, the longest comes last, and so stays.
     longest_ends = {
         start: end
         for start, end in _spans(text)
@@ -54,13 +55,17 @@ def blanked(
     parts = []
     done = 0
     for start, end in longest_ends.items():
-        if start >= done:
-            parts += [text[done:start], text[start:end] if text[start:end] in kept else mark]
-            done = end
+        if start < done:
+            continue
+        mention = text[start:end]
+        parts.append(text[done:start])
+        parts.append(mention if mention in kept else mark)
+        done = end
     return "".join(parts) + text[done:]
 
 
 def _spans(text: str) -> Iterator[tuple[int, int]]:
+    """The start and end of each part that could be an id, in order of start and then of end."""
     ends = [match.end() for match in ENDS.finditer(text)]
     for match in STARTS.finditer(text):
         start = match.start()

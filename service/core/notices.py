@@ -5,7 +5,7 @@
 
 import operator
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from string import Formatter
 from typing import Annotated, Any, Self
@@ -59,7 +59,9 @@ def notice(key: str, subject: str | None = None, /, **parameters: Any) -> Notice
     """`key` names a template in `MESSAGES`: a code, or a code and a variant as in `leak.cost`."""
     code, _, variant = key.partition(".")
     plain = {name: _as_json(value) for name, value in parameters.items()}
-    return _worded(code, subject, plain | {"variant": variant} if variant else plain)
+    if variant:
+        plain["variant"] = variant
+    return _worded(code, subject, plain)
 
 
 def as_notice(problem: Notice | str, code: str = OTHER) -> Notice:
@@ -74,8 +76,8 @@ def notice_from_stored(stored: Mapping[str, Any] | str) -> Notice:
 
 def as_warnings(notices: Iterable[Notice]) -> dict[str, list[Any]]:
     """The two keys under which a record or a reply has its warnings."""
-    stored = [each.to_stored() for each in notices]
-    return {"warnings": [each["text"] for each in stored], "notices": stored}
+    stored = [warning.to_stored() for warning in notices]
+    return {"warnings": [warning["text"] for warning in stored], "notices": stored}
 
 
 def _worded(code: str, subject: str | None, parameters: dict[str, Any]) -> Notice:
@@ -88,9 +90,21 @@ def _as_json(value: Any) -> Any:
     if isinstance(value, Notice):
         return value.to_stored()
     if isinstance(value, list | tuple):
-        return [_as_json(each) for each in value]
+        return [_as_json(item) for item in value]
     is_numpy = hasattr(value, "item")
     return value.item() if is_numpy else value
+
+
+def _quoted_unless_erased(value: Any) -> str:
+    return "(erased)" if value is None else quote(value)
+
+
+# The formats that are the same in every front end.
+VALUE_FORMATS: dict[str, Callable[[Any], str]] = {
+    "quoted": _quoted_unless_erased,
+    "money": format_money,
+    "number": format_number,
+}
 
 
 class Wording(Formatter):
@@ -120,13 +134,17 @@ class Wording(Formatter):
         return self.vformat(found.template, (), {"subject": found.subject, **found.parameters})
 
     def fault(self, row: int | None, name: str | None, problem: Notice | Mapping[str, Any]) -> str:
+        """The problem after its place, as in "row 3, age: is required"."""
         place = [f"row {row}"] if row else []
         if name:
             # In a row, the field is one of the user's columns.
-            place.append(self._labels.get(name) or (name if row else self.option(name)))
-        return f"{', '.join(place)}: {self.text(problem)}" if place else self.text(problem)
+            field_name = name if row else self.option(name)
+            place.append(self._labels.get(name) or field_name)
+        text = self.text(problem)
+        return f"{', '.join(place)}: {text}" if place else text
 
     def option(self, path: str) -> str:
+        """This front end's name for a field of the API, such as policy.limits.confidence."""
         if not self._names:
             return path
         if rule := RULE_PATH.fullmatch(path):
@@ -147,7 +165,9 @@ class Wording(Formatter):
 
     def format_field(self, value: Any, format_spec: str) -> str:
         if isinstance(value, list):
-            return ", ".join(self.format_field(each, format_spec) for each in value)
+            return ", ".join(self.format_field(item, format_spec) for item in value)
+        if format_spec in VALUE_FORMATS:
+            return VALUE_FORMATS[format_spec](value)
         match format_spec:
             case "feature":
                 label = self._labels.get(value)
@@ -158,12 +178,6 @@ class Wording(Formatter):
                 return self.text(value)
             case "fault":
                 return self.fault(value["row"], value["field"], value["problem"])
-            case "quoted":
-                return "(erased)" if value is None else quote(value)
-            case "money":
-                return format_money(value)
-            case "number":
-                return format_number(value)
         return super().format_field(value, format_spec)
 
 
@@ -186,5 +200,5 @@ class Warned(BaseModel):
         return given
 
     def with_notices(self, notices: list[Notice]) -> Self:
-        texts = [each.text for each in notices]
+        texts = [warning.text for warning in notices]
         return self.model_copy(update={"warnings": texts, "notices": notices})

@@ -10,12 +10,14 @@ from numpy.typing import NDArray
 
 from cssvm.limits import NEGATIVE, POSITIVE, REFER
 from service.core.compiler import Unknown, Values, Vocabulary
-from service.core.formulas import Condition, CostFormula, Formula, FormulaError
+from service.core.formulas import Condition, CostFormula, Expression, Formula, FormulaError
 from service.core.policy import IfUnknown, Policy
 from service.core.spellings import Spellings
 from service.core.values import FeatureType
 
 ACTION_CODES = {"approve": POSITIVE, "refer": REFER, "decline": NEGATIVE}
+# The columns of an array of costs.
+APPROVE_GOOD, APPROVE_BAD, DECLINE_GOOD, DECLINE_BAD = range(4)
 # The names that are no features: in an adjustment, and in a rule.
 STAKES = ("gain", "loss")
 RULE_FIGURES = (*STAKES, "probability_bad")
@@ -72,12 +74,12 @@ class Overlay:
         rules = [OverlayRule(**rule.model_dump()) for rule in policy.rules or ()]
         adjust = policy.adjust.model_dump(exclude_none=True) if policy.adjust else {}
         bare = cls(rules, adjust, refers_out_of_range=policy.out_of_range != "decide")
-        names = sorted(bare.adjust_inputs.union(*(each.inputs for each in bare.conditions)))
+        names = sorted(bare.adjust_inputs | _inputs_of(bare.conditions))
         codes = {name: sorted(meanings(name)) for name in names if types.get(name) != "category"}
         return replace(
             bare,
             types={name: types.get(name) for name in names},
-            codes={name: each for name, each in codes.items() if each},
+            codes={name: values for name, values in codes.items() if values},
         )
 
     def with_spellings(
@@ -85,9 +87,10 @@ class Overlay:
     ) -> Self:
         """`levels` are those that training had of some categories."""
         expressions = [*self.conditions, *self.formulas.values()]
-        expressions += formula.parts.values() if formula else ()
-        constants = [constant for each in expressions for constant in each.constants]
-        names = levels.keys() & {name for each in expressions for name in each.inputs}
+        if formula:
+            expressions += formula.parts.values()
+        constants = [constant for expression in expressions for constant in expression.constants]
+        names = levels.keys() & _inputs_of(expressions)
         spellings = {name: Spellings.of(levels[name], constants) for name in names}
         return replace(self, spellings=spellings)
 
@@ -108,7 +111,7 @@ class Overlay:
 
     @cached_property
     def adjust_inputs(self) -> set[str]:
-        return {name for each in self.formulas.values() for name in each.inputs}
+        return _inputs_of(self.formulas.values())
 
     @cached_property
     def refers(self) -> bool:
@@ -122,8 +125,8 @@ class Overlay:
         if not self.rules:
             return verdicts
         figures = _stakes(costs)
-        for own, risk in zip(figures, probability_bad.tolist(), strict=True):
-            own["probability_bad"] = risk
+        for row_figures, probability in zip(figures, probability_bad.tolist(), strict=True):
+            row_figures["probability_bad"] = probability
         for place, (rule, condition) in enumerate(zip(self.rules, self.conditions, strict=True)):
             actions = {"pass": POSITIVE, "refer": REFER, "fire": ACTION_CODES[rule.then]}
             for row, holds in enumerate(map(condition, features, figures)):
@@ -153,13 +156,18 @@ class Overlay:
                     errors.setdefault(row, FormulaError(f"policy.adjust.{part}", error))
                     continue
                 if part == "gain":
-                    adjusted[row, 0] = costs[row, 2] - amount
+                    adjusted[row, APPROVE_GOOD] = costs[row, DECLINE_GOOD] - amount
                 else:
-                    adjusted[row, 1] = costs[row, 3] + amount
+                    adjusted[row, APPROVE_BAD] = costs[row, DECLINE_BAD] + amount
         return adjusted, errors
 
 
+def _inputs_of(expressions: Iterable[Expression]) -> set[str]:
+    return {name for expression in expressions for name in expression.inputs}
+
+
 def _stakes(costs: NDArray) -> list[dict[str, float]]:
-    gains = (costs[:, 2] - costs[:, 0]).tolist()
-    losses = (costs[:, 1] - costs[:, 3]).tolist()
+    """Each row's gain and loss, from its four costs."""
+    gains = (costs[:, DECLINE_GOOD] - costs[:, APPROVE_GOOD]).tolist()
+    losses = (costs[:, APPROVE_BAD] - costs[:, DECLINE_BAD]).tolist()
     return [{"gain": gain, "loss": loss} for gain, loss in zip(gains, losses, strict=True)]

@@ -33,7 +33,8 @@ class Spellings:
         given = {level for level in levels if level is not None}
         loose = cls(is_boolean=_are_boolean(given))
         if loose.is_boolean and all(level.casefold() in BOOLEAN_WORDS for level in given):
-            return cls(is_boolean=True, has_only_booleans=len(set(map(loose.key, given))) == 2)
+            truths = set(map(loose.key, given))
+            return cls(is_boolean=True, has_only_booleans=len(truths) == 2)
         counts = Counter(map(loose.key, given))
         shared = {key for key in loose.keys(constants) if counts[key] > 1}
         distinct = frozenset(level for level in given if loose.key(level) in shared)
@@ -42,7 +43,8 @@ class Spellings:
     @classmethod
     def guessed_from(cls, constants: Collection[Value]) -> Self:
         """For a feature whose levels are not known."""
-        return cls(is_boolean=cls().keys(constants) <= PLAINLY_BOOLEAN, is_guess=True)
+        words = cls().keys(constants)
+        return cls(is_boolean=words <= PLAINLY_BOOLEAN, is_guess=True)
 
     def key(self, level: str) -> str:
         """The same for all spellings of one value."""
@@ -58,11 +60,8 @@ class Spellings:
         """The levels that have a constant's key, but that training told apart from it."""
         written = set(map(as_category, constants))
         # A constant in none of training's spellings stands for them all.
-        return {
-            level
-            for level in self.distinct - written
-            if self.key(level) not in self.keys(written - self.distinct)
-        }
+        general_keys = self.keys(written - self.distinct)
+        return {level for level in self.distinct - written if self.key(level) not in general_keys}
 
 
 def _are_boolean(levels: set[str]) -> bool:

@@ -45,12 +45,11 @@ class TrainingData(LabelledTable):
         return self.overlay.adjusted(costs, self.policy_rows)[0]
 
     def every_feature(self) -> dict[str, tuple[FeatureType, NDArray]]:
-        """The hidden ones too."""
+        """The type and the values of each feature, whether the model sees it or not."""
         hidden = () if self.hidden is None else self.hidden.T
-        found = dict(zip(self.hidden_types, hidden, strict=True)) | self.columns
-        return {
-            name: (kind, found[name]) for name, kind in (self.hidden_types | self.types).items()
-        }
+        values = dict(zip(self.hidden_types, hidden, strict=True)) | self.columns
+        types = self.hidden_types | self.types
+        return {name: (kind, values[name]) for name, kind in types.items()}
 
     @property
     def good(self) -> NDArray:
@@ -67,13 +66,14 @@ class TrainingData(LabelledTable):
         return self.own_costs * self.counts
 
     def mean(self, values: NDArray, rows: NDArray | slice = slice(None)) -> float:
-        """Over the applicants whom the rows stand for. NaN if there are none."""
+        """The mean, weighted by the applicants whom each row stands for. NaN without rows."""
         counts = self.counts[rows]
         return float(counts @ values[rows] / counts.sum()) if len(counts) else np.nan
 
     def rate(self, marked: NDArray, rows: NDArray | slice = slice(None)) -> Rate:
-        """A share, among as many rows of equal count as would measure it equally well."""
-        if not len(counts := self.counts[rows]):
+        """The weighted share of marked rows, out of the effective sample size (Kish)."""
+        counts = self.counts[rows]
+        if not len(counts):
             return Rate(0, 0)
-        among = round(counts.sum() ** 2 / (counts @ counts))
-        return Rate(round(among * self.mean(marked, rows)), among)
+        effective_size = round(counts.sum() ** 2 / (counts @ counts))
+        return Rate(round(effective_size * self.mean(marked, rows)), effective_size)

@@ -31,6 +31,7 @@ def is_number(value: object) -> bool:
 
 
 def as_number(value: Value) -> int | float | None:
+    """None if it is missing, and an int if it is whole. Raises ValueError if it is no number."""
     if type(value) is float or type(value) is int:  # by far the commonest, and not a boolean
         number = value
     elif value is not None and is_number(value):
@@ -51,8 +52,9 @@ def as_category(value: Value) -> str | None:
     text = unicodedata.normalize("NFC", str(value).strip())
     if text.lower() in ("true", "false"):
         return text.lower()
-    whole = WHOLE_DECIMAL.fullmatch(text)
-    return whole[1] if whole else text or None
+    if whole := WHOLE_DECIMAL.fullmatch(text):
+        return whole[1]
+    return text or None
 
 
 def as_type(value: Value, kind: FeatureType) -> Value:

@@ -15,18 +15,23 @@ def xlsx_file(title: str, header: Sequence[str], rows: Iterable[Sequence[Any]]) 
     from openpyxl import Workbook  # only here, since it is slow to load
     from openpyxl.cell import WriteOnlyCell
 
-    book, file = Workbook(write_only=True), io.BytesIO()
+    book = Workbook(write_only=True)
     sheet = book.create_sheet(title)
     sheet.freeze_panes = "B2"
 
     def cell(value: Any) -> Any:
         if not isinstance(value, str):
             return value
-        made = WriteOnlyCell(sheet, NEEDS_ESCAPE.sub(lambda c: f"_x{ord(c[0]):04X}_", value))
-        made.data_type = "s"  # or =1+1 would be a formula
-        return made
+        text_cell = WriteOnlyCell(sheet, _escaped(value))
+        text_cell.data_type = "s"  # or =1+1 would be a formula
+        return text_cell
 
     for row in chain([header], rows):
         sheet.append(list(map(cell, row)))
+    file = io.BytesIO()
     book.save(file)
     return file.getvalue()
+
+
+def _escaped(text: str) -> str:
+    return NEEDS_ESCAPE.sub(lambda match: f"_x{ord(match[0]):04X}_", text)

@@ -11,8 +11,8 @@ import polars as pl
 from service.core.number_formats import (
     CURRENCY,
     DIGITS,
-    LONGEST,
     LOOKALIKES,
+    MAX_FIGURE_LENGTH,
     ONE_GROUP,
     PERCENT,
     read_figure,
@@ -40,7 +40,7 @@ def with_figures(cells: pl.DataFrame) -> pl.DataFrame:
         comma=pl.coalesce(whole, thousands).cast(pl.Float64),
         unit=pl.when("plain").then(pl.lit("")),
     )
-    is_other = ~pl.col("plain") & TEXT.str.len_chars().is_between(2, LONGEST)
+    is_other = ~pl.col("plain") & TEXT.str.len_chars().is_between(2, MAX_FIGURE_LENGTH)
     if (others := cells.select(pl.when(is_other).then(TEXT)).to_series()).count():
         decorated = _decorated(others.str.replace_many(LOOKALIKES))
         cells = cells.with_columns(pl.coalesce(name, decorated[name]) for name in decorated.columns)
