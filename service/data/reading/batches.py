@@ -23,7 +23,7 @@ from service.data.reading.layout import header_test, ignored_names, is_export, l
 from service.data.reading.options import Columns, UploadOptions
 from service.data.reading.row_checks import id_and_outcome_faults, money_faults, row_warnings
 from service.data.reading.summary import Summary
-from service.data.reading.table import Table
+from service.data.reading.table import TextTable
 from service.data.reading.table_detection import find_table
 from service.data.reading.typing_step import Typing
 
@@ -53,27 +53,33 @@ def read_file(
     progress: Progress = no_progress,
     unused: Collection[str] | None = None,
 ) -> Batch:
-    """`known` describes the data set, whose rules and mapping hold for this file too.
+    """Read a file of any format. Raises InvalidInput with all that is wrong in it.
+
+    `known` describes the data set, whose rules and mapping hold for this file too.
 
     Only a file to decide has `unused`: the columns that the model does not need.
     """
-    table = open_file(
-        data, options.model_copy(update={"ignore": ignored_names(options, known)}), progress
-    )
+    file_options = options.model_copy(update={"ignore": ignored_names(options, known)})
+    table = open_file(data, file_options, progress)
     if isinstance(table, JsonApplications):
         return read_applications(table.numbered, options, known, unused)
     try:
         find_table(table, options.header_row, header_test(options, known))
         if table.names and is_export(table.names):
-            header = pl.DataFrame({"name": table.names}).select(unescape_formulas(pl.col("name")))
-            table.names = header["name"].to_list()
-            table.cells = table.cells.with_columns(unescape_formulas(pl.col(pl.String)))
+            _unescape_export(table)
         return _typed_batch(table, options, known, unused, progress)
     except InvalidInput as error:
         sheet = table.form and table.form.sheet
         if not sheet or error.code == "other_sheets":
             raise
         raise error.with_advice(notice("other_sheets.refused", sheet)) from None
+
+
+def _unescape_export(table: TextTable) -> None:
+    """Remove the apostrophes that our own export puts before formulas."""
+    header = pl.DataFrame({"name": table.names}).select(unescape_formulas(pl.col("name")))
+    table.names = header["name"].to_list()
+    table.cells = table.cells.with_columns(unescape_formulas(pl.col(pl.String)))
 
 
 def read_json(data: bytes, options: UploadOptions, known: Summary) -> Batch:
@@ -90,13 +96,16 @@ def read_applications(
     for option in Columns.model_fields:
         if getattr(options, option) and option not in JSON_OPTIONS:
             raise invalid([Fault(None, option, "maps a file's columns and does not apply to JSON")])
-    fields, emptied, ignored = [], [], {*ignored_names(options, known), *known.mapped.values()}
-    ignored -= {*options.category, *options.number, *known.types} - {*options.ignore}
+    wanted = {*options.category, *options.number, *known.types} - set(options.ignore)
+    ignored = {*ignored_names(options, known), *known.mapped.values()} - wanted
+    field_rows = []
+    emptied = []
 
     def features() -> Iterator[tuple[int, dict[str, Any]]]:
+        """Collects the other fields on the way, since `numbered` can be read only once."""
         for row, application in numbered:
             given = vars(application) | (vars(application.costs) if application.costs else {})
-            fields.append(tuple(map(given.get, FIELDS)))
+            field_rows.append(tuple(map(given.get, FIELDS)))
             if application.features.keys() <= ignored:
                 emptied.append(Fault(row, "features", "are all ignored"))
             yield row, application.features
@@ -104,55 +113,85 @@ def read_applications(
     table = table_of_objects(None, features())
     if emptied:
         raise invalid(emptied)
-    return _typed_batch(
-        table, options, known, unused, fields=pl.DataFrame(fields, FIELDS, orient="row")
-    )
+    fields = pl.DataFrame(field_rows, FIELDS, orient="row")
+    return _typed_batch(table, options, known, unused, fields=fields)
 
 
 def _typed_batch(
-    table: Table,
+    table: TextTable,
     options: UploadOptions,
     known: Summary,
     unused: Collection[str] | None,
     progress: Progress = no_progress,
     fields: pl.DataFrame | None = None,
 ) -> Batch:
+    """`fields` are those of applications in their JSON form, which need no typing."""
     is_import = unused is None
     layout = lay_out(table, options, known, deciding=not is_import)
     typing = Typing(table, layout, options, known, unused or ())
-    frame = typing.frame(progress).with_columns(fields if fields is not None else ())
+    frame = typing.frame(progress)
+    if fields is not None:
+        frame = frame.with_columns(fields)
 
-    faulty_rows = {fault.row for fault in typing.faults}
-    of_rows = money_faults(frame) + (id_and_outcome_faults(frame) if is_import else [])
-    columns = {field: layout.names[place] for field, place in layout.fields.items()}
-    faults = typing.faults + [
-        fault._replace(field=columns.get(fault.field or "", fault.field))
-        for fault in of_rows
-        if fault.row not in faulty_rows
-    ]
-    if faults:
-        raise _refusal(faults, frame["row"][0] if table.form else None)
+    if faults := _all_faults(typing, frame, is_import):
+        first_row = frame["row"][0] if table.form else None
+        raise _refusal(faults, first_row)
 
     warnings = table.warnings + typing.warnings
     if is_import:
-        if table.form and "outcome" not in layout.fields:
-            warnings.append(notice("no_outcomes"))
-        warnings += [*typing.feature_warnings.values(), *row_warnings(frame)]
-    summary = replace(
-        counts_of([frame]),
-        rules=typing.rules,
-        ignored=[*dict.fromkeys([*layout.ignored, *layout.mapped.values()])],
-        mapped=layout.mapped,
-        outcome_values={columns["outcome"]: layout.outcome_values} if "outcome" in columns else {},
-        feature_warnings=typing.feature_warnings,
-    )
-    names = filter(None, layout.names if options.dry_run else ())
-    readings = [typing.readings.get(n) or ColumnReading(name=n, role="ignored") for n in names]
-    return Batch(frame, summary, warnings, table.form, readings)
+        warnings += _import_warnings(typing, frame)
+    readings = _column_readings(typing) if options.dry_run else []
+    return Batch(frame, _summary(typing, frame), warnings, table.form, readings)
+
+
+def _all_faults(typing: Typing, frame: pl.DataFrame, is_import: bool) -> list[Fault]:
+    """The faults of cells, and then those of the rows whose cells have none."""
+    row_faults = money_faults(frame)
+    if is_import:
+        row_faults += id_and_outcome_faults(frame)
+    faulty_rows = {fault.row for fault in typing.faults}
+    columns = typing.layout.field_columns
+    return typing.faults + [
+        fault._replace(field=columns.get(fault.field or "", fault.field))
+        for fault in row_faults
+        if fault.row not in faulty_rows
+    ]
 
 
 def _refusal(faults: list[Fault], first_row: int | None) -> InvalidInput:
-    error = invalid(sorted(faults, key=lambda fault: fault.row or 0)[:MAX_FAULTS])
+    """If several faults are all in the first row, that row may be a second header."""
+    by_row = sorted(faults, key=lambda fault: fault.row or 0)
+    error = invalid(by_row[:MAX_FAULTS])
     if len(faults) < 2 or any(fault.row != first_row for fault in faults):
         return error
     return error.with_advice(notice("header_row.second", row=first_row))
+
+
+def _import_warnings(typing: Typing, frame: pl.DataFrame) -> list[Notice]:
+    """Those that a file to decide does not get."""
+    warnings = []
+    if typing.table.form and "outcome" not in typing.layout.fields:
+        warnings.append(notice("no_outcomes"))
+    return [*warnings, *typing.feature_warnings.values(), *row_warnings(frame)]
+
+
+def _summary(typing: Typing, frame: pl.DataFrame) -> Summary:
+    layout = typing.layout
+    outcome_values = {}
+    if "outcome" in layout.fields:
+        outcome_values[layout.field_columns["outcome"]] = layout.outcome_values
+    return replace(
+        counts_of([frame]),
+        rules=typing.rules,
+        ignored=list(dict.fromkeys([*layout.ignored, *layout.mapped.values()])),
+        mapped=layout.mapped,
+        outcome_values=outcome_values,
+        feature_warnings=typing.feature_warnings,
+    )
+
+
+def _column_readings(typing: Typing) -> list[ColumnReading]:
+    return [
+        typing.readings.get(name) or ColumnReading(name=name, role="ignored")
+        for name in typing.layout.present
+    ]

@@ -28,37 +28,46 @@ STORED = pl.Schema(
 
 
 def features_of(frame: pl.DataFrame) -> dict[str, pl.Series]:
-    """The series have no names, since Polars would take one such as ^a$ for a pattern."""
-    return {each.name: each.alias("") for each in frame["features"].struct.unnest()}
+    """Each feature's values, in a series without a name. Polars would take ^a$ for a pattern."""
+    return {values.name: values.alias("") for values in frame["features"].struct.unnest()}
 
 
 def counts_of(frames: Iterable[pl.DataFrame]) -> Summary:
-    outcomes, present = Counter[str](), Counter[str]()
+    """A summary with only the counts: of each outcome, and of each feature's values."""
+    outcomes = Counter[str]()
+    present = Counter[str]()
     for frame in frames:
         outcomes.update(dict(frame["outcome"].fill_null("unknown").value_counts().iter_rows()))
-        present.update({name: each.count() for name, each in features_of(frame).items()})
-    return Summary(outcomes=dict(sorted(outcomes.items())), present=dict(+present))
+        present.update({name: values.count() for name, values in features_of(frame).items()})
+    with_values = {name: count for name, count in present.items() if count}
+    return Summary(outcomes=dict(sorted(outcomes.items())), present=with_values)
 
 
 def to_stored(frame: pl.DataFrame) -> pl.DataFrame:
     """The STORED columns. For the frame's column `sent N`, see `Batch.frame`."""
-    features, schema = [], frame["features"].struct.schema
-    # Polars would take a name such as * for a pattern.
-    by_place = pl.col("features").struct.rename_fields([str(place) for place in range(len(schema))])
+    schema = frame["features"].struct.schema
+    features = []
     for place, (name, kind) in enumerate(schema.items()):
         as_json = _json_text if kind == pl.String else _json_number
         value = as_json(pl.col("features").struct[place]).fill_null("null")
-        if (sent := f"sent {place}") in frame:
+        sent = f"sent {place}"
+        if sent in frame:
             value = pl.coalesce(sent, value).replace("", None)
         features.append(f"{json.dumps(name)}:" + value)
     costs = [f'"{name}":' + _json_number(pl.col(name)) for name in COSTS]
-    objects = {
-        column: "{"
-        + pl.concat_str(members, separator=",", ignore_nulls=True).replace("", None)
-        + "}"
-        for column, members in (("features", features), ("costs", costs))
-    }
-    return frame.with_columns(by_place).with_columns(**objects).select(*STORED)
+    # Polars would take a name such as * for a pattern.
+    places = [str(place) for place in range(len(schema))]
+    return (
+        frame.with_columns(pl.col("features").struct.rename_fields(places))
+        .with_columns(features=_json_object(features), costs=_json_object(costs))
+        .select(*STORED)
+    )
+
+
+def _json_object(members: list[pl.Expr]) -> pl.Expr:
+    """Null members are left out. The object is null if all of them are."""
+    joined = pl.concat_str(members, separator=",", ignore_nulls=True)
+    return "{" + joined.replace("", None) + "}"
 
 
 def _json_number(value: pl.Expr) -> pl.Expr:
@@ -87,19 +96,29 @@ def from_stored(
 
 
 def without_missing(frame: pl.DataFrame, rules: Mapping[str, InputRule]) -> pl.DataFrame:
-    """A spelling of missing holds for the rows that were stored before it was declared, too."""
+    """The frame with null for every value that the rules call missing.
 
-    def known(values: pl.Series, rule: InputRule) -> pl.Series:
-        if values.dtype == pl.String:
-            blanks = [text for text, level in rule.synonyms.items() if level is None]
-            return values.set(values.str.to_lowercase().is_in(blanks).fill_null(False), None)
-        return values.replace(list(rule.codes), None) if rule.codes else values
+    A spelling of missing holds for the rows that were stored before it was declared, too.
+    """
+    features = {
+        name: _missing_as_null(values, rules[name]) for name, values in features_of(frame).items()
+    }
+    if not features:
+        return frame
+    return frame.with_columns(features=pl.DataFrame(features).to_struct())
 
-    features = {name: known(each, rules[name]) for name, each in features_of(frame).items()}
-    return frame.with_columns(features=pl.DataFrame(features).to_struct()) if features else frame
+
+def _missing_as_null(values: pl.Series, rule: InputRule) -> pl.Series:
+    if values.dtype == pl.String:
+        blanks = [text for text, level in rule.synonyms.items() if level is None]
+        is_blank = values.str.to_lowercase().is_in(blanks).fill_null(False)
+        return values.set(is_blank, None)
+    return values.replace(list(rule.codes), None) if rule.codes else values
 
 
 def as_record(row: Sequence[Any]) -> dict[str, Any]:
     """A STORED row as an application in its JSON form."""
     record = dict(zip(STORED, row, strict=True))
-    return record | {name: json.loads(record[name] or "null") for name in ("features", "costs")}
+    for name in ("features", "costs"):
+        record[name] = json.loads(record[name] or "null")
+    return record

@@ -14,10 +14,9 @@ from service.core.notices import notice
 from service.core.size_limits import MAX_NAME_LENGTH, check_feature_count
 from service.core.values import FeatureType
 from service.data.reading.columns.texts import outcome_key
-from service.data.reading.names import loose_name, matching, plain_name
 from service.data.reading.options import Columns
 from service.data.reading.summary import Summary
-from service.data.reading.table import Table
+from service.data.reading.table import TextTable, loose_name, matching, plain_name
 
 # For each field: our name for its column, and the option that names another.
 FIELDS: dict[str, tuple[str, str | None]] = {
@@ -42,18 +41,34 @@ PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 
 
 @dataclass
-class Layout:
+class ColumnLayout:
+    # Of the table's columns. Empty for one that is dropped.
     names: list[str]
     # The place of each of our fields, and of each feature.
     fields: dict[str, int] = field(default_factory=dict)
     features: dict[str, int] = field(default_factory=dict)
     # The rest is what the options say, in the names of the table.
+    # By field, the column that holds it.
     mapped: dict[str, str] = field(default_factory=dict)
     ignored: list[str] = field(default_factory=list)
     declared: dict[str, FeatureType] = field(default_factory=dict)
-    # By the column to which they are kept; None for every column.
+    # The spellings of a missing value, by column. Those under None hold for every column.
     missing: dict[str | None, list[str]] = field(default_factory=dict)
     outcome_values: dict[str, str | None] = field(default_factory=dict)
+
+    @property
+    def present(self) -> list[str]:
+        return [name for name in self.names if name]
+
+    @property
+    def unclaimed(self) -> set[str]:
+        """The columns that no option maps or ignores."""
+        return set(self.present) - set(self.ignored)
+
+    @property
+    def field_columns(self) -> dict[str, str]:
+        """The name of each field's column."""
+        return {field: self.names[place] for field, place in self.fields.items()}
 
     def missing_in(self, name: str) -> set[str]:
         return {*self.missing.get(None, ()), *self.missing.get(name, ())}
@@ -64,7 +79,8 @@ def export_header(features: list[str]) -> list[str]:
 
 
 def is_export(header: list[str]) -> bool:
-    return header == export_header(header[len(LEADING) : -len(CLOSING)])
+    features = header[len(LEADING) : -len(CLOSING)]
+    return header == export_header(features)
 
 
 def header_test(options: Columns, known: Summary) -> Callable[[str], bool]:
@@ -75,120 +91,193 @@ def header_test(options: Columns, known: Summary) -> Callable[[str], bool]:
 
 
 def ignored_names(options: Columns, known: Summary) -> list[str]:
-    """By the option, or since an earlier upload. Their cells need not be read."""
+    """The columns whose cells need not be read: ignored now, or by an earlier upload."""
     wanted = [*OWN_COLUMNS, *_named_columns(options), *known.types, *known.mapped.values()]
-    earlier = (name for name in known.ignored if loose_name(name) not in map(loose_name, wanted))
+    loosely_wanted = set(map(loose_name, wanted))
+    earlier = [name for name in known.ignored if loose_name(name) not in loosely_wanted]
     return [*options.ignore, *earlier]
 
 
-def lay_out(table: Table, options: Columns, known: Summary, deciding: bool = False) -> Layout:
-    """The options come first, then our own names for columns, then what the data set remembers."""
-    layout = Layout(_column_names(table, options, known, deciding))
-    present, row = [name for name in layout.names if name], table.header_row
-    layout.mapped = {f: matching(name, present) for f, name in _named_fields(options).items()}
-    ignore = list(dict.fromkeys(matching(name, present) for name in options.ignore))
-    for kind in ("category", "number"):
-        for name in getattr(options, kind):
-            if layout.declared.setdefault(matching(name, present), kind) != kind:
-                raise invalid([Fault(None, kind, f"{quote(name)} is also named as a category")])
-    layout.ignored = [*layout.mapped.values(), *ignore]
-    free = {*present} - {*layout.ignored}
-    problems = {
-        "is not in the header" if table.form else "is in no application": [
-            name for name in layout.ignored if name not in present
-        ],
-        "is in the header twice": _repeated(present),
-        "is named by two options": _repeated(layout.ignored),
-        f"is not a name of up to {MAX_NAME_LENGTH} characters without a NUL": [
-            quote(name) for name in free if len(name) > MAX_NAME_LENGTH or UNSTORABLE.search(name)
-        ],
-    }
-    if faults := [Fault(row, name, text) for text in problems for name in problems[text]]:
-        raise invalid(faults)
-    # What was once left out stays out, unless it is a feature again or an option makes it one.
-    left_out = free & {*known.ignored} - known.types.keys() - layout.declared.keys()
+def lay_out(
+    table: TextTable, options: Columns, known: Summary, deciding: bool = False
+) -> ColumnLayout:
+    """Give each column its role.
+
+    The options come first, then our own names for columns, then what the data set remembers.
+    """
+    layout = ColumnLayout(_column_names(table, options, known, deciding))
+    _read_column_options(layout, options)
+    _check_names(table, layout)
+    left_out = _still_left_out(layout, known)
     if table.form:
-        own = {LOOSE_COLUMNS.get(loose_name(name)) for name in free - left_out - known.types.keys()}
-        earlier = {f: n for f, n in known.mapped.items() if n in left_out and f not in own}
-        layout.mapped = earlier | layout.mapped
-    _assign(table, layout, known, set() if deciding else left_out)
-    layout.fields = {f: p for f, p in layout.fields.items() if not (deciding and f in HINDSIGHT)}
-    _check_features(layout, known, row)
-    _read_values_of_options(table, layout, options, known)
+        layout.mapped = _earlier_mapping(layout, known, left_out) | layout.mapped
+    _assign_roles(table, layout, known, set() if deciding else left_out)
+    if deciding:
+        for name in HINDSIGHT:
+            layout.fields.pop(name, None)
+    _check_features(layout, known, table.header_row)
+    _read_missing_option(table, layout, options)
+    _read_outcome_options(layout, options)
+    _recall_outcome_values(layout, known)
     return layout
 
 
-def _assign(table: Table, layout: Layout, known: Summary, left_out: set[str]) -> None:
-    layout.fields = {field: layout.names.index(name) for field, name in layout.mapped.items()}
+def _column_names(table: TextTable, options: Columns, known: Summary, deciding: bool) -> list[str]:
+    """A file's column that differs from the data set's only in case or spacing takes its name.
+
+    A column without a name is dropped if it is empty, or if no model could ask for it.
+    """
+    given = table.names or []
+    seen = {*known.rules, *known.ignored}
+    asked_for = seen.union(_named_columns(options))
+    unmatched = seen - set(given) if table.form else set()
+
+    def name_if_unnamed(place: int) -> str:
+        numbered = f"column_{place + 1}"
+        if numbered in asked_for:
+            return numbered
+        is_kept = not deciding and table.cells[str(place)].str.contains(r"\S").any()
+        return numbered if is_kept else ""
+
+    names = [name or name_if_unnamed(place) for place, name in enumerate(given)]
+    return [matching(name, unmatched) if name and name not in seen else name for name in names]
+
+
+def _read_column_options(layout: ColumnLayout, options: Columns) -> None:
+    """Fill in which columns the options map, ignore, or declare a type for."""
+    present = layout.present
+    for role, name in _named_fields(options).items():
+        layout.mapped[role] = matching(name, present)
+    ignore = dict.fromkeys(matching(name, present) for name in options.ignore)
+    layout.ignored = [*layout.mapped.values(), *ignore]
+    for name in options.category:
+        layout.declared[matching(name, present)] = "category"
+    for name in options.number:
+        column = matching(name, present)
+        if layout.declared.get(column) == "category":
+            raise invalid([Fault(None, "number", f"{quote(name)} is also named as a category")])
+        layout.declared[column] = "number"
+
+
+def _check_names(table: TextTable, layout: ColumnLayout) -> None:
+    present = layout.present
+    absent = "is not in the header" if table.form else "is in no application"
+    unusable = f"is not a name of up to {MAX_NAME_LENGTH} characters without a NUL"
+    problems = [(name, absent) for name in layout.ignored if name not in present]
+    problems += [(name, "is in the header twice") for name in _repeated(present)]
+    problems += [(name, "is named by two options") for name in _repeated(layout.ignored)]
+    for name in layout.unclaimed:
+        if len(name) > MAX_NAME_LENGTH or UNSTORABLE.search(name):
+            problems.append((quote(name), unusable))
+    if problems:
+        raise invalid([Fault(table.header_row, name, problem) for name, problem in problems])
+
+
+def _still_left_out(layout: ColumnLayout, known: Summary) -> set[str]:
+    """What was once left out stays out, unless it is a feature again or an option makes it one."""
+    features = {*known.types, *layout.declared}
+    return layout.unclaimed.intersection(known.ignored) - features
+
+
+def _earlier_mapping(layout: ColumnLayout, known: Summary, left_out: set[str]) -> dict[str, str]:
+    """The data set's column for each field that the file does not have under our own name."""
+    new_names = layout.unclaimed - left_out - known.types.keys()
+    under_own_name = {LOOSE_COLUMNS.get(loose_name(name)) for name in new_names}
+    return {
+        role: name
+        for role, name in known.mapped.items()
+        if name in left_out and role not in under_own_name
+    }
+
+
+def _assign_roles(
+    table: TextTable, layout: ColumnLayout, known: Summary, left_out: set[str]
+) -> None:
+    """Fill in the places of the fields and of the features."""
+    layout.fields = {role: layout.names.index(name) for role, name in layout.mapped.items()}
+    claimed = {*layout.ignored, *layout.mapped.values()}
+    features = {*known.types, *layout.declared}
     for place, name in enumerate(layout.names):
-        # A feature that the data set has as ApplicationId stays one.
-        is_kept = not table.form or (name in known.types and plain_name(name) not in OWN_COLUMNS)
-        own = None if is_kept else LOOSE_COLUMNS.get(loose_name(name))
-        if not name or name in (*layout.ignored, *layout.mapped.values()) or own in layout.mapped:
+        is_row_label = PANDAS_INDEX.fullmatch(name) and name not in features
+        if not name or name in claimed or is_row_label:
             continue
-        if PANDAS_INDEX.fullmatch(name) and name not in {*known.types, *layout.declared}:
-            continue
-        if own is None and name in left_out:
+        role = _field_of(name, known) if table.form else None
+        if role is None and name in left_out:
             table.warnings.append(notice("left_out", name))
-        elif own is None:
+        elif role is None:
             layout.features[name] = place
-        elif layout.fields.setdefault(own, place) != place:
-            row = table.header_row
-            raise invalid([Fault(row, name, f"is a second {own} column; ignore one")])
+        elif role not in layout.fields:
+            layout.fields[role] = place
+        elif role not in layout.mapped:
+            problem = f"is a second {role} column; ignore one"
+            raise invalid([Fault(table.header_row, name, problem)])
 
 
-def _check_features(layout: Layout, known: Summary, row: int | None) -> None:
+def _field_of(name: str, known: Summary) -> str | None:
+    """The field that a file's column holds, if it has one of our own names."""
+    # A feature that the data set has as ApplicationId stays one.
+    if name in known.types and plain_name(name) not in OWN_COLUMNS:
+        return None
+    return LOOSE_COLUMNS.get(loose_name(name))
+
+
+def _check_features(layout: ColumnLayout, known: Summary, row: int | None) -> None:
     if not layout.features:
         raise invalid([Fault(row, None, "no column is a feature")])
     check_feature_count(len({*layout.features, *known.types} - {*layout.ignored}))
     for name, kind in layout.declared.items():
         if name not in layout.features:
             raise invalid([Fault(None, kind, f"{quote(name)} is not a feature of this upload")])
-        if (rule := known.rules.get(name)) and rule.type not in (None, kind):
+        rule = known.rules.get(name)
+        if rule and rule.type not in (None, kind):
             message = f"{quote(name)} is a {rule.type} in this data set; import into a new one"
             raise invalid([Fault(None, kind, message)])
 
 
-def _read_values_of_options(table: Table, layout: Layout, options: Columns, known: Summary) -> None:
+def _read_missing_option(table: TextTable, layout: ColumnLayout, options: Columns) -> None:
     for option in options.missing:
-        splits = [(option[:at], option[at + 1 :]) for at, c in enumerate(option) if c == ":"]
-        found = [(matching(n, layout.names), cell) for n, cell in splits if n]
-        name, cell = next((each for each in found if each[0] in layout.names), (None, option))
+        name, cell = _column_and_cell(option, layout.names)
         layout.missing.setdefault(name, []).append(cell_text(cell).lower())
-        if name is None and splits and option[0].isalpha():
-            table.warnings.append(notice("missing_everywhere", splits[0][0], option=option))
+        if name is None and ":" in option and option[0].isalpha():
+            # Most likely the column's name is misspelt.
+            misspelt = option.partition(":")[0]
+            table.warnings.append(notice("missing_everywhere", misspelt, option=option))
+
+
+def _column_and_cell(option: str, names: list[str]) -> tuple[str | None, str]:
+    """Split inquiries:-9 at the first colon that follows a column's name. Names may hold colons."""
+    for place, character in enumerate(option):
+        if character == ":" and place > 0:
+            name = matching(option[:place], names)
+            if name in names:
+                return name, option[place + 1 :]
+    return None, option
+
+
+def _read_outcome_options(layout: ColumnLayout, options: Columns) -> None:
     for outcome, values in (("good", options.good), ("bad", options.bad), (None, options.unknown)):
         for value in values:
-            if layout.outcome_values.setdefault(outcome_key(value), outcome) != outcome:
+            key = outcome_key(value)
+            if layout.outcome_values.get(key, outcome) != outcome:
                 raise invalid([Fault(None, "outcome", f"{quote(value)} is mapped to two outcomes")])
-    if "outcome" in layout.fields:
-        earlier = known.outcome_values.get(layout.names[layout.fields["outcome"]], {})
-        # If one value has changed its meaning, the others may have too.
-        if all(layout.outcome_values.get(value, was) == was for value, was in earlier.items()):
-            layout.outcome_values = earlier | layout.outcome_values
+            layout.outcome_values[key] = outcome
 
 
-def _column_names(table: Table, options: Columns, known: Summary, deciding: bool) -> list[str]:
-    """A file's column that differs from the data set's only in case or spacing takes its name.
-
-    A column without a name is dropped if it is empty, or if no model could ask for it.
-    """
-    seen, given = {*known.rules, *known.ignored}, table.names or []
-    unclaimed, names = seen - {*given} if table.form else set(), []
-    for place, name in enumerate(given):
-        numbered = f"column_{place + 1}"
-        if not name and (
-            numbered in seen.union(_named_columns(options))
-            or (not deciding and table.cells[str(place)].str.contains(r"\S").any())
-        ):
-            name = numbered
-        names.append(name if not name or name in seen else matching(name, unclaimed))
-    return names
+def _recall_outcome_values(layout: ColumnLayout, known: Summary) -> None:
+    """Add what earlier uploads said of the values in the same column."""
+    if "outcome" not in layout.fields:
+        return
+    given = layout.outcome_values
+    earlier = known.outcome_values.get(layout.field_columns["outcome"], {})
+    # If one value has changed its meaning, the others may have too.
+    if all(given.get(value, outcome) == outcome for value, outcome in earlier.items()):
+        layout.outcome_values = earlier | given
 
 
 def _named_fields(options: Columns) -> dict[str, str]:
-    naming = ((field, option) for field, (_, option) in FIELDS.items() if option)
-    return {field: name for field, option in naming if (name := getattr(options, option))}
+    """By field, the column that an option names for it."""
+    named = {role: getattr(options, option) for role, (_, option) in FIELDS.items() if option}
+    return {role: name for role, name in named.items() if name}
 
 
 def _named_columns(options: Columns) -> list[str]:

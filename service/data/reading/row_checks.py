@@ -1,4 +1,4 @@
-"""What only whole rows of the typed frame show."""
+"""The faults and warnings that only whole rows of the typed frame show."""
 
 import polars as pl
 from pydantic import ValidationError
@@ -10,10 +10,12 @@ from service.core.formatting import quote
 from service.core.notices import Notice, notice
 from service.data.reading.frames import COSTS, FIELDS
 
-ID, ROW = pl.col("application_id"), pl.col("row")
+ID = pl.col("application_id")
+ROW = pl.col("row")
 
 
 def _has_only(form: tuple[str, ...]) -> pl.Expr:
+    """Whether a row has the costs of this form, and no others."""
     return pl.all_horizontal(pl.col(name).is_not_null() == (name in form) for name in COSTS)
 
 
@@ -34,13 +36,15 @@ def money_faults(frame: pl.DataFrame) -> list[Fault]:
         try:
             ApplicationFields(costs=costs or None, realised_profit=row["realised_profit"])
         except ValidationError as error:
-            faults += [each._replace(row=row["row"]) for each in validation_faults(error.errors())]
+            faults += [
+                fault._replace(row=row["row"]) for fault in validation_faults(error.errors())
+            ]
     return faults
 
 
 def id_and_outcome_faults(frame: pl.DataFrame) -> list[Fault]:
     shared = frame.select(ROW, ID).filter(ID.is_not_null(), ID.is_duplicated())
-    repeats = shared.with_columns(first=ROW.first().over(ID)).filter(pl.col("first") != ROW)
+    repeats = _repeats(shared, "application_id")
     faults = [
         Fault(row, "application_id", f"{quote(key)} is also the id of row {first}")
         for row, key, first in repeats.head(MAX_FAULTS).iter_rows()
@@ -53,19 +57,26 @@ def id_and_outcome_faults(frame: pl.DataFrame) -> list[Fault]:
 
 
 def row_warnings(frame: pl.DataFrame) -> list[Notice]:
+    return _empty_row_warning(frame) + _duplicates_warning(frame)
+
+
+def _empty_row_warning(frame: pl.DataFrame) -> list[Notice]:
     nothing = pl.all_horizontal(pl.all().is_null()).alias("")
     is_empty = frame["features"].struct.unnest().select(nothing).to_series()
     empty = frame["row"].filter(is_empty & frame["outcome"].is_null()).head(1)
-    return [notice("empty_row", row=row) for row in empty] + _duplicates(frame)
+    return [notice("empty_row", row=row) for row in empty]
 
 
-def _duplicates(frame: pl.DataFrame) -> list[Notice]:
+def _duplicates_warning(frame: pl.DataFrame) -> list[Notice]:
     content = frame.select("outcome", "applied_at", *COSTS).hash_rows()
     hashes = frame.select(ROW, own=content, features=frame["features"].struct.unnest().hash_rows())
-    repeats = hashes.with_columns(first=ROW.first().over("own", "features")).filter(
-        pl.col("first") != ROW
-    )
-    return [
-        notice("duplicate_rows", count=len(repeats), row=row, first=first)
-        for row, first in repeats.head(1).select("row", "first").iter_rows()
-    ]
+    repeats = _repeats(hashes, "own", "features")
+    if repeats.is_empty():
+        return []
+    row, first = repeats.select("row", "first").row(0)
+    return [notice("duplicate_rows", count=len(repeats), row=row, first=first)]
+
+
+def _repeats(frame: pl.DataFrame, *columns: str) -> pl.DataFrame:
+    """The rows that repeat an earlier one in these columns. `first` is that one's line."""
+    return frame.with_columns(first=ROW.first().over(*columns)).filter(pl.col("first") != ROW)

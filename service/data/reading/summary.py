@@ -35,8 +35,8 @@ class Summary:
         return cls(
             outcomes=stored["outcomes"],
             rules={
-                n: InputRule.from_stored(kind, notations.get(n, {}))
-                for n, kind in stored["types"].items()
+                name: InputRule.from_stored(kind, notations.get(name, {}))
+                for name, kind in stored["types"].items()
             },
             present=stored["present"],
             dropped=stored.get("dropped", []),
@@ -44,7 +44,7 @@ class Summary:
             mapped=stored["mapped"],
             outcome_values=stored.get("outcome_values", {}),
             feature_warnings={
-                name: notice_from_stored(each) for name, each in stored["doubts"].items()
+                name: notice_from_stored(warning) for name, warning in stored["doubts"].items()
             },
             erased=stored.get("erased", 0),
         )
@@ -63,7 +63,9 @@ class Summary:
             "ignored": self.ignored,
             "mapped": self.mapped,
             "outcome_values": self.outcome_values,
-            "doubts": {name: each.to_stored() for name, each in self.feature_warnings.items()},
+            "doubts": {
+                name: warning.to_stored() for name, warning in self.feature_warnings.items()
+            },
             "erased": self.erased,
         }
 
@@ -77,29 +79,44 @@ class Summary:
         return {name: rule.type for name, rule in self.rules.items() if name not in self.dropped}
 
     def after(self, added: "Summary", removed: "Summary") -> "Summary":
-        """A feature that has no value left, and that was not just sent, is forgotten."""
+        """The summary once an import has added some applications and removed others."""
+        outcomes = Counter(self.outcomes) + Counter(added.outcomes) - Counter(removed.outcomes)
         present = Counter(self.present) + Counter(added.present) - Counter(removed.present)
-        typed = {name: rule for name, rule in added.rules.items() if rule.type}
-        rules = {
-            name: typed.get(name) or self.rules.get(name, rule)
-            for name, rule in (self.rules | added.rules).items()
-            if present[name] or name in added.rules
-        }
-        dropped = ({*self.dropped, *added.ignored} & rules.keys()) - added.rules.keys()
-        still_true = {name for name, kind in self.types.items() if kind} & rules.keys() - dropped
-        still_true = {n for n in still_true if {*rules[n].missing} == {*self.rules[n].missing}}
-        warnings = {n: each for n, each in self.feature_warnings.items() if n in still_true}
-        mapped = {f: n for f, n in self.mapped.items() if n not in added.ignored}
+        rules = self._rules_after(added, present)
+        left_out = {*self.dropped, *added.ignored}
+        dropped = (left_out & rules.keys()) - added.rules.keys()
+        mapped = {role: name for role, name in self.mapped.items() if name not in added.ignored}
         return Summary(
-            outcomes=dict(
-                Counter(self.outcomes) + Counter(added.outcomes) - Counter(removed.outcomes)
-            ),
+            outcomes=dict(outcomes),
             rules=rules,
             present=dict(present),
             dropped=sorted(dropped),
             ignored=sorted({*self.ignored, *added.ignored}),
             mapped=mapped | added.mapped,
             outcome_values=self.outcome_values | added.outcome_values,
-            feature_warnings=warnings | added.feature_warnings,
+            feature_warnings=self._warnings_still_true(rules, dropped) | added.feature_warnings,
             erased=self.erased,
         )
+
+    def _rules_after(self, added: "Summary", present: Counter[str]) -> dict[str, InputRule]:
+        """A feature that has no value left, and that was not just sent, is forgotten."""
+        rules = {
+            name: rule for name, rule in self.rules.items() if present[name] or name in added.rules
+        }
+        for name, rule in added.rules.items():
+            # An upload that has no value for a feature does not take its type away.
+            if rule.type or name not in rules:
+                rules[name] = rule
+        return rules
+
+    def _warnings_still_true(
+        self, new_rules: dict[str, InputRule], dropped: set[str]
+    ) -> dict[str, Notice]:
+        """A warning goes with its feature, or when the spellings of missing change."""
+        typed = {name for name, kind in self.types.items() if kind}
+        kept = (typed & new_rules.keys()) - dropped
+        return {
+            name: warning
+            for name, warning in self.feature_warnings.items()
+            if name in kept and set(new_rules[name].missing) == set(self.rules[name].missing)
+        }

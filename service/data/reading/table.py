@@ -1,6 +1,9 @@
-"""What every source is read into: a frame of text, before any column has a type."""
+"""What every source is read into: a table of text, before any column has a type."""
 
-from collections.abc import Iterable, Sequence
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import zip_longest
@@ -19,6 +22,7 @@ DAY_ZERO = datetime(1899, 12, 30)
 # What Python's `strip` removes, which is a little more than Polars' does.
 SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
 
+# A row's line number, and its cells.
 Row = tuple[int, Sequence[object]]
 
 
@@ -32,7 +36,7 @@ class MergedRange(NamedTuple):
 
 
 @dataclass
-class Table:
+class TextTable:
     # None for applications in their JSON form.
     form: FileForm | None
     # `row` has the line numbers. "0", "1" and so on have the cells, null where a row has ended.
@@ -57,27 +61,90 @@ class Table:
 
     def column(self, place: int) -> pl.DataFrame:
         """The `row`, the `cell` as it was, its trimmed `text`, and whether it is `native`."""
-        cell, native = pl.col(str(place)), f"native {place}"
+        native = f"native {place}"
         is_native = pl.col(native).fill_null(False) if native in self.cells else pl.lit(False)
-        column = self.cells.select("row", cell=cell, native=is_native).rechunk()
+        column = self.cells.select("row", cell=pl.col(str(place)), native=is_native).rechunk()
         text = column["cell"].str.strip_chars(SPACES).fill_null("")
         if text.str.starts_with("=").any():
             text = text.str.replace(QUOTED_FORMULA.pattern, "${1}")
         return column.with_columns(text=text)
 
+    def fill_merged_down(self) -> None:
+        """Repeat a merged cell's value, which the file holds only once, in the rows it covers.
+
+        Only rows that hold something else are filled, so an applicant two rows high stays one.
+        """
+        tall = (merged for merged in self.merged if merged.bottom > merged.top)
+        for place, ranges in _by_first_column(tall).items():
+            self._copy_merged(ranges, place, place)
+
+    def fill_merged_across(self) -> None:
+        """Repeat a merged cell's value in the named columns that it covers."""
+        named = [place for place, name in enumerate(self.names or ()) if name]
+        for source, ranges in _by_first_column(self.merged).items():
+            for target in named:
+                reaching = [merged for merged in ranges if source < target <= merged.right]
+                if reaching:
+                    self._copy_merged(reaching, source, target)
+
+    def _copy_merged(self, ranges: list[MergedRange], source: int, target: int) -> None:
+        """Give the column `target`, in each range's rows, the range's first cell in `source`."""
+        if str(source) not in self.cells:
+            return
+        flags = {f"native {source}", f"native {target}"}.difference(self.cells.columns)
+        cells = self.cells.with_columns(pl.lit(False).alias(flag) for flag in flags)
+        spans = pl.DataFrame(ranges, orient="row").select("top", "bottom")
+        values = cells.select(top="row", text=str(source), native=f"native {source}")
+        firsts = spans.join(values, on="top").sort("top")
+        nearest = cells.select("row").join_asof(firsts, left_on="row", right_on="top")
+        is_outside = (nearest["row"] > nearest["bottom"]).fill_null(True)
+        self.cells = cells.with_columns(
+            cells[str(target)].zip_with(is_outside, nearest["text"]),
+            cells[f"native {target}"].zip_with(is_outside, nearest["native"]),
+        )
+
+
+def _by_first_column(ranges: Iterable[MergedRange]) -> dict[int, list[MergedRange]]:
+    by_column = defaultdict(list)
+    for merged in ranges:
+        by_column[merged.left].append(merged)
+    return by_column
+
 
 def frame_of_rows(rows: Iterable[Row], is_text: bool = False) -> pl.DataFrame:
-    """`Table.cells`. Unless `is_text`, a row may hold numbers and booleans too."""
-    frames, height, width = [pl.DataFrame(schema={"row": pl.Int64})], 0, 0
+    """`TextTable.cells`. Unless `is_text`, a row may hold numbers and booleans too."""
+    frames = [pl.DataFrame(schema={"row": pl.Int64})]
+    height = 0
+    width = 0
     for chunk in chunks(rows, ROWS_AT_ONCE):
         numbers, records = zip(*chunk, strict=True)
-        height, width = height + len(chunk), max(width, *map(len, records))
+        height += len(chunk)
+        width = max(width, *map(len, records))
         check_table_size(height, width)
         columns = [pl.Series("row", numbers, pl.Int64)]
         for place, cells in enumerate(zip_longest(*records)):
-            if not is_text and any(native := [not isinstance(c, str | None) for c in cells]):
+            native = [] if is_text else [not isinstance(cell, str | None) for cell in cells]
+            if any(native):
                 columns.append(pl.Series(f"native {place}", native))
                 cells = tuple(None if cell is None else str(cell) for cell in cells)
             columns.append(pl.Series(str(place), cells, pl.String))
         frames.append(pl.DataFrame(columns))
     return pl.concat(frames, how="diagonal")
+
+
+def plain_name(name: str) -> str:
+    """A column's name in snake case: Application ID is application_id."""
+    return re.sub(r"[\s_-]+", "_", name.lower())
+
+
+def loose_name(name: str) -> str:
+    """The same for Application ID, applicationId and application_id."""
+    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def matching(name: str, among: Collection[str]) -> str:
+    """The one of `among` that differs from `name` in case and spacing alone, or else `name`."""
+    if name in among:
+        return name
+    alike = [other for other in among if loose_name(other) == loose_name(name)]
+    return alike[0] if len(alike) == 1 else name

@@ -9,18 +9,23 @@ from service.core.errors import MAX_FAULTS, Fault, InvalidInput, invalid
 from service.core.notices import Notice
 from service.core.size_limits import MAX_UNPACKED_BYTES, MAX_VALUE_LENGTH, TOO_LONG
 from service.data.reading.descriptions import ColumnReading, Example
-from service.data.reading.table import Table
+from service.data.reading.table import TextTable
 
-CELL, TEXT, NATIVE, VALUE = map(pl.col, ("cell", "text", "native", "value"))
+# The columns of `Column.frame`.
+CELL = pl.col("cell")
+TEXT = pl.col("text")
+NATIVE = pl.col("native")
+VALUE = pl.col("value")
 LOWER = TEXT.str.to_lowercase()
 EXAMPLES = 3
 
 
 class Column:
-    """`frame` starts as `Table.column` gives it, and a reader adds the `value`."""
+    """`frame` starts as `TextTable.column` gives it, and a reader adds the `value`."""
 
-    def __init__(self, table: Table, place: int, name: str) -> None:
-        self.name, self.place = name, place
+    def __init__(self, table: TextTable, place: int, name: str) -> None:
+        self.name = name
+        self.place = place
         self.faults: list[Fault] = []
         self.warnings: list[Notice] = []
         # How the cells are written, where that is not plain.
@@ -41,15 +46,14 @@ class Column:
         self.faults += [Fault(row, self.name, message(cell)) for row, cell in rows]
 
     def warn(self, warning: Notice | None) -> None:
-        """The column becomes its subject."""
+        """Add the warning, if there is one, with the column as its subject."""
         if warning:
             self.warnings.append(warning.about(self.name))
 
     def reading(self, role: str, kind: Any) -> ColumnReading:
         """What a dry run shows."""
-        given = (
-            self.frame.filter(VALUE.is_not_null()).head(1000).unique("cell", maintain_order=True)
-        )
+        opening = self.frame.filter(VALUE.is_not_null()).head(1000)
+        given = opening.unique("cell", maintain_order=True)
         blank = self.frame.filter(VALUE.is_null(), TEXT != "").head(1)
         shown = pl.concat([given.head(EXAMPLES), blank]).select("cell", "value").iter_rows()
         return ColumnReading(
@@ -63,33 +67,31 @@ class Column:
 
 
 def plain_value(value: Any) -> Any:
-    return (
-        int(value)
-        if isinstance(value, float) and value.is_integer() and abs(value) < 2**53
-        else value
-    )
+    """A whole float as an int, so that 36.0 is shown as 36."""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return int(value)
+    return value
 
 
 def map_distinct(texts: pl.Series, read: Callable[[str], Any], kind: Any) -> pl.Series:
-    """For columns with few different texts, each of which `read` is asked about once."""
+    """Apply `read` to a column, calling it only once for each distinct text."""
     distinct = texts.drop_nulls().unique()
     meanings = pl.Series([read(text) for text in distinct], dtype=kind)
     return texts.replace_strict(distinct, meanings, default=None, return_dtype=kind)
 
 
 def _check_storable(cells: pl.DataFrame, name: str) -> None:
-    """Sizes come first, since a few bytes of Parquet can stand for gigabytes of text."""
+    """Refuse text that is too long or holds a NUL.
+
+    Sizes come first, since a few bytes of Parquet can stand for gigabytes of text.
+    """
     size = CELL.str.len_bytes()
     long = cells.filter(size > MAX_VALUE_LENGTH).head(MAX_FAULTS // 10)
     if rows := long.filter(CELL.str.len_chars() > MAX_VALUE_LENGTH)["row"].to_list():
-        raise invalid(
-            [Fault(row, name, f"{TOO_LONG}; shorten it, or ignore the column") for row in rows]
-        )
+        problem = f"{TOO_LONG}; shorten it, or ignore the column"
+        raise invalid([Fault(row, name, problem) for row in rows])
     if cells.select(size.cast(pl.Int64).sum()).item() > MAX_UNPACKED_BYTES:
         raise InvalidInput(f"The column {name!r} holds more than 4 GB of text; ignore it.")
-    if (
-        rows := cells.filter(CELL.str.contains("\0", literal=True))["row"]
-        .head(MAX_FAULTS)
-        .to_list()
-    ):
+    with_nul = cells.filter(CELL.str.contains("\0", literal=True)).head(MAX_FAULTS)
+    if rows := with_nul["row"].to_list():
         raise invalid([Fault(row, name, "holds a NUL character; remove it") for row in rows])

@@ -20,7 +20,9 @@ from service.core.number_formats import (
 from service.core.values import NUMBER
 from service.data.reading.columns.column import NATIVE, TEXT, map_distinct
 
-POINT, COMMA, UNIT = map(pl.col, ("point", "comma", "unit"))
+POINT = pl.col("point")
+COMMA = pl.col("comma")
+UNIT = pl.col("unit")
 IS_PLAIN = TEXT.str.contains(f"^(?-u:{NUMBER.pattern})$")
 SHAPE = pl.Struct({"point": pl.Float64, "comma": pl.Float64, "unit": pl.String})
 # Far fewer shapes than a column of names or references has.
@@ -28,12 +30,11 @@ MAY_BE_FIGURE = rf"^[^0-9]*{DIGITS}[^0-9]*$|^[^0-9]{{0,5}} *- *[^0-9]{{0,5}}$"
 
 
 def with_figures(cells: pl.DataFrame) -> pl.DataFrame:
-    """Adds a `Figure`'s fields to a `Table.column`. `unit` is null where there is no figure."""
+    """Adds a `Figure`'s fields to a `TextTable.column`. `unit` is null where there is no figure."""
     cells = cells.with_columns(plain=IS_PLAIN)
     plain = pl.when("plain").then(TEXT)
-    thousands = pl.when(plain.str.contains(f"^{ONE_GROUP.pattern}$")).then(
-        TEXT.str.replace(".", "", literal=True)
-    )
+    is_one_group = plain.str.contains(f"^{ONE_GROUP.pattern}$")
+    thousands = pl.when(is_one_group).then(TEXT.str.replace(".", "", literal=True))
     whole = pl.when(~plain.str.contains(".", literal=True)).then(TEXT)
     cells = cells.with_columns(
         point=plain.cast(pl.Float64),
@@ -41,7 +42,8 @@ def with_figures(cells: pl.DataFrame) -> pl.DataFrame:
         unit=pl.when("plain").then(pl.lit("")),
     )
     is_other = ~pl.col("plain") & TEXT.str.len_chars().is_between(2, MAX_FIGURE_LENGTH)
-    if (others := cells.select(pl.when(is_other).then(TEXT)).to_series()).count():
+    others = cells.select(pl.when(is_other).then(TEXT)).to_series()
+    if others.count():
         decorated = _decorated(others.str.replace_many(LOOKALIKES))
         cells = cells.with_columns(pl.coalesce(name, decorated[name]) for name in decorated.columns)
     # A format's own numbers have no decimal mark to doubt.
@@ -49,6 +51,7 @@ def with_figures(cells: pl.DataFrame) -> pl.DataFrame:
 
 
 def _decorated(texts: pl.Series) -> pl.DataFrame:
+    """The `point`, `comma` and `unit` of texts that are no plain numbers."""
     candidates = texts.to_frame("text").select(pl.when(TEXT.str.contains(MAY_BE_FIGURE)).then(TEXT))
     shapes = map_distinct(candidates["text"].str.replace_all("[1-8]", "9"), _judge_shape, SHAPE)
     parts = shapes.struct.unnest().with_columns(candidates["text"])
@@ -56,17 +59,21 @@ def _decorated(texts: pl.Series) -> pl.DataFrame:
     digits = pl.when(UNIT.is_not_null()).then(TEXT).str.extract(f"(?:{CURRENCY})?({DIGITS})")
     scale = pl.when(UNIT == PERCENT).then(pl.lit("e-2")).otherwise(pl.lit(""))
 
-    def size(groups: str) -> pl.Expr:
-        bare = pl.col("digits").str.replace_all(f"[{groups}' ]", "").str.replace(",", ".")
-        return (bare + scale).cast(pl.Float64, strict=False)
+    def magnitude(thousands_separator: str) -> pl.Expr:
+        ungrouped = pl.col("digits").str.replace_all(f"[{thousands_separator}' ]", "")
+        return (ungrouped.str.replace(",", ".") + scale).cast(pl.Float64, strict=False)
 
     parts = parts.with_columns(digits=digits.fill_null("0"))
-    return parts.select(POINT * size(","), COMMA * size("."), UNIT)
+    return parts.select(POINT * magnitude(","), COMMA * magnitude("."), UNIT)
 
 
 def _judge_shape(shape: str) -> dict[str, object] | None:
     """The unit, and the sign under each decimal mark that the shape allows."""
-    if not (figure := read_figure(shape)):
+    figure = read_figure(shape)
+    if not figure:
         return None
-    point, comma = (None if each is None else math.copysign(1, each) for each in figure[:2])
-    return {"point": point, "comma": comma, "unit": figure.unit}
+    return {"point": _sign(figure.point), "comma": _sign(figure.comma), "unit": figure.unit}
+
+
+def _sign(number: float | None) -> float | None:
+    return None if number is None else math.copysign(1, number)

@@ -15,7 +15,8 @@ from service.core.values import as_category
 from service.data.reading.columns.column import LOWER, NATIVE, TEXT, VALUE, Column, map_distinct
 from service.data.reading.table_detection import TOTAL
 
-ID_DOUBTS = {
+# By the key of its warning, the pattern of an id that is most likely none.
+ODD_IDS = {
     "odd_id.number": r"\d+\.0|\d([.,]\d+)?[eE]\+\d\d",
     "odd_id.missing": r"(?i)null|#?n/a|nan|\\N",
     "odd_id.total": TOTAL.pattern,
@@ -24,10 +25,10 @@ UNMAPPED = "unmapped"
 
 
 def read_categories(column: Column, rule: InputRule) -> None:
-    text = (TEXT.str.replace_all("\u00a0", " ") if rule.plain_spaces else TEXT).str.normalize("NFC")
-    levels = column.frame.select(TEXT.unique()).with_columns(
-        value=text.str.replace(r"^(-?[0-9]+)\.0+$", "${1}")
-    )
+    """`InputRule.read` for a whole column. It works on the distinct texts, which are few."""
+    spaced = TEXT.str.replace_all("\u00a0", " ") if rule.plain_spaces else TEXT
+    level = spaced.str.normalize("NFC").str.replace(r"^(-?[0-9]+)\.0+$", "${1}")
+    levels = column.frame.select(TEXT.unique()).with_columns(value=level)
     synonyms = {"true": "true", "false": "false", "": None} | rule.synonyms
     meaning = VALUE.str.to_lowercase().replace_strict(
         synonyms, default=VALUE, return_dtype=pl.String
@@ -37,12 +38,14 @@ def read_categories(column: Column, rule: InputRule) -> None:
 
 def read_new_categories(column: Column, missing: Collection[str]) -> InputRule:
     """Read a feature that has no rule yet, and return its rule."""
-    blanks = {*missing, *NO_VALUE} | (set() if _holds_codes(column) else {"na"})
+    blanks = {*missing, *NO_VALUE}
+    if not _holds_codes(column):
+        blanks.add("na")
     rule = InputRule("category", tuple(sorted(blanks)), plain_spaces=True)
     read_categories(column, rule)
-    return replace(
-        rule, booleans=boolean_levels(column.frame["value"].drop_nulls().unique().head(3))
-    )
+    # Three levels are enough to tell that it is no boolean.
+    levels = column.frame["value"].drop_nulls().unique().head(3)
+    return replace(rule, booleans=boolean_levels(levels))
 
 
 def _holds_codes(column: Column) -> bool:
@@ -56,9 +59,9 @@ def read_ids(column: Column) -> None:
     # Up to 15 digits, a format's own number is exact.
     whole = pl.when(NATIVE).then(TEXT.str.replace(r"^(\d{1,15})\.0$", "${1}")).otherwise(TEXT)
     column.set(value=whole.replace("", None))
-    for doubt, pattern in ID_DOUBTS.items():
+    for key, pattern in ODD_IDS.items():
         if odd := column.first(VALUE.str.contains(f"^(?:{pattern})$")):
-            column.warn(notice(doubt, application_id=odd["value"]))
+            column.warn(notice(key, application_id=odd["value"]))
     too_long = f"must have at most {MAX_NAME_LENGTH} characters"
     column.refuse(VALUE.str.len_chars() > MAX_NAME_LENGTH, lambda _: too_long)
 
@@ -68,10 +71,11 @@ def read_outcomes(
 ) -> None:
     blanks = dict.fromkeys([*NO_VALUE, "na", *map(outcome_key, missing)])
     outcomes = blanks | {"good": "good", "bad": "bad"} | dict(mapped)
-    texts = column.frame["text"]
-    column.set(
-        value=map_distinct(texts, lambda t: outcomes.get(outcome_key(t), UNMAPPED), pl.String)
-    )
+
+    def outcome_of(text: str) -> str | None:
+        return outcomes.get(outcome_key(text), UNMAPPED)
+
+    column.set(value=map_distinct(column.frame["text"], outcome_of, pl.String))
     # Each value is named once: one mapping mends all its rows, and rare ones must show.
     column.refuse(
         (VALUE == UNMAPPED) & TEXT.is_first_distinct(),
@@ -80,6 +84,9 @@ def read_outcomes(
 
 
 def outcome_key(cell: str) -> str:
+    """One spelling of an outcome's value, whatever its case, spacing or decimal zeros."""
     text = unicodedata.normalize("NFKC", cell_text(cell))
+    text = " ".join(text.split())
     # 1,0 is how a file with decimal commas writes 1.
-    return (as_category(re.sub(r"^(\d+),(0+)$", r"\1", " ".join(text.split()))) or "").casefold()
+    text = re.sub(r"^(\d+),(0+)$", r"\1", text)
+    return (as_category(text) or "").casefold()

@@ -14,7 +14,7 @@ from service.core.iteration import Progress, with_progress
 from service.core.notices import notice
 from service.core.size_limits import TOO_LONG
 from service.data.reading.descriptions import FileForm
-from service.data.reading.table import Row, Table, frame_of_rows
+from service.data.reading.table import Row, TextTable, frame_of_rows
 
 DETECTED = {",": "comma", ";": "semicolon", "\t": "tab", "|": "pipe"}
 SEPARATORS = {name: mark for mark, name in DETECTED.items()} | {"space": " "}
@@ -27,12 +27,12 @@ LONG_STRETCH = re.compile(r'([^,;\t|"\r\n]{40})[^,;\t|"\r\n]+')
 
 def read_delimited(
     lines: Iterator[str], encoding: str, separator: str | None, progress: Progress
-) -> Table:
+) -> TextTable:
     opening = list(islice(lines, SAMPLE_LINES))
     separator = separator or _detect_separator(opening)
     rows = with_progress(progress, "Reading rows", _rows(chain(opening, lines), separator))
     form = FileForm(format="csv", encoding=encoding, separator=separator)
-    return Table(form, frame_of_rows(rows, is_text=True))
+    return TextTable(form, frame_of_rows(rows, is_text=True))
 
 
 def _detect_separator(opening: list[str]) -> str:
@@ -43,7 +43,9 @@ def _detect_separator(opening: list[str]) -> str:
         if len(sample) < SAMPLE_CHARACTERS:
             sample += LONG_STRETCH.sub(r"\1", UNSTORABLE.sub("", line[: 5 * SAMPLE_CHARACTERS]))
     dialect = clevercsv.Detector().detect(sample, delimiters=DETECTED)
-    return DETECTED.get((dialect and dialect.delimiter) or "", "comma")  # a lone column has none
+    if dialect and dialect.delimiter in DETECTED:
+        return DETECTED[dialect.delimiter]
+    return "comma"  # a lone column has no separator
 
 
 def _rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
@@ -69,8 +71,9 @@ def _rows(lines: Iterable[str], separator: str) -> Iterator[Row]:
 
 
 def _holds_rows(cells: list[str], mark: str, widths: set[int]) -> bool:
-    """Two stray quotes make one cell of all between them. Most of its lines are then whole rows.
+    """Whether two stray quotes have joined several rows into one cell.
 
+    Most lines of such a cell are whole rows.
     `widths` are the numbers of fields that a row may have.
     """
     for place, cell in enumerate(cells):

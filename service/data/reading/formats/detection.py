@@ -5,7 +5,6 @@ import io
 import re
 import zlib
 from collections.abc import Iterator
-from itertools import dropwhile
 
 import chardet
 
@@ -17,10 +16,12 @@ from service.data.reading.formats.json_records import JsonApplications, read_jso
 from service.data.reading.formats.parquet import read_parquet
 from service.data.reading.formats.workbooks import XLS, XLSX, read_workbook
 from service.data.reading.options import Columns
-from service.data.reading.table import Table
+from service.data.reading.table import TextTable
 
 # Imported only when a file needs them. The server loads them once for all its child processes.
 SLOW_TO_LOAD = ("clevercsv", "service.data.reading.formats.excel_files")
+GZIP = b"\x1f\x8b"
+PARQUET = b"PAR1\x15"
 OTHER_FORMATS = {
     rb"%PDF": "a PDF document",
     rb"(?i)(%.*\n|\s)*@relation\s": "in Weka's ARFF format",
@@ -37,37 +38,47 @@ ACCENT = re.compile(rb"[\x80-\xff]")
 APPLIES_TO = {"sheet": ["xlsx", "xls"], "separator": ["csv"], "header_row": ["csv", "xlsx", "xls"]}
 
 
-def open_file(data: bytes, options: Columns, progress: Progress) -> Table | JsonApplications:
-    if data.startswith(b"\x1f\x8b"):
-        try:
-            data = gzip.decompress(data)
-        except (OSError, EOFError, zlib.error) as error:
-            raise InvalidInput(f"The file is not sound gzip ({error}); pack it again.") from None
-    for start, what in OTHER_FORMATS.items():
-        if re.match(start, data[:20_000]):
-            raise InvalidInput(f"The file is {what}; export the table as CSV or xlsx.")
-    table: Table | JsonApplications
+def open_file(data: bytes, options: Columns, progress: Progress) -> TextTable | JsonApplications:
+    """Read a file of any format, packed or not, into text."""
+    data = _unpacked(data)
+    _refuse_other_formats(data)
+    table: TextTable | JsonApplications
     if data.startswith((XLSX, XLS)):
         table = read_workbook(data, options.sheet, progress)
-    elif data.startswith(b"PAR1\x15"):
+    elif data.startswith(PARQUET):
         table = read_parquet(data, options.ignore)
     else:
         table = _read_text(data, options, progress)
-    for option, formats in APPLIES_TO.items():
-        form = table.form if isinstance(table, Table) else None
-        if form and getattr(options, option) and form.format not in formats:
-            raise invalid([Fault(None, option, f"does not apply to {form.format}")])
+    if isinstance(table, TextTable) and table.form:
+        _check_options_apply(options, table.form.format)
     return table
 
 
-def _read_text(data: bytes, options: Columns, progress: Progress) -> Table | JsonApplications:
-    encoding = options.encoding or chardet.detect(
-        data, max_bytes=len(data) + 1, include_encodings=ENCODINGS
-    ).get("encoding")
-    if encoding is None:
-        raise InvalidInput(notice("unknown_format"))
+def _unpacked(data: bytes) -> bytes:
+    if not data.startswith(GZIP):
+        return data
     try:
-        first_line = next(dropwhile(lambda line: not line.strip(), _lines(data, encoding)), "")
+        return gzip.decompress(data)
+    except (OSError, EOFError, zlib.error) as error:
+        raise InvalidInput(f"The file is not sound gzip ({error}); pack it again.") from None
+
+
+def _refuse_other_formats(data: bytes) -> None:
+    for start, description in OTHER_FORMATS.items():
+        if re.match(start, data[:20_000]):
+            raise InvalidInput(f"The file is {description}; export the table as CSV or xlsx.")
+
+
+def _check_options_apply(options: Columns, file_format: str) -> None:
+    for option, formats in APPLIES_TO.items():
+        if getattr(options, option) and file_format not in formats:
+            raise invalid([Fault(None, option, f"does not apply to {file_format}")])
+
+
+def _read_text(data: bytes, options: Columns, progress: Progress) -> TextTable | JsonApplications:
+    encoding = options.encoding or _detect_encoding(data)
+    try:
+        first_line = next((line for line in _lines(data, encoding) if line.strip()), "")
         if JSON_START.match(first_line):
             table = read_json_lines(_lines(data, encoding), encoding, options.ignore)
         else:
@@ -75,10 +86,24 @@ def _read_text(data: bytes, options: Columns, progress: Progress) -> Table | Jso
     except UnicodeError:
         raise InvalidInput(notice("wrong_encoding", encoding=encoding)) from None
     is_guess = encoding == WESTERN and not options.encoding
-    if isinstance(table, Table) and is_guess and (accent := ACCENT.search(data)):
+    if isinstance(table, TextTable) and is_guess:
+        _warn_of_guessed_encoding(table, data)
+    return table
+
+
+def _detect_encoding(data: bytes) -> str:
+    detected = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=ENCODINGS)
+    encoding = detected.get("encoding")
+    if encoding is None:
+        raise InvalidInput(notice("unknown_format"))
+    return encoding
+
+
+def _warn_of_guessed_encoding(table: TextTable, data: bytes) -> None:
+    """The warning shows the text around the first accent, so that the user can judge it."""
+    if accent := ACCENT.search(data):
         sample = data[max(0, accent.start() - 15) : accent.end() + 15].decode(WESTERN, "replace")
         table.warnings.insert(0, notice("guessed_encoding", encoding=WESTERN, sample=sample))
-    return table
 
 
 def _lines(data: bytes, encoding: str) -> Iterator[str]:

@@ -6,8 +6,8 @@ import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
-from itertools import chain, islice
-from typing import Any
+from itertools import islice
+from typing import Any, Final
 
 import openpyxl
 import xlrd
@@ -34,24 +34,27 @@ warnings.filterwarnings("ignore", module="openpyxl")
 
 
 class Xlsx:
-    format = "xlsx"
+    format: Final = "xlsx"
 
     def __init__(self, data: bytes) -> None:
         self._book = openpyxl.load_workbook(_in_usual_form(data), read_only=True)
         self.day_zero = self._book.epoch
-        self.is_visible = {s.title: s.sheet_state == "visible" for s in self._book.worksheets}
+        self.is_visible = {
+            sheet.title: sheet.sheet_state == "visible" for sheet in self._book.worksheets
+        }
         self._merged: dict[str, Any] = {}
 
     def rows(self, name: str) -> Iterator[FilledRow]:
         for row, cells in self._cells(name):
-            yield (
-                row,
-                {
-                    cell.column - 1: (unescape(v) if isinstance(v, str) else v, cell.number_format)
-                    for cell in cells
-                    if (v := cell.value) not in (None, "")
-                },
-            )
+            filled = {}
+            for cell in cells:
+                value = cell.value
+                if value in (None, ""):
+                    continue
+                if isinstance(value, str):
+                    value = unescape(value)
+                filled[cell.column - 1] = (value, cell.number_format)
+            yield row, filled
 
     def merged(self, name: str) -> list[MergedRange]:
         """Only after the sheet's `rows` have all been read, since the file lists them last."""
@@ -62,35 +65,58 @@ class Xlsx:
         ]
 
     def uncalculated(self, name: str, rows: int) -> str | None:
-        """The first formula's place, if the opening ones are all empty or 0."""
+        """The first formula's place, if those in the opening rows are all empty or 0."""
         # The parser gives formulas or their values. It stumbles only on formulas that a
         # spreadsheet has shared among cells, and so calculated.
         with suppress(TokenizerError):
-            both = (islice(self._cells(name, as_values), rows) for as_values in (False, True))
-            cells = (chain.from_iterable(cells for _, cells in each) for each in both)
-            results = [cell for twin, cell in zip(*cells, strict=True) if twin.data_type == "f"]
-            if results and not any(cell.value for cell in results):
+            formulas = self._opening_cells(name, rows, as_values=False)
+            values = self._opening_cells(name, rows, as_values=True)
+            pairs = zip(formulas, values, strict=True)
+            results = [result for cell, result in pairs if cell.data_type == "f"]
+            if results and not any(result.value for result in results):
                 return str(results[0].coordinate)
         return None
 
+    def _opening_cells(self, name: str, rows: int, as_values: bool) -> Iterator[Any]:
+        for _, cells in islice(self._cells(name, as_values), rows):
+            yield from cells
+
     def _cells(self, name: str, as_values: bool = True) -> Iterator[tuple[int, list[Any]]]:
-        """The public readers fill in every row and cell that the file skips, even billions."""
-        book, sheet = self._book, self._book[name]
+        """Each row's number, and the cells that the file has for it.
+
+        This alone uses openpyxl's private parser, which is why pyproject.toml caps the version.
+        On 50,000 rows of 10 columns it takes 3.6 CPU seconds and 85 MB. The public readers:
+
+        - The ordinary one takes 5.3 seconds and 281 MB.
+        - The read-only one is as quick as this, but does not give the merged cells. It also
+          fills in every cell that the file skips. With a styled cell in the last column, XFD,
+          of each row, it takes 11.3 seconds where this takes 3.4.
+        """
+        book = self._book
+        sheet = book[name]
         with sheet._get_source() as source:
-            styles = book._date_formats, book._timedelta_formats
-            parser = WorkSheetParser(source, sheet._shared_strings, as_values, book.epoch, *styles)
+            parser = WorkSheetParser(
+                source,
+                sheet._shared_strings,
+                data_only=as_values,
+                epoch=book.epoch,
+                date_formats=book._date_formats,
+                timedelta_formats=book._timedelta_formats,
+            )
             for row, cells in parser.parse():
                 yield row, [ReadOnlyCell(sheet, **cell) for cell in cells]
             self._merged[name] = parser.merged_cells
 
 
 def _in_usual_form(data: bytes) -> io.BytesIO:
+    """The workbook, converted if it is in Strict Open XML, which openpyxl cannot read."""
     with zipfile.ZipFile(io.BytesIO(data)) as archive:
         if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
             raise InvalidInput("The workbook unpacks to more than 4 GB; save it as CSV.")
         if "_rels/.rels" not in archive.namelist() or STRICT not in archive.read("_rels/.rels"):
             return io.BytesIO(data)
-        with zipfile.ZipFile(usual := io.BytesIO(), "w") as converted:
+        usual = io.BytesIO()
+        with zipfile.ZipFile(usual, "w") as converted:
             for part in archive.namelist():
                 content = archive.read(part)
                 for strict_name, usual_name in USUAL_NAMES.items():
@@ -100,24 +126,25 @@ def _in_usual_form(data: bytes) -> io.BytesIO:
 
 
 class Xls:
-    format = "xls"
+    format: Final = "xls"
 
     def __init__(self, data: bytes) -> None:
         book = xlrd.open_workbook(file_contents=data, formatting_info=True, logfile=io.StringIO())
-        self._book, self.day_zero = book, datetime(1904, 1, 1) if book.datemode else DAY_ZERO
-        self._formats = [book.format_map[each.format_key].format_str or "" for each in book.xf_list]
+        self._book = book
+        self.day_zero = datetime(1904, 1, 1) if book.datemode else DAY_ZERO
+        self._formats = [
+            book.format_map[style.format_key].format_str or "" for style in book.xf_list
+        ]
         self.is_visible = {sheet.name: not sheet.visibility for sheet in book.sheets()}
 
     def rows(self, name: str) -> Iterator[FilledRow]:
         for row, cells in enumerate(self._book.sheet_by_name(name).get_rows(), 1):
-            yield (
-                row,
-                {
-                    place: (self._value(cell), self._formats[cell.xf_index])
-                    for place, cell in enumerate(cells)
-                    if cell.value != ""
-                },
-            )
+            filled = {
+                place: (self._value(cell), self._formats[cell.xf_index])
+                for place, cell in enumerate(cells)
+                if cell.value != ""
+            }
+            yield row, filled
 
     def merged(self, name: str) -> list[MergedRange]:
         listed = self._book.sheet_by_name(name).merged_cells
@@ -126,8 +153,8 @@ class Xls:
             for first_row, end_row, first_column, end_column in listed
         ]
 
-    def uncalculated(self, name: str, rows: int) -> None:
-        """The library gives only the values of formulas."""
+    def uncalculated(self, name: str, rows: int) -> str | None:
+        return None  # xlrd gives only the values of formulas
 
     def _value(self, cell: Any) -> Any:
         if cell.ctype == xlrd.XL_CELL_DATE:

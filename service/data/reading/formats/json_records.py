@@ -12,8 +12,7 @@ from service.core.errors import MAX_FAULTS, Fault, invalid, validation_faults
 from service.core.json_parsing import parse_json
 from service.data.reading.descriptions import FileForm
 from service.data.reading.formats.parquet import NESTED
-from service.data.reading.names import matching
-from service.data.reading.table import Row, Table, frame_of_rows
+from service.data.reading.table import Row, TextTable, frame_of_rows, matching
 
 Numbered = Iterable[tuple[int, dict[str, Any]]]
 
@@ -30,13 +29,16 @@ class _Unchecked(Applications):
 
 def read_json_lines(
     lines: Iterable[str], encoding: str, ignored: Collection[str]
-) -> Table | JsonApplications:
+) -> TextTable | JsonApplications:
+    """The first line tells whether they are applications in the API's form, or flat rows."""
     objects = _objects(lines)
     first = next(objects)
-    if isinstance(first[1].get("features"), dict):
-        return JsonApplications(_validated(chain([first], objects)))
+    _, first_content = first
+    all_objects = chain([first], objects)
+    if isinstance(first_content.get("features"), dict):
+        return JsonApplications(_validated(all_objects))
     form = FileForm(format="jsonl", encoding=encoding)
-    return table_of_objects(form, _flat(chain([first], objects), ignored))
+    return table_of_objects(form, _flat(all_objects, ignored))
 
 
 def applications_in(body: bytes) -> Iterator[tuple[int, Application]]:
@@ -44,7 +46,7 @@ def applications_in(body: bytes) -> Iterator[tuple[int, Application]]:
     return _validated(enumerate(parse_json(body, _Unchecked).applications, 1))
 
 
-def table_of_objects(form: FileForm | None, objects: Numbered) -> Table:
+def table_of_objects(form: FileForm | None, objects: Numbered) -> TextTable:
     """A null becomes empty text, and a key that an object leaves out becomes null."""
     names: dict[str, None] = {}
 
@@ -54,7 +56,8 @@ def table_of_objects(form: FileForm | None, objects: Numbered) -> Table:
             filled = {name: "" if value is None else value for name, value in content.items()}
             yield row, list(map(filled.get, names))
 
-    return Table(form, frame_of_rows(rows()), list(names))
+    cells = frame_of_rows(rows())  # this also collects the names
+    return TextTable(form, cells, list(names))
 
 
 def _objects(lines: Iterable[str]) -> Iterator[tuple[int, dict[str, Any]]]:
@@ -78,9 +81,12 @@ def _not_an_object(cause: str) -> str:
 
 
 def _flat(objects: Numbered, ignored: Collection[str]) -> Numbered:
-    """An ignored column may hold anything."""
+    """Refuse a list or an object as a value. An ignored column may hold anything."""
     for row, content in objects:
-        content |= {name: None for each in ignored if (name := matching(each, content)) in content}
+        for ignored_name in ignored:
+            name = matching(ignored_name, content)
+            if name in content:
+                content[name] = None
         if nested := [name for name, value in content.items() if isinstance(value, list | dict)]:
             raise invalid([Fault(row, nested[0], NESTED)])
         yield row, content

@@ -9,23 +9,29 @@ from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from service.core.errors import Fault, InvalidInput, ServiceError, invalid
 from service.core.formatting import quote
 from service.core.iteration import Progress, with_progress
 from service.core.notices import notice
 from service.data.reading.descriptions import FileForm
-from service.data.reading.table import Row, Table, frame_of_rows
+from service.data.reading.table import Row, TextTable, frame_of_rows
 
-XLSX, XLS = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
+if TYPE_CHECKING:
+    from service.data.reading.formats.excel_files import Xls, Xlsx
+
+# How the files begin.
+XLSX = b"PK\x03\x04"
+XLS = b"\xd0\xcf\x11\xe0"
 OPENING_ROWS = 100
+# In a number format: a digit, or fixed text.
 CODE_PART = re.compile(r'[0 -]|"[^"]*"|\\.')
 # Excel keeps 15 digits.
 EXACT_BELOW = 10**15
 
 
-def read_workbook(data: bytes, wanted: str | None, progress: Progress) -> Table:
+def read_workbook(data: bytes, wanted: str | None, progress: Progress) -> TextTable:
     """The sheet that is wanted, or else the first of those with the widest table."""
     from service.data.reading.formats import excel_files  # only here, since it is slow to load
 
@@ -41,33 +47,16 @@ def read_workbook(data: bytes, wanted: str | None, progress: Progress) -> Table:
         ) from None
 
 
-def _read_sheet(book: Any, wanted: str | None, progress: Progress) -> Table:
-    def rows(sheet: str) -> Iterator[Row]:
-        for row, filled in book.rows(sheet):
-            cells: list[object] = [""] * (max(filled, default=-1) + 1)
-            for place, (value, number_format) in filled.items():
-                cells[place] = _as_shown(value, number_format)
-            if cells:
-                yield row, cells
-
-    def width(sheet: str) -> int:
-        opening = islice((filled for _, filled in book.rows(sheet) if filled), OPENING_ROWS)
-        return max(map(len, opening), default=0)
-
-    if wanted is not None and wanted not in book.is_visible:
-        message = (
-            f"{quote(wanted)} is not among the sheets, {', '.join(map(quote, book.is_visible))}"
-        )
-        raise invalid([Fault(None, "sheet", message)])
-    sheets = [wanted] if wanted else [name for name, shown in book.is_visible.items() if shown]
-    widths = {name: width(name) for name in sheets}
-    chosen = max(widths, key=widths.__getitem__)
-    filled_rows = with_progress(progress, "Reading rows", rows(chosen))
-    table = Table(FileForm(format=book.format, sheet=chosen), frame_of_rows(filled_rows))
+def _read_sheet(book: "Xls | Xlsx", wanted: str | None, progress: Progress) -> TextTable:
+    widths = {sheet: _width(book, sheet) for sheet in _candidate_sheets(book, wanted)}
+    chosen = max(widths, key=lambda sheet: widths[sheet])
+    rows = with_progress(progress, "Reading rows", _rows(book, chosen))
+    table = TextTable(FileForm(format=book.format, sheet=chosen), frame_of_rows(rows))
     table.day_zero = book.day_zero
     table.merged = book.merged(chosen)
-    others = [name for name in widths if widths[name] and name != chosen]
-    table.other_sheets = {name: frame_of_rows(islice(rows(name), OPENING_ROWS)) for name in others}
+    others = [sheet for sheet, width in widths.items() if width and sheet != chosen]
+    for sheet in others:
+        table.other_sheets[sheet] = frame_of_rows(islice(_rows(book, sheet), OPENING_ROWS))
     if others:
         table.warnings.append(notice("other_sheets", chosen, others=others))
     if place := book.uncalculated(chosen, OPENING_ROWS):
@@ -75,7 +64,33 @@ def _read_sheet(book: Any, wanted: str | None, progress: Progress) -> Table:
     return table
 
 
+def _candidate_sheets(book: "Xls | Xlsx", wanted: str | None) -> list[str]:
+    if wanted is not None and wanted not in book.is_visible:
+        sheets = ", ".join(map(quote, book.is_visible))
+        raise invalid([Fault(None, "sheet", f"{quote(wanted)} is not among the sheets, {sheets}")])
+    if wanted:
+        return [wanted]
+    return [sheet for sheet, is_visible in book.is_visible.items() if is_visible]
+
+
+def _width(book: "Xls | Xlsx", sheet: str) -> int:
+    """The most filled cells in any of the opening rows."""
+    filled_rows = (filled for _, filled in book.rows(sheet) if filled)
+    return max(map(len, islice(filled_rows, OPENING_ROWS)), default=0)
+
+
+def _rows(book: "Xls | Xlsx", sheet: str) -> Iterator[Row]:
+    for row, filled in book.rows(sheet):
+        if not filled:
+            continue
+        cells: list[object] = [""] * (max(filled) + 1)
+        for place, (value, number_format) in filled.items():
+            cells[place] = _as_shown(value, number_format)
+        yield row, cells
+
+
 def _as_shown(value: Any, number_format: str) -> object:
+    """A cell's value as its number format shows it, where that changes its meaning."""
     if isinstance(value, datetime | date | time):
         return value.isoformat().removesuffix("T00:00:00")
     if isinstance(value, str | bool | timedelta):
@@ -90,6 +105,8 @@ def _as_shown(value: Any, number_format: str) -> object:
 
 
 class Percentage(float):
+    """A number whose text is 5% and not 0.05."""
+
     def __str__(self) -> str:
         return f"{Decimal(repr(self)).scaleb(2):f}%"
 
@@ -98,5 +115,7 @@ def _as_code(number: int, parts: list[str]) -> str:
     """A code such as LN-007 is often the number 7, in a format of zeros and fixed text."""
     places = parts.count("0")
     digits = str(number).zfill(places)
-    filling = iter([digits[: 1 - places], *digits[1 - places :]])
+    # The first zero takes all the digits that the others have no room for.
+    in_first = len(digits) - places + 1
+    filling = iter([digits[:in_first], *digits[in_first:]])
     return "".join(next(filling) if part == "0" else part.strip('"\\') for part in parts)
