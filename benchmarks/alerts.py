@@ -30,8 +30,8 @@ from service.platform.db.backups import back_up
 from service.platform.db.engine import Database
 from service.platform.migrate import open_database
 from service.portfolio.monitoring.figures import current_figures
-from service.portfolio.monitoring.schemas import OutcomesRequest
 from service.portfolio.outcomes import report_outcomes
+from service.portfolio.schemas import OutcomesRequest
 from service.training.schemas import TrainingRequest
 
 DECISIONS = 1000

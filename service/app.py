@@ -44,12 +44,13 @@ from service.platform.maintenance import background_maintenance
 from service.platform.migrate import open_database
 from service.platform.processes.children import preload
 from service.platform.processes.logs import log_to_stderr
+from service.portfolio import routes as outcomes
 from service.portfolio.backtests import routes as backtests
 from service.portfolio.backtests.schemas import BacktestRequest, BacktestResult
 from service.portfolio.backtests.withholding import as_seen_by
 from service.portfolio.monitoring import routes as monitoring
 from service.portfolio.monitoring.figures import background_figures
-from service.portfolio.monitoring.schemas import OutcomesRequest
+from service.portfolio.schemas import OutcomesRequest
 from service.privacy import routes as privacy
 from service.settings import Settings
 from service.training import routes as training
@@ -108,6 +109,7 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         scorecards.router,
         revisions.router,
         backtests.router,
+        outcomes.router,
         monitoring.router,
         privacy.router,
         audit.router,

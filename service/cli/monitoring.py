@@ -8,7 +8,7 @@ from service.core.callers import Scope
 from service.models.registry import Registry
 from service.portfolio import outcomes
 from service.portfolio.monitoring.figures import current_figures
-from service.portfolio.monitoring.schemas import Withdrawal
+from service.portfolio.schemas import Withdrawal
 
 
 def alerts(name: NameArgument) -> None:

@@ -17,7 +17,7 @@ from service.models.versions import list_activations
 from service.platform.db.engine import prefer_indexes
 from service.platform.db.paging import every
 from service.platform.db.tables import decisions
-from service.portfolio.monitoring.schemas import Ending
+from service.portfolio.schemas import Ending
 
 REVIEW_FIRST = "if a person granted the loan, record that review first"
 

@@ -30,8 +30,8 @@ from service.platform.audit.edits import last_erasure
 from service.platform.context import Context
 from service.platform.db.engine import Database
 from service.platform.db.tables import applications, decisions
-from service.portfolio.monitoring.schemas import FeedRequest
 from service.portfolio.outcomes import costs_before_adjust, resolved_loans
+from service.portfolio.schemas import FeedRequest
 from service.training.protection import looks_protected
 
 

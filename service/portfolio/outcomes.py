@@ -18,7 +18,7 @@ from service.platform.context import Context
 from service.platform.db.idempotency import IdempotencyHeader, write_idempotently
 from service.platform.db.tables import IS_ERASED_DECISION, WITHDRAWN, decisions, outcomes
 from service.portfolio.approvals import find_approvals
-from service.portfolio.monitoring.schemas import OutcomesRequest, Reported
+from service.portfolio.schemas import OutcomesRequest, Reported
 
 
 def report_outcomes(

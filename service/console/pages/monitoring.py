@@ -13,8 +13,9 @@ from service.platform.db.paging import MAX_PAGE_SIZE
 from service.platform.http.dependencies import NameInPath
 from service.platform.http.offload import WorkLimits
 from service.portfolio.monitoring.months import monitor
-from service.portfolio.monitoring.schemas import MonthFilters, Withdrawal
+from service.portfolio.monitoring.schemas import MonthFilters
 from service.portfolio.outcomes import withdraw_outcome
+from service.portfolio.schemas import Withdrawal
 
 router = page_router()
 

@@ -1,65 +1,18 @@
-"""The routes of outcomes and monitoring."""
+"""The monitoring route."""
 
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request
 
-from service.core.callers import READ_MODELS, Scope
-from service.data.schemas import Stored
+from service.core.callers import READ_MODELS
 from service.platform.context import Context
 from service.platform.http.auth import needs
-from service.platform.http.bodies import (
-    LARGE_JSON_BYTES,
-    body_limit,
-    json_body,
-)
-from service.platform.http.dependencies import NameInPath, idempotency_header
+from service.platform.http.dependencies import NameInPath
 from service.platform.http.offload import WorkLimits, offload
-from service.platform.http.openapi import raw_body_docs
-from service.portfolio import outcomes
 from service.portfolio.monitoring import months
-from service.portfolio.monitoring.schemas import (
-    FeedRequest,
-    Monitoring,
-    MonthFilters,
-    OutcomesRequest,
-    Reported,
-    Withdrawal,
-)
-from service.portfolio.outcome_import import import_outcomes
+from service.portfolio.monitoring.schemas import Monitoring, MonthFilters
 
 router = APIRouter(tags=["monitoring"])
-
-Modeller = Annotated[Context, needs(Scope.TRAIN)]
-
-
-@router.post("/outcomes", openapi_extra=raw_body_docs(OutcomesRequest, {}))
-@body_limit(16)
-async def report_outcomes(context: Modeller, request: Request) -> Reported:
-    """Say how loans ended, all or none. Each attaches to the approval that granted it."""
-    idempotency = idempotency_header(request, context)
-    body = await json_body(request, OutcomesRequest)
-    is_small = body.size <= LARGE_JSON_BYTES
-    limits = WorkLimits("changes", in_child=False) if is_small else WorkLimits("others")
-    return await offload(
-        request, outcomes.report_outcomes, context, body, idempotency, limits=limits
-    )
-
-
-@router.delete("/outcomes", status_code=204)
-def withdraw_outcome(context: Modeller, loan: Annotated[Withdrawal, Query()]) -> None:
-    """Take back a report that was made by mistake. The loan is open again."""
-    with context.database.write() as connection:
-        outcomes.withdraw_outcome(context, connection, loan.model, loan.application_id)
-
-
-@router.post("/datasets/{name}/outcomes", status_code=201)
-async def feed_outcomes(
-    context: Modeller, name: NameInPath, body: FeedRequest, request: Request
-) -> Stored:
-    """Store a model's loans that have outcomes in a data set, for the next training."""
-    limits = WorkLimits("uploads")
-    return await offload(request, import_outcomes, context, name, body, limits=limits)
 
 
 @router.get("/models/{name}/monitoring")

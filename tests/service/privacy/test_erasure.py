@@ -16,7 +16,7 @@ from service.platform.audit.row_digests import Span, digest_rows, read_digests, 
 from service.platform.audit.verification import check
 from service.platform.db import tables, vacuum
 from service.portfolio import outcome_import
-from service.portfolio.monitoring.schemas import FeedRequest
+from service.portfolio.schemas import FeedRequest
 from service.privacy.erasure import _changes, erase
 from service.privacy.schemas import ErasureRequest
 from tests.service.privacy.planted import (

@@ -1,0 +1,53 @@
+"""Reports of how loans ended."""
+
+from typing import Literal
+
+from pydantic import Field, ValidationInfo, field_validator
+
+from service.core.application import Identifier
+from service.core.costs import Money
+from service.core.fields import Name, Strict, Text, at_most, left_out_if_none
+from service.core.notices import Notices, Warned
+
+MAX_OUTCOMES = 10_000
+
+
+class Ending(Strict):
+    decision_id: Text | None = left_out_if_none("The approval that the outcome belongs to.")
+    application_id: Identifier | None = Field(
+        None, validate_default=True, description="Required, unless there is a decision_id."
+    )
+    outcome: Literal["good", "bad"]
+    realised_profit: Money = Field(None, description="What the loan earned; negative for a loss.")
+
+    @field_validator("application_id")
+    @classmethod
+    def _names_a_loan(cls, key: str | None, info: ValidationInfo) -> str | None:
+        if key is None and not info.data.get("decision_id"):
+            raise ValueError("is required")
+        return key
+
+
+class Withdrawal(Strict):
+    model: Name = "default"
+    application_id: Identifier
+
+
+class OutcomesRequest(Strict):
+    model: Name = "default"
+    outcomes: list[Ending] = Field(min_length=1, max_length=MAX_OUTCOMES)
+
+    _is_not_too_long = at_most(MAX_OUTCOMES, "outcomes")
+
+
+class Reported(Warned):
+    stored: int
+    corrected: int = Field(description="How many of them replace a different report.")
+    unchanged: int = Field(description="Reports that were known already, and not stored again.")
+    warnings: list[str]
+    notices: Notices = Field([])
+
+
+class FeedRequest(Strict):
+    model: Name = "default"
+    ignore: list[Text] = Field([], description="Features to leave out.")
