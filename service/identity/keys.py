@@ -71,7 +71,8 @@ def caller_of(connection: Connection, which: ColumnElement[bool]) -> Caller | No
 
 
 def identify(connection: Connection, key: str | None) -> Caller:
-    if key and (caller := caller_of(connection, api_keys.c.sha256 == sha256_of(key))):
+    caller = caller_of(connection, api_keys.c.sha256 == sha256_of(key)) if key else None
+    if caller:
         return caller
     if not any_key_exists(connection):
         if key:  # accepting it would make the open service look protected

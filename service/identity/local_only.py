@@ -13,7 +13,7 @@ from service.identity.keys import NO_KEYS, has_keys
 from service.platform.http.dependencies import own_path
 from service.platform.http.problems import EXPECTED_ERRORS, error_reply
 
-HOST = re.compile(r"(?:\[([^]]+)]|([^:]+))(?::\d+)?")
+HOST = re.compile(r"(?:\[(?P<ipv6>[^]]+)]|(?P<name>[^:]+))(?::\d+)?")
 FOREIGN = (
     "The service has no API key yet, so it answers only as localhost and not to other sites' "
     "pages. Call it at 127.0.0.1, or run `cssvm keys create NAME --scope SCOPE`."
@@ -84,7 +84,9 @@ def _presents_key(headers: Headers) -> bool:
 @lru_cache(16)
 def _is_own_name(host: str, listening_at: str) -> bool:
     parts = HOST.fullmatch(host)
-    name = parts[1] or parts[2] if parts else "(none)"
+    if not parts:
+        return False
+    name = parts["ipv6"] or parts["name"]
     try:
         return ipaddress.ip_address(name).is_loopback
     except ValueError:

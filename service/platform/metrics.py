@@ -30,7 +30,8 @@ _decisions = prometheus.Counter(
     "cssvm_decisions", "Decisions stored by /predict and /v2.", ["decision"]
 )
 _by_action = {action: _decisions.labels(action) for action in ("approve", "decline", "refer")}
-_request_counter, _duration_histogram = cache(_requests.labels), cache(_durations.labels)
+_request_counter = cache(_requests.labels)
+_duration_histogram = cache(_durations.labels)
 
 
 def count_request(method: str, route: str, status: int, seconds: float) -> None:
@@ -71,7 +72,7 @@ class _State(Collector):
             lag = max(0, newest_decision(connection) - sealed_through(connection))
             checked = connection.execute(select(*monitoring.c["checked_at", "alerts"])).all()
         raised = GaugeMetricFamily("cssvm_alerts", "Alerts of all models.", labels=["kind"])
-        kinds = [each["kind"] for row in checked for each in row.alerts]
+        kinds = [alert["kind"] for row in checked for alert in row.alerts]
         for kind in ALERT_KINDS:
             raised.add_metric([kind], kinds.count(kind))
         age = max(((now() - row.checked_at).total_seconds() for row in checked), default=0)

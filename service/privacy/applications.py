@@ -27,7 +27,7 @@ EMPTY: dict[str, Any] = {"features": {}} | dict.fromkeys(
 )
 
 
-class Stored(NamedTuple):
+class ImportedRow(NamedTuple):
     """One revision of an application, with its import."""
 
     row: Row
@@ -35,7 +35,7 @@ class Stored(NamedTuple):
 
 
 # By id, an application's revisions in one data set, oldest first.
-Histories = dict[str, list[Stored]]
+Histories = dict[str, list[ImportedRow]]
 
 
 def find_applications(connection: Connection, ids: Collection[str]) -> dict[str, Histories]:
@@ -46,14 +46,17 @@ def find_applications(connection: Connection, ids: Collection[str]) -> dict[str,
         *imports.c["id", "dataset_id", "sequence", "created_at"], datasets.c.name
     ).join(datasets)
     sources = {
-        each.id: each
+        source.id: source
         for part in chunks({row.import_id for row in rows})
-        for each in connection.execute(published.where(imports.c.id.in_(part)))
+        for source in connection.execute(published.where(imports.c.id.in_(part)))
     }
-    stored = [Stored(row, sources[row.import_id]) for row in rows if row.import_id in sources]
+    revisions = [
+        ImportedRow(row, sources[row.import_id]) for row in rows if row.import_id in sources
+    ]
+    revisions.sort(key=lambda revision: revision.source.sequence)
     found: dict[str, Histories] = defaultdict(lambda: defaultdict(list))
-    for each in sorted(stored, key=lambda each: each.source.sequence):
-        found[each.source.name][each.row.application_id].append(each)
+    for revision in revisions:
+        found[revision.source.name][revision.row.application_id].append(revision)
     return found
 
 
@@ -61,7 +64,7 @@ def add_applications(connection: Connection, changes: Changes, before: datetime 
     """An application's revisions go together, once the latest date among them is old enough."""
     for name, histories in find_applications(connection, changes.redaction.ids).items():
         dates = {
-            key: max(date_of(each.row.applied_at, each.source.created_at) for each in history)
+            key: max(date_of(row.applied_at, source.created_at) for row, source in history)
             for key, history in histories.items()
         }
         due = {key: histories[key] for key in dates if before is None or dates[key] < before}
@@ -84,9 +87,9 @@ def add_applications(connection: Connection, changes: Changes, before: datetime 
 def versions_holding(versions_of_set: list[Row], histories: Histories) -> set[VersionName]:
     """A kernel SVM holds support vectors, and also values and rare levels of any row it saw."""
 
-    def was_trained_on(history: list[Stored], snapshot: int) -> bool:
-        then = [each.row.outcome for each in history if each.source.sequence <= snapshot]
-        return bool(then and then[-1])
+    def was_trained_on(history: list[ImportedRow], snapshot: int) -> bool:
+        outcomes = [row.outcome for row, source in history if source.sequence <= snapshot]
+        return bool(outcomes and outcomes[-1])
 
     return {
         VersionName(model=each.model, version=each.version)
@@ -102,7 +105,7 @@ def versions_of(connection: Connection, dataset: str) -> list[Row]:
     return list(connection.execute(query.where(datasets.c.name == dataset)))
 
 
-def _add_counts(changes: Changes, history: list[Stored]) -> None:
+def _add_counts(changes: Changes, history: list[ImportedRow]) -> None:
     """Each revision counts from its import on, in place of the one before it."""
     for row, source in history:
         counts = changes.counts[source.dataset_id, source.sequence]

@@ -49,22 +49,31 @@ def swaps_of_backtests(connection: Connection) -> Iterator[tuple[str, pl.DataFra
 
 
 def erase_from_jobs(connection: Connection, changes: Changes) -> None:
-    redaction = changes.redaction
+    _erase_from_swaps(connection, changes.erased_ids)
+    _redact_ended_jobs(connection, changes)
+
+
+def _erase_from_swaps(connection: Connection, ids: Collection[str]) -> None:
     for job_id, swaps in swaps_of_backtests(connection):
-        kept = swaps.filter(~pl.col("application_id").is_in(list(changes.erased_ids)))
+        kept = swaps.filter(~pl.col("application_id").is_in(list(ids)))
         if len(kept) < len(swaps):
-            kept.write_parquet(content := io.BytesIO())
+            content = io.BytesIO()
+            kept.write_parquet(content)
             its_file = update(job_files).filter_by(job_id=job_id)
             connection.execute(its_file.values(content=content.getvalue()))
+
+
+def _redact_ended_jobs(connection: Connection, changes: Changes) -> None:
+    """A back-test's result, and a failed job's error, may quote an id or a value."""
     ended = select(*jobs.c["id", "dataset", "error", "notices", "result"])
     ended = ended.where(jobs.c.error.is_not(None) | jobs.c.result.is_not(None))
     for job in connection.execute(ended).mappings().all():
         if job["result"]:
-            result = _redacted_result(job["result"], redaction)
+            result = _redacted_result(job["result"], changes.redaction)
             had_them = job["dataset"] in changes.datasets if job["dataset"] else changes.decisions
             redacted = {"result": without_small_sums(result) if had_them else result}
         else:
-            redacted = _redacted_error(job["error"], job["notices"], redaction)
+            redacted = _redacted_error(job["error"], job["notices"], changes.redaction)
         if any(job[name] != value for name, value in redacted.items()):
             connection.execute(update(jobs).filter_by(id=job["id"]).values(redacted))
 
@@ -78,8 +87,8 @@ def _redacted_error(text: str, notices: list[Any], redaction: Redaction) -> dict
 
 def _redacted_result(result: dict[str, Any], redaction: Redaction) -> dict[str, Any]:
     groups = [
-        each | {"group": redaction.label(each["feature"], each["group"])}
-        for each in result["groups"]
+        group | {"group": redaction.label(group["feature"], group["group"])}
+        for group in result["groups"]
     ]
     if "notices" not in result:
         return result | {"groups": groups, "notes": list(map(redaction.bare_text, result["notes"]))}
@@ -103,8 +112,12 @@ def drop_summaries(connection: Connection) -> None:
 
 
 def empty_replies(database: Database) -> None:
-    """Of every erased decision. It needs no ids, so it also finishes an erasure that was killed."""
-    page, last = select(*replies.c["id", "key_sha256", "reply"]).order_by("id"), 0
+    """Empty the stored replies that hold an erased decision.
+
+    It needs no ids, so it also finishes an erasure that was killed.
+    """
+    page = select(*replies.c["id", "key_sha256", "reply"]).order_by("id")
+    last = 0
     while True:
         with database.read() as connection:
             rows = connection.execute(page.where(replies.c.id > last).limit(REPLIES_AT_ONCE)).all()

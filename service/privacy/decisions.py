@@ -34,35 +34,54 @@ FOUND = select(
 
 
 def add_decisions(connection: Connection, changes: Changes, before: datetime | None) -> None:
-    """Those that came after the last seal are left, since they came after the erasure began."""
-    by_id, sealed = defaultdict(list), sealed_through(connection)
+    """Add the edits for these people's decisions, or for those older than `before`."""
+    sealed = sealed_through(connection)
+    by_application = defaultdict(list)
     query = FOUND.where(decisions.c.application_id.in_(changes.redaction.ids))
     for row in connection.execute(query):
-        by_id[row.application_id].append(row)
+        by_application[row.application_id].append(row)
+    new_ids: dict[str, str] = {}
+    for rows in by_application.values():
+        due = [row for row in rows if _is_due(row, sealed, before)]
+        keeps_some = before is not None and len(due) < len(rows)
+        new_ids |= _erase_all(due, keeps_some, changes)
+    for decision_ids in chunks(new_ids):
+        _add_reviews(connection, changes, decision_ids)
+        ended = select(*outcomes.c["id", "decision_id"])
+        for outcome in connection.execute(ended.where(outcomes.c.decision_id.in_(decision_ids))):
+            values = {"application_id": new_ids[outcome.decision_id]}
+            changes.edits.append(Edit("outcomes", outcome.id, values))
+
+
+def _is_due(row: Row, sealed: int, before: datetime | None) -> bool:
+    if row.id > sealed:  # it came after the erasure began
+        return False
+    return before is None or (row.created_at is not None and row.created_at < before)
+
+
+def _erase_all(rows: list[Row], keeps_some: bool, changes: Changes) -> dict[str, str]:
+    """Erase decisions of one application id, and return the id that each decision then has.
+
+    Monitoring counts an id's approvals as one loan. So they keep the id while it has
+    decisions that stay.
+    """
+    anonymous_id = random_id()
     new_ids = {}
-    for key, rows in by_id.items():
-        due = [
-            e
-            for e in rows
-            if e.id <= sealed and (before is None or (e.created_at or before) < before)
-        ]
-        # Monitoring counts an id's approvals as one loan. So they keep the id while it is held.
-        is_held, random = before is not None and len(due) < len(rows), random_id()
-        for row in due:
-            new_id = key if is_held and row.is_loan else random
-            if not row.erased or new_id != key:
-                new_ids[row.decision_id] = new_id
-                _erase(row, new_id, changes)
-    for part in chunks(new_ids):
-        its_reviews = select(*reviews.c["id", "note", "reasons"])
-        for row in connection.execute(its_reviews.where(reviews.c.decision_id.in_(part))):
-            if row.note is not None:
-                changes.edits.append(Edit("reviews", row.id, {"note": None}))
-            if row.reasons:
-                changes.edits.append(Edit("review_reasons", row.id, {"reasons": []}))
-        ended = select(*outcomes.c["id", "decision_id"]).where(outcomes.c.decision_id.in_(part))
-        for each, decision in connection.execute(ended):
-            changes.edits.append(Edit("outcomes", each, {"application_id": new_ids[decision]}))
+    for row in rows:
+        new_id = row.application_id if keeps_some and row.is_loan else anonymous_id
+        if not row.erased or new_id != row.application_id:
+            new_ids[row.decision_id] = new_id
+            _erase(row, new_id, changes)
+    return new_ids
+
+
+def _add_reviews(connection: Connection, changes: Changes, decision_ids: list[str]) -> None:
+    query = select(*reviews.c["id", "note", "reasons"])
+    for review in connection.execute(query.where(reviews.c.decision_id.in_(decision_ids))):
+        if review.note is not None:
+            changes.edits.append(Edit("reviews", review.id, {"note": None}))
+        if review.reasons:
+            changes.edits.append(Edit("review_reasons", review.id, {"reasons": []}))
 
 
 def _erase(row: Row, new_id: str, changes: Changes) -> None:

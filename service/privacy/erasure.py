@@ -44,7 +44,8 @@ from service.privacy.schemas import Erasure, ErasureRequest, VersionName
 
 # A batch grows or shrinks so that it holds the database's lock for about this long.
 BATCH_SECONDS = 0.15
-MIN_BATCH, MAX_BATCH = 50, 2000
+MIN_BATCH = 50
+MAX_BATCH = 2000
 NO_PRIVILEGE = "42501"
 NOT_THE_OWNER = (
     "The database's role may not change stored records. Erase and retire with a "
@@ -171,12 +172,18 @@ def _erase(context: Context, request: ErasureRequest) -> Iterator[Changes]:
             _apply(connection, changes, caller, details)
         yield changes
         took = time.monotonic() - start
-        size = min(max(int(size * BATCH_SECONDS / took), MIN_BATCH), 2 * size, MAX_BATCH)
+        size = _next_batch_size(size, took)
         ids = list(islice(remaining, size))
         if not ids:
             return
         # A decision that waits for SQLite's lock only tries it now and then.
         time.sleep(took / 2 if database.is_sqlite else 0)
+
+
+def _next_batch_size(size: int, seconds_taken: float) -> int:
+    """Aim at holding the locks for BATCH_SECONDS, but at most double."""
+    ideal = int(size * BATCH_SECONDS / seconds_taken)
+    return min(max(ideal, MIN_BATCH), 2 * size, MAX_BATCH)
 
 
 def _reason(database: Database, request: ErasureRequest) -> str | None:
@@ -239,20 +246,21 @@ def _discard_unpublished(database: Database, ids: list[str]) -> None:
     """The rows of failed and withdrawn uploads would otherwise wait for a worker's clean-up."""
     with database.read() as connection:
         staging = connection.scalars(select(imports.c.id).filter_by(status="staging")).all()
-        holding = {
-            each
-            for part in chunks(ids if staging else ())
-            for each in connection.scalars(
-                select(applications.c.import_id).where(applications.c.application_id.in_(part))
-            )
-            if each in staging
-        }
-        if any(is_worked_on(connection, each) for each in holding):
+        holding = _imports_holding(connection, ids).intersection(staging) if staging else set()
+        if any(is_worked_on(connection, import_id) for import_id in holding):
             raise Conflict("An upload under way holds such an id; try again when it has ended.")
     with database.write() as connection:
         abandoned = update(imports).where(imports.c.id.in_(holding)).filter_by(status="staging")
         connection.execute(abandoned.values(status="discarded"))
     delete_discarded_imports(database)
+
+
+def _imports_holding(connection: Connection, ids: list[str]) -> set[int]:
+    found: set[int] = set()
+    for part in chunks(ids):
+        query = select(applications.c.import_id).where(applications.c.application_id.in_(part))
+        found.update(connection.scalars(query))
+    return found
 
 
 def _total(

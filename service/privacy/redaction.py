@@ -18,6 +18,8 @@ CODE = re.compile(r"'(\d+)(-?)'(?= looks like a code)")
 
 
 class Redaction:
+    """The ids and the feature values of those being erased."""
+
     def __init__(self, ids: Iterable[str]) -> None:
         self.ids = set(ids)
         self._values = defaultdict[str, set[Any]](set)
@@ -27,7 +29,7 @@ class Redaction:
             self._values[name].add(value)
 
     def notices(self, stored: Iterable[Mapping[str, Any]]) -> list[Notice]:
-        return [self.notice(Notice(**each)) for each in stored]
+        return [self.notice(Notice(**fields)) for fields in stored]
 
     def notice(self, found: Notice) -> Notice:
         """Its parameters tell whom it names, so its wording does not matter."""
@@ -38,7 +40,8 @@ class Redaction:
         quoted = found.parameters.get("value")
         feature = found.parameters.get("feature") or found.subject or ""
         own = self._values.get(feature, set())
-        if (kept := _unless_among(own, quoted)) != quoted:
+        kept = _unless_among(own, quoted)
+        if kept != quoted:
             return found.with_parameters(found.parameters | {"value": kept})
         return found
 
@@ -53,9 +56,10 @@ class Redaction:
         return text
 
     def label(self, feature: str, text: str) -> str:
-        """Of a range of a number, whose ends an earlier release took from the data."""
-        own = [each for each in self._values.get(feature, ()) if isinstance(each, int | float)]
-        is_theirs = any(abs(value - end) <= 0.5 for end in ends_of(text) for value in own)
+        """Round a range's label if it ends at one of their values, as an earlier release's may."""
+        values = self._values.get(feature, ())
+        numbers = [value for value in values if isinstance(value, int | float)]
+        is_theirs = any(abs(number - end) <= 0.5 for end in ends_of(text) for number in numbers)
         return rounded_range(text) if is_theirs else text
 
     def has(self, feature: str, size: float) -> bool:
@@ -73,26 +77,31 @@ def _ids_in(parameters: Any) -> Iterator[str]:
             yield parameters["application_id"]
         parameters = list(parameters.values())
     if isinstance(parameters, list):
-        for each in parameters:
-            yield from _ids_in(each)
+        for parameter in parameters:
+            yield from _ids_in(parameter)
 
 
 def _unless_among(values: set[Any], quoted: Any) -> Any:
     """None for a cell that stands for one of the stored values, as 007 does for 7."""
     if isinstance(quoted, list):
-        return [_unless_among(values, each) for each in quoted]
+        return [_unless_among(values, cell) for cell in quoted]
     figure = read_figure(quoted) if isinstance(quoted, str) else None
     is_number = figure and figure.point is not None and figure.point in values
-    texts = (as_category(each) for each in values if isinstance(each, str))
+    texts = (as_category(value) for value in values if isinstance(value, str))
     return None if is_number or as_category(quoted) in texts else quoted
 
 
 def _without(values: set[Any], text: str) -> str:
+    """The text, with a mark in place of each of the values that it quotes."""
     if "'" not in text:
         return text
-    for value in (each for each in values if isinstance(each, str)):
-        for quoted in {how(each) for how in (repr, quote) for each in (value, value.strip())}:
-            text = text.replace(quoted, ERASED_MARK)
-    return CODE.sub(
-        lambda code: ERASED_MARK if float(code[2] + code[1]) in values else code[0], text
-    )
+    for value in values:
+        if isinstance(value, str):
+            for quoted in {repr(value), quote(value), repr(value.strip()), quote(value.strip())}:
+                text = text.replace(quoted, ERASED_MARK)
+
+    def blank_if_theirs(code: re.Match[str]) -> str:
+        digits, sign = code.groups()
+        return ERASED_MARK if float(sign + digits) in values else code[0]
+
+    return CODE.sub(blank_if_theirs, text)

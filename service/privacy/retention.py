@@ -14,7 +14,7 @@ ROWS_AT_ONCE = 1000
 
 
 def old_ids(database: Database, before: datetime) -> Iterator[str]:
-    """Of the records that are not yet erased. In the order of their rows, as digests are."""
+    """The ids of the old records that are not yet erased, in row order, which digests share."""
     yield from _of_decisions(database, before)
     yield from _of_applications(database, before)
 
@@ -22,10 +22,12 @@ def old_ids(database: Database, before: datetime) -> Iterator[str]:
 def _of_decisions(database: Database, before: datetime) -> Iterator[str]:
     is_old = decisions.c.created_at < before
     with database.read() as connection:
+        # Adding 0 stops the planner from scanning the primary key backwards past all newer rows.
         last = connection.scalar(select(func.max(decisions.c.id + 0)).where(is_old)) or 0
     query = select(decisions.c.application_id).where(is_old, ~IS_ERASED_DECISION)
     for low in range(0, last + 1, ROWS_AT_ONCE):
-        start, end = (literal(each, BigInteger) for each in (low, low + ROWS_AT_ONCE - 1))
+        start = literal(low, BigInteger)
+        end = literal(low + ROWS_AT_ONCE - 1, BigInteger)
         with database.read() as connection:
             part = query.where(decisions.c.id.between(start, end)).order_by(decisions.c.id)
             ids = connection.scalars(part).all()

@@ -40,14 +40,15 @@ def versions_to_retire(connection: Connection) -> list[VersionName]:
     kernel = versions.c.record["parameters", "chosen", "kernel"].as_string()
     rows = connection.execute(SUMMARIES.add_columns(versions.c.model).where(kernel != "scorecard"))
     return sorted(
-        VersionName(model=each.model, version=each.version)
-        for each in rows
-        if each.erased_rows and not each.retired
+        VersionName(model=version.model, version=version.version)
+        for version in rows
+        if version.erased_rows and not version.retired
     )
 
 
 def _check_is_idle(connection: Connection, name: str, number: int, lock: bool = False) -> None:
-    check_version(model := find_model(connection, name, lock), number)
+    model = find_model(connection, name, lock)
+    check_version(model, number)
     if number == model.active_version:
         raise Conflict(f"Version {number} is live. Train and activate another, then retire it.")
     if number == model.challenger_version:

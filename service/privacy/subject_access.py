@@ -24,15 +24,20 @@ def subject_access(connection: Connection, key: str) -> SubjectAccess:
     return SubjectAccess(
         application_id=key,
         applications=[
-            Revision(**row._asdict(), dataset=name, snapshot=by.sequence, imported_at=by.created_at)
+            Revision(
+                **row._asdict(),
+                dataset=name,
+                snapshot=source.sequence,
+                imported_at=source.created_at,
+            )
             for name, histories in sorted(found.items())
             for history in histories.values()
-            for row, by in history
+            for row, source in history
         ],
         decisions=decided,
         outcomes=[
             Report(**row._asdict())
-            for part in chunks(each.decision_id for each in decided)
+            for part in chunks(decision.decision_id for decision in decided)
             for row in connection.execute(reports.where(outcomes.c.decision_id.in_(part)))
         ],
         backtests=[
@@ -41,9 +46,9 @@ def subject_access(connection: Connection, key: str) -> SubjectAccess:
             for row in swaps.filter(pl.col("application_id").is_in(spellings)).to_dicts()
         ],
         versions_holding=sorted(
-            each
+            version
             for name, histories in found.items()
-            for each in versions_holding(versions_of(connection, name), histories)
+            for version in versions_holding(versions_of(connection, name), histories)
         ),
     )
 

@@ -27,7 +27,9 @@ from service.platform.db.engine import Database
 from service.platform.db.tables import applications, audit_events, digest_lists
 
 # The only events whose covers may follow another's for the same rows.
-ERASED, RETIRED, RENEWED = "records.erased", "version.retired", "digests.renewed"
+ERASED = "records.erased"
+RETIRED = "version.retired"
+RENEWED = "digests.renewed"
 
 LISTS = digest_lists.c
 # Spans never overlap, so only the last one that starts at or before an id can hold it.
@@ -57,10 +59,8 @@ class Edit(NamedTuple):
         return (self.position or 0) // ROWS_PER_PART
 
     def is_in(self, span: Span) -> bool:
-        return (self.view, self.part) == (
-            span.view,
-            span.part,
-        ) and span.first <= self.id <= span.last
+        is_same_part = self.view == span.view and self.part == span.part
+        return is_same_part and span.first <= self.id <= span.last
 
 
 def apply_edits(
@@ -77,16 +77,23 @@ def apply_edits(
     `added` cover the new rows that belong to the change.
     """
     # Rows that the log never knew have no span. Verifying reports those anyway.
-    keys = {span: {e.key for e in own} for span, own in _by_span(connection, edits).items() if span}
-    mismatches, follows = list[str](), {}
-    for span in keys:
+    keys_by_span = {
+        span: {edit.key for edit in edits_in_span}
+        for span, edits_in_span in _by_span(connection, edits).items()
+        if span
+    }
+    mismatches: list[str] = []
+    earlier_digests = {}
+    for span, keys in keys_by_span.items():
         stored = _lists_of(connection, span)
-        follows[span] = digest_of_lists(sha256(row.digests).hexdigest() for row in stored)
-        mismatches += _check_and_unsalt(connection, span, stored, keys[span])
+        earlier_digests[span] = digest_of_lists(sha256(row.digests).hexdigest() for row in stored)
+        mismatches += _check_and_unsalt(connection, span, stored, keys)
     _update(connection, edits)
-    covers = [store_digests(connection, digest_rows(connection, *each)) for each in keys.items()]
-    for cover in covers:
-        cover["follows"] = follows[Span.of(cover)]
+    covers = []
+    for span, keys in keys_by_span.items():
+        cover = store_digests(connection, digest_rows(connection, span, keys))
+        cover["follows"] = earlier_digests[span]
+        covers.append(cover)
     _append(connection, action, caller, mismatches, [*covers, *added], **details)
 
 
@@ -98,15 +105,17 @@ class Renewer:
     """Replaces a digest of an earlier release, which could not be checked once a row changes."""
 
     def __init__(self, database: Database, caller: str) -> None:
-        self._database, self._caller = database, caller
+        self._database = database
+        self._caller = caller
 
     def renew(self, edits: list[Edit]) -> None:
         """Call it before `apply_edits`. No lock is held while hashing."""
         with self._database.read() as connection:
-            without = _by_span(connection, edits).get(None, [])
-        for view in {each.view for each in without}:
-            ids = {each.id for each in without if each.view == view}
-            low, high = min(ids), max(ids)
+            without_span = _by_span(connection, edits).get(None, [])
+        for view in {edit.view for edit in without_span}:
+            ids = {edit.id for edit in without_span if edit.view == view}
+            low = min(ids)
+            high = max(ids)
             for cover in self._range_covers[view]:
                 overlap = range(max(low, cover["first"]), min(high, cover["last"]) + 1)
                 if not ids.isdisjoint(overlap):
@@ -126,11 +135,11 @@ class Renewer:
     def _renew(self, cover: Cover) -> None:
         with self._database.snapshot() as connection:
             mismatches = list(altered_range(connection, cover))
-            made = [digest_rows(connection, span) for span in _spans_of(connection, cover)]
+            lists = [digest_rows(connection, span) for span in _spans_of(connection, cover)]
         with self._database.write() as connection:
             lock_chain(connection)
-            if made and not _lists_of(connection, made[0].span):  # another erasure may be first
-                covers = [store_digests(connection, each) for each in made]
+            if lists and not _lists_of(connection, lists[0].span):  # another erasure may be first
+                covers = [store_digests(connection, digests) for digests in lists]
                 _append(connection, RENEWED, self._caller, mismatches, covers)
 
 
@@ -142,14 +151,18 @@ def _spans_of(connection: Connection, cover: Cover) -> list[Span]:
 
 
 def _by_span(connection: Connection, edits: list[Edit]) -> dict[Span | None, list[Edit]]:
+    """Group the edits by the span that covers their rows. A sorted run needs only one query."""
     found: dict[Span | None, list[Edit]] = defaultdict(list)
-    span, asked = None, None
-    for edit in sorted(edits, key=lambda each: (each.view, each.id, each.key)):
-        wanted = {"view": edit.view, "id": edit.id, "part": edit.part}
-        if not (span and edit.is_in(span)) and wanted != asked:
-            nearest, asked = connection.execute(NEAREST_SPAN, wanted).first(), wanted
+    span = None
+    last_query = None
+    for edit in sorted(edits, key=lambda edit: (edit.view, edit.id, edit.key)):
+        query = {"view": edit.view, "id": edit.id, "part": edit.part}
+        if not (span and edit.is_in(span)) and query != last_query:
+            nearest = connection.execute(NEAREST_SPAN, query).first()
             span = Span(*nearest) if nearest else None
-        found[span if span and edit.is_in(span) else None].append(edit)
+            last_query = query
+        is_covered = span and edit.is_in(span)
+        found[span if is_covered else None].append(edit)
     return found
 
 
@@ -161,6 +174,7 @@ def _lists_of(connection: Connection, span: Span) -> Sequence[Row]:
 def _check_and_unsalt(
     connection: Connection, span: Span, stored: Sequence[Row], keys: set[int]
 ) -> Iterator[str]:
+    """Name the rows that were altered before, and then delete the salts of the rows to edit."""
     lists = {row.id: read_digests(span, row) for row in stored}
     yield from altered_rows(connection, list(lists.values()), keys)
     for list_id, (_, digests, salts) in lists.items():
@@ -172,9 +186,10 @@ def _check_and_unsalt(
 
 
 def _update(connection: Connection, edits: Iterable[Edit]) -> None:
+    """One statement for all edits that change the same columns of a view."""
     alike = defaultdict(list)
-    for each in edits:
-        alike[each.view, *each.values].append({"_id": each.id, "_key": each.key, **each.values})
+    for edit in edits:
+        alike[edit.view, *edit.values].append({"_id": edit.id, "_key": edit.key, **edit.values})
     for (name, *_), rows in alike.items():
         view = VIEWS[name]
         chosen = view.id == bindparam("_id"), view.key == bindparam("_key")

@@ -18,13 +18,13 @@ def _as_text(value: datetime | bytes) -> str:
 _encode = json.JSONEncoder(default=_as_text, separators=(",", ":")).encode
 
 
-def range_is_unchanged(connection: Connection, then: Cover) -> bool:
-    rows = then["view"], then["first"], then["last"]
-    if digest_range(connection, *rows) == then:
+def range_is_unchanged(connection: Connection, cover: Cover) -> bool:
+    rows = cover["view"], cover["first"], cover["last"]
+    if digest_range(connection, *rows) == cover:
         return True
     # Rounded floats were hashed on a server that was set to print them so.
     may_be_rounded = connection.dialect.name == "postgresql"
-    return may_be_rounded and digest_range(connection, *rows, rounded=True) == then
+    return may_be_rounded and digest_range(connection, *rows, rounded=True) == cover
 
 
 def digest_range(
@@ -33,13 +33,16 @@ def digest_range(
     """With `rounded`, floats are hashed as PostgreSQL prints them under extra_float_digits = 0."""
     values = _with_rounded_floats if rounded else tuple
     query = VIEWS[view].select(VIEWS[view].names.split(), first, last)
-    digest, rows = hashlib.sha256(), 0
+    digest = hashlib.sha256()
+    rows = 0
     with connection.execute(query.execution_options(yield_per=200)) as result:
         for part in result.partitions():
-            digest.update(f"{_encode(list(map(values, part)))[1:-1]},".encode())
+            as_json = _encode([values(row) for row in part])
+            # Without the list's brackets, the digest does not depend on where the parts end.
+            digest.update(f"{as_json[1:-1]},".encode())
             rows += len(part)
     return Cover(view=view, first=first, last=last, rows=rows, sha256=digest.hexdigest())
 
 
 def _with_rounded_floats(row: Iterable[object]) -> tuple:
-    return tuple(float(f"{each:.15g}") if isinstance(each, float) else each for each in row)
+    return tuple(float(f"{value:.15g}") if isinstance(value, float) else value for value in row)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 from sqlalchemy import Connection, Row
 
@@ -11,38 +12,62 @@ from service.platform.audit.views import VIEWS
 from service.platform.db.damaged_rows import MALFORMED_ROW_ERRORS
 
 
+class _RowDigest(NamedTuple):
+    salt: bytes
+    # The hashes of the columns that never change, and of those that an erasure may change.
+    fixed: bytes
+    erasable: bytes
+
+
 def altered_rows(
     connection: Connection, lists: list[DigestList], keys: Collection[int] | None = None
 ) -> Iterator[str]:
-    """A message for each. `lists` are a span's first one, and then those of its erasures.
+    """A message for each row that differs from its digest, among those with these `keys`.
 
-    An erasure replaces only the digest of the erasable columns. So no later event can vouch for
-    another decision, score or time.
+    `lists` are a span's first list of digests, and then those of its erasures.
     """
-    span, view, wanted = lists[0].span, VIEWS[lists[0].span.view], set(keys or ())
-    expected: dict[int, tuple[bytes, bytes, bytes]] = {}
-    for each in lists:
-        for (key, fixed, erasable), salt in zip(each.digests, each.salts, strict=True):
-            if keys is None or key in wanted:
-                expected[key] = salt, expected[key][1] if key in expected else fixed, erasable
-    erased = {key for each in lists[1:] for key, *_ in each.digests}
-    width, place = len(view.fixed), view.fixed.index(view.key.name)
+    span = lists[0].span
+    view = VIEWS[span.view]
+    expected = _expected_digests(lists, keys)
+    erased = {key for erasure in lists[1:] for key, _, _ in erasure.digests}
+    fixed_columns = len(view.fixed)
+    key_column = view.fixed.index(view.key.name)
     for row in _readable_rows(connection, span, keys, list(expected)):
-        if not (then := expected.pop(row[place], None)):
-            yield f"{_named(span, row[place], row)} was added."
-        elif hash_row(row, width, then[0]) != then[1:]:
-            yield f"{_named(span, row[place], row)} was edited."
-        elif row[place] in erased and not view.looks_erased(row):
-            yield f"{_named(span, row[place], row)} was edited under the name of an erasure."
-    yield from (f"{_named(span, key)} was removed, or can no longer be read." for key in expected)
+        key = row[key_column]
+        recorded = expected.pop(key, None)
+        if recorded is None:
+            yield f"{_named(span, key, row)} was added."
+        elif hash_row(row, fixed_columns, recorded.salt) != (recorded.fixed, recorded.erasable):
+            yield f"{_named(span, key, row)} was edited."
+        elif key in erased and not view.looks_erased(row):
+            yield f"{_named(span, key, row)} was edited under the name of an erasure."
+    for key in expected:
+        yield f"{_named(span, key)} was removed, or can no longer be read."
 
 
-def altered_range(connection: Connection, then: Cover) -> Iterator[str]:
+def _expected_digests(
+    lists: list[DigestList], keys: Collection[int] | None
+) -> dict[int, _RowDigest]:
+    """An erasure replaces only the digest of the erasable columns.
+
+    So no later event can vouch for another decision, score or time.
+    """
+    wanted = set(keys or ())
+    expected: dict[int, _RowDigest] = {}
+    for _, digests, salts in lists:
+        for (key, fixed, erasable), salt in zip(digests, salts, strict=True):
+            if keys is None or key in wanted:
+                first_fixed = expected[key].fixed if key in expected else fixed
+                expected[key] = _RowDigest(salt, first_fixed, erasable)
+    return expected
+
+
+def altered_range(connection: Connection, cover: Cover) -> Iterator[str]:
     """The same for a digest of an earlier release, which cannot name the row."""
     with suppress(*MALFORMED_ROW_ERRORS):
-        if range_is_unchanged(connection, then):
+        if range_is_unchanged(connection, cover):
             return
-    yield f"The {rows_of(Span.of(then))} are not as they were recorded."
+    yield f"The {rows_of(Span.of(cover))} are not as they were recorded."
 
 
 def rows_of(span: Span) -> str:
@@ -68,7 +93,6 @@ def _readable_rows(
 def _named(span: Span, key: int, row: Row | None = None) -> str:
     if span.view == "applications":
         return f"The row of applications with import_id {span.first} and position {key}"
-    decision = getattr(row, "decision_id", None)
-    return f"The row of {span.view} with id {key}" + (
-        f" and decision_id {decision}" * bool(decision)
-    )
+    name = f"The row of {span.view} with id {key}"
+    decision_id = getattr(row, "decision_id", None)
+    return f"{name} and decision_id {decision_id}" if decision_id else name

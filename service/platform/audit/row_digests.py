@@ -4,6 +4,7 @@ An audit event lists `covers`. Each holds the hash of one stored list of digests
 columns are hashed with a random salt. Once that salt is gone, the digest tells nothing of them.
 """
 
+import math
 import os
 from collections.abc import Collection, Iterable, Iterator
 from hashlib import sha256
@@ -78,24 +79,32 @@ def digest_rows(
     connection: Connection, span: Span, keys: Collection[int] | None = None
 ) -> DigestList:
     """Rows are read back, so that what is hashed is what the database holds."""
-    view, made = VIEWS[span.view], DigestList(span, [], [])
-    fixed, key = len(view.fixed), view.fixed.index(view.key.name)
+    view = VIEWS[span.view]
+    fixed_columns = len(view.fixed)
+    key_column = view.fixed.index(view.key.name)
+    digests = []
+    salts = []
     for row in span.rows(connection, keys):
-        made.salts.append(salt := os.urandom(SALT_BYTES))
-        made.digests.append((row[key], *hash_row(row, fixed, salt)))
-    return made
+        salt = os.urandom(SALT_BYTES)
+        salts.append(salt)
+        digests.append((row[key_column], *hash_row(row, fixed_columns, salt)))
+    return DigestList(span, digests, salts)
 
 
-def store_digests(connection: Connection, made: DigestList) -> Cover:
-    (view, first, last, part), digests = made.span, encode(made.digests)
-    place = {"view_name": view, "first_id": first, "last_id": last, "part": part}
-    store = insert(digest_lists).values(**place, digests=digests, salts=encode(made.salts))
+def store_digests(connection: Connection, digest_list: DigestList) -> Cover:
+    """Store the list, and return the cover by which an audit event vouches for it."""
+    view, first, last, part = digest_list.span
+    digests = encode(digest_list.digests)
+    salts = encode(digest_list.salts)
+    store = insert(digest_lists).values(
+        view_name=view, first_id=first, last_id=last, part=part, digests=digests, salts=salts
+    )
     return Cover(
         view=view,
         first=first,
         last=last,
         part=part,
-        rows=len(made.digests),
+        rows=len(digest_list.digests),
         list=connection.execute(store.returning(digest_lists.c.id)).scalar_one(),
         sha256=sha256(digests).hexdigest(),
     )
@@ -106,7 +115,8 @@ def read_digests(span: Span, stored: Row) -> DigestList:
     digests = msgpack.decode(stored.digests, type=list[tuple[int, bytes, bytes]])
     salts = msgpack.decode(stored.salts, type=list[bytes])
     # The log does not cover salts, so a row must never go unchecked for lack of one.
-    return DigestList(span, digests, [*salts, *[b""] * len(digests)][: len(digests)])
+    padded_salts = salts + [b""] * len(digests)
+    return DigestList(span, digests, padded_salts[: len(digests)])
 
 
 def digest_of_lists(hashes: Iterable[str]) -> str:
@@ -114,10 +124,11 @@ def digest_of_lists(hashes: Iterable[str]) -> str:
 
 
 def cover_rows(connection: Connection, view: str, first: int, last: int | None = None) -> Cover:
-    """For the `covers` of an event in the same transaction."""
-    return store_digests(connection, digest_rows(connection, Span(view, first, last or first)))
+    """Hash the rows with these ids, for the `covers` of an event in the same transaction."""
+    span = Span(view, first, last or first)
+    return store_digests(connection, digest_rows(connection, span))
 
 
 def parts_of_import(import_id: int, rows: int) -> list[Span]:
-    count = -(-rows // ROWS_PER_PART)
+    count = math.ceil(rows / ROWS_PER_PART)
     return [Span("applications", import_id, import_id, part) for part in range(count)]

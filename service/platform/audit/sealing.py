@@ -47,7 +47,8 @@ def sealed_through(connection: Connection) -> int:
 
 def _wait_for_writers(connection: Connection) -> None:
     """PostgreSQL commits out of order, so a writer under way may still hold a lower id."""
-    writers, deadline = set(connection.scalars(WRITERS)), time.monotonic() + WAIT_SECONDS
+    writers = set(connection.scalars(WRITERS))
+    deadline = time.monotonic() + WAIT_SECONDS
     while writers:
         if time.monotonic() > deadline:
             raise exc.TimeoutError("A transaction that stores decisions has stalled.")
@@ -62,11 +63,14 @@ def _seal_next(database: Database, newest: int) -> bool:
         if done >= newest:
             return False
         later = select(decisions.c.id).where(decisions.c.id > literal(done, BigInteger))
-        full = connection.scalar(later.order_by("id").offset(DECISIONS_PER_SEAL - 1).limit(1))
-        rows = digest_rows(connection, Span("decisions", done + 1, min(full or newest, newest)))
+        end_of_batch = connection.scalar(
+            later.order_by("id").offset(DECISIONS_PER_SEAL - 1).limit(1)
+        )
+        last = min(end_of_batch or newest, newest)
+        digests = digest_rows(connection, Span("decisions", done + 1, last))
     with database.write() as connection:
         lock_chain(connection)
         if sealed_through(connection) == done:
-            covers = [store_digests(connection, rows)]
+            covers = [store_digests(connection, digests)]
             append_event(connection, "decisions.sealed", SERVICE, covers=covers)
     return True

@@ -44,6 +44,7 @@ UNKNOWN_HEAD = "The head is not in this log: the log was cut or rewritten, or it
 class _ChainState:
     """What following the chain has found so far."""
 
+    # A head that the auditor kept. It becomes None once the chain has passed it.
     kept_head: str | None
     head: str = FIRST_HEAD
     events: int = 0
@@ -60,7 +61,8 @@ class _ChainState:
             self.problems.append(Problem(event=event["id"], message=message))
         else:
             self._note(event["id"], event["action"], event["details"])
-        self.head, self.events = str(event["hash"]), self.events + 1
+        self.head = str(event["hash"])
+        self.events += 1
         if self.kept_head == self.head:
             self.kept_head = None
 
@@ -84,7 +86,7 @@ class _ChainState:
                 return False
             return "list" in cover or Span.of(cover) not in self.renewed
 
-        return [(event, each) for event, each in self.covers if is_in_force(each)]
+        return [(event, cover) for event, cover in self.covers if is_in_force(cover)]
 
 
 def verify(context: Context, kept_head: str | None = None) -> Verification:
@@ -98,16 +100,18 @@ def verify(context: Context, kept_head: str | None = None) -> Verification:
 
 
 def check(connection: Connection, kept_head: str | None = None) -> Verification:
-    state = _ChainState(None if kept_head in (None, FIRST_HEAD) else str(kept_head).strip().lower())
+    if kept_head == FIRST_HEAD:  # every log starts from it
+        kept_head = None
+    state = _ChainState(kept_head and kept_head.strip().lower())
     _follow(connection, state)
     covers = state.covers_still_in_force()
-    sealed = [each for _, each in covers if each["view"] == "decisions"]
-    through = literal(max((each["last"] for each in sealed), default=0), BigInteger)
+    sealed = [cover for _, cover in covers if cover["view"] == "decisions"]
+    through = literal(max((cover["last"] for cover in sealed), default=0), BigInteger)
     unsealed = connection.scalar(select(func.count()).where(decisions.c.id > through)) or 0
     problems = [
         *state.problems,
         *islice(_altered_rows(connection, covers, state.erasures), LISTED_FAULTS),
-        *_added_rows(connection, [each for _, each in covers], unsealed),
+        *_added_rows(connection, [cover for _, cover in covers], unsealed),
         *_wrong_live_versions(connection),
         *_wrong_challengers(connection),
     ]
@@ -118,7 +122,7 @@ def check(connection: Connection, kept_head: str | None = None) -> Verification:
         valid=not problems,
         head=state.head,
         events=state.events,
-        sealed_decisions=sum(each["rows"] for each in sealed),
+        sealed_decisions=sum(cover["rows"] for cover in sealed),
         unsealed_decisions=unsealed,
         problems=problems[:LISTED_FAULTS],
     )
@@ -137,45 +141,47 @@ def _follow(connection: Connection, state: _ChainState) -> None:
 def _altered_rows(
     connection: Connection, covers: list[tuple[int, Cover]], erasures: dict[Span, list[Cover]]
 ) -> Iterator[Problem]:
-    for event, then in covers:
-        if "list" not in then:
-            messages = altered_range(connection, then)
-        elif lists := _stored_lists(connection, [then, *erasures.get(Span.of(then), [])]):
+    for event, cover in covers:
+        if "list" not in cover:
+            messages = altered_range(connection, cover)
+        elif lists := _stored_lists(connection, [cover, *erasures.get(Span.of(cover), [])]):
             messages = altered_rows(connection, lists)
         else:
-            messages = iter([f"The digests of the {rows_of(Span.of(then))} were altered."])
-        yield from (Problem(event=event, message=each) for each in messages)
+            messages = iter([f"The digests of the {rows_of(Span.of(cover))} were altered."])
+        for message in messages:
+            yield Problem(event=event, message=message)
 
 
 def _stored_lists(connection: Connection, covers: list[Cover]) -> list[DigestList] | None:
-    """None unless each is as its event recorded it."""
-    with suppress(*MALFORMED_ROW_ERRORS):
-        rows = [
-            connection.execute(select(digest_lists).filter_by(id=e["list"])).first() for e in covers
-        ]
-        hashes = [row and hashlib.sha256(row.digests).hexdigest() for row in rows]
-        recorded = [each["sha256"] for each in covers]
-        in_order = all(
-            each["follows"] == digest_of_lists(recorded[:place])
-            for place, each in enumerate(covers[1:], 1)
-        )
-        if hashes == recorded and in_order:
-            return [read_digests(Span.of(covers[0]), row) for row in rows if row]
-    return None
+    """A span's lists of digests, in order. None if one differs from what its event recorded."""
+    recorded = [cover["sha256"] for cover in covers]
+    for place, cover in enumerate(covers[1:], 1):
+        if cover["follows"] != digest_of_lists(recorded[:place]):
+            return None
+    lists = []
+    try:
+        for cover in covers:
+            row = connection.execute(select(digest_lists).filter_by(id=cover["list"])).first()
+            if row is None or hashlib.sha256(row.digests).hexdigest() != cover["sha256"]:
+                return None
+            lists.append(read_digests(Span.of(covers[0]), row))
+    except MALFORMED_ROW_ERRORS:
+        return None
+    return lists
 
 
 def _added_rows(connection: Connection, covers: list[Cover], unsealed: int) -> Iterator[Problem]:
     expected = Counter(decisions=unsealed)
-    for each in covers:
-        expected[each["view"]] += each["rows"]
-    for view, rows in VIEWS.items():
-        count = select(func.count(rows.id)).where(rows.where)
-        if view == "applications":  # those of an import under way are not yet in the log
-            count = count.where(
-                rows.id.in_(select(VIEWS["imports"].id).where(VIEWS["imports"].where))
-            )
-        if (extra := (connection.scalar(count) or 0) - expected[view]) > 0:
-            yield Problem(event=None, message=f"The log does not know {extra:,} of the {view}.")
+    for cover in covers:
+        expected[cover["view"]] += cover["rows"]
+    published_imports = select(VIEWS["imports"].id).where(VIEWS["imports"].where)
+    for name, view in VIEWS.items():
+        count = select(func.count(view.id)).where(view.where)
+        if name == "applications":  # those of an import under way are not yet in the log
+            count = count.where(view.id.in_(published_imports))
+        extra = (connection.scalar(count) or 0) - expected[name]
+        if extra > 0:
+            yield Problem(event=None, message=f"The log does not know {extra:,} of the {name}.")
 
 
 def _wrong_live_versions(connection: Connection) -> Iterator[Problem]:

@@ -60,8 +60,11 @@ class View(NamedTuple):
     def select(self, names: list[str], first: int, last: int) -> Select:
         columns = [self.table.c[name] for name in names]
         # JSON is hashed as the text that was stored, which spares parsing it.
-        unparsed = [cast(each, Text) if isinstance(each.type, JSON) else each for each in columns]
-        low, high = literal(first, BigInteger), literal(last, BigInteger)
+        unparsed = [
+            cast(column, Text) if isinstance(column.type, JSON) else column for column in columns
+        ]
+        low = literal(first, BigInteger)
+        high = literal(last, BigInteger)
         # Only after an equality can an index narrow down its next column too.
         within = self.id == low if first == last else self.id.between(low, high)
         return Select(*unparsed).where(self.where, within).order_by(*self.table.primary_key)

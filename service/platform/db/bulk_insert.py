@@ -21,9 +21,11 @@ def insert_rows(
     """The values are as the driver takes them, with JSON as text."""
     target = f"{table.name} ({', '.join(names)})"
     if connection.dialect.name == "sqlite":
+        row_placeholders = f"({','.join('?' * len(names))})"
         for part in chunks(rows, ROWS_PER_STATEMENT):
-            marks = ",".join([f"({','.join('?' * len(names))})"] * len(part))
-            connection.exec_driver_sql(f"INSERT INTO {target} VALUES {marks}", (*chain(*part),))
+            placeholders = ",".join([row_placeholders] * len(part))
+            values = tuple(chain.from_iterable(part))
+            connection.exec_driver_sql(f"INSERT INTO {target} VALUES {placeholders}", values)
         return
     with _copy(connection, f"COPY {target} FROM STDIN") as copy:
         for row in rows:

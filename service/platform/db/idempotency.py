@@ -76,7 +76,10 @@ class IdempotencyHeader(NamedTuple):
 def earlier_replies(
     connection: Connection, requests: Sequence[IdempotencyKey]
 ) -> dict[str, StoredReply]:
-    """One with an erased decision is empty, even if the erasure has not yet come to it."""
+    """The stored replies to these requests, by the hash of their key.
+
+    One with an erased decision is empty, even if the erasure has not yet come to it.
+    """
     keys = [request.key_sha256 for request in requests]
     rows = connection.execute(BY_KEYS, {"keys": keys}).all() if keys else []
     erased = with_erased_decisions(connection, rows)
@@ -103,19 +106,19 @@ def store_replies(connection: Connection, answered: Sequence[tuple[IdempotencyKe
     """Raises IntegrityError if a key was used meanwhile."""
     # In one order everywhere, or two transactions could each wait for a key of the other.
     ordered = sorted(answered, key=lambda pair: pair[0].key_sha256)
-    if rows := [
+    rows = [
         {"key_sha256": key.key_sha256, "request_sha256": key.request_sha256, "reply": reply}
         for key, reply in ordered
-    ]:
+    ]
+    if rows:
         connection.execute(insert(replies), rows)
 
 
 def store_reply(
     connection: Connection, idempotency_key: IdempotencyKey | None, reply: Reply
 ) -> Reply:
-    store_replies(
-        connection, [(idempotency_key, reply.model_dump_json())] if idempotency_key else []
-    )
+    if idempotency_key:
+        store_replies(connection, [(idempotency_key, reply.model_dump_json())])
     return reply
 
 

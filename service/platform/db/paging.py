@@ -45,15 +45,19 @@ def page_of(
     """
     position = literal(paging.position(), BigInteger)
     if latest:
-        query = (query.where(key < position) if paging.position() else query).order_by(key.desc())
+        query = query.order_by(key.desc())
+        if paging.position():
+            query = query.where(key < position)
     else:
         query = query.where(key > position).order_by(key)
     rows = list(connection.execute(query.limit(paging.limit + 1)).mappings())
     page = rows[: paging.limit]
-    return page, str(page[-1][key]) if len(rows) > len(page) else None
+    cursor = str(page[-1][key]) if len(rows) > len(page) else None
+    return page, cursor
 
 
 def every(fetch: Callable[[Paging], Page[Item]]) -> Iterator[Item]:
+    """The items of all the pages."""
     cursor: str | None = "0"
     while cursor:
         page = fetch(Paging(cursor=cursor))

@@ -8,7 +8,8 @@ from service.core.errors import Unavailable
 from service.platform.db.engine import WAIT_SECONDS, Database
 
 # Waiting for readers keeps writers out, so each try is short.
-TRY_MILLISECONDS, GIVE_UP_SECONDS = 100, 120
+TRY_MILLISECONDS = 100
+GIVE_UP_SECONDS = 120
 # Rewriting a file of this size keeps decisions waiting for a few seconds.
 LARGE_BYTES = 250 * 2**20
 # It leaves the checkpoint to us, and so cannot meet the WAL-reset bug.
@@ -37,6 +38,7 @@ def is_large_file(database: Database) -> bool:
 
 
 def empty_log(database: Database) -> None:
+    """Checkpoint and truncate the write-ahead log (WAL)."""
     with database.read() as connection:
         connection.exec_driver_sql(f"PRAGMA busy_timeout = {TRY_MILLISECONDS}")
         connection.detach()  # so that nobody else gets it with that timeout

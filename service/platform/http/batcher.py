@@ -25,14 +25,16 @@ Result = TypeVar("Result")
 class Batcher(Generic[Item, Result]):
     def __init__(self, run: Callable[[list[Item]], Sequence[Result | Exception]]) -> None:
         """`run` gets a thread of its own. It gives a result or an error for each item."""
-        self._run, self._thread = run, ThreadPoolExecutor(1, "batcher")
+        self._run = run
+        self._thread = ThreadPoolExecutor(1, "batcher")
         self._waiting: list[tuple[Item, asyncio.Future[Result]]] = []
         self._runner: asyncio.Task[None] | None = None
 
     def submit(self, item: Item) -> asyncio.Future[Result]:
         if len(self._waiting) >= MAX_WAITING:
             raise Unavailable(BUSY)
-        self._waiting.append((item, future := asyncio.get_running_loop().create_future()))
+        future = asyncio.get_running_loop().create_future()
+        self._waiting.append((item, future))
         if self._runner is None or self._runner.done():
             self._runner = asyncio.create_task(self._run_batches())
         return future
@@ -43,14 +45,16 @@ class Batcher(Generic[Item, Result]):
     async def _run_batches(self) -> None:
         while self._waiting:
             await self._collect_arrivals()
-            batch = [each for each in self._waiting[:MAX_BATCH] if not each[1].cancelled()]
+            oldest = self._waiting[:MAX_BATCH]
+            batch = [(item, future) for item, future in oldest if not future.cancelled()]
             del self._waiting[:MAX_BATCH]
             try:
                 async with asyncio.timeout(TIMEOUT_SECONDS):
                     items = [item for item, _ in batch]
                     results = await asyncio.wrap_future(self._thread.submit(self._run, items))
-            except TimeoutError:
-                batch, self._waiting = batch + self._waiting, []
+            except TimeoutError:  # those behind it would wait for the same thread
+                batch += self._waiting
+                self._waiting = []
                 results = [Unavailable(BUSY) for _ in batch]
             except Exception as error:
                 results = [error] * len(batch)

@@ -1,4 +1,4 @@
-"""Closing connections on which a client is too slow, which uvicorn would keep for ever."""
+"""Read and write timeouts, which uvicorn lacks. They close the connections of slow clients."""
 
 import asyncio
 import socket
@@ -33,7 +33,7 @@ class DeadlineProtocol(ParsingProtocol):
         # The bytes of replies that the client had not taken at the last check, and since when.
         self._untaken = 0
         self._untaken_since = 0.0
-        if len(self.connections) > _most_connections():
+        if len(self.connections) > _max_connections():
             idle = (other for other in self._owing if not other._is_our_turn())
             if longest := next(idle, None):
                 longest._drop()
@@ -121,17 +121,17 @@ def _fail_writes(transport: asyncio.Transport) -> None:
 
 
 @cache
-def _most_connections() -> int:
+def _max_connections() -> int:
     """It first raises the limit on open files, as far as the system allows."""
     if sys.platform == "win32":
         return WANTED_FILES
     import resource
 
-    soft, hard = (WANTED_FILES if n < 0 else n for n in resource.getrlimit(resource.RLIMIT_NOFILE))
+    soft_limit, hard_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+    files = WANTED_FILES if soft_limit == resource.RLIM_INFINITY else soft_limit
+    allowed = WANTED_FILES if hard_limit == resource.RLIM_INFINITY else hard_limit
     with suppress(ValueError, OSError):
-        raised = max(soft, min(hard, WANTED_FILES))
-        resource.setrlimit(
-            resource.RLIMIT_NOFILE, (raised, resource.getrlimit(resource.RLIMIT_NOFILE)[1])
-        )
-        soft = raised
-    return max(soft - RESERVED_FILES, soft // 2)
+        raised = max(files, min(allowed, WANTED_FILES))
+        resource.setrlimit(resource.RLIMIT_NOFILE, (raised, hard_limit))
+        files = raised
+    return max(files - RESERVED_FILES, files // 2)

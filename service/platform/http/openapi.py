@@ -31,7 +31,9 @@ def add_schemas(app: FastAPI, *shapes: type[BaseModel]) -> None:
 
     def openapi() -> dict[str, Any]:
         document = generate()
-        _, found = models_json_schema([(s, "validation") for s in shapes], ref_template=REFERENCE)
+        _, found = models_json_schema(
+            [(shape, "validation") for shape in shapes], ref_template=REFERENCE
+        )
         document["components"]["schemas"].update(found["$defs"])
         return document
 

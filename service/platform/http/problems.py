@@ -81,12 +81,12 @@ def problem(
         "code": code,
         "errors": [
             {
-                "row": each.row,
-                "field": each.field,
-                "message": each.message,
-                "code": each.notice.code,
+                "row": fault.row,
+                "field": fault.field,
+                "message": fault.message,
+                "code": fault.notice.code,
             }
-            for each in faults
+            for fault in faults
         ],
     }
     # ASCII escapes can carry any text that a faulty request held.
@@ -122,7 +122,9 @@ def as_service_error(error: Exception) -> ServiceError:
     if isinstance(error, ClientDisconnect):
         return Unreadable("The connection closed before the body had arrived.")
     if isinstance(error, RequestValidationError):
-        return invalid(validation_faults({**e, "loc": e["loc"][1:]} for e in error.errors()))
+        # FastAPI starts each location with "body", "query" or "path".
+        errors = ({**found, "loc": found["loc"][1:]} for found in error.errors())
+        return invalid(validation_faults(errors))
     if isinstance(error, ValidationError):
         return invalid(validation_faults(error.errors()))
     return outage(error)
@@ -145,50 +147,54 @@ def internal_error(scope: Scope) -> Response:
     return error_reply(own_path(scope), ServiceError(FAILED.format(scope.get("request_id"))))
 
 
-def _allowed_methods(app: FastAPI, request: Request) -> str:
+def _allowed_methods(request: Request) -> str:
     """The router names only those of the first route with this path."""
 
     def has_route(method: str) -> bool:
         scope = {**request.scope, "method": method}
-        return any(route.matches(scope)[0] == Match.FULL for route in app.routes)
+        return any(route.matches(scope)[0] == Match.FULL for route in request.app.routes)
 
     return ", ".join(filter(has_route, sorted(HTTPMethod)))
 
 
 def handle_errors(app: FastAPI) -> None:
-    async def on_expected_error(request: Request, error: Exception) -> Response:
-        return error_reply(own_path(request.scope), error)
-
     for kind in EXPECTED_ERRORS:
-        app.add_exception_handler(kind, on_expected_error)
+        app.exception_handler(kind)(_on_expected_error)
+    app.exception_handler(RequestValidationError)(_on_invalid_request)
+    app.exception_handler(HTTPException)(_on_http_error)
+    app.exception_handler(Exception)(_on_unexpected_error)
 
-    @app.exception_handler(RequestValidationError)
-    async def on_invalid_request(request: Request, error: RequestValidationError) -> Response:
-        path = own_path(request.scope)
-        first = error.errors()[0]
-        if first["type"] == "json_invalid":
-            cause = f"{first['ctx']['error']} at character {first['loc'][-1]}"
-            return error_reply(path, InvalidInput(f"The body is not valid JSON: {cause}."))
-        if tuple(first["loc"]) == ("body",) and not isinstance(error.body, dict):
-            return error_reply(path, InvalidInput(NOT_AN_OBJECT))
-        return error_reply(path, error)
 
-    @app.exception_handler(HTTPException)
-    async def on_http_error(request: Request, error: HTTPException) -> Response:
-        path = own_path(request.scope)
-        # FastAPI reports whatever stopped it from reading a body as a 400.
-        if isinstance(error.__cause__, ServiceError):
-            return error_reply(path, error.__cause__)
-        if isinstance(error.__cause__, RecursionError):
-            return error_reply(path, InvalidInput(TOO_DEEP))
-        detail = ADVICE.get(error.status_code, error.detail)
-        allowed = error.status_code == 405 and _allowed_methods(app, request)
-        headers = {"Allow": allowed} if allowed else error.headers
-        if _is_inference(path):
-            return _protocol_error(error.status_code, detail, headers=headers)
-        code = CODES.get(error.status_code, Unreadable.general_code)
-        return problem(error.status_code, code, detail, headers=headers)
+async def _on_expected_error(request: Request, error: Exception) -> Response:
+    return error_reply(own_path(request.scope), error)
 
-    @app.exception_handler(Exception)
-    async def on_unexpected_error(request: Request, _: Exception) -> Response:
-        return internal_error(request.scope)
+
+async def _on_invalid_request(request: Request, error: RequestValidationError) -> Response:
+    path = own_path(request.scope)
+    first = error.errors()[0]
+    if first["type"] == "json_invalid":
+        cause = f"{first['ctx']['error']} at character {first['loc'][-1]}"
+        return error_reply(path, InvalidInput(f"The body is not valid JSON: {cause}."))
+    if tuple(first["loc"]) == ("body",) and not isinstance(error.body, dict):
+        return error_reply(path, InvalidInput(NOT_AN_OBJECT))
+    return error_reply(path, error)
+
+
+async def _on_http_error(request: Request, error: HTTPException) -> Response:
+    path = own_path(request.scope)
+    # FastAPI reports whatever stopped it from reading a body as a 400.
+    if isinstance(error.__cause__, ServiceError):
+        return error_reply(path, error.__cause__)
+    if isinstance(error.__cause__, RecursionError):
+        return error_reply(path, InvalidInput(TOO_DEEP))
+    detail = ADVICE.get(error.status_code, error.detail)
+    allowed = error.status_code == 405 and _allowed_methods(request)
+    headers = {"Allow": allowed} if allowed else error.headers
+    if _is_inference(path):
+        return _protocol_error(error.status_code, detail, headers=headers)
+    code = CODES.get(error.status_code, Unreadable.general_code)
+    return problem(error.status_code, code, detail, headers=headers)
+
+
+async def _on_unexpected_error(request: Request, _: Exception) -> Response:
+    return internal_error(request.scope)

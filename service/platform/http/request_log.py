@@ -26,16 +26,17 @@ class RequestLogMiddleware:
         if scope["type"] != "http":
             await self._app(scope, receive, send)
             return
-        given = dict(scope["headers"]).get(b"x-request-id", b"").decode("latin-1")
-        own = given if given and USABLE_ID.fullmatch(given) else f"{random.getrandbits(96):024x}"
-        scope["request_id"] = own
-        start, status, token = time.perf_counter(), 0, request_id.set(own)
+        own_id = _id_for(scope)
+        scope["request_id"] = own_id
+        token = request_id.set(own_id)
+        start = time.perf_counter()
+        status = 0
 
         async def send_marked(message: Message) -> None:
             nonlocal status
             if message["type"] == "http.response.start":
                 status = message["status"]
-                message["headers"] = [*message["headers"], (b"x-request-id", own.encode())]
+                message["headers"] = [*message["headers"], (b"x-request-id", own_id.encode())]
             await send(message)
 
         try:
@@ -49,10 +50,19 @@ class RequestLogMiddleware:
             request_id.reset(token)
 
 
+def _id_for(scope: Scope) -> str:
+    """The caller's X-Request-ID if it is safe to log, or else a new one."""
+    given = dict(scope["headers"]).get(b"x-request-id", b"").decode("latin-1")
+    if given and USABLE_ID.fullmatch(given):
+        return given
+    return f"{random.getrandbits(96):024x}"
+
+
 def _log_and_count(scope: Scope, status: int, seconds: float) -> None:
     """Only the route's pattern is recorded, since a path or query may hold an applicant's id."""
     route = getattr(scope.get("route"), "path", "(other)")
     method = scope["method"] if scope["method"] in METHODS else "(other)"
     count_request(method, route, status, seconds)
-    caller, took = scope.get("caller"), round(1000 * seconds, 1)
+    caller = scope.get("caller")
+    took = round(1000 * seconds, 1)
     log_request(method=method, route=route, status=status, caller=caller, milliseconds=took)

@@ -157,8 +157,8 @@ def release(connection: Connection, claim: ClaimedJob) -> None:
 
 
 def fail(connection: Connection, claim: ClaimedJob, error: ServiceError) -> None:
-    told = {"error": error.detail, "notices": [each.to_stored() for each in error.notices]}
-    if _update_claimed(connection, claim, status="failed", ended_at=now(), **told):
+    cause = {"error": error.detail, "notices": [notice.to_stored() for notice in error.notices]}
+    if _update_claimed(connection, claim, status="failed", ended_at=now(), **cause):
         append_event(connection, f"{claim.kind}.failed", SERVICE, job_id=claim.job_id)
 
 

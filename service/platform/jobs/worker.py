@@ -33,11 +33,13 @@ class Worker:
         clean_up: Callable[[Database], None] | None = None,
         only: str | None = None,
     ) -> None:
-        """It leaves jobs of other kinds in the queue, and with `only` all jobs but that one.
+        """A worker for these kinds of job. With `only`, it takes just the job with that id.
 
         `clean_up` is called now and then, when no job is waiting.
         """
-        self._database, self._clean_up, self._only = database, clean_up, only
+        self._database = database
+        self._clean_up = clean_up
+        self._only = only
         self._kinds = {kind.name: kind for kind in kinds}
         modules = [kind.run.partition(":")[0] for kind in self._kinds.values()]
         preload(child.__name__, *modules)

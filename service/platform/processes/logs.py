@@ -23,21 +23,25 @@ class JsonFormatter(logging.Formatter):
 
 
 def log_request(**details: object) -> None:
-    """Past the logging module, which would add a tenth to the time of a decision."""
+    """It bypasses the logging module, which would add a tenth to the time of a decision."""
     if not _unwritten:
         asyncio.get_running_loop().call_soon(_write_requests)
     _unwritten.append(f"{_line('info', 'request', details)}\n")
 
 
 def _line(level: str, message: str, details: dict[str, object]) -> str:
-    line = {"time": datetime.now(UTC).isoformat(timespec="milliseconds"), "level": level}
-    own = {"request_id": current} if (current := request_id.get()) else {}
-    return json.dumps({**line, "message": message, **details, **own})
+    time = datetime.now(UTC).isoformat(timespec="milliseconds")
+    line: dict[str, object] = {"time": time, "level": level}
+    line |= {"message": message, **details}
+    if current_id := request_id.get():
+        line["request_id"] = current_id
+    return json.dumps(line)
 
 
 def _write_requests() -> None:
     """The lines of one turn of the event loop, with one system call."""
-    text, _unwritten[:] = "".join(_unwritten), []
+    text = "".join(_unwritten)
+    _unwritten.clear()
     with suppress(OSError):  # a full disk must not stop the service
         sys.stderr.write(text)
 
