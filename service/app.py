@@ -63,6 +63,17 @@ DESCRIPTION = """Credit decisions from support vector machines that weigh every 
 Store past applications, train a version, then ask for decisions. The examples work in that order,
 with `demo` as the name of both the data set and the model."""
 
+# FastAPI cannot see these, since their routes read or write them as raw JSON.
+SCHEMAS_OF_RAW_BODIES = (
+    Applications,
+    TrainingRequest,
+    PredictionRequest,
+    OutcomesRequest,
+    RevisionRequest,
+    BacktestRequest,
+    BacktestResult,
+    InferenceRequest,
+)
 # In the order in which a request meets them.
 MIDDLEWARE: tuple[Callable[[ASGIApp], ASGIApp], ...] = (
     ErrorPagesMiddleware,
@@ -100,6 +111,12 @@ def create_app(settings: Settings | None = None) -> FastAPI:
         redoc_url=None,
     )
     handle_errors(app)
+    _add_routes(app)
+    add_schemas(app, *SCHEMAS_OF_RAW_BODIES)
+    return app
+
+
+def _add_routes(app: FastAPI) -> None:
     routers = (
         decisions.router,  # first, since FastAPI tries the routes in turn
         datasets.router,
@@ -120,18 +137,6 @@ def create_app(settings: Settings | None = None) -> FastAPI:
     app.include_router(inference.router)
     app.include_router(operations.router)
     console.add_to(app)
-    add_schemas(
-        app,
-        Applications,
-        TrainingRequest,
-        PredictionRequest,
-        OutcomesRequest,
-        RevisionRequest,
-        BacktestRequest,
-        BacktestResult,
-        InferenceRequest,
-    )
-    return app
 
 
 @asynccontextmanager
@@ -169,6 +174,7 @@ def _stopping() -> threading.Event:
 
     if threading.current_thread() is threading.main_thread():
         for number in (signal.SIGINT, signal.SIGTERM):
-            if callable(handler := signal.getsignal(number)):
+            handler = signal.getsignal(number)
+            if callable(handler):
                 signal.signal(number, partial(pass_on, handler))
     return event

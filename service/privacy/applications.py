@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, Row, select
 
-from cssvm.scoring import round_end
+from cssvm.scoring import kind_of, round_end
 from service.core.iteration import chunks
 from service.core.notices import Notice, as_warnings, notice_from_stored
 from service.core.ranges import relabelled
@@ -91,11 +91,16 @@ def versions_holding(versions_of_set: list[Row], histories: Histories) -> set[Ve
         outcomes = [row.outcome for row, source in history if source.sequence <= snapshot]
         return bool(outcomes and outcomes[-1])
 
+    def holds_one(version: Row) -> bool:
+        kind = kind_of(version.record["parameters"]["chosen"]["kernel"])
+        if version.retired or not kind.holds_training_rows:
+            return False
+        snapshot = version.record["data"]["snapshot"]
+        return any(was_trained_on(history, snapshot) for history in histories.values())
+
     return {
-        VersionName(model=each.model, version=each.version)
-        for each in versions_of_set
-        if not each.retired and each.record["parameters"]["chosen"]["kernel"] != "scorecard"
-        if any(was_trained_on(h, each.record["data"]["snapshot"]) for h in histories.values())
+        VersionName(model=version.model, version=version.version)
+        for version in filter(holds_one, versions_of_set)
     }
 
 

@@ -22,7 +22,7 @@ def old_ids(database: Database, before: datetime) -> Iterator[str]:
 def _of_decisions(database: Database, before: datetime) -> Iterator[str]:
     is_old = decisions.c.created_at < before
     with database.read() as connection:
-        # Adding 0 stops the planner from scanning the primary key backwards past all newer rows.
+        # Adding 0 stops the planner from using the primary key's index, in place of the date's.
         last = connection.scalar(select(func.max(decisions.c.id + 0)).where(is_old)) or 0
     query = select(decisions.c.application_id).where(is_old, ~IS_ERASED_DECISION)
     for low in range(0, last + 1, ROWS_AT_ONCE):

@@ -2,6 +2,7 @@
 
 from sqlalchemy import Connection, select
 
+from cssvm.scoring import kind_of
 from service.core.errors import Conflict
 from service.data.application_ids import naming_nobody
 from service.models.versions import SUMMARIES, check_version, find_model, is_retired
@@ -38,11 +39,12 @@ def retire(context: Context, name: str, number: int, reason: str | None) -> Reti
 def versions_to_retire(connection: Connection) -> list[VersionName]:
     """The kernel SVMs that were trained on loans which have since been erased."""
     kernel = versions.c.record["parameters", "chosen", "kernel"].as_string()
-    rows = connection.execute(SUMMARIES.add_columns(versions.c.model).where(kernel != "scorecard"))
+    rows = connection.execute(SUMMARIES.add_columns(versions.c.model, kernel.label("kernel")))
     return sorted(
         VersionName(model=version.model, version=version.version)
         for version in rows
         if version.erased_rows and not version.retired
+        if kind_of(version.kernel).holds_training_rows
     )
 
 
