@@ -99,14 +99,14 @@ def test_the_least_excusable_cause_speaks_for_an_unknown_condition(text, feature
 )
 def test_spellings_match_unless_training_told_them_apart(levels, text, matching, others):
     spellings = {"x": Spellings.of(levels, Parsed(text).constants)}
-    results = {each: holds(text, {"x": each}, spellings=spellings) for each in matching + others}
-    assert [each for each in results if results[each] is True] == matching
+    results = {value: holds(text, {"x": value}, spellings=spellings) for value in matching + others}
+    assert [value for value in results if results[value] is True] == matching
 
 
 def test_a_flag_that_is_neither_yes_nor_no_cannot_be_checked():
     def results(levels, text):
         spellings = {"x": Spellings.of(levels, ())}
-        return [holds(text, {"x": each}, spellings=spellings) for each in ("y", "no", "U")]
+        return [holds(text, {"x": value}, spellings=spellings) for value in ("y", "no", "U")]
 
     assert results("YN", "x == 'Y'") == [True, False, "no_boolean"]
     assert results("YN", "x == 'U'") == [False, False, True]
@@ -118,12 +118,12 @@ def test_a_flag_that_is_neither_yes_nor_no_cannot_be_checked():
     [("x == 'N'", ["n", "No", "false"], ["F", "0", "Y"]), ("x in ('N', '1')", ["n", "1"], ["Y"])],
 )
 def test_without_levels_only_plain_words_are_taken_for_a_boolean(text, matching, others):
-    assert [each for each in matching + others if holds(text, {"x": each})] == matching
+    assert [value for value in matching + others if holds(text, {"x": value})] == matching
 
 
 @pytest.mark.parametrize("levels", [("YN", "YNUX"), ("012", "01234"), ("FNS", "FNS")])
 def test_two_categories_are_equal_where_their_levels_are(levels):
-    spellings = {name: Spellings.of(each, ()) for name, each in zip("ab", levels, strict=True)}
+    spellings = {name: Spellings.of(known, ()) for name, known in zip("ab", levels, strict=True)}
     for a, b in product(*levels):
         assert holds("a == b", {"a": a, "b": b}, spellings=spellings) is (a == b)
 

@@ -31,7 +31,8 @@ def test_every_notice_is_given_the_parameters_of_its_template():
     ]
     assert len(calls) > 100
     for call in calls:
-        key, given = call.args[0].value, {each.arg for each in call.keywords}
+        key = call.args[0].value
+        given = {keyword.arg for keyword in call.keywords}
         assert None in given or given == parameters_of(key), key
 
 
@@ -45,7 +46,7 @@ def test_every_template_is_used():
 
 
 def test_the_manual_lists_every_code_and_no_other():
-    general = {each.general_code for each in errors.ServiceError.__subclasses__()}
+    general = {error.general_code for error in errors.ServiceError.__subclasses__()}
     general |= {"internal_error", "invalid_value", "wrong_method", "other"}
     rows = re.findall(r"^\| (`.*?) \|", page("reference/notices"), re.MULTILINE)
     listed = {code for row in rows for code in re.findall(r"`(\w+)`", row)}
@@ -86,7 +87,7 @@ def test_replies_have_a_notice_for_each_warning_and_problems_a_code(live):
     assert [found["text"]] == odd["warnings"]
     assert live.get(f"/decisions/{odd['decision_id']}")["notices"] == odd["notices"]
 
-    stored = live.store([each | {"features": each["features"] | {"x": 1}} for each in book(3)])
+    stored = live.store([loan | {"features": loan["features"] | {"x": 1}} for loan in book(3)])
     assert codes(stored["notices"]) == ["new_feature"]
     refused = refusal(live.post_predict(applicant(colour="red")))
     assert (refused["code"], codes(refused["errors"])) == ("invalid_fields", ["unknown_feature"])

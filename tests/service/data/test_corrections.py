@@ -8,8 +8,6 @@ from service.platform.db import tables
 from tests.service.console.support import send
 from tests.service.support import applicant, as_csv, book, context_of, count, expect, refusal
 
-pytestmark = pytest.mark.postgres
-
 MAPPING = {"id_column": "Ref", "outcome_column": "Status", "good": "paid", "bad": "lost"}
 
 
@@ -23,7 +21,7 @@ def last_import(api):
 
 
 def feature_names(api):
-    return [each["name"] for each in api.get("/datasets/loans")["features"]]
+    return [feature["name"] for feature in api.get("/datasets/loans")["features"]]
 
 
 def withdraw(api, import_id=None):
@@ -31,12 +29,13 @@ def withdraw(api, import_id=None):
 
 
 def test_the_next_file_is_read_with_the_same_mapping(idle_api):
-    first, second = book(30), book(30, seed=1)
+    first = book(30)
+    second = book(30, seed=1)
     idle_api.store(lenders_file(first), **MAPPING, ignore="purpose")
     idle_api.store(lenders_file(second))
     stored = idle_api.stored()
     for key in ("application_id", "outcome"):
-        assert [each[key] for each in stored] == [each[key] for each in first + second]
+        assert [loan[key] for loan in stored] == [loan[key] for loan in first + second]
     assert not {"Ref", "Status", "purpose"} & stored[-1]["features"].keys()
 
 
@@ -54,17 +53,18 @@ def test_a_column_that_is_mapped_later_stops_being_a_feature(api):
 
 def test_a_dry_run_says_what_would_happen(idle_api):
     idle_api.store(book(5))
-    loans = [{"features": each["features"] | {"age": 30}} for each in book(3)]
+    loans = [{"features": loan["features"] | {"age": 30}} for loan in book(3)]
     warnings = " ".join(expect(idle_api.post_data(loans, dry_run=True))["warnings"])
     assert "would be added" in warnings
     assert "would count as missing" in warnings
     assert " were " not in warnings.replace("that were sent", "")
 
 
+@pytest.mark.postgres
 def test_withdrawing_brings_back_the_data_set_as_it_was(idle_api, database):
     idle_api.store(book(20))
     before = idle_api.stored(), idle_api.get("/datasets/loans")
-    wrong = [each | {"features": {"typo": 1}} for each in book(30)]
+    wrong = [loan | {"features": {"typo": 1}} for loan in book(30)]
     assert idle_api.store(wrong)["replaced"] == 20
     assert (
         "Only the last"
@@ -82,6 +82,7 @@ def test_withdrawing_brings_back_the_data_set_as_it_was(idle_api, database):
     assert idle_api.get("/audit/verify")["problems"] == []
 
 
+@pytest.mark.postgres
 def test_an_import_that_a_job_or_a_version_rests_on_stays(live):
     assert "Version 1" in refusal(withdraw(live), 409)["detail"]
     live.store(book(10, seed=1))
@@ -103,6 +104,7 @@ def test_the_console_and_the_command_withdraw_too(idle_api, commands):
     assert idle_api.everything("/datasets") == []
 
 
+@pytest.mark.postgres
 def test_an_import_counts_again_if_what_it_saw_is_withdrawn(idle_api, database, monkeypatch):
     idle_api.store(book(10))
     idle_api.store(book(10, seed=1))
@@ -120,7 +122,7 @@ def test_an_import_counts_again_if_what_it_saw_is_withdrawn(idle_api, database, 
 
 
 def outcomes(api):
-    return [each["outcome"] for each in api.stored()]
+    return [loan["outcome"] for loan in api.stored()]
 
 
 @pytest.mark.slow
@@ -139,14 +141,14 @@ def test_importing_its_own_export_changes_no_rule(idle_api):
     idle_api.store("ref;x;late\nA;1.234,5;0\n", id_column="ref", outcome_column="late", good="0")
     idle_api.store(idle_api.client.get("/datasets/loans/applications.csv").text)
     idle_api.store("ref;x;late\nB;4.234;0\n")
-    assert [each["features"]["x"] for each in idle_api.stored()] == [1234.5, 4234]
+    assert [loan["features"]["x"] for loan in idle_api.stored()] == [1234.5, 4234]
     assert outcomes(idle_api) == ["good", "good"]
 
 
 def test_a_code_that_is_declared_later_holds_for_the_earlier_rows(api):
     loans = book()
-    for each in loans:
-        each["features"]["late_payments"] = each["features"]["late_payments"] or -7
+    for loan in loans:
+        loan["features"]["late_payments"] = loan["features"]["late_payments"] or -7
     api.store(loans[1:])
     [warning] = api.store(loans[:1], missing="late_payments:-7")["warnings"]
     assert "earlier rows" in warning

@@ -5,8 +5,6 @@ import pytest
 from service.platform.db import tables
 from tests.service.support import book, count, expect, places, refusal
 
-pytestmark = pytest.mark.postgres
-
 FOUR = {"approve_good": -90, "approve_bad": 800, "decline_good": 5, "decline_bad": 5}
 
 
@@ -14,6 +12,7 @@ def row(key=None, **features):
     return {"application_id": key, "features": features or {"x": 1}}
 
 
+@pytest.mark.postgres
 def test_an_application_comes_back_as_it_was_stored(idle_api):
     sent = [
         {
@@ -33,6 +32,7 @@ def test_an_application_comes_back_as_it_was_stored(idle_api):
     assert idle_api.stored() == sent
 
 
+@pytest.mark.postgres
 def test_the_summary_counts_outcomes_and_missing_values(idle_api):
     idle_api.store(
         [
@@ -48,14 +48,15 @@ def test_the_summary_counts_outcomes_and_missing_values(idle_api):
         {"name": "c", "type": "category", "missing": 1},
     ]
     assert idle_api.everything("/datasets") == [summary]
-    assert len({each["application_id"] for each in idle_api.stored()}) == 3
+    assert len({loan["application_id"] for loan in idle_api.stored()}) == 3
 
 
+@pytest.mark.postgres
 def test_a_known_id_replaces_the_whole_application_and_keeps_its_place(idle_api):
     idle_api.store([row("007", x=1, old=1) | {"outcome": "bad"}, row("7", x=2)])
     idle_api.store([row("8", x=3), row("007", x=4)])
     stored = idle_api.everything("/datasets/loans/applications", limit=1)
-    assert [(each["application_id"], each["features"]) for each in stored] == [
+    assert [(loan["application_id"], loan["features"]) for loan in stored] == [
         ("007", {"x": 4}),
         ("7", {"x": 2}),
         ("8", {"x": 3}),
@@ -65,12 +66,14 @@ def test_a_known_id_replaces_the_whole_application_and_keeps_its_place(idle_api)
     assert summary["features"] == [{"name": "x", "type": "number", "missing": 0}]
 
 
+@pytest.mark.postgres
 def test_the_same_id_in_two_data_sets_is_two_applications(idle_api):
     for name, x in (("a", 1), ("b", 2), ("a", 3), ("b", 4)):
         idle_api.store([row("1", x=x)], name)
     assert [idle_api.stored(name)[0]["features"]["x"] for name in "ab"] == [3, 4]
 
 
+@pytest.mark.postgres
 def test_paging_crosses_batches_and_imports_without_gaps(idle_api):
     loans = book(2300)
     idle_api.store(loans[:2100])
@@ -173,6 +176,7 @@ def test_a_misspelt_feature_in_a_later_upload_draws_warnings(idle_api):
     assert absent.startswith("'income' is no feature of this upload")
 
 
+@pytest.mark.postgres
 def test_deleting_a_data_set_removes_its_rows(idle_api, database):
     idle_api.store(book(1200))
     assert idle_api.client.delete("/datasets/loans").status_code == 204
@@ -181,6 +185,7 @@ def test_deleting_a_data_set_removes_its_rows(idle_api, database):
     assert count(database, tables.applications) == count(database, tables.imports) == 0
 
 
+@pytest.mark.postgres
 def test_a_data_set_under_a_job_or_a_version_cannot_be_deleted(trained):
     assert "Version 1" in refusal(trained.client.delete("/datasets/loans"), 409)["detail"]
     trained.store(book(), "other")
@@ -189,7 +194,8 @@ def test_a_data_set_under_a_job_or_a_version_cannot_be_deleted(trained):
 
 
 def test_requests_that_cannot_be_read_say_what_to_send(idle_api):
-    client, path = idle_api.client, "/datasets/loans/applications"
+    client = idle_api.client
+    path = "/datasets/loans/applications"
     assert "Content-Type" in refusal(client.post(path, data={"a": "b"}), 415)["detail"]
     assert "Content-Type" in refusal(client.post("/predict", content=json.dumps({})))["detail"]
     assert places(idle_api.post_data([row()], id_colum="x")) == [(None, "id_colum")]
@@ -205,9 +211,10 @@ def test_ignoring_an_applications_only_feature_is_refused(idle_api):
 
 def test_accents_typed_either_way_are_one_category(idle_api):
     idle_api.store([row(city="S\u00e3o"), row(city="Sa\u0303o")])
-    assert len({each["features"]["city"] for each in idle_api.stored()}) == 1
+    assert len({loan["features"]["city"] for loan in idle_api.stored()}) == 1
 
 
+@pytest.mark.postgres
 def test_a_repeated_upload_says_what_it_doubled_or_erased(idle_api):
     idle_api.store([row("a") | {"outcome": "bad"}, row(x=2)])
     reply = idle_api.store([row("a"), row(x=2)])

@@ -5,8 +5,6 @@ import pytest
 
 from tests.service.support import approvable, book, declinable, expect, refusal
 
-pytestmark = pytest.mark.postgres
-
 HOSTILE = ["=1+1", "+49 30", "-x", "@SUM(A1)", "'=kept", 'a,"b"\nc', "007", "1E5", "São", "7"]
 
 
@@ -37,6 +35,7 @@ def test_exported_text_stays_text_and_numbers_stay_numbers(idle_api):
 
 @pytest.mark.parametrize("excel", [False, True])
 @pytest.mark.slow
+@pytest.mark.postgres
 def test_an_export_can_be_imported_again(idle_api, excel):
     loans = book(1100)
     for loan, text in zip(loans, HOSTILE, strict=False):
@@ -51,6 +50,7 @@ def test_an_export_can_be_imported_again(idle_api, excel):
     assert idle_api.stored("again") == idle_api.stored()
 
 
+@pytest.mark.postgres
 def test_decisions_are_exported_with_their_review_and_outcome(live):
     approved, declined = live.decide(approvable("=1+1"), declinable("b"))
     expect(live.post_review(declined, "approve", "@checked"))

@@ -35,7 +35,9 @@ class Interrupted(Database):
 
     def __init__(self, url, nth, event):
         super().__init__(url)
-        self.writes, self.nth, self.event = 0, nth, event
+        self.writes = 0
+        self.nth = nth
+        self.event = event
 
     @contextmanager
     def write(self):
@@ -107,7 +109,7 @@ def test_an_import_that_loses_the_race_to_publish_still_counts_rightly(idle_api,
     import_with(url, 3, lambda: idle_api.store(rival, "new"), loans[:10])
     summary = idle_api.get("/datasets/new")
     assert (summary["rows"], summary["outcomes"]["unknown"]) == (20, 10)
-    assert sum(each["outcome"] is None for each in idle_api.stored("new")) == 10
+    assert sum(loan["outcome"] is None for loan in idle_api.stored("new")) == 10
 
 
 def test_two_first_imports_cannot_give_a_feature_two_types(idle_api, url):

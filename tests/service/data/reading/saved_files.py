@@ -109,7 +109,7 @@ WAYS = {
     "our names in words": lambda rows: text(
         rows, names=lambda n: {"application_id": "Application ID", "gain": " GAIN "}.get(n, n)
     ).replace("applied_at", "AppliedAt"),
-    "outcomes in capitals": lambda rows: text(rows, {"outcome": lambda each: f" {each.upper()} "}),
+    "outcomes in capitals": lambda rows: text(rows, {"outcome": lambda cell: f" {cell.upper()} "}),
     "ids as formulas": lambda rows: text(rows, {"application_id": '="{}"'.format}),
     **{f"dates {form}": dated(form) for form in ("%d/%m/%Y", "%m/%d/%y", "%d.%m.%Y", "%Y%m%d")},
     **{f"dates {form}": dated(form) for form in ("%d-%b-%y", "%B %d, %Y", "%d%b%Y:00:00:00")},

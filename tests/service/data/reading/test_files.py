@@ -10,7 +10,8 @@ def test_a_file_stores_the_same_rows_as_json_by_body_or_by_form(idle_api):
     idle_api.store("\ufeff" + as_csv(loans), "body")
     form = {"file": ("loans.csv", as_csv(loans))}
     expect(idle_api.client.post("/datasets/form/applications", files=form), 201)
-    for loan in (expected := idle_api.stored("json")):
+    expected = idle_api.stored("json")
+    for loan in expected:
         loan["features"]["owns_home"] = str(loan["features"]["owns_home"]).lower()
     assert idle_api.stored("body") == idle_api.stored("form") == expected
 
@@ -20,7 +21,7 @@ def test_one_file_can_hold_all_three_cost_forms(idle_api):
         "x,outcome,gain,loss,approve_good,approve_bad,decline_good,decline_bad,misclassification_cost\n"
         "1,good,1,2,,,,,\n2,bad,,,-1,2,0,0.5,\n3,bad,,,,,,,9\n4,,,,,,,,\n"
     )
-    assert [each["costs"] for each in idle_api.stored()] == [
+    assert [loan["costs"] for loan in idle_api.stored()] == [
         {"gain": 1, "loss": 2},
         {"approve_good": -1, "approve_bad": 2, "decline_good": 0, "decline_bad": 0.5},
         {"misclassification": 9},
@@ -96,7 +97,6 @@ def test_a_recurring_word_among_a_few_numbers_is_a_category(idle_api):
         ("a,b\n1,x\x00\n" + "2,y\n" * 30, {}, (2, "b")),
     ],
 )
-@pytest.mark.postgres
 @pytest.mark.slow
 def test_a_faulty_file_is_refused_by_line_and_column(idle_api, text, options, place):
     assert places(idle_api.post_data(text, **options)) == [place]
@@ -125,7 +125,7 @@ def test_a_dry_run_shows_how_each_column_was_read_and_stores_nothing(idle_api, d
     preview = expect(idle_api.post_data(file, ignore="note", dry_run=True))
     assert (preview["stored"], preview["rows"], preview["replaced"]) == (0, 2, 1)
     assert (preview["file"]["separator"], preview["file"]["header_row"]) == ("semicolon", 2)
-    assert [each["role"] for each in preview["columns"]] == [
+    assert [column["role"] for column in preview["columns"]] == [
         *("application_id", "feature", "ignored", "outcome")
     ]
     assert preview["columns"][1] == {

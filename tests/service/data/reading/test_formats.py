@@ -57,7 +57,8 @@ def test_another_tools_format_is_named():
 
 
 def test_an_old_workbook_is_read_with_its_dates_codes_and_percentages():
-    book, file = xlwt.Workbook(), io.BytesIO()
+    book = xlwt.Workbook()
+    file = io.BytesIO()
     sheet = book.add_sheet("Loans")
     cells = {
         "application_id": (7, "0000"),
@@ -69,14 +70,16 @@ def test_an_old_workbook_is_read_with_its_dates_codes_and_percentages():
         sheet.write(0, place, name)
         sheet.write(1, place, value, xlwt.easyxf(num_format_str=shown))
     book.save(file)
-    [record] = records_of(batch := batch_of(file.getvalue()))
+    batch = batch_of(file.getvalue())
+    [record] = records_of(batch)
     assert (record["application_id"], record["applied_at"]) == ("0007", "2024-02-29")
     assert record["features"] == {"rate": 0.125, "owner": "true"}
     assert batch.summary.rules["rate"].unit == "%"
 
 
 def test_a_strict_workbook_is_read():
-    usual, strict = "http://schemas.openxmlformats.org/", "http://purl.oclc.org/ooxml/"
+    usual = "http://schemas.openxmlformats.org/"
+    strict = "http://purl.oclc.org/ooxml/"
     file = rewritten(
         saved(workbook(["x", "y"], [5, "a"])),
         (f"{usual}spreadsheetml/2006/main", f"{strict}spreadsheetml/main"),

@@ -77,10 +77,10 @@ def test_a_rule_reads_one_value_as_its_column_was_read(kind, seed):
     def one_by_one(cells):
         return [rule.read(cell)[0] for cell in cells]
 
-    assert one_by_one(first) == [each["features"]["x"] for each in records_of(batch)]
+    assert one_by_one(first) == [record["features"]["x"] for record in records_of(batch)]
     assert one_by_one(later) == values(column(later), known)
     as_json = batch_of_loans([{"features": {"x": cell}} for cell in later], known)
-    assert one_by_one(later) == [each["features"]["x"] for each in records_of(as_json)]
+    assert one_by_one(later) == [record["features"]["x"] for record in records_of(as_json)]
 
 
 def test_what_a_rule_refuses_its_column_refuses_too():
@@ -131,20 +131,20 @@ def spelled(api):
     return api
 
 
-@pytest.mark.postgres
 def test_a_row_gets_one_probability_from_a_file_from_json_and_from_the_form(spelled, database):
-    file, decider = text(spelled_rows()[:12]), FileDecider(context_of(database), "default", None)
+    file = text(spelled_rows()[:12])
+    decider = FileDecider(context_of(database), "default", None)
     batch = decider.read(file.encode(), UploadOptions(), no_progress)
     [by_file] = decider.decide(batch, no_progress)
-    expected = [pytest.approx(each.probability_bad) for each in by_file.decisions]
-    assert len({each.probability_bad for each in by_file.decisions}) == 12
+    expected = [pytest.approx(decision.probability_bad) for decision in by_file.decisions]
+    assert len({decision.probability_bad for decision in by_file.decisions}) == 12
 
     def probabilities(rows):
         decisions = spelled.decide(*({"features": row} for row in rows))
-        assert [each["warnings"] for each in decisions] == [[]] * 12
-        return [each["probability_bad"] for each in decisions]
+        assert [decision["warnings"] for decision in decisions] == [[]] * 12
+        return [decision["probability_bad"] for decision in decisions]
 
-    stored = [each["features"] for each in spelled.stored()[:12]]
+    stored = [loan["features"] for loan in spelled.stored()[:12]]
     assert probabilities(features_in(file)) == probabilities(stored) == expected
     coded = [{"late_payments": row["late_payments"] or -7} for row in stored]
     flags = [{"owns_home": row["owns_home"] == "yes"} for row in stored]
@@ -156,8 +156,8 @@ def test_a_row_gets_one_probability_from_a_file_from_json_and_from_the_form(spel
     for row in features_in(file):
         send(spelled.client, "/console/try", **{key: row[name] for key, name in keys})
     decisions = spelled.everything("/decisions")
-    assert [each["probability_bad"] for each in decisions[-12:]] == expected
-    assert all(spelled.replay(each)["matches"] for each in decisions[::6])
+    assert [decision["probability_bad"] for decision in decisions[-12:]] == expected
+    assert all(spelled.replay(decision)["matches"] for decision in decisions[::6])
 
 
 @pytest.mark.postgres
@@ -174,20 +174,20 @@ def test_an_earlier_decision_replays_by_its_own_reading(api, monkeypatch):
     new, blank = api.decide(coded, applicant(late_payments=None, owns_home="yes"))
     assert new["score"] == pytest.approx(blank["score"])
     assert old["score"] != pytest.approx(new["score"])
-    assert [each["reading"] for each in api.everything("/decisions")] == [1, 3, 3]
+    assert [decision["reading"] for decision in api.everything("/decisions")] == [1, 3, 3]
     assert api.replay(old)["matches"]
     assert api.replay(new)["matches"]
 
 
 def test_a_value_outside_training_or_costs_of_nothing_draw_a_warning(live):
-    amounts = [each["features"]["amount"] for each in book()]
+    amounts = [loan["features"]["amount"] for loan in book()]
     low, high, nothing = live.decide(
         applicant(amount=-20_000),
         applicant(amount=max(amounts) + 1),
         applicant({"gain": 0, "loss": 0}),
     )
-    for each in (low, high):
-        [warning] = each["warnings"]
+    for decision in (low, high):
+        [warning] = decision["warnings"]
         assert f"training range, {min(amounts):.0f} to {max(amounts):.0f}." in warning
     assert "both 0" in nothing["warnings"][0]
 
@@ -200,17 +200,17 @@ def test_json_that_may_be_misread_draws_a_warning():
 
 
 def test_loans_in_any_spelling_that_was_decided_can_be_trained_on(live):
-    loans = [applicant(income=each) | {"application_id": each} for each in ("1,5", "1,234.5")]
+    loans = [applicant(income=income) | {"application_id": income} for income in ("1,5", "1,234.5")]
     live.decide(*loans)
     expect(live.post_outcomes(("1,5", "good"), ("1,234.5", "good")))
     expect(live.client.post("/datasets/later/outcomes", json={}), 201)
-    assert [each["features"]["income"] for each in live.stored("later")] == [1.5, 1234.5]
+    assert [loan["features"]["income"] for loan in live.stored("later")] == [1.5, 1234.5]
 
 
 def test_a_feature_may_be_named_like_a_pattern(api):
     loans = book()
     odd = {"*": 1, "^a$": "x", "^.*$": 2}
-    api.store([each | {"features": each["features"] | odd} for each in loans], missing="-7")
+    api.store([loan | {"features": loan["features"] | odd} for loan in loans], missing="-7")
     assert api.stored()[0]["features"] == loans[0]["features"] | odd
     api.train()
     assert api.decide(applicant(**odd))

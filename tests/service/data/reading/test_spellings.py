@@ -23,7 +23,7 @@ def column(cells, name="x", separator=";"):
 
 def values(file, known=None, name="x", **options):
     records = records_of(batch_of(file, known, **options))
-    return [(each | each["features"])[name] for each in records]
+    return [(record | record["features"])[name] for record in records]
 
 
 def faults(file, known=None, **options):
@@ -233,7 +233,7 @@ def test_a_cost_takes_no_unit_but_a_currency():
         (b"\xd0\xcf\x11\xe0", {}, "remove any password"),
         (bytes(range(256)), {}, "is not CSV, xlsx, Parquet or JSON Lines"),
     ],
-    ids=lambda each: each if isinstance(each, str) else "",
+    ids=lambda parameter: parameter if isinstance(parameter, str) else "",
 )
 def test_a_file_that_cannot_be_read_says_why(file, options, cause):
     assert cause in faults(file, **options)[0]
@@ -273,7 +273,8 @@ def test_a_workbooks_header_is_found_below_labels_and_its_codes_keep_their_zeros
     ],
 )
 def test_formulas_that_were_never_calculated_draw_a_warning(cell, value, warns):
-    book, file = openpyxl.Workbook(), io.BytesIO()
+    book = openpyxl.Workbook()
+    file = io.BytesIO()
     for cells in (["amount", "x"], [5, 777]):
         book.active.append(cells)
     with zipfile.ZipFile(io.BytesIO(saved(book))) as old, zipfile.ZipFile(file, "w") as new:
@@ -305,7 +306,8 @@ def test_a_workbooks_formats_give_codes_their_form_and_percentages_their_unit():
     for cells in (["application_id", "x"], [7, 0.125], [123_456, 0.05]):
         book.active.append(cells)
     for code, share in book.active["A2:B3"]:
-        code.number_format, share.number_format = '"LN-"00\\.00', "0.0%"
+        code.number_format = '"LN-"00\\.00'
+        share.number_format = "0.0%"
     batch = batch_of(saved(book))
     assert list(batch.frame["application_id"]) == ["LN-00.07", "LN-1234.56"]
     assert values(saved(book)) == [0.125, 0.05]
