@@ -1,8 +1,11 @@
 PYTHON ?= python3
 PORT ?= 8000
 BIN := .venv/bin
+ON_SQLITE = CSSVM_TEST_POSTGRES_URL=
+# The tests create and drop databases of their own on this server.
+ON_POSTGRESQL = CSSVM_TEST_POSTGRES_URL="$${CSSVM_TEST_POSTGRES_URL:-postgresql://postgres@127.0.0.1:5432/postgres}"
 
-.PHONY: demo install test test-slow test-postgres test-faults test-browser test-install test-long lint format pin lock
+.PHONY: demo install test test-slow test-postgres test-faults test-browser test-install test-ci test-all lint format pin lock
 
 demo: .venv/runtime.stamp
 	$(BIN)/cssvm demo --port $(PORT)
@@ -15,10 +18,8 @@ test: .venv/dev.stamp
 test-slow: .venv/dev.stamp
 	$(BIN)/pytest -q -n 2 -m slow
 
-# The tests create and drop databases of their own on this server.
-test-postgres: export CSSVM_TEST_POSTGRES_URL ?= postgresql://postgres@127.0.0.1:5432/postgres
 test-postgres: .venv/dev.stamp
-	$(BIN)/pytest -q -n 3 -m postgres tests/service
+	$(ON_POSTGRESQL) $(BIN)/pytest -q -n 3 -m postgres tests/service
 
 # Most of these also run on a PostgreSQL cluster of their own.
 test-faults: .venv/dev.stamp
@@ -31,9 +32,14 @@ test-browser: .venv/dev.stamp
 test-install: .venv/dev.stamp
 	$(BIN)/pytest -q -m install tests/test_install.py
 
-# The slow, fault, browser and install tests in one run. They often wait, so three share two cores.
-test-long: .venv/dev.stamp
-	$(BIN)/pytest -q -n 3 -m "(slow or faults or browser or install) and not repeat"
+# The long tests that .ci/run keeps, and then PostgreSQL. They often wait, so three share two cores.
+test-ci: .venv/dev.stamp
+	$(ON_SQLITE) $(BIN)/pytest -q -n 3 -m ci
+	$(ON_POSTGRESQL) $(BIN)/pytest -q -n 3 -m "postgres and (ci or not (slow or browser))" tests/service
+
+test-all: .venv/dev.stamp
+	$(ON_SQLITE) $(BIN)/pytest -q -n 3 -m ""
+	$(MAKE) test-postgres
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check .

@@ -4,7 +4,7 @@ import gc
 import signal
 import threading
 from collections.abc import AsyncIterator, Callable
-from contextlib import ExitStack, asynccontextmanager, closing
+from contextlib import ExitStack, asynccontextmanager
 from functools import cached_property, partial
 from typing import Any
 
@@ -147,14 +147,16 @@ async def _lifespan(settings: Settings, app: FastAPI) -> AsyncIterator[None]:
     state = app.state
     state.settings = settings
     with ExitStack() as stack:
-        database = stack.enter_context(closing(open_database(settings.database_url)))
+        database = open_database(settings.database_url, settings.database_seconds)
+        stack.callback(database.close)
         state.database = database
         state.registry = Registry(database)
         state.has_keys = has_keys(database)
         state.stopping = _stopping()
         state.key_lookup = KeyLookup(database)
-        state.predictions = Batcher(partial(answer_batch, database, state.registry))
-        state.lookups = Batcher(partial(look_up, database))
+        decide_batch = partial(answer_batch, database, state.registry)
+        state.predictions = Batcher(decide_batch, database.wait_seconds)
+        state.lookups = Batcher(partial(look_up, database), database.wait_seconds)
         for batcher in (state.key_lookup, state.predictions, state.lookups):
             stack.callback(batcher.close)
         background = Context(database, BACKGROUND, settings)

@@ -24,6 +24,7 @@ def run(*command, cwd, **variables):
 
 
 @pytest.mark.install
+@pytest.mark.ci
 def test_an_install_from_a_wheel_or_from_git_imports_trains_and_predicts(tmp_path):
     programs, loans = tmp_path / "venv" / "bin", tmp_path / "loans.csv"
     loans.write_text(as_csv(book(300)))

@@ -21,7 +21,7 @@ class KeyLookup(Batcher[str | None, Caller]):
     """It has a thread of its own, so that no other work can keep callers out."""
 
     def __init__(self, database: Database) -> None:
-        super().__init__(self._look_up)
+        super().__init__(self._look_up, database.wait_seconds)
         self._database = database
         self._cache: dict[str | None, _Cached] = {}
 

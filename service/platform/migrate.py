@@ -10,14 +10,15 @@ from service.core.errors import Unavailable
 from service.platform.audit.backfill import backfill_audit_log
 from service.platform.db.engine import Database
 from service.platform.db.sqlite_files import lock_beside, make_private
+from service.settings import DATABASE_SECONDS
 
 ADVISORY_LOCK = int.from_bytes(b"cssvm")
 WITHOUT_AUDIT_LOG = "0001"
 
 
-def open_database(url: str) -> Database:
+def open_database(url: str, wait_seconds: int = DATABASE_SECONDS) -> Database:
     """Connect, and migrate SQLite or an empty database. PostgreSQL may have other users."""
-    database = Database(url)
+    database = Database(url, wait_seconds)
     migrate(database, upgrade_shared=False)
     return database
 

@@ -22,7 +22,7 @@ from service.training.job import REVISION, TRAINING
 from service.training.schemas import TrainingOptions
 from tests.service.processes import Commands
 from tests.service.quick_training import QUICK_TRAINING
-from tests.service.support import QUICK, Api, batch_of_loans, book, context_of
+from tests.service.support import Api, batch_of_loans, book, context_of
 from tests.service.warm_start import start_fork_server
 
 
@@ -125,11 +125,11 @@ def first_versions():
 
 @pytest.fixture
 def store_first_version(context, database, first_batch, first_versions):
-    """Gives the default model a live version. All tests share one fit, to `book()`."""
+    """Gives the default model a live version. All tests share one default fit, to `book()`."""
 
     def store(api):
         import_batch(context, "loans", lambda _: first_batch)
-        options = TrainingOptions(svm=QUICK).model_dump(exclude_none=True)
+        options = TrainingOptions().model_dump(exclude_none=True)
         subject = queue.JobSubject(model="default", dataset="loans", snapshot=1)
         # In one transaction, so that no worker takes the job.
         with database.write() as connection:

@@ -40,6 +40,7 @@ def compiled_packages(process):
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads the process's memory map")
+@pytest.mark.ci
 def test_a_server_that_has_trained_and_decided_loads_no_solver_or_plotting(commands):
     commands.new_interpreters = True
     api = commands.serve()

@@ -31,6 +31,7 @@ def run(example, commands, api):
     return result.stdout
 
 
+@pytest.mark.ci
 def test_the_demo_answers_the_readmes_request_and_the_curl_line_that_it_prints(commands):
     making, request = examples("README", "sh")
     assert making.startswith("make demo")
@@ -46,6 +47,7 @@ def test_the_demo_answers_the_readmes_request_and_the_curl_line_that_it_prints(c
 
 
 @pytest.mark.postgres
+@pytest.mark.ci
 def test_the_tutorial_leads_from_a_file_to_a_monitored_decision_and_a_new_policy(commands):
     api = commands.serve()
     *first_steps, revising, challenging, promoting = examples("tutorial", "sh")

@@ -8,10 +8,9 @@ import pytest
 from service.platform.db import tables
 from tests.service.support import applicant, book, count, eventually, expect
 
-pytestmark = pytest.mark.postgres
-
 
 @pytest.mark.slow
+@pytest.mark.postgres
 def test_every_process_serves_a_new_activation_and_no_burst_loses_a_decision(commands, database):
     api = commands.serve("--workers", "2")
     eventually(lambda: commands.log.read_text().count("startup complete") == 2)
@@ -40,6 +39,7 @@ def test_an_open_service_refuses_to_listen_beyond_loopback(commands):
     assert "cssvm keys create" in commands.run("serve", "--host", "0.0.0.0", succeeds=False).stderr
 
 
+@pytest.mark.postgres
 def test_an_exhausted_pool_gives_503_and_the_service_recovers(idle_api, monkeypatch):
     database = idle_api.client.app.state.database
     monkeypatch.setattr(database.engine.pool, "_timeout", 0.1)

@@ -70,6 +70,7 @@ def holds(now, then):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("schema", SCHEMAS)
+@pytest.mark.ci
 def test_a_released_database_opens_whole_replays_and_goes_on(schema, url, tmp_path):
     restore(schema, url, tmp_path)
     said = json.loads(gzip.decompress((STORED / f"schema-{schema}.replies.json.gz").read_bytes()))
@@ -109,6 +110,7 @@ def test_a_released_database_opens_whole_replays_and_goes_on(schema, url, tmp_pa
 
 @pytest.mark.slow
 @pytest.mark.parametrize("schema", SCHEMAS)
+@pytest.mark.ci
 def test_every_released_version_can_be_revised_and_back_tested(schema, url, tmp_path):
     restore(schema, url, tmp_path)
     migrate(database := Database(url))

@@ -6,10 +6,11 @@ from sqlalchemy import BigInteger, Connection, exc, func, literal, select, text
 
 from service.platform.audit.chain import SERVICE, append_event, lock_chain
 from service.platform.audit.row_digests import Span, digest_rows, store_digests
-from service.platform.db.engine import WAIT_SECONDS, Database
+from service.platform.db.engine import Database
 from service.platform.db.tables import audit_events, decisions
 
 DECISIONS_PER_SEAL = 10_000
+WRITERS_SECONDS = 15
 WRITERS = text(
     "SELECT virtualtransaction FROM pg_locks"
     " WHERE relation = 'decisions'::regclass AND mode = 'RowExclusiveLock'"
@@ -48,7 +49,7 @@ def sealed_through(connection: Connection) -> int:
 def _wait_for_writers(connection: Connection) -> None:
     """PostgreSQL commits out of order, so a writer under way may still hold a lower id."""
     writers = set(connection.scalars(WRITERS))
-    deadline = time.monotonic() + WAIT_SECONDS
+    deadline = time.monotonic() + WRITERS_SECONDS
     while writers:
         if time.monotonic() > deadline:
             raise exc.TimeoutError("A transaction that stores decisions has stalled.")

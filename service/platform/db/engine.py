@@ -4,6 +4,7 @@ import logging
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from sqlalchemy.engine import ExceptionContext
 
 from service.core.errors import InvalidInput, Unavailable
 from service.platform.db import sqlite_files
+from service.settings import DATABASE_SECONDS
 
 # What a database that is down, full, locked or overloaded raises.
 OUTAGE_ERRORS = (exc.OperationalError, exc.InterfaceError, exc.TimeoutError)
@@ -22,16 +24,10 @@ OUTAGE_SQLSTATES = (
     "25006",  # read-only, as a server is after a failover, and some hosted ones when full
     "25P03",  # the server ended a transaction that paused too long, as with the audit lock
 )
-WAIT_SECONDS = 15
+SQLITE_DRIVERS = ("sqlite", "sqlite+pysqlite")
+POSTGRESQL_DRIVERS = ("postgresql", "postgresql+psycopg")
 LOCK_POLL_SECONDS = 0.002
 BUSY = "Other writers held the database for too long."
-# A server that vanishes without closing its connections is given up within the same time.
-POSTGRESQL_OPTIONS = {
-    "connect_timeout": WAIT_SECONDS,
-    "tcp_user_timeout": 1000 * WAIT_SECONDS,
-    "keepalives_idle": 5,
-    "keepalives_interval": 2,
-}
 POSTGRESQL_SESSION = {
     # Until a new import has statistics, the planner would compile even short lookups. That takes
     # 20 times as long as running them.
@@ -41,42 +37,35 @@ POSTGRESQL_SESSION = {
     # Audit digests hash floats as they are read back. At 0, the server would round them.
     "extra_float_digits": "3",
     "default_transaction_isolation": "read committed",
-    # Without this, requests that wait for a stalled lock would take up every connection.
-    "lock_timeout": "10s",
 }
 
 logger = logging.getLogger(__name__)
 
 
 class Database:
-    def __init__(self, url: str) -> None:
-        try:
-            self.url = make_url(url)
-        except (exc.ArgumentError, ValueError):
-            raise InvalidInput("CSSVM_DATABASE_URL is not a SQLAlchemy URL.") from None
-        if self.url.drivername == "postgres":  # libpq takes both names, and hosts hand out either
-            self.url = self.url.set(drivername="postgresql")
-        self.is_sqlite = self.url.drivername in ("sqlite", "sqlite+pysqlite")
-        is_postgresql = self.url.drivername in ("postgresql", "postgresql+psycopg")
-        is_file = self.is_sqlite and self.url.database not in (None, "", ":memory:")
-        if not (is_file or is_postgresql):
-            raise InvalidInput(
-                "CSSVM_DATABASE_URL must be sqlite:///FILE or postgresql://USER:PASSWORD@HOST/NAME."
-            )
+    def __init__(self, url: str, wait_seconds: int = DATABASE_SECONDS) -> None:
+        self.wait_seconds = wait_seconds
+        self.url = _parse_url(url)
+        self.is_sqlite = self.url.drivername in SQLITE_DRIVERS
         if self.is_sqlite:
             sqlite_files.check_sqlite_version()
+        connect_args = (
+            {"timeout": wait_seconds} if self.is_sqlite else _libpq_options(self.url, wait_seconds)
+        )
         self.engine = create_engine(
             self.url,
             module=sqlite_files.driver if self.is_sqlite else None,
             pool_size=10,
-            pool_timeout=WAIT_SECONDS,
-            pool_pre_ping=is_postgresql,
-            connect_args={"timeout": WAIT_SECONDS} if self.is_sqlite else _libpq_options(self.url),
+            pool_timeout=wait_seconds,
+            pool_pre_ping=not self.is_sqlite,
+            connect_args=connect_args,
             hide_parameters=True,  # errors reach the logs, and applicants' data must not
         )
         # SQLite waits for its lock by sleeping and retrying, so a writer could starve without this.
         self._write_lock = threading.Lock()
-        configure = _configure_sqlite if self.is_sqlite else _configure_postgresql
+        configure = (
+            _configure_sqlite if self.is_sqlite else partial(_configure_postgresql, wait_seconds)
+        )
         event.listen(self.engine, "connect", configure)
         event.listen(self.engine, "handle_error", _raise_as_outage)
 
@@ -120,14 +109,14 @@ class Database:
         Where SQLite has the WAL-reset bug, it also keeps other processes out. A commit and a
         checkpoint then never overlap.
         """
-        if not self._write_lock.acquire(timeout=WAIT_SECONDS):
+        if not self._write_lock.acquire(timeout=self.wait_seconds):
             raise exc.TimeoutError(BUSY)
         with ExitStack() as locks:
             locks.callback(self._write_lock.release)
             if sqlite_files.has_wal_reset_bug(sqlite_files.driver.sqlite_version_info):
                 file_lock = sqlite_files.lock_beside(self.file, ".write.lock")
                 try:
-                    locks.enter_context(file_lock.acquire(WAIT_SECONDS, LOCK_POLL_SECONDS))
+                    locks.enter_context(file_lock.acquire(self.wait_seconds, LOCK_POLL_SECONDS))
                 except Timeout:
                     raise exc.TimeoutError(BUSY) from None
             yield
@@ -158,9 +147,31 @@ def insert_if_new(connection: Connection, table: Table, **values: object) -> int
     return connection.scalar(statement)
 
 
-def _libpq_options(url: URL) -> dict[str, object]:
+def _parse_url(text: str) -> URL:
+    try:
+        url = make_url(text)
+    except (exc.ArgumentError, ValueError):
+        raise InvalidInput("CSSVM_DATABASE_URL is not a SQLAlchemy URL.") from None
+    if url.drivername == "postgres":  # libpq takes both names, and hosts hand out either
+        url = url.set(drivername="postgresql")
+    is_file = url.drivername in SQLITE_DRIVERS and url.database not in (None, "", ":memory:")
+    if not (is_file or url.drivername in POSTGRESQL_DRIVERS):
+        raise InvalidInput(
+            "CSSVM_DATABASE_URL must be sqlite:///FILE or postgresql://USER:PASSWORD@HOST/NAME."
+        )
+    return url
+
+
+def _libpq_options(url: URL, wait_seconds: int) -> dict[str, object]:
     """These override the URL's, so they leave out the timeouts that it sets."""
-    defaults = {name: value for name, value in POSTGRESQL_OPTIONS.items() if name not in url.query}
+    # A server that vanishes without closing its connections is given up within the same time.
+    timeouts = {
+        "connect_timeout": wait_seconds,
+        "tcp_user_timeout": 1000 * wait_seconds,
+        "keepalives_idle": 5,
+        "keepalives_interval": 2,
+    }
+    defaults = {name: value for name, value in timeouts.items() if name not in url.query}
     # Other encodings cannot carry every name, and under SQL_ASCII psycopg returns bytes for text.
     return {**defaults, "client_encoding": "UTF8"}
 
@@ -174,9 +185,13 @@ def _configure_sqlite(connection: Any, _: object) -> None:
     connection.execute("PRAGMA fullfsync = ON")
 
 
-def _configure_postgresql(connection: Any, _: object) -> None:
+def _configure_postgresql(wait_seconds: int, connection: Any, _: object) -> None:
     for setting, value in POSTGRESQL_SESSION.items():
         connection.execute(f"SET {setting} = '{value}'")
+    # Without this, requests that wait for a stalled lock would take up every connection. It is
+    # shorter than the wait for a connection, so that one is free again in time.
+    lock_milliseconds = 1000 * wait_seconds * 2 // 3
+    connection.execute(f"SET lock_timeout = {lock_milliseconds}")
     # A commit must be on disk when it returns, whatever the server's default.
     if connection.execute("SHOW synchronous_commit").fetchone()[0] == "off":
         connection.execute("SET synchronous_commit = on")

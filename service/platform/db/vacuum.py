@@ -5,7 +5,7 @@ import sys
 import time
 
 from service.core.errors import Unavailable
-from service.platform.db.engine import WAIT_SECONDS, Database
+from service.platform.db.engine import Database
 
 # Waiting for readers keeps writers out, so each try is short.
 TRY_MILLISECONDS = 100
@@ -13,9 +13,9 @@ GIVE_UP_SECONDS = 120
 # Rewriting a file of this size keeps decisions waiting for a few seconds.
 LARGE_BYTES = 250 * 2**20
 # It leaves the checkpoint to us, and so cannot meet the WAL-reset bug.
-REWRITE = f"""
+REWRITE = """
 import sqlite3, sys
-database = sqlite3.connect(sys.argv[1], timeout={WAIT_SECONDS})
+database = sqlite3.connect(sys.argv[1], timeout=int(sys.argv[2]))
 database.executescript("PRAGMA wal_autocheckpoint = 0; PRAGMA synchronous = FULL; VACUUM")
 """
 OLD_BYTES = "The records are changed, but SQLite's file keeps their old bytes"
@@ -58,7 +58,7 @@ def _rewrite(database: Database) -> None:
 
     Two copies of SQLite in one process would drop each other's locks, so it gets another process.
     """
-    command = [sys.executable, "-I", "-c", REWRITE, str(database.file)]
+    command = [sys.executable, "-I", "-c", REWRITE, str(database.file), str(database.wait_seconds)]
     ended = subprocess.run(command, capture_output=True, text=True)
     if ended.returncode:
         cause = ended.stderr.strip().rpartition(": ")[2] or "it was stopped"

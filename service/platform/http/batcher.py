@@ -9,13 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Generic, TypeVar
 
 from service.core.errors import Unavailable
-from service.platform.db.engine import WAIT_SECONDS
 
 MAX_BATCH = 128
 MAX_WAITING = 2000
 # Turns of the event loop in which a reply goes out and the client's next request reaches the queue.
 TURNS_TO_ARRIVE = 4
-TIMEOUT_SECONDS = WAIT_SECONDS + 2
+# Beyond the database's own timeout, whose error says more.
+GRACE_SECONDS = 2
 BUSY = "The service is overloaded, or its database is not answering; try again shortly."
 
 Item = TypeVar("Item")
@@ -23,9 +23,12 @@ Result = TypeVar("Result")
 
 
 class Batcher(Generic[Item, Result]):
-    def __init__(self, run: Callable[[list[Item]], Sequence[Result | Exception]]) -> None:
+    def __init__(
+        self, run: Callable[[list[Item]], Sequence[Result | Exception]], database_seconds: float
+    ) -> None:
         """`run` gets a thread of its own. It gives a result or an error for each item."""
         self._run = run
+        self._timeout_seconds = database_seconds + GRACE_SECONDS
         self._thread = ThreadPoolExecutor(1, "batcher")
         self._waiting: list[tuple[Item, asyncio.Future[Result]]] = []
         self._runner: asyncio.Task[None] | None = None
@@ -49,7 +52,7 @@ class Batcher(Generic[Item, Result]):
             batch = [(item, future) for item, future in oldest if not future.cancelled()]
             del self._waiting[:MAX_BATCH]
             try:
-                async with asyncio.timeout(TIMEOUT_SECONDS):
+                async with asyncio.timeout(self._timeout_seconds):
                     items = [item for item, _ in batch]
                     results = await asyncio.wrap_future(self._thread.submit(self._run, items))
             except TimeoutError:  # those behind it would wait for the same thread

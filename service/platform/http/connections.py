@@ -10,13 +10,10 @@ from functools import cache
 from typing import Any, ClassVar
 
 from service.platform.http.parsing import ParsingProtocol
+from service.settings import Settings
 
-# A request has this long, and a second more for each BYTES_PER_SECOND that it sends.
-READ_SECONDS = 20
+# A request has CSSVM_READ_SECONDS, and a second more for this many bytes that it sends.
 BYTES_PER_SECOND = 1000
-# A client may take nothing of its reply for this long. It is longer than READ_SECONDS, because a
-# slow reader's system reports progress only in steps of 64 kB or more.
-WRITE_SECONDS = 60
 WANTED_FILES = 65_536
 # For the database, child processes and the listener.
 RESERVED_FILES = 256
@@ -29,7 +26,9 @@ class DeadlineProtocol(ParsingProtocol):
 
     def connection_made(self, transport: Any) -> None:
         super().connection_made(transport)
-        self._timer: asyncio.TimerHandle = self.loop.call_later(READ_SECONDS, self._check)
+        self._read_seconds = _settings().read_seconds
+        self._write_seconds = _settings().write_seconds
+        self._timer: asyncio.TimerHandle = self.loop.call_later(self._read_seconds, self._check)
         # The bytes of replies that the client had not taken at the last check, and since when.
         self._untaken = 0
         self._untaken_since = 0.0
@@ -47,7 +46,7 @@ class DeadlineProtocol(ParsingProtocol):
     def data_received(self, data: bytes) -> None:
         if self.takes_requests and self in self._owing:
             earned = self._owing.pop(self) + len(data) / BYTES_PER_SECOND
-            self._owing[self] = min(earned, time.monotonic() + READ_SECONDS)
+            self._owing[self] = min(earned, time.monotonic() + self._read_seconds)
         super().data_received(data)
 
     def on_request_complete(self) -> None:
@@ -66,7 +65,7 @@ class DeadlineProtocol(ParsingProtocol):
         super().resume_writing()
 
     def _expect_request(self) -> None:
-        self._owing[self] = time.monotonic() + READ_SECONDS
+        self._owing[self] = time.monotonic() + self._read_seconds
 
     def _is_our_turn(self) -> bool:
         """The client is not to blame while we are not reading, or are still sending a reply."""
@@ -75,7 +74,7 @@ class DeadlineProtocol(ParsingProtocol):
     def _check(self) -> None:
         if self in self._owing and self._is_our_turn():
             self._expect_request()
-        left = self._owing.get(self, time.monotonic() + READ_SECONDS) - time.monotonic()
+        left = self._owing.get(self, time.monotonic() + self._read_seconds) - time.monotonic()
         if left > 0 and not self._has_stopped_reading():
             self._timer = self.loop.call_later(left, self._check)
         else:
@@ -86,7 +85,7 @@ class DeadlineProtocol(ParsingProtocol):
         if not untaken or untaken != self._untaken:
             self._untaken = untaken
             self._untaken_since = time.monotonic()
-        return time.monotonic() - self._untaken_since >= WRITE_SECONDS
+        return time.monotonic() - self._untaken_since >= self._write_seconds
 
     def _drop(self) -> None:
         self._owing.pop(self, None)
@@ -118,6 +117,12 @@ def _fail_writes(transport: asyncio.Transport) -> None:
         descriptor = transport.get_extra_info("socket").fileno()
         with socket.socket(fileno=socket.dup(descriptor)) as duplicate:
             duplicate.shutdown(socket.SHUT_RDWR)
+
+
+@cache
+def _settings() -> Settings:
+    """uvicorn makes a protocol for each connection, and cannot pass it anything of ours."""
+    return Settings()
 
 
 @cache

@@ -35,7 +35,8 @@ def run(
     try:
         work = resolve_name(function)
         threadpool_limits(1)  # idle BLAS threads spin, on the cores that the solver needs
-        result = work(Database(settings.database_url), claim, report, settings)
+        database = Database(settings.database_url, settings.database_seconds)
+        result = work(database, claim, report, settings)
         pipe.send(RunResult("succeeded", result))
     except OUTAGE_ERRORS:
         pipe.send(RunResult("queued"))

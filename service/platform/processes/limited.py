@@ -105,7 +105,7 @@ def _run_in_child(
     gc.set_threshold(100_000)  # parsing makes many objects, and no cycles
     _limit_memory(settings.request_megabytes)
     try:
-        with closing(Database(settings.database_url)) as database:
+        with closing(Database(settings.database_url, settings.database_seconds)) as database:
             work.body_parts.append(_receive(pipe))
             result = work.run(Context(database, caller, settings))
     except ServiceError as error:

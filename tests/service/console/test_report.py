@@ -78,10 +78,11 @@ def test_the_evidence_agrees_with_the_versions_own_decisions(api):
     assert [each for each in stated if each not in report.text] == []
 
 
-def test_a_group_must_be_a_feature_and_a_report_must_have_a_version(live):
-    assert places(live.post_train(groups=["sex"])) == [(None, "groups")]
-    refusal(live.client.get("/models/default/versions/2/report"), 404)
-    report = live.client.get("/models/default/versions/1/report").text
+def test_a_group_must_be_a_feature_and_a_report_must_have_a_version(trained):
+    assert places(trained.post_train(groups=["sex"])) == [(None, "groups")]
+    refusal(trained.client.get("/models/default/versions/2/report"), 404)
+    trained.train()
+    report = trained.client.get("/models/default/versions/2/report").text
     assert "No column was named" in report
     assert "Nothing: all were given" in report
 

@@ -29,7 +29,9 @@ def request(*applications, model="default", key=None):
 
 def together(database, *requests):
     async def ask():
-        shared = batcher.Batcher(partial(answer_batch, database, Registry(database)))
+        shared = batcher.Batcher(
+            partial(answer_batch, database, Registry(database)), database.wait_seconds
+        )
 
         async def one(each):
             return await shared.submit(each)

@@ -57,8 +57,8 @@ class Cluster:
         subprocess.run(command, cwd=self.folder, user=OWNER, check=True, stdout=subprocess.DEVNULL)
 
 
-def mainly_on(database):
-    """The test also runs on the other database, but only in `make test-faults` and not in CI."""
+def in_ci_on(database):
+    """For a test on both databases, of which `.ci/run` keeps one."""
     [other] = {"sqlite", "postgresql"} - {database}
-    repeat = pytest.param(other, marks=pytest.mark.repeat)
-    return pytest.mark.parametrize("url", [database, repeat], indirect=True)
+    kept = pytest.param(database, marks=pytest.mark.ci)
+    return pytest.mark.parametrize("url", [kept, other], indirect=True)

@@ -12,7 +12,7 @@ import pytest
 from sqlalchemy import exc, make_url
 
 from service.platform.audit import chain as audit_chain
-from tests.service.faults.cluster import OWNER
+from tests.service.faults.cluster import OWNER, in_ci_on
 from tests.service.faults.load import Load
 from tests.service.processes import Commands, kill
 from tests.service.support import applicant, book, eventually, expect, program, refusal
@@ -21,11 +21,18 @@ pytestmark = pytest.mark.faults
 on_postgresql = pytest.mark.parametrize("url", ["postgresql"], indirect=True)
 
 
+@pytest.fixture
+def impatient(commands):
+    """Name it before `server`. A lock is then waited for 2 seconds."""
+    commands.environment["CSSVM_DATABASE_SECONDS"] = "3"
+
+
 def is_unavailable(response):
     return refusal(response, 503) and int(response.headers["Retry-After"]) > 0
 
 
 @on_postgresql
+@pytest.mark.ci
 def test_restarts_under_load_lose_and_duplicate_nothing(server, cluster):
     with Load(server) as load:
         job = expect(server.post_train(svm={}), 202)
@@ -45,6 +52,7 @@ def test_restarts_under_load_lose_and_duplicate_nothing(server, cluster):
 
 
 @on_postgresql
+@pytest.mark.ci
 def test_a_read_only_server_is_an_outage(server, cluster, url):
     name = make_url(url).database
     cluster.sql(f"ALTER DATABASE {name} SET default_transaction_read_only = on")
@@ -58,21 +66,22 @@ def test_a_read_only_server_is_an_outage(server, cluster, url):
 
 
 @on_postgresql
-def test_a_frozen_server_gives_503_in_time(server, cluster):
+@pytest.mark.ci
+def test_a_frozen_server_gives_503_in_time(impatient, server, cluster):
     server.decide(applicant())
     with cluster.frozen():
         for _ in range(2):  # with the caller remembered, and then forgotten
             start = time.monotonic()
             assert is_unavailable(server.post_predict(applicant()))
-            assert time.monotonic() - start < 35
+            assert time.monotonic() - start < 12
     eventually(lambda: server.post_predict(applicant()).is_success)
 
 
 @on_postgresql
 def test_a_stalled_writer_of_the_audit_log_is_ended_and_stops_no_decision(
-    server, database, monkeypatch
+    impatient, server, database, monkeypatch
 ):
-    monkeypatch.setattr(audit_chain, "MAX_PAUSE", "14s")
+    monkeypatch.setattr(audit_chain, "MAX_PAUSE", "3s")
     [decision] = server.decide(applicant())
     with suppress(exc.DBAPIError), database.write() as stalled:
         audit_chain.lock_chain(stalled)
@@ -93,7 +102,7 @@ def small_disk():
     folder.rmdir()
 
 
-@pytest.mark.parametrize("kind", ["sqlite", "postgresql"])
+@pytest.mark.parametrize("kind", [pytest.param("sqlite", marks=pytest.mark.ci), "postgresql"])
 def test_a_full_disk_gives_503_until_there_is_room(kind, small_disk, request, tmp_path):
     url = f"sqlite:///{small_disk}/cssvm.db"
     if kind == "postgresql":
@@ -121,6 +130,7 @@ def test_a_full_disk_gives_503_until_there_is_room(kind, small_disk, request, tm
         assert server.get("/datasets/loans")["rows"] == 400
 
 
+@in_ci_on("sqlite")
 def test_a_backup_taken_under_load_restores_verifies_and_replays(server, commands, url, request):
     """With the commands of docs/how-to/back-up-and-upgrade.md."""
     with Load(server) as load:

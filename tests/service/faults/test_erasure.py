@@ -10,6 +10,7 @@ from service.data.catalog import list_datasets
 from service.platform.db.engine import Database
 from service.platform.db.paging import Paging
 from service.platform.migrate import migrate
+from tests.service.faults.cluster import in_ci_on
 from tests.service.processes import kill
 from tests.service.support import (
     applicant,
@@ -25,6 +26,7 @@ from tests.service.test_stored_databases import restore
 pytestmark = pytest.mark.faults
 
 
+@in_ci_on("sqlite")
 def test_an_erasure_that_is_killed_leaves_a_valid_log_and_can_be_repeated(server, commands, url):
     sent = {"applications": new_applications(3000, prefix="MARKED")}
     server.client.post("/predict", json=sent, headers={"Idempotency-Key": "k"}).raise_for_status()

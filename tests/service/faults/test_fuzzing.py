@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.service.faults.cluster import mainly_on
+from tests.service.faults.cluster import in_ci_on
 from tests.service.support import applicant, book
 
 pytestmark = pytest.mark.faults
@@ -26,7 +26,7 @@ values = {decisions}
 """
 
 
-@mainly_on("postgresql")  # which refuses more values than SQLite
+@in_ci_on("postgresql")  # which refuses more values than SQLite
 def test_no_request_that_the_schema_suggests_gives_a_5xx(server, commands):
     server.store(book(), "demo")
     server.train(model="demo", dataset="demo")

@@ -11,7 +11,7 @@ import pytest
 from sqlalchemy import select, update
 
 from service.platform.db import tables
-from tests.service.faults.cluster import mainly_on
+from tests.service.faults.cluster import in_ci_on
 from tests.service.faults.load import Load
 from tests.service.processes import kill
 from tests.service.support import applicant, bearer, book, change, count, eventually, expect
@@ -19,7 +19,7 @@ from tests.service.support import applicant, bearer, book, change, count, eventu
 pytestmark = pytest.mark.faults
 
 
-@mainly_on("sqlite")  # where killing the server kills the database too
+@in_ci_on("sqlite")  # where killing the server kills the database too
 def test_twenty_kills_under_load_lose_no_answered_decision_and_duplicate_none(server, commands):
     pauses = random.Random(0)
     with Load(server) as load:
@@ -32,7 +32,7 @@ def test_twenty_kills_under_load_lose_no_answered_decision_and_duplicate_none(se
     load.check(server)
 
 
-@mainly_on("postgresql")
+@in_ci_on("postgresql")
 def test_a_killed_workers_job_is_taken_over_within_a_minute_and_gives_one_version(
     idle_api, commands, database
 ):
@@ -57,6 +57,7 @@ def test_a_killed_workers_job_is_taken_over_within_a_minute_and_gives_one_versio
     assert commands.log.read_text().count(f"{job['job_id']} started") == 2
 
 
+@in_ci_on("sqlite")
 def test_sigterm_finishes_the_requests_under_way_and_seals_them(live, commands, database):
     server = commands.serve("--no-trainer")
     body = json.dumps({"applications": [applicant()]}).encode()
@@ -77,7 +78,6 @@ def test_sigterm_finishes_the_requests_under_way_and_seals_them(live, commands, 
     assert live.everything("/audit")[-1]["action"] == "decisions.sealed"
 
 
-@mainly_on("postgresql")
 def test_servers_and_workers_share_one_database(server, commands, database):
     other = commands.serve("--workers", "2")
     commands.start("worker")
@@ -101,6 +101,7 @@ def test_servers_and_workers_share_one_database(server, commands, database):
     eventually(lambda: all_say(401), 5)
 
 
+@in_ci_on("postgresql")
 def test_repeats_that_race_in_two_servers_all_get_the_first_reply(live, commands, database):
     servers = [commands.serve("--no-trainer") for _ in range(2)]
 

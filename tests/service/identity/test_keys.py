@@ -12,8 +12,6 @@ from service.platform.db import tables
 from service.platform.db.engine import Database
 from tests.service.support import applicant, bearer, book, eventually, expect, refusal
 
-pytestmark = pytest.mark.postgres
-
 READ_DATA, READ_MODELS = {"train", "audit"}, {"train", "approve", "audit"}
 ALLOWED = {
     "POST /datasets/{name}/applications": {"train"},
@@ -71,6 +69,7 @@ ALLOWED = {
 
 
 @pytest.mark.slow
+@pytest.mark.ci
 def test_every_route_admits_exactly_its_scopes(idle_api, database):
     keys = {str(scope): bearer(database, scope, scope) for scope in Scope}
     paths = idle_api.get("/openapi.json")["paths"]
@@ -94,6 +93,7 @@ def test_every_route_admits_exactly_its_scopes(idle_api, database):
     assert idle_api.get("/ready") == {"status": "ready"}
 
 
+@pytest.mark.postgres
 def test_revoking_the_last_key_never_reopens_the_service(idle_api, database):
     key = bearer(database, "only", "audit")
     expect(idle_api.client.get("/models", headers=key))
@@ -107,6 +107,7 @@ def test_revoking_the_last_key_never_reopens_the_service(idle_api, database):
         bearer(database, "only", "audit")
 
 
+@pytest.mark.postgres
 def test_keys_are_stored_hashed(database):
     key = bearer(database, "a", "audit")["Authorization"].split()[1]
     with database.read() as connection:
@@ -128,6 +129,7 @@ def test_a_modeller_cannot_put_a_version_live_by_any_route(api, database):
     assert api.decide(applicant())
 
 
+@pytest.mark.postgres
 def test_deciding_follows_a_new_or_revoked_key_within_seconds(idle_api, database):
     def status(headers=None):
         return idle_api.client.post("/predict", json={}, headers=headers).status_code
@@ -143,6 +145,7 @@ def test_deciding_follows_a_new_or_revoked_key_within_seconds(idle_api, database
 
 
 @pytest.mark.slow
+@pytest.mark.postgres
 def test_the_commands_say_which_database_they_mean(commands, url):
     address = address_of(Database(url))
     for command in (("list",), ("revoke", "desk")):

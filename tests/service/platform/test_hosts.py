@@ -12,13 +12,12 @@ import pytest
 from sqlalchemy import NullPool, create_engine, exc, make_url, text
 
 from service.core.errors import Unavailable
-from service.platform.db import engine, sqlite_files
+from service.platform.db import sqlite_files
 from service.platform.db.engine import Database
 from service.platform.db.vacuum import empty_log
 from service.platform.migrate import open_database
+from service.settings import DATABASE_SECONDS
 from tests.service.support import change
-
-pytestmark = pytest.mark.postgres
 
 
 @pytest.fixture
@@ -40,6 +39,7 @@ def wrongly_encoded(request, postgres_url):
         connection.exec_driver_sql(f"DROP DATABASE {name} WITH (FORCE)")
 
 
+@pytest.mark.postgres
 def test_a_database_that_is_not_in_utf8_is_refused_at_start(wrongly_encoded):
     url, encoding = wrongly_encoded
     with pytest.raises(Unavailable, match=f"{encoding}.*UTF8"):
@@ -47,6 +47,7 @@ def test_a_database_that_is_not_in_utf8_is_refused_at_start(wrongly_encoded):
 
 
 @pytest.mark.parametrize("encoding", ["SQL_ASCII", "LATIN1"])
+@pytest.mark.postgres
 def test_the_clients_default_encoding_is_ignored(postgres_url, monkeypatch, encoding):
     monkeypatch.setenv("PGCLIENTENCODING", encoding)
     with closing(Database(postgres_url)) as database, database.read() as connection:
@@ -78,8 +79,9 @@ def test_the_sqlite_in_use_has_the_fix(tmp_path):
 
 def test_without_the_fix_no_commit_or_checkpoint_overlaps_anothers(tmp_path, monkeypatch):
     monkeypatch.setattr(sqlite_files, "WAL_RESET_FIXES", [(3, 999, 0)])
-    monkeypatch.setattr(engine, "WAIT_SECONDS", 0.1)
-    ours, theirs = (open_database(f"sqlite:///{tmp_path}/cssvm.db") for _ in range(2))
+    ours, theirs = (
+        open_database(f"sqlite:///{tmp_path}/cssvm.db", wait_seconds=0.1) for _ in range(2)
+    )
     with closing(ours), closing(theirs):
         with theirs.sqlite_write_lock():
             with pytest.raises(exc.TimeoutError):
@@ -107,6 +109,7 @@ def test_other_users_cannot_read_the_files(tmp_path, before, after):
     assert modes == [after] * 4
 
 
+@pytest.mark.postgres
 def test_a_url_may_begin_with_postgres(postgres_url):
     url = postgres_url.set(drivername="postgres").render_as_string(hide_password=False)
     open_database(url).close()
@@ -117,7 +120,7 @@ def test_a_urls_connect_timeout_is_honoured():
         port, start = silent.getsockname()[1], time.monotonic()
         with pytest.raises(exc.OperationalError, match="timeout"):
             open_database(f"postgresql://127.0.0.1:{port}/cssvm?connect_timeout=2")
-    assert time.monotonic() - start < engine.WAIT_SECONDS
+    assert time.monotonic() - start < DATABASE_SECONDS
 
 
 def test_sqlite_is_told_to_flush_the_drives_cache(tmp_path):

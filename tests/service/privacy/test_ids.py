@@ -10,8 +10,6 @@ from service.platform.db import tables
 from service.platform.db.engine import prefer_indexes
 from tests.service.support import approvable, book, change, codes, expect, places, rule
 
-pytestmark = pytest.mark.postgres
-
 
 def loan(key):
     return book(1)[0] | {"application_id": key}
@@ -31,6 +29,7 @@ def test_every_route_trims_an_id(live):
 
 
 @pytest.mark.parametrize("stored", ["PAD-41  ", f"{PADDING}PAD-41"], ids=["after", "before"])
+@pytest.mark.postgres
 def test_an_id_that_was_stored_with_padding_is_found_everywhere(live, database, stored):
     [decision] = live.decide(approvable("PAD-41"))
     live.store([loan("PAD-41")], "padded")
@@ -55,6 +54,7 @@ def test_an_id_that_was_stored_with_padding_is_found_everywhere(live, database, 
 
 
 @pytest.mark.parametrize("table", [tables.applications, tables.decisions], ids=str)
+@pytest.mark.postgres
 def test_padded_ids_are_found_by_their_index(database, table):
     asked = []
     with database.read() as connection:
@@ -68,6 +68,7 @@ def test_padded_ids_are_found_by_their_index(database, table):
 
 
 @pytest.mark.parametrize(("held", "asked"), [("Ab-1", "aB-1"), ("MÜLLER-1", "müller-1")])
+@pytest.mark.postgres
 def test_an_unknown_id_is_named_with_one_in_another_case(live, commands, held, asked):
     live.decide(approvable(held), approvable("b"))
     erased = live.erase(asked, "b", "nobody")
@@ -92,6 +93,7 @@ def test_only_whole_ids_are_blanked_and_no_ordinary_word(text, expected):
     assert blanked(text, ids, "#", kept={"A-1-B"}) == expected
 
 
+@pytest.mark.postgres
 def test_other_peoples_reviews_lose_only_ids_that_are_really_erased(live):
     *_, other = live.decide(*map(approvable, ["A-1042", "A-1042-2", "25000", "B-1"]))
     note = "Like A-1042 and A-1042-2: fraud, and below 25000"
@@ -108,6 +110,7 @@ def test_other_peoples_reviews_lose_only_ids_that_are_really_erased(live):
     assert live.problems() == []
 
 
+@pytest.mark.postgres
 def test_a_reason_keeps_its_words_amounts_and_dates(live, database):
     live.decide(*map(approvable, ["casino", "25000", "2026-03", "Zq-7731", "104882"]))
     with database.read() as connection:
@@ -115,6 +118,7 @@ def test_a_reason_keeps_its_words_amounts_and_dates(live, database):
     assert kept == "No casino, 25000 from 2026-03; see (an application) and (an application)"
 
 
+@pytest.mark.postgres
 def test_a_versions_texts_may_name_no_applicant(live):
     live.decide(approvable("A-1042"), approvable("20000"), approvable("casino"))
     texts = {

@@ -32,6 +32,7 @@ def erase_two(api):
 
 
 @pytest.mark.parametrize("schema", SCHEMAS)
+@pytest.mark.ci
 def test_the_log_still_verifies_and_then_names_an_edited_row(released, url):
     head = released.get("/audit/verify")["head"]
     ids, erased = erase_two(released)

@@ -110,6 +110,7 @@ def replies_of(client, route, targets, **request):
 
 
 @pytest.mark.slow
+@pytest.mark.ci
 def test_no_scope_finds_a_planted_value_that_it_may_not_read(api, database, targets):
     client = api.client
     # Changes come first, so that the reading routes show what they made.

@@ -20,16 +20,16 @@ WHOLE = b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n"
 HALF_SENT = [b"", HEADERS[:30], HEADERS, WHOLE + HEADERS]
 SERVER = """
 import resource
-from service.platform.http import connections
 from service.__main__ import main
 resource.setrlimit(resource.RLIMIT_NOFILE, (400, 400))
-connections.READ_SECONDS = {seconds}
 main()
 """
 
 
 def serve(commands, seconds):
-    program, port = [sys.executable, "-c", SERVER.format(seconds=seconds)], free_port()
+    commands.environment["CSSVM_READ_SECONDS"] = str(seconds)
+    program = [sys.executable, "-c", SERVER]
+    port = free_port()
     return commands.serve("--no-trainer", port=port, program=program), port
 
 

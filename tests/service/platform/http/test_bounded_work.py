@@ -153,6 +153,7 @@ def train_with(api, model, names):
     api.train(model=model, dataset=model)
 
 
+@pytest.mark.ci
 def test_each_costly_request_is_refused_within_2_seconds_and_100_megabytes(trained, commands):
     train_with(trained, "wide", WIDE)
     train_with(trained, "long", LONG)

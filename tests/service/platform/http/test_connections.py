@@ -25,13 +25,6 @@ UPGRADE = b"Connection: Upgrade\r\nUpgrade: h2c\r\n"
 BODY = json.dumps({"applications": [applicant()]}).encode()
 WITH_LENGTH = b"Content-Length: %d\r\n\r\n%b" % (len(BODY), BODY)
 IN_CHUNKS = b"Transfer-Encoding: chunked\r\n\r\n%x\r\n%b\r\n0\r\n" % (len(BODY), BODY)
-IMPATIENT_SERVER = """
-from service.platform.http import connections
-from service.__main__ import main
-connections.READ_SECONDS = 0.5
-connections.WRITE_SECONDS = 2
-main()
-"""
 
 
 def connected(api):
@@ -132,7 +125,8 @@ def test_a_client_that_stops_reading_is_dropped_but_a_slow_one_is_not(idle_api, 
     for place, loan in enumerate(loans):
         loan["features"]["note"] = str(place).rjust(20_000, "x")
     idle_api.store(loans)
-    api = commands.serve("--no-trainer", program=[sys.executable, "-c", IMPATIENT_SERVER])
+    commands.environment |= {"CSSVM_READ_SECONDS": "0.5", "CSSVM_WRITE_SECONDS": "2"}
+    api = commands.serve("--no-trainer")
     stream = "/datasets/loans/applications.csv"
     page = "/datasets/loans/applications?limit=600"
 
