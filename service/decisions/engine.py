@@ -5,23 +5,27 @@ Serving, replay, back-tests and a training's evaluation all call `decide`.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cssvm.limits import NEGATIVE, POSITIVE, REFER, Cases, stricter
-from cssvm.scoring import Assessment, Columns, Scorecard
+from cssvm.limits import NEGATIVE, POSITIVE, REFER, Cases, DecisionRule, stricter
+from cssvm.scoring import Assessment, Columns, FeatureRows
 from service.core.compiler import Values
 from service.core.formulas import FormulaError
 from service.core.overlay import Verdicts
-from service.decisions.doubts import Doubt, find_doubts
-from service.decisions.reasons import GivenReason, ModelChoices, model_reasons, policy_reasons
+from service.decisions.reasons import MAX_REASONS, GivenReason, ModelChoices, model_reasons
+from service.decisions.restrictions import (
+    Restriction,
+    RuleName,
+    ScoredRows,
+    ceiling_of,
+    find_restrictions,
+)
 from service.models.artefacts import Artefact
 
 Action = Literal["approve", "decline", "refer"]
-RuleName = Literal["expected_cost", "svm_sign", "limits", "policy_rule", "out_of_range"]
 # How much to say of each decision. Each takes longer than the one before.
 Detail = Literal["actions", "reasons", "contributions"]
 
@@ -44,12 +48,14 @@ class Inputs:
 
 @dataclass(frozen=True)
 class Decisions:
+    """What the engine made of some `Inputs`."""
+
     assessment: Assessment
     costs_before_adjust: NDArray
-    # At the adjusted costs. Their ceiling is what the rules and the doubts allow.
+    # At the adjusted costs. Their ceiling is what the restrictions allow.
     cases: Cases
     verdicts: Verdicts
-    doubts: dict[int, Doubt]
+    restrictions: dict[RuleName, Restriction]
     # By row, why `adjust` had no result. Such a row's decision is void.
     errors: dict[int, FormulaError]
     actions: NDArray
@@ -60,29 +66,36 @@ class Decisions:
     contributions: dict[int, dict[str, float]] = field(default_factory=dict)
 
     def without_rule(self, place: int) -> Cases:
-        others = np.delete(self.verdicts.allowed, place, axis=0)
-        return replace(self.cases, ceiling=_ceiling(others, self.doubts))
-
-
-class _Scored(NamedTuple):
-    assessment: Assessment
-    # None if scoring had no need of the encoded rows.
-    encoded: NDArray | None
+        """The cases as they would be if the policy lacked the rule at this place."""
+        other_rules = np.delete(self.verdicts.allowed, place, axis=0)
+        barring = [allowed for allowed in other_rules if (allowed != POSITIVE).any()]
+        other_steps = [
+            restriction.allowed
+            for name, restriction in self.restrictions.items()
+            if name != "policy_rule"
+        ]
+        return replace(self.cases, ceiling=ceiling_of([*barring, *other_steps]))
 
 
 def decide(version: Artefact, inputs: Inputs, detail: Detail = "actions") -> Decisions:
-    assessment, encoded = _score(version, inputs)
+    # Score.
+    rows = version.scorer.rows(inputs.columns)
+    assessment = inputs.assessment or version.scorer.assess_rows(rows, inputs.costs)
     risks = assessment.probability_negative
 
+    # Complete the costs, and adjust them.
     stated = np.where(np.isnan(inputs.costs), assessment.estimated_costs, inputs.costs)
     costs, errors = version.overlay.adjusted(stated, inputs.policy_rows)
 
+    # Let the model choose.
     cases = Cases(1 - risks, costs, assessment.score)
     choices = version.rule.decide(cases)
 
+    # Apply the policy's rules, and the other steps that can make a choice stricter.
     verdicts = version.overlay.verdicts(inputs.policy_rows, costs, risks)
-    doubts = find_doubts(version, inputs.columns, stated, costs)
-    ceiling = _ceiling(verdicts.allowed, doubts)
+    scored = ScoredRows(version, inputs.columns, risks, stated, cases, verdicts)
+    restrictions = find_restrictions(scored)
+    ceiling = ceiling_of(restriction.allowed for restriction in restrictions.values())
     actions = choices if ceiling is None else stricter(choices, ceiling)
 
     decisions = Decisions(
@@ -90,78 +103,57 @@ def decide(version: Artefact, inputs: Inputs, detail: Detail = "actions") -> Dec
         costs_before_adjust=stated,
         cases=cases if ceiling is None else replace(cases, ceiling=ceiling),
         verdicts=verdicts,
-        doubts=doubts,
+        restrictions=restrictions,
         errors=errors,
         actions=actions,
-        decided_by=_decided_by(version, cases, choices, actions, verdicts),
+        decided_by=_decided_by(version.rule, cases, choices, actions, restrictions),
     )
     if detail == "actions":
         return decisions
-    return _explained(version, inputs, encoded, decisions, detail == "contributions")
-
-
-def _score(version: Artefact, inputs: Inputs) -> _Scored:
-    if inputs.assessment:
-        return _Scored(inputs.assessment, None)
-    scorer = version.scorer
-    needs_estimates = np.isnan(inputs.costs).any() or scorer.calibration.log_ratio
-    if isinstance(scorer.svm, Scorecard) and not needs_estimates:
-        scores = scorer.svm.score(inputs.columns)
-        log_odds = scorer.calibration.log_odds(scores, np.ones(1))
-        return _Scored(Assessment(scores, log_odds, inputs.costs), None)
-    encoded = scorer.encoder.encode(inputs.columns)
-    return _Scored(scorer.assess_columns(inputs.columns, encoded), encoded)
-
-
-def _ceiling(allowed: NDArray, doubts: dict[int, Doubt]) -> NDArray | None:
-    """The most favourable action for each row, or None if nothing bars an approval."""
-    if not doubts and (allowed == POSITIVE).all():
-        return None
-    ceiling = np.full(allowed.shape[1], POSITIVE)
-    ceiling[list(doubts)] = REFER
-    barring = allowed[(allowed != POSITIVE).any(axis=1)]
-    return reduce(stricter, barring, ceiling)
+    return _with_reasons(version, rows, decisions, detail == "contributions")
 
 
 def _decided_by(
-    version: Artefact, cases: Cases, choices: NDArray, actions: NDArray, verdicts: Verdicts
+    rule: DecisionRule,
+    cases: Cases,
+    choices: NDArray,
+    actions: NDArray,
+    restrictions: dict[RuleName, Restriction],
 ) -> list[RuleName]:
-    rule = version.rule
-    names = np.where(rule.by_sign & (choices != REFER), "svm_sign", "expected_cost")
+    """The step that chose each action. `choices` are the model's, before the restrictions."""
+    names = np.where(rule.by_sign & (choices != REFER), "svm_sign", "expected_cost").tolist()
     if rule.limited:
-        names[choices != rule.without_limits().decide(cases)] = "limits"
-    for row in np.flatnonzero(actions != choices):
-        by_rule = (verdicts.allowed[:, row] == actions[row]).any()
-        names[row] = "policy_rule" if by_rule else "out_of_range"
-    return names.tolist()
+        for row in np.flatnonzero(choices != rule.without_limits().decide(cases)).tolist():
+            names[row] = "limits"
+    # In reverse, so that the first step to give an action is the one that is named.
+    for name, restriction in reversed(restrictions.items()):
+        for row in np.flatnonzero((actions != choices) & (actions == restriction.allowed)).tolist():
+            names[row] = name
+    return names
 
 
-def _explained(
-    version: Artefact,
-    inputs: Inputs,
-    encoded: NDArray | None,
-    decisions: Decisions,
-    with_contributions: bool,
+def _with_reasons(
+    version: Artefact, rows: FeatureRows, decisions: Decisions, with_contributions: bool
 ) -> Decisions:
-    actions = {
+    """A row's reasons are those of every restriction that gives its action, then the model's."""
+    # The model's reasons are true only of an action that it would have taken by itself.
+    own_actions = {
         row: ACTIONS[action]
         for row, action in enumerate(decisions.actions.tolist())
-        if action != POSITIVE
+        if action != POSITIVE and decisions.decided_by[row] not in decisions.restrictions
     }
-    # The model's reasons are true only of an action that it would have taken by itself.
-    own = {
-        row: action
-        for row, action in actions.items()
-        if decisions.decided_by[row] not in ("policy_rule", "out_of_range")
-    }
-    choices = ModelChoices(own, decisions.decided_by, decisions.cases)
-    of_model, contributions = model_reasons(
-        version, inputs.columns, encoded, choices, with_contributions
-    )
-    reasons = {
-        row: policy_reasons(
-            version, row, action, decisions.verdicts, decisions.doubts, of_model.get(row, [])
-        )
-        for row, action in actions.items()
-    }
+    choices = ModelChoices(own_actions, decisions.decided_by, decisions.cases)
+    reasons, contributions = model_reasons(version, rows, choices, with_contributions)
+    for row, first in _reasons_of_restrictions(decisions).items():
+        room = max(MAX_REASONS - len(first), 0)
+        reasons[row] = first + reasons.get(row, [])[:room]
     return replace(decisions, reasons=reasons, contributions=contributions)
+
+
+def _reasons_of_restrictions(decisions: Decisions) -> dict[int, list[GivenReason]]:
+    reasons: dict[int, list[GivenReason]] = {}
+    for restriction in decisions.restrictions.values():
+        gives_action = (restriction.allowed == decisions.actions) & (decisions.actions != POSITIVE)
+        for row in np.flatnonzero(gives_action).tolist():
+            reasons.setdefault(row, []).extend(restriction.reasons(row))
+    return reasons

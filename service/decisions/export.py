@@ -7,14 +7,13 @@ from typing import Any
 import polars as pl
 from sqlalchemy import select
 
-from cssvm.scoring import Scorecard
 from service.core.costs import COST_NAMES
 from service.core.csv_writer import csv_chunks
 from service.core.errors import InvalidInput
 from service.core.xlsx_writer import xlsx_file
+from service.decisions.replies import Decision
 from service.decisions.schemas import (
     DamagedDecision,
-    Decision,
     DecisionFilters,
     DecisionQuery,
     Prediction,
@@ -26,6 +25,7 @@ from service.platform.db.engine import Database
 from service.platform.db.paging import MAX_PAGE_SIZE
 from service.platform.db.tables import versions
 
+# A column that is named after a field of `Decision` needs no other code.
 HEADER = (
     "application_id",
     "decision",
@@ -62,13 +62,19 @@ def predictions_csv(
 ) -> Iterator[str]:
     """`artefacts` are of all the versions that may decide."""
     applies = {
-        "expected_cost_refer": any(each.refers for each in artefacts),
-        "points": any(isinstance(each.scorer.svm, Scorecard) for each in artefacts),
-        "reason_codes": any(each.reason_codes or each.overlay.rules for each in artefacts),
+        "expected_cost_refer": any(artefact.refers for artefact in artefacts),
+        "points": any(artefact.scorer.kind.has_points for artefact in artefacts),
+        "reason_codes": any(
+            artefact.reason_codes or artefact.overlay.rules for artefact in artefacts
+        ),
     }
     header = [name for name in (*HEADER, "points", "reason_codes") if applies.get(name, True)]
-    pages = (_page(header, [dict(p) | _cells(each) for each in p.decisions]) for p in predictions)
-    return csv_chunks(header, pages, quoting="necessary")
+
+    def page(prediction: Prediction) -> pl.DataFrame:
+        rows = [dict(prediction) | _cells(decision) for decision in prediction.decisions]
+        return _page(header, rows)
+
+    return csv_chunks(header, map(page, predictions), quoting="necessary")
 
 
 def decisions_csv(database: Database, query: DecisionQuery, excel: bool) -> Iterator[str]:
@@ -78,7 +84,8 @@ def decisions_csv(database: Database, query: DecisionQuery, excel: bool) -> Iter
 
 def decisions_xlsx(context: Context, query: DecisionQuery) -> bytes:
     database = context.database
-    header, rows = _stored_header(database, query), list[list[Any]]()
+    header = _stored_header(database, query)
+    rows: list[list[Any]] = []
     for page in _pages(database, query):
         rows += ([row.get(name) for name in header] for row in page)
         if len(rows) > MAX_WORKBOOK_ROWS:
@@ -90,19 +97,20 @@ def decisions_xlsx(context: Context, query: DecisionQuery) -> bytes:
 
 
 def _stored_header(database: Database, query: DecisionQuery) -> list[str]:
+    """The fixed columns, and then one for each input that any version reads or protects."""
     known = select(versions.c.record["features"], versions.c.record["options"])
     if query.model:
         known = known.where(versions.c.model == query.model)
     names = []
     with database.read() as connection:
         for features, options in connection.execute(known.order_by(versions.c.id)):
-            names += [each["name"] for each in features]
+            names += [feature["name"] for feature in features]
             names += [*options["exclude"], *(options.get("protected") or ())]
     return [*STORED_HEADER, *(INPUT + name for name in dict.fromkeys(names))]
 
 
 def _pages(database: Database, query: DecisionQuery) -> Iterator[list[dict[str, Any]]]:
-    """A slow reader holds no connection between pages."""
+    """Each page's rows of cells. A slow reader holds no connection between pages."""
     filters = DecisionFilters(**query.model_dump(), limit=MAX_PAGE_SIZE, cursor="0")
     while filters.cursor:
         with database.read() as connection:
@@ -112,7 +120,7 @@ def _pages(database: Database, query: DecisionQuery) -> Iterator[list[dict[str, 
 
 
 def _page(header: Sequence[str], rows: list[dict[str, Any]]) -> pl.DataFrame:
-    """An input that was sent both as a number and as text becomes text."""
+    """The rows as a frame. An input that was sent both as a number and as text becomes text."""
     return pl.DataFrame({name: [row.get(name) for row in rows] for name in header}, strict=False)
 
 
@@ -128,9 +136,11 @@ def _stored_cells(stored: Listed) -> dict[str, Any]:
     if isinstance(stored, DamagedDecision):
         return vars(stored)
     cells = _cells(stored) | stored.costs | {"created_at": stored.created_at.isoformat()}
-    cells |= {INPUT + name: _input(each) for name, each in stored.application["features"].items()}
+    for name, value in stored.application["features"].items():
+        cells[INPUT + name] = _input(value)
     cells["damaged"] = False
-    for last in stored.reviews[-1:]:
+    if stored.reviews:
+        last = stored.reviews[-1]
         cells |= {
             "reviewed_by": last.created_by,
             "reviewed_at": last.created_at.isoformat(),

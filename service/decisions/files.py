@@ -38,14 +38,14 @@ class FileDecider:
             self.serving = find_serving(connection, model, version, dry_run, governed)
         numbers = reversed(self.serving.versions)
         # The live version is last, so that its rules prevail in reading the file.
-        self.artefacts = [self.registry.load(model, each) for each in numbers]
+        self.artefacts = [self.registry.load(model, number) for number in numbers]
 
     def read(self, data: bytes, options: UploadOptions, progress: Progress) -> Batch:
         """Read by the version's input rules. Raises unless every row can be decided."""
         artefacts = self.artefacts
-        rules = {name: rule for each in artefacts for name, rule in each.rules.items()}
-        read = {name for each in artefacts for name in each.read_names}
-        unused = {name for each in artefacts for name in each.unused} - read
+        rules = {name: rule for artefact in artefacts for name, rule in artefact.rules.items()}
+        read = {name for artefact in artefacts for name in artefact.read_names}
+        unused = {name for artefact in artefacts for name in artefact.unused} - read
         known = Summary(
             rules=rules, ignored=sorted(unused - rules.keys()), mapped=artefacts[-1].mapped
         )
@@ -65,20 +65,27 @@ class FileDecider:
         """Each part is stored before it is yielded."""
         caller = self.context.caller.name
         for applications, rows in _parts(batch, "Deciding", progress):
-            request = PredictRequest(self.serving.model, None, applications, caller, rows=rows)
-            request = request._replace(dry_run=self.dry_run, serving=self.serving)
+            request = PredictRequest(
+                self.serving.model,
+                None,
+                applications,
+                caller,
+                rows=rows,
+                dry_run=self.dry_run,
+                serving=self.serving,
+            )
             yield predict(self.context, self.registry, request)
 
     def _faults(self, sent: list[dict[str, Any]], rows: list[int]) -> list[Fault]:
         """A row without an id may fall to either version, so both check every row."""
-        known = {name for each in self.artefacts for name in each.known_names}
+        known = {name for artefact in self.artefacts for name in artefact.known_names}
         found: list[Fault] = []
         for artefact in self.artefacts:
             read = read_inputs(artefact, sent, also_known=known)
             faults = read.faults
             if artefact.overlay.adjust:  # which may need the estimated costs
                 faults = read.faults_with(decide(artefact, read.inputs))
-            found += [each._replace(row=rows[each.row or 0]) for each in faults]
+            found += [fault._replace(row=rows[fault.row or 0]) for fault in faults]
         return sorted(dict.fromkeys(found), key=lambda fault: fault.row or 0)
 
 
@@ -89,15 +96,17 @@ def _parts(
     for low in range(0, len(batch.frame), DECISIONS_PER_COMMIT):
         part = batch.frame.slice(low, DECISIONS_PER_COMMIT)
         records = map(as_record, to_stored(part).iter_rows())
-        yield [Application.from_stored(each).to_stored() for each in records], part["row"].to_list()
+        applications = [Application.from_stored(record).to_stored() for record in records]
+        yield applications, part["row"].to_list()
         progress(stage, low + len(part), len(batch.frame))
 
 
 def _check_header(artefacts: list[Artefact], columns: Collection[str], row: int | None) -> None:
     """Name an absent or unknown column once, and not for every row."""
-    needed = (name for each in artefacts for name in each.always_needed)
+    needed = (name for artefact in artefacts for name in artefact.always_needed)
     absent = [name for name in dict.fromkeys(needed) if name not in columns]
-    unknown = [name for name in columns if all(name not in each.known_names for each in artefacts)]
+    known = {name for artefact in artefacts for name in artefact.known_names}
+    unknown = [name for name in columns if name not in known]
     faults = [Fault(row, name, notice("required.column")) for name in absent]
     faults += [Fault(row, name, notice("unknown_feature.column")) for name in unknown]
     if faults:

@@ -2,11 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from math import nan
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -18,14 +17,16 @@ from service.core.formulas import FormulaError
 from service.core.notices import Notice, notice
 from service.core.values import Value, as_type, is_number
 from service.decisions.engine import Decisions, Inputs
-from service.decisions.schemas import READING, CostSource
 from service.models.artefacts import Artefact
 from service.models.training_range import was_ever_missing
 
+# The version of the input parsing that new decisions use. See `StoredDecision.reading`.
+READING = 3
 ONLY_TRAINING = "is for training only; send gain and loss, all four costs, or no costs"
 PLAIN_NUMBERS = {int, float, type(None)}
 TO_ESTIMATE = (nan, nan, nan, nan)
 
+CostSource = Literal["request", "formula", "estimated"]
 # An application in its stored form.
 Sent = Mapping[str, Any]
 
@@ -40,10 +41,13 @@ class Read(NamedTuple):
     faults: list[Fault]
 
     def faults_with(self, decisions: Decisions) -> list[Fault]:
-        """Those of reading, and those of an adjustment that had no result."""
+        """The faults of reading, and those of an adjustment that had no result."""
         faulty = {fault.row for fault in self.faults}
-        failed = (each for each in decisions.errors.items() if each[0] not in faulty)
-        return self.faults + [Fault(row, error.field, str(error)) for row, error in failed]
+        return self.faults + [
+            Fault(row, error.field, str(error))
+            for row, error in decisions.errors.items()
+            if row not in faulty
+        ]
 
 
 @dataclass
@@ -75,8 +79,8 @@ def read_inputs(
 def read_feature(
     artefact: Artefact, name: str, applications: Iterable[Sent], reading: int = READING
 ) -> list[Value]:
-    """For describing applications. A value that is absent, or that cannot be read, is null."""
-    sent = [each["features"].get(name) for each in applications]
+    """One feature's values, for reports. One that is absent or cannot be read is null."""
+    sent = [application["features"].get(name) for application in applications]
     column = _read_column(artefact, name, sent, reading, _Findings())
     return list(artefact.respelled({name: column})[name])
 
@@ -87,7 +91,7 @@ def _read_columns(
     always_read = artefact.scorer.encoder.types.keys() | artefact.overlay.types.keys()
     columns = {}
     for name in artefact.read_names:
-        sent = [each["features"].get(name) for each in applications]
+        sent = [application["features"].get(name) for application in applications]
         if name not in always_read:  # only the formula reads it
             pairs = zip(applications, sent, strict=True)
             sent = [None if "costs" in application else value for application, value in pairs]
@@ -128,7 +132,9 @@ def _check_names(
 ) -> None:
     sent = application["features"]
     has_costs = "costs" in application
-    for name in (name for name in artefact.read_names if name not in sent):
+    for name in artefact.read_names:
+        if name in sent:
+            continue
         is_for_formula = name in artefact.formula_inputs and not has_costs
         if name in artefact.always_needed or is_for_formula:
             found.faults.append(Fault(row, name, notice("required")))
@@ -144,17 +150,17 @@ def _note_unusual_values(
     for feature in artefact.scorer.encoder.features:
         column = columns[feature.name]
         unusual = _unusual_values(feature, column)
-        for row, value in enumerate(column) if unusual else ():
+        if not unusual:
+            continue
+        for row, value in enumerate(column):
             if value in unusual and feature.name in applications[row]["features"]:
                 found.notices[row].append(unusual[value])
 
 
 def _unusual_values(feature: Number | Category, column: list[Any]) -> dict[Value, Notice]:
     """What to say of each value that is unlike those in training."""
-    if isinstance(feature, Number) and not feature.unseen_special:
-        with suppress(TypeError):  # a null has no order
-            if feature.knots[0] <= min(column) and max(column) <= feature.knots[-1]:
-                return {}
+    if isinstance(feature, Number) and _are_all_in_range(feature, column):
+        return {}
     values: set[Any] = set(column)
     unusual: dict[Value, Notice] = {}
     if None in values and not was_ever_missing(feature):
@@ -173,6 +179,16 @@ def _unusual_values(feature: Number | Category, column: list[Any]) -> dict[Value
     return unusual
 
 
+def _are_all_in_range(feature: Number, column: list[Any]) -> bool:
+    """A quick check that spares most columns a look at each value."""
+    if feature.unseen_special:
+        return False
+    try:
+        return feature.knots[0] <= min(column) and max(column) <= feature.knots[-1]
+    except TypeError:  # a null has no order
+        return False
+
+
 def _read_costs(
     artefact: Artefact,
     applications: Sequence[Sent],
@@ -183,7 +199,7 @@ def _read_costs(
     faulty = {fault.row for fault in found.faults}
     costs: list[FourCosts] = [TO_ESTIMATE] * len(applications)
     sources: list[CostSource] = ["estimated"] * len(applications)
-    without = []
+    rows_without_costs = []
     for row, application in enumerate(applications):
         own = four_costs(application["costs"]) if "costs" in application else None
         if own:
@@ -193,10 +209,11 @@ def _read_costs(
                 found.notices[row].append(notice("no_stake"))
         elif row not in faulty:
             _check_lack_of_costs(artefact, application, row, found)
-            without.append(row)
+            rows_without_costs.append(row)
     if artefact.formula:
-        rows = ({name: columns[name][row] for name in artefact.formula_inputs} for row in without)
-        for row, result in zip(without, artefact.formula.costs(rows), strict=True):
+        names = artefact.formula_inputs
+        values = ({name: columns[name][row] for name in names} for row in rows_without_costs)
+        for row, result in zip(rows_without_costs, artefact.formula.costs(values), strict=True):
             if isinstance(result, FormulaError):
                 found.faults.append(Fault(row, result.field, str(result)))
             else:
@@ -217,7 +234,10 @@ def _check_lack_of_costs(artefact: Artefact, application: Sent, row: int, found:
 def _policy_rows(
     artefact: Artefact, applications: Sequence[Sent], columns: Mapping[str, list[Value]]
 ) -> list[Values]:
-    """A feature that was not sent has no key, since a rule may treat that otherwise than a null."""
+    """Each row's values of the features that the rules and adjustments read.
+
+    A feature that was not sent has no key, since a rule may treat that otherwise than a null.
+    """
     if not artefact.overlay:
         return []
     names = artefact.overlay.types

@@ -2,12 +2,10 @@
 
 from collections.abc import Iterator
 from datetime import timedelta
-from itertools import chain
 
-from sqlalchemy import Connection, Row, Select, delete, func, insert, select
+from sqlalchemy import Connection, Row, delete, func, insert, select
 
 from service.core.errors import NotFound
-from service.core.iteration import chunks
 from service.core.notices import notice
 from service.decisions.schemas import Claim, DecisionFilters, StoredDecision
 from service.decisions.store import (
@@ -36,7 +34,7 @@ def count_waiting(connection: Connection) -> int:
 
 
 def current_claims(connection: Connection) -> dict[str, Row]:
-    """By application id, since one that waits twice should still go to one reviewer."""
+    """The claims by application id, since one that waits twice should still go to one reviewer."""
     query = select(referral_claims, decisions.c.application_id).join(
         decisions, decisions.c.decision_id == referral_claims.c.decision_id
     )
@@ -48,9 +46,20 @@ def claim_next(context: Context, connection: Connection, skip: str | None = None
     """The caller's own claim, or else the oldest free referral. `skip` starts after that one."""
     caller = context.caller.name
     lock_chain(connection)  # reviews take it too
-    claims = current_claims(connection)
-    taken = [key for key, each in claims.items() if each.claimed_by != caller]
-    own = [each.decision_id for each in claims.values() if each.claimed_by == caller]
+    found = _first_undamaged(connection, _candidates(connection, caller, skip))
+    connection.execute(delete(referral_claims).filter_by(claimed_by=caller))
+    ends_at = None
+    if found:
+        ends_at = now() + CLAIM_LASTS
+        claim = {"claimed_by": caller, "decision_id": found.decision_id, "ends_at": ends_at}
+        connection.execute(insert(referral_claims), claim)
+    return Claim(decision=found, ends_at=ends_at, waiting=count_waiting(connection))
+
+
+def _candidates(connection: Connection, caller: str, skip: str | None) -> Iterator[list[str]]:
+    """The ids of the decisions that the caller may claim, best first and a few at a time."""
+    claims = current_claims(connection).values()
+    taken = [claim.application_id for claim in claims if claim.claimed_by != caller]
     free = select(decisions.c.decision_id).where(
         IS_WAITING, decisions.c.application_id.not_in(taken)
     )
@@ -58,21 +67,19 @@ def claim_next(context: Context, connection: Connection, skip: str | None = None
         skipped = connection.scalar(select(decisions.c.id).filter_by(decision_id=skip))
         if skipped is None:
             raise NotFound(notice("no_such_decision", skip))
-        free, own = free.where(decisions.c.id > skipped), []
-    batches = chain(chunks(own), _oldest_first(connection, free))
-    candidates = (each for ids in batches for each in get_decisions(connection, ids))
-    found = next((each for each in candidates if isinstance(each, StoredDecision)), None)
-    connection.execute(delete(referral_claims).filter_by(claimed_by=caller))
-    ends_at = now() + CLAIM_LASTS if found else None
-    if found:
-        claim = {"claimed_by": caller, "decision_id": found.decision_id, "ends_at": ends_at}
-        connection.execute(insert(referral_claims), claim)
-    return Claim(decision=found, ends_at=ends_at, waiting=count_waiting(connection))
-
-
-def _oldest_first(connection: Connection, free: Select) -> Iterator[list[str]]:
-    """A few ids at a time, since only damaged rows are passed over."""
-    query, passed = free.order_by(decisions.c.id).limit(ROWS_AT_ONCE), 0
+        free = free.where(decisions.c.id > skipped)
+    elif own := [claim.decision_id for claim in claims if claim.claimed_by == caller]:
+        yield own
+    query = free.order_by(decisions.c.id).limit(ROWS_AT_ONCE)
+    passed = 0
     while ids := list(connection.scalars(query.offset(passed))):
         yield ids
         passed += len(ids)
+
+
+def _first_undamaged(connection: Connection, batches: Iterator[list[str]]) -> StoredDecision | None:
+    for ids in batches:
+        for decision in get_decisions(connection, ids):
+            if isinstance(decision, StoredDecision):
+                return decision
+    return None

@@ -7,64 +7,80 @@ import msgspec
 
 from service.core.application import Application
 from service.core.errors import Conflict, InvalidInput, invalid
-from service.decisions.replies import decide_applications
-from service.decisions.schemas import Decision, Replay
+from service.decisions.replies import Decision, ReadOptions, decide_applications
+from service.decisions.schemas import Replay, StoredDecision
 from service.decisions.store import get_decision
+from service.models.artefacts import Artefact
 from service.models.registry import Registry
 from service.platform.db.engine import Database
 
-COMPARED = (
-    *("decision", "rule", "probability_bad", "score", "points"),
-    *("expected_cost", "expected_costs", "costs", "costs_before_adjust", "cost_source"),
-)
+# Ids are given, warnings may be reworded, explanations are not stored, and reasons go by code.
+NOT_COMPARED = {
+    "decision_id",
+    "application_id",
+    "version",
+    "warnings",
+    "notices",
+    "base_points",
+    "contributions",
+    "reasons",
+}
+COMPARED = [name for name in Decision.model_fields if name not in NOT_COMPARED]
 # Sums round differently in another batch, or on another processor.
 TOLERANCE = 1e-6
 
 
 def replay(database: Database, registry: Registry, decision_id: str) -> Replay:
-    """Stores nothing."""
+    """Decide again, and compare with the stored decision. Nothing is stored."""
     with database.read() as connection:
         stored = get_decision(connection, decision_id)
     if stored.erased:
         raise Conflict("This decision's inputs were erased, so it can no longer be replayed.")
     _, artefact = registry.get(stored.model, stored.version)
     try:
-        sent = Application.from_stored(stored.application).to_stored()
-        # It may carry names that only the other version of the split knew.
-        also_known = sent["features"] if stored.split else ()
-        [decided], faults = decide_applications(
-            artefact,
-            stored.version,
-            [sent],
-            [stored.application_id],
-            True,
-            stored.reading,
-            also_known,
-        )
-        if faults:
-            raise invalid(faults)
+        again = _decide_again(artefact, stored)
     except (ValueError, InvalidInput):
         return Replay(matches=False, differences=["application"], stored=stored, replayed=None)
-    again = Decision(**msgspec.to_builtins(decided) | {"decision_id": stored.decision_id})
     differences = _differences(stored, again)
     return Replay(matches=not differences, differences=differences, stored=stored, replayed=again)
 
 
+def _decide_again(artefact: Artefact, stored: StoredDecision) -> Decision:
+    sent = Application.from_stored(stored.application).to_stored()
+    # It may carry names that only the other version of the split knew.
+    options = ReadOptions(stored.reading, also_known=sent["features"] if stored.split else ())
+    [decided], faults = decide_applications(
+        artefact, stored.version, [sent], [stored.application_id], explain=True, options=options
+    )
+    if faults:
+        raise invalid(faults)
+    return Decision(**msgspec.to_builtins(decided) | {"decision_id": stored.decision_id})
+
+
 def _differences(then: Decision, now: Decision) -> list[str]:
+    """The names of the fields that differ."""
     stake = max(map(abs, now.costs.values()))
-    names = [
-        name
-        for name in COMPARED
-        if not _same(getattr(then, name), getattr(now, name), stake if "cost" in name else 1)
-    ]
+    names = []
+    for name in COMPARED:
+        unit = stake if "cost" in name else 1
+        if not _same(getattr(then, name), getattr(now, name), unit):
+            names.append(name)
     # Reasons with equal effects may come in either order. Early releases gave no reasons.
-    given, found = ({reason.code for reason in each.reasons} for each in (then, now))
-    return [*names, "reasons"] if given and given != found else names
+    if then.reasons and _reason_codes(then) != _reason_codes(now):
+        names.append("reasons")
+    return names
+
+
+def _reason_codes(decision: Decision) -> set[str]:
+    return {reason.code for reason in decision.reasons}
 
 
 def _same(then: Any, now: Any, unit: float) -> bool:
-    if isinstance(now, dict) and then is not None:
-        return then.keys() == now.keys() and all(_same(then[k], now[k], unit) for k in now)
+    """Whether they are equal but for rounding. `unit` is the size of a typical number."""
+    if then is None:
+        return now is None
+    if isinstance(now, dict):
+        return then.keys() == now.keys() and all(_same(then[key], now[key], unit) for key in now)
     if isinstance(now, float):
         return math.isclose(then, now, rel_tol=TOLERANCE, abs_tol=TOLERANCE * unit)
     return then == now

@@ -1,22 +1,27 @@
-"""From applications as they were sent to the decisions that are answered and stored."""
+"""A decision as it is answered and stored: its fields, and how the engine's results fill them.
+
+A new field is declared in `Decision` and set in `_as_replies`. The log, the OpenAPI document and
+replay take it from there.
+"""
 
 from collections.abc import Container, Sequence
+from typing import Any, NamedTuple, Self
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
+from pydantic import BaseModel, Field, model_validator
 
 from cssvm import reduce_costs
 from cssvm.limits import REFER
 from cssvm.scoring import Scorecard
 from service.core.costs import COST_NAMES
 from service.core.errors import Fault
-from service.core.fields import new_ids
-from service.core.notices import Notice, notice
-from service.decisions.engine import ACTIONS, Action, Decisions, RuleName, decide
-from service.decisions.inputs import Read, Sent, read_inputs
-from service.decisions.reasons import GivenReason
-from service.decisions.schemas import READING, CostSource
+from service.core.fields import left_out_if_none, new_ids
+from service.core.notices import Notice, Notices, Warned, notice
+from service.decisions.engine import ACTIONS, Action, Decisions, decide
+from service.decisions.inputs import READING, CostSource, Read, Sent, read_inputs
+from service.decisions.restrictions import RuleName
 from service.models.artefacts import Artefact
 
 # Bounds the memory that a wide encoding takes.
@@ -25,39 +30,78 @@ ROWS_AT_ONCE = 500
 COST_FACTOR = 2
 
 
-class Decided(msgspec.Struct, omit_defaults=True):
-    """A `Decision` that is far quicker to build and to serialise."""
+class Reason(BaseModel):
+    feature: str = Field(description="Or `costs` or `policy`, if the features are not the cause.")
+    value: int | float | str | None
+    text: str
+    code: str = Field(description="A rule's name, the code for the feature, or else its name.")
 
+    @model_validator(mode="before")
+    @classmethod
+    def _code_of_an_earlier_release(cls, stored: Any) -> Any:
+        return {"code": stored.get("feature"), **stored} if isinstance(stored, dict) else stored
+
+
+class Decision(Warned):
     decision_id: str
     application_id: str
-    version: int
+    version: int = Field(0, description="The version that made this decision.")
     decision: Action
-    rule: RuleName
+    rule: RuleName = Field(description="The step that chose the action.")
     probability_bad: float
-    score: float
+    score: float = Field(description="The SVM's output, high for good.")
     expected_cost: float
     expected_costs: dict[str, float]
-    costs: dict[str, float]
+    costs: dict[str, float] = Field(description="After the policy's `adjust`.")
+    costs_before_adjust: dict[str, float] | None = left_out_if_none("If the policy has `adjust`.")
     cost_source: CostSource
-    reasons: list[GivenReason]
+    reasons: list[Reason] = Field(
+        description="Policy rules first, and then the strongest. None for an approval."
+    )
     warnings: list[str]
-    notices: list[Notice] | None = None
-    costs_before_adjust: dict[str, float] | None = None
-    points: float | None = None
-    # Only a reply that asked for them has these, since replay gives them again.
-    base_points: float | None = None
-    contributions: dict[str, float] | None = None
+    notices: Notices = Field([])
+    points: float | None = left_out_if_none("A scorecard's points, high for good.")
+    base_points: float | None = left_out_if_none("With `explain`: those before any feature counts.")
+    contributions: dict[str, float] | None = left_out_if_none(
+        "With `explain`: each feature's points, or its effect on the log odds or score."
+    )
+
+
+# It has the fields of `Decision`, in their order. Those that are None are left out of its JSON.
+_DecisionFields: Any = msgspec.defstruct(
+    "_DecisionFields", [(name, Any, None) for name in Decision.model_fields], omit_defaults=True
+)
+
+
+class DecisionStruct(_DecisionFields):
+    """A `Decision` without validation, which is far quicker to build and to serialise."""
+
     # Only the stored form has these. See `StoredDecision`.
     reading: int | None = None
     split: bool | None = None
 
-    def unexplained(self) -> "Decided":
+    def unexplained(self) -> Self:
         if self.contributions is None:
             return self
         return msgspec.structs.replace(self, base_points=None, contributions=None)
 
-    def as_stored(self, split: bool) -> "Decided":
+    def as_stored(self, split: bool) -> Self:
+        """Contributions are not stored, since a replay gives them again."""
         return msgspec.structs.replace(self.unexplained(), reading=READING, split=split)
+
+
+class ReadOptions(NamedTuple):
+    """How to read the applications."""
+
+    # Only a replay gives an earlier one.
+    reading: int = READING
+    # Names that are no fault although the version lacks them, such as its challenger's.
+    also_known: Container[str] = ()
+    # After this many faults, the remaining applications get no decision.
+    max_faults: int | None = None
+
+
+DEFAULT_OPTIONS = ReadOptions()
 
 
 def decide_applications(
@@ -66,39 +110,35 @@ def decide_applications(
     applications: Sequence[Sent],
     ids: list[str],
     explain: bool = False,
-    reading: int = READING,
-    also_known: Container[str] = (),
-    most_faults: int | None = None,
-) -> tuple[list[Decided], list[Fault]]:
-    """A decision for each application. It is void if a fault has its row, counted from 0.
-
-    Only a replay gives an earlier `reading`. After `most_faults`, the rest get no decision.
-    """
-    if reading < READING:
+    options: ReadOptions = DEFAULT_OPTIONS,
+) -> tuple[list[DecisionStruct], list[Fault]]:
+    """A decision for each application. It is void if a fault has its row, counted from 0."""
+    if options.reading < READING:
         artefact = artefact.as_earlier_releases_decided
-    decided: list[Decided] = []
+    replies: list[DecisionStruct] = []
     faults: list[Fault] = []
-    for low in range(0, len(applications), ROWS_AT_ONCE):
-        part = slice(low, low + ROWS_AT_ONCE)
-        read = read_inputs(artefact, applications[part], reading, also_known)
+    for start in range(0, len(applications), ROWS_AT_ONCE):
+        part = slice(start, start + ROWS_AT_ONCE)
+        read = read_inputs(artefact, applications[part], options.reading, options.also_known)
         decisions = decide(artefact, read.inputs, "contributions" if explain else "reasons")
-        decided += _as_replies(artefact, version, ids[part], read, decisions)
-        faults += [each._replace(row=low + (each.row or 0)) for each in read.faults_with(decisions)]
-        if most_faults and len(faults) >= most_faults:
+        replies += _as_replies(artefact, version, ids[part], read, decisions)
+        for fault in read.faults_with(decisions):
+            faults.append(fault._replace(row=start + (fault.row or 0)))
+        if options.max_faults and len(faults) >= options.max_faults:
             break
-    return decided, faults
+    return replies, faults
 
 
 def _as_replies(
     artefact: Artefact, version: int, ids: list[str], read: Read, decisions: Decisions
-) -> list[Decided]:
+) -> list[DecisionStruct]:
     actions = decisions.actions.tolist()
     risks = decisions.assessment.probability_negative.tolist()
     scores = decisions.assessment.score.tolist()
     expected = decisions.cases.expected_costs(artefact.rule.referral).tolist()
     costs = _by_name(np.asarray(decisions.cases.costs))
     replies = [
-        Decided(
+        DecisionStruct(
             decision_id=decision_id,
             application_id=ids[row],
             version=version,
@@ -117,18 +157,19 @@ def _as_replies(
     ]
     for row, notices in _notices(artefact, read, decisions).items():
         replies[row].notices = notices
-        replies[row].warnings = [each.text for each in notices]
+        replies[row].warnings = [warning.text for warning in notices]
     if artefact.overlay.adjust:
         for reply, stated in zip(replies, _by_name(decisions.costs_before_adjust), strict=True):
             reply.costs_before_adjust = stated
     for row, contributions in decisions.contributions.items():
         replies[row].contributions = contributions
-    if isinstance(artefact.scorer.svm, Scorecard):
-        _add_points(replies, artefact.scorer.svm, decisions)
+    if card := artefact.scorecard:
+        _add_points(replies, card, decisions)
     return replies
 
 
 def _offered(expected: list[float], may_refer: bool) -> dict[str, float]:
+    """The expected cost of each action that was open to the decision."""
     decline, approve, refer = expected
     if may_refer:
         return {"approve": approve, "decline": decline, "refer": refer}
@@ -139,7 +180,7 @@ def _by_name(costs: NDArray) -> list[dict[str, float]]:
     return [dict(zip(COST_NAMES, row)) for row in costs.tolist()]  # noqa: B905  # twice as quick
 
 
-def _add_points(replies: list[Decided], card: Scorecard, decisions: Decisions) -> None:
+def _add_points(replies: list[DecisionStruct], card: Scorecard, decisions: Decisions) -> None:
     points = (card.origin + card.scale * decisions.assessment.score).round(9).tolist()
     for reply, own in zip(replies, points, strict=True):
         reply.points = own
@@ -162,7 +203,7 @@ def _notices(artefact: Artefact, read: Read, decisions: Decisions) -> dict[int, 
 def _other_costs(
     artefact: Artefact, costs: NDArray, sources: list[CostSource]
 ) -> list[tuple[int, Notice]]:
-    """Limits may not hold for costs that are unlike those with which they were set."""
+    """Warn of the rows whose costs are unlike those with which the limits were set."""
     kind = artefact.limit_costs
     if not kind:
         return []

@@ -90,21 +90,39 @@ read_plain = msgspec.json.Decoder(PlainRequest).decode
 def parse_request(
     context: Context, idempotency: IdempotencyHeader | None, data: bytes
 ) -> PredictRequest:
+    """Read a JSON body, and check that the caller may make this request."""
     caller = context.caller
     may_predict = caller.may(Scope.PREDICT)
-    if not may_predict and b"dry_run" not in data:
+    if not may_predict and b"dry_run" not in data:  # refused without the work of parsing
         raise Forbidden(NEEDS_PREDICT)
-    try:
-        plain = None if idempotency or NUL in data else read_plain(data)
-    except (msgspec.DecodeError, UnicodeError):
-        plain = None
+    # An Idempotency-Key is stored with a digest of the pydantic form.
+    plain = None if idempotency else _parse_plain(data)
     body = plain or parse_json(data, PredictionRequest)
     # A key that may only predict must not be able to avoid the log.
-    if not (caller.may(*DRY_RUN) if body.dry_run else may_predict):
-        raise Forbidden(NEEDS_MORE if body.dry_run else NEEDS_PREDICT)
+    if body.dry_run and not caller.may(*DRY_RUN):
+        raise Forbidden(NEEDS_MORE)
+    if not body.dry_run and not may_predict:
+        raise Forbidden(NEEDS_PREDICT)
     key = None
     if idempotency and isinstance(body, PredictionRequest) and not body.dry_run:
         key = idempotency.key_for(body)
-    sent = [each.to_stored() for each in body.applications]
-    options = body.explain, body.dry_run, context.settings.governed
-    return PredictRequest(body.model, body.version, sent, caller.name, key, None, *options)
+    return PredictRequest(
+        model=body.model,
+        version=body.version,
+        applications=[application.to_stored() for application in body.applications],
+        caller=caller.name,
+        idempotency_key=key,
+        explain=body.explain,
+        dry_run=body.dry_run,
+        governed=context.settings.governed,
+    )
+
+
+def _parse_plain(data: bytes) -> PlainRequest | None:
+    """None unless the body has the usual form."""
+    if NUL in data:
+        return None
+    try:
+        return read_plain(data)
+    except (msgspec.DecodeError, UnicodeError):
+        return None

@@ -4,7 +4,7 @@ from sqlalchemy import Connection, insert
 
 from service.core.errors import Conflict, Fault, invalid
 from service.core.notices import notice
-from service.decisions.schemas import ReviewRequest, StoredDecision
+from service.decisions.schemas import Review, ReviewRequest, StoredDecision
 from service.decisions.store import get_decision
 from service.platform.audit.chain import append_event, lock_chain
 from service.platform.audit.row_digests import cover_rows
@@ -26,8 +26,7 @@ def review(
     if stored.erased:
         raise Conflict("This decision was erased, so it can no longer be reviewed.")
     request = _with_reasons(request, stored)
-    latest = [(e.decision, e.note, e.reasons, e.created_by) for e in stored.reviews[-1:]]
-    if latest == [(request.decision, request.note, request.reasons, caller)]:
+    if stored.reviews and _repeats(request, caller, stored.reviews[-1]):
         return stored
     if seen is not None and seen < len(stored.reviews):
         raise Conflict("Somebody has reviewed this meanwhile. Read their review before yours.")
@@ -48,6 +47,15 @@ def review(
         covers=[cover_rows(connection, view, review_id) for view in views],
     )
     return get_decision(connection, decision_id)
+
+
+def _repeats(request: ReviewRequest, caller: str, earlier: Review) -> bool:
+    return (
+        earlier.decision == request.decision
+        and earlier.note == request.note
+        and earlier.reasons == request.reasons
+        and earlier.created_by == caller
+    )
 
 
 def _with_reasons(request: ReviewRequest, stored: StoredDecision) -> ReviewRequest:

@@ -49,6 +49,7 @@ from service.platform.http.problems import EXPECTED_ERRORS, problem_for
 from service.platform.metrics import count_decisions
 from service.platform.processes.work import Body
 
+# A request up to this size is decided in a batch with others.
 SMALL_BYTES = 32_000
 IN_THREAD = WorkLimits("batches", in_child=False)
 IN_CHILD = WorkLimits("decisions")
@@ -86,11 +87,13 @@ async def answer(
         read = partial(parse_request, context, idempotency, body.joined())
         found = await state.predictions.submit(read)
     elif body.size <= LARGE_JSON_BYTES:
-        arguments = state.registry, idempotency, body
-        found = await offload(request, answer_body, context, *arguments, limits=IN_THREAD)
+        found = await offload(
+            request, answer_body, context, state.registry, idempotency, body, limits=IN_THREAD
+        )
     else:
-        arguments = None, idempotency, body
-        found = await offload(request, answer_body, context, *arguments, limits=IN_CHILD)
+        found = await offload(
+            request, answer_body, context, None, idempotency, body, limits=IN_CHILD
+        )
     count_decisions(found.stored)
     return found.reply
 
@@ -99,7 +102,8 @@ class PredictFirstMiddleware:
     """Calls the route `predict` directly. FastAPI's own layers would take a quarter of its time."""
 
     def __init__(self, app: types.ASGIApp) -> None:
-        self._app, self._route = app, router.routes[0]
+        self._app = app
+        self._route = router.routes[0]
 
     async def __call__(self, scope: types.Scope, receive: types.Receive, send: types.Send) -> None:
         if scope.get("method") != "POST" or own_path(scope) != "/predict":
@@ -120,8 +124,8 @@ def list_decisions(
     with database.read() as connection:
         found = store.list_decisions(connection, filters)
     return Page(
-        items=[each for each in found.items if isinstance(each, StoredDecision)],
-        damaged=[each.decision_id for each in found.items if isinstance(each, DamagedDecision)],
+        items=[item for item in found.items if isinstance(item, StoredDecision)],
+        damaged=[item.decision_id for item in found.items if isinstance(item, DamagedDecision)],
         next=found.next,
     )
 

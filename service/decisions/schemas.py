@@ -18,16 +18,12 @@ from service.core.fields import (
     at_most,
     left_out_if_none,
 )
-from service.core.notices import Notices, Warned
-from service.decisions.engine import Action, RuleName
+from service.decisions.engine import Action
 from service.decisions.reasons import MAX_REASONS
+from service.decisions.replies import Decision
 from service.platform.db.paging import Paging
 
 MAX_APPLICATIONS = 10_000
-# How new decisions read their values. See `StoredDecision.reading`.
-READING = 3
-
-CostSource = Literal["request", "formula", "estimated"]
 
 
 class PredictionRequest(Strict):
@@ -42,43 +38,6 @@ class PredictionRequest(Strict):
     )
 
     _is_not_too_long = at_most(MAX_APPLICATIONS, "applications")
-
-
-class Reason(BaseModel):
-    feature: str = Field(description="Or `costs` or `policy`, if the features are not the cause.")
-    value: int | float | str | None
-    text: str
-    code: str = Field(description="A rule's name, the code for the feature, or else its name.")
-
-    @model_validator(mode="before")
-    @classmethod
-    def _code_of_an_earlier_release(cls, stored: Any) -> Any:
-        return {"code": stored.get("feature"), **stored} if isinstance(stored, dict) else stored
-
-
-class Decision(Warned):
-    decision_id: str
-    application_id: str
-    version: int = Field(0, description="The version that made this decision.")
-    decision: Action
-    rule: RuleName = Field(description="The step that chose the action.")
-    probability_bad: float
-    score: float = Field(description="The SVM's output, high for good.")
-    expected_cost: float
-    expected_costs: dict[str, float]
-    costs: dict[str, float] = Field(description="After the policy's `adjust`.")
-    costs_before_adjust: dict[str, float] | None = left_out_if_none("If the policy has `adjust`.")
-    cost_source: CostSource
-    reasons: list[Reason] = Field(
-        description="Policy rules first, and then the strongest. None for an approval."
-    )
-    warnings: list[str]
-    notices: Notices = Field([])
-    points: float | None = left_out_if_none("A scorecard's points, high for good.")
-    base_points: float | None = left_out_if_none("With `explain`: those before any feature counts.")
-    contributions: dict[str, float] | None = left_out_if_none(
-        "With `explain`: each feature's points, or its effect on the log odds or score."
-    )
 
 
 class Prediction(BaseModel):
@@ -99,7 +58,7 @@ class ReviewRequest(Strict):
     def _check_reasons(self) -> Self:
         if self.reasons and self.decision == "approve":
             raise ValueError("only a decline has reasons; use the note")
-        if not all(each.strip() for each in self.reasons or ()):
+        if not all(reason.strip() for reason in self.reasons or ()):
             raise ValueError("a reason must not be blank")
         return self
 
@@ -128,8 +87,11 @@ class StoredDecision(Decision):
     reading: int = Field(
         1,
         description=(
-            "How it is replayed. 1: by the features' types alone. 2: by the version's input rules. "
-            "3: also matching categories in any case, and referring in doubt."
+            "The version of the input parsing that this decision used. A replay uses the same. "
+            "1: values were converted by the feature's type only. "
+            "2: the model version's input rules applied too, such as its number formats. "
+            "3 (current): categories also match in any letter case, and an application is referred "
+            "if it is out of range or a rule cannot be checked."
         ),
     )
     split: bool = Field(False, description="Whether the split with a challenger chose its version.")

@@ -8,7 +8,12 @@ from sqlalchemy import select
 from service.decisions.engine import Action
 from service.decisions.inference.checks import check_names, check_size, check_values
 from service.decisions.inference.metadata import deciding_artefacts
-from service.decisions.inference.translation import Inputs, from_predict, read_inputs, to_predict
+from service.decisions.inference.translation import (
+    TensorInputs,
+    from_predict,
+    read_tensors,
+    to_predict,
+)
 from service.decisions.predict import answer_body
 from service.models.artefacts import Artefact
 from service.models.registry import Registry
@@ -28,7 +33,7 @@ class Call:
     idempotency: IdempotencyHeader | None
 
 
-class Answer(NamedTuple):
+class InferenceAnswer(NamedTuple):
     head: bytes
     binary: bytes
     # The actions that were stored.
@@ -38,13 +43,13 @@ class Answer(NamedTuple):
 class Checked(NamedTuple):
     """Inputs with the artefacts that will decide them. No tensor's values are read yet."""
 
-    inputs: Inputs
+    inputs: TensorInputs
     artefacts: list[Artefact]
 
 
 def check_call(context: Context, call: Call, registry: Registry, data: bytes) -> Checked:
     database = context.database
-    inputs = read_inputs(data, call.json_bytes)
+    inputs = read_tensors(data, call.json_bytes)
     if _is_repeat(call, database):  # it gets its first reply, whichever version is live by now
         artefacts = []
         check_names(inputs, _names_of_all_versions(database, call.model))
@@ -59,20 +64,22 @@ def check_call(context: Context, call: Call, registry: Registry, data: bytes) ->
     return Checked(inputs, artefacts)
 
 
-def answer_in_child(context: Context, call: Call, data: bytes) -> Answer:
+def answer_in_child(context: Context, call: Call, data: bytes) -> InferenceAnswer:
     registry = Registry(context.database)
     checked = check_call(context, call, registry, data)
     return answer_checked(context, call, checked, registry)
 
 
-def answer_checked(context: Context, call: Call, checked: Checked, registry: Registry) -> Answer:
+def answer_checked(
+    context: Context, call: Call, checked: Checked, registry: Registry
+) -> InferenceAnswer:
     inputs, artefacts = checked
     columns = inputs.columns()
     check_values(columns, artefacts)
     body = to_predict(call.model, call.version, inputs.request.dry_run, columns)
     decided = answer_body(context, registry, call.idempotency, body)
     head, binary = from_predict(inputs.request, decided.reply)
-    return Answer(head, binary, decided.stored)
+    return InferenceAnswer(head, binary, decided.stored)
 
 
 def _is_repeat(call: Call, database: Database) -> bool:

@@ -13,7 +13,7 @@ from service.core.costs import COST_NAMES, Money, Stake
 from service.core.errors import Fault, TooLarge, invalid, validation_faults
 from service.core.input_rules import InputRule
 from service.core.notices import notice
-from service.decisions.inference.translation import PREFIX, Columns, Inputs, input_name
+from service.decisions.inference.translation import PREFIX, Columns, TensorInputs, input_name
 from service.decisions.inputs import PLAIN_NUMBERS
 from service.models.artefacts import Artefact
 
@@ -38,7 +38,7 @@ OTHER_COLUMNS = {
 }
 
 
-def check_names(inputs: Inputs, known: Collection[str], needed: Collection[str] = ()) -> None:
+def check_names(inputs: TensorInputs, known: Collection[str], needed: Collection[str] = ()) -> None:
     sent = inputs.request.features
     unknown = [name for name in sent if name not in known]
     missing = sorted({*needed} - {*sent})
@@ -48,7 +48,7 @@ def check_names(inputs: Inputs, known: Collection[str], needed: Collection[str] 
         raise invalid(faults)
 
 
-def check_size(inputs: Inputs, body_bytes: int) -> None:
+def check_size(inputs: TensorInputs, body_bytes: int) -> None:
     limit = min(max(MAX_GROWTH * body_bytes, LOWEST_LIMIT), HIGHEST_LIMIT)
     if inputs.bytes_as_rows > limit:
         raise TooLarge(

@@ -4,7 +4,6 @@ from typing import Any
 
 from sqlalchemy import Connection, select
 
-from cssvm.scoring import Scorecard
 from service.core.values import FeatureType
 from service.decisions.inference.translation import COSTS, FIELDS, OUTPUTS, input_name
 from service.models.artefacts import Artefact
@@ -63,7 +62,7 @@ def _inputs(artefacts: list[Artefact]) -> list[dict[str, Any]]:
 
 
 def _outputs(artefacts: list[Artefact]) -> list[dict[str, Any]]:
-    has_points = any(isinstance(artefact.scorer.svm, Scorecard) for artefact in artefacts)
+    has_points = any(artefact.scorer.kind.has_points for artefact in artefacts)
     return [_tensor(name, kind) for name, kind in OUTPUTS.items() if has_points or name != "points"]
 
 

@@ -9,8 +9,8 @@ from service.core.callers import Scope
 from service.core.errors import NotFound, UnsupportedFormat
 from service.decisions.inference import metadata
 from service.decisions.inference.calls import (
-    Answer,
     Call,
+    InferenceAnswer,
     answer_checked,
     answer_in_child,
     check_call,
@@ -18,7 +18,7 @@ from service.decisions.inference.calls import (
 from service.decisions.inference.translation import (
     InferenceRequest,
     from_predict,
-    read_inputs,
+    read_tensors,
     to_predict,
 )
 from service.decisions.routes import IN_CHILD, IN_THREAD, SMALL_BYTES, answer, may_decide
@@ -147,7 +147,7 @@ async def _answer(
 ) -> tuple[bytes, bytes]:
     """As for /predict, but it is the size as rows that chooses a batch, a thread or a child."""
     if body.size <= TINY_BYTES:
-        inputs = read_inputs(body.joined(), call.json_bytes)
+        inputs = read_tensors(body.joined(), call.json_bytes)
         if inputs.bytes_as_rows <= SMALL_BYTES:
             rows = to_predict(call.model, call.version, inputs.request.dry_run, inputs.columns())
             reply = await answer(request, context, call.idempotency, Body.of(rows))
@@ -157,7 +157,9 @@ async def _answer(
     return answered.head, answered.binary
 
 
-async def _answer_alone(request: Request, context: Context, call: Call, body: Body) -> Answer:
+async def _answer_alone(
+    request: Request, context: Context, call: Call, body: Body
+) -> InferenceAnswer:
     """A small body is checked first, so that no child is started only to refuse it."""
     if body.size <= LARGE_JSON_BYTES:
         registry = request.app.state.registry

@@ -53,12 +53,15 @@ class Tensor(BaseModel):
         if len(values) != count:
             raise self._fault(f"has {len(values):,} values, but its shape says {count:,}")
         if self.datatype in ("FP16", "FP32"):
-            values = [self._as_meant(each) if isinstance(each, float) else each for each in values]
-        return [None if each == "" or each != each else each for each in values]
+            values = list(map(self._as_meant, values))
+        return [None if value == "" or value != value else value for value in values]
 
-    def _as_meant(self, number: float) -> float:
-        """In 32 bits, 0.11 is 0.10999999940, which would fall on the wrong side of a rule."""
-        if number.is_integer() or not math.isfinite(number):
+    def _as_meant(self, number: Any) -> Any:
+        """The shortest decimal that gives this short float. Any other value stays as it is.
+
+        In 32 bits, 0.11 is 0.10999999940, which would fall on the wrong side of a rule.
+        """
+        if not isinstance(number, float) or number.is_integer() or not math.isfinite(number):
             return number
         with np.errstate(over="ignore"):
             short = np.dtype(NUMPY_TYPES[self.datatype]).type(number)
@@ -69,7 +72,8 @@ class Tensor(BaseModel):
             if len(binary) != count * np.dtype(NUMPY_TYPES[self.datatype]).itemsize:
                 raise self._fault("needs data, or a binary_data_size that fits its shape and type")
             return np.frombuffer(binary, NUMPY_TYPES[self.datatype]).tolist()
-        texts, end = list[bytes](), 0
+        texts: list[bytes] = []
+        end = 0
         while end < len(binary) and len(texts) < count:
             start = end + LENGTH_BYTES
             end = start + int.from_bytes(binary[end:start], "little")
@@ -77,7 +81,7 @@ class Tensor(BaseModel):
         if end != len(binary):
             raise self._fault("has texts whose lengths do not add up to its binary_data_size")
         try:
-            return [each.decode() for each in texts]
+            return [text.decode() for text in texts]
         except UnicodeDecodeError:
             raise self._fault("has text that is not UTF-8") from None
 
@@ -88,10 +92,16 @@ class Tensor(BaseModel):
 def encode(datatype: str, values: list[Any]) -> bytes:
     if datatype != "BYTES":
         return np.array(values, NUMPY_TYPES[datatype]).tobytes()
-    texts = (each.encode() for each in values)
-    return b"".join(len(each).to_bytes(LENGTH_BYTES, "little") + each for each in texts)
+    texts = (value.encode() for value in values)
+    return b"".join(len(text).to_bytes(LENGTH_BYTES, "little") + text for text in texts)
 
 
 def _flat(data: list[Any]) -> list[Any]:
     """The shape [n, 1] may come as [[1], [2]]. Any deeper list is refused as a value."""
-    return [value for each in data for value in (each if isinstance(each, list) else [each])]
+    values = []
+    for item in data:
+        if isinstance(item, list):
+            values += item
+        else:
+            values.append(item)
+    return values

@@ -78,7 +78,7 @@ class InferenceRequest(BaseModel):
         return bool(self.parameters and self.parameters.binary_data_output)
 
 
-class Inputs(NamedTuple):
+class TensorInputs(NamedTuple):
     """A request whose tensors fit together. No row has been built yet."""
 
     request: InferenceRequest
@@ -104,8 +104,8 @@ class _Prediction(msgspec.Struct):
     decisions: list[dict[str, msgspec.Raw]]
 
 
-def read_inputs(data: bytes, json_bytes: int | None) -> Inputs:
-    """Binary data follows after `json_bytes`."""
+def read_tensors(data: bytes, json_bytes: int | None) -> TensorInputs:
+    """Parse the body, and check that its tensors fit together. Binary data follows `json_bytes`."""
     end = len(data) if json_bytes is None else json_bytes
     request = parse_json(data[:end], InferenceRequest)
     _check_sent_once(request.inputs)
@@ -115,7 +115,7 @@ def read_inputs(data: bytes, json_bytes: int | None) -> Inputs:
     if end + sum(tensor.binary_size for tensor in request.inputs) != len(data):
         raise InvalidInput("The inputs' binary_data_size do not add up to the body's length.")
     row_bytes = sum(len(json.dumps(tensor.name)) + VALUE_BYTES for tensor in request.inputs)
-    return Inputs(request, data[end:], len(data) + counts.pop() * (ROW_BYTES + row_bytes))
+    return TensorInputs(request, data[end:], len(data) + counts.pop() * (ROW_BYTES + row_bytes))
 
 
 def to_predict(model: str, version: int | None, dry_run: bool, columns: Columns) -> bytes:
@@ -144,7 +144,8 @@ def from_predict(request: InferenceRequest, reply: bytes) -> tuple[bytes, bytes]
         else:
             outputs.append(output | {"data": values})
     response = {"model_name": prediction.model, "model_version": str(prediction.version)}
-    response |= {"id": request.id} if request.id is not None else {}
+    if request.id is not None:
+        response["id"] = request.id
     return to_json(response | {"outputs": outputs}, inf_nan_mode="null"), b"".join(binary)
 
 

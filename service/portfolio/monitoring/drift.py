@@ -6,8 +6,7 @@ from datetime import UTC, datetime, timedelta
 from sqlalchemy import ColumnElement, Connection, Row, func, select
 
 from service.core.values import Value
-from service.decisions.inputs import read_feature
-from service.decisions.schemas import READING
+from service.decisions.inputs import READING, read_feature
 from service.models.artefacts import Artefact
 from service.models.profiles import Bins
 from service.models.registry import Registry

@@ -1,0 +1,170 @@
+"""The engine's steps that may make the model's choice stricter, and never more lenient.
+
+To add a step, write a function like `_out_of_range`, and put it in `RESTRICTING_STEPS` under a new
+`RuleName`. The engine applies it, names it as the decision's `rule`, and gives its reasons.
+"""
+
+from collections.abc import Callable, Iterable
+from functools import reduce
+from typing import Literal, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cssvm.limits import POSITIVE, REFER, Cases, stricter
+from cssvm.scoring import Columns
+from service.core.compiler import Unknown
+from service.core.overlay import OverlayRule, Verdicts
+from service.core.values import as_number
+from service.decisions.reasons import GivenReason, feature_label, given_reason
+from service.models.artefacts import Artefact
+from service.models.training_range import count_missing
+
+# The step that chose an action. The first three are the model's own.
+RuleName = Literal["expected_cost", "svm_sign", "limits", "policy_rule", "out_of_range"]
+
+BY_RULE = {
+    "decline": "The application does not meet the lender's rule {name!r}.",
+    "refer": "The lender's rule {name!r} calls for a review.",
+}
+OUT_OF_RANGE = "out_of_range"
+TOO_LITTLE_KNOWN = "Too much of the application was left empty to assess it."
+NO_LOSS = "The loss on default is given as 0, unlike that of any past loan."
+FAR_OUTSIDE = "is far outside the range of past applications."
+
+
+class ScoredRows(NamedTuple):
+    """What a step may read."""
+
+    version: Artefact
+    columns: Columns
+    probability_bad: NDArray
+    costs_before_adjust: NDArray
+    # The scores and the adjusted costs.
+    cases: Cases
+    verdicts: Verdicts
+
+
+class Restriction(NamedTuple):
+    """What one step makes of some rows."""
+
+    # For each row, the most favourable action that the step allows.
+    allowed: NDArray
+    # Given a row that may not be approved, says why.
+    reasons: Callable[[int], list[GivenReason]]
+
+
+class _Doubt(NamedTuple):
+    """How an application is unlike the training rows."""
+
+    cause: Literal["missing", "far_number", "no_loss"]
+    # Of a number that is far outside its training range.
+    feature: str = ""
+    value: float = 0.0
+
+
+def _policy_rules(rows: ScoredRows) -> Restriction | None:
+    """Each row gets the strictest verdict of the lender's own rules."""
+    by_rule = rows.verdicts.allowed
+    if (by_rule == POSITIVE).all():
+        return None
+    allowed = reduce(stricter, by_rule[(by_rule != POSITIVE).any(axis=1)])
+
+    def reasons(row: int) -> list[GivenReason]:
+        rules = rows.version.overlay.rules
+        verdicts = by_rule[:, row].tolist()
+        strictest = allowed.item(row)
+        return [
+            _rule_reason(rows.version, rules[place], rows.verdicts.unknown.get((place, row)))
+            for place, verdict in enumerate(verdicts)
+            if verdict == strictest
+        ]
+
+    return Restriction(allowed, reasons)
+
+
+def _out_of_range(rows: ScoredRows) -> Restriction | None:
+    """Refer the applications that are too unlike the training rows to be approved unseen."""
+    if not rows.version.overlay.refers_out_of_range:
+        return None
+    # Of a row's several doubts the last is kept, since it tells a reviewer most.
+    doubts = _without_loss(rows) | _far_numbers(rows) | _mostly_missing(rows)
+    if not doubts:
+        return None
+    allowed = np.full(len(rows.cases), POSITIVE)
+    allowed[list(doubts)] = REFER
+    return Restriction(allowed, lambda row: [_doubt_reason(rows.version, doubts[row])])
+
+
+# Each gives None if it lets every row be approved. Where two agree, the first is named.
+RESTRICTING_STEPS: dict[RuleName, Callable[[ScoredRows], Restriction | None]] = {
+    "policy_rule": _policy_rules,
+    "out_of_range": _out_of_range,
+}
+
+
+def find_restrictions(rows: ScoredRows) -> dict[RuleName, Restriction]:
+    """By step, for the steps that bar some approval."""
+    restrictions = {}
+    for name, step in RESTRICTING_STEPS.items():
+        if restriction := step(rows):
+            restrictions[name] = restriction
+    return restrictions
+
+
+def ceiling_of(allowed_by_step: Iterable[NDArray]) -> NDArray | None:
+    """The most favourable action that all the steps allow each row, or None if there are none."""
+    ceiling = None
+    for allowed in allowed_by_step:
+        ceiling = allowed if ceiling is None else stricter(ceiling, allowed)
+    return ceiling
+
+
+def _rule_reason(version: Artefact, rule: OverlayRule, unknown: Unknown | None) -> GivenReason:
+    if unknown is None or rule.if_unknown == "fire":
+        text = rule.reason or BY_RULE[rule.then].format(name=rule.name)
+        return given_reason("policy", None, text, rule.name)
+    cause = unknown.in_words(lambda name: version.labels.get(name, name))
+    text = f"The lender's rule {rule.name!r} could not be checked, because {cause}."
+    feature = next(iter(unknown.features), "policy")
+    return given_reason(feature, None, text, rule.name)
+
+
+def _doubt_reason(version: Artefact, doubt: _Doubt) -> GivenReason:
+    if doubt.cause == "missing":
+        return given_reason("policy", None, TOO_LITTLE_KNOWN, OUT_OF_RANGE)
+    if doubt.cause == "no_loss":
+        return given_reason("costs", None, NO_LOSS, OUT_OF_RANGE)
+    text = f"{feature_label(version, doubt.feature)} ({doubt.value:.12g}) {FAR_OUTSIDE}"
+    return given_reason(doubt.feature, as_number(doubt.value), text, OUT_OF_RANGE)
+
+
+def _without_loss(rows: ScoredRows) -> dict[int, _Doubt]:
+    if rows.version.training_range.has_zero_loss:
+        return {}
+    stated = rows.costs_before_adjust
+    adjusted = np.asarray(rows.cases.costs)
+    is_zero = (stated[:, 1] == stated[:, 3]) | (adjusted[:, 1] == adjusted[:, 3])
+    return dict.fromkeys(is_zero.nonzero()[0].tolist(), _Doubt("no_loss"))
+
+
+def _far_numbers(rows: ScoredRows) -> dict[int, _Doubt]:
+    numbers, lowest, highest = rows.version.plausible_numbers
+    if not numbers:
+        return {}
+    values = np.array([rows.columns[number.name] for number in numbers], float)
+    places, far_rows = ((values < lowest) | (values > highest)).nonzero()
+    return {
+        row: _Doubt("far_number", numbers[place].name, values[place, row].item())
+        for place, row in zip(places.tolist(), far_rows.tolist(), strict=True)
+        if values[place, row] not in numbers[place].codes
+    }
+
+
+def _mostly_missing(rows: ScoredRows) -> dict[int, _Doubt]:
+    names = rows.version.model_inputs
+    if not names:
+        return {}
+    usual = max(len(names) // 2, rows.version.training_range.most_missing)
+    is_too_empty = count_missing(rows.columns, names) > min(usual, len(names) - 1)
+    return dict.fromkeys(is_too_empty.nonzero()[0].tolist(), _Doubt("missing"))
