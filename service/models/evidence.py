@@ -96,14 +96,17 @@ class PointsTable(TypedDict):
     note: str
 
 
-class Evidence(TypedDict):
-    """What the validation report plots. All but the last two come from the test rows."""
-
+class HeldOutEvidence(TypedDict):
     savings_intervals: dict[str, list[float] | None]
     without_policy: DecisionFigures | None
     profit_curves: ProfitCurves
     roc: RocCurve | None
     cost_deciles: list[CostComparison]
     groups: list[GroupedColumn]
+
+
+class Evidence(HeldOutEvidence):
+    """What the validation report plots. All but the last two come from the test rows."""
+
     effects: FeatureEffects
     scorecard: NotRequired[PointsTable]

@@ -113,9 +113,7 @@ class RuleFigures(TypedDict):
     standard_error: float
 
 
-class Metrics(DecisionFigures, ProbabilityFigures):
-    """From test rows that took no part in fitting, tuning or calibrating the measured fit."""
-
+class HeldOutMetrics(DecisionFigures, ProbabilityFigures):
     cost_approve_all: float | None
     cost_decline_all: float | None
     bad_rate: float | None
@@ -127,6 +125,11 @@ class Metrics(DecisionFigures, ProbabilityFigures):
     limits: NotRequired[LimitFigures]
     rules: NotRequired[list[RuleFigures]]
     baselines: NotRequired[dict[str, BaselineFigures]]
+
+
+class Metrics(HeldOutMetrics):
+    """From test rows that took no part in fitting, tuning or calibrating the measured fit."""
+
     measured_on: Literal["served_fit", "fit_before_refit"]
     split: Literal["latest", "random"]
     since: str | None

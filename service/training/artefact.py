@@ -18,19 +18,21 @@ def build_artefact(
     trained: Trained, data: TrainingData, summary: Summary, options: TrainingOptions
 ) -> Artefact:
     rules = {name: summary.rules[name] for name in summary.types}
-    if options.svm.kernel == "scorecard":  # which holds no applicant's own number
-        rules = {n: replace(r, largest=round_outwards(r.largest, 1)) for n, r in rules.items()}
-    encoded = trained.version.scorer.encoder.types
+    scorer = trained.version.scorer
+    if not scorer.kind.holds_training_rows:
+        # The largest value is one applicant's own, which such a version must not hold.
+        for name, rule in rules.items():
+            rules[name] = replace(rule, largest=round_outwards(rule.largest, 1))
     fitted = replace(
         trained.version,
-        unused=sorted({*summary.types, *summary.ignored} - encoded.keys()),
+        unused=sorted({*summary.types, *summary.ignored} - scorer.encoder.types.keys()),
         mapped={field: name for field, name in summary.mapped.items() if name not in summary.types},
         reference=trained.reference,
         profile=trained.profile,
         input_rules=rules,
         special_values={name: options.meanings(name) for name in data.special},
     )
-    directions = {name: each.direction for name, each in trained.monotony.items()}
+    directions = {name: held.direction for name, held in trained.monotony.items()}
     return with_policy(fitted, data, summary, options, directions)
 
 
@@ -41,7 +43,7 @@ def with_policy(
     options: TrainingOptions,
     directions: Mapping[str, str],
 ) -> Artefact:
-    """`fitted` has its rule already. This sets the rest that a revision may change.
+    """Set all that a revision may change, apart from the decision rule, which `fitted` has.
 
     `directions` are a scorecard's.
     """
@@ -54,8 +56,8 @@ def with_policy(
         limit_costs=costs_assumed(fitted.rule, options.policy, data),
         labels=options.labels or {},
         reason_codes={
-            name: _coded_reason(name, each, data, directions.get(name))
-            for name, each in (options.reason_codes or {}).items()
+            name: _coded_reason(name, given, data, directions.get(name))
+            for name, given in (options.reason_codes or {}).items()
         },
         overlay=data.overlay,
     )
@@ -64,10 +66,14 @@ def with_policy(
 def _coded_reason(
     name: str, given: ReasonCode, data: TrainingData, direction: str | None
 ) -> CodedReason:
-    """A text is taken to be of the side on which the feature is held, or else is riskier alone."""
+    """Decide when the lender's text is true, since "Income too low" fits only low incomes.
+
+    A scorecard's monotone feature can harm in one direction only, so the text always fits. A number
+    that is not monotone loses the text. With a kernel, the text is used only for values on the side
+    that had more defaults in training.
+    """
     if direction:
         is_either_side = direction == "free" and data.types[name] == "number"
         return CodedReason(given.code, None if is_either_side else given.text)
-    return CodedReason(
-        given.code, given.text, riskier_side(data, name) if name in data.types else 0
-    )
+    side = riskier_side(data, name) if name in data.types else 0
+    return CodedReason(given.code, given.text, side)

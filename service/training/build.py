@@ -3,7 +3,6 @@
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
-from typing import cast
 from warnings import catch_warnings
 
 from pydantic import ValidationError
@@ -11,16 +10,14 @@ from sklearn.exceptions import ConvergenceWarning
 from sqlalchemy import Connection
 
 from cssvm.tuned import Report, part_of
-from service.core.errors import InvalidInput, NotFound
+from service.core.errors import InvalidInput
 from service.core.notices import Notice, notice
 from service.core.training_data import TrainingData
 from service.data.reading.frames import as_record
 from service.data.reading.summary import Summary
 from service.data.snapshots import Snapshot, as_frame, get_snapshot, read_rows
-from service.models.manifest import pack
 from service.models.record import Provenance, VersionRecord
-from service.models.safeguards import Record, lost_options
-from service.models.versions import NewVersion, find_model, stored_record
+from service.models.versions import NewVersion
 from service.platform.db.engine import Database
 from service.platform.jobs.queue import ClaimedJob
 from service.settings import Settings
@@ -30,58 +27,70 @@ from service.training.fairness import fairness_warnings
 from service.training.pipeline import train
 from service.training.policy_checks import check_policy
 from service.training.protection import protected_by_name, with_protected_names
-from service.training.record import build_record, warnings_record
+from service.training.record import (
+    checked_version,
+    dropped_options,
+    fit_record,
+    policy_record,
+    set_warnings,
+)
 from service.training.schemas import TrainingOptions
 
 
 def build_version(
     database: Database, claim: ClaimedJob, progress: Report, settings: Settings
 ) -> NewVersion:
-    try:
-        asked = TrainingOptions(**claim.request)
-    except ValidationError:
-        raise InvalidInput("The worker is older than this job's options; upgrade it.") from None
+    asked = _options_of(claim)
     assert claim.dataset
     with database.read() as connection:
         snapshot = get_snapshot(connection, claim.dataset, claim.snapshot)
         summary = snapshot.summary
         options = with_protected_names(asked, summary.types)
         data, provenance = _read(connection, snapshot, options)
+
     with catch_warnings(action="ignore", category=ConvergenceWarning):  # the record says so
         trained = train(data, options, part_of(progress, 0.02, 0.99), settings.dask_scheduler)
+
     artefact = build_artefact(trained, data, summary, options)
-    record = build_record(trained, artefact, provenance, options, data.types)
-    scores = trained.test_scores.pack()
-    record["test_scores_sha256"] = hashlib.sha256(scores).hexdigest()
-    if by_name := protected_by_name(asked, summary.types):
-        record["protected_by_name"] = by_name
+    scores = trained.scores.pack()
+    by_name = protected_by_name(asked, summary.types)
+    record: VersionRecord = {
+        **fit_record(trained, artefact, data, provenance, by_name),
+        **policy_record(artefact, options, trained.evidence, trained.fairness),
+        "test_scores_sha256": hashlib.sha256(scores).hexdigest(),
+    }
 
     of_fit = [notice("protected_by_name", name) for name in by_name]
     of_fit += _warnings_at_upload(summary, data) + trained.warnings
     of_policy = trained.policy_warnings + check_policy(data, summary, options)
     with database.read() as connection:
-        of_policy += _dropped_options(connection, options.model, record)
+        of_policy += dropped_options(connection, options.model, record)
     of_policy += fairness_warnings(trained.fairness, options, data)
-    record |= warnings_record(of_fit, of_policy)
-    packed = pack(artefact)
-    return NewVersion(
-        snapshot.dataset_id, packed, trained.metrics, cast(VersionRecord, record), scores
-    )
+    set_warnings(record, of_fit, of_policy)
+    return checked_version(snapshot.dataset_id, artefact, trained.metrics, record, scores)
+
+
+def _options_of(claim: ClaimedJob) -> TrainingOptions:
+    try:
+        return TrainingOptions(**claim.request)
+    except ValidationError:
+        raise InvalidInput("The worker is older than this job's options; upgrade it.") from None
 
 
 def _warnings_at_upload(summary: Summary, data: TrainingData) -> list[Notice]:
     """Those of the model's features. Codes that were given their meanings are no doubt any more."""
-    drawn = (each for each in summary.feature_warnings.items() if each[0] in data.types)
-    return [
-        warning
-        for name, warning in drawn
-        if not (warning.code == "looks_like_codes" and name in data.special)
-    ]
+    warnings = []
+    for name, warning in summary.feature_warnings.items():
+        is_settled = warning.code == "looks_like_codes" and name in data.special
+        if name in data.types and not is_settled:
+            warnings.append(warning)
+    return warnings
 
 
 def _read(
     connection: Connection, snapshot: Snapshot, options: TrainingOptions
 ) -> tuple[TrainingData, Provenance]:
+    """Read the rows, and hash them as they pass."""
     digest = hashlib.sha256()
 
     def hashed_rows() -> Iterator[Sequence]:
@@ -101,13 +110,3 @@ def _read(
         "without_outcome": counts.without_outcome - snapshot.summary.erased,
         "cost_sources": counts.cost_sources,
     }
-
-
-def _dropped_options(connection: Connection, model: str, record: Record) -> list[Notice]:
-    """A warning if the live version has options that this training leaves out."""
-    try:
-        live = find_model(connection, model).active_version
-    except NotFound:
-        return []
-    lost = lost_options(stored_record(connection, model, live), record) if live else []
-    return [notice("drops_option.training", version=live, lost=lost)] if lost else []

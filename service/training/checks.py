@@ -20,6 +20,9 @@ from service.training.policy_checks import check_policy
 from service.training.schemas import TrainingOptions
 
 MIN_ROWS_PER_CLASS = 10
+# An amount was blanked if its share of zeros differs so much by outcome, with so small a p-value.
+MIN_BLANKED = 0.4
+MAX_BLANKED_BY_CHANCE = 1e-4
 
 # Gives the data, with its features if passed True.
 Reader = Callable[[bool], TrainingData]
@@ -38,7 +41,7 @@ def check_trainable(read: Reader, options: TrainingOptions, summary: Summary) ->
 
 
 def _check_class_sizes(data: TrainingData) -> None:
-    good, bad = int(data.good.sum()), int((~data.good).sum())
+    bad, good = np.bincount(data.good, minlength=2).tolist()
     if min(good, bad) < MIN_ROWS_PER_CLASS:
         raise InvalidInput(
             f"Training needs at least {MIN_ROWS_PER_CLASS} good and {MIN_ROWS_PER_CLASS} bad "
@@ -49,7 +52,8 @@ def _check_class_sizes(data: TrainingData) -> None:
 def _check_mistakes_cost_something(data: TrainingData) -> None:
     paid = data.own_costs > 0
     for outcome, members in (("good", data.good), ("bad", ~data.good)):
-        if (count := (paid & members).sum()) < MIN_ROWS_PER_CLASS:
+        count = (paid & members).sum()
+        if count < MIN_ROWS_PER_CLASS:
             raise InvalidInput(
                 f"Only {count} {outcome} applications would cost anything to decide wrongly; "
                 f"training needs at least {MIN_ROWS_PER_CLASS}. Check their costs."
@@ -74,11 +78,12 @@ def _check_costs_are_estimates(data: TrainingData, read: Reader) -> None:
 
 def _is_blanked(amounts: NDArray, came_true: NDArray) -> bool:
     """Whether the amount is often zero where it did not come true, as a gain on bad loans."""
-    groups = amounts[~came_true & ~np.isnan(amounts)], amounts[came_true]
-    if not len(groups[0]) or np.mean(groups[0] == 0) - np.mean(groups[1] == 0) < 0.4:
+    zero_if_untrue = amounts[~came_true & ~np.isnan(amounts)] == 0
+    zero_if_true = amounts[came_true] == 0
+    if not len(zero_if_untrue) or zero_if_untrue.mean() - zero_if_true.mean() < MIN_BLANKED:
         return False
-    counts = [np.bincount(group == 0, minlength=2) for group in groups]
-    return scipy.stats.fisher_exact(counts).pvalue < 1e-4
+    counts = [np.bincount(is_zero, minlength=2) for is_zero in (zero_if_untrue, zero_if_true)]
+    return scipy.stats.fisher_exact(counts).pvalue < MAX_BLANKED_BY_CHANCE
 
 
 def _check_guarantee(data: TrainingData, split: Split, limits: Limits) -> None:

@@ -1,7 +1,7 @@
 """A Dask cluster as a joblib backend.
 
 joblib's own Dask backend scatters data, which is lost with the workers that hold it, and runs the
-tasks at home whenever the cluster is down to one thread.
+tasks locally whenever the cluster is down to one thread. So this is a backend of our own.
 """
 
 import warnings

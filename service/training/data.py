@@ -31,68 +31,78 @@ COST_SOURCE = (
 )
 
 
-class Counts(NamedTuple):
+class RowCounts(NamedTuple):
     without_outcome: int
     # The labelled rows, by where their costs came from.
     cost_sources: dict[str, int]
 
 
+def hidden_features(options: TrainingOptions) -> set[str]:
+    """The features that the options keep from the model."""
+    hidden = {*options.exclude, *(options.protected or ())}
+    if options.weight_feature:
+        hidden.add(options.weight_feature)
+    return hidden
+
+
 def read_training_data(
     frame: pl.DataFrame, types: Mapping[str, FeatureType | None], options: TrainingOptions
-) -> tuple[TrainingData, Counts]:
+) -> tuple[TrainingData, RowCounts]:
     """The applications that have an outcome. An error names a row by its place in the data set.
 
     `types` has all the data set's features. The frame may lack them, unless a formula needs them.
     """
     formula = CostFormula(**dict(options.cost_formula)) if options.cost_formula else None
     _check_names(types, options, formula)
-    protected = options.protected or []
-    hidden = {*options.exclude, *protected, options.weight_feature}
+    hidden = hidden_features(options)
     used = {name: kind for name, kind in types.items() if kind and name not in hidden}
     if not used:
         raise InvalidInput("No feature with values is left to train on; exclude fewer.")
+
     labelled = frame.with_row_index("place", 1).drop_nulls("outcome")
     features = features_of(labelled)
     overlay = _overlay(options, types, features, formula)
-    if options.cost_formula:
-        formula = CostFormula(**dict(options.cost_formula), vocabulary=overlay.vocabulary)
-    costs = _four_costs(labelled, formula)
-    if formula:
-        _check_formula_works(formula, labelled)
-    good, given = (
-        (labelled["outcome"] == "good").to_numpy(),
-        labelled["misclassification"].to_numpy(),
-    )
-    of_a_mistake = np.where(good, costs[:, 2] - costs[:, 0], costs[:, 1] - costs[:, 3])
-    grouped = {n: types[n] or "number" for n in options.groups or () if n in features}
-    aside = {n: types[n] or "number" for n in features if protected and n in hidden}
+    costs = _checked_costs(labelled, options, overlay)
+    good = (labelled["outcome"] == "good").to_numpy()
+
+    grouped = {name: types[name] or "number" for name in options.groups or () if name in features}
+    # Only the search for proxies of protected features reads the hidden ones.
+    searched = hidden if options.protected else set()
+    aside = {name: types[name] or "number" for name in features if name in searched}
     data = TrainingData(
         types={name: kind for name, kind in used.items() if name in features},
         columns={name: features[name].to_numpy(writable=True) for name in used if name in features},
         positive=good,
-        own_costs=np.where(np.isnan(given), of_a_mistake, given),
+        own_costs=_own_costs(labelled, good, costs),
         costs=costs,
         places=labelled["place"].to_numpy(),
         dates=labelled["applied_at"].fill_null("").str.head(len("2026-01-31")).to_numpy(),
         profits=labelled["realised_profit"].to_numpy(writable=True),
         counts=_counts(labelled, options.weight_feature),
-        special={
-            name: sorted(options.meanings(name))
-            for name in used
-            if used[name] == "number" and options.meanings(name)
-        },
+        special=_special_values(used, options),
         codes={name: sorted(options.meanings(name)) for name in (*aside, *grouped)},
         group_types=grouped,
         groups=_side_by_side([features[name] for name in grouped], len(labelled)),
-        protected=protected,
+        protected=options.protected or [],
         hidden_types=aside,
         hidden=_side_by_side([features[name] for name in aside], len(labelled)),
         overlay=overlay,
         overlay_features=np.array([*_values(labelled, overlay.types)]) if overlay else None,
     )
     _check_monotone(data, options)
+    return data, _row_counts(frame, labelled)
+
+
+def _row_counts(frame: pl.DataFrame, labelled: pl.DataFrame) -> RowCounts:
     sources = labelled.group_by(COST_SOURCE, maintain_order=True).len()
-    return data, Counts(len(frame) - len(labelled), dict(sources.iter_rows()))
+    return RowCounts(len(frame) - len(labelled), dict(sources.iter_rows()))
+
+
+def _special_values(
+    types: Mapping[str, FeatureType], options: TrainingOptions
+) -> dict[str, list[float]]:
+    numbers = [name for name, kind in types.items() if kind == "number"]
+    return {name: sorted(options.meanings(name)) for name in numbers if options.meanings(name)}
 
 
 def _overlay(
@@ -112,7 +122,8 @@ def _overlay(
 
 
 def _side_by_side(columns: list[pl.Series], rows: int) -> NDArray:
-    values = np.array([list(map(plain_value, each)) for each in columns], object)
+    """A table of plain Python values, with a column for each series."""
+    values = np.array([list(map(plain_value, column)) for column in columns], object)
     return values.reshape(len(columns), rows).T
 
 
@@ -155,47 +166,80 @@ def _check_monotone(data: TrainingData, options: TrainingOptions) -> None:
 
 
 def _counts(frame: pl.DataFrame, name: str | None) -> NDArray:
+    """How many applicants each row stands for, by the feature `name`."""
     counts = features_of(frame)[name].to_numpy() if name else np.ones(len(frame))
-    if len(wrong := np.flatnonzero(~((counts >= 1 / MAX_COUNT) & (counts <= MAX_COUNT)))):
+    is_valid = (counts >= 1 / MAX_COUNT) & (counts <= MAX_COUNT)
+    wrong = np.flatnonzero(~is_valid)
+    if len(wrong):
         message = f"is the row's weight, so it must be above 0 and at most {MAX_COUNT:,}"
         raise invalid([Fault(row, name, message) for row in frame["place"][wrong[:MAX_FAULTS]]])
     return counts
 
 
-def _four_costs(frame: pl.DataFrame, formula: CostFormula | None) -> NDArray:
-    """Each row's own, or else the formula's. A row with a misclassification cost may have NaN.
+def _own_costs(frame: pl.DataFrame, good: NDArray, costs: NDArray) -> NDArray:
+    """What deciding each row wrongly costs. A misclassification cost overrides the four."""
+    given = frame["misclassification"].to_numpy()
+    of_a_mistake = np.where(good, costs[:, 2] - costs[:, 0], costs[:, 1] - costs[:, 3])
+    return np.where(np.isnan(given), of_a_mistake, given)
+
+
+def _checked_costs(frame: pl.DataFrame, options: TrainingOptions, overlay: Overlay) -> NDArray:
+    """Each row's four, or else the formula's. A row with a misclassification cost may have NaN.
 
     Such a row gets the formula's if it can, since /predict would decide it with those.
     """
-    gain, loss = pl.col("gain"), pl.col("loss")
-    two = zip(COST_NAMES, (0.0 - gain, loss, 0.0 * gain, 0.0 * gain), strict=True)
-    costs = frame.select(pl.coalesce(name, value) for name, value in two).to_numpy(
-        order="c", writable=True
-    )
-    lacking, errors = np.flatnonzero(np.isnan(costs[:, 0])), dict[int, FormulaError]()
-    if formula:
-        by_formula = formula.costs(_values(frame[lacking], formula.inputs))
-        for row, computed in zip(lacking, by_formula, strict=True):
-            if isinstance(computed, FormulaError):
-                errors[int(row)] = computed
-            else:
-                costs[row] = computed
-    without = np.flatnonzero(
-        np.isnan(costs[:, 0]) & frame["misclassification"].is_null().to_numpy()
-    )
-    if len(without) == len(frame) > 0 and not formula:
-        raise InvalidInput(notice("no_costs"))
-
-    def fault(row: int) -> Fault:
-        error, key = errors.get(row), frame["application_id"][row]
-        problem = as_notice(str(error)) if error else notice("no_costs.row")
-        if key:
-            problem = notice("in_application", problem=problem, application_id=key)
-        return Fault(frame["place"][row], error.field if error else "costs", problem)
-
-    if len(without):
-        raise invalid(list(map(fault, without[:MAX_FAULTS].tolist())))
+    costs = _stated_costs(frame)
+    if not options.cost_formula:
+        _check_all_have_costs(frame, costs, None)
+        return costs
+    formula = CostFormula(**dict(options.cost_formula), vocabulary=overlay.vocabulary)
+    errors = _fill_in_costs(costs, frame, formula)
+    _check_all_have_costs(frame, costs, errors)
+    _check_formula_works(formula, frame)
     return costs
+
+
+def _stated_costs(frame: pl.DataFrame) -> NDArray:
+    """The four costs of the rows that have those or a gain and a loss, and NaN for the others."""
+    gain = pl.col("gain")
+    from_two = zip(COST_NAMES, (0.0 - gain, pl.col("loss"), 0.0 * gain, 0.0 * gain), strict=True)
+    costs = frame.select(pl.coalesce(name, value) for name, value in from_two)
+    return costs.to_numpy(order="c", writable=True)
+
+
+def _fill_in_costs(
+    costs: NDArray, frame: pl.DataFrame, formula: CostFormula
+) -> dict[int, FormulaError]:
+    """Compute the missing `costs` in place. Return the errors of the rows without a result."""
+    lacking = np.flatnonzero(np.isnan(costs[:, 0]))
+    by_formula = formula.costs(_values(frame[lacking], formula.inputs))
+    errors = {}
+    for row, computed in zip(lacking.tolist(), by_formula, strict=True):
+        if isinstance(computed, FormulaError):
+            errors[row] = computed
+        else:
+            costs[row] = computed
+    return errors
+
+
+def _check_all_have_costs(
+    frame: pl.DataFrame, costs: NDArray, errors: dict[int, FormulaError] | None
+) -> None:
+    """`errors` are the formula's, or None if there is no formula."""
+    has_none = np.isnan(costs[:, 0]) & frame["misclassification"].is_null().to_numpy()
+    if not has_none.any():
+        return
+    if has_none.all() and errors is None:
+        raise InvalidInput(notice("no_costs"))
+    rows = np.flatnonzero(has_none)[:MAX_FAULTS].tolist()
+    raise invalid([_fault_in_costs(frame, row, (errors or {}).get(row)) for row in rows])
+
+
+def _fault_in_costs(frame: pl.DataFrame, row: int, error: FormulaError | None) -> Fault:
+    problem = as_notice(str(error)) if error else notice("no_costs.row")
+    if application_id := frame["application_id"][row]:
+        problem = notice("in_application", problem=problem, application_id=application_id)
+    return Fault(frame["place"][row], error.field if error else "costs", problem)
 
 
 def _check_formula_works(formula: CostFormula, frame: pl.DataFrame) -> None:
@@ -210,6 +254,6 @@ def _check_formula_works(formula: CostFormula, frame: pl.DataFrame) -> None:
 
 def _values(frame: pl.DataFrame, names: Collection[str]) -> Iterator[Values]:
     """For each row, those of the named features that the frame has."""
-    inputs = {name: each for name, each in features_of(frame).items() if name in names}
+    inputs = {name: column for name, column in features_of(frame).items() if name in names}
     for _, *values in zip(range(len(frame)), *inputs.values(), strict=True):
         yield dict(zip(inputs, values, strict=True))

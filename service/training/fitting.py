@@ -1,20 +1,27 @@
 """Setting up and fitting the library's tuned model."""
 
 from collections.abc import Collection
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, cast
+from typing import Any, Self, cast
 
+from scipy.special import logit
 from sklearn.base import clone
 
 from cssvm import ScorecardSVC, TunedCostSVC
-from cssvm.scorecard import PAIRS
-from cssvm.tuned import Cluster, Report, solver_for
+from cssvm.scorecard import PAIRS, Monotony
+from cssvm.scoring import kind_of
+from cssvm.tuned import Cluster, FittedRule, Report, solver_for
 from service.core.errors import Unavailable
 from service.core.notices import Notice, notice
+from service.core.policy import Policy
 from service.core.training_data import TrainingData
+from service.models.artefacts import Artefact
 from service.models.record import Convergence, FittedPart, SearchRecord
+from service.training.evaluation.actions import version_of
 from service.training.evaluation.baselines import Estimator
-from service.training.limits import limit_errors
+from service.training.evaluation.held_out import OutOfFoldScores
+from service.training.limits import limit_errors, place_limits
 from service.training.schemas import TrainingOptions
 
 # With so many out-of-fold scores, a quarter more would hardly change the calibration.
@@ -22,9 +29,40 @@ ROWS_TO_KEEP_CALIBRATION = 18_000
 LARGE_NARROW_SHARE = 0.5
 
 
+@dataclass(frozen=True)
+class ModelFit:
+    """A fitted estimator, the rows that it was given, and the rule that meets the policy."""
+
+    model: Estimator
+    rows: TrainingData
+    rule: FittedRule
+    # The same as the engine takes it.
+    version: Artefact
+
+    @classmethod
+    def of(cls, model: Estimator, rows: TrainingData, policy: Policy) -> Self:
+        version = version_of(model.scorer_, model.decision_rule_, rows, model.dropped_)
+        rule = FittedRule(model.decision_rule_, model.cutoff_, model.n_guarantee_rows_)
+        # The library placed the limits without knowing of the policy's rules and adjustments.
+        if rows.overlay and policy.limits:
+            fitted_to = rows.take(~model.guarantee_mask_)
+            aside = rows.take(model.guarantee_mask_) if policy.guaranteed else None
+            rule = place_limits(policy, version, fitted_to, out_of_fold_scores(model, rows), aside)
+        return cls(model, rows, rule, replace(version, rule=rule.rule))
+
+    @property
+    def monotony(self) -> dict[str, Monotony]:
+        """A scorecard's directions. Other models have none."""
+        return getattr(self.model, "monotone_", {})
+
+
 def estimator(options: TrainingOptions, data: TrainingData) -> Estimator:
-    """`data` has the test rows too, so that the fit and the refit use the same solver."""
-    svm, policy = options.svm, options.policy.for_library()
+    """The unfitted model that the options ask for. This is where its kind is chosen.
+
+    `data` has the test rows too, so that the fit and the refit use the same solver.
+    """
+    svm = options.svm
+    policy = options.policy.for_library()
     shared: dict[str, Any] = {
         "C": svm.C,
         "tilt": svm.tilt,
@@ -36,8 +74,9 @@ def estimator(options: TrainingOptions, data: TrainingData) -> Estimator:
         "max_iter": svm.max_iter or -1,
         "random_state": options.seed,
     }
-    if svm.kernel == "scorecard":
-        monotone = {n: way for n, way in (options.monotone or {}).items() if n in data.types}
+    if kind_of(svm.kernel).has_points:
+        directions = options.monotone or {}
+        monotone = {name: way for name, way in directions.items() if name in data.types}
         pairs = PAIRS if svm.pairs is None else svm.pairs
         return ScorecardSVC(monotone=monotone, pairs=pairs, allow=options.allow, **shared)
     return TunedCostSVC(
@@ -54,7 +93,8 @@ def fit(
     model: Estimator, data: TrainingData, progress: Report, scheduler: str | None = None
 ) -> Any:
     """`scheduler` is the address of a Dask cluster for a kernel's search."""
-    labelled, elsewhere = (data.columns, data.good, data.own_costs, data.costs), dict[str, Any]()
+    labelled = data.columns, data.good, data.own_costs, data.costs
+    elsewhere: dict[str, Any] = {}
     if scheduler and isinstance(model, TunedCostSVC):
         elsewhere["cluster"] = _cluster(scheduler)
     with limit_errors():
@@ -64,7 +104,7 @@ def fit(
 def refit(model: Estimator, data: TrainingData, progress: Report) -> Any:
     """A copy with the same parameters, fitted to all of the data."""
     has_enough = len(model.oof_scores_) >= ROWS_TO_KEEP_CALIBRATION
-    if _is_ensemble(model) and has_enough and not model.limits:
+    if model.scorer_.kind.has_parts and has_enough and not model.limits:
         labelled = data.columns, data.good, data.own_costs, data.costs
         return model.refit(*labelled, sampling_weight=data.counts, progress=progress)
     return fit(clone(model).set_params(**model.best_params_), data, progress)
@@ -83,23 +123,35 @@ def parameters_of(model: Estimator) -> SearchRecord:
     }
 
 
-def convergence_of(model: Estimator, rows: int) -> Convergence:
+def out_of_fold_scores(model: Estimator, rows: TrainingData) -> OutOfFoldScores:
+    """`rows` are all that the model was given. Those set aside for a guarantee have no score."""
+    places = rows.places[~model.guarantee_mask_]
+    return OutOfFoldScores(places, model.oof_scores_, logit(model.oof_probabilities_))
+
+
+def convergence_of(fitted: ModelFit) -> Convergence:
+    model = fitted.model
+    rows = len(fitted.rows) - model.n_guarantee_rows_
     if isinstance(model, ScorecardSVC):
-        solver, support = "newton", model.n_support_
-        steps, gap, tol = model.n_iter_, model.kkt_gap_, model.tol_
-    else:
-        solver, support = model.solver, len(model.svm_.support_vectors_)
-        steps, gap, tol = model.svm_.n_iter_, model.svm_.kkt_gap_, model.svm_.tol
+        return {
+            "converged": model.converged_,
+            "solver": "newton",
+            "rows": rows,
+            "iterations": model.n_iter_,
+            "kkt_gap": model.kkt_gap_,
+            "tol": model.tol_,
+            "support_vectors": model.n_support_,
+        }
     convergence: Convergence = {
         "converged": model.converged_,
-        "solver": solver,
-        "rows": rows - model.n_guarantee_rows_,
-        "iterations": steps,
-        "kkt_gap": gap,
-        "tol": tol,
-        "support_vectors": support,
+        "solver": model.solver,
+        "rows": rows,
+        "iterations": model.svm_.n_iter_,
+        "kkt_gap": model.svm_.kkt_gap_,
+        "tol": model.svm_.tol,
+        "support_vectors": len(model.svm_.support_vectors_),
     }
-    if _is_ensemble(model):
+    if model.scorer_.kind.has_parts:
         convergence["parts"] = cast(list[FittedPart], model.svm_.describe_parts())
     return convergence
 
@@ -114,11 +166,9 @@ def near_twin_warnings(convergence: Convergence) -> list[Notice]:
 
 def checked_by(model: Estimator) -> Collection[str]:
     """The features that an ensemble would have dropped if their effect were reversed."""
-    return (model.get_params()["drop_reversed"] or ()) if _is_ensemble(model) else ()
-
-
-def _is_ensemble(model: Estimator) -> bool:
-    return "shares" in model.best_params_
+    if not model.scorer_.kind.has_parts:
+        return ()
+    return model.get_params()["drop_reversed"] or ()
 
 
 def _cluster(scheduler: str) -> Cluster:

@@ -26,18 +26,30 @@ def options_and_dataset(
     if request.like is None:
         return TrainingOptions(**given), request.dataset
     version = get_version(connection, request.model, request.like)
-    # Going live is asked for each time.
-    earlier: dict[str, Any] = options_as_asked(version) | {"activate": None}
+    earlier = _options_to_inherit(version, request)
+    # A group of options, such as `svm`, is inherited option by option.
+    groups = {
+        name: earlier.get(name, {}) | _given(getattr(request, name))
+        for name, field in TrainingOptions.model_fields.items()
+        if isinstance(field.default, BaseModel)
+    }
+    try:
+        options = TrainingOptions(**(earlier | given | groups))
+    except ValidationError as error:
+        raise invalid(validation_faults(error.errors())) from None
+    if request.applications:
+        return options, None
+    return options, request.dataset or version.data["dataset"]
+
+
+def _options_to_inherit(version: Version, request: TrainingRequest) -> dict[str, Any]:
+    earlier = options_as_asked(version)
+    earlier["activate"] = None  # going live is asked for each time
     if earlier.get("refit") != Policy(**earlier["policy"]).guaranteed:
         earlier["refit"] = None  # it was the default, which another policy may change
     if request.svm.kernel and request.svm.kernel != version.parameters["chosen"]["kernel"]:
-        earlier |= {"svm": {}, "monotone": None}
-    parts = {name: earlier[name] | _given(getattr(request, name)) for name in ("svm", "policy")}
-    try:
-        options = TrainingOptions(**(earlier | given | parts))
-    except ValidationError as error:
-        raise invalid(validation_faults(error.errors())) from None
-    return options, None if request.applications else request.dataset or version.data["dataset"]
+        earlier |= {"svm": {}, "monotone": None}  # these belong to the old kernel
+    return earlier
 
 
 def check_inherited_features(

@@ -19,7 +19,8 @@ def store_version(connection: Connection, claim: ClaimedJob, new: NewVersion) ->
     One with blockers does neither, and does not count as the first.
     """
     model = lock_or_add_model(connection, claim.model)
-    blockers = [each.to_stored() for each in blockers_beside_live(connection, model, new.record)]
+    found = blockers_beside_live(connection, model, new.record)
+    blockers = [blocker.to_stored() for blocker in found]
     new = replace(new, record=cast(VersionRecord, {**new.record, "blockers": blockers}))
     number = add_version(connection, model.name, new, claim.job_id, claim.created_by, claim.kind)
     if new.test_scores:
@@ -34,17 +35,16 @@ def store_version(connection: Connection, claim: ClaimedJob, new: NewVersion) ->
         return ended
     reason = "The model's first version" if by_default else f"Requested with the {claim.kind}"
     activation = make_live(connection, model.name, number, claim.created_by, reason)
-    return ended | {"notices": [each.to_stored() for each in activation.notices]}
+    return ended | {"notices": [notice.to_stored() for notice in activation.notices]}
 
 
 def _follows_only_blocked(connection: Connection, model: Row, number: int) -> bool:
-    earlier = (stored_record(connection, model.name, each) for each in range(1, number))
-    return model.active_version is None and all(record.get("blockers") for record in earlier)
+    """Whether nothing is live, and every earlier version had blockers."""
+    records = (stored_record(connection, model.name, earlier) for earlier in range(1, number))
+    return model.active_version is None and all(record.get("blockers") for record in records)
 
 
 TRAINING = JobKind("training", run="service.training.build:build_version", store=store_version)
-
-
 REVISION = JobKind(
     "revision", run="service.training.revisions.build:build_revision", store=store_version
 )

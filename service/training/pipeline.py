@@ -1,15 +1,13 @@
 """From training data to a measured model. No database is involved."""
 
 from dataclasses import dataclass
-from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from cssvm.limits import DecisionRule
 from cssvm.scorecard import Monotony
-from cssvm.scoring import Scorecard, Scorer, safe_reference
+from cssvm.scoring import safe_reference
 from cssvm.tuned import Report, part_of
 from service.core.notices import Notice, notice
 from service.core.training_data import TrainingData
@@ -21,29 +19,30 @@ from service.models.metrics import Metrics
 from service.models.profiles import Bins, Profile, feature_bins
 from service.models.record import Convergence, SearchRecord
 from service.training.alternatives import add_alternatives
-from service.training.evaluation.deciding import version_of
 from service.training.evaluation.effects import (
-    ROWS,
+    SampleEffects,
     describe_effects,
     direction_warnings,
     effects_of,
 )
-from service.training.evaluation.held_out import HeldOutScores
-from service.training.evaluation.limits import policy_warnings
+from service.training.evaluation.evaluate import Evaluation
+from service.training.evaluation.held_out import StoredScores
+from service.training.evaluation.policy import policy_warnings
 from service.training.evaluation.proxies import find_proxies
-from service.training.evaluation.splits import hold_out
+from service.training.evaluation.splits import Split, hold_out
 from service.training.evaluation.training_warnings import training_warnings
 from service.training.fitting import (
+    ModelFit,
     checked_by,
     convergence_of,
     estimator,
     fit,
     near_twin_warnings,
+    out_of_fold_scores,
     parameters_of,
     refit,
 )
-from service.training.limits import rule_of
-from service.training.measuring import measuring
+from service.training.measuring import Measurement, measuring
 from service.training.schemas import TrainingOptions
 
 REFERENCE_ROWS = 4000
@@ -65,7 +64,7 @@ class Trained:
     profile: Profile
     # What only the validation report shows.
     evidence: Evidence
-    test_scores: HeldOutScores
+    scores: StoredScores
     fairness: list[Fairness]
 
 
@@ -82,80 +81,139 @@ def _train(
     data: TrainingData, options: TrainingOptions, progress: Report, scheduler: str | None
 ) -> Trained:
     split = hold_out(data, options.seed)
-    development, test = data.take(~split.test), data.take(split.test)
-    model, fitted_to = estimator(options, data), development
+    measured, served, measurement = _fit_and_measure(data, split, options, progress, scheduler)
+    evaluation = measurement.evaluation
+
+    metrics = _metrics(evaluation, split, options)
+    fairness = _fairness(evaluation, measured, data.take(split.test), options)
+    convergence = convergence_of(served)
+    convergence["converged"] &= measured.model.converged_
+
+    reference = _reference_for_reasons(served)
+    effects = effects_of(served.version, reference, served.rows, options.seed)
+
+    warnings = training_warnings(
+        data, split, metrics, convergence["converged"], served.version.scorer.calibration
+    )
+    warnings += near_twin_warnings(convergence)
+    warnings += direction_warnings(
+        effects, served.rows, served.monotony, served.model.dropped_, checked_by(served.model)
+    )
+    warnings += _unused_codes(data, options)
+
+    return Trained(
+        version=served.version,
+        parameters=parameters_of(measured.model),
+        convergence=convergence,
+        metrics=metrics,
+        warnings=warnings,
+        policy_warnings=policy_warnings(options.policy, metrics, served.rows),
+        reference=reference,
+        monotony=served.monotony,
+        profile=_profile(served),
+        evidence=_evidence(evaluation, effects, served, options),
+        scores=_scores_to_store(measurement, served, options),
+        fairness=fairness,
+    )
+
+
+def _fit_and_measure(
+    data: TrainingData,
+    split: Split,
+    options: TrainingOptions,
+    progress: Report,
+    scheduler: str | None,
+) -> tuple[ModelFit, ModelFit, Measurement]:
+    """Return the fit that left out the test rows, the fit to serve, and how the first did.
+
+    The two are the same fit, unless the options ask for a refit on all rows.
+    """
+    development = data.take(~split.test)
+    model = estimator(options, data)
     fitted_at = 0.5 if options.refit else 0.85
-    with measuring(model, development, test) as background:
+    with measuring(model, development, data.take(split.test)) as background:
         fit(model, development, part_of(progress, 0, fitted_at), scheduler)
-        parameters, convergence = parameters_of(model), convergence_of(model, len(development))
-        fitted = rule_of(model, development, options.policy)
-        measured, first_fit = background.finish(fitted, options), (model, fitted)
+        measured = ModelFit.of(model, development, options.policy)
+        measurement = background.measure(measured, options)
+        served = measured
         if options.refit:
-            first_fit_converged = model.converged_
-            model, fitted_to = refit(model, data, part_of(progress, fitted_at, 0.95)), data
-            fitted = rule_of(model, data, options.policy)
-            convergence = convergence_of(model, len(data))
-            convergence["converged"] &= first_fit_converged
-        test_scores, metrics, evidence, groups = measured.result()
-    fairness = [
-        Fairness(feature=name, groups=each, proxies=find_proxies(development, name, options.seed))
-        for name, each in groups.items()
-    ]
-    if fairness and options.svm.kernel == "scorecard":
-        add_alternatives(fairness, first_fit, development, test, options)
-    metrics |= {
+            refitted = refit(model, data, part_of(progress, fitted_at, 0.95))
+            served = ModelFit.of(refitted, data, options.policy)
+        return measured, served, measurement.result()
+
+
+def _metrics(evaluation: Evaluation, split: Split, options: TrainingOptions) -> Metrics:
+    return {
+        **evaluation.metrics,
         "measured_on": "fit_before_refit" if options.refit else "served_fit",
         "split": split.method,
         "since": split.since,
     }
 
-    scorer, rule = model.scorer_, fitted.rule
-    warnings = training_warnings(data, split, metrics, convergence["converged"], scorer.calibration)
-    warnings += near_twin_warnings(convergence)
-    reference, monotony = None, getattr(model, "monotone_", {})
-    if isinstance(card := scorer.svm, Scorecard):
-        meanings = {n: options.meanings(n) for n in data.special}
-        evidence["scorecard"] = points_table(card, meanings, fitted_to)
-    else:
-        reference = _reference_for_reasons(scorer, rule, fitted_to)
-    effects = effects_of(scorer, reference, rule.by_sign, fitted_to.sample(ROWS, options.seed))
-    evidence["effects"] = describe_effects(effects)
-    warnings += direction_warnings(effects, fitted_to, monotony, model.dropped_, checked_by(model))
-    warnings += _unused_codes(data, options)
-    # Scores on a model's own rows are sharper than on new ones, and would look like drift.
-    scores = Bins.fit("number", model.oof_scores_, model.oof_counts_, reference is None)
-    profile = Profile(scores, feature_bins(scorer.encoder.types, fitted_to, reference is None))
-    return Trained(
-        version_of(scorer, rule, fitted_to, model.dropped_),
-        parameters,
-        convergence,
-        cast(Metrics, metrics),
-        warnings,
-        policy_warnings(options.policy, metrics, fitted_to),
-        reference,
-        monotony,
-        profile,
-        cast(Evidence, evidence),
-        test_scores,
-        fairness,
-    )
+
+def _fairness(
+    evaluation: Evaluation, measured: ModelFit, test: TrainingData, options: TrainingOptions
+) -> list[Fairness]:
+    fairness = [
+        Fairness(
+            feature=name, groups=groups, proxies=find_proxies(measured.rows, name, options.seed)
+        )
+        for name, groups in evaluation.protected_groups.items()
+    ]
+    if measured.version.scorer.kind.has_points:
+        add_alternatives(fairness, evaluation.mistake_costs, measured.rows, test, options)
+    return fairness
+
+
+def _reference_for_reasons(served: ModelFit) -> NDArray | None:
+    scorer = served.version.scorer
+    if not scorer.kind.holds_training_rows:
+        return None
+    is_sampled = np.random.default_rng(0).permutation(len(served.rows)) < REFERENCE_ROWS
+    encoded = scorer.encoder.encode(served.rows.take(is_sampled).columns)
+    return safe_reference(scorer, encoded, served.version.rule.by_sign)
 
 
 def _unused_codes(data: TrainingData, options: TrainingOptions) -> list[Notice]:
+    """Warn of each special value that no row has."""
+
     def occurs(code: str, name: str) -> bool:
-        names = data.special.keys() if name == "*" else {name}
-        return any((data.columns[each] == float(code)).any() for each in names)
+        return bool((data.columns[name] == float(code)).any())
 
-    return [
-        notice("unused_special_value.anywhere", code=code)
-        if name == "*"
-        else notice("unused_special_value", name, code=code)
-        for name, codes in (options.special_values or {}).items()
-        for code in codes
-        if (name == "*" or name in data.special) and not occurs(code, name)
-    ]
+    warnings = []
+    for name, codes in (options.special_values or {}).items():
+        for code in codes:
+            if name == "*":
+                if not any(occurs(code, number) for number in data.special):
+                    warnings.append(notice("unused_special_value.anywhere", code=code))
+            elif name in data.special and not occurs(code, name):
+                warnings.append(notice("unused_special_value", name, code=code))
+    return warnings
 
 
-def _reference_for_reasons(scorer: Scorer, rule: DecisionRule, data: TrainingData) -> NDArray:
-    sample = data.take(np.random.default_rng(0).permutation(len(data)) < REFERENCE_ROWS)
-    return safe_reference(scorer, scorer.encoder.encode(sample.columns), rule.by_sign)
+def _profile(served: ModelFit) -> Profile:
+    """The spread of the scores and features in training, against which monitoring finds drift."""
+    scorer = served.version.scorer
+    is_anonymous = not scorer.kind.holds_training_rows
+    # Scores on a model's own rows are sharper than on new ones, and would look like drift.
+    scores = Bins.fit("number", served.model.oof_scores_, served.model.oof_counts_, is_anonymous)
+    return Profile(scores, feature_bins(scorer.encoder.types, served.rows, is_anonymous))
+
+
+def _evidence(
+    evaluation: Evaluation, effects: SampleEffects, served: ModelFit, options: TrainingOptions
+) -> Evidence:
+    evidence: Evidence = {**evaluation.evidence, "effects": describe_effects(effects)}
+    if card := served.version.scorecard:
+        meanings = {name: options.meanings(name) for name in served.rows.special}
+        evidence["scorecard"] = points_table(card, meanings, served.rows)
+    return evidence
+
+
+def _scores_to_store(
+    measurement: Measurement, served: ModelFit, options: TrainingOptions
+) -> StoredScores:
+    # A refit that keeps the first calibration has no out-of-fold scores of the test rows.
+    has_own_folds = options.refit and len(served.model.oof_scores_) == len(served.rows)
+    of_refit = out_of_fold_scores(served.model, served.rows) if has_own_folds else None
+    return StoredScores(measurement.test_scores, measurement.out_of_fold, of_refit)

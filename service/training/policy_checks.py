@@ -27,7 +27,8 @@ from service.training.protection import looks_protected
 from service.training.schemas import TrainingOptions
 
 # An adjustment is drastic if it leaves less than the first share to more rows than the second.
-MIN_KEPT, MAX_DRASTIC = 0.05, 0.5
+MIN_KEPT = 0.05
+MAX_DRASTIC = 0.5
 # Costs for rows that have none, on which an adjustment is tried.
 EXAMPLE_COSTS = np.array([-1.0, 1.0, 0.0, 0.0])
 # A threshold above 1, and so many times a fraction's 99th percentile, was meant as a percentage.
@@ -78,6 +79,8 @@ def _check_reads_nothing_protected(data: TrainingData, options: TrainingOptions)
 
 
 class _Checker:
+    """Finds `problems`, which refuse a policy, and `doubts`, which only draw a warning."""
+
     def __init__(self, data: TrainingData, summary: Summary) -> None:
         self._data = data
         self._summary = summary
@@ -101,12 +104,12 @@ class _Checker:
                 f"the comma in {number} makes two numbers of it; write one number without a comma. "
                 "In a list, put a space after the comma"
             ]
-        return [
-            "text is compared by order, which a category does not have; list the values, as in "
-            "grade in ('D', 'E')"
-            for link in expression.comparisons()
-            if self._orders_text(link, expression.figures)
-        ][:1]
+        if any(self._orders_text(link, expression.figures) for link in expression.comparisons()):
+            return [
+                "text is compared by order, which a category does not have; list the values, as in "
+                "grade in ('D', 'E')"
+            ]
+        return []
 
     def problems_of_rule(self, rule: OverlayRule, condition: Condition) -> list[str]:
         if problems := self.problems(condition):
@@ -181,8 +184,9 @@ class _Checker:
             found = link.name_and_constants(())
             if found and not link.caps_at(1):  # the top band of a probability ends there
                 name, constants = found
-                numbers = [each for each in constants if type(each) in (int, float)]
-                yield from ((name, each) for each in numbers if each >= self._beyond_reach(name))
+                for constant in constants:
+                    if type(constant) in (int, float) and constant >= self._beyond_reach(name):
+                        yield name, constant
 
     def _beyond_reach(self, name: str) -> float:
         """The least threshold that a fraction cannot be meant to reach. Infinite for all else."""
@@ -193,9 +197,8 @@ class _Checker:
         values = np.array(self._values[name], float)
         values = values[~np.isin(values, self._data.overlay.codes.get(name, []))]
         usual = np.quantile(values, 0.99) if len(values) else np.inf
-        is_fraction = self._summary.rules[name].unit == PERCENT or (
-            usual <= 1 and (values % 1).any()
-        )
+        looks_like_fraction = usual <= 1 and (values % 1).any()
+        is_fraction = self._summary.rules[name].unit == PERCENT or looks_like_fraction
         return max(2, FAR_ABOVE * usual) if is_fraction else np.inf
 
     def _example(self, name: str) -> Value:

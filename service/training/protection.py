@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 
 from service.core.values import FeatureType
+from service.training.data import hidden_features
 from service.training.schemas import TrainingOptions
 
 # These match a name in lower case, with spaces between its words.
@@ -48,8 +49,7 @@ def protected_by_name(
     options: TrainingOptions, types: Mapping[str, FeatureType | None]
 ) -> list[str]:
     """The features that look protected, and that the model would otherwise see."""
-    settled = {*options.exclude, *(options.protected or ()), *(options.allow or ())}
-    settled |= options.inputs_beside_the_model()["weight_feature"]
+    settled = hidden_features(options).union(options.allow or ())
     return [
         name
         for name, kind in types.items()

@@ -1,15 +1,29 @@
-"""Writing a new version's record."""
+"""Writing a new version's record. A training and a revision write its policy part alike."""
 
 import platform
-from collections.abc import Mapping
 from importlib.metadata import version
-from typing import Any
+from typing import cast
 
-from service.core.notices import Notice, as_warnings
-from service.core.values import FeatureType
+from sqlalchemy import Connection
+
+from service.core.errors import NotFound
+from service.core.notices import Notice, as_warnings, notice
+from service.core.training_data import TrainingData
 from service.models.artefacts import Artefact
-from service.models.manifest import FORMAT
-from service.models.record import Provenance
+from service.models.evidence import Evidence
+from service.models.fairness import Fairness
+from service.models.manifest import FORMAT, pack
+from service.models.metrics import Metrics
+from service.models.record import (
+    FitRecord,
+    PolicyRecord,
+    Provenance,
+    RequestedPolicy,
+    VersionRecord,
+    check_record,
+)
+from service.models.safeguards import lost_options
+from service.models.versions import NewVersion, find_model, stored_record
 from service.training.descriptions import describe_rule, describe_weighting
 from service.training.pipeline import Trained
 from service.training.schemas import TrainingOptions
@@ -19,17 +33,17 @@ SOFTWARE = ("cssvm", "numpy", "scipy", "numba", "scikit-learn")
 BLOCKING = ("leak", "no_signal")
 
 
-def build_record(
+def fit_record(
     trained: Trained,
     artefact: Artefact,
+    data: TrainingData,
     provenance: Provenance,
-    options: TrainingOptions,
-    types: Mapping[str, FeatureType],
-) -> dict[str, Any]:
-    calibration = trained.version.scorer.calibration
-    record: dict[str, Any] = {
+    protected_by_name: list[str],
+) -> FitRecord:
+    calibration = artefact.scorer.calibration
+    record: FitRecord = {
         "data": provenance,
-        "features": [{"name": name, "type": kind} for name, kind in types.items()],
+        "features": [{"name": name, "type": kind} for name, kind in data.types.items()],
         "unused": artefact.unused,
         "cost_weighting": describe_weighting(trained.parameters),
         "parameters": trained.parameters,
@@ -38,39 +52,85 @@ def build_record(
             "score": calibration.score,
             "log_ratio": calibration.log_ratio,
             "intercept": calibration.intercept,
-            "knots": calibration.knots,
-            "bends": calibration.bends,
+            "knots": list(calibration.knots),
+            "bends": list(calibration.bends),
         },
-        **policy_record(artefact, options),
         "software": {
             "python": platform.python_version(),
             **{name: version(name) for name in SOFTWARE},
         },
-        "evidence": trained.evidence,
     }
-    if trained.fairness:
-        record["fairness"] = trained.fairness
-    if options.svm.kernel == "scorecard":
-        record["monotone"] = {name: each.direction for name, each in trained.monotony.items()}
-        record["monotone_chosen_by"] = {n: each.chosen_by for n, each in trained.monotony.items()}
+    if artefact.scorer.kind.has_points:
+        monotony = trained.monotony
+        record["monotone"] = {name: held.direction for name, held in monotony.items()}
+        record["monotone_chosen_by"] = {name: held.chosen_by for name, held in monotony.items()}
+    if protected_by_name:
+        record["protected_by_name"] = protected_by_name
     return record
 
 
-def policy_record(artefact: Artefact, options: TrainingOptions) -> dict[str, Any]:
-    """The part that a revision writes anew."""
-    return {
+def policy_record(
+    artefact: Artefact,
+    options: TrainingOptions,
+    evidence: Evidence | None,
+    fairness: list[Fairness],
+) -> PolicyRecord:
+    """`set_warnings` completes it, since `dropped_options` needs the rest of the record."""
+    requested = options.policy.model_dump(exclude_none=True)
+    record: PolicyRecord = {
         "options": options.model_dump(),
-        "policy": options.policy.model_dump(exclude_none=True),
+        "policy": cast(RequestedPolicy, requested),
         "decision_rule": describe_rule(artefact.rule, options.policy, artefact.limit_costs),
         "cost_formula": artefact.cost_formula,
         "artefact_format": FORMAT,
+        "warnings": [],
     }
+    if evidence:
+        record["evidence"] = evidence
+    if fairness:
+        record["fairness"] = fairness
+    return record
 
 
-def warnings_record(of_fit: list[Notice], of_policy: list[Notice]) -> dict[str, Any]:
-    """With the blockers among them. Those beside the live version are added on storing."""
-    return {
-        **as_warnings(of_fit + of_policy),
-        "policy_warnings": [each.text for each in of_policy],
-        "blockers": [each.to_stored() for each in of_fit if each.code in BLOCKING],
-    }
+def dropped_options(connection: Connection, model: str, record: VersionRecord) -> list[Notice]:
+    """Warn of the options that the live version, or a revision's parent, has and `record` lacks.
+
+    With the parent alone, a second revision would hide what the first had dropped.
+    """
+    parent = record.get("derived_from")
+    key = "drops_option.revision" if parent else "drops_option.training"
+    warnings = []
+    for number in dict.fromkeys([_live_version(connection, model), parent]):
+        if number is None:
+            continue
+        if lost := lost_options(stored_record(connection, model, number), record):
+            warnings.append(notice(key, version=number, lost=lost))
+    return warnings
+
+
+def set_warnings(record: VersionRecord, of_fit: list[Notice], of_policy: list[Notice]) -> None:
+    """This sets the blockers too. Those beside the live version are added when it is stored."""
+    stored = as_warnings(of_fit + of_policy)
+    record["warnings"] = stored["warnings"]
+    record["notices"] = stored["notices"]
+    record["policy_warnings"] = [warning.text for warning in of_policy]
+    record["blockers"] = [warning for warning in stored["notices"] if warning["code"] in BLOCKING]
+
+
+def checked_version(
+    dataset_id: int,
+    artefact: Artefact,
+    metrics: Metrics,
+    record: VersionRecord,
+    scores: bytes | None = None,
+) -> NewVersion:
+    """The version to store, once its record and metrics have passed validation."""
+    check_record(record, metrics)
+    return NewVersion(dataset_id, pack(artefact), metrics, record, scores)
+
+
+def _live_version(connection: Connection, model: str) -> int | None:
+    try:
+        return find_model(connection, model).active_version
+    except NotFound:  # this is the model's first training
+        return None

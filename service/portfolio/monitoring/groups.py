@@ -5,14 +5,17 @@ from collections.abc import Sequence
 import numpy as np
 from sqlalchemy import Row
 
+from service.decisions.engine import ACTIONS
 from service.decisions.inputs import read_feature
 from service.models.artefacts import Artefact
 from service.models.record import special_values_of
 from service.models.schemas import Version
 from service.portfolio.monitoring.schemas import GroupRates
 from service.training.evaluation.adverse_impact import with_ratios
-from service.training.evaluation.intervals import share_with_interval
+from service.training.evaluation.groups import decision_rates
 from service.training.evaluation.value_groups import ValueGroup, groups_of_any_values
+
+ACTION_CODES = {action: code for code, action in ACTIONS.items()}
 
 
 def protected_groups(
@@ -28,19 +31,8 @@ def protected_groups(
 
 
 def group_rates(name: str, groups: list[ValueGroup], rows: Sequence[Row]) -> GroupRates:
-    actions = np.array([row.decision for row in rows])
+    actions = np.array([ACTION_CODES[row.decision] for row in rows])
     risks = np.array([row.probability_bad for row in rows])
-
-    def rates(group: ValueGroup) -> dict[str, object]:
-        approved, *interval = share_with_interval(actions[group.rows] == "approve")
-        return {
-            **group.description,
-            "rows": int(group.rows.sum()),
-            "approval_rate": approved,
-            "approval_interval": interval,
-            "referral_rate": np.mean(actions[group.rows] == "refer"),
-            "mean_probability_bad": risks[group.rows].mean(),
-        }
-
-    figures = with_ratios(list(map(rates, groups)))
-    return GroupRates.model_validate({"feature": name, "groups": figures})
+    counts = np.ones(len(rows))
+    rates = [decision_rates(group, actions, risks, counts) for group in groups]
+    return GroupRates.model_validate({"feature": name, "groups": with_ratios(rates)})

@@ -1,17 +1,39 @@
-"""Decisions on test rows, and the money that they come to."""
+"""Decisions on a training's rows. The engine makes them, as it would for /predict."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cssvm.limits import POSITIVE, REFER, Cases, DecisionRule, Referral
+from cssvm.scoring import Assessment, Scorer
 from service.core.training_data import TrainingData
+from service.decisions.engine import Decisions, Inputs, decide
+from service.models.artefacts import Artefact
+from service.models.training_range import TrainingRange
+
+
+def version_of(
+    scorer: Scorer, rule: DecisionRule, fitted_to: TrainingData, without_effect: list[str]
+) -> Artefact:
+    """A fit under its rows' policy, with all that the engine needs in order to choose actions."""
+    version = Artefact(scorer, rule, overlay=fitted_to.overlay, without_effect=without_effect)
+    return replace(version, stored_range=TrainingRange.of(fitted_to, version.model_inputs))
+
+
+def assess_rows(version: Artefact, rows: TrainingData) -> Assessment:
+    return version.scorer.assess_columns(version.respelled(rows.columns))
+
+
+def decide_rows(version: Artefact, rows: TrainingData, assessment: Assessment) -> Decisions:
+    return decide(version, Inputs(rows.columns, rows.policy_rows, rows.costs, assessment))
 
 
 @dataclass(frozen=True)
 class Actions:
+    """The action taken on each row, and the money that it comes to."""
+
     # NEGATIVE, POSITIVE or REFER for each row. A mask of the approved rows will do too.
     codes: NDArray
     referral: Referral = field(default_factory=Referral)
@@ -19,6 +41,10 @@ class Actions:
     @classmethod
     def of(cls, rule: DecisionRule, cases: Cases) -> Self:
         return cls(rule.decide(cases), rule.referral or Referral())
+
+    @classmethod
+    def decided(cls, version: Artefact, decisions: Decisions) -> Self:
+        return cls(decisions.actions, version.rule.referral or Referral())
 
     def mistake_costs(self, test: TrainingData) -> NDArray:
         """What each action cost, compared with the right decision."""

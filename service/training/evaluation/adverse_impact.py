@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from operator import itemgetter
 from typing import Any
 
 from cssvm.scoring import MIN_ROWS_TO_NAME
@@ -14,34 +15,39 @@ TINY = 1e-12
 
 
 def with_ratios(groups: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Each has its `group`, `approval_rate` and `approval_interval`.
+    """Add its ratio to each group's `decision_rates`.
 
     A group of a few rows is left out, since its figures would be those of single applicants.
     """
-    groups = [each for each in groups if each["rows"] >= MIN_ROWS_TO_NAME]
-    named = [each for each in groups if is_of_people(each)]
-    best = max(named, key=lambda each: each["approval_rate"], default=None)
+    groups = [group for group in groups if group["rows"] >= MIN_ROWS_TO_NAME]
+    best = max(filter(is_of_people, groups), key=itemgetter("approval_rate"), default=None)
     if not (best and best["approval_rate"]):
         undefined = {"adverse_impact_ratio": None, "ratio_interval": None, "flagged": False}
-        return [each | undefined for each in groups]
-    return [each | _against(each, best) for each in groups]
+        return [group | undefined for group in groups]
+    return [group | _against(group, best) for group in groups]
 
 
 def lowest_group(groups: Sequence[Mapping[str, Any]]) -> Mapping[str, Any] | None:
-    named = (e for e in groups if is_of_people(e) and e["adverse_impact_ratio"] is not None)
-    return min(named, key=lambda each: each["adverse_impact_ratio"], default=None)
+    """The group of people with the lowest ratio, if any has one."""
+    with_ratio = [group for group in groups if group["adverse_impact_ratio"] is not None]
+    return min(
+        filter(is_of_people, with_ratio), key=itemgetter("adverse_impact_ratio"), default=None
+    )
 
 
 def _against(group: dict[str, Any], best: dict[str, Any]) -> dict[str, Any]:
     ratio = group["approval_rate"] / best["approval_rate"]
-    _, low, high = (0, 0, 0) if group is best else difference(_logs(group), _logs(best))
+    log_ratio = Estimate(0, 0, 0)
+    if group is not best:
+        log_ratio = difference(_log_approval_rate(group), _log_approval_rate(best))
+    low = math.exp(log_ratio.low) if ratio else 0.0
     return {
         "adverse_impact_ratio": ratio,
-        "ratio_interval": [math.exp(low) if ratio else 0.0, math.exp(high)],
+        "ratio_interval": [low, math.exp(log_ratio.high)],
         "flagged": round(ratio, 12) < FOUR_FIFTHS and is_of_people(group),
     }
 
 
-def _logs(group: dict[str, Any]) -> Estimate:
+def _log_approval_rate(group: dict[str, Any]) -> Estimate:
     shares = group["approval_rate"], *group["approval_interval"]
-    return Estimate(*(math.log(max(each, TINY)) for each in shares))
+    return Estimate(*(math.log(max(share, TINY)) for share in shares))

@@ -1,6 +1,6 @@
 """The simpler ways to decide that a version has to beat."""
 
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -35,18 +35,21 @@ LABELS = {
 Estimator = TunedCostSVC | ScorecardSVC
 
 
-class Rows(NamedTuple):
+class _Rows(NamedTuple):
     """The arguments of a scikit-learn `fit`."""
 
     X: NDArray
     good: NDArray
     counts: NDArray
 
-    def split(self, second: NDArray) -> tuple["Rows", "Rows"]:
-        return Rows(*(each[~second] for each in self)), Rows(*(each[second] for each in self))
+    def split(self, second: NDArray) -> tuple["_Rows", "_Rows"]:
+        return self.take(~second), self.take(second)
+
+    def take(self, mask: NDArray) -> "_Rows":
+        return _Rows(self.X[mask], self.good[mask], self.counts[mask])
 
     def for_boosting(self) -> tuple[NDArray, NDArray, NDArray | None]:
-        """Given any weights, it takes longer to find its bins than to grow its trees."""
+        """Equal weights are left out, since weights make finding the bins very slow."""
         return self.X, self.good, self.counts if np.ptp(self.counts) else None
 
 
@@ -69,30 +72,42 @@ def constant_baselines(test: TrainingData) -> dict[str, Baseline]:
     return {"approve_all": Baseline(everybody), "decline_all": Baseline(~everybody)}
 
 
-def other_kinds(model: Estimator, data: TrainingData, test: TrainingData) -> dict[str, Baseline]:
-    """Fit each to `data`, and let it answer for `test`. The model need not be fitted yet."""
-    encoder, seed = Encoder.fit(data.types, data.columns, data.special), model.random_state
-    X, new = (encoder.encode(each.columns) for each in (data, test))
-    rows = Rows(X, data.good, data.counts / data.counts.mean())
-    tuning = rows.split(_validation_rows(data, seed))
+def other_kinds(
+    model: Estimator, data: TrainingData, test: TrainingData
+) -> dict[str, Callable[[], Baseline]]:
+    """By name, a task that fits a baseline to `data` and lets it answer for `test`.
 
-    def boost() -> Baseline:
+    The tasks may run side by side, and the model need not be fitted yet.
+    """
+    seed = model.random_state
+    encoder = Encoder.fit(data.types, data.columns, data.special)
+    rows = _Rows(encoder.encode(data.columns), data.good, data.counts / data.counts.mean())
+    fitting, validation = rows.split(_validation_rows(data, seed))
+    encoded_test = encoder.encode(test.columns)
+
+    def logistic_regression() -> Baseline:
+        fitted = _logistic(rows, _best_penalty(fitting, validation))
+        return Baseline(fitted.predict_proba(encoded_test)[:, 0])
+
+    def scorecard() -> Baseline:
+        card = ScorecardSVC(special_values=data.special, random_state=seed)
+        card.fit(data.columns, data.good, data.own_costs, data.costs, sampling_weight=data.counts)
+        return Baseline(_probability_bad(card, test))
+
+    def gradient_boosting() -> Baseline:
         # More OpenMP threads would spin on the core that the other baselines use.
         with ThreadpoolController().select(user_api="openmp").limit(limits=1):
-            fitted = _tuned_boosting(*tuning, seed).fit(*rows.for_boosting())
-            return Baseline(fitted.predict_proba(new)[:, 0])
+            fitted = _tuned_boosting(fitting, validation, seed).fit(*rows.for_boosting())
+            return Baseline(fitted.predict_proba(encoded_test)[:, 0])
 
-    with ThreadPoolExecutor(1) as pool:
-        boosting = pool.submit(boost)
-        logistic = _logistic(rows, _best_penalty(*tuning))
-        found = {"logistic_regression": Baseline(logistic.predict_proba(new)[:, 0])}
-        if isinstance(model, TunedCostSVC):
-            card = ScorecardSVC(special_values=data.special, random_state=seed)
-            card.fit(
-                data.columns, data.good, data.own_costs, data.costs, sampling_weight=data.counts
-            )
-            found["scorecard"] = Baseline(_probability_bad(card, test))
-    return found | {"gradient_boosting": boosting.result()}
+    tasks = {
+        "logistic_regression": logistic_regression,
+        "scorecard": scorecard,
+        "gradient_boosting": gradient_boosting,
+    }
+    if isinstance(model, ScorecardSVC):
+        del tasks["scorecard"]
+    return tasks
 
 
 def cost_blind(model: Estimator, data: TrainingData, test: TrainingData) -> dict[str, Baseline]:
@@ -111,17 +126,18 @@ def _blind_approvals(model: Estimator, data: TrainingData, test: TrainingData) -
         blind.fit(data.columns, data.good, sampling_weight=data.counts)
         return _probability_bad(blind, test) <= 0.5
 
-    def scaled(part: TrainingData) -> Rows:
+    def scaled(part: TrainingData) -> _Rows:
         X = model.encoder_.encode(part.columns) * model.scales_
-        return Rows(X, part.good, part.counts / part.counts.mean())
+        return _Rows(X, part.good, part.counts / part.counts.mean())
 
-    sample, svm = data.sample(BLIND_TUNING_ROWS, model.random_state), clone(model.svm_)
-    if svm.kernel == "ensemble":
+    sample = data.sample(BLIND_TUNING_ROWS, model.random_state)
+    svm = clone(model.svm_)
+    if model.scorer_.kind.has_parts:
         svm.set_params(shares={"smooth": 1.0}, compressed=())  # its most general part
     fitting, validation = scaled(sample).split(_validation_rows(sample, model.random_state))
     # The model's own C may be too low for a useful sign.
     candidates = (clone(svm).set_params(C=svm.C * more, tol=BLIND_TOL) for more in BLIND_FACTORS)
-    best = max(candidates, key=lambda each: clone(each).fit(*fitting).score(*validation))
+    best = max(candidates, key=lambda candidate: clone(candidate).fit(*fitting).score(*validation))
     return best.fit(*scaled(data)).predict(scaled(test).X)
 
 
@@ -129,13 +145,13 @@ def _validation_rows(data: TrainingData, seed: int) -> NDArray:
     return data.stratified_folds(4, seed) == 0
 
 
-def _logistic(rows: Rows, C: float) -> LogisticRegression:
+def _logistic(rows: _Rows, C: float) -> LogisticRegression:
     # C multiplies the loss, as weights do. scikit-learn 1.10 deprecates the parameter, and
     # earlier releases lack its successor.
     return LogisticRegression(max_iter=1000).fit(rows.X, rows.good, C * rows.counts)
 
 
-def _best_penalty(fitting: Rows, validation: Rows) -> float:
+def _best_penalty(fitting: _Rows, validation: _Rows) -> float:
     def loss(C: float) -> float:
         chances = _logistic(fitting, C).predict_proba(validation.X)
         return log_loss(
@@ -145,7 +161,7 @@ def _best_penalty(fitting: Rows, validation: Rows) -> float:
     return min(PENALTIES, key=loss)
 
 
-def _tuned_boosting(fitting: Rows, validation: Rows, seed: int) -> HistGradientBoostingClassifier:
+def _tuned_boosting(fitting: _Rows, validation: _Rows, seed: int) -> HistGradientBoostingClassifier:
     """The size of tree, and the number of them, that do best on the `validation` rows."""
     untuned = HistGradientBoostingClassifier(
         learning_rate=0.07, max_features=0.5, max_bins=127, early_stopping=False, random_state=seed

@@ -1,6 +1,6 @@
 """A version against its baselines on the same rows, with paired bootstrap intervals."""
 
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,6 +9,7 @@ from cssvm import reduce_costs
 from service.core.formatting import format_money
 from service.core.notices import Notice, notice
 from service.core.training_data import TrainingData
+from service.models.metrics import BaselineFigures, Lead, ProbabilityFigures
 from service.training.evaluation.actions import Actions
 from service.training.evaluation.baselines import LABELS, Baseline
 from service.training.evaluation.intervals import CONFIDENCE
@@ -26,78 +27,85 @@ def compare(
     test: TrainingData,
     seed: int,
     subject: str,
-) -> dict[str, dict[str, Any]]:
+) -> dict[str, BaselineFigures]:
     """Each baseline's own figures, and the version's lead over it: positive where it did better.
 
     `subject` is what the verdicts call the decisions in `approved`.
     """
-    differences = approved.astype(float) - [each.approved(costs) for each in baselines.values()]
-    stakes, profits = reduce_costs(costs) * test.counts[:, None], test.profits * test.counts
+    their_approvals = [baseline.approved(costs) for baseline in baselines.values()]
+    differences = approved.astype(float) - their_approvals
+    stakes = reduce_costs(costs) * test.counts[:, None]
     leads = paired_leads(differences, test.earned, stakes, seed)
-    profit_leads: list[Any] = [None] * len(baselines)
-    if (known := ~np.isnan(test.profits)).any():
+
+    known = ~np.isnan(test.profits)
+    profit_leads: Sequence[Lead | None] = [None] * len(baselines)
+    if known.any():
+        profits = test.profits * test.counts
         profit_leads = paired_leads(differences[:, known], profits[known], stakes[known], seed)
-    return {
-        name: {
-            **_figures(baseline, costs, test),
+
+    comparison: dict[str, BaselineFigures] = {}
+    for name, lead, profit_lead in zip(baselines, leads, profit_leads, strict=True):
+        comparison[name] = {
+            **decision_figures(Actions(baselines[name].approved(costs)), test),
+            **_probability_figures(baselines[name], test),
             "lead": lead,
             "realised_profit_lead": profit_lead,
             "verdict": _verdict(LABELS[name], subject, lead, profit_lead),
         }
-        for (name, baseline), lead, profit_lead in zip(
-            baselines.items(), leads, profit_leads, strict=True
-        )
-    }
+    return comparison
 
 
-def baseline_warnings(comparison: dict[str, dict[str, Any]]) -> list[Notice]:
+def baseline_warnings(comparison: dict[str, BaselineFigures]) -> list[Notice]:
     """The verdicts on baselines that won by more than chance explains."""
-    return [
-        notice("baseline_wins", name, verdict=each["verdict"])
-        for name, each in comparison.items()
-        if any(
-            lead and lead["winner"] == "baseline"
-            for lead in (each["lead"], each["realised_profit_lead"])
-        )
-    ]
+    warnings = []
+    for name, figures in comparison.items():
+        leads = figures["lead"], figures["realised_profit_lead"]
+        if any(lead and lead["winner"] == "baseline" for lead in leads):
+            warnings.append(notice("baseline_wins", name, verdict=figures["verdict"]))
+    return warnings
 
 
-def paired_leads(
-    differences: NDArray, earned: NDArray, stakes: NDArray, seed: int
-) -> list[dict[str, Any]]:
+def paired_leads(differences: NDArray, earned: NDArray, stakes: NDArray, seed: int) -> list[Lead]:
     """The version's lead in money over each baseline.
 
     `differences` has a line for each baseline: 1 where only the version approves, and -1 where
     only the baseline does. `earned` is what approving each row brought. `stakes` are its gain and
     loss.
     """
-    rng, rows = np.random.default_rng(seed), len(earned)
+    rng = np.random.default_rng(seed)
+    rows = len(earned)
     gain, loss = stakes.T
-    resampled, by_luck = [], []
+    resampled = []
+    by_luck = []
     for _ in range(RESAMPLES):
         resampled.append(differences @ (earned * _drawn(rng, rows)))
         # If the few loans in dispute were all repaid, no resample holds a default. So a winner must
         # also beat a simulation in which each loan defaults at its break-even probability.
         repaid = rng.random(rows) * (gain + loss) < loss
         by_luck.append(differences @ np.where(repaid, gain, -loss))
-    intervals, lucky = (np.percentile(each, PERCENTILES, axis=0).T for each in (resampled, by_luck))
+    intervals = np.percentile(resampled, PERCENTILES, axis=0).T
+    luck_intervals = np.percentile(by_luck, PERCENTILES, axis=0).T
+    return list(map(_lead, (differences @ earned).tolist(), intervals, luck_intervals))
 
-    def lead(money: float, interval: NDArray, luck: NDArray) -> dict[str, Any]:
-        margin = ROUNDING * abs(money)
-        ahead = interval[0] > 0 and money > luck[1] + margin
-        behind = interval[1] < 0 and money < luck[0] - margin
-        winner = "version" if ahead else "baseline" if behind else "unclear"
-        return {"money": money, "interval": interval.tolist(), "winner": winner}
 
-    return list(map(lead, (differences @ earned).tolist(), intervals, lucky))
+def _lead(money: float, interval: NDArray, luck: NDArray) -> Lead:
+    lead: Lead = {"money": money, "interval": interval.tolist(), "winner": "unclear"}
+    margin = ROUNDING * abs(money)
+    if interval[0] > 0 and money > luck[1] + margin:
+        lead["winner"] = "version"
+    elif interval[1] < 0 and money < luck[0] - margin:
+        lead["winner"] = "baseline"
+    return lead
 
 
 def savings_intervals(
     mistake_costs: dict[str, NDArray], test: TrainingData, seed: int
 ) -> dict[str, list[float] | None]:
     """An interval for each decider, given its cost on each row. All use the same resamples."""
-    constants = test.at_stake * test.good, test.at_stake * ~test.good
-    by_row, rng = np.array([*mistake_costs.values(), *constants]), np.random.default_rng(seed)
+    declining_all = test.at_stake * test.good
+    approving_all = test.at_stake * ~test.good
+    by_row = np.array([*mistake_costs.values(), declining_all, approving_all])
+    rng = np.random.default_rng(seed)
     sums = np.array([by_row @ _drawn(rng, len(test)) for _ in range(RESAMPLES)])
     best_constant = sums[:, -2:].min(axis=1, keepdims=True)
     with np.errstate(all="ignore"):
@@ -113,21 +121,18 @@ def _drawn(rng: np.random.Generator, rows: int) -> NDArray:
     return np.bincount(rng.integers(rows, size=rows), minlength=rows)
 
 
-def _figures(baseline: Baseline, costs: NDArray, test: TrainingData) -> dict[str, Any]:
-    figures = decision_figures(Actions(baseline.approved(costs)), test)
+def _probability_figures(baseline: Baseline, test: TrainingData) -> ProbabilityFigures:
     if baseline.probability_bad is None:
-        return figures
-    return figures | probability_figures(baseline.probability_bad, test)
+        return {}
+    return probability_figures(baseline.probability_bad, test)
 
 
-def _verdict(
-    label: str, subject: str, lead: dict[str, Any], profit_lead: dict[str, Any] | None
-) -> str:
-    def told(lead: dict[str, Any], verb: str, if_ahead: str, if_behind: str) -> str:
-        money, interval = lead["money"], lead["interval"]
+def _verdict(label: str, subject: str, lead: Lead, profit_lead: Lead | None) -> str:
+    def in_words(lead: Lead, verb: str, if_ahead: str, if_behind: str) -> str:
+        money = lead["money"]
         if not money:
             return f"{verb} the same as {subject}"
-        low, high = sorted(end * np.sign(money) + 0.0 for end in interval)
+        low, high = sorted(end * np.sign(money) + 0.0 for end in lead["interval"])
         doubt = "; that could be chance" if lead["winner"] == "unclear" else ""
         return (
             f"{verb} {format_money(abs(money))} {if_ahead if money > 0 else if_behind} than "
@@ -135,7 +140,7 @@ def _verdict(
             f"{doubt}"
         )
 
-    verdict = f"On the test rows, {label} {told(lead, 'cost', 'more', 'less')}."
+    verdict = f"On the test rows, {label} {in_words(lead, 'cost', 'more', 'less')}."
     if profit_lead:
-        verdict += f" In realised profit it {told(profit_lead, 'earned', 'less', 'more')}."
+        verdict += f" In realised profit it {in_words(profit_lead, 'earned', 'less', 'more')}."
     return verdict

@@ -1,23 +1,35 @@
 """Measuring a policy on test rows that its model never saw."""
 
-from typing import Any
+from typing import NamedTuple
 
-from cssvm.limits import POSITIVE, Cases, DecisionRule, Referral
+from numpy.typing import NDArray
+
+from cssvm.limits import POSITIVE, Cases, DecisionRule
 from cssvm.tuned import FittedRule
 from service.core.policy import Policy
 from service.core.training_data import TrainingData
 from service.models.artefacts import Artefact
-from service.training.evaluation.actions import Actions
+from service.models.evidence import HeldOutEvidence
+from service.models.fairness import ProtectedGroup
+from service.models.metrics import HeldOutMetrics
+from service.training.evaluation.actions import Actions, decide_rows
 from service.training.evaluation.baselines import constant_baselines
 from service.training.evaluation.comparison import compare, savings_intervals
 from service.training.evaluation.curves import profit_curves, roc
-from service.training.evaluation.deciding import decide_rows
 from service.training.evaluation.groups import group_figures, protected_figures
 from service.training.evaluation.held_out import HeldOutScores
-from service.training.evaluation.limits import limit_figures
 from service.training.evaluation.metrics import decision_figures, measure
+from service.training.evaluation.policy import limit_figures, referred_in_doubt, rule_figures
 from service.training.evaluation.reliability import cost_deciles
-from service.training.evaluation.rules import referred_in_doubt, rule_figures
+
+
+class Evaluation(NamedTuple):
+    metrics: HeldOutMetrics
+    evidence: HeldOutEvidence
+    # By protected feature.
+    protected_groups: dict[str, list[ProtectedGroup]]
+    # What the decision on each test row cost.
+    mistake_costs: NDArray
 
 
 def evaluate(
@@ -27,39 +39,43 @@ def evaluate(
     test: TrainingData,
     policy: Policy,
     seed: int,
-) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
-    """The metrics, the evidence and the protected groups. Rows are decided as /predict would.
+) -> Evaluation:
+    """Decide the test rows as /predict would, and measure the decisions.
 
     `version` is the measured fit under the `fitted` rule. Money is counted at the costs before
     `adjust`, so that versions can be compared.
     """
-    assessment, rule = scores.assessment, fitted.rule
-    decisions = decide_rows(version, test, assessment)
-    costs = decisions.costs_before_adjust
+    assessment = scores.assessment
     risk = assessment.probability_negative
-    actions = Actions(decisions.actions, rule.referral or Referral())
+    decisions = decide_rows(version, test, assessment)
+    actions = Actions.decided(version, decisions)
+    costs = decisions.costs_before_adjust
+
     metrics = measure(actions, risk, costs, test)
     metrics["doubt_rate"] = test.mean(referred_in_doubt(version, decisions))
-    if limits := policy.limits:
-        metrics["limits"] = limit_figures(limits, fitted, decisions.cases, test)
+    if policy.limits:
+        metrics["limits"] = limit_figures(policy.limits, fitted, decisions.cases, test)
     if policy.rules:
-        metrics["rules"] = rule_figures(rule, decisions, test)
+        metrics["rules"] = rule_figures(fitted.rule, decisions, test)
+
     # The baselines have no limits, rules or reviewer, so the version is compared without its own.
-    plain = DecisionRule(rule.by_sign)
-    has_policy = rule != plain or bool(test.overlay)
+    plain_rule = DecisionRule(fitted.rule.by_sign)
+    has_policy = fitted.rule != plain_rule or bool(test.overlay)
     subject = "this version without its policy" if has_policy else "this version"
-    approved = plain.decide(Cases(1 - risk, costs, assessment.score)) == POSITIVE
-    others = constant_baselines(test) | scores.baselines
-    metrics["baselines"] = compare(approved, others, costs, test, seed, subject)
+    approved = plain_rule.decide(Cases(1 - risk, costs, assessment.score)) == POSITIVE
+    baselines = constant_baselines(test) | scores.baselines
+    metrics["baselines"] = compare(approved, baselines, costs, test, seed, subject)
+
     deciders = {"version": actions, "without_policy": Actions(approved)}
-    deciders |= {name: Actions(each.approved(costs)) for name, each in others.items()}
-    mistake_costs = {name: each.mistake_costs(test) for name, each in deciders.items()}
-    evidence = {
+    deciders |= {name: Actions(baseline.approved(costs)) for name, baseline in baselines.items()}
+    mistake_costs = {name: decider.mistake_costs(test) for name, decider in deciders.items()}
+    evidence: HeldOutEvidence = {
         "savings_intervals": savings_intervals(mistake_costs, test, seed),
         "without_policy": decision_figures(Actions(approved), test) if has_policy else None,
-        "profit_curves": profit_curves(assessment, costs, test, rule.by_sign),
+        "profit_curves": profit_curves(assessment, costs, test, fitted.rule.by_sign),
         "roc": roc(risk, test),
         "cost_deciles": cost_deciles(actions, risk, costs, test),
         "groups": group_figures(actions, risk, test),
     }
-    return metrics, evidence, protected_figures(actions, risk, test)
+    protected_groups = protected_figures(actions, risk, test)
+    return Evaluation(metrics, evidence, protected_groups, mistake_costs["version"])

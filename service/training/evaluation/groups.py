@@ -1,46 +1,64 @@
-"""How the decisions on the test rows fell on groups of applicants, such as the sexes."""
+"""How decisions fell on groups of applicants, such as the sexes.
 
-from dataclasses import replace
-from typing import Any
+Monitoring shares `decision_rates`, so this module must not load scikit-learn.
+"""
+
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cssvm.limits import NEGATIVE, POSITIVE
+from cssvm.limits import NEGATIVE, POSITIVE, REFER
 from service.core.training_data import TrainingData
+from service.models.evidence import GroupedColumn, GroupFigures
+from service.models.fairness import ProtectedGroup
 from service.training.evaluation.actions import Actions
 from service.training.evaluation.adverse_impact import with_ratios
-from service.training.evaluation.intervals import CONFIDENCE
-from service.training.evaluation.metrics import decision_figures
+from service.training.evaluation.intervals import share_interval, weighted_mean
 from service.training.evaluation.value_groups import MAX_GROUPS, RANGES, ValueGroup, group_by_value
 
-RATES = ("approval_rate", "referral_rate", "bad_approved", "good_declined")
 
-Figures = dict[str, Any]
+def decision_rates(
+    group: ValueGroup, actions: NDArray, probability_bad: NDArray, counts: NDArray
+) -> dict[str, Any]:
+    """A group's figures that need no outcomes.
+
+    The arrays have all rows. `actions` are the engine's codes, and `counts` the rows' weights.
+    """
+    own_actions = actions[group.rows]
+    own_counts = counts[group.rows]
+    return {
+        **group.description,
+        "rows": len(own_actions),
+        "approval_rate": weighted_mean(own_actions == POSITIVE, own_counts),
+        "approval_interval": share_interval(own_actions == POSITIVE, own_counts),
+        "referral_rate": weighted_mean(own_actions == REFER, own_counts),
+        "mean_probability_bad": weighted_mean(probability_bad[group.rows], own_counts),
+    }
 
 
-def group_figures(actions: Actions, probability_bad: NDArray, test: TrainingData) -> list[Figures]:
+def group_figures(
+    actions: Actions, probability_bad: NDArray, test: TrainingData
+) -> list[GroupedColumn]:
     """For the features in the option `groups`."""
-    found = []
+    columns: list[GroupedColumn] = []
     for (name, kind), column in zip(test.group_types.items(), test.groups.T, strict=True):
         groups = group_by_value(column, kind, MAX_GROUPS, RANGES, test.codes.get(name, ()))
-        figures = [_figures(each, actions, probability_bad, test) for each in groups]
-        found.append({"column": name, "groups": figures})
-    return found
+        figures = [_figures(group, actions, probability_bad, test) for group in groups]
+        columns.append({"column": name, "groups": cast(list[GroupFigures], figures)})
+    return columns
 
 
 def protected_figures(
     actions: Actions, probability_bad: NDArray, test: TrainingData
-) -> dict[str, list[Figures]]:
-    return {
-        name: with_ratios(
-            [
-                _figures(each, actions, probability_bad, test)
-                for each in protected_groups(test, name)
-            ]
-        )
-        for name in test.protected
-    }
+) -> dict[str, list[ProtectedGroup]]:
+    """For each protected feature, with the adverse impact ratios."""
+    by_feature = {}
+    for name in test.protected:
+        groups = protected_groups(test, name)
+        figures = [_figures(group, actions, probability_bad, test) for group in groups]
+        by_feature[name] = cast(list[ProtectedGroup], with_ratios(figures))
+    return by_feature
 
 
 def protected_groups(data: TrainingData, name: str) -> list[ValueGroup]:
@@ -50,21 +68,20 @@ def protected_groups(data: TrainingData, name: str) -> list[ValueGroup]:
 
 def _figures(
     group: ValueGroup, actions: Actions, probability_bad: NDArray, test: TrainingData
-) -> Figures:
-    own, members = replace(actions, codes=actions.codes[group.rows]), test.take(group.rows)
-    decided, bad = decision_figures(own, members), ~members.good
-    rates = {
-        "approval": members.rate(own.codes == POSITIVE),
-        "bad_approved": members.rate(own.codes == POSITIVE, bad),
-        "good_declined": members.rate(own.codes == NEGATIVE, ~bad),
-        "bad_rate": members.rate(bad),
-    }
+) -> dict[str, Any]:
+    is_bad = ~test.good
+
+    def rate(name: str, marked: NDArray, among: NDArray) -> dict[str, Any]:
+        counts = test.counts[among]
+        return {
+            name: weighted_mean(marked[among], counts) if len(counts) else None,
+            f"{name}_interval": share_interval(marked[among], counts),
+        }
+
     return {
-        **group.description,
-        "rows": len(members),
-        "bad": int(np.count_nonzero(bad)),
-        **{name: decided[name] for name in RATES},
-        "mean_probability_bad": test.mean(probability_bad, group.rows),
-        "bad_rate": members.mean(bad),
-        **{f"{name}_interval": list(rate.interval(CONFIDENCE)) for name, rate in rates.items()},
+        **decision_rates(group, actions.codes, probability_bad, test.counts),
+        "bad": int(np.count_nonzero(group.rows & is_bad)),
+        **rate("bad_rate", is_bad, group.rows),
+        **rate("bad_approved", actions.codes == POSITIVE, group.rows & is_bad),
+        **rate("good_declined", actions.codes == NEGATIVE, group.rows & test.good),
     }

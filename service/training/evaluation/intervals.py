@@ -20,12 +20,30 @@ class Estimate(NamedTuple):
 
 def mean_with_interval(values: NDArray) -> Estimate:
     """By the normal approximation."""
-    mean, margin = float(values.mean()), Z * float(values.std()) / math.sqrt(len(values))
+    mean = float(values.mean())
+    margin = Z * float(values.std()) / math.sqrt(len(values))
     return Estimate(mean, mean - margin, mean + margin)
 
 
 def share_with_interval(marked: NDArray) -> Estimate:
     return Estimate(float(marked.mean()), *Rate(marked.sum(), len(marked)).interval(CONFIDENCE))
+
+
+def weighted_mean(values: NDArray, counts: NDArray) -> float:
+    return float(counts @ values / counts.sum())
+
+
+def effective_rate(marked: NDArray, counts: NDArray) -> Rate:
+    """The weighted share of `marked` rows, as a count among the effective sample size (Kish)."""
+    if not len(counts):
+        return Rate(0, 0)
+    among = round(counts.sum() ** 2 / (counts @ counts))
+    return Rate(round(among * weighted_mean(marked, counts)), among)
+
+
+def share_interval(marked: NDArray, counts: NDArray) -> list[float]:
+    """The Clopper-Pearson interval of a weighted share."""
+    return list(effective_rate(marked, counts).interval(CONFIDENCE))
 
 
 def difference(one: Estimate, other: Estimate) -> Estimate:

@@ -16,7 +16,8 @@ MAX_BINS = 64
 # With fewer rows of a class, a high AUC may be chance.
 MIN_ROWS_PER_CLASS = 10
 # A partial leak marks this share of the bad loans, and a share of the good that is so much smaller.
-MIN_MARKED, MARKED_RATIO = 0.15, 200
+MIN_MARKED = 0.15
+MARKED_RATIO = 200
 # The chance that so many marked rows would all be bad by luck.
 MAX_LUCK = 1e-9
 
@@ -44,10 +45,9 @@ def copied_share(data: TrainingData, test: NDArray) -> float:
     """The share of the test rows that equal one of the other rows."""
     columns = (*data.columns.values(), data.good, data.own_costs)
     # As text, so that one missing number equals another.
-    rows = np.array(
-        [hash(repr(row)) for row in zip(*(each.tolist() for each in columns), strict=True)]
-    )
-    return float(np.isin(rows[test], rows[~test]).mean())
+    rows = zip(*(column.tolist() for column in columns), strict=True)
+    hashes = np.array([hash(repr(row)) for row in rows])
+    return float(np.isin(hashes[test], hashes[~test]).mean())
 
 
 def leaking_features(data: TrainingData) -> list[str]:
@@ -56,7 +56,8 @@ def leaking_features(data: TrainingData) -> list[str]:
 
 
 def cost_aucs(data: TrainingData) -> dict[str, float]:
-    good, (gains, losses) = data.good[data.quoted], reduce_costs(data.costs[data.quoted]).T
+    good = data.good[data.quoted]
+    gains, losses = reduce_costs(data.costs[data.quoted]).T
     if min(good.sum(), (~good).sum()) < MIN_ROWS_PER_CLASS:
         return {}
     return {"gain": _ranking_auc(gains, good), "loss": _ranking_auc(losses, good)}
@@ -70,11 +71,13 @@ def auc_of(values: NDArray, good: NDArray) -> float:
 
 
 def _ranking_auc(values: NDArray, good: NDArray) -> float:
+    """The AUC in whichever direction is the higher."""
     auc = auc_of(values, good)
     return max(auc, 1 - auc)
 
 
-def _level_numbers(levels: NDArray) -> NDArray:
+def level_numbers(levels: NDArray) -> NDArray:
+    """Number a category's levels from 0, in the order in which they first occur."""
     places: dict[object, int] = {}
     return np.array([places.setdefault(level, len(places)) for level in levels])
 
@@ -82,7 +85,7 @@ def _level_numbers(levels: NDArray) -> NDArray:
 def _share_marked_as_bad(values: NDArray, good: NDArray) -> float:
     """The largest share of bad loans that one level, a tail or being missing all but sets apart."""
     if values.dtype == object:
-        bins = _level_numbers(values)
+        bins = level_numbers(values)
     else:
         distinct, bins = np.unique(values, return_inverse=True)
     marked = np.array([np.bincount(bins, members) for members in (~good, good)])
@@ -90,9 +93,8 @@ def _share_marked_as_bad(values: NDArray, good: NDArray) -> float:
         present = marked[:, ~np.isnan(distinct)]
         marked = np.hstack([marked, present.cumsum(axis=1), present[:, ::-1].cumsum(axis=1)])
     of_bad, of_good = marked / [[(~good).sum()], [good.sum()]]
-    is_apart = (of_bad >= MARKED_RATIO * of_good) & (
-        marked[0] * np.log(np.mean(~good)) < np.log(MAX_LUCK)
-    )
+    log_luck = marked[0] * np.log(np.mean(~good))
+    is_apart = (of_bad >= MARKED_RATIO * of_good) & (log_luck < np.log(MAX_LUCK))
     return float(of_bad[is_apart].max(initial=0))
 
 
@@ -103,7 +105,7 @@ def _solo_auc(values: NDArray, good: NDArray) -> float:
     """
     ranking = 0.5
     if values.dtype == object:
-        bins = _level_numbers(values)
+        bins = level_numbers(values)
     else:
         filled = np.nan_to_num(values, nan=-np.finfo(float).max)
         shares = np.linspace(0, 1, min(MAX_BINS, len(values) // 5))
@@ -112,6 +114,7 @@ def _solo_auc(values: NDArray, good: NDArray) -> float:
     first_half = np.random.default_rng(0).random(len(good)) < 0.5
     rates = np.empty(len(good))
     for half in (first_half, ~first_half):
-        totals, goods = (np.bincount(bins[~half], w, bins.max() + 1) for w in (None, good[~half]))
+        totals = np.bincount(bins[~half], minlength=bins.max() + 1)
+        goods = np.bincount(bins[~half], good[~half], minlength=bins.max() + 1)
         rates[half] = ((goods + good.mean()) / (totals + 1))[bins[half]]
     return max(ranking, auc_of(rates, good))

@@ -9,29 +9,32 @@ from service.core.training_data import TrainingData
 from service.core.values import FeatureType
 from service.models.fairness import Proxy
 from service.training.evaluation.groups import protected_groups
+from service.training.evaluation.leaks import level_numbers
 from service.training.evaluation.value_groups import MISSING
 
-MAX_ROWS, MAX_LISTED, BINS = 50_000, 10, 20
+MAX_ROWS = 50_000
+MAX_LISTED = 10
+BINS = 20
 # A feature is listed if it is so strong, and so unlikely to seem it by chance.
-MIN_STRENGTH, MAX_CHANCE = 0.05, 0.01
+MIN_STRENGTH = 0.05
+MAX_CHANCE = 0.01
 
 
 def find_proxies(data: TrainingData, protected: str, seed: int) -> list[Proxy]:
     """Strongest first, among all the data set's other features."""
     sample = data.sample(MAX_ROWS, seed)
     of_values = protected_groups(sample, protected)
-    groups = [each.rows for each in of_values if each.label != MISSING and not each.is_code]
+    groups = [group.rows for group in of_values if group.label != MISSING and not group.is_code]
     if len(groups) < 2:
         return []
     found: list[Proxy] = []
     for name, (kind, column) in sample.every_feature().items():
         bins = _bins(column, kind)
-        strength, chance = cramers_v(
-            np.array([np.bincount(bins[rows], minlength=bins.max() + 1) for rows in groups])
-        )
+        counts = [np.bincount(bins[rows], minlength=bins.max() + 1) for rows in groups]
+        strength, chance = cramers_v(np.array(counts))
         if name != protected and strength >= MIN_STRENGTH and chance < MAX_CHANCE:
             found.append({"feature": name, "strength": strength, "in_model": name in data.types})
-    return sorted(found, key=lambda each: (-each["strength"], each["feature"]))[:MAX_LISTED]
+    return sorted(found, key=lambda proxy: (-proxy["strength"], proxy["feature"]))[:MAX_LISTED]
 
 
 def cramers_v(counts: NDArray) -> tuple[float, float]:
@@ -40,15 +43,17 @@ def cramers_v(counts: NDArray) -> tuple[float, float]:
     Bergsma's correction keeps a feature from seeming strong just because it has many levels.
     """
     counts = counts[:, counts.any(axis=0)]
-    (rows, columns), total = counts.shape, counts.sum()
+    rows, columns = counts.shape
+    total = counts.sum()
     expected = np.outer(counts.sum(axis=1), counts.sum(axis=0)) / total
-    statistic, freedom = ((counts - expected) ** 2 / expected).sum(), (rows - 1) * (columns - 1)
-    most = min(each - 1 - (each - 1) ** 2 / (total - 1) for each in (rows, columns))
-    if most <= 0:
+    statistic = ((counts - expected) ** 2 / expected).sum()
+    freedom = (rows - 1) * (columns - 1)
+    largest_possible = min(size - 1 - (size - 1) ** 2 / (total - 1) for size in (rows, columns))
+    if largest_possible <= 0:
         return 0.0, 1.0
     beyond_chance = max(statistic / total - freedom / (total - 1), 0)
     chance = scipy.special.chdtrc(freedom, statistic)
-    return min(float(np.sqrt(beyond_chance / most)), 1.0), float(chance)
+    return min(float(np.sqrt(beyond_chance / largest_possible)), 1.0), float(chance)
 
 
 def _bins(column: NDArray, kind: FeatureType) -> NDArray:
@@ -59,6 +64,5 @@ def _bins(column: NDArray, kind: FeatureType) -> NDArray:
         if len(edges) > BINS:
             edges = np.unique(np.nanquantile(values, np.arange(1, BINS + 1) / BINS, method="lower"))
         return np.searchsorted(edges, values)
-    places: dict[object, int] = {}
-    levels = np.array([places.setdefault(each, len(places) + 1) for each in column])
+    levels = level_numbers(column) + 1
     return np.where(np.bincount(levels)[levels] >= MIN_ROWS_TO_NAME, levels, 0)

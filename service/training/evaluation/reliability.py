@@ -1,12 +1,11 @@
 """Whether the probabilities and expected costs came true."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
 from cssvm import example_costs, reduce_costs
 from service.core.training_data import TrainingData
+from service.models.metrics import CostComparison, Decile, Reliability, ReliabilityFigures
 from service.training.evaluation.actions import Actions
 
 DECILES = 10
@@ -14,15 +13,15 @@ DECILES = 10
 
 def reliability(
     actions: Actions, probability_bad: NDArray, costs: NDArray, test: TrainingData
-) -> dict[str, dict[str, Any]]:
+) -> Reliability:
     """For all rows, and for the tenth with most at stake. `costs` are the four decided with."""
     by_row = _costs(actions, probability_bad, costs, test)
     by_size = np.argsort(-reduce_costs(costs).sum(axis=1), kind="stable")
     in_tenth = DECILES * test.counts[by_size].cumsum() <= test.counts.sum()
 
-    def figures(rows: NDArray) -> dict[str, Any]:
+    def figures(rows: NDArray) -> ReliabilityFigures:
         deciles = _deciles(probability_bad, rows, test)
-        gaps = [abs(each["predicted"] - each["observed"]) for each in deciles]
+        gaps = [abs(decile["predicted"] - decile["observed"]) for decile in deciles]
         return {
             "rows": len(rows),
             "decile_gap": float(np.mean(gaps)),
@@ -38,14 +37,14 @@ def reliability(
 
 def cost_deciles(
     actions: Actions, probability_bad: NDArray, costs: NDArray, test: TrainingData
-) -> list[dict[str, float]]:
+) -> list[CostComparison]:
     """The rows in tenths by their expected cost, with each tenth's sums."""
     by_row = _costs(actions, probability_bad, costs, test)
     return [_sums(by_row[:, rows]) for rows in _tenths(by_row[0] / test.counts, test.counts)]
 
 
-def _sums(by_row: NDArray) -> dict[str, float]:
-    expected, realised, variance = (float(each.sum()) for each in by_row)
+def _sums(by_row: NDArray) -> CostComparison:
+    expected, realised, variance = (float(figure.sum()) for figure in by_row)
     return {"expected_cost": expected, "realised_cost": realised, "standard_error": variance**0.5}
 
 
@@ -62,20 +61,21 @@ def _costs(
     return np.array([expected, realised, variance * test.counts]) * test.counts
 
 
-def _deciles(probability_bad: NDArray, rows: NDArray, test: TrainingData) -> list[dict[str, float]]:
+def _deciles(probability_bad: NDArray, rows: NDArray, test: TrainingData) -> list[Decile]:
     tenths = (rows[part] for part in _tenths(probability_bad[rows], test.counts[rows]))
     return [
-        {"predicted": test.mean(probability_bad, each), "observed": test.mean(~test.good, each)}
-        for each in tenths
+        {"predicted": test.mean(probability_bad, tenth), "observed": test.mean(~test.good, tenth)}
+        for tenth in tenths
     ]
 
 
 def _tenths(values: NDArray, counts: NDArray) -> list[NDArray]:
+    """The rows of each weighted decile of the values, lowest first."""
     order = rising_order(values)
     if not np.ptp(counts):
         return np.array_split(order, min(DECILES, len(values)))
     tenths = DECILES * (counts[order].cumsum() - counts[order] / 2) // counts.sum()
-    return [order[tenths == each] for each in np.unique(tenths)]
+    return [order[tenths == tenth] for tenth in np.unique(tenths)]
 
 
 def rising_order(values: NDArray) -> NDArray:

@@ -1,6 +1,6 @@
 """Choosing the test rows."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +14,7 @@ MIN_ROWS_TO_FIT = 5
 
 class Split(NamedTuple):
     test: NDArray
-    method: str
+    method: Literal["latest", "random"]
     # The first date of the test rows, when they are the latest.
     since: str | None = None
 
@@ -28,7 +28,8 @@ def hold_out(data: TrainingData, seed: int) -> Split:
         return Split(data.stratified_folds(round(1 / TEST_SHARE), seed) == 0, "random")
     test = data.dates >= dates[cut]
     for outcome, members in (("good", data.good), ("bad", ~data.good)):
-        if (count := (members & ~test & (data.own_costs > 0)).sum()) < MIN_ROWS_TO_FIT:
+        count = (members & ~test & (data.own_costs > 0)).sum()
+        if count < MIN_ROWS_TO_FIT:
             raise InvalidInput(
                 f"Applications from {dates[cut]} on are kept for measuring, which leaves {count} "
                 f"{outcome} ones with a cost to learn from; at least {MIN_ROWS_TO_FIT} are needed."

@@ -1,13 +1,13 @@
 """The warnings in a version's record that come from its training."""
 
-from typing import Any
-
 import numpy as np
 
 from cssvm.scoring import Calibration
 from service.core.notices import Notice, notice
 from service.core.training_data import TrainingData
+from service.models.metrics import Metrics, Reliability
 from service.training.evaluation.comparison import baseline_warnings
+from service.training.evaluation.intervals import effective_rate
 from service.training.evaluation.leaks import copied_share, leaks
 from service.training.evaluation.splits import Split
 
@@ -22,7 +22,7 @@ MIN_AUC = 0.55
 def training_warnings(
     data: TrainingData,
     split: Split,
-    metrics: dict[str, Any],
+    metrics: Metrics,
     converged: bool,
     calibration: Calibration,
 ) -> list[Notice]:
@@ -32,25 +32,27 @@ def training_warnings(
         warnings.append(notice("not_converged"))
     if not calibration.score:
         warnings.append(notice("score_unused"))
-    warnings += _about_the_split(data, split, bool(metrics.get("limits", {}).get("confidence")))
-    if split.method == "latest":
-        warnings += _drift(data, split, metrics["mean_probability_bad"])
+    limits = metrics.get("limits")
+    warnings += _about_the_split(data, split, guaranteed=bool(limits and limits["confidence"]))
+    predicted = metrics["mean_probability_bad"]
+    if split.method == "latest" and predicted is not None:
+        warnings += _drift(data, split, predicted)
     warnings += _expected_cost_warnings(metrics["reliability"])
     # Limits may rule out the better constant decision, so the model is judged without them.
-    savings = (metrics["limits"]["without_limits"] if "limits" in metrics else metrics)["savings"]
+    savings = limits["without_limits"]["savings"] if limits else metrics["savings"]
     if savings is not None and savings <= 0:
-        warnings.append(notice("no_savings.limits" if "limits" in metrics else "no_savings"))
+        warnings.append(notice("no_savings.limits" if limits else "no_savings"))
     return warnings + baseline_warnings(metrics["baselines"])
 
 
-def no_signal(auc: float, rarer_outcomes: int) -> list[Notice]:
+def no_signal(auc: float | None, rarer_outcomes: int) -> list[Notice]:
     """On fewer test rows of either outcome, a low AUC may be chance."""
-    is_weak = rarer_outcomes >= MIN_ROWS_TO_TRUST and auc < MIN_AUC
+    is_weak = rarer_outcomes >= MIN_ROWS_TO_TRUST and auc is not None and auc < MIN_AUC
     return [notice("no_signal", auc=auc)] if is_weak else []
 
 
 def _extreme_stakes(data: TrainingData) -> list[Notice]:
-    """It gives no id or amount, which are the applicant's own."""
+    """The warning gives no id or amount, which are the applicant's own."""
     extreme = np.argwhere(data.extreme_stakes())
     if not len(extreme):
         return []
@@ -59,10 +61,11 @@ def _extreme_stakes(data: TrainingData) -> list[Notice]:
     return [notice("extreme_stake", ("gain", "loss")[part], count=count, row=data.places[row])]
 
 
-def _expected_cost_warnings(reliability: dict[str, Any]) -> list[Notice]:
-    for part in ("all", "largest_tenth"):
-        promised = reliability[part]
-        expected, realised = promised["expected_cost"], promised["realised_cost"]
+def _expected_cost_warnings(reliability: Reliability) -> list[Notice]:
+    parts = {"all": reliability["all"], "largest_tenth": reliability["largest_tenth"]}
+    for part, promised in parts.items():
+        expected = promised["expected_cost"]
+        realised = promised["realised_cost"]
         if abs(realised - expected) > STANDARD_ERRORS * promised["standard_error"] > 0:
             figures = {"expected": expected, "realised": realised, "errors": STANDARD_ERRORS}
             return [notice(f"expected_costs_missed.{part}", **figures)]
@@ -71,7 +74,8 @@ def _expected_cost_warnings(reliability: dict[str, Any]) -> list[Notice]:
 
 def _about_the_split(data: TrainingData, split: Split, guaranteed: bool) -> list[Notice]:
     warnings = []
-    if (copies := copied_share(data, split.test)) > MAX_COPIES:
+    copies = copied_share(data, split.test)
+    if copies > MAX_COPIES:
         key = "copied_test_rows.guarantee" if guaranteed else "copied_test_rows"
         warnings.append(notice(key, share=copies))
     undated = int((data.dates == "").sum())
@@ -88,12 +92,12 @@ def _about_the_split(data: TrainingData, split: Split, guaranteed: bool) -> list
 def _drift(data: TrainingData, split: Split, predicted: float) -> list[Notice]:
     """The latest rows' bad rate, against the earlier rows' and against the model's prediction."""
     bad = ~data.good
-    earlier, latest, overall = (
-        data.mean(bad, ~split.test),
-        data.mean(bad, split.test),
-        data.mean(bad),
+    earlier = data.mean(bad, ~split.test)
+    latest = data.mean(bad, split.test)
+    overall = data.mean(bad)
+    sizes = (
+        effective_rate(bad[rows], data.counts[rows]).among for rows in (~split.test, split.test)
     )
-    sizes = (data.rate(bad, rows).among for rows in (~split.test, split.test))
     error = np.sqrt(overall * (1 - overall) * sum(1 / size for size in sizes))
 
     def departs_from(rate: float) -> bool:

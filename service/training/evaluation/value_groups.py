@@ -12,8 +12,11 @@ from service.core.formatting import format_number
 from service.core.values import FeatureType, Value, as_category
 
 # For rates by groups of applicants.
-MAX_GROUPS, RANGES = 20, 5
-OTHERS, MISSING = UNNAMED = "(others)", "(missing)"
+MAX_GROUPS = 20
+RANGES = 5
+OTHERS = "(others)"
+MISSING = "(missing)"
+UNNAMED = (OTHERS, MISSING)
 
 
 class ValueGroup(NamedTuple):
@@ -34,18 +37,20 @@ def is_of_people(figures: Mapping[str, Any]) -> bool:
 
 
 def group_by_value(
-    column: NDArray, kind: FeatureType, most: int, ranges: int, codes: Sequence[float] = ()
+    column: NDArray, kind: FeatureType, max_groups: int, ranges: int, codes: Sequence[float] = ()
 ) -> list[ValueGroup]:
-    """A group for each value, up to `most`. A number with more values is cut into `ranges`."""
+    """A group for each value, up to `max_groups`. A number with more is cut into `ranges`."""
     if kind == "number":
         values = column.astype(float)
         missing = np.isnan(values)
-        found = [ValueGroup(f"code {format_number(code)}", values == code, True) for code in codes]
+        of_codes = [
+            ValueGroup(f"code {format_number(code)}", values == code, True) for code in codes
+        ]
         values = np.where(np.isin(values, codes), np.nan, values)
-        found[:0] = _of_numbers(values, values[~np.isnan(values)], most, ranges)
+        found = _of_numbers(values, max_groups, ranges) + of_codes
     else:
         missing = np.array([value is None for value in column], bool)
-        levels = sorted(level for level, _ in Counter(column[~missing]).most_common(most))
+        levels = sorted(level for level, _ in Counter(column[~missing]).most_common(max_groups))
         found = [ValueGroup(level, column == level) for level in levels]
     named = [group for group in found if group.rows.sum() >= MIN_ROWS_TO_NAME]
     others = ~np.any([missing, *(group.rows for group in named)], axis=0)
@@ -53,16 +58,17 @@ def group_by_value(
     return named + [group for group in rest if group.rows.any()]
 
 
-def _of_numbers(values: NDArray, present: NDArray, most: int, ranges: int) -> list[ValueGroup]:
+def _of_numbers(values: NDArray, max_groups: int, ranges: int) -> list[ValueGroup]:
+    present = values[~np.isnan(values)]
     edges = np.unique(present)
-    if len(edges) > most:
+    if len(edges) > max_groups:
         quantiles = np.quantile(present, np.arange(1, ranges) / ranges, method="lower")
         inner = [round_number(quantile, np.ptp(quantiles)) for quantile in quantiles]
         edges = np.unique([*inner, edges[-1]])
     places = np.searchsorted(edges, values)
     masks = [places == place for place in np.unique(places[~np.isnan(values)])]
     spans = [_span(values[rows], present) for rows in masks]
-    texts = _told_apart({end for span in spans for end in span})
+    texts = _distinct_texts({end for span in spans for end in span})
     labels = (" to ".join(dict.fromkeys(texts[end] for end in span)) for span in spans)
     return list(map(ValueGroup, labels, masks))
 
@@ -78,25 +84,26 @@ def _span(own: NDArray, present: NDArray) -> tuple[float, float]:
     return (rounded(own.min(), -1), rounded(own.max(), 1)) if spread else (own[0], own[0])
 
 
-def _told_apart(numbers: set[float]) -> dict[float, str]:
+def _distinct_texts(numbers: set[float]) -> dict[float, str]:
     """Each number with four digits, or with more if two would look alike."""
     for digits in range(4, 18):
-        texts = {
-            each: np.format_float_positional(
-                each, max(digits, len(f"{abs(each):.0f}")), fractional=False, trim="-"
-            )
-            for each in numbers
-        }
+        texts = {number: _with_digits(number, digits) for number in numbers}
         if len(set(texts.values())) == len(texts):
             break
     return texts
+
+
+def _with_digits(number: float, digits: int) -> str:
+    """The digits before the point are never rounded away."""
+    whole_digits = len(f"{abs(number):.0f}")
+    return np.format_float_positional(number, max(digits, whole_digits), fractional=False, trim="-")
 
 
 def groups_of_any_values(
     values: Sequence[Value], codes: Collection[float] = ()
 ) -> list[ValueGroup]:
     """For a column whose type is not known. It is a category if any value is text."""
-    if any(isinstance(each, str) for each in values):
-        levels = np.array([as_category(each) for each in values], object)
+    if any(isinstance(value, str) for value in values):
+        levels = np.array([as_category(value) for value in values], object)
         return group_by_value(levels, "category", MAX_GROUPS, RANGES)
     return group_by_value(np.array(values, float), "number", MAX_GROUPS, RANGES, sorted(codes))

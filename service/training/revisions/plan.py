@@ -6,6 +6,7 @@ from typing import Self
 from pydantic import ValidationError
 from sqlalchemy import Connection
 
+from cssvm.scoring import kind_of
 from service.core.errors import Fault, InvalidInput, invalid, validation_faults
 from service.core.notices import notice
 from service.models.schemas import Version
@@ -13,6 +14,8 @@ from service.models.versions import get_version, retired_error
 from service.training.revisions.schemas import RevisionRequest
 from service.training.schemas import TrainingOptions
 
+# These change no decision. Any other option is assumed to, so that the revision is measured anew.
+WORDING_ONLY = {"labels", "reason_codes"}
 NEEDS_LATER_LOANS = (
     "is required, since a guarantee needs rows that neither the fit nor an earlier guarantee has "
     "used. Name a data set of later loans, or leave the confidence out"
@@ -51,8 +54,10 @@ class Plan:
     @property
     def decides_alike(self) -> bool:
         """Whether only the wording of reasons changes, so that the rule and the metrics stand."""
-        before, now = TrainingOptions(**self.parent.options), self.options
-        is_same = (before.policy, before.cost_formula) == (now.policy, now.cost_formula)
+        before = TrainingOptions(**self.parent.options)
+        compared = RevisionRequest.model_fields.keys() & TrainingOptions.model_fields.keys()
+        compared -= {*WORDING_ONLY, "activate"}
+        is_same = all(getattr(before, name) == getattr(self.options, name) for name in compared)
         return is_same and not self.dataset
 
     def _check(self) -> None:
@@ -72,5 +77,5 @@ class Plan:
 
     def _sign_follows_the_money(self) -> bool:
         parameters = self.root.parameters
-        is_scorecard = parameters["chosen"]["kernel"] == "scorecard"
-        return parameters.get("costs", "exact") == "exact" and not is_scorecard
+        kind = kind_of(parameters["chosen"]["kernel"])
+        return parameters.get("costs", "exact") == "exact" and not kind.has_points

@@ -18,7 +18,8 @@ from service.training.revisions.plan import Plan
 
 CONTENT = ("features", "outcome")
 # New rows match used ones about as often as used ones match each other. These allow for chance.
-MAX_COPIED, CHANCE_FACTOR = 0.02, 2
+MAX_COPIED = 0.02
+CHANCE_FACTOR = 2
 
 
 def training_snapshot(connection: Connection, plan: Plan) -> Snapshot:
@@ -56,9 +57,10 @@ def later_loans(connection: Connection, plan: Plan, later: Snapshot) -> Training
 
 def _check_is_no_copy(new: pl.DataFrame, used: pl.DataFrame, later: Snapshot, of: Snapshot) -> None:
     """Leaving out the rows that match would bias the test, since common applicants match most."""
-    hashes, of_used = (each.select(CONTENT).hash_rows() for each in (new, used))
-    matches = int(hashes.is_in(of_used.implode()).sum())
-    by_chance = int(of_used.is_duplicated().sum()) / max(len(used), 1)
+    new_hashes = new.select(CONTENT).hash_rows()
+    used_hashes = used.select(CONTENT).hash_rows()
+    matches = int(new_hashes.is_in(used_hashes.implode()).sum())
+    by_chance = int(used_hashes.is_duplicated().sum()) / max(len(used), 1)
     if matches > MAX_COPIED * len(new) + CHANCE_FACTOR * by_chance * len(new):
         raise InvalidInput(
             f"{matches:,} loans of {later.name!r} equal a loan of {of.name!r} in all but their id. "
@@ -67,16 +69,19 @@ def _check_is_no_copy(new: pl.DataFrame, used: pl.DataFrame, later: Snapshot, of
 
 
 def _earlier_guarantees(connection: Connection, plan: Plan) -> list[Snapshot]:
-    return [
-        get_snapshot(connection, each.guarantee_data["dataset"], each.guarantee_data["snapshot"])
-        for each in get_model(connection, plan.root.model).versions
-        if each.fitted_in == plan.root.version and each.guarantee_data
-    ]
+    snapshots = []
+    for version in get_model(connection, plan.root.model).versions:
+        used = version.guarantee_data
+        if used and version.fitted_in == plan.root.version:
+            snapshots.append(get_snapshot(connection, used["dataset"], used["snapshot"]))
+    return snapshots
 
 
 def _check_features(plan: Plan, summary: Summary, later: Snapshot) -> None:
-    types, faults = later.summary.types, []
-    for name in (each["name"] for each in plan.root.features):
+    types = later.summary.types
+    faults = []
+    for feature in plan.root.features:
+        name = feature["name"]
         if name not in types:
             faults.append(Fault(None, "dataset", f"lacks the feature {quote(name)}"))
     for name, kind in summary.types.items():
@@ -95,7 +100,8 @@ def _check_enough(outcomes: pl.Series, limits: Limits, later: Snapshot) -> None:
         "error_among_decided": (bad + good, "loans"),
     }
     for name, limit in limits.given().items():
-        (found, kind), needed = counted[name], limits.for_library().fewest_rows(LIMIT_NAMES[name])
+        found, kind = counted[name]
+        needed = limits.for_library().fewest_rows(LIMIT_NAMES[name])
         if found < needed:
             asked = {"limit": limit, "confidence": limits.confidence, "dataset": later.name}
             rows = {"kind": kind, "needed": needed, "found": found}

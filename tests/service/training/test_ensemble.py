@@ -5,6 +5,7 @@ import pytest
 from service.training import fitting
 from service.training.schemas import TrainingOptions
 from tests.service.support import book, places, run_pipeline, trained_on, training_data_of
+from tests.service.training.money import unlabelled
 
 
 @pytest.mark.slow
@@ -28,6 +29,23 @@ def test_the_default_is_an_ensemble_that_explains_replays_and_can_be_repeated(ap
     assert revised["parameters"]["chosen"] == chosen
 
 
+def test_the_default_meets_a_limit_and_declines_for_reasons(api):
+    loans = book(400)
+    version = api.train(applications=loans, svm={}, policy={"limits": {"bad_approved": 0.1}})
+    chosen = version["parameters"]["chosen"]
+    assert chosen["kernel"] == "ensemble"
+    assert [part["name"] for part in version["convergence"]["parts"]] == list(chosen["shares"])
+    assert version["convergence"]["converged"]
+    assert version["metrics"]["auc"] > 0.7
+    assert version["decision_rule"]["surcharge_on_loss"] > 0
+
+    decisions = api.decide(*unlabelled([loan for loan in loans if loan["outcome"] == "bad"]))
+    declined = [decision for decision in decisions if decision["decision"] == "decline"]
+    assert len(declined) >= 0.9 * len(decisions)
+    assert "limits" in {decision["rule"] for decision in declined}
+    assert all(decision["reasons"] for decision in declined)
+
+
 @pytest.mark.parametrize(
     "svm",
     [
@@ -38,8 +56,8 @@ def test_the_default_is_an_ensemble_that_explains_replays_and_can_be_repeated(ap
         {"shares": {}},
     ],
 )
-def test_options_that_do_not_suit_it_are_refused(api, svm):
-    assert places(api.post_train(svm=svm))
+def test_options_that_do_not_suit_it_are_refused(idle_api, svm):
+    assert places(idle_api.post_train(svm=svm))
 
 
 def test_a_large_narrow_part_draws_a_warning():

@@ -151,7 +151,7 @@ def test_a_special_value_is_a_group_apart_and_no_yardstick(api):
             loan["costs"] = {"gain": 1000, "loss": 1 if age == 8888 else 9000 if age > 59 else 2000}
         return loans
 
-    api.store(with_ages(book(1500)))
+    api.store(with_ages(book(700)))
     version = api.train(protected=["age"], special_values={"age": {"8888": "Not a person"}})
     api.decide(*with_ages(new_applications(1500)))
     monitoring = api.get("/models/default/monitoring")

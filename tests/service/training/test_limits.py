@@ -5,14 +5,18 @@ import numpy as np
 import pytest
 from scipy.stats import binomtest
 
+from service.data.upload import import_batch
+from service.training.data import read_training_data
 from service.training.evaluation.splits import hold_out
 from service.training.schemas import TrainingOptions
 from tests.service.support import (
     QUICK,
     applicant,
     as_csv,
+    batch_of_loans,
     book,
     codes,
+    context_of,
     expect,
     refusal,
     run_pipeline,
@@ -22,7 +26,8 @@ from tests.service.support import (
 from tests.service.training.money import unlabelled
 
 LOANS = book(2000)
-DATA = training_data_of(LOANS)
+BATCH = batch_of_loans(LOANS)
+DATA = read_training_data(BATCH.frame, BATCH.summary.types, TrainingOptions())[0]
 TEST = [loan for loan, held in zip(LOANS, hold_out(DATA, 0).test, strict=True) if held]
 ASKED = unlabelled(TEST)
 BAD = np.array([loan["outcome"] == "bad" for loan in TEST])
@@ -34,9 +39,14 @@ def trained(data=DATA, baselines=False, **policy):
     return run_pipeline(data, options, baselines)
 
 
+@pytest.fixture
+def stored_loans(database):
+    """Storing the batch is much quicker than sending the loans."""
+    import_batch(context_of(database), "loans", lambda _: BATCH)
+
+
 def served(api, refit=False, **policy):
     """The record, and the served model's decisions on the test rows."""
-    api.store(LOANS)
     version = api.train(policy=policy, refit=refit)
     decisions = api.decide(*ASKED)
     for each in decisions:
@@ -49,7 +59,7 @@ def is_cheapest(decision):
 
 
 @pytest.mark.slow
-def test_a_limit_is_a_surcharge_and_the_record_says_what_it_did(api):
+def test_a_limit_is_a_surcharge_and_the_record_says_what_it_did(api, stored_loans):
     version, decisions, actions = served(api, limits={"bad_approved": 0.15})
     approved, p = actions == "approve", np.array([each["probability_bad"] for each in decisions])
     surcharge = version["decision_rule"]["surcharge_on_loss"]
@@ -87,7 +97,7 @@ def test_a_limit_is_a_surcharge_and_the_record_says_what_it_did(api):
     assert not any("may not hold" in str(each["warnings"]) for each in decisions)
 
 
-def test_limits_that_conflict_refer_at_the_price_of_a_coin(api):
+def test_limits_that_conflict_refer_at_the_price_of_a_coin(api, stored_loans):
     limits = {"bad_approved": 0.15, "good_declined": 0.15, "confidence": 0.9}
     version, decisions, actions = served(api, refit=None, limits=limits)
     referred = [each for each in decisions if each["decision"] == "refer"]
@@ -111,7 +121,7 @@ def test_limits_that_conflict_refer_at_the_price_of_a_coin(api):
     assert api.decide(applicant({"gain": 2e6, "loss": 8e6}))[0]["warnings"] == []
 
 
-def test_a_reviewer_gets_the_cases_for_which_that_is_cheapest(api):
+def test_a_reviewer_gets_the_cases_for_which_that_is_cheapest(api, stored_loans):
     version, decisions, actions = served(api, referral={"fee": 150, "accuracy": 0.9})
     assert set(actions) == {"approve", "decline", "refer"}
     assert all(each["rule"] == "expected_cost" and is_cheapest(each) for each in decisions)
@@ -132,7 +142,7 @@ def test_a_reviewer_gets_the_cases_for_which_that_is_cheapest(api):
     assert "limits" not in metrics
 
 
-def test_under_svm_sign_limits_threshold_the_score(api):
+def test_under_svm_sign_limits_threshold_the_score(api, stored_loans):
     version, decisions, _ = served(api, rule="svm_sign", limits={"bad_approved": 0.03})
     threshold = version["decision_rule"]["thresholds"]["approve_from_score"]
     for each in decisions:

@@ -13,8 +13,6 @@ from tests.service.support import (
     rule,
 )
 
-pytestmark = pytest.mark.postgres
-
 GUARANTEE = {"limits": {"bad_approved": 0.4, "confidence": 0.9}}
 POLICY = {"rules": [rule("debt", "debt_ratio > 0.5")], "adjust": {"gain": "0.8 * gain"}}
 
@@ -59,8 +57,8 @@ def test_a_revision_keeps_the_probabilities_and_inherits_what_is_left_out(traine
     ],
 )
 def test_a_revision_equals_a_training_with_that_policy_and_those_parameters(api, options):
-    api.store(book(800))
-    first, policy = api.train(**options), POLICY | {"limits": {"bad_approved": 0.2}}
+    api.store(book(500))
+    first, policy = api.train(**options), POLICY | {"limits": {"bad_approved": 0.05}}
     revised = api.revise(policy=policy)
     chosen = first["parameters"]["chosen"]
     svm = {
@@ -83,6 +81,7 @@ def test_a_new_cost_formula_decides_applications_without_costs(trained):
     assert (decision["cost_source"], decision["costs"]["approve_good"]) == ("formula", -100)
 
 
+@pytest.mark.postgres
 @pytest.mark.slow
 def test_a_guarantee_needs_loans_that_nothing_has_used(trained):
     api = trained
@@ -121,6 +120,7 @@ def test_a_guarantee_keeps_new_loans_that_look_like_old_ones_by_chance(api):
     assert api.backtest(1, 2, dataset="later")["result"]["versions"][0]["in_training"] == 0
 
 
+@pytest.mark.postgres
 def test_two_guarantees_are_not_tested_at_once(live):
     live.store(later_loans(600, 7), "later")
     path, body = "/models/default/versions/1/revise", {"policy": GUARANTEE, "dataset": "later"}
@@ -151,6 +151,7 @@ def test_a_repeated_request_queues_one_job(live):
     assert "another request" in refusal(post(policy=POLICY, labels=None))["detail"]
 
 
+@pytest.mark.postgres
 def test_edited_test_scores_are_not_used(trained, database):
     change(database, "DELETE FROM job_files")
     assert "do not match their hash" in expect(trained.post_revise(policy=POLICY))["error"]

@@ -29,7 +29,6 @@ def test_default_training_saves_money_and_gives_honest_probabilities_on_new_loan
     )
 
 
-@pytest.mark.postgres
 def test_the_record_says_what_was_trained_on_what(api):
     api.store(book() + [loan | {"outcome": None} for loan in book(7, seed=1)])
     record = api.train(exclude=["owns_home"], svm={"kernel": "linear", "norm": 1})
@@ -168,7 +167,7 @@ def test_a_leaking_feature_is_named_in_the_record(api):
     assert [text.split()[0] for text in leaks] == ["'recovered'", "'status'"]
 
 
-@pytest.mark.postgres
+@pytest.mark.postgres  # only PostgreSQL refuses a NaN in JSON
 def test_undefined_metrics_are_null_and_the_version_is_kept(api):
     loans = book(200)
     metrics = api.train(applications=loans[:140] + [x | {"outcome": "good"} for x in loans[140:]])[

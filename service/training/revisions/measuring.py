@@ -1,0 +1,144 @@
+"""Placing a revision's limits, and measuring its policy on the training's test rows."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from cssvm.tuned import FittedRule
+from service.core.errors import InvalidInput
+from service.core.policy import Policy
+from service.core.training_data import TrainingData
+from service.models.artefacts import Artefact
+from service.models.evidence import Evidence
+from service.models.fairness import Fairness
+from service.models.metrics import Metrics
+from service.models.training_range import TrainingRange
+from service.training.evaluation.effects import describe_effects, effects_of
+from service.training.evaluation.evaluate import Evaluation, evaluate
+from service.training.evaluation.held_out import OutOfFoldScores
+from service.training.limits import place_limits
+from service.training.revisions.plan import Plan
+from service.training.revisions.scores import TrainingScores
+
+
+class MeasuredVersion(NamedTuple):
+    # It has the rule to serve.
+    artefact: Artefact
+    metrics: Metrics
+    evidence: Evidence | None
+    fairness: list[Fairness]
+
+
+def measure_revision(
+    plan: Plan, scores: TrainingScores, data: TrainingData, later: TrainingData | None
+) -> MeasuredVersion:
+    """`data` are the training's rows under the new policy, and `later` are for a guarantee."""
+    policy = plan.options.policy
+    measured = _under_policy(scores.served, data.take(~scores.is_test))
+    measured_rule = _measured_rule(policy, measured, scores, data, later)
+    measured = replace(measured, rule=measured_rule.rule)
+
+    served = measured
+    if scores.was_refitted:
+        served = _under_policy(scores.served, data)
+        served = replace(served, rule=_refitted_rule(policy, served, scores, data, later).rule)
+
+    test = data.take(scores.is_test)
+    evaluation = evaluate(
+        measured, scores.of_test_rows(), measured_rule, test, policy, plan.options.seed
+    )
+    return MeasuredVersion(
+        served,
+        _metrics(plan, evaluation),
+        _evidence(plan, evaluation, scores.served, data),
+        _fairness(plan, evaluation),
+    )
+
+
+def _under_policy(artefact: Artefact, fitted_to: TrainingData) -> Artefact:
+    """With the new rules and adjustments, but still with the old decision rule."""
+    seen = TrainingRange.of(fitted_to, artefact.model_inputs)
+    return replace(artefact, overlay=fitted_to.overlay, stored_range=seen)
+
+
+def _measured_rule(
+    policy: Policy,
+    version: Artefact,
+    scores: TrainingScores,
+    data: TrainingData,
+    later: TrainingData | None,
+) -> FittedRule:
+    """The rule for the fit that left out the test rows."""
+    if not policy.limits:
+        return FittedRule(policy.for_library().unconstrained_rule)
+    if later and scores.was_refitted:  # no stored score is of the later loans
+        version = replace(version, scorer=scores.measured_scorer())
+    return _place_limits(policy, version, data, scores.of_measured_fit(), later)
+
+
+def _refitted_rule(
+    policy: Policy,
+    version: Artefact,
+    scores: TrainingScores,
+    data: TrainingData,
+    later: TrainingData | None,
+) -> FittedRule:
+    """The rule for a served model that was refitted on all rows."""
+    if not policy.limits:
+        return FittedRule(policy.for_library().unconstrained_rule)
+    if not later:
+        return _place_limits(policy, version, data, scores.of_refit(), None)
+    # Out-of-fold scores only plan the guarantee's test, so the measured fit's will do.
+    out_of_fold = replace(scores.of_measured_fit(), in_sample=None)
+    return _place_limits(policy, version, data, out_of_fold, later)
+
+
+def _place_limits(
+    policy: Policy,
+    version: Artefact,
+    data: TrainingData,
+    out_of_fold: OutOfFoldScores,
+    later: TrainingData | None,
+) -> FittedRule:
+    rows = data.take(np.isin(data.places, out_of_fold.places))
+    if rows.good.all() or not rows.good.any():
+        outcome = "bad" if rows.good.any() else "good"
+        raise InvalidInput(
+            f"All the {outcome} loans that the model was fitted to were erased; train anew."
+        )
+    return place_limits(policy, version, rows, out_of_fold, later)
+
+
+def _metrics(plan: Plan, evaluation: Evaluation) -> Metrics:
+    of_training = plan.root.metrics
+    return {
+        **evaluation.metrics,
+        "measured_on": of_training["measured_on"],
+        "split": of_training["split"],
+        "since": of_training["since"],
+    }
+
+
+def _evidence(
+    plan: Plan, evaluation: Evaluation, artefact: Artefact, data: TrainingData
+) -> Evidence:
+    """The effects and the table of points belong to the fit, so they stay as they were."""
+    if plan.parent.evidence:
+        earlier: Evidence = plan.parent.evidence
+        return {**earlier, **evaluation.evidence}
+    # The parent is from before records had evidence.
+    effects = effects_of(artefact, artefact.reference, data, plan.options.seed)
+    return {**evaluation.evidence, "effects": describe_effects(effects)}
+
+
+def _fairness(plan: Plan, evaluation: Evaluation) -> list[Fairness]:
+    """The alternatives were measured under another policy, and so are left out."""
+    return [
+        Fairness(
+            feature=earlier["feature"],
+            groups=evaluation.protected_groups[earlier["feature"]],
+            proxies=earlier["proxies"],
+        )
+        for earlier in plan.parent.fairness or ()
+    ]

@@ -1,0 +1,134 @@
+"""The held-out scores that a revision needs, and that an artefact does not hold.
+
+They come from the file that the training stored. Where an earlier release stored none, the fit is
+repeated with the parameters that the training chose.
+"""
+
+import hashlib
+from dataclasses import dataclass, replace
+from functools import cached_property
+from warnings import catch_warnings
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.metrics import roc_auc_score
+from sqlalchemy import Connection
+
+from cssvm.scoring import Assessment, Scorer, kind_of
+from service.core.errors import InvalidInput, Unavailable
+from service.core.training_data import TrainingData
+from service.models.artefacts import Artefact
+from service.models.manifest import FIRST_SAFE_FORMAT
+from service.models.schemas import Version
+from service.platform.jobs.queue import read_file
+from service.training.evaluation.actions import assess_rows
+from service.training.evaluation.baselines import Estimator
+from service.training.evaluation.held_out import HeldOutScores, OutOfFoldScores, StoredScores
+from service.training.evaluation.splits import hold_out
+from service.training.fitting import estimator, fit, out_of_fold_scores
+from service.training.schemas import TrainingOptions
+
+AUC_TOLERANCE = 1e-6
+
+
+def read_scores(connection: Connection, trained: Version) -> StoredScores | None:
+    if not trained.test_scores_sha256:
+        return None
+    content = read_file(connection, trained.job_id) or b""
+    if hashlib.sha256(content).hexdigest() != trained.test_scores_sha256:
+        raise Unavailable(
+            f"The test scores of version {trained.version} do not match their hash; "
+            "restore a backup."
+        )
+    return StoredScores.unpack(content)
+
+
+@dataclass
+class TrainingScores:
+    """One training's scores of those of its rows that have not been erased."""
+
+    root: Version
+    # Those of its training.
+    options: TrainingOptions
+    served: Artefact
+    # The rows that are left, with the costs that the fit had.
+    rows: TrainingData
+    stored: StoredScores | None
+
+    def __post_init__(self) -> None:
+        if self.stored:
+            self.stored = self.stored.of_places(self.rows.places)
+
+    @property
+    def was_refitted(self) -> bool:
+        """Whether the served model saw the test rows, and so is not the one that was measured."""
+        return self.root.metrics["measured_on"] != "served_fit"
+
+    @cached_property
+    def is_test(self) -> NDArray:
+        """After an erasure, only the stored scores still tell which rows were held out."""
+        if not self.stored:
+            return hold_out(self.rows, self.options.seed).test
+        is_test = np.isin(self.rows.places, self.stored.test.places)
+        if is_test.all() or not is_test.any():
+            part = "fitted to" if is_test.any() else "measured on"
+            raise InvalidInput(f"All the loans that the model was {part} were erased; train anew.")
+        return is_test
+
+    def of_test_rows(self) -> HeldOutScores:
+        """A version that stored none gets no fitted baselines."""
+        if self.stored:
+            return self.stored.test
+        test = self.rows.take(self.is_test)
+        assessment = assess_rows(self.served, test)
+        if self.was_refitted or not self._has_recorded_auc(test, assessment):
+            assessment = self.measured_scorer().assess_columns(test.columns)
+        return HeldOutScores(test.places, assessment, {})
+
+    def of_measured_fit(self) -> OutOfFoldScores:
+        if self.stored and self.stored.measured_fit:
+            return self.stored.measured_fit
+        development = self.rows.take(~self.is_test)
+        scores = out_of_fold_scores(self._measured_model, development)
+        if not self.was_refitted:
+            return scores
+        fitted_to = development.take(~self._measured_model.guarantee_mask_)
+        return replace(scores, in_sample=self.measured_scorer().assess_columns(fitted_to.columns))
+
+    def of_refit(self) -> OutOfFoldScores:
+        if self.stored and self.stored.refit:
+            return self.stored.refit
+        if self.stored and self.stored.measured_fit:
+            # The refit kept the measured fit's calibration, so that fit's scores are on its scale.
+            return self.stored.measured_fit.with_test_rows(self.stored.test)
+        return out_of_fold_scores(self._fit(self.rows), self.rows)
+
+    def measured_scorer(self) -> Scorer:
+        """This repeats the fit. It is not stored, since its support vectors would be applicants."""
+        return self._measured_model.scorer_
+
+    def _has_recorded_auc(self, test: TrainingData, assessment: Assessment) -> bool:
+        """The same AUC shows that these are the rows which the served model was kept from."""
+        recorded = self.root.metrics["auc"]
+        if not recorded:
+            return False
+        auc = roc_auc_score(~test.good, assessment.probability_negative, sample_weight=test.counts)
+        return abs(auc - recorded) <= AUC_TOLERANCE
+
+    @cached_property
+    def _measured_model(self) -> Estimator:
+        return self._fit(self.rows.take(~self.is_test))
+
+    def _fit(self, rows: TrainingData) -> Estimator:
+        parameters = self.root.parameters
+        # The defaults are what releases did before they recorded these.
+        scaling = None if kind_of(parameters["chosen"]["kernel"]).has_parts else "even"
+        chosen = {"scaling": scaling, "tilt": 1.0, **parameters["chosen"]}
+        chosen["weighting"] = parameters.get("costs", "exact")
+        if self.root.artefact_format < FIRST_SAFE_FORMAT:
+            chosen["drop_reversed"] = None
+        model = estimator(self.options, self.rows)
+        model.set_params(**{name: chosen[name] for name in chosen.keys() & model.get_params()})
+        with catch_warnings(action="ignore", category=ConvergenceWarning):  # the record says so
+            return fit(model, rows, lambda _: None)
