@@ -2,28 +2,29 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+from pydantic import ValidationError
 from sqlalchemy import (
     ColumnElement,
     Connection,
     RowMapping,
+    Select,
     bindparam,
     exists,
     func,
     select,
 )
 
-from service.core.costs import COST_NAMES
 from service.core.errors import Conflict, NotFound, ServiceError
 from service.core.fields import trimmed
 from service.core.notices import notice
 from service.data.application_ids import with_padded
+from service.decisions.rows import APPLICATION, REPLY
 from service.decisions.schemas import DamagedDecision, DecisionFilters, StoredDecision
 from service.models.versions import IS_RETIRED
-from service.platform.db.damaged_rows import MALFORMED_ROW_ERRORS, lenient_columns
+from service.platform.db.damaged_rows import lenient_columns
 from service.platform.db.engine import Database, prefer_indexes
 from service.platform.db.paging import Page, page_of
 from service.platform.db.tables import (
@@ -59,11 +60,15 @@ def outcome_counts(through: int | None = None) -> ColumnElement[bool]:
     return is_report & ~replaced.where(later.c.id <= through)
 
 
-FINAL_DECISION, OUTCOME_COUNTS = final_decision(), outcome_counts()
+FINAL_DECISION = final_decision()
+OUTCOME_COUNTS = outcome_counts()
 _IDS = bindparam("ids", expanding=True, type_=decisions.c.decision_id.type)
 _ITS_VERSION = (versions.c.model == decisions.c.model) & (versions.c.version == decisions.c.version)
+_PLAIN_COLUMNS = [
+    column for column in lenient_columns(decisions) if column.name not in ("reply", "application")
+]
 STORED = select(
-    *lenient_columns(decisions), exists().where(_ITS_VERSION, IS_RETIRED).label("retired")
+    *_PLAIN_COLUMNS, REPLY, APPLICATION, exists().where(_ITS_VERSION, IS_RETIRED).label("retired")
 )
 BY_IDS = STORED.where(decisions.c.decision_id.in_(_IDS))
 THEIR_REVIEWS = (
@@ -79,7 +84,8 @@ Listed = StoredDecision | DamagedDecision
 
 
 def get_decision(connection: Connection, decision_id: str) -> StoredDecision:
-    if isinstance(found := get_decisions(connection, [decision_id])[0], ServiceError):
+    [found] = get_decisions(connection, [decision_id])
+    if isinstance(found, ServiceError):
         raise found
     return found
 
@@ -91,18 +97,24 @@ def look_up(database: Database, ids: list[str]) -> list[StoredDecision | Service
 
 def get_decisions(connection: Connection, ids: list[str]) -> list[StoredDecision | ServiceError]:
     rows = connection.execute(BY_IDS, {"ids": ids}).mappings().all()
-    found = {each.decision_id: each for each in _with_reviews_and_outcomes(connection, rows)}
-    return [
-        Conflict(DAMAGED) if isinstance(each, DamagedDecision) else each
-        for each in (found.get(key) or NotFound(notice("no_such_decision", key)) for key in ids)
-    ]
+    found = {
+        decision.decision_id: decision for decision in _with_reviews_and_outcomes(connection, rows)
+    }
+    return [_decision_or_error(decision_id, found.get(decision_id)) for decision_id in ids]
+
+
+def _decision_or_error(decision_id: str, found: Listed | None) -> StoredDecision | ServiceError:
+    if found is None:
+        return NotFound(notice("no_such_decision", decision_id))
+    if isinstance(found, DamagedDecision):
+        return Conflict(DAMAGED)
+    return found
 
 
 def list_decisions(
     connection: Connection, filters: DecisionFilters, latest: bool = False
 ) -> Page[Listed]:
-    equal = filters.model_dump(include={"version", "decision"}, exclude_none=True)
-    query = STORED.where(*(decisions.c[name] == value for name, value in equal.items()))
+    query = STORED.where(*_conditions(filters))
     place: ColumnElement = decisions.c.id
     if filters.application_id is not None:
         spellings = with_padded(connection, decisions, [filters.application_id])
@@ -110,19 +122,27 @@ def list_decisions(
         # Without statistics, PostgreSQL would read all of the index of ids to page a few rows.
         place = (place + 0).label("place")
         query = query.add_columns(place)
-    if filters.model:
-        model = unindexed(decisions.c.model) if filters.application_id else decisions.c.model
-        query = query.where(model == filters.model)
-    if filters.search:
-        query = query.where(_id_contains(trimmed(filters.search)))
-    if filters.since:
-        query = query.where(decisions.c.created_at >= filters.since)
-    if filters.before:
-        query = query.where(decisions.c.created_at < filters.before)
-    if filters.reviewed is not None:
-        query = query.where(IS_REVIEWED if filters.reviewed else ~IS_REVIEWED & ~IS_ERASED_DECISION)
     rows, cursor = page_of(connection, query, place, filters, latest)
     return Page(items=_with_reviews_and_outcomes(connection, rows), next=cursor)
+
+
+def _conditions(filters: DecisionFilters) -> Iterator[ColumnElement[bool]]:
+    """One for each filter that is set, apart from `application_id`."""
+    if filters.version is not None:
+        yield decisions.c.version == filters.version
+    if filters.decision is not None:
+        yield decisions.c.decision == filters.decision
+    if filters.model:
+        model = unindexed(decisions.c.model) if filters.application_id else decisions.c.model
+        yield model == filters.model
+    if filters.search:
+        yield _id_contains(trimmed(filters.search))
+    if filters.since:
+        yield decisions.c.created_at >= filters.since
+    if filters.before:
+        yield decisions.c.created_at < filters.before
+    if filters.reviewed is not None:
+        yield IS_REVIEWED if filters.reviewed else ~IS_REVIEWED & ~IS_ERASED_DECISION
 
 
 def count_by_application(connection: Connection, ids: list[str]) -> dict[str, int]:
@@ -138,38 +158,62 @@ def _id_contains(part: str) -> ColumnElement[bool]:
     if part.isascii():
         return decisions.c.application_id.icontains(part, autoescape=True)
     # Slower, but SQLite knows the cases of ASCII letters only.
-    letters = ("|".join(map(re.escape, {each, each.lower(), each.upper()})) for each in part)
-    return decisions.c.application_id.regexp_match("".join(f"({each})" for each in letters))
+    pattern = "".join(map(_in_any_case, part))
+    return decisions.c.application_id.regexp_match(pattern)
+
+
+def _in_any_case(letter: str) -> str:
+    cases = map(re.escape, {letter, letter.lower(), letter.upper()})
+    return f"({'|'.join(cases)})"
 
 
 def unindexed(column: Any) -> Any:
-    """Hides the column's index, so that SQLite uses the better one on application_id."""
+    """Adding an empty string stops the planner from using this column's index.
+
+    SQLite then uses the better one on application_id.
+    """
     return column + ""
 
 
 def _with_reviews_and_outcomes(connection: Connection, rows: Sequence[RowMapping]) -> list[Listed]:
     ids = [row["decision_id"] for row in rows]
-    reviewed, ended = defaultdict[str, list](list), defaultdict[str, list](list)
-    for found, query in ((reviewed, THEIR_REVIEWS), (ended, THEIR_OUTCOMES)):
-        for later in connection.execute(query, {"ids": ids}).mappings():
-            found[later["decision_id"]].append(later)
+    their_reviews = _by_decision(connection, THEIR_REVIEWS, ids)
+    their_outcomes = _by_decision(connection, THEIR_OUTCOMES, ids)
+    return [
+        _decoded(row, their_reviews[decision_id], their_outcomes[decision_id])
+        for decision_id, row in zip(ids, rows, strict=True)
+    ]
 
-    def stored(row: RowMapping) -> StoredDecision:
-        its_reviews, its_outcomes = reviewed[row["decision_id"]], ended[row["decision_id"]]
-        later = {
-            "final_decision": [row, *its_reviews][-1]["decision"],
-            "reviews": its_reviews,
-            "replayable": not (row["retired"] or row["reply"].get("erased")),
-            "outcome": its_outcomes[-1] if its_outcomes else None,
-        }
-        return StoredDecision.model_validate({**row["reply"], **row, **later})
 
-    def listed(row: RowMapping) -> Listed:
-        with suppress(*MALFORMED_ROW_ERRORS):
-            found = stored(row)
-            if found.costs.keys() == {*COST_NAMES} and type(found.application["features"]) is dict:
-                return found
-        ids = {name: str(row[name]) for name in ("decision_id", "application_id")}
-        return DamagedDecision.model_validate(ids)
+def _by_decision(
+    connection: Connection, query: Select, ids: list[str]
+) -> defaultdict[str, list[RowMapping]]:
+    found = defaultdict(list)
+    for row in connection.execute(query, {"ids": ids}).mappings():
+        found[row["decision_id"]].append(row)
+    return found
 
-    return list(map(listed, rows))
+
+def _decoded(
+    row: RowMapping, its_reviews: list[RowMapping], its_outcomes: list[RowMapping]
+) -> Listed:
+    reply = row["reply"]
+    if reply is None or row["application"] is None:
+        return _damaged(row)
+    last_word = its_reviews[-1] if its_reviews else row
+    since_then = {
+        "final_decision": last_word["decision"],
+        "reviews": its_reviews,
+        "replayable": not (row["retired"] or reply.get("erased")),
+        "outcome": its_outcomes[-1] if its_outcomes else None,
+    }
+    try:
+        return StoredDecision.model_validate({**reply, **row, **since_then})
+    except ValidationError:  # a plain column, a review or an outcome is out of shape
+        return _damaged(row)
+
+
+def _damaged(row: RowMapping) -> DamagedDecision:
+    return DamagedDecision(
+        decision_id=str(row["decision_id"]), application_id=str(row["application_id"])
+    )

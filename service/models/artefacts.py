@@ -24,7 +24,7 @@ from service.core.overlay import Overlay
 from service.core.spellings import KnownLevels
 from service.core.values import FeatureType
 from service.models.profiles import Profile
-from service.models.training_range import PlausibleNumbers, TrainingRange
+from service.models.training_range import UNKNOWN_RANGE, PlausibleNumbers, TrainingRange
 
 # "stated" costs come from an application or a formula, and "estimated" ones from the cost model.
 CostKind = Literal["stated", "estimated"]
@@ -58,7 +58,7 @@ class Artefact:
     reference: NDArray | None = None
     # The spread of the training rows, for measuring drift.
     profile: Profile | None = None
-    # How the training data's features were read. `Registry` supplies them for formats before 4.
+    # How the training data's features were read.
     input_rules: dict[str, InputRule] = field(default_factory=dict)
     # For each number, the meanings of its codes.
     special_values: dict[str, dict[float, str]] = field(default_factory=dict)
@@ -67,8 +67,7 @@ class Artefact:
     overlay: Overlay = field(default_factory=Overlay)
     # Features whose effect was reversed. They only help to estimate costs.
     without_effect: list[str] = field(default_factory=list)
-    # Formats before 8 have none. See `training_range`.
-    stored_range: TrainingRange | None = None
+    stored_range: TrainingRange = UNKNOWN_RANGE
 
     @cached_property
     def as_earlier_releases_decided(self) -> "Artefact":
@@ -79,18 +78,16 @@ class Artefact:
 
     @cached_property
     def refers(self) -> bool:
-        """Whether it refers by choice, and not only in doubt."""
+        """Whether its policy has referrals. Without them, it still refers what is out of range."""
         return self.rule.refers or self.overlay.refers
 
     @cached_property
     def always_needed(self) -> list[str]:
-        """All that an application must carry, even if it has costs."""
-        return [*self.required, *sorted(self.overlay.adjust_inputs)]
+        """The required features and the inputs of `adjust`.
 
-    @cached_property
-    def needed_names(self) -> set[str]:
-        """All that an application without costs must carry."""
-        return {*self.always_needed, *self.formula_inputs}
+        An application that states no costs needs the cost formula's inputs too.
+        """
+        return [*self.required, *sorted(self.overlay.adjust_inputs)]
 
     @cached_property
     def known_names(self) -> set[str]:
@@ -99,7 +96,7 @@ class Artefact:
 
     @cached_property
     def required(self) -> list[str]:
-        """The features that every application must carry. The encoder's others tell of costs."""
+        """The features that the score reads, which every application must carry."""
         return self.scorer.required_inputs
 
     @cached_property
@@ -120,7 +117,7 @@ class Artefact:
 
     @cached_property
     def training_range(self) -> TrainingRange:
-        return self.stored_range or TrainingRange.told_by(self.scorer, self.model_inputs)
+        return self.stored_range
 
     @cached_property
     def plausible_numbers(self) -> PlausibleNumbers:
@@ -128,21 +125,33 @@ class Artefact:
 
     def respelled(self, columns: Columns) -> Columns:
         """With each category's values in the spelling that the model knows."""
-        known = (each for each in self._known_levels.items() if each[0] in columns)
-        return {**columns, **{name: levels.respelled(columns[name]) for name, levels in known}}
+        respelled = dict(columns)
+        for name, levels in self._known_levels.items():
+            if name in columns:
+                respelled[name] = levels.respelled(columns[name])
+        return respelled
 
     @cached_property
     def _known_levels(self) -> dict[str, KnownLevels]:
-        features = () if self.overlay.is_literal else self.scorer.encoder.features
-        categories = (each for each in features if isinstance(each, Category))
-        return {each.name: KnownLevels([*each.levels, *each.rare]) for each in categories}
+        if self.overlay.is_literal:
+            return {}
+        return {
+            category.name: KnownLevels([*category.levels, *category.rare])
+            for category in self._categories
+        }
+
+    @property
+    def _categories(self) -> list[Category]:
+        features = self.scorer.encoder.features
+        return [feature for feature in features if isinstance(feature, Category)]
 
     @cached_property
     def features_by_code(self) -> list[list[int]]:
         """For each reason code, the places in `required` of the features that have it."""
         groups: dict[str, list[int]] = {}
         for place, name in enumerate(self.required):
-            groups.setdefault(self.reason_codes.get(name, CodedReason(name)).code, []).append(place)
+            reason = self.reason_codes.get(name, CodedReason(name))
+            groups.setdefault(reason.code, []).append(place)
         return list(groups.values())
 
     @cached_property
@@ -151,15 +160,8 @@ class Artefact:
         rules = dict(self.input_rules)
         for name, kind in (self.scorer.encoder.types | self.formula_inputs).items():
             rules[name] = replace(rules.get(name, InputRule()), type=kind)
-        for each in self.scorer.encoder.features:
-            if isinstance(each, Category):
-                levels = [level for level in (*each.levels, *each.rare) if level is not None]
-                missing = {*rules[each.name].missing} - {level.lower() for level in levels}
-                rules[each.name] = replace(
-                    rules[each.name],
-                    missing=tuple(sorted(missing)),
-                    booleans=rules[each.name].booleans or boolean_levels(levels),
-                )
+        for category in self._categories:
+            rules[category.name] = _agreeing_with(category, rules[category.name])
         return rules
 
     @cached_property
@@ -188,5 +190,14 @@ class Artefact:
     def formula(self) -> CostFormula | None:
         if not self.cost_formula:
             return None
-        gain, loss = self.cost_formula["gain"], self.cost_formula["loss"]
+        gain = self.cost_formula["gain"]
+        loss = self.cost_formula["loss"]
         return CostFormula(gain, loss, self.overlay.vocabulary)
+
+
+def _agreeing_with(category: Category, rule: InputRule) -> InputRule:
+    """A text that the model knows as a level must not be read as missing."""
+    levels = [level for level in (*category.levels, *category.rare) if level is not None]
+    missing = set(rule.missing) - {level.lower() for level in levels}
+    booleans = rule.booleans or boolean_levels(levels)
+    return replace(rule, missing=tuple(sorted(missing)), booleans=booleans)

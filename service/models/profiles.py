@@ -42,10 +42,12 @@ class Bins:
         codes: Sequence[float] = (),
     ) -> Self:
         """`anonymous` bins have round edges, and name no level that few rows have."""
-        marks = (
-            _edges(column, anonymous, codes) if kind == "number" else _commonest(column, anonymous)
-        )
-        return cls(kind, marks, _shares(kind, marks, column, counts).tolist())
+        if kind == "number":
+            edges_or_levels = _edges(column, anonymous, codes)
+        else:
+            edges_or_levels = _commonest(column, anonymous)
+        shares = _shares(kind, edges_or_levels, column, counts)
+        return cls(kind, edges_or_levels, shares.tolist())
 
     def psi(self, column: Column) -> float:
         """The population stability index of these values against the training rows."""
@@ -82,7 +84,7 @@ def _edges(column: Column, anonymous: bool, codes: Sequence[float]) -> list[floa
     present = values[~np.isnan(values) & ~np.isin(values, codes)]
     edges = np.unique(np.quantile(present, DECILES, method="lower")) if len(present) else present
     if anonymous:
-        edges = np.array([round_number(each, np.ptp(edges)) for each in edges])
+        edges = np.array([round_number(edge, np.ptp(edges)) for edge in edges])
     # A value that a tenth of the rows have gets a bin of its own, or it would hide rarer ones.
     crowded = [*codes, *(edge for edge in edges if np.mean(present == edge) >= DECILES[0])]
     return np.union1d([*edges, *codes], np.nextafter(crowded, -np.inf)).tolist()

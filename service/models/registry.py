@@ -4,8 +4,8 @@ import hashlib
 import threading
 from collections import OrderedDict
 from contextlib import AbstractContextManager, suppress
-from dataclasses import replace
 from io import BytesIO
+from typing import NamedTuple
 from zipfile import ZipFile
 
 from sqlalchemy import select
@@ -16,6 +16,7 @@ from service.data.reading.summary import Summary
 from service.models.artefacts import Artefact
 from service.models.manifest import unpack
 from service.models.serving import find_serving
+from service.models.upgrade import with_input_rules
 from service.models.versions import IS_RETIRED, TRAINED_ON, retired_error
 from service.platform.db.engine import OUTAGE_ERRORS, Database
 from service.platform.db.tables import imports, versions
@@ -27,13 +28,20 @@ IN_MEMORY = 5
 POLL_SECONDS = 1
 
 
+class _Loaded(NamedTuple):
+    artefact: Artefact
+    # An estimate of the bytes that it takes in memory.
+    size: int
+
+
 class Registry:
     """Artefacts never change, so they are cached. Which one is live is read every time."""
 
     def __init__(self, database: Database) -> None:
-        self._database, self._loading = database, threading.Lock()
-        # Each with its size. The one that was used longest ago is first.
-        self._cached = OrderedDict[tuple[str, int], tuple[Artefact, int]]()
+        self._database = database
+        self._loading = threading.Lock()
+        # An LRU cache, by model and version. The one that was used longest ago is first.
+        self._cached = OrderedDict[tuple[str, int], _Loaded]()
 
     def get(self, name: str, number: int | None) -> tuple[int, Artefact]:
         """The version asked for, or else the live one."""
@@ -43,22 +51,24 @@ class Registry:
 
     def load(self, name: str, number: int) -> Artefact:
         """The caller must have checked that the version exists."""
+        key = name, number
         with suppress(KeyError):
-            self._cached.move_to_end((name, number))
-            return self._cached[name, number][0]
+            self._cached.move_to_end(key)
+            return self._cached[key].artefact
         # After an activation many requests miss the cache together; they share one load.
         with self._loading:
-            found = self._cached.get((name, number)) or self._load(name, number)
-            self._cached[name, number] = found
-            while (
-                len(self._cached) > 1
-                and sum(size for _, size in list(self._cached.values())) > CACHED_BYTES
-            ):
+            loaded = self._cached.get(key) or self._load(name, number)
+            self._cached[key] = loaded
+            while len(self._cached) > 1 and self._cached_bytes() > CACHED_BYTES:
                 self._cached.popitem(last=False)
-            return found[0]
+            return loaded.artefact
+
+    def _cached_bytes(self) -> int:
+        # A copy, since other threads reorder the cache without the lock.
+        return sum(loaded.size for loaded in list(self._cached.values()))
 
     def evicting_retired(self) -> AbstractContextManager[None]:
-        """For a process that lives long. Another one may retire a version that this one holds."""
+        """Poll in the background, and drop the versions that another process has retired."""
 
         def repeat(stop: threading.Event) -> None:
             while not stop.wait(POLL_SECONDS):
@@ -75,7 +85,7 @@ class Registry:
             for name, number in retired.all():
                 self._cached.pop((name, number), None)
 
-    def _load(self, name: str, number: int) -> tuple[Artefact, int]:
+    def _load(self, name: str, number: int) -> _Loaded:
         query = select(versions.c.artefact, versions.c.artefact_sha256)
         with self._database.read() as connection:
             data, sha256 = connection.execute(
@@ -87,13 +97,12 @@ class Registry:
             raise Unavailable(
                 f"Version {number} of {name!r} does not match its hash; restore a backup."
             )
-        artefact = unpack(data)
-        rules = artefact.input_rules or self.training_rules(name, number)
-        size = sum(each.file_size for each in ZipFile(BytesIO(data)).infolist())
-        return replace(artefact, input_rules=rules), IN_MEMORY * size
+        artefact = with_input_rules(unpack(data), lambda: self.training_rules(name, number))
+        unzipped_size = sum(file.file_size for file in ZipFile(BytesIO(data)).infolist())
+        return _Loaded(artefact, IN_MEMORY * unzipped_size)
 
     def training_rules(self, name: str, number: int) -> dict[str, InputRule]:
-        """For a retired version, and for an artefact from before they held their rules."""
+        """The input rules of the snapshot that the version was trained on. They outlive it."""
         query = select(imports.c.summary).join_from(versions, imports, TRAINED_ON)
         with self._database.read() as connection:
             its_own = query.where(versions.c.model == name, versions.c.version == number)

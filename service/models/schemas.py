@@ -2,25 +2,32 @@
 
 import operator
 from datetime import datetime
-from typing import Annotated, Any, TypeVar
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Any,
+    NotRequired,
+    TypeVar,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
-from pydantic import BaseModel, ConfigDict, Field, SerializeAsAny, StrictBool, WrapValidator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    SerializeAsAny,
+    StrictBool,
+    WrapValidator,
+    create_model,
+)
+from pydantic.fields import FieldInfo
 
 from service.core.fields import Name, Strict, Text, VersionNumber, left_out_if_none
 from service.core.notices import Notice, Notices, Warned
-from service.models.evidence import Evidence
-from service.models.fairness import Fairness
 from service.models.metrics import Metrics
-from service.models.record import (
-    CalibrationCoefficients,
-    Convergence,
-    GuaranteeData,
-    ModelFeature,
-    Provenance,
-    RequestedPolicy,
-    SearchRecord,
-    ServedRule,
-)
+from service.models.record import VersionRecord
 
 Stored = TypeVar("Stored")
 # OpenAPI describes the type, but the value passes unchecked. So a record is always shown exactly
@@ -41,42 +48,48 @@ class VersionSummary(BaseModel):
     )
 
 
-class Version(VersionSummary, Warned):
+def _fields_of_record() -> dict[str, Any]:
+    """A field for each key of `VersionRecord`. An absent key reads as None, and is not shown."""
+    fields: dict[str, Any] = {}
+    for name, hint in get_type_hints(VersionRecord, include_extras=True).items():
+        is_optional = get_origin(hint) is NotRequired
+        declared = FieldInfo.from_annotation(get_args(hint)[0] if is_optional else hint)
+        stored = AsStored[declared.annotation]  # type: ignore[name-defined]
+        if is_optional:
+            fields[name] = (
+                stored | None,
+                Field(
+                    None, description=declared.description, exclude_if=lambda value: value is None
+                ),
+            )
+        else:
+            fields[name] = (stored, Field(description=declared.description))
+    return fields
+
+
+class _VersionColumns(VersionSummary, Warned):
+    model: str
+    job_id: str
+    artefact_sha256: str
+
+
+if TYPE_CHECKING:
+
+    class _VersionFields(_VersionColumns):
+        def __getattr__(self, key_of_record: str) -> Any: ...
+        def __setattr__(self, key_of_record: str, value: Any) -> None: ...
+else:
+    _VersionFields = create_model("VersionFields", __base__=_VersionColumns, **_fields_of_record())
+
+
+class Version(_VersionFields):
     """A version's record. One from an earlier release lacks the fields that came later."""
 
     model_config = ConfigDict(extra="allow")
 
-    model: str
-    job_id: str
-    artefact_sha256: str
-    data: AsStored[Provenance]
-    features: AsStored[list[ModelFeature]]
-    parameters: AsStored[SearchRecord]
-    convergence: AsStored[Convergence]
-    policy: AsStored[RequestedPolicy]
-    software: dict[str, str]
-    warnings: list[str]
+    # These two are read into objects, which a front end can word.
     notices: Notices = Field([])
     blockers: list[Notice] = Field([], description="What kept it from going live when it was made.")
-    protected_by_name: list[str] | None = left_out_if_none("Protected without being asked for.")
-    unused: list[str] = Field(description="Names that may be sent, but that the SVM does not see.")
-    options: dict[str, Any] = Field(description="The training request's options.")
-    cost_weighting: str = Field(description="How the costs became weights in the fit.")
-    calibration: AsStored[CalibrationCoefficients]
-    decision_rule: AsStored[ServedRule] | None = Field(None, exclude_if=operator.not_)
-    cost_formula: dict[str, str] | None
-    evidence: AsStored[Evidence] | None = Field(None, exclude_if=operator.not_)
-    monotone: dict[str, str] | None = left_out_if_none("A scorecard's directions.")
-    monotone_chosen_by: dict[str, str] | None = left_out_if_none("`user`, `evidence` or `fit`.")
-    artefact_format: int
-    policy_warnings: list[str] | None = left_out_if_none("Those that a revision does not inherit.")
-    test_scores_sha256: str | None = left_out_if_none("Of the scores kept for revisions.")
-    derived_from: int | None = left_out_if_none("The version that this one is a revision of.")
-    fitted_in: int | None = left_out_if_none(
-        "The version whose training fitted a revision's model."
-    )
-    fairness: AsStored[list[Fairness]] | None = Field(None, exclude_if=operator.not_)
-    guarantee_data: AsStored[GuaranteeData] | None = Field(None, exclude_if=operator.not_)
 
 
 class Challenge(Warned):

@@ -41,9 +41,8 @@ def find_serving(
     if number is None:
         if model.active_version is None:
             may_name = dry_run or not governed
-            raise Conflict(
-                notice("no_live_version" if may_name else "no_live_version.governed", name)
-            )
+            key = "no_live_version" if may_name else "no_live_version.governed"
+            raise Conflict(notice(key, name))
         share = model.challenger_share or 0.0
         return Serving(name, model.active_version, model.challenger_version, share)
     check_can_decide(connection, model, number)

@@ -58,14 +58,15 @@ def _read_svm(stored: Stored) -> Svm:
         vectors=stored["vectors"],
         weights=stored["weights"],
         intercept=stored["intercept"],
-        scales=stored.get("scales"),
-        slopes=stored.get("slopes"),
-        lines=[Line(column, knots, values) for column, knots, values in stored.get("lines", [])],
+        scales=stored["scales"],
+        slopes=stored["slopes"],
+        lines=[Line(column, knots, values) for column, knots, values in stored["lines"]],
     )
 
 
 def _write_ensemble(ensemble: Ensemble) -> Stored:
-    inputs, effects = ensemble.inputs, ensemble.inputs.effects
+    inputs = ensemble.inputs
+    effects = inputs.effects
     return {
         "kernel": "ensemble",
         "columns": inputs.columns.tolist(),
@@ -86,21 +87,10 @@ def _read_ensemble(stored: Stored) -> Ensemble:
 
 def _write_scorecard(card: Scorecard) -> Stored:
     """Its tables are in the manifest itself, where a validator can read them."""
-
-    def write_term(term: Term) -> Stored:
-        return {
-            "axes": [
-                {"feature": a.feature, "type": a.type, "knots": a.knots, "groups": a.groups}
-                for a in term.axes
-            ],
-            "points": term.points.tolist(),
-            "credited": None if term.credited is None else term.credited.tolist(),
-        }
-
     return {
         "kernel": "scorecard",
         "base_points": card.base_points,
-        "terms": [write_term(each) for each in card.terms],
+        "terms": [_write_term(term) for term in card.terms],
         "origin": card.origin,
         "scale": card.scale,
         "reference": sorted(card.reference.items()),
@@ -108,17 +98,33 @@ def _write_scorecard(card: Scorecard) -> Stored:
 
 
 def _read_scorecard(stored: Stored) -> Scorecard:
-    def read_term(term: Stored) -> Term:
-        axes = [Axis(a["feature"], a["type"], a["knots"], a["groups"]) for a in term["axes"]]
-        return Term(axes, np.array(term["points"]), term["credited"] and np.array(term["credited"]))
-
     return Scorecard(
         base_points=stored["base_points"],
-        terms=[read_term(each) for each in stored["terms"]],
+        terms=[_read_term(term) for term in stored["terms"]],
         origin=stored["origin"],
         scale=stored["scale"],
         reference=dict(stored["reference"]),
     )
+
+
+def _write_term(term: Term) -> Stored:
+    return {
+        "axes": [
+            {"feature": axis.feature, "type": axis.type, "knots": axis.knots, "groups": axis.groups}
+            for axis in term.axes
+        ],
+        "points": term.points.tolist(),
+        "credited": None if term.credited is None else term.credited.tolist(),
+    }
+
+
+def _read_term(stored: Stored) -> Term:
+    axes = [
+        Axis(axis["feature"], axis["type"], axis["knots"], axis["groups"])
+        for axis in stored["axes"]
+    ]
+    credited = stored["credited"]
+    return Term(axes, np.array(stored["points"]), credited and np.array(credited))
 
 
 # By the name of the model's kind.

@@ -7,14 +7,12 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from cssvm.scoring import Category, Columns, Encoder, Number, Scorer, typical_reference
+from cssvm.scoring import Category, Columns, Encoder, Number
+from service.core.size_limits import MAX_FEATURES
 from service.core.training_data import TrainingData
 
 # A number is out of range if it lies beyond the training range by over so many times its width.
 WIDTHS = 10
-# A cost model counts a loss of 0 as a hundredth of the median. This allows for rounding, and for
-# the typical applicant's loss not being the median.
-FLOORED_SHARE = 0.03
 
 
 @dataclass(frozen=True)
@@ -28,13 +26,9 @@ class TrainingRange:
         most_missing = count_missing(data.columns, inputs).max() if inputs else 0
         return cls(int(most_missing), _has_zero_loss(data))
 
-    @classmethod
-    def told_by(cls, scorer: Scorer, inputs: Sequence[str]) -> Self:
-        """For an artefact of an earlier release. What it cannot rule out counts as seen."""
-        features = (each for each in scorer.encoder.features if each.name in inputs)
-        ever_missing = sum(map(was_ever_missing, features))
-        typical_loss = scorer.cost_model.stakes(typical_reference(scorer.encoder)[None])[0, 1]
-        return cls(ever_missing, bool(scorer.cost_model.lowest[1] <= FLOORED_SHARE * typical_loss))
+
+# For a model whose training rows are not known. No application is unlike them.
+UNKNOWN_RANGE = TrainingRange(most_missing=MAX_FEATURES, has_zero_loss=True)
 
 
 class PlausibleNumbers(NamedTuple):
@@ -46,9 +40,9 @@ class PlausibleNumbers(NamedTuple):
 
     @classmethod
     def of(cls, encoder: Encoder) -> "PlausibleNumbers":
-        numbers = [each for each in encoder.features if isinstance(each, Number)]
-        low = np.array([[each.knots[0]] for each in numbers])
-        high = np.array([[each.knots[-1]] for each in numbers])
+        numbers = [feature for feature in encoder.features if isinstance(feature, Number)]
+        low = np.array([[number.knots[0]] for number in numbers])
+        high = np.array([[number.knots[-1]] for number in numbers])
         margin = WIDTHS * (high - low)
         return cls(numbers, low - margin, high + margin)
 
@@ -70,6 +64,7 @@ def count_missing(columns: Columns, names: Sequence[str]) -> NDArray:
 
 
 def _has_zero_loss(data: TrainingData) -> bool:
-    """Before or after the policy's adjustment."""
-    adjusted = data.adjusted_costs()
-    return bool((data.stakes()[:, 1] == 0).any() or (adjusted[:, 1] == adjusted[:, 3]).any())
+    """Whether a row had no loss on default, before or after the policy's adjustment."""
+    losses = data.stakes()[:, 1]
+    _, approve_bad, _, decline_bad = data.adjusted_costs().T
+    return bool((losses == 0).any() or (approve_bad == decline_bad).any())

@@ -15,6 +15,7 @@ from service.models.challenges import current_challenge, record_challenge
 from service.models.metrics import Metrics
 from service.models.record import VersionRecord
 from service.models.schemas import Activation, Model, ModelSummary, Version, VersionSummary
+from service.models.upgrade import upgrade_record
 from service.platform.audit.chain import append_event
 from service.platform.audit.row_digests import cover_rows
 from service.platform.db.engine import insert_if_new
@@ -27,9 +28,8 @@ IS_RETIRED = func.length(versions.c.artefact) == 0
 TRAINED_ON = (imports.c.dataset_id == versions.c.dataset_id) & (
     imports.c.sequence == versions.c.record["data", "snapshot"].as_integer()
 )
-_GOOD, _BAD = (
-    func.coalesce(imports.c.summary["outcomes", each].as_integer(), 0) for each in ("good", "bad")
-)
+_GOOD = func.coalesce(imports.c.summary["outcomes", "good"].as_integer(), 0)
+_BAD = func.coalesce(imports.c.summary["outcomes", "bad"].as_integer(), 0)
 _LOANS_LEFT = select(_GOOD + _BAD - ERASED_LOANS).where(TRAINED_ON).scalar_subquery()
 _ERASED_ROWS = func.coalesce(versions.c.record["data", "rows"].as_integer() - _LOANS_LEFT, 0)
 SUMMARIES = select(
@@ -157,30 +157,31 @@ def retired_error(name: str, number: int) -> Conflict:
 
 def list_models(connection: Connection, paging: Paging) -> Page[ModelSummary]:
     rows, cursor = page_of(connection, select(models), models.c.id, paging)
-    summaries = SUMMARIES.order_by("version")
     items = [
         ModelSummary(
             name=row["name"],
             active_version=row["active_version"],
             challenger=current_challenge(connection, row["name"]),
-            versions=[
-                VersionSummary.model_validate(each)
-                for each in connection.execute(
-                    summaries.where(versions.c.model == row["name"])
-                ).mappings()
-            ],
+            versions=_version_summaries(connection, row["name"]),
         )
         for row in rows
     ]
     return Page(items=items, next=cursor)
 
 
+def _version_summaries(connection: Connection, name: str) -> list[VersionSummary]:
+    query = SUMMARIES.where(versions.c.model == name).order_by("version")
+    return [VersionSummary.model_validate(row) for row in connection.execute(query).mappings()]
+
+
 def get_model(connection: Connection, name: str, evidence: bool = True) -> Model:
     active = find_model(connection, name).active_version
     rows = connection.execute(_records(name).order_by(versions.c.version))
-    found, challenger = [_version(row) for row in rows], current_challenge(connection, name)
-    for each in () if evidence else found:
-        each.evidence = None
+    found = [_version(row) for row in rows]
+    if not evidence:
+        for version in found:
+            version.evidence = None
+    challenger = current_challenge(connection, name)
     return Model(name=name, active_version=active, challenger=challenger, versions=found)
 
 
@@ -190,9 +191,9 @@ def get_version(connection: Connection, name: str, number: int) -> Version:
 
 
 def stored_record(connection: Connection, name: str, number: int) -> dict[str, Any]:
-    """The caller must have checked that the version exists."""
+    """The record in today's form. The caller must have checked that the version exists."""
     query = select(versions.c.record).filter_by(model=name, version=number)
-    return connection.execute(query).scalar_one()
+    return upgrade_record(connection.execute(query).scalar_one())
 
 
 def list_activations(connection: Connection, name: str, paging: Paging) -> Page[Activation]:
@@ -208,6 +209,7 @@ def _records(name: str) -> Select:
 
 
 def _version(row: Row) -> Version:
+    """The record as it was stored, with the row's columns."""
     columns = row._asdict()
     written = columns.pop("record")
     return Version(**columns, **written)

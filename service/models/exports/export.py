@@ -27,8 +27,9 @@ def export_scorecard(
     _, artefact = registry.get(name, number)
     card = artefact.scorecard
     if card is None:
+        kernel = artefact.scorer.svm.kernel
         raise Conflict(
-            f"Version {number} of {name!r} has the kernel {artefact.scorer.svm.kernel}, and so no table of "
+            f"Version {number} of {name!r} has the kernel {kernel}, and so no table of "
             "points. Train one with the kernel scorecard."
         )
     if form in ("sql", "pmml"):

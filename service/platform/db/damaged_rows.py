@@ -1,17 +1,22 @@
 """Reading rows that somebody may have edited out of shape, so that one does not hide the rest."""
 
+import json
 from collections.abc import Callable
 from typing import Any
 
+import msgspec
 from sqlalchemy import (
     JSON,
+    Column,
     ColumnElement,
     Connection,
     Dialect,
+    Label,
     Table,
     Text,
     TypeDecorator,
     case,
+    cast,
     exc,
     func,
     type_coerce,
@@ -23,6 +28,31 @@ from service.platform.db.tables import Moment
 # What reading a row raises once it has been edited out of shape.
 MALFORMED_ROW_ERRORS = (ValueError, TypeError, LookupError, AttributeError, exc.DataError)
 
+Processor = Callable[[Any], Any]
+
+
+def lenient_columns(table: Table) -> list[ColumnElement]:
+    """The table's columns. A time or a JSON value that cannot be read comes as None."""
+    columns: list[ColumnElement] = []
+    for column in table.c:
+        if isinstance(column.type, JSON | Moment):
+            columns.append(type_coerce(column, _OrNone(column.type)).label(column.name))
+        else:
+            columns.append(column)
+    return columns
+
+
+def decoded_json(column: Column, decode: Processor) -> Label:
+    """A JSON column to select. Its parsed value goes through `decode`. Any failure gives None."""
+    return type_coerce(cast(column, Text), _DecodedJson(decode)).label(column.name)
+
+
+def json_or_null(connection: Connection, column: ColumnElement) -> ColumnElement:
+    """For use within SQL. Only SQLite can hold broken JSON, which would fail the whole query."""
+    if connection.dialect.name != "sqlite":
+        return column
+    return type_coerce(case((func.json_valid(column) == 1, column)), JSON)
+
 
 class _OrNone(TypeDecorator):
     impl = Text
@@ -32,8 +62,9 @@ class _OrNone(TypeDecorator):
         super().__init__()
         self.inner = inner
 
-    def result_processor(self, dialect: Dialect, coltype: object) -> Callable[[Any], Any] | None:
-        if not (convert := self.inner.dialect_impl(dialect).result_processor(dialect, coltype)):
+    def result_processor(self, dialect: Dialect, coltype: object) -> Processor | None:
+        convert = self.inner.dialect_impl(dialect).result_processor(dialect, coltype)
+        if convert is None:
             return None
 
         def process(value: Any) -> Any:
@@ -45,18 +76,26 @@ class _OrNone(TypeDecorator):
         return process
 
 
-def lenient_columns(table: Table) -> list[ColumnElement]:
-    """A time or a JSON value that cannot be read comes as None."""
-    return [
-        type_coerce(each, _OrNone(each.type)).label(each.name)
-        if isinstance(each.type, JSON | Moment)
-        else each
-        for each in table.c
-    ]
+class _DecodedJson(TypeDecorator):
+    impl = Text
+    cache_ok = True
+
+    def __init__(self, decode: Processor) -> None:
+        super().__init__()
+        self.decode = decode
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
+        if value is None:  # from an outer join
+            return None
+        try:
+            return self.decode(_parse_json(value))
+        except MALFORMED_ROW_ERRORS:
+            return None
 
 
-def json_or_null(connection: Connection, column: ColumnElement) -> ColumnElement:
-    """For use within SQL. Only SQLite can hold broken JSON, which would fail the whole query."""
-    if connection.dialect.name != "sqlite":
-        return column
-    return type_coerce(case((func.json_valid(column) == 1, column)), JSON)
+def _parse_json(text: str) -> Any:
+    try:
+        return msgspec.json.decode(text)
+    except msgspec.DecodeError:
+        # The slower parser also reads all that `json.dumps` writes: NaN, and lone surrogates.
+        return json.loads(text)

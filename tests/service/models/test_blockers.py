@@ -155,7 +155,8 @@ def test_a_record_tells_the_same_needs_as_its_artefact(api, database, svm):
         policy={"adjust": {"gain": "gain - term_months"}},
     )
     artefact = Registry(database).load("default", 1)
-    assert needed_inputs(version) == (set(artefact.always_needed), artefact.needed_names)
+    always = set(artefact.always_needed)
+    assert needed_inputs(version) == (always, always | set(artefact.formula_inputs))
 
 
 def test_an_activation_ends_a_challenge_that_lacks_its_safeguards(trained):

@@ -1,0 +1,83 @@
+"""Decoding the two JSON columns of a stored decision. Only this module judges them damaged.
+
+Select `REPLY` or `APPLICATION` in place of the table's own column. The value comes as a dict in
+today's form, or as None if somebody has edited it out of shape.
+"""
+
+from typing import Any
+
+import msgspec
+
+from service.core.costs import COST_FORMS
+from service.core.values import Value
+from service.models.upgrade import upgrade_reply
+from service.platform.db.damaged_rows import decoded_json
+from service.platform.db.tables import decisions
+
+_COST_FORMS = [set(names) for names in COST_FORMS]
+
+
+class _FourCosts(msgspec.Struct, forbid_unknown_fields=True):
+    approve_good: float
+    approve_bad: float
+    decline_good: float
+    decline_bad: float
+
+
+class _ReasonShape(msgspec.Struct):
+    feature: str
+    value: Value
+    text: str
+    code: str
+
+
+class _ReplyShape(msgspec.Struct):
+    """The keys that readers may rely on. Others pass unchecked, so a new one need not be listed."""
+
+    rule: str
+    expected_costs: dict[str, float]
+    costs: _FourCosts
+    cost_source: str
+    reasons: list[_ReasonShape]
+    warnings: list[str]
+    notices: list[dict[str, Any]]
+    reading: int
+    split: bool
+    costs_before_adjust: _FourCosts | None = None
+
+
+class _ApplicationShape(msgspec.Struct):
+    features: dict[str, Value]
+    costs: dict[str, float] | msgspec.UnsetType = msgspec.UNSET
+
+
+def _checked_reply(reply: Any) -> dict[str, Any]:
+    upgrade_reply(reply)
+    msgspec.convert(reply, _ReplyShape)
+    return reply
+
+
+def _checked_application(application: Any) -> dict[str, Any]:
+    msgspec.convert(application, _ApplicationShape)
+    if "costs" in application and application["costs"].keys() not in _COST_FORMS:
+        raise ValueError("the costs are in none of their forms")
+    return application
+
+
+REPLY = decoded_json(decisions.c.reply, _checked_reply)
+APPLICATION = decoded_json(decisions.c.application, _checked_application)
+
+
+def salvaged_reply(stored: object) -> dict[str, Any]:
+    """What is left of a reply from `lenient_columns`, since a damaged row must be erasable too."""
+    return _object_or_empty(stored)
+
+
+def salvaged_features(stored_application: object) -> dict[str, Any]:
+    """The same for an application's features."""
+    application = _object_or_empty(stored_application)
+    return _object_or_empty(application.get("features"))
+
+
+def _object_or_empty(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
