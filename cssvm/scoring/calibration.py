@@ -30,7 +30,8 @@ class Calibration:
 
     def mean_slope(self, start: float, ends: NDArray) -> NDArray:
         """The mean slope of the log odds against the score, from `start` to each of `ends`."""
-        low, high = np.minimum(start, ends)[:, None], np.maximum(start, ends)[:, None]
+        low = np.minimum(start, ends)[:, None]
+        high = np.maximum(start, ends)[:, None]
         share_above = np.clip((high - self.knots) / np.maximum(high - low, 1e-12), 0, 1)
         return self.score + share_above @ self.bends
 

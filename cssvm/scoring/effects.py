@@ -1,4 +1,4 @@
-"""A sum of one bent line for each column."""
+"""An additive model: a sum of one piecewise-linear function for each column."""
 
 from typing import NamedTuple
 

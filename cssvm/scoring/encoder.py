@@ -66,16 +66,15 @@ class Number:
         values = np.asarray(column, dtype=np.float64)
         present = np.sort(values[~np.isnan(values) & ~np.isin(values, codes)])
         seen = [code for code in codes if (values == code).any()]
-        unseen, has_missing = (
-            [code for code in codes if code not in seen],
-            bool(np.isnan(values).any()),
-        )
+        unseen = [code for code in codes if code not in seen]
+        has_missing = bool(np.isnan(values).any())
         if not len(present):
             return cls(name, [0.0], [0.5], has_missing and bool(seen), seen, unseen)
         knots = np.unique(np.quantile(present, np.linspace(0, 1, QUANTILES), method="nearest"))
         if anonymous:
             knots = _anonymous_knots(knots, present)
-        below, through = (np.searchsorted(present, knots, side) for side in ("left", "right"))
+        below = np.searchsorted(present, knots, "left")
+        through = np.searchsorted(present, knots, "right")
         ranks = (below + through) / (2 * len(present))
         return cls(name, knots.tolist(), ranks.tolist(), has_missing, seen, unseen)
 
@@ -86,7 +85,8 @@ class Number:
     @cached_property
     def rounded_range(self) -> tuple[float, float]:
         """The training range as it may be shown. Its exact ends may be one example's own."""
-        low, high = self.knots[0], self.knots[-1]
+        low = self.knots[0]
+        high = self.knots[-1]
         return round_end(low, -1, high - low, digits=2), round_end(high, 1, high - low, digits=2)
 
     @property
@@ -102,10 +102,11 @@ class Number:
 
 
 def _anonymous_knots(knots: NDArray, ordered: NDArray) -> NDArray:
-    """Round ones, of which none marks the few most extreme values."""
-    few, spread = min(MIN_ROWS_TO_NAME, len(ordered)), ordered[-1] - ordered[0]
+    """Rounded knots, of which none marks the few most extreme values."""
+    few = min(MIN_ROWS_TO_NAME, len(ordered))
+    spread = ordered[-1] - ordered[0]
     inner = knots[(ordered[few - 1] <= knots) & (knots <= ordered[-few])]
-    rounded = [round_number(each, spread) for each in inner]
+    rounded = [round_number(knot, spread) for knot in inner]
     # An end that many rows share, such as a term of 60 months, stays as it is.
     ends = [
         end if end in rounded else round_outwards(end, way, spread)
@@ -117,19 +118,23 @@ def _anonymous_knots(knots: NDArray, ordered: NDArray) -> NDArray:
 def _encode_numbers(
     numbers: Sequence[Number], starts: list[int], values: NDArray, out: NDArray
 ) -> None:
-    """`values` has a row for each feature. Together, a few examples take far fewer NumPy calls."""
+    """Write these numbers' columns into `out`. `values` has a row for each of them.
+
+    They are encoded together, since a few examples then take far fewer NumPy calls.
+    """
     missing = np.isnan(values)
-    ranks = np.array([np.interp(v, *each._curve) for each, v in zip(numbers, values, strict=True)])
+    ranks = np.array(
+        [np.interp(own, *number._curve) for number, own in zip(numbers, values, strict=True)]
+    )
     out[:, starts] = np.where(missing, 0, RANK_SCALE * (ranks - 0.5)).T
-    for each, start, flags, own in zip(numbers, starts, missing, values, strict=True):
-        if each.codes:
-            out[np.isin(own, each.codes), start] = 0
-            out[:, start + 1 + each.flags_missing : start + each.width] = (
-                own[:, None] == each.special
-            )
-            flags = flags | np.isin(own, each.unseen_special)
-        if each.flags_missing:
-            out[:, start + 1] = flags
+    for number, start, is_missing, own in zip(numbers, starts, missing, values, strict=True):
+        if number.codes:
+            out[np.isin(own, number.codes), start] = 0
+            special_flags = slice(start + 1 + number.flags_missing, start + number.width)
+            out[:, special_flags] = own[:, None] == number.special
+            is_missing = is_missing | np.isin(own, number.unseen_special)
+        if number.flags_missing:
+            out[:, start + 1] = is_missing
 
 
 @dataclass(frozen=True)
@@ -184,14 +189,14 @@ class Encoder:
 
         An `anonymous` encoder holds only round numbers, and names no level that few rows have.
         """
-        return cls(
-            [
-                Number.fit(name, columns[name], (special or {}).get(name, ()), anonymous)
-                if types[name] == "number"
-                else Category.fit(name, columns[name], anonymous)
-                for name in sorted(types)
-            ]
-        )
+        special = special or {}
+        features: list[Number | Category] = []
+        for name in sorted(types):
+            if types[name] == "number":
+                features.append(Number.fit(name, columns[name], special.get(name, ()), anonymous))
+            else:
+                features.append(Category.fit(name, columns[name], anonymous))
+        return cls(features)
 
     @cached_property
     def types(self) -> dict[str, FeatureType]:
@@ -204,15 +209,20 @@ class Encoder:
 
     @property
     def rank_columns(self) -> list[int]:
-        return [self.starts[i] for i, each in enumerate(self.features) if isinstance(each, Number)]
+        return [
+            start
+            for feature, start in zip(self.features, self.starts, strict=False)
+            if isinstance(feature, Number)
+        ]
 
     def encode(self, columns: Columns) -> NDArray:
         X = np.empty((len(columns[self.features[0].name]), self.starts[-1]))
-        numbers = [each for each in self.features if isinstance(each, Number)]
-        step, starts = max(1, VALUES_AT_ONCE // max(1, len(X))), self.rank_columns
+        numbers = [feature for feature in self.features if isinstance(feature, Number)]
+        starts = self.rank_columns
+        step = max(1, VALUES_AT_ONCE // max(1, len(X)))
         for low in range(0, len(numbers), step):
             part = numbers[low : low + step]
-            values = np.array([columns[each.name] for each in part], dtype=np.float64)
+            values = np.array([columns[number.name] for number in part], dtype=np.float64)
             _encode_numbers(part, starts[low : low + step], values, X)
         for feature, start in zip(self.features, self.starts, strict=False):
             if isinstance(feature, Category):

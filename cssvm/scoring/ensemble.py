@@ -29,6 +29,7 @@ class PartInputs:
         return self.with_column_effects(X)[0]
 
     def with_column_effects(self, X: NDArray) -> tuple[NDArray, NDArray]:
+        """The inputs for these encoded rows, and each column's part of its feature's effect."""
         X = X.take(self.columns, axis=1)
         by_column = X * self.effects.slopes
         by_column[:, self._lines.columns] += self._lines.heights(X)
@@ -36,7 +37,7 @@ class PartInputs:
 
     @cached_property
     def _lines(self) -> Lines:
-        return Lines(Line(at, *line.tolist()) for at, line in self.effects.lines.items())
+        return Lines(Line(column, *line.tolist()) for column, line in self.effects.lines.items())
 
 
 @dataclass(frozen=True)

@@ -42,8 +42,7 @@ class Expansion(ABC):
 
     def total(self, X: NDArray) -> NDArray:
         """f at each row of X."""
-        rows = max(1, KERNEL_VALUES_AT_ONCE // max(1, len(self.vectors)))
-        parts = (X[low : low + rows] for low in range(0, len(X), rows))
+        parts = _batches(X, len(self.vectors))
         return np.concatenate([self.kernel_values(part) @ self.weights for part in parts])
 
     @abstractmethod
@@ -111,7 +110,8 @@ class Rbf(Expansion):
 
         So the products with u are needed once for each line, and not once for each node.
         """
-        gamma, offsets = self.gamma, self.vectors - start
+        gamma = self.gamma
+        offsets = self.vectors - start
         dtype = np.float32 if np.linalg.norm(self.weights) <= MAX_FLOAT32_NORM else float
         weights = self.weights.astype(dtype)
         scaled_offsets = np.ascontiguousarray(2 * gamma * offsets.T, dtype)
@@ -127,12 +127,13 @@ class Rbf(Expansion):
             return ((means[:, :1] * weights) @ scaled_offsets.T)[:, 0] - along_steps * steps
 
         def mean_gradient(steps: NDArray) -> NDArray:
-            lengths, gradients = gamma * np.square(steps).sum(axis=1), np.empty_like(steps)
+            gradients = np.empty_like(steps)
+            lengths = gamma * np.square(steps).sum(axis=1)
+            # A longer line needs more quadrature nodes.
             counts = np.clip(1.3 + 1.5 * np.sqrt(lengths), 2, MAX_NODES).astype(int)
             for count in set(counts.tolist()):
                 rows = np.flatnonzero(counts == count)
-                most = max(1, KERNEL_VALUES_AT_ONCE // max(1, count * len(weights)))
-                for part in (rows[low : low + most] for low in range(0, len(rows), most)):
+                for part in _batches(rows, count * len(weights)):
                     gradients[part] = with_nodes(count, steps[part], lengths[part])
             return gradients
 
@@ -162,11 +163,12 @@ class Laplace(Expansion):
         taken from f at both ends instead, and the effects add up exactly.
         """
         offsets = np.ascontiguousarray(self.gamma * (self.vectors - start).T)
-        squares, at_start = np.square(offsets).sum(axis=0), self.total(start[None])
+        squares = np.square(offsets).sum(axis=0)
+        at_start = self.total(start[None])
         nodes, shares = gauss_legendre(LAPLACE_NODES, float)
         nodes = np.vstack([nodes, 1])
 
-        def of_some(steps: NDArray) -> NDArray:
+        def of_batch(steps: NDArray) -> NDArray:
             lengths = np.square(steps).sum(axis=1, keepdims=True)
             r = -2 * nodes * (steps[:, None] @ offsets)
             r += squares
@@ -179,11 +181,17 @@ class Laplace(Expansion):
             return gradients + missing / np.maximum(lengths, ZERO_SQUARE) * steps
 
         def mean_gradient(steps: NDArray) -> NDArray:
-            rows = max(1, KERNEL_VALUES_AT_ONCE // (8 * len(nodes) * len(squares) or 1))
-            parts = (self.gamma * steps[low : low + rows] for low in range(0, len(steps), rows))
-            return self.gamma * np.concatenate([steps[:0], *map(of_some, parts)])
+            parts = _batches(steps, 8 * len(nodes) * len(squares))
+            gradients = [of_batch(self.gamma * part) for part in parts]
+            return self.gamma * np.concatenate([steps[:0], *gradients])
 
         return mean_gradient
+
+
+def _batches(rows: NDArray, values_per_row: int) -> list[NDArray]:
+    """Slices of the rows, each small enough for its kernel values to fit in memory."""
+    size = max(1, KERNEL_VALUES_AT_ONCE // max(1, values_per_row))
+    return [rows[low : low + size] for low in range(0, len(rows), size)]
 
 
 def _distance_factors(vectors: NDArray, factor: float) -> NDArray:
@@ -198,7 +206,10 @@ def _with_squares(X: NDArray) -> NDArray:
 
 
 def _root(squares: NDArray) -> NDArray:
-    """In place. The root would magnify the rounding error in a row's distance from itself."""
+    """Square roots, in place.
+
+    Tiny squares become 0, or the root would magnify the error in a row's distance from itself.
+    """
     squares[squares < ZERO_SQUARE] = 0
     return np.sqrt(squares, out=squares)
 
@@ -207,5 +218,6 @@ def _root(squares: NDArray) -> NDArray:
 def gauss_legendre(count: int, dtype: type) -> tuple[NDArray, NDArray]:
     """A column of nodes t from 0 to 1, and two rows of weights: for the means of g and of t * g."""
     nodes, weights = np.polynomial.legendre.leggauss(count)
-    nodes, weights = (nodes + 1) / 2, weights / 2
+    nodes = (nodes + 1) / 2
+    weights = weights / 2
     return nodes[:, None].astype(dtype), np.array([weights, weights * nodes], dtype)

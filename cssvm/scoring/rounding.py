@@ -10,7 +10,7 @@ MIN_ROWS_TO_NAME = 5
 def round_number(
     value: float, spread: float = math.inf, how: Callable[[float], int] = round, digits: int = 3
 ) -> float:
-    """With more digits if the values' `spread` is small, as that of years is."""
+    """Round to significant `digits`. It keeps more if the `spread` is small, as with years."""
     size = min(abs(value), 10 * spread or math.inf)
     if size < 1e-290:  # too near zero to have a step
         return float(value)

@@ -1,7 +1,7 @@
 """A table of points as plain data."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import compress
@@ -99,12 +99,15 @@ def interpolate(table: NDArray, positions: Sequence[NDArray]) -> NDArray:
     """The table's values at positions along each of its one or two dimensions."""
     if table.ndim == 1:
         return np.interp(positions[0], np.arange(len(table)), table)
-    (row, down), (column, right) = map(_split, positions, table.shape)
-    upper, lower = (_between(table[r, column], table[r, column + 1], right) for r in (row, row + 1))
+    row, down = _split(positions[0], table.shape[0])
+    column, right = _split(positions[1], table.shape[1])
+    upper = _between(table[row, column], table[row, column + 1], right)
+    lower = _between(table[row + 1, column], table[row + 1, column + 1], right)
     return _between(upper, lower, down)
 
 
 def _split(positions: NDArray, size: int | NDArray) -> tuple[NDArray, NDArray]:
+    """The cell before each position, and the share of the way to the next cell."""
     cells = np.minimum(positions.astype(int), size - 2)
     return cells, positions - cells
 
@@ -206,102 +209,144 @@ class _Located(NamedTuple):
     shares: NDArray
 
 
-class _Stack:
-    """Terms whose tables lie end to end, so that a few NumPy calls interpolate in them all.
+class _AtKnots(NamedTuple):
+    """The points that each feature's terms would give, were the feature at each of its knots."""
 
-    A term has two sides. With one feature, both are the same axis, and the second leads nowhere.
+    # By feature, with NaN after its last. The middle axis has length 1, for the examples.
+    knots: NDArray
+    # In the same shape, the points of the feature's own term.
+    alone: NDArray
+    # The points of the pairs: a row for each cell of the pair's other feature.
+    in_pairs: NDArray
+    # By side and pair, where its rows begin in `in_pairs`.
+    starts: NDArray
+
+
+class _Stack:
+    """All the terms' tables in one flat array, so that a few NumPy calls interpolate in them all.
+
+    A term has two sides. With one feature, both are the same axis, and the second has stride 0.
     """
 
     def __init__(self, terms: list[Term], features: list[str]) -> None:
-        self._features, self._axes = features, list[Axis]()
-        for axis in (axis for term in terms for axis in term.axes):
-            self._axes += [axis] if axis not in self._axes else []
-        sides = [[term.axes[side] for term in terms] for side in (0, -1)]
-        self._axis_of = np.array([[self._axes.index(axis) for axis in side] for side in sides], int)
+        self._terms = terms
+        self._features = features
+        self._axes = _distinct_axes(terms)
         self._sizes = np.array([[axis.size] for axis in self._axes])
         self._is_number = {axis.feature: axis.type == "number" for axis in self._axes}
-        # By side, a matrix with a 1 where a term has that feature.
-        self._has = np.array(
-            [[[a.feature == name for name in features] for a in s] for s in sides], float
+        self._is_pair = np.array([len(term.axes) > 1 for term in terms])
+
+        sides = [term.axes[0] for term in terms], [term.axes[-1] for term in terms]
+        # By side and term, the place in `_axes`.
+        self._axis_of = np.array([list(map(self._axes.index, side)) for side in sides], int)
+        # By side, term and feature, a 1 where the term has that feature.
+        feature_of_axis = np.array([features.index(axis.feature) for axis in self._axes], int)
+        self._has = np.eye(len(features))[feature_of_axis[self._axis_of]]
+
+        self.points = _flattened(term.points for term in terms)
+        self._credited = _flattened(
+            term.points * 0 if term.credited is None else term.credited for term in terms
         )
         self._starts = np.cumsum([0, *(term.points.size for term in terms)])[:-1, None]
-        # How far along the cells one step on the first side leads, and one on the second.
+        # The strides of the first side and of the second.
         self._down = np.array([[term.points[0].size] for term in terms])
         self._right = np.array([[term.points.ndim - 1] for term in terms])
-        self.points = np.concatenate([[], *(term.points.ravel() for term in terms)])
-        credited = (term.points * 0 if term.credited is None else term.credited for term in terms)
-        self._credited = np.concatenate([[], *(each.ravel() for each in credited)])
-        self._terms = terms
 
     def locate(self, columns: Columns) -> Iterator[_Located]:
+        """Locate the examples, a batch at a time."""
         for low in range(0, _length(columns), ROWS_AT_ONCE):
-            part: dict[str, Any] = {
-                name: columns[name][low : low + ROWS_AT_ONCE] for name in self._features
-            }
-            blank = [np.nan] * _length(part)
-            numbers = np.array([part[n] if self._is_number[n] else blank for n in part], float)
-            part |= {n: row for n, row in zip(part, numbers, strict=True) if self._is_number[n]}
-            positions = np.array([axis.locate(part[axis.feature]) for axis in self._axes])
-            cells, shares = _split(positions, self._sizes)
-            yield _Located(numbers, cells[self._axis_of], shares[self._axis_of])
+            yield self._locate_batch(
+                {name: columns[name][low : low + ROWS_AT_ONCE] for name in self._features}
+            )
+
+    def _locate_batch(self, batch: dict[str, Any]) -> _Located:
+        blank = [np.nan] * _length(batch)
+        numbers = np.array(
+            [batch[name] if self._is_number[name] else blank for name in batch], float
+        )
+        # So that no axis converts a number's column again.
+        for name, converted in zip(self._features, numbers, strict=True):
+            if self._is_number[name]:
+                batch[name] = converted
+        positions = np.array([axis.locate(batch[axis.feature]) for axis in self._axes])
+        cells, shares = _split(positions, self._sizes)
+        return _Located(numbers, cells[self._axis_of], shares[self._axis_of])
 
     def values(self, table: NDArray, at: _Located) -> NDArray:
-        """A row for each term."""
-        corner = self._starts + at.cells[0] * self._down + at.cells[1] * self._right
-        upper, lower = (
-            _between(table[each], table[each + self._right], at.shares[1])
-            for each in (corner, corner + self._down)
-        )
+        """Bilinear interpolation in the flat table. The result has a row for each term."""
+        upper_left = self._starts + at.cells[0] * self._down + at.cells[1] * self._right
+        lower_left = upper_left + self._down
+        upper = _between(table[upper_left], table[upper_left + self._right], at.shares[1])
+        lower = _between(table[lower_left], table[lower_left + self._right], at.shares[1])
         return _between(upper, lower, at.shares[0])
 
     def explain(self, at: _Located) -> NDArray:
-        points, credited = self.values(self.points, at).T, self.values(self._credited, at).T
-        first, second = self._has
-        contributions = credited @ first + (points - credited) @ second
-        # By feature, example and knot: the points of the feature's terms, were it at that knot.
-        knots, alone, beside, starts, is_pair = self._at_knots
-        other = starts + at.cells[::-1, is_pair]
-        in_pairs = _between(beside[other], beside[other + 1], at.shares[::-1, is_pair, :, None])
-        moved = alone + np.tensordot(self._has[:, is_pair], in_pairs, ([0, 1], [0, 1]))
-        gains = moved - (points @ np.maximum(first, second)).T[:, :, None]
-        sides = knots <= at.numbers[:, :, None], knots >= at.numbers[:, :, None]
-        return np.array(
-            [contributions, *((gains * each).max(axis=2, initial=0).T for each in sides)]
-        )
+        """See `Scorecard.explain`."""
+        points = self.values(self.points, at).T
+        credited = self.values(self._credited, at).T
+        on_first_side, on_second_side = self._has
+        contributions = credited @ on_first_side + (points - credited) @ on_second_side
+
+        in_own_terms = points @ np.maximum(on_first_side, on_second_side)
+        gains = self._points_at_knots(at) - in_own_terms.T[:, :, None]
+        knots = self._at_knots.knots
+        numbers = at.numbers[:, :, None]
+        gain_if_lower = (gains * (knots <= numbers)).max(axis=2, initial=0).T
+        gain_if_higher = (gains * (knots >= numbers)).max(axis=2, initial=0).T
+        return np.array([contributions, gain_if_lower, gain_if_higher])
+
+    def _points_at_knots(self, at: _Located) -> NDArray:
+        """By feature, example and knot: the points of the feature's terms, were it at that knot."""
+        tables = self._at_knots
+        # Reversing the sides gives where the pair's other feature lies.
+        rows = tables.starts + at.cells[::-1, self._is_pair]
+        shares = at.shares[::-1, self._is_pair, :, None]
+        by_pair = _between(tables.in_pairs[rows], tables.in_pairs[rows + 1], shares)
+        return tables.alone + np.tensordot(self._has[:, self._is_pair], by_pair, ([0, 1], [0, 1]))
 
     @cached_property
-    def _at_knots(self) -> tuple[NDArray, NDArray, NDArray, NDArray, NDArray]:
-        """Each feature's knots, and its terms' points at them.
-
-        `alone` has those of its own term. `beside` has a row for each cell of a pair's other
-        feature, and `starts` says by side and pair where these rows begin.
-        """
-        own = [
-            sorted({k for a in self._axes if a.feature == name for k in a.knots})
-            for name in self._features
-        ]
-        knots = np.full((len(own), 1, max(1, *map(len, own))), np.nan)
-        for row, each in zip(knots, own, strict=True):
-            row[0, : len(each)] = each
+    def _at_knots(self) -> _AtKnots:
+        knots = self._knots_by_feature()
 
         def at_knots(axis: Axis, table: NDArray) -> NDArray:
             positions = axis.locate(knots[self._features.index(axis.feature), 0])
             return interpolate(table, [positions])
 
-        alone, is_pair = (
-            np.zeros(knots.shape),
-            np.array([len(term.axes) > 1 for term in self._terms]),
-        )
-        for term in compress(self._terms, ~is_pair):
+        alone = np.zeros(knots.shape)
+        for term in compress(self._terms, ~self._is_pair):
             alone[self._features.index(term.features[0])] += at_knots(term.axes[0], term.points)
-        tables = [
-            [at_knots(term.axes[side], line) for line in (term.points if side else term.points.T)]
-            for side in (0, 1)
-            for term in compress(self._terms, is_pair)
-        ]
-        beside = np.reshape([row for table in tables for row in table], (-1, knots.shape[2]))
-        starts = np.cumsum([0, *map(len, tables)])[:-1].reshape(2, is_pair.sum(), 1)
-        return knots, alone, beside, starts, is_pair
+
+        pairs = list(compress(self._terms, self._is_pair))
+        rows: list[NDArray] = []
+        starts = np.zeros((2, len(pairs), 1), int)
+        for side in (0, 1):
+            for place, pair in enumerate(pairs):
+                starts[side, place] = len(rows)
+                by_other_cell = pair.points if side else pair.points.T
+                rows += [at_knots(pair.axes[side], line) for line in by_other_cell]
+        return _AtKnots(knots, alone, np.reshape(rows, (-1, knots.shape[2])), starts)
+
+    def _knots_by_feature(self) -> NDArray:
+        """See `_AtKnots.knots`."""
+        by_feature: dict[str, set[float]] = {name: set() for name in self._features}
+        for axis in self._axes:
+            by_feature[axis.feature].update(axis.knots)
+        width = max(1, *map(len, by_feature.values()))
+        knots = np.full((len(by_feature), 1, width), np.nan)
+        for row, own in zip(knots, by_feature.values(), strict=True):
+            row[0, : len(own)] = sorted(own)
+        return knots
+
+
+def _distinct_axes(terms: list[Term]) -> list[Axis]:
+    axes: list[Axis] = []
+    for term in terms:
+        axes += [axis for axis in term.axes if axis not in axes]
+    return axes
+
+
+def _flattened(tables: Iterable[NDArray]) -> NDArray:
+    return np.concatenate([[], *(table.ravel() for table in tables)])
 
 
 def _between(start: NDArray, end: NDArray, share: NDArray) -> NDArray:

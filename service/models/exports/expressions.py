@@ -62,15 +62,12 @@ def _curves(axis: Axis, rows: list[list[float]], artefact: Artefact) -> list[Cur
     tests = _number_tests(axis, artefact) if is_number else _category_tests(axis, artefact)
     missing_cell = int(axis.locate([None])[0])
     by_cell: list[tuple[list[Any], int]] = [([IsMissing(axis.feature)], missing_cell), *tests]
-    return [
-        Curve(
-            axis.feature,
-            [(tests, points[cell]) for tests, cell in by_cell if tests],
-            axis.knots,
-            points[: len(axis.knots)] if is_number else points[-1:],
-        )
-        for points in rows
-    ]
+    curves = []
+    for points in rows:
+        cases = [(tests, points[cell]) for tests, cell in by_cell if tests]
+        otherwise = points[: len(axis.knots)] if is_number else points[-1:]
+        curves.append(Curve(axis.feature, cases, axis.knots, otherwise))
+    return curves
 
 
 def _number_tests(axis: Axis, artefact: Artefact) -> list[tuple[list[IsIn], int]]:
@@ -86,6 +83,7 @@ def _number_tests(axis: Axis, artefact: Artefact) -> list[tuple[list[IsIn], int]
 
 
 def _category_tests(axis: Axis, artefact: Artefact) -> list[tuple[list[IsIn], int]]:
+    """For each group's cell, the tests that match every spelling of its levels."""
     name = axis.feature
     levels = [level for group in axis.groups for level in group if isinstance(level, str)]
     exact: list[set[str]] = [set() for _ in range(axis.size)]

@@ -8,8 +8,7 @@ from functools import reduce
 from xml.etree.ElementTree import Element, indent, tostring
 from xml.sax.saxutils import unescape
 
-from cssvm.scorecard import POINTS_AT_EVEN_ODDS, POINTS_PER_LOG_ODDS
-from cssvm.scoring import Scorecard, Term
+from cssvm.scoring import POINTS_AT_EVEN_ODDS, POINTS_PER_LOG_ODDS, Scorecard, Term
 from service.core.errors import Conflict
 from service.core.input_rules import InputRule
 from service.core.values import MAX_NUMBER
@@ -32,6 +31,23 @@ NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 def scorecard_pmml(card: Scorecard, artefact: Artefact, title: str) -> str:
+    fields = [_data_field(name, artefact.rules[name]) for name in card.features]
+    document = _tag(
+        "PMML",
+        _tag("Header", _tag("Application", name="cssvm"), description=f"{title}. {NOTE}"),
+        _tag("DataDictionary", *fields, _tag("DataField", name="predicted_points", **NUMBER)),
+        _regression_model(card, artefact, title),
+        xmlns="http://www.dmg.org/PMML-4_4",
+        version="4.4",
+    )
+    indent(document)
+    text = ESCAPED_TEXT.sub(_as_cdata, tostring(document, encoding="unicode"))
+    if odd := NOT_IN_XML.search(text):
+        raise Conflict(f"A name or level holds {odd[0]!r}, which XML cannot; export SQL instead.")
+    return f'<?xml version="1.0" encoding="UTF-8"?>\n{text}\n'
+
+
+def _regression_model(card: Scorecard, artefact: Artefact, title: str) -> Element:
     names = [f"term {number}" for number in range(1, len(card.terms) + 1)]
     rules = {name: artefact.rules[name] for name in card.features}
     levels = (_level(name, rule) for name, rule in rules.items() if rule.type == "category")
@@ -40,7 +56,7 @@ def scorecard_pmml(card: Scorecard, artefact: Artefact, title: str) -> str:
         for name, term in zip(names, card.terms, strict=True)
     )
     predictors = (_tag("NumericPredictor", name=name, coefficient="1") for name in names)
-    model = _tag(
+    return _tag(
         "RegressionModel",
         _tag(
             "MiningSchema",
@@ -53,20 +69,6 @@ def scorecard_pmml(card: Scorecard, artefact: Artefact, title: str) -> str:
         modelName=title,
         functionName="regression",
     )
-    fields = [_data_field(name, rules[name]) for name in card.features]
-    document = _tag(
-        "PMML",
-        _tag("Header", _tag("Application", name="cssvm"), description=f"{title}. {NOTE}"),
-        _tag("DataDictionary", *fields, _tag("DataField", name="predicted_points", **NUMBER)),
-        model,
-        xmlns="http://www.dmg.org/PMML-4_4",
-        version="4.4",
-    )
-    indent(document)
-    text = ESCAPED_TEXT.sub(_as_cdata, tostring(document, encoding="unicode"))
-    if odd := NOT_IN_XML.search(text):
-        raise Conflict(f"A name or level holds {odd[0]!r}, which XML cannot; export SQL instead.")
-    return f'<?xml version="1.0" encoding="UTF-8"?>\n{text}\n'
 
 
 def _data_field(name: str, rule: InputRule) -> Element:
@@ -79,6 +81,7 @@ def _data_field(name: str, rule: InputRule) -> Element:
 
 
 def _level(name: str, rule: InputRule) -> Element:
+    """A derived field with the category's tidied text."""
     text = _tag("FieldRef", field=_field(name))
     if rule.plain_spaces:
         text = _apply("replace", text, "\u00a0", " ")
@@ -139,6 +142,7 @@ def _test(test: IsMissing | IsIn) -> Element:
 
 
 def _field(feature: str) -> str:
+    """The feature's name, with a prefix if it would clash with one of the document's own."""
     return f"feature.{feature}" if OWN_FIELD.fullmatch(feature) else feature
 
 
@@ -147,7 +151,7 @@ def _joined(function: str, parts: list[Element]) -> Element:
 
 
 def _apply(function: str, *arguments: Element | float | str) -> Element:
-    parts = (each if isinstance(each, Element) else _constant(each) for each in arguments)
+    parts = (part if isinstance(part, Element) else _constant(part) for part in arguments)
     return _tag("Apply", *parts, function=function)
 
 

@@ -7,8 +7,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
-from cssvm.scorecard import POINTS_AT_EVEN_ODDS, POINTS_PER_LOG_ODDS
-from cssvm.scoring import Scorecard
+from cssvm.scoring import POINTS_AT_EVEN_ODDS, POINTS_PER_LOG_ODDS, Scorecard
 from service.core.input_rules import InputRule
 from service.core.size_limits import MAX_VALUE_LENGTH
 from service.core.values import MAX_NUMBER
@@ -140,12 +139,15 @@ def _case(curve: Curve) -> str:
 
 
 def _line(curve: Curve) -> Iterator[str]:
+    """The WHEN clauses that interpolate between the knots."""
     column = _alias(curve.feature)
     if curve.knots:
         yield f"WHEN {column} <= {curve.knots[0]!r} THEN {curve.points[0]!r}"
     for (low, start), (high, end) in pairwise(zip(curve.knots, curve.points, strict=False)):
-        rise = f" + {round(end - start, 9)!r} * ({column} - {low!r}) / ({high!r} - {low!r})"
-        yield f"WHEN {column} < {high!r} THEN {start!r}{rise * (end != start)}"
+        points = repr(start)
+        if end != start:
+            points += f" + {round(end - start, 9)!r} * ({column} - {low!r}) / ({high!r} - {low!r})"
+        yield f"WHEN {column} < {high!r} THEN {points}"
 
 
 def _test(test: IsMissing | IsIn) -> str:

@@ -1,16 +1,22 @@
 """A scorecard's table with its cells in words, and the same as CSV."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from itertools import product
+from itertools import chain, product
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from cssvm.scorecard import POINTS_AT_EVEN_ODDS, POINTS_PER_LOG_ODDS
-from cssvm.scoring import MIN_ROWS_TO_NAME, Axis, Scorecard, Term
+from cssvm.scoring import (
+    MIN_ROWS_TO_NAME,
+    POINTS_AT_EVEN_ODDS,
+    POINTS_PER_LOG_ODDS,
+    Axis,
+    Scorecard,
+    Term,
+)
 from service.core.csv_writer import csv_chunks
 from service.core.formatting import format_number
 from service.core.training_data import TrainingData
@@ -33,58 +39,65 @@ def points_table(
     card: Scorecard, meanings: Mapping[str, Mapping[float, str]], data: TrainingData
 ) -> PointsTable:
     """`meanings` are those of each feature's special values. `data` is what it was fitted to."""
-    terms: list[PointsTerm] = []
-    for term in card.terms:
-        pairs = [each for each in card.terms if {*each.features} > {*term.features}]
-        term = _as_fine_as(pairs, term)
-        cells = [_cells(axis, meanings.get(axis.feature, {})) for axis in term.axes]
-        terms.append({"features": term.features, "cells": cells, "points": term.points.tolist()})
-        if len(term.axes) == 1:
-            _add_counts(cells[0], term.axes[0], data)
-        if pairs:
-            totals = term.points + sum(_on_average(each, term.axes[0], data) for each in pairs)
-            terms[-1]["with_pairs"] = totals.round(1).tolist()
     return {
         "base_points": card.base_points,
-        "terms": terms,
+        "terms": [_shown_term(term, card, meanings, data) for term in card.terms],
         "reference": card.reference,
         "note": f"{HOW_TO_READ} {NOTE}",
     }
 
 
+def _shown_term(
+    term: Term, card: Scorecard, meanings: Mapping[str, Mapping[float, str]], data: TrainingData
+) -> PointsTerm:
+    its_pairs = [other for other in card.terms if set(other.features) > set(term.features)]
+    if its_pairs:
+        term = _as_fine_as(its_pairs, term)
+    cells = [_cells(axis, meanings.get(axis.feature, {})) for axis in term.axes]
+    shown: PointsTerm = {"features": term.features, "cells": cells, "points": term.points.tolist()}
+    if len(term.axes) == 1:
+        _add_counts(cells[0], term.axes[0], data)
+    if its_pairs:
+        from_pairs = sum(_on_average(pair, term.axes[0], data) for pair in its_pairs)
+        shown["with_pairs"] = (term.points + from_pairs).round(1).tolist()
+    return shown
+
+
 def _as_fine_as(pairs: list[Term], term: Term) -> Term:
     """The same points, with a cell wherever one of the feature's pairs has one."""
-    if not pairs:
-        return term
     [own] = term.axes
-    axes = [own, *(axis for each in pairs for axis in each.axes if axis.feature == own.feature)]
+    axes = [own]
+    for pair in pairs:
+        axes += [axis for axis in pair.axes if axis.feature == own.feature]
+    knots = sorted({knot for axis in axes for knot in axis.knots})
+    # Values stay in one group only if they share a cell on every axis.
     groups = defaultdict(list)
-    for value in (value for group in own.groups for value in group):
-        groups[tuple(axis.locate([value])[0] for axis in axes)].append(value)
-    finer = replace(
-        own, knots=sorted({k for axis in axes for k in axis.knots}), groups=[*groups.values()]
-    )
+    for value in chain.from_iterable(own.groups):
+        cells = tuple(axis.locate([value])[0] for axis in axes)
+        groups[cells].append(value)
+    finer = replace(own, knots=knots, groups=list(groups.values()))
     points = term.at({own.feature: finer.examples})
     return Term([finer], np.append(points, term.points[-1]).round(9))
 
 
 def _add_counts(cells: list[Cell], axis: Axis, data: TrainingData) -> None:
+    """Give each cell, in place, its number of training rows and their bad rate."""
     positions = axis.locate(data.columns[axis.feature])
-    weights = np.ones(len(data)), data.counts, data.counts * ~data.good
-    for cell, rows, everyone, bad in zip(
-        cells, *(axis.masses(positions, w) for w in weights), strict=True
-    ):
-        cell["rows"] = round(rows)
-        cell["bad_rate"] = float(bad / everyone) if rows >= MIN_ROWS_TO_NAME else None
+    rows = axis.masses(positions, np.ones(len(data)))
+    applicants = axis.masses(positions, data.counts)
+    bad = axis.masses(positions, data.counts * ~data.good)
+    for place, cell in enumerate(cells):
+        cell["rows"] = round(rows[place])
+        has_enough = rows[place] >= MIN_ROWS_TO_NAME
+        cell["bad_rate"] = float(bad[place] / applicants[place]) if has_enough else None
 
 
 def _on_average(pair: Term, axis: Axis, data: TrainingData) -> NDArray:
     """The pair's points in each cell of one feature's axis, averaged over the other feature."""
     is_first = pair.features[0] == axis.feature
     own, other = pair.axes if is_first else pair.axes[::-1]
-    shares = other.masses(
-        other.locate(data.columns[other.feature]), data.counts / data.counts.sum()
-    )
+    positions = other.locate(data.columns[other.feature])
+    shares = other.masses(positions, data.counts / data.counts.sum())
     means = pair.points @ shares if is_first else shares @ pair.points
     return np.interp([*own.locate(axis.examples), own.size - 1], np.arange(own.size), means)
 
@@ -109,11 +122,19 @@ def table_csv(table: PointsTable) -> str:
     ]
     for number, term in enumerate(table["terms"], 1):
         for cells, points in zip(product(*term["cells"]), np.ravel(term["points"]), strict=True):
-            rows.append({"term": number, "points": float(points)})
-            for prefix, feature, cell in zip(
-                ("", "second_"), term["features"], cells, strict=False
-            ):
-                key, value = ("knot", cell["knot"]) if "knot" in cell else ("values", cell["label"])
-                rows[-1] |= {f"{prefix}feature": feature, f"{prefix}{key}": value}
+            row = {"term": number, "points": float(points), **_csv_cells(term["features"], cells)}
+            rows.append(row)
     frame = pl.DataFrame({name: [row.get(name) for row in rows] for name in CSV_HEADER})
     return "".join(csv_chunks(CSV_HEADER, [frame]))
+
+
+def _csv_cells(features: list[str], cells: Sequence[Cell]) -> dict[str, object]:
+    """The columns that say which cell a row is of. A pair fills the second set too."""
+    columns: dict[str, object] = {}
+    for prefix, feature, cell in zip(("", "second_"), features, cells, strict=False):
+        columns[f"{prefix}feature"] = feature
+        if "knot" in cell:
+            columns[f"{prefix}knot"] = cell["knot"]
+        else:
+            columns[f"{prefix}values"] = cell["label"]
+    return columns
