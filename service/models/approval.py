@@ -9,7 +9,7 @@ from service.core.errors import Conflict, Fault, Forbidden, NotFound, invalid
 from service.core.notices import notice
 from service.models import versions
 from service.models.blockers import blockers_beside_live, check_accepted
-from service.models.challenges import current_challenge, record_challenge
+from service.models.challenges import current_challenge, end_challenge, start_challenge
 from service.models.safeguards import lost_safeguards, outdated_rules
 from service.models.schemas import Activation, ActivationRequest, Challenge, ChallengeRequest
 from service.platform.context import Context
@@ -42,7 +42,8 @@ def set_challenger(
     context: Context, connection: Connection, name: str, request: ChallengeRequest
 ) -> Challenge:
     """Setting the same version and share again changes nothing, unless it accepts more."""
-    model, number = versions.find_model(connection, name, lock=True), request.version
+    number = request.version
+    model = versions.find_model(connection, name, lock=True)
     versions.check_can_decide(connection, model, number)
     if model.active_version is None:
         raise Conflict(f"{name!r} has no live version to challenge; activate one first.")
@@ -52,15 +53,7 @@ def set_challenger(
     acceptance = check_accepted(connection, model, number, request.accept)
     is_change = (model.challenger_version, model.challenger_share) != (number, request.share)
     if is_change or acceptance.is_new:
-        record_challenge(
-            connection,
-            name,
-            number,
-            request.share,
-            context.caller.name,
-            request.reason,
-            acceptance.codes,
-        )
+        start_challenge(connection, name, request, context.caller.name, acceptance.codes)
     # A version that was once live is not blocked, but may lack what the live one has.
     record = versions.stored_record(connection, name, number)
     doubts = blockers_beside_live(connection, model, record)
@@ -101,15 +94,14 @@ def make_live(
     activation = versions.activate(connection, name, number, caller, reason, accepted)
     if before.challenger_version in (None, number) or before.active_version == number:
         return activation
-    challenger, was_live, now_live = (
-        versions.stored_record(connection, name, each)
-        for each in (before.challenger_version, before.active_version, number)
-    )
+    challenger = versions.stored_record(connection, name, before.challenger_version)
+    was_live = versions.stored_record(connection, name, before.active_version)
+    now_live = versions.stored_record(connection, name, number)
     lost = lost_safeguards(now_live, challenger) + outdated_rules(challenger, was_live, now_live)
     if not lost:
         return activation
     ended = notice("challenge_ended", challenger=before.challenger_version, live=number, lost=lost)
-    record_challenge(connection, name, before.challenger_version, 0, caller, ended.text)
+    end_challenge(connection, name, before.challenger_version, caller, ended.text)
     return activation.with_notices([ended])
 
 
@@ -121,7 +113,7 @@ def get_challenger(connection: Connection, name: str) -> Challenge:
 
 
 def end_challenger(context: Context, connection: Connection, name: str) -> None:
-    """The live version then decides everything. That needs no second pair of eyes."""
+    """The live version then decides everything. Even governed mode needs no other key for that."""
     versions.find_model(connection, name, lock=True)
     challenger = get_challenger(connection, name)
-    record_challenge(connection, name, challenger.version, 0, context.caller.name, None)
+    end_challenge(connection, name, challenger.version, context.caller.name, None)

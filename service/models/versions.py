@@ -11,7 +11,7 @@ from service.core.errors import Conflict, NotFound
 from service.core.notices import notice
 from service.data.application_ids import naming_nobody
 from service.data.erased_counts import ERASED_LOANS
-from service.models.challenges import current_challenge, record_challenge
+from service.models.challenges import current_challenge, end_challenge
 from service.models.metrics import Metrics
 from service.models.record import VersionRecord
 from service.models.schemas import Activation, Model, ModelSummary, Version, VersionSummary
@@ -118,7 +118,7 @@ def activate(
         details = change | ({"accepted": list(accepted)} if accepted else {})
         append_event(connection, "version.activated", caller, **details, covers=covers)
     if model.challenger_version == number:
-        record_challenge(connection, name, number, 0, caller, "It was made live")
+        end_challenge(connection, name, number, caller, "It was made live")
     latest = (
         select(activations).where(activations.c.model == name).order_by(activations.c.id.desc())
     )

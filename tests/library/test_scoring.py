@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from cssvm import TunedCostSVC
-from cssvm.scoring import KERNELS, Svm, UnknownKernel
+from cssvm import ScorecardSVC, TunedCostSVC
+from cssvm.scoring import KERNELS, Svm, UnknownKernel, kind_of
 from cssvm.scoring.lines import Line, Lines
 from tests.library.judges import SHAPE, gram
 from tests.library.problems import noisy_problem
@@ -74,6 +74,38 @@ def test_a_probability_follows_the_documented_formula():
     for knot, bend in zip(fitted.knots_, fitted.bend_coef_, strict=True):
         log_odds += bend * np.maximum(scores - knot, 0)
     np.testing.assert_allclose(model.predict_proba(X)[:, 1], expit(log_odds))
+
+
+@pytest.mark.parametrize(
+    ("estimator", "kind"),
+    [
+        (TunedCostSVC(kernel="rbf", norm=2, C=1, gamma=0.1), "svm"),
+        (TunedCostSVC(C=1, shares={"smooth": 0.5, "additive": 0.5}), "ensemble"),
+        (ScorecardSVC(C=1, pairs=0), "scorecard"),
+    ],
+)
+def test_every_kind_of_model_scores_and_explains_alike(estimator, kind):
+    X, y, costs = noisy_problem(0, 300)
+    columns = {f"x{place}": column for place, column in enumerate(X.T)}
+    scorer = estimator.fit(columns, y, costs).scorer_
+    assert scorer.kind == kind_of(scorer.svm.kernel)
+    assert scorer.kind.name == kind
+    assert scorer.kind.holds_training_rows == (kind != "scorecard")
+
+    rows = scorer.rows(columns)
+    assessment = scorer.assess_rows(rows)
+    np.testing.assert_allclose(assessment.score, estimator.svm_score(columns))
+
+    explainer = scorer.explainer(None, by_sign=True)
+    effects = explainer.feature_effects(rows)
+    assert effects.shape == (len(X), len(scorer.required_inputs))
+    explained = assessment.score if explainer.scale == "score" else assessment.log_odds
+    assert np.ptp(explained - effects.sum(axis=1)) < 0.02 * np.ptp(explained)
+
+    whole = explainer.explain(rows, assessment.score)
+    part = explainer.explain(rows.take([7, 3]), assessment.score[[7, 3]])
+    for of_all, of_two in zip(whole, part, strict=True):
+        np.testing.assert_allclose(of_two, of_all[[7, 3]], atol=1e-9)
 
 
 def test_scoring_loads_no_package_but_numpy():

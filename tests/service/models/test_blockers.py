@@ -18,8 +18,6 @@ from tests.service.support import (
     rule,
 )
 
-pytestmark = pytest.mark.postgres
-
 BIG = rule("big", "amount > 30000")
 
 
@@ -41,6 +39,7 @@ def last_event(api, action):
     return api.everything("/audit", action=action)[-1]["details"]
 
 
+@pytest.mark.postgres
 def test_a_leaking_version_decides_only_once_it_is_accepted(api):
     api.store(leaking())
     job = expect(api.post_train(wait=120, activate=True))
@@ -120,6 +119,7 @@ def test_a_retraining_that_forgets_safeguards_is_blocked_and_names_each(api):
     assert "drops_safeguard" not in codes(api.train(dataset="narrow", policy=policy)["blockers"])
 
 
+@pytest.mark.postgres
 def test_the_comparison_is_with_whichever_version_is_live_now(trained):
     assert trained.train()["blockers"] == []
     trained.revise(policy={"rules": [BIG]}, activate=True)
@@ -159,6 +159,7 @@ def test_a_record_tells_the_same_needs_as_its_artefact(api, database, svm):
     assert needed_inputs(version) == (always, always | set(artefact.formula_inputs))
 
 
+@pytest.mark.postgres
 def test_an_activation_ends_a_challenge_that_lacks_its_safeguards(trained):
     def challenger():
         return trained.get("/models/default").get("challenger", {}).get("version")
@@ -188,6 +189,7 @@ def test_an_activation_ends_a_challenge_that_lacks_its_safeguards(trained):
     assert trained.problems() == []
 
 
+@pytest.mark.postgres
 def test_the_console_asks_for_each_blocker_to_be_accepted(api):
     api.store(leaking())
     api.train()

@@ -174,7 +174,6 @@ def test_a_request_that_cannot_be_met_is_refused_at_once(idle_api, options, caus
     assert cause in refusal(idle_api.post_train(**{"svm": {}} | options))["detail"]
 
 
-@pytest.mark.postgres
 @pytest.mark.slow
 def test_like_fills_in_what_a_request_leaves_out(api):
     api.store(coded_book(400))

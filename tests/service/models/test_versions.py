@@ -9,8 +9,6 @@ from service.models.versions import NewVersion, add_version
 from service.platform.db import tables
 from tests.service.support import QUICK, applicant, expect, refusal
 
-pytestmark = pytest.mark.postgres
-
 
 def activate(api, version, **body):
     return api.client.post(f"/models/default/versions/{version}/activate", json=body or None)
@@ -20,6 +18,7 @@ def live(api):
     return expect(api.post_predict(applicant()))["version"]
 
 
+@pytest.mark.postgres
 def test_later_versions_go_live_on_purpose_and_can_be_rolled_back(trained):
     first, [before] = trained.get("/models/default/versions/1"), trained.decide(applicant())
     trained.train(svm=QUICK | {"C": 5})
@@ -49,6 +48,7 @@ def test_a_first_version_can_be_held_back(trained):
     assert trained.get("/models/other")["active_version"] is None
 
 
+@pytest.mark.postgres
 def test_unknown_models_and_versions_are_404(trained):
     for response in (
         activate(trained, 2),
@@ -62,6 +62,7 @@ def test_unknown_models_and_versions_are_404(trained):
     refusal(trained.post_predict(applicant(), version=10**30))
 
 
+@pytest.mark.postgres
 def test_an_altered_artefact_decides_nothing(trained, database):
     with database.write() as connection:
         artefact = connection.scalar(select(tables.versions.c.artefact))
