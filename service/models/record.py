@@ -13,8 +13,7 @@ from pydantic import ConfigDict, Field, TypeAdapter, with_config
 from typing_extensions import TypedDict
 
 from service.core.values import FeatureType
-from service.models.evidence import Evidence
-from service.models.fairness import Fairness
+from service.models.evidence import Evidence, Fairness
 from service.models.metrics import Metrics
 
 # For the types that repeat options, so that a new option need not be listed here.

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from service.core.errors import InvalidInput
 from service.core.training_data import TrainingData
-from service.models.fairness import Alternative, Fairness, ProtectedGroup
+from service.models.evidence import Alternative, Fairness, ProtectedGroup
 from service.training.evaluation.actions import Actions, assess_rows, decide_rows
 from service.training.evaluation.adverse_impact import lowest_group
 from service.training.evaluation.groups import protected_figures

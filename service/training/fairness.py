@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from service.core.notices import Notice, notice
 from service.core.training_data import TrainingData
-from service.models.fairness import Fairness
+from service.models.evidence import Fairness
 from service.training.evaluation.adverse_impact import FOUR_FIFTHS, lowest_group
 from service.training.evaluation.value_groups import is_of_people
 from service.training.protection import looks_like_age, looks_protected

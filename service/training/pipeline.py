@@ -12,9 +12,8 @@ from cssvm.tuned import Report, part_of
 from service.core.notices import Notice, notice
 from service.core.training_data import TrainingData
 from service.models.artefacts import Artefact
-from service.models.evidence import Evidence
+from service.models.evidence import Evidence, Fairness
 from service.models.exports.table import points_table
-from service.models.fairness import Fairness
 from service.models.metrics import Metrics
 from service.models.profiles import Bins, Profile, feature_bins
 from service.models.record import Convergence, SearchRecord

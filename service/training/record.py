@@ -10,8 +10,7 @@ from service.core.errors import NotFound
 from service.core.notices import Notice, as_warnings, notice
 from service.core.training_data import TrainingData
 from service.models.artefacts import Artefact
-from service.models.evidence import Evidence
-from service.models.fairness import Fairness
+from service.models.evidence import Evidence, Fairness
 from service.models.manifest import FORMAT, pack
 from service.models.metrics import Metrics
 from service.models.record import (

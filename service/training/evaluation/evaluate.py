@@ -9,8 +9,7 @@ from cssvm.tuned import FittedRule
 from service.core.policy import Policy
 from service.core.training_data import TrainingData
 from service.models.artefacts import Artefact
-from service.models.evidence import HeldOutEvidence
-from service.models.fairness import ProtectedGroup
+from service.models.evidence import HeldOutEvidence, ProtectedGroup
 from service.models.metrics import HeldOutMetrics
 from service.training.evaluation.actions import Actions, decide_rows
 from service.training.evaluation.baselines import constant_baselines

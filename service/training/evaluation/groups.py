@@ -10,8 +10,7 @@ from numpy.typing import NDArray
 
 from cssvm.limits import NEGATIVE, POSITIVE, REFER
 from service.core.training_data import TrainingData
-from service.models.evidence import GroupedColumn, GroupFigures
-from service.models.fairness import ProtectedGroup
+from service.models.evidence import GroupedColumn, GroupFigures, ProtectedGroup
 from service.training.evaluation.actions import Actions
 from service.training.evaluation.adverse_impact import with_ratios
 from service.training.evaluation.intervals import share_interval, weighted_mean

@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from cssvm.scoring import MIN_ROWS_TO_NAME
 from service.core.training_data import TrainingData
 from service.core.values import FeatureType
-from service.models.fairness import Proxy
+from service.models.evidence import Proxy
 from service.training.evaluation.groups import protected_groups
 from service.training.evaluation.leaks import level_numbers
 from service.training.evaluation.value_groups import MISSING

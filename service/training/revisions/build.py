@@ -11,10 +11,10 @@ from service.core.policy import Policy
 from service.core.training_data import TrainingData
 from service.data.snapshots import Snapshot, get_snapshot
 from service.models.artefacts import Artefact
-from service.models.manifest import FIRST_SAFE_FORMAT
 from service.models.record import FitRecord, GuaranteeData, VersionRecord
 from service.models.registry import Registry
 from service.models.schemas import Version
+from service.models.upgrade import FIRST_SAFE_FORMAT
 from service.models.versions import NewVersion
 from service.platform.db.engine import Database
 from service.platform.jobs.queue import ClaimedJob

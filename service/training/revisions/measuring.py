@@ -10,8 +10,7 @@ from service.core.errors import InvalidInput
 from service.core.policy import Policy
 from service.core.training_data import TrainingData
 from service.models.artefacts import Artefact
-from service.models.evidence import Evidence
-from service.models.fairness import Fairness
+from service.models.evidence import Evidence, Fairness
 from service.models.metrics import Metrics
 from service.models.training_range import TrainingRange
 from service.training.evaluation.effects import describe_effects, effects_of

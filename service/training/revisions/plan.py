@@ -10,6 +10,7 @@ from cssvm.scoring import kind_of
 from service.core.errors import Fault, InvalidInput, invalid, validation_faults
 from service.core.notices import notice
 from service.models.schemas import Version
+from service.models.upgrade import upgrade_parameters
 from service.models.versions import get_version, retired_error
 from service.training.revisions.schemas import RevisionRequest
 from service.training.schemas import TrainingOptions
@@ -76,6 +77,6 @@ class Plan:
             )
 
     def _sign_follows_the_money(self) -> bool:
-        parameters = self.root.parameters
+        parameters = upgrade_parameters(self.root.parameters)
         kind = kind_of(parameters["chosen"]["kernel"])
-        return parameters.get("costs", "exact") == "exact" and not kind.has_points
+        return parameters["costs"] == "exact" and not kind.has_points

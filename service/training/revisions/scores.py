@@ -15,12 +15,12 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import roc_auc_score
 from sqlalchemy import Connection
 
-from cssvm.scoring import Assessment, Scorer, kind_of
+from cssvm.scoring import Assessment, Scorer
 from service.core.errors import InvalidInput, Unavailable
 from service.core.training_data import TrainingData
 from service.models.artefacts import Artefact
-from service.models.manifest import FIRST_SAFE_FORMAT
 from service.models.schemas import Version
+from service.models.upgrade import FIRST_SAFE_FORMAT, upgrade_parameters
 from service.platform.jobs.queue import read_file
 from service.training.evaluation.actions import assess_rows
 from service.training.evaluation.baselines import Estimator
@@ -121,11 +121,8 @@ class TrainingScores:
         return self._fit(self.rows.take(~self.is_test))
 
     def _fit(self, rows: TrainingData) -> Estimator:
-        parameters = self.root.parameters
-        # The defaults are what releases did before they recorded these.
-        scaling = None if kind_of(parameters["chosen"]["kernel"]).has_parts else "even"
-        chosen = {"scaling": scaling, "tilt": 1.0, **parameters["chosen"]}
-        chosen["weighting"] = parameters.get("costs", "exact")
+        parameters = upgrade_parameters(self.root.parameters)
+        chosen = parameters["chosen"] | {"weighting": parameters["costs"]}
         if self.root.artefact_format < FIRST_SAFE_FORMAT:
             chosen["drop_reversed"] = None
         model = estimator(self.options, self.rows)
