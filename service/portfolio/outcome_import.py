@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 
-from sqlalchemy import Connection, Row
+from sqlalchemy import Connection
 
 from service.core.application import Application
 from service.core.callers import READ_DECISIONS
@@ -29,77 +30,114 @@ from service.platform.audit.chain import append_event
 from service.platform.audit.edits import last_erasure
 from service.platform.context import Context
 from service.platform.db.engine import Database
-from service.platform.db.tables import applications, decisions
-from service.portfolio.outcomes import costs_before_adjust, resolved_loans
+from service.platform.db.tables import IS_ERASED_DECISION, applications, outcomes
+from service.portfolio.loans import Loan, ended_loans
 from service.portfolio.schemas import FeedRequest
 from service.training.protection import looks_protected
 
 
+@dataclass(frozen=True)
+class _Feed:
+    """The loans to import, oldest first, and how to read them."""
+
+    loans: list[Loan]
+    # By version, how it read its features.
+    rules: dict[int, dict[str, InputRule]]
+    # The names that the latest loan's version knew only as columns to ignore.
+    never_features: set[str]
+    # By version, the protected features that the caller may not see.
+    withheld: dict[int, set[str]]
+
+    @property
+    def withheld_names(self) -> list[str]:
+        return sorted(set[str]().union(*self.withheld.values()))
+
+
 def import_outcomes(context: Context, dataset: str, request: FeedRequest) -> Stored:
     """An import like any other, so doing it again replaces the loans with their latest state."""
-    database = context.database
-    caller = context.caller
-    with database.read() as connection:
+    with context.database.read() as connection:
         erased_before = last_erasure(connection)
-        versions = {each.version: each for each in get_model(connection, request.model).versions}
-        resolved = connection.execute(resolved_loans(request.model).order_by(decisions.c.id))
-        loans = list({trimmed(loan.application_id): loan for loan in resolved}.values())
+    feed = _load_feed(context, request.model)
+    stored = _stored_features(context.database, dataset, feed.loans) if feed.withheld_names else {}
+
+    def on_publishing(connection: Connection) -> None:
+        if last_erasure(connection) != erased_before:
+            raise Conflict("Somebody was erased meanwhile, so nothing was stored; try again.")
+        append_event(
+            connection,
+            "outcomes.imported",
+            context.caller.name,
+            model=request.model,
+            dataset=dataset,
+            rows=len(feed.loans),
+            withheld=feed.withheld_names,
+        )
+
+    read = partial(_read_batch, feed, stored, request.ignore)
+    return import_batch(context, dataset, read, on_publishing=on_publishing)
+
+
+def _load_feed(context: Context, model: str) -> _Feed:
+    with context.database.read() as connection:
+        versions = {version.version: version for version in get_model(connection, model).versions}
+        loans = _importable_loans(connection, model)
     if not loans:
-        raise Conflict(f"No loan of {request.model!r} has an outcome; POST /outcomes first.")
-    registry, numbers = Registry(database), {each.version for each in loans}
-    by_version = {
-        number: registry.training_rules(request.model, number)
-        if versions[number].retired
-        else registry.load(request.model, number).rules
-        for number in numbers
-    }
-    rules = by_version[loans[-1].version]
-    never_features = {*versions[loans[-1].version].unused} - rules.keys()
-    withheld = {number: set[str]() for number in numbers}
-    if not caller.may(*READ_DECISIONS):
-        withheld = _protected_inputs(versions, loans)
-    withheld_names = sorted(set[str]().union(*withheld.values()))
+        raise Conflict(f"No loan of {model!r} has an outcome; POST /outcomes first.")
+    registry = Registry(context.database)
+    numbers = {loan.version for loan in loans}
+    rules = {number: _input_rules(registry, model, versions[number]) for number in numbers}
+    latest = loans[-1].version
+    never_features = {*versions[latest].unused} - rules[latest].keys()
+    withheld = {} if context.caller.may(*READ_DECISIONS) else _protected_inputs(versions, loans)
+    return _Feed(loans, rules, never_features, withheld)
 
-    stored = _stored_features(database, dataset, loans) if withheld_names else {}
 
-    def application(loan: Row, left_out: set[str]) -> Application:
-        hidden = withheld[loan.version] - left_out
-        made = _application(loan, by_version[loan.version], left_out | hidden)
+def _importable_loans(connection: Connection, model: str) -> list[Loan]:
+    """Oldest first. Of ids that differ only in an earlier release's padding, the last counts."""
+    chosen = (outcomes.c.model == model) & ~IS_ERASED_DECISION
+    loans = sorted(
+        ended_loans(connection, chosen, with_application=True), key=lambda loan: loan.row_id
+    )
+    return list({trimmed(loan.application_id): loan for loan in loans}.values())
+
+
+def _input_rules(registry: Registry, model: str, version: Version) -> dict[str, InputRule]:
+    if version.retired:  # it has no artefact
+        return registry.training_rules(model, version.version)
+    return registry.load(model, version.version).rules
+
+
+def _read_batch(
+    feed: _Feed, stored: dict[str, dict[str, Value]], ignore: list[str], known: Summary
+) -> Batch:
+    """Read the loans for a data set of which this is `known`, and which has `stored` features."""
+    left_out = {*ignore} | ({*known.ignored, *feed.never_features} - known.types.keys())
+
+    def application(loan: Loan) -> Application:
+        hidden = feed.withheld.get(loan.version, set()) - left_out
+        made = _application(loan, feed.rules[loan.version], left_out | hidden)
         # What the data set has already is no secret, and must not be lost.
         earlier = stored.get(trimmed(loan.application_id), {})
         made.features |= {name: earlier[name] for name in hidden & earlier.keys()}
         return made
 
-    def read(known: Summary) -> Batch:
-        left_out = {*request.ignore, *known.ignored, *never_features} - (
-            known.types.keys() - {*request.ignore}
-        )
-        # A feature that is new to the data set is read as the model read it.
-        known = replace(known, rules=rules | {n: r for n, r in known.rules.items() if r.type})
-        numbered = ((row, application(loan, left_out)) for row, loan in enumerate(loans, 1))
-        batch = read_applications(numbered, UploadOptions(), known)
-        batch.summary = replace(batch.summary, ignored=request.ignore)
-        if estimated := sum(loan.reply["cost_source"] == "estimated" for loan in loans):
-            batch.warnings.append(notice("estimated_costs", count=estimated))
-        if withheld_names:
-            batch.warnings.append(notice("protected_left_out", names=withheld_names))
-        return batch
-
-    def on_publishing(connection: Connection) -> None:
-        if last_erasure(connection) != erased_before:
-            raise Conflict("Somebody was erased meanwhile, so nothing was stored; try again.")
-        details = {"model": request.model, "dataset": dataset, "rows": len(loans)}
-        append_event(
-            connection, "outcomes.imported", caller.name, **details, withheld=withheld_names
-        )
-
-    return import_batch(context, dataset, read, on_publishing=on_publishing)
+    # A feature that is new to the data set is read as the model read it.
+    own_rules = {name: rule for name, rule in known.rules.items() if rule.type}
+    rules = feed.rules[feed.loans[-1].version] | own_rules
+    numbered = enumerate(map(application, feed.loans), 1)
+    batch = read_applications(numbered, UploadOptions(), replace(known, rules=rules))
+    batch.summary = replace(batch.summary, ignored=ignore)
+    if estimated := sum(loan.cost_source == "estimated" for loan in feed.loans):
+        batch.warnings.append(notice("estimated_costs", count=estimated))
+    if feed.withheld_names:
+        batch.warnings.append(notice("protected_left_out", names=feed.withheld_names))
+    return batch
 
 
 def _stored_features(
-    database: Database, dataset: str, loans: Sequence[Row]
+    database: Database, dataset: str, loans: Sequence[Loan]
 ) -> dict[str, dict[str, Value]]:
-    """By id, for those of the loans that the data set holds."""
+    """The features by id, for those of the loans that the data set holds."""
     with database.read() as connection:
         snapshot = find_snapshot(connection, dataset)
         if snapshot is None:
@@ -109,7 +147,7 @@ def _stored_features(
         return {trimmed(record["application_id"]): record["features"] for record in records}
 
 
-def _protected_inputs(versions: dict[int, Version], loans: Sequence[Row]) -> dict[int, set[str]]:
+def _protected_inputs(versions: dict[int, Version], loans: Sequence[Loan]) -> dict[int, set[str]]:
     """By version, the protected features that its loans were sent with, and its model lacks.
 
     Whoever reports an outcome can get any approved applicant into a data set.
@@ -127,9 +165,9 @@ def _protected_inputs(versions: dict[int, Version], loans: Sequence[Row]) -> dic
     return protected
 
 
-def _application(loan: Row, rules: dict[str, InputRule], left_out: set[str]) -> Application:
+def _application(loan: Loan, rules: dict[str, InputRule], left_out: set[str]) -> Application:
     received = loan.application
-    features = {name: v for name, v in received["features"].items() if name not in left_out}
+    features = {name: value for name, value in received["features"].items() if name not in left_out}
     # One by one, as they were decided: together, numbers in several spellings might be refused.
     for name, value in features.items():
         if isinstance(value, str) and name in rules and rules[name].type == "number":
@@ -142,7 +180,7 @@ def _application(loan: Row, rules: dict[str, InputRule], left_out: set[str]) -> 
             "application_id": trimmed(loan.application_id),
             "features": features,
             "outcome": loan.outcome,
-            "costs": received.get("costs") or costs_before_adjust(loan.reply),
+            "costs": received.get("costs") or loan.costs,
             "applied_at": received.get("applied_at"),
             "realised_profit": loan.realised_profit,
         }

@@ -3,12 +3,13 @@
 from functools import partial
 from typing import Any
 
-from sqlalchemy import Connection, RowMapping, Select, insert, select
+from sqlalchemy import Connection, RowMapping, insert, select
 
-from service.core.errors import NotFound
+from service.core.errors import Fault, NotFound, invalid
+from service.core.fields import trimmed
 from service.core.formatting import quote
 from service.core.iteration import chunks
-from service.core.notices import as_warnings, notice
+from service.core.notices import Notice, as_warnings, notice
 from service.data.application_ids import with_padded
 from service.decisions.store import OUTCOME_COUNTS
 from service.models.versions import find_model
@@ -16,9 +17,11 @@ from service.platform.audit.chain import append_event, lock_chain
 from service.platform.audit.row_digests import cover_rows
 from service.platform.context import Context
 from service.platform.db.idempotency import IdempotencyHeader, write_idempotently
-from service.platform.db.tables import IS_ERASED_DECISION, WITHDRAWN, decisions, outcomes
-from service.portfolio.approvals import find_approvals
-from service.portfolio.schemas import OutcomesRequest, Reported
+from service.platform.db.tables import WITHDRAWN, decisions, outcomes
+from service.portfolio.loans import LoanApproval, granting_approvals, named_approvals
+from service.portfolio.schemas import Ending, OutcomesRequest, Reported
+
+REVIEW_FIRST = "if a person granted the loan, record that review first"
 
 
 def report_outcomes(
@@ -32,30 +35,80 @@ def report_outcomes(
 
 def _store_outcomes(connection: Connection, request: OutcomesRequest, caller: str) -> Reported:
     model = find_model(connection, request.model).name
-    lock_chain(connection)  # keeps reviews out, and makes the new ids one run
-    approvals = find_approvals(connection, model, request.outcomes)
-    known = _reports(connection, model, [each.application_id for each in approvals])
-    rows, corrected = [], 0
-    for ending, approval in zip(request.outcomes, approvals, strict=True):
-        before, report = known.get(approval.application_id), dict(ending) | approval._asdict()
-        compared = ["outcome", "realised_profit"] + ["decision_id"] * bool(ending.decision_id)
-        if before is None or any(before[name] != report[name] for name in compared):
-            rows.append(report)
-            corrected += before is not None
+    lock_chain(connection)  # keeps reviews out, and makes the new row ids consecutive
+    endings = request.outcomes
+    approvals = _find_approvals(connection, model, endings)
+    known = _reports(connection, model, [approval.application_id for approval in approvals])
+    rows = []
+    corrected = 0
+    for ending, approval in zip(endings, approvals, strict=True):
+        before = known.get(approval.application_id)
+        if before and _repeats(ending, before):
+            continue
+        ids = {"application_id": approval.application_id, "decision_id": approval.decision_id}
+        rows.append(dict(ending) | ids)
+        corrected += before is not None
     if rows:
         _append(connection, "outcomes.reported", model, rows, caller)
-    unchanged = len(request.outcomes) - len(rows)
-    odd = sum(e.outcome == "bad" and (e.realised_profit or 0) > 0 for e in request.outcomes)
-    warnings = [notice("bad_loan_with_profit", count=odd)] if odd else []
     return Reported(
-        stored=len(rows), corrected=corrected, unchanged=unchanged, **as_warnings(warnings)
+        stored=len(rows),
+        corrected=corrected,
+        unchanged=len(endings) - len(rows),
+        **as_warnings(_warnings(endings)),
     )
+
+
+def _find_approvals(
+    connection: Connection, model: str, endings: list[Ending]
+) -> list[LoanApproval]:
+    """For each ending: the approval that it names, or else the one that granted its id's loan."""
+    decision_ids = [ending.decision_id for ending in endings if ending.decision_id]
+    ids = [str(ending.application_id) for ending in endings if not ending.decision_id]
+    by_field = {
+        "decision_id": named_approvals(connection, model, decision_ids),
+        "application_id": granting_approvals(connection, model, ids),
+    }
+    found = []
+    faults = []
+    first_rows: dict[str, int] = {}
+    for row, ending in enumerate(endings, 1):
+        field = "decision_id" if ending.decision_id else "application_id"
+        key = getattr(ending, field)
+        approval = by_field[field].get(key)
+        if approval is None:
+            verb = "is" if ending.decision_id else "has"
+            problem = f"{verb} no approval under {model!r}; {REVIEW_FIRST}"
+        elif ending.application_id not in (None, trimmed(approval.application_id)):
+            problem = f"is not a decision on {quote(ending.application_id)}"
+        elif approval.application_id in first_rows:
+            problem = f"is also in row {first_rows[approval.application_id]}"
+        else:
+            first_rows[approval.application_id] = row
+            found.append(approval)
+            continue
+        faults.append(Fault(row, field, f"{quote(key)} {problem}"))
+    if faults:
+        raise invalid(faults)
+    return found
+
+
+def _repeats(ending: Ending, report: RowMapping) -> bool:
+    if ending.decision_id and ending.decision_id != report["decision_id"]:
+        return False
+    return (
+        ending.outcome == report["outcome"] and ending.realised_profit == report["realised_profit"]
+    )
+
+
+def _warnings(endings: list[Ending]) -> list[Notice]:
+    count = sum(ending.outcome == "bad" and (ending.realised_profit or 0) > 0 for ending in endings)
+    return [notice("bad_loan_with_profit", count=count)] if count else []
 
 
 def withdraw_outcome(
     context: Context, connection: Connection, model: str, application_id: str
 ) -> None:
-    """The loan is open again. The report stays on record."""
+    """Make the loan open again. The report stays on record."""
     find_model(connection, model)
     lock_chain(connection)
     reports = _reports(connection, model, with_padded(connection, decisions, [application_id]))
@@ -66,21 +119,6 @@ def withdraw_outcome(
         for key, report in reports.items()
     ]
     _append(connection, "outcome.withdrawn", model, rows, context.caller.name)
-
-
-def costs_before_adjust(reply: dict[str, Any]) -> dict[str, float]:
-    """The money that is really at stake in a stored decision. An adjustment only steers it."""
-    return reply.get("costs_before_adjust") or reply["costs"]
-
-
-def resolved_loans(model: str) -> Select:
-    """Each loan that has an outcome: its approval, with the latest report."""
-    return (
-        select(decisions, outcomes.c.outcome, outcomes.c.realised_profit)
-        .join_from(outcomes, decisions)
-        .where(outcomes.c.model == model, OUTCOME_COUNTS, ~IS_ERASED_DECISION)
-        .execution_options(yield_per=1000)
-    )
 
 
 def _reports(connection: Connection, model: str, ids: list[str]) -> dict[str, RowMapping]:

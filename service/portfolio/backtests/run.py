@@ -22,11 +22,11 @@ from service.decisions.inputs import read_feature, read_inputs
 from service.models.artefacts import Artefact
 from service.models.record import special_values_of
 from service.models.registry import Registry
+from service.models.schemas import Version
 from service.models.versions import get_version
 from service.platform.db.engine import Database
 from service.platform.jobs.queue import ClaimedJob
-from service.portfolio.backtests.figures import Decided, figures
-from service.portfolio.backtests.notes import first_refusal, notes
+from service.portfolio.backtests.figures import VersionRun, figures, first_refusal, notes
 from service.portfolio.backtests.schemas import BacktestGroup, BacktestRequest, BacktestResult
 from service.portfolio.backtests.sources import (
     Record,
@@ -49,54 +49,77 @@ def run_backtest(
     database: Database, claim: ClaimedJob, progress: Report, _: Settings
 ) -> tuple[BacktestResult, bytes]:
     """The result, and the swapped applications as Parquet."""
-    request, registry = BacktestRequest(**claim.request), Registry(database)
+    request = BacktestRequest(**claim.request)
+    registry = Registry(database)
     artefacts = [registry.load(claim.model, number) for number in request.versions]
-    parts: list[list[pl.DataFrame]] = [[], []]
-    groups: dict[str, list[Value]] = {name: [] for name in request.groups or ()}
     with database.read() as connection:
-        newer = get_version(connection, claim.model, request.versions[1])
-        trained_on = _training_rows(connection, claim.model, request.versions)
-        for records in _in_parts(*_records(connection, claim, request), progress):
-            loans = _loans(artefacts[1], records, request.amount or "amount")
-            for own, artefact, known in zip(parts, artefacts, trained_on, strict=True):
-                seen = [each.application_id in known or each.content in known for each in records]
-                decided = _decide(artefact, records).with_columns(in_training=pl.Series(seen))
-                own.append(decided.hstack(loans))
-            for name, column in groups.items():
-                column += read_feature(artefacts[1], name, (each.sent for each in records))
+        versions = [get_version(connection, claim.model, number) for number in request.versions]
+        trained_on = _training_rows(connection, *versions)
+        records, count = _records(connection, claim, request)
+        parts = _in_parts(records, count, progress)
+        (first, second), groups = _run_both(request, artefacts, trained_on, parts)
 
-    first, second = (
-        Decided(number, artefact.rule.referral or Referral(), pl.concat(own))
-        for number, artefact, own in zip(request.versions, artefacts, parts, strict=True)
-    )
+    # An application that either version refuses is left out for both.
     kept = (first.rows["refused"].is_null() & second.rows["refused"].is_null()).to_numpy()
-    if not kept.any():
-        raise InvalidInput(notice("applications_skipped.all", first=first_refusal(first, second)))
     skipped = np.count_nonzero(~kept)
     refusal = first_refusal(first, second) if skipped else None
-    first, second = first.take(kept), second.take(kept)
+    if not kept.any():
+        raise InvalidInput(notice("applications_skipped.all", first=refusal))
+    first = first.take(kept)
+    second = second.take(kept)
+    groups = {name: list(compress(column, kept)) for name, column in groups.items()}
+
     notices = notes(first, second, of_decisions=not claim.dataset)
     if refusal:
         notices.append(notice("applications_skipped", count=skipped, first=refusal))
     result = BacktestResult(
         **figures(first, second),
         skipped=skipped,
-        groups=[
-            BacktestGroup(feature=name, group=label, **figures(first.take(rows), second.take(rows)))
-            for name, column in groups.items()
-            for label, rows, _ in groups_of_any_values(
-                list(compress(column, kept)), special_values_of(newer.options, name)
-            )
-        ],
-        notes=[each.text for each in notices],
+        groups=list(_by_group(first, second, groups, versions[1])),
+        notes=[note.text for note in notices],
         notices=notices,
     )
     return result, _swapped(first, second)
 
 
+def _run_both(
+    request: BacktestRequest,
+    artefacts: list[Artefact],
+    trained_on: list[set[str]],
+    parts: Iterable[Sequence[Record]],
+) -> tuple[list[VersionRun], dict[str, list[Value]]]:
+    """Each version's decisions, and the values of the features to group by."""
+    frames: list[list[pl.DataFrame]] = [[], []]
+    groups: dict[str, list[Value]] = {name: [] for name in request.groups or ()}
+    for records in parts:
+        loans = _loans(artefacts[1], records, request.amount or "amount")
+        for own_frames, artefact, known in zip(frames, artefacts, trained_on, strict=True):
+            seen = [record.application_id in known or record.content in known for record in records]
+            decided = _decide(artefact, records).with_columns(in_training=pl.Series(seen))
+            own_frames.append(decided.hstack(loans))
+        for name, column in groups.items():
+            column += read_feature(artefacts[1], name, (record.sent for record in records))
+    runs = [
+        VersionRun(number, artefact.rule.referral or Referral(), pl.concat(own_frames))
+        for number, artefact, own_frames in zip(request.versions, artefacts, frames, strict=True)
+    ]
+    return runs, groups
+
+
+def _by_group(
+    first: VersionRun, second: VersionRun, columns: dict[str, list[Value]], version: Version
+) -> Iterator[BacktestGroup]:
+    """The figures for each group of each feature. Special values are those of `version`."""
+    for name, column in columns.items():
+        for group in groups_of_any_values(column, special_values_of(version.options, name)):
+            own = figures(first.take(group.rows), second.take(group.rows))
+            yield BacktestGroup(feature=name, group=group.label, **own)
+
+
 def _records(
     connection: Connection, claim: ClaimedJob, request: BacktestRequest
 ) -> tuple[Iterator[Record], int]:
+    """The applications to test on, and their number."""
     if claim.dataset:
         snapshot = get_snapshot(connection, claim.dataset, claim.snapshot)
         return dataset_records(connection, snapshot), sum(snapshot.summary.outcomes.values())
@@ -112,27 +135,26 @@ def _in_parts(
         yield part
 
 
-def _training_rows(connection: Connection, model: str, numbers: list[int]) -> list[set[str]]:
-    first, second = (get_version(connection, model, each) for each in numbers)
+def _training_rows(connection: Connection, first: Version, second: Version) -> list[set[str]]:
     rows = training_rows(connection, first)
     is_same = first.data["sha256"] == second.data["sha256"]
     return [rows, rows if is_same else training_rows(connection, second)]
 
 
 def _decide(artefact: Artefact, records: Sequence[Record]) -> pl.DataFrame:
-    """As /predict would, but with no reasons. `refused` is why it would not, or else null."""
-    sent = [each.sent for each in records]
-    names = set().union(*(each["features"] for each in sent))
+    """Decide as /predict would, but with no reasons. `refused` says why it would not."""
+    sent = [record.sent for record in records]
+    names = set().union(*(application["features"] for application in sent))
     read = read_inputs(artefact, sent, also_known=names)
     decisions = decide(artefact, read.inputs)
     costs = decisions.costs_before_adjust
     expected = replace(decisions.cases, costs=costs).expected_costs(artefact.rule.referral)
     rows = np.arange(len(sent))
     unknown = decisions.verdicts.unknown
-    refused = {
-        each.row: f"{each.field}: {each.message}" for each in read.faults_with(decisions)[::-1]
-    }
-    refused |= {row: "its row is damaged" for row, each in enumerate(records) if each.damaged}
+    # In reverse, so that a row's first fault is kept.
+    faults = reversed(read.faults_with(decisions))
+    refused = {fault.row: f"{fault.field}: {fault.message}" for fault in faults}
+    refused |= {row: "its row is damaged" for row, record in enumerate(records) if record.damaged}
 
     def texts(by_row: Mapping[Any, str]) -> pl.Series:
         return pl.Series([by_row.get(row) for row in range(len(sent))], dtype=pl.String)
@@ -152,33 +174,32 @@ def _decide(artefact: Artefact, records: Sequence[Record]) -> pl.DataFrame:
 
 
 def _loans(artefact: Artefact, records: Sequence[Record], amount: str) -> pl.DataFrame:
-    """What is the same for both versions."""
+    """The columns that are the same for both versions."""
+    amounts = read_feature(artefact, amount, (record.sent for record in records))
     rows = [
         (
-            each.application_id,
-            each.outcome and each.outcome == "good",
-            each.misclassification,
-            each.realised_profit,
+            record.application_id,
+            record.outcome and record.outcome == "good",
+            record.misclassification,
+            record.realised_profit,
             None if isinstance(lent, str) else lent,
         )
-        for each, lent in zip(
-            records, read_feature(artefact, amount, (each.sent for each in records)), strict=True
-        )
+        for record, lent in zip(records, amounts, strict=True)
     ]
     return pl.DataFrame(rows, LOANS, orient="row")
 
 
-def _swapped(first: Decided, second: Decided) -> bytes:
+def _swapped(first: VersionRun, second: VersionRun) -> bytes:
+    """The applications that the versions decide differently, as Parquet."""
     columns = {"application_id": first.rows["application_id"]}
-    for label, each in (("first", first), ("second", second)):
-        columns[f"{label}_decision"] = each.rows["action"].replace_strict(ACTIONS)
-        columns[f"{label}_probability_bad"] = each.rows["probability_bad"]
+    for label, run in (("first", first), ("second", second)):
+        columns[f"{label}_decision"] = run.rows["action"].replace_strict(ACTIONS)
+        columns[f"{label}_probability_bad"] = run.rows["probability_bad"]
     columns |= {name: first.rows[name] for name in ("amount", "gain", "loss", "realised_profit")}
     columns["outcome"] = first.rows["good"].replace_strict(
         {True: "good", False: "bad"}, default=None
     )
+    swapped = pl.DataFrame(columns).filter(first.rows["action"] != second.rows["action"])
     content = io.BytesIO()
-    pl.DataFrame(columns).filter(first.rows["action"] != second.rows["action"]).write_parquet(
-        content
-    )
+    swapped.write_parquet(content)
     return content.getvalue()

@@ -9,6 +9,8 @@ from service.core.fields import Name, Strict, Time, VersionNumber
 from service.core.notices import Notices, as_notice
 from service.decisions.schemas import Action
 
+MAX_GROUPS = 20
+
 Swaps = dict[Action, dict[Action, int]]
 
 
@@ -18,7 +20,9 @@ class BacktestRequest(Strict):
     since: Time | None = Field(None, description="For stored decisions. UTC unless it says.")
     before: Time | None = None
     groups: list[ShortText] | None = Field(
-        None, max_length=20, description="Features to give figures by. By default, the versions'."
+        None,
+        max_length=MAX_GROUPS,
+        description="Features to give figures by. By default, the versions'.",
     )
     amount: ShortText | None = Field(
         None, description="The feature that holds the loan's amount. By default, `amount`."

@@ -4,23 +4,19 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from pydantic_core import from_json
-from sqlalchemy import Connection, Select, case, func, select
+from sqlalchemy import Connection, Select, select
 
-from service.core.costs import four_costs
 from service.core.iteration import chunks
 from service.data.snapshots import Snapshot, get_snapshot, read_rows
 from service.decisions.inputs import Sent
-from service.decisions.store import OUTCOME_COUNTS
+from service.decisions.rows import APPLICATION
 from service.models.schemas import Version
-from service.platform.db.damaged_rows import MALFORMED_ROW_ERRORS, json_or_null
 from service.platform.db.tables import IS_ERASED_DECISION, decisions, outcomes
 from service.portfolio.backtests.schemas import BacktestRequest
+from service.portfolio.loans import WITH_ANY_OUTCOME, granting_or_latest
 
 # If fewer training rows differ from each other, a new applicant may well look like one of them.
 MIN_DISTINCT = 0.99
-WITH_OUTCOME = decisions.outerjoin(
-    outcomes, (outcomes.c.decision_id == decisions.c.decision_id) & OUTCOME_COUNTS
-)
 
 
 class Record(NamedTuple):
@@ -41,50 +37,39 @@ def dataset_records(connection: Connection, snapshot: Snapshot) -> Iterator[Reco
     for _, (key, text, outcome, stated, _date, profit) in read_rows(connection, snapshot):
         costs = from_json(stated or "null") or {}
         own_cost = costs.pop("misclassification", None)
-        sent = {"features": nulls | from_json(text)} | ({"costs": costs} if costs else {})
+        sent = {"features": nulls | from_json(text)}
+        if costs:
+            sent["costs"] = costs
         yield Record(key, sent, outcome, profit, own_cost, text)
 
 
 def latest_decisions(model: str, request: BacktestRequest) -> Select:
-    """For each application id in the period: the row of its outcome's decision, or its latest."""
-    granted = func.max(case((outcomes.c.id.is_not(None), decisions.c.id)))
-    query = select(func.coalesce(granted, func.max(decisions.c.id))).select_from(WITH_OUTCOME)
+    """A query for the row id of one decision for each application id in the period."""
+    chosen = [decisions.c.model == model, ~IS_ERASED_DECISION]
     if request.since:
-        query = query.where(decisions.c.created_at >= request.since)
+        chosen.append(decisions.c.created_at >= request.since)
     if request.before:
-        query = query.where(decisions.c.created_at < request.before)
-    return query.where(decisions.c.model == model, ~IS_ERASED_DECISION).group_by(
-        decisions.c.application_id
-    )
+        chosen.append(decisions.c.created_at < request.before)
+    return granting_or_latest(*chosen)
 
 
 def decision_records(connection: Connection, ids: list[int]) -> Iterator[Record]:
-    application = json_or_null(connection, decisions.c.application)
-    shown = decisions.c.application_id, application, *outcomes.c["outcome", "realised_profit"]
-    query = select(*shown).select_from(WITH_OUTCOME).order_by(decisions.c.id)
+    query = select(
+        decisions.c.application_id, APPLICATION, *outcomes.c["outcome", "realised_profit"]
+    )
+    query = query.select_from(WITH_ANY_OUTCOME).order_by(decisions.c.id)
     for part in chunks(sorted(ids)):
         rows = connection.execute(query.where(decisions.c.id.in_(part))).all()
         for key, sent, outcome, profit in rows:
-            whole = _is_whole(sent)
-            yield Record(
-                key, sent if whole else {"features": {}}, outcome, profit, damaged=not whole
-            )
-
-
-def _is_whole(sent: Any) -> bool:
-    """False for a stored application that was edited out of shape."""
-    try:
-        costs = four_costs(sent["costs"]) if "costs" in sent else None
-        values = sent["features"].values()
-    except MALFORMED_ROW_ERRORS:
-        return False
-    has_plain_values = not any(isinstance(each, list | dict) for each in values)
-    return has_plain_values and all(isinstance(each, int | float) for each in costs or ())
+            yield Record(key, sent or {"features": {}}, outcome, profit, damaged=sent is None)
 
 
 def training_rows(connection: Connection, version: Version) -> set[str]:
-    """The ids of the rows that the version's training had, and their contents if those tell."""
+    """The ids of the rows that the version's training had, and their contents if nearly unique."""
     snapshot = get_snapshot(connection, version.data["dataset"], version.data["snapshot"])
-    rows = [row[:2] for _, row in read_rows(connection, snapshot) if row[2]]
-    ids, contents = {key for key, _ in rows}, {text for _, text in rows}
+    rows = [
+        (key, text) for _, (key, text, outcome, *_) in read_rows(connection, snapshot) if outcome
+    ]
+    ids = {key for key, _ in rows}
+    contents = {text for _, text in rows}
     return ids | contents if len(contents) >= MIN_DISTINCT * len(rows) else ids

@@ -7,6 +7,7 @@ from service.core.errors import Fault, InvalidInput, invalid
 from service.core.formatting import quote
 from service.data.snapshots import get_snapshot, lock_snapshot
 from service.models.registry import Registry
+from service.models.schemas import Version
 from service.models.versions import get_version
 from service.platform.context import Context
 from service.platform.db.idempotency import (
@@ -18,7 +19,7 @@ from service.platform.db.idempotency import (
 from service.platform.jobs.queue import JobSubject, enqueue
 from service.platform.jobs.schemas import Job
 from service.portfolio.backtests.job import BACKTEST
-from service.portfolio.backtests.schemas import BacktestRequest
+from service.portfolio.backtests.schemas import MAX_GROUPS, BacktestRequest
 from service.portfolio.backtests.sources import latest_decisions
 
 
@@ -45,17 +46,16 @@ def _submit(
                 f"{name!r} has no stored decision in this period; name a dataset to test on."
             )
     artefacts = [Registry(database).load(name, number) for number in request.versions]
-    known = {*snapshot.summary.types} if snapshot else {n for a in artefacts for n in a.known_names}
-    needed = {n for each in artefacts for n in each.always_needed}
+    if snapshot:
+        known = set(snapshot.summary.types)
+    else:
+        known = {feature for artefact in artefacts for feature in artefact.known_names}
+    needed = {feature for artefact in artefacts for feature in artefact.always_needed}
     _check_names(request, known, needed)
     stored = request.model_dump(mode="json")
-    stored["amount"] = request.amount or min(
-        (n for n in known if n.lower() == "amount"), default=None
-    )
+    stored["amount"] = request.amount or _default_amount(known)
     if request.groups is None:
-        lists = (each.options.get(name) for each in versions for name in ("protected", "groups"))
-        own = (group for each in lists for group in each or ())
-        stored["groups"] = [group for group in dict.fromkeys(own) if group in known][:20]
+        stored["groups"] = _default_groups(versions, known)
     with database.write() as connection:
         if snapshot:
             lock_snapshot(connection, snapshot)
@@ -63,6 +63,19 @@ def _submit(
         subject = JobSubject(name, request.dataset, sequence)
         job = enqueue(connection, BACKTEST.name, stored, context.caller.name, subject)
         return store_reply(connection, key, job)
+
+
+def _default_amount(known: set[str]) -> str | None:
+    return min((name for name in known if name.lower() == "amount"), default=None)
+
+
+def _default_groups(versions: list[Version], known: set[str]) -> list[str]:
+    """The features that either version protects or groups by."""
+    names: list[str] = []
+    for version in versions:
+        names += version.options.get("protected") or ()
+        names += version.options.get("groups") or ()
+    return [name for name in dict.fromkeys(names) if name in known][:MAX_GROUPS]
 
 
 def _check_names(request: BacktestRequest, known: set[str], needed: Collection[str]) -> None:

@@ -11,14 +11,14 @@ from typing import Any
 from cssvm.scoring import MIN_ROWS_TO_NAME
 from service.core.callers import READ_DATA, READ_DECISIONS, Caller, Scope
 from service.core.notices import Notice, as_warnings, notice, notice_from_stored
-from service.core.ranges import rounded_range
+from service.models.upgrade import rounded_range
 from service.platform.jobs.schemas import Job
 
 SWAP_SUMS = ("amount", "gain", "loss")
 # How earlier releases named an application that was left out.
 REFUSES = " refuses "
 
-Figures = dict[str, Any]
+StoredFigures = dict[str, Any]
 
 
 def scopes_to_read_rows(dataset: str | None) -> tuple[Scope, ...]:
@@ -27,6 +27,7 @@ def scopes_to_read_rows(dataset: str | None) -> tuple[Scope, ...]:
 
 
 def as_seen_by(job: Job, caller: Caller | None) -> Job:
+    """The job, without small sums and application ids unless the caller may read its rows."""
     if job.kind != "backtest" or (caller and caller.may(*scopes_to_read_rows(job.dataset))):
         return job
     if job.result:
@@ -38,7 +39,7 @@ def as_seen_by(job: Job, caller: Caller | None) -> Job:
     return job.model_copy(update={"error": error, "notices": notices})
 
 
-def without_small_sums(stored: Figures) -> Figures:
+def without_small_sums(stored: StoredFigures) -> StoredFigures:
     """A copy, in which each sum of money over fewer than five applications is null."""
     whole = stored if "notices" in stored else _with_rounded_ranges(stored)
     result = deepcopy(whole)
@@ -51,7 +52,7 @@ def without_small_sums(stored: Figures) -> Figures:
     return _with_notices(result, [notice("sums_withheld"), *_notices_of(result)])
 
 
-def _with_rounded_ranges(result: Figures) -> Figures:
+def _with_rounded_ranges(result: StoredFigures) -> StoredFigures:
     """An earlier release ended its groups' ranges at applicants' own values."""
     groups = [group | {"group": rounded_range(group["group"])} for group in result["groups"]]
     return result | {"groups": groups}
@@ -61,20 +62,28 @@ def _is_few(rows: int) -> bool:
     return 0 < rows < MIN_ROWS_TO_NAME
 
 
-def _withhold_small_sums(figures: Figures) -> None:
+def _withhold_small_sums(figures: StoredFigures) -> None:
     for swap in figures["swap_set"]:
-        if _is_few(swap["rows"]):
-            swap |= dict.fromkeys(SWAP_SUMS)
-        if _is_few(swap.get("with_amount") or 0):
-            swap["amount"] = None
+        _withhold_swap_sums([swap])
     if _is_few(_rows_behind_expected_profits(figures)):
         _withhold_expected_profits(figures)
     if _is_few(_rows_behind_profits(figures)):
         _withhold_profits(figures)
 
 
-def _rows_behind_expected_profits(figures: Figures) -> int:
-    """The fewest that one of these sums, or the difference of two versions' sums, tells of."""
+def _withhold_swap_sums(swaps: list[StoredFigures]) -> None:
+    """Withhold the sums of all these swaps, if those with few rows have few even together."""
+    has_few_rows = _few_in_all(swap["rows"] for swap in swaps)
+    has_few_amounts = _few_in_all(swap.get("with_amount") or 0 for swap in swaps)
+    for swap in swaps:
+        if has_few_rows:
+            swap |= dict.fromkeys(SWAP_SUMS)
+        if has_few_amounts:
+            swap["amount"] = None
+
+
+def _rows_behind_expected_profits(figures: StoredFigures) -> int:
+    """The fewest rows behind a version's expected profit, or behind the difference of the two."""
     swapped = sum(swap["rows"] for swap in figures["swap_set"])
     not_declined = [
         round(figures["rows"] * (version["approval_rate"] + version["referral_rate"]))
@@ -83,7 +92,7 @@ def _rows_behind_expected_profits(figures: Figures) -> int:
     return min(filter(None, [swapped, *not_declined]), default=0)
 
 
-def _rows_behind_profits(figures: Figures) -> int:
+def _rows_behind_profits(figures: StoredFigures) -> int:
     if not figures["with_outcome"]:
         return 0
     swapped = sum(swap["with_outcome"] for swap in figures["swap_set"])
@@ -91,31 +100,29 @@ def _rows_behind_profits(figures: Figures) -> int:
     return min(filter(None, counts))
 
 
-def _withhold_expected_profits(figures: Figures) -> None:
+def _withhold_expected_profits(figures: StoredFigures) -> None:
     figures["expected_profit_change"] = None
     for version in figures["versions"]:
         version["expected_profit"] = None
 
 
-def _withhold_profits(figures: Figures) -> None:
+def _withhold_profits(figures: StoredFigures) -> None:
     figures["profit_change"] = None
     for version in figures["versions"]:
         version |= {"profit": None, "realised_profit": None}
 
 
-def _withhold_remainders(groups: list[Figures]) -> None:
-    """Of one feature's groups. The total less the other groups would give a withheld sum back."""
-    by_kind = defaultdict(list)
+def _withhold_remainders(groups: list[StoredFigures]) -> None:
+    """Complementary suppression, for one feature's groups.
+
+    Otherwise the total less the other groups would give a withheld sum back.
+    """
+    by_actions = defaultdict(list)
     for group in groups:
         for swap in group["swap_set"]:
-            by_kind[swap["first"], swap["second"]].append(swap)
-    for swaps in by_kind.values():
-        if _few_in_all(swap["rows"] for swap in swaps):
-            for swap in swaps:
-                swap |= dict.fromkeys(SWAP_SUMS)
-        if _few_in_all(swap.get("with_amount") or 0 for swap in swaps):
-            for swap in swaps:
-                swap["amount"] = None
+            by_actions[swap["first"], swap["second"]].append(swap)
+    for swaps in by_actions.values():
+        _withhold_swap_sums(swaps)
     if _few_in_all(map(_rows_behind_expected_profits, groups)):
         for group in groups:
             _withhold_expected_profits(group)
@@ -129,11 +136,11 @@ def _few_in_all(rows_by_group: Iterable[int]) -> bool:
     return _is_few(sum(filter(_is_few, rows_by_group)))
 
 
-def _notices_of(result: Figures) -> list[Notice]:
+def _notices_of(result: StoredFigures) -> list[Notice]:
     return list(map(notice_from_stored, result.get("notices") or result["notes"]))
 
 
-def _with_notices(result: Figures, notices: list[Notice]) -> Figures:
+def _with_notices(result: StoredFigures, notices: list[Notice]) -> StoredFigures:
     both = as_warnings(dict.fromkeys(notices))
     return result | {"notes": both["warnings"], "notices": both["notices"]}
 

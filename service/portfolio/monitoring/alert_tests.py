@@ -35,7 +35,10 @@ def drift_alerts(
         chance = _chance_of_drift(
             np.array(bins.shares), training_rows, bins.shares_of(values), len(values)
         )
-        if chance < FALSE_ALERTS / len(features) and (index := bins.psi(values)) >= MIN_PSI:
+        if not chance < FALSE_ALERTS / len(features):
+            continue
+        index = bins.psi(values)
+        if index >= MIN_PSI:
             text = (
                 f"{name!r} has moved away from the training rows. Its stability index is "
                 f"{index:.2f}, on {len(values):,} recent applications."
@@ -52,12 +55,14 @@ def bad_rate_alerts(
     the month's loans, whether those have ended or not.
     """
     for month, sums in months.items():
-        found, expected = sums["bad"], sums["expected_bad"] + sums["open_expected_bad"]
+        found = sums["bad"]
+        expected = sums["expected_bad"] + sums["open_expected_bad"]
         if not found or found < MIN_BAD_RATIO * expected:
             continue
-        # The probabilities are estimates too, which spreads the count beyond a Poisson's.
-        spread = 1 + expected / max(bad_in_training, 1)
-        if scipy.special.gammainc(found / spread, expected / spread) < FALSE_ALERTS / len(months):
+        # A quasi-Poisson test. The count is overdispersed, since the probabilities are estimates.
+        dispersion = 1 + expected / max(bad_in_training, 1)
+        p_value = scipy.special.gammainc(found / dispersion, expected / dispersion)
+        if p_value < FALSE_ALERTS / len(months):
             text = (
                 f"Of the {sums['resolved'] + sums['open_loans']:,.0f} loans approved in {month}, "
                 f"{found:,.0f} have ended bad, where {expected:,.1f} were expected in all."
@@ -67,7 +72,8 @@ def bad_rate_alerts(
 
 def approval_alerts(version: int, recent: Rate, tested: Rate) -> Iterator[Alert]:
     """Each rate counts approvals: of recent applications, and of the version's test rows."""
-    now, then = (each.errors / each.among for each in (recent, tested))
+    now = _share(recent)
+    then = _share(tested)
     if abs(now - then) >= MIN_APPROVAL_CHANGE and _chance_of_gap(recent, tested) < FALSE_ALERTS:
         text = (
             f"Version {version} approved {now:.1%} of {recent.among:,} recent applications, "
@@ -78,7 +84,8 @@ def approval_alerts(version: int, recent: Rate, tested: Rate) -> Iterator[Alert]
 
 def doubt_alerts(version: int, recent: Rate, tested: Rate) -> Iterator[Alert]:
     """Each rate counts referrals for doubt: of recent applications, and of the test rows."""
-    now, then = (each.errors / each.among for each in (recent, tested))
+    now = _share(recent)
+    then = _share(tested)
     if now - then >= MIN_DOUBT_RISE and _chance_of_gap(recent, tested) < FALSE_ALERTS:
         text = (
             f"Version {version} referred {now:.1%} of {recent.among:,} recent applications for "
@@ -98,14 +105,15 @@ def adverse_impact_alerts(
             for group in groups
             if is_of_people(group.description)
         }
-        share = {label: rate.errors / rate.among for label, rate in rates.items()}
-        risk = FALSE_ALERTS / len(features) / max(math.comb(len(rates), 2), 1)
+        share = {label: _share(rate) for label, rate in rates.items()}
+        # Bonferroni's correction, for every pair of groups.
+        level = FALSE_ALERTS / len(features) / max(math.comb(len(rates), 2), 1)
         gaps = [
             (share[low] / share[high], low, high)
             for low in rates
             for high in rates
             if share[low] < FOUR_FIFTHS * share[high]
-            and _chance_of_gap(rates[low], rates[high]) < risk
+            and _chance_of_gap(rates[low], rates[high]) < level
         ]
         if gaps:
             ratio, low, high = min(gaps)
@@ -118,7 +126,7 @@ def adverse_impact_alerts(
 
 
 def _chance_of_drift(then: NDArray, rows_then: int, now: NDArray, rows_now: int) -> float:
-    """Pearson's chi-square test of two samples' shares, since training is a sample too."""
+    """The p-value of Pearson's two-sample chi-square test, since training is a sample too."""
     pooled = (rows_then * then + rows_now * now) / (rows_then + rows_now)
     variances = np.maximum(rows_now * pooled, MIN_EXPECTED) * (1 + rows_now / rows_then)
     statistic = ((rows_now * (now - then)) ** 2 / variances).sum()
@@ -126,5 +134,13 @@ def _chance_of_drift(then: NDArray, rows_then: int, now: NDArray, rows_now: int)
 
 
 def _chance_of_gap(one: Rate, other: Rate) -> float:
-    then, now = (np.array([e.errors, e.among - e.errors]) / e.among for e in (one, other))
-    return _chance_of_drift(then, int(one.among), now, int(other.among))
+    """The same test for two rates."""
+
+    def shares(rate: Rate) -> NDArray:
+        return np.array([rate.errors, rate.among - rate.errors]) / rate.among
+
+    return _chance_of_drift(shares(one), int(one.among), shares(other), int(other.among))
+
+
+def _share(rate: Rate) -> float:
+    return rate.errors / rate.among

@@ -1,73 +1,126 @@
 """A model's alerts and its rates by group, from its decisions and outcomes of the last 30 days."""
 
 from collections.abc import Iterator, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import numpy as np
-from sqlalchemy import Row, func, select
+from sqlalchemy import Connection, Row, func, select
 
 from cssvm.limits import Rate
+from service.core.notices import Notice
+from service.decisions.inputs import read_feature
+from service.models.artefacts import Artefact
 from service.models.registry import Registry
 from service.models.schemas import Version
 from service.models.versions import find_model, get_version
 from service.platform.db.engine import Database
 from service.platform.db.tables import decisions, now, outcomes
+from service.portfolio.loans import BY_GRANTING_DECISION
 from service.portfolio.monitoring import alert_tests
 from service.portfolio.monitoring.drift import binned, sample_decisions
 from service.portfolio.monitoring.groups import group_rates, protected_groups
 from service.portfolio.monitoring.schemas import Alert, GroupRates
 from service.portfolio.monitoring.totals import MONTH, Totals
-from service.portfolio.monitoring.unchecked import rule_input_alerts, was_referred_in_doubt
 
 PERIOD = timedelta(days=30)
+# With fewer applications, it says little that most of them lack an input.
+MIN_ROWS = 10
 
 
 def check_recent(
     database: Database, registry: Registry, model: str, totals: Totals
 ) -> tuple[list[Alert], list[GroupRates]]:
-    """The live version is the yardstick. A model that has none has neither alerts nor rates."""
+    """The alerts and the group rates, against the live version. Without one there are none."""
     start = now() - PERIOD
-    recent = (decisions.c.model == model) & (decisions.c.created_at >= start)
     with database.read() as connection:
         found = find_model(connection, model)
         if found.active_version is None:
             return [], []
         numbers = filter(None, (found.active_version, found.challenger_version))
         serving = [get_version(connection, model, number) for number in numbers]
-        count = connection.scalar(select(func.count()).where(recent)) or 0
-        # An application that was sent many times is still one applicant.
-        sample = sample_decisions(connection, recent, count)
-        rows = list({row.application_id: row for row in sample}.values())
-        reported = select(MONTH.label("month")).join_from(outcomes, decisions).distinct()
-        months = connection.scalars(
-            reported.where(outcomes.c.model == model, outcomes.c.created_at >= start)
-        ).all()
-    live, artefact = serving[0], registry.load(model, found.active_version)
+        rows = _recent_decisions(connection, model, start)
+        months = _months_with_new_outcomes(connection, model, start)
+    live = serving[0]
+    artefact = registry.load(model, live.version)
     approved = np.array([row.decision == "approve" for row in rows], bool)
-    bad_like_these = live.data["bad"] * (live.metrics.get("bad_approved") or 1)
+    bad_in_training = live.data["bad"] * (live.metrics.get("bad_approved") or 1)
+    monthly_sums = {month: totals.of(month) for month in months if month in totals.sums}
     protected = protected_groups(live, artefact, rows)
     alerts = [
         *alert_tests.drift_alerts(binned(artefact, rows), live.convergence["rows"]),
-        *alert_tests.bad_rate_alerts(
-            {m: totals.of(m) for m in sorted(months) if m in totals.sums}, bad_like_these
-        ),
+        *alert_tests.bad_rate_alerts(monthly_sums, bad_in_training),
         *alert_tests.adverse_impact_alerts(protected, approved),
     ]
     for version in serving:
         if own := [row for row in rows if row.version == version.version]:
             alerts += _rate_alerts(version, own)
-            alerts += rule_input_alerts(version, registry.load(model, version.version), own)
+            alerts += _rule_input_alerts(version, registry.load(model, version.version), own)
     return alerts, [group_rates(name, groups, rows) for name, groups in protected.items()]
+
+
+def _recent_decisions(connection: Connection, model: str, start: datetime) -> list[Row]:
+    """A sample. An application that was sent many times is still one applicant."""
+    recent = (decisions.c.model == model) & (decisions.c.created_at >= start)
+    count = connection.scalar(select(func.count()).where(recent)) or 0
+    sample = sample_decisions(connection, recent, count)
+    return list({row.application_id: row for row in sample}.values())
+
+
+def _months_with_new_outcomes(connection: Connection, model: str, start: datetime) -> list[str]:
+    """The months, in order, that granted the loans whose outcomes were reported since `start`."""
+    query = select(MONTH.label("month")).select_from(BY_GRANTING_DECISION).distinct()
+    query = query.where(outcomes.c.model == model, outcomes.c.created_at >= start)
+    return sorted(connection.scalars(query))
 
 
 def _rate_alerts(version: Version, rows: Sequence[Row]) -> Iterator[Alert]:
     """The version's own decisions, against those on its test rows."""
+    metrics = version.metrics
 
     def tested(rate: float | None) -> Rate:
-        return Rate((rate or 0) * version.metrics["rows"], version.metrics["rows"])
+        return Rate((rate or 0) * metrics["rows"], metrics["rows"])
 
     approved = Rate(sum(row.decision == "approve" for row in rows), len(rows))
-    in_doubt = Rate(sum(map(was_referred_in_doubt, rows)), len(rows))
-    number, metrics = version.version, version.metrics
+    in_doubt = Rate(sum(map(_was_referred_in_doubt, rows)), len(rows))
+    number = version.version
     yield from alert_tests.approval_alerts(number, approved, tested(metrics["approval_rate"]))
     yield from alert_tests.doubt_alerts(number, in_doubt, tested(metrics.get("doubt_rate")))
+
+
+def _was_referred_in_doubt(row: Row) -> bool:
+    """For being out of range, or for a rule that could not be checked."""
+    if row.reply["rule"] == "policy_rule" and row.decision == "refer":
+        return any(Notice(**stored).key == "rule_unknown.refer" for stored in row.reply["notices"])
+    return row.reply["rule"] == "out_of_range"
+
+
+def _rule_input_alerts(
+    version: Version, artefact: Artefact, rows: Sequence[Row]
+) -> Iterator[Alert]:
+    """For each rule and each of its inputs that these decisions of the version mostly lack."""
+    applications = [row.application for row in rows]
+    absent = {}
+    missing = {}
+    for name in artefact.overlay.types:
+        absent[name] = sum(name not in sent["features"] for sent in applications)
+        missing[name] = read_feature(artefact, name, applications).count(None)
+    on_test_rows = {rule["name"]: rule["unknown"] for rule in version.metrics.get("rules", ())}
+    for rule, condition in zip(artefact.overlay.rules, artefact.overlay.conditions, strict=True):
+        # Where training was mostly null too, a null is an ordinary answer.
+        nulls_are_usual = 2 * on_test_rows.get(rule.name, 0) > version.metrics["rows"]
+        for name in sorted(condition.inputs):
+            lacking = absent[name] if nulls_are_usual else missing[name]
+            if rule.passes_if_absent and absent[name]:
+                text = (
+                    f"The rule {rule.name!r} of version {version.version} reads {name!r}, which "
+                    f"{absent[name]:,} of {len(rows):,} recent applications left out. They pass "
+                    "the rule. Have callers send it, and then revise the version."
+                )
+            elif len(rows) >= MIN_ROWS and 2 * lacking > len(rows):
+                text = (
+                    f"The rule {rule.name!r} of version {version.version} reads {name!r}, which "
+                    f"{lacking:,} of {len(rows):,} recent applications lack."
+                )
+            else:
+                continue
+            yield Alert(kind="rule_input", subject=rule.name, text=text)

@@ -1,22 +1,24 @@
 """The challenger against the champion, on the applications that were split between them."""
 
 from collections.abc import Callable
+from datetime import datetime
 from functools import partial
 from itertools import takewhile
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import ColumnElement, Connection, func, select
+from sqlalchemy import ColumnElement, Connection, Select, func, select
 
-from service.core.costs import COST_NAMES
-from service.decisions.store import FINAL_DECISION, OUTCOME_COUNTS
+from service.decisions.store import FINAL_DECISION
 from service.models.challenges import challenge_history
+from service.models.schemas import Challenge
 from service.models.versions import list_activations
 from service.platform.db.damaged_rows import json_or_null
 from service.platform.db.paging import every
-from service.platform.db.tables import decisions, outcomes
+from service.platform.db.tables import decisions
+from service.portfolio.loans import BY_APPLICATION, ended_loans, expected_profit
 from service.portfolio.monitoring.schemas import Comparison, Measured, Measures, Side
-from service.portfolio.outcomes import costs_before_adjust
 from service.training.evaluation.intervals import (
     Estimate,
     difference,
@@ -36,7 +38,6 @@ SHARE_CHANGED = (
     "The share changed during this period. If the applicants changed too, the two sides differ "
     "for that reason as well."
 )
-
 CHAMPION_CHANGED = (
     "The live version changed during this period. The champion's side counts them all."
 )
@@ -44,59 +45,71 @@ CHAMPION_CHANGED = (
 Estimates = dict[str, Estimate | None]
 
 
+class _Period(NamedTuple):
+    """An unbroken run of one version as the challenger."""
+
+    version: int
+    since: datetime
+    # None while it goes on.
+    until: datetime | None
+    share_changed: bool
+
+
 def compare_challenger(connection: Connection, model: str) -> Comparison | None:
-    """The latest challenge, even if it has ended, since its outcomes come later."""
-    if not (history := challenge_history(connection, model)):
+    """Compare the sides of the latest challenge. It may have ended, since outcomes come later."""
+    history = challenge_history(connection, model)
+    if not history:
         return None
-    last = history[-1]
-    until = None if last.share else history.pop().created_at
-    run = list(takewhile(lambda each: each.share and each.version == last.version, history[::-1]))
-    since, activations = run[-1].created_at, every(partial(list_activations, connection, model))
-    live = [
-        each
-        for each in activations
-        if each.version != last.version and (until is None or each.activated_at <= until)
-    ]
-    split = (decisions.c.model == model) & (decisions.c.created_at >= since)
+    period = _latest_period(history)
+    champion_version, live_since = _champion(connection, model, period)
+    split = (decisions.c.model == model) & (decisions.c.created_at >= period.since)
     split &= json_or_null(connection, decisions.c.reply)["split"].as_boolean()
-    theirs, one = _side(connection, live[-1].version, split & (decisions.c.version != last.version))
-    its, other = _side(connection, last.version, split & (decisions.c.version == last.version))
-    changes = {SHARE_CHANGED: len(run) > 1, CHAMPION_CHANGED: live[-1].activated_at > since}
-    differences = {
-        name: difference(own, base) if (own := other[name]) and (base := one[name]) else None
-        for name in one
-    }
+    by_champion = split & (decisions.c.version != period.version)
+    by_challenger = split & (decisions.c.version == period.version)
+    champion, of_champion = _side(connection, champion_version, by_champion)
+    challenger, of_challenger = _side(connection, period.version, by_challenger)
+    notes = list(NOTES)
+    if period.share_changed:
+        notes.append(SHARE_CHANGED)
+    if live_since > period.since:
+        notes.append(CHAMPION_CHANGED)
     return Comparison(
-        since=since,
-        until=until,
-        champion=theirs,
-        challenger=its,
-        difference=Measures(**_shown(differences)),
-        notes=NOTES + [note for note, applies in changes.items() if applies],
+        since=period.since,
+        until=period.until,
+        champion=champion,
+        challenger=challenger,
+        difference=Measures(**_shown(_differences(of_challenger, of_champion))),
+        notes=notes,
     )
+
+
+def _latest_period(history: list[Challenge]) -> _Period:
+    last = history[-1]
+    has_ended = not last.share
+    latest_first = reversed(history[:-1] if has_ended else history)
+    run = list(takewhile(lambda step: step.share and step.version == last.version, latest_first))
+    until = last.created_at if has_ended else None
+    return _Period(last.version, run[-1].created_at, until, share_changed=len(run) > 1)
+
+
+def _champion(connection: Connection, model: str, period: _Period) -> tuple[int, datetime]:
+    """The last version that was live against the challenger, and when it went live."""
+    activations = [
+        activation
+        for activation in every(partial(list_activations, connection, model))
+        if activation.version != period.version
+        and (period.until is None or activation.activated_at <= period.until)
+    ]
+    return activations[-1].version, activations[-1].activated_at
 
 
 def _side(
     connection: Connection, version: int, chosen: ColumnElement[bool]
 ) -> tuple[Side, Estimates]:
-    """An application id counts once, with its latest decision."""
+    """One side's figures. An application id counts once, with its latest decision."""
     latest = select(func.max(decisions.c.id)).where(chosen).group_by(decisions.c.application_id)
-    query = select(decisions.c.decision == "approve", decisions.c.decision == "refer", _expected())
-    rows = connection.execute(query.where(decisions.c.id.in_(latest.correlate(None))))
-    approved, referred, expected = np.array([*map(tuple, rows)], float).reshape(-1, 3).T
-    ended = []
-    # By id, since a later call that named a version may have taken the outcome.
-    its_outcome = (outcomes.c.model == decisions.c.model) & (
-        outcomes.c.application_id == decisions.c.application_id
-    )
-    granted = latest.where(FINAL_DECISION == "approve").correlate(None)
-    loans = select(decisions.c.reply, *outcomes.c["outcome", "realised_profit"])
-    loans = loans.join_from(decisions, outcomes, its_outcome & OUTCOME_COUNTS)
-    for loan in connection.execute(loans.where(decisions.c.id.in_(granted))):
-        costs, profit = costs_before_adjust(loan.reply), loan.realised_profit
-        at_outcome = costs[f"decline_{loan.outcome}"] - costs[f"approve_{loan.outcome}"]
-        ended.append((loan.outcome == "bad", at_outcome if profit is None else profit))
-    bad, profits = np.array(ended, float).reshape(-1, 2).T
+    approved, referred, expected = _actions(connection, latest)
+    bad, profits = _outcomes(connection, latest.where(FINAL_DECISION == "approve"))
     estimates = {
         "approval_rate": _if_enough(share_with_interval, approved, 1),
         "referral_rate": _if_enough(share_with_interval, referred, 1),
@@ -108,24 +121,41 @@ def _side(
     return side, estimates
 
 
-def _expected() -> ColumnElement[float]:
-    """What approving is expected to earn, compared with declining."""
-    reply, risk = decisions.c.reply, decisions.c.probability_bad
-    approve_good, approve_bad, decline_good, decline_bad = (
-        func.coalesce(*(reply[key, name].as_float() for key in ("costs_before_adjust", "costs")))
-        for name in COST_NAMES
+def _actions(connection: Connection, row_ids: Select) -> NDArray:
+    """Three arrays: whether each decision approves, whether it refers, and its expected profit."""
+    action = decisions.c.decision
+    query = select(action == "approve", action == "refer", expected_profit())
+    rows = connection.execute(query.where(decisions.c.id.in_(row_ids.correlate(None))))
+    return np.array(list(map(tuple, rows)), float).reshape(-1, 3).T
+
+
+def _outcomes(connection: Connection, row_ids: Select) -> NDArray:
+    """Two arrays, for those of these approvals that have ended: whether bad, and the profit."""
+    chosen = decisions.c.id.in_(row_ids.correlate(None))
+    # By application, since a later call that named a version may have taken the outcome.
+    loans = ended_loans(connection, chosen, matched=BY_APPLICATION)
+    return (
+        np.array([(loan.outcome == "bad", loan.profit) for loan in loans], float).reshape(-1, 2).T
     )
-    return (1 - risk) * (decline_good - approve_good) + risk * (decline_bad - approve_bad)
 
 
 def _if_enough(
-    estimate: Callable[[NDArray], Estimate], values: NDArray, fewest: int
+    estimate: Callable[[NDArray], Estimate], values: NDArray, min_rows: int
 ) -> Estimate | None:
-    return estimate(values) if len(values) >= fewest else None
+    return estimate(values) if len(values) >= min_rows else None
+
+
+def _differences(estimates: Estimates, baselines: Estimates) -> Estimates:
+    differences = {}
+    for name, estimate in estimates.items():
+        baseline = baselines[name]
+        differences[name] = difference(estimate, baseline) if estimate and baseline else None
+    return differences
 
 
 def _shown(estimates: Estimates) -> dict[str, Measured | None]:
-    return {
-        name: Measured(value=each.value, interval=(each.low, each.high)) if each else None
-        for name, each in estimates.items()
-    }
+    shown: dict[str, Measured | None] = dict.fromkeys(estimates)
+    for name, estimate in estimates.items():
+        if estimate:
+            shown[name] = Measured(value=estimate.value, interval=(estimate.low, estimate.high))
+    return shown

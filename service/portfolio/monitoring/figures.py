@@ -26,14 +26,15 @@ from service.portfolio.monitoring.totals import Totals
 LARGE = 20_000
 POLL_SECONDS = 10
 # The background renews the alerts at the first age, and a caller at the second.
-DUE, STALE = timedelta(seconds=25), timedelta(seconds=60)
+DUE = timedelta(seconds=25)
+STALE = timedelta(seconds=60)
 # A drift that comes from a sample is kept until its decisions have grown by this factor.
 GROWTH = 1.1
 
 logger = logging.getLogger(__name__)
 
 
-class Figures(BaseModel):
+class ModelFigures(BaseModel):
     totals: Totals = Totals()
     # By month and version, with the number of decisions that there then were.
     drifts: dict[str, dict[int, tuple[int, Drift]]] = {}
@@ -44,10 +45,11 @@ class Figures(BaseModel):
     challenger: Comparison | None = None
 
 
-def current_figures(database: Database, registry: Registry, model: str) -> Figures:
-    """The totals are exact. A large model's alerts may be a minute old."""
+def current_figures(database: Database, registry: Registry, model: str) -> ModelFigures:
+    """The totals are exact, but a large model's alerts may be a minute old."""
     figures = _stored(database, model)
-    rows_before, checked_before = sum(figures.totals.marks), figures.checked_at
+    rows_before = sum(figures.totals.marks)
+    checked_before = figures.checked_at
     _update(database, registry, model, figures, STALE)
     was_slow = (
         figures.checked_at != checked_before or sum(figures.totals.marks) > rows_before + MAX_ROWS
@@ -59,13 +61,13 @@ def current_figures(database: Database, registry: Registry, model: str) -> Figur
 
 
 def stored_alerts(connection: Connection) -> dict[str, list[Alert]]:
-    """By model, as the background last worked them out."""
+    """The alerts by model, as the background last worked them out."""
     rows = connection.execute(select(*monitoring.c["model", "alerts"]))
     return {model: list(map(Alert.model_validate, alerts)) for model, alerts in rows}
 
 
 def background_figures(context: Context) -> AbstractContextManager[None]:
-    """So that /metrics only has to read the alerts, and a caller has little left to add."""
+    """Update the figures in a thread, so that /metrics and other callers have little left to do."""
 
     def repeat(stop: threading.Event) -> None:
         while not stop.wait(POLL_SECONDS):
@@ -82,13 +84,14 @@ def background_figures(context: Context) -> AbstractContextManager[None]:
 
 
 def store_figures(context: Context) -> None:
-    """Every API process does this. Each leaves out the models that another has just checked."""
+    """Update the models that are due. Every API process does, so each skips what another did."""
     database = context.database
     with database.read() as connection:
         due = _due(connection)
     for model in due:
         try:
-            _update(database, Registry(database), model, figures := _stored(database, model), DUE)
+            figures = _stored(database, model)
+            _update(database, Registry(database), model, figures, DUE)
             _store(database, model, figures)
         except OUTAGE_ERRORS:
             raise
@@ -97,17 +100,16 @@ def store_figures(context: Context) -> None:
 
 
 def _update(
-    database: Database, registry: Registry, model: str, figures: Figures, max_age: timedelta
+    database: Database, registry: Registry, model: str, figures: ModelFigures, max_age: timedelta
 ) -> None:
     figures.totals.update(database, model)
     for month, by_version in figures.totals.sums.items():
         kept = figures.drifts.setdefault(month, {})
         for version, sums in by_version.items():
-            count, then = (
-                round(sums.get("decisions", 0)),
-                kept[version][0] if version in kept else 0,
-            )
-            if count > then * (GROWTH if then > MAX_ROWS else 1):
+            count = round(sums.get("decisions", 0))
+            count_then = kept[version][0] if version in kept else 0
+            growth = GROWTH if count_then > MAX_ROWS else 1
+            if count > count_then * growth:
                 kept[version] = count, drift(database, registry, model, version, month, count)
     if figures.checked_at is None or figures.checked_at < now() - max_age:
         figures.checked_at = now()
@@ -116,15 +118,14 @@ def _update(
             figures.challenger = compare_challenger(connection, model)
 
 
-def _stored(database: Database, model: str) -> Figures:
+def _stored(database: Database, model: str) -> ModelFigures:
     with database.read() as connection:
         find_model(connection, model)
-        return Figures(
-            **connection.scalar(select(monitoring.c.figures).filter_by(model=model)) or {}
-        )
+        stored = connection.scalar(select(monitoring.c.figures).filter_by(model=model))
+    return ModelFigures.model_validate(stored or {})
 
 
-def _store(database: Database, model: str, figures: Figures) -> None:
+def _store(database: Database, model: str, figures: ModelFigures) -> None:
     stored = figures.model_dump(mode="json")
     kept = stored if figures.totals.decisions >= LARGE else {}
     row = {"model": model, "checked_at": figures.checked_at, "alerts": stored["alerts"]}
@@ -135,6 +136,7 @@ def _store(database: Database, model: str, figures: Figures) -> None:
 
 
 def _due(connection: Connection) -> list[str]:
+    """The live models whose alerts are old."""
     is_old = monitoring.c.checked_at.is_(None) | (monitoring.c.checked_at < now() - DUE)
     live = select(models.c.name).outerjoin(monitoring).where(models.c.active_version.is_not(None))
     return list(connection.scalars(live.where(is_old)))

@@ -3,7 +3,7 @@
 from service.models.registry import Registry
 from service.models.versions import check_version, find_model
 from service.platform.context import Context
-from service.portfolio.monitoring.figures import Figures, current_figures
+from service.portfolio.monitoring.figures import ModelFigures, current_figures
 from service.portfolio.monitoring.schemas import Monitoring, Month, MonthFilters
 
 NOTES = [
@@ -15,7 +15,8 @@ NO_PROFILE = "A version whose drift is null is retired, or too old to know its t
 
 
 def monitor(context: Context, registry: Registry, model: str, filters: MonthFilters) -> Monitoring:
-    after, version = filters.position(), filters.version
+    after = filters.position()
+    version = filters.version
     with context.database.read() as connection:
         check_version(find_model(connection, model), version or 0)
     figures = current_figures(context.database, registry, model)
@@ -25,7 +26,7 @@ def monitor(context: Context, registry: Registry, model: str, filters: MonthFilt
         if int(month.replace("-", "")) > after and figures.totals.of(month, version)["decisions"]
     )
     items = [_month(figures, month, version) for month in months[: filters.limit]]
-    unprofiled = any(each.score is None for month in items for each in month.drift)
+    lacks_profile = any(drift.score is None for month in items for drift in month.drift)
     return Monitoring(
         model=model,
         items=items,
@@ -33,34 +34,33 @@ def monitor(context: Context, registry: Registry, model: str, filters: MonthFilt
         fairness=figures.fairness,
         challenger=figures.challenger,
         next=items[-1].month.replace("-", "") if len(months) > len(items) else None,
-        notes=NOTES + [NO_PROFILE] * unprofiled,
+        notes=[*NOTES, NO_PROFILE] if lacks_profile else NOTES,
     )
 
 
-def _month(figures: Figures, month: str, version: int | None) -> Month:
+def _month(figures: ModelFigures, month: str, version: int | None) -> Month:
     sums = figures.totals.of(month, version)
-    count, resolved, loans = (
-        sums["decisions"],
-        sums["resolved"],
-        sums["resolved"] + sums["open_loans"],
-    )
-    costs = ("expected_cost", "realised_cost", "cost_at_outcomes")
+    count = sums["decisions"]
+    resolved = sums["resolved"]
+    loans = resolved + sums["open_loans"]
     drifts = sorted(figures.drifts[month].items())
     return Month.model_validate(
         {
             "month": month,
-            **{
-                name: sums[name]
-                for name in ("decisions", "open_referrals", "overridden", "resolved")
-            },
+            "decisions": count,
             "approval_rate": sums["approve"] / count,
             "decline_rate": sums["decline"] / count,
             "referral_rate": sums["refer"] / count,
+            "open_referrals": sums["open_referrals"],
+            "overridden": sums["overridden"],
             "approved_loans": loans,
+            "resolved": resolved,
             "share_resolved": resolved / loans if loans else None,
-            **{name: sums[name] if resolved else None for name in costs},
+            "expected_cost": sums["expected_cost"] if resolved else None,
+            "realised_cost": sums["realised_cost"] if resolved else None,
+            "cost_at_outcomes": sums["cost_at_outcomes"] if resolved else None,
             "expected_bad_rate": sums["expected_bad"] / resolved if resolved else None,
             "bad_rate": sums["bad"] / resolved if resolved else None,
-            "drift": [each for number, (_, each) in drifts if version in (None, number)],
+            "drift": [drift for number, (_, drift) in drifts if version in (None, number)],
         }
     )

@@ -17,28 +17,27 @@ from sqlalchemy import (
     Connection,
     Text,
     cast,
-    exists,
     func,
     literal,
     select,
 )
 
 from service.core.iteration import chunks
-from service.decisions.store import final_decision, outcome_counts, unindexed
+from service.decisions.store import final_decision, unindexed
 from service.platform.audit.sealing import newest_settled
-from service.platform.db.damaged_rows import json_or_null
 from service.platform.db.engine import Database, prefer_indexes
 from service.platform.db.tables import decisions, outcomes, reviews
-from service.portfolio.outcomes import costs_before_adjust
+from service.portfolio.loans import ended_loans, open_loans
 
 # If the rows have grown by this factor, starting again is quicker than updating.
 START_AGAIN = 1.3
-# Adding a larger amount, such as a mistyped profit, has rounded the other amounts away.
+# A larger amount, such as a mistyped profit, has cost its sum too much precision to be subtracted.
 MAX_SUBTRACTED = 1e12
 # The version under which open loans are counted across all versions.
 ALL = 0
+MONTH_LENGTH = len("2026-01")
 # Both databases write a time as ISO text in UTC.
-MONTH = func.substr(cast(decisions.c.created_at, Text), 1, len("2026-01"))
+MONTH = func.substr(cast(decisions.c.created_at, Text), 1, MONTH_LENGTH)
 
 # The month, the version, the figure's name, and an amount to add to it.
 Part = tuple[str, int, str, float]
@@ -53,7 +52,8 @@ class Marks(NamedTuple):
 
     @classmethod
     def now(cls, connection: Connection) -> Self:
-        review, outcome = (connection.scalar(select(func.max(t.c.id))) for t in (reviews, outcomes))
+        review = connection.scalar(select(func.max(reviews.c.id)))
+        outcome = connection.scalar(select(func.max(outcomes.c.id)))
         return cls(newest_settled(connection), review or 0, outcome or 0)
 
 
@@ -63,9 +63,11 @@ class Totals(BaseModel):
     sums: dict[str, dict[int, dict[str, float]]] = {}
 
     def of(self, month: str, version: int | None = None) -> dict[str, float]:
-        """A figure that has no rows is 0."""
-        found, by_version = defaultdict[str, float](float), self.sums[month]
-        for sums in [by_version.get(version, {})] if version else by_version.values():
+        """The month's figures, of one version or of all. A figure that has no rows is 0."""
+        by_version = self.sums[month]
+        chosen = [by_version.get(version, {})] if version else list(by_version.values())
+        found = defaultdict[str, float](float)
+        for sums in chosen:
             for name, amount in sums.items():
                 found[name] += amount
         # An id that two versions approved is one loan.
@@ -78,8 +80,9 @@ class Totals(BaseModel):
         return round(sum(self.of(month)["decisions"] for month in self.sums))
 
     def update(self, database: Database, model: str) -> None:
+        then = self.marks
         with database.read() as connection:
-            then, self.marks = self.marks, Marks.now(connection)
+            self.marks = Marks.now(connection)
         with database.snapshot() as connection:  # or an erasure could rename an id in between
             self._catch_up(connection, model, then)
 
@@ -107,13 +110,14 @@ class Totals(BaseModel):
 
 
 def _changed_ids(connection: Connection, model: str, then: Marks, now: Marks) -> set[str]:
+    """The application ids with a decision, review or outcome between the two moments."""
     ids = select(decisions.c.application_id).where(unindexed(decisions.c.model) == model)
     sources = {decisions: ids, reviews: ids.join(reviews), outcomes: ids.join(outcomes)}
-    return {
-        key
-        for (table, query), low, high in zip(sources.items(), then, now, strict=True)
-        for key in connection.scalars(query.where(table.c.id.between(_id(low + 1), _id(high))))
-    }
+    changed: set[str] = set()
+    for (table, query), low, high in zip(sources.items(), then, now, strict=True):
+        is_new = table.c.id.between(_id(low + 1), _id(high))
+        changed.update(connection.scalars(query.where(is_new)))
+    return changed
 
 
 def _parts(
@@ -123,75 +127,67 @@ def _parts(
     chosen = decisions.c.model == model
     if ids is not None:
         chosen = (unindexed(decisions.c.model) == model) & decisions.c.application_id.in_(ids)
-    # The sum hides the index of ids, which a planner without statistics would prefer.
+    # Adding 0 stops a planner without statistics from preferring the primary key's index.
     chosen &= decisions.c.id + 0 <= _id(marks.decision)
-    final, counts = final_decision(reviews.c.id <= marks.review), outcome_counts(marks.outcome)
-    if not (decided := list(_decisions(connection, chosen, final))):
-        return
-    yield from decided
-    its_outcome = (outcomes.c.model == model) & (
-        outcomes.c.application_id == decisions.c.application_id
-    )
-    yield from _open_loans(
-        connection, chosen & (final == "approve") & ~exists().where(its_outcome, counts)
-    )
-    yield from _resolved_loans(connection, chosen & counts)
+    decided = list(_decision_parts(connection, chosen, marks))
+    if decided:
+        yield from decided
+        yield from _open_loan_parts(connection, chosen, marks)
+        yield from _ended_loan_parts(connection, chosen, marks)
 
 
-def _decisions(
-    connection: Connection, chosen: ColumnElement[bool], final: ColumnElement[str]
+def _decision_parts(
+    connection: Connection, chosen: ColumnElement[bool], marks: Marks
 ) -> Iterator[Part]:
-    shown = MONTH.label("month"), decisions.c.version, decisions.c.decision, final.label("final")
-    rows = select(*shown).where(chosen).subquery()
-    for month, version, action, last, count in connection.execute(
-        select(rows, func.count()).group_by(*rows.c)
-    ):
+    final = final_decision(reviews.c.id <= marks.review).label("final")
+    columns = select(MONTH.label("month"), decisions.c.version, decisions.c.decision, final)
+    rows = columns.where(chosen).subquery()
+    counts = select(rows, func.count()).group_by(*rows.c)
+    for month, version, action, final_action, count in connection.execute(counts):
         yield month, version, "decisions", count
         yield month, version, action, count
-        if last == "refer":
+        if final_action == "refer":
             yield month, version, "open_referrals", count
-        elif action not in ("refer", last):
+        elif action not in ("refer", final_action):
             yield month, version, "overridden", count
 
 
-def _open_loans(connection: Connection, approved: ColumnElement[bool]) -> Iterator[Part]:
-    """An id that was approved several times is one loan, in the month of the last."""
-    latest = func.max(MONTH).label("month"), func.max(decisions.c.probability_bad).label("risk")
-    for version, keys in ((literal(ALL), []), (decisions.c.version, [decisions.c.version])):
-        by_loan = select(version.label("version"), *latest).where(approved)
-        loans = by_loan.group_by(decisions.c.application_id, *keys).subquery().c
-        query = select(loans.month, loans.version, func.count(), func.sum(loans.risk))
-        for month, number, count, risks in connection.execute(
-            query.group_by(loans.month, loans.version)
+def _open_loan_parts(
+    connection: Connection, chosen: ColumnElement[bool], marks: Marks
+) -> Iterator[Part]:
+    """They are added up in SQL, since nearly all of a large book may be open."""
+    for by_version in (False, True):
+        loans = open_loans(chosen, marks.review, marks.outcome, by_version).subquery().c
+        rows = (
+            select(
+                func.substr(loans.start, 1, MONTH_LENGTH).label("month"),
+                (loans.version if by_version else literal(ALL)).label("version"),
+                loans.probability_bad,
+            )
+            .subquery()
+            .c
+        )
+        sums = select(rows.month, rows.version, func.count(), func.sum(rows.probability_bad))
+        for month, version, count, risks in connection.execute(
+            sums.group_by(rows.month, rows.version)
         ):
-            yield month, number, "open_loans", count
-            yield month, number, "open_expected_bad", risks
+            yield month, version, "open_loans", count
+            yield month, version, "open_expected_bad", risks
 
 
-def _resolved_loans(connection: Connection, chosen: ColumnElement[bool]) -> Iterator[Part]:
-    shown = (
-        *decisions.c["version", "probability_bad"],
-        json_or_null(connection, decisions.c.reply),
-        *outcomes.c["outcome", "realised_profit"],
-    )
-    query = select(MONTH, *shown).join_from(outcomes, decisions).where(chosen)
-    for month, version, risk, reply, outcome, profit in connection.execute(
-        query.execution_options(yield_per=1000)
-    ):
-        if not (isinstance(reply, dict) and "costs" in reply):  # a damaged row
-            continue
-        costs = costs_before_adjust(reply)
-        at_outcome = costs[f"approve_{outcome}"]
-        figures = {
-            "resolved": 1,
-            "expected_cost": (1 - risk) * costs["approve_good"] + risk * costs["approve_bad"],
-            "realised_cost": at_outcome if profit is None else -profit,
-            "cost_at_outcomes": at_outcome,
-            "expected_bad": risk,
-            "bad": outcome == "bad",
-        }
-        yield from ((month, version, name, amount) for name, amount in figures.items())
+def _ended_loan_parts(
+    connection: Connection, chosen: ColumnElement[bool], marks: Marks
+) -> Iterator[Part]:
+    for loan in ended_loans(connection, chosen, last_outcome=marks.outcome):
+        month = loan.start[:MONTH_LENGTH]
+        yield month, loan.version, "resolved", 1
+        yield month, loan.version, "expected_cost", loan.expected_cost
+        yield month, loan.version, "realised_cost", loan.realised_cost
+        yield month, loan.version, "cost_at_outcomes", loan.cost_at_outcome
+        yield month, loan.version, "expected_bad", loan.probability_bad
+        yield month, loan.version, "bad", loan.outcome == "bad"
 
 
 def _id(number: int) -> ColumnElement[int]:
+    """A row id as a 64-bit parameter."""
     return literal(number, BigInteger)
