@@ -8,8 +8,6 @@ from numpy.typing import NDArray
 
 from cssvm.limits import DecisionRule
 from cssvm.scoring import (
-    Assessment,
-    Attribution,
     Category,
     Columns,
     Explainer,
@@ -167,18 +165,6 @@ class Artefact:
     @cached_property
     def explainer(self) -> Explainer:
         return self.scorer.explainer(self.reference, self.rule.by_sign)
-
-    @cached_property
-    def attribution(self) -> Attribution:
-        """Until its callers use `explainer`."""
-        stored = self.reference
-        reference = typical_reference(self.scorer.encoder) if stored is None else stored
-        return Attribution(self.scorer, reference, self.rule.by_sign)
-
-    @cached_property
-    def safe_applicant(self) -> Assessment:
-        """Until its callers use `explainer.safe_example`."""
-        return self.explainer.safe_example
 
     @cached_property
     def usual_costs(self) -> NDArray:

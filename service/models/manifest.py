@@ -33,7 +33,6 @@ from service.models.stored_svms import Stored, read_model, write_model
 from service.models.training_range import TrainingRange
 
 FORMAT = 8
-FIRST_SAFE_FORMAT = upgrade.FIRST_SAFE_FORMAT  # until its callers take it from there
 MANIFEST = "manifest.json"
 
 
