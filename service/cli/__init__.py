@@ -11,43 +11,42 @@ from pydantic import ValidationError
 from sqlalchemy.exc import DatabaseError
 from typer.core import TyperGroup
 
-from service.cli.wording import WORDING
 from service.core.errors import ServiceError, invalid, validation_faults
 from service.platform.db.engine import OUTAGE_ERRORS
 
-GROUPS = ("export", "datasets", "models", "referrals", "keys", "audit")
-# In the order of the help. A module is loaded only for its own commands, so that a small
-# command starts quickly.
+# Each command's module and attribute, in the order of the help.
+# A module is loaded only for its own commands, so that a small command starts quickly.
 COMMANDS = {
     "serve": "serve.serve",
     "worker": "worker.worker",
     "migrate": "database.migrate",
     "backup": "database.backup",
     "vacuum": "database.vacuum",
-    "import": "import_file.import_file",
+    "import": "files.import_file",
     "train": "train.train",
-    "predict": "predict.predict",
-    "jobs": "jobs.list_jobs",
+    "predict": "files.predict",
+    "jobs": "worker.list_jobs",
     "erase": "privacy.erase",
-    "sample": "sample.sample",
+    "sample": "datasets.sample",
     "demo": "demo.demo",
-    **{name: f"{name}.app" for name in GROUPS},
+    "export": "export.app",
+    "datasets": "datasets.app",
+    "models": "models.app",
+    "referrals": "referrals.app",
+    "keys": "keys.app",
+    "audit": "database.audit_app",
 }
 
 
-class _Commands(TyperGroup):
+class _LazyCommands(TyperGroup):
     def list_commands(self, ctx: Any) -> list[str]:
         return list(COMMANDS)
 
     def get_command(self, ctx: Any, cmd_name: str) -> Any:
         if cmd_name not in COMMANDS:
             return None
-        module, attribute = COMMANDS[cmd_name].split(".")
-        gc.disable()  # collecting during the imports finds nothing, and adds a fifth to their time
-        found, group = getattr(import_module(f"service.cli.{module}"), attribute), typer.Typer()
-        gc.freeze()
-        gc.enable()
-        gc.set_threshold(100_000)  # reading a file makes many lists, and no cycles
+        found = _load(COMMANDS[cmd_name])
+        group = typer.Typer()
         if isinstance(found, typer.Typer):
             group.add_typer(found, name=cmd_name)
         else:
@@ -55,8 +54,19 @@ class _Commands(TyperGroup):
         return typer.main.get_group(group).commands[cmd_name]
 
 
+def _load(path: str) -> Any:
+    """Import a command, and tune the garbage collector for running it."""
+    module_name, attribute = path.split(".")
+    gc.disable()  # collecting during the imports finds nothing, and adds a fifth to their time
+    module = import_module(f"service.cli.{module_name}")
+    gc.freeze()
+    gc.enable()
+    gc.set_threshold(100_000)  # reading a file makes many lists, and no cycles
+    return getattr(module, attribute)
+
+
 app = typer.Typer(
-    cls=_Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+    cls=_LazyCommands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
 )
 
 
@@ -94,4 +104,6 @@ def run() -> None:
 
 
 def _message(error: ServiceError) -> str:
+    from service.cli.wording import WORDING  # only here, since it loads the requests' schemas
+
     return "Error: " + "\n  ".join(error.lines(WORDING))

@@ -2,18 +2,17 @@
 
 import io
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import closing
 from typing import Annotated, TextIO
 
 import typer
 from sqlalchemy import inspect
 
-from service.cli.wording import WORDING
 from service.core.callers import COMMAND_LINE, Scope
 from service.core.errors import Forbidden, InvalidInput, Unauthenticated
 from service.core.fields import MAX_INTEGER, checked_name
-from service.core.notices import Notice
+from service.core.notices import Notice, Wording
 from service.identity.keys import has_keys, identify
 from service.platform.context import Context
 from service.platform.db.engine import Database
@@ -87,18 +86,6 @@ def valid_name(name: str) -> str:
         raise typer.BadParameter(str(error)) from None
 
 
-def figure(value: float | None) -> str:
-    return "undefined" if value is None else f"{value:.3f}"
-
-
-def show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """The first column is of labels, and the others are of figures."""
-    lines = [header, *rows]
-    first, *others = (max(map(len, column)) for column in zip(*lines, strict=True))
-    for label, *cells in lines:
-        typer.echo("  ".join(["", label.ljust(first), *map(str.rjust, cells, others)]))
-
-
 def utf8_output() -> TextIO:
     """Standard output for CSV, which must not depend on the locale and has its own line ends."""
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -106,9 +93,16 @@ def utf8_output() -> TextIO:
     return sys.stdout
 
 
+def wording() -> Wording:
+    """Loaded on first use, since the schemas behind it would slow the start of small commands."""
+    from service.cli.wording import WORDING
+
+    return WORDING
+
+
 def warn(notices: Iterable[Notice], heading: str = "Warning") -> None:
-    for each in notices:
-        typer.echo(f"{heading}: {WORDING.text(each)}", err=True)
+    for notice in notices:
+        typer.echo(f"{heading}: {wording().text(notice)}", err=True)
 
 
 NameArgument = Annotated[str, typer.Argument(callback=valid_name)]

@@ -1,11 +1,14 @@
-"""cssvm migrate, backup and vacuum."""
+"""cssvm migrate, backup, vacuum and audit, which look after the database."""
 
 from pathlib import Path
+from typing import Annotated
 
 import typer
 
-from service.core.errors import InvalidInput
+from service.cli.common import as_command_line, connect_existing
+from service.core.errors import InvalidInput, NotFound
 from service.platform import migrate as migrations
+from service.platform.audit import verification
 from service.platform.db import vacuum as vacuuming
 from service.platform.db.backups import back_up
 from service.platform.db.engine import Database
@@ -26,8 +29,30 @@ def backup(file: Path) -> None:
 
 def vacuum() -> None:
     """Rewrite an SQLite file, so that nothing erased is left in it. Changes wait meanwhile."""
-    if not (database := Database(Settings().database_url)).is_sqlite:
+    database = Database(Settings().database_url)
+    if not database.is_sqlite:
         raise InvalidInput("This is only for SQLite. On PostgreSQL, run VACUUM FULL.")
     database.check_exists()
     vacuuming.vacuum(database)
     typer.echo("The file was rewritten.", err=True)
+
+
+audit_app = typer.Typer(help="Check the audit log.", no_args_is_help=True)
+
+
+@audit_app.command()
+def verify(
+    head: Annotated[str | None, typer.Option(help="An earlier head, kept elsewhere.")] = None,
+) -> None:
+    """Check the log and the rows that it covers. Prints the new head, or fails."""
+    result = verification.verify(as_command_line(connect_existing()), head)
+    for problem in result.problems:
+        place = f"Event {problem.event}: " if problem.event else ""
+        typer.echo(place + problem.message, err=True)
+    if not result.valid:
+        raise typer.Exit(1)
+    if not result.events:  # its head would pass against any log
+        raise NotFound("The audit log is empty; check CSSVM_DATABASE_URL.")
+    counts = f"{result.events:,} events and {result.sealed_decisions:,} sealed decisions"
+    typer.echo(f"The log is valid: {counts}.", err=True)
+    typer.echo(result.head)

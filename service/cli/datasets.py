@@ -1,14 +1,18 @@
-"""cssvm datasets."""
+"""cssvm datasets and cssvm sample."""
 
 from functools import partial
+from typing import Annotated
 
+import polars as pl
 import typer
 
-from service.cli.common import NameArgument, OverrideRetention, as_key_holder, connect
+from service.cli.common import NameArgument, OverrideRetention, as_key_holder, connect, utf8_output
 from service.core.callers import Scope
+from service.core.csv_writer import csv_chunks
 from service.data import catalog, removal
 from service.data.imports import delete_discarded_imports
 from service.data.snapshots import find_snapshot, get_snapshot
+from service.data.synthetic import flattened, loan_book, with_bureau_codes
 from service.platform.db.paging import every
 
 app = typer.Typer(help="List and delete data sets, and withdraw an import.", no_args_is_help=True)
@@ -18,10 +22,10 @@ app = typer.Typer(help="List and delete data sets, and withdraw an import.", no_
 def list_datasets() -> None:
     """Show each data set's rows by outcome."""
     with connect().read() as connection:
-        for each in every(partial(catalog.list_datasets, connection)):
-            outcomes = ", ".join(f"{count:,} {name}" for name, count in each.outcomes.items())
-            erased = f"\t{each.erased:,} erased" if each.erased else ""
-            typer.echo(f"{each.name}\t{each.rows:,} rows\t{outcomes}{erased}")
+        for dataset in every(partial(catalog.list_datasets, connection)):
+            outcomes = ", ".join(f"{count:,} {name}" for name, count in dataset.outcomes.items())
+            erased = f"\t{dataset.erased:,} erased" if dataset.erased else ""
+            typer.echo(f"{dataset.name}\t{dataset.rows:,} rows\t{outcomes}{erased}")
 
 
 @app.command()
@@ -47,3 +51,18 @@ def withdraw(name: NameArgument, override_retention: OverrideRetention = False) 
     delete_discarded_imports(database)
     rest = f"{left.summary.rows:,} applications are left" if left else "it was the only one"
     typer.echo(f"Withdrew the last import of {name}; {rest}.")
+
+
+def sample(
+    rows: Annotated[int, typer.Option(min=1, max=1_000_000)] = 2000,
+    seed: Annotated[int, typer.Option(min=0, help="Another seed gives other applicants.")] = 0,
+    codes: Annotated[
+        bool, typer.Option("--codes", help="Add months_since_arrears, with the codes -7 and -9.")
+    ] = False,
+) -> None:
+    """Write a file of synthetic loans, to try the other commands on."""
+    loans = loan_book(rows, seed)
+    if codes:
+        loans = with_bureau_codes(loans, seed)
+    table = pl.DataFrame(map(flattened, loans), infer_schema_length=None)
+    utf8_output().writelines(csv_chunks(table.columns, [table]))

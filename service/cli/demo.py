@@ -44,7 +44,8 @@ def demo(port: Port = 8000) -> None:
     database = connect()
     version = _live_version(database) or _train(database)
     show_version(database, version)
-    cost, approve_all = version.metrics["cost"] or 0, version.metrics["cost_approve_all"] or 0
+    cost = version.metrics["cost"] or 0
+    approve_all = version.metrics["cost_approve_all"] or 0
     typer.echo(
         f"Its wrong decisions there cost {cost:,.0f}, against {approve_all:,.0f} for approving "
         f"everyone: {approve_all - cost:,.0f} saved."
@@ -78,7 +79,8 @@ def _show_decision(database: Database, port: int) -> None:
         DEMO, None, [Application.model_validate(APPLICATION).to_stored()], COMMAND_LINE.name
     )
     [decision] = predict(as_command_line(database), Registry(database), request).decisions
-    approve, decline = decision.expected_costs["approve"], decision.expected_costs["decline"]
+    approve = decision.expected_costs["approve"]
+    decline = decision.expected_costs["decline"]
     typer.echo(
         f"\nA new applicant: {decision.decision}. The probability of default is "
         f"{decision.probability_bad:.1%}, so the expected cost is {approve:,.0f} for approving and "

@@ -29,7 +29,7 @@ def applications(dataset: DatasetName, excel: Excel = False) -> None:
 
 
 @app.command()
-def decisions(
+def decisions(  # noqa: PLR0913 - its parameters are the command's flags
     model: Annotated[str | None, typer.Option(help="Only this model's.")] = None,
     version: Annotated[int | None, typer.Option(help="Only this version's.")] = None,
     since: Annotated[str | None, typer.Option(help="From this date or time on, in UTC.")] = None,

@@ -5,23 +5,23 @@ from typing import Any
 
 import typer
 
-from service.cli.common import figure, show_table
+from service.cli.output import figure, show_table
 from service.core.formatting import format_money
 
 
 def show_fairness(tested: Mapping[str, Any]) -> None:
-    """An entry of a record's `fairness`, or of monitoring's."""
+    """Print an entry of a record's `fairness`, or of monitoring's."""
     header = f"By {tested['feature']}", "rows", "approved", "impact ratio", "95% interval", ""
     show_table(header, map(_cells, tested["groups"]))
     if "proxies" in tested:
-        named = ", ".join(f"{each['feature']} {each['strength']:.2f}" for each in tested["proxies"])
-        typer.echo(f"Proxies for {tested['feature']}, from 0 to 1: {named or 'none'}.")
-    for each in tested.get("alternatives", ()):
-        found = each.get("error") or (
-            f"the lowest ratio is {figure(each['adverse_impact_ratio'])}, "
-            f"and the profit changes by {format_money(each['profit_change'])}."
+        proxies = [f"{proxy['feature']} {proxy['strength']:.2f}" for proxy in tested["proxies"]]
+        typer.echo(f"Proxies for {tested['feature']}, from 0 to 1: {', '.join(proxies) or 'none'}.")
+    for alternative in tested.get("alternatives", ()):
+        found = alternative.get("error") or (
+            f"the lowest ratio is {figure(alternative['adverse_impact_ratio'])}, "
+            f"and the profit changes by {format_money(alternative['profit_change'])}."
         )
-        typer.echo(f"Without {each['without']}: {found}")
+        typer.echo(f"Without {alternative['without']}: {found}")
 
 
 def _cells(group: Mapping[str, Any]) -> list[str]:

@@ -1,13 +1,18 @@
-"""A version's figures as text."""
+"""A version's figures, and a scorecard's table of points, as text."""
 
 from typing import Any
 
+import numpy as np
 import typer
 
-from service.cli.common import figure, warn
+from cssvm.scoring import kind_of
+from service.cli.common import warn
 from service.cli.fairness import show_fairness
+from service.cli.output import figure, show_table
 from service.core.formatting import format_money
+from service.core.notices import Notice
 from service.models.blockers import codes_of, unaccepted_blockers
+from service.models.evidence import PointsTable
 from service.models.schemas import Version
 from service.models.versions import find_model
 from service.platform.db.engine import Database
@@ -38,46 +43,65 @@ SHARES = (
 
 
 def show_version(database: Database, version: Version) -> None:
+    """Print what a new version is, how it did on the test rows, and what to do next."""
     with database.read() as connection:
         model = find_model(connection, version.model)
         blockers = unaccepted_blockers(connection, model, version.version)
-    live = model.active_version == version.version
-    metrics: dict[str, Any] = dict(version.metrics)
-    settings: dict[str, Any] = dict(version.parameters["chosen"])
-    shares = settings.pop("shares", {})
-    chosen = ", ".join(f"{name} {value}" for name, value in settings.items())
-    state = "live" if live else "not live"
-    typer.echo(f"Version {version.version} of {version.model} is {state}: {chosen}.")
-    if shares:
-        parts = " + ".join(f"{share:g} * {name}" for name, share in shares.items())
+    is_live = model.active_version == version.version
+    _show_fit(version, is_live)
+    _show_metrics(version)
+    _show_rules(version)
+    for tested in version.fairness or ():
+        show_fairness(tested)
+    warn(notice for notice in version.notices if notice not in blockers)
+    _show_next_steps(version, is_live, blockers)
+
+
+def _show_fit(version: Version, is_live: bool) -> None:
+    chosen: dict[str, Any] = dict(version.parameters["chosen"])
+    settings = ", ".join(f"{name} {value}" for name, value in chosen.items() if name != "shares")
+    state = "live" if is_live else "not live"
+    typer.echo(f"Version {version.version} of {version.model} is {state}: {settings}.")
+    if kind_of(chosen["kernel"]).has_parts:
+        parts = " + ".join(f"{share:g} * {name}" for name, share in chosen["shares"].items())
         typer.echo(f"Its score is a sum of SVMs: {parts}.")
     if version.derived_from:
         typer.echo(f"It is a revision of version {version.derived_from}, with the same fit.")
     if version.convergence["solver"] == "low_rank":
         typer.echo("The fit is a low-rank approximation; --solver smo gives the exact one.")
+
+
+def _show_metrics(version: Version) -> None:
+    metrics: dict[str, Any] = dict(version.metrics)
     typer.echo(
         f"On {metrics['rows']:,} {metrics['split']} applications that the measured fit never saw:"
     )
     refers = metrics.get("referral_rate") or "referral" in version.policy
-    for name in (*FIGURES, "referral_rate") if refers else FIGURES:
+    names = (*FIGURES, "referral_rate") if refers else FIGURES
+    for name in names:
         typer.echo(f"  {name:<22}{figure(metrics.get(name))}")
     if "baselines" in metrics:  # an older worker may have taken the job
         _show_money(metrics)
     if "limits" in metrics:
         _show_limits(metrics["limits"])
+        _show_rules_compared(metrics["limits"])
+
+
+def _show_rules(version: Version) -> None:
+    metrics: dict[str, Any] = dict(version.metrics)
     for rule in metrics.get("rules", ()):
+        verb = "saved" if rule["saved"] >= 0 else "cost"
         typer.echo(
             f"The rule {rule['name']} caught {rule['caught']:,} test rows and changed "
-            f"{rule['changed']:,} decisions. That {'saved' if rule['saved'] >= 0 else 'cost'} "
-            f"{format_money(abs(rule['saved']))} (standard error "
-            f"{format_money(rule['standard_error'])})."
+            f"{rule['changed']:,} decisions. That {verb} {format_money(abs(rule['saved']))} "
+            f"(standard error {format_money(rule['standard_error'])})."
         )
     if metrics.get("rules") and metrics["referral_rate"] and "referral" not in version.policy:
         typer.echo("A referral counts as a coin toss, unless you give --referral-accuracy.")
-    for tested in version.fairness or ():
-        show_fairness(tested)
-    warn(each for each in version.notices if each not in blockers)
-    if version.monotone is not None:
+
+
+def _show_next_steps(version: Version, is_live: bool, blockers: list[Notice]) -> None:
+    if kind_of(version.parameters["chosen"]["kernel"]).has_points:
         typer.echo(f"To read its table: cssvm models export {version.model} {version.version}")
     activate = f"cssvm models activate {version.model} {version.version}"
     if blockers:
@@ -86,7 +110,7 @@ def show_version(database: Database, version: Version) -> None:
         typer.echo(
             f"It is blocked. Make a version without that, or if you are sure: {activate}{flags}"
         )
-    elif not live:
+    elif not is_live:
         typer.echo(f"To make it live: {activate}")
 
 
@@ -108,22 +132,44 @@ def _show_money(metrics: dict[str, Any]) -> None:
 def _show_limits(limits: dict[str, Any]) -> None:
     confidence = limits["confidence"]
     promise = f"guaranteed with confidence {confidence:g}" if confidence else "not guaranteed"
-    for name, each in limits["reached"].items():
-        low, high = each["interval"]
+    for name, reached in limits["reached"].items():
+        low, high = reached["interval"]
         typer.echo(
-            f"The limit on {name} is {each['limit']:g}, {promise}. The test rows gave "
-            f"{figure(each['rate'])} (95% interval {low:.3f} to {high:.3f})."
+            f"The limit on {name} is {reached['limit']:g}, {promise}. The test rows gave "
+            f"{figure(reached['rate'])} (95% interval {low:.3f} to {high:.3f})."
         )
     typer.echo(
         f"Limits changed {limits['overridden']:.1%} of their decisions, at a cost of "
         f"{format_money(limits['cost_of_limits'])} "
         f"(standard error {format_money(limits['standard_error'])})."
     )
+
+
+def _show_rules_compared(limits: dict[str, Any]) -> None:
+    """The rule that meets the limits, beside a plain cut-off and the rule without limits."""
     rules = {label: limits[key] for key, label in RULES.items() if limits[key]}
-    lines = {"": list(rules)}
-    lines |= {name: [figure(each[name]) for each in rules.values()] for name in SHARES}
+    rows = [[name, *(figure(rule[name]) for rule in rules.values())] for name in SHARES]
     for name in ("profit", "realised_profit"):
         if limits["with_limits"][name] is not None:
-            lines[name] = [format_money(each[name]) for each in rules.values()]
-    for name, cells in lines.items():
-        typer.echo(f"  {name:<24}" + "".join(f"{cell:>16}" for cell in cells))
+            rows.append([name, *(format_money(rule[name]) for rule in rules.values())])
+    show_table(["", *rules], rows)
+
+
+def show_points(table: PointsTable) -> None:
+    """Print a scorecard, one table for each term."""
+    typer.echo(f"Base points: {table['base_points']:.1f}")
+    for term in table["terms"]:
+        # A term has one feature, or a second one whose cells are the columns.
+        labels, *second = ([cell["label"] for cell in cells] for cells in term["cells"])
+        headings = second[0] if second else ["points"]
+        points = np.reshape(term["points"], (len(labels), -1))
+        if "with_pairs" in term:
+            headings.append("with its pairs, on average")
+            points = np.column_stack([points, term["with_pairs"]])
+        rows = [
+            [label, *(f"{value:z.1f}" for value in row)]
+            for label, row in zip(labels, points, strict=True)
+        ]
+        typer.echo()
+        show_table([" \\ ".join(term["features"]), *headings], rows, indent=1)
+    typer.echo(f"\n{table['note']}")

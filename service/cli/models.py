@@ -6,8 +6,6 @@ from typing import Annotated
 
 import typer
 
-from service.cli.backtest import backtest
-from service.cli.challenger import challenger
 from service.cli.common import (
     Accept,
     AcceptWarnings,
@@ -17,22 +15,26 @@ from service.cli.common import (
     as_command_line,
     as_key_holder,
     connect,
-    figure,
     utf8_output,
     warn,
 )
-from service.cli.monitoring import alerts, withdraw_outcome
-from service.cli.points import show_points
+from service.cli.comparisons import backtest, challenger
+from service.cli.fairness import show_fairness
+from service.cli.figures import show_points
+from service.cli.output import figure
 from service.cli.privacy import retire
-from service.cli.revise import revise
+from service.cli.train import revise
 from service.console.report import validation_report
 from service.core.callers import Scope
 from service.models import approval, versions
 from service.models.blockers import blocked_versions
 from service.models.exports.export import ExportFormat, export_scorecard
 from service.models.registry import Registry
-from service.models.schemas import ActivationRequest
+from service.models.schemas import ActivationRequest, ModelSummary, VersionSummary
 from service.platform.db.paging import every
+from service.portfolio import outcomes
+from service.portfolio.monitoring.figures import current_figures
+from service.portfolio.schemas import Withdrawal
 
 app = typer.Typer(
     help="List, revise, compare and export versions, and choose those that decide.",
@@ -46,19 +48,30 @@ def list_models() -> None:
     with connect().read() as connection:
         for model in every(partial(versions.list_models, connection)):
             blocked = blocked_versions(connection, model.name)
-            for each in model.versions:
-                savings = figure(each.metrics["savings"])
-                state = "\tlive" if each.version == model.active_version else ""
-                if model.challenger and model.challenger.version == each.version:
-                    state = f"\tchallenger {model.challenger.share:g}"
-                if codes := blocked.get(each.version):
-                    state += f"\tblocked by {', '.join(codes)}"
-                if each.retired:
-                    state = "\tretired"
-                if each.erased_rows:
-                    state += f"\t{each.erased_rows:,} of its loans erased"
-                created = f"{each.created_at:%Y-%m-%d}"
-                typer.echo(f"{model.name}\t{each.version}\t{created}\tsavings {savings}{state}")
+            for version in model.versions:
+                cells = [
+                    model.name,
+                    str(version.version),
+                    f"{version.created_at:%Y-%m-%d}",
+                    f"savings {figure(version.metrics['savings'])}",
+                    *_states(model, version, blocked.get(version.version, [])),
+                ]
+                if version.erased_rows:
+                    cells.append(f"{version.erased_rows:,} of its loans erased")
+                typer.echo("\t".join(cells))
+
+
+def _states(model: ModelSummary, version: VersionSummary, blockers: list[str]) -> list[str]:
+    if version.retired:
+        return ["retired"]
+    states = []
+    if model.challenger and model.challenger.version == version.version:
+        states.append(f"challenger {model.challenger.share:g}")
+    elif version.version == model.active_version:
+        states.append("live")
+    if blockers:
+        states.append(f"blocked by {', '.join(blockers)}")
+    return states
 
 
 @app.command()
@@ -76,6 +89,25 @@ def activate(
         activation = approval.activate(context, connection, name, version, request)
     typer.echo(f"Version {version} of {name} is live.")
     warn(activation.notices)
+
+
+def alerts(name: NameArgument) -> None:
+    """Show a model's alerts of the last 30 days, and its rates by protected group."""
+    database = connect()
+    figures = current_figures(database, Registry(database), name)
+    lines = [f"{alert.kind}\t{alert.text}" for alert in figures.alerts]
+    typer.echo("\n".join(lines) or f"{name} has no alerts.")
+    for tested in figures.fairness:
+        show_fairness(tested.model_dump())
+
+
+def withdraw_outcome(name: NameArgument, application_id: str) -> None:
+    """Take back an outcome that was reported by mistake."""
+    loan = Withdrawal(model=name, application_id=application_id)
+    context = as_key_holder(connect(), Scope.TRAIN)
+    with context.database.write() as connection:
+        outcomes.withdraw_outcome(context, connection, loan.model, loan.application_id)
+    typer.echo("The outcome was withdrawn, and the loan is open again.")
 
 
 for command in (revise, backtest, challenger, retire, alerts, withdraw_outcome):

@@ -16,7 +16,7 @@ from service.cli.common import (
     utf8_output,
     warn,
 )
-from service.cli.progress import shown_progress
+from service.cli.output import shown_progress
 from service.core.callers import READ_SUBJECT, Scope
 from service.platform.context import Context
 from service.platform.db.engine import Database
@@ -72,10 +72,10 @@ def _name_versions_to_retire(database: Database, done: Erasure) -> None:
     # With those of earlier erasures, since this may be the repeat of one that was cut off.
     with database.read() as connection:
         holding = {*done.versions_holding, *retirement.versions_to_retire(connection)}
-    for each in sorted(holding):
+    for held in sorted(holding):
         typer.echo(
-            f"Version {each.version} of {each.model} holds a person to be forgotten. "
-            f"Once it does not serve: cssvm models retire {each.model} {each.version}"
+            f"Version {held.version} of {held.model} holds a person to be forgotten. "
+            f"Once it does not serve: cssvm models retire {held.model} {held.version}"
         )
 
 
@@ -89,7 +89,8 @@ def retire(name: NameArgument, version: VersionArgument, reason: Reason = None) 
 
 def subject(application_id: str) -> None:
     """Write everything that is held on one application id, as JSON."""
-    query, database = SubjectQuery(application_id=application_id), connect_existing()
+    query = SubjectQuery(application_id=application_id)
+    database = connect_existing()
     as_key_holder(database, *READ_SUBJECT)
     with database.snapshot() as connection:
         held = subject_access(connection, query.application_id)

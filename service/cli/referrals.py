@@ -27,14 +27,14 @@ def list_referrals() -> None:
     as_key_holder(database, *READ_DECISIONS)
     with database.read() as connection:
         claims = referrals.current_claims(connection)
-        for each in every(partial(referrals.waiting_referrals, connection)):
+        for referral in every(partial(referrals.waiting_referrals, connection)):
             # Quoted, since an id may hold tabs or a terminal's control characters.
-            cells = [each.decision_id, repr(each.application_id)]
-            if isinstance(each, DamagedDecision):
+            cells = [referral.decision_id, repr(referral.application_id)]
+            if isinstance(referral, DamagedDecision):
                 cells.append("damaged")
             else:
-                cells += [each.model, f"{each.created_at:%Y-%m-%d %H:%M} UTC"]
-            if claim := claims.get(each.application_id):
+                cells += [referral.model, f"{referral.created_at:%Y-%m-%d %H:%M} UTC"]
+            if claim := claims.get(referral.application_id):
                 cells.append(f"claimed by {claim.claimed_by}")
             typer.echo("\t".join(cells))
 

@@ -1,33 +1,40 @@
-"""The command line's flags for the API's fields."""
+"""The flags by which the command line's messages name the API's fields."""
 
-from service.core.fields import COLUMN_OPTIONS
 from service.core.notices import Wording
+from service.core.options import options_of
+from service.data.reading.options import UploadOptions
+from service.training.schemas import TrainingOptions
 
-ALIKE = (
-    *COLUMN_OPTIONS,
-    *("good", "bad", "unknown", "ignore", "category", "number", "missing", "decimal"),
-    *("date_order", "separator", "header_row", "sheet", "encoding", "dataset", "model", "like"),
-    *("exclude", "protected", "monotone", "weight_feature", "seed", "kernel", "pairs", "norm"),
-    *("C", "gamma", "scaling", "costs", "tilt", "solver", "landmarks", "reason", "share"),
-    *("bad_approved", "good_declined", "error_among_decided", "confidence", "since", "before"),
-    *("amount", "accept_warnings", "override_retention"),
-    *("allow", "accept", "if_unknown", "out_of_range"),
-)
-FLAGS = {name: f"--{name.replace('_', '-')}" for name in ALIKE} | {
-    "groups": "--group",
-    "labels": "--label",
-    "reasons": "--reason",
+
+def _flags_from_schemas() -> dict[str, str]:
+    """By each option's path. Notices name some of a policy's options by their last part too."""
+    flags = {}
+    for option in (*options_of(TrainingOptions), *options_of(UploadOptions)):
+        if option.path == "policy.rules":  # it has three flags, and a phrase below
+            continue
+        flags[option.path] = option.flag
+        if option.path.startswith("policy."):
+            flags[option.input_name] = option.flag
+    return flags
+
+
+# For the flags that are written by hand in commands.
+OTHER_FLAGS = {
+    "accept": "--accept",
+    "accept_warnings": "--accept-warnings",
+    "amount": "--amount",
+    "before": "--before",
+    "dataset": "--dataset",
+    "if_unknown": "--if-unknown",
+    "like": "--like",
     "note": "--note",
-    "special_values": "--special",
-    "reason_codes": "--reason-code",
-    "cost_formula.gain": "--gain",
-    "cost_formula.loss": "--loss",
-    "policy.adjust.gain": "--adjust-gain",
-    "policy.adjust.loss": "--adjust-loss",
-    "fee": "--referral-fee",
-    "accuracy": "--referral-accuracy",
-    "svm.shares": "--share",
+    "override_retention": "--override-retention",
+    "reason": "--reason",
+    "reasons": "--reason",
+    "share": "--share",
+    "since": "--since",
 }
+FLAGS = _flags_from_schemas() | OTHER_FLAGS
 PHRASES = {
     "cost_formula": "cost formula (--gain and --loss)",
     "policy.limits": "the limits",

@@ -75,6 +75,11 @@ class Form:
         return next((each.file.read() for each in files if each.filename), None)
 
 
+def as_typed(number: float) -> str:
+    """The number as a field's text, without the rounding error of a share times 100."""
+    return f"{number:.15g}"
+
+
 def ungrouped(text: str) -> str:
     """48,000 becomes 48000. Any other text stays as it is."""
     return re.sub("[, ]", "", text) if GROUPED.fullmatch(text) else text

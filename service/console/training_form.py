@@ -1,62 +1,131 @@
-"""The training form as a request, and earlier options as that form."""
+"""The forms for training and for revising: reading them, and filling them with earlier options.
+
+`OptionFields` does both for options of a plain type. This file has the options with a widget of
+their own: the rules, the table of features, special values and an ensemble's shares.
+"""
 
 from typing import Any, get_args
-from urllib.parse import quote, unquote
 
 from cssvm.tuned import PartName
-from service.console.forms import Form, given
-from service.console.policy_form import STAKES, filled_form, read_policy, read_reason_codes
-from service.core.errors import InvalidInput
-from service.core.formatting import format_number
+from service.console.forms import Form, as_typed, given
+from service.console.option_fields import OptionFields
+from service.core.errors import Fault, InvalidInput, invalid
+from service.core.options import nested
+from service.training.revisions.schemas import REVISABLE, RevisionRequest
 from service.training.schemas import TrainingOptions, TrainingRequest, special_values_from
 
-# Their features are sent quoted, since a browser would change a line break in a name.
-TICKED = ("exclude", "protected", "allow", "groups")
-SVM_FIELDS = {"kernel", "C", "pairs", "shares"}
+TRAINING_FIELDS = OptionFields(TrainingOptions)
+REVISION_FIELDS = OptionFields(RevisionRequest)
+RULE_PARTS = ("name", "when", "then", "reason", "if_unknown")
+
+# The names and texts of a form's inputs.
+Inputs = list[tuple[str, str]]
 
 
 def read_training(form: Form, dataset: str, earlier: TrainingOptions) -> TrainingRequest:
     """The options that the form has no field for stay as they were `earlier`."""
-    kernel = form.text("kernel")
-    if form.text("scorecard") and kernel:
-        raise InvalidInput("A scorecard has no other kernel; untick it, or set Kernel to Default.")
-    kernel = "scorecard" if form.text("scorecard") else kernel
-    svm: dict[str, Any] = {"kernel": kernel, "C": form.number("C"), "pairs": form.number("pairs")}
-    svm["shares"] = given({part: form.number(f"share-{part}") for part in get_args(PartName)})
-    if kernel == (earlier.svm.kernel or ""):
-        svm |= earlier.svm.model_dump(exclude=SVM_FIELDS, exclude_defaults=True)
-    fields = {
-        "dataset": dataset,
-        "model": form.text("model"),
-        **{name: list(map(unquote, form.all(name))) for name in TICKED},
-        "cost_formula": given({name: form.text(name) for name in STAKES}),
-        "svm": given(svm),
-        "weight_feature": unquote(form.text("weight_feature")),
-        "monotone": form.by_name("direction-"),
-        "special_values": special_values_from(form.lines("special_values")),
-        "labels": form.by_name("label-"),
-        "reason_codes": read_reason_codes(form),
-        "policy": read_policy(form),
-        "seed": earlier.seed,
-        "refit": None if earlier.refit or earlier.policy.guaranteed else False,
-    }
-    # In the console, going live is always a step of its own, after reading the report.
-    return TrainingRequest(**given(fields), activate=False)
+    kernel = _read_kernel(form)
+    values = _kept_for_training(earlier, kernel) | _read_shared(form, TRAINING_FIELDS)
+    values["dataset"] = dataset or None
+    values["svm.kernel"] = kernel
+    values["svm.shares"] = given(
+        {part: form.number(f"share-{part}") for part in get_args(PartName)}
+    )
+    values["monotone"] = form.by_name("direction-")
+    values["special_values"] = special_values_from(form.lines("special_values"))
+    return TrainingRequest(**nested(values))
+
+
+def read_revision(form: Form, earlier: TrainingOptions) -> RevisionRequest:
+    values = REVISION_FIELDS.kept_from(earlier) | _read_shared(form, REVISION_FIELDS)
+    values["activate"] = None  # in the console, going live is always a step of its own
+    # The form shows every part, so an empty one is removed.
+    removed = dict.fromkeys(REVISABLE)
+    return RevisionRequest(**(removed | nested(values)))
 
 
 def filled_training_form(options: TrainingOptions) -> Form:
-    svm, special = options.svm, (options.special_values or {}).items()
-    numbers = {"C": svm.C, "pairs": svm.pairs}
-    numbers |= {f"share-{part}": share for part, share in (svm.shares or {}).items()}
-    fields = {
-        "model": options.model,
-        "scorecard" if svm.kernel == "scorecard" else "kernel": svm.kernel or "",
-        **{name: format_number(each) for name, each in numbers.items() if each is not None},
-        "weight_feature": quote(options.weight_feature or ""),
-        **{Form.key("direction-", name): way for name, way in (options.monotone or {}).items()},
-        "special_values": "\n".join(
-            f"{name}:{code}={meaning}" for name, codes in special for code, meaning in codes.items()
-        ),
+    inputs = _filled_shared(options, TRAINING_FIELDS)
+    if options.svm.kernel == "scorecard":
+        inputs.remove(("kernel", "scorecard"))
+        inputs.append(("scorecard", "yes"))
+    for part, share in (options.svm.shares or {}).items():
+        inputs.append((f"share-{part}", as_typed(share)))
+    for feature, direction in (options.monotone or {}).items():
+        inputs.append((Form.key("direction-", feature), direction))
+    special_values = [
+        f"{feature}:{code}={meaning}"
+        for feature, meanings in (options.special_values or {}).items()
+        for code, meaning in meanings.items()
+    ]
+    inputs.append(("special_values", "\n".join(special_values)))
+    return Form(inputs)
+
+
+def filled_revision_form(options: TrainingOptions) -> Form:
+    return Form(_filled_shared(options, REVISION_FIELDS))
+
+
+def _read_kernel(form: Form) -> str | None:
+    kernel = form.text("kernel") or None
+    if not form.text("scorecard"):
+        return kernel
+    if kernel:
+        raise InvalidInput("A scorecard has no other kernel; untick it, or set Kernel to Default.")
+    return "scorecard"
+
+
+def _kept_for_training(earlier: TrainingOptions, kernel: str | None) -> dict[str, Any]:
+    kept = TRAINING_FIELDS.kept_from(earlier)
+    if kernel != earlier.svm.kernel:  # the finer SVM options may not suit another kernel
+        kept = {path: value for path, value in kept.items() if not path.startswith("svm.")}
+    if earlier.refit or earlier.policy.guaranteed:
+        kept["refit"] = None  # it was the default, which another policy may change
+    kept["activate"] = False  # in the console, going live is always a step of its own
+    return kept
+
+
+def _read_shared(form: Form, fields: OptionFields) -> dict[str, Any]:
+    """The plain options, and those with a widget in both forms. They are by path."""
+    values = fields.read(form)
+    if values["policy.referral.fee"] is not None and values["policy.referral.accuracy"] is None:
+        raise invalid([Fault(None, "accuracy", "is needed with a fee, or nobody is ever referred")])
+    values["policy.rules"] = _read_rules(form)
+    values["labels"] = form.by_name("label-")
+    values["reason_codes"] = _read_reason_codes(form)
+    return values
+
+
+def _read_rules(form: Form) -> list[dict[str, str]]:
+    rules = []
+    row = 0
+    while form.all(f"rule-then-{row}"):
+        rule = given({part: form.text(f"rule-{part}-{row}") for part in RULE_PARTS})
+        # An empty row still sends its two drop-down lists.
+        if rule.keys() - {"then", "if_unknown"}:
+            rules.append(rule)
+        row += 1
+    return rules
+
+
+def _read_reason_codes(form: Form) -> dict[str, Any]:
+    codes = form.by_name("code-")
+    texts = form.by_name("text-")
+    return {
+        feature: {"code": codes.get(feature, feature), "text": texts.get(feature)}
+        for feature in codes | texts
     }
-    ticks = [(name, quote(each)) for name in TICKED for each in getattr(options, name) or ()]
-    return Form([*filled_form(options).typed(), *fields.items(), *ticks])
+
+
+def _filled_shared(options: TrainingOptions, fields: OptionFields) -> Inputs:
+    """The reverse of `_read_shared`."""
+    inputs = fields.filled(options)
+    for row, rule in enumerate(options.policy.rules or ()):
+        for part, text in rule.model_dump(exclude_none=True).items():
+            inputs.append((f"rule-{part}-{row}", text))
+    for feature, label in (options.labels or {}).items():
+        inputs.append((Form.key("label-", feature), label))
+    for feature, reason in (options.reason_codes or {}).items():
+        inputs.append((Form.key("code-", feature), reason.code))
+        inputs.append((Form.key("text-", feature), reason.text or ""))
+    return inputs

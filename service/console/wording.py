@@ -2,43 +2,45 @@
 
 from collections.abc import Mapping
 
-from service.core.fields import COLUMN_OPTIONS
 from service.core.notices import Wording
+from service.core.options import options_of
+from service.data.reading.options import UploadOptions
+from service.training.revisions.schemas import RevisionRequest
+from service.training.schemas import TrainingOptions
 
-LABELS = {
-    **{
-        each: each.replace("_", " ").capitalize()
-        for each in (
-            *COLUMN_OPTIONS,
-            *("allow", "if_unknown", "out_of_range"),
-            *("file", "good", "bad", "unknown", "ignore", "category", "number", "missing"),
-            *("date_order", "separator", "header_row", "sheet", "encoding", "model", "exclude"),
-            *("special_values", "kernel", "pairs", "gain", "loss", "reason", "note", "amount"),
-            *("bad_approved", "good_declined", "error_among_decided", "confidence", "share"),
-            *("application_id", "application_ids", "before", "since"),
-        )
-    },
-    "dataset": "Data set",
-    "decimal": "Decimal mark",
-    "protected": "Protect",
-    "groups": "Report by",
-    "monotone": "Direction",
-    "labels": "Label",
-    "reason_codes": "Reason code",
-    "weight_feature": "Sampling weight",
-    "cost_formula": "Cost formula",
-    "cost_formula.gain": "Gain formula",
-    "cost_formula.loss": "Loss formula",
-    "policy.adjust.gain": "Adjusted gain",
-    "policy.adjust.loss": "Adjusted loss",
-    "fee": "Referral fee",
-    "accuracy": "Referral accuracy",
-    "reasons": "Reasons for the applicant",
-    "C": "C",
-    "override_retention": "Override the retention period",
+
+def _labels_from_schemas() -> dict[str, str]:
+    """By each option's path, and by the name of its input."""
+    labels = {}
+    for schema in (TrainingOptions, RevisionRequest, UploadOptions):
+        for option in options_of(schema):
+            if option.shown.in_form:
+                labels[option.path] = option.label
+                labels[option.input_name] = option.label
+    return labels
+
+
+# For the fields that are written by hand in templates.
+OTHER_LABELS = {
     "accept": "I accept the blocker",
     "accept_warnings": "I accept this version's warnings",
+    "amount": "Amount",
+    "application_id": "Application id",
+    "application_ids": "Application ids",
+    "before": "Before",
+    "cost_formula": "Cost formula",
+    "file": "File",
+    "gain": "Gain",
+    "if_unknown": "If unknown",
+    "loss": "Loss",
+    "note": "Note",
+    "override_retention": "Override the retention period",
+    "reason": "Reason",
+    "reasons": "Reasons for the applicant",
+    "share": "Share",
+    "since": "Since",
 }
+LABELS = _labels_from_schemas() | OTHER_LABELS
 PHRASES = {
     "policy.limits": "the limits",
     "policy.rules": "the rules",

@@ -11,12 +11,15 @@ import cssvm
 from cssvm import tuned
 from service.core.application import ShortText
 from service.core.errors import InvalidInput
-from service.core.fields import Strict, Text, left_out_if_none
+from service.core.fields import Strict, Text
 from service.core.formatting import quote
 from service.core.formulas import Condition, Formula
 from service.core.notices import notice
+from service.core.options import NOT_IN_FORM, Shown, option
 
 MAX_RULES = 100
+LIMIT_PERCENT = (0.01, 99.99)
+# NAME: CONDITION | REASON. A bar within quotes belongs to the condition.
 TYPED_RULE = r"""([^:]+):((?:[^|'"]|'[^']*'|"[^"]*")+)(?:\|(.*))?"""
 
 
@@ -40,22 +43,23 @@ LIMIT_NAMES = {
 class Limits(Strict):
     """One or both of the first two, or the third alone. They count automatic decisions only."""
 
-    bad_approved: Share | None = Field(
-        None, description="The largest share of bad applicants to approve."
-    )
-    good_declined: Share | None = Field(
-        None, description="The largest share of good applicants to decline."
-    )
-    error_among_decided: Share | None = Field(
-        None, description="The largest share of wrong decisions among those not referred."
-    )
-    confidence: Share | None = Field(
-        None, description="Guarantees the limits with this probability."
-    )
+    bad_approved: Annotated[
+        Share | None, Shown(percent=LIMIT_PERCENT, hint="At most, of those who would default")
+    ] = Field(None, description="The largest share of bad applicants to approve.")
+    good_declined: Annotated[
+        Share | None, Shown(percent=LIMIT_PERCENT, hint="At most, of those who would repay")
+    ] = Field(None, description="The largest share of good applicants to decline.")
+    error_among_decided: Annotated[
+        Share | None, Shown(percent=LIMIT_PERCENT, hint="At most, of those not referred")
+    ] = Field(None, description="The largest share of wrong decisions among those not referred.")
+    confidence: Annotated[
+        Share | None,
+        Shown(percent=(50, 99.99), hint="Turns the limits into a guarantee. Such as 95"),
+    ] = Field(None, description="Guarantees the limits with this probability, such as 0.95.")
 
     @field_validator("confidence")
     @classmethod
-    def _is_no_risk(cls, confidence: float | None) -> float | None:
+    def _is_at_least_half(cls, confidence: float | None) -> float | None:
         if confidence and confidence < 0.5:
             raise ValueError("is the chance that the limits hold; give 0.5 or more, such as 0.95")
         return confidence
@@ -75,10 +79,18 @@ class Limits(Strict):
 
 
 class Referral(Strict):
-    fee: float = Field(0.0, ge=0, le=1e15, strict=True, description="What one review costs.")
-    accuracy: float = Field(
-        0.5, ge=0, le=1, strict=True, description="How often a reviewer decides rightly."
+    fee: Annotated[float, Shown(flag="--referral-fee", label="Referral fee")] = Field(
+        0.0, ge=0, le=1e15, strict=True, description="What one review costs."
     )
+    accuracy: Annotated[
+        float,
+        Shown(
+            flag="--referral-accuracy",
+            label="Referral accuracy",
+            percent=(50, 100),
+            hint="How often a reviewer is right. Needed with a fee",
+        ),
+    ] = Field(0.5, ge=0, le=1, strict=True, description="How often a reviewer decides rightly.")
 
 
 def _parses(kind: type[Formula | Condition]) -> AfterValidator:
@@ -99,22 +111,25 @@ class PolicyRule(Strict):
     reason: Annotated[Text, Field(min_length=1)] | None = Field(
         None, description="What the applicant is told."
     )
-    if_unknown: IfUnknown | None = left_out_if_none(
-        "If a missing input or failed arithmetic leaves `when` unknown. `refer` if left out."
+    if_unknown: IfUnknown | None = option(
+        None, "If a missing input or failed arithmetic leaves `when` unknown. `refer` if left out."
     )
 
 
 def rules_from(decline: Iterable[str], refer: Iterable[str]) -> list[dict[str, str | None]]:
-    """As they are typed on the command line. A bar within quotes belongs to the condition."""
-    rules = []
-    for then, texts in (("decline", decline), ("refer", refer)):
-        for text in texts:
-            if not (parts := re.fullmatch(TYPED_RULE, text, re.DOTALL)):
-                raise InvalidInput(f"Write the rule {quote(text)} as 'NAME: CONDITION | REASON'.")
-            name, when, reason = (each and each.strip() for each in parts.groups())
-            _check_is_no_condition(name, reason or "")
-            rules.append({"name": name, "when": when, "then": then, "reason": reason or None})
-    return rules
+    """Parse rules as they are typed on the command line: 'NAME: CONDITION | REASON'."""
+    declining = [_typed_rule(text, "decline") for text in decline]
+    referring = [_typed_rule(text, "refer") for text in refer]
+    return declining + referring
+
+
+def _typed_rule(text: str, action: str) -> dict[str, str | None]:
+    parts = re.fullmatch(TYPED_RULE, text, re.DOTALL)
+    if not parts:
+        raise InvalidInput(f"Write the rule {quote(text)} as 'NAME: CONDITION | REASON'.")
+    name, condition, reason = (part.strip() for part in parts.groups(default=""))
+    _check_is_no_condition(name, reason)
+    return {"name": name, "when": condition, "then": action, "reason": reason or None}
 
 
 def _check_is_no_condition(name: str, reason: str) -> None:
@@ -134,20 +149,36 @@ def _check_is_no_condition(name: str, reason: str) -> None:
 class Adjust(Strict):
     """Formulas that may read `gain`, `loss` and features. A result below 0 counts as 0."""
 
-    gain: FormulaText | None = Field(None, examples=["gain - 0.01 * amount"])
-    loss: FormulaText | None = None
+    gain: Annotated[
+        FormulaText | None,
+        Shown(flag="--adjust-gain", label="Adjusted gain", input_name="adjust-gain"),
+    ] = Field(
+        None,
+        description="Replaces the gain when deciding. Such as gain - 0.01 * amount.",
+        examples=["gain - 0.01 * amount"],
+    )
+    loss: Annotated[
+        FormulaText | None,
+        Shown(flag="--adjust-loss", label="Adjusted loss", input_name="adjust-loss"),
+    ] = Field(None, description="Replaces the loss when deciding. Such as 1.2 * loss.")
 
 
 class Policy(Strict):
-    rule: tuned.Rule = "expected_cost"
+    rule: Annotated[tuned.Rule, NOT_IN_FORM] = Field(
+        "expected_cost", description="svm_sign approves a score of 0 or more, whatever the costs."
+    )
     limits: Limits | None = None
     referral: Referral | None = Field(None, description="Refer whenever that is cheapest.")
-    rules: list[PolicyRule] | None = left_out_if_none(
-        "Knock-out rules. They only make a decision stricter.", max_length=MAX_RULES
+    rules: list[PolicyRule] | None = option(
+        None, "Knock-out rules. They only make a decision stricter.", max_length=MAX_RULES
     )
-    adjust: Adjust | None = left_out_if_none("Recomputes the gain or the loss before deciding.")
-    out_of_range: OutOfRange | None = left_out_if_none(
-        "`decide` approves even an application far unlike the training's. `refer` if left out."
+    adjust: Annotated[Adjust | None, Shown(section="adjust")] = option(
+        None, "Recomputes the gain or the loss before deciding."
+    )
+    out_of_range: Annotated[
+        OutOfRange | None, Shown(choices={"": "Refer it", "decide": "Decide it all the same"})
+    ] = option(
+        None, "For an application that is far unlike those in training. By default it is referred."
     )
 
     @field_validator("rules")

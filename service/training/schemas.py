@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, Self, get_args
 from pydantic import AfterValidator, Field, StrictBool, model_validator
 
 from cssvm.scorecard import PAIRS, Direction
+from cssvm.scoring import kind_of
 from cssvm.tuned import (
     LANDMARKS,
     NOT_FOR_ENSEMBLES,
@@ -19,18 +20,11 @@ from cssvm.tuned import (
 )
 from service.core.application import Application, ShortText
 from service.core.errors import InvalidInput
-from service.core.fields import (
-    MAX_INTEGER,
-    Name,
-    Strict,
-    Text,
-    VersionNumber,
-    at_most,
-    left_out_if_none,
-)
+from service.core.fields import MAX_INTEGER, Name, Strict, Text, VersionNumber, at_most
 from service.core.formatting import quote
 from service.core.formulas import CostFormula
 from service.core.notices import notice
+from service.core.options import NOT_IN_FORM, Shown, option
 from service.core.overlay import Overlay
 from service.core.policy import FormulaText, Policy
 from service.core.size_limits import MAX_FEATURES, MAX_ROWS
@@ -55,18 +49,21 @@ def _is_a_number(text: str) -> str:
     return text
 
 
+PartWeight = Annotated[float, Field(ge=1e-6, le=1e6)]
 Meanings = Annotated[
     dict[Annotated[str, AfterValidator(_is_a_number)], ShortText], Field(max_length=MAX_CODES)
 ]
 
 
 def special_values_from(lines: Iterable[str]) -> dict[str, dict[str, str]]:
-    """As they are typed in the console and on the command line."""
+    """Parse lines of the form FEATURE:CODE=MEANING, from the console or the command line."""
     found: dict[str, dict[str, str]] = {}
     for line in lines:
-        if not (parts := re.fullmatch(r"(.+?):\s*([-+.0-9]+)\s*=\s*(.+)", line)):
+        parts = re.fullmatch(r"(.+?):\s*([-+.0-9]+)\s*=\s*(.+)", line)
+        if not parts:
             raise InvalidInput(f"Write the special value {quote(line)} as FEATURE:CODE=MEANING.")
-        found.setdefault(parts[1].strip(), {})[parts[2]] = parts[3]
+        feature, code, meaning = parts.groups()
+        found.setdefault(feature.strip(), {})[code] = meaning
     return found
 
 
@@ -78,8 +75,20 @@ class ReasonCode(Strict):
 
 
 class CostFormulas(Strict):
-    gain: FormulaText
-    loss: FormulaText
+    gain: Annotated[FormulaText, Shown(label="Gain formula")] = Field(
+        description="What a repaid loan earns, such as installment * term - amount."
+    )
+    loss: Annotated[FormulaText, Shown(label="Loss formula")] = Field(
+        description="What a default loses, such as 0.5 * amount."
+    )
+
+
+# The options that a revision may change too.
+CostFormulaOption = Annotated[CostFormulas | None, Shown(section="cost_formula")]
+LabelsOption = Annotated[dict[ShortText, ShortText] | None, Shown(flag="--label", label="Label")]
+ReasonCodesOption = Annotated[
+    dict[ShortText, ReasonCode] | None, Shown(flag="--reason-code", label="Reason code")
+]
 
 
 class SvmOptions(Strict):
@@ -88,80 +97,114 @@ class SvmOptions(Strict):
     With any of `kernel`, `norm`, `C`, `gamma` and `scaling` it is one SVM, and the rest are tuned.
     """
 
-    kernel: AnyKernel | None = None
-    pairs: int | None = left_out_if_none(
-        f"The most terms of two features in a scorecard. {PAIRS} if left out.", ge=0, le=50
+    kernel: Annotated[
+        AnyKernel | None,
+        # The form has a tick of its own for a scorecard.
+        Shown(
+            choices={kernel: kernel for kernel in get_args(Kernel)}, hint="Other than a scorecard"
+        ),
+    ] = Field(None, description="The default is ensemble. scorecard is a table of points.")
+    pairs: int | None = option(
+        None, f"The most terms of two features in a scorecard. {PAIRS} if left out.", ge=0, le=50
     )
-    shares: dict[PartName, Annotated[float, Field(ge=1e-6, le=1e6)]] | None = left_out_if_none(
-        "The weights of an ensemble's parts. They are fitted if left out.", min_length=1
+    shares: Annotated[dict[PartName, PartWeight] | None, Shown(flag="--share")] = option(
+        None, "The weights of an ensemble's parts. They are fitted if left out.", min_length=1
     )
-    norm: Literal[1, 2] | None = None
-    C: float | None = Field(None, ge=1e-12, le=1e12, description="For costs scaled to mean 1.")
-    gamma: float | None = Field(None, ge=1e-12, le=1e6)
-    scaling: Scaling | None = Field(None, description="How the features are scaled.")
-    costs: Weighting | None = Field(
+    norm: Annotated[Literal[1, 2] | None, NOT_IN_FORM] = Field(
+        None, description="1 for the hinge loss, or 2 for its square."
+    )
+    C: float | None = Field(
+        None, ge=1e-12, le=1e12, description="The penalty on errors, for costs scaled to mean 1."
+    )
+    gamma: Annotated[float | None, NOT_IN_FORM] = Field(
+        None, ge=1e-12, le=1e6, description="The kernel's coefficient. Larger is narrower."
+    )
+    scaling: Annotated[Scaling | None, NOT_IN_FORM] = Field(
+        None, description="How the features are scaled."
+    )
+    costs: Annotated[Weighting | None, NOT_IN_FORM] = Field(
         None,
-        description="Left out: tempered, or exact under svm_sign or with norm 1.",
+        description=(
+            "How costs become weights. Left out: tempered, or exact under svm_sign or with norm 1."
+        ),
     )
-    tilt: float | None = Field(
+    tilt: Annotated[float | None, NOT_IN_FORM] = Field(
         None, ge=1e-3, le=1e3, description="A factor on bad applicants' weights. Tuned for limits."
     )
-    degree: int = Field(3, ge=1, le=10, description="The polynomial kernel's degree.")
-    max_iter: int | None = Field(
+    degree: Annotated[int, NOT_IN_FORM] = Field(
+        3, ge=1, le=10, description="The polynomial kernel's degree."
+    )
+    max_iter: Annotated[int | None, NOT_IN_FORM] = Field(
         None, ge=1, le=MAX_INTEGER, description="The most solver steps in one fit."
     )
-    solver: SolverName = Field("auto", description="Exact, low rank, or chosen by the rows.")
-    landmarks: int = Field(
+    solver: Annotated[SolverName, NOT_IN_FORM] = Field(
+        "auto", description="Exact, low rank, or chosen by the rows."
+    )
+    landmarks: Annotated[int, NOT_IN_FORM] = Field(
         LANDMARKS, ge=10, le=4000, description="How many the low-rank solver uses."
     )
 
 
 class TrainingOptions(Strict):
-    model: Name = "default"
-    exclude: list[Text] = Field([], description="Features that the SVM must not see.")
-    labels: dict[ShortText, ShortText] | None = Field(
-        None, description="What a decision's reasons call each feature."
+    # Declare a new field with `option(...)`: see service/core/options.py.
+    model: Annotated[
+        Name, Shown(section="model", hint="A new name, or one that gets a new version")
+    ] = Field("default", description="The model's name.")
+    exclude: Annotated[list[Text], Shown(section="features", features="all")] = Field(
+        [], description="Features that the SVM must not see."
     )
-    groups: list[Text] | None = Field(
+    protected: Annotated[
+        list[Text] | None, Shown(label="Protect", section="features", features="all")
+    ] = option(
         None,
-        max_length=20,
-        exclude_if=operator.not_,  # so that stored hashes of retries stay valid
-        description="Features, even excluded ones, by whose values the report gives rates.",
-    )
-    protected: list[Text] | None = left_out_if_none(
         "Features such as sex, which the model never sees and is tested for fairness by.",
         max_length=MAX_FEATURES,
     )
-    allow: list[Text] | None = left_out_if_none(
+    allow: Annotated[list[Text] | None, Shown(section="features", features="all")] = option(
+        None,
         "Features to use as they are, even if their name looks protected or their effect reversed.",
         max_length=MAX_FEATURES,
     )
-    monotone: dict[ShortText, Direction] | None = left_out_if_none(
-        "The only way that probability_bad may move as a feature rises. It implies a scorecard."
+    labels: LabelsOption = Field(None, description="What a decision's reasons call each feature.")
+    groups: Annotated[
+        list[Text] | None,
+        Shown(flag="--group", label="Report by", section="features", features="all"),
+    ] = option(
+        None,
+        "Features, even excluded ones, by whose values the report gives rates.",
+        max_length=20,
+        exclude_if=operator.not_,  # the stored hashes of retries leave out an empty list too
     )
-    special_values: dict[ShortText, Meanings] | None = left_out_if_none(
-        "For a number, or * for every number: the values that are codes, with their meanings."
+    monotone: Annotated[dict[ShortText, Direction] | None, Shown(label="Direction")] = option(
+        None,
+        "The only way that probability_bad may move as a feature rises. It implies a scorecard.",
     )
-    reason_codes: dict[ShortText, ReasonCode] | None = left_out_if_none(
-        "The code and text of each feature's reason. Features that share a code make one reason."
+    special_values: Annotated[dict[ShortText, Meanings] | None, Shown(flag="--special")] = option(
+        None, "For a number, or * for every number: the values that are codes, with their meanings."
     )
-    weight_feature: ShortText | None = left_out_if_none(
-        "A feature that says how many applicants each row stands for. It is no input."
+    reason_codes: ReasonCodesOption = option(
+        None,
+        "The code and text of each feature's reason. Features that share a code make one reason.",
     )
-    seed: int = Field(0, ge=0, le=2**32 - 1)
-    activate: StrictBool | None = Field(
+    weight_feature: Annotated[
+        ShortText | None, Shown(label="Sampling weight", section="features", features="numbers")
+    ] = option(None, "A feature that says how many applicants each row stands for. It is no input.")
+    seed: Annotated[int, NOT_IN_FORM] = Field(
+        0, ge=0, le=2**32 - 1, description="Fixes the splits and the landmarks."
+    )
+    activate: Annotated[StrictBool | None, NOT_IN_FORM] = Field(
         None,
         description=(
             "If left out, only a model's first version goes live, if it converged. "
             "A version with blockers never does."
         ),
     )
-    refit: StrictBool | None = Field(
+    refit: Annotated[StrictBool | None, NOT_IN_FORM] = Field(
         None, description="Fit on all rows after measuring. True by default, unless guaranteed."
     )
-    cost_formula: CostFormulas | None = None
-    svm: SvmOptions = SvmOptions()
-    policy: Policy = Policy()
+    cost_formula: CostFormulaOption = None
+    svm: Annotated[SvmOptions, Shown(section="svm")] = SvmOptions()
+    policy: Annotated[Policy, Shown(section="policy")] = Policy()
 
     @model_validator(mode="after")
     def _suits_the_kernel(self) -> Self:
@@ -179,15 +222,15 @@ class TrainingOptions(Strict):
             self.svm = self.svm.model_copy(update={"kernel": kernel})
         for name, allowed in NOT_FOR.get(self.svm.kernel, {}).items():
             if getattr(self.svm, name) not in allowed:
-                kind = "a scorecard" if self.svm.kernel == "scorecard" else "an ensemble"
+                kind = kind_of(self.svm.kernel).in_words
                 raise ValueError(notice("conflicting_options.not_for", f"svm.{name}", kind=kind))
         return self
 
     @model_validator(mode="after")
     def _reads_nothing_protected(self) -> Self:
-        for option, names in self.inputs_beside_the_model().items():
+        for path, names in self.inputs_beside_the_model().items():
             if read := sorted(names.intersection(self.protected or ())):
-                raise ValueError(notice("reads_protected", read[0], option=option))
+                raise ValueError(notice("reads_protected", read[0], option=path))
         if both := sorted(set(self.allow or ()).intersection(self.protected or ())):
             raise ValueError(notice("conflicting_options.allow", both[0]))
         return self
@@ -236,23 +279,23 @@ class TrainingOptions(Strict):
         }
 
     def meanings(self, feature: str) -> dict[float, str]:
-        """Those of a number's special values."""
+        """The meaning of each of a number's special values."""
         return special_values_of({"special_values": self.special_values}, feature)
 
 
 class TrainingRequest(TrainingOptions):
-    dataset: Name | None = None
+    dataset: Name | None = Field(None, description="The data set's name.")
     applications: list[Application] | None = Field(None, min_length=1)
-    like: VersionNumber | None = left_out_if_none(
-        "A version of the same model, whose options and data set fill in those left out."
+    like: VersionNumber | None = option(
+        None, "A version of the same model, whose options and data set fill in those left out."
     )
 
     _is_not_too_long = at_most(MAX_ROWS, "applications")
 
     @model_validator(mode="after")
     def _has_one_source(self) -> Self:
-        if (self.dataset and self.applications) or not (
-            self.dataset or self.applications or self.like
-        ):
+        has_both = self.dataset and self.applications
+        has_any = self.dataset or self.applications or self.like
+        if has_both or not has_any:
             raise ValueError("give either dataset or applications")
         return self

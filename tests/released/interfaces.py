@@ -83,24 +83,28 @@ def command_facts():
 
 def _command_facts(name, command):
     yield name
-    arguments = [each for each in command.params if each.param_type_name == "argument"]
+    arguments = [param for param in command.params if param.param_type_name == "argument"]
     for parameter in command.params:
         flags = [*parameter.opts, *parameter.secondary_opts]
         if parameter in arguments:
             flags = [f"argument {arguments.index(parameter) + 1}"]
         for flag in flags:
-            yield f"{name} {flag}"
-            if parameter.required:
-                yield f"{name}{REQUIRES}{flag}"
-            elif parameter.default is not None:
-                yield f"{name} {flag} = {parameter.default}"
-            if parameter.multiple:
-                yield f"{name} {flag} repeats"
-            for choice in _choices(parameter.type_descriptor.annotation):
-                yield f"{name} {flag}: {choice}"
+            yield from _flag_facts(name, flag, parameter)
     if hasattr(command, "list_commands"):
-        for each in command.list_commands(None):
-            yield from _command_facts(f"{name} {each}", command.get_command(None, each))
+        for subcommand in command.list_commands(None):
+            yield from _command_facts(f"{name} {subcommand}", command.get_command(None, subcommand))
+
+
+def _flag_facts(command, flag, parameter):
+    yield f"{command} {flag}"
+    if parameter.required:
+        yield f"{command}{REQUIRES}{flag}"
+    elif parameter.default is not None:
+        yield f"{command} {flag} = {parameter.default}"
+    if parameter.multiple:
+        yield f"{command} {flag} repeats"
+    for choice in _choices(parameter.type_descriptor.annotation):
+        yield f"{command} {flag}: {choice}"
 
 
 def _choices(annotation):

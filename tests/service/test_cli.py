@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from service.cli import COMMANDS, progress
+from service.cli import COMMANDS, output
 from service.data.reading.options import UploadOptions
 from service.data.upload import UploadRequest, process_upload
 from service.decisions.files import FileDecider
@@ -98,9 +98,9 @@ def test_an_unreachable_database_gives_a_message_and_no_traceback(commands, tmp_
 
 
 def test_long_work_reports_each_stage_to_a_log(live, database, capsys, monkeypatch):
-    monkeypatch.setattr(progress, "LINE_SECONDS", 0)
+    monkeypatch.setattr(output, "LINE_SECONDS", 0)
     file, task = as_csv(book(1200)).encode(), FileDecider(context_of(database), "default", None)
-    with progress.shown_progress() as show:
+    with output.shown_progress() as show:
         process_upload(context_of(database), UploadRequest("new", UploadOptions()), file, show)
         list(task.decide(task.read(file, UploadOptions(), show), show))
     lines = set(capsys.readouterr().err.splitlines())

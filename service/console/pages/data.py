@@ -1,22 +1,22 @@
 """Data sets, and uploading a file."""
 
 from functools import partial
-from typing import Annotated, get_args, get_origin
+from typing import Annotated
 
 from fastapi import Response
 from sqlalchemy import Connection
 
-from service.console.forms import given
+from service.console.option_fields import OptionFields
 from service.console.page_context import INPUT_ERRORS, Done, PageContext
 from service.console.page_route import page_context, page_router
 from service.core.callers import READ_DATA, Scope
 from service.core.errors import Fault, InvalidInput, invalid
 from service.core.fields import checked_name
-from service.core.number_formats import DecimalMark
+from service.core.options import nested
 from service.data.catalog import describe, list_applications, list_datasets
 from service.data.export import applications_csv
 from service.data.imports import delete_discarded_imports
-from service.data.reading.options import DateOrder, Separator, UploadOptions
+from service.data.reading.options import UploadOptions
 from service.data.removal import delete_dataset, withdraw_import
 from service.data.schemas import Stored
 from service.data.snapshots import get_snapshot
@@ -30,11 +30,7 @@ from service.platform.processes.work import Body
 router = page_router()
 Reader = Annotated[PageContext, page_context(*READ_DATA)]
 Modeller = Annotated[PageContext, page_context(Scope.TRAIN)]
-CHOICES = {
-    "decimal": get_args(DecimalMark),
-    "date_order": get_args(DateOrder),
-    "separator": get_args(Separator),
-}
+UPLOAD_FIELDS = OptionFields(UploadOptions)
 
 
 @router.get("/console/datasets")
@@ -96,7 +92,7 @@ def upload_form(page: Modeller, dataset: str = "") -> Response:
 def upload(page: Modeller) -> Response:
     name = page.form.text("dataset")
     try:
-        request, data = _sent(page, name)
+        request, data = _read_upload(page, name)
         result = page.offload(process_upload, request, Body.of(data), limits=WorkLimits("uploads"))
     except INPUT_ERRORS as error:
         return _upload_page(page, name, error)
@@ -108,21 +104,20 @@ def upload(page: Modeller) -> Response:
 def _upload_page(
     page: PageContext, name: str, error: Exception | None = None, result: Stored | None = None
 ) -> Response:
-    return page.render("upload", error, dataset=name, result=result, choices=CHOICES)
+    return page.render("upload", error, dataset=name, result=result, option_fields=UPLOAD_FIELDS)
 
 
-def _sent(page: PageContext, name: str) -> tuple[UploadRequest, bytes]:
-    """The form's fields are named as the API's options are."""
+def _read_upload(page: PageContext, name: str) -> tuple[UploadRequest, bytes]:
+    """The form's request, and its file."""
     form = page.form
     try:
         checked_name(name)
     except ValueError as error:
         raise invalid([Fault(None, "dataset", str(error))]) from None
-    if (data := form.file("file")) is None:
+    data = form.file("file")
+    if data is None:
         raise invalid([Fault(None, "file", "is required; choose one")])
-    options = {
-        option: form.lines(option) if get_origin(field.annotation) is list else form.text(option)
-        for option, field in UploadOptions.model_fields.items()
-    }
-    checked = UploadOptions(**given(options))
+    # "See how it is read" is the button that sends dry_run.
+    values = UPLOAD_FIELDS.read(form) | {"dry_run": form.text("dry_run") or None}
+    checked = UploadOptions(**nested(values))
     return UploadRequest(name, checked, idempotency=page.idempotency), data

@@ -11,7 +11,6 @@ from service.console.forms import Form, given
 from service.console.page_context import INPUT_ERRORS, PageContext
 from service.console.page_route import page_context, page_router
 from service.console.pages.decisions import other_decisions
-from service.console.policy_form import STAKES
 from service.core.application import Application
 from service.core.callers import DRY_RUN, READ_DECISIONS, READ_MODELS, Scope
 from service.core.errors import Conflict
@@ -28,7 +27,10 @@ from service.platform.http.dependencies import VersionInQuery
 
 router = page_router()
 # This form has no field for them.
-FORMULAS = {f"cost_formula.{each}": f"the model's formula for the {each}" for each in STAKES}
+FORMULAS = {
+    "cost_formula.gain": "the model's formula for the gain",
+    "cost_formula.loss": "the model's formula for the loss",
+}
 OTHER_FEATURES = "A version with other features serves now. Check the fields, and send them again."
 
 

@@ -1,14 +1,15 @@
 """Revising a version, and back-testing two."""
 
 from functools import partial
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import Response
 
 from service.console.forms import Form, given
+from service.console.option_fields import OptionFields
 from service.console.page_context import INPUT_ERRORS, PageContext, go_to
 from service.console.page_route import page_context, page_router
-from service.console.policy_form import STAKES, filled_form, read_policy, read_reason_codes
+from service.console.training_form import filled_revision_form, read_revision
 from service.core.callers import READ_DATA, READ_MODELS, Scope
 from service.core.errors import NotFound
 from service.core.fields import Text
@@ -22,7 +23,7 @@ from service.portfolio.backtests.job import swaps_csv
 from service.portfolio.backtests.schemas import BacktestRequest, BacktestResult
 from service.portfolio.backtests.submission import submit_backtest
 from service.portfolio.backtests.withholding import as_seen_by
-from service.training.revisions.schemas import REVISABLE, RevisionRequest
+from service.training.revisions.schemas import RevisionRequest
 from service.training.revisions.submission import submit_revision
 from service.training.schemas import TrainingOptions
 
@@ -35,14 +36,20 @@ def revise(page: Modeller, name: NameInPath, version: VersionInPath) -> Response
     with page.database.read() as connection:
         record = get_version(connection, name, version)
     options = TrainingOptions(**record.options)
-    features = [each["name"] for each in record.features]
-    features += sorted({*(options.labels or ()), *(options.reason_codes or ())} - {*features})
-    shown = {"record": record, "features": features, "datasets": _dataset_names(page)}
+    feature_types = {feature["name"]: feature["type"] for feature in record.features}
+    # A rule's or an excluded feature may have a label too.
+    worded = {*(options.labels or ()), *(options.reason_codes or ())}
+    shown = {
+        "record": record,
+        "features": [*feature_types, *sorted(worded - feature_types.keys())],
+        "datasets": _dataset_names(page),
+        "option_fields": OptionFields(RevisionRequest, feature_types),
+    }
     if not page.form:
-        page.form = filled_form(options)
+        page.form = filled_revision_form(options)
         return page.render("revise", **shown)
     try:
-        request = _revision(page.form)
+        request = read_revision(page.form, options)
         job = page.offload(
             submit_revision, name, version, request, page.idempotency, limits=SUBMITTING
         )
@@ -60,18 +67,23 @@ def start_backtest(page: Modeller, name: NameInPath, second: VersionInQuery = No
         "second": second or model.last_version,
         "datasets": _dataset_names(page),
     }
-    if not (form := page.form):
+    if not page.form:
         return page.render("backtest_form", **shown)
     try:
-        fields = {each: form.text(each) for each in ("dataset", "since", "before", "amount")}
-        versions = [int(form.number(each) or 0) for each in ("first", "second")]
-        request = BacktestRequest(
-            **given({**fields, "groups": form.lines("groups")}), versions=versions
-        )
+        request = _read_backtest(page.form)
         job = page.offload(submit_backtest, name, request, page.idempotency, limits=SUBMITTING)
     except INPUT_ERRORS as error:
         return page.render("backtest_form", error, **shown)
     return go_to(f"/console/jobs/{job.job_id}")
+
+
+def _read_backtest(form: Form) -> BacktestRequest:
+    fields: dict[str, Any] = {
+        name: form.text(name) for name in ("dataset", "since", "before", "amount")
+    }
+    fields["groups"] = form.lines("groups")
+    versions = [int(form.number(name) or 0) for name in ("first", "second")]
+    return BacktestRequest(**given(fields), versions=versions)
 
 
 @router.get("/console/backtests/{job_id}")
@@ -92,16 +104,4 @@ def swaps(
 
 def _dataset_names(page: PageContext) -> list[str]:
     with page.database.read() as connection:
-        return [each.name for each in every(partial(list_datasets, connection))]
-
-
-def _revision(form: Form) -> RevisionRequest:
-    fields = {
-        "policy": read_policy(form),
-        "cost_formula": given({part: form.text(part) for part in STAKES}),
-        "labels": form.by_name("label-"),
-        "reason_codes": read_reason_codes(form),
-        "dataset": form.text("dataset"),
-    }
-    # The form shows every part, so an empty one is removed.
-    return RevisionRequest(**dict.fromkeys(REVISABLE) | given(fields))
+        return [dataset.name for dataset in every(partial(list_datasets, connection))]

@@ -6,7 +6,8 @@ from typing import Annotated, get_args
 from fastapi import Response
 
 from cssvm.scorecard import Direction
-from cssvm.tuned import Kernel, PartName
+from cssvm.tuned import PartName
+from service.console.option_fields import OptionFields
 from service.console.page_context import INPUT_ERRORS, PageContext, go_to
 from service.console.page_route import page_context, page_router
 from service.console.training_form import filled_training_form, read_training
@@ -59,7 +60,8 @@ def _earlier_options(
             return TrainingOptions(**options_as_asked(get_version(connection, model, version)))
         if not job_id:
             return TrainingOptions(model=model)
-        if (job := get_job(connection, job_id)).kind != TRAINING.name:
+        job = get_job(connection, job_id)
+        if job.kind != TRAINING.name:
             raise NotFound("This job is no training.")
         return TrainingOptions(**job.options)
 
@@ -67,15 +69,16 @@ def _earlier_options(
 def _form_page(page: PageContext, name: str, error: Exception | None = None) -> Response:
     with page.database.read() as connection:
         datasets = list(every(partial(list_datasets, connection)))
-        chosen = next((each for each in datasets if each.name == name), None)
+        chosen = next((dataset for dataset in datasets if dataset.name == name), None)
         first = list_applications(connection, name, Paging()).items if chosen else []
+    feature_types = {feature.name: feature.type for feature in chosen.features} if chosen else {}
     return page.render(
         "train",
         error,
         datasets=datasets,
         dataset=chosen,
-        lacks_costs=any(each.outcome and not each.costs for each in first),
-        kernels=get_args(Kernel),
+        lacks_costs=any(loan.outcome and not loan.costs for loan in first),
+        option_fields=OptionFields(TrainingOptions, feature_types),
         part_names=get_args(PartName),
         looks_protected=looks_protected,
         directions=get_args(Direction),

@@ -1,13 +1,14 @@
 """The options for reading an upload."""
 
 import operator
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
 from service.core.fields import MAX_INTEGER, Strict, Text
 from service.core.formatting import quote
 from service.core.number_formats import DecimalMark
+from service.core.options import NOT_IN_FORM, Shown, option
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 Separator = Literal["comma", "semicolon", "tab", "pipe", "space"]
@@ -21,39 +22,56 @@ def _encoding(name: str) -> str:
     return name
 
 
-def _option(default: Any, description: str, **bounds: Any) -> Any:
-    """A field that is dumped only if given, so that stored hashes of retries stay valid."""
-    return Field(default, description=description, exclude_if=operator.not_, **bounds)
+Encoding = Annotated[Text, AfterValidator(_encoding)]
+ColumnName = Annotated[Text | None, Shown(section="columns")]
+OutcomeValues = Annotated[list[Text], Shown(section="outcomes")]
+TypeDeclarations = Annotated[list[Text], Shown(section="types")]
+FORMAT = Shown(section="format")
 
 
 class Columns(Strict):
     """Options for reading an upload."""
 
-    id_column: Text | None = None
-    outcome_column: Text | None = None
-    date_column: Text | None = None
-    gain_column: Text | None = None
-    loss_column: Text | None = None
-    misclassification_column: Text | None = None
-    profit_column: Text | None = None
-    ignore: list[Text] = Field([], description="A column to leave out.")
-    category: list[Text] = Field([], description="A column that is a category despite its digits.")
-    good: list[Text] = Field([], description="An outcome value that means repaid.")
-    bad: list[Text] = Field([], description="An outcome value that means defaulted.")
-    unknown: list[Text] = Field([], description="An outcome value of loans that are still open.")
-    number: list[Text] = _option([], "A column that must be numbers, whatever else it holds.")
-    missing: list[Text] = _option(
-        [], "A cell that means no value: -999, or inquiries:-9 in one column."
+    # Declare a new field with `option(...)`: see service/core/options.py.
+    id_column: ColumnName = Field(None, description="The column of application ids.")
+    outcome_column: ColumnName = Field(None, description="The column of outcomes.")
+    date_column: ColumnName = Field(None, description="The column of application dates.")
+    gain_column: ColumnName = Field(
+        None, description="What approving earns if the applicant is good."
     )
-    decimal: DecimalMark | None = _option(None, "The decimal mark, where 1.000 is ambiguous.")
-    date_order: DateOrder | None = _option(None, "Where 03/04/2025 is ambiguous.")
-    header_row: int | None = _option(None, "The header's line.", ge=1, le=MAX_INTEGER)
-    sheet: Text | None = _option(None, "The sheet of a workbook.")
-    separator: Separator | None = _option(None, "What stands between the fields.")
-    encoding: Annotated[Text, AfterValidator(_encoding)] | None = _option(
-        None, "For text that is not UTF-8, UTF-16 or Windows-1252."
+    loss_column: ColumnName = Field(
+        None, description="What approving loses if the applicant is bad."
+    )
+    misclassification_column: ColumnName = Field(None, description="Each applicant's own cost.")
+    profit_column: ColumnName = Field(None, description="The column of realised profit.")
+    ignore: TypeDeclarations = Field([], description="Columns to leave out.")
+    category: TypeDeclarations = Field([], description="Columns of codes, despite their digits.")
+    good: OutcomeValues = Field([], description="Outcomes of repaid loans.")
+    bad: OutcomeValues = Field([], description="Outcomes of defaults.")
+    unknown: OutcomeValues = Field([], description="Outcomes of loans that are still open.")
+    number: TypeDeclarations = option([], "Columns that must be numbers, whatever else they hold.")
+    missing: TypeDeclarations = option(
+        [], "Cells that mean no value, such as -999, or inquiries:-9 for one column."
+    )
+    decimal: Annotated[DecimalMark | None, Shown(label="Decimal mark", section="format")] = option(
+        None, "The decimal mark, where 1.000 is ambiguous."
+    )
+    date_order: Annotated[DateOrder | None, FORMAT] = option(None, "Where 03/04/2025 is ambiguous.")
+    header_row: Annotated[int | None, FORMAT] = option(
+        None, "The header's line.", ge=1, le=MAX_INTEGER
+    )
+    sheet: Annotated[Text | None, FORMAT] = option(
+        None,
+        "The sheet of a workbook.",
+        exclude_if=operator.not_,  # the stored hashes of retries leave out an empty name too
+    )
+    separator: Annotated[Separator | None, FORMAT] = option(None, "What stands between the fields.")
+    encoding: Annotated[Encoding | None, FORMAT] = option(
+        None, "For text that is not UTF-8, UTF-16 or Windows-1252, such as cp1250."
     )
 
 
 class UploadOptions(Columns):
-    dry_run: bool = _option(False, "Show how the upload is read, and store nothing.")
+    dry_run: Annotated[bool, NOT_IN_FORM] = option(
+        False, "Show how the upload is read, and store nothing."
+    )

@@ -2,7 +2,6 @@
 
 import re
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
@@ -12,6 +11,7 @@ from service.console.pages import jobs
 from service.core.errors import Fault, invalid
 from service.core.notices import notice
 from service.platform.db import tables
+from tests.released.interfaces import command_facts
 from tests.service.console.support import filled_in, send, sign_in, text, token
 from tests.service.support import approvable, book, change, count, expect, rule
 
@@ -171,5 +171,5 @@ def test_messages_get_the_forms_words_and_users_text_stays():
 
 
 def test_every_flag_that_a_message_can_name_exists():
-    released = (Path(__file__).parents[2] / "released" / "commands.txt").read_text().split()
-    assert set(FLAGS.values()) - set(released) == set()
+    existing = " ".join(command_facts()).split()
+    assert set(FLAGS.values()) - set(existing) == set()

@@ -1,24 +1,54 @@
-"""Showing on standard error how far a long command has come."""
+"""Tables and progress bars. They need Rich, which the small commands do not load."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 import typer
 from rich import progress as bars
 from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
 
 from service.core.iteration import Progress
 
 # Where standard error is a log, a line is written so often.
 LINE_SECONDS = 5.0
+# In a pipe or a file, a table's rows are not wrapped.
+UNLIMITED_WIDTH = 100_000
+
+
+def figure(value: float | None) -> str:
+    return "undefined" if value is None else f"{value:.3f}"
+
+
+def show_table(
+    header: Sequence[str],
+    rows: Iterable[Sequence[str]],
+    text_columns: Collection[int] = (0,),
+    indent: int = 2,
+) -> None:
+    """Print a table. The `text_columns` are aligned left, and the others, of figures, right."""
+    table = Table(box=None, pad_edge=False)
+    # As Text, or Rich would take brackets in the data for its own markup.
+    for place, title in enumerate(header):
+        is_text = place in text_columns
+        table.add_column(Text(title), justify="left" if is_text else "right", overflow="fold")
+    for row in rows:
+        table.add_row(*map(Text, row))
+    console = Console()
+    if not console.is_terminal:
+        console.width = UNLIMITED_WIDTH
+    console.print(Padding.indent(table, indent))
 
 
 @contextmanager
 def shown_progress() -> Iterator[Progress]:
+    """Show on standard error how far a long command has come."""
     console = Console(stderr=True)
     if not console.is_terminal:
-        yield _Lines()
+        yield _LoggedProgress()
         return
     columns = bars.TextColumn("{task.description}"), bars.BarColumn(), bars.TimeElapsedColumn()
     # Standard output may be the command's result, so it is left alone.
@@ -34,12 +64,13 @@ def shown_progress() -> Iterator[Progress]:
         yield show
 
 
-class _Lines:
+class _LoggedProgress:
     def __init__(self) -> None:
         self._last = time.monotonic()
 
     def __call__(self, stage: str, done: int, total: int | None) -> None:
-        if (now := time.monotonic()) - self._last >= LINE_SECONDS:
+        now = time.monotonic()
+        if now - self._last >= LINE_SECONDS:
             self._last = now
             typer.echo(_worded(stage, done, total), err=True)
 

@@ -1,0 +1,205 @@
+"""cssvm models backtest and cssvm models challenger, which compare two versions."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from service.cli.common import (
+    Accept,
+    AcceptWarnings,
+    NameArgument,
+    Reason,
+    VersionArgument,
+    as_key_holder,
+    connect,
+    warn,
+    wording,
+)
+from service.cli.output import figure, show_table
+from service.cli.worker import wait_for
+from service.core.callers import Scope
+from service.core.formatting import format_money
+from service.models.approval import end_challenger, set_challenger
+from service.models.challenges import current_challenge
+from service.models.schemas import ChallengeRequest
+from service.models.versions import find_model
+from service.platform.db.engine import Database
+from service.portfolio.backtests.job import check_may_read, swaps_csv
+from service.portfolio.backtests.schemas import BacktestRequest, BacktestResult, Change
+from service.portfolio.backtests.submission import submit_backtest
+from service.portfolio.backtests.withholding import as_seen_by
+from service.portfolio.monitoring.challenger import compare_challenger
+from service.portfolio.monitoring.schemas import Comparison, Measured, Measures
+
+MONEY_LABELS = {"expected_profit": "expected profit per application", "profit": "profit per loan"}
+
+
+def backtest(  # noqa: PLR0913 - its parameters are the command's flags
+    name: NameArgument,
+    first: VersionArgument,
+    second: VersionArgument,
+    dataset: Annotated[str | None, typer.Option(help="Left out, the stored decisions.")] = None,
+    since: Annotated[str | None, typer.Option(help="A date or time, for decisions.")] = None,
+    before: Annotated[str | None, typer.Option(help="A date or time, for decisions.")] = None,
+    group: Annotated[
+        list[str] | None, typer.Option(help="A feature to give figures by; repeatable.")
+    ] = None,
+    amount: Annotated[str | None, typer.Option(help="The feature with the loan's amount.")] = None,
+    swaps: Annotated[
+        Path | None, typer.Option(dir_okay=False, help="A CSV file for those who swap.")
+    ] = None,
+) -> None:
+    """Decide the same applications with two versions, and show who swaps. It stores no decision."""
+    fields = {"dataset": dataset, "since": since, "before": before, "amount": amount}
+    request = BacktestRequest.model_validate(
+        {"versions": [first, second], "groups": group} | fields
+    )
+    context = as_key_holder(connect(), Scope.TRAIN)
+    if swaps:
+        check_may_read(context.caller, request.dataset)
+    job = wait_for(context, submit_backtest(context, name, request))
+    _show_backtest(BacktestResult.model_validate(as_seen_by(job, context.caller).result))
+    if swaps:
+        text = "".join(swaps_csv(context, job.job_id, excel=False))
+        swaps.write_text(text, encoding="utf-8", newline="")
+
+
+def _show_backtest(result: BacktestResult) -> None:
+    typer.echo(f"{result.rows:,} applications, of which {result.with_outcome:,} have an outcome.")
+    is_withheld = any(note.code == "sums_withheld" for note in result.notices)
+    absent = "withheld" if is_withheld else "unknown"
+    _show_versions(result, absent)
+    if result.expected_profit_change:
+        typer.echo(f"The change in expected profit is {_change(result.expected_profit_change)}.")
+    if result.profit_change:
+        typer.echo(f"The change in profit is {_change(result.profit_change)}.")
+    if result.swap_set:
+        _show_swap_set(result, absent)
+    else:
+        typer.echo("The two versions decide every application alike.")
+    if result.groups:
+        _show_groups(result)
+    for note in result.notices:
+        typer.echo(wording().text(note))
+
+
+def _show_versions(result: BacktestResult, absent: str) -> None:
+    rows = [
+        [
+            f"version {side.version}",
+            figure(side.approval_rate),
+            figure(side.referral_rate),
+            _money(side.expected_profit, absent),
+            _money(side.profit, absent) if result.with_outcome else "unknown",
+        ]
+        for side in result.versions
+    ]
+    show_table(["", "approved", "referred", "expected profit", "profit"], rows)
+
+
+def _show_swap_set(result: BacktestResult, absent: str) -> None:
+    rows = [
+        [
+            f"{swap.first} to {swap.second}",
+            f"{swap.rows:,}",
+            _money(swap.amount, absent),
+            f"{swap.with_outcome:,}",
+            figure(swap.bad_rate),
+        ]
+        for swap in result.swap_set
+    ]
+    show_table(["swap", "applications", "amount", "with an outcome", "bad rate"], rows)
+
+
+def _show_groups(result: BacktestResult) -> None:
+    versions = [f"version {side.version}" for side in result.versions]
+    rows = [
+        [
+            f"{group.feature} {group.group}",
+            f"{group.rows:,}",
+            *(figure(side.approval_rate) for side in group.versions),
+            f"{sum(swap.rows for swap in group.swap_set):,}",
+        ]
+        for group in result.groups
+    ]
+    show_table(["approved", "applications", *versions, "swaps"], rows)
+
+
+def _money(amount: float | None, absent: str = "unknown") -> str:
+    return absent if amount is None else format_money(amount + 0.0)
+
+
+def _change(change: Change) -> str:
+    low, high = map(_money, change.interval)
+    return f"{_money(change.money)} (95% interval {low} to {high})"
+
+
+def challenger(  # noqa: PLR0913 - its parameters are the command's flags
+    name: NameArgument,
+    version: Annotated[
+        int | None, typer.Argument(help="Left out, it shows the comparison.")
+    ] = None,
+    share: Annotated[float | None, typer.Option(help="Of the applications; 0.1 is 10%.")] = None,
+    reason: Reason = None,
+    accept_warnings: AcceptWarnings = False,
+    accept: Accept = None,
+    end: Annotated[bool, typer.Option("--end", help="Let the live version decide all.")] = False,
+) -> None:
+    """Give a version a share of the applications, or compare it with the live one."""
+    if (version is None) != (share is None) or (end and share is not None):
+        raise typer.BadParameter("give a version with --share, or --end, or neither")
+    database = connect()
+    if end:
+        context = as_key_holder(database, Scope.APPROVE)
+        with database.write() as connection:
+            end_challenger(context, connection, name)
+    elif version is not None and share is not None:
+        request = ChallengeRequest(
+            version=version,
+            share=share,
+            reason=reason,
+            accept_warnings=accept_warnings,
+            accept=accept or [],
+        )
+        context = as_key_holder(database, Scope.APPROVE)
+        with database.write() as connection:
+            challenge = set_challenger(context, connection, name, request)
+        warn(challenge.notices)
+    _show_state(database, name)
+
+
+def _show_state(database: Database, name: str) -> None:
+    with database.snapshot() as connection:
+        find_model(connection, name)
+        now = current_challenge(connection, name)
+        comparison = compare_challenger(connection, name)
+    if now:
+        typer.echo(f"Version {now.version} of {name} decides {100 * now.share:g}% of applications.")
+    else:
+        typer.echo(f"{name} has no challenger.")
+    if comparison and comparison.champion.applications + comparison.challenger.applications:
+        _show_comparison(comparison)
+
+
+def _show_comparison(found: Comparison) -> None:
+    sides = found.champion, found.challenger
+    typer.echo(f"Since {found.since:%Y-%m-%d %H:%M} UTC, with 95% intervals:")
+    rows = []
+    for name in ("applications", "resolved"):
+        rows.append([name, *(f"{getattr(side, name):,}" for side in sides), ""])
+    for name in Measures.model_fields:
+        label = MONEY_LABELS.get(name, name.replace("_", " "))
+        measured = [getattr(column, name) for column in (*sides, found.difference)]
+        rows.append([label, *(_cell(value, name in MONEY_LABELS) for value in measured)])
+    show_table(["", *(f"version {side.version}" for side in sides), "difference"], rows)
+    for note in found.notes:
+        typer.echo(note)
+
+
+def _cell(measured: Measured | None, is_money: bool) -> str:
+    if measured is None:
+        return "too few"
+    numbers = measured.value, *measured.interval
+    value, low, high = (format_money(number) if is_money else f"{number:.3f}" for number in numbers)
+    return f"{value} ({low} to {high})"
