@@ -42,7 +42,8 @@ Loans = list[dict[str, Any]]
 
 
 def loans_with_sex(rows: int, seed: int) -> Loans:
-    loans, rng = loan_book(rows, seed), np.random.default_rng([seed, 1])
+    loans = loan_book(rows, seed)
+    rng = np.random.default_rng([seed, 1])
     for loan in loans:
         loan["features"]["sex"] = "FM"[rng.integers(2)]
     return loans
@@ -63,7 +64,8 @@ def simulate(trained: Path, loans: Loans, doubled: bool = False) -> set[tuple[st
     """The alerts' kinds and subjects. `doubled` makes as many more approved loans bad."""
     copy = shutil.copy(trained, trained.with_name("simulation.db"))
     with closing(Database(f"sqlite:///{copy}")) as database:
-        registry, sent = Registry(database), [Application(**loan).to_stored() for loan in loans]
+        registry = Registry(database)
+        sent = [Application(**loan).to_stored() for loan in loans]
         decisions = predict(
             as_command_line(database), registry, PredictRequest("default", None, sent, "me")
         ).decisions
@@ -72,29 +74,33 @@ def simulate(trained: Path, loans: Loans, doubled: bool = False) -> set[tuple[st
         if doubled:
             good = [key for key, outcome in ended.items() if outcome == "good"]
             ended |= dict.fromkeys(good[: len(ended) - len(good)], "bad")
-        endings = [{"application_id": key, "outcome": each} for key, each in ended.items()]
+        endings = [{"application_id": key, "outcome": outcome} for key, outcome in ended.items()]
         report_outcomes(
             as_command_line(database), OutcomesRequest.model_validate({"outcomes": endings})
         )
         return {
-            (each.kind, each.subject)
-            for each in current_figures(database, registry, "default").alerts
+            (alert.kind, alert.subject)
+            for alert in current_figures(database, registry, "default").alerts
         }
 
 
 def shifted(loans: Loans, name: str) -> Loans:
     values = np.array([loan["features"][name] for loan in loans], float)
-    moved = [None if np.isnan(each) else each for each in (values + np.nanstd(values) / 2).tolist()]
+    moved = [
+        None if np.isnan(value) else value for value in (values + np.nanstd(values) / 2).tolist()
+    ]
     return [e | {"features": e["features"] | {name: v}} for e, v in zip(loans, moved, strict=True)]
 
 
 def main(trainings: int = 20, samples: int = 10) -> None:
-    found, names = Counter[str](), cycle(SHIFTED)
+    found = Counter[str]()
+    names = cycle(SHIFTED)
     for seed, setting in zip(range(trainings), cycle(SETTINGS)):
         with tempfile.TemporaryDirectory() as folder:
             trained = train(Path(folder), seed, *setting)
             for sample in range(samples):
-                loans, name = loans_with_sex(DECISIONS, 1000 + seed * samples + sample), next(names)
+                loans = loans_with_sex(DECISIONS, 1000 + seed * samples + sample)
+                name = next(names)
                 false = simulate(trained, loans)
                 found["any alert without a change"] += bool(false)
                 found.update(f"false alerts of {kind}" for kind, _ in false)

@@ -35,7 +35,8 @@ def constant_parquet(rows: int, columns: int, value: int | str) -> bytes:
 
 
 def workbook(rows: int, styled_column: int | None = None) -> bytes:
-    book, file = openpyxl.Workbook(), io.BytesIO()
+    book = openpyxl.Workbook()
+    file = io.BytesIO()
     book.active.append(["amount", "outcome"])
     for row in range(2, rows + 2):
         book.active.cell(row, 1, 100 + row % 7)
@@ -98,11 +99,13 @@ def send(client: httpx2.Client, path: str, body: bytes, replies: list[httpx2.Res
 def main() -> None:
     cap = partial(resource.setrlimit, resource.RLIMIT_AS, (ADDRESS_SPACE, ADDRESS_SPACE))
     with tempfile.TemporaryDirectory() as folder:
-        url, replies = f"sqlite:///{folder}/cssvm.db", list[httpx2.Response]()
+        url = f"sqlite:///{folder}/cssvm.db"
+        replies = list[httpx2.Response]()
         with serving(url, "--workers", "2", before_start=cap) as client:
             model = live_model(url, client)
             for number, (name, (path, make)) in enumerate(REQUESTS.items()):
-                work = partial(send, client, path.format(number=number), body := make(), replies)
+                body = make()
+                work = partial(send, client, path.format(number=number), body, replies)
                 seconds, words = beside_decisions(client, model, work)
                 print(f"{name}, {len(body) / 1000:,.0f} kB: {seconds:.1f} s; {words}")
                 print(f"  {replies[-1].status_code} {replies[-1].text[:250]}", flush=True)

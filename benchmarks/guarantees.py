@@ -19,7 +19,8 @@ from cssvm import Limits, Referral, TunedCostSVC
 from cssvm.limits import NEGATIVE, POSITIVE, REFER, Unreachable
 
 CONFIDENCE = 0.95
-POPULATION, HISTORY = 10_000, 3000
+POPULATION = 10_000
+HISTORY = 3000
 REVIEWER = Referral(fee=60, accuracy=0.9)
 sure = partial(Limits, confidence=CONFIDENCE)
 POLICIES: dict[str, dict[str, object]] = {
@@ -44,7 +45,8 @@ def population() -> tuple[NDArray, NDArray, NDArray]:
 
 
 def true_rates(actions: NDArray, good: NDArray) -> dict[str, float]:
-    passed, missed = (1 - good) @ (actions == POSITIVE), good @ (actions == NEGATIVE)
+    passed = (1 - good) @ (actions == POSITIVE)
+    missed = good @ (actions == NEGATIVE)
     return {
         "false_positive_rate": passed / (1 - good).sum(),
         "false_negative_rate": missed / good.sum(),
@@ -59,7 +61,8 @@ def most_broken(simulations: int) -> int:
 
 def simulate(policy: str, seed: int) -> tuple[float, float] | None:
     """The largest true rate as a share of its limit, and the share referred. None if refused."""
-    (X, good, costs), rng = population(), np.random.default_rng(seed)
+    X, good, costs = population()
+    rng = np.random.default_rng(seed)
     rows = rng.integers(POPULATION, size=HISTORY)
     model = TunedCostSVC(kernel="linear", norm=2, C=0.1, tilt=1, n_jobs=1, random_state=seed)
     model.set_params(**POLICIES[policy])
@@ -68,7 +71,8 @@ def simulate(policy: str, seed: int) -> tuple[float, float] | None:
     except Unreachable:
         return None
     actions = model.decide(X, costs)
-    rates, limits = true_rates(actions, good), model.get_params()["limits"].given
+    rates = true_rates(actions, good)
+    limits = model.get_params()["limits"].given
     return max(rates[name] / limits[name] for name in limits), float(np.mean(actions == REFER))
 
 
@@ -77,7 +81,7 @@ def main(simulations: int = 500) -> None:
     with Parallel(-1) as parallel:
         for policy in POLICIES:
             results = parallel(delayed(simulate)(policy, seed) for seed in range(simulations))
-            used, referred = np.array([each for each in results if each]).T
+            used, referred = np.array([result for result in results if result]).T
             print(
                 f"{policy}: {np.count_nonzero(used > 1)} broken, {results.count(None)} refused; "
                 f"on average {used.mean():.0%} of the limit used, {referred.mean():.1%} referred",

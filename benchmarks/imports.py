@@ -42,7 +42,7 @@ def write_book(file: Path, rows: int) -> None:
     table = polars.DataFrame(loan_book(rows), infer_schema_length=1000).unnest("features", "costs")
     rng = np.random.default_rng(0)
     balances = rng.lognormal(9, 1, (COLUMNS - table.width, rows)).round(2)
-    table = table.with_columns(**{f"balance_{i}": each for i, each in enumerate(balances, 1)})
+    table = table.with_columns(**{f"balance_{i}": balance for i, balance in enumerate(balances, 1)})
     table.with_columns(
         application_id=uuid.uuid4().hex[:8] + polars.col("application_id")
     ).write_csv(file)
@@ -57,7 +57,9 @@ def beside_decisions(
 ) -> tuple[float, str]:
     """The work's seconds, and in words its memory and how decisions fared."""
     body = {"model": model, "applications": [{"features": features}]}
-    waits, peak, start = [], 0, time.perf_counter()
+    waits = []
+    peak = 0
+    start = time.perf_counter()
     with ThreadPoolExecutor(1) as pool:
         running = pool.submit(work)
         while not running.done():
@@ -103,17 +105,19 @@ def by_upload(client: httpx2.Client, file: Path, name: str) -> None:
 def speed(file: Path, database: DatabaseOption = None, rows: int = 300_000, runs: int = 3) -> None:
     """The whole command against pandas' two calls, on a loan file repeated under new ids."""
     with tempfile.TemporaryDirectory() as folder:
-        repeated(file, rows).write_csv(file := Path(folder, "loans.csv"))
+        large = Path(folder, "loans.csv")
+        repeated(file, rows).write_csv(large)
         for run in range(runs):
-            url, name = database or f"sqlite:///{folder}/{run}.db", f"b{uuid.uuid4().hex[:8]}"
-            ours, theirs = (
-                _seconds(partial(by, url, file, name)) for by in (by_command, by_pandas)
-            )
+            url = database or f"sqlite:///{folder}/{run}.db"
+            name = f"b{uuid.uuid4().hex[:8]}"
+            ours = _seconds(partial(by_command, url, large, name))
+            theirs = _seconds(partial(by_pandas, url, large, name))
             print(f"cssvm {ours:.1f} s, pandas {theirs:.1f} s, ratio {ours / theirs:.2f}")
 
 
 def repeated(file: Path, rows: int) -> polars.DataFrame:
-    loans, key = polars.read_csv(file, infer_schema=False), polars.col("application_id")
+    loans = polars.read_csv(file, infer_schema=False)
+    key = polars.col("application_id")
     copies = (loans.with_columns(key + f"-{copy}") for copy in range(1 + rows // len(loans)))
     return polars.concat(copies).head(rows)
 
@@ -132,7 +136,8 @@ def growth(
     again: Annotated[bool, typer.Option(help="Then replace every row.")] = False,
 ) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        url, file = database or f"sqlite:///{folder}/cssvm.db", Path(folder, "book.csv")
+        url = database or f"sqlite:///{folder}/cssvm.db"
+        file = Path(folder, "book.csv")
         with serving(url, "--no-trainer") as client:
             model = live_model(url, client)
             send = partial(by_upload, client) if by == "upload" else partial(by_command, url)

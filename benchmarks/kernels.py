@@ -12,7 +12,7 @@ import typer
 from sklearn.metrics.pairwise import pairwise_kernels
 
 from benchmarks.problems import Problem, narrow, wide
-from benchmarks.timing import Fit, difference, fit, fit_within, row, svc
+from benchmarks.timing import TimedFit, difference, fit, fit_within, row, svc
 from cssvm import CostSensitiveSVC
 
 KERNELS = ("rbf", "poly", "linear")
@@ -21,9 +21,10 @@ PENALTIES = (0.1, 1.0, 10.0, 100.0)
 MAX_GAP = 1.4e-3
 
 
-def kkt_gap(fitted: Fit, problem: Problem) -> float:
+def kkt_gap(fitted: TimedFit, problem: Problem) -> float:
     """Judged with scikit-learn's kernels, which also covers the fits that SVC did not finish."""
-    model, y = fitted.model, np.where(problem.y, 1.0, -1.0)
+    model = fitted.model
+    y = np.where(problem.y, 1.0, -1.0)
     K = pairwise_kernels(
         problem.X,
         model.support_vectors_,
@@ -32,11 +33,14 @@ def kkt_gap(fitted: Fit, problem: Problem) -> float:
         gamma=model.gamma,
         coef0=model.coef0,
     )
-    alpha, penalty = np.zeros(len(y)), model.C * problem.costs
+    alpha = np.zeros(len(y))
+    penalty = model.C * problem.costs
     alpha[model.support_] = np.abs(model.dual_coef_[0])
     residual = y - K @ model.dual_coef_[0] - (y * alpha / penalty if model.norm == 2 else 0)
-    can_grow, can_shrink = (alpha < penalty) | (model.norm == 2), alpha > 0
-    rising, falling = np.where(y > 0, can_grow, can_shrink), np.where(y > 0, can_shrink, can_grow)
+    can_grow = (alpha < penalty) | (model.norm == 2)
+    can_shrink = alpha > 0
+    rising = np.where(y > 0, can_grow, can_shrink)
+    falling = np.where(y > 0, can_shrink, can_grow)
     return float(residual[rising].max() - residual[falling].min())
 
 
@@ -66,7 +70,7 @@ def main(
         limit = max(patience, 2 * ours.seconds)
         peer = fit_within(limit, svc(settings), problem)
         seconds, at_least = (peer.seconds, "") if peer else (limit, "> ")
-        gap = max(kkt_gap(each, problem) for each in (ours, squared))
+        gap = max(kkt_gap(fitted, problem) for fitted in (ours, squared))
         row(
             problem,
             kernel,

@@ -53,10 +53,11 @@ def measure(client: httpx2.Client, file: Path, limit: float, options: dict[str, 
     for test in fold_masks(frame):
         version, seconds = train(client, upload(client, file, ~test), **options)
         print(f"  trained in {seconds:.0f} s: {version['parameters']['chosen']}", flush=True)
-        asked, bad = applications_of(frame.filter(test)), ~data.good[test]
+        asked = applications_of(frame.filter(test))
+        bad = ~data.good[test]
         decisions = decide(client, version, asked)
         approved["service"][test] = ours = approvals(decisions)
-        probability = np.array([each["probability_bad"] for each in decisions])
+        probability = np.array([decision["probability_bad"] for decision in decisions])
         counts = int(limit * bad.sum()), int(ours[bad].sum())
         for name, count in zip(RIVALS, counts, strict=True):
             approved[name][test] = probability < np.sort(np.append(probability[bad], 2))[count]
@@ -65,8 +66,10 @@ def measure(client: httpx2.Client, file: Path, limit: float, options: dict[str, 
         approved["surcharge at the limit"][test] = placed.decide(cases)
         for on_gain, on_loss in UNLIKE_COSTS:
             repriced = [
-                each | {"costs": {"gain": on_gain * gain, "loss": on_loss * loss}}
-                for each, (gain, loss) in zip(asked, data.stakes()[test].tolist(), strict=True)
+                application | {"costs": {"gain": on_gain * gain, "loss": on_loss * loss}}
+                for application, (gain, loss) in zip(
+                    asked, data.stakes()[test].tolist(), strict=True
+                )
             ]
             name = f"service, sent gain x {on_gain} and loss x {on_loss}"
             approved[name][test] = approvals(decide(client, version, repriced))
@@ -74,7 +77,7 @@ def measure(client: httpx2.Client, file: Path, limit: float, options: dict[str, 
 
 
 def approvals(decisions: list[dict[str, Any]]) -> NDArray:
-    return np.array([each["decision"] == "approve" for each in decisions])
+    return np.array([decision["decision"] == "approve" for decision in decisions])
 
 
 def show(approved: dict[str, NDArray], data: TrainingData) -> None:
@@ -93,7 +96,8 @@ def show(approved: dict[str, NDArray], data: TrainingData) -> None:
 
 def ratio(pair: NDArray) -> str:
     """Of two rules' sums over the same rows, with a paired bootstrap's 95% interval."""
-    rng, rows = np.random.default_rng(0), pair.shape[1]
+    rng = np.random.default_rng(0)
+    rows = pair.shape[1]
     draws = [np.divide(*pair[:, rng.integers(rows, size=rows)].sum(1)) for _ in range(RESAMPLES)]
     low, high = np.percentile(draws, [2.5, 97.5])
     return f"{np.divide(*pair.sum(axis=1)):.2f} times ({low:.2f} to {high:.2f})"

@@ -21,8 +21,8 @@ FOLDS = 3
 
 def fold_masks(frame: pl.DataFrame) -> list[NDArray]:
     """Each fold's rows among those with an outcome, by a hash of their ids."""
-    ids = (each.encode() for each in frame.drop_nulls("outcome")["application_id"])
-    folds = np.array([int(hashlib.sha256(each).hexdigest()[:8], 16) % FOLDS for each in ids])
+    ids = (key.encode() for key in frame.drop_nulls("outcome")["application_id"])
+    folds = np.array([int(hashlib.sha256(key).hexdigest()[:8], 16) % FOLDS for key in ids])
     return [folds == fold for fold in range(FOLDS)]
 
 

@@ -20,7 +20,8 @@ FOLDS = StratifiedKFold(3, shuffle=True, random_state=0)
 def probabilities(train: TrainingData, test: TrainingData) -> dict[str, NDArray]:
     """Of a good outcome."""
     encoder = Encoder.fit(train.types, train.columns)
-    X, new = encoder.encode(train.columns), encoder.encode(test.columns)
+    X = encoder.encode(train.columns)
+    new = encoder.encode(test.columns)
     logistic = LogisticRegressionCV(
         Cs=np.logspace(-3, 1, 5), cv=FOLDS, scoring="neg_log_loss", max_iter=1000
     )
@@ -49,7 +50,7 @@ def catboosted(train: TrainingData, test: TrainingData) -> NDArray:
         is_text = [kind == "category" for kind in data.types.values()]
         columns = (data.columns[name] for name in data.types)
         cells = [c.astype(str) if text else c for c, text in zip(columns, is_text, strict=True)]
-        rows = np.column_stack([each.astype(object) for each in cells])
+        rows = np.column_stack([column.astype(object) for column in cells])
         return Pool(rows, data.good.astype(int), cat_features=np.flatnonzero(is_text))
 
     settings = {"learning_rate": 0.05, "verbose": False, "allow_writing_files": False}
@@ -59,12 +60,13 @@ def catboosted(train: TrainingData, test: TrainingData) -> NDArray:
         )
         for fitting, stopping in FOLDS.split(train.good, train.good)
     )
-    return np.mean([each.predict_proba(pool(test))[:, 1] for each in models], axis=0)
+    return np.mean([model.predict_proba(pool(test))[:, 1] for model in models], axis=0)
 
 
 def boosted(X: NDArray, good: NDArray, **more: Any) -> Any:
     """The size of tree and leaf, and the number of trees, with the lowest held-out log loss."""
-    trials, folds = [], list(FOLDS.split(X, good))
+    trials = []
+    folds = list(FOLDS.split(X, good))
     for leaves, leaf_rows in product((4, 12, 40), (10, 50)):
         settings = {
             "objective": "binary",

@@ -17,7 +17,8 @@ from benchmarks.server import BATCH, post, serving, train
 from benchmarks.timing import row
 from service.data.synthetic import loan_book
 
-TRAINING_ROWS, TESTED_ROWS = 25_000, 100_000
+TRAINING_ROWS = 25_000
+TESTED_ROWS = 100_000
 POLICY = {
     "rules": [
         {"name": "new_job", "when": "years_employed < 0.5", "then": "decline"},
@@ -36,7 +37,8 @@ LISTED_RULES = [
 
 
 def timed_job(client: httpx2.Client, path: str, body: dict[str, Any]) -> tuple[Any, float]:
-    start, job = time.perf_counter(), post(client, f"{path}?wait=600", json=body)
+    start = time.perf_counter()
+    job = post(client, f"{path}?wait=600", json=body)
     if job["status"] != "succeeded":
         raise SystemExit(job["error"])
     return job, time.perf_counter() - start
@@ -44,7 +46,8 @@ def timed_job(client: httpx2.Client, path: str, body: dict[str, Any]) -> tuple[A
 
 def dry_runs(client: httpx2.Client, model: str, loans: list[dict[str, Any]]) -> tuple[int, float]:
     """The number of swaps between versions 1 and 2, and the seconds."""
-    start, swaps = time.perf_counter(), 0
+    start = time.perf_counter()
+    swaps = 0
     for low in range(0, len(loans), BATCH):
         body = {"model": model, "applications": loans[low : low + BATCH], "dry_run": True}
         both = (post(client, "/predict", json=body | {"version": n})["decisions"] for n in (1, 2))
@@ -63,7 +66,7 @@ def time_long_rules(client: httpx2.Client, model: str, loans: list[dict[str, Any
             start = time.perf_counter()
             post(client, "/predict", json=body)
             times.append(time.perf_counter() - start)
-    plain, with_rules = (1000 * statistics.median(each) for each in seconds.values())
+    plain, with_rules = (1000 * statistics.median(times) for times in seconds.values())
     print(f"{len(loans)} applications: {plain:.0f} ms, and {with_rules:.0f} ms with long rules")
 
 
@@ -83,7 +86,7 @@ def main() -> None:
             tested = {"versions": [1, 2], "dataset": "later", "groups": ["owns_home"]}
             job, backtest = timed_job(client, f"/models/{name}/backtest", tested)
             swaps, by_predict = dry_runs(client, name, later)
-            if swaps != sum(each["rows"] for each in job["result"]["swap_set"]):
+            if swaps != sum(swap["rows"] for swap in job["result"]["swap_set"]):
                 raise SystemExit("The back-test and the dry runs disagree.")
             row(
                 name,

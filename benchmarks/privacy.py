@@ -55,7 +55,8 @@ def erase(postgresql: str | None = None, decisions: int = 1_000_000) -> None:
             subprocess.run([*CSSVM, "vacuum"], env=environment(service.url), check=True)
             size = Path(service.url.removeprefix("sqlite:///")).stat().st_size / 1e9
             print(f"Rewriting the file to {size:.1f} GB: {time.perf_counter() - start:.0f} s")
-        start, found = time.perf_counter(), client.get("/audit/verify", params={"head": head})
+        start = time.perf_counter()
+        found = client.get("/audit/verify", params={"head": head})
         print(f"Problems: {found.json()['problems']}, in {time.perf_counter() - start:.0f} s")
 
 
@@ -92,13 +93,15 @@ def digests(earlier: Path, file: Path, rounds: int = 3, seconds: int = 10) -> No
     programs = {"cssvm": CSSVM, "earlier": (str(earlier.absolute()),)}
     rates: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-        repeated(file, IMPORTED_ROWS).write_csv(file := Path(folder, "loans.csv"))
+        large = Path(folder, "loans.csv")
+        repeated(file, IMPORTED_ROWS).write_csv(large)
         services = {n: stack.enter_context(ours.service(None, p)) for n, p in programs.items()}
-        singles = [ours.prediction([each]) for each in ours.loans(1000, 1)]
+        singles = [ours.prediction([loan]) for loan in ours.loans(1000, 1)]
         for number in range(rounds):
             for name in list(programs)[:: 1 if number % 2 else -1]:
-                command = [*programs[name], "import", str(file), "--dataset", "loans"]
-                url, start = f"sqlite:///{folder}/{name}{number}", time.perf_counter()
+                command = [*programs[name], "import", str(large), "--dataset", "loans"]
+                url = f"sqlite:///{folder}/{name}{number}"
+                start = time.perf_counter()
                 subprocess.run(command, env=environment(url), check=True, capture_output=True)
                 rates["Rows imported"][name].append(IMPORTED_ROWS / (time.perf_counter() - start))
                 rates["Decisions"][name].append(services[name].load(singles, seconds).rate)
@@ -110,13 +113,13 @@ def digests(earlier: Path, file: Path, rounds: int = 3, seconds: int = 10) -> No
 @app.command()
 def proxy(file: Path) -> None:
     """Adds a synthetic column that agrees with SEX nine times in ten."""
-    loans, rng = pl.read_csv(file, infer_schema=False), np.random.default_rng(0)
+    loans = pl.read_csv(file, infer_schema=False)
+    rng = np.random.default_rng(0)
     agrees = (loans["SEX"] == loans["SEX"][0]).to_numpy() == (rng.random(len(loans)) < 0.9)
     with tempfile.TemporaryDirectory() as folder, serving(f"sqlite:///{folder}/cssvm.db") as client:
-        loans.with_columns(shop=np.where(agrees, "north", "south")).write_csv(
-            file := Path(folder, "loans.csv")
-        )
-        name = upload(client, file, np.ones(len(loans), bool))
+        with_proxy = Path(folder, "loans.csv")
+        loans.with_columns(shop=np.where(agrees, "north", "south")).write_csv(with_proxy)
+        name = upload(client, with_proxy, np.ones(len(loans), bool))
         version, seconds = train(client, name, protected=["SEX"], svm={"kernel": "scorecard"})
     show_fairness(version["fairness"][0])
     print(f"Trained in {seconds:.0f} s, for a profit of {version['metrics']['profit']:,.0f}")

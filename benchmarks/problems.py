@@ -59,7 +59,8 @@ def synthetic(rows: int, columns: int) -> Problem:
     batch = read_applications(numbered, UploadOptions(), Summary(), unused=())
     data = read_training_data(batch.frame, batch.summary.types, TrainingOptions())[0]
     problem = _encoded("synthetic", data, data.types)
-    rng, width = np.random.default_rng(0), problem.X.shape[1]
+    rng = np.random.default_rng(0)
+    width = problem.X.shape[1]
     echoes = problem.X[:, np.arange(columns - width) % width]
     noisy = (echoes + rng.normal(size=echoes.shape)) / np.sqrt(2)
     return problem._replace(X=np.hstack([problem.X, noisy]))

@@ -30,7 +30,8 @@ from service.training.evaluation.comparison import paired_leads
 from service.training.evaluation.reliability import reliability
 
 # Two of the three folds are then about 2,000 rows.
-NOISY_ROWS, NOISY_FEATURES = 3000, 1000
+NOISY_ROWS = 3000
+NOISY_FEATURES = 1000
 
 
 def main(
@@ -44,15 +45,16 @@ def main(
         tempfile.TemporaryDirectory() as folder,
         serving(database_url or f"sqlite:///{folder}/cssvm.db") as client,
     ):
-        files = (with_noise(each, Path(folder)) if noise else each for each in loan_files(path))
+        files = (with_noise(file, Path(folder)) if noise else file for file in loan_files(path))
         results = [measure(client, file, with_peers, keep_reversed) for file in files]
-    means = {name: np.mean([each[name] for each in results]) for name in results[0]}
+    means = {name: np.mean([result[name] for result in results]) for name in results[0]}
     print("Mean savings:", ", ".join(f"{name} {mean:.4f}" for name, mean in means.items()))
 
 
 def with_noise(file: Path, folder: Path) -> Path:
     """A sample of the file's rows, widened with synthetic features that tell nothing."""
-    rng, loans = np.random.default_rng(0), pl.read_csv(file, infer_schema=False)
+    rng = np.random.default_rng(0)
+    loans = pl.read_csv(file, infer_schema=False)
     loans = loans[rng.permutation(len(loans))[:NOISY_ROWS]]
     added = rng.normal(size=(len(loans), NOISY_FEATURES - len(read_loans(file)[1].types)))
     loans.hstack(pl.DataFrame(added.round(3))).write_csv(folder / file.name)
@@ -72,16 +74,14 @@ def measure(
         version, seconds = train(client, upload(client, file, ~test), **options)
         print(f"  trained in {seconds:.0f} s: {version['parameters']['chosen']}", flush=True)
         decisions = decide(client, version, applications_of(frame.filter(test)))
-        approved["cssvm"][test] = [each["decision"] == "approve" for each in decisions]
-        out_of_range += sum(each["rule"] == "out_of_range" for each in decisions)
-        good["cssvm"][test] = [1 - each["probability_bad"] for each in decisions]
+        approved["cssvm"][test] = [decision["decision"] == "approve" for decision in decisions]
+        out_of_range += sum(decision["rule"] == "out_of_range" for decision in decisions)
+        good["cssvm"][test] = [1 - decision["probability_bad"] for decision in decisions]
         if with_peers:
             rows = data.take(~test), data.take(test)
             for name, chances in peers.probabilities(*rows).items():
-                good[name][test], approved[name][test] = (
-                    chances,
-                    bayes_decision(chances, rows[1].costs),
-                )
+                good[name][test] = chances
+                approved[name][test] = bayes_decision(chances, rows[1].costs)
             approved["textbook SVM"][test] = peers.textbook_approvals(*rows)
 
     savings = {
@@ -102,8 +102,10 @@ def measure(
 
 
 def show_lead(ours: NDArray, theirs: NDArray, data: TrainingData) -> None:
-    good, costs = data.good, data.own_costs
-    unit, earned = min(costs[good].sum(), costs[~good].sum()), np.where(good, costs, -costs)
+    good = data.good
+    costs = data.own_costs
+    unit = min(costs[good].sum(), costs[~good].sum())
+    earned = np.where(good, costs, -costs)
     [lead] = paired_leads((ours.astype(float) - theirs)[None], earned, data.stakes(), seed=0)
     low, high = np.divide(lead["interval"], unit)
     print(f"  over LightGBM: {lead['money'] / unit:+.3f} ({low:+.3f} to {high:+.3f})")
@@ -111,7 +113,8 @@ def show_lead(ours: NDArray, theirs: NDArray, data: TrainingData) -> None:
 
 def show_reliability(parts: dict[str, dict[str, Any]]) -> None:
     for name, part in parts.items():
-        expected, realised = part["expected_cost"], part["realised_cost"]
+        expected = part["expected_cost"]
+        realised = part["realised_cost"]
         errors = (realised - expected) / (part["standard_error"] or np.nan)
         print(
             f"  {name}: decile gap {part['decile_gap']:.4f}; cost expected {expected:,.0f}, "
@@ -122,7 +125,9 @@ def show_reliability(parts: dict[str, dict[str, Any]]) -> None:
 def show_latest(version: dict[str, Any]) -> None:
     metrics = version["metrics"]
     print(f"  Out of time, on {metrics['rows']:,} rows from {metrics['since']}:")
-    rivals = [f"{name} {each['savings']:.3f}" for name, each in metrics["baselines"].items()]
+    rivals = [
+        f"{name} {baseline['savings']:.3f}" for name, baseline in metrics["baselines"].items()
+    ]
     print(f"  savings: cssvm {metrics['savings']:.3f},", ", ".join(rivals))
     show_reliability(metrics["reliability"])
     for warning in version["warnings"]:

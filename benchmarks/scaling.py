@@ -11,7 +11,7 @@ import typer
 from sklearn.model_selection import cross_val_predict
 
 from benchmarks.problems import Problem, real, synthetic
-from benchmarks.timing import AGREEMENT, Fit, difference, fit, intelex, row, svc
+from benchmarks.timing import AGREEMENT, TimedFit, difference, fit, intelex, row, svc
 from cssvm import CostSensitiveSVC, LowRankSVC, savings_score
 
 COLUMNS = 20
@@ -34,18 +34,21 @@ def growth(book: Problem) -> None:
         ("low rank, 2-norm", LowRankSVC(**settings, norm=2), LOW_RANK_ROWS),
     ]
     row("Solver", "Rows", "Seconds", "Peak, MB", "Notes")
-    exact: dict[int, Fit] = {}
+    exact: dict[int, TimedFit] = {}
     for name, model, sizes in solvers:
         for rows in sizes:
-            fitted, notes = fit(model, book.first(rows)), ""
+            fitted = fit(model, book.first(rows))
+            notes = ""
             if name == "exact":
                 exact[rows] = fitted
             if isinstance(fitted.model, CostSensitiveSVC):
                 notes = f"{fitted.model.n_kernel_values_ / rows**2:.1f} n² kernel values"
             elif isinstance(fitted.model, LowRankSVC):
                 notes = f"{fitted.model.n_iter_} steps"
-            elif (apart := difference(exact[rows], fitted, book)) > AGREEMENT:
-                raise SystemExit(f"{name} differs from the exact fit by {apart:.4f}.")
+            else:
+                apart = difference(exact[rows], fitted, book)
+                if apart > AGREEMENT:
+                    raise SystemExit(f"{name} differs from the exact fit by {apart:.4f}.")
             if not getattr(fitted.model, "converged_", True):
                 raise SystemExit(f"{name} did not converge on {rows:,} rows.")
             row(name, f"{rows:,}", f"{fitted.seconds:.1f}", f"{fitted.megabytes:.0f}", notes)
@@ -80,14 +83,14 @@ def savings(folder: Path, book: Problem) -> None:
                 pooled_savings(LowRankSVC(**settings, random_state=seed), problem)
                 for seed in range(3)
             ]
-            shown = ", ".join(f"{each:.4f}" for each in draws)
+            shown = ", ".join(f"{draw:.4f}" for draw in draws)
             row(
                 problem,
                 factor,
                 norm,
                 f"{exact:.4f}",
                 shown,
-                f"{max((each - exact for each in draws), key=abs):+.4f}",
+                f"{max((draw - exact for draw in draws), key=abs):+.4f}",
             )
 
 

@@ -70,7 +70,8 @@ def upload(client: httpx2.Client, file: Path, rows: NDArray) -> str:
     """Store the lines of a CSV file that a mask marks as a new data set, and give its name."""
     name = f"benchmark-{uuid.uuid4().hex[:8]}"
     header, *lines = file.read_text(encoding="utf-8").splitlines()
-    text, headers = "\n".join([header, *compress(lines, rows)]), {"Content-Type": "text/csv"}
+    text = "\n".join([header, *compress(lines, rows)])
+    headers = {"Content-Type": "text/csv"}
     post(client, f"/datasets/{name}/applications", content=text, headers=headers)
     return name
 
@@ -78,7 +79,8 @@ def upload(client: httpx2.Client, file: Path, rows: NDArray) -> str:
 def train(client: httpx2.Client, name: str, **options: Any) -> tuple[dict[str, Any], float]:
     """Train a model of the data set's name: its record, and the seconds."""
     body = {"model": name, "dataset": name, **options}
-    start, job = time.perf_counter(), post(client, "/train", json=body)
+    start = time.perf_counter()
+    job = post(client, "/train", json=body)
     while job["status"] in ("queued", "running"):
         time.sleep(0.25)
         job = client.get(f"/jobs/{job['job_id']}").json()
@@ -92,6 +94,11 @@ def decide(
     client: httpx2.Client, version: dict[str, Any], applications: list[dict[str, Any]]
 ) -> list[dict[str, Any]]:
     named = {key: version[key] for key in ("model", "version")}
-    asked = [{key: each[key] for key in ("features", "costs")} for each in applications]
+    asked = [
+        {key: application[key] for key in ("features", "costs")} for application in applications
+    ]
     bodies = (named | {"applications": asked[i : i + BATCH]} for i in range(0, len(asked), BATCH))
-    return [each for body in bodies for each in post(client, "/predict", json=body)["decisions"]]
+    decisions = []
+    for body in bodies:
+        decisions += post(client, "/predict", json=body)["decisions"]
+    return decisions

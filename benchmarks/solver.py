@@ -15,7 +15,7 @@ from pathlib import Path
 import typer
 
 from benchmarks.problems import Problem, narrow, real, synthetic, wide
-from benchmarks.timing import AGREEMENT, Fit, difference, fit, intelex, row, svc
+from benchmarks.timing import AGREEMENT, TimedFit, difference, fit, intelex, row, svc
 from cssvm import CostSensitiveSVC
 
 ROWS = 30_000
@@ -48,7 +48,7 @@ def first_fits() -> None:
             subprocess.run([sys.executable, "-c", FIRST_FIT], env=environment, check=True)
 
 
-def scoring_seconds(fitted: Fit, problem: Problem) -> float:
+def scoring_seconds(fitted: TimedFit, problem: Problem) -> float:
     fitted.model.decision_function(problem.X[:100])
     start = time.perf_counter()
     fitted.model.decision_function(problem.X[:SCORED_ROWS])
@@ -80,24 +80,27 @@ def main(path: Path, repeats: int = 3, slow_peer: bool = True) -> None:
             **({"SVC": fit(svc(settings), problem)} if slow_peer else {}),
             "cssvm, 2-norm": fit(CostSensitiveSVC(**settings, norm=2), problem, repeats),
         }
-        scoring = {name: scoring_seconds(each, problem) for name, each in fits.items()}
-        for name, each in fits.items():
-            if isinstance(each.model, CostSensitiveSVC):
-                notes = f"{each.model.n_kernel_values_ / len(problem.X) ** 2:.1f} n² kernel values"
-                if each is ours:
+        scoring = {name: scoring_seconds(fitted, problem) for name, fitted in fits.items()}
+        for name, fitted in fits.items():
+            if isinstance(fitted.model, CostSensitiveSVC):
+                notes = (
+                    f"{fitted.model.n_kernel_values_ / len(problem.X) ** 2:.1f} n² kernel values"
+                )
+                if fitted is ours:
                     notes += f", {kernel_share(ours.model, problem):.0%} of the time"
             else:
-                worst = max(worst, apart := difference(ours, each, problem))
+                apart = difference(ours, fitted, problem)
+                worst = max(worst, apart)
                 notes = f"differs by {apart:.4f}"
             row(
                 problem,
                 name,
-                f"{each.seconds:.2f}",
-                f"{each.seconds / ours.seconds:.1f}",
-                f"{each.megabytes:.0f}",
+                f"{fitted.seconds:.2f}",
+                f"{fitted.seconds / ours.seconds:.1f}",
+                f"{fitted.megabytes:.0f}",
                 f"{scoring[name]:.2f}",
                 f"{scoring[name] / scoring['cssvm']:.1f}",
-                f"{len(each.model.support_):,} support vectors, {notes}",
+                f"{len(fitted.model.support_):,} support vectors, {notes}",
             )
     if worst > AGREEMENT:
         raise SystemExit("The solvers did not reach the same solution.")

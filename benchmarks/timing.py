@@ -21,7 +21,7 @@ COMPARED_ROWS = 2000
 AGREEMENT = 0.02
 
 
-class Fit(NamedTuple):
+class TimedFit(NamedTuple):
     model: Any
     seconds: float
     # The whole process at its largest, with the interpreter and the data.
@@ -40,14 +40,16 @@ def intelex(settings: dict[str, Any]) -> Any:
     return IntelSVC(**settings, cache_size=CACHE_MB)
 
 
-def fit(model: Any, problem: Problem, repeats: int = 1) -> Fit:
+def fit(model: Any, problem: Problem, repeats: int = 1) -> TimedFit:
     """The median time of some fits, after a small one that loads or compiles the code."""
     result = fit_within(None, model, problem, repeats)
     assert result is not None
     return result
 
 
-def fit_within(seconds: float | None, model: Any, problem: Problem, repeats: int = 1) -> Fit | None:
+def fit_within(
+    seconds: float | None, model: Any, problem: Problem, repeats: int = 1
+) -> TimedFit | None:
     """As `fit`, but None if that takes longer than `seconds`."""
     processes = multiprocessing.get_context("spawn")
     results, sender = processes.Pipe(duplex=False)
@@ -62,7 +64,7 @@ def fit_within(seconds: float | None, model: Any, problem: Problem, repeats: int
         process.join()
 
 
-def difference(ours: Fit, peer: Fit, problem: Problem) -> float:
+def difference(ours: TimedFit, peer: TimedFit, problem: Problem) -> float:
     """The largest difference in decision value, on some of the rows."""
     X = problem.X[:COMPARED_ROWS]
     return float(np.abs(ours.model.decision_function(X) - peer.model.decision_function(X)).max())
@@ -83,4 +85,4 @@ def _fit(model: Any, problem: Problem, repeats: int, results: Connection) -> Non
         times.append(time.perf_counter() - start)
     # getrusage would report the parent's peak if that was higher.
     [kilobytes] = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
-    results.send(Fit(model, statistics.median(times), int(kilobytes) / 1024))
+    results.send(TimedFit(model, statistics.median(times), int(kilobytes) / 1024))

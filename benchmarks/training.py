@@ -30,7 +30,8 @@ def main(file: Path, rows: int = 25_000, earlier: Path | None = None) -> None:
     frame, data = read_loans(file)
     order = np.random.default_rng(0).permutation(len(data))
     programs = {"cssvm": CSSVM, **({"earlier": (str(earlier.absolute()),)} if earlier else {})}
-    seconds, served = {}, {}
+    seconds = {}
+    served = {}
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
         for name, program in programs.items():
             client = stack.enter_context(serving(f"sqlite:///{folder}/{name}", program=program))
@@ -42,7 +43,8 @@ def main(file: Path, rows: int = 25_000, earlier: Path | None = None) -> None:
         show_decisions(served, applications_of(frame.filter(order < DECISIONS)))
 
     data = data.take(order < rows)
-    X, start = Encoder.fit(data.types, data.columns).encode(data.columns), time.perf_counter()
+    X = Encoder.fit(data.types, data.columns).encode(data.columns)
+    start = time.perf_counter()
     boosted(X, data.good)
     seconds["tuned LightGBM"] = time.perf_counter() - start
     for name, taken in seconds.items():
@@ -59,8 +61,8 @@ def show_decisions(
             start = time.perf_counter()
             decide(client, version, [application])
             times[name].append(1000 * (time.perf_counter() - start))
-    for name, each in times.items():
-        print(f"{name}: the median decision takes {statistics.median(each):.2f} ms")
+    for name, milliseconds in times.items():
+        print(f"{name}: the median decision takes {statistics.median(milliseconds):.2f} ms")
 
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ from benchmarks.letter_e import guarantee, others, tunings
 from benchmarks.loans import loan_files
 
 
-class Part(StrEnum):
+class LetterPart(StrEnum):
     TUNINGS = "tunings"
     GUARANTEE = "guarantee"
     OTHERS = "others"
@@ -29,17 +29,17 @@ def main(
     samples: Annotated[int, typer.Option(min=2, help="Samples of the letter E.")] = 100,
     simulations: Annotated[int, typer.Option(min=1, help="Tests of the guarantee.")] = 500,
     norm: Annotated[int, typer.Option(min=1, max=2, help="For the part 'tunings'.")] = 1,
-    only: Annotated[Part | None, typer.Option(help="Run this part alone.")] = None,
+    only: Annotated[LetterPart | None, typer.Option(help="Run this part alone.")] = None,
 ) -> None:
     files = loan_files(loans) if loans else []
     if loans and not files:
         raise typer.BadParameter("no loan files were found; give a folder with CSV files.")
     parts = {
-        Part.TUNINGS: lambda: tunings.run(out, samples, norm=norm),
-        Part.GUARANTEE: lambda: guarantee.run(simulations),
+        LetterPart.TUNINGS: lambda: tunings.run(out, samples, norm=norm),
+        LetterPart.GUARANTEE: lambda: guarantee.run(simulations),
     }
-    if files or only == Part.OTHERS:
-        parts[Part.OTHERS] = lambda: others.run(files)
+    if files or only == LetterPart.OTHERS:
+        parts[LetterPart.OTHERS] = lambda: others.run(files)
     for part in [only] if only else parts:
         start = time.perf_counter()
         parts[part]()

@@ -15,12 +15,14 @@ FIRST_SEED = 10_000
 
 
 def run(simulations: int, **options: Any) -> None:
-    truth, rates = letters.population(), np.empty(simulations)
+    truth = letters.population()
+    rates = np.empty(simulations)
     for index, seed in enumerate(range(FIRST_SEED, FIRST_SEED + simulations)):
         model = NeymanPearsonSVC(LIMIT, "asymmetric", CONFIDENCE, seed, n_jobs=1, **options)
         model.fit(*letters.sample(ROWS_A_CLASS, seed))
         rates[index] = truth.at_zero(model.decision_function(truth.points))[0]
-    broken, chance = int((rates > LIMIT).sum()), 1 - CONFIDENCE
+    broken = int((rates > LIMIT).sum())
+    chance = 1 - CONFIDENCE
     allowed = most_broken(simulations)
     print(f"A limit of {LIMIT} with confidence {CONFIDENCE}, on {ROWS_A_CLASS} rows a class")
     verdict = "within" if broken <= allowed else "BEYOND"

@@ -16,20 +16,21 @@ LETTER = np.array(SPINE + BARS)
 # The centres of each class's round Gaussians, negative first.
 CENTRES = (LETTER, LETTER * [-1, 1] + [2, 0])
 # Five deviations beyond the outermost centres, in steps of 0.04.
-ACROSS, UP = np.linspace(-1.5, 3.5, 126), np.linspace(-3.5, 3.5, 176)
+ACROSS = np.linspace(-1.5, 3.5, 126)
+UP = np.linspace(-3.5, 3.5, 176)
 
 
 def sample(rows_a_class: int, seed: int) -> tuple[NDArray, NDArray]:
     rng = np.random.default_rng(seed)
-    centres = np.vstack([rng.choice(each, rows_a_class) for each in CENTRES])
+    centres = np.vstack([rng.choice(own_centres, rows_a_class) for own_centres in CENTRES])
     return rng.normal(centres, DEVIATION), np.repeat([0, 1], rows_a_class)
 
 
 def population() -> Population:
     points = np.stack(np.meshgrid(ACROSS, UP), axis=-1).reshape(-1, 2)
     negative, positive = (
-        np.exp(-cdist(points, each, "sqeuclidean") / (2 * DEVIATION**2)).sum(axis=1)
-        for each in CENTRES
+        np.exp(-cdist(points, own_centres, "sqeuclidean") / (2 * DEVIATION**2)).sum(axis=1)
+        for own_centres in CENTRES
     )
     return Population(points, negative / negative.sum(), positive / positive.sum())
 

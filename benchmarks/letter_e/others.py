@@ -13,7 +13,9 @@ from benchmarks.loans import read_loans
 from cssvm.scoring import Encoder
 from service.core.training_data import TrainingData
 
-SAMPLES, TRAINING_ROWS, JUDGING_ROWS = 20, 600, 10_000
+SAMPLES = 20
+TRAINING_ROWS = 600
+JUDGING_ROWS = 10_000
 # Gives rows and which are positive, in random order. The first are trained on and the rest judge.
 Draw = Callable[[np.random.Generator], tuple[NDArray, NDArray]]
 

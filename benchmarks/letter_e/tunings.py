@@ -25,7 +25,8 @@ def scores_at(points: NDArray, X: NDArray, y: NDArray, seed: int, **options: Any
 
 def share_closed(errors: NDArray, baseline: NDArray, optimum: float) -> tuple[float, float, float]:
     """Of the mean gap from `baseline` to `optimum`, with a 95% paired bootstrap interval."""
-    gains, gaps = baseline - errors, baseline - optimum
+    gains = baseline - errors
+    gaps = baseline - optimum
     drawn = np.random.default_rng(0).integers(len(errors), size=(DRAWS, len(errors)))
     low, high = np.percentile(gains[drawn].sum(axis=1) / gaps[drawn].sum(axis=1), [2.5, 97.5])
     return gains.sum() / gaps.sum(), low, high

@@ -14,7 +14,7 @@ from benchmarks.loans import loan_files
 from benchmarks.paper import real_loans, served, synthetic
 
 
-class Part(StrEnum):
+class PaperPart(StrEnum):
     SYNTHETIC = "synthetic"
     SERVICE = "service"
     LOANS = "loans"
@@ -26,17 +26,17 @@ def main(
     ] = None,
     out: Annotated[Path, typer.Option(file_okay=False, help="For the plots.")] = Path("plots"),
     samples: Annotated[int, typer.Option(min=2, help="Synthetic samples of each size.")] = 20,
-    only: Annotated[Part | None, typer.Option(help="Run this part alone.")] = None,
+    only: Annotated[PaperPart | None, typer.Option(help="Run this part alone.")] = None,
 ) -> None:
     files = loan_files(loans_folder) if loans_folder else []
-    if not files and (loans_folder or only == Part.LOANS):
+    if not files and (loans_folder or only == PaperPart.LOANS):
         raise typer.BadParameter("no loan files were found; give a folder with CSV files.")
     parts = {
-        Part.SYNTHETIC: lambda: synthetic.run(out, samples),
-        Part.SERVICE: lambda: served.run(samples),
+        PaperPart.SYNTHETIC: lambda: synthetic.run(out, samples),
+        PaperPart.SERVICE: lambda: served.run(samples),
     }
     if files:
-        parts[Part.LOANS] = lambda: real_loans.run(files)
+        parts[PaperPart.LOANS] = lambda: real_loans.run(files)
     for part in [only] if only else parts:
         start = time.perf_counter()
         parts[part]()

@@ -11,7 +11,8 @@ def savings_draws(
 ) -> NDArray:
     """The savings of each column of `approved`, with a row for each redraw of the loans."""
     mistakes = np.column_stack([good, ~good, approved != good[:, None]])
-    losses, rows = mistakes * costs[:, None], len(good)
+    losses = mistakes * costs[:, None]
+    rows = len(good)
     totals = np.array(
         [np.bincount(rng.integers(rows, size=rows), minlength=rows) @ losses for _ in range(DRAWS)]
     )

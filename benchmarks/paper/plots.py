@@ -1,5 +1,6 @@
 """The paper's figures."""
 
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
@@ -41,10 +42,11 @@ def cost_functions(file: Path) -> None:
 
 
 def boundaries(file: Path, title: str, panels: list[list[Panel]]) -> None:
-    rows, columns = len(panels), len(panels[0])
+    rows = len(panels)
+    columns = len(panels[0])
     figure = Figure(figsize=(max(8, 3.1 * columns), 3.3 * rows + 1), layout="constrained")
     grid = figure.subplots(rows, columns, sharex=True, sharey=True, squeeze=False)
-    for axes, panel in zip(grid.flat, (each for row in panels for each in row), strict=True):
+    for axes, panel in zip(grid.flat, chain(*panels), strict=True):
         _draw(axes, panel)
     key = [Line2D([], [], c=c, ls=ls, lw=lw, label=name) for name, (c, ls, lw) in LINES.items()]
     key += [

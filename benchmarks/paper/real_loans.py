@@ -40,7 +40,8 @@ def tuning_splits(good: NDArray) -> Iterator[tuple[NDArray, NDArray]]:
 
 
 def validation_cost(way: Way, C: float, features: NDArray, train: TrainingData) -> float:
-    good, known = train.good, way.known_costs(train.good, train.own_costs)
+    good = train.good
+    known = way.known_costs(train.good, train.own_costs)
     answers = np.zeros(len(good), bool)
     for fit, held in tuning_splits(good):
         answers[held] = fitted(way, C, features[fit], good[fit], known[fit]).predict(features[held])
@@ -50,10 +51,12 @@ def validation_cost(way: Way, C: float, features: NDArray, train: TrainingData) 
 def decide(train: TrainingData, test: TrainingData) -> NDArray:
     """Each way's approvals of `test`, in a column, after tuning and fitting on `train` alone."""
     encoder = Encoder.fit(train.types, train.columns)
-    X, new = encoder.encode(train.columns), encoder.encode(test.columns)
+    X = encoder.encode(train.columns)
+    new = encoder.encode(test.columns)
     # The ways share their landmarks. If each resample drew its own, an average of five would
     # gain from having five times as many.
-    maps, costs = {}, {}
+    maps = {}
+    costs = {}
     for gamma in GAMMAS:
         width = gamma / X.var(axis=0).sum()
         maps[gamma] = Nystroem(gamma=width, n_components=min(LANDMARKS, len(X)), random_state=0)
@@ -79,7 +82,8 @@ def report(name: str, savings: NDArray, draws: NDArray) -> None:
 
 def run(files: Sequence[Path], n_jobs: int = -1) -> None:
     print("Pooled savings, and the difference from direct costs with its 95% interval")
-    histories, held_out = [], []
+    histories = []
+    held_out = []
     for file in files:
         frame, data = read_loans(file)
         histories.append(data)
@@ -90,12 +94,15 @@ def run(files: Sequence[Path], n_jobs: int = -1) -> None:
         for test in tests
     )
 
-    rng, savings, draws = np.random.default_rng(0), [], []
+    rng = np.random.default_rng(0)
+    savings = []
+    draws = []
     for file, data, tests in zip(files, histories, held_out, strict=True):
         approved = np.zeros((len(data), len(WAYS)), bool)
         for test in tests:
             approved[test] = next(decided)
-        good, costs = data.good, data.own_costs
+        good = data.good
+        costs = data.own_costs
         savings.append(np.array([savings_score(good, column, costs) for column in approved.T]))
         draws.append(savings_draws(good, approved, costs, rng))
         report(f"{file.stem}, {len(data):,} rows", savings[-1], draws[-1])

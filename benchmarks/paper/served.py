@@ -25,8 +25,8 @@ def applications(X: NDArray) -> list[dict[str, Any]]:
 
 def train(client: httpx2.Client, model: str, sample: Sample) -> None:
     data = [
-        each | {"outcome": "good" if y > 0 else "bad", "costs": {"misclassification": cost}}
-        for each, y, cost in zip(applications(sample.X), sample.y, sample.costs, strict=True)
+        application | {"outcome": "good" if y > 0 else "bad", "costs": {"misclassification": cost}}
+        for application, y, cost in zip(applications(sample.X), sample.y, sample.costs, strict=True)
     ]
     job = post(client, "/train?wait=300", json={"model": model, "applications": data})
     if job["status"] != "succeeded":
@@ -38,7 +38,7 @@ def predict(client: httpx2.Client, model: str, X: NDArray) -> NDArray:
     for start in range(0, len(X), BATCH):
         asked = {"model": model, "applications": applications(X[start : start + BATCH])}
         decisions = post(client, "/predict", json=asked)["decisions"]
-        answers += [1 if each["decision"] == "approve" else -1 for each in decisions]
+        answers += [1 if decision["decision"] == "approve" else -1 for decision in decisions]
     return np.array(answers)
 
 

@@ -28,29 +28,29 @@ GRID = {"C": [0.1, 1, 10, 100], "gamma": [0.01, 0.03, 0.1, 0.3]}
 HARD_MARGIN_C = 1e6
 
 
-class Fit(NamedTuple):
+class SampleFit(NamedTuple):
     sample: Sample
     svm: CostSensitiveSVC
     risk: float
 
 
-def cross_validated(way: str, norm: int, rows: int, seed: int, grid: dict) -> Fit:
+def cross_validated(way: str, norm: int, rows: int, seed: int, grid: dict) -> SampleFit:
     X, y, costs = OVERLAPPING.sample(rows, seed)
     known = WAYS[way].known_costs(y, costs)
     search = GridSearchCV(CostSensitiveSVC(norm=norm, n_jobs=1), grid, scoring=cost_scorer, cv=5)
     with config_context(enable_metadata_routing=True):
         svm = search.fit(X, y, sample_weight=known).best_estimator_
-    return Fit(Sample(X, y, known), svm, OVERLAPPING.risk(svm.predict))
+    return SampleFit(Sample(X, y, known), svm, OVERLAPPING.risk(svm.predict))
 
 
-def hard_margin(way: str, rows: int, seed: int) -> Fit:
+def hard_margin(way: str, rows: int, seed: int) -> SampleFit:
     X, y, costs = SEPARABLE.sample(rows, seed)
     known = WAYS[way].known_costs(y, costs)
     svm = CostSensitiveSVC(C=HARD_MARGIN_C, gamma=0.03, n_jobs=1).fit(X, y, known)
-    return Fit(Sample(X, y, known), svm, SEPARABLE.risk(svm.predict))
+    return SampleFit(Sample(X, y, known), svm, SEPARABLE.risk(svm.predict))
 
 
-def panel(title: str, fit: Fit, separable: bool = False) -> plots.Panel:
+def panel(title: str, fit: SampleFit, separable: bool = False) -> plots.Panel:
     bayes = (SEPARABLE if separable else OVERLAPPING).bayes()
     return plots.Panel(f"{title}: risk {fit.risk:.4f}", fit.sample, fit.svm, bayes)
 
@@ -66,7 +66,8 @@ def overlapping(
             fits = Parallel(n_jobs)(
                 delayed(cross_validated)(way, norm, rows, seed, grid) for seed in range(samples)
             )
-            risks, name = [fit.risk for fit in fits], f"{norm}-norm, {rows} rows"
+            risks = [fit.risk for fit in fits]
+            name = f"{norm}-norm, {rows} rows"
             judged = f"  {verdict(risks)}" if (way, rows) == ("direct costs", TARGET_ROWS) else ""
             print(f"  {f'{way}, {name}':32}{mean_and_error(risks)}{judged}", flush=True)
             panels[-1].append(panel(name, fits[0]))
@@ -75,7 +76,8 @@ def overlapping(
 
 def separable(rows: int, samples: int) -> list[plots.Panel]:
     print(f"Separable classes, hard margin, {rows} rows")
-    panels, scores = [], []
+    panels = []
+    scores = []
     for way in ("direct costs", "cost-blind"):
         fits = [hard_margin(way, rows, seed) for seed in range(samples)]
         print(f"  {way:32}{mean_and_error([fit.risk for fit in fits])}")

@@ -17,9 +17,11 @@ from scipy.stats import norm, sem, truncnorm
 from cssvm import BayesClassifier, example_costs
 
 # Less than a millionth of either class lies outside.
-HALF_WIDTH, HALF_HEIGHT = 5, 6
+HALF_WIDTH = 5
+HALF_HEIGHT = 6
 # The mean true risk to reach with 512 rows.
-TARGET_ROWS, TARGET_RISK = 512, 0.143
+TARGET_ROWS = 512
+TARGET_RISK = 0.143
 
 
 class Sample(NamedTuple):

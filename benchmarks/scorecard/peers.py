@@ -17,17 +17,19 @@ from service.core.training_data import TrainingData
 
 def optbinning(train: TrainingData, test: TrainingData) -> NDArray:
     """Weights of evidence from optimal bins, and a tuned logistic regression on them."""
-    codes = {name: {str(code): [code] for code in each} for name, each in train.special.items()}
+    codes = {name: {str(code): [code] for code in values} for name, values in train.special.items()}
     binning = BinningProcess(
         list(train.types),
         categorical_variables=[name for name, kind in train.types.items() if kind == "category"],
-        binning_fit_params={name: {"special_codes": each} for name, each in codes.items()},
+        binning_fit_params={
+            name: {"special_codes": named_codes} for name, named_codes in codes.items()
+        },
     ).fit(pd.DataFrame(train.columns), train.good.astype(int))
     X, new = (
         binning.transform(
-            pd.DataFrame(each.columns), metric_special="empirical", metric_missing="empirical"
+            pd.DataFrame(data.columns), metric_special="empirical", metric_missing="empirical"
         )
-        for each in (train, test)
+        for data in (train, test)
     )
     penalties = {"C": np.logspace(-2, 1, 4)}
     search = GridSearchCV(
@@ -37,11 +39,11 @@ def optbinning(train: TrainingData, test: TrainingData) -> NDArray:
 
 
 def ebm(train: TrainingData, test: TrainingData) -> NDArray:
-    kinds = ["continuous" if each == "number" else "nominal" for each in train.types.values()]
+    kinds = ["continuous" if kind == "number" else "nominal" for kind in train.types.values()]
     model = ExplainableBoostingClassifier(
         feature_types=kinds, outer_bags=3, interactions=20, n_jobs=2
     )
-    X, new = (pd.DataFrame(each.columns)[list(train.types)] for each in (train, test))
+    X, new = (pd.DataFrame(data.columns)[list(train.types)] for data in (train, test))
     return model.fit(X, train.good).predict_proba(new)[:, 1]
 
 
@@ -51,8 +53,8 @@ def monotone_lightgbm(
     """Its numbers are held to the scorecard's own directions."""
     encoder = Encoder.fit(train.types, train.columns, train.special)
     signs = [0] * encoder.starts[-1]
-    for each, start in zip(encoder.features, encoder.starts, strict=False):
-        if isinstance(each, Number):
-            signs[start] = {"increasing": -1, "decreasing": 1, "free": 0}[directions[each.name]]
+    for feature, start in zip(encoder.features, encoder.starts, strict=False):
+        if isinstance(feature, Number):
+            signs[start] = {"increasing": -1, "decreasing": 1, "free": 0}[directions[feature.name]]
     model = boosted(encoder.encode(train.columns), train.good, monotone_constraints=signs)
     return model.predict(encoder.encode(test.columns))

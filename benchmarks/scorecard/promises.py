@@ -5,6 +5,7 @@ python -m benchmarks.scorecard.promises FILE_OR_FOLDER [--postgres URL]
 
 import tempfile
 import uuid
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -31,10 +32,9 @@ ROUNDING = 1e-12
 
 
 def main(path: Path, postgres: str = "") -> None:
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        serving(url := f"sqlite:///{folder}/a.db") as client,
-    ):
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        url = f"sqlite:///{folder}/a.db"
+        client = stack.enter_context(serving(url))
         for file in loan_files(path):
             frame, data = read_loans(file)
             test = fold_masks(frame)[0]
@@ -43,15 +43,23 @@ def main(path: Path, postgres: str = "") -> None:
             print(f"{file.stem}: {sweep(Registry(Database(url)), version, data.take(rows))}")
             served = decide(client, version, applications_of(frame.filter(rows)))
             for name, found in run_exports(client, version, data.take(rows), postgres).items():
-                expected = [[each["points"], each["probability_bad"]] for each in served]
+                expected = [
+                    [decision["points"], decision["probability_bad"]] for decision in served
+                ]
                 print(f"  {name} differs by at most {np.abs(found - expected).max():.0e}")
             print(f"  {with_fewer_good_loans(client, file, frame, data)}", flush=True)
 
 
 def sweep(registry: Registry, version: dict[str, Any], data: TrainingData) -> str:
     """Every held feature over its values and beyond, for each applicant, on the served model."""
-    scorer, steps, wrong = registry.load(version["model"], version["version"]).scorer, 0, 0
-    codes = {each.name: each.codes for each in scorer.encoder.features if isinstance(each, Number)}
+    scorer = registry.load(version["model"], version["version"]).scorer
+    steps = 0
+    wrong = 0
+    codes = {
+        feature.name: feature.codes
+        for feature in scorer.encoder.features
+        if isinstance(feature, Number)
+    }
     held = {name: way for name, way in version["monotone"].items() if way != "free"}
     for name, way in held.items():
         values: Any = (
@@ -60,9 +68,9 @@ def sweep(registry: Registry, version: dict[str, Any], data: TrainingData) -> st
         if not values:
             seen = np.nanquantile(data.columns[name], np.linspace(0, 1, 101))
             values = np.setdiff1d([-1e12, *seen, 1e12], codes.get(name, []))
-        swept = (data.columns | {name: np.full(len(data), each)} for each in values)
+        swept = (data.columns | {name: np.full(len(data), value)} for value in values)
         rises = np.diff(
-            [scorer.assess_columns(each).probability_negative for each in swept], axis=0
+            [scorer.assess_columns(columns).probability_negative for columns in swept], axis=0
         )
         steps += rises.size
         wrong += int(np.sum((rises if way == "decreasing" else -rises) > ROUNDING))
@@ -73,8 +81,9 @@ def run_exports(
     client: httpx2.Client, version: dict[str, Any], data: TrainingData, postgres: str
 ) -> dict[str, NDArray]:
     path = f"/models/{version['model']}/versions/{version['version']}/scorecard"
-    sql, pmml = (client.get(path, params={"format": each}).text for each in ("sql", "pmml"))
-    table, outputs = pd.DataFrame(data.columns), ["points", "probability_bad"]
+    sql, pmml = (client.get(path, params={"format": form}).text for form in ("sql", "pmml"))
+    table = pd.DataFrame(data.columns)
+    outputs = ["points", "probability_bad"]
     found = {"PMML": Model.fromString(pmml).predict(table)[outputs].to_numpy()}
     for url in filter(None, ("sqlite://", postgres)):
         with create_engine(url).begin() as connection:
@@ -93,13 +102,14 @@ def with_fewer_good_loans(
     table = pl.read_csv(file, infer_schema=False).with_columns(weight=np.where(data.good, 5, 1))
     probabilities = np.zeros(len(data))
     for test in fold_masks(frame):
-        kept, good = ~test & ~data.good, np.flatnonzero(~test & data.good)
+        kept = ~test & ~data.good
+        good = np.flatnonzero(~test & data.good)
         kept[np.random.default_rng(0).permutation(good)[::5]] = True
         name = f"benchmark-{uuid.uuid4().hex[:8]}"
         post(client, f"/datasets/{name}/applications", content=table.filter(kept).write_csv())
         version, _ = train(client, name, weight_feature="weight", **options_for(file))
         decisions = decide(client, version, applications_of(frame.filter(test)))
-        probabilities[test] = [each["probability_bad"] for each in decisions]
+        probabilities[test] = [decision["probability_bad"] for decision in decisions]
     bad_rate = np.mean(~data.good)
     return f"with weights, mean probability {probabilities.mean():.3f}; bad rate {bad_rate:.3f}"
 

@@ -30,13 +30,13 @@ def options_for(file: Path) -> dict[str, Any]:
 def main(path: Path, peers: bool = True) -> None:
     with tempfile.TemporaryDirectory() as folder, serving(f"sqlite:///{folder}/cssvm.db") as client:
         results = [measure(client, file, peers) for file in loan_files(path)]
-    means = {name: np.mean([each[name] for each in results]) for name in results[0]}
+    means = {name: np.mean([result[name] for result in results]) for name in results[0]}
     print("Mean savings:", ", ".join(f"{name} {mean:.4f}" for name, mean in means.items()))
 
 
 def measure(client: httpx2.Client, file: Path, with_peers: bool) -> dict[str, float]:
     frame, data = read_loans(file)
-    if codes := [float(each) for each in CODES.get(file.stem, ())]:
+    if codes := [float(code) for code in CODES.get(file.stem, ())]:
         data = replace(data, special={n: codes for n in data.types if data.types[n] == "number"})
     good: dict[str, NDArray] = defaultdict(lambda: np.zeros(len(frame)))
     print(f"{file.stem}: {len(frame):,} rows")
@@ -46,17 +46,20 @@ def measure(client: httpx2.Client, file: Path, with_peers: bool) -> dict[str, fl
         sizes = [len(term["features"]) for term in version["evidence"]["scorecard"]["terms"]]
         print(f"  trained in {seconds:.0f} s: {sizes.count(1)} features, {sizes.count(2)} pairs")
         decisions = decide(client, version, applications_of(frame.filter(test)))
-        good["scorecard"][test] = [1 - each["probability_bad"] for each in decisions]
+        good["scorecard"][test] = [1 - decision["probability_bad"] for decision in decisions]
         if with_peers:
             for name, found in _peers(
                 data.take(~test), data.take(test), version["monotone"]
             ).items():
                 good[name][test] = found
     savings = {}
-    for name, each in good.items():
-        savings[name] = savings_score(data.good, bayes_decision(each, data.costs), data.own_costs)
+    for name, probability in good.items():
+        savings[name] = savings_score(
+            data.good, bayes_decision(probability, data.costs), data.own_costs
+        )
         print(
-            f"  {name}: {savings[name]:.4f}, log loss {log_loss(data.good, each):.4f}", flush=True
+            f"  {name}: {savings[name]:.4f}, log loss {log_loss(data.good, probability):.4f}",
+            flush=True,
         )
     return savings
 

@@ -23,18 +23,21 @@ def seconds(model: Any, data: TrainingData) -> float:
 
 
 def main(file: Path, rows: int = 25_000, many_rows: int = 1_000_000) -> None:
-    data, rng = read_loans(file)[1], np.random.default_rng(0)
+    data = read_loans(file)[1]
+    rng = np.random.default_rng(0)
     seconds(ScorecardSVC(), data.sample(500, 0))  # compiles the loops
     many = data.take(rng.integers(len(data), size=many_rows))
     for name in (name for name, kind in data.types.items() if kind == "number"):
         many.columns[name] *= rng.lognormal(0, 0.05, many_rows)  # so that no two rows are alike
-    taken = seconds(model := ScorecardSVC(), many)
+    model = ScorecardSVC()
+    taken = seconds(model, many)
     peak = 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e9
     print(f"{many_rows:,} rows: {taken:.0f} s, {peak:.2f} GB with the data; {model.best_params_}")
 
     seconds(TunedCostSVC(), data.sample(500, 0))
     sample = data.take(rng.permutation(len(data))[:rows])
-    ours, kernel = (seconds(each, sample) for each in (ScorecardSVC(), TunedCostSVC()))
+    ours = seconds(ScorecardSVC(), sample)
+    kernel = seconds(TunedCostSVC(), sample)
     print(f"{rows:,} rows: {ours:.1f} s against {kernel:.1f} s, a ratio of {ours / kernel:.3f}")
 
 

@@ -19,14 +19,15 @@ from benchmarks.serving import ours
 from benchmarks.serving.load import Request, median, summary
 
 SIZES = (100_000, 1_000_000)
-BATCH, LOOKED_UP = 10_000, 10_000
+BATCH = 10_000
+LOOKED_UP = 10_000
 MONITORING = "/models/filler/monitoring"
 # For the background work to catch up with the filling.
 SETTLE_SECONDS = 60
 
 
 def main(postgresql: str | None = None, seconds: int = 2, rounds: int = 5) -> None:
-    singles = [ours.prediction([each]) for each in ours.loans(1000, 1)]
+    singles = [ours.prediction([loan]) for loan in ours.loans(1000, 1)]
     with ExitStack() as stack:
         services = {size: stack.enter_context(ours.service(postgresql)) for size in SIZES}
         kept = {size: fill(service, size) for size, service in services.items()}
@@ -50,8 +51,8 @@ def main(postgresql: str | None = None, seconds: int = 2, rounds: int = 5) -> No
                     results[size].append(services[size].load(requests(size), seconds))
             small, large = (results[size][1:] for size in SIZES)  # the first round warms up
             print(f"{task}: {median(large).rate / median(small).rate:.2f} times the rate")
-            for size, each in zip(SIZES, (small, large), strict=True):
-                print(f"  {size:,}: {summary(each)}", flush=True)
+            for size, runs in zip(SIZES, (small, large), strict=True):
+                print(f"  {size:,}: {summary(runs)}", flush=True)
 
 
 def time_request(service: ours.Service, title: str, path: str) -> None:
@@ -62,7 +63,8 @@ def time_request(service: ours.Service, title: str, path: str) -> None:
 
 def fill(service: ours.Service, size: int) -> list[dict[str, str]]:
     """With a linear version, which is quickest. Gives decisions from all over the table."""
-    client, kept = service.client, []
+    client = service.client
+    kept = []
     train(client, "loans", model="filler", svm={"kernel": "linear", "norm": 2, "C": 1})
     _, path, body = ours.prediction(ours.loans(BATCH, 2), "filler")
     for _ in range(size // BATCH):
@@ -73,7 +75,7 @@ def fill(service: ours.Service, size: int) -> list[dict[str, str]]:
 def lookups(path: str, decisions: list[dict[str, str]]) -> list[Request]:
     # A stride that shares no factor with the length visits them all, far apart.
     scattered = (decisions[7919 * i % len(decisions)] for i in range(len(decisions)))
-    return [("GET", path.format(**each), None) for each in scattered]
+    return [("GET", path.format(**decision), None) for decision in scattered]
 
 
 if __name__ == "__main__":

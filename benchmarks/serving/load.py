@@ -58,7 +58,8 @@ def load(
         raise SystemExit("This benchmark needs wrk on the PATH.")
     lines = (f"{m} {path} {json.dumps(body) if body else ''}\n" for m, path, body in requests)
     with tempfile.TemporaryDirectory() as name:
-        script, file = Path(name, "load.lua"), Path(name, "requests")
+        script = Path(name, "load.lua")
+        file = Path(name, "requests")
         script.write_text(SCRIPT)
         file.write_text("".join(lines))
         options = ["-t1", f"-c{connections}", f"-d{seconds}", "--timeout=60", f"--script={script}"]
@@ -71,7 +72,7 @@ def load(
 
 
 def summary(results: Sequence[Result]) -> str:
-    rates = [each.rate for each in results]
+    rates = [result.rate for result in results]
     return f"{median(results)} (rates from {min(rates):,.0f} to {max(rates):,.0f})"
 
 

@@ -23,7 +23,8 @@ SVM = {"kernel": "rbf", "norm": 1, "C": 1.0, "gamma": 0.05}
 
 def loans(rows: int, seed: int) -> list[dict[str, Any]]:
     """The demo's loan book, widened with columns of noise."""
-    book, rng = loan_book(rows, seed), np.random.default_rng(seed)
+    book = loan_book(rows, seed)
+    rng = np.random.default_rng(seed)
     for loan in book:
         noise = rng.normal(size=FEATURES - len(loan["features"])).round(3).tolist()
         loan["features"] |= {f"bureau_{number}": value for number, value in enumerate(noise)}
@@ -31,7 +32,9 @@ def loans(rows: int, seed: int) -> list[dict[str, Any]]:
 
 
 def prediction(applications: list[dict[str, Any]], model: str = "loans") -> Request:
-    asked = [{name: each[name] for name in ("features", "costs")} for each in applications]
+    asked = [
+        {name: application[name] for name in ("features", "costs")} for application in applications
+    ]
     return "POST", "/predict", {"model": model, "applications": asked}
 
 

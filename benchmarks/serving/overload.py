@@ -19,7 +19,9 @@ from benchmarks.server import post, train
 from benchmarks.serving import ours
 from service.data.synthetic import flattened
 
-IDLE, UPLOADS, ROWS = 2000, 60, 20_000
+IDLE = 2000
+UPLOADS = 60
+ROWS = 20_000
 VERSIONS = itertools.cycle((2, 1))
 
 
@@ -54,12 +56,14 @@ def main(postgresql: str | None = None) -> None:
             report(f"{IDLE:,} half-sent requests", [probe(service) for _ in range(20)])
 
         def upload(number: int) -> int:
-            path, headers = f"/datasets/set-{number}/applications", {"Content-Type": "text/csv"}
+            path = f"/datasets/set-{number}/applications"
+            headers = {"Content-Type": "text/csv"}
             return client.post(path, content=file, headers=headers).status_code
 
         with ThreadPoolExecutor(UPLOADS) as pool:
-            uploads, probes = [pool.submit(upload, number) for number in range(UPLOADS)], []
-            while not all(each.done() for each in uploads):
+            uploads = [pool.submit(upload, number) for number in range(UPLOADS)]
+            probes = []
+            while not all(future.done() for future in uploads):
                 probes.append(probe(service))
                 time.sleep(0.2)
         report(f"{UPLOADS} uploads, answered {dict(Counter(e.result() for e in uploads))}", probes)

@@ -47,7 +47,8 @@ def mlserver(program: Path, svm: SVC, setup: str) -> Iterator[httpx2.Client]:
         Path(folder, "model.joblib").write_bytes(pickle.dumps(svm))
         for name, settings in files.items():
             Path(folder, name).write_text(json.dumps(settings))
-        command, quiet = [str(program.absolute()), "start", "."], subprocess.DEVNULL
+        command = [str(program.absolute()), "start", "."]
+        quiet = subprocess.DEVNULL
         with (
             subprocess.Popen(
                 command, cwd=folder, stdout=quiet, stderr=quiet, start_new_session=True

@@ -29,7 +29,8 @@ from service.data.reading.summary import Summary
 from service.training.data import read_training_data
 from service.training.schemas import TrainingOptions
 
-ASKED, BATCH = 1000, 100
+ASKED = 1000
+BATCH = 100
 EARLIER = "The earlier release"
 
 
@@ -40,8 +41,10 @@ def main(
     seconds: int = 4,
     rounds: int = 5,
 ) -> None:
-    past, new = data(ours.loans(ours.ROWS, 0)), ours.loans(ASKED, 1)
-    encoder, weights = Encoder.fit(past.types, past.columns), past.own_costs / past.own_costs.mean()
+    past = data(ours.loans(ours.ROWS, 0))
+    new = ours.loans(ASKED, 1)
+    encoder = Encoder.fit(past.types, past.columns)
+    weights = past.own_costs / past.own_costs.mean()
     svm = SVC(C=ours.SVM["C"], gamma=ours.SVM["gamma"])
     svm.fit(encoder.encode(past.columns), past.good, weights)
     X = encoder.encode(data(new).columns)
@@ -68,7 +71,7 @@ def main(
         if earlier:
             old = stack.enter_context(ours.service(None, [str(earlier.absolute())]))
             alone[EARLIER], batched[EARLIER] = (partial(old.load, r) for r in (singles, batches))
-        declines = [ours.prediction([each | {"costs": {"gain": 0, "loss": 1}}]) for each in new]
+        declines = [ours.prediction([loan | {"costs": {"gain": 0, "loss": 1}}]) for loan in new]
         alone["SQLite, all declined"] = partial(services["SQLite"].load, declines)
         alone["SQLite, Idempotency-Key"] = partial(
             services["SQLite"].load, singles, idempotent=True
@@ -87,10 +90,12 @@ def data(loans: list[dict]) -> TrainingData:
 
 def describe(service: ours.Service, new: list[dict], scores: np.ndarray, vectors: int) -> None:
     decisions = decide(service.client, service.version, new)
+    served = np.array([decision["score"] for decision in decisions])
+    with_reasons = np.mean([bool(decision["reasons"]) for decision in decisions])
     print(
         f"{service.version['convergence']['support_vectors']:,} support vectors, SVC {vectors:,}; "
-        f"scores within {np.abs([each['score'] for each in decisions] - scores).max():.3f}; "
-        f"{np.mean([bool(each['reasons']) for each in decisions]):.0%} of decisions have reasons"
+        f"scores within {np.abs(served - scores).max():.3f}; "
+        f"{with_reasons:.0%} of decisions have reasons"
     )
 
 
@@ -103,13 +108,13 @@ def compare(
     for _ in range(rounds):
         for name, run in runs.items():
             results[name].append(run(seconds))
-    rates = {name: median(each).rate for name, each in results.items()}
+    rates = {name: median(measured).rate for name, measured in results.items()}
     best = max(rate for name, rate in rates.items() if name.startswith("MLServer"))
     print(title)
-    for name, each in results.items():
+    for name, measured in results.items():
         default = rates[name] / rates["MLServer, default"]
         ratios = f"{default:.1f} times MLServer's default, {rates[name] / best:.1f} its best"
-        print(f"  {name}: {summary(each)}; {ratios}", flush=True)
+        print(f"  {name}: {summary(measured)}; {ratios}", flush=True)
 
 
 def while_training(name: str, service: ours.Service, singles: list[Request], seconds: int) -> None:

@@ -96,7 +96,7 @@ class NeymanPearsonSVC(SignClassifier, BaseEstimator):
     [0, 1]
     """
 
-    def __init__(
+    def __init__(  # noqa: PLR0913
         self,
         max_false_positive_rate: float = 0.1,
         tuning: str = "asymmetric",

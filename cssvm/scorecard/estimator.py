@@ -91,7 +91,7 @@ class ScorecardSVC(TableClassifier):
     True
     """
 
-    def __init__(
+    def __init__(  # noqa: PLR0913
         self,
         *,
         monotone: Mapping[str, Direction] | None = None,

@@ -31,7 +31,7 @@ def _best_lane(values: Any, places: Any) -> tuple[float, int]:
 
 
 @compiled
-def solve_block(
+def solve_block(  # noqa: PLR0913
     K: NDArray,
     diagonal: NDArray,
     beta: NDArray,

@@ -15,14 +15,14 @@ LISTING_COST = 2.0
 SAMPLED_ROWS = 2000
 
 
-class ColumnLayout(NamedTuple):
+class SparseLayout(NamedTuple):
     """An order of the columns. After the first `dense`, only values other than zero are listed."""
 
     order: NDArray
     dense: int
 
 
-def cheapest_layout(rows: NDArray) -> ColumnLayout:
+def cheapest_layout(rows: NDArray) -> SparseLayout:
     """The split into dense and sparse columns that makes dot products quickest.
 
     One-hot categories make up most of a wide loan table, and are nearly all zeros.
@@ -32,13 +32,13 @@ def cheapest_layout(rows: NDArray) -> ColumnLayout:
     longest = filled[:, rarest_first].cumsum(axis=1).max(axis=0)
     saved = np.append(0, np.arange(1, len(longest) + 1) - LISTING_COST * longest)
     sparse, dense = map(np.sort, np.split(rarest_first, [saved.argmax()]))
-    return ColumnLayout(np.concatenate([dense, sparse]), len(dense))
+    return SparseLayout(np.concatenate([dense, sparse]), len(dense))
 
 
 class Packed:
     """Rows in a layout: each holds its dense values, then one value for each of its places."""
 
-    def __init__(self, rows: NDArray, layout: ColumnLayout) -> None:
+    def __init__(self, rows: NDArray, layout: SparseLayout) -> None:
         self._width = len(layout.order)
         self.values, self._places = _pack_sparse(np.ascontiguousarray(rows), *layout)
 

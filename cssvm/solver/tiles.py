@@ -104,7 +104,7 @@ def fill_strip(
 
 
 @compiled
-def add_sums(
+def add_sums(  # noqa: C901
     tiles: NDArray, out: NDArray, values: NDArray, places: NDArray, weights: NDArray, degree: int
 ) -> None:
     """Add sum_j weights[j] K(row, right[j]) to `out`, of shape (tiles, lanes), in place."""

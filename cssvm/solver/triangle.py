@@ -104,7 +104,7 @@ def _quantise(strip: NDArray, kept: NDArray) -> None:
 
 
 @compiled
-def _multiply(
+def _multiply(  # noqa: PLR0913
     squares: NDArray,
     cache: NDArray,
     out: NDArray,

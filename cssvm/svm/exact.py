@@ -98,7 +98,7 @@ class CostSensitiveSVC(KernelClassifier):
     _method = "SMO"
     _gap_name = "a KKT gap"
 
-    def __init__(
+    def __init__(  # noqa: PLR0913
         self,
         C: float = 1.0,
         kernel: str = "rbf",

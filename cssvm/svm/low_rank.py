@@ -72,7 +72,7 @@ class LowRankSVC(KernelClassifier):
     _method = "Newton's method"
     _gap_name = "a last step"
 
-    def __init__(
+    def __init__(  # noqa: PLR0913
         self,
         C: float = 1.0,
         kernel: str = "rbf",

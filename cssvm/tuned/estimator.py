@@ -126,7 +126,7 @@ class TunedCostSVC(TableClassifier):
     [True, False]
     """
 
-    def __init__(
+    def __init__(  # noqa: PLR0913
         self,
         *,
         kernel: str | None = None,
@@ -169,7 +169,7 @@ class TunedCostSVC(TableClassifier):
         self.shares = shares
         self.drop_reversed = drop_reversed
 
-    def fit(
+    def fit(  # noqa: PLR0913
         self,
         X: Any,
         y: ArrayLike,

@@ -64,7 +64,7 @@ class EnsembleSVC(SignClassifier, BaseEstimator):
     kernel = "ensemble"
     norm = 2
 
-    def __init__(
+    def __init__(  # noqa: PLR0913
         self,
         shares: Mapping[str, float],
         starts: Sequence[int],
