@@ -11,6 +11,7 @@ on the decided fold.
 
 import tempfile
 from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -85,7 +86,7 @@ def show(approved: dict[str, NDArray], data: TrainingData) -> None:
     if not np.isnan(data.profits).all():
         earned["realised_profit"] = np.nan_to_num(data.profits)
     for name, answers in approved.items():
-        figures = decision_figures(Actions(answers), data)
+        figures: Mapping[str, Any] = decision_figures(Actions(answers), data)
         shares = [f"{key} {figures[key] or 0:.3f}" for key in SHARES]
         print(f"  {name}:", ", ".join(shares + [f"{key} {figures[key]:,.0f}" for key in earned]))
     for rival in RIVALS:

@@ -10,6 +10,7 @@ dates is also trained on whole, for its version's figures on the latest rows.
 
 import tempfile
 from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -111,7 +112,7 @@ def show_lead(ours: NDArray, theirs: NDArray, data: TrainingData) -> None:
     print(f"  over LightGBM: {lead['money'] / unit:+.3f} ({low:+.3f} to {high:+.3f})")
 
 
-def show_reliability(parts: dict[str, dict[str, Any]]) -> None:
+def show_reliability(parts: Mapping[str, Any]) -> None:
     for name, part in parts.items():
         expected = part["expected_cost"]
         realised = part["realised_cost"]
