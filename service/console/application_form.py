@@ -13,7 +13,7 @@ from service.models.artefacts import Artefact
 ANOTHER = "(another)"
 
 
-class Field(NamedTuple):
+class FeatureField(NamedTuple):
     # By its place, since a feature's name may be any text.
     key: str
     name: str
@@ -24,39 +24,51 @@ class Field(NamedTuple):
     is_grouped: bool
 
 
-def fields_of(artefacts: Sequence[Artefact], with_hints: bool) -> list[Field]:
-    """For the features that any of these versions reads. The first that does describes each.
+def fields_of(artefacts: Sequence[Artefact], with_hints: bool) -> list[FeatureField]:
+    """A field for each feature that any of these versions reads, as the first of them reads it.
 
     Hints tell of the training data: its levels and ranges.
     """
     readers: dict[str, Artefact] = {}
     for artefact in artefacts:
         readers |= {name: artefact for name in artefact.read_names if name not in readers}
-    fields = []
-    for place, (name, artefact) in enumerate(readers.items()):
-        read_elsewhere = artefact.formula_inputs | artefact.overlay.types
-        known = {each.name: each for each in artefact.scorer.encoder.features if with_hints}
-        feature, rule, levels = known.get(name), artefact.rules[name], {}
-        if rule.booleans:
-            levels = {rule.booleans[1]: "yes", rule.booleans[0]: "no"}
-        # A rule may ask for a level that the model does not know, so that one stays free text.
-        elif isinstance(feature, Category) and name not in read_elsewhere:
-            levels = {each: each for each in (*sorted(filter(None, feature.levels)), ANOTHER)}
-        ends = feature.rounded_range if isinstance(feature, Number) else None
-        choices = {quote(level): shown for level, shown in levels.items()}
-        is_grouped = rule.type == "number" and rule.mark != "comma"
-        fields.append(Field(f"feature-{place}", name, choices, ends, is_grouped))
-    return fields
+    return [
+        _field(f"feature-{place}", name, artefact, with_hints)
+        for place, (name, artefact) in enumerate(readers.items())
+    ]
 
 
-def read_application(form: Form, fields: list[Field]) -> Application:
-    def value(field: Field) -> str | None:
-        text = form.text(field.key)
-        return (
-            unquote(text) if field.choices else ungrouped(text) if field.is_grouped else text
-        ) or None
+def _field(key: str, name: str, artefact: Artefact, with_hints: bool) -> FeatureField:
+    encoded = {feature.name: feature for feature in artefact.scorer.encoder.features}
+    feature = encoded.get(name) if with_hints else None
+    rule = artefact.rules[name]
+    # A rule may ask for a level that the model does not know, so such a feature stays free text.
+    is_read_elsewhere = name in artefact.formula_inputs or name in artefact.overlay.types
+    levels = {}
+    if rule.booleans:
+        levels = {rule.booleans[1]: "yes", rule.booleans[0]: "no"}
+    elif isinstance(feature, Category) and not is_read_elsewhere:
+        levels = {level: level for level in (*sorted(filter(None, feature.levels)), ANOTHER)}
+    return FeatureField(
+        key=key,
+        name=name,
+        choices={quote(level): shown for level, shown in levels.items()},
+        range=feature.rounded_range if isinstance(feature, Number) else None,
+        is_grouped=rule.type == "number" and rule.mark != "comma",
+    )
 
-    features = {each.name: value(each) for each in fields}
+
+def _read_feature(form: Form, field: FeatureField) -> str | None:
+    text = form.text(field.key)
+    if field.choices:
+        text = unquote(text)
+    elif field.is_grouped:
+        text = ungrouped(text)
+    return text or None
+
+
+def read_application(form: Form, fields: list[FeatureField]) -> Application:
+    features = {field.name: _read_feature(form, field) for field in fields}
     costs = given({name: form.number(name) for name in ("gain", "loss")})
     if not given(features):
         raise InvalidInput("Fill in at least one feature.")

@@ -11,7 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-BLUE, ORANGE, GREY, INK = "#1f5a96", "#b3540a", "#78828c", "#1c2530"
+BLUE = "#1f5a96"
+ORANGE = "#b3540a"
+GREY = "#78828c"
+INK = "#1c2530"
 STYLE: Any = {
     "svg.fonttype": "none",
     "font.size": 9.5,
@@ -33,16 +36,16 @@ def svg(draw: Callable[[Axes], None], description: str, size: tuple[float, float
     file = io.StringIO()
     with _lock, matplotlib.rc_context(STYLE):
         figure = Figure(size, layout="constrained")
-        draw(axes := figure.subplots())
+        axes = figure.subplots()
+        draw(axes)
         if axes.get_legend_handles_labels()[0]:
             figure.legend(loc="outside lower center", ncols=2 if size[0] < 6 else 4)
         figure.savefig(
             file, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
         )
     _, _, rest = file.getvalue().partition("<svg ")
-    return Markup('<svg class="plot" role="img" aria-label="{}" ').format(description) + Markup(
-        rest
-    )
+    opening = Markup('<svg class="plot" role="img" aria-label="{}" ').format(description)
+    return opening + Markup(rest)
 
 
 def as_shares(*axes: Any) -> None:

@@ -11,7 +11,8 @@ from service.core.errors import Fault, invalid
 from service.core.values import as_number
 
 # The fields that belong to the session, and not to what was asked.
-CSRF, SIGN_IN_KEY = "csrf", "key"
+CSRF = "csrf"
+SIGN_IN_KEY = "key"
 GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([, ]\d{3})+(\.\d+)?", re.ASCII)
 
 
@@ -49,12 +50,14 @@ class Form:
         return [(name, value) for name in names for value in self.all(name)]
 
     def digest(self) -> str:
-        found = hashlib.sha256(json.dumps(self.typed()).encode())
-        for each in (e for values in self._sent.values() for e in values if not isinstance(e, str)):
-            each.file.seek(0)
-            found.update(hashlib.file_digest(each.file, "sha256").digest())
-            each.file.seek(0)
-        return found.hexdigest()
+        """A hash of the fields and the files."""
+        digest = hashlib.sha256(json.dumps(self.typed()).encode())
+        for name in self._sent:
+            for upload in self._uploads(name):
+                upload.file.seek(0)
+                digest.update(hashlib.file_digest(upload.file, "sha256").digest())
+                upload.file.seek(0)
+        return digest.hexdigest()
 
     def number(self, name: str, unit: str = "") -> float | None:
         try:
@@ -62,17 +65,20 @@ class Form:
         except ValueError as error:
             raise invalid([Fault(None, name, f"{error}; write it like 1234.5")]) from None
 
-    def share(self, name: str, least: float, most: float) -> float | None:
-        """Read a percentage from `least` to `most`, and give it as a share."""
+    def share(self, name: str, lowest: float, highest: float) -> float | None:
+        """Read a percentage from `lowest` to `highest`, and give it as a share."""
         percent = self.number(name, "%")
-        if percent is not None and not least <= percent <= most:
-            message = f"must be a percentage from {least:g} to {most:g}, not {percent:g}"
+        if percent is not None and not lowest <= percent <= highest:
+            message = f"must be a percentage from {lowest:g} to {highest:g}, not {percent:g}"
             raise invalid([Fault(None, name, message)])
         return percent and round(percent / 100, 12)
 
     def file(self, name: str) -> bytes | None:
-        files = (each for each in self._sent.get(name, []) if not isinstance(each, str))
-        return next((each.file.read() for each in files if each.filename), None)
+        chosen = [upload for upload in self._uploads(name) if upload.filename]
+        return chosen[0].file.read() if chosen else None
+
+    def _uploads(self, name: str) -> list[Any]:
+        return [value for value in self._sent.get(name, []) if not isinstance(value, str)]
 
 
 def as_typed(number: float) -> str:
@@ -86,5 +92,5 @@ def ungrouped(text: str) -> str:
 
 
 def given(fields: Mapping[str, Any]) -> dict[str, Any]:
-    """Those that were filled in."""
+    """The fields that were filled in."""
     return {name: value for name, value in fields.items() if value not in (None, "", [], {})}

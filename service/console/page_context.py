@@ -119,8 +119,9 @@ class PageContext:
         return go_to(path, **query, done=self.idempotency.key)
 
     def reply(self, shape: type[Reply]) -> Reply | None:
-        """That of the form which led here, if this caller sent it."""
-        if not (self.caller and (key := self.query.text("done"))):
+        """The stored reply of the form which led here, if this caller sent it."""
+        key = self.query.text("done")
+        if not (self.caller and key):
             return None
         sent = IdempotencyHeader(self.caller_name, ROUTE, key).key_for()
         with self.database.read() as connection, suppress(ValidationError):
@@ -136,7 +137,7 @@ class PageContext:
     ) -> Result:
         """`offload`, from the thread in which a page runs."""
         queued = offload(self.request, operation, self.context, *arguments, limits=limits)
-        return from_thread.run(_aside, queued)
+        return from_thread.run(_with_spare_thread, queued)
 
     def link(self, **changes: object) -> str:
         """This page's query, with some of it changed."""
@@ -152,7 +153,7 @@ class PageContext:
         return HTMLResponse(html, refusal.status if refusal else 200)
 
 
-async def _aside(queued: Awaitable[Result]) -> Result:
+async def _with_spare_thread(queued: Awaitable[Result]) -> Result:
     """While a page's thread only waits, another may take its place among the shared threads."""
     limiter = to_thread.current_default_thread_limiter()
     limiter.total_tokens += 1

@@ -79,12 +79,14 @@ async def _read_form(page: PageContext) -> None:
     site = page.request.headers.get("sec-fetch-site", "none")
     has_token = hmac.compare_digest(form.text(CSRF).encode(), page.csrf.encode())
     if site == "same-origin" or (site == "none" and has_token):
-        page.form, page.is_stale = form, not has_token
+        page.form = form
+        page.is_stale = not has_token
 
 
 def _caller(page: PageContext) -> Caller | None:
     """Any form may bring a key, and so sign in."""
-    if (key := page.form.text(SIGN_IN_KEY)) and not page.is_stale:
+    key = page.form.text(SIGN_IN_KEY)
+    if key and not page.is_stale:
         with page.database.write() as connection:
             sessions.sign_out(connection, page.token)
             page.token = sessions.sign_in(connection, key)
@@ -101,7 +103,8 @@ class PageRoute(APIRoute):
         async def handle(request: Request) -> Response:
             sent = request.cookies.get(COOKIE)
             token = sent or sessions.new_token()
-            request.state.page = page = PageContext(request, token)
+            page = PageContext(request, token)
+            request.state.page = page
             try:
                 response = await answer(request)
             except Exception as error:
@@ -156,7 +159,7 @@ class ErrorPagesMiddleware:
             if headers.get("content-type") == problems.MEDIA_TYPE:
                 problem = headers
             elif problem:
-                kept = {name: each for name, each in problem.items() if "content" not in name}
+                kept = {name: value for name, value in problem.items() if "content" not in name}
                 await _as_page(scope, json.loads(message["body"]), kept)(scope, receive, send)
             else:
                 await send(message)

@@ -9,23 +9,28 @@ from matplotlib.axes import Axes
 
 from service.console.drawing import BLUE, GREY, INK, ORANGE, as_money, as_shares, svg
 
-WIDE, HALF = (7.6, 3.1), (4.1, 3.9)
+WIDE = (7.6, 3.1)
+HALF = (4.1, 3.9)
 TERM = "The points of the table above"
 POINT: Any = {"marker": "D", "color": INK, "linestyle": "", "zorder": 3, "clip_on": False}
 
 
 def savings(deciders: Sequence[dict[str, Any]]) -> Markup | None:
     # One constant decision can be so far behind that the rest would look alike.
-    shown = [each for each in deciders if each["savings"] is not None and not each["is_constant"]]
+    shown = [
+        decider
+        for decider in deciders
+        if decider["savings"] is not None and not decider["is_constant"]
+    ]
 
     def draw(axes: Axes) -> None:
-        for place, each in enumerate(shown):
-            colour = GREY if "lead" in each else BLUE
-            axes.plot(each["savings"], place, "o", color=colour, markersize=7)
-            if each["interval"]:
-                axes.plot(each["interval"], [place, place], color=colour, linewidth=2)
+        for place, decider in enumerate(shown):
+            colour = GREY if "lead" in decider else BLUE
+            axes.plot(decider["savings"], place, "o", color=colour, markersize=7)
+            if decider["interval"]:
+                axes.plot(decider["interval"], [place, place], color=colour, linewidth=2)
         axes.axvline(0, color=INK, linewidth=0.8)
-        axes.set_yticks(range(len(shown)), [each["label"] for each in shown])
+        axes.set_yticks(range(len(shown)), [decider["label"] for decider in shown])
         axes.set(ylim=(len(shown) - 0.5, -0.5), xlabel="Savings over the better constant decision")
         as_shares(axes.xaxis)
 
@@ -73,9 +78,8 @@ def calibration(reliability: dict[str, Any]) -> Markup:
     def draw(axes: Axes) -> None:
         top = 0.01
         for name, style, colour, label in series:
-            pairs = np.array(
-                [(d["predicted"], d["observed"]) for d in reliability[name]["deciles"]]
-            )
+            deciles = reliability[name]["deciles"]
+            pairs = np.array([(decile["predicted"], decile["observed"]) for decile in deciles])
             axes.plot(*pairs.T, style, color=colour, markersize=4, label=label, clip_on=False)
             top = min(1, max(top, 1.05 * pairs.max()))
         axes.plot([0, top], [0, top], ":", color=GREY)
@@ -88,7 +92,7 @@ def calibration(reliability: dict[str, Any]) -> Markup:
 
 def costs(deciles: list[dict[str, float]]) -> Markup:
     expected, realised, errors = (
-        np.array([each[name] for each in deciles])
+        np.array([decile[name] for decile in deciles])
         for name in ("expected_cost", "realised_cost", "standard_error")
     )
 
@@ -111,10 +115,13 @@ def cost_bars(axes: Axes, places: np.ndarray, expected: np.ndarray, realised: np
 
 
 def term_plots(table: Any) -> list[Markup]:
-    singles = [each for each in table["terms"] if len(each["features"]) == 1]
-    shown = [0, *(p for each in singles for p in (*each["points"], *each.get("with_pairs", ())))]
-    scale = min(shown) - 3, max(shown) + 3
-    return [_single(each, scale) if each in singles else _pair(each) for each in table["terms"]]
+    """A plot for each term of a scorecard. Those of one feature share a scale."""
+    singles = [term for term in table["terms"] if len(term["features"]) == 1]
+    points = [0]
+    for term in singles:
+        points += [*term["points"], *term.get("with_pairs", ())]
+    scale = (min(points) - 3, max(points) + 3)
+    return [_single(term, scale) if term in singles else _pair(term) for term in table["terms"]]
 
 
 def _single(term: Any, scale: tuple[float, float]) -> Markup:

@@ -6,7 +6,9 @@ from importlib import metadata
 from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from pydantic import BaseModel
 
+from cssvm.scoring import ModelKind, kind_of
 from service.console.forms import given
 from service.console.wording import LABELS, wording
 from service.core import callers
@@ -37,7 +39,7 @@ def moment(when: datetime | str) -> str:
 
 
 def plain(value: Any) -> str:
-    """Any value of a record."""
+    """Any value of a record, as text."""
     match value:
         case None | []:
             return UNDEFINED
@@ -48,15 +50,14 @@ def plain(value: Any) -> str:
         case list():
             return ", ".join(map(plain, value))
         case dict():
-            given = (
-                f"{words(key)} ({plain(each)})"
-                if isinstance(each, dict)
-                else f"{words(key)} {plain(each)}"
-                for key, each in value.items()
-                if each is not None
-            )
-            return ", ".join(given) or UNDEFINED
+            entries = [_entry(key, item) for key, item in value.items() if item is not None]
+            return ", ".join(entries) or UNDEFINED
     return str(value)
+
+
+def _entry(key: str, value: Any) -> str:
+    text = f"({plain(value)})" if isinstance(value, dict) else plain(value)
+    return f"{words(key)} {text}"
 
 
 def gini(auc: float | None) -> str:
@@ -65,23 +66,31 @@ def gini(auc: float | None) -> str:
 
 
 def shares(limits: dict[str, float] | None) -> str:
-    """Of limits or a referral."""
-    found = given(limits or {}).items()
-    return plain({name: each if name == "fee" else f"{100 * each:g}%" for name, each in found})
+    """Limits or a referral in words, with each share as a percentage."""
+    worded = {
+        name: number if name == "fee" else f"{100 * number:g}%"
+        for name, number in given(limits or {}).items()
+    }
+    return plain(worded)
 
 
 def chosen_options(job: Job) -> str:
-    """Those that are not the default, under the forms' labels."""
+    """A job's options that are not the default, under the forms' labels."""
+    return "; ".join(_changed_options(job.options, TrainingOptions())) or "The defaults"
 
-    def chosen(options: dict[str, Any], usual: dict[str, Any]) -> Iterator[str]:
-        for name, value in options.items():
-            if name in ("svm", "policy") and value:
-                yield from chosen(value, usual[name])
-            elif value != usual.get(name) and name not in ("model", "dataset", "activate"):
-                text = shares(value) if name in ("limits", "referral") else plain(value)
-                yield f"{LABELS.get(name) or words(name).capitalize()}: {text}"
 
-    return "; ".join(chosen(job.options, TrainingOptions().model_dump())) or "The defaults"
+def _changed_options(options: dict[str, Any], defaults: BaseModel) -> Iterator[str]:
+    for name, value in options.items():
+        default = getattr(defaults, name, None)
+        if isinstance(default, BaseModel) and value:
+            yield from _changed_options(value, default)
+        elif value != default and name not in ("model", "dataset", "activate"):
+            text = shares(value) if name in ("limits", "referral") else plain(value)
+            yield f"{LABELS.get(name) or words(name).capitalize()}: {text}"
+
+
+def model_kind(record: dict[str, Any]) -> ModelKind:
+    return kind_of(record["parameters"]["chosen"]["kernel"])
 
 
 def words(name: str) -> str:
@@ -97,9 +106,10 @@ TEMPLATES = Environment(
     lstrip_blocks=True,
 )
 TEMPLATES.filters |= {
-    each.__name__: each
-    for each in (percent, money, figure, moment, plain, gini, shares, words, chosen_options)
+    function.__name__: function
+    for function in (percent, money, figure, moment, plain, gini, shares, words, chosen_options)
 }
+TEMPLATES.filters["model_kind"] = model_kind
 TEMPLATES.filters["job_kind"] = lambda kind: kind.replace("backtest", "back-test")
 TEMPLATES.filters["whole"] = lambda count: figure(count, 0)
 TEMPLATES.globals |= {

@@ -3,9 +3,9 @@
 from functools import partial
 from typing import Any
 
-from service.console.rendering import render_template
-from service.core.ranges import with_rounded_ranges
+from service.console.rendering import model_kind, render_template
 from service.models.challenges import challenge_history
+from service.models.upgrade import with_rounded_ranges
 from service.models.versions import find_model, get_version, list_activations
 from service.platform.context import Context
 from service.platform.db.paging import every
@@ -36,6 +36,7 @@ def validation_report(context: Context, name: str, number: int) -> str:
     return render_template(
         "report/report",
         record=record,
+        kind=model_kind(record),
         metrics=record["metrics"],
         evidence=evidence,
         deciders=deciders,
@@ -72,8 +73,11 @@ def _plots(
 ) -> dict[str, Any]:
     from service.console import plots  # only here, since Matplotlib is slow to load
 
-    metrics, limits = record["metrics"], record["policy"].get("limits", {})
-    curves, roc, deciles = map(evidence.get, ("profit_curves", "roc", "cost_deciles"))
+    metrics = record["metrics"]
+    limits = record["policy"].get("limits", {})
+    curves = evidence.get("profit_curves")
+    roc = evidence.get("roc")
+    deciles = evidence.get("cost_deciles")
     reliability = metrics.get("reliability")
     return {
         "savings": plots.savings(deciders),

@@ -13,7 +13,6 @@ from tests.service.support import applicant, as_csv, book, context_of, count, ex
 
 
 @pytest.mark.slow
-@pytest.mark.postgres
 def test_a_file_goes_from_import_through_training_to_decisions(commands, idle_api, tmp_path):
     loans = book(300)
     loans[0]["application_id"] = "=1+1"
@@ -111,3 +110,12 @@ def test_the_help_loads_every_command(commands):
     listed = re.findall(r"^\W+([a-z]+)  +[A-Z]", commands.run("--help").stdout, re.MULTILINE)
     assert set(COMMANDS) <= set(listed)
     assert "No such command" in commands.run("nothing", succeeds=False).stderr
+
+
+def test_a_table_has_text_on_the_left_and_figures_on_the_right(capsys):
+    output.show_table(["swap", "rows"], [["[bold]a to b", "7"], ["c", "12,345"]])
+    assert capsys.readouterr().out.splitlines() == [
+        "  swap            rows",
+        "  [bold]a to b       7",
+        "  c             12,345",
+    ]

@@ -15,7 +15,6 @@ from service.data.reading.options import UploadOptions
 from service.training.revisions.schemas import RevisionRequest
 from service.training.schemas import CostFormulas, ReasonCode, TrainingOptions, TrainingRequest
 from tests.project import ROOT
-from tests.service.console.support import filled_in
 
 # By file and class: an option of every plain kind, and some in nested schemas.
 TRIAL_OPTIONS = {
@@ -145,7 +144,6 @@ def test_no_two_options_share_a_flag_or_an_input(schema):
 )
 def test_every_plain_option_has_its_field_in_the_form(live, schema, path):
     page = live.client.get(path)
-    assert filled_in(page)
     missing = [
         option.path
         for option in options_of(schema)

@@ -26,11 +26,11 @@ def audit(page: Annotated[PageContext, page_context(Scope.AUDIT)]) -> Response:
     shown["actions"] = sorted(get_args(EventAction))
     try:
         asked = {name: page.query.text(name) for name in EventFilters.model_fields}
+        filters = EventFilters(**given(asked | {"limit": 50}))
         with page.database.read() as connection:
-            shown["events"] = list_events(
-                connection, EventFilters(**given(asked | {"limit": 50})), latest=True
-            )
-        if (head := page.form.text("head")) and not HEAD.fullmatch(head):
+            shown["events"] = list_events(connection, filters, latest=True)
+        head = page.form.text("head")
+        if head and not HEAD.fullmatch(head):
             # A slip in copying must not look like tampering.
             raise InvalidInput("That is not a head, which has 64 of the characters 0-9 and a-f.")
         if page.form:

@@ -23,7 +23,8 @@ from service.platform.http.offload import WorkLimits
 
 router = page_router()
 Reader = Annotated[PageContext, page_context(*READ_DECISIONS)]
-ROWS, OTHERS_SHOWN = 50, 10
+ROWS = 50
+OTHERS_SHOWN = 10
 
 
 @router.get("/console/decisions")
@@ -34,10 +35,12 @@ def decisions(page: Reader, cursor: str | None = None) -> Response:
         with page.database.read() as connection:
             found = store.list_decisions(connection, filters, latest=True)
             if filters.search and not found.items:
-                [own] = store.get_decisions(connection, [key := filters.search.lower()])
+                decision_id = filters.search.lower()
+                [own] = store.get_decisions(connection, [decision_id])
                 if not isinstance(own, NotFound):
-                    return go_to(f"/console/decisions/{key}")
-            counts = store.count_by_application(connection, [e.application_id for e in found.items])
+                    return go_to(f"/console/decisions/{decision_id}")
+            ids = [listed.application_id for listed in found.items]
+            counts = store.count_by_application(connection, ids)
     except INPUT_ERRORS as error:
         return page.render("decisions", error, found=None)
     return page.render("decisions", found=found, counts=counts, whole_id=filters.application_id)
@@ -71,7 +74,8 @@ def review(
     def change(connection: Connection) -> Done:
         before = store.get_decision(connection, decision_id)
         request = _review_request(page.form)
-        if seen is None or seen >= len(before.reviews):  # or somebody's review is told of first
+        # If somebody has reviewed it meanwhile, `reviews.review` reports that conflict instead.
+        if seen is None or seen >= len(before.reviews):
             _check_override(before, request)
         reviews.review(page.context, connection, decision_id, request, seen)
         return Done(message=f"Your review was stored: {request.decision}.")
@@ -89,7 +93,8 @@ def other_decisions(page: PageContext, application_id: str, own: str) -> Page[st
     filters = DecisionFilters(application_id=application_id, limit=OTHERS_SHOWN)
     with page.database.read() as connection:
         found = store.list_decisions(connection, filters, latest=True)
-    return Page(items=[each for each in found.items if each.decision_id != own], next=found.next)
+    others = [listed for listed in found.items if listed.decision_id != own]
+    return Page(items=others, next=found.next)
 
 
 def _review_request(form: Form) -> ReviewRequest:

@@ -21,18 +21,24 @@ router = page_router()
 
 @router.get("/")
 def overview(page: Annotated[PageContext, page_context()]) -> Response:
-    models, datasets, jobs, referrals, alerts = None, None, None, 0, {}
+    # What the caller may not read stays as it is here.
+    shown: dict[str, object] = {
+        "models": None,
+        "alerts": {},
+        "has_data": False,
+        "jobs": None,
+        "referrals": 0,
+    }
     with page.database.read() as connection:
         if page.may(*READ_MODELS):
-            models = list(every(partial(list_models, connection)))
-            alerts = stored_alerts(connection)
+            shown["models"] = list(every(partial(list_models, connection)))
+            shown["alerts"] = stored_alerts(connection)
         if page.may(*READ_DATA):
-            datasets = list_datasets(connection, Paging(limit=1)).items
-            jobs = list_jobs(connection, Paging(limit=5), latest=True).items
+            shown["has_data"] = bool(list_datasets(connection, Paging(limit=1)).items)
+            shown["jobs"] = list_jobs(connection, Paging(limit=5), latest=True).items
         if page.may(*READ_DECISIONS):
-            referrals = count_waiting(connection)
-    shown = {"models": models, "jobs": jobs, "referrals": referrals, "alerts": alerts}
-    return page.render("overview", has_data=bool(datasets), **shown)
+            shown["referrals"] = count_waiting(connection)
+    return page.render("overview", **shown)
 
 
 @router.get("/console/{rest:path}")

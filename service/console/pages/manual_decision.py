@@ -6,7 +6,7 @@ from urllib.parse import quote, unquote
 
 from fastapi import Response
 
-from service.console.application_form import Field, fields_of, read_application
+from service.console.application_form import FeatureField, fields_of, read_application
 from service.console.forms import Form, given
 from service.console.page_context import INPUT_ERRORS, PageContext
 from service.console.page_route import page_context, page_router
@@ -45,8 +45,9 @@ def try_application(
     may_read = page.may(*READ_MODELS, *READ_DECISIONS)
     with page.database.read() as connection:
         models = list(every(partial(list_models, connection))) if may_read else []
-    live = [each.name for each in models if each.active_version]
-    model = model or (live[0] if len(live) == 1 else "")
+    live = [listed.name for listed in models if listed.active_version]
+    only_live = live[0] if len(live) == 1 else ""
+    model = model or only_live
     shown: dict[str, Any] = dict.fromkeys(("fields", "answer", "others"))
     shown |= {"live": live, "model": model, "may_read": may_read, "labels": {}}
     if not model:
@@ -72,7 +73,7 @@ def try_application(
     return page.render("try", **shown | {"answer": answer})
 
 
-def _check_is_current(page: PageContext, fields: list[Field]) -> None:
+def _check_is_current(page: PageContext, fields: list[FeatureField]) -> None:
     """A field is known by its place, which means another feature once the features have changed."""
     shown = page.form.text("names").split()
     if not shown or shown == [quote(field.name) for field in fields]:

@@ -16,12 +16,12 @@ from service.console.report import validation_report
 from service.core.callers import READ_MODELS, Scope
 from service.core.errors import Conflict
 from service.core.notices import as_warnings
-from service.core.ranges import with_rounded_ranges
 from service.models import approval, versions
 from service.models.blockers import blocked_versions, unaccepted_blockers
 from service.models.challenges import challenge_history
 from service.models.exports.export import MEDIA_TYPES, ExportFormat, export_scorecard
 from service.models.schemas import ActivationRequest, ChallengeRequest
+from service.models.upgrade import with_rounded_ranges
 from service.platform.db.paging import every
 from service.platform.http.dependencies import NameInPath, VersionInPath, VersionInQuery, download
 from service.platform.http.offload import WorkLimits
@@ -71,7 +71,7 @@ def _version_page(
     with page.database.snapshot() as connection:
         model = versions.find_model(connection, name)
         numbers = dict.fromkeys([version, against or model.active_version or version])
-        found = [versions.get_version(connection, name, each) for each in numbers]
+        found = [versions.get_version(connection, name, number) for number in numbers]
         blockers = unaccepted_blockers(connection, model, version)
     return page.render(
         "version",
@@ -79,7 +79,7 @@ def _version_page(
         model=model,
         records=[with_rounded_ranges(version.model_dump()) for version in found],
         blockers=blockers,
-        warnings=[each for each in found[0].notices if each not in blockers],
+        warnings=[notice for notice in found[0].notices if notice not in blockers],
     )
 
 

@@ -48,10 +48,10 @@ def _page(page: PageContext, name: str, error: Exception | None = None) -> Respo
     limits = WorkLimits("reports", in_child=False)
     found = page.offload(monitor, page.registry, name, all_months, limits=limits)
     recent = found.items[-monthly_plots.MONTHS :]
-    drifts = {each.month: monthly_plots.main_drift(each) for each in recent}
+    drifts = {month.month: monthly_plots.main_drift(month) for month in recent}
     largest = Counter[str]()
-    for each in drifts.values():
-        largest |= Counter(each.features or {})
+    for drift in drifts.values():
+        largest |= Counter(drift.features or {})
     return page.render(
         "monitoring",
         error,

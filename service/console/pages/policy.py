@@ -37,7 +37,7 @@ def revise(page: Modeller, name: NameInPath, version: VersionInPath) -> Response
         record = get_version(connection, name, version)
     options = TrainingOptions(**record.options)
     feature_types = {feature["name"]: feature["type"] for feature in record.features}
-    # A rule's or an excluded feature may have a label too.
+    # A feature that the model does not see may have a label too.
     worded = {*(options.labels or ()), *(options.reason_codes or ())}
     shown = {
         "record": record,

@@ -21,12 +21,13 @@ def referrals(
 ) -> Response:
     with page.database.read() as connection:
         found = waiting_referrals(connection, Paging(limit=50, cursor=cursor))
+        ids = [referral.application_id for referral in found.items]
         return page.render(
             "referrals",
             found=found,
             waiting=count_waiting(connection),
             claims=current_claims(connection),
-            counts=count_by_application(connection, [each.application_id for each in found.items]),
+            counts=count_by_application(connection, ids),
         )
 
 

@@ -15,11 +15,10 @@ from tests.released.interfaces import command_facts
 from tests.service.console.support import filled_in, send, sign_in, text, token
 from tests.service.support import approvable, book, change, count, expect, rule
 
-pytestmark = pytest.mark.postgres
-
 BASE = "/console/models/default"
 
 
+@pytest.mark.postgres
 def test_overlapping_repeats_store_one_decision(live, database):
     assert 'action="?model=default"' in live.client.get("/console/try").text
     form = filled_in(live.client.get("/console/try")) | {"feature-0": "5000", "store": "yes"}
@@ -31,6 +30,7 @@ def test_overlapping_repeats_store_one_decision(live, database):
 
 
 @pytest.mark.slow
+@pytest.mark.postgres
 def test_an_activation_is_neither_repeated_nor_silently_dropped(trained):
     client, path = trained.client, f"{BASE}/versions/2/activate"
     trained.revise(labels={"income": "Pay"})
@@ -114,6 +114,7 @@ def test_no_page_answers_with_json(idle_api, database, monkeypatch):
     assert filled_in(failed)["note"] == "Kept"
 
 
+@pytest.mark.postgres
 def test_damaged_rows_are_shown_as_such_among_the_others(live, database):
     first, second, _ = live.decide(*map(approvable, ("a", "b", "c")))
     expect(live.post_outcomes(("a", "good")))
@@ -135,6 +136,7 @@ def test_damaged_rows_are_shown_as_such_among_the_others(live, database):
     assert live.erase("a", "b")["decisions"] == 2
 
 
+@pytest.mark.postgres
 def test_the_log_is_filtered_and_linked(live):
     def actions(query):
         return re.findall(r"\b[a-z]+\.[a-z]+", text(live.client.get(f"/console/audit?{query}")))

@@ -13,8 +13,6 @@ from service.platform.db import tables
 from tests.service.console.support import MARKUP, send, sign_in, text, token
 from tests.service.support import applicant, as_csv, bearer, book, change, count, refusal
 
-pytestmark = pytest.mark.postgres
-
 DATA, MODELS, DECISIONS = {"train", "audit"}, {"train", "approve", "audit"}, {"review", "audit"}
 ANY = set(map(str, Scope))
 ALLOWED = {
@@ -92,6 +90,7 @@ def test_every_page_admits_exactly_its_scopes_and_every_form_needs_its_token(idl
 
 
 @pytest.mark.parametrize("ending", ["signing out", "revoking", "time"])
+@pytest.mark.postgres
 def test_a_session_opens_only_the_console_and_ends(idle_api, database, ending):
     client = idle_api.client
     key = sign_in(client, database, "auditor", "audit")
@@ -191,6 +190,7 @@ def test_a_typed_application_gets_the_decision_of_the_api(live):
     assert "'lots' is not a number" in text(send(live.client, "/console/try", **fields), 422)
 
 
+@pytest.mark.postgres
 def test_decisions_are_listed_latest_first_and_found_by_either_id(live):
     first, *_ = live.decide(*[applicant() | {"application_id": f"id-{i}"} for i in range(60)])
     page = live.client.get("/console/decisions")
@@ -236,6 +236,7 @@ def test_users_text_stays_text_on_every_page(api):
         assert "default-src 'none'" in page.headers["content-security-policy"]
 
 
+@pytest.mark.postgres
 def test_a_review_from_a_stale_page_overturns_nothing(live):
     [decision] = live.decide(applicant())
     path = f"/console/decisions/{decision['decision_id']}"
@@ -245,6 +246,7 @@ def test_a_review_from_a_stale_page_overturns_nothing(live):
     assert live.everything("/decisions")[0]["final_decision"] == "approve"
 
 
+@pytest.mark.postgres
 def test_verifying_tells_a_mistyped_head_from_an_altered_log(live, database):
     assert "is intact" in text(send(live.client, "/console/audit"))
     assert "altered" not in text(send(live.client, "/console/audit", head="abc"), 422)

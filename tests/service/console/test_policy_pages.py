@@ -5,8 +5,6 @@ import pytest
 from tests.service.console.support import MARKUP, filled_in, send, sign_in, text
 from tests.service.support import approvable, expect, new_applications, rule
 
-pytestmark = pytest.mark.postgres
-
 BASE = "/console/models/default"
 
 
