@@ -121,13 +121,16 @@ def _decided_by(
     restrictions: dict[RuleName, Restriction],
 ) -> list[RuleName]:
     """The step that chose each action. `choices` are the model's, before the restrictions."""
-    names = np.where(rule.by_sign & (choices != REFER), "svm_sign", "expected_cost").tolist()
+    own_name: RuleName = "svm_sign" if rule.by_sign else "expected_cost"
+    names: list[RuleName] = [
+        "expected_cost" if choice == REFER else own_name for choice in choices.tolist()
+    ]
     if rule.limited:
-        for row in np.flatnonzero(choices != rule.without_limits().decide(cases)).tolist():
+        for row in _rows_where(choices != rule.without_limits().decide(cases)):
             names[row] = "limits"
     # In reverse, so that the first step to give an action is the one that is named.
     for name, restriction in reversed(restrictions.items()):
-        for row in np.flatnonzero((actions != choices) & (actions == restriction.allowed)).tolist():
+        for row in _rows_where((actions != choices) & (actions == restriction.allowed)):
             names[row] = name
     return names
 
@@ -154,6 +157,10 @@ def _reasons_of_restrictions(decisions: Decisions) -> dict[int, list[GivenReason
     reasons: dict[int, list[GivenReason]] = {}
     for restriction in decisions.restrictions.values():
         gives_action = (restriction.allowed == decisions.actions) & (decisions.actions != POSITIVE)
-        for row in np.flatnonzero(gives_action).tolist():
+        for row in _rows_where(gives_action):
             reasons.setdefault(row, []).extend(restriction.reasons(row))
     return reasons
+
+
+def _rows_where(mask: NDArray) -> list[int]:
+    return mask.nonzero()[0].tolist()

@@ -175,10 +175,9 @@ def _decide_by_version(
 
 def _application_ids(applications: Sequence[Sent]) -> list[str]:
     """Each application's own id, or else a new one."""
-    spares = new_ids(len(applications))
-    return [
-        sent.get("application_id", spare) for sent, spare in zip(applications, spares, strict=True)
-    ]
+    ids = [sent.get("application_id") for sent in applications]
+    spares = iter(new_ids(ids.count(None)) if None in ids else ())
+    return [next(spares) if own is None else own for own in ids]
 
 
 def _rows_by_version(serving: Serving, ids: list[str]) -> dict[int, list[int]]:

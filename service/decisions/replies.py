@@ -39,6 +39,7 @@ class Reason(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _code_of_an_earlier_release(cls, stored: Any) -> Any:
+        """For a reply that was kept for a retry. Stored decisions come upgraded already."""
         return {"code": stored.get("feature"), **stored} if isinstance(stored, dict) else stored
 
 
@@ -67,13 +68,14 @@ class Decision(Warned):
     )
 
 
-# It has the fields of `Decision`, in their order. Those that are None are left out of its JSON.
-_DecisionFields: Any = msgspec.defstruct(
-    "_DecisionFields", [(name, Any, None) for name in Decision.model_fields], omit_defaults=True
-)
+def _struct_with_fields_of(model: type[BaseModel]) -> Any:
+    """A msgspec struct whose JSON leaves out the fields that are None. Optional ones come last."""
+    fields = model.model_fields
+    names = sorted(fields, key=lambda name: fields[name].default is None)
+    return msgspec.defstruct("Fields", [(name, Any, None) for name in names], omit_defaults=True)
 
 
-class DecisionStruct(_DecisionFields):
+class DecisionStruct(_struct_with_fields_of(Decision)):  # type: ignore[misc]
     """A `Decision` without validation, which is far quicker to build and to serialise."""
 
     # Only the stored form has these. See `StoredDecision`.

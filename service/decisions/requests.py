@@ -72,9 +72,12 @@ class PlainApplication(Struct, forbid_unknown_fields=True):
 
 
 class PlainRequest(Struct, forbid_unknown_fields=True):
-    """The usual form of a `PredictionRequest`, which msgspec reads five times as fast.
+    """The usual form of a `PredictionRequest`, for msgspec to parse in place of pydantic.
 
-    It accepts nothing that the other would refuse. That one reads the rest, and words the errors.
+    With pydantic alone, deciding and storing a batch of 1,000 takes about 10 ms more CPU time,
+    which is 15% to 35%. A lone decision takes 1% to 4% more.
+
+    It accepts nothing that pydantic would refuse. Pydantic parses the rest, and words the errors.
     """
 
     applications: Annotated[list[PlainApplication], Meta(min_length=1, max_length=MAX_APPLICATIONS)]

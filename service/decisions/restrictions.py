@@ -65,10 +65,13 @@ class _Doubt(NamedTuple):
 
 def _policy_rules(rows: ScoredRows) -> Restriction | None:
     """Each row gets the strictest verdict of the lender's own rules."""
-    by_rule = rows.verdicts.allowed
-    if (by_rule == POSITIVE).all():
+    if not rows.version.overlay.rules:
         return None
-    allowed = reduce(stricter, by_rule[(by_rule != POSITIVE).any(axis=1)])
+    by_rule = rows.verdicts.allowed
+    bars_some_row = (by_rule != POSITIVE).any(axis=1)
+    if not bars_some_row.any():
+        return None
+    allowed = reduce(stricter, by_rule[bars_some_row])
 
     def reasons(row: int) -> list[GivenReason]:
         rules = rows.version.overlay.rules
