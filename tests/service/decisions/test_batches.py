@@ -17,8 +17,6 @@ from service.platform.db.idempotency import IdempotencyHeader
 from service.platform.http import batcher
 from tests.service.support import applicant, book, count
 
-pytestmark = pytest.mark.postgres
-
 
 def request(*applications, model="default", key=None):
     parsed = [each.to_stored() for each in Applications(applications=applications).applications]
@@ -41,6 +39,7 @@ def together(database, *requests):
     return asyncio.run(ask())
 
 
+@pytest.mark.postgres
 def test_a_group_shares_one_commit_and_a_faulty_request_fails_alone(live, database):
     commits, loans = [], book(5, seed=1)
     event.listen(database.engine, "commit", commits.append)
@@ -63,6 +62,7 @@ def test_a_group_shares_one_commit_and_a_faulty_request_fails_alone(live, databa
         assert ours["score"] == pytest.approx(alone["score"], abs=1e-9)
 
 
+@pytest.mark.postgres
 def test_a_request_beside_its_own_repeat_is_decided_once(live, database):
     one, other, repeat = together(database, *(request(applicant(), key=key) for key in "aba"))
     assert one.reply == repeat.reply != other.reply

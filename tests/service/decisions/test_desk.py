@@ -13,8 +13,6 @@ from service.platform.db import tables
 from tests.service.console.support import filled_in, send, text
 from tests.service.support import approvable, bearer, change, count, expect, refusal
 
-pytestmark = pytest.mark.postgres
-
 IDS = ["MAR-25", "TRUE", "2026-0042", "007", "1E5", "=1+1", "#N/A", "Ünal_x0041_", "a\x1bb"]
 
 
@@ -23,6 +21,7 @@ def refer(api, database, *ids):
     change(database, update(tables.decisions).values(decision="refer"))
 
 
+@pytest.mark.postgres
 def test_reviewers_get_different_referrals_until_a_claim_ends(live, database):
     refer(live, database, "a", "a", *"bcdef")
     keys = [bearer(database, f"reviewer-{number}", "review") for number in range(7)]
@@ -42,6 +41,7 @@ def test_reviewers_get_different_referrals_until_a_claim_ends(live, database):
     assert take(keys[0], skip=second["decision_id"]) == "c"
 
 
+@pytest.mark.postgres
 def test_neither_damaged_rows_nor_a_wrong_skip_lose_the_place_in_the_queue(live, database):
     refer(live, database, *map(str, range(30)))
     change(database, "UPDATE decisions SET application = '{}' WHERE id <= 25")
@@ -74,6 +74,7 @@ def test_referrals_are_claimed_and_settled_from_the_command_line(live, database,
     assert "no database at" in run(desk, "list", succeeds=False).stderr
 
 
+@pytest.mark.postgres
 def test_a_review_returns_to_its_page_of_the_queue_and_shows_the_ids_other_decisions(
     live, database
 ):
@@ -88,6 +89,7 @@ def test_a_review_returns_to_its_page_of_the_queue_and_shows_the_ids_other_decis
     assert "approve after review" in text(live.client.get(second))
 
 
+@pytest.mark.postgres
 def test_an_override_needs_a_note_and_reasons_which_replaying_keeps(live, database):
     [decision] = live.decide(approvable("a"))
     path = f"/console/decisions/{decision['decision_id']}"
@@ -106,6 +108,7 @@ def test_an_override_needs_a_note_and_reasons_which_replaying_keeps(live, databa
     assert f"review_reasons with id {number} " in live.problems()[0]
 
 
+@pytest.mark.postgres
 def test_a_part_of_an_id_is_found_in_any_case(live):
     live.decide(*map(approvable, IDS))
     for part, found in {"mar": "MAR-25", "üNAL_": IDS[7], "+": "=1+1", "_": IDS[7]}.items():

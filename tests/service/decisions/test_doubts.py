@@ -113,7 +113,6 @@ def test_rules_formulas_and_the_model_match_any_spelling(api):
     assert (shouted["warnings"], shouted["costs"]["approve_good"]) == ([], -900)
 
 
-@pytest.mark.postgres
 def test_missing_inputs_and_a_jump_in_doubt_raise_alerts(api):
     api.store(book())
     api.train(policy={"rules": [rule("new", "years_employed < 0.1")]}, exclude=["years_employed"])

@@ -5,8 +5,6 @@ from service.data.api_examples import APPLICANT
 from service.platform.db import tables
 from tests.service.support import applicant, book, count, expect, places, refusal
 
-pytestmark = pytest.mark.postgres
-
 FORMULA = {"gain": "0.2 * amount", "loss": "0.5 * amount"}
 
 
@@ -124,6 +122,7 @@ def test_one_faulty_application_stops_the_whole_batch(trained, database):
     assert count(database, tables.decisions) == 0
 
 
+@pytest.mark.postgres
 def test_a_decision_is_stored_with_its_inputs_and_can_be_found(trained):
     sent = applicant({"gain": 1, "loss": 900}) | {"application_id": "'; --"}
     declined, approved = trained.decide(sent, applicant())
@@ -148,6 +147,7 @@ def test_a_decision_is_stored_with_its_inputs_and_can_be_found(trained):
     refusal(trained.client.get("/decisions/none"), 404)
 
 
+@pytest.mark.postgres
 def test_a_decision_whose_commit_fails_is_not_answered(trained, database):
     engine = trained.client.app.state.database.engine
 

@@ -16,9 +16,8 @@ from tests.service.support import (
     refusal,
 )
 
-pytestmark = pytest.mark.postgres
 
-
+@pytest.mark.postgres
 def test_a_decision_replays_with_its_own_version(trained, database):
     sent = [*book(12, seed=1), applicant(income=None, purpose="yacht"), applicant(amount="9e3")]
     decisions = trained.decide(*sent)
@@ -40,6 +39,7 @@ def test_a_replay_names_what_differs(live, database):
     assert (replay["matches"], replay["differences"]) == (False, ["application"])
 
 
+@pytest.mark.postgres
 def test_an_override_keeps_both_decisions_and_a_retry_adds_nothing(live):
     declined, other = live.decide(declinable("a"), declinable("b"))
     for _ in range(2):
@@ -60,6 +60,7 @@ def test_an_override_keeps_both_decisions_and_a_retry_adds_nothing(live):
     ]
 
 
+@pytest.mark.postgres
 def test_one_applications_decisions_come_in_order_across_pages(live):
     decisions = live.decide(*map(approvable, "abaa"))
     found = live.everything("/decisions", limit=2, application_id="a")

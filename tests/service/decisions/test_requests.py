@@ -8,6 +8,7 @@ from service.decisions import requests
 from service.platform.db.idempotency import IdempotencyHeader
 from tests.service.support import context_of
 
+CONTEXT = context_of(None)
 ODD = [
     *(None, True, 0, -1, 1, 36.0, 0.5, 2**31, 2**53 + 1, 1e19, 1e101, float("nan"), [], {}),
     *("", "7", "a", "a b", "a\n", "é", "a\0", "\ud800", "x" * 201, "x" * 32_768),
@@ -16,7 +17,7 @@ ODD = [
 
 def read(body, idempotency):
     try:
-        found = requests.parse_request(context_of(None), idempotency, json.dumps(body).encode())
+        found = requests.parse_request(CONTEXT, idempotency, json.dumps(body).encode())
     except InvalidInput as error:
         return error.detail
     return found._replace(idempotency_key=None)

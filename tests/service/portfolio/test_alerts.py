@@ -11,8 +11,6 @@ from service.platform.db import tables
 from service.portfolio.monitoring import alert_tests, figures
 from tests.service.support import book, change, eventually, expect, new_applications
 
-pytestmark = pytest.mark.postgres
-
 
 def alerts(api):
     return {(e["kind"], e["subject"]) for e in api.get("/models/default/monitoring")["alerts"]}
@@ -29,6 +27,7 @@ def test_the_test_of_drift_is_pearsons():
     assert chance == pytest.approx(chi2_contingency([then, now]).pvalue)
 
 
+@pytest.mark.postgres
 def test_a_shift_raises_an_alert_for_thirty_days(live, database):
     live.decide(*shifted(new_applications(1000), "debt_ratio"))
     assert {each for each in alerts(live) if each[0] == "drift"} == {("drift", "debt_ratio")}
@@ -44,6 +43,7 @@ def test_ordinary_applicants_a_few_odd_ones_and_repeats_raise_none(live):
     assert alerts(live) == set()
 
 
+@pytest.mark.postgres
 def test_a_doubled_bad_rate_raises_an_alert_and_early_defaults_do_not(live):
     loans = [e for e in live.decide(*new_applications(2000)) if e["decision"] == "approve"]
     ids, expected = (
@@ -80,6 +80,7 @@ def quick_checks(monkeypatch):
     monkeypatch.setattr(figures, "POLL_SECONDS", 0.05)
 
 
+@pytest.mark.postgres
 def test_metrics_show_the_alerts_that_were_worked_out_in_the_background(
     quick_checks, live, database
 ):

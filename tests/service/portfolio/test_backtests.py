@@ -20,8 +20,6 @@ from tests.service.support import (
     rule,
 )
 
-pytestmark = pytest.mark.postgres
-
 POLICY = {
     "rules": [rule("debt", "debt_ratio > 0.4"), rule("large", "amount > 15000", "refer")],
     "adjust": {"gain": "0.8 * gain"},
@@ -110,6 +108,7 @@ def test_a_back_test_on_a_data_set_equals_dry_runs(trained, database, formula):
     assert trained.get("/audit/verify")["valid"]
 
 
+@pytest.mark.postgres
 def test_a_back_test_on_stored_decisions_counts_each_id_once(trained, database):
     trained.revise(policy=POLICY)
     assert "no stored decision" in refusal(trained.post_backtest(1, 2))["detail"]
@@ -130,6 +129,7 @@ def test_a_back_test_on_stored_decisions_counts_each_id_once(trained, database):
     assert trained.client.get(path, headers=bearer(database, "desk", "review")).status_code == 200
 
 
+@pytest.mark.postgres
 def test_damaged_decisions_are_left_out_and_named(trained, database):
     trained.decide(*new_applications(7))
     damaged = [

@@ -19,8 +19,6 @@ from tests.service.support import (
     rule,
 )
 
-pytestmark = pytest.mark.postgres
-
 POLICY = {"rules": [rule("debt", "debt_ratio > 0.35")], "adjust": {"gain": "0.8 * gain"}}
 PATH = "/models/default/challenger"
 
@@ -35,6 +33,7 @@ def challenged(api, sent, **body):
     return {e["application_id"] for e in api.decide(*sent, **body) if e["version"] == 2}
 
 
+@pytest.mark.postgres
 def test_an_id_always_gets_the_same_version_until_the_challenger_is_live(api_with_two):
     api, sent = api_with_two, new_applications(600)
     refusal(api.client.get(PATH), 404)
@@ -68,6 +67,7 @@ def test_an_id_always_gets_the_same_version_until_the_challenger_is_live(api_wit
 @pytest.mark.parametrize(
     "edit", ["UPDATE models SET challenger_share = 1", "UPDATE challenges SET reason = 'Other'"]
 )
+@pytest.mark.postgres
 def test_the_audit_finds_an_edited_challenger(api_with_two, database, edit):
     expect(api_with_two.put_challenger(2, 0.1))
     change(database, edit)
@@ -88,6 +88,7 @@ def test_a_challenger_may_know_other_features_than_the_live_version(trained):
     assert places(trained.post_predict(applicant(extra=1))) == [(1, "extra")]
 
 
+@pytest.mark.postgres
 def test_monitoring_compares_the_two_on_the_split_applications(api_with_two):
     api = api_with_two
     api.decide(*new_applications(30, prefix="before"))
@@ -151,6 +152,7 @@ def test_a_dry_run_stores_nothing_and_needs_more_than_the_scope_predict(live, da
     assert [status(key) for key in keys] == [200, 403, 403, 403]
 
 
+@pytest.mark.postgres
 def test_a_trial_call_does_not_take_the_live_versions_outcome(api_with_two):
     api = api_with_two
     [granted], [trial] = api.decide(approvable("a")), api.decide(approvable("a"), version=2)
@@ -174,6 +176,7 @@ def test_a_trial_call_does_not_take_the_live_versions_outcome(api_with_two):
     assert places(post()) == [(1, "application_id")]
 
 
+@pytest.mark.postgres
 def test_a_withdrawn_outcome_leaves_the_loan_open(live):
     [decision] = live.decide(approvable("a/1"))
     expect(live.post_outcomes(("a/1", "bad", -10)))

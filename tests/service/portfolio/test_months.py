@@ -17,8 +17,6 @@ from tests.service.support import (
     refusal,
 )
 
-pytestmark = pytest.mark.postgres
-
 PATH = "/models/default/monitoring"
 
 
@@ -28,6 +26,7 @@ def backdate(database, *moment):
     change(database, recent.values(created_at=datetime(*moment, tzinfo=UTC)))
 
 
+@pytest.mark.postgres
 def test_costs_are_compared_on_the_same_resolved_loans(live, database):
     _, good, bad, _, _, overridden, _ = live.decide(
         *map(approvable, ["good", "good", "bad", "open", "open"]),
@@ -67,6 +66,7 @@ def test_costs_are_compared_on_the_same_resolved_loans(live, database):
     assert "cannot be checked" in live.get(PATH)["notes"][0]
 
 
+@pytest.mark.postgres
 def test_referrals_are_counted_until_settled_and_versions_apart(trained):
     assert trained.get(PATH)["items"] == []
     trained.train(svm=QUICK, policy={"referral": {"fee": 20, "accuracy": 0.8}})
@@ -84,6 +84,7 @@ def test_referrals_are_counted_until_settled_and_versions_apart(trained):
     refusal(trained.client.get("/models/other/monitoring"), 404)
 
 
+@pytest.mark.postgres
 def test_drift_shows_in_the_features_that_moved_and_in_the_score(live, database, monkeypatch):
     monkeypatch.setattr(drift, "MAX_ROWS", 700)
     live.decide(*book(1000, seed=1))

@@ -5,6 +5,7 @@ from tests.service.support import (
     applicant,
     approvable,
     book,
+    change,
     count,
     declinable,
     expect,
@@ -12,14 +13,13 @@ from tests.service.support import (
     refusal,
 )
 
-pytestmark = pytest.mark.postgres
-
 
 def outcome_of(api, decision):
     stored = api.get(f"/decisions/{decision['decision_id']}")["outcome"]
     return stored and (stored["outcome"], stored["realised_profit"])
 
 
+@pytest.mark.postgres
 def test_an_outcome_attaches_to_the_latest_approval_a_reviewers_too(live):
     early, late, declined, overridden, withdrawn = live.decide(
         approvable("a"), approvable("a"), declinable("a"), declinable("b"), approvable("b")
@@ -46,7 +46,17 @@ def test_one_faulty_outcome_stops_them_all(live, database):
     assert count(database, tables.outcomes) == 0
 
 
+def test_a_damaged_decision_is_no_loan_to_import(live, database):
+    live.decide(*map(approvable, "abc"))
+    expect(live.post_outcomes(("a", "good"), ("b", "good"), ("c", "bad")))
+    change(database, "UPDATE decisions SET reply = '{}' WHERE application_id = 'a'")
+    change(database, "UPDATE decisions SET application = '{}' WHERE application_id = 'b'")
+    expect(live.client.post("/datasets/next/outcomes", json={}), 201)
+    assert [loan["application_id"] for loan in live.stored("next")] == ["c"]
+
+
 @pytest.mark.slow
+@pytest.mark.postgres
 def test_outcomes_feed_the_next_training(api):
     def feed(name, **body):
         return api.client.post(f"/datasets/{name}/outcomes", json=body)
