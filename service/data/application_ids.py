@@ -18,37 +18,35 @@ def with_padded(connection: Connection, table: Table, ids: Iterable[str]) -> lis
     """The trimmed ids, and the padded forms of them that an earlier release stored."""
     wanted = list(dict.fromkeys(map(trimmed, ids)))
     padded = select(table.c.application_id).distinct().where(has_padded_id(table))
-    found = [
-        spelling
-        for part in chunks(wanted)
-        for spelling in connection.scalars(padded.where(trimmed_id(table).in_(part)))
-    ]
+    found: list[str] = []
+    for part in chunks(wanted):
+        found += connection.scalars(padded.where(trimmed_id(table).in_(part)))
     return wanted + found
 
 
 def stored_spellings(connection: Connection, ids: Collection[str]) -> list[str]:
     """`with_padded`, for all tables."""
-    found = (with_padded(connection, table, ids) for table in TABLES_WITH_IDS)
-    return list(dict.fromkeys(spelling for spellings in found for spelling in spellings))
+    spellings = []
+    for table in TABLES_WITH_IDS:
+        spellings += with_padded(connection, table, ids)
+    return list(dict.fromkeys(spellings))
 
 
 def in_another_case(connection: Connection, ids: Collection[str]) -> dict[str, str]:
     """For each id that has one, a stored id that differs only in case. It reads all ids."""
     # SQLite lowers ASCII letters only, so the others are tried both ways.
     lowered = [func.lower(spelling) for spelling in _in_usual_cases(ids)]
-    stored = {
-        found.lower(): found
-        for table in TABLES_WITH_IDS
-        for found in connection.scalars(
-            select(table.c.application_id).where(func.lower(table.c.application_id).in_(lowered))
-        )
-        if found not in ids
-    }
+    stored = {}
+    for table in TABLES_WITH_IDS:
+        column = table.c.application_id
+        for found in connection.scalars(select(column).where(func.lower(column).in_(lowered))):
+            if found not in ids:
+                stored[found.lower()] = found
     return {key: stored[key.lower()] for key in ids if key.lower() in stored}
 
 
 def exactly_held(connection: Connection, ids: Collection[str]) -> set[str]:
-    """Those that are stored in this very case, trimmed."""
+    """The ids among these that are stored in this very case. They come back trimmed."""
     prefer_indexes(connection)
     held: set[str] = set()
     for table in TABLES_WITH_IDS:
@@ -59,13 +57,13 @@ def exactly_held(connection: Connection, ids: Collection[str]) -> set[str]:
 
 
 def held_ids_among(connection: Connection, texts: Collection[str]) -> set[str]:
-    """Those that are stored ids in one of the usual cases, lowered."""
+    """The texts that are stored ids in one of the usual cases. They come back in lower case."""
     held = exactly_held(connection, _in_usual_cases(texts))
     return {key.lower() for key in held if is_clear_id(key)}
 
 
 def erased_ids_among(connection: Connection, texts: Collection[str]) -> set[str]:
-    """Those that are erased ids which a version remembers until it is retired, lowered."""
+    """The texts that are erased ids, in lower case. A version knows their hashes until retired."""
     candidates = {text.lower() for text in texts}
     remembered = select(*versions.c["artefact_sha256", "erased_ids"])
     found = set()
@@ -80,7 +78,7 @@ def hash_id(application_id: str, salt: str) -> str:
 
 
 def naming_nobody(connection: Connection, reason: str | None) -> str | None:
-    """A reason as it may go into the audit log, from which no erasure could take an id."""
+    """The reason with its application ids blanked. Nothing can be erased from the audit log."""
     if not reason:
         return reason
     candidates = phrases(reason)

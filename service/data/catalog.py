@@ -60,18 +60,15 @@ def list_staging(connection: Connection, paging: Paging) -> Page[Staging]:
     written = func.coalesce(last.scalar_subquery() + 1, 0).label("written")
     query = select(imports, written).where(imports.c.status == "staging")
     rows, cursor = page_of(connection, query, imports.c.id, paging)
-    return Page(
-        items=[Staging.model_validate(row) for row in rows if is_worked_on(connection, row["id"])],
-        next=cursor,
-    )
+    items = [Staging.model_validate(row) for row in rows if is_worked_on(connection, row["id"])]
+    return Page(items=items, next=cursor)
 
 
 def list_datasets(connection: Connection, paging: Paging) -> Page[DatasetSummary]:
     rows, cursor = page_of(connection, select(datasets), datasets.c.id, paging)
     snapshots = (find_snapshot(connection, row["name"]) for row in rows)
-    return Page(
-        items=[describe(connection, snapshot) for snapshot in snapshots if snapshot], next=cursor
-    )
+    items = [describe(connection, snapshot) for snapshot in snapshots if snapshot]
+    return Page(items=items, next=cursor)
 
 
 def list_applications(connection: Connection, name: str, paging: Paging) -> Page[StoredApplication]:

@@ -1,6 +1,7 @@
 """What an upload does to the data set that it joins."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import polars as pl
 from sqlalchemy import Connection, select
@@ -16,6 +17,19 @@ from service.data.snapshots import Snapshot, as_frames, rows_with_ids
 from service.platform.db.tables import applications, has_padded_id
 
 
+class _Verbs(NamedTuple):
+    """The parameters that put a warning in the tense of an import, or of a dry run."""
+
+    were: str
+    are: str
+    counts: str
+    stops: str
+
+
+IMPORT_VERBS = _Verbs(were="were", are="are now", counts="counts", stops="stops")
+DRY_RUN_VERBS = _Verbs(were="would be", are="would be", counts="would count", stops="would stop")
+
+
 def replaced_by(connection: Connection, before: Snapshot | None, ids: Iterable[str]) -> Summary:
     """The counts of the stored applications that have these ids."""
     if before is None:
@@ -25,13 +39,14 @@ def replaced_by(connection: Connection, before: Snapshot | None, ids: Iterable[s
 
 
 def with_ids_as_stored(connection: Connection, before: Snapshot | None, batch: Batch) -> Batch:
-    """So that an id replaces the application which an earlier release stored with padding."""
+    """Respell the ids that an earlier release stored with padding, so that they replace those."""
     if before is None:
         return batch
     query = select(applications.c.application_id).where(has_padded_id(applications))
     padded = connection.scalars(query).all()
     sent = set(batch.frame["application_id"]) if padded else set()
-    spellings = {form for key in padded if trimmed(key) in sent for form in (key, trimmed(key))}
+    sent_again = [key for key in padded if trimmed(key) in sent]
+    spellings = {*sent_again, *map(trimmed, sent_again)}
     held = {row[0] for row in rows_with_ids(connection, before, spellings)}
     as_stored = {trimmed(key): key for key in held if trimmed(key) not in held}
     if as_stored:
@@ -40,13 +55,18 @@ def with_ids_as_stored(connection: Connection, before: Snapshot | None, batch: B
 
 
 def check_fits(known: Summary, added: Summary, replaced: Summary) -> None:
-    """The upload was read by the data set's rules, but another may have changed them since."""
-    if (rows := known.rows + added.rows - replaced.rows) > MAX_ROWS:
+    """Refuse an upload that would make the data set too large, or that has other types or units.
+
+    It was read by the data set's rules, but another import may have changed them since.
+    """
+    rows = known.rows + added.rows - replaced.rows
+    if rows > MAX_ROWS:
         raise InvalidInput(
             f"A data set can have at most {MAX_ROWS:,} applications, and this would make {rows:,}."
         )
     for name in known.rules.keys() & added.rules.keys():
-        old, new = known.rules[name], added.rules[name]
+        old = known.rules[name]
+        new = added.rules[name]
         if old.type and new.type and old.type != new.type:
             raise Conflict(
                 f"Another import has just made {name!r} a {old.type}; send this one again."
@@ -58,32 +78,42 @@ def check_fits(known: Summary, added: Summary, replaced: Summary) -> None:
 def change_warnings(
     connection: Connection, before: Snapshot | None, batch: Batch, dry_run: bool = False
 ) -> list[Notice]:
+    """Warnings of what the upload changes in the features and rows that are already stored."""
     if before is None:
         return []
-    known, sent, ids = before.summary, batch.summary.types, batch.frame["application_id"]
-    rules = batch.summary.rules
-    were, counts, stops = (
-        ("would be", "would count", "would stop") if dry_run else ("were", "counts", "stops")
-    )
-    warnings = [
-        notice("new_feature", name, counts=counts) for name in sent if name not in known.rules
+    verbs = DRY_RUN_VERBS if dry_run else IMPORT_VERBS
+    return [
+        *_feature_changes(before.summary, batch.summary, verbs),
+        *_row_changes(connection, before, batch.frame, verbs),
     ]
-    for name in known.types:
-        if name in batch.summary.ignored:
-            warnings.append(notice("feature_ignored", name, stops=stops))
-        elif name not in sent:
-            warnings.append(notice("feature_absent", name, counts=counts))
-        elif known.rules[name].type and (
-            new := {*rules[name].missing} - {*known.rules[name].missing}
-        ):
-            warnings.append(notice("newly_missing", name, spelling=min(new), counts=counts))
-    if nameless := ids.null_count():
-        are = "would be" if dry_run else "are now"
-        warnings.append(
-            notice("rows_without_id", count=nameless, earlier=known.rows, were=were, are=are)
+
+
+def _feature_changes(known: Summary, sent: Summary, verbs: _Verbs) -> Iterator[Notice]:
+    sent_features = sent.types
+    for name in sent_features:
+        if name not in known.rules:
+            yield notice("new_feature", name, counts=verbs.counts)
+    for name, kind in known.types.items():
+        if name in sent.ignored:
+            yield notice("feature_ignored", name, stops=verbs.stops)
+        elif name not in sent_features:
+            yield notice("feature_absent", name, counts=verbs.counts)
+        elif kind:
+            new_spellings = set(sent.rules[name].missing) - set(known.rules[name].missing)
+            if new_spellings:
+                first = min(new_spellings)
+                yield notice("newly_missing", name, spelling=first, counts=verbs.counts)
+
+
+def _row_changes(
+    connection: Connection, before: Snapshot, frame: pl.DataFrame, verbs: _Verbs
+) -> Iterator[Notice]:
+    if without_id := frame["application_id"].null_count():
+        earlier = before.summary.rows
+        yield notice(
+            "rows_without_id", count=without_id, earlier=earlier, were=verbs.were, are=verbs.are
         )
-    open_loans = batch.frame.filter(pl.col("outcome").is_null())["application_id"].drop_nulls()
+    open_loans = frame.filter(pl.col("outcome").is_null())["application_id"].drop_nulls()
     reopened = replaced_by(connection, before, open_loans)
-    if lost := reopened.rows - reopened.outcomes.get("unknown", 0):
-        warnings.append(notice("outcomes_replaced", count=lost, were=were))
-    return warnings
+    if lost_outcomes := reopened.rows - reopened.outcomes.get("unknown", 0):
+        yield notice("outcomes_replaced", count=lost_outcomes, were=verbs.were)

@@ -9,7 +9,7 @@ from service.core.csv_writer import csv_chunks
 from service.core.errors import Conflict
 from service.data.reading.frames import features_of, from_stored
 from service.data.reading.layout import CLOSING, LEADING, LOOSE_COLUMNS, export_header
-from service.data.reading.names import loose_name
+from service.data.reading.table import loose_name
 from service.data.snapshots import (
     BATCH_ROWS,
     Snapshot,
@@ -24,22 +24,24 @@ def applications_csv(database: Database, name: str, excel: bool) -> Iterator[str
     """The applications as they stood at the start, less any that are erased meanwhile."""
     with database.read() as connection:
         snapshot = get_snapshot(connection, name)
-    # JSON can name a feature as we name a column.
-    titles = [
-        f"feature.{n}" if loose_name(n) in LOOSE_COLUMNS else n for n in snapshot.summary.types
-    ]
+    titles = [_title(feature) for feature in snapshot.summary.types]
     return csv_chunks(export_header(titles), _pages(database, snapshot), excel)
+
+
+def _title(feature: str) -> str:
+    """A feature that came in JSON may have the name of one of our own columns."""
+    return f"feature.{feature}" if loose_name(feature) in LOOSE_COLUMNS else feature
 
 
 def _pages(database: Database, snapshot: Snapshot) -> Iterator[pl.DataFrame]:
     """A slow reader holds no connection between pages."""
     start = 0
     while page := _page_from(database, snapshot, start):
-        start = page[-1][0] + 1
+        last_position, _ = page[-1]
+        start = last_position + 1
         frame = from_stored([row for _, row in page], snapshot.summary.types)
-        features = (
-            each.alias(str(place)) for place, each in enumerate(features_of(frame).values())
-        )
+        columns = features_of(frame).values()
+        features = [column.alias(str(place)) for place, column in enumerate(columns)]
         yield _without_needless_decimals(frame.select(*LEADING, *features, *CLOSING))
 
 
@@ -53,5 +55,9 @@ def _page_from(database: Database, snapshot: Snapshot, start: int) -> list[tuple
 
 def _without_needless_decimals(frame: pl.DataFrame) -> pl.DataFrame:
     numbers = frame.select(pl.col(pl.Float64))
-    whole = [each.name for each in numbers if ((each % 1 == 0) & (each.abs() < 2**53)).all()]
+    whole = [column.name for column in numbers if _holds_integers(column)]
     return frame.with_columns(pl.col(whole).cast(pl.Int64))
+
+
+def _holds_integers(column: pl.Series) -> bool:
+    return ((column % 1 == 0) & (column.abs() < 2**53)).all()

@@ -5,11 +5,11 @@ commit publishes it. These operations therefore run their own transactions.
 """
 
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import timedelta
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import polars as pl
 from sqlalchemy import Connection, delete, insert, select, update
@@ -54,6 +54,29 @@ Result = TypeVar("Result")
 Finish = Callable[[Connection, Stored], Result]
 
 
+class _StagedImport(NamedTuple):
+    """An import whose rows are written, but not yet visible."""
+
+    id: int
+    dataset: str
+    batch: Batch
+    caller: str
+    # The digests of its rows, for the audit event.
+    covers: list[Cover]
+
+
+class _Overlap(NamedTuple):
+    """A snapshot, and the counts of its applications that an import replaces."""
+
+    # None if the data set does not exist.
+    snapshot: Snapshot | None
+    replaced: Summary
+
+    @property
+    def known(self) -> Summary:
+        return self.snapshot.summary if self.snapshot else Summary()
+
+
 def store_batch(
     database: Database,
     name: str,
@@ -70,7 +93,9 @@ def store_batch(
         with working_on(database, import_id):
             _stage(database, import_id, batch.frame, progress)
             progress("Publishing", 0, None)
-            return _publish(database, name, import_id, batch, caller, finish)
+            covers = list(_cover_staged(database, import_id, len(batch.frame)))
+            staged = _StagedImport(import_id, name, batch, caller, covers)
+            return _publish(database, staged, finish)
     except BaseException:
         # If the database is gone, a later clean-up finds the import abandoned.
         with suppress(*OUTAGE_ERRORS, Conflict), database.write() as connection:
@@ -86,24 +111,27 @@ def delete_discarded_imports(database: Database) -> None:
         discarded = select(imports.c.id, imports.c.rows).where(imports.c.status == "discarded")
         to_delete = connection.execute(discarded).all()
     for import_id, rows in to_delete:
-        for low in range(0, rows, ROWS_PER_COMMIT):
-            time.sleep(PAUSE_SECONDS if low else 0)
-            part = applications.c.position.between(low, low + ROWS_PER_COMMIT - 1)
-            with database.write() as connection:
-                connection.execute(
-                    delete(applications).where(applications.c.import_id == import_id, part)
-                )
-        its_digests = digest_lists.c.view_name.in_(("imports", "applications"))
+        _delete_import(database, import_id, rows)
+
+
+def _delete_import(database: Database, import_id: int, rows: int) -> None:
+    its_rows = delete(applications).where(applications.c.import_id == import_id)
+    for low in range(0, rows, ROWS_PER_COMMIT):
+        if low:
+            time.sleep(PAUSE_SECONDS)
+        part = applications.c.position.between(low, low + ROWS_PER_COMMIT - 1)
         with database.write() as connection:
-            connection.execute(
-                delete(digest_lists).where(its_digests).filter_by(first_id=import_id)
-            )
-            connection.execute(delete(imports).where(imports.c.id == import_id))
+            connection.execute(its_rows.where(part))
+    its_digests = digest_lists.c.view_name.in_(("imports", "applications"))
+    with database.write() as connection:
+        connection.execute(delete(digest_lists).where(its_digests).filter_by(first_id=import_id))
+        connection.execute(delete(imports).where(imports.c.id == import_id))
 
 
 def _stage(database: Database, import_id: int, frame: pl.DataFrame, progress: Progress) -> None:
-    fitting = int(BYTES_PER_COMMIT * len(frame) / frame.estimated_size())
-    size = min(ROWS_PER_COMMIT, max(1, fitting))
+    """Write the rows, in transactions of limited size."""
+    rows_that_fit = int(BYTES_PER_COMMIT * len(frame) / frame.estimated_size())
+    size = min(ROWS_PER_COMMIT, max(1, rows_that_fit))
 
     def rows_from(low: int) -> pl.DataFrame:
         rows = to_stored(frame.slice(low, size)).with_row_index("position", low)
@@ -114,8 +142,10 @@ def _stage(database: Database, import_id: int, frame: pl.DataFrame, progress: Pr
     with ThreadPoolExecutor(1) as encoder:
         following = encoder.submit(rows_from, 0)
         for low in range(0, len(frame), size):
-            rows, following = following.result(), encoder.submit(rows_from, low + size)
-            time.sleep(PAUSE_SECONDS if low and database.is_sqlite else 0)
+            rows = following.result()
+            following = encoder.submit(rows_from, low + size)
+            if low and database.is_sqlite:
+                time.sleep(PAUSE_SECONDS)
             with database.write() as connection:
                 _update_staged(connection, import_id)
                 insert_frame(connection, applications, rows)
@@ -123,68 +153,79 @@ def _stage(database: Database, import_id: int, frame: pl.DataFrame, progress: Pr
 
 
 def _cover_staged(database: Database, import_id: int, rows: int) -> Iterator[Cover]:
-    """No lock is held while hashing."""
+    """Store the digests of the staged rows. No lock is held while hashing."""
     for span in parts_of_import(import_id, rows):
         with database.read() as connection:
-            made = digest_rows(connection, span)
+            digests = digest_rows(connection, span)
         with database.write() as connection:
             _update_staged(connection, import_id)
-            cover = store_digests(connection, made)
+            cover = store_digests(connection, digests)
         yield cover
 
 
-def _publish(
-    database: Database, name: str, import_id: int, batch: Batch, caller: str, finish: Finish[Result]
-) -> Result:
+def _publish(database: Database, staged: _StagedImport, finish: Finish[Result]) -> Result:
     """Make the staged rows visible.
 
     The new summary is worked out without a lock, and again if another import got in first.
     """
-    ids, replaced = batch.frame["application_id"].drop_nulls(), Summary()
-    before: Snapshot | None = None
-    staged = list(_cover_staged(database, import_id, len(batch.frame)))
+    overlap = _Overlap(None, Summary())
     while True:
         with database.read() as connection:
-            seen, before = before, find_snapshot(connection, name)
-            # Looking up only what changed lets a large import catch up with many small ones.
-            changed: Iterable[str] = ids
-            if seen and still_exists(connection, seen):
-                changed = ids.filter(ids.is_in(ids_stored_since(connection, seen)))
-            else:
-                seen, replaced = None, Summary()
-            replaced = replaced.after(
-                *(replaced_by(connection, each, changed) for each in (before, seen))
-            )
-        known = before.summary if before else Summary()
-        check_fits(known, batch.summary, replaced)
-        sequence = before.sequence + 1 if before else 1
+            overlap = _current_overlap(connection, staged, overlap)
+        check_fits(overlap.known, staged.batch.summary, overlap.replaced)
         with database.write() as connection:
-            if dataset_id := _advance_head(connection, name, before, caller):
-                summary = known.after(batch.summary, replaced).to_stored()
-                _update_staged(
-                    connection,
-                    import_id,
-                    status="published",
-                    dataset_id=dataset_id,
-                    sequence=sequence,
-                    replaced=replaced.rows,
-                    summary=summary | {COUNTED_THROUGH: last_erased_count(connection)},
-                )
-                details = {"dataset": name, "snapshot": sequence, "rows": len(batch.frame)}
-                covers = [cover_rows(connection, "imports", import_id), *staged]
-                audit_chain.append_event(
-                    connection, "dataset.imported", caller, **details, covers=covers
-                )
-                reply = Stored(
-                    stored=len(batch.frame), replaced=replaced.rows, **as_warnings(batch.warnings)
-                )
+            dataset_id = _advance_head(connection, staged.dataset, overlap.snapshot, staged.caller)
+            if dataset_id:
+                reply = _mark_published(connection, staged, dataset_id, overlap)
                 return finish(connection, reply)
+
+
+def _current_overlap(connection: Connection, staged: _StagedImport, earlier: _Overlap) -> _Overlap:
+    """What the import replaces in the data set as it is now. `earlier` is from the last try."""
+    current = find_snapshot(connection, staged.dataset)
+    ids = staged.batch.frame["application_id"].drop_nulls()
+    seen = earlier.snapshot
+    if not seen or not still_exists(connection, seen):
+        return _Overlap(current, replaced_by(connection, current, ids))
+    # Looking up only what changed lets a large import catch up with many small ones.
+    changed = ids.filter(ids.is_in(ids_stored_since(connection, seen)))
+    replaced = earlier.replaced.after(
+        added=replaced_by(connection, current, changed),
+        removed=replaced_by(connection, seen, changed),
+    )
+    return _Overlap(current, replaced)
+
+
+def _mark_published(
+    connection: Connection, staged: _StagedImport, dataset_id: int, overlap: _Overlap
+) -> Stored:
+    """Store the data set's new summary with the import, and add the audit event."""
+    batch = staged.batch
+    sequence = overlap.snapshot.sequence + 1 if overlap.snapshot else 1
+    summary = overlap.known.after(batch.summary, overlap.replaced).to_stored()
+    summary[COUNTED_THROUGH] = last_erased_count(connection)
+    _update_staged(
+        connection,
+        staged.id,
+        status="published",
+        dataset_id=dataset_id,
+        sequence=sequence,
+        replaced=overlap.replaced.rows,
+        summary=summary,
+    )
+    details = {"dataset": staged.dataset, "snapshot": sequence, "rows": len(batch.frame)}
+    covers = [cover_rows(connection, "imports", staged.id), *staged.covers]
+    audit_chain.append_event(
+        connection, "dataset.imported", staged.caller, **details, covers=covers
+    )
+    warnings = as_warnings(batch.warnings)
+    return Stored(stored=len(batch.frame), replaced=overlap.replaced.rows, **warnings)
 
 
 def _advance_head(
     connection: Connection, name: str, before: Snapshot | None, caller: str
 ) -> int | None:
-    """The data set's id, or None if it is no longer as `before` saw it."""
+    """Compare and swap the data set's head. Returns its id, or None if `before` is out of date."""
     if before is None:
         return insert_if_new(connection, datasets, name=name, head=1, created_by=caller)
     lock_dataset(connection, name)
@@ -196,8 +237,8 @@ def _advance_head(
 
 
 def _update_staged(connection: Connection, import_id: int, **values: object) -> None:
+    """Set the values, and mark the import as alive. Raises if it is no longer staging."""
     staged = (imports.c.id == import_id) & (imports.c.status == "staging")
-    if not connection.execute(
-        update(imports).where(staged).values(touched_at=now(), **values)
-    ).rowcount:
+    statement = update(imports).where(staged).values(touched_at=now(), **values)
+    if not connection.execute(statement).rowcount:
         raise Conflict("This import stalled for too long and was discarded; send it again.")

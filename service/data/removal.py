@@ -65,11 +65,13 @@ def _check_retention(
 
 
 def _latest_dates(connection: Connection, import_ids: list[int]) -> Iterator[datetime]:
-    """For each import: of its applications with a date, and of those without."""
-    latest = select(func.max(applications.c.applied_at), imports.c.created_at).join_from(
-        applications, imports
+    """For each import, the latest date of its dated applications, and that of its undated ones."""
+    latest = (
+        select(func.max(applications.c.applied_at), imports.c.created_at)
+        .join_from(applications, imports)
+        .where(~IS_ERASED)
+        .group_by(imports.c.id, applications.c.applied_at.is_(None))
     )
-    latest = latest.where(~IS_ERASED).group_by(imports.c.id, applications.c.applied_at.is_(None))
     for part in chunks(import_ids):
         for applied_at, imported_at in connection.execute(latest.where(imports.c.id.in_(part))):
             yield date_of(applied_at, imported_at)
@@ -83,6 +85,21 @@ def _discard_from(connection: Connection, first: Snapshot, what: str) -> list[in
     )
     if job_id := connection.scalar(its_jobs.where(jobs.c.ended_at.is_(None))):
         raise Conflict(f"Job {job_id} is using {what}; cancel it first.")
+    _check_no_version_needs(connection, first, what)
+    connection.execute(delete(job_files).where(job_files.c.job_id.in_(its_jobs)))
+    later = (imports.c.dataset_id == first.dataset_id) & (imports.c.sequence >= first.sequence)
+    discard = update(imports).where(later).values(status="discarded", dataset_id=None)
+    removed = sorted(connection.scalars(discard.returning(imports.c.id)))
+    its_dataset = datasets.c.id == first.dataset_id
+    if first.sequence > 1:
+        connection.execute(update(datasets).where(its_dataset).values(head=first.sequence - 1))
+    else:
+        connection.execute(delete(datasets).where(its_dataset))
+    return removed
+
+
+def _check_no_version_needs(connection: Connection, first: Snapshot, what: str) -> None:
+    """Refuse if a version was trained or tested on this snapshot, or on a later one."""
     trained = select(versions.c.model, versions.c.version).where(
         versions.c.dataset_id == first.dataset_id,
         versions.c.record["data", "snapshot"].as_integer() >= first.sequence,
@@ -101,12 +118,3 @@ def _discard_from(connection: Connection, first: Snapshot, what: str) -> list[in
             f"The guarantee of version {used.version} of {used.model!r} was tested on {what}, "
             "so it is kept for audit."
         )
-    connection.execute(delete(job_files).where(job_files.c.job_id.in_(its_jobs)))
-    later = (imports.c.dataset_id == first.dataset_id) & (imports.c.sequence >= first.sequence)
-    discard = update(imports).where(later).values(status="discarded", dataset_id=None)
-    removed = sorted(connection.scalars(discard.returning(imports.c.id)))
-    rewind = (
-        update(datasets).values(head=first.sequence - 1) if first.sequence > 1 else delete(datasets)
-    )
-    connection.execute(rewind.where(datasets.c.id == first.dataset_id))
-    return removed

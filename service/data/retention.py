@@ -15,11 +15,14 @@ def check_old_enough(youngest: datetime, months: int, what: str) -> None:
 
 
 def months_before(moment: datetime, months: int) -> datetime:
-    year, month = divmod(12 * moment.year + moment.month - 1 - months, 12)
-    return moment.replace(year, month + 1, min(moment.day, monthrange(year, month + 1)[1]))
+    """The same day of that month, or its last day if it is shorter."""
+    year, months_into_year = divmod(12 * moment.year + moment.month - 1 - months, 12)
+    month = months_into_year + 1
+    _, last_day = monthrange(year, month)
+    return moment.replace(year, month, min(moment.day, last_day))
 
 
 def date_of(applied_at: str | None, imported_at: datetime) -> datetime:
-    """Of a stored application."""
+    """The date from which a stored application's retention period counts."""
     moment = datetime.fromisoformat(applied_at) if applied_at else imported_at
     return moment if moment.tzinfo else moment.replace(tzinfo=UTC)

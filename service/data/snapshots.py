@@ -80,7 +80,7 @@ def is_published(connection: Connection, snapshot: Snapshot) -> bool:
 
 
 def still_exists(connection: Connection, snapshot: Snapshot) -> bool:
-    """With the same rows."""
+    """Whether the snapshot can still be read, with the same rows."""
     now = find_snapshot(connection, snapshot.name, snapshot.sequence)
     if now is None:
         return False
@@ -118,23 +118,31 @@ def read_rows(
         .where(imports.c.dataset_id == snapshot.dataset_id, imports.c.sequence <= snapshot.sequence)
         .order_by(imports.c.sequence)
     ).all()
-    revised = any(each.replaced for each in published)
+    has_revisions = any(imported.replaced for imported in published)
     offset = 0
-    for each in published:
-        for low in range(max(0, start - offset), each.rows, BATCH_ROWS):
-            rows = connection.execute(
-                _select_applications(with_features)
-                .where(applications.c.import_id == each.id)
-                .where(applications.c.position.between(low, low + BATCH_ROWS - 1))
-                .order_by(applications.c.position)
-            ).all()
-            ids = [row.application_id for row in rows] if revised else []
+    for imported in published:
+        for low in range(max(0, start - offset), imported.rows, BATCH_ROWS):
+            rows = _read_batch(connection, imported.id, low, with_features)
+            ids = [row.application_id for row in rows] if has_revisions else []
             histories = _revisions(connection, snapshot, ids, with_features)
             for row in rows:
                 history = histories.get(row.application_id, [row])
-                if history[0].import_id == each.id and (with_erased or not row.erased):
+                is_first_revision = history[0].import_id == imported.id
+                if is_first_revision and (with_erased or not row.erased):
                     yield offset + row.position, history[-1][: len(STORED)]
-        offset += each.rows
+        offset += imported.rows
+
+
+def _read_batch(
+    connection: Connection, import_id: int, low: int, with_features: bool
+) -> Sequence[Row]:
+    """Up to BATCH_ROWS of an import's rows, from the position `low` on."""
+    return connection.execute(
+        _select_applications(with_features)
+        .where(applications.c.import_id == import_id)
+        .where(applications.c.position.between(low, low + BATCH_ROWS - 1))
+        .order_by(applications.c.position)
+    ).all()
 
 
 def rows_with_ids(
@@ -172,7 +180,9 @@ def ids_stored_since(connection: Connection, snapshot: Snapshot) -> list[str]:
 def _revisions(
     connection: Connection, snapshot: Snapshot, ids: Sequence[str], with_features: bool
 ) -> dict[str, list[Row]]:
-    """Oldest first."""
+    """By id, the rows that the snapshot's imports stored for it, oldest first."""
+    if not ids:
+        return {}
     found: dict[str, list[Row]] = {}
     # As a subquery, this keeps the planner on the index of ids rather than scanning each import.
     sequence = (
@@ -184,7 +194,7 @@ def _revisions(
     )
     wanted = applications.c.application_id.in_(ids)
     query = _select_applications(with_features).where(wanted, sequence <= snapshot.sequence)
-    for row in connection.execute(query.order_by(sequence)) if ids else ():
+    for row in connection.execute(query.order_by(sequence)):
         found.setdefault(row.application_id, []).append(row)
     return found
 

@@ -1,5 +1,6 @@
 """A synthetic loan book for the demo, the API's examples and the tests. Nobody in it is real."""
 
+from dataclasses import dataclass
 from datetime import date, timedelta
 from typing import Any
 
@@ -21,8 +22,79 @@ def loan_book(rows: int, seed: int = 0) -> list[dict[str, Any]]:
     these meet. The rate follows only part of the risk, so a model has money to save.
     """
     rng = np.random.default_rng(seed)
-    shares, purpose_risks = zip(*PURPOSES.values(), strict=True)
-    purpose = rng.choice(len(PURPOSES), rows, p=shares)
+    book = _draw_loans(rng, rows)
+    is_bad = rng.random(rows) < book.probability_bad()
+    days = np.sort(rng.integers(0, 3 * 365, rows))
+
+    columns = {name: values.tolist() for name, values in book.features().items()}
+    gains = (book.instalment() * book.term - book.amount).round(2).tolist()
+    losses = (0.65 * book.amount).round(2).tolist()
+    return [
+        {
+            "application_id": f"synthetic-{seed}-{row + 1}",
+            "features": {name: values[row] for name, values in columns.items()},
+            "outcome": "bad" if is_bad[row] else "good",
+            "costs": {"gain": gains[row], "loss": losses[row]},
+            "applied_at": (date(2020, 1, 1) + timedelta(int(days[row]))).isoformat(),
+        }
+        for row in range(rows)
+    ]
+
+
+@dataclass(frozen=True)
+class _Loans:
+    """Each field has one entry for each loan."""
+
+    # A place in PURPOSES.
+    purpose: np.ndarray
+    income: np.ndarray
+    amount: np.ndarray
+    term: np.ndarray
+    debt_ratio: np.ndarray
+    late_payments: np.ndarray
+    years_employed: np.ndarray
+    owns_home: np.ndarray
+    hides_income: np.ndarray
+    rate: np.ndarray
+
+    def instalment(self) -> np.ndarray:
+        """The monthly payment of an annuity loan."""
+        monthly_rate = self.rate / 12
+        return self.amount * monthly_rate / (1 - (1 + monthly_rate) ** -self.term.astype(float))
+
+    def probability_bad(self) -> np.ndarray:
+        purpose_risks = np.array([risk for _, risk in PURPOSES.values()])
+        burden = np.minimum(12 * self.instalment() / self.income, 0.5)
+        risk = (
+            -3.1
+            + 2.5 * self.debt_ratio
+            + 0.9 * np.log1p(self.late_payments)
+            + burden * (2 + 16 * self.debt_ratio)
+            + 1.3 * np.exp(-self.years_employed / 2)
+            - 0.6 * self.owns_home
+            + 0.7 * self.hides_income
+            + purpose_risks[self.purpose]
+        )
+        return expit(1.3 * risk + 0.1)
+
+    def features(self) -> dict[str, np.ndarray]:
+        """What the lender sees."""
+        return {
+            "amount": self.amount,
+            "term_months": self.term,
+            "interest_rate": self.rate,
+            "purpose": np.array(list(PURPOSES))[self.purpose],
+            "income": np.where(self.hides_income, None, self.income),  # type: ignore[call-overload]
+            "debt_ratio": self.debt_ratio,
+            "late_payments": self.late_payments,
+            "years_employed": self.years_employed,
+            "owns_home": self.owns_home,
+        }
+
+
+def _draw_loans(rng: np.random.Generator, rows: int) -> _Loans:
+    """The order of the draws must stay, or a seed would give another book."""
+    purpose = rng.choice(len(PURPOSES), rows, p=[share for share, _ in PURPOSES.values()])
     income = rng.lognormal(10.6, 0.45, rows).round(-2)
     amount = np.clip(income * rng.lognormal(-1.6, 0.6, rows), 1000, 60_000).round(-2)
     term = rng.choice([24, 36, 60], rows, p=[0.2, 0.5, 0.3])
@@ -31,48 +103,19 @@ def loan_book(rows: int, seed: int = 0) -> list[dict[str, Any]]:
     years_employed = rng.gamma(1.6, 4, rows).round(1)
     owns_home = rng.random(rows) < expit(0.12 * years_employed - 1)
     hides_income = rng.random(rows) < 0.06
-
-    rate = (
-        0.07 + 0.012 * np.minimum(late_payments, 4) + 0.0007 * term + rng.normal(0, 0.01, rows)
-    ).round(3)
-    instalment = amount * (rate / 12) / (1 - (1 + rate / 12) ** -term.astype(float))
-    burden = np.minimum(12 * instalment / income, 0.5)
-    risk = (
-        -3.1
-        + 2.5 * debt_ratio
-        + 0.9 * np.log1p(late_payments)
-        + burden * (2 + 16 * debt_ratio)
-        + 1.3 * np.exp(-years_employed / 2)
-        - 0.6 * owns_home
-        + 0.7 * hides_income
-        + np.array(purpose_risks)[purpose]
+    rate = 0.07 + 0.012 * np.minimum(late_payments, 4) + 0.0007 * term + rng.normal(0, 0.01, rows)
+    return _Loans(
+        purpose=purpose,
+        income=income,
+        amount=amount,
+        term=term,
+        debt_ratio=debt_ratio,
+        late_payments=late_payments,
+        years_employed=years_employed,
+        owns_home=owns_home,
+        hides_income=hides_income,
+        rate=rate.round(3),
     )
-    bad = rng.random(rows) < expit(1.3 * risk + 0.1)
-    days = np.sort(rng.integers(0, 3 * 365, rows))
-
-    features = {
-        "amount": amount,
-        "term_months": term,
-        "interest_rate": rate,
-        "purpose": np.array(list(PURPOSES))[purpose],
-        "income": np.where(hides_income, None, income),  # type: ignore[call-overload]
-        "debt_ratio": debt_ratio,
-        "late_payments": late_payments,
-        "years_employed": years_employed,
-        "owns_home": owns_home,
-    }
-    columns = {name: values.tolist() for name, values in features.items()}
-    gain, loss = (instalment * term - amount).round(2).tolist(), (0.65 * amount).round(2).tolist()
-    return [
-        {
-            "application_id": f"synthetic-{seed}-{row + 1}",
-            "features": {name: values[row] for name, values in columns.items()},
-            "outcome": "bad" if bad[row] else "good",
-            "costs": {"gain": gain[row], "loss": loss[row]},
-            "applied_at": (date(2020, 1, 1) + timedelta(int(days[row]))).isoformat(),
-        }
-        for row in range(rows)
-    ]
 
 
 def with_bureau_codes(loans: list[dict[str, Any]], seed: int = 0) -> list[dict[str, Any]]:
@@ -88,8 +131,8 @@ def with_bureau_codes(loans: list[dict[str, Any]], seed: int = 0) -> list[dict[s
         return min(84, int(rng.exponential(14 if is_bad else 30)))
 
     return [
-        each | {"features": each["features"] | {"months_since_arrears": months(each)}}
-        for each in loans
+        loan | {"features": loan["features"] | {"months_since_arrears": months(loan)}}
+        for loan in loans
     ]
 
 

@@ -61,7 +61,10 @@ def import_batch(
     progress: Progress = no_progress,
     on_publishing: Callable[[Connection], None] = lambda _: None,
 ) -> Stored:
-    """`on_publishing` runs in the transaction that publishes the batch, and may still refuse it."""
+    """Read a batch by the data set's rules, and store it.
+
+    `on_publishing` runs in the transaction that publishes the batch, and may still refuse it.
+    """
     database = context.database
 
     def finish(connection: Connection, reply: Stored) -> Stored:
@@ -80,7 +83,8 @@ def import_batch(
 def _preview(database: Database, name: str, read: Read) -> Preview:
     with database.read() as connection:
         before = find_snapshot(connection, name)
-    batch = read(known := before.summary if before else Summary())
+    known = before.summary if before else Summary()
+    batch = read(known)
     with database.read() as connection:
         batch = with_ids_as_stored(connection, before, batch)
         replaced = replaced_by(connection, before, batch.frame["application_id"].drop_nulls())

@@ -41,7 +41,7 @@ PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 
 
 @dataclass
-class ColumnLayout:
+class Layout:
     # Of the table's columns. Empty for one that is dropped.
     names: list[str]
     # The place of each of our fields, and of each feature.
@@ -98,14 +98,12 @@ def ignored_names(options: Columns, known: Summary) -> list[str]:
     return [*options.ignore, *earlier]
 
 
-def lay_out(
-    table: TextTable, options: Columns, known: Summary, deciding: bool = False
-) -> ColumnLayout:
+def lay_out(table: TextTable, options: Columns, known: Summary, deciding: bool = False) -> Layout:
     """Give each column its role.
 
     The options come first, then our own names for columns, then what the data set remembers.
     """
-    layout = ColumnLayout(_column_names(table, options, known, deciding))
+    layout = Layout(_column_names(table, options, known, deciding))
     _read_column_options(layout, options)
     _check_names(table, layout)
     left_out = _still_left_out(layout, known)
@@ -143,7 +141,7 @@ def _column_names(table: TextTable, options: Columns, known: Summary, deciding: 
     return [matching(name, unmatched) if name and name not in seen else name for name in names]
 
 
-def _read_column_options(layout: ColumnLayout, options: Columns) -> None:
+def _read_column_options(layout: Layout, options: Columns) -> None:
     """Fill in which columns the options map, ignore, or declare a type for."""
     present = layout.present
     for role, name in _named_fields(options).items():
@@ -159,7 +157,7 @@ def _read_column_options(layout: ColumnLayout, options: Columns) -> None:
         layout.declared[column] = "number"
 
 
-def _check_names(table: TextTable, layout: ColumnLayout) -> None:
+def _check_names(table: TextTable, layout: Layout) -> None:
     present = layout.present
     absent = "is not in the header" if table.form else "is in no application"
     unusable = f"is not a name of up to {MAX_NAME_LENGTH} characters without a NUL"
@@ -173,13 +171,13 @@ def _check_names(table: TextTable, layout: ColumnLayout) -> None:
         raise invalid([Fault(table.header_row, name, problem) for name, problem in problems])
 
 
-def _still_left_out(layout: ColumnLayout, known: Summary) -> set[str]:
+def _still_left_out(layout: Layout, known: Summary) -> set[str]:
     """What was once left out stays out, unless it is a feature again or an option makes it one."""
     features = {*known.types, *layout.declared}
     return layout.unclaimed.intersection(known.ignored) - features
 
 
-def _earlier_mapping(layout: ColumnLayout, known: Summary, left_out: set[str]) -> dict[str, str]:
+def _earlier_mapping(layout: Layout, known: Summary, left_out: set[str]) -> dict[str, str]:
     """The data set's column for each field that the file does not have under our own name."""
     new_names = layout.unclaimed - left_out - known.types.keys()
     under_own_name = {LOOSE_COLUMNS.get(loose_name(name)) for name in new_names}
@@ -190,9 +188,7 @@ def _earlier_mapping(layout: ColumnLayout, known: Summary, left_out: set[str]) -
     }
 
 
-def _assign_roles(
-    table: TextTable, layout: ColumnLayout, known: Summary, left_out: set[str]
-) -> None:
+def _assign_roles(table: TextTable, layout: Layout, known: Summary, left_out: set[str]) -> None:
     """Fill in the places of the fields and of the features."""
     layout.fields = {role: layout.names.index(name) for role, name in layout.mapped.items()}
     claimed = {*layout.ignored, *layout.mapped.values()}
@@ -221,7 +217,7 @@ def _field_of(name: str, known: Summary) -> str | None:
     return LOOSE_COLUMNS.get(loose_name(name))
 
 
-def _check_features(layout: ColumnLayout, known: Summary, row: int | None) -> None:
+def _check_features(layout: Layout, known: Summary, row: int | None) -> None:
     if not layout.features:
         raise invalid([Fault(row, None, "no column is a feature")])
     check_feature_count(len({*layout.features, *known.types} - {*layout.ignored}))
@@ -234,7 +230,7 @@ def _check_features(layout: ColumnLayout, known: Summary, row: int | None) -> No
             raise invalid([Fault(None, kind, message)])
 
 
-def _read_missing_option(table: TextTable, layout: ColumnLayout, options: Columns) -> None:
+def _read_missing_option(table: TextTable, layout: Layout, options: Columns) -> None:
     for option in options.missing:
         name, cell = _column_and_cell(option, layout.names)
         layout.missing.setdefault(name, []).append(cell_text(cell).lower())
@@ -254,7 +250,7 @@ def _column_and_cell(option: str, names: list[str]) -> tuple[str | None, str]:
     return None, option
 
 
-def _read_outcome_options(layout: ColumnLayout, options: Columns) -> None:
+def _read_outcome_options(layout: Layout, options: Columns) -> None:
     for outcome, values in (("good", options.good), ("bad", options.bad), (None, options.unknown)):
         for value in values:
             key = outcome_key(value)
@@ -263,7 +259,7 @@ def _read_outcome_options(layout: ColumnLayout, options: Columns) -> None:
             layout.outcome_values[key] = outcome
 
 
-def _recall_outcome_values(layout: ColumnLayout, known: Summary) -> None:
+def _recall_outcome_values(layout: Layout, known: Summary) -> None:
     """Add what earlier uploads said of the values in the same column."""
     if "outcome" not in layout.fields:
         return

@@ -24,7 +24,7 @@ from service.data.reading.columns.texts import (
 from service.data.reading.descriptions import ColumnReading
 from service.data.reading.feature_warnings import feature_warning
 from service.data.reading.frames import FIELDS
-from service.data.reading.layout import ColumnLayout
+from service.data.reading.layout import Layout
 from service.data.reading.options import UploadOptions
 from service.data.reading.summary import Summary
 from service.data.reading.table import TextTable
@@ -49,7 +49,7 @@ class Typing:
     """Reads a table's columns one by one. `unused` ones are those that a model does not need."""
 
     table: TextTable
-    layout: ColumnLayout
+    layout: Layout
     options: UploadOptions
     known: Summary
     unused: Collection[str] = ()
