@@ -25,7 +25,7 @@ import typer
 from benchmarks.imports import beside_decisions, repeated
 from benchmarks.server import CSSVM, environment, serving, train, upload
 from benchmarks.serving import growth, ours
-from service.cli.fairness import show_fairness
+from service.cli.figures import show_fairness
 from service.core.iteration import chunks
 from service.data.synthetic import loan_book
 

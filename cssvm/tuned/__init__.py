@@ -19,7 +19,6 @@ from cssvm.tuned.policy import DecisionPolicy, FittedRule, counts_are_even
 from cssvm.tuned.progress import Report, part_of
 from cssvm.tuned.table import LabelledTable
 
-Policy = DecisionPolicy
 
 __all__ = [
     "LANDMARKS",
@@ -30,7 +29,6 @@ __all__ = [
     "Kernel",
     "LabelledTable",
     "PartName",
-    "Policy",
     "Report",
     "Rule",
     "Scaling",

@@ -22,12 +22,18 @@ from service.settings import Settings
 
 
 def connect() -> Database:
-    return open_database(Settings().database_url)
+    settings = Settings()
+    return open_database(settings.database_url, settings.database_seconds)
+
+
+def connect_without_migrating() -> Database:
+    settings = Settings()
+    return Database(settings.database_url, settings.database_seconds)
 
 
 def connect_existing() -> Database:
     """For commands that would seem to succeed in a new, empty database."""
-    with closing(Database(Settings().database_url)) as database:
+    with closing(connect_without_migrating()) as database:
         database.check_exists()
         if is_new(database):
             raise InvalidInput(

@@ -1,5 +1,6 @@
 """cssvm migrate, backup, vacuum and audit, which look after the database."""
 
+from service.cli.common import connect_without_migrating
 from pathlib import Path
 from typing import Annotated
 
@@ -17,19 +18,19 @@ from service.settings import Settings
 
 def migrate() -> None:
     """Bring the database's schema up to this release."""
-    migrations.migrate(Database(Settings().database_url))
+    migrations.migrate(connect_without_migrating())
     typer.echo("The schema is up to date.", err=True)
 
 
 def backup(file: Path) -> None:
     """Copy an SQLite database to a new file, also while the service runs."""
-    back_up(Database(Settings().database_url), file)
+    back_up(connect_without_migrating(), file)
     typer.echo(f"Wrote {file}.", err=True)
 
 
 def vacuum() -> None:
     """Rewrite an SQLite file, so that nothing erased is left in it. Changes wait meanwhile."""
-    database = Database(Settings().database_url)
+    database = connect_without_migrating()
     if not database.is_sqlite:
         raise InvalidInput("This is only for SQLite. On PostgreSQL, run VACUUM FULL.")
     database.check_exists()

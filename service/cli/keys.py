@@ -1,5 +1,6 @@
 """cssvm keys."""
 
+from service.cli.common import connect_without_migrating
 from contextlib import closing
 from typing import Annotated
 
@@ -68,6 +69,6 @@ def bootstrap() -> None:
 
 def _whereabouts(name: str) -> str:
     """What to say once the key is stored. Call it before connecting, which sets a database up."""
-    with closing(Database(Settings().database_url)) as database:
+    with closing(connect_without_migrating()) as database:
         stored = f"Stored the key {name!r} in the database at {address_of(database)}."
         return f"{stored}\n{NEW_DATABASE}" if is_new(database) else stored

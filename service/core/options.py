@@ -51,7 +51,8 @@ class Shown:
     # The part of the form, as in a template's `controls.options("limits")`. The fields of a nested
     # schema inherit it. Without one, an option is shown under "Other options".
     section: str = ""
-    # If the value names features: which of them the form offers.
+    # If the value, its items or its keys name features: which they may be. A training checks that,
+    # and the form offers only those.
     features: Literal["all", "numbers"] | None = None
     # For a share that the form takes as a percentage: the lowest and the highest.
     percent: tuple[float, float] | None = None

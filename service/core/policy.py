@@ -194,9 +194,9 @@ class Policy(Strict):
     def _none_if_empty(cls, adjust: Adjust | None) -> Adjust | None:
         return adjust if adjust and (adjust.gain or adjust.loss) else None
 
-    def for_library(self) -> tuned.Policy:
+    def for_library(self) -> tuned.DecisionPolicy:
         referral = cssvm.Referral(**dict(self.referral)) if self.referral else None
-        return tuned.Policy(self.rule, self.limits.for_library() if self.limits else None, referral)
+        return tuned.DecisionPolicy(self.rule, self.limits.for_library() if self.limits else None, referral)
 
     @property
     def guaranteed(self) -> bool:

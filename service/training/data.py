@@ -1,5 +1,7 @@
 """Turning a typed frame of applications into the arrays that a training uses."""
 
+from collections.abc import Iterator
+from service.core.options import options_of
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
@@ -130,32 +132,30 @@ def _side_by_side(columns: list[pl.Series], rows: int) -> NDArray:
 def _check_names(
     types: Mapping[str, FeatureType | None], options: TrainingOptions, formula: CostFormula | None
 ) -> None:
-    named = {
-        "exclude": options.exclude,
-        "groups": options.groups or [],
-        "protected": options.protected or [],
-        "allow": options.allow or [],
-        "labels": list(options.labels or ()),
-        "cost_formula": sorted(formula.inputs) if formula else [],
-        "monotone": list(options.monotone or ()),
-        "reason_codes": list(options.reason_codes or ()),
-        "special_values": [name for name in options.special_values or () if name != "*"],
-        "weight_feature": [options.weight_feature] if options.weight_feature else [],
-    }
-    faults = [
-        Fault(None, option, f"{quote(name)} is not a feature of the data set")
-        for option, names in named.items()
-        for name in names
-        if name not in types
-    ]
-    faults += [
-        Fault(None, option, f"{quote(name)} is a category, but must be a number")
-        for option in ("special_values", "weight_feature")
-        for name in named[option]
-        if types.get(name) == "category"
-    ]
+    faults = []
+    for path, name, must_be_number in _named_features(options, formula):
+        if name not in types:
+            faults.append(Fault(None, path, f"{quote(name)} is not a feature of the data set"))
+        elif must_be_number and types[name] == "category":
+            faults.append(Fault(None, path, f"{quote(name)} is a category, but must be a number"))
     if faults:
         raise invalid(faults)
+
+
+def _named_features(
+    options: TrainingOptions, formula: CostFormula | None
+) -> Iterator[tuple[str, str, bool]]:
+    """Each feature that is named: by which option, its name, and whether it must be a number."""
+    for option in options_of(TrainingOptions):
+        value = option.value_in(options)
+        if not (option.shown.features and value):
+            continue
+        for name in [value] if isinstance(value, str) else value:
+            is_wildcard = option.path == "special_values" and name == "*"
+            if not is_wildcard:
+                yield option.path, name, option.shown.features == "numbers"
+    for name in sorted(formula.inputs) if formula else ():
+        yield "cost_formula", name, False
 
 
 def _check_monotone(data: TrainingData, options: TrainingOptions) -> None:
