@@ -19,7 +19,6 @@ from cssvm.tuned.policy import DecisionPolicy, FittedRule, counts_are_even
 from cssvm.tuned.progress import Report, part_of
 from cssvm.tuned.table import LabelledTable
 
-
 __all__ = [
     "LANDMARKS",
     "NOT_FOR_ENSEMBLES",

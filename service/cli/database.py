@@ -1,19 +1,16 @@
 """cssvm migrate, backup, vacuum and audit, which look after the database."""
 
-from service.cli.common import connect_without_migrating
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from service.cli.common import as_command_line, connect_existing
+from service.cli.common import as_command_line, connect_existing, connect_without_migrating
 from service.core.errors import InvalidInput, NotFound
 from service.platform import migrate as migrations
 from service.platform.audit import verification
 from service.platform.db import vacuum as vacuuming
 from service.platform.db.backups import back_up
-from service.platform.db.engine import Database
-from service.settings import Settings
 
 
 def migrate() -> None:

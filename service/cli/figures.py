@@ -3,13 +3,6 @@
 from collections.abc import Mapping
 from typing import Any
 
-import typer
-
-from service.cli.output import figure, show_table
-from service.core.formatting import format_money
-
-from typing import Any
-
 import numpy as np
 import typer
 
@@ -180,7 +173,6 @@ def show_points(table: PointsTable) -> None:
         typer.echo()
         show_table([" \\ ".join(term["features"]), *headings], rows, indent=1)
     typer.echo(f"\n{table['note']}")
-
 
 
 def show_fairness(tested: Mapping[str, Any]) -> None:

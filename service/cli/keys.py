@@ -1,15 +1,20 @@
 """cssvm keys."""
 
-from service.cli.common import connect_without_migrating
 from contextlib import closing
 from typing import Annotated
 
 import typer
 
-from service.cli.common import NameArgument, address_of, connect, connect_existing, is_new
+from service.cli.common import (
+    NameArgument,
+    address_of,
+    connect,
+    connect_existing,
+    connect_without_migrating,
+    is_new,
+)
 from service.core.callers import Scope
 from service.identity import keys
-from service.platform.db.engine import Database
 from service.settings import Settings
 
 NEW_DATABASE = (

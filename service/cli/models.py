@@ -19,8 +19,7 @@ from service.cli.common import (
     warn,
 )
 from service.cli.comparisons import backtest, challenger
-from service.cli.figures import show_fairness
-from service.cli.figures import show_points
+from service.cli.figures import show_fairness, show_points
 from service.cli.output import figure
 from service.cli.privacy import retire
 from service.cli.train import revise

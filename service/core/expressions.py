@@ -76,10 +76,6 @@ class ChainLink(NamedTuple):
         return (is_less or is_greater) and constants_of(upper) == [bound]
 
 
-# Only until training/policy_checks.py imports the new name.
-Comparison = ChainLink
-
-
 class Parsed:
     """A formula's checked syntax tree. Raises ValueError, with advice, for any other text.
 

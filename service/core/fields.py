@@ -13,11 +13,6 @@ MAX_INTEGER = 2**31 - 1
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 # Sets the two variant bits of a UUID in a random hex digit.
 UUID_VARIANTS = dict(zip("0123456789abcdef", "89ab" * 4, strict=True))
-# The upload options that name a file's column.
-COLUMN_OPTIONS = (
-    *("id_column", "date_column", "outcome_column", "gain_column", "loss_column"),
-    *("misclassification_column", "profit_column"),
-)
 # Unicode's white space, which is trimmed from ids. Indexes depend on it, so it must never change.
 PADDING = (
     "\t\n\v\f\r \x85\xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a"

@@ -196,7 +196,9 @@ class Policy(Strict):
 
     def for_library(self) -> tuned.DecisionPolicy:
         referral = cssvm.Referral(**dict(self.referral)) if self.referral else None
-        return tuned.DecisionPolicy(self.rule, self.limits.for_library() if self.limits else None, referral)
+        return tuned.DecisionPolicy(
+            self.rule, self.limits.for_library() if self.limits else None, referral
+        )
 
     @property
     def guaranteed(self) -> bool:

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
-from cssvm.limits import Rate
 from cssvm.tuned import LabelledTable
 from service.core.compiler import Values
 from service.core.overlay import Overlay
@@ -69,11 +68,3 @@ class TrainingData(LabelledTable):
         """The mean, weighted by the applicants whom each row stands for. NaN without rows."""
         counts = self.counts[rows]
         return float(counts @ values[rows] / counts.sum()) if len(counts) else np.nan
-
-    def rate(self, marked: NDArray, rows: NDArray | slice = slice(None)) -> Rate:
-        """The weighted share of marked rows, out of the effective sample size (Kish)."""
-        counts = self.counts[rows]
-        if not len(counts):
-            return Rate(0, 0)
-        effective_size = round(counts.sum() ** 2 / (counts @ counts))
-        return Rate(round(effective_size * self.mean(marked, rows)), effective_size)

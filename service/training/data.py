@@ -1,7 +1,5 @@
 """Turning a typed frame of applications into the arrays that a training uses."""
 
-from collections.abc import Iterator
-from service.core.options import options_of
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
@@ -16,6 +14,7 @@ from service.core.errors import MAX_FAULTS, Fault, InvalidInput, invalid
 from service.core.formatting import quote
 from service.core.formulas import CostFormula, FormulaError
 from service.core.notices import as_notice, notice
+from service.core.options import options_of
 from service.core.overlay import Overlay
 from service.core.training_data import TrainingData
 from service.core.values import FeatureType

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from cssvm import reduce_costs
 from service.core.compiler import matcher
 from service.core.errors import Fault, invalid
-from service.core.expressions import EQUALITIES, Comparison, feature_name
+from service.core.expressions import EQUALITIES, ChainLink, feature_name
 from service.core.formatting import format_number, quote
 from service.core.formulas import Condition, CostFormula, Expression
 from service.core.notices import Notice, notice
@@ -169,7 +169,7 @@ class _Checker:
             else:
                 yield f"{quote(name)} is not a feature of the data set; if it is text, quote it"
 
-    def _orders_text(self, link: Comparison, figures: Collection[str]) -> bool:
+    def _orders_text(self, link: ChainLink, figures: Collection[str]) -> bool:
         def is_text(side: ast.expr) -> bool:
             if name := feature_name(side, figures):
                 return self._summary.types.get(name) == "category"

@@ -85,9 +85,12 @@ class CostFormulas(Strict):
 
 # The options that a revision may change too.
 CostFormulaOption = Annotated[CostFormulas | None, Shown(section="cost_formula")]
-LabelsOption = Annotated[dict[ShortText, ShortText] | None, Shown(flag="--label", label="Label", features="all")]
+LabelsOption = Annotated[
+    dict[ShortText, ShortText] | None, Shown(flag="--label", label="Label", features="all")
+]
 ReasonCodesOption = Annotated[
-    dict[ShortText, ReasonCode] | None, Shown(flag="--reason-code", label="Reason code", features="all")
+    dict[ShortText, ReasonCode] | None,
+    Shown(flag="--reason-code", label="Reason code", features="all"),
 ]
 
 
@@ -175,11 +178,15 @@ class TrainingOptions(Strict):
         max_length=20,
         exclude_if=operator.not_,  # the stored hashes of retries leave out an empty list too
     )
-    monotone: Annotated[dict[ShortText, Direction] | None, Shown(label="Direction", features="all")] = option(
+    monotone: Annotated[
+        dict[ShortText, Direction] | None, Shown(label="Direction", features="all")
+    ] = option(
         None,
         "The only way that probability_bad may move as a feature rises. It implies a scorecard.",
     )
-    special_values: Annotated[dict[ShortText, Meanings] | None, Shown(flag="--special", features="numbers")] = option(
+    special_values: Annotated[
+        dict[ShortText, Meanings] | None, Shown(flag="--special", features="numbers")
+    ] = option(
         None, "For a number, or * for every number: the values that are codes, with their meanings."
     )
     reason_codes: ReasonCodesOption = option(

@@ -37,9 +37,9 @@ def is_of_people(figures: Mapping[str, Any]) -> bool:
 
 
 def group_by_value(
-    column: NDArray, kind: FeatureType, most: int, ranges: int, codes: Sequence[float] = ()
+    column: NDArray, kind: FeatureType, max_groups: int, ranges: int, codes: Sequence[float] = ()
 ) -> list[ValueGroup]:
-    """A group for each value, up to `most`. A number with more is cut into `ranges`."""
+    """A group for each value, up to `max_groups`. A number with more is cut into `ranges`."""
     if kind == "number":
         values = column.astype(float)
         missing = np.isnan(values)
@@ -47,10 +47,10 @@ def group_by_value(
             ValueGroup(f"code {format_number(code)}", values == code, True) for code in codes
         ]
         values = np.where(np.isin(values, codes), np.nan, values)
-        found = _of_numbers(values, most, ranges) + of_codes
+        found = _of_numbers(values, max_groups, ranges) + of_codes
     else:
         missing = np.array([value is None for value in column], bool)
-        levels = sorted(level for level, _ in Counter(column[~missing]).most_common(most))
+        levels = sorted(level for level, _ in Counter(column[~missing]).most_common(max_groups))
         found = [ValueGroup(level, column == level) for level in levels]
     named = [group for group in found if group.rows.sum() >= MIN_ROWS_TO_NAME]
     others = ~np.any([missing, *(group.rows for group in named)], axis=0)

@@ -102,10 +102,12 @@ def test_a_group_must_be_a_feature_and_a_report_must_have_a_version(trained):
     ],
 )
 def test_every_row_falls_in_one_band(kind, column, expected):
-    bands = group_by_value(np.array(column * 5, object), kind, most=2, ranges=2)
+    bands = group_by_value(np.array(column * 5, object), kind, max_groups=2, ranges=2)
     assert {label: rows.sum() / 5 for label, rows, _ in bands} == expected
 
 
 def test_a_rare_value_is_not_named():
-    bands = group_by_value(np.array(["a"] * 5 + ["b"] * 4, object), "category", most=20, ranges=5)
+    bands = group_by_value(
+        np.array(["a"] * 5 + ["b"] * 4, object), "category", max_groups=20, ranges=5
+    )
     assert [band.label for band in bands] == ["a", "(others)"]
