@@ -5,8 +5,6 @@ from typing import TYPE_CHECKING
 from cssvm.lazy import lazy_exports
 from cssvm.scorecard.options import (
     PAIRS,
-    POINTS_AT_EVEN_ODDS,
-    POINTS_PER_LOG_ODDS,
     Direction,
     Monotony,
     has_order,
@@ -19,8 +17,6 @@ if TYPE_CHECKING:
 __all__ = [
     "CLEAR_EVIDENCE",
     "PAIRS",
-    "POINTS_AT_EVEN_ODDS",
-    "POINTS_PER_LOG_ODDS",
     "Direction",
     "Monotony",
     "ScorecardSVC",

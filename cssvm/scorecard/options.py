@@ -1,15 +1,11 @@
 """The choices that the scorecard offers. Importing them loads no estimator."""
 
-import math
 from collections.abc import Iterable
 from typing import Literal, NamedTuple
 
 from cssvm.scoring import FeatureType, boolean_levels
 
 PAIRS = 20
-# 600 points at odds of 50 to 1, and 20 more for twice the odds.
-POINTS_PER_LOG_ODDS = 20 / math.log(2)
-POINTS_AT_EVEN_ODDS = 600 - POINTS_PER_LOG_ODDS * math.log(50)
 
 # How the probability of the negative class may move as a feature rises.
 Direction = Literal["increasing", "decreasing", "free"]

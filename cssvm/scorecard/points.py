@@ -8,8 +8,14 @@ from numpy.typing import NDArray
 
 from cssvm.scorecard.features import Feature
 from cssvm.scorecard.fitting import Fit
-from cssvm.scorecard.options import POINTS_AT_EVEN_ODDS, POINTS_PER_LOG_ODDS
-from cssvm.scoring import Axis, Calibration, Scorecard, Term
+from cssvm.scoring import (
+    POINTS_AT_EVEN_ODDS,
+    POINTS_PER_LOG_ODDS,
+    Axis,
+    Calibration,
+    Scorecard,
+    Term,
+)
 from cssvm.scoring.encoder import Columns
 from cssvm.scoring.scorecard import interpolate
 

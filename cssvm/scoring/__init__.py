@@ -36,8 +36,6 @@ from cssvm.scoring.rounding import MIN_ROWS_TO_NAME, round_end, round_number, ro
 from cssvm.scoring.scorecard import POINTS_AT_EVEN_ODDS, POINTS_PER_LOG_ODDS, Axis, Scorecard, Term
 from cssvm.scoring.svm import Svm
 
-Inputs = PartInputs  # until its callers use the new name
-
 __all__ = [
     "BOOLEANS",
     "BOOLEAN_LETTERS",
@@ -60,7 +58,6 @@ __all__ = [
     "FeatureRows",
     "FeatureType",
     "FittedModel",
-    "Inputs",
     "Line",
     "ModelKind",
     "Number",

@@ -65,7 +65,7 @@ class Artefact:
     overlay: Overlay = field(default_factory=Overlay)
     # Features whose effect was reversed. They only help to estimate costs.
     without_effect: list[str] = field(default_factory=list)
-    stored_range: TrainingRange = UNKNOWN_RANGE
+    training_range: TrainingRange = UNKNOWN_RANGE
 
     @cached_property
     def as_earlier_releases_decided(self) -> "Artefact":
@@ -112,10 +112,6 @@ class Artefact:
     def model_inputs(self) -> list[str]:
         """The features that move the probability."""
         return [name for name in self.required if name not in self.without_effect]
-
-    @cached_property
-    def training_range(self) -> TrainingRange:
-        return self.stored_range
 
     @cached_property
     def plausible_numbers(self) -> PlausibleNumbers:

@@ -130,7 +130,7 @@ def _read_artefact(stored: Stored) -> Artefact:
         reason_codes={name: CodedReason(*reason) for name, *reason in stored["reason_codes"]},
         overlay=_read_overlay(stored["overlay"]),
         without_effect=stored["without_effect"],
-        stored_range=TrainingRange(
+        training_range=TrainingRange(
             most_missing=stored["training_range"]["most_missing"],
             has_zero_loss=stored["training_range"]["has_zero_loss"],
         ),

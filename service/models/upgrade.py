@@ -3,7 +3,7 @@
 The stored bytes never change, since digests cover them. No other reader needs a default for old
 data: when a stored form gains a key, give its default here.
 
-The sections are artefacts, version records, decision replies, and the labels of ranges.
+The sections are artefacts, version records, decision replies, back-tests, and ranges' labels.
 """
 
 import re
@@ -107,7 +107,7 @@ def upgrade_artefact(artefact: Artefact, stored_format: int) -> Artefact:
     if stored_format >= FIRST_SAFE_FORMAT:
         return artefact
     return replace(
-        artefact, overlay=_inferred_overlay(artefact), stored_range=_inferred_range(artefact)
+        artefact, overlay=_inferred_overlay(artefact), training_range=_inferred_range(artefact)
     )
 
 
@@ -178,12 +178,12 @@ def upgrade_parameters(parameters: Stored) -> Stored:
     }
 
 
-def _add_notices(stored: Stored) -> None:
+def _add_notices(stored: Stored, texts: str = "warnings") -> None:
     """A warning that was stored as bare text becomes a notice with the code "other"."""
     if "notices" not in stored:
         stored["notices"] = [
             {"code": OTHER, "subject": None, "text": text, "parameters": {}}
-            for text in stored["warnings"]
+            for text in stored[texts]
         ]
 
 
@@ -203,6 +203,23 @@ def upgrade_reply(reply: Stored) -> None:
         reason.setdefault("code", reason["feature"])
     # Schema 0009 added notices.
     _add_notices(reply)
+
+
+# Back-tests
+
+
+def upgrade_backtest(stored: Stored) -> Stored:
+    """A copy of a back-test's result, with today's keys."""
+    result = deepcopy(stored)
+    # Schema 0009 added notices, rounded the groups' ranges, and counted the rows with an amount.
+    if "notices" not in result:
+        for group in result["groups"]:
+            group["group"] = rounded_range(group["group"])
+    _add_notices(result, "notes")
+    for figures in (result, *result["groups"]):
+        for swap in figures["swap_set"]:
+            _fill(swap, with_amount=None)
+    return result
 
 
 # The labels of ranges

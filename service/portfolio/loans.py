@@ -130,6 +130,12 @@ def ended_loans(
         yield Loan(row_id, key, version, start, risk, costs, source, outcome, profit, sent or {})
 
 
+def count_ended_loans(connection: Connection, chosen: ColumnElement[bool]) -> int:
+    """Unlike `ended_loans`, it includes those whose decision is damaged."""
+    query = select(func.count()).select_from(BY_GRANTING_DECISION).where(chosen, OUTCOME_COUNTS)
+    return connection.scalar(query) or 0
+
+
 def open_loans(
     chosen: ColumnElement[bool], last_review: int, last_outcome: int, by_version: bool
 ) -> Select:

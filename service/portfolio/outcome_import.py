@@ -31,7 +31,7 @@ from service.platform.audit.edits import last_erasure
 from service.platform.context import Context
 from service.platform.db.engine import Database
 from service.platform.db.tables import IS_ERASED_DECISION, applications, outcomes
-from service.portfolio.loans import Loan, ended_loans
+from service.portfolio.loans import Loan, count_ended_loans, ended_loans
 from service.portfolio.schemas import FeedRequest
 from service.training.protection import looks_protected
 
@@ -47,6 +47,8 @@ class _Feed:
     never_features: set[str]
     # By version, the protected features that the caller may not see.
     withheld: dict[int, set[str]]
+    # How many more loans have ended, but have a damaged decision.
+    damaged: int
 
     @property
     def withheld_names(self) -> list[str]:
@@ -78,9 +80,11 @@ def import_outcomes(context: Context, dataset: str, request: FeedRequest) -> Sto
 
 
 def _load_feed(context: Context, model: str) -> _Feed:
-    with context.database.read() as connection:
+    with context.database.snapshot() as connection:
         versions = {version.version: version for version in get_model(connection, model).versions}
-        loans = _importable_loans(connection, model)
+        loans, damaged = _importable_loans(connection, model)
+    if damaged and not loans:
+        raise Conflict(notice("damaged_loans", count=damaged))
     if not loans:
         raise Conflict(f"No loan of {model!r} has an outcome; POST /outcomes first.")
     registry = Registry(context.database)
@@ -89,16 +93,18 @@ def _load_feed(context: Context, model: str) -> _Feed:
     latest = loans[-1].version
     never_features = {*versions[latest].unused} - rules[latest].keys()
     withheld = {} if context.caller.may(*READ_DECISIONS) else _protected_inputs(versions, loans)
-    return _Feed(loans, rules, never_features, withheld)
+    return _Feed(loans, rules, never_features, withheld, damaged)
 
 
-def _importable_loans(connection: Connection, model: str) -> list[Loan]:
-    """Oldest first. Of ids that differ only in an earlier release's padding, the last counts."""
+def _importable_loans(connection: Connection, model: str) -> tuple[list[Loan], int]:
+    """The loans, oldest first, and how many were left out as damaged."""
     chosen = (outcomes.c.model == model) & ~IS_ERASED_DECISION
-    loans = sorted(
-        ended_loans(connection, chosen, with_application=True), key=lambda loan: loan.row_id
-    )
-    return list({trimmed(loan.application_id): loan for loan in loans}.values())
+    loans = list(ended_loans(connection, chosen, with_application=True))
+    loans.sort(key=lambda loan: loan.row_id)
+    damaged = count_ended_loans(connection, chosen) - len(loans)
+    # Of ids that differ only in an earlier release's padding, the last counts.
+    by_id = {trimmed(loan.application_id): loan for loan in loans}
+    return list(by_id.values()), damaged
 
 
 def _input_rules(registry: Registry, model: str, version: Version) -> dict[str, InputRule]:
@@ -129,6 +135,8 @@ def _read_batch(
     batch.summary = replace(batch.summary, ignored=ignore)
     if estimated := sum(loan.cost_source == "estimated" for loan in feed.loans):
         batch.warnings.append(notice("estimated_costs", count=estimated))
+    if feed.damaged:
+        batch.warnings.append(notice("damaged_loans", count=feed.damaged))
     if feed.withheld_names:
         batch.warnings.append(notice("protected_left_out", names=feed.withheld_names))
     return batch

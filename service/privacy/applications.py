@@ -11,10 +11,10 @@ from sqlalchemy import Connection, Row, select
 from cssvm.scoring import kind_of, round_end
 from service.core.iteration import chunks
 from service.core.notices import Notice, as_warnings, notice_from_stored
-from service.core.ranges import relabelled
 from service.data.application_ids import hash_id
 from service.data.retention import date_of
 from service.data.snapshots import IS_ERASED
+from service.models.upgrade import relabelled
 from service.models.versions import IS_RETIRED
 from service.platform.audit.edits import Edit
 from service.platform.db.tables import applications, datasets, imports, versions

@@ -6,6 +6,7 @@ from datetime import datetime
 from sqlalchemy import Connection, Row, exists, select
 
 from service.core.iteration import chunks
+from service.decisions.rows import salvaged_features, salvaged_reply
 from service.decisions.store import FINAL_DECISION
 from service.platform.audit.edits import Edit
 from service.platform.audit.sealing import sealed_through
@@ -85,17 +86,12 @@ def _add_reviews(connection: Connection, changes: Changes, decision_ids: list[st
 
 
 def _erase(row: Row, new_id: str, changes: Changes) -> None:
-    reply = {name: value for name, value in _object(row.reply).items() if name in FIGURES}
+    reply = {name: value for name, value in salvaged_reply(row.reply).items() if name in FIGURES}
     reply |= {"reasons": [], "warnings": [], "erased": True}
     values = {"application_id": new_id, "application": ERASED_APPLICATION, "reply": reply}
     changes.edits.append(Edit("decisions", row.id, values))
     if not row.erased:
-        changes.redaction.add(_object(_object(row.application).get("features")))
+        changes.redaction.add(salvaged_features(row.application))
         changes.erased_ids.add(row.application_id)
         changes.decisions += 1
         changes.dates.append(row.created_at or now())
-
-
-def _object(value: object) -> dict:
-    """A damaged row must be erasable too."""
-    return value if isinstance(value, dict) else {}

@@ -10,8 +10,8 @@ from service.core.formatting import quote
 from service.core.mentions import ERASED_MARK
 from service.core.notices import Notice, notice
 from service.core.number_formats import read_figure
-from service.core.ranges import ends_of, rounded_range
 from service.core.values import as_category
+from service.models.upgrade import ends_of, rounded_range
 
 # A cell such as 007, which a warning quotes as it was written, but which is stored as a number.
 CODE = re.compile(r"'(\d+)(-?)'(?= looks like a code)")

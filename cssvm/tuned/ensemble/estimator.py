@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import validate_data
 
 from cssvm.parallel import one_blas_thread
-from cssvm.scoring import Ensemble, Inputs, Line, Svm
+from cssvm.scoring import Ensemble, Line, PartInputs, Svm
 from cssvm.scoring.kernels import expansion_of
 from cssvm.solver.problem import Callback, Progress
 from cssvm.svm.base import plain_svm, rough_scores
@@ -169,7 +169,7 @@ class EnsembleSVC(SignClassifier, BaseEstimator):
         additive = LowRankSVC(**self._settings("additive"))
         self.parts_["additive"] = additive.fit(X[:, columns], positive, weights)
         self.scales_["additive"] = np.ones(len(columns))
-        self.inputs_ = Inputs(columns, widths[kept].cumsum() - widths[kept], additive.effects_)
+        self.inputs_ = PartInputs(columns, widths[kept].cumsum() - widths[kept], additive.effects_)
 
     def _scales(self, name: str, Z: NDArray, positive: NDArray, weights: NDArray) -> NDArray:
         if name == "narrow":

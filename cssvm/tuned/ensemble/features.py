@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import clone
 
-from cssvm.scoring import Inputs
+from cssvm.scoring import PartInputs
 from cssvm.scoring.expansions import Laplace
 from cssvm.svm.exact import CostSensitiveSVC
 
@@ -45,7 +45,7 @@ def total_variance(X: NDArray) -> float:
     return variance if variance > 1e-20 else 1.0
 
 
-def by_importance(Z: NDArray, inputs: Inputs) -> tuple[NDArray, NDArray]:
+def by_importance(Z: NDArray, inputs: PartInputs) -> tuple[NDArray, NDArray]:
     """Scales for the columns, and for the effects, of the inputs Z.
 
     A feature's extent follows the root of its effect's spread: half-way from even to in proportion.

@@ -14,6 +14,7 @@ from service.core.callers import READ_DATA, READ_MODELS, Scope
 from service.core.errors import NotFound
 from service.core.fields import Text
 from service.data.catalog import list_datasets
+from service.models.upgrade import upgrade_backtest
 from service.models.versions import find_model, get_version
 from service.platform.db.paging import every
 from service.platform.http.dependencies import NameInPath, VersionInPath, VersionInQuery, csv_reply
@@ -92,7 +93,7 @@ def backtest(page: Annotated[PageContext, page_context(*READ_MODELS)], job_id: T
         job = as_seen_by(get_job(connection, job_id), page.caller)
     if not job.result:
         raise NotFound("This job is no finished back-test.")
-    return page.render("backtest", job=job, result=BacktestResult(**job.result))
+    return page.render("backtest", job=job, result=BacktestResult(**upgrade_backtest(job.result)))
 
 
 @router.get("/console/backtests/{job_id}/swaps")

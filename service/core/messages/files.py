@@ -191,6 +191,10 @@ MESSAGES = {
         "that were sent before {are} stored twice."
     ),
     "outcomes_replaced": "{count:,} applications {were} replaced by ones without an outcome.",
+    "damaged_loans": (
+        "{count:,} of the loans were left out, since their stored decisions are damaged. "
+        "Verify the audit log, and restore a backup."
+    ),
     "estimated_costs": (
         "{count:,} loans came without costs, and carry those that the model estimated."
     ),

@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field, field_validator, model_validator
 
 from service.core.application import ShortText
 from service.core.fields import Name, Strict, Time, VersionNumber
-from service.core.notices import Notices, as_notice
+from service.core.notices import Notices
 from service.decisions.schemas import Action
 
 MAX_GROUPS = 20
@@ -98,8 +98,3 @@ class BacktestResult(Figures):
     groups: list[BacktestGroup]
     notes: list[str]
     notices: Notices = Field([], description="One for each note.")
-
-    @model_validator(mode="after")
-    def _notices_of_an_earlier_release(self) -> Self:
-        self.notices = self.notices or [as_notice(text) for text in self.notes]
-        return self

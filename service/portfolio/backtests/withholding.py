@@ -10,8 +10,8 @@ from typing import Any
 
 from cssvm.scoring import MIN_ROWS_TO_NAME
 from service.core.callers import READ_DATA, READ_DECISIONS, Caller, Scope
-from service.core.notices import Notice, as_warnings, notice, notice_from_stored
-from service.models.upgrade import rounded_range
+from service.core.notices import Notice, as_warnings, notice
+from service.models.upgrade import upgrade_backtest
 from service.platform.jobs.schemas import Job
 
 SWAP_SUMS = ("amount", "gain", "loss")
@@ -41,7 +41,7 @@ def as_seen_by(job: Job, caller: Caller | None) -> Job:
 
 def without_small_sums(stored: StoredFigures) -> StoredFigures:
     """A copy, in which each sum of money over fewer than five applications is null."""
-    whole = stored if "notices" in stored else _with_rounded_ranges(stored)
+    whole = upgrade_backtest(stored)
     result = deepcopy(whole)
     for figures in (result, *result["groups"]):
         _withhold_small_sums(figures)
@@ -50,12 +50,6 @@ def without_small_sums(stored: StoredFigures) -> StoredFigures:
     if result == whole:
         return result
     return _with_notices(result, [notice("sums_withheld"), *_notices_of(result)])
-
-
-def _with_rounded_ranges(result: StoredFigures) -> StoredFigures:
-    """An earlier release ended its groups' ranges at applicants' own values."""
-    groups = [group | {"group": rounded_range(group["group"])} for group in result["groups"]]
-    return result | {"groups": groups}
 
 
 def _is_few(rows: int) -> bool:
@@ -74,7 +68,7 @@ def _withhold_small_sums(figures: StoredFigures) -> None:
 def _withhold_swap_sums(swaps: list[StoredFigures]) -> None:
     """Withhold the sums of all these swaps, if those with few rows have few even together."""
     has_few_rows = _few_in_all(swap["rows"] for swap in swaps)
-    has_few_amounts = _few_in_all(swap.get("with_amount") or 0 for swap in swaps)
+    has_few_amounts = _few_in_all(swap["with_amount"] or 0 for swap in swaps)
     for swap in swaps:
         if has_few_rows:
             swap |= dict.fromkeys(SWAP_SUMS)
@@ -137,7 +131,7 @@ def _few_in_all(rows_by_group: Iterable[int]) -> bool:
 
 
 def _notices_of(result: StoredFigures) -> list[Notice]:
-    return list(map(notice_from_stored, result.get("notices") or result["notes"]))
+    return [Notice(**fields) for fields in result["notices"]]
 
 
 def _with_notices(result: StoredFigures, notices: list[Notice]) -> StoredFigures:

@@ -19,7 +19,7 @@ def version_of(
 ) -> Artefact:
     """A fit under its rows' policy, with all that the engine needs in order to choose actions."""
     version = Artefact(scorer, rule, overlay=fitted_to.overlay, without_effect=without_effect)
-    return replace(version, stored_range=TrainingRange.of(fitted_to, version.model_inputs))
+    return replace(version, training_range=TrainingRange.of(fitted_to, version.model_inputs))
 
 
 def assess_rows(version: Artefact, rows: TrainingData) -> Assessment:

@@ -58,7 +58,7 @@ def measure_revision(
 def _under_policy(artefact: Artefact, fitted_to: TrainingData) -> Artefact:
     """With the new rules and adjustments, but still with the old decision rule."""
     seen = TrainingRange.of(fitted_to, artefact.model_inputs)
-    return replace(artefact, overlay=fitted_to.overlay, stored_range=seen)
+    return replace(artefact, overlay=fitted_to.overlay, training_range=seen)
 
 
 def _measured_rule(

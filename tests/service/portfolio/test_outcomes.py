@@ -9,6 +9,7 @@ from tests.service.support import (
     count,
     declinable,
     expect,
+    new_applications,
     places,
     refusal,
 )
@@ -86,3 +87,21 @@ def test_outcomes_feed_the_next_training(api):
     expect(feed("fresh", ignore=["amount"]), 201)
     types = {each["name"]: each["type"] for each in api.get("/datasets/fresh")["features"]}
     assert (types["branch"], "amount" in types) == ("category", False)
+
+
+@pytest.mark.postgres
+def test_an_import_of_outcomes_counts_the_damaged_loans_that_it_leaves_out(live, database):
+    decisions = live.decide(*new_applications(20))
+    approved = [made["application_id"] for made in decisions if made["decision"] == "approve"]
+    expect(live.post_outcomes(*((loan_id, "good") for loan_id in approved)))
+    damage = "UPDATE decisions SET reply = '{}'"
+
+    change(database, f"{damage} WHERE application_id = '{approved[0]}'")
+    stored = expect(live.client.post("/datasets/fed/outcomes", json={}), 201)
+    assert stored["stored"] == len(approved) - 1
+    [left_out] = [notice for notice in stored["notices"] if notice["code"] == "damaged_loans"]
+    assert left_out["text"].startswith("1 of the loans")
+
+    change(database, damage)
+    refused = refusal(live.client.post("/datasets/fed/outcomes", json={}), 409)
+    assert refused["code"] == "damaged_loans"

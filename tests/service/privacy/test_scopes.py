@@ -8,7 +8,7 @@ import pytest
 from sqlalchemy import select, update
 
 from service.core.callers import Scope
-from service.core.ranges import rounded_range
+from service.models.upgrade import rounded_range
 from service.platform.db import tables
 from service.portfolio.backtests.withholding import without_small_sums
 from tests.service.console.support import sign_in, token
@@ -214,7 +214,7 @@ def test_the_commands_export_only_what_the_key_may_read(live, database, commands
         *((same, same) for same in ("18 to 25", "2005 to 2011", "36", "a to b")),
     ],
 )
-def test_a_stored_range_is_shown_rounded_outwards(stored, shown):
+def test_a_training_range_is_shown_rounded_outwards(stored, shown):
     assert rounded_range(stored) == shown
 
 
