@@ -11,7 +11,7 @@ import numpy as np
 import typer
 from sklearn.metrics.pairwise import pairwise_kernels
 
-from benchmarks.problems import Problem, narrow, wide
+from benchmarks.problems import BenchmarkProblem, narrow, wide
 from benchmarks.timing import TimedFit, difference, fit, fit_within, row, svc
 from cssvm import CostSensitiveSVC
 
@@ -21,7 +21,7 @@ PENALTIES = (0.1, 1.0, 10.0, 100.0)
 MAX_GAP = 1.4e-3
 
 
-def kkt_gap(fitted: TimedFit, problem: Problem) -> float:
+def kkt_gap(fitted: TimedFit, problem: BenchmarkProblem) -> float:
     """Judged with scikit-learn's kernels, which also covers the fits that SVC did not finish."""
     model = fitted.model
     y = np.where(problem.y, 1.0, -1.0)

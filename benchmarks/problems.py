@@ -22,7 +22,7 @@ from service.training.schemas import TrainingOptions
 BOOK_ROWS = 50_000
 
 
-class Problem(NamedTuple):
+class BenchmarkProblem(NamedTuple):
     name: str
     X: NDArray
     y: NDArray
@@ -41,7 +41,7 @@ class Problem(NamedTuple):
         return {"kernel": "rbf", "C": 1.0, "gamma": gamma, "coef0": 1.0, "tol": 1e-3} | changes
 
 
-def real(file: Path, numbers: int | None = None, without: str = "") -> Problem:
+def real(file: Path, numbers: int | None = None, without: str = "") -> BenchmarkProblem:
     """A loan file: only its first `numbers` numeric features, or all but the one `without`."""
     data = read_loans(file)[1]
     types = {feature: kind for feature, kind in data.types.items() if feature != without}
@@ -50,7 +50,7 @@ def real(file: Path, numbers: int | None = None, without: str = "") -> Problem:
     return _encoded(file.stem, data, types)
 
 
-def synthetic(rows: int, columns: int) -> Problem:
+def synthetic(rows: int, columns: int) -> BenchmarkProblem:
     """The demo's loan book, widened with dense columns that echo its own through noise."""
     books = (
         loan_book(min(BOOK_ROWS, rows - start), seed=start) for start in range(0, rows, BOOK_ROWS)
@@ -66,16 +66,16 @@ def synthetic(rows: int, columns: int) -> Problem:
     return problem._replace(X=np.hstack([problem.X, noisy]))
 
 
-def _encoded(name: str, data: TrainingData, types: dict[str, FeatureType]) -> Problem:
+def _encoded(name: str, data: TrainingData, types: dict[str, FeatureType]) -> BenchmarkProblem:
     """Shuffled, since files may be sorted and a benchmark takes their first rows."""
     data = data.take(np.random.default_rng(0).permutation(np.flatnonzero(data.own_costs)))
     X = Encoder.fit(types, data.columns).encode(data.columns)
-    return Problem(name, X, data.good, data.own_costs / data.own_costs.mean())
+    return BenchmarkProblem(name, X, data.good, data.own_costs / data.own_costs.mean())
 
 
-def narrow(folder: Path) -> Problem:
+def narrow(folder: Path) -> BenchmarkProblem:
     return real(folder / "taiwan_credit_card.csv", numbers=10)
 
 
-def wide(folder: Path) -> Problem:
+def wide(folder: Path) -> BenchmarkProblem:
     return real(folder / "lending_club.csv", without="address_state").first(30_000)

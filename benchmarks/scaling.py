@@ -10,7 +10,7 @@ from typing import Any
 import typer
 from sklearn.model_selection import cross_val_predict
 
-from benchmarks.problems import Problem, real, synthetic
+from benchmarks.problems import BenchmarkProblem, real, synthetic
 from benchmarks.timing import AGREEMENT, TimedFit, difference, fit, intelex, row, svc
 from cssvm import CostSensitiveSVC, LowRankSVC, savings_score
 
@@ -23,7 +23,7 @@ SAVINGS_ROWS = 30_000
 GAMMA_FACTORS = (1.0, 0.4)
 
 
-def growth(book: Problem) -> None:
+def growth(book: BenchmarkProblem) -> None:
     settings = book.settings()
     solvers = [
         ("exact", CostSensitiveSVC(**settings), EXACT_ROWS),
@@ -54,14 +54,14 @@ def growth(book: Problem) -> None:
             row(name, f"{rows:,}", f"{fitted.seconds:.1f}", f"{fitted.megabytes:.0f}", notes)
 
 
-def pooled_savings(model: Any, problem: Problem) -> float:
+def pooled_savings(model: Any, problem: BenchmarkProblem) -> float:
     """Of the sign of the score, each row decided by a model from the other four of five folds."""
     _, X, y, costs = problem
     approved = cross_val_predict(model, X, y, cv=5, params={"sample_weight": costs})
     return savings_score(y, approved, costs)
 
 
-def savings(folder: Path, book: Problem) -> None:
+def savings(folder: Path, book: BenchmarkProblem) -> None:
     row(
         "Data",
         "Gamma x variance",

@@ -14,7 +14,7 @@ from pathlib import Path
 
 import typer
 
-from benchmarks.problems import Problem, narrow, real, synthetic, wide
+from benchmarks.problems import BenchmarkProblem, narrow, real, synthetic, wide
 from benchmarks.timing import AGREEMENT, TimedFit, difference, fit, intelex, row, svc
 from cssvm import CostSensitiveSVC
 
@@ -29,7 +29,7 @@ print(f"{time.perf_counter() - start:.1f} s")
 """
 
 
-def problems(path: Path) -> Iterator[Problem]:
+def problems(path: Path) -> Iterator[BenchmarkProblem]:
     if path.is_file():
         yield real(path)
         return
@@ -48,14 +48,14 @@ def first_fits() -> None:
             subprocess.run([sys.executable, "-c", FIRST_FIT], env=environment, check=True)
 
 
-def scoring_seconds(fitted: TimedFit, problem: Problem) -> float:
+def scoring_seconds(fitted: TimedFit, problem: BenchmarkProblem) -> float:
     fitted.model.decision_function(problem.X[:100])
     start = time.perf_counter()
     fitted.model.decision_function(problem.X[:SCORED_ROWS])
     return time.perf_counter() - start
 
 
-def kernel_share(model: CostSensitiveSVC, problem: Problem) -> float:
+def kernel_share(model: CostSensitiveSVC, problem: BenchmarkProblem) -> float:
     """The share of a profiled fit in which the threads are at work in the kernel loops."""
     with cProfile.Profile() as profile:
         model.fit(problem.X, problem.y, problem.costs)

@@ -12,7 +12,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.svm import SVC
 
-from benchmarks.problems import Problem
+from benchmarks.problems import BenchmarkProblem
 
 CACHE_MB = 2000
 WARM_UP_ROWS = 600
@@ -40,7 +40,7 @@ def intelex(settings: dict[str, Any]) -> Any:
     return IntelSVC(**settings, cache_size=CACHE_MB)
 
 
-def fit(model: Any, problem: Problem, repeats: int = 1) -> TimedFit:
+def fit(model: Any, problem: BenchmarkProblem, repeats: int = 1) -> TimedFit:
     """The median time of some fits, after a small one that loads or compiles the code."""
     result = fit_within(None, model, problem, repeats)
     assert result is not None
@@ -48,7 +48,7 @@ def fit(model: Any, problem: Problem, repeats: int = 1) -> TimedFit:
 
 
 def fit_within(
-    seconds: float | None, model: Any, problem: Problem, repeats: int = 1
+    seconds: float | None, model: Any, problem: BenchmarkProblem, repeats: int = 1
 ) -> TimedFit | None:
     """As `fit`, but None if that takes longer than `seconds`."""
     processes = multiprocessing.get_context("spawn")
@@ -64,7 +64,7 @@ def fit_within(
         process.join()
 
 
-def difference(ours: TimedFit, peer: TimedFit, problem: Problem) -> float:
+def difference(ours: TimedFit, peer: TimedFit, problem: BenchmarkProblem) -> float:
     """The largest difference in decision value, on some of the rows."""
     X = problem.X[:COMPARED_ROWS]
     return float(np.abs(ours.model.decision_function(X) - peer.model.decision_function(X)).max())
@@ -74,7 +74,7 @@ def row(*cells: object) -> None:
     print("|", " | ".join(map(str, cells)), "|", flush=True)
 
 
-def _fit(model: Any, problem: Problem, repeats: int, results: Connection) -> None:
+def _fit(model: Any, problem: BenchmarkProblem, repeats: int, results: Connection) -> None:
     _, X, y, costs = problem.first(WARM_UP_ROWS)
     clone(model).set_params(C=0.01).fit(X, y, sample_weight=costs)
     results.send(None)

@@ -39,7 +39,7 @@ def prediction(applications: list[dict[str, Any]], model: str = "loans") -> Requ
 
 
 @dataclass
-class Service:
+class RunningService:
     client: httpx2.Client
     url: str
     key: str
@@ -50,7 +50,7 @@ class Service:
 
 
 @contextmanager
-def service(postgresql: str | None, program: Sequence[str] = CSSVM) -> Iterator[Service]:
+def service(postgresql: str | None, program: Sequence[str] = CSSVM) -> Iterator[RunningService]:
     """On SQLite, or in a database of its own on that server."""
     with _database(postgresql) as url:
         bootstrap = [*program, "keys", "bootstrap"]
@@ -58,7 +58,7 @@ def service(postgresql: str | None, program: Sequence[str] = CSSVM) -> Iterator[
         with serving(url, program=program) as client:
             client.headers["Authorization"] = f"Bearer {key}"
             post(client, "/datasets/loans/applications", json={"applications": loans(ROWS, 0)})
-            yield Service(client, url, key, train(client, "loans", svm=SVM)[0])
+            yield RunningService(client, url, key, train(client, "loans", svm=SVM)[0])
 
 
 @contextmanager

@@ -19,6 +19,7 @@ from service.training.job import store_version
 from service.training.revisions.build import build_revision
 from tests.service import quick_training
 from tests.service.support import QUICK, book, codes, expect, rule
+from tests.service.test_stored_databases import STORED
 
 LOANS = [loan | {"application_id": f"loan-{place}"} for place, loan in enumerate(book(400))]
 LIMITS = {"limits": {"bad_approved": 0.15}}
@@ -164,3 +165,22 @@ def test_no_limit_is_placed_once_all_the_bad_loans_of_the_fit_are_erased(jobs):
     jobs.api.erase(*(loan["application_id"] for loan in fitted_to if is_bad(loan)))
     with pytest.raises(InvalidInput, match="All the bad loans that the model was fitted to"):
         jobs.revise(policy=LIMITS)
+
+
+def test_a_stored_file_of_scores_opens_whole():
+    """Of a refitted RBF on `LOANS`. Never rewrite the file."""
+    stored = StoredScores.unpack((STORED / "scores-0009.npz").read_bytes())
+    assert sorted([*stored.test.places, *stored.measured_fit.places]) == list(range(1, 401))
+    assert stored.refit.places.tolist() == list(range(1, 401))
+    parts = (
+        stored.test.assessment,
+        stored.measured_fit,
+        stored.measured_fit.in_sample,
+        stored.refit,
+    )
+    assert [part.score[0] for part in parts] == pytest.approx(
+        [0.336602, 0.550668, 0.643746, 0.570884], abs=1e-6
+    )
+    assert [part.log_odds[0] for part in parts] == pytest.approx(
+        [1.561328, 2.19525, 2.476234, 2.264974], abs=1e-6
+    )
