@@ -67,7 +67,7 @@ def test_every_source_file_and_function_that_the_manual_names_exists():
     named = re.findall(r"`(?:\w+\.)?(\w+)` in `([\w/]+\.py)`", text)
     assert len(named) > 10
     for name, path in named:
-        definition = rf"(def|class) {name}\(|^{name}(:.*)? ="
+        definition = rf"(def|class) {name}[(:]|^{name}(:.*)? ="
         found = (re.search(definition, file.read_text("utf-8"), re.M) for file in files(path))
         assert any(found), (name, path)
 

@@ -55,13 +55,13 @@ def main(postgresql: str | None = None, seconds: int = 2, rounds: int = 5) -> No
                 print(f"  {size:,}: {summary(runs)}", flush=True)
 
 
-def time_request(service: ours.Service, title: str, path: str) -> None:
+def time_request(service: ours.RunningService, title: str, path: str) -> None:
     start = time.perf_counter()
     service.client.get(path).raise_for_status()
     print(f"{title}: {time.perf_counter() - start:.2f} s", flush=True)
 
 
-def fill(service: ours.Service, size: int) -> list[dict[str, str]]:
+def fill(service: ours.RunningService, size: int) -> list[dict[str, str]]:
     """With a linear version, which is quickest. Gives decisions from all over the table."""
     client = service.client
     kept = []

@@ -25,7 +25,7 @@ ROWS = 20_000
 VERSIONS = itertools.cycle((2, 1))
 
 
-def probe(service: ours.Service) -> tuple[float, float]:
+def probe(service: ours.RunningService) -> tuple[float, float]:
     """The seconds for /ready and for an activation, on a new connection."""
     with httpx2.Client(
         base_url=service.client.base_url, headers=service.client.headers, timeout=60

@@ -88,7 +88,9 @@ def data(loans: list[dict]) -> TrainingData:
     return read_training_data(batch.frame, batch.summary.types, TrainingOptions())[0]
 
 
-def describe(service: ours.Service, new: list[dict], scores: np.ndarray, vectors: int) -> None:
+def describe(
+    service: ours.RunningService, new: list[dict], scores: np.ndarray, vectors: int
+) -> None:
     decisions = decide(service.client, service.version, new)
     served = np.array([decision["score"] for decision in decisions])
     with_reasons = np.mean([bool(decision["reasons"]) for decision in decisions])
@@ -117,7 +119,9 @@ def compare(
         print(f"  {name}: {summary(measured)}; {ratios}", flush=True)
 
 
-def while_training(name: str, service: ours.Service, singles: list[Request], seconds: int) -> None:
+def while_training(
+    name: str, service: ours.RunningService, singles: list[Request], seconds: int
+) -> None:
     client = service.client
     print(f"{name}, one connection: {service.load(singles, seconds, connections=1)}")
     job = post(client, "/train", json={"model": "other", "dataset": "loans"})["job_id"]
