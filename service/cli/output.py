@@ -36,7 +36,8 @@ def show_table(
         is_text = place in text_columns
         table.add_column(Text(title), justify="left" if is_text else "right", overflow="fold")
     for row in rows:
-        table.add_row(*map(Text, row))
+        # Rich would break the row at a tab.
+        table.add_row(*(Text(cell.expandtabs()) for cell in row))
     console = Console()
     if not console.is_terminal:
         console.width = UNLIMITED_WIDTH

@@ -143,7 +143,7 @@ def page_router() -> APIRouter:
 
 
 class ErrorPagesMiddleware:
-    """Turns into a page what is refused before it reaches one, such as too large a file."""
+    """Turns into a page what is refused before it reaches one, as a proxied request may be."""
 
     def __init__(self, app: types.ASGIApp) -> None:
         self._app = app

@@ -28,7 +28,10 @@ from service.core.callers import READ_MODELS
 from service.platform.context import Context
 from service.platform.http.auth import needs
 from service.platform.http.dependencies import NameInPath, VersionInPath
-from service.platform.http.offload import WorkLimits, offload
+from service.platform.http.offload import (
+    REPORTING,
+    offload,
+)
 
 # `home` is last, since it answers for every page that does not exist.
 SUBJECTS = (
@@ -61,8 +64,7 @@ async def get_report(
     request: Request,
 ) -> Response:
     """The validation report, as one HTML file."""
-    limits = WorkLimits("reports", in_child=False)
-    html = await offload(request, validation_report, context, name, version, limits=limits)
+    html = await offload(request, validation_report, context, name, version, limits=REPORTING)
     return HTMLResponse(html, headers=HEADERS)
 
 

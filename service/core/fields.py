@@ -77,9 +77,9 @@ class Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False)
 
 
-def left_out_if_none(description: str, **rules: Any) -> Any:
-    """An optional field that a reply omits, and that leaves a request's hash as it was."""
-    return Field(None, description=description, exclude_if=lambda value: value is None, **rules)
+def left_out_if_none(description: str) -> Any:
+    """An optional field that a reply omits."""
+    return Field(None, description=description, exclude_if=lambda value: value is None)
 
 
 # Far enough inside the calendar to be converted to UTC.

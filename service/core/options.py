@@ -141,7 +141,10 @@ def _options(schema: type[BaseModel], prefix: str, section: str) -> Iterator[Opt
         shown = replace(shown, section=shown.section or section)
         annotation = _unwrapped(field.annotation)
         if isinstance(annotation, type) and issubclass(annotation, BaseModel):
-            yield from _options(annotation, f"{prefix}{name}.", shown.section)
+            # An optional part, such as policy.referral, is off until one of its fields is given.
+            is_optional_part = bool(prefix) and field.default is None
+            for inner in _options(annotation, f"{prefix}{name}.", shown.section):
+                yield replace(inner, default=None) if is_optional_part else inner
         else:
             yield _option(prefix + name, field, shown)
 

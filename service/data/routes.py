@@ -31,7 +31,11 @@ from service.platform.http.dependencies import (
     csv_reply,
     idempotency_header,
 )
-from service.platform.http.offload import WorkLimits, offload
+from service.platform.http.offload import (
+    SMALL_CHANGE,
+    UPLOADING,
+    offload,
+)
 from service.platform.http.openapi import raw_body_docs
 from service.platform.processes.work import Body
 
@@ -90,7 +94,7 @@ async def store_applications(
     upload = UploadRequest(name, options, is_json, idempotency_header(request, context))
     response.status_code = 200 if options.dry_run else 201
     is_small = is_json and _is_small(body)
-    limits = WorkLimits("changes", in_child=False) if is_small else WorkLimits("uploads")
+    limits = SMALL_CHANGE if is_small else UPLOADING
     return await offload(request, process_upload, context, upload, body, limits=limits)
 
 

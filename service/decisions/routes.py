@@ -43,7 +43,11 @@ from service.platform.http.dependencies import (
     idempotency_header,
     own_path,
 )
-from service.platform.http.offload import WorkLimits, offload
+from service.platform.http.offload import (
+    EXPORTING,
+    WorkLimits,
+    offload,
+)
 from service.platform.http.openapi import RETRIABLE, raw_body_docs
 from service.platform.http.problems import EXPECTED_ERRORS, problem_for
 from service.platform.metrics import count_decisions
@@ -147,8 +151,7 @@ async def export_workbook(
     request: Request,
 ) -> Response:
     """The same as a workbook, in which no spreadsheet takes an id for a date or a number."""
-    limits = WorkLimits("reports")
-    file = await offload(request, export.decisions_xlsx, context, query, limits=limits)
+    file = await offload(request, export.decisions_xlsx, context, query, limits=EXPORTING)
     return download(file, xlsx_writer.MEDIA_TYPE, "decisions.xlsx")
 
 

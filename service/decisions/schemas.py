@@ -18,6 +18,7 @@ from service.core.fields import (
     at_most,
     left_out_if_none,
 )
+from service.core.options import option
 from service.decisions.engine import Action
 from service.decisions.reasons import MAX_REASONS
 from service.decisions.replies import Decision
@@ -50,8 +51,8 @@ class Prediction(BaseModel):
 class ReviewRequest(Strict):
     decision: Literal["approve", "decline"]
     note: Text | None = Field(None, examples=["Income confirmed by the employer"])
-    reasons: list[Text] | None = left_out_if_none(
-        "For a decline: what the applicant is told.", min_length=1, max_length=MAX_REASONS
+    reasons: list[Text] | None = option(
+        None, "For a decline: what the applicant is told.", min_length=1, max_length=MAX_REASONS
     )
 
     @model_validator(mode="after")

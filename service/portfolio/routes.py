@@ -14,7 +14,12 @@ from service.platform.http.bodies import (
     json_body,
 )
 from service.platform.http.dependencies import NameInPath, idempotency_header
-from service.platform.http.offload import WorkLimits, offload
+from service.platform.http.offload import (
+    LARGE_CHANGE,
+    SMALL_CHANGE,
+    UPLOADING,
+    offload,
+)
 from service.platform.http.openapi import raw_body_docs
 from service.portfolio import outcomes
 from service.portfolio.outcome_import import import_outcomes
@@ -32,7 +37,7 @@ async def report_outcomes(context: Modeller, request: Request) -> Reported:
     idempotency = idempotency_header(request, context)
     body = await json_body(request, OutcomesRequest)
     is_small = body.size <= LARGE_JSON_BYTES
-    limits = WorkLimits("changes", in_child=False) if is_small else WorkLimits("others")
+    limits = SMALL_CHANGE if is_small else LARGE_CHANGE
     return await offload(
         request, outcomes.report_outcomes, context, body, idempotency, limits=limits
     )
@@ -50,5 +55,4 @@ async def feed_outcomes(
     context: Modeller, name: NameInPath, body: FeedRequest, request: Request
 ) -> Stored:
     """Store a model's loans that have outcomes in a data set, for the next training."""
-    limits = WorkLimits("uploads")
-    return await offload(request, import_outcomes, context, name, body, limits=limits)
+    return await offload(request, import_outcomes, context, name, body, limits=UPLOADING)

@@ -6,14 +6,15 @@ from pydantic import Field, ValidationInfo, field_validator
 
 from service.core.application import Identifier
 from service.core.costs import Money
-from service.core.fields import Name, Strict, Text, at_most, left_out_if_none
+from service.core.fields import Name, Strict, Text, at_most
 from service.core.notices import Notices, Warned
+from service.core.options import option
 
 MAX_OUTCOMES = 10_000
 
 
 class Ending(Strict):
-    decision_id: Text | None = left_out_if_none("The approval that the outcome belongs to.")
+    decision_id: Text | None = option(None, "The approval that the outcome belongs to.")
     application_id: Identifier | None = Field(
         None, validate_default=True, description="Required, unless there is a decision_id."
     )

@@ -8,7 +8,10 @@ from service.core.callers import READ_SUBJECT, Scope
 from service.platform.context import Context
 from service.platform.http.auth import needs
 from service.platform.http.dependencies import Db, NameInPath, VersionInPath
-from service.platform.http.offload import WorkLimits, offload
+from service.platform.http.offload import (
+    ERASING,
+    offload,
+)
 from service.privacy import erasure
 from service.privacy.retirement import retire
 from service.privacy.schemas import (
@@ -23,7 +26,6 @@ from service.privacy.subject_access import subject_access
 
 router = APIRouter(tags=["privacy"])
 MayErase = Annotated[Context, needs(Scope.ERASE)]
-ERASING = WorkLimits("erasures", runs_to_the_end=True)
 
 
 @router.post("/erasures")

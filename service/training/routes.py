@@ -10,10 +10,13 @@ from service.platform.context import Context
 from service.platform.http.auth import needs
 from service.platform.http.bodies import body_limit, json_body
 from service.platform.http.dependencies import idempotency_header
-from service.platform.http.offload import offload
+from service.platform.http.offload import (
+    SUBMITTING,
+    offload,
+)
 from service.platform.http.openapi import raw_body_docs
 from service.platform.jobs.schemas import Job
-from service.platform.jobs.waiting import QUEUES_A_JOB, SUBMITTING, WaitQuery, submit_and_wait
+from service.platform.jobs.waiting import QUEUES_A_JOB, WaitQuery, submit_and_wait
 from service.training.schemas import TrainingRequest
 from service.training.submission import submit_training
 

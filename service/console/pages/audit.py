@@ -13,7 +13,9 @@ from service.core.errors import InvalidInput
 from service.platform.audit.events import list_events
 from service.platform.audit.schemas import EventAction, EventFilters
 from service.platform.audit.verification import verify
-from service.platform.http.offload import WorkLimits
+from service.platform.http.offload import (
+    VERIFYING,
+)
 
 router = page_router()
 HEAD = re.compile("[0-9a-fA-F]{64}")
@@ -34,7 +36,7 @@ def audit(page: Annotated[PageContext, page_context(Scope.AUDIT)]) -> Response:
             # A slip in copying must not look like tampering.
             raise InvalidInput("That is not a head, which has 64 of the characters 0-9 and a-f.")
         if page.form:
-            shown["verification"] = page.offload(verify, head or None, limits=WorkLimits("audits"))
+            shown["verification"] = page.offload(verify, head or None, limits=VERIFYING)
     except INPUT_ERRORS as error:
         return page.render("audit", error, **shown)
     return page.render("audit", **shown)

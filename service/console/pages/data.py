@@ -24,7 +24,9 @@ from service.data.upload import UploadRequest, process_upload
 from service.platform.db.paging import Paging, every
 from service.platform.http.bodies import body_limit
 from service.platform.http.dependencies import NameInPath, VersionInQuery, csv_reply
-from service.platform.http.offload import WorkLimits
+from service.platform.http.offload import (
+    UPLOADING,
+)
 from service.platform.processes.work import Body
 
 router = page_router()
@@ -93,7 +95,7 @@ def upload(page: Modeller) -> Response:
     name = page.form.text("dataset")
     try:
         request, data = _read_upload(page, name)
-        result = page.offload(process_upload, request, Body.of(data), limits=WorkLimits("uploads"))
+        result = page.offload(process_upload, request, Body.of(data), limits=UPLOADING)
     except INPUT_ERRORS as error:
         return _upload_page(page, name, error)
     if request.options.dry_run:

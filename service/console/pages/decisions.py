@@ -19,7 +19,9 @@ from service.decisions.schemas import DecisionFilters, DecisionQuery, ReviewRequ
 from service.models.versions import get_version
 from service.platform.db.paging import Page
 from service.platform.http.dependencies import csv_reply, download
-from service.platform.http.offload import WorkLimits
+from service.platform.http.offload import (
+    EXPORTING,
+)
 
 router = page_router()
 Reader = Annotated[PageContext, page_context(*READ_DECISIONS)]
@@ -52,7 +54,7 @@ def export_decisions(
 ) -> Response:
     if form == "csv":
         return csv_reply(export.decisions_csv(page.database, _query(page), False), "decisions")
-    file = page.offload(export.decisions_xlsx, _query(page), limits=WorkLimits("reports"))
+    file = page.offload(export.decisions_xlsx, _query(page), limits=EXPORTING)
     return download(file, xlsx_writer.MEDIA_TYPE, "decisions.xlsx")
 
 

@@ -24,7 +24,9 @@ from service.models.schemas import ActivationRequest, ChallengeRequest
 from service.models.upgrade import with_rounded_ranges
 from service.platform.db.paging import every
 from service.platform.http.dependencies import NameInPath, VersionInPath, VersionInQuery, download
-from service.platform.http.offload import WorkLimits
+from service.platform.http.offload import (
+    REPORTING,
+)
 from service.portfolio.backtests.job import latest_backtests
 from service.portfolio.backtests.withholding import as_seen_by
 
@@ -139,8 +141,7 @@ def end_challenge(page: MayApprove, name: NameInPath) -> Response:
 
 @router.get("/console/models/{name}/versions/{version}/report")
 def report(page: Reader, name: NameInPath, version: VersionInPath) -> Response:
-    limits = WorkLimits("reports", in_child=False)
-    return HTMLResponse(page.offload(validation_report, name, version, limits=limits))
+    return HTMLResponse(page.offload(validation_report, name, version, limits=REPORTING))
 
 
 @router.get("/console/models/{name}/versions/{version}/scorecard")

@@ -11,7 +11,9 @@ from service.console.page_route import page_context, page_router
 from service.core.callers import READ_MODELS, Scope
 from service.platform.db.paging import MAX_PAGE_SIZE
 from service.platform.http.dependencies import NameInPath
-from service.platform.http.offload import WorkLimits
+from service.platform.http.offload import (
+    REPORTING,
+)
 from service.portfolio.monitoring.months import monitor
 from service.portfolio.monitoring.schemas import MonthFilters
 from service.portfolio.outcomes import withdraw_outcome
@@ -45,8 +47,7 @@ def _page(page: PageContext, name: str, error: Exception | None = None) -> Respo
     from service.console import monthly_plots  # only here, since Matplotlib is slow to load
 
     all_months = MonthFilters(limit=MAX_PAGE_SIZE)
-    limits = WorkLimits("reports", in_child=False)
-    found = page.offload(monitor, page.registry, name, all_months, limits=limits)
+    found = page.offload(monitor, page.registry, name, all_months, limits=REPORTING)
     recent = found.items[-monthly_plots.MONTHS :]
     drifts = {month.month: monthly_plots.main_drift(month) for month in recent}
     largest = Counter[str]()

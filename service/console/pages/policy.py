@@ -18,8 +18,10 @@ from service.models.upgrade import upgrade_backtest
 from service.models.versions import find_model, get_version
 from service.platform.db.paging import every
 from service.platform.http.dependencies import NameInPath, VersionInPath, VersionInQuery, csv_reply
+from service.platform.http.offload import (
+    SUBMITTING,
+)
 from service.platform.jobs.queue import get_job
-from service.platform.jobs.waiting import SUBMITTING
 from service.portfolio.backtests.job import swaps_csv
 from service.portfolio.backtests.schemas import BacktestRequest, BacktestResult
 from service.portfolio.backtests.submission import submit_backtest

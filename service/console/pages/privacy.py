@@ -12,7 +12,9 @@ from service.core.fields import MAX_INTEGER, Name
 from service.core.notices import as_warnings
 from service.identity.keys import sha256_of
 from service.platform.http.dependencies import download
-from service.platform.http.offload import WorkLimits
+from service.platform.http.offload import (
+    ERASING,
+)
 from service.privacy import erasure
 from service.privacy.retirement import retire, versions_to_retire
 from service.privacy.schemas import ErasureRequest, RetirementRequest, SubjectAccess, SubjectQuery
@@ -21,7 +23,6 @@ from service.privacy.subject_access import subject_access
 router = page_router()
 Reader = Annotated[PageContext, page_context(*READ_SUBJECT)]
 MayErase = Annotated[PageContext, page_context(Scope.ERASE)]
-ERASING = WorkLimits("erasures", runs_to_the_end=True)
 
 
 @router.api_route("/console/privacy", methods=["GET", "POST"])

@@ -19,8 +19,10 @@ from service.models.versions import get_version
 from service.platform.db.paging import Paging, every
 from service.platform.http.bodies import body_limit
 from service.platform.http.dependencies import VersionInQuery
+from service.platform.http.offload import (
+    SUBMITTING,
+)
 from service.platform.jobs.queue import get_job
-from service.platform.jobs.waiting import SUBMITTING
 from service.training.inheritance import options_as_asked
 from service.training.job import TRAINING
 from service.training.protection import looks_protected

@@ -10,7 +10,10 @@ from service.platform.audit.schemas import Event, EventFilters, KeptHead, Verifi
 from service.platform.context import Context
 from service.platform.db.paging import Page
 from service.platform.http.auth import needs
-from service.platform.http.offload import WorkLimits, offload
+from service.platform.http.offload import (
+    VERIFYING,
+    offload,
+)
 
 router = APIRouter(tags=["audit"])
 Auditor = Annotated[Context, needs(Scope.AUDIT)]
@@ -28,5 +31,4 @@ async def verify(
     context: Auditor, kept: Annotated[KeptHead, Query()], request: Request
 ) -> Verification:
     """Seal the latest decisions, then check every event and every row that one covers."""
-    limits = WorkLimits("audits")
-    return await offload(request, verification.verify, context, kept.head, limits=limits)
+    return await offload(request, verification.verify, context, kept.head, limits=VERIFYING)

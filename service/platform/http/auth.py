@@ -23,7 +23,7 @@ class KeyCheck(HTTPBearer):
     async def __call__(self, request: Request) -> Context:  # type: ignore[override]
         sent = await super().__call__(request)
         state = request.app.state
-        # The guard lets a proxy in once it has seen a key, so "no key is needed" must not linger.
+        # Once a key exists, proxies are let in. So a cached "no key is needed" must not be used.
         max_age = 0 if sent is None and state.has_keys else self._max_age
         caller = await state.key_lookup.identify(sent and sent.credentials, max_age)
         authorise(request, caller, self._scopes)

@@ -36,12 +36,23 @@ QueueName = Literal[
 
 
 class WorkLimits(NamedTuple):
-    queue: QueueName = "others"
+    queue: QueueName
     # A child process has the settings' limits on memory and time. A thread has none, but it starts
     # at once, so it suits work that is known to be small.
     in_child: bool = True
     # For work that commits as it goes. Neither the time limit nor a client that leaves stops it.
     runs_to_the_end: bool = False
+
+
+SMALL_CHANGE = WorkLimits("changes", in_child=False)
+LARGE_CHANGE = WorkLimits("others")
+# Even a small request for a job may make its checks read a whole data set.
+SUBMITTING = WorkLimits("others")
+UPLOADING = WorkLimits("uploads")
+REPORTING = WorkLimits("reports", in_child=False)
+EXPORTING = WorkLimits("reports")
+VERIFYING = WorkLimits("audits")
+ERASING = WorkLimits("erasures", runs_to_the_end=True)
 
 
 async def offload(

@@ -11,7 +11,6 @@ from fastapi.concurrency import run_in_threadpool
 
 from service.platform.db.engine import OUTAGE_ERRORS
 from service.platform.http.dependencies import root_path
-from service.platform.http.offload import WorkLimits
 from service.platform.jobs import queue
 from service.platform.jobs.schemas import Job, Waiting
 
@@ -22,8 +21,6 @@ QUEUES_A_JOB: dict[str, Any] = {
     "responses": {200: {"model": Job, "description": "The job ended within `wait`."}},
 }
 WaitQuery = Annotated[Waiting, Query()]
-# A child checks the request, since even a small one may make it read a whole data set.
-SUBMITTING = WorkLimits("others")
 
 
 async def submit_and_wait(

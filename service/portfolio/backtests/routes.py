@@ -17,10 +17,13 @@ from service.platform.http.dependencies import (
     csv_reply,
     idempotency_header,
 )
-from service.platform.http.offload import offload
+from service.platform.http.offload import (
+    SUBMITTING,
+    offload,
+)
 from service.platform.http.openapi import raw_body_docs
 from service.platform.jobs.schemas import Job
-from service.platform.jobs.waiting import QUEUES_A_JOB, SUBMITTING, WaitQuery, submit_and_wait
+from service.platform.jobs.waiting import QUEUES_A_JOB, WaitQuery, submit_and_wait
 from service.portfolio.backtests.job import swaps_csv
 from service.portfolio.backtests.schemas import BacktestRequest
 from service.portfolio.backtests.submission import submit_backtest

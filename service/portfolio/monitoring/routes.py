@@ -8,7 +8,10 @@ from service.core.callers import READ_MODELS
 from service.platform.context import Context
 from service.platform.http.auth import needs
 from service.platform.http.dependencies import NameInPath
-from service.platform.http.offload import WorkLimits, offload
+from service.platform.http.offload import (
+    REPORTING,
+    offload,
+)
 from service.portfolio.monitoring import months
 from service.portfolio.monitoring.schemas import Monitoring, MonthFilters
 
@@ -24,5 +27,6 @@ async def monitor(
 ) -> Monitoring:
     """Expected against realised cost, rates and drift by month, alerts, and the challenger."""
     registry = request.app.state.registry
-    limits = WorkLimits("reports", in_child=False)
-    return await offload(request, months.monitor, context, registry, name, filters, limits=limits)
+    return await offload(
+        request, months.monitor, context, registry, name, filters, limits=REPORTING
+    )

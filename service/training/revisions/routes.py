@@ -14,10 +14,13 @@ from service.platform.http.dependencies import (
     VersionInPath,
     idempotency_header,
 )
-from service.platform.http.offload import offload
+from service.platform.http.offload import (
+    SUBMITTING,
+    offload,
+)
 from service.platform.http.openapi import raw_body_docs
 from service.platform.jobs.schemas import Job
-from service.platform.jobs.waiting import QUEUES_A_JOB, SUBMITTING, WaitQuery, submit_and_wait
+from service.platform.jobs.waiting import QUEUES_A_JOB, WaitQuery, submit_and_wait
 from service.training.revisions.schemas import RevisionRequest
 from service.training.revisions.submission import submit_revision
 
