@@ -80,10 +80,11 @@ def fit_rule(
 
 
 def _allowed_ceiling(cases: Cases, positive: NDArray, limits: Limits) -> NDArray:
-    """The cases' ceiling, unless it breaks the limit on false negatives by itself."""
+    """Return the cases' ceiling. Raises if it alone breaks the limit on false negatives."""
     name = "false_negative_rate"
     forced = error_rates(cases.checked_ceiling, positive)[name]
-    if name in limits.given and forced.errors > limits.most_errors(name, int(forced.among)):
+    positives = int(forced.among)
+    if name in limits.given and forced.errors > limits.most_errors(name, positives):
         raise CeilingBreaksLimit(forced)
     return cases.checked_ceiling
 

@@ -26,8 +26,8 @@ class Effects(NamedTuple):
         """What each column adds, apart from the constant, in the shape of X."""
         X = np.asarray(X, dtype=np.float64)
         parts = X * self.slopes
-        for column, line in self.lines.items():
-            parts[:, column] += np.interp(X[:, column], *line)
+        for column, (knots, values) in self.lines.items():
+            parts[:, column] += np.interp(X[:, column], knots, values)
         return parts
 
     def total(self, X: NDArray) -> NDArray:

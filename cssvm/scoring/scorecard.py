@@ -85,7 +85,7 @@ class Term:
     axes: list[Axis]
     points: NDArray
     # For a pair, the part of `points` that is credited to its first feature.
-    credited: NDArray | None = None
+    first_feature_points: NDArray | None = None
 
     @property
     def features(self) -> list[str]:
@@ -245,7 +245,8 @@ class _Stack:
 
         self.points = _flattened(term.points for term in terms)
         self._credited = _flattened(
-            term.points * 0 if term.credited is None else term.credited for term in terms
+            term.points * 0 if term.first_feature_points is None else term.first_feature_points
+            for term in terms
         )
         self._starts = np.cumsum([0, *(term.points.size for term in terms)])[:-1, None]
         # The strides of the first side and of the second.

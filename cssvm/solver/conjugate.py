@@ -38,9 +38,13 @@ WORST_DEVIATIONS = 4
 
 def suits_conjugate_gradients(problem: DualProblem, K: ComputedMatrix) -> bool:
     """Whether it is a large 2-norm problem that the cache is accurate enough for."""
-    if len(problem.y) < MIN_ROWS or not problem.ridge.any() or K.float32_tol == np.inf:
+    is_two_norm = problem.ridge.any()
+    can_use_float32 = np.isfinite(K.float32_tol)
+    if len(problem.y) < MIN_ROWS or not is_two_norm or not can_use_float32:
         return False
-    return bool(2 * CACHE_ERROR * np.linalg.norm(penalties(problem)) < MAX_NOISE)
+    # The spectral norm of the cache's random rounding errors, relative to the ridge.
+    noise = 2 * CACHE_ERROR * np.linalg.norm(penalties(problem))
+    return bool(noise < MAX_NOISE)
 
 
 def conjugate_start(

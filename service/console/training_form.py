@@ -39,9 +39,10 @@ def read_training(form: Form, dataset: str, earlier: TrainingOptions) -> Trainin
 def read_revision(form: Form, earlier: TrainingOptions) -> RevisionRequest:
     values = REVISION_FIELDS.kept_from(earlier) | _read_shared(form, REVISION_FIELDS)
     values["activate"] = None  # in the console, going live is always a step of its own
-    # The form shows every part, so an empty one is removed.
-    removed = dict.fromkeys(REVISABLE)
-    return RevisionRequest(**(removed | nested(values)))
+    filled_in = nested(values)
+    # The form shows every part. One that was left empty is sent as null, which removes it.
+    cleared = {part: None for part in REVISABLE if part not in filled_in}
+    return RevisionRequest(**filled_in, **cleared)
 
 
 def filled_training_form(options: TrainingOptions) -> Form:

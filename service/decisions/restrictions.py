@@ -2,6 +2,7 @@
 
 To add a step, write a function like `_out_of_range`, and put it in `RESTRICTING_STEPS` under a new
 `RuleName`. The engine applies it, names it as the decision's `rule`, and gives its reasons.
+It holds for the versions that are made from then on, so earlier decisions still replay.
 """
 
 from collections.abc import Callable, Iterable
@@ -14,6 +15,7 @@ from numpy.typing import NDArray
 from cssvm.limits import POSITIVE, REFER, Cases, stricter
 from cssvm.scoring import Columns
 from service.core.compiler import Unknown
+from service.core.errors import Unavailable
 from service.core.overlay import OverlayRule, Verdicts
 from service.core.values import as_number
 from service.decisions.reasons import GivenReason, feature_label, given_reason
@@ -107,10 +109,14 @@ RESTRICTING_STEPS: dict[RuleName, Callable[[ScoredRows], Restriction | None]] = 
 
 
 def find_restrictions(rows: ScoredRows) -> dict[RuleName, Restriction]:
-    """By step, for the steps that bar some approval."""
+    """By step, for those of the version's steps that bar some approval."""
+    own_steps = rows.version.steps
+    if not RESTRICTING_STEPS.keys() >= set(own_steps):
+        raise Unavailable("This version was made by a later release; upgrade cssvm.")
     restrictions = {}
     for name, step in RESTRICTING_STEPS.items():
-        if restriction := step(rows):
+        restriction = step(rows) if name in own_steps else None
+        if restriction:
             restrictions[name] = restriction
     return restrictions
 

@@ -26,6 +26,7 @@ from service.models.training_range import UNKNOWN_RANGE, PlausibleNumbers, Train
 
 # "stated" costs come from an application or a formula, and "estimated" ones from the cost model.
 CostKind = Literal["stated", "estimated"]
+FIRST_STEPS = ("policy_rule", "out_of_range")
 
 
 class CodedReason(NamedTuple):
@@ -66,6 +67,8 @@ class Artefact:
     # Features whose effect was reversed. They only help to estimate costs.
     without_effect: list[str] = field(default_factory=list)
     training_range: TrainingRange = UNKNOWN_RANGE
+    # The engine's restricting steps when the version was made. A later step leaves it alone.
+    steps: tuple[str, ...] = FIRST_STEPS
 
     @cached_property
     def as_earlier_releases_decided(self) -> "Artefact":

@@ -102,6 +102,7 @@ def _write_artefact(artefact: Artefact) -> Stored:
         ],
         "reason_codes": [[name, *reason] for name, reason in sorted(artefact.reason_codes.items())],
         "overlay": _write_overlay(artefact.overlay),
+        "steps": artefact.steps,
         "without_effect": artefact.without_effect,
         "training_range": {
             "most_missing": artefact.training_range.most_missing,
@@ -129,6 +130,7 @@ def _read_artefact(stored: Stored) -> Artefact:
         special_values={name: dict(meanings) for name, meanings in stored["special_values"]},
         reason_codes={name: CodedReason(*reason) for name, *reason in stored["reason_codes"]},
         overlay=_read_overlay(stored["overlay"]),
+        steps=tuple(stored["steps"]),
         without_effect=stored["without_effect"],
         training_range=TrainingRange(
             most_missing=stored["training_range"]["most_missing"],

@@ -114,7 +114,9 @@ def _write_term(term: Term) -> Stored:
             for axis in term.axes
         ],
         "points": term.points.tolist(),
-        "credited": None if term.credited is None else term.credited.tolist(),
+        "credited": None
+        if term.first_feature_points is None
+        else term.first_feature_points.tolist(),
     }
 
 

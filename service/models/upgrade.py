@@ -1,7 +1,7 @@
 """Turning what an earlier release stored into today's form, as it is read.
 
-The stored bytes never change, since digests cover them. No other reader needs a default for old
-data: when a stored form gains a key, give its default here.
+The stored bytes never change, since digests cover them. When a stored form gains a key, give its
+default here. Only pages, which show a record as it was stored, must still allow for absent keys.
 
 The sections are artefacts, version records, decision replies, back-tests, and ranges' labels.
 """
@@ -17,7 +17,7 @@ from service.core.formatting import format_number
 from service.core.input_rules import InputRule
 from service.core.notices import OTHER
 from service.core.overlay import Overlay
-from service.models.artefacts import Artefact
+from service.models.artefacts import FIRST_STEPS, Artefact
 from service.models.training_range import TrainingRange, was_ever_missing
 
 Stored = dict[str, Any]
@@ -95,7 +95,7 @@ def _add_format_8(manifest: Stored) -> None:
 
     `upgrade_artefact` replaces the training range and the spellings that are given here.
     """
-    _fill(manifest, ratio_model=None, without_effect=[])
+    _fill(manifest, ratio_model=None, without_effect=[], steps=FIRST_STEPS)
     _fill(manifest, training_range={"most_missing": 0, "has_zero_loss": False})
     _fill(manifest["overlay"], spellings=[], refers_out_of_range=True)
     for rule in manifest["overlay"]["rules"]:

@@ -1,8 +1,8 @@
 """A loan: the decision that granted it, its version, costs, start and outcome.
 
 No table holds loans. An application id is a loan once the model or a reviewer has approved it,
-however often. Its first report of an outcome is attached to the approval that `granting_approvals`
-finds, and from then on the outcome's row names that decision.
+however often. Each report of an outcome is stored with the approval that `granting_approvals` then
+finds, and the latest report counts.
 """
 
 from collections import defaultdict
@@ -105,8 +105,9 @@ def ended_loans(
     last_outcome: int | None = None,
     with_application: bool = False,
 ) -> Iterator[Loan]:
-    """The chosen decisions' loans that have an outcome, in no order. Damaged rows are left out.
+    """The chosen decisions' loans that have an outcome, in no order.
 
+    A loan is left out if its reply is damaged, or its application if that is asked for.
     With `last_outcome`, the reports after that row id are not known yet.
     """
     query = select(

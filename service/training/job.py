@@ -41,7 +41,7 @@ def store_version(connection: Connection, claim: ClaimedJob, new: NewVersion) ->
 def _follows_only_blocked(connection: Connection, model: Row, number: int) -> bool:
     """Whether nothing is live, and every earlier version had blockers."""
     records = (stored_record(connection, model.name, earlier) for earlier in range(1, number))
-    return model.active_version is None and all(record.get("blockers") for record in records)
+    return model.active_version is None and all(record["blockers"] for record in records)
 
 
 TRAINING = JobKind("training", run="service.training.build:build_version", store=store_version)

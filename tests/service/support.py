@@ -9,7 +9,6 @@ from contextlib import nullcontext
 from pathlib import Path
 
 import msgspec
-from pydantic import TypeAdapter
 from sqlalchemy import func, make_url, select, text
 
 from service.core.application import Application
@@ -23,8 +22,7 @@ from service.data.synthetic import flattened, loan_book
 from service.decisions.replies import decide_applications
 from service.decisions.schemas import Decision
 from service.identity.keys import create_key
-from service.models.metrics import Metrics
-from service.models.record import VersionRecord
+from service.models.record import check_record
 from service.models.schemas import VersionSummary
 from service.platform.context import Context
 from service.settings import Settings
@@ -36,7 +34,6 @@ from tests.service.quick_training import without_fitted_baselines
 QUICK = {"kernel": "rbf", "norm": 2, "C": 1.0, "gamma": 0.03}
 # Keeps the solver busy for minutes on a few thousand rows.
 ENDLESS = {"kernel": "rbf", "norm": 2, "C": 1e9, "gamma": 0.003, "max_iter": 2_000_000_000}
-METRICS, RECORD = TypeAdapter(Metrics), TypeAdapter(VersionRecord)
 
 
 def book(rows=400, seed=0):
@@ -136,11 +133,10 @@ def expect(response, status=200):
 
 
 def check_record_type(version):
-    """The service shows a record unchecked, so this is what keeps its type true."""
-    METRICS.validate_python(version["metrics"], strict=True, extra="forbid")
+    """The service checks only new records. Those that the API shows must have the same type."""
     columns = {*VersionSummary.model_fields, "model", "job_id", "artefact_sha256"}
     record = {key: value for key, value in version.items() if key not in columns}
-    RECORD.validate_python(record, strict=True, extra="forbid")
+    check_record(record, version["metrics"])
     return version
 
 

@@ -92,29 +92,39 @@ def read_applications(
     known: Summary,
     unused: Collection[str] | None = None,
 ) -> Batch:
-    """The fields of applications in their JSON form are checked already. The features are not."""
+    """Read applications in their JSON form. All but their features are checked already.
+
+    `unused` is for deciding: the names that the version accepts without reading them.
+    """
     for option in Columns.model_fields:
         if getattr(options, option) and option not in JSON_OPTIONS:
             raise invalid([Fault(None, option, "maps a file's columns and does not apply to JSON")])
-    wanted = {*options.category, *options.number, *known.types} - set(options.ignore)
-    ignored = {*ignored_names(options, known), *known.mapped.values()} - wanted
+    ignored = _ignored_features(options, known)
     field_rows = []
-    emptied = []
+    all_ignored_faults = []
 
     def features() -> Iterator[tuple[int, dict[str, Any]]]:
         """Collects the other fields on the way, since `numbered` can be read only once."""
         for row, application in numbered:
-            given = vars(application) | (vars(application.costs) if application.costs else {})
+            given = dict(vars(application))
+            if application.costs:
+                given |= vars(application.costs)
             field_rows.append(tuple(map(given.get, FIELDS)))
             if application.features.keys() <= ignored:
-                emptied.append(Fault(row, "features", "are all ignored"))
+                all_ignored_faults.append(Fault(row, "features", "are all ignored"))
             yield row, application.features
 
     table = table_of_objects(None, features())
-    if emptied:
-        raise invalid(emptied)
+    if all_ignored_faults:
+        raise invalid(all_ignored_faults)
     fields = pl.DataFrame(field_rows, FIELDS, orient="row")
     return _typed_batch(table, options, known, unused, fields=fields)
+
+
+def _ignored_features(options: UploadOptions, known: Summary) -> set[str]:
+    """The names that are ignored, or stood for a field in a file, unless they are features now."""
+    features = {*options.category, *options.number, *known.types} - set(options.ignore)
+    return {*ignored_names(options, known), *known.mapped.values()} - features
 
 
 def _typed_batch(

@@ -82,7 +82,7 @@ class Summary:
         """The summary once an import has added some applications and removed others."""
         outcomes = Counter(self.outcomes) + Counter(added.outcomes) - Counter(removed.outcomes)
         present = Counter(self.present) + Counter(added.present) - Counter(removed.present)
-        rules = self._rules_after(added, present)
+        rules = self._input_rules_after(added, present)
         left_out = {*self.dropped, *added.ignored}
         dropped = (left_out & rules.keys()) - added.rules.keys()
         mapped = {role: name for role, name in self.mapped.items() if name not in added.ignored}
@@ -98,7 +98,7 @@ class Summary:
             erased=self.erased,
         )
 
-    def _rules_after(self, added: "Summary", present: Counter[str]) -> dict[str, InputRule]:
+    def _input_rules_after(self, added: "Summary", present: Counter[str]) -> dict[str, InputRule]:
         """A feature that has no value left, and that was not just sent, is forgotten."""
         rules = {
             name: rule for name, rule in self.rules.items() if present[name] or name in added.rules

@@ -71,7 +71,7 @@ def _seal_next(database: Database, newest: int) -> bool:
         digests = digest_rows(connection, Span("decisions", done + 1, last))
     with database.write() as connection:
         lock_chain(connection)
-        if sealed_through(connection) == done:
+        if sealed_through(connection) == done:  # or another process has sealed them meanwhile
             covers = [store_digests(connection, digests)]
             append_event(connection, "decisions.sealed", SERVICE, covers=covers)
     return True

@@ -126,7 +126,9 @@ def _actions(connection: Connection, row_ids: Select) -> NDArray:
     action = decisions.c.decision
     query = select(action == "approve", action == "refer", expected_profit())
     rows = connection.execute(query.where(decisions.c.id.in_(row_ids.correlate(None))))
-    return np.array(list(map(tuple, rows)), float).reshape(-1, 3).T
+    figures = np.array(list(map(tuple, rows)), float).reshape(-1, 3)
+    is_damaged = np.isnan(figures).any(axis=1)
+    return figures[~is_damaged].T
 
 
 def _outcomes(connection: Connection, row_ids: Select) -> NDArray:

@@ -10,6 +10,7 @@ from cssvm.limits import POSITIVE, REFER, Cases, DecisionRule, Referral
 from cssvm.scoring import Assessment, Scorer
 from service.core.training_data import TrainingData
 from service.decisions.engine import Decisions, Inputs, decide
+from service.decisions.restrictions import RESTRICTING_STEPS
 from service.models.artefacts import Artefact
 from service.models.training_range import TrainingRange
 
@@ -18,8 +19,17 @@ def version_of(
     scorer: Scorer, rule: DecisionRule, fitted_to: TrainingData, without_effect: list[str]
 ) -> Artefact:
     """A fit under its rows' policy, with all that the engine needs in order to choose actions."""
-    version = Artefact(scorer, rule, overlay=fitted_to.overlay, without_effect=without_effect)
-    return replace(version, training_range=TrainingRange.of(fitted_to, version.model_inputs))
+    return under_policy(Artefact(scorer, rule, without_effect=without_effect), fitted_to)
+
+
+def under_policy(version: Artefact, fitted_to: TrainingData) -> Artefact:
+    """The version with these rows' rules and adjustments, and with all of today's engine steps."""
+    return replace(
+        version,
+        overlay=fitted_to.overlay,
+        training_range=TrainingRange.of(fitted_to, version.model_inputs),
+        steps=tuple(RESTRICTING_STEPS),
+    )
 
 
 def assess_rows(version: Artefact, rows: TrainingData) -> Assessment:

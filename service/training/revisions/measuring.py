@@ -12,7 +12,7 @@ from service.core.training_data import TrainingData
 from service.models.artefacts import Artefact
 from service.models.evidence import Evidence, Fairness
 from service.models.metrics import Metrics
-from service.models.training_range import TrainingRange
+from service.training.evaluation.actions import under_policy
 from service.training.evaluation.effects import describe_effects, effects_of
 from service.training.evaluation.evaluate import Evaluation, evaluate
 from service.training.evaluation.held_out import OutOfFoldScores
@@ -34,13 +34,13 @@ def measure_revision(
 ) -> MeasuredVersion:
     """`data` are the training's rows under the new policy, and `later` are for a guarantee."""
     policy = plan.options.policy
-    measured = _under_policy(scores.served, data.take(~scores.is_test))
+    measured = under_policy(scores.served, data.take(~scores.is_test))
     measured_rule = _measured_rule(policy, measured, scores, data, later)
     measured = replace(measured, rule=measured_rule.rule)
 
     served = measured
     if scores.was_refitted:
-        served = _under_policy(scores.served, data)
+        served = under_policy(scores.served, data)
         served = replace(served, rule=_refitted_rule(policy, served, scores, data, later).rule)
 
     test = data.take(scores.is_test)
@@ -53,12 +53,6 @@ def measure_revision(
         _evidence(plan, evaluation, scores.served, data),
         _fairness(plan, evaluation),
     )
-
-
-def _under_policy(artefact: Artefact, fitted_to: TrainingData) -> Artefact:
-    """With the new rules and adjustments, but still with the old decision rule."""
-    seen = TrainingRange.of(fitted_to, artefact.model_inputs)
-    return replace(artefact, overlay=fitted_to.overlay, training_range=seen)
 
 
 def _measured_rule(

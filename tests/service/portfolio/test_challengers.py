@@ -140,6 +140,16 @@ def test_monitoring_compares_the_two_on_the_split_applications(api_with_two):
     assert gap["interval"][0] < gap["value"] == pytest.approx(rates[0] - rates[1])
 
 
+def test_one_damaged_decision_does_not_void_the_comparison(api_with_two, database):
+    expect(api_with_two.put_challenger(2, 0.5))
+    api_with_two.decide(*new_applications(200))
+    change(database, """UPDATE decisions SET reply = '{"split": true}' WHERE id = 1""")
+    found = api_with_two.get("/models/default/monitoring")["challenger"]
+    sides = found["champion"], found["challenger"]
+    assert sum(side["applications"] for side in sides) == 199
+    assert all(side["expected_profit"]["value"] > 0 for side in sides)
+
+
 def test_a_dry_run_stores_nothing_and_needs_more_than_the_scope_predict(live, database):
     def status(key, **body):
         body["applications"] = [applicant()]

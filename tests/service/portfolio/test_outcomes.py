@@ -9,7 +9,6 @@ from tests.service.support import (
     count,
     declinable,
     expect,
-    new_applications,
     places,
     refusal,
 )
@@ -47,13 +46,19 @@ def test_one_faulty_outcome_stops_them_all(live, database):
     assert count(database, tables.outcomes) == 0
 
 
-def test_a_damaged_decision_is_no_loan_to_import(live, database):
+@pytest.mark.postgres
+def test_an_import_leaves_out_damaged_decisions_and_says_so(live, database):
     live.decide(*map(approvable, "abc"))
     expect(live.post_outcomes(("a", "good"), ("b", "good"), ("c", "bad")))
     change(database, "UPDATE decisions SET reply = '{}' WHERE application_id = 'a'")
     change(database, "UPDATE decisions SET application = '{}' WHERE application_id = 'b'")
-    expect(live.client.post("/datasets/next/outcomes", json={}), 201)
+    stored = expect(live.client.post("/datasets/next/outcomes", json={}), 201)
     assert [loan["application_id"] for loan in live.stored("next")] == ["c"]
+    [left_out] = [notice for notice in stored["notices"] if notice["code"] == "damaged_loans"]
+    assert left_out["text"].startswith("2 of the loans")
+    change(database, "UPDATE decisions SET reply = '{}'")
+    refused = refusal(live.client.post("/datasets/next/outcomes", json={}), 409)
+    assert refused["code"] == "damaged_loans"
 
 
 @pytest.mark.slow
@@ -87,21 +92,3 @@ def test_outcomes_feed_the_next_training(api):
     expect(feed("fresh", ignore=["amount"]), 201)
     types = {each["name"]: each["type"] for each in api.get("/datasets/fresh")["features"]}
     assert (types["branch"], "amount" in types) == ("category", False)
-
-
-@pytest.mark.postgres
-def test_an_import_of_outcomes_counts_the_damaged_loans_that_it_leaves_out(live, database):
-    decisions = live.decide(*new_applications(20))
-    approved = [made["application_id"] for made in decisions if made["decision"] == "approve"]
-    expect(live.post_outcomes(*((loan_id, "good") for loan_id in approved)))
-    damage = "UPDATE decisions SET reply = '{}'"
-
-    change(database, f"{damage} WHERE application_id = '{approved[0]}'")
-    stored = expect(live.client.post("/datasets/fed/outcomes", json={}), 201)
-    assert stored["stored"] == len(approved) - 1
-    [left_out] = [notice for notice in stored["notices"] if notice["code"] == "damaged_loans"]
-    assert left_out["text"].startswith("1 of the loans")
-
-    change(database, damage)
-    refused = refusal(live.client.post("/datasets/fed/outcomes", json={}), 409)
-    assert refused["code"] == "damaged_loans"
