@@ -14,6 +14,10 @@ from tests.service.support import ENDLESS, applicant, book, count, eventually, e
 pytestmark = pytest.mark.postgres
 
 RECORD = {
+    "blockers": [],
+    "warnings": [],
+    "parameters": {"chosen": {"kernel": "rbf"}},
+    "calibration": {},
     "convergence": {"converged": True},
     "options": {"policy": {}, "exclude": []},
     "features": [],
