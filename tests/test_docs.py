@@ -14,7 +14,7 @@ from tests.project import ROOT, page, run_examples
 def test_the_rows_needed_for_a_guarantee_are_right():
     for other in (None, 0.5):
         limits = [Limits(limit, other, confidence=0.95) for limit in (0.2, 0.1, 0.05, 0.01)]
-        needed = [str(each.fewest_rows("false_positive_rate")) for each in limits]
+        needed = [str(limit.fewest_rows("false_positive_rate")) for limit in limits]
         assert " | ".join(needed) in page("how-to/set-limits")
     assert Limits(0.1, confidence=0.95).most_errors("false_positive_rate", 200) == 12
     assert "the rule may approve 12" in page("explanation/limits")
@@ -41,14 +41,15 @@ def test_every_route_option_setting_and_command_is_documented():
 
 
 def test_every_link_leads_to_a_page_and_heading_and_every_page_is_in_the_readme():
-    pages, broken = [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/**/*.md")], []
+    pages = [ROOT / "README.md", ROOT / "CHANGELOG.md", *ROOT.glob("docs/**/*.md")]
+    broken = []
     for file in pages:
         for path, anchor in re.findall(r"]\((?!http)([^)#]*)#?([^)]*)\)", file.read_text("utf-8")):
             target = file.parent / path if path else file
             if not target.exists() or (anchor and anchor not in anchors(target)):
                 broken.append((file.name, path, anchor))
     assert broken == []
-    paths = [each.relative_to(ROOT).as_posix() for each in pages[1:]]
+    paths = [page_path.relative_to(ROOT).as_posix() for page_path in pages[1:]]
     assert [path for path in paths if f"({path})" not in page("README")] == []
 
 
@@ -74,4 +75,4 @@ def test_every_source_file_and_function_that_the_manual_names_exists():
 
 def anchors(file):
     headings = re.findall(r"^#+ (.*)", file.read_text("utf-8"), re.MULTILINE)
-    return {re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings}
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}

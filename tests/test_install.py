@@ -26,7 +26,8 @@ def run(*command, cwd, **variables):
 @pytest.mark.install
 @pytest.mark.ci
 def test_an_install_from_a_wheel_or_from_git_imports_trains_and_predicts(tmp_path):
-    programs, loans = tmp_path / "venv" / "bin", tmp_path / "loans.csv"
+    programs = tmp_path / "venv" / "bin"
+    loans = tmp_path / "loans.csv"
     loans.write_text(as_csv(book(300)))
     run(sys.executable, "-m", "venv", programs.parent, cwd=tmp_path)
     run("git", "clone", "--quiet", ROOT, "source", cwd=tmp_path)
@@ -34,7 +35,8 @@ def test_an_install_from_a_wheel_or_from_git_imports_trains_and_predicts(tmp_pat
     sources = {"wheel": next(tmp_path.glob("dist/*.whl")), "git": GIT_URL}
     # The second install finds the dependencies already there.
     for name, source in sources.items():
-        (empty := tmp_path / name).mkdir()
+        empty = tmp_path / name
+        empty.mkdir()
         pins = ["--constraint", ROOT / "requirements.lock"]
         run(programs / "pip", "install", "--quiet", "--no-compile", *pins, source, cwd=empty)
         check_install(programs, loans, empty)
@@ -51,15 +53,15 @@ def check_install(programs, loans, empty):
         csv.DictReader(io.StringIO(run(programs / "cssvm", "predict", loans, cwd=empty)))
     )
     assert len(decisions) == 300
-    assert {each["decision"] for each in decisions} == {"approve", "decline"}
+    assert {decision["decision"] for decision in decisions} == {"approve", "decline"}
 
 
 @pytest.mark.install
 def test_the_lowest_declared_versions_train_and_serve(tmp_path):
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     declared = project["dependencies"] + project["optional-dependencies"]["dask"]
-    assert [each for each in declared if ">=" not in each] == []
-    lowest = [each.replace(">=", "==") for each in declared]
+    assert [requirement for requirement in declared if ">=" not in requirement] == []
+    lowest = [requirement.replace(">=", "==") for requirement in declared]
     python = project["requires-python"].removeprefix(">=")
     check_service(install_with_uv(python, lowest, tmp_path), tmp_path)
 
@@ -67,7 +69,8 @@ def test_the_lowest_declared_versions_train_and_serve(tmp_path):
 @pytest.mark.install
 def test_the_images_python_and_versions_train_and_serve_with_nothing_deprecated(tmp_path):
     image = (ROOT / "Dockerfile").read_text()
-    [python], [lock] = re.findall(r"FROM python:([\d.]+)", image), re.findall(r"-r (\S+)", image)
+    [python] = re.findall(r"FROM python:([\d.]+)", image)
+    [lock] = re.findall(r"-r (\S+)", image)
     programs = install_with_uv(python, ["--requirements", ROOT / lock], tmp_path)
     check_service(programs, tmp_path, PYTHONWARNINGS="error::FutureWarning")
 

@@ -36,7 +36,8 @@ def test_samples_come_from_the_densities_that_are_integrated(world):
 
 def test_the_bootstrap_is_paired_and_centred_on_the_savings():
     rng = np.random.default_rng(0)
-    good, costs = rng.random(500) < 0.7, rng.random(500)
+    good = rng.random(500) < 0.7
+    costs = rng.random(500)
     approved = good ^ (rng.random(500) < 0.1)
     draws = savings_draws(good, np.column_stack([approved, approved]), costs, rng)
     assert (draws[:, 0] == draws[:, 1]).all()

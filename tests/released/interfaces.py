@@ -205,7 +205,8 @@ def breaks(stored, current):
 
 if __name__ == "__main__":
     for interface, facts in INTERFACES.items():
-        stored, current = stored_facts(interface), set(facts())
+        stored = stored_facts(interface)
+        current = set(facts())
         if broken := breaks(stored, current):
             raise SystemExit("\n".join(["These would break a released interface:", *broken]))
         list_file(interface).write_text(

@@ -10,7 +10,8 @@ from tests.released.interfaces import INTERFACES, breaks, stored_facts
 
 @pytest.mark.parametrize("interface", INTERFACES)
 def test_the_stored_list_still_holds_and_is_complete(interface):
-    stored, current = stored_facts(interface), set(INTERFACES[interface]())
+    stored = stored_facts(interface)
+    current = set(INTERFACES[interface]())
     assert breaks(stored, current) == []
     assert sorted(current - stored) == [], "Add these with `make pin`."
 
@@ -24,7 +25,7 @@ def test_a_removal_or_a_new_demand_is_a_break_and_an_addition_is_not():
 
 def test_the_manual_imports_only_pinned_names():
     pages = [file.relative_to(ROOT / "docs").with_suffix("") for file in ROOT.glob("docs/**/*.md")]
-    code = ast.parse("\n".join(each for name in pages for each in examples(name, "python")))
+    code = ast.parse("\n".join(example for name in pages for example in examples(name, "python")))
     imported = {
         f"{node.module}.{alias.name}"
         for node in ast.walk(code)

@@ -23,7 +23,8 @@ def free_port():
 class Commands(ExitStack):
     def __init__(self, url, folder):
         super().__init__()
-        self.folder, self.log = folder, folder / "output.log"
+        self.folder = folder
+        self.log = folder / "output.log"
         self.environment = os.environ | {"CSSVM_DATABASE_URL": url, "PYTHONUNBUFFERED": "1"}
         self.log.touch()
         # Set this where it matters what a process imports.

@@ -95,19 +95,19 @@ def new_applications(rows, seed=1, prefix="new"):
 
 def decided_by(artefact, applications, explain=False):
     """With no service or database."""
-    sent = [Application(**each).to_stored() for each in applications]
+    sent = [Application(**application).to_stored() for application in applications]
     decisions, faults = decide_applications(artefact, 1, sent, ["a"] * len(sent), explain)
     assert faults == []
-    return [Decision(**msgspec.to_builtins(each)) for each in decisions]
+    return [Decision(**msgspec.to_builtins(decision)) for decision in decisions]
 
 
 def said(notices):
-    return " ".join(each.text for each in notices)
+    return " ".join(notice.text for notice in notices)
 
 
 def codes(notices):
     """Of a reply's notices, or of the service's own."""
-    return [each["code"] if isinstance(each, dict) else each.code for each in notices]
+    return [notice["code"] if isinstance(notice, dict) else notice.code for notice in notices]
 
 
 def rule(name, when, then="decline", **more):
@@ -183,10 +183,11 @@ def count(database, table):
 
 def eventually(condition, seconds=60):
     deadline = time.monotonic() + seconds
-    while not (result := condition()):
+    while True:
+        if result := condition():
+            return result
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.05)
-    return result
 
 
 def context_of(database):
@@ -295,7 +296,7 @@ class Api:
         return self.client.post(f"/models/default/versions/{version}/retire")
 
     def problems(self, **head):
-        return [each["message"] for each in self.get("/audit/verify", **head)["problems"]]
+        return [problem["message"] for problem in self.get("/audit/verify", **head)["problems"]]
 
     def replay(self, decision):
         return expect(self.client.post(f"/decisions/{decision['decision_id']}/replay"))

@@ -98,7 +98,8 @@ def test_an_unreachable_database_gives_a_message_and_no_traceback(commands, tmp_
 
 def test_long_work_reports_each_stage_to_a_log(live, database, capsys, monkeypatch):
     monkeypatch.setattr(output, "LINE_SECONDS", 0)
-    file, task = as_csv(book(1200)).encode(), FileDecider(context_of(database), "default", None)
+    file = as_csv(book(1200)).encode()
+    task = FileDecider(context_of(database), "default", None)
     with output.shown_progress() as show:
         process_upload(context_of(database), UploadRequest("new", UploadOptions()), file, show)
         list(task.decide(task.read(file, UploadOptions(), show), show))

@@ -33,7 +33,7 @@ print(len(stored.scorer.svm.lines), len(stored.scorer.svm.vectors))
 
 def compiled_packages(process):
     """Each of these loads compiled code from its own folder as soon as it is imported."""
-    paths = [each.path for each in psutil.Process(process.pid).memory_maps()]
+    paths = [mapping.path for mapping in psutil.Process(process.pid).memory_maps()]
     names = ("numpy", "numba", "sklearn", "matplotlib")
     return {name for name in names if any(f"/{name}/" in path for path in paths)}
 

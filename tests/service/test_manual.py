@@ -51,7 +51,7 @@ def test_the_demo_answers_the_readmes_request_and_the_curl_line_that_it_prints(c
 def test_the_tutorial_leads_from_a_file_to_a_monitored_decision_and_a_new_policy(commands):
     api = commands.serve()
     *first_steps, revising, challenging, promoting = examples("tutorial", "sh")
-    *_, table, _, _, decided, by_sql, _ = (run(each, commands, api) for each in first_steps)
+    *_, table, _, _, decided, by_sql, _ = (run(step, commands, api) for step in first_steps)
     assert re.search(r"No bureau record \(-9\) +-\d", table)
     [decision] = json.loads(decided)["decisions"]
     assert decision["decision"] == "decline"
@@ -67,12 +67,14 @@ def test_the_tutorial_leads_from_a_file_to_a_monitored_decision_and_a_new_policy
     swap_set = run(revising, commands, api)
     swaps = re.findall(r"(?:approve|refer|decline) to \w+ +([\d,]+)", swap_set)
     swapped = (commands.folder / "swaps.csv").read_text("utf-8").splitlines()[1:]
-    assert len(swapped) == sum(int(each.replace(",", "")) for each in swaps) > 50
+    assert len(swapped) == sum(int(figure.replace(",", "")) for figure in swaps) > 50
     assert "which this revision left out" not in str(api.get("/models/default/versions/3"))
     compared = re.search(r"applications +(\d+) +(\d+)", run(challenging, commands, api))
     assert (int(compared[1]) + int(compared[2]), 70 < int(compared[2]) < 130) == (1000, True)
     run(promoting, commands, api)
-    assert [each["version"] for each in api.everything("/models/default/activations")] == [
+    assert [
+        activation["version"] for activation in api.everything("/models/default/activations")
+    ] == [
         1,
         2,
         3,

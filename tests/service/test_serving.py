@@ -21,9 +21,9 @@ def test_every_process_serves_a_new_activation_and_no_burst_loses_a_decision(com
         burst = list(pool.map(lambda _: api.post_predict(applicant()), range(200)))
         answered = [response for response in burst if response.status_code == 200]
         assert all(
-            each.status_code == 503 and each.headers["Retry-After"]
-            for each in burst
-            if each not in answered
+            reply.status_code == 503 and reply.headers["Retry-After"]
+            for reply in burst
+            if reply not in answered
         )
         assert count(database, tables.decisions) == len(answered) > 0
 

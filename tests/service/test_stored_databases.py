@@ -74,7 +74,8 @@ def holds(now, then):
 def test_a_released_database_opens_whole_replays_and_goes_on(schema, url, tmp_path):
     restore(schema, url, tmp_path)
     said = json.loads(gzip.decompress((STORED / f"schema-{schema}.replies.json.gz").read_bytes()))
-    migrate(database := Database(url))
+    database = Database(url)
+    migrate(database)
     headers = {"Authorization": f"Bearer {KEY}"}
     with TestClient(create_app(Settings(database_url=url)), headers=headers) as client:
         api = Api(client)
@@ -82,18 +83,18 @@ def test_a_released_database_opens_whole_replays_and_goes_on(schema, url, tmp_pa
             assert holds(expect(client.get(path)), then), path
         for version in api.get("/models/default")["versions"]:
             check_record_type(version)
-        decisions = [each for each in said["/decisions"]["items"] if not each.get("erased")]
-        assert {each["version"] for each in decisions} == {1, 2}
-        for each in decisions:
-            assert api.replay(each)["differences"] == []
-            [again] = api.decide(each["application"], version=each["version"], dry_run=True)
-            assert bool(again["reasons"]) == (each["decision"] != "approve")
+        decisions = [
+            decision for decision in said["/decisions"]["items"] if not decision.get("erased")
+        ]
+        assert {decision["version"] for decision in decisions} == {1, 2}
+        for decision in decisions:
+            assert api.replay(decision)["differences"] == []
+            [again] = api.decide(decision["application"], version=decision["version"], dry_run=True)
+            assert bool(again["reasons"]) == (decision["decision"] != "approve")
         assert api.get("/models/default/monitoring")["items"]
         assert "Limits of the evidence" in client.get("/models/default/versions/2/report").text
-        rows, decider = (
-            as_csv([decisions[0]["application"]]),
-            FileDecider(context_of(database), "default", 1),
-        )
+        rows = as_csv([decisions[0]["application"]])
+        decider = FileDecider(context_of(database), "default", 1)
         [by_file] = decider.decide(
             decider.read(rows.encode(), UploadOptions(), no_progress), no_progress
         )
@@ -113,25 +114,31 @@ def test_a_released_database_opens_whole_replays_and_goes_on(schema, url, tmp_pa
 @pytest.mark.ci
 def test_every_released_version_can_be_revised_and_back_tested(schema, url, tmp_path):
     restore(schema, url, tmp_path)
-    migrate(database := Database(url))
-    app, headers = create_app(Settings(database_url=url)), {"Authorization": f"Bearer {KEY}"}
+    database = Database(url)
+    migrate(database)
+    app = create_app(Settings(database_url=url))
+    headers = {"Authorization": f"Bearer {KEY}"}
     policy = {"rules": [rule("all", "probability_bad > 0.2")], "limits": {"bad_approved": 0.3}}
     with TestClient(app, headers=headers) as client, background_worker(database):
         api = Api(client)
         sent = [
-            each["application"] for each in api.get("/decisions")["items"] if not each["erased"]
+            decision["application"]
+            for decision in api.get("/decisions")["items"]
+            if not decision["erased"]
         ]
         for old in api.get("/models/default")["versions"]:
-            number, labels = old["version"], {old["features"][0]["name"]: "First"}
-            reworded, new = api.revise(number, labels=labels), api.revise(number, policy=policy)
+            number = old["version"]
+            labels = {old["features"][0]["name"]: "First"}
+            reworded = api.revise(number, labels=labels)
+            new = api.revise(number, policy=policy)
             assert reworded["metrics"] == old["metrics"]
             assert new["metrics"]["auc"] == pytest.approx(old["metrics"]["auc"], abs=0.01)
             then, now = (api.decide(*sent, version=e["version"], dry_run=True) for e in (old, new))
             assert [e["probability_bad"] for e in now] == [e["probability_bad"] for e in then]
             assert all(e["decision"] == "decline" for e in now if e["probability_bad"] > 0.2)
             assert api.backtest(number, new["version"])["result"]["skipped"] == 0
-            for each in (reworded, new):
-                report = client.get(f"/models/default/versions/{each['version']}/report")
+            for revision in (reworded, new):
+                report = client.get(f"/models/default/versions/{revision['version']}/report")
                 assert f"Revised from version {number}" in report.text
         assert api.get("/audit/verify")["problems"] == []
     database.close()

@@ -19,7 +19,7 @@ CONTEXT = multiprocessing.get_context("forkserver")
 
 def start_fork_server():
     """A process has only one, and the first list of modules counts."""
-    commands = [f"service.cli.{each.partition('.')[0]}" for each in COMMANDS.values()]
+    commands = [f"service.cli.{target.partition('.')[0]}" for target in COMMANDS.values()]
     jobs = ["tests.service.quick_training", *(kind.run.partition(":")[0] for kind in JOB_KINDS)]
     CONTEXT.set_forkserver_preload([__name__, "service.app", *jobs, *commands, *SLOW_TO_LOAD])
     multiprocessing.forkserver.ensure_running()

@@ -17,11 +17,12 @@ def new_page(server):
     """Afterwards, no page must have asked another host for anything, or had a script fail."""
     program = os.environ.get("CSSVM_TEST_CHROMIUM") or shutil.which("chromium")
     assert program, "Install Chromium, or name it in CSSVM_TEST_CHROMIUM."
-    asked, errors = [], []
+    asked = []
+    errors = []
 
     def open_page(address=str(server.client.base_url), **options):
         page = browser.new_context(base_url=address, **options).new_page()
-        page.on("request", lambda each: asked.append((each.url, address)))
+        page.on("request", lambda request: asked.append((request.url, address)))
         page.on("pageerror", errors.append)
         page.on("console", lambda m: "Content Security" in m.text and errors.append(m.text))
         return page

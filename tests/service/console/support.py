@@ -36,7 +36,8 @@ def text(response, status=200):
 class _Fields(HTMLParser):
     def __init__(self):
         super().__init__()
-        self.found, self.open = {}, None
+        self.found = {}
+        self.open = None
 
     def handle_starttag(self, tag, attributes):
         given = dict(attributes)

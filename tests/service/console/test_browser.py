@@ -17,10 +17,10 @@ def test_a_file_leads_through_training_and_activation_to_a_decision_and_a_review
     new_page, server, database, tmp_path, javascript
 ):
     page = new_page(java_script_enabled=javascript)
-    server.client.headers.update(key := bearer(database, "modeller", *Scope))
-    (file := tmp_path / "book.csv").write_text(
-        european(flat(book(600))).replace("outcome", "Status")
-    )
+    key = bearer(database, "modeller", *Scope)
+    server.client.headers.update(key)
+    file = tmp_path / "book.csv"
+    file.write_text(european(flat(book(600))).replace("outcome", "Status"))
     page.goto("/")
     type_key(page, key)
 
@@ -88,24 +88,26 @@ def test_a_file_leads_through_training_and_activation_to_a_decision_and_a_review
 
 
 def test_every_page_is_accessible_and_fits_a_phone(page, server):
-    long, loans = "a_name_without_any_space_" * 4, book(600)
-    for each in loans:
-        each["features"][long] = each["features"].pop("debt_ratio")
+    long = "a_name_without_any_space_" * 4
+    loans = book(600)
+    for loan in loans:
+        loan["features"][long] = loan["features"].pop("debt_ratio")
     server.store(loans)
     server.train(svm={"kernel": "scorecard", "pairs": 1}, protected=["owns_home"])
     server.revise(policy={"rules": [rule("large", "amount > 3000", "refer")]})
     server.put_challenger(2, 0.5)
     sent = new_applications(120, prefix=long)
-    for each in sent:
-        each["features"][long] = 0.2 + each["features"].pop("debt_ratio")
-    decided = {each["decision"]: each for each in server.decide(*sent)}
+    for application in sent:
+        application["features"][long] = 0.2 + application["features"].pop("debt_ratio")
+    decided = {decision["decision"]: decision for decision in server.decide(*sent)}
     server.post_outcomes((decided["approve"]["application_id"], "bad"))
-    job, model = server.backtest(1, 2)["job_id"], "models/default"
+    job = server.backtest(1, 2)["job_id"]
+    model = "models/default"
     paths = [
         *("", "datasets", "datasets/loans", "upload", "train?dataset=loans", "jobs", "try"),
         *(f"jobs/{server.get('/jobs')['items'][0]['job_id']}", f"backtests/{job}", model),
-        *(f"{model}/{each}" for each in ("monitoring", "backtest", "versions/2")),
-        *(f"{model}/versions/2/{each}" for each in ("revise", "scorecard", "report")),
+        *(f"{model}/{subpage}" for subpage in ("monitoring", "backtest", "versions/2")),
+        *(f"{model}/versions/2/{subpage}" for subpage in ("revise", "scorecard", "report")),
         *("decisions", "referrals", f"decisions/{decided['refer']['decision_id']}?again=true"),
         *("audit", "privacy", "privacy/retire?model=default&version=2", "nowhere"),
     ]

@@ -43,15 +43,17 @@ def losing_proxy(port):
                 copy(server, self.request)
 
     with socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler) as proxy:
-        proxy.daemon_threads, proxy.loses = True, True
+        proxy.daemon_threads = True
+        proxy.loses = True
         threading.Thread(target=proxy.serve_forever, daemon=True).start()
         yield proxy
         proxy.shutdown()
 
 
 def test_a_large_upload_whose_reply_is_lost_is_stored_once(new_page, server, database, tmp_path):
-    loans = [each | {"application_id": None} for each in book(30_000)]
-    (file := tmp_path / "book.csv").write_text(as_csv(loans))
+    loans = [loan | {"application_id": None} for loan in book(30_000)]
+    file = tmp_path / "book.csv"
+    file.write_text(as_csv(loans))
     assert file.stat().st_size > 2 * 2**20
     with losing_proxy(server.client.base_url.port) as proxy:
         page = new_page(f"http://127.0.0.1:{proxy.server_address[1]}")
@@ -86,7 +88,8 @@ def test_a_double_click_trains_once_and_the_job_says_when_the_server_is_gone(
 def test_what_was_typed_outlives_the_sign_in(page, server, database, store_first_version, tmp_path):
     store_first_version(server)
     [decision] = server.decide(approvable("a"))
-    server.client.headers.update(key := bearer(database, "desk", *Scope))
+    key = bearer(database, "desk", *Scope)
+    server.client.headers.update(key)
     page.goto(f"/console/decisions/{decision['decision_id']}")
     type_key(page, key)
     page.get_by_label("Note").fill("Payslip\nis forged")
@@ -101,7 +104,8 @@ def test_what_was_typed_outlives_the_sign_in(page, server, database, store_first
     [review] = server.everything("/decisions")[0]["reviews"]
     assert review["note"].split() == ["Payslip", "is", "forged"]
 
-    (file := tmp_path / "book.csv").write_text(as_csv(book(5)))
+    file = tmp_path / "book.csv"
+    file.write_text(as_csv(book(5)))
     page.goto("/console/upload?dataset=more")
     page.get_by_label("File", exact=True).set_input_files(file)
     end_sessions(database)

@@ -32,10 +32,12 @@ def test_overlapping_repeats_store_one_decision(live, database):
 @pytest.mark.slow
 @pytest.mark.postgres
 def test_an_activation_is_neither_repeated_nor_silently_dropped(trained):
-    client, path = trained.client, f"{BASE}/versions/2/activate"
+    client = trained.client
+    path = f"{BASE}/versions/2/activate"
     trained.revise(labels={"income": "Pay"})
     first, second = (
-        filled_in(client.get(f"{BASE}/versions/2")) | {"reason": each} for each in ("Mine", "Late")
+        filled_in(client.get(f"{BASE}/versions/2")) | {"reason": reason}
+        for reason in ("Mine", "Late")
     )
     assert "Version 2 went live" in text(client.post(path, data=first))
     assert "Your reason was not stored: Late" in text(client.post(path, data=second), 409)
@@ -55,7 +57,8 @@ def test_a_page_confirms_only_what_its_reader_did(live, database):
 
 
 def test_a_form_from_an_earlier_session_can_be_sent_again_and_another_sites_cannot(live, database):
-    [decision], client = live.decide(approvable("a")), live.client
+    [decision] = live.decide(approvable("a"))
+    client = live.client
     path = f"/console/decisions/{decision['decision_id']}"
     sign_in(client, database, "one", "review")
     form = {"csrf": token(client), "decision": "approve", "note": "Two\nlines"}
@@ -86,15 +89,16 @@ def test_training_again_starts_from_every_option(idle_api):
     page = send(idle_api.client, f"/console/jobs/{job['job_id']}/cancel")
     again = re.search(r'href="([^"]+)">Train again', page.text)[1].replace("&amp;", "&")
     text(idle_api.client.post(again, data=filled_in(idle_api.client.get(again))))
-    first, second = (each["options"] for each in idle_api.everything("/jobs"))
+    first, second = (queued["options"] for queued in idle_api.everything("/jobs"))
     assert second == first | {"exclude": ["term_months", "purpose"]}
     listed = text(idle_api.client.get("/console/jobs"))
     assert ("Protect: owns_home" in listed, "bad approved 29%" in listed) == (True, True)
 
 
 def test_a_data_set_without_costs_asks_for_formulas_and_can_be_deleted(idle_api):
-    idle_api.store([each | {"costs": None} for each in book(50)])
-    client, path = idle_api.client, "/console/datasets/loans"
+    idle_api.store([loan | {"costs": None} for loan in book(50)])
+    client = idle_api.client
+    path = "/console/datasets/loans"
     assert "have no gain and loss" in text(client.get("/console/train?dataset=loans"))
     assert "type its name" in text(send(client, path, confirm="lons"), 422)
     form = filled_in(client.get(path)) | {"confirm": "loans"}
@@ -125,9 +129,9 @@ def test_damaged_rows_are_shown_as_such_among_the_others(live, database):
     change(database, "UPDATE decisions SET application = '{}' WHERE id = 2")
     assert text(live.client.get("/console/audit")).count("damaged") == 1
     assert text(live.client.get("/console/decisions")).count("damaged") == 2
-    for each in (first, second):
+    for decision in (first, second):
         assert "is damaged" in text(
-            live.client.get(f"/console/decisions/{each['decision_id']}"), 409
+            live.client.get(f"/console/decisions/{decision['decision_id']}"), 409
         )
     assert live.get("/decisions")["damaged"] == [first["decision_id"], second["decision_id"]]
     assert len(live.client.get("/console/decisions/export").text.splitlines()) == 4
@@ -147,7 +151,7 @@ def test_the_log_is_filtered_and_linked(live):
     links = re.findall(
         r'href="([^"]+)">(?:Job|Version|Data)<', live.client.get("/console/audit").text
     )
-    assert {live.client.get(each).status_code for each in links} == {200}
+    assert {live.client.get(link).status_code for link in links} == {200}
     assert len(set(links)) == 4
 
 

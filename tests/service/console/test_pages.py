@@ -13,7 +13,9 @@ from service.platform.db import tables
 from tests.service.console.support import MARKUP, send, sign_in, text, token
 from tests.service.support import applicant, as_csv, bearer, book, change, count, refusal
 
-DATA, MODELS, DECISIONS = {"train", "audit"}, {"train", "approve", "audit"}, {"review", "audit"}
+DATA = {"train", "audit"}
+MODELS = {"train", "approve", "audit"}
+DECISIONS = {"review", "audit"}
 ANY = set(map(str, Scope))
 ALLOWED = {
     "GET /": ANY,
@@ -81,7 +83,8 @@ def test_every_page_admits_exactly_its_scopes_and_every_form_needs_its_token(idl
     posts = [path for method, path in requests.values() if method == "POST"]
     for path in [*posts, "/console/sign-in", "/console/sign-out"]:
         assert "out of date" in text(client.post(path, data=form), 403), "another session's token"
-        own, foreign = {"csrf": token(client)}, {"Sec-Fetch-Site": "same-site"}
+        own = {"csrf": token(client)}
+        foreign = {"Sec-Fetch-Site": "same-site"}
         text(client.post(path, data=own, headers=foreign), 403)
     client.cookies.clear()
     assert "set-cookie" not in client.post("/console/sign-out").headers
@@ -116,7 +119,8 @@ def test_a_session_opens_only_the_console_and_ends(idle_api, database, ending):
 
 
 def test_signing_in_refuses_a_wrong_key_and_leads_only_to_our_own_pages(idle_api, database):
-    client, key = idle_api.client, bearer(database, "a", "audit")["Authorization"].split()[1]
+    client = idle_api.client
+    key = bearer(database, "a", "audit")["Authorization"].split()[1]
     assert "unknown or revoked" in text(send(client, "/console/sign-in", key="wrong"), 401)
     for then, path in (("/console/audit", "/console/audit"), ("//elsewhere.invalid/", "/")):
         form = {"csrf": token(client), "key": key}
@@ -140,7 +144,8 @@ def test_a_file_is_shown_as_read_before_it_is_stored(idle_api, database):
 
 def test_the_training_form_becomes_a_request_or_says_what_is_wrong(idle_api, database):
     idle_api.store(book())
-    client, path = idle_api.client, "/console/train?dataset=loans"
+    client = idle_api.client
+    path = "/console/train?dataset=loans"
     assert "“Bad approved”: 'ten' is not a number" in text(
         send(client, path, bad_approved="ten"), 422
     )
@@ -164,7 +169,8 @@ def test_the_training_form_becomes_a_request_or_says_what_is_wrong(idle_api, dat
 
 
 def test_a_typed_application_gets_the_decision_of_the_api(live):
-    [expected] = live.decide(sent := applicant({"gain": 10, "loss": 900}, income=None))
+    sent = applicant({"gain": 10, "loss": 900}, income=None)
+    [expected] = live.decide(sent)
     keys = {
         name: key
         for key, name in re.findall(
@@ -207,7 +213,8 @@ def test_decisions_are_listed_latest_first_and_found_by_either_id(live):
 
 @pytest.mark.slow
 def test_users_text_stays_text_on_every_page(api):
-    loans, client = book(300), api.client
+    loans = book(300)
+    client = api.client
     for number, loan in enumerate(loans):
         loan["features"][MARKUP] = MARKUP + str(number % 2)
     file = {"file": (MARKUP, as_csv(loans))}
@@ -257,7 +264,8 @@ def test_verifying_tells_a_mistyped_head_from_an_altered_log(live, database):
 
 @pytest.mark.slow
 def test_a_person_is_looked_up_counted_and_erased_and_a_version_retired(trained):
-    client, person = trained.client, "synthetic-0-1"
+    client = trained.client
+    person = "synthetic-0-1"
     [decision] = trained.decide(applicant() | {"application_id": person})
     held = text(send(client, "/console/privacy", application_id=person))
     assert "Data set loans, import 1" in held
@@ -271,7 +279,7 @@ def test_a_person_is_looked_up_counted_and_erased_and_a_version_retired(trained)
     done = text(send(client, "/console/privacy/erase", **form))
     trained.decide(applicant() | {"application_id": person})
     text(send(client, "/console/privacy/erase", **form))
-    assert [each["erased"] for each in trained.everything("/decisions")] == [True, False]
+    assert [logged["erased"] for logged in trained.everything("/decisions")] == [True, False]
     assert "1 stored application and 1 decision" in done
     assert "Retire version 1 of default" in done
     assert "were erased" in text(client.get(f"/console/decisions/{decision['decision_id']}"))

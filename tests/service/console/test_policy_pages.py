@@ -21,8 +21,10 @@ def test_the_form_for_a_revision_starts_with_the_whole_policy_and_keeps_what_was
         "referral": {"fee": 12.5, "accuracy": 0.9},
     }
     words = {"labels": {"amount": "Sum"}, "reason_codes": {"income": {"code": "I", "text": "Low."}}}
-    second, client = trained.revise(policy=policy, **words), trained.client
-    form = filled_in(client.get(path := f"{BASE}/versions/2/revise"))
+    second = trained.revise(policy=policy, **words)
+    client = trained.client
+    path = f"{BASE}/versions/2/revise"
+    form = filled_in(client.get(path))
     form |= {"rule-name-1": "debt", "rule-when-1": "debt > 0.5"}
     refused = client.post(path, data=form)
     assert "is not a feature" in text(refused, 422)
@@ -39,7 +41,8 @@ def test_the_form_for_a_revision_starts_with_the_whole_policy_and_keeps_what_was
 
 @pytest.mark.slow
 def test_a_policy_is_back_tested_tried_and_monitored(trained):
-    api, client = trained, trained.client
+    api = trained
+    client = trained.client
     api.revise(policy={"rules": [rule("debt", "debt_ratio > 0.3")]})
     assert "no stored decision" in text(send(client, f"{BASE}/backtest", first=1, second=2), 422)
     started = send(client, f"{BASE}/backtest", first=1, second=2, dataset="loans", groups="purpose")
@@ -63,7 +66,8 @@ def test_a_policy_is_back_tested_tried_and_monitored(trained):
 
 def test_in_governed_mode_the_warnings_must_be_accepted(trained, database, governed):
     trained.revise(policy={"rules": [rule("boat", "purpose == 'boat'")]})
-    sign_in(client := trained.client, database, "checker", "approve")
+    client = trained.client
+    sign_in(client, database, "checker", "approve")
     refused = send(client, f"{BASE}/versions/2/activate", reason="Agreed")
     assert "accept them with “I accept" in text(refused, 409)
     assert "Agreed</textarea>" in refused.text

@@ -16,10 +16,12 @@ POLICY = {"limits": {"bad_approved": 0.3}, "referral": {"fee": 500, "accuracy": 
 
 @pytest.mark.slow
 def test_the_evidence_agrees_with_the_versions_own_decisions(api):
-    api.store(loans := book(1500))
+    loans = book(1500)
+    api.store(loans)
     groups = ["owns_home", "income"]
     version = api.train(refit=False, exclude=["owns_home"], groups=groups, policy=POLICY)
-    metrics, evidence = version["metrics"], version["evidence"]
+    metrics = version["metrics"]
+    evidence = version["evidence"]
     test = [loan for loan in loans if loan["applied_at"] >= metrics["since"]]
     decisions = api.decide(*test)
     action, risk = (
@@ -36,10 +38,11 @@ def test_the_evidence_agrees_with_the_versions_own_decisions(api):
         assert group["referral_rate"] == np.mean(action[rows] == "refer") > 0
         assert group["bad_approved"] == np.mean(action[rows & ~good] == "approve")
         assert group["good_declined"] == np.mean(action[rows & good] == "decline")
-    assert [each["group"] for each in by_income["groups"]][5:] == ["(missing)"]
-    assert sum(each["rows"] for each in by_income["groups"]) == len(test)
+    assert [income_group["group"] for income_group in by_income["groups"]][5:] == ["(missing)"]
+    assert sum(income_group["rows"] for income_group in by_income["groups"]) == len(test)
 
-    curves, earned = evidence["profit_curves"], np.where(good, gain, -loss)
+    curves = evidence["profit_curves"]
+    earned = np.where(good, gain, -loss)
     orders = {"by_risk": np.argsort(risk), "by_rule": np.argsort(risk * loss / (1 - risk) / gain)}
     for name, order in orders.items():
         expected = [
@@ -48,8 +51,8 @@ def test_the_evidence_agrees_with_the_versions_own_decisions(api):
         assert curves[name] == pytest.approx(expected)
     area = np.trapezoid(evidence["roc"]["good_approved"], evidence["roc"]["bad_approved"])
     assert area == pytest.approx(metrics["auc"], abs=0.005)
-    expected_cost = sum(each["expected_cost"] for each in evidence["cost_deciles"])
-    assert expected_cost == pytest.approx(sum(each["expected_cost"] for each in decisions))
+    expected_cost = sum(decile["expected_cost"] for decile in evidence["cost_deciles"])
+    assert expected_cost == pytest.approx(sum(decision["expected_cost"] for decision in decisions))
 
     own = np.where(good, gain, loss)
     wasted = np.where(action == "refer", 500 + 0.1 * own, own * ((action == "approve") != good))
@@ -65,7 +68,7 @@ def test_the_evidence_agrees_with_the_versions_own_decisions(api):
     )
 
     # The synthetic book's risk rises with debt, and falls with years in work.
-    effects = {each["feature"]: each["bands"] for each in evidence["effects"]["features"]}
+    effects = {effect["feature"]: effect["bands"] for effect in evidence["effects"]["features"]}
     assert effects["debt_ratio"][0]["effect"] < 0 < effects["debt_ratio"][-1]["effect"]
     assert effects["years_employed"][0]["effect"] > 0 > effects["years_employed"][-1]["effect"]
 
@@ -75,7 +78,7 @@ def test_the_evidence_agrees_with_the_versions_own_decisions(api):
     assert not re.search(r'<script|src=|href="(?!#|data:)|url\((?!#)|@import', report.text)
     stated = [version["data"]["sha256"], f"{metrics['savings']:.1%}", "Limit: bad approved"]
     stated += ["Only granted loans have outcomes", "excluded from the model", "first version"]
-    assert [each for each in stated if each not in report.text] == []
+    assert [statement for statement in stated if statement not in report.text] == []
 
 
 def test_a_group_must_be_a_feature_and_a_report_must_have_a_version(trained):

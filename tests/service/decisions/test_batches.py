@@ -19,7 +19,10 @@ from tests.service.support import applicant, book, count
 
 
 def request(*applications, model="default", key=None):
-    parsed = [each.to_stored() for each in Applications(applications=applications).applications]
+    parsed = [
+        application.to_stored()
+        for application in Applications(applications=applications).applications
+    ]
     return lambda: PredictRequest(
         model, None, parsed, "test", key and IdempotencyHeader("test", "/predict", key).key_for()
     )
@@ -31,8 +34,8 @@ def together(database, *requests):
             partial(answer_batch, database, Registry(database)), database.wait_seconds
         )
 
-        async def one(each):
-            return await shared.submit(each)
+        async def one(submission):
+            return await shared.submit(submission)
 
         return await asyncio.gather(*map(one, requests), return_exceptions=True)
 
@@ -41,7 +44,8 @@ def together(database, *requests):
 
 @pytest.mark.postgres
 def test_a_group_shares_one_commit_and_a_faulty_request_fails_alone(live, database):
-    commits, loans = [], book(5, seed=1)
+    commits = []
+    loans = book(5, seed=1)
     event.listen(database.engine, "commit", commits.append)
     first, faulty, lost, last = together(
         database,
@@ -54,7 +58,11 @@ def test_a_group_shares_one_commit_and_a_faulty_request_fails_alone(live, databa
     assert (type(faulty), type(lost)) == (InvalidInput, NotFound)
     for loan, ours in zip(
         loans,
-        [each for answer in (first, last) for each in json.loads(answer.reply)["decisions"]],
+        [
+            decision
+            for answer in (first, last)
+            for decision in json.loads(answer.reply)["decisions"]
+        ],
         strict=True,
     ):
         [alone] = live.decide(loan)
@@ -72,5 +80,5 @@ def test_a_request_beside_its_own_repeat_is_decided_once(live, database):
 def test_a_full_queue_refuses_the_rest(live, database, monkeypatch):
     monkeypatch.setattr(batcher, "MAX_WAITING", 3)
     results = together(database, *[request(applicant())] * 5)
-    assert [isinstance(each, Unavailable) for each in results] == [False] * 3 + [True] * 2
+    assert [isinstance(result, Unavailable) for result in results] == [False] * 3 + [True] * 2
     assert count(database, tables.decisions) == 3

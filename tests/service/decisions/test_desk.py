@@ -52,8 +52,9 @@ def test_neither_damaged_rows_nor_a_wrong_skip_lose_the_place_in_the_queue(live,
 
 def test_referrals_are_claimed_and_settled_from_the_command_line(live, database, commands):
     refer(live, database, "a\x1b", "b")
-    first, second = (each["decision_id"] for each in live.everything("/decisions"))
-    desk, auditor = bearer(database, "desk", "review"), bearer(database, "auditor", "audit")
+    first, second = (decision["decision_id"] for decision in live.everything("/decisions"))
+    desk = bearer(database, "desk", "review")
+    auditor = bearer(database, "auditor", "audit")
     expect(live.client.post("/referrals/next", headers=desk))
 
     def run(key, *arguments, **options):
@@ -120,15 +121,16 @@ def test_a_spreadsheet_shows_the_export_as_it_was_stored(live, tmp_path):
     first, *_ = live.decide(*map(approvable, IDS))
     reviewed = expect(live.post_review(first, "approve", "@me"))["reviews"][0]["created_at"]
     workbook = live.client.get("/console/decisions/export?format=xlsx").content
-    (file := tmp_path / "decisions.xlsx").write_bytes(workbook)
+    file = tmp_path / "decisions.xlsx"
+    file.write_bytes(workbook)
     profile = f"-env:UserInstallation={(tmp_path / 'profile').as_uri()}"
     as_shown = "csv:Text - txt - csv (StarCalc):44,34,76"
     command = ["soffice", profile, "--headless", "--convert-to", as_shown, file.name]
     subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
     rows = list(csv.DictReader(io.StringIO(file.with_suffix(".csv").read_text())))
-    assert [each["application_id"] for each in rows] == IDS
+    assert [row["application_id"] for row in rows] == IDS
     assert (rows[0]["review_note"], rows[0]["reviewed_at"][:26]) == ("@me", reviewed[:26])
     assert (rows[0]["input.purpose"], rows[0]["input.amount"]) == ("car", "12000")
     plain = list(csv.DictReader(io.StringIO(live.client.get("/console/decisions/export").text)))
-    assert [each["application_id"] for each in plain[:6]] == [*IDS[:5], "'=1+1"]
+    assert [row["application_id"] for row in plain[:6]] == [*IDS[:5], "'=1+1"]
     assert plain[0]["input.amount"] == "12000"

@@ -15,7 +15,8 @@ from service.decisions.files import FileDecider
 from tests.service.console.support import send, text
 from tests.service.support import QUICK, as_csv, book, context_of, expect, flat, rule
 
-ROWS, ODD_ROWS = 500, 100
+ROWS = 500
+ODD_ROWS = 100
 POLICY = {
     "rules": [
         rule("business", "purpose in ('small_business', 'casino') and amount > 9000"),
@@ -45,7 +46,7 @@ def made_odd(loan, rng):
 
 
 def by_predict(api, sent):
-    return [(each["decision"], each["rule"]) for each in api.decide(*sent)]
+    return [(decision["decision"], decision["rule"]) for decision in api.decide(*sent)]
 
 
 def by_inference(api, sent):
@@ -55,7 +56,7 @@ def by_inference(api, sent):
         for name in rows[0]
     ]
     reply = expect(api.client.post("/v2/models/default/infer", json={"inputs": inputs}))
-    outputs = {each["name"]: each["data"] for each in reply["outputs"]}
+    outputs = {output["name"]: output["data"] for output in reply["outputs"]}
     assert any(map(json.loads, outputs["notices"]))
     return list(zip(outputs["decision"], outputs["rule"], strict=True))
 
@@ -64,7 +65,7 @@ def by_file(database, sent):
     decider = FileDecider(context_of(database), "default", None, dry_run=True)
     batch = decider.read(as_csv(sent).encode(), UploadOptions(), no_progress)
     [answer] = decider.decide(batch, no_progress)
-    return [(each.decision, each.rule) for each in answer.decisions]
+    return [(decision.decision, decision.rule) for decision in answer.decisions]
 
 
 def by_console(api, sent):
@@ -84,13 +85,14 @@ def by_backtest(api):
     api.revise(policy={"rules": [rule("all", "probability_bad >= 0")]})
     job = api.backtest(1, 2, dataset="odd")
     swaps = csv.DictReader(io.StringIO(api.client.get(f"/jobs/{job['job_id']}/swaps.csv").text))
-    return {each["application_id"]: each["first_decision"] for each in swaps}
+    return {swap["application_id"]: swap["first_decision"] for swap in swaps}
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("seed", "svm"), list(enumerate([QUICK, {"kernel": "scorecard"}, {}])))
 def test_all_doors_give_one_answer(api, database, seed, svm):
-    rng, loans = random.Random(seed), book(ROWS, seed)
+    rng = random.Random(seed)
+    loans = book(ROWS, seed)
     for place, loan in enumerate(loans):
         loan["applied_at"] = "2020-01-01" if place < ROWS - ODD_ROWS else "2021-01-01"
     test_rows = loans[-ODD_ROWS:]
@@ -100,19 +102,22 @@ def test_all_doors_give_one_answer(api, database, seed, svm):
     api.store(test_rows, "odd")
     metrics = api.train(svm=svm, policy=POLICY, refit=False)["metrics"]
     sent = [
-        {key: each[key] for key in ("application_id", "features", "costs")} for each in test_rows
+        {key: test_row[key] for key in ("application_id", "features", "costs")}
+        for test_row in test_rows
     ]
 
     answers = by_predict(api, sent)
     actions = [action for action, _ in answers]
     assert {("refer", "out_of_range"), ("refer", "policy_rule")} <= set(answers)
     assert {("decline", "policy_rule"), ("approve", "expected_cost")} <= set(answers)
-    assert all(api.replay(each)["matches"] for each in api.everything("/decisions"))
+    assert all(api.replay(decision)["matches"] for decision in api.everything("/decisions"))
     assert by_inference(api, sent) == answers
     assert by_file(database, sent) == answers
     assert by_console(api, sent) == actions
     swapped = by_backtest(api)
-    assert [swapped.get(each["application_id"], "decline") for each in sent] == actions
+    assert [
+        swapped.get(application["application_id"], "decline") for application in sent
+    ] == actions
 
     counts = Counter(actions)
     assert metrics["rows"] == ODD_ROWS

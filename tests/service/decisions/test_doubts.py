@@ -15,12 +15,13 @@ from tests.service.support import (
     rule,
 )
 
-CHEAP, DEAR = {"gain": 1000, "loss": 10}, {"gain": 0, "loss": 1000}
+CHEAP = {"gain": 1000, "loss": 10}
+DEAR = {"gain": 0, "loss": 1000}
 NOTHING = dict.fromkeys(APPLICANT)
 
 
 def verdicts(decisions):
-    return [(each["decision"], each["rule"]) for each in decisions]
+    return [(decision["decision"], decision["rule"]) for decision in decisions]
 
 
 def alerts(api):
@@ -40,16 +41,18 @@ def test_an_application_unlike_the_trainings_is_referred_unless_that_is_turned_o
     ]
     referred = api.decide(*doubtful)
     assert set(verdicts(referred)) == {("refer", "out_of_range")}
-    reasons = [each["reasons"][0] for each in referred]
-    assert [each["feature"] for each in reasons][2:] == ["amount", "debt_ratio", "costs"]
-    assert all(each["expected_cost"] == each["expected_costs"]["refer"] for each in referred)
-    assert all(api.replay(each)["matches"] for each in referred)
+    reasons = [decision["reasons"][0] for decision in referred]
+    assert [reason["feature"] for reason in reasons][2:] == ["amount", "debt_ratio", "costs"]
+    assert all(
+        decision["expected_cost"] == decision["expected_costs"]["refer"] for decision in referred
+    )
+    assert all(api.replay(decision)["matches"] for decision in referred)
     assert "out of range" in text(
         api.client.get(f"/console/decisions/{referred[0]['decision_id']}")
     )
 
     others = applicant(CHEAP, amount=200_000, income=None), applicant(DEAR, amount=5_000_000)
-    assert [each["decision"] for each in api.decide(*others)] == ["approve", "decline"]
+    assert [decision["decision"] for decision in api.decide(*others)] == ["approve", "decline"]
     api.revise(policy={"out_of_range": "decide"}, activate=True)
     assert set(verdicts(api.decide(*doubtful))) == {("approve", "expected_cost")}
 
@@ -67,7 +70,7 @@ def test_what_training_had_is_no_doubt(api):
         applicant(CHEAP, late_payments=99999),
         applicant(CHEAP, **mostly_missing | {"purpose": None}),
     ]
-    assert [each["decision"] for each in api.decide(*sent)] == ["approve"] * 3 + ["refer"]
+    assert [decision["decision"] for decision in api.decide(*sent)] == ["approve"] * 3 + ["refer"]
 
 
 @pytest.mark.parametrize(
@@ -85,12 +88,12 @@ def test_a_rule_that_cannot_be_checked_does_as_it_was_told(api, if_unknown, acti
     decisions = api.decide(
         absent, applicant(CHEAP, years_employed=None), applicant(CHEAP, income=0)
     )
-    assert [each["decision"] for each in decisions] == [action] * 3
-    assert all("rule_unknown" in codes(each["notices"]) for each in decisions)
+    assert [decision["decision"] for decision in decisions] == [action] * 3
+    assert all("rule_unknown" in codes(decision["notices"]) for decision in decisions)
     if action == "refer":
-        for each, name in zip(decisions, ["years_employed"] * 2 + ["income"], strict=True):
-            [reason] = each["reasons"]
-            assert (each["rule"], reason["feature"]) == ("policy_rule", name)
+        for decision, name in zip(decisions, ["years_employed"] * 2 + ["income"], strict=True):
+            [reason] = decision["reasons"]
+            assert (decision["rule"], reason["feature"]) == ("policy_rule", name)
             assert name in reason["text"]
 
 
@@ -106,8 +109,12 @@ def test_rules_formulas_and_the_model_match_any_spelling(api):
         cost_formula={"gain": "900 if purpose == 'CAR' else 1", "loss": "10"},
         policy={"rules": [rule("listed", "sanctioned == 'Y'")]},
     )
-    sent = [applicant(CHEAP, sanctioned=each) for each in ("y", True, "yes ", 1, "n", False)]
-    assert [each["decision"] for each in api.decide(*sent)] == ["decline"] * 4 + ["approve"] * 2
+    sent = [
+        applicant(CHEAP, sanctioned=spelling) for spelling in ("y", True, "yes ", 1, "n", False)
+    ]
+    assert [decision["decision"] for decision in api.decide(*sent)] == ["decline"] * 4 + [
+        "approve"
+    ] * 2
     plain, shouted = api.decide(*(applicant(sanctioned="N", purpose=e) for e in ("car", " Car ")))
     assert shouted["probability_bad"] == pytest.approx(plain["probability_bad"], abs=1e-12)
     assert (shouted["warnings"], shouted["costs"]["approve_good"]) == ([], -900)
@@ -119,8 +126,8 @@ def test_missing_inputs_and_a_jump_in_doubt_raise_alerts(api):
     api.decide(*new_applications(60))
     assert alerts(api) == set()
     lacking = new_applications(80, prefix="lacking")
-    for each in lacking:
-        del each["features"]["years_employed"]
+    for application in lacking:
+        del application["features"]["years_employed"]
     api.decide(*lacking[:30])
     assert ("doubt_rate", "version 1") in alerts(api)
     assert ("rule_input", "new") not in alerts(api)
@@ -137,7 +144,7 @@ def test_a_review_that_declines_leaves_the_applicant_with_reasons(live):
     assert reasons_after(approved, "decline", reasons=["Forged"]) == ["Forged"]
     assert reasons_after(approved, "decline", note="Checked again") == ["Forged"]
     assert reasons_after(declined, "approve") is None
-    assert reasons_after(declined, "decline") == [each["text"] for each in declined["reasons"]]
+    assert reasons_after(declined, "decline") == [reason["text"] for reason in declined["reasons"]]
 
 
 def test_the_console_stores_a_decision_by_the_versions_that_serve_now(trained):
@@ -149,7 +156,7 @@ def test_the_console_stores_a_decision_by_the_versions_that_serve_now(trained):
     expect(trained.put_challenger(3, 1))
     text(client.post("/console/try?model=default", data=form | {"gain": "9", "loss": "9"}))
     assert "only be tried" in text(client.post("/console/try?version=1", data=form), 409)
-    assert [each["version"] for each in trained.everything("/decisions")] == [2, 3]
+    assert [decision["version"] for decision in trained.everything("/decisions")] == [2, 3]
 
     trained.train(exclude=["amount"], activate=True)
     refused = client.post("/console/try", data=form | {"feature-1": "0.31"})

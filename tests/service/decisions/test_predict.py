@@ -21,7 +21,11 @@ def test_the_cheapest_action_is_chosen_from_the_requests_costs(trained):
     costs = [{"gain": 1000, "loss": 100}, {"gain": 1, "loss": 10_000}, {"gain": 0, "loss": 0}, four]
     rich, poor, tie, full = decisions = trained.decide(*map(applicant, costs))
     p = rich["probability_bad"]
-    assert [each["decision"] for each in (rich, poor, tie)] == ["approve", "decline", "approve"]
+    assert [decision["decision"] for decision in (rich, poor, tie)] == [
+        "approve",
+        "decline",
+        "approve",
+    ]
     assert rich["costs"] == {
         "approve_good": -1000,
         "approve_bad": 100,
@@ -31,14 +35,14 @@ def test_the_cheapest_action_is_chosen_from_the_requests_costs(trained):
     assert full["expected_costs"] == pytest.approx(
         {"approve": -90 * (1 - p) + 700 * p, "decline": 20 * (1 - p) + 5 * p}
     )
-    for each in decisions:
-        assert (each["rule"], each["cost_source"]) == ("expected_cost", "request")
+    for decision in decisions:
+        assert (decision["rule"], decision["cost_source"]) == ("expected_cost", "request")
         assert (
-            each["expected_cost"]
-            == each["expected_costs"][each["decision"]]
-            == min(each["expected_costs"].values())
+            decision["expected_cost"]
+            == decision["expected_costs"][decision["decision"]]
+            == min(decision["expected_costs"].values())
         )
-        assert each["probability_bad"] == pytest.approx(p, abs=1e-12)
+        assert decision["probability_bad"] == pytest.approx(p, abs=1e-12)
 
 
 def test_costs_come_from_the_request_else_the_formula_else_an_estimate(trained):
@@ -56,7 +60,9 @@ def test_svm_sign_follows_the_score_whatever_the_costs(trained):
     decisions = trained.decide(
         *({"features": x["features"], "costs": {"gain": 0, "loss": 9}} for x in book(60, 1))
     )
-    assert {(each["decision"], each["score"] >= 0, each["rule"]) for each in decisions} == {
+    assert {
+        (decision["decision"], decision["score"] >= 0, decision["rule"]) for decision in decisions
+    } == {
         ("approve", True, "svm_sign"),
         ("decline", False, "svm_sign"),
     }
@@ -76,9 +82,9 @@ def test_the_score_ignores_key_order_number_forms_and_the_rest_of_the_batch(api)
         applicant(branch="1.0", term_months=" 3.6e1", purpose="car "),
     ]
     *same, other = api.decide(*forms, applicant(branch=2))
-    for each in same:
-        assert each["score"] == pytest.approx(alone["score"], abs=1e-9)
-        assert each["warnings"] == []
+    for decision in same:
+        assert decision["score"] == pytest.approx(alone["score"], abs=1e-9)
+        assert decision["warnings"] == []
     assert other["score"] != pytest.approx(alone["score"], abs=1e-3)
 
 
@@ -86,7 +92,7 @@ def test_missing_values_extremes_and_unseen_categories_are_scored(trained):
     blank, huge, unseen = trained.decide(
         {"features": dict.fromkeys(APPLICANT)}, applicant(amount=1e99), applicant(purpose="yacht")
     )
-    assert all(0 < each["probability_bad"] < 1 for each in (blank, huge, unseen))
+    assert all(0 < decision["probability_bad"] < 1 for decision in (blank, huge, unseen))
     assert "outside its training range, 1000 to 60000" in huge["warnings"][0]
     assert unseen["warnings"] == [
         "'purpose' is 'yacht', a category that this version does not know."
@@ -100,7 +106,7 @@ def test_columns_excluded_or_ignored_earlier_may_be_sent_or_left_out(api):
     decisions = api.decide(
         applicant(), without("purpose"), without("debt_ratio"), applicant(purpose=7)
     )
-    assert len({round(each["score"], 9) for each in decisions}) == 1
+    assert len({round(decision["score"], 9) for decision in decisions}) == 1
 
 
 def test_one_faulty_application_stops_the_whole_batch(trained, database):
@@ -134,7 +140,8 @@ def test_a_decision_is_stored_with_its_inputs_and_can_be_found(trained):
 
     def found(**filters):
         return [
-            each["decision_id"] for each in trained.everything("/decisions", limit=1, **filters)
+            decision["decision_id"]
+            for decision in trained.everything("/decisions", limit=1, **filters)
         ]
 
     assert found(application_id="'; --") == found(decision="decline") == [declined["decision_id"]]

@@ -28,7 +28,8 @@ TYPES = {"purpose": object, "application_id": object, "owns_home": bool, "term_m
 
 def arrays(applications):
     """Rates are in single precision, and a missing income is NaN."""
-    rows, types = flat(applications), TYPES | {"interest_rate": np.float32}
+    rows = flat(applications)
+    types = TYPES | {"interest_rate": np.float32}
     return {
         name: np.array([[row[name]] for row in rows], types.get(name, float)) for name in rows[0]
     }
@@ -45,10 +46,12 @@ def tensors(**changes):
 
 @pytest.mark.slow
 def test_both_clients_get_the_decisions_that_predict_gives(live, commands, database):
-    key, api = bearer(database, "desk", "predict", "review"), commands.serve()
+    key = bearer(database, "desk", "predict", "review")
+    api = commands.serve()
     api.client.headers.update(key)
-    address, sent = str(api.client.base_url), new_applications(300)
-    assert any(each["features"]["income"] is None for each in sent)
+    address = str(api.client.base_url)
+    sent = new_applications(300)
+    assert any(application["features"]["income"] is None for application in sent)
     expected = api.decide(*sent, dry_run=True)
     with closing(triton.InferenceServerClient(address.removeprefix("http://"))) as client:
         assert (client.is_server_live(), client.is_server_ready()) == (True, True)
@@ -130,7 +133,8 @@ def test_it_is_guarded_as_predict_is(live, database, governed):
             path, json={"inputs": tensors(), **body}, headers=key | dict(headers)
         )
 
-    desk, modeller = bearer(database, "desk", "predict"), bearer(database, "modeller", "train")
+    desk = bearer(database, "desk", "predict")
+    modeller = bearer(database, "modeller", "train")
     dry_run = {"parameters": {"dry_run": True}}
     statuses = [post(key, **body).status_code for key in (desk, modeller) for body in (dry_run, {})]
     assert statuses == [403, 200, 200, 403]
@@ -266,9 +270,9 @@ def test_every_refusal_has_the_protocols_form(idle_api, method, path, headers, s
 
 def test_a_feature_may_have_the_name_of_a_cost(api):
     api.store(
-        [each | {"features": each["features"] | {"loss": n % 3}} for n, each in enumerate(book())]
+        [loan | {"features": loan["features"] | {"loss": n % 3}} for n, loan in enumerate(book())]
     )
     api.train()
-    assert "feature.loss" in [each["name"] for each in api.get("/v2/models/default")["inputs"]]
+    assert "feature.loss" in [tensor["name"] for tensor in api.get("/v2/models/default")["inputs"]]
     expect(api.client.post(PATH, json={"inputs": tensors(**{"feature.loss": 1})}))
     assert "no such route" in expect(api.client.get("/v2/models/default/config"), 404)["error"]

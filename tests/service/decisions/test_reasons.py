@@ -30,7 +30,8 @@ PLANTED = {
 
 def planted(rows, seed, risk=None):
     """Any one of four causes makes a default likely. Two features mean nothing."""
-    rng, loans = np.random.default_rng(seed), []
+    rng = np.random.default_rng(seed)
+    loans = []
     for _ in range(rows):
         x = dict(zip(("debt", "savings", "age", "noise"), rng.random(4).tolist(), strict=True))
         x["age"] = x["age"] if rng.random() < 0.9 else None
@@ -56,10 +57,10 @@ def decided(trained, applications):
 def test_the_planted_cause_is_the_first_reason(kernel):
     gamma = {"gamma": 0.1} if kernel in ("rbf", "rbf+additive", "poly") else {}
     trained = trained_on(planted(1200, 0), kernel=kernel, norm=2, C=1, scaling="even", **gamma)
-    new = [each for each in planted(1000, 1) if len(causes(each["features"])) == 1]
+    new = [loan for loan in planted(1000, 1) if len(causes(loan["features"])) == 1]
     firsts = [
-        decision.reasons[0].feature in causes(each["features"])
-        for each, decision in zip(new, decided(trained, new), strict=True)
+        decision.reasons[0].feature in causes(loan["features"])
+        for loan, decision in zip(new, decided(trained, new), strict=True)
         if decision.decision == "decline"
     ]
     assert len(firsts) > 200
@@ -92,12 +93,14 @@ def test_a_risky_middle_is_explained_too():
 def test_the_effects_add_up_to_the_difference_from_the_reference(settings):
     data = training_data_of(book(2400 if settings == {"kernel": "rbf"} else 400))
     scorer = fit(TunedCostSVC(**QUICK | settings), data, lambda share: None).scorer_
-    reference, model = typical_reference(scorer.encoder), scorer.cost_model
+    reference = typical_reference(scorer.encoder)
+    model = scorer.cost_model
     X = scorer.encoder.encode(training_data_of(book(100, seed=1)).columns)
     X = X[
         ((model.stakes(X) > 1.01 * model.lowest) & (model.stakes(X) < model.highest / 1.01)).all(1)
     ]
-    own, base = scorer.assess(X), scorer.assess(reference[None])
+    own = scorer.assess(X)
+    base = scorer.assess(reference[None])
     differences = {
         True: own.score - base.score,
         False: logit(base.probability_negative) - logit(own.probability_negative),
@@ -114,19 +117,21 @@ def test_declines_and_referrals_have_one_to_four_reasons_whatever_the_batch(api)
     api.train(labels=labels, exclude=["purpose"], policy={"referral": {"fee": 20, "accuracy": 0.8}})
     new = book(150, seed=1)
     decisions = api.decide(*new)
-    assert {each["decision"] for each in decisions} == {"approve", "decline", "refer"}
-    for loan, each in zip(new, decisions, strict=True):
-        assert len(each["reasons"]) in ((0,) if each["decision"] == "approve" else (1, 2, 3, 4))
-        assert "purpose" not in [reason["feature"] for reason in each["reasons"]]
+    assert {decision["decision"] for decision in decisions} == {"approve", "decline", "refer"}
+    for loan, decision in zip(new, decisions, strict=True):
+        assert len(decision["reasons"]) in (
+            (0,) if decision["decision"] == "approve" else (1, 2, 3, 4)
+        )
+        assert "purpose" not in [reason["feature"] for reason in decision["reasons"]]
         if loan in new[:20]:
-            assert api.decide(loan)[0]["reasons"] == each["reasons"]
+            assert api.decide(loan)[0]["reasons"] == decision["reasons"]
     [indebted] = api.decide(applicant({"gain": 0, "loss": 9}, debt_ratio=0.9))
     assert indebted["reasons"][0]["text"] == "Debt as a share of <income> (0.9) is too high."
 
 
 def test_a_safe_applicant_declined_for_the_terms_is_told_so(live):
-    safest = min(live.decide(*book()), key=lambda each: each["probability_bad"])
-    [loan] = [each for each in book() if each["application_id"] == safest["application_id"]]
+    safest = min(live.decide(*book()), key=lambda scored: scored["probability_bad"])
+    [loan] = [booked for booked in book() if booked["application_id"] == safest["application_id"]]
     [decision] = live.decide(loan | {"costs": {"gain": 0, "loss": 500}})
     assert decision["reasons"][0]["feature"] == "costs"
     terms = ({"gain": 0, "loss": 500}, {"gain": 200, "loss": 500})

@@ -51,7 +51,7 @@ def test_an_override_keeps_both_decisions_and_a_retry_adds_nothing(live):
     assert live.replay(declined)["matches"]
 
     again = expect(live.post_review(declined, "decline"))
-    assert [each["decision"] for each in again["reviews"]] == ["approve", "decline"]
+    assert [review["decision"] for review in again["reviews"]] == ["approve", "decline"]
     assert again["final_decision"] == "decline"
     [waiting] = live.everything("/decisions", reviewed=False)
     assert waiting["decision_id"] == other["decision_id"]

@@ -37,31 +37,32 @@ CASES = {
 @pytest.fixture
 def released(url, tmp_path):
     restore("0008", url, tmp_path, "rules")
-    migrate(database := Database(url))
+    database = Database(url)
+    migrate(database)
     with TestClient(create_app(Settings(database_url=url))) as client, background_worker(database):
         yield Api(client)
     database.close()
 
 
 def stored_cases(api):
-    return {each["application_id"]: each for each in api.everything("/decisions")}
+    return {decision["application_id"]: decision for decision in api.everything("/decisions")}
 
 
 def test_its_decisions_replay_as_made_and_new_ones_are_safe(released):
     stored = stored_cases(released)
-    assert all(released.replay(each)["differences"] == [] for each in stored.values())
+    assert all(released.replay(decision)["differences"] == [] for decision in stored.values())
     again = released.decide(*(stored[key]["application"] for key in CASES))
     found = {
         e["application_id"]: (stored[e["application_id"]]["decision"], e["decision"]) for e in again
     }
     assert found == CASES
-    assert all(released.replay(each)["matches"] for each in again)
+    assert all(released.replay(decision)["matches"] for decision in again)
     assert set(codes(stored["age-null"]["notices"])) == {"other"}
 
 
 def test_an_input_that_callers_leave_out_raises_an_alert_until_a_revision_refers(released):
     alerts = released.get("/models/default/monitoring")["alerts"]
-    assert ("rule_input", "under_age") in {(each["kind"], each["subject"]) for each in alerts}
+    assert ("rule_input", "under_age") in {(alert["kind"], alert["subject"]) for alert in alerts}
     assert released.revise(labels={"age": "Age"}, activate=True)["blockers"] == []
     [decision] = released.decide(stored_cases(released)["age-absent"]["application"])
     assert (decision["version"], decision["decision"]) == (3, "refer")
@@ -88,9 +89,9 @@ def test_what_its_messages_say_of_a_person_is_still_erased(released, url):
     def shown():
         return [released.client.get(path).text for path in paths]
 
-    assert ["MARKED" in each for each in shown()] == [True] * 3
+    assert ["MARKED" in view for view in shown()] == [True] * 3
     released.erase("MARKED-ID")
-    assert ["MARKED" in each for each in shown()] == [False] * 3
+    assert ["MARKED" in view for view in shown()] == [False] * 3
     assert b"MARKED" not in stored_bytes(url)
     assert released.problems() == []
 
@@ -101,6 +102,7 @@ def test_a_flag_in_letters_was_no_boolean_for_its_decisions(api, database):
         loan["features"]["owns_home"] = "Y" if loan["features"]["owns_home"] else "N"
     api.store(loans)
     api.train()
-    artefact, sent = Registry(database).load("default", 1), [applicant(owns_home=True)]
+    artefact = Registry(database).load("default", 1)
+    sent = [applicant(owns_home=True)]
     assert read_feature(artefact, "owns_home", sent) == ["Y"]
     assert read_feature(artefact.as_earlier_releases_decided, "owns_home", sent, 2) == ["true"]

@@ -24,9 +24,11 @@ def read(body, idempotency):
 
 
 def test_both_readers_agree_on_any_value_in_any_place():
-    rng, accepted = random.Random(0), 0
+    rng = random.Random(0)
+    accepted = 0
     for _ in range(3000):
-        costs, features = {"gain": 1, "loss": 2.5}, {"a": 1, "b": "x"}
+        costs = {"gain": 1, "loss": 2.5}
+        features = {"a": 1, "b": "x"}
         application = {"features": features, "costs": costs, "application_id": "a"}
         body = {"applications": [application], "model": "m", "version": 1, "explain": True}
         for _ in range(rng.randint(1, 2)):

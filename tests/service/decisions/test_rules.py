@@ -28,7 +28,8 @@ from tests.service.support import (
     run_pipeline,
 )
 
-CHEAP, DEAR = {"gain": 1000, "loss": 10}, {"gain": 0, "loss": 1000}
+CHEAP = {"gain": 1000, "loss": 10}
+DEAR = {"gain": 0, "loss": 1000}
 RULES = [
     rule("large", "amount > 50000 and probability_bad > 0.0001", "refer"),
     rule("short_job", "years_employed < 1", reason="A year in work is needed."),
@@ -38,14 +39,15 @@ RULES = [
 
 
 def trained_with(loans, **policy):
-    batch, options = batch_of_loans(loans), TrainingOptions(svm=QUICK, refit=False, policy=policy)
+    batch = batch_of_loans(loans)
+    options = TrainingOptions(svm=QUICK, refit=False, policy=policy)
     return run_pipeline(read_training_data(batch.frame, batch.summary.types, options)[0], options)
 
 
 def test_rules_only_make_a_decision_stricter_and_come_first_among_its_reasons(api):
     api.store(book())
     version = api.train(policy={"rules": RULES}, exclude=["years_employed"])
-    assert any("'boat'" in each and "never saw" in each for each in version["warnings"])
+    assert any("'boat'" in warning and "never saw" in warning for warning in version["warnings"])
     decisions = api.decide(
         applicant(CHEAP),
         applicant(CHEAP, amount=5_000_000),
@@ -55,7 +57,7 @@ def test_rules_only_make_a_decision_stricter_and_come_first_among_its_reasons(ap
         applicant(CHEAP, years_employed=None),
     )
     plain, large, thrice, *_, unknown = decisions
-    assert [(each["decision"], each["rule"]) for each in decisions] == [
+    assert [(decision["decision"], decision["rule"]) for decision in decisions] == [
         ("approve", "expected_cost"),
         ("refer", "policy_rule"),
         ("decline", "policy_rule"),
@@ -63,16 +65,16 @@ def test_rules_only_make_a_decision_stricter_and_come_first_among_its_reasons(ap
         ("decline", "expected_cost"),
         ("refer", "policy_rule"),
     ]
-    codes = [[reason["code"] for reason in each["reasons"]] for each in decisions]
+    codes = [[reason["code"] for reason in decision["reasons"]] for decision in decisions]
     assert codes[:3] == [[], ["large", "out_of_range"], ["short_job", "no_income"]]
     assert "large" not in codes[3]
     assert codes[4][0] == "short_job"
     assert len(codes[4]) > 1, "the model would have declined too, and says why"
     assert thrice["reasons"][0]["text"] == "A year in work is needed."
     assert large["expected_cost"] == large["expected_costs"]["refer"]
-    assert any("short_job" in each for each in unknown["warnings"])
+    assert any("short_job" in warning for warning in unknown["warnings"])
     assert not plain["warnings"]
-    assert all(api.replay(each)["matches"] for each in decisions)
+    assert all(api.replay(decision)["matches"] for decision in decisions)
     assert api.get("/audit/verify")["valid"]
     assert "A year in work is needed." in api.client.get("/models/default/versions/1/report").text
 
@@ -103,9 +105,9 @@ def test_a_condition_on_a_special_value_is_false_with_a_warning(api):
     api.store(loans)
     rules = [rule("short", "years_employed < 1")]
     api.train(policy={"rules": rules}, special_values={"years_employed": {"-7": "Retired"}})
-    retired, new = api.decide(*(applicant(CHEAP, years_employed=each) for each in (-7, 0.5)))
+    retired, new = api.decide(*(applicant(CHEAP, years_employed=years) for years in (-7, 0.5)))
     assert (retired["decision"], new["decision"]) == ("approve", "decline")
-    assert any("short" in each for each in retired["warnings"])
+    assert any("short" in warning for warning in retired["warnings"])
 
 
 def test_adjust_recomputes_costs_of_any_source_and_stops_at_zero(trained):
@@ -115,16 +117,18 @@ def test_adjust_recomputes_costs_of_any_source_and_stops_at_zero(trained):
     sent = [
         applicant(costs, amount=10_000) for costs in (CHEAP, {"gain": 60, "loss": 1}, four, None)
     ]
-    before, after = (trained.decide(*sent, version=each) for each in (1, 2))
-    assert [list(each["costs"].values()) for each in after[:3]] == [
+    before, after = (trained.decide(*sent, version=number) for number in (1, 2))
+    assert [list(decision["costs"].values()) for decision in after[:3]] == [
         [-900, 20, 0, 0],
         [0, 2, 0, 0],
         [-300, 1750, 100, 50],
     ]
     assert after[3]["costs"]["approve_bad"] == pytest.approx(2 * before[3]["costs"]["approve_bad"])
-    assert [each["costs_before_adjust"] for each in after] == [each["costs"] for each in before]
+    assert [decision["costs_before_adjust"] for decision in after] == [
+        decision["costs"] for decision in before
+    ]
     assert (before[1]["decision"], after[1]["decision"]) == ("approve", "decline")
-    assert all(trained.replay(each)["matches"] for each in after)
+    assert all(trained.replay(decision)["matches"] for decision in after)
     without_amount = trained.post_predict(sent[0], applicant(CHEAP, amount=None), version=2)
     assert places(without_amount) == [(2, "policy.adjust.gain")]
 
@@ -178,7 +182,9 @@ def test_a_percentage_is_not_compared_with_a_fraction(api):
     rules = [rule("over_limit", "used > 1.2"), rule("debts", "debt_ratio > 40")]
     rules.append(rule("top_band", "0.6 < probability_bad <= 1"))
     doubts = [e for e in api.train(policy={"rules": rules})["notices"] if "rule" in e["code"]]
-    assert [(each["code"], each["subject"]) for each in doubts] == [("rule_never_true", "debts")]
+    assert [(notice["code"], notice["subject"]) for notice in doubts] == [
+        ("rule_never_true", "debts")
+    ]
 
 
 def test_a_drastic_adjustment_and_a_rule_that_seldom_applies_draw_warnings(trained):
@@ -189,17 +195,18 @@ def test_a_drastic_adjustment_and_a_rule_that_seldom_applies_draw_warnings(train
 
 
 def test_the_record_says_what_each_rule_caught_and_saved(api):
-    api.store(loans := book(1000))
+    loans = book(1000)
+    api.store(loans)
     plain = api.train(refit=False)
     ruled = api.revise(policy={"rules": [rule("debt", "debt_ratio > 0.3")]})
     test = [loan for loan in loans if loan["applied_at"] >= plain["metrics"]["since"]]
     sent = [{"features": loan["features"], "costs": loan["costs"]} for loan in test]
-    approved = [each["decision"] == "approve" for each in api.decide(*sent, version=1)]
+    approved = [decision["decision"] == "approve" for decision in api.decide(*sent, version=1)]
     caught = [loan for loan in test if loan["features"]["debt_ratio"] > 0.3]
     changed = [loan for loan, yes in zip(test, approved, strict=True) if yes and loan in caught]
     saved = sum(
-        each["costs"]["loss"] if each["outcome"] == "bad" else -each["costs"]["gain"]
-        for each in changed
+        loan["costs"]["loss"] if loan["outcome"] == "bad" else -loan["costs"]["gain"]
+        for loan in changed
     )
     [found] = ruled["metrics"]["rules"]
     assert (found["caught"], found["changed"]) == (len(caught), len(changed))
@@ -210,7 +217,8 @@ def test_the_record_says_what_each_rule_caught_and_saved(api):
 
 
 def test_a_limit_counts_the_declines_of_rules():
-    loans, limits = book(5000), {"good_declined": 0.12}
+    loans = book(5000)
+    limits = {"good_declined": 0.12}
     rules = [rule("big", "amount > 22000")]
     alone = np.mean([e["features"]["amount"] > 22000 for e in loans if e["outcome"] == "good"])
     assert 0.05 < alone < 0.11

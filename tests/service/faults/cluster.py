@@ -18,7 +18,8 @@ OWNER = "postgres" if os.geteuid() == 0 else None
 
 class Cluster:
     def __init__(self):
-        self.folder, self.port = Path(tempfile.mkdtemp(prefix="cssvm-cluster-")), free_port()
+        self.folder = Path(tempfile.mkdtemp(prefix="cssvm-cluster-"))
+        self.port = free_port()
         if OWNER:
             shutil.chown(self.folder, OWNER)
         self._run("initdb", "--pgdata=data", "--username=postgres", "--auth=trust", "-E", "UTF8")

@@ -18,7 +18,8 @@ def cluster():
 def url(request, tmp_path):
     if request.param == "sqlite":
         return f"sqlite:///{tmp_path}/cssvm.db"
-    cluster, name = request.getfixturevalue("cluster"), f"test_{uuid.uuid4().hex}"
+    cluster = request.getfixturevalue("cluster")
+    name = f"test_{uuid.uuid4().hex}"
     cluster.sql(f"CREATE DATABASE {name}")
     return cluster.url(name)
 

@@ -20,8 +20,11 @@ class Load:
     def __init__(self, *apis, pause=0):
         """A `pause` between a client's requests leaves the cores to a training."""
         self._pause = pause
-        self.answered, self.given_up, self.failures = {}, set(), Counter()
-        self._numbers, self._stop = count(), threading.Event()
+        self.answered = {}
+        self.given_up = set()
+        self.failures = Counter()
+        self._numbers = count()
+        self._stop = threading.Event()
         self._pool = ThreadPoolExecutor(CLIENTS)
         self._clients = [
             self._pool.submit(self._ask, apis[number // 2 % len(apis)].client.base_url, number % 2)
@@ -48,7 +51,7 @@ class Load:
     def check(self, api):
         """Every answer is stored as it was sent, and no application was decided twice."""
         stored = api.everything("/decisions")
-        by_id = {each["application_id"]: each for each in stored}
+        by_id = {logged["application_id"]: logged for logged in stored}
         assert len(by_id) == len(stored)
         for key, decision in self.answered.items():
             assert by_id[key].items() >= decision.items()

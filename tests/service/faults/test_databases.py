@@ -106,7 +106,8 @@ def small_disk():
 def test_a_full_disk_gives_503_until_there_is_room(kind, small_disk, request, tmp_path):
     url = f"sqlite:///{small_disk}/cssvm.db"
     if kind == "postgresql":
-        cluster, space = request.getfixturevalue("cluster"), small_disk / "space"
+        cluster = request.getfixturevalue("cluster")
+        space = small_disk / "space"
         space.mkdir()
         if OWNER:
             shutil.chown(space, OWNER)
@@ -143,9 +144,11 @@ def test_a_backup_taken_under_load_restores_verifies_and_replays(server, command
             restored = "sqlite:///copy.db"
         else:
             assert "pg_dump" in commands.run("backup", "copy.db", succeeds=False).stderr
-            cluster, name = request.getfixturevalue("cluster"), f"copy_{uuid.uuid4().hex}"
+            cluster = request.getfixturevalue("cluster")
+            name = f"copy_{uuid.uuid4().hex}"
             cluster.sql(f"CREATE DATABASE {name}")
-            restored, file = cluster.url(name), commands.folder / "cssvm.dump"
+            restored = cluster.url(name)
+            file = commands.folder / "cssvm.dump"
             for tool, *arguments in (
                 ["pg_dump", "--format=custom", f"--file={file}", url],
                 ["pg_restore", "--no-owner", "--single-transaction", f"--dbname={restored}", file],

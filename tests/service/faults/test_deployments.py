@@ -93,7 +93,8 @@ def as_the_image_makes_it():
 @pytest.mark.parametrize("url", ["sqlite"], indirect=True)
 @pytest.mark.parametrize("has_tables", [False, True])
 def test_compose_serves_without_the_superuser(as_the_image_makes_it, commands, has_tables):
-    cluster, roles = as_the_image_makes_it, COMPOSE_SERVICES["roles"]
+    cluster = as_the_image_makes_it
+    roles = COMPOSE_SERVICES["roles"]
     superuser = f"postgresql://cssvm:cssvm@127.0.0.1:{cluster.port}/cssvm"
     if has_tables:
         open_database(superuser).close()

@@ -31,11 +31,11 @@ def test_an_erasure_that_is_killed_leaves_a_valid_log_and_can_be_repeated(server
     sent = {"applications": new_applications(3000, prefix="MARKED")}
     server.client.post("/predict", json=sent, headers={"Idempotency-Key": "k"}).raise_for_status()
     head = server.get("/audit/verify")["head"]
-    arguments = "erase", *(each["application_id"] for each in sent["applications"])
+    arguments = "erase", *(application["application_id"] for application in sent["applications"])
     erasing = commands.start(*arguments)
     eventually(lambda: server.everything("/audit", action="records.erased"))
     kill(erasing)
-    assert 0 < sum(each["erased"] for each in server.everything("/decisions")) < 3000
+    assert 0 < sum(decision["erased"] for decision in server.everything("/decisions")) < 3000
     assert server.problems(head=head) == []
     refusal(server.client.post("/predict", json=sent, headers={"Idempotency-Key": "k"}), 409)
     with ThreadPoolExecutor() as pool:

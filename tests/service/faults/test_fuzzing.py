@@ -30,7 +30,7 @@ values = {decisions}
 def test_no_request_that_the_schema_suggests_gives_a_5xx(server, commands):
     server.store(book(), "demo")
     server.train(model="demo", dataset="demo")
-    decisions = [each["decision_id"] for each in server.decide(applicant(), *book(5))]
+    decisions = [decision["decision_id"] for decision in server.decide(applicant(), *book(5))]
     api = commands.serve("--no-trainer")
     server.process.terminate()  # or it would fit every job that the fuzzer queues
     command = [

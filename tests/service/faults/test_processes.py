@@ -106,7 +106,8 @@ def test_repeats_that_race_in_two_servers_all_get_the_first_reply(live, commands
     servers = [commands.serve("--no-trainer") for _ in range(2)]
 
     def ask(number):
-        body, key = {"applications": [applicant()]}, {"Idempotency-Key": str(number // 2)}
+        body = {"applications": [applicant()]}
+        key = {"Idempotency-Key": str(number // 2)}
         return expect(servers[number % 2].client.post("/predict", json=body, headers=key))
 
     with ThreadPoolExecutor(16) as pool:

@@ -12,7 +12,8 @@ from service.platform.db import tables
 from service.platform.db.engine import Database
 from tests.service.support import applicant, bearer, book, eventually, expect, refusal
 
-READ_DATA, READ_MODELS = {"train", "audit"}, {"train", "approve", "audit"}
+READ_DATA = {"train", "audit"}
+READ_MODELS = {"train", "approve", "audit"}
 ALLOWED = {
     "POST /datasets/{name}/applications": {"train"},
     "GET /datasets/{name}/applications": READ_DATA,

@@ -41,8 +41,8 @@ def artefact():
 def rewritten(packed, name, change):
     result = io.BytesIO()
     with zipfile.ZipFile(io.BytesIO(packed)) as old, zipfile.ZipFile(result, "w") as new:
-        for each in old.namelist():
-            new.writestr(each, change(old.read(each)) if each == name else old.read(each))
+        for member in old.namelist():
+            new.writestr(member, change(old.read(member)) if member == name else old.read(member))
     return result.getvalue()
 
 
@@ -62,7 +62,8 @@ def rewritten(packed, name, change):
 )
 @pytest.mark.slow
 def test_a_stored_version_scores_as_the_library_did(data, settings):
-    model, new = fitted(data, settings), training_data_of(book(200, seed=1)).columns
+    model = fitted(data, settings)
+    new = training_data_of(book(200, seed=1)).columns
     scorer = unpack(packed(model)).scorer
     assessment = scorer.assess(scorer.encoder.encode(new))
     assert len(scorer.calibration.knots) == 2
@@ -119,7 +120,7 @@ def test_a_released_artefact_decides_as_it_always_did(name):
 def test_a_released_artefact_gives_the_reasons_that_it_always_did(name):
     applications = REASONS["applications"]
     decisions = decided_by(unpack((STORED / name).read_bytes()), applications)
-    given = [[[r.feature, r.value, r.text] for r in each.reasons] for each in decisions]
+    given = [[[r.feature, r.value, r.text] for r in decision.reasons] for decision in decisions]
     assert any(given)
     assert given == REASONS["reasons"][name]
 

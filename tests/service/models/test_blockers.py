@@ -75,7 +75,9 @@ def test_a_revision_whose_formula_leaks_is_blocked_until_that_formula_goes(api):
     api.store([loan | {"costs": None} for loan in loans])
     api.train(exclude=["late"], cost_formula={"gain": "0.2 * amount", "loss": "amount"})
     leaky = api.revise(cost_formula={"gain": "0.2 * amount", "loss": "9000 * late"})
-    assert ("leak", "loss") in {(each["code"], each["subject"]) for each in leaky["blockers"]}
+    assert ("leak", "loss") in {
+        (blocker["code"], blocker["subject"]) for blocker in leaky["blockers"]
+    }
     assert api.revise(2, cost_formula={"gain": "900", "loss": "amount"})["blockers"] == []
 
 
@@ -94,7 +96,7 @@ def test_the_first_version_without_blockers_goes_live_by_itself(api):
 def test_a_version_no_better_than_chance_is_blocked_if_enough_rows_show_it(api, rows, blockers):
     loans = book(rows)
     outcomes = random.Random(3).sample([loan["outcome"] for loan in loans], rows)
-    api.store([loan | {"outcome": each} for loan, each in zip(loans, outcomes, strict=True)])
+    api.store([loan | {"outcome": outcome} for loan, outcome in zip(loans, outcomes, strict=True)])
     version = api.train()
     assert version["metrics"]["auc"] < 0.55
     assert codes(version["blockers"]) == blockers
@@ -106,7 +108,9 @@ def test_a_retraining_that_forgets_safeguards_is_blocked_and_names_each(api):
     policy = {"rules": [BIG], "limits": {"bad_approved": 0.4}}
     api.train(policy=policy, protected=["owns_home"], exclude=["purpose"])
     plain = api.train(activate=True)
-    dropped = [each["subject"] for each in plain["blockers"] if each["code"] == "drops_safeguard"]
+    dropped = [
+        blocker["subject"] for blocker in plain["blockers"] if blocker["code"] == "drops_safeguard"
+    ]
     assert dropped == ["big", "bad_approved", "owns_home", "purpose"]
     assert live_version(api) == 1
     refusal(api.post_activate(2, accept=["drops_safeguard"]), 409)
@@ -134,7 +138,7 @@ def test_the_comparison_is_with_whichever_version_is_live_now(trained):
 def test_a_new_input_blocks_going_live_but_not_being_named(trained, database):
     trained.store(with_feature("extra", lambda loan: loan["features"]["amount"] % 7), "wide")
     wide = trained.train(dataset="wide", activate=True)
-    assert [(each["code"], each["subject"]) for each in wide["blockers"]] == [
+    assert [(blocker["code"], blocker["subject"]) for blocker in wide["blockers"]] == [
         ("needs_new_input", "extra")
     ]
     assert trained.decide(applicant(extra=1), version=2)

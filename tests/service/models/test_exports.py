@@ -12,7 +12,8 @@ from sqlalchemy import Boolean, Column, Double, Integer, MetaData, Table, Text
 from service.data.synthetic import with_bureau_codes
 from tests.service.support import book
 
-QUOTED, LEVEL = 'it\'s "debt" %s :x', '< 1 o\'clock & "so" on\\'
+QUOTED = 'it\'s "debt" %s :x'
+LEVEL = '< 1 o\'clock & "so" on\\'
 RENAMED = {"debt_ratio": QUOTED, "years_employed": "points"}
 TYPES = {"purpose": Text, "owns_home": Boolean, "term_months": Integer}
 ODD_VALUES = {
@@ -32,12 +33,13 @@ def features_of(loan):
 @pytest.fixture
 def served(api):
     """Some applicants, their points and probabilities, and a way to get an export."""
-    loans = [each | {"features": features_of(each)} for each in with_bureau_codes(book(5000))]
+    loans = [loan | {"features": features_of(loan)} for loan in with_bureau_codes(book(5000))]
     api.store(loans, category="term_months", missing="months_since_arrears:-999")
     codes = {"*": {"-7": "None", "-8": "Unseen", "-9": "No record"}}
     record = api.train(svm={"C": 0.1, "pairs": 4}, special_values=codes, refit=False)
     assert len(record["evidence"]["scorecard"]["terms"][-1]["features"]) == 2
-    rng, rows = random.Random(0), [each["features"] for each in loans[:300]]
+    rng = random.Random(0)
+    rows = [loan["features"] for loan in loans[:300]]
     for row in rows:
         for name in rng.sample(sorted(row), 3):
             row[name] = rng.choice(ODD_VALUES.get(name, [None, -7, -1e9, 1e9]))
@@ -46,7 +48,11 @@ def served(api):
     def export(form):
         return api.client.get("/models/default/versions/1/scorecard", params={"format": form}).text
 
-    return rows, [[each["points"], each["probability_bad"]] for each in decisions], export
+    return (
+        rows,
+        [[decision["points"], decision["probability_bad"]] for decision in decisions],
+        export,
+    )
 
 
 @pytest.mark.postgres
@@ -71,10 +77,8 @@ def test_sql_gives_what_predict_does_and_csv_has_every_cell(served, database, ap
     np.testing.assert_allclose(np.array(found)[:, 1:], expected, rtol=0, atol=1e-8)
     assert "neither costs nor policy" in export("sql")
 
-    card, lines = (
-        api.get("/models/default/versions/1/scorecard"),
-        list(csv.DictReader(io.StringIO(export("csv")))),
-    )
+    card = api.get("/models/default/versions/1/scorecard")
+    lines = list(csv.DictReader(io.StringIO(export("csv"))))
     points = [
         card["base_points"],
         *np.concatenate([np.ravel(term["points"]) for term in card["terms"]]),
@@ -94,7 +98,7 @@ def test_sql_gives_what_predict_does_and_csv_has_every_cell(served, database, ap
             [
                 d["points"]
                 for d in api.decide(
-                    *({"features": each["features"] | {QUOTED: knot}} for each in loans)
+                    *({"features": loan["features"] | {QUOTED: knot}} for loan in loans)
                 )
             ]
         )
@@ -112,6 +116,9 @@ def test_pmml_gives_what_predict_does_on_an_independent_evaluator(served):
         {"feature.points" if name == "points" else name: value for name, value in row.items()}
         for row in rows
     )
-    found = [[each["points"], each["probability_bad"]] for each in map(model.predict, renamed)]
+    found = [
+        [decision["points"], decision["probability_bad"]]
+        for decision in map(model.predict, renamed)
+    ]
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-8)
     assert "neither costs nor policy" in export("pmml")

@@ -49,7 +49,8 @@ def test_the_command_line_obeys_it(commands, database, tmp_path):
         done = commands.run(*line.split(), succeeds=not status)
         return done.stdout + done.stderr
 
-    maker, checker = key("maker", "train", "approve"), key("checker", "approve")
+    maker = key("maker", "train", "approve")
+    checker = key("checker", "approve")
     (tmp_path / "loans.csv").write_text(as_csv(book()))
     (tmp_path / "new.csv").write_text(as_csv([applicant({"gain": 1, "loss": 2})]))
     run("import loans.csv --dataset loans")

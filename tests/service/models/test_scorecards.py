@@ -37,8 +37,8 @@ def coded(costs=None, **changes):
 @pytest.mark.postgres
 def test_a_scorecard_is_recorded_decides_with_codes_replays_and_is_monitored(api):
     loans = coded_book()
-    for each in loans:
-        each["features"]["constant"] = 1
+    for loan in loans:
+        loan["features"]["constant"] = 1
     api.store(loans)
     record = api.train(**REQUEST, policy={"limits": {"bad_approved": 0.3}})
     assert record["parameters"]["chosen"]["kernel"] == "scorecard"
@@ -57,21 +57,22 @@ def test_a_scorecard_is_recorded_decides_with_codes_replays_and_is_monitored(api
     risky = coded(DEAR, debt_ratio=0.7, late_payments=1, months_since_arrears=-9, income=None)
     declined, approved = api.decide(risky, coded(constant=5), explain=True)
     assert (declined["decision"], approved["decision"]) == ("decline", "approve")
-    assert not any("training range" in each for each in declined["warnings"])
-    for each in (declined, approved):
-        assert table["base_points"] + sum(each["contributions"].values()) == pytest.approx(
-            each["points"]
+    assert not any("training range" in warning for warning in declined["warnings"])
+    for decision in (declined, approved):
+        assert table["base_points"] + sum(decision["contributions"].values()) == pytest.approx(
+            decision["points"]
         )
-        assert 1 / each["probability_bad"] - 1 == pytest.approx(
-            50 * 2 ** ((each["points"] - 600) / 20)
+        assert 1 / decision["probability_bad"] - 1 == pytest.approx(
+            50 * 2 ** ((decision["points"] - 600) / 20)
         )
-        assert api.replay(each)["matches"]
-    texts = {each["code"]: each["text"] for each in declined["reasons"]}
+        assert api.replay(decision)["matches"]
+    texts = {reason["code"]: reason["text"] for reason in declined["reasons"]}
     assert texts["R01"] == "Debts are too high."
     assert texts["R02"] == "Months since arrears: No bureau record."
     assert texts["R03"] == "Income was not provided."
     lost = {
-        name: table["reference"][name] - each for name, each in declined["contributions"].items()
+        name: table["reference"][name] - points
+        for name, points in declined["contributions"].items()
     }
     totals = {
         "R01": lost["debt_ratio"],
@@ -86,10 +87,10 @@ def test_a_scorecard_is_recorded_decides_with_codes_replays_and_is_monitored(api
     assert api.get("/models/default/monitoring")["items"][0]["drift"]
 
     # No reason points the wrong way, and an estimate stands in for absent costs.
-    decisions = api.decide(*({"features": each["features"]} for each in loans[:400]))
+    decisions = api.decide(*({"features": loan["features"]} for loan in loans[:400]))
     words = {"increasing": "too low", "decreasing": "too high"}
-    reasons = [reason for each in decisions for reason in each["reasons"]]
-    assert sum(" too " in each["text"] for each in reasons) > 100
+    reasons = [reason for decision in decisions for reason in decision["reasons"]]
+    assert sum(" too " in reason["text"] for reason in reasons) > 100
     assert [
         r for r in reasons if words.get(record["monotone"].get(r["feature"]), "?") in r["text"]
     ] == []
@@ -97,22 +98,23 @@ def test_a_scorecard_is_recorded_decides_with_codes_replays_and_is_monitored(api
 
 def test_the_artefact_holds_no_applicants_own_values(api, database):
     loans = coded_book(600)
-    for place, each in enumerate(loans):
-        each["features"]["income"] = 20_000.37 + 101 * place
-        each["features"]["purpose"] = "falconry" if place < 4 else each["features"]["purpose"]
+    for place, loan in enumerate(loans):
+        loan["features"]["income"] = 20_000.37 + 101 * place
+        loan["features"]["purpose"] = "falconry" if place < 4 else loan["features"]["purpose"]
     loans[1]["features"]["years_employed"] = 117
     loans[0]["costs"] = {"gain": 43_219.87, "loss": 87_654.32}
     api.store(loans)
     api.train(**REQUEST)
     with database.read() as connection:
         data = connection.scalar(select(tables.versions.c.artefact))
-    manifest, numbers = zipfile.ZipFile(io.BytesIO(data)).read("manifest.json").decode(), set()
-    json.loads(manifest, parse_float=lambda each: numbers.add(float(each)))
+    manifest = zipfile.ZipFile(io.BytesIO(data)).read("manifest.json").decode()
+    numbers = set()
+    json.loads(manifest, parse_float=lambda literal: numbers.add(float(literal)))
     assert "falconry" not in manifest
-    assert not numbers & {each["features"]["income"] for each in loans}
+    assert not numbers & {loan["features"]["income"] for loan in loans}
     assert 117 not in numbers
     costs = unpack(data).scorer.cost_model
-    assert [float(f"{each:.3g}") for each in (*costs.lowest, *costs.highest)] == [
+    assert [float(f"{bound:.3g}") for bound in (*costs.lowest, *costs.highest)] == [
         *costs.lowest,
         *costs.highest,
     ]
@@ -128,12 +130,12 @@ def test_a_kernel_takes_codes_explains_itself_and_has_no_table(api):
     record = api.train(special_values=codes, reason_codes=REQUEST["reason_codes"])
     assert "monotone" not in record
     assert "No row has the special value -8" in " ".join(record["warnings"])
-    assert all(each["bands"] for each in record["evidence"]["effects"]["features"])
+    assert all(effect["bands"] for effect in record["evidence"]["effects"]["features"])
     unknown, unused, blank = api.decide(
         *(coded(DEAR, months_since_arrears=m) for m in (-9, -8, None)), explain=True
     )
     assert "Months since arrears: No bureau record." in [
-        each["text"] for each in unknown["reasons"]
+        reason["text"] for reason in unknown["reasons"]
     ]
     assert "points" not in unknown
     assert unknown["contributions"]["months_since_arrears"] < 0
@@ -207,8 +209,8 @@ def test_like_fills_in_what_a_request_leaves_out(api):
 @pytest.mark.slow
 def test_the_console_trains_a_scorecard_and_shows_its_table_as_text(api):
     loans = coded_book(600)
-    for each in loans:
-        each["features"][MARKUP] = MARKUP * each["features"].pop("owns_home") or "no"
+    for loan in loans:
+        loan["features"][MARKUP] = MARKUP * loan["features"].pop("owns_home") or "no"
     api.store(loans)
     fields = {
         "scorecard": "yes",
@@ -222,11 +224,12 @@ def test_the_console_trains_a_scorecard_and_shows_its_table_as_text(api):
     )
     send(api.client, "/console/train?dataset=loans", **fields)
     api.job_when(api.get("/jobs")["items"][0], lambda job: job["ended_at"])
-    record, base = api.get("/models/default/versions/1"), "/console/models/default/versions/1"
+    record = api.get("/models/default/versions/1")
+    base = "/console/models/default/versions/1"
     assert record["options"]["monotone"] == {"income": "decreasing"}
     assert record["options"]["reason_codes"] == {"debt_ratio": {"code": "R01", "text": None}}
     assert f"{base}/scorecard" in api.client.get(base).text
-    for page in (api.client.get(f"{base}/{each}") for each in ("scorecard", "report")):
+    for page in (api.client.get(f"{base}/{subpage}") for subpage in ("scorecard", "report")):
         assert "<img" not in page.text
         assert "The modeller" in text(page)
         assert page.text.count("The points of the table above") == len(
@@ -236,23 +239,23 @@ def test_the_console_trains_a_scorecard_and_shows_its_table_as_text(api):
 
 
 def test_with_nothing_to_learn_the_table_is_empty_and_the_sign_still_follows_the_money(api):
-    loans = [each | {"features": {"x": 1, "amount": 5}, "costs": None} for each in book(200)]
+    loans = [loan | {"features": {"x": 1, "amount": 5}, "costs": None} for loan in book(200)]
     api.store(loans)
     formula = {"gain": "amount", "loss": "100 * amount"}
     api.train(svm={"kernel": "scorecard"}, cost_formula=formula, policy={"rule": "svm_sign"})
     assert api.get("/models/default/versions/1/scorecard")["terms"] == []
-    for each in api.decide({"features": {"amount": 5}}, {"features": {"x": 1}, "costs": DEAR}):
-        assert each["decision"] == "decline"
-        assert 1 / each["probability_bad"] - 1 == pytest.approx(
-            50 * 2 ** ((each["points"] - 600) / 20)
+    for decision in api.decide({"features": {"amount": 5}}, {"features": {"x": 1}, "costs": DEAR}):
+        assert decision["decision"] == "decline"
+        assert 1 / decision["probability_bad"] - 1 == pytest.approx(
+            50 * 2 ** ((decision["points"] - 600) / 20)
         )
 
 
 @pytest.mark.slow
 def test_a_reasons_own_text_is_not_given_on_the_wrong_side(api):
     loans = book(2000)
-    for each in loans:  # defaults are common at high debts, and also at the very lowest
-        each["outcome"] = "bad" if each["features"]["debt_ratio"] < 0.07 else each["outcome"]
+    for loan in loans:  # defaults are common at high debts, and also at the very lowest
+        loan["outcome"] = "bad" if loan["features"]["debt_ratio"] < 0.07 else loan["outcome"]
     api.store(loans)
     additive = {"kernel": "additive", "norm": 2, "C": 0.1, "scaling": "even"}
     for version, svm in enumerate((additive, {"pairs": 0, "C": 0.1}), 1):
@@ -260,7 +263,7 @@ def test_a_reasons_own_text_is_not_given_on_the_wrong_side(api):
             svm=svm, reason_codes={"debt_ratio": REQUEST["reason_codes"]["debt_ratio"]}
         )
         low, high = api.decide(
-            *(applicant(DEAR, debt_ratio=each) for each in (0.02, 0.7)), version=version
+            *(applicant(DEAR, debt_ratio=ratio) for ratio in (0.02, 0.7)), version=version
         )
         assert (low["reasons"][0]["code"], low["reasons"][0]["text"]) == (
             "R01",

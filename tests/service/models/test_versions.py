@@ -20,7 +20,8 @@ def live(api):
 
 @pytest.mark.postgres
 def test_later_versions_go_live_on_purpose_and_can_be_rolled_back(trained):
-    first, [before] = trained.get("/models/default/versions/1"), trained.decide(applicant())
+    first = trained.get("/models/default/versions/1")
+    [before] = trained.decide(applicant())
     trained.train(svm=QUICK | {"C": 5})
     assert live(trained) == 1
     for _ in range(2):
@@ -33,7 +34,7 @@ def test_later_versions_go_live_on_purpose_and_can_be_rolled_back(trained):
     assert trained.decide(applicant())[0]["score"] == before["score"]
     assert trained.get("/models/default/versions/1") == first
     history = trained.everything("/models/default/activations", limit=2)
-    assert [(each["previous_version"], each["version"]) for each in history] == [
+    assert [(activation["previous_version"], activation["version"]) for activation in history] == [
         (None, 1),
         (1, 2),
         (2, 3),
@@ -76,7 +77,7 @@ def test_memory_levels_off_over_two_hundred_versions(trained, database, monkeypa
 
     def loaded():
         gc.collect()
-        return sum(type(each) is Artefact for each in gc.get_objects())
+        return sum(type(instance) is Artefact for instance in gc.get_objects())
 
     with database.write() as connection:
         first = connection.execute(select(tables.versions)).one()

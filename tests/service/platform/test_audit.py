@@ -81,7 +81,8 @@ def busy(live, database):
 
 @pytest.mark.slow
 def test_the_log_says_who_did_what_and_an_auditor_can_recompute_its_hashes(busy):
-    result, events = busy.get("/audit/verify"), busy.everything("/audit", limit=5)
+    result = busy.get("/audit/verify")
+    events = busy.everything("/audit", limit=5)
     assert [(e["action"], e["created_by"]) for e in events if e["created_by"] != "(service)"] == [
         ("dataset.imported", "(no key)"),
         ("training.queued", "(no key)"),
@@ -117,7 +118,7 @@ def test_verify_names_an_edited_row(busy, database, with_erasure):
             connection.execute(text(edit))
             found = verification.check(connection).problems
             connection.rollback()
-        assert any(named in each.message for each in found), (edit, found)
+        assert any(named in problem.message for problem in found), (edit, found)
 
 
 def test_verify_survives_rows_that_can_no_longer_be_read(live, database):
@@ -147,7 +148,8 @@ def test_only_a_kept_head_shows_a_cut_chain(live, database, commands):
 
 
 def test_only_a_kept_head_shows_a_rewritten_chain(live, database):
-    kept, head = live.get("/audit/verify")["head"], audit_chain.FIRST_HEAD
+    kept = live.get("/audit/verify")["head"]
+    head = audit_chain.FIRST_HEAD
     for event in live.everything("/audit"):
         head = audit_chain.event_hash(head, event | {"created_by": "other"})
         rewrite = update(tables.audit_events).filter_by(id=event["id"])
@@ -167,9 +169,10 @@ def test_writers_and_sealers_side_by_side_make_one_chain(live, database, monkeyp
 
     with ThreadPoolExecutor(8) as pool:
         list(pool.map(work, range(16)))
-    result, events = live.get("/audit/verify"), live.everything("/audit")
+    result = live.get("/audit/verify")
+    events = live.everything("/audit")
     assert (result["valid"], result["sealed_decisions"]) == (True, 80)
-    assert [each["id"] for each in events] == list(range(1, len(events) + 1))
+    assert [event["id"] for event in events] == list(range(1, len(events) + 1))
 
 
 def test_a_seal_waits_for_a_lower_id_that_commits_late(live, database):

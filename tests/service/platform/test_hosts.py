@@ -29,7 +29,8 @@ def postgres_url(url):
 
 @pytest.fixture(params=["SQL_ASCII", "LATIN1"])
 def wrongly_encoded(request, postgres_url):
-    name, encoding = f"cssvm_test_{uuid.uuid4().hex}", request.param
+    name = f"cssvm_test_{uuid.uuid4().hex}"
+    encoding = request.param
     server = create_engine(postgres_url, isolation_level="AUTOCOMMIT", poolclass=NullPool)
     with server.connect() as connection:
         connection.exec_driver_sql(
@@ -117,7 +118,8 @@ def test_a_url_may_begin_with_postgres(postgres_url):
 
 def test_a_urls_connect_timeout_is_honoured():
     with socket.create_server(("127.0.0.1", 0)) as silent:
-        port, start = silent.getsockname()[1], time.monotonic()
+        port = silent.getsockname()[1]
+        start = time.monotonic()
         with pytest.raises(exc.OperationalError, match="timeout"):
             open_database(f"postgresql://127.0.0.1:{port}/cssvm?connect_timeout=2")
     assert time.monotonic() - start < DATABASE_SECONDS

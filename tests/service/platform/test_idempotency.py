@@ -46,12 +46,13 @@ REQUESTS = {
 @pytest.mark.slow
 def test_repeats_get_the_first_reply_and_store_nothing_even_in_a_race(live, database, kind):
     path, body, other, table = REQUESTS[kind]
-    before, events = count(database, table), count(database, tables.audit_events)
+    before = count(database, table)
+    events = count(database, tables.audit_events)
     with ThreadPoolExecutor(6) as pool:
         replies = list(pool.map(lambda _: live.client.post(path, json=body, headers=KEY), range(6)))
     replies.append(live.client.post(path, json=body, headers=KEY))
     assert replies[0].is_success, replies[0].text
-    assert {(each.status_code, each.text) for each in replies} == {
+    assert {(reply.status_code, reply.text) for reply in replies} == {
         (replies[0].status_code, replies[0].text)
     }
     assert "another" in refusal(live.client.post(path, json=body | other, headers=KEY))["detail"]
@@ -67,7 +68,8 @@ def test_a_repeat_may_be_written_otherwise(live):
     headers = KEY | {"Content-Type": "application/json"}
     assert expect(live.client.post("/predict", **again, headers=headers)) == first
 
-    path, file = "/datasets/new/applications", {"file": as_csv(NAMELESS).encode()}
+    path = "/datasets/new/applications"
+    file = {"file": as_csv(NAMELESS).encode()}
     for _ in range(2):  # each form has its own boundary
         expect(live.client.post(path, files=file, headers=KEY), 201)
     assert live.get("/datasets/new")["rows"] == len(NAMELESS)
@@ -115,7 +117,8 @@ def test_two_clean_ups_at_once_spare_a_fresh_reply(database, url):
 
 def test_a_late_retry_of_a_review_does_not_undo_the_next(live):
     [decision] = live.decide(applicant())
-    path, body = f"/decisions/{decision['decision_id']}", {"decision": "approve"}
+    path = f"/decisions/{decision['decision_id']}"
+    body = {"decision": "approve"}
     first = expect(live.client.post(f"{path}/review", json=body, headers=KEY))
     expect(live.post_review(decision, "decline", reasons=["Forged"]))
     assert expect(live.client.post(f"{path}/review", json=body, headers=KEY)) == first

@@ -73,7 +73,8 @@ def test_a_job_trains_on_the_data_as_it_was_when_queued(idle_api, database):
 
 @pytest.mark.slow
 def test_decisions_go_on_during_a_fit_and_cancelling_stops_it(trained):
-    running, waiting = start_endless(trained), submit(trained)
+    running = start_endless(trained)
+    waiting = submit(trained)
     assert trained.decide(applicant())
     for job in (waiting, running, running):
         assert expect(trained.client.post(f"/jobs/{job['job_id']}/cancel"))["status"] == "cancelled"
@@ -132,7 +133,9 @@ def test_eight_trainings_that_end_together_get_versions_one_to_eight(idle_api, d
     assert sorted(job["version"] for job in idle_api.everything("/jobs", limit=3)) == list(
         range(1, 9)
     )
-    assert [each["version"] for each in idle_api.everything("/models/default/activations")] == [1]
+    assert [
+        activation["version"] for activation in idle_api.everything("/models/default/activations")
+    ] == [1]
 
 
 def test_handing_a_job_back_does_not_count_against_it(idle_api, database):

@@ -27,7 +27,9 @@ def enqueue(database):
 
 def test_a_worker_runs_its_own_kinds_and_leaves_the_others(idle_api, database, enqueue):
     idle_api.store(book(100))
-    training, fine, broken = expect(idle_api.post_train(), 202), enqueue(7), enqueue("seven")
+    training = expect(idle_api.post_train(), 202)
+    fine = enqueue(7)
+    broken = enqueue("seven")
     stored = []
 
     def store(connection, claim, result):

@@ -17,12 +17,13 @@ def alerts(api):
 
 
 def shifted(sent, name):
-    step = 0.5 * np.std([each["features"][name] for each in sent])
+    step = 0.5 * np.std([application["features"][name] for application in sent])
     return [e | {"features": e["features"] | {name: e["features"][name] + step}} for e in sent]
 
 
 def test_the_test_of_drift_is_pearsons():
-    then, now = np.array([300, 500, 200]), np.array([70, 90, 60])
+    then = np.array([300, 500, 200])
+    now = np.array([70, 90, 60])
     chance = alert_tests._chance_of_drift(then / then.sum(), then.sum(), now / now.sum(), now.sum())
     assert chance == pytest.approx(chi2_contingency([then, now]).pvalue)
 
@@ -30,7 +31,7 @@ def test_the_test_of_drift_is_pearsons():
 @pytest.mark.postgres
 def test_a_shift_raises_an_alert_for_thirty_days(live, database):
     live.decide(*shifted(new_applications(1000), "debt_ratio"))
-    assert {each for each in alerts(live) if each[0] == "drift"} == {("drift", "debt_ratio")}
+    assert {alert for alert in alerts(live) if alert[0] == "drift"} == {("drift", "debt_ratio")}
     change(database, update(tables.decisions).values(created_at=tables.now() - timedelta(31)))
     assert alerts(live) == set()
 
@@ -46,10 +47,8 @@ def test_ordinary_applicants_a_few_odd_ones_and_repeats_raise_none(live):
 @pytest.mark.postgres
 def test_a_doubled_bad_rate_raises_an_alert_and_early_defaults_do_not(live):
     loans = [e for e in live.decide(*new_applications(2000)) if e["decision"] == "approve"]
-    ids, expected = (
-        [e["application_id"] for e in loans],
-        round(sum(e["probability_bad"] for e in loans)),
-    )
+    ids = [decision["application_id"] for decision in loans]
+    expected = round(sum(decision["probability_bad"] for decision in loans))
     expect(live.post_outcomes(*((key, "bad") for key in ids[:expected])))
     assert alerts(live) == set()
     expect(live.post_outcomes(*((key, "good") for key in ids[expected:])))
@@ -64,11 +63,11 @@ def test_a_group_that_is_seldom_approved_raises_an_alert(api):
     )
     api.train(groups=["owns_home"])
     sent = new_applications(400)
-    for place, each in enumerate(sent):
-        each["features"]["sex"] = "FM"[place % 2]
+    for place, application in enumerate(sent):
+        application["features"]["sex"] = "FM"[place % 2]
     api.decide(*sent)
     assert alerts(api) == set()
-    api.decide(*(each | {"costs": {"gain": 1, "loss": 100}} for each in sent[::2]))
+    api.decide(*(application | {"costs": {"gain": 1, "loss": 100}} for application in sent[::2]))
     assert alerts(api) == {("adverse_impact", "sex"), ("approval_rate", "version 1")}
     api.train(exclude=["sex"], groups=["sex"])
     expect(api.post_activate(2, accept=["drops_safeguard"]))

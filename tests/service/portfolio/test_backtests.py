@@ -30,13 +30,16 @@ POLICY = {
 def money(decision, chance_of_bad):
     """What the action earns at the costs before `adjust`, worked out from the reply alone."""
     costs = decision.get("costs_before_adjust") or decision["costs"]
-    gain, loss = (1 - chance_of_bad) * -costs["approve_good"], chance_of_bad * costs["approve_bad"]
+    gain = (1 - chance_of_bad) * -costs["approve_good"]
+    loss = chance_of_bad * costs["approve_bad"]
     earned = {"approve": gain - loss, "decline": 0, "refer": 0.8 * gain - 0.2 * loss - 400}
     return earned[decision["decision"]]
 
 
 def check_against_dry_runs(api, result, sent, outcomes):
-    both = [api.decide(*sent, version=each["version"], dry_run=True) for each in result["versions"]]
+    both = [
+        api.decide(*sent, version=tested["version"], dry_run=True) for tested in result["versions"]
+    ]
     pairs = Counter((a["decision"], b["decision"]) for a, b in zip(*both, strict=True))
     assert len(pairs) > 3
     assert result["rows"] == len(sent)
@@ -56,9 +59,9 @@ def check_against_dry_runs(api, result, sent, outcomes):
     low, high = result["profit_change"]["interval"]
     repriced = [b | {"decision": a["decision"]} for a, b in zip(*both, strict=True)]
     before = sum(
-        money(e, outcomes[key] == "bad")
-        for e in repriced
-        if (key := e["application_id"]) in outcomes
+        money(decision, outcomes[decision["application_id"]] == "bad")
+        for decision in repriced
+        if decision["application_id"] in outcomes
     )
     assert result["profit_change"]["money"] == pytest.approx(second["profit"] - before)
     assert low < result["profit_change"]["money"] < high
@@ -75,18 +78,17 @@ def test_a_back_test_on_a_data_set_equals_dry_runs(trained, database, formula):
         loan |= {"outcome": None, "realised_profit": None}
     trained.store(loans, "later")
     job = trained.backtest(1, 2, dataset="later", groups=["owns_home"])
-    result, outcomes = (
-        job["result"],
-        {e["application_id"]: e["outcome"] for e in loans if e["outcome"]},
-    )
+    result = job["result"]
+    outcomes = {loan["application_id"]: loan["outcome"] for loan in loans if loan["outcome"]}
     sent = [
-        {name: each.get(name) for name in ("application_id", "features", "costs")} for each in loans
+        {name: past_loan.get(name) for name in ("application_id", "features", "costs")}
+        for past_loan in loans
     ]
     first, second = check_against_dry_runs(trained, result, sent, outcomes)
     assert count(database, tables.decisions) == 0
-    assert [each["in_training"] for each in result["versions"]] == [40, 40]
+    assert [tested["in_training"] for tested in result["versions"]] == [40, 40]
     assert "40 of the 340 rows were in the training of version 1" in result["notes"][0]
-    assert any("Declined applicants have no outcome" in each for each in result["notes"])
+    assert any("Declined applicants have no outcome" in note for note in result["notes"])
 
     moved = [
         (e, a["decision"], b["decision"])
@@ -98,7 +100,7 @@ def test_a_back_test_on_a_data_set_equals_dry_runs(trained, database, formula):
         known = [loan["outcome"] == "bad" for loan in own if loan["outcome"]]
         assert swap["amount"] == sum(loan["features"]["amount"] for loan in own)
         assert swap["bad_rate"] == (pytest.approx(sum(known) / len(known)) if known else None)
-    owners = next(each for each in result["groups"] if each["group"] == "true")
+    owners = next(group for group in result["groups"] if group["group"] == "true")
     check_against_dry_runs(
         trained, owners, [e for e in sent if e["features"]["owns_home"]], outcomes
     )

@@ -35,15 +35,16 @@ def challenged(api, sent, **body):
 
 @pytest.mark.postgres
 def test_an_id_always_gets_the_same_version_until_the_challenger_is_live(api_with_two):
-    api, sent = api_with_two, new_applications(600)
+    api = api_with_two
+    sent = new_applications(600)
     refusal(api.client.get(PATH), 404)
     refusal(api.put_challenger(1, 0.1), 409)
     assert places(api.put_challenger(2, 10)) == [(None, "share")]
     expect(api.put_challenger(2, 0.2, reason="A trial"))
     assert api.get(PATH)["share"] == api.get("/models/default")["challenger"]["share"] == 0.2
     reply = expect(api.post_predict(*sent))
-    its = [each for each in reply["decisions"] if each["version"] == 2]
-    ids = {each["application_id"] for each in its}
+    its = [decision for decision in reply["decisions"] if decision["version"] == 2]
+    ids = {decision["application_id"] for decision in its}
     assert reply["version"] == 1
     assert binomtest(len(its), len(sent), 0.2).pvalue > 0.001
     assert challenged(api, sent[::-1], dry_run=True) == ids
@@ -51,7 +52,7 @@ def test_an_id_always_gets_the_same_version_until_the_challenger_is_live(api_wit
         expect(api.post_predict(*(e for e in sent if e["application_id"] in ids)))["version"] == 2
     )
     assert challenged(api, sent, version=1, dry_run=True) == set()
-    assert all(api.replay(each)["matches"] for each in its[:20] + reply["decisions"][:5])
+    assert all(api.replay(decision)["matches"] for decision in its[:20] + reply["decisions"][:5])
     expect(api.put_challenger(2, 0.5))
     assert challenged(api, sent, dry_run=True) > ids
 
@@ -82,8 +83,8 @@ def test_a_challenger_may_know_other_features_than_the_live_version(trained):
     challenge = expect(trained.put_challenger(2, 0.5, accept=["needs_new_input"]))
     assert "requires 'extra'" in challenge["warnings"][0]
     decisions = trained.decide(*(applicant(extra=1) | {"application_id": n} for n in range(12)))
-    assert {each["version"] for each in decisions} == {1, 2}
-    assert all(trained.replay(each)["matches"] for each in decisions)
+    assert {decision["version"] for decision in decisions} == {1, 2}
+    assert all(trained.replay(decision)["matches"] for decision in decisions)
     assert trained.client.delete(PATH).status_code == 204
     assert places(trained.post_predict(applicant(extra=1))) == [(1, "extra")]
 
@@ -97,9 +98,9 @@ def test_monitoring_compares_the_two_on_the_split_applications(api_with_two):
     api.decide(*new_applications(30, prefix="named"), version=2)
     decisions = api.decide(*new_applications(500))
     ended = {
-        each["application_id"]: "good" if n % 9 else "bad"
-        for n, each in enumerate(decisions)
-        if each["decision"] == "approve"
+        decision["application_id"]: "good" if n % 9 else "bad"
+        for n, decision in enumerate(decisions)
+        if decision["decision"] == "approve"
     }
     api.decide(*new_applications(500), version=2)  # these take many of the outcomes
     expect(api.post_outcomes(*ended.items()))
@@ -112,7 +113,7 @@ def test_monitoring_compares_the_two_on_the_split_applications(api_with_two):
     assert found["until"]
     assert "The live version changed" in found["notes"][-1]
     for side, version in (("champion", 1), ("challenger", 2)):
-        own = [each for each in decisions if each["version"] == version]
+        own = [decision for decision in decisions if decision["version"] == version]
         loans = [
             (e.get("costs_before_adjust") or e["costs"], e)
             for e in own
@@ -123,7 +124,9 @@ def test_monitoring_compares_the_two_on_the_split_applications(api_with_two):
             - c["approve_bad"] * e["probability_bad"]
             for c, e in loans
         )
-        profits = [-costs[f"approve_{ended[each['application_id']]}"] for costs, each in loans]
+        profits = [
+            -costs[f"approve_{ended[decision['application_id']]}"] for costs, decision in loans
+        ]
         shown = found[side]
         assert (shown["version"], shown["applications"], shown["resolved"]) == (
             version,
@@ -165,11 +168,16 @@ def test_a_dry_run_stores_nothing_and_needs_more_than_the_scope_predict(live, da
 @pytest.mark.postgres
 def test_a_trial_call_does_not_take_the_live_versions_outcome(api_with_two):
     api = api_with_two
-    [granted], [trial] = api.decide(approvable("a")), api.decide(approvable("a"), version=2)
+    [granted] = api.decide(approvable("a"))
+    [trial] = api.decide(approvable("a"), version=2)
     [only_tried] = api.decide(approvable("b"), version=2)
 
     def with_outcome():
-        return [each["decision_id"] for each in api.everything("/decisions") if each["outcome"]]
+        return [
+            decision["decision_id"]
+            for decision in api.everything("/decisions")
+            if decision["outcome"]
+        ]
 
     def post(**ending):
         return api.client.post("/outcomes", json={"outcomes": [{"outcome": "good", **ending}]})

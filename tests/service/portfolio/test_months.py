@@ -40,7 +40,7 @@ def test_costs_are_compared_on_the_same_resolved_loans(live, database):
     backdate(database, 2020, 1, 1)
 
     december, january = live.everything(PATH, limit=1)
-    assert [each["drift"][0]["rows"] for each in (december, january)] == [7, 2]
+    assert [month["drift"][0]["rows"] for month in (december, january)] == [7, 2]
     del december["drift"]
     assert december == pytest.approx(
         {

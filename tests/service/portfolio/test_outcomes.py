@@ -27,7 +27,9 @@ def test_an_outcome_attaches_to_the_latest_approval_a_reviewers_too(live):
     expect(live.post_review(overridden, "approve"))
     expect(live.post_review(withdrawn, "decline", reasons=["Withdrawn"]))
     assert expect(live.post_outcomes(("a", "good", 12.5), ("b", "bad")))["stored"] == 2
-    found = [outcome_of(live, each) for each in (early, late, declined, overridden, withdrawn)]
+    found = [
+        outcome_of(live, decision) for decision in (early, late, declined, overridden, withdrawn)
+    ]
     assert found == [None, ("good", 12.5), None, ("bad", None), None]
 
     live.decide(approvable("a"))  # a new quote does not make the same report a new one
@@ -75,7 +77,7 @@ def test_outcomes_feed_the_next_training(api):
     refusal(feed("loans"), 409)
     new = branched([*book(40, seed=1), applicant() | {"application_id": "costless"}])
     approved = {e["application_id"] for e in api.decide(*new) if e["decision"] == "approve"}
-    ended = [each for each in new if each["application_id"] in approved]
+    ended = [loan for loan in new if loan["application_id"] in approved]
     expect(api.post_outcomes(*((x["application_id"], x.get("outcome", "bad"), 5) for x in ended)))
     for replaced in (0, len(ended)):
         stored = expect(feed("loans"), 201)
@@ -90,5 +92,5 @@ def test_outcomes_feed_the_next_training(api):
     assert api.train()["data"]["rows"] == 400 + len(ended)
 
     expect(feed("fresh", ignore=["amount"]), 201)
-    types = {each["name"]: each["type"] for each in api.get("/datasets/fresh")["features"]}
+    types = {feature["name"]: feature["type"] for feature in api.get("/datasets/fresh")["features"]}
     assert (types["branch"], "amount" in types) == ("category", False)

@@ -16,12 +16,15 @@ def flat(totals):
 
 
 def test_totals_that_are_kept_up_to_date_equal_fresh_ones(trained, database):
-    api, rng, kept = trained, np.random.default_rng(0), Totals()
+    api = trained
+    rng = np.random.default_rng(0)
+    kept = Totals()
     api.revise(policy={"referral": {"fee": 0.01, "accuracy": 1}})
     decisions = api.decide(*new_applications(200), *map(approvable, "abcdef"))[-6:]
     change(database, "UPDATE decisions SET created_at = '2020-01-15 00:00:00.000000'")
     for step in range(60):
-        key, verdict = rng.choice([*"abcdefgh"]), rng.choice(["approve", "decline"])
+        key = rng.choice([*"abcdefgh"])
+        verdict = rng.choice(["approve", "decline"])
         match rng.integers(5):
             case 0 | 1:
                 sent = approvable(key) if verdict == "approve" else declinable(key)
@@ -33,8 +36,9 @@ def test_totals_that_are_kept_up_to_date_equal_fresh_ones(trained, database):
             case 4:
                 api.client.delete("/outcomes", params={"application_id": key})
         if step % 3 == 0:
-            for each in (kept, fresh := Totals()):
-                each.update(database, "default")
+            fresh = Totals()
+            for totals in (kept, fresh):
+                totals.update(database, "default")
             assert flat(kept) == pytest.approx(flat(fresh))
     assert {"overridden", "resolved", "refer", "open_loans"} <= {name for *_, name in flat(kept)}
 

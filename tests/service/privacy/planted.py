@@ -5,7 +5,11 @@ import subprocess
 
 from tests.service.support import change, program, stored_bytes
 
-ID, LEVEL, NOTE, NUMBER = MARKERS = "MARKED-41", "MARKED-LEVEL", "MARKED-NOTE", "987654.321"
+ID = "MARKED-41"
+LEVEL = "MARKED-LEVEL"
+NOTE = "MARKED-NOTE"
+NUMBER = "987654.321"
+MARKERS = (ID, LEVEL, NOTE, NUMBER)
 
 
 def marked(application):

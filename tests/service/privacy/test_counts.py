@@ -110,7 +110,7 @@ def test_on_a_terminal_the_command_shows_the_counts_and_asks(live, commands):
         )
         os.close(keyboard)
         os.close(terminal)
-        return ended, [each["erased"] for each in live.everything("/decisions")]
+        return ended, [decision["erased"] for decision in live.everything("/decisions")]
 
     refused, erased = on_a_terminal(b"\n", "--before", tables.now().isoformat())
     assert "400 stored applications and 2 decisions" in refused.stdout

@@ -80,29 +80,31 @@ def test_no_byte_of_a_person_is_left_anywhere(api, database, url, temporary):
     api.train(svm={"kernel": "scorecard"}, activate=False)
     expect(api.post_activate(3, reason=mention))
     assert api.client.delete("/models/default/challenger").is_success
-    months, head = api.get("/models/default/monitoring")["items"], api.get("/audit/verify")["head"]
+    months = api.get("/models/default/monitoring")["items"]
+    head = api.get("/audit/verify")["head"]
     analyse(database)
     assert found_in(url, temporary) == {*MARKERS}
     assert database.is_sqlite or {ID, NOTE} <= markers_in(statistics(url))
 
     held = api.get("/subject-access", application_id=ID)
-    sizes = {name: len(each) for name, each in held.items() if name != "application_id"}
+    sizes = {name: len(records) for name, records in held.items() if name != "application_id"}
     assert list(sizes.values()) == [4, 1, 1, 1, 2]
-    assert all(each in json.dumps(held) for each in MARKERS)
-    holding = [{"model": "default", "version": each} for each in (1, 2)]
+    assert all(marker in json.dumps(held) for marker in MARKERS)
+    holding = [{"model": "default", "version": number} for number in (1, 2)]
     erased = api.erase(ID, reason=f"Letter from {ID.title()}")
     counts = {"applications": 3, "decisions": 1, "reviews": 1, "unknown_ids": []}
     assert erased == counts | {"versions_holding": holding}
     refusal(api.post_revise(3, labels={"income": f"Income, as of {ID}"}))
-    for each in (1, 2):
-        path = f"/models/default/versions/{each}/retire"
+    for number in (1, 2):
+        path = f"/models/default/versions/{number}/retire"
         expect(api.client.post(path, json={"reason": mention}))
 
     assert found_in(url, temporary) == set()
     assert ID not in api.client.get(swaps).text
     assert not any(list(api.get("/subject-access", application_id=ID).values())[1:])
     assert api.problems(head=head) == []
-    for month in (after := api.get("/models/default/monitoring")["items"]) + months:
+    after = api.get("/models/default/monitoring")["items"]
+    for month in after + months:
         del month["drift"]
     assert after == months
     reasons = {event["details"].get("reason") for event in api.everything("/audit")}
@@ -207,14 +209,14 @@ def test_outcomes_that_were_read_before_an_erasure_are_not_stored(live, database
 @pytest.mark.slow
 def test_a_snapshot_says_what_it_lost_and_work_goes_on(trained):
     first = trained.get("/models/default/versions/1")
-    ids = [each["application_id"] for each in book()[::10]]
+    ids = [loan["application_id"] for loan in book()[::10]]
     assert trained.erase(*ids)["applications"] == 40
     described = trained.get("/datasets/loans")
     assert (described["rows"], described["erased"], len(trained.stored())) == (360, 40, 360)
     assert trained.get("/models/default/versions/1") == first | {"erased_rows": 40}
     assert "lost 40 of its 400" in trained.client.get("/models/default/versions/1/report").text
     revised = trained.revise(policy={"limits": {"bad_approved": 0.3}})
-    tested = [each["application_id"] for each in book()[-first["metrics"]["rows"] :]]
+    tested = [loan["application_id"] for loan in book()[-first["metrics"]["rows"] :]]
     assert revised["metrics"]["rows"] == len({*tested} - {*ids})
     again = trained.train()
     assert (again["data"]["rows"], again["data"]["without_outcome"]) == (360, 0)
@@ -231,11 +233,11 @@ def test_the_retention_period_holds_unless_overridden(live, database, shared_app
     change(database, update(tables.decisions).filter_by(id=1).values(created_at=long_ago))
     assert "25 months" in refusal(live.post_erase("old", "young"), 409)["detail"]
     refusal(live.post_erase(before=f"{tables.now():%Y-%m-%d}"), 409)
-    assert [each["erased"] for each in live.everything("/decisions")] == [False, False]
+    assert [decision["erased"] for decision in live.everything("/decisions")] == [False, False]
     assert live.erase("old")["decisions"] == 1
     assert live.erase("young", override_retention=True)["decisions"] == 1
     events = live.everything("/audit", action="records.erased")
-    assert [each["details"].get("override_retention") for each in events] == [None, True]
+    assert [event["details"].get("override_retention") for event in events] == [None, True]
 
 
 def test_months_are_calendar_months():
@@ -251,12 +253,15 @@ def test_a_date_erases_what_is_older_and_leaves_the_totals(live, database):
     def totals():
         return [e | {"drift": None} for e in live.get("/models/default/monitoring")["items"]]
 
-    before, old = totals(), sum(each["applied_at"] < "2021" for each in book())
+    before = totals()
+    old = sum(loan["applied_at"] < "2021" for loan in book())
     counted = live.erase(before="2021-01-01", dry_run=True)
     assert live.erase(before="2021-01-01") | {"dry_run": True} == counted
     assert (counted["applications"], counted["decisions"]) == (old, 121)
-    assert [each["erased"] for each in live.everything("/decisions")] == [True] * 121 + [False] * 2
-    assert min(each["applied_at"] for each in live.stored()) >= "2021"
+    assert [decision["erased"] for decision in live.everything("/decisions")] == [True] * 121 + [
+        False
+    ] * 2
+    assert min(application["applied_at"] for application in live.stored()) >= "2021"
     assert (totals(), live.problems()) == (before, [])
     live.erase("twice")
     assert "twice" not in json.dumps(live.everything("/decisions"))

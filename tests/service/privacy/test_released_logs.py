@@ -16,11 +16,13 @@ pytestmark = [pytest.mark.postgres, pytest.mark.slow]
 @pytest.fixture
 def released(schema, url, tmp_path):
     restore(schema, url, tmp_path)
-    migrate(database := Database(url))
+    database = Database(url)
+    migrate(database)
     headers = {"Authorization": f"Bearer {KEY}"}
     with TestClient(create_app(Settings(database_url=url)), headers=headers) as client:
         api = Api(client)
-        api.database, api.eraser = database, bearer(database, "eraser", "erase")
+        api.database = database
+        api.eraser = bearer(database, "eraser", "erase")
         yield api
     database.close()
 
@@ -41,7 +43,7 @@ def test_the_log_still_verifies_and_then_names_an_edited_row(released, url):
     released.client.delete("/models/default/challenger")
     expect(released.client.post(f"/models/default/versions/{idle}/retire", headers=released.eraser))
     assert released.problems(head=head) == []
-    assert not any(f'"{each}"'.encode() in stored_bytes(url) for each in ids)
+    assert not any(f'"{application_id}"'.encode() in stored_bytes(url) for application_id in ids)
     change(released.database, "UPDATE applications SET applied_at = 'x' WHERE position = 9")
     change(released.database, "UPDATE decisions SET score = 0 WHERE id = 2")
     found = " ".join(released.problems())

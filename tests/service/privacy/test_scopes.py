@@ -26,7 +26,9 @@ from tests.service.support import (
     rule,
 )
 
-SUBJECT, DATA, DECISIONS = {"erase", "audit"}, {"train", "audit"}, {"review", "audit"}
+SUBJECT = {"erase", "audit"}
+DATA = {"train", "audit"}
+DECISIONS = {"review", "audit"}
 # Each planted value, and the scopes that may read it.
 READERS = {
     "TRAINED-41": DATA | SUBJECT,

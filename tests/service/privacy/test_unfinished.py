@@ -41,7 +41,10 @@ def test_an_erasure_outlasts_the_time_limit(live, url, temporary, shared_app, mo
     expect(post_with_key(live, "/predict", "k", json=BODY))
     monkeypatch.setattr(shared_app[1], "request_seconds", 0.001)
     refusal(live.client.get("/decisions.xlsx"), 413)
-    assert live.erase(*(each["application_id"] for each in others), ID)["decisions"] == 401
+    assert (
+        live.erase(*(application["application_id"] for application in others), ID)["decisions"]
+        == 401
+    )
     refusal(post_with_key(live, "/predict", "k", json=BODY), 409)
     assert found_in(url, temporary) == set()
 
@@ -51,7 +54,7 @@ def test_an_erasure_that_fails_leaves_no_copy_of_those_it_erased(live, database,
     live.decide(*others)
     expect(post_with_key(live, "/predict", "k", json=BODY))
     analyse(database)
-    ids = [ID, *(each["application_id"] for each in others)]
+    ids = [ID, *(application["application_id"] for application in others)]
 
     def interrupt(stage, done, _):
         if stage == "Records" and done:
@@ -61,7 +64,9 @@ def test_an_erasure_that_fails_leaves_no_copy_of_those_it_erased(live, database,
         erasure.erase(
             context_of(database), ErasureRequest(application_ids=ids, reason="x"), interrupt
         )
-    assert sum(each["erased"] for each in live.everything("/decisions")) == erasure.MIN_BATCH
+    assert (
+        sum(decision["erased"] for decision in live.everything("/decisions")) == erasure.MIN_BATCH
+    )
     vacuum(database)  # the repeat would, and it removes no row
     assert found_in(url) == set()
 

@@ -12,9 +12,7 @@ def unlabelled(loans):
 
 
 def savings(decisions, loans):
-    costs, good = (
-        np.array([own_cost(x) for x in loans]),
-        np.array([x["outcome"] == "good" for x in loans]),
-    )
-    wrong = np.array([each["decision"] == "approve" for each in decisions]) != good
+    costs = np.array([own_cost(loan) for loan in loans])
+    good = np.array([loan["outcome"] == "good" for loan in loans])
+    wrong = np.array([decision["decision"] == "approve" for decision in decisions]) != good
     return 1 - costs[wrong].sum() / min(costs[good].sum(), costs[~good].sum())

@@ -21,7 +21,8 @@ LOOPBACK = ("--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0")
 
 class Cluster:
     def __init__(self, commands):
-        self.commands, contact = commands, commands.folder / "scheduler.json"
+        self.commands = commands
+        contact = commands.folder / "scheduler.json"
         commands.environment |= {
             "DASK_TEMPORARY_DIRECTORY": str(commands.folder),
             "PYTHONPATH": os.getcwd(),

@@ -15,12 +15,12 @@ def test_the_default_is_an_ensemble_that_explains_replays_and_can_be_repeated(ap
     chosen = first["parameters"]["chosen"]
     assert chosen["kernel"] == "ensemble"
     parts = first["convergence"]["parts"]
-    assert {each["name"]: each["share"] for each in parts} == chosen["shares"]
+    assert {part["name"]: part["share"] for part in parts} == chosen["shares"]
     assert parts[-1]["finds"][-10:] in api.client.get("/models/default/versions/1/report").text
     decisions = api.decide(*book(60, seed=1))
-    declined = [each for each in decisions if each["decision"] == "decline"]
+    declined = [decision for decision in decisions if decision["decision"] == "decline"]
     assert declined
-    assert all(each["reasons"] for each in declined)
+    assert all(decision["reasons"] for decision in declined)
     assert api.client.post(f"/decisions/{declined[0]['decision_id']}/replay").json()["matches"]
 
     again = api.train(svm=chosen)
@@ -63,13 +63,14 @@ def test_options_that_do_not_suit_it_are_refused(idle_api, svm):
 def test_a_large_narrow_part_draws_a_warning():
     def warned(share):
         trained = trained_on(book(100), shares={"additive": 1 - share, "narrow": share})
-        return any(each.code == "near_twins" for each in trained.warnings)
+        return any(warning.code == "near_twins" for warning in trained.warnings)
 
     assert (warned(0.2), warned(0.8)) == (False, True)
 
 
 def test_only_a_large_refit_without_limits_keeps_the_first_calibration(monkeypatch):
-    data, svm = training_data_of(book(300)), {"shares": {"additive": 1}}
+    data = training_data_of(book(300))
+    svm = {"shares": {"additive": 1}}
 
     def calibration(**options):
         return run_pipeline(data, TrainingOptions(svm=svm, **options)).version.scorer.calibration

@@ -28,7 +28,8 @@ SCORECARD = {"kernel": "scorecard", "pairs": 0}
 @cache
 def loans(rows=2000):
     """Women default more often here, and `club` tells the sexes apart nine times in ten."""
-    rng, made = np.random.default_rng(0), book(rows)
+    rng = np.random.default_rng(0)
+    made = book(rows)
     for loan in made:
         is_woman = rng.random() < (0.8 if loan["outcome"] == "bad" else 0.4)
         club = "ab"[int(is_woman == (rng.random() < 0.9))]
@@ -43,8 +44,9 @@ def data_of(options, rows=2000):
 
 
 def test_group_figures_are_fairlearns():
-    data, rng = data_of(TrainingOptions(protected=["sex"])), np.random.default_rng(1)
-    sexes = [each["features"]["sex"] for each in loans()]
+    data = data_of(TrainingOptions(protected=["sex"]))
+    rng = np.random.default_rng(1)
+    sexes = [loan["features"]["sex"] for loan in loans()]
     risk = np.clip(0.6 - 0.3 * data.good + rng.normal(0, 0.2, len(data)), 0, 1)
     groups = protected_figures(Actions(risk < 0.4), risk, data)["sex"]
     judged = {"y_true": data.good, "y_pred": risk < 0.4, "sensitive_features": sexes}
@@ -56,21 +58,21 @@ def test_group_figures_are_fairlearns():
     }
     theirs = metrics.MetricFrame(metrics=named, **judged).by_group
     risks = metrics.MetricFrame(metrics=metrics.mean_prediction, **judged | {"y_pred": risk})
-    for each in groups:
-        assert {name: each[name] for name in named} == pytest.approx(
-            dict(theirs.loc[each["group"]])
+    for group in groups:
+        assert {name: group[name] for name in named} == pytest.approx(
+            dict(theirs.loc[group["group"]])
         )
-        assert each["mean_probability_bad"] == pytest.approx(risks.by_group[each["group"]])
-    lowest = min(each["adverse_impact_ratio"] for each in groups)
+        assert group["mean_probability_bad"] == pytest.approx(risks.by_group[group["group"]])
+    lowest = min(group["adverse_impact_ratio"] for group in groups)
     assert lowest == pytest.approx(metrics.demographic_parity_ratio(**judged))
-    assert [each["flagged"] for each in groups] == [each["group"] == "F" for each in groups]
+    assert [group["flagged"] for group in groups] == [group["group"] == "F" for group in groups]
 
 
 def test_a_ratios_interval_is_near_katzs():
     data = data_of(TrainingOptions(protected=["sex"]))
     groups = protected_figures(Actions(data.good), np.zeros(len(data)), data)["sex"]
-    low = min(groups, key=lambda each: each["approval_rate"])
-    error = np.sqrt(sum((1 / each["approval_rate"] - 1) / each["rows"] for each in groups))
+    low = min(groups, key=lambda group: group["approval_rate"])
+    error = np.sqrt(sum((1 / group["approval_rate"] - 1) / group["rows"] for group in groups))
     katz = low["adverse_impact_ratio"] * np.exp([-1.96 * error, 1.96 * error])
     assert low["ratio_interval"] == pytest.approx(katz, abs=0.005)
 
@@ -88,13 +90,14 @@ def test_a_planted_proxy_comes_first_and_its_alternative_is_the_training_without
         options = TrainingOptions(protected=["sex", "age"], svm=SCORECARD, refit=False, **more)
         return run_pipeline(data_of(options), options)
 
-    own, without = trained(), trained(exclude=["club"])
+    own = trained()
+    without = trained(exclude=["club"])
     by_sex, by_age = own.fairness
     assert (len(by_age["groups"]), by_age["proxies"]) == (5, [])
     assert (by_sex["proxies"][0]["feature"], by_sex["proxies"][0]["in_model"]) == ("club", True)
     assert without.fairness[0]["proxies"][0] == by_sex["proxies"][0] | {"in_model": False}
     tried = by_sex["alternatives"][0]
-    ratio = min(each["adverse_impact_ratio"] for each in without.fairness[0]["groups"])
+    ratio = min(group["adverse_impact_ratio"] for group in without.fairness[0]["groups"])
     assert (tried["without"], tried["ratio_change"] > 0) == ("club", True)
     assert tried["adverse_impact_ratio"] == pytest.approx(ratio)
     assert tried["profit"] == pytest.approx(without.metrics["profit"])
@@ -111,21 +114,23 @@ def test_a_protected_feature_is_optional_never_read_and_watched(api):
     assert "The same training without" in api.client.get("/models/default/versions/1/report").text
     known = {"club": "a", "age": 30}
     decided = api.decide(*(applicant(**known, **sex) for sex in ({}, {"sex": "F"}, {"sex": "M"})))
-    assert len({each["score"] for each in decided}) == 1
+    assert len({decision["score"] for decision in decided}) == 1
 
     sent = new_applications(400)
-    for place, each in enumerate(sent):
-        each["features"] |= known | {"sex": "FM"[place % 2]}
-        each["costs"] = {"gain": 1, "loss": 1e6} if place % 4 == 0 else {"gain": 1e6, "loss": 1}
+    for place, application in enumerate(sent):
+        application["features"] |= known | {"sex": "FM"[place % 2]}
+        application["costs"] = (
+            {"gain": 1, "loss": 1e6} if place % 4 == 0 else {"gain": 1e6, "loss": 1}
+        )
     api.decide(*sent)
     watched = api.get("/models/default/monitoring")
-    women = next(each for each in watched["fairness"][0]["groups"] if each["group"] == "F")
+    women = next(group for group in watched["fairness"][0]["groups"] if group["group"] == "F")
     assert (women["adverse_impact_ratio"], women["flagged"]) == (pytest.approx(0.5, abs=0.01), True)
     assert ("adverse_impact", "sex") in {(e["kind"], e["subject"]) for e in watched["alerts"]}
 
     revised = api.revise(policy={"rules": [rule("no women", "sex == 'F'")]})
     assert "reads 'sex', which is protected" in " ".join(revised["warnings"])
-    assert min(each["approval_rate"] for each in revised["fairness"][0]["groups"]) == 0
+    assert min(group["approval_rate"] for group in revised["fairness"][0]["groups"]) == 0
     assert "the protection of 'sex'" in " ".join(api.train(exclude=["sex"])["warnings"])
 
 
@@ -159,7 +164,7 @@ def test_a_special_value_is_a_group_apart_and_no_yardstick(api):
         *bands, code = tested["groups"]
         assert (code["group"], code["is_code"], code["flagged"]) == ("code 8888", True, False)
         assert (
-            code["adverse_impact_ratio"] > max(each["adverse_impact_ratio"] for each in bands) == 1
+            code["adverse_impact_ratio"] > max(band["adverse_impact_ratio"] for band in bands) == 1
         )
         assert bands[-1]["group"].endswith("to 69")
     assert ("adverse_impact", "age") in {(e["kind"], e["subject"]) for e in monitoring["alerts"]}

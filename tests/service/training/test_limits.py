@@ -49,9 +49,9 @@ def served(api, refit=False, **policy):
     """The record, and the served model's decisions on the test rows."""
     version = api.train(policy=policy, refit=refit)
     decisions = api.decide(*ASKED)
-    for each in decisions:
-        assert each["expected_cost"] == each["expected_costs"][each["decision"]]
-    return version, decisions, np.array([each["decision"] for each in decisions])
+    for decision in decisions:
+        assert decision["expected_cost"] == decision["expected_costs"][decision["decision"]]
+    return version, decisions, np.array([decision["decision"] for decision in decisions])
 
 
 def is_cheapest(decision):
@@ -61,17 +61,20 @@ def is_cheapest(decision):
 @pytest.mark.slow
 def test_a_limit_is_a_surcharge_and_the_record_says_what_it_did(api, stored_loans):
     version, decisions, actions = served(api, limits={"bad_approved": 0.15})
-    approved, p = actions == "approve", np.array([each["probability_bad"] for each in decisions])
+    approved = actions == "approve"
+    p = np.array([decision["probability_bad"] for decision in decisions])
     surcharge = version["decision_rule"]["surcharge_on_loss"]
     assert (approved == ((1 - p) * GAIN >= p * (LOSS + surcharge))).all()
-    assert {(each["rule"], is_cheapest(each)) for each in decisions} == {
+    assert {(decision["rule"], is_cheapest(decision)) for decision in decisions} == {
         ("expected_cost", True),
         ("limits", False),
     }
     assert set(decisions[0]["expected_costs"]) == {"approve", "decline"}
 
-    limits, free = version["metrics"]["limits"], (1 - p) * GAIN >= p * LOSS
-    reached, earned = limits["reached"]["bad_approved"], np.where(BAD, -LOSS, GAIN)
+    limits = version["metrics"]["limits"]
+    free = (1 - p) * GAIN >= p * LOSS
+    reached = limits["reached"]["bad_approved"]
+    earned = np.where(BAD, -LOSS, GAIN)
     assert (reached["limit"], reached["rate"]) == (0.15, pytest.approx(approved[BAD].mean()))
     exact = binomtest(int(approved[BAD].sum()), int(BAD.sum())).proportion_ci()
     assert reached["interval"] == pytest.approx(list(exact))
@@ -89,26 +92,34 @@ def test_a_limit_is_a_surcharge_and_the_record_says_what_it_did(api, stored_loan
     plain = p <= np.sort(p)[round(cutoff["approval_rate"] * len(p)) - 1]
     assert cutoff["profit"] == pytest.approx(earned @ plain)
     assert cutoff["bad_approved"] == pytest.approx(0.15, abs=0.1)
-    assert {each["tilt"] for each in version["parameters"]["tried"]} == {0.1, 0.3, 1, 3, 10}
+    assert {candidate["tilt"] for candidate in version["parameters"]["tried"]} == {
+        0.1,
+        0.3,
+        1,
+        3,
+        10,
+    }
     assert version["policy"] == {"rule": "expected_cost", "limits": {"bad_approved": 0.15}}
 
     for costs in ({"gain": 2e6, "loss": 8e6}, {"gain": 20, "loss": 80}, None):
         assert "may not hold" in api.decide(applicant(costs))[0]["warnings"][0]
-    assert not any("may not hold" in str(each["warnings"]) for each in decisions)
+    assert not any("may not hold" in str(decision["warnings"]) for decision in decisions)
 
 
 def test_limits_that_conflict_refer_at_the_price_of_a_coin(api, stored_loans):
     limits = {"bad_approved": 0.15, "good_declined": 0.15, "confidence": 0.9}
     version, decisions, actions = served(api, refit=None, limits=limits)
-    referred = [each for each in decisions if each["decision"] == "refer"]
-    assert {each["rule"] for each in referred} == {"limits"}
-    for costs in (each["expected_costs"] for each in decisions):
+    referred = [decision for decision in decisions if decision["decision"] == "refer"]
+    assert {decision["rule"] for decision in referred} == {"limits"}
+    for costs in (decision["expected_costs"] for decision in decisions):
         assert costs["refer"] == pytest.approx((costs["approve"] + costs["decline"]) / 2)
-    thresholds, p = version["decision_rule"]["thresholds"], [e["probability_bad"] for e in referred]
+    thresholds = version["decision_rule"]["thresholds"]
+    p = [decision["probability_bad"] for decision in referred]
     assert thresholds["approve_up_to_probability_bad"] < min(p)
     assert max(p) <= thresholds["decline_above_probability_bad"]
 
-    metrics, own = version["metrics"], np.where(BAD, LOSS, GAIN)
+    metrics = version["metrics"]
+    own = np.where(BAD, LOSS, GAIN)
     wrong = np.where(actions == "refer", 0.5, (actions == "approve") == BAD)
     assert metrics["cost"] == pytest.approx(own @ wrong)
     assert metrics["referral_rate"] == len(referred) / len(TEST)
@@ -124,9 +135,11 @@ def test_limits_that_conflict_refer_at_the_price_of_a_coin(api, stored_loans):
 def test_a_reviewer_gets_the_cases_for_which_that_is_cheapest(api, stored_loans):
     version, decisions, actions = served(api, referral={"fee": 150, "accuracy": 0.9})
     assert set(actions) == {"approve", "decline", "refer"}
-    assert all(each["rule"] == "expected_cost" and is_cheapest(each) for each in decisions)
-    p = np.array([each["probability_bad"] for each in decisions])
-    review = [each["expected_costs"]["refer"] for each in decisions]
+    assert all(
+        decision["rule"] == "expected_cost" and is_cheapest(decision) for decision in decisions
+    )
+    p = np.array([decision["probability_bad"] for decision in decisions])
+    review = [decision["expected_costs"]["refer"] for decision in decisions]
     assert review == pytest.approx(150 - 0.9 * (1 - p) * GAIN + 0.1 * p * LOSS)
     paid = np.where(
         actions == "refer",
@@ -145,9 +158,9 @@ def test_a_reviewer_gets_the_cases_for_which_that_is_cheapest(api, stored_loans)
 def test_under_svm_sign_limits_threshold_the_score(api, stored_loans):
     version, decisions, _ = served(api, rule="svm_sign", limits={"bad_approved": 0.03})
     threshold = version["decision_rule"]["thresholds"]["approve_from_score"]
-    for each in decisions:
-        assert (each["decision"] == "approve") == (each["score"] >= threshold)
-        assert each["rule"] == ("limits" if 0 <= each["score"] < threshold else "svm_sign")
+    for decision in decisions:
+        assert (decision["decision"] == "approve") == (decision["score"] >= threshold)
+        assert decision["rule"] == ("limits" if 0 <= decision["score"] < threshold else "svm_sign")
     assert len(version["decision_rule"]["assumes"]) == 1
 
 

@@ -47,7 +47,8 @@ def test_the_record_agrees_with_what_predict_does_on_the_test_rows(api):
     assert rivals["approve_all"]["cost"] == pytest.approx(metrics["cost_approve_all"])
     assert rivals["decline_all"]["lead"]["winner"] == "version"
     for rival in rivals.values():
-        lead, profit_lead = rival["lead"], rival["realised_profit_lead"]
+        lead = rival["lead"]
+        profit_lead = rival["realised_profit_lead"]
         assert lead["money"] == pytest.approx(rival["cost"] - metrics["cost"])
         assert lead["interval"][0] <= lead["money"] <= lead["interval"][1]
         assert profit_lead["money"] == pytest.approx(profit(approved) - rival["realised_profit"])
@@ -72,7 +73,9 @@ def test_a_baseline_that_wins_is_named_in_a_warning():
     boosting = trained.metrics["baselines"]["gradient_boosting"]
     assert boosting["lead"]["winner"] == "baseline"
     assert boosting["realised_profit"] is boosting["realised_profit_lead"] is None
-    [warning] = [each.text for each in trained.warnings if each.subject == "gradient_boosting"]
+    [warning] = [
+        notice.text for notice in trained.warnings if notice.subject == "gradient_boosting"
+    ]
     assert warning.startswith("A baseline wins.")
     assert f"cost {-boosting['lead']['money']:,.0f} less than this version" in warning
 
@@ -94,7 +97,8 @@ def test_a_few_declined_loans_that_all_paid_are_no_defeat(loans, winner):
 
 
 def test_true_probabilities_miss_by_one_standard_error_and_wrong_ones_show_in_the_largest_tenth():
-    rng, loans = np.random.default_rng(1), training_data_of(book(3000))
+    rng = np.random.default_rng(1)
+    loans = training_data_of(book(3000))
     gain, loss = loans.stakes().T
     truth = expit(rng.normal(-1.5, 1, len(loans)))
 

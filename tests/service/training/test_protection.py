@@ -16,8 +16,8 @@ def loans_with_sex():
 
 
 def probabilities(api, **body):
-    sent = [applicant(sex=each, age=40) for each in ("female", "male")]
-    return [each["probability_bad"] for each in api.decide(*sent, dry_run=True, **body)]
+    sent = [applicant(sex=sex, age=40) for sex in ("female", "male")]
+    return [decision["probability_bad"] for decision in api.decide(*sent, dry_run=True, **body)]
 
 
 @pytest.mark.parametrize(
@@ -55,8 +55,8 @@ def test_sex_is_protected_unasked_and_age_stays_an_input(api):
     female, male = probabilities(api)
     assert female == pytest.approx(male, abs=1e-12)
     assert api.decide(applicant(age=40)), "callers need not send it"
-    assert [each["feature"] for each in version["fairness"]] == ["sex"]
-    about = {(each["code"], each["subject"]) for each in version["notices"]}
+    assert [comparison["feature"] for comparison in version["fairness"]] == ["sex"]
+    about = {(notice["code"], notice["subject"]) for notice in version["notices"]}
     assert {("protected_by_name", "sex"), ("looks_protected", "age")} <= about
     assert api.revise(labels={"age": "Age"})["options"]["protected"] == ["sex"]
 

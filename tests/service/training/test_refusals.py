@@ -88,7 +88,8 @@ def test_an_unknown_data_set_is_a_404(idle_api):
 
 
 def test_realised_money_is_refused_when_partly_blanked_or_mixed_with_own_costs(idle_api):
-    partly, mixed = book(), book()
+    partly = book()
+    mixed = book()
     for number, (first, second) in enumerate(zip(partly, mixed, strict=True)):
         good = first["outcome"] == "good"
         if number % 3:
@@ -114,5 +115,5 @@ def test_the_checks_before_a_job_leave_the_features_for_the_job_to_read(idle_api
     statements = []
     event.listen(database.engine, "before_cursor_execute", lambda *call: statements.append(call[2]))
     submit_training(context_of(database), TrainingRequest(dataset="loans"))
-    assert [each for each in statements if "AS costs" in each]
-    assert not [each for each in statements if "AS features" in each]
+    assert [statement for statement in statements if "AS costs" in statement]
+    assert not [statement for statement in statements if "AS features" in statement]

@@ -18,7 +18,7 @@ POLICY = {"rules": [rule("debt", "debt_ratio > 0.5")], "adjust": {"gain": "0.8 *
 
 
 def later_loans(rows, seed):
-    return [each | {"application_id": f"{seed}-{n}"} for n, each in enumerate(book(rows, seed))]
+    return [loan | {"application_id": f"{seed}-{n}"} for n, loan in enumerate(book(rows, seed))]
 
 
 @pytest.mark.slow
@@ -44,7 +44,7 @@ def test_a_revision_keeps_the_probabilities_and_inherits_what_is_left_out(traine
         for n in (1, 2, 4)
     ]
     assert risks[0] == risks[1] == risks[2]
-    assert "revision.succeeded" in [each["action"] for each in trained.everything("/audit")]
+    assert "revision.succeeded" in [event["action"] for event in trained.everything("/audit")]
     assert trained.get("/audit/verify")["valid"]
 
 
@@ -58,7 +58,8 @@ def test_a_revision_keeps_the_probabilities_and_inherits_what_is_left_out(traine
 )
 def test_a_revision_equals_a_training_with_that_policy_and_those_parameters(api, options):
     api.store(book(500))
-    first, policy = api.train(**options), POLICY | {"limits": {"bad_approved": 0.05}}
+    first = api.train(**options)
+    policy = POLICY | {"limits": {"bad_approved": 0.05}}
     revised = api.revise(policy=policy)
     chosen = first["parameters"]["chosen"]
     svm = {
@@ -86,7 +87,7 @@ def test_a_new_cost_formula_decides_applications_without_costs(trained):
 def test_a_guarantee_needs_loans_that_nothing_has_used(trained):
     api = trained
     assert places(api.post_revise(policy=GUARANTEE)) == [(None, "dataset")]
-    renamed = [each | {"application_id": f"again-{n}"} for n, each in enumerate(book())]
+    renamed = [loan | {"application_id": f"again-{n}"} for n, loan in enumerate(book())]
     api.store(renamed, "again")
     for used, told in {"loans": "has 0", "again": "in all but their id"}.items():
         assert told in refusal(api.post_revise(policy=GUARANTEE, dataset=used))["detail"]
@@ -123,7 +124,8 @@ def test_a_guarantee_keeps_new_loans_that_look_like_old_ones_by_chance(api):
 @pytest.mark.postgres
 def test_two_guarantees_are_not_tested_at_once(live):
     live.store(later_loans(600, 7), "later")
-    path, body = "/models/default/versions/1/revise", {"policy": GUARANTEE, "dataset": "later"}
+    path = "/models/default/versions/1/revise"
+    body = {"policy": GUARANTEE, "dataset": "later"}
     assert [live.client.post(path, json=body).status_code for _ in range(2)] == [202, 409]
 
 

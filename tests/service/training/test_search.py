@@ -27,7 +27,9 @@ def test_size_picks_the_solver_unless_the_user_does(monkeypatch, rows, asked, ra
 @pytest.mark.slow
 def test_a_low_rank_version_decides_much_as_the_exact_one(api):
     api.store(book(2500))
-    new, scores, saved = book(1500, seed=1), {}, {}
+    new = book(1500, seed=1)
+    scores = {}
+    saved = {}
     for solver in ("smo", "low_rank"):
         record = api.train(model=solver, svm=QUICK | {"solver": solver, "landmarks": 300})
         assert (record["convergence"]["solver"], record["convergence"]["converged"]) == (
@@ -35,10 +37,8 @@ def test_a_low_rank_version_decides_much_as_the_exact_one(api):
             True,
         )
         decisions = api.decide(*unlabelled(new), model=solver)
-        scores[solver], saved[solver] = (
-            [each["score"] for each in decisions],
-            savings(decisions, new),
-        )
+        scores[solver] = [decision["score"] for decision in decisions]
+        saved[solver] = savings(decisions, new)
     assert 0 < np.abs(np.subtract(*scores.values())).mean() < 0.03
     assert saved["low_rank"] == pytest.approx(saved["smo"], abs=0.02)
 
@@ -46,17 +46,20 @@ def test_a_low_rank_version_decides_much_as_the_exact_one(api):
 @pytest.mark.slow
 def test_a_large_search_screens_the_grid_and_solves_one_finalist_a_kernel():
     record = trained_on(book(7600), norm=2, scaling="even").parameters
-    screened, tried = record["screened"], record["tried"]
-    shapes = [(each["kernel"], each.get("gamma")) for each in tried]
+    screened = record["screened"]
+    tried = record["tried"]
+    shapes = [(candidate["kernel"], candidate.get("gamma")) for candidate in tried]
     assert len(set(shapes)) == len(shapes) < len(screened) / 2
     assert {kernel for kernel, _ in shapes} == {"rbf+additive", "additive", "linear"}
-    assert any(record["chosen"].items() <= each.items() for each in tried)
-    assert min(each["mean_cost"] for each in tried) < 1.02 * min(
-        each["mean_cost"] for each in screened
+    assert any(record["chosen"].items() <= candidate.items() for candidate in tried)
+    assert min(candidate["mean_cost"] for candidate in tried) < 1.02 * min(
+        candidate["mean_cost"] for candidate in screened
     )
     # A linear kernel loses nothing in the screen, so both solvers must judge it alike.
     [twin] = [
-        each for each in screened if each["kernel"] == "linear" and each["C"] == tried[-1]["C"]
+        candidate
+        for candidate in screened
+        if candidate["kernel"] == "linear" and candidate["C"] == tried[-1]["C"]
     ]
     assert twin["log_loss"] == pytest.approx(tried[-1]["log_loss"], rel=1e-4)
 

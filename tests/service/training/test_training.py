@@ -11,20 +11,23 @@ from tests.service.training.money import own_cost, savings, unlabelled
 def test_default_training_saves_money_and_gives_honest_probabilities_on_new_loans(api):
     api.store(book(1500))
     record = api.train(svm={})
-    tried, chosen = record["parameters"]["tried"], record["parameters"]["chosen"]
-    alone = {name for each in tried if len(each["shares"]) == 1 for name in each["shares"]}
+    tried = record["parameters"]["tried"]
+    chosen = record["parameters"]["chosen"]
+    alone = {
+        name for candidate in tried if len(candidate["shares"]) == 1 for name in candidate["shares"]
+    }
     assert alone >= {"additive", "narrow", *chosen["shares"]}
     assert record["parameters"]["costs"] == "tempered"
     assert "sqrt(max(own cost / (gain + loss), 0.01))" in record["cost_weighting"]
-    [cost] = [each["mean_cost"] for each in tried if chosen.items() <= each.items()]
-    assert cost < 1.1 * min(each["mean_cost"] for each in tried)
+    [cost] = [candidate["mean_cost"] for candidate in tried if chosen.items() <= candidate.items()]
+    assert cost < 1.1 * min(candidate["mean_cost"] for candidate in tried)
 
     new = book(4000, seed=1)
     decisions = api.decide(*unlabelled(new))
     assert savings(decisions, new) > 0.35
     # Losses are about three times gains, so costs counted twice would show here.
     bad_rate = np.mean([loan["outcome"] == "bad" for loan in new])
-    assert np.mean([each["probability_bad"] for each in decisions]) == pytest.approx(
+    assert np.mean([decision["probability_bad"] for decision in decisions]) == pytest.approx(
         bad_rate, abs=0.03
     )
 
@@ -37,7 +40,7 @@ def test_the_record_says_what_was_trained_on_what(api):
     assert record["convergence"]["kkt_gap"] <= 1e-3
     assert {"name": "purpose", "type": "category"} in record["features"]
     assert "owns_home" not in [feature["name"] for feature in record["features"]]
-    assert [each["C"] for each in record["parameters"]["tried"]][:2] == [0.01, 0.1]
+    assert [candidate["C"] for candidate in record["parameters"]["tried"]][:2] == [0.01, 0.1]
     assert record["metrics"]["measured_on"] == "fit_before_refit"
     assert {"cssvm", "numpy", "python"} <= record["software"].keys()
     assert api.get("/models/default")["versions"] == [record]
@@ -137,7 +140,9 @@ def test_costs_move_the_svm_itself():
 
 
 def test_a_notebook_gets_the_model_that_the_service_trains(api):
-    loans, new, svm = book(400), book(50, seed=1), {"kernel": "rbf+additive", "gamma": 0.05}
+    loans = book(400)
+    new = book(50, seed=1)
+    svm = {"kernel": "rbf+additive", "gamma": 0.05}
 
     def table(loans):
         return pd.DataFrame([loan["features"] for loan in loans])

@@ -22,12 +22,14 @@ def with_column(data, name, kind, values):
 
 def test_a_weighted_row_counts_as_so_many_copies(data):
     rng = np.random.default_rng(0)
-    counts, risk = rng.integers(1, 6, len(data)), expit(rng.normal(size=len(data)) - data.good)
+    counts = rng.integers(1, 6, len(data))
+    risk = expit(rng.normal(size=len(data)) - data.good)
     data = replace(data, profits=rng.normal(size=len(data)))
-    rows, codes = np.repeat(np.arange(len(data)), counts), rng.integers(0, 3, len(data))
+    rows = np.repeat(np.arange(len(data)), counts)
+    codes = rng.integers(0, 3, len(data))
     weighted = measure(Actions(codes), risk, data.costs, replace(data, counts=counts))
     copied = measure(Actions(codes[rows]), risk[rows], data.costs[rows], data.take(rows))
-    ours, theirs = (each.pop("reliability")["all"] for each in (weighted, copied))
+    ours, theirs = (record.pop("reliability")["all"] for record in (weighted, copied))
     assert weighted == pytest.approx(copied | {"rows": 3000, "rows_with_profit": 3000})
     for name in ("expected_cost", "realised_cost", "decile_gap"):
         assert ours[name] == pytest.approx(theirs[name], rel=0.01)
@@ -36,17 +38,19 @@ def test_a_weighted_row_counts_as_so_many_copies(data):
 @pytest.mark.baselines
 @pytest.mark.slow
 def test_a_sample_with_a_fifth_of_the_good_loans_trains_to_the_true_bad_rate(api):
-    loans, rng = book(4000), np.random.default_rng(0)
+    loans = book(4000)
+    rng = np.random.default_rng(0)
     sample = [
-        each | {"features": each["features"] | {"weight": 5 if each["outcome"] == "good" else 1}}
-        for each in loans
-        if each["outcome"] == "bad" or rng.random() < 0.2
+        loan | {"features": loan["features"] | {"weight": 5 if loan["outcome"] == "good" else 1}}
+        for loan in loans
+        if loan["outcome"] == "bad" or rng.random() < 0.2
     ]
     api.store(sample)
     record = api.train(
         svm={"pairs": 0}, weight_feature="weight", policy={"limits": {"bad_approved": 0.2}}
     )
-    bad_rate, metrics = np.mean([each["outcome"] == "bad" for each in loans]), record["metrics"]
+    bad_rate = np.mean([loan["outcome"] == "bad" for loan in loans])
+    metrics = record["metrics"]
     assert "weight" in record["unused"]
     for figures in (
         metrics,
@@ -54,8 +58,8 @@ def test_a_sample_with_a_fifth_of_the_good_loans_trains_to_the_true_bad_rate(api
         metrics["baselines"]["gradient_boosting"],
     ):
         assert figures["mean_probability_bad"] == pytest.approx(bad_rate, rel=0.2)
-    decisions = api.decide(*({"features": each["features"]} for each in book(1000, seed=1)))
-    assert np.mean([each["probability_bad"] for each in decisions]) == pytest.approx(
+    decisions = api.decide(*({"features": loan["features"]} for loan in book(1000, seed=1)))
+    assert np.mean([decision["probability_bad"] for decision in decisions]) == pytest.approx(
         bad_rate, rel=0.1
     )
 
@@ -63,7 +67,8 @@ def test_a_sample_with_a_fifth_of_the_good_loans_trains_to_the_true_bad_rate(api
 @pytest.mark.parametrize("form", ["amount", "level", "missing"])
 def test_a_leak_that_marks_only_some_bad_loans_draws_a_warning(data, form):
     rng = np.random.default_rng(0)
-    marked, amounts = ~data.good & (rng.random(len(data)) < 0.3), rng.lognormal(size=len(data))
+    marked = ~data.good & (rng.random(len(data)) < 0.3)
+    amounts = rng.lognormal(size=len(data))
     kind, values = {
         "amount": ("number", marked * amounts),
         "level": ("category", np.where(marked, "collections", "none").astype(object)),
@@ -99,6 +104,6 @@ def test_an_effect_against_a_features_own_evidence_draws_a_warning(data, options
         costs=np.tile([-1.0, 1, 0, 0], (len(data), 1)),
     )
     warnings = run_pipeline(data, TrainingOptions(**options, refit=False)).warnings
-    [warning] = [each.text for each in warnings if each.subject == "bankrupt"]
+    [warning] = [notice.text for notice in warnings if notice.subject == "bankrupt"]
     assert "more often where 'bankrupt' is true" in warning
     assert expected in warning

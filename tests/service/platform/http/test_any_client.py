@@ -56,7 +56,7 @@ def test_a_half_sent_request_is_dropped_but_a_slow_answer_is_not(live, commands)
         clients = list(half_sent(stack, port, 4))
         expect(api.post_train(wait=3), 202)
         received = [b"".join(iter(partial(client.recv, 1000), b"")) for client in clients]
-        assert [each[:12] for each in received] == [b"", b"", b"", b"HTTP/1.1 200"]
+        assert [response[:12] for response in received] == [b"", b"", b"", b"HTTP/1.1 200"]
 
 
 @pytest.mark.slow
@@ -65,9 +65,9 @@ def test_uploads_past_the_bound_get_a_503_and_the_others_are_stored(idle_api, mo
     file = as_csv(book(2000))
     with ThreadPoolExecutor(12) as pool:
         replies = list(pool.map(lambda n: idle_api.post_data(file, f"set-{n}"), range(12)))
-    refused = [each for each in replies if each.status_code != 201]
+    refused = [reply for reply in replies if reply.status_code != 201]
     assert refused
-    assert all(refusal(each, 503) and each.headers["retry-after"] for each in refused)
+    assert all(refusal(reply, 503) and reply.headers["retry-after"] for reply in refused)
     assert len(idle_api.get("/datasets")["items"]) == len(replies) - len(refused) >= 3
 
 

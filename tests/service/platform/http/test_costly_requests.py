@@ -96,7 +96,7 @@ def test_a_child_is_stopped_at_its_limits(database, url):
 @pytest.mark.faults
 def test_an_upload_ends_when_its_client_leaves(commands, database):
     api = commands.serve("--no-trainer")
-    header, *rows = as_csv([{"features": each["features"]} for each in book(1000)]).splitlines()
+    header, *rows = as_csv([{"features": loan["features"]} for loan in book(1000)]).splitlines()
     api.store("\n".join([header, *rows]), "small")
     server = psutil.Process(api.process.pid)
     idle = len(server.children(recursive=True))
@@ -106,4 +106,4 @@ def test_an_upload_ends_when_its_client_leaves(commands, database):
         client.sendall(f"{start}Content-Length: {len(body)}\r\n\r\n".encode() + body)
         eventually(lambda: len(server.children(recursive=True)) > idle)
     eventually(lambda: len(server.children(recursive=True)) == idle)
-    assert [each["name"] for each in api.everything("/datasets")] == ["small"]
+    assert [dataset["name"] for dataset in api.everything("/datasets")] == ["small"]

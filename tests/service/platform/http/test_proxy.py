@@ -86,10 +86,13 @@ def test_the_console_and_the_api_work_under_a_prefix_with_a_secure_cookie(live, 
         csrf = re.search(r'name="csrf" value="(\w+)"', form.text)[1]
         page = client.post(form.url, data={"csrf": csrf, "key": key["Authorization"].split()[1]})
         assert page.url == f"{site}/credit/console/models/default"
-        assert [(each.secure, each.path) for each in client.cookies.jar] == [(True, "/credit")]
+        assert [(cookie.secure, cookie.path) for cookie in client.cookies.jar] == [
+            (True, "/credit")
+        ]
         addresses = set(re.findall(r'(?:href|src)="(/[^"]*)"', page.text))
         assert len(addresses) > 8
-        assert {each: s for each in addresses if (s := client.get(each).status_code) != 200} == {}
+        statuses = {address: client.get(address).status_code for address in addresses}
+        assert {address: status for address, status in statuses.items() if status != 200} == {}
         assert 'action="/credit/console/sign-out"' in page.text
 
         assert client.get("/credit/models/", headers=key).url == f"{site}/credit/models"
