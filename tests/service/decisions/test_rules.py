@@ -3,13 +3,7 @@
 import numpy as np
 import pytest
 
-from cssvm.limits import NEGATIVE, POSITIVE, REFER
 from service.core.errors import InvalidInput
-from service.decisions import restrictions
-from service.decisions.engine import decide
-from service.decisions.inputs import read_inputs
-from service.decisions.reasons import given_reason
-from service.models.registry import Registry
 from service.platform.http.offload import WorkLimits
 from service.training import routes as training_routes
 from service.training.data import read_training_data
@@ -77,25 +71,6 @@ def test_rules_only_make_a_decision_stricter_and_come_first_among_its_reasons(ap
     assert all(api.replay(decision)["matches"] for decision in decisions)
     assert api.get("/audit/verify")["valid"]
     assert "A year in work is needed." in api.client.get("/models/default/versions/1/report").text
-
-
-def test_the_engine_applies_names_and_explains_any_step_in_its_list(live, database, monkeypatch):
-    reason = given_reason("policy", None, "Every loan is reviewed.", "review_all")
-
-    def refer_all(rows):
-        return restrictions.Restriction(np.full(len(rows.cases), REFER), lambda row: [reason])
-
-    version = Registry(database).load("default", 1)
-    sent = [applicant(CHEAP), applicant(DEAR), applicant(CHEAP, amount=5_000_000)]
-    inputs = read_inputs(version, sent).inputs
-    before = decide(version, inputs, "reasons")
-    assert before.actions.tolist() == [POSITIVE, NEGATIVE, REFER]
-
-    monkeypatch.setitem(restrictions.RESTRICTING_STEPS, "review_all", refer_all)
-    after = decide(version, inputs, "reasons")
-    assert after.actions.tolist() == [REFER, NEGATIVE, REFER]
-    assert after.decided_by == ["review_all", "expected_cost", "out_of_range"]
-    assert after.reasons == {0: [reason], 1: before.reasons[1], 2: [*before.reasons[2], reason]}
 
 
 def test_a_condition_on_a_special_value_is_false_with_a_warning(api):

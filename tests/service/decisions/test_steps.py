@@ -3,38 +3,40 @@
 import numpy as np
 import pytest
 
-from cssvm.limits import POSITIVE, REFER
+from cssvm.limits import NEGATIVE, POSITIVE, REFER
 from service.core.errors import Unavailable
-from service.decisions.engine import Inputs, decide
+from service.decisions.engine import decide
+from service.decisions.inputs import read_inputs
 from service.decisions.reasons import given_reason
 from service.decisions.restrictions import RESTRICTING_STEPS, Restriction
 from service.models.manifest import pack, unpack
+from service.models.registry import Registry
 from service.training.evaluation.actions import under_policy
-from tests.service.support import book, training_data_of
-from tests.service.test_stored_databases import STORED
+from tests.service.decisions.test_rules import CHEAP, DEAR
+from tests.service.support import applicant, book, training_data_of
+
+REASON = given_reason("policy", None, "Every loan is reviewed.", "review_all")
 
 
 def refer_all(rows):
-    reason = given_reason("policy", None, "Everybody is looked at.", "everybody")
-    return Restriction(np.full(len(rows.cases), REFER), lambda row: [reason])
+    return Restriction(np.full(len(rows.cases), REFER), lambda row: [REASON])
 
 
-def test_a_step_holds_only_for_versions_made_after_it(monkeypatch):
-    data = training_data_of(book(50))
-    inputs = Inputs(data.columns, data.policy_rows, data.costs)
-    old = unpack(pack(under_policy(unpack((STORED / "format-1-rbf.zip").read_bytes()), data)))
-    before = decide(old, inputs).actions
-    approved = np.flatnonzero(before == POSITIVE)
-    assert len(approved)
+def test_a_step_is_applied_named_and_explained_but_only_for_later_versions(live, database):
+    stored = Registry(database).load("default", 1)
+    sent = [applicant(CHEAP), applicant(DEAR), applicant(CHEAP, amount=5_000_000)]
+    inputs = read_inputs(stored, sent).inputs
+    before = decide(stored, inputs, "reasons")
+    assert before.actions.tolist() == [POSITIVE, NEGATIVE, REFER]
 
-    monkeypatch.setitem(RESTRICTING_STEPS, "everybody", refer_all)
-    new = unpack(pack(under_policy(old, data)))
-    assert decide(old, inputs).actions.tolist() == before.tolist()
-    decisions = decide(new, inputs, "reasons")
-    assert (decisions.actions[approved] == REFER).all()
-    assert decisions.decided_by[approved[0]] == "everybody"
-    assert [reason["code"] for reason in decisions.reasons[approved[0]]] == ["everybody"]
+    with pytest.MonkeyPatch.context() as later_release:
+        later_release.setitem(RESTRICTING_STEPS, "review_all", refer_all)
+        assert decide(stored, inputs).actions.tolist() == before.actions.tolist()
+        new = unpack(pack(under_policy(stored, training_data_of(book()))))
+        after = decide(new, inputs, "reasons")
+    assert after.actions.tolist() == [REFER, NEGATIVE, REFER]
+    assert after.decided_by == ["review_all", "expected_cost", "out_of_range"]
+    assert after.reasons == {0: [REASON], 1: before.reasons[1], 2: [*before.reasons[2], REASON]}
 
-    monkeypatch.undo()
     with pytest.raises(Unavailable, match="upgrade cssvm"):
         decide(new, inputs)

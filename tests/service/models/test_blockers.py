@@ -164,6 +164,7 @@ def test_a_record_tells_the_same_needs_as_its_artefact(api, database, svm):
 
 
 @pytest.mark.postgres
+@pytest.mark.slow
 def test_an_activation_ends_a_challenge_that_lacks_its_safeguards(trained):
     def challenger():
         return trained.get("/models/default").get("challenger", {}).get("version")

@@ -46,6 +46,7 @@ def test_an_upload_past_a_limit_is_refused(idle_api, database, make, cause):
     assert count(database, tables.imports) == 0
 
 
+@pytest.mark.slow
 def test_empty_room_and_a_long_cell_are_read(idle_api):
     files = (
         costly.workbook_with_row(2 * 10**9),
