@@ -35,7 +35,7 @@ test-install: .venv/dev.stamp
 # The long tests that .ci/run keeps, and then PostgreSQL. They often wait, so three share two cores.
 test-ci: .venv/dev.stamp
 	$(ON_SQLITE) $(BIN)/pytest -q -n 3 -m ci
-	$(ON_POSTGRESQL) $(BIN)/pytest -q -n 3 -m "postgres and (ci or not (slow or browser))" tests/service
+	$(ON_POSTGRESQL) $(BIN)/pytest -q -n 3 -m "ci_postgres or (postgres and not slow and not browser)" tests/service
 
 test-all: .venv/dev.stamp
 	$(ON_SQLITE) $(BIN)/pytest -q -n 3 -m ""

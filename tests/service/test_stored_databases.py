@@ -71,6 +71,7 @@ def holds(now, then):
 @pytest.mark.slow
 @pytest.mark.parametrize("schema", SCHEMAS)
 @pytest.mark.ci
+@pytest.mark.ci_postgres
 def test_a_released_database_opens_whole_replays_and_goes_on(schema, url, tmp_path):
     restore(schema, url, tmp_path)
     said = json.loads(gzip.decompress((STORED / f"schema-{schema}.replies.json.gz").read_bytes()))

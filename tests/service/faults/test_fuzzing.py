@@ -8,11 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from tests.service.faults.cluster import in_ci_on
 from tests.service.support import applicant, book
 
 pytestmark = pytest.mark.faults
 
+ALL_PHASES = "examples,coverage,fuzzing"
+EXAMPLES = os.environ.get("FUZZ_EXAMPLES", "20")
 QUEUES_A_JOB = "/(train|revise|backtest)$"
 # Mostly names that exist, or nearly every request would end at a 404.
 CONFIG = """
@@ -26,8 +27,17 @@ values = {decisions}
 """
 
 
-@in_ci_on("postgresql")  # which refuses more values than SQLite
-def test_no_request_that_the_schema_suggests_gives_a_5xx(server, commands):
+@pytest.mark.parametrize(
+    ("url", "phases", "examples"),
+    [
+        # PostgreSQL refuses more values than SQLite.
+        pytest.param("postgresql", "examples,fuzzing", "3", marks=pytest.mark.ci, id="brief"),
+        pytest.param("postgresql", ALL_PHASES, EXAMPLES, id="postgresql"),
+        pytest.param("sqlite", ALL_PHASES, EXAMPLES, id="sqlite"),
+    ],
+    indirect=["url"],
+)
+def test_no_request_that_the_schema_suggests_gives_a_5xx(server, commands, phases, examples):
     server.store(book(), "demo")
     server.train(model="demo", dataset="demo")
     decisions = [decision["decision_id"] for decision in server.decide(applicant(), *book(5))]
@@ -36,8 +46,8 @@ def test_no_request_that_the_schema_suggests_gives_a_5xx(server, commands):
     command = [
         Path(sys.executable).with_name("schemathesis"),
         *("run", f"{api.client.base_url}/openapi.json", "--checks", "not_a_server_error"),
-        *("--seed", os.environ.get("FUZZ_SEED", "0"), "--phases", "examples,coverage,fuzzing"),
-        *("--max-examples", os.environ.get("FUZZ_EXAMPLES", "20"), "--no-color"),
+        *("--seed", os.environ.get("FUZZ_SEED", "0"), "--phases", phases),
+        *("--max-examples", examples, "--no-color"),
         *("--generation-with-security-parameters", "false"),  # an open service refuses any key
         *("--exclude-path-regex", QUEUES_A_JOB),
     ]

@@ -51,6 +51,7 @@ pytestmark = pytest.mark.postgres
 
 @pytest.mark.slow
 @pytest.mark.ci
+@pytest.mark.ci_postgres
 def test_no_byte_of_a_person_is_left_anywhere(api, database, url, temporary):
     mention = f"See {ID.lower()}, and {ID}0."
     loans = book(300)
