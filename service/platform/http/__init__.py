@@ -1,1 +1,1 @@
-"""What all routes share: authentication, request guards, error replies and OpenAPI helpers."""
+"""What all routes share: authentication, body limits, offloading and error replies."""
