@@ -7,7 +7,7 @@ It holds for the versions that are made from then on, so earlier decisions still
 
 from collections.abc import Callable, Iterable
 from functools import reduce
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -110,13 +110,11 @@ RESTRICTING_STEPS: dict[RuleName, Callable[[ScoredRows], Restriction | None]] = 
 
 def find_restrictions(rows: ScoredRows) -> dict[RuleName, Restriction]:
     """By step, for those of the version's steps that bar some approval."""
-    own_steps = rows.version.steps
-    if not RESTRICTING_STEPS.keys() >= set(own_steps):
-        raise Unavailable("This version was made by a later release; upgrade cssvm.")
     restrictions = {}
-    for name, step in RESTRICTING_STEPS.items():
-        restriction = step(rows) if name in own_steps else None
-        if restriction:
+    for name in cast("tuple[RuleName, ...]", rows.version.steps):
+        if name not in RESTRICTING_STEPS:
+            raise Unavailable("This version was made by a later release; upgrade cssvm.")
+        if restriction := RESTRICTING_STEPS[name](rows):
             restrictions[name] = restriction
     return restrictions
 

@@ -8,12 +8,7 @@ from service.core.callers import Scope
 from service.data import api_examples
 from service.platform.context import Context
 from service.platform.http.auth import needs
-from service.platform.http.bodies import body_limit, json_body
-from service.platform.http.dependencies import idempotency_header
-from service.platform.http.offload import (
-    SUBMITTING,
-    offload,
-)
+from service.platform.http.bodies import body_limit
 from service.platform.http.openapi import raw_body_docs
 from service.platform.jobs.schemas import Job
 from service.platform.jobs.waiting import QUEUES_A_JOB, WaitQuery, submit_and_wait
@@ -34,7 +29,6 @@ async def train(
     query: WaitQuery,
 ) -> Job:
     """Queue the training of a new version, on the data set as it is now."""
-    idempotency = idempotency_header(request, context)
-    body = await json_body(request, TrainingRequest)
-    submitting = offload(request, submit_training, context, body, idempotency, limits=SUBMITTING)
-    return await submit_and_wait(request, response, submitting, query.wait)
+    return await submit_and_wait(
+        request, response, submit_training, context, shape=TrainingRequest, seconds=query.wait
+    )

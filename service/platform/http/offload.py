@@ -69,12 +69,12 @@ async def offload(
     work = Work(operation, arguments)
     queue = _queues[limits.queue]
     if not limits.in_child:
-        return await queue.run(partial(work.run, context), work.body_size)
+        return await queue.run(partial(work.run, context), work.body.size)
     stop = threading.Event()
     in_child = partial(run_limited, work, context, stop, not limits.runs_to_the_end)
     watcher = None if limits.runs_to_the_end else asyncio.create_task(_on_disconnect(request, stop))
     try:
-        return await queue.run(in_child, work.body_size)
+        return await queue.run(in_child, work.body.size)
     except TooLarge:
         if limits.runs_to_the_end:  # a 4xx would say that nothing was changed
             raise Unavailable(CUT_OFF) from None

@@ -2,15 +2,19 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Annotated, Any
 
 from fastapi import Query, Request, Response
 from fastapi.concurrency import run_in_threadpool
+from pydantic import BaseModel
 
+from service.platform.context import Context
 from service.platform.db.engine import OUTAGE_ERRORS
-from service.platform.http.dependencies import root_path
+from service.platform.http.bodies import json_body
+from service.platform.http.dependencies import idempotency_header, root_path
+from service.platform.http.offload import SUBMITTING, offload
 from service.platform.jobs import queue
 from service.platform.jobs.schemas import Job, Waiting
 
@@ -24,12 +28,23 @@ WaitQuery = Annotated[Waiting, Query()]
 
 
 async def submit_and_wait(
-    request: Request, response: Response, submitting: Awaitable[Job], seconds: float
+    request: Request,
+    response: Response,
+    submit: Callable[..., Job],
+    context: Context,
+    *arguments: object,
+    shape: type[BaseModel],
+    seconds: float,
 ) -> Job:
-    """Give the job once it has ended, or as it is after `seconds`. It sets the reply's status."""
+    """Queue a job with `submit(context, *arguments, body, idempotency)`, and set the status.
+
+    The body is parsed as `shape`. The job is given once it has ended, or as it is after `seconds`.
+    """
+    idempotency = idempotency_header(request, context)
+    body = await json_body(request, shape)
     deadline = time.monotonic() + seconds
     state = request.app.state
-    job = await submitting
+    job = await offload(request, submit, context, *arguments, body, idempotency, limits=SUBMITTING)
 
     def reload(job: Job) -> Job:
         with state.database.read() as connection:

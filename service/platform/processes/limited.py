@@ -53,7 +53,7 @@ def run_limited(
     with ours, theirs, child_process(_run_in_child, *arguments) as child:
         theirs.close()
         try:
-            _send(ours, work.body_parts)
+            _send(ours, work.body.parts)
             _wait_for(ours, seconds, stop)
             result = ours.recv()
         except (EOFError, OSError):
@@ -106,7 +106,7 @@ def _run_in_child(
     _limit_memory(settings.request_megabytes)
     try:
         with closing(Database(settings.database_url, settings.database_seconds)) as database:
-            work.body_parts.append(_receive(pipe))
+            work.body.parts.append(_receive(pipe))
             result = work.run(Context(database, caller, settings))
     except ServiceError as error:
         result = error

@@ -43,13 +43,10 @@ class Work(Generic[Result]):
     arguments: tuple[object, ...] = ()
 
     @property
-    def body_parts(self) -> deque[bytes]:
+    def body(self) -> Body:
+        """The argument that is a body, or else an empty one."""
         bodies = (argument for argument in self.arguments if isinstance(argument, Body))
-        return next(bodies, Body(deque())).parts
-
-    @property
-    def body_size(self) -> int:
-        return Body(self.body_parts).size
+        return next(bodies, Body(deque()))
 
     def with_empty_body(self) -> "Work[Result]":
         arguments = (

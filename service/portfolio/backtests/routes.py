@@ -9,17 +9,11 @@ from service.core.fields import Text
 from service.data import api_examples
 from service.platform.context import Context
 from service.platform.http.auth import needs
-from service.platform.http.bodies import json_body
 from service.platform.http.dependencies import (
     CSV_REPLY,
     ExcelQuery,
     NameInPath,
     csv_reply,
-    idempotency_header,
-)
-from service.platform.http.offload import (
-    SUBMITTING,
-    offload,
 )
 from service.platform.http.openapi import raw_body_docs
 from service.platform.jobs.schemas import Job
@@ -45,12 +39,9 @@ async def backtest(
     query: WaitQuery,
 ) -> Job:
     """Queue a comparison of two versions on the same applications. It stores no decision."""
-    idempotency = idempotency_header(request, context)
-    body = await json_body(request, BacktestRequest)
-    submitting = offload(
-        request, submit_backtest, context, name, body, idempotency, limits=SUBMITTING
+    job = await submit_and_wait(
+        request, response, submit_backtest, context, name, shape=BacktestRequest, seconds=query.wait
     )
-    job = await submit_and_wait(request, response, submitting, query.wait)
     return as_seen_by(job, context.caller)
 
 

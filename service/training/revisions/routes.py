@@ -8,15 +8,9 @@ from service.core.callers import Scope
 from service.data import api_examples
 from service.platform.context import Context
 from service.platform.http.auth import needs
-from service.platform.http.bodies import json_body
 from service.platform.http.dependencies import (
     NameInPath,
     VersionInPath,
-    idempotency_header,
-)
-from service.platform.http.offload import (
-    SUBMITTING,
-    offload,
 )
 from service.platform.http.openapi import raw_body_docs
 from service.platform.jobs.schemas import Job
@@ -41,9 +35,13 @@ async def revise(
     query: WaitQuery,
 ) -> Job:
     """Queue a new version that has this one's fitted model, and another policy."""
-    idempotency = idempotency_header(request, context)
-    body = await json_body(request, RevisionRequest)
-    submitting = offload(
-        request, submit_revision, context, name, version, body, idempotency, limits=SUBMITTING
+    return await submit_and_wait(
+        request,
+        response,
+        submit_revision,
+        context,
+        name,
+        version,
+        shape=RevisionRequest,
+        seconds=query.wait,
     )
-    return await submit_and_wait(request, response, submitting, query.wait)

@@ -5,9 +5,8 @@ import pytest
 
 from service.core.errors import InvalidInput
 from service.platform.http.offload import WorkLimits
-from service.training import routes as training_routes
+from service.platform.jobs import waiting
 from service.training.data import read_training_data
-from service.training.revisions import routes as revision_routes
 from service.training.schemas import TrainingOptions
 from tests.service.support import (
     QUICK,
@@ -133,8 +132,7 @@ def test_adjust_recomputes_costs_of_any_source_and_stops_at_zero(trained):
 )
 def test_a_policy_that_could_never_work_is_refused(live, monkeypatch, policy, told):
     # A child process for each case would take most of the time. The next test has one.
-    for routes in (training_routes, revision_routes):
-        monkeypatch.setattr(routes, "SUBMITTING", WorkLimits("changes", in_child=False))
+    monkeypatch.setattr(waiting, "SUBMITTING", WorkLimits("changes", in_child=False))
     assert told in refusal(live.post_train(policy=policy))["detail"]
     assert told in refusal(live.post_revise(policy=policy))["detail"]
     assert len(live.get("/jobs")["items"]) == 1
