@@ -10,6 +10,7 @@ import typer
 
 from service.cli.common import warn
 from service.cli.flags import POLICY_PANEL, Command, Flags, Syntax, add_parameters, keyword
+from service.core.grades import grades_from
 from service.core.json_parsing import json_object
 from service.core.notices import notice
 from service.core.options import nested
@@ -52,6 +53,9 @@ SYNTAXES = {
     ),
     "special_values": Syntax("FEATURE:CODE=MEANING, or * for all.", special_values_from),
     "reason_codes": Syntax("FEATURE=CODE.", _reason_codes),
+    "policy.grades": Syntax(
+        "NAME=PROBABILITY: a risk grade and its highest probability of default.", grades_from
+    ),
     "svm.shares": Syntax("PART=WEIGHT, for an ensemble.", _shares),
 }
 # These three together give one option, policy.rules.

@@ -116,7 +116,7 @@ TEMPLATES.globals |= {
     name: getattr(callers, name)
     for name in ("READ_DATA", "READ_MODELS", "READ_DECISIONS", "READ_SUBJECT", "DRY_RUN")
 }
-TEMPLATES.tests["has_policy"] = lambda record: bool(record["policy"].keys() - {"rule"})
+TEMPLATES.tests["has_policy"] = lambda record: bool(record["policy"].keys() - {"rule", "grades"})
 TEMPLATES.globals |= {"wording": wording, "new_id": new_id}
 TEMPLATES.globals["release"] = metadata.version("cssvm")
 

@@ -1,7 +1,7 @@
 """The forms for training and for revising: reading them, and filling them with earlier options.
 
 `OptionFields` does both for options of a plain type. This file has the options with a widget of
-their own: the rules, the table of features, special values and an ensemble's shares.
+their own: the rules, the grades, the table of features, special values and an ensemble's shares.
 """
 
 from typing import Any, get_args
@@ -10,6 +10,7 @@ from cssvm.tuned import PartName
 from service.console.forms import Form, as_typed, given
 from service.console.option_fields import OptionFields
 from service.core.errors import Fault, InvalidInput, invalid
+from service.core.grades import grades_from
 from service.core.options import nested
 from service.training.revisions.schemas import REVISABLE, RevisionRequest
 from service.training.schemas import TrainingOptions, TrainingRequest, special_values_from
@@ -92,6 +93,7 @@ def _read_shared(form: Form, fields: OptionFields) -> dict[str, Any]:
     if values["policy.referral.fee"] is not None and values["policy.referral.accuracy"] is None:
         raise invalid([Fault(None, "accuracy", "is needed with a fee, or nobody is ever referred")])
     values["policy.rules"] = _read_rules(form)
+    values["policy.grades"] = grades_from(form.lines("grades"), in_percent=True)
     values["labels"] = form.by_name("label-")
     values["reason_codes"] = _read_reason_codes(form)
     return values
@@ -124,6 +126,9 @@ def _filled_shared(options: TrainingOptions, fields: OptionFields) -> Inputs:
     for row, rule in enumerate(options.policy.rules or ()):
         for part, text in rule.model_dump(exclude_none=True).items():
             inputs.append((f"rule-{part}-{row}", text))
+    grades = options.policy.grades or {}
+    lines = [f"{name}={as_typed(100 * highest)}%" for name, highest in grades.items()]
+    inputs.append(("grades", "\n".join(lines)))
     for feature, label in (options.labels or {}).items():
         inputs.append((Form.key("label-", feature), label))
     for feature, reason in (options.reason_codes or {}).items():

@@ -100,6 +100,11 @@ class Parsed:
         self.inputs = set(features_in(self.tree, figures))
 
     @property
+    def read_figures(self) -> set[str]:
+        names = {node.id for node in ast.walk(self.tree) if isinstance(node, ast.Name)}
+        return names.intersection(self.figures)
+
+    @property
     def constants(self) -> list[Value]:
         nodes = ast.walk(self.tree)
         return [node.value for node in nodes if isinstance(node, ast.Constant)]  # type: ignore[misc]

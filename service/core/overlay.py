@@ -1,4 +1,4 @@
-"""A policy's overlay: the rules and the adjustments of costs that lie on top of a fitted model."""
+"""A policy's overlay: the rules, adjustments of costs and grades on top of a fitted model."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from cssvm.limits import NEGATIVE, POSITIVE, REFER
 from service.core.compiler import Unknown, Values, Vocabulary
 from service.core.formulas import Condition, CostFormula, Expression, Formula, FormulaError
+from service.core.grades import RISK_GRADE, grade_each
 from service.core.policy import IfUnknown, Policy
 from service.core.spellings import Spellings
-from service.core.values import FeatureType
+from service.core.values import FeatureType, Value
 
 ACTION_CODES = {"approve": POSITIVE, "refer": REFER, "decline": NEGATIVE}
 # The columns of an array of costs.
@@ -60,6 +61,8 @@ class Overlay:
     # Of the categories that it or the cost formula reads.
     spellings: dict[str, Spellings] = field(default_factory=dict)
     refers_out_of_range: bool = True
+    # Each risk grade's highest probability, in rising order.
+    grades: dict[str, float] = field(default_factory=dict)
     # See `Vocabulary`.
     is_literal: bool = False
 
@@ -73,7 +76,8 @@ class Overlay:
         """`types` are a data set's, and `meanings` gives a number's special values."""
         rules = [OverlayRule(**rule.model_dump()) for rule in policy.rules or ()]
         adjust = policy.adjust.model_dump(exclude_none=True) if policy.adjust else {}
-        bare = cls(rules, adjust, refers_out_of_range=policy.out_of_range != "decide")
+        refers = policy.out_of_range != "decide"
+        bare = cls(rules, adjust, refers_out_of_range=refers, grades=policy.grades or {})
         names = sorted(bare.adjust_inputs | _inputs_of(bare.conditions))
         codes = {name: sorted(meanings(name)) for name in names if types.get(name) != "category"}
         return replace(
@@ -95,7 +99,13 @@ class Overlay:
         return replace(self, spellings=spellings)
 
     def __bool__(self) -> bool:
+        """Whether it can change a decision. Grades alone cannot."""
         return bool(self.rules or self.adjust)
+
+    @cached_property
+    def figures(self) -> tuple[str, ...]:
+        """The names in a rule that are no features. Without grades, `risk_grade` may be one."""
+        return (*RULE_FIGURES, RISK_GRADE) if self.grades else RULE_FIGURES
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
@@ -103,7 +113,7 @@ class Overlay:
 
     @cached_property
     def conditions(self) -> list[Condition]:
-        return [Condition(rule.when, RULE_FIGURES, self.vocabulary) for rule in self.rules]
+        return [Condition(rule.when, self.figures, self.vocabulary) for rule in self.rules]
 
     @cached_property
     def formulas(self) -> dict[str, Formula]:
@@ -124,9 +134,7 @@ class Overlay:
         verdicts = Verdicts(np.full((len(self.rules), len(costs)), POSITIVE), {})
         if not self.rules:
             return verdicts
-        figures = _stakes(costs)
-        for row_figures, probability in zip(figures, probability_bad.tolist(), strict=True):
-            row_figures["probability_bad"] = probability
+        figures = self._figures_by_row(costs, probability_bad.tolist())
         for place, (rule, condition) in enumerate(zip(self.rules, self.conditions, strict=True)):
             actions = {"pass": POSITIVE, "refer": REFER, "fire": ACTION_CODES[rule.then]}
             for row, holds in enumerate(map(condition, features, figures)):
@@ -136,6 +144,15 @@ class Overlay:
                 elif holds:
                     verdicts.allowed[place, row] = actions["fire"]
         return verdicts
+
+    def _figures_by_row(self, costs: NDArray, risks: list[float]) -> list[dict[str, Value]]:
+        figures = _stakes(costs)
+        for row_figures, probability in zip(figures, risks, strict=True):
+            row_figures["probability_bad"] = probability
+        if self.grades:
+            for row_figures, grade in zip(figures, grade_each(self.grades, risks), strict=True):
+                row_figures[RISK_GRADE] = grade
+        return figures
 
     def adjusted(
         self, costs: NDArray, features: Sequence[Values]
@@ -166,7 +183,7 @@ def _inputs_of(expressions: Iterable[Expression]) -> set[str]:
     return {name for expression in expressions for name in expression.inputs}
 
 
-def _stakes(costs: NDArray) -> list[dict[str, float]]:
+def _stakes(costs: NDArray) -> list[dict[str, Value]]:
     """Each row's gain and loss, from its four costs."""
     gains = (costs[:, DECLINE_GOOD] - costs[:, APPROVE_GOOD]).tolist()
     losses = (costs[:, APPROVE_BAD] - costs[:, DECLINE_BAD]).tolist()

@@ -1,4 +1,4 @@
-"""A lender's policy: the decision rule, limits, referral, policy rules and adjustments."""
+"""A lender's policy: the decision rule, limits, referral, policy rules, adjustments and grades."""
 
 import ast
 import re
@@ -14,6 +14,7 @@ from service.core.errors import InvalidInput
 from service.core.fields import Strict, Text
 from service.core.formatting import quote
 from service.core.formulas import Condition, Formula
+from service.core.grades import Grades
 from service.core.notices import notice
 from service.core.options import NOT_IN_FORM, Shown, option
 
@@ -179,6 +180,11 @@ class Policy(Strict):
         OutOfRange | None, Shown(choices={"": "Refer it", "decide": "Decide it all the same"})
     ] = option(
         None, "For an application that is far unlike those in training. By default it is referred."
+    )
+    grades: Annotated[Grades | None, Shown(flag="--grade", label="Risk grades")] = option(
+        None,
+        "Each risk grade's highest probability of default. The last must be 1.",
+        examples=[{"A": 0.02, "B": 0.05, "C": 0.12, "D": 1}],
     )
 
     @field_validator("rules")

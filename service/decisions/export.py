@@ -67,8 +67,10 @@ def predictions_csv(
         "reason_codes": any(
             artefact.reason_codes or artefact.overlay.rules for artefact in artefacts
         ),
+        "risk_grade": any(artefact.overlay.grades for artefact in artefacts),
     }
-    header = [name for name in (*HEADER, "points", "reason_codes") if applies.get(name, True)]
+    names = (*HEADER, "points", "reason_codes", "risk_grade")
+    header = [name for name in names if applies.get(name, True)]
 
     def page(prediction: Prediction) -> pl.DataFrame:
         rows = [dict(prediction) | _cells(decision) for decision in prediction.decisions]
@@ -97,16 +99,19 @@ def decisions_xlsx(context: Context, query: DecisionQuery) -> bytes:
 
 
 def _stored_header(database: Database, query: DecisionQuery) -> list[str]:
-    """The fixed columns, and then one for each input that any version reads or protects."""
+    """The fixed columns, the grade if any version has grades, and then the versions' inputs."""
     known = select(versions.c.record["features"], versions.c.record["options"])
     if query.model:
         known = known.where(versions.c.model == query.model)
     names = []
+    has_grades = False
     with database.read() as connection:
         for features, options in connection.execute(known.order_by(versions.c.id)):
             names += [feature["name"] for feature in features]
             names += [*options["exclude"], *(options.get("protected") or ())]
-    return [*STORED_HEADER, *(INPUT + name for name in dict.fromkeys(names))]
+            has_grades |= bool(options["policy"].get("grades"))
+    fixed = (*STORED_HEADER, "risk_grade") if has_grades else STORED_HEADER
+    return [*fixed, *(INPUT + name for name in dict.fromkeys(names))]
 
 
 def _pages(database: Database, query: DecisionQuery) -> Iterator[list[dict[str, Any]]]:

@@ -18,6 +18,7 @@ from cssvm.scoring import Scorecard
 from service.core.costs import COST_NAMES
 from service.core.errors import Fault
 from service.core.fields import left_out_if_none, new_ids
+from service.core.grades import grade_each
 from service.core.notices import Notice, Notices, Warned, notice
 from service.decisions.engine import ACTIONS, Action, Decisions, decide
 from service.decisions.inputs import READING, CostSource, Read, Sent, read_inputs
@@ -50,6 +51,7 @@ class Decision(Warned):
     decision: Action
     rule: RuleName = Field(description="The step that chose the action.")
     probability_bad: float
+    risk_grade: str | None = left_out_if_none("If the policy has `grades`.")
     score: float = Field(description="The SVM's output, high for good.")
     expected_cost: float
     expected_costs: dict[str, float]
@@ -163,6 +165,9 @@ def _as_replies(
     if artefact.overlay.adjust:
         for reply, stated in zip(replies, _by_name(decisions.costs_before_adjust), strict=True):
             reply.costs_before_adjust = stated
+    if grades := artefact.overlay.grades:
+        for reply, grade in zip(replies, grade_each(grades, risks), strict=True):
+            reply.risk_grade = grade
     for row, contributions in decisions.contributions.items():
         replies[row].contributions = contributions
     if card := artefact.scorecard:

@@ -278,6 +278,7 @@ def _write_overlay(overlay: Overlay) -> Stored:
             for name, spellings in overlay.spellings.items()
         ),
         "refers_out_of_range": overlay.refers_out_of_range,
+        "grades": list(overlay.grades.items()),
     }
 
 
@@ -303,6 +304,7 @@ def _read_overlay(stored: Stored) -> Overlay:
         codes=dict(stored["codes"]),
         spellings=spellings,
         refers_out_of_range=stored["refers_out_of_range"],
+        grades=dict(stored["grades"]),
     )
 
 

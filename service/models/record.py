@@ -130,6 +130,7 @@ class RequestedPolicy(TypedDict):
     rules: NotRequired[list[dict[str, str]]]
     adjust: NotRequired[dict[str, str]]
     out_of_range: NotRequired[str]
+    grades: NotRequired[dict[str, float]]
 
 
 class Thresholds(TypedDict, total=False):

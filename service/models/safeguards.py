@@ -10,7 +10,7 @@ from service.core.overlay import STAKES
 from service.core.policy import LIMIT_NAMES
 
 OPTIONS = ("labels", "cost_formula", "weight_feature")
-POLICY_OPTIONS = ("referral", "adjust")
+POLICY_OPTIONS = ("referral", "adjust", "grades")
 FEATURE_OPTIONS = ("monotone", "special_values", "reason_codes")
 
 Record = Mapping[str, Any]

@@ -91,13 +91,13 @@ def _add_format_6(manifest: Stored) -> None:
 
 
 def _add_format_8(manifest: Stored) -> None:
-    """Features without effect, and referring in doubt.
+    """Features without effect, referring in doubt, and risk grades.
 
     `upgrade_artefact` replaces the training range and the spellings that are given here.
     """
     _fill(manifest, ratio_model=None, without_effect=[], steps=FIRST_STEPS)
     _fill(manifest, training_range={"most_missing": 0, "has_zero_loss": False})
-    _fill(manifest["overlay"], spellings=[], refers_out_of_range=True)
+    _fill(manifest["overlay"], spellings=[], refers_out_of_range=True, grades=[])
     for rule in manifest["overlay"]["rules"]:
         _fill(rule, if_unknown="refer")
 

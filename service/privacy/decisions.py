@@ -24,7 +24,7 @@ from service.privacy.changes import Changes, random_id
 # Named one by one, so that a field which is added later is erased unless it is listed.
 FIGURES = {
     *("rule", "expected_costs", "costs", "costs_before_adjust", "cost_source"),
-    *("points", "reading", "split"),
+    *("points", "risk_grade", "reading", "split"),
 }
 HAS_OUTCOME = exists().where(outcomes.c.decision_id == decisions.c.decision_id)
 FOUND = select(

@@ -13,9 +13,10 @@ from numpy.typing import NDArray
 from cssvm import reduce_costs
 from service.core.compiler import matcher
 from service.core.errors import Fault, invalid
-from service.core.expressions import EQUALITIES, ChainLink, feature_name
+from service.core.expressions import EQUALITIES, ChainLink, constants_of, feature_name
 from service.core.formatting import format_number, quote
 from service.core.formulas import Condition, CostFormula, Expression
+from service.core.grades import RISK_GRADE
 from service.core.notices import Notice, notice
 from service.core.number_formats import PERCENT
 from service.core.overlay import RULE_FIGURES, STAKES, OverlayRule
@@ -112,14 +113,15 @@ class _Checker:
         return []
 
     def problems_of_rule(self, rule: OverlayRule, condition: Condition) -> list[str]:
-        if problems := self.problems(condition):
+        if problems := self._problems_with_grade(condition) or self.problems(condition):
             return problems
         # On the command line, the reason follows a bar, which people take for `or`.
         if rule.reason in self._summary.types.keys() - condition.inputs:
             return [f"the reason is the feature {rule.reason!r}; to test that too, write `or`"]
         examples = {name: self._example(name) for name in condition.inputs}
+        figures: dict[str, Value] = {**dict.fromkeys(RULE_FIGURES, 0.5), RISK_GRADE: "A"}
         try:
-            condition.check_types(examples, dict.fromkeys(RULE_FIGURES, 0.5))
+            condition.check_types(examples, figures)
         except ValueError as problem:
             return [str(problem)]
         return [
@@ -128,6 +130,20 @@ class _Checker:
             for name, constant in self._percentages(condition)
             if name not in self._values or self._summary.rules[name].unit == PERCENT
         ]
+
+    def _problems_with_grade(self, condition: Condition) -> list[str]:
+        grades = self._data.overlay.grades
+        is_feature = RISK_GRADE in self._summary.types
+        if RISK_GRADE in condition.inputs and not is_feature and not grades:
+            return [f"{RISK_GRADE} is read, but the policy has no grades; give it some"]
+        if RISK_GRADE not in condition.read_figures:
+            return []
+        if is_feature:
+            return [
+                f"{RISK_GRADE} is both the policy's grade and a feature of the data set; write "
+                f'feature("{RISK_GRADE}") for the feature, or compare probability_bad for the grade'
+            ]
+        return list(_misread_grades(condition, list(grades)))
 
     def doubts(self, rule: OverlayRule, condition: Condition) -> Iterator[Notice]:
         for name in sorted(condition.inputs):
@@ -139,7 +155,7 @@ class _Checker:
             figures = {"constant": constant, "fraction": constant / 100}
             yield notice("rule_never_true.fraction", rule.name, feature=name, **figures)
         for link in condition.comparisons():
-            found = link.name_and_constants(RULE_FIGURES)
+            found = link.name_and_constants(condition.figures)
             if found and isinstance(link.operator, EQUALITIES):
                 yield from self._doubts_of_equality(rule, *found)
 
@@ -208,6 +224,21 @@ class _Checker:
         if self._summary.types[name] == "number":
             return 1.5
         return "true" if self._data.overlay.spellings[name].is_boolean else "A"
+
+
+def _misread_grades(condition: Condition, grades: list[str]) -> Iterator[str]:
+    """A rule may only ask whether the grade is one of those that exist."""
+    for link in condition.comparisons():
+        for side, other in ((link.left, link.right), (link.right, link.left)):
+            if not (isinstance(side, ast.Name) and side.id == RISK_GRADE):
+                continue
+            if not isinstance(link.operator, EQUALITIES):
+                example = f"{RISK_GRADE} in {tuple(grades[-2:])!r}"
+                yield f"{RISK_GRADE} is compared by order; list the grades, as in {example}"
+                continue
+            for constant in constants_of(other) or ():
+                if not Spellings().keys([constant]) & Spellings().keys(grades):
+                    yield f"{quote(constant)} is no grade; the grades are {', '.join(grades)}"
 
 
 def _check_adjustments(data: TrainingData) -> list[Notice]:

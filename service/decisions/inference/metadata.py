@@ -62,8 +62,11 @@ def _inputs(artefacts: list[Artefact]) -> list[dict[str, Any]]:
 
 
 def _outputs(artefacts: list[Artefact]) -> list[dict[str, Any]]:
-    has_points = any(artefact.scorer.kind.has_points for artefact in artefacts)
-    return [_tensor(name, kind) for name, kind in OUTPUTS.items() if has_points or name != "points"]
+    applies = {
+        "points": any(artefact.scorer.kind.has_points for artefact in artefacts),
+        "risk_grade": any(artefact.overlay.grades for artefact in artefacts),
+    }
+    return [_tensor(name, kind) for name, kind in OUTPUTS.items() if applies.get(name, True)]
 
 
 def _tensor(name: str, datatype: str) -> dict[str, Any]:

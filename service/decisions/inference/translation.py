@@ -28,8 +28,11 @@ OUTPUTS = {
     "version": "INT64",
     **dict.fromkeys(LISTS, "BYTES"),
     "cost_source": "BYTES",
-    "points": "FP64",  # only a scorecard has them
+    "points": "FP64",
+    "risk_grade": "BYTES",
 }
+# Only some versions give these. If one is asked for by name, this is its value for the others.
+IF_ABSENT = {"points": math.nan, "risk_grade": ""}
 # About what JSON takes for an application without features, and for a value without its name.
 ROW_BYTES = 80
 VALUE_BYTES = 12
@@ -175,14 +178,15 @@ def _application(row: dict[str, Any]) -> dict[str, Any]:
 
 
 def _wanted_outputs(request: InferenceRequest, prediction: _Prediction) -> list[WantedOutput]:
-    """Each once. Unasked, `points` come only if every decision has them."""
+    """Each once. Unasked, an output that may be absent comes only if every decision has it."""
     if request.outputs:
         return list({output.name: output for output in request.outputs}.values())
-    has_points = all("points" in decision for decision in prediction.decisions)
-    return [WantedOutput(name=name) for name in OUTPUTS if has_points or name != "points"]
+    decisions = prediction.decisions
+    absent = {name for name in IF_ABSENT if any(name not in decision for decision in decisions)}
+    return [WantedOutput(name=name) for name in OUTPUTS if name not in absent]
 
 
 def _output_value(decision: dict[str, msgspec.Raw], name: str) -> Any:
     if name in LISTS:
         return str(decision.get(name, b"[]"), "utf-8")
-    return msgspec.json.decode(decision[name]) if name in decision else math.nan
+    return msgspec.json.decode(decision[name]) if name in decision else IF_ABSENT[name]
