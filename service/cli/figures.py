@@ -12,7 +12,7 @@ from service.cli.output import figure, show_table
 from service.core.formatting import format_money
 from service.core.notices import Notice
 from service.models.blockers import codes_of, unaccepted_blockers
-from service.models.evidence import PointsTable
+from service.models.evidence import GradeFigures, PointsTable
 from service.models.schemas import Version
 from service.models.versions import find_model
 from service.platform.db.engine import Database
@@ -51,6 +51,8 @@ def show_version(database: Database, version: Version) -> None:
     _show_fit(version, is_live)
     _show_metrics(version)
     _show_rules(version)
+    if version.evidence and "grades" in version.evidence:
+        _show_grades(version.evidence["grades"])
     for tested in version.fairness or ():
         show_fairness(tested)
     warn(notice for notice in version.notices if notice not in blockers)
@@ -98,6 +100,22 @@ def _show_rules(version: Version) -> None:
         )
     if metrics.get("rules") and metrics["referral_rate"] and "referral" not in version.policy:
         typer.echo("A referral counts as a coin toss, unless you give --referral-accuracy.")
+
+
+def _show_grades(grades: list[GradeFigures]) -> None:
+    rows = [
+        [
+            grade["grade"],
+            f"{grade['highest_probability_bad']:g}",
+            f"{grade['rows']:,}",
+            figure(grade["share"]),
+            figure(grade["mean_probability_bad"]),
+            figure(grade["bad_rate"]),
+            figure(grade["p_value"]),
+        ]
+        for grade in grades
+    ]
+    show_table(["Grade", "up to", "rows", "share", "predicted", "observed", "p-value"], rows)
 
 
 def _show_next_steps(version: Version, is_live: bool, blockers: list[Notice]) -> None:

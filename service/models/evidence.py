@@ -96,6 +96,22 @@ class PointsTable(TypedDict):
     note: str
 
 
+class GradeFigures(TypedDict):
+    """A risk grade on the test rows. The last three are null if it has none.
+
+    `p_value` is of a one-sided binomial test, and is low if more defaulted than predicted.
+    """
+
+    grade: str
+    highest_probability_bad: float
+    rows: int
+    bad: int
+    share: float
+    mean_probability_bad: float | None
+    bad_rate: float | None
+    p_value: float | None
+
+
 class HeldOutEvidence(TypedDict):
     savings_intervals: dict[str, list[float] | None]
     without_policy: DecisionFigures | None
@@ -103,6 +119,7 @@ class HeldOutEvidence(TypedDict):
     roc: RocCurve | None
     cost_deciles: list[CostComparison]
     groups: list[GroupedColumn]
+    grades: NotRequired[list[GradeFigures]]
 
 
 class Evidence(HeldOutEvidence):

@@ -23,6 +23,7 @@ from service.platform.jobs.queue import ClaimedJob
 from service.settings import Settings
 from service.training.artefact import build_artefact
 from service.training.data import read_training_data
+from service.training.evaluation.grades import grade_warnings
 from service.training.fairness import fairness_warnings
 from service.training.pipeline import train
 from service.training.policy_checks import check_policy
@@ -63,6 +64,7 @@ def build_version(
     of_fit = [notice("protected_by_name", name) for name in by_name]
     of_fit += _warnings_at_upload(summary, data) + trained.warnings
     of_policy = trained.policy_warnings + check_policy(data, summary, options)
+    of_policy += grade_warnings(trained.evidence)
     with database.read() as connection:
         of_policy += dropped_options(connection, options.model, record)
     of_policy += fairness_warnings(trained.fairness, options, data)

@@ -133,6 +133,11 @@ MESSAGES = {
     ),
     "random_split": "The dates set no latest part apart, so the test rows are a random fifth.",
     "undated_rows": "{count:,} applications have no date, and were taken for the oldest.",
+    "grade_underestimated": (
+        "Of the {rows:,} test rows in the risk grade {subject!r}, {observed:.1%} defaulted, "
+        "against {predicted:.1%} predicted. That is beyond chance, so the grade is riskier than "
+        "its probabilities say."
+    ),
     "few_test_rows": "The metrics rest on only {good:,} good and {bad:,} bad applications.",
     "drift": (
         "The data shows drift: the bad rate is {latest:.1%} from {since} on, against "

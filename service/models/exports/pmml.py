@@ -4,12 +4,14 @@ PMML's own Scorecard element is made for steps, and these terms have slopes and 
 """
 
 import re
+from collections.abc import Mapping
 from functools import reduce
 from xml.etree.ElementTree import Element, indent, tostring
 from xml.sax.saxutils import unescape
 
 from cssvm.scoring import POINTS_AT_EVEN_ODDS, POINTS_PER_LOG_ODDS, Scorecard, Term
 from service.core.errors import Conflict
+from service.core.grades import RISK_GRADE
 from service.core.input_rules import InputRule
 from service.core.values import MAX_NUMBER
 from service.models.artefacts import Artefact
@@ -63,7 +65,7 @@ def _regression_model(card: Scorecard, artefact: Artefact, title: str) -> Elemen
             *(_tag("MiningField", name=_field(name)) for name in card.features),
             _tag("MiningField", name="predicted_points", usageType="target"),
         ),
-        _output(),
+        _output(card, artefact.overlay.grades),
         _tag("LocalTransformations", *levels, *terms),
         _tag("RegressionTable", *predictors, intercept=repr(card.base_points)),
         modelName=title,
@@ -100,17 +102,32 @@ def _as_cdata(escaped: re.Match[str]) -> str:
     return f"<![CDATA[{unescape(escaped[0]).replace(']]>', ']]]]><![CDATA[>')}]]>"
 
 
-def _output() -> Element:
+def _output(card: Scorecard, grades: Mapping[str, float]) -> Element:
     above_even = _apply("-", _tag("FieldRef", field="points"), POINTS_AT_EVEN_ODDS)
     odds = _apply("exp", _apply("/", above_even, POINTS_PER_LOG_ODDS))
     probability = _apply("/", 1.0, _apply("+", 1.0, odds))
-    return _tag(
+    output = _tag(
         "Output",
         _tag("OutputField", name="points", feature="predictedValue", **NUMBER),
         _tag(
             "OutputField", probability, name="probability_bad", feature="transformedValue", **NUMBER
         ),
     )
+    if grades:
+        # A feature keeps its name, which is the same in the exports of versions without grades.
+        name = f"policy.{RISK_GRADE}" if RISK_GRADE in card.features else RISK_GRADE
+        grade = _grade(grades)
+        output.append(_tag("OutputField", grade, name=name, feature="transformedValue", **CATEGORY))
+    return output
+
+
+def _grade(grades: Mapping[str, float]) -> Element:
+    """Every grade has a test, so that an applicant without a probability gets no grade."""
+    otherwise: list[Element] = []
+    for name, highest in reversed(list(grades.items())):
+        is_within = _apply("lessOrEqual", _tag("FieldRef", field="probability_bad"), highest)
+        otherwise = [_apply("if", is_within, name, *otherwise)]
+    return otherwise[0]
 
 
 def _curve(curve: Curve) -> Element:

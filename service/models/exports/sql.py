@@ -4,7 +4,7 @@ The two share no regular expressions, so the query takes text apart by trimming 
 """
 
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import pairwise
 
 from cssvm.scoring import POINTS_AT_EVEN_ODDS, POINTS_PER_LOG_ODDS, Scorecard
@@ -52,9 +52,10 @@ scored AS MATERIALIZED (
 SELECT
   application_id,
   points,
-  1 / (1 + EXP((points - {origin!r}) / {scale!r})) AS probability_bad
+  {outputs}
 FROM scored
 """
+PROBABILITY = f"1 / (1 + EXP((points - {POINTS_AT_EVEN_ODDS!r}) / {POINTS_PER_LOG_ODDS!r}))"
 PADDING = "\n\r\t" + "".join(mark for mark in SPACES if unicodedata.category(mark) == "Zs")
 # Beyond MAX_NUMBER, so that it is no applicant's number.
 UNREADABLE = 1e300
@@ -95,9 +96,20 @@ def scorecard_sql(card: Scorecard, artefact: Artefact, title: str) -> str:
         inputs=_select_list({name: _input(name, rule) for name, rule in rules.items()}),
         is_refused="\n      OR ".join(refusals) or "FALSE",
         points="\n    + ".join([f"    CAST({card.base_points!r} AS DOUBLE PRECISION)", *summands]),
-        origin=POINTS_AT_EVEN_ODDS,
-        scale=POINTS_PER_LOG_ODDS,
+        outputs=_outputs(artefact.overlay.grades),
     )
+
+
+def _outputs(grades: Mapping[str, float]) -> str:
+    """The last grade has a test too, so that an applicant without points gets no grade."""
+    probability = f"{PROBABILITY} AS probability_bad"
+    if not grades:
+        return probability
+    cases = [
+        f"    WHEN {PROBABILITY} <= {highest!r} THEN {_literals([name])}"
+        for name, highest in grades.items()
+    ]
+    return "\n".join([f"{probability},", "  CASE", *cases, "  END AS risk_grade"])
 
 
 def _select_list(by_feature: dict[str, str]) -> str:

@@ -22,7 +22,7 @@ from service.core.formatting import format_number
 from service.core.training_data import TrainingData
 from service.models.evidence import Cell, PointsTable, PointsTerm
 
-NOTE = "This holds neither costs nor policy, so it gives no decision."
+NOTE = "This holds neither costs nor rules, so it gives no decision."
 HOW_TO_READ = (
     "Add base_points and each term's points. Between two knots, points lie on a straight line. "
     "Beyond the first or last knot, they stay level. "

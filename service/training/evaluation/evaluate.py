@@ -15,6 +15,7 @@ from service.training.evaluation.actions import Actions, decide_rows
 from service.training.evaluation.baselines import constant_baselines
 from service.training.evaluation.comparison import compare, savings_intervals
 from service.training.evaluation.curves import profit_curves, roc
+from service.training.evaluation.grades import grade_figures
 from service.training.evaluation.groups import group_figures, protected_figures
 from service.training.evaluation.held_out import HeldOutScores
 from service.training.evaluation.metrics import decision_figures, measure
@@ -76,5 +77,7 @@ def evaluate(
         "cost_deciles": cost_deciles(actions, risk, costs, test),
         "groups": group_figures(actions, risk, test),
     }
+    if policy.grades:
+        evidence["grades"] = grade_figures(policy.grades, risk, test)
     protected_groups = protected_figures(actions, risk, test)
     return Evaluation(metrics, evidence, protected_groups, mistake_costs["version"])

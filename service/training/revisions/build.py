@@ -21,6 +21,7 @@ from service.platform.jobs.queue import ClaimedJob
 from service.settings import Settings
 from service.training.artefact import with_policy
 from service.training.data import RowCounts, read_training_data
+from service.training.evaluation.grades import grade_warnings
 from service.training.evaluation.held_out import StoredScores
 from service.training.evaluation.leaks import cost_leaks, leaks
 from service.training.evaluation.policy import policy_warnings
@@ -28,7 +29,7 @@ from service.training.evaluation.training_warnings import no_signal
 from service.training.fairness import fairness_warnings
 from service.training.policy_checks import check_policy
 from service.training.record import checked_version, dropped_options, policy_record, set_warnings
-from service.training.revisions.measuring import MeasuredVersion, measure_revision
+from service.training.revisions.measuring import MeasuredVersion, measure_revision, regraded
 from service.training.revisions.plan import Plan
 from service.training.revisions.rows import later_loans, read_frame, training_snapshot
 from service.training.revisions.schemas import RevisionRequest
@@ -67,6 +68,7 @@ def build_revision(
 
     of_policy = policy_warnings(plan.options.policy, measured.metrics, data)
     of_policy += check_policy(data, summary, plan.options)
+    of_policy += grade_warnings(measured.evidence)
     of_policy += fairness_warnings(measured.fairness, plan.options, data)
     if plan.parent.erased_rows:
         of_policy.append(notice("erased_loans", count=plan.parent.erased_rows))
@@ -97,14 +99,18 @@ def _read_sources(connection: Connection, plan: Plan, claim: ClaimedJob) -> _Sou
 def _measure(
     plan: Plan, sources: _Sources, parent_artefact: Artefact, data: TrainingData
 ) -> MeasuredVersion:
-    """If only the wording changes, the parent's rule and figures stand."""
+    """If no decision changes, the parent's rule and figures stand."""
     parent = plan.parent
-    if plan.decides_alike:
-        fairness = parent.fairness or []
-        return MeasuredVersion(parent_artefact, parent.metrics, parent.evidence, fairness)
+    inherited = MeasuredVersion(
+        parent_artefact, parent.metrics, parent.evidence, parent.fairness or []
+    )
+    if plan.decides_alike and not plan.changes_grades:
+        return inherited
     types = sources.snapshot.summary.types
     as_fitted, _ = read_training_data(sources.frame, types, plan.fit_options)
     scores = TrainingScores(plan.root, plan.fit_options, parent_artefact, as_fitted, sources.scores)
+    if plan.decides_alike and parent.evidence:
+        return inherited._replace(evidence=regraded(parent.evidence, scores, data))
     return measure_revision(plan, scores, data, sources.later)
 
 

@@ -15,6 +15,7 @@ from service.models.metrics import Metrics
 from service.training.evaluation.actions import under_policy
 from service.training.evaluation.effects import describe_effects, effects_of
 from service.training.evaluation.evaluate import Evaluation, evaluate
+from service.training.evaluation.grades import grade_figures
 from service.training.evaluation.held_out import OutOfFoldScores
 from service.training.limits import place_limits
 from service.training.revisions.plan import Plan
@@ -53,6 +54,21 @@ def measure_revision(
         _evidence(plan, evaluation, scores.served, data),
         _fairness(plan, evaluation),
     )
+
+
+def regraded(earlier: Evidence, scores: TrainingScores, data: TrainingData) -> Evidence:
+    """The parent's evidence, with the figures of the new policy's grades."""
+    evidence = _without_grades(earlier)
+    if grades := data.overlay.grades:
+        risk = scores.of_test_rows().assessment.probability_negative
+        evidence["grades"] = grade_figures(grades, risk, data.take(scores.is_test))
+    return evidence
+
+
+def _without_grades(earlier: Evidence) -> Evidence:
+    evidence = earlier.copy()
+    evidence.pop("grades", None)
+    return evidence
 
 
 def _measured_rule(
@@ -118,8 +134,7 @@ def _evidence(
 ) -> Evidence:
     """The effects and the table of points belong to the fit, so they stay as they were."""
     if plan.parent.evidence:
-        earlier: Evidence = plan.parent.evidence
-        return {**earlier, **evaluation.evidence}
+        return {**_without_grades(plan.parent.evidence), **evaluation.evidence}
     # The parent is from before records had evidence.
     effects = effects_of(artefact, artefact.reference, data, plan.options.seed)
     return {**evaluation.evidence, "effects": describe_effects(effects)}

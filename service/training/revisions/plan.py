@@ -8,7 +8,9 @@ from sqlalchemy import Connection
 
 from cssvm.scoring import kind_of
 from service.core.errors import Fault, InvalidInput, invalid, validation_faults
+from service.core.grades import RISK_GRADE
 from service.core.notices import notice
+from service.core.overlay import Overlay
 from service.models.schemas import Version
 from service.models.upgrade import upgrade_parameters
 from service.models.versions import get_version, retired_error
@@ -54,12 +56,19 @@ class Plan:
 
     @property
     def decides_alike(self) -> bool:
-        """Whether only the wording of reasons changes, so that the rule and the metrics stand."""
+        """Whether no decision changes, so that the rule and the metrics stand."""
         before = TrainingOptions(**self.parent.options)
+        # Grades that no rule reads only label the decisions. Their figures join the evidence.
+        if self.parent.evidence and not (_reads_grades(before) or _reads_grades(self.options)):
+            before.policy.grades = self.options.policy.grades
         compared = RevisionRequest.model_fields.keys() & TrainingOptions.model_fields.keys()
         compared -= {*WORDING_ONLY, "activate"}
         is_same = all(getattr(before, name) == getattr(self.options, name) for name in compared)
         return is_same and not self.dataset
+
+    @property
+    def changes_grades(self) -> bool:
+        return self.parent.policy.get("grades") != self.options.policy.grades
 
     def _check(self) -> None:
         if self.parent.retired:
@@ -80,3 +89,8 @@ class Plan:
         parameters = upgrade_parameters(self.root.parameters)
         kind = kind_of(parameters["chosen"]["kernel"])
         return parameters["costs"] == "exact" and not kind.has_points
+
+
+def _reads_grades(options: TrainingOptions) -> bool:
+    conditions = Overlay.of(options.policy, {}, options.meanings).conditions
+    return any(RISK_GRADE in condition.read_figures for condition in conditions)

@@ -14,6 +14,7 @@ from tests.service.support import book
 
 QUOTED = 'it\'s "debt" %s :x'
 LEVEL = '< 1 o\'clock & "so" on\\'
+GRADES = {LEVEL: 1, "A": 0.05, "B": 0.2}
 RENAMED = {"debt_ratio": QUOTED, "years_employed": "points"}
 TYPES = {"purpose": Text, "owns_home": Boolean, "term_months": Integer}
 ODD_VALUES = {
@@ -32,11 +33,12 @@ def features_of(loan):
 
 @pytest.fixture
 def served(api):
-    """Some applicants, their points and probabilities, and a way to get an export."""
+    """Some applicants, their points and probabilities, their grades, and a way to get an export."""
     loans = [loan | {"features": features_of(loan)} for loan in with_bureau_codes(book(5000))]
     api.store(loans, category="term_months", missing="months_since_arrears:-999")
     codes = {"*": {"-7": "None", "-8": "Unseen", "-9": "No record"}}
-    record = api.train(svm={"C": 0.1, "pairs": 4}, special_values=codes, refit=False)
+    options = {"special_values": codes, "policy": {"grades": GRADES}, "refit": False}
+    record = api.train(svm={"C": 0.1, "pairs": 4}, **options)
     assert len(record["evidence"]["scorecard"]["terms"][-1]["features"]) == 2
     rng = random.Random(0)
     rows = [loan["features"] for loan in loans[:300]]
@@ -51,13 +53,14 @@ def served(api):
     return (
         rows,
         [[decision["points"], decision["probability_bad"]] for decision in decisions],
+        [decision["risk_grade"] for decision in decisions],
         export,
     )
 
 
 @pytest.mark.postgres
 def test_sql_gives_what_predict_does_and_csv_has_every_cell(served, database, api):
-    rows, expected, export = served
+    rows, expected, grades, export = served
     names = {name: f"c{place}" for place, name in enumerate(rows[0])}
     columns = (Column(key, TYPES.get(name, Double)) for name, key in names.items())
     table = Table("applicants", MetaData(), Column("application_id", Integer), *columns)
@@ -74,8 +77,10 @@ def test_sql_gives_what_predict_does_and_csv_has_every_cell(served, database, ap
         )
         found = sorted(cursor.execute(export("sql")).fetchall())
         cursor.execute("DROP VIEW applications")
-    np.testing.assert_allclose(np.array(found)[:, 1:], expected, rtol=0, atol=1e-8)
-    assert "neither costs nor policy" in export("sql")
+    np.testing.assert_allclose([row[1:3] for row in found], expected, rtol=0, atol=1e-8)
+    assert [row[3] for row in found] == grades
+    assert set(grades) == set(GRADES)
+    assert "neither costs nor rules" in export("sql")
 
     card = api.get("/models/default/versions/1/scorecard")
     lines = list(csv.DictReader(io.StringIO(export("csv"))))
@@ -110,15 +115,14 @@ def test_sql_gives_what_predict_does_and_csv_has_every_cell(served, database, ap
 
 @pytest.mark.slow
 def test_pmml_gives_what_predict_does_on_an_independent_evaluator(served):
-    rows, expected, export = served
+    rows, expected, grades, export = served
     model = Model.fromString(export("pmml"))
     renamed = (
         {"feature.points" if name == "points" else name: value for name, value in row.items()}
         for row in rows
     )
-    found = [
-        [decision["points"], decision["probability_bad"]]
-        for decision in map(model.predict, renamed)
-    ]
+    decisions = list(map(model.predict, renamed))
+    found = [[decision["points"], decision["probability_bad"]] for decision in decisions]
+    assert [decision["risk_grade"] for decision in decisions] == grades
     np.testing.assert_allclose(found, expected, rtol=0, atol=1e-8)
-    assert "neither costs nor policy" in export("pmml")
+    assert "neither costs nor rules" in export("pmml")
