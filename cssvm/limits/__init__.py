@@ -4,11 +4,13 @@ from cssvm.limits.bands import Band, fit_band
 from cssvm.limits.bounds import (
     CeilingBreaksLimit,
     Limits,
+    Method,
     TooFewRows,
     Unreachable,
     set_aside,
 )
 from cssvm.limits.fitting import fit_rule
+from cssvm.limits.positives import DiscoveryRateTooLow, LimitsConflict
 from cssvm.limits.rates import NEGATIVE, POSITIVE, REFER, Rate, error_rates, stricter
 from cssvm.limits.rules import Cases, DecisionRule, Referral
 
@@ -20,7 +22,10 @@ __all__ = [
     "Cases",
     "CeilingBreaksLimit",
     "DecisionRule",
+    "DiscoveryRateTooLow",
     "Limits",
+    "LimitsConflict",
+    "Method",
     "Rate",
     "Referral",
     "TooFewRows",

@@ -76,6 +76,8 @@ def fit_band(
     """
     values = checked_scores(scores)
     members = as_mask(positive, len(values))
+    if limits.on_positives:
+        raise ValueError("For false_discovery_rate or min_positive_rate, use fit_rule.")
     if bayes_threshold is None:
         if len(limits.given) > 1 or limits.error_among_decided:
             raise ValueError("These limits need the bayes_threshold, such as 0 or 0.5.")

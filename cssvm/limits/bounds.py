@@ -2,7 +2,8 @@
 
 import math
 from bisect import bisect_left
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from typing import Literal, Self, get_args
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +25,8 @@ COUNTED = {
     "false_negative_rate": "positive examples",
     "error_among_decided": "examples",
 }
+
+Method = Literal["cutoff", "profit"]
 
 
 class Unreachable(ValueError):
@@ -83,7 +86,7 @@ class TooFewRows(ValueError):
 
 @dataclass(frozen=True)
 class Limits:
-    """The most errors to make: one or both of the first two, or the third alone.
+    """What a rule must keep to. `error_among_decided` stands alone, and the others combine.
 
     Parameters
     ----------
@@ -96,39 +99,67 @@ class Limits:
     confidence : float, optional
         The chance with which the limits are to hold for the population that a sample came from.
         Without it they hold for the sample. Each then holds for the population about half the time.
+    false_discovery_rate : float, optional
+        The share of negative examples among those answered positive. It takes no `confidence`.
+    min_positive_rate : float, optional
+        The least share of examples to answer positive. It takes no `confidence`.
+    method : {"cutoff", "profit"}, default="cutoff"
+        How the first two are met. Cut-offs on the probability hold at any costs. "profit" adds
+        surcharges to the costs, which earns more, but holds only for costs like the sample's.
     """
 
     false_positive_rate: float | None = None
     false_negative_rate: float | None = None
     error_among_decided: float | None = None
     confidence: float | None = None
+    false_discovery_rate: float | None = None
+    min_positive_rate: float | None = None
+    method: Method = "cutoff"
 
     def __post_init__(self) -> None:
         rules = {
             name: (value is None or is_share(value), "above 0 and below 1")
             for name, value in asdict(self).items()
         }
+        rules["method"] = (self.method in get_args(Method), "'cutoff' or 'profit'")
         check_parameters(self, rules)
-        if not self.given or (self.error_among_decided and len(self.given) > 1):
+        if not (self.given or self.on_positives):
+            raise ValueError("Give a limit, such as false_positive_rate.")
+        if self.error_among_decided and (len(self.given) > 1 or self.on_positives):
+            raise ValueError("Give error_among_decided alone.")
+        if self.confidence and self.on_positives:
             raise ValueError(
-                "Give one or both of false_positive_rate and false_negative_rate, "
-                "or error_among_decided alone."
+                "false_discovery_rate and min_positive_rate cannot be guaranteed; "
+                "leave out the confidence."
             )
 
     @property
     def given(self) -> dict[str, float]:
-        """The limits that are set, by name."""
+        """Those of the first three limits that are set, by name."""
         return {name: getattr(self, name) for name in COUNTED if getattr(self, name)}
+
+    @property
+    def on_positives(self) -> bool:
+        """Whether `false_discovery_rate` or `min_positive_rate` is set."""
+        return bool(self.false_discovery_rate or self.min_positive_rate)
+
+    def on_errors_only(self) -> Self | None:
+        """Without `false_discovery_rate` and `min_positive_rate`. None if no limit is left."""
+        if not self.given:
+            return None
+        return replace(self, false_discovery_rate=None, min_positive_rate=None)
 
     @property
     def risk(self) -> float | None:
         """The significance level of each test of a guarantee, with a Bonferroni correction.
 
-        Two limits take up to three tests: one for each threshold, and one for both surcharges.
+        Each limit's threshold takes one test. Under "profit", a pair of surcharges takes another.
         """
         if self.confidence is None:
             return None
-        tests = 3 if len(self.given) > 1 else 1
+        tests = len(self.given)
+        if tests > 1 and self.method == "profit":
+            tests += 1
         return (1 - self.confidence) / tests
 
     def met(self, name: str, rate: Rate) -> bool:

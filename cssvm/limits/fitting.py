@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 from cssvm.limits.bands import Band, class_band, narrowing_bands
 from cssvm.limits.bounds import CeilingBreaksLimit, Limits
 from cssvm.limits.error_among_decided import LabelledDecider, loosest_rule
+from cssvm.limits.positives import DiscoveryRateTooLow, LimitsConflict, limit_positives
 from cssvm.limits.rates import REFER, as_mask, error_rates
 from cssvm.limits.rules import Cases, DecisionRule, Referral
 from cssvm.limits.surcharges import fit_guaranteed_surcharges, fit_surcharges
@@ -28,7 +29,7 @@ def fit_rule(
     by_sign: bool = False,
     pilot: tuple[Cases, ArrayLike] | None = None,
 ) -> DecisionRule:
-    """The rule with the least expected cost that meets `limits`, or with the fewest referrals.
+    """The cheapest rule that meets `limits` by their method, or that with the fewest referrals.
 
     Parameters
     ----------
@@ -46,10 +47,14 @@ def fit_rule(
 
     Examples
     --------
-    Only one negative example may pass, and the larger stake gets the place:
+    Only one negative example may pass. A cut-off gives the place to the likelier one, and a
+    surcharge to the larger stake:
 
     >>> cases = Cases([0.9, 0.8, 0.95, 0.9], [[10, 10], [900, 900], [10, 10], [900, 900]])
-    >>> fit_rule(cases, [False, False, True, True], Limits(0.5)).decide(cases).tolist()
+    >>> positive = [False, False, True, True]
+    >>> fit_rule(cases, positive, Limits(0.5)).decide(cases).tolist()
+    [1, 0, 1, 1]
+    >>> fit_rule(cases, positive, Limits(0.5, method="profit")).decide(cases).tolist()
     [0, 1, 1, 1]
     """
     unconstrained = DecisionRule(by_sign, referral)
@@ -59,34 +64,81 @@ def fit_rule(
         rules = _rules_from_strict_to_loose(unconstrained, planning or (cases, members))
         sample = _labelled_decider(cases, members)
         return loosest_rule(rules, limits, sample, planning and _labelled_decider(*planning))
-    ceiling = _allowed_ceiling(cases, members, limits)
-    if by_sign:
+    _check_ceiling(cases, members, limits)
+    rule = None
+    if limits.method == "profit" and limits.given:
+        rule = _most_profitable(unconstrained, cases, members, limits, planning)
+    rule = rule or _by_cutoffs(unconstrained, cases, members, limits)
+    if by_sign and rule.band:
+        return replace(rule, band=rule.band.nearest(0))
+    return rule
+
+
+def _by_cutoffs(
+    unconstrained: DecisionRule, cases: Cases, positive: NDArray, limits: Limits
+) -> DecisionRule:
+    """Each class's cut-off is placed as if it alone decided, so that it holds at any costs."""
+    rule = unconstrained
+    if limits.given:
+        # Other costs may free a negative example, so only the firm ceiling counts for those.
+        ceiling = np.where(positive, cases.checked_ceiling, cases.firm_ceiling)
+        band = class_band(rule.ranking(cases), positive, limits, ceiling=ceiling)
+        rule = replace(rule, band=band)
+    return limit_positives(rule, cases, positive, limits) if limits.on_positives else rule
+
+
+def _most_profitable(
+    unconstrained: DecisionRule,
+    cases: Cases,
+    positive: NDArray,
+    limits: Limits,
+    pilot: Sample | None,
+) -> DecisionRule | None:
+    """The rule that counts on costs like these cases', or None if only cut-offs will do."""
+    if unconstrained.by_sign:
         referred = unconstrained.decide(replace(cases, ceiling=None)) == REFER
-        band = class_band(cases.checked_scores, members, limits, referred, ceiling)
-        return replace(unconstrained, band=band.nearest(0))
+        band = class_band(cases.checked_scores, positive, limits, referred, cases.checked_ceiling)
+        rule: DecisionRule | None = replace(unconstrained, band=band)
+    else:
+        rule = _by_surcharges(unconstrained, cases, positive, limits, pilot)
+    if rule is None or not limits.on_positives:
+        return rule
+    try:
+        rule = limit_positives(rule, cases, positive, limits)
+    except (LimitsConflict, DiscoveryRateTooLow):
+        return None
+    # The new cut-off may have added false negatives.
+    return rule if limits.all_met(error_rates(rule.decide(cases), positive)) else None
+
+
+def _by_surcharges(
+    unconstrained: DecisionRule,
+    cases: Cases,
+    positive: NDArray,
+    limits: Limits,
+    pilot: Sample | None,
+) -> DecisionRule | None:
     if limits.confidence is None or len(limits.given) == 1:
-        found = fit_surcharges(unconstrained, cases, members, limits)
-    elif planning is None:
+        found = fit_surcharges(unconstrained, cases, positive, limits)
+    elif pilot is None:
         raise ValueError(
             "A guarantee on two limits needs a pilot: other rows to plan its tests on."
         )
     else:
-        found = fit_guaranteed_surcharges(unconstrained, cases, members, limits, planning)
-    if found and np.mean(found.decide(cases) == REFER) <= MAX_UNCHECKED:
-        return found
-    # This also refuses the limits that surcharges meet by sending everything to the reviewer.
-    band = class_band(np.asarray(cases.probability), members, limits, ceiling=ceiling)
-    return found or replace(unconstrained, band=band)
+        found = fit_guaranteed_surcharges(unconstrained, cases, positive, limits, pilot)
+    if found and np.mean(found.decide(cases) == REFER) > MAX_UNCHECKED:
+        # This refuses the limits that surcharges meet by sending everything to the reviewer.
+        class_band(np.asarray(cases.probability), positive, limits, ceiling=cases.checked_ceiling)
+    return found
 
 
-def _allowed_ceiling(cases: Cases, positive: NDArray, limits: Limits) -> NDArray:
-    """Return the cases' ceiling. Raises if it alone breaks the limit on false negatives."""
+def _check_ceiling(cases: Cases, positive: NDArray, limits: Limits) -> None:
+    """Raise if the cases' ceiling alone breaks the limit on false negatives."""
     name = "false_negative_rate"
     forced = error_rates(cases.checked_ceiling, positive)[name]
     positives = int(forced.among)
     if name in limits.given and forced.errors > limits.most_errors(name, positives):
         raise CeilingBreaksLimit(forced)
-    return cases.checked_ceiling
 
 
 def _rules_from_strict_to_loose(unconstrained: DecisionRule, sample: Sample) -> list[DecisionRule]:

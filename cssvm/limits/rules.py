@@ -4,10 +4,10 @@ Stored models depend on `DecisionRule` and `Band`, which must answer the same in
 """
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from numbers import Real
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -66,24 +66,24 @@ class Cases:
     ceiling : array-like of shape (n,), optional
         The most favourable action that each example may get, as other rules have settled it:
         POSITIVE, REFER or NEGATIVE. Limits count the errors that it causes.
+    ceiling_at_any_costs : array-like of shape (n,), optional
+        If some of those rules read the costs, the ceiling that the others give. A cut-off that
+        must hold at any costs relies on this one alone.
     """
 
     probability: ArrayLike
     costs: ArrayLike
     scores: ArrayLike | None = None
     ceiling: ArrayLike | None = None
+    ceiling_at_any_costs: ArrayLike | None = None
 
     def __len__(self) -> int:
         return len(self._expected)
 
     def take(self, rows: NDArray) -> Self:
         """These rows of cases that each have their own costs."""
-        return type(self)(
-            probability=np.asarray(self.probability)[rows],
-            costs=np.asarray(self.costs)[rows],
-            scores=None if self.scores is None else np.asarray(self.scores)[rows],
-            ceiling=None if self.ceiling is None else np.asarray(self.ceiling)[rows],
-        )
+        given = (getattr(self, field.name) for field in fields(self))
+        return type(self)(*(_taken(values, rows) for values in given))
 
     def expected_costs(self, referral: Referral | None = None) -> NDArray:
         """Of shape (n, 3): the columns are NEGATIVE, POSITIVE and REFER."""
@@ -119,6 +119,13 @@ class Cases:
         return ceiling.astype(int)
 
     @cached_property
+    def firm_ceiling(self) -> NDArray:
+        """The ceiling that holds whatever the costs are."""
+        if self.ceiling_at_any_costs is None:
+            return self.checked_ceiling
+        return replace(self, ceiling=self.ceiling_at_any_costs).checked_ceiling
+
+    @cached_property
     def _expected(self) -> NDArray:
         return expected_costs(self.probability, self.costs)
 
@@ -126,6 +133,10 @@ class Cases:
     def _costs_by_referral(self) -> dict[Referral, NDArray]:
         """A cache, since fitting a rule decides the same cases hundreds of times."""
         return {}
+
+
+def _taken(values: ArrayLike | None, rows: NDArray) -> Any:
+    return None if values is None else np.asarray(values)[rows]
 
 
 @dataclass(frozen=True)
@@ -142,6 +153,8 @@ class DecisionRule:
         Added to every example's cost of a false negative, and of a false positive.
     band : Band or None
         Which answers are allowed: on the score if `by_sign`, else on the probability.
+    approve_from : float or None
+        From this score or probability on, the answer is positive whatever it costs.
 
     Examples
     --------
@@ -154,6 +167,7 @@ class DecisionRule:
     referral: Referral | None = None
     surcharges: tuple[float, float] = (0.0, 0.0)
     band: Band | None = None
+    approve_from: float | None = None
 
     @property
     def refers(self) -> bool:
@@ -163,14 +177,20 @@ class DecisionRule:
     @property
     def limited(self) -> bool:
         """Whether limits can change an action."""
-        return any(self.surcharges) or self.band is not None
+        return any(self.surcharges) or self.band is not None or self.approve_from is not None
 
     def without_limits(self) -> Self:
-        return replace(self, surcharges=(0.0, 0.0), band=None)
+        return replace(self, surcharges=(0.0, 0.0), band=None, approve_from=None)
+
+    def ranking(self, cases: Cases) -> NDArray:
+        """The values on which the rule's thresholds lie."""
+        return cases.checked_scores if self.by_sign else np.asarray(cases.probability)
 
     def decide(self, cases: Cases) -> NDArray:
         """NEGATIVE, POSITIVE or REFER for each case. Ties go to positive, and then to negative."""
         actions = self._choose(cases)
+        if self.approve_from is not None:
+            actions = np.where(self.ranking(cases) >= self.approve_from, POSITIVE, actions)
         return actions if cases.ceiling is None else stricter(actions, cases.checked_ceiling)
 
     def _choose(self, cases: Cases) -> NDArray:

@@ -28,6 +28,8 @@ from cssvm.tuned.table import LabelledTable
 # Rows with uneven counts are repeated, but to no more than so many times their number.
 MAX_REPEATS = 10
 MAX_REPEATED_ROWS = 300_000
+# Among so many rows with one score, a row's own class hardly moves that score.
+MANY_EQUAL_ROWS = 20
 
 Rows = TypeVar("Rows", bound=LabelledTable)
 
@@ -41,6 +43,8 @@ class FittedRule(NamedTuple):
 
 def counts_are_even(limits: Limits, positive: NDArray, counts: NDArray) -> bool:
     """Whether each limit's rate is the same with and without the rows' counts."""
+    if limits.on_positives:
+        return len(np.unique(counts)) < 2
     counted = {"false_positive_rate": ~positive, "false_negative_rate": positive}
     return all(len(np.unique(counts[counted.get(name, slice(None))])) < 2 for name in limits.given)
 
@@ -53,6 +57,19 @@ def _repeated(rows: NDArray, counts: NDArray) -> NDArray:
         repeats *= budget / repeats.sum()
     # Rounding the running total is exact for whole counts, and fair to all others.
     return np.repeat(rows, np.diff(repeats.cumsum().round(), prepend=0).astype(int))
+
+
+def _with_ties_kept(unseen: Cases, served: Cases) -> Cases:
+    """Where the final model scores many rows alike, take its score.
+
+    Their folds score them differently, so a threshold could part rows that the model cannot.
+    """
+    rounded = np.asarray(served.probability).round(9)
+    _, groups, sizes = np.unique(rounded, return_inverse=True, return_counts=True)
+    is_tied = sizes[groups] >= MANY_EQUAL_ROWS
+    probability = np.where(is_tied, served.probability, unseen.probability)
+    scores = np.where(is_tied, served.checked_scores, unseen.checked_scores)
+    return replace(unseen, probability=probability, scores=scores)
 
 
 @dataclass(frozen=True)
@@ -71,7 +88,7 @@ class DecisionPolicy:
         if not self.limits or counts_are_even(self.limits, table.positive, table.counts):
             return cases, table.positive
         # A limit on one class is the same whatever the other weighs, so each is repeated alone.
-        together = self.limits.error_among_decided
+        together = self.limits.error_among_decided or self.limits.on_positives
         groups = [np.ones(len(table), bool)] if together else [~table.positive, table.positive]
         rows = np.concatenate([_repeated(np.flatnonzero(group), table.counts) for group in groups])
         return cases.take(rows), table.positive[rows]
@@ -83,6 +100,10 @@ class DecisionPolicy:
 
         Those are the table's rows with out-of-fold scores. `as_served` gives the final model's.
         """
+        if self.limits and self.limits.on_positives:
+            # The check below would mislead: a close fit approves its own rows at another rate.
+            unseen = _with_ties_kept(unseen, as_served(table))
+            return FittedRule(self.fit_rule(self.sample(unseen, table)))
         out_of_fold = self.sample(unseen, table)
         sample = self.sample(as_served(aside), aside) if aside else out_of_fold
         rule = self.fit_rule(sample, out_of_fold)
@@ -107,8 +128,11 @@ class DecisionPolicy:
         return not self.limits or self.limits.all_met(error_rates(rule.decide(cases), positive))
 
     def rule_for_search(self, sample: Sample) -> DecisionRule:
-        """A candidate's rule. It guarantees nothing, and refers all if limits are unreachable."""
-        limits = self.limits and replace(self.limits, confidence=None)
+        """A candidate's rule. It guarantees nothing, and refers all if limits are unreachable.
+
+        Limits on the positives play no part. They ask only for a good ranking, as the search does.
+        """
+        limits = self.limits and replace(self.limits, confidence=None).on_errors_only()
         try:
             return replace(self, limits=limits).fit_rule(sample)
         except Unreachable:

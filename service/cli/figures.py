@@ -152,8 +152,9 @@ def _show_limits(limits: dict[str, Any]) -> None:
     promise = f"guaranteed with confidence {confidence:g}" if confidence else "not guaranteed"
     for name, reached in limits["reached"].items():
         low, high = reached["interval"]
+        kind = "lower limit" if name == "approval_rate" else "limit"
         typer.echo(
-            f"The limit on {name} is {reached['limit']:g}, {promise}. The test rows gave "
+            f"The {kind} on {name} is {reached['limit']:g}, {promise}. The test rows gave "
             f"{figure(reached['rate'])} (95% interval {low:.3f} to {high:.3f})."
         )
     typer.echo(

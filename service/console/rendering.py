@@ -65,10 +65,10 @@ def gini(auc: float | None) -> str:
     return figure(None if auc is None else 2 * auc - 1)
 
 
-def shares(limits: dict[str, float] | None) -> str:
+def shares(limits: dict[str, Any] | None) -> str:
     """Limits or a referral in words, with each share as a percentage."""
     worded = {
-        name: number if name == "fee" else f"{100 * number:g}%"
+        name: number if name in ("fee", "method") else f"{100 * number:g}%"
         for name, number in given(limits or {}).items()
     }
     return plain(worded)

@@ -115,6 +115,12 @@ class Overlay:
     def conditions(self) -> list[Condition]:
         return [Condition(rule.when, self.figures, self.vocabulary) for rule in self.rules]
 
+    @property
+    def rules_that_read_costs(self) -> list[int]:
+        """Their places."""
+        places = enumerate(self.conditions)
+        return [place for place, condition in places if condition.read_figures & set(STAKES)]
+
     @cached_property
     def formulas(self) -> dict[str, Formula]:
         return {part: Formula(text, STAKES, self.vocabulary) for part, text in self.adjust.items()}

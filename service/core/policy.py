@@ -9,6 +9,7 @@ from pydantic import AfterValidator, Field, field_validator, model_validator
 
 import cssvm
 from cssvm import tuned
+from cssvm.limits import Method
 from service.core.application import ShortText
 from service.core.errors import InvalidInput
 from service.core.fields import Strict, Text
@@ -38,12 +39,21 @@ LIMIT_NAMES = {
     "bad_approved": "false_positive_rate",
     "good_declined": "false_negative_rate",
     "error_among_decided": "error_among_decided",
+    "bad_rate": "false_discovery_rate",
+    "approval_rate": "min_positive_rate",
 }
+NAMES_FROM_LIBRARY = {theirs: ours for ours, theirs in LIMIT_NAMES.items()}
 
 
 class Limits(Strict):
-    """One or both of the first two, or the third alone. They count automatic decisions only."""
+    """They count automatic decisions only. `error_among_decided` stands alone."""
 
+    bad_rate: Annotated[
+        Share | None, Shown(percent=LIMIT_PERCENT, hint="At most, of those approved")
+    ] = option(None, "The largest share of defaults among those approved.")
+    approval_rate: Annotated[
+        Share | None, Shown(percent=LIMIT_PERCENT, hint="At least. A referral is no approval")
+    ] = option(None, "The least share of applicants to approve. A referral is no approval.")
     bad_approved: Annotated[
         Share | None, Shown(percent=LIMIT_PERCENT, hint="At most, of those who would default")
     ] = Field(None, description="The largest share of bad applicants to approve.")
@@ -57,6 +67,18 @@ class Limits(Strict):
         Share | None,
         Shown(percent=(50, 99.99), hint="Turns the limits into a guarantee. Such as 95"),
     ] = Field(None, description="Guarantees the limits with this probability, such as 0.95.")
+    method: Annotated[
+        Method,
+        Shown(
+            input_name="limit-method",
+            hint="For bad approved and good declined",
+            choices={"": "Cut-offs on the risk", "profit": "Surcharges, which favour large loans"},
+        ),
+    ] = option(
+        "cutoff",
+        "How bad_approved and good_declined are met. Cut-offs on the probability hold at any "
+        "costs. `profit` adds surcharges to the costs, which favours large loans.",
+    )
 
     @field_validator("confidence")
     @classmethod
@@ -67,8 +89,12 @@ class Limits(Strict):
 
     @model_validator(mode="after")
     def _can_be_combined(self) -> Self:
-        if bool(self.error_among_decided) == bool(self.bad_approved or self.good_declined):
+        if not self.given():
+            raise ValueError(notice("conflicting_options.no_limit"))
+        if self.error_among_decided and len(self.given()) > 1:
             raise ValueError(notice("conflicting_options.limits"))
+        if self.confidence and (self.bad_rate or self.approval_rate):
+            raise ValueError(notice("conflicting_options.confidence"))
         return self
 
     def given(self) -> dict[str, float]:
@@ -76,7 +102,7 @@ class Limits(Strict):
 
     def for_library(self) -> cssvm.Limits:
         named = {LIMIT_NAMES[name]: limit for name, limit in self.given().items()}
-        return cssvm.Limits(**named, confidence=self.confidence)
+        return cssvm.Limits(**named, confidence=self.confidence, method=self.method)
 
 
 class Referral(Strict):

@@ -65,9 +65,9 @@ class Decisions:
     reasons: dict[int, list[GivenReason]] = field(default_factory=dict)
     contributions: dict[int, dict[str, float]] = field(default_factory=dict)
 
-    def without_rule(self, place: int) -> Cases:
-        """The cases as they would be if the policy lacked the rule at this place."""
-        other_rules = np.delete(self.verdicts.allowed, place, axis=0)
+    def without_rules(self, places: list[int]) -> Cases:
+        """The cases as they would be if the policy lacked the rules at these places."""
+        other_rules = np.delete(self.verdicts.allowed, places, axis=0)
         barring = [allowed for allowed in other_rules if (allowed != POSITIVE).any()]
         other_steps = [
             restriction.allowed

@@ -7,6 +7,7 @@ Only today's format is known here: `upgrade` brings the earlier ones up to it.
 
 import io
 import json
+import math
 import zipfile
 from typing import Any
 
@@ -243,7 +244,8 @@ def _write_rule(rule: DecisionRule) -> Stored:
         "by_sign": rule.by_sign,
         "referral": referral and {"fee": referral.fee, "accuracy": referral.accuracy},
         "surcharges": rule.surcharges,
-        "band": band and {"lower": band.lower, "upper": band.upper},
+        "band": band and _write_band(band),
+        "approve_from": rule.approve_from,
     }
 
 
@@ -254,8 +256,19 @@ def _read_rule(stored: Stored) -> DecisionRule:
         by_sign=stored["by_sign"],
         referral=referral and Referral(referral["fee"], referral["accuracy"]),
         surcharges=tuple(stored["surcharges"]),
-        band=band and Band(band["lower"], band["upper"]),
+        band=None if band is None else _read_band(band),
+        approve_from=stored["approve_from"],
     )
+
+
+def _write_band(band: Band) -> Stored:
+    """A side without a limit is infinite, which JSON cannot hold."""
+    sides = {"lower": band.lower, "upper": band.upper}
+    return {side: threshold for side, threshold in sides.items() if math.isfinite(threshold)}
+
+
+def _read_band(stored: Stored) -> Band:
+    return Band(stored.get("lower", math.inf), stored.get("upper", -math.inf))
 
 
 def _write_overlay(overlay: Overlay) -> Stored:

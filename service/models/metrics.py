@@ -74,13 +74,29 @@ class Reliability(TypedDict):
 
 
 class ReachedRate(TypedDict):
-    """rate = errors / among, with its exact 95% interval."""
+    """rate = errors / among, with its exact 95% interval. `approval_rate` counts approvals."""
 
     limit: float
     rate: float | None
     interval: list[float]
     errors: int
     among: int
+
+
+class ForcedApprovals(TypedDict):
+    """The test rows that `approval_rate` approved although declining was expected to cost less."""
+
+    rows: int
+    expected_loss: float
+
+
+class TurnedAway(TypedDict):
+    """The test rows that a surcharge kept from approval. `safer` is than the median approved."""
+
+    rows: int
+    safer: int
+    mean_gain: float
+    mean_gain_approved: float
 
 
 class LimitFigures(TypedDict):
@@ -95,6 +111,8 @@ class LimitFigures(TypedDict):
     with_limits: DecisionFigures
     without_limits: DecisionFigures
     probability_cutoff: DecisionFigures | None
+    forced_approvals: NotRequired[ForcedApprovals]
+    turned_away: NotRequired[TurnedAway]
 
 
 class RuleFigures(TypedDict):

@@ -125,7 +125,7 @@ class RequestedPolicy(TypedDict):
     """The training request's `policy`."""
 
     rule: str
-    limits: NotRequired[dict[str, float]]
+    limits: NotRequired[dict[str, float | str]]
     referral: NotRequired[ReferralPrice]
     rules: NotRequired[list[dict[str, str]]]
     adjust: NotRequired[dict[str, str]]
@@ -134,12 +134,14 @@ class RequestedPolicy(TypedDict):
 
 
 class Thresholds(TypedDict, total=False):
-    """The first two under the rule svm_sign, and otherwise the last two."""
+    """On the score under the rule svm_sign, and otherwise on the probability."""
 
     approve_from_score: float
     decline_below_score: float
+    always_approve_from_score: float
     approve_up_to_probability_bad: float
     decline_above_probability_bad: float
+    always_approve_up_to_probability_bad: float
 
 
 class ServedRule(TypedDict):

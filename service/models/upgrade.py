@@ -91,12 +91,13 @@ def _add_format_6(manifest: Stored) -> None:
 
 
 def _add_format_8(manifest: Stored) -> None:
-    """Features without effect, referring in doubt, and risk grades.
+    """Features without effect, referring in doubt, risk grades, and forced approvals.
 
     `upgrade_artefact` replaces the training range and the spellings that are given here.
     """
     _fill(manifest, ratio_model=None, without_effect=[], steps=FIRST_STEPS)
     _fill(manifest, training_range={"most_missing": 0, "has_zero_loss": False})
+    _fill(manifest["rule"], approve_from=None)
     _fill(manifest["overlay"], spellings=[], refers_out_of_range=True, grades=[])
     for rule in manifest["overlay"]["rules"]:
         _fill(rule, if_unknown="refer")
@@ -162,7 +163,20 @@ def upgrade_record(stored: Stored) -> Stored:
     # Schema 0009 added notices and blockers.
     _add_notices(record)
     _fill(record, blockers=[])
-    return record
+    return with_limit_method(record, "profit")
+
+
+def with_limit_method(record: Stored, method: str) -> Stored:
+    """A record whose limits name their method. Earlier releases knew only "profit"."""
+
+    def with_method(policy: Stored) -> Stored:
+        limits = policy["limits"]
+        return {**policy, "limits": {**limits, "method": limits.get("method", method)}}
+
+    if not record["policy"].get("limits"):
+        return record
+    options = {**record["options"], "policy": with_method(record["options"]["policy"])}
+    return {**record, "policy": with_method(record["policy"]), "options": options}
 
 
 def upgrade_parameters(parameters: Stored) -> Stored:

@@ -15,7 +15,7 @@ from service.models.challenges import current_challenge, end_challenge
 from service.models.metrics import Metrics
 from service.models.record import VersionRecord
 from service.models.schemas import Activation, Model, ModelSummary, Version, VersionSummary
-from service.models.upgrade import upgrade_record
+from service.models.upgrade import upgrade_record, with_limit_method
 from service.platform.audit.chain import append_event
 from service.platform.audit.row_digests import cover_rows
 from service.platform.db.engine import insert_if_new
@@ -209,7 +209,10 @@ def _records(name: str) -> Select:
 
 
 def _version(row: Row) -> Version:
-    """The record as it was stored, with the row's columns."""
+    """The record as it was stored, with the row's columns.
+
+    It gains only its limits' method, so that a policy that is sent back keeps its meaning.
+    """
     columns = row._asdict()
     written = columns.pop("record")
-    return Version(**columns, **written)
+    return Version(**columns, **with_limit_method(written, "profit"))

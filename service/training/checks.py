@@ -11,7 +11,7 @@ from cssvm.limits import TooFewRows, set_aside
 from cssvm.tuned import counts_are_even
 from service.core.errors import InvalidInput
 from service.core.notices import notice
-from service.core.policy import LIMIT_NAMES, Limits
+from service.core.policy import NAMES_FROM_LIBRARY, Limits
 from service.core.training_data import TrainingData
 from service.data.reading.summary import Summary
 from service.training.evaluation.leaks import GIVEAWAY_AUC, cost_aucs, leaking_features
@@ -92,7 +92,7 @@ def _check_guarantee(data: TrainingData, split: Split, limits: Limits) -> None:
     try:
         set_aside(data.good[~split.test], limits.for_library(), np.random.default_rng(0))
     except TooFewRows as short:
-        name = next(ours for ours, theirs in LIMIT_NAMES.items() if theirs == short.name)
+        name = NAMES_FROM_LIBRARY[short.name]
         kind, found = {
             "bad_approved": ("bad", int((~data.good).sum())),
             "good_declined": ("good", int(data.good.sum())),

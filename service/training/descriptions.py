@@ -1,7 +1,11 @@
 """How a version's record describes its weights, its decision rule and what that assumes."""
 
-from cssvm.limits import DecisionRule, Referral
-from service.core.policy import Policy
+import math
+from typing import cast
+
+from cssvm.limits import Band, DecisionRule, Referral
+from service.core.overlay import Overlay
+from service.core.policy import Limits, Policy
 from service.core.training_data import TrainingData
 from service.models.artefacts import CostKind
 from service.models.record import SearchRecord, ServedRule, Thresholds
@@ -22,7 +26,7 @@ PROMISES = {
     ),
     False: (
         "The limits were met on the training data, and are not guaranteed. If a limit changes "
-        "decisions, new applicants will exceed it a little about half of the time."
+        "decisions, new applicants will miss it a little about half of the time."
     ),
 }
 LIKE_APPLICANTS = (
@@ -49,12 +53,21 @@ def describe_weighting(parameters: SearchRecord) -> str:
 
 def costs_assumed(rule: DecisionRule, policy: Policy, data: TrainingData) -> CostKind | None:
     """The kind of costs that the limits rest on, if any."""
-    if not policy.limits or (rule.by_sign and not rule.referral):
-        return None
-    # Thresholds on the probability bound each class's errors whatever the costs choose inside them.
-    if rule.band and not (rule.by_sign or policy.limits.error_among_decided):
+    if not (policy.limits and _rest_on_costs(policy.limits, rule, data.overlay)):
         return None
     return "stated" if data.quoted.mean() >= 0.5 else "estimated"
+
+
+def _rest_on_costs(limits: Limits, rule: DecisionRule, overlay: Overlay) -> bool:
+    # Only a cut-off on the bad applicants approved is placed without the rules that read costs.
+    if overlay.rules_that_read_costs:
+        return limits.method == "profit" or limits.given().keys() != {"bad_approved"}
+    if rule.by_sign and not rule.referral:
+        return False
+    if limits.error_among_decided or limits.bad_rate or limits.approval_rate:
+        return True
+    # Thresholds on the probability bound each class's errors whatever the costs choose inside them.
+    return limits.method == "profit" and (rule.by_sign or not rule.band)
 
 
 def describe_rule(rule: DecisionRule, policy: Policy, assumed: CostKind | None) -> ServedRule:
@@ -74,11 +87,20 @@ def describe_rule(rule: DecisionRule, policy: Policy, assumed: CostKind | None) 
 
 
 def _thresholds(rule: DecisionRule) -> Thresholds | None:
-    if rule.band is None:
-        return None
+    """Only those that some limit has set."""
+    band = rule.band or Band(math.inf, -math.inf)
+    forced_from = math.inf if rule.approve_from is None else rule.approve_from
     if rule.by_sign:
-        return {"approve_from_score": rule.band.upper, "decline_below_score": rule.band.lower}
-    return {
-        "approve_up_to_probability_bad": 1 - rule.band.upper,
-        "decline_above_probability_bad": 1 - rule.band.lower,
-    }
+        thresholds = {
+            "approve_from_score": band.upper,
+            "decline_below_score": band.lower,
+            "always_approve_from_score": forced_from,
+        }
+    else:
+        thresholds = {
+            "approve_up_to_probability_bad": 1 - band.upper,
+            "decline_above_probability_bad": 1 - band.lower,
+            "always_approve_up_to_probability_bad": 1 - forced_from,
+        }
+    finite = {name: value for name, value in thresholds.items() if math.isfinite(value)}
+    return cast(Thresholds, finite) or None

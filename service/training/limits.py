@@ -1,14 +1,16 @@
 """Placing a policy's limits on a fitted model, counting what its rules and adjustments do."""
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from cssvm.limits import Cases, CeilingBreaksLimit, Unreachable
+from cssvm.limits import Cases, CeilingBreaksLimit, DiscoveryRateTooLow, LimitsConflict, Unreachable
+from cssvm.scoring import Assessment
 from cssvm.tuned import FittedRule
 from service.core.errors import InvalidInput
 from service.core.notices import notice
-from service.core.policy import Policy
+from service.core.policy import NAMES_FROM_LIBRARY, Policy
 from service.core.training_data import TrainingData
 from service.models.artefacts import Artefact
 from service.training.evaluation.actions import assess_rows, decide_rows
@@ -28,16 +30,26 @@ def place_limits(
     """
     in_sample = scores.in_sample or assess_rows(version, rows)
     by_folds = replace(in_sample, score=scores.score, log_odds=scores.log_odds)
-    out_of_fold = decide_rows(version, rows, by_folds).cases
+    out_of_fold = _cases(version, rows, by_folds)
 
     def as_served(part: TrainingData) -> Cases:
         assessment = in_sample if part is rows else assess_rows(version, part)
-        return decide_rows(version, part, assessment).cases
+        return _cases(version, part, assessment)
 
     with limit_errors(with_rules=bool(policy.rules)):
         placed = policy.for_library().place_limits(rows, out_of_fold, as_served, aside)
     # A plain cut-off knows nothing of the rules, so it would be no fair comparison.
     return placed._replace(cutoff=None) if policy.rules else placed
+
+
+def _cases(version: Artefact, rows: TrainingData, assessment: Assessment) -> Cases:
+    """A caller's costs can lift a rule that reads them, so no cut-off may count on such a rule."""
+    decisions = decide_rows(version, rows, assessment)
+    places = version.overlay.rules_that_read_costs
+    if not places:
+        return decisions.cases
+    firm = decisions.without_rules(places).checked_ceiling
+    return replace(decisions.cases, ceiling_at_any_costs=firm)
 
 
 @contextmanager
@@ -49,6 +61,11 @@ def limit_errors(with_rules: bool = False) -> Iterator[None]:
         declined, good = error.rate
         figures = {"declined": declined, "good": good, "share": declined / good}
         raise InvalidInput(notice("limits_unreachable.by_rules", **figures)) from None
+    except DiscoveryRateTooLow as error:
+        lowest = _rounded_up(error.lowest)
+        raise InvalidInput(notice("limits_unreachable.bad_rate", lowest=lowest)) from None
+    except LimitsConflict as error:
+        raise _what_can_hold(error) from None
     except Unreachable as error:
         verb = "guaranteed" if error.limits.confidence else "met"
         more = f"about {error.times} times as many" if error.times else "more"
@@ -56,3 +73,20 @@ def limit_errors(with_rules: bool = False) -> Iterator[None]:
         if with_rules:
             refusal = refusal.with_advice(notice("limits_unreachable.with_rules"))
         raise refusal from None
+
+
+def _what_can_hold(conflict: LimitsConflict) -> InvalidInput:
+    reachable = -_rounded_up(-conflict.reachable)
+    refusal = InvalidInput(notice("limits_unreachable.approval_rate", reachable=reachable))
+    if not conflict.needed:
+        return refusal.with_advice(notice("limits_unreachable.barred"))
+    for name, rate in conflict.needed.items():
+        option = f"policy.limits.{NAMES_FROM_LIBRARY[name]}"
+        advice = notice("limits_unreachable.needs", option, rate=_rounded_up(rate))
+        refusal = refusal.with_advice(advice)
+    return refusal
+
+
+def _rounded_up(share: float) -> float:
+    """To a tenth of a percent, so that a limit can be met as the message gives it."""
+    return math.ceil(1000 * share) / 1000

@@ -22,6 +22,7 @@ from service.models.record import (
     check_record,
 )
 from service.models.safeguards import lost_options
+from service.models.upgrade import with_limit_method
 from service.models.versions import NewVersion, find_model, stored_record
 from service.training.descriptions import describe_rule, describe_weighting
 from service.training.pipeline import Trained
@@ -88,6 +89,9 @@ def policy_record(
         record["evidence"] = evidence
     if fairness:
         record["fairness"] = fairness
+    if limits := options.policy.limits:
+        # A dump leaves the default out, but a record without a method is an earlier release's.
+        return cast(PolicyRecord, with_limit_method(dict(record), limits.method))
     return record
 
 

@@ -140,7 +140,7 @@ def test_a_guarantee_that_more_rows_would_give_says_how_many_more():
         (lambda: Limits(None, 1), "false_negative_rate must be above 0 and below 1"),
         (lambda: Limits(0.1, confidence=95), "confidence must be"),
         (lambda: Limits(float("nan")), "not nan"),
-        (lambda: Limits(confidence=0.9), "Give one or both"),
+        (lambda: Limits(confidence=0.9), "Give a limit"),
         (lambda: Limits(0.1, None, 0.1), "alone"),
         (lambda: fit_band([1, np.nan], [0, 1], Limits(0.1)), "row 1 is NaN"),
         (lambda: fit_band([1, 2], ["bad", "good"], Limits(0.1)), "y == positive_label"),

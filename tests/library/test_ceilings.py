@@ -1,5 +1,7 @@
 """Limits on cases whose actions other rules have capped."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -31,7 +33,9 @@ def test_limits_count_the_ceilings_errors_and_are_no_stricter_than_needed(
 ):
     for seed in range(5):
         cases, positive = capped_cases(seed)
-        rule = fit_rule(cases, positive, Limits(passed, missed), referral, by_sign=by_sign)
+        rule = fit_rule(
+            cases, positive, Limits(passed, missed, method="profit"), referral, by_sign=by_sign
+        )
         actions = rule.decide(cases)
         assert (actions[cases.ceiling == NEGATIVE] == NEGATIVE).all()
         assert (actions[cases.ceiling == REFER] != POSITIVE).all()
@@ -45,3 +49,11 @@ def test_limits_count_the_ceilings_errors_and_are_no_stricter_than_needed(
 def test_a_ceiling_that_breaks_a_limit_by_itself_is_named():
     with pytest.raises(CeilingBreaksLimit):
         fit_rule(*capped_cases(0, declined=0.2), Limits(false_negative_rate=0.1))
+
+
+def test_a_cut_off_counts_only_on_the_ceiling_that_no_costs_could_lift():
+    cases, positive = capped_cases(0)
+    firm = np.where(cases.ceiling == NEGATIVE, NEGATIVE, POSITIVE)
+    rule = fit_rule(replace(cases, ceiling_at_any_costs=firm), positive, Limits(0.2))
+    lifted = replace(cases, costs=[[1e6, 1]], ceiling=firm)
+    assert 0.195 < np.mean(rule.decide(lifted)[~positive] == POSITIVE) <= 0.2

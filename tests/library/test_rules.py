@@ -1,5 +1,7 @@
 """Rules with costs, against a linear programme that may decide each case as it likes."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -24,6 +26,7 @@ from cssvm.limits import (
 from cssvm.limits.fitting import even_odds_score
 
 REVIEWER = Referral(fee=60, accuracy=0.9)
+by_profit = partial(Limits, method="profit")
 KINDS = 600
 COPIES = 50
 
@@ -66,11 +69,11 @@ def optimum(objective, p, limits, may_refer):
 @pytest.mark.parametrize(
     ("limits", "referral"),
     [
-        (Limits(0.1), None),
-        (Limits(None, 0.05), None),
-        (Limits(0.1, 0.52), None),
-        (Limits(0.1), REVIEWER),
-        (Limits(0.05, 0.05), REVIEWER),
+        (by_profit(0.1), None),
+        (by_profit(None, 0.05), None),
+        (by_profit(0.1, 0.52), None),
+        (by_profit(0.1), REVIEWER),
+        (by_profit(0.05, 0.05), REVIEWER),
     ],
 )
 def test_surcharges_cost_no_more_than_any_other_way_to_meet_the_limits(known, limits, referral):
@@ -86,7 +89,9 @@ def test_surcharges_cost_no_more_than_any_other_way_to_meet_the_limits(known, li
     assert rule.refers == bool(referral)
 
 
-@pytest.mark.parametrize("limits", [Limits(0.1, 0.1), Limits(error_among_decided=0.1)])
+@pytest.mark.parametrize(
+    "limits", [Limits(0.1, 0.1), by_profit(0.1, 0.1), Limits(error_among_decided=0.1)]
+)
 def test_limits_that_force_referrals_force_the_fewest(known, limits):
     kinds, cases, positive = known
     actions = fit_rule(cases, positive, limits).decide(cases)
@@ -97,13 +102,22 @@ def test_limits_that_force_referrals_force_the_fewest(known, limits):
 
 def test_the_surcharge_beats_a_cut_off_on_the_probability(known):
     kinds, cases, positive = known
-    ours = fit_rule(cases, positive, Limits(0.1)).decide(kinds)
+    ours = fit_rule(cases, positive, by_profit(0.1)).decide(kinds)
     plain = fit_band(cases.probability, positive, Limits(0.1)).decide(kinds.probability)
     priced = prices(kinds, Referral())
     assert priced[np.arange(KINDS), ours].sum() < 0.95 * priced[np.arange(KINDS), plain].sum()
 
 
-@pytest.mark.parametrize("limits", [Limits(0.9), Limits(0.9, 0.9), Limits(None, None, 0.45)])
+@pytest.mark.parametrize(
+    "limits",
+    [
+        by_profit(0.9),
+        by_profit(0.9, 0.9),
+        Limits(None, None, 0.45),
+        Limits(false_discovery_rate=0.4),
+        Limits(min_positive_rate=0.1),
+    ],
+)
 def test_loose_limits_change_nothing(known, limits):
     kinds, cases, positive = known
     rule = fit_rule(cases, positive, limits)
@@ -147,7 +161,7 @@ def test_a_free_coin_is_never_cheaper_than_deciding_even_in_a_tie():
 def test_cases_with_nothing_at_stake_count_towards_a_limit_too():
     cases = Cases(np.linspace(0.1, 0.9, 100), [[0, 0]])
     positive = np.arange(100) % 2 == 0
-    assert (fit_rule(cases, positive, Limits(0.2)).decide(cases) == NEGATIVE).all()
+    assert (fit_rule(cases, positive, by_profit(0.2)).decide(cases) == NEGATIVE).all()
 
 
 def test_by_sign_the_limits_threshold_the_score_whatever_the_costs(known):
@@ -163,9 +177,10 @@ def test_by_sign_the_limits_threshold_the_score_whatever_the_costs(known):
     ("limits", "options", "simulations"),
     [
         (Limits(0.1, confidence=0.95), {}, 500),
-        (Limits(None, 0.1, confidence=0.95), {"referral": REVIEWER}, 500),
+        (by_profit(0.1, confidence=0.95), {}, 500),
+        (by_profit(None, 0.1, confidence=0.95), {"referral": REVIEWER}, 500),
         (Limits(0.1, 0.1, confidence=0.95), {"by_sign": True}, 500),
-        (Limits(0.4, 0.3, confidence=0.95), {}, 100),
+        (by_profit(0.4, 0.3, confidence=0.95), {}, 100),
         (Limits(None, None, 0.18, confidence=0.95), {}, 100),
         (Limits(0.1), {}, 100),
     ],

@@ -55,8 +55,30 @@ def test_a_limit_holds_where_many_rows_are_equal(seed):
     assert not model.predict(table).any()
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_a_least_positive_rate_holds_where_many_rows_are_equal(seed):
+    """The money takes none of the three cells. The first is too small, so it takes two."""
+    rng = np.random.default_rng(seed)
+    cell = rng.choice(3, 1500, p=[0.4, 0.4, 0.2])
+    y = rng.random(1500) < np.array([0.85, 0.6, 0.3])[cell]
+    table = {"cell": cell.astype(str)}
+    model = TunedCostSVC(**LINEAR, limits=Limits(min_positive_rate=0.5))
+    model.fit(table, y, costs=[[10, 700]])
+    assert (model.predict(table, [[10, 700]]) == (cell < 2)).all()
+
+
+def test_limits_on_the_positives_hold_for_the_population_that_the_weights_stand_for():
+    rows = np.flatnonzero(~Y | (np.arange(len(Y)) % 3 == 0))
+    limits = Limits(false_discovery_rate=0.16, min_positive_rate=0.65)
+    model = TunedCostSVC(**LINEAR, limits=limits)
+    model.fit(X[rows], Y[rows], costs=COSTS[rows], sampling_weight=np.where(Y[rows], 3, 1))
+    passed = model.predict(X, COSTS)
+    assert passed.mean() == pytest.approx(0.65, abs=0.02)
+    assert 1 - GOOD[passed].mean() < 0.17
+
+
 def test_a_limit_that_does_not_bind_gives_the_model_without_it():
-    loose = fitted(limits=Limits(0.95))
+    loose = fitted(limits=Limits(0.95, method="profit"))
     plain = fitted()
     assert len(loose.search_["tried"]) == 1
     assert (loose.predict(X, COSTS) == plain.predict(X, COSTS)).all()
@@ -80,7 +102,7 @@ def test_the_rows_of_a_guarantee_choose_nothing_but_its_threshold():
     other = clone(model).fit(moved, Y[:3000], costs=COSTS[:3000])
     assert model.n_guarantee_rows_ == aside.sum()
     assert (model.predict_proba(X) == other.predict_proba(X)).all()
-    assert model.decision_rule_.surcharges[1] < other.decision_rule_.surcharges[1]
+    assert model.decision_rule_.band.upper < other.decision_rule_.band.upper
 
 
 def test_a_model_that_may_refer_does_not_pass_a_referral_off_as_a_class():

@@ -13,8 +13,11 @@ MESSAGES = {
         "with tempered costs the score's sign does not follow the money; leave {@svm.costs} out, "
         "or use the rule expected_cost"
     ),
-    "conflicting_options.limits": (
-        "give one or both of {@bad_approved} and {@good_declined}, or {@error_among_decided} alone"
+    "conflicting_options.no_limit": "give a limit, such as {@policy.limits.bad_rate}",
+    "conflicting_options.limits": "give {@error_among_decided} alone, with no other limit",
+    "conflicting_options.confidence": (
+        "{@policy.limits.bad_rate} and {@policy.limits.approval_rate} cannot be guaranteed; leave "
+        "out {@confidence}"
     ),
     "conflicting_options.weights": (
         "A guarantee needs the same weight for all the rows that a limit counts. Leave out "
@@ -39,6 +42,16 @@ MESSAGES = {
         "With this data, {@policy.limits} could be {verb} only by referring everyone, or nearly. "
         "Loosen the limits, or train on {more} applications or on more telling features."
     ),
+    "limits_unreachable.bad_rate": (
+        "With this data, even the safest applicants break the limit on {@policy.limits.bad_rate}. "
+        "The lowest that can hold is {lowest:.1%}."
+    ),
+    "limits_unreachable.approval_rate": (
+        "With this data, {@policy.limits.approval_rate} conflicts with the rest of the policy, "
+        "which lets at most {reachable:.1%} be approved."
+    ),
+    "limits_unreachable.needs": "To approve as many as asked, {subject:option} must be {rate:.1%}.",
+    "limits_unreachable.barred": "The rules decline or refer too many, whatever the other limits.",
     "limits_unreachable.with_rules": "The rules' declines count as errors too.",
     "limits_unreachable.by_rules": (
         "The rules alone decline {declined:,} of {good:,} good applicants ({share:.1%}), which "

@@ -167,6 +167,16 @@ MESSAGES = {
         "The limit on {subject:option} allows fewer than {errors} errors in {rows:,} applications, "
         "too few to place it well. New applicants may exceed it by far."
     ),
+    "forced_approvals": (
+        "To meet {@policy.limits.approval_rate}, {rows:,} of the {among:,} test rows were approved "
+        "at an expected loss, of {expected_loss:,.0f} in all."
+    ),
+    "safe_turned_away": (
+        "The surcharge acts as a minimum loan size. It turned away {rows:,} test rows, and "
+        "{safer:,} of them are safer than the median approved one. Those turned away would earn "
+        "{mean_gain:,.0f} on average, and those approved {mean_gain_approved:,.0f}. To decline by "
+        "risk, leave out {@policy.limits.method}."
+    ),
     "none_approved": "None of the test rows was approved.",
     "many_referred": "{share:.0%} of the test rows were referred.",
     "none_referred": (

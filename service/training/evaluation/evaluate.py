@@ -18,8 +18,9 @@ from service.training.evaluation.curves import profit_curves, roc
 from service.training.evaluation.grades import grade_figures
 from service.training.evaluation.groups import group_figures, protected_figures
 from service.training.evaluation.held_out import HeldOutScores
+from service.training.evaluation.limits import limit_figures
 from service.training.evaluation.metrics import decision_figures, measure
-from service.training.evaluation.policy import limit_figures, referred_in_doubt, rule_figures
+from service.training.evaluation.policy import referred_in_doubt, rule_figures
 from service.training.evaluation.reliability import cost_deciles
 
 

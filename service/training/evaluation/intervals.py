@@ -4,6 +4,7 @@ import math
 from statistics import NormalDist
 from typing import NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from cssvm.limits import Rate
@@ -52,3 +53,7 @@ def difference(one: Estimate, other: Estimate) -> Estimate:
     below = math.hypot(one.value - one.low, other.high - other.value)
     above = math.hypot(one.high - one.value, other.value - other.low)
     return Estimate(value, value - below, value + above)
+
+
+def standard_error_of_sum(by_row: NDArray) -> float:
+    return float(by_row.std() * np.sqrt(len(by_row)))

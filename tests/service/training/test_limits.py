@@ -1,5 +1,6 @@
 import csv
 import io
+import re
 
 import numpy as np
 import pytest
@@ -59,8 +60,9 @@ def is_cheapest(decision):
 
 
 @pytest.mark.slow
-def test_a_limit_is_a_surcharge_and_the_record_says_what_it_did(api, stored_loans):
-    version, decisions, actions = served(api, limits={"bad_approved": 0.15})
+def test_under_profit_a_limit_is_a_surcharge_and_the_record_says_what_it_did(api, stored_loans):
+    asked = {"bad_approved": 0.15, "method": "profit"}
+    version, decisions, actions = served(api, limits=asked)
     approved = actions == "approve"
     p = np.array([decision["probability_bad"] for decision in decisions])
     surcharge = version["decision_rule"]["surcharge_on_loss"]
@@ -99,11 +101,87 @@ def test_a_limit_is_a_surcharge_and_the_record_says_what_it_did(api, stored_loan
         3,
         10,
     }
-    assert version["policy"] == {"rule": "expected_cost", "limits": {"bad_approved": 0.15}}
+    assert version["policy"] == {"rule": "expected_cost", "limits": asked}
+
+    refused = free & ~approved
+    assert limits["turned_away"] == pytest.approx(
+        {
+            "rows": refused.sum(),
+            "safer": (p[refused] < np.median(p[approved])).sum(),
+            "mean_gain": GAIN[refused].mean(),
+            "mean_gain_approved": GAIN[approved].mean(),
+        }
+    )
+    assert "safe_turned_away" in codes(version["notices"])
 
     for costs in ({"gain": 2e6, "loss": 8e6}, {"gain": 20, "loss": 80}, None):
         assert "may not hold" in api.decide(applicant(costs))[0]["warnings"][0]
     assert not any("may not hold" in str(decision["warnings"]) for decision in decisions)
+
+
+def repriced(on_gain, on_loss):
+    return [
+        application | {"costs": {"gain": on_gain * gain, "loss": on_loss * loss}}
+        for application, gain, loss in zip(ASKED, GAIN, LOSS, strict=True)
+    ]
+
+
+def test_by_default_a_limit_is_a_cut_off_that_no_costs_can_pass(api, stored_loans):
+    """The rule stops many bad loans at the usual costs, and none at a hundredth of the loss."""
+    rule = {"name": "large", "when": f"loss > {np.median(LOSS):.0f}", "then": "decline"}
+    version, decisions, actions = served(api, limits={"bad_approved": 0.15}, rules=[rule])
+    p = np.array([decision["probability_bad"] for decision in decisions])
+    [(name, cutoff)] = version["decision_rule"]["thresholds"].items()
+    assert name == "approve_up_to_probability_bad"
+    by_money = ((1 - p) * GAIN >= p * LOSS) & (round(np.median(LOSS)) >= LOSS)
+    assert ((actions == "approve") == (by_money & (p <= cutoff))).all()
+    assert version["policy"]["limits"] == {"bad_approved": 0.15, "method": "cutoff"}
+
+    cheap = api.decide(*repriced(1, 0.01))
+    approved = np.array([decision["decision"] == "approve" for decision in cheap])
+    assert (approved == (p <= cutoff)).all()
+    assert binomtest(int(approved[BAD].sum()), int(BAD.sum()), 0.15).pvalue > 0.05
+    assert not any("other_costs" in codes(decision.get("notices", [])) for decision in cheap)
+
+
+def test_an_appetite_is_met_and_the_record_counts_what_it_forces(api, stored_loans):
+    limits = {"bad_rate": 0.2, "approval_rate": 0.85}
+    version, decisions, actions = served(api, limits=limits)
+    approved = actions == "approve"
+    figures = version["metrics"]["limits"]
+    reached = {name: rate["rate"] for name, rate in figures["reached"].items()}
+    assert reached == pytest.approx(
+        {"bad_rate": BAD[approved].mean(), "approval_rate": approved.mean()}
+    )
+    assert reached["approval_rate"] == pytest.approx(0.85, abs=0.04)
+    assert figures["reached"]["bad_rate"]["interval"][0] < 0.2
+
+    costs = np.array([decision["expected_costs"]["approve"] for decision in decisions])
+    forced = approved & (costs > 0)
+    assert figures["forced_approvals"] == pytest.approx(
+        {"rows": forced.sum(), "expected_loss": costs[forced].sum()}
+    )
+    assert {decisions[row]["rule"] for row in np.flatnonzero(forced)} == {"limits"}
+    assert "forced_approvals" in codes(version["notices"])
+
+
+@pytest.mark.slow
+def test_an_appetite_that_conflicts_says_what_can_hold_and_that_then_does(api, stored_loans):
+    api.train(refit=False)
+
+    def revised(**policy):
+        return expect(api.post_revise(policy=policy))
+
+    error = revised(limits={"bad_rate": 0.08, "approval_rate": 0.9})["error"]
+    most, needed = (float(share) / 100 for share in re.findall(r"([\d.]+)%", error))
+    assert "policy.limits.bad_rate must be" in error
+    assert revised(limits={"bad_rate": 0.08, "approval_rate": most})["status"] == "succeeded"
+    assert revised(limits={"bad_rate": needed, "approval_rate": 0.9})["status"] == "succeeded"
+    assert revised(limits={"bad_rate": 0.08, "approval_rate": most + 0.002})["status"] == "failed"
+
+    rule = {"name": "large", "when": "amount > 5000", "then": "refer"}
+    assert "The rules" in revised(limits={"approval_rate": 0.9}, rules=[rule])["error"]
+    assert "lowest that can hold" in revised(limits={"bad_rate": 0.001})["error"]
 
 
 def test_limits_that_conflict_refer_at_the_price_of_a_coin(api, stored_loans):
@@ -213,7 +291,12 @@ def test_duplicates_and_a_useless_reviewer_draw_warnings():
         ({"policy": {"limits": {"good_declined": 1}}}, "good_declined: must be above 0"),
         ({"policy": {"limits": {"bad_approved": 0.1, "confidence": 95}}}, "confidence: must be"),
         ({"policy": {"limits": {"bad_approved": 0.1, "confidence": 0.05}}}, "0.5 or more"),
-        ({"policy": {"limits": {"confidence": 0.9}}}, "give one or both"),
+        ({"policy": {"limits": {"confidence": 0.9}}}, "give a limit"),
+        ({"policy": {"limits": {"method": "profit"}}}, "give a limit"),
+        ({"policy": {"limits": {"bad_rate": 8}}}, "bad_rate: must be above 0 and below 1"),
+        ({"policy": {"limits": {"bad_rate": 0.1, "confidence": 0.9}}}, "cannot be guaranteed"),
+        ({"policy": {"limits": {"approval_rate": 0.6, "confidence": 0.9}}}, "cannot be guaranteed"),
+        ({"policy": {"limits": {"approval_rate": 0.6, "error_among_decided": 0.1}}}, "alone"),
         ({"policy": {"limits": {"bad_approved": 0.1, "error_among_decided": 0.1}}}, "alone"),
         ({"policy": {"referral": {"fee": -1, "accuracy": 0.9}}}, "referral.fee"),
         ({"policy": {"referral": {"fee": 1, "accuracy": 90}}}, "referral.accuracy"),
