@@ -73,6 +73,8 @@ services:
     environment:
       <<: *settings
       CSSVM_ROOT_PATH: ${CSSVM_ROOT_PATH:-}
+      # A path in the container, so mount the file there.
+      CSSVM_LETTER_TEMPLATE: ${CSSVM_LETTER_TEMPLATE:-}
       # The port is published on loopback only, so whatever reaches it is a proxy on this machine.
       FORWARDED_ALLOW_IPS: ${FORWARDED_ALLOW_IPS:-*}
     ports:

@@ -22,6 +22,7 @@ from service.data.reading.formats.detection import SLOW_TO_LOAD
 from service.decisions import routes as decisions
 from service.decisions.inference import routes as inference
 from service.decisions.inference.translation import InferenceRequest
+from service.decisions.letters import load_letter_template
 from service.decisions.predict import answer_batch
 from service.decisions.schemas import PredictionRequest
 from service.decisions.store import look_up
@@ -146,6 +147,7 @@ async def _lifespan(settings: Settings, app: FastAPI) -> AsyncIterator[None]:
     preload(__name__, *SLOW_TO_LOAD)
     state = app.state
     state.settings = settings
+    state.letter_template = load_letter_template(settings)
     with ExitStack() as stack:
         database = open_database(settings.database_url, settings.database_seconds)
         stack.callback(database.close)

@@ -16,6 +16,8 @@ class Settings(BaseSettings):
     governed: bool = False
     # Younger records are erased only on purpose.
     retain_months: int = Field(0, ge=0, le=1200)
+    # The path of a text file that replaces the default letter to a declined applicant.
+    letter_template: str | None = None
     dask_scheduler: str | None = None
     seal_seconds: float = Field(10, gt=0, le=86_400)
     # How long to wait for the database: for a connection, a lock or an answer.

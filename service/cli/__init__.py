@@ -25,6 +25,7 @@ COMMANDS = {
     "import": "files.import_file",
     "train": "train.train",
     "predict": "files.predict",
+    "letter": "referrals.letter",
     "jobs": "worker.list_jobs",
     "erase": "privacy.erase",
     "sample": "datasets.sample",

@@ -1,4 +1,4 @@
-"""cssvm referrals."""
+"""cssvm referrals and cssvm letter: what a reviewer does."""
 
 from functools import partial
 from typing import Annotated, Literal
@@ -10,7 +10,7 @@ from service.cli.common import as_key_holder, connect_existing, utf8_output, war
 from service.core.callers import READ_DECISIONS, Scope
 from service.core.fields import Text
 from service.core.notices import notice
-from service.decisions import referrals, reviews
+from service.decisions import letters, referrals, reviews
 from service.decisions.schemas import DamagedDecision, ReviewRequest
 from service.platform.db.paging import every
 
@@ -72,3 +72,12 @@ def review(
         notice("review_replaced", reviewer=earlier.created_by, decision=earlier.decision)
         for earlier in stored.reviews[-2:-1]
     )
+
+
+def letter(decision_id: str) -> None:
+    """Write the notice to a declined applicant (adverse action notice), as printable text."""
+    database = connect_existing()
+    context = as_key_holder(database, *READ_DECISIONS)
+    template = letters.load_letter_template(context.settings)
+    valid_id(decision_id)
+    utf8_output().write(letters.write_letter(database, template, decision_id))

@@ -14,10 +14,12 @@ import uvicorn
 from service.cli.common import connect
 from service.cli.worker import background_worker
 from service.core.errors import Forbidden, InvalidInput
+from service.decisions.letters import load_letter_template
 from service.identity.keys import has_keys
 from service.platform.http.connections import DeadlineProtocol
 from service.platform.metrics import SHARED_FOLDER
 from service.platform.processes.logs import log_to_stderr
+from service.settings import Settings
 
 DRAIN_SECONDS = 30
 
@@ -37,6 +39,7 @@ def serve(
     """Serve the API and the console."""
     if not re.fullmatch(r"(/[\w.~-]+)*/?", root_path, re.ASCII):
         raise InvalidInput(f"The root path must look like /credit, not {root_path!r}.")
+    load_letter_template(Settings())  # within uvicorn, a mistake in it would end in a traceback
     database = connect()
     if not has_keys(database) and not _is_loopback(host):
         raise Forbidden(

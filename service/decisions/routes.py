@@ -4,6 +4,7 @@ from functools import partial
 from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
+from fastapi.responses import PlainTextResponse
 from starlette import types
 
 from service.core import xlsx_writer
@@ -11,7 +12,7 @@ from service.core.callers import DRY_RUN, READ_DECISIONS, Scope
 from service.core.errors import InvalidInput
 from service.core.fields import Text
 from service.data import api_examples
-from service.decisions import export, referrals, replay, reviews, store
+from service.decisions import export, letters, referrals, replay, reviews, store
 from service.decisions.predict import answer_body
 from service.decisions.requests import parse_request
 from service.decisions.schemas import (
@@ -168,6 +169,16 @@ def claim_referral(
 @router.get("/decisions/{decision_id}", dependencies=readers)
 async def get_decision(decision_id: Text, request: Request) -> StoredDecision:
     return await request.app.state.lookups.submit(decision_id)
+
+
+@router.get(
+    "/decisions/{decision_id}/letter", dependencies=readers, response_class=PlainTextResponse
+)
+def get_letter(database: Db, decision_id: Text, request: Request) -> Response:
+    """The notice to a declined applicant (adverse action notice), as printable text."""
+    letter = letters.write_letter(database, request.app.state.letter_template, decision_id)
+    # It holds users' text, which no browser may take for a page.
+    return PlainTextResponse(letter, headers={"X-Content-Type-Options": "nosniff"})
 
 
 @router.post("/decisions/{decision_id}/replay", dependencies=readers)

@@ -12,7 +12,7 @@ from service.core import xlsx_writer
 from service.core.callers import READ_DECISIONS, Scope
 from service.core.errors import Fault, NotFound, invalid
 from service.core.fields import Text
-from service.decisions import export, reviews, store
+from service.decisions import export, letters, reviews, store
 from service.decisions.referrals import current_claims
 from service.decisions.replay import replay
 from service.decisions.schemas import DecisionFilters, DecisionQuery, ReviewRequest, StoredDecision
@@ -61,6 +61,12 @@ def export_decisions(
 @router.get("/console/decisions/{decision_id}")
 def decision(page: Reader, decision_id: Text, again: bool = False) -> Response:
     return _decision_page(page, decision_id, again=again)
+
+
+@router.get("/console/decisions/{decision_id}/letter")
+def letter(page: Reader, decision_id: Text) -> Response:
+    text = letters.write_letter(page.database, page.request.app.state.letter_template, decision_id)
+    return page.render("letter", letter=text)
 
 
 @router.post("/console/decisions/{decision_id}")
@@ -141,6 +147,7 @@ def _decision_page(
         decision=stored,
         labels=labels or {},
         claim=claim,
+        why_no_letter=letters.why_no_letter(stored),
         others=other_decisions(page, stored.application_id, decision_id),
         replay=replay(page.database, page.registry, decision_id) if again else None,
     )

@@ -109,6 +109,7 @@ def test_every_page_is_accessible_and_fits_a_phone(page, server):
         *(f"{model}/{subpage}" for subpage in ("monitoring", "backtest", "versions/2")),
         *(f"{model}/versions/2/{subpage}" for subpage in ("revise", "scorecard", "report")),
         *("decisions", "referrals", f"decisions/{decided['refer']['decision_id']}?again=true"),
+        f"decisions/{decided['decline']['decision_id']}/letter",
         *("audit", "privacy", "privacy/retire?model=default&version=2", "nowhere"),
     ]
     page.set_viewport_size({"width": 390, "height": 800})

@@ -53,6 +53,7 @@ ALLOWED = {
     "GET /console/decisions/export": DECISIONS,
     "GET /console/referrals": DECISIONS,
     "GET /console/decisions/{decision_id}": DECISIONS,
+    "GET /console/decisions/{decision_id}/letter": DECISIONS,
     "POST /console/decisions/{decision_id}": {"review"},
     "GET /console/privacy": {"erase", "audit"},
     "POST /console/privacy": {"erase", "audit"},

@@ -45,6 +45,7 @@ ALLOWED = {
     "GET /decisions": {"review", "audit"},
     "GET /decisions.csv": {"review", "audit"},
     "GET /decisions/{decision_id}": {"review", "audit"},
+    "GET /decisions/{decision_id}/letter": {"review", "audit"},
     "POST /decisions/{decision_id}/replay": {"review", "audit"},
     "POST /decisions/{decision_id}/review": {"review"},
     "GET /decisions.xlsx": {"review", "audit"},

@@ -1,0 +1,129 @@
+"""The letter to a declined applicant, which lenders call the adverse action notice.
+
+Its template is plain text with fields such as $reasons, so it can run no code.
+"""
+
+import re
+from pathlib import Path
+from string import Template
+
+from service.core.errors import Conflict, InvalidInput
+from service.decisions.schemas import StoredDecision
+from service.decisions.store import get_decision
+from service.platform.db.engine import Database
+from service.platform.db.tables import now
+from service.settings import Settings
+
+DEFAULT_TEMPLATE = Template("""\
+Our decision on your application for credit
+
+Date of the decision: $date
+Your reference: $application_id
+
+Dear applicant,
+
+Thank you for your application. We are sorry to tell you that we have declined it.
+
+Our decision rests principally on the following:
+
+$reasons
+
+If you have a question, or believe that any of this is wrong, please contact us and quote your \
+reference.
+""")
+FIELDS = ("application_id", "date", "decision_id", "reasons", "today")
+# Such as {date}, {{ date }} or {% if %}, which would be printed as they are.
+OTHER_SYNTAX = re.compile(r"\{[{%]|(?<!\$)\{\w+\}")
+# They would let a user's text start a line of its own, or control a terminal.
+CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e]+")
+# How the engine words a referral's reason if it says no more than that a person must look.
+ASKS_FOR_REVIEW = "calls for a review."
+
+
+def load_letter_template(settings: Settings) -> Template:
+    """The lender's own, or else the default. A server calls this once, as it starts."""
+    path = settings.letter_template
+    if not path:
+        return DEFAULT_TEMPLATE
+    try:
+        return _checked_template(Path(path).read_text("utf-8-sig"))
+    except OSError as error:
+        problem = f"cannot be read: {error.strerror}"
+    except UnicodeError:
+        problem = "is not plain text in UTF-8"
+    except ValueError as error:
+        problem = str(error)
+    raise InvalidInput(f"The file {path!r} in CSSVM_LETTER_TEMPLATE {problem}.")
+
+
+def _checked_template(text: str) -> Template:
+    """Raises ValueError for any mistake that would spoil a letter."""
+    known = ", ".join(f"${name}" for name in FIELDS)
+    for number, line in enumerate(text.splitlines(), 1):
+        if not Template(line).is_valid():
+            raise ValueError(f"has a lone $ in line {number}; write $$ for a dollar sign")
+        for name in Template(line).get_identifiers():
+            if name not in FIELDS:
+                raise ValueError(f"has the unknown field ${name} in line {number}; use {known}")
+        if found := OTHER_SYNTAX.search(line):
+            raise ValueError(f"has {found[0]} in line {number}; write the fields as {known}")
+    template = Template(text)
+    if "reasons" not in template.get_identifiers():
+        raise ValueError("lacks $reasons, which every applicant must be told")
+    return template
+
+
+def write_letter(database: Database, template: Template, decision_id: str) -> str:
+    """The letter as plain text. Nothing is stored."""
+    with database.read() as connection:
+        stored = get_decision(connection, decision_id)
+    if obstacle := why_no_letter(stored):
+        raise Conflict(obstacle)
+    decided_at = stored.reviews[-1].created_at if stored.reviews else stored.created_at
+    reasons = map(_on_one_line, _standing_reasons(stored))
+    return template.substitute(
+        application_id=_on_one_line(stored.application_id),
+        date=f"{decided_at:%Y-%m-%d}",
+        decision_id=stored.decision_id,
+        reasons="\n".join(f"{number}. {text}" for number, text in enumerate(reasons, 1)),
+        today=f"{now():%Y-%m-%d}",
+    )
+
+
+def why_no_letter(stored: StoredDecision) -> str | None:
+    """None if the decision has a letter."""
+    if stored.erased:
+        return "This decision's reasons were erased, so it has no notice to the applicant."
+    if stored.final_decision == "refer":
+        return "This referral still waits for a review. Only a decline has a notice."
+    if stored.final_decision == "approve":
+        how = "by a reviewer" if stored.reviews else "by the model"
+        return f"This application was approved {how}. Only a decline has a notice."
+    reasons = _standing_reasons(stored)
+    if not reasons or _texts_naming_a_rule(stored).intersection(reasons):
+        return (
+            "This decline's record does not say why in words for the applicant. "
+            "Review it as a decline with reasons, and it will have a notice."
+        )
+    return None
+
+
+def _standing_reasons(stored: StoredDecision) -> list[str]:
+    """The last review's, or else the decision's. An earlier release's review has none."""
+    of_review = stored.reviews[-1].reasons if stored.reviews else None
+    texts = list(dict.fromkeys(of_review or [reason.text for reason in stored.reasons]))
+    if stored.decision != "refer":
+        return texts
+    # A review inherits the referral's reasons. Some only say why a person had to look.
+    procedural = {reason.text for reason in stored.reasons if reason.text.endswith(ASKS_FOR_REVIEW)}
+    procedural |= _texts_naming_a_rule(stored)
+    return [text for text in texts if text not in procedural]
+
+
+def _texts_naming_a_rule(stored: StoredDecision) -> set[str]:
+    """Such as an earlier release's "does not meet the lender's rule 'cutoff'"."""
+    return {reason.text for reason in stored.reasons if f"rule {reason.code!r}" in reason.text}
+
+
+def _on_one_line(text: str) -> str:
+    return CONTROL_CHARACTERS.sub(" ", text).strip()

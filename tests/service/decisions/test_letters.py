@@ -1,0 +1,129 @@
+"""The notice to a declined applicant."""
+
+from datetime import datetime
+
+import pytest
+from sqlalchemy import select, update
+
+from service.core.errors import InvalidInput
+from service.decisions.letters import load_letter_template
+from service.platform.db.tables import decisions, now
+from service.settings import Settings
+from tests.service.console.support import MARKUP, text
+from tests.service.support import approvable, bearer, change, declinable, expect, refusal
+
+
+def get_letter(api, decision):
+    return api.client.get(f"/decisions/{decision['decision_id']}/letter")
+
+
+def why_none(api, decision):
+    return refusal(get_letter(api, decision), 409)["detail"]
+
+
+def store_as(database, decision, action, *texts):
+    """Give a stored decision the action and the reasons of a rule called `secret`."""
+    own = decisions.c.decision_id == decision["decision_id"]
+    with database.read() as connection:
+        reply = connection.scalar(select(decisions.c.reply).where(own))
+    reasons = [{"feature": "policy", "value": None, "text": t, "code": "secret"} for t in texts]
+    values = {"decision": action, "reply": reply | {"reasons": reasons}}
+    change(database, update(decisions).where(own).values(values))
+
+
+def test_a_decline_has_a_letter_with_the_reasons_that_stand(live, database):
+    [declined] = live.decide(declinable("A-7"))
+    change(database, update(decisions).values(created_at=datetime(2025, 3, 4)))
+    response = get_letter(live, declined)
+    letter = response.text
+    assert response.headers["content-type"] == "text/plain; charset=utf-8"
+    assert declined["reasons"]
+    for number, reason in enumerate(declined["reasons"], 1):
+        assert f"\n{number}. {reason['text']}\n" in letter
+    assert all(part in letter for part in ("2025-03-04", "A-7", "declined"))
+    assert not any(part in letter.lower() for part in ("$", "probab", "score", "version"))
+    path = f"/console/decisions/{declined['decision_id']}"
+    assert f'href="{path}/letter"' in live.client.get(path).text
+    assert text(live.client.get(f"{path}/letter")).removeprefix(">") == " ".join(letter.split())
+
+    expect(live.post_review(declined, "decline", "For the record", reasons=["No payslip"]))
+    reviewed = get_letter(live, declined).text
+    assert "\n1. No payslip\n\n" in reviewed
+    assert f"{now():%Y-%m-%d}" in reviewed
+    assert "For the record" not in reviewed
+
+
+def test_only_a_decline_that_stands_has_a_letter(live):
+    approved, overridden, erased = live.decide(approvable("a"), declinable("b"), declinable("c"))
+    expect(live.post_review(overridden, "approve"))
+    live.erase("c")
+    assert "approved by the model" in why_none(live, approved)
+    assert "approved by a reviewer" in why_none(live, overridden)
+    assert "erased" in why_none(live, erased)
+    refusal(get_letter(live, {"decision_id": "unknown"}), 404)
+    assert "/letter" not in live.client.get(f"/console/decisions/{approved['decision_id']}").text
+
+
+def test_a_letter_never_names_a_rule_or_gives_a_review_as_its_reason(live, database):
+    old, referred, bare = live.decide(*map(declinable, "abc"))
+    store_as(database, old, "decline", "It does not meet the lender's rule 'secret'.", "Too young.")
+    assert "with reasons" in why_none(live, old)
+    assert 'name="reasons"' in live.client.get(f"/console/decisions/{old['decision_id']}").text
+
+    procedural = "The lender's rule 'secret' could not be checked.", "This calls for a review."
+    store_as(database, referred, "refer", *procedural, "Too young.")
+    store_as(database, bare, "refer", *procedural)
+    assert "waits for a review" in why_none(live, referred)
+    for decision in (referred, bare):
+        expect(live.post_review(decision, "decline"))
+    assert "\n\n1. Too young.\n\n" in get_letter(live, referred).text
+    assert "with reasons" in why_none(live, bare)
+
+
+def test_users_text_stays_text(live):
+    [decision] = live.decide(approvable(f"$date{MARKUP}"))
+    expect(live.post_review(decision, "decline", reasons=["${today}\n2. Forged\x1b[2J", MARKUP]))
+    letter = get_letter(live, decision).text
+    assert f"$date{MARKUP}\n" in letter
+    assert f"\n1. ${{today}} 2. Forged [2J\n2. {MARKUP}\n" in letter
+    assert (
+        "<img" not in live.client.get(f"/console/decisions/{decision['decision_id']}/letter").text
+    )
+
+
+@pytest.mark.parametrize(
+    ("content", "complaint"),
+    [
+        (None, "cannot be read"),
+        ("$reasons".encode("utf-16"), "UTF-8"),
+        (b"Declined on $date", r"lacks \$reasons"),
+        (b"$reasons\nDear $name", r"unknown field \$name in line 2"),
+        (b"$reasons cost $5", r"lone \$ in line 1"),
+        (b"${reasons.__class__}", r"lone \$"),
+        (b"$reasons {{ date }}", "write the fields as"),
+    ],
+)
+def test_a_template_with_a_mistake_is_refused(tmp_path, content, complaint):
+    file = tmp_path / "letter.txt"
+    if content:
+        file.write_bytes(content)
+    with pytest.raises(InvalidInput, match=complaint):
+        load_letter_template(Settings(letter_template=str(file)))
+
+
+@pytest.mark.slow
+def test_the_server_and_the_command_use_the_lenders_template(live, commands, database):
+    [decision] = live.decide(approvable("A-1"))
+    expect(live.post_review(decision, "decline", reasons=["Trop élevé"]))
+    file = commands.folder / "letter.txt"
+    commands.environment["CSSVM_LETTER_TEMPLATE"] = file.name
+    file.write_text("$reason")
+    assert "unknown field $reason in line 1" in commands.run("serve", succeeds=False).stderr
+
+    file.write_bytes("\ufeff${application_id}: 5 $$, 4 €\r\n$reasons\r\n".encode())
+    expected = "A-1: 5 $, 4 €\n1. Trop élevé\n"
+    assert get_letter(commands.serve(), decision).text == expected
+    assert commands.run("letter", decision["decision_id"]).stdout == expected
+    key = bearer(database, "caller", "predict")["Authorization"].split()[1]
+    commands.environment["CSSVM_KEY"] = key
+    assert "scope" in commands.run("letter", decision["decision_id"], succeeds=False).stderr
