@@ -21,7 +21,7 @@ from service.core.input_rules import InputRule
 from service.core.overlay import Overlay
 from service.core.spellings import KnownLevels
 from service.core.values import FeatureType
-from service.models.profiles import Profile
+from service.models.profiles import Profile, StakeProfile
 from service.models.training_range import UNKNOWN_RANGE, PlausibleNumbers, TrainingRange
 
 # "stated" costs come from an application or a formula, and "estimated" ones from the cost model.
@@ -51,6 +51,8 @@ class Artefact:
     mapped: dict[str, str] = field(default_factory=dict)
     # The kind of costs that the rule's limits were set with, if they depend on costs.
     limit_costs: CostKind | None = None
+    # How large those costs were, if they were stated. Formats before 8 did not store it.
+    limit_stakes: StakeProfile | None = None
     # What reasons call the features.
     labels: dict[str, str] = field(default_factory=dict)
     # The encoded applicant with whom reasons compare.

@@ -29,7 +29,7 @@ from service.core.overlay import Overlay, OverlayRule
 from service.core.spellings import Spellings
 from service.models import upgrade
 from service.models.artefacts import Artefact, CodedReason
-from service.models.profiles import Bins, Profile
+from service.models.profiles import Bins, Profile, StakeProfile
 from service.models.stored_svms import Stored, read_model, write_model
 from service.models.training_range import TrainingRange
 
@@ -90,6 +90,7 @@ def _write_artefact(artefact: Artefact) -> Stored:
         "unused": artefact.unused,
         "mapped": artefact.mapped,
         "limit_costs": artefact.limit_costs,
+        "limit_stakes": artefact.limit_stakes and _write_stakes(artefact.limit_stakes),
         "labels": sorted(artefact.labels.items()),
         "reference": artefact.reference,
         "profile": artefact.profile and _write_profile(artefact.profile),
@@ -122,6 +123,7 @@ def _read_artefact(stored: Stored) -> Artefact:
         unused=stored["unused"],
         mapped=stored["mapped"],
         limit_costs=stored["limit_costs"],
+        limit_stakes=stored["limit_stakes"] and _read_stakes(stored["limit_stakes"]),
         labels=dict(stored["labels"]),
         reference=stored["reference"],
         profile=profile and _read_profile(profile),
@@ -330,6 +332,19 @@ def _write_profile(profile: Profile) -> Stored:
 
 def _read_profile(stored: Stored) -> Profile:
     return Profile(_read_bins(stored["score"]), [_read_bins(bins) for bins in stored["features"]])
+
+
+def _write_stakes(stakes: StakeProfile) -> Stored:
+    return {
+        "floors": stakes.floors,
+        "means": stakes.means,
+        "variances": stakes.variances,
+        "rows": stakes.rows,
+    }
+
+
+def _read_stakes(stored: Stored) -> StakeProfile:
+    return StakeProfile(stored["floors"], stored["means"], stored["variances"], stored["rows"])
 
 
 def _write_bins(bins: Bins) -> Stored:

@@ -16,6 +16,8 @@ DECILES = np.arange(1, 10) / 10
 MAX_LEVELS = 20
 # An empty bin counts as this share, or its logarithm would be infinite.
 MIN_SHARE = 1e-4
+# For the same reason, a smaller gain or loss counts as this share of the median one.
+FLOOR_SHARE = 0.01
 
 Column = Sequence[Value] | NDArray
 
@@ -63,6 +65,44 @@ class Profile:
     score: Bins
     # In the order of the encoder's features.
     features: list[Bins]
+
+
+@dataclass(frozen=True)
+class StakeProfile:
+    """The size of the gains and losses in training. Logarithms tame their heavy tails."""
+
+    # The least that a gain and a loss count as.
+    floors: list[float]
+    # Of ln(gain), ln(loss) and ln(gain / loss).
+    means: list[float]
+    variances: list[float]
+    # The effective sample size (Kish).
+    rows: float
+
+    @classmethod
+    def fit(cls, data: TrainingData) -> Self:
+        """From the rows that state both a gain and a loss."""
+        stakes = data.stakes()[data.quoted]
+        counts = data.counts[data.quoted]
+        floors = [_floor(amounts) for amounts in stakes.T]
+        logs = log_stakes(stakes, floors)
+        means = np.average(logs, axis=0, weights=counts)
+        variances = np.average((logs - means) ** 2, axis=0, weights=counts)
+        rows = counts.sum() ** 2 / (counts @ counts)
+        return cls(floors, means.tolist(), variances.tolist(), float(rows))
+
+
+def log_stakes(stakes: NDArray, floors: Sequence[float]) -> NDArray:
+    """For each row of a gain and a loss: ln(gain), ln(loss) and ln(gain / loss)."""
+    gain, loss = np.log(np.maximum(stakes, floors)).T
+    return np.column_stack([gain, loss, gain - loss])
+
+
+def _floor(amounts: NDArray) -> float:
+    """It is rounded, since the median is one applicant's own amount."""
+    above_zero = amounts[amounts > 0]
+    typical = np.median(above_zero) if len(above_zero) else 1.0
+    return float(f"{FLOOR_SHARE * typical:.1g}")
 
 
 def feature_bins(

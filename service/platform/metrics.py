@@ -17,7 +17,15 @@ from service.platform.db.tables import jobs, monitoring, now
 # Names a folder in which several processes pool their counts.
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
 MEDIA_TYPE = prometheus.CONTENT_TYPE_LATEST
-ALERT_KINDS = ("drift", "bad_rate", "approval_rate", "adverse_impact", "rule_input", "doubt_rate")
+ALERT_KINDS = (
+    "drift",
+    "bad_rate",
+    "approval_rate",
+    "adverse_impact",
+    "rule_input",
+    "doubt_rate",
+    "cost_drift",
+)
 SECONDS = (0.002, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 60)
 
 _requests = prometheus.Counter(

@@ -8,6 +8,7 @@ from service.core.formulas import CostFormula
 from service.core.training_data import TrainingData
 from service.data.reading.summary import Summary
 from service.models.artefacts import Artefact, CodedReason
+from service.models.profiles import StakeProfile
 from service.training.descriptions import costs_assumed
 from service.training.evaluation.effects import riskier_side
 from service.training.pipeline import Trained
@@ -49,11 +50,13 @@ def with_policy(
     """
     formula = options.cost_formula.model_dump() if options.cost_formula else None
     inputs = CostFormula(**formula).inputs if formula else set()
+    limit_costs = costs_assumed(fitted.rule, options.policy, data)
     return replace(
         fitted,
         cost_formula=formula,
         formula_inputs={name: summary.types[name] or "number" for name in inputs},
-        limit_costs=costs_assumed(fitted.rule, options.policy, data),
+        limit_costs=limit_costs,
+        limit_stakes=StakeProfile.fit(data) if limit_costs == "stated" else None,
         labels=options.labels or {},
         reason_codes={
             name: _coded_reason(name, given, data, directions.get(name))

@@ -74,7 +74,7 @@ def approval_alerts(version: int, recent: Rate, tested: Rate) -> Iterator[Alert]
     """Each rate counts approvals: of recent applications, and of the version's test rows."""
     now = _share(recent)
     then = _share(tested)
-    if abs(now - then) >= MIN_APPROVAL_CHANGE and _chance_of_gap(recent, tested) < FALSE_ALERTS:
+    if abs(now - then) >= MIN_APPROVAL_CHANGE and chance_of_gap(recent, tested) < FALSE_ALERTS:
         text = (
             f"Version {version} approved {now:.1%} of {recent.among:,} recent applications, "
             f"against {then:.1%} of its test rows."
@@ -86,7 +86,7 @@ def doubt_alerts(version: int, recent: Rate, tested: Rate) -> Iterator[Alert]:
     """Each rate counts referrals for doubt: of recent applications, and of the test rows."""
     now = _share(recent)
     then = _share(tested)
-    if now - then >= MIN_DOUBT_RISE and _chance_of_gap(recent, tested) < FALSE_ALERTS:
+    if now - then >= MIN_DOUBT_RISE and chance_of_gap(recent, tested) < FALSE_ALERTS:
         text = (
             f"Version {version} referred {now:.1%} of {recent.among:,} recent applications for "
             f"being out of range, or for a rule that could not be checked, against {then:.1%} of "
@@ -113,7 +113,7 @@ def adverse_impact_alerts(
             for low in rates
             for high in rates
             if share[low] < FOUR_FIFTHS * share[high]
-            and _chance_of_gap(rates[low], rates[high]) < level
+            and chance_of_gap(rates[low], rates[high]) < level
         ]
         if gaps:
             ratio, low, high = min(gaps)
@@ -133,7 +133,7 @@ def _chance_of_drift(then: NDArray, rows_then: int, now: NDArray, rows_now: int)
     return float(scipy.special.chdtrc(max(np.count_nonzero(pooled) - 1, 1), statistic))
 
 
-def _chance_of_gap(one: Rate, other: Rate) -> float:
+def chance_of_gap(one: Rate, other: Rate) -> float:
     """The same test for two rates."""
 
     def shares(rate: Rate) -> NDArray:

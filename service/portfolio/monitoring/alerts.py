@@ -17,6 +17,7 @@ from service.platform.db.engine import Database
 from service.platform.db.tables import decisions, now, outcomes
 from service.portfolio.loans import BY_GRANTING_DECISION
 from service.portfolio.monitoring import alert_tests
+from service.portfolio.monitoring.cost_alerts import cost_alerts
 from service.portfolio.monitoring.drift import binned, sample_decisions
 from service.portfolio.monitoring.groups import group_rates, protected_groups
 from service.portfolio.monitoring.schemas import Alert, GroupRates
@@ -55,6 +56,7 @@ def check_recent(
         if own := [row for row in rows if row.version == version.version]:
             alerts += _rate_alerts(version, own)
             alerts += _rule_input_alerts(version, registry.load(model, version.version), own)
+            alerts += cost_alerts(database, version, registry.load(model, version.version), own)
     return alerts, [group_rates(name, groups, rows) for name, groups in protected.items()]
 
 

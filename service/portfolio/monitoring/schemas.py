@@ -46,7 +46,13 @@ class Month(BaseModel):
 
 class Alert(BaseModel):
     kind: Literal[
-        "drift", "bad_rate", "approval_rate", "adverse_impact", "rule_input", "doubt_rate"
+        "drift",
+        "bad_rate",
+        "approval_rate",
+        "adverse_impact",
+        "rule_input",
+        "doubt_rate",
+        "cost_drift",
     ]
     subject: str = Field(description="The feature, the rule, the version or the month.")
     text: str
