@@ -20,11 +20,13 @@ from service.cli.common import (
 )
 from service.cli.comparisons import backtest, challenger
 from service.cli.figures import show_fairness, show_points
-from service.cli.output import figure
+from service.cli.output import figure, show_table
 from service.cli.privacy import retire
 from service.cli.train import revise
+from service.console.rendering import setting
 from service.console.report import validation_report
 from service.core.callers import Scope
+from service.core.fields import MAX_INTEGER
 from service.models import approval, versions
 from service.models.blockers import blocked_versions
 from service.models.exports.export import ExportFormat, export_scorecard
@@ -34,6 +36,7 @@ from service.platform.db.paging import every
 from service.portfolio import outcomes
 from service.portfolio.monitoring.figures import current_figures
 from service.portfolio.schemas import Withdrawal
+from service.training.changes import VersionChanges, list_changes
 
 app = typer.Typer(
     help="List, revise, compare and export versions, and choose those that decide.",
@@ -81,13 +84,50 @@ def activate(
     accept_warnings: AcceptWarnings = False,
     accept: Accept = None,
 ) -> None:
-    """Make a version live. To roll back, activate an earlier one."""
+    """Make a version live, and show what that changed. To roll back, activate an earlier one."""
     request = ActivationRequest(reason=reason, accept_warnings=accept_warnings, accept=accept or [])
     context = as_key_holder(connect(), Scope.APPROVE)
     with context.database.write() as connection:
+        was_live = versions.find_model(connection, name, lock=True).active_version
         activation = approval.activate(context, connection, name, version, request)
     typer.echo(f"Version {version} of {name} is live.")
+    if was_live not in (None, version):
+        with context.database.read() as connection:
+            _show_changes(list_changes(connection, name, version, was_live))
     warn(activation.notices)
+
+
+def changes(
+    name: NameArgument,
+    version: VersionArgument,
+    against: Annotated[
+        int | None, typer.Option(min=1, max=MAX_INTEGER, help="Left out, the live version.")
+    ] = None,
+) -> None:
+    """Show what would change if a version took the place of another."""
+    with connect().snapshot() as connection:
+        _show_changes(list_changes(connection, name, version, against))
+
+
+def _show_changes(found: VersionChanges) -> None:
+    if found.version == found.against:
+        typer.echo(f"Name a version other than {found.version} with --against.")
+        return
+    if not found.changes:
+        typer.echo(f"Versions {found.against} and {found.version} do not differ.")
+        return
+    fit = "the same fitted model" if found.same_fit else "different fitted models"
+    typer.echo(f"Versions {found.against} and {found.version} have {fit}.")
+    rows = [
+        [
+            change.label,
+            setting(change.before, change.is_share),
+            setting(change.after, change.is_share),
+        ]
+        for change in found.changes
+    ]
+    header = ["", f"version {found.against}", f"version {found.version}"]
+    show_table(header, rows, text_columns=range(len(header)))
 
 
 def alerts(name: NameArgument) -> None:
@@ -109,7 +149,7 @@ def withdraw_outcome(name: NameArgument, application_id: str) -> None:
     typer.echo("The outcome was withdrawn, and the loan is open again.")
 
 
-for command in (revise, backtest, challenger, retire, alerts, withdraw_outcome):
+for command in (revise, changes, backtest, challenger, retire, alerts, withdraw_outcome):
     app.command()(command)
 
 

@@ -74,6 +74,20 @@ def shares(limits: dict[str, Any] | None) -> str:
     return plain(worded)
 
 
+def setting(value: Any, is_share: bool = False) -> str:
+    """A value of a version's setting. Its keys may be users' names, so they stay as they are."""
+    if isinstance(value, dict):
+        entries = [
+            f"{key}: ({setting(item)})" if isinstance(item, dict) else f"{key}: {setting(item)}"
+            for key, item in value.items()
+            if item is not None
+        ]
+        return "; ".join(entries)
+    if isinstance(value, set):
+        return plain(sorted(value))
+    return f"{100 * value:g}%" if is_share and value is not None else plain(value)
+
+
 def chosen_options(job: Job) -> str:
     """A job's options that are not the default, under the forms' labels."""
     return "; ".join(_changed_options(job.options, TrainingOptions())) or "The defaults"
@@ -109,6 +123,7 @@ TEMPLATES.filters |= {
     function.__name__: function
     for function in (percent, money, figure, moment, plain, gini, shares, words, chosen_options)
 }
+TEMPLATES.filters["setting"] = setting
 TEMPLATES.filters["model_kind"] = model_kind
 TEMPLATES.filters["job_kind"] = lambda kind: kind.replace("backtest", "back-test")
 TEMPLATES.filters["whole"] = lambda count: figure(count, 0)

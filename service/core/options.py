@@ -75,7 +75,10 @@ class Option:
     type: type | None
     is_list: bool
     choices: tuple[Any, ...]
+    # None in an optional part, such as policy.referral, which is off by default.
     default: Any
+    # The field's own default, which holds once that part is given.
+    field_default: Any
     description: str
     # The lowest and the highest value, if there are two that are worth showing.
     bounds: tuple[float, float] | None
@@ -111,6 +114,15 @@ class Option:
         for name in self.path.split("."):
             value = getattr(value, name, None)
         return value
+
+    def stored_value(self, stored: Mapping[str, Any]) -> Any:
+        """Its value in a request that any release stored. It is None in a part that is off."""
+        holder: Any = stored
+        for name in self.path.split(".")[:-1]:
+            holder = holder.get(name)
+            if holder is None:
+                return self.default
+        return holder.get(self.name, self.field_default)
 
 
 def options_of(schema: type[BaseModel]) -> list[Option]:
@@ -157,12 +169,14 @@ def _option(path: str, field: FieldInfo, shown: Shown) -> Option:
     choices = get_args(annotation) if get_origin(annotation) is Literal else ()
     if choices:
         annotation = type(choices[0])
+    default = None if field.is_required() else field.default
     return Option(
         path=path,
         type=annotation if annotation in PLAIN_TYPES else None,
         is_list=is_list,
         choices=choices,
-        default=None if field.is_required() else field.default,
+        default=default,
+        field_default=default,
         description=field.description or "",
         bounds=_bounds(field),
         shown=shown,

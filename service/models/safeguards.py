@@ -7,7 +7,7 @@ from cssvm.scoring import kind_of
 from service.core.formulas import CostFormula, Formula
 from service.core.notices import Notice, notice
 from service.core.overlay import STAKES
-from service.core.policy import LIMIT_NAMES
+from service.core.policy import LIMIT_NAMES, PolicyRule
 
 OPTIONS = ("labels", "cost_formula", "weight_feature")
 POLICY_OPTIONS = ("referral", "adjust", "grades")
@@ -114,11 +114,20 @@ def _protected(options: Options) -> list[str]:
     return options.get("protected") or []
 
 
-def _rules(options: Options) -> dict[str, tuple[str, str, str]]:
-    return {
-        rule["name"]: (rule["when"], rule["then"], rule.get("if_unknown") or "refer")
-        for rule in options["policy"].get("rules") or ()
-    }
+def rules_by_name(options: Options) -> dict[str, dict[str, Any]]:
+    """In their order, each with every other field, whichever release stored it."""
+    defaults = {name: field.default for name, field in PolicyRule.model_fields.items()}
+    rules = {}
+    for stored in options["policy"].get("rules") or ():
+        rule = defaults | stored
+        rule["if_unknown"] = rule["if_unknown"] or "refer"
+        rules[rule.pop("name")] = rule
+    return rules
+
+
+def _rules(options: Options) -> dict[str, dict[str, Any]]:
+    """What each rule does, whatever it tells the applicant."""
+    return {name: rule | {"reason": None} for name, rule in rules_by_name(options).items()}
 
 
 def _limits(options: Options) -> set[str]:

@@ -29,6 +29,8 @@ from service.platform.http.offload import (
 )
 from service.portfolio.backtests.job import latest_backtests
 from service.portfolio.backtests.withholding import as_seen_by
+from service.training.changes import list_changes, numbered_record
+from service.training.version_settings import chosen_settings
 
 BACKTESTS_SHOWN = 10
 
@@ -75,11 +77,19 @@ def _version_page(
         numbers = dict.fromkeys([version, against or model.active_version or version])
         found = [versions.get_version(connection, name, number) for number in numbers]
         blockers = unaccepted_blockers(connection, model, version)
+        settings = chosen_settings(numbered_record(connection, name, version))
+        others = {against, model.active_version} - {None, version}
+        changes = {other: list_changes(connection, name, version, other) for other in others}
+    # The changes from the live version stand beside the form that would bring them about.
+    from_live = None if found[0].retired else changes.pop(model.active_version, None)
     return page.render(
         "version",
         error,
         model=model,
         records=[with_rounded_ranges(version.model_dump()) for version in found],
+        settings=settings,
+        compared=changes.get(found[-1].version),
+        from_live=from_live,
         blockers=blockers,
         warnings=[notice for notice in found[0].notices if notice not in blockers],
     )

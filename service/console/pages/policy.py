@@ -26,6 +26,7 @@ from service.portfolio.backtests.job import swaps_csv
 from service.portfolio.backtests.schemas import BacktestRequest, BacktestResult
 from service.portfolio.backtests.submission import submit_backtest
 from service.portfolio.backtests.withholding import as_seen_by
+from service.training.changes import list_changes
 from service.training.revisions.schemas import RevisionRequest
 from service.training.revisions.submission import submit_revision
 from service.training.schemas import TrainingOptions
@@ -93,9 +94,12 @@ def _read_backtest(form: Form) -> BacktestRequest:
 def backtest(page: Annotated[PageContext, page_context(*READ_MODELS)], job_id: Text) -> Response:
     with page.database.read() as connection:
         job = as_seen_by(get_job(connection, job_id), page.caller)
-    if not job.result:
-        raise NotFound("This job is no finished back-test.")
-    return page.render("backtest", job=job, result=BacktestResult(**upgrade_backtest(job.result)))
+        if not job.result:
+            raise NotFound("This job is no finished back-test.")
+        result = BacktestResult(**upgrade_backtest(job.result))
+        first, second = result.versions
+        changes = list_changes(connection, job.model, second.version, first.version)
+    return page.render("backtest", job=job, result=result, changes=changes)
 
 
 @router.get("/console/backtests/{job_id}/swaps")

@@ -30,6 +30,7 @@ ALLOWED = {
     "GET /models": READ_MODELS,
     "GET /models/{name}": READ_MODELS,
     "GET /models/{name}/versions/{version}": READ_MODELS,
+    "GET /models/{name}/versions/{version}/changes": READ_MODELS,
     "GET /models/{name}/versions/{version}/report": READ_MODELS,
     "GET /models/{name}/versions/{version}/scorecard": READ_MODELS,
     "GET /models/{name}/activations": READ_MODELS,
