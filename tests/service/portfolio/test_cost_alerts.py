@@ -4,15 +4,19 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from fastapi.testclient import TestClient
 from scipy.stats import ttest_ind
 
+from service.app import create_app
 from service.models.profiles import StakeProfile
 from service.models.registry import Registry
 from service.models.versions import get_version
 from service.platform.db import tables
 from service.portfolio.monitoring import cost_alerts
 from service.portfolio.monitoring.drift import sample_decisions
-from tests.service.support import book, new_applications, training_data_of
+from service.settings import Settings
+from tests.service.support import Api, book, new_applications, training_data_of
+from tests.service.test_stored_databases import KEY, restore
 
 BY_PROFIT = {"limits": {"bad_approved": 0.1, "method": "profit"}}
 
@@ -102,6 +106,18 @@ def test_stated_costs_raise_an_alert_if_the_limit_was_placed_with_estimates(api)
     assert alert_text(api) == ""
     api.decide(*new_applications(100))
     assert "100% have stated costs" in alert_text(api)
+
+
+@pytest.mark.slow
+def test_a_version_that_an_earlier_release_stored_has_the_alert(url, tmp_path):
+    restore("0004", url, tmp_path)
+    app = create_app(Settings(database_url=url))
+    with TestClient(app, headers={"Authorization": f"Bearer {KEY}"}) as client:
+        api = Api(client)
+        api.decide(*new_applications(300))
+        assert alert_text(api) == ""
+        api.decide(*repriced(new_applications(300), gain=1.5))
+        assert "version 2 on bad_approved 30%" in alert_text(api)
 
 
 def test_the_test_on_logarithms_is_welchs():
