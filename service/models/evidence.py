@@ -17,6 +17,15 @@ class ProfitCurves(TypedDict):
     realised: list[float] | None
 
 
+class CutoffFigures(TypedDict):
+    """Approving exactly those with probability_bad <= cutoff. `bad_rate` is among them."""
+
+    cutoff: float
+    approval_rate: float
+    bad_rate: float
+    profit: float
+
+
 class RocCurve(TypedDict):
     bad_approved: list[float]
     good_approved: list[float]
@@ -116,6 +125,7 @@ class HeldOutEvidence(TypedDict):
     savings_intervals: dict[str, list[float] | None]
     without_policy: DecisionFigures | None
     profit_curves: ProfitCurves
+    cutoffs: NotRequired[list[CutoffFigures]]
     roc: RocCurve | None
     cost_deciles: list[CostComparison]
     groups: list[GroupedColumn]

@@ -131,6 +131,25 @@ class RuleFigures(TypedDict):
     standard_error: float
 
 
+class ActionRates(TypedDict):
+    """Shares of all applicants. `doubt_rate` is as in `HeldOutMetrics`."""
+
+    approval_rate: float
+    referral_rate: float
+    doubt_rate: float
+
+
+class ServedFigures(ActionRates):
+    """How the model that serves decides the test rows.
+
+    A refit has seen their outcomes, so no figure here uses them. `swapped` is the share of the rows
+    that it decides otherwise than the measured fit.
+    """
+
+    mean_probability_bad: float
+    swapped: float
+
+
 class HeldOutMetrics(DecisionFigures, ProbabilityFigures):
     cost_approve_all: float | None
     cost_decline_all: float | None
@@ -151,3 +170,4 @@ class Metrics(HeldOutMetrics):
     measured_on: Literal["served_fit", "fit_before_refit"]
     split: Literal["latest", "random"]
     since: str | None
+    served: NotRequired[ServedFigures]

@@ -24,6 +24,7 @@ from service.settings import Settings
 from service.training.artefact import build_artefact
 from service.training.data import read_training_data
 from service.training.evaluation.grades import grade_warnings
+from service.training.evaluation.served import served_warnings
 from service.training.fairness import fairness_warnings
 from service.training.pipeline import train
 from service.training.policy_checks import check_policy
@@ -63,7 +64,8 @@ def build_version(
 
     of_fit = [notice("protected_by_name", name) for name in by_name]
     of_fit += _warnings_at_upload(summary, data) + trained.warnings
-    of_policy = trained.policy_warnings + check_policy(data, summary, options)
+    of_policy = served_warnings(trained.metrics) + trained.policy_warnings
+    of_policy += check_policy(data, summary, options)
     of_policy += grade_warnings(trained.evidence)
     with database.read() as connection:
         of_policy += dropped_options(connection, options.model, record)

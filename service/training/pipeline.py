@@ -28,6 +28,7 @@ from service.training.evaluation.evaluate import Evaluation
 from service.training.evaluation.held_out import StoredScores
 from service.training.evaluation.policy import policy_warnings
 from service.training.evaluation.proxies import find_proxies
+from service.training.evaluation.served import served_figures
 from service.training.evaluation.splits import Split, hold_out
 from service.training.evaluation.training_warnings import training_warnings
 from service.training.fitting import (
@@ -83,8 +84,12 @@ def _train(
     measured, served, measurement = _fit_and_measure(data, split, options, progress, scheduler)
     evaluation = measurement.evaluation
 
+    test = data.take(split.test)
     metrics = _metrics(evaluation, split, options)
-    fairness = _fairness(evaluation, measured, data.take(split.test), options)
+    metrics["served"] = served_figures(
+        served.version, evaluation.decisions, test, was_refitted=served is not measured
+    )
+    fairness = _fairness(evaluation, measured, test, options)
     convergence = convergence_of(served)
     convergence["converged"] &= measured.model.converged_
 

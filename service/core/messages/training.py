@@ -144,6 +144,14 @@ MESSAGES = {
         "{earlier:.1%} before, and a fit to the earlier rows predicted {predicted:.1%}. "
         "Probabilities and expected costs may be as far off for new applicants."
     ),
+    "served_differs": (
+        "The model that serves differs much from the fit that was measured. Refitted with the test "
+        "rows, it approves {served_approval_rate:.1%} of them, against "
+        "{measured_approval_rate:.1%}. Its mean probability of default is "
+        "{served_probability:.1%}, against {measured_probability:.1%}, and it decides "
+        "{swapped:.1%} of them otherwise. The bad rate and the profit describe the measured fit "
+        "only. To serve that fit, train with {@refit} off."
+    ),
     "expected_costs_missed.all": (
         "Expected costs did not hold on the test rows: the decisions were to cost {expected:money} "
         "and cost {realised:money}, which is over {errors} standard errors away."

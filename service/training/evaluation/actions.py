@@ -40,6 +40,16 @@ def decide_rows(version: Artefact, rows: TrainingData, assessment: Assessment) -
     return decide(version, Inputs(rows.columns, rows.policy_rows, rows.costs, assessment))
 
 
+def referred_in_doubt(version: Artefact, decisions: Decisions) -> NDArray:
+    """A mask of the approvals that became referrals for being out of range, or an unknown rule."""
+    decided_by = np.array(decisions.decided_by)
+    is_unchecked = np.zeros(len(decided_by), bool)
+    for (place, row), unknown in decisions.verdicts.unknown.items():
+        is_unchecked[row] |= version.overlay.rules[place].response_to(unknown) == "refer"
+    by_rule = (decided_by == "policy_rule") & (decisions.actions == REFER) & is_unchecked
+    return by_rule | (decided_by == "out_of_range")
+
+
 @dataclass(frozen=True)
 class Actions:
     """The action taken on each row, and the money that it comes to."""

@@ -1,5 +1,7 @@
 """What the validation report plots, from the test rows."""
 
+from decimal import ROUND_CEILING, ROUND_FLOOR, Context
+
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.metrics import roc_curve
@@ -7,11 +9,16 @@ from sklearn.metrics import roc_curve
 from cssvm import reduce_costs
 from cssvm.scoring import Assessment
 from service.core.training_data import TrainingData
-from service.models.evidence import ProfitCurves, RocCurve
+from service.models.evidence import CutoffFigures, ProfitCurves, RocCurve
 from service.training.evaluation.reliability import rising_order
 
 POINTS = 101
 TINY = 1e-300
+# The table of cut-offs aims at these approval rates. Most lenders work in the upper half.
+APPROVAL_RATES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.55, 0.6, 0.65, 0.7, 0.75, 0.8, 0.85, 0.9, 0.95)
+# A cut-off may miss its approval rate by this much, in order to be a rounder number.
+APPROVAL_TOLERANCE = 0.02
+MAX_DIGITS = 6
 
 
 def profit_curves(
@@ -43,6 +50,50 @@ def profit_curves(
         "by_risk": curve(risk, test.earned),
         "realised": realised,
     }
+
+
+def cutoff_table(probability_bad: NDArray, test: TrainingData) -> list[CutoffFigures]:
+    """Each row approves more applicants than the one before, and the last approves everybody."""
+    cutoffs = {_round_cutoff(rate, probability_bad, test) for rate in APPROVAL_RATES}
+    table: list[CutoffFigures] = []
+    approved_before = 0
+    for cutoff in sorted(cutoffs):
+        approved = probability_bad <= cutoff
+        if approved_before < approved.sum() < len(test):
+            table.append(_cutoff_figures(cutoff, approved, test))
+            approved_before = approved.sum()
+    return [*table, _cutoff_figures(1.0, np.ones(len(test), bool), test)]
+
+
+def _cutoff_figures(cutoff: float, approved: NDArray, test: TrainingData) -> CutoffFigures:
+    return {
+        "cutoff": cutoff,
+        "approval_rate": float(test.counts[approved].sum() / test.counts.sum()),
+        "bad_rate": test.mean(~test.good, approved),
+        "profit": float(test.earned[approved].sum()),
+    }
+
+
+def _round_cutoff(approval_rate: float, probability_bad: NDArray, test: TrainingData) -> float:
+    """The cut-off with the fewest digits that approves about this share of the applicants."""
+    exact = np.quantile(probability_bad, approval_rate, method="inverted_cdf", weights=test.counts)
+    # Ties stay together, so the share that can be reached may be larger than the one asked for.
+    reachable = test.mean(probability_bad <= exact)
+
+    def miss(cutoff: float) -> float:
+        return abs(test.mean(probability_bad <= cutoff) - reachable)
+
+    for digits in range(1, MAX_DIGITS + 1):
+        cutoff = min(_rounded_both_ways(float(exact), digits), key=miss)
+        if miss(cutoff) <= APPROVAL_TOLERANCE:
+            break
+    return cutoff
+
+
+def _rounded_both_ways(number: float, digits: int) -> list[float]:
+    """Up and down, to so many significant digits."""
+    contexts = (Context(digits, rounding) for rounding in (ROUND_CEILING, ROUND_FLOOR))
+    return [float(context.create_decimal_from_float(number)) for context in contexts]
 
 
 def roc(probability_bad: NDArray, test: TrainingData) -> RocCurve | None:

@@ -8,19 +8,20 @@ from cssvm.limits import POSITIVE, Cases, DecisionRule
 from cssvm.tuned import FittedRule
 from service.core.policy import Policy
 from service.core.training_data import TrainingData
+from service.decisions.engine import Decisions
 from service.models.artefacts import Artefact
 from service.models.evidence import HeldOutEvidence, ProtectedGroup
 from service.models.metrics import HeldOutMetrics
-from service.training.evaluation.actions import Actions, decide_rows
+from service.training.evaluation.actions import Actions, decide_rows, referred_in_doubt
 from service.training.evaluation.baselines import constant_baselines
 from service.training.evaluation.comparison import compare, savings_intervals
-from service.training.evaluation.curves import profit_curves, roc
+from service.training.evaluation.curves import cutoff_table, profit_curves, roc
 from service.training.evaluation.grades import grade_figures
 from service.training.evaluation.groups import group_figures, protected_figures
 from service.training.evaluation.held_out import HeldOutScores
 from service.training.evaluation.limits import limit_figures
 from service.training.evaluation.metrics import decision_figures, measure
-from service.training.evaluation.policy import referred_in_doubt, rule_figures
+from service.training.evaluation.policy import rule_figures
 from service.training.evaluation.reliability import cost_deciles
 
 
@@ -31,6 +32,7 @@ class Evaluation(NamedTuple):
     protected_groups: dict[str, list[ProtectedGroup]]
     # What the decision on each test row cost.
     mistake_costs: NDArray
+    decisions: Decisions
 
 
 def evaluate(
@@ -74,6 +76,7 @@ def evaluate(
         "savings_intervals": savings_intervals(mistake_costs, test, seed),
         "without_policy": decision_figures(Actions(approved), test) if has_policy else None,
         "profit_curves": profit_curves(assessment, costs, test, fitted.rule.by_sign),
+        "cutoffs": cutoff_table(risk, test),
         "roc": roc(risk, test),
         "cost_deciles": cost_deciles(actions, risk, costs, test),
         "groups": group_figures(actions, risk, test),
@@ -81,4 +84,4 @@ def evaluate(
     if policy.grades:
         evidence["grades"] = grade_figures(policy.grades, risk, test)
     protected_groups = protected_figures(actions, risk, test)
-    return Evaluation(metrics, evidence, protected_groups, mistake_costs["version"])
+    return Evaluation(metrics, evidence, protected_groups, mistake_costs["version"], decisions)

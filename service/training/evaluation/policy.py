@@ -10,7 +10,6 @@ from service.core.notices import Notice, notice
 from service.core.policy import Policy
 from service.core.training_data import TrainingData
 from service.decisions.engine import Decisions
-from service.models.artefacts import Artefact
 from service.models.metrics import Metrics, RuleFigures
 from service.training.evaluation.actions import Actions
 from service.training.evaluation.intervals import standard_error_of_sum
@@ -44,16 +43,6 @@ def rule_figures(rule: DecisionRule, decisions: Decisions, test: TrainingData) -
 
     names = [policy_rule.name for policy_rule in test.overlay.rules]
     return [figures(place, name) for place, name in enumerate(names)]
-
-
-def referred_in_doubt(version: Artefact, decisions: Decisions) -> NDArray:
-    """A mask of the approvals that became referrals for being out of range, or an unknown rule."""
-    decided_by = np.array(decisions.decided_by)
-    is_unchecked = np.zeros(len(decided_by), bool)
-    for (place, row), unknown in decisions.verdicts.unknown.items():
-        is_unchecked[row] |= version.overlay.rules[place].response_to(unknown) == "refer"
-    by_rule = (decided_by == "policy_rule") & (decisions.actions == REFER) & is_unchecked
-    return by_rule | (decided_by == "out_of_range")
 
 
 def policy_warnings(policy: Policy, metrics: Metrics, fitted_to: TrainingData) -> list[Notice]:

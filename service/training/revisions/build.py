@@ -25,6 +25,7 @@ from service.training.evaluation.grades import grade_warnings
 from service.training.evaluation.held_out import StoredScores
 from service.training.evaluation.leaks import cost_leaks, leaks
 from service.training.evaluation.policy import policy_warnings
+from service.training.evaluation.served import served_warnings
 from service.training.evaluation.training_warnings import no_signal
 from service.training.fairness import fairness_warnings
 from service.training.policy_checks import check_policy
@@ -66,7 +67,8 @@ def build_revision(
     artefact = with_policy(measured.artefact, data, summary, plan.options, directions)
     record = _record(plan, sources, artefact, measured, counts)
 
-    of_policy = policy_warnings(plan.options.policy, measured.metrics, data)
+    of_policy = served_warnings(measured.metrics)
+    of_policy += policy_warnings(plan.options.policy, measured.metrics, data)
     of_policy += check_policy(data, summary, plan.options)
     of_policy += grade_warnings(measured.evidence)
     of_policy += fairness_warnings(measured.fairness, plan.options, data)

@@ -17,6 +17,7 @@ from service.training.evaluation.effects import describe_effects, effects_of
 from service.training.evaluation.evaluate import Evaluation, evaluate
 from service.training.evaluation.grades import grade_figures
 from service.training.evaluation.held_out import OutOfFoldScores
+from service.training.evaluation.served import served_figures
 from service.training.limits import place_limits
 from service.training.revisions.plan import Plan
 from service.training.revisions.scores import TrainingScores
@@ -48,9 +49,11 @@ def measure_revision(
     evaluation = evaluate(
         measured, scores.of_test_rows(), measured_rule, test, policy, plan.options.seed
     )
+    metrics = _metrics(plan, evaluation)
+    metrics["served"] = served_figures(served, evaluation.decisions, test, scores.was_refitted)
     return MeasuredVersion(
         served,
-        _metrics(plan, evaluation),
+        metrics,
         _evidence(plan, evaluation, scores.served, data),
         _fairness(plan, evaluation),
     )
