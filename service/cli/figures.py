@@ -9,6 +9,7 @@ import typer
 from cssvm.scoring import kind_of
 from service.cli.common import warn
 from service.cli.output import figure, show_table
+from service.core.errors import NotFound
 from service.core.formatting import format_money
 from service.core.notices import Notice
 from service.models.blockers import codes_of, unaccepted_blockers
@@ -17,16 +18,11 @@ from service.models.schemas import Version
 from service.models.versions import find_model
 from service.platform.db.engine import Database
 
-FIGURES = (
-    "savings",
-    "auc",
-    "gini",
-    "ks",
-    "brier",
-    "approval_rate",
-    "bad_rate",
-    "mean_probability_bad",
-)
+# These follow the headline figures.
+FIGURES = ("auc", "ks", "brier", "bad_rate", "mean_probability_bad", "savings")
+SERVED = ("approval_rate", "referral_rate", "mean_probability_bad")
+SERVED_DIFFERS = "served_differs"
+NAME_WIDTH = 25
 RULES = {
     "with_limits": "with limits",
     "probability_cutoff": "plain cut-off",
@@ -49,13 +45,18 @@ def show_version(database: Database, version: Version) -> None:
         blockers = unaccepted_blockers(connection, model, version.version)
     is_live = model.active_version == version.version
     _show_fit(version, is_live)
+    warn(notice for notice in version.notices if notice.code == SERVED_DIFFERS)
     _show_metrics(version)
     _show_rules(version)
     if version.evidence and "grades" in version.evidence:
         _show_grades(version.evidence["grades"])
     for tested in version.fairness or ():
         show_fairness(tested)
-    warn(notice for notice in version.notices if notice not in blockers)
+    warn(
+        notice
+        for notice in version.notices
+        if notice not in blockers and notice.code != SERVED_DIFFERS
+    )
     _show_next_steps(version, is_live, blockers)
 
 
@@ -80,13 +81,75 @@ def _show_metrics(version: Version) -> None:
     )
     refers = metrics.get("referral_rate") or "referral" in version.policy
     names = (*FIGURES, "referral_rate") if refers else FIGURES
-    for name in names:
-        typer.echo(f"  {name:<22}{figure(metrics.get(name))}")
+    shown = headline_figures(metrics) | {name: figure(metrics.get(name)) for name in names}
+    for name, text in shown.items():
+        typer.echo(f"  {name:<{NAME_WIDTH}}{text}")
     if "baselines" in metrics:  # an older worker may have taken the job
         _show_money(metrics)
+    if served_approval_rate(metrics) is not None:
+        _show_served(metrics)
     if "limits" in metrics:
         _show_limits(metrics["limits"])
         _show_rules_compared(metrics["limits"])
+
+
+def headline_figures(metrics: Mapping[str, Any]) -> dict[str, str]:
+    """The four that sum a version up. An earlier release's record may lack some."""
+    profit = metrics.get("profit")
+    auc = metrics["auc"]
+    return {
+        "approval_rate": figure(metrics["approval_rate"]),
+        "bad_rate_among_approved": figure(metrics.get("bad_rate_among_approved")),
+        "profit": figure(None) if profit is None else format_money(profit),
+        "gini": figure(None if auc is None else 2 * auc - 1),
+    }
+
+
+def served_approval_rate(metrics: Mapping[str, Any]) -> float | None:
+    """None unless a refit made the model that serves another one than the measured fit."""
+    if "served" in metrics and metrics["measured_on"] != "served_fit":
+        return metrics["served"]["approval_rate"]
+    return None
+
+
+def _show_served(metrics: dict[str, Any]) -> None:
+    served = metrics["served"]
+    typer.echo(
+        f"The model that serves was refitted with those rows, and decides {served['swapped']:.1%} "
+        "of them otherwise:"
+    )
+    rows = [[name, figure(metrics[name]), figure(served[name])] for name in SERVED]
+    show_table(["", "measured", "served"], rows)
+
+
+def show_cutoffs(version: Version) -> None:
+    """Print the table of cut-offs, and then the version's own figures."""
+    table = (version.evidence or {}).get("cutoffs")
+    if not table:
+        raise NotFound(
+            f"The release that measured version {version.version} recorded no table of cut-offs. "
+            "A revision that changes the policy has one."
+        )
+    metrics = version.metrics
+    typer.echo(
+        f"On {metrics['rows']:,} {metrics['split']} applications that the measured fit never saw, "
+        "approving those with probability_bad <= cutoff:"
+    )
+    rows = [
+        [
+            f"{row['cutoff']:g}",
+            figure(row["approval_rate"]),
+            figure(row["bad_rate"]),
+            format_money(row["profit"]),
+        ]
+        for row in table
+    ]
+    own = headline_figures(metrics)
+    rows.append(
+        ["this version", own["approval_rate"], own["bad_rate_among_approved"], own["profit"]]
+    )
+    show_table(["cutoff", "approval_rate", "bad_rate", "profit"], rows)
+    warn(notice for notice in version.notices if notice.code == SERVED_DIFFERS)
 
 
 def _show_rules(version: Version) -> None:
@@ -121,6 +184,8 @@ def _show_grades(grades: list[GradeFigures]) -> None:
 def _show_next_steps(version: Version, is_live: bool, blockers: list[Notice]) -> None:
     if kind_of(version.parameters["chosen"]["kernel"]).has_points:
         typer.echo(f"To read its table: cssvm models export {version.model} {version.version}")
+    if "cutoffs" in (version.evidence or {}):
+        typer.echo(f"To choose a cut-off: cssvm models cutoffs {version.model} {version.version}")
     activate = f"cssvm models activate {version.model} {version.version}"
     if blockers:
         warn(blockers, "Blocker")
@@ -142,7 +207,7 @@ def _show_money(metrics: dict[str, Any]) -> None:
     }
     for name, amount in amounts.items():
         if amount is not None:
-            typer.echo(f"  {name:<22}{format_money(amount + 0.0)}")
+            typer.echo(f"  {name:<{NAME_WIDTH}}{format_money(amount + 0.0)}")
     for baseline in metrics["baselines"].values():
         typer.echo(baseline["verdict"])
 

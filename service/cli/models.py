@@ -19,7 +19,13 @@ from service.cli.common import (
     warn,
 )
 from service.cli.comparisons import backtest, challenger
-from service.cli.figures import show_fairness, show_points
+from service.cli.figures import (
+    headline_figures,
+    served_approval_rate,
+    show_cutoffs,
+    show_fairness,
+    show_points,
+)
 from service.cli.output import figure, show_table
 from service.cli.privacy import retire
 from service.cli.train import revise
@@ -46,7 +52,7 @@ app = typer.Typer(
 
 @app.command("list")
 def list_models() -> None:
-    """Show every version with its savings."""
+    """Show every version with its approvals, bad rate, profit and Gini."""
     with connect().read() as connection:
         for model in every(partial(versions.list_models, connection)):
             blocked = blocked_versions(connection, model.name)
@@ -55,12 +61,21 @@ def list_models() -> None:
                     model.name,
                     str(version.version),
                     f"{version.created_at:%Y-%m-%d}",
-                    f"savings {figure(version.metrics['savings'])}",
+                    *_figures(version),
                     *_states(model, version, blocked.get(version.version, [])),
                 ]
                 if version.erased_rows:
                     cells.append(f"{version.erased_rows:,} of its loans erased")
                 typer.echo("\t".join(cells))
+
+
+def _figures(version: VersionSummary) -> list[str]:
+    shown = headline_figures(version.metrics)
+    served = served_approval_rate(version.metrics)
+    if served is not None:
+        shown["approval_rate"] += f" ({figure(served)} as served)"
+    shown["savings"] = figure(version.metrics["savings"])
+    return [f"{name} {text}" for name, text in shown.items()]
 
 
 def _states(model: ModelSummary, version: VersionSummary, blockers: list[str]) -> list[str]:
@@ -151,6 +166,13 @@ def withdraw_outcome(name: NameArgument, application_id: str) -> None:
 
 for command in (revise, changes, backtest, challenger, retire, alerts, withdraw_outcome):
     app.command()(command)
+
+
+@app.command()
+def cutoffs(name: NameArgument, version: VersionArgument) -> None:
+    """Show the approvals, bad rate and profit of each cut-off on the probability of default."""
+    with connect().read() as connection:
+        show_cutoffs(versions.get_version(connection, name, version))
 
 
 @app.command()

@@ -7,7 +7,6 @@ from typing import Any
 
 import matplotlib
 from markupsafe import Markup
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
@@ -31,14 +30,18 @@ STYLE: Any = {
 _lock = threading.Lock()
 
 
-def svg(draw: Callable[[Axes], None], description: str, size: tuple[float, float]) -> Markup:
-    """`description` is read out in place of the picture. `size` is in inches."""
+def svg(
+    draw: Callable[..., None], description: str, size: tuple[float, float], panels: int = 1
+) -> Markup:
+    """`draw` gets the axes of each panel, from the left.
+
+    `description` is read out in place of the picture. `size` is in inches.
+    """
     file = io.StringIO()
     with _lock, matplotlib.rc_context(STYLE):
         figure = Figure(size, layout="constrained")
-        axes = figure.subplots()
-        draw(axes)
-        if axes.get_legend_handles_labels()[0]:
+        draw(*figure.subplots(1, panels, squeeze=False)[0])
+        if figure.axes[0].get_legend_handles_labels()[0]:
             figure.legend(loc="outside lower center", ncols=2 if size[0] < 6 else 4)
         figure.savefig(
             file, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))

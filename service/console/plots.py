@@ -1,6 +1,6 @@
 """The plots of the validation report."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ WIDE = (7.6, 3.1)
 HALF = (4.1, 3.9)
 TERM = "The points of the table above"
 POINT: Any = {"marker": "D", "color": INK, "linestyle": "", "zorder": 3, "clip_on": False}
+CUTOFF: Any = {"color": GREY, "markersize": 3.5, "clip_on": False}
 
 
 def savings(deciders: Sequence[dict[str, Any]]) -> Markup | None:
@@ -37,19 +38,44 @@ def savings(deciders: Sequence[dict[str, Any]]) -> Markup | None:
     return svg(draw, "Savings with intervals, as in the table", (7.6, 2.1)) if shown else None
 
 
-def profit(curves: dict[str, Any], metrics: dict[str, Any]) -> Markup:
-    def draw(axes: Axes) -> None:
-        rates = curves["approval_rate"]
-        axes.plot(rates, curves["by_rule"], color=BLUE, label="In the version's order")
-        axes.plot(rates, curves["by_risk"], "--", color=GREY, label="By risk alone")
-        if curves["realised"]:
-            axes.plot(rates, curves["realised"], ":", color=ORANGE, label="Realised profit")
-        axes.plot(metrics["approval_rate"], metrics["profit"], label="Operating point", **POINT)
-        axes.set(xlim=(0, 1), xlabel="Approval rate", ylabel="Profit")
-        as_shares(axes.xaxis)
-        as_money(axes.yaxis)
+def cutoffs(evidence: Mapping[str, Any], metrics: Mapping[str, Any]) -> Markup | None:
+    """Profit and bad rate against approvals. An earlier release recorded only the profit."""
+    curves = evidence.get("profit_curves")
+    table = evidence.get("cutoffs")
+    if not curves:
+        return None
 
-    return svg(draw, "Profit against approval rate, with the operating point", WIDE)
+    def draw(profit_axes: Axes, bad_rate_axes: Axes | None = None) -> None:
+        _draw_profit(profit_axes, curves, metrics)
+        if table and bad_rate_axes:
+            rates = [row["approval_rate"] for row in table]
+            profit_axes.plot(rates, [row["profit"] for row in table], "o", **CUTOFF)
+            bad_rate_axes.plot(rates, [row["bad_rate"] for row in table], "o--", **CUTOFF)
+            _finish_bad_rate(bad_rate_axes, metrics)
+
+    shown = "Profit and bad rate" if table else "Profit"
+    description = f"{shown} against approval rate, with this version marked"
+    return svg(draw, description, WIDE, panels=2 if table else 1)
+
+
+def _draw_profit(axes: Axes, curves: dict[str, Any], metrics: Mapping[str, Any]) -> None:
+    rates = curves["approval_rate"]
+    axes.plot(rates, curves["by_risk"], "--", color=GREY, label="Cut-offs on risk")
+    axes.plot(rates, curves["by_rule"], color=BLUE, label="In the version's order")
+    if curves["realised"]:
+        axes.plot(rates, curves["realised"], ":", color=ORANGE, label="Realised profit")
+    axes.plot(metrics["approval_rate"], metrics["profit"], label="This version", **POINT)
+    axes.set(xlim=(0, 1), xlabel="Approval rate", ylabel="Profit")
+    as_shares(axes.xaxis)
+    as_money(axes.yaxis)
+
+
+def _finish_bad_rate(axes: Axes, metrics: Mapping[str, Any]) -> None:
+    if metrics["bad_rate_among_approved"] is not None:
+        axes.plot(metrics["approval_rate"], metrics["bad_rate_among_approved"], **POINT)
+    axes.set(xlim=(0, 1), xlabel="Approval rate", ylabel="Bad rate among the approved")
+    axes.set_ylim(bottom=0)
+    as_shares(axes.xaxis, axes.yaxis)
 
 
 def roc(curve: dict[str, Any], metrics: dict[str, Any], limits: dict[str, Any]) -> Markup:
@@ -59,7 +85,7 @@ def roc(curve: dict[str, Any], metrics: dict[str, Any], limits: dict[str, Any]) 
             curve["bad_approved"], curve["good_approved"], color=BLUE, label="Cut-offs on risk"
         )
         axes.plot(
-            metrics["bad_approved"], 1 - metrics["good_declined"], label="Operating point", **POINT
+            metrics["bad_approved"], 1 - metrics["good_declined"], label="This version", **POINT
         )
         if limit := limits.get("bad_approved"):
             axes.axvline(limit, color=ORANGE, linestyle="--", label="Limit: bad approved")
@@ -69,7 +95,7 @@ def roc(curve: dict[str, Any], metrics: dict[str, Any], limits: dict[str, Any]) 
         axes.set(ylim=(0, 1), ylabel="Good applicants not declined")
         as_shares(axes.xaxis, axes.yaxis)
 
-    return svg(draw, "The ROC curve, with the operating point and any limits", HALF)
+    return svg(draw, "The ROC curve, with this version and any limits marked", HALF)
 
 
 def calibration(reliability: dict[str, Any]) -> Markup:

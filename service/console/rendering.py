@@ -25,6 +25,11 @@ def percent(share: float | None, digits: int = 1) -> str:
     return UNDEFINED if share is None else f"{share:z.{digits}%}".translate(MINUS)
 
 
+def exact_percent(share: float) -> str:
+    """With as many digits as the share has."""
+    return f"{100 * share:g}%"
+
+
 def money(amount: float | None) -> str:
     return UNDEFINED if amount is None else format_money(amount + 0.0).translate(MINUS)
 
@@ -68,7 +73,7 @@ def gini(auc: float | None) -> str:
 def shares(limits: dict[str, Any] | None) -> str:
     """Limits or a referral in words, with each share as a percentage."""
     worded = {
-        name: number if name in ("fee", "method") else f"{100 * number:g}%"
+        name: number if name in ("fee", "method") else exact_percent(number)
         for name, number in given(limits or {}).items()
     }
     return plain(worded)
@@ -124,6 +129,7 @@ TEMPLATES.filters |= {
     for function in (percent, money, figure, moment, plain, gini, shares, words, chosen_options)
 }
 TEMPLATES.filters["setting"] = setting
+TEMPLATES.filters["exact_percent"] = exact_percent
 TEMPLATES.filters["model_kind"] = model_kind
 TEMPLATES.filters["job_kind"] = lambda kind: kind.replace("backtest", "back-test")
 TEMPLATES.filters["whole"] = lambda count: figure(count, 0)

@@ -75,13 +75,12 @@ def _plots(
 
     metrics = record["metrics"]
     limits = record["policy"].get("limits", {})
-    curves = evidence.get("profit_curves")
     roc = evidence.get("roc")
     deciles = evidence.get("cost_deciles")
     reliability = metrics.get("reliability")
     return {
         "savings": plots.savings(deciders),
-        "profit": plots.profit(curves, metrics) if curves else None,
+        "cutoffs": plots.cutoffs(evidence, metrics),
         "roc": plots.roc(roc, metrics, limits) if roc else None,
         "calibration": plots.calibration(reliability) if reliability else None,
         "terms": plots.term_plots(evidence["scorecard"]) if "scorecard" in evidence else None,

@@ -8,6 +8,7 @@ from service.console.page_context import PageContext, go_to
 from service.console.page_route import page_context, page_router
 from service.core.callers import READ_DATA, Scope
 from service.core.fields import Text
+from service.models.versions import get_version
 from service.platform.db.paging import Paging
 from service.platform.jobs import queue
 from service.portfolio.backtests.withholding import as_seen_by
@@ -27,9 +28,11 @@ def jobs(page: Reader, cursor: str | None = None) -> Response:
 def job(page: Reader, job_id: Text) -> Response:
     with page.database.read() as connection:
         found = as_seen_by(queue.get_job(connection, job_id), page.caller)
+        version = get_version(connection, found.model, found.version) if found.version else None
     if found.result:
         return go_to(f"/console/backtests/{found.job_id}")
-    return page.render("job", job=found, is_running=found.status in queue.UNFINISHED)
+    is_running = found.status in queue.UNFINISHED
+    return page.render("job", job=found, version=version, is_running=is_running)
 
 
 @router.post("/console/jobs/{job_id}/cancel")

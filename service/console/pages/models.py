@@ -72,6 +72,8 @@ def _version_page(
     against: int | None,
     error: Exception | None = None,
 ) -> Response:
+    from service.console import plots  # only here, since Matplotlib is slow to load
+
     with page.database.snapshot() as connection:
         model = versions.find_model(connection, name)
         numbers = dict.fromkeys([version, against or model.active_version or version])
@@ -91,6 +93,7 @@ def _version_page(
         compared=changes.get(found[-1].version),
         from_live=from_live,
         blockers=blockers,
+        cutoffs_plot=plots.cutoffs(found[0].evidence or {}, found[0].metrics),
         warnings=[notice for notice in found[0].notices if notice not in blockers],
     )
 

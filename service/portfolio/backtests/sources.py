@@ -29,18 +29,19 @@ class Record(NamedTuple):
     # A data set's stored text of the features, by which a row is known under another id.
     content: str | None = None
     damaged: bool = False
+    applied_at: str | None = None
 
 
 def dataset_records(connection: Connection, snapshot: Snapshot) -> Iterator[Record]:
     """A feature that a row lacks is missing, as it is in a training."""
     nulls: dict[str, Any] = dict.fromkeys(snapshot.summary.types)
-    for _, (key, text, outcome, stated, _date, profit) in read_rows(connection, snapshot):
+    for _, (key, text, outcome, stated, date, profit) in read_rows(connection, snapshot):
         costs = from_json(stated or "null") or {}
         own_cost = costs.pop("misclassification", None)
         sent = {"features": nulls | from_json(text)}
         if costs:
             sent["costs"] = costs
-        yield Record(key, sent, outcome, profit, own_cost, text)
+        yield Record(key, sent, outcome, profit, own_cost, text, applied_at=date)
 
 
 def latest_decisions(model: str, request: BacktestRequest) -> Select:

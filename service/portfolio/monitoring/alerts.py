@@ -10,6 +10,7 @@ from cssvm.limits import Rate
 from service.core.notices import Notice
 from service.decisions.inputs import read_feature
 from service.models.artefacts import Artefact
+from service.models.metrics import ActionRates
 from service.models.registry import Registry
 from service.models.schemas import Version
 from service.models.versions import find_model, get_version
@@ -17,6 +18,7 @@ from service.platform.db.engine import Database
 from service.platform.db.tables import decisions, now, outcomes
 from service.portfolio.loans import BY_GRANTING_DECISION
 from service.portfolio.monitoring import alert_tests
+from service.portfolio.monitoring.baselines import KeptBaselines, baseline_rates
 from service.portfolio.monitoring.cost_alerts import cost_alerts
 from service.portfolio.monitoring.drift import binned, sample_decisions
 from service.portfolio.monitoring.groups import group_rates, protected_groups
@@ -29,7 +31,7 @@ MIN_ROWS = 10
 
 
 def check_recent(
-    database: Database, registry: Registry, model: str, totals: Totals
+    database: Database, registry: Registry, model: str, totals: Totals, kept: KeptBaselines
 ) -> tuple[list[Alert], list[GroupRates]]:
     """The alerts and the group rates, against the live version. Without one there are none."""
     start = now() - PERIOD
@@ -54,9 +56,11 @@ def check_recent(
     ]
     for version in serving:
         if own := [row for row in rows if row.version == version.version]:
-            alerts += _rate_alerts(version, own)
-            alerts += _rule_input_alerts(version, registry.load(model, version.version), own)
-            alerts += cost_alerts(database, version, registry.load(model, version.version), own)
+            own_artefact = registry.load(model, version.version)
+            if baseline := baseline_rates(database, version, own_artefact, kept):
+                alerts += _rate_alerts(version, baseline, own)
+            alerts += _rule_input_alerts(version, own_artefact, own)
+            alerts += cost_alerts(database, version, own_artefact, own)
     return alerts, [group_rates(name, groups, rows) for name, groups in protected.items()]
 
 
@@ -75,18 +79,18 @@ def _months_with_new_outcomes(connection: Connection, model: str, start: datetim
     return sorted(connection.scalars(query))
 
 
-def _rate_alerts(version: Version, rows: Sequence[Row]) -> Iterator[Alert]:
-    """The version's own decisions, against those on its test rows."""
-    metrics = version.metrics
+def _rate_alerts(version: Version, baseline: ActionRates, rows: Sequence[Row]) -> Iterator[Alert]:
+    """The version's own decisions, against the same model's on its test rows."""
+    test_rows = version.metrics["rows"]
 
-    def tested(rate: float | None) -> Rate:
-        return Rate((rate or 0) * metrics["rows"], metrics["rows"])
+    def tested(rate: float) -> Rate:
+        return Rate(rate * test_rows, test_rows)
 
     approved = Rate(sum(row.decision == "approve" for row in rows), len(rows))
     in_doubt = Rate(sum(map(_was_referred_in_doubt, rows)), len(rows))
     number = version.version
-    yield from alert_tests.approval_alerts(number, approved, tested(metrics["approval_rate"]))
-    yield from alert_tests.doubt_alerts(number, in_doubt, tested(metrics.get("doubt_rate")))
+    yield from alert_tests.approval_alerts(number, approved, tested(baseline["approval_rate"]))
+    yield from alert_tests.doubt_alerts(number, in_doubt, tested(baseline["doubt_rate"]))
 
 
 def _was_referred_in_doubt(row: Row) -> bool:

@@ -17,12 +17,13 @@ from service.platform.processes.background import in_background
 from service.platform.processes.limited import run_limited
 from service.platform.processes.work import Work
 from service.portfolio.monitoring.alerts import check_recent
+from service.portfolio.monitoring.baselines import KeptBaselines
 from service.portfolio.monitoring.challenger import compare_challenger
 from service.portfolio.monitoring.drift import MAX_ROWS, drift
 from service.portfolio.monitoring.schemas import Alert, Comparison, Drift, GroupRates
 from service.portfolio.monitoring.totals import Totals
 
-# With fewer decisions, everything is worked out afresh on each call.
+# With fewer decisions, all but the baselines is worked out afresh on each call.
 LARGE = 20_000
 POLL_SECONDS = 10
 # The background renews the alerts at the first age, and a caller at the second.
@@ -38,6 +39,7 @@ class ModelFigures(BaseModel):
     totals: Totals = Totals()
     # By month and version, with the number of decisions that there then were.
     drifts: dict[str, dict[int, tuple[int, Drift]]] = {}
+    baselines: KeptBaselines = {}
     # When the alerts and the comparison were worked out.
     checked_at: datetime | None = None
     alerts: list[Alert] = []
@@ -113,7 +115,9 @@ def _update(
                 kept[version] = count, drift(database, registry, model, version, month, count)
     if figures.checked_at is None or figures.checked_at < now() - max_age:
         figures.checked_at = now()
-        figures.alerts, figures.fairness = check_recent(database, registry, model, figures.totals)
+        figures.alerts, figures.fairness = check_recent(
+            database, registry, model, figures.totals, figures.baselines
+        )
         with database.snapshot() as connection:
             figures.challenger = compare_challenger(connection, model)
 
@@ -127,7 +131,7 @@ def _stored(database: Database, model: str) -> ModelFigures:
 
 def _store(database: Database, model: str, figures: ModelFigures) -> None:
     stored = figures.model_dump(mode="json")
-    kept = stored if figures.totals.decisions >= LARGE else {}
+    kept = stored if figures.totals.decisions >= LARGE else {"baselines": stored["baselines"]}
     row = {"model": model, "checked_at": figures.checked_at, "alerts": stored["alerts"]}
     with database.write() as connection:
         find_model(connection, model, lock=True)

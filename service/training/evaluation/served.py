@@ -2,6 +2,8 @@
 
 import math
 
+from numpy.typing import NDArray
+
 from cssvm.limits import POSITIVE, REFER
 from service.core.notices import Notice, notice
 from service.core.training_data import TrainingData
@@ -9,6 +11,7 @@ from service.decisions.engine import Decisions
 from service.models.artefacts import Artefact
 from service.models.metrics import ActionRates, Metrics, ServedFigures
 from service.training.evaluation.actions import assess_rows, decide_rows, referred_in_doubt
+from service.training.evaluation.intervals import weighted_mean
 
 # The two differ much beyond any of these.
 MAX_APPROVAL_GAP = 0.05
@@ -21,20 +24,21 @@ STANDARD_ERRORS = 3
 def served_figures(
     served: Artefact, measured: Decisions, test: TrainingData, was_refitted: bool
 ) -> ServedFigures:
-    """`measured` are the measured fit's decisions. Without a refit, that fit is the one to serve."""
+    """`measured` are the measured fit's decisions. Without a refit, that fit serves."""
     decisions = decide_rows(served, test, assess_rows(served, test)) if was_refitted else measured
     return {
-        **action_rates(served, decisions, test),
+        **action_rates(served, decisions, test.counts),
         "mean_probability_bad": test.mean(decisions.assessment.probability_negative),
         "swapped": test.mean(decisions.actions != measured.actions),
     }
 
 
-def action_rates(version: Artefact, decisions: Decisions, rows: TrainingData) -> ActionRates:
+def action_rates(version: Artefact, decisions: Decisions, counts: NDArray) -> ActionRates:
+    """`counts` are the applicants whom each row stands for."""
     return {
-        "approval_rate": rows.mean(decisions.actions == POSITIVE),
-        "referral_rate": rows.mean(decisions.actions == REFER),
-        "doubt_rate": rows.mean(referred_in_doubt(version, decisions)),
+        "approval_rate": weighted_mean(decisions.actions == POSITIVE, counts),
+        "referral_rate": weighted_mean(decisions.actions == REFER, counts),
+        "doubt_rate": weighted_mean(referred_in_doubt(version, decisions), counts),
     }
 
 
