@@ -12,12 +12,15 @@ from service.console.option_fields import OptionFields
 from service.core.errors import Fault, InvalidInput, invalid
 from service.core.grades import grades_from
 from service.core.options import nested
+from service.core.policy import Limits
 from service.training.revisions.schemas import REVISABLE, RevisionRequest
 from service.training.schemas import TrainingOptions, TrainingRequest, special_values_from
 
 TRAINING_FIELDS = OptionFields(TrainingOptions)
 REVISION_FIELDS = OptionFields(RevisionRequest)
 RULE_PARTS = ("name", "when", "then", "reason", "if_unknown")
+# These cannot be combined with a limit on the bad rate or the approval rate.
+EXCLUSIVE_LIMITS = ("confidence", "error_among_decided")
 
 # The names and texts of a form's inputs.
 Inputs = list[tuple[str, str]]
@@ -66,6 +69,18 @@ def filled_training_form(options: TrainingOptions) -> Form:
 
 def filled_revision_form(options: TrainingOptions) -> Form:
     return Form(_filled_shared(options, REVISION_FIELDS))
+
+
+def with_limits(
+    options: TrainingOptions, added: dict[str, float]
+) -> tuple[TrainingOptions, dict[str, float]]:
+    """Add `bad_rate` or `approval_rate`. Also return the limits that had to make way for them."""
+    if not added:
+        return options, {}
+    limits = options.policy.limits.model_dump(exclude_none=True) if options.policy.limits else {}
+    left_out = {name: limits.pop(name) for name in EXCLUSIVE_LIMITS if name in limits}
+    policy = options.policy.model_copy(update={"limits": Limits(**(limits | added))})
+    return options.model_copy(update={"policy": policy}), left_out
 
 
 def _read_kernel(form: Form) -> str | None:

@@ -26,6 +26,16 @@ def test_a_file_goes_from_import_through_training_to_decisions(commands, idle_ap
     shown = commands.run("train", "--dataset", "d", "--model", "m", "--kernel", "linear").stdout
     assert "Version 1 of m is live" in shown
     assert f"{idle_api.get('/models/m/versions/1')['metrics']['savings']:.3f}" in shown
+    leading = re.findall(r"^  (\w+) ", shown, re.MULTILINE)[:4]
+    assert leading == ["approval_rate", "bad_rate_among_approved", "profit", "gini"]
+    version = idle_api.get("/models/m/versions/1")
+    served = version["metrics"]["served"]["approval_rate"]
+    assert re.search(rf"approval_rate +[\d.]+ +{served:.3f}", shown)
+    assert f"({served:.3f} as served)" in commands.run("models", "list").stdout
+    table = commands.run("models", "cutoffs", "m", "1").stdout.splitlines()[2:-1]
+    assert [float(line.split()[0]) for line in table] == [
+        row["cutoff"] for row in version["evidence"]["cutoffs"]
+    ]
 
     rows = list(
         csv.DictReader(io.StringIO(commands.run("predict", "loans.csv", "--model", "m").stdout))

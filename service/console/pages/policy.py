@@ -3,13 +3,13 @@
 from functools import partial
 from typing import Annotated, Any
 
-from fastapi import Response
+from fastapi import Query, Response
 
 from service.console.forms import Form, given
 from service.console.option_fields import OptionFields
 from service.console.page_context import INPUT_ERRORS, PageContext, go_to
 from service.console.page_route import page_context, page_router
-from service.console.training_form import filled_revision_form, read_revision
+from service.console.training_form import filled_revision_form, read_revision, with_limits
 from service.core.callers import READ_DATA, READ_MODELS, Scope
 from service.core.errors import NotFound
 from service.core.fields import Text
@@ -33,10 +33,18 @@ from service.training.schemas import TrainingOptions
 
 router = page_router()
 Modeller = Annotated[PageContext, page_context(Scope.TRAIN)]
+LimitInQuery = Annotated[float | None, Query(gt=0, lt=1)]
 
 
 @router.api_route("/console/models/{name}/versions/{version}/revise", methods=["GET", "POST"])
-def revise(page: Modeller, name: NameInPath, version: VersionInPath) -> Response:
+def revise(
+    page: Modeller,
+    name: NameInPath,
+    version: VersionInPath,
+    bad_rate: LimitInQuery = None,
+    approval_rate: LimitInQuery = None,
+) -> Response:
+    """A row of the table of cut-offs links here, with its limit in the query."""
     with page.database.read() as connection:
         record = get_version(connection, name, version)
     options = TrainingOptions(**record.options)
@@ -50,8 +58,10 @@ def revise(page: Modeller, name: NameInPath, version: VersionInPath) -> Response
         "option_fields": OptionFields(RevisionRequest, feature_types),
     }
     if not page.form:
-        page.form = filled_revision_form(options)
-        return page.render("revise", **shown)
+        from_row = given({"bad_rate": bad_rate, "approval_rate": approval_rate})
+        starting, left_out = with_limits(options, from_row)
+        page.form = filled_revision_form(starting)
+        return page.render("revise", from_row=from_row, left_out=left_out, **shown)
     try:
         request = read_revision(page.form, options)
         job = page.offload(

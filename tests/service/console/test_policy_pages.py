@@ -3,7 +3,7 @@
 import pytest
 
 from tests.service.console.support import MARKUP, filled_in, send, sign_in, text
-from tests.service.support import approvable, expect, new_applications, rule
+from tests.service.support import approvable, book, expect, new_applications, rule
 
 BASE = "/console/models/default"
 
@@ -73,3 +73,36 @@ def test_in_governed_mode_the_warnings_must_be_accepted(trained, database, gover
     assert "Agreed</textarea>" in refused.text
     accepted = send(client, f"{BASE}/versions/2/activate", reason="Agreed", accept_warnings="yes")
     assert "Version 2 is live" in text(accepted)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("limits", "kept", "name"),
+    [
+        ({"bad_approved": 0.6, "confidence": 0.9}, {"bad_approved": 0.6}, "bad_rate"),
+        ({"error_among_decided": 0.1}, {}, "approval_rate"),
+        ({"bad_approved": 0.7, "method": "profit"}, {"bad_approved": 0.7}, "approval_rate"),
+    ],
+)
+def test_a_row_of_cutoffs_starts_a_revision_that_can_be_sent(api, limits, kept, name):
+    api.store(book(1000))
+    rules = [rule("huge", "amount > 40000")]
+    version = api.train(policy={"limits": limits, "rules": rules})
+    limit = round(version["evidence"]["cutoffs"][5][name], 3)
+    link = f"/console/models/default/versions/1/revise?{name}={limit}"
+    assert f'href="{link}"' in api.client.get("/console/models/default/versions/1").text
+
+    form = api.client.get(link)
+    assert ("Left out" in text(form)) == ("method" not in limits)
+    text(api.client.post(link, data=filled_in(form)))
+    job = api.job_when(api.get("/jobs")["items"][-1], lambda job: job["ended_at"])
+    assert job["version"] == 2, job
+    policy = api.get("/models/default/versions/2")["policy"]
+    assert policy["limits"] == kept | {name: limit, "method": limits.get("method", "cutoff")}
+    assert policy["rules"] == rules
+
+
+def test_a_limit_in_a_link_must_be_a_share(live):
+    for limit in ("1", "nan", "much"):
+        page = live.client.get(f"/console/models/default/versions/1/revise?bad_rate={limit}")
+        assert page.status_code == 422

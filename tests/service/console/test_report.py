@@ -7,6 +7,7 @@ import pytest
 from scipy.stats import bootstrap
 
 from service.training.evaluation.value_groups import group_by_value
+from tests.service.console.support import text
 from tests.service.support import book, places, refusal
 
 pytestmark = pytest.mark.baselines
@@ -114,3 +115,13 @@ def test_a_rare_value_is_not_named():
         np.array(["a"] * 5 + ["b"] * 4, object), "category", max_groups=20, ranges=5
     )
     assert [band.label for band in bands] == ["a", "(others)"]
+
+
+@pytest.mark.slow
+def test_the_report_says_what_limits_cost_and_does_not_blame_the_version(trained):
+    metrics = trained.revise(policy={"limits": {"bad_approved": 0.01}})["metrics"]
+    report = text(trained.client.get("/models/default/versions/2/report"))
+    assert metrics["savings"] < 0
+    assert f"Its limits cost {metrics['limits']['cost_of_limits']:,.0f} of profit" in report
+    assert "decisions cost more" not in report
+    assert "Savings" not in report.partition("The figures come from")[0]
