@@ -2,10 +2,7 @@
 
 from collections import Counter
 
-import numpy as np
-from numpy.typing import NDArray
-
-from cssvm.limits import POSITIVE, REFER, DecisionRule
+from cssvm.limits import POSITIVE, DecisionRule
 from service.core.notices import Notice, notice
 from service.core.policy import Policy
 from service.core.training_data import TrainingData
