@@ -85,6 +85,7 @@ class _Checker:
     def __init__(self, data: TrainingData, summary: Summary) -> None:
         self._data = data
         self._summary = summary
+        self._known_names = [*summary.types, *summary.ignored]
         # The values of each feature that the rules and adjustments read.
         self._values = {
             name: [row[name] for row in data.policy_rows if row.get(name) is not None]
@@ -132,18 +133,14 @@ class _Checker:
         ]
 
     def _problems_with_grade(self, condition: Condition) -> list[str]:
-        grades = self._data.overlay.grades
-        is_feature = RISK_GRADE in self._summary.types
-        if RISK_GRADE in condition.inputs and not is_feature and not grades:
-            return [f"{RISK_GRADE} is read, but the policy has no grades; give it some"]
         if RISK_GRADE not in condition.read_figures:
             return []
-        if is_feature:
+        if RISK_GRADE in self._known_names:
             return [
                 f"{RISK_GRADE} is both the policy's grade and a feature of the data set; write "
                 f'feature("{RISK_GRADE}") for the feature, or compare probability_bad for the grade'
             ]
-        return list(_misread_grades(condition, list(grades)))
+        return list(_misread_grades(condition, list(self._data.overlay.grades)))
 
     def doubts(self, rule: OverlayRule, condition: Condition) -> Iterator[Notice]:
         for name in sorted(condition.inputs):
@@ -176,10 +173,14 @@ class _Checker:
             yield notice("rule_misses_spelling", rule.name, feature=name, value=missed)
 
     def _unknown_names(self, expression: Expression) -> Iterator[str]:
-        known = [*self._summary.types, *self._summary.ignored]
+        known = self._known_names
         for name in sorted(expression.inputs.difference(known)):
             if name.lower() in NOT_CONSTANTS:
                 yield f"write {NOT_CONSTANTS[name.lower()]} for {name}"
+            elif name == RISK_GRADE and self._data.overlay.grades:
+                yield f"{RISK_GRADE} can only be compared with a grade, and only in a rule"
+            elif name == RISK_GRADE:
+                yield f"{RISK_GRADE} is read, but the policy has no grades"
             elif close := get_close_matches(name, known, 1):
                 yield f"{quote(name)} is not a feature of the data set; did you mean {close[0]!r}"
             else:

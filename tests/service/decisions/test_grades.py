@@ -87,6 +87,7 @@ def test_a_rule_may_only_name_grades_that_exist(live):
     assert "has no grades" in complaint("risk_grade == 'AA'")
     assert "'E' is no grade" in complaint("risk_grade not in ('AA', 'E')", grades=GRADES)
     assert "list the grades" in complaint("'AA' < risk_grade", grades=GRADES)
+    assert "only be compared" in complaint("missing(risk_grade)", grades=GRADES)
     assert "is no condition" in complaint("risk_grade", grades=GRADES)
 
 
