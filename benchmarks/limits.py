@@ -1,17 +1,13 @@
-"""Under a limit on bad applicants approved, what does the service earn over a plain cut-off?
+"""Are limits met on new loans, and what does each method earn?
 
-python -m benchmarks.limits FILE_OR_FOLDER [--bad-approved 0.2] [--confidence C] [--tilt 1]
+python -m benchmarks.limits FILE_OR_FOLDER [--bad-approved 0.2]
 
 Each fold is decided through the service by a model trained on the other two, and the decisions are
-pooled. The cut-off gets the same probabilities and an advantage: it is placed on the decided fold
-itself, so it uses up the limit exactly. A second one approves as many bad applicants as the
-service did. To compare two trainings free of the luck in their rates, the surcharge is also placed
-on the decided fold.
+pooled. Each policy is a revision of that model, so all have the same probabilities.
 """
 
 import tempfile
-from collections import defaultdict
-from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -21,78 +17,124 @@ import typer
 from numpy.typing import NDArray
 
 from benchmarks.loans import applications_of, fold_masks, loan_files, read_loans
-from benchmarks.server import decide, serving, train, upload
-from cssvm.limits import Cases, Limits, fit_rule
+from benchmarks.server import decide, revise, serving, train, upload
 from service.core.training_data import TrainingData
-from service.training.evaluation.actions import Actions
-from service.training.evaluation.metrics import decision_figures
 
-SHARES = ("bad_approved", "approval_rate", "bad_rate_among_approved", "share_of_losses_approved")
-RIVALS = ("cut-off at the limit", "cut-off at the service's rate")
-# Factors on the gain and the loss of every request.
-UNLIKE_COSTS = ((0.5, 0.5), (2, 2), (1, 0.5))
 RESAMPLES = 2000
+# A `bad_rate` that binds on every set, as a share of the one without limits.
+TIGHTER = 0.75
+
+Version = dict[str, Any]
 
 
-def main(
-    path: Path,
-    bad_approved: float = 0.2,
-    confidence: float | None = None,
-    tilt: float | None = None,
-) -> None:
-    limits = {"bad_approved": bad_approved, "confidence": confidence}
-    options = {"policy": {"limits": limits}, "svm": {"tilt": tilt}}
+@dataclass(frozen=True)
+class Trial:
+    """One file's loans, and for each fold a version that never saw it."""
+
+    client: httpx2.Client
+    data: TrainingData
+    applications: list[dict[str, Any]]
+    folds: list[NDArray]
+    versions: list[Version]
+
+    def under(self, **limits: Any) -> list[Version]:
+        policy = {"limits": limits}
+        return [revise(self.client, version, policy=policy) for version in self.versions]
+
+    def actions(self, versions: list[Version], factors: Any = 1) -> NDArray:
+        """`factors` multiply each loan's gain and loss."""
+        stakes = (self.data.stakes() * factors).tolist()
+        actions = np.empty(len(stakes), object)
+        for fold, version in zip(self.folds, versions, strict=True):
+            asked = [
+                self.applications[row] | {"costs": {"gain": stakes[row][0], "loss": stakes[row][1]}}
+                for row in np.flatnonzero(fold)
+            ]
+            actions[fold] = [answer["decision"] for answer in decide(self.client, version, asked)]
+        return actions
+
+    def approved(self, versions: list[Version], factors: Any = 1) -> NDArray:
+        return self.actions(versions, factors) == "approve"
+
+    def changed_by_scaling(self, versions: list[Version], actions: NDArray) -> int:
+        """Each loan's gain and loss get one factor, from 0.1 to 10."""
+        factors = 10 ** np.random.default_rng(0).uniform(-1, 1, (len(actions), 1))
+        return int((self.actions(versions, factors) != actions).sum())
+
+    @property
+    def earned(self) -> NDArray:
+        return np.where(self.data.good, self.data.own_costs, -self.data.own_costs)
+
+
+def main(path: Path, bad_approved: float = 0.2) -> None:
     with tempfile.TemporaryDirectory() as folder, serving(f"sqlite:///{folder}/cssvm.db") as client:
         for file in loan_files(path):
-            measure(client, file, bad_approved, options)
+            print(file.stem, flush=True)
+            trial = trial_of(client, file)
+            compare_methods(trial, bad_approved)
+            check_appetite(trial)
 
 
-def measure(client: httpx2.Client, file: Path, limit: float, options: dict[str, Any]) -> None:
+def trial_of(client: httpx2.Client, file: Path) -> Trial:
     frame, data = read_loans(file)
-    approved: dict[str, NDArray] = defaultdict(lambda: np.zeros(len(frame), bool))
-    print(f"{file.stem}: {len(frame):,} rows")
-    for test in fold_masks(frame):
-        version, seconds = train(client, upload(client, file, ~test), **options)
-        print(f"  trained in {seconds:.0f} s: {version['parameters']['chosen']}", flush=True)
-        asked = applications_of(frame.filter(test))
-        bad = ~data.good[test]
-        decisions = decide(client, version, asked)
-        approved["service"][test] = ours = approvals(decisions)
-        probability = np.array([decision["probability_bad"] for decision in decisions])
-        counts = int(limit * bad.sum()), int(ours[bad].sum())
-        for name, count in zip(RIVALS, counts, strict=True):
-            approved[name][test] = probability < np.sort(np.append(probability[bad], 2))[count]
-        cases = Cases(1 - probability, data.costs[test])
-        placed = fit_rule(cases, ~bad, Limits(limit))
-        approved["surcharge at the limit"][test] = placed.decide(cases)
-        for on_gain, on_loss in UNLIKE_COSTS:
-            repriced = [
-                application | {"costs": {"gain": on_gain * gain, "loss": on_loss * loss}}
-                for application, (gain, loss) in zip(
-                    asked, data.stakes()[test].tolist(), strict=True
-                )
-            ]
-            name = f"service, sent gain x {on_gain} and loss x {on_loss}"
-            approved[name][test] = approvals(decide(client, version, repriced))
-    show(approved, data)
+    folds = fold_masks(frame)
+    versions = [train(client, upload(client, file, ~fold))[0] for fold in folds]
+    return Trial(client, data, applications_of(frame), folds, versions)
 
 
-def approvals(decisions: list[dict[str, Any]]) -> NDArray:
-    return np.array([decision["decision"] == "approve" for decision in decisions])
+def compare_methods(trial: Trial, limit: float) -> None:
+    bad = ~trial.data.good
+    approved = {}
+    for method in ("profit", "cutoff"):
+        versions = trial.under(bad_approved=limit, method=method)
+        actions = trial.actions(versions)
+        approved[method] = actions == "approve"
+        tripled = trial.approved(versions, [3, 1])
+        print(
+            f"  bad_approved {limit}, {method}: {figures(trial, approved[method])}; "
+            f"with gains tripled, bad_approved {share(tripled[bad])}; "
+            f"scaling changed {trial.changed_by_scaling(versions, actions)}"
+        )
+    both = np.array(list(approved.values()))
+    print(f"  profit over cutoff: {ratio(both * trial.earned)}")
+    if not np.isnan(trial.data.profits).all():
+        print(f"  the same in realised profit: {ratio(both * np.nan_to_num(trial.data.profits))}")
 
 
-def show(approved: dict[str, NDArray], data: TrainingData) -> None:
-    earned = {"profit": np.where(data.good, data.own_costs, -data.own_costs)}
-    if not np.isnan(data.profits).all():
-        earned["realised_profit"] = np.nan_to_num(data.profits)
-    for name, answers in approved.items():
-        figures: Mapping[str, Any] = decision_figures(Actions(answers), data)
-        shares = [f"{key} {figures[key] or 0:.3f}" for key in SHARES]
-        print(f"  {name}:", ", ".join(shares + [f"{key} {figures[key]:,.0f}" for key in earned]))
-    for rival in RIVALS:
-        for key, money in earned.items():
-            pair = np.array([approved["service"], approved[rival]]) * money
-            print(f"  {key} over the {rival}: {ratio(pair)}")
+def check_appetite(trial: Trial) -> None:
+    """One limit at a time. Each asks for more than the versions without limits give."""
+    free = trial.approved(trial.versions)
+    print(f"  no limits: {figures(trial, free)}")
+    limits = {
+        "bad_rate": TIGHTER * (~trial.data.good[free]).mean(),
+        "approval_rate": (1 + free.mean()) / 2,
+    }
+    for name, exact in limits.items():
+        limit = round(float(exact), 3)
+        versions = trial.under(**{name: limit})
+        actions = trial.actions(versions)
+        print(
+            f"  {name} {limit}: {figures(trial, actions == 'approve')}; "
+            f"scaling changed {trial.changed_by_scaling(versions, actions)}",
+            flush=True,
+        )
+
+
+def figures(trial: Trial, approved: NDArray) -> str:
+    bad = ~trial.data.good
+    losses = trial.data.own_costs * bad
+    return (
+        f"approval_rate {share(approved)}, bad_rate {share(bad[approved])}, "
+        f"bad_approved {share(approved[bad])}, "
+        f"share of losses {losses @ approved / losses.sum():.3f}, "
+        f"profit {trial.earned @ approved:,.0f}"
+    )
+
+
+def share(mask: NDArray) -> str:
+    """With its binomial standard error."""
+    rate = mask.mean()
+    return f"{rate:.4f} ({np.sqrt(rate * (1 - rate) / len(mask)):.4f})"
 
 
 def ratio(pair: NDArray) -> str:

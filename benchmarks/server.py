@@ -80,14 +80,27 @@ def train(client: httpx2.Client, name: str, **options: Any) -> tuple[dict[str, A
     """Train a model of the data set's name: its record, and the seconds."""
     body = {"model": name, "dataset": name, **options}
     start = time.perf_counter()
-    job = post(client, "/train", json=body)
+    job = _finished(client, post(client, "/train", json=body))
+    seconds = time.perf_counter() - start
+    return _version_made_by(client, job), seconds
+
+
+def revise(client: httpx2.Client, version: dict[str, Any], **changes: Any) -> dict[str, Any]:
+    path = f"/models/{version['model']}/versions/{version['version']}/revise"
+    return _version_made_by(client, _finished(client, post(client, path, json=changes)))
+
+
+def _finished(client: httpx2.Client, job: dict[str, Any]) -> dict[str, Any]:
     while job["status"] in ("queued", "running"):
         time.sleep(0.25)
         job = client.get(f"/jobs/{job['job_id']}").json()
-    seconds = time.perf_counter() - start
     if job["status"] != "succeeded":
         raise SystemExit(job["error"])
-    return client.get(f"/models/{job['model']}/versions/{job['version']}").json(), seconds
+    return job
+
+
+def _version_made_by(client: httpx2.Client, job: dict[str, Any]) -> dict[str, Any]:
+    return client.get(f"/models/{job['model']}/versions/{job['version']}").json()
 
 
 def decide(

@@ -38,10 +38,14 @@ def test_todays_manifest_is_left_as_it_is():
 
 def test_an_early_record_gets_what_its_release_did_and_is_not_changed_itself():
     stored = {"parameters": {"chosen": {"kernel": "rbf"}}, "calibration": {}, "warnings": ["Few."]}
+    stored["policy"] = {"limits": {"bad_approved": 0.2}}
+    stored["options"] = {"policy": stored["policy"]}
     before = json.dumps(stored)
     record = upgrade_record(stored)
     assert record["parameters"]["costs"] == "exact"
     assert record["parameters"]["chosen"] == {"kernel": "rbf", "scaling": "even", "tilt": 1.0}
     assert record["blockers"] == []
+    assert record["policy"]["limits"] == {"bad_approved": 0.2, "method": "profit"}
+    assert record["options"]["policy"] == record["policy"]
     assert [notice["text"] for notice in record["notices"]] == ["Few."]
     assert json.dumps(stored) == before

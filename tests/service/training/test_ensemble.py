@@ -37,7 +37,7 @@ def test_the_default_meets_a_limit_and_declines_for_reasons(api):
     assert [part["name"] for part in version["convergence"]["parts"]] == list(chosen["shares"])
     assert version["convergence"]["converged"]
     assert version["metrics"]["auc"] > 0.7
-    assert version["decision_rule"]["surcharge_on_loss"] > 0
+    assert 0 < version["decision_rule"]["thresholds"]["approve_up_to_probability_bad"] < 1
 
     decisions = api.decide(*unlabelled([loan for loan in loans if loan["outcome"] == "bad"]))
     declined = [decision for decision in decisions if decision["decision"] == "decline"]

@@ -71,8 +71,8 @@ def test_a_revision_equals_a_training_with_that_policy_and_those_parameters(api,
     assert revised["metrics"]["limits"]["overridden"] > 0
     for name in ("approval_rate", "savings", "bad_approved", "auc"):
         assert revised["metrics"][name] == pytest.approx(again["metrics"][name])
-    assert revised["decision_rule"]["surcharge_on_loss"] == pytest.approx(
-        again["decision_rule"]["surcharge_on_loss"]
+    assert revised["decision_rule"]["thresholds"] == pytest.approx(
+        again["decision_rule"]["thresholds"]
     )
 
 

@@ -154,7 +154,7 @@ def test_the_scores_of_erased_loans_play_no_part(jobs):
         with patch.object(StoredScores, "unpack", with_erased_scores_spoilt):
             spoilt = jobs.revise(policy=LIMITS)
     assert "erased_loans" in codes(revised["notices"])
-    assert revised["decision_rule"]["surcharge_on_loss"] > 0
+    assert 0 < revised["decision_rule"]["thresholds"]["approve_up_to_probability_bad"] < 1
     assert revised["decision_rule"] == spoilt["decision_rule"]
     assert revised["metrics"] == spoilt["metrics"]
 
