@@ -21,16 +21,16 @@ from service.cli.worker import wait_for
 from service.core.callers import Scope
 from service.core.formatting import format_money
 from service.models.approval import end_challenger, set_challenger
-from service.models.challenges import current_challenge
-from service.models.schemas import ChallengeRequest
+from service.models.challenges import challenge_periods
+from service.models.schemas import IF_RUNNING, ChallengePeriod, ChallengeRequest
 from service.models.versions import find_model
 from service.platform.db.engine import Database
 from service.portfolio.backtests.job import check_may_read, swaps_csv
 from service.portfolio.backtests.schemas import BacktestRequest, BacktestResult, Change
 from service.portfolio.backtests.submission import submit_backtest
 from service.portfolio.backtests.withholding import as_seen_by
-from service.portfolio.monitoring.challenger import compare_challenger
-from service.portfolio.monitoring.schemas import Comparison, Measured, Measures
+from service.portfolio.monitoring.challenger import compare_challenge
+from service.portfolio.monitoring.schemas import Comparison, Measured, Measures, Side
 
 MONEY_LABELS = {"expected_profit": "expected profit per application", "profit": "profit per loan"}
 
@@ -67,13 +67,17 @@ def backtest(  # noqa: PLR0913 - its parameters are the command's flags
 
 def _show_backtest(result: BacktestResult) -> None:
     typer.echo(f"{result.rows:,} applications, of which {result.with_outcome:,} have an outcome.")
+    if result.with_realised_profit:
+        typer.echo(f"{result.with_realised_profit:,} have a realised profit.")
     is_withheld = any(note.code == "sums_withheld" for note in result.notices)
     absent = "withheld" if is_withheld else "unknown"
     _show_versions(result, absent)
     if result.expected_profit_change:
         typer.echo(f"The change in expected profit is {_change(result.expected_profit_change)}.")
     if result.profit_change:
-        typer.echo(f"The change in profit is {_change(result.profit_change)}.")
+        typer.echo(f"The change in profit at assumed costs is {_change(result.profit_change)}.")
+    if result.realised_profit_change:
+        typer.echo(f"The change in realised profit is {_change(result.realised_profit_change)}.")
     if result.swap_set:
         _show_swap_set(result, absent)
     else:
@@ -92,10 +96,12 @@ def _show_versions(result: BacktestResult, absent: str) -> None:
             figure(side.referral_rate),
             _money(side.expected_profit, absent),
             _money(side.profit, absent) if result.with_outcome else "unknown",
+            _money(side.realised_profit, absent) if result.with_realised_profit else "unknown",
         ]
         for side in result.versions
     ]
-    show_table(["", "approved", "referred", "expected profit", "profit"], rows)
+    profits = ["expected profit", "profit at assumed costs", "realised profit"]
+    show_table(["", "approved", "referred", *profits], rows)
 
 
 def _show_swap_set(result: BacktestResult, absent: str) -> None:
@@ -106,10 +112,13 @@ def _show_swap_set(result: BacktestResult, absent: str) -> None:
             _money(swap.amount, absent),
             f"{swap.with_outcome:,}",
             figure(swap.bad_rate),
+            f"{swap.with_realised_profit:,}",
+            _money(swap.realised_profit, absent) if swap.with_realised_profit else "unknown",
         ]
         for swap in result.swap_set
     ]
-    show_table(["swap", "applications", "amount", "with an outcome", "bad rate"], rows)
+    ended = ["with an outcome", "bad rate", "with a realised profit", "realised profit"]
+    show_table(["swap", "applications", "amount", *ended], rows)
 
 
 def _show_groups(result: BacktestResult) -> None:
@@ -145,15 +154,25 @@ def challenger(  # noqa: PLR0913 - its parameters are the command's flags
     accept_warnings: AcceptWarnings = False,
     accept: Accept = None,
     end: Annotated[bool, typer.Option("--end", help="Let the live version decide all.")] = False,
+    if_running: Annotated[int | None, typer.Option(min=0, help=IF_RUNNING)] = None,
+    number: Annotated[
+        int | None, typer.Option(min=1, help="The challenge to compare. By default, the latest.")
+    ] = None,
 ) -> None:
     """Give a version a share of the applications, or compare it with the live one."""
     if (version is None) != (share is None) or (end and share is not None):
         raise typer.BadParameter("give a version with --share, or --end, or neither")
+    is_change = end or version is not None
+    if if_running is not None and not is_change:
+        raise typer.BadParameter("--if-running goes with a version, or with --end")
+    if number and is_change:
+        raise typer.BadParameter("--number only shows a challenge; to change one, use --if-running")
     database = connect()
     if end:
         context = as_key_holder(database, Scope.APPROVE)
         with database.write() as connection:
-            end_challenger(context, connection, name)
+            ended = end_challenger(context, connection, name, if_running)
+        typer.echo(f"Ended challenge {ended.number}, of version {ended.version}.")
     elif version is not None and share is not None:
         request = ChallengeRequest(
             version=version,
@@ -161,38 +180,70 @@ def challenger(  # noqa: PLR0913 - its parameters are the command's flags
             reason=reason,
             accept_warnings=accept_warnings,
             accept=accept or [],
+            if_running=if_running,
         )
         context = as_key_holder(database, Scope.APPROVE)
         with database.write() as connection:
             challenge = set_challenger(context, connection, name, request)
         warn(challenge.notices)
-    _show_state(database, name)
+    _show_state(database, name, number)
 
 
-def _show_state(database: Database, name: str) -> None:
-    with database.snapshot() as connection:
+def _show_state(database: Database, name: str, number: int | None) -> None:
+    with database.read() as connection:
         find_model(connection, name)
-        now = current_challenge(connection, name)
-        comparison = compare_challenger(connection, name)
-    if now:
-        typer.echo(f"Version {now.version} of {name} decides {100 * now.share:g}% of applications.")
+        periods = challenge_periods(connection, name)
+    if periods and not periods[-1].until:
+        now = periods[-1]
+        typer.echo(f"Version {now.version} of {name} decides {_share(now)} of applications.")
     else:
         typer.echo(f"{name} has no challenger.")
-    if comparison and comparison.champion.applications + comparison.challenger.applications:
-        _show_comparison(comparison)
+    if periods:
+        _show_periods(periods)
+    if number or periods:
+        comparison = compare_challenge(database, name, number or len(periods))
+        if comparison.champion.applications + comparison.challenger.applications:
+            _show_comparison(comparison)
+        else:
+            typer.echo(f"No application was split in challenge {comparison.number}.")
+
+
+def _share(period: ChallengePeriod) -> str:
+    return f"{100 * period.shares[-1]:g}%"
+
+
+def _show_periods(periods: list[ChallengePeriod]) -> None:
+    rows = [
+        [
+            str(period.number),
+            str(period.version),
+            _share(period),
+            f"{period.since:%Y-%m-%d %H:%M}",
+            f"{period.until:%Y-%m-%d %H:%M}" if period.until else "running",
+        ]
+        for period in periods
+    ]
+    show_table(["challenge", "version", "share", "since (UTC)", "until"], rows)
+
+
+def _title(side: Side) -> str:
+    if len(side.versions) > 1:
+        return f"versions {', '.join(map(str, side.versions))}"
+    return f"version {side.version}"
 
 
 def _show_comparison(found: Comparison) -> None:
     sides = found.champion, found.challenger
-    typer.echo(f"Since {found.since:%Y-%m-%d %H:%M} UTC, with 95% intervals:")
+    typer.echo(f"Challenge {found.number}, with 95% intervals:")
     rows = []
-    for name in ("applications", "resolved"):
-        rows.append([name, *(f"{getattr(side, name):,}" for side in sides), ""])
+    for name in ("applications", "open_referrals", "resolved"):
+        counts = [f"{getattr(side, name):,}" for side in sides]
+        rows.append([name.replace("_", " "), *counts, ""])
     for name in Measures.model_fields:
         label = MONEY_LABELS.get(name, name.replace("_", " "))
         measured = [getattr(column, name) for column in (*sides, found.difference)]
         rows.append([label, *(_cell(value, name in MONEY_LABELS) for value in measured)])
-    show_table(["", *(f"version {side.version}" for side in sides), "difference"], rows)
+    show_table(["", *map(_title, sides), "difference"], rows)
     for note in found.notes:
         typer.echo(note)
 

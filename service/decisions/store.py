@@ -39,11 +39,15 @@ from service.platform.db.tables import (
 _ITS_REVIEWS = reviews.c.decision_id == decisions.c.decision_id
 
 
+def latest_review(*which_reviews: ColumnElement[bool]) -> ColumnElement[str]:
+    """For a row of `decisions`: the latest review's decision, or null."""
+    latest = select(reviews.c.decision).where(_ITS_REVIEWS, *which_reviews)
+    return latest.order_by(reviews.c.id.desc()).limit(1).scalar_subquery()
+
+
 def final_decision(*which_reviews: ColumnElement[bool]) -> ColumnElement[str]:
     """For a row of `decisions`: the latest review's decision, or else the model's."""
-    latest = select(reviews.c.decision).where(_ITS_REVIEWS, *which_reviews)
-    latest = latest.order_by(reviews.c.id.desc()).limit(1)
-    return func.coalesce(latest.scalar_subquery(), decisions.c.decision)
+    return func.coalesce(latest_review(*which_reviews), decisions.c.decision)
 
 
 def outcome_counts(through: int | None = None) -> ColumnElement[bool]:

@@ -9,10 +9,22 @@ from service.core.errors import Conflict, Fault, Forbidden, NotFound, invalid
 from service.core.notices import notice
 from service.models import versions
 from service.models.blockers import blockers_beside_live, check_accepted
-from service.models.challenges import current_challenge, end_challenge, start_challenge
+from service.models.challenges import (
+    challenge_periods,
+    current_challenge,
+    end_challenge,
+    start_challenge,
+)
 from service.models.safeguards import lost_safeguards, outdated_rules
-from service.models.schemas import Activation, ActivationRequest, Challenge, ChallengeRequest
+from service.models.schemas import (
+    Activation,
+    ActivationRequest,
+    Challenge,
+    ChallengePeriod,
+    ChallengeRequest,
+)
 from service.platform.context import Context
+from service.platform.db.paging import Page, Paging
 
 
 def activate_when_made(context: Context, asked: bool | None) -> bool | None:
@@ -41,7 +53,10 @@ def activate(
 def set_challenger(
     context: Context, connection: Connection, name: str, request: ChallengeRequest
 ) -> Challenge:
-    """Setting the same version and share again changes nothing, unless it accepts more."""
+    """Start a challenge, which ends that of any other version, or change the running one's share.
+
+    Setting the same version and share again changes nothing, unless it accepts more.
+    """
     number = request.version
     model = versions.find_model(connection, name, lock=True)
     versions.check_can_decide(connection, model, number)
@@ -49,15 +64,33 @@ def set_challenger(
         raise Conflict(f"{name!r} has no live version to challenge; activate one first.")
     if model.active_version == number:
         raise Conflict(f"Version {number} is live, so it cannot be the challenger too.")
+    running = current_challenge(connection, name)
+    _check_is_running(running, request.if_running)
     _check_governed(context, connection, name, number, request)
     acceptance = check_accepted(connection, model, number, request.accept)
+    replaced = None
+    notices = []
+    if running and running.version != number:
+        caller = context.caller.name
+        end_challenge(connection, name, running.version, caller, "It was replaced", number)
+        replaced = running.number
+        notices.append(notice("challenge_replaced", number=replaced, version=running.version))
     is_change = (model.challenger_version, model.challenger_share) != (number, request.share)
     if is_change or acceptance.is_new:
         start_challenge(connection, name, request, context.caller.name, acceptance.codes)
     # A version that was once live is not blocked, but may lack what the live one has.
     record = versions.stored_record(connection, name, number)
-    doubts = blockers_beside_live(connection, model, record)
-    return get_challenger(connection, name).with_notices(doubts)
+    notices += blockers_beside_live(connection, model, record)
+    challenge = get_challenger(connection, name).model_copy(update={"replaced": replaced})
+    return challenge.with_notices(notices)
+
+
+def _check_is_running(running: Challenge | None, expected: int | None) -> None:
+    """`expected` is the number of the challenge that the caller saw running, or 0 for none."""
+    if running and expected not in (None, running.number):
+        raise Conflict(notice("other_challenge", number=running.number, version=running.version))
+    if expected and not running:
+        raise Conflict(notice("other_challenge.none", number=expected))
 
 
 def _check_governed(
@@ -112,8 +145,19 @@ def get_challenger(connection: Connection, name: str) -> Challenge:
     raise NotFound(f"{name!r} has no challenger.")
 
 
-def end_challenger(context: Context, connection: Connection, name: str) -> None:
+def list_challenges(connection: Connection, name: str, paging: Paging) -> Page[ChallengePeriod]:
+    versions.find_model(connection, name)
+    remaining = challenge_periods(connection, name)[paging.position() :]
+    items = remaining[: paging.limit]
+    return Page(items=items, next=str(items[-1].number) if len(remaining) > len(items) else None)
+
+
+def end_challenger(
+    context: Context, connection: Connection, name: str, if_running: int | None
+) -> Challenge:
     """The live version then decides everything. Even governed mode needs no other key for that."""
     versions.find_model(connection, name, lock=True)
     challenger = get_challenger(connection, name)
+    _check_is_running(challenger, if_running)
     end_challenge(connection, name, challenger.version, context.caller.name, None)
+    return challenger

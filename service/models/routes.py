@@ -5,11 +5,14 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from service.core.callers import READ_MODELS, Scope
+from service.core.fields import MAX_INTEGER
 from service.models import approval, versions
 from service.models.schemas import (
+    IF_RUNNING,
     Activation,
     ActivationRequest,
     Challenge,
+    ChallengePeriod,
     ChallengeRequest,
     Model,
     ModelSummary,
@@ -74,7 +77,10 @@ def set_challenger(
     name: NameInPath,
     body: ChallengeRequest,
 ) -> Challenge:
-    """Let a version decide a share of the applications that name no version."""
+    """Let a version decide a share of the applications that name no version.
+
+    That ends the challenge of any other version, as the reply then says.
+    """
     with context.database.write() as connection:
         return approval.set_challenger(context, connection, name, body)
 
@@ -87,7 +93,18 @@ def read_challenger(database: Db, name: NameInPath) -> Challenge:
 
 
 @router.delete("/models/{name}/challenger", status_code=204)
-def delete_challenger(context: MayApprove, name: NameInPath) -> None:
+def delete_challenger(
+    context: MayApprove,
+    name: NameInPath,
+    if_running: Annotated[int | None, Query(ge=0, le=MAX_INTEGER, description=IF_RUNNING)] = None,
+) -> None:
     """Give all applications back to the live version."""
     with context.database.write() as connection:
-        approval.end_challenger(context, connection, name)
+        approval.end_challenger(context, connection, name, if_running)
+
+
+@router.get("/models/{name}/challenges", dependencies=readers)
+def list_challenges(database: Db, name: NameInPath, paging: PageQuery) -> Page[ChallengePeriod]:
+    """Every challenge, running or ended, oldest first."""
+    with database.read() as connection:
+        return approval.list_challenges(connection, name, paging)

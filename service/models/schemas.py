@@ -24,10 +24,13 @@ from pydantic import (
 )
 from pydantic.fields import FieldInfo
 
-from service.core.fields import Name, Strict, Text, VersionNumber, left_out_if_none
+from service.core.fields import MAX_INTEGER, Name, Strict, Text, VersionNumber, left_out_if_none
 from service.core.notices import Notice, Notices, Warned
+from service.core.options import option
 from service.models.metrics import Metrics
 from service.models.record import VersionRecord
+
+IF_RUNNING = "Change nothing unless the challenge with this number is running. 0 means none."
 
 Stored = TypeVar("Stored")
 # OpenAPI describes the type, but the value passes unchecked. So a record is always shown exactly
@@ -96,13 +99,28 @@ class Challenge(Warned):
     """A version that decides a share of the applications. In a history, a share of 0 is its end."""
 
     model: str
+    number: int = Field(description="Counts the model's challenges from 1. A new share keeps it.")
     version: int
     share: float
     reason: str | None
     created_at: datetime
     created_by: str
+    replaced: int | None = left_out_if_none("In the reply to PUT: the challenge that it ended.")
     warnings: list[str] | None = left_out_if_none("Only in the reply to PUT.")
     notices: Notices = Field([])
+
+
+class ChallengePeriod(BaseModel):
+    """A challenge from its start to its end: an unbroken run of one version as the challenger."""
+
+    number: int
+    version: int
+    shares: list[float] = Field(description="Each share that it has had, in order.")
+    since: datetime
+    until: datetime | None = Field(description="Null while it goes on.")
+    started_by: str
+    ended_by: str | None
+    reason: str | None = Field(description="Why it was started.")
 
 
 class ModelSummary(BaseModel):
@@ -130,6 +148,7 @@ class ActivationRequest(Strict):
 class ChallengeRequest(ActivationRequest):
     version: VersionNumber
     share: float = Field(gt=0, le=1, strict=True, description="0.1 is 10%.", examples=[0.1])
+    if_running: int | None = option(None, IF_RUNNING, ge=0, le=MAX_INTEGER, strict=True)
 
 
 class Activation(Warned):

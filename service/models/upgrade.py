@@ -231,9 +231,11 @@ def upgrade_backtest(stored: Stored) -> Stored:
         for group in result["groups"]:
             group["group"] = rounded_range(group["group"])
     _add_notices(result, "notes")
+    # It also added the change in realised profit, and the counts that withholding needs for it.
     for figures in (result, *result["groups"]):
+        _fill(figures, with_realised_profit=None, realised_profit_change=None, rows_behind={})
         for swap in figures["swap_set"]:
-            _fill(swap, with_amount=None)
+            _fill(swap, with_amount=None, with_realised_profit=None, realised_profit=None)
     return result
 
 

@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 from sqlalchemy import (
     ColumnElement,
     Connection,
-    Join,
     Select,
     Text,
     case,
@@ -37,8 +36,9 @@ from service.decisions.store import (
     outcome_counts,
     unindexed,
 )
-from service.models.challenges import challenge_history
+from service.models.challenges import challenge_periods
 from service.models.versions import list_activations
+from service.platform.db.damaged_rows import json_or_null
 from service.platform.db.engine import prefer_indexes
 from service.platform.db.paging import every
 from service.platform.db.tables import decisions, outcomes, reviews
@@ -52,10 +52,10 @@ _IS_SAME_APPLICATION = (outcomes.c.model == decisions.c.model) & (
 )
 # Each outcome, with the decision that granted its loan.
 BY_GRANTING_DECISION = outcomes.join(decisions, _IS_ATTACHED)
-# Each decision, with its application's outcome, even if another decision granted the loan.
-BY_APPLICATION = decisions.join(outcomes, _IS_SAME_APPLICATION)
 # Each decision. One that granted a loan has that loan's outcome, if it has ended.
 WITH_ANY_OUTCOME = decisions.outerjoin(outcomes, _IS_ATTACHED & OUTCOME_COUNTS)
+# For a row of that join.
+HAS_OUTCOME = outcomes.c.id.is_not(None)
 
 
 class Loan(NamedTuple):
@@ -101,7 +101,6 @@ def ended_loans(
     connection: Connection,
     chosen: ColumnElement[bool],
     *,
-    matched: Join = BY_GRANTING_DECISION,
     last_outcome: int | None = None,
     with_application: bool = False,
 ) -> Iterator[Loan]:
@@ -121,7 +120,7 @@ def ended_loans(
         outcomes.c.realised_profit,
         APPLICATION if with_application else null(),
     )
-    query = query.select_from(matched).where(chosen, outcome_counts(last_outcome))
+    query = query.select_from(BY_GRANTING_DECISION).where(chosen, outcome_counts(last_outcome))
     rows = connection.execute(query.execution_options(yield_per=1000))
     for row_id, key, version, start, risk, reply, outcome, profit, sent in rows:
         if reply is None or (with_application and sent is None):
@@ -159,22 +158,26 @@ def open_loans(
 
 def granting_or_latest(*chosen: ColumnElement[bool]) -> Select:
     """A query for one row id for each application: the decision with its outcome, or its latest."""
-    granting = func.max(case((outcomes.c.id.is_not(None), decisions.c.id)))
+    granting = func.max(case((HAS_OUTCOME, decisions.c.id)))
     query = select(func.coalesce(granting, func.max(decisions.c.id))).select_from(WITH_ANY_OUTCOME)
     return query.where(*chosen).group_by(decisions.c.application_id)
 
 
-def expected_profit() -> ColumnElement[float]:
-    """For a row of `decisions`: what a loan would earn over a decline, at a `Loan`'s costs."""
+def was_split(connection: Connection) -> ColumnElement[bool]:
+    """For a row of `decisions`: whether the split with a challenger chose its version."""
+    return json_or_null(connection, decisions.c.reply)["split"].as_boolean()
+
+
+def gain_and_loss() -> tuple[ColumnElement[float], ColumnElement[float]]:
+    """For a row of `decisions`, at a `Loan`'s costs."""
     reply = decisions.c.reply
-    risk = decisions.c.probability_bad
     approve_good, approve_bad, decline_good, decline_bad = (
         func.coalesce(
             reply["costs_before_adjust", name].as_float(), reply["costs", name].as_float()
         )
         for name in COST_NAMES
     )
-    return (1 - risk) * (decline_good - approve_good) + risk * (decline_bad - approve_bad)
+    return decline_good - approve_good, approve_bad - decline_bad
 
 
 class LoanApproval(NamedTuple):
@@ -185,6 +188,7 @@ class LoanApproval(NamedTuple):
     decision_id: str
     version: int
     created_at: datetime
+    split: bool | None
 
 
 def named_approvals(
@@ -200,19 +204,21 @@ def granting_approvals(
 ) -> dict[str, LoanApproval]:
     """By trimmed id: its latest approval by a version that then served, or else its latest of all.
 
-    So a trial call that names another version does not take the loan from the live one.
+    So a trial call that names another version does not take the loan from the live one. Nor does a
+    call that names a version take it from a decision that was split in the same challenge.
     """
-    histories = _serving_histories(connection, model)
+    live, challengers = _serving_histories(connection, model)
     spellings = with_padded(connection, decisions, application_ids)
     by_id = defaultdict(list)
     for approval in _approvals(connection, model, decisions.c.application_id, spellings):
         by_id[trimmed(approval.application_id)].append(approval)
 
-    def rank(approval: LoanApproval) -> tuple[bool, int]:
-        was_serving = any(
-            _version_at(history, approval.created_at) == approval.version for history in histories
-        )
-        return was_serving, approval.id
+    def rank(approval: LoanApproval) -> tuple[bool, int, bool, int]:
+        moment = approval.created_at
+        serving = _version_at(live, moment), _version_at(challengers, moment)
+        # It stays the same throughout one challenge, and between two.
+        period = sum(since <= moment for since, _ in challengers)
+        return approval.version in serving, period, bool(approval.split), approval.id
 
     return {
         key: max(approvals, key=rank) if len(approvals) > 1 else approvals[0]
@@ -228,10 +234,11 @@ def _serving_histories(connection: Connection, model: str) -> tuple[_History, _H
     """Of the live versions, and of the challengers."""
     activations = every(partial(list_activations, connection, model))
     live: _History = [(activation.activated_at, activation.version) for activation in activations]
-    challengers = [
-        (challenge.created_at, challenge.version if challenge.share else None)
-        for challenge in challenge_history(connection, model)
-    ]
+    challengers: _History = []
+    for challenge in challenge_periods(connection, model):
+        challengers.append((challenge.since, challenge.version))
+        if challenge.until:
+            challengers.append((challenge.until, None))
     return live, challengers
 
 
@@ -244,7 +251,8 @@ def _approvals(
     connection: Connection, model: str, column: ColumnElement[str], keys: list[str]
 ) -> Iterator[LoanApproval]:
     prefer_indexes(connection)
-    query = select(*decisions.c[LoanApproval._fields])
+    columns = decisions.c["id", "application_id", "decision_id", "version", "created_at"]
+    query = select(*columns, was_split(connection))
     query = query.where(unindexed(decisions.c.model) == model, FINAL_DECISION == "approve")
     for part in chunks(keys):
         yield from map(LoanApproval._make, connection.execute(query.where(column.in_(part))))

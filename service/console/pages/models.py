@@ -18,7 +18,7 @@ from service.core.errors import Conflict
 from service.core.notices import as_warnings
 from service.models import approval, versions
 from service.models.blockers import blocked_versions, unaccepted_blockers
-from service.models.challenges import challenge_history
+from service.models.challenges import challenge_history, current_challenge
 from service.models.exports.export import MEDIA_TYPES, ExportFormat, export_scorecard
 from service.models.schemas import ActivationRequest, ChallengeRequest
 from service.models.upgrade import with_rounded_ranges
@@ -41,6 +41,10 @@ MayApprove = Annotated[PageContext, page_context(Scope.APPROVE)]
 
 @router.get("/console/models/{name}")
 def model(page: Reader, name: NameInPath) -> Response:
+    return _model_page(page, name)
+
+
+def _model_page(page: PageContext, name: str, error: Exception | None = None) -> Response:
     with page.database.snapshot() as connection:
         found = versions.get_model(connection, name, evidence=False)
         activations = list(every(partial(versions.list_activations, connection, name)))
@@ -49,6 +53,7 @@ def model(page: Reader, name: NameInPath) -> Response:
         blocked = blocked_versions(connection, name)
     return page.render(
         "model",
+        error,
         model=found,
         activations=activations,
         challenges=challenges,
@@ -79,6 +84,7 @@ def _version_page(
         numbers = dict.fromkeys([version, against or model.active_version or version])
         found = [versions.get_version(connection, name, number) for number in numbers]
         blockers = unaccepted_blockers(connection, model, version)
+        running = current_challenge(connection, name)
         settings = chosen_settings(numbered_record(connection, name, version))
         others = {against, model.active_version} - {None, version}
         changes = {other: list_changes(connection, name, version, other) for other in others}
@@ -93,6 +99,7 @@ def _version_page(
         compared=changes.get(found[-1].version),
         from_live=from_live,
         blockers=blockers,
+        running=running,
         cutoffs_plot=plots.cutoffs(found[0].evidence or {}, found[0].metrics),
         warnings=[notice for notice in found[0].notices if notice not in blockers],
     )
@@ -115,10 +122,15 @@ def activate(page: MayApprove, name: NameInPath, version: VersionInPath) -> Resp
 def challenge(page: MayApprove, name: NameInPath, version: VersionInPath) -> Response:
     def change(connection: Connection) -> Done:
         share = given({"share": page.form.share("share", 0.01, 100)})
-        request = ChallengeRequest(version=version, **share, **_approval(page.form, "why"))
+        request = ChallengeRequest(
+            version=version,
+            if_running=_challenge_seen(page.form),
+            **share,
+            **_approval(page.form, "why"),
+        )
         made = approval.set_challenger(page.context, connection, name, request)
         return Done(
-            message=f"Version {version} became the challenger.", **as_warnings(made.notices)
+            message=f"Version {version} is now the challenger.", **as_warnings(made.notices)
         )
 
     return _approve(page, name, version, change)
@@ -142,13 +154,21 @@ def _approval(form: Form, reason: str) -> dict[str, Any]:
     }
 
 
+def _challenge_seen(form: Form) -> int:
+    """The number of the challenge that the form's page showed as running, or 0."""
+    return int(form.number("if_running") or 0)
+
+
 @router.post("/console/models/{name}/challenger/end")
 def end_challenge(page: MayApprove, name: NameInPath) -> Response:
     def change(connection: Connection) -> Done:
-        approval.end_challenger(page.context, connection, name)
-        return Done(message="The challenge was ended.")
+        ended = approval.end_challenger(page.context, connection, name, _challenge_seen(page.form))
+        return Done(message=f"Challenge {ended.number}, of version {ended.version}, was ended.")
 
-    page.write(change)
+    try:
+        page.write(change)
+    except INPUT_ERRORS as error:
+        return _model_page(page, name, error)
     return page.done(f"/console/models/{name}")
 
 

@@ -1,4 +1,4 @@
-"""Monitoring a model, and withdrawing an outcome."""
+"""Monitoring a model, comparing its challengers, and withdrawing an outcome."""
 
 from collections import Counter
 from typing import Annotated
@@ -10,10 +10,11 @@ from service.console.page_context import INPUT_ERRORS, Done, PageContext
 from service.console.page_route import page_context, page_router
 from service.core.callers import READ_MODELS, Scope
 from service.platform.db.paging import MAX_PAGE_SIZE
-from service.platform.http.dependencies import NameInPath
+from service.platform.http.dependencies import ChallengeInPath, NameInPath
 from service.platform.http.offload import (
     REPORTING,
 )
+from service.portfolio.monitoring.challenger import read_comparison
 from service.portfolio.monitoring.months import monitor
 from service.portfolio.monitoring.schemas import MonthFilters
 from service.portfolio.outcomes import withdraw_outcome
@@ -41,6 +42,16 @@ def withdraw(page: Annotated[PageContext, page_context(Scope.TRAIN)], name: Name
     except INPUT_ERRORS as error:
         return _page(page, name, error)
     return page.done(f"/console/models/{name}/monitoring")
+
+
+@router.get("/console/models/{name}/challenges/{number}")
+def challenge(
+    page: Annotated[PageContext, page_context(*READ_MODELS)],
+    name: NameInPath,
+    number: ChallengeInPath,
+) -> Response:
+    comparison = page.offload(read_comparison, name, number, limits=REPORTING)
+    return page.render("challenge", model=name, comparison=comparison)
 
 
 def _page(page: PageContext, name: str, error: Exception | None = None) -> Response:

@@ -40,6 +40,15 @@ MESSAGES = {
         "The challenge of version {challenger} was ended, because it lacks {lost:notice}. Version "
         "{live} now decides every application."
     ),
+    "challenge_replaced": (
+        "This ended challenge {number}, of version {version}. Its comparison is kept, and later "
+        "outcomes still count in it."
+    ),
+    "other_challenge": (
+        "Nothing was changed, because challenge {number}, of version {version}, is running now. "
+        "Somebody may have started it meanwhile."
+    ),
+    "other_challenge.none": "Nothing was changed, because challenge {number} is not running.",
     # Features.
     "protected_by_name": (
         "{subject:feature} looks like a protected characteristic, so the model does not see it, "
@@ -245,9 +254,10 @@ MESSAGES = {
         "expected profit counts them."
     ),
     "referral_price": (
-        "A referral by version {version} counts at a fee of {fee:g}, with a reviewer who is right "
-        "{accuracy:.0%} of the time."
+        "A referral by version {version} costs a fee of {fee:g}. If it has no review, it counts "
+        "as decided by a reviewer who is right {accuracy:.0%} of the time."
     ),
+    "reviews_used": "Applications whose money follows their stored review: {count:,}.",
     "rule_unknown.backtest": (
         "For {count:,} applications, a rule of version {version} could not be applied. The first "
         "was {subject!r}: {cause}."

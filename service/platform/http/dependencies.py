@@ -26,6 +26,7 @@ Db = Annotated[Database, Depends(_database)]
 PageQuery = Annotated[Paging, Query()]
 NameInPath = Annotated[Name, Path(examples=["demo"])]
 VersionInPath = Annotated[int, Path(ge=1, le=MAX_INTEGER, examples=[1])]
+ChallengeInPath = Annotated[int, Path(ge=1, le=MAX_INTEGER, examples=[1])]
 VersionInQuery = Annotated[int | None, Query(ge=1, le=MAX_INTEGER)]
 ExcelQuery = Annotated[bool, Query(description=EXCEL)]
 CSV_REPLY: dict[str, Any] = {

@@ -1,22 +1,22 @@
 """Comparing two versions' decisions: the swaps, the money, and the notes that qualify them."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, Self
 
-import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from cssvm.limits import POSITIVE, REFER, Referral
 from service.core.notices import Notice, notice
-from service.core.training_data import TrainingData
 from service.decisions.engine import ACTIONS
 from service.portfolio.backtests.schemas import Change, Swap, VersionFigures
+from service.portfolio.backtests.withholding import rows_told_of
 from service.training.evaluation.actions import Actions
 from service.training.evaluation.intervals import mean_with_interval
-from service.training.evaluation.metrics import decision_figures
+
+HAS_OUTCOME = pl.col("good").is_not_null()
+HAS_REALISED_PROFIT = HAS_OUTCOME & pl.col("realised_profit").is_not_null()
 
 
 @dataclass(frozen=True)
@@ -27,28 +27,35 @@ class VersionRun:
     referral: Referral
     rows: pl.DataFrame
 
-    def take(self, rows: NDArray) -> Self:
+    def take(self, rows: NDArray | pl.Expr) -> Self:
         return type(self)(self.version, self.referral, self.rows.filter(rows))
 
-    def ended(self) -> tuple[Actions, TrainingData]:
-        """The rows with an outcome, in the form in which a training measures its test rows."""
-        rows = self.rows.drop_nulls("good")
+    def actions(self) -> Actions:
+        final_codes = self.rows["review"].fill_null(self.rows["action"])
+        return Actions(self.rows["action"].to_numpy(), self.referral, final_codes.to_numpy())
+
+    def expected_profits(self) -> NDArray:
+        stakes = self.rows["gain", "loss", "probability_bad"].to_numpy().T
+        return self.actions().expected_profits(*stakes)
+
+    def profits(self) -> NDArray:
+        """At the assumed costs, for each row with an outcome."""
         at_stake = pl.when("good").then("gain").otherwise("loss")
-        own_costs = rows.select(pl.coalesce("misclassification", at_stake)).to_series()
-        nothing = np.zeros((len(rows), 0))
-        loans = TrainingData(
-            types={},
-            columns={},
-            positive=rows["good"].to_numpy(),
-            own_costs=own_costs.to_numpy(),
-            costs=nothing,
-            places=nothing,
-            dates=nothing,
-            profits=rows["realised_profit"].to_numpy(),
-            group_types={},
-            groups=nothing,
-        )
-        return Actions(rows["action"].to_numpy(), self.referral), loans
+        own_cost = pl.coalesce("misclassification", at_stake)
+        return self._earned(pl.when("good").then(own_cost).otherwise(-own_cost), HAS_OUTCOME)
+
+    def realised_profits(self) -> NDArray:
+        """For each row that has one."""
+        return self._earned(pl.col("realised_profit"), HAS_REALISED_PROFIT)
+
+    def _earned(self, if_granted: pl.Expr, known: pl.Expr) -> NDArray:
+        run = self.take(known)
+        amounts = run.rows.select(if_granted).to_series().to_numpy()
+        return run.actions().earned(amounts, run.rows["good"].to_numpy())
+
+    def chances(self) -> NDArray:
+        """That each loan is granted. One without an outcome is taken to be good."""
+        return self.actions().granted(self.rows["good"].fill_null(True).to_numpy())
 
 
 def figures(first: VersionRun, second: VersionRun) -> dict[str, Any]:
@@ -57,43 +64,47 @@ def figures(first: VersionRun, second: VersionRun) -> dict[str, Any]:
     second_actions = second.rows["action"].to_numpy()
     swaps: dict[str, dict[str, int]] = {name: {} for name in ACTIONS.values()}
     swap_set = []
+    swapped_rows = []
     for (from_code, before), (to_code, after) in product(ACTIONS.items(), repeat=2):
         rows = (first_actions == from_code) & (second_actions == to_code)
         swaps[before][after] = int(rows.sum())
         if before != after and rows.any():
             swap_set.append(Swap(first=before, second=after, **_totals(first.rows.filter(rows))))
-    expected = second.rows["expected_profit"] - first.rows["expected_profit"]
-    with_outcome = first.rows["good"].count()
+            swapped_rows.append(rows)
     # At the same costs, so that only the change of actions counts.
     repriced = replace(first, rows=first.rows.with_columns(second.rows["gain", "loss"]))
     return {
         "rows": len(first_actions),
-        "with_outcome": with_outcome,
+        "with_outcome": first.rows["good"].count(),
+        "with_realised_profit": len(first.rows.filter(HAS_REALISED_PROFIT)),
         "swaps": swaps,
         "versions": [_of_version(first), _of_version(second)],
         "swap_set": swap_set,
-        "expected_profit_change": _change(expected.to_numpy()),
-        "profit_change": _change(_profits(second) - _profits(repriced)) if with_outcome else None,
+        "expected_profit_change": _change(second.expected_profits() - first.expected_profits()),
+        "profit_change": _change(second.profits() - repriced.profits()),
+        "realised_profit_change": _change(second.realised_profits() - first.realised_profits()),
+        "rows_behind": _rows_behind(first, second, swapped_rows),
     }
 
 
 def _of_version(run: VersionRun) -> VersionFigures:
     rows = run.rows
-    actions, loans = run.ended()
-    known: Mapping[str, Any] = decision_figures(actions, loans) if len(loans) else {}
-    return VersionFigures(
-        version=run.version,
-        approval_rate=(rows["action"] == POSITIVE).sum() / len(rows),
-        referral_rate=(rows["action"] == REFER).sum() / len(rows),
-        expected_profit=float(rows["expected_profit"].sum()),
-        in_training=int(rows["in_training"].sum()),
-        profit=known.get("profit"),
-        realised_profit=known.get("realised_profit"),
-        bad_rate_among_approved=known.get("bad_rate_among_approved"),
+    return VersionFigures.model_validate(
+        {
+            "version": run.version,
+            "approval_rate": (rows["action"] == POSITIVE).mean(),
+            "referral_rate": (rows["action"] == REFER).mean(),
+            "expected_profit": _sum(run.expected_profits()),
+            "in_training": rows["in_training"].sum(),
+            "profit": _sum(run.profits()),
+            "realised_profit": _sum(run.realised_profits()),
+            "bad_rate_among_approved": (~rows.filter(action=POSITIVE)["good"]).mean(),
+        }
     )
 
 
 def _totals(rows: pl.DataFrame) -> dict[str, Any]:
+    realised_profits = rows.filter(HAS_REALISED_PROFIT)["realised_profit"].to_numpy()
     return {
         "rows": len(rows),
         "amount": rows["amount"].sum() if rows["amount"].count() else None,
@@ -102,17 +113,36 @@ def _totals(rows: pl.DataFrame) -> dict[str, Any]:
         "loss": rows["loss"].sum(),
         "with_outcome": rows["good"].count(),
         "bad_rate": (~rows["good"]).mean(),
+        "with_realised_profit": len(realised_profits),
+        "realised_profit": _sum(realised_profits),
     }
 
 
-def _profits(run: VersionRun) -> NDArray:
-    actions, loans = run.ended()
-    return loans.own_costs * loans.good - actions.mistake_costs(loans)
+def _sum(by_row: NDArray) -> float | None:
+    return float(by_row.sum()) if len(by_row) else None
 
 
-def _change(by_row: NDArray) -> Change:
+def _change(by_row: NDArray) -> Change | None:
+    if not len(by_row):
+        return None
     _, low, high = mean_with_interval(by_row)
     return Change(money=by_row.sum(), interval=(low * len(by_row), high * len(by_row)))
+
+
+def _rows_behind(
+    first: VersionRun, second: VersionRun, swapped_rows: list[NDArray]
+) -> dict[str, list[int]]:
+    """For each kind of profit: the loans that each version's sum and their change tell of."""
+    weights = [first.chances(), second.chances(), second.chances() - first.chances()]
+    has_outcome, has_profit = (
+        first.rows.select(HAS_OUTCOME, profit=HAS_REALISED_PROFIT).to_numpy().T
+    )
+    swaps = [rows & has_profit for rows in swapped_rows]
+    return {
+        "expected_profit": [rows_told_of(weight) for weight in weights],
+        "profit": [rows_told_of(weight * has_outcome) for weight in weights],
+        "realised_profit": [rows_told_of(weight * has_profit, swaps) for weight in weights],
+    }
 
 
 def notes(first: VersionRun, second: VersionRun, of_decisions: bool) -> list[Notice]:
@@ -133,6 +163,8 @@ def notes(first: VersionRun, second: VersionRun, of_decisions: bool) -> list[Not
         for run in runs
         if (run.rows["action"] == REFER).any()
     ]
+    if reviewed := (first.rows["review"].is_not_null() | second.rows["review"].is_not_null()).sum():
+        found.append(notice("reviews_used", count=reviewed))
     found += filter(None, map(_unknown_rules, runs))
     if not first.rows["gain", "loss"].equals(second.rows["gain", "loss"]):
         found.append(notice("costs_differ"))

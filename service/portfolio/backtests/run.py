@@ -2,7 +2,6 @@
 
 import io
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from itertools import compress
 from typing import Any
 
@@ -10,14 +9,14 @@ import numpy as np
 import polars as pl
 from sqlalchemy import Connection
 
-from cssvm.limits import NEGATIVE, Referral
+from cssvm.limits import Referral
 from cssvm.tuned import Report
 from service.core.errors import InvalidInput
 from service.core.iteration import chunks
 from service.core.notices import notice
 from service.core.values import Value
 from service.data.snapshots import get_snapshot
-from service.decisions.engine import ACTIONS, decide
+from service.decisions.engine import ACTION_CODES, ACTIONS, decide
 from service.decisions.inputs import read_feature, read_inputs
 from service.models.artefacts import Artefact
 from service.models.record import special_values_of
@@ -32,7 +31,7 @@ from service.portfolio.backtests.sources import (
     Record,
     dataset_records,
     decision_records,
-    latest_decisions,
+    tested_decisions,
     training_rows,
 )
 from service.settings import Settings
@@ -123,7 +122,7 @@ def _records(
     if claim.dataset:
         snapshot = get_snapshot(connection, claim.dataset, claim.snapshot)
         return dataset_records(connection, snapshot), sum(snapshot.summary.outcomes.values())
-    ids = list(connection.scalars(latest_decisions(claim.model, request)))
+    ids = list(connection.scalars(tested_decisions(claim.model, request)))
     return decision_records(connection, ids), len(ids)
 
 
@@ -148,8 +147,8 @@ def _decide(artefact: Artefact, records: Sequence[Record]) -> pl.DataFrame:
     read = read_inputs(artefact, sent, also_known=names)
     decisions = decide(artefact, read.inputs)
     costs = decisions.costs_before_adjust
-    expected = replace(decisions.cases, costs=costs).expected_costs(artefact.rule.referral)
-    rows = np.arange(len(sent))
+    actions = decisions.actions.astype(int)
+    reviews = list(map(_review_of, records, actions))
     unknown = decisions.verdicts.unknown
     # In reverse, so that a row's first fault is kept.
     faults = reversed(read.faults_with(decisions))
@@ -161,16 +160,23 @@ def _decide(artefact: Artefact, records: Sequence[Record]) -> pl.DataFrame:
 
     return pl.DataFrame(
         {
-            "action": decisions.actions.astype(int),
+            "action": actions,
+            "review": pl.Series(reviews, dtype=pl.Int64),
             "probability_bad": decisions.assessment.probability_negative,
             "gain": costs[:, 2] - costs[:, 0],
             "loss": costs[:, 1] - costs[:, 3],
-            "expected_profit": expected[:, NEGATIVE] - expected[rows, decisions.actions],
             "unknown_rule": texts({row: artefact.overlay.rules[at].name for at, row in unknown}),
             "unknown_cause": texts({row: str(why) for (_, row), why in unknown.items()}),
             "refused": texts(refused),
         }
     )
+
+
+def _review_of(record: Record, action: int) -> int | None:
+    """A stored review settles a referral. It also overrides the action that it overrode then."""
+    if record.reviewed and ACTIONS[action] in ("refer", record.decided):
+        return ACTION_CODES.get(record.reviewed)
+    return None
 
 
 def _loans(artefact: Artefact, records: Sequence[Record], amount: str) -> pl.DataFrame:

@@ -49,7 +49,7 @@ class VersionFigures(BaseModel):
     approval_rate: float
     referral_rate: float
     expected_profit: float | None = Field(description="Of all rows, by its own probabilities.")
-    profit: float | None = Field(description="Of the rows with an outcome.")
+    profit: float | None = Field(description="Of the rows with an outcome, at the assumed costs.")
     realised_profit: float | None = Field(description="Of the rows that have one.")
     bad_rate_among_approved: float | None
     in_training: int = Field(description="The rows that its training had.")
@@ -67,6 +67,8 @@ class Swap(BaseModel):
     loss: float | None = Field(description="What they would lose if all were bad.")
     with_outcome: int
     bad_rate: float | None
+    with_realised_profit: int | None = None
+    realised_profit: float | None = Field(None, description="What those loans really earned.")
 
 
 class Change(BaseModel):
@@ -79,11 +81,18 @@ class Change(BaseModel):
 class Figures(BaseModel):
     rows: int
     with_outcome: int
+    with_realised_profit: int | None = Field(None, description="Null from an earlier release.")
     swaps: Swaps = Field(description="Counts by the first version's action, then the second's.")
     versions: list[VersionFigures]
     swap_set: list[Swap]
     expected_profit_change: Change | None
-    profit_change: Change | None
+    profit_change: Change | None = Field(description="At the assumed costs.")
+    realised_profit_change: Change | None = None
+    rows_behind: dict[str, list[int]] = Field(
+        {},
+        description="For each kind of profit: how many loans the first version's sum tells of, "
+        "then the second's, then the change. They decide which sums are withheld.",
+    )
 
 
 class BacktestGroup(Figures):

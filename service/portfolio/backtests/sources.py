@@ -4,16 +4,17 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from pydantic_core import from_json
-from sqlalchemy import Connection, Select, select
+from sqlalchemy import ColumnElement, Connection, Select, select
 
 from service.core.iteration import chunks
 from service.data.snapshots import Snapshot, get_snapshot, read_rows
 from service.decisions.inputs import Sent
 from service.decisions.rows import APPLICATION
+from service.decisions.store import latest_review
 from service.models.schemas import Version
 from service.platform.db.tables import IS_ERASED_DECISION, decisions, outcomes
 from service.portfolio.backtests.schemas import BacktestRequest
-from service.portfolio.loans import WITH_ANY_OUTCOME, granting_or_latest
+from service.portfolio.loans import HAS_OUTCOME, WITH_ANY_OUTCOME, granting_or_latest
 
 # If fewer training rows differ from each other, a new applicant may well look like one of them.
 MIN_DISTINCT = 0.99
@@ -30,6 +31,9 @@ class Record(NamedTuple):
     content: str | None = None
     damaged: bool = False
     applied_at: str | None = None
+    # For a stored decision: its own action, and that of its latest review.
+    decided: str | None = None
+    reviewed: str | None = None
 
 
 def dataset_records(connection: Connection, snapshot: Snapshot) -> Iterator[Record]:
@@ -44,25 +48,60 @@ def dataset_records(connection: Connection, snapshot: Snapshot) -> Iterator[Reco
         yield Record(key, sent, outcome, profit, own_cost, text, applied_at=date)
 
 
-def latest_decisions(model: str, request: BacktestRequest) -> Select:
-    """A query for the row id of one decision for each application id in the period."""
-    chosen = [decisions.c.model == model, ~IS_ERASED_DECISION]
+def decisions_in_period(model: str, request: BacktestRequest) -> Select:
+    """A query for the application id of each decision in the period."""
+    return select(decisions.c.application_id).where(_is_in_period(model, request))
+
+
+def tested_decisions(model: str, request: BacktestRequest) -> Select:
+    """A query for the row id of one decision for each application id in the period.
+
+    An outcome belongs to the inputs on which its loan was granted. So a loan that has ended is
+    tested on its granting decision, even if that was outside the period.
+    """
+    is_in_period = _is_in_period(model, request)
+    if not (request.since or request.before):
+        return granting_or_latest(is_in_period)
+    ids = decisions_in_period(model, request).correlate(None)
+    is_granting = _is_usable(model) & HAS_OUTCOME
+    return granting_or_latest(decisions.c.application_id.in_(ids), is_in_period | is_granting)
+
+
+def _is_usable(model: str) -> ColumnElement[bool]:
+    return (decisions.c.model == model) & ~IS_ERASED_DECISION
+
+
+def _is_in_period(model: str, request: BacktestRequest) -> ColumnElement[bool]:
+    chosen = _is_usable(model)
     if request.since:
-        chosen.append(decisions.c.created_at >= request.since)
+        chosen &= decisions.c.created_at >= request.since
     if request.before:
-        chosen.append(decisions.c.created_at < request.before)
-    return granting_or_latest(*chosen)
+        chosen &= decisions.c.created_at < request.before
+    return chosen
 
 
 def decision_records(connection: Connection, ids: list[int]) -> Iterator[Record]:
     query = select(
-        decisions.c.application_id, APPLICATION, *outcomes.c["outcome", "realised_profit"]
+        decisions.c.application_id,
+        APPLICATION,
+        outcomes.c.outcome,
+        outcomes.c.realised_profit,
+        decisions.c.decision,
+        latest_review(),
     )
     query = query.select_from(WITH_ANY_OUTCOME).order_by(decisions.c.id)
     for part in chunks(sorted(ids)):
         rows = connection.execute(query.where(decisions.c.id.in_(part))).all()
-        for key, sent, outcome, profit in rows:
-            yield Record(key, sent or {"features": {}}, outcome, profit, damaged=sent is None)
+        for key, sent, outcome, profit, decided, reviewed in rows:
+            yield Record(
+                key,
+                sent or {"features": {}},
+                outcome,
+                profit,
+                damaged=sent is None,
+                decided=decided,
+                reviewed=reviewed,
+            )
 
 
 def training_rows(connection: Connection, version: Version) -> set[str]:

@@ -20,7 +20,7 @@ from service.platform.jobs.queue import JobSubject, enqueue
 from service.platform.jobs.schemas import Job
 from service.portfolio.backtests.job import BACKTEST
 from service.portfolio.backtests.schemas import MAX_GROUPS, BacktestRequest
-from service.portfolio.backtests.sources import latest_decisions
+from service.portfolio.backtests.sources import decisions_in_period
 
 
 def submit_backtest(
@@ -41,7 +41,7 @@ def _submit(
     with database.read() as connection:
         versions = [get_version(connection, name, number) for number in request.versions]
         snapshot = get_snapshot(connection, request.dataset) if request.dataset else None
-        if not (snapshot or connection.scalar(latest_decisions(name, request).limit(1))):
+        if not (snapshot or connection.scalar(decisions_in_period(name, request).limit(1))):
             raise InvalidInput(
                 f"{name!r} has no stored decision in this period; name a dataset to test on."
             )

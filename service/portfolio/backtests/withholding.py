@@ -8,13 +8,17 @@ from collections.abc import Iterable
 from copy import deepcopy
 from typing import Any
 
+import numpy as np
+from numpy.typing import NDArray
+
 from cssvm.scoring import MIN_ROWS_TO_NAME
 from service.core.callers import READ_DATA, READ_DECISIONS, Caller, Scope
 from service.core.notices import Notice, as_warnings, notice
 from service.models.upgrade import upgrade_backtest
 from service.platform.jobs.schemas import Job
 
-SWAP_SUMS = ("amount", "gain", "loss")
+SWAP_SUMS = ("amount", "gain", "loss", "realised_profit")
+PROFITS = ("expected_profit", "profit", "realised_profit")
 # How earlier releases named an application that was left out.
 REFUSES = " refuses "
 
@@ -52,6 +56,19 @@ def without_small_sums(stored: StoredFigures) -> StoredFigures:
     return _with_notices(result, [notice("sums_withheld"), *_notices_of(result)])
 
 
+def rows_told_of(weights: NDArray, summed_apart: Iterable[NDArray] = ()) -> int:
+    """How many rows a weighted sum tells of, once a reader has subtracted the sums that are shown.
+
+    `summed_apart` has a mask for each set of rows whose plain sum is in the result too.
+    """
+    remaining = weights.copy()
+    for rows in summed_apart:
+        if rows.sum() >= MIN_ROWS_TO_NAME:
+            values, counts = np.unique(weights[rows], return_counts=True)
+            remaining[rows] -= values[counts.argmax()]
+    return int(np.count_nonzero(remaining))
+
+
 def _is_few(rows: int) -> bool:
     return 0 < rows < MIN_ROWS_TO_NAME
 
@@ -59,21 +76,36 @@ def _is_few(rows: int) -> bool:
 def _withhold_small_sums(figures: StoredFigures) -> None:
     for swap in figures["swap_set"]:
         _withhold_swap_sums([swap])
-    if _is_few(_rows_behind_expected_profits(figures)):
-        _withhold_expected_profits(figures)
-    if _is_few(_rows_behind_profits(figures)):
-        _withhold_profits(figures)
+    for kind in PROFITS:
+        if _has_few_rows(figures, kind):
+            _withhold_profits(figures, kind)
 
 
 def _withhold_swap_sums(swaps: list[StoredFigures]) -> None:
     """Withhold the sums of all these swaps, if those with few rows have few even together."""
     has_few_rows = _few_in_all(swap["rows"] for swap in swaps)
     has_few_amounts = _few_in_all(swap["with_amount"] or 0 for swap in swaps)
+    has_few_profits = _few_in_all(swap["with_realised_profit"] or 0 for swap in swaps)
     for swap in swaps:
         if has_few_rows:
             swap |= dict.fromkeys(SWAP_SUMS)
         if has_few_amounts:
             swap["amount"] = None
+        if has_few_profits:
+            swap["realised_profit"] = None
+
+
+def _has_few_rows(figures: StoredFigures, kind: str) -> bool:
+    return any(map(_is_few, _rows_behind(figures, kind)))
+
+
+def _rows_behind(figures: StoredFigures, kind: str) -> list[int]:
+    """Counts of the rows behind this kind of profit. Earlier releases have only the first."""
+    if kind == "expected_profit":
+        by_actions = _rows_behind_expected_profits(figures)
+    else:
+        by_actions = _rows_behind_profits(figures)
+    return [by_actions, *figures["rows_behind"].get(kind, ())]
 
 
 def _rows_behind_expected_profits(figures: StoredFigures) -> int:
@@ -94,16 +126,10 @@ def _rows_behind_profits(figures: StoredFigures) -> int:
     return min(filter(None, counts))
 
 
-def _withhold_expected_profits(figures: StoredFigures) -> None:
-    figures["expected_profit_change"] = None
+def _withhold_profits(figures: StoredFigures, kind: str) -> None:
+    figures[f"{kind}_change"] = None
     for version in figures["versions"]:
-        version["expected_profit"] = None
-
-
-def _withhold_profits(figures: StoredFigures) -> None:
-    figures["profit_change"] = None
-    for version in figures["versions"]:
-        version |= {"profit": None, "realised_profit": None}
+        version[kind] = None
 
 
 def _withhold_remainders(groups: list[StoredFigures]) -> None:
@@ -117,12 +143,11 @@ def _withhold_remainders(groups: list[StoredFigures]) -> None:
             by_actions[swap["first"], swap["second"]].append(swap)
     for swaps in by_actions.values():
         _withhold_swap_sums(swaps)
-    if _few_in_all(map(_rows_behind_expected_profits, groups)):
-        for group in groups:
-            _withhold_expected_profits(group)
-    if _few_in_all(map(_rows_behind_profits, groups)):
-        for group in groups:
-            _withhold_profits(group)
+    for kind in PROFITS:
+        withheld = [_rows_behind(group, kind) for group in groups if _has_few_rows(group, kind)]
+        if any(_is_few(sum(counts)) for counts in zip(*withheld, strict=True)):
+            for group in groups:
+                _withhold_profits(group, kind)
 
 
 def _few_in_all(rows_by_group: Iterable[int]) -> bool:

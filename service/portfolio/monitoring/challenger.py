@@ -1,24 +1,27 @@
 """The challenger against the champion, on the applications that were split between them."""
 
 from collections.abc import Callable
-from datetime import datetime
 from functools import partial
-from itertools import takewhile
-from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 from numpy.typing import NDArray
-from sqlalchemy import ColumnElement, Connection, Select, func, select
+from sqlalchemy import ColumnElement, Connection, select
 
+from cssvm.limits import POSITIVE, REFER, Referral
+from service.core.errors import NotFound
+from service.decisions.engine import ACTION_CODES
 from service.decisions.store import FINAL_DECISION
-from service.models.challenges import challenge_history
-from service.models.schemas import Challenge
-from service.models.versions import list_activations
-from service.platform.db.damaged_rows import json_or_null
+from service.models.challenges import challenge_periods
+from service.models.schemas import ChallengePeriod
+from service.models.versions import find_model, list_activations, stored_record
+from service.platform.context import Context
+from service.platform.db.engine import Database
 from service.platform.db.paging import every
 from service.platform.db.tables import decisions
-from service.portfolio.loans import BY_APPLICATION, ended_loans, expected_profit
+from service.portfolio.loans import ended_loans, gain_and_loss, granting_or_latest, was_split
 from service.portfolio.monitoring.schemas import Comparison, Measured, Measures, Side
+from service.training.evaluation.actions import Actions
 from service.training.evaluation.intervals import (
     Estimate,
     difference,
@@ -39,41 +42,74 @@ SHARE_CHANGED = (
     "for that reason as well."
 )
 CHAMPION_CHANGED = (
-    "The live version changed during this period. The champion's side counts them all."
+    "The live version changed during this period. The champion's side counts all that decided."
 )
+COIN_TOSS = (
+    "Some referrals still wait, and their version states no reviewer's accuracy. Each counts as a "
+    "coin toss until its review. The interval of the expected profit allows for reviewers who "
+    "approve all of them, or none."
+)
+DECIDED = pl.Schema(
+    dict.fromkeys(("id", "version"), pl.Int64)
+    | dict.fromkeys(("action", "final_action"), pl.String)
+    | dict.fromkeys(("probability_bad", "gain", "loss"), pl.Float64)
+)
+ENDED = pl.Schema({"id": pl.Int64(), "bad": pl.Boolean(), "loan_profit": pl.Float64()})
 
 Estimates = dict[str, Estimate | None]
 
 
-class _Period(NamedTuple):
-    """An unbroken run of one version as the challenger."""
-
-    version: int
-    since: datetime
-    # None while it goes on.
-    until: datetime | None
-    share_changed: bool
+def read_comparison(context: Context, model: str, number: int) -> Comparison:
+    return compare_challenge(context.database, model, number)
 
 
-def compare_challenger(connection: Connection, model: str) -> Comparison | None:
-    """Compare the sides of the latest challenge. It may have ended, since outcomes come later."""
-    history = challenge_history(connection, model)
-    if not history:
-        return None
-    period = _latest_period(history)
-    champion_version, live_since = _champion(connection, model, period)
+def compare_challenge(database: Database, model: str, number: int) -> Comparison:
+    with database.snapshot() as connection:
+        find_model(connection, model)
+        periods = challenge_periods(connection, model)
+        if not 1 <= number <= len(periods):
+            raise NotFound(f"{model!r} has no challenge {number}; it has had {len(periods)}.")
+        return _compare(connection, model, periods, number)
+
+
+def compare_latest(connection: Connection, model: str) -> Comparison | None:
+    """The latest challenge may have ended, since outcomes come later."""
+    periods = challenge_periods(connection, model)
+    return _compare(connection, model, periods, len(periods)) if periods else None
+
+
+def _compare(
+    connection: Connection, model: str, periods: list[ChallengePeriod], number: int
+) -> Comparison:
+    period = periods[number - 1]
+    live = _live_versions(connection, model, period)
+    versions = {*live, period.version}
     split = (decisions.c.model == model) & (decisions.c.created_at >= period.since)
-    split &= json_or_null(connection, decisions.c.reply)["split"].as_boolean()
-    by_champion = split & (decisions.c.version != period.version)
-    by_challenger = split & (decisions.c.version == period.version)
-    champion, of_champion = _side(connection, champion_version, by_champion)
-    challenger, of_challenger = _side(connection, period.version, by_challenger)
+    # Not `until`, since a decision that was under way then is stored a moment later.
+    if number < len(periods):
+        split &= decisions.c.created_at < periods[number].since
+    split &= decisions.c.version.in_(versions) & was_split(connection)
+
+    rows = _applications(connection, split)
+    priced = pl.concat(
+        _with_money(rows.filter(version=version), _referral(connection, model, version))
+        for version in versions
+    ).sort("id")
+    is_challengers = pl.col("version") == period.version
+    # Only shown while the champion has decided nothing.
+    idle_champion = live[0] if period.until else live[-1]
+    champion, of_champion = _side(priced.filter(~is_challengers), idle_champion)
+    challenger, of_challenger = _side(priced.filter(is_challengers), period.version)
+
     notes = list(NOTES)
-    if period.share_changed:
+    if priced["tossed"].any():
+        notes.append(COIN_TOSS)
+    if len(period.shares) > 1:
         notes.append(SHARE_CHANGED)
-    if live_since > period.since:
+    if len(champion.versions) > 1:
         notes.append(CHAMPION_CHANGED)
     return Comparison(
+        number=number,
         since=period.since,
         until=period.until,
         champion=champion,
@@ -83,62 +119,87 @@ def compare_challenger(connection: Connection, model: str) -> Comparison | None:
     )
 
 
-def _latest_period(history: list[Challenge]) -> _Period:
-    last = history[-1]
-    has_ended = not last.share
-    latest_first = reversed(history[:-1] if has_ended else history)
-    run = list(takewhile(lambda step: step.share and step.version == last.version, latest_first))
-    until = last.created_at if has_ended else None
-    return _Period(last.version, run[-1].created_at, until, share_changed=len(run) > 1)
+def _live_versions(connection: Connection, model: str, period: ChallengePeriod) -> list[int]:
+    """The version that was live at the start, and those that were made live up to the end."""
+    live: list[int] = []
+    for activation in every(partial(list_activations, connection, model)):
+        if activation.activated_at <= period.since or not live:
+            live = [activation.version]
+        elif period.until is None or activation.activated_at <= period.until:
+            live.append(activation.version)
+    return live
 
 
-def _champion(connection: Connection, model: str, period: _Period) -> tuple[int, datetime]:
-    """The last version that was live against the challenger, and when it went live."""
-    activations = [
-        activation
-        for activation in every(partial(list_activations, connection, model))
-        if activation.version != period.version
-        and (period.until is None or activation.activated_at <= period.until)
+def _referral(connection: Connection, model: str, version: int) -> Referral | None:
+    """From the record, which outlives a retirement."""
+    stated = stored_record(connection, model, version)["policy"].get("referral")
+    return Referral(**stated) if stated else None
+
+
+def _applications(connection: Connection, chosen: ColumnElement[bool]) -> pl.DataFrame:
+    """One decision for each application id, with the outcome of the loan that it granted."""
+    query = select(
+        *decisions.c["id", "version", "decision"],
+        FINAL_DECISION,
+        decisions.c.probability_bad,
+        *gain_and_loss(),
+    )
+    query = query.where(decisions.c.id.in_(granting_or_latest(chosen).correlate(None)))
+    decided = pl.DataFrame(list(map(tuple, connection.execute(query))), DECIDED, orient="row")
+    as_codes = pl.col("action", "final_action").replace_strict(ACTION_CODES, default=None)
+    undamaged = decided.with_columns(as_codes).drop_nulls()
+    loans = [
+        (loan.row_id, loan.outcome == "bad", loan.profit)
+        for loan in ended_loans(connection, chosen)
     ]
-    return activations[-1].version, activations[-1].activated_at
+    return undamaged.join(pl.DataFrame(loans, ENDED, orient="row"), on="id", how="left")
 
 
-def _side(
-    connection: Connection, version: int, chosen: ColumnElement[bool]
-) -> tuple[Side, Estimates]:
-    """One side's figures. An application id counts once, with its latest decision."""
-    latest = select(func.max(decisions.c.id)).where(chosen).group_by(decisions.c.application_id)
-    approved, referred, expected = _actions(connection, latest)
-    bad, profits = _outcomes(connection, latest.where(FINAL_DECISION == "approve"))
+def _with_money(rows: pl.DataFrame, referral: Referral | None) -> pl.DataFrame:
+    """One version's rows, with what each is expected to earn, and what an ended loan did earn."""
+    stakes = rows["gain", "loss", "probability_bad"].to_numpy().T
+    final_codes = rows["final_action"].to_numpy()
+    actions = Actions(rows["action"].to_numpy(), referral or Referral(), final_codes)
+    is_good = (~rows["bad"]).fill_null(False).to_numpy()
+    is_toss = (final_codes == REFER) & (referral is None)
+    return rows.with_columns(
+        expected_profit=actions.expected_profits(*stakes),
+        profit=actions.earned(rows["loan_profit"].to_numpy(), is_good),
+        tossed=is_toss,
+    )
+
+
+def _side(rows: pl.DataFrame, idle_version: int) -> tuple[Side, Estimates]:
+    """One side's figures, from its rows in the order of the log."""
+    actions = rows["action"].to_numpy()
+    loans = rows.drop_nulls("bad")
     estimates = {
-        "approval_rate": _if_enough(share_with_interval, approved, 1),
-        "referral_rate": _if_enough(share_with_interval, referred, 1),
-        "expected_profit": _if_enough(mean_with_interval, approved * expected, MIN_ROWS_FOR_MONEY),
-        "bad_rate": _if_enough(share_with_interval, bad, 1),
-        "profit": _if_enough(mean_with_interval, profits, MIN_ROWS_FOR_MONEY),
+        "approval_rate": _if_enough(share_with_interval, actions == POSITIVE, 1),
+        "referral_rate": _if_enough(share_with_interval, actions == REFER, 1),
+        "expected_profit": _expected_profit(rows),
+        "bad_rate": _if_enough(share_with_interval, loans["bad"].to_numpy(), 1),
+        "profit": _if_enough(mean_with_interval, loans["profit"].to_numpy(), MIN_ROWS_FOR_MONEY),
     }
-    side = Side(version=version, applications=len(approved), resolved=len(bad), **_shown(estimates))
+    side = Side(
+        version=rows["version"][-1] if len(rows) else idle_version,
+        versions=rows["version"].unique(maintain_order=True).to_list(),
+        applications=len(rows),
+        open_referrals=len(rows.filter(final_action=REFER)),
+        resolved=len(loans),
+        **_shown(estimates),
+    )
     return side, estimates
 
 
-def _actions(connection: Connection, row_ids: Select) -> NDArray:
-    """Three arrays: whether each decision approves, whether it refers, and its expected profit."""
-    action = decisions.c.decision
-    query = select(action == "approve", action == "refer", expected_profit())
-    rows = connection.execute(query.where(decisions.c.id.in_(row_ids.correlate(None))))
-    figures = np.array(list(map(tuple, rows)), float).reshape(-1, 3)
-    is_damaged = np.isnan(figures).any(axis=1)
-    return figures[~is_damaged].T
-
-
-def _outcomes(connection: Connection, row_ids: Select) -> NDArray:
-    """Two arrays, for those of these approvals that have ended: whether bad, and the profit."""
-    chosen = decisions.c.id.in_(row_ids.correlate(None))
-    # By application, since a later call that named a version may have taken the outcome.
-    loans = ended_loans(connection, chosen, matched=BY_APPLICATION)
-    return (
-        np.array([(loan.outcome == "bad", loan.profit) for loan in loans], float).reshape(-1, 2).T
-    )
+def _expected_profit(rows: pl.DataFrame) -> Estimate | None:
+    """A coin toss is no knowledge of the reviewers, so it must not make a difference look real."""
+    if len(rows) < MIN_ROWS_FOR_MONEY:
+        return None
+    profits = rows["expected_profit"].to_numpy()
+    mean, low, high = mean_with_interval(profits)
+    # A toss counts half of the loan's profit, so the review adds that much again or takes it away.
+    undecided = abs(float(np.mean(profits * rows["tossed"].to_numpy())))
+    return Estimate(mean, low - undecided, high + undecided)
 
 
 def _if_enough(

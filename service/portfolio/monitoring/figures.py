@@ -18,7 +18,7 @@ from service.platform.processes.limited import run_limited
 from service.platform.processes.work import Work
 from service.portfolio.monitoring.alerts import check_recent
 from service.portfolio.monitoring.baselines import KeptBaselines
-from service.portfolio.monitoring.challenger import compare_challenger
+from service.portfolio.monitoring.challenger import compare_latest
 from service.portfolio.monitoring.drift import MAX_ROWS, drift
 from service.portfolio.monitoring.schemas import Alert, Comparison, Drift, GroupRates
 from service.portfolio.monitoring.totals import Totals
@@ -44,7 +44,7 @@ class ModelFigures(BaseModel):
     checked_at: datetime | None = None
     alerts: list[Alert] = []
     fairness: list[GroupRates] = []
-    challenger: Comparison | None = None
+    comparison: Comparison | None = None
 
 
 def current_figures(database: Database, registry: Registry, model: str) -> ModelFigures:
@@ -119,7 +119,7 @@ def _update(
             database, registry, model, figures.totals, figures.baselines
         )
         with database.snapshot() as connection:
-            figures.challenger = compare_challenger(connection, model)
+            figures.comparison = compare_latest(connection, model)
 
 
 def _stored(database: Database, model: str) -> ModelFigures:

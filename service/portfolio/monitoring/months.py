@@ -32,7 +32,7 @@ def monitor(context: Context, registry: Registry, model: str, filters: MonthFilt
         items=items,
         alerts=figures.alerts,
         fairness=figures.fairness,
-        challenger=figures.challenger,
+        challenger=figures.comparison,
         next=items[-1].month.replace("-", "") if len(months) > len(items) else None,
         notes=[*NOTES, NO_PROFILE] if lacks_profile else NOTES,
     )

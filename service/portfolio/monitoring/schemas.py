@@ -88,20 +88,23 @@ class Measures(BaseModel):
 
     approval_rate: Measured | None
     referral_rate: Measured | None
-    expected_profit: Measured | None = Field(description="Per application, from its approvals.")
+    expected_profit: Measured | None = Field(description="Per application, after any review.")
     bad_rate: Measured | None = Field(description="Of the loans with an outcome.")
     profit: Measured | None = Field(description="Per loan with an outcome.")
 
 
 class Side(Measures):
-    version: int
+    version: int = Field(description="If several decided, the one that did so last.")
+    versions: list[int] = Field(description="All that decided an application of this side.")
     applications: int
+    open_referrals: int
     resolved: int
 
 
 class Comparison(BaseModel):
-    """The latest challenger and the champion, on the applications that were split between them."""
+    """A challenger and the champion, on the applications that were split between them."""
 
+    number: int = Field(description="The challenge's.")
     since: datetime
     until: datetime | None = Field(description="Null while the challenge goes on.")
     champion: Side
@@ -114,5 +117,5 @@ class Monitoring(Page[Month]):
     model: str
     alerts: list[Alert] = Field(description="Of the last 30 days, whatever the filters.")
     fairness: list[GroupRates] = Field(description="Of the same days.")
-    challenger: Comparison | None
+    challenger: Comparison | None = Field(description="Of the latest challenge.")
     notes: list[str]

@@ -52,11 +52,16 @@ def referred_in_doubt(version: Artefact, decisions: Decisions) -> NDArray:
 
 @dataclass(frozen=True)
 class Actions:
-    """The action taken on each row, and the money that it comes to."""
+    """The action taken on each row, and the money that it comes to.
+
+    The report, back-tests and the challenger all count money here, through `earned`.
+    """
 
     # NEGATIVE, POSITIVE or REFER for each row. A mask of the approved rows will do too.
     codes: NDArray
     referral: Referral = field(default_factory=Referral)
+    # Each row's action after its review, if there are reviews. REFER is a referral that has none.
+    final_codes: NDArray | None = None
 
     @classmethod
     def of(cls, rule: DecisionRule, cases: Cases) -> Self:
@@ -66,21 +71,35 @@ class Actions:
     def decided(cls, version: Artefact, decisions: Decisions) -> Self:
         return cls(decisions.actions, version.rule.referral or Referral())
 
+    def granted(self, good: NDArray | bool) -> NDArray:
+        """The chance that each loan is granted, by the service or by a reviewer."""
+        final = self.codes if self.final_codes is None else self.final_codes
+        if_reviewed = np.where(good, self.referral.accuracy, 1 - self.referral.accuracy)
+        return np.where(final == REFER, if_reviewed, final == POSITIVE)
+
+    def earned(self, if_granted: NDArray, good: NDArray | bool) -> NDArray:
+        """What each action earns over a decline, given what its loan would earn."""
+        fees = self.referral.fee * (self.codes == REFER)
+        return if_granted * self.granted(good) - fees
+
+    def expected_profits(self, gain: NDArray, loss: NDArray, probability_bad: NDArray) -> NDArray:
+        if_good = self.earned(gain, good=True)
+        if_bad = self.earned(-loss, good=False)
+        return (1 - probability_bad) * if_good + probability_bad * if_bad
+
     def mistake_costs(self, test: TrainingData) -> NDArray:
         """What each action cost, compared with the right decision."""
-        return test.counts * self.referral.wasted(self.codes, test.good, test.own_costs)
-
-    def granted(self, test: TrainingData) -> NDArray:
-        """The chance that each loan is granted, by the service or by a reviewer."""
-        reviewed = np.where(test.good, self.referral.accuracy, 1 - self.referral.accuracy)
-        return np.where(self.codes == REFER, reviewed, self.codes == POSITIVE)
+        if_granted = np.where(test.good, test.own_costs, -test.own_costs)
+        if_right = test.own_costs * test.good
+        return test.counts * (if_right - self.earned(if_granted, test.good))
 
     def profits(self, test: TrainingData) -> NDArray:
         """Each row's realised profit, less any referral fee. NaN where unknown."""
-        fees = self.referral.fee * (self.codes == REFER)
-        return test.counts * (test.profits * self.granted(test) - fees)
+        return test.counts * self.earned(test.profits, test.good)
 
     def priced(self, costs: NDArray) -> NDArray:
         """The two costs of each row's action: if the applicant is good, and if bad."""
-        by_code = [costs[:, 2:], costs[:, :2], self.referral.costs(costs)]
-        return np.choose(self.codes[:, None], by_code)
+        approve_good, approve_bad, decline_good, decline_bad = costs.T
+        if_good = decline_good - self.earned(decline_good - approve_good, good=True)
+        if_bad = decline_bad - self.earned(decline_bad - approve_bad, good=False)
+        return np.column_stack([if_good, if_bad])

@@ -55,7 +55,7 @@ def _costs(
     if_good, if_bad = actions.priced(costs).T
     expected = if_good + probability_bad * (if_bad - if_good)
     # If a row has only its realised cost, that replaces the estimate.
-    surprise = (test.own_costs - example_costs(test.good, costs)) * actions.granted(test)
+    surprise = (test.own_costs - example_costs(test.good, costs)) * actions.granted(test.good)
     realised = np.where(test.good, if_good - surprise, if_bad + surprise)
     variance = probability_bad * (1 - probability_bad) * (if_bad - if_good) ** 2 + surprise**2
     return np.array([expected, realised, variance * test.counts]) * test.counts

@@ -40,6 +40,7 @@ ALLOWED = {
     "GET /console/models/{name}/versions/{version}/revise": {"train"},
     "POST /console/models/{name}/versions/{version}/revise": {"train"},
     "POST /console/models/{name}/versions/{version}/challenge": {"approve"},
+    "GET /console/models/{name}/challenges/{number}": MODELS,
     "POST /console/models/{name}/challenger/end": {"approve"},
     "GET /console/models/{name}/backtest": {"train"},
     "POST /console/models/{name}/backtest": {"train"},

@@ -1,5 +1,7 @@
 """Revising, back-testing and challenging in the console."""
 
+import re
+
 import pytest
 
 from tests.service.console.support import MARKUP, filled_in, send, sign_in, text
@@ -61,7 +63,30 @@ def test_a_policy_is_back_tested_tried_and_monitored(trained):
     assert "Version 2 against version 1" in text(client.get(f"{BASE}/monitoring"))
     assert "was withdrawn" in text(send(client, f"{BASE}/monitoring", application_id="a"))
     assert "has no outcome" in text(send(client, f"{BASE}/monitoring", application_id="a"), 404)
-    assert "is the challenger" not in text(send(client, f"{BASE}/challenger/end"))
+    assert "is the challenger" not in text(send(client, f"{BASE}/challenger/end", if_running=1))
+
+
+@pytest.mark.slow
+def test_a_stale_page_neither_replaces_nor_ends_another_challenge(trained):
+    client = trained.client
+    for label in ("Sum", "Size"):
+        trained.revise(labels={"amount": label})
+
+    def running_on(path):
+        return re.search(r'name="if_running" value="(\d+)"', client.get(path).text)[1]
+
+    before_any = running_on(f"{BASE}/versions/3")
+    expect(trained.put_challenger(2, 0.5))
+    during_first = running_on(BASE)
+    start = f"{BASE}/versions/3/challenge"
+    refused = text(send(client, start, share=10, if_running=before_any), 409)
+    assert "Replace version 2 as the challenger" in refused
+    replaced = send(client, start, share=10, if_running=running_on(f"{BASE}/versions/3"))
+    assert "ended challenge 1" in text(replaced)
+    text(send(client, f"{BASE}/challenger/end", if_running=during_first), 409)
+    assert trained.get("/models/default/challenger")["version"] == 3
+    assert f'href="{BASE}/challenges/1"' in replaced.text
+    assert "Version 2 against version 1" in text(client.get(f"{BASE}/challenges/1"))
 
 
 def test_in_governed_mode_the_warnings_must_be_accepted(trained, database, governed):

@@ -39,6 +39,8 @@ ALLOWED = {
     "POST /models/{name}/backtest": {"train"},
     "GET /jobs/{job_id}/swaps.csv": {"train", "review", "audit"},
     "GET /models/{name}/challenger": READ_MODELS,
+    "GET /models/{name}/challenges": READ_MODELS,
+    "GET /models/{name}/challenges/{number}": READ_MODELS,
     "PUT /models/{name}/challenger": {"approve"},
     "DELETE /models/{name}/challenger": {"approve"},
     "POST /predict": {"predict", "train", "review"},  # the last two only for a dry run

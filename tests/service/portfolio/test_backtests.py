@@ -4,15 +4,21 @@ import csv
 import io
 from collections import Counter
 
+import numpy as np
 import pytest
+from scipy.stats import norm
 
 from service.platform.db import tables
+from service.portfolio.backtests.withholding import rows_told_of
+from tests.service.console.support import text as page_text
 from tests.service.support import (
     applicant,
+    approvable,
     bearer,
     book,
     change,
     count,
+    declinable,
     expect,
     new_applications,
     places,
@@ -34,6 +40,12 @@ def money(decision, chance_of_bad):
     loss = chance_of_bad * costs["approve_bad"]
     earned = {"approve": gain - loss, "decline": 0, "refer": 0.8 * gain - 0.2 * loss - 400}
     return earned[decision["decision"]]
+
+
+def realised(decision, loan):
+    profit = loan["realised_profit"]
+    if_referred = (0.8 if loan["outcome"] == "good" else 0.2) * profit - 400
+    return {"approve": profit, "decline": 0, "refer": if_referred}[decision["decision"]]
 
 
 def check_against_dry_runs(api, result, sent, outcomes):
@@ -72,6 +84,8 @@ def check_against_dry_runs(api, result, sent, outcomes):
 def test_a_back_test_on_a_data_set_equals_dry_runs(trained, database, formula):
     trained.revise(policy=POLICY, cost_formula=formula)
     loans = book()[:40] + [e | {"application_id": f"=n{n}"} for n, e in enumerate(book(300, 5))]
+    for place, loan in enumerate(loans):
+        loan["realised_profit"] = place if loan["outcome"] == "good" else -3 * place
     for loan in loans[::4]:
         del loan["costs"]
     for loan in loans[50::7]:
@@ -100,6 +114,21 @@ def test_a_back_test_on_a_data_set_equals_dry_runs(trained, database, formula):
         known = [loan["outcome"] == "bad" for loan in own if loan["outcome"]]
         assert swap["amount"] == sum(loan["features"]["amount"] for loan in own)
         assert swap["bad_rate"] == (pytest.approx(sum(known) / len(known)) if known else None)
+        profits = [loan["realised_profit"] for loan in own if loan["outcome"]]
+        assert swap["with_realised_profit"] == len(profits)
+        assert swap["realised_profit"] == (pytest.approx(sum(profits)) if profits else None)
+    ended = [place for place, loan in enumerate(loans) if loan["outcome"]]
+    before, after = (
+        np.array([realised(decisions[place], loans[place]) for place in ended])
+        for decisions in (first, second)
+    )
+    assert result["with_realised_profit"] == len(ended)
+    totals = [tested["realised_profit"] for tested in result["versions"]]
+    assert totals == pytest.approx([before.sum(), after.sum()])
+    gap = after - before
+    interval = norm.interval(0.95, gap.sum(), gap.std() * len(gap) ** 0.5)
+    assert result["realised_profit_change"]["money"] == pytest.approx(gap.sum())
+    assert result["realised_profit_change"]["interval"] == pytest.approx(interval)
     owners = next(group for group in result["groups"] if group["group"] == "true")
     check_against_dry_runs(
         trained, owners, [e for e in sent if e["features"]["owns_home"]], outcomes
@@ -129,6 +158,59 @@ def test_a_back_test_on_stored_decisions_counts_each_id_once(trained, database):
     path = f"/jobs/{job['job_id']}/swaps.csv"
     refusal(trained.client.get(path, headers=bearer(database, "modeller", "train")), 403)
     assert trained.client.get(path, headers=bearer(database, "desk", "review")).status_code == 200
+
+
+@pytest.mark.postgres
+def test_a_loan_that_was_granted_outside_the_period_keeps_its_outcome(trained):
+    trained.decide(approvable("again"), approvable("only before"))
+    since = tables.now().isoformat()
+    trained.decide(declinable("again"))
+    expect(trained.post_outcomes(("again", "good", 70), ("only before", "good", 5)))
+    result = trained.backtest(1, 1, since=since)["result"]
+    assert (result["rows"], result["with_outcome"]) == (1, 1)
+    assert result["versions"][0]["realised_profit"] == 70
+
+
+@pytest.mark.slow
+def test_few_realised_profits_are_withheld_and_cannot_be_worked_out(trained, database, commands):
+    api = trained
+    api.revise(policy={"rules": [rule("large", "amount > 5000")]})
+    stakes = {"gain": 1000, "loss": 10}
+    decided = api.decide(*(applicant(stakes, amount=amount) for amount in [4000, 6000] * 10))
+    ids = [decision["application_id"] for decision in decided]
+    # One of the ten who swap has a realised profit, and so have all those who stay.
+    profits = dict.fromkeys(ids[::2], 100) | {ids[1]: 4321}
+    expect(api.post_outcomes(*((key, "good", profits.get(key)) for key in ids)))
+    job = api.backtest(1, 2)
+    page = f"/console/backtests/{job['job_id']}"
+    assert "Change in realised profit -4,321" in page_text(api.client.get(page)).replace(
+        "\u2212", "-"
+    )
+    assert (
+        "change in realised profit is"
+        in commands.run("models", "backtest", "default", "1", "2").stdout
+    )
+
+    def check_withheld(result):
+        assert result["swap_set"][0]["realised_profit"] is None
+        assert result["realised_profit_change"] is None
+        assert [tested["realised_profit"] for tested in result["versions"]] == [None, None]
+        assert result["profit_change"]["money"] == -10_000
+
+    auditor = bearer(database, "auditor", "audit", "erase")
+    api.client.headers.update(bearer(database, "modeller", "train"))
+    check_withheld(api.get(f"/jobs/{job['job_id']}")["result"])
+    api.client.headers.update(auditor)
+    assert api.get(f"/jobs/{job['job_id']}")["result"] == job["result"]
+    expect(api.post_erase(ids[1]))
+    check_withheld(api.get(f"/jobs/{job['job_id']}")["result"])
+
+
+def test_a_sum_tells_of_the_rows_that_remain_when_a_shown_sum_is_subtracted():
+    weights = np.array([1, 1, 1, 1, 1, 0.5, 1, 0])
+    assert rows_told_of(weights) == 7
+    assert rows_told_of(weights, [np.arange(8) < 6]) == 2
+    assert rows_told_of(weights, [np.arange(8) < 4]) == 7  # too few to be shown
 
 
 @pytest.mark.postgres

@@ -1,5 +1,7 @@
 """A challenger, dry runs, and the decision that an outcome attaches to."""
 
+import re
+
 import numpy as np
 import pytest
 from scipy.stats import binomtest
@@ -11,6 +13,7 @@ from tests.service.support import (
     bearer,
     book,
     change,
+    codes,
     count,
     expect,
     new_applications,
@@ -97,12 +100,15 @@ def test_monitoring_compares_the_two_on_the_split_applications(api_with_two):
     expect(api.put_challenger(2, 0.4))
     api.decide(*new_applications(30, prefix="named"), version=2)
     decisions = api.decide(*new_applications(500))
+    referred = [decision for decision in decisions if decision["decision"] == "refer"]
+    for decision in referred:
+        expect(api.post_review(decision, "decline"))
     ended = {
         decision["application_id"]: "good" if n % 9 else "bad"
         for n, decision in enumerate(decisions)
         if decision["decision"] == "approve"
     }
-    api.decide(*new_applications(500), version=2)  # these take many of the outcomes
+    api.decide(*new_applications(500), version=2)  # these must take no outcome of a split decision
     expect(api.post_outcomes(*ended.items()))
     api.revise(labels={"amount": "Sum"}, activate=True)
     expect(api.post_activate(1))
@@ -111,7 +117,7 @@ def test_monitoring_compares_the_two_on_the_split_applications(api_with_two):
 
     found = api.get("/models/default/monitoring")["challenger"]
     assert found["until"]
-    assert "The live version changed" in found["notes"][-1]
+    assert found["champion"]["versions"] == [1]  # version 3 was live, but decided nothing
     for side, version in (("champion", 1), ("challenger", 2)):
         own = [decision for decision in decisions if decision["version"] == version]
         loans = [
@@ -141,6 +147,78 @@ def test_monitoring_compares_the_two_on_the_split_applications(api_with_two):
     gap = found["difference"]["approval_rate"]
     rates = [found[side]["approval_rate"]["value"] for side in ("challenger", "champion")]
     assert gap["interval"][0] < gap["value"] == pytest.approx(rates[0] - rates[1])
+
+
+def sizes(comparison, figure):
+    return [comparison[side][figure] for side in ("champion", "challenger")]
+
+
+@pytest.mark.postgres
+def test_each_challenge_keeps_its_comparison_and_its_own_loans(api_with_two):
+    api = api_with_two
+    api.revise(labels={"amount": "Sum"})
+    api.revise(labels={"amount": "Size"})
+    expect(api.put_challenger(2, 1))
+    api.decide(approvable("early"), approvable("twice"))
+    expect(api.put_challenger(2, 0.5))
+    second = expect(api.put_challenger(3, 1))
+    assert (second["number"], second["replaced"]) == (2, 1)
+    assert codes(second["notices"]) == ["challenge_replaced"]
+    [ended] = api.everything("/audit", action="challenger.ended")
+    assert ended["details"].items() >= {"challenge": 1, "version": 2, "replaced_by": 3}.items()
+    api.decide(approvable("twice"))
+    assert api.client.delete(PATH).status_code == 204
+    expect(api.put_challenger(3, 1e-9))
+    api.decide(approvable("a"))
+    expect(api.post_activate(4))
+    api.decide(approvable("b"))
+    expect(api.post_outcomes(("early", "bad"), ("twice", "good")))
+
+    listed = api.everything("/models/default/challenges", limit=2)
+    assert [(period["version"], period["shares"], bool(period["until"])) for period in listed] == [
+        (2, [1, 0.5], True),
+        (3, [1], True),
+        (3, [1e-9], False),
+    ]
+    found = [api.get(f"/models/default/challenges/{number}") for number in (1, 2, 3)]
+    assert [sizes(one, "applications") for one in found] == [[0, 2], [0, 1], [2, 0]]
+    assert [sizes(one, "resolved") for one in found] == [[0, 1], [0, 1], [0, 0]]
+    assert [one["challenger"]["bad_rate"]["value"] for one in found[:2]] == [1, 0]
+    assert [one["champion"]["versions"] for one in found] == [[], [], [1, 4]]
+    assert api.get("/models/default/monitoring")["challenger"] == found[-1]
+    refusal(api.client.get("/models/default/challenges/4"), 404)
+    assert api.get("/audit/verify")["valid"]
+
+
+def test_a_challenge_that_an_earlier_release_replaced_is_kept(api_with_two, database):
+    api = api_with_two
+    api.revise(labels={"amount": "Sum"})
+    for version in (2, 3):
+        expect(api.put_challenger(version, 1))
+        api.decide(*new_applications(version, prefix=version))
+    change(database, "DELETE FROM challenges WHERE share = 0")
+    first, second = api.everything("/models/default/challenges")
+    assert (first["until"], second["until"]) == (second["since"], None)
+    assert sizes(api.get("/models/default/challenges/1"), "applications") == [0, 2]
+
+
+@pytest.mark.slow
+def test_a_caller_can_name_the_challenge_that_it_means(api_with_two, commands):
+    api = api_with_two
+    api.revise(labels={"amount": "Sum"})
+    assert "replaced" not in expect(api.put_challenger(2, 1, if_running=0))
+    api.decide(approvable("a"))
+    assert refusal(api.put_challenger(3, 0.1, if_running=0), 409)["code"] == "other_challenge"
+    replacing = commands.run("models", "challenger", "default", "3", "--share", "0.1")
+    assert "ended challenge 1" in replacing.stderr
+    refusal(api.client.delete(PATH, params={"if_running": 1}), 409)
+    ending = ["models", "challenger", "default", "--end", "--if-running"]
+    assert "challenge 2" in commands.run(*ending, "1", succeeds=False).stderr
+    assert api.get(PATH)["number"] == 2
+    commands.run(*ending, "2")
+    refusal(api.put_challenger(3, 0.2, if_running=2), 409)
+    shown = commands.run("models", "challenger", "default", "--number", "1").stdout
+    assert re.search(r"applications +0 +1", shown)
 
 
 def test_one_damaged_decision_does_not_void_the_comparison(api_with_two, database):
