@@ -128,7 +128,7 @@ def show_cutoffs(version: Version) -> None:
     if not table:
         raise NotFound(
             f"The release that measured version {version.version} recorded no table of cut-offs. "
-            "A revision that changes the policy has one."
+            "A revision that changes a limit or a rule has one."
         )
     metrics = version.metrics
     typer.echo(

@@ -148,6 +148,8 @@ class ServedFigures(ActionRates):
 
     mean_probability_bad: float
     swapped: float
+    # With each row scored by the refit's fold that left it out, if it ran folds of its own.
+    out_of_fold_approval_rate: NotRequired[float]
 
 
 class HeldOutMetrics(DecisionFigures, ProbabilityFigures):

@@ -86,8 +86,10 @@ def _train(
 
     test = data.take(split.test)
     metrics = _metrics(evaluation, split, options)
+    scores = _scores_to_store(measurement, served, options)
+    was_refitted = served is not measured
     metrics["served"] = served_figures(
-        served.version, evaluation.decisions, test, was_refitted=served is not measured
+        served.version, evaluation.decisions, test, was_refitted, scores.refit
     )
     fairness = _fairness(evaluation, measured, test, options)
     convergence = convergence_of(served)
@@ -116,7 +118,7 @@ def _train(
         monotony=served.monotony,
         profile=_profile(served),
         evidence=_evidence(evaluation, effects, served, options),
-        scores=_scores_to_store(measurement, served, options),
+        scores=scores,
         fairness=fairness,
     )
 

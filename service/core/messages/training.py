@@ -159,7 +159,7 @@ MESSAGES = {
         "{measured_approval_rate:.1%}. Its mean probability of default is "
         "{served_probability:.1%}, against {measured_probability:.1%}, and it decides "
         "{swapped:.1%} of them otherwise. The bad rate and the profit describe the measured fit "
-        "only. To serve that fit, train with {@refit} off."
+        "only. To serve that fit, turn off the option {@refit}."
     ),
     "expected_costs_missed.all": (
         "Expected costs did not hold on the test rows: the decisions were to cost {expected:money} "

@@ -70,11 +70,20 @@ def bad_rate_alerts(
             yield Alert(kind="bad_rate", subject=month, text=text)
 
 
-def approval_alerts(version: int, recent: Rate, tested: Rate) -> Iterator[Alert]:
-    """Each rate counts approvals: of recent applications, and of the version's test rows."""
+def approval_alerts(
+    version: int, recent: Rate, tested: Rate, unseen: float | None = None
+) -> Iterator[Alert]:
+    """Each rate counts approvals: of recent applications, and of the version's test rows.
+
+    `unseen` is the share of those rows that it would approve had it not been fitted to them. Any
+    share between the two is as expected.
+    """
     now = _share(recent)
     then = _share(tested)
-    if abs(now - then) >= MIN_APPROVAL_CHANGE and chance_of_gap(recent, tested) < FALSE_ALERTS:
+    low, high = sorted((then, then if unseen is None else unseen))
+    nearest = min(max(now, low), high)
+    expected = Rate(nearest * tested.among, tested.among)
+    if abs(now - nearest) >= MIN_APPROVAL_CHANGE and chance_of_gap(recent, expected) < FALSE_ALERTS:
         text = (
             f"Version {version} approved {now:.1%} of {recent.among:,} recent applications, "
             f"against {then:.1%} of its test rows."

@@ -18,7 +18,11 @@ from service.platform.db.engine import Database
 from service.platform.db.tables import decisions, now, outcomes
 from service.portfolio.loans import BY_GRANTING_DECISION
 from service.portfolio.monitoring import alert_tests
-from service.portfolio.monitoring.baselines import KeptBaselines, baseline_rates
+from service.portfolio.monitoring.baselines import (
+    KeptBaselines,
+    baseline_rates,
+    unseen_approval_rate,
+)
 from service.portfolio.monitoring.cost_alerts import cost_alerts
 from service.portfolio.monitoring.drift import binned, sample_decisions
 from service.portfolio.monitoring.groups import group_rates, protected_groups
@@ -89,7 +93,10 @@ def _rate_alerts(version: Version, baseline: ActionRates, rows: Sequence[Row]) -
     approved = Rate(sum(row.decision == "approve" for row in rows), len(rows))
     in_doubt = Rate(sum(map(_was_referred_in_doubt, rows)), len(rows))
     number = version.version
-    yield from alert_tests.approval_alerts(number, approved, tested(baseline["approval_rate"]))
+    unseen = unseen_approval_rate(version.metrics)
+    yield from alert_tests.approval_alerts(
+        number, approved, tested(baseline["approval_rate"]), unseen
+    )
     yield from alert_tests.doubt_alerts(number, in_doubt, tested(baseline["doubt_rate"]))
 
 

@@ -9,7 +9,7 @@ from service.data.snapshots import get_snapshot
 from service.decisions.engine import decide
 from service.decisions.inputs import Sent, read_feature, read_inputs
 from service.models.artefacts import Artefact
-from service.models.metrics import ActionRates
+from service.models.metrics import ActionRates, Metrics
 from service.models.schemas import Version
 from service.platform.db.engine import Database
 from service.portfolio.backtests.sources import dataset_records
@@ -41,6 +41,17 @@ def baseline_rates(
         applications = _test_applications(database, version)
         kept[version.version] = _rates_on(applications, version, artefact)
     return kept[version.version]
+
+
+def unseen_approval_rate(metrics: Metrics) -> float | None:
+    """An estimate of the share that a refitted model would approve of test rows that it never saw.
+
+    A flexible model remembers who repaid, and so treats its own rows otherwise than new applicants.
+    """
+    if "served" in metrics and "out_of_fold_approval_rate" in metrics["served"]:
+        return metrics["served"]["out_of_fold_approval_rate"]
+    # Random test rows are like the others, so the refit learned nothing new from them.
+    return metrics["approval_rate"] if metrics["split"] == "random" else None
 
 
 def _test_applications(database: Database, version: Version) -> list[Sent]:

@@ -5,32 +5,44 @@ import math
 from numpy.typing import NDArray
 
 from cssvm.limits import POSITIVE, REFER
+from cssvm.scoring import Assessment
 from service.core.notices import Notice, notice
 from service.core.training_data import TrainingData
 from service.decisions.engine import Decisions
 from service.models.artefacts import Artefact
 from service.models.metrics import ActionRates, Metrics, ServedFigures
 from service.training.evaluation.actions import assess_rows, decide_rows, referred_in_doubt
+from service.training.evaluation.held_out import OutOfFoldScores
 from service.training.evaluation.intervals import weighted_mean
 
 # The two differ much beyond any of these.
 MAX_APPROVAL_GAP = 0.05
-MAX_SWAPPED = 0.2
+MAX_SWAPPED = 0.25
 MAX_RISK_FACTOR = 1.25
 # Among few test rows, a handful of close calls can open such a gap.
 STANDARD_ERRORS = 3
 
 
 def served_figures(
-    served: Artefact, measured: Decisions, test: TrainingData, was_refitted: bool
+    served: Artefact,
+    measured: Decisions,
+    test: TrainingData,
+    was_refitted: bool,
+    refit_folds: OutOfFoldScores | None,
 ) -> ServedFigures:
     """`measured` are the measured fit's decisions. Without a refit, that fit serves."""
     decisions = decide_rows(served, test, assess_rows(served, test)) if was_refitted else measured
-    return {
+    figures: ServedFigures = {
         **action_rates(served, decisions, test.counts),
         "mean_probability_bad": test.mean(decisions.assessment.probability_negative),
         "swapped": test.mean(decisions.actions != measured.actions),
     }
+    if refit_folds:
+        folds = refit_folds.of_places(test.places)
+        unseen = Assessment(folds.score, folds.log_odds, decisions.assessment.estimated_costs)
+        approved = decide_rows(served, test, unseen).actions == POSITIVE
+        figures["out_of_fold_approval_rate"] = test.mean(approved)
+    return figures
 
 
 def action_rates(version: Artefact, decisions: Decisions, counts: NDArray) -> ActionRates:

@@ -50,7 +50,10 @@ def measure_revision(
         measured, scores.of_test_rows(), measured_rule, test, policy, plan.options.seed
     )
     metrics = _metrics(plan, evaluation)
-    metrics["served"] = served_figures(served, evaluation.decisions, test, scores.was_refitted)
+    refit_folds = scores.stored.refit if scores.stored else None
+    metrics["served"] = served_figures(
+        served, evaluation.decisions, test, scores.was_refitted, refit_folds
+    )
     return MeasuredVersion(
         served,
         metrics,

@@ -10,7 +10,15 @@ from service.platform.db import tables
 from service.portfolio.monitoring import baselines, figures
 from service.training.evaluation.curves import cutoff_table
 from tests.service.console.support import text
-from tests.service.support import book, change, codes, expect, rule, training_data_of
+from tests.service.support import (
+    book,
+    change,
+    codes,
+    expect,
+    new_applications,
+    rule,
+    training_data_of,
+)
 
 
 def worsening_book():
@@ -162,3 +170,16 @@ def test_an_earlier_releases_test_rows_are_read_only_once(live, database, contex
     assert "did not record that share" in text(
         live.client.get("/console/models/default/versions/1")
     )
+
+
+@pytest.mark.slow
+def test_a_model_that_remembers_its_rows_raises_no_alert_on_new_applicants(api):
+    api.store(book(2000))
+    version = api.train(svm={"kernel": "rbf", "norm": 2, "C": 30.0, "gamma": 1.0})
+    expect(api.post_activate(1, accept=codes(version["blockers"])))
+    served = version["metrics"]["served"]
+    decisions = api.decide(*new_applications(2000))
+    approved = np.mean([decision["decision"] == "approve" for decision in decisions])
+    assert abs(approved - served["approval_rate"]) > 0.1
+    assert approved == pytest.approx(served["out_of_fold_approval_rate"], abs=0.06)
+    assert "approval_rate" not in alert_kinds(api)
