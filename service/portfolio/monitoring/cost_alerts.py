@@ -132,7 +132,9 @@ def _shifts_from_cost_model(
 
 
 def _cost_model_knows_the_costs(database: Database, version: Version) -> bool:
-    """A revision keeps the fit's cost model, even if it places its limits with a new formula."""
+    """A revision keeps the fit's cost model, despite a new formula or a guarantee's loans."""
+    if version.guarantee_data:
+        return False
     if not (version.fitted_in and version.data["cost_sources"].get("formula")):
         return True
     with database.read() as connection:

@@ -1,5 +1,6 @@
 """The revision flow, from a claimed job to the version to store. It runs in a child process."""
 
+from dataclasses import replace
 from typing import NamedTuple, cast
 
 import polars as pl
@@ -11,6 +12,7 @@ from service.core.policy import Policy
 from service.core.training_data import TrainingData
 from service.data.snapshots import Snapshot, get_snapshot
 from service.models.artefacts import Artefact
+from service.models.profiles import StakeProfile
 from service.models.record import FitRecord, GuaranteeData, VersionRecord
 from service.models.registry import Registry
 from service.models.schemas import Version
@@ -65,6 +67,7 @@ def build_revision(
 
     directions = plan.parent.monotone or {}
     artefact = with_policy(measured.artefact, data, summary, plan.options, directions)
+    artefact = _with_stakes_of_guarantee(artefact, parent_artefact, plan, sources.later)
     record = _record(plan, sources, artefact, measured, counts)
 
     of_policy = served_warnings(measured.metrics)
@@ -114,6 +117,17 @@ def _measure(
     if plan.decides_alike and parent.evidence:
         return inherited._replace(evidence=regraded(parent.evidence, scores, data))
     return measure_revision(plan, scores, data, sources.later)
+
+
+def _with_stakes_of_guarantee(
+    artefact: Artefact, parent: Artefact, plan: Plan, later: TrainingData | None
+) -> Artefact:
+    """A guarantee holds at the costs of the later loans that tested it."""
+    if plan.decides_alike and plan.parent.guarantee_data:
+        return replace(artefact, limit_stakes=parent.limit_stakes)
+    if artefact.limit_stakes and later is not None and later.quoted.any():
+        return replace(artefact, limit_stakes=StakeProfile.fit(later))
+    return artefact
 
 
 def _record(

@@ -95,6 +95,21 @@ def test_a_revised_formula_is_compared_with_itself(api, database):
 
 
 @pytest.mark.slow
+def test_a_guarantee_is_compared_with_the_later_loans_that_tested_it(trained):
+    later = [loan | {"application_id": f"later-{n}"} for n, loan in enumerate(book(600, seed=5))]
+    trained.store(repriced(later, gain=2), "later")
+    limits = {"bad_approved": 0.3, "confidence": 0.9, "method": "profit"}
+    trained.revise(dataset="later", policy={"limits": limits})
+    trained.revise(2, labels={"income": "Pay"}, activate=True)
+    trained.decide(*repriced(new_applications(200), gain=2))
+    assert alert_text(trained) == ""
+    trained.decide(*new_applications(200))
+    assert "The guarantee of version 3" in alert_text(trained)
+    changes = trained.get("/models/default/versions/3/changes", against=1)["changes"]
+    assert "refit" not in [change["subject"] for change in changes]
+
+
+@pytest.mark.slow
 def test_stated_costs_raise_an_alert_if_the_limit_was_placed_with_estimates(api):
     loans = book()
     for loan in loans:
