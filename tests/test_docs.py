@@ -1,6 +1,7 @@
 """The manual's examples run, and nothing that users can reach is left out of it."""
 
 import re
+from functools import partial
 
 from cssvm import Limits
 from service.app import create_app
@@ -12,8 +13,9 @@ from tests.project import ROOT, page, run_examples
 
 
 def test_the_rows_needed_for_a_guarantee_are_right():
-    for other in (None, 0.5):
-        limits = [Limits(limit, other, confidence=0.95) for limit in (0.2, 0.1, 0.05, 0.01)]
+    for other, method in ((None, "cutoff"), (0.5, "cutoff"), (0.5, "profit")):
+        sure = partial(Limits, false_negative_rate=other, confidence=0.95, method=method)
+        limits = [sure(limit) for limit in (0.2, 0.1, 0.05, 0.01)]
         needed = [str(limit.fewest_rows("false_positive_rate")) for limit in limits]
         assert " | ".join(needed) in page("how-to/set-limits")
     assert Limits(0.1, confidence=0.95).most_errors("false_positive_rate", 200) == 12

@@ -25,8 +25,8 @@ PROMISES = {
         "that were set aside for that. They cap long-run shares, so one batch may exceed them."
     ),
     False: (
-        "The limits were met on the training data, and are not guaranteed. If a limit changes "
-        "decisions, new applicants will miss it a little about half of the time."
+        "The limits were met on the training data, and are not guaranteed. A limit that is just "
+        "met there will be missed by a little on new applicants about half of the time."
     ),
 }
 LIKE_APPLICANTS = (

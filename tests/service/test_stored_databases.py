@@ -5,6 +5,7 @@ The data are synthetic. Never rewrite these files; a new schema gets a pair of i
 
 import gzip
 import json
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -36,6 +37,17 @@ def restore(schema, url, folder, kind="schema"):
     file.write_bytes(gzip.decompress((STORED / f"{kind}-{schema}.sqlite.gz").read_bytes()))
     if not is_sqlite:
         copy_to_postgresql(schema, create_engine(f"sqlite:///{file}"), Database(url))
+
+
+@contextmanager
+def opened(kind, url, folder):
+    """The API, with a worker, on one of the last release's databases that have no keys."""
+    restore("0008", url, folder, kind)
+    database = Database(url)
+    migrate(database)
+    with TestClient(create_app(Settings(database_url=url))) as client, background_worker(database):
+        yield Api(client)
+    database.close()
 
 
 def copy_to_postgresql(schema, source, database):

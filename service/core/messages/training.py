@@ -192,7 +192,7 @@ MESSAGES = {
         "The surcharge acts as a minimum loan size. It turned away {rows:,} test rows, and "
         "{safer:,} of them are safer than the median approved one. Those turned away would earn "
         "{mean_gain:,.0f} on average, and those approved {mean_gain_approved:,.0f}. To decline by "
-        "risk, leave out {@policy.limits.method}."
+        "risk, set {@policy.limits.method} to cutoff."
     ),
     "none_approved": "None of the test rows was approved.",
     "many_referred": "{share:.0%} of the test rows were referred.",

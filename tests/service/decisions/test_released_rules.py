@@ -5,17 +5,11 @@ decision's id names its case. The data are synthetic.
 """
 
 import pytest
-from fastapi.testclient import TestClient
 
-from service.app import create_app
-from service.cli.worker import background_worker
 from service.decisions.inputs import read_feature
 from service.models.registry import Registry
-from service.platform.db.engine import Database
-from service.platform.migrate import migrate
-from service.settings import Settings
-from tests.service.support import Api, applicant, book, codes, expect, refusal, stored_bytes
-from tests.service.test_stored_databases import restore
+from tests.service.support import applicant, book, codes, expect, refusal, stored_bytes
+from tests.service.test_stored_databases import opened
 
 pytestmark = [pytest.mark.postgres, pytest.mark.slow]
 
@@ -36,12 +30,8 @@ CASES = {
 
 @pytest.fixture
 def released(url, tmp_path):
-    restore("0008", url, tmp_path, "rules")
-    database = Database(url)
-    migrate(database)
-    with TestClient(create_app(Settings(database_url=url))) as client, background_worker(database):
-        yield Api(client)
-    database.close()
+    with opened("rules", url, tmp_path) as api:
+        yield api
 
 
 def stored_cases(api):
