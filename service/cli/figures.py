@@ -17,6 +17,7 @@ from service.models.evidence import GradeFigures, PointsTable
 from service.models.schemas import Version
 from service.models.versions import find_model
 from service.platform.db.engine import Database
+from service.training.descriptions import limits_in_words
 
 # These follow the headline figures.
 FIGURES = ("auc", "ks", "brier", "bad_rate", "mean_probability_bad", "savings")
@@ -90,6 +91,7 @@ def _show_metrics(version: Version) -> None:
         _show_served(metrics)
     if "limits" in metrics:
         _show_limits(metrics["limits"])
+        typer.echo(limits_in_words(version.decision_rule) or "They hold with no cut-off.")
         _show_rules_compared(metrics["limits"])
 
 

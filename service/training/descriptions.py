@@ -4,6 +4,7 @@ import math
 from typing import cast
 
 from cssvm.limits import Band, DecisionRule, Referral
+from service.core.formatting import format_money
 from service.core.overlay import Overlay
 from service.core.policy import Limits, Policy
 from service.core.training_data import TrainingData
@@ -42,6 +43,14 @@ LIKE_COSTS = {
         "Requests carry no costs, because the limits were set with estimated ones. A request with "
         "its own gain and loss breaks this assumption."
     ),
+}
+THRESHOLDS = {
+    "approve_up_to_probability_bad": "It approves only up to a PD of {:.2%}.",
+    "decline_above_probability_bad": "It declines only above a PD of {:.2%}.",
+    "always_approve_up_to_probability_bad": "It approves up to a PD of {:.2%}, even at a loss.",
+    "approve_from_score": "It approves from a score of {:.4g}.",
+    "decline_below_score": "It declines below a score of {:.4g}.",
+    "always_approve_from_score": "It approves from a score of {:.4g}, even at a loss.",
 }
 
 
@@ -84,6 +93,19 @@ def describe_rule(rule: DecisionRule, policy: Policy, assumed: CostKind | None) 
         served["promise"] = PROMISES[policy.guaranteed]
         served["assumes"] = [LIKE_APPLICANTS, LIKE_COSTS[assumed]] if assumed else [LIKE_APPLICANTS]
     return served
+
+
+def limits_in_words(rule: ServedRule) -> str:
+    """What a version does in order to meet its limits. It is empty if they hold anyway."""
+    thresholds = rule["thresholds"] or {}
+    sentences = [THRESHOLDS[name].format(value) for name, value in thresholds.items()]
+    surcharges = {"gain": rule["surcharge_on_gain"], "loss": rule["surcharge_on_loss"]}
+    sentences += [
+        f"It adds a surcharge of {format_money(amount)} to each {stake} when deciding."
+        for stake, amount in surcharges.items()
+        if amount
+    ]
+    return " ".join(sentences)
 
 
 def _thresholds(rule: DecisionRule) -> Thresholds | None:
