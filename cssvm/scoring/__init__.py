@@ -24,6 +24,7 @@ from cssvm.scoring.kernels import KERNELS, UnknownKernel
 from cssvm.scoring.lines import Line
 from cssvm.scoring.model import (
     Assessment,
+    Causes,
     Explainer,
     Explanation,
     FeatureRows,
@@ -48,6 +49,7 @@ __all__ = [
     "Axis",
     "Calibration",
     "Category",
+    "Causes",
     "Columns",
     "CostModel",
     "Effects",

@@ -20,7 +20,16 @@ from numpy.typing import NDArray
 
 from cssvm.scoring.cost_model import CostModel
 from cssvm.scoring.encoder import Category, Encoder
-from cssvm.scoring.model import Assessment, EffectScale, Explanation, FeatureRows, Scorer
+from cssvm.scoring.model import (
+    Assessment,
+    Causes,
+    EffectScale,
+    Explanation,
+    FeatureRows,
+    Scorer,
+    Shortlist,
+)
+from cssvm.scoring.trials import Trials
 
 SAFEST_SHARE = 0.25
 
@@ -29,8 +38,11 @@ class KernelModel(ABC):
     """The part of `FittedModel` that one SVM and an ensemble share. Both read encoded rows."""
 
     @abstractmethod
-    def score(self, X: NDArray) -> NDArray:
-        """The score of each encoded row. It is high for the positive class."""
+    def score(self, X: NDArray, rough: bool = False) -> NDArray:
+        """The score of each encoded row. It is high for the positive class.
+
+        A `rough` one is quicker, and right to about four decimals.
+        """
 
     @abstractmethod
     def effects_from(self, reference: NDArray) -> Callable[[NDArray], NDArray]:
@@ -75,6 +87,41 @@ class Attribution:
         has_direction = by_column[:, starts] < by_feature / 2
         sides = np.sign(X - self.reference)[:, starts].astype(int)
         return Explanation(by_feature, -by_feature, sides * has_direction)
+
+    def causes(self, rows: FeatureRows, scores: NDArray, shortlist: Shortlist) -> Causes:
+        _, harms, directions = self.explain(rows, scores)
+        strengths = shortlist(harms)
+        strengths[harms.sum(axis=1) <= 0] = 0
+
+        named = strengths.nonzero()
+        claims = np.column_stack([*named, directions[named]]).tolist()
+        results = self._trials.test(rows.encoded, scores, claims)
+        strengths[named] *= results.gains > 0
+        directions[named] = results.directions
+
+        unexplained = ~strengths.any(axis=1)
+        if unexplained.any():
+            best = self._best_changes(rows.encoded[unexplained], scores[unexplained])
+            strengths[unexplained] = shortlist(best.strengths)
+            directions[unexplained] = best.directions
+        return Causes(strengths, directions)
+
+    def _best_changes(self, X: NDArray, scores: NDArray) -> Causes:
+        """Try every feature. Its strength is the most that changing it gains."""
+        claims = self._trials.all_claims(X)
+        results = self._trials.test(X, scores, claims)
+        gains = np.zeros((len(X), len(self.scorer.encoder.features)))
+        directions = np.zeros(gains.shape, int)
+        for (row, feature, _), gain, direction in zip(claims, *results, strict=True):
+            if gain > gains[row, feature]:
+                gains[row, feature] = gain
+                directions[row, feature] = direction
+        return Causes(gains, directions)
+
+    @cached_property
+    def _trials(self) -> Trials:
+        model = cast(KernelModel, self.scorer.svm)
+        return Trials(self.scorer, model.score, self.reference, self.by_sign)
 
     def feature_effects(self, rows: FeatureRows) -> NDArray:
         return self.explain(rows, self.scorer.svm.score_rows(rows)).contributions

@@ -52,9 +52,10 @@ class Ensemble(KernelModel):
     inputs: PartInputs
     parts: dict[str, Svm]
 
-    def score(self, X: NDArray) -> NDArray:
+    def score(self, X: NDArray, rough: bool = False) -> NDArray:
         inputs = self.inputs.of(X)
-        return np.sum([part.score(_read(part, inputs)) for part in self.parts.values()], axis=0)
+        scores = [part.score(_read(part, inputs), rough) for part in self.parts.values()]
+        return np.sum(scores, axis=0)
 
     def effects_from(self, reference: NDArray) -> Callable[[NDArray], NDArray]:
         columns = self.inputs.columns

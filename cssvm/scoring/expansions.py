@@ -7,7 +7,7 @@ Each kernel K has a subclass, which gives its values for scoring and its gradien
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import ClassVar
 
@@ -20,6 +20,8 @@ LAPLACE_NODES = 4
 ZERO_SQUARE = 1e-13
 # Larger weights cancel so much that their sums need float64.
 MAX_FLOAT32_NORM = 1000
+# The same for `rough_total`.
+MAX_ROUGH_NORM = 100
 
 # For each row d of the steps, the mean gradient of f on the line from some start to start + d.
 # Each row has products of its own, so that the rest of a batch cannot change even its rounding.
@@ -33,17 +35,33 @@ class Expansion(ABC):
     uses_gamma: ClassVar[bool] = True
     # The natural gamma is 1 / variance ** variance_power.
     variance_power: ClassVar[float] = 1
+    # Whether K lies between 0 and 1, so that float32 is precise enough for `rough_total`.
+    is_bounded: ClassVar[bool] = False
 
     gamma: float
     degree: int
     coef0: float
     vectors: NDArray
     weights: NDArray
+    # Of the distances.
+    dtype: type = float
 
     def total(self, X: NDArray) -> NDArray:
         """f at each row of X."""
         parts = _batches(X, len(self.vectors))
         return np.concatenate([self.kernel_values(part) @ self.weights for part in parts])
+
+    def rough_total(self, X: NDArray) -> NDArray:
+        """f to about four decimals, in a third of the time."""
+        if self._in_float32 is None:
+            return self.total(X)
+        return self._in_float32.total(X.astype(np.float32)).astype(float)
+
+    @cached_property
+    def _in_float32(self) -> "Expansion | None":
+        if not self.is_bounded or np.linalg.norm(self.weights) > MAX_ROUGH_NORM:
+            return None
+        return replace(self, weights=self.weights.astype(np.float32), dtype=np.float32)
 
     @abstractmethod
     def kernel_values(self, X: NDArray) -> NDArray:
@@ -92,11 +110,12 @@ class Rbf(Expansion):
     """K(x, v) = exp(-gamma * |x - v| ** 2)"""
 
     name = "rbf"
+    is_bounded = True
 
     @cached_property
     def _exponent_factors(self) -> NDArray:
         """Base 2 is quicker than base e."""
-        return _distance_factors(self.vectors, -self.gamma / np.log(2))
+        return _distance_factors(self.vectors, -self.gamma / np.log(2), self.dtype)
 
     def kernel_values(self, X: NDArray) -> NDArray:
         values = _with_squares(X) @ self._exponent_factors
@@ -144,11 +163,12 @@ class Laplace(Expansion):
     """K(x, v) = exp(-gamma * |x - v|)"""
 
     name = "laplace"
+    is_bounded = True
     variance_power = 0.5  # its gamma multiplies a length, and not its square
 
     @cached_property
     def _square_factors(self) -> NDArray:
-        return _distance_factors(self.vectors, self.gamma**2)
+        return _distance_factors(self.vectors, self.gamma**2, self.dtype)
 
     def kernel_values(self, X: NDArray) -> NDArray:
         values = _root(_with_squares(X) @ self._square_factors)
@@ -194,15 +214,15 @@ def _batches(rows: NDArray, values_per_row: int) -> list[NDArray]:
     return [rows[low : low + size] for low in range(0, len(rows), size)]
 
 
-def _distance_factors(vectors: NDArray, factor: float) -> NDArray:
+def _distance_factors(vectors: NDArray, factor: float, dtype: type) -> NDArray:
     """One product with `_with_squares(X)` gives all squared distances, times `factor`."""
     squares = np.einsum("ij,ij->i", vectors, vectors)
     rows = np.vstack([-2 * vectors.T, np.ones(len(squares)), squares])
-    return np.ascontiguousarray(factor * rows)
+    return np.ascontiguousarray(factor * rows, dtype)
 
 
 def _with_squares(X: NDArray) -> NDArray:
-    return np.column_stack([X, np.einsum("ij,ij->i", X, X), np.ones(len(X))])
+    return np.column_stack([X, np.einsum("ij,ij->i", X, X), np.ones(len(X), X.dtype)])
 
 
 def _root(squares: NDArray) -> NDArray:

@@ -4,7 +4,7 @@ A `FittedModel` gives scores, and an `Explainer` splits them among the features.
 the encoder, the cost model and the calibration, which are the same for every kind of model.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple, Protocol
@@ -101,6 +101,18 @@ class Explanation(NamedTuple):
     directions: NDArray
 
 
+class Causes(NamedTuple):
+    """The inputs that an example would be better off changing. Shaped as in `Explanation`."""
+
+    # Higher for a stronger cause, and 0 for an input that is none.
+    strengths: NDArray
+    directions: NDArray
+
+
+# Takes the harms, and gives the strengths of the few that are worth naming, with 0 for the others.
+Shortlist = Callable[[NDArray], NDArray]
+
+
 class Explainer(Protocol):
     """Splits one model's output among its required inputs."""
 
@@ -114,6 +126,12 @@ class Explainer(Protocol):
 
     def explain(self, rows: FeatureRows, scores: NDArray) -> Explanation:
         """Say what lowered these rows' scores."""
+
+    def causes(self, rows: FeatureRows, scores: NDArray, shortlist: Shortlist) -> Causes:
+        """The shortlisted harms that changing the one input would really lessen.
+
+        A row that has none, or is no worse than the reference, gets the inputs with most to gain.
+        """
 
     def feature_effects(self, rows: FeatureRows) -> NDArray:
         """A column for each required input, high for positive, up to a constant of its own."""
@@ -183,6 +201,13 @@ class Scorer:
         gain, loss = (self.ratio_model.stakes(X) if self.ratio_model else stakes).T
         log_odds = self.calibration.log_odds(scores, gain / loss)
         return Assessment(scores, log_odds, self.cost_model.four_costs(stakes))
+
+    def log_odds(self, X: NDArray, scores: NDArray) -> NDArray:
+        """As from `assess`, with no estimate of costs unless the calibration needs one."""
+        if not self.calibration.log_ratio:
+            return self.calibration.log_odds(scores, np.ones(1))
+        gain, loss = (self.ratio_model or self.cost_model).stakes(X).T
+        return self.calibration.log_odds(scores, gain / loss)
 
     def explainer(self, reference: NDArray | None, by_sign: bool) -> Explainer:
         """Build it once and keep it, since it caches the work that depends on the reference.

@@ -15,14 +15,20 @@ from cssvm.scoring.encoder import Columns, Encoder, FeatureType, Value
 from cssvm.scoring.model import (
     SCORECARD,
     Assessment,
+    Causes,
     EffectScale,
     Explanation,
     FeatureRows,
     ModelKind,
     Scorer,
+    Shortlist,
 )
 
 ROWS_AT_ONCE = 1000
+# Fewer points than this are rounding.
+MIN_POINTS = 1e-6
+# A number has a direction only if moving it that way wins back this share of its harm.
+SHARE_WON_BACK = 0.25
 # 20 points double the odds, and 600 points are odds of 50 to 1.
 POINTS_PER_LOG_ODDS = 20 / math.log(2)
 POINTS_AT_EVEN_ODDS = 600 - POINTS_PER_LOG_ODDS * math.log(50)
@@ -164,6 +170,10 @@ class Scorecard:
             return np.zeros((3, _length(columns), len(self.features)))
         return np.hstack([self._stack.explain(at) for at in self._stack.locate(columns)])
 
+    def what_ifs(self, columns: Columns) -> Iterator["WhatIfs"]:
+        """What changing one feature would gain, for a batch of the examples at a time."""
+        return map(self._stack.what_ifs, self._stack.locate(columns))
+
     @cached_property
     def _stack(self) -> "_Stack":
         return _Stack(self.terms, self.features)
@@ -187,16 +197,66 @@ class PointsExplainer:
         return self.scorer.assess(typical[None], np.array([top_score]))
 
     def explain(self, rows: FeatureRows, scores: NDArray) -> Explanation:
-        card = self.card
-        points, gain_if_lower, gain_if_higher = card.explain(rows.columns)
-        harms = np.array([card.reference[name] for name in card.features]) - points
-        # A number has a direction only if moving it one way, and not the other, would help much.
-        is_too_high = gain_if_lower > harms / 4
-        is_too_low = gain_if_higher > harms / 4
-        return Explanation(points, harms, 1 * is_too_high - is_too_low)
+        points, gain_if_lower, gain_if_higher = self.card.explain(rows.columns)
+        harms = self._reference - points
+        return Explanation(points, harms, _directions(gain_if_lower, gain_if_higher, harms))
+
+    def causes(self, rows: FeatureRows, scores: NDArray, shortlist: Shortlist) -> Causes:
+        if not self.card.terms:
+            return Causes(np.zeros((len(scores), 0)), np.zeros((len(scores), 0), int))
+        batches = [self._causes(batch, shortlist) for batch in self.card.what_ifs(rows.columns)]
+        return Causes(*map(np.concatenate, zip(*batches, strict=True)))
+
+    def _causes(self, what_ifs: "WhatIfs", shortlist: Shortlist) -> Causes:
+        most_gains = what_ifs.gains.max(axis=2).T
+        can_gain = most_gains > MIN_POINTS
+        harms = self._reference - what_ifs.contributions
+        # In a pair, a feature may share a loss that it cannot win back alone.
+        strengths = shortlist(np.where(can_gain, harms, np.minimum(harms, 0)))
+
+        unexplained = (harms.sum(axis=1) <= 0) | ~strengths.any(axis=1)
+        if unexplained.any():
+            harms[unexplained] = (most_gains * can_gain)[unexplained]
+            strengths[unexplained] = shortlist(harms[unexplained])
+
+        named = strengths.nonzero()
+        directions = np.zeros(harms.shape, int)
+        directions[named] = _directions(*what_ifs.steady_gains(*named), harms[named])
+        return Causes(strengths, directions)
+
+    @cached_property
+    def _reference(self) -> NDArray:
+        return np.array([self.card.reference[name] for name in self.card.features])
 
     def feature_effects(self, rows: FeatureRows) -> NDArray:
         return self.card.contributions(rows.columns) / POINTS_PER_LOG_ODDS
+
+
+def _directions(gain_if_lower: NDArray, gain_if_higher: NDArray, harms: NDArray) -> NDArray:
+    """A number has a direction only if moving it one way, and not the other, would help much."""
+    is_too_high = gain_if_lower > SHARE_WON_BACK * harms
+    is_too_low = gain_if_higher > SHARE_WON_BACK * harms
+    return 1 * is_too_high - is_too_low
+
+
+class WhatIfs(NamedTuple):
+    """The points that some examples would gain, were one feature in another of its cells."""
+
+    # By example and feature.
+    contributions: NDArray
+    # By feature, example and cell.
+    gains: NDArray
+    # By feature, as in `_AtCells` and `_Located`.
+    knots: NDArray
+    numbers: NDArray
+
+    def steady_gains(self, examples: NDArray, features: NDArray) -> tuple[NDArray, NDArray]:
+        """The most that lowering, and raising, these numbers gains. 0 if that way can also lose."""
+        gains = self.gains[features, examples]
+        steps = self.knots[features, 0] - self.numbers[features, examples, None]
+        by_way = gains * [steps < 0, steps > 0]
+        if_lower, if_higher = by_way.max(axis=2) * (by_way.min(axis=2) > -MIN_POINTS)
+        return if_lower, if_higher
 
 
 class _Located(NamedTuple):
@@ -209,10 +269,10 @@ class _Located(NamedTuple):
     shares: NDArray
 
 
-class _AtKnots(NamedTuple):
-    """The points that each feature's terms would give, were the feature at each of its knots."""
+class _AtCells(NamedTuple):
+    """The points that each feature's terms would give, were the feature in each of its cells."""
 
-    # By feature, with NaN after its last. The middle axis has length 1, for the examples.
+    # By feature, and NaN for a cell that is no knot. The middle axis has length 1, for examples.
     knots: NDArray
     # In the same shape, the points of the feature's own term.
     alone: NDArray
@@ -283,22 +343,24 @@ class _Stack:
 
     def explain(self, at: _Located) -> NDArray:
         """See `Scorecard.explain`."""
+        contributions, gains, knots, numbers = self.what_ifs(at)
+        gain_if_lower = (gains * (knots <= numbers[:, :, None])).max(axis=2, initial=0).T
+        gain_if_higher = (gains * (knots >= numbers[:, :, None])).max(axis=2, initial=0).T
+        return np.array([contributions, gain_if_lower, gain_if_higher])
+
+    def what_ifs(self, at: _Located) -> WhatIfs:
         points = self.values(self.points, at).T
         credited = self.values(self._credited, at).T
         on_first_side, on_second_side = self._has
         contributions = credited @ on_first_side + (points - credited) @ on_second_side
 
         in_own_terms = points @ np.maximum(on_first_side, on_second_side)
-        gains = self._points_at_knots(at) - in_own_terms.T[:, :, None]
-        knots = self._at_knots.knots
-        numbers = at.numbers[:, :, None]
-        gain_if_lower = (gains * (knots <= numbers)).max(axis=2, initial=0).T
-        gain_if_higher = (gains * (knots >= numbers)).max(axis=2, initial=0).T
-        return np.array([contributions, gain_if_lower, gain_if_higher])
+        gains = self._points_at_cells(at) - in_own_terms.T[:, :, None]
+        return WhatIfs(contributions, gains, self._at_cells.knots, at.numbers)
 
-    def _points_at_knots(self, at: _Located) -> NDArray:
-        """By feature, example and knot: the points of the feature's terms, were it at that knot."""
-        tables = self._at_knots
+    def _points_at_cells(self, at: _Located) -> NDArray:
+        """By feature, example and cell: the points of the feature's terms, were it in that cell."""
+        tables = self._at_cells
         # Reversing the sides gives where the pair's other feature lies.
         rows = tables.starts + at.cells[::-1, self._is_pair]
         shares = at.shares[::-1, self._is_pair, :, None]
@@ -306,16 +368,15 @@ class _Stack:
         return tables.alone + np.tensordot(self._has[:, self._is_pair], by_pair, ([0, 1], [0, 1]))
 
     @cached_property
-    def _at_knots(self) -> _AtKnots:
-        knots = self._knots_by_feature()
+    def _at_cells(self) -> _AtCells:
+        knots, examples = self._cells_by_feature()
 
-        def at_knots(axis: Axis, table: NDArray) -> NDArray:
-            positions = axis.locate(knots[self._features.index(axis.feature), 0])
-            return interpolate(table, [positions])
+        def at_cells(axis: Axis, table: NDArray) -> NDArray:
+            return interpolate(table, [axis.locate(examples[axis.feature])])
 
         alone = np.zeros(knots.shape)
         for term in compress(self._terms, ~self._is_pair):
-            alone[self._features.index(term.features[0])] += at_knots(term.axes[0], term.points)
+            alone[self._features.index(term.features[0])] += at_cells(term.axes[0], term.points)
 
         pairs = list(compress(self._terms, self._is_pair))
         rows: list[NDArray] = []
@@ -324,19 +385,33 @@ class _Stack:
             for place, pair in enumerate(pairs):
                 starts[side, place] = len(rows)
                 by_other_cell = pair.points if side else pair.points.T
-                rows += [at_knots(pair.axes[side], line) for line in by_other_cell]
-        return _AtKnots(knots, alone, np.reshape(rows, (-1, knots.shape[2])), starts)
+                rows += [at_cells(pair.axes[side], line) for line in by_other_cell]
+        return _AtCells(knots, alone, np.reshape(rows, (-1, knots.shape[2])), starts)
 
-    def _knots_by_feature(self) -> NDArray:
-        """See `_AtKnots.knots`."""
-        by_feature: dict[str, set[float]] = {name: set() for name in self._features}
+    def _cells_by_feature(self) -> tuple[NDArray, dict[str, list[Value]]]:
+        """`_AtCells.knots`, and a value from each of those cells. The last fills up the width."""
+        own_knots: dict[str, set[float]] = {name: set() for name in self._features}
+        examples: dict[str, list[Value]] = {name: [] for name in self._features}
         for axis in self._axes:
-            by_feature[axis.feature].update(axis.knots)
-        width = max(1, *map(len, by_feature.values()))
-        knots = np.full((len(by_feature), 1, width), np.nan)
-        for row, own in zip(knots, by_feature.values(), strict=True):
-            row[0, : len(own)] = sorted(own)
-        return knots
+            own_knots[axis.feature].update(axis.knots)
+            examples[axis.feature] += _alternatives(axis)
+        for name, values in examples.items():
+            examples[name] = list(dict.fromkeys(values))
+
+        width = max(map(len, examples.values()))
+        knots = np.full((len(examples), 1, width), np.nan)
+        for row, (name, values) in zip(knots, examples.items(), strict=True):
+            values += values[-1:] * (width - len(values))
+            row[0] = [value if value in own_knots[name] else np.nan for value in values]
+        return knots, examples
+
+
+def _alternatives(axis: Axis) -> list[Value]:
+    """A value from each cell. That leaving a category empty would pay is no fault of its level."""
+    if axis.type == "number":
+        return axis.examples
+    named = ([level for level in group if level is not None] for group in axis.groups)
+    return [levels[0] for levels in named if levels] or [None]
 
 
 def _distinct_axes(terms: list[Term]) -> list[Axis]:

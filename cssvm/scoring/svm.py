@@ -48,9 +48,10 @@ class Svm(KernelModel):
     def scaled(self, X: NDArray) -> NDArray:
         return X if self.scales is None else X * self.scales
 
-    def score(self, X: NDArray) -> NDArray:
+    def score(self, X: NDArray, rough: bool = False) -> NDArray:
         X = self.scaled(X)
-        scores = self.expansion.total(X) + self.intercept
+        total = self.expansion.rough_total if rough else self.expansion.total
+        scores = total(X) + self.intercept
         if self.lines:
             scores += self._lines.heights(X).sum(axis=1)
         return scores if self.slopes is None else scores + X @ self.slopes

@@ -101,8 +101,7 @@ class Parsed:
 
     @property
     def read_figures(self) -> set[str]:
-        names = {node.id for node in ast.walk(self.tree) if isinstance(node, ast.Name)}
-        return names.intersection(self.figures)
+        return set(figures_in(self.tree, self.figures))
 
     @property
     def constants(self) -> list[Value]:
@@ -180,6 +179,12 @@ def features_in(tree: ast.expr, figures: Collection[str]) -> list[str]:
     names = [feature_name(node, figures) for node in nodes if node not in called]
     names += map(tested_feature, calls)
     return list(dict.fromkeys(filter(None, names)))
+
+
+def figures_in(tree: ast.expr, figures: Collection[str]) -> list[str]:
+    """The figures that an expression reads, each once."""
+    names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
+    return [name for name in figures if name in names]
 
 
 def constants_of(node: ast.expr) -> list[Any] | None:

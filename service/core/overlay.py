@@ -14,6 +14,7 @@ from service.core.formulas import Condition, CostFormula, Expression, Formula, F
 from service.core.grades import RISK_GRADE, grade_each
 from service.core.policy import IfUnknown, Policy
 from service.core.spellings import Spellings
+from service.core.triggers import Triggers
 from service.core.values import FeatureType, Value
 
 ACTION_CODES = {"approve": POSITIVE, "refer": REFER, "decline": NEGATIVE}
@@ -47,6 +48,9 @@ class Verdicts(NamedTuple):
     allowed: NDArray
     # By the places of the rule and the row, why a condition had no result.
     unknown: dict[tuple[int, int], Unknown]
+    # By row, what the conditions read.
+    features: Sequence[Values] = ()
+    figures: Sequence[Values] = ()
 
 
 @dataclass(frozen=True)
@@ -122,6 +126,15 @@ class Overlay:
         return [place for place, condition in places if condition.read_figures & set(STAKES)]
 
     @cached_property
+    def reads_risk(self) -> list[bool]:
+        """For each rule, whether it reads the probability or the grade."""
+        return [not condition.read_figures <= {*STAKES} for condition in self.conditions]
+
+    @cached_property
+    def triggers(self) -> list[Triggers]:
+        return list(map(Triggers, self.conditions))
+
+    @cached_property
     def formulas(self) -> dict[str, Formula]:
         return {part: Formula(text, STAKES, self.vocabulary) for part, text in self.adjust.items()}
 
@@ -137,10 +150,11 @@ class Overlay:
         self, features: Sequence[Values], costs: NDArray, probability_bad: NDArray
     ) -> Verdicts:
         """Try every rule on every row. `costs` are the four adjusted ones."""
-        verdicts = Verdicts(np.full((len(self.rules), len(costs)), POSITIVE), {})
+        allowed = np.full((len(self.rules), len(costs)), POSITIVE)
         if not self.rules:
-            return verdicts
+            return Verdicts(allowed, {})
         figures = self._figures_by_row(costs, probability_bad.tolist())
+        verdicts = Verdicts(allowed, {}, features, figures)
         for place, (rule, condition) in enumerate(zip(self.rules, self.conditions, strict=True)):
             actions = {"pass": POSITIVE, "refer": REFER, "fire": ACTION_CODES[rule.then]}
             for row, holds in enumerate(map(condition, features, figures)):
@@ -150,6 +164,12 @@ class Overlay:
                 elif holds:
                     verdicts.allowed[place, row] = actions["fire"]
         return verdicts
+
+    @cached_property
+    def at_no_risk(self) -> Values:
+        """The figures that tell of risk, for an applicant who cannot default."""
+        [figures] = self._figures_by_row(np.zeros((1, 4)), [0.0])
+        return {name: value for name, value in figures.items() if name not in STAKES}
 
     def _figures_by_row(self, costs: NDArray, risks: list[float]) -> list[dict[str, Value]]:
         figures = _stakes(costs)

@@ -15,14 +15,18 @@ from cssvm.scoring import Assessment, Columns, FeatureRows
 from service.core.compiler import Values
 from service.core.formulas import FormulaError
 from service.core.overlay import Verdicts
-from service.decisions.reasons import MAX_REASONS, GivenReason, ModelChoices, model_reasons
+from service.decisions.causes import ModelChoices, true_reasons
+from service.decisions.earlier_reasons import earlier_reasons
+from service.decisions.reasons import GivenReason
 from service.decisions.restrictions import (
     Restriction,
     RuleName,
     ScoredRows,
     ceiling_of,
     find_restrictions,
+    joined,
 )
+from service.decisions.rule_reasons import Grounds
 from service.models.artefacts import Artefact
 
 Action = Literal["approve", "decline", "refer"]
@@ -111,7 +115,10 @@ def decide(version: Artefact, inputs: Inputs, detail: Detail = "actions") -> Dec
     )
     if detail == "actions":
         return decisions
-    return _with_reasons(version, rows, decisions, detail == "contributions")
+    decisions.reasons.update(_reasons(version, rows, decisions))
+    if detail == "contributions":
+        decisions.contributions.update(_contributions(version, rows, assessment.score))
+    return decisions
 
 
 def _decided_by(
@@ -136,31 +143,39 @@ def _decided_by(
     return names
 
 
-def _with_reasons(
-    version: Artefact, rows: FeatureRows, decisions: Decisions, with_contributions: bool
-) -> Decisions:
+def _reasons(
+    version: Artefact, features: FeatureRows, decisions: Decisions
+) -> dict[int, list[GivenReason]]:
     """A row's reasons are those of every restriction that gives its action, then the model's."""
+    grounds = _grounds_of_restrictions(decisions)
     # The model's reasons are true only of an action that it would have taken by itself.
-    own_actions = {
-        row: ACTIONS[action]
-        for row, action in enumerate(decisions.actions.tolist())
-        if action != POSITIVE and decisions.decided_by[row] not in decisions.restrictions
-    }
-    choices = ModelChoices(own_actions, decisions.decided_by, decisions.cases)
-    reasons, contributions = model_reasons(version, rows, choices, with_contributions)
-    for row, first in _reasons_of_restrictions(decisions).items():
-        room = max(MAX_REASONS - len(first), 0)
-        reasons[row] = first + reasons.get(row, [])[:room]
-    return replace(decisions, reasons=reasons, contributions=contributions)
+    own_rows = [
+        row
+        for row in _rows_where(decisions.actions != POSITIVE)
+        if decisions.decided_by[row] not in decisions.restrictions
+    ]
+    choices = ModelChoices(own_rows, decisions.cases, decisions.actions, decisions.decided_by)
+    if version.gives_earlier_reasons:
+        return earlier_reasons(version, features, choices, grounds)
+    return true_reasons(version, features, choices, grounds)
 
 
-def _reasons_of_restrictions(decisions: Decisions) -> dict[int, list[GivenReason]]:
-    reasons: dict[int, list[GivenReason]] = {}
+def _grounds_of_restrictions(decisions: Decisions) -> dict[int, Grounds]:
+    by_row: dict[int, list[Grounds]] = {}
     for restriction in decisions.restrictions.values():
         gives_action = (restriction.allowed == decisions.actions) & (decisions.actions != POSITIVE)
         for row in _rows_where(gives_action):
-            reasons.setdefault(row, []).extend(restriction.reasons(row))
-    return reasons
+            by_row.setdefault(row, []).append(restriction.grounds(row))
+    return {row: joined(several) for row, several in by_row.items()}
+
+
+def _contributions(
+    version: Artefact, features: FeatureRows, scores: NDArray
+) -> dict[int, dict[str, float]]:
+    by_row = version.explainer.explain(features, scores).contributions.tolist()
+    return {
+        row: dict(zip(version.required, amounts, strict=True)) for row, amounts in enumerate(by_row)
+    }
 
 
 def _rows_where(mask: NDArray) -> list[int]:

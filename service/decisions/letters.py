@@ -8,6 +8,7 @@ from pathlib import Path
 from string import Template
 
 from service.core.errors import Conflict, InvalidInput
+from service.decisions.earlier_reasons import BY_POLICY
 from service.decisions.schemas import StoredDecision
 from service.decisions.store import get_decision
 from service.platform.db.engine import Database
@@ -122,7 +123,9 @@ def _standing_reasons(stored: StoredDecision) -> list[str]:
 
 def _texts_naming_a_rule(stored: StoredDecision) -> set[str]:
     """Such as an earlier release's "does not meet the lender's rule 'cutoff'"."""
-    return {reason.text for reason in stored.reasons if f"rule {reason.code!r}" in reason.text}
+    texts = {reason.text for reason in stored.reasons if f"rule {reason.code!r}" in reason.text}
+    # Earlier releases said this also to safe applicants, of whom it was false.
+    return texts | {BY_POLICY}
 
 
 def _on_one_line(text: str) -> str:

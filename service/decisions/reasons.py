@@ -1,13 +1,13 @@
-"""The model's principal reasons for a decline or a referral, in words for the applicant."""
+"""The reasons that name an applicant's features, in words for a letter."""
 
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple, TypedDict
+from collections.abc import Sequence
+from functools import partial
+from typing import TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cssvm.limits import POSITIVE, Cases
-from cssvm.scoring import FeatureRows
+from cssvm.scoring import Causes, FeatureRows
 from service.core.values import Value, as_number
 from service.models.artefacts import Artefact, CodedReason
 
@@ -16,11 +16,6 @@ MAX_REASONS = 4
 MIN_SHARE = 0.1
 # Below this, an effect is rounding.
 MIN_EFFECT = 1e-9
-BY_POLICY = "The lender's policy accepts only applications of still lower risk."
-BY_COSTS = {
-    "decline": "What this loan would earn does not cover the risk of loss.",
-    "refer": "The amount at stake in this loan calls for a review.",
-}
 YES_OR_NO = {"true": "yes", "false": "no"}
 WORDS_BY_DIRECTION = {-1: "is too low", 0: "counts against the application", 1: "is too high"}
 
@@ -32,16 +27,6 @@ class GivenReason(TypedDict):
     code: str
 
 
-class ModelChoices(NamedTuple):
-    """The declines and referrals that the model chose by itself."""
-
-    # By row.
-    actions: Mapping[int, str]
-    # These two are of all the rows.
-    decided_by: Sequence[str]
-    cases: Cases
-
-
 def given_reason(feature: str, value: Value, text: str, code: str) -> GivenReason:
     return {"feature": feature, "value": value, "text": text, "code": code}
 
@@ -51,85 +36,70 @@ def feature_label(artefact: Artefact, name: str) -> str:
     return artefact.labels.get(name) or _with_spaces(name[0].upper() + name[1:])
 
 
-def model_reasons(
-    artefact: Artefact, features: FeatureRows, choices: ModelChoices, with_contributions: bool
-) -> tuple[dict[int, list[GivenReason]], dict[int, dict[str, float]]]:
-    """By row: the reasons for the model's own choices, and if asked every row's contributions."""
-    rows = list(range(len(choices.cases)) if with_contributions else choices.actions)
+def value_reason(artefact: Artefact, name: str, value: Value, words: str, code: str) -> GivenReason:
+    """Such as "Income (900) is too low." A missing or a special value has words of its own."""
+    label = feature_label(artefact, name)
+    value = as_number(value) if type(value) is float else value  # 5.0 is 5
+    if value is None:
+        text = f"{label} was not provided."
+    elif isinstance(value, str):
+        text = f"{label} ({YES_OR_NO.get(value) or _with_spaces(value)}) {words}."
+    elif _is_special(artefact, name, value):
+        text = f"{label}: {artefact.special_values[name][value].removesuffix('.')}."
+    else:
+        text = f"{label} ({value:.12g}) {words}."
+    return given_reason(name, value, text, code)
+
+
+def risk_reasons(
+    artefact: Artefact, features: FeatureRows, scores: NDArray, rows: Sequence[int]
+) -> dict[int, list[GivenReason]]:
+    """For each of these rows, the features that do most to raise its risk, strongest first."""
     if not rows:
-        return {}, {}
-    # From here on, a place counts among the explained rows only.
+        return {}
     explained = features.take(rows)
-    effects = artefact.explainer.explain(explained, choices.cases.checked_scores[rows])
-    principal = _principal_features(artefact, effects.harms)
-    features_are_cause = (effects.harms.sum(axis=1) > 0).tolist()
-    costs_matter = _costs_matter(artefact, choices.cases, rows).tolist()
-    directions = effects.directions.tolist()
-    names = artefact.required
-
-    def reasons(place: int, row: int) -> list[GivenReason]:
-        found = []
-        for column in principal[place]:
-            name = names[column]
-            value = explained.columns[name][place]
-            found.append(_feature_reason(artefact, name, value, directions[place][column]))
-        other = _costs_or_policy_reason(choices.actions[row], choices.decided_by[row])
-        if not (found and features_are_cause[place]):
-            found.insert(0, other)
-        elif costs_matter[place]:
-            found.insert(MAX_REASONS - 1, other)
-        return found[:MAX_REASONS]
-
-    by_row = {row: reasons(place, row) for place, row in enumerate(rows) if row in choices.actions}
-    if not with_contributions:
-        return by_row, {}
-    contributions = {
-        row: dict(zip(names, amounts, strict=True))
-        for row, amounts in enumerate(effects.contributions.tolist())
-    }
-    return by_row, contributions
+    causes = artefact.explainer.causes(explained, scores[rows], partial(principal, artefact))
+    return dict(zip(rows, worded(artefact, explained, causes), strict=True))
 
 
-def _costs_matter(artefact: Artefact, cases: Cases, rows: list[int]) -> NDArray:
-    """Whether each row's costs are part of the cause, as either of two what-if cases shows.
+def principal(artefact: Artefact, harms: NDArray) -> NDArray:
+    """For each row, the harms of the few strongest reason codes. All others become 0.
 
-    1. Even a safe applicant would not be approved at its costs.
-    2. It would be approved at the usual costs.
+    A code's total harm stands in the column of its most harmful feature.
     """
-    safe = artefact.explainer.safe_example
-    count = len(rows)
-    probability = [safe.probability_positive.repeat(count), np.asarray(cases.probability)[rows]]
-    costs = [np.asarray(cases.costs)[rows], artefact.usual_costs.repeat(count, axis=0)]
-    scores = [safe.score.repeat(count), cases.checked_scores[rows]]
-    what_ifs = Cases(np.concatenate(probability), np.concatenate(costs), np.concatenate(scores))
-    if_safe, at_usual_costs = artefact.rule.decide(what_ifs).reshape(2, -1)
-    return (if_safe != POSITIVE) | (at_usual_costs == POSITIVE)
+    totals = _harms_by_code(artefact.features_by_code, harms)
+    strongest = totals.max(axis=1, keepdims=True, initial=0)
+    totals[totals < np.maximum(MIN_SHARE * strongest, MIN_EFFECT)] = 0
+    too_many = np.argsort(-totals, kind="stable")[:, MAX_REASONS:]
+    totals[np.arange(len(totals))[:, None], too_many] = 0
+    return totals
 
 
-def _principal_features(artefact: Artefact, harms: NDArray) -> list[list[int]]:
-    """For each row, the columns of the most harmful features, strongest first."""
-    if not artefact.features_by_code:
-        return [[] for _ in harms]
-    totals, worst_columns = _harms_by_code(artefact.features_by_code, harms)
-    rows = np.arange(len(harms))[:, None]
-    strongest = np.argsort(-totals, kind="stable")[:, :MAX_REASONS]
-    threshold = np.maximum(MIN_SHARE * totals.max(axis=1, keepdims=True), MIN_EFFECT)
-    counts = (totals[rows, strongest] >= threshold).sum(axis=1).tolist()
-    ranked = worst_columns[rows, strongest].tolist()
-    return [columns[:count] for columns, count in zip(ranked, counts, strict=True)]
-
-
-def _harms_by_code(groups: list[list[int]], harms: NDArray) -> tuple[NDArray, NDArray]:
-    """For each row and reason code: its features' total harm, and the most harmful one's column."""
-    first_columns = [columns[0] for columns in groups]
-    totals = harms[:, first_columns]
-    worst_columns = np.empty(totals.shape, int)
-    worst_columns[:] = first_columns
-    for place, columns in enumerate(groups):
+def _harms_by_code(groups: list[list[int]], harms: NDArray) -> NDArray:
+    totals = harms.copy()
+    for columns in groups:
         if len(columns) > 1:
-            totals[:, place] = harms[:, columns].sum(axis=1)
-            worst_columns[:, place] = np.array(columns)[harms[:, columns].argmax(axis=1)]
-    return totals, worst_columns
+            own = harms[:, columns]
+            is_worst = own.argmax(axis=1, keepdims=True) == np.arange(len(columns))
+            totals[:, columns] = is_worst * own.sum(axis=1, keepdims=True)
+    return totals
+
+
+def worded(artefact: Artefact, features: FeatureRows, causes: Causes) -> list[list[GivenReason]]:
+    """Each row's causes as reasons, strongest first."""
+    ranked = np.argsort(-causes.strengths, kind="stable")[:, :MAX_REASONS].tolist()
+    counts = (causes.strengths > 0).sum(axis=1).tolist()
+    directions = causes.directions.tolist()
+
+    def reason(row: int, column: int) -> GivenReason:
+        name = artefact.required[column]
+        value = features.columns[name][row]
+        return _feature_reason(artefact, name, value, directions[row][column])
+
+    return [
+        [reason(row, column) for column in columns[: counts[row]]]
+        for row, columns in enumerate(ranked)
+    ]
 
 
 def _feature_reason(artefact: Artefact, name: str, value: Value, direction: int) -> GivenReason:
@@ -137,27 +107,25 @@ def _feature_reason(artefact: Artefact, name: str, value: Value, direction: int)
 
     "Income is too low" would be untrue of a missing, special or high value.
     """
-    label = feature_label(artefact, name)
-    value = as_number(value) if type(value) is float else value  # 5.0 is 5
-    own = artefact.reason_codes.get(name) or CodedReason(name)
-    if value is None:
-        text = f"{label} was not provided."
-    elif not isinstance(value, str) and value in artefact.special_values.get(name, ()):
-        text = f"{label}: {artefact.special_values[name][value].removesuffix('.')}."
-    elif own.text and (isinstance(value, str) or own.side * direction >= 0):
-        text = own.text
-    elif isinstance(value, str):
-        text = f"{label} ({YES_OR_NO.get(value) or _with_spaces(value)}) {WORDS_BY_DIRECTION[0]}."
-    else:
-        text = f"{label} ({value:.12g}) {WORDS_BY_DIRECTION[direction]}."
-    return given_reason(name, value, text, own.code)
+    own = artefact.reason_codes.get(name)
+    is_category = isinstance(value, str)
+    words = WORDS_BY_DIRECTION[0 if is_category else direction]
+    reason = value_reason(artefact, name, value, words, own.code if own else name)
+    if own and own.text and (is_category or _fits_number(artefact, name, own, value, direction)):
+        reason["text"] = own.text
+    return reason
+
+
+def _fits_number(
+    artefact: Artefact, name: str, own: CodedReason, value: Value, direction: int
+) -> bool:
+    is_ordinary = value is not None and not _is_special(artefact, name, value)
+    return is_ordinary and direction != 0 and own.side != -direction
+
+
+def _is_special(artefact: Artefact, name: str, value: Value) -> bool:
+    return value in artefact.special_values.get(name, ())
 
 
 def _with_spaces(text: str) -> str:
     return text.replace("_", " ")
-
-
-def _costs_or_policy_reason(action: str, decided_by: str) -> GivenReason:
-    if decided_by == "expected_cost":
-        return given_reason("costs", None, BY_COSTS[action], "costs")
-    return given_reason("policy", None, BY_POLICY, "policy")

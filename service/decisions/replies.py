@@ -32,7 +32,7 @@ COST_FACTOR = 2
 
 
 class Reason(BaseModel):
-    feature: str = Field(description="Or `costs` or `policy`, if the features are not the cause.")
+    feature: str = Field(description="Or `costs`, `probability_bad` or `policy`.")
     value: int | float | str | None
     text: str
     code: str = Field(description="A rule's name, the code for the feature, or else its name.")

@@ -14,21 +14,17 @@ from numpy.typing import NDArray
 
 from cssvm.limits import POSITIVE, REFER, Cases, stricter
 from cssvm.scoring import Columns
-from service.core.compiler import Unknown
 from service.core.errors import Unavailable
-from service.core.overlay import OverlayRule, Verdicts
+from service.core.overlay import Verdicts
 from service.core.values import as_number
 from service.decisions.reasons import GivenReason, feature_label, given_reason
+from service.decisions.rule_reasons import Grounds, grounds_of_rule
 from service.models.artefacts import Artefact
 from service.models.training_range import count_missing
 
 # The step that chose an action. The first three are the model's own.
 RuleName = Literal["expected_cost", "svm_sign", "limits", "policy_rule", "out_of_range"]
 
-BY_RULE = {
-    "decline": "The application does not meet the lender's rule {name!r}.",
-    "refer": "The lender's rule {name!r} calls for a review.",
-}
 OUT_OF_RANGE = "out_of_range"
 TOO_LITTLE_KNOWN = "Too much of the application was left empty to assess it."
 NO_LOSS = "The loss on default is given as 0, unlike that of any past loan."
@@ -53,7 +49,7 @@ class Restriction(NamedTuple):
     # For each row, the most favourable action that the step allows.
     allowed: NDArray
     # Given a row that may not be approved, says why.
-    reasons: Callable[[int], list[GivenReason]]
+    grounds: Callable[[int], Grounds]
 
 
 class _Doubt(NamedTuple):
@@ -75,17 +71,16 @@ def _policy_rules(rows: ScoredRows) -> Restriction | None:
         return None
     allowed = reduce(stricter, by_rule[bars_some_row])
 
-    def reasons(row: int) -> list[GivenReason]:
-        rules = rows.version.overlay.rules
+    def grounds(row: int) -> Grounds:
         verdicts = by_rule[:, row].tolist()
         strictest = allowed.item(row)
-        return [
-            _rule_reason(rows.version, rules[place], rows.verdicts.unknown.get((place, row)))
+        return joined(
+            grounds_of_rule(rows.version, rows.verdicts, place, row)
             for place, verdict in enumerate(verdicts)
             if verdict == strictest
-        ]
+        )
 
-    return Restriction(allowed, reasons)
+    return Restriction(allowed, grounds)
 
 
 def _out_of_range(rows: ScoredRows) -> Restriction | None:
@@ -98,7 +93,7 @@ def _out_of_range(rows: ScoredRows) -> Restriction | None:
         return None
     allowed = np.full(len(rows.cases), POSITIVE)
     allowed[list(doubts)] = REFER
-    return Restriction(allowed, lambda row: [_doubt_reason(rows.version, doubts[row])])
+    return Restriction(allowed, lambda row: Grounds([_doubt_reason(rows.version, doubts[row])]))
 
 
 # Each gives None if it lets every row be approved. Where two agree, the first is named.
@@ -127,14 +122,13 @@ def ceiling_of(allowed_by_step: Iterable[NDArray]) -> NDArray | None:
     return ceiling
 
 
-def _rule_reason(version: Artefact, rule: OverlayRule, unknown: Unknown | None) -> GivenReason:
-    if unknown is None or rule.if_unknown == "fire":
-        text = rule.reason or BY_RULE[rule.then].format(name=rule.name)
-        return given_reason("policy", None, text, rule.name)
-    cause = unknown.in_words(lambda name: version.labels.get(name, name))
-    text = f"The lender's rule {rule.name!r} could not be checked, because {cause}."
-    feature = next(iter(unknown.features), "policy")
-    return given_reason(feature, None, text, rule.name)
+def joined(several: Iterable[Grounds]) -> Grounds:
+    reasons = []
+    blames_risk = False
+    for grounds in several:
+        reasons += grounds.reasons
+        blames_risk |= grounds.blames_risk
+    return Grounds(reasons, blames_risk)
 
 
 def _doubt_reason(version: Artefact, doubt: _Doubt) -> GivenReason:

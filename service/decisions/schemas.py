@@ -92,7 +92,7 @@ class StoredDecision(Decision):
             "1: values were converted by the feature's type only. "
             "2: the model version's input rules applied too, such as its number formats. "
             "3 (current): categories also match in any letter case, and an application is referred "
-            "if it is out of range or a rule cannot be checked."
+            "if it is out of range or a rule cannot be checked. Its reasons are tested for truth."
         ),
     )
     split: bool = Field(False, description="Whether the split with a challenger chose its version.")

@@ -14,7 +14,6 @@ from cssvm.scoring import (
     Scorecard,
     Scorer,
     boolean_levels,
-    typical_reference,
 )
 from service.core.formulas import CostFormula
 from service.core.input_rules import InputRule
@@ -23,6 +22,7 @@ from service.core.spellings import KnownLevels
 from service.core.values import FeatureType
 from service.models.profiles import Profile, StakeProfile
 from service.models.training_range import UNKNOWN_RANGE, PlausibleNumbers, TrainingRange
+from service.models.yardsticks import Yardsticks
 
 # "stated" costs come from an application or a formula, and "estimated" ones from the cost model.
 CostKind = Literal["stated", "estimated"]
@@ -71,13 +71,15 @@ class Artefact:
     training_range: TrainingRange = UNKNOWN_RANGE
     # The engine's restricting steps when the version was made. A later step leaves it alone.
     steps: tuple[str, ...] = FIRST_STEPS
+    # It is never stored. Only the replay of an earlier release's decision sets it.
+    gives_earlier_reasons: bool = False
 
     @cached_property
     def as_earlier_releases_decided(self) -> "Artefact":
         """For replaying their decisions, which matched values literally and had no doubts."""
         rules = [rule._replace(if_unknown="pass") for rule in self.overlay.rules]
         overlay = replace(self.overlay, rules=rules, refers_out_of_range=False, is_literal=True)
-        return replace(self, overlay=overlay)
+        return replace(self, overlay=overlay, gives_earlier_reasons=True)
 
     @cached_property
     def refers(self) -> bool:
@@ -168,10 +170,8 @@ class Artefact:
         return self.scorer.explainer(self.reference, self.rule.by_sign)
 
     @cached_property
-    def usual_costs(self) -> NDArray:
-        """The four estimated costs of a typical application, as one row."""
-        model = self.scorer.cost_model
-        return model.four_costs(model.stakes(typical_reference(self.scorer.encoder)[None]))
+    def yardsticks(self) -> Yardsticks:
+        return Yardsticks.of(self.scorer, self.overlay, self.profile)
 
     @cached_property
     def formula(self) -> CostFormula | None:

@@ -56,6 +56,11 @@ class Bins:
         then, now = np.vstack([self.shares, self.shares_of(column)]).clip(MIN_SHARE)
         return float((now - then) @ np.log(now / then))
 
+    def quantile(self, share: float) -> float:
+        """For a number, the edge below which most nearly this share of the rows lie."""
+        below = np.cumsum(self.shares[: len(self.edges_or_levels)])
+        return self.edges_or_levels[np.abs(below - share).argmin()]
+
     def shares_of(self, column: Column) -> NDArray:
         return _shares(self.type, self.edges_or_levels, column)
 

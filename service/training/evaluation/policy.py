@@ -21,8 +21,8 @@ MAX_UNKNOWN = 0.25
 def rule_figures(rule: DecisionRule, decisions: Decisions, test: TrainingData) -> list[RuleFigures]:
     """Each policy rule is compared with the same policy without it."""
     with_all = Actions.of(rule, decisions.cases)
-    allowed, unknown = decisions.verdicts
-    unknown_counts = Counter(place for place, _ in unknown)
+    allowed = decisions.verdicts.allowed
+    unknown_counts = Counter(place for place, _ in decisions.verdicts.unknown)
 
     def figures(place: int, name: str) -> RuleFigures:
         caught = allowed[place] != POSITIVE

@@ -6,6 +6,7 @@ import pytest
 from sqlalchemy import select, update
 
 from service.core.errors import InvalidInput
+from service.decisions.earlier_reasons import BY_POLICY
 from service.decisions.letters import load_letter_template
 from service.platform.db.tables import decisions, now
 from service.settings import Settings
@@ -69,6 +70,9 @@ def test_a_letter_never_names_a_rule_or_gives_a_review_as_its_reason(live, datab
     store_as(database, old, "decline", "It does not meet the lender's rule 'secret'.", "Too young.")
     assert "with reasons" in why_none(live, old)
     assert 'name="reasons"' in live.client.get(f"/console/decisions/{old['decision_id']}").text
+
+    store_as(database, old, "decline", "Too young.", BY_POLICY)
+    assert "with reasons" in why_none(live, old)
 
     procedural = "The lender's rule 'secret' could not be checked.", "This calls for a review."
     store_as(database, referred, "refer", *procedural, "Too young.")

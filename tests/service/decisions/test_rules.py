@@ -59,7 +59,9 @@ def test_rules_only_make_a_decision_stricter_and_come_first_among_its_reasons(ap
         ("refer", "policy_rule"),
     ]
     codes = [[reason["code"] for reason in decision["reasons"]] for decision in decisions]
-    assert codes[:3] == [[], ["large", "out_of_range"], ["short_job", "no_income"]]
+    assert codes[0] == []
+    assert codes[1][:3] == ["large", "out_of_range", "large"], "the amount, the doubt, the risk"
+    assert codes[2] == ["short_job", "no_income"]
     assert "large" not in codes[3]
     assert codes[4][0] == "short_job"
     assert len(codes[4]) > 1, "the model would have declined too, and says why"

@@ -9,6 +9,7 @@ from service.decisions.engine import decide
 from service.decisions.inputs import read_inputs
 from service.decisions.reasons import given_reason
 from service.decisions.restrictions import RESTRICTING_STEPS, Restriction
+from service.decisions.rule_reasons import Grounds
 from service.models.manifest import pack, unpack
 from service.models.registry import Registry
 from service.training.evaluation.actions import under_policy
@@ -19,7 +20,7 @@ REASON = given_reason("policy", None, "Every loan is reviewed.", "review_all")
 
 
 def refer_all(rows):
-    return Restriction(np.full(len(rows.cases), REFER), lambda row: [REASON])
+    return Restriction(np.full(len(rows.cases), REFER), lambda row: Grounds([REASON]))
 
 
 def test_a_step_is_applied_named_and_explained_but_only_for_later_versions(live, database):

@@ -1,6 +1,7 @@
 import io
 import json
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -116,10 +117,16 @@ def test_a_released_artefact_decides_as_it_always_did(name):
             assert getattr(decision, figure) == pytest.approx(then[figure], rel=1e-9)
 
 
+def as_first_released(name):
+    """Before format 8, it gave the reasons that only a replay gives now."""
+    is_earlier = int(name.split("-")[1]) < 8
+    return replace(unpack((STORED / name).read_bytes()), gives_earlier_reasons=is_earlier)
+
+
 @pytest.mark.parametrize("name", REASONS["reasons"])
-def test_a_released_artefact_gives_the_reasons_that_it_always_did(name):
+def test_a_released_artefact_gives_a_replay_the_reasons_that_it_always_did(name):
     applications = REASONS["applications"]
-    decisions = decided_by(unpack((STORED / name).read_bytes()), applications)
+    decisions = decided_by(as_first_released(name), applications)
     given = [[[r.feature, r.value, r.text] for r in decision.reasons] for decision in decisions]
     assert any(given)
     assert given == REASONS["reasons"][name]
@@ -146,7 +153,7 @@ def test_a_released_artefact_reads_values_by_the_rules_that_it_holds():
 @pytest.mark.parametrize("name", CODED["decisions"])
 def test_a_released_artefact_with_codes_decides_and_explains_as_it_always_did(name):
     applications = CODED["applications"]
-    decisions = decided_by(unpack((STORED / name).read_bytes()), applications, explain=True)
+    decisions = decided_by(as_first_released(name), applications, explain=True)
     for decision, then in zip(decisions, CODED["decisions"][name], strict=True):
         now = decision.model_dump(include=set(then))
         assert now.pop("rule", None) == then.get("rule")

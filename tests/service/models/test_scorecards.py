@@ -132,7 +132,7 @@ def test_a_kernel_takes_codes_explains_itself_and_has_no_table(api):
     assert "No row has the special value -8" in " ".join(record["warnings"])
     assert all(effect["bands"] for effect in record["evidence"]["effects"]["features"])
     unknown, unused, blank = api.decide(
-        *(coded(DEAR, months_since_arrears=m) for m in (-9, -8, None)), explain=True
+        *(coded(DEAR, months_since_arrears=m, debt_ratio=0.6) for m in (-9, -8, None)), explain=True
     )
     assert "Months since arrears: No bureau record." in [
         reason["text"] for reason in unknown["reasons"]

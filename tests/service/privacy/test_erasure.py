@@ -140,6 +140,16 @@ def test_a_decision_keeps_its_figures_and_its_neighbour_everything(live):
     assert (again["decisions"], again["unknown_ids"]) == (0, ["gone"])
 
 
+@pytest.mark.slow
+def test_a_value_that_a_rules_reason_names_is_erased(trained, url):
+    trained.revise(policy={"rules": [rule("rich", "income > 900000")]}, activate=True)
+    [declined] = trained.decide(marked(approvable(ID)))
+    assert NUMBER in declined["reasons"][0]["text"]
+    expect(trained.post_review(declined, "decline"))
+    trained.erase(ID)
+    assert found_in(url) == set()
+
+
 def test_a_retry_neither_brings_the_data_back_nor_decides_again(live, database, url):
     body = {"applications": [marked(applicant())]}
     upload = {"applications": [marked(book(1)[0])]}
