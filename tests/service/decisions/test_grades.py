@@ -55,6 +55,9 @@ def test_decisions_have_a_grade_that_rules_can_read_and_lack_it_otherwise(traine
     assert {decision["risk_grade"] for decision in by_rule} == {"AA"}
     assert all(d["decision"] == "decline" for d in decisions if d["risk_grade"] == "AA")
     assert api.replay(by_rule[0])["matches"]
+    letter = api.client.get(f"/decisions/{by_rule[0]['decision_id']}/letter").text
+    assert "\n1. " in letter
+    assert "middle" not in letter
     logged = rows_of(api.client.get("/decisions.csv").text)
     assert [row["risk_grade"] for row in logged] == ["", *grades]
 

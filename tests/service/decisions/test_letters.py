@@ -6,6 +6,7 @@ import pytest
 from sqlalchemy import select, update
 
 from service.core.errors import InvalidInput
+from service.decisions.causes import MUCH_AT_STAKE
 from service.decisions.earlier_reasons import BY_POLICY
 from service.decisions.letters import load_letter_template
 from service.platform.db.tables import decisions, now
@@ -74,7 +75,7 @@ def test_a_letter_never_names_a_rule_or_gives_a_review_as_its_reason(live, datab
     store_as(database, old, "decline", "Too young.", BY_POLICY)
     assert "with reasons" in why_none(live, old)
 
-    procedural = "The lender's rule 'secret' could not be checked.", "This calls for a review."
+    procedural = "The lender's rule 'secret' could not be checked.", MUCH_AT_STAKE
     store_as(database, referred, "refer", *procedural, "Too young.")
     store_as(database, bare, "refer", *procedural)
     assert "waits for a review" in why_none(live, referred)
