@@ -22,6 +22,7 @@ from service.decisions.files import FileDecider
 from service.platform.db.engine import Database
 from service.platform.migrate import migrate
 from service.settings import Settings
+from tests.service.console.support import sign_in, text
 from tests.service.support import Api, as_csv, change, check_record_type, context_of, expect, rule
 
 pytestmark = pytest.mark.postgres
@@ -134,6 +135,7 @@ def test_every_released_version_can_be_revised_and_back_tested(schema, url, tmp_
     policy = {"rules": [rule("all", "probability_bad > 0.2")], "limits": {"bad_approved": 0.3}}
     with TestClient(app, headers=headers) as client, background_worker(database):
         api = Api(client)
+        sign_in(client, database, "validator", "audit")
         sent = [
             decision["application"]
             for decision in api.get("/decisions")["items"]
@@ -153,5 +155,9 @@ def test_every_released_version_can_be_revised_and_back_tested(schema, url, tmp_
             for revision in (reworded, new):
                 report = client.get(f"/models/default/versions/{revision['version']}/report")
                 assert f"Revised from version {number}" in report.text
+            assert 0 <= new["metrics"]["served"]["swapped"] < 1
+            own_page = f"/console/models/default/versions/{number}?against={new['version']}"
+            assert "recorded no table of cut-offs" in text(client.get(own_page))
+        assert "Bad rate" in text(client.get("/console/models/default"))
         assert api.get("/audit/verify")["problems"] == []
     database.close()
