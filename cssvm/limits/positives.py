@@ -26,9 +26,8 @@ from cssvm.limits.rules import Cases, DecisionRule
 class LimitsConflict(ValueError):
     """`min_positive_rate` cannot be met.
 
-    The other limits and the ceiling allow a positive rate of at most `reachable`. To meet it, the
-    limits in `needed` would have to be as loose as that says. It is empty if only the ceiling is in
-    the way.
+    The other limits and the ceiling allow a positive rate of `reachable`. It could be met with
+    the looser limits in `needed`, which is empty if the ceiling is in the way.
     """
 
     def __init__(self, reachable: float, needed: dict[str, float]) -> None:
@@ -39,7 +38,7 @@ class LimitsConflict(ValueError):
     def __str__(self) -> str:
         looser = " and ".join(f"{name} to {rate:.4f}" for name, rate in self.needed.items())
         advice = f"Lower it, or raise {looser}." if looser else "The ceiling bars the others."
-        return f"min_positive_rate can be at most {self.reachable:.4f}. {advice}"
+        return f"min_positive_rate can be met only up to about {self.reachable:.4f}. {advice}"
 
 
 class DiscoveryRateTooLow(ValueError):

@@ -142,15 +142,16 @@ def show_cutoffs(version: Version) -> None:
             f"{row['cutoff']:g}",
             figure(row["approval_rate"]),
             figure(row["bad_rate"]),
+            " to ".join(map(figure, row["bad_rate_interval"])),
             format_money(row["profit"]),
         ]
         for row in table
     ]
     own = headline_figures(metrics)
     rows.append(
-        ["this version", own["approval_rate"], own["bad_rate_among_approved"], own["profit"]]
+        ["this version", own["approval_rate"], own["bad_rate_among_approved"], "", own["profit"]]
     )
-    show_table(["cutoff", "approval_rate", "bad_rate", "profit"], rows)
+    show_table(["cutoff", "approval_rate", "bad_rate", "95% interval", "profit"], rows)
     warn(notice for notice in version.notices if notice.code == SERVED_DIFFERS)
 
 

@@ -23,6 +23,7 @@ class CutoffFigures(TypedDict):
     cutoff: float
     approval_rate: float
     bad_rate: float
+    bad_rate_interval: list[float]
     profit: float
 
 

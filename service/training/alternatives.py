@@ -67,7 +67,7 @@ def _train_and_test(
     rows: TrainingData, test: TrainingData, options: TrainingOptions
 ) -> _TestResult:
     model = fit(estimator(options, rows), rows, lambda _: None)
-    version = ModelFit.of(model, rows, options.policy).version
+    version = ModelFit.of(model, rows, options.policy, will_serve=not options.refit).version
     assessment = assess_rows(version, test)
     actions = Actions.decided(version, decide_rows(version, test, assessment))
     groups = protected_figures(actions, assessment.probability_negative, test)

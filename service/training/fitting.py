@@ -40,14 +40,15 @@ class ModelFit:
     version: Artefact
 
     @classmethod
-    def of(cls, model: Estimator, rows: TrainingData, policy: Policy) -> Self:
+    def of(cls, model: Estimator, rows: TrainingData, policy: Policy, will_serve: bool) -> Self:
         version = version_of(model.scorer_, model.decision_rule_, rows, model.dropped_)
         rule = FittedRule(model.decision_rule_, model.cutoff_, model.n_guarantee_rows_)
-        # The library placed the limits without knowing of the policy's rules and adjustments.
-        if rows.overlay and policy.limits:
+        # The estimator knew nothing of rules and adjustments, nor of the limits on approvals.
+        if policy.limits and (rows.overlay or policy.limits.for_library().on_positives):
             fitted_to = rows.take(~model.guarantee_mask_)
             aside = rows.take(model.guarantee_mask_) if policy.guaranteed else None
-            rule = place_limits(policy, version, fitted_to, out_of_fold_scores(model, rows), aside)
+            scores = out_of_fold_scores(model, rows)
+            rule = place_limits(policy, version, fitted_to, scores, aside, will_serve)
         return cls(model, rows, rule, replace(version, rule=rule.rule))
 
     @property
@@ -68,7 +69,7 @@ def estimator(options: TrainingOptions, data: TrainingData) -> Estimator:
         "tilt": svm.tilt,
         "weighting": svm.costs,
         "rule": policy.rule,
-        "limits": policy.limits,
+        "limits": policy.limits and policy.limits.on_errors_only(),
         "referral": policy.referral,
         "special_values": data.special,
         "max_iter": svm.max_iter or -1,
@@ -101,10 +102,10 @@ def fit(
         return model.fit(*labelled, sampling_weight=data.counts, progress=progress, **elsewhere)
 
 
-def refit(model: Estimator, data: TrainingData, progress: Report) -> Any:
+def refit(model: Estimator, data: TrainingData, policy: Policy, progress: Report) -> Any:
     """A copy with the same parameters, fitted to all of the data."""
     has_enough = len(model.oof_scores_) >= ROWS_TO_KEEP_CALIBRATION
-    if model.scorer_.kind.has_parts and has_enough and not model.limits:
+    if model.scorer_.kind.has_parts and has_enough and not policy.limits:
         labelled = data.columns, data.good, data.own_costs, data.costs
         return model.refit(*labelled, sampling_weight=data.counts, progress=progress)
     return fit(clone(model).set_params(**model.best_params_), data, progress)

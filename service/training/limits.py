@@ -1,11 +1,18 @@
 """Placing a policy's limits on a fitted model, counting what its rules and adjustments do."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
-from cssvm.limits import Cases, CeilingBreaksLimit, DiscoveryRateTooLow, LimitsConflict, Unreachable
+from cssvm.limits import (
+    Cases,
+    CeilingBreaksLimit,
+    DiscoveryRateTooLow,
+    Limits,
+    LimitsConflict,
+    Unreachable,
+)
 from cssvm.scoring import Assessment
 from cssvm.tuned import FittedRule
 from service.core.errors import InvalidInput
@@ -16,6 +23,9 @@ from service.models.artefacts import Artefact
 from service.training.evaluation.actions import assess_rows, decide_rows
 from service.training.evaluation.held_out import OutOfFoldScores
 
+# A limit must be above 0, and this one asks for no approval.
+NEXT_TO_NONE = 1e-20
+
 
 def place_limits(
     policy: Policy,
@@ -23,10 +33,13 @@ def place_limits(
     rows: TrainingData,
     scores: OutOfFoldScores,
     aside: TrainingData | None,
+    will_serve: bool,
 ) -> FittedRule:
     """Find the rule that meets the limits on the `rows` that the `scores` are of.
 
     A guarantee is tested on the rows set `aside`. The version's own rule plays no part.
+    Only the fit that `will_serve` can show that `bad_rate` or `approval_rate` is out of reach. One
+    that is merely measured gets the nearest rule.
     """
     in_sample = scores.in_sample or assess_rows(version, rows)
     by_folds = replace(in_sample, score=scores.score, log_odds=scores.log_odds)
@@ -36,10 +49,25 @@ def place_limits(
         assessment = in_sample if part is rows else assess_rows(version, part)
         return _cases(version, part, assessment)
 
+    asked = policy.for_library()
+    assert asked.limits
+
+    def place(limits: Limits) -> FittedRule:
+        return replace(asked, limits=limits).place_limits(rows, out_of_fold, as_served, aside)
+
     with limit_errors(with_rules=bool(policy.rules)):
-        placed = policy.for_library().place_limits(rows, out_of_fold, as_served, aside)
+        placed = place(asked.limits) if will_serve else _place_nearest(place, asked.limits)
     # A plain cut-off knows nothing of the rules, so it would be no fair comparison.
     return placed._replace(cutoff=None) if policy.rules else placed
+
+
+def _place_nearest(place: Callable[[Limits], FittedRule], limits: Limits) -> FittedRule:
+    try:
+        return place(limits)
+    except DiscoveryRateTooLow as error:
+        return _place_nearest(place, replace(limits, false_discovery_rate=error.lowest))
+    except LimitsConflict as error:
+        return place(replace(limits, min_positive_rate=max(error.reachable, NEXT_TO_NONE)))
 
 
 def _cases(version: Artefact, rows: TrainingData, assessment: Assessment) -> Cases:

@@ -139,12 +139,12 @@ def _fit_and_measure(
     fitted_at = 0.5 if options.refit else 0.85
     with measuring(model, development, data.take(split.test)) as background:
         fit(model, development, part_of(progress, 0, fitted_at), scheduler)
-        measured = ModelFit.of(model, development, options.policy)
+        measured = ModelFit.of(model, development, options.policy, will_serve=not options.refit)
         measurement = background.measure(measured, options)
         served = measured
         if options.refit:
-            refitted = refit(model, data, part_of(progress, fitted_at, 0.95))
-            served = ModelFit.of(refitted, data, options.policy)
+            refitted = refit(model, data, options.policy, part_of(progress, fitted_at, 0.95))
+            served = ModelFit.of(refitted, data, options.policy, will_serve=True)
         return measured, served, measurement.result()
 
 

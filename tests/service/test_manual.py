@@ -51,12 +51,16 @@ def test_the_demo_answers_the_readmes_request_and_the_curl_line_that_it_prints(c
 def test_the_tutorial_leads_from_a_file_to_a_monitored_decision_and_a_new_policy(commands):
     api = commands.serve()
     *first_steps, revising, challenging, promoting = examples("tutorial", "sh")
-    *_, table, _, _, decided, by_sql, _ = (run(step, commands, api) for step in first_steps)
+    outputs = [run(step, commands, api) for step in first_steps]
+    *_, table, cutoffs, _, _, decided, letter, by_sql, _ = outputs
+    assert re.search(r" 0\.(49|50)\d +0\.0[45]\d ", cutoffs)
     assert re.search(r"No bureau record \(-9\) +-\d", table)
     [decision] = json.loads(decided)["decisions"]
     assert decision["decision"] == "decline"
     assert {"R01", "R02"} <= {reason["code"] for reason in decision["reasons"]}
     assert "No bureau record" in str(decision["reasons"])
+    assert decision["risk_grade"] == "C"
+    assert all(reason["text"] in letter for reason in decision["reasons"])
     expected = pytest.approx([decision["points"], decision["probability_bad"]])
     assert list(map(float, by_sql.split("|")[1:])) == expected
     assert api.get("/models/default")["active_version"] == 2
@@ -66,6 +70,7 @@ def test_the_tutorial_leads_from_a_file_to_a_monitored_decision_and_a_new_policy
 
     swap_set = run(revising, commands, api)
     swaps = re.findall(r"(?:approve|refer|decline) to \w+ +([\d,]+)", swap_set)
+    assert "decline to approve" in swap_set
     swapped = (commands.folder / "swaps.csv").read_text("utf-8").splitlines()[1:]
     assert len(swapped) == sum(int(figure.replace(",", "")) for figure in swaps) > 50
     assert "which this revision left out" not in str(api.get("/models/default/versions/3"))

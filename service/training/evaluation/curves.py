@@ -10,6 +10,7 @@ from cssvm import reduce_costs
 from cssvm.scoring import Assessment
 from service.core.training_data import TrainingData
 from service.models.evidence import CutoffFigures, ProfitCurves, RocCurve
+from service.training.evaluation.intervals import CONFIDENCE, effective_rate
 from service.training.evaluation.reliability import rising_order
 
 POINTS = 101
@@ -66,10 +67,12 @@ def cutoff_table(probability_bad: NDArray, test: TrainingData) -> list[CutoffFig
 
 
 def _cutoff_figures(cutoff: float, approved: NDArray, test: TrainingData) -> CutoffFigures:
+    bad_rate = effective_rate(~test.good[approved], test.counts[approved])
     return {
         "cutoff": cutoff,
         "approval_rate": float(test.counts[approved].sum() / test.counts.sum()),
         "bad_rate": test.mean(~test.good, approved),
+        "bad_rate_interval": list(bad_rate.interval(CONFIDENCE)),
         "profit": float(test.earned[approved].sum()),
     }
 

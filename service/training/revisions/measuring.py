@@ -89,7 +89,8 @@ def _measured_rule(
         return FittedRule(policy.for_library().unconstrained_rule)
     if later and scores.was_refitted:  # no stored score is of the later loans
         version = replace(version, scorer=scores.measured_scorer())
-    return _place_limits(policy, version, data, scores.of_measured_fit(), later)
+    will_serve = not scores.was_refitted
+    return _place_limits(policy, version, data, scores.of_measured_fit(), later, will_serve)
 
 
 def _refitted_rule(
@@ -103,10 +104,10 @@ def _refitted_rule(
     if not policy.limits:
         return FittedRule(policy.for_library().unconstrained_rule)
     if not later:
-        return _place_limits(policy, version, data, scores.of_refit(), None)
+        return _place_limits(policy, version, data, scores.of_refit(), None, will_serve=True)
     # Out-of-fold scores only plan the guarantee's test, so the measured fit's will do.
     out_of_fold = replace(scores.of_measured_fit(), in_sample=None)
-    return _place_limits(policy, version, data, out_of_fold, later)
+    return _place_limits(policy, version, data, out_of_fold, later, will_serve=True)
 
 
 def _place_limits(
@@ -115,6 +116,7 @@ def _place_limits(
     data: TrainingData,
     out_of_fold: OutOfFoldScores,
     later: TrainingData | None,
+    will_serve: bool,
 ) -> FittedRule:
     rows = data.take(np.isin(data.places, out_of_fold.places))
     if rows.good.all() or not rows.good.any():
@@ -122,7 +124,7 @@ def _place_limits(
         raise InvalidInput(
             f"All the {outcome} loans that the model was fitted to were erased; train anew."
         )
-    return place_limits(policy, version, rows, out_of_fold, later)
+    return place_limits(policy, version, rows, out_of_fold, later, will_serve)
 
 
 def _metrics(plan: Plan, evaluation: Evaluation) -> Metrics:

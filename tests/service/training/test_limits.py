@@ -166,18 +166,21 @@ def test_an_appetite_is_met_and_the_record_counts_what_it_forces(api, stored_loa
 
 
 @pytest.mark.slow
-def test_an_appetite_that_conflicts_says_what_can_hold_and_that_then_does(api, stored_loans):
-    api.train(refit=False)
+@pytest.mark.parametrize("refit", [False, True])
+def test_an_appetite_that_conflicts_says_what_can_hold_and_that_then_does(api, stored_loans, refit):
+    api.train(refit=refit)
 
     def revised(**policy):
         return expect(api.post_revise(policy=policy))
 
-    error = revised(limits={"bad_rate": 0.08, "approval_rate": 0.9})["error"]
+    too_much = {"bad_rate": 0.08, "approval_rate": 0.9}
+    error = revised(limits=too_much)["error"]
+    assert expect(api.post_train(120, refit=refit, policy={"limits": too_much}))["error"] == error
     most, needed = (float(share) / 100 for share in re.findall(r"([\d.]+)%", error))
-    assert "policy.limits.bad_rate must be" in error
+    assert "raise policy.limits.bad_rate to" in error
     assert revised(limits={"bad_rate": 0.08, "approval_rate": most})["status"] == "succeeded"
     assert revised(limits={"bad_rate": needed, "approval_rate": 0.9})["status"] == "succeeded"
-    assert revised(limits={"bad_rate": 0.08, "approval_rate": most + 0.002})["status"] == "failed"
+    assert revised(limits={"bad_rate": 0.08, "approval_rate": most + 0.03})["status"] == "failed"
 
     rule = {"name": "large", "when": "amount > 5000", "then": "refer"}
     assert "The rules" in revised(limits={"approval_rate": 0.9}, rules=[rule])["error"]

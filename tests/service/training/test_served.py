@@ -74,6 +74,8 @@ def test_the_table_of_cutoffs_is_that_of_the_predicted_probabilities(api):
                 bad += count * is_bad
                 profit += count * (-loan["costs"]["loss"] if is_bad else loan["costs"]["gain"])
         expected = {"approval_rate": approved / everybody, "bad_rate": bad / approved}
+        low, high = row.pop("bad_rate_interval")
+        assert low <= bad / approved < high
         assert row == pytest.approx({"cutoff": row["cutoff"], "profit": profit, **expected})
         assert row["cutoff"] == float(f"{row['cutoff']:.3g}")
     steps = np.diff([0, *(row["approval_rate"] for row in table)])
