@@ -62,7 +62,9 @@ def test_the_tutorial_leads_from_a_file_to_a_monitored_decision_and_a_new_policy
     assert decision["risk_grade"] == "C"
     assert all(reason["text"] in letter for reason in decision["reasons"])
     expected = pytest.approx([decision["points"], decision["probability_bad"]])
-    assert list(map(float, by_sql.split("|")[1:])) == expected
+    _, points, probability, grade = by_sql.strip().split("|")
+    assert [float(points), float(probability)] == expected
+    assert grade == decision["risk_grade"]
     assert api.get("/models/default")["active_version"] == 2
     assert "<h3>By owns_home</h3>" in (commands.folder / "report.html").read_text("utf-8")
     [month] = api.get("/models/default/monitoring")["items"]

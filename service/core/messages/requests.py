@@ -50,7 +50,9 @@ MESSAGES = {
         "With this data, {@policy.limits.approval_rate} conflicts with the rest of the policy, "
         "which lets about {reachable:.1%} be approved."
     ),
-    "limits_unreachable.needs": "To approve as many as asked, raise {subject:option} to {rate:.1%}.",
+    "limits_unreachable.needs": (
+        "To approve as many as asked, raise {subject:option} to {rate:.1%}."
+    ),
     "limits_unreachable.barred": "The rules decline or refer too many, whatever the other limits.",
     "limits_unreachable.with_rules": "The rules' declines count as errors too.",
     "limits_unreachable.by_rules": (

@@ -24,7 +24,8 @@ from service.platform.db.engine import Database
 from service.portfolio.monitoring.alert_tests import FALSE_ALERTS, chance_of_gap
 from service.portfolio.monitoring.schemas import Alert
 
-MEASURES = ("gains", "losses", "ratios of gain to loss")
+RATIOS = "ratios of gain to loss"
+MEASURES = ("gains", "losses", RATIOS)
 # Bonferroni's correction, for the measures and for the source of the costs.
 LEVEL = FALSE_ALERTS / (len(MEASURES) + 1)
 MIN_FACTOR = 1.2
@@ -53,12 +54,22 @@ def cost_alerts(
     stated = [row for row in rows if row.reply["cost_source"] != "estimated"]
     findings = [*_other_source(version, artefact, len(stated), len(rows))]
     if artefact.limit_stakes:
-        findings += _large_shifts(shifts_from_profile(artefact.limit_stakes, _stakes(stated)))
+        shifts = shifts_from_profile(artefact.limit_stakes, _stakes(stated))
+        if _only_the_ratio_decides(version, artefact):
+            shifts = (shift for shift in shifts if shift.measure == RATIOS)
+        findings += _large_shifts(shifts)
     elif artefact.limit_costs == "stated" and _cost_model_knows_the_costs(database, version):
         findings += _large_shifts(_shifts_from_cost_model(version, artefact, stated))
     if findings:
         text = _worded(version, findings, len(rows))
         yield Alert(kind="cost_drift", subject=f"version {version.version}", text=text)
+
+
+def _only_the_ratio_decides(version: Version, artefact: Artefact) -> bool:
+    """Whether the policy holds no sum of money, so that scaling both costs changes nothing."""
+    overlay = artefact.overlay
+    has_sums = artefact.rule.referral or overlay.adjust or overlay.rules_that_read_costs
+    return version.policy["limits"]["method"] == "cutoff" and not has_sums
 
 
 def _other_source(version: Version, artefact: Artefact, stated: int, rows: int) -> Iterator[str]:

@@ -85,6 +85,15 @@ def test_a_version_whose_limits_need_no_costs_has_no_alert(trained):
 
 
 @pytest.mark.slow
+def test_a_cut_off_for_a_bad_rate_minds_the_ratio_of_the_costs_and_not_their_size(trained):
+    trained.revise(policy={"limits": {"bad_rate": 0.1}}, activate=True)
+    trained.decide(*repriced(new_applications(100), gain=100, loss=100))
+    assert alert_text(trained) == ""
+    trained.decide(*repriced(new_applications(100), gain=2))
+    assert "the ratios of gain to loss are" in alert_text(trained)
+
+
+@pytest.mark.slow
 def test_a_revised_formula_is_compared_with_itself(api, database):
     api.store(without_costs(book()))
     api.train(cost_formula={"gain": "0.2 * amount", "loss": "0.6 * amount"})
