@@ -29,7 +29,7 @@ from cssvm.scoring.model import (
     Scorer,
     Shortlist,
 )
-from cssvm.scoring.trials import Trials
+from cssvm.scoring.trials import Claims, Trials
 
 SAFEST_SHARE = 0.25
 
@@ -93,30 +93,18 @@ class Attribution:
         strengths = shortlist(harms)
         strengths[harms.sum(axis=1) <= 0] = 0
 
-        named = strengths.nonzero()
-        claims = np.column_stack([*named, directions[named]]).tolist()
+        places, features = strengths.nonzero()
+        claims = Claims(places, features, directions[places, features])
         results = self._trials.test(rows.encoded, scores, claims)
-        strengths[named] *= results.gains > 0
-        directions[named] = results.directions
+        strengths[places, features] *= results.gains > 0
+        directions[places, features] = results.directions
 
         unexplained = ~strengths.any(axis=1)
         if unexplained.any():
-            best = self._best_changes(rows.encoded[unexplained], scores[unexplained])
+            best = self._trials.best_changes(rows.encoded[unexplained], scores[unexplained])
             strengths[unexplained] = shortlist(best.strengths)
             directions[unexplained] = best.directions
         return Causes(strengths, directions)
-
-    def _best_changes(self, X: NDArray, scores: NDArray) -> Causes:
-        """Try every feature. Its strength is the most that changing it gains."""
-        claims = self._trials.all_claims(X)
-        results = self._trials.test(X, scores, claims)
-        gains = np.zeros((len(X), len(self.scorer.encoder.features)))
-        directions = np.zeros(gains.shape, int)
-        for (row, feature, _), gain, direction in zip(claims, *results, strict=True):
-            if gain > gains[row, feature]:
-                gains[row, feature] = gain
-                directions[row, feature] = direction
-        return Causes(gains, directions)
 
     @cached_property
     def _trials(self) -> Trials:

@@ -4,21 +4,17 @@ An attribution compares with a reference that differs in every feature. A kernel
 monotone, so changing only the blamed feature may do nothing, or harm. Only scoring it shows that.
 """
 
-from bisect import bisect_left, bisect_right
-from collections.abc import Callable, Sequence
-from itertools import pairwise
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cssvm.scoring.encoder import RANK_SCALE, Category, Number
-from cssvm.scoring.model import Scorer
+from cssvm.scoring.encoder import RANK_SCALE, Category, Encoder, Number
+from cssvm.scoring.model import Causes, Scorer
 
 # A number is moved past these shares of the training rows: a short way, and a long way.
 STEPS = (0.05, 0.4)
-# A category is tried at this many of the levels that are commonest in the reference.
-LEVELS_TRIED = 2
 # A smaller rise of the log odds or of the score is no help.
 MIN_GAIN = 0.002
 # A number whose steps do not all help is still a cause, of no direction, if one gains this much.
@@ -27,63 +23,98 @@ LARGE_GAIN = 0.1
 ROUGH_ERROR = 0.0003
 VALUES_AT_ONCE = 1_000_000
 
-# An encoded column and its new value. The feature's other columns become 0.
-Change = tuple[int, float]
-# That a feature harms a row: the row, the feature's place, and the `Explanation`'s direction.
-Claim = tuple[int, int, int]
+
+class Claims(NamedTuple):
+    """Each says that a feature harms a row. Features go by their places in the encoder."""
+
+    rows: NDArray
+    features: NDArray
+    # As in `Explanation`.
+    directions: NDArray
 
 
 class Results(NamedTuple):
     """For each claim."""
 
-    # What the best of the tried values gains, or 0 if the claim is false.
+    # What the better of its two trials gains, or 0 if the claim is false.
     gains: NDArray
-    # The claim's own if every step that way helps, and otherwise 0.
+    # The claim's own if both steps that way help, and otherwise 0.
     directions: NDArray
 
 
-class _NumberChanges:
-    def __init__(self, number: Number, start: int, reference: NDArray) -> None:
-        self._start = start
-        self._flags = slice(start + 1, start + number.width)
-        self._has_flags = number.width > 1
-        self._knots = (RANK_SCALE * (np.array(number.ranks) - 0.5)).tolist()
-        self._steps = (RANK_SCALE * np.array(STEPS)).tolist()
-        self._in_reference = reference.item(start)
-        self._commonest_flag = start + 1 + np.argmax([*reference[self._flags], 0]).item()
+class _Changes:
+    """Chooses two changes for each claim. A change sets one encoded column of the feature."""
 
-    def can_move(self, x: list[float]) -> bool:
-        """Whether it is an ordinary value, and not a missing or a special one."""
-        return not any(x[self._flags])
+    def __init__(self, encoder: Encoder, reference: NDArray) -> None:
+        features = encoder.features
+        self._starts = np.array(encoder.starts[:-1])
+        self.is_number = np.array([isinstance(feature, Number) for feature in features])
+        self._feature_of_column = np.repeat(np.arange(len(features)), np.diff(encoder.starts))
+        self._is_flag = np.ones(len(reference), bool)
+        self._is_flag[encoder.rank_columns] = False
+        self._reference = reference[self._starts]
 
-    def changes(self, x: list[float], direction: int) -> list[Change]:
-        if not self.can_move(x):
-            ranks = [self._knot_from(0, 1), self._knot_from(self._in_reference, 1)]
-        elif direction:
-            own = x[self._start]
-            ranks = [self._knot_from(own - direction * step, -direction) for step in self._steps]
-        else:
-            return [(self._commonest_flag, 1.0)] if self._has_flags else []
-        return [(self._start, rank) for rank in dict.fromkeys(ranks)]
+        ranks = [feature.ranks if isinstance(feature, Number) else [0.5] for feature in features]
+        width = max(map(len, ranks))
+        padded = [np.pad(own, (0, width - len(own)), "edge") for own in ranks]
+        self._knots = RANK_SCALE * (np.array(padded) - 0.5)
+        self._commonest = np.array(
+            [
+                _commonest_flags(feature, start, reference)
+                for feature, start in zip(features, encoder.starts, strict=False)
+            ]
+        )
 
-    def _knot_from(self, target: float, way: int) -> float:
-        """The first knot from the target on. A knot is a real value, unlike 0.3 late payments."""
-        if way > 0:
-            return self._knots[min(bisect_left(self._knots, target), len(self._knots) - 1)]
-        return self._knots[max(bisect_right(self._knots, target) - 1, 0)]
+    def is_ordinary_number(self, X: NDArray) -> NDArray:
+        """By row and feature. A missing or a special value is none."""
+        return self.is_number & (np.add.reduceat(X * self._is_flag, self._starts, axis=1) == 0)
+
+    def choose(self, X: NDArray, claims: Claims, can_move: NDArray) -> tuple[NDArray, NDArray]:
+        """The columns and their new values, each of shape (claims, 2).
+
+        A number with a direction takes two steps. A missing or special one gets ordinary values.
+        Anything else takes the levels or flags that are commonest in the reference.
+        """
+        rows, features, directions = claims
+        starts = self._starts[features, None]
+        steps = X[rows[:, None], starts] - directions[:, None] * RANK_SCALE * np.array(STEPS)
+        median_and_reference = self._reference[features, None] * [0, 1]
+        targets = np.where(can_move[:, None], steps, median_and_reference)
+        ranks = self._knots_from(features, targets, downwards=directions > 0)
+
+        commonest = self._commonest[features]
+        own_last = np.argsort(X[rows[:, None], commonest], kind="stable")
+        other_flags = np.take_along_axis(commonest, own_last[:, :2], axis=1)
+
+        takes_flag = ~self.is_number[features] | (can_move & (directions == 0))
+        columns = np.where(takes_flag[:, None], other_flags, starts)
+        return columns, np.where(self._is_flag[columns], 1, ranks)
+
+    def _knots_from(self, features: NDArray, targets: NDArray, downwards: NDArray) -> NDArray:
+        """The first knots from the targets on. They are real values, unlike 0.3 late payments."""
+        knots = self._knots[features]
+        below = (knots[:, None] < targets[:, :, None]).sum(axis=2)
+        places = np.clip(below - downwards[:, None], 0, knots.shape[1] - 1)
+        return np.take_along_axis(knots, places, axis=1)
+
+    def applied(self, X: NDArray, columns: NDArray, values: NDArray) -> NDArray:
+        """Each row with its change. The feature's other columns become 0."""
+        is_same_feature = self._feature_of_column == self._feature_of_column[columns, None]
+        changed = np.where(is_same_feature, 0, X)
+        changed[np.arange(len(X)), columns] = values
+        return changed
 
 
-class _CategoryChanges:
-    def __init__(self, category: Category, start: int, reference: NDArray) -> None:
-        named = enumerate(category.levels, start)
-        columns = [column for column, level in named if level is not None]
-        self._columns = sorted(columns, key=lambda column: -reference[column])[: LEVELS_TRIED + 1]
-
-    def can_move(self, x: list[float]) -> bool:
-        return False
-
-    def changes(self, x: list[float], direction: int) -> list[Change]:
-        return [(column, 1.0) for column in self._columns if not x[column]][:LEVELS_TRIED]
+def _commonest_flags(feature: Number | Category, start: int, reference: NDArray) -> list[int]:
+    """Three columns of a category's levels, or of a number's flags. Too few are repeated."""
+    if isinstance(feature, Number):
+        columns = list(range(start + 1, start + feature.width))
+    else:
+        # That leaving a category empty would pay is no fault of its level.
+        levels = enumerate(feature.levels, start)
+        columns = [column for column, level in levels if level is not None]
+    columns.sort(key=lambda column: -reference[column])
+    return (3 * (columns or [start]))[:3]
 
 
 class Trials:
@@ -99,43 +130,38 @@ class Trials:
         self._scorer = scorer
         self._score = score
         self._by_sign = by_sign
-        starts = scorer.encoder.starts
-        self._features = [
-            _NumberChanges(feature, start, reference)
-            if isinstance(feature, Number)
-            else _CategoryChanges(feature, start, reference)
-            for feature, start in zip(scorer.encoder.features, starts, strict=False)
-        ]
-        widths = [end - start for start, end in pairwise(starts)]
-        self._feature_of_column = np.repeat(np.arange(len(widths)), widths)
+        self._changes = _Changes(scorer.encoder, reference)
 
-    def all_claims(self, X: NDArray) -> list[Claim]:
-        """That each feature harms each row, and for a number in either direction."""
-        return [
-            (row, place, direction)
-            for row, x in enumerate(X.tolist())
-            for place, feature in enumerate(self._features)
-            for direction in ((-1, 1) if feature.can_move(x) else (0,))
-        ]
+    def best_changes(self, X: NDArray, scores: NDArray) -> Causes:
+        """Try every feature, and a number both ways. Its strength is the most that it gains."""
+        can_move = self._changes.is_ordinary_number(X)
+        gains = np.zeros((2, *can_move.shape))
+        directions = np.zeros(gains.shape, int)
+        # The first layer lowers a number, and the second raises it. Others need only the first.
+        is_tried = np.array([np.ones_like(can_move), can_move])
+        ways, rows, features = is_tried.nonzero()
+        claims = Claims(rows, features, 1 - 2 * ways)
+        gains[is_tried], directions[is_tried] = self.test(X, scores, claims)
+        better_way = np.where(gains[0] >= gains[1], directions[0], directions[1])
+        return Causes(gains.max(axis=0), better_way)
 
-    def test(self, X: NDArray, scores: NDArray, claims: Sequence[Claim]) -> Results:
-        examples = X.tolist()
-        trials = [
-            (place, row, column, value)
-            for place, (row, feature, direction) in enumerate(claims)
-            for column, value in self._features[feature].changes(examples[row], direction)
-        ]
-        gains = self._gains(X, scores, np.array(trials).reshape(-1, 4)[:, 1:])
+    def test(self, X: NDArray, scores: NDArray, claims: Claims) -> Results:
+        can_move = self._changes.is_ordinary_number(X)[claims.rows, claims.features]
+        directions = claims.directions * can_move
+        columns, values = self._changes.choose(X, claims._replace(directions=directions), can_move)
 
-        gains_by_claim: list[list[float]] = [[] for _ in claims]
-        for (place, *_), gain in zip(trials, gains.tolist(), strict=True):
-            gains_by_claim[place].append(gain)
-        verdicts = [
-            _verdict(own_gains, direction if self._features[feature].can_move(examples[row]) else 0)
-            for own_gains, (row, feature, direction) in zip(gains_by_claim, claims, strict=True)
-        ]
-        best_gains, directions = np.array(verdicts).reshape(-1, 2).T
-        return Results(best_gains, directions.astype(int))
+        trials = np.dstack([claims.rows[:, None].repeat(2, axis=1), columns, values])
+        # The two are often the same, as for a boolean. It is then scored once.
+        are_two = (trials[:, 0] != trials[:, 1]).any(axis=1)
+        found = self._gains(X, scores, np.vstack([trials[:, 0], trials[are_two, 1]]))
+        first = found[: len(trials)]
+        second = first.copy()
+        second[are_two] = found[len(trials) :]
+
+        best = np.maximum(first, second)
+        both_help = np.minimum(first, second) >= MIN_GAIN
+        enough = np.where((directions == 0) | both_help, MIN_GAIN, LARGE_GAIN)
+        return Results(best * (best >= enough), directions * both_help)
 
     def _gains(self, X: NDArray, scores: NDArray, trials: NDArray) -> NDArray:
         """What each trial gains. A trial is a row of X, a column, and that column's new value."""
@@ -143,7 +169,7 @@ class Trials:
 
         def gains_of(part: NDArray, rough: bool) -> NDArray:
             rows, columns = part[:, :2].astype(int).T
-            changed = self._changed(X[rows], columns, part[:, 2])
+            changed = self._changes.applied(X[rows], columns, part[:, 2])
             new_scores = self._score(changed, rough)
             gains = self._scorer.log_odds(changed, new_scores) - log_odds[rows]
             return np.minimum(gains, new_scores - scores[rows]) if self._by_sign else gains
@@ -158,19 +184,3 @@ class Trials:
                 found[is_close] = gains_of(part[is_close], rough=False)
             gains[low : low + size] = found
         return gains
-
-    def _changed(self, X: NDArray, columns: NDArray, values: NDArray) -> NDArray:
-        is_same_feature = self._feature_of_column == self._feature_of_column[columns, None]
-        changed = np.where(is_same_feature, 0, X)
-        changed[np.arange(len(X)), columns] = values
-        return changed
-
-
-def _verdict(gains: list[float], direction: int) -> tuple[float, int]:
-    """A claim's `Results`, from what its trials gained."""
-    best = max(gains, default=0)
-    if best < MIN_GAIN:
-        return 0, 0
-    if not direction or min(gains) >= MIN_GAIN:
-        return best, direction
-    return (best if best >= LARGE_GAIN else 0), 0
