@@ -9,7 +9,7 @@ from service.data.synthetic import with_bureau_codes
 from service.models.manifest import unpack
 from service.platform.db import tables
 from tests.service.console.support import MARKUP, send, text
-from tests.service.support import applicant, book, expect, refusal
+from tests.service.support import applicant, book, expect, refusal, rule
 
 CODES = {"months_since_arrears": {"-7": "No arrears on record", "-9": "No bureau record"}}
 REQUEST = {
@@ -260,17 +260,19 @@ def test_a_reasons_own_text_is_not_given_on_the_wrong_side(api):
     additive = {"kernel": "additive", "norm": 2, "C": 0.1, "scaling": "even"}
     for version, svm in enumerate((additive, {"pairs": 0, "C": 0.1}), 1):
         record = api.train(
-            svm=svm, reason_codes={"debt_ratio": REQUEST["reason_codes"]["debt_ratio"]}
+            svm=svm,
+            reason_codes={"debt_ratio": REQUEST["reason_codes"]["debt_ratio"]},
+            policy={"rules": [rule("cutoff", "probability_bad > 0.05", reason="Too risky.")]},
         )
-        low, high = api.decide(
-            *(applicant(DEAR, debt_ratio=ratio) for ratio in (0.02, 0.7)), version=version
+        decisions = api.decide(
+            *(applicant(debt_ratio=ratio) for ratio in (0.02, 0.7)), version=version
         )
-        assert (low["reasons"][0]["code"], low["reasons"][0]["text"]) == (
-            "R01",
-            "Debt ratio (0.02) is too low.",
+        low, high = (
+            {reason["code"]: reason["text"] for reason in decision["reasons"]}["R01"]
+            for decision in decisions
         )
-        assert (
-            high["reasons"][0]["text"]
-            == ("Debts are too high.", "Debt ratio (0.7) is too high.")[version - 1]
-        )
+        assert low == "Debt ratio (0.02) is too low."
+        # The scorecard knows that the very lowest debts would lose still more points.
+        either_side = "Debt ratio (0.7) counts against the application."
+        assert high == ("Debts are too high.", either_side)[version - 1]
     assert "'debt_ratio' has no direction" in " ".join(record["warnings"])
