@@ -34,7 +34,6 @@ Action = Literal["approve", "decline", "refer"]
 Detail = Literal["actions", "reasons", "contributions"]
 
 ACTIONS: dict[int, Action] = {POSITIVE: "approve", NEGATIVE: "decline", REFER: "refer"}
-ACTION_CODES: dict[str, int] = {name: code for code, name in ACTIONS.items()}
 
 
 @dataclass(frozen=True)

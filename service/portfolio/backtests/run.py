@@ -14,9 +14,10 @@ from cssvm.tuned import Report
 from service.core.errors import InvalidInput
 from service.core.iteration import chunks
 from service.core.notices import notice
+from service.core.overlay import ACTION_CODES
 from service.core.values import Value
 from service.data.snapshots import get_snapshot
-from service.decisions.engine import ACTION_CODES, ACTIONS, decide
+from service.decisions.engine import ACTIONS, decide
 from service.decisions.inputs import read_feature, read_inputs
 from service.models.artefacts import Artefact
 from service.models.record import special_values_of

@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, Connection, select
 
 from cssvm.limits import POSITIVE, REFER, Referral
 from service.core.errors import NotFound
-from service.decisions.engine import ACTION_CODES
+from service.core.overlay import ACTION_CODES
 from service.decisions.store import FINAL_DECISION
 from service.models.challenges import challenge_periods
 from service.models.schemas import ChallengePeriod

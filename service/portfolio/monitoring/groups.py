@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from sqlalchemy import Row
 
-from service.decisions.engine import ACTIONS
+from service.core.overlay import ACTION_CODES
 from service.decisions.inputs import read_feature
 from service.models.artefacts import Artefact
 from service.models.record import special_values_of
@@ -14,8 +14,6 @@ from service.portfolio.monitoring.schemas import GroupRates
 from service.training.evaluation.adverse_impact import with_ratios
 from service.training.evaluation.groups import decision_rates
 from service.training.evaluation.value_groups import ValueGroup, groups_of_any_values
-
-ACTION_CODES = {action: code for code, action in ACTIONS.items()}
 
 
 def protected_groups(
