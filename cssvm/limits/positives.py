@@ -138,10 +138,8 @@ def _best_cuts(
 
     def are_met(forced: NDArray) -> NDArray:
         counts = ranked.counts(allowed, forced)
-        met = (counts.positives >= wanted) & _within_caps(_rates(counts, positive), limits)
-        if limits.false_discovery_rate:
-            met &= (allowed == allowed[-1]) | _are_enough(counts, positive, limits)
-        return np.flatnonzero(met)
+        is_within_caps = _within_caps(_rates(counts, positive), limits)
+        return np.flatnonzero(is_within_caps & (counts.positives >= wanted))
 
     forced = np.minimum(ranked.fewest_forced(wanted)[allowed], allowed)
     met = are_met(forced)
@@ -160,7 +158,7 @@ def _rates(counts: _Counts, positive: NDArray) -> dict[str, NDArray]:
     """By the name of each limit that more positives may break."""
     return {
         "false_positive_rate": counts.wrong / max(np.count_nonzero(~positive), 1),
-        "false_discovery_rate": counts.wrong / np.maximum(counts.positives, 1),
+        "false_discovery_rate": _discovery_rates(counts, len(positive)),
     }
 
 
@@ -168,25 +166,29 @@ def _within_caps(rates: dict[str, NDArray], limits: Limits) -> NDArray:
     return np.all([rates[name] <= (getattr(limits, name) or 1) + ROUNDING for name in rates], 0)
 
 
-def _are_enough(counts: _Counts, positive: NDArray, limits: Limits) -> NDArray:
-    """A few positives may all be right by luck. So there must be enough to allow one error."""
-    for_one_error = 1 / (limits.false_discovery_rate or 1)
-    enough = max(MIN_ROWS, MIN_DECIDED * len(positive), for_one_error)
-    return counts.positives >= min(enough, counts.positives[-1] / 2)
+def _discovery_rates(counts: _Counts, rows: int) -> NDArray:
+    """A few positives may all be right by luck. So they count as wrong, and many as one error.
+
+    That does not hold for a cut-off that bars nobody, since it was not picked for its luck.
+    """
+    positives = np.maximum(counts.positives, 1)
+    are_many = positives >= max(min(MIN_ROWS, rows / 2), MIN_DECIDED * rows)
+    if_picked = np.where(are_many, np.maximum(counts.wrong, 1), positives)
+    bars_nobody = counts.positives == counts.positives[-1]
+    return np.where(bars_nobody, counts.wrong, if_picked) / positives
 
 
 def _refusal(ranked: _Ranked, wanted: int, positive: NDArray, limits: Limits) -> ValueError:
     """Say what can hold. Forcing all that are allowed gives the most positives."""
     counts = ranked.possible if wanted else ranked.chosen
     rates = _rates(counts, positive)
-    if limits.false_discovery_rate:
-        lowest = rates["false_discovery_rate"][_are_enough(counts, positive, limits)].min()
-        if lowest > limits.false_discovery_rate or not wanted:
-            return DiscoveryRateTooLow(float(lowest))
+    lowest = float(rates["false_discovery_rate"].min())
+    if lowest > (limits.false_discovery_rate or 1):
+        return DiscoveryRateTooLow(lowest)
 
     rates["false_positive_rate"] = ranked.exposed / max(np.count_nonzero(~positive), 1)
     is_reachable = _within_caps(rates, limits)
-    reachable = float(counts.positives[is_reachable].max() / len(positive))
+    reachable = float(counts.positives[is_reachable].max(initial=0) / len(positive))
     cut = np.searchsorted(counts.positives, wanted)
     if cut == len(counts.positives):
         return LimitsConflict(reachable, {})

@@ -12,7 +12,7 @@ from service.console.option_fields import OptionFields
 from service.core.errors import Fault, InvalidInput, invalid
 from service.core.grades import grades_from
 from service.core.options import nested
-from service.core.policy import Limits
+from service.core.policy import LIMIT_NAMES, Limits
 from service.training.revisions.schemas import REVISABLE, RevisionRequest
 from service.training.schemas import TrainingOptions, TrainingRequest, special_values_from
 
@@ -107,6 +107,10 @@ def _read_shared(form: Form, fields: OptionFields) -> dict[str, Any]:
     values = fields.read(form)
     if values["policy.referral.fee"] is not None and values["policy.referral.accuracy"] is None:
         raise invalid([Fault(None, "accuracy", "is needed with a fee, or nobody is ever referred")])
+    if not any(values[f"policy.limits.{name}"] for name in LIMIT_NAMES):
+        values["policy.limits.method"] = (
+            None  # its drop-down list stays when the limits are emptied
+        )
     values["policy.rules"] = _read_rules(form)
     values["policy.grades"] = grades_from(form.lines("grades"), in_percent=True)
     values["labels"] = form.by_name("label-")

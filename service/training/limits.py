@@ -23,8 +23,8 @@ from service.models.artefacts import Artefact
 from service.training.evaluation.actions import assess_rows, decide_rows
 from service.training.evaluation.held_out import OutOfFoldScores
 
-# A limit must be above 0, and this one asks for no approval.
-NEXT_TO_NONE = 1e-20
+# A limit must lie strictly between 0 and 1. This near to either, it asks for nothing.
+NEXT_TO_NONE = 1e-15
 
 
 def place_limits(
@@ -65,9 +65,10 @@ def _place_nearest(place: Callable[[Limits], FittedRule], limits: Limits) -> Fit
     try:
         return place(limits)
     except DiscoveryRateTooLow as error:
-        return _place_nearest(place, replace(limits, false_discovery_rate=error.lowest))
+        looser = replace(limits, false_discovery_rate=min(error.lowest, 1 - NEXT_TO_NONE))
     except LimitsConflict as error:
-        return place(replace(limits, min_positive_rate=max(error.reachable, NEXT_TO_NONE)))
+        looser = replace(limits, min_positive_rate=max(error.reachable, NEXT_TO_NONE))
+    return _place_nearest(place, looser)
 
 
 def _cases(version: Artefact, rows: TrainingData, assessment: Assessment) -> Cases:
@@ -110,7 +111,10 @@ def _what_can_hold(conflict: LimitsConflict) -> InvalidInput:
         return refusal.with_advice(notice("limits_unreachable.barred"))
     for name, rate in conflict.needed.items():
         option = f"policy.limits.{NAMES_FROM_LIBRARY[name]}"
-        advice = notice("limits_unreachable.needs", option, rate=_rounded_up(rate))
+        looser = _rounded_up(rate)
+        advice = notice("limits_unreachable.needs", option, rate=looser)
+        if looser >= 1:
+            advice = notice("limits_unreachable.without", option)
         refusal = refusal.with_advice(advice)
     return refusal
 

@@ -164,9 +164,11 @@ def test_a_few_lucky_examples_do_not_meet_a_limit_that_is_out_of_reach(least):
     cases = Cases(np.linspace(0.9, 0.8, 2000), [[500, 100]])
     positive = (rng.random(2000) < 0.85) | (np.arange(2000) < 10)
     with pytest.raises(DiscoveryRateTooLow) as refusal:
-        fit_rule(cases, positive, Limits(false_discovery_rate=0.02, min_positive_rate=least))
+        fit_rule(cases, positive, Limits(false_discovery_rate=0.001, min_positive_rate=least))
     limits = Limits(false_discovery_rate=refusal.value.lowest)
     assert holds(limits, fit_rule(cases, positive, limits).decide(cases), positive)
+    with pytest.raises(DiscoveryRateTooLow):
+        fit_rule(cases, positive, Limits(false_discovery_rate=0.99 * refusal.value.lowest))
 
 
 @pytest.mark.parametrize(

@@ -53,6 +53,7 @@ MESSAGES = {
     "limits_unreachable.needs": (
         "To approve as many as asked, raise {subject:option} to {rate:.1%}."
     ),
+    "limits_unreachable.without": "To approve as many as asked, leave out {subject:option}.",
     "limits_unreachable.barred": "The rules decline or refer too many, whatever the other limits.",
     "limits_unreachable.with_rules": "The rules' declines count as errors too.",
     "limits_unreachable.by_rules": (

@@ -85,7 +85,22 @@ class Actions:
     def expected_profits(self, gain: NDArray, loss: NDArray, probability_bad: NDArray) -> NDArray:
         if_good = self.earned(gain, good=True)
         if_bad = self.earned(-loss, good=False)
-        return (1 - probability_bad) * if_good + probability_bad * if_bad
+        risk = self._risk_after_review(probability_bad)
+        return (1 - risk) * if_good + risk * if_bad
+
+    def _risk_after_review(self, probability_bad: NDArray) -> NDArray:
+        """A reviewer who approves a referral is evidence that it is good (Bayes' rule).
+
+        A referral is priced with that knowledge, so its review must not take the knowledge away.
+        """
+        if self.final_codes is None:
+            return probability_bad
+        approved_if_bad = probability_bad * (1 - self.referral.accuracy)
+        approved = approved_if_bad + (1 - probability_bad) * self.referral.accuracy
+        is_vouched_for = (self.codes == REFER) & (self.final_codes == POSITIVE) & (approved > 0)
+        return np.divide(
+            approved_if_bad, approved, out=probability_bad.copy(), where=is_vouched_for
+        )
 
     def mistake_costs(self, test: TrainingData) -> NDArray:
         """What each action cost, compared with the right decision."""

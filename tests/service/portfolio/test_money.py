@@ -1,5 +1,7 @@
 """The report, a back-test and the challenger count the same money, judged by hand."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -31,6 +33,21 @@ def test_the_money_is_that_by_which_a_rule_chooses():
     by_action = {NEGATIVE: costs[:, 2:], POSITIVE: costs[:, :2], REFER: referral.costs(costs)}
     chosen_by = [by_action[action][row] for row, action in enumerate(actions)]
     assert Actions(actions, referral).priced(costs) == pytest.approx(np.array(chosen_by))
+
+
+def test_reviews_as_accurate_as_stated_leave_the_expected_profit_true():
+    generator = np.random.default_rng(0)
+    risks = generator.uniform(0.1, 0.6, 50_000)
+    is_good = generator.random(len(risks)) > risks
+    is_approved = is_good == (generator.random(len(risks)) < 0.9)
+    gain = np.full(len(risks), 300)
+    loss = np.full(len(risks), 900)
+    earned = np.mean(is_approved * np.where(is_good, gain, -loss)) - 25
+
+    waiting = Actions(np.full(len(risks), REFER), Referral(25, 0.9))
+    reviewed = replace(waiting, final_codes=np.where(is_approved, POSITIVE, NEGATIVE))
+    for actions in (waiting, reviewed):
+        assert actions.expected_profits(gain, loss, risks).mean() == pytest.approx(earned, abs=3)
 
 
 @pytest.mark.slow
@@ -119,7 +136,8 @@ def test_the_three_places_count_the_same_money(trained, referral):
     for row, verdict in verdicts.items():
         reasons = ["Fraud"] if verdict == "decline" else None
         expect(api.post_review(decided[row], verdict, reasons=reasons))
-        by_hand[row] = if_granted[row] * (verdict == "approve") - fee * (row >= 20)
+        odds = risks[row] / (1 - risks[row]) * ((1 - accuracy) / accuracy if row >= 20 else 1)
+        by_hand[row] = 1000 * (1 - odds) / (1 + odds) * (verdict == "approve") - fee * (row >= 20)
     granted = [*range(1, 14), *range(22, 40)]
     expect(api.post_outcomes(*((decided[row]["application_id"], "good", 700) for row in granted)))
     result, side = check_expected_profit()
