@@ -94,6 +94,7 @@ def _show_versions(result: BacktestResult, absent: str) -> None:
             f"version {side.version}",
             figure(side.approval_rate),
             figure(side.referral_rate),
+            figure(side.bad_rate),
             _money(side.expected_profit, absent),
             _money(side.profit, absent) if result.with_outcome else "unknown",
             _money(side.realised_profit, absent) if result.with_realised_profit else "unknown",
@@ -101,7 +102,7 @@ def _show_versions(result: BacktestResult, absent: str) -> None:
         for side in result.versions
     ]
     profits = ["expected profit", "profit at assumed costs", "realised profit"]
-    show_table(["", "approved", "referred", *profits], rows)
+    show_table(["", "approved", "referred", "bad rate", *profits], rows)
 
 
 def _show_swap_set(result: BacktestResult, absent: str) -> None:
@@ -195,7 +196,7 @@ def _show_state(database: Database, name: str, number: int | None) -> None:
         periods = challenge_periods(connection, name)
     if periods and not periods[-1].until:
         now = periods[-1]
-        typer.echo(f"Version {now.version} of {name} decides {_share(now)} of applications.")
+        typer.echo(f"Version {now.version} of {name} now decides {_share(now)} of applications.")
     else:
         typer.echo(f"{name} has no challenger.")
     if periods:

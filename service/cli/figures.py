@@ -17,12 +17,11 @@ from service.models.evidence import GradeFigures, PointsTable
 from service.models.schemas import Version
 from service.models.versions import find_model
 from service.platform.db.engine import Database
-from service.training.descriptions import limits_in_words
+from service.training.descriptions import LEADING_WARNINGS, limits_in_words
 
 # These follow the headline figures.
 FIGURES = ("auc", "ks", "brier", "bad_rate", "mean_probability_bad", "savings")
 SERVED = ("approval_rate", "referral_rate", "mean_probability_bad")
-SERVED_DIFFERS = "served_differs"
 NAME_WIDTH = 25
 RULES = {
     "with_limits": "with limits",
@@ -46,7 +45,7 @@ def show_version(database: Database, version: Version) -> None:
         blockers = unaccepted_blockers(connection, model, version.version)
     is_live = model.active_version == version.version
     _show_fit(version, is_live)
-    warn(notice for notice in version.notices if notice.code == SERVED_DIFFERS)
+    warn(notice for notice in version.notices if notice.code in LEADING_WARNINGS)
     _show_metrics(version)
     _show_rules(version)
     if version.evidence and "grades" in version.evidence:
@@ -56,7 +55,7 @@ def show_version(database: Database, version: Version) -> None:
     warn(
         notice
         for notice in version.notices
-        if notice not in blockers and notice.code != SERVED_DIFFERS
+        if notice not in blockers and notice.code not in LEADING_WARNINGS
     )
     _show_next_steps(version, is_live, blockers)
 
@@ -91,7 +90,7 @@ def _show_metrics(version: Version) -> None:
         _show_served(metrics)
     if "limits" in metrics:
         _show_limits(metrics["limits"])
-        typer.echo(limits_in_words(version.decision_rule) or "They hold with no cut-off.")
+        typer.echo(limits_in_words(version.decision_rule, version.metrics))
         _show_rules_compared(metrics["limits"])
 
 
@@ -152,7 +151,7 @@ def show_cutoffs(version: Version) -> None:
         ["this version", own["approval_rate"], own["bad_rate_among_approved"], "", own["profit"]]
     )
     show_table(["cutoff", "approval_rate", "bad_rate", "95% interval", "profit"], rows)
-    warn(notice for notice in version.notices if notice.code == SERVED_DIFFERS)
+    warn(notice for notice in version.notices if notice.code in LEADING_WARNINGS)
 
 
 def _show_rules(version: Version) -> None:

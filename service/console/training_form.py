@@ -112,7 +112,7 @@ def _read_shared(form: Form, fields: OptionFields) -> dict[str, Any]:
             None  # its drop-down list stays when the limits are emptied
         )
     values["policy.rules"] = _read_rules(form)
-    values["policy.grades"] = grades_from(form.lines("grades"), in_percent=True)
+    values["policy.grades"] = grades_from(form.lines("grades"))
     values["labels"] = form.by_name("label-")
     values["reason_codes"] = _read_reason_codes(form)
     return values

@@ -83,27 +83,26 @@ def grade_each(grades: Mapping[str, float], probabilities: Iterable[float]) -> l
     return [names[bisect_left(bounds, probability)] for probability in probabilities]
 
 
-def grades_from(texts: Iterable[str], in_percent: bool = False) -> dict[str, float]:
-    """Parse grades as they are typed: A=0.02, or A=2%. With `in_percent`, the sign is optional."""
+def grades_from(texts: Iterable[str]) -> dict[str, float]:
+    """Parse grades as they are typed: A=0.02, or A=2%."""
     grades = {}
     for text in texts:
-        name, highest = _typed_grade(text, in_percent)
+        name, highest = _typed_grade(text)
         if name in grades:
             raise InvalidInput(f"The grade {quote(name)} is given twice.")
         grades[name] = highest
     return grades
 
 
-def _typed_grade(text: str, in_percent: bool) -> tuple[str, float]:
+def _typed_grade(text: str) -> tuple[str, float]:
     name, _, bound = (part.strip() for part in text.rpartition("="))
     try:
         number = as_number(bound.removesuffix("%"))
     except ValueError:
         number = None
     if not name or number is None:
-        example = "A=2%" if in_percent else "A=0.02"
-        raise InvalidInput(f"Write the grade {quote(text)} as NAME=PROBABILITY, such as {example}.")
-    if not (in_percent or bound.endswith("%")):
+        raise InvalidInput(f"Write the grade {quote(text)} as NAME=PROBABILITY, such as A=2%.")
+    if not bound.endswith("%"):
         return name, number
     if not 0 < number <= 100:
         raise InvalidInput(f"The grade {quote(name)} must end above 0% and at most at 100%.")

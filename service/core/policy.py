@@ -52,7 +52,7 @@ class Limits(Strict):
         Share | None, Shown(percent=LIMIT_PERCENT, hint="At most, of those approved")
     ] = option(None, "The largest share of defaults among those approved.")
     approval_rate: Annotated[
-        Share | None, Shown(percent=LIMIT_PERCENT, hint="At least. A referral is no approval")
+        Share | None, Shown(percent=(1, 99.99), hint="At least. A referral is no approval")
     ] = option(None, "The least share of applicants to approve. A referral is no approval.")
     bad_approved: Annotated[
         Share | None, Shown(percent=LIMIT_PERCENT, hint="At most, of those who would default")

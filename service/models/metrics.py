@@ -83,6 +83,25 @@ class ReachedRate(TypedDict):
     among: int
 
 
+class Thresholds(TypedDict, total=False):
+    """On the score under the rule svm_sign, and otherwise on the probability."""
+
+    approve_from_score: float
+    decline_below_score: float
+    approve_at_a_loss_from_score: float
+    approve_up_to_probability_bad: float
+    decline_above_probability_bad: float
+    approve_at_a_loss_up_to_probability_bad: float
+
+
+class PlacedRule(TypedDict):
+    """The surcharges and the cut-offs that meet the limits."""
+
+    surcharge_on_gain: float
+    surcharge_on_loss: float
+    thresholds: Thresholds | None
+
+
 class ForcedApprovals(TypedDict):
     """The test rows that `approval_rate` approved although declining was expected to cost less."""
 
@@ -111,6 +130,8 @@ class LimitFigures(TypedDict):
     with_limits: DecisionFigures
     without_limits: DecisionFigures
     probability_cutoff: DecisionFigures | None
+    # The measured fit's. A refit has its own, in the record's `decision_rule`.
+    rule: NotRequired[PlacedRule]
     forced_approvals: NotRequired[ForcedApprovals]
     turned_away: NotRequired[TurnedAway]
 

@@ -14,7 +14,7 @@ from typing_extensions import TypedDict
 
 from service.core.values import FeatureType
 from service.models.evidence import Evidence, Fairness
-from service.models.metrics import Metrics
+from service.models.metrics import Metrics, PlacedRule
 
 # For the types that repeat options, so that a new option need not be listed here.
 _allows_more_keys = with_config(ConfigDict(strict=True, extra="allow"))
@@ -133,23 +133,9 @@ class RequestedPolicy(TypedDict):
     grades: NotRequired[dict[str, float]]
 
 
-class Thresholds(TypedDict, total=False):
-    """On the score under the rule svm_sign, and otherwise on the probability."""
-
-    approve_from_score: float
-    decline_below_score: float
-    always_approve_from_score: float
-    approve_up_to_probability_bad: float
-    decline_above_probability_bad: float
-    always_approve_up_to_probability_bad: float
-
-
-class ServedRule(TypedDict):
+class ServedRule(PlacedRule):
     """The rule that meets the policy. `promise` and `assumes` are there if it has limits."""
 
-    surcharge_on_gain: float
-    surcharge_on_loss: float
-    thresholds: Thresholds | None
     referral: ReferralPrice | None
     promise: NotRequired[str]
     assumes: NotRequired[list[str]]

@@ -62,6 +62,8 @@ def lost_options(before: Record, after: Record) -> list[Notice]:
     names = _no_longer_set(OPTIONS, old, new)
     for name in _no_longer_set(POLICY_OPTIONS, old["policy"], new["policy"]):
         names.append(f"policy.{name}")
+    if old["policy"]["rule"] == "svm_sign" and new["policy"]["rule"] != "svm_sign":
+        names.append("policy.rule")
     lost = lost_safeguards(before, after)
     lost += [notice("safeguard.option", name) for name in names]
     for option in FEATURE_OPTIONS:

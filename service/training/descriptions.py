@@ -9,7 +9,8 @@ from service.core.overlay import Overlay
 from service.core.policy import Limits, Policy
 from service.core.training_data import TrainingData
 from service.models.artefacts import CostKind
-from service.models.record import SearchRecord, ServedRule, Thresholds
+from service.models.metrics import Metrics, PlacedRule, Thresholds
+from service.models.record import SearchRecord, ServedRule
 
 OWN_COST = "The own cost is the gain of a good applicant, or the loss of a bad one."
 WEIGHTING = {
@@ -37,20 +38,22 @@ LIKE_APPLICANTS = (
 LIKE_COSTS = {
     "stated": (
         "Each request has a gain and a loss like those in training, its own or the formula's. "
-        "Estimated costs break this assumption, and so do costs of another size, ratio or currency."
+        "Estimated costs break this assumption, and so do other prices."
     ),
     "estimated": (
         "Requests carry no costs, because the limits were set with estimated ones. A request with "
         "its own gain and loss breaks this assumption."
     ),
 }
+# These warnings change how the headline figures must be read, so they come before them.
+LEADING_WARNINGS = ("served_differs", "limit_missed")
 THRESHOLDS = {
-    "approve_up_to_probability_bad": "It approves only up to a PD of {:.2%}.",
-    "decline_above_probability_bad": "It declines only above a PD of {:.2%}.",
-    "always_approve_up_to_probability_bad": "It approves up to a PD of {:.2%}, even at a loss.",
-    "approve_from_score": "It approves from a score of {:.4g}.",
-    "decline_below_score": "It declines below a score of {:.4g}.",
-    "always_approve_from_score": "It approves from a score of {:.4g}, even at a loss.",
+    "approve_up_to_probability_bad": "approves only up to a PD of {:.2%}",
+    "decline_above_probability_bad": "declines only above a PD of {:.2%}",
+    "approve_at_a_loss_up_to_probability_bad": "approves even at a loss up to a PD of {:.2%}",
+    "approve_from_score": "approves from a score of {:.4g}",
+    "decline_below_score": "declines below a score of {:.4g}",
+    "approve_at_a_loss_from_score": "approves even at a loss from a score of {:.4g}",
 }
 
 
@@ -81,12 +84,9 @@ def _rest_on_costs(limits: Limits, rule: DecisionRule, overlay: Overlay) -> bool
 
 def describe_rule(rule: DecisionRule, policy: Policy, assumed: CostKind | None) -> ServedRule:
     """The served rule in the lender's words."""
-    on_gain, on_loss = rule.surcharges
     referral = rule.referral or Referral()
     served: ServedRule = {
-        "surcharge_on_gain": on_gain,
-        "surcharge_on_loss": on_loss,
-        "thresholds": _thresholds(rule),
+        **placed_rule(rule),
         "referral": {"fee": referral.fee, "accuracy": referral.accuracy} if rule.refers else None,
     }
     if policy.limits:
@@ -95,17 +95,35 @@ def describe_rule(rule: DecisionRule, policy: Policy, assumed: CostKind | None) 
     return served
 
 
-def limits_in_words(rule: ServedRule) -> str:
-    """What a version does in order to meet its limits. It is empty if they hold anyway."""
+def limits_in_words(rule: ServedRule, metrics: Metrics) -> str:
+    """What a version does in order to meet its limits. A refit has a rule of its own."""
+    if metrics["measured_on"] == "served_fit":
+        return f"It {_in_words(rule)}."
+    of_served = f"The model that serves {_in_words(rule)}."
+    if "rule" not in metrics["limits"]:  # an earlier release did not record it
+        return of_served
+    return f"{of_served} The measured fit {_in_words(metrics['limits']['rule'])}."
+
+
+def _in_words(rule: PlacedRule) -> str:
     thresholds = rule["thresholds"] or {}
-    sentences = [THRESHOLDS[name].format(value) for name, value in thresholds.items()]
+    clauses = [THRESHOLDS[name].format(value) for name, value in thresholds.items()]
     surcharges = {"gain": rule["surcharge_on_gain"], "loss": rule["surcharge_on_loss"]}
-    sentences += [
-        f"It adds a surcharge of {format_money(amount)} to each {stake} when deciding."
+    clauses += [
+        f"adds a surcharge of {format_money(amount)} to each {stake}"
         for stake, amount in surcharges.items()
         if amount
     ]
-    return " ".join(sentences)
+    return ", and ".join(clauses) or "met the limits on its training rows with no cut-off"
+
+
+def placed_rule(rule: DecisionRule) -> PlacedRule:
+    on_gain, on_loss = rule.surcharges
+    return {
+        "surcharge_on_gain": on_gain,
+        "surcharge_on_loss": on_loss,
+        "thresholds": _thresholds(rule),
+    }
 
 
 def _thresholds(rule: DecisionRule) -> Thresholds | None:
@@ -116,13 +134,13 @@ def _thresholds(rule: DecisionRule) -> Thresholds | None:
         thresholds = {
             "approve_from_score": band.upper,
             "decline_below_score": band.lower,
-            "always_approve_from_score": forced_from,
+            "approve_at_a_loss_from_score": forced_from,
         }
     else:
         thresholds = {
             "approve_up_to_probability_bad": 1 - band.upper,
             "decline_above_probability_bad": 1 - band.lower,
-            "always_approve_up_to_probability_bad": 1 - forced_from,
+            "approve_at_a_loss_up_to_probability_bad": 1 - forced_from,
         }
     finite = {name: value for name, value in thresholds.items() if math.isfinite(value)}
     return cast(Thresholds, finite) or None

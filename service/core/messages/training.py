@@ -159,7 +159,7 @@ MESSAGES = {
         "{measured_approval_rate:.1%}. Its mean probability of default is "
         "{served_probability:.1%}, against {measured_probability:.1%}, and it decides "
         "{swapped:.1%} of them otherwise. The bad rate and the profit describe the measured fit "
-        "only. To serve that fit, turn off the option {@refit}."
+        "only. To serve that fit, train again with the option {@refit} turned off."
     ),
     "expected_costs_missed.all": (
         "Expected costs did not hold on the test rows: the decisions were to cost {expected:money} "
@@ -179,6 +179,10 @@ MESSAGES = {
     "limit_missed": (
         "The limit on {subject:option} did not hold on the test rows: it is {limit:.1%}, and they "
         "gave {rate:.1%} (95% interval {low:.1%} to {high:.1%})."
+    ),
+    "limit_missed.served": (
+        "The model that serves approves only about {rate:.1%} of applicants like the test rows, "
+        "and the limit on {subject:option} is {limit:.1%}. That limit was placed on all the loans."
     ),
     "limit_too_tight": (
         "The limit on {subject:option} allows fewer than {errors} errors in {rows:,} applications, "

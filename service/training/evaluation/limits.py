@@ -4,12 +4,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cssvm import reduce_costs
-from cssvm.limits import NEGATIVE, POSITIVE, REFER, Cases
+from cssvm.limits import NEGATIVE, POSITIVE, REFER, Cases, Rate
 from cssvm.tuned import FittedRule
 from service.core.notices import Notice, notice
 from service.core.policy import Limits
 from service.core.training_data import TrainingData
 from service.models.metrics import ForcedApprovals, LimitFigures, Metrics, ReachedRate, TurnedAway
+from service.training.descriptions import placed_rule
 from service.training.evaluation.actions import Actions
 from service.training.evaluation.intervals import CONFIDENCE, effective_rate, standard_error_of_sum
 from service.training.evaluation.metrics import decision_figures
@@ -41,6 +42,7 @@ def limit_figures(
         "with_limits": decision_figures(actions, test),
         "without_limits": decision_figures(unlimited, test),
         "probability_cutoff": by_cutoff,
+        "rule": placed_rule(fitted.rule),
     }
 
     approved = actions.codes == POSITIVE
@@ -100,7 +102,8 @@ def _turned_away(refused: NDArray, approved: NDArray, cases: Cases) -> TurnedAwa
 
 def limit_warnings(limits: Limits, metrics: Metrics, fitted_to: TrainingData) -> list[Notice]:
     figures = metrics["limits"]
-    warnings = _missed(figures["reached"]) + _too_tight(limits, metrics, fitted_to)
+    warnings = _missed(figures["reached"]) + _missed_as_served(limits, metrics)
+    warnings += _too_tight(limits, metrics, fitted_to)
     forced = figures.get("forced_approvals")
     if forced and forced["rows"]:
         warnings.append(notice("forced_approvals", **forced, among=metrics["rows"]))
@@ -122,6 +125,19 @@ def _missed(reached_rates: dict[str, ReachedRate]) -> list[Notice]:
             rates = {"limit": limit, "rate": reached["rate"], "low": low, "high": high}
             warnings.append(notice("limit_missed", name, **rates))
     return warnings
+
+
+def _missed_as_served(limits: Limits, metrics: Metrics) -> list[Notice]:
+    """Only the approval rate needs no outcomes, so only it can be checked on a refit."""
+    if not limits.approval_rate or metrics["measured_on"] == "served_fit":
+        return []
+    served = metrics["served"]
+    rate = served.get("out_of_fold_approval_rate", served["approval_rate"])
+    rows = metrics["limits"]["reached"]["approval_rate"]["among"]
+    _, high = Rate(rate * rows, rows).interval(CONFIDENCE)
+    if high >= limits.approval_rate:
+        return []
+    return [notice("limit_missed.served", "approval_rate", limit=limits.approval_rate, rate=rate)]
 
 
 def _too_tight(limits: Limits, metrics: Metrics, fitted_to: TrainingData) -> list[Notice]:

@@ -40,7 +40,7 @@ def test_grades_that_cannot_work_are_refused(grades, complaint):
 
 def test_typed_grades_are_fractions_or_percentages():
     assert grades_from(["<=2 = 0.02", "B=7.3%", "C=1"]) == {"<=2": 0.02, "B": 0.073, "C": 1}
-    assert grades_from(["A=0.5", "B = 100 %"], in_percent=True) == {"A": 0.005, "B": 1}
+    assert grades_from(["A=0.5%", "B = 100 %"]) == {"A": 0.005, "B": 1}
     for texts in (["A"], ["A=low"], ["A="], ["A=120%"], ["A=0.1", "A=1"]):
         with pytest.raises(InvalidInput, match="grade 'A"):
             grades_from(texts)

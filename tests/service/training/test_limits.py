@@ -243,6 +243,8 @@ def test_under_svm_sign_limits_threshold_the_score(api, stored_loans):
         assert (decision["decision"] == "approve") == (decision["score"] >= threshold)
         assert decision["rule"] == ("limits" if 0 <= decision["score"] < threshold else "svm_sign")
     assert len(version["decision_rule"]["assumes"]) == 1
+    revised = api.revise(policy={"limits": {"bad_approved": 0.03}})
+    assert "policy.rule" in str(revised["policy_warnings"])
 
 
 def test_limits_that_can_both_hold_refer_nobody():

@@ -5,6 +5,7 @@ It was trained with `bad_approved` 0.1. The data are synthetic.
 
 import pytest
 
+from tests.service.console.support import filled_in, finished
 from tests.service.test_stored_databases import opened
 
 pytestmark = [pytest.mark.slow, pytest.mark.ci]
@@ -51,3 +52,11 @@ def test_its_decisions_replay_and_new_ones_get_the_true_reason(released):
         assert (again["decision"], again["rule"]) == ("decline", "limits")
         assert "costs" in given
         assert "policy" not in given
+
+
+def test_emptying_its_limits_in_the_console_removes_them(released):
+    path = "/console/models/default/versions/1/revise"
+    form = filled_in(released.client.get(path))
+    assert form["limit-method"] == "profit"
+    finished(released, released.client.post(path, data=form | {"bad_approved": ""}))
+    assert "limits" not in released.get("/models/default/versions/2")["policy"]

@@ -185,3 +185,23 @@ def test_a_model_that_remembers_its_rows_raises_no_alert_on_new_applicants(api):
     assert abs(approved - served["approval_rate"]) > 0.1
     assert approved == pytest.approx(served["out_of_fold_approval_rate"], abs=0.06)
     assert "approval_rate" not in alert_kinds(api)
+
+
+@pytest.mark.slow
+def test_an_approval_rate_that_only_the_refit_misses_is_said_first(api):
+    api.store(worsening_book())
+    limits = {"approval_rate": 0.5}
+    version = api.train(policy={"limits": limits}, exclude=["stands_for"])
+    assert "limit_missed" not in codes(version.get("notices", []))
+
+    # The latest loans now differ in a feature too, so the refit can tell them from the others.
+    loans = worsening_book()
+    for place, loan in enumerate(loans):
+        loan["features"]["branch"] = "new" if place >= 800 else "old"
+    api.store(loans, "marked")
+    version = api.train(dataset="marked", policy={"limits": limits}, exclude=["stands_for"])
+    assert version["metrics"]["approval_rate"] > 0.5 > version["metrics"]["served"]["approval_rate"]
+    assert "limit_missed" in codes(version["notices"])
+    report = text(api.client.get("/console/models/default/versions/2/report"))
+    assert report.index("The model that serves approves only about") < report.index("Its limits")
+    assert "The measured fit " in report
