@@ -94,7 +94,7 @@ def _show_versions(result: BacktestResult, absent: str) -> None:
             f"version {side.version}",
             figure(side.approval_rate),
             figure(side.referral_rate),
-            figure(side.bad_rate),
+            figure(side.bad_rate_among_approved),
             _money(side.expected_profit, absent),
             _money(side.profit, absent) if result.with_outcome else "unknown",
             _money(side.realised_profit, absent) if result.with_realised_profit else "unknown",

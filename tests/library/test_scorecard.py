@@ -253,10 +253,11 @@ def test_scikit_learn_checks(estimator, check):
     check(estimator)
 
 
-def test_a_limit_on_one_class_ignores_how_much_the_other_weighs():
+@pytest.mark.parametrize(("method", "weight"), [("cutoff", 1000), ("profit", 10_000)])
+def test_a_limit_on_one_class_ignores_how_much_the_other_weighs(method, weight):
     X, y, costs, _ = world(0, 1500)
-    weights = np.where(y, 10_000, 1) * (1 + (X["debt"] > 0.5))
-    model = ScorecardSVC(C=0.1, pairs=0, limits=Limits(0.1))
+    weights = np.where(y, weight, 1) * (1 + (X["debt"] > 0.5))
+    model = ScorecardSVC(C=0.1, pairs=0, limits=Limits(0.1, method=method))
     passed = model.fit(X, y, costs=costs, sampling_weight=weights).predict(X, costs)
     assert np.average(passed[~y], weights=weights[~y]) == pytest.approx(0.08, abs=0.021)
 

@@ -79,3 +79,8 @@ def type_key(page, key):
     page.get_by_label("API key").fill(key["Authorization"].split()[1])
     page.keyboard.press("Enter")
     page.get_by_role("button", name="Sign out").wait_for()
+
+
+def finished(api, response):
+    api.job_when({"job_id": response.url.path.split("/")[-1]}, lambda job: job["ended_at"])
+    return api.client.get(response.url)

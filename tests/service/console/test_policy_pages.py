@@ -4,15 +4,10 @@ import re
 
 import pytest
 
-from tests.service.console.support import MARKUP, filled_in, send, sign_in, text
+from tests.service.console.support import MARKUP, filled_in, finished, send, sign_in, text
 from tests.service.support import approvable, book, expect, new_applications, rule
 
 BASE = "/console/models/default"
-
-
-def finished(api, response):
-    api.job_when({"job_id": response.url.path.split("/")[-1]}, lambda job: job["ended_at"])
-    return api.client.get(response.url)
 
 
 def test_the_form_for_a_revision_starts_with_the_whole_policy_and_keeps_what_was_typed(trained):

@@ -105,6 +105,7 @@ def test_a_new_limit_fits_nothing_and_gives_what_repeating_the_fit_gives(jobs, o
     with as_an_earlier_release_stored_them():
         refitted = jobs.revise(policy=POLICY)
     assert revised["metrics"]["limits"]["overridden"] > 0
+    revised["metrics"]["served"].pop("out_of_fold_approval_rate", None)  # it needs stored scores
     for part in ("decision_rule", "metrics", "evidence"):
         assert revised[part] == refitted[part]
 
