@@ -126,11 +126,6 @@ class Overlay:
         return [place for place, condition in places if condition.read_figures & set(STAKES)]
 
     @cached_property
-    def reads_risk(self) -> list[bool]:
-        """For each rule, whether it reads the probability or the grade."""
-        return [not condition.read_figures <= {*STAKES} for condition in self.conditions]
-
-    @cached_property
     def triggers(self) -> list[Triggers]:
         return list(map(Triggers, self.conditions))
 

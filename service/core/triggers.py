@@ -57,18 +57,20 @@ class Triggers:
                 for side in (node.left, *node.comparators)
             ]
 
-    def find(self, row: Row, safest_figures: Values) -> dict[Input, int]:
-        """For a row of which the condition holds, the inputs that make it so.
+    def find(self, row: Row, safest_figures: Values) -> list[dict[Input, int]]:
+        """For a row of which the condition holds, the inputs that make it so, by comparison.
 
         Each has 1 if it is too high, -1 if it is too low, and otherwise 0. A grade is no number.
         It is too high if the `safest_figures`, those at no risk, would undo its comparison.
         """
-        directions: dict[Input, set[int]] = {}
+        by_inputs: dict[frozenset[Input], dict[Input, int]] = {}
         for test in self._deciding_tests(row):
-            for read, direction in test._directions(row, safest_figures):
-                directions.setdefault(read, set()).add(direction)
-        # Within a range, such as `1 < x < 5`, the two directions cancel.
-        return {read: sum(found) for read, found in directions.items()}
+            found = dict(test._directions(row, safest_figures))
+            merged = by_inputs.setdefault(frozenset(found), {})
+            for read, direction in found.items():
+                # Within a range, such as `1 < x < 5`, the two directions cancel.
+                merged[read] = sum({direction, merged.get(read, 0)})
+        return [found for found in by_inputs.values() if found]
 
     def _truth(self, row: Row) -> bool | None:
         try:

@@ -15,16 +15,23 @@ from cssvm.limits import NEGATIVE, POSITIVE, Cases
 from cssvm.scoring import FeatureRows
 from service.core.overlay import APPROVE_BAD, DECLINE_BAD
 from service.decisions.reasons import MAX_REASONS, GivenReason, given_reason, risk_reasons
-from service.decisions.rule_reasons import RISK, RISK_TOO_HIGH, RISK_TOO_HIGH_BECAUSE, Grounds
+from service.decisions.rule_reasons import (
+    AS_REQUESTED,
+    RISK,
+    RISK_TOO_HIGH,
+    RISK_TOO_HIGH_BECAUSE,
+    TERMS,
+    Grounds,
+)
 from service.models.artefacts import Artefact
 
 # A loan is large if its loss is over this many times the usual one.
 LARGE_LOSS = 1.1
-BELOW_MINIMUM = "What this loan would earn is below the lender's minimum."
-TOO_LITTLE = "What this loan would earn is too little for the amount that could be lost."
-RISK_NOT_COVERED = "What this loan would earn does not cover the risk of loss."
+TOO_SMALL = "The loan requested is too small to be offered on these terms."
+TOO_LITTLE = f"{AS_REQUESTED}, the loan would earn too little for what could be lost."
+RISK_NOT_COVERED = f"{AS_REQUESTED}, the loan would earn too little to cover its risk."
 MUCH_AT_STAKE = "The amount at stake in this loan calls for a review."
-LITTLE_EARNED = "The small amount that this loan would earn calls for a review."
+LITTLE_EARNED = f"{AS_REQUESTED}, the loan's low return calls for a review."
 
 
 class ModelChoices(NamedTuple):
@@ -52,10 +59,13 @@ class _Approvals(NamedTuple):
     without_review: NDArray
     on_usual_loan: NDArray
     on_largest_loan: NDArray
+    on_well_priced_loan: NDArray
     of_median_applicant: NDArray
     of_safe_applicant: NDArray
+    of_flawless_applicant: NDArray
     # Here both are different.
     of_safe_applicant_on_usual_loan: NDArray
+    of_flawless_applicant_on_usual_loan: NDArray
 
 
 NO_GROUNDS = Grounds([])
@@ -66,26 +76,23 @@ def true_reasons(
     artefact: Artefact, features: FeatureRows, choices: ModelChoices, grounds: Mapping[int, Grounds]
 ) -> dict[int, list[GivenReason]]:
     """By row. `grounds` are those of the restrictions that give a row its action."""
-    blame = _find_blame(artefact, choices)
+    blame = _find_blame(artefact, choices, grounds)
     risky_rows = {row for row in blame if blame[row].on_risk}
     risky_rows |= {row for row in grounds if grounds[row].blames_risk}
     of_risk = risk_reasons(artefact, features, choices.cases.checked_scores, sorted(risky_rows))
     return {
-        row: _in_order(
-            grounds.get(row, NO_GROUNDS).reasons, of_risk.get(row, []), blame.get(row, NO_BLAME)
-        )
+        row: _in_order(grounds.get(row, NO_GROUNDS), of_risk.get(row, []), blame.get(row, NO_BLAME))
         for row in blame.keys() | grounds.keys()
     }
 
 
-def _in_order(
-    of_steps: list[GivenReason], of_risk: list[GivenReason], blame: _Blame
-) -> list[GivenReason]:
+def _in_order(grounds: Grounds, of_risk: list[GivenReason], blame: _Blame) -> list[GivenReason]:
     """All of the steps' reasons, and then as many of the model's as there is room for."""
-    # Once a rule has named a feature, the model need not repeat it, and must not contradict it.
-    named = {reason["feature"] for reason in of_steps}
+    of_steps = grounds.reasons
+    # Once a feature has fired a rule, the model need not repeat it, and must not contradict it.
+    named = grounds.inputs | {reason["feature"] for reason in of_steps}
     of_risk = [reason for reason in of_risk if reason["feature"] not in named]
-    of_terms = [blame.terms] if blame.terms and "costs" not in named else []
+    of_terms = [blame.terms] if blame.terms and TERMS not in named else []
     room = max(MAX_REASONS - len(of_steps), 0)
 
     if RISK in named and of_risk:
@@ -103,7 +110,9 @@ def _with_lead_in(of_steps: list[GivenReason]) -> list[GivenReason]:
     return others + [given_reason(RISK, None, RISK_TOO_HIGH_BECAUSE, code) for code in codes]
 
 
-def _find_blame(artefact: Artefact, choices: ModelChoices) -> dict[int, _Blame]:
+def _find_blame(
+    artefact: Artefact, choices: ModelChoices, grounds: Mapping[int, Grounds]
+) -> dict[int, _Blame]:
     rows, cases, actions, decided_by = choices
     if not rows:
         return {}
@@ -118,25 +127,34 @@ def _find_blame(artefact: Artefact, choices: ModelChoices) -> dict[int, _Blame]:
     is_reviewed_for_size = is_large & approved.without_review
     other_terms_would_do = approved.on_usual_loan | approved.on_largest_loan | is_reviewed_for_size
 
+    terms_bar_the_safe = approved.of_safe_applicant_on_usual_loan & ~approved.of_safe_applicant
+    # A strict cut-off bars a safe applicant from any loan, so a flawless one is asked too.
+    terms_bar_the_safe |= (
+        approved.of_flawless_applicant_on_usual_loan & ~approved.of_flawless_applicant
+    )
+    terms_fired_a_rule = [TERMS in grounds.get(row, NO_GROUNDS).inputs for row in rows]
+    # Mending the features would not win this loan, so they must clearly bar an ordinary one too.
+    terms_are_hopeless = terms_bar_the_safe | terms_fired_a_rule
+    other_terms_would_do |= terms_are_hopeless & approved.on_well_priced_loan
+
     is_risky = probability < yardsticks.median_applicant.probability
     less_risk_would_do = approved.of_median_applicant | (is_risky & approved.of_safe_applicant)
-    on_risk = less_risk_would_do | ~other_terms_would_do
-    terms_bar_the_safe = approved.of_safe_applicant_on_usual_loan & ~approved.of_safe_applicant
+    on_risk = (less_risk_would_do & ~terms_are_hopeless) | ~other_terms_would_do
     on_terms = other_terms_would_do | terms_bar_the_safe
-    terms_come_first = other_terms_would_do & ~approved.of_median_applicant
+    terms_come_first = terms_bar_the_safe | (other_terms_would_do & ~approved.of_median_applicant)
 
     def text(place: int, row: int) -> str:
         if not is_declined[place]:
             is_for_size = is_large[place] and not approved.on_largest_loan[place]
             return MUCH_AT_STAKE if is_for_size else LITTLE_EARNED
         if decided_by[row] == "limits":
-            # The loan may be expected to make a profit, but less than the surcharge asks.
-            return BELOW_MINIMUM
-        return RISK_NOT_COVERED if on_risk[place] else TOO_LITTLE
+            # The loan's expected profit grows with its size, and the surcharge does not.
+            return TOO_SMALL
+        return RISK_NOT_COVERED if on_risk[place] and not terms_bar_the_safe[place] else TOO_LITTLE
 
     blame = dict.fromkeys(rows, _Blame(on_risk=True))
     for place in on_terms.nonzero()[0].tolist():
-        reason = given_reason("costs", None, text(place, rows[place]), "costs")
+        reason = given_reason(TERMS, None, text(place, rows[place]), TERMS)
         blame[rows[place]] = _Blame(on_risk.item(place), reason, terms_come_first.item(place))
     return blame
 
@@ -144,15 +162,18 @@ def _find_blame(artefact: Artefact, choices: ModelChoices) -> dict[int, _Blame]:
 def _approvals(
     artefact: Artefact, probability: NDArray, costs: NDArray, scores: NDArray, is_declined: NDArray
 ) -> _Approvals:
-    usual, largest, median, safe = artefact.yardsticks
+    usual, largest, well_priced, median, safe, flawless = artefact.yardsticks
     own = (probability, scores)
     what_ifs: list[tuple[tuple, NDArray]] = [
         (own, costs),
         (own, usual),
         (own, largest),
+        (own, well_priced),
         (median, costs),
         (safe, costs),
+        (flawless, costs),
         (safe, usual),
+        (flawless, usual),
     ]
 
     shape = (len(what_ifs), len(costs))

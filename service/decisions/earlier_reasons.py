@@ -9,12 +9,13 @@ import numpy as np
 
 from cssvm.limits import NEGATIVE, POSITIVE, Cases
 from cssvm.scoring import Causes, FeatureRows, typical_reference
-from service.decisions.causes import MUCH_AT_STAKE, RISK_NOT_COVERED, ModelChoices
+from service.decisions.causes import MUCH_AT_STAKE, ModelChoices
 from service.decisions.reasons import MAX_REASONS, GivenReason, given_reason, principal, worded
 from service.decisions.rule_reasons import Grounds
 from service.models.artefacts import Artefact
 
 BY_POLICY = "The lender's policy accepts only applications of still lower risk."
+RISK_NOT_COVERED = "What this loan would earn does not cover the risk of loss."
 
 
 def earlier_reasons(
@@ -22,8 +23,8 @@ def earlier_reasons(
 ) -> dict[int, list[GivenReason]]:
     """Each rule gave one reason, and the model's took the room that was left."""
     reasons = _model_reasons(artefact, features, choices)
-    for row, (of_steps, _) in grounds.items():
-        by_rule = {reason["code"]: reason for reason in of_steps}
+    for row, of_steps in grounds.items():
+        by_rule = {reason["code"]: reason for reason in of_steps.reasons}
         room = max(MAX_REASONS - len(by_rule), 0)
         reasons[row] = [*by_rule.values(), *reasons.get(row, [])[:room]]
     return reasons

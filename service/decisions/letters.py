@@ -7,10 +7,15 @@ import re
 from pathlib import Path
 from string import Template
 
+from sqlalchemy import Connection
+
 from service.core.errors import Conflict, InvalidInput
-from service.decisions.earlier_reasons import BY_POLICY
+from service.decisions.replies import Reason
+from service.decisions.restrictions import OUT_OF_RANGE
+from service.decisions.rule_reasons import TERMS
 from service.decisions.schemas import StoredDecision
 from service.decisions.store import get_decision
+from service.models.versions import stored_record
 from service.platform.db.engine import Database
 from service.platform.db.tables import now
 from service.settings import Settings
@@ -37,8 +42,10 @@ FIELDS = ("application_id", "date", "decision_id", "reasons", "today")
 OTHER_SYNTAX = re.compile(r"\{[{%]|(?<!\$)\{\w+\}")
 # They would let a user's text start a line of its own, or control a terminal.
 CONTROL_CHARACTERS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e]+")
-# How the engine words a referral's reason if it says no more than that a person must look.
-ASKS_FOR_REVIEW = "calls for a review."
+# A referral's reasons with these codes, or with a rule's, only say why a person had to look.
+PROCEDURAL_CODES = {OUT_OF_RANGE, TERMS}
+# From this `reading` on, no reason of a decline names a rule or a policy.
+READING_WITH_TRUE_REASONS = 3
 
 
 def load_letter_template(settings: Settings) -> Template:
@@ -78,10 +85,11 @@ def write_letter(database: Database, template: Template, decision_id: str) -> st
     """The letter as plain text. Nothing is stored."""
     with database.read() as connection:
         stored = get_decision(connection, decision_id)
-    if obstacle := why_no_letter(stored):
+        unfit = unfit_reasons(connection, stored)
+    if obstacle := why_no_letter(stored, unfit):
         raise Conflict(obstacle)
     decided_at = stored.reviews[-1].created_at if stored.reviews else stored.created_at
-    reasons = map(_on_one_line, _standing_reasons(stored))
+    reasons = map(_on_one_line, _standing_reasons(stored, unfit))
     return template.substitute(
         application_id=_on_one_line(stored.application_id),
         date=f"{decided_at:%Y-%m-%d}",
@@ -91,7 +99,20 @@ def write_letter(database: Database, template: Template, decision_id: str) -> st
     )
 
 
-def why_no_letter(stored: StoredDecision) -> str | None:
+def unfit_reasons(connection: Connection, stored: StoredDecision) -> list[Reason]:
+    """Those of the decision's reasons that tell an applicant nothing of why they were declined."""
+    policy = stored_record(connection, stored.model, stored.version)["policy"]
+    rules = policy.get("rules") or []
+    codes = set()
+    if stored.decision == "refer":
+        codes |= PROCEDURAL_CODES | {rule["name"] for rule in rules}
+    if stored.reading < READING_WITH_TRUE_REASONS:
+        # Earlier releases blamed "the lender's policy", and named a rule that had no text.
+        codes |= {"policy"} | {rule["name"] for rule in rules if not rule.get("reason")}
+    return [reason for reason in stored.reasons if reason.code in codes]
+
+
+def why_no_letter(stored: StoredDecision, unfit: list[Reason]) -> str | None:
     """None if the decision has a letter."""
     if stored.erased:
         return "This decision's reasons were erased, so it has no notice to the applicant."
@@ -100,8 +121,7 @@ def why_no_letter(stored: StoredDecision) -> str | None:
     if stored.final_decision == "approve":
         how = "by a reviewer" if stored.reviews else "by the model"
         return f"This application was approved {how}. Only a decline has a notice."
-    reasons = _standing_reasons(stored)
-    if not reasons or _texts_naming_a_rule(stored).intersection(reasons):
+    if not _standing_reasons(stored, unfit):
         return (
             "This decline's record does not say why in words for the applicant. "
             "Review it as a decline with reasons, and it will have a notice."
@@ -109,23 +129,15 @@ def why_no_letter(stored: StoredDecision) -> str | None:
     return None
 
 
-def _standing_reasons(stored: StoredDecision) -> list[str]:
+def _standing_reasons(stored: StoredDecision, unfit: list[Reason]) -> list[str]:
     """The last review's, or else the decision's. An earlier release's review has none."""
     of_review = stored.reviews[-1].reasons if stored.reviews else None
     texts = list(dict.fromkeys(of_review or [reason.text for reason in stored.reasons]))
-    if stored.decision != "refer":
-        return texts
-    # A review inherits the referral's reasons. Some only say why a person had to look.
-    procedural = {reason.text for reason in stored.reasons if reason.text.endswith(ASKS_FOR_REVIEW)}
-    procedural |= _texts_naming_a_rule(stored)
-    return [text for text in texts if text not in procedural]
-
-
-def _texts_naming_a_rule(stored: StoredDecision) -> set[str]:
-    """Such as an earlier release's "does not meet the lender's rule 'cutoff'"."""
-    texts = {reason.text for reason in stored.reasons if f"rule {reason.code!r}" in reason.text}
-    # Earlier releases said this also to safe applicants, of whom it was false.
-    return texts | {BY_POLICY}
+    # A review keeps only the texts of the reasons that it inherits.
+    unfit_texts = {reason.text for reason in unfit}
+    fit = [text for text in texts if text not in unfit_texts]
+    # A decline's unfit reason was a cause, so the others alone would mislead.
+    return fit if stored.decision == "refer" or fit == texts else []
 
 
 def _on_one_line(text: str) -> str:

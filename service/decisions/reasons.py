@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cssvm.scoring import Causes, FeatureRows
+from service.core.number_formats import PERCENT
 from service.core.values import Value, as_number
 from service.models.artefacts import Artefact, CodedReason
 
@@ -16,6 +17,9 @@ MAX_REASONS = 4
 MIN_SHARE = 0.1
 # Below this, an effect is rounding.
 MIN_EFFECT = 1e-9
+# A number is shown to this many digits, or else as a whole number.
+SIGNIFICANT_DIGITS = 4
+MAX_DECIMALS = 10
 YES_OR_NO = {"true": "yes", "false": "no"}
 WORDS_BY_DIRECTION = {-1: "is too low", 0: "counts against the application", 1: "is too high"}
 
@@ -42,13 +46,34 @@ def value_reason(artefact: Artefact, name: str, value: Value, words: str, code: 
     value = as_number(value) if type(value) is float else value  # 5.0 is 5
     if value is None:
         text = f"{label} was not provided."
-    elif isinstance(value, str):
-        text = f"{label} ({YES_OR_NO.get(value) or _with_spaces(value)}) {words}."
-    elif _is_special(artefact, name, value):
+    elif not isinstance(value, str) and _is_special(artefact, name, value):
         text = f"{label}: {artefact.special_values[name][value].removesuffix('.')}."
     else:
-        text = f"{label} ({value:.12g}) {words}."
+        text = f"{label} ({shown_value(artefact, name, value)}) {words}."
     return given_reason(name, value, text, code)
+
+
+def mention(artefact: Artefact, name: str, value: float | str) -> str:
+    """A feature in the middle of a sentence, such as "price (995)"."""
+    label = artefact.labels.get(name) or _with_spaces(name)
+    return f"{label} ({shown_value(artefact, name, value)})"
+
+
+def shown_value(artefact: Artefact, name: str, value: float | str) -> str:
+    if isinstance(value, str):
+        return YES_OR_NO.get(value) or _with_spaces(value)
+    rule = artefact.input_rules.get(name)
+    if rule and rule.unit == PERCENT:
+        return f"{_rounded(100 * value)}%"
+    return _rounded(value)
+
+
+def _rounded(number: float) -> str:
+    """With no exponent."""
+    is_long = abs(number) >= 10 ** (SIGNIFICANT_DIGITS - 1)
+    short = round(number, 0) if is_long else float(f"{number:.{SIGNIFICANT_DIGITS}g}")
+    # Adding 0.0 turns -0 into 0.
+    return np.format_float_positional(round(short, MAX_DECIMALS) + 0.0, trim="-")
 
 
 def risk_reasons(

@@ -17,7 +17,7 @@ from cssvm.scoring import Columns
 from service.core.errors import Unavailable
 from service.core.overlay import Verdicts
 from service.core.values import as_number
-from service.decisions.reasons import GivenReason, feature_label, given_reason
+from service.decisions.reasons import GivenReason, feature_label, given_reason, shown_value
 from service.decisions.rule_reasons import Grounds, grounds_of_rule
 from service.models.artefacts import Artefact
 from service.models.training_range import count_missing
@@ -125,10 +125,12 @@ def ceiling_of(allowed_by_step: Iterable[NDArray]) -> NDArray | None:
 def joined(several: Iterable[Grounds]) -> Grounds:
     reasons = []
     blames_risk = False
+    inputs: frozenset[str] = frozenset()
     for grounds in several:
         reasons += grounds.reasons
         blames_risk |= grounds.blames_risk
-    return Grounds(reasons, blames_risk)
+        inputs |= grounds.inputs
+    return Grounds(reasons, blames_risk, inputs)
 
 
 def _doubt_reason(version: Artefact, doubt: _Doubt) -> GivenReason:
@@ -136,7 +138,8 @@ def _doubt_reason(version: Artefact, doubt: _Doubt) -> GivenReason:
         return given_reason("policy", None, TOO_LITTLE_KNOWN, OUT_OF_RANGE)
     if doubt.cause == "no_loss":
         return given_reason("costs", None, NO_LOSS, OUT_OF_RANGE)
-    text = f"{feature_label(version, doubt.feature)} ({doubt.value:.12g}) {FAR_OUTSIDE}"
+    shown = shown_value(version, doubt.feature, doubt.value)
+    text = f"{feature_label(version, doubt.feature)} ({shown}) {FAR_OUTSIDE}"
     return given_reason(doubt.feature, as_number(doubt.value), text, OUT_OF_RANGE)
 
 

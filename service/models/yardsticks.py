@@ -6,12 +6,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cssvm.scoring import Category, Number, Scorer, typical_reference
-from service.core.overlay import Overlay
+from service.core.overlay import APPROVE_GOOD, DECLINE_GOOD, Overlay
 from service.core.values import Value
 from service.models.profiles import Profile
 
 # A safe applicant scores better than this share of the training rows.
 SAFE_SHARE = 0.9
+# The probability of good of an applicant who has no weak point.
+FLAWLESS = 0.9999
+# Ordinary loans differ in price. A well-priced one earns this many times the usual gain.
+GOOD_PRICE = 1.25
 
 
 class Applicant(NamedTuple):
@@ -26,8 +30,10 @@ class Yardsticks(NamedTuple):
     usual_costs: NDArray
     # The same, scaled up to the highest loss in training.
     largest_costs: NDArray
+    well_priced_costs: NDArray
     median_applicant: Applicant
     safe_applicant: Applicant
+    flawless_applicant: Applicant
 
     @classmethod
     def of(cls, scorer: Scorer, overlay: Overlay, profile: Profile | None) -> Self:
@@ -44,7 +50,12 @@ class Yardsticks(NamedTuple):
             return Applicant(found.probability_positive.item(), found.score.item())
 
         largest = usual * model.highest[1] / stakes[0, 1]
-        return cls(usual, largest, applicant(0.5), applicant(SAFE_SHARE))
+        well_priced = usual.copy()
+        usual_gain = usual[:, DECLINE_GOOD] - usual[:, APPROVE_GOOD]
+        well_priced[:, APPROVE_GOOD] -= (GOOD_PRICE - 1) * usual_gain
+        safe = applicant(SAFE_SHARE)
+        flawless = safe._replace(probability=FLAWLESS)
+        return cls(usual, largest, well_priced, applicant(0.5), safe, flawless)
 
 
 def _typical_value(feature: Number | Category) -> Value:

@@ -141,13 +141,15 @@ def _decision_page(
         stored = store.get_decision(connection, decision_id)
         claim = current_claims(connection).get(stored.application_id)
         labels = get_version(connection, stored.model, stored.version).options.get("labels")
+        unfit = letters.unfit_reasons(connection, stored)
     return page.render(
         "decision",
         error,
         decision=stored,
         labels=labels or {},
         claim=claim,
-        why_no_letter=letters.why_no_letter(stored),
+        why_no_letter=letters.why_no_letter(stored, unfit),
+        unfit_reasons=unfit,
         others=other_decisions(page, stored.application_id, decision_id),
         replay=replay(page.database, page.registry, decision_id) if again else None,
     )

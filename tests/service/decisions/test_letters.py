@@ -6,13 +6,12 @@ import pytest
 from sqlalchemy import select, update
 
 from service.core.errors import InvalidInput
-from service.decisions.causes import MUCH_AT_STAKE
 from service.decisions.earlier_reasons import BY_POLICY
 from service.decisions.letters import load_letter_template
 from service.platform.db.tables import decisions, now
 from service.settings import Settings
 from tests.service.console.support import MARKUP, text
-from tests.service.support import approvable, bearer, change, declinable, expect, refusal
+from tests.service.support import approvable, bearer, change, declinable, expect, refusal, rule
 
 
 def get_letter(api, decision):
@@ -23,13 +22,16 @@ def why_none(api, decision):
     return refusal(get_letter(api, decision), 409)["detail"]
 
 
-def store_as(database, decision, action, *texts):
-    """Give a stored decision the action and the reasons of a rule called `secret`."""
+def store_as(database, decision, action, reading, **texts_by_code):
+    """Give a stored decision another action and other reasons."""
     own = decisions.c.decision_id == decision["decision_id"]
     with database.read() as connection:
         reply = connection.scalar(select(decisions.c.reply).where(own))
-    reasons = [{"feature": "policy", "value": None, "text": t, "code": "secret"} for t in texts]
-    values = {"decision": action, "reply": reply | {"reasons": reasons}}
+    reasons = [
+        {"feature": "policy", "value": None, "text": text, "code": code}
+        for code, text in texts_by_code.items()
+    ]
+    values = {"decision": action, "reply": reply | {"reasons": reasons, "reading": reading}}
     change(database, update(decisions).where(own).values(values))
 
 
@@ -66,23 +68,42 @@ def test_only_a_decline_that_stands_has_a_letter(live):
     assert "/letter" not in live.client.get(f"/console/decisions/{approved['decision_id']}").text
 
 
-def test_a_letter_never_names_a_rule_or_gives_a_review_as_its_reason(live, database):
+def test_a_letter_never_names_a_policy_or_gives_a_review_as_its_reason(live, database):
     old, referred, bare = live.decide(*map(declinable, "abc"))
-    store_as(database, old, "decline", "It does not meet the lender's rule 'secret'.", "Too young.")
+    store_as(database, old, "decline", 2, age="Too young.", policy=BY_POLICY)
     assert "with reasons" in why_none(live, old)
     assert 'name="reasons"' in live.client.get(f"/console/decisions/{old['decision_id']}").text
 
-    store_as(database, old, "decline", "Too young.", BY_POLICY)
-    assert "with reasons" in why_none(live, old)
-
-    procedural = "The lender's rule 'secret' could not be checked.", MUCH_AT_STAKE
-    store_as(database, referred, "refer", *procedural, "Too young.")
-    store_as(database, bare, "refer", *procedural)
+    procedural = {"costs": "Much is at stake.", "out_of_range": "It is unusual."}
+    store_as(database, referred, "refer", 3, **procedural, age="Too young.")
+    store_as(database, bare, "refer", 3, **procedural)
     assert "waits for a review" in why_none(live, referred)
     for decision in (referred, bare):
         expect(live.post_review(decision, "decline"))
     assert "\n\n1. Too young.\n\n" in get_letter(live, referred).text
     assert "with reasons" in why_none(live, bare)
+
+
+@pytest.mark.slow
+def test_a_rule_that_refers_is_no_reason_for_a_decline(trained, database):
+    rules = [
+        rule("large", "amount > 100", "refer"),
+        rule("by_hand", "amount > 200", "refer", reason="Large loans are checked by hand."),
+    ]
+    trained.revise(policy={"rules": rules})
+    referred, old = trained.decide(approvable("a"), approvable("b"), version=2)
+    assert [reason["code"] for reason in referred["reasons"]] == ["large", "by_hand"]
+    page = trained.client.get(f"/console/decisions/{referred['decision_id']}").text
+    assert page.count("without a review") == 1  # and not again in the reviewer's form
+    expect(trained.post_review(referred, "decline"))
+    assert "with reasons" in why_none(trained, referred)
+    expect(trained.post_review(referred, "decline", reasons=["No payslip"]))
+    assert "\n1. No payslip\n\n" in get_letter(trained, referred).text
+
+    store_as(database, old, "decline", 2, large="It does not meet the lender's rule 'large'.")
+    assert "with reasons" in why_none(trained, old)
+    store_as(database, old, "decline", 2, by_hand="The lender's own words.")
+    assert "\n1. The lender's own words.\n\n" in get_letter(trained, old).text
 
 
 def test_users_text_stays_text(live):

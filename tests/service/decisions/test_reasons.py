@@ -67,7 +67,8 @@ def test_the_planted_cause_is_the_first_reason(kernel):
     assert np.mean(firsts) > (0.8 if kernel == "linear" else 0.95)  # a line cannot learn a step
     for name, (values, text) in PLANTED.items():
         harsh = {"features": CALM | values, "costs": {"gain": 1, "loss": 300}}
-        first = decided(trained, [harsh])[0].reasons[0]
+        reasons = decided(trained, [harsh])[0].reasons
+        first = next(reason for reason in reasons if reason.feature != "costs")
         assert (first.feature, first.value, first.text) == (name, values[name], text)
 
 
@@ -126,7 +127,7 @@ def test_declines_and_referrals_have_one_to_four_reasons_whatever_the_batch(api)
         if loan in new[:20]:
             assert api.decide(loan)[0]["reasons"] == decision["reasons"]
     [indebted] = api.decide(applicant({"gain": 0, "loss": 9}, debt_ratio=0.9))
-    assert indebted["reasons"][0]["text"] == "Debt as a share of <income> (0.9) is too high."
+    assert indebted["reasons"][1]["text"] == "Debt as a share of <income> (0.9) is too high."
 
 
 def test_a_safe_applicant_declined_for_the_terms_is_told_so(live):
@@ -136,8 +137,8 @@ def test_a_safe_applicant_declined_for_the_terms_is_told_so(live):
     assert decision["reasons"][0]["feature"] == "costs"
     terms = ({"gain": 0, "loss": 500}, {"gain": 200, "loss": 500})
     hopeless, fair = live.decide(*(applicant(c, debt_ratio=0.9, late_payments=6) for c in terms))
-    assert hopeless["reasons"][0] == fair["reasons"][0]
-    assert hopeless["reasons"][-1]["feature"] == "costs" != fair["reasons"][-1]["feature"]
+    assert hopeless["reasons"][1] == fair["reasons"][0]
+    assert hopeless["reasons"][0]["feature"] == "costs" != fair["reasons"][-1]["feature"]
 
 
 def test_a_small_gain_is_named_where_usual_costs_would_have_won_approval(live):

@@ -7,10 +7,12 @@ import pytest
 from sqlalchemy import select, update
 
 from cssvm.limits import NEGATIVE, POSITIVE, Band, DecisionRule, Referral
+from service.core.input_rules import InputRule
 from service.core.overlay import Overlay
 from service.core.policy import Policy
 from service.decisions.engine import decide
 from service.decisions.inputs import read_inputs
+from service.decisions.reasons import value_reason
 from service.models.registry import Registry
 from service.platform.db.tables import decisions as decision_log
 from service.training.schemas import TrainingOptions
@@ -175,7 +177,7 @@ def test_a_safe_applicant_whose_loan_is_too_small_for_a_surcharge_hears_only_tha
     assert len(rows) > 5
     for decision in decided_by(version, [small[row] for row in rows]):
         [reason] = decision.reasons
-        assert reason.text == "What this loan would earn is below the lender's minimum."
+        assert reason.text == "The loan requested is too small to be offered on these terms."
 
 
 @pytest.mark.parametrize("costs", [(1, 5000), (2000, 10**7)], ids=["tiny gain", "huge loss"])
@@ -188,6 +190,22 @@ def test_a_safe_applicant_whose_terms_are_hopeless_hears_nothing_of_risk(model, 
         [reason] = decision.reasons
         assert reason.feature == "costs"
         assert "risk" not in reason.text
+
+
+@pytest.mark.parametrize("policy", ["none", "cut-off", "surcharge"])
+def test_terms_that_nobody_would_get_come_first(model, policy):
+    """Features follow only for those whom their risk bars from an ordinary loan too."""
+    version = under(model, POLICIES[policy][0])
+    gain = -version.yardsticks.usual_costs[0, 0]
+    loss = version.yardsticks.usual_costs[0, 1]
+    ordinary = [with_costs(application, 1.2 * gain, loss) for application in APPLICATIONS]
+    would_pass = engine(version, ordinary).actions == POSITIVE
+    decisions = decided_by(version, [with_costs(one, 0, 150) for one in APPLICATIONS])
+    assert {decision.reasons[0].feature for decision in decisions} == {"costs"}
+    names_features = np.array([bool(feature_reasons(decision)) for decision in decisions])
+    assert would_pass.any()
+    assert names_features.any()
+    assert not (would_pass & names_features).any()
 
 
 @pytest.mark.parametrize("policy", ["none", "surcharge", "adjust", "two limits"])
@@ -208,6 +226,9 @@ BELOW = "is below what the lender accepts for this application."
 OUTSIDE = "is outside what the lender accepts for this application."
 AMOUNT = f"Amount (12000) {ABOVE}"
 INCOME = f"Yearly income (48000) {BELOW}"
+AMOUNT_WITH = "Amount (12000) is above what the lender accepts"
+RATIO = f"{AMOUNT_WITH} in relation to Yearly income (48000)."
+RETURN = f"At the amount, rate and term requested, the loan's return {BELOW}"
 
 
 @pytest.mark.parametrize(
@@ -220,15 +241,18 @@ INCOME = f"Yearly income (48000) {BELOW}"
         ("not (amount < 10000 and income > 20000)", [AMOUNT]),
         ("not 1000 <= amount <= 10000", [AMOUNT]),
         ("10000 < amount < 20000", [f"Amount (12000) {OUTSIDE}"]),
-        ("amount / income > 0.2", [AMOUNT, INCOME]),
+        ("amount / income > 0.2", [RATIO]),
+        ("income < 5 * amount", [RATIO]),
+        ("amount + income > 100", [f"{AMOUNT_WITH}, given Yearly income (48000)."]),
+        ("gain < amount", [f"{AMOUNT_WITH} in relation to the loan's return."]),
         ("max(amount, term_months) > 10000", [AMOUNT]),
         ("amount > (10000 if purpose == 'car' else income)", [AMOUNT]),
         ("amount > 10000 if purpose == 'car' else income > 0", [AMOUNT]),
         ("purpose in ('car', 'boat')", [f"Purpose (car) {OUTSIDE}"]),
         ("missing(years_employed)", ["Years employed was not provided."]),
         ("years_employed < 1 or amount > 10000", [AMOUNT]),
-        ("gain < 2000 or loss > 50", [f"What this loan would earn {BELOW}"]),
-        ("loss > 5", [f"What this loan could lose {ABOVE}"]),
+        ("gain < 2000 or loss > 50", [RETURN]),
+        ("loss > 5", [f"At the amount requested, the possible loss {ABOVE}"]),
         ("amount > 10000 or probability_bad > 0.999", [AMOUNT]),
         ("amount > 10000 and probability_bad < 0.999", [AMOUNT]),
     ],
@@ -239,6 +263,35 @@ def test_a_rule_without_a_reason_names_what_made_it_fire(svm, condition, texts):
     [decision] = decided_by(version, [applicant(CHEAP, years_employed=None)])
     assert [reason.text for reason in decision.reasons] == texts
     assert {reason.code for reason in decision.reasons} == {"own"}
+
+
+def test_a_feature_that_fired_a_rule_with_its_own_text_is_not_named_again(svm):
+    risky = applicant(debt_ratio=0.6, late_payments=3)
+    version = under(svm, rules=[rule("debt", "debt_ratio > 0.5", reason="Too much debt.")])
+    [by_model] = decided_by(svm, [risky])
+    [by_rule] = decided_by(version, [risky])
+    assert "debt_ratio" in [reason.feature for reason in by_model.reasons]
+    assert "debt_ratio" not in [reason.feature for reason in by_rule.reasons]
+    assert by_rule.reasons[0].text == "Too much debt."
+    assert feature_reasons(by_rule)
+
+
+@pytest.mark.parametrize(
+    ("value", "unit", "shown"),
+    [
+        (132.8666667, "", "132.9"),
+        (12345678.9, "", "12345679"),
+        (1e16, "", "10000000000000000"),
+        (0.00001234567, "", "0.00001235"),
+        (-1e-30, "", "0"),
+        (0.1558, "%", "15.58%"),
+        (0.07, "%", "7%"),
+    ],
+)
+def test_a_text_rounds_its_number_and_the_value_stays_exact(svm, value, unit, shown):
+    version = replace(svm, input_rules={"x": InputRule(unit=unit)})
+    reason = value_reason(version, "x", value, "is too high", "x")
+    assert (reason["text"], reason["value"]) == (f"X ({shown}) is too high.", value)
 
 
 def test_a_rule_that_fires_for_want_of_an_input_says_so(svm):
