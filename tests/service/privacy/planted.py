@@ -10,6 +10,8 @@ LEVEL = "MARKED-LEVEL"
 NOTE = "MARKED-NOTE"
 NUMBER = "987654.321"
 MARKERS = (ID, LEVEL, NOTE, NUMBER)
+# The number as a reason's text rounds it.
+IN_A_REASON = "(987654)"
 
 
 def marked(application):
@@ -40,7 +42,7 @@ def markers_in(held):
     held = held.lower().replace(f"{ID}0.".lower().encode(), b"")
     return {
         marker
-        for marker in MARKERS
+        for marker in (*MARKERS, IN_A_REASON)
         if re.search(f"{re.escape(marker.lower())}|{marker.encode().hex()}".encode(), held)
     }
 

@@ -21,6 +21,7 @@ from service.privacy.erasure import _changes, erase
 from service.privacy.schemas import ErasureRequest
 from tests.service.privacy.planted import (
     ID,
+    IN_A_REASON,
     MARKERS,
     NOTE,
     NUMBER,
@@ -144,7 +145,8 @@ def test_a_decision_keeps_its_figures_and_its_neighbour_everything(live):
 def test_a_value_that_a_rules_reason_names_is_erased(trained, url):
     trained.revise(policy={"rules": [rule("rich", "income > 900000")]}, activate=True)
     [declined] = trained.decide(marked(approvable(ID)))
-    assert NUMBER in declined["reasons"][0]["text"]
+    assert IN_A_REASON in declined["reasons"][0]["text"]
+    assert IN_A_REASON in found_in(url)
     expect(trained.post_review(declined, "decline"))
     trained.erase(ID)
     assert found_in(url) == set()
