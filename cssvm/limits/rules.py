@@ -194,7 +194,8 @@ class DecisionRule:
         return actions if cases.ceiling is None else stricter(actions, cases.checked_ceiling)
 
     def _choose(self, cases: Cases) -> NDArray:
-        expected = cases.expected_costs(self.referral)
+        # Pricing a referral that cannot happen would only take time.
+        expected = cases.expected_costs(self.referral) if self.referral else cases._expected
         refer = expected[:, REFER] if self.referral else np.finfo(float).max
         if self.by_sign:
             band = self.band.nearest(0) if self.band else Band(0, 0)
