@@ -79,7 +79,7 @@ def test_a_scorecard_is_recorded_decides_with_codes_replays_and_is_monitored(api
         "R02": lost["late_payments"] + lost["months_since_arrears"],
         "R03": lost["income"],
     }
-    assert list(texts)[:3] == sorted(totals, key=totals.get, reverse=True)
+    assert list(texts) == ["costs", *sorted(totals, key=totals.get, reverse=True)]
     stored = api.get(f"/decisions/{declined['decision_id']}")
     assert (stored["points"], stored["reasons"]) == (declined["points"], declined["reasons"])
     assert "contributions" not in stored
