@@ -12,6 +12,7 @@ from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
+from warnings import catch_warnings
 
 import numpy as np
 import typer
@@ -99,8 +100,9 @@ def simulate(policy: str, people: Population, seed: int) -> list[float] | None:
         rates = true_rates(actions, people.chance_of_good)
         return max(rates[name] / limits[name] for name in limits)
 
-    actions = model.decide(people.columns, people.costs)
-    repriced = model.decide(people.columns, people.costs * TRIPLED_GAINS)
+    with catch_warnings(action="ignore", category=UserWarning):  # a history lacks some categories
+        actions = model.decide(people.columns, people.costs)
+        repriced = model.decide(people.columns, people.costs * TRIPLED_GAINS)
     return [share_of_limit(actions), share_of_limit(repriced), float(np.mean(actions == REFER))]
 
 

@@ -146,9 +146,9 @@ def test_the_console_and_the_commands_take_grades(trained, commands):
 
     form = filled_in(trained.client.get(path % 2))
     assert form["grades"] == f"AAA=10%\nAA=20%\n{ODD}=100%"
-    refused = trained.client.post(path % 2, data=form | {"grades": "A=0.1\nB=1"})
+    refused = trained.client.post(path % 2, data=form | {"grades": "A=7.5\nB=100"})
     assert "“Risk grades”" in text(refused, 422)
-    made = trained.client.post(path % 2, data=form | {"grades": "A=7.5\r\nB=100"})
+    made = trained.client.post(path % 2, data=form | {"grades": "A=7.5%\r\nB=1"})
     trained.job_when({"job_id": made.url.path.split("/")[-1]}, lambda job: job["ended_at"])
     assert trained.get("/models/default/versions/3")["policy"]["grades"] == {"A": 0.075, "B": 1}
 
