@@ -1,6 +1,6 @@
 """How many stored and explained decisions a second, against MLServer's bare predictions?
 
-python -m benchmarks.serving.rates MLSERVER [--earlier CSSVM] [--postgresql URL] [--seconds 4]
+python -m benchmarks.serving.rates MLSERVER [--earlier CSSVM] [--postgresql URL] [--seconds 2]
 
 MLSERVER is the path of that program, and CSSVM that of an earlier release's.
 MLServer's `SVC` solves the same problem as our SVM, and gets rows
@@ -38,7 +38,7 @@ def main(
     mlserver: Path,
     earlier: Path | None = None,
     postgresql: str | None = None,
-    seconds: int = 4,
+    seconds: int = 2,
     rounds: int = 5,
 ) -> None:
     past = data(ours.loans(ours.ROWS, 0))
@@ -72,7 +72,7 @@ def main(
             old = stack.enter_context(ours.service(None, [str(earlier.absolute())]))
             alone[EARLIER], batched[EARLIER] = (partial(old.load, r) for r in (singles, batches))
         declines = [ours.prediction([loan | {"costs": {"gain": 0, "loss": 1}}]) for loan in new]
-        alone["SQLite, all declined"] = partial(services["SQLite"].load, declines)
+        alone["SQLite, all declined for their terms"] = partial(services["SQLite"].load, declines)
         alone["SQLite, Idempotency-Key"] = partial(
             services["SQLite"].load, singles, idempotent=True
         )
