@@ -14,7 +14,7 @@ from service.models.schemas import Version
 from service.platform.db.engine import Database
 from service.portfolio.backtests.sources import dataset_records
 from service.portfolio.monitoring.drift import MAX_ROWS
-from service.training.evaluation.served import action_rates
+from service.training.evaluation.actions import action_rates
 
 # By version, the rates that had to be worked out. None if none of its test rows is left.
 KeptBaselines = dict[int, ActionRates | None]

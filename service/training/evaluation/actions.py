@@ -12,7 +12,9 @@ from service.core.training_data import TrainingData
 from service.decisions.engine import Decisions, Inputs, decide
 from service.decisions.restrictions import RESTRICTING_STEPS
 from service.models.artefacts import Artefact
+from service.models.metrics import ActionRates
 from service.models.training_range import TrainingRange
+from service.training.evaluation.intervals import weighted_mean
 
 
 def version_of(
@@ -48,6 +50,15 @@ def referred_in_doubt(version: Artefact, decisions: Decisions) -> NDArray:
         is_unchecked[row] |= version.overlay.rules[place].response_to(unknown) == "refer"
     by_rule = (decided_by == "policy_rule") & (decisions.actions == REFER) & is_unchecked
     return by_rule | (decided_by == "out_of_range")
+
+
+def action_rates(version: Artefact, decisions: Decisions, counts: NDArray) -> ActionRates:
+    """`counts` are the applicants whom each row stands for."""
+    return {
+        "approval_rate": weighted_mean(decisions.actions == POSITIVE, counts),
+        "referral_rate": weighted_mean(decisions.actions == REFER, counts),
+        "doubt_rate": weighted_mean(referred_in_doubt(version, decisions), counts),
+    }
 
 
 @dataclass(frozen=True)

@@ -2,18 +2,15 @@
 
 import math
 
-from numpy.typing import NDArray
-
-from cssvm.limits import POSITIVE, REFER
+from cssvm.limits import POSITIVE
 from cssvm.scoring import Assessment
 from service.core.notices import Notice, notice
 from service.core.training_data import TrainingData
 from service.decisions.engine import Decisions
 from service.models.artefacts import Artefact
-from service.models.metrics import ActionRates, Metrics, ServedFigures
-from service.training.evaluation.actions import assess_rows, decide_rows, referred_in_doubt
+from service.models.metrics import Metrics, ServedFigures
+from service.training.evaluation.actions import action_rates, assess_rows, decide_rows
 from service.training.evaluation.held_out import OutOfFoldScores
-from service.training.evaluation.intervals import weighted_mean
 
 # The two differ much beyond any of these.
 MAX_APPROVAL_GAP = 0.05
@@ -43,15 +40,6 @@ def served_figures(
         approved = decide_rows(served, test, unseen).actions == POSITIVE
         figures["out_of_fold_approval_rate"] = test.mean(approved)
     return figures
-
-
-def action_rates(version: Artefact, decisions: Decisions, counts: NDArray) -> ActionRates:
-    """`counts` are the applicants whom each row stands for."""
-    return {
-        "approval_rate": weighted_mean(decisions.actions == POSITIVE, counts),
-        "referral_rate": weighted_mean(decisions.actions == REFER, counts),
-        "doubt_rate": weighted_mean(referred_in_doubt(version, decisions), counts),
-    }
 
 
 def served_warnings(metrics: Metrics) -> list[Notice]:
