@@ -33,6 +33,28 @@ class Provenance(TypedDict):
     cost_sources: dict[str, int]
 
 
+class LoanAges(TypedDict):
+    """What the training did about open loans, and when its loans defaulted."""
+
+    open_loans: Annotated[int, Field(description="Those that had not ended by `as_of`.")]
+    treatment: Annotated[
+        Literal["split", "mature_months", "left_out"] | None,
+        Field(description="Of the open loans. Null if there were none."),
+    ]
+    as_of: str | None
+    horizon_months: Annotated[
+        int | None, Field(description="Bad means a default within this age. Null means at any age.")
+    ]
+    reached_horizon: Annotated[
+        int, Field(description="Loans that count as good because they lasted until the horizon.")
+    ]
+    left_out: Annotated[int, Field(description="Loans that were not used, whether open or ended.")]
+    default_curve: Annotated[
+        list[float] | None,
+        Field(description="The share of the defaults that come by each month of age, from 0."),
+    ]
+
+
 class ModelFeature(TypedDict):
     name: str
     type: FeatureType
@@ -160,6 +182,9 @@ class FitRecord(TypedDict):
     """The part of a record that describes the fitted model. A revision inherits all of it."""
 
     data: Provenance
+    loan_ages: NotRequired[
+        Annotated[LoanAges, Field(description="Present if loans were open, or had end dates.")]
+    ]
     features: list[ModelFeature]
     unused: Annotated[
         list[str], Field(description="Names that may be sent, but that the SVM does not see.")
