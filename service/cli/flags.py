@@ -18,6 +18,7 @@ PANELS = {
     "svm": "The SVM",
     "policy": POLICY_PANEL,
     "adjust": POLICY_PANEL,
+    "recalibrate": "Recalibration (give one)",
     "columns": "Columns",
     "outcomes": "Columns",
     "types": "Columns",

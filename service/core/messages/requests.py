@@ -27,6 +27,10 @@ MESSAGES = {
     "conflicting_options.dataset": (
         "is only for testing a guarantee; give {@policy.limits} a confidence"
     ),
+    "conflicting_options.recalibrate": (
+        "give exactly one of {@recalibrate.dataset}, {@recalibrate.outcomes} and "
+        "{@recalibrate.bad_rate}"
+    ),
     "conflicting_options.erasure": "give either {@application_ids} or before",
     "reads_protected": "{option:option} reads {subject:quoted}, which is protected",
     "reads_protected.by_name": (
@@ -37,7 +41,9 @@ MESSAGES = {
         "names the application {application_id:quoted}, and no erasure could take that out of a "
         "version; reword it"
     ),
-    "nothing_to_revise": ("Give a policy, a {@cost_formula}, labels or {@reason_codes} to change."),
+    "nothing_to_revise": (
+        "Give a policy, a {@cost_formula}, labels or {@reason_codes} to change, or recalibrate."
+    ),
     "limits_unreachable": (
         "With this data, {@policy.limits} could be {verb} only by referring everyone, or nearly. "
         "Loosen the limits, or train on {more} applications or on more telling features."
