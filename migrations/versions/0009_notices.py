@@ -1,4 +1,4 @@
-"""A job's notices and blockers, the counts that erasures take, and finding padded ids."""
+"""A job's notices and blockers, the day a loan ended, erased counts, and finding padded ids."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -24,6 +24,8 @@ def upgrade() -> None:
     op.add_column("jobs", sa.Column("notices", sa.JSON, nullable=False, server_default="[]"))
     op.add_column("jobs", sa.Column("blockers", sa.JSON, nullable=False, server_default="[]"))
     op.add_column("versions", sa.Column("erased_ids", sa.JSON(none_as_null=True)))
+    op.add_column("applications", sa.Column("outcome_at", sa.Text))
+    op.add_column("outcomes", sa.Column("outcome_at", sa.Text))
     _create_erased_counts()
     _index_padded_ids("applications")
     _index_padded_ids("decisions")
@@ -38,6 +40,8 @@ def _create_erased_counts() -> None:
         sa.Column("good", sa.Integer, nullable=False),
         sa.Column("bad", sa.Integer, nullable=False),
         sa.Column("unknown", sa.Integer, nullable=False),
+        sa.Column("not_taken_up", sa.Integer, nullable=False),
+        sa.Column("with_outcome_at", sa.Integer, nullable=False),
         sa.Column("present", sa.JSON, nullable=False),
         sa.PrimaryKeyConstraint("id", name="pk_erased_counts"),
     )

@@ -14,6 +14,7 @@ from pydantic import (
 from service.core.costs import Costs, Money
 from service.core.fields import Strict, at_most, checked_text, trimmed
 from service.core.formatting import quote
+from service.core.options import option
 from service.core.size_limits import (
     MAX_FEATURES,
     MAX_NAME_LENGTH,
@@ -22,6 +23,11 @@ from service.core.size_limits import (
     TOO_LONG,
 )
 from service.core.values import Value, as_number
+
+# The outcomes of a loan that has ended.
+ENDED = ("good", "bad")
+# The outcome of an application that never became a loan. It counts nowhere.
+NOT_TAKEN_UP = "not_taken_up"
 
 
 def _feature_value(value: Any) -> Value:
@@ -64,10 +70,11 @@ Moment = Annotated[
 
 class ApplicationFields(Strict):
     application_id: Identifier | None = None
-    outcome: Literal["good", "bad"] | None = None
+    outcome: Literal["good", "bad", "not_taken_up"] | None = None
     costs: Costs | None = None
     applied_at: Moment | None = None
     realised_profit: Money = None
+    outcome_at: Moment | None = option(None, "The day on which the loan defaulted or was repaid.")
 
 
 class Application(ApplicationFields):

@@ -15,7 +15,7 @@ from service.platform.db.tables import erased_counts, imports
 
 # The summary's key for the last row of `erased_counts` that its counts allow for.
 COUNTED_THROUGH = "erased_counts_through"
-OUTCOMES = ("good", "bad", "unknown")
+OUTCOMES = ("good", "bad", "unknown", "not_taken_up")
 
 # For a row of `imports`: the differences that its summary still counts.
 _APPLIES = (
@@ -32,6 +32,7 @@ class ErasedCounts:
     """A count is negative where an import had replaced an application that is now erased."""
 
     outcomes: Counter[str] = field(default_factory=Counter)
+    with_outcome_at: int = 0
     # By feature, the applications with a value.
     present: Counter[str] = field(default_factory=Counter)
 
@@ -42,6 +43,7 @@ def erased_from(connection: Connection, import_id: int) -> ErasedCounts:
     query = select(erased_counts).join(imports, _APPLIES).where(imports.c.id == import_id)
     for row in connection.execute(query).mappings():
         total.outcomes.update({name: row[name] for name in OUTCOMES})
+        total.with_outcome_at += row["with_outcome_at"]
         total.present.update(row["present"])
     return total
 
@@ -56,6 +58,7 @@ def store_erased_counts(
     """By data set id and sequence. The caller holds the log's lock, so the new ids are one run."""
     rows = [
         {"dataset_id": dataset_id, "sequence": sequence, "present": dict(counts.present)}
+        | {"with_outcome_at": counts.with_outcome_at}
         | {name: counts.outcomes[name] for name in OUTCOMES}
         for (dataset_id, sequence), counts in by_snapshot.items()
     ]

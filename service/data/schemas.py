@@ -19,6 +19,7 @@ class StoredApplication(BaseModel):
     costs: dict[str, int | float] | None
     applied_at: str | None
     realised_profit: float | None
+    outcome_at: str | None = None
 
 
 class Stored(Warned):

@@ -57,6 +57,7 @@ def _without_erased(connection: Connection, import_id: int, summary: Summary) ->
     return replace(
         summary,
         outcomes=dict(Counter(summary.outcomes) - gone.outcomes),
+        with_outcome_at=summary.with_outcome_at - gone.with_outcome_at,
         present=dict(Counter(summary.present) - gone.present),
         erased=summary.erased + gone.outcomes.total(),
     )

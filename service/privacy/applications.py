@@ -23,7 +23,7 @@ from service.privacy.redaction import Redaction
 from service.privacy.schemas import VersionName
 
 EMPTY: dict[str, Any] = {"features": {}} | dict.fromkeys(
-    ("outcome", "costs", "applied_at", "realised_profit")
+    ("outcome", "costs", "applied_at", "realised_profit", "outcome_at")
 )
 
 
@@ -115,10 +115,12 @@ def _add_counts(changes: Changes, history: list[ImportedRow]) -> None:
     for row, source in history:
         counts = changes.counts[source.dataset_id, source.sequence]
         counts.outcomes[row.outcome or "unknown"] += 1
+        counts.with_outcome_at += row.outcome_at is not None
         counts.present.update(_features_present(row))
     for (replaced, _), (_, source) in pairwise(history):
         counts = changes.counts[source.dataset_id, source.sequence]
         counts.outcomes[replaced.outcome or "unknown"] -= 1
+        counts.with_outcome_at -= replaced.outcome_at is not None
         counts.present.subtract(_features_present(replaced))
 
 

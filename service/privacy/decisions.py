@@ -1,4 +1,4 @@
-"""The edits that erase decisions, with their reviews' notes and their outcomes' ids."""
+"""The edits that erase decisions, with their reviews' notes and their outcomes' ids and dates."""
 
 from collections import defaultdict
 from datetime import datetime
@@ -50,7 +50,7 @@ def add_decisions(connection: Connection, changes: Changes, before: datetime | N
         _add_reviews(connection, changes, decision_ids)
         ended = select(*outcomes.c["id", "decision_id"])
         for outcome in connection.execute(ended.where(outcomes.c.decision_id.in_(decision_ids))):
-            values = {"application_id": new_ids[outcome.decision_id]}
+            values = {"application_id": new_ids[outcome.decision_id], "outcome_at": None}
             changes.edits.append(Edit("outcomes", outcome.id, values))
 
 

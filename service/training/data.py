@@ -8,6 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from cssvm.scorecard import has_order
+from service.core.application import ENDED
 from service.core.compiler import Values
 from service.core.costs import COST_NAMES
 from service.core.errors import MAX_FAULTS, Fault, InvalidInput, invalid
@@ -60,7 +61,7 @@ def read_training_data(
     if not used:
         raise InvalidInput("No feature with values is left to train on; exclude fewer.")
 
-    labelled = frame.with_row_index("place", 1).drop_nulls("outcome")
+    labelled = frame.with_row_index("place", 1).filter(pl.col("outcome").is_in(ENDED))
     features = features_of(labelled)
     overlay = _overlay(options, types, features, formula)
     costs = _checked_costs(labelled, options, overlay)

@@ -17,13 +17,13 @@ from service.data.reading.summary import Summary
 
 COSTS = [name for form in COST_FORMS for name in form]
 FIELDS = pl.Schema(
-    dict.fromkeys(("application_id", "outcome", "applied_at"), pl.String)
+    dict.fromkeys(("application_id", "outcome", "applied_at", "outcome_at"), pl.String)
     | dict.fromkeys(("realised_profit", *COSTS), pl.Float64)
 )
 # A stored row. Its features and costs are JSON text.
 STORED = pl.Schema(
     dict.fromkeys(("application_id", "features", "outcome", "costs", "applied_at"), pl.String)
-    | {"realised_profit": pl.Float64}
+    | {"realised_profit": pl.Float64, "outcome_at": pl.String}
 )
 
 
@@ -33,14 +33,20 @@ def features_of(frame: pl.DataFrame) -> dict[str, pl.Series]:
 
 
 def counts_of(frames: Iterable[pl.DataFrame]) -> Summary:
-    """A summary with only the counts: of each outcome, and of each feature's values."""
+    """A summary with only the counts: of outcomes, their dates, and each feature's values."""
     outcomes = Counter[str]()
     present = Counter[str]()
+    with_outcome_at = 0
     for frame in frames:
         outcomes.update(dict(frame["outcome"].fill_null("unknown").value_counts().iter_rows()))
         present.update({name: values.count() for name, values in features_of(frame).items()})
+        with_outcome_at += frame["outcome_at"].count()
     with_values = {name: count for name, count in present.items() if count}
-    return Summary(outcomes=dict(sorted(outcomes.items())), present=with_values)
+    return Summary(
+        outcomes=dict(sorted(outcomes.items())),
+        present=with_values,
+        with_outcome_at=with_outcome_at,
+    )
 
 
 def to_stored(frame: pl.DataFrame) -> pl.DataFrame:
@@ -121,4 +127,7 @@ def as_record(row: Sequence[Any]) -> dict[str, Any]:
     record = dict(zip(STORED, row, strict=True))
     for name in ("features", "costs"):
         record[name] = json.loads(record[name] or "null")
+    # A version's `data.sha256` is of these records, and earlier releases had no such key.
+    if record["outcome_at"] is None:
+        del record["outcome_at"]
     return record

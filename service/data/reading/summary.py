@@ -12,6 +12,8 @@ from service.core.values import FeatureType
 @dataclass(frozen=True)
 class Summary:
     outcomes: dict[str, int] = field(default_factory=dict)
+    # How many loans have the day on which they ended.
+    with_outcome_at: int = 0
     # Of every name among the stored applications' features.
     rules: dict[str, InputRule] = field(default_factory=dict)
     # How many applications have a value for each of them.
@@ -22,7 +24,7 @@ class Summary:
     ignored: list[str] = field(default_factory=list)
     # The column that was last named for each field, such as the id or the outcome.
     mapped: dict[str, str] = field(default_factory=dict)
-    # For each column of outcomes, what each value of the options good, bad and unknown stands for.
+    # For each column of outcomes, what each value of the options such as `good` stands for.
     outcome_values: dict[str, dict[str, str | None]] = field(default_factory=dict)
     # The warning that a feature drew when it was new.
     feature_warnings: dict[str, Notice] = field(default_factory=dict)
@@ -34,6 +36,7 @@ class Summary:
         notations = stored.get("notations", {})
         return cls(
             outcomes=stored["outcomes"],
+            with_outcome_at=stored.get("with_outcome_at", 0),
             rules={
                 name: InputRule.from_stored(kind, notations.get(name, {}))
                 for name, kind in stored["types"].items()
@@ -53,6 +56,7 @@ class Summary:
         """These keys are a released format. They stay, whatever the fields are called."""
         return {
             "outcomes": self.outcomes,
+            "with_outcome_at": self.with_outcome_at,
             "types": {name: rule.type for name, rule in self.rules.items()},
             "notations": {
                 name: rule.to_stored() | {"largest": rule.rounded_largest}
@@ -88,6 +92,7 @@ class Summary:
         mapped = {role: name for role, name in self.mapped.items() if name not in added.ignored}
         return Summary(
             outcomes=dict(outcomes),
+            with_outcome_at=self.with_outcome_at + added.with_outcome_at - removed.with_outcome_at,
             rules=rules,
             present=dict(present),
             dropped=sorted(dropped),

@@ -37,7 +37,7 @@ def digest_range(
     rows = 0
     with connection.execute(query.execution_options(yield_per=200)) as result:
         for part in result.partitions():
-            as_json = _encode([values(row) for row in part])
+            as_json = _encode([values(VIEWS[view].hashed_values(row)) for row in part])
             # Without the list's brackets, the digest does not depend on where the parts end.
             digest.update(f"{as_json[1:-1]},".encode())
             rows += len(part)

@@ -35,9 +35,10 @@ def altered_rows(
     for row in _readable_rows(connection, span, keys, list(expected)):
         key = row[key_column]
         recorded = expected.pop(key, None)
+        values = view.hashed_values(row)
         if recorded is None:
             yield f"{_named(span, key, row)} was added."
-        elif hash_row(row, fixed_columns, recorded.salt) != (recorded.fixed, recorded.erasable):
+        elif hash_row(values, fixed_columns, recorded.salt) != (recorded.fixed, recorded.erasable):
             yield f"{_named(span, key, row)} was edited."
         elif key in erased and not view.looks_erased(row):
             yield f"{_named(span, key, row)} was edited under the name of an erasure."

@@ -6,7 +6,7 @@ columns are hashed with a random salt. Once that salt is gone, the digest tells 
 
 import math
 import os
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from hashlib import sha256
 from typing import NamedTuple, NotRequired, Self, TypedDict
 
@@ -70,7 +70,7 @@ class DigestList(NamedTuple):
     salts: list[bytes]
 
 
-def hash_row(row: Row, fixed: int, salt: bytes) -> tuple[bytes, bytes]:
+def hash_row(row: Sequence[object], fixed: int, salt: bytes) -> tuple[bytes, bytes]:
     """Of its first `fixed` columns, and of the others with the salt."""
     return sha256(encode(row[:fixed])).digest(), sha256(salt + encode(row[fixed:])).digest()
 
@@ -87,7 +87,7 @@ def digest_rows(
     for row in span.rows(connection, keys):
         salt = os.urandom(SALT_BYTES)
         salts.append(salt)
-        digests.append((row[key_column], *hash_row(row, fixed_columns, salt)))
+        digests.append((row[key_column], *hash_row(view.hashed_values(row), fixed_columns, salt)))
     return DigestList(span, digests, salts)
 
 

@@ -1,9 +1,10 @@
 """The rows and columns that the audit log covers.
 
-Stored events depend on each view's columns and on their order. To cover a new column, add a view
-under a new name.
+Stored events depend on each view's columns and on their order. To cover a new column, make it
+the view's `added` one, or add a view under a new name.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from sqlalchemy import (
@@ -35,6 +36,8 @@ class View(NamedTuple):
     emptied: tuple[str, str | None] | None = None
     # Whether an erasure may instead blank only the ids that this column's text mentions.
     is_free_text: bool = False
+    # An erasable column that earlier releases lacked. It is read last. See `hashed_values`.
+    added: str = ""
 
     @property
     def id(self) -> ColumnElement[int]:
@@ -50,6 +53,10 @@ class View(NamedTuple):
     def fixed(self) -> list[str]:
         return [name for name in self.names.split() if name not in self.erasable.split()]
 
+    def hashed_values(self, row: Row) -> Sequence[object]:
+        """Without the `added` column while it is null, so that earlier digests still hold."""
+        return row[:-1] if self.added and row[-1] is None else row[:]
+
     def looks_erased(self, row: Row) -> bool:
         if self.emptied is None:
             return True
@@ -58,7 +65,7 @@ class View(NamedTuple):
         return value == empty or (self.is_free_text and ERASED_MARK in (value or ""))
 
     def select(self, names: list[str], first: int, last: int) -> Select:
-        columns = [self.table.c[name] for name in names]
+        columns = [self.table.c[name] for name in (*names, *self.added.split())]
         # JSON is hashed as the text that was stored, which spares parsing it.
         unparsed = [
             cast(column, Text) if isinstance(column.type, JSON) else column for column in columns
@@ -81,12 +88,16 @@ VIEWS = {
         erasable="summary",
         where=tables.imports.c.status == "published",
     ),
-    "erased_counts": View(tables.erased_counts, "id dataset_id sequence good bad unknown present"),
+    "erased_counts": View(
+        tables.erased_counts,
+        "id dataset_id sequence good bad unknown not_taken_up with_outcome_at present",
+    ),
     "applications": View(
         tables.applications,
         "import_id position application_id features outcome costs applied_at realised_profit",
         erasable="application_id features outcome costs applied_at realised_profit",
         emptied=("features", "{}"),
+        added="outcome_at",
     ),
     "versions": View(
         tables.versions,
@@ -123,5 +134,7 @@ VIEWS = {
         tables.outcomes,
         f"id decision_id model application_id outcome realised_profit {STAMP}",
         erasable="application_id",
+        emptied=("outcome_at", None),
+        added="outcome_at",
     ),
 }

@@ -7,9 +7,9 @@ from service.platform.db.engine import Database
 
 # The columns that an erasure changes. PostgreSQL keeps no samples of JSON.
 ERASABLE: dict[Table, list[str]] = {
-    tables.applications: ["application_id", "applied_at", "realised_profit"],
+    tables.applications: ["application_id", "applied_at", "outcome_at", "realised_profit"],
     tables.decisions: ["application_id"],
-    tables.outcomes: ["application_id"],
+    tables.outcomes: ["application_id", "outcome_at"],
     tables.reviews: ["note"],
     tables.replies: ["reply", "request_sha256"],
     tables.jobs: ["error"],

@@ -139,6 +139,8 @@ erased_counts = Table(
     Column("good", Integer, nullable=False),
     Column("bad", Integer, nullable=False),
     Column("unknown", Integer, nullable=False),
+    Column("not_taken_up", Integer, nullable=False),
+    Column("with_outcome_at", Integer, nullable=False),
     Column("present", JSON, nullable=False),
 )
 
@@ -154,6 +156,7 @@ applications = Table(
     Column("costs", JSON(none_as_null=True)),
     Column("applied_at", Text),
     Column("realised_profit", Double),
+    Column("outcome_at", Text),
 )
 
 jobs = Table(
@@ -334,6 +337,7 @@ outcomes = Table(
     Column("application_id", Text, nullable=False),
     Column("outcome", Text, nullable=False),
     Column("realised_profit", Double),
+    Column("outcome_at", Text),
     Index(None, "model", "application_id"),
 )
 
