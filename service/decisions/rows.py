@@ -4,6 +4,7 @@ Select `REPLY` or `APPLICATION` in place of the table's own column. The value co
 today's form, or as None if somebody has edited it out of shape.
 """
 
+from datetime import datetime
 from typing import Any
 
 import msgspec
@@ -64,8 +65,15 @@ def _checked_application(application: Any) -> dict[str, Any]:
     return application
 
 
+def _day_applied(application: Any) -> str | None:
+    applied_at = application.get("applied_at")
+    return datetime.fromisoformat(applied_at).date().isoformat() if applied_at else None
+
+
 REPLY = decoded_json(decisions.c.reply, _checked_reply)
 APPLICATION = decoded_json(decisions.c.application, _checked_application)
+# The day of the application's `applied_at`, or None.
+APPLIED_ON = decoded_json(decisions.c.application, _day_applied).label("applied_on")
 
 
 def salvaged_reply(stored: object) -> dict[str, Any]:

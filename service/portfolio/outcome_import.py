@@ -23,6 +23,7 @@ from service.data.reading.summary import Summary
 from service.data.schemas import Stored
 from service.data.snapshots import find_snapshot, rows_with_ids
 from service.data.upload import import_batch
+from service.decisions.loans import Loan, count_ended_loans, ended_loans
 from service.models.registry import Registry
 from service.models.schemas import Version
 from service.models.versions import get_model
@@ -31,7 +32,6 @@ from service.platform.audit.edits import last_erasure
 from service.platform.context import Context
 from service.platform.db.engine import Database
 from service.platform.db.tables import IS_ERASED_DECISION, applications, outcomes
-from service.portfolio.loans import Loan, count_ended_loans, ended_loans
 from service.portfolio.schemas import FeedRequest
 from service.training.protection import looks_protected
 

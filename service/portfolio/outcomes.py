@@ -11,6 +11,7 @@ from service.core.formatting import quote
 from service.core.iteration import chunks
 from service.core.notices import Notice, as_warnings, notice
 from service.data.application_ids import with_padded
+from service.decisions.loans import LoanApproval, granting_approvals, named_approvals
 from service.decisions.store import OUTCOME_COUNTS
 from service.models.versions import find_model
 from service.platform.audit.chain import append_event, lock_chain
@@ -18,7 +19,6 @@ from service.platform.audit.row_digests import cover_rows
 from service.platform.context import Context
 from service.platform.db.idempotency import IdempotencyHeader, write_idempotently
 from service.platform.db.tables import WITHDRAWN, decisions, outcomes
-from service.portfolio.loans import LoanApproval, granting_approvals, named_approvals
 from service.portfolio.schemas import Ending, OutcomesRequest, Reported
 
 REVIEW_FIRST = "if a person granted the loan, record that review first"

@@ -9,12 +9,12 @@ from sqlalchemy import ColumnElement, Connection, Select, select
 from service.core.iteration import chunks
 from service.data.snapshots import Snapshot, get_snapshot, read_rows
 from service.decisions.inputs import Sent
+from service.decisions.loans import HAS_OUTCOME, WITH_ANY_OUTCOME, granting_or_latest
 from service.decisions.rows import APPLICATION
 from service.decisions.store import latest_review
 from service.models.schemas import Version
 from service.platform.db.tables import IS_ERASED_DECISION, decisions, outcomes
 from service.portfolio.backtests.schemas import BacktestRequest
-from service.portfolio.loans import HAS_OUTCOME, WITH_ANY_OUTCOME, granting_or_latest
 
 # If fewer training rows differ from each other, a new applicant may well look like one of them.
 MIN_DISTINCT = 0.99

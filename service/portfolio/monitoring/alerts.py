@@ -9,6 +9,7 @@ from sqlalchemy import Connection, Row, func, select
 from cssvm.limits import Rate
 from service.core.notices import Notice
 from service.decisions.inputs import read_feature
+from service.decisions.loans import BY_GRANTING_DECISION
 from service.models.artefacts import Artefact
 from service.models.metrics import ActionRates
 from service.models.registry import Registry
@@ -16,7 +17,6 @@ from service.models.schemas import Version
 from service.models.versions import find_model, get_version
 from service.platform.db.engine import Database
 from service.platform.db.tables import decisions, now, outcomes
-from service.portfolio.loans import BY_GRANTING_DECISION
 from service.portfolio.monitoring import alert_tests
 from service.portfolio.monitoring.baselines import (
     KeptBaselines,

@@ -11,6 +11,7 @@ from sqlalchemy import ColumnElement, Connection, select
 from cssvm.limits import POSITIVE, REFER, Referral
 from service.core.errors import NotFound
 from service.core.overlay import ACTION_CODES
+from service.decisions.loans import ended_loans, gain_and_loss, granting_or_latest, was_split
 from service.decisions.store import FINAL_DECISION
 from service.models.challenges import challenge_periods
 from service.models.schemas import ChallengePeriod
@@ -19,7 +20,6 @@ from service.platform.context import Context
 from service.platform.db.engine import Database
 from service.platform.db.paging import every
 from service.platform.db.tables import decisions
-from service.portfolio.loans import ended_loans, gain_and_loss, granting_or_latest, was_split
 from service.portfolio.monitoring.schemas import Comparison, Measured, Measures, Side
 from service.training.evaluation.actions import Actions
 from service.training.evaluation.intervals import (

@@ -23,11 +23,11 @@ from sqlalchemy import (
 )
 
 from service.core.iteration import chunks
+from service.decisions.loans import ended_loans, open_approvals
 from service.decisions.store import final_decision, unindexed
 from service.platform.audit.sealing import newest_settled
 from service.platform.db.engine import Database, prefer_indexes
 from service.platform.db.tables import decisions, outcomes, reviews
-from service.portfolio.loans import ended_loans, open_loans
 
 # If the rows have grown by this factor, starting again is quicker than updating.
 START_AGAIN = 1.3
@@ -157,10 +157,10 @@ def _open_loan_parts(
 ) -> Iterator[Part]:
     """They are added up in SQL, since nearly all of a large book may be open."""
     for by_version in (False, True):
-        loans = open_loans(chosen, marks.review, marks.outcome, by_version).subquery().c
+        loans = open_approvals(chosen, marks.review, marks.outcome, by_version).subquery().c
         rows = (
             select(
-                func.substr(loans.start, 1, MONTH_LENGTH).label("month"),
+                func.substr(loans.decided_on, 1, MONTH_LENGTH).label("month"),
                 (loans.version if by_version else literal(ALL)).label("version"),
                 loans.probability_bad,
             )
@@ -179,7 +179,7 @@ def _ended_loan_parts(
     connection: Connection, chosen: ColumnElement[bool], marks: Marks
 ) -> Iterator[Part]:
     for loan in ended_loans(connection, chosen, last_outcome=marks.outcome):
-        month = loan.start[:MONTH_LENGTH]
+        month = loan.decided_on[:MONTH_LENGTH]
         yield month, loan.version, "resolved", 1
         yield month, loan.version, "expected_cost", loan.expected_cost
         yield month, loan.version, "realised_cost", loan.realised_cost

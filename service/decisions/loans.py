@@ -2,10 +2,9 @@
 
 No table holds loans. An application id is a loan once the model or a reviewer has approved it,
 however often. Each report of an outcome is stored with the approval that `granting_approvals` then
-finds, and the latest report counts.
+finds, and the latest report counts. If that says `not_taken_up`, there is no loan.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator
 from datetime import datetime
 from functools import partial
@@ -16,10 +15,12 @@ from sqlalchemy import (
     Connection,
     Select,
     Text,
+    and_,
     case,
     cast,
     exists,
     func,
+    literal,
     null,
     select,
 )
@@ -28,7 +29,7 @@ from service.core.costs import COST_NAMES
 from service.core.fields import trimmed
 from service.core.iteration import chunks
 from service.data.application_ids import with_padded
-from service.decisions.rows import APPLICATION, REPLY
+from service.decisions.rows import APPLICATION, APPLIED_ON, REPLY
 from service.decisions.store import (
     FINAL_DECISION,
     OUTCOME_COUNTS,
@@ -43,17 +44,26 @@ from service.platform.db.engine import prefer_indexes
 from service.platform.db.paging import every
 from service.platform.db.tables import decisions, outcomes, reviews
 
-# A loan starts on the day of its decision. Both databases write a time as ISO text in UTC.
-START = func.substr(cast(decisions.c.created_at, Text), 1, len("2026-01-31"))
+DAY_LENGTH = len("2026-01-31")
 
+
+def _day_of(moment: ColumnElement[datetime]) -> ColumnElement[str]:
+    """Both databases write a time as ISO text in UTC."""
+    return func.substr(cast(moment, Text), 1, DAY_LENGTH)
+
+
+DECIDED_ON = _day_of(decisions.c.created_at)
+REPORTED_ON = _day_of(outcomes.c.created_at)
+
+_IS_ENDING = outcomes.c.outcome.in_(("good", "bad"))
 _IS_ATTACHED = outcomes.c.decision_id == decisions.c.decision_id
 _IS_SAME_APPLICATION = (outcomes.c.model == decisions.c.model) & (
     outcomes.c.application_id == decisions.c.application_id
 )
-# Each outcome, with the decision that granted its loan.
-BY_GRANTING_DECISION = outcomes.join(decisions, _IS_ATTACHED)
+# Each report of an ending, with the decision that granted its loan.
+BY_GRANTING_DECISION = outcomes.join(decisions, _IS_ATTACHED & _IS_ENDING)
 # Each decision. One that granted a loan has that loan's outcome, if it has ended.
-WITH_ANY_OUTCOME = decisions.outerjoin(outcomes, _IS_ATTACHED & OUTCOME_COUNTS)
+WITH_ANY_OUTCOME = decisions.outerjoin(outcomes, _IS_ATTACHED & _IS_ENDING & OUTCOME_COUNTS)
 # For a row of that join.
 HAS_OUTCOME = outcomes.c.id.is_not(None)
 
@@ -63,17 +73,34 @@ class Loan(NamedTuple):
     row_id: int
     application_id: str
     version: int
-    # As 2026-01-31.
+    # Days are written as 2026-01-31.
+    decided_on: str
+    # The day of its `applied_at`, but never after its decision.
     start: str
     probability_bad: float
     # The money that is really at stake. A policy's `adjust` only steers the decision.
     costs: dict[str, float]
     cost_source: str
-    # "good" or "bad".
-    outcome: str
-    realised_profit: float | None
     # As it was received. It is empty unless it was asked for.
     application: dict[str, Any]
+    # "good" or "bad". This and the rest are None while the loan is open.
+    outcome: str | None
+    realised_profit: float | None
+    # As it was reported, if it was.
+    outcome_at: str | None
+    reported_on: str | None
+
+    @property
+    def ended_by(self) -> str | None:
+        """The day of `outcome_at`, but never after the report."""
+        if self.outcome_at and self.reported_on:
+            return min(self.outcome_at[:DAY_LENGTH], self.reported_on)
+        return self.reported_on
+
+    @property
+    def loss(self) -> float:
+        """What a default costs, compared with having declined."""
+        return self.costs["approve_bad"] - self.costs["decline_bad"]
 
     @property
     def expected_cost(self) -> float:
@@ -82,7 +109,7 @@ class Loan(NamedTuple):
 
     @property
     def cost_at_outcome(self) -> float:
-        return self.costs["approve_" + self.outcome]
+        return self.costs[f"approve_{self.outcome}"]
 
     @property
     def realised_cost(self) -> float:
@@ -94,7 +121,22 @@ class Loan(NamedTuple):
         """As reported, or else what the decision's costs say was gained by not declining."""
         if self.realised_profit is not None:
             return self.realised_profit
-        return self.costs["decline_" + self.outcome] - self.cost_at_outcome
+        return self.costs[f"decline_{self.outcome}"] - self.cost_at_outcome
+
+
+def all_loans(
+    connection: Connection,
+    model: str,
+    *chosen: ColumnElement[bool],
+    with_application: bool = False,
+) -> Iterator[Loan]:
+    """The model's loans, ended and open, in no order. `chosen` narrows its decisions.
+
+    Damaged loans are left out, as in `ended_loans`. An erased one has no features.
+    """
+    its_own = and_(decisions.c.model == model, *chosen)
+    yield from ended_loans(connection, its_own, with_application=with_application)
+    yield from open_loans(connection, model, its_own, with_application=with_application)
 
 
 def ended_loans(
@@ -109,25 +151,60 @@ def ended_loans(
     A loan is left out if its reply is damaged, or its application if that is asked for.
     With `last_outcome`, the reports after that row id are not known yet.
     """
-    query = select(
-        decisions.c.id,
-        decisions.c.application_id,
-        decisions.c.version,
-        START,
-        decisions.c.probability_bad,
+    ending = *outcomes.c["outcome", "realised_profit", "outcome_at"], REPORTED_ON
+    query = select(*_loan_columns(with_application), *ending).select_from(BY_GRANTING_DECISION)
+    query = query.where(chosen, outcome_counts(last_outcome))
+    return _read_loans(connection, query, with_application)
+
+
+def open_loans(
+    connection: Connection,
+    model: str,
+    chosen: ColumnElement[bool],
+    *,
+    last_review: int | None = None,
+    last_outcome: int | None = None,
+    with_application: bool = False,
+) -> Iterator[Loan]:
+    """The same for loans without a report. Each has the decision that a report would go to."""
+    best_first = [rank.desc() for rank in _granting_ranks(connection, model)]
+    place = func.row_number().over(partition_by=decisions.c.application_id, order_by=best_first)
+    approvals = select(decisions.c.id, place.label("place"))
+    ranked = approvals.where(chosen, _is_open(last_review, last_outcome)).subquery()
+    granting = select(ranked.c.id).where(ranked.c.place == 1)
+    no_ending = null(), null(), null(), null()
+    query = select(*_loan_columns(with_application), *no_ending)
+    return _read_loans(connection, query.where(decisions.c.id.in_(granting)), with_application)
+
+
+def _is_open(last_review: int | None, last_outcome: int | None) -> ColumnElement[bool]:
+    """For a row of `decisions`: it approves, and its application id has no report."""
+    known_reviews = [] if last_review is None else [reviews.c.id <= last_review]
+    is_reported = exists().where(_IS_SAME_APPLICATION, outcome_counts(last_outcome))
+    return (final_decision(*known_reviews) == "approve") & ~is_reported
+
+
+def _loan_columns(with_application: bool) -> list[ColumnElement]:
+    return [
+        *decisions.c["id", "application_id", "version", "probability_bad"],
+        DECIDED_ON,
+        APPLIED_ON,
         REPLY,
-        outcomes.c.outcome,
-        outcomes.c.realised_profit,
         APPLICATION if with_application else null(),
-    )
-    query = query.select_from(BY_GRANTING_DECISION).where(chosen, outcome_counts(last_outcome))
+    ]
+
+
+def _read_loans(connection: Connection, query: Select, with_application: bool) -> Iterator[Loan]:
     rows = connection.execute(query.execution_options(yield_per=1000))
-    for row_id, key, version, start, risk, reply, outcome, profit, sent in rows:
+    for row_id, key, version, risk, decided_on, applied_on, reply, sent, *ending in rows:
         if reply is None or (with_application and sent is None):
             continue
+        start = min(applied_on or decided_on, decided_on)
         costs = reply.get("costs_before_adjust") or reply["costs"]
         source = reply["cost_source"]
-        yield Loan(row_id, key, version, start, risk, costs, source, outcome, profit, sent or {})
+        yield Loan(
+            row_id, key, version, decided_on, start, risk, costs, source, sent or {}, *ending
+        )
 
 
 def count_ended_loans(connection: Connection, chosen: ColumnElement[bool]) -> int:
@@ -136,23 +213,21 @@ def count_ended_loans(connection: Connection, chosen: ColumnElement[bool]) -> in
     return connection.scalar(query) or 0
 
 
-def open_loans(
+def open_approvals(
     chosen: ColumnElement[bool], last_review: int, last_outcome: int, by_version: bool
 ) -> Select:
-    """A query for the `start` and `probability_bad` of the loans that had no outcome at those ids.
+    """A query for `decided_on` and `probability_bad` of the loans that were open at those ids.
 
-    An id that was approved several times has its latest start, and its highest probability. With
+    An id that was approved several times has its latest day, and its highest probability. With
     `by_version` it counts once for each version that approved it, and has a `version`.
     """
-    is_approved = final_decision(reviews.c.id <= last_review) == "approve"
-    has_ended = exists().where(_IS_SAME_APPLICATION, outcome_counts(last_outcome))
     version = [decisions.c.version] if by_version else []
     query = select(
         *version,
-        func.max(START).label("start"),
+        func.max(DECIDED_ON).label("decided_on"),
         func.max(decisions.c.probability_bad).label("probability_bad"),
     )
-    query = query.where(chosen, is_approved, ~has_ended)
+    query = query.where(chosen, _is_open(last_review, last_outcome))
     return query.group_by(decisions.c.application_id, *version)
 
 
@@ -186,9 +261,8 @@ class LoanApproval(NamedTuple):
     id: int
     application_id: str
     decision_id: str
-    version: int
-    created_at: datetime
-    split: bool | None
+    # Of an id's approvals, the highest granted its loan. See `_granting_ranks`.
+    rank: tuple[int, ...]
 
 
 def named_approvals(
@@ -202,28 +276,29 @@ def named_approvals(
 def granting_approvals(
     connection: Connection, model: str, application_ids: list[str]
 ) -> dict[str, LoanApproval]:
-    """By trimmed id: its latest approval by a version that then served, or else its latest of all.
+    """By trimmed id, the approval that granted its loan."""
+    spellings = with_padded(connection, decisions, application_ids)
+    found = _approvals(connection, model, decisions.c.application_id, spellings)
+    best_last = sorted(found, key=lambda approval: approval.rank)
+    return {trimmed(approval.application_id): approval for approval in best_last}
+
+
+def _granting_ranks(connection: Connection, model: str) -> list[ColumnElement[int]]:
+    """To sort an id's approvals by: the latest by a version that then served, or else of all.
 
     So a trial call that names another version does not take the loan from the live one. Nor does a
     call that names a version take it from a decision that was split in the same challenge.
     """
     live, challengers = _serving_histories(connection, model)
-    spellings = with_padded(connection, decisions, application_ids)
-    by_id = defaultdict(list)
-    for approval in _approvals(connection, model, decisions.c.application_id, spellings):
-        by_id[trimmed(approval.application_id)].append(approval)
-
-    def rank(approval: LoanApproval) -> tuple[bool, int, bool, int]:
-        moment = approval.created_at
-        serving = _version_at(live, moment), _version_at(challengers, moment)
+    version = decisions.c.version
+    was_serving = (version == _when_decided(live)) | (version == _when_decided(challengers))
+    ranks: list[ColumnElement[int]] = [case((was_serving, 1), else_=0)]
+    if challengers:
         # It stays the same throughout one challenge, and between two.
-        period = sum(since <= moment for since, _ in challengers)
-        return approval.version in serving, period, bool(approval.split), approval.id
-
-    return {
-        key: max(approvals, key=rank) if len(approvals) > 1 else approvals[0]
-        for key, approvals in by_id.items()
-    }
+        periods: _History = [(since, number) for number, (since, _) in enumerate(challengers, 1)]
+        ranks.append(_when_decided(periods))
+        ranks.append(case((was_split(connection), 1), else_=0))
+    return [*ranks, decisions.c.id]
 
 
 # When each version took up a role, oldest first. None means that the role was left empty.
@@ -242,17 +317,19 @@ def _serving_histories(connection: Connection, model: str) -> tuple[_History, _H
     return live, challengers
 
 
-def _version_at(history: _History, moment: datetime) -> int | None:
-    earlier = [version for since, version in history if since <= moment]
-    return earlier[-1] if earlier else None
+def _when_decided(history: _History) -> ColumnElement[int]:
+    """For a row of `decisions`: the history's number at its time, or 0 if there was none."""
+    steps = [(decisions.c.created_at >= since, number or 0) for since, number in reversed(history)]
+    return case(*steps, else_=0) if steps else literal(0)
 
 
 def _approvals(
     connection: Connection, model: str, column: ColumnElement[str], keys: list[str]
 ) -> Iterator[LoanApproval]:
     prefer_indexes(connection)
-    columns = decisions.c["id", "application_id", "decision_id", "version", "created_at"]
-    query = select(*columns, was_split(connection))
+    columns = decisions.c["id", "application_id", "decision_id"]
+    query = select(*columns, *_granting_ranks(connection, model))
     query = query.where(unindexed(decisions.c.model) == model, FINAL_DECISION == "approve")
     for part in chunks(keys):
-        yield from map(LoanApproval._make, connection.execute(query.where(column.in_(part))))
+        for row in connection.execute(query.where(column.in_(part))):
+            yield LoanApproval._make([*row[: len(columns)], row[len(columns) :]])
