@@ -1,5 +1,6 @@
 """cssvm datasets and cssvm sample."""
 
+from datetime import datetime
 from functools import partial
 from typing import Annotated
 
@@ -9,10 +10,17 @@ import typer
 from service.cli.common import NameArgument, OverrideRetention, as_key_holder, connect, utf8_output
 from service.core.callers import Scope
 from service.core.csv_writer import csv_chunks
+from service.core.errors import InvalidInput
 from service.data import catalog, removal
 from service.data.imports import delete_discarded_imports
 from service.data.snapshots import find_snapshot, get_snapshot
-from service.data.synthetic import flattened, loan_book, with_bureau_codes
+from service.data.synthetic import (
+    as_known_on,
+    flattened,
+    loan_book,
+    with_bureau_codes,
+    with_end_dates,
+)
 from service.platform.db.paging import every
 
 app = typer.Typer(help="List and delete data sets, and withdraw an import.", no_args_is_help=True)
@@ -59,10 +67,23 @@ def sample(
     codes: Annotated[
         bool, typer.Option("--codes", help="Add months_since_arrears, with the codes -7 and -9.")
     ] = False,
+    as_of: Annotated[
+        datetime | None,
+        typer.Option(
+            formats=["%Y-%m-%d"],
+            metavar="DAY",
+            help="Write the book as it stood on this day, with end dates and open loans. "
+            "The loans start from 2020 to 2022, so try 2022-12-31.",
+        ),
+    ] = None,
 ) -> None:
     """Write a file of synthetic loans, to try the other commands on."""
     loans = loan_book(rows, seed)
     if codes:
         loans = with_bureau_codes(loans, seed)
+    if as_of:
+        loans = as_known_on(with_end_dates(loans, seed), as_of.date())
+    if not loans:
+        raise InvalidInput("No loan had started by that day. They start from 2020 to 2022.")
     table = pl.DataFrame(map(flattened, loans), infer_schema_length=None)
     utf8_output().writelines(csv_chunks(table.columns, [table]))

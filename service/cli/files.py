@@ -31,11 +31,13 @@ from service.platform.db.engine import OUTAGE_ERRORS
 # Deciding reads no outcomes, and takes the features' types from the version.
 ONLY_FOR_IMPORT = (
     "outcome_column",
+    "outcome_date_column",
     "misclassification_column",
     "profit_column",
     "good",
     "bad",
     "unknown",
+    "not_taken_up",
     "category",
     "number",
 )

@@ -136,6 +136,33 @@ def with_bureau_codes(loans: list[dict[str, Any]], seed: int = 0) -> list[dict[s
     ]
 
 
+def with_end_dates(loans: list[dict[str, Any]], seed: int = 0) -> list[dict[str, Any]]:
+    """Adds `outcome_at` to a `loan_book`. Defaults end sooner than repayments.
+
+    Defaults are spread evenly over months 4 to 24. Repayments are spread evenly from month 18 to
+    the end of the term, or to month 36 if that is sooner.
+    """
+    rng = np.random.default_rng([seed, 1])
+
+    def end_date(loan: dict[str, Any]) -> str:
+        if loan["outcome"] == "bad":
+            months = rng.uniform(4, 24)
+        else:
+            months = rng.uniform(18, min(loan["features"]["term_months"], 36))
+        age = timedelta(days=int(months * 365 / 12))
+        return (date.fromisoformat(loan["applied_at"]) + age).isoformat()
+
+    return [loan | {"outcome_at": end_date(loan)} for loan in loans]
+
+
+def as_known_on(loans: list[dict[str, Any]], day: date) -> list[dict[str, Any]]:
+    """Loans `with_end_dates`, as they stood on that day. Those that end later are still open."""
+    as_of = day.isoformat()
+    still_open = {"outcome": None, "outcome_at": None}
+    started = [loan for loan in loans if loan["applied_at"] <= as_of]
+    return [loan if loan["outcome_at"] <= as_of else loan | still_open for loan in started]
+
+
 def expit(log_odds: np.ndarray) -> np.ndarray:
     """Not SciPy's, which every API process would then load for its examples."""
     return 1 / (1 + np.exp(-log_odds))

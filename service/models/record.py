@@ -12,6 +12,7 @@ from typing import Annotated, Any, Literal, NotRequired
 from pydantic import ConfigDict, Field, TypeAdapter, with_config
 from typing_extensions import TypedDict
 
+from service.core.application import ENDED
 from service.core.values import FeatureType
 from service.models.evidence import Evidence, Fairness
 from service.models.metrics import Metrics, PlacedRule
@@ -260,3 +261,13 @@ def special_values_of(options: Mapping[str, Any], feature: str) -> dict[float, s
     meanings = {**given.get("*", {}), **given.get(feature, {})}
     # Adding 0.0 turns -0.0 into 0.0.
     return {float(code) + 0.0: meaning for code, meaning in meanings.items()}
+
+
+def learned_from_open_loans(ages: LoanAges | None) -> bool:
+    """Whether the rows without an outcome were training rows too."""
+    return ages is not None and ages["treatment"] == "split"
+
+
+def is_training_row(outcome: str | None, ages: LoanAges | None) -> bool:
+    """Whether a version may have learned from a row of its data that has this outcome."""
+    return outcome in ENDED if outcome else learned_from_open_loans(ages)

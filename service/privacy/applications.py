@@ -14,6 +14,7 @@ from service.core.notices import Notice, as_warnings, notice_from_stored
 from service.data.application_ids import hash_id
 from service.data.retention import date_of
 from service.data.snapshots import IS_ERASED
+from service.models.record import is_training_row
 from service.models.upgrade import relabelled
 from service.models.versions import IS_RETIRED
 from service.platform.audit.edits import Edit
@@ -87,16 +88,16 @@ def add_applications(connection: Connection, changes: Changes, before: datetime 
 def versions_holding(versions_of_set: list[Row], histories: Histories) -> set[VersionName]:
     """A kernel SVM holds support vectors, and also values and rare levels of any row it saw."""
 
-    def was_trained_on(history: list[ImportedRow], snapshot: int) -> bool:
+    def was_trained_on(history: list[ImportedRow], record: dict[str, Any]) -> bool:
+        snapshot = record["data"]["snapshot"]
         outcomes = [row.outcome for row, source in history if source.sequence <= snapshot]
-        return bool(outcomes and outcomes[-1])
+        return bool(outcomes) and is_training_row(outcomes[-1], record.get("loan_ages"))
 
     def holds_one(version: Row) -> bool:
         kind = kind_of(version.record["parameters"]["chosen"]["kernel"])
         if version.retired or not kind.holds_training_rows:
             return False
-        snapshot = version.record["data"]["snapshot"]
-        return any(was_trained_on(history, snapshot) for history in histories.values())
+        return any(was_trained_on(history, version.record) for history in histories.values())
 
     return {
         VersionName(model=version.model, version=version.version)

@@ -97,7 +97,7 @@ def read_training_data(
 
 def _row_counts(frame: pl.DataFrame, labelled: pl.DataFrame) -> RowCounts:
     sources = labelled.group_by(COST_SOURCE, maintain_order=True).len()
-    return RowCounts(len(frame) - len(labelled), dict(sources.iter_rows()))
+    return RowCounts(frame["outcome"].null_count(), dict(sources.iter_rows()))
 
 
 def _special_values(

@@ -11,6 +11,7 @@ from service.console.option_fields import OptionFields
 from service.console.page_context import INPUT_ERRORS, PageContext, go_to
 from service.console.page_route import page_context, page_router
 from service.console.training_form import filled_training_form, read_training
+from service.core.application import ENDED
 from service.core.callers import Scope
 from service.core.errors import NotFound
 from service.core.fields import Name, Text
@@ -79,7 +80,7 @@ def _form_page(page: PageContext, name: str, error: Exception | None = None) -> 
         error,
         datasets=datasets,
         dataset=chosen,
-        lacks_costs=any(loan.outcome and not loan.costs for loan in first),
+        lacks_costs=any(loan.outcome in ENDED and not loan.costs for loan in first),
         option_fields=OptionFields(TrainingOptions, feature_types),
         part_names=get_args(PartName),
         looks_protected=looks_protected,

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from service.core.application import NOT_TAKEN_UP
 from service.core.costs import COST_NAMES
 from service.core.errors import Fault, invalid
 from service.core.fields import UNSTORABLE
@@ -28,11 +29,12 @@ FIELDS: dict[str, tuple[str, str | None]] = {
     "loss": ("loss", "loss_column"),
     "misclassification": ("misclassification_cost", "misclassification_column"),
     **{name: (name, None) for name in COST_NAMES},
+    "outcome_at": ("outcome_at", "outcome_date_column"),
 }
 OWN_COLUMNS = {column: field for field, (column, _) in FIELDS.items()}
 LOOSE_COLUMNS = {loose_name(column): field for column, field in OWN_COLUMNS.items()}
 # Known only afterwards, and passed over when deciding, so that a past file can be scored as it is.
-HINDSIGHT = ("outcome", "misclassification", "realised_profit")
+HINDSIGHT = ("outcome", "outcome_at", "misclassification", "realised_profit")
 # An export has these fields before its features, and the others after them.
 LEADING = ("application_id", "applied_at", "outcome")
 CLOSING = [field for field in FIELDS if field not in LEADING]
@@ -79,6 +81,9 @@ def export_header(features: list[str]) -> list[str]:
 
 
 def is_export(header: list[str]) -> bool:
+    # Earlier releases' exports end before this column.
+    if header[-1] != "outcome_at":
+        header = [*header, "outcome_at"]
     features = header[len(LEADING) : -len(CLOSING)]
     return header == export_header(features)
 
@@ -214,7 +219,9 @@ def _field_of(name: str, known: Summary) -> str | None:
     # A feature that the data set has as ApplicationId stays one.
     if name in known.types and plain_name(name) not in OWN_COLUMNS:
         return None
-    return LOOSE_COLUMNS.get(loose_name(name))
+    role = LOOSE_COLUMNS.get(loose_name(name))
+    # Earlier releases made a feature of this column, and their versions still ask for it.
+    return None if role == "outcome_at" and name in known.types else role
 
 
 def _check_features(layout: Layout, known: Summary, row: int | None) -> None:
@@ -251,7 +258,13 @@ def _column_and_cell(option: str, names: list[str]) -> tuple[str | None, str]:
 
 
 def _read_outcome_options(layout: Layout, options: Columns) -> None:
-    for outcome, values in (("good", options.good), ("bad", options.bad), (None, options.unknown)):
+    spellings = {
+        "good": options.good,
+        "bad": options.bad,
+        NOT_TAKEN_UP: options.not_taken_up,
+        None: options.unknown,
+    }
+    for outcome, values in spellings.items():
         for value in values:
             key = outcome_key(value)
             if layout.outcome_values.get(key, outcome) != outcome:

@@ -36,6 +36,9 @@ class Columns(Strict):
     id_column: ColumnName = Field(None, description="The column of application ids.")
     outcome_column: ColumnName = Field(None, description="The column of outcomes.")
     date_column: ColumnName = Field(None, description="The column of application dates.")
+    outcome_date_column: ColumnName = option(
+        None, "The column of the days on which loans defaulted or were repaid."
+    )
     gain_column: ColumnName = Field(
         None, description="What approving earns if the applicant is good."
     )
@@ -49,6 +52,7 @@ class Columns(Strict):
     good: OutcomeValues = Field([], description="Outcomes of repaid loans.")
     bad: OutcomeValues = Field([], description="Outcomes of defaults.")
     unknown: OutcomeValues = Field([], description="Outcomes of loans that are still open.")
+    not_taken_up: OutcomeValues = option([], "Outcomes of applications that never became loans.")
     number: TypeDeclarations = option([], "Columns that must be numbers, whatever else they hold.")
     missing: TypeDeclarations = option(
         [], "Cells that mean no value, such as -999, or inquiries:-9 for one column."

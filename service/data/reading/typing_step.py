@@ -29,7 +29,12 @@ from service.data.reading.options import UploadOptions
 from service.data.reading.summary import Summary
 from service.data.reading.table import TextTable
 
-TEXT_FIELDS = {"application_id": "text", "outcome": "outcome", "applied_at": "date"}
+TEXT_FIELDS = {
+    "application_id": "text",
+    "outcome": "outcome",
+    "applied_at": "date",
+    "outcome_at": "date",
+}
 
 
 class _OpenFeature(NamedTuple):
@@ -89,7 +94,7 @@ class Typing:
             read_ids(column)
         elif field == "outcome":
             read_outcomes(column, self.layout.outcome_values, missing)
-        elif field == "applied_at":
+        elif TEXT_FIELDS.get(field) == "date":
             read_dates(column, self.options.date_order, missing, self.table.day_zero)
         else:
             self._read_money(column, missing)

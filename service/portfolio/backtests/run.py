@@ -11,6 +11,7 @@ from sqlalchemy import Connection
 
 from cssvm.limits import Referral
 from cssvm.tuned import Report
+from service.core.application import NOT_TAKEN_UP
 from service.core.errors import InvalidInput
 from service.core.iteration import chunks
 from service.core.notices import notice
@@ -122,7 +123,8 @@ def _records(
     """The applications to test on, and their number."""
     if claim.dataset:
         snapshot = get_snapshot(connection, claim.dataset, claim.snapshot)
-        return dataset_records(connection, snapshot), sum(snapshot.summary.outcomes.values())
+        count = snapshot.summary.rows - snapshot.summary.outcomes.get(NOT_TAKEN_UP, 0)
+        return dataset_records(connection, snapshot), count
     ids = list(connection.scalars(tested_decisions(claim.model, request)))
     return decision_records(connection, ids), len(ids)
 

@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 from pydantic_core import from_json
 from sqlalchemy import ColumnElement, Connection, Select, select
 
+from service.core.application import NOT_TAKEN_UP
 from service.core.iteration import chunks
 from service.data.snapshots import Snapshot, get_snapshot, read_rows
 from service.decisions.inputs import Sent
 from service.decisions.loans import HAS_OUTCOME, WITH_ANY_OUTCOME, granting_or_latest
 from service.decisions.rows import APPLICATION
 from service.decisions.store import latest_review
+from service.models.record import is_training_row
 from service.models.schemas import Version
 from service.platform.db.tables import IS_ERASED_DECISION, decisions, outcomes
 from service.portfolio.backtests.schemas import BacktestRequest
@@ -39,7 +41,9 @@ class Record(NamedTuple):
 def dataset_records(connection: Connection, snapshot: Snapshot) -> Iterator[Record]:
     """A feature that a row lacks is missing, as it is in a training."""
     nulls: dict[str, Any] = dict.fromkeys(snapshot.summary.types)
-    for _, (key, text, outcome, stated, date, profit) in read_rows(connection, snapshot):
+    for _, (key, text, outcome, stated, date, profit, _) in read_rows(connection, snapshot):
+        if outcome == NOT_TAKEN_UP:
+            continue
         costs = from_json(stated or "null") or {}
         own_cost = costs.pop("misclassification", None)
         sent = {"features": nulls | from_json(text)}
@@ -108,7 +112,9 @@ def training_rows(connection: Connection, version: Version) -> set[str]:
     """The ids of the rows that the version's training had, and their contents if nearly unique."""
     snapshot = get_snapshot(connection, version.data["dataset"], version.data["snapshot"])
     rows = [
-        (key, text) for _, (key, text, outcome, *_) in read_rows(connection, snapshot) if outcome
+        (key, text)
+        for _, (key, text, outcome, *_) in read_rows(connection, snapshot)
+        if is_training_row(outcome, version.loan_ages)
     ]
     ids = {key for key, _ in rows}
     contents = {text for _, text in rows}

@@ -5,6 +5,7 @@ import polars as pl
 from sqlalchemy import Connection
 
 from cssvm.tuned import counts_are_even
+from service.core.application import ENDED
 from service.core.errors import Fault, InvalidInput, invalid
 from service.core.formatting import quote
 from service.core.notices import notice
@@ -12,6 +13,7 @@ from service.core.policy import LIMIT_NAMES, Limits
 from service.core.training_data import TrainingData
 from service.data.reading.summary import Summary
 from service.data.snapshots import Snapshot, as_frame, get_snapshot, read_rows
+from service.models.record import learned_from_open_loans
 from service.models.versions import get_model
 from service.training.data import read_training_data
 from service.training.revisions.plan import Plan
@@ -38,9 +40,11 @@ def later_loans(connection: Connection, plan: Plan, later: Snapshot) -> Training
     summary = trained_on.summary
     _check_features(plan, summary, later)
     frame = read_frame(connection, later, summary)
-    is_new = frame["outcome"].is_not_null()
+    is_new = frame["outcome"].is_in(ENDED).fill_null(False)
     for snapshot in (trained_on, *_earlier_guarantees(connection, plan)):
-        used = read_frame(connection, snapshot, summary).drop_nulls("outcome")
+        with_open = snapshot is trained_on and learned_from_open_loans(plan.root.loan_ages)
+        is_used = pl.col("outcome").is_in(ENDED).fill_null(with_open)
+        used = read_frame(connection, snapshot, summary).filter(is_used)
         is_new &= ~frame["application_id"].is_in(used["application_id"].implode())
         _check_is_no_copy(frame.filter(is_new), used, later, snapshot)
     # Blanking the outcome leaves a row out, and keeps the others' places for error messages.

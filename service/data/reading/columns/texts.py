@@ -8,6 +8,7 @@ from dataclasses import replace
 import polars as pl
 
 from cssvm.scoring import boolean_levels
+from service.core.application import NOT_TAKEN_UP
 from service.core.input_rules import NO_VALUE, InputRule, cell_text
 from service.core.notices import notice
 from service.core.size_limits import MAX_NAME_LENGTH
@@ -22,6 +23,13 @@ ODD_IDS = {
     "odd_id.total": TOTAL.pattern,
 }
 UNMAPPED = "unmapped"
+# The spellings that need no option.
+OWN_OUTCOMES = {
+    "good": "good",
+    "bad": "bad",
+    "not_taken_up": NOT_TAKEN_UP,
+    "not taken up": NOT_TAKEN_UP,
+}
 
 
 def read_categories(column: Column, rule: InputRule) -> None:
@@ -70,7 +78,7 @@ def read_outcomes(
     column: Column, mapped: Mapping[str, str | None], missing: Collection[str]
 ) -> None:
     blanks = dict.fromkeys([*NO_VALUE, "na", *map(outcome_key, missing)])
-    outcomes = blanks | {"good": "good", "bad": "bad"} | dict(mapped)
+    outcomes = blanks | OWN_OUTCOMES | dict(mapped)
 
     def outcome_of(text: str) -> str | None:
         return outcomes.get(outcome_key(text), UNMAPPED)
