@@ -49,7 +49,7 @@ STORED_HEADER = (
     *COST_NAMES,
     *("created_at", "created_by", "final_decision", "reviewed_by", "review_note"),
     *("outcome", "realised_profit", "points", "reason_codes", "erased"),
-    *("reviewed_at", "review_reasons", "damaged"),
+    *("reviewed_at", "review_reasons", "damaged", "outcome_at"),
 )
 # Each input has a column after those, whose name starts with this.
 INPUT = "input."
@@ -153,7 +153,7 @@ def _stored_cells(stored: Listed) -> dict[str, Any]:
             "review_reasons": " ".join(last.reasons or ()),
         }
     if ended := stored.outcome:
-        cells |= {"outcome": ended.outcome, "realised_profit": ended.realised_profit}
+        cells |= ended.model_dump(include={"outcome", "outcome_at", "realised_profit"})
     return cells
 
 

@@ -5,7 +5,7 @@ however often. Each report of an outcome is stored with the approval that `grant
 finds, and the latest report counts. If that says `not_taken_up`, there is no loan.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from functools import partial
 from typing import Any, NamedTuple
@@ -66,6 +66,10 @@ BY_GRANTING_DECISION = outcomes.join(decisions, _IS_ATTACHED & _IS_ENDING)
 WITH_ANY_OUTCOME = decisions.outerjoin(outcomes, _IS_ATTACHED & _IS_ENDING & OUTCOME_COUNTS)
 # For a row of that join.
 HAS_OUTCOME = outcomes.c.id.is_not(None)
+
+
+def _start(applied_on: str | None, decided_on: str) -> str:
+    return min(applied_on or decided_on, decided_on)
 
 
 class Loan(NamedTuple):
@@ -199,7 +203,7 @@ def _read_loans(connection: Connection, query: Select, with_application: bool) -
     for row_id, key, version, risk, decided_on, applied_on, reply, sent, *ending in rows:
         if reply is None or (with_application and sent is None):
             continue
-        start = min(applied_on or decided_on, decided_on)
+        start = _start(applied_on, decided_on)
         costs = reply.get("costs_before_adjust") or reply["costs"]
         source = reply["cost_source"]
         yield Loan(
@@ -261,8 +265,14 @@ class LoanApproval(NamedTuple):
     id: int
     application_id: str
     decision_id: str
+    decided_on: str
+    applied_on: str | None
     # Of an id's approvals, the highest granted its loan. See `_granting_ranks`.
     rank: tuple[int, ...]
+
+    @property
+    def start(self) -> str:
+        return _start(self.applied_on, self.decided_on)
 
 
 def named_approvals(
@@ -274,12 +284,20 @@ def named_approvals(
 
 
 def granting_approvals(
-    connection: Connection, model: str, application_ids: list[str]
+    connection: Connection, model: str, ended_on: Mapping[str, str | None]
 ) -> dict[str, LoanApproval]:
-    """By trimmed id, the approval that granted its loan."""
-    spellings = with_padded(connection, decisions, application_ids)
+    """By trimmed id, the approval that granted its loan.
+
+    `ended_on` has the ids, each with its loan's last day if known. Later approvals rank last.
+    """
+
+    def rank(approval: LoanApproval) -> tuple[int, ...]:
+        last_day = ended_on[trimmed(approval.application_id)]
+        return last_day is None or approval.start <= last_day, *approval.rank
+
+    spellings = with_padded(connection, decisions, ended_on)
     found = _approvals(connection, model, decisions.c.application_id, spellings)
-    best_last = sorted(found, key=lambda approval: approval.rank)
+    best_last = sorted(found, key=rank)
     return {trimmed(approval.application_id): approval for approval in best_last}
 
 
@@ -288,6 +306,7 @@ def _granting_ranks(connection: Connection, model: str) -> list[ColumnElement[in
 
     So a trial call that names another version does not take the loan from the live one. Nor does a
     call that names a version take it from a decision that was split in the same challenge.
+    `ended_on` has the ids, each with its loan's last day if known. Later approvals rank last.
     """
     live, challengers = _serving_histories(connection, model)
     version = decisions.c.version
@@ -327,7 +346,7 @@ def _approvals(
     connection: Connection, model: str, column: ColumnElement[str], keys: list[str]
 ) -> Iterator[LoanApproval]:
     prefer_indexes(connection)
-    columns = decisions.c["id", "application_id", "decision_id"]
+    columns = [*decisions.c["id", "application_id", "decision_id"], DECIDED_ON, APPLIED_ON]
     query = select(*columns, *_granting_ranks(connection, model))
     query = query.where(unindexed(decisions.c.model) == model, FINAL_DECISION == "approve")
     for part in chunks(keys):

@@ -2,6 +2,7 @@
 
 from sqlalchemy import Connection, insert
 
+from service.core.application import ENDED
 from service.core.errors import Conflict, Fault, invalid
 from service.core.notices import notice
 from service.decisions.schemas import Review, ReviewRequest, StoredDecision
@@ -30,7 +31,8 @@ def review(
         return stored
     if seen is not None and seen < len(stored.reviews):
         raise Conflict("Somebody has reviewed this meanwhile. Read their review before yours.")
-    if stored.outcome and request.decision == "decline":
+    has_ended = stored.outcome and stored.outcome.outcome in ENDED
+    if has_ended and request.decision == "decline":
         raise Conflict("This loan has an outcome, so it was granted and cannot be declined now.")
     if request.decision == "decline" and not request.reasons:
         raise invalid([Fault(None, "reasons", notice("reasons_needed"))])

@@ -74,6 +74,7 @@ class Review(BaseModel):
 
 class Outcome(BaseModel):
     outcome: str
+    outcome_at: str | None = left_out_if_none("The day on which the loan ended, as reported.")
     realised_profit: float | None
     created_at: datetime
     created_by: str

@@ -1,27 +1,54 @@
-"""Recording how loans ended. A correction is a new row, and a loan's latest row counts."""
+"""Recording how loans ended. A correction is a new row, and a loan's latest row counts.
 
+Reports are checked without a lock, and only those that say something new are stored under it.
+"""
+
+from collections.abc import Collection, Sequence
 from functools import partial
-from typing import Any
+from typing import NamedTuple, Self
 
-from sqlalchemy import Connection, RowMapping, insert, select
+from sqlalchemy import Connection, func, select
 
-from service.core.errors import Fault, NotFound, invalid
+from service.core.application import NOT_TAKEN_UP
+from service.core.errors import NotFound
 from service.core.fields import trimmed
 from service.core.formatting import quote
 from service.core.iteration import chunks
-from service.core.notices import Notice, as_warnings, notice
 from service.data.application_ids import with_padded
-from service.decisions.loans import LoanApproval, granting_approvals, named_approvals
-from service.decisions.store import OUTCOME_COUNTS
 from service.models.versions import find_model
 from service.platform.audit.chain import append_event, lock_chain
-from service.platform.audit.row_digests import cover_rows
+from service.platform.audit.edits import last_erasure
+from service.platform.audit.row_digests import ROWS_PER_PART, cover_rows
 from service.platform.context import Context
-from service.platform.db.idempotency import IdempotencyHeader, write_idempotently
-from service.platform.db.tables import WITHDRAWN, decisions, outcomes
-from service.portfolio.schemas import Ending, OutcomesRequest, Reported
+from service.platform.db.bulk_insert import insert_rows
+from service.platform.db.idempotency import (
+    IdempotencyHeader,
+    IdempotencyKey,
+    run_idempotently,
+    store_reply,
+)
+from service.platform.db.tables import WITHDRAWN, as_bound, decisions, now, outcomes, reviews
+from service.portfolio.outcome_checks import (
+    OutcomeRow,
+    Report,
+    Reports,
+    check_reports,
+    latest_reports,
+)
+from service.portfolio.schemas import OutcomesRequest, Reported
 
-REVIEW_FIRST = "if a person granted the loan, record that review first"
+
+class _Marks(NamedTuple):
+    """The latest row ids of the changes that can make a check of reports out of date."""
+
+    review: int
+    outcome: int
+    erasure: int | None
+
+    @classmethod
+    def now(cls, connection: Connection) -> Self:
+        review = connection.scalar(select(func.max(reviews.c.id))) or 0
+        return cls(review, _last_outcome_id(connection), last_erasure(connection))
 
 
 def report_outcomes(
@@ -29,80 +56,33 @@ def report_outcomes(
 ) -> Reported:
     """Store all the outcomes, or none."""
     key = idempotency and idempotency.key_for(request)
-    change = partial(_store_outcomes, request=request, caller=context.caller.name)
-    return write_idempotently(context.database, key, Reported, change)
+    numbered = [Report(row, **dict(ending)) for row, ending in enumerate(request.outcomes, 1)]
+    store = partial(store_reports, context, Reports(request.model, numbered), key)
+    return run_idempotently(context.database, key, Reported, store)
 
 
-def _store_outcomes(connection: Connection, request: OutcomesRequest, caller: str) -> Reported:
-    model = find_model(connection, request.model).name
-    lock_chain(connection)  # keeps reviews out, and makes the new row ids consecutive
-    endings = request.outcomes
-    approvals = _find_approvals(connection, model, endings)
-    known = _reports(connection, model, [approval.application_id for approval in approvals])
-    rows = []
-    corrected = 0
-    for ending, approval in zip(endings, approvals, strict=True):
-        before = known.get(approval.application_id)
-        if before and _repeats(ending, before):
-            continue
-        ids = {"application_id": approval.application_id, "decision_id": approval.decision_id}
-        rows.append(dict(ending) | ids)
-        corrected += before is not None
-    if rows:
-        _append(connection, "outcomes.reported", model, rows, caller)
-    return Reported(
-        stored=len(rows),
-        corrected=corrected,
-        unchanged=len(endings) - len(rows),
-        **as_warnings(_warnings(endings)),
-    )
+def store_reports(context: Context, reports: Reports, key: IdempotencyKey | None) -> Reported:
+    """One transaction stores them. If one of the loans changed meanwhile, it checks them again."""
+    database = context.database
+    while True:
+        with database.snapshot() as connection:
+            marks = _Marks.now(connection)
+            checked = check_reports(connection, reports)
+        with database.write() as connection:
+            lock_chain(connection)  # keeps reviews and erasures out, and other reports too
+            if not _have_changed(connection, reports.model, checked.application_ids, marks):
+                _append(connection, "outcomes.reported", reports.model, checked.rows, context)
+                return store_reply(connection, key, checked.reply)
 
 
-def _find_approvals(
-    connection: Connection, model: str, endings: list[Ending]
-) -> list[LoanApproval]:
-    """For each ending: the approval that it names, or else the one that granted its id's loan."""
-    decision_ids = [ending.decision_id for ending in endings if ending.decision_id]
-    ids = [str(ending.application_id) for ending in endings if not ending.decision_id]
-    by_field = {
-        "decision_id": named_approvals(connection, model, decision_ids),
-        "application_id": granting_approvals(connection, model, ids),
-    }
-    found = []
-    faults = []
-    first_rows: dict[str, int] = {}
-    for row, ending in enumerate(endings, 1):
-        field = "decision_id" if ending.decision_id else "application_id"
-        key = getattr(ending, field)
-        approval = by_field[field].get(key)
-        if approval is None:
-            verb = "is" if ending.decision_id else "has"
-            problem = f"{verb} no approval under {model!r}; {REVIEW_FIRST}"
-        elif ending.application_id not in (None, trimmed(approval.application_id)):
-            problem = f"is not a decision on {quote(ending.application_id)}"
-        elif approval.application_id in first_rows:
-            problem = f"is also in row {first_rows[approval.application_id]}"
-        else:
-            first_rows[approval.application_id] = row
-            found.append(approval)
-            continue
-        faults.append(Fault(row, field, f"{quote(key)} {problem}"))
-    if faults:
-        raise invalid(faults)
-    return found
-
-
-def _repeats(ending: Ending, report: RowMapping) -> bool:
-    if ending.decision_id and ending.decision_id != report["decision_id"]:
-        return False
-    return (
-        ending.outcome == report["outcome"] and ending.realised_profit == report["realised_profit"]
-    )
-
-
-def _warnings(endings: list[Ending]) -> list[Notice]:
-    count = sum(ending.outcome == "bad" and (ending.realised_profit or 0) > 0 for ending in endings)
-    return [notice("bad_loan_with_profit", count=count)] if count else []
+def _have_changed(connection: Connection, model: str, ids: Collection[str], marks: _Marks) -> bool:
+    if last_erasure(connection) != marks.erasure:
+        return True
+    reviewed = select(*decisions.c["model", "application_id"]).join(reviews)
+    reviewed = reviewed.where(reviews.c.id > marks.review)
+    reported = select(*outcomes.c["model", "application_id"]).where(outcomes.c.id > marks.outcome)
+    changed = connection.execute(reviewed.union_all(reported)).all()
+    return any(row.model == model and trimmed(row.application_id) in ids for row in changed)
 
 
 def withdraw_outcome(
@@ -111,30 +91,40 @@ def withdraw_outcome(
     """Make the loan open again. The report stays on record."""
     find_model(connection, model)
     lock_chain(connection)
-    reports = _reports(connection, model, with_padded(connection, decisions, [application_id]))
+    spellings = with_padded(connection, decisions, [application_id])
+    reports = latest_reports(connection, model, spellings)
     if not reports:
         raise NotFound(f"{quote(application_id)} has no outcome under {model!r}.")
-    rows = [
-        {"application_id": key, "decision_id": report["decision_id"], "outcome": WITHDRAWN}
-        for key, report in reports.items()
-    ]
-    _append(connection, "outcome.withdrawn", model, rows, context.caller.name)
-
-
-def _reports(connection: Connection, model: str, ids: list[str]) -> dict[str, RowMapping]:
-    """By application id, the report that counts."""
-    query = select(outcomes).where(outcomes.c.model == model, OUTCOME_COUNTS)
-    return {
-        row["application_id"]: row
-        for part in chunks(ids)
-        for row in connection.execute(query.where(outcomes.c.application_id.in_(part))).mappings()
-    }
+    rows = [OutcomeRow(key, report.decision_id, WITHDRAWN) for key, report in reports.items()]
+    _append(connection, "outcome.withdrawn", model, rows, context)
 
 
 def _append(
-    connection: Connection, action: str, model: str, rows: list[dict[str, Any]], caller: str
+    connection: Connection, action: str, model: str, rows: Sequence[OutcomeRow], context: Context
 ) -> None:
-    store = insert(outcomes).values(model=model, created_by=caller).returning(outcomes.c.id)
-    ids = connection.scalars(store, rows).all()
-    covers = [cover_rows(connection, "outcomes", min(ids), max(ids))]
-    append_event(connection, action, caller, model=model, rows=len(ids), covers=covers)
+    if not rows:
+        return
+    caller = context.caller.name
+    last_before = _last_outcome_id(connection)
+    names = (*OutcomeRow._fields, "model", "created_at", "created_by")
+    stamp = model, as_bound(connection, now()), caller
+    insert_rows(connection, outcomes, names, [(*row, *stamp) for row in rows])
+    new_ids = select(outcomes.c.id).where(outcomes.c.id > last_before).order_by(outcomes.c.id)
+    # In parts, since an erasure rewrites the whole list of digests that covers its row.
+    parts = chunks(connection.scalars(new_ids).all(), ROWS_PER_PART)
+    covers = [cover_rows(connection, "outcomes", part[0], part[-1]) for part in parts]
+    append_event(connection, action, caller, model=model, **_counts(rows), covers=covers)
+
+
+def _counts(rows: Sequence[OutcomeRow]) -> dict[str, int]:
+    """For the event. It cannot hold the dates themselves, since nothing can be erased from it."""
+    counts = {
+        "rows": len(rows),
+        "with_outcome_at": sum(row.outcome_at is not None for row in rows),
+        "not_taken_up": sum(row.outcome == NOT_TAKEN_UP for row in rows),
+    }
+    return {name: count for name, count in counts.items() if count}
+
+
+def _last_outcome_id(connection: Connection) -> int:
+    return connection.scalar(select(func.max(outcomes.c.id))) or 0

@@ -4,9 +4,9 @@ from typing import Literal
 
 from pydantic import Field, ValidationInfo, field_validator
 
-from service.core.application import Identifier
+from service.core.application import Identifier, Moment
 from service.core.costs import Money
-from service.core.fields import Name, Strict, Text, at_most
+from service.core.fields import Name, Strict, Text, at_most, left_out_if_none
 from service.core.notices import Notices, Warned
 from service.core.options import option
 
@@ -18,7 +18,8 @@ class Ending(Strict):
     application_id: Identifier | None = Field(
         None, validate_default=True, description="Required, unless there is a decision_id."
     )
-    outcome: Literal["good", "bad"]
+    outcome: Literal["good", "bad", "not_taken_up"]
+    outcome_at: Moment | None = option(None, "The day on which the loan defaulted or was repaid.")
     realised_profit: Money = Field(None, description="What the loan earned; negative for a loss.")
 
     @field_validator("application_id")
@@ -45,6 +46,8 @@ class Reported(Warned):
     stored: int
     corrected: int = Field(description="How many of them replace a different report.")
     unchanged: int = Field(description="Reports that were known already, and not stored again.")
+    open: int | None = left_out_if_none("A file's loans that are still open. They change nothing.")
+    skipped: int | None = left_out_if_none("A file's ended loans that the model did not approve.")
     warnings: list[str]
     notices: Notices = Field([])
 

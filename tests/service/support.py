@@ -281,7 +281,7 @@ class Api:
         return self.client.post(path, json={"decision": verdict, "note": note, **more})
 
     def post_outcomes(self, *endings, **body):
-        fields = ("application_id", "outcome", "realised_profit")
+        fields = ("application_id", "outcome", "realised_profit", "outcome_at")
         outcomes = [dict(zip(fields, ending, strict=False)) for ending in endings]
         return self.client.post("/outcomes", json={"outcomes": outcomes, **body})
 

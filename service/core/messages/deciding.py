@@ -45,6 +45,28 @@ MESSAGES = {
     "review_replaced": "It replaces the review by {reviewer!r}: {decision}.",
     "not_sealed": "The decisions are stored, but not yet sealed; run `cssvm audit verify`.",
     "bad_loan_with_profit": "{count:,} of the bad loans made a profit; a loss is negative.",
+    "profit_without_loan": "must be left out for not_taken_up, since there was no loan",
+    "outcome_date.future": "{value:quoted} is in the future; give the day on which the loan ended",
+    "outcome_date.before_start": "{value:quoted} is before the loan's applied_at, {start}",
+    "outcome_date.before_decision": (
+        "{value:quoted} is before the loan's decision, on {start}. A loan starts then, unless its "
+        "application had an earlier applied_at. To load past loans, decide them again with their "
+        "applied_at, and then report their outcomes"
+    ),
+    "unmatched_loans": (
+        "The model {subject!r} has no approval for {count:,} of the file's {ended:,} ended loans. "
+        "Check the model's name and the column of ids. If the file also holds other loans, leave "
+        "them out with {@skip_unmatched}."
+    ),
+    "loans_skipped": "Skipped {count:,} that {subject!r} never decided. Rows: {rows}.",
+    "loans_skipped.not_approved": (
+        "Skipped {count:,} that {subject!r} declined or referred. If a person granted them, record "
+        "those reviews and send the file again. Rows: {rows}."
+    ),
+    "outcome_kept": (
+        "The file shows {count:,} as open for which an outcome was reported earlier. That outcome "
+        "still counts, until you withdraw it. Rows: {rows}."
+    ),
     "nothing_held": "Nothing is held on {application_id:quoted}.",
     "nothing_held.many": "Nothing is held on {application_id:quoted} and more.",
     "nothing_held.other_case": "Did you mean {held:quoted} for {application_id:quoted}?",
