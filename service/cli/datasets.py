@@ -32,8 +32,11 @@ def list_datasets() -> None:
     with connect().read() as connection:
         for dataset in every(partial(catalog.list_datasets, connection)):
             outcomes = ", ".join(f"{count:,} {name}" for name, count in dataset.outcomes.items())
+            dated = (
+                f"\t{dataset.with_outcome_at:,} with an end date" if dataset.with_outcome_at else ""
+            )
             erased = f"\t{dataset.erased:,} erased" if dataset.erased else ""
-            typer.echo(f"{dataset.name}\t{dataset.rows:,} rows\t{outcomes}{erased}")
+            typer.echo(f"{dataset.name}\t{dataset.rows:,} rows\t{outcomes}{dated}{erased}")
 
 
 @app.command()

@@ -39,10 +39,11 @@ def describe(connection: Connection, snapshot: Snapshot) -> DatasetSummary:
 
 
 def contents(summary: Summary) -> dict[str, Any]:
-    """The fields `rows`, `outcomes` and `features` of a reply."""
+    """The fields `rows`, `outcomes`, `with_outcome_at` and `features` of a reply."""
     return {
         "rows": summary.rows,
         "outcomes": {"good": 0, "bad": 0, "unknown": 0, **summary.outcomes},
+        "with_outcome_at": summary.with_outcome_at,
         "features": [
             FeatureSummary(
                 name=name,

@@ -8,7 +8,13 @@ import polars as pl
 from service.core.csv_writer import csv_chunks
 from service.core.errors import Conflict
 from service.data.reading.frames import features_of, from_stored
-from service.data.reading.layout import CLOSING, LEADING, LOOSE_COLUMNS, export_header
+from service.data.reading.layout import (
+    FEATURE_PREFIX,
+    LEADING,
+    LOOSE_COLUMNS,
+    closing_fields,
+    export_header,
+)
 from service.data.reading.table import loose_name
 from service.data.snapshots import (
     BATCH_ROWS,
@@ -25,15 +31,16 @@ def applications_csv(database: Database, name: str, excel: bool) -> Iterator[str
     with database.read() as connection:
         snapshot = get_snapshot(connection, name)
     titles = [_title(feature) for feature in snapshot.summary.types]
-    return csv_chunks(export_header(titles), _pages(database, snapshot), excel)
+    closing = closing_fields(with_end_dates=snapshot.summary.with_outcome_at > 0)
+    return csv_chunks(export_header(titles, closing), _pages(database, snapshot, closing), excel)
 
 
 def _title(feature: str) -> str:
     """A feature that came in JSON may have the name of one of our own columns."""
-    return f"feature.{feature}" if loose_name(feature) in LOOSE_COLUMNS else feature
+    return FEATURE_PREFIX + feature if loose_name(feature) in LOOSE_COLUMNS else feature
 
 
-def _pages(database: Database, snapshot: Snapshot) -> Iterator[pl.DataFrame]:
+def _pages(database: Database, snapshot: Snapshot, closing: list[str]) -> Iterator[pl.DataFrame]:
     """A slow reader holds no connection between pages."""
     start = 0
     while page := _page_from(database, snapshot, start):
@@ -42,7 +49,7 @@ def _pages(database: Database, snapshot: Snapshot) -> Iterator[pl.DataFrame]:
         frame = from_stored([row for _, row in page], snapshot.summary.types)
         columns = features_of(frame).values()
         features = [column.alias(str(place)) for place, column in enumerate(columns)]
-        yield _without_needless_decimals(frame.select(*LEADING, *features, *CLOSING))
+        yield _without_needless_decimals(frame.select(*LEADING, *features, *closing))
 
 
 def _page_from(database: Database, snapshot: Snapshot, start: int) -> list[tuple[int, Sequence]]:

@@ -1,13 +1,23 @@
 """The replies of the data routes."""
 
+import operator
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import BaseModel, Field
 
 from service.core.notices import Notices, Warned
 from service.core.values import FeatureType
 from service.data.reading.descriptions import ColumnReading, FileForm
+
+OutcomeCounts = Annotated[
+    dict[str, int],
+    Field(description="`good`, `bad`, `unknown` for open loans, and `not_taken_up` if any are."),
+]
+WithOutcomeAt = Annotated[
+    int,
+    Field(exclude_if=operator.not_, description="Loans with an end date. Left out if none has."),
+]
 
 
 class StoredApplication(BaseModel):
@@ -19,7 +29,7 @@ class StoredApplication(BaseModel):
     costs: dict[str, int | float] | None
     applied_at: str | None
     realised_profit: float | None
-    outcome_at: str | None = None
+    outcome_at: str | None = Field(None, exclude_if=operator.not_)
 
 
 class Stored(Warned):
@@ -52,7 +62,8 @@ class LastImport(BaseModel):
 class DatasetSummary(BaseModel):
     name: str
     rows: int
-    outcomes: dict[str, int]
+    outcomes: OutcomeCounts
+    with_outcome_at: WithOutcomeAt = 0
     features: list[FeatureSummary]
     ignored: list[str]
     erased: int = Field(description="Applications that were erased. No other count has them.")
@@ -65,7 +76,8 @@ class Preview(Stored):
     """`stored` is 0, and `replaced` is what a real import would replace."""
 
     rows: int
-    outcomes: dict[str, int]
+    outcomes: OutcomeCounts
+    with_outcome_at: WithOutcomeAt = 0
     features: list[FeatureSummary]
     file: FileForm | None = Field(description="Null for applications in their JSON form.")
     columns: list[ColumnReading]

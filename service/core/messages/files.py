@@ -72,8 +72,27 @@ MESSAGES = {
         "holds periods of {frequency:quoted}; ignore the column, or save it as dates"
     ),
     "unknown_outcome": (
-        "{value:quoted} is not a known outcome; map it with the option {@good}, {@bad} or "
-        "{@unknown}"
+        "{value:quoted} is not a known outcome; map it with the option {@good}, {@bad}, "
+        "{@unknown} or {@not_taken_up}"
+    ),
+    "impossible_end_date.early": "{value} is before the loan's start on {start}; correct either",
+    "impossible_end_date.future": (
+        "{value} is in the future, but the loan has an outcome; give the day on which it ended, "
+        "or no date"
+    ),
+    "date_without_ending": (
+        "{subject:feature} has a date for {count:,} applications that are neither good nor bad. "
+        "Those dates are not kept, since no loan ended on them."
+    ),
+    "looks_like_start_date": (
+        "{count:,} loans are open, and training needs to know their ages. The day on which a loan "
+        "started may be in {columns:feature}. If so, name that column with the option "
+        "{@date_column}."
+    ),
+    "looks_like_end_date": (
+        "The day on which a loan ended may be in {columns:feature}. If so, name that column with "
+        "the option {@outcome_date_column}. Training can then learn from open loans, and at which "
+        "ages loans default."
     ),
     "odd_id.number": (
         "{subject:feature} has the id {application_id:quoted}, which a program has written as a "
@@ -154,7 +173,8 @@ MESSAGES = {
         "{subject:feature} looks like an id; name it with {@id_column}, or ignore it."
     ),
     "looks_like_date": (
-        "{subject:feature} looks like a date; name it with {@date_column}, or ignore it."
+        "{subject:feature} looks like a date; name it with {@date_column} or "
+        "{@outcome_date_column}, or ignore it."
     ),
     "looks_like_numbers.mostly": (
         "{subject:feature} holds mostly numbers, but {value:quoted} made it a category."

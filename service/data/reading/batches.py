@@ -6,11 +6,12 @@ from typing import Any
 
 import polars as pl
 
-from service.core.application import Application
+from service.core.application import ENDED, Application
 from service.core.csv_writer import unescape_formulas
 from service.core.errors import MAX_FAULTS, Fault, InvalidInput, invalid
 from service.core.iteration import Progress, no_progress
 from service.core.notices import Notice, notice
+from service.data.reading.date_columns import date_suggestions, sample_cells
 from service.data.reading.descriptions import ColumnReading, FileForm
 from service.data.reading.formats.detection import open_file
 from service.data.reading.formats.json_records import (
@@ -21,7 +22,12 @@ from service.data.reading.formats.json_records import (
 from service.data.reading.frames import FIELDS, counts_of
 from service.data.reading.layout import header_test, ignored_names, is_export, lay_out
 from service.data.reading.options import Columns, UploadOptions
-from service.data.reading.row_checks import id_and_outcome_faults, money_faults, row_warnings
+from service.data.reading.row_checks import (
+    end_date_faults,
+    id_and_outcome_faults,
+    money_faults,
+    row_warnings,
+)
 from service.data.reading.summary import Summary
 from service.data.reading.table import TextTable
 from service.data.reading.table_detection import find_table
@@ -139,9 +145,12 @@ def _typed_batch(
     is_import = unused is None
     layout = lay_out(table, options, known, deciding=not is_import)
     typing = Typing(table, layout, options, known, unused or ())
+    sample = sample_cells(table, layout) if is_import and table.form else None
     frame = typing.frame(progress)
     if fields is not None:
         frame = frame.with_columns(fields)
+        if is_import:
+            frame = _without_dates_of_open_loans(frame, typing.warnings)
 
     if faults := _all_faults(typing, frame, is_import):
         first_row = frame["row"][0] if table.form else None
@@ -150,15 +159,25 @@ def _typed_batch(
     warnings = table.warnings + typing.warnings
     if is_import:
         warnings += _import_warnings(typing, frame)
+    if sample is not None:
+        warnings += date_suggestions(sample, layout, frame)
     readings = _column_readings(typing) if options.dry_run else []
     return Batch(frame, _summary(typing, frame), warnings, table.form, readings)
+
+
+def _without_dates_of_open_loans(frame: pl.DataFrame, warnings: list[Notice]) -> pl.DataFrame:
+    """Only a loan that has ended keeps its `outcome_at`. Adds a warning if another had one."""
+    kept = frame.with_columns(pl.when(pl.col("outcome").is_in(ENDED)).then("outcome_at"))
+    if count := frame["outcome_at"].count() - kept["outcome_at"].count():
+        warnings.append(notice("date_without_ending", "outcome_at", count=count))
+    return kept
 
 
 def _all_faults(typing: Typing, frame: pl.DataFrame, is_import: bool) -> list[Fault]:
     """The faults of cells, and then those of the rows whose cells have none."""
     row_faults = money_faults(frame)
     if is_import:
-        row_faults += id_and_outcome_faults(frame)
+        row_faults += id_and_outcome_faults(frame) + end_date_faults(frame)
     faulty_rows = {fault.row for fault in typing.faults}
     columns = typing.layout.field_columns
     return typing.faults + [

@@ -38,6 +38,8 @@ HINDSIGHT = ("outcome", "outcome_at", "misclassification", "realised_profit")
 # An export has these fields before its features, and the others after them.
 LEADING = ("application_id", "applied_at", "outcome")
 CLOSING = [field for field in FIELDS if field not in LEADING]
+# An export puts this before a feature that has the name of one of our own columns.
+FEATURE_PREFIX = "feature."
 # What pandas calls a data frame's row labels when it saves them.
 PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 
@@ -76,16 +78,19 @@ class Layout:
         return {*self.missing.get(None, ()), *self.missing.get(name, ())}
 
 
-def export_header(features: list[str]) -> list[str]:
-    return [*LEADING, *features, *(FIELDS[field][0] for field in CLOSING)]
+def closing_fields(with_end_dates: bool) -> list[str]:
+    """The fields after an export's features."""
+    return [field for field in CLOSING if with_end_dates or field != "outcome_at"]
+
+
+def export_header(features: list[str], closing: list[str]) -> list[str]:
+    return [*LEADING, *features, *(FIELDS[field][0] for field in closing)]
 
 
 def is_export(header: list[str]) -> bool:
-    # Earlier releases' exports end before this column.
-    if header[-1] != "outcome_at":
-        header = [*header, "outcome_at"]
-    features = header[len(LEADING) : -len(CLOSING)]
-    return header == export_header(features)
+    closing = closing_fields(with_end_dates=header[-1] == "outcome_at")
+    features = header[len(LEADING) : -len(closing)]
+    return header == export_header(features, closing)
 
 
 def header_test(options: Columns, known: Summary) -> Callable[[str], bool]:
@@ -142,7 +147,12 @@ def _column_names(table: TextTable, options: Columns, known: Summary, deciding: 
         is_kept = not deciding and table.cells[str(place)].str.contains(r"\S").any()
         return numbered if is_kept else ""
 
-    names = [name or name_if_unnamed(place) for place, name in enumerate(given)]
+    def without_prefix(name: str) -> str:
+        bare = name.removeprefix(FEATURE_PREFIX)
+        is_ours = LOOSE_COLUMNS.get(loose_name(bare)) == "outcome_at"
+        return bare if is_ours and bare in unmatched and name not in seen else name
+
+    names = [without_prefix(name) or name_if_unnamed(place) for place, name in enumerate(given)]
     return [matching(name, unmatched) if name and name not in seen else name for name in names]
 
 
@@ -202,7 +212,7 @@ def _assign_roles(table: TextTable, layout: Layout, known: Summary, left_out: se
         is_row_label = PANDAS_INDEX.fullmatch(name) and name not in features
         if not name or name in claimed or is_row_label:
             continue
-        role = _field_of(name, known) if table.form else None
+        role = _field_of(name, known, layout.names) if table.form else None
         if role is None and name in left_out:
             table.warnings.append(notice("left_out", name))
         elif role is None:
@@ -214,14 +224,16 @@ def _assign_roles(table: TextTable, layout: Layout, known: Summary, left_out: se
             raise invalid([Fault(table.header_row, name, problem)])
 
 
-def _field_of(name: str, known: Summary) -> str | None:
+def _field_of(name: str, known: Summary, header: list[str]) -> str | None:
     """The field that a file's column holds, if it has one of our own names."""
     # A feature that the data set has as ApplicationId stays one.
     if name in known.types and plain_name(name) not in OWN_COLUMNS:
         return None
     role = LOOSE_COLUMNS.get(loose_name(name))
     # Earlier releases made a feature of this column, and their versions still ask for it.
-    return None if role == "outcome_at" and name in known.types else role
+    if role == "outcome_at" and name in known.types and FEATURE_PREFIX + name not in header:
+        return None
+    return role
 
 
 def _check_features(layout: Layout, known: Summary, row: int | None) -> None:

@@ -1,5 +1,7 @@
 """The faults and warnings that only whole rows of the typed frame show."""
 
+from datetime import UTC, datetime, timedelta
+
 import polars as pl
 from pydantic import ValidationError
 
@@ -12,6 +14,8 @@ from service.data.reading.frames import COSTS, FIELDS
 
 ID = pl.col("application_id")
 ROW = pl.col("row")
+DAY = len("2026-01-31")
+MONTH = len("2026-01")
 
 
 def _has_only(form: tuple[str, ...]) -> pl.Expr:
@@ -56,6 +60,26 @@ def id_and_outcome_faults(frame: pl.DataFrame) -> list[Fault]:
     ]
 
 
+def end_date_faults(frame: pl.DataFrame) -> list[Fault]:
+    dated = frame.select(
+        ROW, start=pl.col("applied_at").str.head(DAY), end=pl.col("outcome_at").str.head(DAY)
+    ).drop_nulls("end")
+    # A column of months reads as their first days, and a loan may end in the month that it began.
+    length = MONTH if dated["end"].str.ends_with("-01").all() else DAY
+    early = dated.filter(pl.col("end").str.head(length) < pl.col("start").str.head(length))
+    # It may be tomorrow already where the lender is.
+    tomorrow = datetime.now(UTC).date() + timedelta(days=1)
+    future = dated.filter(pl.col("end") > tomorrow.isoformat())
+    faults = [
+        Fault(row, "outcome_at", notice("impossible_end_date.early", value=end, start=start))
+        for row, start, end in early.head(MAX_FAULTS).iter_rows()
+    ]
+    return faults + [
+        Fault(row, "outcome_at", notice("impossible_end_date.future", value=end))
+        for row, _, end in future.head(MAX_FAULTS).iter_rows()
+    ]
+
+
 def row_warnings(frame: pl.DataFrame) -> list[Notice]:
     return _empty_row_warning(frame) + _duplicates_warning(frame)
 
@@ -68,7 +92,7 @@ def _empty_row_warning(frame: pl.DataFrame) -> list[Notice]:
 
 
 def _duplicates_warning(frame: pl.DataFrame) -> list[Notice]:
-    content = frame.select("outcome", "applied_at", *COSTS).hash_rows()
+    content = frame.select("outcome", "applied_at", "outcome_at", *COSTS).hash_rows()
     hashes = frame.select(ROW, own=content, features=frame["features"].struct.unnest().hash_rows())
     repeats = _repeats(hashes, "own", "features")
     if repeats.is_empty():

@@ -12,7 +12,7 @@ from service.core.iteration import Progress, with_progress
 from service.core.notices import Notice, notice
 from service.core.number_formats import ONE_GROUP, PERCENT, DecimalMark, is_currency
 from service.data.reading.columns.column import CELL, NATIVE, TEXT, VALUE, Column
-from service.data.reading.columns.dates import read_dates
+from service.data.reading.columns.dates import blank_unless_ended, read_dates
 from service.data.reading.columns.figures import UNIT
 from service.data.reading.columns.numbers import Numbers
 from service.data.reading.columns.texts import (
@@ -25,7 +25,7 @@ from service.data.reading.descriptions import ColumnReading
 from service.data.reading.feature_warnings import feature_warning
 from service.data.reading.frames import FIELDS
 from service.data.reading.layout import Layout
-from service.data.reading.options import UploadOptions
+from service.data.reading.options import DateOrder, UploadOptions
 from service.data.reading.summary import Summary
 from service.data.reading.table import TextTable
 
@@ -71,6 +71,8 @@ class Typing:
         self._marks_shown: dict[int, DecimalMark | None] = {}
         # The columns `sent N` of `Batch.frame`.
         self._as_sent: dict[str, pl.Series] = {}
+        # The order of day and month that the application dates show.
+        self._date_order: DateOrder | None = None
 
     @property
     def _is_json(self) -> bool:
@@ -78,7 +80,7 @@ class Typing:
 
     def frame(self, progress: Progress) -> pl.DataFrame:
         """Read every column, and return `Batch.frame`. It uses up the table's text."""
-        fields = {name: self._field(name, place) for name, place in self.layout.fields.items()}
+        fields = self._fields()
         names = with_progress(progress, "Reading columns", self.layout.features, 1)
         features = pl.DataFrame({name: self._feature(name) for name in names})
         if {"point", "comma"} <= {*self._marks_shown.values()} and not self.options.decimal:
@@ -87,6 +89,24 @@ class Typing:
         columns = absent | fields | self._as_sent
         return self.table.cells.select("row", **columns, features=features.to_struct())
 
+    def _fields(self) -> dict[str, pl.Series]:
+        """The end dates come last, since reading them needs the outcomes and the start dates."""
+        places = dict(self.layout.fields)
+        end_place = places.pop("outcome_at", None)
+        fields = {name: self._field(name, place) for name, place in places.items()}
+        if end_place is not None:
+            fields["outcome_at"] = self._end_dates(end_place, fields.get("outcome"))
+        return fields
+
+    def _end_dates(self, place: int, outcomes: pl.Series | None) -> pl.Series:
+        column = Column(self.table, place, self.layout.names[place])
+        if outcomes is None:
+            outcomes = pl.repeat(None, len(column.frame), dtype=pl.String, eager=True)
+        blank_unless_ended(column, outcomes)
+        missing = self.layout.missing_in(column.name)
+        read_dates(column, self.options.date_order, missing, self.table.day_zero, self._date_order)
+        return self._finish(column, "outcome_at", "date")
+
     def _field(self, field: str, place: int) -> pl.Series:
         column = Column(self.table, place, self.layout.names[place])
         missing = self.layout.missing_in(column.name)
@@ -94,8 +114,10 @@ class Typing:
             read_ids(column)
         elif field == "outcome":
             read_outcomes(column, self.layout.outcome_values, missing)
-        elif TEXT_FIELDS.get(field) == "date":
-            read_dates(column, self.options.date_order, missing, self.table.day_zero)
+        elif field == "applied_at":
+            self._date_order = read_dates(
+                column, self.options.date_order, missing, self.table.day_zero
+            )
         else:
             self._read_money(column, missing)
         return self._finish(column, field, TEXT_FIELDS.get(field, "number"))

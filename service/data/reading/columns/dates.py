@@ -9,7 +9,7 @@ from typing import get_args
 
 import polars as pl
 
-from service.core.application import iso_moment
+from service.core.application import ENDED, iso_moment
 from service.core.errors import Fault
 from service.core.formatting import quote
 from service.core.input_rules import NO_NUMBER
@@ -54,13 +54,20 @@ DAY = pl.col("day")
 
 
 def read_dates(
-    column: Column, order: DateOrder | None, missing: Collection[str], day_zero: datetime
-) -> None:
-    """Give the column its values: ISO text, in UTC if they have a zone."""
+    column: Column,
+    order: DateOrder | None,
+    missing: Collection[str],
+    day_zero: datetime,
+    if_ambiguous: DateOrder | None = None,
+) -> DateOrder | None:
+    """Give the column its values: ISO text, in UTC if they have a zone.
+
+    Returns the order, if the cells show it. That can be `if_ambiguous` for the file's next column.
+    """
     is_given = ~LOWER.is_in([*NO_NUMBER, *missing]) & ~TEXT.str.contains(NO_DATE)
     column.set(written=pl.when(is_given).then(_as_written_date(day_zero)))
     column.set(day=WRITTEN.str.replace(TIME, ""))
-    order = _settle_order(column, order)
+    order, is_shown = _settle_order(column, order, if_ambiguous)
     column.set(date=map_distinct(column.frame["day"], partial(read_day, order=order), pl.Date))
     _add_times(column)
     _read_other_iso_forms(column)
@@ -68,6 +75,7 @@ def read_dates(
     if serial := column.first(SERIAL & is_given):
         column.notation.append("spreadsheet days")
         column.warn(notice("spreadsheet_days", cell=serial["text"], day=serial["value"]))
+    return order if is_shown else None
 
 
 def _as_written_date(day_zero: datetime) -> pl.Expr:
@@ -105,18 +113,25 @@ def _not_a_date(order: DateOrder, cell: str) -> str:
     return f"{quote(cell)} is not a date written as 2026-01-31"
 
 
-def _settle_order(column: Column, given: DateOrder | None) -> DateOrder:
-    """The order that reads most days. If a rival reads as many but otherwise, that is a fault."""
+def _settle_order(
+    column: Column, given: DateOrder | None, if_ambiguous: DateOrder | None
+) -> tuple[DateOrder, bool]:
+    """The order that reads most days, and whether it alone does.
+
+    If a rival reads as many but otherwise, that is a fault.
+    """
     days = column.frame["day"].drop_nulls().unique(maintain_order=True).to_list()
     orders = [given] if given else _possible_orders(days)
     readings = {order: [read_day(day, order) for day in days] for order in orders}
     fewest_unread = min(dates.count(None) for dates in readings.values())
     tied = [order for order in orders if readings[order].count(None) == fewest_unread]
+    if if_ambiguous in tied and len({tuple(readings[order]) for order in tied}) > 1:
+        tied = [order for order in tied if order == if_ambiguous]
     _refuse_ambiguous_day(column, days, [readings[order] for order in tied])
     is_shown_by_cells = len(orders) > 1 and len(tied) == 1
     if given or is_shown_by_cells:
         column.notation.append(f"date order {tied[0]}")
-    return tied[0]
+    return tied[0], is_shown_by_cells
 
 
 def _refuse_ambiguous_day(
@@ -237,3 +252,12 @@ def _year(digits: str) -> int:
         return int(digits)
     latest = date.today().year + 1
     return latest - (latest - int(digits)) % 100
+
+
+def blank_unless_ended(column: Column, outcomes: pl.Series) -> None:
+    """Before `read_dates`. Beside an open loan, files hold a status date, a maturity or a word."""
+    has_ended = pl.lit(outcomes.is_in(ENDED).fill_null(False))
+    has_date = TEXT.str.contains("[0-9]") & ~TEXT.str.contains(NO_DATE)
+    if count := len(column.frame.filter(has_date, ~has_ended)):
+        column.warn(notice("date_without_ending", count=count))
+    column.set(text=pl.when(has_ended).then(TEXT).otherwise(pl.lit("")))
