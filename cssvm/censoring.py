@@ -88,10 +88,17 @@ class Endings:
 
     def chance_negative(self, at_start: NDArray) -> NDArray:
         """q for each open example, from each example's p. One that ended has 0 or 1."""
+        negative, positive = self.likelihoods() * [at_start, 1 - at_start]
+        return _ratio(negative, negative + positive)
+
+    def likelihoods(self) -> NDArray:
+        """For each class and example: how likely what was seen is, up to the example's own factor.
+
+        That is S0 and S1 for an open example. One that ended has 1 for its class, and else 0.
+        """
         still_open = _ratio(_after(self.mass), self.mass.sum(axis=1, keepdims=True))
-        negative, positive = still_open[:, self._places] * [at_start, 1 - at_start]
-        chance = _ratio(negative, negative + positive)
-        return np.where(self._seen.is_open, chance, ~self._seen.positive)
+        positive = self._seen.positive
+        return np.where(self._seen.is_open, still_open[:, self._places], [~positive, positive])
 
     def refine(self, chance_negative: NDArray) -> None:
         """One more round, with each open example's own q."""

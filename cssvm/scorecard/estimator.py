@@ -21,7 +21,7 @@ from cssvm.scorecard.solver import MAX_STEPS, LossRows
 from cssvm.scoring import Calibration, CostModel, Encoder, Scorecard, Scorer
 from cssvm.scoring.calibration import clipped_log
 from cssvm.svm.calibration import plain_calibration
-from cssvm.tuned.base import SpecialValues, TableClassifier
+from cssvm.tuned.base import Sampling, SpecialValues, TableClassifier
 from cssvm.tuned.prepared_table import fit_weights
 from cssvm.tuned.progress import Report, ignore_progress, part_of
 from cssvm.tuned.solvers import tilted
@@ -122,7 +122,7 @@ class ScorecardSVC(TableClassifier):
         self.random_state = random_state
         self.allow = allow
 
-    def fit(
+    def fit(  # noqa: PLR0913
         self,
         X: Any,
         y: ArrayLike,
@@ -130,15 +130,16 @@ class ScorecardSVC(TableClassifier):
         costs: ArrayLike | None = None,
         *,
         sampling_weight: ArrayLike | None = None,
+        example_ids: ArrayLike | None = None,
+        may_guarantee: ArrayLike | None = None,
         progress: Report = ignore_progress,
     ) -> Self:
         """Tune, fit and calibrate. The arguments are those of `TunedCostSVC.fit`."""
-        as_given, aside = self._read(X, y, sample_weight, costs, sampling_weight)
+        sampling = Sampling(sampling_weight, example_ids, may_guarantee)
+        as_given, aside = self._read(X, y, sample_weight, costs, sampling)
         self.weighting_ = self.weighting or ("exact" if self.rule == "svm_sign" else "tempered")
         with one_blas_thread():
-            encoder = Encoder.fit(
-                as_given.types, as_given.columns, as_given.special, anonymous=True
-            )
+            encoder = as_given.fit_encoder(anonymous=True)
             cost_model = fit_costs(encoder, as_given, self.random_state)
             stakes = _stakes(encoder, cost_model, as_given)
             table = as_given.with_usual_stakes(stakes)
@@ -166,8 +167,10 @@ class ScorecardSVC(TableClassifier):
     def _problem(self, encoder: Encoder, table: LabelledTable, stakes: NDArray) -> ScorecardProblem:
         features = []
         positions = np.empty((len(table), len(encoder.features)), np.float32)
+        distinct = table.distinct.columns
         for place, known in enumerate(encoder.features):
-            feature, own_positions = Feature.fit(known, table.columns[known.name], table.counts)
+            column = table.columns[known.name]
+            feature, own_positions = Feature.fit(known, column, table.counts, distinct[known.name])
             positions[:, place] = own_positions
             features.append(feature)
         for name in self.monotone or ():

@@ -34,11 +34,11 @@ class Feature:
 
     @classmethod
     def fit(
-        cls, known: Number | Category, column: NDArray, counts: NDArray
+        cls, known: Number | Category, column: NDArray, counts: NDArray, distinct: NDArray
     ) -> tuple[Self, NDArray]:
-        """The feature, and the positions of its rows."""
+        """The feature, and the positions of its rows. `distinct` has each example's value once."""
         if isinstance(known, Number):
-            knots = _knots(column[~np.isnan(column) & ~np.isin(column, known.codes)])
+            knots = _knots(distinct[~np.isnan(distinct) & ~np.isin(distinct, known.codes)])
             axis = Axis(known.name, "number", knots, [[code] for code in known.codes])
             ordered = len(knots)
         else:

@@ -4,6 +4,7 @@ What is exported here is for the service, and loads no estimator.
 """
 
 from cssvm.parallel import Cluster
+from cssvm.tuned.open_examples import chance_negative, estimated_stakes, split_open
 from cssvm.tuned.options import (
     LANDMARKS,
     NOT_FOR_ENSEMBLES,
@@ -33,7 +34,10 @@ __all__ = [
     "Scaling",
     "SolverName",
     "Weighting",
+    "chance_negative",
     "counts_are_even",
+    "estimated_stakes",
     "part_of",
     "solver_for",
+    "split_open",
 ]

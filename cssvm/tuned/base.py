@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from numbers import Integral
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -21,6 +21,7 @@ from cssvm.tuned.inputs import (
     cost_rows,
     has_names,
     named_columns,
+    one_per_row,
     read_costs,
     read_counts,
     read_special_values,
@@ -37,6 +38,14 @@ ROWS_PER_THREAD = 1024
 
 # By a number's name, or "*" for every number. A mapping of codes to their meanings will do.
 SpecialValues = Mapping[str, Collection[float | str]]
+
+
+class Sampling(NamedTuple):
+    """The arguments of `fit` that say how its rows were drawn."""
+
+    weight: ArrayLike | None = None
+    example_ids: ArrayLike | None = None
+    may_guarantee: ArrayLike | None = None
 
 
 class TableClassifier(ClassifierMixin, BaseEstimator):
@@ -106,7 +115,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
         y: ArrayLike,
         sample_weight: ArrayLike | None,
         costs: ArrayLike | None,
-        sampling_weight: ArrayLike | None,
+        sampling: Sampling,
     ) -> tuple[LabelledTable, LabelledTable | None]:
         """The rows to fit, and those kept for a guarantee."""
         check_parameters(self, self._rules())
@@ -124,10 +133,12 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             is_positive,
             own_costs,
             four_costs,
-            counts=read_counts(sampling_weight, len(labels)),
+            counts=read_counts(sampling.weight, len(labels)),
+            example_ids=one_per_row("example_ids", sampling.example_ids, np.arange(len(labels))),
             special=read_special_values(self.special_values or {}, types),
         )
-        for_guarantee = self._guarantee_mask(table)
+        eligible = one_per_row("may_guarantee", sampling.may_guarantee, np.ones(len(labels)))
+        for_guarantee = self._guarantee_mask(table, eligible.astype(bool))
         aside = None
         if for_guarantee.any():
             aside = table.take(for_guarantee)
@@ -144,15 +155,20 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             self.feature_names_in_ = np.array(list(types), object)
         return table, aside
 
-    def _guarantee_mask(self, table: LabelledTable) -> NDArray:
+    def _guarantee_mask(self, table: LabelledTable, eligible: NDArray) -> NDArray:
         """The rows to keep out of the fit. There are none unless the limits have a confidence."""
+        mask = np.zeros(len(table), bool)
         if not (self.limits and self.limits.confidence):
-            return np.zeros(len(table), bool)
-        if not counts_are_even(self.limits, table.positive, table.counts):
+            return mask
+        positive = table.positive[eligible]
+        if not counts_are_even(self.limits, positive, table.counts[eligible]):
             raise ValueError(
                 "A guarantee needs the same sampling_weight for all rows that a limit counts."
             )
-        return set_aside(table.positive, self.limits, np.random.default_rng(self.random_state))
+        if table.has_copies[eligible].any():
+            raise ValueError("A guarantee cannot count copies; leave them out of may_guarantee.")
+        mask[eligible] = set_aside(positive, self.limits, np.random.default_rng(self.random_state))
+        return mask
 
     def _policy(self) -> DecisionPolicy:
         return DecisionPolicy(self.rule, self.limits, self.referral)

@@ -15,7 +15,7 @@ from cssvm.parallel import Cluster, one_blas_thread
 from cssvm.scoring import Scorer
 from cssvm.svm.base import plain_svm
 from cssvm.svm.calibration import CostCalibrator, plain_calibration
-from cssvm.tuned.base import SpecialValues, TableClassifier
+from cssvm.tuned.base import Sampling, SpecialValues, TableClassifier
 from cssvm.tuned.candidates import Grid, Parameters
 from cssvm.tuned.ensemble.estimator import EnsembleSVC
 from cssvm.tuned.ensemble.parts import PARTS
@@ -177,6 +177,8 @@ class TunedCostSVC(TableClassifier):
         costs: ArrayLike | None = None,
         *,
         sampling_weight: ArrayLike | None = None,
+        example_ids: ArrayLike | None = None,
+        may_guarantee: ArrayLike | None = None,
         progress: Report = ignore_progress,
         cluster: Cluster | None = None,
     ) -> Self:
@@ -195,13 +197,19 @@ class TunedCostSVC(TableClassifier):
             in either order.
         sampling_weight : array-like of shape (n,), optional
             How many examples each row stands for. It counts in the probabilities and limits too.
+        example_ids : array-like of shape (n,), optional
+            Rows with the same id are copies of one example, and stay in one fold. An example whose
+            class is not known may enter once for each class, with its chances as `sampling_weight`.
+        may_guarantee : array-like of bool, of shape (n,), optional
+            The rows from which those for a guarantee are drawn. By default, all.
         progress : callable, optional
             Called with the share of the work done.
         cluster : callable, optional
             Runs the search elsewhere. Given the data that all tasks read, it returns a context
             manager of a joblib backend and of what to pass to the tasks for that data.
         """
-        table, aside = self._read(X, y, sample_weight, costs, sampling_weight)
+        sampling = Sampling(sampling_weight, example_ids, may_guarantee)
+        table, aside = self._read(X, y, sample_weight, costs, sampling)
         progress = never_backwards(progress)
         searching = part_of(progress, 0, 0.75)
         fitting = part_of(progress, 0.75, 1)
@@ -222,7 +230,7 @@ class TunedCostSVC(TableClassifier):
         self.calibrator_ = best.calibrator
         return self
 
-    def refit(
+    def refit(  # noqa: PLR0913
         self,
         X: Any,
         y: ArrayLike,
@@ -230,6 +238,7 @@ class TunedCostSVC(TableClassifier):
         costs: ArrayLike | None = None,
         *,
         sampling_weight: ArrayLike | None = None,
+        example_ids: ArrayLike | None = None,
         progress: Report = ignore_progress,
     ) -> Self:
         """A copy that is fitted to more rows, with this one's parameters and calibration.
@@ -241,7 +250,7 @@ class TunedCostSVC(TableClassifier):
         if self.limits:
             raise ValueError("Limits need out-of-fold scores of all rows; call fit instead.")
         new = copy(self)
-        table, _ = new._read(X, y, sample_weight, costs, sampling_weight)
+        table, _ = new._read(X, y, sample_weight, costs, Sampling(sampling_weight, example_ids))
         if new._types != self._types or not np.array_equal(new.classes_, self.classes_):
             raise ValueError("A refit needs the same columns and classes; call fit instead.")
         new.guarantee_mask_ = self.guarantee_mask_

@@ -149,6 +149,13 @@ def read_counts(sampling_weight: ArrayLike | None, rows: int) -> NDArray:
     return counts
 
 
+def one_per_row(name: str, given: ArrayLike | None, default: NDArray) -> NDArray:
+    values = default if given is None else np.asarray(given)
+    if values.shape != default.shape:
+        raise ValueError(f"{name} has shape {values.shape}; it needs one value for each row of X.")
+    return values
+
+
 def read_special_values(
     given: Mapping[str, Collection[float | str]], types: Mapping[str, FeatureType]
 ) -> dict[str, list[float]]:

@@ -10,7 +10,6 @@ from sklearn.metrics import log_loss
 
 from cssvm.limits import REFER, Cases, Referral
 from cssvm.scoring.cost_model import CostModel
-from cssvm.scoring.encoder import Encoder
 from cssvm.svm.calibration import CostCalibrator
 from cssvm.svm.low_rank import LowRankSVC
 from cssvm.tuned.candidates import Parameters
@@ -67,7 +66,7 @@ class PreparedTable:
         self.policy = policy
         self._weighting = weighting
         self._seed = seed
-        self.encoder = Encoder.fit(table.types, table.columns, table.special)
+        self.encoder = table.fit_encoder()
         self.X = self.encoder.encode(table.columns)
         self.cost_model = fit_cost_model(self.X, self.encoder.rank_columns, table)
         self._stakes = self.cost_model.stakes(self.X)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cssvm.costs import reduce_costs
-from cssvm.scoring.encoder import FeatureType
+from cssvm.scoring.encoder import Encoder, FeatureType
 
 MIN_SAMPLED = 5
 SMALL_TABLE = 2000
@@ -27,20 +27,39 @@ class LabelledTable:
     costs: NDArray
     # How many examples each row stands for. Left out, it is 1.
     counts: NDArray = field(default_factory=lambda: np.ones(0), kw_only=True)
+    # Rows with the same id are copies of one example. Left out, each row has its own.
+    example_ids: NDArray = field(default_factory=lambda: np.ones(0), kw_only=True)
     # The values of each number that are codes and not amounts.
     special: dict[str, list[float]] = field(default_factory=dict, kw_only=True)
 
     def __post_init__(self) -> None:
         if not len(self.counts):
             object.__setattr__(self, "counts", np.ones(len(self)))
+        if not len(self.example_ids):
+            object.__setattr__(self, "example_ids", np.arange(len(self)))
 
     def __len__(self) -> int:
         return len(self.positive)
 
     @property
+    def has_copies(self) -> NDArray:
+        """A mask of the rows that are not their example's only one."""
+        return np.bincount(self._first_copies)[self._first_copies] > 1
+
+    @property
+    def distinct(self) -> Self:
+        """The first copy of each example."""
+        is_first = self._first_copies == np.arange(len(self))
+        return self if is_first.all() else self.take(is_first)
+
+    @property
     def quoted(self) -> NDArray:
         """A mask of the rows that have a gain and a loss, and not just their own cost."""
         return ~np.isnan(self.costs[:, 0])
+
+    def fit_encoder(self, anonymous: bool = False) -> Encoder:
+        """An example counts once, or its copies would make a rare level seem common."""
+        return Encoder.fit(self.types, self.distinct.columns, self.special, anonymous)
 
     def stakes(self) -> NDArray:
         """The cost of a false negative and of a false positive; NaN where only one is known."""
@@ -81,15 +100,22 @@ class LabelledTable:
         return replace(self, **taken)
 
     def stratified_folds(self, count: int, seed: int) -> NDArray:
-        """Each row's fold, from 0 to count - 1. Every fold has the same mix of classes."""
-        order = np.lexsort((np.random.default_rng(seed).random(len(self)), self._strata))
+        """Each row's fold, from 0 to count - 1.
+
+        Every fold has the same mix of classes. The copies of an example share a fold.
+        """
+        rows = np.unique(self._first_copies)
+        order = rows[
+            np.lexsort((np.random.default_rng(seed).random(len(rows)), self._strata[rows]))
+        ]
         fold_of_row = np.empty(len(self), int)
-        fold_of_row[order] = np.arange(len(self)) % count
-        return fold_of_row
+        fold_of_row[order] = np.arange(len(rows)) % count
+        return fold_of_row[self._first_copies]
 
     def folds(self, seed: int) -> list[NDArray]:
         """A mask of the held-out rows of each fold."""
-        count = min(len(self), 5 if len(self) < SMALL_TABLE else 3)
+        examples = len(np.unique(self.example_ids))
+        count = min(examples, 5 if examples < SMALL_TABLE else 3)
         fold_of_row = self.stratified_folds(count, seed)
         return [fold_of_row == fold for fold in range(count)]
 
@@ -99,18 +125,24 @@ class LabelledTable:
 
     def sampled_rows(self, most_rows: int, seed: int) -> NDArray:
         """The mask of a `sample`."""
-        order = np.random.default_rng(seed).permutation(len(self))
+        order = np.random.default_rng(seed).permutation(np.unique(self._first_copies))
         strata = self._strata[order]
         chosen = np.zeros(len(self), bool)
         for stratum in np.unique(strata):
             rows = order[strata == stratum]
             chosen[rows[: max(MIN_SAMPLED, len(rows) * most_rows // len(self))]] = True
-        return chosen
+        return chosen[self._first_copies]
+
+    @property
+    def _first_copies(self) -> NDArray:
+        """For each row, the place of its example's first row."""
+        _, first, example = np.unique(self.example_ids, return_index=True, return_inverse=True)
+        return first[example]
 
     @property
     def _strata(self) -> NDArray:
         # A fold needs rows of each class that cost something, however few there are.
-        return 2 * self.positive + (self.own_costs > 0)
+        return np.where(self.has_copies, -1, 2 * self.positive + (self.own_costs > 0))
 
 
 def _highest_usual(amounts: NDArray) -> float:

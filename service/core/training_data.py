@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +33,15 @@ class TrainingData(LabelledTable):
     # The policy's rules and adjustments, and for each row a dict of the features that they read.
     overlay: Overlay = field(default_factory=Overlay, kw_only=True)
     overlay_features: NDArray | None = field(default=None, kw_only=True)
+    # With open loans: whether each loan is old enough to have reached the horizon.
+    is_watched: NDArray | None = field(default=None, kw_only=True)
+    # Once open loans are split: the share of each row's loan that counts as bad.
+    chance_bad: NDArray | None = field(default=None, kw_only=True)
+
+    @property
+    def sampling(self) -> dict[str, Any]:
+        """The arguments that tell an estimator's `fit` how the rows were drawn."""
+        return {"sampling_weight": self.counts, "example_ids": self.example_ids}
 
     @property
     def policy_rows(self) -> list[Values]:

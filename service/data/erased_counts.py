@@ -8,7 +8,7 @@ readers subtract the rows that are newer than the summary.
 from collections import Counter
 from dataclasses import dataclass, field
 
-from sqlalchemy import Connection, func, insert, select
+from sqlalchemy import ColumnElement, Connection, func, insert, select
 
 from service.platform.audit.row_digests import Cover, cover_rows
 from service.platform.db.tables import erased_counts, imports
@@ -23,8 +23,13 @@ _APPLIES = (
     & (erased_counts.c.sequence <= imports.c.sequence)
     & (erased_counts.c.id > func.coalesce(imports.c.summary[COUNTED_THROUGH].as_integer(), 0))
 )
-_LOANS = erased_counts.c.good + erased_counts.c.bad
-ERASED_LOANS = select(func.coalesce(func.sum(_LOANS), 0)).where(_APPLIES).scalar_subquery()
+
+
+def loans_left(outcome: str) -> ColumnElement[int]:
+    """For a row of `imports`: how many of its snapshot's applications still have this outcome."""
+    counted = func.coalesce(imports.c.summary["outcomes", outcome].as_integer(), 0)
+    erased = select(func.coalesce(func.sum(erased_counts.c[outcome]), 0)).where(_APPLIES)
+    return counted - erased.scalar_subquery()
 
 
 @dataclass

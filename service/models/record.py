@@ -20,9 +20,14 @@ from service.models.metrics import Metrics, PlacedRule
 # For the types that repeat options, so that a new option need not be listed here.
 _allows_more_keys = with_config(ConfigDict(strict=True, extra="allow"))
 
+OpenLoanTreatment = Literal["split", "mature_months", "left_out"]
+
 
 class Provenance(TypedDict):
-    """The data that the version was trained on. `rows` counts those with an outcome."""
+    """The data that the version was trained on.
+
+    `rows` counts the loans that were used: `good`, `bad`, and any open ones that were split.
+    """
 
     dataset: str
     snapshot: int
@@ -31,6 +36,9 @@ class Provenance(TypedDict):
     good: int
     bad: int
     without_outcome: int
+    with_outcome: NotRequired[
+        Annotated[int, Field(description="In the data set. Absent if these are the `rows`.")]
+    ]
     cost_sources: dict[str, int]
 
 
@@ -39,7 +47,7 @@ class LoanAges(TypedDict):
 
     open_loans: Annotated[int, Field(description="Those that had not ended by `as_of`.")]
     treatment: Annotated[
-        Literal["split", "mature_months", "left_out"] | None,
+        OpenLoanTreatment | None,
         Field(description="Of the open loans. Null if there were none."),
     ]
     as_of: str | None

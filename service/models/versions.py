@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Row, Select, bindparam, func, insert, select, update
+from sqlalchemy import Connection, Row, Select, bindparam, case, func, insert, select, update
 
 from service.core.errors import Conflict, NotFound
 from service.core.notices import notice
 from service.data.application_ids import naming_nobody
-from service.data.erased_counts import ERASED_LOANS
+from service.data.erased_counts import loans_left
 from service.models.challenges import current_challenge, end_challenge
 from service.models.metrics import Metrics
 from service.models.record import VersionRecord
@@ -28,10 +28,20 @@ IS_RETIRED = func.length(versions.c.artefact) == 0
 TRAINED_ON = (imports.c.dataset_id == versions.c.dataset_id) & (
     imports.c.sequence == versions.c.record["data", "snapshot"].as_integer()
 )
-_GOOD = func.coalesce(imports.c.summary["outcomes", "good"].as_integer(), 0)
-_BAD = func.coalesce(imports.c.summary["outcomes", "bad"].as_integer(), 0)
-_LOANS_LEFT = select(_GOOD + _BAD - ERASED_LOANS).where(TRAINED_ON).scalar_subquery()
-_ERASED_ROWS = func.coalesce(versions.c.record["data", "rows"].as_integer() - _LOANS_LEFT, 0)
+_RECORD = versions.c.record
+_ENDED_THEN = func.coalesce(
+    _RECORD["data", "with_outcome"].as_integer(), _RECORD["data", "rows"].as_integer()
+)
+_ENDED_ERASED = _ENDED_THEN - loans_left("good") - loans_left("bad")
+_OPEN_ERASED = case(
+    (
+        _RECORD["loan_ages", "treatment"].as_string() == "split",
+        _RECORD["data", "without_outcome"].as_integer() - loans_left("unknown"),
+    ),
+    else_=0,
+)
+_ERASED = select(_ENDED_ERASED + _OPEN_ERASED).select_from(imports).where(TRAINED_ON)
+_ERASED_ROWS = func.coalesce(_ERASED.scalar_subquery(), 0)
 SUMMARIES = select(
     *versions.c["version", "created_at", "created_by", "metrics"],
     IS_RETIRED.label("retired"),

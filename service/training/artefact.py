@@ -9,6 +9,7 @@ from service.core.training_data import TrainingData
 from service.data.reading.summary import Summary
 from service.models.artefacts import Artefact, CodedReason
 from service.models.profiles import StakeProfile
+from service.training.book import Book
 from service.training.descriptions import costs_assumed
 from service.training.evaluation.effects import riskier_side
 from service.training.pipeline import Trained
@@ -16,7 +17,7 @@ from service.training.schemas import ReasonCode, TrainingOptions
 
 
 def build_artefact(
-    trained: Trained, data: TrainingData, summary: Summary, options: TrainingOptions
+    trained: Trained, book: Book, summary: Summary, options: TrainingOptions
 ) -> Artefact:
     rules = {name: summary.rules[name] for name in summary.types}
     scorer = trained.version.scorer
@@ -31,15 +32,15 @@ def build_artefact(
         reference=trained.reference,
         profile=trained.profile,
         input_rules=rules,
-        special_values={name: options.meanings(name) for name in data.special},
+        special_values={name: options.meanings(name) for name in book.loans.special},
     )
     directions = {name: held.direction for name, held in trained.monotony.items()}
-    return with_policy(fitted, data, summary, options, directions)
+    return with_policy(fitted, book, summary, options, directions)
 
 
 def with_policy(
     fitted: Artefact,
-    data: TrainingData,
+    book: Book,
     summary: Summary,
     options: TrainingOptions,
     directions: Mapping[str, str],
@@ -50,19 +51,19 @@ def with_policy(
     """
     formula = options.cost_formula.model_dump() if options.cost_formula else None
     inputs = CostFormula(**formula).inputs if formula else set()
-    limit_costs = costs_assumed(fitted.rule, options.policy, data)
+    limit_costs = costs_assumed(fitted.rule, options.policy, book.loans)
     return replace(
         fitted,
         cost_formula=formula,
         formula_inputs={name: summary.types[name] or "number" for name in inputs},
         limit_costs=limit_costs,
-        limit_stakes=StakeProfile.fit(data) if limit_costs == "stated" else None,
+        limit_stakes=StakeProfile.fit(book.loans) if limit_costs == "stated" else None,
         labels=options.labels or {},
         reason_codes={
-            name: _coded_reason(name, given, data, directions.get(name))
+            name: _coded_reason(name, given, book.endings, directions.get(name))
             for name, given in (options.reason_codes or {}).items()
         },
-        overlay=data.overlay,
+        overlay=book.loans.overlay,
     )
 
 

@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sqlalchemy import Connection
 
 from cssvm.tuned import Report, part_of
+from service.core.application import ENDED
 from service.core.errors import InvalidInput
 from service.core.notices import Notice, notice
 from service.core.training_data import TrainingData
@@ -22,7 +23,7 @@ from service.platform.db.engine import Database
 from service.platform.jobs.queue import ClaimedJob
 from service.settings import Settings
 from service.training.artefact import build_artefact
-from service.training.data import read_training_data
+from service.training.book import Reading, read_book
 from service.training.evaluation.grades import grade_warnings
 from service.training.evaluation.served import served_warnings
 from service.training.fairness import fairness_warnings
@@ -48,12 +49,14 @@ def build_version(
         snapshot = get_snapshot(connection, claim.dataset, claim.snapshot)
         summary = snapshot.summary
         options = with_protected_names(asked, summary.types)
-        data, provenance = _read(connection, snapshot, options)
+        reading, provenance = _read(connection, snapshot, options)
+    book = reading.book
+    data = book.endings
 
     with catch_warnings(action="ignore", category=ConvergenceWarning):  # the record says so
-        trained = train(data, options, part_of(progress, 0.02, 0.99), settings.dask_scheduler)
+        trained = train(book, options, part_of(progress, 0.02, 0.99), settings.dask_scheduler)
 
-    artefact = build_artefact(trained, data, summary, options)
+    artefact = build_artefact(trained, book, summary, options)
     scores = trained.scores.pack()
     by_name = protected_by_name(asked, summary.types)
     record: VersionRecord = {
@@ -61,11 +64,13 @@ def build_version(
         **policy_record(artefact, options, trained.evidence, trained.fairness),
         "test_scores_sha256": hashlib.sha256(scores).hexdigest(),
     }
+    if reading.ages:
+        record["loan_ages"] = reading.ages
 
-    of_fit = [notice("protected_by_name", name) for name in by_name]
+    of_fit = reading.warnings + [notice("protected_by_name", name) for name in by_name]
     of_fit += _warnings_at_upload(summary, data) + trained.warnings
     of_policy = served_warnings(trained.metrics) + trained.policy_warnings
-    of_policy += check_policy(data, summary, options)
+    of_policy += check_policy(book.loans, summary, options)
     of_policy += grade_warnings(trained.evidence)
     with database.read() as connection:
         of_policy += dropped_options(connection, options.model, record)
@@ -93,7 +98,7 @@ def _warnings_at_upload(summary: Summary, data: TrainingData) -> list[Notice]:
 
 def _read(
     connection: Connection, snapshot: Snapshot, options: TrainingOptions
-) -> tuple[TrainingData, Provenance]:
+) -> tuple[Reading, Provenance]:
     """Read the rows, and hash them as they pass."""
     digest = hashlib.sha256()
 
@@ -102,15 +107,19 @@ def _read(
             digest.update(json.dumps(as_record(row), sort_keys=True).encode() + b"\n")
             yield row
 
-    types = snapshot.summary.types
-    data, counts = read_training_data(as_frame(hashed_rows(), snapshot.summary), types, options)
-    return data, {
+    summary = snapshot.summary
+    reading = read_book(as_frame(hashed_rows(), summary), summary, options)
+    endings = reading.book.endings
+    provenance: Provenance = {
         "dataset": snapshot.name,
         "snapshot": snapshot.sequence,
         "sha256": digest.hexdigest(),
-        "rows": len(data),
-        "good": int(data.good.sum()),
-        "bad": int((~data.good).sum()),
-        "without_outcome": counts.without_outcome - snapshot.summary.erased,
-        "cost_sources": counts.cost_sources,
+        "rows": len(reading.book.loans),
+        "good": int(endings.good.sum()),
+        "bad": int((~endings.good).sum()),
+        "without_outcome": summary.outcomes.get("unknown", 0),
+        "cost_sources": reading.cost_sources,
     }
+    if reading.ages:
+        provenance["with_outcome"] = sum(summary.outcomes.get(outcome, 0) for outcome in ENDED)
+    return reading, provenance

@@ -14,6 +14,7 @@ from service.core.notices import notice
 from service.core.policy import NAMES_FROM_LIBRARY, Limits
 from service.core.training_data import TrainingData
 from service.data.reading.summary import Summary
+from service.training.book import Book
 from service.training.evaluation.leaks import GIVEAWAY_AUC, cost_aucs, leaking_features
 from service.training.evaluation.splits import TEST_SHARE, Split, hold_out
 from service.training.policy_checks import check_policy
@@ -24,20 +25,21 @@ MIN_ROWS_PER_CLASS = 10
 MIN_BLANKED = 0.4
 MAX_BLANKED_BY_CHANCE = 1e-4
 
-# Gives the data, with its features if passed True.
-Reader = Callable[[bool], TrainingData]
+# Gives the book, with its features if passed True.
+Reader = Callable[[bool], Book]
 
 
 def check_trainable(read: Reader, options: TrainingOptions, summary: Summary) -> None:
     """These checks run before a job is queued. Outcomes, costs and dates nearly always suffice."""
-    data = read(False)
+    book = read(False)
+    data = book.endings
     _check_class_sizes(data)
-    check_policy(data, summary, options)
+    check_policy(book.loans, summary, options)
     _check_costs_are_estimates(data, read)
     _check_mistakes_cost_something(data)
-    split = hold_out(data, options.seed)
+    split = hold_out(book, options.seed)
     if options.policy.limits and options.policy.guaranteed:
-        _check_guarantee(data, split, options.policy.limits)
+        _check_guarantee(book.loans, split, options.policy.limits)
 
 
 def _check_class_sizes(data: TrainingData) -> None:
@@ -65,7 +67,7 @@ def _check_costs_are_estimates(data: TrainingData, read: Reader) -> None:
     blanked = {"gain": _is_blanked(gains, data.good), "loss": _is_blanked(losses, ~data.good)}
     leaking = [name for name, auc in cost_aucs(data).items() if auc >= GIVEAWAY_AUC]
     # The costs may only follow a feature that leaks. The record then blocks both instead.
-    if leaking and leaking_features(read(True)):
+    if leaking and leaking_features(read(True).endings):
         leaking = []
     for name in blanked:
         if blanked[name] or name in leaking:
@@ -86,11 +88,13 @@ def _is_blanked(amounts: NDArray, came_true: NDArray) -> bool:
     return scipy.stats.fisher_exact(counts).pvalue < MAX_BLANKED_BY_CHANCE
 
 
-def _check_guarantee(data: TrainingData, split: Split, limits: Limits) -> None:
+def _check_guarantee(loans: TrainingData, split: Split, limits: Limits) -> None:
+    counted = slice(None) if loans.is_watched is None else loans.is_watched
+    data = loans.take(counted)
     if not counts_are_even(limits.for_library(), data.good, data.counts):
         raise InvalidInput(notice("conflicting_options.weights"))
     try:
-        set_aside(data.good[~split.test], limits.for_library(), np.random.default_rng(0))
+        set_aside(data.good[~split.test[counted]], limits.for_library(), np.random.default_rng(0))
     except TooFewRows as short:
         name = NAMES_FROM_LIBRARY[short.name]
         kind, found = {
@@ -101,4 +105,7 @@ def _check_guarantee(data: TrainingData, split: Split, limits: Limits) -> None:
         in_all = max(math.ceil(short.in_all / (1 - TEST_SHARE)), found + short.in_all - short.found)
         asked = {"limit": limits.given()[name], "confidence": limits.confidence}
         rows = {"kind": kind, "needed": short.needed, "in_all": in_all, "found": found}
-        raise InvalidInput(notice("too_few_for_guarantee", name, **asked, **rows)) from None
+        refusal = InvalidInput(notice("too_few_for_guarantee", name, **asked, **rows))
+        if len(data) < len(loans):
+            refusal = refusal.with_advice(notice("too_few_for_guarantee.watched"))
+        raise refusal from None

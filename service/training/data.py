@@ -1,7 +1,6 @@
 """Turning a typed frame of applications into the arrays that a training uses."""
 
 from collections.abc import Collection, Iterator, Mapping
-from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -29,14 +28,15 @@ COST_SOURCE = (
     .then(pl.lit("misclassification"))
     .when(pl.coalesce("gain", "approve_good").is_not_null())
     .then(pl.lit("application"))
-    .otherwise(pl.lit("formula"))
+    .when(pl.col("has_costs"))
+    .then(pl.lit("formula"))
+    .otherwise(pl.lit("estimated"))
 )
+# An optional column of the frame. It marks the rows whose outcome is assumed, and not as reported.
+IS_ASSUMED = "is_assumed"
 
-
-class RowCounts(NamedTuple):
-    without_outcome: int
-    # The labelled rows, by where their costs came from.
-    cost_sources: dict[str, int]
+# How many rows have their costs from each source.
+CostSources = dict[str, int]
 
 
 def hidden_features(options: TrainingOptions) -> set[str]:
@@ -49,10 +49,11 @@ def hidden_features(options: TrainingOptions) -> set[str]:
 
 def read_training_data(
     frame: pl.DataFrame, types: Mapping[str, FeatureType | None], options: TrainingOptions
-) -> tuple[TrainingData, RowCounts]:
+) -> tuple[TrainingData, CostSources]:
     """The applications that have an outcome. An error names a row by its place in the data set.
 
     `types` has all the data set's features. The frame may lack them, unless a formula needs them.
+    A row that IS_ASSUMED may lack costs, which are then NaN.
     """
     formula = CostFormula(**dict(options.cost_formula)) if options.cost_formula else None
     _check_names(types, options, formula)
@@ -92,12 +93,12 @@ def read_training_data(
         overlay_features=np.array([*_values(labelled, overlay.types)]) if overlay else None,
     )
     _check_monotone(data, options)
-    return data, _row_counts(frame, labelled)
+    return data, _cost_sources(labelled, data)
 
 
-def _row_counts(frame: pl.DataFrame, labelled: pl.DataFrame) -> RowCounts:
-    sources = labelled.group_by(COST_SOURCE, maintain_order=True).len()
-    return RowCounts(frame["outcome"].null_count(), dict(sources.iter_rows()))
+def _cost_sources(labelled: pl.DataFrame, data: TrainingData) -> CostSources:
+    with_costs = labelled.with_columns(has_costs=pl.Series(data.quoted))
+    return dict(with_costs.group_by(COST_SOURCE, maintain_order=True).len().iter_rows())
 
 
 def _special_values(
@@ -227,9 +228,12 @@ def _check_all_have_costs(
 ) -> None:
     """`errors` are the formula's, or None if there is no formula."""
     has_none = np.isnan(costs[:, 0]) & frame["misclassification"].is_null().to_numpy()
+    none_has_costs = has_none.all()
+    if IS_ASSUMED in frame:
+        has_none &= ~frame[IS_ASSUMED].to_numpy()
     if not has_none.any():
         return
-    if has_none.all() and errors is None:
+    if none_has_costs and errors is None:
         raise InvalidInput(notice("no_costs"))
     rows = np.flatnonzero(has_none)[:MAX_FAULTS].tolist()
     raise invalid([_fault_in_costs(frame, row, (errors or {}).get(row)) for row in rows])

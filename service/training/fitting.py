@@ -99,7 +99,13 @@ def fit(
     if scheduler and isinstance(model, TunedCostSVC):
         elsewhere["cluster"] = _cluster(scheduler)
     with limit_errors():
-        return model.fit(*labelled, sampling_weight=data.counts, progress=progress, **elsewhere)
+        return model.fit(
+            *labelled,
+            **data.sampling,
+            may_guarantee=data.is_watched,
+            progress=progress,
+            **elsewhere,
+        )
 
 
 def refit(model: Estimator, data: TrainingData, policy: Policy, progress: Report) -> Any:
@@ -107,7 +113,7 @@ def refit(model: Estimator, data: TrainingData, policy: Policy, progress: Report
     has_enough = len(model.oof_scores_) >= ROWS_TO_KEEP_CALIBRATION
     if model.scorer_.kind.has_parts and has_enough and not policy.limits:
         labelled = data.columns, data.good, data.own_costs, data.costs
-        return model.refit(*labelled, sampling_weight=data.counts, progress=progress)
+        return model.refit(*labelled, **data.sampling, progress=progress)
     return fit(clone(model).set_params(**model.best_params_), data, progress)
 
 
@@ -126,13 +132,16 @@ def parameters_of(model: Estimator) -> SearchRecord:
 
 def out_of_fold_scores(model: Estimator, rows: TrainingData) -> OutOfFoldScores:
     """`rows` are all that the model was given. Those set aside for a guarantee have no score."""
-    places = rows.places[~model.guarantee_mask_]
-    return OutOfFoldScores(places, model.oof_scores_, logit(model.oof_probabilities_))
+    fitted_to = rows.take(~model.guarantee_mask_)
+    log_odds = logit(model.oof_probabilities_)
+    return OutOfFoldScores(
+        fitted_to.places, model.oof_scores_, log_odds, chance_bad=fitted_to.chance_bad
+    )
 
 
 def convergence_of(fitted: ModelFit) -> Convergence:
     model = fitted.model
-    rows = len(fitted.rows) - model.n_guarantee_rows_
+    rows = len(fitted.rows.distinct) - model.n_guarantee_rows_
     if isinstance(model, ScorecardSVC):
         return {
             "converged": model.converged_,

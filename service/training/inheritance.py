@@ -45,6 +45,7 @@ def options_and_dataset(
 def _options_to_inherit(version: Version, request: TrainingRequest) -> dict[str, Any]:
     earlier = options_as_asked(version)
     earlier["activate"] = None  # going live is asked for each time
+    earlier["as_of"] = None  # it would hide every outcome that has come in since
     if earlier.get("refit") != Policy(**earlier["policy"]).guaranteed:
         earlier["refit"] = None  # it was the default, which another policy may change
     if request.svm.kernel and request.svm.kernel != version.parameters["chosen"]["kernel"]:

@@ -18,6 +18,7 @@ from service.models.metrics import Metrics
 from service.models.profiles import Bins, Profile, feature_bins
 from service.models.record import Convergence, SearchRecord
 from service.training.alternatives import add_alternatives
+from service.training.book import Book
 from service.training.evaluation.effects import (
     SampleEffects,
     describe_effects,
@@ -69,43 +70,44 @@ class Trained:
 
 
 def train(
-    data: TrainingData, options: TrainingOptions, progress: Report, scheduler: str | None = None
+    book: Book, options: TrainingOptions, progress: Report, scheduler: str | None = None
 ) -> Trained:
     """Split, fit, evaluate and refit. `scheduler` is the address of a Dask cluster, if any."""
     # The fits share the cores among their own threads, and no result may depend on their number.
     with threadpool_limits(1, "blas"):
-        return _train(data, options, progress, scheduler)
+        return _train(book, options, progress, scheduler)
 
 
 def _train(
-    data: TrainingData, options: TrainingOptions, progress: Report, scheduler: str | None
+    book: Book, options: TrainingOptions, progress: Report, scheduler: str | None
 ) -> Trained:
-    split = hold_out(data, options.seed)
-    measured, served, measurement = _fit_and_measure(data, split, options, progress, scheduler)
+    split = hold_out(book, options.seed)
+    measured, served, measurement = _fit_and_measure(book, split, options, progress, scheduler)
     evaluation = measurement.evaluation
 
-    test = data.take(split.test)
+    test = book.take(split.test).endings
+    fitted_to = book if options.refit else book.take(~split.test)
     metrics = _metrics(evaluation, split, options)
     scores = _scores_to_store(measurement, served, options)
     was_refitted = served is not measured
     metrics["served"] = served_figures(
         served.version, evaluation.decisions, test, was_refitted, scores.refit
     )
-    fairness = _fairness(evaluation, measured, test, options)
+    fairness = _fairness(evaluation, measured, book.loans.take(~split.test), test, options)
     convergence = convergence_of(served)
     convergence["converged"] &= measured.model.converged_
 
-    reference = _reference_for_reasons(served)
-    effects = effects_of(served.version, reference, served.rows, options.seed)
+    reference = _reference_for_reasons(served.version, fitted_to.loans)
+    effects = effects_of(served.version, reference, fitted_to.loans, options.seed)
 
     warnings = training_warnings(
-        data, split, metrics, convergence["converged"], served.version.scorer.calibration
+        book, split, metrics, convergence["converged"], served.version.scorer.calibration
     )
     warnings += near_twin_warnings(convergence)
     warnings += direction_warnings(
-        effects, served.rows, served.monotony, served.model.dropped_, checked_by(served.model)
+        effects, fitted_to.endings, served.monotony, served.model.dropped_, checked_by(served.model)
     )
-    warnings += _unused_codes(data, options)
+    warnings += _unused_codes(book.loans, options)
 
     return Trained(
         version=served.version,
@@ -113,18 +115,18 @@ def _train(
         convergence=convergence,
         metrics=metrics,
         warnings=warnings,
-        policy_warnings=policy_warnings(options.policy, metrics, served.rows),
+        policy_warnings=policy_warnings(options.policy, metrics, fitted_to.endings),
         reference=reference,
         monotony=served.monotony,
-        profile=_profile(served),
-        evidence=_evidence(evaluation, effects, served, options),
+        profile=_profile(served, fitted_to.loans),
+        evidence=_evidence(evaluation, effects, served.version, fitted_to.endings, options),
         scores=scores,
         fairness=fairness,
     )
 
 
 def _fit_and_measure(
-    data: TrainingData,
+    book: Book,
     split: Split,
     options: TrainingOptions,
     progress: Report,
@@ -134,15 +136,16 @@ def _fit_and_measure(
 
     The two are the same fit, unless the options ask for a refit on all rows.
     """
-    development = data.take(~split.test)
-    model = estimator(options, data)
+    development = book.take(~split.test).rows_to_fit(options.seed)
+    model = estimator(options, book.loans)
     fitted_at = 0.5 if options.refit else 0.85
-    with measuring(model, development, data.take(split.test)) as background:
+    with measuring(model, development, book.take(split.test).endings) as background:
         fit(model, development, part_of(progress, 0, fitted_at), scheduler)
         measured = ModelFit.of(model, development, options.policy, will_serve=not options.refit)
         measurement = background.measure(measured, options)
         served = measured
         if options.refit:
+            data = book.rows_to_fit(options.seed)
             refitted = refit(model, data, options.policy, part_of(progress, fitted_at, 0.95))
             served = ModelFit.of(refitted, data, options.policy, will_serve=True)
         return measured, served, measurement.result()
@@ -158,12 +161,14 @@ def _metrics(evaluation: Evaluation, split: Split, options: TrainingOptions) -> 
 
 
 def _fairness(
-    evaluation: Evaluation, measured: ModelFit, test: TrainingData, options: TrainingOptions
+    evaluation: Evaluation,
+    measured: ModelFit,
+    loans: TrainingData,
+    test: TrainingData,
+    options: TrainingOptions,
 ) -> list[Fairness]:
     fairness = [
-        Fairness(
-            feature=name, groups=groups, proxies=find_proxies(measured.rows, name, options.seed)
-        )
+        Fairness(feature=name, groups=groups, proxies=find_proxies(loans, name, options.seed))
         for name, groups in evaluation.protected_groups.items()
     ]
     if measured.version.scorer.kind.has_points:
@@ -171,13 +176,13 @@ def _fairness(
     return fairness
 
 
-def _reference_for_reasons(served: ModelFit) -> NDArray | None:
-    scorer = served.version.scorer
+def _reference_for_reasons(version: Artefact, loans: TrainingData) -> NDArray | None:
+    scorer = version.scorer
     if not scorer.kind.holds_training_rows:
         return None
-    is_sampled = np.random.default_rng(0).permutation(len(served.rows)) < REFERENCE_ROWS
-    encoded = scorer.encoder.encode(served.rows.take(is_sampled).columns)
-    return safe_reference(scorer, encoded, served.version.rule.by_sign)
+    is_sampled = np.random.default_rng(0).permutation(len(loans)) < REFERENCE_ROWS
+    encoded = scorer.encoder.encode(loans.take(is_sampled).columns)
+    return safe_reference(scorer, encoded, version.rule.by_sign)
 
 
 def _unused_codes(data: TrainingData, options: TrainingOptions) -> list[Notice]:
@@ -197,22 +202,26 @@ def _unused_codes(data: TrainingData, options: TrainingOptions) -> list[Notice]:
     return warnings
 
 
-def _profile(served: ModelFit) -> Profile:
+def _profile(served: ModelFit, loans: TrainingData) -> Profile:
     """The spread of the scores and features in training, against which monitoring finds drift."""
     scorer = served.version.scorer
     is_anonymous = not scorer.kind.holds_training_rows
     # Scores on a model's own rows are sharper than on new ones, and would look like drift.
     scores = Bins.fit("number", served.model.oof_scores_, served.model.oof_counts_, is_anonymous)
-    return Profile(scores, feature_bins(scorer.encoder.types, served.rows, is_anonymous))
+    return Profile(scores, feature_bins(scorer.encoder.types, loans, is_anonymous))
 
 
 def _evidence(
-    evaluation: Evaluation, effects: SampleEffects, served: ModelFit, options: TrainingOptions
+    evaluation: Evaluation,
+    effects: SampleEffects,
+    version: Artefact,
+    endings: TrainingData,
+    options: TrainingOptions,
 ) -> Evidence:
     evidence: Evidence = {**evaluation.evidence, "effects": describe_effects(effects)}
-    if card := served.version.scorecard:
-        meanings = {name: options.meanings(name) for name in served.rows.special}
-        evidence["scorecard"] = points_table(card, meanings, served.rows)
+    if card := version.scorecard:
+        meanings = {name: options.meanings(name) for name in endings.special}
+        evidence["scorecard"] = points_table(card, meanings, endings)
     return evidence
 
 

@@ -3,6 +3,7 @@
 import operator
 import re
 from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Annotated, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, StrictBool, model_validator
@@ -18,11 +19,12 @@ from cssvm.tuned import (
     SolverName,
     Weighting,
 )
-from service.core.application import Application, ShortText
+from service.core.application import Application, Moment, ShortText
 from service.core.errors import InvalidInput
 from service.core.fields import MAX_INTEGER, Name, Strict, Text, VersionNumber, at_most
 from service.core.formatting import quote
 from service.core.formulas import CostFormula
+from service.core.loan_ages import MAX_HORIZON_MONTHS
 from service.core.notices import notice
 from service.core.options import NOT_IN_FORM, Shown, option
 from service.core.overlay import Overlay
@@ -49,6 +51,15 @@ def _is_a_number(text: str) -> str:
     return text
 
 
+def _is_a_past_day(moment: str) -> str:
+    """It may be tomorrow in UTC, which is today further east."""
+    day = moment[: len("2026-01-31")]
+    if day > str(datetime.now(UTC).date() + timedelta(days=1)):
+        raise ValueError("is in the future, so no outcome can be known up to it")
+    return day
+
+
+PastDay = Annotated[Moment, AfterValidator(_is_a_past_day)]
 PartWeight = Annotated[float, Field(ge=1e-6, le=1e6)]
 Meanings = Annotated[
     dict[Annotated[str, AfterValidator(_is_a_number)], ShortText], Field(max_length=MAX_CODES)
@@ -196,6 +207,18 @@ class TrainingOptions(Strict):
     weight_feature: Annotated[
         ShortText | None, Shown(label="Sampling weight", section="features", features="numbers")
     ] = option(None, "A feature that says how many applicants each row stands for. It is no input.")
+    as_of: Annotated[PastDay | None, Shown(label="Outcomes known up to", section="ages")] = option(
+        None,
+        "The day up to which outcomes are known, as 2026-01-31. Left out, the latest in the data.",
+    )
+    horizon_months: Annotated[int | None, Shown(label="Horizon in months", section="ages")] = (
+        option(
+            None,
+            "Bad means a default within this many months. It is chosen if loans are open.",
+            ge=1,
+            le=MAX_HORIZON_MONTHS,
+        )
+    )
     seed: Annotated[int, NOT_IN_FORM] = Field(
         0, ge=0, le=2**32 - 1, description="Fixes the splits and the landmarks."
     )

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import polars as pl
 from sqlalchemy import Connection
 
 from service.core.application import Application
@@ -9,7 +10,6 @@ from service.core.errors import Fault, invalid
 from service.core.fields import new_id
 from service.core.mentions import is_unmistakable_id, phrases
 from service.core.notices import notice
-from service.core.training_data import TrainingData
 from service.data.application_ids import erased_ids_among, held_ids_among
 from service.data.imports import store_batch
 from service.data.reading.batches import Batch, read_applications
@@ -33,8 +33,8 @@ from service.platform.db.idempotency import (
 )
 from service.platform.jobs.queue import JobSubject, check_room, enqueue
 from service.platform.jobs.schemas import Job
+from service.training.book import Book, read_book
 from service.training.checks import check_trainable
-from service.training.data import read_training_data
 from service.training.inheritance import check_inherited_features, options_and_dataset
 from service.training.job import TRAINING
 from service.training.protection import with_protected_names
@@ -90,8 +90,8 @@ def _checked_batch(applications: list[Application], options: TrainingOptions) ->
     batch = read_applications(enumerate(applications, 1), UploadOptions(), Summary())
     options = with_protected_names(options, batch.summary.types)
 
-    def read_data(with_features: bool) -> TrainingData:
-        return read_training_data(batch.frame, batch.summary.types, options)[0]
+    def read_data(with_features: bool) -> Book:
+        return read_book(batch.frame, batch.summary, options).book
 
     check_trainable(read_data, options, batch.summary)
     return batch
@@ -104,7 +104,11 @@ def _checked_snapshot(
     snapshot = get_snapshot(connection, dataset)
     check_inherited_features(request, options, snapshot.summary.types)
     options = with_protected_names(options, snapshot.summary.types)
-    read_data = partial(read_snapshot, connection, snapshot, options)
+
+    def read_data(with_features: bool) -> Book:
+        frame = snapshot_frame(connection, snapshot, with_features or options.needs_features)
+        return read_book(frame, snapshot.summary, options).book
+
     check_trainable(read_data, options, snapshot.summary)
     return snapshot
 
@@ -124,11 +128,8 @@ def check_names_nobody(connection: Connection, options: TrainingOptions) -> None
             )
 
 
-def read_snapshot(
-    connection: Connection, snapshot: Snapshot, options: TrainingOptions, with_features: bool
-) -> TrainingData:
-    needs_features = with_features or options.needs_features
-    rows = read_rows(connection, snapshot, with_features=needs_features, with_erased=True)
-    frame = as_frame((row for _, row in rows), snapshot.summary, needs_features)
+def snapshot_frame(connection: Connection, snapshot: Snapshot, with_features: bool) -> pl.DataFrame:
+    rows = read_rows(connection, snapshot, with_features=with_features, with_erased=True)
+    frame = as_frame((row for _, row in rows), snapshot.summary, with_features)
     check_still_exists(connection, snapshot)
-    return read_training_data(frame, snapshot.summary.types, options)[0]
+    return frame

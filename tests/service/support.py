@@ -27,6 +27,7 @@ from service.models.schemas import VersionSummary
 from service.platform.context import Context
 from service.settings import Settings
 from service.training import pipeline
+from service.training.book import Book
 from service.training.data import read_training_data
 from service.training.schemas import TrainingOptions
 from tests.service.quick_training import without_fitted_baselines
@@ -62,7 +63,7 @@ def training_data_of(loans):
 def run_pipeline(data, options, baselines=False):
     """The training alone, with no database or process."""
     with nullcontext() if baselines else without_fitted_baselines():
-        return pipeline.train(data, options, lambda share: None)
+        return pipeline.train(Book(data), options, lambda share: None)
 
 
 def trained_on(loans, baselines=False, **svm):

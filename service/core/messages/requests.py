@@ -72,6 +72,23 @@ MESSAGES = {
         "takes about {in_all:,} in all, and there are {found:,}. Import more, or loosen the limit "
         "or the confidence."
     ),
+    "too_few_for_guarantee.watched": (
+        "A guarantee counts only the loans that have been watched to the horizon. A shorter "
+        "{@horizon_months} gives more of them."
+    ),
+    "needs_dates.horizon": (
+        "{@horizon_months} needs the age at which loans ended, and no loan has both `applied_at` "
+        "and `outcome_at`. Import those dates, or leave the option out."
+    ),
+    "needs_dates.as_of": (
+        "{@as_of} needs the loans' dates, and no loan has `applied_at`. Import the dates, or leave "
+        "the option out."
+    ),
+    "horizon_too_long": (
+        "Only {count:,} loans have been watched for {horizon} months, which cannot show how many "
+        "default by then. A tenth have been watched for {longest} months. Give a shorter "
+        "{@horizon_months}, or import older loans."
+    ),
     "too_few_for_guarantee.later": (
         "Guaranteeing {subject:option} {limit:g} with confidence {confidence:g} needs {needed:,} "
         "{kind} that neither the fit nor an earlier guarantee has used. {dataset!r} has "

@@ -18,6 +18,17 @@ MESSAGES = {
         "The AUC on the test rows is {auc:.3f}, so the model is hardly better than chance. Train "
         "on more applications, or with more telling features."
     ),
+    "open_loans.young": (
+        "The book is too young to show a loan's lifetime risk. Only a tenth of its loans have been "
+        "watched for {horizon} months, and {share:.0%} of those were still open then. To predict "
+        "the defaults within so many months, give {@horizon_months}. Otherwise add older loans."
+    ),
+    "open_loans.left_out": (
+        "{count:,} of the {among:,} loans are open, and were left out. Defaults end sooner than "
+        "repayments, so the rest overstate the risk. Import each loan's start as `applied_at`, and "
+        "its end as `outcome_at`. If these applications never became loans, give them the outcome "
+        "`not_taken_up`."
+    ),
     "drops_safeguard": ("The live version, {live}, has {lost:notice}, and this one does not."),
     "needs_new_input": (
         "This version requires {subject:feature}, which callers of the live version, {live}, need "
@@ -139,6 +150,11 @@ MESSAGES = {
     "copied_test_rows.guarantee": (
         "{share:.0%} of the test rows equal a training row in features, outcome and cost. If they "
         "are duplicates, the guarantee is void and the metrics are too good."
+    ),
+    "immature_months": (
+        "{count:,} of the {among:,} loans were left out: the open ones, and all of the months in "
+        "which over a tenth are still open. To use them, import the day on which each loan ended "
+        "as `outcome_at`."
     ),
     "random_split": "The dates set no latest part apart, so the test rows are a random fifth.",
     "undated_rows": "{count:,} applications have no date, and were taken for the oldest.",

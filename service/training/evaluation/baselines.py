@@ -12,7 +12,6 @@ from sklearn.metrics import log_loss
 from threadpoolctl import ThreadpoolController
 
 from cssvm import ScorecardSVC, TunedCostSVC, bayes_decision
-from cssvm.scoring import Encoder
 from service.core.training_data import TrainingData
 
 PENALTIES = (0.01, 0.1, 1.0)
@@ -80,7 +79,7 @@ def other_kinds(
     The tasks may run side by side, and the model need not be fitted yet.
     """
     seed = model.random_state
-    encoder = Encoder.fit(data.types, data.columns, data.special)
+    encoder = data.fit_encoder()
     rows = _Rows(encoder.encode(data.columns), data.good, data.counts / data.counts.mean())
     fitting, validation = rows.split(_validation_rows(data, seed))
     encoded_test = encoder.encode(test.columns)
@@ -91,7 +90,7 @@ def other_kinds(
 
     def scorecard() -> Baseline:
         card = ScorecardSVC(special_values=data.special, random_state=seed)
-        card.fit(data.columns, data.good, data.own_costs, data.costs, sampling_weight=data.counts)
+        card.fit(data.columns, data.good, data.own_costs, data.costs, **data.sampling)
         return Baseline(_probability_bad(card, test))
 
     def gradient_boosting() -> Baseline:
@@ -123,7 +122,7 @@ def _probability_bad(card: ScorecardSVC, test: TrainingData) -> NDArray:
 def _blind_approvals(model: Estimator, data: TrainingData, test: TrainingData) -> NDArray:
     if isinstance(model, ScorecardSVC):
         blind = clone(model).set_params(**model.best_params_, limits=None, tilt=None)
-        blind.fit(data.columns, data.good, sampling_weight=data.counts)
+        blind.fit(data.columns, data.good, **data.sampling)
         return _probability_bad(blind, test) <= 0.5
 
     def scaled(part: TrainingData) -> _Rows:

@@ -53,11 +53,15 @@ class OutOfFoldScores:
     log_odds: NDArray
     # What the model itself says of these rows. It is only kept if a refit replaces the model.
     in_sample: Assessment | None = None
+    # If open loans were split. Each then has two rows, at the same place.
+    chance_bad: NDArray | None = None
 
     def of_places(self, places: NDArray) -> Self:
         kept = np.isin(self.places, places)
         in_sample = _take(self.in_sample, kept) if self.in_sample else None
-        return type(self)(self.places[kept], self.score[kept], self.log_odds[kept], in_sample)
+        chance_bad = None if self.chance_bad is None else self.chance_bad[kept]
+        scores = self.places[kept], self.score[kept], self.log_odds[kept]
+        return type(self)(*scores, in_sample, chance_bad)
 
     def with_test_rows(self, test: HeldOutScores) -> Self:
         """Add the test rows, which were also scored by a fit that left them out."""
@@ -71,6 +75,8 @@ class OutOfFoldScores:
         arrays = {"places": self.places, "score": self.score, "log_odds": self.log_odds}
         if self.in_sample:
             arrays |= _with_prefix("in_sample.", _assessment_arrays(self.in_sample))
+        if self.chance_bad is not None:
+            arrays["chance_bad"] = self.chance_bad
         return arrays
 
     @classmethod
@@ -79,7 +85,8 @@ class OutOfFoldScores:
             return None
         in_sample = _under_prefix("in_sample.", arrays)
         assessment = _assessment_from(in_sample) if in_sample else None
-        return cls(arrays["places"], arrays["score"], arrays["log_odds"], assessment)
+        scores = arrays["places"], arrays["score"], arrays["log_odds"]
+        return cls(*scores, assessment, arrays.get("chance_bad"))
 
 
 @dataclass(frozen=True)

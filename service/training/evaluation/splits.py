@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from service.core.errors import InvalidInput
 from service.core.training_data import TrainingData
+from service.training.book import Book
 
 TEST_SHARE = 0.2
 MIN_ROWS_TO_FIT = 5
@@ -17,10 +18,28 @@ class Split(NamedTuple):
     method: Literal["latest", "random"]
     # The first date of the test rows, when they are the latest.
     since: str | None = None
+    # Whether the random rows were drawn from each month, because loans are open.
+    by_month: bool = False
 
 
-def hold_out(data: TrainingData, seed: int) -> Split:
-    """The latest fifth where dates allow, without dividing a date; else a fifth at random."""
+def hold_out(book: Book, seed: int) -> Split:
+    """Of the book's `loans`. The latest cannot show a whole horizon while some are open."""
+    return _fifth_of_each_month(book, seed) if book.open_loans else _latest_fifth(book.loans, seed)
+
+
+def _fifth_of_each_month(book: Book, seed: int) -> Split:
+    loans = book.loans
+    months = loans.dates.astype(f"U{len('2026-01')}")
+    order = np.lexsort(
+        (np.random.default_rng(seed).random(len(loans)), months, book.is_open, loans.good)
+    )
+    test = np.zeros(len(loans), bool)
+    test[order[:: round(1 / TEST_SHARE)]] = True
+    return Split(test, "random", by_month=True)
+
+
+def _latest_fifth(data: TrainingData, seed: int) -> Split:
+    """Where dates allow, and without dividing a date. Otherwise a fifth at random."""
     dates, counts = np.unique(data.dates, return_counts=True)
     later_shares = counts[::-1].cumsum()[::-1] / len(data)
     cut = np.abs(later_shares - TEST_SHARE).argmin()

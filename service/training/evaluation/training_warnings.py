@@ -6,6 +6,7 @@ from cssvm.scoring import Calibration
 from service.core.notices import Notice, notice
 from service.core.training_data import TrainingData
 from service.models.metrics import Metrics, Reliability
+from service.training.book import Book
 from service.training.evaluation.comparison import baseline_warnings
 from service.training.evaluation.intervals import effective_rate
 from service.training.evaluation.leaks import copied_share, leaks
@@ -20,14 +21,16 @@ MIN_AUC = 0.55
 
 
 def training_warnings(
-    data: TrainingData,
-    split: Split,
+    book: Book,
+    split_of_loans: Split,
     metrics: Metrics,
     converged: bool,
     calibration: Calibration,
 ) -> list[Notice]:
+    data = book.endings
+    split = split_of_loans._replace(test=split_of_loans.test[~book.is_open])
     outcomes = np.bincount(data.good[split.test], minlength=2)
-    warnings = leaks(data) + no_signal(metrics["auc"], outcomes.min()) + _extreme_stakes(data)
+    warnings = leaks(data) + no_signal(metrics["auc"], outcomes.min()) + _extreme_stakes(book.loans)
     if not converged:
         warnings.append(notice("not_converged"))
     if not calibration.score:
@@ -79,7 +82,7 @@ def _about_the_split(data: TrainingData, split: Split, guaranteed: bool) -> list
         key = "copied_test_rows.guarantee" if guaranteed else "copied_test_rows"
         warnings.append(notice(key, share=copies))
     undated = int((data.dates == "").sum())
-    if split.method == "random" and undated < len(data):
+    if split.method == "random" and not split.by_month and undated < len(data):
         warnings.append(notice("random_split"))
     if split.method == "latest" and undated:
         warnings.append(notice("undated_rows", count=undated))

@@ -22,7 +22,8 @@ from service.platform.db.engine import Database
 from service.platform.jobs.queue import ClaimedJob
 from service.settings import Settings
 from service.training.artefact import with_policy
-from service.training.data import RowCounts, read_training_data
+from service.training.book import Book, read_book_again
+from service.training.data import CostSources
 from service.training.evaluation.grades import grade_warnings
 from service.training.evaluation.held_out import StoredScores
 from service.training.evaluation.leaks import cost_leaks, leaks
@@ -59,20 +60,22 @@ def build_revision(
         sources = _read_sources(connection, plan, claim)
     parent_artefact = Registry(database).load(claim.model, plan.parent.version)
     summary = sources.snapshot.summary
-    data, counts = read_training_data(sources.frame, summary.types, plan.options)
+    reading = read_book_again(sources.frame, summary, plan.options, plan.root.loan_ages)
+    book = reading.book
+    data = book.endings
     progress(0.2)
 
-    measured = _measure(plan, sources, parent_artefact, data)
+    measured = _measure(plan, sources, parent_artefact, book)
     progress(0.8)
 
     directions = plan.parent.monotone or {}
-    artefact = with_policy(measured.artefact, data, summary, plan.options, directions)
+    artefact = with_policy(measured.artefact, book, summary, plan.options, directions)
     artefact = _with_stakes_of_guarantee(artefact, parent_artefact, plan, sources.later)
-    record = _record(plan, sources, artefact, measured, counts)
+    record = _record(plan, sources, artefact, measured, reading.cost_sources)
 
     of_policy = served_warnings(measured.metrics)
     of_policy += policy_warnings(plan.options.policy, measured.metrics, data)
-    of_policy += check_policy(data, summary, plan.options)
+    of_policy += check_policy(book.loans, summary, plan.options)
     of_policy += grade_warnings(measured.evidence)
     of_policy += fairness_warnings(measured.fairness, plan.options, data)
     if plan.parent.erased_rows:
@@ -102,7 +105,7 @@ def _read_sources(connection: Connection, plan: Plan, claim: ClaimedJob) -> _Sou
 
 
 def _measure(
-    plan: Plan, sources: _Sources, parent_artefact: Artefact, data: TrainingData
+    plan: Plan, sources: _Sources, parent_artefact: Artefact, book: Book
 ) -> MeasuredVersion:
     """If no decision changes, the parent's rule and figures stand."""
     parent = plan.parent
@@ -111,12 +114,12 @@ def _measure(
     )
     if plan.decides_alike and not plan.changes_grades:
         return inherited
-    types = sources.snapshot.summary.types
-    as_fitted, _ = read_training_data(sources.frame, types, plan.fit_options)
+    summary = sources.snapshot.summary
+    as_fitted = read_book_again(sources.frame, summary, plan.fit_options, plan.root.loan_ages).book
     scores = TrainingScores(plan.root, plan.fit_options, parent_artefact, as_fitted, sources.scores)
     if plan.decides_alike and parent.evidence:
-        return inherited._replace(evidence=regraded(parent.evidence, scores, data))
-    return measure_revision(plan, scores, data, sources.later)
+        return inherited._replace(evidence=regraded(parent.evidence, scores, book))
+    return measure_revision(plan, scores, book, sources.later)
 
 
 def _with_stakes_of_guarantee(
@@ -131,10 +134,10 @@ def _with_stakes_of_guarantee(
 
 
 def _record(
-    plan: Plan, sources: _Sources, artefact: Artefact, measured: MeasuredVersion, counts: RowCounts
+    plan: Plan, sources: _Sources, artefact: Artefact, measured: MeasuredVersion, costs: CostSources
 ) -> VersionRecord:
     fit = cast(FitRecord, plan.parent.model_dump(include=set(FitRecord.__annotations__)))
-    fit["data"]["cost_sources"] = counts.cost_sources  # erased rows no longer count
+    fit["data"]["cost_sources"] = costs  # erased rows no longer count
     # A guarantee and `refit` exclude each other, and the stored options must be a valid request.
     refit = plan.fit_options.refit and not plan.options.policy.guaranteed
     options = plan.options.model_copy(update={"refit": refit})

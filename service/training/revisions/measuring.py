@@ -3,8 +3,6 @@
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
 from cssvm.tuned import FittedRule
 from service.core.errors import InvalidInput
 from service.core.policy import Policy
@@ -12,6 +10,7 @@ from service.core.training_data import TrainingData
 from service.models.artefacts import Artefact
 from service.models.evidence import Evidence, Fairness
 from service.models.metrics import Metrics
+from service.training.book import Book
 from service.training.evaluation.actions import under_policy
 from service.training.evaluation.effects import describe_effects, effects_of
 from service.training.evaluation.evaluate import Evaluation, evaluate
@@ -32,20 +31,20 @@ class MeasuredVersion(NamedTuple):
 
 
 def measure_revision(
-    plan: Plan, scores: TrainingScores, data: TrainingData, later: TrainingData | None
+    plan: Plan, scores: TrainingScores, book: Book, later: TrainingData | None
 ) -> MeasuredVersion:
-    """`data` are the training's rows under the new policy, and `later` are for a guarantee."""
+    """`book` is the training's under the new policy, and `later` are for a guarantee."""
     policy = plan.options.policy
-    measured = under_policy(scores.served, data.take(~scores.is_test))
-    measured_rule = _measured_rule(policy, measured, scores, data, later)
+    measured = under_policy(scores.served, book.loans.take(~scores.is_test))
+    measured_rule = _measured_rule(policy, measured, scores, book, later)
     measured = replace(measured, rule=measured_rule.rule)
 
     served = measured
     if scores.was_refitted:
-        served = under_policy(scores.served, data)
-        served = replace(served, rule=_refitted_rule(policy, served, scores, data, later).rule)
+        served = under_policy(scores.served, book.loans)
+        served = replace(served, rule=_refitted_rule(policy, served, scores, book, later).rule)
 
-    test = data.take(scores.is_test)
+    test = book.take(scores.is_test).endings
     evaluation = evaluate(
         measured, scores.of_test_rows(), measured_rule, test, policy, plan.options.seed
     )
@@ -57,17 +56,17 @@ def measure_revision(
     return MeasuredVersion(
         served,
         metrics,
-        _evidence(plan, evaluation, scores.served, data),
+        _evidence(plan, evaluation, scores.served, book),
         _fairness(plan, evaluation),
     )
 
 
-def regraded(earlier: Evidence, scores: TrainingScores, data: TrainingData) -> Evidence:
+def regraded(earlier: Evidence, scores: TrainingScores, book: Book) -> Evidence:
     """The parent's evidence, with the figures of the new policy's grades."""
     evidence = _without_grades(earlier)
-    if grades := data.overlay.grades:
+    if grades := book.loans.overlay.grades:
         risk = scores.of_test_rows().assessment.probability_negative
-        evidence["grades"] = grade_figures(grades, risk, data.take(scores.is_test))
+        evidence["grades"] = grade_figures(grades, risk, book.take(scores.is_test).endings)
     return evidence
 
 
@@ -81,7 +80,7 @@ def _measured_rule(
     policy: Policy,
     version: Artefact,
     scores: TrainingScores,
-    data: TrainingData,
+    book: Book,
     later: TrainingData | None,
 ) -> FittedRule:
     """The rule for the fit that left out the test rows."""
@@ -90,35 +89,35 @@ def _measured_rule(
     if later and scores.was_refitted:  # no stored score is of the later loans
         version = replace(version, scorer=scores.measured_scorer())
     will_serve = not scores.was_refitted
-    return _place_limits(policy, version, data, scores.of_measured_fit(), later, will_serve)
+    return _place_limits(policy, version, book, scores.of_measured_fit(), later, will_serve)
 
 
 def _refitted_rule(
     policy: Policy,
     version: Artefact,
     scores: TrainingScores,
-    data: TrainingData,
+    book: Book,
     later: TrainingData | None,
 ) -> FittedRule:
     """The rule for a served model that was refitted on all rows."""
     if not policy.limits:
         return FittedRule(policy.for_library().unconstrained_rule)
     if not later:
-        return _place_limits(policy, version, data, scores.of_refit(), None, will_serve=True)
+        return _place_limits(policy, version, book, scores.of_refit(), None, will_serve=True)
     # Out-of-fold scores only plan the guarantee's test, so the measured fit's will do.
     out_of_fold = replace(scores.of_measured_fit(), in_sample=None)
-    return _place_limits(policy, version, data, out_of_fold, later, will_serve=True)
+    return _place_limits(policy, version, book, out_of_fold, later, will_serve=True)
 
 
 def _place_limits(
     policy: Policy,
     version: Artefact,
-    data: TrainingData,
+    book: Book,
     out_of_fold: OutOfFoldScores,
     later: TrainingData | None,
     will_serve: bool,
 ) -> FittedRule:
-    rows = data.take(np.isin(data.places, out_of_fold.places))
+    rows = book.rows_as_fitted(out_of_fold.places, out_of_fold.chance_bad)
     if rows.good.all() or not rows.good.any():
         outcome = "bad" if rows.good.any() else "good"
         raise InvalidInput(
@@ -137,14 +136,12 @@ def _metrics(plan: Plan, evaluation: Evaluation) -> Metrics:
     }
 
 
-def _evidence(
-    plan: Plan, evaluation: Evaluation, artefact: Artefact, data: TrainingData
-) -> Evidence:
+def _evidence(plan: Plan, evaluation: Evaluation, artefact: Artefact, book: Book) -> Evidence:
     """The effects and the table of points belong to the fit, so they stay as they were."""
     if plan.parent.evidence:
         return {**_without_grades(plan.parent.evidence), **evaluation.evidence}
     # The parent is from before records had evidence.
-    effects = effects_of(artefact, artefact.reference, data, plan.options.seed)
+    effects = effects_of(artefact, artefact.reference, book.loans, plan.options.seed)
     return {**evaluation.evidence, "effects": describe_effects(effects)}
 
 

@@ -15,6 +15,7 @@ from service.data.reading.summary import Summary
 from service.data.snapshots import Snapshot, as_frame, get_snapshot, read_rows
 from service.models.record import learned_from_open_loans
 from service.models.versions import get_model
+from service.training.book import watched_to_horizon
 from service.training.data import read_training_data
 from service.training.revisions.plan import Plan
 
@@ -39,7 +40,8 @@ def later_loans(connection: Connection, plan: Plan, later: Snapshot) -> Training
     trained_on = training_snapshot(connection, plan)
     summary = trained_on.summary
     _check_features(plan, summary, later)
-    frame = read_frame(connection, later, summary)
+    horizon = plan.root.loan_ages["horizon_months"] if plan.root.loan_ages else None
+    frame = watched_to_horizon(read_frame(connection, later, summary), horizon)
     is_new = frame["outcome"].is_in(ENDED).fill_null(False)
     for snapshot in (trained_on, *_earlier_guarantees(connection, plan)):
         with_open = snapshot is trained_on and learned_from_open_loans(plan.root.loan_ages)

@@ -22,6 +22,7 @@ from service.models.artefacts import Artefact
 from service.models.schemas import Version
 from service.models.upgrade import FIRST_SAFE_FORMAT, upgrade_parameters
 from service.platform.jobs.queue import read_file
+from service.training.book import Book
 from service.training.evaluation.actions import assess_rows
 from service.training.evaluation.baselines import Estimator
 from service.training.evaluation.held_out import HeldOutScores, OutOfFoldScores, StoredScores
@@ -52,13 +53,13 @@ class TrainingScores:
     # Those of its training.
     options: TrainingOptions
     served: Artefact
-    # The rows that are left, with the costs that the fit had.
-    rows: TrainingData
+    # The loans that are left, with the costs that the fit had.
+    book: Book
     stored: StoredScores | None
 
     def __post_init__(self) -> None:
         if self.stored:
-            self.stored = self.stored.of_places(self.rows.places)
+            self.stored = self.stored.of_places(self.book.loans.places)
 
     @property
     def was_refitted(self) -> bool:
@@ -69,8 +70,11 @@ class TrainingScores:
     def is_test(self) -> NDArray:
         """After an erasure, only the stored scores still tell which rows were held out."""
         if not self.stored:
-            return hold_out(self.rows, self.options.seed).test
-        is_test = np.isin(self.rows.places, self.stored.test.places)
+            return hold_out(self.book, self.options.seed).test
+        places = self.book.loans.places
+        is_test = np.isin(places, self.stored.test.places)
+        if self.stored.measured_fit:  # the open loans among the test rows have no score
+            is_test |= self.book.is_open & ~np.isin(places, self.stored.measured_fit.places)
         if is_test.all() or not is_test.any():
             part = "fitted to" if is_test.any() else "measured on"
             raise InvalidInput(f"All the loans that the model was {part} were erased; train anew.")
@@ -80,7 +84,7 @@ class TrainingScores:
         """A version that stored none gets no fitted baselines."""
         if self.stored:
             return self.stored.test
-        test = self.rows.take(self.is_test)
+        test = self.book.take(self.is_test).endings
         assessment = assess_rows(self.served, test)
         if self.was_refitted or not self._has_recorded_auc(test, assessment):
             assessment = self.measured_scorer().assess_columns(test.columns)
@@ -89,7 +93,7 @@ class TrainingScores:
     def of_measured_fit(self) -> OutOfFoldScores:
         if self.stored and self.stored.measured_fit:
             return self.stored.measured_fit
-        development = self.rows.take(~self.is_test)
+        development = self._development
         scores = out_of_fold_scores(self._measured_model, development)
         if not self.was_refitted:
             return scores
@@ -101,8 +105,11 @@ class TrainingScores:
             return self.stored.refit
         if self.stored and self.stored.measured_fit:
             # The refit kept the measured fit's calibration, so that fit's scores are on its scale.
+            if self.book.open_loans:  # only those test rows that had ended have scores
+                return replace(self.stored.measured_fit, in_sample=None)
             return self.stored.measured_fit.with_test_rows(self.stored.test)
-        return out_of_fold_scores(self._fit(self.rows), self.rows)
+        rows = self.book.rows_to_fit(self.options.seed)
+        return out_of_fold_scores(self._fit(rows), rows)
 
     def measured_scorer(self) -> Scorer:
         """This repeats the fit. It is not stored, since its support vectors would be applicants."""
@@ -117,15 +124,19 @@ class TrainingScores:
         return abs(auc - recorded) <= AUC_TOLERANCE
 
     @cached_property
+    def _development(self) -> TrainingData:
+        return self.book.take(~self.is_test).rows_to_fit(self.options.seed)
+
+    @cached_property
     def _measured_model(self) -> Estimator:
-        return self._fit(self.rows.take(~self.is_test))
+        return self._fit(self._development)
 
     def _fit(self, rows: TrainingData) -> Estimator:
         parameters = upgrade_parameters(self.root.parameters)
         chosen = parameters["chosen"] | {"weighting": parameters["costs"]}
         if self.root.artefact_format < FIRST_SAFE_FORMAT:
             chosen["drop_reversed"] = None
-        model = estimator(self.options, self.rows)
+        model = estimator(self.options, self.book.loans)
         model.set_params(**{name: chosen[name] for name in chosen.keys() & model.get_params()})
         with catch_warnings(action="ignore", category=ConvergenceWarning):  # the record says so
             return fit(model, rows, lambda _: None)

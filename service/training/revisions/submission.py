@@ -18,13 +18,14 @@ from service.platform.db.idempotency import (
 from service.platform.db.tables import jobs
 from service.platform.jobs.queue import JobSubject, check_room, enqueue
 from service.platform.jobs.schemas import Job
+from service.training.book import read_book_again
 from service.training.checks import MIN_ROWS_PER_CLASS
 from service.training.job import REVISION
 from service.training.policy_checks import check_policy
 from service.training.revisions.plan import Plan
 from service.training.revisions.rows import later_loans, training_snapshot
 from service.training.revisions.schemas import RevisionRequest
-from service.training.submission import check_names_nobody, read_snapshot
+from service.training.submission import check_names_nobody, snapshot_frame
 
 
 def submit_revision(
@@ -52,8 +53,9 @@ def _submit(
         check_names_nobody(connection, plan.options)
         snapshot = training_snapshot(connection, plan)
         _check_enough_are_left(snapshot, number)
-        data = read_snapshot(connection, snapshot, plan.options, with_features=False)
-        check_policy(data, snapshot.summary, plan.options)
+        frame = snapshot_frame(connection, snapshot, plan.options.needs_features)
+        reading = read_book_again(frame, snapshot.summary, plan.options, plan.root.loan_ages)
+        check_policy(reading.book.loans, snapshot.summary, plan.options)
         if request.dataset:
             snapshot = get_snapshot(connection, request.dataset)
             later_loans(connection, plan, snapshot)

@@ -7,6 +7,7 @@ import pytest
 from scipy.stats import binomtest
 
 from service.data.upload import import_batch
+from service.training.book import Book
 from service.training.data import read_training_data
 from service.training.evaluation.splits import hold_out
 from service.training.schemas import TrainingOptions
@@ -29,7 +30,7 @@ from tests.service.training.money import unlabelled
 LOANS = book(2000)
 BATCH = batch_of_loans(LOANS)
 DATA = read_training_data(BATCH.frame, BATCH.summary.types, TrainingOptions())[0]
-TEST = [loan for loan, held in zip(LOANS, hold_out(DATA, 0).test, strict=True) if held]
+TEST = [loan for loan, held in zip(LOANS, hold_out(Book(DATA), 0).test, strict=True) if held]
 ASKED = unlabelled(TEST)
 BAD = np.array([loan["outcome"] == "bad" for loan in TEST])
 GAIN, LOSS = np.array([[loan["costs"]["gain"], loan["costs"]["loss"]] for loan in TEST]).T
