@@ -265,6 +265,8 @@ def show_fairness(tested: Mapping[str, Any]) -> None:
     """Print an entry of a record's `fairness`, or of monitoring's."""
     header = f"By {tested['feature']}", "rows", "approved", "impact ratio", "95% interval", ""
     show_table(header, map(_cells, tested["groups"]))
+    if "sampled_from" in tested:
+        typer.echo(f"The rows are a random sample of {tested['sampled_from']:,} decisions.")
     if "proxies" in tested:
         proxies = [f"{proxy['feature']} {proxy['strength']:.2f}" for proxy in tested["proxies"]]
         typer.echo(f"Proxies for {tested['feature']}, from 0 to 1: {', '.join(proxies) or 'none'}.")

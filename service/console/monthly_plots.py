@@ -1,6 +1,8 @@
-"""The plots of monitoring. A month that has an alert is shaded."""
+"""The plots of monitoring. The months of an alert's period are shaded."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from datetime import datetime, timedelta
+from functools import partial
 
 import numpy as np
 from markupsafe import Markup
@@ -8,28 +10,43 @@ from matplotlib.axes import Axes
 
 from service.console.drawing import BLUE, GREY, ORANGE, as_shares, svg
 from service.console.plots import cost_bars
+from service.platform.db.tables import now
 from service.portfolio.monitoring.alert_tests import MIN_PSI
+from service.portfolio.monitoring.alerts import PERIOD
 from service.portfolio.monitoring.schemas import Alert, Drift, Month
 
 MONTHS = 12
 SIZE = (7.6, 2.6)
 
 
-def plots(months: Sequence[Month], alerts: Sequence[Alert]) -> dict[str, Markup | None]:
-    # Only an alert on defaults names its month. The others are of the last 30 days.
-    alerted = {alert.kind: [months[-1].month] for alert in alerts}
-    alerted["bad_rate"] = [alert.subject for alert in alerts if alert.kind == "bad_rate"]
-    approvals = _by_month(_draw_approvals, "Approvals", months, alerted.get("approval_rate", []))
-    costs = None
-    if any(month.resolved for month in months):
-        costs = _by_month(_draw_costs, "Expected and realised cost", months, alerted["bad_rate"])
-    drift = _by_month(_draw_drift, "Drift", months, alerted.get("drift", []))
-    return {"approvals": approvals, "costs": costs, "drift": drift}
+def plots(
+    months: Sequence[Month], drifts: Mapping[str, Drift], alerts: Sequence[Alert]
+) -> dict[str, Markup | None]:
+    """Each shows the latest months that have something to show. `drifts` are by month."""
+    recent = months[-MONTHS:]
+    with_outcomes = [month for month in months if month.resolved][-MONTHS:]
+    approvals = partial(_draw_approvals, months=recent)
+    costs = partial(_draw_costs, months=with_outcomes)
+    drift = partial(_draw_drift, drifts=list(drifts.values()))
+    moment = now()
+    return {
+        "approvals": _by_month(
+            approvals, "Approvals", _names(recent), alerted_months(alerts, "approval_rate", moment)
+        ),
+        "costs": _by_month(costs, "Expected and realised cost", _names(with_outcomes), ()),
+        "drift": _by_month(drift, "Drift", list(drifts), alerted_months(alerts, "drift", moment)),
+    }
 
 
-def main_drift(month: Month) -> Drift:
-    """The drift of the version which made most of the month's decisions."""
-    return max(month.drift, key=lambda drift: drift.rows)
+def alerted_months(alerts: Sequence[Alert], kind: str, moment: datetime) -> set[str]:
+    """The months from which the decisions behind an alert of this kind come."""
+    if not any(alert.kind == kind for alert in alerts):
+        return set()
+    return {f"{moment - timedelta(days):%Y-%m}" for days in range(PERIOD.days + 1)}
+
+
+def _names(months: Sequence[Month]) -> list[str]:
+    return [month.month for month in months]
 
 
 def _draw_approvals(axes: Axes, months: Sequence[Month]) -> None:
@@ -44,8 +61,7 @@ def _draw_costs(axes: Axes, months: Sequence[Month]) -> None:
     cost_bars(axes, places, _column(months, "expected_cost"), _column(months, "realised_cost"))
 
 
-def _draw_drift(axes: Axes, months: Sequence[Month]) -> None:
-    drifts = [main_drift(month) for month in months]
+def _draw_drift(axes: Axes, drifts: Sequence[Drift]) -> None:
     scores = np.array([drift.score for drift in drifts], float)
     largest = np.array([max((drift.features or {}).values(), default=np.nan) for drift in drifts])
     axes.plot(scores, "o-", color=BLUE, label="The score")
@@ -59,18 +75,15 @@ def _column(months: Sequence[Month], name: str) -> np.ndarray:
 
 
 def _by_month(
-    draw: Callable[[Axes, Sequence[Month]], None],
-    title: str,
-    months: Sequence[Month],
-    alerted: Collection[str],
-) -> Markup:
+    draw: Callable[[Axes], None], title: str, months: Sequence[str], alerted: Collection[str]
+) -> Markup | None:
     def with_months(axes: Axes) -> None:
-        draw(axes, months)
-        shaded = [place for place, month in enumerate(months) if month.month in alerted]
+        draw(axes)
+        shaded = [place for place, month in enumerate(months) if month in alerted]
         for place in shaded:
-            label = "Alert" if place == shaded[0] else None
+            label = f"Alert in the last {PERIOD.days} days" if place == shaded[0] else None
             axes.axvspan(place - 0.5, place + 0.5, color="#fbe3e1", zorder=0, label=label)
-        axes.set_xticks(range(len(months)), [month.month for month in months], fontsize=8)
+        axes.set_xticks(range(len(months)), months, fontsize=8)
         axes.set_xlim(-0.6, max(len(months), 6) - 0.4)
 
-    return svg(with_months, f"{title} by month, as in the table", SIZE)
+    return svg(with_months, f"{title} by month, as in the table", SIZE) if months else None

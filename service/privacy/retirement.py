@@ -1,6 +1,6 @@
 """Retiring a version: its artefact goes, and its record stays."""
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, delete, select
 
 from cssvm.scoring import kind_of
 from service.core.errors import Conflict
@@ -9,7 +9,7 @@ from service.models.versions import SUMMARIES, check_version, find_model, is_ret
 from service.platform.audit.chain import lock_chain
 from service.platform.audit.edits import RETIRED, Edit, Renewer, apply_edits
 from service.platform.context import Context
-from service.platform.db.tables import versions
+from service.platform.db.tables import monitoring, versions
 from service.platform.db.vacuum import vacuum
 from service.privacy.erasure import needing_privileges
 from service.privacy.schemas import Retirement, VersionName
@@ -32,6 +32,8 @@ def retire(context: Context, name: str, number: int, reason: str | None) -> Reti
                 reason = naming_nobody(connection, reason)
                 details = {"model": name, "version": number, "reason": reason}
                 apply_edits(connection, edits, RETIRED, caller, details)
+                # Its drift was worked out from the artefact.
+                connection.execute(delete(monitoring).filter_by(model=name))
     vacuum(database)
     return Retirement(model=name, version=number)
 

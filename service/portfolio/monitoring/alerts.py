@@ -24,7 +24,7 @@ from service.portfolio.monitoring.baselines import (
     unseen_approval_rate,
 )
 from service.portfolio.monitoring.cost_alerts import cost_alerts
-from service.portfolio.monitoring.drift import binned, sample_decisions
+from service.portfolio.monitoring.drift import binned, sample_decisions, sampled_from
 from service.portfolio.monitoring.groups import group_rates, protected_groups
 from service.portfolio.monitoring.schemas import Alert, GroupRates
 from service.portfolio.monitoring.totals import MONTH, Totals
@@ -45,7 +45,7 @@ def check_recent(
             return [], []
         numbers = filter(None, (found.active_version, found.challenger_version))
         serving = [get_version(connection, model, number) for number in numbers]
-        rows = _recent_decisions(connection, model, start)
+        rows, population = _recent_decisions(connection, model, start)
         months = _months_with_new_outcomes(connection, model, start)
     live = serving[0]
     artefact = registry.load(model, live.version)
@@ -65,15 +65,32 @@ def check_recent(
                 alerts += _rate_alerts(version, baseline, own)
             alerts += _rule_input_alerts(version, own_artefact, own)
             alerts += cost_alerts(database, version, own_artefact, own)
-    return alerts, [group_rates(name, groups, rows) for name, groups in protected.items()]
+    rates = [group_rates(name, groups, rows) for name, groups in protected.items()]
+    if population:
+        _mark_as_sampled(alerts, rates, population)
+    return alerts, rates
 
 
-def _recent_decisions(connection: Connection, model: str, start: datetime) -> list[Row]:
-    """A sample. An application that was sent many times is still one applicant."""
+def _mark_as_sampled(alerts: list[Alert], rates: list[GroupRates], population: int) -> None:
+    for alert in alerts:
+        if alert.kind != "bad_rate":  # which counts every loan
+            alert.sampled_from = population
+            alert.text += (
+                f" The figures are from a random sample of the {population:,} decisions of the "
+                f"last {PERIOD.days} days."
+            )
+    for by_group in rates:
+        by_group.sampled_from = population
+
+
+def _recent_decisions(
+    connection: Connection, model: str, start: datetime
+) -> tuple[list[Row], int | None]:
+    """One for each application id. If they are a sample, also the count of all decisions."""
     recent = (decisions.c.model == model) & (decisions.c.created_at >= start)
     count = connection.scalar(select(func.count()).where(recent)) or 0
     sample = sample_decisions(connection, recent, count)
-    return list({row.application_id: row for row in sample}.values())
+    return list({row.application_id: row for row in sample}.values()), sampled_from(count)
 
 
 def _months_with_new_outcomes(connection: Connection, model: str, start: datetime) -> list[str]:

@@ -40,7 +40,18 @@ def drift(
         rows = sample_decisions(connection, chosen, count)
     features = {name: bins.psi(values) for name, (bins, values) in binned(artefact, rows).items()}
     score = artefact.profile.score.psi([row.score for row in rows])
-    return Drift(version=version, rows=len(rows), score=score, features=features)
+    return Drift(
+        version=version,
+        rows=len(rows),
+        sampled_from=sampled_from(count),
+        score=score,
+        features=features,
+    )
+
+
+def sampled_from(count: int) -> int | None:
+    """The count of decisions, if `sample_decisions` takes only some of them."""
+    return count if count > MAX_ROWS else None
 
 
 def sample_decisions(connection: Connection, chosen: ColumnElement[bool], count: int) -> list[Row]:

@@ -6,10 +6,11 @@ from contextlib import AbstractContextManager, suppress
 from datetime import datetime, timedelta
 
 from pydantic import BaseModel
-from sqlalchemy import Connection, delete, insert, select
+from sqlalchemy import Connection, delete, insert, select, update
 
 from service.models.registry import Registry
 from service.models.versions import find_model
+from service.platform.audit.chain import lock_chain
 from service.platform.context import Context
 from service.platform.db.engine import OUTAGE_ERRORS, Database
 from service.platform.db.tables import models, monitoring, now
@@ -19,6 +20,7 @@ from service.platform.processes.work import Work
 from service.portfolio.monitoring.alerts import check_recent
 from service.portfolio.monitoring.baselines import KeptBaselines
 from service.portfolio.monitoring.challenger import compare_latest
+from service.portfolio.monitoring.changes import Checkpoint, has_changed, has_removed_data
 from service.portfolio.monitoring.drift import MAX_ROWS, drift
 from service.portfolio.monitoring.schemas import Alert, Comparison, Drift, GroupRates
 from service.portfolio.monitoring.totals import Totals
@@ -26,7 +28,8 @@ from service.portfolio.monitoring.totals import Totals
 # With fewer decisions, all but the baselines is worked out afresh on each call.
 LARGE = 20_000
 POLL_SECONDS = 10
-# The background renews the alerts at the first age, and a caller at the second.
+# If anything has changed, the background renews the alerts at the first age, and a caller at the
+# second.
 DUE = timedelta(seconds=25)
 STALE = timedelta(seconds=60)
 # A drift that comes from a sample is kept until its decisions have grown by this factor.
@@ -40,8 +43,9 @@ class ModelFigures(BaseModel):
     # By month and version, with the number of decisions that there then were.
     drifts: dict[str, dict[int, tuple[int, Drift]]] = {}
     baselines: KeptBaselines = {}
-    # When the alerts and the comparison were worked out.
+    # When the alerts and the comparison were worked out, and from which records.
     checked_at: datetime | None = None
+    checkpoint: Checkpoint | None = None
     alerts: list[Alert] = []
     fairness: list[GroupRates] = []
     comparison: Comparison | None = None
@@ -49,16 +53,16 @@ class ModelFigures(BaseModel):
 
 def current_figures(database: Database, registry: Registry, model: str) -> ModelFigures:
     """The totals are exact, but a large model's alerts may be a minute old."""
-    figures = _stored(database, model)
+    figures, start = _stored(database, model)
     rows_before = sum(figures.totals.marks)
     checked_before = figures.checked_at
-    _update(database, registry, model, figures, STALE)
+    _update(database, registry, model, figures, start, STALE)
     was_slow = (
         figures.checked_at != checked_before or sum(figures.totals.marks) > rows_before + MAX_ROWS
     )
     if was_slow and figures.totals.decisions >= LARGE:
         with suppress(*OUTAGE_ERRORS):  # a read-only database can still be monitored
-            _store(database, model, figures)
+            _store(database, model, figures, start)
     return figures
 
 
@@ -74,9 +78,8 @@ def background_figures(context: Context) -> AbstractContextManager[None]:
     def repeat(stop: threading.Event) -> None:
         while not stop.wait(POLL_SECONDS):
             try:
-                with context.database.read() as connection:
-                    is_due = bool(_due(connection))
-                if is_due:  # in a child, since here it would hold the GIL against decisions
+                if find_outdated(context.database):
+                    # In a child, since here it would hold the GIL against decisions.
                     run_limited(Work(store_figures), context, stop)
             except Exception:
                 if not stop.is_set():
@@ -86,23 +89,48 @@ def background_figures(context: Context) -> AbstractContextManager[None]:
 
 
 def store_figures(context: Context) -> None:
-    """Update the models that are due. Every API process does, so each skips what another did."""
+    """Update the outdated models. Every API process does, so each skips what another did."""
     database = context.database
-    with database.read() as connection:
-        due = _due(connection)
-    for model in due:
+    for model in find_outdated(database):
         try:
-            figures = _stored(database, model)
-            _update(database, Registry(database), model, figures, DUE)
-            _store(database, model, figures)
+            figures, start = _stored(database, model)
+            _update(database, Registry(database), model, figures, start, DUE)
+            _store(database, model, figures, start)
         except OUTAGE_ERRORS:
             raise
         except Exception:  # one model's fault must not stop the others' alerts
             logger.warning("Monitoring %s failed", model, exc_info=True)
 
 
+def find_outdated(database: Database) -> list[str]:
+    """The models that are due for a check and have changed. The others are marked as checked."""
+    is_old = monitoring.c.checked_at < now() - DUE
+    is_new = monitoring.c.checked_at.is_(None) & models.c.active_version.is_not(None)
+    due = select(models.c.name, monitoring.c.figures["checkpoint"]).outerjoin(monitoring)
+    outdated = []
+    unchanged = []
+    with database.read() as connection:
+        for model, stored in connection.execute(due.where(is_old | is_new)).all():
+            if has_changed(connection, model, Checkpoint(**stored) if stored else None):
+                outdated.append(model)
+            else:
+                unchanged.append(model)
+    if unchanged:  # or /metrics would report that monitoring has stopped
+        # A row that is locked is being checked, stored or deleted by another process.
+        free = select(monitoring.c.model).where(monitoring.c.model.in_(unchanged))
+        is_free = monitoring.c.model.in_(free.with_for_update(skip_locked=True).correlate(None))
+        with database.write() as connection:
+            connection.execute(update(monitoring).where(is_free).values(checked_at=now()))
+    return outdated
+
+
 def _update(
-    database: Database, registry: Registry, model: str, figures: ModelFigures, max_age: timedelta
+    database: Database,
+    registry: Registry,
+    model: str,
+    figures: ModelFigures,
+    start: Checkpoint,
+    max_age: timedelta,
 ) -> None:
     figures.totals.update(database, model)
     for month, by_version in figures.totals.sums.items():
@@ -113,8 +141,9 @@ def _update(
             growth = GROWTH if count_then > MAX_ROWS else 1
             if count > count_then * growth:
                 kept[version] = count, drift(database, registry, model, version, month, count)
-    if figures.checked_at is None or figures.checked_at < now() - max_age:
+    if _needs_check(database, model, figures, max_age):
         figures.checked_at = now()
+        figures.checkpoint = start
         figures.alerts, figures.fairness = check_recent(
             database, registry, model, figures.totals, figures.baselines
         )
@@ -122,25 +151,35 @@ def _update(
             figures.comparison = compare_latest(connection, model)
 
 
-def _stored(database: Database, model: str) -> ModelFigures:
+def _needs_check(database: Database, model: str, figures: ModelFigures, max_age: timedelta) -> bool:
+    if figures.checked_at and figures.checked_at >= now() - max_age:
+        return False
+    with database.read() as connection:
+        return not figures.checked_at or has_changed(connection, model, figures.checkpoint)
+
+
+def _stored(database: Database, model: str) -> tuple[ModelFigures, Checkpoint]:
+    """The kept figures, and the checkpoint from which work on them starts."""
     with database.read() as connection:
         find_model(connection, model)
+        start = Checkpoint.now(connection, model)
         stored = connection.scalar(select(monitoring.c.figures).filter_by(model=model))
-    return ModelFigures.model_validate(stored or {})
+        figures = ModelFigures.model_validate(stored or {})
+        # An erasure deletes the row only at its end, and may be killed before that.
+        if not figures.checkpoint or has_removed_data(connection, model, figures.checkpoint):
+            return ModelFigures(), start
+    return figures, start
 
 
-def _store(database: Database, model: str, figures: ModelFigures) -> None:
+def _store(database: Database, model: str, figures: ModelFigures, start: Checkpoint) -> None:
     stored = figures.model_dump(mode="json")
-    kept = stored if figures.totals.decisions >= LARGE else {"baselines": stored["baselines"]}
+    is_large = figures.totals.decisions >= LARGE
+    kept = stored if is_large else {name: stored[name] for name in ("baselines", "checkpoint")}
     row = {"model": model, "checked_at": figures.checked_at, "alerts": stored["alerts"]}
     with database.write() as connection:
         find_model(connection, model, lock=True)
+        lock_chain(connection)
+        if has_removed_data(connection, model, start):  # these figures may still hold some of it
+            return
         connection.execute(delete(monitoring).filter_by(model=model))
         connection.execute(insert(monitoring).values(**row, figures=kept))
-
-
-def _due(connection: Connection) -> list[str]:
-    """The live models whose alerts are old."""
-    is_old = monitoring.c.checked_at.is_(None) | (monitoring.c.checked_at < now() - DUE)
-    live = select(models.c.name).outerjoin(monitoring).where(models.c.active_version.is_not(None))
-    return list(connection.scalars(live.where(is_old)))

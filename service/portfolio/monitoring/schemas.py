@@ -6,8 +6,10 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from service.core.fields import MAX_INTEGER
+from service.core.fields import MAX_INTEGER, left_out_if_none
 from service.platform.db.paging import Page, Paging
+
+SAMPLED_FROM = "If the counts are of a random sample: from how many decisions it was drawn."
 
 
 class MonthFilters(Paging):
@@ -19,6 +21,7 @@ class Drift(BaseModel):
 
     version: int
     rows: int = Field(description="How many decisions they come from.")
+    sampled_from: int | None = left_out_if_none(SAMPLED_FROM)
     score: float | None
     features: dict[str, float] | None
 
@@ -56,6 +59,7 @@ class Alert(BaseModel):
     ]
     subject: str = Field(description="The feature, the rule, the version or the month.")
     text: str
+    sampled_from: int | None = left_out_if_none(SAMPLED_FROM)
 
 
 class Group(BaseModel):
@@ -76,6 +80,7 @@ class Group(BaseModel):
 class GroupRates(BaseModel):
     feature: str
     groups: list[Group]
+    sampled_from: int | None = left_out_if_none(SAMPLED_FROM)
 
 
 class Measured(BaseModel):
