@@ -1,7 +1,7 @@
 """The day on which a loan ended, and applications that were not taken up."""
 
 import io
-from datetime import date
+from datetime import UTC, date, datetime
 
 import polars as pl
 import pytest
@@ -14,11 +14,13 @@ from service.data.synthetic import as_known_on, with_end_dates
 from service.privacy.subject_access import subject_access
 from tests.service.support import (
     applicant,
+    approvable,
     as_csv,
     batch_of,
     book,
     change,
     codes,
+    expect,
     places,
     records_of,
 )
@@ -242,3 +244,20 @@ def test_the_synthetic_book_hides_only_the_endings_that_are_still_to_come():
     )
     mean_age = dict(ages.iter_rows())
     assert 1.5 * mean_age["bad"] < mean_age["good"]
+
+
+@pytest.mark.postgres
+def test_a_reported_end_date_is_covered_by_the_log_and_by_erasure(live, database):
+    live.decide(approvable("A"), approvable("B"))
+    today = datetime.now(UTC).date().isoformat()
+    reports = [{"application_id": key, "outcome": "bad", "outcome_at": today} for key in "AB"]
+    expect(live.client.post("/outcomes", json={"outcomes": reports}))
+    live.erase("A")
+    with database.read() as connection:
+        [held] = subject_access(connection, "B").outcomes
+        left = connection.exec_driver_sql("SELECT outcome_at FROM outcomes ORDER BY id")
+        assert left.scalars().all() == [None, today]
+    assert held.outcome_at == today
+    assert live.problems() == []
+    change(database, "UPDATE outcomes SET outcome_at = '2020-01-31'")
+    assert len(live.problems()) == 2
