@@ -50,9 +50,12 @@ class Observations:
 
 
 class Endings:
-    """The ages at which the examples of each class end, the open ones included."""
+    """The ages at which the examples of each class end, the open ones included.
 
-    def __init__(self, seen: Observations) -> None:
+    Pass each example's q as `chance_negative` if it is known. Otherwise all have the same p.
+    """
+
+    def __init__(self, seen: Observations, chance_negative: NDArray | None = None) -> None:
         self._seen = seen
         self._is_dated = ~np.isnan(seen.ended)
         self._is_undated = ~self._is_dated & ~seen.is_open
@@ -62,14 +65,16 @@ class Endings:
         self._places = np.searchsorted(self.ages, known_to)
         self._dated = self._by_class_and_age(self._is_dated)
         self._undated = self._by_class_and_age(self._is_undated)
-        open_counts = self._by_class_and_age(seen.is_open).sum(axis=0)
 
         # How many end at each of the `ages`, in a row for each class.
         self.mass = self._dated + self._spread_undated(np.ones_like(self._dated))
         self.mass[1, -1] += TRACE
+        open_counts = self._by_class_and_age(seen.is_open).sum(axis=0)
+        by_class = None if chance_negative is None else self._open_by_class(chance_negative)
         for _ in range(ROUNDS):
             later = _after(self.mass)
-            self._share_out(open_counts * _ratio(later, later.sum(axis=0)))
+            alike = open_counts * _ratio(later, later.sum(axis=0))
+            self._share_out(alike if by_class is None else by_class)
 
     def negative_by(self, ages: NDArray) -> NDArray:
         """1 - S0: the share of the negative examples that have ended by each of the `ages`."""
@@ -102,10 +107,13 @@ class Endings:
 
     def refine(self, chance_negative: NDArray) -> None:
         """One more round, with each open example's own q."""
+        self._share_out(self._open_by_class(chance_negative))
+
+    def _open_by_class(self, chance_negative: NDArray) -> NDArray:
         counts = self._seen.counts * self._seen.is_open
         by_class = [counts * chance_negative, counts * (1 - chance_negative)]
         size = len(self.ages)
-        self._share_out(np.array([np.bincount(self._places, part, size) for part in by_class]))
+        return np.array([np.bincount(self._places, part, size) for part in by_class])
 
     def _share_out(self, open_counts: NDArray) -> None:
         """Spread each class's open examples over the later ages, in proportion to the mass."""

@@ -4,7 +4,7 @@ What is exported here is for the service, and loads no estimator.
 """
 
 from cssvm.parallel import Cluster
-from cssvm.tuned.open_examples import chance_negative, estimated_stakes, split_open
+from cssvm.tuned.open_examples import chance_negative, ending_weights, estimated_stakes, split_open
 from cssvm.tuned.options import (
     LANDMARKS,
     NOT_FOR_ENSEMBLES,
@@ -36,6 +36,7 @@ __all__ = [
     "Weighting",
     "chance_negative",
     "counts_are_even",
+    "ending_weights",
     "estimated_stakes",
     "part_of",
     "solver_for",

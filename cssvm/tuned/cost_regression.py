@@ -36,7 +36,7 @@ def fit_cost_model(X: NDArray, rank_columns: list[int], table: LabelledTable) ->
         basis = with_hinges(X[rows], columns, knots)
         logs = np.log(amounts[rows])
         counts = table.counts[rows] / table.counts[rows].mean()
-        slopes, intercept = _ridge(basis, logs, counts)
+        slopes, intercept = ridge(basis, logs, counts)
         # A smearing correction: the exponential of a mean logarithm is below the mean.
         shortfall = counts @ amounts[rows] / (counts @ np.exp(basis @ slopes + intercept))
         coefficients.append(slopes)
@@ -54,7 +54,7 @@ def fit_cost_model(X: NDArray, rank_columns: list[int], table: LabelledTable) ->
     )
 
 
-def _ridge(X: NDArray, y: NDArray, weights: NDArray) -> tuple[NDArray, float]:
+def ridge(X: NDArray, y: NDArray, weights: NDArray) -> tuple[NDArray, float]:
     """The slopes and intercept at the penalty with the least leave-one-out error.
 
     `RidgeCV` gives the same, but takes four times as long.

@@ -1,7 +1,8 @@
-"""Splitting each open example into a negative and a positive copy.
+"""Weights for a table with open examples: those to fit on, and those to measure on.
 
-`cssvm.censoring` has the formula for their weights, q and 1 - q. It needs each example's p. That
-comes from an additive logistic regression, so that the SVM is tuned only once.
+To fit, each open example is split into a negative and a positive copy. `cssvm.censoring` has the
+formula for their weights, q and 1 - q. It needs each example's p. That comes from an additive
+logistic regression, so that the SVM is tuned only once.
 """
 
 from dataclasses import replace
@@ -15,7 +16,7 @@ from cssvm.censoring import Endings, Observations
 from cssvm.scoring.calibration import sigmoid
 from cssvm.scoring.cost_model import with_hinges
 from cssvm.scoring.encoder import RANK_SCALE, Encoder
-from cssvm.tuned.cost_regression import fit_cost_model
+from cssvm.tuned.cost_regression import fit_cost_model, ridge
 from cssvm.tuned.table import LabelledTable
 
 KNOT_RANKS = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
@@ -23,6 +24,13 @@ PENALTIES = (3.0, 30.0, 300.0)
 ROUNDS = 8
 # A copy with a smaller share of its example is left out.
 MIN_SHARE = 1e-9
+# Features tell an example's age beyond this correlation, and so many standard errors.
+MIN_CORRELATION = 0.1
+STANDARD_ERRORS = 3
+# A group of examples has this share of all, and so many that were watched to the horizon.
+GROUP_SHARE = 0.1
+MIN_WATCHED = 100
+MIN_WATCHED_SHARE = 0.02
 
 Rows = TypeVar("Rows", bound=LabelledTable)
 
@@ -58,6 +66,56 @@ def split_open(table: Rows, chance: NDArray, stakes: NDArray) -> Rows:
         own_costs=stakes[rows, 1 - positive],
         counts=table.counts[rows] * shares[rows, positive],
     )
+
+
+def ending_weights(table: LabelledTable, seen: Observations) -> NDArray:
+    """How many examples each ending stands for. An open example has 0.
+
+    Young examples may differ from old ones. So an open one passes its weight on only to examples
+    whose features suggest a similar age.
+    """
+    weights = np.empty(len(table))
+    for rows in _groups_by_likely_age(table, seen):
+        weights[rows] = Endings(seen.take(rows)).weights()
+    return weights
+
+
+def _groups_by_likely_age(table: LabelledTable, seen: Observations) -> list[NDArray]:
+    """Each group's rows. There is one group unless the features tell the age."""
+    is_watched = seen.watched >= seen.horizon
+    likely_age = _likely_age(table, seen) if is_watched.sum() >= 2 * MIN_WATCHED else None
+    if likely_age is None:
+        return [np.arange(len(table))]
+
+    def is_enough(rows: NDArray) -> bool:
+        needed = max(MIN_WATCHED, MIN_WATCHED_SHARE * len(rows))
+        return len(rows) >= GROUP_SHARE * len(table) and is_watched[rows].sum() >= needed
+
+    # Equal features must stay together, or the order of the rows would part young from old.
+    edges = np.unique(np.quantile(likely_age, np.linspace(0, 1, 51)))
+    groups = []
+    start = -np.inf
+    for edge in edges:
+        rows = np.flatnonzero((start < likely_age) & (likely_age <= edge))
+        if is_enough(rows) and is_enough(np.flatnonzero(likely_age > edge)):
+            groups.append(rows)
+            start = edge
+    return [*groups, np.flatnonzero(likely_age > start)]
+
+
+def _likely_age(table: LabelledTable, seen: Observations) -> NDArray | None:
+    """By a regression on half of the rows. None if it says nothing of the other half."""
+    if not table.types:
+        return None
+    _, X = _encoded(table)
+    oldest = seen.watched[np.isfinite(seen.watched)].max()
+    ages = np.minimum(seen.watched, min(seen.horizon, oldest + 1))
+    is_fitted = np.random.default_rng(0).random(len(table)) < 0.5
+    slopes, _ = ridge(X[is_fitted], ages[is_fitted], np.ones(is_fitted.sum()))
+    likely_age = X @ slopes
+    (spread, shared), (_, spread_of_ages) = np.cov(likely_age[~is_fitted], ages[~is_fitted])
+    least = max(MIN_CORRELATION, STANDARD_ERRORS / np.sqrt((~is_fitted).sum()))
+    return likely_age if shared > least * np.sqrt(spread * spread_of_ages) else None
 
 
 def estimated_stakes(table: LabelledTable) -> NDArray:

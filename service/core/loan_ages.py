@@ -72,15 +72,15 @@ class DefaultCurve:
     shares: list[float]
 
     @classmethod
-    def fit(cls, seen: Observations, endings: Endings | None = None) -> Self | None:
-        """None if few defaults have an age. Pass the `endings` if they are at hand."""
+    def fit(cls, seen: Observations, chance_bad: NDArray | None = None) -> Self | None:
+        """None if few defaults have an age. `chance_bad` is what a model says of each loan now."""
         is_default = ~seen.positive & ~seen.is_open
         ages = seen.ended[is_default & ~np.isnan(seen.ended)]
         if len(ages) < max(MIN_DEFAULTS_FOR_CURVE, is_default.sum() / 2):
             return None
         months = np.arange(min(np.ceil(ages.max()), MAX_HORIZON_MONTHS) + 1)
-        return cls((endings or Endings(seen)).negative_by(months).round(5).tolist())
+        return cls(Endings(seen, chance_bad).negative_by(months).round(5).tolist())
 
-    def by(self, ages: ArrayLike) -> NDArray:
+    def by(self, ages: NDArray) -> NDArray:
         """The share at each age. A loan with the probability p has defaulted with p times that."""
         return np.interp(ages, np.arange(len(self.shares)), self.shares, left=0, right=1)

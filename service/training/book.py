@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from cssvm.censoring import Endings, Observations
-from cssvm.tuned import chance_negative, estimated_stakes, split_open
+from cssvm.censoring import Observations
+from cssvm.tuned import chance_negative, ending_weights, estimated_stakes, split_open
 from service.core.errors import InvalidInput
 from service.core.loan_ages import DefaultCurve
 from service.core.notices import Notice, notice
@@ -64,6 +64,11 @@ class Book:
             return self.loans
         return self._split(chance_negative(self.loans, self.open_loans.seen, seed))
 
+    def default_curve(self, fitted_to: TrainingData) -> DefaultCurve | None:
+        """Of a book with open loans. It allows for the risk that its `rows_to_fit` gave to each."""
+        assert self.open_loans
+        return DefaultCurve.fit(self.open_loans.seen, fitted_to.distinct.chance_bad)
+
     def rows_as_fitted(self, places: NDArray, chance_bad: NDArray | None) -> TrainingData:
         """The rows of an earlier fit, from each one's place and `chance_bad`."""
         book = self.take(np.isin(self.loans.places, places))
@@ -80,7 +85,7 @@ class Book:
 class Reading(NamedTuple):
     book: Book
     cost_sources: CostSources
-    # None if no loan is open, and none has an age.
+    # None if no loan is open, and none has an age. A split's curve is left to the fit.
     ages: LoanAges | None
     warnings: list[Notice]
 
@@ -138,15 +143,13 @@ def _read(
     loans, stakes = _with_every_cost(loans)
 
     book = Book(loans)
-    endings = None
     if treatment.name == "split":
-        endings = Endings(seen)
         loans = replace(loans, is_watched=seen.watched >= seen.horizon)
-        book = Book(loans, OpenLoans(seen, endings.weights(), stakes))
+        book = Book(loans, OpenLoans(seen, ending_weights(loans, seen), stakes))
     if not (treatment.name or states.has_ages or options.as_of):
         return Reading(book, sources, None, [])
 
-    curve = DefaultCurve.fit(seen, endings)
+    curve = None if book.open_loans else DefaultCurve.fit(seen)
     ended_good = (states.has_ended & states.dates.is_good)[used]
     ages: LoanAges = {
         "open_loans": states.open_loans,

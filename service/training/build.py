@@ -66,6 +66,8 @@ def build_version(
     }
     if reading.ages:
         record["loan_ages"] = reading.ages
+    if trained.default_curve:
+        record["loan_ages"]["default_curve"] = trained.default_curve.shares
 
     of_fit = reading.warnings + [notice("protected_by_name", name) for name in by_name]
     of_fit += _warnings_at_upload(summary, data) + trained.warnings

@@ -95,17 +95,11 @@ def fit(
 ) -> Any:
     """`scheduler` is the address of a Dask cluster for a kernel's search."""
     labelled = data.columns, data.good, data.own_costs, data.costs
-    elsewhere: dict[str, Any] = {}
+    arguments = data.sampling | {"may_guarantee": data.is_watched, "progress": progress}
     if scheduler and isinstance(model, TunedCostSVC):
-        elsewhere["cluster"] = _cluster(scheduler)
+        arguments["cluster"] = _cluster(scheduler)
     with limit_errors():
-        return model.fit(
-            *labelled,
-            **data.sampling,
-            may_guarantee=data.is_watched,
-            progress=progress,
-            **elsewhere,
-        )
+        return model.fit(*labelled, **arguments)
 
 
 def refit(model: Estimator, data: TrainingData, policy: Policy, progress: Report) -> Any:

@@ -58,8 +58,8 @@ class LoanStates:
         is_good = outcomes == "good"
         is_bad = outcomes == "bad"
         started = as_days(frame["applied_at"].to_numpy())
-        ended = np.where(is_good | is_bad, as_days(frame["outcome_at"].to_numpy()), None)
-        dates = LoanDates(started, ended.astype(started.dtype), is_good, is_bad)
+        ended = as_days(np.where(is_good | is_bad, frame["outcome_at"].to_numpy(), ""))
+        dates = LoanDates(started, ended, is_good, is_bad)
         is_loan = outcomes != NOT_TAKEN_UP
         if as_of:
             day = np.datetime64(as_of)

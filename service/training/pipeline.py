@@ -9,6 +9,7 @@ from threadpoolctl import threadpool_limits
 from cssvm.scorecard import Monotony
 from cssvm.scoring import safe_reference
 from cssvm.tuned import Report, part_of
+from service.core.loan_ages import DefaultCurve
 from service.core.notices import Notice, notice
 from service.core.training_data import TrainingData
 from service.models.artefacts import Artefact
@@ -67,6 +68,8 @@ class Trained:
     evidence: Evidence
     scores: StoredScores
     fairness: list[Fairness]
+    # Only if open loans were split.
+    default_curve: DefaultCurve | None
 
 
 def train(
@@ -122,6 +125,7 @@ def _train(
         evidence=_evidence(evaluation, effects, served.version, fitted_to.endings, options),
         scores=scores,
         fairness=fairness,
+        default_curve=fitted_to.default_curve(served.rows) if book.open_loans else None,
     )
 
 
