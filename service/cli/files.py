@@ -22,6 +22,7 @@ from service.core.fields import MAX_INTEGER
 from service.core.formatting import quote
 from service.core.iteration import no_progress
 from service.core.notices import notice
+from service.data.reading.descriptions import ColumnReading, FileForm
 from service.data.reading.options import UploadOptions
 from service.data.schemas import Preview
 from service.data.upload import UploadRequest, process_upload
@@ -110,17 +111,21 @@ def predict(
 
 
 def _show_preview(preview: Preview) -> None:
-    if preview.file:
-        form = preview.file.model_dump(exclude_none=True)
+    show_reading(preview.file, preview.columns)
+    outcomes = ", ".join(f"{count:,} {name}" for name, count in preview.outcomes.items())
+    replacing = f", replacing {preview.replaced:,}" if preview.replaced else ""
+    typer.echo(f"Would store {preview.rows:,} applications ({outcomes}){replacing}; stored none.")
+
+
+def show_reading(file: FileForm | None, columns: list[ColumnReading]) -> None:
+    if file:
+        form = file.model_dump(exclude_none=True)
         typer.echo(", ".join(f"{key.replace('_', ' ')} {value}" for key, value in form.items()))
     rows = []
-    for column in preview.columns:
+    for column in columns:
         read_as = ", ".join(filter(None, [column.type, column.notation]))
         missing = "" if column.missing is None else f"{column.missing:,}"
         examples = "; ".join(example.worded for example in column.examples)
         rows.append([quote(column.name), column.role, read_as, missing, examples])
     header = ["Column", "Role", "Read as", "Missing", "Examples"]
     show_table(header, rows, text_columns=(0, 1, 2, 4), indent=0)
-    outcomes = ", ".join(f"{count:,} {name}" for name, count in preview.outcomes.items())
-    replacing = f", replacing {preview.replaced:,}" if preview.replaced else ""
-    typer.echo(f"Would store {preview.rows:,} applications ({outcomes}){replacing}; stored none.")

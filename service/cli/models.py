@@ -26,6 +26,7 @@ from service.cli.figures import (
     show_fairness,
     show_points,
 )
+from service.cli.outcomes import report_outcomes, withdraw_outcome
 from service.cli.output import figure, show_table
 from service.cli.privacy import retire
 from service.cli.train import revise
@@ -39,9 +40,7 @@ from service.models.exports.export import ExportFormat, export_scorecard
 from service.models.registry import Registry
 from service.models.schemas import ActivationRequest, ModelSummary, VersionSummary
 from service.platform.db.paging import every
-from service.portfolio import outcomes
 from service.portfolio.monitoring.figures import current_figures
-from service.portfolio.schemas import Withdrawal
 from service.training.changes import VersionChanges, list_changes
 
 app = typer.Typer(
@@ -155,16 +154,16 @@ def alerts(name: NameArgument) -> None:
         show_fairness(tested.model_dump())
 
 
-def withdraw_outcome(name: NameArgument, application_id: str) -> None:
-    """Take back an outcome that was reported by mistake."""
-    loan = Withdrawal(model=name, application_id=application_id)
-    context = as_key_holder(connect(), Scope.TRAIN)
-    with context.database.write() as connection:
-        outcomes.withdraw_outcome(context, connection, loan.model, loan.application_id)
-    typer.echo("The outcome was withdrawn, and the loan is open again.")
-
-
-for command in (revise, changes, backtest, challenger, retire, alerts, withdraw_outcome):
+for command in (
+    revise,
+    changes,
+    backtest,
+    challenger,
+    retire,
+    alerts,
+    report_outcomes,
+    withdraw_outcome,
+):
     app.command()(command)
 
 

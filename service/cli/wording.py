@@ -37,6 +37,7 @@ OTHER_FLAGS = {
     "reasons": "--reason",
     "share": "--share",
     "since": "--since",
+    "skip_unmatched": "--skip-unmatched",
 }
 FLAGS = _flags_from_schemas() | OTHER_FLAGS
 PHRASES = {

@@ -77,6 +77,12 @@ class Form:
         chosen = [upload for upload in self._uploads(name) if upload.filename]
         return chosen[0].file.read() if chosen else None
 
+    def required_file(self, name: str) -> bytes:
+        data = self.file(name)
+        if data is None:
+            raise invalid([Fault(None, name, "is required; choose one")])
+        return data
+
     def _uploads(self, name: str) -> list[Any]:
         return [value for value in self._sent.get(name, []) if not isinstance(value, str)]
 

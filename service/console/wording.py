@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from service.core.notices import Wording
 from service.core.options import options_of
 from service.data.reading.options import UploadOptions
+from service.portfolio.schemas import OutcomeFileOptions
 from service.training.revisions.schemas import RevisionRequest
 from service.training.schemas import TrainingOptions
 
@@ -12,7 +13,7 @@ from service.training.schemas import TrainingOptions
 def _labels_from_schemas() -> dict[str, str]:
     """By each option's path, and by the name of its input."""
     labels = {}
-    for schema in (TrainingOptions, RevisionRequest, UploadOptions):
+    for schema in (TrainingOptions, RevisionRequest, UploadOptions, OutcomeFileOptions):
         for option in options_of(schema):
             if option.shown.in_form:
                 labels[option.path] = option.label

@@ -1,15 +1,12 @@
 """The data set routes."""
 
-import re
 from itertools import pairwise
 from typing import Annotated
 
 from fastapi import APIRouter, Path, Query, Request, Response
-from starlette.datastructures import UploadFile
 
 from service.core.application import Applications
 from service.core.callers import READ_DATA, Scope
-from service.core.errors import InvalidInput, UnsupportedFormat
 from service.core.fields import MAX_INTEGER
 from service.data import api_examples, catalog, removal
 from service.data.export import applications_csv
@@ -21,7 +18,7 @@ from service.data.upload import UploadRequest, process_upload
 from service.platform.context import Context
 from service.platform.db.paging import Page
 from service.platform.http.auth import needs
-from service.platform.http.bodies import body_limit, media_type, read_body
+from service.platform.http.bodies import body_limit, file_body, media_type, read_body
 from service.platform.http.dependencies import (
     CSV_REPLY,
     Db,
@@ -36,22 +33,13 @@ from service.platform.http.offload import (
     UPLOADING,
     offload,
 )
-from service.platform.http.openapi import raw_body_docs
+from service.platform.http.openapi import file_body_docs, raw_body_docs
 from service.platform.processes.work import Body
 
-# What a file is shows in its bytes. Windows labels CSV as Excel's, and many clients give no label.
-FILE_TYPE = re.compile(
-    r"|text/.+|application/(x-)?(csv|gzip|octet-stream|parquet|ndjson|jsonl|json-?lines|vnd\..+)"
-)
 # A few applications are stored without the cost of starting a process.
 SMALL_JSON_BYTES = 64_000
 FEW_KEYS = 50
-FORM = {"type": "object", "properties": {"file": {"type": "string", "format": "binary"}}}
-FILE_BODIES = {
-    "text/csv": {"schema": {"type": "string"}, "examples": api_examples.UPLOAD_CSV},
-    "application/octet-stream": {"schema": {"type": "string", "format": "binary"}},
-    "multipart/form-data": {"schema": FORM},
-}
+FILE_BODIES = file_body_docs(api_examples.UPLOAD_CSV)
 
 router = APIRouter(tags=["data"])
 readers = [needs(*READ_DATA)]
@@ -80,17 +68,8 @@ async def store_applications(
 
     A file is CSV, TSV, Excel, Parquet or JSON Lines.
     """
-    kind = media_type(request)
-    if kind == "multipart/form-data":
-        body = await _form_file(request)
-    elif kind == "application/json" or FILE_TYPE.fullmatch(kind):
-        body = await read_body(request)
-    else:
-        raise UnsupportedFormat(
-            "Send the Content-Type application/json, or for a file text/csv or "
-            "application/octet-stream, or send a form with the file."
-        )
-    is_json = kind == "application/json"
+    is_json = media_type(request) == "application/json"
+    body = await read_body(request) if is_json else await file_body(request)
     upload = UploadRequest(name, options, is_json, idempotency_header(request, context))
     response.status_code = 200 if options.dry_run else 201
     is_small = is_json and _is_small(body)
@@ -105,17 +84,6 @@ def _is_small(body: Body) -> bool:
     between_quotes = body.joined().split(b'"')
     keys = {text for text, after in pairwise(between_quotes) if after.lstrip().startswith(b":")}
     return len(keys) <= FEW_KEYS
-
-
-async def _form_file(request: Request) -> Body:
-    async with request.form() as form:
-        parts = form.multi_items()
-        file = parts[0][1] if len(parts) == 1 else None
-        if not isinstance(file, UploadFile):
-            raise InvalidInput(
-                "The form must hold one file and nothing else; put options in the query."
-            )
-        return Body.of(await file.read())
 
 
 @router.get("/datasets", dependencies=readers)

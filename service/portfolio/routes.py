@@ -5,12 +5,16 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 
 from service.core.callers import Scope
+from service.core.errors import Fault, TooLarge, invalid
 from service.data.schemas import Stored
 from service.platform.context import Context
 from service.platform.http.auth import needs
 from service.platform.http.bodies import (
     LARGE_JSON_BYTES,
+    MEGABYTE,
     body_limit,
+    file_body,
+    is_json,
     json_body,
 )
 from service.platform.http.dependencies import NameInPath, idempotency_header
@@ -20,22 +24,51 @@ from service.platform.http.offload import (
     UPLOADING,
     offload,
 )
-from service.platform.http.openapi import raw_body_docs
+from service.platform.http.openapi import file_body_docs, raw_body_docs
 from service.portfolio import outcomes
+from service.portfolio.outcome_files import report_file
 from service.portfolio.outcome_import import import_outcomes
-from service.portfolio.schemas import FeedRequest, OutcomesRequest, Reported, Withdrawal
+from service.portfolio.schemas import (
+    FeedRequest,
+    OutcomeFileOptions,
+    OutcomesRequest,
+    Reported,
+    ReportPreview,
+    Withdrawal,
+)
+
+MAX_JSON_MEGABYTES = 16
 
 router = APIRouter(tags=["monitoring"])
 
 Modeller = Annotated[Context, needs(Scope.TRAIN)]
 
 
-@router.post("/outcomes", openapi_extra=raw_body_docs(OutcomesRequest, {}))
-@body_limit(16)
-async def report_outcomes(context: Modeller, request: Request) -> Reported:
-    """Say how loans ended, all or none. Each attaches to the approval that granted it."""
+@router.post(
+    "/outcomes",
+    response_model=Reported | ReportPreview,
+    openapi_extra=raw_body_docs(OutcomesRequest, {}, file_body_docs({})),
+)
+@body_limit(512)
+async def report_outcomes(
+    context: Modeller, options: Annotated[OutcomeFileOptions, Query()], request: Request
+) -> Reported:
+    """Say how loans ended, all or none. Each attaches to the approval that granted it.
+
+    The query is for a file: CSV, TSV, Excel, Parquet or JSON Lines.
+    """
     idempotency = idempotency_header(request, context)
+    if not is_json(request):
+        file = await file_body(request)
+        return await offload(
+            request, report_file, context, options, file, idempotency, limits=UPLOADING
+        )
+    if request.query_params:  # ignoring a dry run, or another model, would store the wrong thing
+        problem = "is for a file; JSON takes no options in the query"
+        raise invalid([Fault(None, name, problem) for name in request.query_params])
     body = await json_body(request, OutcomesRequest)
+    if body.size > MAX_JSON_MEGABYTES * MEGABYTE:
+        raise TooLarge(f"This route takes at most {MAX_JSON_MEGABYTES} MB of JSON; send a file.")
     is_small = body.size <= LARGE_JSON_BYTES
     limits = SMALL_CHANGE if is_small else LARGE_CHANGE
     return await offload(

@@ -1,14 +1,16 @@
 """Reports of how loans ended."""
 
-from typing import Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import Field, ValidationInfo, create_model, field_validator
 
 from service.core.application import Identifier, Moment
 from service.core.costs import Money
 from service.core.fields import Name, Strict, Text, at_most, left_out_if_none
 from service.core.notices import Notices, Warned
-from service.core.options import option
+from service.core.options import NOT_IN_FORM, Shown, option
+from service.data.reading.descriptions import ColumnReading, FileForm
+from service.data.reading.options import UploadOptions
 
 MAX_OUTCOMES = 10_000
 
@@ -42,6 +44,36 @@ class OutcomesRequest(Strict):
     _is_not_too_long = at_most(MAX_OUTCOMES, "outcomes")
 
 
+def _field_of_upload(name: str) -> Any:
+    field = UploadOptions.model_fields[name]
+    return field.annotation, field
+
+
+# These mean the same as in an upload of applications.
+READING_OPTIONS = (
+    *("id_column", "outcome_column", "outcome_date_column", "profit_column"),
+    *("good", "bad", "not_taken_up", "unknown", "ignore", "missing"),
+    *("decimal", "date_order", "header_row", "sheet", "separator", "encoding", "dry_run"),
+)
+_ReadingOptions = create_model(
+    "ReadingOptions",
+    __base__=Strict,
+    **{name: _field_of_upload(name) for name in READING_OPTIONS},
+)
+
+
+class OutcomeFileOptions(_ReadingOptions):  # type: ignore[valid-type, misc]
+    """Options for a file of outcomes."""
+
+    model: Annotated[Name, NOT_IN_FORM] = "default"
+    skip_unmatched: Annotated[bool, Shown(label="Skip unmatched loans", section="loans")] = option(
+        False, "Leave out ended loans that the model did not approve. Otherwise they stop the file."
+    )
+
+    def for_reading(self) -> UploadOptions:
+        return UploadOptions(**self.model_dump(include=set(READING_OPTIONS)))
+
+
 class Reported(Warned):
     stored: int
     corrected: int = Field(description="How many of them replace a different report.")
@@ -50,6 +82,34 @@ class Reported(Warned):
     skipped: int | None = left_out_if_none("A file's ended loans that the model did not approve.")
     warnings: list[str]
     notices: Notices = Field([])
+
+    @property
+    def summary(self) -> str:
+        """Of a file, for the command line and the console."""
+        return f"Stored {self._counts(self.stored)}"
+
+    def _counts(self, stored: int) -> str:
+        return (
+            f"{stored:,} outcomes: {stored - self.corrected:,} new, {self.corrected:,} corrected. "
+            f"Left as they were: {self.unchanged:,} known already, {self.open:,} open, "
+            f"{self.skipped:,} skipped."
+        )
+
+
+class ReportPreview(Reported):
+    """`stored` is 0. The other counts are those that a real report would give."""
+
+    would_store: int
+    outcomes: dict[str, int] = Field(description="The file's ended loans, by outcome.")
+    file: FileForm | None
+    columns: list[ColumnReading]
+
+    @property
+    def summary(self) -> str:
+        found = ", ".join(f"{count:,} {name}" for name, count in self.outcomes.items())
+        return (
+            f"The file has {found or 'no ended loan'}. Would store {self._counts(self.would_store)}"
+        )
 
 
 class FeedRequest(Strict):

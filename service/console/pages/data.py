@@ -116,9 +116,7 @@ def _read_upload(page: PageContext, name: str) -> tuple[UploadRequest, bytes]:
         checked_name(name)
     except ValueError as error:
         raise invalid([Fault(None, "dataset", str(error))]) from None
-    data = form.file("file")
-    if data is None:
-        raise invalid([Fault(None, "file", "is required; choose one")])
+    data = form.required_file("file")
     # "See how it is read" is the button that sends dry_run.
     values = UPLOAD_FIELDS.read(form) | {"dry_run": form.text("dry_run") or None}
     checked = UploadOptions(**nested(values))

@@ -67,6 +67,7 @@ MESSAGES = {
         "{first})."
     ),
     # Columns.
+    "no_ids": "No column of application ids was found; name one with {@id_column}.",
     "no_outcomes": "No column of outcomes was found; name one with {@outcome_column}.",
     "unknown_period": (
         "holds periods of {frequency:quoted}; ignore the column, or save it as dates"

@@ -1,6 +1,7 @@
 """The way in for data: a file or JSON becomes a table of text, and that a checked, typed frame."""
 
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -20,7 +21,14 @@ from service.data.reading.formats.json_records import (
     table_of_objects,
 )
 from service.data.reading.frames import FIELDS, counts_of
-from service.data.reading.layout import header_test, ignored_names, is_export, lay_out
+from service.data.reading.layout import (
+    Layout,
+    header_test,
+    ignored_names,
+    is_export,
+    lay_out,
+    lay_out_fields,
+)
 from service.data.reading.options import Columns, UploadOptions
 from service.data.reading.row_checks import (
     end_date_faults,
@@ -34,6 +42,9 @@ from service.data.reading.table_detection import find_table
 from service.data.reading.typing_step import Typing
 
 JSON_OPTIONS = ("ignore", "category", "number", "missing", "decimal", "encoding")
+ENDING_FIELDS = ("application_id", "outcome", "outcome_at", "realised_profit")
+# In a file of outcomes, these need no option.
+STILL_OPEN = ("current", "open", "active")
 
 
 @dataclass
@@ -69,11 +80,48 @@ def read_file(
     table = open_file(data, file_options, progress)
     if isinstance(table, JsonApplications):
         return read_applications(table.numbered, options, known, unused)
+    with _table_found(table, options, known):
+        return _typed_batch(table, options, known, unused, progress)
+
+
+def read_endings(data: bytes, options: UploadOptions, progress: Progress = no_progress) -> Batch:
+    """Read only how a file's loans ended. The summary has only `mapped`: each field's column."""
+    table = open_file(data, options, progress)
+    if isinstance(table, JsonApplications):
+        raise InvalidInput("These are whole applications; give each loan's id and outcome alone.")
+    with _table_found(table, options, Summary()):
+        layout = lay_out_fields(table, options, ENDING_FIELDS)
+        _check_has_endings(layout)
+        for word in STILL_OPEN:
+            layout.outcome_values.setdefault(word, None)
+        sample = sample_cells(table, layout)
+        # The other columns are not read, not even for their decimal marks.
+        typing = Typing(table, layout, options, Summary(), unused=layout.features)
+        frame = typing.frame_of_fields()
+        if faults := _all_faults(typing, frame, is_import=False):
+            raise _refusal(faults, frame["row"][0])
+    suggestions = date_suggestions(sample, layout, frame)
+    warnings = table.warnings + typing.warnings
+    warnings += [found for found in suggestions if found.code == "looks_like_end_date"]
+    readings = _column_readings(typing) if options.dry_run else []
+    return Batch(frame, Summary(mapped=layout.field_columns), warnings, table.form, readings)
+
+
+def _check_has_endings(layout: Layout) -> None:
+    absent = {"application_id": "no_ids", "outcome": "no_outcomes"}
+    notices = [notice(key) for field, key in absent.items() if field not in layout.fields]
+    if notices:
+        raise InvalidInput(notices[0], more=notices[1:])
+
+
+@contextmanager
+def _table_found(table: TextTable, options: UploadOptions, known: Summary) -> Iterator[None]:
+    """Leave only the table's body, for the block to read. A refusal then names the sheet."""
     try:
         find_table(table, options.header_row, header_test(options, known))
         if table.names and is_export(table.names):
             _unescape_export(table)
-        return _typed_batch(table, options, known, unused, progress)
+        yield
     except InvalidInput as error:
         sheet = table.form and table.form.sheet
         if not sheet or error.code == "other_sheets":

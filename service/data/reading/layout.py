@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 
 from service.core.application import NOT_TAKEN_UP
@@ -127,6 +127,24 @@ def lay_out(table: TextTable, options: Columns, known: Summary, deciding: bool =
     _read_missing_option(table, layout, options)
     _read_outcome_options(layout, options)
     _recall_outcome_values(layout, known)
+    return layout
+
+
+def lay_out_fields(table: TextTable, options: Columns, roles: Collection[str]) -> Layout:
+    """For a file of which only these fields are read. Its other columns may have any names."""
+    names = _column_names(table, options, Summary(), deciding=True)
+    named = {matching(name, names) for name in _named_columns(options)}
+    wanted = named | {name for name in names if LOOSE_COLUMNS.get(loose_name(name)) in roles}
+    layout = Layout([name if name in wanted else "" for name in names])
+    _read_column_options(layout, options)
+    _check_names(table, layout)
+    _assign_roles(table, layout, Summary(), left_out=set())
+    layout.names = names
+    layout.features = {
+        name: place for place, name in enumerate(names) if name and name not in wanted
+    }
+    _read_missing_option(table, layout, options)
+    _read_outcome_options(layout, options)
     return layout
 
 

@@ -35,6 +35,7 @@ TEXT_FIELDS = {
     "applied_at": "date",
     "outcome_at": "date",
 }
+ABSENT = {name: pl.lit(None, kind) for name, kind in FIELDS.items()}
 
 
 class _OpenFeature(NamedTuple):
@@ -85,9 +86,13 @@ class Typing:
         features = pl.DataFrame({name: self._feature(name) for name in names})
         if {"point", "comma"} <= {*self._marks_shown.values()} and not self.options.decimal:
             self.warnings.append(notice("decimal_mark.mixed"))
-        absent = {name: pl.lit(None, kind) for name, kind in FIELDS.items()}
-        columns = absent | fields | self._as_sent
+        columns = ABSENT | fields | self._as_sent
         return self.table.cells.select("row", **columns, features=features.to_struct())
+
+    def frame_of_fields(self) -> pl.DataFrame:
+        """Like `frame`, but it reads no feature."""
+        columns = ABSENT | self._fields()
+        return self.table.cells.select("row", **columns)
 
     def _fields(self) -> dict[str, pl.Series]:
         """The end dates come last, since reading them needs the outcomes and the start dates."""

@@ -1,21 +1,26 @@
 """Reading a request's body, and the limit on its size that each route declares."""
 
+import re
 from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar
 
 from fastapi import Request
 from pydantic import BaseModel
-from starlette.datastructures import Headers
+from starlette.datastructures import Headers, UploadFile
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from service.core.errors import InvalidInput, TooLarge
+from service.core.errors import InvalidInput, TooLarge, UnsupportedFormat
 from service.core.json_parsing import NOT_AN_OBJECT
 from service.platform.processes.work import Body
 
 MEGABYTE = 2**20
 # The most JSON that is parsed in the server's own process.
 LARGE_JSON_BYTES = 512_000
+# What a file is shows in its bytes. Windows labels CSV as Excel's, and many clients give no label.
+FILE_TYPE = re.compile(
+    r"|text/.+|application/(x-)?(csv|gzip|octet-stream|parquet|ndjson|jsonl|json-?lines|vnd\..+)"
+)
 
 Endpoint = TypeVar("Endpoint", bound=Callable[..., Any])
 
@@ -83,13 +88,41 @@ def media_type(request: Request) -> str:
     return content_type.partition(";")[0].strip().lower()
 
 
+def is_json(request: Request) -> bool:
+    kind = media_type(request)
+    return kind.startswith("application/") and kind.endswith(("/json", "+json"))
+
+
 async def read_body(request: Request, shape: type[BaseModel] | None = None) -> Body:
     return Body(deque([part async for part in request.stream() if part]), shape)
 
 
 async def json_body(request: Request, shape: type[BaseModel] | None = None) -> Body:
     """The body is parsed as `shape` only later, by the thread or process that works on it."""
-    kind = media_type(request)
-    if not (kind.startswith("application/") and kind.endswith(("/json", "+json"))):
+    if not is_json(request):
         raise InvalidInput(NOT_AN_OBJECT)
     return await read_body(request, shape)
+
+
+async def file_body(request: Request) -> Body:
+    """A file that is the whole body, or the one part of a form."""
+    kind = media_type(request)
+    if kind == "multipart/form-data":
+        return await _form_file(request)
+    if not FILE_TYPE.fullmatch(kind):
+        raise UnsupportedFormat(
+            "Send the Content-Type application/json, or for a file text/csv or "
+            "application/octet-stream, or send a form with the file."
+        )
+    return await read_body(request)
+
+
+async def _form_file(request: Request) -> Body:
+    async with request.form() as form:
+        parts = form.multi_items()
+        file = parts[0][1] if len(parts) == 1 else None
+        if not isinstance(file, UploadFile):
+            raise InvalidInput(
+                "The form must hold one file and nothing else; put options in the query."
+            )
+        return Body.of(await file.read())

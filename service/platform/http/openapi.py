@@ -38,3 +38,13 @@ def add_schemas(app: FastAPI, *shapes: type[BaseModel]) -> None:
         return document
 
     app.openapi = openapi  # type: ignore[method-assign]
+
+
+def file_body_docs(csv_examples: dict[str, Any]) -> dict[str, Any]:
+    """The `other_media` of a route that takes a file."""
+    binary = {"type": "string", "format": "binary"}
+    return {
+        "text/csv": {"schema": {"type": "string"}, "examples": csv_examples},
+        "application/octet-stream": {"schema": binary},
+        "multipart/form-data": {"schema": {"type": "object", "properties": {"file": binary}}},
+    }

@@ -106,7 +106,7 @@ def test_every_page_is_accessible_and_fits_a_phone(page, server):
     paths = [
         *("", "datasets", "datasets/loans", "upload", "train?dataset=loans", "jobs", "try"),
         *(f"jobs/{server.get('/jobs')['items'][0]['job_id']}", f"backtests/{job}", model),
-        *(f"{model}/{subpage}" for subpage in ("monitoring", "backtest", "versions/2")),
+        *(f"{model}/{subpage}" for subpage in ("monitoring", "outcomes", "backtest", "versions/2")),
         f"{model}/challenges/1",
         *(f"{model}/versions/2/{subpage}" for subpage in ("revise", "scorecard", "report")),
         *("decisions", "referrals", f"decisions/{decided['refer']['decision_id']}?again=true"),

@@ -37,6 +37,8 @@ ALLOWED = {
     "GET /console/models/{name}/versions/{version}/scorecard": MODELS,
     "GET /console/models/{name}/monitoring": MODELS,
     "POST /console/models/{name}/monitoring": {"train"},
+    "GET /console/models/{name}/outcomes": {"train"},
+    "POST /console/models/{name}/outcomes": {"train"},
     "GET /console/models/{name}/versions/{version}/revise": {"train"},
     "POST /console/models/{name}/versions/{version}/revise": {"train"},
     "POST /console/models/{name}/versions/{version}/challenge": {"approve"},
