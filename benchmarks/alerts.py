@@ -1,8 +1,11 @@
 """How often alerts are false, and how often they catch a real change, on synthetic loans.
 
 python -m benchmarks.alerts [--trainings 20] [--samples 10]
+python -m benchmarks.alerts --vintages [--simulations 200]
+python -m benchmarks.alerts --sba FOLDER/sba_national.csv
 
-Each simulation decides new applicants in its own copy of a database, and reports their outcomes.
+In the first, each simulation decides new applicants in its own copy of a database, and reports
+their outcomes. The others let a book age, and test its bad rate on every day with a default.
 """
 
 import json
@@ -17,18 +20,31 @@ from typing import Any
 import numpy as np
 import typer
 
+from benchmarks.aging_books import (
+    FIRST_DAY,
+    Case,
+    SimulatedBook,
+    after_months,
+    alert_months,
+    even_curve,
+    first_alerts,
+)
+from benchmarks.loans import applications_of, read_loans
 from service.cli.common import as_command_line
 from service.cli.train import train_and_wait
 from service.core.application import Application
+from service.core.loan_ages import as_days
 from service.data.reading.options import UploadOptions
 from service.data.synthetic import loan_book
 from service.data.upload import UploadRequest, process_upload
 from service.decisions.predict import predict
 from service.decisions.requests import PredictRequest
 from service.models.registry import Registry
+from service.models.versions import get_version
 from service.platform.db.backups import back_up
 from service.platform.db.engine import Database
 from service.platform.migrate import open_database
+from service.portfolio.monitoring.bad_rate_alerts import bad_loans_behind
 from service.portfolio.monitoring.figures import current_figures
 from service.portfolio.outcomes import report_outcomes
 from service.portfolio.schemas import OutcomesRequest
@@ -37,6 +53,24 @@ from service.training.schemas import TrainingRequest
 DECISIONS = 1000
 SHIFTED = ("amount", "interest_rate", "income", "debt_ratio", "years_employed")
 SETTINGS = [(rows, kernel) for rows in (2000, 5000) for kernel in ("scorecard", None)]
+
+AGING_CASES = {
+    "no change": Case(),
+    "doubled": Case(factor=2),
+    "no change, exact level": Case(level_is_estimated=False),
+    "doubled, exact level": Case(factor=2, level_is_estimated=False),
+    "no change, 100 bad loans in training": Case(bad_in_training=100),
+    "doubled, 100 bad loans in training": Case(factor=2, bad_in_training=100),
+    "doubled after two healthy years": Case(factor=2, since_month=24, months=60),
+    "no change, defaults a month early": Case(months_late=-1),
+    "no change, defaults two months early": Case(months_late=-2),
+    "doubled, defaults two months late": Case(factor=2, months_late=2),
+    "no change, no curve": Case(has_curve=False),
+    "doubled, no curve": Case(factor=2, has_curve=False),
+}
+# The file has no end dates. Its defaults get synthetic ones, spread evenly between these ages.
+SBA_DEFAULT_AGES = ((4, 24), (6, 60))
+SBA_MONTHS = 72
 
 Loans = list[dict[str, Any]]
 
@@ -92,7 +126,71 @@ def shifted(loans: Loans, name: str) -> Loans:
     return [e | {"features": e["features"] | {name: v}} for e, v in zip(loans, moved, strict=True)]
 
 
-def main(trainings: int = 20, samples: int = 10) -> None:
+def show_aging_books(simulations: int) -> None:
+    for name, case in AGING_CASES.items():
+        months = first_alerts(case, simulations)
+        print(
+            f"{name}: {np.sum(months <= 14)} of {simulations} alert by month 14, and "
+            f"{np.sum(months <= 36)} by month 36. The median is {np.median(months):.1f}.",
+            flush=True,
+        )
+
+
+def replay_sba(file: Path) -> None:
+    """Train on the loans before FIRST_DAY, and watch those approved from then on."""
+    loans = applications_of(read_loans(file)[0])
+    earlier = [loan for loan in loans if loan["applied_at"] < str(FIRST_DAY)]
+    later = [loan for loan in loans if loan["applied_at"] >= str(FIRST_DAY)]
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        closing(open_database(f"sqlite:///{folder}/sba.db")) as database,
+    ):
+        context = as_command_line(database)
+        upload = UploadRequest("loans", UploadOptions(), is_json=True)
+        process_upload(context, upload, json.dumps({"applications": earlier}).encode())
+        request = {"dataset": "loans", "svm": {"kernel": "scorecard"}}
+        train_and_wait(database, TrainingRequest.model_validate(request))
+        sent = [Application(**loan).to_stored() for loan in later]
+        decided = predict(context, Registry(database), PredictRequest("default", 1, sent, "me"))
+        with database.read() as connection:
+            bad_in_training = bad_loans_behind(get_version(connection, "default", 1))
+    approved = np.array([decision.decision == "approve" for decision in decided.decisions])
+    risks = np.array([decision.probability_bad for decision in decided.decisions])[approved]
+    starts = as_days([loan["applied_at"] for loan in later])[approved]
+    is_bad = np.array([loan["outcome"] == "bad" for loan in later])[approved]
+    print(f"{len(risks)} approvals: {risks.mean():.1%} predicted, {is_bad.mean():.1%} bad")
+    for ages in SBA_DEFAULT_AGES:
+        months = []
+        for seed in range(20):
+            drawn = np.random.default_rng(seed).uniform(*ages, len(starts))
+            ends = after_months(starts, np.where(is_bad, drawn, 2 * SBA_MONTHS))
+            book = SimulatedBook(starts, risks, is_bad, ends)
+            alerts = alert_months(book, even_curve(*ages), bad_in_training, SBA_MONTHS)
+            months.append(next(alerts, np.inf))
+        median = np.median(months)
+        approvals = np.sum(starts <= after_months(FIRST_DAY, median))
+        print(
+            f"Defaults at ages {ages}: the first alert came after {min(months):.1f} to "
+            f"{max(months):.1f} months. The median is {median:.1f}, after {approvals} approvals."
+        )
+
+
+def main(
+    trainings: int = 20,
+    samples: int = 10,
+    vintages: bool = False,
+    simulations: int = 200,
+    sba: Path | None = None,
+) -> None:
+    if vintages:
+        show_aging_books(simulations)
+    elif sba:
+        replay_sba(sba)
+    else:
+        show_fresh_samples(trainings, samples)
+
+
+def show_fresh_samples(trainings: int, samples: int) -> None:
     found = Counter[str]()
     names = cycle(SHIFTED)
     for seed, setting in zip(range(trainings), cycle(SETTINGS)):

@@ -33,6 +33,7 @@ from service.portfolio.monitoring.challenger import compare_challenge
 from service.portfolio.monitoring.schemas import Comparison, Measured, Measures, Side
 
 MONEY_LABELS = {"expected_profit": "expected profit per application", "profit": "profit per loan"}
+OF_ENDED_LOANS = ("bad_rate", "profit")
 
 
 def backtest(  # noqa: PLR0913 - its parameters are the command's flags
@@ -94,6 +95,7 @@ def _show_versions(result: BacktestResult, absent: str) -> None:
             f"version {side.version}",
             figure(side.approval_rate),
             figure(side.referral_rate),
+            figure(side.defaulted_so_far),
             figure(side.bad_rate_among_approved),
             _money(side.expected_profit, absent),
             _money(side.profit, absent) if result.with_outcome else "unknown",
@@ -102,7 +104,7 @@ def _show_versions(result: BacktestResult, absent: str) -> None:
         for side in result.versions
     ]
     profits = ["expected profit", "profit at assumed costs", "realised profit"]
-    show_table(["", "approved", "referred", "bad rate", *profits], rows)
+    show_table(["", "approved", "referred", "defaulted so far", "bad rate", *profits], rows)
 
 
 def _show_swap_set(result: BacktestResult, absent: str) -> None:
@@ -111,6 +113,7 @@ def _show_swap_set(result: BacktestResult, absent: str) -> None:
             f"{swap.first} to {swap.second}",
             f"{swap.rows:,}",
             _money(swap.amount, absent),
+            figure(swap.defaulted_so_far),
             f"{swap.with_outcome:,}",
             figure(swap.bad_rate),
             f"{swap.with_realised_profit:,}",
@@ -119,7 +122,7 @@ def _show_swap_set(result: BacktestResult, absent: str) -> None:
         for swap in result.swap_set
     ]
     ended = ["with an outcome", "bad rate", "with a realised profit", "realised profit"]
-    show_table(["swap", "applications", "amount", *ended], rows)
+    show_table(["swap", "applications", "amount", "defaulted so far", *ended], rows)
 
 
 def _show_groups(result: BacktestResult) -> None:
@@ -237,14 +240,18 @@ def _show_comparison(found: Comparison) -> None:
     sides = found.champion, found.challenger
     typer.echo(f"Challenge {found.number}, with 95% intervals:")
     rows = []
-    for name in ("applications", "open_referrals", "resolved"):
+    for name in ("applications", "open_referrals", "loans", "resolved"):
         counts = [f"{getattr(side, name):,}" for side in sides]
         rows.append([name.replace("_", " "), *counts, ""])
     for name in Measures.model_fields:
+        if name in OF_ENDED_LOANS and not found.is_mature:
+            continue
         label = MONEY_LABELS.get(name, name.replace("_", " "))
         measured = [getattr(column, name) for column in (*sides, found.difference)]
         rows.append([label, *(_cell(value, name in MONEY_LABELS) for value in measured)])
     show_table(["", *map(_title, sides), "difference"], rows)
+    if not found.is_mature:
+        typer.echo("The bad rate and the profit per loan follow once nine tenths have ended.")
     for note in found.notes:
         typer.echo(note)
 

@@ -30,6 +30,7 @@ from service.cli.outcomes import report_outcomes, withdraw_outcome
 from service.cli.output import figure, show_table
 from service.cli.privacy import retire
 from service.cli.train import revise
+from service.cli.vintages import vintages
 from service.console.rendering import setting
 from service.console.report import validation_report
 from service.core.callers import Scope
@@ -145,7 +146,7 @@ def _show_changes(found: VersionChanges) -> None:
 
 
 def alerts(name: NameArgument) -> None:
-    """Show a model's alerts of the last 30 days, and its rates by protected group."""
+    """Show a model's alerts, and its rates by protected group."""
     database = connect()
     figures = current_figures(database, Registry(database), name)
     lines = [f"{alert.kind}\t{alert.text}" for alert in figures.alerts]
@@ -161,6 +162,7 @@ for command in (
     challenger,
     retire,
     alerts,
+    vintages,
     report_outcomes,
     withdraw_outcome,
 ):

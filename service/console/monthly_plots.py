@@ -24,16 +24,16 @@ def plots(
 ) -> dict[str, Markup | None]:
     """Each shows the latest months that have something to show. `drifts` are by month."""
     recent = months[-MONTHS:]
-    with_outcomes = [month for month in months if month.resolved][-MONTHS:]
+    mature = [month for month in months if month.is_mature][-MONTHS:]
     approvals = partial(_draw_approvals, months=recent)
-    costs = partial(_draw_costs, months=with_outcomes)
+    costs = partial(_draw_costs, months=mature)
     drift = partial(_draw_drift, drifts=list(drifts.values()))
     moment = now()
     return {
         "approvals": _by_month(
             approvals, "Approvals", _names(recent), alerted_months(alerts, "approval_rate", moment)
         ),
-        "costs": _by_month(costs, "Expected and realised cost", _names(with_outcomes), ()),
+        "costs": _by_month(costs, "Expected and realised cost", _names(mature), ()),
         "drift": _by_month(drift, "Drift", list(drifts), alerted_months(alerts, "drift", moment)),
     }
 

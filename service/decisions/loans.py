@@ -25,6 +25,7 @@ from sqlalchemy import (
     select,
 )
 
+from service.core.application import NOT_TAKEN_UP
 from service.core.costs import COST_NAMES
 from service.core.fields import trimmed
 from service.core.iteration import chunks
@@ -66,6 +67,12 @@ BY_GRANTING_DECISION = outcomes.join(decisions, _IS_ATTACHED & _IS_ENDING)
 WITH_ANY_OUTCOME = decisions.outerjoin(outcomes, _IS_ATTACHED & _IS_ENDING & OUTCOME_COUNTS)
 # For a row of that join.
 HAS_OUTCOME = outcomes.c.id.is_not(None)
+# For a row of `decisions`: its application never became a loan.
+IS_NOT_TAKEN_UP = (
+    exists()
+    .where(_IS_SAME_APPLICATION, outcomes.c.outcome == NOT_TAKEN_UP, OUTCOME_COUNTS)
+    .correlate(decisions)
+)
 
 
 def _start(applied_on: str | None, decided_on: str) -> str:
@@ -203,7 +210,8 @@ def _read_loans(connection: Connection, query: Select, with_application: bool) -
     for row_id, key, version, risk, decided_on, applied_on, reply, sent, *ending in rows:
         if reply is None or (with_application and sent is None):
             continue
-        start = _start(applied_on, decided_on)
+        # An erasure keeps only the month.
+        start = _start(applied_on or reply.get("applied_near"), decided_on)
         costs = reply.get("costs_before_adjust") or reply["costs"]
         source = reply["cost_source"]
         yield Loan(
@@ -220,17 +228,13 @@ def count_ended_loans(connection: Connection, chosen: ColumnElement[bool]) -> in
 def open_approvals(
     chosen: ColumnElement[bool], last_review: int, last_outcome: int, by_version: bool
 ) -> Select:
-    """A query for `decided_on` and `probability_bad` of the loans that were open at those ids.
+    """A query for the `decided_on` of the loans that were open at those ids.
 
-    An id that was approved several times has its latest day, and its highest probability. With
-    `by_version` it counts once for each version that approved it, and has a `version`.
+    An id that was approved several times has its latest day. With `by_version` it counts once for
+    each version that approved it, and has a `version`.
     """
     version = [decisions.c.version] if by_version else []
-    query = select(
-        *version,
-        func.max(DECIDED_ON).label("decided_on"),
-        func.max(decisions.c.probability_bad).label("probability_bad"),
-    )
+    query = select(*version, func.max(DECIDED_ON).label("decided_on"))
     query = query.where(chosen, _is_open(last_review, last_outcome))
     return query.group_by(decisions.c.application_id, *version)
 

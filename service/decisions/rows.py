@@ -4,7 +4,7 @@ Select `REPLY` or `APPLICATION` in place of the table's own column. The value co
 today's form, or as None if somebody has edited it out of shape.
 """
 
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any
 
 import msgspec
@@ -12,7 +12,7 @@ import msgspec
 from service.core.costs import COST_FORMS
 from service.core.values import Value
 from service.models.upgrade import upgrade_reply
-from service.platform.db.damaged_rows import decoded_json
+from service.platform.db.damaged_rows import MALFORMED_ROW_ERRORS, decoded_json
 from service.platform.db.tables import decisions
 
 _COST_FORMS = [set(names) for names in COST_FORMS]
@@ -45,6 +45,7 @@ class _ReplyShape(msgspec.Struct):
     reading: int
     split: bool
     costs_before_adjust: _FourCosts | None = None
+    applied_near: date | None = None
 
 
 class _ApplicationShape(msgspec.Struct):
@@ -85,6 +86,15 @@ def salvaged_features(stored_application: object) -> dict[str, Any]:
     """The same for an application's features."""
     application = _object_or_empty(stored_application)
     return _object_or_empty(application.get("features"))
+
+
+def middle_of_month_applied(stored_application: object) -> str | None:
+    """What an erasure keeps of `applied_at`, so that the loan stays in its vintage."""
+    try:
+        day = _day_applied(stored_application)
+    except MALFORMED_ROW_ERRORS:
+        return None
+    return day and date.fromisoformat(day).replace(day=15).isoformat()
 
 
 def _object_or_empty(value: object) -> dict[str, Any]:

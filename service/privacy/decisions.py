@@ -6,7 +6,7 @@ from datetime import datetime
 from sqlalchemy import Connection, Row, exists, select
 
 from service.core.iteration import chunks
-from service.decisions.rows import salvaged_features, salvaged_reply
+from service.decisions.rows import middle_of_month_applied, salvaged_features, salvaged_reply
 from service.decisions.store import FINAL_DECISION
 from service.platform.audit.edits import Edit
 from service.platform.audit.sealing import sealed_through
@@ -24,7 +24,7 @@ from service.privacy.changes import Changes, random_id
 # Named one by one, so that a field which is added later is erased unless it is listed.
 FIGURES = {
     *("rule", "expected_costs", "costs", "costs_before_adjust", "cost_source"),
-    *("points", "risk_grade", "reading", "split"),
+    *("points", "risk_grade", "reading", "split", "applied_near"),
 }
 HAS_OUTCOME = exists().where(outcomes.c.decision_id == decisions.c.decision_id)
 FOUND = select(
@@ -88,6 +88,9 @@ def _add_reviews(connection: Connection, changes: Changes, decision_ids: list[st
 def _erase(row: Row, new_id: str, changes: Changes) -> None:
     reply = {name: value for name, value in salvaged_reply(row.reply).items() if name in FIGURES}
     reply |= {"reasons": [], "warnings": [], "erased": True}
+    applied_near = middle_of_month_applied(row.application)
+    if row.is_loan and applied_near:
+        reply["applied_near"] = applied_near
     values = {"application_id": new_id, "application": ERASED_APPLICATION, "reply": reply}
     changes.edits.append(Edit("decisions", row.id, values))
     if not row.erased:

@@ -61,7 +61,8 @@ def challenge(
 def _page(
     page: PageContext, name: str, error: Exception | None = None, version: int | None = None
 ) -> Response:
-    from service.console import monthly_plots  # only here, since Matplotlib is slow to load
+    # Only here, since Matplotlib is slow to load.
+    from service.console import monthly_plots, vintage_plots
 
     with page.database.read() as connection:
         model = find_model(connection, name)
@@ -82,6 +83,7 @@ def _page(
         error,
         monitoring=found,
         plots=monthly_plots.plots(found.items, drifts, marked),
+        vintage_plot=vintage_plots.vintage_plot(found.vintage_curves),
         live=live,
         drift_version=shown,
         drift_versions=sorted(filter(None, {*deciding, live, shown})),

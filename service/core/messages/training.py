@@ -269,6 +269,11 @@ MESSAGES = {
         "Declined applicants have no outcome. Profit and bad rates are of granted loans only, so "
         "they say nothing of applicants whom the lender declined."
     ),
+    "many_still_open": (
+        "{count:,} of the {loans:,} loans are still open. Defaults end sooner than repayments, so "
+        "the bad rates and profits of the ended loans favour the stricter version. Compare the "
+        "expected profits and the shares that have defaulted so far, or test older loans."
+    ),
     "swapped_in_unknown": (
         "{count:,} applications that only version {version} approves have no outcome. Only the "
         "expected profit counts them."

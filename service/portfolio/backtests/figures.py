@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from cssvm.limits import POSITIVE, REFER, Referral
 from service.core.notices import Notice, notice
 from service.decisions.engine import ACTIONS
+from service.decisions.loan_timing import NEARLY_ALL_ENDED
 from service.portfolio.backtests.schemas import Change, Swap, VersionFigures
 from service.portfolio.backtests.withholding import rows_told_of
 from service.training.evaluation.actions import Actions
@@ -98,6 +99,7 @@ def _of_version(run: VersionRun) -> VersionFigures:
             "in_training": rows["in_training"].sum(),
             "profit": _sum(run.profits()),
             "realised_profit": _sum(run.realised_profits()),
+            "defaulted_so_far": _defaulted_so_far(rows.filter(action=POSITIVE)),
             "bad_rate_among_approved": (~rows.filter(action=POSITIVE)["good"]).mean(),
         }
     )
@@ -112,10 +114,17 @@ def _totals(rows: pl.DataFrame) -> dict[str, Any]:
         "gain": rows["gain"].sum(),
         "loss": rows["loss"].sum(),
         "with_outcome": rows["good"].count(),
+        "defaulted_so_far": _defaulted_so_far(rows),
         "bad_rate": (~rows["good"]).mean(),
         "with_realised_profit": len(realised_profits),
         "realised_profit": _sum(realised_profits),
     }
+
+
+def _defaulted_so_far(rows: pl.DataFrame) -> Any:
+    """Of the loans, open or ended. None if there are none."""
+    loans = rows.filter(HAS_OUTCOME | pl.col("is_open"))
+    return (~loans["good"]).fill_null(False).mean()
 
 
 def _sum(by_row: NDArray) -> float | None:
@@ -155,6 +164,10 @@ def notes(first: VersionRun, second: VersionRun, of_decisions: bool) -> list[Not
                 notice("in_training", count=count, rows=len(run.rows), version=run.version)
             )
     found.append(notice("only_granted"))
+    still_open = first.rows["is_open"].sum()
+    ended = first.rows["good"].count()
+    if ended and ended < NEARLY_ALL_ENDED * (ended + still_open):
+        found.append(notice("many_still_open", count=still_open, loans=ended + still_open))
     swapped_in = (first.rows["action"] != POSITIVE) & (second.rows["action"] == POSITIVE)
     if unknown := (swapped_in & first.rows["good"].is_null()).sum():
         found.append(notice("swapped_in_unknown", count=unknown, version=second.version))

@@ -41,7 +41,7 @@ from service.training.evaluation.value_groups import groups_of_any_values
 
 ROWS_AT_ONCE = 2000
 LOANS = pl.Schema(
-    {"application_id": pl.String, "good": pl.Boolean}
+    {"application_id": pl.String, "good": pl.Boolean, "is_open": pl.Boolean}
     | dict.fromkeys(("misclassification", "realised_profit", "amount"), pl.Float64)
 )
 
@@ -189,6 +189,7 @@ def _loans(artefact: Artefact, records: Sequence[Record], amount: str) -> pl.Dat
         (
             record.application_id,
             record.outcome and record.outcome == "good",
+            record.is_open_loan,
             record.misclassification,
             record.realised_profit,
             None if isinstance(lent, str) else lent,

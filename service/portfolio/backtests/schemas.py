@@ -51,6 +51,7 @@ class VersionFigures(BaseModel):
     expected_profit: float | None = Field(description="Of all rows, by its own probabilities.")
     profit: float | None = Field(description="Of the rows with an outcome, at the assumed costs.")
     realised_profit: float | None = Field(description="Of the rows that have one.")
+    defaulted_so_far: float | None = Field(None, description="Of its approvals that were loans.")
     bad_rate_among_approved: float | None
     in_training: int = Field(description="The rows that its training had.")
 
@@ -66,6 +67,7 @@ class Swap(BaseModel):
     gain: float | None = Field(description="What they would earn if all were good.")
     loss: float | None = Field(description="What they would lose if all were bad.")
     with_outcome: int
+    defaulted_so_far: float | None = Field(None, description="Of the loans, open or ended.")
     bad_rate: float | None
     with_realised_profit: int | None = None
     realised_profit: float | None = Field(None, description="What those loans really earned.")

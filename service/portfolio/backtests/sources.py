@@ -10,7 +10,12 @@ from service.core.application import NOT_TAKEN_UP
 from service.core.iteration import chunks
 from service.data.snapshots import Snapshot, get_snapshot, read_rows
 from service.decisions.inputs import Sent
-from service.decisions.loans import HAS_OUTCOME, WITH_ANY_OUTCOME, granting_or_latest
+from service.decisions.loans import (
+    HAS_OUTCOME,
+    IS_NOT_TAKEN_UP,
+    WITH_ANY_OUTCOME,
+    granting_or_latest,
+)
 from service.decisions.rows import APPLICATION
 from service.decisions.store import latest_review
 from service.models.record import is_training_row
@@ -36,6 +41,11 @@ class Record(NamedTuple):
     # For a stored decision: its own action, and that of its latest review.
     decided: str | None = None
     reviewed: str | None = None
+
+    @property
+    def is_open_loan(self) -> bool:
+        """As in a training, a data set's row without an outcome is taken to be one."""
+        return self.outcome is None and (self.reviewed or self.decided or "approve") == "approve"
 
 
 def dataset_records(connection: Connection, snapshot: Snapshot) -> Iterator[Record]:
@@ -72,7 +82,7 @@ def tested_decisions(model: str, request: BacktestRequest) -> Select:
 
 
 def _is_usable(model: str) -> ColumnElement[bool]:
-    return (decisions.c.model == model) & ~IS_ERASED_DECISION
+    return (decisions.c.model == model) & ~IS_ERASED_DECISION & ~IS_NOT_TAKEN_UP
 
 
 def _is_in_period(model: str, request: BacktestRequest) -> ColumnElement[bool]:

@@ -20,7 +20,6 @@ from service.training.evaluation.value_groups import ValueGroup, is_of_people
 # The chance of a false alert of each kind, over all the features or groups that it tests.
 FALSE_ALERTS = 0.005
 MIN_PSI = 0.1
-MIN_BAD_RATIO = 1.25
 MIN_APPROVAL_CHANGE = 0.05
 MIN_DOUBT_RISE = 0.02
 # The chi-square approximation fails in a bin that expects fewer rows.
@@ -44,30 +43,6 @@ def drift_alerts(
                 f"{index:.2f}, on {len(values):,} recent applications."
             )
             yield Alert(kind="drift", subject=name, text=text)
-
-
-def bad_rate_alerts(
-    months: Mapping[str, Mapping[str, float]], bad_in_training: float
-) -> Iterator[Alert]:
-    """From each month's totals. `bad_in_training` counts the bad loans like these in training.
-
-    Defaults are reported sooner than repayments. So they are compared with those expected of all
-    the month's loans, whether those have ended or not.
-    """
-    for month, sums in months.items():
-        found = sums["bad"]
-        expected = sums["expected_bad"] + sums["open_expected_bad"]
-        if not found or found < MIN_BAD_RATIO * expected:
-            continue
-        # A quasi-Poisson test. The count is overdispersed, since the probabilities are estimates.
-        dispersion = 1 + expected / max(bad_in_training, 1)
-        p_value = scipy.special.gammainc(found / dispersion, expected / dispersion)
-        if p_value < FALSE_ALERTS / len(months):
-            text = (
-                f"Of the {sums['resolved'] + sums['open_loans']:,.0f} loans approved in {month}, "
-                f"{found:,.0f} have ended bad, where {expected:,.1f} were expected in all."
-            )
-            yield Alert(kind="bad_rate", subject=month, text=text)
 
 
 def approval_alerts(

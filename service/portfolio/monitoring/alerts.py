@@ -1,4 +1,4 @@
-"""A model's alerts and its rates by group, from its decisions and outcomes of the last 30 days."""
+"""A model's alerts and its rates by group, from its loans and its last 30 days' decisions."""
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
@@ -9,15 +9,15 @@ from sqlalchemy import Connection, Row, func, select
 from cssvm.limits import Rate
 from service.core.notices import Notice
 from service.decisions.inputs import read_feature
-from service.decisions.loans import BY_GRANTING_DECISION
 from service.models.artefacts import Artefact
 from service.models.metrics import ActionRates
 from service.models.registry import Registry
 from service.models.schemas import Version
 from service.models.versions import find_model, get_version
 from service.platform.db.engine import Database
-from service.platform.db.tables import decisions, now, outcomes
+from service.platform.db.tables import decisions, now
 from service.portfolio.monitoring import alert_tests
+from service.portfolio.monitoring.bad_rate_alerts import bad_rate_alerts
 from service.portfolio.monitoring.baselines import (
     KeptBaselines,
     baseline_rates,
@@ -27,7 +27,7 @@ from service.portfolio.monitoring.cost_alerts import cost_alerts
 from service.portfolio.monitoring.drift import binned, sample_decisions, sampled_from
 from service.portfolio.monitoring.groups import group_rates, protected_groups
 from service.portfolio.monitoring.schemas import Alert, GroupRates
-from service.portfolio.monitoring.totals import MONTH, Totals
+from service.portfolio.monitoring.totals import Totals
 
 PERIOD = timedelta(days=30)
 # With fewer applications, it says little that most of them lack an input.
@@ -46,16 +46,13 @@ def check_recent(
         numbers = filter(None, (found.active_version, found.challenger_version))
         serving = [get_version(connection, model, number) for number in numbers]
         rows, population = _recent_decisions(connection, model, start)
-        months = _months_with_new_outcomes(connection, model, start)
     live = serving[0]
     artefact = registry.load(model, live.version)
     approved = np.array([row.decision == "approve" for row in rows], bool)
-    bad_in_training = live.data["bad"] * (live.metrics.get("bad_approved") or 1)
-    monthly_sums = {month: totals.of(month) for month in months if month in totals.sums}
     protected = protected_groups(live, artefact, rows)
     alerts = [
         *alert_tests.drift_alerts(binned(artefact, rows), live.convergence["rows"]),
-        *alert_tests.bad_rate_alerts(monthly_sums, bad_in_training),
+        *bad_rate_alerts(database, registry, serving, totals),
         *alert_tests.adverse_impact_alerts(protected, approved),
     ]
     for version in serving:
@@ -91,13 +88,6 @@ def _recent_decisions(
     count = connection.scalar(select(func.count()).where(recent)) or 0
     sample = sample_decisions(connection, recent, count)
     return list({row.application_id: row for row in sample}.values()), sampled_from(count)
-
-
-def _months_with_new_outcomes(connection: Connection, model: str, start: datetime) -> list[str]:
-    """The months, in order, that granted the loans whose outcomes were reported since `start`."""
-    query = select(MONTH.label("month")).select_from(BY_GRANTING_DECISION).distinct()
-    query = query.where(outcomes.c.model == model, outcomes.c.created_at >= start)
-    return sorted(connection.scalars(query))
 
 
 def _rate_alerts(version: Version, baseline: ActionRates, rows: Sequence[Row]) -> Iterator[Alert]:

@@ -11,7 +11,13 @@ from sqlalchemy import ColumnElement, Connection, select
 from cssvm.limits import POSITIVE, REFER, Referral
 from service.core.errors import NotFound
 from service.core.overlay import ACTION_CODES
-from service.decisions.loans import ended_loans, gain_and_loss, granting_or_latest, was_split
+from service.decisions.loans import (
+    IS_NOT_TAKEN_UP,
+    ended_loans,
+    gain_and_loss,
+    granting_or_latest,
+    was_split,
+)
 from service.decisions.store import FINAL_DECISION
 from service.models.challenges import challenge_periods
 from service.models.schemas import ChallengePeriod
@@ -53,6 +59,7 @@ DECIDED = pl.Schema(
     dict.fromkeys(("id", "version"), pl.Int64)
     | dict.fromkeys(("action", "final_action"), pl.String)
     | dict.fromkeys(("probability_bad", "gain", "loss"), pl.Float64)
+    | {"not_taken_up": pl.Boolean}
 )
 ENDED = pl.Schema({"id": pl.Int64(), "bad": pl.Boolean(), "loan_profit": pl.Float64()})
 
@@ -143,11 +150,14 @@ def _applications(connection: Connection, chosen: ColumnElement[bool]) -> pl.Dat
         FINAL_DECISION,
         decisions.c.probability_bad,
         *gain_and_loss(),
+        IS_NOT_TAKEN_UP,
     )
     query = query.where(decisions.c.id.in_(granting_or_latest(chosen).correlate(None)))
     decided = pl.DataFrame(list(map(tuple, connection.execute(query))), DECIDED, orient="row")
     as_codes = pl.col("action", "final_action").replace_strict(ACTION_CODES, default=None)
     undamaged = decided.with_columns(as_codes).drop_nulls()
+    # An offer that was not taken up is still a decision, but has no money at stake.
+    undamaged = undamaged.with_columns(pl.col("gain", "loss") * ~pl.col("not_taken_up"))
     loans = [
         (loan.row_id, loan.outcome == "bad", loan.profit)
         for loan in ended_loans(connection, chosen)
@@ -172,11 +182,14 @@ def _with_money(rows: pl.DataFrame, referral: Referral | None) -> pl.DataFrame:
 def _side(rows: pl.DataFrame, idle_version: int) -> tuple[Side, Estimates]:
     """One side's figures, from its rows in the order of the log."""
     actions = rows["action"].to_numpy()
+    is_granted = (pl.col("final_action") == POSITIVE) & ~pl.col("not_taken_up")
+    has_defaulted = rows.filter(is_granted | pl.col("bad").is_not_null())["bad"].fill_null(False)
     loans = rows.drop_nulls("bad")
     estimates = {
         "approval_rate": _if_enough(share_with_interval, actions == POSITIVE, 1),
         "referral_rate": _if_enough(share_with_interval, actions == REFER, 1),
         "expected_profit": _expected_profit(rows),
+        "defaulted_so_far": _if_enough(share_with_interval, has_defaulted.to_numpy(), 1),
         "bad_rate": _if_enough(share_with_interval, loans["bad"].to_numpy(), 1),
         "profit": _if_enough(mean_with_interval, loans["profit"].to_numpy(), MIN_ROWS_FOR_MONEY),
     }
@@ -185,6 +198,7 @@ def _side(rows: pl.DataFrame, idle_version: int) -> tuple[Side, Estimates]:
         versions=rows["version"].unique(maintain_order=True).to_list(),
         applications=len(rows),
         open_referrals=len(rows.filter(final_action=REFER)),
+        loans=len(has_defaulted),
         resolved=len(loans),
         **_shown(estimates),
     )

@@ -1,16 +1,29 @@
-"""A model's decisions and their outcomes, by the month of the decision."""
+"""Monitoring's reply: the decisions by their month, and the loans by their start."""
+
+import numpy as np
 
 from service.models.registry import Registry
 from service.models.versions import check_version, find_model
 from service.platform.context import Context
+from service.platform.db.tables import now
 from service.portfolio.monitoring.figures import ModelFigures, current_figures
 from service.portfolio.monitoring.schemas import Monitoring, Month, MonthFilters
+from service.portfolio.monitoring.vintages import (
+    Timings,
+    open_book,
+    read_timings,
+    vintage_curves,
+    vintages,
+)
 
 NOTES = [
     "Declined applicants get no outcome, so error limits cannot be checked on live decisions.",
-    "Costs and bad rates are of the same loans: those approved that have an outcome. Defaults "
-    "tend to end sooner than repayments, so a month with few outcomes can look worse.",
 ]
+NO_CURVE = (
+    "It is not known at which ages the loans of {versions} default. Their expected defaults are "
+    "those of their whole lives, so the bad_rate alert is slow: it may take years. Train on loans "
+    "with applied_at and outcome_at, or report outcome_at for the model's older loans."
+)
 NO_PROFILE = "A version whose drift is null is retired, or too old to know its training rows."
 
 
@@ -26,16 +39,34 @@ def monitor(context: Context, registry: Registry, model: str, filters: MonthFilt
         if int(month.replace("-", "")) > after and figures.totals.of(month, version)["decisions"]
     )
     items = [_month(figures, month, version) for month in months[: filters.limit]]
-    lacks_profile = any(drift.score is None for month in items for drift in month.drift)
+    cohorts = figures.totals.cohorts.on(np.datetime64(now().date()))
+    with context.database.read() as connection:
+        timings = read_timings(connection, model, cohorts)
+    if version:
+        cohorts = cohorts.take(cohorts.version == version)
+        timings = {number: timing for number, timing in timings.items() if number == version}
     return Monitoring(
         model=model,
         items=items,
+        vintages=vintages(cohorts, timings),
+        vintage_curves=vintage_curves(cohorts, timings),
+        book=open_book(cohorts, timings),
         alerts=figures.alerts,
         fairness=figures.fairness,
         challenger=figures.comparison,
         next=items[-1].month.replace("-", "") if len(months) > len(items) else None,
-        notes=[*NOTES, NO_PROFILE] if lacks_profile else NOTES,
+        notes=_notes(items, timings),
     )
+
+
+def _notes(months: list[Month], timings: Timings) -> list[str]:
+    notes = list(NOTES)
+    if without_curve := [str(number) for number, timing in timings.items() if not timing.curve]:
+        noun = "versions" if len(without_curve) > 1 else "version"
+        notes.append(NO_CURVE.format(versions=f"{noun} {', '.join(without_curve)}"))
+    if any(drift.score is None for month in months for drift in month.drift):
+        notes.append(NO_PROFILE)
+    return notes
 
 
 def _month(figures: ModelFigures, month: str, version: int | None) -> Month:

@@ -1,4 +1,4 @@
-"""What monitoring shows: monthly figures, alerts, group rates and the challenger."""
+"""What monitoring shows: monthly figures, vintages, alerts, group rates and the challenger."""
 
 import operator
 from datetime import datetime
@@ -7,6 +7,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from service.core.fields import MAX_INTEGER, left_out_if_none
+from service.decisions.loan_timing import NEARLY_ALL_ENDED
 from service.platform.db.paging import Page, Paging
 
 SAMPLED_FROM = "If the counts are of a random sample: from how many decisions it was drawn."
@@ -46,6 +47,35 @@ class Month(BaseModel):
     bad_rate: float | None
     drift: list[Drift]
 
+    @property
+    def is_mature(self) -> bool:
+        """Until then, the loans that have ended are not typical, since defaults end sooner."""
+        return self.resolved > 0 and self.resolved >= NEARLY_ALL_ENDED * self.approved_loans
+
+
+class Vintage(BaseModel):
+    """The loans that started in one month, whether they have ended or not."""
+
+    month: str = Field(examples=["2026-01"])
+    loans: int
+    defaults: int = Field(description="So far, and within the version's horizon.")
+    expected_defaults: float = Field(description="By now, at the loans' ages.")
+
+
+class VintageCurve(BaseModel):
+    """Of some vintages' loans, the share that had defaulted by each month of age, from 0."""
+
+    first_month: str
+    last_month: str
+    loans: int
+    default_rates: list[float]
+    expected_rates: list[float]
+
+
+class Book(BaseModel):
+    open_loans: int
+    expected_loss: float = Field(description="From the defaults that are still to come.")
+
 
 class Alert(BaseModel):
     kind: Literal[
@@ -57,7 +87,7 @@ class Alert(BaseModel):
         "doubt_rate",
         "cost_drift",
     ]
-    subject: str = Field(description="The feature, the rule, the version or the month.")
+    subject: str = Field(description="The feature, the rule or the version.")
     text: str
     sampled_from: int | None = left_out_if_none(SAMPLED_FROM)
 
@@ -94,6 +124,7 @@ class Measures(BaseModel):
     approval_rate: Measured | None
     referral_rate: Measured | None
     expected_profit: Measured | None = Field(description="Per application, after any review.")
+    defaulted_so_far: Measured | None = Field(description="Of all the loans, open or ended.")
     bad_rate: Measured | None = Field(description="Of the loans with an outcome.")
     profit: Measured | None = Field(description="Per loan with an outcome.")
 
@@ -103,6 +134,7 @@ class Side(Measures):
     versions: list[int] = Field(description="All that decided an application of this side.")
     applications: int
     open_referrals: int
+    loans: int
     resolved: int
 
 
@@ -117,10 +149,19 @@ class Comparison(BaseModel):
     difference: Measures = Field(description="The challenger's less the champion's.")
     notes: list[str]
 
+    @property
+    def is_mature(self) -> bool:
+        """Until then, the loans that have ended are not typical, since defaults end sooner."""
+        sides = self.champion, self.challenger
+        return all(side.resolved >= NEARLY_ALL_ENDED * side.loans for side in sides)
+
 
 class Monitoring(Page[Month]):
     model: str
-    alerts: list[Alert] = Field(description="Of the last 30 days, whatever the filters.")
-    fairness: list[GroupRates] = Field(description="Of the same days.")
+    vintages: list[Vintage] = Field(description="All of them, on every page.")
+    vintage_curves: list[VintageCurve]
+    book: Book
+    alerts: list[Alert] = Field(description="Whatever the filters.")
+    fairness: list[GroupRates] = Field(description="Of the last 30 days.")
     challenger: Comparison | None = Field(description="Of the latest challenge.")
     notes: list[str]

@@ -1,4 +1,4 @@
-"""A model's running totals by month and version.
+"""A model's running totals: by month and version, and its loans by their start.
 
 Decisions, reviews and outcomes are only ever added, and an erasure keeps their figures. So three
 row ids fix a moment, and totals can be brought up to date from the ids that have new rows:
@@ -8,6 +8,7 @@ row ids fix a moment, and totals can be brought up to date from the ids that hav
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import NamedTuple, Self
 
 from pydantic import BaseModel
@@ -23,11 +24,12 @@ from sqlalchemy import (
 )
 
 from service.core.iteration import chunks
-from service.decisions.loans import ended_loans, open_approvals
+from service.decisions.loans import REPORTED_ON, Loan, ended_loans, open_approvals, open_loans
 from service.decisions.store import final_decision, unindexed
 from service.platform.audit.sealing import newest_settled
 from service.platform.db.engine import Database, prefer_indexes
 from service.platform.db.tables import decisions, outcomes, reviews
+from service.portfolio.monitoring.cohorts import CohortSums
 
 # If the rows have grown by this factor, starting again is quicker than updating.
 START_AGAIN = 1.3
@@ -35,6 +37,7 @@ START_AGAIN = 1.3
 MAX_SUBTRACTED = 1e12
 # The version under which open loans are counted across all versions.
 ALL = 0
+LOANS_AT_ONCE = 10_000
 MONTH_LENGTH = len("2026-01")
 # Both databases write a time as ISO text in UTC.
 MONTH = func.substr(cast(decisions.c.created_at, Text), 1, MONTH_LENGTH)
@@ -57,10 +60,35 @@ class Marks(NamedTuple):
         return cls(newest_settled(connection), review or 0, outcome or 0)
 
 
+class LastReport(NamedTuple):
+    """When the model was last told of an outcome."""
+
+    row_id: int = 0
+    day: str | None = None
+    # The row id of the last decision before it.
+    decision: int = 0
+
+    @classmethod
+    def at(cls, connection: Connection, model: str, marks: Marks) -> Self:
+        reports = select(REPORTED_ON, outcomes.c.id).order_by(outcomes.c.id.desc())
+        # Without the index on the model, the search starts from the newest row.
+        its_own = unindexed(outcomes.c.model) == model, outcomes.c.id <= marks.outcome
+        report = connection.execute(reports.where(*its_own).limit(1)).first()
+        if report is None:
+            return cls()
+        day, row_id = report
+        moment = select(outcomes.c.created_at).filter_by(id=row_id).scalar_subquery()
+        before = select(decisions.c.id).where(decisions.c.created_at <= moment)
+        latest = before.order_by(decisions.c.created_at.desc(), decisions.c.id.desc()).limit(1)
+        return cls(row_id, day, min(connection.scalar(latest) or 0, marks.decision))
+
+
 class Totals(BaseModel):
     marks: Marks = Marks()
+    last_report: LastReport = LastReport()
     # By month, version and name.
     sums: dict[str, dict[int, dict[str, float]]] = {}
+    cohorts: CohortSums = CohortSums()
 
     def of(self, month: str, version: int | None = None) -> dict[str, float]:
         """The month's figures, of one version or of all. A figure that has no rows is 0."""
@@ -72,7 +100,7 @@ class Totals(BaseModel):
                 found[name] += amount
         # An id that two versions approved is one loan.
         own = by_version.get(version or ALL, {})
-        found.update({name: own.get(name, 0) for name in ("open_loans", "open_expected_bad")})
+        found["open_loans"] = own.get("open_loans", 0)
         return found
 
     @property
@@ -90,23 +118,54 @@ class Totals(BaseModel):
         if sum(self.marks) > START_AGAIN * sum(then):
             self._start_again(connection, model)
             return
+        if self.marks.outcome != then.outcome:
+            self._note_new_report(LastReport.at(connection, model, self.marks), then)
         prefer_indexes(connection)
         for ids in chunks(sorted(_changed_ids(connection, model, then, self.marks))):
-            before = list(_parts(connection, model, then, list(ids)))
-            if any(abs(amount) > MAX_SUBTRACTED for *_, amount in before):
+            if self._add(connection, model, then, list(ids), -1) > MAX_SUBTRACTED:
                 self._start_again(connection, model)
                 return
-            self._add(before, -1)
-            self._add(_parts(connection, model, self.marks, list(ids)), 1)
+            self._add(connection, model, self.marks, list(ids), 1)
+
+    def _note_new_report(self, report: LastReport, then: Marks) -> None:
+        """A report that was not there at the last update came after all the loans counted then."""
+        if report.row_id != self.last_report.row_id:
+            self.last_report = report._replace(decision=max(report.decision, then.decision))
+            self.cohorts.mark_all_reported()
 
     def _start_again(self, connection: Connection, model: str) -> None:
+        self.last_report = LastReport.at(connection, model, self.marks)
         self.sums = {}
-        self._add(_parts(connection, model, self.marks, None), 1)
+        self.cohorts = CohortSums()
+        self._add(connection, model, self.marks, None, 1)
 
-    def _add(self, parts: Iterable[Part], sign: int) -> None:
+    def _add(
+        self, connection: Connection, model: str, marks: Marks, ids: list[str] | None, sign: int
+    ) -> float:
+        """Add what these application ids, or all, had at that moment. Return the largest amount."""
+        chosen = _decisions_of(model, ids, marks)
+        parts = list(_decision_parts(connection, chosen, marks))
+        if not parts:
+            return 0
+        parts += _open_loan_parts(connection, chosen, marks)
+        largest = self._add_parts(parts, sign)
+        ended = ended_loans(connection, chosen, last_outcome=marks.outcome)
+        still_open = open_loans(
+            connection, model, chosen, last_review=marks.review, last_outcome=marks.outcome
+        )
+        for loans in chunks(chain(ended, still_open), LOANS_AT_ONCE):
+            self.cohorts.add(loans, sign, self.last_report.decision)
+            largest_part = self._add_parts(_ended_loan_parts(loans), sign)
+            largest = max(largest, largest_part, *(abs(loan.loss) for loan in loans))
+        return largest
+
+    def _add_parts(self, parts: Iterable[Part], sign: int) -> float:
+        largest = 0.0
         for month, version, name, amount in parts:
             sums = self.sums.setdefault(month, {}).setdefault(version, {})
             sums[name] = sums.get(name, 0) + sign * amount
+            largest = max(largest, abs(amount))
+        return largest
 
 
 def _changed_ids(connection: Connection, model: str, then: Marks, now: Marks) -> set[str]:
@@ -120,20 +179,12 @@ def _changed_ids(connection: Connection, model: str, then: Marks, now: Marks) ->
     return changed
 
 
-def _parts(
-    connection: Connection, model: str, marks: Marks, ids: list[str] | None
-) -> Iterator[Part]:
-    """What these application ids, or all, add to the totals at that moment."""
+def _decisions_of(model: str, ids: list[str] | None, marks: Marks) -> ColumnElement[bool]:
     chosen = decisions.c.model == model
     if ids is not None:
         chosen = (unindexed(decisions.c.model) == model) & decisions.c.application_id.in_(ids)
     # Adding 0 stops a planner without statistics from preferring the primary key's index.
-    chosen &= decisions.c.id + 0 <= _id(marks.decision)
-    decided = list(_decision_parts(connection, chosen, marks))
-    if decided:
-        yield from decided
-        yield from _open_loan_parts(connection, chosen, marks)
-        yield from _ended_loan_parts(connection, chosen, marks)
+    return chosen & (decisions.c.id + 0 <= _id(marks.decision))
 
 
 def _decision_parts(
@@ -158,27 +209,18 @@ def _open_loan_parts(
     """They are added up in SQL, since nearly all of a large book may be open."""
     for by_version in (False, True):
         loans = open_approvals(chosen, marks.review, marks.outcome, by_version).subquery().c
-        rows = (
-            select(
-                func.substr(loans.decided_on, 1, MONTH_LENGTH).label("month"),
-                (loans.version if by_version else literal(ALL)).label("version"),
-                loans.probability_bad,
-            )
-            .subquery()
-            .c
-        )
-        sums = select(rows.month, rows.version, func.count(), func.sum(rows.probability_bad))
-        for month, version, count, risks in connection.execute(
-            sums.group_by(rows.month, rows.version)
-        ):
-            yield month, version, "open_loans", count
-            yield month, version, "open_expected_bad", risks
+        month = func.substr(loans.decided_on, 1, MONTH_LENGTH).label("month")
+        version = (loans.version if by_version else literal(ALL)).label("version")
+        rows = select(month, version).subquery()
+        counts = select(rows, func.count()).group_by(*rows.c)
+        for decided_in, number, count in connection.execute(counts):
+            yield decided_in, number, "open_loans", count
 
 
-def _ended_loan_parts(
-    connection: Connection, chosen: ColumnElement[bool], marks: Marks
-) -> Iterator[Part]:
-    for loan in ended_loans(connection, chosen, last_outcome=marks.outcome):
+def _ended_loan_parts(loans: Iterable[Loan]) -> Iterator[Part]:
+    for loan in loans:
+        if loan.outcome is None:
+            continue
         month = loan.decided_on[:MONTH_LENGTH]
         yield month, loan.version, "resolved", 1
         yield month, loan.version, "expected_cost", loan.expected_cost

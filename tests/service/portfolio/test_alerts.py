@@ -54,7 +54,7 @@ def test_a_doubled_bad_rate_raises_an_alert_and_early_defaults_do_not(live):
     expect(live.post_outcomes(*((key, "good") for key in ids[expected:])))
     assert alerts(live) == set()
     expect(live.post_outcomes(*((key, "bad") for key in ids[-expected:])))
-    assert alerts(live) == {("bad_rate", f"{tables.now():%Y-%m}")}
+    assert alerts(live) == {("bad_rate", "version 1")}
 
 
 def test_a_group_that_is_seldom_approved_raises_an_alert(api):

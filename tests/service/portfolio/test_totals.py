@@ -15,6 +15,11 @@ def flat(totals):
     return {(m, v, n): x for m, v, sums in by_version for n, x in sums.items() if abs(x) > 1e-6}
 
 
+def flat_cohorts(totals):
+    rows = totals.cohorts.rows()
+    return {(*key, place): amount for *key, sums in rows for place, amount in enumerate(sums)}
+
+
 def test_totals_that_are_kept_up_to_date_equal_fresh_ones(trained, database):
     api = trained
     rng = np.random.default_rng(0)
@@ -32,7 +37,7 @@ def test_totals_that_are_kept_up_to_date_equal_fresh_ones(trained, database):
             case 2:
                 api.post_review(rng.choice(decisions), verdict)
             case 3:
-                api.post_outcomes((key, rng.choice(["good", "bad"]), step))
+                api.post_outcomes((key, rng.choice(["good", "bad", "not_taken_up"]), step))
             case 4:
                 api.client.delete("/outcomes", params={"application_id": key})
         if step % 3 == 0:
@@ -40,6 +45,7 @@ def test_totals_that_are_kept_up_to_date_equal_fresh_ones(trained, database):
             for totals in (kept, fresh):
                 totals.update(database, "default")
             assert flat(kept) == pytest.approx(flat(fresh))
+            assert flat_cohorts(kept) == pytest.approx(flat_cohorts(fresh))
     assert {"overridden", "resolved", "refer", "open_loans"} <= {name for *_, name in flat(kept)}
 
 
