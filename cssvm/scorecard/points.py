@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from cssvm.scorecard.features import Feature
 from cssvm.scorecard.fitting import Fit
 from cssvm.scoring import (
+    POINT_DECIMALS,
     POINTS_AT_EVEN_ODDS,
     POINTS_PER_LOG_ODDS,
     Axis,
@@ -19,7 +20,6 @@ from cssvm.scoring import (
 from cssvm.scoring.encoder import Columns
 from cssvm.scoring.scorecard import interpolate
 
-DECIMALS = 1
 # How far shortening may move a feature's points: in the root mean square, and in any one cell.
 MEAN_ERROR = 0.4
 WORST_ERROR = 4
@@ -87,7 +87,7 @@ def _credited(
 
 
 def _rounded(points: NDArray | float) -> NDArray:
-    return np.round(points, DECIMALS) + 0.0
+    return np.round(points, POINT_DECIMALS) + 0.0
 
 
 def _shortened(term: Term, feature: Feature) -> Term:

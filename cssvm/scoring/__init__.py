@@ -34,7 +34,14 @@ from cssvm.scoring.model import (
     kind_of,
 )
 from cssvm.scoring.rounding import MIN_ROWS_TO_NAME, round_end, round_number, round_outwards
-from cssvm.scoring.scorecard import POINTS_AT_EVEN_ODDS, POINTS_PER_LOG_ODDS, Axis, Scorecard, Term
+from cssvm.scoring.scorecard import (
+    POINT_DECIMALS,
+    POINTS_AT_EVEN_ODDS,
+    POINTS_PER_LOG_ODDS,
+    Axis,
+    Scorecard,
+    Term,
+)
 from cssvm.scoring.svm import Svm
 
 __all__ = [
@@ -44,6 +51,7 @@ __all__ = [
     "MIN_ROWS_TO_NAME",
     "POINTS_AT_EVEN_ODDS",
     "POINTS_PER_LOG_ODDS",
+    "POINT_DECIMALS",
     "Assessment",
     "Attribution",
     "Axis",

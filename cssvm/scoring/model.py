@@ -89,6 +89,9 @@ class Assessment:
     def probability_positive(self) -> NDArray:
         return 1 - self.probability_negative
 
+    def take(self, rows: NDArray) -> "Assessment":
+        return Assessment(self.score[rows], self.log_odds[rows], self.estimated_costs[rows])
+
 
 class Explanation(NamedTuple):
     """Each array has a row for each example, and a column for each required input."""

@@ -32,6 +32,7 @@ SHARE_WON_BACK = 0.25
 # 20 points double the odds, and 600 points are odds of 50 to 1.
 POINTS_PER_LOG_ODDS = 20 / math.log(2)
 POINTS_AT_EVEN_ODDS = 600 - POINTS_PER_LOG_ODDS * math.log(50)
+POINT_DECIMALS = 1
 
 
 @dataclass(frozen=True)

@@ -14,10 +14,17 @@ from service.core.formatting import format_money
 from service.core.notices import Notice
 from service.models.blockers import codes_of, unaccepted_blockers
 from service.models.evidence import GradeFigures, PointsTable
+from service.models.record import Recalibration
 from service.models.schemas import Version
 from service.models.versions import find_model
 from service.platform.db.engine import Database
-from service.training.descriptions import LEADING_WARNINGS, limits_in_words
+from service.training.descriptions import (
+    LEADING_WARNINGS,
+    REWEIGHTED,
+    describe_evidence,
+    describe_recalibration,
+    limits_in_words,
+)
 
 # These follow the headline figures.
 FIGURES = ("auc", "ks", "brier", "bad_rate", "mean_probability_bad", "savings")
@@ -45,6 +52,8 @@ def show_version(database: Database, version: Version) -> None:
         blockers = unaccepted_blockers(connection, model, version.version)
     is_live = model.active_version == version.version
     _show_fit(version, is_live)
+    if version.recalibration:
+        _show_recalibration(version.recalibration)
     warn(notice for notice in version.notices if notice.code in LEADING_WARNINGS)
     _show_metrics(version)
     _show_rules(version)
@@ -72,6 +81,16 @@ def _show_fit(version: Version, is_live: bool) -> None:
         typer.echo(f"It is a revision of version {version.derived_from}, with the same fit.")
     if version.convergence["solver"] == "low_rank":
         typer.echo("The fit is a low-rank approximation; --solver smo gives the exact one.")
+
+
+def _show_recalibration(done: Recalibration) -> None:
+    typer.echo(describe_recalibration(done))
+    typer.echo(describe_evidence(done))
+    before: Mapping[str, Any] = done["evidence"]["before"]
+    after: Mapping[str, Any] = done["evidence"]["after"]
+    rows = [[name, figure(before[name]), figure(after[name])] for name in before]
+    show_table(["", f"before (version {done['before_version']})", "after"], rows)
+    typer.echo(REWEIGHTED)
 
 
 def _show_metrics(version: Version) -> None:

@@ -132,6 +132,8 @@ def _show_changes(found: VersionChanges) -> None:
         typer.echo(f"Versions {found.against} and {found.version} do not differ.")
         return
     fit = "the same fitted model" if found.same_fit else "different fitted models"
+    if found.same_fit and not found.same_probabilities:
+        fit += ", at different levels of risk"
     typer.echo(f"Versions {found.against} and {found.version} have {fit}.")
     rows = [
         [

@@ -15,7 +15,13 @@ from service.core import callers
 from service.core.fields import new_id
 from service.core.formatting import format_money
 from service.platform.jobs.schemas import Job
-from service.training.descriptions import LEADING_WARNINGS, limits_in_words
+from service.training.descriptions import (
+    LEADING_WARNINGS,
+    REWEIGHTED,
+    describe_evidence,
+    describe_recalibration,
+    limits_in_words,
+)
 from service.training.schemas import TrainingOptions
 
 UNDEFINED = "\u2013"
@@ -132,7 +138,10 @@ TEMPLATES.filters |= {
 TEMPLATES.filters["setting"] = setting
 TEMPLATES.filters["exact_percent"] = exact_percent
 TEMPLATES.filters["limits_in_words"] = limits_in_words
+TEMPLATES.filters["describe_recalibration"] = describe_recalibration
+TEMPLATES.filters["describe_evidence"] = describe_evidence
 TEMPLATES.globals["LEADING_WARNINGS"] = LEADING_WARNINGS
+TEMPLATES.globals["REWEIGHTED"] = REWEIGHTED
 TEMPLATES.filters["model_kind"] = model_kind
 TEMPLATES.filters["job_kind"] = lambda kind: kind.replace("backtest", "back-test")
 TEMPLATES.filters["whole"] = lambda count: figure(count, 0)

@@ -118,3 +118,12 @@ def _check_no_version_needs(connection: Connection, first: Snapshot, what: str) 
             f"The guarantee of version {used.version} of {used.model!r} was tested on {what}, "
             "so it is kept for audit."
         )
+    recalibrated = select(versions.c.model, versions.c.version).where(
+        versions.c.record["recalibration", "dataset"].as_string() == first.name,
+        versions.c.record["recalibration", "snapshot"].as_integer() >= first.sequence,
+    )
+    if used := connection.execute(recalibrated).first():
+        raise Conflict(
+            f"Version {used.version} of {used.model!r} was recalibrated on {what}, "
+            "so it is kept for audit."
+        )

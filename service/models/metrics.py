@@ -194,3 +194,5 @@ class Metrics(HeldOutMetrics):
     split: Literal["latest", "random"]
     since: str | None
     served: NotRequired[ServedFigures]
+    # After a recalibration: the test rows were weighted to default at its level of risk.
+    reweighted: NotRequired[bool]

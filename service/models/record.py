@@ -180,6 +180,68 @@ class GuaranteeData(TypedDict):
     rows: int
 
 
+class LevelFigures(TypedDict):
+    """How one level of the probabilities does on the loans that judge a recalibration."""
+
+    predicted_bad_rate: float
+    log_loss: float
+    approval_rate: float
+
+
+class RecalibrationEvidence(TypedDict):
+    """No loan is judged by a shift that its own outcome helped to fit.
+
+    `cross_fitted` means the loans that set the shift, each with the shift of the other nine tenths.
+    """
+
+    judged_on: Literal["cross_fitted", "test_rows"]
+    loans: int
+    defaults: int
+    observed_bad_rate: Annotated[
+        float, Field(description="With open loans, the rate at which they are on course to end.")
+    ]
+    interval: list[float]
+    before: LevelFigures
+    after: LevelFigures
+
+
+class RecalibrationLoans(TypedDict):
+    """What set the level. A date is null if no loan has one."""
+
+    source: Literal["dataset", "outcomes", "bad_rate"]
+    dataset: NotRequired[str]
+    snapshot: NotRequired[int]
+    bad_rate: NotRequired[float]
+    loans: int
+    # These five are absent if the source is `bad_rate`.
+    open_loans: NotRequired[int]
+    treatment: NotRequired[
+        Annotated[
+            Literal["default_curve", "weights", "mature_months", "left_out"] | None,
+            Field(description="How open loans were allowed for. Null if there were none."),
+        ]
+    ]
+    first_start: NotRequired[str | None]
+    last_start: NotRequired[str | None]
+    as_of: NotRequired[str | None]
+    left_out: Annotated[
+        dict[str, int],
+        Field(description="By cause: `in_training`, `unreadable`, `open` or `before_change`."),
+    ]
+
+
+class Recalibration(RecalibrationLoans):
+    """How the probabilities were moved. The record's `calibration` includes it."""
+
+    shift: Annotated[
+        float, Field(description="Added to the log odds of default of the version `fitted_in`.")
+    ]
+    before_version: Annotated[
+        int, Field(description="The version that was recalibrated, and that `before` describes.")
+    ]
+    evidence: RecalibrationEvidence
+
+
 class StoredNotice(TypedDict):
     code: str
     subject: str | None
@@ -246,6 +308,9 @@ class VersionRecord(FitRecord, PolicyRecord):
     ]
     fitted_in: NotRequired[
         Annotated[int, Field(description="The version whose training fitted a revision's model.")]
+    ]
+    recalibration: NotRequired[
+        Annotated[Recalibration, Field(description="The latest one. Later revisions keep it.")]
     ]
 
 

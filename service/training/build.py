@@ -75,15 +75,16 @@ def build_version(
     of_policy += check_policy(book.loans, summary, options)
     of_policy += grade_warnings(trained.evidence)
     with database.read() as connection:
-        of_policy += dropped_options(connection, options.model, record)
+        of_policy += dropped_options(connection, options.model, record, claim.request.get("like"))
     of_policy += fairness_warnings(trained.fairness, options, data)
     set_warnings(record, of_fit, of_policy)
     return checked_version(snapshot.dataset_id, artefact, trained.metrics, record, scores)
 
 
 def _options_of(claim: ClaimedJob) -> TrainingOptions:
+    fields = {name: value for name, value in claim.request.items() if name != "like"}
     try:
-        return TrainingOptions(**claim.request)
+        return TrainingOptions(**fields)
     except ValidationError:
         raise InvalidInput("The worker is older than this job's options; upgrade it.") from None
 

@@ -28,7 +28,8 @@ class VersionChanges(BaseModel):
     model: str
     version: int
     against: int
-    same_fit: bool = Field(description="One training fitted both, so their probabilities agree.")
+    same_fit: bool = Field(description="One training fitted both, so they order applicants alike.")
+    same_probabilities: bool = Field(description="They have the same fit and recalibration.")
     changes: list[VersionChange]
 
 
@@ -44,11 +45,13 @@ def list_changes(
     check_version(model, against)
     before = numbered_record(connection, name, against)
     after = numbered_record(connection, name, number)
+    same_fit = fitted_in(before) == fitted_in(after)
     return VersionChanges(
         model=name,
         version=number,
         against=against,
-        same_fit=fitted_in(before) == fitted_in(after),
+        same_fit=same_fit,
+        same_probabilities=same_fit and before["calibration"] == after["calibration"],
         changes=changes_between(before, after),
     )
 

@@ -81,7 +81,7 @@ def read_training_data(
         places=labelled["place"].to_numpy(),
         dates=labelled["applied_at"].fill_null("").str.head(len("2026-01-31")).to_numpy(),
         profits=labelled["realised_profit"].to_numpy(writable=True),
-        counts=_counts(labelled, options.weight_feature),
+        counts=sampling_weights(labelled, options.weight_feature),
         special=_special_values(used, options),
         codes={name: sorted(options.meanings(name)) for name in (*aside, *grouped)},
         group_types=grouped,
@@ -166,7 +166,7 @@ def _check_monotone(data: TrainingData, options: TrainingOptions) -> None:
             raise invalid([Fault(None, "monotone", message)])
 
 
-def _counts(frame: pl.DataFrame, name: str | None) -> NDArray:
+def sampling_weights(frame: pl.DataFrame, name: str | None) -> NDArray:
     """How many applicants each row stands for, by the feature `name`."""
     counts = features_of(frame)[name].to_numpy() if name else np.ones(len(frame))
     is_valid = (counts >= 1 / MAX_COUNT) & (counts <= MAX_COUNT)

@@ -5,12 +5,13 @@ from typing import cast
 
 from cssvm.limits import Band, DecisionRule, Referral
 from service.core.formatting import format_money
+from service.core.notices import notice
 from service.core.overlay import Overlay
 from service.core.policy import Limits, Policy
 from service.core.training_data import TrainingData
 from service.models.artefacts import CostKind
 from service.models.metrics import Metrics, PlacedRule, Thresholds
-from service.models.record import SearchRecord, ServedRule
+from service.models.record import Recalibration, SearchRecord, ServedRule
 
 OWN_COST = "The own cost is the gain of a good applicant, or the loss of a bad one."
 WEIGHTING = {
@@ -55,6 +56,53 @@ THRESHOLDS = {
     "decline_below_score": "declines below a score of {:.4g}",
     "approve_at_a_loss_from_score": "approves even at a loss from a score of {:.4g}",
 }
+REWEIGHTED = (
+    "The test rows are weighted to default at the recalibrated level. So their figures show what "
+    "to expect if that level is right, and are no test of it."
+)
+JUDGED_ON = {
+    "cross_fitted": "Each loan is judged by a shift that was fitted without it.",
+    "test_rows": "These are the training's test rows, whose outcomes did not set the level.",
+}
+
+
+def describe_recalibration(done: Recalibration) -> str:
+    sentences = [
+        f"It is recalibrated {_source_in_words(done)}.",
+        f"The odds of default are {math.exp(done['shift']):.3g} times those of the fit.",
+    ]
+    if done.get("first_start"):
+        sentences.append(f"The loans started from {done['first_start']} to {done['last_start']}.")
+    if done.get("treatment") == "default_curve":
+        sentences.append(
+            f"{done['open_loans']:,} were open on {done['as_of']}, so each loan counts by the "
+            "share of all defaults that are due at its age."
+        )
+    if done.get("treatment") == "weights":
+        sentences.append("The loans that ended are weighted to stand for the open ones.")
+    for cause, count in done["left_out"].items():
+        sentences.append(notice(f"left_out_of_level.{cause}", count=count).text)
+    return " ".join(sentences)
+
+
+def _source_in_words(done: Recalibration) -> str:
+    if done["source"] == "bad_rate":
+        return f"to a mean PD of {100 * done['bad_rate']:g}% on its training rows"
+    if done["source"] == "outcomes":
+        return f"on {done['loans']:,} of the model's own loans"
+    return f"on {done['loans']:,} loans of {done['dataset']}, snapshot {done['snapshot']}"
+
+
+def describe_evidence(done: Recalibration) -> str:
+    """The sentences above the table of a recalibration's figures."""
+    evidence = done["evidence"]
+    low, high = evidence["interval"]
+    rate = "They are on course for" if done.get("treatment") == "default_curve" else "That is"
+    return (
+        f"Of {evidence['loans']:,} loans, {evidence['defaults']:,} defaulted. {rate} a bad rate of "
+        f"{evidence['observed_bad_rate']:.1%}, with a 95% interval of {low:.1%} to {high:.1%}. "
+        f"{JUDGED_ON[evidence['judged_on']]}"
+    )
 
 
 def describe_weighting(parameters: SearchRecord) -> str:

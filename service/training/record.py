@@ -95,19 +95,27 @@ def policy_record(
     return record
 
 
-def dropped_options(connection: Connection, model: str, record: VersionRecord) -> list[Notice]:
+def dropped_options(
+    connection: Connection, model: str, record: VersionRecord, like: int | None = None
+) -> list[Notice]:
     """Warn of the options that the live version, or a revision's parent, has and `record` lacks.
 
-    With the parent alone, a second revision would hide what the first had dropped.
+    With the parent alone, a second revision would hide what the first had dropped. A training
+    that is `like` a version keeps its options, but not its recalibration.
     """
     parent = record.get("derived_from")
     key = "drops_option.revision" if parent else "drops_option.training"
     warnings = []
-    for number in dict.fromkeys([_live_version(connection, model), parent]):
+    live = _live_version(connection, model)
+    for number in dict.fromkeys([live, parent, like]):
         if number is None:
             continue
-        if lost := lost_options(stored_record(connection, model, number), record):
+        earlier = stored_record(connection, model, number)
+        lost = lost_options(earlier, record)
+        if lost and number in (live, parent):
             warnings.append(notice(key, version=number, lost=lost))
+        if "recalibration" in earlier and "recalibration" not in record:
+            warnings.append(notice("drops_option.recalibration", version=number))
     return warnings
 
 

@@ -24,6 +24,7 @@ from service.data.snapshots import (
     read_rows,
 )
 from service.models.approval import activate_when_made
+from service.models.versions import get_version
 from service.platform.context import Context
 from service.platform.db.idempotency import (
     IdempotencyHeader,
@@ -68,6 +69,8 @@ def _submit(context: Context, request: TrainingRequest, key: IdempotencyKey | No
     def queue_job(connection: Connection, snapshot: Snapshot) -> Job:
         # Without the nulls, a worker that is older than an option can take jobs that leave it out.
         stored_options = options.model_dump(exclude_none=True)
+        if request.like and get_version(connection, options.model, request.like).recalibration:
+            stored_options["like"] = request.like  # the new version warns that it has none
         subject = JobSubject(options.model, dataset, snapshot.sequence)
         job = enqueue(connection, TRAINING.name, stored_options, context.caller.name, subject)
         return store_reply(connection, key, job)

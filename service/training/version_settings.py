@@ -42,7 +42,8 @@ class Setting(NamedTuple):
 
 def settings_of(record: Record) -> list[Setting]:
     """`record` is in today's form, and has the version's number as `version`."""
-    return [*_data(record), *_options(record), *_decision_rule(record), *_fit(record)]
+    parts = (_data, _options, _decision_rule, _fit, _recalibration)
+    return [setting for part in parts for setting in part(record)]
 
 
 def chosen_settings(record: Record) -> list[Setting]:
@@ -142,6 +143,15 @@ def _fit(record: Record) -> Iterator[Setting]:
     yield Setting("parameters", "Parameter", chosen)
     yield Setting("directions", "Direction in the fit", record.get("monotone"))
     yield Setting("without_effect", "Without effect, as it was reversed", reversed_effects)
+
+
+def _recalibration(record: Record) -> Iterator[Setting]:
+    done = record.get("recalibration", {})
+    shift = round(done["shift"], 4) if done else None
+    yield Setting("recalibration.shift", "Recalibration: shift of the log odds", shift)
+    for name in ("source", "dataset", "snapshot", "bad_rate", "loans"):
+        label = f"Recalibration: {name.replace('_', ' ')}"
+        yield Setting(f"recalibration.{name}", label, done.get(name), is_share=name == "bad_rate")
 
 
 def _in_words(name: str) -> str:

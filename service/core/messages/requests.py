@@ -44,6 +44,38 @@ MESSAGES = {
     "nothing_to_revise": (
         "Give a policy, a {@cost_formula}, labels or {@reason_codes} to change, or recalibrate."
     ),
+    "cannot_recalibrate.guarantee": (
+        "is also {@recalibrate.dataset}. A guarantee cannot use the loans that set the level"
+    ),
+    "cannot_recalibrate.svm_sign": (
+        "The rule svm_sign decides by the score, so it would ignore a recalibration. "
+        "Give a policy whose {@policy.rule} is expected_cost."
+    ),
+    "cannot_recalibrate.too_few": (
+        "A recalibration needs at least {needed} loans that defaulted, and as many that did not. "
+        "Of the {loans:,} loans that it may use, {defaults:,} defaulted. Wait for more outcomes, "
+        "or set the level with {@recalibrate.bad_rate}."
+    ),
+    "cannot_recalibrate.open": (
+        "{count:,} of the {among:,} loans are open. Defaults end sooner than repayments, so the "
+        "others would overstate the risk. Use older loans, or give the loans their applied_at and "
+        "outcome_at, and train on loans that have both. Or set the level with "
+        "{@recalibrate.bad_rate}."
+    ),
+    "cannot_recalibrate.too_early": (
+        "{defaults:,} loans have defaulted so early that no bad rate explains it. Check their "
+        "dates, or set the level with {@recalibrate.bad_rate}."
+    ),
+    "left_out_of_level.in_training": "It leaves out {count:,} loans that the training had.",
+    "left_out_of_level.unreadable": (
+        "It leaves out {count:,} loans that were erased, or whose inputs this version cannot read."
+    ),
+    "left_out_of_level.open": (
+        "It leaves out {count:,} loans that are open, have no start, or are of immature months."
+    ),
+    "left_out_of_level.before_change": (
+        "It leaves out {count:,} loans from before the level last changed."
+    ),
     "limits_unreachable": (
         "With this data, {@policy.limits} could be {verb} only by referring everyone, or nearly. "
         "Loosen the limits, or train on {more} applications or on more telling features."

@@ -47,6 +47,10 @@ MESSAGES = {
         "Version {version} was live with {lost:notice}, which this training left out."
     ),
     "drops_option.revision": "Version {version} has {lost:notice}, which this revision left out.",
+    "drops_option.recalibration": (
+        "Version {version} is recalibrated, and this version is not. Its probabilities have the "
+        "level of its training data. Recalibrate it if that level is out of date."
+    ),
     "challenge_ended": (
         "The challenge of version {challenger} was ended, because it lacks {lost:notice}. Version "
         "{live} now decides every application."

@@ -32,7 +32,7 @@ class HeldOutScores:
         baselines = {
             name: Baseline(baseline.answers[kept]) for name, baseline in self.baselines.items()
         }
-        return type(self)(self.places[kept], _take(self.assessment, kept), baselines)
+        return type(self)(self.places[kept], self.assessment.take(kept), baselines)
 
     def to_arrays(self) -> Arrays:
         answers = {name: baseline.answers for name, baseline in self.baselines.items()}
@@ -58,7 +58,7 @@ class OutOfFoldScores:
 
     def of_places(self, places: NDArray) -> Self:
         kept = np.isin(self.places, places)
-        in_sample = _take(self.in_sample, kept) if self.in_sample else None
+        in_sample = self.in_sample.take(kept) if self.in_sample else None
         chance_bad = None if self.chance_bad is None else self.chance_bad[kept]
         scores = self.places[kept], self.score[kept], self.log_odds[kept]
         return type(self)(*scores, in_sample, chance_bad)
@@ -125,12 +125,6 @@ class StoredScores:
             OutOfFoldScores.from_arrays(_under_prefix("measured_fit.", arrays)),
             OutOfFoldScores.from_arrays(_under_prefix("refit.", arrays)),
         )
-
-
-def _take(assessment: Assessment, rows: NDArray) -> Assessment:
-    return Assessment(
-        assessment.score[rows], assessment.log_odds[rows], assessment.estimated_costs[rows]
-    )
 
 
 def _assessment_arrays(assessment: Assessment) -> Arrays:

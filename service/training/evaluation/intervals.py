@@ -35,11 +35,19 @@ def weighted_mean(values: NDArray, counts: NDArray) -> float:
 
 
 def effective_rate(marked: NDArray, counts: NDArray) -> Rate:
-    """The weighted share of `marked` rows, as a count among the effective sample size (Kish)."""
+    """The weighted share of `marked` rows, as a count among the effective sample size.
+
+    That is Kish's, or Korn and Graubard's if it is smaller, as when a few marked rows weigh most.
+    """
     if not len(counts):
         return Rate(0, 0)
-    among = round(counts.sum() ** 2 / (counts @ counts))
-    return Rate(round(among * weighted_mean(marked, counts)), among)
+    share = weighted_mean(marked, counts)
+    among = counts.sum() ** 2 / (counts @ counts)
+    variance = np.square(counts * (marked - share)).sum() / counts.sum() ** 2
+    if variance and not marked.all():
+        among = min(among, share * (1 - share) / variance)
+    among = max(round(among), 1)
+    return Rate(round(among * share), among)
 
 
 def share_interval(marked: NDArray, counts: NDArray) -> list[float]:

@@ -13,7 +13,7 @@ from service.core.training_data import TrainingData
 from service.data.snapshots import Snapshot, get_snapshot
 from service.models.artefacts import Artefact
 from service.models.profiles import StakeProfile
-from service.models.record import FitRecord, GuaranteeData, VersionRecord
+from service.models.record import FitRecord, GuaranteeData, Recalibration, VersionRecord
 from service.models.registry import Registry
 from service.models.schemas import Version
 from service.models.upgrade import FIRST_SAFE_FORMAT
@@ -35,9 +35,17 @@ from service.training.policy_checks import check_policy
 from service.training.record import checked_version, dropped_options, policy_record, set_warnings
 from service.training.revisions.measuring import MeasuredVersion, measure_revision, regraded
 from service.training.revisions.plan import Plan
+from service.training.revisions.recalibration.cohort import Cohort, read_cohort
+from service.training.revisions.recalibration.evidence import NewLevel
+from service.training.revisions.recalibration.scores import ShiftedScores
+from service.training.revisions.recalibration.shifting import shifted_version
+from service.training.revisions.recalibration.sources import ids_that_set_the_level
 from service.training.revisions.rows import later_loans, read_frame, training_snapshot
 from service.training.revisions.schemas import RevisionRequest
 from service.training.revisions.scores import TrainingScores, read_scores
+
+# These warnings compare the training's own probabilities with the outcomes of its test rows.
+OF_THE_OLD_LEVEL = ("drift", "expected_costs_missed")
 
 
 class _Sources(NamedTuple):
@@ -59,19 +67,27 @@ def build_revision(
         plan = _plan_of(connection, claim)
         sources = _read_sources(connection, plan, claim)
     parent_artefact = Registry(database).load(claim.model, plan.parent.version)
+    cohort = _read_cohort(database, plan, claim, parent_artefact)
     summary = sources.snapshot.summary
     reading = read_book_again(sources.frame, summary, plan.options, plan.root.loan_ages)
     book = reading.book
     data = book.endings
     progress(0.2)
 
-    measured = _measure(plan, sources, parent_artefact, book)
+    measured = _inherited(plan, parent_artefact)
+    level = None
+    if plan.changes_grades or not plan.decides_alike:
+        scores = _training_scores(plan, sources, parent_artefact)
+        level = _new_level(plan, sources, scores, cohort)
+        measured = _measure(plan, sources, _shifted(plan, scores, parent_artefact, level), book)
     progress(0.8)
 
     directions = plan.parent.monotone or {}
     artefact = with_policy(measured.artefact, book, summary, plan.options, directions)
     artefact = _with_stakes_of_guarantee(artefact, parent_artefact, plan, sources.later)
     record = _record(plan, sources, artefact, measured, reading.cost_sources)
+    if level:
+        _add_recalibration(record, artefact, level.record(plan, parent_artefact, artefact))
 
     of_policy = served_warnings(measured.metrics)
     of_policy += policy_warnings(plan.options.policy, measured.metrics, data)
@@ -82,7 +98,10 @@ def build_revision(
         of_policy.append(notice("erased_loans", count=plan.parent.erased_rows))
     with database.read() as connection:
         of_policy += dropped_options(connection, claim.model, record)
-    set_warnings(record, _warnings_of_the_fit(plan.parent, data), of_policy)
+    of_fit = _warnings_of_the_fit(plan.parent, data)
+    if level:
+        of_fit = [warning for warning in of_fit if warning.code not in OF_THE_OLD_LEVEL]
+    set_warnings(record, of_fit, of_policy)
     return checked_version(sources.snapshot.dataset_id, artefact, measured.metrics, record)
 
 
@@ -99,26 +118,62 @@ def _read_sources(connection: Connection, plan: Plan, claim: ClaimedJob) -> _Sou
     if not plan.dataset:
         return _Sources(snapshot, frame, scores)
     later_snapshot = get_snapshot(connection, plan.dataset, claim.snapshot)
-    later = later_loans(connection, plan, later_snapshot)
+    later = later_loans(connection, plan, later_snapshot, ids_that_set_the_level(connection, plan))
     used = GuaranteeData(dataset=plan.dataset, snapshot=later_snapshot.sequence, rows=len(later))
     return _Sources(snapshot, frame, scores, later, used)
 
 
-def _measure(
-    plan: Plan, sources: _Sources, parent_artefact: Artefact, book: Book
-) -> MeasuredVersion:
+def _read_cohort(
+    database: Database, plan: Plan, claim: ClaimedJob, parent_artefact: Artefact
+) -> Cohort | None:
+    """The loans for a new recalibration, if it needs any."""
+    if not plan.recalibrate or plan.recalibrate.bad_rate:
+        return None
+    name = plan.recalibrate.dataset
+    with database.snapshot() as connection:
+        sequence = claim.snapshot if claim.dataset == name else None
+        later = get_snapshot(connection, name, sequence) if name else None
+        return read_cohort(connection, plan, parent_artefact, later)
+
+
+def _inherited(plan: Plan, parent_artefact: Artefact) -> MeasuredVersion:
     """If no decision changes, the parent's rule and figures stand."""
     parent = plan.parent
-    inherited = MeasuredVersion(
-        parent_artefact, parent.metrics, parent.evidence, parent.fairness or []
-    )
-    if plan.decides_alike and not plan.changes_grades:
-        return inherited
+    return MeasuredVersion(parent_artefact, parent.metrics, parent.evidence, parent.fairness or [])
+
+
+def _training_scores(plan: Plan, sources: _Sources, parent_artefact: Artefact) -> TrainingScores:
+    """They and their model are as trained, so that no recalibration is counted twice."""
+    trained = parent_artefact
+    if plan.inherited_shift:
+        trained = shifted_version(parent_artefact, -plan.inherited_shift)
     summary = sources.snapshot.summary
     as_fitted = read_book_again(sources.frame, summary, plan.fit_options, plan.root.loan_ages).book
-    scores = TrainingScores(plan.root, plan.fit_options, parent_artefact, as_fitted, sources.scores)
-    if plan.decides_alike and parent.evidence:
-        return inherited._replace(evidence=regraded(parent.evidence, scores, book))
+    return TrainingScores(plan.root, plan.fit_options, trained, as_fitted, sources.scores)
+
+
+def _new_level(
+    plan: Plan, sources: _Sources, scores: TrainingScores, cohort: Cohort | None
+) -> NewLevel | None:
+    if cohort:
+        return NewLevel.of_loans(cohort, scores.served, plan.options.seed)
+    if plan.recalibrate and plan.recalibrate.bad_rate:
+        return NewLevel.of_rate(plan.recalibrate.bad_rate, scores, sources.frame)
+    return None
+
+
+def _shifted(
+    plan: Plan, scores: TrainingScores, parent_artefact: Artefact, level: NewLevel | None
+) -> ShiftedScores:
+    if level:
+        return ShiftedScores(scores, shifted_version(scores.served, level.shift), level.shift)
+    return ShiftedScores(scores, parent_artefact, plan.inherited_shift)
+
+
+def _measure(plan: Plan, sources: _Sources, scores: ShiftedScores, book: Book) -> MeasuredVersion:
+    if plan.decides_alike and plan.parent.evidence:
+        evidence = regraded(plan.parent.evidence, scores, book)
+        return _inherited(plan, scores.served)._replace(evidence=evidence)
     return measure_revision(plan, scores, book, sources.later)
 
 
@@ -150,7 +205,17 @@ def _record(
     guarantee_data = plan.parent.guarantee_data if plan.decides_alike else sources.guarantee_data
     if guarantee_data:
         record["guarantee_data"] = guarantee_data
+    if plan.parent.recalibration:
+        record["recalibration"] = plan.parent.recalibration
     return record
+
+
+def _add_recalibration(record: VersionRecord, artefact: Artefact, done: Recalibration) -> None:
+    record["recalibration"] = done
+    record["calibration"]["intercept"] = artefact.scorer.calibration.intercept
+    if card := artefact.scorecard:
+        table = record["evidence"]["scorecard"]
+        record["evidence"]["scorecard"] = {**table, "base_points": card.base_points}
 
 
 def _warnings_of_the_fit(parent: Version, data: TrainingData) -> list[Notice]:

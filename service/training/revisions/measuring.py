@@ -19,7 +19,7 @@ from service.training.evaluation.held_out import OutOfFoldScores
 from service.training.evaluation.served import served_figures
 from service.training.limits import place_limits
 from service.training.revisions.plan import Plan
-from service.training.revisions.scores import TrainingScores
+from service.training.revisions.recalibration.scores import ShiftedScores
 
 
 class MeasuredVersion(NamedTuple):
@@ -31,7 +31,7 @@ class MeasuredVersion(NamedTuple):
 
 
 def measure_revision(
-    plan: Plan, scores: TrainingScores, book: Book, later: TrainingData | None
+    plan: Plan, scores: ShiftedScores, book: Book, later: TrainingData | None
 ) -> MeasuredVersion:
     """`book` is the training's under the new policy, and `later` are for a guarantee."""
     policy = plan.options.policy
@@ -45,13 +45,14 @@ def measure_revision(
         served = replace(served, rule=_refitted_rule(policy, served, scores, book, later).rule)
 
     test = book.take(scores.is_test).endings
-    evaluation = evaluate(
-        measured, scores.of_test_rows(), measured_rule, test, policy, plan.options.seed
-    )
+    held_out = scores.of_test_rows()
+    at_level = scores.at_level(test, held_out.assessment.log_odds)
+    evaluation = evaluate(measured, held_out, measured_rule, at_level, policy, plan.options.seed)
     metrics = _metrics(plan, evaluation)
-    refit_folds = scores.stored.refit if scores.stored else None
+    if plan.is_recalibrated:
+        metrics["reweighted"] = True
     metrics["served"] = served_figures(
-        served, evaluation.decisions, test, scores.was_refitted, refit_folds
+        served, evaluation.decisions, test, scores.was_refitted, scores.stored_refit()
     )
     return MeasuredVersion(
         served,
@@ -61,12 +62,13 @@ def measure_revision(
     )
 
 
-def regraded(earlier: Evidence, scores: TrainingScores, book: Book) -> Evidence:
+def regraded(earlier: Evidence, scores: ShiftedScores, book: Book) -> Evidence:
     """The parent's evidence, with the figures of the new policy's grades."""
     evidence = _without_grades(earlier)
     if grades := book.loans.overlay.grades:
-        risk = scores.of_test_rows().assessment.probability_negative
-        evidence["grades"] = grade_figures(grades, risk, book.take(scores.is_test).endings)
+        assessment = scores.of_test_rows().assessment
+        test = scores.at_level(book.take(scores.is_test).endings, assessment.log_odds)
+        evidence["grades"] = grade_figures(grades, assessment.probability_negative, test)
     return evidence
 
 
@@ -79,7 +81,7 @@ def _without_grades(earlier: Evidence) -> Evidence:
 def _measured_rule(
     policy: Policy,
     version: Artefact,
-    scores: TrainingScores,
+    scores: ShiftedScores,
     book: Book,
     later: TrainingData | None,
 ) -> FittedRule:
@@ -89,35 +91,35 @@ def _measured_rule(
     if later and scores.was_refitted:  # no stored score is of the later loans
         version = replace(version, scorer=scores.measured_scorer())
     will_serve = not scores.was_refitted
-    return _place_limits(policy, version, book, scores.of_measured_fit(), later, will_serve)
+    out_of_fold = scores.of_measured_fit()
+    rows = scores.rows_of(out_of_fold, book)
+    return _place_limits(policy, version, rows, out_of_fold, later, will_serve)
 
 
 def _refitted_rule(
     policy: Policy,
     version: Artefact,
-    scores: TrainingScores,
+    scores: ShiftedScores,
     book: Book,
     later: TrainingData | None,
 ) -> FittedRule:
     """The rule for a served model that was refitted on all rows."""
     if not policy.limits:
         return FittedRule(policy.for_library().unconstrained_rule)
-    if not later:
-        return _place_limits(policy, version, book, scores.of_refit(), None, will_serve=True)
-    # Out-of-fold scores only plan the guarantee's test, so the measured fit's will do.
-    out_of_fold = replace(scores.of_measured_fit(), in_sample=None)
-    return _place_limits(policy, version, book, out_of_fold, later, will_serve=True)
+    # Out-of-fold scores only plan a guarantee's test, so the measured fit's will do.
+    out_of_fold = replace(scores.of_measured_fit(), in_sample=None) if later else scores.of_refit()
+    rows = scores.rows_of(out_of_fold, book)
+    return _place_limits(policy, version, rows, out_of_fold, later, will_serve=True)
 
 
 def _place_limits(
     policy: Policy,
     version: Artefact,
-    book: Book,
+    rows: TrainingData,
     out_of_fold: OutOfFoldScores,
     later: TrainingData | None,
     will_serve: bool,
 ) -> FittedRule:
-    rows = book.rows_as_fitted(out_of_fold.places, out_of_fold.chance_bad)
     if rows.good.all() or not rows.good.any():
         outcome = "bad" if rows.good.any() else "good"
         raise InvalidInput(

@@ -14,7 +14,7 @@ from service.core.overlay import Overlay
 from service.models.schemas import Version
 from service.models.upgrade import upgrade_parameters
 from service.models.versions import get_version, retired_error
-from service.training.revisions.schemas import RevisionRequest
+from service.training.revisions.schemas import Recalibrate, RevisionRequest
 from service.training.schemas import TrainingOptions
 
 # These change no decision. Any other option is assumed to, so that the revision is measured anew.
@@ -33,12 +33,13 @@ class Plan:
     options: TrainingOptions
     # The later loans for a guarantee.
     dataset: str | None
+    recalibrate: Recalibrate | None
 
     @classmethod
     def of(cls, connection: Connection, name: str, number: int, request: RevisionRequest) -> Self:
         parent = get_version(connection, name, number)
         root = get_version(connection, name, parent.fitted_in) if parent.fitted_in else parent
-        if not (request.changes() or request.dataset):
+        if not (request.changes() or request.dataset or request.recalibrate):
             raise InvalidInput(notice("nothing_to_revise"))
         try:
             # Whether the model was refitted is settled, and the record's metrics say so.
@@ -46,7 +47,7 @@ class Plan:
             options = TrainingOptions(**(parent.options | asked))
         except ValidationError as error:
             raise invalid(validation_faults(error.errors())) from None
-        plan = cls(parent, root, options, request.dataset)
+        plan = cls(parent, root, options, request.dataset, request.recalibrate)
         plan._check()
         return plan
 
@@ -64,7 +65,24 @@ class Plan:
         compared = RevisionRequest.model_fields.keys() & TrainingOptions.model_fields.keys()
         compared -= {*WORDING_ONLY, "activate"}
         is_same = all(getattr(before, name) == getattr(self.options, name) for name in compared)
-        return is_same and not self.dataset
+        return is_same and not (self.dataset or self.recalibrate)
+
+    @property
+    def inherited_shift(self) -> float | None:
+        """Of the parent's log odds against the root's. None if it was never recalibrated."""
+        return self.parent.recalibration["shift"] if self.parent.recalibration else None
+
+    @property
+    def is_recalibrated(self) -> bool:
+        return bool(self.recalibrate or self.parent.recalibration)
+
+    @property
+    def recalibration_dataset(self) -> tuple[str, int | None] | None:
+        """The data set that sets the level, if one does. A new one has no snapshot yet."""
+        if self.recalibrate:
+            return (self.recalibrate.dataset, None) if self.recalibrate.dataset else None
+        kept = self.parent.recalibration or {}
+        return (kept["dataset"], kept["snapshot"]) if "dataset" in kept else None
 
     @property
     def changes_grades(self) -> bool:
@@ -78,6 +96,10 @@ class Plan:
             raise invalid([Fault(None, "dataset", NEEDS_LATER_LOANS)])
         if self.dataset and not policy.guaranteed:
             raise invalid([Fault(None, "dataset", notice("conflicting_options.dataset"))])
+        if self.dataset and self.recalibrate and self.dataset == self.recalibrate.dataset:
+            raise invalid([Fault(None, "dataset", notice("cannot_recalibrate.guarantee"))])
+        if policy.rule == "svm_sign" and self.is_recalibrated:
+            raise InvalidInput(notice("cannot_recalibrate.svm_sign"))
         fitted_for_sign = self.root.policy["rule"] == "svm_sign"
         if policy.rule == "svm_sign" and not (fitted_for_sign or self._sign_follows_the_money()):
             raise InvalidInput(

@@ -35,20 +35,23 @@ def read_frame(connection: Connection, snapshot: Snapshot, summary: Summary) -> 
     return as_frame((row for _, row in rows), summary)
 
 
-def later_loans(connection: Connection, plan: Plan, later: Snapshot) -> TrainingData:
-    """Those with an outcome, and with an id that neither the fit nor an earlier guarantee used."""
+def later_loans(
+    connection: Connection, plan: Plan, later: Snapshot, set_the_level: list[str]
+) -> TrainingData:
+    """Those with an outcome, whose id no fit, recalibration or earlier guarantee used."""
     trained_on = training_snapshot(connection, plan)
     summary = trained_on.summary
-    _check_features(plan, summary, later)
+    check_features(plan, summary, later, "dataset")
     horizon = plan.root.loan_ages["horizon_months"] if plan.root.loan_ages else None
     frame = watched_to_horizon(read_frame(connection, later, summary), horizon)
     is_new = frame["outcome"].is_in(ENDED).fill_null(False)
-    for snapshot in (trained_on, *_earlier_guarantees(connection, plan)):
+    is_new &= ~frame["application_id"].is_in(set_the_level)
+    for snapshot in (trained_on, *_later_loans_used(connection, plan)):
         with_open = snapshot is trained_on and learned_from_open_loans(plan.root.loan_ages)
         is_used = pl.col("outcome").is_in(ENDED).fill_null(with_open)
         used = read_frame(connection, snapshot, summary).filter(is_used)
         is_new &= ~frame["application_id"].is_in(used["application_id"].implode())
-        _check_is_no_copy(frame.filter(is_new), used, later, snapshot)
+        check_is_no_copy(frame.filter(is_new), used, later, snapshot)
     # Blanking the outcome leaves a row out, and keeps the others' places for error messages.
     frame = frame.with_columns(outcome=pl.when(is_new).then("outcome"))
     assert plan.options.policy.limits
@@ -61,7 +64,7 @@ def later_loans(connection: Connection, plan: Plan, later: Snapshot) -> Training
     return data
 
 
-def _check_is_no_copy(new: pl.DataFrame, used: pl.DataFrame, later: Snapshot, of: Snapshot) -> None:
+def check_is_no_copy(new: pl.DataFrame, used: pl.DataFrame, later: Snapshot, of: Snapshot) -> None:
     """Leaving out the rows that match would bias the test, since common applicants match most."""
     new_hashes = new.select(CONTENT).hash_rows()
     used_hashes = used.select(CONTENT).hash_rows()
@@ -70,12 +73,14 @@ def _check_is_no_copy(new: pl.DataFrame, used: pl.DataFrame, later: Snapshot, of
     if matches > MAX_COPIED * len(new) + CHANCE_FACTOR * by_chance * len(new):
         raise InvalidInput(
             f"{matches:,} loans of {later.name!r} equal a loan of {of.name!r} in all but their id. "
-            "A guarantee cannot use a loan twice, so import later loans only."
+            "A loan cannot be used twice, so import later loans only."
         )
 
 
-def _earlier_guarantees(connection: Connection, plan: Plan) -> list[Snapshot]:
+def _later_loans_used(connection: Connection, plan: Plan) -> list[Snapshot]:
     snapshots = []
+    if dataset := plan.recalibration_dataset:
+        snapshots.append(get_snapshot(connection, *dataset))
     for version in get_model(connection, plan.root.model).versions:
         used = version.guarantee_data
         if used and version.fitted_in == plan.root.version:
@@ -83,17 +88,17 @@ def _earlier_guarantees(connection: Connection, plan: Plan) -> list[Snapshot]:
     return snapshots
 
 
-def _check_features(plan: Plan, summary: Summary, later: Snapshot) -> None:
+def check_features(plan: Plan, summary: Summary, later: Snapshot, field: str) -> None:
     types = later.summary.types
     faults = []
     for feature in plan.root.features:
         name = feature["name"]
         if name not in types:
-            faults.append(Fault(None, "dataset", f"lacks the feature {quote(name)}"))
+            faults.append(Fault(None, field, f"lacks the feature {quote(name)}"))
     for name, kind in summary.types.items():
         if kind and types.get(name) not in (kind, None):
             message = f"has {quote(name)} as a {types[name]}, but in training it was a {kind}"
-            faults.append(Fault(None, "dataset", message))
+            faults.append(Fault(None, field, message))
     if faults:
         raise invalid(faults)
 

@@ -7,8 +7,10 @@ from sqlalchemy import Connection, select
 from service.core.errors import Conflict
 from service.data.snapshots import Snapshot, get_snapshot, lock_snapshot
 from service.models.approval import activate_when_made
+from service.models.registry import Registry
 from service.platform.audit.chain import lock_chain
 from service.platform.context import Context
+from service.platform.db.engine import Database
 from service.platform.db.idempotency import (
     IdempotencyHeader,
     IdempotencyKey,
@@ -23,6 +25,8 @@ from service.training.checks import MIN_ROWS_PER_CLASS
 from service.training.job import REVISION
 from service.training.policy_checks import check_policy
 from service.training.revisions.plan import Plan
+from service.training.revisions.recalibration.cohort import read_cohort
+from service.training.revisions.recalibration.sources import ids_that_set_the_level
 from service.training.revisions.rows import later_loans, training_snapshot
 from service.training.revisions.schemas import RevisionRequest
 from service.training.submission import check_names_nobody, snapshot_frame
@@ -56,9 +60,11 @@ def _submit(
         frame = snapshot_frame(connection, snapshot, plan.options.needs_features)
         reading = read_book_again(frame, snapshot.summary, plan.options, plan.root.loan_ages)
         check_policy(reading.book.loans, snapshot.summary, plan.options)
+        if request.recalibrate and not request.recalibrate.bad_rate:
+            snapshot = _check_can_set_level(database, connection, plan) or snapshot
         if request.dataset:
             snapshot = get_snapshot(connection, request.dataset)
-            later_loans(connection, plan, snapshot)
+            later_loans(connection, plan, snapshot, ids_that_set_the_level(connection, plan))
     stored = {"version": number, **request.model_dump(exclude_unset=True)}
     with database.write() as connection:
         lock_snapshot(connection, snapshot)
@@ -67,6 +73,15 @@ def _submit(
         subject = JobSubject(name, snapshot.name, snapshot.sequence)
         job = enqueue(connection, REVISION.name, stored, context.caller.name, subject)
         return store_reply(connection, key, job)
+
+
+def _check_can_set_level(database: Database, connection: Connection, plan: Plan) -> Snapshot | None:
+    """Return the data set that will, if it is not the model's own loans."""
+    dataset = plan.recalibration_dataset
+    later = get_snapshot(connection, *dataset) if dataset else None
+    version = Registry(database).load(plan.parent.model, plan.parent.version)
+    read_cohort(connection, plan, version, later)
+    return later
 
 
 def _check_enough_are_left(snapshot: Snapshot, number: int) -> None:
