@@ -7,7 +7,14 @@ from typing import Annotated
 import polars as pl
 import typer
 
-from service.cli.common import NameArgument, OverrideRetention, as_key_holder, connect, utf8_output
+from service.cli.common import (
+    NameArgument,
+    OverrideRetention,
+    as_key_holder,
+    connect,
+    utf8_output,
+    warn,
+)
 from service.core.callers import Scope
 from service.core.csv_writer import csv_chunks
 from service.core.errors import InvalidInput
@@ -22,8 +29,13 @@ from service.data.synthetic import (
     with_end_dates,
 )
 from service.platform.db.paging import every
+from service.portfolio.outcome_import import import_outcomes
+from service.portfolio.schemas import FeedRequest
 
-app = typer.Typer(help="List and delete data sets, and withdraw an import.", no_args_is_help=True)
+app = typer.Typer(
+    help="List and delete data sets, withdraw an import, and import a model's loans.",
+    no_args_is_help=True,
+)
 
 
 @app.command("list")
@@ -62,6 +74,22 @@ def withdraw(name: NameArgument, override_retention: OverrideRetention = False) 
     delete_discarded_imports(database)
     rest = f"{left.summary.rows:,} applications are left" if left else "it was the only one"
     typer.echo(f"Withdrew the last import of {name}; {rest}.")
+
+
+@app.command()
+def import_loans(
+    name: NameArgument,
+    model: Annotated[str, typer.Option(help="The model that granted the loans.")] = "default",
+    ignore: Annotated[list[str] | None, typer.Option(help="A feature to leave out.")] = None,
+    ended_only: Annotated[
+        bool, typer.Option("--ended-only", help="Leave the open loans out.")
+    ] = False,
+) -> None:
+    """Store a model's loans, ended and open, in a data set for the next training."""
+    request = FeedRequest(model=model, ignore=ignore or [], ended_only=ended_only)
+    stored = import_outcomes(as_key_holder(connect(), Scope.TRAIN), name, request)
+    warn(stored.notices)
+    typer.echo(f"Stored {stored.stored:,} loans in {name}, replacing {stored.replaced:,}.")
 
 
 def sample(

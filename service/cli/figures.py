@@ -21,6 +21,7 @@ from service.platform.db.engine import Database
 from service.training.descriptions import (
     LEADING_WARNINGS,
     REWEIGHTED,
+    applicants_in_words,
     describe_evidence,
     describe_recalibration,
     limits_in_words,
@@ -55,6 +56,8 @@ def show_version(database: Database, version: Version) -> None:
     if version.recalibration:
         _show_recalibration(version.recalibration)
     warn(notice for notice in version.notices if notice.code in LEADING_WARNINGS)
+    for text in applicants_in_words(dict(version)):
+        typer.echo(text)
     _show_metrics(version)
     _show_rules(version)
     if version.evidence and "grades" in version.evidence:

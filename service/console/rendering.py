@@ -18,6 +18,7 @@ from service.platform.jobs.schemas import Job
 from service.training.descriptions import (
     LEADING_WARNINGS,
     REWEIGHTED,
+    applicants_in_words,
     describe_evidence,
     describe_recalibration,
     limits_in_words,
@@ -137,6 +138,7 @@ TEMPLATES.filters |= {
 }
 TEMPLATES.filters["setting"] = setting
 TEMPLATES.filters["exact_percent"] = exact_percent
+TEMPLATES.filters["applicants_in_words"] = applicants_in_words
 TEMPLATES.filters["limits_in_words"] = limits_in_words
 TEMPLATES.filters["describe_recalibration"] = describe_recalibration
 TEMPLATES.filters["describe_evidence"] = describe_evidence

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,6 +37,24 @@ class TrainingData(LabelledTable):
     is_watched: NDArray | None = field(default=None, kw_only=True)
     # Once open loans are split: the share of each row's loan that counts as bad.
     chance_bad: NDArray | None = field(default=None, kw_only=True)
+    # The model's own approvals, where there are enough other rows to stand for its applicants.
+    is_selected: NDArray | None = field(default=None, kw_only=True)
+
+    @property
+    def is_unselected(self) -> NDArray:
+        """A mask of the rows that stand for applicants: test rows and limits come from these."""
+        return np.ones(len(self), bool) if self.is_selected is None else ~self.is_selected
+
+    @property
+    def unselected(self) -> Self:
+        return self if self.is_selected is None else self.take(~self.is_selected)
+
+    @property
+    def may_guarantee(self) -> NDArray:
+        """A mask of the rows that a guarantee may count."""
+        if self.is_watched is None:
+            return self.is_unselected
+        return self.is_unselected & self.is_watched
 
     @property
     def sampling(self) -> dict[str, Any]:

@@ -64,6 +64,28 @@ class LoanAges(TypedDict):
     ]
 
 
+class OwnApprovals(TypedDict):
+    """The training's rows that became loans because this model approved them."""
+
+    rows: int
+    declined_share: Annotated[float, Field(description="Of the model's applicants until then.")]
+    measured_on_others: Annotated[
+        bool, Field(description="Whether test rows and limits come from the other rows alone.")
+    ]
+
+
+class RecentApplications(TypedDict):
+    """How the version decides the model's latest stored applications. Too few give null rates."""
+
+    rows: int
+    skipped: Annotated[int, Field(description="Others, which it or the live version refuses.")]
+    approval_rate: float | None
+    referral_rate: float | None
+    live_version: Annotated[int | None, Field(description="When this version was made.")]
+    live_approval_rate: float | None
+    live_referral_rate: float | None
+
+
 class ModelFeature(TypedDict):
     name: str
     type: FeatureType
@@ -256,6 +278,9 @@ class FitRecord(TypedDict):
     loan_ages: NotRequired[
         Annotated[LoanAges, Field(description="Present if loans were open, or had end dates.")]
     ]
+    own_approvals: NotRequired[
+        Annotated[OwnApprovals, Field(description="Present if the training had any.")]
+    ]
     features: list[ModelFeature]
     unused: Annotated[
         list[str], Field(description="Names that may be sent, but that the SVM does not see.")
@@ -285,6 +310,9 @@ class PolicyRecord(TypedDict):
     evidence: NotRequired[Evidence]
     fairness: NotRequired[list[Fairness]]
     guarantee_data: NotRequired[GuaranteeData]
+    recent_applications: NotRequired[
+        Annotated[RecentApplications, Field(description="Present if the model had decided enough.")]
+    ]
     warnings: list[str]
     notices: NotRequired[list[StoredNotice]]
     # What kept it from going live when it was made.

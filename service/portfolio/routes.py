@@ -87,5 +87,5 @@ def withdraw_outcome(context: Modeller, loan: Annotated[Withdrawal, Query()]) ->
 async def feed_outcomes(
     context: Modeller, name: NameInPath, body: FeedRequest, request: Request
 ) -> Stored:
-    """Store a model's loans that have outcomes in a data set, for the next training."""
+    """Store a model's loans, ended and open, in a data set, for the next training."""
     return await offload(request, import_outcomes, context, name, body, limits=UPLOADING)

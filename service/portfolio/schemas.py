@@ -115,3 +115,4 @@ class ReportPreview(Reported):
 class FeedRequest(Strict):
     model: Name = "default"
     ignore: list[Text] = Field([], description="Features to leave out.")
+    ended_only: bool = option(False, "Leave the open loans out, even if the key may read them.")

@@ -51,13 +51,13 @@ def with_policy(
     """
     formula = options.cost_formula.model_dump() if options.cost_formula else None
     inputs = CostFormula(**formula).inputs if formula else set()
-    limit_costs = costs_assumed(fitted.rule, options.policy, book.loans)
+    limit_costs = costs_assumed(fitted.rule, options.policy, book.loans.unselected)
     return replace(
         fitted,
         cost_formula=formula,
         formula_inputs={name: summary.types[name] or "number" for name in inputs},
         limit_costs=limit_costs,
-        limit_stakes=StakeProfile.fit(book.loans) if limit_costs == "stated" else None,
+        limit_stakes=StakeProfile.fit(book.loans.unselected) if limit_costs == "stated" else None,
         labels=options.labels or {},
         reason_codes={
             name: _coded_reason(name, given, book.endings, directions.get(name))

@@ -17,6 +17,7 @@ from service.core.training_data import TrainingData
 from service.data.reading.summary import Summary
 from service.models.record import LoanAges
 from service.training.data import IS_ASSUMED, CostSources, read_training_data
+from service.training.incomplete_months import rows_to_train_on
 from service.training.open_loans import LoanStates, Treatment
 from service.training.schemas import TrainingOptions
 
@@ -44,6 +45,18 @@ class Book:
         seen, weights, stakes = self.open_loans
         taken = OpenLoans(seen.take(rows), weights[rows], stakes[rows])
         return type(self)(self.loans.take(rows), taken)
+
+    def with_selected(self, places: NDArray | None) -> Self:
+        """Mark the model's own approvals. The other loans' endings then stand for those alone."""
+        if places is None:
+            return self
+        loans = replace(self.loans, is_selected=np.isin(self.loans.places, places))
+        if not self.open_loans:
+            return type(self)(loans)
+        others = loans.is_unselected
+        weights = self.open_loans.weights.copy()
+        weights[others] = ending_weights(loans.unselected, self.open_loans.seen.take(others))
+        return type(self)(loans, self.open_loans._replace(weights=weights))
 
     @property
     def is_open(self) -> NDArray:
@@ -92,18 +105,20 @@ class Reading(NamedTuple):
 
 def read_book(frame: pl.DataFrame, summary: Summary, options: TrainingOptions) -> Reading:
     """The book of a new training. The frame must hold the erased rows too."""
+    frame, warnings = rows_to_train_on(frame, summary)
     states = LoanStates.of(frame, options.as_of, summary.erased)
     if options.as_of and not states.has_start.any():
         raise InvalidInput(notice("needs_dates.as_of"))
     treatment = states.treatment(options.horizon_months)
     reading = _read(frame, summary, options, states, treatment)
-    return reading._replace(warnings=states.warnings(treatment, options.horizon_months))
+    return reading._replace(warnings=warnings + states.warnings(treatment, options.horizon_months))
 
 
 def read_book_again(
     frame: pl.DataFrame, summary: Summary, options: TrainingOptions, recorded: LoanAges | None
 ) -> Reading:
     """The book as a version's training read it, although loans may have been erased since."""
+    frame, _ = rows_to_train_on(frame, summary)
     if not recorded:
         loans, sources = read_training_data(frame, summary.types, options)
         return Reading(Book(loans), sources, None, [])

@@ -30,6 +30,7 @@ from service.training.fairness import fairness_warnings
 from service.training.pipeline import train
 from service.training.policy_checks import check_policy
 from service.training.protection import protected_by_name, with_protected_names
+from service.training.recent_applications import add_recent_applications
 from service.training.record import (
     checked_version,
     dropped_options,
@@ -38,6 +39,7 @@ from service.training.record import (
     set_warnings,
 )
 from service.training.schemas import TrainingOptions
+from service.training.selection import Selection, selection_warnings
 
 
 def build_version(
@@ -49,8 +51,8 @@ def build_version(
         snapshot = get_snapshot(connection, claim.dataset, claim.snapshot)
         summary = snapshot.summary
         options = with_protected_names(asked, summary.types)
-        reading, provenance = _read(connection, snapshot, options)
-    book = reading.book
+        reading, provenance, selection = _read(connection, snapshot, options)
+    book, own_approvals = selection.apply(reading.book)
     data = book.endings
 
     with catch_warnings(action="ignore", category=ConvergenceWarning):  # the record says so
@@ -68,9 +70,13 @@ def build_version(
         record["loan_ages"] = reading.ages
     if trained.default_curve:
         record["loan_ages"]["default_curve"] = trained.default_curve.shares
+    if own_approvals:
+        record["own_approvals"] = own_approvals
+    add_recent_applications(database, options.model, artefact, record)
 
     of_fit = reading.warnings + [notice("protected_by_name", name) for name in by_name]
     of_fit += _warnings_at_upload(summary, data) + trained.warnings
+    of_fit += selection_warnings(own_approvals, len(book.loans))
     of_policy = served_warnings(trained.metrics) + trained.policy_warnings
     of_policy += check_policy(book.loans, summary, options)
     of_policy += grade_warnings(trained.evidence)
@@ -101,7 +107,7 @@ def _warnings_at_upload(summary: Summary, data: TrainingData) -> list[Notice]:
 
 def _read(
     connection: Connection, snapshot: Snapshot, options: TrainingOptions
-) -> tuple[Reading, Provenance]:
+) -> tuple[Reading, Provenance, Selection]:
     """Read the rows, and hash them as they pass."""
     digest = hashlib.sha256()
 
@@ -111,7 +117,8 @@ def _read(
             yield row
 
     summary = snapshot.summary
-    reading = read_book(as_frame(hashed_rows(), summary), summary, options)
+    frame = as_frame(hashed_rows(), summary)
+    reading = read_book(frame, summary, options)
     endings = reading.book.endings
     provenance: Provenance = {
         "dataset": snapshot.name,
@@ -125,4 +132,4 @@ def _read(
     }
     if reading.ages:
         provenance["with_outcome"] = sum(summary.outcomes.get(outcome, 0) for outcome in ENDED)
-    return reading, provenance
+    return reading, provenance, Selection.read(connection, options.model, snapshot, frame)

@@ -1,7 +1,8 @@
 """How a version's record describes its weights, its decision rule and what that assumes."""
 
 import math
-from typing import cast
+from collections.abc import Mapping
+from typing import Any, cast
 
 from cssvm.limits import Band, DecisionRule, Referral
 from service.core.formatting import format_money
@@ -11,7 +12,13 @@ from service.core.policy import Limits, Policy
 from service.core.training_data import TrainingData
 from service.models.artefacts import CostKind
 from service.models.metrics import Metrics, PlacedRule, Thresholds
-from service.models.record import Recalibration, SearchRecord, ServedRule
+from service.models.record import (
+    OwnApprovals,
+    Recalibration,
+    RecentApplications,
+    SearchRecord,
+    ServedRule,
+)
 
 OWN_COST = "The own cost is the gain of a good applicant, or the loss of a bad one."
 WEIGHTING = {
@@ -47,7 +54,7 @@ LIKE_COSTS = {
     ),
 }
 # These warnings change how the headline figures must be read, so they come before them.
-LEADING_WARNINGS = ("served_differs", "limit_missed")
+LEADING_WARNINGS = ("served_differs", "limit_missed", "measured_on_approvals")
 THRESHOLDS = {
     "approve_up_to_probability_bad": "approves only up to a PD of {:.2%}",
     "decline_above_probability_bad": "declines only above a PD of {:.2%}",
@@ -192,3 +199,45 @@ def _thresholds(rule: DecisionRule) -> Thresholds | None:
         }
     finite = {name: value for name, value in thresholds.items() if math.isfinite(value)}
     return cast(Thresholds, finite) or None
+
+
+def recent_in_words(recent: RecentApplications) -> str:
+    """What a version would do with the model's recent applications."""
+    rows = recent["rows"]
+    skipped = recent["skipped"]
+    if recent["approval_rate"] is None:
+        return (
+            f"Its approval rate on recent applications is unknown: {skipped:,} of the model's "
+            f"latest {rows + skipped:,} lack an input, or would be refused for another reason."
+        )
+    own = _rates_in_words(recent["approval_rate"], recent["referral_rate"])
+    sentences = [f"Of the model's {rows:,} latest applications, this version {own}."]
+    if recent["live_approval_rate"] is not None:
+        live = _rates_in_words(recent["live_approval_rate"], recent["live_referral_rate"])
+        sentences.append(f"Version {recent['live_version']}, live when it was made, {live}.")
+    if skipped:
+        sentences.append(f"That leaves out {skipped:,} more, which one of them would refuse.")
+    return " ".join(sentences)
+
+
+def _rates_in_words(approval_rate: float, referral_rate: float | None) -> str:
+    referrals = f" and refers {referral_rate:.1%}" if referral_rate else ""
+    return f"approves {approval_rate:.1%}{referrals}"
+
+
+def own_approvals_in_words(own: OwnApprovals) -> str:
+    """Which part the model's own approvals had in a version's training."""
+    share = f"{own['rows']:,} of its training's loans are this model's own approvals."
+    if own["measured_on_others"]:
+        return f"{share} It learns from them, but its test rows are taken from the other loans."
+    return f"{share} The other loans are too few to measure on, so its test rows are approvals too."
+
+
+def applicants_in_words(record: Mapping[str, Any]) -> list[str]:
+    """How a version's test rows relate to real applicants. Most first versions have no text."""
+    texts = []
+    if recent := record.get("recent_applications"):
+        texts.append(recent_in_words(recent))
+    if own := record.get("own_approvals"):
+        texts.append(own_approvals_in_words(own))
+    return texts

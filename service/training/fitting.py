@@ -14,7 +14,7 @@ from cssvm.scoring import kind_of
 from cssvm.tuned import Cluster, FittedRule, Report, solver_for
 from service.core.errors import Unavailable
 from service.core.notices import Notice, notice
-from service.core.policy import Policy
+from service.core.policy import Limits, Policy
 from service.core.training_data import TrainingData
 from service.models.artefacts import Artefact
 from service.models.record import Convergence, FittedPart, SearchRecord
@@ -43,8 +43,7 @@ class ModelFit:
     def of(cls, model: Estimator, rows: TrainingData, policy: Policy, will_serve: bool) -> Self:
         version = version_of(model.scorer_, model.decision_rule_, rows, model.dropped_)
         rule = FittedRule(model.decision_rule_, model.cutoff_, model.n_guarantee_rows_)
-        # The estimator knew nothing of rules and adjustments, nor of the limits on approvals.
-        if policy.limits and (rows.overlay or policy.limits.for_library().on_positives):
+        if policy.limits and _needs_placing(policy.limits, rows):
             fitted_to = rows.take(~model.guarantee_mask_)
             aside = rows.take(model.guarantee_mask_) if policy.guaranteed else None
             scores = out_of_fold_scores(model, rows)
@@ -55,6 +54,11 @@ class ModelFit:
     def monotony(self) -> dict[str, Monotony]:
         """A scorecard's directions. Other models have none."""
         return getattr(self.model, "monotone_", {})
+
+
+def _needs_placing(limits: Limits, rows: TrainingData) -> bool:
+    """The estimator knew nothing of rules, adjustments, own approvals or limits on approvals."""
+    return bool(rows.overlay or rows.is_selected is not None or limits.for_library().on_positives)
 
 
 def estimator(options: TrainingOptions, data: TrainingData) -> Estimator:
@@ -95,7 +99,7 @@ def fit(
 ) -> Any:
     """`scheduler` is the address of a Dask cluster for a kernel's search."""
     labelled = data.columns, data.good, data.own_costs, data.costs
-    arguments = data.sampling | {"may_guarantee": data.is_watched, "progress": progress}
+    arguments = data.sampling | {"may_guarantee": data.may_guarantee, "progress": progress}
     if scheduler and isinstance(model, TunedCostSVC):
         arguments["cluster"] = _cluster(scheduler)
     with limit_errors():

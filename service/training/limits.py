@@ -41,6 +41,9 @@ def place_limits(
     Only the fit that `will_serve` can show that `bad_rate` or `approval_rate` is out of reach. One
     that is merely measured gets the nearest rule.
     """
+    if rows.is_selected is not None:  # a limit is about applicants, and own approvals are safer
+        rows = rows.unselected
+        scores = scores.of_places(rows.places)
     in_sample = scores.in_sample or assess_rows(version, rows)
     by_folds = replace(in_sample, score=scores.score, log_odds=scores.log_odds)
     out_of_fold = _cases(version, rows, by_folds)

@@ -91,7 +91,7 @@ def _train(
     test = book.take(split.test).endings
     fitted_to = book if options.refit else book.take(~split.test)
     metrics = _metrics(evaluation, split, options)
-    scores = _scores_to_store(measurement, served, options)
+    scores = _scores_to_store(measurement, served, book.loans, options)
     was_refitted = served is not measured
     metrics["served"] = served_figures(
         served.version, evaluation.decisions, test, was_refitted, scores.refit
@@ -118,10 +118,10 @@ def _train(
         convergence=convergence,
         metrics=metrics,
         warnings=warnings,
-        policy_warnings=policy_warnings(options.policy, metrics, fitted_to.endings),
+        policy_warnings=policy_warnings(options.policy, metrics, fitted_to.endings.unselected),
         reference=reference,
         monotony=served.monotony,
-        profile=_profile(served, fitted_to.loans),
+        profile=_profile(served, _rows_of_folds(measured, served), fitted_to.loans),
         evidence=_evidence(evaluation, effects, served.version, fitted_to.endings, options),
         scores=scores,
         fairness=fairness,
@@ -206,13 +206,23 @@ def _unused_codes(data: TrainingData, options: TrainingOptions) -> list[Notice]:
     return warnings
 
 
-def _profile(served: ModelFit, loans: TrainingData) -> Profile:
+def _rows_of_folds(measured: ModelFit, served: ModelFit) -> TrainingData:
+    """A refit that keeps the first calibration keeps its out-of-fold scores too."""
+    has_own_folds = len(served.model.guarantee_mask_) == len(served.rows)
+    return served.rows if has_own_folds else measured.rows
+
+
+def _profile(served: ModelFit, out_of_fold_rows: TrainingData, loans: TrainingData) -> Profile:
     """The spread of the scores and features in training, against which monitoring finds drift."""
     scorer = served.version.scorer
     is_anonymous = not scorer.kind.holds_training_rows
     # Scores on a model's own rows are sharper than on new ones, and would look like drift.
-    scores = Bins.fit("number", served.model.oof_scores_, served.model.oof_counts_, is_anonymous)
-    return Profile(scores, feature_bins(scorer.encoder.types, loans, is_anonymous))
+    model = served.model
+    is_counted = out_of_fold_rows.is_unselected[~model.guarantee_mask_]
+    scores = Bins.fit(
+        "number", model.oof_scores_[is_counted], model.oof_counts_[is_counted], is_anonymous
+    )
+    return Profile(scores, feature_bins(scorer.encoder.types, loans.unselected, is_anonymous))
 
 
 def _evidence(
@@ -230,9 +240,10 @@ def _evidence(
 
 
 def _scores_to_store(
-    measurement: Measurement, served: ModelFit, options: TrainingOptions
+    measurement: Measurement, served: ModelFit, loans: TrainingData, options: TrainingOptions
 ) -> StoredScores:
     # A refit that keeps the first calibration has no out-of-fold scores of the test rows.
     has_own_folds = options.refit and len(served.model.oof_scores_) == len(served.rows)
     of_refit = out_of_fold_scores(served.model, served.rows) if has_own_folds else None
-    return StoredScores(measurement.test_scores, measurement.out_of_fold, of_refit)
+    selected = None if loans.is_selected is None else loans.places[loans.is_selected]
+    return StoredScores(measurement.test_scores, measurement.out_of_fold, of_refit, selected)

@@ -30,7 +30,7 @@ from service.training.schemas import TrainingOptions
 
 SOFTWARE = ("cssvm", "numpy", "scipy", "numba", "scikit-learn")
 # The warnings that are blockers too.
-BLOCKING = ("leak", "no_signal", "open_loans")
+BLOCKING = ("leak", "no_signal", "open_loans", "selected_sample")
 
 
 def fit_record(

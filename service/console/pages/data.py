@@ -21,6 +21,7 @@ from service.data.removal import delete_dataset, withdraw_import
 from service.data.schemas import Stored
 from service.data.snapshots import get_snapshot
 from service.data.upload import UploadRequest, process_upload
+from service.models.versions import list_models
 from service.platform.db.paging import Paging, every
 from service.platform.http.bodies import body_limit
 from service.platform.http.dependencies import NameInPath, VersionInQuery, csv_reply
@@ -28,6 +29,8 @@ from service.platform.http.offload import (
     UPLOADING,
 )
 from service.platform.processes.work import Body
+from service.portfolio.outcome_import import import_outcomes
+from service.portfolio.schemas import FeedRequest
 
 router = page_router()
 Reader = Annotated[PageContext, page_context(*READ_DATA)]
@@ -68,15 +71,29 @@ def remove(page: Modeller, name: NameInPath, withdraw: VersionInQuery = None) ->
     return page.done("/console/datasets")
 
 
+@router.post("/console/datasets/{name}/outcomes")
+def import_loans(page: Modeller, name: NameInPath) -> Response:
+    form = page.form
+    try:
+        ignore = form.lines("ignore")
+        ended_only = bool(form.text("ended_only"))
+        request = FeedRequest(model=form.text("model"), ignore=ignore, ended_only=ended_only)
+        page.offload(import_outcomes, name, request, page.idempotency, limits=UPLOADING)
+    except INPUT_ERRORS as error:
+        return _dataset_page(page, name, error)
+    return page.done(f"/console/datasets/{name}")
+
+
 def _dataset_page(page: PageContext, name: str, error: Exception | None = None) -> Response:
     with page.database.read() as connection:
         snapshot = get_snapshot(connection, name)
         first = list_applications(connection, name, Paging(limit=3)).items
         summary = describe(connection, snapshot)
+        models = [model.name for model in every(partial(list_models, connection))]
     stored = page.reply(Stored)
     warnings = [*(stored.notices if stored else ()), *snapshot.summary.feature_warnings.values()]
     shown = {"first": first, "stored": stored, "warnings": list(dict.fromkeys(warnings))}
-    return page.render("dataset", error, dataset=summary, **shown)
+    return page.render("dataset", error, dataset=summary, models=models, **shown)
 
 
 @router.get("/console/datasets/{name}/export")

@@ -216,6 +216,18 @@ MESSAGES = {
         "{count:,} of the loans were left out, since their stored decisions are damaged. "
         "Verify the audit log, and restore a backup."
     ),
+    "open_loans_imported": (
+        "{count:,} of the loans are still open. Whoever may read the data set can now read them."
+    ),
+    "open_loans_left_out": (
+        "{count:,} open loans were left out. So a training will use only the months in which nine "
+        "tenths of the loans have ended."
+    ),
+    "open_loans_left_out.by_scope": (
+        "This key may not read decisions, so {count:,} open loans were left out. A training will "
+        "use only the months in which nine tenths of the loans have ended. To import them all, "
+        "use a key that has the scope review or audit too."
+    ),
     "estimated_costs": (
         "{count:,} loans came without costs, and carry those that the model estimated."
     ),

@@ -29,6 +29,16 @@ MESSAGES = {
         "its end as `outcome_at`. If these applications never became loans, give them the outcome "
         "`not_taken_up`."
     ),
+    "open_loans.not_imported": (
+        "{count:,} of the {among:,} loans are open, and were not imported. Defaults end sooner "
+        "than repayments, so the rest overstate the risk. Import the model's loans with their open "
+        "ones, by a key that has the scope review or audit too."
+    ),
+    "selected_sample": (
+        "{share:.0%} of the loans are this model's own approvals, and it declined {declined:.0%} "
+        "of its applicants. The new version has seen few like those, and may approve them at a "
+        "loss. Keep the original history in the data set, and import the model's loans into that."
+    ),
     "drops_safeguard": ("The live version, {live}, has {lost:notice}, and this one does not."),
     "needs_new_input": (
         "This version requires {subject:feature}, which callers of the live version, {live}, need "
@@ -160,6 +170,11 @@ MESSAGES = {
         "which over a tenth are still open. To use them, import the day on which each loan ended "
         "as `outcome_at`."
     ),
+    "immature_months.not_imported": (
+        "{count:,} loans were left out, since {lacking:,} open loans of the same months were not "
+        "imported. To use them, import the model's loans with their open ones, by a key that has "
+        "the scope review or audit too."
+    ),
     "random_split": "The dates set no latest part apart, so the test rows are a random fifth.",
     "undated_rows": "{count:,} applications have no date, and were taken for the oldest.",
     "grade_underestimated": (
@@ -172,6 +187,11 @@ MESSAGES = {
         "The data shows drift: the bad rate is {latest:.1%} from {since} on, against "
         "{earlier:.1%} before, and a fit to the earlier rows predicted {predicted:.1%}. "
         "Probabilities and expected costs may be as far off for new applicants."
+    ),
+    "measured_on_approvals": (
+        "The test rows are mostly this model's own approvals, since the data set has too few other "
+        "loans. It declined {declined:.0%} of its applicants, so the figures and any limits "
+        "describe a safer group than applies. Keep the original history in the data set."
     ),
     "served_differs": (
         "The model that serves differs much from the fit that was measured. Refitted with the test "

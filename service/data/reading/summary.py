@@ -30,6 +30,8 @@ class Summary:
     feature_warnings: dict[str, Notice] = field(default_factory=dict)
     # How many applications were erased. No other count has them.
     erased: int = 0
+    # By model, the months of which an import left open loans out, and all the loans of each.
+    incomplete_months: dict[str, dict[str, int]] = field(default_factory=dict)
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> Self:
@@ -50,6 +52,7 @@ class Summary:
                 name: notice_from_stored(warning) for name, warning in stored["doubts"].items()
             },
             erased=stored.get("erased", 0),
+            incomplete_months=stored.get("incomplete_months", {}),
         )
 
     def to_stored(self) -> dict[str, Any]:
@@ -71,6 +74,7 @@ class Summary:
                 name: warning.to_stored() for name, warning in self.feature_warnings.items()
             },
             "erased": self.erased,
+            "incomplete_months": self.incomplete_months,
         }
 
     @property
@@ -101,6 +105,7 @@ class Summary:
             outcome_values=self.outcome_values | added.outcome_values,
             feature_warnings=self._warnings_still_true(rules, dropped) | added.feature_warnings,
             erased=self.erased,
+            incomplete_months=self.incomplete_months | added.incomplete_months,
         )
 
     def _input_rules_after(self, added: "Summary", present: Counter[str]) -> dict[str, InputRule]:

@@ -96,6 +96,8 @@ class StoredScores:
     measured_fit: OutOfFoldScores | None
     # None also if there was no refit, or if the refit ran no cross-validation of its own.
     refit: OutOfFoldScores | None
+    # The places of the model's own approvals, if the training kept them from the test rows.
+    selected: NDArray | None = None
 
     def of_places(self, places: NDArray) -> Self:
         """Keep only the rows that are among `places`."""
@@ -103,6 +105,7 @@ class StoredScores:
             self.test.of_places(places),
             self.measured_fit and self.measured_fit.of_places(places),
             self.refit and self.refit.of_places(places),
+            self.selected,
         )
 
     def pack(self) -> bytes:
@@ -112,6 +115,8 @@ class StoredScores:
             arrays |= _with_prefix("measured_fit.", self.measured_fit.to_arrays())
         if self.refit:
             arrays |= _with_prefix("refit.", self.refit.to_arrays())
+        if self.selected is not None:
+            arrays["selected"] = self.selected
         content = io.BytesIO()
         np.savez_compressed(content, **arrays)
         return content.getvalue()
@@ -124,6 +129,7 @@ class StoredScores:
             HeldOutScores.from_arrays(arrays),
             OutOfFoldScores.from_arrays(_under_prefix("measured_fit.", arrays)),
             OutOfFoldScores.from_arrays(_under_prefix("refit.", arrays)),
+            arrays.get("selected"),
         )
 
 

@@ -23,7 +23,18 @@ class Split(NamedTuple):
 
 
 def hold_out(book: Book, seed: int) -> Split:
-    """Of the book's `loans`. The latest cannot show a whole horizon while some are open."""
+    """Of the book's `loans`. Own approvals are no test rows, being safer than applicants."""
+    is_eligible = book.loans.is_unselected
+    if is_eligible.all():
+        return _fifth(book, seed)
+    of_eligible = _fifth(book.take(is_eligible), seed)
+    test = np.zeros(len(book.loans), bool)
+    test[is_eligible] = of_eligible.test
+    return of_eligible._replace(test=test)
+
+
+def _fifth(book: Book, seed: int) -> Split:
+    """The latest loans cannot show a whole horizon while some are open."""
     return _fifth_of_each_month(book, seed) if book.open_loans else _latest_fifth(book.loans, seed)
 
 

@@ -36,6 +36,9 @@ def training_warnings(
     if not calibration.score:
         warnings.append(notice("score_unused"))
     limits = metrics.get("limits")
+    # Own approvals are safer by design, so they are no yardstick for the test rows.
+    split = split._replace(test=split.test[data.is_unselected])
+    data = data.unselected
     warnings += _about_the_split(data, split, guaranteed=bool(limits and limits["confidence"]))
     predicted = metrics["mean_probability_bad"]
     if split.method == "latest" and predicted is not None:

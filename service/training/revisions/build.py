@@ -32,6 +32,7 @@ from service.training.evaluation.served import served_warnings
 from service.training.evaluation.training_warnings import no_signal
 from service.training.fairness import fairness_warnings
 from service.training.policy_checks import check_policy
+from service.training.recent_applications import add_recent_applications
 from service.training.record import checked_version, dropped_options, policy_record, set_warnings
 from service.training.revisions.measuring import MeasuredVersion, measure_revision, regraded
 from service.training.revisions.plan import Plan
@@ -70,7 +71,7 @@ def build_revision(
     cohort = _read_cohort(database, plan, claim, parent_artefact)
     summary = sources.snapshot.summary
     reading = read_book_again(sources.frame, summary, plan.options, plan.root.loan_ages)
-    book = reading.book
+    book = reading.book.with_selected(sources.scores.selected if sources.scores else None)
     data = book.endings
     progress(0.2)
 
@@ -90,7 +91,7 @@ def build_revision(
         _add_recalibration(record, artefact, level.record(plan, parent_artefact, artefact))
 
     of_policy = served_warnings(measured.metrics)
-    of_policy += policy_warnings(plan.options.policy, measured.metrics, data)
+    of_policy += policy_warnings(plan.options.policy, measured.metrics, data.unselected)
     of_policy += check_policy(book.loans, summary, plan.options)
     of_policy += grade_warnings(measured.evidence)
     of_policy += fairness_warnings(measured.fairness, plan.options, data)
@@ -98,6 +99,7 @@ def build_revision(
         of_policy.append(notice("erased_loans", count=plan.parent.erased_rows))
     with database.read() as connection:
         of_policy += dropped_options(connection, claim.model, record)
+    add_recent_applications(database, claim.model, artefact, record)
     of_fit = _warnings_of_the_fit(plan.parent, data)
     if level:
         of_fit = [warning for warning in of_fit if warning.code not in OF_THE_OLD_LEVEL]

@@ -17,6 +17,7 @@ from service.models.record import learned_from_open_loans
 from service.models.versions import get_model
 from service.training.book import watched_to_horizon
 from service.training.data import read_training_data
+from service.training.incomplete_months import complete_months
 from service.training.revisions.plan import Plan
 
 CONTENT = ("features", "outcome")
@@ -43,7 +44,8 @@ def later_loans(
     summary = trained_on.summary
     check_features(plan, summary, later, "dataset")
     horizon = plan.root.loan_ages["horizon_months"] if plan.root.loan_ages else None
-    frame = watched_to_horizon(read_frame(connection, later, summary), horizon)
+    frame = complete_months(read_frame(connection, later, summary), later.summary)
+    frame = watched_to_horizon(frame, horizon)
     is_new = frame["outcome"].is_in(ENDED).fill_null(False)
     is_new &= ~frame["application_id"].is_in(set_the_level)
     for snapshot in (trained_on, *_later_loans_used(connection, plan)):

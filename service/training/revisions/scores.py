@@ -60,6 +60,7 @@ class TrainingScores:
     def __post_init__(self) -> None:
         if self.stored:
             self.stored = self.stored.of_places(self.book.loans.places)
+            self.book = self.book.with_selected(self.stored.selected)
 
     @property
     def was_refitted(self) -> bool:

@@ -23,6 +23,7 @@ ALLOWED = {
     "GET /console/datasets": DATA,
     "GET /console/datasets/{name}": DATA,
     "POST /console/datasets/{name}": {"train"},
+    "POST /console/datasets/{name}/outcomes": {"train"},
     "GET /console/datasets/{name}/export": DATA,
     "GET /console/upload": {"train"},
     "POST /console/upload": {"train"},
