@@ -100,3 +100,14 @@ def test_the_console_imports_loans(live):
     page = text(send(live.client, path, model="default"))
     assert "2 applications went into loans" in page
     assert "1 of the loans are still open" in page
+
+
+@pytest.mark.slow
+def test_the_command_line_imports_loans_and_shows_the_next_version_on_applicants(live, commands):
+    live.decide(*(approvable(f"A-{number}") for number in range(40)))
+    expect(live.post_outcomes(("A-1", "good")))
+    result = commands.run("datasets", "import-loans", "loans", "--ended-only")
+    assert "Stored 1 loans in loans" in result.stdout
+    assert "39 open loans were left out" in result.stderr
+    shown = commands.run("train", "--like", "1").stdout
+    assert "Of the model's 40 latest applications, this version approves 100.0%" in shown
