@@ -161,8 +161,8 @@ def test_messages_get_the_forms_words_and_users_text_stays():
         "“Debts” looks like an id; name it with “Id column”, or ignore it."
     )
     assert words.text(notice("unknown_outcome", value="id_column {@good}")) == (
-        "'id_column {@good}' is not a known outcome; map it with the option “Good”, “Bad” or "
-        "“Unknown”"
+        "'id_column {@good}' is not a known outcome; map it with the option “Good”, “Bad”, "
+        "“Unknown” or “Not taken up”"
     )
     faults = [
         Fault(None, "policy.rules.1.when", "x"),

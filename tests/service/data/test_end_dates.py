@@ -261,3 +261,16 @@ def test_a_reported_end_date_is_covered_by_the_log_and_by_erasure(live, database
     assert live.problems() == []
     change(database, "UPDATE outcomes SET outcome_at = '2020-01-31'")
     assert len(live.problems()) == 2
+
+
+@pytest.mark.slow
+def test_the_commands_write_a_book_and_suggest_their_own_flag(commands, tmp_path):
+    written = commands.run("sample", "--rows", "200", "--as-of", "2022-12-31").stdout
+    (tmp_path / "book.csv").write_text(written.replace("outcome_at", "ChgOffDate"))
+    upload = ("import", "book.csv", "--dataset", "book")
+    tried = commands.run(*upload, "--dry-run")
+    assert "'ChgOffDate'. If so, name that column with the option --outcome-date" in tried.stderr
+    commands.run(*upload, "--outcome-date-column", "ChgOffDate")
+    ended = sum(map(bool, end_dates(open_book(200))))
+    listed = commands.run("datasets", "list").stdout
+    assert f"{200 - ended} unknown\t{ended} with an end date" in listed
