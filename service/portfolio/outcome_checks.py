@@ -23,6 +23,8 @@ REVIEW_FIRST = "if a person granted the loan, record that review first"
 # A lender's today is at most this far ahead of UTC's.
 LATEST_TIME_ZONE = timedelta(hours=14)
 ROWS_IN_WARNING = 10
+# One transaction stores them, and on SQLite decisions wait for it. This keeps that to seconds.
+MAX_NEW_OUTCOMES = 250_000
 
 
 class Report(NamedTuple):
@@ -94,6 +96,11 @@ def check_reports(connection: Connection, reports: Reports) -> Checked:
         rows.append(OutcomeRow(*ids, report.outcome, report.outcome_at, report.realised_profit))
     if faults or (unmatched and not reports.skip_unmatched):
         raise _refusal(reports, faults, [] if reports.skip_unmatched else unmatched)
+    if len(rows) > MAX_NEW_OUTCOMES:
+        raise InvalidInput(
+            f"The file has {len(rows):,} new outcomes, and at most {MAX_NEW_OUTCOMES:,} are stored "
+            "at once. Send it in parts this time. Known outcomes do not count against that limit."
+        )
 
     warnings = [
         *reports.warnings,

@@ -53,7 +53,7 @@ def _field_of_upload(name: str) -> Any:
 READING_OPTIONS = (
     *("id_column", "outcome_column", "outcome_date_column", "profit_column"),
     *("good", "bad", "not_taken_up", "unknown", "ignore", "missing"),
-    *("decimal", "date_order", "header_row", "sheet", "separator", "encoding", "dry_run"),
+    *("decimal", "date_order", "header_row", "sheet", "separator", "encoding"),
 )
 _ReadingOptions = create_model(
     "ReadingOptions",
@@ -66,12 +66,15 @@ class OutcomeFileOptions(_ReadingOptions):  # type: ignore[valid-type, misc]
     """Options for a file of outcomes."""
 
     model: Annotated[Name, NOT_IN_FORM] = "default"
+    dry_run: Annotated[bool, NOT_IN_FORM] = option(
+        False, "Show what would change, and store nothing."
+    )
     skip_unmatched: Annotated[bool, Shown(label="Skip unmatched loans", section="loans")] = option(
         False, "Leave out ended loans that the model did not approve. Otherwise they stop the file."
     )
 
     def for_reading(self) -> UploadOptions:
-        return UploadOptions(**self.model_dump(include=set(READING_OPTIONS)))
+        return UploadOptions(**self.model_dump(include={*READING_OPTIONS, "dry_run"}))
 
 
 class Reported(Warned):

@@ -8,6 +8,7 @@ from sqlalchemy import select
 
 from service.core.errors import InvalidInput
 from service.platform.db import tables
+from service.portfolio import outcome_checks
 from service.portfolio.outcome_files import report_file
 from service.portfolio.schemas import OutcomeFileOptions
 from tests.service.console.support import MARKUP, send, text
@@ -126,6 +127,14 @@ def test_a_fault_names_its_line_and_column(report, database, line, column):
         report(BOOK.replace("009;C;Current;;310,00;;", line), **NAMES)
     assert [(fault.row, fault.field) for fault in refused.value.faults] == [(5, column)]
     assert stored(database) == []
+
+
+def test_only_new_outcomes_count_against_the_limit(report, monkeypatch):
+    monkeypatch.setattr(outcome_checks, "MAX_NEW_OUTCOMES", 2)
+    with pytest.raises(InvalidInput, match="3 new outcomes"):
+        report(BOOK, **NAMES)
+    assert report(BOOK.partition("009")[0], **NAMES).stored == 2
+    assert report(BOOK, **NAMES).stored == 1
 
 
 def test_a_file_without_our_columns_is_told_the_options(report):
