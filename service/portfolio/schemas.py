@@ -61,15 +61,17 @@ _ReadingOptions = create_model(
     **{name: _field_of_upload(name) for name in READING_OPTIONS},
 )
 
+SKIP_FIELD = Shown(label="Skip unmatched loans", section="loans", choices={"": "No", "true": "Yes"})
 
-class OutcomeFileOptions(_ReadingOptions):  # type: ignore[valid-type, misc]
+
+class OutcomeFileOptions(_ReadingOptions):
     """Options for a file of outcomes."""
 
     model: Annotated[Name, NOT_IN_FORM] = "default"
     dry_run: Annotated[bool, NOT_IN_FORM] = option(
         False, "Show what would change, and store nothing."
     )
-    skip_unmatched: Annotated[bool, Shown(label="Skip unmatched loans", section="loans")] = option(
+    skip_unmatched: Annotated[bool, SKIP_FIELD] = option(
         False, "Leave out ended loans that the model did not approve. Otherwise they stop the file."
     )
 
