@@ -3,6 +3,7 @@
 import re
 from datetime import UTC, datetime, timedelta
 
+import pytest
 from sqlalchemy import update
 
 from service.console import monthly_plots
@@ -27,6 +28,7 @@ def backdate(database, key, days):
     change(database, chosen.values(created_at=tables.now() - timedelta(days)))
 
 
+@pytest.mark.slow
 def test_drift_is_the_live_versions_unless_another_is_chosen(trained):
     trained.decide(*new_applications(300))
     trained.revise(policy={"referral": {"fee": 1, "accuracy": 1}})

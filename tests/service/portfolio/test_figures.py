@@ -56,6 +56,7 @@ def test_each_change_outdates_the_figures_and_nothing_else_does(
     assert outdated(database)
 
 
+@pytest.mark.slow
 def test_another_models_changes_leave_the_figures_alone(trained, database, context):
     trained.train(model="other")
     figures.store_figures(context)
@@ -102,6 +103,7 @@ def test_figures_from_before_an_erasure_are_not_stored_after_it(
     assert count(database, tables.monitoring) == 0
 
 
+@pytest.mark.slow
 def test_a_count_from_a_sample_says_so(api, monkeypatch):
     history = history_with_sex()
     api.store(history)
