@@ -70,7 +70,7 @@ def time_recalibration(client: httpx2.Client) -> None:
         row(name, f"{training:.1f} s", f"{time.perf_counter() - start:.1f} s")
 
 
-def main(file: Path, halvings: int = 10) -> None:
+def main(file: Path, halvings: int = 6) -> None:
     with tempfile.TemporaryDirectory() as folder, serving(f"sqlite:///{folder}/cssvm.db") as client:
         compare_levels(client, file, halvings)
         time_recalibration(client)

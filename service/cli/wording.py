@@ -1,6 +1,5 @@
 """The flags by which the command line's messages name the API's fields."""
 
-from itertools import chain
 
 from service.core.notices import Wording
 from service.core.options import options_of
@@ -12,8 +11,8 @@ from service.training.schemas import TrainingOptions
 def _flags_from_schemas() -> dict[str, str]:
     """By each option's path. Notices name some of a policy's options by their last part too."""
     flags = {}
-    schemas = (RevisionRequest, TrainingOptions, UploadOptions)
-    for option in chain.from_iterable(map(options_of, schemas)):
+    options = options_of(RevisionRequest) + options_of(TrainingOptions) + options_of(UploadOptions)
+    for option in options:
         if option.path == "policy.rules":  # it has three flags, and a phrase below
             continue
         flags[option.path] = option.flag

@@ -61,7 +61,7 @@ def excess_defaults(
 
 
 def _recalibration(version: Version) -> dict[str, Any]:
-    return getattr(version, "recalibration", None) or {}
+    return version.recalibration or {}
 
 
 def _was_recalibrated_on_outcomes(version: Version) -> bool:

@@ -13,6 +13,7 @@ from scipy.special import expit, logit
 from tests.service.console.support import filled_in, finished, text
 from tests.service.support import (
     applicant,
+    approvable,
     as_csv,
     book,
     codes,
@@ -266,8 +267,11 @@ def test_own_loans_set_the_level_since_it_changed(api):
     grant(api, healthy)
     grant(api, recent)
     api.erase(recent[-1]["application_id"])
+    # No report has covered these yet, so they are no sign of a better book.
+    api.decide(*(approvable(f"late-{n}") | {"applied_at": "2020-01-01"} for n in range(50)))
     second = api.revise(recalibrate={"outcomes": True})
     done = second["recalibration"]
+    assert done["loans"] + sum(done["left_out"].values()) <= len(healthy + recent)
     assert done["shift"] == pytest.approx(1.2, abs=0.3)
     assert abs((TODAY - date.fromisoformat(done["first_start"])).days - 420) < 62
     assert done["left_out"]["before_change"] > 3700

@@ -37,7 +37,7 @@ class WatchedLoans(NamedTuple):
     started: NDArray
 
     def take(self, rows: NDArray) -> Self:
-        return self._make(field[rows] for field in self)
+        return type(self)(*(field[rows] for field in self))
 
 
 def risk_of(log_odds: NDArray) -> NDArray:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from sqlalchemy import Connection
+from sqlalchemy import Connection, func, select
 
 from service.core.application import ENDED
 from service.core.costs import four_costs
@@ -20,6 +20,7 @@ from service.data.snapshots import Snapshot, as_frame, get_snapshot, read_rows
 from service.decisions.inputs import Sent
 from service.decisions.loan_timing import AgedLoans, Timing
 from service.decisions.loans import Loan, all_loans
+from service.platform.db.tables import decisions, outcomes
 from service.training.data import sampling_weights
 from service.training.open_loans import LoanStates
 from service.training.revisions.plan import Plan
@@ -65,21 +66,28 @@ def loans_of_dataset(connection: Connection, plan: Plan, later: Snapshot) -> Off
 
 
 def own_loans(connection: Connection, plan: Plan) -> OfferedLoans:
-    """Those that any version granted. They are as old as monitoring takes them to be."""
-    loans = _sample(all_loans(connection, plan.root.model, with_application=True))
+    """Those that any version granted, as they were at the latest report, as in monitoring.
+
+    Time that has passed with no report is no sign that they are good.
+    """
+    model = plan.root.model
+    latest_report = select(func.max(outcomes.c.created_at)).where(outcomes.c.model == model)
+    known_at = connection.scalar(latest_report) or datetime.now(UTC)
+    was_granted = decisions.c.created_at <= known_at
+    loans = _sample(all_loans(connection, model, was_granted, with_application=True))
     training = _loans_of_training(connection, plan, training_snapshot(connection, plan))
     used_ids = set(training["application_id"])
     in_training = np.array([trimmed(loan.application_id) in used_ids for loan in loans], bool)
 
-    today = np.datetime64(datetime.now(UTC).date())
+    as_of = np.datetime64(known_at.astimezone(UTC).date())
     dates = LoanDates(
         started=as_days([loan.start for loan in loans]),
         ended=as_days([loan.outcome_at and loan.ended_by for loan in loans]),
         is_good=np.array([loan.outcome == "good" for loan in loans], bool),
         is_bad=np.array([loan.outcome == "bad" for loan in loans], bool),
     )
-    states = LoanStates(dates, today, np.ones(len(loans), bool))
-    curve = Timing.of(plan.root.loan_ages, AgedLoans.of(loans, today)).curve
+    states = LoanStates(dates, as_of, np.ones(len(loans), bool))
+    curve = Timing.of(plan.root.loan_ages, AgedLoans.of(loans, as_of)).curve
     applications: list[Sent] = [loan.application for loan in loans]
     return OfferedLoans(applications, states, np.ones(len(loans)), in_training, curve)
 
