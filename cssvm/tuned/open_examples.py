@@ -20,7 +20,7 @@ from cssvm.tuned.cost_regression import fit_cost_model, ridge
 from cssvm.tuned.table import LabelledTable
 
 KNOT_RANKS = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
-PENALTIES = (3.0, 30.0, 300.0)
+PENALTIES = (0.3, 3.0, 30.0, 300.0)
 ROUNDS = 8
 # A copy with a smaller share of its example is left out.
 MIN_SHARE = 1e-9
