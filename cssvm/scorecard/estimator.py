@@ -131,11 +131,11 @@ class ScorecardSVC(TableClassifier):
         *,
         sampling_weight: ArrayLike | None = None,
         example_ids: ArrayLike | None = None,
-        may_guarantee: ArrayLike | None = None,
+        for_guarantee: ArrayLike | None = None,
         progress: Report = ignore_progress,
     ) -> Self:
         """Tune, fit and calibrate. The arguments are those of `TunedCostSVC.fit`."""
-        sampling = Sampling(sampling_weight, example_ids, may_guarantee)
+        sampling = Sampling(sampling_weight, example_ids, for_guarantee)
         as_given, aside = self._read(X, y, sample_weight, costs, sampling)
         self.weighting_ = self.weighting or ("exact" if self.rule == "svm_sign" else "tempered")
         with one_blas_thread():

@@ -45,7 +45,7 @@ class Sampling(NamedTuple):
 
     weight: ArrayLike | None = None
     example_ids: ArrayLike | None = None
-    may_guarantee: ArrayLike | None = None
+    for_guarantee: ArrayLike | None = None
 
 
 class TableClassifier(ClassifierMixin, BaseEstimator):
@@ -137,8 +137,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             example_ids=one_per_row("example_ids", sampling.example_ids, np.arange(len(labels))),
             special=read_special_values(self.special_values or {}, types),
         )
-        eligible = one_per_row("may_guarantee", sampling.may_guarantee, np.ones(len(labels)))
-        for_guarantee = self._guarantee_mask(table, eligible.astype(bool))
+        for_guarantee = self._guarantee_mask(table, sampling.for_guarantee)
         aside = None
         if for_guarantee.any():
             aside = table.take(for_guarantee)
@@ -155,20 +154,20 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             self.feature_names_in_ = np.array(list(types), object)
         return table, aside
 
-    def _guarantee_mask(self, table: LabelledTable, eligible: NDArray) -> NDArray:
+    def _guarantee_mask(self, table: LabelledTable, given: ArrayLike | None) -> NDArray:
         """The rows to keep out of the fit. There are none unless the limits have a confidence."""
-        mask = np.zeros(len(table), bool)
         if not (self.limits and self.limits.confidence):
-            return mask
-        positive = table.positive[eligible]
-        if not counts_are_even(self.limits, positive, table.counts[eligible]):
+            return np.zeros(len(table), bool)
+        counted = one_per_row("for_guarantee", given, np.ones(len(table))).astype(bool)
+        if not counts_are_even(self.limits, table.positive[counted], table.counts[counted]):
             raise ValueError(
                 "A guarantee needs the same sampling_weight for all rows that a limit counts."
             )
-        if table.has_copies[eligible].any():
-            raise ValueError("A guarantee cannot count copies; leave them out of may_guarantee.")
-        mask[eligible] = set_aside(positive, self.limits, np.random.default_rng(self.random_state))
-        return mask
+        if table.has_copies[counted].any():
+            raise ValueError("A guarantee cannot count copies; name other rows in for_guarantee.")
+        if given is not None:
+            return counted
+        return set_aside(table.positive, self.limits, np.random.default_rng(self.random_state))
 
     def _policy(self) -> DecisionPolicy:
         return DecisionPolicy(self.rule, self.limits, self.referral)

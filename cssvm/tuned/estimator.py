@@ -178,7 +178,7 @@ class TunedCostSVC(TableClassifier):
         *,
         sampling_weight: ArrayLike | None = None,
         example_ids: ArrayLike | None = None,
-        may_guarantee: ArrayLike | None = None,
+        for_guarantee: ArrayLike | None = None,
         progress: Report = ignore_progress,
         cluster: Cluster | None = None,
     ) -> Self:
@@ -200,15 +200,15 @@ class TunedCostSVC(TableClassifier):
         example_ids : array-like of shape (n,), optional
             Rows with the same id are copies of one example, and stay in one fold. An example whose
             class is not known may enter once for each class, with its chances as `sampling_weight`.
-        may_guarantee : array-like of bool, of shape (n,), optional
-            The rows from which those for a guarantee are drawn. By default, all.
+        for_guarantee : array-like of bool, of shape (n,), optional
+            The rows to keep out of the fit for a guarantee. Left out, they are drawn at random.
         progress : callable, optional
             Called with the share of the work done.
         cluster : callable, optional
             Runs the search elsewhere. Given the data that all tasks read, it returns a context
             manager of a joblib backend and of what to pass to the tasks for that data.
         """
-        sampling = Sampling(sampling_weight, example_ids, may_guarantee)
+        sampling = Sampling(sampling_weight, example_ids, for_guarantee)
         table, aside = self._read(X, y, sample_weight, costs, sampling)
         progress = never_backwards(progress)
         searching = part_of(progress, 0, 0.75)

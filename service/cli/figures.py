@@ -25,6 +25,7 @@ from service.training.descriptions import (
     describe_evidence,
     describe_recalibration,
     limits_in_words,
+    loan_ages_in_words,
 )
 
 # These follow the headline figures.
@@ -82,6 +83,8 @@ def _show_fit(version: Version, is_live: bool) -> None:
         typer.echo(f"Its score is a sum of SVMs: {parts}.")
     if version.derived_from:
         typer.echo(f"It is a revision of version {version.derived_from}, with the same fit.")
+    if version.loan_ages:
+        typer.echo(loan_ages_in_words(version.loan_ages, version.data))
     if version.convergence["solver"] == "low_rank":
         typer.echo("The fit is a low-rank approximation; --solver smo gives the exact one.")
 

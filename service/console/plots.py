@@ -38,6 +38,16 @@ def savings(deciders: Sequence[dict[str, Any]]) -> Markup | None:
     return svg(draw, "Savings with intervals, as in the table", (7.6, 2.1)) if shown else None
 
 
+def default_curve(shares: Sequence[float]) -> Markup:
+    def draw(axes: Axes) -> None:
+        axes.plot(shares, color=BLUE)
+        axes.set(xlim=(0, len(shares) - 1), ylim=(0, 1.02))
+        axes.set(xlabel="The loan's age in months", ylabel="Share of the defaults so far")
+        as_shares(axes.yaxis)
+
+    return svg(draw, "The share of the defaults that come by each age", (7.6, 2.4))
+
+
 def cutoffs(evidence: Mapping[str, Any], metrics: Mapping[str, Any]) -> Markup | None:
     """Profit and bad rate against approvals. An earlier release recorded only the profit."""
     curves = evidence.get("profit_curves")

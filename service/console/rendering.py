@@ -22,6 +22,7 @@ from service.training.descriptions import (
     describe_evidence,
     describe_recalibration,
     limits_in_words,
+    loan_ages_in_words,
 )
 from service.training.schemas import TrainingOptions
 
@@ -142,6 +143,7 @@ TEMPLATES.filters["applicants_in_words"] = applicants_in_words
 TEMPLATES.filters["limits_in_words"] = limits_in_words
 TEMPLATES.filters["describe_recalibration"] = describe_recalibration
 TEMPLATES.filters["describe_evidence"] = describe_evidence
+TEMPLATES.filters["loan_ages_in_words"] = loan_ages_in_words
 TEMPLATES.globals["LEADING_WARNINGS"] = LEADING_WARNINGS
 TEMPLATES.globals["REWEIGHTED"] = REWEIGHTED
 TEMPLATES.filters["model_kind"] = model_kind

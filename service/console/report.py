@@ -78,7 +78,9 @@ def _plots(
     roc = evidence.get("roc")
     deciles = evidence.get("cost_deciles")
     reliability = metrics.get("reliability")
+    curve = record.get("loan_ages", {}).get("default_curve")
     return {
+        "default_curve": plots.default_curve(curve) if curve else None,
         "savings": plots.savings(deciders),
         "cutoffs": plots.cutoffs(evidence, metrics),
         "roc": plots.roc(roc, metrics, limits) if roc else None,

@@ -33,8 +33,8 @@ class TrainingData(LabelledTable):
     # The policy's rules and adjustments, and for each row a dict of the features that they read.
     overlay: Overlay = field(default_factory=Overlay, kw_only=True)
     overlay_features: NDArray | None = field(default=None, kw_only=True)
-    # With open loans: whether each loan is old enough to have reached the horizon.
-    is_watched: NDArray | None = field(default=None, kw_only=True)
+    # In the rows of a fit: those that are kept out of it for a guarantee.
+    for_guarantee: NDArray | None = field(default=None, kw_only=True)
     # Once open loans are split: the share of each row's loan that counts as bad.
     chance_bad: NDArray | None = field(default=None, kw_only=True)
     # The model's own approvals, where there are enough other rows to stand for its applicants.
@@ -48,13 +48,6 @@ class TrainingData(LabelledTable):
     @property
     def unselected(self) -> Self:
         return self if self.is_selected is None else self.take(~self.is_selected)
-
-    @property
-    def may_guarantee(self) -> NDArray:
-        """A mask of the rows that a guarantee may count."""
-        if self.is_watched is None:
-            return self.is_unselected
-        return self.is_unselected & self.is_watched
 
     @property
     def sampling(self) -> dict[str, Any]:

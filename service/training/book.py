@@ -9,6 +9,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from cssvm.censoring import Observations
+from cssvm.limits import set_aside
 from cssvm.tuned import chance_negative, ending_weights, estimated_stakes, split_open
 from service.core.errors import InvalidInput
 from service.core.loan_ages import DefaultCurve
@@ -63,6 +64,14 @@ class Book:
         """A loan that has reached the horizon is not."""
         return self.open_loans.seen.is_open if self.open_loans else np.zeros(len(self.loans), bool)
 
+    @property
+    def may_guarantee(self) -> NDArray:
+        """A mask of the loans that a guarantee may count. Each must have reached the horizon."""
+        if not self.open_loans:
+            return self.loans.is_unselected
+        seen = self.open_loans.seen
+        return self.loans.is_unselected & (seen.watched >= seen.horizon)
+
     @cached_property
     def endings(self) -> TrainingData:
         """The rows to measure on: the loans whose outcome was seen, weighted to stand for all."""
@@ -71,11 +80,18 @@ class Book:
         weighted = replace(self.loans, counts=self.loans.counts * self.open_loans.weights)
         return weighted.take(~self.is_open)
 
-    def rows_to_fit(self, seed: int) -> TrainingData:
-        """Each open loan enters twice: as bad, and as good. No other book's loans play a part."""
-        if not self.open_loans or not self.is_open.any():
-            return self.loans
-        return self._split(chance_negative(self.loans, self.open_loans.seen, seed))
+    def rows_to_fit(self, options: TrainingOptions) -> TrainingData:
+        """Each open loan enters twice: as bad, and as good."""
+        is_aside = self._drawn_for_guarantee(options)
+        marked = replace(self, loans=replace(self.loans, for_guarantee=is_aside))
+        if not self.open_loans:
+            return marked.loans
+        chance_bad = np.where(self.loans.good, 0.0, 1.0)
+        if self.is_open.any():
+            # A guarantee's loans must not reach the fit, even through the split of the others.
+            seen = self.open_loans.seen.take(~is_aside)
+            chance_bad[~is_aside] = chance_negative(self.loans.take(~is_aside), seen, options.seed)
+        return marked._split(chance_bad)
 
     def default_curve(self, fitted_to: TrainingData) -> DefaultCurve | None:
         """Of a book with open loans. It allows for the risk that its `rows_to_fit` gave to each."""
@@ -88,6 +104,15 @@ class Book:
         if chance_bad is None:
             return book.loans
         return book._split(chance_bad[np.unique(places, return_index=True)[1]])
+
+    def _drawn_for_guarantee(self, options: TrainingOptions) -> NDArray:
+        is_aside = np.zeros(len(self.loans), bool)
+        if options.policy.limits and options.policy.guaranteed:
+            limits = options.policy.limits.for_library()
+            rng = np.random.default_rng(options.seed)
+            eligible = self.may_guarantee
+            is_aside[eligible] = set_aside(self.loans.good[eligible], limits, rng)
+        return is_aside
 
     def _split(self, chance_bad: NDArray) -> TrainingData:
         assert self.open_loans
@@ -159,7 +184,6 @@ def _read(
 
     book = Book(loans)
     if treatment.name == "split":
-        loans = replace(loans, is_watched=seen.watched >= seen.horizon)
         book = Book(loans, OpenLoans(seen, ending_weights(loans, seen), stakes))
     if not (treatment.name or states.has_ages or options.as_of):
         return Reading(book, sources, None, [])

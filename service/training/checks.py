@@ -39,7 +39,7 @@ def check_trainable(read: Reader, options: TrainingOptions, summary: Summary) ->
     _check_mistakes_cost_something(data)
     split = hold_out(book, options.seed)
     if options.policy.limits and options.policy.guaranteed:
-        _check_guarantee(book.loans, split, options.policy.limits)
+        _check_guarantee(book, split, options.policy.limits)
 
 
 def _check_class_sizes(data: TrainingData) -> None:
@@ -88,9 +88,9 @@ def _is_blanked(amounts: NDArray, came_true: NDArray) -> bool:
     return scipy.stats.fisher_exact(counts).pvalue < MAX_BLANKED_BY_CHANCE
 
 
-def _check_guarantee(loans: TrainingData, split: Split, limits: Limits) -> None:
-    counted = slice(None) if loans.is_watched is None else loans.is_watched
-    data = loans.take(counted)
+def _check_guarantee(book: Book, split: Split, limits: Limits) -> None:
+    counted = book.may_guarantee
+    data = book.loans.take(counted)
     if not counts_are_even(limits.for_library(), data.good, data.counts):
         raise InvalidInput(notice("conflicting_options.weights"))
     try:
@@ -106,6 +106,6 @@ def _check_guarantee(loans: TrainingData, split: Split, limits: Limits) -> None:
         asked = {"limit": limits.given()[name], "confidence": limits.confidence}
         rows = {"kind": kind, "needed": short.needed, "in_all": in_all, "found": found}
         refusal = InvalidInput(notice("too_few_for_guarantee", name, **asked, **rows))
-        if len(data) < len(loans):
+        if book.open_loans:
             refusal = refusal.with_advice(notice("too_few_for_guarantee.watched"))
         raise refusal from None

@@ -13,7 +13,9 @@ from service.core.training_data import TrainingData
 from service.models.artefacts import CostKind
 from service.models.metrics import Metrics, PlacedRule, Thresholds
 from service.models.record import (
+    LoanAges,
     OwnApprovals,
+    Provenance,
     Recalibration,
     RecentApplications,
     SearchRecord,
@@ -241,3 +243,20 @@ def applicants_in_words(record: Mapping[str, Any]) -> list[str]:
     if own := record.get("own_approvals"):
         texts.append(own_approvals_in_words(own))
     return texts
+
+
+def loan_ages_in_words(ages: LoanAges, data: Provenance) -> str:
+    """What the training took bad to mean, and what it did about open loans."""
+    sentences = []
+    if horizon := ages["horizon_months"]:
+        sentences.append(f"Bad means a default within {horizon} months.")
+    as_of = f" on {ages['as_of']}" if ages["as_of"] else ""
+    sentences.append(f"Loans that were open{as_of}: {ages['open_loans']:,}.")
+    if split := data["rows"] - data["good"] - data["bad"]:
+        sentences.append(f"Counted as partly bad and partly good, by risk and age: {split:,}.")
+    if reached := ages["reached_horizon"]:
+        sentences.append(f"Counted as good for lasting until the horizon: {reached:,}.")
+    if ages["left_out"]:
+        too = ", with the ended loans of their months" * (ages["treatment"] == "mature_months")
+        sentences.append(f"Left out{too}: {ages['left_out']:,}.")
+    return " ".join(sentences)

@@ -99,7 +99,7 @@ def fit(
 ) -> Any:
     """`scheduler` is the address of a Dask cluster for a kernel's search."""
     labelled = data.columns, data.good, data.own_costs, data.costs
-    arguments = data.sampling | {"may_guarantee": data.may_guarantee, "progress": progress}
+    arguments = data.sampling | {"for_guarantee": data.for_guarantee, "progress": progress}
     if scheduler and isinstance(model, TunedCostSVC):
         arguments["cluster"] = _cluster(scheduler)
     with limit_errors():

@@ -140,7 +140,7 @@ def _fit_and_measure(
 
     The two are the same fit, unless the options ask for a refit on all rows.
     """
-    development = book.take(~split.test).rows_to_fit(options.seed)
+    development = book.take(~split.test).rows_to_fit(options)
     model = estimator(options, book.loans)
     fitted_at = 0.5 if options.refit else 0.85
     with measuring(model, development, book.take(split.test).endings) as background:
@@ -149,7 +149,7 @@ def _fit_and_measure(
         measurement = background.measure(measured, options)
         served = measured
         if options.refit:
-            data = book.rows_to_fit(options.seed)
+            data = book.rows_to_fit(options)
             refitted = refit(model, data, options.policy, part_of(progress, fitted_at, 0.95))
             served = ModelFit.of(refitted, data, options.policy, will_serve=True)
         return measured, served, measurement.result()

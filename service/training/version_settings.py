@@ -67,6 +67,8 @@ def _data(record: Record) -> Iterator[Setting]:
     yield Setting("data.snapshot", "Snapshot", data["snapshot"])
     yield Setting("data.rows", "Loans", data["rows"])
     yield Setting("data.sha256", "Hash of the data", data["sha256"])
+    horizon = (record.get("loan_ages") or {}).get("horizon_months")
+    yield Setting("loan_ages.horizon_months", "Bad means a default within, in months", horizon)
     yield Setting("guarantee_data", "Loans of the guarantee", record.get("guarantee_data"))
     types = {feature["name"]: feature["type"] for feature in record["features"]}
     yield Setting("features", "Feature", types)

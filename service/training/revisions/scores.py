@@ -109,7 +109,7 @@ class TrainingScores:
             if self.book.open_loans:  # only those test rows that had ended have scores
                 return replace(self.stored.measured_fit, in_sample=None)
             return self.stored.measured_fit.with_test_rows(self.stored.test)
-        rows = self.book.rows_to_fit(self.options.seed)
+        rows = self.book.rows_to_fit(self.options)
         return out_of_fold_scores(self._fit(rows), rows)
 
     def measured_scorer(self) -> Scorer:
@@ -126,7 +126,7 @@ class TrainingScores:
 
     @cached_property
     def _development(self) -> TrainingData:
-        return self.book.take(~self.is_test).rows_to_fit(self.options.seed)
+        return self.book.take(~self.is_test).rows_to_fit(self.options)
 
     @cached_property
     def _measured_model(self) -> Estimator:
