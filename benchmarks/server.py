@@ -68,9 +68,12 @@ def post(client: httpx2.Client, path: str, **request: Any) -> Any:
 
 def upload(client: httpx2.Client, file: Path, rows: NDArray) -> str:
     """Store the lines of a CSV file that a mask marks as a new data set, and give its name."""
-    name = f"benchmark-{uuid.uuid4().hex[:8]}"
     header, *lines = file.read_text(encoding="utf-8").splitlines()
-    text = "\n".join([header, *compress(lines, rows)])
+    return upload_csv(client, "\n".join([header, *compress(lines, rows)]))
+
+
+def upload_csv(client: httpx2.Client, text: str) -> str:
+    name = f"benchmark-{uuid.uuid4().hex[:8]}"
     headers = {"Content-Type": "text/csv"}
     post(client, f"/datasets/{name}/applications", content=text, headers=headers)
     return name

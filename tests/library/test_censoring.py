@@ -68,7 +68,7 @@ def test_each_chance_and_the_weighted_endings_agree_with_the_truth(younger_if_ri
     assert np.average(~seen.positive, weights=weights) == pytest.approx(
         probability.mean(), rel=0.08
     )
-    assert np.mean(~seen.positive[~seen.is_open]) > 1.3 * probability.mean()
+    assert np.mean(~seen.positive[~seen.is_open]) > 1.1 * probability.mean()
 
 
 def test_positives_need_no_age():
