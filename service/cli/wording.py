@@ -1,6 +1,5 @@
 """The flags by which the command line's messages name the API's fields."""
 
-
 from service.core.notices import Wording
 from service.core.options import options_of
 from service.data.reading.options import UploadOptions

@@ -13,7 +13,6 @@ from service.core.policy import LIMIT_NAMES, Limits
 from service.core.training_data import TrainingData
 from service.data.reading.summary import Summary
 from service.data.snapshots import Snapshot, as_frame, get_snapshot, read_rows
-from service.models.record import learned_from_open_loans
 from service.models.versions import get_model
 from service.training.book import watched_to_horizon
 from service.training.data import read_training_data
@@ -24,6 +23,8 @@ CONTENT = ("features", "outcome")
 # New rows match used ones about as often as used ones match each other. These allow for chance.
 MAX_COPIED = 0.02
 CHANCE_FACTOR = 2
+# Once a data set is used, so are its open loans. Without their early defaults they look too safe.
+IS_SPENT = pl.col("outcome").is_in(ENDED).fill_null(pl.col("applied_at").is_not_null())
 
 
 def training_snapshot(connection: Connection, plan: Plan) -> Snapshot:
@@ -49,9 +50,7 @@ def later_loans(
     is_new = frame["outcome"].is_in(ENDED).fill_null(False)
     is_new &= ~frame["application_id"].is_in(set_the_level)
     for snapshot in (trained_on, *_later_loans_used(connection, plan)):
-        with_open = snapshot is trained_on and learned_from_open_loans(plan.root.loan_ages)
-        is_used = pl.col("outcome").is_in(ENDED).fill_null(with_open)
-        used = read_frame(connection, snapshot, summary).filter(is_used)
+        used = read_frame(connection, snapshot, summary).filter(IS_SPENT)
         is_new &= ~frame["application_id"].is_in(used["application_id"].implode())
         check_is_no_copy(frame.filter(is_new), used, later, snapshot)
     # Blanking the outcome leaves a row out, and keeps the others' places for error messages.
