@@ -24,6 +24,7 @@ from service.platform.jobs.queue import ClaimedJob
 from service.settings import Settings
 from service.training.artefact import build_artefact
 from service.training.book import Reading, read_book
+from service.training.checks import check_split
 from service.training.evaluation.grades import grade_warnings
 from service.training.evaluation.served import served_warnings
 from service.training.fairness import fairness_warnings
@@ -53,6 +54,8 @@ def build_version(
         options = with_protected_names(asked, summary.types)
         reading, provenance, selection = _read(connection, snapshot, options)
     book, own_approvals = selection.apply(reading.book)
+    if own_approvals:
+        check_split(book, options)
     data = book.endings
 
     with catch_warnings(action="ignore", category=ConvergenceWarning):  # the record says so

@@ -37,6 +37,11 @@ def check_trainable(read: Reader, options: TrainingOptions, summary: Summary) ->
     check_policy(book.loans, summary, options)
     _check_costs_are_estimates(data, read)
     _check_mistakes_cost_something(data)
+    check_split(book, options)
+
+
+def check_split(book: Book, options: TrainingOptions) -> None:
+    """The job runs this again once it knows the model's own approvals, which takes longer."""
     split = hold_out(book, options.seed)
     if options.policy.limits and options.policy.guaranteed:
         _check_guarantee(book, split, options.policy.limits)
@@ -106,6 +111,8 @@ def _check_guarantee(book: Book, split: Split, limits: Limits) -> None:
         asked = {"limit": limits.given()[name], "confidence": limits.confidence}
         rows = {"kind": kind, "needed": short.needed, "in_all": in_all, "found": found}
         refusal = InvalidInput(notice("too_few_for_guarantee", name, **asked, **rows))
+        if book.loans.is_selected is not None:
+            refusal = refusal.with_advice(notice("too_few_for_guarantee.own_approvals"))
         if book.open_loans:
             refusal = refusal.with_advice(notice("too_few_for_guarantee.watched"))
         raise refusal from None

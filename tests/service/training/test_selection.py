@@ -225,3 +225,12 @@ def test_a_version_gives_its_approval_rate_on_recent_applications(trained, datab
     recent = trained.train(dataset="wider")["recent_applications"]
     assert (recent["rows"], recent["skipped"], recent["approval_rate"]) == (0, 100, None)
     assert "is unknown" in trained.client.get("/console/models/default/versions/4").text
+
+
+@pytest.mark.slow
+def test_own_approvals_do_not_make_up_the_rows_that_a_guarantee_needs(trained):
+    report_and_import(trained, send(trained, book(1500, 1)))
+    limits = {"good_declined": 0.01, "confidence": 0.95}
+    job = expect(trained.post_train(wait=120, policy={"limits": limits}))
+    assert job["status"] == "failed"
+    assert "own approvals do not count" in job["error"]

@@ -22,6 +22,7 @@ from service.decisions.loan_timing import AgedLoans, Timing
 from service.decisions.loans import Loan, all_loans
 from service.platform.db.tables import decisions, outcomes
 from service.training.data import sampling_weights
+from service.training.incomplete_months import complete_months, rows_to_train_on
 from service.training.open_loans import LoanStates
 from service.training.revisions.plan import Plan
 from service.training.revisions.rows import (
@@ -51,6 +52,7 @@ def loans_of_dataset(connection: Connection, plan: Plan, later: Snapshot) -> Off
     trained_on = training_snapshot(connection, plan)
     check_features(plan, trained_on.summary, later, FIELD)
     frame = as_frame((row for _, row in read_rows(connection, later)), trained_on.summary)
+    frame = complete_months(frame, later.summary)
     training = _loans_of_training(connection, plan, trained_on)
     in_training = frame["application_id"].is_in(training["application_id"].implode())
     has_ended = pl.col("outcome").is_in(ENDED)
@@ -126,6 +128,7 @@ def _loans_of_training(connection: Connection, plan: Plan, snapshot: Snapshot) -
     Only whole months that it left out are as good as new.
     """
     frame = read_frame(connection, snapshot, snapshot.summary)
+    frame, _ = rows_to_train_on(frame, snapshot.summary)
     ages = plan.root.loan_ages or {}
     states = LoanStates.of(frame, plan.fit_options.as_of)
     if ages.get("treatment") != "mature_months":
