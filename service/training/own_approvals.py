@@ -128,14 +128,15 @@ def _matching_decisions(connection: Connection, model: str, rows: _Rows) -> Iter
     """The model's decisions on the applications that the data set holds."""
     prefer_indexes(connection)
     columns = decisions.c["application_id", "id", "created_at", "decision"]
-    query = select(*columns, FINAL_DECISION, APPLICATION)
+    query = select(*columns, FINAL_DECISION.label("final_decision"), APPLICATION.label("sent"))
     query = query.where(unindexed(decisions.c.model) == model).order_by(decisions.c.id + 0)
     for ids in chunks(with_padded(connection, decisions, rows.index)):
         found = connection.execute(query.where(decisions.c.application_id.in_(ids)))
-        for application_id, row_id, created_at, action, final_action, sent in found:
-            key = trimmed(application_id)
-            if sent and rows.holds(key, sent["features"]):
-                yield _Decision(key, row_id, created_at, action, final_action == "approve")
+        for row in found:
+            key = trimmed(row.application_id)
+            if row.sent and rows.holds(key, row.sent["features"]):
+                approves = row.final_decision == "approve"
+                yield _Decision(key, row.id, row.created_at, row.decision, approves)
 
 
 def _ended_since(
