@@ -1,6 +1,6 @@
 """cssvm datasets and cssvm sample."""
 
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import Annotated
 
@@ -107,9 +107,25 @@ def sample(
             "The loans start from 2020 to 2022, so try 2022-12-31.",
         ),
     ] = None,
+    last_days: Annotated[
+        int | None,
+        typer.Option(
+            min=1,
+            max=36_500,
+            help="Start the loans within so many days before --as-of, which is then today by default.",
+        ),
+    ] = None,
+    odds_factor: Annotated[
+        float, typer.Option(min=0.01, max=100, help="Multiplies every loan's odds of default.")
+    ] = 1,
 ) -> None:
     """Write a file of synthetic loans, to try the other commands on."""
-    loans = loan_book(rows, seed)
+    if last_days:
+        as_of = as_of or datetime.now(UTC)
+        period = as_of.date() - timedelta(last_days), as_of.date()
+        loans = loan_book(rows, seed, odds_factor, period)
+    else:
+        loans = loan_book(rows, seed, odds_factor)
     if codes:
         loans = with_bureau_codes(loans, seed)
     if as_of:

@@ -13,18 +13,27 @@ PURPOSES = {
     "home_improvement": (0.2, -0.2),
     "small_business": (0.15, 0.7),
 }
+FIRST_START = date(2020, 1, 1)
+LAST_START = date(2022, 12, 30)
 
 
-def loan_book(rows: int, seed: int = 0) -> list[dict[str, Any]]:
-    """Closed personal loans over three years, in the JSON form of an application.
+def loan_book(
+    rows: int,
+    seed: int = 0,
+    odds_factor: float = 1,
+    period: tuple[date, date] = (FIRST_START, LAST_START),
+) -> list[dict[str, Any]]:
+    """Closed personal loans that start within the `period`, in the JSON form of an application.
 
     Risk rises with debt, late payments and the instalment's share of income, and is highest where
     these meet. The rate follows only part of the risk, so a model has money to save.
+    `odds_factor` multiplies every loan's odds of default, as a downturn would.
     """
     rng = np.random.default_rng(seed)
     book = _draw_loans(rng, rows)
-    is_bad = rng.random(rows) < book.probability_bad()
-    days = np.sort(rng.integers(0, 3 * 365, rows))
+    is_bad = rng.random(rows) < book.probability_bad(odds_factor)
+    first, last = period
+    days = np.sort(rng.integers(0, (last - first).days + 1, rows))
 
     columns = {name: values.tolist() for name, values in book.features().items()}
     gains = (book.instalment() * book.term - book.amount).round(2).tolist()
@@ -35,7 +44,7 @@ def loan_book(rows: int, seed: int = 0) -> list[dict[str, Any]]:
             "features": {name: values[row] for name, values in columns.items()},
             "outcome": "bad" if is_bad[row] else "good",
             "costs": {"gain": gains[row], "loss": losses[row]},
-            "applied_at": (date(2020, 1, 1) + timedelta(int(days[row]))).isoformat(),
+            "applied_at": (first + timedelta(int(days[row]))).isoformat(),
         }
         for row in range(rows)
     ]
@@ -62,7 +71,7 @@ class _Loans:
         monthly_rate = self.rate / 12
         return self.amount * monthly_rate / (1 - (1 + monthly_rate) ** -self.term.astype(float))
 
-    def probability_bad(self) -> np.ndarray:
+    def probability_bad(self, odds_factor: float) -> np.ndarray:
         purpose_risks = np.array([risk for _, risk in PURPOSES.values()])
         burden = np.minimum(12 * self.instalment() / self.income, 0.5)
         risk = (
@@ -75,7 +84,7 @@ class _Loans:
             + 0.7 * self.hides_income
             + purpose_risks[self.purpose]
         )
-        return expit(1.3 * risk + 0.1)
+        return expit(1.3 * risk + 0.1 + np.log(odds_factor))
 
     def features(self) -> dict[str, np.ndarray]:
         """What the lender sees."""

@@ -1,6 +1,7 @@
-"""The shell examples of the README and the tutorial, run as they stand but for the port."""
+"""The shell examples of the README, the tutorial and a how-to page, run as they stand but for the port."""
 
 import json
+import math
 import re
 import shlex
 import subprocess
@@ -88,3 +89,16 @@ def test_the_tutorial_leads_from_a_file_to_a_monitored_decision_and_a_new_policy
         2,
     ]
     assert "challenger" not in api.get("/models/default")
+
+
+@pytest.mark.ci
+def test_a_book_with_open_loans_leads_to_a_model_an_alert_and_a_recalibration(commands):
+    api = commands.serve()
+    steps = [run(step, commands, api) for step in examples("how-to/watch-a-book", "sh")]
+    trained, _, alerted, _, afterwards = steps
+    assert re.search(r"Bad means a default within 3\d months", trained)
+    assert "bad_rate" in alerted
+    assert "bad_rate" not in afterwards
+    assert api.get("/models/default")["active_version"] == 2
+    recalibration = api.get("/models/default/versions/2")["recalibration"]
+    assert math.exp(recalibration["shift"]) == pytest.approx(2.5, rel=0.3)
