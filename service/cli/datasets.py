@@ -112,7 +112,7 @@ def sample(
         typer.Option(
             min=1,
             max=36_500,
-            help="Start the loans within so many days before --as-of, which is then today by default.",
+            help="Start the loans within so many days before --as-of, or else before today.",
         ),
     ] = None,
     odds_factor: Annotated[

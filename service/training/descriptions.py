@@ -251,12 +251,13 @@ def loan_ages_in_words(ages: LoanAges, data: Provenance) -> str:
     if horizon := ages["horizon_months"]:
         sentences.append(f"Bad means a default within {horizon} months.")
     as_of = f" on {ages['as_of']}" if ages["as_of"] else ""
-    sentences.append(f"Loans that were open{as_of}: {ages['open_loans']:,}.")
+    sentences.append(f"Of the loans, {ages['open_loans']:,} were open{as_of}.")
     if split := data["rows"] - data["good"] - data["bad"]:
-        sentences.append(f"Counted as partly bad and partly good, by risk and age: {split:,}.")
+        sentences.append(f"The fit counts {split:,} as partly bad, by their risk and age.")
     if reached := ages["reached_horizon"]:
-        sentences.append(f"Counted as good for lasting until the horizon: {reached:,}.")
+        sentences.append(f"It counts {reached:,} as good for lasting until the horizon.")
     if ages["left_out"]:
-        too = ", with the ended loans of their months" * (ages["treatment"] == "mature_months")
-        sentences.append(f"Left out{too}: {ages['left_out']:,}.")
+        is_by_month = ages["treatment"] == "mature_months"
+        which = ": the open ones, and all of the months that are not mature" if is_by_month else ""
+        sentences.append(f"It leaves out {ages['left_out']:,}{which}.")
     return " ".join(sentences)

@@ -1,4 +1,4 @@
-"""The shell examples of the README, the tutorial and a how-to page, run as they stand but for the port."""
+"""The manual's shell examples, run as they stand but for the port."""
 
 import json
 import math
