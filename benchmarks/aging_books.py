@@ -1,7 +1,7 @@
 """Books of loans that age day by day, under the product's test for the alert `bad_rate`."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -51,13 +51,21 @@ class Case(NamedTuple):
     bad_in_training: int = 300
     # Whether the version's level is off by as much as chance leaves it after such a training.
     level_is_estimated: bool = True
-    has_curve: bool = True
+    # An estimated curve comes from the bad loans in training.
+    curve: Literal["exact", "estimated"] | None = "exact"
     # How much later the defaults come than the curve says.
     months_late: float = 0
 
 
 def even_curve(first: int, last: int) -> DefaultCurve:
     return DefaultCurve(np.interp(np.arange(last + 1), [first, last], [0, 1]).tolist())
+
+
+def curve_of(case: Case, seed: int) -> DefaultCurve | None:
+    if case.curve != "estimated":
+        return even_curve(*DEFAULT_AGES) if case.curve else None
+    ages = np.random.default_rng([seed, 1]).uniform(*DEFAULT_AGES, case.bad_in_training)
+    return DefaultCurve((np.bincount(np.ceil(ages).astype(int)).cumsum() / len(ages)).tolist())
 
 
 def after_months(days: NDArray | np.datetime64, months: NDArray | float) -> NDArray:
@@ -82,19 +90,17 @@ def alert_months(
     book: SimulatedBook, curve: DefaultCurve | None, bad_in_training: float, months: int
 ) -> Iterator[float]:
     """When there is an alert, in months from FIRST_DAY. Only a default can start one."""
-    trained = {"default_curve": curve and curve.shares}
     last_day = after_months(FIRST_DAY, months)
     for day in np.unique(book.ends[book.is_bad & (book.ends < last_day)]):
-        cohorts = book.on(day)
-        if excess_defaults(cohorts, Timing.of(trained, cohorts.loans), bad_in_training):
+        if excess_defaults(book.on(day), Timing(curve), bad_in_training):
             yield float(months_between(FIRST_DAY, day))
 
 
 def first_alerts(case: Case, simulations: int) -> NDArray:
     """For each simulation, the months from the change to the first alert. Infinite if none."""
-    curve = even_curve(*DEFAULT_AGES) if case.has_curve else None
     found = []
     for seed in range(simulations):
+        curve = curve_of(case, seed)
         alerts = alert_months(simulate_book(case, seed), curve, case.bad_in_training, case.months)
         since_change = (month - case.since_month for month in alerts if month >= case.since_month)
         found.append(next(since_change, np.inf))

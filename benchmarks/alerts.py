@@ -59,14 +59,16 @@ AGING_CASES = {
     "doubled": Case(factor=2),
     "no change, exact level": Case(level_is_estimated=False),
     "doubled, exact level": Case(factor=2, level_is_estimated=False),
+    "no change, estimated curve": Case(curve="estimated"),
+    "doubled, estimated curve": Case(factor=2, curve="estimated"),
     "no change, 100 bad loans in training": Case(bad_in_training=100),
     "doubled, 100 bad loans in training": Case(factor=2, bad_in_training=100),
     "doubled after two healthy years": Case(factor=2, since_month=24, months=60),
     "no change, defaults a month early": Case(months_late=-1),
     "no change, defaults two months early": Case(months_late=-2),
     "doubled, defaults two months late": Case(factor=2, months_late=2),
-    "no change, no curve": Case(has_curve=False),
-    "doubled, no curve": Case(factor=2, has_curve=False),
+    "no change, no curve": Case(curve=None),
+    "doubled, no curve": Case(factor=2, curve=None),
 }
 # The file has no end dates. Its defaults get synthetic ones, spread evenly between these ages.
 SBA_DEFAULT_AGES = ((4, 24), (6, 60))

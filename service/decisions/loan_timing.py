@@ -93,6 +93,8 @@ def curve_of_older_loans(book: AgedLoans, horizon: int | None) -> DefaultCurve |
     counted = book._replace(is_bad=Timing(None, horizon).defaulted(book))
     for youngest in np.unique(np.floor(book.age)):
         older = counted.take(book.age >= youngest)
+        if older.counts[older.is_bad].sum() < MIN_DEFAULTS_FOR_CURVE:
+            break
         curve = _curve_seen(older, horizon)
         if curve and _is_whole(curve, older, horizon):
             return curve

@@ -26,7 +26,7 @@ from service.portfolio.monitoring.bad_rate_alerts import excess_defaults
 from service.portfolio.monitoring.excess_defaults import RISE, log_likelihood_ratio
 from service.portfolio.monitoring.vintages import open_book
 from tests.service.console.support import text
-from tests.service.support import approvable, book, change, expect, new_applications
+from tests.service.support import approvable, book, change, codes, expect, new_applications
 
 CURVE = even_curve(4, 24)
 CHEAP = {"gain": 1000, "loss": 10}
@@ -252,3 +252,27 @@ def test_a_new_version_answers_for_earlier_loans_unless_it_expects_their_default
     recalibrated = api.revise(recalibrate={"outcomes": True})
     expect(api.post_activate(recalibrated["version"], accept_warnings=True))
     assert bad_rate_alerts(api) == {}
+
+
+@pytest.mark.slow
+@pytest.mark.postgres
+def test_comparisons_count_open_loans_and_no_offer_that_was_not_taken_up(trained):
+    trained.revise(policy={"adjust": {"loss": "2 * loss"}})
+    expect(trained.put_challenger(2, 0.5))
+    decided = trained.decide(*(approvable(str(number)) for number in range(100)))
+    its = [decision["application_id"] for decision in decided if decision["version"] == 2]
+    expect(trained.post_outcomes((its[0], "bad"), *((key, "not_taken_up") for key in its[1:11])))
+    comparison = monitoring(trained)["challenger"]
+    side = comparison["challenger"]
+    assert (side["applications"], side["loans"], side["resolved"]) == (len(its), len(its) - 10, 1)
+    assert side["defaulted_so_far"]["value"] == pytest.approx(1 / side["loans"])
+    full_profit = comparison["champion"]["expected_profit"]["value"]
+    assert side["expected_profit"]["value"] == pytest.approx(full_profit * (1 - 10 / len(its)))
+    page = text(trained.client.get("/console/models/default/monitoring"))
+    assert "Defaulted so far" in page
+    assert "Bad rate of ended loans" not in page
+
+    result = trained.backtest(1, 2)
+    assert result["rows"] == 90
+    assert result["versions"][0]["defaulted_so_far"] == pytest.approx(1 / 90)
+    assert "many_still_open" in codes(result["notices"])
