@@ -153,7 +153,8 @@ def replay_sba(file: Path) -> None:
         request = {"dataset": "loans", "svm": {"kernel": "scorecard"}}
         train_and_wait(database, TrainingRequest.model_validate(request))
         sent = [Application(**loan).to_stored() for loan in later]
-        decided = predict(context, Registry(database), PredictRequest("default", 1, sent, "me"))
+        dry_run = PredictRequest("default", 1, sent, "me", dry_run=True)
+        decided = predict(context, Registry(database), dry_run)
         with database.read() as connection:
             bad_in_training = bad_loans_behind(get_version(connection, "default", 1))
     approved = np.array([decision.decision == "approve" for decision in decided.decisions])

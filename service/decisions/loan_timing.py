@@ -54,7 +54,7 @@ class AgedLoans(NamedTuple):
         )
 
     def take(self, rows: NDArray) -> Self:
-        return self._make(field[rows] for field in self)
+        return type(self)(*(field[rows] for field in self))
 
 
 @dataclass(frozen=True)

@@ -164,7 +164,7 @@ def notes(first: VersionRun, second: VersionRun, of_decisions: bool) -> list[Not
                 notice("in_training", count=count, rows=len(run.rows), version=run.version)
             )
     found.append(notice("only_granted"))
-    still_open = first.rows["is_open"].sum()
+    still_open = int(first.rows["is_open"].sum())
     ended = first.rows["good"].count()
     if ended and ended < NEARLY_ALL_ENDED * (ended + still_open):
         found.append(notice("many_still_open", count=still_open, loans=ended + still_open))

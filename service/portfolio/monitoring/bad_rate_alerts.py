@@ -117,7 +117,8 @@ def _risk_factors(
     risks_now = decide(artefact, read.inputs).assessment.probability_negative
     risks_then = np.array([row.probability_bad for row in rows])
     versions = np.array([row.version for row in rows])
-    is_readable = ~np.isin(np.arange(len(rows)), [fault.row for fault in read.faults])
+    faulty = {fault.row for fault in read.faults}
+    is_readable = np.array([row not in faulty for row in range(len(rows))])
     factors = {}
     for number in others:
         own = is_readable & (versions == number)

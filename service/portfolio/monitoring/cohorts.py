@@ -39,7 +39,7 @@ class Cohorts(NamedTuple):
     risk_times_expected_loss: NDArray
 
     def take(self, rows: NDArray) -> Self:
-        return self._make([self.loans.take(rows), *(column[rows] for column in self[1:])])
+        return type(self)(self.loans.take(rows), *(column[rows] for column in self[1:]))
 
 
 class CohortSums(BaseModel):

@@ -75,8 +75,8 @@ def find_excess(
     return Excess(
         first_month=str(vintages.months[firsts[best[0]]]),
         last_month=str(vintages.months[lasts[best[1]]]),
-        loans=round(in_runs(vintages.loans)[best]),
-        defaults=round(defaults[best]),
+        loans=int(in_runs(vintages.loans)[best]),
+        defaults=int(defaults[best]),
         expected=float(expected[best]),
     )
 

@@ -114,24 +114,26 @@ def vintage_curves(cohorts: Cohorts, timings: Timings) -> list[VintageCurve]:
 
 
 def _curve(cohorts: Cohorts, timings: Timings) -> VintageCurve:
-    """It ends at the age that half of the loans have reached. Each point is of those that have."""
+    """It ends at the age that half of the loans have reached. Each step is of those that have."""
     loans = cohorts.loans
     median_age = np.quantile(loans.age, 0.5, weights=loans.counts, method="inverted_cdf")
     defaults = loans.counts * _defaulted(cohorts, timings)
-    default_rates = []
-    expected_rates = []
+    default_steps = []
+    expected_steps = []
+    due_before = np.zeros(len(defaults))
     for age in range(min(int(median_age), MAX_HORIZON_MONTHS) + 1):
         has_reached = loans.age >= age
         count = loans.counts[has_reached].sum()
-        expected = cohorts.risk * _due(cohorts, timings, np.full(len(defaults), age))
-        default_rates.append(defaults[has_reached & (loans.default_age <= age)].sum() / count)
-        expected_rates.append(expected[has_reached].sum() / count)
+        due = _due(cohorts, timings, np.full(len(defaults), age))
+        default_steps.append(defaults[has_reached & (loans.default_age == age)].sum() / count)
+        expected_steps.append((cohorts.risk * (due - due_before))[has_reached].sum() / count)
+        due_before = due
     return VintageCurve(
         first_month=str(cohorts.month.min()),
         last_month=str(cohorts.month.max()),
         loans=loans.counts.sum(),
-        default_rates=default_rates,
-        expected_rates=expected_rates,
+        default_rates=np.cumsum(default_steps).tolist(),
+        expected_rates=np.cumsum(expected_steps).tolist(),
     )
 
 

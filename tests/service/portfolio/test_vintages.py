@@ -169,6 +169,7 @@ def test_vintages_count_each_loan_at_its_age(live, database):
     assert not any("slow" in note for note in found["notes"])
 
 
+@pytest.mark.slow
 @pytest.mark.postgres
 def test_a_trial_call_to_another_version_does_not_take_an_open_loan(trained, database):
     trained.revise(policy={"adjust": {"loss": "2 * loss"}})
@@ -183,6 +184,7 @@ def test_a_trial_call_to_another_version_does_not_take_an_open_loan(trained, dat
     assert any("version 2" in note and "slow" in note for note in found["notes"])
 
 
+@pytest.mark.slow
 @pytest.mark.postgres
 def test_erased_loans_keep_their_vintage_and_damaged_ones_break_nothing(live, database):
     live.decide(*(approvable(key) | {"applied_at": months_ago(9)} for key in "abcd"))
@@ -272,7 +274,7 @@ def test_comparisons_count_open_loans_and_no_offer_that_was_not_taken_up(trained
     assert "Defaulted so far" in page
     assert "Bad rate of ended loans" not in page
 
-    result = trained.backtest(1, 2)
+    result = trained.backtest(1, 2)["result"]
     assert result["rows"] == 90
     assert result["versions"][0]["defaulted_so_far"] == pytest.approx(1 / 90)
     assert "many_still_open" in codes(result["notices"])
