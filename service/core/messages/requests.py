@@ -107,6 +107,9 @@ MESSAGES = {
     "too_few_for_guarantee.own_approvals": (
         "The model's own approvals do not count, since they are safer than its applicants."
     ),
+    "too_few_for_guarantee.own": (
+        "The model's own approvals do not count, since they are safer than its applicants."
+    ),
     "too_few_for_guarantee.watched": (
         "A guarantee counts only the loans that have been watched to the horizon. A shorter "
         "{@horizon_months} gives more of them."

@@ -17,6 +17,7 @@ from service.models.versions import get_model
 from service.training.book import watched_to_horizon
 from service.training.data import read_training_data
 from service.training.incomplete_months import complete_months
+from service.training.own_approvals import declined_share, find_own_approvals
 from service.training.revisions.plan import Plan
 
 CONTENT = ("features", "outcome")
@@ -45,24 +46,35 @@ def later_loans(
     summary = trained_on.summary
     check_features(plan, summary, later, "dataset")
     horizon = plan.root.loan_ages["horizon_months"] if plan.root.loan_ages else None
-    frame = complete_months(read_frame(connection, later, summary), later.summary)
-    frame = watched_to_horizon(frame, horizon)
+    as_stored = read_frame(connection, later, summary)
+    frame = watched_to_horizon(complete_months(as_stored, later.summary), horizon)
     is_new = frame["outcome"].is_in(ENDED).fill_null(False)
     is_new &= ~frame["application_id"].is_in(set_the_level)
     for snapshot in (trained_on, *_later_loans_used(connection, plan)):
         used = read_frame(connection, snapshot, summary).filter(IS_SPENT)
         is_new &= ~frame["application_id"].is_in(used["application_id"].implode())
         check_is_no_copy(frame.filter(is_new), used, later, snapshot)
+    is_own = _own_approvals(connection, plan, later, as_stored) & is_new
     # Blanking the outcome leaves a row out, and keeps the others' places for error messages.
-    frame = frame.with_columns(outcome=pl.when(is_new).then("outcome"))
+    frame = frame.with_columns(outcome=pl.when(is_new & ~is_own).then("outcome"))
     assert plan.options.policy.limits
-    _check_enough(frame["outcome"].drop_nulls(), plan.options.policy.limits, later)
+    _check_enough(frame["outcome"].drop_nulls(), plan.options.policy.limits, later, is_own.any())
     data, _ = read_training_data(frame, summary.types, plan.options)
     if not counts_are_even(plan.options.policy.limits.for_library(), data.good, data.counts):
         raise InvalidInput(
             "A guarantee needs the same weight for all the rows that a limit counts."
         )
     return data
+
+
+def _own_approvals(
+    connection: Connection, plan: Plan, later: Snapshot, frame: pl.DataFrame
+) -> pl.Series:
+    """A mask of them. A limit that holds among approvals need not hold among applicants."""
+    model = plan.root.model
+    places = find_own_approvals(connection, model, later, frame)
+    is_selective = len(places) and declined_share(connection, model)
+    return pl.Series(np.isin(np.arange(1, len(frame) + 1), places if is_selective else []))
 
 
 def check_is_no_copy(new: pl.DataFrame, used: pl.DataFrame, later: Snapshot, of: Snapshot) -> None:
@@ -104,7 +116,7 @@ def check_features(plan: Plan, summary: Summary, later: Snapshot, field: str) ->
         raise invalid(faults)
 
 
-def _check_enough(outcomes: pl.Series, limits: Limits, later: Snapshot) -> None:
+def _check_enough(outcomes: pl.Series, limits: Limits, later: Snapshot, had_own: bool) -> None:
     bad, good = np.bincount((outcomes == "good").to_numpy(), minlength=2).tolist()
     counted = {
         "bad_approved": (bad, "bad loans"),
@@ -117,4 +129,5 @@ def _check_enough(outcomes: pl.Series, limits: Limits, later: Snapshot) -> None:
         if found < needed:
             asked = {"limit": limit, "confidence": limits.confidence, "dataset": later.name}
             rows = {"kind": kind, "needed": needed, "found": found}
-            raise InvalidInput(notice("too_few_for_guarantee.later", name, **asked, **rows))
+            refusal = InvalidInput(notice("too_few_for_guarantee.later", name, **asked, **rows))
+            raise refusal.with_advice(notice("too_few_for_guarantee.own")) if had_own else refusal

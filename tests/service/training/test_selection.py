@@ -234,3 +234,14 @@ def test_own_approvals_do_not_make_up_the_rows_that_a_guarantee_needs(trained):
     job = expect(trained.post_train(wait=120, policy={"limits": limits}))
     assert job["status"] == "failed"
     assert "own approvals do not count" in job["error"]
+
+
+@pytest.mark.slow
+def test_a_guarantee_on_later_loans_counts_no_own_approval(trained):
+    report_and_import(trained, send(trained, applicants(1500, 1, 2024)), "later")
+    policy = {"limits": {"good_declined": 0.3, "confidence": 0.9}}
+    refused = refusal(trained.post_revise(policy=policy, dataset="later"))
+    assert "own approvals do not count" in refused["detail"]
+
+    trained.store(applicants(300, 2, 2025), "later")
+    assert trained.revise(policy=policy, dataset="later")["guarantee_data"]["rows"] == 300
