@@ -99,11 +99,11 @@ def fit(
 ) -> Any:
     """`scheduler` is the address of a Dask cluster for a kernel's search."""
     labelled = data.columns, data.good, data.own_costs, data.costs
-    arguments = data.sampling | {"for_guarantee": data.for_guarantee, "progress": progress}
+    arguments: dict[str, Any] = {"for_guarantee": data.for_guarantee, "progress": progress}
     if scheduler and isinstance(model, TunedCostSVC):
         arguments["cluster"] = _cluster(scheduler)
     with limit_errors():
-        return model.fit(*labelled, **arguments)
+        return model.fit(*labelled, **data.sampling, **arguments)
 
 
 def refit(model: Estimator, data: TrainingData, policy: Policy, progress: Report) -> Any:
