@@ -98,12 +98,12 @@ def fit(
     model: Estimator, data: TrainingData, progress: Report, scheduler: str | None = None
 ) -> Any:
     """`scheduler` is the address of a Dask cluster for a kernel's search."""
-    labelled = data.columns, data.good, data.own_costs, data.costs
     arguments: dict[str, Any] = {"for_guarantee": data.for_guarantee, "progress": progress}
+    arguments |= data.sampling
     if scheduler and isinstance(model, TunedCostSVC):
         arguments["cluster"] = _cluster(scheduler)
     with limit_errors():
-        return model.fit(*labelled, **data.sampling, **arguments)
+        return model.fit(data.columns, data.good, data.own_costs, data.costs, **arguments)
 
 
 def refit(model: Estimator, data: TrainingData, policy: Policy, progress: Report) -> Any:
