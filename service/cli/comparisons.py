@@ -250,8 +250,6 @@ def _show_comparison(found: Comparison) -> None:
         measured = [getattr(column, name) for column in (*sides, found.difference)]
         rows.append([label, *(_cell(value, name in MONEY_LABELS) for value in measured)])
     show_table(["", *map(_title, sides), "difference"], rows)
-    if not found.is_mature:
-        typer.echo("The bad rate and the profit per loan follow once nine tenths have ended.")
     for note in found.notes:
         typer.echo(note)
 

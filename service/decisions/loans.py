@@ -6,7 +6,7 @@ finds, and the latest report counts. If that says `not_taken_up`, there is no lo
 """
 
 from collections.abc import Iterator, Mapping
-from datetime import datetime
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -73,10 +73,22 @@ IS_NOT_TAKEN_UP = (
     .where(_IS_SAME_APPLICATION, outcomes.c.outcome == NOT_TAKEN_UP, OUTCOME_COUNTS)
     .correlate(decisions)
 )
+# Likewise: its application has a report, which may have gone to another decision.
+IS_REPORTED = exists().where(_IS_SAME_APPLICATION, OUTCOME_COUNTS).correlate(decisions)
 
 
-def _start(applied_on: str | None, decided_on: str) -> str:
+def loan_start(applied_on: str | None, decided_on: str) -> str:
     return min(applied_on or decided_on, decided_on)
+
+
+def loan_end(outcome_at: str, reported_on: str) -> str:
+    return min(outcome_at[:DAY_LENGTH], reported_on)
+
+
+def outcomes_known_at(connection: Connection, model: str) -> datetime:
+    """The latest report. Time that has passed with none is no sign that loans are good."""
+    latest_report = select(func.max(outcomes.c.created_at)).where(outcomes.c.model == model)
+    return (connection.scalar(latest_report) or datetime.now(UTC)).astimezone(UTC)
 
 
 class Loan(NamedTuple):
@@ -105,7 +117,7 @@ class Loan(NamedTuple):
     def ended_by(self) -> str | None:
         """The day of `outcome_at`, but never after the report."""
         if self.outcome_at and self.reported_on:
-            return min(self.outcome_at[:DAY_LENGTH], self.reported_on)
+            return loan_end(self.outcome_at, self.reported_on)
         return self.reported_on
 
     @property
@@ -211,7 +223,7 @@ def _read_loans(connection: Connection, query: Select, with_application: bool) -
         if reply is None or (with_application and sent is None):
             continue
         # An erasure keeps only the month.
-        start = _start(applied_on or reply.get("applied_near"), decided_on)
+        start = loan_start(applied_on or reply.get("applied_near"), decided_on)
         costs = reply.get("costs_before_adjust") or reply["costs"]
         source = reply["cost_source"]
         yield Loan(
@@ -276,7 +288,7 @@ class LoanApproval(NamedTuple):
 
     @property
     def start(self) -> str:
-        return _start(self.applied_on, self.decided_on)
+        return loan_start(self.applied_on, self.decided_on)
 
 
 def named_approvals(

@@ -101,6 +101,23 @@ class LoanStates:
             return Treatment("split", horizon or self._default_horizon)
         return Treatment("mature_months" if self._has_mature_months() else "left_out", horizon)
 
+    def unbiased_treatment(self, horizon: int | None) -> Treatment | None:
+        """For measuring a version with this horizon. None where a training would be stopped."""
+        try:
+            treatment = self.treatment(horizon if self.has_ages else None)
+        except InvalidInput:  # too few loans were watched up to the horizon
+            return None
+        is_blocked = any(found.code == "open_loans" for found in self.warnings(treatment, horizon))
+        return None if is_blocked else treatment
+
+    def was_watched_for(self, horizon: float) -> bool:
+        """Whether enough of a split's loans were, or else few last so long."""
+        longest = self._default_horizon
+        if longest is None or horizon <= longest or self._share_open_at(longest) <= FEW_LAST:
+            return True
+        count = (self._watched >= horizon).sum()
+        return bool(count >= max(MIN_WATCHED, MIN_WATCHED_SHARE * len(self._watched)))
+
     def used(self, treatment: OpenLoanTreatment | None) -> NDArray:
         """A mask of the rows that a training learns from."""
         if treatment == "split":
@@ -154,14 +171,12 @@ class LoanStates:
         return float((lasted | ~self.has_ended)[rows].mean()) if rows.any() else 1.0
 
     def _check_was_watched(self, horizon: int) -> None:
-        longest = self._default_horizon
-        if longest is None or horizon <= longest or self._share_open_at(longest) <= FEW_LAST:
+        if self.was_watched_for(horizon):
             return
         count = int((self._watched >= horizon).sum())
-        if count < max(MIN_WATCHED, MIN_WATCHED_SHARE * len(self._watched)):
-            raise InvalidInput(
-                notice("horizon_too_long", horizon=horizon, count=count, longest=longest)
-            )
+        raise InvalidInput(
+            notice("horizon_too_long", horizon=horizon, count=count, longest=self._default_horizon)
+        )
 
     @cached_property
     def _is_in_mature_month(self) -> NDArray:

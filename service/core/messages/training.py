@@ -293,10 +293,36 @@ MESSAGES = {
         "Declined applicants have no outcome. Profit and bad rates are of granted loans only, so "
         "they say nothing of applicants whom the lender declined."
     ),
-    "many_still_open": (
+    "many_still_open.young": (
+        "{count:,} of the {loans:,} loans are still open, and too few of them, or of those that "
+        "swap, are old enough to show how they end. Defaults end sooner than repayments, so no "
+        "bad rate or profit is given from the ended loans. Compare the expected profits and the "
+        "shares that have defaulted so far, or test older loans."
+    ),
+    "many_still_open.undated": (
         "{count:,} of the {loans:,} loans are still open. Defaults end sooner than repayments, so "
-        "the bad rates and profits of the ended loans favour the stricter version. Compare the "
-        "expected profits and the shares that have defaulted so far, or test older loans."
+        "no bad rate or profit is given from the ended loans. Compare the expected profits and "
+        "the shares that have defaulted so far, or give the loans their applied_at and outcome_at."
+    ),
+    "many_still_open.realised": (
+        "Over a tenth of the loans outlast the horizon without being repaid. The others are not "
+        "typical, so no realised profit is given."
+    ),
+    "many_still_open.not_imported": (
+        "Bad rates and profits by outcomes leave out {count:,} loans, since the import of their "
+        "months left out many open ones."
+    ),
+    "endings_weighted": (
+        "{count:,} of the {loans:,} loans are still open. In bad rates and profits, the endings "
+        "seen are weighted to stand for them too. A group with too few old loans has no such "
+        "figures."
+    ),
+    "mature_months_only": (
+        "Bad rates and profits by outcomes count {count:,} of the {loans:,} loans: those of the "
+        "months in which nine tenths have ended. With outcome_at, they could count all."
+    ),
+    "measured_at_horizon": (
+        "Bad means a default within {horizon} months. A later one does not count."
     ),
     "swapped_in_unknown": (
         "{count:,} applications that only version {version} approves have no outcome. Only the "

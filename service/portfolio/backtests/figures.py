@@ -10,14 +10,13 @@ from numpy.typing import NDArray
 from cssvm.limits import POSITIVE, REFER, Referral
 from service.core.notices import Notice, notice
 from service.decisions.engine import ACTIONS
-from service.decisions.loan_timing import NEARLY_ALL_ENDED
+from service.portfolio.backtests.endings import HAS_REALISED_PROFIT, IS_AS_REPORTED, IS_SEEN
 from service.portfolio.backtests.schemas import Change, Swap, VersionFigures
 from service.portfolio.backtests.withholding import rows_told_of
 from service.training.evaluation.actions import Actions
 from service.training.evaluation.intervals import mean_with_interval
 
 HAS_OUTCOME = pl.col("good").is_not_null()
-HAS_REALISED_PROFIT = HAS_OUTCOME & pl.col("realised_profit").is_not_null()
 
 
 @dataclass(frozen=True)
@@ -31,6 +30,9 @@ class VersionRun:
     def take(self, rows: NDArray | pl.Expr) -> Self:
         return type(self)(self.version, self.referral, self.rows.filter(rows))
 
+    def beside(self, columns: pl.DataFrame) -> Self:
+        return replace(self, rows=self.rows.hstack(columns))
+
     def actions(self) -> Actions:
         final_codes = self.rows["review"].fill_null(self.rows["action"])
         return Actions(self.rows["action"].to_numpy(), self.referral, final_codes.to_numpy())
@@ -40,23 +42,24 @@ class VersionRun:
         return self.actions().expected_profits(*stakes)
 
     def profits(self) -> NDArray:
-        """At the assumed costs, for each row with an outcome."""
-        at_stake = pl.when("good").then("gain").otherwise("loss")
-        own_cost = pl.coalesce("misclassification", at_stake)
-        return self._earned(pl.when("good").then(own_cost).otherwise(-own_cost), HAS_OUTCOME)
+        """At the assumed costs, for each ending and the open loans that it stands for."""
+        at_stake = pl.when("seen_good").then("gain").otherwise("loss")
+        own_cost = pl.coalesce(pl.when(IS_AS_REPORTED).then("misclassification"), at_stake)
+        return self._earned(pl.when("seen_good").then(own_cost).otherwise(-own_cost), "weight")
 
     def realised_profits(self) -> NDArray:
-        """For each row that has one."""
-        return self._earned(pl.col("realised_profit"), HAS_REALISED_PROFIT)
+        """Likewise, for each ending that has one."""
+        return self._earned(pl.col("realised_profit"), "realised_weight")
 
-    def _earned(self, if_granted: pl.Expr, known: pl.Expr) -> NDArray:
-        run = self.take(known)
+    def _earned(self, if_granted: pl.Expr, weight: str) -> NDArray:
+        run = self.take(pl.col(weight) > 0)
         amounts = run.rows.select(if_granted).to_series().to_numpy()
-        return run.actions().earned(amounts, run.rows["good"].to_numpy())
+        earned = run.actions().earned(amounts, run.rows["seen_good"].to_numpy())
+        return run.rows[weight].to_numpy() * earned
 
     def chances(self) -> NDArray:
         """That each loan is granted. One without an outcome is taken to be good."""
-        return self.actions().granted(self.rows["good"].fill_null(True).to_numpy())
+        return self.actions().granted(self.rows["seen_good"].fill_null(True).to_numpy())
 
 
 def figures(first: VersionRun, second: VersionRun) -> dict[str, Any]:
@@ -100,13 +103,13 @@ def _of_version(run: VersionRun) -> VersionFigures:
             "profit": _sum(run.profits()),
             "realised_profit": _sum(run.realised_profits()),
             "defaulted_so_far": _defaulted_so_far(rows.filter(action=POSITIVE)),
-            "bad_rate_among_approved": (~rows.filter(action=POSITIVE)["good"]).mean(),
+            "bad_rate_among_approved": _bad_rate(rows.filter(action=POSITIVE)),
         }
     )
 
 
 def _totals(rows: pl.DataFrame) -> dict[str, Any]:
-    realised_profits = rows.filter(HAS_REALISED_PROFIT)["realised_profit"].to_numpy()
+    realised_profits = (rows["realised_weight"] * rows["realised_profit"]).drop_nulls().to_numpy()
     return {
         "rows": len(rows),
         "amount": rows["amount"].sum() if rows["amount"].count() else None,
@@ -115,10 +118,17 @@ def _totals(rows: pl.DataFrame) -> dict[str, Any]:
         "loss": rows["loss"].sum(),
         "with_outcome": rows["good"].count(),
         "defaulted_so_far": _defaulted_so_far(rows),
-        "bad_rate": (~rows["good"]).mean(),
-        "with_realised_profit": len(realised_profits),
+        "bad_rate": _bad_rate(rows),
+        "with_realised_profit": len(rows.filter(HAS_REALISED_PROFIT)),
         "realised_profit": _sum(realised_profits),
     }
+
+
+def _bad_rate(rows: pl.DataFrame) -> float | None:
+    """The defaults that the endings stand for, among all the loans that they stand for."""
+    loans = rows["weight"].count()
+    defaults = float(rows.filter(seen_good=False)["weight"].sum())
+    return min(defaults / loans, 1) if loans else None
 
 
 def _defaulted_so_far(rows: pl.DataFrame) -> Any:
@@ -143,9 +153,7 @@ def _rows_behind(
 ) -> dict[str, list[int]]:
     """For each kind of profit: the loans that each version's sum and their change tell of."""
     weights = [first.chances(), second.chances(), second.chances() - first.chances()]
-    has_outcome, has_profit = (
-        first.rows.select(HAS_OUTCOME, profit=HAS_REALISED_PROFIT).to_numpy().T
-    )
+    has_outcome, has_profit = first.rows.select(IS_SEEN, profit=HAS_REALISED_PROFIT).to_numpy().T
     swaps = [rows & has_profit for rows in swapped_rows]
     return {
         "expected_profit": [rows_told_of(weight) for weight in weights],
@@ -154,7 +162,9 @@ def _rows_behind(
     }
 
 
-def notes(first: VersionRun, second: VersionRun, of_decisions: bool) -> list[Notice]:
+def notes(
+    first: VersionRun, second: VersionRun, on_open_loans: list[Notice], of_decisions: bool
+) -> list[Notice]:
     """What the reader of a back-test must know in order not to be misled."""
     runs = [second] if first.version == second.version else [first, second]
     found = []
@@ -164,12 +174,10 @@ def notes(first: VersionRun, second: VersionRun, of_decisions: bool) -> list[Not
                 notice("in_training", count=count, rows=len(run.rows), version=run.version)
             )
     found.append(notice("only_granted"))
-    still_open = int(first.rows["is_open"].sum())
-    ended = first.rows["good"].count()
-    if ended and ended < NEARLY_ALL_ENDED * (ended + still_open):
-        found.append(notice("many_still_open", count=still_open, loans=ended + still_open))
+    found += on_open_loans
     swapped_in = (first.rows["action"] != POSITIVE) & (second.rows["action"] == POSITIVE)
-    if unknown := (swapped_in & first.rows["good"].is_null()).sum():
+    is_unknown = first.rows["good"].is_null() & first.rows["weight"].is_null()
+    if unknown := (swapped_in & is_unknown).sum():
         found.append(notice("swapped_in_unknown", count=unknown, version=second.version))
     found += [
         notice("referral_price", version=run.version, **vars(run.referral))

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 from sqlalchemy import Connection
 
 from cssvm.limits import Referral
@@ -14,12 +15,13 @@ from cssvm.tuned import Report
 from service.core.application import NOT_TAKEN_UP
 from service.core.errors import InvalidInput
 from service.core.iteration import chunks
-from service.core.notices import notice
+from service.core.notices import Notice, notice
 from service.core.overlay import ACTION_CODES
 from service.core.values import Value
 from service.data.snapshots import get_snapshot
 from service.decisions.engine import ACTIONS, decide
 from service.decisions.inputs import read_feature, read_inputs
+from service.decisions.loans import outcomes_known_at
 from service.models.artefacts import Artefact
 from service.models.record import special_values_of
 from service.models.registry import Registry
@@ -27,6 +29,7 @@ from service.models.schemas import Version
 from service.models.versions import get_version
 from service.platform.db.engine import Database
 from service.platform.jobs.queue import ClaimedJob
+from service.portfolio.backtests.endings import TestedLoans, loan_dates
 from service.portfolio.backtests.figures import VersionRun, figures, first_refusal, notes
 from service.portfolio.backtests.schemas import BacktestGroup, BacktestRequest, BacktestResult
 from service.portfolio.backtests.sources import (
@@ -38,11 +41,14 @@ from service.portfolio.backtests.sources import (
 )
 from service.settings import Settings
 from service.training.evaluation.value_groups import groups_of_any_values
+from service.training.incomplete_months import complete_months
+from service.training.open_loans import LoanStates
 
 ROWS_AT_ONCE = 2000
 LOANS = pl.Schema(
     {"application_id": pl.String, "good": pl.Boolean, "is_open": pl.Boolean}
     | dict.fromkeys(("misclassification", "realised_profit", "amount"), pl.Float64)
+    | dict.fromkeys(("applied_at", "outcome_at"), pl.String)
 )
 
 
@@ -70,13 +76,18 @@ def run_backtest(
     second = second.take(kept)
     groups = {name: list(compress(column, kept)) for name, column in groups.items()}
 
-    notices = notes(first, second, of_decisions=not claim.dataset)
+    with database.read() as connection:
+        loans, on_source = _tested_loans(connection, claim, versions, first.rows)
+    whole = _weighted(first, second, loans, np.ones(len(first.rows), bool))
+    on_open_loans = on_source + loans.notes(whole[0].rows)
+    notices = notes(*whole, on_open_loans, of_decisions=not claim.dataset)
     if refusal:
         notices.append(notice("applications_skipped", count=skipped, first=refusal))
     result = BacktestResult(
-        **figures(first, second),
+        **figures(*whole),
+        horizon_months=loans.horizon,
         skipped=skipped,
-        groups=list(_by_group(first, second, groups, versions[1])),
+        groups=list(_by_group(first, second, loans, groups, versions[1])),
         notes=[note.text for note in notices],
         notices=notices,
     )
@@ -107,13 +118,47 @@ def _run_both(
     return runs, groups
 
 
+def _tested_loans(
+    connection: Connection, claim: ClaimedJob, versions: list[Version], rows: pl.DataFrame
+) -> tuple[TestedLoans, list[Notice]]:
+    """The loans among the rows, and notes on the open ones that a data set's import left out."""
+    horizons = [(version.loan_ages or {}).get("horizon_months") for version in versions]
+    horizon = min(filter(None, horizons), default=None)
+    dates = loan_dates(rows)
+    if not claim.dataset:
+        as_of = outcomes_known_at(connection, claim.model).date().isoformat()
+        return TestedLoans.of(LoanStates.of(dates, as_of), horizon), []
+
+    summary = get_snapshot(connection, claim.dataset, claim.snapshot).summary
+    states = LoanStates.of(complete_months(dates, summary))
+    left_out = LoanStates.of(dates).loans - states.loans
+    found = [notice("many_still_open.not_imported", count=left_out)] if left_out else []
+    return TestedLoans.of(states, horizon), found
+
+
+def _weighted(
+    first: VersionRun, second: VersionRun, loans: TestedLoans, chosen: NDArray
+) -> tuple[VersionRun, VersionRun]:
+    """The runs on the chosen rows, whose endings then stand for the open loans among them."""
+    action_pairs = (len(ACTIONS) * first.rows["action"] + second.rows["action"]).to_numpy()
+    rows = second.rows.with_columns(loans.seen_good)
+    measured = loans.weights(rows, action_pairs, chosen).with_columns(
+        loans.seen_good.filter(chosen)
+    )
+    return first.take(chosen).beside(measured), second.take(chosen).beside(measured)
+
+
 def _by_group(
-    first: VersionRun, second: VersionRun, columns: dict[str, list[Value]], version: Version
+    first: VersionRun,
+    second: VersionRun,
+    loans: TestedLoans,
+    columns: dict[str, list[Value]],
+    version: Version,
 ) -> Iterator[BacktestGroup]:
     """The figures for each group of each feature. Special values are those of `version`."""
     for name, column in columns.items():
         for group in groups_of_any_values(column, special_values_of(version.options, name)):
-            own = figures(first.take(group.rows), second.take(group.rows))
+            own = figures(*_weighted(first, second, loans, group.rows))
             yield BacktestGroup(feature=name, group=group.label, **own)
 
 
@@ -193,6 +238,8 @@ def _loans(artefact: Artefact, records: Sequence[Record], amount: str) -> pl.Dat
             record.misclassification,
             record.realised_profit,
             None if isinstance(lent, str) else lent,
+            record.applied_at,
+            record.outcome_at,
         )
         for record, lent in zip(records, amounts, strict=True)
     ]

@@ -49,7 +49,7 @@ class VersionFigures(BaseModel):
     approval_rate: float
     referral_rate: float
     expected_profit: float | None = Field(description="Of all rows, by its own probabilities.")
-    profit: float | None = Field(description="Of the rows with an outcome, at the assumed costs.")
+    profit: float | None = Field(description="By the outcomes seen, at the assumed costs.")
     realised_profit: float | None = Field(description="Of the rows that have one.")
     defaulted_so_far: float | None = Field(None, description="Of its approvals that were loans.")
     bad_rate_among_approved: float | None
@@ -103,8 +103,12 @@ class BacktestGroup(Figures):
 
 
 class BacktestResult(Figures):
-    """A sum of money is null where it is withheld, as the notice `sums_withheld` then says."""
+    """A sum of money is null where it is withheld, as the notice `sums_withheld` then says.
 
+    Bad rates and profits by outcomes are null where open loans would bias them.
+    """
+
+    horizon_months: int | None = Field(None, description="A later default does not count.")
     skipped: int = Field(description="Rows that one of the versions would refuse.")
     groups: list[BacktestGroup]
     notes: list[str]

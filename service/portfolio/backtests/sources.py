@@ -11,12 +11,16 @@ from service.core.iteration import chunks
 from service.data.snapshots import Snapshot, get_snapshot, read_rows
 from service.decisions.inputs import Sent
 from service.decisions.loans import (
+    DECIDED_ON,
     HAS_OUTCOME,
     IS_NOT_TAKEN_UP,
+    REPORTED_ON,
     WITH_ANY_OUTCOME,
     granting_or_latest,
+    loan_end,
+    loan_start,
 )
-from service.decisions.rows import APPLICATION
+from service.decisions.rows import APPLICATION, APPLIED_ON
 from service.decisions.store import latest_review
 from service.models.record import is_training_row
 from service.models.schemas import Version
@@ -38,6 +42,7 @@ class Record(NamedTuple):
     content: str | None = None
     damaged: bool = False
     applied_at: str | None = None
+    outcome_at: str | None = None
     # For a stored decision: its own action, and that of its latest review.
     decided: str | None = None
     reviewed: str | None = None
@@ -51,7 +56,7 @@ class Record(NamedTuple):
 def dataset_records(connection: Connection, snapshot: Snapshot) -> Iterator[Record]:
     """A feature that a row lacks is missing, as it is in a training."""
     nulls: dict[str, Any] = dict.fromkeys(snapshot.summary.types)
-    for _, (key, text, outcome, stated, date, profit, _) in read_rows(connection, snapshot):
+    for _, (key, text, outcome, stated, date, profit, ended) in read_rows(connection, snapshot):
         if outcome == NOT_TAKEN_UP:
             continue
         costs = from_json(stated or "null") or {}
@@ -59,7 +64,7 @@ def dataset_records(connection: Connection, snapshot: Snapshot) -> Iterator[Reco
         sent = {"features": nulls | from_json(text)}
         if costs:
             sent["costs"] = costs
-        yield Record(key, sent, outcome, profit, own_cost, text, applied_at=date)
+        yield Record(key, sent, outcome, profit, own_cost, text, applied_at=date, outcome_at=ended)
 
 
 def decisions_in_period(model: str, request: BacktestRequest) -> Select:
@@ -102,17 +107,24 @@ def decision_records(connection: Connection, ids: list[int]) -> Iterator[Record]
         outcomes.c.realised_profit,
         decisions.c.decision,
         latest_review(),
+        APPLIED_ON,
+        DECIDED_ON,
+        outcomes.c.outcome_at,
+        REPORTED_ON,
     )
     query = query.select_from(WITH_ANY_OUTCOME).order_by(decisions.c.id)
     for part in chunks(sorted(ids)):
         rows = connection.execute(query.where(decisions.c.id.in_(part))).all()
-        for key, sent, outcome, profit, decided, reviewed in rows:
+        for key, sent, outcome, profit, decided, reviewed, *days in rows:
+            applied_on, decided_on, outcome_at, reported_on = days
             yield Record(
                 key,
                 sent or {"features": {}},
                 outcome,
                 profit,
                 damaged=sent is None,
+                applied_at=loan_start(applied_on, decided_on),
+                outcome_at=outcome_at and loan_end(outcome_at, reported_on),
                 decided=decided,
                 reviewed=reviewed,
             )

@@ -11,8 +11,10 @@ from sqlalchemy import ColumnElement, Connection, select
 from cssvm.limits import POSITIVE, REFER, Referral
 from service.core.errors import NotFound
 from service.core.overlay import ACTION_CODES
+from service.decisions.loan_timing import NEARLY_ALL_ENDED
 from service.decisions.loans import (
     IS_NOT_TAKEN_UP,
+    IS_REPORTED,
     ended_loans,
     gain_and_loss,
     granting_or_latest,
@@ -55,11 +57,15 @@ COIN_TOSS = (
     "coin toss until its review. The interval of the expected profit allows for reviewers who "
     "approve all of them, or none."
 )
+MANY_OPEN = (
+    "The bad rate and the profit per loan follow once nine tenths of the loans have ended. "
+    "Defaults end sooner than repayments, so the first loans to end are not typical."
+)
 DECIDED = pl.Schema(
     dict.fromkeys(("id", "version"), pl.Int64)
     | dict.fromkeys(("action", "final_action"), pl.String)
     | dict.fromkeys(("probability_bad", "gain", "loss"), pl.Float64)
-    | {"not_taken_up": pl.Boolean}
+    | dict.fromkeys(("not_taken_up", "is_reported"), pl.Boolean)
 )
 ENDED = pl.Schema({"id": pl.Int64(), "bad": pl.Boolean(), "loan_profit": pl.Float64()})
 
@@ -115,7 +121,7 @@ def _compare(
         notes.append(SHARE_CHANGED)
     if len(champion.versions) > 1:
         notes.append(CHAMPION_CHANGED)
-    return Comparison(
+    comparison = Comparison(
         number=number,
         since=period.since,
         until=period.until,
@@ -124,6 +130,9 @@ def _compare(
         difference=Measures(**_shown(_differences(of_challenger, of_champion))),
         notes=notes,
     )
+    if not comparison.is_mature:
+        comparison.notes.insert(0, MANY_OPEN)
+    return comparison
 
 
 def _live_versions(connection: Connection, model: str, period: ChallengePeriod) -> list[int]:
@@ -151,6 +160,7 @@ def _applications(connection: Connection, chosen: ColumnElement[bool]) -> pl.Dat
         decisions.c.probability_bad,
         *gain_and_loss(),
         IS_NOT_TAKEN_UP,
+        IS_REPORTED,
     )
     query = query.where(decisions.c.id.in_(granting_or_latest(chosen).correlate(None)))
     decided = pl.DataFrame(list(map(tuple, connection.execute(query))), DECIDED, orient="row")
@@ -182,9 +192,11 @@ def _with_money(rows: pl.DataFrame, referral: Referral | None) -> pl.DataFrame:
 def _side(rows: pl.DataFrame, idle_version: int) -> tuple[Side, Estimates]:
     """One side's figures, from its rows in the order of the log."""
     actions = rows["action"].to_numpy()
-    is_granted = (pl.col("final_action") == POSITIVE) & ~pl.col("not_taken_up")
-    has_defaulted = rows.filter(is_granted | pl.col("bad").is_not_null())["bad"].fill_null(False)
-    loans = rows.drop_nulls("bad")
+    is_open = (pl.col("final_action") == POSITIVE) & ~pl.col("is_reported")
+    has_defaulted = rows.filter(is_open | pl.col("bad").is_not_null())["bad"].fill_null(False)
+    ended = rows.drop_nulls("bad")
+    # Defaults end sooner than repayments, so the first loans to end are not typical.
+    loans = ended if len(ended) >= NEARLY_ALL_ENDED * len(has_defaulted) else ended.clear()
     estimates = {
         "approval_rate": _if_enough(share_with_interval, actions == POSITIVE, 1),
         "referral_rate": _if_enough(share_with_interval, actions == REFER, 1),
@@ -199,7 +211,7 @@ def _side(rows: pl.DataFrame, idle_version: int) -> tuple[Side, Estimates]:
         applications=len(rows),
         open_referrals=len(rows.filter(final_action=REFER)),
         loans=len(has_defaulted),
-        resolved=len(loans),
+        resolved=len(ended),
         **_shown(estimates),
     )
     return side, estimates

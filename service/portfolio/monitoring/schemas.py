@@ -125,8 +125,8 @@ class Measures(BaseModel):
     referral_rate: Measured | None
     expected_profit: Measured | None = Field(description="Per application, after any review.")
     defaulted_so_far: Measured | None = Field(description="Of all the loans, open or ended.")
-    bad_rate: Measured | None = Field(description="Of the loans with an outcome.")
-    profit: Measured | None = Field(description="Per loan with an outcome.")
+    bad_rate: Measured | None = Field(description="Of the ended loans, once nine tenths are.")
+    profit: Measured | None = Field(description="Per ended loan, once nine tenths are.")
 
 
 class Side(Measures):

@@ -88,8 +88,10 @@ def test_a_back_test_on_a_data_set_equals_dry_runs(trained, database, formula):
         loan["realised_profit"] = place if loan["outcome"] == "good" else -3 * place
     for loan in loans[::4]:
         del loan["costs"]
-    for loan in loans[50::7]:
+    # With under a tenth open and no dates, the ended loans are taken as they are.
+    for loan in loans[50::11]:
         loan |= {"outcome": None, "realised_profit": None}
+    loans = [loan | {"applied_at": None} for loan in loans]
     trained.store(loans, "later")
     job = trained.backtest(1, 2, dataset="later", groups=["owns_home"])
     result = job["result"]
@@ -147,7 +149,7 @@ def test_a_back_test_on_stored_decisions_counts_each_id_once(trained, database):
     sent[0]["features"]["amount"] = "16,000.00"
     trained.decide(applicant(amount=1) | {"application_id": "new-1"})
     approved = [e["application_id"] for e in trained.decide(*sent) if e["decision"] == "approve"]
-    outcomes = {key: "good" if place % 5 else "bad" for place, key in enumerate(approved[:80])}
+    outcomes = {key: "good" if place % 5 else "bad" for place, key in enumerate(approved[:-5])}
     expect(trained.post_outcomes(*outcomes.items()))
     trained.decide(applicant({"gain": 1, "loss": 9e4}) | {"application_id": approved[0]}, version=2)
     job = trained.backtest(2, 1, since="2020-01-01")

@@ -273,8 +273,12 @@ def test_comparisons_count_open_loans_and_no_offer_that_was_not_taken_up(trained
     page = text(trained.client.get("/console/models/default/monitoring"))
     assert "Defaulted so far" in page
     assert "Bad rate of ended loans" not in page
+    assert "follow once nine tenths" in page
+    for measures in (side, comparison["difference"]):
+        assert (measures["bad_rate"], measures["profit"]) == (None, None)
 
     result = trained.backtest(1, 2)["result"]
     assert result["rows"] == 90
     assert result["versions"][0]["defaulted_so_far"] == pytest.approx(1 / 90)
     assert "many_still_open" in codes(result["notices"])
+    assert result["versions"][0]["bad_rate_among_approved"] is result["profit_change"] is None

@@ -141,15 +141,11 @@ def _as_in_a_training(
     states: LoanStates, horizon: int | None
 ) -> tuple[Literal["weights", "mature_months", "left_out"] | None, int | None]:
     """The treatment of the open loans, and the horizon. What would block a training is refused."""
-    refusal = InvalidInput(
-        notice("cannot_recalibrate.open", count=states.open_loans, among=states.loans)
-    )
-    try:
-        treatment = states.treatment(horizon if states.has_ages else None)
-    except InvalidInput:  # too few loans were watched up to the version's horizon
-        raise refusal from None
-    if any(warning.code == "open_loans" for warning in states.warnings(treatment, horizon)):
-        raise refusal
+    treatment = states.unbiased_treatment(horizon)
+    if not treatment:
+        raise InvalidInput(
+            notice("cannot_recalibrate.open", count=states.open_loans, among=states.loans)
+        )
     return ("weights" if treatment.name == "split" else treatment.name), treatment.horizon
 
 

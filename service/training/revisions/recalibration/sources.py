@@ -3,13 +3,12 @@
 import heapq
 from collections.abc import Iterable
 from dataclasses import replace
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from sqlalchemy import Connection, func, select
+from sqlalchemy import Connection
 
 from service.core.application import ENDED
 from service.core.costs import four_costs
@@ -19,8 +18,8 @@ from service.data.reading.frames import as_record, to_stored
 from service.data.snapshots import Snapshot, as_frame, get_snapshot, read_rows
 from service.decisions.inputs import Sent
 from service.decisions.loan_timing import AgedLoans, Timing
-from service.decisions.loans import Loan, all_loans
-from service.platform.db.tables import decisions, outcomes
+from service.decisions.loans import Loan, all_loans, outcomes_known_at
+from service.platform.db.tables import decisions
 from service.training.data import sampling_weights
 from service.training.incomplete_months import complete_months, rows_to_train_on
 from service.training.open_loans import LoanStates
@@ -68,20 +67,16 @@ def loans_of_dataset(connection: Connection, plan: Plan, later: Snapshot) -> Off
 
 
 def own_loans(connection: Connection, plan: Plan) -> OfferedLoans:
-    """Those that any version granted, as they were at the latest report, as in monitoring.
-
-    Time that has passed with no report is no sign that they are good.
-    """
+    """Those that any version granted, as they were at the latest report, as in monitoring."""
     model = plan.root.model
-    latest_report = select(func.max(outcomes.c.created_at)).where(outcomes.c.model == model)
-    known_at = connection.scalar(latest_report) or datetime.now(UTC)
+    known_at = outcomes_known_at(connection, model)
     was_granted = decisions.c.created_at <= known_at
     loans = _sample(all_loans(connection, model, was_granted, with_application=True))
     training = _loans_of_training(connection, plan, training_snapshot(connection, plan))
     used_ids = set(training["application_id"])
     in_training = np.array([trimmed(loan.application_id) in used_ids for loan in loans], bool)
 
-    as_of = np.datetime64(known_at.astimezone(UTC).date())
+    as_of = np.datetime64(known_at.date())
     dates = LoanDates(
         started=as_days([loan.start for loan in loans]),
         ended=as_days([loan.outcome_at and loan.ended_by for loan in loans]),
