@@ -28,6 +28,9 @@ from service.core.values import Value, as_number
 ENDED = ("good", "bad")
 # The outcome of an application that never became a loan. It counts nowhere.
 NOT_TAKEN_UP = "not_taken_up"
+# An ISO date or time starts with its month, and with its day.
+MONTH_LENGTH = len("2026-01")
+DAY_LENGTH = len("2026-01-31")
 
 
 def _feature_value(value: Any) -> Value:
@@ -52,7 +55,7 @@ def _identifier(value: Any) -> Any:
 def iso_moment(text: str) -> str:
     """ISO text in UTC, which sorts in the order of time."""
     try:
-        if len(text) <= len("2026-01-31"):
+        if len(text) <= DAY_LENGTH:
             return date.fromisoformat(text).isoformat()
         moment = datetime.fromisoformat(text)
         return (moment.astimezone(UTC) if moment.tzinfo else moment).isoformat()

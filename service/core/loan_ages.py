@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cssvm.censoring import Endings, Observations
+from service.core.application import DAY_LENGTH
 
 # A day counts as this share of a month, so that no day is past the first of the next month.
 DAY = 1 / 31
@@ -17,7 +18,7 @@ MAX_HORIZON_MONTHS = 600
 
 def as_days(dates: Sequence[str | None] | NDArray) -> NDArray:
     """ISO dates or times as NumPy's days. None and an empty text become NaT."""
-    return np.array([(date or "")[: len("2026-01-31")] for date in dates], "datetime64[D]")
+    return np.array([(date or "")[:DAY_LENGTH] for date in dates], "datetime64[D]")
 
 
 def months_between(start: ArrayLike, end: ArrayLike) -> NDArray:

@@ -25,7 +25,7 @@ from sqlalchemy import (
     select,
 )
 
-from service.core.application import NOT_TAKEN_UP
+from service.core.application import DAY_LENGTH, NOT_TAKEN_UP
 from service.core.costs import COST_NAMES
 from service.core.fields import trimmed
 from service.core.iteration import chunks
@@ -44,8 +44,6 @@ from service.platform.db.damaged_rows import json_or_null
 from service.platform.db.engine import prefer_indexes
 from service.platform.db.paging import every
 from service.platform.db.tables import decisions, outcomes, reviews
-
-DAY_LENGTH = len("2026-01-31")
 
 
 def _day_of(moment: ColumnElement[datetime]) -> ColumnElement[str]:
@@ -322,7 +320,6 @@ def _granting_ranks(connection: Connection, model: str) -> list[ColumnElement[in
 
     So a trial call that names another version does not take the loan from the live one. Nor does a
     call that names a version take it from a decision that was split in the same challenge.
-    `ended_on` has the ids, each with its loan's last day if known. Later approvals rank last.
     """
     live, challengers = _serving_histories(connection, model)
     version = decisions.c.version

@@ -11,7 +11,7 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, select
 
-from service.core.application import ENDED, NOT_TAKEN_UP
+from service.core.application import ENDED, MONTH_LENGTH, NOT_TAKEN_UP
 from service.core.fields import trimmed
 from service.data.application_ids import with_padded
 from service.data.reading.frames import as_record
@@ -19,8 +19,6 @@ from service.data.snapshots import find_snapshot, rows_with_ids
 from service.decisions.loans import Loan, count_ended_loans, ended_loans, open_loans
 from service.decisions.store import OUTCOME_COUNTS
 from service.platform.db.tables import IS_ERASED_DECISION, applications, decisions, outcomes
-
-MONTH_LENGTH = len("2026-01")
 
 # An application of a data set, in its JSON form.
 Held = dict[str, Any]

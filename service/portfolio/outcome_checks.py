@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, select
 
-from service.core.application import NOT_TAKEN_UP
+from service.core.application import DAY_LENGTH, NOT_TAKEN_UP
 from service.core.errors import MAX_FAULTS, Fault, InvalidInput, invalid
 from service.core.fields import trimmed
 from service.core.formatting import quote
 from service.core.iteration import chunks
 from service.core.notices import Notice, as_warnings, notice
-from service.decisions.loans import DAY_LENGTH, LoanApproval, granting_approvals, named_approvals
+from service.decisions.loans import LoanApproval, granting_approvals, named_approvals
 from service.decisions.store import OUTCOME_COUNTS, unindexed
 from service.models.versions import find_model
 from service.platform.db.tables import decisions, now, outcomes

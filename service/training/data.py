@@ -7,7 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from cssvm.scorecard import has_order
-from service.core.application import ENDED
+from service.core.application import DAY_LENGTH, ENDED
 from service.core.compiler import Values
 from service.core.costs import COST_NAMES
 from service.core.errors import MAX_FAULTS, Fault, InvalidInput, invalid
@@ -79,7 +79,7 @@ def read_training_data(
         own_costs=_own_costs(labelled, good, costs),
         costs=costs,
         places=labelled["place"].to_numpy(),
-        dates=labelled["applied_at"].fill_null("").str.head(len("2026-01-31")).to_numpy(),
+        dates=labelled["applied_at"].fill_null("").str.head(DAY_LENGTH).to_numpy(),
         profits=labelled["realised_profit"].to_numpy(writable=True),
         counts=sampling_weights(labelled, options.weight_feature),
         special=_special_values(used, options),

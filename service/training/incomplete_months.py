@@ -8,12 +8,12 @@ from collections import Counter
 
 import polars as pl
 
-from service.core.application import ENDED, NOT_TAKEN_UP
+from service.core.application import ENDED, MONTH_LENGTH, NOT_TAKEN_UP
 from service.core.notices import Notice, notice
 from service.data.reading.summary import Summary
 from service.training.open_loans import MATURE_SHARE, MAX_LEFT_OUT, MIN_MATURE_PER_OUTCOME
 
-MONTH = pl.col("applied_at").str.head(len("2026-01"))
+MONTH = pl.col("applied_at").str.head(MONTH_LENGTH)
 IS_LOAN = pl.col("outcome").ne_missing(NOT_TAKEN_UP)
 
 

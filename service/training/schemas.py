@@ -19,7 +19,7 @@ from cssvm.tuned import (
     SolverName,
     Weighting,
 )
-from service.core.application import Application, Moment, ShortText
+from service.core.application import DAY_LENGTH, Application, Moment, ShortText
 from service.core.errors import InvalidInput
 from service.core.fields import MAX_INTEGER, Name, Strict, Text, VersionNumber, at_most
 from service.core.formatting import quote
@@ -53,7 +53,7 @@ def _is_a_number(text: str) -> str:
 
 def _is_a_past_day(moment: str) -> str:
     """It may be tomorrow in UTC, which is today further east."""
-    day = moment[: len("2026-01-31")]
+    day = moment[:DAY_LENGTH]
     if day > str(datetime.now(UTC).date() + timedelta(days=1)):
         raise ValueError("is in the future, so no outcome can be known up to it")
     return day

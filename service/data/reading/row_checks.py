@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import polars as pl
 from pydantic import ValidationError
 
-from service.core.application import ApplicationFields
+from service.core.application import DAY_LENGTH, MONTH_LENGTH, ApplicationFields
 from service.core.costs import COST_FORMS, MAX_MONEY
 from service.core.errors import MAX_FAULTS, Fault, validation_faults
 from service.core.formatting import quote
@@ -14,8 +14,6 @@ from service.data.reading.frames import COSTS, FIELDS
 
 ID = pl.col("application_id")
 ROW = pl.col("row")
-DAY = len("2026-01-31")
-MONTH = len("2026-01")
 
 
 def _has_only(form: tuple[str, ...]) -> pl.Expr:
@@ -62,10 +60,12 @@ def id_and_outcome_faults(frame: pl.DataFrame) -> list[Fault]:
 
 def end_date_faults(frame: pl.DataFrame) -> list[Fault]:
     dated = frame.select(
-        ROW, start=pl.col("applied_at").str.head(DAY), end=pl.col("outcome_at").str.head(DAY)
+        ROW,
+        start=pl.col("applied_at").str.head(DAY_LENGTH),
+        end=pl.col("outcome_at").str.head(DAY_LENGTH),
     ).drop_nulls("end")
     # A column of months reads as their first days, and a loan may end in the month that it began.
-    length = MONTH if dated["end"].str.ends_with("-01").all() else DAY
+    length = MONTH_LENGTH if dated["end"].str.ends_with("-01").all() else DAY_LENGTH
     early = dated.filter(pl.col("end").str.head(length) < pl.col("start").str.head(length))
     # It may be tomorrow already where the lender is.
     tomorrow = datetime.now(UTC).date() + timedelta(days=1)

@@ -23,6 +23,7 @@ from sqlalchemy import (
     select,
 )
 
+from service.core.application import MONTH_LENGTH
 from service.core.iteration import chunks
 from service.decisions.loans import REPORTED_ON, Loan, ended_loans, open_approvals, open_loans
 from service.decisions.store import final_decision, unindexed
@@ -38,7 +39,6 @@ MAX_SUBTRACTED = 1e12
 # The version under which open loans are counted across all versions.
 ALL = 0
 LOANS_AT_ONCE = 10_000
-MONTH_LENGTH = len("2026-01")
 # Both databases write a time as ISO text in UTC.
 MONTH = func.substr(cast(decisions.c.created_at, Text), 1, MONTH_LENGTH)
 
