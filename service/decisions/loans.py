@@ -6,7 +6,7 @@ finds, and the latest report counts. If that says `not_taken_up`, there is no lo
 """
 
 from collections.abc import Iterator, Mapping
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -43,7 +43,7 @@ from service.models.versions import list_activations
 from service.platform.db.damaged_rows import json_or_null
 from service.platform.db.engine import prefer_indexes
 from service.platform.db.paging import every
-from service.platform.db.tables import decisions, outcomes, reviews
+from service.platform.db.tables import decisions, now, outcomes, reviews
 
 
 def _day_of(moment: ColumnElement[datetime]) -> ColumnElement[str]:
@@ -53,6 +53,9 @@ def _day_of(moment: ColumnElement[datetime]) -> ColumnElement[str]:
 
 DECIDED_ON = _day_of(decisions.c.created_at)
 REPORTED_ON = _day_of(outcomes.c.created_at)
+_STATED_END = func.substr(outcomes.c.outcome_at, 1, DAY_LENGTH)
+# `Loan.ended_by`, for a row of `outcomes`.
+_ENDED_BY = case((_STATED_END < REPORTED_ON, _STATED_END), else_=REPORTED_ON)
 
 _IS_ENDING = outcomes.c.outcome.in_(("good", "bad"))
 _IS_ATTACHED = outcomes.c.decision_id == decisions.c.decision_id
@@ -83,10 +86,43 @@ def loan_end(outcome_at: str, reported_on: str) -> str:
     return min(outcome_at[:DAY_LENGTH], reported_on)
 
 
-def outcomes_known_at(connection: Connection, model: str) -> datetime:
-    """The latest report. Time that has passed with none is no sign that loans are good."""
-    latest_report = select(func.max(outcomes.c.created_at)).where(outcomes.c.model == model)
-    return (connection.scalar(latest_report) or datetime.now(UTC)).astimezone(UTC)
+class KnownOutcomes(NamedTuple):
+    """How far a model's reports reach. Time that passes with none is no sign of good loans."""
+
+    # The latest ending. A file that is sent months late says nothing about those months.
+    day: str
+    # The latest report of an ending. It cannot cover a loan that was decided later, however early
+    # that loan started.
+    reported_at: datetime
+
+
+def known_outcomes(
+    connection: Connection, model: str, last_outcome: int | None = None
+) -> KnownOutcomes | None:
+    """None while no loan has ended. With `last_outcome`, later reports are not known yet."""
+    reports = (outcomes.c.model == model) & _IS_ENDING
+    if last_outcome is not None:
+        reports &= outcomes.c.id <= last_outcome
+    latest_ending = select(func.max(_ENDED_BY)).where(reports, outcome_counts(last_outcome))
+    day = connection.scalar(latest_ending)
+    if day is None:
+        return None
+    # One that was corrected or withdrawn still shows which loans the lender had looked at.
+    latest_report = select(func.max(outcomes.c.created_at)).where(reports)
+    return KnownOutcomes(day, connection.execute(latest_report).scalar_one())
+
+
+def known_or_now(connection: Connection, model: str) -> KnownOutcomes:
+    """While no loan has ended, all are taken as they stand."""
+    moment = now()
+    return known_outcomes(connection, model) or KnownOutcomes(moment.date().isoformat(), moment)
+
+
+def unreported_ids(connection: Connection, model: str, known: KnownOutcomes) -> list[str]:
+    """Of the open loans that were approved too late for any report to cover them."""
+    is_later = (decisions.c.model == model) & (decisions.c.created_at > known.reported_at)
+    query = select(decisions.c.application_id).where(is_later, _is_open(None, None))
+    return list(connection.scalars(query))
 
 
 class Loan(NamedTuple):

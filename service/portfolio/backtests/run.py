@@ -21,7 +21,7 @@ from service.core.values import Value
 from service.data.snapshots import get_snapshot
 from service.decisions.engine import ACTIONS, decide
 from service.decisions.inputs import read_feature, read_inputs
-from service.decisions.loans import outcomes_known_at
+from service.decisions.loans import known_or_now, unreported_ids
 from service.models.artefacts import Artefact
 from service.models.record import special_values_of
 from service.models.registry import Registry
@@ -126,8 +126,10 @@ def _tested_loans(
     horizon = min(filter(None, horizons), default=None)
     dates = loan_dates(rows)
     if not claim.dataset:
-        as_of = outcomes_known_at(connection, claim.model).date().isoformat()
-        return TestedLoans.of(LoanStates.of(dates, as_of), horizon), []
+        known = known_or_now(connection, claim.model)
+        is_unreported = rows["application_id"].is_in(unreported_ids(connection, claim.model, known))
+        dates = loan_dates(rows.with_columns(is_open=pl.col("is_open") & ~is_unreported))
+        return TestedLoans.of(LoanStates.of(dates, known.day), horizon), []
 
     summary = get_snapshot(connection, claim.dataset, claim.snapshot).summary
     states = LoanStates.of(complete_months(dates, summary))

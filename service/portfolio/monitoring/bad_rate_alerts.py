@@ -28,12 +28,12 @@ def bad_rate_alerts(
 ) -> Iterator[Alert]:
     """`serving` is the live version, and then any challenger.
 
-    The loans are taken as they were at the latest report. Time and approvals alone are no news of
+    The loans are taken as far as their outcomes are known. Time and approvals alone are no news of
     defaults, and must not end an alert.
     """
-    if totals.last_report.day is None:
+    if totals.known is None:
         return
-    cohorts = totals.cohorts.on(np.datetime64(totals.last_report.day))
+    cohorts = totals.cohorts.on(np.datetime64(totals.known.day))
     cohorts = cohorts.take(~cohorts.is_unreported)
     for version in serving:
         timing = Timing.of(version.loan_ages, cohorts.loans)

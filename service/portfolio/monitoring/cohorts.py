@@ -13,7 +13,7 @@ from service.decisions.loans import Loan
 
 # The states. A default's is followed by its age in whole months, rounded up, as in "bad_at 7".
 OPEN = "open"
-# Open, and decided after the model's latest report.
+# Open, and decided after the model's latest report of an ending.
 UNREPORTED = "unreported"
 GOOD = "good"
 BAD_AT = "bad_at"
@@ -32,6 +32,7 @@ class Cohorts(NamedTuple):
     version: NDArray
     # In which they started, as NumPy's months.
     month: NDArray
+    # No report can have covered them by that day.
     is_unreported: NDArray
     # Each row's `Sums`, after its count.
     risk: NDArray
@@ -91,7 +92,8 @@ class CohortSums(BaseModel):
         )
         versions = np.array([version for version, *_ in rows], int)
         months = starts.astype("datetime64[M]")
-        return Cohorts(loans, versions, months, names == UNREPORTED, *amounts)
+        is_unreported = (names == UNREPORTED) | (starts > day)
+        return Cohorts(loans, versions, months, is_unreported, *amounts)
 
     def rows(self) -> list[tuple[int, str, str, Sums]]:
         return [

@@ -25,7 +25,14 @@ from sqlalchemy import (
 
 from service.core.application import MONTH_LENGTH
 from service.core.iteration import chunks
-from service.decisions.loans import REPORTED_ON, Loan, ended_loans, open_approvals, open_loans
+from service.decisions.loans import (
+    KnownOutcomes,
+    Loan,
+    ended_loans,
+    known_outcomes,
+    open_approvals,
+    open_loans,
+)
 from service.decisions.store import final_decision, unindexed
 from service.platform.audit.sealing import newest_settled
 from service.platform.db.engine import Database, prefer_indexes
@@ -60,32 +67,11 @@ class Marks(NamedTuple):
         return cls(newest_settled(connection), review or 0, outcome or 0)
 
 
-class LastReport(NamedTuple):
-    """When the model was last told of an outcome."""
-
-    row_id: int = 0
-    day: str | None = None
-    # The row id of the last decision before it.
-    decision: int = 0
-
-    @classmethod
-    def at(cls, connection: Connection, model: str, marks: Marks) -> Self:
-        reports = select(REPORTED_ON, outcomes.c.id).order_by(outcomes.c.id.desc())
-        # Without the index on the model, the search starts from the newest row.
-        its_own = unindexed(outcomes.c.model) == model, outcomes.c.id <= marks.outcome
-        report = connection.execute(reports.where(*its_own).limit(1)).first()
-        if report is None:
-            return cls()
-        day, row_id = report
-        moment = select(outcomes.c.created_at).filter_by(id=row_id).scalar_subquery()
-        before = select(decisions.c.id).where(decisions.c.created_at <= moment)
-        latest = before.order_by(decisions.c.created_at.desc(), decisions.c.id.desc()).limit(1)
-        return cls(row_id, day, min(connection.scalar(latest) or 0, marks.decision))
-
-
 class Totals(BaseModel):
     marks: Marks = Marks()
-    last_report: LastReport = LastReport()
+    known: KnownOutcomes | None = None
+    # The row id of the last decision that a report has covered.
+    reported_through: int = 0
     # By month, version and name.
     sums: dict[str, dict[int, dict[str, float]]] = {}
     cohorts: CohortSums = CohortSums()
@@ -118,8 +104,12 @@ class Totals(BaseModel):
         if sum(self.marks) > START_AGAIN * sum(then):
             self._start_again(connection, model)
             return
-        if self.marks.outcome != then.outcome:
-            self._note_new_report(LastReport.at(connection, model, self.marks), then)
+        if _has_new_reports(connection, model, then, self.marks):
+            known = known_outcomes(connection, model, self.marks.outcome)
+            if known is None and self.known:  # the last ending was taken back
+                self._start_again(connection, model)
+                return
+            self._note_reports(connection, known, then)
         prefer_indexes(connection)
         for ids in chunks(sorted(_changed_ids(connection, model, then, self.marks))):
             if self._add(connection, model, then, list(ids), -1) > MAX_SUBTRACTED:
@@ -127,14 +117,26 @@ class Totals(BaseModel):
                 return
             self._add(connection, model, self.marks, list(ids), 1)
 
-    def _note_new_report(self, report: LastReport, then: Marks) -> None:
+    def _note_reports(
+        self, connection: Connection, known: KnownOutcomes | None, then: Marks
+    ) -> None:
         """A report that was not there at the last update came after all the loans counted then."""
-        if report.row_id != self.last_report.row_id:
-            self.last_report = report._replace(decision=max(report.decision, then.decision))
+        before = self.known
+        self.known = known
+        if known and (before is None or known.reported_at != before.reported_at):
+            self.reported_through = max(self._last_covered_decision(connection), then.decision)
             self.cohorts.mark_all_reported()
 
+    def _last_covered_decision(self, connection: Connection) -> int:
+        if self.known is None:
+            return 0
+        before = select(decisions.c.id).where(decisions.c.created_at <= self.known.reported_at)
+        latest = before.order_by(decisions.c.created_at.desc(), decisions.c.id.desc()).limit(1)
+        return min(connection.scalar(latest) or 0, self.marks.decision)
+
     def _start_again(self, connection: Connection, model: str) -> None:
-        self.last_report = LastReport.at(connection, model, self.marks)
+        self.known = known_outcomes(connection, model, self.marks.outcome)
+        self.reported_through = self._last_covered_decision(connection)
         self.sums = {}
         self.cohorts = CohortSums()
         self._add(connection, model, self.marks, None, 1)
@@ -154,7 +156,7 @@ class Totals(BaseModel):
             connection, model, chosen, last_review=marks.review, last_outcome=marks.outcome
         )
         for loans in chunks(chain(ended, still_open), LOANS_AT_ONCE):
-            self.cohorts.add(loans, sign, self.last_report.decision)
+            self.cohorts.add(loans, sign, self.reported_through)
             largest_part = self._add_parts(_ended_loan_parts(loans), sign)
             largest = max(largest, largest_part, *(abs(loan.loss) for loan in loans))
         return largest
@@ -166,6 +168,12 @@ class Totals(BaseModel):
             sums[name] = sums.get(name, 0) + sign * amount
             largest = max(largest, abs(amount))
         return largest
+
+
+def _has_new_reports(connection: Connection, model: str, then: Marks, now: Marks) -> bool:
+    is_new = outcomes.c.id.between(_id(then.outcome + 1), _id(now.outcome))
+    reports = select(outcomes.c.id).where(is_new, unindexed(outcomes.c.model) == model)
+    return connection.scalar(reports.limit(1)) is not None
 
 
 def _changed_ids(connection: Connection, model: str, then: Marks, now: Marks) -> set[str]:

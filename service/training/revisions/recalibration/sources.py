@@ -18,7 +18,7 @@ from service.data.reading.frames import as_record, to_stored
 from service.data.snapshots import Snapshot, as_frame, get_snapshot, read_rows
 from service.decisions.inputs import Sent
 from service.decisions.loan_timing import AgedLoans, Timing
-from service.decisions.loans import Loan, all_loans, outcomes_known_at
+from service.decisions.loans import Loan, all_loans, known_or_now
 from service.platform.db.tables import decisions
 from service.training.data import sampling_weights
 from service.training.incomplete_months import complete_months, rows_to_train_on
@@ -67,16 +67,17 @@ def loans_of_dataset(connection: Connection, plan: Plan, later: Snapshot) -> Off
 
 
 def own_loans(connection: Connection, plan: Plan) -> OfferedLoans:
-    """Those that any version granted, as they were at the latest report, as in monitoring."""
+    """Those that any version granted, as far as their outcomes are known, as in monitoring."""
     model = plan.root.model
-    known_at = outcomes_known_at(connection, model)
-    was_granted = decisions.c.created_at <= known_at
-    loans = _sample(all_loans(connection, model, was_granted, with_application=True))
+    known = known_or_now(connection, model)
+    was_granted = decisions.c.created_at <= known.reported_at
+    granted = all_loans(connection, model, was_granted, with_application=True)
+    loans = _sample(loan for loan in granted if loan.start <= known.day)
     training = _loans_of_training(connection, plan, training_snapshot(connection, plan))
     used_ids = set(training["application_id"])
     in_training = np.array([trimmed(loan.application_id) in used_ids for loan in loans], bool)
 
-    as_of = np.datetime64(known_at.date())
+    as_of = np.datetime64(known.day)
     dates = LoanDates(
         started=as_days([loan.start for loan in loans]),
         ended=as_days([loan.outcome_at and loan.ended_by for loan in loans]),
