@@ -5,11 +5,13 @@ however often. Each report of an outcome is stored with the approval that `grant
 finds, and the latest report counts. If that says `not_taken_up`, there is no loan.
 """
 
+import math
 from collections.abc import Iterator, Mapping
 from datetime import datetime
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
 from sqlalchemy import (
     ColumnElement,
     Connection,
@@ -25,10 +27,11 @@ from sqlalchemy import (
     select,
 )
 
-from service.core.application import DAY_LENGTH, NOT_TAKEN_UP
+from service.core.application import DAY_LENGTH, MONTH_LENGTH, NOT_TAKEN_UP
 from service.core.costs import COST_NAMES
 from service.core.fields import trimmed
 from service.core.iteration import chunks
+from service.core.loan_ages import months_between
 from service.data.application_ids import with_padded
 from service.decisions.rows import APPLICATION, APPLIED_ON, REPLY
 from service.decisions.store import (
@@ -53,8 +56,9 @@ def _day_of(moment: ColumnElement[datetime]) -> ColumnElement[str]:
 
 DECIDED_ON = _day_of(decisions.c.created_at)
 REPORTED_ON = _day_of(outcomes.c.created_at)
-_STATED_END = func.substr(outcomes.c.outcome_at, 1, DAY_LENGTH)
-# `Loan.ended_by`, for a row of `outcomes`.
+# An erasure leaves a month, which stands for its first day.
+_STATED_END = func.substr(outcomes.c.outcome_at + "-01", 1, DAY_LENGTH)
+# For a row of `outcomes`: the day of its `outcome_at`, but never after the report.
 _ENDED_BY = case((_STATED_END < REPORTED_ON, _STATED_END), else_=REPORTED_ON)
 
 _IS_ENDING = outcomes.c.outcome.in_(("good", "bad"))
@@ -83,7 +87,19 @@ def loan_start(applied_on: str | None, decided_on: str) -> str:
 
 
 def loan_end(outcome_at: str, reported_on: str) -> str:
+    if len(outcome_at) == MONTH_LENGTH:  # from `erased_end`
+        return f"{outcome_at}-01"
     return min(outcome_at[:DAY_LENGTH], reported_on)
+
+
+def erased_end(start: str, end: str) -> str:
+    """What an erasure keeps of `outcome_at`: the month of the start, plus the age rounded up.
+
+    From any day of the start's month to the first of that month, the loan has the same age in
+    whole months. So a default stays on its side of any horizon.
+    """
+    age = math.ceil(months_between(start, end).clip(0))
+    return str(np.datetime64(start, "M") + age)
 
 
 class KnownOutcomes(NamedTuple):
@@ -143,7 +159,7 @@ class Loan(NamedTuple):
     # "good" or "bad". This and the rest are None while the loan is open.
     outcome: str | None
     realised_profit: float | None
-    # As it was reported, if it was.
+    # As it was reported, if it was. An erasure leaves only a month.
     outcome_at: str | None
     reported_on: str | None
 

@@ -74,7 +74,9 @@ class Review(BaseModel):
 
 class Outcome(BaseModel):
     outcome: str
-    outcome_at: str | None = left_out_if_none("The day on which the loan ended, as reported.")
+    outcome_at: str | None = left_out_if_none(
+        "The day on which the loan ended, as reported. An erasure leaves only a month near it."
+    )
     realised_profit: float | None
     created_at: datetime
     created_by: str

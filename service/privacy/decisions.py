@@ -1,16 +1,23 @@
-"""The edits that erase decisions, with their reviews' notes and their outcomes' ids and dates."""
+"""The edits that erase decisions, with their reviews' notes and their outcomes' ids and days."""
 
 from collections import defaultdict
 from datetime import datetime
 
 from sqlalchemy import Connection, Row, exists, select
 
+from service.core.application import ENDED, MONTH_LENGTH
 from service.core.iteration import chunks
-from service.decisions.rows import middle_of_month_applied, salvaged_features, salvaged_reply
-from service.decisions.store import FINAL_DECISION
+from service.decisions.loans import DECIDED_ON, REPORTED_ON, erased_end, loan_end, loan_start
+from service.decisions.rows import (
+    APPLIED_ON,
+    middle_of_month_applied,
+    salvaged_features,
+    salvaged_reply,
+)
+from service.decisions.store import FINAL_DECISION, OUTCOME_COUNTS
 from service.platform.audit.edits import Edit
 from service.platform.audit.sealing import sealed_through
-from service.platform.db.damaged_rows import lenient_columns
+from service.platform.db.damaged_rows import MALFORMED_ROW_ERRORS, lenient_columns
 from service.platform.db.tables import (
     ERASED_APPLICATION,
     IS_ERASED_DECISION,
@@ -32,6 +39,13 @@ FOUND = select(
     IS_ERASED_DECISION.label("erased"),
     ((FINAL_DECISION == "approve") | HAS_OUTCOME).label("is_loan"),
 )
+REPORTS = select(
+    *outcomes.c["id", "decision_id", "outcome", "outcome_at"],
+    OUTCOME_COUNTS.label("counts"),
+    APPLIED_ON,
+    DECIDED_ON.label("decided_on"),
+    REPORTED_ON.label("reported_on"),
+).join_from(outcomes, decisions)
 
 
 def add_decisions(connection: Connection, changes: Changes, before: datetime | None) -> None:
@@ -48,10 +62,7 @@ def add_decisions(connection: Connection, changes: Changes, before: datetime | N
         new_ids |= _erase_all(due, keeps_some, changes)
     for decision_ids in chunks(new_ids):
         _add_reviews(connection, changes, decision_ids)
-        ended = select(*outcomes.c["id", "decision_id"])
-        for outcome in connection.execute(ended.where(outcomes.c.decision_id.in_(decision_ids))):
-            values = {"application_id": new_ids[outcome.decision_id], "outcome_at": None}
-            changes.edits.append(Edit("outcomes", outcome.id, values))
+        _add_outcomes(connection, changes, {key: new_ids[key] for key in decision_ids})
 
 
 def _is_due(row: Row, sealed: int, before: datetime | None) -> bool:
@@ -83,6 +94,25 @@ def _add_reviews(connection: Connection, changes: Changes, decision_ids: list[st
             changes.edits.append(Edit("reviews", review.id, {"note": None}))
         if review.reasons:
             changes.edits.append(Edit("review_reasons", review.id, {"reasons": []}))
+
+
+def _add_outcomes(connection: Connection, changes: Changes, new_ids: dict[str, str]) -> None:
+    for report in connection.execute(REPORTS.where(outcomes.c.decision_id.in_(new_ids))):
+        values = {"application_id": new_ids[report.decision_id], "outcome_at": _month_kept(report)}
+        changes.edits.append(Edit("outcomes", report.id, values))
+
+
+def _month_kept(report: Row) -> str | None:
+    """Monitoring needs the age at which a loan ended, and only from the report that counts."""
+    if not (report.outcome_at and report.counts and report.outcome in ENDED):
+        return None
+    try:
+        if len(report.outcome_at) == MONTH_LENGTH:  # an earlier erasure left it
+            return report.outcome_at
+        start = loan_start(report.applied_on, report.decided_on)
+        return erased_end(start, loan_end(report.outcome_at, report.reported_on))
+    except MALFORMED_ROW_ERRORS:  # a damaged row must be erasable too
+        return None
 
 
 def _erase(row: Row, new_id: str, changes: Changes) -> None:

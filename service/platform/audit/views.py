@@ -20,6 +20,7 @@ from sqlalchemy import (
     true,
 )
 
+from service.core.application import MONTH_LENGTH
 from service.core.mentions import ERASED_MARK
 from service.platform.db import tables
 
@@ -36,6 +37,8 @@ class View(NamedTuple):
     emptied: tuple[str, str | None] | None = None
     # Whether an erasure may instead blank only the ids that this column's text mentions.
     is_free_text: bool = False
+    # Whether it may instead leave a month in place of this column's day.
+    keeps_month: bool = False
     # An erasable column that earlier releases lacked. It is read last. See `hashed_values`.
     added: str = ""
 
@@ -62,6 +65,8 @@ class View(NamedTuple):
             return True
         column, empty = self.emptied
         value = row._mapping[column]
+        if self.keeps_month and len(str(value)) == MONTH_LENGTH:
+            return True
         return value == empty or (self.is_free_text and ERASED_MARK in (value or ""))
 
     def select(self, names: list[str], first: int, last: int) -> Select:
@@ -135,6 +140,7 @@ VIEWS = {
         f"id decision_id model application_id outcome realised_profit {STAMP}",
         erasable="application_id",
         emptied=("outcome_at", None),
+        keeps_month=True,
         added="outcome_at",
     ),
 }
