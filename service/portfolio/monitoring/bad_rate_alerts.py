@@ -33,9 +33,10 @@ def bad_rate_alerts(
     """
     if totals.known is None:
         return
-    cohorts = totals.cohorts.on(np.datetime64(totals.known.day))
-    cohorts = cohorts.take(~cohorts.is_unreported)
+    all_loans = totals.cohorts.on(np.datetime64(totals.known.day))
+    reported = all_loans.take(~all_loans.is_unreported)
     for version in serving:
+        cohorts = _without_doubtful_defaults(reported, version)
         timing = Timing.of(version.loan_ages, cohorts.loans)
         is_own = cohorts.version == version.version
         bad_in_training = bad_loans_behind(version)
@@ -49,6 +50,18 @@ def bad_rate_alerts(
         if excess:
             text = _worded(version, excess, timing)
             yield Alert(kind="bad_rate", subject=f"version {version.version}", text=text)
+
+
+def _without_doubtful_defaults(cohorts: Cohorts, version: Version) -> Cohorts:
+    """An undated default that was reported after the horizon may have come on either side of it.
+
+    Its loan stays, as if it were good. That can only weaken the evidence. Leaving out the vintages
+    that have such defaults would choose them by their outcomes.
+    """
+    horizon = (version.loan_ages or {}).get("horizon_months") or np.inf
+    loans = cohorts.loans
+    is_doubtful = ~loans.is_dated & (loans.default_age > horizon)
+    return cohorts._replace(loans=loans._replace(is_bad=loans.is_bad & ~is_doubtful))
 
 
 def excess_defaults(
@@ -76,7 +89,8 @@ def bad_loans_behind(version: Version) -> float:
     bad_loans = version.data["bad"]
     if recalibration.get("source") == "dataset":
         bad_loans = recalibration["evidence"]["defaults"]
-    return bad_loans * (version.metrics.get("bad_approved") or 1)
+    share_approved = version.metrics.get("bad_approved")
+    return bad_loans if share_approved is None else bad_loans * share_approved
 
 
 def _as_predicted_by(

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from service.portfolio.monitoring.cohorts import Cohorts
 from service.portfolio.monitoring.vintages import Tally
 
-# r. It finds a doubling soonest, and never flags fewer than 1.27 times the expected defaults.
+# r. It finds a doubling soonest, and never flags under 1.25 + 10.9 / k times the expected defaults.
 RISE = 1.6
 # L for the runs from the first vintage, and for the many more that begin later.
 EVIDENCE_FROM_FIRST = 60

@@ -20,10 +20,16 @@ from benchmarks.aging_books import (
 from service.data.synthetic import with_end_dates
 from service.decisions.loan_timing import Timing, curve_of_older_loans
 from service.decisions.loans import all_loans
+from service.models.schemas import Version
 from service.platform.db import tables
 from service.portfolio.monitoring import figures
-from service.portfolio.monitoring.bad_rate_alerts import excess_defaults
-from service.portfolio.monitoring.excess_defaults import RISE, log_likelihood_ratio
+from service.portfolio.monitoring.bad_rate_alerts import bad_loans_behind, excess_defaults
+from service.portfolio.monitoring.excess_defaults import (
+    EVIDENCE_FROM_FIRST,
+    RISE,
+    log_likelihood_ratio,
+)
+from service.portfolio.monitoring.totals import Totals
 from service.portfolio.monitoring.vintages import open_book
 from tests.service.console.support import text
 from tests.service.support import approvable, book, change, codes, expect, new_applications
@@ -282,3 +288,82 @@ def test_comparisons_count_open_loans_and_no_offer_that_was_not_taken_up(trained
     assert result["versions"][0]["defaulted_so_far"] == pytest.approx(1 / 90)
     assert "many_still_open" in codes(result["notices"])
     assert result["versions"][0]["bad_rate_among_approved"] is result["profit_change"] is None
+
+
+def report_lifetime_defaults(api, age, rate_within, rate_after, is_dated):
+    """Return their ids. The rates are multiples of the risk, before and after month 24."""
+    sent = [approvable(f"a{n}") | {"applied_at": months_ago(age)} for n in range(400)]
+    expected = len(sent) * api.decide(*sent)[0]["probability_bad"]
+    ages = [10] * round(rate_within * expected) + [30] * round(rate_after * expected)
+    days = [months_ago(age - months) if is_dated else None for months in ages]
+    expect(api.post_outcomes(*((f"a{n}", "bad", None, day) for n, day in enumerate(days))))
+    return [f"a{n}" for n in range(len(days))]
+
+
+@pytest.mark.postgres
+def test_erasing_late_defaults_does_not_bring_them_inside_the_horizon(live, database):
+    give_curve(database, horizon=24)
+    ids = report_lifetime_defaults(live, 40, rate_within=1, rate_after=2, is_dated=True)
+    before = monitoring(live)["vintages"]
+    live.erase(*ids)
+    assert monitoring(live)["vintages"] == before
+    assert bad_rate_alerts(live) == {}
+
+
+@pytest.mark.postgres
+def test_an_erasure_keeps_each_age_in_whole_months_and_no_day(live, database):
+    loans = {
+        "a": ("2023-01-02", "2024-01-02"),
+        "b": ("2023-01-02", "2024-01-03"),
+        "c": ("2023-01-31", "2024-01-01"),
+        "d": ("2023-01-31", "2023-01-31"),
+        "e": (months_ago(13), str(today())),
+    }
+    live.decide(*(approvable(key) | {"applied_at": start} for key, (start, _) in loans.items()))
+    live.decide(approvable("f"))
+    expect(live.post_outcomes(("a", "bad", None, "2023-06-06")))
+    expect(live.post_outcomes(*((key, "bad", None, end) for key, (_, end) in loans.items())))
+    expect(live.post_outcomes(("f", "not_taken_up", None, str(today()))))
+
+    def ages():
+        totals = Totals()
+        totals.update(database, "default")
+        return sorted(state for *_, state, sums in totals.cohorts.rows() for _ in range(sums[0]))
+
+    before = ages()
+    live.erase(*loans, "f")
+    assert ages() == before
+    with database.read() as connection:
+        kept = connection.scalars(select(tables.outcomes.c.outcome_at).order_by("id")).all()
+    assert kept[:5] == [None, "2024-01", "2024-02", "2024-01", "2023-01"]
+    assert kept[-1] is None
+    assert live.problems() == []
+
+
+@pytest.mark.parametrize(("age", "has_alert"), [(20, True), (40, False)])
+def test_undated_defaults_count_only_if_they_are_reported_within_the_horizon(
+    live, database, age, has_alert
+):
+    give_curve(database, horizon=24)
+    report_lifetime_defaults(live, age, rate_within=1, rate_after=2, is_dated=False)
+    assert bool(bad_rate_alerts(live)) == has_alert
+
+
+@pytest.mark.parametrize(("bad_approved", "behind"), [(None, 200), (0.25, 50), (0.0, 0)])
+def test_a_version_that_approved_no_bad_loan_has_none_behind_its_level(bad_approved, behind):
+    metrics = {"bad_approved": bad_approved}
+    version = Version.model_construct(recalibration=None, data={"bad": 200}, metrics=metrics)
+    assert bad_loans_behind(version) == behind
+
+
+@pytest.mark.parametrize("bad_in_training", [15, 100, 1000])
+def test_the_least_excess_that_raises_the_alert_is_as_the_manual_says(bad_in_training):
+    expected = np.logspace(0, 6, 100)
+    floor = 1.25 + 10.9 / bad_in_training
+
+    def is_ever_enough(factor):
+        evidence = log_likelihood_ratio(factor * expected, expected, bad_in_training)
+        return evidence.max() >= np.log(EVIDENCE_FROM_FIRST)
+
+    assert not is_ever_enough(floor)
+    assert is_ever_enough(floor + 0.01)
