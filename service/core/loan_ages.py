@@ -14,6 +14,8 @@ from service.core.application import DAY_LENGTH
 DAY = 1 / 31
 MIN_DEFAULTS_FOR_CURVE = 30
 MAX_HORIZON_MONTHS = 600
+# Up to this share of the defaults that count may really have come after the horizon.
+MAX_LATE_SHARE = 0.05
 
 
 def as_days(dates: Sequence[str | None] | NDArray) -> NDArray:
@@ -64,6 +66,20 @@ class LoanDates(NamedTuple):
             counts=counts,
             horizon=limit,
         )
+
+
+def undated_defaults_matter(lives: Observations, horizon: int) -> bool:
+    """Whether many defaults of unknown age may lie beyond the horizon. `lives` has no horizon.
+
+    Only a loan older than the horizon can have defaulted after it. If enough such defaults have a
+    date, they show how many did. Otherwise all may have.
+    """
+    is_default = ~lives.positive & ~lives.is_open
+    ages = lives.ended[is_default & (lives.watched > horizon)]
+    known_ages = ages[~np.isnan(ages)]
+    late_share = (known_ages > horizon).mean() if len(known_ages) >= MIN_DEFAULTS_FOR_CURVE else 1
+    counted = is_default.sum() - (known_ages > horizon).sum()
+    return bool(late_share * np.isnan(ages).sum() > MAX_LATE_SHARE * counted)
 
 
 @dataclass(frozen=True)

@@ -211,9 +211,13 @@ class LevelFigures(TypedDict):
 
 
 class RecalibrationEvidence(TypedDict):
-    """No loan is judged by a shift that its own outcome helped to fit.
+    """How well the probabilities fit some loans, before the recalibration and after it.
 
-    `cross_fitted` means the loans that set the shift, each with the shift of the other nine tenths.
+    `test_rows` are the training's, whose outcomes did not set the shift. `cross_fitted` means the
+    loans that set it, each with the shift of the other nine tenths. If loans were left out as
+    `before_change`, all the outcomes chose that period, so `after` may look a little too good.
+
+    `loans` and `defaults` are plain counts. The rates allow for open loans and sampling weights.
     """
 
     judged_on: Literal["cross_fitted", "test_rows"]

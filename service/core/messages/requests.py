@@ -62,6 +62,12 @@ MESSAGES = {
         "outcome_at, and train on loans that have both. Or set the level with "
         "{@recalibrate.bad_rate}."
     ),
+    "cannot_recalibrate.undated": (
+        "This version predicts defaults within {horizon} months, but {count:,} defaults lack the "
+        "dates that show whether they came by then. Counting later ones would overstate the risk. "
+        "Give the loans their applied_at and outcome_at, or set the level with "
+        "{@recalibrate.bad_rate}."
+    ),
     "cannot_recalibrate.too_early": (
         "{defaults:,} loans have defaulted so early that no bad rate explains it. Check their "
         "dates, or set the level with {@recalibrate.bad_rate}."

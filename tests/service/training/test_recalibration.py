@@ -10,6 +10,7 @@ import pytest
 from pypmml import Model
 from scipy.special import expit, logit
 
+from service.data.synthetic import as_known_on, with_end_dates
 from tests.service.console.support import filled_in, finished, text
 from tests.service.support import (
     applicant,
@@ -64,9 +65,13 @@ def aged(loans, ages, today=TODAY):
     return dated
 
 
-def train_with_curve(api):
+def train_with_curve(api, **options):
     api.store(aged(book(3000), np.linspace(800, 1500, 3000)))
-    assert api.train(svm=SCORECARD)["loan_ages"]["default_curve"]
+    assert api.train(svm=SCORECARD, **options)["loan_ages"]["default_curve"]
+
+
+def without_end_dates(loans):
+    return [loan | {"outcome_at": None} for loan in loans]
 
 
 def grant(api, loans):
@@ -248,7 +253,7 @@ def test_a_data_set_of_young_loans_gives_the_true_level(api):
 @pytest.mark.slow
 def test_without_a_curve_open_loans_still_do_not_bias_the_level(trained):
     later = aged(riskier(trained, 5000, 0.5), np.linspace(0, 1400, 5000))
-    undated = [loan | {"outcome_at": None} for loan in later]
+    undated = without_end_dates(later)
     for treatment, loans in {"weights": later, "mature_months": undated}.items():
         trained.store(loans, treatment)
         done = trained.revise(recalibrate={"dataset": treatment})["recalibration"]
@@ -284,6 +289,58 @@ def test_own_loans_set_the_level_since_it_changed(api):
 
 
 @pytest.mark.slow
+def test_weighted_endings_show_no_change_in_a_steady_book(trained):
+    starts = [str(TODAY - timedelta(int(age))) for age in np.linspace(0, 1000, 4000)]
+    loans = zip(riskier(trained, 4000, 0), starts, strict=True)
+    ended = with_end_dates([loan | {"applied_at": start} for loan, start in loans])
+    grant(trained, as_known_on(ended, TODAY))
+    done = trained.revise(recalibrate={"outcomes": True})["recalibration"]
+    assert done["treatment"] == "weights"
+    assert done["shift"] == pytest.approx(0, abs=0.2)
+    assert "before_change" not in done["left_out"]
+
+
+@pytest.mark.slow
+def test_defaults_that_may_lie_beyond_the_horizon_set_no_level(api):
+    train_with_curve(api, horizon_months=12)
+    ended = aged(book(2000, 5), np.linspace(800, 1500, 2000))
+    aging = aged(book(2000, 6), np.linspace(0, 1500, 2000))
+    books = {
+        "ended": without_end_dates(ended),
+        "aging": without_end_dates(aging),
+        "mixed": ended[:1000] + without_end_dates(ended[1000:]),
+        "no-starts": [loan | {"applied_at": None} for loan in ended],
+    }
+    for name, loans in books.items():
+        api.store(loans, name)
+        cause = refusal(api.post_revise(recalibrate={"dataset": name}))["detail"]
+        assert "within 12 months" in cause
+        assert "outcome_at" in cause
+    grant(api, books["aging"])
+    assert "within 12 months" in refusal(api.post_revise(recalibrate={"outcomes": True}))["detail"]
+
+    api.store(without_end_dates(ended[:20]) + ended[20:], "dated")
+    done = api.revise(recalibrate={"dataset": "dated"})["recalibration"]
+    assert done["shift"] == pytest.approx(0, abs=0.3)
+
+
+@pytest.mark.slow
+def test_end_dates_are_not_needed_if_defaults_stop_before_the_horizon(api):
+    train_with_curve(api, horizon_months=36)
+    api.store(without_end_dates(riskier(api, 2000, 1)), "later")
+    done = api.revise(recalibrate={"dataset": "later"})["recalibration"]
+    assert done["shift"] == pytest.approx(1, abs=0.2)
+
+
+@pytest.mark.slow
+def test_nor_if_no_loan_is_older_than_the_horizon(api):
+    train_with_curve(api, horizon_months=12)
+    grant(api, without_end_dates(aged(book(4000, 5), np.linspace(200, 360, 4000))))
+    done = api.revise(recalibrate={"outcomes": True})["recalibration"]
+    assert done["shift"] == pytest.approx(0, abs=0.3)
+
+
+@pytest.mark.slow
 def test_a_guarantee_is_tested_again_on_other_loans(trained):
     api = trained
     guarantee = {"limits": {"bad_approved": 0.3, "confidence": 0.9}}
@@ -313,6 +370,20 @@ def test_the_console_recalibrates_and_shows_the_evidence(trained):
         shown = text(client.get(f"/console/models/default/versions/2{page}"))
         assert "recalibrated on 500 loans of later" in shown
         assert "weighted to default at the recalibrated level" in shown
+        assert "Observed default rate" not in shown
+        assert ("Reweighted default rate" if page else "(weighted to the recalibrated") in shown
+
+
+@pytest.mark.slow
+def test_the_console_tells_counted_defaults_from_a_weighted_rate(api):
+    api.store(aged(book(3000), np.linspace(0, 1500, 3000)))
+    api.train(svm=SCORECARD)
+    evidence = api.revise(recalibrate={"bad_rate": 0.3})["recalibration"]["evidence"]
+    counted = evidence["defaults"] / evidence["loans"]
+    assert counted > evidence["observed_bad_rate"] + 0.02
+    shown = text(api.client.get("/console/models/default/versions/2"))
+    assert f"{evidence['defaults']} defaulted, which is {counted:.1%}." in shown
+    assert f"stands for, the bad rate is {evidence['observed_bad_rate']:.1%}" in shown
 
 
 @pytest.mark.slow

@@ -9,9 +9,11 @@ from sqlalchemy import Connection
 
 from cssvm.censoring import Endings
 from service.core.errors import InvalidInput
+from service.core.loan_ages import DefaultCurve, undated_defaults_matter
 from service.core.notices import notice
 from service.data.snapshots import Snapshot
 from service.decisions.inputs import Sent, read_inputs
+from service.decisions.loan_timing import NEARLY_ALL_DEFAULTS
 from service.models.artefacts import Artefact
 from service.models.record import RecalibrationLoans
 from service.training.open_loans import MAX_LEFT_OUT, LoanStates
@@ -29,6 +31,9 @@ from service.training.revisions.recalibration.sources import (
 
 Treatment = Literal["default_curve", "weights", "mature_months", "left_out"] | None
 
+# If nearly all of a version's defaults come by this share of its horizon, hardly any come after it.
+NEAR_HORIZON = 0.75
+
 
 class Cohort(NamedTuple):
     """The loans that set the level."""
@@ -45,6 +50,9 @@ class Cohort(NamedTuple):
 
     def since_last_change(self, log_odds: NDArray) -> tuple[Self, NDArray]:
         """The loans since the level last changed, and their mask. Older ones would dilute it."""
+        if self.treatment in ("weights", "left_out"):
+            # Only endings are here. Those of young months are mostly defaults, which is no change.
+            return self, np.ones(len(self.applications), bool)
         rows = since_last_change(log_odds, self.loans)
         recent = self._replace(
             applications=[self.applications[row] for row in np.flatnonzero(rows)],
@@ -81,12 +89,15 @@ def read_cohort(
     is_new = offered.states.is_loan & ~offered.in_training
     is_usable = is_new & _can_score(version, offered.applications)
     states = replace(offered.states, is_loan=is_usable)
-    horizon = (plan.root.loan_ages or {}).get("horizon_months")
+    trained_ages = plan.root.loan_ages or {}
+    horizon = trained_ages.get("horizon_months")
     left_out = {
         "in_training": int((offered.states.is_loan & ~is_new).sum()),
         "unreadable": int((is_new & ~is_usable).sum()),
     }
     _check_enough(states.dates.is_bad[is_usable], left_out)
+    if horizon:
+        _check_defaults_are_dated(states, horizon, trained_ages.get("default_curve"))
 
     treatment, used, loans = _watch(states, offered, horizon)
     cohort = Cohort(
@@ -147,6 +158,16 @@ def _as_in_a_training(
             notice("cannot_recalibrate.open", count=states.open_loans, among=states.loans)
         )
     return ("weights" if treatment.name == "split" else treatment.name), treatment.horizon
+
+
+def _check_defaults_are_dated(states: LoanStates, horizon: int, curve: list[float] | None) -> None:
+    """Or else the defaults of whole lives would set the level of those within the horizon."""
+    if curve and DefaultCurve(curve).by(np.array(NEAR_HORIZON * horizon)) >= NEARLY_ALL_DEFAULTS:
+        return
+    lives = states.observed(states.has_ended, horizon=None)
+    if undated_defaults_matter(lives, horizon):
+        undated = int(np.isnan(lives.ended[~lives.positive]).sum())
+        raise InvalidInput(notice("cannot_recalibrate.undated", count=undated, horizon=horizon))
 
 
 def _check_level_exists(cohort: Cohort) -> None:
