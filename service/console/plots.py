@@ -108,7 +108,8 @@ def roc(curve: dict[str, Any], metrics: dict[str, Any], limits: dict[str, Any]) 
     return svg(draw, "The ROC curve, with this version and any limits marked", HALF)
 
 
-def calibration(reliability: dict[str, Any]) -> Markup:
+def calibration(reliability: dict[str, Any], is_reweighted: bool) -> Markup:
+    outcomes = "Reweighted" if is_reweighted else "Observed"
     series = (("all", "o-", BLUE, "All test rows"), ("largest_tenth", "s", ORANGE, "Largest loans"))
 
     def draw(axes: Axes) -> None:
@@ -120,10 +121,10 @@ def calibration(reliability: dict[str, Any]) -> Markup:
             top = min(1, max(top, 1.05 * pairs.max()))
         axes.plot([0, top], [0, top], ":", color=GREY)
         axes.set(xlim=(0, top), xlabel="Predicted default rate")
-        axes.set(ylim=(0, top), ylabel="Observed default rate")
+        axes.set(ylim=(0, top), ylabel=f"{outcomes} default rate")
         as_shares(axes.xaxis, axes.yaxis)
 
-    return svg(draw, "Observed against predicted default rates, by tenths", HALF)
+    return svg(draw, f"{outcomes} against predicted default rates, by tenths", HALF)
 
 
 def costs(deciles: list[dict[str, float]]) -> Markup:

@@ -78,13 +78,14 @@ def _plots(
     roc = evidence.get("roc")
     deciles = evidence.get("cost_deciles")
     reliability = metrics.get("reliability")
+    is_reweighted = metrics.get("reweighted", False)
     curve = record.get("loan_ages", {}).get("default_curve")
     return {
         "default_curve": plots.default_curve(curve) if curve else None,
         "savings": plots.savings(deciders),
         "cutoffs": plots.cutoffs(evidence, metrics),
         "roc": plots.roc(roc, metrics, limits) if roc else None,
-        "calibration": plots.calibration(reliability) if reliability else None,
+        "calibration": plots.calibration(reliability, is_reweighted) if reliability else None,
         "terms": plots.term_plots(evidence["scorecard"]) if "scorecard" in evidence else None,
         "costs": plots.costs(deciles) if deciles else None,
     }

@@ -10,7 +10,7 @@ from service.console import monthly_plots
 from service.platform.db import tables
 from service.portfolio.monitoring.schemas import Alert
 from tests.service.console.support import text
-from tests.service.support import approvable, change, expect, new_applications
+from tests.service.support import approvable, bearer, change, expect, new_applications
 
 PAGE = "/console/models/default/monitoring"
 
@@ -59,3 +59,12 @@ def test_an_alert_shades_the_months_of_its_thirty_days():
     early_in_march = datetime(2026, 3, 10, tzinfo=UTC)
     assert monthly_plots.alerted_months(alerts, "drift", early_in_march) == {"2026-02", "2026-03"}
     assert monthly_plots.alerted_months(alerts, "approval_rate", early_in_march) == set()
+
+
+def test_an_alert_on_defaults_leads_to_the_form_that_recalibrates(live, database):
+    live.decide(*(approvable(str(number)) for number in range(100)))
+    expect(live.post_outcomes(*((str(number), "bad") for number in range(90))))
+    [link] = re.findall(r'href="([^"]+)">Recalibrate version 1<', live.client.get(PAGE).text)
+    assert '<details id="recalibrate" open>' in live.client.get(link).text
+    live.client.headers.update(bearer(database, "auditor", "audit"))
+    assert "Recalibrate version 1" not in text(live.client.get(PAGE))

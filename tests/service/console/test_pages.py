@@ -292,3 +292,9 @@ def test_a_person_is_looked_up_counted_and_erased_and_a_version_retired(trained)
     assert "is live" in text(send(client, retire), 409)
     trained.train(activate=True)
     assert "Version 1 of default is retired" in text(send(client, retire))
+
+
+def test_the_training_form_counts_the_open_loans(idle_api):
+    loans = book(100)
+    idle_api.store(loans[:70] + [loan | {"outcome": None} for loan in loans[70:]])
+    assert "30 loans are still open" in text(idle_api.client.get("/console/train?dataset=loans"))
