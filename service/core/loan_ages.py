@@ -47,15 +47,18 @@ class LoanDates(NamedTuple):
     is_good: NDArray
     is_bad: NDArray
 
-    def observed(self, as_of: np.datetime64, horizon: int | None, counts: NDArray) -> Observations:
-        """What was known on the day `as_of`. Positive means good.
+    def take(self, rows: NDArray) -> Self:
+        return type(self)(*(field[rows] for field in self))
+
+    def observed(self, known_to: NDArray, horizon: int | None, counts: NDArray) -> Observations:
+        """What was known of each loan on its day in `known_to`. Positive means good.
 
         A loan that lasts until the horizon is good, whatever came later. An ending without a date
         is taken to lie within both limits. Leave out the open loans that have no start.
         """
         limit = horizon or np.inf
-        watched = np.nan_to_num(months_between(self.started, as_of), nan=np.inf)
-        has_ended = (self.is_good | self.is_bad) & ~(self.ended > as_of)
+        watched = np.nan_to_num(months_between(self.started, known_to).clip(0), nan=np.inf)
+        has_ended = (self.is_good | self.is_bad) & ~(self.ended > known_to)
         ended = np.where(has_ended, months_between(self.started, self.ended).clip(0), np.nan)
         reached = np.where(has_ended, ended > limit, watched >= limit)
         return Observations(

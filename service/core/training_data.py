@@ -35,6 +35,8 @@ class TrainingData(LabelledTable):
     overlay_features: NDArray | None = field(default=None, kw_only=True)
     # In the rows of a fit: those that are kept out of it for a guarantee.
     for_guarantee: NDArray | None = field(default=None, kw_only=True)
+    # The loans that state no costs, as an open one need not.
+    is_cost_estimated: NDArray | None = field(default=None, kw_only=True)
     # Once open loans are split: the share of each row's loan that counts as bad.
     chance_bad: NDArray | None = field(default=None, kw_only=True)
     # The model's own approvals, where there are enough other rows to stand for its applicants.

@@ -42,6 +42,13 @@ class Provenance(TypedDict):
     cost_sources: dict[str, int]
 
 
+class OutcomeStop(TypedDict):
+    """The loans that had started by `last_start` count as watched only up to `day`."""
+
+    last_start: str
+    day: str
+
+
 class LoanAges(TypedDict):
     """What the training did about open loans, and when its loans defaulted."""
 
@@ -51,6 +58,7 @@ class LoanAges(TypedDict):
         Field(description="Of the open loans. Null if there were none."),
     ]
     as_of: str | None
+    outcome_stops: NotRequired[list[OutcomeStop]]
     horizon_months: Annotated[
         int | None, Field(description="Bad means a default within this age. Null means at any age.")
     ]

@@ -23,7 +23,7 @@ from service.platform.db.engine import Database
 from service.platform.jobs.queue import ClaimedJob
 from service.settings import Settings
 from service.training.artefact import build_artefact
-from service.training.book import Reading, read_book
+from service.training.book_reading import Reading, read_book
 from service.training.checks import check_split
 from service.training.evaluation.grades import grade_warnings
 from service.training.evaluation.served import served_warnings
@@ -133,6 +133,7 @@ def _read(
         "without_outcome": summary.outcomes.get("unknown", 0),
         "cost_sources": reading.cost_sources,
     }
-    if reading.ages:
-        provenance["with_outcome"] = sum(summary.outcomes.get(outcome, 0) for outcome in ENDED)
+    with_outcome = sum(summary.outcomes.get(outcome, 0) for outcome in ENDED)
+    if reading.ages or with_outcome != provenance["rows"]:
+        provenance["with_outcome"] = with_outcome
     return reading, provenance, Selection.read(connection, options.model, snapshot, frame)

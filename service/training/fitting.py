@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, Self, cast
 
+import numpy as np
 from scipy.special import logit
 from sklearn.base import clone
 
@@ -108,7 +109,8 @@ def fit(
 
 def refit(model: Estimator, data: TrainingData, policy: Policy, progress: Report) -> Any:
     """A copy with the same parameters, fitted to all of the data."""
-    has_enough = len(model.oof_scores_) >= ROWS_TO_KEEP_CALIBRATION
+    rows_per_loan = len(data) / len(data.distinct)
+    has_enough = len(model.oof_scores_) >= ROWS_TO_KEEP_CALIBRATION * rows_per_loan
     if model.scorer_.kind.has_parts and has_enough and not policy.limits:
         labelled = data.columns, data.good, data.own_costs, data.costs
         return model.refit(*labelled, **data.sampling, progress=progress)
@@ -132,9 +134,11 @@ def out_of_fold_scores(model: Estimator, rows: TrainingData) -> OutOfFoldScores:
     """`rows` are all that the model was given. Those set aside for a guarantee have no score."""
     fitted_to = rows.take(~model.guarantee_mask_)
     log_odds = logit(model.oof_probabilities_)
-    return OutOfFoldScores(
-        fitted_to.places, model.oof_scores_, log_odds, chance_bad=fitted_to.chance_bad
-    )
+    chances = fitted_to.chance_bad
+    if chances is not None:
+        # The scores outlive an erasure, so they must hold no outcome.
+        chances = np.where(np.isin(chances, (0, 1)), np.nan, chances)
+    return OutOfFoldScores(fitted_to.places, model.oof_scores_, log_odds, chance_bad=chances)
 
 
 def convergence_of(fitted: ModelFit) -> Convergence:

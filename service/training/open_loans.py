@@ -5,6 +5,7 @@ and may not simply stand for it.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -17,9 +18,16 @@ from numpy.typing import NDArray
 from cssvm.censoring import Observations
 from service.core.application import NOT_TAKEN_UP
 from service.core.errors import InvalidInput
-from service.core.loan_ages import MAX_HORIZON_MONTHS, LoanDates, as_days, months_between
+from service.core.loan_ages import (
+    MAX_HORIZON_MONTHS,
+    MIN_DEFAULTS_FOR_CURVE,
+    LoanDates,
+    as_days,
+    months_between,
+)
 from service.core.notices import Notice, notice
-from service.models.record import OpenLoanTreatment
+from service.models.record import OpenLoanTreatment, OutcomeStop
+from service.training.outcome_stops import find_stops, known_up_to
 
 # The default horizon is the longest that this share of the loans have been watched for.
 WATCHED_SHARE = 0.1
@@ -50,7 +58,12 @@ class LoanStates:
     # False for an application that was not taken up, or that came later.
     is_loan: NDArray
     # An erased row looks like an open loan without a date.
-    erased: int = 0
+    erased: int
+    stops: Sequence[OutcomeStop]
+
+    @classmethod
+    def on(cls, dates: LoanDates, as_of: np.datetime64, is_loan: NDArray, erased: int = 0) -> Self:
+        return cls(dates, as_of, is_loan, erased, find_stops(dates.take(is_loan), as_of))
 
     @classmethod
     def of(cls, frame: pl.DataFrame, as_of: str | None = None, erased: int = 0) -> Self:
@@ -63,14 +76,19 @@ class LoanStates:
         is_loan = outcomes != NOT_TAKEN_UP
         if as_of:
             day = np.datetime64(as_of)
-            return cls(dates, day, is_loan & ~(started > day), erased)
+            return cls.on(dates, day, is_loan & ~(started > day), erased)
         day = _latest_day(dates)
-        return cls(dates, day, is_loan & (is_good | is_bad | ~(started > day)), erased)
+        return cls.on(dates, day, is_loan & (is_good | is_bad | ~(started > day)), erased)
+
+    @cached_property
+    def known_to(self) -> NDArray:
+        """For each row: `as_of`, unless its outcomes stop earlier."""
+        return known_up_to(self.dates.started, self.as_of, self.stops)
 
     @cached_property
     def has_ended(self) -> NDArray:
         dates = self.dates
-        return self.is_loan & (dates.is_good | dates.is_bad) & ~(dates.ended > self.as_of)
+        return self.is_loan & (dates.is_good | dates.is_bad) & ~(dates.ended > self.known_to)
 
     @cached_property
     def has_start(self) -> NDArray:
@@ -128,12 +146,11 @@ class LoanStates:
 
     def observed(self, rows: NDArray, horizon: int | None) -> Observations:
         """What is known of these rows. Each counts once."""
-        chosen = LoanDates(*(values[rows] for values in self.dates))
-        return chosen.observed(self.as_of, horizon, np.ones(len(chosen.started)))
+        return self.dates.take(rows).observed(self.known_to[rows], horizon, np.ones(rows.sum()))
 
     def warnings(self, treatment: Treatment, asked_horizon: int | None) -> list[Notice]:
         """Those with the code `open_loans` are blockers."""
-        warnings = []
+        warnings = [notice("outcomes_stop", **stop) for stop in self.stops]
         if treatment.name == "split" and treatment.horizon and not asked_horizon:
             share = self._share_open_at(treatment.horizon)
             if share > MAX_OPEN_AT_HORIZON:
@@ -144,7 +161,23 @@ class LoanStates:
         ignored = self._open_loans_ignored(treatment.name)
         if ignored > MAX_LEFT_OUT * self.loans:
             warnings.append(notice("open_loans.left_out", count=ignored, among=self.loans))
+        too_young = self._too_young_to_be_good(treatment)
+        if too_young > MAX_LEFT_OUT * self.loans:
+            warnings.append(notice("open_loans.marked_good", count=too_young, among=self.loans))
         return warnings
+
+    def _too_young_to_be_good(self, treatment: Treatment) -> int:
+        """Good loans without an end, at ages by which most defaults are still to come.
+
+        A column that flags the defaults calls every running loan good.
+        """
+        used = self.used(treatment.name)
+        seen = self.observed(used, treatment.horizon)
+        is_undated = np.isnan(seen.ended) & ~seen.is_open
+        default_ages = seen.ended[~seen.positive & ~is_undated]
+        if len(default_ages) < MIN_DEFAULTS_FOR_CURVE:
+            return 0
+        return int((seen.positive & is_undated & (seen.watched < np.median(default_ages))).sum())
 
     def _open_loans_ignored(self, treatment: OpenLoanTreatment | None) -> int:
         """The open loans for which nothing makes up."""
@@ -166,7 +199,7 @@ class LoanStates:
 
     def _share_open_at(self, age: int) -> float:
         """Of the loans that are old enough. With none, it is 1."""
-        rows = self.used("split") & (months_between(self.dates.started, self.as_of) >= age)
+        rows = self.used("split") & (months_between(self.dates.started, self.known_to) >= age)
         lasted = months_between(self.dates.started, self.dates.ended) > age
         return float((lasted | ~self.has_ended)[rows].mean()) if rows.any() else 1.0
 

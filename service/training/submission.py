@@ -34,7 +34,8 @@ from service.platform.db.idempotency import (
 )
 from service.platform.jobs.queue import JobSubject, check_room, enqueue
 from service.platform.jobs.schemas import Job
-from service.training.book import Book, read_book
+from service.training.book import Book
+from service.training.book_reading import read_book
 from service.training.checks import check_trainable
 from service.training.inheritance import check_inherited_features, options_and_dataset
 from service.training.job import TRAINING

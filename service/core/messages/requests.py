@@ -113,8 +113,9 @@ MESSAGES = {
     "too_few_for_guarantee.own_approvals": (
         "The model's own approvals do not count, since they are safer than its applicants."
     ),
-    "too_few_for_guarantee.own": (
-        "The model's own approvals do not count, since they are safer than its applicants."
+    "too_few_for_guarantee.later_watched": (
+        "Where loans are open, only those count that are {horizon} months old, which is the "
+        "version's horizon. A version that is trained with a shorter one can count younger loans."
     ),
     "too_few_for_guarantee.watched": (
         "A guarantee counts only the loans that have been watched to the horizon. A shorter "

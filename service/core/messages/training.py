@@ -21,7 +21,13 @@ MESSAGES = {
     "open_loans.young": (
         "The book is too young to show a loan's lifetime risk. Only a tenth of its loans have been "
         "watched for {horizon} months, and {share:.0%} of those were still open then. To predict "
-        "the defaults within so many months, give {@horizon_months}. Otherwise add older loans."
+        "the defaults within so many months, give {@horizon_months}. Otherwise add older loans. "
+        "Applications that never became loans need the outcome `not_taken_up`."
+    ),
+    "open_loans.marked_good": (
+        "{count:,} of the {among:,} loans are marked good, but have no end date and are younger "
+        "than most loans are when they default. So the risk is understated. Leave the outcome of a "
+        "running loan empty, and give a repaid one its `outcome_at`."
     ),
     "open_loans.left_out": (
         "{count:,} of the {among:,} loans are open, and were left out. Defaults end sooner than "
@@ -164,6 +170,11 @@ MESSAGES = {
     "copied_test_rows.guarantee": (
         "{share:.0%} of the test rows equal a training row in features, outcome and cost. If they "
         "are duplicates, the guarantee is void and the metrics are too good."
+    ),
+    "outcomes_stop": (
+        "The loans that had started by {last_start} have almost no outcomes after {day}, although "
+        "many were due. So they count as watched only up to that day. To learn more from them, "
+        "import their later outcomes."
     ),
     "immature_months": (
         "{count:,} of the {among:,} loans were left out: the open ones, and all of the months in "

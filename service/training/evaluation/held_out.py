@@ -53,7 +53,7 @@ class OutOfFoldScores:
     log_odds: NDArray
     # What the model itself says of these rows. It is only kept if a refit replaces the model.
     in_sample: Assessment | None = None
-    # If open loans were split. Each then has two rows, at the same place.
+    # If open loans were split. Each then has two rows, at the same place. An ended one has NaN.
     chance_bad: NDArray | None = None
 
     def of_places(self, places: NDArray) -> Self:

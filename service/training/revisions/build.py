@@ -22,7 +22,8 @@ from service.platform.db.engine import Database
 from service.platform.jobs.queue import ClaimedJob
 from service.settings import Settings
 from service.training.artefact import with_policy
-from service.training.book import Book, read_book_again
+from service.training.book import Book
+from service.training.book_reading import read_book_again
 from service.training.data import CostSources
 from service.training.evaluation.grades import grade_warnings
 from service.training.evaluation.held_out import StoredScores

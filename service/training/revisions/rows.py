@@ -8,13 +8,13 @@ from cssvm.tuned import counts_are_even
 from service.core.application import ENDED
 from service.core.errors import Fault, InvalidInput, invalid
 from service.core.formatting import quote
-from service.core.notices import notice
+from service.core.notices import Notice, notice
 from service.core.policy import LIMIT_NAMES, Limits
 from service.core.training_data import TrainingData
 from service.data.reading.summary import Summary
 from service.data.snapshots import Snapshot, as_frame, get_snapshot, read_rows
 from service.models.versions import get_model
-from service.training.book import watched_to_horizon
+from service.training.book_reading import watched_to_horizon
 from service.training.data import read_training_data
 from service.training.incomplete_months import complete_months
 from service.training.own_approvals import declined_share, find_own_approvals
@@ -58,7 +58,10 @@ def later_loans(
     # Blanking the outcome leaves a row out, and keeps the others' places for error messages.
     frame = frame.with_columns(outcome=pl.when(is_new & ~is_own).then("outcome"))
     assert plan.options.policy.limits
-    _check_enough(frame["outcome"].drop_nulls(), plan.options.policy.limits, later, is_own.any())
+    advice = [notice("too_few_for_guarantee.own_approvals")] if is_own.any() else []
+    if horizon and as_stored["outcome"].null_count() > later.summary.erased:
+        advice.append(notice("too_few_for_guarantee.later_watched", horizon=horizon))
+    _check_enough(frame["outcome"].drop_nulls(), plan.options.policy.limits, later, advice)
     data, _ = read_training_data(frame, summary.types, plan.options)
     if not counts_are_even(plan.options.policy.limits.for_library(), data.good, data.counts):
         raise InvalidInput(
@@ -116,7 +119,9 @@ def check_features(plan: Plan, summary: Summary, later: Snapshot, field: str) ->
         raise invalid(faults)
 
 
-def _check_enough(outcomes: pl.Series, limits: Limits, later: Snapshot, had_own: bool) -> None:
+def _check_enough(
+    outcomes: pl.Series, limits: Limits, later: Snapshot, advice: list[Notice]
+) -> None:
     bad, good = np.bincount((outcomes == "good").to_numpy(), minlength=2).tolist()
     counted = {
         "bad_approved": (bad, "bad loans"),
@@ -130,4 +135,6 @@ def _check_enough(outcomes: pl.Series, limits: Limits, later: Snapshot, had_own:
             asked = {"limit": limit, "confidence": limits.confidence, "dataset": later.name}
             rows = {"kind": kind, "needed": needed, "found": found}
             refusal = InvalidInput(notice("too_few_for_guarantee.later", name, **asked, **rows))
-            raise refusal.with_advice(notice("too_few_for_guarantee.own")) if had_own else refusal
+            for sentence in advice:
+                refusal = refusal.with_advice(sentence)
+            raise refusal

@@ -20,7 +20,7 @@ from service.platform.db.idempotency import (
 from service.platform.db.tables import jobs
 from service.platform.jobs.queue import JobSubject, check_room, enqueue
 from service.platform.jobs.schemas import Job
-from service.training.book import read_book_again
+from service.training.book_reading import read_book_again
 from service.training.checks import MIN_ROWS_PER_CLASS
 from service.training.job import REVISION
 from service.training.policy_checks import check_policy

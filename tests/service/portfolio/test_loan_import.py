@@ -83,6 +83,7 @@ def test_a_training_allows_for_the_open_loans_that_were_left_out(trained):
     version = trained.train(dataset="next")
     assert version["data"]["rows"] == len(january)
     assert "immature_months" in codes(version["notices"])
+    assert "erased_rows" not in trained.get("/models/default/versions/3")
     assert "open_loans" not in codes(version["blockers"])
     revised = trained.revise(3, policy={"rules": [rule("large", "amount > 30000")]})
     assert revised["metrics"]["auc"] == version["metrics"]["auc"]

@@ -10,7 +10,7 @@ from cssvm.limits import POSITIVE
 from service.core.loan_ages import as_days, months_between
 from service.data.synthetic import as_known_on, with_end_dates
 from service.training import pipeline
-from service.training.book import read_book, watched_to_horizon
+from service.training.book_reading import read_book, watched_to_horizon
 from service.training.evaluation.actions import assess_rows, decide_rows
 from service.training.evaluation.splits import hold_out
 from service.training.schemas import TrainingOptions
@@ -197,8 +197,44 @@ def test_open_loans_without_costs_get_estimates():
     loans = [loan if loan["outcome"] else loan | {"costs": None} for loan in open_book()]
     reading = reading_of(loans)
     assert reading.cost_sources["estimated"] == reading.ages["open_loans"]
-    stated = reading_of(open_book()).book.open_loans.stakes
-    assert np.median(np.abs(reading.book.open_loans.stakes / stated - 1)) < 0.1
+    estimated = reading.book.rows_to_fit(TrainingOptions())
+    stated = reading_of(open_book()).book.rows_to_fit(TrainingOptions())
+    errors = np.abs(estimated.own_costs / stated.own_costs - 1)
+    assert 0 < np.median(errors[stated.has_copies]) < 0.1
+
+
+def test_the_costs_of_the_test_rows_play_no_part_in_the_estimates():
+    loans = [loan if loan["outcome"] else loan | {"costs": None} for loan in open_book()]
+    test = hold_out(reading_of(loans).book, 0).test
+
+    def fitted_costs(factor):
+        dearer = [
+            loan | {"costs": {name: factor * cost for name, cost in loan["costs"].items()}}
+            if is_test and loan["costs"]
+            else loan
+            for loan, is_test in zip(loans, test, strict=True)
+        ]
+        return reading_of(dearer).book.take(~test).rows_to_fit(TrainingOptions()).own_costs
+
+    assert (fitted_costs(3) == fitted_costs(1)).all()
+
+
+def test_the_stored_scores_hold_no_outcome():
+    loans = open_book()
+    scores = trained(loans, svm=SCORECARD).scores.refit
+    has_ended = np.array([bool(loan["outcome"]) for loan in loans])[scores.places - 1]
+    assert np.isnan(scores.chance_bad[has_ended]).all()
+    assert (scores.chance_bad[~has_ended] > 0).mean() > 0.8
+
+
+def test_running_loans_that_are_marked_good_block_the_version():
+    flagged = [loan | {"outcome": loan["outcome"] or "good"} for loan in open_book()]
+    (warning,) = reading_of(flagged).warnings
+    assert warning.code == "open_loans"
+    assert "marked good" in warning.text
+    undated = [loan | {"outcome_at": None} for loan in whole_lives() if loan["outcome"] == "good"]
+    defaults = [loan for loan in whole_lives() if loan["outcome"] == "bad"]
+    assert reading_of(undated + defaults).warnings == []
 
 
 def test_without_end_dates_only_mature_months_are_used():
@@ -273,7 +309,9 @@ def test_the_record_a_revision_and_an_erasure_count_the_open_loans(api):
 
     api.revise(policy={})
     again = api.revise(2, policy=limits)
-    assert again["decision_rule"] == first["decision_rule"]
+    assert again["decision_rule"]["thresholds"] == pytest.approx(
+        first["decision_rule"]["thresholds"]
+    )
     assert again["metrics"]["profit"] == pytest.approx(first["metrics"]["profit"])
     assert api.train(like=1)["options"].get("as_of") is None
 

@@ -84,7 +84,7 @@ def own_loans(connection: Connection, plan: Plan) -> OfferedLoans:
         is_good=np.array([loan.outcome == "good" for loan in loans], bool),
         is_bad=np.array([loan.outcome == "bad" for loan in loans], bool),
     )
-    states = LoanStates(dates, as_of, np.ones(len(loans), bool))
+    states = LoanStates.on(dates, as_of, np.ones(len(loans), bool))
     curve = Timing.of(plan.root.loan_ages, AgedLoans.of(loans, as_of)).curve
     applications: list[Sent] = [loan.application for loan in loans]
     return OfferedLoans(applications, states, np.ones(len(loans)), in_training, curve)
