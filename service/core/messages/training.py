@@ -333,7 +333,12 @@ MESSAGES = {
         "months in which nine tenths have ended. With outcome_at, they could count all."
     ),
     "measured_at_horizon": (
-        "Bad means a default within {horizon} months. A later one does not count."
+        "Bad means a default within {horizon} months. A later one counts only in realised profits "
+        "and in the share that has defaulted so far."
+    ),
+    "measured_over_whole_lives": (
+        "Bad rates and profits by outcomes count a default at any age. A version here predicts "
+        "only those within {horizon} months, so its expected profit is no forecast of them."
     ),
     "swapped_in_unknown": (
         "{count:,} applications that only version {version} approves have no outcome. Only the "

@@ -1,4 +1,4 @@
-"""Which endings a back-test measures on, and how many loans each one stands for.
+"""Which endings a back-test measures on, and up to what age a default counts.
 
 Defaults end sooner than repayments, so open loans are allowed for as in a training.
 """
@@ -11,28 +11,15 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from cssvm.censoring import Observations
-from cssvm.limits import Rate
-from cssvm.tuned import LabelledTable, ending_weights
 from service.core.application import NOT_TAKEN_UP
+from service.core.loan_ages import LoanDates, undated_defaults_matter
 from service.core.notices import Notice, notice
-from service.training.open_loans import (
-    MAX_LEFT_OUT,
-    MIN_WATCHED,
-    WATCHED_SHARE,
-    LoanStates,
-    Treatment,
-)
+from service.models.record import OpenLoanTreatment
+from service.portfolio.backtests.weights import Weighting, many_outlast_horizon, realised_weight
+from service.training.open_loans import MAX_LEFT_OUT, LoanStates, Treatment
 
-# With this confidence, some loans are younger than the rest by more than chance.
-YOUNGER_CONFIDENCE = 0.999
-# An open loan passes its weight on to loans that are like it in these, if they tell its age.
-LIKENESS = ("probability_bad", "gain", "loss")
-
-IS_SEEN = pl.col("seen_good").is_not_null()
-# What a loan cost or earned belongs to its reported outcome, which the horizon may overrule.
-IS_AS_REPORTED = (pl.col("seen_good") == pl.col("good")).fill_null(False)
-HAS_REALISED_PROFIT = IS_AS_REPORTED & pl.col("realised_profit").is_not_null()
+# Where whole lives are measured, a loan is old once it has outlived this share of the endings.
+NEARLY_ALL_ENDINGS = 0.95
 
 
 def loan_dates(rows: pl.DataFrame) -> pl.DataFrame:
@@ -48,28 +35,32 @@ class TestedLoans:
     states: LoanStates
     # None if the endings cannot stand for the open loans.
     treatment: Treatment | None
+    versions_horizon: int | None
 
     @classmethod
-    def of(cls, states: LoanStates, horizon: int | None) -> Self:
-        """`horizon` is the versions'. Loans that have all ended show their whole lives."""
-        if not states.open_loans:
-            return cls(states, Treatment(None, None))
-        treatment = states.unbiased_treatment(horizon)
-        if not treatment and states.open_loans <= MAX_LEFT_OUT * states.loans:
-            treatment = Treatment("left_out", horizon if states.has_ages else None)
-        return cls(states, treatment)
+    def of(cls, states: LoanStates, versions_horizon: int | None) -> Self:
+        """Loans that have nearly all ended show their whole lives, whatever the horizon."""
+        if _nearly_all_ended(states):
+            whole_lives = states.treatment(None)._replace(horizon=None)
+            return cls(states, whole_lives, versions_horizon)
+        treatment = states.unbiased_treatment(versions_horizon)
+        if treatment and treatment.horizon:
+            lives = states.observed(states.has_ended, horizon=None)
+            if undated_defaults_matter(lives, treatment.horizon):
+                return cls.of(_without_end_dates(states), versions_horizon)
+        return cls(states, treatment, versions_horizon)
 
     @property
     def horizon(self) -> int | None:
+        """A later default does not count."""
         return self.treatment.horizon if self.treatment else None
 
     @cached_property
     def seen_good(self) -> pl.Series:
         """Each row's outcome at the horizon. It is null unless the row is measured on."""
-        used = self.states.used(self.treatment.name if self.treatment else None)
-        seen = self.states.observed(used, self.horizon)
-        good = np.full(len(used), np.nan)
-        good[used] = np.where(seen.is_open, np.nan, seen.positive)
+        seen = self.states.observed(self._used, self.horizon)
+        good = np.full(len(self._used), np.nan)
+        good[self._used] = np.where(seen.is_open, np.nan, seen.positive)
         return pl.Series("seen_good", good, nan_to_null=True).cast(pl.Boolean)
 
     def weights(self, rows: pl.DataFrame, action_pairs: NDArray, chosen: NDArray) -> pl.DataFrame:
@@ -79,97 +70,76 @@ class TestedLoans:
         `realised_weight` is the same for realised profits.
         """
         weights = np.full(len(rows), np.nan)
-        if self.treatment and self.treatment.name == "split":
-            weights = self._weights_by_actions(rows, action_pairs, chosen)
+        if self._method == "split":
+            weighting = Weighting(rows, self.states, self.horizon, self._old_age)
+            weights = weighting.by_actions(chosen & self._used, action_pairs)
         elif self.treatment:
-            weights[self.states.used(self.treatment.name)] = 1
+            weights[self._used] = 1
         weighted = rows.with_columns(weight=pl.Series(weights, nan_to_null=True)).filter(chosen)
-        return weighted.select("weight", realised_weight=_realised_weight(weighted))
+        return weighted.select("weight", realised_weight=realised_weight(weighted))
 
     def notes(self, weighted_rows: pl.DataFrame) -> list[Notice]:
-        """What was done about the open loans."""
-        counts = {"count": self.states.open_loans, "loans": self.states.loans}
-        if not self.states.has_ended.any():
+        """What was done about the open loans, and which defaults count."""
+        states = self.states
+        if not states.has_ended.any():
             return []
-        if not (self.treatment and weighted_rows["weight"].count()):
-            is_dated = self.states.has_ages and self.states.has_start[self.states.is_loan].all()
+        counts = {"count": states.open_loans, "loans": states.loans}
+        measured = weighted_rows["weight"].count()
+        if not measured:
+            is_dated = states.has_ages and states.has_start[states.is_loan].all()
             cause = "young" if is_dated else "undated"
             return [notice(f"many_still_open.{cause}", **counts)]
+
         found = []
-        if self.treatment.name == "split":
+        if self._method == "split":
             found.append(notice("endings_weighted", **counts))
-        if self.treatment.name == "mature_months":
-            used = weighted_rows["weight"].count()
-            found.append(notice("mature_months_only", count=used, loans=self.states.loans))
+        if self._method == "mature_months":
+            found.append(notice("mature_months_only", count=measured, loans=states.loans))
         if self.horizon:
             found.append(notice("measured_at_horizon", horizon=self.horizon))
-        if weighted_rows["realised_profit"].count() and _many_outlast_horizon(weighted_rows):
+        elif self.versions_horizon:
+            found.append(notice("measured_over_whole_lives", horizon=self.versions_horizon))
+        if weighted_rows["realised_profit"].count() and many_outlast_horizon(weighted_rows):
             found.append(notice("many_still_open.realised"))
         return found
 
-    def _weights_by_actions(
-        self, rows: pl.DataFrame, action_pairs: NDArray, chosen: NDArray
-    ) -> NDArray:
-        """Those who swap may be older or younger than the rest, as after a change of policy.
+    @property
+    def _method(self) -> OpenLoanTreatment | None:
+        return self.treatment.name if self.treatment else None
 
-        So each pair of actions gets its own weights. One that is too small keeps those of all.
-        """
-        weights = np.full(len(rows), np.nan)
-        no_figure = weights.copy()
-        loans = chosen & self.states.used("split")
-        if not (loans.any() and self._show_horizon(loans)):
-            return no_figure
-        weights[loans] = self._ending_weights(rows, loans)
-        for pair in np.unique(action_pairs[loans]):
-            alike = loans & (action_pairs == pair)
-            if self._show_horizon(alike):
-                weights[alike] = self._ending_weights(rows, alike)
-            elif self._are_younger(alike, loans):
-                return no_figure
-        return weights
+    @cached_property
+    def _used(self) -> NDArray:
+        """A mask of the loans that are measured on, or that others stand for."""
+        used = self.states.used(self._method)
+        seen = self.states.observed(used, self.horizon)
+        # Hardly any ending comes later than an old open loan, so one would get all its weight.
+        is_stale = seen.is_open & (seen.watched >= self._old_age)
+        kept = used.copy()
+        kept[used] = ~is_stale
+        return kept
 
-    def _show_horizon(self, loans: NDArray) -> bool:
-        """Whether these loans can be weighted by themselves. A few old ones would be noise."""
-        seen = self._seen(loans)
-        if seen.is_open.mean() <= MAX_LEFT_OUT:
-            return True
-        old_loans = max((seen.watched >= seen.horizon).sum(), WATCHED_SHARE * loans.sum())
-        states = replace(self.states, is_loan=loans)
-        return bool(old_loans >= MIN_WATCHED) and states.was_watched_for(seen.horizon)
-
-    def _are_younger(self, some: NDArray, loans: NDArray) -> bool:
-        seen = self._seen(loans)
-        was_watched = seen.watched >= seen.horizon
-        share = Rate(was_watched[some[loans]].sum(), some.sum())
-        _, highest = share.interval(YOUNGER_CONFIDENCE)
-        return bool(highest < was_watched.mean())
-
-    def _ending_weights(self, rows: pl.DataFrame, loans: NDArray) -> NDArray:
-        seen = self._seen(loans)
-        table = LabelledTable(
-            types=dict.fromkeys(LIKENESS, "number"),
-            columns={name: rows[name].to_numpy()[loans] for name in LIKENESS},
-            positive=seen.positive,
-            own_costs=np.ones(loans.sum()),
-            costs=np.full((loans.sum(), 4), np.nan),
-        )
-        return ending_weights(table, seen)
-
-    def _seen(self, loans: NDArray) -> Observations:
-        return self.states.observed(loans, self.horizon)
+    @cached_property
+    def _old_age(self) -> float:
+        """A loan that was watched for so many months shows how loans end."""
+        if self.horizon:
+            return self.horizon
+        ages = self.states.observed(self.states.has_ended, horizon=None).ended
+        known_ages = ages[~np.isnan(ages)]
+        if len(known_ages) and _nearly_all_ended(self.states):
+            return float(np.quantile(known_ages, NEARLY_ALL_ENDINGS))
+        return np.inf
 
 
-def _many_outlast_horizon(rows: pl.DataFrame) -> bool:
-    """Such a loan counts as good, but has realised no profit as one."""
-    return bool(rows.filter(~IS_AS_REPORTED)["weight"].sum() > MAX_LEFT_OUT * rows["weight"].sum())
+def _nearly_all_ended(states: LoanStates) -> bool:
+    return states.open_loans <= MAX_LEFT_OUT * states.loans
 
 
-def _realised_weight(rows: pl.DataFrame) -> pl.Expr:
-    """Repaid loans also stand for the few that count as good for having reached the horizon."""
-    if _many_outlast_horizon(rows):
-        return pl.lit(None, pl.Float64)
-    weight = pl.col("weight")
-    good_per_repaid = weight.filter("seen_good").sum() / weight.filter("good", IS_SEEN).sum()
-    return pl.when(HAS_REALISED_PROFIT).then(
-        pl.when("good").then(good_per_repaid).otherwise(1) * weight
+def _without_end_dates(states: LoanStates) -> LoanStates:
+    dates = states.dates
+    undated = LoanDates(
+        started=dates.started,
+        ended=np.full_like(dates.ended, np.datetime64("NaT")),
+        is_good=dates.is_good & states.has_ended,
+        is_bad=dates.is_bad & states.has_ended,
     )
+    return replace(states, dates=undated)

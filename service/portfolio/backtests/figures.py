@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from cssvm.limits import POSITIVE, REFER, Referral
 from service.core.notices import Notice, notice
 from service.decisions.engine import ACTIONS
-from service.portfolio.backtests.endings import HAS_REALISED_PROFIT, IS_AS_REPORTED, IS_SEEN
 from service.portfolio.backtests.schemas import Change, Swap, VersionFigures
+from service.portfolio.backtests.weights import HAS_REALISED_PROFIT, IS_AS_REPORTED, IS_SEEN
 from service.portfolio.backtests.withholding import rows_told_of
 from service.training.evaluation.actions import Actions
 from service.training.evaluation.intervals import mean_with_interval
@@ -44,22 +44,24 @@ class VersionRun:
     def profits(self) -> NDArray:
         """At the assumed costs, for each ending and the open loans that it stands for."""
         at_stake = pl.when("seen_good").then("gain").otherwise("loss")
+        # A stated cost belongs to the reported outcome, which the horizon may overrule.
         own_cost = pl.coalesce(pl.when(IS_AS_REPORTED).then("misclassification"), at_stake)
-        return self._earned(pl.when("seen_good").then(own_cost).otherwise(-own_cost), "weight")
+        if_granted = pl.when("seen_good").then(own_cost).otherwise(-own_cost)
+        return self._earned(if_granted, "seen_good", "weight")
 
     def realised_profits(self) -> NDArray:
-        """Likewise, for each ending that has one."""
-        return self._earned(pl.col("realised_profit"), "realised_weight")
+        """Likewise, for each ending that has one. The horizon does not overrule it."""
+        return self._earned(pl.col("realised_profit"), "good", "realised_weight")
 
-    def _earned(self, if_granted: pl.Expr, weight: str) -> NDArray:
+    def _earned(self, if_granted: pl.Expr, outcome: str, weight: str) -> NDArray:
         run = self.take(pl.col(weight) > 0)
         amounts = run.rows.select(if_granted).to_series().to_numpy()
-        earned = run.actions().earned(amounts, run.rows["seen_good"].to_numpy())
+        earned = run.actions().earned(amounts, run.rows[outcome].to_numpy())
         return run.rows[weight].to_numpy() * earned
 
-    def chances(self) -> NDArray:
+    def chances(self, outcome: str) -> NDArray:
         """That each loan is granted. One without an outcome is taken to be good."""
-        return self.actions().granted(self.rows["seen_good"].fill_null(True).to_numpy())
+        return self.actions().granted(self.rows[outcome].fill_null(True).to_numpy())
 
 
 def figures(first: VersionRun, second: VersionRun) -> dict[str, Any]:
@@ -152,13 +154,18 @@ def _rows_behind(
     first: VersionRun, second: VersionRun, swapped_rows: list[NDArray]
 ) -> dict[str, list[int]]:
     """For each kind of profit: the loans that each version's sum and their change tell of."""
-    weights = [first.chances(), second.chances(), second.chances() - first.chances()]
+
+    def chances(outcome: str) -> list[NDArray]:
+        before = first.chances(outcome)
+        after = second.chances(outcome)
+        return [before, after, after - before]
+
     has_outcome, has_profit = first.rows.select(IS_SEEN, profit=HAS_REALISED_PROFIT).to_numpy().T
     swaps = [rows & has_profit for rows in swapped_rows]
     return {
-        "expected_profit": [rows_told_of(weight) for weight in weights],
-        "profit": [rows_told_of(weight * has_outcome) for weight in weights],
-        "realised_profit": [rows_told_of(weight * has_profit, swaps) for weight in weights],
+        "expected_profit": [rows_told_of(chance) for chance in chances("seen_good")],
+        "profit": [rows_told_of(chance * has_outcome) for chance in chances("seen_good")],
+        "realised_profit": [rows_told_of(chance * has_profit, swaps) for chance in chances("good")],
     }
 
 

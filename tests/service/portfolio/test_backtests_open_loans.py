@@ -23,7 +23,7 @@ def weighted(loans, horizon=None, swaps=None):
         good=pl.col("outcome") == "good",
         is_open=pl.col("outcome").is_null(),
         probability_bad=0.1,
-        realised_profit=1.0,
+        realised_profit=pl.col("outcome").replace_strict({"good": 1.0, "bad": -5.0}, default=None),
     )
     tested = endings.TestedLoans.of(LoanStates.of(endings.loan_dates(rows)), horizon)
     rows = rows.with_columns(tested.seen_good)
@@ -53,7 +53,65 @@ def test_loans_that_have_all_ended_count_once_whatever_the_horizon(ended):
     rows, notes = weighted(ended, horizon=12)
     assert set(rows["weight"]) == set(rows["realised_weight"]) == {1}
     assert rows["seen_good"].to_list() == rows["good"].to_list()
-    assert notes == []
+    assert notes == ["measured_over_whole_lives"]
+    assert weighted(ended)[1] == []
+
+
+def defaults_in(rows):
+    return rows.filter(seen_good=False)["weight"].sum()
+
+
+def test_one_open_loan_does_not_change_what_is_measured(ended):
+    still_open = {"applied_at": str(AS_OF), "outcome": None, "outcome_at": None}
+    rows, notes = weighted([*ended, ended[0] | still_open], horizon=12)
+    assert defaults_in(rows) == pytest.approx(defaults_in(weighted(ended)[0]), abs=1)
+    assert notes == ["endings_weighted", "measured_over_whole_lives"]
+
+
+def test_one_late_default_does_not_stand_for_all_the_loans_that_were_never_reported(ended):
+    forgotten = [loan | {"outcome": None, "outcome_at": None} for loan in ended[:400]]
+    late = ended[0] | {"outcome": "bad", "applied_at": "2015-01-01", "outcome_at": "2026-01-01"}
+    rows, _ = weighted([*forgotten, *ended[400:], late])
+    assert rows["weight"].max() < 2
+
+
+def test_young_swaps_give_no_figure_although_most_loans_have_ended(ended):
+    young = as_known_on(ended, AS_OF)[-500:]
+    old = [loan for loan in ended if loan["outcome_at"] < str(AS_OF)] * 2
+    swaps = np.arange(len(old) + len(young)) >= len(old)
+    rows, notes = weighted(old + young, swaps=swaps)
+    assert (rows["weight"].count(), notes) == (0, ["many_still_open"])
+
+
+def test_a_default_after_the_horizon_keeps_its_realised_loss(ended):
+    """The oldest loans have all ended, and the others are too young to have passed the horizon."""
+    old = [loan for loan in ended if loan["applied_at"] < "2021"]
+    young = [loan for loan in ended if loan["applied_at"] > "2023-07"]
+    rows, _ = weighted(as_known_on(old + young, AS_OF), horizon=20)
+    truth, _ = weighted(old + young)
+    realised = (rows["realised_weight"] * rows["realised_profit"]).sum()
+    assert rows.filter(seen_good=True, good=False).height > 30
+    assert realised / len(rows) == pytest.approx(truth["realised_profit"].mean(), abs=0.08)
+
+
+@pytest.mark.parametrize("dated_every", [50, 6000])
+def test_defaults_without_a_date_are_not_said_to_lie_within_the_horizon(ended, dated_every):
+    known = [
+        loan | {"outcome_at": None} if (place + 1) % dated_every else loan
+        for place, loan in enumerate(as_known_on(ended, AS_OF))
+    ]
+    _, notes = weighted(known, horizon=12)
+    assert notes == ["mature_months_only", "measured_over_whole_lives"]
+
+
+def test_undated_defaults_do_no_harm_if_the_dated_ones_all_come_in_time(ended):
+    known = [
+        loan | {"outcome_at": None} if place % 2 else loan
+        for place, loan in enumerate(as_known_on(ended, AS_OF))
+    ]
+    rows, notes = weighted(known, horizon=36)
+    assert notes == ["endings_weighted", "measured_at_horizon"]
+    assert defaults_in(rows) == pytest.approx(defaults_in(weighted(ended)[0]), rel=0.1)
 
 
 def test_older_swaps_stand_only_for_themselves_and_young_ones_give_no_figure(ended):
