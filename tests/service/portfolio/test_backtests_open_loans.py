@@ -156,7 +156,9 @@ def test_a_data_set_with_open_loans_gives_what_it_will_once_they_end(trained, en
     check_is_near(job["result"], truth)
     check_is_near(job["result"]["groups"][0], truth["groups"][0], tolerance=0.25)
     said = f"a default within {job['result']['horizon_months']} months"
-    assert said in text(trained.client.get(f"/console/backtests/{job['job_id']}"))
+    page = text(trained.client.get(f"/console/backtests/{job['job_id']}"))
+    assert said in page
+    assert f"Bad rate within {job['result']['horizon_months']} months" in page
     assert (
         said in commands.run("models", "backtest", "default", "1", "2", "--dataset", "open").stdout
     )
