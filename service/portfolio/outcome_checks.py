@@ -8,6 +8,7 @@ from typing import NamedTuple
 from sqlalchemy import Connection, select
 
 from service.core.application import DAY_LENGTH, NOT_TAKEN_UP
+from service.core.callers import READ_DECISIONS, Caller
 from service.core.errors import MAX_FAULTS, Fault, InvalidInput, invalid
 from service.core.fields import trimmed
 from service.core.formatting import quote
@@ -79,8 +80,9 @@ class _Matches(NamedTuple):
     faults: list[Fault]
 
 
-def check_reports(connection: Connection, reports: Reports) -> Checked:
+def check_reports(connection: Connection, reports: Reports, caller: Caller) -> Checked:
     """Raises InvalidInput with all that is wrong in them."""
+    may_read_decisions = caller.may(*READ_DECISIONS)
     model = find_model(connection, reports.model).name
     found, unmatched, faults = _match(connection, model, reports.ended)
     known = latest_reports(connection, model, [approval.application_id for _, approval in found])
@@ -91,7 +93,7 @@ def check_reports(connection: Connection, reports: Reports) -> Checked:
         report = _completed(sent, before, reports.columns)
         if before and _repeats(report, before):
             continue
-        faults += _faults(report, approval, latest_day)
+        faults += _faults(report, approval, latest_day, may_read_decisions)
         ids = approval.application_id, approval.decision_id
         rows.append(OutcomeRow(*ids, report.outcome, report.outcome_at, report.realised_profit))
     if faults or (unmatched and not reports.skip_unmatched):
@@ -105,7 +107,7 @@ def check_reports(connection: Connection, reports: Reports) -> Checked:
     warnings = [
         *reports.warnings,
         *_profit_warning(reports.ended),
-        *_skipped_warnings(connection, model, unmatched),
+        *_skipped_warnings(connection, model, unmatched, may_read_decisions),
         *_reopened_warning(connection, model, reports.open_rows),
     ]
     is_file = reports.columns is not None
@@ -184,16 +186,24 @@ def _repeats(report: Report, before: OutcomeRow) -> bool:
     )
 
 
-def _faults(report: Report, approval: LoanApproval, latest_day: str) -> Iterator[Fault]:
+def _faults(
+    report: Report, approval: LoanApproval, latest_day: str, may_read_decisions: bool
+) -> Iterator[Fault]:
     if report.outcome == NOT_TAKEN_UP and report.realised_profit is not None:
         yield Fault(report.row, "realised_profit", notice("profit_without_loan"))
     day = report.day
     if day and day > latest_day:
         yield Fault(report.row, "outcome_at", notice("outcome_date.future", value=day))
     elif day and day < approval.start:
-        starts_at_decision = approval.start == approval.decided_on
-        key = "outcome_date.before_decision" if starts_at_decision else "outcome_date.before_start"
-        yield Fault(report.row, "outcome_at", notice(key, value=day, start=approval.start))
+        yield Fault(report.row, "outcome_at", _too_early(day, approval, may_read_decisions))
+
+
+def _too_early(day: str, approval: LoanApproval, may_read_decisions: bool) -> Notice:
+    if not may_read_decisions:
+        return notice("outcome_date.early", value=day)
+    starts_at_decision = approval.start == approval.decided_on
+    key = "outcome_date.before_decision" if starts_at_decision else "outcome_date.before_start"
+    return notice(key, value=day, start=approval.start)
 
 
 def _refusal(reports: Reports, faults: list[Fault], unmatched: list[Report]) -> InvalidInput:
@@ -222,8 +232,12 @@ def _profit_warning(reports: Sequence[Report]) -> list[Notice]:
     return [notice("bad_loan_with_profit", count=count)] if count else []
 
 
-def _skipped_warnings(connection: Connection, model: str, skipped: list[Report]) -> list[Notice]:
+def _skipped_warnings(
+    connection: Connection, model: str, skipped: list[Report], may_read_decisions: bool
+) -> list[Notice]:
     """A loan that the model declined or referred is no stranger: it lacks only its review."""
+    if not may_read_decisions:
+        return _about_rows("loans_skipped.no_approval", model, [report.row for report in skipped])
     query = select(decisions.c.application_id).where(unindexed(decisions.c.model) == model)
     decided: set[str | None] = set()
     for part in chunks(report.application_id for report in skipped):

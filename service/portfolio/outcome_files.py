@@ -47,7 +47,7 @@ def report_file(
 def _preview(context: Context, options: OutcomeFileOptions, batch: Batch) -> ReportPreview:
     reports = _reports(options, batch)
     with context.database.snapshot() as connection:
-        reply = check_reports(connection, reports).reply
+        reply = check_reports(connection, reports, context.caller).reply
     return ReportPreview(
         **(dict(reply) | {"stored": 0}),
         would_store=reply.stored,

@@ -67,7 +67,7 @@ def store_reports(context: Context, reports: Reports, key: IdempotencyKey | None
     while True:
         with database.snapshot() as connection:
             marks = _Marks.now(connection)
-            checked = check_reports(connection, reports)
+            checked = check_reports(connection, reports, context.caller)
         with database.write() as connection:
             lock_chain(connection)  # keeps reviews and erasures out, and other reports too
             if not _have_changed(connection, reports.model, checked.application_ids, marks):

@@ -47,6 +47,11 @@ MESSAGES = {
     "bad_loan_with_profit": "{count:,} of the bad loans made a profit; a loss is negative.",
     "profit_without_loan": "must be left out for not_taken_up, since there was no loan",
     "outcome_date.future": "{value:quoted} is in the future; give the day on which the loan ended",
+    "outcome_date.early": (
+        "{value:quoted} is before the loan's start. A loan starts at its applied_at, or else at "
+        "its decision. To load past loans, decide them again with their applied_at, and then "
+        "report their outcomes"
+    ),
     "outcome_date.before_start": "{value:quoted} is before the loan's applied_at, {start}",
     "outcome_date.before_decision": (
         "{value:quoted} is before the loan's decision, on {start}. A loan starts then, unless its "
@@ -62,6 +67,11 @@ MESSAGES = {
     "loans_skipped.not_approved": (
         "Skipped {count:,} that {subject!r} declined or referred. If a person granted them, record "
         "those reviews and send the file again. Rows: {rows}."
+    ),
+    "loans_skipped.no_approval": (
+        "Skipped {count:,} for which {subject!r} has no approval on record. If a person granted "
+        "any that it declined or referred, record those reviews and send the file again. "
+        "Rows: {rows}."
     ),
     "outcome_kept": (
         "The file shows {count:,} as open for which an outcome was reported earlier. That outcome "

@@ -14,6 +14,7 @@ from service.portfolio.schemas import OutcomeFileOptions
 from tests.service.console.support import MARKUP, send, text
 from tests.service.support import (
     approvable,
+    bearer,
     codes,
     count,
     declinable,
@@ -100,6 +101,20 @@ def test_other_loans_stop_the_file_unless_they_are_skipped(report, database):
     assert (reported.stored, reported.skipped) == (1, 2)
     rows = {notice.key: notice.parameters["rows"] for notice in reported.notices}
     assert rows == {"loans_skipped": "3", "loans_skipped.not_approved": "4"}
+
+
+def test_a_key_that_reads_no_decisions_learns_no_verdict_and_no_start(lender, database):
+    lender.decide(approvable("013"))
+    lender.client.headers.update(bearer(database, "modeller", "train"))
+    file = b"application_id,outcome\n8,bad\n012,bad\n"
+    for query in ("skip_unmatched=true", "skip_unmatched=true&dry_run=true"):
+        [warning] = expect(lender.client.post(f"/outcomes?{query}", content=file))["notices"]
+        assert warning["parameters"]["rows"] == "2, 3"
+
+    response = lender.post_outcomes(*((key, "bad", None, "2020-02-02") for key in ("007", "013")))
+    with_applied_at, without = refusal(response)["errors"]
+    assert with_applied_at["message"] == without["message"]
+    assert "2024-06-01" not in response.text
 
 
 def test_a_later_file_takes_back_nothing_that_it_does_not_state(report, database):
