@@ -5,13 +5,12 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request
 
 from service.core.callers import Scope
-from service.core.errors import Fault, TooLarge, invalid
+from service.core.errors import Fault, invalid
 from service.data.schemas import Stored
 from service.platform.context import Context
 from service.platform.http.auth import needs
 from service.platform.http.bodies import (
     LARGE_JSON_BYTES,
-    MEGABYTE,
     body_limit,
     file_body,
     is_json,
@@ -37,8 +36,6 @@ from service.portfolio.schemas import (
     Withdrawal,
 )
 
-MAX_JSON_MEGABYTES = 16
-
 router = APIRouter(tags=["monitoring"])
 
 Modeller = Annotated[Context, needs(Scope.TRAIN)]
@@ -49,7 +46,7 @@ Modeller = Annotated[Context, needs(Scope.TRAIN)]
     response_model=Reported | ReportPreview,
     openapi_extra=raw_body_docs(OutcomesRequest, {}, file_body_docs({})),
 )
-@body_limit(512)
+@body_limit(512, json_megabytes=16)
 async def report_outcomes(
     context: Modeller, options: Annotated[OutcomeFileOptions, Query()], request: Request
 ) -> Reported:
@@ -67,8 +64,6 @@ async def report_outcomes(
         problem = "is for a file; JSON takes no options in the query"
         raise invalid([Fault(None, name, problem) for name in request.query_params])
     body = await json_body(request, OutcomesRequest)
-    if body.size > MAX_JSON_MEGABYTES * MEGABYTE:
-        raise TooLarge(f"This route takes at most {MAX_JSON_MEGABYTES} MB of JSON; send a file.")
     is_small = body.size <= LARGE_JSON_BYTES
     limits = SMALL_CHANGE if is_small else LARGE_CHANGE
     return await offload(

@@ -29,13 +29,17 @@ class BodyLimit(NamedTuple):
     # The default is small, since FastAPI parses a route's JSON on the event loop.
     megabytes: int = 1
     advice: str = "send it in parts"
+    # A lower limit for JSON, where the route also takes files.
+    json_megabytes: int | None = None
 
 
-def body_limit(megabytes: int, advice: str = BodyLimit().advice) -> Callable[[Endpoint], Endpoint]:
+def body_limit(
+    megabytes: int, advice: str = BodyLimit().advice, json_megabytes: int | None = None
+) -> Callable[[Endpoint], Endpoint]:
     """A decorator for a route that takes more than 1 MB, and so reads its body itself."""
 
     def declare(endpoint: Endpoint) -> Endpoint:
-        vars(endpoint)["body_limit"] = BodyLimit(megabytes, advice)
+        vars(endpoint)["body_limit"] = BodyLimit(megabytes, advice, json_megabytes)
         return endpoint
 
     return declare
@@ -79,6 +83,8 @@ def declared_size(scope: Scope) -> int | None:
 def _check_size(scope: Scope, size: int) -> None:
     endpoint = getattr(scope.get("route"), "endpoint", None)
     limit = getattr(endpoint, "body_limit", BodyLimit())
+    if limit.json_megabytes and size > limit.json_megabytes * MEGABYTE and is_json(Request(scope)):
+        raise TooLarge(f"This route takes at most {limit.json_megabytes} MB of JSON; send a file.")
     if size > limit.megabytes * MEGABYTE:
         raise TooLarge(f"This route takes at most {limit.megabytes} MB; {limit.advice}.")
 

@@ -44,6 +44,14 @@ def test_a_large_or_deep_body_is_refused(idle_api, path, monkeypatch):
     refusal(post(iter([b" " * 600] * 2)), 413)  # with no length to go by
 
 
+def test_outcomes_as_json_are_refused_before_they_are_read(idle_api):
+    claims_too_much = JSON | {"Content-Length": str(16 * 2**20 + 1)}
+    response = idle_api.client.post("/outcomes", content=b"{}", headers=claims_too_much)
+    assert "at most 16 MB of JSON" in refusal(response, 413)["detail"]
+    as_file = claims_too_much | {"Content-Type": "text/csv"}
+    refusal(idle_api.client.post("/outcomes", content=b"a", headers=as_file), 404)
+
+
 @pytest.mark.postgres
 def test_a_data_set_stops_at_its_most_rows_but_replacing_still_works(idle_api, monkeypatch):
     monkeypatch.setattr(changes, "MAX_ROWS", 10)
