@@ -2,7 +2,8 @@
 
 No table holds loans. An application id is a loan once the model or a reviewer has approved it,
 however often. Each report of an outcome is stored with the approval that `granting_approvals` then
-finds, and the latest report counts. If that says `not_taken_up`, there is no loan.
+finds, and the latest report counts. If that says `not_taken_up`, there is no loan until the id is
+approved again.
 """
 
 import math
@@ -54,6 +55,20 @@ def _day_of(moment: ColumnElement[datetime]) -> ColumnElement[str]:
     return func.substr(cast(moment, Text), 1, DAY_LENGTH)
 
 
+def _is_offered_again(*which_reviews: ColumnElement[bool]) -> ColumnElement[bool]:
+    """For a report and a decision on its id: the report is `not_taken_up`, of an earlier offer."""
+    later_review = exists().where(
+        reviews.c.decision_id == decisions.c.decision_id,
+        reviews.c.decision == "approve",
+        reviews.c.created_at > outcomes.c.created_at,
+        *which_reviews,
+    )
+    is_later = decisions.c.created_at > outcomes.c.created_at
+    return (outcomes.c.outcome == NOT_TAKEN_UP) & (
+        is_later | later_review.correlate_except(reviews)
+    )
+
+
 DECIDED_ON = _day_of(decisions.c.created_at)
 REPORTED_ON = _day_of(outcomes.c.created_at)
 # An erasure leaves a month, which stands for its first day.
@@ -72,14 +87,18 @@ BY_GRANTING_DECISION = outcomes.join(decisions, _IS_ATTACHED & _IS_ENDING)
 WITH_ANY_OUTCOME = decisions.outerjoin(outcomes, _IS_ATTACHED & _IS_ENDING & OUTCOME_COUNTS)
 # For a row of that join.
 HAS_OUTCOME = outcomes.c.id.is_not(None)
+# For a report and a decision: the report counts, and holds for that decision.
+_HOLDS = _IS_SAME_APPLICATION & OUTCOME_COUNTS & ~_is_offered_again()
 # For a row of `decisions`: its application never became a loan.
-IS_NOT_TAKEN_UP = (
-    exists()
-    .where(_IS_SAME_APPLICATION, outcomes.c.outcome == NOT_TAKEN_UP, OUTCOME_COUNTS)
-    .correlate(decisions)
-)
+IS_NOT_TAKEN_UP = exists().where(_HOLDS, outcomes.c.outcome == NOT_TAKEN_UP).correlate(decisions)
 # Likewise: its application has a report, which may have gone to another decision.
-IS_REPORTED = exists().where(_IS_SAME_APPLICATION, OUTCOME_COUNTS).correlate(decisions)
+IS_REPORTED = exists().where(_HOLDS).correlate(decisions)
+# For a row of `outcomes`: it says `not_taken_up`, but a later approval has made the id a loan.
+IS_OUTDATED = (outcomes.c.outcome == NOT_TAKEN_UP) & (
+    exists()
+    .where(_IS_SAME_APPLICATION, FINAL_DECISION == "approve", _is_offered_again())
+    .correlate(outcomes)
+)
 
 
 def loan_start(applied_on: str | None, decided_on: str) -> str:
@@ -251,9 +270,10 @@ def open_loans(
 
 
 def _is_open(last_review: int | None, last_outcome: int | None) -> ColumnElement[bool]:
-    """For a row of `decisions`: it approves, and its application id has no report."""
+    """For a row of `decisions`: it approves, and no report on its application id holds for it."""
     known_reviews = [] if last_review is None else [reviews.c.id <= last_review]
-    is_reported = exists().where(_IS_SAME_APPLICATION, outcome_counts(last_outcome))
+    holds = outcome_counts(last_outcome) & ~_is_offered_again(*known_reviews)
+    is_reported = exists().where(_IS_SAME_APPLICATION, holds)
     return (final_decision(*known_reviews) == "approve") & ~is_reported
 
 

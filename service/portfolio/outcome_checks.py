@@ -1,11 +1,11 @@
 """Checking reports of how loans ended: which loan each is about, and whether it is news."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import NamedTuple
 
-from sqlalchemy import Connection, select
+from sqlalchemy import ColumnElement, Connection, select
 
 from service.core.application import DAY_LENGTH, NOT_TAKEN_UP
 from service.core.callers import READ_DECISIONS, Caller
@@ -14,13 +14,18 @@ from service.core.fields import trimmed
 from service.core.formatting import quote
 from service.core.iteration import chunks
 from service.core.notices import Notice, as_warnings, notice
-from service.decisions.loans import LoanApproval, granting_approvals, named_approvals
+from service.data.application_ids import with_padded
+from service.decisions.loans import IS_OUTDATED, LoanApproval, granting_approvals, named_approvals
 from service.decisions.store import OUTCOME_COUNTS, unindexed
 from service.models.versions import find_model
 from service.platform.db.tables import decisions, now, outcomes
 from service.portfolio.schemas import Reported
 
-REVIEW_FIRST = "if a person granted the loan, record that review first"
+# One text for every cause, so that it tells nobody which holds.
+WHY_NO_APPROVAL = (
+    "it was never decided, not approved, or erased. If a person granted a loan that the model "
+    "declined or referred, record that review first"
+)
 # A lender's today is at most this far ahead of UTC's.
 LATEST_TIME_ZONE = timedelta(hours=14)
 ROWS_IN_WARNING = 10
@@ -85,6 +90,7 @@ def check_reports(connection: Connection, reports: Reports, caller: Caller) -> C
     may_read_decisions = caller.may(*READ_DECISIONS)
     model = find_model(connection, reports.model).name
     found, unmatched, faults = _match(connection, model, reports.ended)
+    unmatched = _without_repeats(connection, reports, unmatched)
     known = latest_reports(connection, model, [approval.application_id for _, approval in found])
     latest_day = (now() + LATEST_TIME_ZONE).date().isoformat()
     rows = []
@@ -114,7 +120,7 @@ def check_reports(connection: Connection, reports: Reports, caller: Caller) -> C
     reply = Reported(
         stored=len(rows),
         corrected=sum(row.application_id in known for row in rows),
-        unchanged=len(found) - len(rows),
+        unchanged=len(reports.ended) - len(unmatched) - len(rows),
         open=len(reports.open_rows) if is_file else None,
         skipped=len(unmatched) if is_file else None,
         **as_warnings(warnings),
@@ -126,12 +132,43 @@ def latest_reports(
     connection: Connection, model: str, ids: Collection[str]
 ) -> dict[str, OutcomeRow]:
     """By application id, the report that counts."""
-    query = select(*outcomes.c[OutcomeRow._fields]).where(outcomes.c.model == model, OUTCOME_COUNTS)
-    return {
-        row.application_id: OutcomeRow(*row)
-        for part in chunks(ids)
-        for row in connection.execute(query.where(outcomes.c.application_id.in_(part)))
-    }
+    found = _counting_reports(connection, outcomes.c.model == model, outcomes.c.application_id, ids)
+    return {report.application_id: report for report in found}
+
+
+def _counting_reports(
+    connection: Connection,
+    chosen: ColumnElement[bool],
+    column: ColumnElement[str],
+    keys: Iterable[str],
+) -> Iterator[OutcomeRow]:
+    query = select(*outcomes.c[OutcomeRow._fields]).where(chosen, OUTCOME_COUNTS, ~IS_OUTDATED)
+    for part in chunks(keys):
+        yield from map(OutcomeRow._make, connection.execute(query.where(column.in_(part))))
+
+
+def _without_repeats(
+    connection: Connection, reports: Reports, unmatched: list[Report]
+) -> list[Report]:
+    """A review may decline an offer once it has lapsed. Its report can still be sent again."""
+    lapsed = [report for report in unmatched if report.outcome == NOT_TAKEN_UP]
+    ids = {report.application_id for report in lapsed if report.application_id}
+    decision_ids = [report.decision_id for report in lapsed if report.decision_id]
+    latest = latest_reports(connection, reports.model, with_padded(connection, decisions, ids))
+    by_id = {trimmed(key): report for key, report in latest.items()}
+    its_own = unindexed(outcomes.c.model) == reports.model
+    named = _counting_reports(connection, its_own, outcomes.c.decision_id, decision_ids)
+    by_decision = {report.decision_id: report for report in named}
+
+    def is_repeat(report: Report) -> bool:
+        _, key = _naming_field(report)
+        before = by_decision.get(key) if report.decision_id else by_id.get(key)
+        if before is None or report.application_id not in (None, trimmed(before.application_id)):
+            return False
+        return _repeats(_completed(report, before, reports.columns), before)
+
+    repeated_rows = {report.row for report in lapsed if is_repeat(report)}
+    return [report for report in unmatched if report.row not in repeated_rows]
 
 
 def _match(connection: Connection, model: str, reports: Sequence[Report]) -> _Matches:
@@ -223,7 +260,7 @@ def _refusal(reports: Reports, faults: list[Fault], unmatched: list[Report]) -> 
 def _no_approval(report: Report, model: str) -> Fault:
     name, key = _naming_field(report)
     verb = "is" if report.decision_id else "has"
-    problem = f"{quote(key)} {verb} no approval under {model!r}; {REVIEW_FIRST}"
+    problem = f"{quote(key)} {verb} no approval on record under {model!r}: {WHY_NO_APPROVAL}"
     return Fault(report.row, name, problem)
 
 
