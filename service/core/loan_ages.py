@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from cssvm.censoring import Endings, Observations
-from service.core.application import DAY_LENGTH
+from service.core.application import DAY_LENGTH, MONTH_LENGTH
 
 # A day counts as this share of a month, so that no day is past the first of the next month.
 DAY = 1 / 31
@@ -16,6 +17,19 @@ MIN_DEFAULTS_FOR_CURVE = 30
 MAX_HORIZON_MONTHS = 600
 # Up to this share of the defaults that count may really have come after the horizon.
 MAX_LATE_SHARE = 0.05
+# A lender's clock is at most this far ahead of UTC.
+LATEST_TIME_ZONE = timedelta(hours=14)
+
+
+def latest_today() -> str:
+    """Any later day is in the future, wherever the lender is."""
+    return (datetime.now(UTC) + LATEST_TIME_ZONE).date().isoformat()
+
+
+def ends_before_start(end: str, start: str) -> bool:
+    """Of ISO days. A month reads as its first day, and a loan may end in its first month."""
+    length = MONTH_LENGTH if end.endswith("-01") else DAY_LENGTH
+    return end[:length] < start[:length]
 
 
 def as_days(dates: Sequence[str | None] | NDArray) -> NDArray:

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import timedelta
 from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, select
@@ -13,12 +12,13 @@ from service.core.errors import MAX_FAULTS, Fault, InvalidInput, invalid
 from service.core.fields import trimmed
 from service.core.formatting import quote
 from service.core.iteration import chunks
+from service.core.loan_ages import ends_before_start, latest_today
 from service.core.notices import Notice, as_warnings, notice
 from service.data.application_ids import with_padded
 from service.decisions.loans import IS_OUTDATED, LoanApproval, granting_approvals, named_approvals
 from service.decisions.store import OUTCOME_COUNTS, unindexed
 from service.models.versions import find_model
-from service.platform.db.tables import decisions, now, outcomes
+from service.platform.db.tables import decisions, outcomes
 from service.portfolio.schemas import Reported
 
 # One text for every cause, so that it tells nobody which holds.
@@ -26,8 +26,6 @@ WHY_NO_APPROVAL = (
     "it was never decided, not approved, or erased. If a person granted a loan that the model "
     "declined or referred, record that review first"
 )
-# A lender's today is at most this far ahead of UTC's.
-LATEST_TIME_ZONE = timedelta(hours=14)
 ROWS_IN_WARNING = 10
 # One transaction stores them, and on SQLite decisions wait for it. This keeps that to seconds.
 MAX_NEW_OUTCOMES = 250_000
@@ -92,7 +90,7 @@ def check_reports(connection: Connection, reports: Reports, caller: Caller) -> C
     found, unmatched, faults = _match(connection, model, reports.ended)
     unmatched = _without_repeats(connection, reports, unmatched)
     known = latest_reports(connection, model, [approval.application_id for _, approval in found])
-    latest_day = (now() + LATEST_TIME_ZONE).date().isoformat()
+    latest_day = latest_today()
     rows = []
     for sent, approval in found:
         before = known.get(approval.application_id)
@@ -231,7 +229,7 @@ def _faults(
     day = report.day
     if day and day > latest_day:
         yield Fault(report.row, "outcome_at", notice("outcome_date.future", value=day))
-    elif day and day < approval.start:
+    elif day and ends_before_start(day, approval.start):
         yield Fault(report.row, "outcome_at", _too_early(day, approval, may_read_decisions))
 
 

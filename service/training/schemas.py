@@ -3,7 +3,6 @@
 import operator
 import re
 from collections.abc import Iterable, Mapping
-from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING, Annotated, Literal, Self, get_args
 
 from pydantic import AfterValidator, Field, StrictBool, model_validator
@@ -24,7 +23,7 @@ from service.core.errors import InvalidInput
 from service.core.fields import MAX_INTEGER, Name, Strict, Text, VersionNumber, at_most
 from service.core.formatting import quote
 from service.core.formulas import CostFormula
-from service.core.loan_ages import MAX_HORIZON_MONTHS
+from service.core.loan_ages import MAX_HORIZON_MONTHS, latest_today
 from service.core.notices import notice
 from service.core.options import NOT_IN_FORM, Shown, option
 from service.core.overlay import Overlay
@@ -52,9 +51,8 @@ def _is_a_number(text: str) -> str:
 
 
 def _is_a_past_day(moment: str) -> str:
-    """It may be tomorrow in UTC, which is today further east."""
     day = moment[:DAY_LENGTH]
-    if day > str(datetime.now(UTC).date() + timedelta(days=1)):
+    if day > latest_today():
         raise ValueError("is in the future, so no outcome can be known up to it")
     return day
 

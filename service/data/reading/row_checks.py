@@ -1,14 +1,15 @@
 """The faults and warnings that only whole rows of the typed frame show."""
 
-from datetime import UTC, datetime, timedelta
+from itertools import islice
 
 import polars as pl
 from pydantic import ValidationError
 
-from service.core.application import DAY_LENGTH, MONTH_LENGTH, ApplicationFields
+from service.core.application import DAY_LENGTH, ApplicationFields
 from service.core.costs import COST_FORMS, MAX_MONEY
 from service.core.errors import MAX_FAULTS, Fault, validation_faults
 from service.core.formatting import quote
+from service.core.loan_ages import ends_before_start, latest_today
 from service.core.notices import Notice, notice
 from service.data.reading.frames import COSTS, FIELDS
 
@@ -64,15 +65,12 @@ def end_date_faults(frame: pl.DataFrame) -> list[Fault]:
         start=pl.col("applied_at").str.head(DAY_LENGTH),
         end=pl.col("outcome_at").str.head(DAY_LENGTH),
     ).drop_nulls("end")
-    # A column of months reads as their first days, and a loan may end in the month that it began.
-    length = MONTH_LENGTH if dated["end"].str.ends_with("-01").all() else DAY_LENGTH
-    early = dated.filter(pl.col("end").str.head(length) < pl.col("start").str.head(length))
-    # It may be tomorrow already where the lender is.
-    tomorrow = datetime.now(UTC).date() + timedelta(days=1)
-    future = dated.filter(pl.col("end") > tomorrow.isoformat())
+    earlier = dated.filter(pl.col("end") < pl.col("start")).iter_rows()
+    early = ((row, start, end) for row, start, end in earlier if ends_before_start(end, start))
+    future = dated.filter(pl.col("end") > latest_today())
     faults = [
         Fault(row, "outcome_at", notice("impossible_end_date.early", value=end, start=start))
-        for row, start, end in early.head(MAX_FAULTS).iter_rows()
+        for row, start, end in islice(early, MAX_FAULTS)
     ]
     return faults + [
         Fault(row, "outcome_at", notice("impossible_end_date.future", value=end))

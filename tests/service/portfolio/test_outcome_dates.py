@@ -8,6 +8,7 @@ from datetime import timedelta
 import pytest
 from sqlalchemy import select, update
 
+from service.decisions.loans import all_loans
 from service.platform.db import tables
 from service.portfolio import outcomes
 from tests.service.console.support import text
@@ -62,6 +63,71 @@ def test_an_offer_that_was_not_taken_up_is_no_loan(live):
     expect(live.post_review(decision, "decline", reasons=["The offer lapsed"]))
 
 
+def loans_of(database):
+    with database.read() as connection:
+        return [(loan.application_id, loan.outcome) for loan in all_loans(connection, "default")]
+
+
+@pytest.mark.postgres
+def test_an_id_that_is_approved_again_after_a_lapsed_offer_is_an_open_loan(live, database):
+    live.decide(approvable("a"))
+    for _ in range(2):
+        assert expect(live.post_outcomes(("a", "not_taken_up")))["stored"] == 1
+        assert loans_of(database) == []
+        live.decide(approvable("a"))
+        assert loans_of(database) == [("a", None)]
+    assert live.get("/models/default/monitoring")["book"]["open_loans"] == 1
+    assert expect(live.post_outcomes(("a", "bad")))["corrected"] == 0
+    live.decide(approvable("a"))
+    assert loans_of(database) == [("a", "bad")]
+
+
+@pytest.mark.postgres
+def test_a_lapsed_offer_may_be_reported_again_after_a_declining_review(live, database):
+    [decision] = live.decide(approvable("a"))
+    expect(live.post_outcomes(("a", "not_taken_up")))
+    expect(live.post_review(decision, "decline", reasons=["The offer lapsed"]))
+    for name in ("application_id", "decision_id"):
+        body = {"outcomes": [{name: decision[name], "outcome": "not_taken_up"}]}
+        assert expect(live.client.post("/outcomes", json=body))["unchanged"] == 1
+    refusal(live.post_outcomes(("a", "good")))
+    refusal(live.post_outcomes(("a", "not_taken_up", None, day(0))))
+
+    expect(live.post_review(decision, "approve"))
+    assert loans_of(database) == [("a", None)]
+
+
+def test_an_erased_loan_is_refused_as_a_stranger_is(live):
+    live.decide(approvable("a"))
+    live.erase("a")
+    erased = refusal(live.post_outcomes(("a", "bad")))["detail"]
+    stranger = refusal(live.post_outcomes(("b", "bad")))["detail"]
+    assert erased == stranger.replace("'b'", "'a'")
+    assert "erased" in erased
+
+
+@pytest.mark.parametrize(
+    ("end", "is_possible"),
+    [("2020-03-01", True), ("2020-03-14", False), ("2020-02-01", False), (day(-2), False)],
+)
+def test_a_report_and_a_data_set_agree_on_which_end_dates_are_possible(live, end, is_possible):
+    endings = {"a": end, "b": "2021-05-17"}
+    loans = [approvable(key) | {"applied_at": "2020-03-15"} for key in endings]
+    live.decide(*loans)
+    reported = live.post_outcomes(*((key, "bad", None, day) for key, day in endings.items()))
+    ended = [
+        loan | {"outcome": "bad", "outcome_at": endings[loan["application_id"]]} for loan in loans
+    ]
+    assert reported.is_success == live.post_data(ended, "other").is_success == is_possible
+
+
+def test_they_agree_on_tomorrow_too(live):
+    live.decide(approvable("a"))
+    reported = live.post_outcomes(("a", "bad", None, day(-1)))
+    ended = approvable("a") | {"outcome": "bad", "outcome_at": day(-1)}
+    assert reported.is_success == live.post_data([ended], "other").is_success
+
+
 def test_a_request_without_a_date_has_the_hash_that_releases_stored(live, database):
     live.decide(approvable("a"))
     ending = {"application_id": "a", "outcome": "good", "realised_profit": None}
@@ -78,8 +144,8 @@ def test_a_review_between_the_check_and_the_storing_is_noticed(live, database, m
     [decision] = live.decide(approvable("a"))
     check_reports = outcomes.check_reports
 
-    def overtaken(connection, reports):
-        checked = check_reports(connection, reports)
+    def overtaken(*arguments):
+        checked = check_reports(*arguments)
         expect(live.post_review(decision, "decline", reasons=["Withdrawn"]))
         return checked
 
