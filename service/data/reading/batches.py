@@ -43,8 +43,6 @@ from service.data.reading.typing_step import Typing
 
 JSON_OPTIONS = ("ignore", "category", "number", "missing", "decimal", "encoding")
 ENDING_FIELDS = ("application_id", "outcome", "outcome_at", "realised_profit")
-# In a file of outcomes, these need no option.
-STILL_OPEN = ("current", "open", "active")
 
 
 @dataclass
@@ -92,8 +90,6 @@ def read_endings(data: bytes, options: UploadOptions, progress: Progress = no_pr
     with _table_found(table, options, Summary()):
         layout = lay_out_fields(table, options, ENDING_FIELDS)
         _check_has_endings(layout)
-        for word in STILL_OPEN:
-            layout.outcome_values.setdefault(word, None)
         sample = sample_cells(table, layout)
         # The other columns are not read, not even for their decimal marks.
         typing = Typing(table, layout, options, Summary(), unused=layout.features)

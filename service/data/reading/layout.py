@@ -40,6 +40,8 @@ LEADING = ("application_id", "applied_at", "outcome")
 CLOSING = [field for field in FIELDS if field not in LEADING]
 # An export puts this before a feature that has the name of one of our own columns.
 FEATURE_PREFIX = "feature."
+# The usual words for an open loan, which need no option.
+STILL_OPEN = ("current", "open", "active")
 # What pandas calls a data frame's row labels when it saves them.
 PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 
@@ -59,6 +61,8 @@ class Layout:
     # The spellings of a missing value, by column. Those under None hold for every column.
     missing: dict[str | None, list[str]] = field(default_factory=dict)
     outcome_values: dict[str, str | None] = field(default_factory=dict)
+    # These mean an open loan, unless `outcome_values` has them.
+    open_words: Collection[str] = STILL_OPEN
 
     @property
     def present(self) -> list[str]:
@@ -311,6 +315,10 @@ def _recall_outcome_values(layout: Layout, known: Summary) -> None:
     # If one value has changed its meaning, the others may have too.
     if all(given.get(value, outcome) == outcome for value, outcome in earlier.items()):
         layout.outcome_values = earlier | given
+    # A word that has stood for an ending in this data set is asked about, not assumed.
+    mappings = known.outcome_values.values()
+    endings = {value for mapping in mappings for value, outcome in mapping.items() if outcome}
+    layout.open_words = set(STILL_OPEN) - endings
 
 
 def _named_fields(options: Columns) -> dict[str, str]:

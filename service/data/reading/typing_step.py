@@ -118,7 +118,8 @@ class Typing:
         if field == "application_id":
             read_ids(column)
         elif field == "outcome":
-            read_outcomes(column, self.layout.outcome_values, missing)
+            meanings = dict.fromkeys(self.layout.open_words) | self.layout.outcome_values
+            read_outcomes(column, meanings, missing)
         elif field == "applied_at":
             self._date_order = read_dates(
                 column, self.options.date_order, missing, self.table.day_zero

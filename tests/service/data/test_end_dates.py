@@ -122,6 +122,20 @@ def test_a_column_of_months_may_end_a_loan_in_its_first_month():
         batch_of(file.replace("Mar", "Feb"))
 
 
+def test_the_usual_words_for_an_open_loan_need_no_option():
+    file = "amount,outcome\n1,Current\n2,OPEN\n3,active\n4,bad\n"
+    assert batch_of(file).frame["outcome"].to_list() == [None, None, None, "bad"]
+    assert batch_of(file, good=["Current"]).frame["outcome"][0] == "good"
+
+
+def test_such_a_word_never_silently_loses_the_meaning_that_a_data_set_gave_it():
+    file = "amount,outcome\n1,Current\n2,Late\n"
+    known = batch_of(file, good=["Current", "Late"]).summary
+    assert batch_of(file, known).frame["outcome"][0] == "good"
+    with pytest.raises(InvalidInput, match="'Current' is not a known outcome"):
+        batch_of(file, known, bad=["Late"])
+
+
 def test_in_json_too_only_an_ended_loan_keeps_its_date(idle_api):
     loans = [
         loan("A", outcome_at="2020-01-31"),
