@@ -96,7 +96,9 @@ IS_REPORTED = exists().where(_HOLDS).correlate(decisions)
 # For a row of `outcomes`: it says `not_taken_up`, but a later approval has made the id a loan.
 IS_OUTDATED = (outcomes.c.outcome == NOT_TAKEN_UP) & (
     exists()
-    .where(_IS_SAME_APPLICATION, FINAL_DECISION == "approve", _is_offered_again())
+    .where(unindexed(decisions.c.model) == outcomes.c.model)
+    .where(decisions.c.application_id == outcomes.c.application_id)
+    .where(FINAL_DECISION == "approve", _is_offered_again())
     .correlate(outcomes)
 )
 

@@ -88,14 +88,15 @@ def check_reports(connection: Connection, reports: Reports, caller: Caller) -> C
     may_read_decisions = caller.may(*READ_DECISIONS)
     model = find_model(connection, reports.model).name
     found, unmatched, faults = _match(connection, model, reports.ended)
-    unmatched = _without_repeats(connection, reports, unmatched)
+    known_lapses = _rows_of_known_lapses(connection, reports)
+    unmatched = [report for report in unmatched if report.row not in known_lapses]
     known = latest_reports(connection, model, [approval.application_id for _, approval in found])
     latest_day = latest_today()
     rows = []
     for sent, approval in found:
         before = known.get(approval.application_id)
         report = _completed(sent, before, reports.columns)
-        if before and _repeats(report, before):
+        if report.row in known_lapses or (before and _repeats(report, before)):
             continue
         faults += _faults(report, approval, latest_day, may_read_decisions)
         ids = approval.application_id, approval.decision_id
@@ -130,32 +131,35 @@ def latest_reports(
     connection: Connection, model: str, ids: Collection[str]
 ) -> dict[str, OutcomeRow]:
     """By application id, the report that counts."""
-    found = _counting_reports(connection, outcomes.c.model == model, outcomes.c.application_id, ids)
+    chosen = (outcomes.c.model == model) & ~IS_OUTDATED
+    found = _last_reports(connection, chosen, outcomes.c.application_id, ids)
     return {report.application_id: report for report in found}
 
 
-def _counting_reports(
+def _last_reports(
     connection: Connection,
     chosen: ColumnElement[bool],
     column: ColumnElement[str],
     keys: Iterable[str],
 ) -> Iterator[OutcomeRow]:
-    query = select(*outcomes.c[OutcomeRow._fields]).where(chosen, OUTCOME_COUNTS, ~IS_OUTDATED)
+    query = select(*outcomes.c[OutcomeRow._fields]).where(chosen, OUTCOME_COUNTS)
     for part in chunks(keys):
         yield from map(OutcomeRow._make, connection.execute(query.where(column.in_(part))))
 
 
-def _without_repeats(
-    connection: Connection, reports: Reports, unmatched: list[Report]
-) -> list[Report]:
-    """A review may decline an offer once it has lapsed. Its report can still be sent again."""
-    lapsed = [report for report in unmatched if report.outcome == NOT_TAKEN_UP]
+def _rows_of_known_lapses(connection: Connection, reports: Reports) -> set[int]:
+    """The reports that repeat a stored `not_taken_up`, whatever became of the offer since.
+
+    A review may have declined it. Or its id may have a new offer, of which a report that names the
+    old decision says nothing.
+    """
+    lapsed = [report for report in reports.ended if report.outcome == NOT_TAKEN_UP]
     ids = {report.application_id for report in lapsed if report.application_id}
-    decision_ids = [report.decision_id for report in lapsed if report.decision_id]
     latest = latest_reports(connection, reports.model, with_padded(connection, decisions, ids))
     by_id = {trimmed(key): report for key, report in latest.items()}
+    decision_ids = [report.decision_id for report in lapsed if report.decision_id]
     its_own = unindexed(outcomes.c.model) == reports.model
-    named = _counting_reports(connection, its_own, outcomes.c.decision_id, decision_ids)
+    named = _last_reports(connection, its_own, outcomes.c.decision_id, decision_ids)
     by_decision = {report.decision_id: report for report in named}
 
     def is_repeat(report: Report) -> bool:
@@ -165,8 +169,7 @@ def _without_repeats(
             return False
         return _repeats(_completed(report, before, reports.columns), before)
 
-    repeated_rows = {report.row for report in lapsed if is_repeat(report)}
-    return [report for report in unmatched if report.row not in repeated_rows]
+    return {report.row for report in lapsed if is_repeat(report)}
 
 
 def _match(connection: Connection, model: str, reports: Sequence[Report]) -> _Matches:

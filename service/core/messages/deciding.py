@@ -63,7 +63,7 @@ MESSAGES = {
         "Check the model's name and the column of ids. If the file also holds other loans, leave "
         "them out with {@skip_unmatched}."
     ),
-    "loans_skipped": "Skipped {count:,} with no decision on record under {subject!r}. Rows: {rows}.",
+    "loans_skipped": "Skipped {count:,} that {subject!r} has no record of. Rows: {rows}.",
     "loans_skipped.not_approved": (
         "Skipped {count:,} that {subject!r} declined or referred. If a person granted them, record "
         "those reviews and send the file again. Rows: {rows}."

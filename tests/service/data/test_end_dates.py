@@ -270,7 +270,7 @@ def test_a_reported_end_date_is_covered_by_the_log_and_by_erasure(live, database
     with database.read() as connection:
         [held] = subject_access(connection, "B").outcomes
         left = connection.exec_driver_sql("SELECT outcome_at FROM outcomes ORDER BY id")
-        assert left.scalars().all() == [None, today]
+        assert left.scalars().all() == [today[:7], today]
     assert held.outcome_at == today
     assert live.problems() == []
     change(database, "UPDATE outcomes SET outcome_at = '2020-01-31'")

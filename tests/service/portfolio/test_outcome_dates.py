@@ -97,6 +97,15 @@ def test_a_lapsed_offer_may_be_reported_again_after_a_declining_review(live, dat
     assert loans_of(database) == [("a", None)]
 
 
+def test_a_repeat_that_names_the_lapsed_offer_leaves_the_new_one_open(live, database):
+    [decision] = live.decide(approvable("a"))
+    body = {"outcomes": [{"decision_id": decision["decision_id"], "outcome": "not_taken_up"}]}
+    expect(live.client.post("/outcomes", json=body))
+    live.decide(approvable("a"))
+    assert expect(live.client.post("/outcomes", json=body))["unchanged"] == 1
+    assert loans_of(database) == [("a", None)]
+
+
 def test_an_erased_loan_is_refused_as_a_stranger_is(live):
     live.decide(approvable("a"))
     live.erase("a")
