@@ -16,10 +16,10 @@ from service.core.fields import new_id
 from service.core.formatting import format_money
 from service.platform.jobs.schemas import Job
 from service.training.descriptions import (
-    JUDGED_ON,
     LEADING_WARNINGS,
     REWEIGHTED,
     applicants_in_words,
+    describe_evidence,
     describe_recalibration,
     limits_in_words,
     loan_ages_in_words,
@@ -143,7 +143,7 @@ TEMPLATES.filters["applicants_in_words"] = applicants_in_words
 TEMPLATES.filters["limits_in_words"] = limits_in_words
 TEMPLATES.filters["describe_recalibration"] = describe_recalibration
 TEMPLATES.filters["loan_ages_in_words"] = loan_ages_in_words
-TEMPLATES.globals["JUDGED_ON"] = JUDGED_ON
+TEMPLATES.filters["describe_evidence"] = describe_evidence
 TEMPLATES.globals["LEADING_WARNINGS"] = LEADING_WARNINGS
 TEMPLATES.globals["REWEIGHTED"] = REWEIGHTED
 TEMPLATES.filters["model_kind"] = model_kind

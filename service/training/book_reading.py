@@ -16,7 +16,7 @@ from service.models.record import LoanAges
 from service.training.book import Book
 from service.training.data import IS_ASSUMED, CostSources, read_training_data
 from service.training.incomplete_months import rows_to_train_on
-from service.training.open_loans import LoanStates, Treatment
+from service.training.open_loans import LoanStates, Treatment, realised_factors
 from service.training.schemas import TrainingOptions
 
 
@@ -82,11 +82,12 @@ def _read(
     loans, sources = read_training_data(_with_outcomes(frame, used, seen), summary.types, options)
     seen = replace(seen, counts=loans.counts)
     book = Book.of(loans, seen if treatment.name == "split" else None)
+    ended_good = (states.has_ended & states.dates.is_good)[used]
+    book = _with_realised_profits(book, states.has_ended[used], ended_good)
     if not (treatment.name or states.has_ages or options.as_of):
         return Reading(book, sources, None, [])
 
     curve = None if book.open_loans else DefaultCurve.fit(seen)
-    ended_good = (states.has_ended & states.dates.is_good)[used]
     ages: LoanAges = {
         "open_loans": states.open_loans,
         "treatment": treatment.name,
@@ -101,20 +102,28 @@ def _read(
     return Reading(book, sources, ages, [])
 
 
+def _with_realised_profits(book: Book, has_ended: NDArray, is_repaid: NDArray) -> Book:
+    """Those of the ended loans, made to stand for the loans that are open past the horizon."""
+    if not book.open_loans:
+        return book
+    weights = book.loans.counts * book.open_loans.weights
+    factors = realised_factors(weights, is_repaid, ~has_ended)
+    profits = np.where(has_ended, factors * book.loans.profits, np.nan)
+    return replace(book, loans=replace(book.loans, profits=profits))
+
+
 def _with_outcomes(frame: pl.DataFrame, used: NDArray, seen: Observations) -> pl.DataFrame:
     """Give the `used` rows the outcomes that were `seen`, and all others none.
 
-    What a loan cost or earned belongs to its reported outcome. So it goes where that is not used.
+    A misclassification cost belongs to the reported outcome. So it goes where that is not used.
     """
     outcomes = np.full(len(frame), "", "U4")
     outcomes[used] = np.where(seen.positive, "good", "bad")
     is_open = np.zeros(len(frame), bool)
     is_open[used] = seen.is_open
     is_as_reported = (frame["outcome"].fill_null("").to_numpy() == outcomes) & ~is_open
-    as_reported = pl.when(pl.Series(is_as_reported))
     return frame.with_columns(
         outcome=pl.Series(outcomes).replace("", None),
-        misclassification=as_reported.then("misclassification"),
-        realised_profit=as_reported.then("realised_profit"),
+        misclassification=pl.when(pl.Series(is_as_reported)).then("misclassification"),
         **{IS_ASSUMED: pl.Series(~is_as_reported)},
     )

@@ -106,12 +106,27 @@ def describe_evidence(done: Recalibration) -> str:
     """The sentences above the table of a recalibration's figures."""
     evidence = done["evidence"]
     low, high = evidence["interval"]
-    rate = "They are on course for" if done.get("treatment") == "default_curve" else "That is"
-    return (
-        f"Of {evidence['loans']:,} loans, {evidence['defaults']:,} defaulted. {rate} a bad rate of "
-        f"{evidence['observed_bad_rate']:.1%}, with a 95% interval of {low:.1%} to {high:.1%}. "
-        f"{JUDGED_ON[evidence['judged_on']]}"
-    )
+    counted = f"{evidence['defaults'] / evidence['loans']:.1%}"
+    rate = f"{evidence['observed_bad_rate']:.1%}"
+    sentences = [
+        f"Of {evidence['loans']:,} loans, {evidence['defaults']:,} defaulted, which is {counted}."
+    ]
+    if done.get("treatment") == "default_curve":
+        sentences.append(f"At their ages, they are on course for a bad rate of {rate}.")
+    elif rate != counted:
+        sentences.append(
+            "With each loan weighted by the open or unsampled loans that it stands for, the bad "
+            f"rate is {rate}."
+        )
+    sentences.append(f"The 95% interval is {low:.1%} to {high:.1%}.")
+    sentences.append(JUDGED_ON[evidence["judged_on"]])
+    if done["source"] == "bad_rate":
+        sentences.append("The new level was chosen, and so need not fit them better.")
+    if "before_change" in done["left_out"]:
+        sentences.append(
+            "All the outcomes chose the period, so the figures after may look a little too good."
+        )
+    return " ".join(sentences)
 
 
 def describe_weighting(parameters: SearchRecord) -> str:

@@ -226,6 +226,21 @@ class LoanStates:
         return bool(np.bincount(outcomes, minlength=2).min() >= MIN_MATURE_PER_OUTCOME)
 
 
+def realised_factors(weights: NDArray, is_repaid: NDArray, is_unended: NDArray) -> NDArray:
+    """What to multiply each ending's realised profit by, if it stands for `weights` loans.
+
+    A loan that is open past the horizon has realised nothing yet, so the repaid ones stand for it.
+    They cannot stand for many, and then every factor is NaN.
+    """
+    unended = weights[is_unended].sum()
+    repaid = weights[is_repaid].sum()
+    if not unended:
+        return np.ones(len(weights))
+    if unended > MAX_LEFT_OUT * weights.sum() or not repaid:
+        return np.full(len(weights), np.nan)
+    return np.where(is_repaid, 1 + unended / repaid, 1)
+
+
 def _latest_day(dates: LoanDates) -> np.datetime64:
     """A start in the future is a plan or a slip. It shows nothing of what is known."""
     today = np.datetime64(datetime.now(UTC).date())

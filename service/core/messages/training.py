@@ -173,8 +173,8 @@ MESSAGES = {
     ),
     "outcomes_stop": (
         "The loans that had started by {last_start} have almost no outcomes after {day}, although "
-        "many were due. So they count as watched only up to that day. To learn more from them, "
-        "import their later outcomes."
+        "many were due. So they count as watched only up to that day. To use their later "
+        "months, bring their outcomes up to date."
     ),
     "immature_months": (
         "{count:,} of the {among:,} loans were left out: the open ones, and all of the months in "
@@ -316,7 +316,7 @@ MESSAGES = {
         "the shares that have defaulted so far, or give the loans their applied_at and outcome_at."
     ),
     "many_still_open.realised": (
-        "Over a tenth of the loans outlast the horizon without being repaid. The others are not "
+        "Over a tenth of the loans have passed the horizon and are still open. The others are not "
         "typical, so no realised profit is given."
     ),
     "many_still_open.not_imported": (

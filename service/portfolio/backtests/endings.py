@@ -15,7 +15,7 @@ from service.core.application import NOT_TAKEN_UP
 from service.core.loan_ages import LoanDates, undated_defaults_matter
 from service.core.notices import Notice, notice
 from service.models.record import OpenLoanTreatment
-from service.portfolio.backtests.weights import Weighting, many_outlast_horizon, realised_weight
+from service.portfolio.backtests.weights import HAS_REALISED_PROFIT, Weighting, realised_weight
 from service.training.open_loans import MAX_LEFT_OUT, LoanStates, Treatment
 
 # Where whole lives are measured, a loan is old once it has outlived this share of the endings.
@@ -90,7 +90,7 @@ class TestedLoans:
             cause = "young" if is_dated else "undated"
             return [notice(f"many_still_open.{cause}", **counts)]
 
-        found = []
+        found = [notice("outcomes_stop", **stop) for stop in states.stops]
         if self._method == "split":
             found.append(notice("endings_weighted", **counts))
         if self._method == "mature_months":
@@ -99,7 +99,8 @@ class TestedLoans:
             found.append(notice("measured_at_horizon", horizon=self.horizon))
         elif self.versions_horizon:
             found.append(notice("measured_over_whole_lives", horizon=self.versions_horizon))
-        if weighted_rows["realised_profit"].count() and many_outlast_horizon(weighted_rows):
+        realised_weights = weighted_rows.filter(HAS_REALISED_PROFIT)["realised_weight"]
+        if len(realised_weights) and not realised_weights.count():
             found.append(notice("many_still_open.realised"))
         return found
 

@@ -9,7 +9,13 @@ from numpy.typing import NDArray
 from cssvm.censoring import Observations
 from cssvm.limits import Rate
 from cssvm.tuned import LabelledTable, ending_weights
-from service.training.open_loans import MAX_LEFT_OUT, MIN_WATCHED, WATCHED_SHARE, LoanStates
+from service.training.open_loans import (
+    MAX_LEFT_OUT,
+    MIN_WATCHED,
+    WATCHED_SHARE,
+    LoanStates,
+    realised_factors,
+)
 
 # With this confidence, some loans are younger than the rest by more than chance.
 YOUNGER_CONFIDENCE = 0.999
@@ -88,21 +94,10 @@ class Weighting:
 
 
 def realised_weight(rows: pl.DataFrame) -> pl.Expr:
-    """The weights for realised profits, from the rows' `weight`.
-
-    A default after the horizon keeps its real loss. A loan that is open at the horizon has realised
-    nothing yet, so the repaid loans stand for it.
-    """
-    if many_outlast_horizon(rows):
-        return pl.lit(None, pl.Float64)
-    weight = pl.col("weight")
-    repaid = weight.filter(IS_SEEN, "good").sum()
-    open_at_horizon = weight.filter(IS_SEEN, pl.col("good").is_null()).sum()
-    factor = pl.when("good").then(1 + open_at_horizon / repaid).otherwise(1)
-    return pl.when(HAS_REALISED_PROFIT).then(factor * weight)
-
-
-def many_outlast_horizon(rows: pl.DataFrame) -> bool:
-    """Whether many loans pass it without being repaid. Repaid loans cannot stand for so many."""
-    outlasting = rows.filter(~IS_AS_REPORTED)["weight"].sum()
-    return float(outlasting) > MAX_LEFT_OUT * float(rows["weight"].sum())
+    """The weights for realised profits, from the rows' `weight`."""
+    factors = realised_factors(
+        weights=rows["weight"].fill_null(0).to_numpy(),
+        is_repaid=rows["good"].fill_null(False).to_numpy(),
+        is_unended=rows["good"].is_null().to_numpy(),
+    )
+    return pl.when(HAS_REALISED_PROFIT).then(pl.Series(factors).fill_nan(None) * pl.col("weight"))

@@ -219,6 +219,23 @@ def test_the_costs_of_the_test_rows_play_no_part_in_the_estimates():
     assert (fitted_costs(3) == fitted_costs(1)).all()
 
 
+def test_realised_profits_are_of_whole_lives_or_are_not_given():
+    lives = [
+        loan | {"realised_profit": 1.0 if loan["outcome"] == "good" else -5.0}
+        for loan in whole_lives(6000)
+    ]
+    known = as_known_on(lives, TODAY)
+    loans = [loan if loan["outcome"] else loan | {"realised_profit": None} for loan in known]
+    truth = np.mean([loan["realised_profit"] for loan in lives])
+
+    endings = reading_of(loans, horizon_months=33).book.endings
+    assert np.isnan(endings.profits).any()
+    assert endings.mean(np.nan_to_num(endings.profits)) == pytest.approx(truth, abs=0.05)
+    assert np.isnan(reading_of(loans, horizon_months=12).book.endings.profits).all()
+    all_ended = reading_of(lives, horizon_months=12).book.endings
+    assert all_ended.profits.mean() == pytest.approx(truth)
+
+
 def test_the_stored_scores_hold_no_outcome():
     loans = open_book()
     scores = trained(loans, svm=SCORECARD).scores.refit

@@ -100,7 +100,7 @@ def ids_that_set_the_level(connection: Connection, plan: Plan) -> list[str]:
         return [
             trimmed(loan.application_id)
             for loan in all_loans(connection, plan.root.model)
-            if kept["first_start"] <= loan.start and loan.decided_on <= kept["as_of"]
+            if kept["first_start"] <= loan.start <= kept["as_of"]
         ]
     if plan.recalibrate and plan.recalibrate.outcomes:
         return [trimmed(loan.application_id) for loan in all_loans(connection, plan.root.model)]
