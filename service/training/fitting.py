@@ -26,6 +26,7 @@ from service.training.limits import limit_errors, place_limits
 from service.training.schemas import TrainingOptions
 
 # With so many out-of-fold scores, a quarter more would hardly change the calibration.
+# An open loan's two rows both count, since new folds would have to fit both.
 ROWS_TO_KEEP_CALIBRATION = 18_000
 LARGE_NARROW_SHARE = 0.5
 
@@ -109,8 +110,7 @@ def fit(
 
 def refit(model: Estimator, data: TrainingData, policy: Policy, progress: Report) -> Any:
     """A copy with the same parameters, fitted to all of the data."""
-    rows_per_loan = len(data) / len(data.distinct)
-    has_enough = len(model.oof_scores_) >= ROWS_TO_KEEP_CALIBRATION * rows_per_loan
+    has_enough = len(model.oof_scores_) >= ROWS_TO_KEEP_CALIBRATION
     if model.scorer_.kind.has_parts and has_enough and not policy.limits:
         labelled = data.columns, data.good, data.own_costs, data.costs
         return model.refit(*labelled, **data.sampling, progress=progress)
