@@ -82,7 +82,8 @@ def test_only_a_column_can_be_checked_for_reversal():
 @pytest.mark.parametrize(
     "model",
     [
-        TunedCostSVC(),
+        # The search has a near tie on these rows, which even an ordinary stake can tip.
+        TunedCostSVC(shares=dict.fromkeys(("additive", "smooth", "learned", "narrow"), 0.25)),
         TunedCostSVC(kernel="additive", C=0.03, scaling="even", weighting="exact"),
         ScorecardSVC(),
         ScorecardSVC(weighting="exact"),
@@ -96,6 +97,17 @@ def test_one_mistyped_stake_hardly_moves_the_probabilities(model):
         mistyped[np.flatnonzero(repaid == is_good)[0], stake] = 1e13
         probabilities = model.fit(X, repaid, costs=mistyped).predict_proba(X)
         assert np.abs(probabilities - clean).mean() < 0.003, (stake, is_good)
+
+
+def test_the_size_of_a_mistyped_stake_does_not_sway_the_search():
+    X, repaid, costs = with_bankruptcies(800)
+
+    def probabilities(gain):
+        mistyped = costs.copy()
+        mistyped[np.flatnonzero(repaid)[0], 0] = gain
+        return TunedCostSVC().fit(X, repaid, costs=mistyped).predict_proba(X)
+
+    assert probabilities(1e13) == pytest.approx(probabilities(1e6))
 
 
 def test_a_scorecard_under_a_small_penalty_parameter_stays_calibrated():
