@@ -111,15 +111,22 @@ class Book:
         return is_aside
 
     def _as_rows(self, chance_bad: NDArray, is_fitted: NDArray) -> TrainingData:
-        """Costs are estimated anew, so that no test loan's costs reach the fit."""
-        stakes = self.loans.stakes()
-        own_costs = self.loans.own_costs.copy()
-        fitted, stakes[is_fitted] = _with_every_cost(self.loans.take(is_fitted))
-        own_costs[is_fitted] = fitted.own_costs
-        loans = replace(self.loans, own_costs=own_costs)
+        loans, stakes = self._with_costs_estimated_on(is_fitted)
         if not self.open_loans:
             return loans
         return split_open(replace(loans, chance_bad=chance_bad), chance_bad, stakes)
+
+    def _with_costs_estimated_on(self, rows: NDArray) -> tuple[TrainingData, NDArray]:
+        """The loans and their stakes. Estimating anew keeps the test loans' costs out of a fit."""
+        stakes = self.loans.stakes()
+        is_estimated = self.loans.is_cost_estimated
+        if is_estimated is None or not is_estimated.any():
+            return self.loans, stakes
+        estimated, their_stakes = _with_every_cost(self.loans.take(rows))
+        stakes[rows] = their_stakes
+        own_costs = self.loans.own_costs.copy()
+        own_costs[rows] = estimated.own_costs
+        return replace(self.loans, own_costs=own_costs), stakes
 
 
 def _with_every_cost(loans: TrainingData) -> tuple[TrainingData, NDArray]:

@@ -162,9 +162,10 @@ def _rows_behind(
 
     has_outcome, has_profit = first.rows.select(IS_SEEN, profit=HAS_REALISED_PROFIT).to_numpy().T
     swaps = [rows & has_profit for rows in swapped_rows]
+    at_horizon = chances("seen_good")
     return {
-        "expected_profit": [rows_told_of(chance) for chance in chances("seen_good")],
-        "profit": [rows_told_of(chance * has_outcome) for chance in chances("seen_good")],
+        "expected_profit": [rows_told_of(chance) for chance in at_horizon],
+        "profit": [rows_told_of(chance * has_outcome) for chance in at_horizon],
         "realised_profit": [rows_told_of(chance * has_profit, swaps) for chance in chances("good")],
     }
 

@@ -124,13 +124,13 @@ def _tested_loans(
     """The loans among the rows, and notes on the open ones that a data set's import left out."""
     horizons = [(version.loan_ages or {}).get("horizon_months") for version in versions]
     horizon = min(filter(None, horizons), default=None)
-    dates = loan_dates(rows)
     if not claim.dataset:
         known = known_or_now(connection, claim.model)
         is_unreported = rows["application_id"].is_in(unreported_ids(connection, claim.model, known))
         dates = loan_dates(rows.with_columns(is_open=pl.col("is_open") & ~is_unreported))
         return TestedLoans.of(LoanStates.of(dates, known.day), horizon), []
 
+    dates = loan_dates(rows)
     summary = get_snapshot(connection, claim.dataset, claim.snapshot).summary
     states = LoanStates.of(complete_months(dates, summary))
     left_out = LoanStates.of(dates).loans - states.loans

@@ -326,9 +326,9 @@ def test_the_record_a_revision_and_an_erasure_count_the_open_loans(api):
 
     api.revise(policy={})
     again = api.revise(2, policy=limits)
-    assert again["decision_rule"]["thresholds"] == pytest.approx(
-        first["decision_rule"]["thresholds"]
-    )
+    # Stored scores are log odds, so on some processors the last digit differs.
+    thresholds = pytest.approx(first["decision_rule"]["thresholds"], rel=1e-12, abs=0)
+    assert again["decision_rule"] == first["decision_rule"] | {"thresholds": thresholds}
     assert again["metrics"]["profit"] == pytest.approx(first["metrics"]["profit"])
     assert api.train(like=1)["options"].get("as_of") is None
 
