@@ -222,8 +222,8 @@ class RecalibrationEvidence(TypedDict):
     """How well the probabilities fit some loans, before the recalibration and after it.
 
     `test_rows` are the training's, whose outcomes did not set the shift. `cross_fitted` means the
-    loans that set it, each with the shift of the other nine tenths. If loans were left out as
-    `before_change`, all the outcomes chose that period, so `after` may look a little too good.
+    loans that set it, each with the shift of the other nine tenths. Those also look for the last
+    change of level by themselves.
 
     `loans` and `defaults` are plain counts. The rates allow for open loans and sampling weights.
     """

@@ -122,10 +122,6 @@ def describe_evidence(done: Recalibration) -> str:
     sentences.append(JUDGED_ON[evidence["judged_on"]])
     if done["source"] == "bad_rate":
         sentences.append("The new level was chosen, and so need not fit them better.")
-    if "before_change" in done["left_out"]:
-        sentences.append(
-            "All the outcomes chose the period, so the figures after may look a little too good."
-        )
     return " ".join(sentences)
 
 

@@ -12,6 +12,7 @@ from service.training.revisions.recalibration.levels import (
     WatchedLoans,
     cross_fitted_shifts,
     observed_interval,
+    shift_since_last_change,
     shift_to_loans,
     since_last_change,
 )
@@ -70,6 +71,21 @@ def test_a_loans_own_outcome_never_moves_the_shift_that_judges_it():
     again = cross_fitted_shifts(log_odds, loans, 0)
     assert again[0] == shifts[0]
     assert (again != shifts).mean() == 0.9
+
+
+def test_a_loan_that_moves_the_last_change_does_not_move_the_shift_that_judges_it():
+    ages = np.repeat(range(24, 44), 50)
+    log_odds, loans = simulated(0, ages, np.where(ages < 32, 0.9, 0))
+    period = since_last_change(log_odds, loans)
+    # With this weight, its default moves the change to an earlier month.
+    loan = np.flatnonzero(~period & ~loans.defaulted)[0]
+    loans.counts[loan] = 15
+    shifts = cross_fitted_shifts(log_odds, loans, 0, shift_since_last_change)
+    loans.defaulted[loan] = True
+    assert since_last_change(log_odds, loans).sum() > period.sum()
+    again = cross_fitted_shifts(log_odds, loans, 0, shift_since_last_change)
+    assert again[loan] == shifts[loan]
+    assert np.median(again) == pytest.approx(shift_since_last_change(log_odds, loans), abs=0.1)
 
 
 @pytest.mark.parametrize("already_shown", [0, 0.6])

@@ -48,11 +48,13 @@ class Cohort(NamedTuple):
     # None for the model's own loans.
     snapshot: Snapshot | None = None
 
+    @property
+    def can_show_change(self) -> bool:
+        """Of the model's own loans. Where only endings count, young months are mostly defaults."""
+        return not self.snapshot and self.treatment not in ("weights", "left_out")
+
     def since_last_change(self, log_odds: NDArray) -> tuple[Self, NDArray]:
         """The loans since the level last changed, and their mask. Older ones would dilute it."""
-        if self.treatment in ("weights", "left_out"):
-            # Only endings are here. Those of young months are mostly defaults, which is no change.
-            return self, np.ones(len(self.applications), bool)
         rows = since_last_change(log_odds, self.loans)
         recent = self._replace(
             applications=[self.applications[row] for row in np.flatnonzero(rows)],

@@ -22,6 +22,7 @@ from service.training.revisions.recalibration.levels import (
     level_figures,
     observed_interval,
     observed_rate,
+    shift_since_last_change,
     shift_to_loans,
     shift_to_rate,
 )
@@ -48,10 +49,14 @@ class NewLevel:
     def of_loans(cls, cohort: Cohort, trained: Artefact, seed: int) -> Self:
         columns = read_inputs(trained, cohort.applications).inputs.columns
         assessment = trained.scorer.assess_columns(columns)
-        if not cohort.snapshot:
-            cohort, rows = cohort.since_last_change(-assessment.log_odds)
-            assessment = assessment.take(rows)
         log_odds = -assessment.log_odds
+        fit = shift_since_last_change if cohort.can_show_change else shift_to_loans
+        unseen_shifts = cross_fitted_shifts(log_odds, cohort.loans, seed, fit)
+        if cohort.can_show_change:
+            cohort, rows = cohort.since_last_change(log_odds)
+            assessment = assessment.take(rows)
+            log_odds = log_odds[rows]
+            unseen_shifts = unseen_shifts[rows]
         return cls(
             shift=nearest_possible(shift_to_loans(log_odds, cohort.loans), trained),
             set_by=cohort.described(),
@@ -59,7 +64,7 @@ class NewLevel:
             applications=cohort.applications,
             loans=cohort.loans,
             assessment=assessment,
-            unseen_shifts=cross_fitted_shifts(log_odds, cohort.loans, seed),
+            unseen_shifts=unseen_shifts,
         )
 
     @classmethod

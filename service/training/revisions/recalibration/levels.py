@@ -101,12 +101,20 @@ def _log_likelihood(seen: NDArray, expected: NDArray) -> NDArray:
     return scipy.special.xlogy(seen, seen / expected.clip(MIN_CHANCE))
 
 
-def cross_fitted_shifts(log_odds: NDArray, loans: WatchedLoans, seed: int) -> NDArray:
+def shift_since_last_change(log_odds: NDArray, loans: WatchedLoans) -> float:
+    rows = since_last_change(log_odds, loans)
+    return shift_to_loans(log_odds[rows], loans.take(rows))
+
+
+def cross_fitted_shifts(
+    log_odds: NDArray,
+    loans: WatchedLoans,
+    seed: int,
+    fit: Callable[[NDArray, WatchedLoans], float] = shift_to_loans,
+) -> NDArray:
     """For each loan, the shift that the other folds give. So no loan is judged by its own."""
     folds = np.random.default_rng(seed).permutation(len(log_odds)) % FOLDS
-    shifts = [
-        shift_to_loans(log_odds[folds != fold], loans.take(folds != fold)) for fold in range(FOLDS)
-    ]
+    shifts = [fit(log_odds[folds != fold], loans.take(folds != fold)) for fold in range(FOLDS)]
     return np.array(shifts)[folds]
 
 
