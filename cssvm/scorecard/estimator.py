@@ -22,7 +22,7 @@ from cssvm.scoring import Calibration, CostModel, Encoder, Scorecard, Scorer
 from cssvm.scoring.calibration import clipped_log
 from cssvm.svm.calibration import plain_calibration
 from cssvm.tuned.base import Sampling, SpecialValues, TableClassifier
-from cssvm.tuned.prepared_table import fit_weights
+from cssvm.tuned.prepared_table import fit_weights, floored_shares
 from cssvm.tuned.progress import Report, ignore_progress, part_of
 from cssvm.tuned.solvers import tilted
 from cssvm.tuned.table import LabelledTable
@@ -195,8 +195,9 @@ class ScorecardSVC(TableClassifier):
     def _offsets(self, table: LabelledTable, stakes: NDArray) -> NDArray:
         """What the cost weights would add to each score, so that the points give only the odds."""
         # A row's own cost must not enter alone, since which of the two it is gives its label away.
-        gain, loss = np.where(table.quoted[:, None], table.stakes(), stakes).T
-        ratios = clipped_log((gain + 0.01 * stakes[:, 0]) / (loss + 0.01 * stakes[:, 1]))
+        known = np.where(table.quoted[:, None], table.stakes(), stakes)
+        gain, loss = floored_shares(known, stakes).T
+        ratios = clipped_log(gain / loss)
         shift = 0 if self.rule == "svm_sign" else SHIFTS[self.weighting_]
         return shift * (ratios - np.average(ratios, weights=table.counts))
 

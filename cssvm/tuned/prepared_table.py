@@ -18,7 +18,7 @@ from cssvm.tuned.policy import DecisionPolicy
 from cssvm.tuned.solvers import FOLD_TOL, FoldData, FoldResult
 from cssvm.tuned.table import LabelledTable
 
-# The floor under the square root in tempering. An example that costs nothing is still informative.
+# The floor of a cost, as a share of both stakes. An example that costs nothing still informs.
 MIN_SHARE = 0.01
 IMPORTANCE_C = 0.01
 # The floor of a feature's scale, as a share of the mean. It may matter only beside another.
@@ -193,6 +193,11 @@ class PreparedTable:
         return Cases(probability[:, 1], costs, scores)
 
 
+def floored_shares(costs: NDArray, stakes: NDArray) -> NDArray:
+    """Each column of `costs` as a share of the row's two estimated stakes, and at least 0.01."""
+    return np.maximum(costs / stakes.sum(axis=1, keepdims=True), MIN_SHARE)
+
+
 def fit_weights(table: LabelledTable, stakes: NDArray, weighting: str) -> NDArray:
     """The weights of the fit, times each row's count and scaled to mean 1.
 
@@ -203,7 +208,7 @@ def fit_weights(table: LabelledTable, stakes: NDArray, weighting: str) -> NDArra
     """
     weights = table.own_costs
     if weighting == "tempered":
-        weights = np.sqrt(np.maximum(weights / stakes.sum(axis=1), MIN_SHARE))
+        weights = np.sqrt(floored_shares(weights[:, None], stakes)[:, 0])
     weights = weights * table.counts
     # Mean 1 gives C the same meaning in any currency. Rounding to float32 gives the very same fit.
     scaled = np.maximum(weights / weights.mean(), np.finfo(np.float32).tiny)
