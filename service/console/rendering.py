@@ -14,6 +14,7 @@ from service.console.wording import LABELS, wording
 from service.core import callers
 from service.core.fields import new_id
 from service.core.formatting import format_money
+from service.models.exports.table import described_table
 from service.platform.jobs.schemas import Job
 from service.training.descriptions import (
     LEADING_WARNINGS,
@@ -146,6 +147,7 @@ TEMPLATES.filters["loan_ages_in_words"] = loan_ages_in_words
 TEMPLATES.filters["describe_evidence"] = describe_evidence
 TEMPLATES.globals["LEADING_WARNINGS"] = LEADING_WARNINGS
 TEMPLATES.globals["REWEIGHTED"] = REWEIGHTED
+TEMPLATES.filters["described_table"] = described_table
 TEMPLATES.filters["model_kind"] = model_kind
 TEMPLATES.filters["job_kind"] = lambda kind: kind.replace("backtest", "back-test")
 TEMPLATES.filters["whole"] = lambda count: figure(count, 0)

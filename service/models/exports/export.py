@@ -7,7 +7,7 @@ from service.core import csv_writer
 from service.core.errors import Conflict
 from service.models.exports.pmml import scorecard_pmml
 from service.models.exports.sql import scorecard_sql
-from service.models.exports.table import table_csv
+from service.models.exports.table import described_table, table_csv
 from service.models.registry import Registry
 from service.models.versions import get_version
 from service.platform.db.engine import Database
@@ -36,5 +36,5 @@ def export_scorecard(
         write = scorecard_sql if form == "sql" else scorecard_pmml
         return write(card, artefact, f"Version {number} of the model {name}")
     with database.read() as connection:
-        table = get_version(connection, name, number).model_dump()["evidence"]["scorecard"]
+        table = described_table(get_version(connection, name, number).model_dump())
     return table_csv(table) if form == "csv" else json.dumps(table, ensure_ascii=False) + "\n"

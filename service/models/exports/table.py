@@ -4,10 +4,12 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, product
+from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+from typing_extensions import TypedDict
 
 from cssvm.scoring import (
     MIN_ROWS_TO_NAME,
@@ -32,7 +34,36 @@ HOW_TO_READ = (
 CSV_HEADER = (
     *("term", "feature", "knot", "values"),
     *("second_feature", "second_knot", "second_values", "points"),
+    *("label", "reason_code", "second_label", "second_reason_code"),
 )
+
+
+class TableFeature(TypedDict):
+    """What reasons call a feature."""
+
+    label: str
+    reason_code: str
+
+
+class DescribedTable(PointsTable):
+    """A scorecard, with an entry in `features` for each feature that has points."""
+
+    features: dict[str, TableFeature]
+
+
+def described_table(record: Mapping[str, Any]) -> DescribedTable:
+    """The words come from the options, since a revision changes them and keeps the points."""
+    table: PointsTable = record["evidence"]["scorecard"]
+    options = record["options"]
+    labels = options.get("labels") or {}
+    reasons = options.get("reason_codes") or {}
+    features: dict[str, TableFeature] = {}
+    for name in chain.from_iterable(term["features"] for term in table["terms"]):
+        features[name] = {
+            "label": labels.get(name, name),
+            "reason_code": reasons[name]["code"] if name in reasons else name,
+        }
+    return {**table, "features": features}
 
 
 def points_table(
@@ -115,24 +146,28 @@ def _cells(axis: Axis, meanings: Mapping[float, str]) -> list[Cell]:
     return [*cells, {"label": "(missing)" if axis.type == "number" else others}]
 
 
-def table_csv(table: PointsTable) -> str:
+def table_csv(table: DescribedTable) -> str:
     """A row for each cell of each term, after one for the base points."""
     rows: list[dict[str, object]] = [
         {"term": 0, "values": "(base)", "points": table["base_points"]}
     ]
     for number, term in enumerate(table["terms"], 1):
         for cells, points in zip(product(*term["cells"]), np.ravel(term["points"]), strict=True):
-            row = {"term": number, "points": float(points), **_csv_cells(term["features"], cells)}
-            rows.append(row)
+            which_cell = _csv_cells(table, term["features"], cells)
+            rows.append({"term": number, "points": float(points), **which_cell})
     frame = pl.DataFrame({name: [row.get(name) for row in rows] for name in CSV_HEADER})
     return "".join(csv_chunks(CSV_HEADER, [frame]))
 
 
-def _csv_cells(features: list[str], cells: Sequence[Cell]) -> dict[str, object]:
+def _csv_cells(
+    table: DescribedTable, features: list[str], cells: Sequence[Cell]
+) -> dict[str, object]:
     """The columns that say which cell a row is of. A pair fills the second set too."""
     columns: dict[str, object] = {}
     for prefix, feature, cell in zip(("", "second_"), features, cells, strict=False):
         columns[f"{prefix}feature"] = feature
+        columns[f"{prefix}label"] = table["features"][feature]["label"]
+        columns[f"{prefix}reason_code"] = table["features"][feature]["reason_code"]
         if "knot" in cell:
             columns[f"{prefix}knot"] = cell["knot"]
         else:

@@ -51,7 +51,9 @@ def test_a_scorecard_is_recorded_decides_with_codes_replays_and_is_monitored(api
     assert record["monotone_chosen_by"]["income"] == "user"
     assert "look like codes" not in " ".join(record["warnings"])
     table = api.get("/models/default/versions/1/scorecard")
+    described = table.pop("features")
     assert table == record["evidence"]["scorecard"]
+    assert described.keys() == table["reference"].keys()
     assert "constant" not in table["reference"]
 
     risky = coded(DEAR, debt_ratio=0.7, late_payments=1, months_since_arrears=-9, income=None)
