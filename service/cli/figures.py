@@ -13,8 +13,7 @@ from service.core.errors import NotFound
 from service.core.formatting import format_money
 from service.core.notices import Notice
 from service.models.blockers import codes_of, unaccepted_blockers
-from service.models.evidence import GradeFigures
-from service.models.exports.table import DescribedTable
+from service.models.evidence import GradeFigures, PointsTable
 from service.models.record import Recalibration
 from service.models.schemas import Version
 from service.models.versions import find_model
@@ -267,7 +266,7 @@ def _show_rules_compared(limits: dict[str, Any]) -> None:
     show_table(["", *rules], rows)
 
 
-def show_points(table: DescribedTable) -> None:
+def show_points(table: PointsTable) -> None:
     """Print a scorecard, one table for each term."""
     typer.echo(f"Base points: {table['base_points']:.1f}")
     for term in table["terms"]:

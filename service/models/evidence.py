@@ -97,6 +97,13 @@ class PointsTerm(TypedDict):
     with_pairs: NotRequired[list[float]]
 
 
+class TableFeature(TypedDict):
+    """What a decision's reasons call a feature."""
+
+    label: str
+    reason_code: str
+
+
 class PointsTable(TypedDict):
     """A scorecard. `reference` has the points of those who were only just approved."""
 
@@ -104,6 +111,8 @@ class PointsTable(TypedDict):
     terms: list[PointsTerm]
     reference: dict[str, float]
     note: str
+    # In an export, and not in a record, whose options have the same.
+    features: NotRequired[dict[str, TableFeature]]
 
 
 class GradeFigures(TypedDict):

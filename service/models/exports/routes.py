@@ -5,8 +5,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query, Request, Response
 
 from service.core.callers import READ_MODELS
+from service.models.evidence import PointsTable
 from service.models.exports.export import MEDIA_TYPES, ExportFormat, export_scorecard
-from service.models.exports.table import DescribedTable
 from service.platform.http.auth import needs
 from service.platform.http.dependencies import Db, NameInPath, VersionInPath, download
 
@@ -16,7 +16,7 @@ router = APIRouter(tags=["models"])
 @router.get(
     "/models/{name}/versions/{version}/scorecard",
     dependencies=[needs(*READ_MODELS)],
-    response_model=DescribedTable,
+    response_model=PointsTable,
     responses={200: {"content": {kind: {} for kind in MEDIA_TYPES.values()}}},
 )
 def get_scorecard(

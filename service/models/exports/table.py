@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from typing_extensions import TypedDict
 
 from cssvm.scoring import (
     MIN_ROWS_TO_NAME,
@@ -22,7 +21,7 @@ from cssvm.scoring import (
 from service.core.csv_writer import csv_chunks
 from service.core.formatting import format_number
 from service.core.training_data import TrainingData
-from service.models.evidence import Cell, PointsTable, PointsTerm
+from service.models.evidence import Cell, PointsTable, PointsTerm, TableFeature
 
 NOTE = "This holds neither costs nor rules, so it gives no decision."
 HOW_TO_READ = (
@@ -38,20 +37,7 @@ CSV_HEADER = (
 )
 
 
-class TableFeature(TypedDict):
-    """What reasons call a feature."""
-
-    label: str
-    reason_code: str
-
-
-class DescribedTable(PointsTable):
-    """A scorecard, with an entry in `features` for each feature that has points."""
-
-    features: dict[str, TableFeature]
-
-
-def described_table(record: Mapping[str, Any]) -> DescribedTable:
+def described_table(record: Mapping[str, Any]) -> PointsTable:
     """The words come from the options, since a revision changes them and keeps the points."""
     table: PointsTable = record["evidence"]["scorecard"]
     options = record["options"]
@@ -146,7 +132,7 @@ def _cells(axis: Axis, meanings: Mapping[float, str]) -> list[Cell]:
     return [*cells, {"label": "(missing)" if axis.type == "number" else others}]
 
 
-def table_csv(table: DescribedTable) -> str:
+def table_csv(table: PointsTable) -> str:
     """A row for each cell of each term, after one for the base points."""
     rows: list[dict[str, object]] = [
         {"term": 0, "values": "(base)", "points": table["base_points"]}
@@ -159,9 +145,7 @@ def table_csv(table: DescribedTable) -> str:
     return "".join(csv_chunks(CSV_HEADER, [frame]))
 
 
-def _csv_cells(
-    table: DescribedTable, features: list[str], cells: Sequence[Cell]
-) -> dict[str, object]:
+def _csv_cells(table: PointsTable, features: list[str], cells: Sequence[Cell]) -> dict[str, object]:
     """The columns that say which cell a row is of. A pair fills the second set too."""
     columns: dict[str, object] = {}
     for prefix, feature, cell in zip(("", "second_"), features, cells, strict=False):
