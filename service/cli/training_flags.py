@@ -16,7 +16,7 @@ from service.core.notices import notice
 from service.core.options import nested
 from service.core.policy import rules_from
 from service.training.revisions.schemas import RevisionRequest
-from service.training.schemas import TrainingOptions, special_values_from
+from service.training.schemas import TrainingOptions, derived_from, special_values_from
 
 RequestFile = Annotated[
     typer.FileBinaryRead | None,
@@ -44,6 +44,7 @@ def _shares(texts: list[str]) -> dict[str, float]:
 
 
 SYNTAXES = {
+    "derived": Syntax("NAME=FORMULA: a number that the version computes itself.", derived_from),
     "labels": Syntax(
         "FEATURE=WORDS, for the reasons.", partial(_pairs, "--label", "FEATURE=WORDS")
     ),

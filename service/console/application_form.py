@@ -43,7 +43,8 @@ def _field(key: str, name: str, artefact: Artefact, with_hints: bool) -> Feature
     feature = encoded.get(name) if with_hints else None
     rule = artefact.rules[name]
     # A rule may ask for a level that the model does not know, so such a feature stays free text.
-    is_read_elsewhere = name in artefact.formula_inputs or name in artefact.overlay.types
+    elsewhere = (artefact.formula_inputs, artefact.overlay.types, artefact.derived.types)
+    is_read_elsewhere = any(name in inputs for inputs in elsewhere)
     levels = {}
     if rule.booleans:
         levels = {rule.booleans[1]: "yes", rule.booleans[0]: "no"}

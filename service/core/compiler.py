@@ -8,7 +8,7 @@ import ast
 import math
 import operator
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal
 
@@ -23,14 +23,16 @@ from service.core.expressions import (
     links_of,
     tested_feature,
 )
-from service.core.spellings import BOOLEAN_WORDS, Spellings
+from service.core.spellings import BOOLEAN_WORDS, KnownLevels, Spellings
 from service.core.values import Value, as_category, is_number
 
 # A feature that was not sent has no key.
 Values = Mapping[str, Value]
 # Takes the features, and the figures such as `gain`.
 Compiled = Callable[[Values, Values], Any]
-Cause = Literal["special", "absent", "null", "division", "arithmetic", "type", "no_boolean"]
+Cause = Literal[
+    "special", "absent", "null", "division", "arithmetic", "type", "no_boolean", "no_place"
+]
 
 ARITHMETIC: dict[type, Callable[[float, float], float]] = {
     ast.Add: operator.add,
@@ -61,6 +63,7 @@ CAUSES: dict[Cause, str] = {
     "arithmetic": "the arithmetic on {names} fails",
     "type": "{names} is of the wrong type; a category is no condition or number",
     "no_boolean": "{names} is neither yes nor no",
+    "no_place": "{names} has a level that is not in its order",
 }
 
 
@@ -84,14 +87,33 @@ class Unknown:
 class Vocabulary:
     """What a formula must know of the features' values."""
 
-    # By feature, the numbers that are codes. A condition does not compare those.
+    # By feature, the numbers that are codes. Nothing is computed from those.
     codes: Mapping[str, Collection[float]] = field(default_factory=dict)
     spellings: Mapping[str, Spellings] = field(default_factory=dict)
     # Compare text and computed numbers exactly. Decisions of earlier releases are replayed so.
     is_literal: bool = False
+    # By category, its levels from low to high.
+    orders: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+    def ordered_side(self, link: ChainLink, figures: Collection[str]) -> str | None:
+        """The ordered category that a comparison such as `grade < 'C'` is about, if any."""
+        names = (feature_name(side, figures) for side in (link.left, link.right))
+        return next((name for name in names if name in self.orders), None)
+
+    def places(self, category: str) -> Callable[[Value], int | None]:
+        """Gives a level's place in the category's order, from 0. None if it has none."""
+        levels = [as_category(level) for level in self.orders[category]]
+        known = KnownLevels(levels)
+        place_of: dict[Value, int] = {level: place for place, level in enumerate(levels)}
+        return lambda value: place_of.get(known.respelled([as_category(value)])[0])
 
 
 def compile_formula(parsed: Parsed, vocabulary: Vocabulary) -> Compiled:
+    """An amount of money takes a special value for the number that it is."""
+    return compile_derivation(parsed, replace(vocabulary, codes={}))
+
+
+def compile_derivation(parsed: Parsed, vocabulary: Vocabulary) -> Compiled:
     return _Compiler(parsed.figures, vocabulary, is_condition=False).value(parsed.tree)
 
 
@@ -139,9 +161,8 @@ class _Compiler:
         """Reads a feature. The result is `Unknown` if it is absent, null or a special value."""
         absent = Unknown("absent", [name])
         unknown: dict[Value, Unknown] = {None: Unknown("null", [name])}
-        if self.is_condition:
-            for code in self.vocabulary.codes.get(name, ()):
-                unknown[code] = Unknown("special", [name], code)
+        for code in self.vocabulary.codes.get(name, ()):
+            unknown[code] = Unknown("special", [name], code)
 
         def read(features: Values, figures: Values) -> Any:
             if name not in features:
@@ -264,12 +285,18 @@ class _Compiler:
 
     def _comparison(self, link: ChainLink) -> Compiled:
         if not isinstance(link.operator, EQUALITIES):
-            order = ORDERS[type(link.operator)]
-            if self._is_computed(link):
-                order = partial(_order_within_rounding, order)
-            return self._applied(order, [link.left, link.right], link.left)
+            return self._order(link)
         equality = self._among_constants(link) or self._equality(link)
         return _negated(equality) if isinstance(link.operator, ast.NotEq | ast.NotIn) else equality
+
+    def _order(self, link: ChainLink) -> Compiled:
+        order: Callable[[Any, Any], bool | Unknown] = ORDERS[type(link.operator)]
+        if category := self.vocabulary.ordered_side(link, self.figures):
+            unplaced = Unknown("no_place", [category])
+            order = partial(_order_of_levels, order, self.vocabulary.places(category), unplaced)
+        elif self._is_computed(link):
+            order = partial(_order_within_rounding, order)
+        return self._applied(order, [link.left, link.right], link.left)
 
     def _equality(self, link: ChainLink) -> Compiled:
         same: Callable[[Any, Any], bool] = _literally_equal
@@ -395,7 +422,17 @@ def _as_decimal_sum(result: float, left: float, right: float) -> float:
     return round(result, SIGNIFICANT_DIGITS - 1 - math.floor(math.log10(size)))
 
 
-def _order_within_rounding(order: Callable[[Any, Any], bool], left: Any, right: Any) -> bool:
+def _order_of_levels(
+    order: Callable[[Any, Any], Any],
+    place_of: Callable[[Value], int | None],
+    unplaced: Unknown,
+    *levels: Value,
+) -> bool | Unknown:
+    places = list(map(place_of, levels))
+    return unplaced if None in places else order(*places)
+
+
+def _order_within_rounding(order: Callable[[Any, Any], Any], left: Any, right: Any) -> bool:
     are_numbers = not isinstance(left, str) and not isinstance(right, str)
     if are_numbers and math.isclose(left, right, rel_tol=SAME_WITHIN):
         return order(0, 0)

@@ -64,6 +64,8 @@ class Overlay:
     codes: dict[str, list[float]] = field(default_factory=dict)
     # Of the categories that it or the cost formula reads.
     spellings: dict[str, Spellings] = field(default_factory=dict)
+    # Likewise, the levels from low to high of those that were given an order.
+    orders: dict[str, list[str]] = field(default_factory=dict)
     refers_out_of_range: bool = True
     # Each risk grade's highest probability, in rising order.
     grades: dict[str, float] = field(default_factory=dict)
@@ -113,7 +115,7 @@ class Overlay:
 
     @cached_property
     def vocabulary(self) -> Vocabulary:
-        return Vocabulary(self.codes, self.spellings, self.is_literal)
+        return Vocabulary(self.codes, self.spellings, self.is_literal, self.orders)
 
     @cached_property
     def conditions(self) -> list[Condition]:

@@ -14,7 +14,7 @@ from service.core.application import ShortText
 from service.core.errors import InvalidInput
 from service.core.fields import Strict, Text
 from service.core.formatting import quote
-from service.core.formulas import Condition, Formula
+from service.core.formulas import Condition, Expression, Formula
 from service.core.grades import Grades
 from service.core.notices import notice
 from service.core.options import NOT_IN_FORM, Shown, option
@@ -120,7 +120,7 @@ class Referral(Strict):
     ] = Field(0.5, ge=0, le=1, strict=True, description="How often a reviewer decides rightly.")
 
 
-def _parses(kind: type[Formula | Condition]) -> AfterValidator:
+def parses_as(kind: type[Expression]) -> AfterValidator:
     def check(text: str) -> str:
         kind(text)
         return text
@@ -128,12 +128,12 @@ def _parses(kind: type[Formula | Condition]) -> AfterValidator:
     return AfterValidator(check)
 
 
-FormulaText = Annotated[Text, _parses(Formula)]
+FormulaText = Annotated[Text, parses_as(Formula)]
 
 
 class PolicyRule(Strict):
     name: ShortText = Field(description="The code of the reason that it gives.")
-    when: Annotated[Text, _parses(Condition)] = Field(examples=["age < 18"])
+    when: Annotated[Text, parses_as(Condition)] = Field(examples=["age < 18"])
     then: Literal["decline", "refer"]
     reason: Annotated[Text, Field(min_length=1)] | None = Field(
         None, description="What the applicant is told."

@@ -107,8 +107,9 @@ def _stored_header(database: Database, query: DecisionQuery) -> list[str]:
     has_grades = False
     with database.read() as connection:
         for features, options in connection.execute(known.order_by(versions.c.id)):
-            names += [feature["name"] for feature in features]
-            names += [*options["exclude"], *(options.get("protected") or ())]
+            own = [feature["name"] for feature in features]
+            own += [*options["exclude"], *(options.get("protected") or ())]
+            names += [name for name in own if name not in (options.get("derived") or ())]
             has_grades |= bool(options["policy"].get("grades"))
     fixed = (*STORED_HEADER, "risk_grade") if has_grades else STORED_HEADER
     return [*fixed, *(INPUT + name for name in dict.fromkeys(names))]

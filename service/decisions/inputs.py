@@ -80,23 +80,27 @@ def read_feature(
     artefact: Artefact, name: str, applications: Iterable[Sent], reading: int = READING
 ) -> list[Value]:
     """One feature's values, for reports. One that is absent or cannot be read is null."""
-    sent = [application["features"].get(name) for application in applications]
-    column = _read_column(artefact, name, sent, reading, _Findings())
-    return list(artefact.respelled({name: column})[name])
+    features = [application["features"] for application in applications]
+    columns = {}
+    for source in artefact.derived.sources([name]):
+        sent = [own.get(source) for own in features]
+        columns[source] = _read_column(artefact, source, sent, reading, _Findings())
+    if name in artefact.derived:
+        return artefact.derived.computed(columns)[name]
+    return list(artefact.respelled(columns)[name])
 
 
 def _read_columns(
     artefact: Artefact, applications: Sequence[Sent], reading: int, found: _Findings
 ) -> dict[str, list[Value]]:
-    always_read = artefact.scorer.encoder.types.keys() | artefact.overlay.types.keys()
     columns = {}
     for name in artefact.read_names:
         sent = [application["features"].get(name) for application in applications]
-        if name not in always_read:  # only the formula reads it
+        if name not in artefact.read_whatever_the_costs:
             pairs = zip(applications, sent, strict=True)
             sent = [None if "costs" in application else value for application, value in pairs]
         columns[name] = _read_column(artefact, name, sent, reading, found)
-    return columns
+    return columns | artefact.derived.computed(columns)
 
 
 def _read_column(
@@ -135,13 +139,15 @@ def _check_names(
     for name in artefact.read_names:
         if name in sent:
             continue
-        is_for_formula = name in artefact.formula_inputs and not has_costs
+        is_for_formula = name in artefact.needed_for_costs and not has_costs
         if name in artefact.always_needed or is_for_formula:
             found.faults.append(Fault(row, name, notice("required")))
-        elif name in artefact.scorer.encoder.types and not (has_costs or artefact.formula):
+        elif name in artefact.encoded_names and not (has_costs or artefact.formula):
             found.notices[row].append(notice("rough_costs", name))
-    unknown = (name for name in sent if name not in artefact.known_names and name not in also_known)
-    found.faults += [Fault(row, name, notice("unknown_feature")) for name in unknown]
+    for name in sent:
+        if name not in artefact.known_names and name not in also_known:
+            code = "unknown_feature.derived" if name in artefact.derived else "unknown_feature"
+            found.faults.append(Fault(row, name, notice(code)))
 
 
 def _note_unusual_values(
@@ -153,7 +159,8 @@ def _note_unusual_values(
         if not unusual:
             continue
         for row, value in enumerate(column):
-            if value in unusual and feature.name in applications[row]["features"]:
+            sent = applications[row]["features"]
+            if value in unusual and artefact.derived.is_among(feature.name, sent):
                 found.notices[row].append(unusual[value])
 
 
@@ -241,7 +248,8 @@ def _policy_rows(
     if not artefact.overlay:
         return []
     names = artefact.overlay.types
+    derived = artefact.derived.texts
     return [
-        {name: columns[name][row] for name in names if name in application["features"]}
-        for row, application in enumerate(applications)
+        {name: columns[name][row] for name in names if name in sent["features"] or name in derived}
+        for row, sent in enumerate(applications)
     ]

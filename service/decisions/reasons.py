@@ -44,7 +44,9 @@ def value_reason(artefact: Artefact, name: str, value: Value, words: str, code: 
     """Such as "Income (900) is too low." A missing or a special value has words of its own."""
     label = feature_label(artefact, name)
     value = as_number(value) if type(value) is float else value  # 5.0 is 5
-    if value is None:
+    if value is None and name in artefact.derived:
+        text = f"{label} could not be worked out from the application."
+    elif value is None:
         text = f"{label} was not provided."
     elif not isinstance(value, str) and _is_special(artefact, name, value):
         text = f"{label}: {artefact.special_values[name][value].removesuffix('.')}."

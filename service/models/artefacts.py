@@ -15,6 +15,7 @@ from cssvm.scoring import (
     Scorer,
     boolean_levels,
 )
+from service.core.derived import DerivedFeatures
 from service.core.formulas import CostFormula
 from service.core.input_rules import InputRule
 from service.core.overlay import Overlay
@@ -66,6 +67,8 @@ class Artefact:
     reason_codes: dict[str, CodedReason] = field(default_factory=dict)
     # The policy's rules and adjustments.
     overlay: Overlay = field(default_factory=Overlay)
+    # Features that the version computes. The model, the rules and the formulas may read them.
+    derived: DerivedFeatures = field(default_factory=DerivedFeatures)
     # Features whose effect was reversed. They only help to estimate costs.
     without_effect: list[str] = field(default_factory=list)
     training_range: TrainingRange = UNKNOWN_RANGE
@@ -88,20 +91,27 @@ class Artefact:
 
     @cached_property
     def always_needed(self) -> list[str]:
-        """The required features and the inputs of `adjust`.
+        """What every application must carry, for the score and for `adjust`."""
+        return self.derived.sources([*self.required, *sorted(self.overlay.adjust_inputs)])
 
-        An application that states no costs needs the cost formula's inputs too.
-        """
-        return [*self.required, *sorted(self.overlay.adjust_inputs)]
+    @cached_property
+    def needed_for_costs(self) -> list[str]:
+        """What an application must carry too if it states no costs."""
+        return self.derived.sources(self.formula_inputs)
+
+    @cached_property
+    def encoded_names(self) -> list[str]:
+        """The sent features behind the score and the cost estimates."""
+        return self.derived.sources(self.scorer.encoder.types)
 
     @cached_property
     def known_names(self) -> set[str]:
         """All that an application may carry."""
-        return {*self.scorer.encoder.types, *self.unused}
+        return {*self.encoded_names, *self.unused}
 
     @cached_property
     def required(self) -> list[str]:
-        """The features that the score reads, which every application must carry."""
+        """The features that the score reads, derived ones included."""
         return self.scorer.required_inputs
 
     @cached_property
@@ -112,8 +122,15 @@ class Artefact:
 
     @cached_property
     def read_names(self) -> list[str]:
-        """The features that anything in a decision reads."""
-        return list({**self.scorer.encoder.types, **self.formula_inputs, **self.overlay.types})
+        """The sent features that anything in a decision reads."""
+        return self.derived.sources(
+            [*self.scorer.encoder.types, *self.formula_inputs, *self.overlay.types]
+        )
+
+    @cached_property
+    def read_whatever_the_costs(self) -> set[str]:
+        """`read_names`, without those that only the cost formula reads."""
+        return {*self.encoded_names, *self.derived.sources(self.overlay.types)}
 
     @cached_property
     def model_inputs(self) -> list[str]:
@@ -160,7 +177,8 @@ class Artefact:
         """`input_rules`, made to agree with the types and the categories that the model knows."""
         rules = dict(self.input_rules)
         for name, kind in (self.scorer.encoder.types | self.formula_inputs).items():
-            rules[name] = replace(rules.get(name, InputRule()), type=kind)
+            if name not in self.derived:
+                rules[name] = replace(rules.get(name, InputRule()), type=kind)
         for category in self._categories:
             rules[category.name] = _agreeing_with(category, rules[category.name])
         return rules

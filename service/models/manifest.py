@@ -9,6 +9,7 @@ import io
 import json
 import math
 import zipfile
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,8 @@ from cssvm.scoring import (
     Scorer,
     UnknownKernel,
 )
+from service.core.compiler import Vocabulary
+from service.core.derived import DerivedFeatures
 from service.core.errors import Unavailable
 from service.core.input_rules import InputRule
 from service.core.overlay import Overlay, OverlayRule
@@ -104,6 +107,7 @@ def _write_artefact(artefact: Artefact) -> Stored:
         ],
         "reason_codes": [[name, *reason] for name, reason in sorted(artefact.reason_codes.items())],
         "overlay": _write_overlay(artefact.overlay),
+        "derived": _write_derived(artefact.derived),
         "steps": artefact.steps,
         "without_effect": artefact.without_effect,
         "training_range": {
@@ -133,6 +137,7 @@ def _read_artefact(stored: Stored) -> Artefact:
         special_values={name: dict(meanings) for name, meanings in stored["special_values"]},
         reason_codes={name: CodedReason(*reason) for name, *reason in stored["reason_codes"]},
         overlay=_read_overlay(stored["overlay"]),
+        derived=_read_derived(stored["derived"]),
         steps=tuple(stored["steps"]),
         without_effect=stored["without_effect"],
         training_range=TrainingRange(
@@ -288,10 +293,8 @@ def _write_overlay(overlay: Overlay) -> Stored:
         "adjust": overlay.adjust,
         "types": sorted(overlay.types.items()),
         "codes": sorted(overlay.codes.items()),
-        "spellings": sorted(
-            [name, spellings.is_boolean, sorted(spellings.distinct), spellings.has_only_booleans]
-            for name, spellings in overlay.spellings.items()
-        ),
+        "spellings": _write_spellings(overlay.spellings),
+        "orders": sorted(overlay.orders.items()),
         "refers_out_of_range": overlay.refers_out_of_range,
         "grades": list(overlay.grades.items()),
     }
@@ -308,19 +311,49 @@ def _read_overlay(stored: Stored) -> Overlay:
         )
         for rule in stored["rules"]
     ]
-    spellings = {
-        name: Spellings(is_boolean, frozenset(distinct), has_only_booleans)
-        for name, is_boolean, distinct, has_only_booleans in stored["spellings"]
-    }
     return Overlay(
         rules=rules,
         adjust=stored["adjust"],
         types=dict(stored["types"]),
         codes=dict(stored["codes"]),
-        spellings=spellings,
+        spellings=_read_spellings(stored["spellings"]),
+        orders=dict(stored["orders"]),
         refers_out_of_range=stored["refers_out_of_range"],
         grades=dict(stored["grades"]),
     )
+
+
+def _write_derived(derived: DerivedFeatures) -> Stored:
+    return {
+        "formulas": sorted(derived.texts.items()),
+        "types": sorted(derived.types.items()),
+        "codes": sorted(derived.vocabulary.codes.items()),
+        "spellings": _write_spellings(derived.vocabulary.spellings),
+        "orders": sorted(derived.vocabulary.orders.items()),
+    }
+
+
+def _read_derived(stored: Stored) -> DerivedFeatures:
+    vocabulary = Vocabulary(
+        codes=dict(stored["codes"]),
+        spellings=_read_spellings(stored["spellings"]),
+        orders=dict(stored["orders"]),
+    )
+    return DerivedFeatures(dict(stored["formulas"]), dict(stored["types"]), vocabulary)
+
+
+def _write_spellings(by_category: Mapping[str, Spellings]) -> list[list[Any]]:
+    return sorted(
+        [name, spellings.is_boolean, sorted(spellings.distinct), spellings.has_only_booleans]
+        for name, spellings in by_category.items()
+    )
+
+
+def _read_spellings(stored: list[list[Any]]) -> dict[str, Spellings]:
+    return {
+        name: Spellings(is_boolean, frozenset(distinct), has_only_booleans)
+        for name, is_boolean, distinct, has_only_booleans in stored
+    }
 
 
 def _write_profile(profile: Profile) -> Stored:

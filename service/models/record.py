@@ -97,6 +97,7 @@ class RecentApplications(TypedDict):
 class ModelFeature(TypedDict):
     name: str
     type: FeatureType
+    formula: NotRequired[Annotated[str, Field(description="If it is derived, and so not sent.")]]
 
 
 @_allows_more_keys
@@ -370,6 +371,8 @@ def _validator() -> TypeAdapter[tuple[VersionRecord, Metrics]]:
 
 def special_values_of(options: Mapping[str, Any], feature: str) -> dict[float, str]:
     """The meanings of a number's codes, by a training's options."""
+    if feature in (options.get("derived") or ()):
+        return {}  # a difference that comes to -7 is no code
     given = options.get("special_values") or {}
     meanings = {**given.get("*", {}), **given.get(feature, {})}
     # Adding 0.0 turns -0.0 into 0.0.

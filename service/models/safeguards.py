@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from cssvm.scoring import kind_of
+from service.core.derived import DerivedFeatures
 from service.core.formulas import CostFormula, Formula
 from service.core.notices import Notice, notice
 from service.core.overlay import STAKES
@@ -11,7 +12,7 @@ from service.core.policy import LIMIT_NAMES, PolicyRule
 
 OPTIONS = ("labels", "cost_formula", "weight_feature")
 POLICY_OPTIONS = ("referral", "adjust", "grades")
-FEATURE_OPTIONS = ("monotone", "special_values", "reason_codes")
+FEATURE_OPTIONS = ("derived", "monotone", "special_values", "reason_codes")
 
 Record = Mapping[str, Any]
 # A record's `options`. One that was not set may be absent.
@@ -109,7 +110,13 @@ def needed_inputs(record: Record) -> NeededInputs:
         always |= Formula(text, STAKES).inputs
     formula = record["cost_formula"]
     for_costs = CostFormula(**formula).inputs if formula else set()
-    return NeededInputs(always, always | for_costs)
+    derived = derived_of(record)
+    return NeededInputs({*derived.sources(always)}, {*derived.sources(always | for_costs)})
+
+
+def derived_of(record: Record) -> DerivedFeatures:
+    """Enough to tell their sources. Only the artefact can compute them."""
+    return DerivedFeatures(record["options"].get("derived") or {})
 
 
 def _protected(options: Options) -> list[str]:

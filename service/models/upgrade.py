@@ -91,7 +91,7 @@ def _add_format_6(manifest: Stored) -> None:
 
 
 def _add_format_8(manifest: Stored) -> None:
-    """Features without effect, referring in doubt, risk grades, and forced approvals.
+    """Features without effect, referring in doubt, grades, forced approvals, derived features.
 
     `upgrade_artefact` replaces the training range and the spellings that are given here.
     """
@@ -99,7 +99,10 @@ def _add_format_8(manifest: Stored) -> None:
     _fill(manifest, limit_stakes=None)
     _fill(manifest, training_range={"most_missing": 0, "has_zero_loss": False})
     _fill(manifest["rule"], approve_from=None)
-    _fill(manifest["overlay"], spellings=[], refers_out_of_range=True, grades=[])
+    _fill(manifest["overlay"], spellings=[], orders=[], refers_out_of_range=True, grades=[])
+    _fill(
+        manifest, derived={key: [] for key in ("formulas", "types", "codes", "spellings", "orders")}
+    )
     for rule in manifest["overlay"]["rules"]:
         _fill(rule, if_unknown="refer")
 

@@ -52,10 +52,11 @@ def with_policy(
     formula = options.cost_formula.model_dump() if options.cost_formula else None
     inputs = CostFormula(**formula).inputs if formula else set()
     limit_costs = costs_assumed(fitted.rule, options.policy, book.loans.unselected)
+    types = options.feature_types(summary.types)
     return replace(
         fitted,
         cost_formula=formula,
-        formula_inputs={name: summary.types[name] or "number" for name in inputs},
+        formula_inputs={name: types[name] or "number" for name in inputs},
         limit_costs=limit_costs,
         limit_stakes=StakeProfile.fit(book.loans.unselected) if limit_costs == "stated" else None,
         labels=options.labels or {},

@@ -19,7 +19,8 @@ from service.core.overlay import Overlay
 from service.core.training_data import TrainingData
 from service.core.values import FeatureType
 from service.data.reading.columns.column import plain_value
-from service.data.reading.frames import features_of
+from service.data.reading.frames import features_of, levels_of
+from service.training.derived import derived_features, with_derived
 from service.training.schemas import TrainingOptions
 
 MAX_COUNT = 10**9
@@ -56,13 +57,16 @@ def read_training_data(
     A row that IS_ASSUMED may lack costs, which are then NaN.
     """
     formula = CostFormula(**dict(options.cost_formula)) if options.cost_formula else None
+    labelled = frame.with_row_index("place", 1).filter(pl.col("outcome").is_in(ENDED))
+    derived = derived_features(labelled, types, options)
+    types = options.feature_types(types)
     _check_names(types, options, formula)
     hidden = hidden_features(options)
     used = {name: kind for name, kind in types.items() if kind and name not in hidden}
     if not used:
         raise InvalidInput("No feature with values is left to train on; exclude fewer.")
 
-    labelled = frame.with_row_index("place", 1).filter(pl.col("outcome").is_in(ENDED))
+    labelled = with_derived(labelled, derived)
     features = features_of(labelled)
     overlay = _overlay(options, types, features, formula)
     costs = _checked_costs(labelled, options, overlay)
@@ -89,6 +93,7 @@ def read_training_data(
         protected=options.protected or [],
         hidden_types=aside,
         hidden=_side_by_side([features[name] for name in aside], len(labelled)),
+        derived=derived,
         overlay=overlay,
         overlay_features=np.array([*_values(labelled, overlay.types)]) if overlay else None,
     )
@@ -116,12 +121,7 @@ def _overlay(
 ) -> Overlay:
     overlay = Overlay.of(options.policy, types, options.meanings)
     read = overlay.types.keys() | (formula.inputs if formula else set())
-    levels = {
-        name: features[name].unique().to_list()
-        for name in read & features.keys()
-        if types[name] == "category" and features[name].count()
-    }
-    return overlay.with_spellings(levels, formula)
+    return overlay.with_spellings(levels_of(features, read), formula)
 
 
 def _side_by_side(columns: list[pl.Series], rows: int) -> NDArray:

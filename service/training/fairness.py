@@ -24,6 +24,7 @@ def fairness_warnings(
         if name in condition.inputs
     ]
     inputs = {*data.types, *data.overlay.types, *options.inputs_beside_the_model()["cost_formula"]}
+    inputs.update(data.derived.sources(inputs))
     warnings += [
         notice("looks_protected", name)
         for name in sorted(inputs.difference(protected))

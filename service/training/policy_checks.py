@@ -4,8 +4,8 @@ These checks are not in the request's schema, since that also reads stored versi
 """
 
 import ast
-from collections.abc import Collection, Iterator
-from difflib import get_close_matches
+from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,10 +13,11 @@ from numpy.typing import NDArray
 from cssvm import reduce_costs
 from service.core.compiler import matcher
 from service.core.errors import Fault, invalid
-from service.core.expressions import EQUALITIES, ChainLink, constants_of, feature_name
+from service.core.expressions import EQUALITIES, constants_of
 from service.core.formatting import format_number, quote
-from service.core.formulas import Condition, CostFormula, Expression
+from service.core.formulas import Condition, CostFormula
 from service.core.grades import RISK_GRADE
+from service.core.input_rules import InputRule
 from service.core.notices import Notice, notice
 from service.core.number_formats import PERCENT
 from service.core.overlay import RULE_FIGURES, STAKES, OverlayRule
@@ -24,6 +25,7 @@ from service.core.spellings import Spellings
 from service.core.training_data import TrainingData
 from service.core.values import Value
 from service.data.reading.summary import Summary
+from service.training.formula_checks import FormulaChecker
 from service.training.protection import looks_protected
 from service.training.schemas import TrainingOptions
 
@@ -34,14 +36,13 @@ MAX_DRASTIC = 0.5
 EXAMPLE_COSTS = np.array([-1.0, 1.0, 0.0, 0.0])
 # A threshold above 1, and so many times a fraction's 99th percentile, was meant as a percentage.
 FAR_ABOVE = 3
-# Words that people take for constants, and what to write instead.
-NOT_CONSTANTS = {"true": "True", "false": "False", "null": "missing(x)", "none": "missing(x)"}
 
 
 def check_policy(data: TrainingData, summary: Summary, options: TrainingOptions) -> list[Notice]:
     """Raises if a rule or a formula could never do what was meant. Warns of lesser doubts."""
     _check_reads_nothing_protected(data, options)
-    checker = _Checker(data, summary)
+    derived = dict.fromkeys(data.derived.texts, InputRule("number"))
+    checker = _Checker(data, replace(summary, rules=summary.rules | derived))
     overlay = data.overlay
     formulas = {f"policy.adjust.{part}": formula for part, formula in overlay.formulas.items()}
     if options.cost_formula:
@@ -54,7 +55,7 @@ def check_policy(data: TrainingData, summary: Summary, options: TrainingOptions)
     faults += [
         Fault(None, field, problem)
         for field, formula in formulas.items()
-        for problem in checker.problems(formula)
+        for problem in checker.formulas.problems(formula)
     ]
     if faults:
         raise invalid(faults)
@@ -85,36 +86,16 @@ class _Checker:
     def __init__(self, data: TrainingData, summary: Summary) -> None:
         self._data = data
         self._summary = summary
-        self._known_names = [*summary.types, *summary.ignored]
+        types = dict.fromkeys(summary.ignored) | summary.types
+        self.formulas = FormulaChecker(types, data.overlay.orders, bool(data.overlay.grades))
         # The values of each feature that the rules and adjustments read.
         self._values = {
             name: [row[name] for row in data.policy_rows if row.get(name) is not None]
             for name in data.overlay.types
         }
 
-    def problems(self, expression: Expression) -> list[str]:
-        """Those that a rule and a formula can both have."""
-        if unknown := list(self._unknown_names(expression)):
-            return unknown
-        number = expression.split_number()
-        if number and "." in number:
-            return [
-                f"{number} is read as {float(number):g}; write that, or {number.replace('.', '')}"
-            ]
-        if number:
-            return [
-                f"the comma in {number} makes two numbers of it; write one number without a comma. "
-                "In a list, put a space after the comma"
-            ]
-        if any(self._orders_text(link, expression.figures) for link in expression.comparisons()):
-            return [
-                "text is compared by order, which a category does not have; list the values, as in "
-                "grade in ('D', 'E')"
-            ]
-        return []
-
     def problems_of_rule(self, rule: OverlayRule, condition: Condition) -> list[str]:
-        if problems := self._problems_with_grade(condition) or self.problems(condition):
+        if problems := self._problems_with_grade(condition) or self.formulas.problems(condition):
             return problems
         # On the command line, the reason follows a bar, which people take for `or`.
         if rule.reason in self._summary.types.keys() - condition.inputs:
@@ -135,7 +116,7 @@ class _Checker:
     def _problems_with_grade(self, condition: Condition) -> list[str]:
         if RISK_GRADE not in condition.read_figures:
             return []
-        if RISK_GRADE in self._known_names:
+        if RISK_GRADE in self.formulas.types:
             return [
                 f"{RISK_GRADE} is both the policy's grade and a feature of the data set; write "
                 f'feature("{RISK_GRADE}") for the feature, or compare probability_bad for the grade'
@@ -172,29 +153,6 @@ class _Checker:
         if missed := sorted(spellings.not_meant_by(constants)):
             yield notice("rule_misses_spelling", rule.name, feature=name, value=missed)
 
-    def _unknown_names(self, expression: Expression) -> Iterator[str]:
-        known = self._known_names
-        for name in sorted(expression.inputs.difference(known)):
-            if name.lower() in NOT_CONSTANTS:
-                yield f"write {NOT_CONSTANTS[name.lower()]} for {name}"
-            elif name == RISK_GRADE and self._data.overlay.grades:
-                yield f"{RISK_GRADE} can only be compared with a grade, and only in a rule"
-            elif name == RISK_GRADE:
-                yield f"{RISK_GRADE} is read, but the policy has no grades"
-            elif close := get_close_matches(name, known, 1):
-                yield f"{quote(name)} is not a feature of the data set; did you mean {close[0]!r}"
-            else:
-                yield f"{quote(name)} is not a feature of the data set; if it is text, quote it"
-
-    def _orders_text(self, link: ChainLink, figures: Collection[str]) -> bool:
-        def is_text(side: ast.expr) -> bool:
-            if name := feature_name(side, figures):
-                return self._summary.types.get(name) == "category"
-            return isinstance(side, ast.Constant) and isinstance(side.value, str)
-
-        is_order = not isinstance(link.operator, EQUALITIES)
-        return is_order and is_text(link.left) and is_text(link.right)
-
     def _percentages(self, condition: Condition) -> Iterator[tuple[str, float]]:
         """Each fraction that is compared with what can only be a percentage, and that number."""
         for link in condition.comparisons():
@@ -224,6 +182,8 @@ class _Checker:
             return None
         if self._summary.types[name] == "number":
             return 1.5
+        if name in self._data.overlay.orders:
+            return self._data.overlay.orders[name][0]
         return "true" if self._data.overlay.spellings[name].is_boolean else "A"
 
 

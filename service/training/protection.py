@@ -52,7 +52,7 @@ def protected_by_name(
     settled = hidden_features(options).union(options.allow or ())
     return [
         name
-        for name, kind in types.items()
+        for name, kind in options.feature_types(types).items()
         if kind and name not in settled and looks_protected(name)
     ]
 

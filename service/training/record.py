@@ -15,6 +15,7 @@ from service.models.manifest import FORMAT, pack
 from service.models.metrics import Metrics
 from service.models.record import (
     FitRecord,
+    ModelFeature,
     PolicyRecord,
     Provenance,
     RequestedPolicy,
@@ -43,7 +44,7 @@ def fit_record(
     calibration = artefact.scorer.calibration
     record: FitRecord = {
         "data": provenance,
-        "features": [{"name": name, "type": kind} for name, kind in data.types.items()],
+        "features": [_feature(name, data) for name in data.types],
         "unused": artefact.unused,
         "cost_weighting": describe_weighting(trained.parameters),
         "parameters": trained.parameters,
@@ -67,6 +68,13 @@ def fit_record(
     if protected_by_name:
         record["protected_by_name"] = protected_by_name
     return record
+
+
+def _feature(name: str, data: TrainingData) -> ModelFeature:
+    feature: ModelFeature = {"name": name, "type": data.types[name]}
+    if name in data.derived:
+        feature["formula"] = data.derived.texts[name]
+    return feature
 
 
 def policy_record(

@@ -19,6 +19,7 @@ from cssvm.tuned import (
     Weighting,
 )
 from service.core.application import DAY_LENGTH, Application, Moment, ShortText
+from service.core.derived import MAX_DERIVED, Derivation, DerivedFeatures
 from service.core.errors import InvalidInput
 from service.core.fields import MAX_INTEGER, Name, Strict, Text, VersionNumber, at_most
 from service.core.formatting import quote
@@ -27,9 +28,9 @@ from service.core.loan_ages import MAX_HORIZON_MONTHS, latest_today
 from service.core.notices import notice
 from service.core.options import NOT_IN_FORM, Shown, option
 from service.core.overlay import Overlay
-from service.core.policy import FormulaText, Policy
+from service.core.policy import FormulaText, Policy, parses_as
 from service.core.size_limits import MAX_FEATURES, MAX_ROWS
-from service.core.values import as_number
+from service.core.values import FeatureType, as_number
 from service.models.record import special_values_of
 
 if TYPE_CHECKING:
@@ -57,6 +58,15 @@ def _is_a_past_day(moment: str) -> str:
     return day
 
 
+def _can_be_computed_in_turn(texts: dict[str, str]) -> dict[str, str]:
+    return {name: texts[name] for name in DerivedFeatures(texts).formulas}
+
+
+DerivedFormulas = Annotated[
+    dict[ShortText, Annotated[Text, parses_as(Derivation)]],
+    Field(max_length=MAX_DERIVED),
+    AfterValidator(_can_be_computed_in_turn),
+]
 PastDay = Annotated[Moment, AfterValidator(_is_a_past_day)]
 PartWeight = Annotated[float, Field(ge=1e-6, le=1e6)]
 Meanings = Annotated[
@@ -73,6 +83,20 @@ def special_values_from(lines: Iterable[str]) -> dict[str, dict[str, str]]:
             raise InvalidInput(f"Write the special value {quote(line)} as FEATURE:CODE=MEANING.")
         feature, code, meaning = parts.groups()
         found.setdefault(feature.strip(), {})[code] = meaning
+    return found
+
+
+def derived_from(lines: Iterable[str]) -> dict[str, str]:
+    """Parse lines of the form NAME=FORMULA, from the console or the command line."""
+    found = {}
+    for line in lines:
+        parts = re.fullmatch(r"([^=<>!]+)=([^=].*)", line, re.DOTALL)
+        if not parts:
+            raise InvalidInput(f"Write the derived feature {quote(line)} as NAME=FORMULA.")
+        name, formula = (part.strip() for part in parts.groups())
+        if name in found:
+            raise InvalidInput(f"Two derived features are named {quote(name)}; rename one.")
+        found[name] = formula
     return found
 
 
@@ -162,6 +186,11 @@ class TrainingOptions(Strict):
     model: Annotated[
         Name, Shown(section="model", hint="A new name, or one that gets a new version")
     ] = Field("default", description="The model's name.")
+    derived: Annotated[DerivedFormulas | None, Shown(label="Derived features")] = option(
+        None,
+        "Numbers that the version computes itself, each from a formula. Callers do not send them.",
+        examples=[{"payment_to_income": "12 * installment / annual_income"}],
+    )
     exclude: Annotated[list[Text], Shown(section="features", features="all")] = Field(
         [], description="Features that the SVM must not see."
     )
@@ -284,12 +313,21 @@ class TrainingOptions(Strict):
     def needs_features(self) -> bool:
         """Whether checking the request takes the features' values."""
         has_overlay = self.policy.rules or self.policy.adjust
-        return bool(self.cost_formula or self.weight_feature or self.monotone or has_overlay)
+        has_formulas = self.cost_formula or self.derived
+        return bool(has_formulas or self.weight_feature or self.monotone or has_overlay)
+
+    def feature_types(
+        self, of_dataset: Mapping[str, FeatureType | None]
+    ) -> dict[str, FeatureType | None]:
+        """Those of the data set, and then the derived features."""
+        return {**of_dataset, **dict.fromkeys(self.derived or (), "number")}
 
     def inputs_beside_the_model(self) -> dict[str, set[str]]:
-        """By option, the features that move the costs or the weights."""
+        """By option, the features that move a derived feature, the costs or the weights."""
         formula = CostFormula(**dict(self.cost_formula)) if self.cost_formula else None
+        derivations = DerivedFeatures(self.derived or {}).formulas.values()
         return {
+            "derived": {name for derivation in derivations for name in derivation.inputs},
             "cost_formula": set(formula.inputs) if formula else set(),
             "policy.adjust": Overlay.of(self.policy, {}, self.meanings).adjust_inputs,
             "weight_feature": {self.weight_feature} if self.weight_feature else set(),
@@ -308,7 +346,9 @@ class TrainingOptions(Strict):
 
     def meanings(self, feature: str) -> dict[float, str]:
         """The meaning of each of a number's special values."""
-        return special_values_of({"special_values": self.special_values}, feature)
+        return special_values_of(
+            {"special_values": self.special_values, "derived": self.derived}, feature
+        )
 
 
 class TrainingRequest(TrainingOptions):

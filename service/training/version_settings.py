@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from cssvm.scoring import kind_of
 from service.core.options import Option, options_of
 from service.core.overlay import Overlay, OverlayRule
-from service.models.safeguards import Record, needed_inputs, rules_by_name
+from service.models.safeguards import Record, derived_of, needed_inputs, rules_by_name
 from service.models.upgrade import FIRST_SAFE_FORMAT
 from service.training.schemas import TrainingOptions
 
@@ -82,7 +82,7 @@ def _inputs(record: Record) -> dict[str, str]:
     overlay = Overlay(rules, grades=record["policy"].get("grades") or {})
     inputs = dict.fromkeys(needed.without_costs, "if no costs are sent")
     for condition in overlay.conditions:
-        inputs |= dict.fromkeys(condition.inputs, "for a rule")
+        inputs |= dict.fromkeys(derived_of(record).sources(condition.inputs), "for a rule")
     inputs |= dict.fromkeys(needed.always, "always")
     return dict(sorted(inputs.items()))
 

@@ -16,6 +16,7 @@ MESSAGES = {
     "required": "is required; send null if it is unknown",
     "required.column": "is required; add the column, empty if need be",
     "unknown_feature": "is not a feature of this version; check its spelling",
+    "unknown_feature.derived": "is derived: this version computes it, so leave it out",
     "unknown_feature.column": (
         "is not a feature of this version; check its spelling, or name it with the option {@ignore}"
     ),

@@ -32,6 +32,18 @@ def features_of(frame: pl.DataFrame) -> dict[str, pl.Series]:
     return {values.name: values.alias("") for values in frame["features"].struct.unnest()}
 
 
+def levels_of(
+    features: Mapping[str, pl.Series], names: Iterable[str]
+) -> dict[str, list[str | None]]:
+    """The levels of those among the named features that are categories with values."""
+    named = {name: features[name] for name in names if name in features}
+    return {
+        name: values.unique().to_list()
+        for name, values in named.items()
+        if values.dtype == pl.String and values.count()
+    }
+
+
 def counts_of(frames: Iterable[pl.DataFrame]) -> Summary:
     """A summary with only the counts: of outcomes, their dates, and each feature's values."""
     outcomes = Counter[str]()

@@ -99,7 +99,7 @@ def _fault_in_reading(name: str, values: list[Any], artefacts: list[Artefact]) -
 
 def _number_rule(artefact: Artefact, feature: str) -> InputRule | None:
     """None unless the version reads the feature as a number in every application."""
-    is_read = feature in artefact.scorer.encoder.types or feature in artefact.overlay.types
+    is_read = feature in artefact.read_whatever_the_costs
     rule = artefact.rules.get(feature)
     return rule if is_read and rule and rule.type == "number" else None
 

@@ -50,9 +50,9 @@ def _inputs(artefacts: list[Artefact]) -> list[dict[str, Any]]:
     """The features that any of the versions reads, and then the inputs that are no features."""
     types: dict[str, FeatureType | None] = {}
     for artefact in reversed(artefacts):  # where they differ, the live version's type holds
-        types |= artefact.overlay.types
-        types |= artefact.formula_inputs
-        types |= artefact.scorer.encoder.types
+        own = {**artefact.derived.types, **artefact.overlay.types}
+        own |= artefact.formula_inputs | artefact.scorer.encoder.types
+        types |= {name: own[name] for name in artefact.read_names}
     features = [
         _tensor(input_name(name), "FP64" if types[name] == "number" else "BYTES")
         for name in sorted(types)

@@ -50,6 +50,7 @@ def _submit(
         known = set(snapshot.summary.types)
     else:
         known = {feature for artefact in artefacts for feature in artefact.known_names}
+    known.update(artefacts[1].derived.texts)
     needed = {feature for artefact in artefacts for feature in artefact.always_needed}
     _check_names(request, known, needed)
     stored = request.model_dump(mode="json")

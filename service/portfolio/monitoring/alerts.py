@@ -122,7 +122,9 @@ def _rule_input_alerts(
     absent = {}
     missing = {}
     for name in artefact.overlay.types:
-        absent[name] = sum(name not in sent["features"] for sent in applications)
+        absent[name] = sum(
+            not artefact.derived.is_among(name, sent["features"]) for sent in applications
+        )
         missing[name] = read_feature(artefact, name, applications).count(None)
     on_test_rows = {rule["name"]: rule["unknown"] for rule in version.metrics.get("rules", ())}
     for rule, condition in zip(artefact.overlay.rules, artefact.overlay.conditions, strict=True):

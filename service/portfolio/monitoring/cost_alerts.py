@@ -130,7 +130,8 @@ def _shifts_from_cost_model(
     encoder = artefact.scorer.encoder
     cost_model = artefact.scorer.cost_model
     # An estimate is rough if a feature was left out or erased.
-    complete = [row for row in rows if encoder.types.keys() <= row.application["features"].keys()]
+    names = set(artefact.encoded_names)
+    complete = [row for row in rows if names <= row.application["features"].keys()]
     if len(complete) < MIN_ROWS:
         return
     applications = [row.application for row in complete]

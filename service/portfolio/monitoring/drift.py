@@ -77,7 +77,9 @@ def binned(artefact: Artefact, rows: Sequence[Row]) -> dict[str, tuple[Bins, lis
         values: list[Value] = []
         for reading, applications in by_reading.items():
             # A feature without points need not be sent.
-            having_it = [sent for sent in applications if name in sent["features"]]
+            having_it = [
+                sent for sent in applications if artefact.derived.is_among(name, sent["features"])
+            ]
             values += read_feature(artefact, name, having_it, reading)
         if values:
             features[name] = (bins, values)

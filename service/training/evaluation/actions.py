@@ -21,7 +21,8 @@ def version_of(
     scorer: Scorer, rule: DecisionRule, fitted_to: TrainingData, without_effect: list[str]
 ) -> Artefact:
     """A fit under its rows' policy, with all that the engine needs in order to choose actions."""
-    return under_policy(Artefact(scorer, rule, without_effect=without_effect), fitted_to)
+    fitted = Artefact(scorer, rule, derived=fitted_to.derived, without_effect=without_effect)
+    return under_policy(fitted, fitted_to)
 
 
 def under_policy(version: Artefact, fitted_to: TrainingData) -> Artefact:

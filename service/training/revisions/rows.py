@@ -6,6 +6,7 @@ from sqlalchemy import Connection
 
 from cssvm.tuned import counts_are_even
 from service.core.application import ENDED
+from service.core.derived import DerivedFeatures
 from service.core.errors import Fault, InvalidInput, invalid
 from service.core.formatting import quote
 from service.core.notices import Notice, notice
@@ -107,8 +108,8 @@ def _later_loans_used(connection: Connection, plan: Plan) -> list[Snapshot]:
 def check_features(plan: Plan, summary: Summary, later: Snapshot, field: str) -> None:
     types = later.summary.types
     faults = []
-    for feature in plan.root.features:
-        name = feature["name"]
+    derived = DerivedFeatures(plan.options.derived or {})
+    for name in derived.sources(feature["name"] for feature in plan.root.features):
         if name not in types:
             faults.append(Fault(None, field, f"lacks the feature {quote(name)}"))
     for name, kind in summary.types.items():

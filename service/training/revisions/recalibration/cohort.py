@@ -123,7 +123,8 @@ def _can_score(version: Artefact, applications: list[Sent]) -> NDArray:
     if not len(rows):
         return can_score
     read = read_inputs(without_formula, [applications[row] for row in rows])
-    can_score[[rows[fault.row] for fault in read.faults if fault.field in version.required]] = False
+    needed = version.derived.sources(version.required)
+    can_score[[rows[fault.row] for fault in read.faults if fault.field in needed]] = False
     return can_score
 
 
