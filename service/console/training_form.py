@@ -14,7 +14,12 @@ from service.core.grades import grades_from
 from service.core.options import nested
 from service.core.policy import LIMIT_NAMES, Limits
 from service.training.revisions.schemas import REVISABLE, RevisionRequest
-from service.training.schemas import TrainingOptions, TrainingRequest, special_values_from
+from service.training.schemas import (
+    TrainingOptions,
+    TrainingRequest,
+    derived_from,
+    special_values_from,
+)
 
 TRAINING_FIELDS = OptionFields(TrainingOptions)
 REVISION_FIELDS = OptionFields(RevisionRequest)
@@ -35,6 +40,7 @@ def read_training(form: Form, dataset: str, earlier: TrainingOptions) -> Trainin
     values["svm.shares"] = given(
         {part: form.number(f"share-{part}") for part in get_args(PartName)}
     )
+    values["derived"] = derived_from(form.lines("derived"))
     values["monotone"] = form.by_name("direction-")
     values["special_values"] = special_values_from(form.lines("special_values"))
     return TrainingRequest(**nested(values))
@@ -58,6 +64,11 @@ def filled_training_form(options: TrainingOptions) -> Form:
         inputs.append((f"share-{part}", as_typed(share)))
     for feature, direction in (options.monotone or {}).items():
         inputs.append((Form.key("direction-", feature), direction))
+    # A formula in brackets may run over several lines.
+    derived = [
+        f"{name} = {' '.join(text.splitlines())}" for name, text in (options.derived or {}).items()
+    ]
+    inputs.append(("derived", "\n".join(derived)))
     special_values = [
         f"{feature}:{code}={meaning}"
         for feature, meanings in (options.special_values or {}).items()

@@ -11,6 +11,9 @@ from service.core.values import MAX_NUMBER, FeatureType, Value
 
 MAX_DERIVED = 100
 NO_FIGURES: Values = {}
+# By derived feature and then by source: 1 if it rises with the source, -1 if it falls, and 0 if it
+# may do either.
+Slopes = dict[str, dict[str, int]]
 
 
 class Derivation(Expression):

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from cssvm.tuned import LabelledTable
 from service.core.compiler import Values
-from service.core.derived import DerivedFeatures
+from service.core.derived import DerivedFeatures, Slopes
 from service.core.overlay import Overlay
 from service.core.values import FeatureType
 
@@ -33,6 +33,7 @@ class TrainingData(LabelledTable):
     codes: dict[str, list[float]] = field(default_factory=dict, kw_only=True)
     # Their values are among the others, like those of any number.
     derived: DerivedFeatures = field(default_factory=DerivedFeatures, kw_only=True)
+    derived_slopes: Slopes = field(default_factory=dict, kw_only=True)
     # The policy's rules and adjustments, and for each row a dict of the features that they read.
     overlay: Overlay = field(default_factory=Overlay, kw_only=True)
     overlay_features: NDArray | None = field(default=None, kw_only=True)

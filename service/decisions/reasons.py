@@ -134,6 +134,8 @@ def _feature_reason(artefact: Artefact, name: str, value: Value, direction: int)
 
     "Income is too low" would be untrue of a missing, special or high value.
     """
+    if artefact.indirect_directions.get(name, direction) != direction:
+        direction = 0  # what moving it gains, a derived feature may lose again
     own = artefact.reason_codes.get(name)
     is_category = isinstance(value, str)
     words = WORDS_BY_DIRECTION[0 if is_category else direction]

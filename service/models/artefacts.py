@@ -69,6 +69,8 @@ class Artefact:
     overlay: Overlay = field(default_factory=Overlay)
     # Features that the version computes. The model, the rules and the formulas may read them.
     derived: DerivedFeatures = field(default_factory=DerivedFeatures)
+    # By sent feature, how the risk moves through derived ones as it rises: 1, -1, or 0 for both.
+    indirect_directions: dict[str, int] = field(default_factory=dict)
     # Features whose effect was reversed. They only help to estimate costs.
     without_effect: list[str] = field(default_factory=list)
     training_range: TrainingRange = UNKNOWN_RANGE

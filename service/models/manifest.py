@@ -108,6 +108,7 @@ def _write_artefact(artefact: Artefact) -> Stored:
         "reason_codes": [[name, *reason] for name, reason in sorted(artefact.reason_codes.items())],
         "overlay": _write_overlay(artefact.overlay),
         "derived": _write_derived(artefact.derived),
+        "indirect_directions": sorted(artefact.indirect_directions.items()),
         "steps": artefact.steps,
         "without_effect": artefact.without_effect,
         "training_range": {
@@ -138,6 +139,7 @@ def _read_artefact(stored: Stored) -> Artefact:
         reason_codes={name: CodedReason(*reason) for name, *reason in stored["reason_codes"]},
         overlay=_read_overlay(stored["overlay"]),
         derived=_read_derived(stored["derived"]),
+        indirect_directions=dict(stored["indirect_directions"]),
         steps=tuple(stored["steps"]),
         without_effect=stored["without_effect"],
         training_range=TrainingRange(

@@ -96,7 +96,7 @@ def _add_format_8(manifest: Stored) -> None:
     `upgrade_artefact` replaces the training range and the spellings that are given here.
     """
     _fill(manifest, ratio_model=None, without_effect=[], steps=FIRST_STEPS)
-    _fill(manifest, limit_stakes=None)
+    _fill(manifest, limit_stakes=None, indirect_directions=[])
     _fill(manifest, training_range={"most_missing": 0, "has_zero_loss": False})
     _fill(manifest["rule"], approve_from=None)
     _fill(manifest["overlay"], spellings=[], orders=[], refers_out_of_range=True, grades=[])

@@ -21,6 +21,7 @@ from service.core.values import FeatureType
 from service.data.reading.columns.column import plain_value
 from service.data.reading.frames import features_of, levels_of
 from service.training.derived import derived_features, with_derived
+from service.training.derived_directions import find_slopes, held_directions
 from service.training.schemas import TrainingOptions
 
 MAX_COUNT = 10**9
@@ -94,6 +95,7 @@ def read_training_data(
         hidden_types=aside,
         hidden=_side_by_side([features[name] for name in aside], len(labelled)),
         derived=derived,
+        derived_slopes=find_slopes(derived, features),
         overlay=overlay,
         overlay_features=np.array([*_values(labelled, overlay.types)]) if overlay else None,
     )
@@ -164,6 +166,7 @@ def _check_monotone(data: TrainingData, options: TrainingOptions) -> None:
         if name in data.types and not has_order(data.types[name], data.columns[name]):
             message = f"{quote(name)} is no number or boolean, so it has no order"
             raise invalid([Fault(None, "monotone", message)])
+    held_directions(options.monotone or {}, data)
 
 
 def sampling_weights(frame: pl.DataFrame, name: str | None) -> NDArray:

@@ -19,6 +19,7 @@ from service.core.policy import Limits, Policy
 from service.core.training_data import TrainingData
 from service.models.artefacts import Artefact
 from service.models.record import Convergence, FittedPart, SearchRecord
+from service.training.derived_directions import held_directions
 from service.training.evaluation.actions import version_of
 from service.training.evaluation.baselines import Estimator
 from service.training.evaluation.held_out import OutOfFoldScores
@@ -82,8 +83,7 @@ def estimator(options: TrainingOptions, data: TrainingData) -> Estimator:
         "random_state": options.seed,
     }
     if kind_of(svm.kernel).has_points:
-        directions = options.monotone or {}
-        monotone = {name: way for name, way in directions.items() if name in data.types}
+        monotone = held_directions(options.monotone or {}, data)
         pairs = PAIRS if svm.pairs is None else svm.pairs
         return ScorecardSVC(monotone=monotone, pairs=pairs, allow=options.allow, **shared)
     return TunedCostSVC(

@@ -1,6 +1,6 @@
 """From training data to a measured model. No database is involved."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,11 +20,13 @@ from service.models.profiles import Bins, Profile, feature_bins
 from service.models.record import Convergence, SearchRecord
 from service.training.alternatives import add_alternatives
 from service.training.book import Book
+from service.training.derived_directions import RISK_SIGNS, along_all_paths, indirect_directions
 from service.training.evaluation.effects import (
     SampleEffects,
     describe_effects,
     direction_warnings,
     effects_of,
+    riskier_side,
 )
 from service.training.evaluation.evaluate import Evaluation
 from service.training.evaluation.held_out import StoredScores
@@ -112,15 +114,16 @@ def _train(
     )
     warnings += _unused_codes(book.loans, options)
 
+    indirect = _indirect_directions(served, fitted_to.endings)
     return Trained(
-        version=served.version,
+        version=replace(served.version, indirect_directions=indirect),
         parameters=parameters_of(measured.model),
         convergence=convergence,
         metrics=metrics,
         warnings=warnings,
         policy_warnings=policy_warnings(options.policy, metrics, fitted_to.endings.unselected),
         reference=reference,
-        monotony=served.monotony,
+        monotony=along_all_paths(served.monotony, indirect),
         profile=_profile(served, _rows_of_folds(measured, served), fitted_to.loans),
         evidence=_evidence(evaluation, effects, served.version, fitted_to.endings, options),
         scores=scores,
@@ -178,6 +181,15 @@ def _fairness(
     if measured.version.scorer.kind.has_points:
         add_alternatives(fairness, evaluation.mistake_costs, measured.rows, test, options)
     return fairness
+
+
+def _indirect_directions(served: ModelFit, endings: TrainingData) -> dict[str, int]:
+    """A kernel holds no direction, so a derived feature's is the one that it shows alone."""
+    risk_signs = {}
+    for name in endings.derived_slopes.keys() & set(served.version.model_inputs):
+        held = served.monotony.get(name)
+        risk_signs[name] = RISK_SIGNS[held.direction] if held else riskier_side(endings, name)
+    return indirect_directions(endings.derived_slopes, risk_signs)
 
 
 def _reference_for_reasons(version: Artefact, loans: TrainingData) -> NDArray | None:

@@ -7,6 +7,7 @@ from fastapi import Response
 
 from cssvm.scorecard import Direction
 from cssvm.tuned import PartName
+from service.console.forms import Form
 from service.console.option_fields import OptionFields
 from service.console.page_context import INPUT_ERRORS, PageContext, go_to
 from service.console.page_route import page_context, page_router
@@ -47,6 +48,8 @@ def train(
     if not page.form:
         page.form = filled_training_form(earlier)
         return _form_page(page, dataset)
+    if page.form.text("list_derived"):
+        return _form_page(page, dataset)
     try:
         request = read_training(page.form, dataset, earlier)
         queued = page.offload(submit_training, request, page.idempotency, limits=SUBMITTING)
@@ -75,14 +78,22 @@ def _form_page(page: PageContext, name: str, error: Exception | None = None) -> 
         chosen = next((dataset for dataset in datasets if dataset.name == name), None)
         first = list_applications(connection, name, Paging()).items if chosen else []
     feature_types = {feature.name: feature.type for feature in chosen.features} if chosen else {}
+    derived = [name for name in _derived_names(page.form) if name not in feature_types]
     return page.render(
         "train",
         error,
         datasets=datasets,
         dataset=chosen,
+        feature_types=feature_types | dict.fromkeys(derived, "number, derived"),
         lacks_costs=any(loan.outcome in ENDED and not loan.costs for loan in first),
         option_fields=OptionFields(TrainingOptions, feature_types),
         part_names=get_args(PartName),
         looks_protected=looks_protected,
         directions=get_args(Direction),
     )
+
+
+def _derived_names(form: Form) -> list[str]:
+    """Each gets a row in the table of features. It keeps that while its formula has a mistake."""
+    names = (line.partition("=")[0].strip() for line in form.lines("derived") if "=" in line)
+    return list(filter(None, names))

@@ -32,6 +32,14 @@ MESSAGES = {
         "{@recalibrate.bad_rate}"
     ),
     "conflicting_options.erasure": "give either {@application_ids} or before",
+    "monotone_through_derived.turns": (
+        "cannot hold {subject:quoted}, since the derived feature {derived:quoted} both rises and "
+        "falls with it. Exclude {derived:quoted}, or give no direction"
+    ),
+    "monotone_through_derived.conflict": (
+        "can hold {subject:quoted} only if the derived feature {derived:quoted} is {needed}, which "
+        "another direction rules out. Exclude {derived:quoted}, or leave out one direction"
+    ),
     "reads_protected": "{option:option} reads {subject:quoted}, which is protected",
     "reads_protected.by_name": (
         "reads {subject:quoted}, which looks like a protected characteristic. If it is something "
