@@ -76,7 +76,8 @@ def test_training_again_starts_from_every_option(idle_api):
         "model": "retail",
         "protected": ["owns_home"],
         "exclude": ["term_months", "purpose"],
-        "labels": {"income": "Pay"},
+        "derived": {"burden": "amount / income if income >= 1 else 0"},
+        "labels": {"income": "Pay", "burden": "Loan to pay"},
         "seed": 7,
         "refit": False,
         "svm": {"kernel": "scorecard", "pairs": 0, "tilt": 2},
@@ -93,6 +94,20 @@ def test_training_again_starts_from_every_option(idle_api):
     assert second == first | {"exclude": ["term_months", "purpose"]}
     listed = text(idle_api.client.get("/console/jobs"))
     assert ("Protect: owns_home" in listed, "bad approved 29%" in listed) == (True, True)
+
+
+def test_a_derived_feature_gets_a_row_in_the_table_before_any_training(idle_api):
+    idle_api.store(book())
+    path = "/console/train?dataset=loans"
+    typed = filled_in(idle_api.client.get(path)) | {"derived": "burden = amount / income"}
+    listed = idle_api.client.post(path, data=typed | {"list_derived": "yes"})
+    assert idle_api.everything("/jobs") == []
+    form = filled_in(listed)
+    assert "label-burden" in form
+    text(idle_api.client.post(path, data=form | {"direction-burden": "increasing"}))
+    [job] = idle_api.everything("/jobs")
+    assert job["options"]["derived"] == {"burden": "amount / income"}
+    assert job["options"]["monotone"] == {"burden": "increasing"}
 
 
 def test_a_data_set_without_costs_asks_for_formulas_and_can_be_deleted(idle_api):

@@ -110,7 +110,8 @@ def test_it_has_a_label_a_reason_code_and_drift(api):
         sent | {"features": sent["features"] | {"income": 15_000}} for sent in new_applications(400)
     ]
     api.decide(*poorer)
-    drift = api.get("/models/default/monitoring")["drift"]["features"]
+    [month] = api.get("/models/default/monitoring")["months"]
+    drift = month["drift"][0]["features"]
     assert max(drift, key=drift.get) == "burden"
 
 
@@ -247,7 +248,7 @@ def test_a_feature_that_a_derived_one_works_against_is_free_and_never_too_high(a
         activate=True,
     )
     assert against["monotone"]["debt_ratio"] == "free"
-    indebted = applicant({"gain": 1000, "loss": 5000}, debt_ratio=0.7)
+    indebted = applicant({"gain": 1000, "loss": 5000}, debt_ratio=0.7, late_payments=3)
     for version, words in ((1, "is too high"), (2, "counts against the application")):
         reasons = api.decide(indebted, version=version, dry_run=True)[0]["reasons"]
         assert f"Debt ratio (0.7) {words}." in [reason["text"] for reason in reasons]
