@@ -35,19 +35,24 @@ from cssvm.scoring.model import (
 )
 from cssvm.scoring.rounding import MIN_ROWS_TO_NAME, round_end, round_number, round_outwards
 from cssvm.scoring.scorecard import (
+    HARM_STEP,
+    MIN_POINTS,
     POINT_DECIMALS,
     POINTS_AT_EVEN_ODDS,
     POINTS_PER_LOG_ODDS,
     Axis,
     Scorecard,
     Term,
+    interpolate,
 )
 from cssvm.scoring.svm import Svm
 
 __all__ = [
     "BOOLEANS",
     "BOOLEAN_LETTERS",
+    "HARM_STEP",
     "KERNELS",
+    "MIN_POINTS",
     "MIN_ROWS_TO_NAME",
     "POINTS_AT_EVEN_ODDS",
     "POINTS_PER_LOG_ODDS",
@@ -79,6 +84,7 @@ __all__ = [
     "UnknownKernel",
     "Value",
     "boolean_levels",
+    "interpolate",
     "kind_of",
     "round_end",
     "round_number",

@@ -27,6 +27,9 @@ from cssvm.scoring.model import (
 ROWS_AT_ONCE = 1000
 # Fewer points than this are rounding.
 MIN_POINTS = 1e-6
+# Harms are ranked as multiples of this, so that rounding errors break no tie. Being a power of two,
+# it also makes their sums exact in any order.
+HARM_STEP = 2.0**-30
 # A number has a direction only if moving it that way wins back this share of its harm.
 SHARE_WON_BACK = 0.25
 # 20 points double the odds, and 600 points are odds of 50 to 1.
@@ -175,6 +178,11 @@ class Scorecard:
         """What changing one feature would gain, for a batch of the examples at a time."""
         return map(self._stack.what_ifs, self._stack.locate(columns))
 
+    def alternatives(self, feature: str) -> list[Value]:
+        """The values that `what_ifs` tries for the feature: one from each of its cells."""
+        axes = (axis for term in self.terms for axis in term.axes if axis.feature == feature)
+        return list(dict.fromkeys(value for axis in axes for value in _alternatives(axis)))
+
     @cached_property
     def _stack(self) -> "_Stack":
         return _Stack(self.terms, self.features)
@@ -211,13 +219,13 @@ class PointsExplainer:
     def _causes(self, what_ifs: "WhatIfs", shortlist: Shortlist) -> Causes:
         most_gains = what_ifs.gains.max(axis=2).T
         can_gain = most_gains > MIN_POINTS
-        harms = self._reference - what_ifs.contributions
+        harms = _in_steps(self._reference - what_ifs.contributions)
         # In a pair, a feature may share a loss that it cannot win back alone.
         strengths = shortlist(np.where(can_gain, harms, np.minimum(harms, 0)))
 
         unexplained = (harms.sum(axis=1) <= 0) | ~strengths.any(axis=1)
         if unexplained.any():
-            harms[unexplained] = (most_gains * can_gain)[unexplained]
+            harms[unexplained] = _in_steps(most_gains * can_gain)[unexplained]
             strengths[unexplained] = shortlist(harms[unexplained])
 
         named = strengths.nonzero()
@@ -231,6 +239,10 @@ class PointsExplainer:
 
     def feature_effects(self, rows: FeatureRows) -> NDArray:
         return self.card.contributions(rows.columns) / POINTS_PER_LOG_ODDS
+
+
+def _in_steps(harms: NDArray) -> NDArray:
+    return np.rint(harms / HARM_STEP) * HARM_STEP
 
 
 def _directions(gain_if_lower: NDArray, gain_if_higher: NDArray, harms: NDArray) -> NDArray:

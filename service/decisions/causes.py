@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from cssvm.limits import NEGATIVE, POSITIVE, Cases
 from cssvm.scoring import FeatureRows
 from service.core.overlay import APPROVE_BAD, DECLINE_BAD
-from service.decisions.reasons import MAX_REASONS, GivenReason, given_reason, risk_reasons
+from service.decisions.reasons import GivenReason, given_reason, risk_reasons
 from service.decisions.rule_reasons import (
     AS_REQUESTED,
     RISK,
@@ -24,6 +24,7 @@ from service.decisions.rule_reasons import (
     Grounds,
 )
 from service.models.artefacts import Artefact
+from service.models.principal_reasons import MAX_REASONS
 
 # A loan is large if its loss is over this many times the usual one.
 LARGE_LOSS = 1.1

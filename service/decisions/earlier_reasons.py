@@ -10,9 +10,10 @@ import numpy as np
 from cssvm.limits import NEGATIVE, POSITIVE, Cases
 from cssvm.scoring import Causes, FeatureRows, typical_reference
 from service.decisions.causes import MUCH_AT_STAKE, ModelChoices
-from service.decisions.reasons import MAX_REASONS, GivenReason, given_reason, principal, worded
+from service.decisions.reasons import GivenReason, given_reason, worded
 from service.decisions.rule_reasons import Grounds
 from service.models.artefacts import Artefact
+from service.models.principal_reasons import MAX_REASONS, principal
 
 BY_POLICY = "The lender's policy accepts only applications of still lower risk."
 RISK_NOT_COVERED = "What this loan would earn does not cover the risk of loss."

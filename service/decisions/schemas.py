@@ -20,8 +20,8 @@ from service.core.fields import (
 )
 from service.core.options import option
 from service.decisions.engine import Action
-from service.decisions.reasons import MAX_REASONS
 from service.decisions.replies import Decision
+from service.models.principal_reasons import MAX_REASONS
 from service.platform.db.paging import Paging
 
 MAX_APPLICATIONS = 10_000
