@@ -170,9 +170,11 @@ class Artefact:
         """For each reason code, the places in `required` of the features that have it."""
         groups: dict[str, list[int]] = {}
         for place, name in enumerate(self.required):
-            reason = self.reason_codes.get(name, CodedReason(name))
-            groups.setdefault(reason.code, []).append(place)
+            groups.setdefault(self.code_of(name), []).append(place)
         return list(groups.values())
+
+    def code_of(self, feature: str) -> str:
+        return self.reason_codes.get(feature, CodedReason(feature)).code
 
     @cached_property
     def rules(self) -> dict[str, InputRule]:

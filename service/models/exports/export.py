@@ -5,7 +5,7 @@ from typing import Literal
 
 from service.core import csv_writer
 from service.core.errors import Conflict
-from service.models.exports.pmml import scorecard_pmml
+from service.models.exports.pmml.document import scorecard_pmml
 from service.models.exports.sql import scorecard_sql
 from service.models.exports.table import described_table, table_csv
 from service.models.registry import Registry
