@@ -35,7 +35,8 @@ AXES = {
 def stored(number=7):
     """A released version, with a cut-off that declines everybody for their risk alone."""
     artefact = unpack((STORED / f"format-{number}-scorecard.zip").read_bytes())
-    return replace(artefact, rule=DecisionRule(band=Band(2.0, 2.0)), overlay=Overlay())
+    cut_off = DecisionRule(band=Band(2.0, 2.0))
+    return replace(artefact, rule=cut_off, overlay=Overlay(), cost_formula=None)
 
 
 def with_table(terms, reference, codes=None):
