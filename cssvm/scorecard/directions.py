@@ -1,4 +1,4 @@
-"""Choosing which way a number or a boolean may move the score."""
+"""Choosing which way a number, a boolean or an ordered category may move the score."""
 
 from itertools import product
 from typing import NamedTuple

@@ -1,5 +1,6 @@
 """The scorecard as an estimator."""
 
+import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from numbers import Integral
@@ -14,7 +15,7 @@ from cssvm.parallel import one_blas_thread
 from cssvm.scorecard.costs import fit_costs, needed_features
 from cssvm.scorecard.features import Feature
 from cssvm.scorecard.fitting import Fitter, ScorecardProblem
-from cssvm.scorecard.options import PAIRS, SIGNS, Direction, has_order
+from cssvm.scorecard.options import PAIRS, SIGNS, Bins, Direction, has_order
 from cssvm.scorecard.points import table_of_points, with_reference
 from cssvm.scorecard.search import ScorecardSearch, ScorecardTrial
 from cssvm.scorecard.solver import MAX_STEPS, LossRows
@@ -22,6 +23,8 @@ from cssvm.scoring import Calibration, CostModel, Encoder, Scorecard, Scorer
 from cssvm.scoring.calibration import clipped_log
 from cssvm.svm.calibration import plain_calibration
 from cssvm.tuned.base import Sampling, SpecialValues, TableClassifier
+from cssvm.tuned.named_levels import about, check_neighbours, read_groups, read_knots
+from cssvm.tuned.orders import Group, Orders, UnseenLevelWarning
 from cssvm.tuned.prepared_table import fit_weights, floored_shares
 from cssvm.tuned.progress import Report, ignore_progress, part_of
 from cssvm.tuned.solvers import tilted
@@ -45,8 +48,15 @@ class ScorecardSVC(TableClassifier):
     Parameters
     ----------
     monotone : dict, optional
-        For a number or a boolean, the only way that the probability of ``classes_[0]`` (default)
-        may move as it rises: "increasing", "decreasing" or "free". The rest are chosen.
+        For a number, a boolean or an ordered category, the only way that the probability of
+        ``classes_[0]`` (default) may move as it rises: "increasing", "decreasing" or "free". The
+        rest are chosen.
+    order : dict, optional
+        For a category, its levels from low to high. Amounts and grades get their natural order if
+        `monotone` names them or the classes clearly follow it, unless their list is empty.
+    bins : dict, optional
+        For a number, its knots. For a category, lists of levels that share their points, with None
+        for missing. A feature with `bins` or `order` stays in the table however weak it is.
     allow : collection of str, optional
         Features whose direction the fit alone chooses. Any other gets no points if they would run
         against what it shows alone.
@@ -68,7 +78,7 @@ class ScorecardSVC(TableClassifier):
     scorecard_ : cssvm.scoring.Scorecard
         The table: `base_points` and `terms`.
     monotone_ : dict
-        Each number's and boolean's `direction`, and who it was `chosen_by`.
+        The `direction` of each feature that has an order, and who it was `chosen_by`.
     dropped_ : list of str
         The features that have no points because their effect was reversed.
     encoder_ : cssvm.scoring.Encoder
@@ -76,7 +86,7 @@ class ScorecardSVC(TableClassifier):
     n_iter_, kkt_gap_, n_support_
         Of the last fit.
     classes_, best_params_, search_, weighting_, cost_model_, calibrator_, scorer_, oof_scores_
-        As in `TunedCostSVC`, and so are `decision_rule_`, `cutoff_` and `converged_`.
+        As in `TunedCostSVC`, as are `orders_`, `decision_rule_`, `cutoff_` and `converged_`.
 
     Examples
     --------
@@ -107,6 +117,8 @@ class ScorecardSVC(TableClassifier):
         n_jobs: int | None = -1,
         random_state: int = 0,
         allow: Collection[str] | None = None,
+        order: Orders | None = None,
+        bins: Bins | None = None,
     ) -> None:
         self.monotone = monotone
         self.special_values = special_values
@@ -121,6 +133,8 @@ class ScorecardSVC(TableClassifier):
         self.n_jobs = n_jobs
         self.random_state = random_state
         self.allow = allow
+        self.order = order
+        self.bins = bins
 
     def fit(  # noqa: PLR0913
         self,
@@ -137,13 +151,14 @@ class ScorecardSVC(TableClassifier):
         """Tune, fit and calibrate. The arguments are those of `TunedCostSVC.fit`."""
         sampling = Sampling(sampling_weight, example_ids, for_guarantee)
         as_given, aside = self._read(X, y, sample_weight, costs, sampling)
+        as_given, bins = self._with_bins_and_orders(as_given)
         self.weighting_ = self.weighting or ("exact" if self.rule == "svm_sign" else "tempered")
         with one_blas_thread():
             encoder = as_given.fit_encoder(anonymous=True)
             cost_model = fit_costs(encoder, as_given, self.random_state)
             stakes = _stakes(encoder, cost_model, as_given)
             table = as_given.with_usual_stakes(stakes)
-            problem = self._problem(encoder, table, stakes)
+            problem = self._problem(encoder, table, stakes, bins)
             progress(0.1)
             quoted = table.costs_or(cost_model.four_costs(stakes))
             best = self._search(problem, table, quoted, part_of(progress, 0.1, 0.85))
@@ -164,18 +179,37 @@ class ScorecardSVC(TableClassifier):
         columns = self._columns(X)
         return self.scorecard_.points(columns)
 
-    def _problem(self, encoder: Encoder, table: LabelledTable, stakes: NDArray) -> ScorecardProblem:
+    def _with_bins_and_orders(self, table: LabelledTable) -> tuple[LabelledTable, dict[str, list]]:
+        """The table with its orders and groups, and the checked knots or groups by feature."""
+        bins = {name: _read_bins(table, name, given) for name, given in (self.bins or {}).items()}
+        groups = {name: bins[name] for name in bins if table.types[name] == "category"}
+        table = self._with_orders(replace(table, groups_of_levels=groups), self.monotone or ())
+        for name in groups:
+            order = table.orders.get(name, [])
+            with about("bins", name):
+                check_neighbours(groups[name], order)
+            _warn_of_unseen(name, groups[name], {*table.columns[name], *order, None})
+        for name in self.monotone or ():
+            if name not in table.types or not has_order(table, name):
+                raise ValueError(
+                    f"monotone names {name!r}, which is no number or boolean of X, and has no order."
+                )
+        return table, bins
+
+    def _problem(
+        self, encoder: Encoder, table: LabelledTable, stakes: NDArray, bins: Mapping[str, list]
+    ) -> ScorecardProblem:
         features = []
         positions = np.empty((len(table), len(encoder.features)), np.float32)
         distinct = table.distinct.columns
         for place, known in enumerate(encoder.features):
             column = table.columns[known.name]
-            feature, own_positions = Feature.fit(known, column, table.counts, distinct[known.name])
+            feature, own_positions = Feature.fit(
+                known, column, table.counts, distinct[known.name], bins.get(known.name, ())
+            )
             positions[:, place] = own_positions
             features.append(feature)
-        for name in self.monotone or ():
-            if name not in table.types or not has_order(table.types[name], table.columns[name]):
-                raise ValueError(f"monotone names {name!r}, which is no number or boolean of X.")
+        given_orders = [name for name, order in self.orders_.items() if order.chosen_by == "user"]
         weights = fit_weights(table, stakes, self.weighting_).astype(float)
         examples = LossRows(
             labels=2.0 * table.positive - 1,
@@ -190,6 +224,7 @@ class ScorecardSVC(TableClassifier):
             directions=self.monotone or {},
             max_steps=MAX_STEPS if self.max_iter == -1 else min(self.max_iter, MAX_STEPS),
             allowed=self.allow or (),
+            wanted={*bins, *given_orders},
         )
 
     def _offsets(self, table: LabelledTable, stakes: NDArray) -> NDArray:
@@ -289,6 +324,7 @@ class ScorecardSVC(TableClassifier):
         )
         return super()._rules() | {
             "monotone": (is_direction, f"a mapping of names to {', '.join(map(repr, SIGNS))}"),
+            "bins": (isinstance(self.bins, Mapping | None), "a mapping or None"),
             "pairs": (
                 isinstance(self.pairs, Integral) and self.pairs >= 0,
                 "an integer, zero or more",
@@ -298,6 +334,21 @@ class ScorecardSVC(TableClassifier):
                 "a positive integer or -1",
             ),
         }
+
+
+def _read_bins(table: LabelledTable, name: str, given: Any) -> list:
+    if name not in table.types:
+        raise ValueError(f"bins names {name!r}, which is no column of X.")
+    with about("bins", name):
+        if table.types[name] == "number":
+            return read_knots(given, table.special.get(name, ()))
+        return read_groups(given, set(table.columns[name]))
+
+
+def _warn_of_unseen(name: str, groups: list[Group], known: Collection[str | None]) -> None:
+    if unseen := [level for group in groups for level in group if level not in known]:
+        message = f"bins[{name!r}] names {unseen[0]!r}, which no row of X has."
+        warnings.warn(message, UnseenLevelWarning, stacklevel=4)
 
 
 def _stakes(encoder: Encoder, cost_model: CostModel, table: LabelledTable) -> NDArray:

@@ -1,19 +1,23 @@
 """A feature's cells, and the columns that the SVM weighs as functions on those cells."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from itertools import compress
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cssvm.scoring import Axis, Category, Number, boolean_levels
+from cssvm.scoring import Axis, Category, Number, Value, boolean_levels
 from cssvm.scoring.rounding import MIN_ROWS_TO_NAME, round_number
 
 # Closer in the tails, where risk often changes fastest.
 KNOT_SHARES = np.array([0.2, 1, 3, 7, 13, 21, 30, 40, 50, 60, 70, 79, 87, 93, 97, 99, 99.8]) / 100
 # Beside a straight line of variance 1. The penalty then pulls each effect towards that line.
 RAMP_SCALE = 0.5
+# Beyond so many, neighbours in an order share a cell.
+MAX_ORDERED_CELLS = 100
 
 
 @dataclass(frozen=True)
@@ -27,26 +31,38 @@ class TermBasis:
 @dataclass(frozen=True)
 class Feature:
     axis: Axis
-    # How many of the first cells lie in an order: a number's knots, or false and true.
+    # How many of the first cells lie in an order: a number's knots, or groups of ordered levels.
     ordered: int
     # The share of the rows in each cell.
     shares: NDArray
+    # Whether the modeller gave its knots or groups, so that its table may not be shortened.
+    has_given_bins: bool = False
 
     @classmethod
     def fit(
-        cls, known: Number | Category, column: NDArray, counts: NDArray, distinct: NDArray
+        cls,
+        known: Number | Category,
+        column: NDArray,
+        counts: NDArray,
+        distinct: NDArray,
+        bins: Sequence[Any] = (),
     ) -> tuple[Self, NDArray]:
-        """The feature, and the positions of its rows. `distinct` has each example's value once."""
+        """The feature, and the positions of its rows. `distinct` has each example's value once.
+
+        `bins` are the knots, or the groups of levels, that were given.
+        """
         if isinstance(known, Number):
-            knots = _knots(distinct[~np.isnan(distinct) & ~np.isin(distinct, known.codes)])
+            ordinary = distinct[~np.isnan(distinct) & ~np.isin(distinct, known.codes)]
+            knots = list(bins) or _knots(ordinary)
             axis = Axis(known.name, "number", knots, [[code] for code in known.codes])
             ordered = len(knots)
         else:
-            booleans = boolean_levels([*known.levels, *known.rare])
-            axis = Axis(known.name, "category", [], [[level] for level in booleans or known.levels])
-            ordered = 2 if booleans else 0
+            in_order, others = _groups(known, bins)
+            axis = Axis(known.name, "category", [], [*in_order, *others])
+            ordered = len(in_order)
         positions = axis.locate(column)
-        return cls(axis, ordered, axis.masses(positions, counts) / counts.sum()), positions
+        shares = axis.masses(positions, counts) / counts.sum()
+        return cls(axis, ordered, shares, has_given_bins=bool(bins)), positions
 
     @cached_property
     def ranks(self) -> NDArray:
@@ -82,6 +98,39 @@ class Feature:
     def positions_on(self, coarser: Axis) -> NDArray:
         """Where each cell lies on an axis with fewer knots or larger groups."""
         return np.append(coarser.locate(self.axis.examples), coarser.size - 1)
+
+
+def _groups(
+    known: Category, given: Sequence[list[Value]]
+) -> tuple[list[list[Value]], list[list[Value]]]:
+    """The groups of levels that lie in an order, from low to high, and the other groups."""
+    booleans = None if known.order else boolean_levels([*known.levels, *known.rare])
+    order = known.order or booleans or ()
+    places: dict[Value, int] = {level: place for place, level in enumerate(order)}
+    grouped = {level for group in given for level in group}
+    common = () if booleans else known.levels
+    alone = [level for level in dict.fromkeys([*order, *common]) if level not in grouped]
+
+    def place(level: Value) -> int:
+        return places.get(level, len(places))
+
+    groups: list[list[Value]] = [sorted(group, key=place) for group in given]
+    groups += [[level] for level in alone]
+    groups.sort(key=lambda group: place(group[0]))
+    in_order = [group for group in groups if group[0] in places]
+    others = groups[len(in_order) :]
+    if len(in_order) > MAX_ORDERED_CELLS:
+        ranks = np.array([known.ranks[place(group[0])] for group in in_order])
+        in_order = joined(in_order, (MAX_ORDERED_CELLS * ranks).astype(int))
+    return in_order, others
+
+
+def joined(groups: Sequence[list[Value]], parts: NDArray) -> list[list[Value]]:
+    """The groups that have the same number in `parts` become one."""
+    return [
+        [level for group in compress(groups, parts == part) for level in group]
+        for part in np.unique(parts)
+    ]
 
 
 def _knots(values: NDArray) -> list[float]:

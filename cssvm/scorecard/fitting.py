@@ -39,6 +39,8 @@ class ScorecardProblem:
     max_steps: int = MAX_STEPS
     # The features whose direction the fit alone chooses.
     allowed: Collection[str] = ()
+    # The features that stay however little they are worth, since the modeller shaped them.
+    wanted: Collection[str] = ()
 
     def take(self, rows: NDArray) -> "ScorecardProblem":
         examples = self.examples.take(rows)
@@ -86,7 +88,9 @@ class Fitter:
             for term, feature in features.items()
             if feature.axis.feature not in dropped
         }
-        kept = needed_terms(self._solve(self._newton, bases, C), dict.fromkeys(bases, least_worth))
+        wanted = self._problem.wanted
+        least = {term: least_worth for term in bases if features[term].axis.feature not in wanted}
+        kept = needed_terms(self._solve(self._newton, bases, C), least)
         bases = {term: bases[term] for term in sorted(kept)}
         solution = self._solve(self._newton, bases, C, tol)
         terms = [Term([features[term].axis], solution.tables[term]) for term in bases]
@@ -169,6 +173,8 @@ class Fitter:
 
         def strength(place: int) -> float:
             """By its cells or by its order, as a chi-square in its own standard deviations."""
+            if self._problem.features[place].axis.feature in self._problem.wanted:
+                return np.inf
             cells = design.cells[place]
             used = variances[cells] > 0
             squares = sums[cells][used] ** 2 / variances[cells][used]

@@ -1,9 +1,10 @@
 """The choices that the scorecard offers. Importing them loads no estimator."""
 
-from collections.abc import Iterable
+from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
-from cssvm.scoring import FeatureType, boolean_levels
+from cssvm.scoring import Value, boolean_levels
+from cssvm.tuned.table import LabelledTable
 
 PAIRS = 20
 
@@ -11,6 +12,8 @@ PAIRS = 20
 Direction = Literal["increasing", "decreasing", "free"]
 # The sign of the score's slope, which is high for the positive class.
 SIGNS: dict[Direction, int] = {"increasing": -1, "decreasing": 1, "free": 0}
+# By feature: a number's knots, or a category's groups of levels that share their points.
+Bins = Mapping[str, Sequence[float] | Sequence[Sequence[Value]]]
 
 
 class Monotony(NamedTuple):
@@ -23,9 +26,9 @@ class Monotony(NamedTuple):
     is_reversed: bool = False
 
 
-def has_order(kind: FeatureType, column: Iterable[str | None]) -> bool:
-    """A number or a boolean. A category with one level may be a boolean that lacks its other."""
-    if kind == "number":
+def has_order(table: LabelledTable, name: str) -> bool:
+    """A category with one level counts too, since it may be a boolean that lacks its other."""
+    if table.types[name] == "number" or name in table.orders:
         return True
-    levels = {*column} - {None}
+    levels = {*table.columns[name]} - {None}
     return len(levels) < 2 or boolean_levels(levels) is not None

@@ -13,10 +13,12 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from cssvm.scorecard.features import Feature, TermBasis
+from cssvm.scorecard.features import Feature, TermBasis, joined
 from cssvm.scoring import Axis
 
 KNOT_RANKS = (0.03, 0.3, 0.7, 0.97)
+# Where the levels of an ordered category are cut into bands.
+BAND_RANKS = (0.2, 0.5, 0.8)
 GROUPS = 3
 # A cell with a smaller share of the rows gets no factor.
 MIN_SHARE = 0.01
@@ -74,13 +76,16 @@ def _coarser(feature: Feature, effect: NDArray) -> tuple[Axis, int]:
         if len(nearest) == 1:
             nearest = np.array([0, len(axis.knots) - 1])
         return replace(axis, knots=[axis.knots[place] for place in nearest]), len(nearest)
+    if feature.ordered > len(KNOT_RANKS):
+        bands = np.searchsorted(BAND_RANKS, feature.ranks)
+        in_order = joined(axis.groups[: feature.ordered], bands)
+        return replace(axis, groups=in_order + axis.groups[feature.ordered :]), len(in_order)
     if feature.ordered or len(axis.groups) <= GROUPS:
         return axis, feature.ordered
     order = np.argsort(effect[:-1], kind="stable")
     shares = feature.shares[order]
     parts = (GROUPS * (shares.cumsum() - shares / 2) / shares.sum()).astype(int)
-    groups = [[axis.groups[cell][0] for cell in order[parts == part]] for part in np.unique(parts)]
-    return replace(axis, groups=groups), 0
+    return replace(axis, groups=joined([axis.groups[cell] for cell in order], parts)), 0
 
 
 def pair_basis(first: PairMember, second: PairMember) -> TermBasis:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import groupby
 
 import numpy as np
 from numpy.typing import NDArray
@@ -40,11 +41,13 @@ def table_of_points(
     terms = []
     for term in fit.terms:
         term = replace(term, points=scale * term.points)
-        if len(term.axes) == 1:
-            term = _shortened(term, features[term.features[0]])
+        first = features[term.features[0]]
+        is_as_given = len(term.axes) == 1 and first.has_given_bins
+        if len(term.axes) == 1 and not is_as_given:
+            term = _shortened(term, first)
         term = replace(term, points=_rounded(term.points))
         if np.ptp(term.points):
-            terms.append(_without_repeats(term))
+            terms.append(term if is_as_given else _without_repeats(term, features))
         else:
             base += term.points.flat[0]
     # The sort is stable, so a feature's pairs come after all the single terms.
@@ -100,12 +103,20 @@ def _shortened(term: Term, feature: Feature) -> Term:
         return np.inf
 
     best = term
-    while steps := _without_a_knot(best) if feature.ordered else _with_two_pooled(best, feature):
+    while steps := _shorter_terms(best, feature):
         shorter = min(steps, key=error)
         if error(shorter) > MEAN_ERROR:
             break
         best = shorter
     return best
+
+
+def _shorter_terms(term: Term, feature: Feature) -> list[Term]:
+    if feature.axis.type == "number":
+        return _without_a_knot(term)
+    if feature.ordered:
+        return _with_neighbours_pooled(term, feature)
+    return _with_two_pooled(term, feature)
 
 
 def _without_a_knot(term: Term) -> list[Term]:
@@ -120,24 +131,56 @@ def _without_a_knot(term: Term) -> list[Term]:
     return shorter
 
 
+def _with_neighbours_pooled(term: Term, feature: Feature) -> list[Term]:
+    """Every way to pool two groups that are neighbours in the order. Two groups stay apart."""
+    [axis] = term.axes
+    ordered = _ordered_cells(axis, feature)
+    if ordered <= 2:
+        return []
+    shares = _shares_on(axis, feature)
+    return [_pooled(axis, term.points, shares, first) for first in range(ordered - 1)]
+
+
 def _with_two_pooled(term: Term, feature: Feature) -> list[Term]:
     """The cheapest way to pool two groups of levels, if there are two. They end up in order."""
     [axis] = term.axes
     order = np.argsort(term.points[:-1], kind="stable")
     if len(order) < 2:
         return []
-    shares = np.bincount(feature.positions_on(axis).astype(int), feature.shares)[order] + 1e-12
-    groups = [axis.groups[cell] for cell in order]
-    points = term.points[order].tolist()
+    shares = _shares_on(axis, feature)[order]
+    points = term.points[order]
     first = np.argmin(np.diff(points) ** 2 / (1 / shares[:-1] + 1 / shares[1:]))
+    by_points = replace(axis, groups=[axis.groups[cell] for cell in order])
+    return [_pooled(by_points, np.append(points, term.points[-1]), shares, int(first))]
+
+
+def _pooled(axis: Axis, points: NDArray, shares: NDArray, first: int) -> Term:
+    """The term in which the group at `first` and the next are one."""
     both = slice(first, first + 2)
+    groups = list(axis.groups)
     groups[both] = [groups[first] + groups[first + 1]]
-    points[both] = [np.average(points[both], weights=shares[both])]
-    return [Term([replace(axis, groups=groups)], np.array([*points, term.points[-1]]))]
+    pooled = points.tolist()
+    pooled[both] = [np.average(points[both], weights=shares[both])]
+    return Term([replace(axis, groups=groups)], np.array(pooled))
 
 
-def _without_repeats(term: Term) -> Term:
-    """Groups with the same points become one, and so do the first or last knots."""
+def _shares_on(axis: Axis, feature: Feature) -> NDArray:
+    """The share of the rows in each cell of a category's coarser axis. None is quite zero."""
+    return np.bincount(feature.positions_on(axis).astype(int), feature.shares) + 1e-12
+
+
+def _ordered_cells(axis: Axis, feature: Feature) -> int:
+    """How many of the first cells of the feature's coarser axis lie in its order."""
+    if axis.type == "number" or not feature.ordered:
+        return len(axis.knots)
+    return int(feature.positions_on(axis)[feature.ordered - 1]) + 1
+
+
+def _without_repeats(term: Term, features: Mapping[str, Feature]) -> Term:
+    """Groups with the same points become one, and so do the first or last knots.
+
+    In an order, only neighbours do.
+    """
     axes = []
     points = term.points
     for axis in term.axes:
@@ -147,12 +190,23 @@ def _without_repeats(term: Term) -> Term:
             low += 1
         while high - low > 1 and np.array_equal(points[high - 1], points[high - 2]):
             high -= 1
-        alike: dict[bytes, list[int]] = {}
-        for cell in range(len(axis.knots), axis.size - 1):
-            alike.setdefault(points[cell].tobytes(), []).append(cell)
+        alike = _cells_alike(axis, points, _ordered_cells(axis, features[axis.feature]))
         group_at = dict(enumerate(axis.groups, len(axis.knots)))
-        groups = [[value for cell in cells for value in group_at[cell]] for cells in alike.values()]
+        groups = [[value for cell in cells for value in group_at[cell]] for cells in alike]
         axes.append(replace(axis, knots=axis.knots[low:high], groups=groups))
-        kept = [*range(low, high), *(cells[0] for cells in alike.values()), -1]
+        kept = [*range(low, high), *(cells[0] for cells in alike), -1]
         points = points[kept].T  # transposed, so that the next axis comes first
     return Term(axes, points)
+
+
+def _cells_alike(axis: Axis, points: NDArray, ordered: int) -> list[list[int]]:
+    """The cells of the axis's groups, in sets that have the same points."""
+
+    def key(cell: int) -> bytes:
+        return points[cell].tobytes()
+
+    runs = [list(run) for _, run in groupby(range(len(axis.knots), ordered), key)]
+    others: dict[bytes, list[int]] = {}
+    for cell in range(ordered, axis.size - 1):
+        others.setdefault(key(cell), []).append(cell)
+    return [*runs, *others.values()]

@@ -148,10 +148,10 @@ def safe_reference(scorer: Scorer, X: NDArray, by_sign: bool) -> NDArray:
 
 
 def typical_reference(encoder: Encoder) -> NDArray:
-    """Every number at its median, and every category at its commonest level."""
+    """All that has an order at its median, and every other category at its commonest level."""
     reference = np.zeros(encoder.starts[-1])
     for feature, start in zip(encoder.features, encoder.starts, strict=False):
-        if isinstance(feature, Category):
+        if isinstance(feature, Category) and not feature.order:
             reference[start] = 1
     return reference
 

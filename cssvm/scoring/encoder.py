@@ -40,6 +40,12 @@ def boolean_levels(levels: Iterable[str | None]) -> tuple[str, str] | None:
     return (by_truth[False], by_truth[True]) if is_boolean else None
 
 
+def places_in_order(order: Sequence[str], column: Iterable[Value]) -> NDArray:
+    """Each value's place among the ordered levels, from 0. It is NaN outside the order."""
+    places: dict[Value, int] = {level: place for place, level in enumerate(order)}
+    return np.array([places.get(value, np.nan) for value in column], float)
+
+
 @dataclass(frozen=True)
 class Number:
     """A number becomes its rank in training. A missing one takes the middle and sets a flag.
@@ -141,36 +147,66 @@ def _encode_numbers(
 class Category:
     """Each common level has a column, rare ones share the last, and an unseen one sets none.
 
-    None, for missing, is a level like any other.
+    None, for missing, is a level like any other. The levels of an `order` instead share a first
+    column, which holds their rank as a number's does. Any other level takes the middle there.
     """
 
     type: ClassVar[FeatureType] = "category"
     name: str
     levels: list[str | None]
     rare: list[str | None]
+    # From low to high. Each is among `levels` or `rare`, even if no row has it.
+    order: list[str] = field(default_factory=list)
+    ranks: list[float] = field(default_factory=list)
 
     @classmethod
-    def fit(cls, name: str, column: Sequence[Value] | NDArray, anonymous: bool = False) -> Self:
+    def fit(
+        cls,
+        name: str,
+        column: Sequence[Value] | NDArray,
+        anonymous: bool = False,
+        order: Sequence[str] = (),
+        named: Iterable[str | None] = (),
+    ) -> Self:
+        """The levels that were `named`, and those of the order, are known however rare they are."""
         counts = Counter(None if value is None else str(value) for value in column)
         ranked = sorted(counts, key=lambda level: (-counts[level], level or ""))
         enough = max(MIN_ROWS_TO_NAME if anonymous else 2, RAREST_SHARE * len(column))
         if anonymous and not boolean_levels(ranked):
             ranked = [level for level in ranked if counts[level] >= MIN_ROWS_TO_NAME or not level]
         levels = [level for level in ranked[:MAX_LEVELS] if counts[level] >= enough]
-        return cls(name, levels, ranked[len(levels) : MAX_KNOWN_LEVELS])
+        known = dict.fromkeys([*ranked[:MAX_KNOWN_LEVELS], *order, *filter(None, named)])
+        rows = np.array([counts[level] for level in order])
+        ranks = (rows.cumsum() - rows / 2) / rows.sum() if rows.any() else np.full(len(rows), 0.5)
+        return cls(name, levels, list(known)[len(levels) :], list(order), ranks.tolist())
 
-    @property
+    @cached_property
     def width(self) -> int:
-        return max(1, len(self.levels) + bool(self.rare))
+        return max(self.places.values(), default=0) + 1
+
+    @cached_property
+    def flagged(self) -> list[str | None]:
+        """The levels that have a column of their own."""
+        return [level for level in self.levels if level not in self.order]
 
     @cached_property
     def places(self) -> dict[Value, int]:
-        places: dict[Value, int] = dict.fromkeys(self.rare, len(self.levels))
-        return places | {level: place for place, level in enumerate(self.levels)}
+        """The column of each level that is known."""
+        first = 1 if self.order else 0
+        places: dict[Value, int] = dict.fromkeys(self.rare, first + len(self.flagged))
+        places |= {level: place for place, level in enumerate(self.flagged, first)}
+        return places | dict.fromkeys(self.order, 0)
 
     def encode(self, column: Sequence[Value] | NDArray, out: NDArray) -> None:
         places = np.array([self.places.get(value, -1) for value in column])
         out[:] = places[:, None] == np.arange(self.width)
+        if self.order:
+            out[:, 0] = [self._centred_ranks.get(value, 0) for value in column]
+
+    @cached_property
+    def _centred_ranks(self) -> dict[Value, float]:
+        ranks = zip(self.order, self.ranks, strict=True)
+        return {level: RANK_SCALE * (rank - 0.5) for level, rank in ranks}
 
 
 @dataclass(frozen=True)
@@ -184,18 +220,25 @@ class Encoder:
         columns: Mapping[str, NDArray],
         special: Mapping[str, Sequence[float]] | None = None,
         anonymous: bool = False,
+        *,
+        orders: Mapping[str, Sequence[str]] | None = None,
+        named: Mapping[str, Iterable[str | None]] | None = None,
     ) -> Self:
         """Features are sorted by name, so the order in which they arrive changes nothing.
 
         An `anonymous` encoder holds only round numbers, and names no level that few rows have.
         """
         special = special or {}
+        orders = orders or {}
+        named = named or {}
         features: list[Number | Category] = []
         for name in sorted(types):
             if types[name] == "number":
                 features.append(Number.fit(name, columns[name], special.get(name, ()), anonymous))
             else:
-                features.append(Category.fit(name, columns[name], anonymous))
+                order = orders.get(name, ())
+                levels = named.get(name, ())
+                features.append(Category.fit(name, columns[name], anonymous, order, levels))
         return cls(features)
 
     @cached_property
@@ -207,18 +250,27 @@ class Encoder:
         """The first column of each feature, and then the total width."""
         return np.cumsum([0, *(feature.width for feature in self.features)]).tolist()
 
+    @cached_property
+    def orders(self) -> dict[str, list[str]]:
+        """The levels of each category that has an order, from low to high."""
+        categories = (feature for feature in self.features if isinstance(feature, Category))
+        return {category.name: category.order for category in categories if category.order}
+
     @property
     def rank_columns(self) -> list[int]:
-        return [
-            start
-            for feature, start in zip(self.features, self.starts, strict=False)
-            if isinstance(feature, Number)
-        ]
+        """The first column of each number and of each ordered category."""
+        placed = zip(self.features, self.starts, strict=False)
+        return [start for feature, start in placed if feature.ranks]
+
+    @cached_property
+    def _number_columns(self) -> list[int]:
+        placed = zip(self.features, self.starts, strict=False)
+        return [start for feature, start in placed if isinstance(feature, Number)]
 
     def encode(self, columns: Columns) -> NDArray:
         X = np.empty((len(columns[self.features[0].name]), self.starts[-1]))
         numbers = [feature for feature in self.features if isinstance(feature, Number)]
-        starts = self.rank_columns
+        starts = self._number_columns
         step = max(1, VALUES_AT_ONCE // max(1, len(X)))
         for low in range(0, len(numbers), step):
             part = numbers[low : low + step]

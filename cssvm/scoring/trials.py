@@ -48,13 +48,14 @@ class _Changes:
     def __init__(self, encoder: Encoder, reference: NDArray) -> None:
         features = encoder.features
         self._starts = np.array(encoder.starts[:-1])
-        self.is_number = np.array([isinstance(feature, Number) for feature in features])
+        # An ordered category is moved as a number is.
+        self.is_number = np.array([bool(feature.ranks) for feature in features])
         self._feature_of_column = np.repeat(np.arange(len(features)), np.diff(encoder.starts))
         self._is_flag = np.ones(len(reference), bool)
         self._is_flag[encoder.rank_columns] = False
         self._reference = reference[self._starts]
 
-        ranks = [feature.ranks if isinstance(feature, Number) else [0.5] for feature in features]
+        ranks = [feature.ranks or [0.5] for feature in features]
         width = max(map(len, ranks))
         padded = [np.pad(own, (0, width - len(own)), "edge") for own in ranks]
         self._knots = RANK_SCALE * (np.array(padded) - 0.5)
@@ -111,8 +112,8 @@ def _commonest_flags(feature: Number | Category, start: int, reference: NDArray)
         columns = list(range(start + 1, start + feature.width))
     else:
         # That leaving a category empty would pay is no fault of its level.
-        levels = enumerate(feature.levels, start)
-        columns = [column for column, level in levels if level is not None]
+        levels = [level for level in feature.flagged if level is not None]
+        columns = [start + feature.places[level] for level in levels]
     columns.sort(key=lambda column: -reference[column])
     return (3 * (columns or [start]))[:3]
 

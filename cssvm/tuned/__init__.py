@@ -16,6 +16,8 @@ from cssvm.tuned.options import (
     Weighting,
     solver_for,
 )
+from cssvm.tuned.named_levels import MAX_KNOTS, check_neighbours, read_groups, read_knots, read_order
+from cssvm.tuned.orders import LevelOrder, UnseenLevelWarning, nameable_levels, natural_levels
 from cssvm.tuned.policy import DecisionPolicy, FittedRule, counts_are_even
 from cssvm.tuned.progress import Report, part_of
 from cssvm.tuned.table import LabelledTable
@@ -23,6 +25,7 @@ from cssvm.tuned.table import LabelledTable
 __all__ = [
     "LANDMARKS",
     "NOT_FOR_ENSEMBLES",
+    "MAX_KNOTS", "LevelOrder", "UnseenLevelWarning", "nameable_levels", "natural_levels", "check_neighbours", "read_groups", "read_knots", "read_order",
     "Cluster",
     "DecisionPolicy",
     "FittedRule",

@@ -28,6 +28,8 @@ from cssvm.tuned.inputs import (
     type_of,
     typed,
 )
+from cssvm.tuned.named_levels import about, read_order
+from cssvm.tuned.orders import Orders, choose_orders
 from cssvm.tuned.options import Rule, Weighting
 from cssvm.tuned.policy import DecisionPolicy, counts_are_even
 from cssvm.tuned.table import LabelledTable
@@ -57,6 +59,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
     __metadata_request__score = {"sample_weight": True}  # noqa: RUF012
 
     special_values: SpecialValues | None
+    order: Orders | None
     C: float | None
     weighting: str | None
     rule: str
@@ -154,6 +157,17 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
             self.feature_names_in_ = np.array(list(types), object)
         return table, aside
 
+    def _with_orders(self, table: LabelledTable, held: Collection[str] = ()) -> LabelledTable:
+        """Set `orders_`. The features that are `held` to a direction need an order."""
+        given = {}
+        for name, levels in (self.order or {}).items():
+            if table.types.get(name) != "category":
+                raise ValueError(f"order names {name!r}, which is no category of X.")
+            with about("order", name):
+                given[name] = read_order(levels, set(table.columns[name]))
+        self.orders_ = choose_orders(table, given, held)
+        return replace(table, orders={name: order.levels for name, order in self.orders_.items()})
+
     def _guarantee_mask(self, table: LabelledTable, given: ArrayLike | None) -> NDArray:
         """The rows to keep out of the fit. There are none unless the limits have a confidence."""
         if not (self.limits and self.limits.confidence):
@@ -232,6 +246,7 @@ class TableClassifier(ClassifierMixin, BaseEstimator):
                 isinstance(self.special_values, Mapping | None),
                 "a mapping or None",
             ),
+            "order": (isinstance(self.order, Mapping | None), "a mapping or None"),
             "n_jobs": jobs_rule(self.n_jobs),
             "random_state": (
                 isinstance(self.random_state, Integral) and 0 <= self.random_state < 2**32,

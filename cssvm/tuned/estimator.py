@@ -28,6 +28,7 @@ from cssvm.tuned.options import (
     SolverName,
     solver_for,
 )
+from cssvm.tuned.orders import Orders
 from cssvm.tuned.prepared_table import PreparedTable
 from cssvm.tuned.progress import Report, ignore_progress, never_backwards, part_of
 from cssvm.tuned.reversals import ReversalTest
@@ -85,8 +86,12 @@ class TunedCostSVC(TableClassifier):
     special_values : dict, optional
         For a number, or "*" for all, the values that are codes. Each is a level of its own.
     drop_reversed : collection of str, optional
-        Numbers and booleans that get no effect on the probability if that effect would run against
-        what they show alone. Kernels other than "ensemble" ignore it.
+        Numbers, booleans and ordered categories that get no effect on the probability if that
+        effect would run against what they show alone. Kernels other than "ensemble" ignore it.
+    order : dict, optional
+        For a category, its levels from low to high. It is then encoded by rank, as a number is.
+        Amounts and grades get their natural order wherever the classes clearly follow it, unless
+        their list is empty.
 
     Attributes
     ----------
@@ -98,6 +103,8 @@ class TunedCostSVC(TableClassifier):
     weighting_ : str
     dropped_ : list of str
         Those of `drop_reversed` that have no effect.
+    orders_ : dict
+        Each ordered category's `levels`, and whether they were `chosen_by` "user" or are "natural".
     encoder_ : cssvm.scoring.Encoder
     scales_ : ndarray of shape (n_encoded_columns,)
     svm_ : CostSensitiveSVC, LowRankSVC or cssvm.tuned.ensemble.estimator.EnsembleSVC
@@ -148,6 +155,7 @@ class TunedCostSVC(TableClassifier):
         special_values: SpecialValues | None = None,
         shares: Mapping[str, float] | None = None,
         drop_reversed: Collection[str] | None = None,
+        order: Orders | None = None,
     ) -> None:
         self.kernel = kernel
         self.norm = norm
@@ -168,6 +176,7 @@ class TunedCostSVC(TableClassifier):
         self.special_values = special_values
         self.shares = shares
         self.drop_reversed = drop_reversed
+        self.order = order
 
     def fit(  # noqa: PLR0913
         self,
@@ -210,6 +219,7 @@ class TunedCostSVC(TableClassifier):
         """
         sampling = Sampling(sampling_weight, example_ids, for_guarantee)
         table, aside = self._read(X, y, sample_weight, costs, sampling)
+        table = self._with_orders(table)
         progress = never_backwards(progress)
         searching = part_of(progress, 0, 0.75)
         fitting = part_of(progress, 0.75, 1)
@@ -253,6 +263,7 @@ class TunedCostSVC(TableClassifier):
         table, _ = new._read(X, y, sample_weight, costs, Sampling(sampling_weight, example_ids))
         if new._types != self._types or not np.array_equal(new.classes_, self.classes_):
             raise ValueError("A refit needs the same columns and classes; call fit instead.")
+        table = replace(table, orders=self.encoder_.orders)  # the calibration is of these
         new.guarantee_mask_ = self.guarantee_mask_
         with one_blas_thread():
             chosen = Parameters(**self.search_["chosen"])

@@ -1,9 +1,11 @@
 """Which way a feature points when it is looked at alone."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
 
-from cssvm.scoring.encoder import boolean_levels
+from cssvm.scoring.encoder import boolean_levels, places_in_order
 from cssvm.tuned.table import LabelledTable
 
 # In standard errors.
@@ -36,10 +38,13 @@ def turns_alone(values: NDArray, positive: NDArray, counts: NDArray) -> bool:
 
 
 def ordered_values(table: LabelledTable, name: str) -> NDArray:
-    """A number without its codes, or a boolean as 0 and 1. All else is NaN."""
+    """A number without its codes, or a level's place in its order. All else is NaN."""
     column = table.columns[name]
     if table.types[name] == "number":
         return np.where(np.isin(column, table.special.get(name, [])), np.nan, column)
-    if booleans := boolean_levels(set(column)):
-        return np.select([column == level for level in booleans], [0.0, 1.0], np.nan)
-    return np.full(len(column), np.nan)
+    return places_in_order(ordered_levels(table, name), column)
+
+
+def ordered_levels(table: LabelledTable, name: str) -> Sequence[str]:
+    """A category's order, or a boolean's false and true. Any other has none."""
+    return table.orders.get(name) or boolean_levels(set(table.columns[name])) or ()

@@ -3,8 +3,6 @@
 import warnings
 from collections.abc import Collection, Mapping
 from datetime import date, timedelta
-from decimal import Decimal
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -14,6 +12,7 @@ from sklearn.utils import check_array
 
 from cssvm.costs import example_costs, four_costs
 from cssvm.scoring.encoder import BOOLEANS, Category, Encoder, FeatureType, boolean_levels
+from cssvm.tuned.named_levels import as_level, is_missing, is_number
 from cssvm.validation import checked_costs
 
 TIMES = (date, timedelta, np.datetime64, np.timedelta64)
@@ -61,10 +60,10 @@ def type_of(name: str, column: Any) -> FeatureType:
     if getattr(dtype, "kind", "O") in "iuf":
         return "number"
     # One value of each type tells enough.
-    present = {type(value): value for value in column if not _is_missing(value)}.values()
+    present = {type(value): value for value in column if not is_missing(value)}.values()
     if any(isinstance(value, TIMES) for value in present):
         raise ValueError(f"Column {name!r} holds times; make them numbers, or leave it out.")
-    return "number" if present and all(map(_is_number, present)) else "category"
+    return "number" if present and all(map(is_number, present)) else "category"
 
 
 def typed(columns: dict[str, Any], types: Mapping[str, FeatureType]) -> dict[str, NDArray]:
@@ -174,7 +173,7 @@ def read_special_values(
 def _numbers(name: str, column: Any) -> NDArray:
     values = np.asarray(column)
     if values.dtype == object:
-        values = np.array([np.nan if _is_missing(value) else value for value in values], object)
+        values = np.array([np.nan if is_missing(value) else value for value in values], object)
     try:
         numbers = values.astype(np.float64)
     except (TypeError, ValueError) as error:
@@ -185,25 +184,4 @@ def _numbers(name: str, column: Any) -> NDArray:
 
 
 def _levels(column: Any) -> NDArray:
-    return np.array([_level(value) for value in column], object)
-
-
-def _level(value: Any) -> str | None:
-    if isinstance(value, str):
-        return value
-    if _is_missing(value):
-        return None
-    if _is_number(value):
-        # One missing value turns a column of whole numbers into floats.
-        return str(value).removesuffix(".0")
-    return str(value).lower() if isinstance(value, bool | np.bool_) else str(value)
-
-
-def _is_number(value: Any) -> bool:
-    return isinstance(value, Real | Decimal) and not isinstance(value, bool)
-
-
-def _is_missing(value: Any) -> bool:
-    """None, or anything that is not plainly equal to itself: NaN, NaT and pandas's NA."""
-    same = value == value
-    return value is None or not (same is True or same is np.True_)
+    return np.array([as_level(value) for value in column], object)

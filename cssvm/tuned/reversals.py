@@ -3,14 +3,14 @@
 Beside related features, a fit can end up rewarding what is plainly a risk, such as a bankruptcy.
 """
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cssvm.scoring.encoder import Value, boolean_levels
-from cssvm.tuned.evidence import CLEAR_EVIDENCE, ordered_values, rank_evidence, turns_alone
+from cssvm.scoring.encoder import Value
+from cssvm.tuned.evidence import CLEAR_EVIDENCE, ordered_levels, ordered_values, rank_evidence, turns_alone
 from cssvm.tuned.prepared_table import PreparedTable
 from cssvm.tuned.table import LabelledTable
 
@@ -32,7 +32,7 @@ class Probe(NamedTuple):
 
 class ReversalTest:
     def __init__(self, table: LabelledTable, names: Collection[str], seed: int) -> None:
-        """Of the `names`, it tests the numbers and booleans that clearly point one way."""
+        """Of the `names`, it tests those with an order that clearly point one way."""
         probes = {name: _probe(table, name) for name in sorted(names)}
         self._probes = {name: probe for name, probe in probes.items() if probe}
         self._rows = table.sample(ROWS, seed)
@@ -62,14 +62,14 @@ def _probe(table: LabelledTable, name: str) -> Probe | None:
     evidence = rank_evidence(values, table.positive, table.counts)
     if abs(evidence) <= CLEAR_EVIDENCE or turns_alone(values, table.positive, table.counts):
         return None
-    if table.types[name] == "number":
-        low, high = _ends(values)
-    else:
-        low, high = boolean_levels(set(table.columns[name])) or (None, None)
-    return Probe(low, high) if evidence > 0 else Probe(high, low)
+    ends: Sequence[Value] = _ends(values)
+    if table.types[name] == "category":
+        levels = ordered_levels(table, name)
+        ends = [levels[int(place)] for place in _ends(values)]
+    return Probe(*ends) if evidence > 0 else Probe(*ends[::-1])
 
 
-def _ends(values: NDArray) -> tuple[Value, Value]:
+def _ends(values: NDArray) -> tuple[float, float]:
     for tail in TAILS:
         low, high = np.nanquantile(values, [tail, 1 - tail], method="nearest").tolist()
         if low < high:

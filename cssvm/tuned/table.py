@@ -1,6 +1,7 @@
 """Labelled examples with their costs, and ways to divide them."""
 
 from dataclasses import dataclass, field, fields, replace
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -31,6 +32,10 @@ class LabelledTable:
     example_ids: NDArray = field(default_factory=lambda: np.ones(0), kw_only=True)
     # The values of each number that are codes and not amounts.
     special: dict[str, list[float]] = field(default_factory=dict, kw_only=True)
+    # The levels of each ordered category, from low to high.
+    orders: dict[str, list[str]] = field(default_factory=dict, kw_only=True)
+    # For a scorecard: the levels of a category that must share their points.
+    groups_of_levels: dict[str, list[list[str | None]]] = field(default_factory=dict, kw_only=True)
 
     def __post_init__(self) -> None:
         if not len(self.counts):
@@ -49,8 +54,12 @@ class LabelledTable:
     @property
     def distinct(self) -> Self:
         """The first copy of each example."""
-        is_first = self._first_copies == np.arange(len(self))
+        is_first = self.is_first_copy
         return self if is_first.all() else self.take(is_first)
+
+    @property
+    def is_first_copy(self) -> NDArray:
+        return self._first_copies == np.arange(len(self))
 
     @property
     def quoted(self) -> NDArray:
@@ -59,7 +68,11 @@ class LabelledTable:
 
     def fit_encoder(self, anonymous: bool = False) -> Encoder:
         """An example counts once, or its copies would make a rare level seem common."""
-        return Encoder.fit(self.types, self.distinct.columns, self.special, anonymous)
+        named = {name: chain(*groups) for name, groups in self.groups_of_levels.items()}
+        columns = self.distinct.columns
+        return Encoder.fit(
+            self.types, columns, self.special, anonymous, orders=self.orders, named=named
+        )
 
     def stakes(self) -> NDArray:
         """The cost of a false negative and of a false positive; NaN where only one is known."""
