@@ -192,7 +192,7 @@ class ScorecardSVC(TableClassifier):
         for name in self.monotone or ():
             if name not in table.types or not has_order(table, name):
                 raise ValueError(
-                    f"monotone names {name!r}, which is no number or boolean of X, and has no order."
+                    f"monotone names {name!r}, which is no number or boolean of X and has no order."
                 )
         return table, bins
 

@@ -4,6 +4,13 @@ What is exported here is for the service, and loads no estimator.
 """
 
 from cssvm.parallel import Cluster
+from cssvm.tuned.named_levels import (
+    MAX_KNOTS,
+    check_neighbours,
+    read_groups,
+    read_knots,
+    read_order,
+)
 from cssvm.tuned.open_examples import chance_negative, ending_weights, estimated_stakes, split_open
 from cssvm.tuned.options import (
     LANDMARKS,
@@ -16,7 +23,6 @@ from cssvm.tuned.options import (
     Weighting,
     solver_for,
 )
-from cssvm.tuned.named_levels import MAX_KNOTS, check_neighbours, read_groups, read_knots, read_order
 from cssvm.tuned.orders import LevelOrder, UnseenLevelWarning, nameable_levels, natural_levels
 from cssvm.tuned.policy import DecisionPolicy, FittedRule, counts_are_even
 from cssvm.tuned.progress import Report, part_of
@@ -24,24 +30,32 @@ from cssvm.tuned.table import LabelledTable
 
 __all__ = [
     "LANDMARKS",
+    "MAX_KNOTS",
     "NOT_FOR_ENSEMBLES",
-    "MAX_KNOTS", "LevelOrder", "UnseenLevelWarning", "nameable_levels", "natural_levels", "check_neighbours", "read_groups", "read_knots", "read_order",
     "Cluster",
     "DecisionPolicy",
     "FittedRule",
     "Kernel",
     "LabelledTable",
+    "LevelOrder",
     "PartName",
     "Report",
     "Rule",
     "Scaling",
     "SolverName",
+    "UnseenLevelWarning",
     "Weighting",
     "chance_negative",
+    "check_neighbours",
     "counts_are_even",
     "ending_weights",
     "estimated_stakes",
+    "nameable_levels",
+    "natural_levels",
     "part_of",
+    "read_groups",
+    "read_knots",
+    "read_order",
     "solver_for",
     "split_open",
 ]

@@ -29,8 +29,8 @@ from cssvm.tuned.inputs import (
     typed,
 )
 from cssvm.tuned.named_levels import about, read_order
-from cssvm.tuned.orders import Orders, choose_orders
 from cssvm.tuned.options import Rule, Weighting
+from cssvm.tuned.orders import Orders, choose_orders
 from cssvm.tuned.policy import DecisionPolicy, counts_are_even
 from cssvm.tuned.table import LabelledTable
 from cssvm.validation import check_parameters, jobs_rule, positive

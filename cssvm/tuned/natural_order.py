@@ -9,6 +9,8 @@ from typing import Literal, NamedTuple
 GRADE = re.compile(r"([a-z])(\1{1,2}|a{1,2})? ?([1-9+-])?")
 SIGN_STEPS = {"+": -1, "": 0, "-": 1}
 MIN_GRADES = 3
+# A few small letters, such as a, b and c, are more often codes than grades.
+MIN_SMALL_GRADES = 5
 
 # A hyphen after a digit, a letter or a space joins a range, and is no minus.
 NUMBER = re.compile(
@@ -52,7 +54,8 @@ def natural_order(levels: Collection[str]) -> NaturalOrder | None:
 def _of_grades(levels: Collection[str]) -> NaturalOrder | None:
     places = {level: place for level in levels if (place := _grade_place(level))}
     letters = sorted({letter for letter, _, _ in places.values()})
-    if len(places) < MIN_GRADES or len(letters) < 2:
+    fewest = MIN_SMALL_GRADES if all(map(str.islower, places)) else MIN_GRADES
+    if len(places) < fewest or len(letters) < 2:
         return None
     # Initials, such as M, O and R for a kind of home, lie scattered over the alphabet.
     if 2 * len(letters) <= ord(letters[-1]) - ord("a") + 1:
@@ -81,7 +84,9 @@ def _gaps(grades: Collection[str]) -> set[str]:
     steps = {grade[1:] for grade in grades}
     if "" in steps and len(steps) > 1:
         return set()
-    return {chr(letter) + step for letter in range(min(letters), max(letters) + 1) for step in steps}
+    return {
+        chr(letter) + step for letter in range(min(letters), max(letters) + 1) for step in steps
+    }
 
 
 def _of_amounts(levels: Collection[str]) -> NaturalOrder | None:

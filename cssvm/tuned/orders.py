@@ -97,7 +97,7 @@ def _follows(table: LabelledTable, name: str, order: list[str], may_be_ids: bool
     curve = isotonic_regression(rates, weights=precisions, increasing=trend > 0)
     misfit = precisions @ (rates - curve.x) ** 2
     total = precisions @ (rates - np.average(rates, weights=precisions)) ** 2
-    # If the true rates are monotone, the misfit is about a chi-square with these degrees of freedom.
+    # With monotone true rates, the misfit is about a chi-square with these degrees of freedom.
     pooled = len(rates) - len(curve.weights)
     if misfit > pooled + CLEAR_MISFIT * np.sqrt(2 * pooled) + MAX_MISFIT_SHARE * total:
         return False

@@ -10,7 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cssvm.scoring.encoder import Value
-from cssvm.tuned.evidence import CLEAR_EVIDENCE, ordered_levels, ordered_values, rank_evidence, turns_alone
+from cssvm.tuned.evidence import (
+    CLEAR_EVIDENCE,
+    ordered_levels,
+    ordered_values,
+    rank_evidence,
+    turns_alone,
+)
 from cssvm.tuned.prepared_table import PreparedTable
 from cssvm.tuned.table import LabelledTable
 

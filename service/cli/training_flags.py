@@ -15,6 +15,7 @@ from service.core.json_parsing import json_object
 from service.core.notices import notice
 from service.core.options import nested
 from service.core.policy import rules_from
+from service.training.level_syntax import bins_from, orders_from
 from service.training.revisions.schemas import RevisionRequest
 from service.training.schemas import TrainingOptions, derived_from, special_values_from
 
@@ -51,6 +52,10 @@ SYNTAXES = {
     "monotone": Syntax(
         "FEATURE=increasing, decreasing or free, for the risk.",
         partial(_pairs, "--monotone", "FEATURE=DIRECTION"),
+    ),
+    "order": Syntax("FEATURE=LOW,MIDDLE,HIGH: a category's levels in order.", orders_from),
+    "bins": Syntax(
+        "FEATURE=20000,40000 for knots, or FEATURE=[A,B][C,D] for groups of levels.", bins_from
     ),
     "special_values": Syntax("FEATURE:CODE=MEANING, or * for all.", special_values_from),
     "reason_codes": Syntax("FEATURE=CODE.", _reason_codes),

@@ -25,6 +25,7 @@ from service.training.descriptions import (
     limits_in_words,
     loan_ages_in_words,
 )
+from service.training.level_syntax import as_text
 from service.training.schemas import TrainingOptions
 
 UNDEFINED = "\u2013"
@@ -143,6 +144,7 @@ TEMPLATES.filters["exact_percent"] = exact_percent
 TEMPLATES.filters["applicants_in_words"] = applicants_in_words
 TEMPLATES.filters["limits_in_words"] = limits_in_words
 TEMPLATES.filters["describe_recalibration"] = describe_recalibration
+TEMPLATES.filters["bins_in_words"] = as_text
 TEMPLATES.filters["loan_ages_in_words"] = loan_ages_in_words
 TEMPLATES.filters["describe_evidence"] = describe_evidence
 TEMPLATES.globals["LEADING_WARNINGS"] = LEADING_WARNINGS

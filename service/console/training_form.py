@@ -13,6 +13,7 @@ from service.core.errors import Fault, InvalidInput, invalid
 from service.core.grades import grades_from
 from service.core.options import nested
 from service.core.policy import LIMIT_NAMES, Limits
+from service.training.level_syntax import as_lines, bins_from, orders_from
 from service.training.revisions.schemas import REVISABLE, RevisionRequest
 from service.training.schemas import (
     TrainingOptions,
@@ -42,6 +43,8 @@ def read_training(form: Form, dataset: str, earlier: TrainingOptions) -> Trainin
     )
     values["derived"] = derived_from(form.lines("derived"))
     values["monotone"] = form.by_name("direction-")
+    values["order"] = orders_from(form.lines("order"))
+    values["bins"] = bins_from(form.lines("bins"))
     values["special_values"] = special_values_from(form.lines("special_values"))
     return TrainingRequest(**nested(values))
 
@@ -69,6 +72,8 @@ def filled_training_form(options: TrainingOptions) -> Form:
         f"{name} = {' '.join(text.splitlines())}" for name, text in (options.derived or {}).items()
     ]
     inputs.append(("derived", "\n".join(derived)))
+    inputs.append(("order", as_lines(options.order)))
+    inputs.append(("bins", as_lines(options.bins)))
     special_values = [
         f"{feature}:{code}={meaning}"
         for feature, meanings in (options.special_values or {}).items()

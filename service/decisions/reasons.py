@@ -112,10 +112,23 @@ def _feature_reason(artefact: Artefact, name: str, value: Value, direction: int)
     own = artefact.reason_codes.get(name)
     is_category = isinstance(value, str)
     words = WORDS_BY_DIRECTION[0 if is_category else direction]
+    fits = _fits_level if is_category else _fits_number
     reason = value_reason(artefact, name, value, words, own.code if own else name)
-    if own and own.text and (is_category or _fits_number(artefact, name, own, value, direction)):
+    if own and own.text and fits(artefact, name, own, value, direction):
         reason["text"] = own.text
     return reason
+
+
+def _fits_level(
+    artefact: Artefact, name: str, own: CodedReason, value: Value, direction: int
+) -> bool:
+    """A text such as "Time in the job is too short" is of one end of an order."""
+    order = artefact.scorer.encoder.orders.get(name)
+    if not order:
+        return True
+    # A scorecard holds the direction, or else it has kept no text.
+    is_on_its_side = bool(artefact.scorecard) or _fits_number(artefact, name, own, value, direction)
+    return value in order and is_on_its_side
 
 
 def _fits_number(

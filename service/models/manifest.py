@@ -177,6 +177,8 @@ def _write_feature(feature: Number | Category) -> Stored:
             "name": feature.name,
             "levels": feature.levels,
             "rare": feature.rare,
+            "order": feature.order,
+            "ranks": feature.ranks,
         }
     return {
         "type": "number",
@@ -191,7 +193,9 @@ def _write_feature(feature: Number | Category) -> Stored:
 
 def _read_feature(stored: Stored) -> Number | Category:
     if stored["type"] == "category":
-        return Category(stored["name"], stored["levels"], stored["rare"])
+        return Category(
+            stored["name"], stored["levels"], stored["rare"], stored["order"], stored["ranks"]
+        )
     return Number(
         stored["name"],
         stored["knots"],

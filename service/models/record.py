@@ -284,6 +284,11 @@ class StoredNotice(TypedDict):
     parameters: dict[str, Any]
 
 
+class RecordedOrder(TypedDict):
+    levels: Annotated[list[str], Field(description="From low to high.")]
+    chosen_by: Annotated[str, Field(description="`user`, or `natural` if read from the levels.")]
+
+
 class FitRecord(TypedDict):
     """The part of a record that describes the fitted model. A revision inherits all of it."""
 
@@ -306,6 +311,9 @@ class FitRecord(TypedDict):
     monotone: NotRequired[Annotated[dict[str, str], Field(description="A scorecard's directions.")]]
     monotone_chosen_by: NotRequired[
         Annotated[dict[str, str], Field(description="`user`, `evidence` or `fit`.")]
+    ]
+    orders: NotRequired[
+        Annotated[dict[str, RecordedOrder], Field(description="The categories that have an order.")]
     ]
     protected_by_name: NotRequired[
         Annotated[list[str], Field(description="Protected without being asked for.")]

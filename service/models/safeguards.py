@@ -12,7 +12,7 @@ from service.core.policy import LIMIT_NAMES, PolicyRule
 
 OPTIONS = ("labels", "cost_formula", "weight_feature")
 POLICY_OPTIONS = ("referral", "adjust", "grades")
-FEATURE_OPTIONS = ("derived", "monotone", "special_values", "reason_codes")
+FEATURE_OPTIONS = ("derived", "monotone", "order", "bins", "special_values", "reason_codes")
 
 Record = Mapping[str, Any]
 # A record's `options`. One that was not set may be absent.

@@ -105,6 +105,9 @@ def _add_format_8(manifest: Stored) -> None:
     )
     for rule in manifest["overlay"]["rules"]:
         _fill(rule, if_unknown="refer")
+    for feature in manifest["features"]:
+        if feature["type"] == "category":
+            _fill(feature, order=[], ranks=[])
 
 
 def upgrade_artefact(artefact: Artefact, stored_format: int) -> Artefact:

@@ -53,6 +53,7 @@ def with_policy(
     inputs = CostFormula(**formula).inputs if formula else set()
     limit_costs = costs_assumed(fitted.rule, options.policy, book.loans.unselected)
     types = options.feature_types(summary.types)
+    endings = replace(book.endings, orders=fitted.scorer.encoder.orders)
     return replace(
         fitted,
         cost_formula=formula,
@@ -61,7 +62,7 @@ def with_policy(
         limit_stakes=StakeProfile.fit(book.loans.unselected) if limit_costs == "stated" else None,
         labels=options.labels or {},
         reason_codes={
-            name: _coded_reason(name, given, book.endings, directions.get(name))
+            name: _coded_reason(name, given, endings, directions.get(name))
             for name, given in (options.reason_codes or {}).items()
         },
         overlay=book.loans.overlay,
@@ -78,7 +79,9 @@ def _coded_reason(
     that had more defaults in training.
     """
     if direction:
-        is_either_side = direction == "free" and data.types[name] == "number"
+        is_either_side = direction == "free" and (
+            data.types[name] == "number" or name in data.orders
+        )
         return CodedReason(given.code, None if is_either_side else given.text)
     side = riskier_side(data, name) if name in data.types else 0
     return CodedReason(given.code, given.text, side)

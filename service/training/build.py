@@ -3,13 +3,13 @@
 import hashlib
 import json
 from collections.abc import Iterator, Sequence
-from warnings import catch_warnings
+from warnings import catch_warnings, simplefilter
 
 from pydantic import ValidationError
 from sklearn.exceptions import ConvergenceWarning
 from sqlalchemy import Connection
 
-from cssvm.tuned import Report, part_of
+from cssvm.tuned import Report, UnseenLevelWarning, part_of
 from service.core.application import ENDED
 from service.core.errors import InvalidInput
 from service.core.notices import Notice, notice
@@ -59,6 +59,7 @@ def build_version(
     data = book.endings
 
     with catch_warnings(action="ignore", category=ConvergenceWarning):  # the record says so
+        simplefilter("ignore", UnseenLevelWarning)  # only the test rows have such a level
         trained = train(book, options, part_of(progress, 0.02, 0.99), settings.dask_scheduler)
 
     artefact = build_artefact(trained, book, summary, options)

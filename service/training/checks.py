@@ -15,8 +15,10 @@ from service.core.policy import NAMES_FROM_LIBRARY, Limits
 from service.core.training_data import TrainingData
 from service.data.reading.summary import Summary
 from service.training.book import Book
+from service.training.derived_directions import held_directions
 from service.training.evaluation.leaks import GIVEAWAY_AUC, cost_aucs, leaking_features
 from service.training.evaluation.splits import TEST_SHARE, Split, hold_out
+from service.training.levels import check_levels
 from service.training.policy_checks import check_policy
 from service.training.schemas import TrainingOptions
 
@@ -34,6 +36,8 @@ def check_trainable(read: Reader, options: TrainingOptions, summary: Summary) ->
     book = read(False)
     data = book.endings
     _check_class_sizes(data)
+    check_levels(book.loans, options.feature_types(summary.types), options)
+    held_directions(options.monotone or {}, book.loans)
     check_policy(book.loans, summary, options)
     _check_costs_are_estimates(data, read)
     _check_mistakes_cost_something(data)

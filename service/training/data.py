@@ -6,7 +6,6 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from cssvm.scorecard import has_order
 from service.core.application import DAY_LENGTH, ENDED
 from service.core.compiler import Values
 from service.core.costs import COST_NAMES
@@ -21,7 +20,7 @@ from service.core.values import FeatureType
 from service.data.reading.columns.column import plain_value
 from service.data.reading.frames import features_of, levels_of
 from service.training.derived import derived_features, with_derived
-from service.training.derived_directions import find_slopes, held_directions
+from service.training.derived_directions import find_slopes
 from service.training.schemas import TrainingOptions
 
 MAX_COUNT = 10**9
@@ -99,7 +98,6 @@ def read_training_data(
         overlay=overlay,
         overlay_features=np.array([*_values(labelled, overlay.types)]) if overlay else None,
     )
-    _check_monotone(data, options)
     return data, _cost_sources(labelled, data)
 
 
@@ -159,14 +157,6 @@ def _named_features(
                 yield option.path, name, option.shown.features == "numbers"
     for name in sorted(formula.inputs) if formula else ():
         yield "cost_formula", name, False
-
-
-def _check_monotone(data: TrainingData, options: TrainingOptions) -> None:
-    for name in options.monotone or ():
-        if name in data.types and not has_order(data.types[name], data.columns[name]):
-            message = f"{quote(name)} is no number or boolean, so it has no order"
-            raise invalid([Fault(None, "monotone", message)])
-    held_directions(options.monotone or {}, data)
 
 
 def sampling_weights(frame: pl.DataFrame, name: str | None) -> NDArray:

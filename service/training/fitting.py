@@ -23,6 +23,7 @@ from service.training.derived_directions import held_directions
 from service.training.evaluation.actions import version_of
 from service.training.evaluation.baselines import Estimator
 from service.training.evaluation.held_out import OutOfFoldScores
+from service.training.levels import bins_to_fit, orders_to_fit
 from service.training.limits import limit_errors, place_limits
 from service.training.schemas import TrainingOptions
 
@@ -79,13 +80,17 @@ def estimator(options: TrainingOptions, data: TrainingData) -> Estimator:
         "limits": policy.limits and policy.limits.on_errors_only(),
         "referral": policy.referral,
         "special_values": data.special,
+        "order": orders_to_fit(options, data),
         "max_iter": svm.max_iter or -1,
         "random_state": options.seed,
     }
     if kind_of(svm.kernel).has_points:
         monotone = held_directions(options.monotone or {}, data)
         pairs = PAIRS if svm.pairs is None else svm.pairs
-        return ScorecardSVC(monotone=monotone, pairs=pairs, allow=options.allow, **shared)
+        bins = bins_to_fit(options, data)
+        return ScorecardSVC(
+            monotone=monotone, bins=bins, pairs=pairs, allow=options.allow, **shared
+        )
     return TunedCostSVC(
         **svm.model_dump(include={"kernel", "norm", "gamma", "scaling", "degree"}),
         solver=solver_for(svm.solver, len(data)),

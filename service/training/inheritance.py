@@ -11,6 +11,7 @@ from service.core.notices import notice
 from service.core.policy import Policy
 from service.models.schemas import Version
 from service.models.versions import get_version
+from service.training.data import hidden_features
 from service.training.schemas import TrainingOptions, TrainingRequest
 
 
@@ -49,7 +50,11 @@ def _options_to_inherit(version: Version, request: TrainingRequest) -> dict[str,
     if earlier.get("refit") != Policy(**earlier["policy"]).guaranteed:
         earlier["refit"] = None  # it was the default, which another policy may change
     if request.svm.kernel and request.svm.kernel != version.parameters["chosen"]["kernel"]:
-        earlier |= {"svm": {}, "monotone": None}  # these belong to the old kernel
+        earlier |= {"svm": {}, "monotone": None, "bins": None}  # these belong to the old kernel
+    if earlier.get("bins"):
+        hidden = hidden_features(request)
+        kept = {name: bins for name, bins in earlier["bins"].items() if name not in hidden}
+        earlier["bins"] = kept or None
     return earlier
 
 

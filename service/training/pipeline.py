@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_limits
 
 from cssvm.scorecard import Monotony
 from cssvm.scoring import safe_reference
-from cssvm.tuned import Report, part_of
+from cssvm.tuned import LevelOrder, Report, part_of
 from service.core.loan_ages import DefaultCurve
 from service.core.notices import Notice, notice
 from service.core.training_data import TrainingData
@@ -46,6 +46,7 @@ from service.training.fitting import (
     parameters_of,
     refit,
 )
+from service.training.levels import level_warnings, recorded_orders
 from service.training.measuring import Measurement, measuring
 from service.training.schemas import TrainingOptions
 
@@ -65,6 +66,7 @@ class Trained:
     reference: NDArray | None
     # A scorecard's directions.
     monotony: dict[str, Monotony]
+    orders: dict[str, LevelOrder]
     profile: Profile
     # What only the validation report shows.
     evidence: Evidence
@@ -103,15 +105,20 @@ def _train(
     convergence["converged"] &= measured.model.converged_
 
     reference = _reference_for_reasons(served.version, fitted_to.loans)
-    effects = effects_of(served.version, reference, fitted_to.loans, options.seed)
+    orders = recorded_orders(served.model.orders_, options)
+    levels = {name: order.levels for name, order in orders.items()}
+    loans = replace(fitted_to.loans, orders=levels)
+    endings = replace(fitted_to.endings, orders=levels)
+    effects = effects_of(served.version, reference, loans, options.seed)
 
     warnings = training_warnings(
         book, split, metrics, convergence["converged"], served.version.scorer.calibration
     )
     warnings += near_twin_warnings(convergence)
     warnings += direction_warnings(
-        effects, fitted_to.endings, served.monotony, served.model.dropped_, checked_by(served.model)
+        effects, endings, served.monotony, served.model.dropped_, checked_by(served.model)
     )
+    warnings += level_warnings(served.version, orders, loans, options)
     warnings += _unused_codes(book.loans, options)
 
     indirect = _indirect_directions(served, fitted_to.endings)
@@ -124,6 +131,7 @@ def _train(
         policy_warnings=policy_warnings(options.policy, metrics, fitted_to.endings.unselected),
         reference=reference,
         monotony=along_all_paths(served.monotony, indirect),
+        orders=orders,
         profile=_profile(served, _rows_of_folds(measured, served), fitted_to.loans),
         evidence=_evidence(evaluation, effects, served.version, fitted_to.endings, options),
         scores=scores,

@@ -65,6 +65,11 @@ def fit_record(
         monotony = trained.monotony
         record["monotone"] = {name: held.direction for name, held in monotony.items()}
         record["monotone_chosen_by"] = {name: held.chosen_by for name, held in monotony.items()}
+    if trained.orders:
+        record["orders"] = {
+            name: {"levels": order.levels, "chosen_by": order.chosen_by}
+            for name, order in trained.orders.items()
+        }
     if protected_by_name:
         record["protected_by_name"] = protected_by_name
     return record

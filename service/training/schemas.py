@@ -3,9 +3,16 @@
 import operator
 import re
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Annotated, Literal, Self, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self, get_args
 
-from pydantic import AfterValidator, Field, StrictBool, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    PlainValidator,
+    StrictBool,
+    model_validator,
+)
 
 from cssvm.scorecard import PAIRS, Direction
 from cssvm.scoring import kind_of
@@ -21,7 +28,15 @@ from cssvm.tuned import (
 from service.core.application import DAY_LENGTH, Application, Moment, ShortText
 from service.core.derived import MAX_DERIVED, Derivation, DerivedFeatures
 from service.core.errors import InvalidInput
-from service.core.fields import MAX_INTEGER, Name, Strict, Text, VersionNumber, at_most
+from service.core.fields import (
+    MAX_INTEGER,
+    Name,
+    Strict,
+    Text,
+    VersionNumber,
+    at_most,
+    checked_text,
+)
 from service.core.formatting import quote
 from service.core.formulas import CostFormula
 from service.core.loan_ages import MAX_HORIZON_MONTHS, latest_today
@@ -30,7 +45,7 @@ from service.core.options import NOT_IN_FORM, Shown, option
 from service.core.overlay import Overlay
 from service.core.policy import FormulaText, Policy, parses_as
 from service.core.size_limits import MAX_FEATURES, MAX_ROWS
-from service.core.values import FeatureType, as_number
+from service.core.values import FeatureType, as_category, as_number
 from service.models.record import special_values_of
 
 if TYPE_CHECKING:
@@ -38,6 +53,7 @@ if TYPE_CHECKING:
 else:
     AnyKernel = Literal[("scorecard", *get_args(Kernel))]
 MAX_CODES = 30
+MAX_LEVELS = 1000
 # For these kernels, the options that do not apply, with the values that they take.
 NOT_FOR: dict[str | None, Mapping[str, tuple[object, ...]]] = {
     "scorecard": {**NOT_FOR_ENSEMBLES, "solver": ("auto",)},
@@ -66,6 +82,34 @@ DerivedFormulas = Annotated[
     dict[ShortText, Annotated[Text, parses_as(Derivation)]],
     Field(max_length=MAX_DERIVED),
     AfterValidator(_can_be_computed_in_turn),
+]
+
+
+def _as_level(value: Any) -> str:
+    """A level is text, but one such as 36 or true may come as it does in an application."""
+    level = as_category(value) if isinstance(value, str | int | float) else None
+    if level is None:
+        raise ValueError("must be a level, such as 'A'")
+    return checked_text(level)
+
+
+def _knots_or_groups(given: Any) -> list[Any]:
+    """Whether they suit the feature is checked against the data."""
+    is_list = isinstance(given, list) and given
+    if is_list and all(type(knot) in (int, float) for knot in given):
+        return [float(as_number(knot) or 0) for knot in given]
+    if is_list and all(isinstance(group, list) for group in given):
+        return [[None if level is None else _as_level(level) for level in group] for group in given]
+    raise ValueError(
+        "must be a number's knots, such as [20000, 40000], or a category's groups of levels, such "
+        "as [['car', 'boat'], ['house']]"
+    )
+
+
+Levels = Annotated[list[Annotated[Text, BeforeValidator(_as_level)]], Field(max_length=MAX_LEVELS)]
+KnotsOrGroups = Annotated[
+    list[Any],
+    PlainValidator(_knots_or_groups, json_schema_input_type=list[float] | list[list[str | None]]),
 ]
 PastDay = Annotated[Moment, AfterValidator(_is_a_past_day)]
 PartWeight = Annotated[float, Field(ge=1e-6, le=1e6)]
@@ -222,6 +266,17 @@ class TrainingOptions(Strict):
         None,
         "The only way that probability_bad may move as a feature rises. It implies a scorecard.",
     )
+    order: Annotated[dict[ShortText, Levels] | None, Shown(features="all")] = option(
+        None,
+        "A category's levels from low to high. An empty list says that they have no order.",
+        max_length=MAX_FEATURES,
+    )
+    bins: Annotated[dict[ShortText, KnotsOrGroups] | None, Shown(features="all")] = option(
+        None,
+        "A number's knots, or a category's groups of levels that share their points, with null "
+        "for missing. It implies a scorecard.",
+        max_length=MAX_FEATURES,
+    )
     special_values: Annotated[
         dict[ShortText, Meanings] | None, Shown(flag="--special", features="numbers")
     ] = option(
@@ -267,6 +322,7 @@ class TrainingOptions(Strict):
     def _suits_the_kernel(self) -> Self:
         for name, value, kernel in (
             ("monotone", self.monotone, "scorecard"),
+            ("bins", self.bins, "scorecard"),
             ("svm.pairs", self.svm.pairs, "scorecard"),
             ("svm.shares", self.svm.shares, "ensemble"),
         ):
@@ -314,7 +370,8 @@ class TrainingOptions(Strict):
         """Whether checking the request takes the features' values."""
         has_overlay = self.policy.rules or self.policy.adjust
         has_formulas = self.cost_formula or self.derived
-        return bool(has_formulas or self.weight_feature or self.monotone or has_overlay)
+        names_levels = self.monotone or self.order or self.bins
+        return bool(has_formulas or self.weight_feature or names_levels or has_overlay)
 
     def feature_types(
         self, of_dataset: Mapping[str, FeatureType | None]

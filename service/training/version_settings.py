@@ -23,6 +23,7 @@ LABELS = {
     "protected": "Protected",
     "allow": "Allowed",
     "monotone": "Direction asked for",
+    "order": "Order asked for",
     "policy.rule": "Decision rule",
     "policy.rules": "Rule",
 }
@@ -144,6 +145,8 @@ def _fit(record: Record) -> Iterator[Setting]:
     yield Setting("kind", "Kind of model", kind.name)
     yield Setting("parameters", "Parameter", chosen)
     yield Setting("directions", "Direction in the fit", record.get("monotone"))
+    orders = {name: order["levels"] for name, order in (record.get("orders") or {}).items()}
+    yield Setting("orders", "Order in the fit", orders or None)
     yield Setting("without_effect", "Without effect, as it was reversed", reversed_effects)
 
 

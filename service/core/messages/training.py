@@ -117,6 +117,18 @@ MESSAGES = {
         "{subject:feature} has no direction, because its effect clearly turns, as in a U. Its "
         "reason uses no text of yours. To hold it all the same, set it in {@monotone}."
     ),
+    "no_order": (
+        "{subject:feature} is no number or boolean, and its levels have no natural order; list "
+        "them from low to high in {@order}"
+    ),
+    "outside_order": (
+        "Some levels of {subject:feature} are outside its order, so no direction holds for them: "
+        "{levels}. To give them a place, list them in {@order}."
+    ),
+    "no_points": (
+        "{subject:feature} has no points, because the fit found no effect that its direction and "
+        "its bins allow."
+    ),
     "unused_special_value": (
         "No row has the special value {code} in {subject:feature}. If it was imported as missing, "
         "import the file into a new data set without that option."

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cssvm.scorecard import CLEAR_EVIDENCE, Monotony, ordered_values, rank_evidence
+from service.core.formatting import quote
 from service.core.notices import Notice, notice
 from service.core.training_data import TrainingData
 from service.models.artefacts import Artefact
@@ -115,8 +116,14 @@ def _words(data: TrainingData, name: str, evidence: float) -> dict[str, str]:
     """The parameters with which a warning says what the feature shows alone."""
     return {
         "alone": "more" if evidence > 0 else "less",
-        "rises": "is higher" if data.types[name] == "number" else "is true",
+        "rises": _rising(data, name),
     }
+
+
+def _rising(data: TrainingData, name: str) -> str:
+    if name in data.orders:
+        return f"is nearer to {quote(data.orders[name][-1])}"
+    return "is higher" if data.types[name] == "number" else "is true"
 
 
 def riskier_side(data: TrainingData, name: str) -> int:

@@ -82,6 +82,8 @@ def test_training_again_starts_from_every_option(idle_api):
         "refit": False,
         "svm": {"kernel": "scorecard", "pairs": 0, "tilt": 2},
         "monotone": {"income": "decreasing"},
+        "order": {"purpose": ["car", 'a "b", [c]\n', "home_improvement"]},
+        "bins": {"income": [20000, 0.1 + 0.2]},
         "special_values": {"income": {"-1": "Refused"}},
         "reason_codes": {"income": {"code": "R1", "text": "Too low."}},
         "policy": {"rules": [rule("big", "amount > 50000")], "limits": {"bad_approved": 0.29}},
