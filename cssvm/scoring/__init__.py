@@ -11,6 +11,7 @@ from cssvm.scoring.effects import Effects
 from cssvm.scoring.encoder import (
     BOOLEAN_LETTERS,
     BOOLEANS,
+    MAX_KNOWN_LEVELS,
     Category,
     Columns,
     Encoder,
@@ -52,6 +53,7 @@ __all__ = [
     "BOOLEAN_LETTERS",
     "HARM_STEP",
     "KERNELS",
+    "MAX_KNOWN_LEVELS",
     "MIN_POINTS",
     "MIN_ROWS_TO_NAME",
     "POINTS_AT_EVEN_ODDS",

@@ -26,6 +26,7 @@ from service.training.descriptions import (
     describe_recalibration,
     limits_in_words,
     loan_ages_in_words,
+    offers_in_words,
 )
 
 # These follow the headline figures.
@@ -61,6 +62,8 @@ def show_version(database: Database, version: Version) -> None:
         typer.echo(text)
     _show_metrics(version)
     _show_rules(version)
+    if "offers" in version.metrics:
+        typer.echo(offers_in_words(version.metrics["offers"]))
     if version.evidence and "grades" in version.evidence:
         _show_grades(version.evidence["grades"])
     for tested in version.fairness or ():

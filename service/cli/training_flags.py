@@ -13,6 +13,7 @@ from service.cli.flags import POLICY_PANEL, Command, Flags, Syntax, add_paramete
 from service.core.grades import grades_from
 from service.core.json_parsing import json_object
 from service.core.notices import notice
+from service.core.offers import offers_from
 from service.core.options import nested
 from service.core.policy import rules_from
 from service.training.level_syntax import bins_from, orders_from
@@ -61,6 +62,9 @@ SYNTAXES = {
     "reason_codes": Syntax("FEATURE=CODE.", _reason_codes),
     "policy.grades": Syntax(
         "NAME=PROBABILITY: a risk grade and its highest probability of default.", grades_from
+    ),
+    "policy.offers": Syntax(
+        "FEATURE=FORMULA: another value to offer a declined applicant.", offers_from
     ),
     "svm.shares": Syntax("PART=WEIGHT, for an ensemble.", _shares),
 }

@@ -31,7 +31,7 @@ def fields_of(artefacts: Sequence[Artefact], with_hints: bool) -> list[FeatureFi
     """
     readers: dict[str, Artefact] = {}
     for artefact in artefacts:
-        readers |= {name: artefact for name in artefact.read_names if name not in readers}
+        readers |= {name: artefact for name in artefact.names_to_ask_for if name not in readers}
     return [
         _field(f"feature-{place}", name, artefact, with_hints)
         for place, (name, artefact) in enumerate(readers.items())

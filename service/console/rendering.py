@@ -24,6 +24,7 @@ from service.training.descriptions import (
     describe_recalibration,
     limits_in_words,
     loan_ages_in_words,
+    offers_in_words,
 )
 from service.training.level_syntax import as_text
 from service.training.schemas import TrainingOptions
@@ -123,6 +124,11 @@ def model_kind(record: dict[str, Any]) -> ModelKind:
     return kind_of(record["parameters"]["chosen"]["kernel"])
 
 
+def has_policy(record: dict[str, Any]) -> bool:
+    """Whether it has one that can change a first decision."""
+    return bool(record["policy"].keys() - {"rule", "grades", "offers"})
+
+
 def words(name: str) -> str:
     """One of our own field names, with spaces."""
     return name.replace("_", " ")
@@ -146,6 +152,7 @@ TEMPLATES.filters["limits_in_words"] = limits_in_words
 TEMPLATES.filters["describe_recalibration"] = describe_recalibration
 TEMPLATES.filters["bins_in_words"] = as_text
 TEMPLATES.filters["loan_ages_in_words"] = loan_ages_in_words
+TEMPLATES.filters["offers_in_words"] = offers_in_words
 TEMPLATES.filters["describe_evidence"] = describe_evidence
 TEMPLATES.globals["LEADING_WARNINGS"] = LEADING_WARNINGS
 TEMPLATES.globals["REWEIGHTED"] = REWEIGHTED
@@ -157,7 +164,7 @@ TEMPLATES.globals |= {
     name: getattr(callers, name)
     for name in ("READ_DATA", "READ_MODELS", "READ_DECISIONS", "READ_SUBJECT", "DRY_RUN")
 }
-TEMPLATES.tests["has_policy"] = lambda record: bool(record["policy"].keys() - {"rule", "grades"})
+TEMPLATES.tests["has_policy"] = has_policy
 TEMPLATES.globals |= {"wording": wording, "new_id": new_id}
 TEMPLATES.globals["release"] = metadata.version("cssvm")
 

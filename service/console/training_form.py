@@ -11,6 +11,7 @@ from service.console.forms import Form, as_typed, given
 from service.console.option_fields import OptionFields
 from service.core.errors import Fault, InvalidInput, invalid
 from service.core.grades import grades_from
+from service.core.offers import offers_from
 from service.core.options import nested
 from service.core.policy import LIMIT_NAMES, Limits
 from service.training.level_syntax import as_lines, bins_from, orders_from
@@ -129,6 +130,7 @@ def _read_shared(form: Form, fields: OptionFields) -> dict[str, Any]:
         )
     values["policy.rules"] = _read_rules(form)
     values["policy.grades"] = grades_from(form.lines("grades"))
+    values["policy.offers"] = offers_from(form.lines("offers"))
     values["labels"] = form.by_name("label-")
     values["reason_codes"] = _read_reason_codes(form)
     return values
@@ -164,6 +166,11 @@ def _filled_shared(options: TrainingOptions, fields: OptionFields) -> Inputs:
     grades = options.policy.grades or {}
     lines = [f"{name}={as_typed(100 * highest)}%" for name, highest in grades.items()]
     inputs.append(("grades", "\n".join(lines)))
+    offers = options.policy.offers or {}
+    lines = [
+        f"{name}={' '.join(formula.splitlines())}" for name in offers for formula in offers[name]
+    ]
+    inputs.append(("offers", "\n".join(lines)))
     for feature, label in (options.labels or {}).items():
         inputs.append((Form.key("label-", feature), label))
     for feature, reason in (options.reason_codes or {}).items():

@@ -114,7 +114,11 @@ def compile_formula(parsed: Parsed, vocabulary: Vocabulary) -> Compiled:
 
 
 def compile_derivation(parsed: Parsed, vocabulary: Vocabulary) -> Compiled:
-    return _Compiler(parsed.figures, vocabulary, is_condition=False).value(parsed.tree)
+    return compile_part(parsed.tree, vocabulary, parsed.figures)
+
+
+def compile_part(node: ast.expr, vocabulary: Vocabulary, figures: Collection[str] = ()) -> Compiled:
+    return _Compiler(figures, vocabulary, is_condition=False).value(node)
 
 
 def compile_condition(tree: ast.expr, figures: Collection[str], vocabulary: Vocabulary) -> Compiled:

@@ -1,4 +1,4 @@
-"""A policy's overlay: the rules, adjustments of costs and grades on top of a fitted model."""
+"""A policy's overlay: the rules, adjustments, grades and offers on top of a fitted model."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,6 +12,7 @@ from cssvm.limits import NEGATIVE, POSITIVE, REFER
 from service.core.compiler import Unknown, Values, Vocabulary
 from service.core.formulas import Condition, CostFormula, Expression, Formula, FormulaError
 from service.core.grades import RISK_GRADE, grade_each
+from service.core.offers import Offers
 from service.core.policy import IfUnknown, Policy
 from service.core.spellings import Spellings
 from service.core.triggers import Triggers
@@ -58,9 +59,9 @@ class Overlay:
     rules: list[OverlayRule] = field(default_factory=list)
     # A formula for the gain, for the loss, or for both.
     adjust: dict[str, str] = field(default_factory=dict)
-    # The features that it reads. One without a type had no value in training.
+    # The features that its rules and adjustments read. One without a type had no value in training.
     types: dict[str, FeatureType | None] = field(default_factory=dict)
-    # The special values of those that are numbers.
+    # The special values of the numbers among those, and of those that its offers read.
     codes: dict[str, list[float]] = field(default_factory=dict)
     # Of the categories that it or the cost formula reads.
     spellings: dict[str, Spellings] = field(default_factory=dict)
@@ -69,6 +70,7 @@ class Overlay:
     refers_out_of_range: bool = True
     # Each risk grade's highest probability, in rising order.
     grades: dict[str, float] = field(default_factory=dict)
+    offers: Offers = field(default_factory=Offers)
     # See `Vocabulary`.
     is_literal: bool = False
 
@@ -85,18 +87,21 @@ class Overlay:
         refers = policy.out_of_range != "decide"
         bare = cls(rules, adjust, refers_out_of_range=refers, grades=policy.grades or {})
         names = sorted(bare.adjust_inputs | _inputs_of(bare.conditions))
-        codes = {name: sorted(meanings(name)) for name in names if types.get(name) != "category"}
+        offers = Offers.of(policy.offers or {})
+        read = sorted({*names, *offers.inputs})
+        codes = {name: sorted(meanings(name)) for name in read if types.get(name) != "category"}
         return replace(
             bare,
             types={name: types.get(name) for name in names},
             codes={name: values for name, values in codes.items() if values},
+            offers=offers,
         )
 
     def with_spellings(
         self, levels: Mapping[str, Iterable[str | None]], formula: CostFormula | None
     ) -> Self:
         """`levels` are those that training had of some categories."""
-        expressions = [*self.conditions, *self.formulas.values()]
+        expressions = [*self.conditions, *self.formulas.values(), *self.offers.expressions]
         if formula:
             expressions += formula.parts.values()
         constants = [constant for expression in expressions for constant in expression.constants]
@@ -105,7 +110,7 @@ class Overlay:
         return replace(self, spellings=spellings)
 
     def __bool__(self) -> bool:
-        """Whether it can change a decision. Grades alone cannot."""
+        """Whether it can change a decision. Grades and offers cannot."""
         return bool(self.rules or self.adjust)
 
     @cached_property

@@ -1,4 +1,4 @@
-"""A lender's policy: the decision rule, limits, referral, policy rules, adjustments and grades."""
+"""A lender's policy: its decision rule, limits, referral, rules, adjustments, grades and offers."""
 
 import ast
 import re
@@ -17,6 +17,7 @@ from service.core.formatting import quote
 from service.core.formulas import Condition, Expression, Formula
 from service.core.grades import Grades
 from service.core.notices import notice
+from service.core.offers import MAX_COMBINATIONS, OfferFormula, within_limit
 from service.core.options import NOT_IN_FORM, Shown, option
 
 MAX_RULES = 100
@@ -129,6 +130,11 @@ def parses_as(kind: type[Expression]) -> AfterValidator:
 
 
 FormulaText = Annotated[Text, parses_as(Formula)]
+OfferFormulas = Annotated[
+    dict[ShortText, Annotated[list[Annotated[Text, parses_as(OfferFormula)]], Field(min_length=1)]],
+    Field(max_length=MAX_COMBINATIONS),
+    AfterValidator(within_limit),
+]
 
 
 class PolicyRule(Strict):
@@ -212,6 +218,11 @@ class Policy(Strict):
         "Each risk grade's highest probability of default. The last must be 1.",
         examples=[{"A": 0.02, "B": 0.05, "C": 0.12, "D": 1}],
     )
+    offers: Annotated[OfferFormulas | None, Shown(flag="--offer", features="all")] = option(
+        None,
+        "For each feature, formulas for other values on which a decline may be approved.",
+        examples=[{"amount": ["0.75 * amount", "0.5 * amount"], "term_months": ["36"]}],
+    )
 
     @field_validator("rules")
     @classmethod
@@ -225,6 +236,13 @@ class Policy(Strict):
     @classmethod
     def _none_if_empty(cls, adjust: Adjust | None) -> Adjust | None:
         return adjust if adjust and (adjust.gain or adjust.loss) else None
+
+    @field_validator("offers")
+    @classmethod
+    def _no_offers_if_empty(
+        cls, offers: dict[str, list[str]] | None
+    ) -> dict[str, list[str]] | None:
+        return offers or None
 
     def for_library(self) -> tuned.DecisionPolicy:
         referral = cssvm.Referral(**dict(self.referral)) if self.referral else None

@@ -37,6 +37,8 @@ class TrainingData(LabelledTable):
     # The policy's rules and adjustments, and for each row a dict of the features that they read.
     overlay: Overlay = field(default_factory=Overlay, kw_only=True)
     overlay_features: NDArray | None = field(default=None, kw_only=True)
+    # If the policy has offers: a structured array of the features that they need.
+    offer_features: NDArray | None = field(default=None, kw_only=True)
     # In the rows of a fit: those that are kept out of it for a guarantee.
     for_guarantee: NDArray | None = field(default=None, kw_only=True)
     # The loans that state no costs, as an open one need not.
@@ -63,6 +65,11 @@ class TrainingData(LabelledTable):
     @property
     def policy_rows(self) -> list[Values]:
         return [] if self.overlay_features is None else self.overlay_features.tolist()
+
+    def read_for_offers(self, rows: list[int] | slice) -> dict[str, NDArray]:
+        assert self.offer_features is not None
+        table = self.offer_features[rows]
+        return {name: table[name] for name in table.dtype.names or ()}
 
     def adjusted_costs(self) -> NDArray:
         """Each row's four costs after the policy's `adjust`. A row without any gets the median."""

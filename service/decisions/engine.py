@@ -3,7 +3,7 @@
 Serving, replay, back-tests and a training's evaluation all call `decide`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
@@ -17,6 +17,7 @@ from service.core.formulas import FormulaError
 from service.core.overlay import Verdicts
 from service.decisions.causes import ModelChoices, true_reasons
 from service.decisions.earlier_reasons import earlier_reasons
+from service.decisions.offers import GivenOffer, find_offers
 from service.decisions.reasons import GivenReason
 from service.decisions.restrictions import (
     Restriction,
@@ -30,7 +31,7 @@ from service.decisions.rule_reasons import Grounds
 from service.models.artefacts import Artefact
 
 Action = Literal["approve", "decline", "refer"]
-# How much to say of each decision. Each takes longer than the one before.
+# How much to say of each decision. Each takes longer than the one before. Offers come with reasons.
 Detail = Literal["actions", "reasons", "contributions"]
 
 ACTIONS: dict[int, Action] = {POSITIVE: "approve", NEGATIVE: "decline", REFER: "refer"}
@@ -48,6 +49,8 @@ class Inputs:
     costs: NDArray
     # If the rows were scored before, as by a fit that never saw them.
     assessment: Assessment | None = None
+    # Gives some rows' values of the features that offers need. Only declined rows are asked for.
+    read_for_offers: Callable[[list[int]], Columns] | None = None
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,8 @@ class Decisions:
     # By row. An approval has none.
     reasons: dict[int, list[GivenReason]] = field(default_factory=dict)
     contributions: dict[int, dict[str, float]] = field(default_factory=dict)
+    # By row, for every decline of a version whose policy has offers.
+    offers: dict[int, list[GivenOffer]] = field(default_factory=dict)
 
     def without_rules(self, places: list[int]) -> Cases:
         """The cases as they would be if the policy lacked the rules at these places."""
@@ -114,10 +119,25 @@ def decide(version: Artefact, inputs: Inputs, detail: Detail = "actions") -> Dec
     )
     if detail == "actions":
         return decisions
+
+    # Look for other terms on which a decline would be approved.
+    if version.overlay.offers:
+        decisions.offers.update(offers_for(version, inputs, actions))
+
+    # Explain.
     decisions.reasons.update(_reasons(version, rows, decisions))
     if detail == "contributions":
         decisions.contributions.update(_contributions(version, rows, assessment.score))
     return decisions
+
+
+def offers_for(version: Artefact, inputs: Inputs, actions: NDArray) -> dict[int, list[GivenOffer]]:
+    """By row, for each of the `actions` that is a decline."""
+
+    def decide_candidates(columns: Columns, rows: Sequence[Values], costs: NDArray) -> Decisions:
+        return decide(version, Inputs(columns, rows, costs))
+
+    return find_offers(version, inputs, actions, decide_candidates)
 
 
 def _decided_by(

@@ -51,6 +51,8 @@ STORED_HEADER = (
     *("outcome", "realised_profit", "points", "reason_codes", "erased"),
     *("reviewed_at", "review_reasons", "damaged", "outcome_at"),
 )
+# These are there only if some version's policy has that option.
+POLICY_COLUMNS = {"risk_grade": "grades", "offers": "offers"}
 # Each input has a column after those, whose name starts with this.
 INPUT = "input."
 # A workbook is written in memory, and far more slowly than CSV.
@@ -68,8 +70,9 @@ def predictions_csv(
             artefact.reason_codes or artefact.overlay.rules for artefact in artefacts
         ),
         "risk_grade": any(artefact.overlay.grades for artefact in artefacts),
+        "offers": any(artefact.overlay.offers for artefact in artefacts),
     }
-    names = (*HEADER, "points", "reason_codes", "risk_grade")
+    names = (*HEADER, "points", "reason_codes", *POLICY_COLUMNS)
     header = [name for name in names if applies.get(name, True)]
 
     def page(prediction: Prediction) -> pl.DataFrame:
@@ -99,20 +102,20 @@ def decisions_xlsx(context: Context, query: DecisionQuery) -> bytes:
 
 
 def _stored_header(database: Database, query: DecisionQuery) -> list[str]:
-    """The fixed columns, the grade if any version has grades, and then the versions' inputs."""
+    """The fixed columns, those that some policy calls for, and then the versions' inputs."""
     known = select(versions.c.record["features"], versions.c.record["options"])
     if query.model:
         known = known.where(versions.c.model == query.model)
     names = []
-    has_grades = False
+    policy_options: set[str] = set()
     with database.read() as connection:
         for features, options in connection.execute(known.order_by(versions.c.id)):
             own = [feature["name"] for feature in features]
             own += [*options["exclude"], *(options.get("protected") or ())]
             names += [name for name in own if name not in (options.get("derived") or ())]
-            has_grades |= bool(options["policy"].get("grades"))
-    fixed = (*STORED_HEADER, "risk_grade") if has_grades else STORED_HEADER
-    return [*fixed, *(INPUT + name for name in dict.fromkeys(names))]
+            policy_options |= {name for name, value in options["policy"].items() if value}
+    of_policy = [name for name, option in POLICY_COLUMNS.items() if option in policy_options]
+    return [*STORED_HEADER, *of_policy, *(INPUT + name for name in dict.fromkeys(names))]
 
 
 def _pages(database: Database, query: DecisionQuery) -> Iterator[list[dict[str, Any]]]:
@@ -135,7 +138,13 @@ def _cells(decision: Decision) -> dict[str, Any]:
     reasons = " ".join(reason.text for reason in decision.reasons)
     codes = ", ".join(reason.code for reason in decision.reasons)
     texts = {"warnings": " ".join(decision.warnings), "reasons": reasons, "reason_codes": codes}
-    return vars(decision) | expected | texts
+    return vars(decision) | expected | texts | {"offers": _offers_as_json(decision)}
+
+
+def _offers_as_json(decision: Decision) -> str | None:
+    if not decision.offers:
+        return None
+    return json.dumps([offer.model_dump() for offer in decision.offers], ensure_ascii=False)
 
 
 def _stored_cells(stored: Listed) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import lru_cache, partial
 from math import nan
 from typing import Any, Literal, NamedTuple
 
@@ -72,7 +72,8 @@ def read_inputs(
     _note_unusual_values(artefact, applications, for_model, found)
     costs, sources = _read_costs(artefact, applications, columns, found)
     policy_rows = _policy_rows(artefact, applications, columns)
-    inputs = Inputs(for_model, policy_rows, np.array(costs, float))
+    for_offers = partial(_read_for_offers, artefact, applications, columns)
+    inputs = Inputs(for_model, policy_rows, np.array(costs, float), read_for_offers=for_offers)
     return Read(inputs, sources, found.notices, found.faults)
 
 
@@ -88,6 +89,23 @@ def read_feature(
     if name in artefact.derived:
         return artefact.derived.computed(columns)[name]
     return list(artefact.respelled(columns)[name])
+
+
+def _read_for_offers(
+    artefact: Artefact,
+    applications: Sequence[Sent],
+    columns: Mapping[str, list[Value]],
+    rows: list[int],
+) -> dict[str, list[Value]]:
+    """What the first decision did not need is read only now. A fault in it makes it null."""
+    declined = [applications[row] for row in rows]
+    read = {}
+    for name in artefact.overlay.offers.types:
+        if artefact.read_whatever_the_costs.issuperset(artefact.derived.sources([name])):
+            read[name] = [columns[name][row] for row in rows]
+        else:
+            read[name] = read_feature(artefact, name, declined)
+    return read
 
 
 def _read_columns(

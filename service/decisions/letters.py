@@ -10,11 +10,13 @@ from string import Template
 from sqlalchemy import Connection
 
 from service.core.errors import Conflict, InvalidInput
+from service.decisions.reasons import term_in_words
 from service.decisions.replies import Reason
 from service.decisions.restrictions import OUT_OF_RANGE
 from service.decisions.rule_reasons import TERMS
 from service.decisions.schemas import StoredDecision
 from service.decisions.store import get_decision
+from service.models.registry import Registry
 from service.models.versions import stored_record
 from service.platform.db.engine import Database
 from service.platform.db.tables import now
@@ -37,7 +39,8 @@ $reasons
 If you have a question, or believe that any of this is wrong, please contact us and quote your \
 reference.
 """)
-FIELDS = ("application_id", "date", "decision_id", "reasons", "today")
+FIELDS = ("application_id", "date", "decision_id", "offers", "reasons", "today")
+OFFERS_LEAD_IN = "We could approve your application on other terms, if nothing else in it changes:"
 # Such as {date}, {{ date }} or {% if %}, which would be printed as they are.
 OTHER_SYNTAX = re.compile(r"\{[{%]|(?<!\$)\{\w+\}")
 # They would let a user's text start a line of its own, or control a terminal.
@@ -89,14 +92,43 @@ def write_letter(database: Database, template: Template, decision_id: str) -> st
     if obstacle := why_no_letter(stored, unfit):
         raise Conflict(obstacle)
     decided_at = stored.reviews[-1].created_at if stored.reviews else stored.created_at
-    reasons = map(_on_one_line, _standing_reasons(stored, unfit))
+    reasons = _numbered(_standing_reasons(stored, unfit))
+    offers = _offers_in_words(database, stored)
+    if offers and "offers" not in template.get_identifiers():
+        reasons += f"\n\n{offers}"
     return template.substitute(
         application_id=_on_one_line(stored.application_id),
         date=f"{decided_at:%Y-%m-%d}",
         decision_id=stored.decision_id,
-        reasons="\n".join(f"{number}. {text}" for number, text in enumerate(reasons, 1)),
+        offers=offers,
+        reasons=reasons,
         today=f"{now():%Y-%m-%d}",
     )
+
+
+def _numbered(texts: list[str]) -> str:
+    return "\n".join(f"{number}. {_on_one_line(text)}" for number, text in enumerate(texts, 1))
+
+
+def _offers_in_words(database: Database, stored: StoredDecision) -> str:
+    """Only the terms, and nothing of the lender's costs or probabilities.
+
+    A reviewer may know what the model did not, so a review ends the offers. So does a retirement.
+    """
+    if not stored.offers or stored.reviews or not stored.replayable:
+        return ""
+    with database.read() as connection:
+        labels = stored_record(connection, stored.model, stored.version)["options"].get("labels")
+    rules = Registry(database).training_rules(stored.model, stored.version)
+    units = {name: rule.unit for name, rule in rules.items()}
+    lines = [OFFERS_LEAD_IN, ""]
+    for offer in stored.offers:
+        terms = [
+            term_in_words(labels or {}, name, value, units.get(name))
+            for name, value in offer.changes.items()
+        ]
+        lines.append(f"- {_on_one_line('; '.join(terms))}")
+    return "\n".join(lines)
 
 
 def unfit_reasons(connection: Connection, stored: StoredDecision) -> list[Reason]:

@@ -1,6 +1,6 @@
 """The reasons that name an applicant's features, in words for a letter."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import TypedDict
 
@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cssvm.scoring import Causes, FeatureRows
+from service.core.formatting import format_number
 from service.core.number_formats import PERCENT
 from service.core.values import Value, as_number
 from service.models.artefacts import Artefact, CodedReason
@@ -33,7 +34,24 @@ def given_reason(feature: str, value: Value, text: str, code: str) -> GivenReaso
 
 def feature_label(artefact: Artefact, name: str) -> str:
     """What a reason calls the feature."""
-    return artefact.labels.get(name) or _with_spaces(name[0].upper() + name[1:])
+    return _label(artefact.labels, name)
+
+
+def _label(labels: Mapping[str, str], name: str) -> str:
+    return labels.get(name) or _with_spaces(name[0].upper() + name[1:])
+
+
+def term_in_words(labels: Mapping[str, str], name: str, value: Value, unit: str | None) -> str:
+    """Such as "Amount: 6000". It is not rounded, since the rounded value might be declined."""
+    if isinstance(value, bool):
+        shown = "yes" if value else "no"
+    elif isinstance(value, int | float):
+        number = 100 * value if unit == PERCENT else value
+        digits = np.format_float_positional(float(format_number(number)), trim="-")
+        shown = digits + PERCENT if unit == PERCENT else digits
+    else:
+        shown = _with_spaces(str(value))
+    return f"{_label(labels, name)}: {shown}"
 
 
 def value_reason(artefact: Artefact, name: str, value: Value, words: str, code: str) -> GivenReason:

@@ -7,7 +7,7 @@ import msgspec
 
 from service.core.application import Application
 from service.core.errors import Conflict, InvalidInput, invalid
-from service.decisions.replies import Decision, ReadOptions, decide_applications
+from service.decisions.replies import Decision, Offer, ReadOptions, decide_applications
 from service.decisions.schemas import Replay, StoredDecision
 from service.decisions.store import get_decision
 from service.models.artefacts import Artefact
@@ -15,6 +15,7 @@ from service.models.registry import Registry
 from service.platform.db.engine import Database
 
 # Ids are given, warnings may be reworded, explanations are not stored, and reasons go by code.
+# Offers are compared at their own stakes.
 NOT_COMPARED = {
     "decision_id",
     "application_id",
@@ -24,6 +25,7 @@ NOT_COMPARED = {
     "base_points",
     "contributions",
     "reasons",
+    "offers",
 }
 COMPARED = [name for name in Decision.model_fields if name not in NOT_COMPARED]
 # Sums round differently in another batch, or on another processor.
@@ -68,7 +70,23 @@ def _differences(then: Decision, now: Decision) -> list[str]:
     # Reasons with equal effects may come in either order. Early releases gave no reasons.
     if then.reasons and _reason_codes(then) != _reason_codes(now):
         names.append("reasons")
+    if not _same_offers(then.offers or [], now.offers or []):
+        names.append("offers")
     return names
+
+
+def _same_offers(then: list[Offer], now: list[Offer]) -> bool:
+    return len(then) == len(now) and all(map(_same_offer, then, now))
+
+
+def _same_offer(then: Offer, now: Offer) -> bool:
+    stake = max(now.costs.values())
+    return (
+        _same(then.changes, now.changes, 0)
+        and _same(then.probability_bad, now.probability_bad, 1)
+        and _same(then.costs, now.costs, stake)
+        and _same(then.expected_cost, now.expected_cost, stake)
+    )
 
 
 def _reason_codes(decision: Decision) -> set[str]:
@@ -81,6 +99,6 @@ def _same(then: Any, now: Any, unit: float) -> bool:
         return now is None
     if isinstance(now, dict):
         return then.keys() == now.keys() and all(_same(then[key], now[key], unit) for key in now)
-    if isinstance(now, float):
+    if isinstance(now, float) and not isinstance(then, str):
         return math.isclose(then, now, rel_tol=TOLERANCE, abs_tol=TOLERANCE * unit)
     return then == now

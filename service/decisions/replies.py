@@ -20,6 +20,7 @@ from service.core.errors import Fault
 from service.core.fields import left_out_if_none, new_ids
 from service.core.grades import grade_each
 from service.core.notices import Notice, Notices, Warned, notice
+from service.core.overlay import Overlay
 from service.decisions.engine import ACTIONS, Action, Decisions, decide
 from service.decisions.inputs import READING, CostSource, Read, Sent, read_inputs
 from service.decisions.restrictions import RuleName
@@ -44,6 +45,20 @@ class Reason(BaseModel):
         return {"code": stored.get("feature"), **stored} if isinstance(stored, dict) else stored
 
 
+class Offer(BaseModel):
+    """The same version approves the application if it is sent with these `changes` and `costs`."""
+
+    changes: dict[str, bool | int | float | str] = Field(
+        description="The features that differ, with their new values.", examples=[{"amount": 6000}]
+    )
+    costs: dict[str, float] = Field(
+        description="The gain and the loss, before the policy's `adjust`.",
+        examples=[{"gain": 1070, "loss": 3900}],
+    )
+    probability_bad: float
+    expected_cost: float = Field(description="Of approving it, after `adjust`.")
+
+
 class Decision(Warned):
     decision_id: str
     application_id: str
@@ -60,6 +75,9 @@ class Decision(Warned):
     cost_source: CostSource
     reasons: list[Reason] = Field(
         description="Policy rules first, and then the strongest. None for an approval."
+    )
+    offers: list[Offer] | None = left_out_if_none(
+        "For a decline, if the policy has `offers`: up to three, the smallest change first."
     )
     warnings: list[str]
     notices: Notices = Field([])
@@ -162,17 +180,26 @@ def _as_replies(
     for row, notices in _notices(artefact, read, decisions).items():
         replies[row].notices = notices
         replies[row].warnings = [warning.text for warning in notices]
-    if artefact.overlay.adjust:
-        for reply, stated in zip(replies, _by_name(decisions.costs_before_adjust), strict=True):
-            reply.costs_before_adjust = stated
-    if grades := artefact.overlay.grades:
-        for reply, grade in zip(replies, grade_each(grades, risks), strict=True):
-            reply.risk_grade = grade
+    _add_policy_fields(replies, artefact.overlay, decisions)
     for row, contributions in decisions.contributions.items():
         replies[row].contributions = contributions
     if card := artefact.scorecard:
         _add_points(replies, card, decisions)
     return replies
+
+
+def _add_policy_fields(
+    replies: list[DecisionStruct], overlay: Overlay, decisions: Decisions
+) -> None:
+    if overlay.adjust:
+        for reply, stated in zip(replies, _by_name(decisions.costs_before_adjust), strict=True):
+            reply.costs_before_adjust = stated
+    if overlay.grades:
+        risks = decisions.assessment.probability_negative.tolist()
+        for reply, grade in zip(replies, grade_each(overlay.grades, risks), strict=True):
+            reply.risk_grade = grade
+    for row, offers in decisions.offers.items():
+        replies[row].offers = offers
 
 
 def _offered(expected: list[float], may_refer: bool) -> dict[str, float]:

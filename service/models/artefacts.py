@@ -21,6 +21,7 @@ from service.core.input_rules import InputRule
 from service.core.overlay import Overlay
 from service.core.spellings import KnownLevels
 from service.core.values import FeatureType
+from service.models.candidates import CandidateBuilder
 from service.models.profiles import Profile, StakeProfile
 from service.models.training_range import UNKNOWN_RANGE, PlausibleNumbers, TrainingRange
 from service.models.yardsticks import Yardsticks
@@ -130,6 +131,11 @@ class Artefact:
         )
 
     @cached_property
+    def names_to_ask_for(self) -> list[str]:
+        """`read_names`, and then the features that only an offer reads."""
+        return self.derived.sources([*self.read_names, *self.overlay.offers.types])
+
+    @cached_property
     def read_whatever_the_costs(self) -> set[str]:
         """`read_names`, without those that only the cost formula reads."""
         return {*self.encoded_names, *self.derived.sources(self.overlay.types)}
@@ -194,6 +200,12 @@ class Artefact:
     @cached_property
     def yardsticks(self) -> Yardsticks:
         return Yardsticks.of(self.scorer, self.overlay, self.profile)
+
+    @cached_property
+    def candidate_builder(self) -> CandidateBuilder:
+        """Only for a version with offers."""
+        assert self.formula
+        return CandidateBuilder(self.overlay, self.formula, self.derived, self.rules)
 
     @cached_property
     def formula(self) -> CostFormula | None:

@@ -28,6 +28,7 @@ from service.core.compiler import Vocabulary
 from service.core.derived import DerivedFeatures
 from service.core.errors import Unavailable
 from service.core.input_rules import InputRule
+from service.core.offers import Offers, VariedFeature
 from service.core.overlay import Overlay, OverlayRule
 from service.core.spellings import Spellings
 from service.models import upgrade
@@ -303,6 +304,7 @@ def _write_overlay(overlay: Overlay) -> Stored:
         "orders": sorted(overlay.orders.items()),
         "refers_out_of_range": overlay.refers_out_of_range,
         "grades": list(overlay.grades.items()),
+        "offers": _write_offers(overlay.offers),
     }
 
 
@@ -326,7 +328,34 @@ def _read_overlay(stored: Stored) -> Overlay:
         orders=dict(stored["orders"]),
         refers_out_of_range=stored["refers_out_of_range"],
         grades=dict(stored["grades"]),
+        offers=_read_offers(stored["offers"]),
     )
+
+
+def _write_offers(offers: Offers) -> Stored:
+    varied = [
+        {
+            "name": feature.name,
+            "formulas": feature.formulas,
+            "bounds": feature.bounds,
+            "levels": feature.levels,
+        }
+        for feature in offers.varied
+    ]
+    return {"varied": varied, "types": sorted(offers.types.items())}
+
+
+def _read_offers(stored: Stored) -> Offers:
+    varied = [
+        VariedFeature(
+            name=feature["name"],
+            formulas=feature["formulas"],
+            bounds=feature["bounds"] and tuple(feature["bounds"]),
+            levels=feature["levels"],
+        )
+        for feature in stored["varied"]
+    ]
+    return Offers(varied, dict(stored["types"]))
 
 
 def _write_derived(derived: DerivedFeatures) -> Stored:

@@ -152,6 +152,23 @@ class RuleFigures(TypedDict):
     standard_error: float
 
 
+class OfferFigures(TypedDict):
+    """The test rows that were `declined`, those `offered` other terms, and the `bad` among those.
+
+    The other figures use the sampling weights. `share` is of the declined. The rates and the
+    `profit` are of the offered rows, had each taken its first offer and ended as it did.
+    """
+
+    declined: int
+    offered: int
+    bad: int
+    share: float | None
+    bad_rate: float | None
+    mean_probability_bad: float | None
+    profit: float
+    standard_error: float
+
+
 class ActionRates(TypedDict):
     """Shares of all applicants. `doubt_rate` is as in `HeldOutMetrics`."""
 
@@ -194,5 +211,6 @@ class Metrics(HeldOutMetrics):
     split: Literal["latest", "random"]
     since: str | None
     served: NotRequired[ServedFigures]
+    offers: NotRequired[OfferFigures]
     # After a recalibration: the test rows were weighted to default at its level of risk.
     reweighted: NotRequired[bool]

@@ -193,6 +193,7 @@ class RequestedPolicy(TypedDict):
     adjust: NotRequired[dict[str, str]]
     out_of_range: NotRequired[str]
     grades: NotRequired[dict[str, float]]
+    offers: NotRequired[dict[str, list[str]]]
 
 
 class ServedRule(PlacedRule):

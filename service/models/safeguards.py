@@ -11,7 +11,7 @@ from service.core.overlay import STAKES
 from service.core.policy import LIMIT_NAMES, PolicyRule
 
 OPTIONS = ("labels", "cost_formula", "weight_feature")
-POLICY_OPTIONS = ("referral", "adjust", "grades")
+POLICY_OPTIONS = ("referral", "adjust", "grades", "offers")
 FEATURE_OPTIONS = ("derived", "monotone", "order", "bins", "special_values", "reason_codes")
 
 Record = Mapping[str, Any]

@@ -103,6 +103,7 @@ def _add_format_8(manifest: Stored) -> None:
     _fill(
         manifest, derived={key: [] for key in ("formulas", "types", "codes", "spellings", "orders")}
     )
+    _fill(manifest["overlay"], offers={"varied": [], "types": []})
     for rule in manifest["overlay"]["rules"]:
         _fill(rule, if_unknown="refer")
     for feature in manifest["features"]:

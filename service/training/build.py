@@ -26,6 +26,7 @@ from service.training.artefact import build_artefact
 from service.training.book_reading import Reading, read_book
 from service.training.checks import check_split
 from service.training.evaluation.grades import grade_warnings
+from service.training.evaluation.offers import stale_feature_warnings
 from service.training.evaluation.served import served_warnings
 from service.training.fairness import fairness_warnings
 from service.training.pipeline import train
@@ -83,6 +84,7 @@ def build_version(
     of_fit += selection_warnings(own_approvals, len(book.loans))
     of_policy = served_warnings(trained.metrics) + trained.policy_warnings
     of_policy += check_policy(book.loans, summary, options)
+    of_policy += stale_feature_warnings(artefact, book.loans)
     of_policy += grade_warnings(trained.evidence)
     with database.read() as connection:
         of_policy += dropped_options(connection, options.model, record, claim.request.get("like"))

@@ -21,6 +21,7 @@ from service.data.reading.columns.column import plain_value
 from service.data.reading.frames import features_of, levels_of
 from service.training.derived import derived_features, with_derived
 from service.training.derived_directions import find_slopes
+from service.training.offers import offer_features, with_offers
 from service.training.schemas import TrainingOptions
 
 MAX_COUNT = 10**9
@@ -69,6 +70,7 @@ def read_training_data(
     labelled = with_derived(labelled, derived)
     features = features_of(labelled)
     overlay = _overlay(options, types, features, formula)
+    overlay = with_offers(overlay, features, types, derived, options)
     costs = _checked_costs(labelled, options, overlay)
     good = (labelled["outcome"] == "good").to_numpy()
 
@@ -97,6 +99,7 @@ def read_training_data(
         derived_slopes=find_slopes(derived, features),
         overlay=overlay,
         overlay_features=np.array([*_values(labelled, overlay.types)]) if overlay else None,
+        offer_features=offer_features(features, types, overlay, derived),
     )
     return data, _cost_sources(labelled, data)
 
@@ -120,7 +123,7 @@ def _overlay(
     formula: CostFormula | None,
 ) -> Overlay:
     overlay = Overlay.of(options.policy, types, options.meanings)
-    read = overlay.types.keys() | (formula.inputs if formula else set())
+    read = overlay.types.keys() | overlay.offers.inputs | (formula.inputs if formula else set())
     return overlay.with_spellings(levels_of(features, read), formula)
 
 

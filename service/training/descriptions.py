@@ -11,7 +11,7 @@ from service.core.overlay import Overlay
 from service.core.policy import Limits, Policy
 from service.core.training_data import TrainingData
 from service.models.artefacts import CostKind
-from service.models.metrics import Metrics, PlacedRule, Thresholds
+from service.models.metrics import Metrics, OfferFigures, PlacedRule, Thresholds
 from service.models.record import (
     LoanAges,
     OwnApprovals,
@@ -55,6 +55,9 @@ LIKE_COSTS = {
         "its own gain and loss breaks this assumption."
     ),
 }
+OF_OFFERS = (
+    "The model has only seen the terms that borrowers chose, and limits count first decisions."
+)
 # These warnings change how the headline figures must be read, so they come before them.
 LEADING_WARNINGS = ("served_differs", "limit_missed", "measured_on_approvals")
 THRESHOLDS = {
@@ -272,3 +275,15 @@ def loan_ages_in_words(ages: LoanAges, data: Provenance) -> str:
         which = ": the open ones, and all of the months that are not mature" if is_by_month else ""
         sentences.append(f"It leaves out {ages['left_out']:,}{which}.")
     return " ".join(sentences)
+
+
+def offers_in_words(figures: OfferFigures) -> str:
+    if not figures["offered"]:
+        return f"None of the {figures['declined']:,} declined test rows gets an offer."
+    return (
+        f"{figures['offered']:,} of the {figures['declined']:,} declined test rows get an offer. "
+        f"Their bad rate is {figures['bad_rate']:.1%}, and {figures['mean_probability_bad']:.1%} "
+        "is predicted on the new terms. If all accepted the first offer and ended as they did, the "
+        f"profit would be {format_money(figures['profit'])} "
+        f"(standard error {format_money(figures['standard_error'])}). {OF_OFFERS}"
+    )

@@ -30,6 +30,7 @@ from service.training.evaluation.effects import (
 )
 from service.training.evaluation.evaluate import Evaluation
 from service.training.evaluation.held_out import StoredScores
+from service.training.evaluation.offers import offer_figures
 from service.training.evaluation.policy import policy_warnings
 from service.training.evaluation.proxies import find_proxies
 from service.training.evaluation.served import served_figures
@@ -100,6 +101,10 @@ def _train(
     metrics["served"] = served_figures(
         served.version, evaluation.decisions, test, was_refitted, scores.refit
     )
+    if options.policy.offers:
+        metrics["offers"] = offer_figures(
+            measured.version, options.cost_formula, test, evaluation.decisions
+        )
     fairness = _fairness(evaluation, measured, book.loans.take(~split.test), test, options)
     convergence = convergence_of(served)
     convergence["converged"] &= measured.model.converged_

@@ -26,6 +26,7 @@ from service.core.training_data import TrainingData
 from service.core.values import Value
 from service.data.reading.summary import Summary
 from service.training.formula_checks import FormulaChecker
+from service.training.offers import check_offers
 from service.training.protection import looks_protected
 from service.training.schemas import TrainingOptions
 
@@ -64,6 +65,7 @@ def check_policy(data: TrainingData, summary: Summary, options: TrainingOptions)
         for rule, condition in zip(overlay.rules, overlay.conditions, strict=True)
         for warning in checker.doubts(rule, condition)
     ]
+    warnings += check_offers(data, options)
     return warnings + (_check_adjustments(data) if overlay.adjust else [])
 
 

@@ -41,6 +41,7 @@ from service.core.formatting import quote
 from service.core.formulas import CostFormula
 from service.core.loan_ages import MAX_HORIZON_MONTHS, latest_today
 from service.core.notices import notice
+from service.core.offers import Offers
 from service.core.options import NOT_IN_FORM, Shown, option
 from service.core.overlay import Overlay
 from service.core.policy import FormulaText, Policy, parses_as
@@ -380,13 +381,14 @@ class TrainingOptions(Strict):
         return {**of_dataset, **dict.fromkeys(self.derived or (), "number")}
 
     def inputs_beside_the_model(self) -> dict[str, set[str]]:
-        """By option, the features that move a derived feature, the costs or the weights."""
+        """By option, the features behind derived features, costs, offers and weights."""
         formula = CostFormula(**dict(self.cost_formula)) if self.cost_formula else None
         derivations = DerivedFeatures(self.derived or {}).formulas.values()
         return {
             "derived": {name for derivation in derivations for name in derivation.inputs},
             "cost_formula": set(formula.inputs) if formula else set(),
             "policy.adjust": Overlay.of(self.policy, {}, self.meanings).adjust_inputs,
+            "policy.offers": Offers.of(self.policy.offers or {}).inputs,
             "weight_feature": {self.weight_feature} if self.weight_feature else set(),
         }
 

@@ -13,6 +13,9 @@ MESSAGES = {
         "with tempered costs the score's sign does not follow the money; leave {@svm.costs} out, "
         "or use the rule expected_cost"
     ),
+    "conflicting_options.offers": (
+        "needs {@cost_formula}, which gives each offer its own gain and loss"
+    ),
     "conflicting_options.no_limit": "give a limit, such as {@policy.limits.bad_rate}",
     "conflicting_options.limits": "give {@error_among_decided} alone, with no other limit",
     "conflicting_options.confidence": (

@@ -304,6 +304,15 @@ MESSAGES = {
         "{subject:option} fails for {count:,} rows, and /predict will refuse such applications. In "
         "row {row}, {cause}. To allow for a missing value, write `a if missing(x) else b`."
     ),
+    "offer_never_made": (
+        "The offer {formula:quoted} for {subject:feature} would be made to no training row. An "
+        "offered value must differ from the applicant's own, and lie within the training range."
+    ),
+    "offer_leaves_stale": (
+        "In the data, {subject:feature} moves together with {features:feature}. An offer changes "
+        "only the first, so it may be scored and priced on a stale value. If a feature follows "
+        "from the loan's terms, exclude it and compute it with {@derived}."
+    ),
     "adjust_drastic": (
         "{@policy.adjust} takes nearly all of the {subject} from {share:.0%} of the rows."
     ),

@@ -50,9 +50,9 @@ def _inputs(artefacts: list[Artefact]) -> list[dict[str, Any]]:
     """The features that any of the versions reads, and then the inputs that are no features."""
     types: dict[str, FeatureType | None] = {}
     for artefact in reversed(artefacts):  # where they differ, the live version's type holds
-        own = {**artefact.derived.types, **artefact.overlay.types}
+        own = {**artefact.derived.types, **artefact.overlay.types, **artefact.overlay.offers.types}
         own |= artefact.formula_inputs | artefact.scorer.encoder.types
-        types |= {name: own[name] for name in artefact.read_names}
+        types |= {name: own[name] for name in artefact.names_to_ask_for}
     features = [
         _tensor(input_name(name), "FP64" if types[name] == "number" else "BYTES")
         for name in sorted(types)
@@ -65,6 +65,7 @@ def _outputs(artefacts: list[Artefact]) -> list[dict[str, Any]]:
     applies = {
         "points": any(artefact.scorer.kind.has_points for artefact in artefacts),
         "risk_grade": any(artefact.overlay.grades for artefact in artefacts),
+        "offers": any(artefact.overlay.offers for artefact in artefacts),
     }
     return [_tensor(name, kind) for name, kind in OUTPUTS.items() if applies.get(name, True)]
 

@@ -30,6 +30,7 @@ OUTPUTS = {
     "cost_source": "BYTES",
     "points": "FP64",
     "risk_grade": "BYTES",
+    "offers": "BYTES",
 }
 # Only some versions give these. If one is asked for by name, this is its value for the others.
 IF_ABSENT = {"points": math.nan, "risk_grade": ""}
@@ -178,15 +179,20 @@ def _application(row: dict[str, Any]) -> dict[str, Any]:
 
 
 def _wanted_outputs(request: InferenceRequest, prediction: _Prediction) -> list[WantedOutput]:
-    """Each once. Unasked, an output that may be absent comes only if every decision has it."""
+    """Each once. Unasked, an output that may be absent comes only if every decision has it.
+
+    Only declines have offers, so those come if any decision has them.
+    """
     if request.outputs:
         return list({output.name: output for output in request.outputs}.values())
     decisions = prediction.decisions
     absent = {name for name in IF_ABSENT if any(name not in decision for decision in decisions)}
+    if not any("offers" in decision for decision in decisions):
+        absent.add("offers")
     return [WantedOutput(name=name) for name in OUTPUTS if name not in absent]
 
 
 def _output_value(decision: dict[str, msgspec.Raw], name: str) -> Any:
-    if name in LISTS:
+    if name in (*LISTS, "offers"):
         return str(decision.get(name, b"[]"), "utf-8")
     return msgspec.json.decode(decision[name]) if name in decision else IF_ABSENT[name]

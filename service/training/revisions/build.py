@@ -28,6 +28,7 @@ from service.training.data import CostSources
 from service.training.evaluation.grades import grade_warnings
 from service.training.evaluation.held_out import StoredScores
 from service.training.evaluation.leaks import cost_leaks, leaks
+from service.training.evaluation.offers import stale_feature_warnings
 from service.training.evaluation.policy import policy_warnings
 from service.training.evaluation.served import served_warnings
 from service.training.evaluation.training_warnings import no_signal
@@ -94,6 +95,7 @@ def build_revision(
     of_policy = served_warnings(measured.metrics)
     of_policy += policy_warnings(plan.options.policy, measured.metrics, data.unselected)
     of_policy += check_policy(book.loans, summary, plan.options)
+    of_policy += stale_feature_warnings(artefact, book.loans)
     of_policy += grade_warnings(measured.evidence)
     of_policy += fairness_warnings(measured.fairness, plan.options, data)
     if plan.parent.erased_rows:

@@ -16,6 +16,7 @@ from service.training.evaluation.effects import describe_effects, effects_of
 from service.training.evaluation.evaluate import Evaluation, evaluate
 from service.training.evaluation.grades import grade_figures
 from service.training.evaluation.held_out import OutOfFoldScores
+from service.training.evaluation.offers import offer_figures
 from service.training.evaluation.served import served_figures
 from service.training.limits import place_limits
 from service.training.revisions.plan import Plan
@@ -54,6 +55,12 @@ def measure_revision(
     metrics["served"] = served_figures(
         served, evaluation.decisions, test, scores.was_refitted, scores.stored_refit()
     )
+    if policy.offers:
+        if scores.was_refitted:  # no stored score is of a test row on other terms
+            measured = replace(measured, scorer=scores.measured_scorer())
+        metrics["offers"] = offer_figures(
+            measured, plan.options.cost_formula, at_level, evaluation.decisions
+        )
     return MeasuredVersion(
         served,
         metrics,
