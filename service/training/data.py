@@ -1,6 +1,7 @@
 """Turning a typed frame of applications into the arrays that a training uses."""
 
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -124,6 +125,7 @@ def _overlay(
 ) -> Overlay:
     overlay = Overlay.of(options.policy, types, options.meanings)
     read = overlay.types.keys() | overlay.offers.inputs | (formula.inputs if formula else set())
+    overlay = replace(overlay, orders=options.orders_of(read))
     return overlay.with_spellings(levels_of(features, read), formula)
 
 

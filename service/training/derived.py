@@ -36,6 +36,7 @@ def derived_features(
     vocabulary = Vocabulary(
         codes={name: sorted(options.meanings(name)) for name in numbers if options.meanings(name)},
         spellings={name: Spellings.of(levels[name], constants) for name in levels},
+        orders=options.orders_of(sources),
     )
     return DerivedFeatures(bare.texts, {name: types.get(name) for name in sources}, vocabulary)
 
@@ -56,7 +57,7 @@ def with_derived(frame: pl.DataFrame, derived: DerivedFeatures) -> pl.DataFrame:
 def _faults(
     derived: DerivedFeatures, types: Mapping[str, FeatureType | None], options: TrainingOptions
 ) -> Iterator[Fault]:
-    checker = FormulaChecker(options.feature_types(types), {})
+    checker = FormulaChecker(options.feature_types(types), options.orders_of(types))
     for name, formula in derived.formulas.items():
         problems = checker.problems(formula)
         if not formula.inputs:

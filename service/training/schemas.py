@@ -403,6 +403,11 @@ class TrainingOptions(Strict):
             "policy.rules": [text for rule in rules for text in (rule.name, rule.reason or "")],
         }
 
+    def orders_of(self, names: Iterable[str]) -> dict[str, list[str]]:
+        """The levels from low to high, of those among the features that were given an order."""
+        given = self.order or {}
+        return {name: given[name] for name in sorted(names) if given.get(name)}
+
     def meanings(self, feature: str) -> dict[float, str]:
         """The meaning of each of a number's special values."""
         return special_values_of(

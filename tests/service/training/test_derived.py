@@ -110,7 +110,7 @@ def test_it_has_a_label_a_reason_code_and_drift(api):
         sent | {"features": sent["features"] | {"income": 15_000}} for sent in new_applications(400)
     ]
     api.decide(*poorer)
-    [month] = api.get("/models/default/monitoring")[""]
+    [month] = api.get("/models/default/monitoring")["items"]
     drift = month["drift"][0]["features"]
     assert max(drift, key=drift.get) == "burden"
 
