@@ -107,7 +107,7 @@ def test_sweeps_through_ordered_levels_are_monotone_at_predict(api):
     [unseen] = api.decide(graded(standing="SUPERB"))
     assert not any("standing" in warning for warning in unseen["warnings"])
     assert api.replay(unseen)["matches"]
-    for page in ("/console/models/default/versions/1/points", "/models/default/versions/1/report"):
+    for page in ("/console/models/default/versions/1/scorecard", "/models/default/versions/1/report"):
         response = api.client.get(page)
         assert "A1; A2; A3; B1" in text(response)
         assert MARKUP not in response.text
