@@ -1,5 +1,6 @@
 """A feature's cells, and the columns that the SVM weighs as functions on those cells."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -58,6 +59,8 @@ class Feature:
             ordered = len(knots)
         else:
             in_order, others = _groups(known, bins)
+            if known.order:
+                in_order = _with_enough_rows(in_order, bins, distinct)
             axis = Axis(known.name, "category", [], [*in_order, *others])
             ordered = len(in_order)
         positions = axis.locate(column)
@@ -118,11 +121,21 @@ def _groups(
     groups += [[level] for level in alone]
     groups.sort(key=lambda group: place(group[0]))
     in_order = [group for group in groups if group[0] in places]
-    others = groups[len(in_order) :]
-    if len(in_order) > MAX_ORDERED_CELLS:
-        ranks = np.array([known.ranks[place(group[0])] for group in in_order])
-        in_order = joined(in_order, (MAX_ORDERED_CELLS * ranks).astype(int))
-    return in_order, others
+    return in_order, groups[len(in_order) :]
+
+
+def _with_enough_rows(
+    in_order: list[list[Value]], given: Sequence[list[Value]], distinct: NDArray
+) -> list[list[Value]]:
+    """A rare level joins the one below it, or the lowest the one above. A given group stays."""
+    counts = Counter(distinct)
+    rows = np.array([sum(counts[level] for level in group) for group in in_order])
+    grouped = {level for group in given for level in group}
+    is_given = np.array([group[0] in grouped for group in in_order])
+    cells = np.maximum(np.cumsum(is_given | (rows >= MIN_ROWS_TO_NAME)), 1)
+    if cells[-1] > MAX_ORDERED_CELLS:
+        cells = np.ceil(cells * MAX_ORDERED_CELLS / cells[-1])
+    return joined(in_order, cells)
 
 
 def joined(groups: Sequence[list[Value]], parts: NDArray) -> list[list[Value]]:

@@ -177,6 +177,8 @@ class Category:
         levels = [level for level in ranked[:MAX_LEVELS] if counts[level] >= enough]
         known = dict.fromkeys([*ranked[:MAX_KNOWN_LEVELS], *order, *filter(None, named)])
         rows = np.array([counts[level] for level in order])
+        if anonymous:
+            rows[rows < MIN_ROWS_TO_NAME] = 0
         ranks = (rows.cumsum() - rows / 2) / rows.sum() if rows.any() else np.full(len(rows), 0.5)
         return cls(name, levels, list(known)[len(levels) :], list(order), ranks.tolist())
 

@@ -5,7 +5,6 @@ What is exported here is for the service, and loads no estimator.
 
 from cssvm.parallel import Cluster
 from cssvm.tuned.named_levels import (
-    MAX_KNOTS,
     check_neighbours,
     read_groups,
     read_knots,
@@ -23,14 +22,19 @@ from cssvm.tuned.options import (
     Weighting,
     solver_for,
 )
-from cssvm.tuned.orders import LevelOrder, UnseenLevelWarning, nameable_levels, natural_levels
+from cssvm.tuned.orders import (
+    LevelOrder,
+    UnseenLevelWarning,
+    choose_orders,
+    nameable_levels,
+    natural_levels,
+)
 from cssvm.tuned.policy import DecisionPolicy, FittedRule, counts_are_even
 from cssvm.tuned.progress import Report, part_of
 from cssvm.tuned.table import LabelledTable
 
 __all__ = [
     "LANDMARKS",
-    "MAX_KNOTS",
     "NOT_FOR_ENSEMBLES",
     "Cluster",
     "DecisionPolicy",
@@ -47,6 +51,7 @@ __all__ = [
     "Weighting",
     "chance_negative",
     "check_neighbours",
+    "choose_orders",
     "counts_are_even",
     "ending_weights",
     "estimated_stakes",

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from typing import Literal, NamedTuple
 
 # A letter that may repeat, and a step within it: B, B4, BBB-, Baa2.
-GRADE = re.compile(r"([a-z])(\1{1,2}|a{1,2})? ?([1-9+-])?")
+GRADE = re.compile(r"([a-z])(\1{1,2}|(?-i:a{1,2}))? ?([1-9+-])?", re.ASCII | re.IGNORECASE)
 SIGN_STEPS = {"+": -1, "": 0, "-": 1}
 MIN_GRADES = 3
 # A few small letters, such as a, b and c, are more often codes than grades.
@@ -66,11 +66,11 @@ def _of_grades(levels: Collection[str]) -> NaturalOrder | None:
 
 def _grade_place(level: str) -> tuple[str, int, int] | None:
     """AAA comes before AA, and A+ before A."""
-    parts = GRADE.fullmatch(level.strip().lower())
+    parts = GRADE.fullmatch(level.strip())
     if not parts:
         return None
     letter, repeats, step = parts.groups("")
-    return letter, -len(repeats), int(step) if step.isdigit() else SIGN_STEPS[step]
+    return letter.lower(), -len(repeats), int(step) if step.isdigit() else SIGN_STEPS[step]
 
 
 def _gaps(grades: Collection[str]) -> set[str]:

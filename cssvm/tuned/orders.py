@@ -5,12 +5,13 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
+import scipy  # its submodules load on first use, and the API needs none of them
 from numpy.typing import NDArray
 
 from cssvm.scoring.encoder import Value, boolean_levels, places_in_order
 from cssvm.scoring.rounding import MIN_ROWS_TO_NAME
 from cssvm.tuned.evidence import rank_evidence
-from cssvm.tuned.natural_order import natural_order
+from cssvm.tuned.natural_order import NaturalOrder, natural_order
 from cssvm.tuned.table import LabelledTable
 
 # In standard errors.
@@ -40,7 +41,7 @@ class UnseenLevelWarning(UserWarning):
 def choose_orders(
     table: LabelledTable, given: Mapping[str, list[str]], held: Collection[str] = ()
 ) -> dict[str, LevelOrder]:
-    """A natural order is taken if the classes clearly follow it, or if the feature is `held`.
+    """A natural order is taken if the classes follow it, or if the feature is `held`.
 
     It gives way to groups of levels that are not neighbours in it.
     """
@@ -57,7 +58,7 @@ def choose_orders(
             groups = table.groups_of_levels.get(name, [])
             if natural.kind == "code" or first_gap(groups, natural.levels):
                 continue
-            if not _follows(table, name, natural.levels, natural.kind == "numbered"):
+            if not _follows(table, name, natural):
                 continue
         orders[name] = LevelOrder(natural.levels, "natural")
     return orders
@@ -85,24 +86,37 @@ def first_gap(groups: Iterable[Group], order: Sequence[str]) -> tuple[str, str, 
     return None
 
 
-def _follows(table: LabelledTable, name: str, order: list[str], may_be_ids: bool) -> bool:
-    """Whether the rate has a clear trend, and no level clearly lies off a monotone curve."""
-    from scipy.optimize import isotonic_regression  # slow to import, and the API never needs it
+def _follows(table: LabelledTable, name: str, natural: NaturalOrder) -> bool:
+    """The less the text proves an order, the more the classes must.
 
-    places = places_in_order(order, table.columns[name])
+    Amounts need no trend. Without their order, a weak effect would rise and fall by chance.
+    """
+    places = places_in_order(natural.levels, table.columns[name])
+    if len(np.unique(table.positive[~np.isnan(places)])) < 2:
+        return False
     trend = rank_evidence(places, table.positive, table.counts)
+    rates, precisions = _rates_by_level(places, table.positive, table.counts)
+    if not _may_be_monotone(rates, precisions, rising=trend > 0):
+        return False
+    if natural.kind == "amount":
+        return True
     if abs(trend) < CLEAR_TREND:
         return False
-    rates, precisions = _rates_by_level(places, table.positive, table.counts)
-    curve = isotonic_regression(rates, weights=precisions, increasing=trend > 0)
+    return natural.kind == "grade" or _are_in_line(rates)
+
+
+def _may_be_monotone(rates: NDArray, precisions: NDArray, rising: bool) -> bool:
+    """False if the levels' rates clearly lie off the closest monotone curve."""
+    curve = scipy.optimize.isotonic_regression(rates, weights=precisions, increasing=rising)
     misfit = precisions @ (rates - curve.x) ** 2
     total = precisions @ (rates - np.average(rates, weights=precisions)) ** 2
     # With monotone true rates, the misfit is about a chi-square with these degrees of freedom.
     pooled = len(rates) - len(curve.weights)
-    if misfit > pooled + CLEAR_MISFIT * np.sqrt(2 * pooled) + MAX_MISFIT_SHARE * total:
-        return False
-    if not may_be_ids:
-        return True
+    by_chance = pooled + CLEAR_MISFIT * np.sqrt(2 * pooled)
+    return bool(misfit <= by_chance + MAX_MISFIT_SHARE * total + 1e-9)
+
+
+def _are_in_line(rates: NDArray) -> bool:
     correlation = np.corrcoef(np.arange(len(rates)), rates)[0, 1]
     return len(rates) >= MIN_NUMBERED and abs(correlation) >= MIN_NUMBERED_CORRELATION
 

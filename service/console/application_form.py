@@ -49,7 +49,8 @@ def _field(key: str, name: str, artefact: Artefact, with_hints: bool) -> Feature
     if rule.booleans:
         levels = {rule.booleans[1]: "yes", rule.booleans[0]: "no"}
     elif isinstance(feature, Category) and not is_read_elsewhere:
-        levels = {level: level for level in (*sorted(filter(None, feature.levels)), ANOTHER)}
+        others = sorted(filter(None, feature.flagged))
+        levels = {level: level for level in (*feature.order, *others, ANOTHER)}
     return FeatureField(
         key=key,
         name=name,

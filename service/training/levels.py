@@ -1,6 +1,7 @@
 """The options `order`, `bins` and `monotone` against the data: checks, spellings and warnings."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import replace
 from difflib import get_close_matches
 from itertools import chain
 from typing import Any
@@ -9,6 +10,7 @@ from cssvm.scorecard import has_order
 from cssvm.tuned import (
     LevelOrder,
     check_neighbours,
+    choose_orders,
     nameable_levels,
     natural_levels,
     read_groups,
@@ -176,11 +178,25 @@ def level_warnings(
     warnings = []
     for name in sorted(asked & orders.keys()):
         warnings += _outside_the_order(name, orders[name].levels, data)
+    for name in sorted(set(options.bins or ()) - orders.keys() - asked):
+        warnings += _order_given_up(name, data, options)
     if version.scorecard:
         shaped = {*(options.bins or ()), *(asked & orders.keys())}
         with_points = {*version.scorecard.features, *version.without_effect}
         warnings += [notice("no_points", name) for name in sorted(shaped - with_points)]
     return warnings
+
+
+def _order_given_up(name: str, data: TrainingData, options: TrainingOptions) -> list[Notice]:
+    """For a feature with bins that got no order, although it might have had its natural one."""
+    alone = replace(data, types={name: data.types[name]})
+    natural = choose_orders(alone, {}).get(name)
+    try:
+        if natural:
+            check_neighbours(bins_to_fit(options, alone)[name], natural.levels)
+    except ValueError as problem:
+        return [notice("order_given_up", name, cause=str(problem))]
+    return []
 
 
 def _outside_the_order(name: str, order: Collection[str], data: TrainingData) -> list[Notice]:

@@ -125,6 +125,9 @@ MESSAGES = {
         "Some levels of {subject:feature} are outside its order, so no direction holds for them: "
         "{levels}. To give them a place, list them in {@order}."
     ),
+    "order_given_up": (
+        "{subject:feature} has lost its natural order and its direction. In {@bins}, {cause}."
+    ),
     "no_points": (
         "{subject:feature} has no points, because the fit found no effect that its direction and "
         "its bins allow."

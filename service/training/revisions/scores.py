@@ -137,6 +137,7 @@ class TrainingScores:
         chosen = parameters["chosen"] | {"weighting": parameters["costs"]}
         if self.root.artefact_format < FIRST_SAFE_FORMAT:
             chosen["drop_reversed"] = None
+            chosen["order"] = {name: [] for name, kind in rows.types.items() if kind == "category"}
         model = estimator(self.options, self.book.loans)
         model.set_params(**{name: chosen[name] for name in chosen.keys() & model.get_params()})
         with catch_warnings(action="ignore", category=ConvergenceWarning):  # the record says so

@@ -8,7 +8,16 @@ from service.training.level_syntax import as_lines, bins_from, orders_from
 from service.training.levels import check_levels
 from service.training.schemas import TrainingOptions
 from tests.service.console.support import MARKUP, text
-from tests.service.support import applicant, as_csv, batch_of_loans, book, refusal
+from tests.service.support import (
+    applicant,
+    as_csv,
+    batch_of_loans,
+    book,
+    codes,
+    refusal,
+    run_pipeline,
+    training_data_of,
+)
 
 GRADES = [letter + step for letter in "ABC" for step in "123"]
 TENURES = ["< 1 year", "1 year", "2 years", "5 years", "10+ years"]
@@ -107,7 +116,10 @@ def test_sweeps_through_ordered_levels_are_monotone_at_predict(api):
     [unseen] = api.decide(graded(standing="SUPERB"))
     assert not any("standing" in warning for warning in unseen["warnings"])
     assert api.replay(unseen)["matches"]
-    for page in ("/console/models/default/versions/1/scorecard", "/models/default/versions/1/report"):
+    for page in (
+        "/console/models/default/versions/1/scorecard",
+        "/models/default/versions/1/report",
+    ):
         response = api.client.get(page)
         assert "A1; A2; A3; B1" in text(response)
         assert MARKUP not in response.text
@@ -250,3 +262,10 @@ def test_the_command_line_takes_orders_and_bins(commands, tmp_path):
     table = commands.run("models", "export", "default", "1", "--format", "csv").stdout
     assert "poor; fair" in table
     assert "0.1234" in table
+
+
+def test_groups_that_take_away_a_natural_order_draw_a_warning():
+    options = TrainingOptions(bins={"grade": [["A1", "C3"]]}, svm={"C": 0.03}, refit=False)
+    trained = run_pipeline(training_data_of(graded_book(600)), options)
+    assert "grade" not in trained.orders
+    assert "order_given_up" in codes(trained.warnings)
