@@ -20,21 +20,20 @@ from cssvm.scorecard.points import table_of_points, with_reference
 from cssvm.scorecard.search import ScorecardSearch, ScorecardTrial
 from cssvm.scorecard.solver import MAX_STEPS, LossRows
 from cssvm.scoring import Calibration, CostModel, Encoder, Scorecard, Scorer
-from cssvm.scoring.calibration import clipped_log
 from cssvm.svm.calibration import plain_calibration
 from cssvm.tuned.base import Sampling, SpecialValues, TableClassifier
 from cssvm.tuned.named_levels import about, check_neighbours, read_groups, read_knots
 from cssvm.tuned.orders import Group, Orders, UnseenLevelWarning
-from cssvm.tuned.prepared_table import fit_weights, floored_shares
 from cssvm.tuned.progress import Report, ignore_progress, part_of
 from cssvm.tuned.solvers import tilted
 from cssvm.tuned.table import LabelledTable
+from cssvm.tuned.weights import fit_weights, log_weight_ratios
 
 TOL = 1e-7
 MAX_SEARCH_ROWS = 100_000
 ROWS_AT_ONCE = 5000
-# How far each weighting shifts the best score, for each unit of log(gain / loss).
-SHIFTS = {"tempered": 0.2, "exact": 0.4}
+# How far the best score moves for each unit of the log ratio of a row's two possible weights.
+SHIFT = 0.4
 # The share of the positive answers that count as only just given, and the fewest rows for that.
 MARGINAL_SHARE = 0.1
 MIN_MARGINAL_ROWS = 20
@@ -229,11 +228,8 @@ class ScorecardSVC(TableClassifier):
 
     def _offsets(self, table: LabelledTable, stakes: NDArray) -> NDArray:
         """What the cost weights would add to each score, so that the points give only the odds."""
-        # A row's own cost must not enter alone, since which of the two it is gives its label away.
-        known = np.where(table.quoted[:, None], table.stakes(), stakes)
-        gain, loss = floored_shares(known, stakes).T
-        ratios = clipped_log(gain / loss)
-        shift = 0 if self.rule == "svm_sign" else SHIFTS[self.weighting_]
+        ratios = log_weight_ratios(table, stakes, self.weighting_)
+        shift = 0 if self.rule == "svm_sign" else SHIFT
         return shift * (ratios - np.average(ratios, weights=table.counts))
 
     def _search(

@@ -8,6 +8,7 @@ from typing import Any, Self, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from sklearn.base import clone
 from sklearn.utils.validation import check_is_fitted
 
 from cssvm.limits import Limits, Referral
@@ -35,10 +36,13 @@ from cssvm.tuned.reversals import ReversalTest
 from cssvm.tuned.search import select_model
 from cssvm.tuned.solvers import Solver, fit_reporting, tilted
 from cssvm.tuned.table import LabelledTable
+from cssvm.tuned.weights import USUAL_POWER
 from cssvm.validation import positive
 
 # Up to here, fitting the ensemble again is quick. It drops fewer features than a pilot would.
 MAX_ROWS_WITHOUT_PILOT = 8000
+# A larger change in the tempering moves the scores too far for a refit to keep its calibration.
+MAX_POWER_CHANGE = 0.01
 
 
 class TunedCostSVC(TableClassifier):
@@ -67,7 +71,8 @@ class TunedCostSVC(TableClassifier):
         "exact" weights an example by its own cost. "tempered" takes the square root of that cost's
         share of both costs, as estimated from the features, which gives better probabilities. Left
         out, it is "tempered", but "exact" with ``norm=1``, whose scores estimate little more than
-        the cheaper answer. The rule "svm_sign" needs "exact".
+        the cheaper answer. Where those shares differ widely, tempering takes a lower power, and is
+        the default for both norms. The rule "svm_sign" needs "exact".
     rule : {"expected_cost", "svm_sign"}, default="expected_cost"
         Whether `predict` takes the answer that is cheapest in expectation, or the score's sign.
     limits : Limits, optional
@@ -225,7 +230,10 @@ class TunedCostSVC(TableClassifier):
         fitting = part_of(progress, 0.75, 1)
         # The solvers' own threads need the cores, and a result must not depend on their number.
         with one_blas_thread():
-            prepared, solver = self._prepare(table)
+            prepared = self._prepare(table, self.weighting)
+            self.weighting_ = prepared.weighting
+            self._tempering_power = prepared.tempering_power
+            solver = self._solver(table)
             reversals = self._reversal_test(prepared)
             while True:
                 best, self.search_ = select_model(
@@ -255,6 +263,7 @@ class TunedCostSVC(TableClassifier):
 
         The costs and weights must be like those given to `fit`, or the calibration will not hold.
         There is no cross-validation, so the out-of-fold attributes stay those of the first rows.
+        Only if the new costs are tempered differently is the copy calibrated again, as in `fit`.
         """
         check_is_fitted(self)
         if self.limits:
@@ -266,8 +275,18 @@ class TunedCostSVC(TableClassifier):
         table = replace(table, orders=self.encoder_.orders)  # the calibration is of these
         new.guarantee_mask_ = self.guarantee_mask_
         with one_blas_thread():
+            prepared = new._prepare(table, self.weighting_)
+        power_change = abs(prepared.tempering_power - self._tempering_power)
+        if self.weighting_ == "tempered" and power_change > MAX_POWER_CHANGE:
+            sampled: dict[str, Any] = {
+                "sampling_weight": sampling_weight,
+                "example_ids": example_ids,
+            }
+            new = clone(self).set_params(**self.best_params_)
+            return new.fit(X, y, sample_weight, costs, **sampled, progress=progress)
+        with one_blas_thread():
             chosen = Parameters(**self.search_["chosen"])
-            prepared, solver = new._prepare(table)
+            solver = new._solver(table)
             prepared.drop(self.dropped_)  # the calibration is of a fit without them
             reversals = new._reversal_test(prepared)
             progress = never_backwards(progress)
@@ -279,11 +298,17 @@ class TunedCostSVC(TableClassifier):
         new.calibrator_ = self.calibrator_
         return new
 
-    def _prepare(self, table: LabelledTable) -> tuple[PreparedTable, Solver]:
-        only_sign_counts = self.rule == "svm_sign" or self.norm == 1
-        self.weighting_ = self.weighting or ("exact" if only_sign_counts else "tempered")
-        solver = Solver(solver_for(self.solver, len(table)), self.n_landmarks, self.random_state)
-        return PreparedTable(table, self.weighting_, self._policy(), self.random_state), solver
+    def _prepare(self, table: LabelledTable, weighting: str | None) -> PreparedTable:
+        """With the default weighting, if none is given."""
+        if weighting or self.rule == "svm_sign":
+            return PreparedTable(table, weighting or "exact", self._policy(), self.random_state)
+        tempered = self._prepare(table, "tempered")
+        # Exact weights of lopsided costs would leave whole regions without a probability.
+        suits_exact = self.norm == 1 and tempered.tempering_power == USUAL_POWER
+        return self._prepare(table, "exact") if suits_exact else tempered
+
+    def _solver(self, table: LabelledTable) -> Solver:
+        return Solver(solver_for(self.solver, len(table)), self.n_landmarks, self.random_state)
 
     def _reversal_test(self, prepared: PreparedTable) -> ReversalTest:
         """The test of `drop_reversed`. On a large table, it first runs on a quick additive fit."""

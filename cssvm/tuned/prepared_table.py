@@ -17,9 +17,8 @@ from cssvm.tuned.cost_regression import fit_cost_model
 from cssvm.tuned.policy import DecisionPolicy
 from cssvm.tuned.solvers import FOLD_TOL, FoldData, FoldResult
 from cssvm.tuned.table import LabelledTable
+from cssvm.tuned.weights import fit_weights, tempering_power
 
-# The floor of a cost, as a share of both stakes. An example that costs nothing still informs.
-MIN_SHARE = 0.01
 IMPORTANCE_C = 0.01
 # The floor of a feature's scale, as a share of the mean. It may matter only beside another.
 MIN_IMPORTANCE = 0.1
@@ -64,7 +63,7 @@ class PreparedTable:
         self, table: LabelledTable, weighting: str, policy: DecisionPolicy, seed: int
     ) -> None:
         self.policy = policy
-        self._weighting = weighting
+        self.weighting = weighting
         self._seed = seed
         self.encoder = table.fit_encoder()
         self.X = self.encoder.encode(table.columns)
@@ -74,6 +73,7 @@ class PreparedTable:
         self._as_given = table
         self.table = table.with_usual_stakes(self._stakes)
         self.weights = fit_weights(self.table, self._stakes, weighting)
+        self.tempering_power = tempering_power(self.table, self._stakes)
         self.folds = table.folds(seed)
         # The features without an effect, and a cost model that does not read them.
         self.dropped: set[str] = set()
@@ -85,7 +85,7 @@ class PreparedTable:
 
     def sample(self, max_rows: int) -> "PreparedTable":
         rows = self._as_given.sample(max_rows, self._seed)
-        sample = PreparedTable(rows, self._weighting, self.policy, self._seed)
+        sample = PreparedTable(rows, self.weighting, self.policy, self._seed)
         sample.drop(self.dropped)
         return sample
 
@@ -191,25 +191,3 @@ class PreparedTable:
         probability = calibrator.predict_proba(scores, self.cost_ratios)
         costs = self.table.costs_or(self.cost_model.four_costs(self._stakes))
         return Cases(probability[:, 1], costs, scores)
-
-
-def floored_shares(costs: NDArray, stakes: NDArray) -> NDArray:
-    """Each column of `costs` as a share of the row's two estimated stakes, and at least 0.01."""
-    return np.maximum(costs / stakes.sum(axis=1, keepdims=True), MIN_SHARE)
-
-
-def fit_weights(table: LabelledTable, stakes: NDArray, weighting: str) -> NDArray:
-    """The weights of the fit, times each row's count and scaled to mean 1.
-
-        exact:     own_cost
-        tempered:  sqrt(max(own_cost / (sum of both estimated stakes), 0.01))
-
-    Tempering keeps a few large or lopsided stakes from outweighing all other rows.
-    """
-    weights = table.own_costs
-    if weighting == "tempered":
-        weights = np.sqrt(floored_shares(weights[:, None], stakes)[:, 0])
-    weights = weights * table.counts
-    # Mean 1 gives C the same meaning in any currency. Rounding to float32 gives the very same fit.
-    scaled = np.maximum(weights / weights.mean(), np.finfo(np.float32).tiny)
-    return (scaled * (weights > 0)).astype(np.float32)

@@ -206,7 +206,8 @@ class SvmOptions(Strict):
     costs: Annotated[Weighting | None, NOT_IN_FORM] = Field(
         None,
         description=(
-            "How costs become weights. Left out: tempered, or exact under svm_sign or with norm 1."
+            "How costs become weights. Left out: tempered, or exact under svm_sign "
+            "and usually with norm 1."
         ),
     )
     tilt: Annotated[float | None, NOT_IN_FORM] = Field(

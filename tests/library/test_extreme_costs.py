@@ -3,8 +3,19 @@
 import numpy as np
 import pytest
 from scipy.special import expit, rel_entr
+from sklearn.base import clone
 
-from cssvm import ScorecardSVC
+from cssvm import ScorecardSVC, TunedCostSVC
+
+MODELS = {
+    "scorecard": ScorecardSVC(pairs=0),
+    "ensemble": TunedCostSVC(shares={"additive": 0.5, "smooth": 0.5}),
+    "linear": TunedCostSVC(kernel="linear", norm=2, C=0.1),
+    "rbf": TunedCostSVC(kernel="rbf", norm=2, C=0.3, gamma=0.05),
+    "linear 1-norm": TunedCostSVC(kernel="linear", norm=1, C=0.1),
+    "rbf 1-norm": TunedCostSVC(kernel="rbf", norm=1, C=0.3, gamma=0.05),
+}
+STAKES = {"gain": [0], "loss": [1], "both": [0, 1]}
 
 
 def loans(rows, seed):
@@ -24,9 +35,33 @@ def excess_log_loss(model):
     return rel_entr(true_chances, model.predict_proba(X)).sum(axis=1).mean()
 
 
-@pytest.mark.parametrize("stake", [0, 1], ids=["gain", "loss"])
-def test_a_scorecard_keeps_its_probabilities_when_small_loans_have_a_stake_near_zero(stake):
-    X, repaid, costs, _ = loans(3000, seed=0)
-    costs[X["amount"] < 4000, stake] = 0.01
-    model = ScorecardSVC().fit(X, repaid, costs=costs)
-    assert excess_log_loss(model) < 0.008
+@pytest.mark.parametrize("stake", STAKES)
+@pytest.mark.parametrize("part", ["small loans", "at random"])
+@pytest.mark.parametrize("name", MODELS)
+def test_extreme_stakes_in_a_third_of_the_rows_leave_the_probabilities_right(name, part, stake):
+    X, repaid, costs, _ = loans(1500, seed=0)
+    rows = X["amount"] < 4000 if part == "small loans" else np.arange(1500) % 3 == 0
+    ordinary = excess_log_loss(clone(MODELS[name]).fit(X, repaid, costs=costs))
+    for factor in (0, 1e-5, 1e3):
+        extreme = costs.copy()
+        extreme[np.ix_(rows, STAKES[stake])] *= factor
+        model = clone(MODELS[name]).fit(X, repaid, costs=extreme)
+        assert excess_log_loss(model) < ordinary + 0.004, factor
+
+
+@pytest.mark.parametrize("name", ["scorecard", "ensemble"])
+def test_a_few_huge_own_costs_leave_the_probabilities_right(name):
+    X, repaid, costs, _ = loans(1500, seed=0)
+    own_costs = np.where(repaid, *costs.T)
+    ordinary = excess_log_loss(clone(MODELS[name]).fit(X, repaid, own_costs))
+    own_costs[::30] *= 1000
+    assert excess_log_loss(clone(MODELS[name]).fit(X, repaid, own_costs)) < ordinary + 0.004
+
+
+def test_a_refit_stays_calibrated_when_only_the_new_rows_have_gains_of_zero():
+    X, repaid, costs, truth = loans(3000, seed=0)
+    costs[2000:, 0] = 0
+    first = {name: column[:2000] for name, column in X.items()}
+    model = clone(MODELS["ensemble"]).fit(first, repaid[:2000], costs=costs[:2000])
+    refitted = model.refit(X, repaid, costs=costs)
+    assert refitted.predict_proba(X)[:, 1].mean() == pytest.approx(truth.mean(), abs=0.015)
