@@ -37,7 +37,7 @@ from service.core.callers import Scope
 from service.core.fields import MAX_INTEGER
 from service.models import approval, versions
 from service.models.blockers import blocked_versions
-from service.models.exports.export import ExportFormat, export_scorecard
+from service.models.exports.export import DIALECT_HELP, ExportFormat, SqlDialect, export_scorecard
 from service.models.registry import Registry
 from service.models.schemas import ActivationRequest, ModelSummary, VersionSummary
 from service.platform.db.paging import every
@@ -191,10 +191,11 @@ def export(
     form: Annotated[
         ExportFormat | None, typer.Option("--format", help="Left out, a table to read.")
     ] = None,
+    dialect: Annotated[SqlDialect | None, typer.Option(help=DIALECT_HELP)] = None,
 ) -> None:
     """Write a scorecard's table of points, or a program that computes them."""
     database = connect()
-    text = export_scorecard(database, Registry(database), name, version, form or "json")
+    text = export_scorecard(database, Registry(database), name, version, form or "json", dialect)
     if form:
         utf8_output().write(text)
     else:

@@ -19,7 +19,13 @@ from service.core.notices import as_warnings
 from service.models import approval, versions
 from service.models.blockers import blocked_versions, unaccepted_blockers
 from service.models.challenges import challenge_history, current_challenge
-from service.models.exports.export import MEDIA_TYPES, ExportFormat, export_scorecard
+from service.models.exports.export import (
+    DATABASES,
+    MEDIA_TYPES,
+    ExportFormat,
+    SqlDialect,
+    export_scorecard,
+)
 from service.models.schemas import ActivationRequest, ChallengeRequest
 from service.models.upgrade import with_rounded_ranges
 from service.platform.db.paging import every
@@ -183,12 +189,14 @@ def scorecard(
     name: NameInPath,
     version: VersionInPath,
     form: Annotated[ExportFormat | None, Query(alias="format")] = None,
+    dialect: SqlDialect | None = None,
 ) -> Response:
     from service.console import plots  # only here, since Matplotlib is slow to load
 
-    text = export_scorecard(page.database, page.registry, name, version, form or "json")
+    text = export_scorecard(page.database, page.registry, name, version, form or "json", dialect)
     if form:
         return download(text, MEDIA_TYPES[form], f"{name}-{version}.{form}")
     with page.database.read() as connection:
         record = versions.get_version(connection, name, version).model_dump()
-    return page.render("scorecard", record=record, plots=plots.term_plots(json.loads(text)))
+    term_plots = plots.term_plots(json.loads(text))
+    return page.render("scorecard", record=record, plots=term_plots, databases=DATABASES)

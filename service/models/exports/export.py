@@ -4,15 +4,28 @@ import json
 from typing import Literal
 
 from service.core import csv_writer
-from service.core.errors import Conflict
+from service.core.errors import Conflict, Fault, invalid
 from service.models.exports.pmml.document import scorecard_pmml
-from service.models.exports.sql import scorecard_sql
 from service.models.exports.table import described_table, table_csv
 from service.models.registry import Registry
 from service.models.versions import get_version
 from service.platform.db.engine import Database
 
 ExportFormat = Literal["json", "csv", "pmml", "sql"]
+SqlDialect = Literal[
+    "postgres", "sqlite", "mysql", "duckdb", "tsql", "oracle", "snowflake", "bigquery"
+]
+DATABASES: dict[SqlDialect, str] = {
+    "postgres": "PostgreSQL",
+    "sqlite": "SQLite",
+    "mysql": "MySQL and MariaDB",
+    "duckdb": "DuckDB",
+    "tsql": "SQL Server",
+    "oracle": "Oracle",
+    "snowflake": "Snowflake",
+    "bigquery": "BigQuery",
+}
+DIALECT_HELP = "The database that the SQL is for. Left out, it runs on PostgreSQL and on SQLite."
 MEDIA_TYPES = {
     "json": "application/json",
     "csv": csv_writer.MEDIA_TYPE,
@@ -22,8 +35,15 @@ MEDIA_TYPES = {
 
 
 def export_scorecard(
-    database: Database, registry: Registry, name: str, number: int, form: ExportFormat
+    database: Database,
+    registry: Registry,
+    name: str,
+    number: int,
+    form: ExportFormat,
+    dialect: SqlDialect | None = None,
 ) -> str:
+    if dialect and form != "sql":
+        raise invalid([Fault(None, "dialect", f"is only for the format sql, and not for {form}")])
     _, artefact = registry.get(name, number)
     card = artefact.scorecard
     if card is None:
@@ -32,9 +52,13 @@ def export_scorecard(
             f"Version {number} of {name!r} has the kernel {kernel}, and so no table of "
             "points. Train one with the kernel scorecard."
         )
-    if form in ("sql", "pmml"):
-        write = scorecard_sql if form == "sql" else scorecard_pmml
-        return write(card, artefact, f"Version {number} of the model {name}")
+    title = f"Version {number} of the model {name}"
+    if form == "sql":
+        from service.models.exports.sql import scorecard_sql  # sqlglot is slow to load
+
+        return scorecard_sql(card, artefact, title, dialect)
+    if form == "pmml":
+        return scorecard_pmml(card, artefact, title)
     with database.read() as connection:
         table = described_table(get_version(connection, name, number).model_dump())
     return table_csv(table) if form == "csv" else json.dumps(table, ensure_ascii=False) + "\n"

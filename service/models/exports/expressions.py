@@ -6,18 +6,20 @@ the version's own reader, so that an export cannot disagree with it.
 
 import string
 import unicodedata
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from cssvm.scoring import Axis, Term
 from service.core.input_rules import NO_NUMBER, InputRule
 from service.core.spellings import BOOLEAN_WORDS
+from service.core.values import as_category
 from service.models.artefacts import Artefact
 
 CASES = (str, str.lower, str.upper, str.title, str.capitalize, str.swapcase, str.casefold)
 ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
+Result = TypeVar("Result")
 
 
 class IsMissing(NamedTuple):
@@ -56,6 +58,36 @@ def missing_words(rule: InputRule) -> list[str]:
     return sorted(_lowered(NO_NUMBER.union(*map(_spellings, rule.missing))))
 
 
+def tests_by_level(
+    name: str,
+    rule: InputRule,
+    written: Iterable[str],
+    trained: Collection[str],
+    result_of: Callable[[str], Result],
+    otherwise: Result,
+) -> list[tuple[IsIn, Result]]:
+    """Tests, to be tried in order, for the texts of a category that do not give `otherwise`.
+
+    A word gives one result in any letter case, but for spellings that training told apart.
+    """
+    exact: dict[Result, set[str]] = {}
+    any_case: dict[Result, set[str]] = {}
+    for word in sorted({"", *written, *trained, *rule.synonyms, *BOOLEAN_WORDS}):
+        results = {text: result_of(text) for text in _spellings(word)}
+        untrained = (text for text in results if as_category(text) not in trained)
+        usual = results[next(untrained, word)]
+        for text, result in results.items():
+            if result != usual:
+                exact.setdefault(result, set()).add(text)
+            elif result != otherwise:
+                any_case.setdefault(result, set()).update(_lowered([text]))
+    return [
+        (IsIn(name, tuple(sorted(texts)), by_result is any_case), result)
+        for by_result in (exact, any_case)
+        for result, texts in by_result.items()
+    ]
+
+
 def _curves(axis: Axis, rows: list[list[float]], artefact: Artefact) -> list[Curve]:
     """A curve for each row of points, which has an entry for each of the axis's cells."""
     is_number = axis.type == "number"
@@ -72,7 +104,8 @@ def _curves(axis: Axis, rows: list[list[float]], artefact: Artefact) -> list[Cur
 
 def _number_tests(axis: Axis, artefact: Artefact) -> list[tuple[list[IsIn], int]]:
     """The codes for missing, and then the special values."""
-    missing_codes = sorted(artefact.rules[axis.feature].codes)
+    is_sent = axis.feature not in artefact.derived
+    missing_codes = sorted(artefact.rules[axis.feature].codes) if is_sent else []
     groups: list[tuple[int, Any]] = [
         (axis.size - 1, missing_codes),
         *enumerate(axis.groups, len(axis.knots)),

@@ -1,18 +1,27 @@
-"""A scorecard as one query that runs on SQLite and on PostgreSQL.
+"""A scorecard as one query: a sqlglot tree, which sqlglot writes in the dialect that is asked for.
 
-The two share no regular expressions, so the query takes text apart by trimming it.
+Users' names and levels enter the tree only as identifiers and literals, and are never parsed.
 """
 
-import unicodedata
-from collections.abc import Iterable, Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
 from itertools import pairwise
+from typing import NamedTuple
+
+from sqlglot import exp
+from sqlglot.expressions import Expr
 
 from cssvm.scoring import POINTS_AT_EVEN_ODDS, POINTS_PER_LOG_ODDS, Scorecard
+from service.core.errors import Conflict
 from service.core.input_rules import InputRule
 from service.core.size_limits import MAX_VALUE_LENGTH
 from service.core.values import MAX_NUMBER
-from service.data.reading.table import SPACES
 from service.models.artefacts import Artefact
+from service.models.exports import steps
+from service.models.exports.derivations import derivation_steps
+from service.models.exports.dialects import DIALECTS, Dialect, filled
 from service.models.exports.expressions import (
     Curve,
     IsIn,
@@ -22,163 +31,317 @@ from service.models.exports.expressions import (
 )
 from service.models.exports.table import NOTE
 
-# Without MATERIALIZED, both databases would read a value again wherever a term mentions it.
-STATEMENT = """\
-WITH -- {title}. {note}
-padding AS (
-  -- A line feed, a carriage return, a tab and each kind of space.
-  SELECT CAST('{padding}' AS TEXT) AS marks
-),
-texts AS MATERIALIZED (
-  -- By way of its text, a 999.99 of single precision stays 999.99.
-  SELECT
-{texts}
-  FROM applications, padding
-),
-inputs AS MATERIALIZED (
-  -- {unreadable!r} marks what is not a plain number. Its applicant gets null.
-  SELECT
-{inputs}
-  FROM texts
-),
-scored AS MATERIALIZED (
-  SELECT
-    application_id,
-    CASE WHEN {is_refused} THEN NULL ELSE
-{points}
-    END AS points
-  FROM inputs
-)
-SELECT
-  application_id,
-  points,
-  {outputs}
-FROM scored
-"""
-PROBABILITY = f"1 / (1 + EXP((points - {POINTS_AT_EVEN_ODDS!r}) / {POINTS_PER_LOG_ODDS!r}))"
-PADDING = "\n\r\t" + "".join(mark for mark in SPACES if unicodedata.category(mark) == "Zs")
-# Beyond MAX_NUMBER, so that it is no applicant's number.
-UNREADABLE = 1e300
-# The second WHEN is the opposite of `values.NUMBER`. SQLite would cast any such text to a number,
-# and PostgreSQL would stop at it.
-AS_NUMBER = """\
-CASE
-      WHEN {text} IS NULL OR {text} IN ({missing}) THEN NULL
-      WHEN RTRIM(LTRIM(LTRIM({text}, '+-'), '.0123456789'), '0123456789')
-          NOT IN ('', 'e', 'e+', 'e-')
-        OR LTRIM({text}, '+-.') = LTRIM({text}, '+-.0123456789')
-        OR RTRIM({text}, 'e+-') <> {text}
-        OR SUBSTR({text}, 2, 1) IN ('+', '-')
-        OR {text} LIKE '%.%.%' THEN {unreadable!r}
-      WHEN CAST({text} AS NUMERIC) NOT BETWEEN -{largest!r} AND {largest!r} THEN {unreadable!r}
-      ELSE CAST({text} AS DOUBLE PRECISION) END"""
+TABLE = "applications"
+ID = "application_id"
+POINTS = "points"
+# It is no applicant's number, and yet near enough to MAX_NUMBER for the guards of derived features.
+UNREADABLE = 1.000000001e100
 # ="007" is 007, and 36.00 is 36.
-AS_CATEGORY = """\
-CASE
-      WHEN {text} LIKE '="%"' THEN TRIM(SUBSTR({text}, 3, LENGTH({text}) - 3))
-      WHEN {text} LIKE '%_.0%' AND RTRIM(LTRIM(LTRIM({text}, '-'), '0123456789'), '0') = '.'
-        THEN RTRIM(RTRIM({text}, '0'), '.')
-      ELSE {text} END"""
+AS_CATEGORY = """
+    CASE WHEN :text LIKE '="%"' THEN TRIM(SUBSTRING(:text, 3, LENGTH(:text) - 3))
+    WHEN :is_whole_decimal THEN RTRIM(RTRIM(:text, '0'), '.')
+    ELSE :text END"""
+# Oracle's limits on a list and, before 12.2, on a name. A longer name gets a number too.
+MAX_LISTED = 1000
+MAX_ALIAS_LENGTH = 24
+# Databases limit the depth of an expression, so a longer sum is bracketed.
+MAX_CHAINED = 100
+OPERATORS: dict[str, type[exp.Binary]] = {
+    "+": exp.Add,
+    "-": exp.Sub,
+    "*": exp.Mul,
+    "/": exp.Div,
+    "<": exp.LT,
+    "<=": exp.LTE,
+    ">": exp.GT,
+    ">=": exp.GTE,
+    "==": exp.EQ,
+    "!=": exp.NEQ,
+}
+FUNCTIONS: dict[str, type[exp.Func]] = {
+    "pow": exp.Pow,
+    "abs": exp.Abs,
+    "sqrt": exp.Sqrt,
+    "ln": exp.Ln,
+    "exp": exp.Exp,
+    "floor": exp.Floor,
+}
 
 
-def scorecard_sql(card: Scorecard, artefact: Artefact, title: str) -> str:
+class Stage(NamedTuple):
+    """A common table expression, which computes some columns from those of the one before."""
+
+    name: str
+    columns: dict[str, Expr]
+    comment: str = ""
+
+
+def scorecard_sql(
+    card: Scorecard, artefact: Artefact, title: str, dialect_name: str | None = None
+) -> str:
     """`title` goes into a comment, so it must be no user's free text."""
-    rules = {name: artefact.rules[name] for name in card.features}
-    products = (product for term in card.terms for product in sum_of_products(term, artefact))
-    summands = [" * ".join(map(_case, product)) for product in products]
-    refusals = [_is_refused(name, rule) for name, rule in rules.items()]
-    return STATEMENT.format(
-        title=title,
-        note=NOTE,
-        padding=PADDING,
-        unreadable=UNREADABLE,
-        texts=_select_list({name: _text(name, rule) for name, rule in rules.items()}),
-        inputs=_select_list({name: _input(name, rule) for name, rule in rules.items()}),
-        is_refused="\n      OR ".join(refusals) or "FALSE",
-        points="\n    + ".join([f"    CAST({card.base_points!r} AS DOUBLE PRECISION)", *summands]),
-        outputs=_outputs(artefact.overlay.grades),
-    )
-
-
-def _outputs(grades: Mapping[str, float]) -> str:
-    """The last grade has a test too, so that an applicant without points gets no grade."""
-    probability = f"{PROBABILITY} AS probability_bad"
-    if not grades:
-        return probability
-    cases = [
-        f"    WHEN {PROBABILITY} <= {highest!r} THEN {_literals([name])}"
-        for name, highest in grades.items()
+    dialect = DIALECTS[dialect_name]
+    sent = {name: artefact.rules[name] for name in artefact.derived.sources(card.features)}
+    derived = derivation_steps(artefact, card.features)
+    _check_names(sent, dialect)
+    writer = _Writer(dialect, _aliases([*sent, *(step.name for step in derived)]))
+    stages = [
+        Stage(
+            "texts",
+            {writer.aliases[name]: writer.text(name, rule) for name, rule in sent.items()},
+            f"{title}. {NOTE} By way of its text, a 999.99 of single precision stays 999.99.",
+        ),
+        Stage(
+            "inputs",
+            {writer.aliases[name]: writer.input(name, rule) for name, rule in sent.items()},
+            f"{UNREADABLE!r} marks what is not a plain number. Its applicant gets null.",
+        ),
+        *(
+            Stage(f"derived_{number}", dict(map(writer.step, layer)))
+            for number, layer in enumerate(_layers(derived), 1)
+        ),
+        Stage("scored", {POINTS: writer.points(card, artefact, sent)}),
     ]
-    return "\n".join([f"{probability},", "  CASE", *cases, "  END AS risk_grade"])
+    if dialect.max_stages and len(stages) > dialect.max_stages:
+        raise Conflict(
+            f"The derived features need {len(stages)} steps, one after another, and {dialect.name} "
+            f"allows {dialect.max_stages}. Shorten their formulas, or choose another dialect."
+        )
+    return dialect.write(_query(stages, writer.outputs(artefact.overlay.grades), dialect)) + "\n"
 
 
-def _select_list(by_feature: dict[str, str]) -> str:
-    columns = [f"{expression} AS {_alias(name)}" for name, expression in by_feature.items()]
-    return ",\n".join(f"    {column}" for column in ["application_id", *columns])
+def _check_names(features: Iterable[str], dialect: Dialect) -> None:
+    by_column: dict[str, str] = {}
+    for feature in features:
+        column = dialect.column_name(feature)
+        other = by_column.setdefault(
+            column.lower() if dialect.ignores_case_of_names else column, feature
+        )
+        if other != feature:
+            raise Conflict(
+                f"The features {other!r} and {feature!r} would be one column in {dialect.name}. "
+                "Rename one of them, and train again."
+            )
 
 
-def _text(feature: str, rule: InputRule) -> str:
-    # Named with its table, an absent column is an error. Alone, SQLite would take it for text.
-    text = f"TRIM(CAST(applications.{_quoted(feature)} AS TEXT), padding.marks)"
-    if rule.type != "category":
-        return f"LOWER({text})"
-    return f"REPLACE({text}, '\u00a0', ' ')" if rule.plain_spaces else text
+def _aliases(names: Iterable[str]) -> dict[str, str]:
+    """The query's own column for each name. Every database takes these, and tells them apart."""
+    aliases = {}
+    taken = {ID, POINTS}
+    for name in names:
+        words = "_".join(re.findall("[a-z0-9]+", name.lower()))
+        stem = (words if words[:1].isalpha() else f"x{words}")[:MAX_ALIAS_LENGTH]
+        numbered = (f"{stem}_{number}" for number in range(2, len(taken) + 2))
+        aliases[name] = next(alias for alias in (stem, *numbered) if alias not in taken)
+        taken.add(aliases[name])
+    return aliases
 
 
-def _input(feature: str, rule: InputRule) -> str:
-    if rule.type == "category":
-        return AS_CATEGORY.format(text=_alias(feature))
-    return AS_NUMBER.format(
-        text=_alias(feature),
-        missing=_literals(missing_words(rule)),
-        largest=MAX_NUMBER,
-        unreadable=UNREADABLE,
-    )
+def _layers(derived: list[steps.Step]) -> Iterable[list[steps.Step]]:
+    """The steps in groups, each of which reads only earlier groups."""
+    depths: dict[str, int] = {}
+    layers: dict[int, list[steps.Step]] = {}
+    for step in derived:
+        read = (depths.get(name, 0) for name in steps.names_in(step.value))
+        depths[step.name] = max(read, default=0) + 1
+        layers.setdefault(depths[step.name], []).append(step)
+    return layers.values()
 
 
-def _is_refused(feature: str, rule: InputRule) -> str:
-    if rule.type == "category":
-        return f"LENGTH({_alias(feature)}) > {MAX_VALUE_LENGTH}"
-    return f"{_alias(feature)} = {UNREADABLE!r}"
+def _query(stages: list[Stage], outputs: list[Expr], dialect: Dialect) -> exp.Select:
+    """It is built from the end, so that a stage hands on only the columns that are still read."""
+    tables = [TABLE, *(stage.name for stage in stages)]
+    query = exp.select(*outputs, copy=False).from_(tables[-1], copy=False)
+    common_tables: list[exp.CTE] = []
+    select = query
+    for stage, source in reversed(list(zip(stages, tables, strict=False))):
+        still_read = {column.name for column in select.find_all(exp.Column)}
+        handed_on = sorted(still_read - {ID, *stage.columns})
+        computed = (exp.Alias(this=tree, alias=_name(name)) for name, tree in stage.columns.items())
+        select = exp.select(_column(ID), *map(_column, handed_on), *computed, copy=False)
+        select.from_(source, copy=False)
+        if stage.comment:
+            select.add_comments([stage.comment])
+        common_table = exp.CTE(
+            this=dialect.computed_once(select),
+            alias=exp.TableAlias(this=exp.to_identifier(stage.name)),
+            materialized=dialect.has_materialized or None,
+        )
+        common_tables.insert(0, common_table)
+    query.set("with_", exp.With(expressions=common_tables))
+    return query
 
 
-def _case(curve: Curve) -> str:
-    cases = [
-        f"WHEN {' OR '.join(map(_test, tests))} THEN {points!r}" for tests, points in curve.cases
-    ]
-    lines = ["CASE", *cases, *_line(curve), f"ELSE {curve.points[-1]!r} END"]
-    return "\n        ".join(lines)
+@dataclass(frozen=True)
+class _Writer:
+    """Makes the tree of each column."""
+
+    dialect: Dialect
+    aliases: dict[str, str]
+
+    def text(self, feature: str, rule: InputRule) -> Expr:
+        dialect = self.dialect
+        # Named with its table, an absent column is an error. Alone, SQLite would take it for text.
+        column = exp.column(exp.to_identifier(dialect.column_name(feature), quoted=True), TABLE)
+        if rule.type != "category":
+            return exp.Lower(this=dialect.without_padding(dialect.number_as_text(column)))
+        text = dialect.without_padding(dialect.as_text(column))
+        if rule.plain_spaces:
+            return filled("REPLACE(:text, :space, ' ')", text=text, space=dialect.string("\u00a0"))
+        return text
+
+    def input(self, feature: str, rule: InputRule) -> Expr:
+        """SQLite and MySQL would cast any text to a number, and PostgreSQL would stop at it."""
+        dialect = self.dialect
+        if rule.type == "category":
+            is_whole_decimal = dialect.is_whole_decimal(self._read(feature))
+            return filled(AS_CATEGORY, text=self._read(feature), is_whole_decimal=is_whole_decimal)
+        is_missing = self._any_of([IsMissing(feature), IsIn(feature, missing_words(rule))])
+        is_within_bounds = exp.Between(
+            this=dialect.as_number_of_any_size(self._read(feature)),
+            low=dialect.number(-MAX_NUMBER),
+            high=dialect.number(MAX_NUMBER),
+        )
+        cases = [
+            (is_missing, exp.null()),
+            (dialect.is_no_number(self._read(feature)), dialect.number(UNREADABLE)),
+            (is_within_bounds, dialect.as_double(self._read(feature))),
+        ]
+        return _case(cases, dialect.number(UNREADABLE))
+
+    def step(self, step: steps.Step) -> tuple[str, Expr]:
+        value = self._value(step.value)
+        is_constant = isinstance(step.value, steps.Number | steps.Null)
+        return self.aliases[step.name], self.dialect.as_double(value) if is_constant else value
+
+    def points(self, card: Scorecard, artefact: Artefact, sent: Mapping[str, InputRule]) -> Expr:
+        products = (product for term in card.terms for product in sum_of_products(term, artefact))
+        summands = (_joined(exp.Mul, list(map(self._curve, product))) for product in products)
+        base_points = self.dialect.as_double(self.dialect.number(card.base_points))
+        points = _joined(exp.Add, [base_points, *summands])
+        refusals = [self._is_refused(name, rule) for name, rule in sent.items()]
+        return _case([(_joined(exp.Or, refusals), exp.null())], points) if refusals else points
+
+    def outputs(self, grades: Mapping[str, float]) -> list[Expr]:
+        """The last grade has a test too, so that an applicant without points gets no grade."""
+        columns = [_column(ID), _column(POINTS), self._probability().as_("probability_bad")]
+        cases = [
+            (self._operation(self._probability(), "<=", highest), self.dialect.string(name))
+            for name, highest in grades.items()
+        ]
+        return [*columns, _case(cases).as_("risk_grade")] if cases else columns
+
+    def _probability(self) -> Expr:
+        above_even = self._operation(_column(POINTS), "-", POINTS_AT_EVEN_ODDS)
+        odds = exp.Exp(this=self._operation(above_even, "/", POINTS_PER_LOG_ODDS))
+        return self._operation(1.0, "/", self._operation(1.0, "+", odds))
+
+    def _is_refused(self, feature: str, rule: InputRule) -> Expr:
+        if rule.type == "category":
+            return exp.Length(this=self._read(feature)) > MAX_VALUE_LENGTH
+        return self._operation(self._read(feature), ">", MAX_NUMBER)
+
+    def _curve(self, curve: Curve) -> Expr:
+        cases = [(self._any_of(tests), self._number(points)) for tests, points in curve.cases]
+        return _case([*cases, *self._line(curve)], self._number(curve.points[-1]))
+
+    def _line(self, curve: Curve) -> Iterator[tuple[Expr, Expr]]:
+        """The cases that interpolate between the knots."""
+        if curve.knots:
+            is_below = self._operation(self._read(curve.feature), "<=", curve.knots[0])
+            yield is_below, self._number(curve.points[0])
+        for (low, start), (high, end) in pairwise(zip(curve.knots, curve.points, strict=False)):
+            points = self._number(start)
+            if end != start:
+                if low == 0:  # PostgreSQL stops if the arithmetic on a tiny number underflows
+                    is_tiny = self._operation(self._read(curve.feature), "<", high / 1e20)
+                    yield is_tiny, self._number(start)
+                way = self._operation(self._read(curve.feature), "-", low)
+                rise = self._operation(round(end - start, 9), "*", way)
+                width = self._operation(high, "-", low)
+                points = exp.Add(this=points, expression=self._operation(rise, "/", width))
+            yield self._operation(self._read(curve.feature), "<", high), points
+
+    def _value(self, node: steps.Node) -> Expr:
+        match node:
+            case steps.Number(value):
+                return self._number(value)
+            case steps.Feature(name):
+                return self._read(name)
+            case steps.Call(function, (left, right)) if function in OPERATORS:
+                return self._operation(self._value(left), function, self._value(right))
+            case steps.Call(function, arguments):
+                return FUNCTIONS[function].from_arg_list(list(map(self._value, arguments)))
+            case steps.Cases(cases, otherwise):
+                choices = [(self._any_of(tests), self._value(value)) for tests, value in cases]
+                # A choice among literals would be a decimal in PostgreSQL.
+                return self.dialect.as_double(_case(choices, self._value(otherwise)))
+        return exp.null()
+
+    def _any_of(self, tests: Iterable[steps.Test]) -> Expr:
+        return _joined(exp.Or, list(map(self._test, tests)))
+
+    def _test(self, test: steps.Test) -> Expr:
+        match test:
+            case IsMissing(feature):
+                return exp.Is(this=self._read(feature), expression=exp.null())
+            case IsIn(_, values):
+                starts = range(0, len(values), MAX_LISTED)
+                lists = (values[start : start + MAX_LISTED] for start in starts)
+                return _joined(exp.Or, [self._is_in(test, listed) for listed in lists])
+            case steps.Compare(left, relation, right):
+                return self._operation(self._value(left), relation, self._value(right))
+            case steps.SameLevel(first, second):
+                return self._read(first, any_case=True).eq(self._read(second, any_case=True))
+        return _joined(exp.And, list(map(self._test, test.tests)))
+
+    def _is_in(self, test: IsIn, listed: Sequence[float] | Sequence[str]) -> Expr:
+        literals = [
+            self.dialect.string(value) if isinstance(value, str) else self._number(value)
+            for value in listed
+        ]
+        return exp.In(this=self._read(test.feature, test.any_case), expressions=literals)
+
+    def _operation(self, left: Expr | float, operator: str, right: Expr | float) -> Expr:
+        kind = OPERATORS[operator]
+        this, other = (
+            side if isinstance(side, Expr) else self._number(side) for side in (left, right)
+        )
+        if not issubclass(kind, exp.Predicate):
+            this, other = map(_bracketed, (this, other))
+        # Both are doubles, so sqlglot need not guard against a division of integers.
+        options = {"typed": True} if kind is exp.Div else {}
+        return kind(this=this, expression=other, **options)
+
+    def _number(self, value: float) -> Expr:
+        return self.dialect.number(value)
+
+    def _read(self, name: str, any_case: bool = False) -> Expr:
+        column = _column(self.aliases[name])
+        return exp.Lower(this=column) if any_case else column
 
 
-def _line(curve: Curve) -> Iterator[str]:
-    """The WHEN clauses that interpolate between the knots."""
-    column = _alias(curve.feature)
-    if curve.knots:
-        yield f"WHEN {column} <= {curve.knots[0]!r} THEN {curve.points[0]!r}"
-    for (low, start), (high, end) in pairwise(zip(curve.knots, curve.points, strict=False)):
-        points = repr(start)
-        if end != start:
-            points += f" + {round(end - start, 9)!r} * ({column} - {low!r}) / ({high!r} - {low!r})"
-        yield f"WHEN {column} < {high!r} THEN {points}"
+def _name(alias: str) -> exp.Identifier:
+    """A feature may be called `order`, so its alias is quoted."""
+    return exp.to_identifier(alias, quoted=alias not in (ID, POINTS))
 
 
-def _test(test: IsMissing | IsIn) -> str:
-    column = _alias(test.feature)
-    if isinstance(test, IsMissing):
-        return f"{column} IS NULL"
-    tested = f"LOWER({column})" if test.any_case else column
-    return f"{tested} IN ({_literals(test.values)})"
+def _column(alias: str) -> Expr:
+    return exp.Column(this=_name(alias))
 
 
-def _literals(values: Iterable[float | str]) -> str:
-    return ", ".join(
-        _quoted(value, "'") if isinstance(value, str) else repr(value) for value in values
-    )
+def _case(cases: Iterable[tuple[Expr, Expr]], otherwise: Expr | None = None) -> Expr:
+    return exp.Case(ifs=[exp.If(this=test, true=value) for test, value in cases], default=otherwise)
 
 
-def _alias(feature: str) -> str:
-    return _quoted(f"_{feature}" if feature.lower() == "application_id" else feature)
+def _bracketed(operand: Expr) -> Expr:
+    is_operation = isinstance(operand, exp.Binary) and not isinstance(operand, exp.Pow)
+    return exp.Paren(this=operand) if is_operation else operand
 
 
-def _quoted(text: str, mark: str = '"') -> str:
-    return mark + text.replace(mark, 2 * mark) + mark
+def _joined(kind: type[exp.Binary], parts: Sequence[Expr]) -> Expr:
+    """The parts must bind at least as tightly as `kind` does."""
+    if len(parts) > MAX_CHAINED:
+        starts = range(0, len(parts), MAX_CHAINED)
+        parts = [_bracketed(_joined(kind, parts[start : start + MAX_CHAINED])) for start in starts]
+    return reduce(lambda left, right: kind(this=left, expression=right), parts)
