@@ -26,6 +26,7 @@ from service.data.synthetic import (
     flattened,
     loan_book,
     with_bureau_codes,
+    with_bureau_grades,
     with_end_dates,
 )
 from service.platform.db.paging import every
@@ -92,11 +93,14 @@ def import_loans(
     typer.echo(f"Stored {stored.stored:,} loans in {name}, replacing {stored.replaced:,}.")
 
 
-def sample(
+def sample(  # noqa: PLR0913
     rows: Annotated[int, typer.Option(min=1, max=1_000_000)] = 2000,
     seed: Annotated[int, typer.Option(min=0, help="Another seed gives other applicants.")] = 0,
     codes: Annotated[
         bool, typer.Option("--codes", help="Add months_since_arrears, with the codes -7 and -9.")
+    ] = False,
+    bureau_grade: Annotated[
+        bool, typer.Option("--bureau-grade", help="Add bureau_grade, from poor to excellent.")
     ] = False,
     as_of: Annotated[
         datetime | None,
@@ -126,6 +130,8 @@ def sample(
         loans = loan_book(rows, seed, odds_factor, period)
     else:
         loans = loan_book(rows, seed, odds_factor)
+    if bureau_grade:
+        loans = with_bureau_grades(loans, seed)
     if codes:
         loans = with_bureau_codes(loans, seed)
     if as_of:

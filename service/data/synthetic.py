@@ -13,6 +13,8 @@ PURPOSES = {
     "home_improvement": (0.2, -0.2),
     "small_business": (0.15, 0.7),
 }
+# From the best to the worst.
+BUREAU_GRADES = ("excellent", "good", "fair", "weak", "poor")
 FIRST_START = date(2020, 1, 1)
 LAST_START = date(2022, 12, 30)
 
@@ -143,6 +145,17 @@ def with_bureau_codes(loans: list[dict[str, Any]], seed: int = 0) -> list[dict[s
         loan | {"features": loan["features"] | {"months_since_arrears": months(loan)}}
         for loan in loans
     ]
+
+
+def with_bureau_grades(loans: list[dict[str, Any]], seed: int = 0) -> list[dict[str, Any]]:
+    """Adds bureau_grade, whose levels have an order that their spelling does not show."""
+    rng = np.random.default_rng([seed, 2])
+
+    def grade(loan: dict[str, Any]) -> str:
+        chance_of_a_step_down = 0.48 if loan["outcome"] == "bad" else 0.36
+        return BUREAU_GRADES[rng.binomial(len(BUREAU_GRADES) - 1, chance_of_a_step_down)]
+
+    return [loan | {"features": loan["features"] | {"bureau_grade": grade(loan)}} for loan in loans]
 
 
 def with_end_dates(loans: list[dict[str, Any]], seed: int = 0) -> list[dict[str, Any]]:

@@ -53,12 +53,16 @@ def test_the_tutorial_leads_from_a_file_to_a_monitored_decision_and_a_new_policy
     api = commands.serve()
     *first_steps, revising, challenging, promoting = examples("tutorial", "sh")
     outputs = [run(step, commands, api) for step in first_steps]
-    *_, table, cutoffs, _, _, decided, letter, by_sql, _ = outputs
+    *_, table, edited, cutoffs, _, _, decided, letter, by_sql, _ = outputs
     assert re.search(r" 0\.(49|50)\d +0\.0[45]\d ", cutoffs)
     assert re.search(r"No bureau record \(-9\) +-\d", table)
+    assert re.search(r"poor +-.*\n weak .*\n fair .*\n good .*\n excellent +\d", table)
+    assert re.search(r"debt_ratio +points\n 0.1 .*\n 0.2 .*\n 0.3 .*\n 0.45 .*\n 0.6 ", edited)
     [decision] = json.loads(decided)["decisions"]
     assert decision["decision"] == "decline"
-    assert {"R01", "R02"} <= {reason["code"] for reason in decision["reasons"]}
+    assert {"payment_to_income", "R02"} <= {reason["code"] for reason in decision["reasons"]}
+    assert all(offer["changes"]["amount"] < 12_000 for offer in decision["offers"])
+    assert str(decision["offers"][0]["changes"]["amount"]) in letter.replace(",", "")
     assert "No bureau record" in str(decision["reasons"])
     assert decision["risk_grade"] == "C"
     assert all(reason["text"] in letter for reason in decision["reasons"])
@@ -66,7 +70,7 @@ def test_the_tutorial_leads_from_a_file_to_a_monitored_decision_and_a_new_policy
     _, points, probability, grade = by_sql.strip().split("|")
     assert [float(points), float(probability)] == expected
     assert grade == decision["risk_grade"]
-    assert api.get("/models/default")["active_version"] == 2
+    assert api.get("/models/default")["active_version"] == 3
     assert "<h3>By owns_home</h3>" in (commands.folder / "report.html").read_text("utf-8")
     [month] = api.get("/models/default/monitoring")["items"]
     assert (month["decisions"], month["resolved"]) == (21, 1)
@@ -76,18 +80,12 @@ def test_the_tutorial_leads_from_a_file_to_a_monitored_decision_and_a_new_policy
     assert "decline to approve" in swap_set
     swapped = (commands.folder / "swaps.csv").read_text("utf-8").splitlines()[1:]
     assert len(swapped) == sum(int(figure.replace(",", "")) for figure in swaps) > 50
-    assert "which this revision left out" not in str(api.get("/models/default/versions/3"))
+    assert "which this revision left out" not in str(api.get("/models/default/versions/4"))
     compared = re.search(r"applications +(\d+) +(\d+)", run(challenging, commands, api))
     assert (int(compared[1]) + int(compared[2]), 70 < int(compared[2]) < 130) == (1000, True)
     run(promoting, commands, api)
-    assert [
-        activation["version"] for activation in api.everything("/models/default/activations")
-    ] == [
-        1,
-        2,
-        3,
-        2,
-    ]
+    activations = api.everything("/models/default/activations")
+    assert [activation["version"] for activation in activations] == [1, 3, 4, 3]
     assert "challenger" not in api.get("/models/default")
 
 
