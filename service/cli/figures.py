@@ -292,6 +292,10 @@ def show_points(table: PointsTable) -> None:
     ]
     typer.echo()
     show_table(["feature", "label", "reason code"], described, indent=1, text_columns=range(3))
+    if "derived" in table:
+        typer.echo()
+        formulas = table["derived"].items()
+        show_table(["derived feature", "formula"], formulas, indent=1, text_columns=range(2))
     typer.echo(f"\n{table['note']}")
 
 

@@ -43,6 +43,14 @@ from service.models.schemas import ActivationRequest, ModelSummary, VersionSumma
 from service.platform.db.paging import every
 from service.portfolio.monitoring.figures import current_figures
 from service.training.changes import VersionChanges, list_changes
+from service.training.table_changes import TableChanges
+
+TERM_CHANGES = {
+    "added": "added",
+    "removed": "removed",
+    "cells": "new knots or groups",
+    "points": "new points",
+}
 
 app = typer.Typer(
     help="List, revise, compare and export versions, and choose those that decide.",
@@ -121,7 +129,29 @@ def changes(
 ) -> None:
     """Show what would change if a version took the place of another."""
     with connect().snapshot() as connection:
-        _show_changes(list_changes(connection, name, version, against))
+        found = list_changes(connection, name, version, against)
+    _show_changes(found)
+    if found.table:
+        _show_table_changes(found.table, found.against, found.version)
+
+
+def _show_table_changes(table: TableChanges, against: int, version: int) -> None:
+    """The terms that differ. A pair has too many cells to compare by eye, and gets one line."""
+    base = table.base_points
+    typer.echo(f"\nBase points: {base.before:.1f}, and then {base.after:.1f}")
+    for term in table.terms:
+        if term.change == "same":
+            continue
+        typer.echo(f"\n{' and '.join(term.features)}: {TERM_CHANGES[term.change]}")
+        if len(term.features) == 1:
+            rows = [
+                [*cell.labels, _points(cell.before), _points(cell.after)] for cell in term.cells
+            ]
+            show_table(["", f"version {against}", f"version {version}"], rows)
+
+
+def _points(points: float | None) -> str:
+    return "none" if points is None else f"{points:z.1f}"
 
 
 def _show_changes(found: VersionChanges) -> None:

@@ -92,6 +92,17 @@ def as_typed(number: float) -> str:
     return f"{number:.15g}"
 
 
+def typed_number(text: str) -> float:
+    """Raises ValueError unless the text is a number."""
+    try:
+        number = as_number(ungrouped(text))
+    except ValueError as error:
+        raise ValueError(f"{error}; write it like 1234.5") from None
+    if number is None:
+        raise ValueError(f"{text!r} is not a number; write it like 1234.5")
+    return float(number)
+
+
 def ungrouped(text: str) -> str:
     """48,000 becomes 48000. Any other text stays as it is."""
     return re.sub("[, ]", "", text) if GROUPED.fullmatch(text) else text

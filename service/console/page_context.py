@@ -16,6 +16,7 @@ from sqlalchemy import Connection
 
 from service.console.forms import Form, given
 from service.console.rendering import render_template
+from service.console.wording import wording
 from service.core.callers import ANONYMOUS, Caller
 from service.core.errors import ServiceError
 from service.core.fields import new_id
@@ -146,11 +147,28 @@ class PageContext:
     def render(self, template: str, error: Exception | None = None, /, **values: Any) -> Response:
         """With an `error`, the page shows it and has its status."""
         refusal = as_service_error(error) if error else None
-        shared = {"form": self.form, "refusal": refusal, "done": not error and self.reply(Done)}
+        shared: dict[str, Any] = {
+            "form": self.form,
+            "refusal": refusal,
+            "done": not error and self.reply(Done),
+        }
+        shared["problems"] = _problems_by_input(refusal)
         html = render_template(template, page=self, **shared, **values)
         # Users' text has its quotes escaped, so only our own addresses match.
         html = OWN_ADDRESS.sub(lambda start: start[0] + root_path(self.request.scope), html)
         return HTMLResponse(html, refusal.status if refusal else 200)
+
+
+def _problems_by_input(refusal: ServiceError | None) -> dict[str, str]:
+    """What to say beside each input. A fault about one feature is under `OPTION.FEATURE` too."""
+    problems = {}
+    for fault in refusal.faults if refusal else ():
+        if fault.field and not fault.row:
+            text = wording().text(fault.notice)
+            problems[fault.field] = text
+            if fault.notice.subject:
+                problems[f"{fault.field}.{fault.notice.subject}"] = text
+    return problems
 
 
 async def _with_spare_thread(queued: Awaitable[Result]) -> Result:

@@ -14,7 +14,7 @@ from service.console.wording import LABELS, wording
 from service.core import callers
 from service.core.fields import new_id
 from service.core.formatting import format_money
-from service.models.exports.table import described_table
+from service.models.exports.table import HOW_TO_DERIVE, described_table
 from service.platform.jobs.schemas import Job
 from service.training.descriptions import (
     LEADING_WARNINGS,
@@ -48,6 +48,11 @@ def money(amount: float | None) -> str:
 
 def figure(value: float | None, digits: int = 3) -> str:
     return UNDEFINED if value is None else f"{value:z,.{digits}f}".translate(MINUS)
+
+
+def signed(points: float) -> str:
+    """A change in points."""
+    return f"{points:+,.1f}".translate(MINUS) if round(points, 1) else "0.0"
 
 
 def moment(when: datetime | str) -> str:
@@ -145,6 +150,7 @@ TEMPLATES.filters |= {
     function.__name__: function
     for function in (percent, money, figure, moment, plain, gini, shares, words, chosen_options)
 }
+TEMPLATES.filters["signed"] = signed
 TEMPLATES.filters["setting"] = setting
 TEMPLATES.filters["exact_percent"] = exact_percent
 TEMPLATES.filters["applicants_in_words"] = applicants_in_words
@@ -155,6 +161,7 @@ TEMPLATES.filters["loan_ages_in_words"] = loan_ages_in_words
 TEMPLATES.filters["offers_in_words"] = offers_in_words
 TEMPLATES.filters["describe_evidence"] = describe_evidence
 TEMPLATES.globals["LEADING_WARNINGS"] = LEADING_WARNINGS
+TEMPLATES.globals["HOW_TO_DERIVE"] = HOW_TO_DERIVE
 TEMPLATES.globals["REWEIGHTED"] = REWEIGHTED
 TEMPLATES.filters["described_table"] = described_table
 TEMPLATES.filters["model_kind"] = model_kind

@@ -22,6 +22,7 @@ from service.console.pages import (
     privacy,
     referrals,
     sign_in,
+    table_editor,
     training,
 )
 from service.console.report import validation_report
@@ -41,6 +42,7 @@ SUBJECTS = (
     training,
     jobs,
     models,
+    table_editor,
     policy,
     monitoring,
     outcomes,

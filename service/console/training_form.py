@@ -9,6 +9,7 @@ from typing import Any, get_args
 from cssvm.tuned import PartName
 from service.console.forms import Form, as_typed, given
 from service.console.option_fields import OptionFields
+from service.console.special_value_form import CodeTick, read_ticks, with_typed
 from service.core.errors import Fault, InvalidInput, invalid
 from service.core.grades import grades_from
 from service.core.offers import offers_from
@@ -33,7 +34,9 @@ EXCLUSIVE_LIMITS = ("confidence", "error_among_decided")
 Inputs = list[tuple[str, str]]
 
 
-def read_training(form: Form, dataset: str, earlier: TrainingOptions) -> TrainingRequest:
+def read_training(
+    form: Form, dataset: str, earlier: TrainingOptions, codes: list[CodeTick]
+) -> TrainingRequest:
     """The options that the form has no field for stay as they were `earlier`."""
     kernel = _read_kernel(form)
     values = _kept_for_training(earlier, kernel) | _read_shared(form, TRAINING_FIELDS)
@@ -46,7 +49,8 @@ def read_training(form: Form, dataset: str, earlier: TrainingOptions) -> Trainin
     values["monotone"] = form.by_name("direction-")
     values["order"] = orders_from(form.lines("order"))
     values["bins"] = bins_from(form.lines("bins"))
-    values["special_values"] = special_values_from(form.lines("special_values"))
+    typed = special_values_from(form.lines("special_values"))
+    values["special_values"] = with_typed(read_ticks(form, codes), typed)
     return TrainingRequest(**nested(values))
 
 

@@ -113,6 +113,8 @@ class PointsTable(TypedDict):
     note: str
     # In an export, and not in a record, whose options have the same.
     features: NotRequired[dict[str, TableFeature]]
+    # Likewise, the formulas that the table needs, in the order of computing.
+    derived: NotRequired[dict[str, str]]
 
 
 class GradeFigures(TypedDict):

@@ -316,6 +316,9 @@ class FitRecord(TypedDict):
     orders: NotRequired[
         Annotated[dict[str, RecordedOrder], Field(description="The categories that have an order.")]
     ]
+    edit_of: NotRequired[
+        Annotated[int, Field(description="The version whose table of points was edited.")]
+    ]
     protected_by_name: NotRequired[
         Annotated[list[str], Field(description="Protected without being asked for.")]
     ]

@@ -18,7 +18,7 @@ from service.data.reading.frames import as_record
 from service.data.reading.summary import Summary
 from service.data.snapshots import Snapshot, as_frame, get_snapshot, read_rows
 from service.models.record import Provenance, VersionRecord
-from service.models.versions import NewVersion
+from service.models.versions import NewVersion, get_version
 from service.platform.db.engine import Database
 from service.platform.jobs.queue import ClaimedJob
 from service.settings import Settings
@@ -29,6 +29,8 @@ from service.training.evaluation.grades import grade_warnings
 from service.training.evaluation.offers import stale_feature_warnings
 from service.training.evaluation.served import served_warnings
 from service.training.fairness import fairness_warnings
+from service.training.inheritance import options_of_job
+from service.training.kept_table import NOTHING_KEPT, kept_table
 from service.training.pipeline import train
 from service.training.policy_checks import check_policy
 from service.training.protection import protected_by_name, with_protected_names
@@ -58,10 +60,17 @@ def build_version(
     if own_approvals:
         check_split(book, options)
     data = book.endings
+    edit_of = claim.request.get("edit_of")
+    kept = NOTHING_KEPT
+    if edit_of:
+        with database.read() as connection:
+            earlier = get_version(connection, options.model, edit_of).model_dump()
+        kept = kept_table(earlier, options, book.loans, provenance)
 
     with catch_warnings(action="ignore", category=ConvergenceWarning):  # the record says so
         simplefilter("ignore", UnseenLevelWarning)  # only the test rows have such a level
-        trained = train(book, options, part_of(progress, 0.02, 0.99), settings.dask_scheduler)
+        report = part_of(progress, 0.02, 0.99)
+        trained = train(book, options, report, settings.dask_scheduler, kept)
 
     artefact = build_artefact(trained, book, summary, options)
     scores = trained.scores.pack()
@@ -71,6 +80,8 @@ def build_version(
         **policy_record(artefact, options, trained.evidence, trained.fairness),
         "test_scores_sha256": hashlib.sha256(scores).hexdigest(),
     }
+    if edit_of:
+        record["edit_of"] = edit_of
     if reading.ages:
         record["loan_ages"] = reading.ages
     if trained.default_curve:
@@ -94,9 +105,8 @@ def build_version(
 
 
 def _options_of(claim: ClaimedJob) -> TrainingOptions:
-    fields = {name: value for name, value in claim.request.items() if name != "like"}
     try:
-        return TrainingOptions(**fields)
+        return options_of_job(claim.request)
     except ValidationError:
         raise InvalidInput("The worker is older than this job's options; upgrade it.") from None
 

@@ -7,8 +7,10 @@ from pydantic import BaseModel, Field
 from sqlalchemy import Connection
 
 from service.core.errors import Fault, invalid
+from service.core.fields import left_out_if_none
 from service.models.safeguards import Record, rules_by_name
 from service.models.versions import check_version, find_model, stored_record
+from service.training.table_changes import TableChanges, table_changes
 from service.training.version_settings import Setting, fitted_in, settings_of
 
 Keys = tuple[str, ...]
@@ -31,6 +33,7 @@ class VersionChanges(BaseModel):
     same_fit: bool = Field(description="One training fitted both, so they order applicants alike.")
     same_probabilities: bool = Field(description="They have the same fit and recalibration.")
     changes: list[VersionChange]
+    table: TableChanges | None = left_out_if_none("Only for two scorecards with different fits.")
 
 
 def list_changes(
@@ -53,7 +56,18 @@ def list_changes(
         same_fit=same_fit,
         same_probabilities=same_fit and before["calibration"] == after["calibration"],
         changes=changes_between(before, after),
+        table=None if same_fit else _changes_of_points(before, after),
     )
+
+
+def _changes_of_points(before: Record, after: Record) -> TableChanges | None:
+    old = before.get("evidence", {}).get("scorecard")
+    new = after.get("evidence", {}).get("scorecard")
+    if not (old and new):
+        return None
+    directions = before["monotone"]
+    turned = [name for name, way in after["monotone"].items() if directions.get(name, way) != way]
+    return table_changes(old, new, turned)
 
 
 def numbered_record(connection: Connection, name: str, number: int) -> Record:

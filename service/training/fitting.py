@@ -113,13 +113,15 @@ def fit(
         return model.fit(data.columns, data.good, data.own_costs, data.costs, **arguments)
 
 
-def refit(model: Estimator, data: TrainingData, policy: Policy, progress: Report) -> Any:
-    """A copy with the same parameters, fitted to all of the data."""
+def refit(
+    model: Estimator, data: TrainingData, policy: Policy, progress: Report, **changes: Any
+) -> Any:
+    """A copy with the same parameters, but for a scorecard's `changes`, fitted to all the data."""
     has_enough = len(model.oof_scores_) >= ROWS_TO_KEEP_CALIBRATION
     if model.scorer_.kind.has_parts and has_enough and not policy.limits:
         labelled = data.columns, data.good, data.own_costs, data.costs
         return model.refit(*labelled, **data.sampling, progress=progress)
-    return fit(clone(model).set_params(**model.best_params_), data, progress)
+    return fit(clone(model).set_params(**model.best_params_, **changes), data, progress)
 
 
 def parameters_of(model: Estimator) -> SearchRecord:

@@ -1,6 +1,6 @@
 """The options that a request takes from an earlier version with `like`."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
@@ -25,9 +25,10 @@ def options_and_dataset(
         if name in TrainingOptions.model_fields
     }
     if request.like is None:
-        return TrainingOptions(**given), request.dataset
+        return TrainingOptions(**given | _merged_bins({}, request)), request.dataset
     version = get_version(connection, request.model, request.like)
     earlier = _options_to_inherit(version, request)
+    given |= _merged_bins(earlier, request)
     # A group of options, such as `svm`, is inherited option by option.
     groups = {
         name: earlier.get(name, {}) | _given(getattr(request, name))
@@ -41,6 +42,33 @@ def options_and_dataset(
     if request.applications:
         return options, None
     return options, request.dataset or version.data["dataset"]
+
+
+def _merged_bins(earlier: Mapping[str, Any], request: TrainingRequest) -> dict[str, Any]:
+    """Bins are inherited feature by feature, so that one edit does not undo another."""
+    if request.bins is None:
+        return {}
+    merged = (earlier.get("bins") or {}) | request.bins
+    bins = {name: own for name, own in merged.items() if own is not None}
+    return {"bins": bins or None}
+
+
+def origin_of_job(connection: Connection, request: TrainingRequest) -> dict[str, int]:
+    """What the job must know of the earlier version. It is stored beside the options."""
+    if request.like is None:
+        return {}
+    version = get_version(connection, request.model, request.like)
+    origin = {}
+    if version.recalibration:
+        origin["like"] = request.like  # the new version warns that it has none
+    if request.bins is not None and "scorecard" in (version.evidence or {}):
+        origin["edit_of"] = request.like
+    return origin
+
+
+def options_of_job(stored: Mapping[str, Any]) -> TrainingOptions:
+    fields = {name: value for name, value in stored.items() if name not in ("like", "edit_of")}
+    return TrainingOptions(**fields)
 
 
 def _options_to_inherit(version: Version, request: TrainingRequest) -> dict[str, Any]:

@@ -47,6 +47,7 @@ from service.training.fitting import (
     parameters_of,
     refit,
 )
+from service.training.kept_table import NOTHING_KEPT, KeptTable
 from service.training.levels import level_warnings, recorded_orders
 from service.training.measuring import Measurement, measuring
 from service.training.schemas import TrainingOptions
@@ -78,19 +79,26 @@ class Trained:
 
 
 def train(
-    book: Book, options: TrainingOptions, progress: Report, scheduler: str | None = None
+    book: Book,
+    options: TrainingOptions,
+    progress: Report,
+    scheduler: str | None = None,
+    kept: KeptTable = NOTHING_KEPT,
 ) -> Trained:
     """Split, fit, evaluate and refit. `scheduler` is the address of a Dask cluster, if any."""
     # The fits share the cores among their own threads, and no result may depend on their number.
     with threadpool_limits(1, "blas"):
-        return _train(book, options, progress, scheduler)
+        return _train(book, options, progress, scheduler, kept)
 
 
 def _train(
-    book: Book, options: TrainingOptions, progress: Report, scheduler: str | None
+    book: Book, options: TrainingOptions, progress: Report, scheduler: str | None, kept: KeptTable
 ) -> Trained:
     split = hold_out(book, options.seed)
-    measured, served, measurement = _fit_and_measure(book, split, options, progress, scheduler)
+    measured, served, measurement = _fit_and_measure(
+        book, split, options, kept, progress, scheduler
+    )
+    monotony = kept.with_choosers(served.monotony)
     evaluation = measurement.evaluation
 
     test = book.take(split.test).endings
@@ -121,7 +129,7 @@ def _train(
     )
     warnings += near_twin_warnings(convergence)
     warnings += direction_warnings(
-        effects, endings, served.monotony, served.model.dropped_, checked_by(served.model)
+        effects, endings, monotony, served.model.dropped_, checked_by(served.model)
     )
     warnings += level_warnings(served.version, orders, loans, options)
     warnings += _unused_codes(book.loans, options)
@@ -135,7 +143,7 @@ def _train(
         warnings=warnings,
         policy_warnings=policy_warnings(options.policy, metrics, fitted_to.endings.unselected),
         reference=reference,
-        monotony=along_all_paths(served.monotony, indirect),
+        monotony=along_all_paths(monotony, indirect),
         orders=orders,
         profile=_profile(served, _rows_of_folds(measured, served), fitted_to.loans),
         evidence=_evidence(evaluation, effects, served.version, fitted_to.endings, options),
@@ -149,6 +157,7 @@ def _fit_and_measure(
     book: Book,
     split: Split,
     options: TrainingOptions,
+    kept: KeptTable,
     progress: Report,
     scheduler: str | None,
 ) -> tuple[ModelFit, ModelFit, Measurement]:
@@ -158,6 +167,9 @@ def _fit_and_measure(
     """
     development = book.take(~split.test).rows_to_fit(options)
     model = estimator(options, book.loans)
+    of_served = kept.parameters_for(model)
+    if not options.refit:
+        model.set_params(**of_served)
     fitted_at = 0.5 if options.refit else 0.85
     with measuring(model, development, book.take(split.test).endings) as background:
         fit(model, development, part_of(progress, 0, fitted_at), scheduler)
@@ -166,7 +178,8 @@ def _fit_and_measure(
         served = measured
         if options.refit:
             data = book.rows_to_fit(options)
-            refitted = refit(model, data, options.policy, part_of(progress, fitted_at, 0.95))
+            report = part_of(progress, fitted_at, 0.95)
+            refitted = refit(model, data, options.policy, report, **of_served)
             served = ModelFit.of(refitted, data, options.policy, will_serve=True)
         return measured, served, measurement.result()
 

@@ -55,6 +55,10 @@ else:
     AnyKernel = Literal[("scorecard", *get_args(Kernel))]
 MAX_CODES = 30
 MAX_LEVELS = 1000
+BINS = (
+    "A number's knots, or a category's groups of levels that share their points, with null for "
+    "missing. It implies a scorecard."
+)
 # For these kernels, the options that do not apply, with the values that they take.
 NOT_FOR: dict[str | None, Mapping[str, tuple[object, ...]]] = {
     "scorecard": {**NOT_FOR_ENSEMBLES, "solver": ("auto",)},
@@ -274,10 +278,7 @@ class TrainingOptions(Strict):
         max_length=MAX_FEATURES,
     )
     bins: Annotated[dict[ShortText, KnotsOrGroups] | None, Shown(features="all")] = option(
-        None,
-        "A number's knots, or a category's groups of levels that share their points, with null "
-        "for missing. It implies a scorecard.",
-        max_length=MAX_FEATURES,
+        None, BINS, max_length=MAX_FEATURES
     )
     special_values: Annotated[
         dict[ShortText, Meanings] | None, Shown(flag="--special", features="numbers")
@@ -421,6 +422,11 @@ class TrainingRequest(TrainingOptions):
     applications: list[Application] | None = Field(None, min_length=1)
     like: VersionNumber | None = option(
         None, "A version of the same model, whose options and data set fill in those left out."
+    )
+    bins: dict[ShortText, KnotsOrGroups | None] | None = option(  # type: ignore[assignment]
+        None,
+        f"{BINS} With `like`, it edits that version's table, and null takes a feature's bins back.",
+        max_length=MAX_FEATURES,
     )
 
     _is_not_too_long = at_most(MAX_ROWS, "applications")

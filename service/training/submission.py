@@ -24,7 +24,6 @@ from service.data.snapshots import (
     read_rows,
 )
 from service.models.approval import activate_when_made
-from service.models.versions import get_version
 from service.platform.context import Context
 from service.platform.db.idempotency import (
     IdempotencyHeader,
@@ -37,7 +36,11 @@ from service.platform.jobs.schemas import Job
 from service.training.book import Book
 from service.training.book_reading import read_book
 from service.training.checks import check_trainable
-from service.training.inheritance import check_inherited_features, options_and_dataset
+from service.training.inheritance import (
+    check_inherited_features,
+    options_and_dataset,
+    origin_of_job,
+)
 from service.training.job import TRAINING
 from service.training.protection import with_protected_names
 from service.training.schemas import TrainingOptions, TrainingRequest
@@ -69,9 +72,7 @@ def _submit(context: Context, request: TrainingRequest, key: IdempotencyKey | No
 
     def queue_job(connection: Connection, snapshot: Snapshot) -> Job:
         # Without the nulls, a worker that is older than an option can take jobs that leave it out.
-        stored_options = options.model_dump(exclude_none=True)
-        if request.like and get_version(connection, options.model, request.like).recalibration:
-            stored_options["like"] = request.like  # the new version warns that it has none
+        stored_options = options.model_dump(exclude_none=True) | origin_of_job(connection, request)
         subject = JobSubject(options.model, dataset, snapshot.sequence)
         job = enqueue(connection, TRAINING.name, stored_options, context.caller.name, subject)
         return store_reply(connection, key, job)

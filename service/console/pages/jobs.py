@@ -25,12 +25,16 @@ def jobs(page: Reader, cursor: str | None = None) -> Response:
 
 
 @router.get("/console/jobs/{job_id}")
-def job(page: Reader, job_id: Text) -> Response:
+def job(page: Reader, job_id: Text, compare: bool = False) -> Response:
+    """With `compare`, a finished edit of a table leads on to its two versions."""
     with page.database.read() as connection:
         found = as_seen_by(queue.get_job(connection, job_id), page.caller)
         version = get_version(connection, found.model, found.version) if found.version else None
     if found.result:
         return go_to(f"/console/backtests/{found.job_id}")
+    edit_of = found.options.get("edit_of")
+    if compare and edit_of and found.version:
+        return go_to(f"/console/models/{found.model}/versions/{found.version}", against=edit_of)
     is_running = found.status in queue.UNFINISHED
     return page.render("job", job=found, version=version, is_running=is_running)
 

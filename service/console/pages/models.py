@@ -94,6 +94,7 @@ def _version_page(
         settings = chosen_settings(numbered_record(connection, name, version))
         others = {against, model.active_version} - {None, version}
         changes = {other: list_changes(connection, name, version, other) for other in others}
+    beside = changes.get(found[-1].version)
     # The changes from the live version stand beside the form that would bring them about.
     from_live = None if found[0].retired else changes.pop(model.active_version, None)
     return page.render(
@@ -103,6 +104,7 @@ def _version_page(
         records=[with_rounded_ranges(version.model_dump()) for version in found],
         settings=settings,
         compared=changes.get(found[-1].version),
+        beside=beside,
         from_live=from_live,
         blockers=blockers,
         running=running,

@@ -11,12 +11,14 @@ from service.console.forms import Form
 from service.console.option_fields import OptionFields
 from service.console.page_context import INPUT_ERRORS, PageContext, go_to
 from service.console.page_route import page_context, page_router
+from service.console.special_value_form import CodeTick, found_codes, tick_labels
 from service.console.training_form import filled_training_form, read_training
 from service.core.application import ENDED
 from service.core.callers import Scope
 from service.core.errors import NotFound
 from service.core.fields import Name, Text
 from service.data.catalog import list_applications, list_datasets
+from service.data.snapshots import find_snapshot
 from service.models.versions import get_version
 from service.platform.db.paging import Paging, every
 from service.platform.http.bodies import body_limit
@@ -25,7 +27,7 @@ from service.platform.http.offload import (
     SUBMITTING,
 )
 from service.platform.jobs.queue import get_job
-from service.training.inheritance import options_as_asked
+from service.training.inheritance import options_as_asked, options_of_job
 from service.training.job import TRAINING
 from service.training.protection import looks_protected
 from service.training.schemas import TrainingOptions
@@ -45,16 +47,17 @@ def train(
 ) -> Response:
     """The form starts with the options of a `job`, or of a `version` of the `model`."""
     earlier = _earlier_options(page, job, model, version)
+    codes = _codes_found(page, dataset, earlier)
     if not page.form:
         page.form = filled_training_form(earlier)
-        return _form_page(page, dataset)
+        return _form_page(page, dataset, codes)
     if page.form.text("list_derived"):
-        return _form_page(page, dataset)
+        return _form_page(page, dataset, codes)
     try:
-        request = read_training(page.form, dataset, earlier)
+        request = read_training(page.form, dataset, earlier, codes)
         queued = page.offload(submit_training, request, page.idempotency, limits=SUBMITTING)
     except INPUT_ERRORS as error:
-        return _form_page(page, dataset, error)
+        return _form_page(page, dataset, codes, error)
     return go_to(f"/console/jobs/{queued.job_id}")
 
 
@@ -69,10 +72,20 @@ def _earlier_options(
         job = get_job(connection, job_id)
         if job.kind != TRAINING.name:
             raise NotFound("This job is no training.")
-        return TrainingOptions(**job.options)
+        return options_of_job(job.options)
 
 
-def _form_page(page: PageContext, name: str, error: Exception | None = None) -> Response:
+def _codes_found(page: PageContext, dataset: str, earlier: TrainingOptions) -> list[CodeTick]:
+    with page.database.read() as connection:
+        snapshot = find_snapshot(connection, dataset)
+    if snapshot is None:
+        return []
+    return found_codes(snapshot.summary, earlier.special_values, snapshot.summary.types)
+
+
+def _form_page(
+    page: PageContext, name: str, codes: list[CodeTick], error: Exception | None = None
+) -> Response:
     with page.database.read() as connection:
         datasets = list(every(partial(list_datasets, connection)))
         chosen = next((dataset for dataset in datasets if dataset.name == name), None)
@@ -85,6 +98,8 @@ def _form_page(page: PageContext, name: str, error: Exception | None = None) -> 
         datasets=datasets,
         dataset=chosen,
         feature_types=feature_types | dict.fromkeys(derived, "number, derived"),
+        codes=codes,
+        labels=tick_labels(codes),
         lacks_costs=any(loan.outcome in ENDED and not loan.costs for loan in first),
         option_fields=OptionFields(TrainingOptions, feature_types),
         part_names=get_args(PartName),

@@ -1,7 +1,7 @@
 """A scorecard's table with its cells in words, and the same as CSV."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, product
 from typing import Any
@@ -19,6 +19,7 @@ from cssvm.scoring import (
     Term,
 )
 from service.core.csv_writer import csv_chunks
+from service.core.derived import DerivedFeatures
 from service.core.formatting import format_number
 from service.core.training_data import TrainingData
 from service.models.evidence import Cell, PointsTable, PointsTerm, TableFeature
@@ -30,10 +31,15 @@ HOW_TO_READ = (
     f"probability_bad = 1 / (1 + exp((points - {POINTS_AT_EVEN_ODDS:.6f}) / "
     f"{POINTS_PER_LOG_ODDS:.6f}))."
 )
+HOW_TO_DERIVE = (
+    "First compute the derived features, in their order. A condition gives 1 or 0. A result is "
+    "missing if an input that it reads is missing or a special value, or if its arithmetic fails."
+)
 CSV_HEADER = (
     *("term", "feature", "knot", "values"),
     *("second_feature", "second_knot", "second_values", "points"),
     *("label", "reason_code", "second_label", "second_reason_code"),
+    *("formula", "second_formula"),
 )
 
 
@@ -49,7 +55,35 @@ def described_table(record: Mapping[str, Any]) -> PointsTable:
             "label": labels.get(name, name),
             "reason_code": reasons[name]["code"] if name in reasons else name,
         }
-    return {**table, "features": features}
+    described: PointsTable = {**table, "features": features}
+    if formulas := _formulas_behind(features, DerivedFeatures(options.get("derived") or {})):
+        described["derived"] = formulas
+        described["note"] = f"{HOW_TO_DERIVE} {table['note']}"
+    return described
+
+
+def _formulas_behind(features: Iterable[str], derived: DerivedFeatures) -> dict[str, str]:
+    """A formula may read a derived feature that has no points itself."""
+    needed = set(features)
+    for name, formula in reversed(derived.formulas.items()):
+        if name in needed:
+            needed |= formula.inputs
+    return {name: derived.texts[name] for name in derived.formulas if name in needed}
+
+
+def cells_by_feature(table: PointsTable) -> dict[str, list[Cell]]:
+    """Those of each feature's own term, or else of its first pair."""
+    cells: dict[str, list[Cell]] = {}
+    for term in table["terms"]:
+        for name, own in zip(term["features"], term["cells"], strict=True):
+            cells.setdefault(name, own)
+    return cells
+
+
+def bins_of(cells: list[Cell]) -> list[Any]:
+    """A number's knots or a category's groups, as the option `bins` takes them."""
+    knots = [cell["knot"] for cell in cells if "knot" in cell]
+    return knots or [cell["values"] for cell in cells if "values" in cell]
 
 
 def points_table(
@@ -141,6 +175,12 @@ def table_csv(table: PointsTable) -> str:
         for cells, points in zip(product(*term["cells"]), np.ravel(term["points"]), strict=True):
             which_cell = _csv_cells(table, term["features"], cells)
             rows.append({"term": number, "points": float(points), **which_cell})
+    # A formula may read a derived feature that has no cell to show its own formula in.
+    for name, formula in table.get("derived", {}).items():
+        if name not in table["features"]:
+            rows.append(
+                {"feature": name, "values": "(no points)", "formula": formula, "points": 0.0}
+            )
     frame = pl.DataFrame({name: [row.get(name) for row in rows] for name in CSV_HEADER})
     return "".join(csv_chunks(CSV_HEADER, [frame]))
 
@@ -150,6 +190,7 @@ def _csv_cells(table: PointsTable, features: list[str], cells: Sequence[Cell]) -
     columns: dict[str, object] = {}
     for prefix, feature, cell in zip(("", "second_"), features, cells, strict=False):
         columns[f"{prefix}feature"] = feature
+        columns[f"{prefix}formula"] = table.get("derived", {}).get(feature)
         columns[f"{prefix}label"] = table["features"][feature]["label"]
         columns[f"{prefix}reason_code"] = table["features"][feature]["reason_code"]
         if "knot" in cell:

@@ -1,10 +1,13 @@
 """The console in Chromium, against a real server."""
 
+import re
+
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from service.core.callers import Scope
+from service.data.synthetic import with_bureau_codes
 from tests.service.console.support import press, type_key
 from tests.service.data.reading.saved_files import european
 from tests.service.support import applicant, bearer, book, flat, new_applications, rule
@@ -87,6 +90,40 @@ def test_a_file_leads_through_training_and_activation_to_a_decision_and_a_review
     assert server.everything("/models/default/activations")[0]["reason"] == "Committee"
 
 
+def test_a_table_is_edited_by_keyboard_without_javascript(new_page, server):
+    server.store(with_bureau_codes(book(600)))
+    server.train(svm={"kernel": "scorecard", "pairs": 0}, bins={"debt_ratio": [0.1, 0.3, 0.6]})
+    page = new_page(java_script_enabled=False)
+    page.goto("/console/models/default/versions/1/scorecard")
+    press(page, "Edit the table")
+    page.get_by_label("-9 is a code").press("Space")
+    page.get_by_label("Meaning of -9").fill("No bureau record")
+    knot = page.get_by_label("Knot 0.3 of debt_ratio")
+    knot.fill("a third")
+    knot.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("debt_ratio: 'a third' is not a number")
+    expect(knot).to_be_focused()
+    expect(knot).to_have_accessible_description(re.compile("is not a number"))
+    knot.fill("0.33")
+    knot.press("Enter")
+    tables = page.get_by_role("heading", name="Tables of points of versions 1 and 2")
+    expect(tables).to_be_visible(timeout=180_000)
+    expect(page.get_by_role("row", name="0.33").filter(has_text="added")).to_be_visible()
+    expect(page.get_by_role("cell", name="-9: No bureau record")).to_be_visible()
+    assert server.get("/models/default")["active_version"] == 1
+
+    # axe is a script itself.
+    checked = new_page(viewport={"width": 390, "height": 800})
+    for address in (page.url, "/console/models/default/versions/2/scorecard/edit"):
+        checked.goto(address)
+        assert [
+            fault["id"]
+            for fault in Axe().run(checked).response["violations"]
+            if fault["impact"] in ("serious", "critical")
+        ] == []
+        assert checked.evaluate("document.documentElement.scrollWidth") == 390
+
+
 def test_every_page_is_accessible_and_fits_a_phone(page, server):
     long = "a_name_without_any_space_" * 4
     loans = book(600)
@@ -109,6 +146,7 @@ def test_every_page_is_accessible_and_fits_a_phone(page, server):
         *(f"{model}/{subpage}" for subpage in ("monitoring", "outcomes", "backtest", "versions/2")),
         f"{model}/challenges/1",
         *(f"{model}/versions/2/{subpage}" for subpage in ("revise", "scorecard", "report")),
+        f"{model}/versions/2/scorecard/edit",
         *("decisions", "referrals", f"decisions/{decided['refer']['decision_id']}?again=true"),
         f"decisions/{decided['decline']['decision_id']}/letter",
         *("audit", "privacy", "privacy/retire?model=default&version=2", "nowhere"),

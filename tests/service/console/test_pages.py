@@ -36,6 +36,8 @@ ALLOWED = {
     "POST /console/models/{name}/versions/{version}/activate": {"approve"},
     "GET /console/models/{name}/versions/{version}/report": MODELS,
     "GET /console/models/{name}/versions/{version}/scorecard": MODELS,
+    "GET /console/models/{name}/versions/{version}/scorecard/edit": {"train"},
+    "POST /console/models/{name}/versions/{version}/scorecard/edit": {"train"},
     "GET /console/models/{name}/monitoring": MODELS,
     "POST /console/models/{name}/monitoring": {"train"},
     "GET /console/models/{name}/outcomes": {"train"},

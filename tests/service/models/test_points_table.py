@@ -46,6 +46,21 @@ def test_the_table_has_the_labels_and_reason_codes_that_a_revision_gives_its_dec
         assert f"{MARKUP} debt_ratio Reason code =R2" in text(api.client.get(page))
 
 
+@pytest.mark.slow
+def test_the_table_has_every_formula_that_is_needed_to_apply_it(api):
+    api.store(book(600))
+    derived = {"debt": "monthly * debt_ratio", "monthly": "income / 12", "unread": "amount + 1"}
+    api.train(svm=SCORECARD, derived=derived, exclude=["debt_ratio", "monthly", "unread"])
+    path = "/models/default/versions/1/scorecard"
+    needed = [("monthly", "income / 12"), ("debt", "monthly * debt_ratio")]
+    assert list(api.get(path)["derived"].items()) == needed
+    rows = csv_rows(api.client, path)
+    assert {(row["feature"], row["formula"]) for row in rows if row["formula"]} == set(needed)
+    assert "monthly income / 12 debt monthly * debt_ratio" in text(
+        api.client.get(f"/console{path}")
+    )
+
+
 @pytest.mark.parametrize("schema", ["0005", "0008"])
 def test_an_earlier_releases_table_has_its_labels_and_reason_codes(schema, url, tmp_path):
     restore(schema, url, tmp_path)
