@@ -62,9 +62,12 @@ def choose_direction(
     shape = _shape_of(feature, effect)
     errors = shape.monotone_errors
     runs_against = evidence.sign * shape.trend < 0
+    # A grade that is monotone alone must not turn just to correct a relative, such as the rate.
+    is_monotone_scale = feature.axis.type == "category" and evidence.sign != 0
+    may_turn = evidence.turns or not (runs_against or is_monotone_scale)
     if given:
         chosen = Monotony(given, "user")
-    elif shape.turns_clearly and (evidence.turns or not runs_against):
+    elif shape.turns_clearly and may_turn:
         sign, turn = min(shape.turning_errors, key=shape.turning_errors.__getitem__)
         return Monotony("free", "fit"), np.where(np.arange(ramps) < turn, sign, -sign)
     elif evidence.sign:

@@ -144,6 +144,19 @@ def test_sweeps_through_ordered_levels_are_monotone_with_pairs_and_against_the_d
             assert [level for group in axis.groups for level in group if level != "n/a"] == levels
 
 
+def test_a_grade_does_not_turn_to_correct_a_related_number():
+    rng = np.random.default_rng(0)
+    rate = rng.random(8000)
+    place = np.clip(7 * rate + rng.normal(0, 1, 8000), 0, 6).astype(int)
+    X = pd.DataFrame({"rate": rate, "grade": np.take(list("ABCDEFG"), place)})
+    hump = np.take([0, 0.5, 1, 1.4, 1.4, 1, 0.6], place)
+    y = rng.random(8000) > expit(-4.5 + 5 * rate + hump)
+    model = ScorecardSVC(C=0.1).fit(X, y)
+    assert model.monotone_["grade"][:2] == ("increasing", "evidence")
+    assert np.diff(sweep(model, X[:50], "grade", "ABCDEFG"), axis=0).min() > -1e-12
+    assert model.set_params(allow=["grade"]).fit(X, y).monotone_["grade"].direction == "free"
+
+
 def test_an_order_gives_better_probabilities_from_few_rows():
     X, y = world(0, 600)
     new, outcomes = world(1, 5000)
