@@ -5,11 +5,10 @@ A condition is 1 or 0. What a category's level means in a formula is asked of th
 
 import ast
 from collections.abc import Callable, Iterable
-from copy import copy
 from dataclasses import dataclass
 from typing import Any
 
-from service.core.compiler import SAME_WITHIN, Unknown, compile_derivation
+from service.core.compiler import SAME_WITHIN, Unknown, compile_part
 from service.core.derived import Derivation
 from service.core.errors import Conflict
 from service.core.expressions import (
@@ -303,9 +302,7 @@ class _Lowering:
 
     def _evaluator(self, node: ast.expr) -> Callable[[Value], Any]:
         """The compiler's result for a part, given the one feature in it. None if there is none."""
-        part = copy(self.formula)
-        part.tree = node
-        compiled = compile_derivation(part, self.formula.vocabulary)
+        compiled = compile_part(node, self.formula.vocabulary)
         names = features_in(node, ())
 
         def evaluate(value: Value) -> Any:
