@@ -63,6 +63,15 @@ def test_an_ensembles_shares_may_be_given(idle_api, commands):
 
 
 @pytest.mark.slow
+def test_a_scorecard_is_exported_in_a_dialect(api, commands):
+    api.store(book())
+    api.train(svm={"kernel": "scorecard", "C": 0.1, "pairs": 0})
+    export = ["models", "export", "default", "1", "--dialect", "tsql"]
+    assert "applications.[income]" in commands.run(*export, "--format", "sql").stdout
+    assert "only for the format sql" in commands.run(*export, succeeds=False).stderr
+
+
+@pytest.mark.slow
 def test_versions_are_activated_and_data_sets_deleted(trained, commands):
     trained.train()
     trained.store(book(5), "spare")

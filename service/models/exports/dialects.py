@@ -114,25 +114,31 @@ class Dialect:
         return select
 
 
-class Sqlite(Dialect):
+class SqliteAndPostgres(Dialect):
+    """PostgreSQL reads all that sqlglot writes for SQLite here."""
+
     name = "sqlite"
     double_type = "DOUBLE PRECISION"
     has_regular_expressions = False
     has_materialized = True
     needs_exponents = False
+    ignores_case_of_names = False
 
     def as_number_of_any_size(self, text: Expr) -> Expr:
         return _cast(text, "NUMERIC")
 
 
-class SqliteAndPostgres(Sqlite):
-    """PostgreSQL reads all that is written for SQLite here."""
-
-    ignores_case_of_names = False
-
-
 class Postgres(SqliteAndPostgres):
     name = "postgres"
+
+
+class Sqlite(SqliteAndPostgres):
+    ignores_case_of_names = True
+
+    def number_as_text(self, column: Expr) -> Expr:
+        """CAST keeps 15 digits of a double, and QUOTE keeps all."""
+        template = "CASE WHEN TYPEOF(:value) = 'real' THEN QUOTE(:value) ELSE :text END"
+        return filled(template, value=column, text=self.as_text(column))
 
 
 class DuckDb(Dialect):

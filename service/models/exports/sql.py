@@ -41,7 +41,10 @@ AS_CATEGORY = """
     CASE WHEN :text LIKE '="%"' THEN TRIM(SUBSTRING(:text, 3, LENGTH(:text) - 3))
     WHEN :is_whole_decimal THEN RTRIM(RTRIM(:text, '0'), '.')
     ELSE :text END"""
-# Oracle's limits on a list and, before 12.2, on a name. A longer name gets a number too.
+# A database's LOWER drops the dot of this Turkish letter, unless it is a character of its own.
+DOTTED_I = "\u0130"
+I_AND_DOT = "I\u0307"
+# Oracle's limit on the values after IN.
 MAX_LISTED = 1000
 MAX_ALIAS_LENGTH = 24
 # Databases limit the depth of an expression, so a longer sum is bracketed.
@@ -186,9 +189,8 @@ class _Writer:
         if rule.type != "category":
             return exp.Lower(this=dialect.without_padding(dialect.number_as_text(column)))
         text = dialect.without_padding(dialect.as_text(column))
-        if rule.plain_spaces:
-            return filled("REPLACE(:text, :space, ' ')", text=text, space=dialect.string("\u00a0"))
-        return text
+        text = self._replaced(text, DOTTED_I, I_AND_DOT)
+        return self._replaced(text, "\u00a0", " ") if rule.plain_spaces else text
 
     def input(self, feature: str, rule: InputRule) -> Expr:
         """SQLite and MySQL would cast any text to a number, and PostgreSQL would stop at it."""
@@ -230,6 +232,10 @@ class _Writer:
             for name, highest in grades.items()
         ]
         return [*columns, _case(cases).as_("risk_grade")] if cases else columns
+
+    def _replaced(self, text: Expr, old: str, new: str) -> Expr:
+        string = self.dialect.string
+        return exp.Replace(this=text, expression=string(old), replacement=string(new))
 
     def _probability(self) -> Expr:
         above_even = self._operation(_column(POINTS), "-", POINTS_AT_EVEN_ODDS)
@@ -296,8 +302,11 @@ class _Writer:
         return _joined(exp.And, list(map(self._test, test.tests)))
 
     def _is_in(self, test: IsIn, listed: Sequence[float] | Sequence[str]) -> Expr:
+        dotted_i = I_AND_DOT.lower() if test.any_case else I_AND_DOT
         literals = [
-            self.dialect.string(value) if isinstance(value, str) else self._number(value)
+            self.dialect.string(value.replace(DOTTED_I, dotted_i))
+            if isinstance(value, str)
+            else self._number(value)
             for value in listed
         ]
         return exp.In(this=self._read(test.feature, test.any_case), expressions=literals)

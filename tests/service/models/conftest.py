@@ -92,7 +92,10 @@ def warehouse(request):
             pytest.skip("make test-postgres runs it")
         with closing(request.getfixturevalue("postgres").raw_connection()) as connection:
             connection.driver_connection.autocommit = True
-            yield Warehouse("postgres", connection.cursor(), "%s")
+            cursor = connection.cursor()
+            # The service has a table called applications too.
+            cursor.execute("CREATE SCHEMA IF NOT EXISTS lender; SET search_path = lender")
+            yield Warehouse("postgres", cursor, "%s")
     else:
         driver = sqlite3 if request.param == "sqlite" else duckdb
         with closing(driver.connect(":memory:")) as connection:

@@ -238,6 +238,8 @@ def test_the_console_trains_a_scorecard_and_shows_its_table_as_text(api):
             record["evidence"]["scorecard"]["terms"]
         )
     assert api.client.get(f"{base}/scorecard?format=sql").text.startswith("WITH")
+    assert "?format=sql&amp;dialect=mysql" in api.client.get(f"{base}/scorecard").text
+    assert "`income`" in api.client.get(f"{base}/scorecard?format=sql&dialect=mysql").text
 
 
 def test_with_nothing_to_learn_the_table_is_empty_and_the_sign_still_follows_the_money(api):

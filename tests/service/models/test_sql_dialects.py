@@ -259,9 +259,7 @@ def with_formula(artefact, formula):
     return replace(artefact.scorecard, terms=[term]), replace(artefact, derived=derived)
 
 
-def check_formulas(formulas, version, warehouse, left_out=frozenset()):
-    rows = [row for row in odd_applicants() if left_out.isdisjoint(row.values())]
-    warehouse.load(rows)
+def check_formulas(formulas, rows, version, warehouse):
     for formula in formulas:
         card, artefact = with_formula(version.artefact, formula)
         read = read_inputs(artefact, [{"features": row} for row in rows])
@@ -273,14 +271,33 @@ def check_formulas(formulas, version, warehouse, left_out=frozenset()):
 
 
 def test_each_part_of_the_language_gives_what_the_service_does(version, warehouse):
-    check_formulas(BY_HAND, version, warehouse)
+    rows = odd_applicants()
+    warehouse.load(rows)
+    check_formulas(BY_HAND, rows, version, warehouse)
 
 
 def test_random_formulas_give_what_the_service_does(version, warehouse):
     rng = random.Random(0)
     # The service computes on with a product that is infinite, where the SQL gives null.
     extremes = {"1e100", "1e-300", "5e-324"}
-    check_formulas([random_formula(rng, 4) for _ in range(60)], version, warehouse, extremes)
+    rows = [row for row in odd_applicants() if extremes.isdisjoint(row.values())]
+    warehouse.load(rows)
+    check_formulas([random_formula(rng, 4) for _ in range(60)], rows, version, warehouse)
+
+
+def test_a_double_keeps_its_last_digit(version, warehouse):
+    rows = [row | {ODD_NAME: 0.1 + 0.2} for row in typed_applicants()[:3]]
+    warehouse.load(rows, TYPES)
+    check_formulas([f"feature({ODD_NAME!r}) > 0.3"], rows, version, warehouse)
+
+
+def test_any_character_in_a_level_stays_text(version, warehouse):
+    marks = [*map(chr, range(1, 128)), "\\'", "\\%", "\\_", "*/", "--", ":text", "\r\n", "ß", "İ"]
+    levels = [f"a{mark}b{place}" for place, mark in enumerate(marks)]
+    [usual] = map(as_texts, usual_applicants(1))
+    rows = [usual | {"born_in": level} for level in [*levels, "af12", "ab0", "aib135"]]
+    warehouse.load(rows)
+    check_formulas([f"born_in in {levels!r}"], rows, version, warehouse)
 
 
 def nested(form, depth):
@@ -292,7 +309,9 @@ def nested(form, depth):
 
 def test_a_deep_formula_runs_and_grows_only_as_it_does(version, warehouse):
     form = "sqrt({}) / income"
-    check_formulas([nested(form, 20)], version, warehouse)
+    rows = odd_applicants()
+    warehouse.load(rows)
+    check_formulas([nested(form, 28)], rows, version, warehouse)
     shorter, longer = (
         len(scorecard_sql(*with_formula(version.artefact, nested(form, depth)), "A test"))
         for depth in (10, 20)
@@ -312,6 +331,31 @@ def test_a_deep_formula_runs_and_grows_only_as_it_does(version, warehouse):
 def test_what_sql_would_get_wrong_is_refused(version, formula, dialect, cause):
     with pytest.raises(Conflict, match=cause):
         scorecard_sql(*with_formula(version.artefact, formula), "A test", dialect)
+
+
+def test_two_features_may_not_be_one_column(version):
+    card, artefact = with_formula(version.artefact, "income")
+    derived = replace(
+        artefact.derived,
+        texts={"strain": "income / INCOME"},
+        types={"income": "number", "INCOME": "number"},
+    )
+    rules = artefact.input_rules | {"INCOME": artefact.rules["income"]}
+    artefact = replace(artefact, derived=derived, input_rules=rules)
+    assert '"INCOME"' in scorecard_sql(card, artefact, "A test", "postgres")
+    for dialect in ("sqlite", "oracle"):
+        with pytest.raises(Conflict, match="'INCOME' and 'income' would be one column"):
+            scorecard_sql(card, artefact, "A test", dialect)
+
+
+def test_a_table_of_very_many_terms_runs(version, warehouse):
+    card, artefact = with_formula(version.artefact, "payment")
+    term = Term([Axis("strain", "number", [0.0, 900.0], [])], np.array([-0.1, 0.1, 0]))
+    card = replace(card, terms=[term] * 1100)
+    [row] = usual_applicants(1)
+    warehouse.load([as_texts(row)])
+    [(points, *_)] = warehouse.run(scorecard_sql(card, artefact, "A test", warehouse.dialect))
+    assert points == pytest.approx(card.points({"strain": [row["payment"]]})[0], abs=1e-8)
 
 
 def nested_cases(node):
