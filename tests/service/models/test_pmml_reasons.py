@@ -32,11 +32,14 @@ AXES = {
 }
 
 
-def stored(number=7):
-    """A released version, with a cut-off that declines everybody for their risk alone."""
-    artefact = unpack((STORED / f"format-{number}-scorecard.zip").read_bytes())
+def declining_everybody(artefact):
+    """A cut-off declines for the risk alone, so the reasons name only features."""
     cut_off = DecisionRule(band=Band(2.0, 2.0))
     return replace(artefact, rule=cut_off, overlay=Overlay(), cost_formula=None)
+
+
+def stored(number=7):
+    return declining_everybody(unpack((STORED / f"format-{number}-scorecard.zip").read_bytes()))
 
 
 def with_table(terms, reference, codes=None):

@@ -6,6 +6,8 @@ from xml.etree.ElementTree import Element
 from cssvm.scoring import POINTS_AT_EVEN_ODDS, POINTS_PER_LOG_ODDS, Scorecard
 from service.core.grades import RISK_GRADE
 from service.models.artefacts import Artefact
+from service.models.exports.derivations import derivation_steps
+from service.models.exports.pmml.derived import own_functions, spelled
 from service.models.exports.pmml.elements import CATEGORY, NUMBER, apply, as_text, ref, tag
 from service.models.exports.pmml.fields import LocalFields, data_field, field_of
 from service.models.exports.pmml.points import Points
@@ -16,12 +18,13 @@ TARGET = "predicted_points"
 
 
 def scorecard_pmml(card: Scorecard, artefact: Artefact, title: str) -> str:
-    sent = card.features
+    sent = artefact.derived.sources(card.features)
     inputs = (data_field(name, artefact.rules[name]) for name in sent)
     document = tag(
         "PMML",
         tag("Header", tag("Application", name="cssvm"), description=f"{title}. {NOTE}"),
         tag("DataDictionary", *inputs, tag("DataField", name=TARGET, **NUMBER)),
+        *([own_functions()] if artefact.derived else []),
         _scorecard(card, artefact, sent, title),
         xmlns="http://www.dmg.org/PMML-4_4",
         version="4.4",
@@ -30,11 +33,14 @@ def scorecard_pmml(card: Scorecard, artefact: Artefact, title: str) -> str:
 
 
 def _scorecard(card: Scorecard, artefact: Artefact, sent: list[str], title: str) -> Element:
-    features = {*sent, *card.features}
+    steps = derivation_steps(artefact, card.features)
+    features = {*sent, *(step.name for step in steps)}
     fields = LocalFields(features)
     for name in sent:
         if artefact.rules[name].type == "category":
             fields.add_level(name, artefact.rules[name])
+    for step in steps:
+        fields.add_feature(step.name, spelled(step.value))
     points = Points(card, artefact, fields)
     characteristics = [table for name in card.features for table in points.characteristics(name)]
     characteristics += ranking_characteristics(points, artefact, fields)

@@ -9,7 +9,7 @@ from service.core.errors import Conflict
 
 NUMBER = {"optype": "continuous", "dataType": "double"}
 CATEGORY = {"optype": "categorical", "dataType": "string"}
-ESCAPED_TEXT = re.compile(r'(?<=<Constant dataType="string">)([^<]*[&\]][^<]*| (?=<))')
+ESCAPED_TEXT = re.compile(r'(?<=<Constant dataType="string">)([^<]*[&\]][^<]*|[ \n](?=<))')
 NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 # An expression, or the value of a constant.
@@ -29,6 +29,8 @@ def ref(field: str) -> Element:
 def expression(operand: Operand) -> Element:
     if isinstance(operand, Element):
         return operand
+    if isinstance(operand, str) and "]]>" in operand:  # it would end the constant's CDATA
+        return apply("concat", *re.split(r"(?<=]])(?=>)", operand))
     constant = tag("Constant", dataType="string" if isinstance(operand, str) else "double")
     constant.text = operand if isinstance(operand, str) else str(float(operand))
     return constant
@@ -66,4 +68,4 @@ def as_text(document: Element) -> str:
 
 def _as_cdata(escaped: re.Match[str]) -> str:
     """The evaluator PMML4S silently misreads a constant with an entity, a ] or only a space."""
-    return f"<![CDATA[{unescape(escaped[0]).replace(']]>', ']]]]><![CDATA[>')}]]>"
+    return f"<![CDATA[{unescape(escaped[0])}]]>"

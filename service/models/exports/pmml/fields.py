@@ -21,11 +21,12 @@ from service.models.exports.pmml.elements import (
 # Callers rely on which features get a prefix, so no name may be added here.
 RESERVED = re.compile(r"(feature\.)*(points|probability_bad|predicted_points|term \d+|level\..*)")
 # Patterns and their replacements, which tidy a category's text: " a " is a, ="007" is 007, and
-# 36.00 is 36.
+# 36.00 is 36. Line ends become what an XML parser makes of them in a constant.
 TIDYING = (
     (r"^[\s\p{Z}]*(.*?)[\s\p{Z}]*$", "$1"),
     (r'^="\s*([^"]*?)\s*"$', "$1"),
     (r"^(-?[0-9]+)\.0+$", "$1"),
+    (r"\r\n?", "\n"),
 )
 
 
@@ -44,8 +45,12 @@ class LocalFields:
         self.elements.append(tag("DerivedField", expression(value), name=name, **kind))
         return name
 
+    def add_feature(self, feature: str, value: Element) -> None:
+        """One of the `features`, which the document computes itself."""
+        self.elements.append(tag("DerivedField", value, name=field_of(feature), **NUMBER))
+
     def add_level(self, feature: str, rule: InputRule) -> None:
-        """The category's tidied text, which `passes` reads."""
+        """The category's tidied text, which `level_of` reads."""
         text = ref(field_of(feature))
         if rule.plain_spaces:
             text = apply("replace", text, "\u00a0", " ")
@@ -57,6 +62,10 @@ class LocalFields:
 def field_of(feature: str) -> str:
     """The feature's name, with a prefix if it would clash with one of the document's own."""
     return f"feature.{feature}" if RESERVED.fullmatch(feature) else feature
+
+
+def level_of(category: str) -> Element:
+    return ref(f"level.{category}")
 
 
 def data_field(feature: str, rule: InputRule) -> Element:
@@ -74,7 +83,7 @@ def passes(test: IsMissing | IsIn) -> Element:
     if isinstance(test, IsMissing):
         return apply("isMissing", value)
     if isinstance(test.values[0], str):
-        value = ref(f"level.{test.feature}")
+        value = level_of(test.feature)
     if test.any_case:
         value = apply("lowercase", value)
     values = [allowed for allowed in test.values if allowed != ""]
