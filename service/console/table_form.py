@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import groupby
 from typing import Any, NamedTuple
 
 from cssvm.scoring import boolean_levels
@@ -47,6 +48,8 @@ class FeatureFields:
     # Those of the table. They are what the form starts with.
     bins: Bins
     has_own_bins: bool
+    # A category's levels from low to high, if it has an order.
+    order: list[str]
     # The one that it has in the fit. None for a category without an order.
     direction: str | None
     own_direction: str | None
@@ -110,7 +113,15 @@ class FeatureFields:
         for place, level in enumerate(self.levels):
             # A level without a group stands alone.
             groups[form.text(self.input("bin", place)) or place].append(level)
-        return list(groups.values())
+        return [part for group in groups.values() for part in self._cut_at_gaps(group)]
+
+    def _cut_at_gaps(self, group: list[str | None]) -> list[list[str | None]]:
+        """Taking a level from the middle of an ordered group leaves a group on each side of it."""
+        whole = next((before for before in self.bins if set(group) < set(before)), None)
+        if not (self.order and whole):
+            return [group]
+        runs = groupby(whole, group.__contains__)
+        return [list(run) for is_left, run in runs if is_left]
 
     def labels(self) -> dict[str, str]:
         """What an error calls each of its inputs."""
@@ -140,6 +151,7 @@ class TableForm:
         never_inputs = {*(options.get("protected") or ()), options.get("weight_feature")}
         dropped = [name for name in options["exclude"] if name not in never_inputs]
         own_bins = options.get("bins") or {}
+        orders = self.version.orders or {}
         return [
             FeatureFields(
                 name=name,
@@ -147,6 +159,7 @@ class TableForm:
                 rows=_rows(cells.get(name, []), points.get(name)),
                 bins=bins_of(cells.get(name, [])),
                 has_own_bins=name in own_bins,
+                order=orders[name]["levels"] if name in orders else [],
                 direction=self.version.monotone.get(name),
                 own_direction=(options.get("monotone") or {}).get(name),
                 is_dropped=name in dropped,

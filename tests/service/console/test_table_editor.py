@@ -38,6 +38,13 @@ def odd_book(rows=1500):
     return loans
 
 
+def graded_book():
+    loans = odd_book(600)
+    for loan in loans:
+        loan["features"]["grade"] = GRADES[min(4, int(8 * loan["features"][DEBT]))]
+    return loans
+
+
 def address(version):
     return f"/console/models/default/versions/{version}/scorecard/edit"
 
@@ -138,10 +145,7 @@ def test_earlier_edits_carry_over_and_can_be_taken_back(api):
 
 
 def test_a_form_with_errors_keeps_what_was_typed_and_one_without_a_change_is_refused(api, database):
-    loans = odd_book(600)
-    for loan in loans:
-        loan["features"]["grade"] = GRADES[min(4, int(8 * loan["features"][DEBT]))]
-    api.store(loans)
+    api.store(graded_book())
     order = {"grade": list(GRADES)}
     bins = {"income": [20000, 50000], "grade": [[grade] for grade in GRADES]}
     api.train(svm=SCORECARD, bins=bins, order=order, exclude=[DEBT], monotone={"income": "free"})
@@ -163,9 +167,20 @@ def test_a_form_with_errors_keeps_what_was_typed_and_one_without_a_change_is_ref
     assert re.search("grade set by hand .{0,50}'B' lies between", text(editor.send(), 422))
     assert count(database, tables.jobs) == 1
 
+
+def test_ordered_levels_are_split_in_the_middle_and_given_a_direction(api):
+    api.store(graded_book())
+    api.train(
+        svm=SCORECARD,
+        bins={"grade": [["A"], ["B", "C", "D"], ["E"]]},
+        exclude=[DEBT],
+        order={"grade": list(GRADES)},
+    )
     editor = Editor(api, 1)
+    editor.fill("Group of C in grade", "")
     editor.fill("Direction: grade", "free")
     record, _ = editor.train()
+    assert shapes(record)["grade"] == {frozenset(grade) for grade in GRADES}
     assert (record["monotone"]["grade"], record["monotone_chosen_by"]["grade"]) == ("free", "user")
 
 
