@@ -22,6 +22,10 @@ ZERO_SQUARE = 1e-13
 MAX_FLOAT32_NORM = 1000
 # The same for `rough_total`.
 MAX_ROUGH_NORM = 100
+# Rows share their products if they come in runs of this length on average.
+MIN_RUN = 3
+# In fewer products than this, looking for runs would take longer than it could save.
+MIN_SHARED_PRODUCTS = 10_000
 
 # For each row d of the steps, the mean gradient of f on the line from some start to start + d.
 # Each row has products of its own, so that the rest of a batch cannot change even its rounding.
@@ -118,7 +122,7 @@ class Rbf(Expansion):
         return _distance_factors(self.vectors, -self.gamma / np.log(2), self.dtype)
 
     def kernel_values(self, X: NDArray) -> NDArray:
-        values = _with_squares(X) @ self._exponent_factors
+        values = _product(_with_squares(X), self._exponent_factors)
         return np.exp2(np.minimum(values, 0, out=values), out=values)
 
     def mean_gradient_from(self, start: NDArray) -> MeanGradient:
@@ -171,7 +175,7 @@ class Laplace(Expansion):
         return _distance_factors(self.vectors, self.gamma**2, self.dtype)
 
     def kernel_values(self, X: NDArray) -> NDArray:
-        values = _root(_with_squares(X) @ self._square_factors)
+        values = _root(_product(_with_squares(X), self._square_factors))
         return np.exp(np.negative(values, out=values), out=values)
 
     def mean_gradient_from(self, start: NDArray) -> MeanGradient:
@@ -223,6 +227,26 @@ def _distance_factors(vectors: NDArray, factor: float, dtype: type) -> NDArray:
 
 def _with_squares(X: NDArray) -> NDArray:
     return np.column_stack([X, np.einsum("ij,ij->i", X, X), np.ones(len(X), X.dtype)])
+
+
+def _product(rows: NDArray, factors: NDArray) -> NDArray:
+    """rows @ factors. It is quicker where a run of rows differs in a few columns only.
+
+    That is so when one example is scored with other values of some features. Each run then needs
+    one whole product, and its rows add their steps from the first.
+    """
+    if len(rows) < MIN_RUN or len(rows) * factors.shape[1] < MIN_SHARED_PRODUCTS:
+        return rows @ factors
+    changes = rows[1:] != rows[:-1]
+    is_varied = MIN_RUN * changes.sum(axis=0) > len(rows)
+    is_first = np.append(True, changes[:, ~is_varied].any(axis=1))
+    if MIN_RUN * is_first.sum() > len(rows) or MIN_RUN * is_varied.sum() > len(is_varied):
+        return rows @ factors
+    firsts = rows[is_first]
+    runs = is_first.cumsum() - 1
+    products = (firsts @ factors)[runs]
+    products += (rows - firsts[runs])[:, is_varied] @ factors[is_varied]
+    return products
 
 
 def _root(squares: NDArray) -> NDArray:

@@ -18,6 +18,7 @@ from service.core.messages import MESSAGES
 # The code of a warning that an earlier release stored as bare text.
 OTHER = "other"
 RULE_PATH = re.compile(r"policy\.rules\.(\d+)\.?(\w*)")
+OFFERS = "policy.offers"
 RULE_PARTS = {"when": "condition", "then": "action", "if_unknown": "choice for unknown values"}
 
 
@@ -154,6 +155,8 @@ class Wording(Formatter):
             return self._names[path]
         first, _, rest = path.partition(".")
         last = path.rpartition(".")[2]
+        if path.startswith(f"{OFFERS}.") and OFFERS in self._names:  # a feature's name follows
+            return f"{self._names[OFFERS]}, {path.removeprefix(f'{OFFERS}.')}"
         if first in ("policy", "svm") and last in self._names:
             return self._names[last]
         return f"{self._names[first]}, {rest}" if first in self._names else path

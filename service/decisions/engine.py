@@ -122,7 +122,7 @@ def decide(version: Artefact, inputs: Inputs, detail: Detail = "actions") -> Dec
 
     # Look for other terms on which a decline would be approved.
     if version.overlay.offers:
-        decisions.offers.update(offers_for(version, inputs, actions))
+        decisions.offers.update(offers_for(version, inputs, decisions))
 
     # Explain.
     decisions.reasons.update(_reasons(version, rows, decisions))
@@ -131,13 +131,13 @@ def decide(version: Artefact, inputs: Inputs, detail: Detail = "actions") -> Dec
     return decisions
 
 
-def offers_for(version: Artefact, inputs: Inputs, actions: NDArray) -> dict[int, list[GivenOffer]]:
-    """By row, for each of the `actions` that is a decline."""
+def offers_for(version: Artefact, inputs: Inputs, first: Decisions) -> dict[int, list[GivenOffer]]:
+    """By row, for each of the `first` decisions that is a decline."""
 
     def decide_candidates(columns: Columns, rows: Sequence[Values], costs: NDArray) -> Decisions:
-        return decide(version, Inputs(columns, rows, costs))
+        return decide(version.for_candidates, Inputs(columns, rows, costs))
 
-    return find_offers(version, inputs, actions, decide_candidates)
+    return find_offers(version, inputs, first, decide_candidates)
 
 
 def _decided_by(

@@ -3,7 +3,7 @@
 Each candidate is decided by the engine itself, so an offer passes every rule, limit and step.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, TypedDict
 
 import numpy as np
@@ -25,6 +25,10 @@ if TYPE_CHECKING:
 
 # Bounds the memory that a wide encoding takes.
 CANDIDATES_AT_ONCE = 1500
+# How many of each applicant's candidates are decided first. Each later round takes twice as many.
+FIRST_ROUND = 5
+# So few candidates are decided together, since another round would cost more than it saves.
+ONE_ROUND = 300
 BOOLEANS = {"true": True, "false": False}
 
 # The engine, given the columns, the policy's rows and the four costs of some applications.
@@ -39,25 +43,48 @@ class GivenOffer(TypedDict):
 
 
 def find_offers(
-    version: Artefact, inputs: "Inputs", actions: NDArray, decide: Decide
+    version: Artefact, inputs: "Inputs", first: "Decisions", decide: Decide
 ) -> dict[int, list[GivenOffer]]:
     """For each declined row, the first few combinations that the version approves."""
-    declined = (actions == NEGATIVE).nonzero()[0].tolist()
-    offers: dict[int, list[GivenOffer]] = {row: [] for row in declined}
-    for rows in chunks(declined, CANDIDATES_AT_ONCE // len(version.overlay.offers.combinations)):
-        candidates = _candidates(version, inputs, rows)
-        if not len(candidates.applicants):
-            continue
-        decisions = decide(
-            _columns(version, inputs.columns, rows, candidates),
-            _policy_rows(version, inputs.policy_rows, rows, candidates),
-            _four_costs(candidates.stakes),
-        )
-        chosen = _first_approved(candidates.applicants, decisions)
-        given = _as_offers(version, candidates, decisions, chosen)
-        for applicant, offer in zip(candidates.applicants[chosen].tolist(), given, strict=True):
-            offers[rows[applicant]].append(offer)
+    is_declined = first.actions == NEGATIVE
+    offers: dict[int, list[GivenOffer]] = {row: [] for row in is_declined.nonzero()[0].tolist()}
+    if not offers:
+        return offers
+    is_hopeless = (first.verdicts.allowed[version.rules_beyond_offers] != POSITIVE).any(axis=0)
+    hopeful = (is_declined & ~is_hopeless).nonzero()[0].tolist()
+    for rows in chunks(hopeful, CANDIDATES_AT_ONCE // len(version.overlay.offers.combinations)):
+        for row, offer in _search(version, inputs, rows, decide):
+            offers[row].append(offer)
     return offers
+
+
+def _search(
+    version: Artefact, inputs: "Inputs", rows: list[int], decide: Decide
+) -> Iterator[tuple[int, GivenOffer]]:
+    """Decide the rows' candidates in rounds. A row that has all its offers leaves the search."""
+    waiting = _candidates(version, inputs, rows)
+    wanted = np.full(len(rows), MAX_OFFERS)
+    round_size = FIRST_ROUND
+    while len(waiting.applicants):
+        is_due = (_ranks(waiting.applicants) < round_size) | (len(waiting.applicants) <= ONE_ROUND)
+        due = waiting.take(is_due)
+        decisions = decide(
+            _columns(version, inputs.columns, rows, due),
+            _policy_rows(version, inputs.policy_rows, rows, due),
+            _four_costs(due.stakes),
+        )
+        chosen = _first_approved(due.applicants, decisions, wanted)
+        their_rows = [rows[applicant] for applicant in due.applicants[chosen].tolist()]
+        yield from zip(their_rows, _as_offers(version, due, decisions, chosen), strict=True)
+
+        wanted -= np.bincount(due.applicants[chosen], minlength=len(rows))
+        waiting = waiting.take(~is_due & (wanted[waiting.applicants] > 0))
+        round_size *= 2
+
+
+def _ranks(applicants: NDArray) -> NDArray:
+    """Each candidate's place among those of its applicant, from 0."""
+    return np.arange(len(applicants)) - np.searchsorted(applicants, applicants)
 
 
 def _candidates(version: Artefact, inputs: "Inputs", rows: list[int]) -> Candidates:
@@ -82,7 +109,7 @@ def _columns(version: Artefact, sent: Columns, rows: list[int], candidates: Cand
 def _policy_rows(
     version: Artefact, sent: Sequence[Values], rows: list[int], candidates: Candidates
 ) -> list[Values]:
-    if not version.overlay:
+    if not version.for_candidates.overlay:
         return []
     policy_rows = [dict(sent[rows[applicant]]) for applicant in candidates.applicants.tolist()]
     for name in candidates.moved.keys() & version.overlay.types.keys():
@@ -100,14 +127,13 @@ def _four_costs(stakes: NDArray) -> NDArray:
     return costs
 
 
-def _first_approved(applicants: NDArray, decisions: "Decisions") -> NDArray:
-    """The places of each applicant's first few approved candidates."""
+def _first_approved(applicants: NDArray, decisions: "Decisions", wanted: NDArray) -> NDArray:
+    """The places of each applicant's first approved candidates, as many as are `wanted`."""
     is_approved = decisions.actions == POSITIVE
     is_approved[list(decisions.errors)] = False
     approved = is_approved.nonzero()[0]
     their_applicants = applicants[approved]
-    ranks = np.arange(len(approved)) - np.searchsorted(their_applicants, their_applicants)
-    return approved[ranks < MAX_OFFERS]
+    return approved[_ranks(their_applicants) < wanted[their_applicants]]
 
 
 def _as_offers(

@@ -202,6 +202,24 @@ class Artefact:
         return Yardsticks.of(self.scorer, self.overlay, self.profile)
 
     @cached_property
+    def rules_beyond_offers(self) -> list[int]:
+        """The places of the policy's rules that read nothing which an offer can change."""
+        varied = self.overlay.offers.names
+        moved = {*varied, *self.derived.reading(varied)}
+        return [
+            place
+            for place, condition in enumerate(self.overlay.conditions)
+            if not (condition.read_figures or condition.inputs & moved)
+        ]
+
+    @cached_property
+    def for_candidates(self) -> "Artefact":
+        """Without `rules_beyond_offers`, which an application has passed if it has candidates."""
+        places = enumerate(self.overlay.rules)
+        rules = [rule for place, rule in places if place not in self.rules_beyond_offers]
+        return replace(self, overlay=replace(self.overlay, rules=rules))
+
+    @cached_property
     def candidate_builder(self) -> CandidateBuilder:
         """Only for a version with offers."""
         assert self.formula

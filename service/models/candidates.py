@@ -65,10 +65,12 @@ class OtherValues:
         Both have a row for each place, and a column for each applicant.
         """
         values, is_allowed = self._numbers(own) if self._is_number else self._categories(own)
-        is_allowed[0] = True
         for place in range(1, len(values)):
             # A repeat would only give an earlier combination again.
             is_allowed[place] &= (values[:place] != values[place]).all(axis=0)
+        # The applicant's own value is allowed whatever it is, and keeps its spelling.
+        values[0] = own[self.name]
+        is_allowed[0] = True
         return values, is_allowed
 
     def _numbers(self, own: Arrays) -> tuple[NDArray, NDArray]:

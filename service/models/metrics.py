@@ -157,6 +157,7 @@ class OfferFigures(TypedDict):
 
     The other figures use the sampling weights. `share` is of the declined. The rates and the
     `profit` are of the offered rows, had each taken its first offer and ended as it did.
+    `expected_profit` goes by the probabilities on the new terms instead.
     """
 
     declined: int
@@ -167,6 +168,7 @@ class OfferFigures(TypedDict):
     mean_probability_bad: float | None
     profit: float
     standard_error: float
+    expected_profit: float
 
 
 class ActionRates(TypedDict):

@@ -285,5 +285,6 @@ def offers_in_words(figures: OfferFigures) -> str:
         f"Their bad rate is {figures['bad_rate']:.1%}, and {figures['mean_probability_bad']:.1%} "
         "is predicted on the new terms. If all accepted the first offer and ended as they did, the "
         f"profit would be {format_money(figures['profit'])} "
-        f"(standard error {format_money(figures['standard_error'])}). {OF_OFFERS}"
+        f"(standard error {format_money(figures['standard_error'])}). At the predicted rate it "
+        f"would be {format_money(figures['expected_profit'])}. {OF_OFFERS}"
     )

@@ -5,6 +5,7 @@ import sys
 
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
 from scipy.special import expit
 
 from cssvm import ScorecardSVC, TunedCostSVC
@@ -115,3 +116,16 @@ def test_scoring_loads_no_package_but_numpy():
         "print(*new - sys.stdlib_module_names - {'numpy'})"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == ["cssvm"]
+
+
+@pytest.mark.parametrize(("kernel", "metric"), [("rbf", "sqeuclidean"), ("laplace", "euclidean")])
+def test_rows_that_differ_in_a_few_columns_score_as_they_do_alone(kernel, metric):
+    rng = np.random.default_rng(0)
+    vectors = rng.normal(size=(500, 20))
+    weights = rng.normal(size=500)
+    X = rng.normal(size=(30, 20)).repeat(rng.integers(1, 12, 30), axis=0)
+    X[:, :2] = rng.normal(size=(len(X), 2))
+    X[::9, 2] += 1
+    svm = Svm(kernel, 0.05, 3, 0.0, vectors, weights, 0.0)
+    expected = np.exp(-0.05 * cdist(X, vectors, metric)) @ weights
+    assert svm.score(X) == pytest.approx(expected, abs=1e-11)

@@ -34,7 +34,7 @@ def offer_figures(
     assert formula
     version = replace(measured, cost_formula=formula.model_dump())
     inputs = Inputs(test.columns, test.policy_rows, test.costs, None, test.read_for_offers)
-    by_row = offers_for(version, inputs, decisions.actions)
+    by_row = offers_for(version, inputs, decisions)
     first = {row: offers[0] for row, offers in by_row.items() if offers}
     rows = np.array(list(first), int)
 
@@ -54,6 +54,7 @@ def offer_figures(
         "mean_probability_bad": float(np.average(risks, weights=counts)) if first else None,
         "profit": float(profits.sum()),
         "standard_error": standard_error_of_sum(profits),
+        "expected_profit": float(counts @ ((1 - risks) * gains - risks * losses)),
     }
 
 

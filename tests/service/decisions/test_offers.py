@@ -4,6 +4,7 @@ import csv
 import io
 import json
 from dataclasses import replace
+from datetime import date
 from itertools import product
 from string import Template
 
@@ -14,13 +15,14 @@ from sqlalchemy import select, update
 from cssvm.limits import NEGATIVE
 from service.core.application import Application
 from service.core.offers import Offers
-from service.data.synthetic import with_bureau_codes
+from service.data.synthetic import as_known_on, with_bureau_codes, with_end_dates
 from service.decisions import engine
 from service.decisions.inputs import read_inputs
 from service.decisions.letters import write_letter
 from service.models.registry import Registry
 from service.platform.db import tables
 from tests.service.console.support import MARKUP, filled_in, finished, text
+from tests.service.privacy.planted import post_with_key
 from tests.service.support import (
     QUICK,
     as_csv,
@@ -29,8 +31,10 @@ from tests.service.support import (
     codes,
     expect,
     new_applications,
+    places,
     refusal,
     rule,
+    stored_bytes,
 )
 
 FORMULA = {"gain": "0.55 * amount * interest_rate * term_months / 12", "loss": "0.65 * amount"}
@@ -49,6 +53,7 @@ SCORECARD = {"kernel": "scorecard", "pairs": 0, "C": 1.0}
 STRICT = {
     "rules": [
         rule("burden", "loan_to_income > 0.35", if_unknown="pass"),
+        rule("arrears", "late_payments > 1"),
         rule("usury", "interest_rate > 0.15", "refer"),
         rule("thin", "gain < 250 or probability_bad > 0.3"),
     ],
@@ -98,8 +103,8 @@ def candidates_of(application, ranges):
     lists = [enumerate([own[name], *values(own)]) for name, values in OTHER_VALUES.items()]
 
     def rank(combination):
-        places = [place for place, _ in combination]
-        return sum(places), np.count_nonzero(places), [-place for place in places]
+        steps = [place for place, _ in combination]
+        return sum(steps), np.count_nonzero(steps), [-place for place in steps]
 
     found = []
     for combination in sorted(product(*lists), key=rank):
@@ -361,6 +366,8 @@ def test_the_record_counts_the_offers_that_predict_makes_to_the_test_rows(api):
     assert 0 < figures["bad"] < figures["offered"] < figures["declined"]
     assert figures["bad_rate"] == pytest.approx(weights @ is_bad / weights.sum())
     assert figures["profit"] == pytest.approx(weights @ np.where(is_bad, -losses, gains))
+    expected = -np.array([own["offers"][0]["expected_cost"] for _, own in offered])
+    assert figures["expected_profit"] == pytest.approx(weights @ expected)
     # A refit has seen the test rows, and so must not be the one that is measured.
     assert api.train(**options)["metrics"]["offers"] == pytest.approx(figures)
 
@@ -384,11 +391,53 @@ def test_a_revision_measures_its_offers_as_a_training_does(api, svm):
     assert "drops_option" in codes(dropped["notices"])
 
 
+@pytest.mark.slow
+def test_offers_hold_with_open_loans_an_order_a_guarantee_and_a_recalibration(api):
+    loans = as_known_on(with_end_dates(book(2500)), date(2023, 12, 31))
+    api.store(loans)
+    purposes = ["car", "home_improvement", "debt_consolidation", "small_business"]
+    offers = OFFERS | {"purpose": ["'car' if purpose > 'home_improvement' else purpose"]}
+    guaranteed = {"offers": offers, "limits": {"bad_approved": 0.5, "confidence": 0.8}}
+    options = {"svm": SCORECARD, "order": {"purpose": purposes}, "cost_formula": FORMULA}
+    records = [
+        api.train(policy=guaranteed, **options),
+        api.train(policy={"offers": offers}, **options),
+        api.revise(2, recalibrate={"bad_rate": 0.3}),
+    ]
+    applications = new_applications(100)
+    for record in records:
+        assert record["metrics"]["offers"]["offered"]
+        decisions = api.decide(*applications, version=record["version"], dry_run=True)
+        changed = {
+            sent["features"]["purpose"]
+            for sent, decision in with_offers(applications, decisions)
+            if any("purpose" in offer["changes"] for offer in decision["offers"])
+        }
+        assert changed == set(purposes[2:])
+        check_all_are_approved(api, applications, decisions, version=record["version"])
+
+
+def test_a_decline_without_candidates_has_no_offers_and_a_fault_is_still_named(offering):
+    features = new_applications(1)[0]["features"]
+    hopeless = {"costs": {"gain": 0, "loss": 1000}}
+    no_other_terms = {"amount": 1000, "term_months": 36, "interest_rate": 0.9}
+    for terms in (no_other_terms, {"amount": None}, {"amount": 1e100}, {"amount": -5}):
+        [decision] = offering.decide(hopeless | {"features": features | terms})
+        assert (decision["decision"], decision["offers"]) == ("decline", [])
+    for sent in ({}, hopeless):
+        faulty = sent | {"features": features | {"amount": "much"}}
+        assert places(offering.post_predict(faulty)) == [(1, "amount")]
+
+
 @pytest.mark.postgres
-def test_offers_are_stored_replayed_and_erased(offering, database):
+def test_offers_are_stored_replayed_and_erased(offering, database, url):
     api = offering
     applications = new_applications(40)
-    [(sent, decision), (_, other), *_] = with_offers(applications, api.decide(*applications))
+    for application in applications:
+        application["features"]["amount"] += 0.123456
+    reply = expect(post_with_key(api, "/predict", "key", json={"applications": applications}))
+    [(sent, decision), (_, other), *_] = with_offers(applications, reply["decisions"])
+    planted = json.dumps(decision["offers"][0]["costs"]["gain"]).encode()
     path = f"/decisions/{decision['decision_id']}"
     assert api.get(path)["offers"] == decision["offers"]
     held = api.get("/subject-access", application_id=sent["application_id"])
@@ -399,7 +448,9 @@ def test_offers_are_stored_replayed_and_erased(offering, database):
     assert api.client.get("/decisions.xlsx").is_success
     assert api.replay(decision)["matches"]
 
+    assert planted in stored_bytes(url)
     api.erase(sent["application_id"])
+    assert planted not in stored_bytes(url)
     assert "offers" not in api.get(path)
 
     its_row = tables.decisions.c.decision_id == other["decision_id"]
@@ -408,6 +459,18 @@ def test_offers_are_stored_replayed_and_erased(offering, database):
     reply["offers"][0]["costs"]["gain"] += 1
     change(database, update(tables.decisions).where(its_row).values(reply=reply))
     assert api.replay(other)["differences"] == ["offers"]
+
+
+def test_trying_an_application_in_the_console_shows_its_offers(offering):
+    applications = [{"features": sent["features"]} for sent in new_applications(20)]
+    [(sent, decision), *_] = with_offers(applications, offering.decide(*applications))
+    form = filled_in(offering.client.get("/console/try?model=default"))
+    for place, name in enumerate(form["names"].split()):
+        value = sent["features"][name]
+        form[f"feature-{place}"] = "" if value is None else str(value).lower()
+    shown = text(offering.client.post("/console/try?model=default", data=form))
+    assert "would approve the application with any one of these changes" in shown
+    assert all(f"{offer['probability_bad']:.1%}" in shown for offer in decision["offers"])
 
 
 def test_the_inference_protocol_gives_offers(offering):

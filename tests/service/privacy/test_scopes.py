@@ -35,15 +35,22 @@ READERS = {
     r"987,?654": DATA | SUBJECT,  # that applicant's income, which is the highest
     "DECIDED-52": DECISIONS | SUBJECT,
     r"876,?543": DECISIONS | SUBJECT,  # that one's, who alone swaps in the back-test
+    r"2,?700\.68": DECISIONS | SUBJECT,  # an amount that was offered to somebody
     "PLANTED-NOTE": DECISIONS | SUBJECT,
     "SKIPPED-63": DECISIONS,  # whom the back-test leaves out
     "PLANTED-FAITH": DECISIONS | SUBJECT,  # of a loan whose outcome the modeller invents
+}
+OFFERING = {
+    "cost_formula": {"gain": "1000", "loss": "amount ** 3 / 1e9"},
+    "policy": {"offers": {"amount": ["amount / 16"]}},
 }
 BACKTEST = {"versions": [1, 3], "amount": "income", "groups": ["income", "religion"]}
 FAR_OUT = applicant(income="2000000", amount="500%")
 # What to send. A route that is not listed gets no query and no body.
 QUERIES = {
-    "GET /subject-access": [{"application_id": k} for k in ("TRAINED-41", "DECIDED-52", "ENDED-1")],
+    "GET /subject-access": [
+        {"application_id": key} for key in ("TRAINED-41", "DECIDED-52", "OFFERED-74", "ENDED-1")
+    ],
     "POST /models/{name}/backtest": [{"wait": 60}],
     "GET /console/decisions/export": [{"format": "csv"}],
 }
@@ -77,20 +84,22 @@ def targets(api):
     loans[5]["application_id"] = "TRAINED-41"
     loans[5]["features"]["income"] = 987654.321
     api.store(loans)
-    api.train(exclude=["late_payments"], groups=["income"])
+    api.train(exclude=["late_payments"], groups=["income"], **OFFERING)
     api.train(activate=False)
     api.revise(1, policy={"rules": [rule("rich", "income > 800000")]})
     skipped = person("SKIPPED-63")
     del skipped["features"]["late_payments"]
     others = [person(f"ENDED-{n}", religion=f"PLANTED-FAITH-{n}") for n in range(1, 30)]
     decided = api.decide(person("DECIDED-52", income=876543.219), skipped, *others)
+    too_large = person("OFFERED-74", amount=43210.88) | {"costs": {"gain": 1000, "loss": 1e6}}
+    [offered] = api.decide(too_large)
     expect(api.post_review(decided[0], "approve", "PLANTED-NOTE"))
     jobs = [api.backtest(1, 3, amount="income"), api.backtest(1, 2)]
     return {
         "name": ["default", "loans", "fed"],
         "version": [1, 2],
         "job_id": [job["job_id"] for job in jobs],
-        "decision_id": [decided[0]["decision_id"]],
+        "decision_id": [decided[0]["decision_id"], offered["decision_id"]],
     }
 
 
