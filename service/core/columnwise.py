@@ -61,7 +61,7 @@ class Columnwise:
 
     def _step(self, node: ast.expr) -> Step:
         name = feature_name(node)
-        if name in self._numbers:
+        if name and name in self._numbers:
             return _read(name, list(self._vocabulary.codes.get(name, ())))
         match node:
             case ast.BinOp(left=left, op=operator, right=right):

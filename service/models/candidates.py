@@ -140,9 +140,8 @@ class CandidateBuilder:
         before = self._formula_stakes(own, len(stakes))
         after = self._formula_stakes(columns, len(applicants))
         scaled = _scaled(stakes[applicants], before[applicants], after)
-        candidates = Candidates(applicants, places, moved, scaled)
-        has_costs = (scaled <= MAX_MONEY).all(axis=1)
-        return candidates if has_costs.all() else candidates.take(has_costs)
+        with_costs = np.flatnonzero((scaled <= MAX_MONEY).all(axis=1))
+        return Candidates(applicants, places, moved, scaled).take(with_costs)
 
     def _formula_stakes(self, columns: Arrays, rows: int) -> NDArray:
         """NaN where /predict would refuse the result."""
