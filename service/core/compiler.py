@@ -238,12 +238,15 @@ class _Compiler:
     def _arithmetic(self, node: ast.BinOp) -> Compiled:
         operation = ARITHMETIC[type(node.op)]
         is_compared = self.is_condition and not self.vocabulary.is_literal
+        fails_at_overflow = not self.is_condition and not self.vocabulary.is_literal
         is_sum = isinstance(node.op, ast.Add | ast.Sub)
 
         def calculate(left: Any, right: Any) -> float:
             # Floats cannot grow without bound, as repeated text and whole numbers can.
             result = operation(left + 0.0, right + 0.0)
             if is_compared and math.isnan(result):
+                raise ArithmeticError
+            if fails_at_overflow and not math.isfinite(result):
                 raise ArithmeticError
             return _as_decimal_sum(result, left, right) if is_compared and is_sum else result
 

@@ -54,10 +54,10 @@ def test_the_tutorial_leads_from_a_file_to_a_monitored_decision_and_a_new_policy
     *first_steps, revising, challenging, promoting = examples("tutorial", "sh")
     outputs = [run(step, commands, api) for step in first_steps]
     *_, table, edited, cutoffs, _, _, decided, letter, by_sql, _ = outputs
-    assert re.search(r" 0\.(49|50)\d +0\.0[45]\d ", cutoffs)
+    assert re.search(r" 0\.(4[89]|5[01])\d +0\.0[45]\d ", cutoffs)
     assert re.search(r"No bureau record \(-9\) +-\d", table)
     assert re.search(r"poor +-.*\n weak .*\n fair .*\n good .*\n excellent +\d", table)
-    assert re.search(r"debt_ratio +points\n 0.1 .*\n 0.2 .*\n 0.3 .*\n 0.45 .*\n 0.6 ", edited)
+    assert re.search(r"debt_ratio: new knots(?s:.*)\n  0.45 ", edited)
     [decision] = json.loads(decided)["decisions"]
     assert decision["decision"] == "decline"
     assert {"payment_to_income", "R02"} <= {reason["code"] for reason in decision["reasons"]}

@@ -278,9 +278,7 @@ def test_each_part_of_the_language_gives_what_the_service_does(version, warehous
 
 def test_random_formulas_give_what_the_service_does(version, warehouse):
     rng = random.Random(0)
-    # The service computes on with a product that is infinite, where the SQL gives null.
-    extremes = {"1e100", "1e-300", "5e-324"}
-    rows = [row for row in odd_applicants() if extremes.isdisjoint(row.values())]
+    rows = odd_applicants()
     warehouse.load(rows)
     check_formulas([random_formula(rng, 4) for _ in range(60)], rows, version, warehouse)
 

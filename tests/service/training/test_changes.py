@@ -86,7 +86,8 @@ def test_every_option_is_compared(record):
     for declared in options_of(TrainingOptions):
         if declared.path in ("model", "activate", "policy.rules"):
             continue
-        changed = with_option(retrained, declared.path, ["other"] if declared.is_list else "other")
+        other = {"other": "2 * amount"} if declared.path == "derived" else "other"
+        changed = with_option(retrained, declared.path, [other] if declared.is_list else other)
         subjects = differences(record, changed)
         assert {declared.path, f"{declared.path}.other"} & subjects.keys(), declared.path
 
