@@ -4,7 +4,7 @@ Stored models are scored by this package, so its arithmetic must give the same n
 release.
 """
 
-from cssvm.scoring.attribution import Attribution, safe_reference, typical_reference
+from cssvm.scoring.attribution import Attribution, KernelModel, safe_reference, typical_reference
 from cssvm.scoring.calibration import Calibration
 from cssvm.scoring.cost_model import CostModel
 from cssvm.scoring.effects import Effects
@@ -75,6 +75,7 @@ __all__ = [
     "FeatureRows",
     "FeatureType",
     "FittedModel",
+    "KernelModel",
     "Line",
     "ModelKind",
     "Number",

@@ -32,6 +32,8 @@ from cssvm.scoring.model import (
 from cssvm.scoring.trials import Claims, Trials
 
 SAFEST_SHARE = 0.25
+# Well above the error of a rough score, and of the log odds that follow from it.
+ROUGH_MARGIN = 0.01
 
 
 class KernelModel(ABC):
@@ -53,6 +55,13 @@ class KernelModel(ABC):
 
     def score_rows(self, rows: FeatureRows) -> NDArray:
         return self.score(rows.encoded)
+
+    def assess_at_best(self, scorer: Scorer, rows: FeatureRows) -> Assessment:
+        """Quicker than the exact assessment, and a little more favourable."""
+        rough = scorer.assess(rows.encoded, self.score(rows.encoded, rough=True))
+        return Assessment(
+            rough.score + ROUGH_MARGIN, rough.log_odds + ROUGH_MARGIN, rough.estimated_costs
+        )
 
     def explainer(self, scorer: Scorer, reference: NDArray | None, by_sign: bool) -> "Attribution":
         if reference is None:

@@ -118,12 +118,17 @@ class Rbf(Expansion):
 
     @cached_property
     def _exponent_factors(self) -> NDArray:
-        """Base 2 is quicker than base e."""
-        return _distance_factors(self.vectors, -self.gamma / np.log(2), self.dtype)
+        log_of_base = np.log(2) if self._power is np.exp2 else 1
+        return _distance_factors(self.vectors, -self.gamma / log_of_base, self.dtype)
+
+    @property
+    def _power(self) -> np.ufunc:
+        """Base 2 is quicker in float64. In float32, NumPy has vector code for base e."""
+        return np.exp if self.dtype is np.float32 else np.exp2
 
     def kernel_values(self, X: NDArray) -> NDArray:
         values = _product(_with_squares(X), self._exponent_factors)
-        return np.exp2(np.minimum(values, 0, out=values), out=values)
+        return self._power(np.minimum(values, 0, out=values), out=values)
 
     def mean_gradient_from(self, start: NDArray) -> MeanGradient:
         """With u = v - start and the step d, at the point start + t d:

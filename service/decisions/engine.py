@@ -122,22 +122,13 @@ def decide(version: Artefact, inputs: Inputs, detail: Detail = "actions") -> Dec
 
     # Look for other terms on which a decline would be approved.
     if version.overlay.offers:
-        decisions.offers.update(offers_for(version, inputs, decisions))
+        decisions.offers.update(find_offers(version, inputs, decisions, decide))
 
     # Explain.
     decisions.reasons.update(_reasons(version, rows, decisions))
     if detail == "contributions":
         decisions.contributions.update(_contributions(version, rows, assessment.score))
     return decisions
-
-
-def offers_for(version: Artefact, inputs: Inputs, first: Decisions) -> dict[int, list[GivenOffer]]:
-    """By row, for each of the `first` decisions that is a decline."""
-
-    def decide_candidates(columns: Columns, rows: Sequence[Values], costs: NDArray) -> Decisions:
-        return decide(version.for_candidates, Inputs(columns, rows, costs))
-
-    return find_offers(version, inputs, first, decide_candidates)
 
 
 def _decided_by(

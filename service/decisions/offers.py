@@ -4,13 +4,14 @@ Each candidate is decided by the engine itself, so an offer passes every rule, l
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, TypedDict
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cssvm.limits import NEGATIVE, POSITIVE
-from cssvm.scoring import Columns
+from cssvm.scoring import Columns, KernelModel
 from service.core.columnwise import as_array, as_values
 from service.core.compiler import Values
 from service.core.iteration import chunks
@@ -25,14 +26,14 @@ if TYPE_CHECKING:
 
 # Bounds the memory that a wide encoding takes.
 CANDIDATES_AT_ONCE = 1500
-# How many of each applicant's candidates are decided first. Each later round takes twice as many.
-FIRST_ROUND = 5
-# So few candidates are decided together, since another round would cost more than it saves.
-ONE_ROUND = 300
+# How many of each applicant's candidates are decided first. Later rounds grow by this factor.
+ROUND_SIZE = MAX_OFFERS
+# So few candidates are decided together, since another pass would cost more than it saves.
+ONE_PASS = 100
 BOOLEANS = {"true": True, "false": False}
 
-# The engine, given the columns, the policy's rows and the four costs of some applications.
-Decide = Callable[[Columns, Sequence[Values], NDArray], "Decisions"]
+# The engine.
+Decide = Callable[[Artefact, "Inputs"], "Decisions"]
 
 
 class GivenOffer(TypedDict):
@@ -53,47 +54,86 @@ def find_offers(
     is_hopeless = (first.verdicts.allowed[version.rules_beyond_offers] != POSITIVE).any(axis=0)
     hopeful = (is_declined & ~is_hopeless).nonzero()[0].tolist()
     for rows in chunks(hopeful, CANDIDATES_AT_ONCE // len(version.overlay.offers.combinations)):
-        for row, offer in _search(version, inputs, rows, decide):
+        search = _Search(version, inputs, rows, decide)
+        candidates = search.screened(search.candidates(), first.decided_by)
+        for row, offer in search.approved(candidates):
             offers[row].append(offer)
     return offers
 
 
-def _search(
-    version: Artefact, inputs: "Inputs", rows: list[int], decide: Decide
-) -> Iterator[tuple[int, GivenOffer]]:
-    """Decide the rows' candidates in rounds. A row that has all its offers leaves the search."""
-    waiting = _candidates(version, inputs, rows)
-    wanted = np.full(len(rows), MAX_OFFERS)
-    round_size = FIRST_ROUND
-    while len(waiting.applicants):
-        is_due = (_ranks(waiting.applicants) < round_size) | (len(waiting.applicants) <= ONE_ROUND)
-        due = waiting.take(is_due)
-        decisions = decide(
-            _columns(version, inputs.columns, rows, due),
-            _policy_rows(version, inputs.policy_rows, rows, due),
-            _four_costs(due.stakes),
-        )
-        chosen = _first_approved(due.applicants, decisions, wanted)
-        their_rows = [rows[applicant] for applicant in due.applicants[chosen].tolist()]
-        yield from zip(their_rows, _as_offers(version, due, decisions, chosen), strict=True)
+@dataclass(frozen=True)
+class _Search:
+    """For some declined `rows` of the `inputs`. A candidate's applicant is a place among those."""
 
-        wanted -= np.bincount(due.applicants[chosen], minlength=len(rows))
-        waiting = waiting.take(~is_due & (wanted[waiting.applicants] > 0))
-        round_size *= 2
+    version: Artefact
+    inputs: "Inputs"
+    rows: list[int]
+    decide: Decide
+
+    def candidates(self) -> Candidates:
+        assert self.inputs.read_for_offers
+        read = self.inputs.read_for_offers(self.rows)
+        types = self.version.overlay.offers.types
+        own = {name: as_array(read[name], kind) for name, kind in types.items()}
+        costs = self.inputs.costs[self.rows]
+        stakes = costs[:, [DECLINE_GOOD, APPROVE_BAD]] - costs[:, [APPROVE_GOOD, DECLINE_BAD]]
+        return self.version.candidate_builder.build(own, stakes)
+
+    def screened(self, candidates: Candidates, decided_by: Sequence[str]) -> Candidates:
+        """Without those that a kernel model declines even at a rough score in their favour.
+
+        Rules take no part, since one may bar a lower risk and pass a higher one. Where a rule
+        alone declined the application, a screen would drop too few to pay.
+        """
+        scorer = self.version.scorer
+        if not isinstance(scorer.svm, KernelModel) or len(candidates.applicants) <= ONE_PASS:
+            return candidates
+        is_by_model = np.array([decided_by[row] != "policy_rule" for row in self.rows])
+        doubtful = is_by_model[candidates.applicants].nonzero()[0]
+        if len(doubtful) <= ONE_PASS:
+            return candidates
+        judge = self.version.without_rules
+        tried = self._as_inputs(judge, candidates.take(doubtful))
+        at_best = scorer.svm.assess_at_best(scorer, scorer.rows(tried.columns))
+        is_kept = np.ones(len(candidates.applicants), bool)
+        is_kept[doubtful] = (
+            self.decide(judge, replace(tried, assessment=at_best)).actions != NEGATIVE
+        )
+        return candidates.take(is_kept)
+
+    def approved(self, waiting: Candidates) -> Iterator[tuple[int, GivenOffer]]:
+        """Each offer with its row. A row that has all its offers is left out of later rounds."""
+        judge = self.version.for_candidates
+        wanted = np.full(len(self.rows), MAX_OFFERS)
+        round_size = ROUND_SIZE
+        while len(waiting.applicants):
+            is_last_round = len(waiting.applicants) <= ONE_PASS
+            is_due = (_ranks(waiting.applicants) < round_size) | is_last_round
+            due = waiting.take(is_due)
+            decisions = self.decide(judge, self._as_inputs(judge, due))
+            chosen = _first_approved(due.applicants, decisions, wanted)
+            their_rows = [self.rows[applicant] for applicant in due.applicants[chosen].tolist()]
+            yield from zip(their_rows, _as_offers(judge, due, decisions, chosen), strict=True)
+
+            wanted -= np.bincount(due.applicants[chosen], minlength=len(self.rows))
+            waiting = waiting.take(~is_due & (wanted[waiting.applicants] > 0))
+            round_size *= ROUND_SIZE
+
+    def _as_inputs(self, judge: Artefact, candidates: Candidates) -> "Inputs":
+        sent = self.inputs
+        return replace(
+            sent,
+            columns=_columns(judge, sent.columns, self.rows, candidates),
+            policy_rows=_policy_rows(judge, sent.policy_rows, self.rows, candidates),
+            costs=_four_costs(candidates.stakes),
+            assessment=None,
+            read_for_offers=None,
+        )
 
 
 def _ranks(applicants: NDArray) -> NDArray:
     """Each candidate's place among those of its applicant, from 0."""
     return np.arange(len(applicants)) - np.searchsorted(applicants, applicants)
-
-
-def _candidates(version: Artefact, inputs: "Inputs", rows: list[int]) -> Candidates:
-    assert inputs.read_for_offers
-    read = inputs.read_for_offers(rows)
-    own = {name: as_array(read[name], kind) for name, kind in version.overlay.offers.types.items()}
-    costs = inputs.costs[rows]
-    stakes = costs[:, [DECLINE_GOOD, APPROVE_BAD]] - costs[:, [APPROVE_GOOD, DECLINE_BAD]]
-    return version.candidate_builder.build(own, stakes)
 
 
 def _columns(version: Artefact, sent: Columns, rows: list[int], candidates: Candidates) -> Columns:
@@ -109,7 +149,7 @@ def _columns(version: Artefact, sent: Columns, rows: list[int], candidates: Cand
 def _policy_rows(
     version: Artefact, sent: Sequence[Values], rows: list[int], candidates: Candidates
 ) -> list[Values]:
-    if not version.for_candidates.overlay:
+    if not version.overlay:
         return []
     policy_rows = [dict(sent[rows[applicant]]) for applicant in candidates.applicants.tolist()]
     for name in candidates.moved.keys() & version.overlay.types.keys():

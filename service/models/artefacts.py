@@ -220,6 +220,10 @@ class Artefact:
         return replace(self, overlay=replace(self.overlay, rules=rules))
 
     @cached_property
+    def without_rules(self) -> "Artefact":
+        return replace(self, overlay=replace(self.overlay, rules=[]))
+
+    @cached_property
     def candidate_builder(self) -> CandidateBuilder:
         """Only for a version with offers."""
         assert self.formula

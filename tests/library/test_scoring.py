@@ -129,3 +129,13 @@ def test_rows_that_differ_in_a_few_columns_score_as_they_do_alone(kernel, metric
     svm = Svm(kernel, 0.05, 3, 0.0, vectors, weights, 0.0)
     expected = np.exp(-0.05 * cdist(X, vectors, metric)) @ weights
     assert svm.score(X) == pytest.approx(expected, abs=1e-11)
+
+
+def test_an_assessment_at_best_is_a_little_above_the_exact_one():
+    X, y, costs = noisy_problem(0, 300)
+    scorer = TunedCostSVC(kernel="rbf", norm=2, C=10, gamma=0.5).fit(X, y, costs).scorer_
+    rows = scorer.rows(dict(zip(scorer.encoder.types, X.T, strict=True)))
+    exact = scorer.assess_rows(rows)
+    at_best = scorer.svm.assess_at_best(scorer, rows)
+    assert at_best.score - exact.score == pytest.approx(0.01, abs=0.001)
+    assert at_best.log_odds - exact.log_odds == pytest.approx(0.01, abs=0.001)

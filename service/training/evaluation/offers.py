@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 
 from service.core.notices import Notice, notice
 from service.core.training_data import TrainingData
-from service.decisions.engine import Decisions, Inputs, offers_for
+from service.decisions.engine import Decisions, Inputs, decide
+from service.decisions.offers import find_offers
 from service.models.artefacts import Artefact
 from service.models.metrics import OfferFigures
 from service.training.evaluation.intervals import standard_error_of_sum
@@ -34,7 +35,7 @@ def offer_figures(
     assert formula
     version = replace(measured, cost_formula=formula.model_dump())
     inputs = Inputs(test.columns, test.policy_rows, test.costs, None, test.read_for_offers)
-    by_row = offers_for(version, inputs, decisions)
+    by_row = find_offers(version, inputs, decisions, decide)
     first = {row: offers[0] for row, offers in by_row.items() if offers}
     rows = np.array(list(first), int)
 
