@@ -22,6 +22,8 @@ from cssvm.tuned.evidence import rank_evidence, turns_alone
 MAX_CELLS = 800
 MAX_PAIRED_FEATURES = 14
 MAX_ROWS_TO_RANK_PAIRS = 100_000
+# The score test cannot see that two pairs tell the same, so this many are compared in one fit.
+SHORTLISTED_PAIRS = 25
 # What a pair must be worth, in units of noise, to stay.
 MIN_PAIR_WORTH = 4.0
 # The KKT gap for a fit that only guides a choice.
@@ -99,9 +101,9 @@ class Fitter:
     def with_pairs(
         self, additive: Fit, C: float, counts: list[int], tol: float = ROUGH_TOL
     ) -> list[Fit]:
-        """A fit with up to each count of pairs."""
+        """A fit with up to each count of pairs, the most needed first."""
         members = self._pair_members(additive)
-        pairs = self._strongest_pairs(additive, members)[: max(counts)]
+        pairs = self._strongest_pairs(additive, members)[: max(SHORTLISTED_PAIRS, *counts)]
         if not pairs:
             return [additive] * len(counts)
         newton = self._newton_with_pairs(additive, members, pairs)
@@ -111,15 +113,17 @@ class Fitter:
         all_bases = list(additive.bases.values())
         all_bases += [pair_basis(members[a], members[b]) for a, b in pairs]
 
+        bases = dict(enumerate(all_bases))
+        least = {term: MIN_PAIR_WORTH for term in bases if term >= first}
+        needed = needed_terms(self._solve(newton, bases, C), least)
+
         def fit(count: int) -> Fit:
-            bases = dict(enumerate(all_bases[: first + count]))
-            least = {term: MIN_PAIR_WORTH for term in bases if term >= first}
-            kept = sorted(needed_terms(self._solve(newton, bases, C), least))
+            kept = needed[: first + count]
             solution = self._solve(newton, {term: bases[term] for term in kept}, C, tol)
             terms = [Term(axes[term], solution.tables[term]) for term in kept]
             return replace(additive, terms=terms, solution=solution)
 
-        possible = [min(count, len(pairs)) for count in counts]
+        possible = [min(count, len(needed) - first) for count in counts]
         fits = {count: fit(count) for count in sorted(set(possible))}
         return [fits[count] for count in possible]
 

@@ -17,6 +17,10 @@ FIRST_C = 0.01
 WORTHS = (6.0, 1.0)
 # What a term must add to the out-of-fold log likelihood, since it makes the table longer.
 PRICE_OF_A_TERM = 0.3
+PAIR_COUNTS = (1, 2, 3, 5, 8, 12, 20, 30)
+# In standard errors: the lead that pairs need over a table without any, and over one with fewer.
+LEAD_OVER_NO_PAIRS = 2
+LEAD_OVER_FEWER_PAIRS = 1
 
 
 class ScorecardCandidate(NamedTuple):
@@ -38,6 +42,8 @@ class ScorecardTrial:
     calibrator: CostCalibrator
     # Each row's probability of the positive class.
     probability: NDArray
+    # Of each row's own class.
+    log_likelihoods: NDArray
     log_loss: float
     mean_terms: float
     converged: bool
@@ -64,9 +70,7 @@ class ScorecardSearch:
         if not C:
             self._climb_C()
             self._try_worths(self.best.candidate.C)
-        if counts := sorted({max_pairs // 4, max_pairs} - {0}):
-            self._try_pairs(self.best.candidate, counts)
-        return self.best
+        return self._with_pairs_that_pay(self.best, max_pairs) if max_pairs else self.best
 
     def cross_validate(self, candidate: ScorecardCandidate) -> ScorecardTrial:
         if candidate not in self.tried:
@@ -91,7 +95,26 @@ class ScorecardSearch:
             if self.best is not first:
                 return
 
-    def _try_pairs(self, additive: ScorecardCandidate, counts: list[int]) -> None:
+    def _with_pairs_that_pay(self, additive: ScorecardTrial, max_pairs: int) -> ScorecardTrial:
+        """Of the trials that clearly beat `additive`, the shortest that is as good as their best."""
+        counts = [count for count in PAIR_COUNTS if count < max_pairs] + [max_pairs]
+        trials = self._try_pairs(additive.candidate, counts)
+        paying = [trial for trial in trials if self._beats(trial, additive, LEAD_OVER_NO_PAIRS)]
+        if not paying:
+            return additive
+        best = min(paying, key=lambda trial: trial.log_loss)
+        return next(
+            trial for trial in paying if not self._beats(best, trial, LEAD_OVER_FEWER_PAIRS)
+        )
+
+    def _beats(self, trial: ScorecardTrial, other: ScorecardTrial, standard_errors: float) -> bool:
+        """A paired test of the out-of-fold log likelihoods, row by row."""
+        counts = self._problem.counts
+        leads = trial.log_likelihoods - other.log_likelihoods
+        deviations = counts * (leads - np.average(leads, weights=counts))
+        return bool(counts @ leads > standard_errors * np.linalg.norm(deviations))
+
+    def _try_pairs(self, additive: ScorecardCandidate, counts: list[int]) -> list[ScorecardTrial]:
         """All the counts at once, since they share a Gram matrix."""
 
         def fits(fitter: Fitter) -> list[Fit]:
@@ -99,6 +122,7 @@ class ScorecardSearch:
 
         for count, *by_fold in zip(counts, *self._in_each_fold(fits), strict=True):
             self._record_trial(additive._replace(pairs=count), by_fold)
+        return [self.tried[additive._replace(pairs=count)] for count in counts]
 
     def _record_trial(self, candidate: ScorecardCandidate, fits: Sequence[Fit]) -> None:
         counts = self._problem.counts
@@ -106,9 +130,10 @@ class ScorecardSearch:
         scores = np.select(self._folds, [fit.solution.scores for fit in fits])
         calibrator = CostCalibrator(monotone=True).fit(scores, positive, sample_weight=counts)
         bad, good = calibrator.predict_proba(scores).T
-        loss = float(-np.average(np.log(np.where(positive, good, bad)), weights=counts))
+        log_likelihoods = np.log(np.where(positive, good, bad))
+        loss = float(-np.average(log_likelihoods, weights=counts))
         terms = float(np.mean([len(fit.terms) for fit in fits]))
         converged = all(fit.solution.gap <= ROUGH_TOL for fit in fits)
         self.tried[candidate] = ScorecardTrial(
-            candidate, scores, calibrator, good, loss, terms, converged
+            candidate, scores, calibrator, good, log_likelihoods, loss, terms, converged
         )

@@ -6,7 +6,9 @@ Each step solves the problem exactly for the rows that are inside the margin. Th
 updated only by the rows that enter or leave it.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import dropwhile
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -204,8 +206,24 @@ def solve_bounded(
     return np.where(held, np.maximum(weights, 0), weights), free
 
 
-def needed_terms(solution: NewtonSolution, least: dict[int, float]) -> set[int]:
+def needed_terms(solution: NewtonSolution, least: dict[int, float]) -> list[int]:
     """Backward elimination: drop the weakest term while it is worth less than its `least`.
+
+    The terms that have no `least` come first. The others follow, the most needed first.
+    """
+    steps = dropwhile(lambda step: step.surplus <= 0, _eliminate(solution, least))
+    weakest_first = [step.term for step in steps]
+    return [term for term in solution.places if term not in least] + weakest_first[::-1]
+
+
+class _Elimination(NamedTuple):
+    term: int
+    # The objective's rise without it, less the rise that its `least` asks for.
+    surplus: float
+
+
+def _eliminate(solution: NewtonSolution, least: dict[int, float]) -> Iterator[_Elimination]:
+    """Drop all the terms of `least`, each time the weakest of those that are left.
 
     A term's worth is what the objective would rise by without it, in units of the noise.
     """
@@ -221,10 +239,8 @@ def needed_terms(solution: NewtonSolution, least: dict[int, float]) -> set[int]:
 
     while doubtful := [(surplus(term), term) for term in places if term in least]:
         weakest, term = min(doubtful)
-        if weakest > 0:
-            break
+        yield _Elimination(term, weakest)
         own = places.pop(term)
         shift = np.linalg.solve(inverse[np.ix_(own, own)], inverse[own]).T
         weights -= shift @ weights[own]
         inverse -= shift @ inverse[own]
-    return set(places)
