@@ -62,7 +62,7 @@ class ScorecardSVC(TableClassifier):
     special_values : dict, optional
         For a number, or "*" for all, the values that are codes. Each is outside the order.
     pairs : int, default=20
-        The most terms of two features. How many are worth having is tuned.
+        The most terms of two features. They are kept only if their gain is clearly beyond noise.
     C : float, optional
         For weights of mean 1. Left out, it is tuned.
     weighting, rule, limits, referral, n_jobs, random_state

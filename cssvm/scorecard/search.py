@@ -96,7 +96,7 @@ class ScorecardSearch:
                 return
 
     def _with_pairs_that_pay(self, additive: ScorecardTrial, max_pairs: int) -> ScorecardTrial:
-        """Of the trials that clearly beat `additive`, the shortest that is as good as their best."""
+        """Of the trials that clearly beat `additive`, the shortest that is as good as any."""
         counts = [count for count in PAIR_COUNTS if count < max_pairs] + [max_pairs]
         trials = self._try_pairs(additive.candidate, counts)
         paying = [trial for trial in trials if self._beats(trial, additive, LEAD_OVER_NO_PAIRS)]
