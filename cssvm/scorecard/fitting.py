@@ -111,7 +111,7 @@ class Fitter:
         axes = [term.axes for term in additive.terms]
         axes += [[members[a].axis, members[b].axis] for a, b in pairs]
         all_bases = list(additive.bases.values())
-        all_bases += [pair_basis(members[a], members[b]) for a, b in pairs]
+        all_bases += [pair_basis(members[a], members[b], C) for a, b in pairs]
 
         bases = dict(enumerate(all_bases))
         least = {term: MIN_PAIR_WORTH for term in bases if term >= first}

@@ -24,6 +24,8 @@ GROUPS = 3
 MIN_SHARE = 0.01
 # Below 1, so that a pair is penalised more than a single feature.
 PAIR_SCALE = 0.4
+# The most that C * scale ** 2 may be. Under a weaker penalty, a pair's thin cells fit noise.
+MAX_PAIR_C = 0.1
 # In squared standard errors.
 MIN_STRENGTH = 6
 
@@ -88,7 +90,7 @@ def _coarser(feature: Feature, effect: NDArray) -> tuple[Axis, int]:
     return replace(axis, groups=joined([axis.groups[cell] for cell in order], parts)), 0
 
 
-def pair_basis(first: PairMember, second: PairMember) -> TermBasis:
+def pair_basis(first: PairMember, second: PairMember, C: float) -> TermBasis:
     columns: list[NDArray] = []
     held: list[bool] = []
     factors = (
@@ -105,7 +107,8 @@ def pair_basis(first: PairMember, second: PairMember) -> TermBasis:
         else:
             columns.append(np.outer(u - u_mean, v - v_mean))
         held += [True, True] if u_rises or v_rises else [False]
-    return TermBasis(PAIR_SCALE * np.reshape(columns, (len(columns), -1)).T, np.array(held))
+    scale = min(PAIR_SCALE, np.sqrt(MAX_PAIR_C / C))
+    return TermBasis(scale * np.reshape(columns, (len(columns), -1)).T, np.array(held))
 
 
 def strongest_pairs(factors: dict[int, NDArray], residuals: NDArray) -> list[tuple[int, int]]:

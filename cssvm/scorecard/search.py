@@ -42,8 +42,8 @@ class ScorecardTrial:
     calibrator: CostCalibrator
     # Each row's probability of the positive class.
     probability: NDArray
-    # Of each row's own class.
-    log_likelihoods: NDArray
+    # Each row's Brier score.
+    squared_errors: NDArray
     log_loss: float
     mean_terms: float
     converged: bool
@@ -108,9 +108,9 @@ class ScorecardSearch:
         )
 
     def _beats(self, trial: ScorecardTrial, other: ScorecardTrial, standard_errors: float) -> bool:
-        """A paired test of the out-of-fold log likelihoods, row by row."""
+        """A paired test of Brier scores. In log loss, a few surprises would drown a real lead."""
         counts = self._problem.counts
-        leads = trial.log_likelihoods - other.log_likelihoods
+        leads = other.squared_errors - trial.squared_errors
         deviations = counts * (leads - np.average(leads, weights=counts))
         return bool(counts @ leads > standard_errors * np.linalg.norm(deviations))
 
@@ -130,10 +130,9 @@ class ScorecardSearch:
         scores = np.select(self._folds, [fit.solution.scores for fit in fits])
         calibrator = CostCalibrator(monotone=True).fit(scores, positive, sample_weight=counts)
         bad, good = calibrator.predict_proba(scores).T
-        log_likelihoods = np.log(np.where(positive, good, bad))
-        loss = float(-np.average(log_likelihoods, weights=counts))
+        loss = float(-np.average(np.log(np.where(positive, good, bad)), weights=counts))
         terms = float(np.mean([len(fit.terms) for fit in fits]))
         converged = all(fit.solution.gap <= ROUGH_TOL for fit in fits)
         self.tried[candidate] = ScorecardTrial(
-            candidate, scores, calibrator, good, log_likelihoods, loss, terms, converged
+            candidate, scores, calibrator, good, (good - positive) ** 2, loss, terms, converged
         )

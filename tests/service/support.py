@@ -41,6 +41,18 @@ def book(rows=400, seed=0):
     return loan_book(rows, seed)
 
 
+def with_an_interaction(loans):
+    """Half of the large loans to people deep in debt default, so that a pair term clearly pays."""
+
+    def defaults(place, features):
+        return place % 2 and features["amount"] > 12_000 and (features["debt_ratio"] or 0) > 0.35
+
+    return [
+        loan | {"outcome": "bad"} if defaults(place, loan["features"]) else loan
+        for place, loan in enumerate(loans)
+    ]
+
+
 def batch_of_loans(loans, known=None):
     numbered = enumerate((Application(**loan) for loan in loans), 1)
     return read_applications(numbered, UploadOptions(), known or Summary())

@@ -10,7 +10,7 @@ from pypmml import Model
 from sqlalchemy import Boolean, Column, Double, Integer, MetaData, Table, Text
 
 from service.data.synthetic import with_bureau_codes
-from tests.service.support import book
+from tests.service.support import book, with_an_interaction
 
 QUOTED = 'it\'s "debt" %s :x'
 LEVEL = '< 1 o\'clock & "so" on\\'
@@ -34,7 +34,8 @@ def features_of(loan):
 @pytest.fixture
 def served(api):
     """Some applicants, their points and probabilities, their grades, and a way to get an export."""
-    loans = [loan | {"features": features_of(loan)} for loan in with_bureau_codes(book(5000))]
+    loans = with_bureau_codes(with_an_interaction(book(5000)))
+    loans = [loan | {"features": features_of(loan)} for loan in loans]
     api.store(loans, category="term_months", missing="months_since_arrears:-999")
     codes = {"*": {"-7": "None", "-8": "Unseen", "-9": "No record"}}
     options = {"special_values": codes, "policy": {"grades": GRADES}, "refit": False}
