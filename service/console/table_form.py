@@ -177,12 +177,6 @@ class TableForm:
     def has_same_data(self) -> bool:
         return self.snapshot.sequence == self.version.data["snapshot"]
 
-    @property
-    def shapes_anew(self) -> bool:
-        """Without a refit, an edit keeps only a table that never saw the test rows."""
-        is_unseen = self.has_same_data and self.version.metrics["measured_on"] == "served_fit"
-        return not (self.version.options["refit"] or is_unseen)
-
     def filled(self) -> Form:
         inputs = [pair for feature in self.features for pair in feature.filled()]
         return Form(inputs + filled_ticks(self.codes))

@@ -32,7 +32,6 @@ OPERATORS: dict[type, np.ufunc] = {
 }
 OF_ONE = {"abs": np.abs, "sqrt": np.sqrt, "log": np.log, "exp": np.exp}
 OF_SEVERAL = {"min": np.minimum, "max": np.maximum}
-NO_FIGURES: Values = {}
 
 
 class Columnwise:
@@ -125,6 +124,6 @@ def _read(name: str, codes: list[float]) -> Step:
 
 def _number_from(compiled: Compiled, features: Values) -> float:
     try:
-        return compiled(features, NO_FIGURES) + 0.0
+        return compiled(features, {}) + 0.0
     except (TypeError, OverflowError):  # text and an `Unknown` cannot be added to
         return np.nan

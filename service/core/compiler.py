@@ -110,11 +110,7 @@ class Vocabulary:
 
 def compile_formula(parsed: Parsed, vocabulary: Vocabulary) -> Compiled:
     """An amount of money takes a special value for the number that it is."""
-    return compile_derivation(parsed, replace(vocabulary, codes={}))
-
-
-def compile_derivation(parsed: Parsed, vocabulary: Vocabulary) -> Compiled:
-    return compile_part(parsed.tree, vocabulary, parsed.figures)
+    return compile_part(parsed.tree, replace(vocabulary, codes={}), parsed.figures)
 
 
 def compile_part(node: ast.expr, vocabulary: Vocabulary, figures: Collection[str] = ()) -> Compiled:

@@ -5,46 +5,34 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from graphlib import CycleError, TopologicalSorter
 
-from service.core.compiler import Compiled, Unknown, Values, Vocabulary, compile_derivation
+import numpy as np
+from numpy.typing import NDArray
+
+from service.core.columnwise import Arrays, Columnwise, as_array, as_values, number_features
+from service.core.compiler import Compiled, Unknown, Values, Vocabulary, compile_part
 from service.core.formulas import Expression
 from service.core.values import MAX_NUMBER, FeatureType, Value
 
 MAX_DERIVED = 100
-NO_FIGURES: Values = {}
-# By derived feature and then by source: 1 if it rises with the source, -1 if it falls, and 0 if it
-# may do either.
-Slopes = dict[str, dict[str, int]]
 
 
 class Derivation(Expression):
-    """The formula of one derived feature. A condition gives 1 or 0."""
+    """A formula whose result is a feature's value. `Columnwise` evaluates it for many rows."""
 
     EXAMPLE = "arithmetic such as 12 * installment / annual_income"
 
-    def __call__(self, features: Values) -> float | Unknown:
-        """The number, or why there is none."""
+    def __call__(self, features: Values) -> Value | Unknown:
+        """The value, or why there is none."""
         try:
-            result = self._compiled(features, NO_FIGURES)
-            if isinstance(result, Unknown):
-                return result
-            number = result + 0.0
+            return self._compiled(features, {})
         except TypeError:
             return Unknown("type", sorted(self.inputs))
         except OverflowError:
             return Unknown("arithmetic", sorted(self.inputs))
-        return number if abs(number) <= MAX_NUMBER else Unknown("arithmetic", sorted(self.inputs))
-
-    def column(self, columns: Mapping[str, Sequence[Value]], rows: int) -> list[Value]:
-        """Each row's number, or None."""
-        inputs = {name: columns[name] for name in self.inputs}
-        results = (
-            self({name: values[row] for name, values in inputs.items()}) for row in range(rows)
-        )
-        return [None if isinstance(result, Unknown) else result for result in results]
 
     @cached_property
     def _compiled(self) -> Compiled:
-        return compile_derivation(self, self.vocabulary)
+        return compile_part(self.tree, self.vocabulary)
 
 
 @dataclass(frozen=True)
@@ -84,25 +72,41 @@ class DerivedFeatures:
         """Whether the feature, or else all that it is derived from, is among those `sent`."""
         return all(source in sent for source in self._sources.get(name, [name]))
 
+    def upstream(self, names: Iterable[str]) -> set[str]:
+        """These features and all that they are computed from, whether derived or sent."""
+        found = set(names)
+        for name, formula in reversed(self.formulas.items()):
+            if name in found:
+                found |= formula.inputs
+        return found
+
     def reading(self, names: Collection[str]) -> list[str]:
         """The derived features whose values depend on any of these sent features."""
         return [name for name, own in self._sources.items() if any(map(own.__contains__, names))]
 
     def computed(self, columns: Mapping[str, Sequence[Value]]) -> dict[str, list[Value]]:
         """The derived features whose sources are all among the columns. Missing is None."""
-        rows = len(next(iter(columns.values()), ()))
-        known = {name: column for name, column in columns.items() if name not in self}
-        derived = {}
-        for name, formula in self.formulas.items():
-            if formula.inputs <= known.keys():
-                derived[name] = formula.column(known, rows)
-                known[name] = derived[name]
-        return derived
+        names = [name for name in self.formulas if self.is_among(name, columns)]
+        sent = {name: as_array(columns[name], self.types.get(name)) for name in self.sources(names)}
+        return {name: as_values(column) for name, column in self.in_arrays(names, sent).items()}
+
+    def in_arrays(self, names: Collection[str], columns: Arrays) -> dict[str, NDArray]:
+        """The named derived features, with NaN for missing. `columns` has all else they read."""
+        known = dict(columns)
+        for name, formula in self._columnwise.items():
+            if name in names:
+                results = formula(known, len(next(iter(columns.values()))))
+                known[name] = np.where(abs(results) <= MAX_NUMBER, results, np.nan)
+        return {name: known[name] for name in names}
+
+    @cached_property
+    def _columnwise(self) -> dict[str, Columnwise]:
+        numbers = number_features(self.types) | self.texts.keys()
+        return {
+            name: Columnwise(formula.tree, self.vocabulary, numbers)
+            for name, formula in self.formulas.items()
+        }
 
     @cached_property
     def _sources(self) -> dict[str, list[str]]:
-        sources: dict[str, list[str]] = {}
-        for name, formula in self.formulas.items():
-            behind = {source for read in formula.inputs for source in sources.get(read, [read])}
-            sources[name] = sorted(behind)
-        return sources
+        return {name: sorted(self.upstream([name]) - self.texts.keys()) for name in self.formulas}

@@ -9,32 +9,19 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
-from service.core.compiler import Compiled, Unknown, Values, compile_derivation
+from service.core.derived import Derivation
 from service.core.errors import InvalidInput
 from service.core.formatting import quote
-from service.core.formulas import Expression
-from service.core.values import FeatureType, Value
+from service.core.values import FeatureType
 
 MAX_COMBINATIONS = 50
 MAX_OFFERS = 3
 
 
-class OfferFormula(Expression):
+class OfferFormula(Derivation):
     """Gives another value of one feature: a number, or a category's level."""
 
     EXAMPLE = "arithmetic such as 0.5 * amount, or a level in quotes such as '36 months'"
-
-    def __call__(self, features: Values) -> Value | Unknown:
-        try:
-            return self._compiled(features, {})
-        except TypeError:
-            return Unknown("type", sorted(self.inputs))
-        except OverflowError:
-            return Unknown("arithmetic", sorted(self.inputs))
-
-    @cached_property
-    def _compiled(self) -> Compiled:
-        return compile_derivation(self, self.vocabulary)
 
 
 @dataclass(frozen=True)

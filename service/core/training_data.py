@@ -9,9 +9,13 @@ from numpy.typing import NDArray
 
 from cssvm.tuned import LabelledTable
 from service.core.compiler import Values
-from service.core.derived import DerivedFeatures, Slopes
+from service.core.derived import DerivedFeatures
 from service.core.overlay import Overlay
 from service.core.values import FeatureType
+
+# By derived feature, and then by each feature that it is computed from: 1 if it rises with that,
+# -1 if it falls, and 0 if it may do either.
+Slopes = dict[str, dict[str, int]]
 
 
 @dataclass(frozen=True)

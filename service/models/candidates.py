@@ -20,7 +20,7 @@ from service.core.input_rules import InputRule
 from service.core.offers import OfferFormula, VariedFeature
 from service.core.overlay import Overlay
 from service.core.spellings import KnownLevels
-from service.core.values import MAX_NUMBER, Value, as_category
+from service.core.values import Value, as_category
 
 # A result this close to a short decimal is that decimal: 0.1 + 0.02 is 0.12.
 BINARY_ERROR = 1e-14
@@ -107,10 +107,8 @@ class CandidateBuilder:
         self._varied = [
             OtherValues(feature, overlay, rules.get(feature.name)) for feature in offers.varied
         ]
-        self._derived = {
-            name: Columnwise(derived.formulas[name].tree, derived.vocabulary, numbers)
-            for name in derived.reading(offers.names)
-        }
+        self._derived = derived
+        self._derived_that_move = derived.reading(offers.names)
         self._stakes = _on_columns(formula, overlay.vocabulary, numbers)
 
     def build(self, own: Arrays, stakes: NDArray) -> Candidates:
@@ -132,10 +130,8 @@ class CandidateBuilder:
             )
         }
         columns = {name: column[applicants] for name, column in own.items()} | moved
-        for name, derivation in self._derived.items():
-            results = derivation(columns, len(applicants))
-            moved[name] = np.where(abs(results) <= MAX_NUMBER, results, np.nan)
-            columns[name] = moved[name]
+        moved |= self._derived.in_arrays(self._derived_that_move, columns)
+        columns |= moved
 
         before = self._formula_stakes(own, len(stakes))
         after = self._formula_stakes(columns, len(applicants))

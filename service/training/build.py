@@ -65,7 +65,7 @@ def build_version(
     if edit_of:
         with database.read() as connection:
             earlier = get_version(connection, options.model, edit_of).model_dump()
-        kept = kept_table(earlier, options, book.loans, provenance)
+        kept = kept_table(earlier, options, book.loans, claim.request["bins_from_data"])
 
     with catch_warnings(action="ignore", category=ConvergenceWarning):  # the record says so
         simplefilter("ignore", UnseenLevelWarning)  # only the test rows have such a level

@@ -1,7 +1,8 @@
 """Refusing data that a model cannot be trained on."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from typing import Any
 
 import numpy as np
 import scipy  # its submodules load on first use, and few requests need one
@@ -15,6 +16,7 @@ from service.core.policy import NAMES_FROM_LIBRARY, Limits
 from service.core.training_data import TrainingData
 from service.data.reading.summary import Summary
 from service.training.book import Book
+from service.training.derived import check_not_constant
 from service.training.derived_directions import held_directions
 from service.training.evaluation.leaks import GIVEAWAY_AUC, cost_aucs, leaking_features
 from service.training.evaluation.splits import TEST_SHARE, Split, hold_out
@@ -31,12 +33,18 @@ MAX_BLANKED_BY_CHANCE = 1e-4
 Reader = Callable[[bool], Book]
 
 
-def check_trainable(read: Reader, options: TrainingOptions, summary: Summary) -> None:
-    """These checks run before a job is queued. Outcomes, costs and dates nearly always suffice."""
+def check_trainable(
+    read: Reader, options: TrainingOptions, summary: Summary, earlier_bins: Mapping[str, list[Any]]
+) -> None:
+    """These checks run before a job is queued. Outcomes, costs and dates nearly always suffice.
+
+    `earlier_bins` are those of the table that the training is `like`.
+    """
     book = read(False)
     data = book.endings
     _check_class_sizes(data)
-    check_levels(book.loans, options.feature_types(summary.types), options)
+    check_levels(book.loans, options.feature_types(summary.types), options, earlier_bins)
+    check_not_constant(book.loans)
     held_directions(options.monotone or {}, book.loans)
     check_policy(book.loans, summary, options)
     _check_costs_are_estimates(data, read)

@@ -97,7 +97,7 @@ def read_training_data(
         hidden_types=aside,
         hidden=_side_by_side([features[name] for name in aside], len(labelled)),
         derived=derived,
-        derived_slopes=find_slopes(derived, features),
+        derived_slopes=find_slopes(derived, used, features),
         overlay=overlay,
         overlay_features=np.array([*_values(labelled, overlay.types)]) if overlay else None,
         offer_features=offer_features(features, types, overlay, derived),

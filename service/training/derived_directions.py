@@ -4,79 +4,88 @@ Income moves the risk twice if the model also reads `payment / income`. A direct
 true only if it holds along both paths.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from cssvm.scorecard import Direction, Monotony
 from cssvm.scoring import boolean_levels
-from service.core.derived import DerivedFeatures, Slopes
+from service.core.columnwise import Arrays
+from service.core.derived import DerivedFeatures
 from service.core.errors import Fault, invalid
 from service.core.notices import notice
-from service.core.training_data import TrainingData
-from service.core.values import Value
+from service.core.training_data import Slopes, TrainingData
 
 # A slope is found by moving one feature through so many of its values, in so many rows.
 STEPS = 25
-ROWS = 40
+ROWS = 200
+MAX_LEVELS = 100
 # A smaller share of a value is rounding.
 MIN_MOVE = 1e-9
 RISK_SIGNS: dict[Direction, int] = {"increasing": 1, "decreasing": -1, "free": 0}
 DIRECTIONS = {sign: direction for direction, sign in RISK_SIGNS.items()}
 
 
-def find_slopes(derived: DerivedFeatures, features: Mapping[str, pl.Series]) -> Slopes:
-    """By trial, on a sample of the rows and those with the most extreme values."""
+def find_slopes(
+    derived: DerivedFeatures, names: Iterable[str], features: Mapping[str, pl.Series]
+) -> Slopes:
+    """Of the derived ones among the `names`. They are found by trial, on a sample of the rows."""
     slopes: Slopes = {}
-    for name in derived.texts.keys() & features.keys():
-        sources = {source: features[source] for source in derived.sources([name])}
-        sample = _sample(sources, features[name])
+    for name in derived.texts.keys() & features.keys() & set(names):
+        inputs = sorted(derived.upstream([name]) - {name})
+        rows = _sampled_rows([features[read] for read in inputs], features[name])
+        sample = {source: features[source][rows].to_numpy() for source in derived.sources([name])}
         slopes[name] = {}
-        for source, column in sources.items():
-            steps, is_in_order = _steps(derived, source, column)
-            signs = _signs_of_moves(derived, name, sample, source, steps)
+        for read in inputs:
+            steps, is_in_order = _steps(derived, read, features[read])
+            signs = _signs_of_moves(derived, name, sample, read, steps)
             if signs:
-                slopes[name][source] = signs.pop() if is_in_order and len(signs) == 1 else 0
+                slopes[name][read] = signs.pop() if is_in_order and len(signs) == 1 else 0
     return slopes
 
 
-def _sample(sources: Mapping[str, pl.Series], results: pl.Series) -> dict[str, list[Value]]:
-    with_result = {name: column.filter(results.is_not_null()) for name, column in sources.items()}
-    rows = set(np.random.default_rng(0).permutation(results.count())[:ROWS].tolist())
-    for column in with_result.values():
-        rows.update(row for row in (column.arg_min(), column.arg_max()) if row is not None)
-    return {name: column.gather(sorted(rows)).to_list() for name, column in with_result.items()}
+def _sampled_rows(inputs: list[pl.Series], results: pl.Series) -> NDArray:
+    """Random rows with a result, and those that may take a branch of the formula for themselves."""
+    with_result = results.is_not_null().arg_true().shuffle(seed=0)
+    rows = with_result[:ROWS].to_list()
+    for column in inputs:
+        values = column[with_result]
+        # A row for each level, or for a number's lowest and highest values. Null sorts first.
+        firsts = values.arg_unique()
+        in_order = with_result[firsts[values[firsts].arg_sort()]]
+        count = MAX_LEVELS if column.dtype == pl.String else STEPS
+        rows += [*in_order[:count], *in_order[-count:]]
+    return np.unique(rows).astype(int)
 
 
-def _steps(derived: DerivedFeatures, source: str, column: pl.Series) -> tuple[list[Value], bool]:
+def _steps(derived: DerivedFeatures, name: str, column: pl.Series) -> tuple[NDArray, bool]:
     """Some of the feature's values, and whether they run from low to high."""
     values = column.drop_nulls().unique().sort().to_list()
     if column.dtype == pl.String:
-        in_order = derived.vocabulary.orders.get(source) or boolean_levels(values)
-        return list(in_order or values[: ROWS * STEPS]), bool(in_order)
-    numbers = np.setdiff1d(values, list(derived.vocabulary.codes.get(source, ())))
-    shares = np.linspace(0, 1, STEPS)
-    return np.quantile(numbers, shares, method="nearest").tolist() if len(numbers) else [], True
+        in_order = derived.vocabulary.orders.get(name) or boolean_levels(values)
+        return np.array(in_order or values[:MAX_LEVELS], object), bool(in_order)
+    numbers = np.setdiff1d(values, list(derived.vocabulary.codes.get(name, ())))
+    if len(numbers) <= STEPS:
+        return numbers, True
+    return np.quantile(numbers, np.linspace(0, 1, STEPS), method="nearest"), True
 
 
 def _signs_of_moves(
-    derived: DerivedFeatures,
-    name: str,
-    sample: Mapping[str, list[Value]],
-    source: str,
-    steps: list[Value],
+    derived: DerivedFeatures, name: str, sample: Arrays, moved: str, steps: NDArray
 ) -> set[int]:
-    """How the derived feature moves in the sample's rows, while `source` goes through the steps."""
-    rows = len(sample[source])
-    swept = {other: [value for value in sample[other] for _ in steps] for other in sample}
-    swept[source] = steps * rows
-    signs = set()
-    for results in np.array(derived.computed(swept)[name], float).reshape(rows, len(steps)):
-        results = results[~np.isnan(results)]
-        moves = np.diff(results)
-        signs.update(np.sign(moves[np.abs(moves) > MIN_MOVE * np.abs(results[1:])]).tolist())
-    return set(map(int, signs))
+    """How the derived feature moves in the sample's rows, while `moved` goes through the steps."""
+    rows = len(next(iter(sample.values())))
+    swept = {source: column.repeat(len(steps)) for source, column in sample.items()}
+    swept[moved] = np.tile(steps, rows)
+    to_compute = derived.upstream([name]) - swept.keys()
+    results = derived.in_arrays(to_compute, swept)[name].reshape(rows, len(steps))
+    # Each result is compared with the extremes before it, which passes over the missing ones.
+    least = MIN_MOVE * abs(results)
+    rises = results - np.fmin.accumulate(results, axis=1) > least
+    falls = np.fmax.accumulate(results, axis=1) - results > least
+    return {sign for sign, moves in ((1, rises), (-1, falls)) if moves.any()}
 
 
 def held_directions(given: Mapping[str, Direction], data: TrainingData) -> dict[str, Direction]:

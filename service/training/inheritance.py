@@ -9,10 +9,16 @@ from sqlalchemy import Connection
 from service.core.errors import InvalidInput, invalid, validation_faults
 from service.core.notices import notice
 from service.core.policy import Policy
+from service.models.exports.table import bins_by_feature
 from service.models.schemas import Version
 from service.models.versions import get_version
 from service.training.data import hidden_features
 from service.training.schemas import TrainingOptions, TrainingRequest
+
+# By feature, its knots or its groups of levels.
+Bins = dict[str, list[Any]]
+# What a job stores beside its options.
+ORIGIN_KEYS = ("like", "edit_of", "bins_from_data")
 
 
 def options_and_dataset(
@@ -53,21 +59,31 @@ def _merged_bins(earlier: Mapping[str, Any], request: TrainingRequest) -> dict[s
     return {"bins": bins or None}
 
 
-def origin_of_job(connection: Connection, request: TrainingRequest) -> dict[str, int]:
+def earlier_bins(connection: Connection, request: TrainingRequest) -> Bins:
+    """Those of the version that the request is `like`, whoever chose them."""
+    if request.like is None:
+        return {}
+    version = get_version(connection, request.model, request.like)
+    table = (version.evidence or {}).get("scorecard")
+    return (bins_by_feature(table) if table else {}) | (version.options.get("bins") or {})
+
+
+def origin_of_job(connection: Connection, request: TrainingRequest) -> dict[str, Any]:
     """What the job must know of the earlier version. It is stored beside the options."""
     if request.like is None:
         return {}
     version = get_version(connection, request.model, request.like)
-    origin = {}
+    origin: dict[str, Any] = {}
     if version.recalibration:
         origin["like"] = request.like  # the new version warns that it has none
     if request.bins is not None and "scorecard" in (version.evidence or {}):
         origin["edit_of"] = request.like
+        origin["bins_from_data"] = [name for name, bins in request.bins.items() if bins is None]
     return origin
 
 
 def options_of_job(stored: Mapping[str, Any]) -> TrainingOptions:
-    fields = {name: value for name, value in stored.items() if name not in ("like", "edit_of")}
+    fields = {name: value for name, value in stored.items() if name not in ORIGIN_KEYS}
     return TrainingOptions(**fields)
 
 
@@ -93,7 +109,7 @@ def check_inherited_features(
     if request.like is None or "protected" in request.model_fields_set:
         return
     for name in options.protected or ():
-        if name not in features:
+        if name not in features and name not in (options.derived or ()):
             raise InvalidInput(notice("protected_left_out.like", name, version=request.like))
 
 

@@ -4,7 +4,7 @@ The earlier table was usually fitted with the test rows, and its knots and direc
 a fit that is measured on them. So only the fit that serves takes them.
 """
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
@@ -14,8 +14,8 @@ from cssvm.scoring import boolean_levels
 from cssvm.tuned import nameable_levels, natural_levels
 from cssvm.tuned.named_levels import MAX_GROUPS
 from service.core.training_data import TrainingData
-from service.models.exports.table import bins_of, cells_by_feature
-from service.models.record import Provenance, special_values_of
+from service.models.exports.table import bins_by_feature
+from service.models.record import special_values_of
 from service.models.safeguards import Record
 from service.training.evaluation.baselines import Estimator
 from service.training.levels import orders_to_fit
@@ -51,12 +51,13 @@ NOTHING_KEPT = KeptTable()
 
 
 def kept_table(
-    earlier: Record, options: TrainingOptions, data: TrainingData, provenance: Provenance
+    earlier: Record, options: TrainingOptions, data: TrainingData, bins_from_data: Collection[str]
 ) -> KeptTable:
-    if not (options.refit or _held_out_the_same_rows(earlier, options, provenance)):
+    """The modeller has asked that the data choose the bins of the features in `bins_from_data`."""
+    if not options.refit:
         return NOTHING_KEPT
     table = earlier["evidence"]["scorecard"]
-    bins = {name: bins_of(cells) for name, cells in cells_by_feature(table).items()}
+    bins = bins_by_feature(table)
     names = [name for name in bins if _means_the_same(name, earlier, options, data)]
     orders = {name: order["levels"] for name, order in (earlier.get("orders") or {}).items()}
     names = [
@@ -67,8 +68,9 @@ def kept_table(
     ]
 
     # What either version was asked for is an option still, or was taken back on purpose.
-    asked_bins = {*(earlier["options"].get("bins") or ()), *(options.bins or ())}
-    asked_directions = {*(earlier["options"].get("monotone") or ()), *(options.monotone or ())}
+    asked_bins = {*(earlier["options"].get("bins") or ()), *(options.bins or ()), *bins_from_data}
+    asked_directions = {name for name, by in earlier["monotone_chosen_by"].items() if by == "user"}
+    asked_directions.update(options.monotone or ())
     with_own_term = {term["features"][0] for term in table["terms"] if len(term["features"]) == 1}
     binned = with_own_term - asked_bins
     # Asking for "free" would lift the limit of one turn, so the fit chooses that again.
@@ -81,33 +83,26 @@ def kept_table(
     )
 
 
-def _held_out_the_same_rows(
-    earlier: Record, options: TrainingOptions, provenance: Provenance
-) -> bool:
-    """Whether the earlier table saw none of the rows that will test this one, or its guarantee."""
-    before = TrainingOptions(**earlier["options"])
-    return (
-        earlier["metrics"]["measured_on"] == "served_fit"
-        and earlier["data"]["sha256"] == provenance["sha256"]
-        and before.seed == options.seed
-        and before.policy.limits == options.policy.limits
-    )
-
-
 def _means_the_same(
     name: str, earlier: Record, options: TrainingOptions, data: TrainingData
 ) -> bool:
     """Knots that were placed while a code counted as an amount, say, are of no use."""
     before = earlier["options"]
-    [feature] = [feature for feature in earlier["features"] if feature["name"] == name]
-    had_codes = special_values_of(before, name).keys()
+    now = options.model_dump(include={"derived", "special_values", "order"})
+    types = {feature["name"]: feature["type"] for feature in earlier["features"]}
+    behind = data.derived.upstream([name])
     return (
-        feature["type"] == data.types.get(name)
-        and feature.get("formula") == (options.derived or {}).get(name)
-        and (feature["type"] != "number" or had_codes == options.meanings(name).keys())
+        types[name] == data.types.get(name)
         and (name in (before.get("allow") or ())) == (name in (options.allow or ()))
-        and (before.get("order") or {}).get(name) == (options.order or {}).get(name)
+        and all(_definition(read, before, data) == _definition(read, now, data) for read in behind)
     )
+
+
+def _definition(name: str, options: Mapping[str, Any], data: TrainingData) -> tuple[Any, ...]:
+    """What the options make of a feature's values: its formula, its order and its codes."""
+    is_category = "category" in (data.types.get(name), data.derived.types.get(name))
+    codes = set() if is_category else set(special_values_of(options, name))
+    return (options.get("derived") or {}).get(name), (options.get("order") or {}).get(name), codes
 
 
 def _has_the_same_levels(

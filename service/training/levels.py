@@ -65,8 +65,16 @@ def _given_bins(bins: list[Any], data: TrainingData, name: str) -> list[Any]:
     return read_groups(groups, seen)
 
 
-def check_levels(data: TrainingData, types: Mapping[str, Any], options: TrainingOptions) -> None:
-    """`types` has the features that the model does not see too."""
+def check_levels(
+    data: TrainingData,
+    types: Mapping[str, Any],
+    options: TrainingOptions,
+    earlier_bins: Mapping[str, list[Any]],
+) -> None:
+    """`types` has the features that the model does not see too.
+
+    A level in the `earlier_bins` is no typing error, although its rows may have been erased since.
+    """
     faults = [
         Fault(None, f"order.{name}", problem)
         for name, levels in (options.order or {}).items()
@@ -78,7 +86,9 @@ def check_levels(data: TrainingData, types: Mapping[str, Any], options: Training
         faults += [
             Fault(None, f"bins.{name}", problem)
             for name, bins in (options.bins or {}).items()
-            for problem in _problems_of_bins(name, bins, data, orders.get(name, []))
+            for problem in _problems_of_bins(
+                name, bins, data, orders.get(name, []), earlier_bins.get(name, [])
+            )
         ]
     if faults:
         raise invalid(faults)
@@ -119,7 +129,7 @@ def _faults_of_directions(
 
 
 def _problems_of_bins(
-    name: str, given: list[Any], data: TrainingData, order: list[str]
+    name: str, given: list[Any], data: TrainingData, order: list[str], earlier: list[Any]
 ) -> Iterator[str]:
     if name not in data.types:
         yield "the model does not see it, since it is excluded, protected, a weight or empty"
@@ -133,6 +143,7 @@ def _problems_of_bins(
         yield str(problem)
         return
     known = {*data.columns[name], *(order or natural_levels(data, name)), None}
+    known.update(*(group for group in earlier if isinstance(group, list)))
     common = nameable_levels(data, name)
     for level in chain(*bins):
         if level in known:

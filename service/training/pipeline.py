@@ -168,8 +168,6 @@ def _fit_and_measure(
     development = book.take(~split.test).rows_to_fit(options)
     model = estimator(options, book.loans)
     of_served = kept.parameters_for(model)
-    if not options.refit:
-        model.set_params(**of_served)
     fitted_at = 0.5 if options.refit else 0.85
     with measuring(model, development, book.take(split.test).endings) as background:
         fit(model, development, part_of(progress, 0, fitted_at), scheduler)

@@ -37,7 +37,9 @@ from service.training.book import Book
 from service.training.book_reading import read_book
 from service.training.checks import check_trainable
 from service.training.inheritance import (
+    Bins,
     check_inherited_features,
+    earlier_bins,
     options_and_dataset,
     origin_of_job,
 )
@@ -67,6 +69,7 @@ def _submit(context: Context, request: TrainingRequest, key: IdempotencyKey | No
         check_room(connection)  # before the slow checks
         options, dataset = options_and_dataset(connection, request)
         check_names_nobody(connection, options)
+        earlier = earlier_bins(connection, request)
     options.activate = activate_when_made(context, options.activate)
     dataset = dataset or f"inline-{new_id()}"
 
@@ -81,16 +84,18 @@ def _submit(context: Context, request: TrainingRequest, key: IdempotencyKey | No
         return queue_job(connection, get_snapshot(connection, dataset))
 
     if request.applications:
-        batch = _checked_batch(request.applications, options)
+        batch = _checked_batch(request.applications, options, earlier)
         return store_batch(database, dataset, batch, context.caller.name, queue_job_on_publishing)
     with database.read() as connection:
-        snapshot = _checked_snapshot(connection, dataset, request, options)
+        snapshot = _checked_snapshot(connection, dataset, request, options, earlier)
     with database.write() as connection:
         lock_snapshot(connection, snapshot)
         return queue_job(connection, snapshot)
 
 
-def _checked_batch(applications: list[Application], options: TrainingOptions) -> Batch:
+def _checked_batch(
+    applications: list[Application], options: TrainingOptions, earlier: Bins
+) -> Batch:
     """Read the applications that came with the request, and check that they can be trained on."""
     batch = read_applications(enumerate(applications, 1), UploadOptions(), Summary())
     options = with_protected_names(options, batch.summary.types)
@@ -98,12 +103,16 @@ def _checked_batch(applications: list[Application], options: TrainingOptions) ->
     def read_data(with_features: bool) -> Book:
         return read_book(batch.frame, batch.summary, options).book
 
-    check_trainable(read_data, options, batch.summary)
+    check_trainable(read_data, options, batch.summary, earlier)
     return batch
 
 
 def _checked_snapshot(
-    connection: Connection, dataset: str, request: TrainingRequest, options: TrainingOptions
+    connection: Connection,
+    dataset: str,
+    request: TrainingRequest,
+    options: TrainingOptions,
+    earlier: Bins,
 ) -> Snapshot:
     """Find the data set as it is now, and check that it can be trained on."""
     snapshot = get_snapshot(connection, dataset)
@@ -114,7 +123,7 @@ def _checked_snapshot(
         frame = snapshot_frame(connection, snapshot, with_features or options.needs_features)
         return read_book(frame, snapshot.summary, options).book
 
-    check_trainable(read_data, options, snapshot.summary)
+    check_trainable(read_data, options, snapshot.summary, earlier)
     return snapshot
 
 

@@ -64,11 +64,12 @@ def described_table(record: Mapping[str, Any]) -> PointsTable:
 
 def _formulas_behind(features: Iterable[str], derived: DerivedFeatures) -> dict[str, str]:
     """A formula may read a derived feature that has no points itself."""
-    needed = set(features)
-    for name, formula in reversed(derived.formulas.items()):
-        if name in needed:
-            needed |= formula.inputs
+    needed = derived.upstream(features)
     return {name: derived.texts[name] for name in derived.formulas if name in needed}
+
+
+def bins_by_feature(table: PointsTable) -> dict[str, list[Any]]:
+    return {name: bins_of(cells) for name, cells in cells_by_feature(table).items()}
 
 
 def cells_by_feature(table: PointsTable) -> dict[str, list[Cell]]:

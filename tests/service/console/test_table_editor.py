@@ -285,6 +285,15 @@ def test_an_edit_on_changed_data_forgets_the_groups_of_a_level_that_is_gone(api)
     assert shapes(second)["debt_ratio"] == shapes(first)["debt_ratio"]
 
 
+def test_groups_are_inherited_although_a_level_has_been_erased_since(api):
+    loans = book(600)
+    api.store(loans)
+    api.train(svm={}, bins={"purpose": [["car", "small_business"]]})
+    api.erase(*(loan["application_id"] for loan in loans if loan["features"]["purpose"] == "car"))
+    assert api.train(svm={}, like=1)["options"]["bins"] == {"purpose": [["car", "small_business"]]}
+    assert api.post_train(svm={}, like=1, bins={"purpose": [["boat", "car"]]}).status_code == 422
+
+
 def test_the_command_line_edits_a_table_and_prints_how_the_two_differ(api, commands):
     api.store(book(600))
     api.train(svm=SCORECARD, reason_codes={"debt_ratio": {"code": "R07"}})

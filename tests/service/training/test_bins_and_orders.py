@@ -199,7 +199,7 @@ def batch():
 def test_bins_and_orders_that_do_not_suit_the_data_are_refused(batch, options, cause):
     def check(options):
         data, _ = read_training_data(batch.frame, batch.summary.types, options)
-        check_levels(data, batch.summary.types, options)
+        check_levels(data, batch.summary.types, options, {})
 
     with pytest.raises(InvalidInput, match=cause):
         check(TrainingOptions(**options))

@@ -5,6 +5,7 @@ import pytest
 
 from service.core.compiler import Vocabulary
 from service.core.derived import DerivedFeatures
+from service.models.exports.table import bins_by_feature
 from tests.service.support import (
     QUICK,
     applicant,
@@ -48,8 +49,11 @@ def messages(response):
     ],
 )
 def test_a_failure_a_null_and_a_special_value_give_a_missing_result(formula, expected):
-    derived = DerivedFeatures({"x": formula}, vocabulary=Vocabulary(codes={"a": [-7.0]}))
-    assert derived.computed({"a": [6, 1, None, -7], "b": [3, 0, 3, 3]})["x"] == expected
+    types = {"a": "number", "b": "number"}
+    derived = DerivedFeatures({"x": formula}, types, Vocabulary(codes={"a": [-7.0]}))
+    assert derived.computed({"a": [6, 1, None, -7], "b": [3, 0, 3, 3]})["x"] == pytest.approx(
+        expected
+    )
 
 
 @pytest.mark.parametrize("svm", [QUICK, SCORECARD, pytest.param({}, marks=pytest.mark.slow)])
@@ -155,6 +159,11 @@ def test_a_result_that_equals_a_code_for_every_number_is_no_code(api):
         ({"derived": {"income": "2 * amount"}}, "is a feature of the data set already"),
         ({"derived": {"gain": "2 * amount"}}, "has a meaning of its own"),
         ({"derived": {"x": "y + amount", "y": "x + 1"}}, "goes in a circle"),
+        ({"derived": {"x": "purpose == 'carr'"}}, "is 0 for every application"),
+        (
+            {"derived": {"x": "-amount"}, "special_values": {"x": {"-1": "No"}}},
+            "cannot have special",
+        ),
         ({"derived": {"x": "2"}}, "reads no feature"),
         ({"derived": {"x": "2 * purpose"}}, "must give a number"),
         ({"derived": {"x": "'a' if amount > 5000 else 1"}}, "must give a number"),
@@ -267,6 +276,46 @@ def test_directions_that_cannot_all_hold_are_refused(idle_api, derived, monotone
     options = {"svm": {}, "derived": {"x": derived}, "monotone": monotone}
     assert said in messages(idle_api.post_train(**options))[0]
     expect(idle_api.post_train(exclude=["x"], **options), 202)
+
+
+def test_a_rare_branch_that_runs_the_other_way_is_found(idle_api):
+    loans = book(2000)
+    for row, loan in enumerate(loans):
+        loan["features"]["channel"] = "post" if row == 77 else ("branch", "web")[row % 2]
+    idle_api.store(loans)
+    derived = {"x": "0.7 - debt_ratio if channel == 'post' else debt_ratio"}
+    problem = idle_api.post_train(svm={}, derived=derived, monotone={"debt_ratio": "increasing"})
+    assert "both rises and falls" in messages(problem)[0]
+
+
+def test_the_direction_of_a_derived_feature_holds_through_another(api):
+    api.store(book(1500))
+    record = api.train(
+        svm=SCORECARD, derived=BURDEN, exclude=["amount"], monotone={"payment": "decreasing"}
+    )
+    assert record["monotone"]["burden"] == "decreasing"
+    assert np.diff(sweep(api, "amount", SWEEPS["amount"])).max() <= 1e-12
+
+
+def knots_of(record, name):
+    return bins_by_feature(record["evidence"]["scorecard"])[name]
+
+
+def test_an_edit_keeps_no_knots_and_no_direction_whose_grounds_have_changed(api):
+    api.store(book(1500))
+    hidden = {"exclude": ["payment", "amount"], "protected": ["long"]}
+    derived = BURDEN | {"long": "term_months > 36"}
+    first = api.train(svm=SCORECARD, derived=derived, monotone={"income": "decreasing"}, **hidden)
+    in_cents = derived | {"payment": "100 * amount / term_months"}
+    edited = api.train(svm={}, like=1, bins={}, derived=in_cents, monotone=None)
+    assert min(knots_of(edited, "burden")) > max(knots_of(first, "burden"))
+    assert first["monotone_chosen_by"]["burden"] == "user"
+    assert edited["monotone_chosen_by"]["burden"] == "evidence"
+
+    api.store(book(1500, seed=3), "other")
+    moved = api.train(svm={}, like=1, dataset="other", bins={"years_employed": None})
+    assert set(knots_of(moved, "debt_ratio")) == set(knots_of(first, "debt_ratio"))
+    assert not set(knots_of(moved, "years_employed")) <= set(knots_of(first, "years_employed"))
 
 
 def test_files_back_tests_and_recalibrations_compute_it(api):
