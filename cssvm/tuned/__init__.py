@@ -5,6 +5,7 @@ What is exported here is for the service, and loads no estimator.
 
 from cssvm.parallel import Cluster
 from cssvm.tuned.named_levels import (
+    MAX_GROUPS,
     check_neighbours,
     read_groups,
     read_knots,
@@ -35,6 +36,7 @@ from cssvm.tuned.table import LabelledTable
 
 __all__ = [
     "LANDMARKS",
+    "MAX_GROUPS",
     "NOT_FOR_ENSEMBLES",
     "Cluster",
     "DecisionPolicy",

@@ -69,6 +69,8 @@ def plain(value: Any) -> str:
             return "yes" if value else "no"
         case float():
             return f"{value:.6g}" if abs(value) < 1e6 else f"{value:.0f}"
+        case [list(), *_]:
+            return " ".join(f"[{plain(group)}]" for group in value)
         case list():
             return ", ".join(map(plain, value))
         case dict():

@@ -24,6 +24,7 @@ from service.models.evidence import Cell
 from service.models.exports.table import bins_of, cells_by_feature
 from service.models.record import special_values_of
 from service.models.schemas import Version
+from service.training.level_syntax import check_is_one_number
 from service.training.schemas import TrainingRequest, special_values_from
 
 NO_CHANGE = "Nothing was changed, so no version was trained. Edit a feature, or tick a code."
@@ -95,6 +96,7 @@ class FeatureFields:
         faults = []
         for name, text in typed:
             try:
+                check_is_one_number(text)
                 knot = exact[text] if text in exact else typed_number(text)
             except ValueError as error:
                 faults.append(Fault(None, name, str(error)))

@@ -30,7 +30,7 @@ OPERATORS: dict[type, np.ufunc] = {
     ast.USub: np.negative,
     ast.UAdd: np.positive,
 }
-OF_ONE = {"abs": np.abs, "sqrt": np.sqrt, "log": np.log, "exp": np.exp}
+OF_ONE = {"abs": np.abs, "floor": np.floor, "sqrt": np.sqrt, "log": np.log, "exp": np.exp}
 OF_SEVERAL = {"min": np.minimum, "max": np.maximum}
 
 

@@ -13,6 +13,7 @@ FUNCTIONS: dict[str, Callable[..., Any]] = {
     "min": min,
     "max": max,
     "abs": abs,
+    "floor": math.floor,
     "sqrt": math.sqrt,
     "log": math.log,
     "exp": math.exp,

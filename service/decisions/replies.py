@@ -231,7 +231,25 @@ def _notices(artefact: Artefact, read: Read, decisions: Decisions) -> dict[int, 
         rule = artefact.overlay.rules[place]
         found = notice(f"rule_unknown.{rule.response_to(unknown)}", rule.name, cause=str(unknown))
         notices[row] = [*notices.get(row, ()), found]
+    for row, found in _lacking_for_offers(artefact, read, decisions):
+        notices[row] = [*notices.get(row, ()), found]
     return notices
+
+
+def _lacking_for_offers(
+    artefact: Artefact, read: Read, decisions: Decisions
+) -> list[tuple[int, Notice]]:
+    """A caller who sends costs need not send the formula's inputs, and would lose offers unawares."""
+    rows = [row for row, offers in decisions.offers.items() if not offers]
+    if not (rows and read.inputs.read_for_offers):
+        return []
+    columns = read.inputs.read_for_offers(rows)
+    return [
+        (row, notice("offers_need_input", name))
+        for name in sorted({*artefact.overlay.offers.inputs, *artefact.formula_inputs})
+        for row, value in zip(rows, columns[name], strict=True)
+        if value is None
+    ]
 
 
 def _other_costs(

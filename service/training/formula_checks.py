@@ -65,7 +65,7 @@ class FormulaChecker:
             return next(filter(None, problems), None)
         if all(self._is_text(side, figures) for side in sides):
             return (
-                "text is compared by order, which this category does not have; give it an order "
+                "text is compared by order, but this category was given none; give it an order "
                 "when you train, or list the values, as in grade in ('D', 'E')"
             )
         return None

@@ -11,8 +11,7 @@ from typing import Any
 
 from cssvm.scorecard import Direction, Monotony
 from cssvm.scoring import boolean_levels
-from cssvm.tuned import nameable_levels, natural_levels
-from cssvm.tuned.named_levels import MAX_GROUPS
+from cssvm.tuned import MAX_GROUPS, nameable_levels, natural_levels
 from service.core.training_data import TrainingData
 from service.models.exports.table import bins_by_feature
 from service.models.record import special_values_of

@@ -13,6 +13,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from service.core.errors import InvalidInput
+from service.core.expressions import DOTTED_THOUSANDS
 from service.core.formatting import quote
 from service.core.values import is_number
 
@@ -57,7 +58,7 @@ def as_lines(by_feature: Mapping[str, list[Any]] | None) -> str:
 def _advice(option: str, line: str, form: str) -> str:
     return (
         f"Write the {option} {quote(line)} as {form}. Put a name with a comma or a bracket in "
-        "double quotes, and write a number without commas."
+        "double quotes, and write a number without a mark for thousands."
     )
 
 
@@ -94,7 +95,17 @@ def _knots(text: str) -> list[float]:
     # 20,000 would be the two knots 20 and 0.
     if not all(is_number(item) and not re.match(r"0\d", item) for item in items):
         raise ValueError(text)
+    for item in items:
+        check_is_one_number(item)
     return [float(item) for item in items]
+
+
+def check_is_one_number(knot: str) -> None:
+    """Raises ValueError for a knot such as 40.000."""
+    if DOTTED_THOUSANDS.fullmatch(knot):
+        raise ValueError(
+            f"{knot} is read as {float(knot):g}; write that, or {knot.replace('.', '')}"
+        )
 
 
 def _name(text: str) -> str:

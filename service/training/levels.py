@@ -7,6 +7,7 @@ from itertools import chain
 from typing import Any
 
 from cssvm.scorecard import has_order
+from cssvm.scoring import Number
 from cssvm.tuned import (
     LevelOrder,
     check_neighbours,
@@ -192,6 +193,7 @@ def level_warnings(
     for name in sorted(set(options.bins or ()) - orders.keys() - asked):
         warnings += _order_given_up(name, data, options)
     if version.scorecard:
+        warnings += _far_knots(version, options.bins or {})
         shaped = {*(options.bins or ()), *(asked & orders.keys())}
         with_points = {*version.scorecard.features, *version.without_effect}
         warnings += [notice("no_points", name) for name in sorted(shaped - with_points)]
@@ -208,6 +210,17 @@ def _order_given_up(name: str, data: TrainingData, options: TrainingOptions) -> 
     except ValueError as problem:
         return [notice("order_given_up", name, cause=str(problem))]
     return []
+
+
+def _far_knots(version: Artefact, bins: Mapping[str, list[Any]]) -> Iterator[Notice]:
+    """Such as 17.5 for a rate of 0.175. They lie beyond the range by more than its width."""
+    for feature in version.scorer.encoder.features:
+        if not isinstance(feature, Number):
+            continue
+        low, high = feature.rounded_range
+        for knot in bins.get(feature.name, ()):
+            if max(low - knot, knot - high) > high - low and knot != 0:
+                yield notice("knot_outside_range", feature.name, knot=knot, low=low, high=high)
 
 
 def _outside_the_order(name: str, order: Collection[str], data: TrainingData) -> list[Notice]:

@@ -129,7 +129,9 @@ class _Checker:
         for name in sorted(condition.inputs):
             if not self._values[name]:
                 yield notice("rule_not_measured", rule.name, feature=name)
-            if name not in self._data.types and rule.if_unknown != "pass":
+        sources = self._data.derived.sources
+        if rule.if_unknown != "pass":
+            for name in sorted({*sources(condition.inputs)} - {*sources(self._data.types)}):
                 yield notice("rule_input_optional", rule.name, feature=name)
         for name, constant in self._percentages(condition):
             figures = {"constant": constant, "fraction": constant / 100}

@@ -31,7 +31,7 @@ from service.training.schemas import TrainingOptions
 
 SOFTWARE = ("cssvm", "numpy", "scipy", "numba", "scikit-learn")
 # The warnings that are blockers too.
-BLOCKING = ("leak", "no_signal", "open_loans", "selected_sample")
+BLOCKING = ("leak", "no_signal", "open_loans", "selected_sample", "offer_mispriced")
 
 
 def fit_record(

@@ -20,6 +20,9 @@ MESSAGES = {
     "unknown_feature.column": (
         "is not a feature of this version; check its spelling, or name it with the option {@ignore}"
     ),
+    "offers_need_input": (
+        "No offer was found. They are computed from {subject:quoted}, which has no usable value."
+    ),
     # Its costs.
     "rough_costs": "{subject:feature} was not sent, so the estimated costs are rougher.",
     "no_stake": "The gain and the loss are both 0, so the costs cannot tell the actions apart.",

@@ -128,6 +128,10 @@ MESSAGES = {
     "order_given_up": (
         "{subject:feature} has lost its natural order and its direction. In {@bins}, {cause}."
     ),
+    "knot_outside_range": (
+        "The knot {knot:.12g} of {subject:feature} lies far outside its values, which run from "
+        "about {low:.12g} to {high:.12g}. Check its unit."
+    ),
     "no_points": (
         "{subject:feature} has no points, because the fit found no effect that its direction and "
         "its bins allow."
@@ -315,6 +319,11 @@ MESSAGES = {
         "In the data, {subject:feature} moves together with {features:feature}. An offer changes "
         "only the first, so it may be scored and priced on a stale value. If a feature follows "
         "from the loan's terms, exclude it and compute it with {@derived}."
+    ),
+    "offer_mispriced": (
+        "The cost formula reads {features:feature}, which follows {subject:feature} almost "
+        "exactly. An offer changes only the second, so its gain or loss would be wrong. Exclude "
+        "the first, compute it with {@derived}, and use that in the formula."
     ),
     "adjust_drastic": (
         "{@policy.adjust} takes nearly all of the {subject} from {share:.0%} of the rows."

@@ -147,6 +147,8 @@ class _Lowering:
                 return calculation.extreme("<=" if function == "min" else ">=", arguments)
             case "abs", [value]:
                 return call("abs", value)
+            case "floor", [value]:
+                return call("floor", value)
             case "sqrt", [value]:
                 return calculation.square_root(value)
             case "exp", [value]:

@@ -18,6 +18,9 @@ from service.training.schemas import CostFormulas
 
 # Two features move together from this correlation on.
 STRONG_CORRELATION = 0.8
+# One follows the other from these on: alone, and with the other features held fixed.
+FOLLOWS_ALONE = 0.9
+FOLLOWS_BESIDE_OTHERS = 0.98
 SAMPLED_ROWS = 5000
 # With fewer rows for each feature, a partial correlation could be large by chance.
 ROWS_PER_FEATURE = 10
@@ -78,8 +81,12 @@ def stale_feature_warnings(version: Artefact, loans: TrainingData) -> list[Notic
     partial = _partial_correlations(plain) if has_enough_rows else plain
 
     is_fixed = ~np.isin(names, varied)
+    is_priced = is_fixed & np.isin(names, version.needed_for_costs)
+    follows = (abs(plain) >= FOLLOWS_ALONE) & (abs(partial) >= FOLLOWS_BESIDE_OTHERS)
     warnings = []
     for place in (~is_fixed).nonzero()[0]:
+        if mispriced := names[is_priced & follows[place]].tolist():
+            warnings.append(notice("offer_mispriced", str(names[place]), features=mispriced))
         is_stale = is_fixed & (abs(plain[place]) >= STRONG_CORRELATION)
         if not is_stale.any():
             is_stale = is_fixed & (abs(partial[place]) >= STRONG_CORRELATION)

@@ -9,11 +9,13 @@ from fastapi.testclient import TestClient
 
 from service.app import create_app
 from service.cli.worker import background_worker
+from service.core.errors import InvalidInput
 from service.data.synthetic import with_bureau_codes
 from service.platform.db import tables
 from service.platform.db.engine import Database
 from service.platform.migrate import migrate
 from service.settings import Settings
+from service.training.level_syntax import bins_from
 from tests.service.console.support import filled_in, finished, sign_in, text
 from tests.service.support import Api, book, count, expect
 from tests.service.test_stored_databases import KEY, restore
@@ -283,6 +285,19 @@ def test_an_edit_on_changed_data_forgets_the_groups_of_a_level_that_is_gone(api)
     second = like(api, 1, bins={}, dataset="later")
     assert not any("car" in group for group in shapes(second)["purpose"])
     assert shapes(second)["debt_ratio"] == shapes(first)["debt_ratio"]
+
+
+def test_a_knot_in_another_unit_is_noticed_and_groups_stay_apart_in_the_changes(api):
+    api.store(book(600))
+    api.train(svm={}, bins={"purpose": [["car", "small_business"], ["home_improvement"]]})
+    regrouped = [["car"], ["small_business", "home_improvement"]]
+    edited = api.train(svm={}, like=1, bins={"purpose": regrouped, "debt_ratio": [0, 0.3, 45]})
+    [far] = [found for found in edited["notices"] if found["code"] == "knot_outside_range"]
+    assert (far["subject"], far["parameters"]["knot"]) == ("debt_ratio", 45)
+    shown = text(api.client.get("/console/models/default/versions/2?against=1"))
+    assert "[car] [small_business, home_improvement]" in shown
+    with pytest.raises(InvalidInput, match="thousands"):
+        bins_from(["income=20.000, 40.000"])
 
 
 def test_groups_are_inherited_although_a_level_has_been_erased_since(api):

@@ -43,8 +43,8 @@ def test_columns_give_what_rows_give(text):
         for _ in range(400)
     ]
     formula = Derivation(text, vocabulary=VOCABULARY)
-    expected = [np.nan if isinstance(one, Unknown) else one for one in map(formula, rows)]
+    expected = [np.nan if isinstance(one, Unknown | str) else one for one in map(formula, rows)]
 
     columns = {name: as_array([row[name] for row in rows], kind) for name, kind in TYPES.items()}
     found = Columnwise(formula.tree, VOCABULARY, {"a", "b"})(columns, len(rows))
-    np.testing.assert_allclose(np.where(abs(found) <= 1e100, found, np.nan), expected, rtol=1e-14)
+    np.testing.assert_allclose(found, expected, rtol=1e-14)

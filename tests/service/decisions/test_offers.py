@@ -29,6 +29,7 @@ from tests.service.support import (
     book,
     change,
     codes,
+    declinable,
     expect,
     new_applications,
     places,
@@ -322,14 +323,41 @@ def test_offers_that_could_not_work_are_refused_at_once(idle_api):
     expect(idle_api.post_train(cost_formula=FORMULA, policy={"offers": fifty}), 202)
 
 
-@pytest.mark.parametrize("varied", ["amount", "term_months"])
-def test_a_sent_instalment_that_no_offer_moves_draws_a_warning(api, varied):
+def loans_with_instalments():
     loans = book()
     for loan in loans:
         features = loan["features"]
         total = features["amount"] + loan["costs"]["gain"]
         features["instalment"] = round(total / features["term_months"], 2)
-    api.store(loans)
+    return loans
+
+
+def test_offers_that_would_be_priced_on_a_stale_instalment_block_the_version(api):
+    api.store(loans_with_instalments())
+    policy = {"offers": {"amount": ["100 * floor(amount / 300)"]}}
+    formula = FORMULA | {"gain": "instalment * term_months - amount"}
+    [blocker] = api.train(cost_formula=formula, policy=policy)["blockers"]
+    assert (blocker["code"], blocker["subject"]) == ("offer_mispriced", "amount")
+    assert api.get("/models/default")["active_version"] is None
+    assert api.train(cost_formula=FORMULA, policy=policy)["blockers"] == []
+
+
+def test_a_decline_that_lacks_an_input_of_its_offers_says_so(api):
+    api.store(book())
+    api.train(cost_formula=FORMULA, exclude=["interest_rate"], policy={"offers": OFFERS})
+    complete = declinable("a")
+    lacking = declinable("b")
+    del lacking["features"]["interest_rate"]
+    without, warned = api.decide(complete, lacking)
+    assert (without["offers"], without["warnings"]) == ([], [])
+    [found] = warned["notices"]
+    assert (found["code"], found["subject"]) == ("offers_need_input", "interest_rate")
+    assert api.replay(warned)["matches"]
+
+
+@pytest.mark.parametrize("varied", ["amount", "term_months"])
+def test_a_sent_instalment_that_no_offer_moves_draws_a_warning(api, varied):
+    api.store(loans_with_instalments())
 
     def stale(**options):
         policy = {"offers": {varied: OFFERS[varied]}}

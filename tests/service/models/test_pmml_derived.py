@@ -19,7 +19,7 @@ DERIVED = {
     "points": "amount / term_months",
     "burden": "12 * points / income",
     "per_year": "late_payments / (years_employed * -1)",
-    "recency": "log(months_since_arrears) + sqrt(debt_ratio)",
+    "recency": "log(months_since_arrears) + sqrt(debt_ratio) + floor(income / 20000) / 9",
     "growth": "(late_payments - 1) ** (years_employed / 2)",
     "steep": "exp(late_payments) - abs(min(debt_ratio, interest_rate, 0.2))",
     "no_record": "special(months_since_arrears, -9) or missing(income)",

@@ -217,6 +217,7 @@ BY_HAND = [
         "log(payment, 10)",
         "log(income, payment)",
         "sqrt(payment - 7)",
+        "100 * floor(-payment / 300) + floor(income)",
         "-(-points)",
     ),
     *("payment or 25", "0 and payment", "1 or payment", "max(points, payment, 700, earlier)"),

@@ -124,7 +124,10 @@ def test_rules_and_formulas_read_it_also_in_a_revision(api):
     formula = {"gain": "0.2 * payment * term_months", "loss": "0.01 * amount"}
     api.train(derived=BURDEN, exclude=list(BURDEN), cost_formula=formula)
     rules = [rule("afford", "burden > 0.3")]
-    api.revise(policy={"rules": rules, "adjust": {"loss": "loss + payment"}}, activate=True)
+    revised = api.revise(
+        policy={"rules": rules, "adjust": {"loss": "loss + payment"}}, activate=True
+    )
+    assert "rule_input_optional" not in codes(revised["notices"])
     terms = {"amount": 12_000, "term_months": 24}
     fine, too_much, unknown = api.decide(
         *(applicant(income=income, **terms) for income in (60_000, 15_000, None))
