@@ -17,7 +17,7 @@ from service.data.synthetic import with_bureau_codes
 from service.models.artefacts import CodedReason
 from service.models.exports.pmml.document import scorecard_pmml
 from service.models.manifest import unpack
-from tests.service.support import applicant, book, decided_by, with_an_interaction
+from tests.service.support import applicant, book, decided_by
 
 STORED = Path(__file__).parents[1] / "stored"
 OUTPUTS = [f"reason_code_{rank}" for rank in (1, 2, 3, 4)]
@@ -93,7 +93,7 @@ def penalty(feature, points):
 
 @pytest.mark.slow
 def test_a_trained_and_a_recalibrated_version_give_the_codes_of_predict(api):
-    api.store(with_bureau_codes(with_an_interaction(book(3000))))
+    api.store(with_bureau_codes(book(3000)))
     shared = {"late_payments": {"code": ODD_CODE}, "months_since_arrears": {"code": ODD_CODE}}
     api.train(
         svm={"C": 0.1, "pairs": 4},
