@@ -110,11 +110,13 @@ class Vocabulary:
 
 def compile_formula(parsed: Parsed, vocabulary: Vocabulary) -> Compiled:
     """An amount of money takes a special value for the number that it is."""
-    return compile_part(parsed.tree, replace(vocabulary, codes={}), parsed.figures)
+    compiler = _Compiler(parsed.figures, replace(vocabulary, codes={}), is_condition=False)
+    return compiler.value(parsed.tree)
 
 
-def compile_part(node: ast.expr, vocabulary: Vocabulary, figures: Collection[str] = ()) -> Compiled:
-    return _Compiler(figures, vocabulary, is_condition=False).value(node)
+def compile_part(node: ast.expr, vocabulary: Vocabulary) -> Compiled:
+    """Of a derived feature. An overflow on the way fails it, as it does in the exports."""
+    return _Compiler((), vocabulary, is_condition=False, fails_at_overflow=True).value(node)
 
 
 def compile_condition(tree: ast.expr, figures: Collection[str], vocabulary: Vocabulary) -> Compiled:
@@ -127,6 +129,7 @@ class _Compiler:
     figures: Collection[str]
     vocabulary: Vocabulary
     is_condition: bool
+    fails_at_overflow: bool = False
 
     def value(self, node: ast.expr) -> Compiled:
         """Compile any part of a formula."""
@@ -234,7 +237,6 @@ class _Compiler:
     def _arithmetic(self, node: ast.BinOp) -> Compiled:
         operation = ARITHMETIC[type(node.op)]
         is_compared = self.is_condition and not self.vocabulary.is_literal
-        fails_at_overflow = not self.is_condition and not self.vocabulary.is_literal
         is_sum = isinstance(node.op, ast.Add | ast.Sub)
 
         def calculate(left: Any, right: Any) -> float:
@@ -242,7 +244,7 @@ class _Compiler:
             result = operation(left + 0.0, right + 0.0)
             if is_compared and math.isnan(result):
                 raise ArithmeticError
-            if fails_at_overflow and not math.isfinite(result):
+            if self.fails_at_overflow and not math.isfinite(result):
                 raise ArithmeticError
             return _as_decimal_sum(result, left, right) if is_compared and is_sum else result
 

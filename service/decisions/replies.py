@@ -239,7 +239,7 @@ def _notices(artefact: Artefact, read: Read, decisions: Decisions) -> dict[int, 
 def _lacking_for_offers(
     artefact: Artefact, read: Read, decisions: Decisions
 ) -> list[tuple[int, Notice]]:
-    """A caller who sends costs need not send the formula's inputs, and would lose offers unawares."""
+    """A caller who sends costs need not send the formula's inputs, and so may lose offers."""
     rows = [row for row, offers in decisions.offers.items() if not offers]
     if not (rows and read.inputs.read_for_offers):
         return []

@@ -20,6 +20,7 @@ from service.training.revisions.build import build_revision
 from tests.service import quick_training
 from tests.service.support import QUICK, book, codes, expect, rule
 from tests.service.test_stored_databases import STORED
+import json
 
 LOANS = [loan | {"application_id": f"loan-{place}"} for place, loan in enumerate(book(400))]
 LIMITS = {"limits": {"bad_approved": 0.15}}
@@ -107,7 +108,12 @@ def test_a_new_limit_fits_nothing_and_gives_what_repeating_the_fit_gives(jobs, o
     assert revised["metrics"]["limits"]["overridden"] > 0
     revised["metrics"]["served"].pop("out_of_fold_approval_rate", None)  # it needs stored scores
     for part in ("decision_rule", "metrics", "evidence"):
-        assert revised[part] == refitted[part]
+        assert revised[part] == up_to_rounding(refitted[part])
+
+
+def up_to_rounding(figures):
+    """A repeated fit starts cold, where the search started from its last candidate."""
+    return json.loads(json.dumps(figures), parse_float=lambda text: pytest.approx(float(text), rel=1e-12))
 
 
 def test_a_refit_without_folds_of_its_own_uses_the_first_fits_and_the_test_rows(jobs, monkeypatch):
