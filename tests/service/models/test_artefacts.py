@@ -87,7 +87,7 @@ def test_an_unknown_kernel_is_refused(artefact):
         unpack(unknown)
 
 
-@pytest.mark.parametrize("kind", ["complete", "scorecard"])
+@pytest.mark.parametrize("kind", ["complete", "scorecard", "shaped"])
 def test_an_artefact_is_written_with_the_keys_and_arrays_of_its_released_format(kind):
     file = STORED / f"format-{FORMAT}-{kind}.zip"
 
@@ -162,3 +162,17 @@ def test_a_released_artefact_with_codes_decides_and_explains_as_it_always_did(na
             # A kernel's contributions are summed in single precision, which varies by processor.
             near = 1e-5 if key == "contributions" and decision.points is None else 1e-9
             assert value == pytest.approx(then[key], rel=1e-9, abs=near)
+
+
+def test_a_stored_artefact_derives_orders_and_offers_as_it_always_did():
+    then = json.loads((STORED / "shaped.json").read_text(), parse_float=nearly)
+    applications = json.loads((STORED / "shaped.json").read_text())["applications"]
+    decisions = decided_by(unpack((STORED / "format-8-shaped.zip").read_bytes()), applications)
+    fields = {"decision", "rule", "probability_bad", "reasons", "offers"}
+    now = [decision.model_dump(include=fields, exclude_none=True) for decision in decisions]
+    assert now == then["decisions"]
+    assert any(decision.offers for decision in decisions)
+
+
+def nearly(number):
+    return pytest.approx(float(number), rel=1e-9)

@@ -1,6 +1,7 @@
 """A revision places its limits with the scores that the training stored, and fits nothing."""
 
 import io
+import json
 from contextlib import contextmanager
 from dataclasses import replace
 from unittest.mock import patch
@@ -20,7 +21,6 @@ from service.training.revisions.build import build_revision
 from tests.service import quick_training
 from tests.service.support import QUICK, book, codes, expect, rule
 from tests.service.test_stored_databases import STORED
-import json
 
 LOANS = [loan | {"application_id": f"loan-{place}"} for place, loan in enumerate(book(400))]
 LIMITS = {"limits": {"bad_approved": 0.15}}
@@ -113,7 +113,9 @@ def test_a_new_limit_fits_nothing_and_gives_what_repeating_the_fit_gives(jobs, o
 
 def up_to_rounding(figures):
     """A repeated fit starts cold, where the search started from its last candidate."""
-    return json.loads(json.dumps(figures), parse_float=lambda text: pytest.approx(float(text), rel=1e-12))
+    return json.loads(
+        json.dumps(figures), parse_float=lambda text: pytest.approx(float(text), rel=1e-12)
+    )
 
 
 def test_a_refit_without_folds_of_its_own_uses_the_first_fits_and_the_test_rows(jobs, monkeypatch):
