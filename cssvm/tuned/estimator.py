@@ -3,6 +3,7 @@
 from collections.abc import Collection, Mapping
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any, Self, get_args
 
@@ -300,12 +301,15 @@ class TunedCostSVC(TableClassifier):
 
     def _prepare(self, table: LabelledTable, weighting: str | None) -> PreparedTable:
         """With the default weighting, if none is given."""
-        if weighting or self.rule == "svm_sign":
-            return PreparedTable(table, weighting or "exact", self._policy(), self.random_state)
-        tempered = self._prepare(table, "tempered")
+        prepared_with = partial(PreparedTable, table, policy=self._policy(), seed=self.random_state)
+        if weighting:
+            return prepared_with(weighting)
+        if self.rule == "svm_sign":
+            return prepared_with("exact")
+        tempered = prepared_with("tempered")
         # Exact weights of lopsided costs would leave whole regions without a probability.
-        suits_exact = self.norm == 1 and tempered.tempering_power == USUAL_POWER
-        return self._prepare(table, "exact") if suits_exact else tempered
+        is_lopsided = tempered.tempering_power < USUAL_POWER
+        return prepared_with("exact") if self.norm == 1 and not is_lopsided else tempered
 
     def _solver(self, table: LabelledTable) -> Solver:
         return Solver(solver_for(self.solver, len(table)), self.n_landmarks, self.random_state)

@@ -17,7 +17,6 @@ from service.core.expressions import (
     FUNCTIONS,
     ChainLink,
     Parsed,
-    constants_of,
     feature_name,
     features_in,
     links_of,
@@ -331,13 +330,7 @@ class _Compiler:
         return self.vocabulary.spellings.get(name) or Spellings.guessed_from(constants)
 
     def _is_computed(self, link: ChainLink) -> bool:
-        """Whether rounding may have moved one of its sides."""
-        if self.vocabulary.is_literal:
-            return False
-        return not all(
-            feature_name(side, self.figures) or constants_of(side) is not None
-            for side in (link.left, link.right)
-        )
+        return not self.vocabulary.is_literal and link.is_computed(self.figures)
 
 
 def matcher(constants: Collection[Any], spellings: Spellings) -> Callable[[Value], bool]:

@@ -69,6 +69,13 @@ class ChainLink(NamedTuple):
                 return name, constants
         return None
 
+    def is_computed(self, figures: Collection[str]) -> bool:
+        """Whether a side is neither a feature nor constants, so that rounding may have moved it."""
+        return not all(
+            feature_name(side, figures) or constants_of(side) is not None
+            for side in (self.left, self.right)
+        )
+
     def caps_at(self, bound: float) -> bool:
         """Whether it holds the other side below that number, as `x <= 1` does below 1."""
         is_less = isinstance(self.operator, ast.Lt | ast.LtE)

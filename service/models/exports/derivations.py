@@ -6,6 +6,7 @@ A condition is 1 or 0. What a category's level means in a formula is asked of th
 import ast
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from service.core.compiler import SAME_WITHIN, Unknown, compile_part
@@ -59,10 +60,7 @@ def derivation_steps(artefact: Artefact, features: Iterable[str]) -> list[Step]:
     """
     formulas = artefact.derived.formulas
     wanted = set(features)
-    needed = set(wanted)
-    for name, formula in reversed(formulas.items()):
-        if name in needed:
-            needed |= formula.inputs
+    needed = artefact.derived.upstream(wanted)
     calculation = Calculation({*artefact.rules, *formulas})
     for name, formula in formulas.items():
         if name in needed:
@@ -196,7 +194,7 @@ class _Lowering:
         if self._may_be_text(link.left) and self._may_be_text(link.right):
             raise self._refusal(whole)
         left, right = map(self.value, (link.left, link.right))
-        return self._order(left, link.operator, right, _is_computed(link))
+        return self._order(left, link.operator, right, link.is_computed(()))
 
     def _order(self, left: Node, operator: ast.cmpop, right: Node, is_computed: bool) -> Node:
         left = self.calculation.repeatable(left)
@@ -220,7 +218,7 @@ class _Lowering:
         if any(map(self._may_be_text, sides)):
             raise self._refusal(whole)
         left, *others = (self.calculation.repeatable(self.value(side)) for side in sides)
-        if _is_computed(link):
+        if link.is_computed(()):
             tests = [test for other in others for test in _within_rounding(left, other)]
         else:
             tests = [compare(left, "==", other) for other in others]
@@ -296,10 +294,8 @@ class _Lowering:
             return _as_node(evaluate(rule.read(text)[0]))
 
         otherwise = result("\0any other level")
-        cases: list[Case] = [
-            ([test], value)
-            for test, value in tests_by_level(name, rule, written, trained, result, otherwise)
-        ]
+        tests = tests_by_level(name, rule, written, trained, partial(map, result), otherwise)
+        cases: list[Case] = [([test], value) for test, value in tests]
         return first_of(([IsMissing(name)], result(None)), *cases, otherwise=otherwise)
 
     def _evaluator(self, node: ast.expr) -> Callable[[Value], Any]:
@@ -337,11 +333,6 @@ class _Lowering:
             f"`{ast.unparse(node)}` compares text. Compare a category with its levels or with "
             "another category, and give it an order before using <."
         )
-
-
-def _is_computed(link: ChainLink) -> bool:
-    sides = (link.left, link.right)
-    return not all(feature_name(side) or constants_of(side) is not None for side in sides)
 
 
 def _truth(tests: list[Test | bool], *operands: Node, is_negated: bool = False) -> Node:

@@ -63,7 +63,7 @@ def tests_by_level(
     rule: InputRule,
     written: Iterable[str],
     trained: Collection[str],
-    result_of: Callable[[str], Result],
+    results_of: Callable[[list[str]], Iterable[Result]],
     otherwise: Result,
 ) -> list[tuple[IsIn, Result]]:
     """Tests, to be tried in order, for the texts of a category that do not give `otherwise`.
@@ -73,8 +73,9 @@ def tests_by_level(
     exact: dict[Result, set[str]] = {}
     any_case: dict[Result, set[str]] = {}
     for word in sorted({"", *written, *trained, *rule.synonyms, *BOOLEAN_WORDS}):
-        results = {text: result_of(text) for text in _spellings(word)}
-        untrained = (text for text in results if as_category(text) not in trained)
+        texts = _spellings(word)
+        results = dict(zip(texts, results_of(texts), strict=True))
+        untrained = (text for text in texts if as_category(text) not in trained)
         usual = results[next(untrained, word)]
         for text, result in results.items():
             if result != usual:
@@ -82,9 +83,9 @@ def tests_by_level(
             elif result != otherwise:
                 any_case.setdefault(result, set()).update(_lowered([text]))
     return [
-        (IsIn(name, tuple(sorted(texts)), by_result is any_case), result)
+        (IsIn(name, tuple(sorted(listed)), any_case=by_result is any_case), result)
         for by_result in (exact, any_case)
-        for result, texts in by_result.items()
+        for result, listed in by_result.items()
     ]
 
 
@@ -116,32 +117,19 @@ def _number_tests(axis: Axis, artefact: Artefact) -> list[tuple[list[IsIn], int]
 
 
 def _category_tests(axis: Axis, artefact: Artefact) -> list[tuple[list[IsIn], int]]:
-    """For each group's cell, the tests that match every spelling of its levels."""
+    """The tests that match every spelling of the groups' levels, each with its cell."""
     name = axis.feature
-    levels = [level for group in axis.groups for level in group if isinstance(level, str)]
-    exact: list[set[str]] = [set() for _ in range(axis.size)]
-    any_case: list[set[str]] = [set() for _ in range(axis.size)]
-    for word in {"", *levels, *artefact.rules[name].synonyms, *BOOLEAN_WORDS}:
-        cells = _cells_of(_spellings(word), axis, artefact)
-        if len(set(cells.values())) == 1:
-            any_case[cells[word]] |= _lowered(cells)
-        else:  # training told two spellings apart
-            for text, cell in cells.items():
-                exact[cell].add(text)
+    rule = artefact.rules[name]
+    levels = {level for group in axis.groups for level in group if isinstance(level, str)}
 
-    def tests_for(cell: int) -> list[IsIn]:
-        both = IsIn(name, sorted(exact[cell])), IsIn(name, sorted(any_case[cell]), any_case=True)
-        return [test for test in both if test.values]
+    def cells_of(texts: list[str]) -> list[int]:
+        """The cell into which a decision would put each text."""
+        read = [rule.read(text)[0] for text in texts]
+        positions = axis.locate(artefact.respelled({name: read})[name])
+        return list(map(int, positions))
 
-    return [(tests_for(cell), cell) for cell in range(len(axis.groups))]
-
-
-def _cells_of(texts: list[str], axis: Axis, artefact: Artefact) -> dict[str, int]:
-    """The cell into which a decision would put each text."""
-    name = axis.feature
-    levels = [artefact.rules[name].read(text)[0] for text in texts]
-    positions = axis.locate(artefact.respelled({name: levels})[name])
-    return dict(zip(texts, map(int, positions), strict=True))
+    tests = tests_by_level(name, rule, (), levels, cells_of, otherwise=axis.size - 1)
+    return [([test], cell) for test, cell in tests]
 
 
 def _spellings(word: str) -> list[str]:

@@ -7,6 +7,7 @@ no points then hand their result to the ranking, with baselines that outweigh al
 """
 
 import math
+from collections.abc import Collection
 from xml.etree.ElementTree import Element
 
 import numpy as np
@@ -88,7 +89,8 @@ def _strengths(harms: ByFeature, artefact: Artefact, fields: LocalFields) -> ByF
         code = artefact.code_of(group[0])
         own = [harms[feature] for feature in group]
         total = ref(fields.add(f"total.{code}", joined("sum", own)))
-        worst = ref(fields.add(f"worst.{code}", _first_of_largest(own, f"most.{code}", fields)[1]))
+        most = ref(fields.add(f"most.{code}", joined("max", own)))
+        worst = ref(fields.add(f"worst.{code}", _first_place_of(most, own)))
         for place, feature in enumerate(group):
             strength = apply("if", apply("equal", worst, place), total, 0.0)
             strengths[feature] = ref(fields.add(f"strength.{feature}", strength))
@@ -99,34 +101,35 @@ def _ranked(strengths: ByFeature, fields: LocalFields) -> list[str]:
     """For each rank, the field with the place of its feature. That is -1 if it is unfilled."""
     share = apply("*", MIN_SHARE, joined("max", strengths.values()))
     least = ref(fields.add("least strength", apply("max", share, MIN_EFFECT)))
-    left = list(strengths.values())
+    left = strengths
     chosen_fields: list[str] = []
     for rank in RANKS:
         if chosen_fields:
-            left = [
-                ref(fields.add(f"left {rank}.{feature}", _unless_chosen(chosen_fields[-1], *item)))
-                for feature, item in zip(strengths, enumerate(left), strict=True)
-            ]
-        largest, first = _first_of_largest(left, f"strength {rank}", fields)
-        chosen = apply("if", apply("lessThan", largest, least), -1.0, first)
+            left = _without_chosen(left, chosen_fields[-1], f"left {rank}", fields)
+        largest = ref(fields.add(f"strength {rank}", joined("max", left.values())))
+        place = _first_place_of(largest, left.values())
+        chosen = apply("if", apply("lessThan", largest, least), -1.0, place)
         chosen_fields.append(fields.add(f"reason {rank}", chosen))
     return chosen_fields
 
 
-def _unless_chosen(chosen: str, place: int, strength: Element) -> Element:
-    return apply("if", apply("equal", ref(chosen), place), 0.0, strength)
+def _without_chosen(
+    strengths: ByFeature, chosen_field: str, prefix: str, fields: LocalFields
+) -> ByFeature:
+    """The strengths, with 0 for the feature whose place is in the `chosen_field`."""
+    left: ByFeature = {}
+    for place, (feature, strength) in enumerate(strengths.items()):
+        unless_chosen = apply("if", apply("equal", ref(chosen_field), place), 0.0, strength)
+        left[feature] = ref(fields.add(f"{prefix}.{feature}", unless_chosen))
+    return left
 
 
-def _first_of_largest(
-    values: list[Element], name: str, fields: LocalFields
-) -> tuple[Element, Element]:
-    """The largest value, which becomes the field `name`, and the first place that has it."""
-    largest = ref(fields.add(name, joined("max", values)))
+def _first_place_of(wanted: Element, values: Collection[Element]) -> Element:
     places = (
-        apply("if", apply("equal", value, largest), place, len(values))
+        apply("if", apply("equal", value, wanted), place, len(values))
         for place, value in enumerate(values)
     )
-    return largest, joined("min", places)
+    return joined("min", places)
 
 
 def _groups(artefact: Artefact) -> list[list[str]]:
