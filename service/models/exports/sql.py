@@ -67,7 +67,6 @@ FUNCTIONS: dict[str, type[exp.Func]] = {
     "sqrt": exp.Sqrt,
     "ln": exp.Ln,
     "exp": exp.Exp,
-    "floor": exp.Floor,
 }
 
 
@@ -276,6 +275,9 @@ class _Writer:
                 return self._read(name)
             case steps.Call(function, (left, right)) if function in OPERATORS:
                 return self._operation(self._value(left), function, self._value(right))
+            case steps.Call("floor", (value,)):
+                # MariaDB would store the result in a column of 17 digits.
+                return self.dialect.as_double(exp.Floor(this=self._value(value)))
             case steps.Call(function, arguments):
                 return FUNCTIONS[function].from_arg_list(list(map(self._value, arguments)))
             case steps.Cases(cases, otherwise):
