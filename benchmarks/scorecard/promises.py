@@ -62,10 +62,12 @@ def sweep(registry: Registry, version: dict[str, Any], data: TrainingData) -> st
     }
     held = {name: way for name, way in version["monotone"].items() if way != "free"}
     for name, way in held.items():
-        values: Any = (
-            boolean_levels(set(data.columns[name])) if data.types[name] == "category" else None
-        )
-        if not values:
+        values: Any
+        if name in version.get("orders", {}):
+            values = version["orders"][name]["levels"]
+        elif data.types[name] == "category":
+            values = boolean_levels(set(data.columns[name]))
+        else:
             seen = np.nanquantile(data.columns[name], np.linspace(0, 1, 101))
             values = np.setdiff1d([-1e12, *seen, 1e12], codes.get(name, []))
         swept = (data.columns | {name: np.full(len(data), value)} for value in values)
