@@ -95,9 +95,9 @@ class TrainingScores:
         if self.stored and self.stored.measured_fit:
             return self.stored.measured_fit
         development = self._development
-        scores = out_of_fold_scores(self._measured_model, development)
         if not self.was_refitted:
-            return scores
+            return self._as_served(self._measured_model, development)
+        scores = out_of_fold_scores(self._measured_model, development)
         fitted_to = development.take(~self._measured_model.guarantee_mask_)
         return replace(scores, in_sample=self.measured_scorer().assess_columns(fitted_to.columns))
 
@@ -110,7 +110,25 @@ class TrainingScores:
                 return replace(self.stored.measured_fit, in_sample=None)
             return self.stored.measured_fit.with_test_rows(self.stored.test)
         rows = self.book.rows_to_fit(self.options)
-        return out_of_fold_scores(self._fit(rows), rows)
+        return self._as_served(self._fit(rows), rows)
+
+    def _as_served(self, repeated: Estimator, rows: TrainingData) -> OutOfFoldScores:
+        """The out-of-fold scores of the served model, from a repeat of its fit.
+
+        An earlier release weighed costs and chose pairs otherwise, so the repeat is another table.
+        It then tells only how far each row's score moves when the row is left out.
+        """
+        scores = out_of_fold_scores(repeated, rows)
+        if self.root.artefact_format >= FIRST_SAFE_FORMAT or not self.served.scorecard:
+            return scores
+        fitted_to = rows.take(~repeated.guarantee_mask_)
+        served = assess_rows(self.served, fitted_to)
+        again = repeated.scorer_.assess_columns(fitted_to.columns)
+        return replace(
+            scores,
+            score=scores.score + served.score - again.score,
+            log_odds=scores.log_odds + served.log_odds - again.log_odds,
+        )
 
     def measured_scorer(self) -> Scorer:
         """This repeats the fit. It is not stored, since its support vectors would be applicants."""

@@ -11,12 +11,14 @@ import pytest
 
 from cssvm import ScorecardSVC, TunedCostSVC
 from service.core.errors import InvalidInput
+from service.models.manifest import FORMAT
 from service.platform.jobs import queue
 from service.settings import Settings
 from service.training import fitting
 from service.training.evaluation import comparison
 from service.training.evaluation.held_out import StoredScores
 from service.training.job import store_version
+from service.training.revisions import scores as revision_scores
 from service.training.revisions.build import build_revision
 from tests.service import quick_training
 from tests.service.support import QUICK, book, codes, expect, rule
@@ -116,6 +118,27 @@ def up_to_rounding(figures):
     return json.loads(
         json.dumps(figures), parse_float=lambda text: pytest.approx(float(text), rel=1e-12)
     )
+
+
+def test_a_limit_holds_on_an_earlier_table_that_todays_fit_does_not_repeat(jobs, monkeypatch):
+    loans = book(2000, seed=2)
+    jobs.api.store(loans, "more")
+
+    def hiding_the_debt(self, table, stakes):
+        return -2.5 * (table.columns["debt_ratio"] - 0.3)
+
+    with patch.object(ScorecardSVC, "_offsets", hiding_the_debt):
+        jobs.train(dataset="more", svm={"pairs": 0}, allow=["debt_ratio"])
+    monkeypatch.setattr(revision_scores, "FIRST_SAFE_FORMAT", FORMAT + 1)
+    with as_an_earlier_release_stored_them():
+        jobs.revise(policy={"limits": {"bad_approved": 0.2}})
+    gainful = {"gain": 1000, "loss": 1}
+    bad = [
+        {"features": loan["features"], "costs": gainful} for loan in book(4000, 9) if is_bad(loan)
+    ]
+    decisions = jobs.api.decide(*bad, version=2, dry_run=True)
+    approved = np.mean([decision["decision"] == "approve" for decision in decisions])
+    assert approved == pytest.approx(0.2, abs=0.02)
 
 
 def test_a_refit_without_folds_of_its_own_uses_the_first_fits_and_the_test_rows(jobs, monkeypatch):
