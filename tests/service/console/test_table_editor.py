@@ -269,11 +269,11 @@ def test_like_with_bins_for_one_feature_leaves_the_others_and_is_measured_withou
     unrefitted = like(api, 1, bins=edit, refit=False)
     assert unrefitted["metrics"]["brier"] == second["metrics"]["brier"]
 
-    # This one has not seen them, so an edit without a refit can keep it.
+    # Without a refit, the fit that serves is the measured one, so it keeps nothing either.
     last = like(api, unrefitted["version"], bins={"income": None, "debt_ratio": [0.2, 0.4]})
     assert last["options"]["bins"] == {"debt_ratio": [0.2, 0.4]}
-    for name in shapes(unrefitted).keys() - {"income", "debt_ratio"}:
-        assert shapes(last)[name] == shapes(unrefitted)[name]
+    alone = api.train(svm=SCORECARD, bins=last["options"]["bins"], refit=False)
+    assert shapes(last) == shapes(alone)
 
 
 def test_an_edit_on_changed_data_forgets_the_groups_of_a_level_that_is_gone(api):
