@@ -339,7 +339,9 @@ def test_offers_that_would_be_priced_on_a_stale_instalment_block_the_version(api
     [blocker] = api.train(cost_formula=formula, policy=policy)["blockers"]
     assert (blocker["code"], blocker["subject"]) == ("offer_mispriced", "amount")
     assert api.get("/models/default")["active_version"] is None
+    assert api.revise(policy={})["blockers"] == []
     assert api.train(cost_formula=FORMULA, policy=policy)["blockers"] == []
+    expect(api.post_activate(1, accept=["offer_mispriced"]))
 
 
 def test_a_decline_that_lacks_an_input_of_its_offers_says_so(api):
