@@ -14,6 +14,7 @@ from service.core.values import as_number
 CSRF = "csrf"
 SIGN_IN_KEY = "key"
 GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([, ]\d{3})+(\.\d+)?", re.ASCII)
+HOW_TO_WRITE_A_NUMBER = "write it like 1234.5"
 
 
 class Form:
@@ -61,9 +62,9 @@ class Form:
 
     def number(self, name: str, unit: str = "") -> float | None:
         try:
-            return as_number(ungrouped(self.text(name).removesuffix(unit).strip()))
+            return _number_or_none(self.text(name).removesuffix(unit).strip())
         except ValueError as error:
-            raise invalid([Fault(None, name, f"{error}; write it like 1234.5")]) from None
+            raise invalid([Fault(None, name, str(error))]) from None
 
     def share(self, name: str, lowest: float, highest: float) -> float | None:
         """Read a percentage from `lowest` to `highest`, and give it as a share."""
@@ -94,13 +95,17 @@ def as_typed(number: float) -> str:
 
 def typed_number(text: str) -> float:
     """Raises ValueError unless the text is a number."""
-    try:
-        number = as_number(ungrouped(text))
-    except ValueError as error:
-        raise ValueError(f"{error}; write it like 1234.5") from None
+    number = _number_or_none(text)
     if number is None:
-        raise ValueError(f"{text!r} is not a number; write it like 1234.5")
+        raise ValueError(f"{text!r} is not a number; {HOW_TO_WRITE_A_NUMBER}")
     return float(number)
+
+
+def _number_or_none(text: str) -> float | None:
+    try:
+        return as_number(ungrouped(text))
+    except ValueError as error:
+        raise ValueError(f"{error}; {HOW_TO_WRITE_A_NUMBER}") from None
 
 
 def ungrouped(text: str) -> str:

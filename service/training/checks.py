@@ -1,8 +1,7 @@
 """Refusing data that a model cannot be trained on."""
 
 import math
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 import scipy  # its submodules load on first use, and few requests need one
@@ -20,7 +19,7 @@ from service.training.derived import check_not_constant
 from service.training.derived_directions import held_directions
 from service.training.evaluation.leaks import GIVEAWAY_AUC, cost_aucs, leaking_features
 from service.training.evaluation.splits import TEST_SHARE, Split, hold_out
-from service.training.levels import check_levels
+from service.training.levels import Bins, check_levels
 from service.training.policy_checks import check_policy
 from service.training.schemas import TrainingOptions
 
@@ -34,7 +33,7 @@ Reader = Callable[[bool], Book]
 
 
 def check_trainable(
-    read: Reader, options: TrainingOptions, summary: Summary, earlier_bins: Mapping[str, list[Any]]
+    read: Reader, options: TrainingOptions, summary: Summary, earlier_bins: Bins
 ) -> None:
     """These checks run before a job is queued. Outcomes, costs and dates nearly always suffice.
 

@@ -13,10 +13,9 @@ from service.models.exports.table import bins_by_feature
 from service.models.schemas import Version
 from service.models.versions import get_version
 from service.training.data import hidden_features
+from service.training.levels import Bins
 from service.training.schemas import TrainingOptions, TrainingRequest
 
-# By feature, its knots or its groups of levels.
-Bins = dict[str, list[Any]]
 # What a job stores beside its options.
 ORIGIN_KEYS = ("like", "edit_of", "bins_from_data")
 

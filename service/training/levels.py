@@ -30,6 +30,9 @@ MAX_LEVELS_SHOWN = 10
 # How alike a listed level and a level of the data must be for the one to be a typing error.
 TYPO_LIKENESS = 0.8
 
+# By feature, its knots or its groups of levels.
+Bins = dict[str, list[Any]]
+
 
 def orders_to_fit(options: TrainingOptions, data: TrainingData) -> dict[str, list[str]]:
     """The orders that were given, and the natural one of each category that has a direction.
@@ -47,7 +50,7 @@ def orders_to_fit(options: TrainingOptions, data: TrainingData) -> dict[str, lis
     return orders
 
 
-def bins_to_fit(options: TrainingOptions, data: TrainingData) -> dict[str, list[Any]]:
+def bins_to_fit(options: TrainingOptions, data: TrainingData) -> Bins:
     given = options.bins or {}
     return {name: _given_bins(given[name], data, name) for name in given if name in data.types}
 
@@ -70,7 +73,7 @@ def check_levels(
     data: TrainingData,
     types: Mapping[str, Any],
     options: TrainingOptions,
-    earlier_bins: Mapping[str, list[Any]],
+    earlier_bins: Bins,
 ) -> None:
     """`types` has the features that the model does not see too.
 

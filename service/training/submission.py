@@ -37,13 +37,13 @@ from service.training.book import Book
 from service.training.book_reading import read_book
 from service.training.checks import check_trainable
 from service.training.inheritance import (
-    Bins,
     check_inherited_features,
     earlier_bins,
     options_and_dataset,
     origin_of_job,
 )
 from service.training.job import TRAINING
+from service.training.levels import Bins
 from service.training.protection import with_protected_names
 from service.training.schemas import TrainingOptions, TrainingRequest
 

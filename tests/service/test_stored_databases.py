@@ -41,6 +41,19 @@ def restore(schema, url, folder, kind="schema"):
 
 
 @contextmanager
+def upgraded_service(schema, url, folder):
+    """The API of a stored database after its migration, with a worker, and that database."""
+    restore(schema, url, folder)
+    database = Database(url)
+    migrate(database)
+    app = create_app(Settings(database_url=url))
+    headers = {"Authorization": f"Bearer {KEY}"}
+    with TestClient(app, headers=headers) as client, background_worker(database):
+        yield Api(client), database
+    database.close()
+
+
+@contextmanager
 def opened(kind, url, folder):
     """The API, with a worker, on one of the last release's databases that have no keys."""
     restore("0008", url, folder, kind)
@@ -127,14 +140,9 @@ def test_a_released_database_opens_whole_replays_and_goes_on(schema, url, tmp_pa
 @pytest.mark.parametrize("schema", SCHEMAS)
 @pytest.mark.ci
 def test_every_released_version_can_be_revised_and_back_tested(schema, url, tmp_path):
-    restore(schema, url, tmp_path)
-    database = Database(url)
-    migrate(database)
-    app = create_app(Settings(database_url=url))
-    headers = {"Authorization": f"Bearer {KEY}"}
     policy = {"rules": [rule("all", "probability_bad > 0.2")], "limits": {"bad_approved": 0.3}}
-    with TestClient(app, headers=headers) as client, background_worker(database):
-        api = Api(client)
+    with upgraded_service(schema, url, tmp_path) as (api, database):
+        client = api.client
         sign_in(client, database, "validator", "audit")
         sent = [
             decision["application"]
@@ -160,4 +168,3 @@ def test_every_released_version_can_be_revised_and_back_tested(schema, url, tmp_
             assert "recorded no table of cut-offs" in text(client.get(own_page))
         assert "Bad rate" in text(client.get("/console/models/default"))
         assert api.get("/audit/verify")["problems"] == []
-    database.close()

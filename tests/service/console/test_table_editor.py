@@ -5,20 +5,14 @@ import re
 from urllib.parse import quote
 
 import pytest
-from fastapi.testclient import TestClient
 
-from service.app import create_app
-from service.cli.worker import background_worker
 from service.core.errors import InvalidInput
 from service.data.synthetic import with_bureau_codes
 from service.platform.db import tables
-from service.platform.db.engine import Database
-from service.platform.migrate import migrate
-from service.settings import Settings
 from service.training.level_syntax import bins_from
 from tests.service.console.support import filled_in, finished, sign_in, text
-from tests.service.support import Api, book, count, expect
-from tests.service.test_stored_databases import KEY, restore
+from tests.service.support import book, count, expect
+from tests.service.test_stored_databases import upgraded_service
 
 pytestmark = pytest.mark.slow
 
@@ -229,21 +223,14 @@ def test_an_edit_never_goes_live_even_as_the_only_version_that_could(api):
 
 @pytest.mark.parametrize("schema", ["0005", "0008"])
 def test_an_earlier_releases_table_can_be_edited(schema, url, tmp_path):
-    restore(schema, url, tmp_path)
-    database = Database(url)
-    migrate(database)
-    app = create_app(Settings(database_url=url))
-    headers = {"Authorization": f"Bearer {KEY}"}
-    with TestClient(app, headers=headers) as client, background_worker(database):
-        api = Api(client)
-        sign_in(client, database, "modeller", "train")
+    with upgraded_service(schema, url, tmp_path) as (api, database):
+        sign_in(api.client, database, "modeller", "train")
         versions = api.get("/models/default")["versions"]
         earlier = next(found for found in versions if "scorecard" in found["evidence"])
         editor = Editor(api, earlier["version"])
         assert "Nothing was changed" in text(editor.send(), 422)
         editor.fill("Add knots, one a line: debt_ratio", "0.333")
         record, page = editor.train()
-    database.close()
     assert shapes(record)["debt_ratio"] == sorted([*shapes(earlier)["debt_ratio"], 0.333])
     assert "debt_ratio new knots or groups" in text(page)
 

@@ -1,4 +1,3 @@
-
 import pytest
 
 from tests.service.decisions.offers.support import (

@@ -1,6 +1,5 @@
 """The policy that the tests of offers share, and their check of an accepted offer."""
 
-
 import pytest
 
 FORMULA = {"gain": "0.55 * amount * interest_rate * term_months / 12", "loss": "0.65 * amount"}
