@@ -19,7 +19,6 @@ from functools import cache
 from itertools import pairwise
 from typing import Any, Self
 
-from joblib import Parallel, cpu_count, delayed
 from numpy.typing import NDArray
 from threadpoolctl import ThreadpoolController
 
@@ -39,6 +38,8 @@ def thread_count(n_jobs: int | None) -> int:
     """`n_jobs` if positive; otherwise counted back from all cores, as in scikit-learn."""
     if n_jobs is None or n_jobs > 0:
         return n_jobs or 1
+    from joblib import cpu_count  # only here, since it is slow to load
+
     # joblib sets this in its worker processes to give each its share of the cores.
     share = os.environ.get("OMP_NUM_THREADS", "")
     cores = min(cpu_count(), int(share)) if share.isdecimal() else cpu_count()
@@ -55,6 +56,8 @@ def parallel_runner(
 
 @contextmanager
 def _on_cluster(data: object, cluster: Cluster, count: int) -> Iterator[Run]:
+    from joblib import Parallel, delayed
+
     with cluster(data) as (backend, shared):
         parallel = Parallel(count, backend, return_as="generator", batch_size=1, pre_dispatch="all")
         yield lambda task, calls: parallel(delayed(task)(shared, *arguments) for arguments in calls)

@@ -5,7 +5,7 @@ from functools import partial
 
 from cssvm import Limits
 from service.app import create_app
-from service.cli import COMMANDS
+from service.cli.commands import COMMANDS
 from service.data.reading.options import UploadOptions
 from service.settings import Settings
 from service.training.schemas import TrainingOptions

@@ -1,79 +1,71 @@
-"""The cssvm command line. It works on the database directly."""
+"""The cssvm command line. It works on the database directly.
+
+Imports take most of a small command's time, so only the module of the command that runs is loaded.
+"""
 
 import gc
 import io
 import sys
-from importlib import import_module, metadata
+from collections.abc import Callable, Mapping
+from importlib import import_module
 from typing import Annotated, Any
 
 import typer
-from pydantic import ValidationError
-from sqlalchemy.exc import DatabaseError
 from typer.core import TyperGroup
 
-from service.core.errors import ServiceError, invalid, validation_faults
-from service.platform.db.engine import OUTAGE_ERRORS
-
-# Each command's module and attribute, in the order of the help.
-# A module is loaded only for its own commands, so that a small command starts quickly.
-COMMANDS = {
-    "serve": "serve.serve",
-    "worker": "worker.worker",
-    "migrate": "database.migrate",
-    "backup": "database.backup",
-    "vacuum": "database.vacuum",
-    "import": "files.import_file",
-    "train": "train.train",
-    "predict": "files.predict",
-    "letter": "referrals.letter",
-    "jobs": "worker.list_jobs",
-    "erase": "privacy.erase",
-    "sample": "datasets.sample",
-    "demo": "demo.demo",
-    "export": "export.app",
-    "datasets": "datasets.app",
-    "models": "models.app",
-    "referrals": "referrals.app",
-    "keys": "keys.app",
-    "audit": "database.audit_app",
-}
+from cssvm import __version__
+from service.cli.commands import COMMANDS, Command, Group
 
 
-class _LazyCommands(TyperGroup):
-    def list_commands(self, ctx: Any) -> list[str]:
-        return list(COMMANDS)
+def _lazy_group(entries: Mapping[str, Command | Group]) -> type[TyperGroup]:
+    class LazyGroup(TyperGroup):
+        """It lists placeholders, and makes the real command once that is called."""
 
-    def get_command(self, ctx: Any, cmd_name: str) -> Any:
-        if cmd_name not in COMMANDS:
-            return None
-        found = _load(COMMANDS[cmd_name])
-        group = typer.Typer()
-        if isinstance(found, typer.Typer):
-            group.add_typer(found, name=cmd_name)
-        else:
-            group.command(cmd_name)(found)
-        return typer.main.get_group(group).commands[cmd_name]
+        def __init__(self, **settings: Any) -> None:
+            super().__init__(**settings)
+            for name, entry in entries.items():
+                self.add_command(TyperGroup(name=name, help=entry.help))
+
+        def resolve_command(self, ctx: Any, args: list[str]) -> tuple[Any, Any, list[str]]:
+            name, _, arguments = super().resolve_command(ctx, args)
+            assert name
+            return name, _real_command(name, entries[name]), arguments
+
+    return LazyGroup
 
 
-def _load(path: str) -> Any:
+def _real_command(name: str, entry: Command | Group) -> Any:
+    parent = typer.Typer()
+    if isinstance(entry, Group):
+        group = typer.Typer(cls=_lazy_group(entry.commands), no_args_is_help=True)
+        parent.add_typer(group, name=name, help=entry.help)
+    else:
+        parent.command(name, help=entry.help)(_load(entry))
+    return typer.main.get_group(parent).commands[name]
+
+
+def _load(command: Command) -> Callable[..., None]:
     """Import a command, and tune the garbage collector for running it."""
-    module_name, attribute = path.split(".")
+    module_name, function_name = command.function.split(".")
     gc.disable()  # collecting during the imports finds nothing, and adds a fifth to their time
     module = import_module(f"service.cli.{module_name}")
     gc.freeze()
     gc.enable()
     gc.set_threshold(100_000)  # reading a file makes many lists, and no cycles
-    return getattr(module, attribute)
+    return getattr(module, function_name)
 
 
 app = typer.Typer(
-    cls=_LazyCommands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
+    cls=_lazy_group(COMMANDS),
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
 )
 
 
 def _show_version(asked: bool) -> None:
     if asked:
-        typer.echo(f"cssvm {metadata.version('cssvm')}")
+        typer.echo(f"cssvm {__version__}")
         raise typer.Exit
 
 
@@ -93,18 +85,9 @@ def run() -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="cssvm")
-    except ValidationError as error:
-        sys.exit(_message(invalid(validation_faults(error.errors()))))
-    except ServiceError as error:
-        sys.exit(_message(error))
-    except (*OUTAGE_ERRORS, DatabaseError) as error:
-        cause = getattr(error, "orig", error)
-        sys.exit(f"Error: The database cannot be used; check CSSVM_DATABASE_URL.\n{cause}")
-    except OSError as error:
-        sys.exit(f"Error: {error}")
+    except Exception as error:
+        from service.cli.wording import error_message  # only here, since it is slow to load
 
-
-def _message(error: ServiceError) -> str:
-    from service.cli.wording import WORDING  # only here, since it loads the requests' schemas
-
-    return "Error: " + "\n  ".join(error.lines(WORDING))
+        if message := error_message(error):
+            sys.exit(f"Error: {message}")
+        raise

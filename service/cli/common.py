@@ -99,6 +99,10 @@ def utf8_output() -> TextIO:
     return sys.stdout
 
 
+def figure(value: float | None) -> str:
+    return "undefined" if value is None else f"{value:.3f}"
+
+
 def wording() -> Wording:
     """Loaded on first use, since the schemas behind it would slow the start of small commands."""
     from service.cli.wording import WORDING
@@ -124,4 +128,10 @@ Accept = Annotated[
 ]
 OverrideRetention = Annotated[
     bool, typer.Option("--override-retention", help="Despite CSSVM_RETAIN_MONTHS.")
+]
+File = Annotated[
+    typer.FileBinaryRead,
+    typer.Argument(
+        metavar="FILE", help="CSV, TSV, Excel, Parquet or JSON Lines, or - for standard input."
+    ),
 ]

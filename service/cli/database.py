@@ -14,19 +14,16 @@ from service.platform.db.backups import back_up
 
 
 def migrate() -> None:
-    """Bring the database's schema up to this release."""
     migrations.migrate(connect_without_migrating())
     typer.echo("The schema is up to date.", err=True)
 
 
 def backup(file: Path) -> None:
-    """Copy an SQLite database to a new file, also while the service runs."""
     back_up(connect_without_migrating(), file)
     typer.echo(f"Wrote {file}.", err=True)
 
 
 def vacuum() -> None:
-    """Rewrite an SQLite file, so that nothing erased is left in it. Changes wait meanwhile."""
     database = connect_without_migrating()
     if not database.is_sqlite:
         raise InvalidInput("This is only for SQLite. On PostgreSQL, run VACUUM FULL.")
@@ -35,14 +32,9 @@ def vacuum() -> None:
     typer.echo("The file was rewritten.", err=True)
 
 
-audit_app = typer.Typer(help="Check the audit log.", no_args_is_help=True)
-
-
-@audit_app.command()
 def verify(
     head: Annotated[str | None, typer.Option(help="An earlier head, kept elsewhere.")] = None,
 ) -> None:
-    """Check the log and the rows that it covers. Prints the new head, or fails."""
     result = verification.verify(as_command_line(connect_existing()), head)
     for problem in result.problems:
         place = f"Event {problem.event}: " if problem.event else ""

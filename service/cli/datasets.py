@@ -33,15 +33,8 @@ from service.platform.db.paging import every
 from service.portfolio.outcome_import import import_outcomes
 from service.portfolio.schemas import FeedRequest
 
-app = typer.Typer(
-    help="List and delete data sets, withdraw an import, and import a model's loans.",
-    no_args_is_help=True,
-)
 
-
-@app.command("list")
 def list_datasets() -> None:
-    """Show each data set's rows by outcome."""
     with connect().read() as connection:
         for dataset in every(partial(catalog.list_datasets, connection)):
             outcomes = ", ".join(f"{count:,} {name}" for name, count in dataset.outcomes.items())
@@ -52,9 +45,7 @@ def list_datasets() -> None:
             typer.echo(f"{dataset.name}\t{dataset.rows:,} rows\t{outcomes}{dated}{erased}")
 
 
-@app.command()
 def delete(name: NameArgument, override_retention: OverrideRetention = False) -> None:
-    """Remove a data set on which no version was trained."""
     database = connect()
     context = as_key_holder(database, Scope.TRAIN)
     with database.write() as connection:
@@ -63,9 +54,7 @@ def delete(name: NameArgument, override_retention: OverrideRetention = False) ->
     typer.echo(f"Deleted {name}.")
 
 
-@app.command()
 def withdraw(name: NameArgument, override_retention: OverrideRetention = False) -> None:
-    """Undo a data set's last import, if no version was trained on it."""
     database = connect()
     context = as_key_holder(database, Scope.TRAIN)
     with database.write() as connection:
@@ -77,7 +66,6 @@ def withdraw(name: NameArgument, override_retention: OverrideRetention = False) 
     typer.echo(f"Withdrew the last import of {name}; {rest}.")
 
 
-@app.command()
 def import_loans(
     name: NameArgument,
     model: Annotated[str, typer.Option(help="The model that granted the loans.")] = "default",
@@ -86,7 +74,6 @@ def import_loans(
         bool, typer.Option("--ended-only", help="Leave the open loans out.")
     ] = False,
 ) -> None:
-    """Store a model's loans, ended and open, in a data set for the next training."""
     request = FeedRequest(model=model, ignore=ignore or [], ended_only=ended_only)
     stored = import_outcomes(as_key_holder(connect(), Scope.TRAIN), name, request)
     warn(stored.notices)
@@ -123,7 +110,6 @@ def sample(  # noqa: PLR0913
         float, typer.Option(min=0.01, max=100, help="Multiplies every loan's odds of default.")
     ] = 1,
 ) -> None:
-    """Write a file of synthetic loans, to try the other commands on."""
     if last_days:
         as_of = as_of or datetime.now(UTC)
         period = as_of.date() - timedelta(last_days), as_of.date()

@@ -32,7 +32,6 @@ ROWS = 8000
 
 
 def demo(port: Port = 8000) -> None:
-    """Train on a synthetic loan book, show a decision, and keep serving."""
     if Settings().governed:
         raise Conflict("The demo makes a version live by itself; unset CSSVM_GOVERNED to run it.")
     try:

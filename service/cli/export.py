@@ -6,29 +6,21 @@ from typing import Annotated
 import typer
 
 from service.cli.common import DatasetName, as_key_holder, connect, utf8_output
-from service.cli.privacy import subject
 from service.core.callers import READ_DATA, READ_DECISIONS
 from service.core.csv_writer import EXCEL
 from service.data.export import applications_csv
 from service.decisions.export import decisions_csv, decisions_xlsx
 from service.decisions.schemas import DecisionQuery
 
-app = typer.Typer(
-    help="Write applications, decisions, or all that is held on one id.", no_args_is_help=True
-)
-
 Excel = Annotated[bool, typer.Option("--excel", help=EXCEL)]
 
 
-@app.command()
 def applications(dataset: DatasetName, excel: Excel = False) -> None:
-    """Write a data set as a file that can be imported again."""
     database = connect()
     as_key_holder(database, *READ_DATA)
     utf8_output().writelines(applications_csv(database, dataset, excel))
 
 
-@app.command()
 def decisions(  # noqa: PLR0913 - its parameters are the command's flags
     model: Annotated[str | None, typer.Option(help="Only this model's.")] = None,
     version: Annotated[int | None, typer.Option(help="Only this version's.")] = None,
@@ -38,7 +30,6 @@ def decisions(  # noqa: PLR0913 - its parameters are the command's flags
     excel: Excel = False,
     workbook: Annotated[Path | None, typer.Option(help="Write this .xlsx file instead.")] = None,
 ) -> None:
-    """Write stored decisions, with their inputs, latest review and outcome."""
     filters = {"model": model, "version": version, "since": since, "before": before}
     query = DecisionQuery.model_validate(filters | {"search": search})
     database = connect()
@@ -47,6 +38,3 @@ def decisions(  # noqa: PLR0913 - its parameters are the command's flags
         workbook.write_bytes(decisions_xlsx(context, query))
     else:
         utf8_output().writelines(decisions_csv(database, query, excel))
-
-
-app.command()(subject)

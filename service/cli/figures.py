@@ -7,8 +7,9 @@ import numpy as np
 import typer
 
 from cssvm.scoring import kind_of
-from service.cli.common import warn
-from service.cli.output import figure, show_table
+from service.cli.common import figure, warn
+from service.cli.models import headline_figures, served_approval_rate
+from service.cli.output import show_table
 from service.core.errors import NotFound
 from service.core.formatting import format_money
 from service.core.notices import Notice
@@ -120,25 +121,6 @@ def _show_metrics(version: Version) -> None:
         _show_limits(metrics["limits"])
         typer.echo(limits_in_words(version.decision_rule, version.metrics))
         _show_rules_compared(metrics["limits"])
-
-
-def headline_figures(metrics: Mapping[str, Any]) -> dict[str, str]:
-    """The four that sum a version up. An earlier release's record may lack some."""
-    profit = metrics.get("profit")
-    auc = metrics["auc"]
-    return {
-        "approval_rate": figure(metrics["approval_rate"]),
-        "bad_rate_among_approved": figure(metrics.get("bad_rate_among_approved")),
-        "profit": figure(None) if profit is None else format_money(profit),
-        "gini": figure(None if auc is None else 2 * auc - 1),
-    }
-
-
-def served_approval_rate(metrics: Mapping[str, Any]) -> float | None:
-    """None unless a refit made the model that serves another one than the measured fit."""
-    if "served" in metrics and metrics["measured_on"] != "served_fit":
-        return metrics["served"]["approval_rate"]
-    return None
 
 
 def _show_served(metrics: dict[str, Any]) -> None:

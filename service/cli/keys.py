@@ -22,14 +22,10 @@ NEW_DATABASE = (
     "command in the service's folder, or with its CSSVM_DATABASE_URL."
 )
 
-app = typer.Typer(help="Make, list and revoke API keys.", no_args_is_help=True)
 
-
-@app.command()
 def create(
     name: NameArgument, scope: Annotated[list[Scope], typer.Option(help="Repeat for several.")]
 ) -> None:
-    """Print a new key. Only its hash is stored, and from now on the service needs a key."""
     whereabouts = _whereabouts(name)
     with connect().write() as connection:
         key = keys.create_key(connection, name, scope)
@@ -37,9 +33,7 @@ def create(
     typer.echo(key)
 
 
-@app.command("list")
 def list_keys() -> None:
-    """Show each key's name, scopes and state."""
     with connect_existing().read() as connection:
         for key in keys.list_keys(connection):
             state = f"revoked {key.revoked_at:%Y-%m-%d}" if key.revoked_at else "active"
@@ -48,17 +42,13 @@ def list_keys() -> None:
             )
 
 
-@app.command()
 def revoke(name: NameArgument) -> None:
-    """Stop a key from working, within a second."""
     with connect_existing().write() as connection:
         keys.revoke_key(connection, name)
     typer.echo(f"Revoked {name}.")
 
 
-@app.command()
 def bootstrap() -> None:
-    """If no key was ever made, make one with every scope: CSSVM_BOOTSTRAP_KEY, or a printed one."""
     chosen = Settings().bootstrap_key
     whereabouts = _whereabouts("bootstrap")
     with connect().write() as connection:

@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 import typer
 
-from service.cli.common import NameArgument, as_key_holder, connect, connect_existing, warn
-from service.cli.files import File, show_reading
+from service.cli.common import File, NameArgument, as_key_holder, connect, connect_existing, warn
+from service.cli.files import show_reading
 from service.cli.flags import Flags
 from service.cli.output import shown_progress
 from service.core.callers import Scope
@@ -26,7 +26,6 @@ def report_outcomes(
     ] = False,
     **flags: Any,
 ) -> None:
-    """Store how a file's loans ended, all or none. Open loans change nothing."""
     options = OutcomeFileOptions(**FLAGS.read(invocation), model=name, dry_run=dry_run)
     context = as_key_holder(connect_existing(), Scope.TRAIN)
     with shown_progress() as progress:
@@ -38,7 +37,6 @@ def report_outcomes(
 
 
 def withdraw_outcome(name: NameArgument, application_id: str) -> None:
-    """Take back an outcome that was reported by mistake."""
     loan = Withdrawal(model=name, application_id=application_id)
     context = as_key_holder(connect(), Scope.TRAIN)
     with context.database.write() as connection:

@@ -19,10 +19,6 @@ LINE_SECONDS = 5.0
 UNLIMITED_WIDTH = 100_000
 
 
-def figure(value: float | None) -> str:
-    return "undefined" if value is None else f"{value:.3f}"
-
-
 def show_table(
     header: Sequence[str],
     rows: Iterable[Sequence[str]],

@@ -39,10 +39,6 @@ def erase(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count.")] = False,
     yes: Annotated[bool, typer.Option("--yes", help="Do not ask on a terminal.")] = False,
 ) -> None:
-    """Remove people's ids, inputs, reasons and notes everywhere. It is safe to repeat.
-
-    It exits with 1 if nothing is held on one of the ids.
-    """
     if bool(ids) == bool(before):
         raise typer.BadParameter("give either application ids or --before")
     choice = {"application_ids": ids or None, "before": before}
@@ -80,7 +76,6 @@ def _name_versions_to_retire(database: Database, done: Erasure) -> None:
 
 
 def retire(name: NameArgument, version: VersionArgument, reason: Reason = None) -> None:
-    """Drop a version's artefact for good, and keep its record."""
     request = RetirementRequest(reason=reason)
     context = as_key_holder(connect_existing(), Scope.ERASE)
     retirement.retire(context, name, version, request.reason)
@@ -88,7 +83,6 @@ def retire(name: NameArgument, version: VersionArgument, reason: Reason = None) 
 
 
 def subject(application_id: str) -> None:
-    """Write everything that is held on one application id, as JSON."""
     query = SubjectQuery(application_id=application_id)
     database = connect_existing()
     as_key_holder(database, *READ_SUBJECT)

@@ -14,15 +14,10 @@ from service.decisions import letters, referrals, reviews
 from service.decisions.schemas import DamagedDecision, ReviewRequest
 from service.platform.db.paging import every
 
-app = typer.Typer(
-    help="List, claim and settle referrals, as the holder of CSSVM_KEY.", no_args_is_help=True
-)
 valid_id = TypeAdapter[str | None](Text | None).validate_python
 
 
-@app.command("list")
 def list_referrals() -> None:
-    """Show those that wait, oldest first, and who has claimed each."""
     database = connect_existing()
     as_key_holder(database, *READ_DECISIONS)
     with database.read() as connection:
@@ -39,11 +34,9 @@ def list_referrals() -> None:
             typer.echo("\t".join(cells))
 
 
-@app.command("next")
 def claim_next(
     skip: Annotated[str | None, typer.Option(help="Start after this decision id.")] = None,
 ) -> None:
-    """Claim the oldest referral that nobody else has, and write it as JSON."""
     database = connect_existing()
     context = as_key_holder(database, Scope.REVIEW)
     with database.write() as connection:
@@ -51,7 +44,6 @@ def claim_next(
     utf8_output().write(claim.model_dump_json(indent=2) + "\n")
 
 
-@app.command()
 def review(
     decision_id: str,
     decision: Literal["approve", "decline"],
@@ -60,7 +52,6 @@ def review(
         list[str] | None, typer.Option(help="For a decline: what the applicant is told. Repeat it.")
     ] = None,
 ) -> None:
-    """Settle a referral, or override any other decision."""
     request = ReviewRequest(decision=decision, note=note, reasons=reason)
     database = connect_existing()
     context = as_key_holder(database, Scope.REVIEW)
@@ -75,7 +66,6 @@ def review(
 
 
 def letter(decision_id: str) -> None:
-    """Write the notice to a declined applicant (adverse action notice), as printable text."""
     database = connect_existing()
     context = as_key_holder(database, *READ_DECISIONS)
     template = letters.load_letter_template(context.settings)

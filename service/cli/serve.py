@@ -36,7 +36,6 @@ def serve(
         typer.Option(envvar="CSSVM_ROOT_PATH", help="A prefix that a proxy strips, as /credit."),
     ] = "",
 ) -> None:
-    """Serve the API and the console."""
     if not re.fullmatch(r"(/[\w.~-]+)*/?", root_path, re.ASCII):
         raise InvalidInput(f"The root path must look like /credit, not {root_path!r}.")
     load_letter_template(Settings())  # within uvicorn, a mistake in it would end in a traceback

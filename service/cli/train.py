@@ -6,6 +6,7 @@ import typer
 
 from service.cli.common import NameArgument, VersionArgument, as_key_holder, connect, warn
 from service.cli.figures import show_version
+from service.cli.jobs import wait_for
 from service.cli.training_flags import (
     REVISION_FLAGS,
     TRAINING_FLAGS,
@@ -13,7 +14,6 @@ from service.cli.training_flags import (
     request_fields,
     with_rule_flags,
 )
-from service.cli.worker import wait_for
 from service.core.callers import Scope
 from service.core.options import nested
 from service.models.schemas import Version
@@ -38,7 +38,6 @@ def train(
     ] = None,
     **flags: Any,
 ) -> None:
-    """Train a new version and show its figures. By default it is an ensemble of SVMs."""
     fields = request_fields(invocation, TRAINING_FLAGS, request)
     fields |= nested({"dataset": dataset, "like": like})
     if not fields.keys() & {"dataset", "applications", "like"}:
@@ -57,7 +56,6 @@ def revise(
     request: RequestFile = None,
     **flags: Any,
 ) -> None:
-    """Make a version with the same fitted model. Any policy flag replaces the whole policy."""
     checked = RevisionRequest.model_validate(request_fields(invocation, REVISION_FLAGS, request))
     context = as_key_holder(connect(), Scope.TRAIN)
     job = submit_revision(context, name, version, checked)

@@ -1,8 +1,13 @@
-"""The flags by which the command line's messages name the API's fields."""
+"""The command line's messages, which name the API's fields by their flags."""
 
+from pydantic import ValidationError
+from sqlalchemy.exc import DatabaseError
+
+from service.core.errors import ServiceError, invalid, validation_faults
 from service.core.notices import Wording
 from service.core.options import options_of
 from service.data.reading.options import UploadOptions
+from service.platform.db.engine import OUTAGE_ERRORS
 from service.training.revisions.schemas import RevisionRequest
 from service.training.schemas import TrainingOptions
 
@@ -49,3 +54,15 @@ PHRASES = {
     "GET /datasets": "`cssvm datasets list`",
 }
 WORDING = Wording(FLAGS | PHRASES)
+
+
+def error_message(error: Exception) -> str | None:
+    """None for an error that users cannot mend."""
+    if isinstance(error, ValidationError):
+        error = invalid(validation_faults(error.errors()))
+    if isinstance(error, ServiceError):
+        return "\n  ".join(error.lines(WORDING))
+    if isinstance(error, (*OUTAGE_ERRORS, DatabaseError)):
+        cause = getattr(error, "orig", error)
+        return f"The database cannot be used; check CSSVM_DATABASE_URL.\n{cause}"
+    return str(error) if isinstance(error, OSError) else None

@@ -17,6 +17,7 @@ from service.models.schemas import (
     Model,
     ModelSummary,
     Version,
+    VersionSummary,
 )
 from service.platform.context import Context
 from service.platform.db.paging import Page
@@ -26,6 +27,10 @@ from service.platform.http.dependencies import Db, NameInPath, PageQuery, Versio
 router = APIRouter(tags=["models"])
 readers = [needs(*READ_MODELS)]
 MayApprove = Annotated[Context, needs(Scope.APPROVE)]
+
+# Built now, so that threads do not race to build them, and each child process need not.
+for schema in (VersionSummary, Version, ModelSummary, Model):
+    schema.model_rebuild()
 
 
 @router.get("/models", dependencies=readers)

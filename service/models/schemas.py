@@ -38,7 +38,13 @@ Stored = TypeVar("Stored")
 AsStored = Annotated[Stored, WrapValidator(lambda value, _: value), SerializeAsAny()]
 
 
-class VersionSummary(BaseModel):
+class HoldsRecords(BaseModel):
+    """Its schema is slow to build, and most commands need none. So that waits for its first use."""
+
+    model_config = ConfigDict(defer_build=True)
+
+
+class VersionSummary(HoldsRecords):
     version: int
     created_at: datetime
     created_by: str
@@ -123,14 +129,14 @@ class ChallengePeriod(BaseModel):
     reason: str | None = Field(description="Why it was started.")
 
 
-class ModelSummary(BaseModel):
+class ModelSummary(HoldsRecords):
     name: str
     active_version: int | None
     challenger: Challenge | None = Field(None, exclude_if=operator.not_)
     versions: list[VersionSummary]
 
 
-class Model(BaseModel):
+class Model(HoldsRecords):
     name: str
     active_version: int | None
     challenger: Challenge | None = Field(None, exclude_if=operator.not_)

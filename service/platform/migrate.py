@@ -1,10 +1,9 @@
 """Bringing a database to the schema that this release expects."""
 
-from alembic import command
-from alembic.config import Config
-from alembic.runtime.migration import MigrationContext
-from alembic.script import ScriptDirectory
-from sqlalchemy import Connection, func, select
+from importlib import import_module
+from pkgutil import iter_modules
+
+from sqlalchemy import Connection, func, inspect, select, text
 
 from service.core.errors import Unavailable
 from service.platform.audit.backfill import backfill_audit_log
@@ -70,11 +69,9 @@ def _check_encoding(connection: Connection) -> None:
 
 
 def _upgrade(connection: Connection, upgrade_existing: bool) -> None:
-    config = Config(attributes={"connection": connection})
-    config.set_main_option("script_location", "cssvm_migrations:.")
-    known = [script.revision for script in ScriptDirectory.from_config(config).walk_revisions()]
-    current = MigrationContext.configure(connection).get_current_revision()
-    if current == known[0]:
+    known = _known_revisions()
+    current = _current_revision(connection)
+    if current == max(known):
         return
     if current is not None and current not in known:
         raise Unavailable(
@@ -84,6 +81,26 @@ def _upgrade(connection: Connection, upgrade_existing: bool) -> None:
         raise Unavailable(
             f"The database has the older schema {current}. Back it up, then run `cssvm migrate`."
         )
-    command.upgrade(config, "head")
+    _run_migrations(connection)
     if current == WITHOUT_AUDIT_LOG:
         backfill_audit_log(connection)
+
+
+def _known_revisions() -> list[str]:
+    """A migration's file is named after its revision, as in 0001_initial.py."""
+    folder = import_module("cssvm_migrations.versions").__path__
+    return [module.name.partition("_")[0] for module in iter_modules(folder)]
+
+
+def _current_revision(connection: Connection) -> str | None:
+    if not inspect(connection).has_table("alembic_version"):
+        return None
+    return connection.scalar(text("SELECT version_num FROM alembic_version"))
+
+
+def _run_migrations(connection: Connection) -> None:
+    from alembic import command, config  # only here, since it is slow to load
+
+    settings = config.Config(attributes={"connection": connection})
+    settings.set_main_option("script_location", "cssvm_migrations:.")
+    command.upgrade(settings, "head")

@@ -92,7 +92,8 @@ def _command_facts(name, command):
             yield from _flag_facts(name, flag, parameter)
     if hasattr(command, "list_commands"):
         for subcommand in command.list_commands(None):
-            yield from _command_facts(f"{name} {subcommand}", command.get_command(None, subcommand))
+            _, loaded, _ = command.resolve_command(typer.Context(command), [subcommand])
+            yield from _command_facts(f"{name} {subcommand}", loaded)
 
 
 def _flag_facts(command, flag, parameter):

@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from service.cli import COMMANDS, output
+from service.cli import output
+from service.cli.commands import COMMANDS
 from service.data.reading.options import UploadOptions
 from service.data.upload import UploadRequest, process_upload
 from service.decisions.files import FileDecider
@@ -126,7 +127,7 @@ def test_long_work_reports_each_stage_to_a_log(live, database, capsys, monkeypat
     assert {"Reading rows", "Storing rows: 1,200 of 1,200", "Deciding: 1,000 of 1,200"} < lines
 
 
-def test_the_help_loads_every_command(commands):
+def test_the_help_lists_every_command(commands):
     listed = re.findall(r"^\W+([a-z]+)  +[A-Z]", commands.run("--help").stdout, re.MULTILINE)
     assert set(COMMANDS) <= set(listed)
     assert "No such command" in commands.run("nothing", succeeds=False).stderr

@@ -1,12 +1,13 @@
 """What the service's processes load, and what the service needs to know of the library."""
 
+import os
 import subprocess
 import sys
 
 import psutil
 import pytest
 
-from tests.service.support import applicant, book
+from tests.service.support import applicant, as_csv, book
 
 NEW_KERNEL = """
 from cssvm.scoring.expansions import Polynomial
@@ -28,6 +29,13 @@ X = model.encoder_.encode(data.columns)
 scores = stored.scorer.svm.score(X)
 print(abs(scores - model.svm_.decision_function(X * model.scales_)).max())
 print(len(stored.scorer.svm.lines), len(stored.scorer.svm.vectors))
+"""
+LOADED_BY_COMMAND = """
+import atexit, sys
+from service.__main__ import main
+
+atexit.register(lambda: print(*sys.modules))
+main()
 """
 
 
@@ -59,3 +67,28 @@ def test_a_line_in_the_table_of_kernels_is_all_that_the_service_needs():
     difference, lines, vectors = map(float, output.split())
     assert difference < 1e-9
     assert min(lines, vectors) > 1
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("command", "unneeded"),
+    [
+        ("--help", {"sqlalchemy", "pydantic", "numpy"}),
+        ("models --help", {"sqlalchemy", "pydantic", "numpy"}),
+        ("models list", {"alembic", "polars", "fastapi", "jinja2", "sklearn"}),
+        ("predict one.csv", {"alembic", "chardet", "clevercsv", "fastapi", "jinja2", "sklearn"}),
+    ],
+)
+def test_a_small_command_loads_only_what_it_needs(api, url, tmp_path, command, unneeded):
+    api.store(book())
+    api.train()
+    (tmp_path / "one.csv").write_text(as_csv(book(1)))
+    output = subprocess.check_output(
+        [sys.executable, "-c", LOADED_BY_COMMAND, *command.split()],
+        cwd=tmp_path,
+        env=os.environ | {"CSSVM_DATABASE_URL": url},
+        text=True,
+    )
+    loaded = set(output.splitlines()[-1].split())
+    assert "typer" in loaded
+    assert not unneeded & loaded

@@ -7,10 +7,11 @@ are forked from multiprocessing's fork server instead, as the workers' jobs are.
 import multiprocessing
 import multiprocessing.forkserver
 import os
+import pkgutil
 import sys
 
+from service import cli
 from service.__main__ import main
-from service.cli import COMMANDS
 from service.cli.worker import JOB_KINDS
 from service.data.reading.formats.detection import SLOW_TO_LOAD
 
@@ -19,7 +20,7 @@ CONTEXT = multiprocessing.get_context("forkserver")
 
 def start_fork_server():
     """A process has only one, and the first list of modules counts."""
-    commands = [f"service.cli.{target.partition('.')[0]}" for target in COMMANDS.values()]
+    commands = [module.name for module in pkgutil.iter_modules(cli.__path__, "service.cli.")]
     jobs = ["tests.service.quick_training", *(kind.run.partition(":")[0] for kind in JOB_KINDS)]
     CONTEXT.set_forkserver_preload([__name__, "service.app", *jobs, *commands, *SLOW_TO_LOAD])
     multiprocessing.forkserver.ensure_running()

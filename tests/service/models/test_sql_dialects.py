@@ -387,5 +387,5 @@ def test_a_dialect_is_refused_unless_it_is_known_and_the_format_is_sql(idle_api)
 
 
 def test_starting_loads_no_sqlglot():
-    check = "import sys, service.app, service.cli.models; sys.exit('sqlglot' in sys.modules)"
+    check = "import sys, service.app, service.cli.reports; sys.exit('sqlglot' in sys.modules)"
     subprocess.run([sys.executable, "-c", check], check=True)

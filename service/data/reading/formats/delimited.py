@@ -36,12 +36,15 @@ def read_delimited(
 
 
 def _detect_separator(opening: list[str]) -> str:
-    import clevercsv  # only here, since it is slow to load
-
     sample = ""
     for line in opening:
         if len(sample) < SAMPLE_CHARACTERS:
             sample += LONG_STRETCH.sub(r"\1", UNSTORABLE.sub("", line[: 5 * SAMPLE_CHARACTERS]))
+    if not any(mark in sample for mark in DETECTED if mark != ","):
+        return "comma"
+
+    import clevercsv  # only here, since it is slow to load
+
     dialect = clevercsv.Detector().detect(sample, delimiters=DETECTED)
     if dialect and dialect.delimiter in DETECTED:
         return DETECTED[dialect.delimiter]

@@ -6,8 +6,6 @@ import re
 import zlib
 from collections.abc import Iterator
 
-import chardet
-
 from service.core.errors import Fault, InvalidInput, invalid
 from service.core.iteration import Progress
 from service.core.notices import notice
@@ -19,7 +17,7 @@ from service.data.reading.options import Columns
 from service.data.reading.table import TextTable
 
 # Imported only when a file needs them. The server loads them once for all its child processes.
-SLOW_TO_LOAD = ("clevercsv", "service.data.reading.formats.excel_files")
+SLOW_TO_LOAD = ("chardet", "clevercsv", "service.data.reading.formats.excel_files")
 GZIP = b"\x1f\x8b"
 PARQUET = b"PAR1\x15"
 OTHER_FORMATS = {
@@ -33,6 +31,7 @@ OTHER_FORMATS = {
 ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 WESTERN = "Windows-1252"
 JSON_START = re.compile(r'\s*(\{\s*("|$)|\[\s*(\{|$))')
+PLAIN_ASCII = re.compile(rb"[\t\r\n -~]+")
 ACCENT = re.compile(rb"[\x80-\xff]")
 # The formats to which an option applies.
 APPLIES_TO = {"sheet": ["xlsx", "xls"], "separator": ["csv"], "header_row": ["csv", "xlsx", "xls"]}
@@ -92,6 +91,11 @@ def _read_text(data: bytes, options: Columns, progress: Progress) -> TextTable |
 
 
 def _detect_encoding(data: bytes) -> str:
+    if PLAIN_ASCII.fullmatch(data):
+        return "ascii"
+
+    import chardet  # only here, since it is slow to load
+
     detected = chardet.detect(data, max_bytes=len(data) + 1, include_encodings=ENCODINGS)
     encoding = detected.get("encoding")
     if encoding is None:

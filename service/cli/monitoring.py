@@ -1,13 +1,21 @@
-"""cssvm models vintages."""
+"""cssvm models vintages and alerts."""
 
 from typing import Annotated
 
 import typer
 
-from service.cli.common import NameArgument, as_command_line, connect
+from service.cli.common import (
+    NameArgument,
+    as_command_line,
+    connect,
+)
+from service.cli.figures import (
+    show_fairness,
+)
 from service.cli.output import show_table
 from service.core.formatting import format_money
 from service.models.registry import Registry
+from service.portfolio.monitoring.figures import current_figures
 from service.portfolio.monitoring.months import monitor
 from service.portfolio.monitoring.schemas import MonthFilters, Vintage
 
@@ -16,7 +24,6 @@ def vintages(
     name: NameArgument,
     version: Annotated[int | None, typer.Option(help="Left out, all versions' loans.")] = None,
 ) -> None:
-    """Show the defaults of each month's loans, those expected by now, and the open book."""
     database = connect()
     filters = MonthFilters(version=version)
     found = monitor(as_command_line(database), Registry(database), name, filters)
@@ -42,3 +49,12 @@ def _row(label: str, pooled: list[Vintage]) -> list[str]:
         f"{sum(vintage.defaults for vintage in pooled):,}",
         f"{sum(vintage.expected_defaults for vintage in pooled):,.1f}",
     ]
+
+
+def alerts(name: NameArgument) -> None:
+    database = connect()
+    figures = current_figures(database, Registry(database), name)
+    lines = [f"{alert.kind}\t{alert.text}" for alert in figures.alerts]
+    typer.echo("\n".join(lines) or f"{name} has no alerts.")
+    for tested in figures.fairness:
+        show_fairness(tested.model_dump())
