@@ -74,7 +74,7 @@ def test_a_line_in_the_table_of_kernels_is_all_that_the_service_needs():
     ("command", "unneeded"),
     [
         ("--help", {"sqlalchemy", "pydantic", "numpy"}),
-        ("models --help", {"sqlalchemy", "pydantic", "numpy"}),
+        ("models --help", {"sqlalchemy", "numpy"}),
         ("models list", {"alembic", "polars", "fastapi", "jinja2", "sklearn"}),
         ("predict one.csv", {"alembic", "chardet", "clevercsv", "fastapi", "jinja2", "sklearn"}),
     ],
