@@ -1,9 +1,11 @@
 """Drawing one plot as SVG that goes inside a page. Users' text never enters a plot."""
 
 import io
+import pickle
 import threading
 from collections.abc import Callable
-from typing import Any
+from functools import lru_cache, wraps
+from typing import Any, ParamSpec, TypeVar
 
 import matplotlib
 from markupsafe import Markup
@@ -26,21 +28,48 @@ STYLE: Any = {
     "legend.frameon": False,
     "text.color": INK,
 }
+# A plot takes about 15 kB.
+MAX_CACHED = 1000
 # Matplotlib's settings and fonts are shared by all threads.
 _lock = threading.Lock()
 
+Arguments = ParamSpec("Arguments")
+Plot = TypeVar("Plot", bound=Markup | None)
+
+
+def cached(plot: Callable[Arguments, Plot]) -> Callable[Arguments, Plot]:
+    """For a plot that depends only on its arguments. They are the key, so it is never stale."""
+
+    @wraps(plot)
+    def look_up(*arguments: Arguments.args, **options: Arguments.kwargs) -> Plot:
+        # Pickled, since lists and dicts cannot be hashed.
+        return _drawn(plot, pickle.dumps((arguments, options)))
+
+    return look_up
+
+
+@lru_cache(MAX_CACHED)
+def _drawn(plot: Callable[..., Any], pickled: bytes) -> Any:
+    arguments, options = pickle.loads(pickled)
+    return plot(*arguments, **options)
+
 
 def svg(
-    draw: Callable[..., None], description: str, size: tuple[float, float], panels: int = 1
+    draw: Callable[..., None],
+    description: str,
+    size: tuple[float, float],
+    panels: int = 1,
+    margins: dict[str, float] | None = None,
 ) -> Markup:
     """`draw` gets the axes of each panel, from the left.
 
     `description` is read out in place of the picture. `size` is in inches.
+    Without `margins` they are fitted to the labels, which takes as long again.
     """
     file = io.StringIO()
     with _lock, matplotlib.rc_context(STYLE):
-        figure = Figure(size, layout="constrained")
-        draw(*figure.subplots(1, panels, squeeze=False)[0])
+        figure = Figure(size, layout=None if margins else "constrained")
+        draw(*figure.subplots(1, panels, squeeze=False, gridspec_kw=margins)[0])
         if figure.axes[0].get_legend_handles_labels()[0]:
             figure.legend(loc="outside lower center", ncols=2 if size[0] < 6 else 4)
         figure.savefig(

@@ -8,7 +8,7 @@ import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
 
-from service.console.drawing import BLUE, GREY, ORANGE, as_shares, svg
+from service.console.drawing import BLUE, GREY, ORANGE, as_shares, cached, svg
 from service.console.plots import cost_bars
 from service.platform.db.tables import now
 from service.portfolio.monitoring.alert_tests import MIN_PSI
@@ -74,6 +74,7 @@ def _column(months: Sequence[Month], name: str) -> np.ndarray:
     return np.array([getattr(month, name) for month in months], float)
 
 
+@cached
 def _by_month(
     draw: Callable[[Axes], None], title: str, months: Sequence[str], alerted: Collection[str]
 ) -> Markup | None:

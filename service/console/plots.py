@@ -7,7 +7,7 @@ import numpy as np
 from markupsafe import Markup
 from matplotlib.axes import Axes
 
-from service.console.drawing import BLUE, GREY, INK, ORANGE, as_money, as_shares, svg
+from service.console.drawing import BLUE, GREY, INK, ORANGE, as_money, as_shares, cached, svg
 
 WIDE = (7.6, 3.1)
 HALF = (4.1, 3.9)
@@ -16,6 +16,7 @@ POINT: Any = {"marker": "D", "color": INK, "linestyle": "", "zorder": 3, "clip_o
 CUTOFF: Any = {"color": GREY, "markersize": 3.5, "clip_on": False}
 
 
+@cached
 def savings(deciders: Sequence[dict[str, Any]]) -> Markup | None:
     # One constant decision can be so far behind that the rest would look alike.
     shown = [
@@ -38,6 +39,7 @@ def savings(deciders: Sequence[dict[str, Any]]) -> Markup | None:
     return svg(draw, "Savings with intervals, as in the table", (7.6, 2.1)) if shown else None
 
 
+@cached
 def default_curve(shares: Sequence[float]) -> Markup:
     def draw(axes: Axes) -> None:
         axes.plot(shares, color=BLUE)
@@ -51,10 +53,13 @@ def default_curve(shares: Sequence[float]) -> Markup:
 def cutoffs(evidence: Mapping[str, Any], metrics: Mapping[str, Any]) -> Markup | None:
     """Profit and bad rate against approvals. An earlier release recorded only the profit."""
     curves = evidence.get("profit_curves")
-    table = evidence.get("cutoffs")
-    if not curves:
-        return None
+    return _cutoffs(curves, evidence.get("cutoffs"), metrics) if curves else None
 
+
+@cached
+def _cutoffs(
+    curves: dict[str, Any], table: list[dict[str, Any]] | None, metrics: Mapping[str, Any]
+) -> Markup:
     def draw(profit_axes: Axes, bad_rate_axes: Axes | None = None) -> None:
         _draw_profit(profit_axes, curves, metrics)
         if table and bad_rate_axes:
@@ -88,6 +93,7 @@ def _finish_bad_rate(axes: Axes, metrics: Mapping[str, Any]) -> None:
     as_shares(axes.xaxis, axes.yaxis)
 
 
+@cached
 def roc(curve: dict[str, Any], metrics: dict[str, Any], limits: dict[str, Any]) -> Markup:
     def draw(axes: Axes) -> None:
         axes.plot([0, 1], [0, 1], ":", color=GREY)
@@ -108,6 +114,7 @@ def roc(curve: dict[str, Any], metrics: dict[str, Any], limits: dict[str, Any]) 
     return svg(draw, "The ROC curve, with this version and any limits marked", HALF)
 
 
+@cached
 def calibration(reliability: dict[str, Any], is_reweighted: bool) -> Markup:
     outcomes = "Reweighted" if is_reweighted else "Observed"
     series = (("all", "o-", BLUE, "All test rows"), ("largest_tenth", "s", ORANGE, "Largest loans"))
@@ -127,6 +134,7 @@ def calibration(reliability: dict[str, Any], is_reweighted: bool) -> Markup:
     return svg(draw, f"{outcomes} against predicted default rates, by tenths", HALF)
 
 
+@cached
 def costs(deciles: list[dict[str, float]]) -> Markup:
     expected, realised, errors = (
         np.array([decile[name] for decile in deciles])
@@ -161,6 +169,7 @@ def term_plots(table: Any) -> list[Markup]:
     return [_single(term, scale) if term in singles else _pair(term) for term in table["terms"]]
 
 
+@cached
 def _single(term: Any, scale: tuple[float, float]) -> Markup:
     """A number's points against its value. Levels go by the table's numbered rows."""
     knots = [cell["knot"] for cell in term["cells"][0] if "knot" in cell]
@@ -181,9 +190,13 @@ def _single(term: Any, scale: tuple[float, float]) -> Markup:
         axes.axhline(0, color=INK, linewidth=0.8)
         axes.set(ylim=scale, ylabel="Points")
 
-    return svg(draw, TERM, (3.9, 2))
+    # Below the axis go any multiplier, such as 1e6, and the legend.
+    bottom = 0.3 if term.get("with_pairs") else 0.2
+    margins = {"left": 0.17, "right": 0.93, "top": 0.96, "bottom": bottom}
+    return svg(draw, TERM, (3.9, 2), margins=margins)
 
 
+@cached
 def _pair(term: Any) -> Markup:
     points = np.array(term["points"])
 

@@ -6,7 +6,7 @@ from markupsafe import Markup
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
-from service.console.drawing import BLUE, GREY, INK, ORANGE, as_shares, svg
+from service.console.drawing import BLUE, GREY, INK, ORANGE, as_shares, cached, svg
 from service.portfolio.monitoring.schemas import VintageCurve
 
 SIZE = (7.6, 3.6)
@@ -15,6 +15,7 @@ COLOURS = (ORANGE, BLUE, "#2b7a4b", "#7b4b9e", INK, GREY)
 MARKERS = "osD^vx"
 
 
+@cached
 def vintage_plot(curves: Sequence[VintageCurve]) -> Markup | None:
     """None until some loans are a month old."""
     aged = [curve for curve in curves if len(curve.default_rates) > 1]

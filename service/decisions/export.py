@@ -1,16 +1,21 @@
 """Decisions as CSV or as a workbook, safe to open in a spreadsheet."""
 
 import json
+import re
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import Any
+from datetime import date, datetime
+from itertools import chain
+from typing import Any, NamedTuple
 
 import polars as pl
 from sqlalchemy import select
 
+from service.core.application import DAY_LENGTH
 from service.core.costs import COST_NAMES
 from service.core.csv_writer import csv_chunks
 from service.core.errors import InvalidInput
-from service.core.xlsx_writer import xlsx_file
+from service.core.xlsx_writer import Cell, xlsx_file
 from service.decisions.replies import Decision
 from service.decisions.schemas import (
     DamagedDecision,
@@ -55,8 +60,17 @@ STORED_HEADER = (
 POLICY_COLUMNS = {"risk_grade": "grades", "offers": "offers"}
 # Each input has a column after those, whose name starts with this.
 INPUT = "input."
-# A workbook is written in memory, and far more slowly than CSV.
+TIME_COLUMNS = ("created_at", "reviewed_at", "outcome_at")
+# Text that loses nothing as a spreadsheet's number: no leading zero, and at most 15 digits.
+PLAIN_NUMBER = re.compile(r"-?(?=.{1,15}\Z)(0|[1-9][0-9]*)(\.[0-9]+)?")
+# A workbook is written in memory.
 MAX_WORKBOOK_ROWS = 100_000
+
+
+class Columns(NamedTuple):
+    header: list[str]
+    # Of the inputs that are numbers in every version. A form or a file sends them as text.
+    numbers: set[str]
 
 
 def predictions_csv(
@@ -83,39 +97,61 @@ def predictions_csv(
 
 
 def decisions_csv(database: Database, query: DecisionQuery, excel: bool) -> Iterator[str]:
-    header = _stored_header(database, query)
+    header = _stored_columns(database, query).header
     return csv_chunks(header, (_page(header, rows) for rows in _pages(database, query)), excel)
 
 
 def decisions_xlsx(context: Context, query: DecisionQuery) -> bytes:
-    database = context.database
-    header = _stored_header(database, query)
-    rows: list[list[Any]] = []
-    for page in _pages(database, query):
-        rows += ([row.get(name) for name in header] for row in page)
-        if len(rows) > MAX_WORKBOOK_ROWS:
+    columns = _stored_columns(context.database, query)
+    rows = chain.from_iterable(_pages(context.database, query))
+    return xlsx_file("Decisions", columns.header, _workbook_rows(columns, rows))
+
+
+def _workbook_rows(columns: Columns, rows: Iterable[dict[str, Any]]) -> Iterator[list[Cell]]:
+    """With true numbers and times, where CSV has their text."""
+    readers = dict.fromkeys(columns.numbers, _as_number) | dict.fromkeys(TIME_COLUMNS, _as_time)
+    for count, row in enumerate(rows, 1):
+        if count > MAX_WORKBOOK_ROWS:
             raise InvalidInput(
                 f"A workbook takes at most {MAX_WORKBOOK_ROWS:,} decisions; "
                 "choose a shorter period, or export CSV."
             )
-    return xlsx_file("Decisions", header, rows)
+        for name, read in readers.items():
+            if isinstance(row.get(name), str):
+                row[name] = read(row[name])
+        yield list(map(row.get, columns.header))
 
 
-def _stored_header(database: Database, query: DecisionQuery) -> list[str]:
+def _as_number(text: str) -> Cell:
+    return float(text) if PLAIN_NUMBER.fullmatch(text) else text
+
+
+def _as_time(text: str) -> Cell:
+    try:
+        return datetime.fromisoformat(text) if len(text) > DAY_LENGTH else date.fromisoformat(text)
+    except ValueError:  # an erasure leaves only a month
+        return text
+
+
+def _stored_columns(database: Database, query: DecisionQuery) -> Columns:
     """The fixed columns, those that some policy calls for, and then the versions' inputs."""
     known = select(versions.c.record["features"], versions.c.record["options"])
     if query.model:
         known = known.where(versions.c.model == query.model)
     names = []
+    by_type = defaultdict[str, set[str]](set)
     policy_options: set[str] = set()
     with database.read() as connection:
         for features, options in connection.execute(known.order_by(versions.c.id)):
             own = [feature["name"] for feature in features]
             own += [*options["exclude"], *(options.get("protected") or ())]
             names += [name for name in own if name not in (options.get("derived") or ())]
+            for feature in features:
+                by_type[feature["type"]].add(INPUT + feature["name"])
             policy_options |= {name for name, value in options["policy"].items() if value}
     of_policy = [name for name, option in POLICY_COLUMNS.items() if option in policy_options]
-    return [*STORED_HEADER, *of_policy, *(INPUT + name for name in dict.fromkeys(names))]
+    header = [*STORED_HEADER, *of_policy, *(INPUT + name for name in dict.fromkeys(names))]
+    return Columns(header, by_type["number"] - by_type["category"])
 
 
 def _pages(database: Database, query: DecisionQuery) -> Iterator[list[dict[str, Any]]]:

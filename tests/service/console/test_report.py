@@ -6,9 +6,10 @@ import numpy as np
 import pytest
 from scipy.stats import bootstrap
 
+from service.console import plots
 from service.training.evaluation.value_groups import group_by_value
 from tests.service.console.support import text
-from tests.service.support import book, places, refusal
+from tests.service.support import book, expect, places, refusal
 
 pytestmark = pytest.mark.baselines
 
@@ -125,3 +126,21 @@ def test_the_report_says_what_limits_cost_and_does_not_blame_the_version(trained
     assert f"Its limits cost {metrics['limits']['cost_of_limits']:,.0f} of profit" in report
     assert "decisions cost more" not in report
     assert "Savings" not in report.partition("The figures come from")[0]
+
+
+def test_a_plot_is_drawn_again_only_if_its_figures_have_changed():
+    shares = [0.0, 0.4, 1.0]
+    first = plots.default_curve(shares)
+    assert plots.default_curve(list(shares)) is first
+    shares[1] = 0.9
+    assert plots.default_curve(shares) != first
+
+
+def test_a_report_that_is_asked_for_again_tells_what_has_happened_since(trained):
+    trained.revise(policy={"referral": {"fee": 1, "accuracy": 1}})
+    path = "/models/default/versions/2/report"
+    assert "Cheaper reviews" not in trained.client.get(path).text
+    expect(
+        trained.client.post(path.replace("report", "activate"), json={"reason": "Cheaper reviews"})
+    )
+    assert "Cheaper reviews" in trained.client.get(path).text

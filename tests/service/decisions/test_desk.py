@@ -5,10 +5,13 @@ import io
 import json
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, date, datetime, timedelta
 
 import pytest
+from openpyxl import load_workbook
 from sqlalchemy import update
 
+from service.core.xlsx_writer import xlsx_file
 from service.platform.db import tables
 from tests.service.console.support import filled_in, send, text
 from tests.service.support import approvable, bearer, change, count, expect, refusal
@@ -116,6 +119,35 @@ def test_a_part_of_an_id_is_found_in_any_case(live):
         assert [e["application_id"] for e in live.everything("/decisions", search=part)] == [found]
 
 
+def test_a_workbook_has_true_numbers_and_times(live):
+    typed = approvable("007")
+    typed["features"] |= {"amount": "12000.5", "income": "048000", "purpose": "12"}
+    [decision] = live.decide(typed)
+    note = " =A1 <b> & \r\nsecond line "
+    reviewed = expect(live.post_review(decision, "approve", note))
+    today = reviewed["created_at"][:10]
+    ending = {"application_id": "007", "outcome": "good", "outcome_at": today}
+    expect(live.client.post("/outcomes", json={"outcomes": [ending]}))
+    workbook = load_workbook(io.BytesIO(live.client.get("/decisions.xlsx").content))
+    row = dict(zip(*workbook["Decisions"].values, strict=True))
+    assert row["application_id"] == "007"
+    assert row["probability_bad"] == decision["probability_bad"]
+    assert row["erased"] is False
+    assert row["review_note"] == reviewed["reviews"][0]["note"]
+    inputs = [row[f"input.{name}"] for name in ("amount", "income", "purpose")]
+    assert inputs == [12000.5, "048000", "12"]
+    assert row["outcome_at"] == datetime.fromisoformat(today)
+    decided = datetime.fromisoformat(reviewed["created_at"])
+    assert abs(row["created_at"].replace(tzinfo=UTC) - decided) <= timedelta(milliseconds=1)
+
+
+def test_what_a_cell_cannot_hold_becomes_text():
+    row = [float("nan"), date(1850, 1, 31), "x" * 40_000, "\ud800"]
+    file = xlsx_file("Odd", ["a", "b", "c", "d"], [row])
+    _, read = load_workbook(io.BytesIO(file))["Odd"].values
+    assert read == ("nan", "1850-01-31", "x" * 32_767, "_xD800_")
+
+
 @pytest.mark.slow
 def test_a_spreadsheet_shows_the_export_as_it_was_stored(live, tmp_path):
     first, *_ = live.decide(*map(approvable, IDS))
@@ -129,7 +161,9 @@ def test_a_spreadsheet_shows_the_export_as_it_was_stored(live, tmp_path):
     subprocess.run(command, cwd=tmp_path, check=True, capture_output=True)
     rows = list(csv.DictReader(io.StringIO(file.with_suffix(".csv").read_text())))
     assert [row["application_id"] for row in rows] == IDS
-    assert (rows[0]["review_note"], rows[0]["reviewed_at"][:26]) == ("@me", reviewed[:26])
+    assert rows[0]["review_note"] == "@me"
+    shown = datetime.strptime(rows[0]["reviewed_at"], "%Y-%m-%d %H:%M:%S UTC").replace(tzinfo=UTC)
+    assert abs(shown - datetime.fromisoformat(reviewed)) <= timedelta(seconds=1)
     assert (rows[0]["input.purpose"], rows[0]["input.amount"]) == ("car", "12000")
     plain = list(csv.DictReader(io.StringIO(live.client.get("/console/decisions/export").text)))
     assert [row["application_id"] for row in plain[:6]] == [*IDS[:5], "'=1+1"]
