@@ -1,4 +1,4 @@
-"""A job's notices and blockers, the day a loan ended, erased counts, and finding padded ids."""
+"""A job's notices and blockers, end dates, feature names, erased counts and padded ids."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -25,6 +25,7 @@ def upgrade() -> None:
     op.add_column("jobs", sa.Column("blockers", sa.JSON, nullable=False, server_default="[]"))
     op.add_column("versions", sa.Column("erased_ids", sa.JSON(none_as_null=True)))
     op.add_column("applications", sa.Column("outcome_at", sa.Text))
+    op.add_column("imports", sa.Column("feature_names", sa.JSON(none_as_null=True)))
     op.add_column("outcomes", sa.Column("outcome_at", sa.Text))
     _create_erased_counts()
     _index_padded_ids("applications")

@@ -21,7 +21,7 @@ from service.core.notices import as_warnings
 from service.data.changes import check_fits, replaced_by
 from service.data.erased_counts import COUNTED_THROUGH, last_erased_count
 from service.data.reading.batches import Batch
-from service.data.reading.frames import to_stored
+from service.data.reading.frames import feature_names, to_compact
 from service.data.reading.summary import Summary
 from service.data.schemas import Stored
 from service.data.snapshots import (
@@ -33,12 +33,15 @@ from service.data.snapshots import (
 )
 from service.platform.audit import chain as audit_chain
 from service.platform.audit.row_digests import (
+    ROWS_PER_PART,
     Cover,
+    DigestList,
+    Span,
     cover_rows,
-    digest_rows,
-    parts_of_import,
+    digest_values,
     store_digests,
 )
+from service.platform.audit.views import VIEWS, VIEWS_OF_IMPORT
 from service.platform.db.bulk_insert import insert_frame
 from service.platform.db.engine import OUTAGE_ERRORS, Database, insert_if_new
 from service.platform.db.liveness import working_on
@@ -87,13 +90,17 @@ def store_batch(
 ) -> Result:
     """Stage the rows, then publish them. `finish` runs in the transaction that publishes."""
     with database.write() as connection:
-        new = insert(imports).values(status="staging", rows=len(batch.frame), created_by=caller)
+        new = insert(imports).values(
+            status="staging",
+            rows=len(batch.frame),
+            feature_names=feature_names(batch.frame),
+            created_by=caller,
+        )
         import_id = connection.execute(new.returning(imports.c.id)).scalar_one()
     try:
         with working_on(database, import_id):
-            _stage(database, import_id, batch.frame, progress)
+            covers = _stage(database, import_id, batch.frame, progress)
             progress("Publishing", 0, None)
-            covers = list(_cover_staged(database, import_id, len(batch.frame)))
             staged = _StagedImport(import_id, name, batch, caller, covers)
             return _publish(database, staged, finish)
     except BaseException:
@@ -122,45 +129,78 @@ def _delete_import(database: Database, import_id: int, rows: int) -> None:
         part = applications.c.position.between(low, low + ROWS_PER_COMMIT - 1)
         with database.write() as connection:
             connection.execute(its_rows.where(part))
-    its_digests = digest_lists.c.view_name.in_(("imports", "applications"))
+    its_digests = digest_lists.c.view_name.in_(VIEWS_OF_IMPORT)
     with database.write() as connection:
         connection.execute(delete(digest_lists).where(its_digests).filter_by(first_id=import_id))
         connection.execute(delete(imports).where(imports.c.id == import_id))
 
 
-def _stage(database: Database, import_id: int, frame: pl.DataFrame, progress: Progress) -> None:
-    """Write the rows, in transactions of limited size."""
-    rows_that_fit = int(BYTES_PER_COMMIT * len(frame) / frame.estimated_size())
-    size = min(ROWS_PER_COMMIT, max(1, rows_that_fit))
-
-    def rows_from(low: int) -> pl.DataFrame:
-        rows = to_stored(frame.slice(low, size)).with_row_index("position", low)
-        ids = pl.Series([given or new_id() for given in rows["application_id"]], dtype=pl.String)
-        return rows.with_columns(application_id=ids, import_id=import_id)
-
-    # The next rows are encoded while the database writes these.
-    with ThreadPoolExecutor(1) as encoder:
-        following = encoder.submit(rows_from, 0)
-        for low in range(0, len(frame), size):
-            rows = following.result()
-            following = encoder.submit(rows_from, low + size)
-            if low and database.is_sqlite:
-                time.sleep(PAUSE_SECONDS)
-            with database.write() as connection:
-                _update_staged(connection, import_id)
-                insert_frame(connection, applications, rows)
-            progress("Storing rows", low + len(rows), len(frame))
-
-
-def _cover_staged(database: Database, import_id: int, rows: int) -> Iterator[Cover]:
-    """Store the digests of the staged rows. No lock is held while hashing."""
-    for span in parts_of_import(import_id, rows):
-        with database.read() as connection:
-            digests = digest_rows(connection, span)
+def _stage(
+    database: Database, import_id: int, frame: pl.DataFrame, progress: Progress
+) -> list[Cover]:
+    """Write the rows and their digests, in transactions of limited size. Returns their covers."""
+    covers = []
+    hashed = []
+    written = 0
+    paused_until = 0.0
+    for rows in _encoded_ahead(import_id, frame):
+        # Hashing fills the pause. It holds the GIL, so beside an insert it would prolong the lock.
+        span = Span("applications", import_id, import_id, part=written // ROWS_PER_PART)
+        hashed.append(digest_values(span, rows.iter_rows()))
+        written += len(rows)
+        if database.is_sqlite:
+            time.sleep(max(0, paused_until - time.monotonic()))
         with database.write() as connection:
             _update_staged(connection, import_id)
-            cover = store_digests(connection, digests)
-        yield cover
+            insert_frame(connection, applications, _without_empty_columns(rows))
+            if written % ROWS_PER_PART == 0 or written == len(frame):
+                covers.append(store_digests(connection, DigestList.joined(hashed)))
+                hashed.clear()
+        paused_until = time.monotonic() + PAUSE_SECONDS
+        progress("Storing rows", written, len(frame))
+    return covers
+
+
+def _encoded_ahead(import_id: int, frame: pl.DataFrame) -> Iterator[pl.DataFrame]:
+    """Each transaction's rows. The next ones are encoded while the caller writes these."""
+    first, *later = _transaction_ranges(frame)
+    with ThreadPoolExecutor(1) as encoder:
+        rows = _encoded(import_id, frame, first)
+        for positions in later:
+            following = encoder.submit(_encoded, import_id, frame, positions)
+            yield rows
+            rows = following.result()
+        yield rows
+
+
+def _transaction_ranges(frame: pl.DataFrame) -> Iterator[range]:
+    """Each transaction's positions. They all lie in one part of the digests."""
+    rows_that_fit = int(BYTES_PER_COMMIT * len(frame) / frame.estimated_size())
+    size = min(ROWS_PER_COMMIT, max(1, rows_that_fit))
+    for start in range(0, len(frame), ROWS_PER_PART):
+        end = min(start + ROWS_PER_PART, len(frame))
+        for low in range(start, end, size):
+            yield range(low, min(low + size, end))
+
+
+def _encoded(import_id: int, frame: pl.DataFrame, positions: range) -> pl.DataFrame:
+    """Rows of `applications`, in the columns that are hashed and just as they will be read back."""
+    rows = to_compact(frame.slice(positions.start, len(positions)))
+    ids = rows["application_id"]
+    without_id = ids.is_null().arg_true()
+    if len(without_id):
+        ids = ids.scatter(without_id, [new_id() for _ in without_id])
+    return (
+        rows.with_row_index("position", positions.start)
+        # SQLite gives -0.0 back as 0.0.
+        .with_columns(ids, pl.col("realised_profit").replace(-0.0, 0.0), import_id=import_id)
+        .select(VIEWS["applications"].hashed)
+    )
+
+
+def _without_empty_columns(rows: pl.DataFrame) -> pl.DataFrame:
+    """SQLite's driver takes several times as long to bind a null as a value."""
+    return rows.select(column for column in rows if column.count())
 
 
 def _publish(database: Database, staged: _StagedImport, finish: Finish[Result]) -> Result:
@@ -214,7 +254,8 @@ def _mark_published(
         summary=summary,
     )
     details = {"dataset": staged.dataset, "snapshot": sequence, "rows": len(batch.frame)}
-    covers = [cover_rows(connection, "imports", staged.id), *staged.covers]
+    covers = [cover_rows(connection, view, staged.id) for view in ("imports", "feature_names")]
+    covers += staged.covers
     audit_chain.append_event(
         connection, "dataset.imported", staged.caller, **details, covers=covers
     )

@@ -4,13 +4,15 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from typing import NamedTuple
 
 import polars as pl
-from sqlalchemy import Connection, Row, Select, Text, cast, literal, select
+from sqlalchemy import ColumnElement, Connection, Row, Text, cast, literal, select
 
 from service.core.errors import Conflict, NotFound
 from service.core.iteration import chunks
 from service.core.values import FeatureType
+from service.data.compact_features import FEATURE_NAMES, FEATURES, ITS_FEATURE_NAMES, with_names
 from service.data.erased_counts import erased_from
 from service.data.reading.frames import STORED, from_stored, without_missing
 from service.data.reading.summary import Summary
@@ -33,6 +35,13 @@ class Snapshot:
     summary: Summary
     created_at: datetime
     created_by: str
+
+
+class _History(NamedTuple):
+    """An application's revisions: the import that first stored it, and its latest STORED row."""
+
+    first_import_id: int
+    latest: tuple
 
 
 def find_snapshot(
@@ -115,35 +124,38 @@ def read_rows(
     Erased rows are empty and have no outcome. With them, all others keep their places.
     """
     published = connection.execute(
-        select(imports.c.id, imports.c.rows, imports.c.replaced)
+        select(*imports.c["id", "rows", "replaced"], FEATURE_NAMES)
         .where(imports.c.dataset_id == snapshot.dataset_id, imports.c.sequence <= snapshot.sequence)
         .order_by(imports.c.sequence)
     ).all()
     has_revisions = any(imported.replaced for imported in published)
     offset = 0
     for imported in published:
+        feature_names = imported.feature_names
         for low in range(max(0, start - offset), imported.rows, BATCH_ROWS):
-            rows = _read_batch(connection, imported.id, low, with_features)
-            ids = [row.application_id for row in rows] if has_revisions else []
-            histories = _revisions(connection, snapshot, ids, with_features)
-            for row in rows:
-                history = histories.get(row.application_id, [row])
-                is_first_revision = history[0].import_id == imported.id
-                if is_first_revision and (with_erased or not row.erased):
-                    yield offset + row.position, history[-1][: len(STORED)]
+            batch = _read_batch(connection, imported.id, low, with_features, with_erased)
+            ids = [row.application_id for row in batch] if has_revisions else []
+            histories = _histories(connection, snapshot, ids, with_features)
+            for position, *columns in batch:
+                history = histories.get(columns[0])
+                if history is None:
+                    yield offset + position, _stored_row(columns, feature_names)
+                elif history.first_import_id == imported.id:
+                    yield offset + position, history.latest
         offset += imported.rows
 
 
 def _read_batch(
-    connection: Connection, import_id: int, low: int, with_features: bool
+    connection: Connection, import_id: int, low: int, with_features: bool, with_erased: bool
 ) -> Sequence[Row]:
-    """Up to BATCH_ROWS of an import's rows, from the position `low` on."""
-    return connection.execute(
-        _select_applications(with_features)
+    """Up to BATCH_ROWS of an import's rows from `low` on, each with its position first."""
+    query = (
+        select(applications.c.position, *_stored_columns(with_features))
         .where(applications.c.import_id == import_id)
         .where(applications.c.position.between(low, low + BATCH_ROWS - 1))
         .order_by(applications.c.position)
-    ).all()
+    )
+    return connection.execute(query if with_erased else query.where(~IS_ERASED)).all()
 
 
 def rows_with_ids(
@@ -151,8 +163,8 @@ def rows_with_ids(
 ) -> Iterator[Sequence]:
     """The latest revisions of those ids that the snapshot holds, as STORED rows."""
     for part in chunks(ids, BATCH_ROWS):
-        for history in _revisions(connection, snapshot, part, with_features=True).values():
-            yield history[-1][: len(STORED)]
+        for history in _histories(connection, snapshot, part, with_features=True).values():
+            yield history.latest
 
 
 def as_frames(
@@ -178,13 +190,12 @@ def ids_stored_since(connection: Connection, snapshot: Snapshot) -> list[str]:
     return list(connection.scalars(later))
 
 
-def _revisions(
+def _histories(
     connection: Connection, snapshot: Snapshot, ids: Sequence[str], with_features: bool
-) -> dict[str, list[Row]]:
-    """By id, the rows that the snapshot's imports stored for it, oldest first."""
+) -> dict[str, _History]:
+    """By id, what the snapshot's imports stored for it."""
     if not ids:
         return {}
-    found: dict[str, list[Row]] = {}
     # As a subquery, this keeps the planner on the index of ids rather than scanning each import.
     sequence = (
         select(imports.c.sequence)
@@ -194,18 +205,25 @@ def _revisions(
         .scalar_subquery()
     )
     wanted = applications.c.application_id.in_(ids)
-    query = _select_applications(with_features).where(wanted, sequence <= snapshot.sequence)
-    for row in connection.execute(query.order_by(sequence)):
-        found.setdefault(row.application_id, []).append(row)
+    query = select(applications.c.import_id, ITS_FEATURE_NAMES, *_stored_columns(with_features))
+    query = query.where(wanted, sequence <= snapshot.sequence).order_by(sequence)
+    found: dict[str, _History] = {}
+    for import_id, feature_names, *columns in connection.execute(query).all():
+        earlier = found.get(columns[0])
+        first_import_id = earlier.first_import_id if earlier else import_id
+        found[columns[0]] = _History(first_import_id, _stored_row(columns, feature_names))
     return found
 
 
-def _select_applications(with_features: bool) -> Select:
-    """The STORED columns come first. JSON stays text, which Polars parses far more quickly."""
-    columns = applications.c
-    as_text = {
-        "features": cast(columns.features, Text) if with_features else literal("{}"),
-        "costs": cast(columns.costs, Text),
+def _stored_columns(with_features: bool) -> list[ColumnElement]:
+    """JSON stays text, which Polars parses far more quickly."""
+    as_text: dict[str, ColumnElement] = {
+        "features": FEATURES if with_features else literal("{}"),
+        "costs": cast(applications.c.costs, Text),
     }
-    stored = (as_text.get(name, columns[name]) for name in STORED)
-    return select(*stored, columns.import_id, columns.position, IS_ERASED.label("erased"))
+    return [as_text.get(name, applications.c[name]) for name in STORED]
+
+
+def _stored_row(columns: Sequence, feature_names: str) -> tuple:
+    application_id, features, *others = columns
+    return application_id, with_names(features, feature_names), *others

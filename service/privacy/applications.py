@@ -12,6 +12,7 @@ from cssvm.scoring import kind_of, round_end
 from service.core.iteration import chunks
 from service.core.notices import Notice, as_warnings, notice_from_stored
 from service.data.application_ids import hash_id
+from service.data.compact_features import FEATURES, ITS_FEATURE_NAMES, named_features
 from service.data.retention import date_of
 from service.data.snapshots import IS_ERASED
 from service.models.record import is_training_row
@@ -42,7 +43,9 @@ Histories = dict[str, list[ImportedRow]]
 def find_applications(connection: Connection, ids: Collection[str]) -> dict[str, Histories]:
     """By data set. In two queries, since a planner without statistics would scan whole imports."""
     wanted = applications.c.application_id.in_(ids)
-    rows = connection.execute(select(applications).where(wanted, ~IS_ERASED)).all()
+    others = (column for column in applications.c if column.name != "features")
+    query = select(*others, FEATURES, ITS_FEATURE_NAMES).where(wanted, ~IS_ERASED)
+    rows = connection.execute(query).all()
     published = select(
         *imports.c["id", "dataset_id", "sequence", "created_at"], datasets.c.name
     ).join(datasets)
@@ -75,7 +78,7 @@ def add_applications(connection: Connection, changes: Changes, before: datetime 
             empty = EMPTY | {"application_id": random_id()}
             for row, _ in history:
                 changes.edits.append(Edit("applications", row.import_id, empty, row.position))
-                changes.redaction.add(row.features)
+                changes.redaction.add(named_features(row))
             changes.dates.append(dates[key])
             _add_counts(changes, history)
         changes.applications += len(due)
@@ -126,7 +129,7 @@ def _add_counts(changes: Changes, history: list[ImportedRow]) -> None:
 
 
 def _features_present(row: Row) -> list[str]:
-    return [name for name, value in row.features.items() if value is not None]
+    return [name for name, value in named_features(row).items() if value is not None]
 
 
 def _add_summaries(connection: Connection, changes: Changes, name: str, due: Histories) -> None:

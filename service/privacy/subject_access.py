@@ -7,6 +7,7 @@ from sqlalchemy import Connection, select
 
 from service.core.iteration import chunks
 from service.data.application_ids import stored_spellings
+from service.data.compact_features import named_features
 from service.decisions.schemas import DecisionFilters
 from service.decisions.store import Listed, list_decisions
 from service.platform.db.paging import Page, Paging, every
@@ -25,7 +26,7 @@ def subject_access(connection: Connection, key: str) -> SubjectAccess:
         application_id=key,
         applications=[
             Revision(
-                **row._asdict(),
+                **row._asdict() | {"features": named_features(row)},
                 dataset=name,
                 snapshot=source.sequence,
                 imported_at=source.created_at,

@@ -25,6 +25,7 @@ from service.core.input_rules import InputRule
 from service.core.iteration import chunks
 from service.core.values import Value
 from service.data.application_ids import with_padded
+from service.data.compact_features import FEATURES, ITS_FEATURE_NAMES, named_features
 from service.data.reading.frames import features_of
 from service.data.snapshots import Snapshot
 from service.decisions.rows import APPLICATION
@@ -147,17 +148,17 @@ def _ended_since(
         imports.c.dataset_id == snapshot.dataset_id, imports.c.sequence <= snapshot.sequence
     )
     stored_at = dict(connection.execute(published).all())
-    query = select(*applications.c["application_id", "import_id", "features"])
+    query = select(*applications.c["application_id", "import_id"], FEATURES, ITS_FEATURE_NAMES)
     query = query.where(applications.c.outcome.in_(ENDED))
     since: dict[str, datetime] = {}
     for ids in chunks(with_padded(connection, applications, keys)):
         revisions = connection.execute(query.where(applications.c.application_id.in_(ids)))
-        for application_id, import_id, features in revisions:
-            key = trimmed(application_id)
-            moment = stored_at.get(import_id)
+        for revision in revisions:
+            key = trimmed(revision.application_id)
+            moment = stored_at.get(revision.import_id)
             is_earlier = moment and (key not in since or moment < since[key])
-            if is_earlier and rows.holds(key, features):
-                since[key] = stored_at[import_id]
+            if is_earlier and rows.holds(key, named_features(revision)):
+                since[key] = stored_at[revision.import_id]
     return since
 
 

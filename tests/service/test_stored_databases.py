@@ -139,6 +139,26 @@ def test_a_released_database_opens_whole_replays_and_goes_on(schema, url, tmp_pa
 @pytest.mark.slow
 @pytest.mark.parametrize("schema", SCHEMAS)
 @pytest.mark.ci
+def test_a_released_data_set_takes_new_imports(schema, url, tmp_path):
+    restore(schema, url, tmp_path)
+    database = Database(url)
+    migrate(database)
+    database.close()
+    headers = {"Authorization": f"Bearer {KEY}"}
+    with TestClient(create_app(Settings(database_url=url)), headers=headers) as client:
+        api = Api(client)
+        head = api.get("/audit/verify")["head"]
+        first, *others = api.stored()
+        revised = first | {"features": dict(reversed(first["features"].items())) | {"amount": 1}}
+        added = first | {"application_id": "added"}
+        assert api.store([revised, added])["replaced"] == 1
+        assert api.stored() == [revised, *others, added]
+        assert api.problems(head=head) == []
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("schema", SCHEMAS)
+@pytest.mark.ci
 def test_every_released_version_can_be_revised_and_back_tested(schema, url, tmp_path):
     policy = {"rules": [rule("all", "probability_bad > 0.2")], "limits": {"bad_approved": 0.3}}
     with upgraded_service(schema, url, tmp_path) as (api, database):

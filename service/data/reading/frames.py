@@ -61,31 +61,50 @@ def counts_of(frames: Iterable[pl.DataFrame]) -> Summary:
     )
 
 
+def feature_names(frame: pl.DataFrame) -> list[str]:
+    return frame["features"].struct.fields
+
+
 def to_stored(frame: pl.DataFrame) -> pl.DataFrame:
-    """The STORED columns. For the frame's column `sent N`, see `Batch.frame`."""
-    schema = frame["features"].struct.schema
-    features = []
-    for place, (name, kind) in enumerate(schema.items()):
+    """The STORED columns."""
+    values = _features_as_json(frame)
+    return _with_features(frame, _json_objects(values, feature_names(frame)))
+
+
+def to_compact(frame: pl.DataFrame) -> pl.DataFrame:
+    """Like `to_stored`, but a row that leaves no feature out has an array of their values."""
+    values = _features_as_json(frame)
+    features = values.select("[" + pl.concat_str(pl.all(), separator=",") + "]").to_series()
+    if features.has_nulls():
+        features = features.fill_null(_json_objects(values, feature_names(frame)))
+    return _with_features(frame, features)
+
+
+def _with_features(frame: pl.DataFrame, features: pl.Series) -> pl.DataFrame:
+    costs = frame.select(_json_number(pl.col(COSTS)))
+    return frame.with_columns(features=features, costs=_json_objects(costs, COSTS)).select(*STORED)
+
+
+def _features_as_json(frame: pl.DataFrame) -> pl.DataFrame:
+    """A column for each feature, null where it was left out. For `sent N`, see `Batch.frame`."""
+    columns = {}
+    for place, kind in enumerate(frame["features"].struct.schema.values()):
         as_json = _json_text if kind == pl.String else _json_number
         value = as_json(pl.col("features").struct[place]).fill_null("null")
         sent = f"sent {place}"
         if sent in frame:
             value = pl.coalesce(sent, value).replace("", None)
-        features.append(f"{json.dumps(name)}:" + value)
-    costs = [f'"{name}":' + _json_number(pl.col(name)) for name in COSTS]
+        columns[str(place)] = value
     # Polars would take a name such as * for a pattern.
-    places = [str(place) for place in range(len(schema))]
-    return (
-        frame.with_columns(pl.col("features").struct.rename_fields(places))
-        .with_columns(features=_json_object(features), costs=_json_object(costs))
-        .select(*STORED)
-    )
+    by_place = frame.with_columns(pl.col("features").struct.rename_fields(list(columns)))
+    return by_place.select(**columns)
 
 
-def _json_object(members: list[pl.Expr]) -> pl.Expr:
-    """Null members are left out. The object is null if all of them are."""
+def _json_objects(values: pl.DataFrame, names: Sequence[str]) -> pl.Series:
+    """Null members are left out. An object is null if all of them are."""
+    members = [f"{json.dumps(name)}:" + pl.nth(place) for place, name in enumerate(names)]
     joined = pl.concat_str(members, separator=",", ignore_nulls=True)
-    return "{" + joined.replace("", None) + "}"
+    return values.select("{" + joined.replace("", None) + "}").to_series()
 
 
 def _json_number(value: pl.Expr) -> pl.Expr:

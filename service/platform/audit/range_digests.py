@@ -32,7 +32,8 @@ def digest_range(
 ) -> Cover:
     """With `rounded`, floats are hashed as PostgreSQL prints them under extra_float_digits = 0."""
     values = _with_rounded_floats if rounded else tuple
-    query = VIEWS[view].select(VIEWS[view].names.split(), first, last)
+    names = [*VIEWS[view].names.split(), *VIEWS[view].added.split()]
+    query = VIEWS[view].select(names, first, last)
     digest = hashlib.sha256()
     rows = 0
     with connection.execute(query.execution_options(yield_per=200)) as result:

@@ -35,10 +35,12 @@ def altered_rows(
     for row in _readable_rows(connection, span, keys, list(expected)):
         key = row[key_column]
         recorded = expected.pop(key, None)
-        values = view.hashed_values(row)
         if recorded is None:
             yield f"{_named(span, key, row)} was added."
-        elif hash_row(values, fixed_columns, recorded.salt) != (recorded.fixed, recorded.erasable):
+        elif hash_row(view, row, fixed_columns, recorded.salt) != (
+            recorded.fixed,
+            recorded.erasable,
+        ):
             yield f"{_named(span, key, row)} was edited."
         elif key in erased and not view.looks_erased(row):
             yield f"{_named(span, key, row)} was edited under the name of an erasure."
@@ -54,12 +56,14 @@ def _expected_digests(
     So no later event can vouch for another decision, score or time.
     """
     wanted = set(keys or ())
+    # Earlier releases stored one for every view.
+    has_fixed_digest = VIEWS[lists[0].span.view].has_fixed_digest
     expected: dict[int, _RowDigest] = {}
     for _, digests, salts in lists:
         for (key, fixed, erasable), salt in zip(digests, salts, strict=True):
             if keys is None or key in wanted:
                 first_fixed = expected[key].fixed if key in expected else fixed
-                expected[key] = _RowDigest(salt, first_fixed, erasable)
+                expected[key] = _RowDigest(salt, first_fixed if has_fixed_digest else b"", erasable)
     return expected
 
 

@@ -8,17 +8,18 @@ import math
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from hashlib import sha256
-from typing import NamedTuple, NotRequired, Self, TypedDict
+from typing import Any, NamedTuple, NotRequired, Self, TypedDict
 
 from msgspec import msgpack
 from sqlalchemy import Connection, Row, insert
 
-from service.platform.audit.views import VIEWS
+from service.platform.audit.views import VIEWS, View
 from service.platform.db.tables import digest_lists
 
 # An import's applications are covered in parts of this many positions. It must never change.
 ROWS_PER_PART = 10_000
 SALT_BYTES = 16
+SALTS_AT_ONCE = 64
 
 encode = msgpack.Encoder().encode
 
@@ -49,9 +50,8 @@ class Span(NamedTuple):
         return cls(cover["view"], cover["first"], cover["last"], cover.get("part", 0))
 
     def rows(self, connection: Connection, keys: Collection[int] | None = None) -> Iterator[Row]:
-        """The fixed columns come first, and then the erasable ones."""
         view = VIEWS[self.view]
-        query = view.select([*view.fixed, *view.erasable.split()], self.first, self.last)
+        query = view.select(view.hashed, self.first, self.last)
         if self.view == "applications":
             low = self.part * ROWS_PER_PART
             query = query.where(view.key.between(low, low + ROWS_PER_PART - 1))
@@ -69,26 +69,47 @@ class DigestList(NamedTuple):
     # In the same order. An erasure empties the salt of each row that it changes.
     salts: list[bytes]
 
+    @classmethod
+    def joined(cls, pieces: Sequence[Self]) -> Self:
+        """Of consecutive rows of one span."""
+        digests = [digest for piece in pieces for digest in piece.digests]
+        salts = [salt for piece in pieces for salt in piece.salts]
+        return cls(pieces[0].span, digests, salts)
 
-def hash_row(row: Sequence[object], fixed: int, salt: bytes) -> tuple[bytes, bytes]:
+
+def hash_row(view: View, row: Sequence[object], fixed: int, salt: bytes) -> tuple[bytes, bytes]:
     """Of its first `fixed` columns, and of the others with the salt."""
-    return sha256(encode(row[:fixed])).digest(), sha256(salt + encode(row[fixed:])).digest()
+    values = view.hashed_values(row)
+    of_fixed = sha256(encode(values[:fixed])).digest() if view.has_fixed_digest else b""
+    return of_fixed, sha256(salt + encode(values[fixed:])).digest()
 
 
 def digest_rows(
     connection: Connection, span: Span, keys: Collection[int] | None = None
 ) -> DigestList:
-    """Rows are read back, so that what is hashed is what the database holds."""
+    """Of the rows as the database holds them."""
+    return digest_values(span, span.rows(connection, keys))
+
+
+def digest_values(span: Span, rows: Iterable[Sequence[object]]) -> DigestList:
+    """Each row has the view's `hashed` columns, exactly as the database would return them."""
     view = VIEWS[span.view]
     fixed_columns = len(view.fixed)
     key_column = view.fixed.index(view.key.name)
-    digests = []
+    digests: list[Any] = []
     salts = []
-    for row in span.rows(connection, keys):
-        salt = os.urandom(SALT_BYTES)
+    for row, salt in zip(rows, _new_salts(), strict=False):
         salts.append(salt)
-        digests.append((row[key_column], *hash_row(view.hashed_values(row), fixed_columns, salt)))
+        digests.append((row[key_column], *hash_row(view, row, fixed_columns, salt)))
     return DigestList(span, digests, salts)
+
+
+def _new_salts() -> Iterator[bytes]:
+    """Without end. A system call for each would cost as much as its row's hash."""
+    while True:
+        block = os.urandom(SALTS_AT_ONCE * SALT_BYTES)
+        for start in range(0, len(block), SALT_BYTES):
+            yield block[start : start + SALT_BYTES]
 
 
 def store_digests(connection: Connection, digest_list: DigestList) -> Cover:

@@ -23,7 +23,7 @@ from service.platform.audit.row_digests import (
 )
 from service.platform.audit.schemas import Problem, Verification
 from service.platform.audit.sealing import seal
-from service.platform.audit.views import VIEWS
+from service.platform.audit.views import VIEWS, VIEWS_OF_IMPORT
 from service.platform.context import Context
 from service.platform.db.damaged_rows import MALFORMED_ROW_ERRORS
 from service.platform.db.engine import OUTAGE_ERRORS
@@ -81,7 +81,7 @@ class _ChainState:
 
     def covers_still_in_force(self) -> list[tuple[int, Cover]]:
         def is_in_force(cover: Cover) -> bool:
-            is_of_import = cover["view"] in ("imports", "applications")
+            is_of_import = cover["view"] in VIEWS_OF_IMPORT
             if is_of_import and cover["first"] in self.deleted_imports:
                 return False
             return "list" in cover or Span.of(cover) not in self.renewed

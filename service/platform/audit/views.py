@@ -41,6 +41,8 @@ class View(NamedTuple):
     keeps_month: bool = False
     # An erasable column that earlier releases lacked. It is read last. See `hashed_values`.
     added: str = ""
+    # False if only `id` and `key` are fixed, which a cover and its list of digests name anyway.
+    has_fixed_digest: bool = True
 
     @property
     def id(self) -> ColumnElement[int]:
@@ -56,7 +58,12 @@ class View(NamedTuple):
     def fixed(self) -> list[str]:
         return [name for name in self.names.split() if name not in self.erasable.split()]
 
-    def hashed_values(self, row: Row) -> Sequence[object]:
+    @property
+    def hashed(self) -> list[str]:
+        """The columns of a row's digests: the fixed ones, and then the erasable ones."""
+        return [*self.fixed, *self.erasable.split(), *self.added.split()]
+
+    def hashed_values(self, row: Sequence[object]) -> Sequence[object]:
         """Without the `added` column while it is null, so that earlier digests still hold."""
         return row[:-1] if self.added and row[-1] is None else row[:]
 
@@ -70,7 +77,7 @@ class View(NamedTuple):
         return value == empty or (self.is_free_text and ERASED_MARK in (value or ""))
 
     def select(self, names: list[str], first: int, last: int) -> Select:
-        columns = [self.table.c[name] for name in (*names, *self.added.split())]
+        columns = [self.table.c[name] for name in names]
         # JSON is hashed as the text that was stored, which spares parsing it.
         unparsed = [
             cast(column, Text) if isinstance(column.type, JSON) else column for column in columns
@@ -93,6 +100,12 @@ VIEWS = {
         erasable="summary",
         where=tables.imports.c.status == "published",
     ),
+    "feature_names": View(
+        tables.imports,
+        "id feature_names",
+        where=(tables.imports.c.status == "published")
+        & tables.imports.c.feature_names.is_not(None),
+    ),
     "erased_counts": View(
         tables.erased_counts,
         "id dataset_id sequence good bad unknown not_taken_up with_outcome_at present",
@@ -103,6 +116,7 @@ VIEWS = {
         erasable="application_id features outcome costs applied_at realised_profit",
         emptied=("features", "{}"),
         added="outcome_at",
+        has_fixed_digest=False,
     ),
     "versions": View(
         tables.versions,
@@ -144,3 +158,5 @@ VIEWS = {
         added="outcome_at",
     ),
 }
+# The views whose `id` is an import's. Their rows go when it does.
+VIEWS_OF_IMPORT = ("imports", "feature_names", "applications")

@@ -112,7 +112,7 @@ imports = Table(
     "imports",
     metadata,
     Column("id", Integer, primary_key=True),
-    # staging, then published or discarded. The last four columns are set on publishing.
+    # staging, then published or discarded. Publishing sets `dataset_id` to `summary`.
     Column("status", Text, nullable=False, index=True),
     Column("rows", Integer, nullable=False),
     Column("touched_at", Moment, nullable=False, default=now),
@@ -121,6 +121,8 @@ imports = Table(
     Column("sequence", Integer),
     Column("replaced", Integer),
     Column("summary", JSON),
+    # Of the values in its applications' `features`. Null in the imports of earlier releases.
+    Column("feature_names", JSON(none_as_null=True)),
     UniqueConstraint("dataset_id", "sequence"),
     sqlite_autoincrement=True,
 )
@@ -151,6 +153,7 @@ applications = Table(
     Column("import_id", ForeignKey("imports.id"), primary_key=True),
     Column("position", Integer, primary_key=True),
     Column("application_id", Text, nullable=False, index=True),
+    # An object, or only its values. See `compact_features`.
     Column("features", JSON, nullable=False),
     Column("outcome", Text),
     Column("costs", JSON(none_as_null=True)),
