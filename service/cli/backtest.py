@@ -17,7 +17,7 @@ from service.cli.jobs import wait_for
 from service.cli.output import show_table
 from service.core.callers import Scope
 from service.core.formatting import format_money
-from service.portfolio.backtests.job import check_may_read, swaps_csv
+from service.portfolio.backtests.job import BACKTEST, check_may_read, swaps_csv
 from service.portfolio.backtests.schemas import BacktestRequest, BacktestResult, Change
 from service.portfolio.backtests.submission import submit_backtest
 from service.portfolio.backtests.withholding import as_seen_by
@@ -45,7 +45,7 @@ def backtest(  # noqa: PLR0913 - its parameters are the command's flags
     context = as_key_holder(connect(), Scope.TRAIN)
     if swaps:
         check_may_read(context.caller, request.dataset)
-    job = wait_for(context, submit_backtest(context, name, request))
+    job = wait_for(context, submit_backtest(context, name, request), BACKTEST)
     _show_backtest(BacktestResult.model_validate(as_seen_by(job, context.caller).result))
     if swaps:
         text = "".join(swaps_csv(context, job.job_id, excel=False))

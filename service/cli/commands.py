@@ -48,7 +48,7 @@ MODELS = {
         "Make a version live, and show what that changed. To roll back, activate an earlier one.",
     ),
     "revise": Command(
-        "train.revise",
+        "revise.revise",
         "Make a version with the same fitted model. Any policy flag replaces the whole policy.",
     ),
     "changes": Command(

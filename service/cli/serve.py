@@ -14,10 +14,12 @@ import uvicorn
 from service.cli.common import connect
 from service.cli.worker import background_worker
 from service.core.errors import Forbidden, InvalidInput
+from service.data.reading.formats.detection import SLOW_TO_LOAD
 from service.decisions.letters import load_letter_template
 from service.identity.keys import has_keys
 from service.platform.http.connections import DeadlineProtocol
 from service.platform.metrics import SHARED_FOLDER
+from service.platform.processes.children import preload
 from service.platform.processes.logs import log_to_stderr
 from service.settings import Settings
 
@@ -46,6 +48,8 @@ def serve(
             "Run `cssvm keys create NAME --scope SCOPE` first."
         )
     log_to_stderr()
+    if workers == 1:  # the API then shares the fork server, which the worker is about to start
+        preload("service.app", *SLOW_TO_LOAD)
     with background_worker(database) if trainer else nullcontext(), TemporaryDirectory() as folder:
         if workers > 1:
             os.environ.setdefault(SHARED_FOLDER, folder)

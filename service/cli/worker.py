@@ -9,6 +9,7 @@ from service.data.imports import delete_discarded_imports
 from service.platform.db.engine import Database
 from service.platform.jobs.worker import Worker
 from service.platform.processes.background import in_background
+from service.platform.processes.children import start_fork_server
 from service.platform.processes.logs import log_to_stderr
 from service.portfolio.backtests.job import BACKTEST
 from service.training.job import REVISION, TRAINING
@@ -23,7 +24,8 @@ def worker() -> None:
         threading.Event().wait()
 
 
-def background_worker(database: Database, only: str | None = None) -> AbstractContextManager[None]:
+def background_worker(database: Database) -> AbstractContextManager[None]:
     """Run jobs in a thread. Leaving the block puts a job under way back in the queue."""
-    clean_up = None if only else delete_discarded_imports
-    return in_background("worker", Worker(database, JOB_KINDS, clean_up, only).work)
+    worker = Worker(database, JOB_KINDS, delete_discarded_imports)
+    start_fork_server()
+    return in_background("worker", worker.work)

@@ -173,6 +173,13 @@ def as_frames(
     return (from_stored(part, types) for part in chunks(rows, ROWS_PER_FRAME))
 
 
+def snapshot_frame(connection: Connection, snapshot: Snapshot, with_features: bool) -> pl.DataFrame:
+    rows = read_rows(connection, snapshot, with_features=with_features, with_erased=True)
+    frame = as_frame((row for _, row in rows), snapshot.summary, with_features)
+    check_still_exists(connection, snapshot)
+    return frame
+
+
 def as_frame(
     rows: Iterable[Sequence], summary: Summary, with_features: bool = True
 ) -> pl.DataFrame:

@@ -4,18 +4,16 @@ A key that is `NotRequired` is absent from the records of earlier releases, or w
 apply.
 """
 
-import json
 from collections.abc import Mapping
-from functools import cache
 from typing import Annotated, Any, Literal, NotRequired
 
-from pydantic import ConfigDict, Field, TypeAdapter, with_config
+from pydantic import ConfigDict, Field, with_config
 from typing_extensions import TypedDict
 
 from service.core.application import ENDED
 from service.core.values import FeatureType
 from service.models.evidence import Evidence, Fairness
-from service.models.metrics import Metrics, PlacedRule
+from service.models.metrics import PlacedRule
 
 # For the types that repeat options, so that a new option need not be listed here.
 _allows_more_keys = with_config(ConfigDict(strict=True, extra="allow"))
@@ -365,20 +363,6 @@ class VersionRecord(FitRecord, PolicyRecord):
     recalibration: NotRequired[
         Annotated[Recalibration, Field(description="The latest one. Later revisions keep it.")]
     ]
-
-
-def check_record(record: Mapping[str, Any], metrics: Mapping[str, Any]) -> None:
-    """Raise `ValidationError` unless the JSON that would be stored has exactly the declared types.
-
-    A stored record never changes, so a mistake in one could not be mended later.
-    """
-    _validator().validate_json(json.dumps([record, metrics]))
-
-
-@cache
-def _validator() -> TypeAdapter[tuple[VersionRecord, Metrics]]:
-    config = ConfigDict(strict=True, extra="forbid")
-    return TypeAdapter(tuple[VersionRecord, Metrics], config=config)
 
 
 def special_values_of(options: Mapping[str, Any], feature: str) -> dict[float, str]:

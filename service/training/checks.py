@@ -6,13 +6,16 @@ from collections.abc import Callable
 import numpy as np
 import scipy  # its submodules load on first use, and few requests need one
 from numpy.typing import NDArray
+from sqlalchemy import Connection
 
 from cssvm.limits import TooFewRows, set_aside
 from cssvm.tuned import counts_are_even
-from service.core.errors import InvalidInput
+from service.core.errors import Fault, InvalidInput, invalid
+from service.core.mentions import is_unmistakable_id, phrases
 from service.core.notices import notice
 from service.core.policy import NAMES_FROM_LIBRARY, Limits
 from service.core.training_data import TrainingData
+from service.data.application_ids import erased_ids_among, held_ids_among
 from service.data.reading.summary import Summary
 from service.training.book import Book
 from service.training.derived import check_not_constant
@@ -127,3 +130,18 @@ def _check_guarantee(book: Book, split: Split, limits: Limits) -> None:
         if book.open_loans:
             refusal = refusal.with_advice(notice("too_few_for_guarantee.watched"))
         raise refusal from None
+
+
+def check_names_nobody(connection: Connection, options: TrainingOptions) -> None:
+    """No erasure could take an id out of a version."""
+    for option, texts in options.free_texts().items():
+        candidates = {
+            phrase for text in set(texts) for phrase in phrases(text) if is_unmistakable_id(phrase)
+        }
+        if not candidates:
+            continue
+        named = held_ids_among(connection, candidates) | erased_ids_among(connection, candidates)
+        if named:
+            raise invalid(
+                [Fault(None, option, notice("names_applicant", application_id=min(named)))]
+            )

@@ -1,9 +1,12 @@
 """Writing a new version's record. A training and a revision write its policy part alike."""
 
+import json
 import platform
+from collections.abc import Mapping
 from importlib.metadata import version
-from typing import cast
+from typing import Any, cast
 
+from pydantic import ConfigDict, TypeAdapter
 from sqlalchemy import Connection
 
 from service.core.errors import NotFound
@@ -20,7 +23,6 @@ from service.models.record import (
     Provenance,
     RequestedPolicy,
     VersionRecord,
-    check_record,
 )
 from service.models.safeguards import lost_options
 from service.models.upgrade import with_limit_method
@@ -28,6 +30,11 @@ from service.models.versions import NewVersion, find_model, stored_record
 from service.training.descriptions import describe_rule, describe_weighting
 from service.training.pipeline import Trained
 from service.training.schemas import TrainingOptions
+
+# Built on import, so that a worker's fork server does it once for all jobs.
+RECORD_AND_METRICS = TypeAdapter(
+    tuple[VersionRecord, Metrics], config=ConfigDict(strict=True, extra="forbid")
+)
 
 SOFTWARE = ("cssvm", "numpy", "scipy", "numba", "scikit-learn")
 # The warnings that are blockers too.
@@ -151,6 +158,14 @@ def checked_version(
     """The version to store, once its record and metrics have passed validation."""
     check_record(record, metrics)
     return NewVersion(dataset_id, pack(artefact), metrics, record, scores)
+
+
+def check_record(record: Mapping[str, Any], metrics: Mapping[str, Any]) -> None:
+    """Raise `ValidationError` unless the JSON that would be stored has exactly the declared types.
+
+    A stored record never changes, so a mistake in one could not be mended later.
+    """
+    RECORD_AND_METRICS.validate_json(json.dumps([record, metrics]))
 
 
 def _live_version(connection: Connection, model: str) -> int | None:

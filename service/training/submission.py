@@ -2,26 +2,19 @@
 
 from functools import partial
 
-import polars as pl
 from sqlalchemy import Connection
 
 from service.core.application import Application
-from service.core.errors import Fault, invalid
 from service.core.fields import new_id
-from service.core.mentions import is_unmistakable_id, phrases
-from service.core.notices import notice
-from service.data.application_ids import erased_ids_among, held_ids_among
 from service.data.imports import store_batch
 from service.data.reading.batches import Batch, read_applications
 from service.data.reading.options import UploadOptions
 from service.data.reading.summary import Summary
 from service.data.snapshots import (
     Snapshot,
-    as_frame,
-    check_still_exists,
     get_snapshot,
     lock_snapshot,
-    read_rows,
+    snapshot_frame,
 )
 from service.models.approval import activate_when_made
 from service.platform.context import Context
@@ -35,7 +28,7 @@ from service.platform.jobs.queue import JobSubject, check_room, enqueue
 from service.platform.jobs.schemas import Job
 from service.training.book import Book
 from service.training.book_reading import read_book
-from service.training.checks import check_trainable
+from service.training.checks import check_names_nobody, check_trainable
 from service.training.inheritance import (
     check_inherited_features,
     earlier_bins,
@@ -125,25 +118,3 @@ def _checked_snapshot(
 
     check_trainable(read_data, options, snapshot.summary, earlier)
     return snapshot
-
-
-def check_names_nobody(connection: Connection, options: TrainingOptions) -> None:
-    """No erasure could take an id out of a version."""
-    for option, texts in options.free_texts().items():
-        candidates = {
-            phrase for text in set(texts) for phrase in phrases(text) if is_unmistakable_id(phrase)
-        }
-        if not candidates:
-            continue
-        named = held_ids_among(connection, candidates) | erased_ids_among(connection, candidates)
-        if named:
-            raise invalid(
-                [Fault(None, option, notice("names_applicant", application_id=min(named)))]
-            )
-
-
-def snapshot_frame(connection: Connection, snapshot: Snapshot, with_features: bool) -> pl.DataFrame:
-    rows = read_rows(connection, snapshot, with_features=with_features, with_erased=True)
-    frame = as_frame((row for _, row in rows), snapshot.summary, with_features)
-    check_still_exists(connection, snapshot)
-    return frame

@@ -22,13 +22,13 @@ from service.data.synthetic import flattened, loan_book
 from service.decisions.replies import decide_applications
 from service.decisions.schemas import Decision
 from service.identity.keys import create_key
-from service.models.record import check_record
 from service.models.schemas import VersionSummary
 from service.platform.context import Context
 from service.settings import Settings
 from service.training import pipeline
 from service.training.book import Book
 from service.training.data import read_training_data
+from service.training.record import check_record
 from service.training.schemas import TrainingOptions
 from tests.service.quick_training import without_fitted_baselines
 

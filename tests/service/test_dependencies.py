@@ -1,13 +1,14 @@
 """What the service's processes load, and what the service needs to know of the library."""
 
 import os
+import signal
 import subprocess
 import sys
 
 import psutil
 import pytest
 
-from tests.service.support import applicant, as_csv, book
+from tests.service.support import applicant, as_csv, book, eventually
 
 NEW_KERNEL = """
 from cssvm.scoring.expansions import Polynomial
@@ -92,3 +93,27 @@ def test_a_small_command_loads_only_what_it_needs(api, url, tmp_path, command, u
     loaded = set(output.splitlines()[-1].split())
     assert "typer" in loaded
     assert not unneeded & loaded
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="only there do children have a fork server")
+def test_a_worker_loads_the_solver_before_its_first_job_and_ctrl_c_meanwhile_is_quiet(commands):
+    worker = commands.start("worker")
+
+    def is_loaded_by_a_child(package):
+        children = psutil.Process(worker.pid).children()
+        return any(package in compiled_packages(child) for child in children)
+
+    eventually(lambda: is_loaded_by_a_child("sklearn"), 120)
+    children = psutil.Process(worker.pid).children()
+    os.killpg(worker.pid, signal.SIGINT)
+    assert worker.wait(60) == 128 + signal.SIGINT
+    eventually(lambda: all(map(has_ended, children)), 60)
+    assert "Traceback" not in commands.log.read_text()
+
+
+def has_ended(process):
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True

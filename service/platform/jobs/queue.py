@@ -1,11 +1,23 @@
 """The job queue. A job is a row, run under a lease that its worker keeps renewing."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from datetime import timedelta
+from datetime import datetime, timedelta
+from functools import lru_cache
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, case, func, insert, select, update
+from sqlalchemy import (
+    BindParameter,
+    ColumnElement,
+    Connection,
+    Select,
+    bindparam,
+    case,
+    func,
+    insert,
+    select,
+    update,
+)
 
 from service.core.errors import Conflict, InvalidInput, NotFound, ServiceError
 from service.core.fields import new_id
@@ -20,6 +32,8 @@ LEASE = timedelta(seconds=30)
 MAX_TAKEOVERS = 3
 MAX_QUEUED = 100
 UNFINISHED = ("queued", "running")
+SHORTEST_PAUSE_SECONDS = 0.02
+LONGEST_PAUSE_SECONDS = 0.2
 
 
 class JobSubject(NamedTuple):
@@ -91,6 +105,14 @@ def get_job(connection: Connection, job_id: str) -> Job:
     raise NotFound(notice("no_such_job", job_id))
 
 
+def pauses() -> Iterator[float]:
+    """The seconds between looks at a job. They start short, so a quick job's end is seen soon."""
+    seconds = SHORTEST_PAUSE_SECONDS
+    while True:
+        yield seconds
+        seconds = min(1.05 * seconds, LONGEST_PAUSE_SECONDS)
+
+
 def list_jobs(connection: Connection, paging: Paging, latest: bool = False) -> Page[Job]:
     rows, cursor = page_of(connection, select(jobs), jobs.c.id, paging, latest)
     return Page(items=[Job.model_validate(row) for row in rows], next=cursor)
@@ -110,15 +132,21 @@ def cancel(context: Context, connection: Connection, job_id: str) -> Job:
 
 def next_waiting(connection: Connection, kinds: Iterable[str], only: str | None) -> str | None:
     """The id of the oldest job of these kinds that can be claimed. `only` names a single job."""
-    waiting = select(jobs.c.job_id).where(_claimable(), jobs.c.kind.in_(kinds))
+    return connection.scalar(_oldest_claimable(tuple(kinds), only), {"now": now()})
+
+
+@lru_cache
+def _oldest_claimable(kinds: tuple[str, ...], only: str | None) -> Select:
+    """Built once, since an idle worker asks ten times a second."""
+    waiting = select(jobs.c.job_id).where(_claimable(bindparam("now")), jobs.c.kind.in_(kinds))
     if only:
         waiting = waiting.where(jobs.c.job_id == only)
-    return connection.scalar(waiting.order_by(jobs.c.id).limit(1))
+    return waiting.order_by(jobs.c.id).limit(1)
 
 
 def claim_job(connection: Connection, job_id: str) -> ClaimedJob | None:
     """Take the job, unless another worker just has."""
-    take = update(jobs).where(jobs.c.job_id == job_id, _claimable())
+    take = update(jobs).where(jobs.c.job_id == job_id, _claimable(now()))
     take = take.values(
         status="running",
         progress=0,
@@ -178,8 +206,8 @@ def read_file(connection: Connection, job_id: str) -> bytes | None:
     return connection.scalar(select(job_files.c.content).where(job_files.c.job_id == job_id))
 
 
-def _claimable() -> ColumnElement[bool]:
-    lease_has_ended = (jobs.c.status == "running") & (jobs.c.lease_ends_at < now())
+def _claimable(moment: datetime | BindParameter) -> ColumnElement[bool]:
+    lease_has_ended = (jobs.c.status == "running") & (jobs.c.lease_ends_at < moment)
     return (jobs.c.status == "queued") | lease_has_ended
 
 

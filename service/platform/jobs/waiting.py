@@ -18,7 +18,6 @@ from service.platform.http.offload import SUBMITTING, offload
 from service.platform.jobs import queue
 from service.platform.jobs.schemas import Job, Waiting
 
-POLL_SECONDS = 0.1
 # The arguments of such a route's decorator.
 QUEUES_A_JOB: dict[str, Any] = {
     "status_code": 202,
@@ -50,12 +49,13 @@ async def submit_and_wait(
         with state.database.read() as connection:
             return queue.get_job(connection, job.job_id)
 
+    pauses = queue.pauses()
     while (
         job.status in queue.UNFINISHED
         and time.monotonic() < deadline
         and not state.stopping.is_set()
     ):
-        await asyncio.sleep(POLL_SECONDS)
+        await asyncio.sleep(next(pauses))
         with suppress(*OUTAGE_ERRORS):  # the job is stored, so a 503 would invite a second
             job = await run_in_threadpool(reload, job)
     response.headers["Location"] = f"{root_path(request.scope)}/jobs/{job.job_id}"

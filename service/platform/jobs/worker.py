@@ -16,7 +16,7 @@ from service.platform.processes.children import PROCESSES, child_process, preloa
 from service.platform.processes.temporary_folders import remove_abandoned_folders
 from service.settings import Settings
 
-POLL_SECONDS = 0.2
+POLL_SECONDS = 0.1
 HEARTBEAT_SECONDS = 0.5
 CLEAN_UP_SECONDS = 600
 RETRY_SECONDS = 2

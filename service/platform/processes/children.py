@@ -9,6 +9,7 @@ import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from multiprocessing import forkserver, resource_tracker
 from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import Any
@@ -21,9 +22,22 @@ _preloaded: list[str] = []
 
 
 def preload(*modules: str) -> None:
-    """The fork server imports these once, unless the first child has already started it."""
+    """The fork server imports these once, unless it has already started."""
     _preloaded.extend(name for name in modules if name not in _preloaded)
     PROCESSES.set_forkserver_preload(_preloaded)
+
+
+def start_fork_server() -> None:
+    """Let it do its imports now, so that the first child need not wait for them."""
+    if PROCESSES.get_start_method() != "forkserver":
+        return
+    resource_tracker.ensure_running()  # first, since starting it unblocks SIGINT
+    # The server inherits this mask. Otherwise a Ctrl-C during its imports would show a traceback.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    try:
+        forkserver.ensure_running()
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from functools import partial
 from sqlalchemy import Connection, select
 
 from service.core.errors import Conflict
-from service.data.snapshots import Snapshot, get_snapshot, lock_snapshot
+from service.data.snapshots import Snapshot, get_snapshot, lock_snapshot, snapshot_frame
 from service.models.approval import activate_when_made
 from service.models.registry import Registry
 from service.platform.audit.chain import lock_chain
@@ -21,7 +21,7 @@ from service.platform.db.tables import jobs
 from service.platform.jobs.queue import JobSubject, check_room, enqueue
 from service.platform.jobs.schemas import Job
 from service.training.book_reading import read_book_again
-from service.training.checks import MIN_ROWS_PER_CLASS
+from service.training.checks import MIN_ROWS_PER_CLASS, check_names_nobody
 from service.training.job import REVISION
 from service.training.policy_checks import check_policy
 from service.training.revisions.plan import Plan
@@ -29,7 +29,6 @@ from service.training.revisions.recalibration.cohort import read_cohort
 from service.training.revisions.recalibration.sources import ids_that_set_the_level
 from service.training.revisions.rows import later_loans, training_snapshot
 from service.training.revisions.schemas import RevisionRequest
-from service.training.submission import check_names_nobody, snapshot_frame
 
 
 def submit_revision(

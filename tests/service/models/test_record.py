@@ -6,10 +6,10 @@ import pytest
 from pydantic import ValidationError
 from sqlalchemy import update
 
-from service.models.record import VersionRecord, check_record
+from service.models.record import VersionRecord
 from service.models.schemas import Version
 from service.platform.db import tables
-from service.training.record import checked_version
+from service.training.record import check_record, checked_version
 from tests.service.support import change, check_record_type
 
 
