@@ -20,10 +20,10 @@ from service.core.callers import BACKGROUND
 from service.data import routes as datasets
 from service.data.reading.formats.detection import SLOW_TO_LOAD
 from service.decisions import routes as decisions
+from service.decisions.batching import BatchedDecisions
 from service.decisions.inference import routes as inference
 from service.decisions.inference.translation import InferenceRequest
 from service.decisions.letters import load_letter_template
-from service.decisions.predict import answer_batch
 from service.decisions.schemas import PredictionRequest
 from service.decisions.store import look_up
 from service.identity.key_lookup import KeyLookup
@@ -35,7 +35,7 @@ from service.models.registry import Registry
 from service.platform import routes as operations
 from service.platform.audit import routes as audit
 from service.platform.context import Context
-from service.platform.http.batcher import Batcher
+from service.platform.batcher import Batcher
 from service.platform.http.bodies import BodyLimitMiddleware, check_declared_size
 from service.platform.http.openapi import add_schemas
 from service.platform.http.problems import ERROR_RESPONSES, handle_errors
@@ -156,8 +156,7 @@ async def _lifespan(settings: Settings, app: FastAPI) -> AsyncIterator[None]:
         state.has_keys = has_keys(database)
         state.stopping = _stopping()
         state.key_lookup = KeyLookup(database)
-        decide_batch = partial(answer_batch, database, state.registry)
-        state.predictions = Batcher(decide_batch, database.wait_seconds)
+        state.predictions = BatchedDecisions(database, state.registry)
         state.lookups = Batcher(partial(look_up, database), database.wait_seconds)
         for batcher in (state.key_lookup, state.predictions, state.lookups):
             stack.callback(batcher.close)

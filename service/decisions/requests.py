@@ -12,15 +12,18 @@ from service.core.errors import Forbidden
 from service.core.fields import MAX_INTEGER, NAME, trimmed
 from service.core.json_parsing import parse_json
 from service.core.size_limits import MAX_FEATURES, MAX_NAME_LENGTH, MAX_VALUE_LENGTH
-from service.core.values import MAX_NUMBER
+from service.core.values import MAX_NUMBER, as_number
 from service.decisions.schemas import MAX_APPLICATIONS, PredictionRequest
-from service.models.serving import Serving
+from service.models.serving import Asked, Serving
 from service.platform.context import Context
 from service.platform.db.idempotency import IdempotencyHeader, IdempotencyKey
 
 NEEDS_PREDICT = "This route needs a key with the scope predict, unless it is a dry run."
 NEEDS_MORE = f"A dry run needs a key with the scope {' or '.join(DRY_RUN)}."
 NUL = b"\\u0000"
+NULL_FIELDS: dict[str, Any] = dict.fromkeys(
+    ["application_id", "outcome", "costs", "applied_at", "realised_profit"]
+)
 
 
 class PredictRequest(NamedTuple):
@@ -39,6 +42,10 @@ class PredictRequest(NamedTuple):
     governed: bool = False
     # For the parts of a file, which must all get the same versions.
     serving: Serving | None = None
+
+    @property
+    def asked(self) -> Asked:
+        return Asked(self.model, self.version, self.dry_run, self.governed)
 
 
 Whole = Annotated[int, Meta(gt=-(2**53), lt=2**53)]
@@ -98,27 +105,50 @@ def parse_request(
     may_predict = caller.may(Scope.PREDICT)
     if not may_predict and b"dry_run" not in data:  # refused without the work of parsing
         raise Forbidden(NEEDS_PREDICT)
-    # An Idempotency-Key is stored with a digest of the pydantic form.
-    plain = None if idempotency else _parse_plain(data)
-    body = plain or parse_json(data, PredictionRequest)
+    body = _parse_plain(data) or parse_json(data, PredictionRequest)
     # A key that may only predict must not be able to avoid the log.
     if body.dry_run and not caller.may(*DRY_RUN):
         raise Forbidden(NEEDS_MORE)
     if not body.dry_run and not may_predict:
         raise Forbidden(NEEDS_PREDICT)
+    applications = [application.to_stored() for application in body.applications]
     key = None
-    if idempotency and isinstance(body, PredictionRequest) and not body.dry_run:
-        key = idempotency.key_for(body)
+    if idempotency and not body.dry_run:
+        key = idempotency.key_for(_content(body, applications))
     return PredictRequest(
         model=body.model,
         version=body.version,
-        applications=[application.to_stored() for application in body.applications],
+        applications=applications,
         caller=caller.name,
         idempotency_key=key,
         explain=body.explain,
         dry_run=body.dry_run,
         governed=context.settings.governed,
     )
+
+
+def _content(
+    body: PlainRequest | PredictionRequest, applications: list[dict[str, Any]]
+) -> dict[str, Any]:
+    """What a repeat shares with its first request. Its digest is stored, so it must not change."""
+    content = {
+        "model": body.model,
+        "version": body.version,
+        "applications": [_in_one_spelling(application) for application in applications],
+    }
+    return content | {"explain": True} if body.explain else content
+
+
+def _in_one_spelling(application: dict[str, Any]) -> dict[str, Any]:
+    """1 and 1.0 are the same number, and a field that is left out is null."""
+    spelled = NULL_FIELDS | application
+    spelled["features"] = {
+        name: as_number(value) if type(value) is float and value.is_integer() else value
+        for name, value in application["features"].items()
+    }
+    if costs := application.get("costs"):
+        spelled["costs"] = {name: amount + 0.0 for name, amount in costs.items()}
+    return spelled
 
 
 def _parse_plain(data: bytes) -> PlainRequest | None:

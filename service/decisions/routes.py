@@ -89,8 +89,7 @@ async def answer(
     """A small request joins a batch. A larger one would hold the others up, so it goes alone."""
     state = request.app.state
     if body.size <= SMALL_BYTES:
-        read = partial(parse_request, context, idempotency, body.joined())
-        found = await state.predictions.submit(read)
+        found = await state.predictions.answer(parse_request(context, idempotency, body.joined()))
     elif body.size <= LARGE_JSON_BYTES:
         found = await offload(
             request, answer_body, context, state.registry, idempotency, body, limits=IN_THREAD

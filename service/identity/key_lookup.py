@@ -7,7 +7,7 @@ from service.core.callers import Caller
 from service.core.errors import Unauthenticated
 from service.identity.keys import identify
 from service.platform.db.engine import Database
-from service.platform.http.batcher import Batcher
+from service.platform.batcher import Batcher
 
 MAX_CACHED = 1000
 

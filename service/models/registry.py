@@ -15,7 +15,7 @@ from service.core.input_rules import InputRule
 from service.data.reading.summary import Summary
 from service.models.artefacts import Artefact
 from service.models.manifest import unpack
-from service.models.serving import find_serving
+from service.models.serving import Serving, find_serving
 from service.models.upgrade import with_input_rules
 from service.models.versions import IS_RETIRED, TRAINED_ON, retired_error
 from service.platform.db.engine import OUTAGE_ERRORS, Database
@@ -53,8 +53,7 @@ class Registry:
         """The caller must have checked that the version exists."""
         key = name, number
         with suppress(KeyError):
-            self._cached.move_to_end(key)
-            return self._cached[key].artefact
+            return self._from_cache(key)
         # After an activation many requests miss the cache together; they share one load.
         with self._loading:
             loaded = self._cached.get(key) or self._load(name, number)
@@ -62,6 +61,21 @@ class Registry:
             while len(self._cached) > 1 and self._cached_bytes() > CACHED_BYTES:
                 self._cached.popitem(last=False)
             return loaded.artefact
+
+    def load_all(self, serving: Serving) -> dict[int, Artefact]:
+        return {number: self.load(serving.model, number) for number in serving.versions}
+
+    def all_if_loaded(self, serving: Serving) -> dict[int, Artefact] | None:
+        """It never waits, so the event loop may call it."""
+        with suppress(KeyError):
+            return {
+                number: self._from_cache((serving.model, number)) for number in serving.versions
+            }
+        return None
+
+    def _from_cache(self, key: tuple[str, int]) -> Artefact:
+        self._cached.move_to_end(key)
+        return self._cached[key].artefact
 
     def _cached_bytes(self) -> int:
         # A copy, since other threads reorder the cache without the lock.

@@ -11,6 +11,15 @@ from service.models.blockers import check_may_be_named
 from service.models.versions import check_can_decide, find_model
 
 
+class Asked(NamedTuple):
+    """The arguments of `find_serving`: all that the choice of versions takes from a request."""
+
+    model: str
+    version: int | None
+    dry_run: bool
+    governed: bool
+
+
 class Serving(NamedTuple):
     """The version that was named, or else the live one with its challenger."""
 

@@ -1,7 +1,7 @@
 """Answering a repeated request with its first reply.
 
 The reply is stored under a unique key, in the same transaction as the request's change. If two
-repeats race, the second transaction fails as a whole. That request then looks up the first reply.
+repeats race, the second stores nothing. That request then looks up the first reply.
 """
 
 import hashlib
@@ -11,16 +11,17 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from itertools import chain
-from typing import NamedTuple, TypeVar
+from operator import itemgetter
+from typing import Any, NamedTuple, TypeVar
 
 from pydantic import BaseModel
-from sqlalchemy import Connection, Row, bindparam, delete, exc, insert, select
+from sqlalchemy import Connection, Row, bindparam, delete, exc, select
 
 from service.core.errors import Conflict, InvalidInput, NotFound
 from service.core.iteration import chunks
 from service.core.notices import notice
 from service.platform.db.engine import Database
-from service.platform.db.tables import IS_ERASED_DECISION, decisions, now, replies
+from service.platform.db.tables import IS_ERASED_DECISION, as_bound, decisions, now, replies
 
 KEPT_FOR = timedelta(hours=48)
 DELETED_AT_ONCE = 1000
@@ -29,6 +30,14 @@ BY_KEYS = select(replies).where(replies.c.key_sha256.in_(bindparam("keys", expan
 ERASED_AMONG = select(decisions.c.decision_id).where(
     IS_ERASED_DECISION, decisions.c.decision_id.in_(bindparam("ids", expanding=True))
 )
+
+# As text, since building it with SQLAlchemy would add a fifth to the time of a decision.
+INSERT_NEW = (
+    "INSERT INTO replies (key_sha256, request_sha256, reply, created_at) VALUES {}"
+    " ON CONFLICT (key_sha256) DO NOTHING RETURNING key_sha256"
+)
+
+_sorted_json = json.JSONEncoder(sort_keys=True, check_circular=False).encode
 
 Reply = TypeVar("Reply", bound=BaseModel)
 
@@ -64,12 +73,11 @@ class IdempotencyHeader(NamedTuple):
     route: str
     key: str
 
-    def key_for(self, *request: bytes | BaseModel) -> IdempotencyKey:
+    def key_for(self, *request: bytes | BaseModel | dict[str, Any]) -> IdempotencyKey:
         """A parsed body is hashed by its content, so spacing and key order change nothing."""
         digest = hashlib.sha256()
         for part in request:
-            content = part if isinstance(part, bytes) else _canonical(part.model_dump())
-            digest.update(hashlib.sha256(content).digest())
+            digest.update(hashlib.sha256(_canonical(part)).digest())
         return IdempotencyKey(hashlib.sha256(_canonical(self)).hexdigest(), digest.hexdigest())
 
 
@@ -102,23 +110,35 @@ def with_erased_decisions(connection: Connection, rows: Sequence[Row]) -> set[st
     return {key for key, decision_ids in named.items() if not erased.isdisjoint(decision_ids)}
 
 
-def store_replies(connection: Connection, answered: Sequence[tuple[IdempotencyKey, str]]) -> None:
-    """Raises IntegrityError if a key was used meanwhile."""
+def store_new_replies(
+    connection: Connection, answered: Sequence[tuple[IdempotencyKey, str]]
+) -> list[bool]:
+    """Whether each was stored. One is not if its key was used before, or earlier in the list."""
+    if not answered:
+        return []
+    moment = as_bound(connection, now())
+    rows = [(key.key_sha256, key.request_sha256, reply, moment) for key, reply in answered]
     # In one order everywhere, or two transactions could each wait for a key of the other.
-    ordered = sorted(answered, key=lambda pair: pair[0].key_sha256)
-    rows = [
-        {"key_sha256": key.key_sha256, "request_sha256": key.request_sha256, "reply": reply}
-        for key, reply in ordered
-    ]
-    if rows:
-        connection.execute(insert(replies), rows)
+    rows.sort(key=itemgetter(0))
+    marker = "?" if connection.dialect.name == "sqlite" else "%s"
+    placeholders = ",".join([f"({marker},{marker},{marker},{marker})"] * len(rows))
+    values = tuple(chain.from_iterable(rows))
+    stored = set(connection.exec_driver_sql(INSERT_NEW.format(placeholders), values).scalars())
+    are_new = []
+    for key, _ in answered:
+        are_new.append(key.key_sha256 in stored)
+        stored.discard(key.key_sha256)
+    return are_new
 
 
 def store_reply(
     connection: Connection, idempotency_key: IdempotencyKey | None, reply: Reply
 ) -> Reply:
+    """Raises `Conflict` if the key was used meanwhile."""
     if idempotency_key:
-        store_replies(connection, [(idempotency_key, reply.model_dump_json())])
+        [is_new] = store_new_replies(connection, [(idempotency_key, reply.model_dump_json())])
+        if not is_new:
+            raise Conflict("A request with this Idempotency-Key was just answered; repeat it.")
     return reply
 
 
@@ -177,4 +197,7 @@ def delete_old_replies(database: Database) -> None:
 
 
 def _canonical(value: object) -> bytes:
-    return json.dumps(value, sort_keys=True).encode()
+    if isinstance(value, bytes):
+        return value
+    content = value.model_dump() if isinstance(value, BaseModel) else value
+    return _sorted_json(content).encode()

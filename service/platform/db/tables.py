@@ -1,5 +1,7 @@
 """The tables as they are today. Every change here needs a migration."""
 
+from collections.abc import Callable
+from functools import lru_cache
 import json
 from datetime import UTC, datetime
 from typing import Any
@@ -50,8 +52,13 @@ class Moment(TypeDecorator[datetime]):
 
 def as_bound(connection: Connection, moment: datetime) -> object:
     """A time as the driver takes it."""
-    convert = Moment().dialect_impl(connection.dialect).bind_processor(connection.dialect)
+    convert = _bind_processor(connection.dialect)
     return convert(moment) if convert else moment
+
+
+@lru_cache(16)
+def _bind_processor(dialect: Dialect) -> Callable[[datetime], object] | None:
+    return Moment().dialect_impl(dialect).bind_processor(dialect)
 
 
 def _in_utc(moment: datetime) -> datetime:

@@ -10,7 +10,7 @@ from sqlalchemy import event, update
 
 from service.platform.db import tables
 from service.platform.db.engine import Database
-from service.platform.db.idempotency import IdempotencyKey, delete_old_replies, store_replies
+from service.platform.db.idempotency import IdempotencyKey, delete_old_replies, store_new_replies
 from tests.service.support import (
     QUICK,
     applicant,
@@ -100,7 +100,7 @@ def test_keys_count_per_caller_are_not_used_up_by_a_refusal_and_last_a_day(live,
 def test_two_clean_ups_at_once_spare_a_fresh_reply(database, url):
     def store(key):
         with database.write() as connection:
-            store_replies(connection, [(IdempotencyKey(key, "request"), "{}")])
+            store_new_replies(connection, [(IdempotencyKey(key, "request"), "{}")])
 
     def overtake(*_):
         delete_old_replies(database)

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Generic, TypeVar
 
 from service.core.errors import Unavailable
+from service.platform.db.engine import OUTAGE_ERRORS
 
 MAX_BATCH = 128
 MAX_WAITING = 2000
@@ -45,29 +46,36 @@ class Batcher(Generic[Item, Result]):
     def close(self) -> None:
         self._thread.shutdown(wait=False)
 
+    async def results_of(self, items: list[Item]) -> Sequence[Result | Exception]:
+        async with asyncio.timeout(self._timeout_seconds):
+            return await asyncio.wrap_future(self._thread.submit(self._run, items))
+
     async def _run_batches(self) -> None:
         while self._waiting:
             await self._collect_arrivals()
-            oldest = self._waiting[:MAX_BATCH]
-            batch = [(item, future) for item, future in oldest if not future.cancelled()]
+            batch = self._waiting[:MAX_BATCH]
             del self._waiting[:MAX_BATCH]
-            try:
-                async with asyncio.timeout(self._timeout_seconds):
-                    items = [item for item, _ in batch]
-                    results = await asyncio.wrap_future(self._thread.submit(self._run, items))
-            except TimeoutError:  # those behind it would wait for the same thread
-                batch += self._waiting
-                self._waiting = []
-                results = [Unavailable(BUSY) for _ in batch]
-            except Exception as error:
-                results = [error] * len(batch)
-            for (_, future), result in zip(batch, results, strict=True):
-                if future.cancelled():
-                    continue
-                if isinstance(result, Exception):
-                    future.set_exception(result)
-                else:
-                    future.set_result(result)
+            await self._run_batch(batch)
+
+    async def _run_batch(self, batch: list[tuple[Item, asyncio.Future[Result]]]) -> None:
+        batch = [(item, future) for item, future in batch if not future.cancelled()]
+        if not batch:
+            return
+        results: Sequence[Result | Exception]
+        try:
+            results = await self.results_of([item for item, _ in batch])
+        except TimeoutError:  # those behind it would wait for the same thread
+            batch += self._waiting
+            self._waiting = []
+            results = [Unavailable(BUSY) for _ in batch]
+        except Exception as error:
+            if len(batch) > 1 and not isinstance(error, OUTAGE_ERRORS):
+                for waiting in batch:  # one item may be to blame, and must fail alone
+                    await self._run_batch([waiting])
+                return
+            results = [error] * len(batch)
+        for (_, future), result in zip(batch, results, strict=True):
+            _settle(future, result)
 
     async def _collect_arrivals(self) -> None:
         """Let the loop send the last replies and read what it has been sent, without any timer.
@@ -79,3 +87,12 @@ class Batcher(Generic[Item, Result]):
             counted = len(self._waiting)
             for _ in range(TURNS_TO_ARRIVE):
                 await asyncio.sleep(0)
+
+
+def _settle(future: asyncio.Future[Result], result: Result | Exception) -> None:
+    if future.cancelled():
+        return
+    if isinstance(result, Exception):
+        future.set_exception(result)
+    else:
+        future.set_result(result)

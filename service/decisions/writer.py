@@ -1,0 +1,88 @@
+"""Storing the decisions of several requests in one transaction."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from sqlalchemy import Connection
+
+from service.core.errors import ServiceError
+from service.decisions.engine import Action
+from service.decisions.requests import PredictRequest
+from service.models.serving import Asked, Serving, find_serving
+from service.platform.db.bulk_insert import insert_rows
+from service.platform.db.engine import Database
+from service.platform.db.idempotency import store_new_replies
+from service.platform.db.tables import as_bound, decisions, now
+
+# The fields of a decision that have columns of their own.
+OWN_COLUMNS = [
+    "decision_id",
+    "application_id",
+    "version",
+    "decision",
+    "probability_bad",
+    "score",
+    "expected_cost",
+]
+COLUMNS = [*OWN_COLUMNS, "model", "created_by", "application", "reply", "created_at"]
+
+
+class Answer(NamedTuple):
+    # A `Prediction` as JSON.
+    reply: bytes
+    # The actions that were stored. A repeat and a dry run have none.
+    stored: list[Action]
+
+
+class Decided(NamedTuple):
+    """A request whose answer may be sent once its rows are stored."""
+
+    request: PredictRequest
+    answer: Answer
+    # The values of `COLUMNS`, without the last.
+    rows: list[tuple]
+    # The versions that decided, if they were found before the request arrived.
+    assumed: Serving | None = None
+
+
+def store_decisions(database: Database, batch: Sequence[Decided]) -> list[bool]:
+    """Commit the decisions, with the replies that a repeated request would get.
+
+    False for a request of which nothing was stored: it is a repeat, or other versions serve it now.
+    """
+    with database.write() as connection:
+        current = _by_current_versions(connection, dict(enumerate(batch)))
+        accepted = _first_with_their_keys(connection, current)
+        moment = as_bound(connection, now())
+        rows = [(*row, moment) for decided in accepted.values() for row in decided.rows]
+        insert_rows(connection, decisions, COLUMNS, rows)
+    return [place in accepted for place in range(len(batch))]
+
+
+def _by_current_versions(connection: Connection, batch: dict[int, Decided]) -> dict[int, Decided]:
+    to_confirm = {decided.request.asked for decided in batch.values() if decided.assumed}
+    current = {asked: _serving_or_none(connection, asked) for asked in to_confirm}
+    return {
+        place: decided
+        for place, decided in batch.items()
+        if decided.assumed is None or decided.assumed == current[decided.request.asked]
+    }
+
+
+def _serving_or_none(connection: Connection, asked: Asked) -> Serving | None:
+    try:
+        return find_serving(connection, *asked)
+    except ServiceError:
+        return None
+
+
+def _first_with_their_keys(connection: Connection, batch: dict[int, Decided]) -> dict[int, Decided]:
+    """Store the replies, and leave out the requests whose Idempotency-Key was used before."""
+    answered = {
+        place: (decided.request.idempotency_key, decided.answer.reply.decode())
+        for place, decided in batch.items()
+        if decided.request.idempotency_key
+    }
+    are_new = store_new_replies(connection, list(answered.values()))
+    repeats = {place for place, is_new in zip(answered, are_new, strict=True) if not is_new}
+    return {place: decided for place, decided in batch.items() if place not in repeats}
