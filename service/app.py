@@ -34,8 +34,8 @@ from service.models.exports import routes as scorecards
 from service.models.registry import Registry
 from service.platform import routes as operations
 from service.platform.audit import routes as audit
-from service.platform.context import Context
 from service.platform.batcher import Batcher
+from service.platform.context import Context
 from service.platform.http.bodies import BodyLimitMiddleware, check_declared_size
 from service.platform.http.openapi import add_schemas
 from service.platform.http.problems import ERROR_RESPONSES, handle_errors

@@ -43,7 +43,7 @@ class Result(NamedTuple):
     p99: float
 
     def __str__(self) -> str:
-        return f"{self.rate:,.0f} a second, p50 {self.p50:.1f} ms, p99 {self.p99:.1f} ms"
+        return f"{self.rate:,.0f} a second, p50 {self.p50:.2f} ms, p99 {self.p99:.1f} ms"
 
 
 def load(

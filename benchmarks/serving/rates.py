@@ -19,7 +19,7 @@ from sklearn.svm import SVC
 
 from benchmarks.server import decide, post, train
 from benchmarks.serving import ours, peer
-from benchmarks.serving.load import Request, Result, load, median, summary
+from benchmarks.serving.load import CONNECTIONS, Request, Result, load, median, summary
 from cssvm.scoring import Encoder
 from service.core.application import Applications
 from service.core.training_data import TrainingData
@@ -31,7 +31,13 @@ from service.training.schemas import TrainingOptions
 
 ASKED = 1000
 BATCH = 100
-EARLIER = "The earlier release"
+# What is trained beside the service's RBF, which is named "loans".
+OTHER_MODELS = {"scorecard": {"svm": {"kernel": "scorecard"}}, "default": {}}
+MODEL_NAMES = {"RBF": "loans", "scorecard": "scorecard", "default": "default"}
+# Applications in a request, and connections.
+LOADS = ((1, 1), (1, CONNECTIONS), (BATCH, CONNECTIONS))
+
+Run = Callable[..., Result]
 
 
 def main(
@@ -48,38 +54,55 @@ def main(
     svm = SVC(C=ours.SVM["C"], gamma=ours.SVM["gamma"])
     svm.fit(encoder.encode(past.columns), past.good, weights)
     X = encoder.encode(data(new).columns)
-    ones, hundreds = ([slice(i, i + n) for i in range(0, ASKED, n)] for n in (1, BATCH))
-    singles, batches = ([ours.prediction(new[p]) for p in parts] for parts in (ones, hundreds))
-    bare, bare_batches = ([peer.inference(X[p]) for p in parts] for parts in (ones, hundreds))
 
     with ExitStack() as stack:
         databases = {"SQLite": None} | ({"PostgreSQL": postgresql} if postgresql else {})
-        services = {name: stack.enter_context(ours.service(url)) for name, url in databases.items()}
+        services = start_services(stack, databases, earlier)
         describe(services["SQLite"], new, svm.decision_function(X), len(svm.support_))
-        alone: dict[str, Callable[[int], Result]] = {}
-        batched: dict[str, Callable[[int], Result]] = {}
-        for setup in peer.SETUPS:
-            address = str(stack.enter_context(peer.mlserver(mlserver, svm, setup)).base_url)
-            alone[f"MLServer, {setup}"] = partial(load, address, bare)
-            batched[f"MLServer, {setup}"] = partial(load, address, bare_batches)
-        for name, service in services.items():
-            alone[name], batched[name] = (partial(service.load, r) for r in (singles, batches))
-            train(service.client, "loans", model="card", svm={"kernel": "scorecard"})
-            for loads, parts in ((alone, ones), (batched, hundreds)):
-                requests = [ours.prediction(new[part], "card") for part in parts]
-                loads[f"{name}, scorecard"] = partial(service.load, requests)
+        peers = {
+            f"MLServer, {setup}": stack.enter_context(peer.mlserver(mlserver, svm, setup))
+            for setup in peer.SETUPS
+        }
+        for size, connections in LOADS:
+            parts = [slice(start, start + size) for start in range(0, ASKED, size)]
+            bare = [peer.inference(X[part]) for part in parts]
+            runs = our_runs(services, [new[part] for part in parts])
+            for name, client in peers.items():
+                runs[name] = partial(load, str(client.base_url), bare)
+            print(f"{size} in a request, {connections} connected")
+            compare(runs, seconds, rounds, connections)
+        singles = [ours.prediction([loan]) for loan in new]
+        for name in databases:
+            while_training(name, services[name], singles, seconds)
+
+
+def start_services(
+    stack: ExitStack, databases: dict[str, str | None], earlier: Path | None
+) -> dict[str, ours.RunningService]:
+    services = {}
+    for name, url in databases.items():
+        services[name] = stack.enter_context(ours.service(url))
         if earlier:
-            old = stack.enter_context(ours.service(None, [str(earlier.absolute())]))
-            alone[EARLIER], batched[EARLIER] = (partial(old.load, r) for r in (singles, batches))
-        declines = [ours.prediction([loan | {"costs": {"gain": 0, "loss": 1}}]) for loan in new]
-        alone["SQLite, all declined for their terms"] = partial(services["SQLite"].load, declines)
-        alone["SQLite, Idempotency-Key"] = partial(
-            services["SQLite"].load, singles, idempotent=True
+            program = [str(earlier.absolute())]
+            services[f"{name}, earlier release"] = stack.enter_context(ours.service(url, program))
+    for service in services.values():
+        for model, options in OTHER_MODELS.items():
+            train(service.client, "loans", model=model, **options)
+    return services
+
+
+def our_runs(
+    services: dict[str, ours.RunningService], applications: list[list[dict]]
+) -> dict[str, Run]:
+    runs: dict[str, Run] = {}
+    for kind, model in MODEL_NAMES.items():
+        requests = [ours.prediction(part, model) for part in applications]
+        runs[f"{kind}, SQLite, Idempotency-Key"] = partial(
+            services["SQLite"].load, requests, idempotent=True
         )
-        compare("One application a request", alone, seconds, rounds)
-        compare(f"{BATCH} applications a request", batched, seconds, rounds)
         for name, service in services.items():
-            while_training(name, service, singles, seconds)
+            runs[f"{kind}, {name}"] = partial(service.load, requests)
+    return runs
 
 
 def data(loans: list[dict]) -> TrainingData:
@@ -101,18 +124,15 @@ def describe(
     )
 
 
-def compare(
-    title: str, runs: dict[str, Callable[[int], Result]], seconds: int, rounds: int
-) -> None:
+def compare(runs: dict[str, Run], seconds: int, rounds: int, connections: int) -> None:
     results = defaultdict(list)
     for run in runs.values():
-        run(1)
+        run(1, connections=connections)
     for _ in range(rounds):
         for name, run in runs.items():
-            results[name].append(run(seconds))
+            results[name].append(run(seconds, connections=connections))
     rates = {name: median(measured).rate for name, measured in results.items()}
     best = max(rate for name, rate in rates.items() if name.startswith("MLServer"))
-    print(title)
     for name, measured in results.items():
         default = rates[name] / rates["MLServer, default"]
         ratios = f"{default:.1f} times MLServer's default, {rates[name] / best:.1f} its best"
@@ -123,12 +143,11 @@ def while_training(
     name: str, service: ours.RunningService, singles: list[Request], seconds: int
 ) -> None:
     client = service.client
-    print(f"{name}, one connection: {service.load(singles, seconds, connections=1)}")
     job = post(client, "/train", json={"model": "other", "dataset": "loans"})["job_id"]
     while client.get(f"/jobs/{job}").json()["progress"] < 0.03:
         service.load(singles, 1, connections=1)
-    print(f"  during a training: {service.load(singles, seconds, connections=1)}")
-    print(f"  during it, 16 connections: {service.load(singles, seconds)}", flush=True)
+    print(f"{name}, during a training: {service.load(singles, seconds, connections=1)}")
+    print(f"  with {CONNECTIONS} connections: {service.load(singles, seconds)}", flush=True)
     post(client, f"/jobs/{job}/cancel")  # fails if the training ended too soon
 
 

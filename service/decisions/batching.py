@@ -6,18 +6,17 @@ transaction that stores it confirms them. So the usual request leaves the event 
 
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from functools import partial
 
-from service.core.errors import Conflict, InvalidInput, ServiceError
+from service.core.errors import ServiceError
 from service.decisions.predict import decide_requests, find_versions
 from service.decisions.requests import PredictRequest
 from service.decisions.writer import Answer, Decided, store_decisions
 from service.models.artefacts import Artefact
 from service.models.registry import Registry
 from service.models.serving import Asked, Serving
-from service.platform.db.engine import Database
 from service.platform.batcher import Batcher
+from service.platform.db.engine import Database
 
 # A batch that may take longer than this is decided in a thread, so that it stalls nobody else.
 EVENT_LOOP_SECONDS = 0.01

@@ -6,8 +6,9 @@ one request through them, and `batching` does so for many at once.
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache, partial
 from operator import attrgetter
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import msgspec
 
@@ -20,12 +21,10 @@ from service.decisions.schemas import Prediction
 from service.decisions.writer import OWN_COLUMNS, Answer, Decided, store_decisions
 from service.models.artefacts import Artefact
 from service.models.registry import Registry
-from service.models.serving import Asked, Serving, find_serving
+from service.models.serving import Serving, find_serving
 from service.platform.context import Context
 from service.platform.db.engine import Database
-from service.platform.db.idempotency import IdempotencyHeader, earlier_replies
-
-Result = TypeVar("Result")
+from service.platform.db.idempotency import IdempotencyHeader, StoredReply, earlier_replies
 
 _own_columns = attrgetter(*OWN_COLUMNS)
 _json = msgspec.json.Encoder().encode
@@ -46,19 +45,16 @@ def answer_body(
 
 def answer_request(database: Database, registry: Registry, request: PredictRequest) -> Answer:
     while True:  # a request that loses a race with its own repeat then finds the winner's reply
-        found: Serving | Answer = _only(find_versions(database, [request]))
+        [found] = find_versions(database, [request])
+        if isinstance(found, ServiceError):
+            raise found
         if isinstance(found, Answer):
             return found
-        decided = _only(decide_requests(found, registry.load_all(found), [request]))
-        if request.dry_run or _only(store_decisions(database, [decided])):
+        [decided] = decide_requests(found, registry.load_all(found), [request])
+        if isinstance(decided, ServiceError):
+            raise decided
+        if request.dry_run or all(store_decisions(database, [decided])):
             return decided.answer
-
-
-def _only(results: Sequence[Result | Exception]) -> Result:
-    [result] = results
-    if isinstance(result, Exception):
-        raise result
-    return result
 
 
 def find_versions(
@@ -66,28 +62,23 @@ def find_versions(
 ) -> list[Serving | Answer | ServiceError]:
     """The versions that serve each request now. A repeated request gets its first reply instead."""
     keys = [request.idempotency_key for request in requests if request.idempotency_key]
-    servings: dict[Asked, Serving] = {}
+    found: list[Serving | Answer | ServiceError] = []
     with database.read() as connection:
         earlier = earlier_replies(connection, keys)
-
-        def find(request: PredictRequest) -> Serving | Answer:
-            key = request.idempotency_key
-            first_reply = key.first_reply(earlier) if key else None
-            if first_reply:
-                return Answer(first_reply.encode(), [])
-            if request.serving:
-                return request.serving
-            if request.asked not in servings:
-                servings[request.asked] = find_serving(connection, *request.asked)
-            return servings[request.asked]
-
-        found: list[Serving | Answer | ServiceError] = []
+        serving_for = cache(partial(find_serving, connection))
         for request in requests:
             try:
-                found.append(find(request))
+                repeated = _first_answer(request, earlier)
+                found.append(repeated or request.serving or serving_for(*request.asked))
             except ServiceError as error:
                 found.append(error)
     return found
+
+
+def _first_answer(request: PredictRequest, earlier: dict[str, StoredReply]) -> Answer | None:
+    key = request.idempotency_key
+    first_reply = key.first_reply(earlier) if key else None
+    return Answer(first_reply.encode(), []) if first_reply else None
 
 
 class _Results(NamedTuple):

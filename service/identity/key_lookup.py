@@ -6,8 +6,8 @@ from typing import NamedTuple
 from service.core.callers import Caller
 from service.core.errors import Unauthenticated
 from service.identity.keys import identify
-from service.platform.db.engine import Database
 from service.platform.batcher import Batcher
+from service.platform.db.engine import Database
 
 MAX_CACHED = 1000
 

@@ -35,7 +35,7 @@ class _Loaded(NamedTuple):
 
 
 class Registry:
-    """Artefacts never change, so they are cached. Which one is live is read every time."""
+    """Artefacts never change, so they are cached. Which one is live is not."""
 
     def __init__(self, database: Database) -> None:
         self._database = database

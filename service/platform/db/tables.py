@@ -1,9 +1,9 @@
 """The tables as they are today. Every change here needs a migration."""
 
-from collections.abc import Callable
-from functools import lru_cache
 import json
+from collections.abc import Callable
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any
 
 from sqlalchemy import (

@@ -1,25 +1,23 @@
 """Requests that are answered together stay apart."""
 
-from concurrent.futures import ThreadPoolExecutor
-from sqlalchemy import select, update
-import time
-import threading
-from contextlib import closing
 import asyncio
 import json
-from functools import partial
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
-from sqlalchemy import event
+from sqlalchemy import event, select, update
 
 from service.core.application import Applications
 from service.core.errors import InvalidInput, NotFound, Unavailable
 from service.decisions import batching
 from service.decisions.requests import PredictRequest
 from service.models.registry import Registry
+from service.platform import batcher
 from service.platform.db import tables
 from service.platform.db.idempotency import IdempotencyHeader
-from service.platform import batcher
 from tests.service.support import applicant, book, change, count, expect, refusal
 
 

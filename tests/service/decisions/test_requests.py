@@ -1,12 +1,12 @@
 """The quick reader of requests, judged by the full one."""
 
-from service.decisions.schemas import PredictionRequest
-from service.core.json_parsing import parse_json
 import json
 import random
 
 from service.core.errors import InvalidInput
+from service.core.json_parsing import parse_json
 from service.decisions import requests
+from service.decisions.schemas import PredictionRequest
 from service.platform.db.idempotency import IdempotencyHeader
 from tests.service.support import context_of
 
