@@ -34,13 +34,14 @@ from service.core.fields import trimmed
 from service.core.iteration import chunks
 from service.core.loan_ages import months_between
 from service.data.application_ids import with_padded
-from service.decisions.rows import APPLICATION, APPLIED_ON, REPLY
+from service.decisions.rows import APPLICATION, APPLIED_ON, LOAN_TERMS
 from service.decisions.store import (
     FINAL_DECISION,
     OUTCOME_COUNTS,
     final_decision,
     outcome_counts,
     unindexed,
+    up_to,
 )
 from service.models.challenges import challenge_periods
 from service.models.versions import list_activations
@@ -273,7 +274,7 @@ def open_loans(
 
 def _is_open(last_review: int | None, last_outcome: int | None) -> ColumnElement[bool]:
     """For a row of `decisions`: it approves, and no report on its application id holds for it."""
-    known_reviews = [] if last_review is None else [reviews.c.id <= last_review]
+    known_reviews = [] if last_review is None else [up_to(reviews, last_review)]
     holds = outcome_counts(last_outcome) & ~_is_offered_again(*known_reviews)
     is_reported = exists().where(_IS_SAME_APPLICATION, holds)
     return (final_decision(*known_reviews) == "approve") & ~is_reported
@@ -284,20 +285,18 @@ def _loan_columns(with_application: bool) -> list[ColumnElement]:
         *decisions.c["id", "application_id", "version", "probability_bad"],
         DECIDED_ON,
         APPLIED_ON,
-        REPLY,
+        LOAN_TERMS,
         APPLICATION if with_application else null(),
     ]
 
 
 def _read_loans(connection: Connection, query: Select, with_application: bool) -> Iterator[Loan]:
     rows = connection.execute(query.execution_options(yield_per=1000))
-    for row_id, key, version, risk, decided_on, applied_on, reply, sent, *ending in rows:
-        if reply is None or (with_application and sent is None):
+    for row_id, key, version, risk, decided_on, applied_on, terms, sent, *ending in rows:
+        if terms is None or (with_application and sent is None):
             continue
-        # An erasure keeps only the month.
-        start = loan_start(applied_on or reply.get("applied_near"), decided_on)
-        costs = reply.get("costs_before_adjust") or reply["costs"]
-        source = reply["cost_source"]
+        costs, source, applied_near = terms
+        start = loan_start(applied_on or applied_near, decided_on)
         yield Loan(
             row_id, key, version, decided_on, start, risk, costs, source, sent or {}, *ending
         )
@@ -309,18 +308,10 @@ def count_ended_loans(connection: Connection, chosen: ColumnElement[bool]) -> in
     return connection.scalar(query) or 0
 
 
-def open_approvals(
-    chosen: ColumnElement[bool], last_review: int, last_outcome: int, by_version: bool
-) -> Select:
-    """A query for the `decided_on` of the loans that were open at those ids.
-
-    An id that was approved several times has its latest day. With `by_version` it counts once for
-    each version that approved it, and has a `version`.
-    """
-    version = [decisions.c.version] if by_version else []
-    query = select(*version, func.max(DECIDED_ON).label("decided_on"))
-    query = query.where(chosen, _is_open(last_review, last_outcome))
-    return query.group_by(decisions.c.application_id, *version)
+def open_approvals(chosen: ColumnElement[bool], last_review: int, last_outcome: int) -> Select:
+    """A query for the approvals of the loans that were open at those row ids."""
+    query = select(*decisions.c["application_id", "version"], DECIDED_ON.label("decided_on"))
+    return query.where(chosen, _is_open(last_review, last_outcome))
 
 
 def granting_or_latest(*chosen: ColumnElement[bool]) -> Select:

@@ -5,7 +5,7 @@ today's form, or as None if somebody has edited it out of shape.
 """
 
 from datetime import date, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -29,11 +29,14 @@ class _ReasonShape(msgspec.Struct):
     feature: str
     value: Value
     text: str
-    code: str
+    code: str = ""
 
 
 class _ReplyShape(msgspec.Struct):
-    """The keys that readers may rely on. Others pass unchecked, so a new one need not be listed."""
+    """The keys that readers may rely on. Others pass unchecked, so a new one need not be listed.
+
+    Those that `upgrade_reply` adds are optional, so that it also fits a reply as it is stored.
+    """
 
     rule: str
     expected_costs: dict[str, float]
@@ -41,9 +44,9 @@ class _ReplyShape(msgspec.Struct):
     cost_source: str
     reasons: list[_ReasonShape]
     warnings: list[str]
-    notices: list[dict[str, Any]]
-    reading: int
-    split: bool
+    notices: list[dict[str, Any]] = []
+    reading: int = 0
+    split: bool = False
     costs_before_adjust: _FourCosts | None = None
     applied_near: date | None = None
 
@@ -51,6 +54,26 @@ class _ReplyShape(msgspec.Struct):
 class _ApplicationShape(msgspec.Struct):
     features: dict[str, Value]
     costs: dict[str, float] | msgspec.UnsetType = msgspec.UNSET
+
+
+class _DatedShape(msgspec.Struct):
+    applied_at: Any = None
+
+
+class LoanTerms(NamedTuple):
+    """What a loan needs of its decision's reply."""
+
+    # Before any `adjust`.
+    costs: dict[str, float]
+    cost_source: str
+    # What an erasure has kept of `applied_at`.
+    applied_near: str | None
+
+
+def _loan_terms(reply: _ReplyShape) -> LoanTerms:
+    costs = msgspec.structs.asdict(reply.costs_before_adjust or reply.costs)
+    applied_near = reply.applied_near.isoformat() if reply.applied_near else None
+    return LoanTerms(costs, reply.cost_source, applied_near)
 
 
 def _checked_reply(reply: Any) -> dict[str, Any]:
@@ -66,15 +89,17 @@ def _checked_application(application: Any) -> dict[str, Any]:
     return application
 
 
-def _day_applied(application: Any) -> str | None:
-    applied_at = application.get("applied_at")
+def _day_applied(application: _DatedShape) -> str | None:
+    applied_at = application.applied_at
     return datetime.fromisoformat(applied_at).date().isoformat() if applied_at else None
 
 
 REPLY = decoded_json(decisions.c.reply, _checked_reply)
 APPLICATION = decoded_json(decisions.c.application, _checked_application)
 # The day of the application's `applied_at`, or None.
-APPLIED_ON = decoded_json(decisions.c.application, _day_applied).label("applied_on")
+APPLIED_ON = decoded_json(decisions.c.application, _day_applied, _DatedShape).label("applied_on")
+# None if the reply is damaged.
+LOAN_TERMS = decoded_json(decisions.c.reply, _loan_terms, _ReplyShape)
 
 
 def salvaged_reply(stored: object) -> dict[str, Any]:
@@ -91,7 +116,7 @@ def salvaged_features(stored_application: object) -> dict[str, Any]:
 def middle_of_month_applied(stored_application: object) -> str | None:
     """What an erasure keeps of `applied_at`, so that the loan stays in its vintage."""
     try:
-        day = _day_applied(stored_application)
+        day = _day_applied(msgspec.convert(stored_application, _DatedShape))
     except MALFORMED_ROW_ERRORS:
         return None
     return day and date.fromisoformat(day).replace(day=15).isoformat()

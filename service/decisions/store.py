@@ -11,8 +11,10 @@ from sqlalchemy import (
     Connection,
     RowMapping,
     Select,
+    Table,
     bindparam,
     exists,
+    false,
     func,
     select,
 )
@@ -50,6 +52,11 @@ def final_decision(*which_reviews: ColumnElement[bool]) -> ColumnElement[str]:
     return func.coalesce(latest_review(*which_reviews), decisions.c.decision)
 
 
+def up_to(table: Table, last_id: int) -> ColumnElement[bool]:
+    """For a row of the table. With 0, the database need not even look for one."""
+    return table.c.id <= last_id if last_id else false()
+
+
 def outcome_counts(through: int | None = None) -> ColumnElement[bool]:
     """For a row of `outcomes`: it is no withdrawal, and its loan's latest report up to that id."""
     later = outcomes.alias("later")
@@ -60,7 +67,7 @@ def outcome_counts(through: int | None = None) -> ColumnElement[bool]:
     )
     if through is None:
         return (outcomes.c.outcome != WITHDRAWN) & ~replaced
-    is_report = (outcomes.c.outcome != WITHDRAWN) & (outcomes.c.id <= through)
+    is_report = (outcomes.c.outcome != WITHDRAWN) & up_to(outcomes, through)
     return is_report & ~replaced.where(later.c.id <= through)
 
 

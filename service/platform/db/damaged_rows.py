@@ -42,9 +42,12 @@ def lenient_columns(table: Table) -> list[ColumnElement]:
     return columns
 
 
-def decoded_json(column: Column, decode: Processor) -> Label:
-    """A JSON column to select. Its parsed value goes through `decode`. Any failure gives None."""
-    return type_coerce(cast(column, Text), _DecodedJson(decode)).label(column.name)
+def decoded_json(column: Column, decode: Processor, shape: Any = Any) -> Label:
+    """A JSON column to select. Its parsed value goes through `decode`. Any failure gives None.
+
+    With a msgspec struct as the `shape`, the keys that it lacks are skipped, which is far quicker.
+    """
+    return type_coerce(cast(column, Text), _DecodedJson(decode, shape)).label(column.name)
 
 
 def json_or_null(connection: Connection, column: ColumnElement) -> ColumnElement:
@@ -80,22 +83,23 @@ class _DecodedJson(TypeDecorator):
     impl = Text
     cache_ok = True
 
-    def __init__(self, decode: Processor) -> None:
+    def __init__(self, decode: Processor, shape: Any) -> None:
         super().__init__()
         self.decode = decode
+        self.shape = shape
+        self._parser = msgspec.json.Decoder(shape)
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
         if value is None:  # from an outer join
             return None
         try:
-            return self.decode(_parse_json(value))
+            return self.decode(self._parse(value))
         except MALFORMED_ROW_ERRORS:
             return None
 
-
-def _parse_json(text: str) -> Any:
-    try:
-        return msgspec.json.decode(text)
-    except msgspec.DecodeError:
-        # The slower parser also reads all that `json.dumps` writes: NaN, and lone surrogates.
-        return json.loads(text)
+    def _parse(self, text: str) -> Any:
+        try:
+            return self._parser.decode(text)
+        except msgspec.DecodeError:
+            # The slower parser also reads all that `json.dumps` writes: NaN, and lone surrogates.
+            return msgspec.convert(json.loads(text), self.shape)

@@ -1,7 +1,7 @@
 """A model's alerts and its rates by group, from its loans and its last 30 days' decisions."""
 
 from collections.abc import Iterator, Sequence
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, time, timedelta
 
 import numpy as np
 from sqlalchemy import Connection, Row, func, select
@@ -9,6 +9,7 @@ from sqlalchemy import Connection, Row, func, select
 from cssvm.limits import Rate
 from service.core.notices import Notice
 from service.decisions.inputs import read_feature
+from service.decisions.store import unindexed
 from service.models.artefacts import Artefact
 from service.models.metrics import ActionRates
 from service.models.registry import Registry
@@ -45,7 +46,7 @@ def check_recent(
             return [], []
         numbers = filter(None, (found.active_version, found.challenger_version))
         serving = [get_version(connection, model, number) for number in numbers]
-        rows, population = _recent_decisions(connection, model, start)
+        rows, population = _recent_decisions(connection, model, start, totals)
     live = serving[0]
     artefact = registry.load(model, live.version)
     approved = np.array([row.decision == "approve" for row in rows], bool)
@@ -81,11 +82,17 @@ def _mark_as_sampled(alerts: list[Alert], rates: list[GroupRates], population: i
 
 
 def _recent_decisions(
-    connection: Connection, model: str, start: datetime
+    connection: Connection, model: str, start: datetime, totals: Totals
 ) -> tuple[list[Row], int | None]:
     """One for each application id. If they are a sample, also the count of all decisions."""
     recent = (decisions.c.model == model) & (decisions.c.created_at >= start)
-    count = connection.scalar(select(func.count()).where(recent)) or 0
+    next_day = datetime.combine(start + timedelta(days=1), time(), UTC)
+    on_first_day = select(func.count()).where(
+        unindexed(decisions.c.model) == model,
+        decisions.c.created_at >= start,
+        decisions.c.created_at < next_day,
+    )
+    count = connection.execute(on_first_day).scalar_one() + totals.decisions_since(next_day.date())
     sample = sample_decisions(connection, recent, count)
     return list({row.application_id: row for row in sample}.values()), sampled_from(count)
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
-from sqlalchemy import ColumnElement, Connection, Row, func, select
+from sqlalchemy import ColumnElement, Connection, Row, select
 
 from service.core.values import Value
 from service.decisions.inputs import READING, read_feature
@@ -18,10 +18,11 @@ from service.portfolio.monitoring.schemas import Drift
 
 # From more decisions than this, a random sample of about this size is taken.
 MAX_ROWS = 5000
-# The last hex digits of a decision's UUID are random. Sampling by them is repeatable.
-DIGITS = 6
-UUID_LENGTH = 36
-DRAW = func.substr(decisions.c.decision_id, UUID_LENGTH - DIGITS + 1)
+# Fibonacci hashing spreads the row ids evenly below DRAWS. The sample is repeatable, and SQLite
+# finds it in an index, without reading the other decisions.
+DRAWS = 2**24
+GOLDEN_STEP = 10_368_889
+DRAW = decisions.c.id % DRAWS * GOLDEN_STEP % DRAWS
 
 
 def drift(
@@ -59,8 +60,8 @@ def sample_decisions(connection: Connection, chosen: ColumnElement[bool], count:
     columns = decisions.c["id", "application_id", "version", "decision", "score", "probability_bad"]
     query = select(*columns, APPLICATION, REPLY).where(chosen)
     if count > MAX_ROWS:
-        threshold = 16**DIGITS * MAX_ROWS // count
-        query = query.where(f"{threshold:0{DIGITS}x}" > DRAW)
+        threshold = DRAWS * MAX_ROWS // count
+        query = query.where(threshold > DRAW)
     rows = [row for row in connection.execute(query) if row.application and row.reply]
     return sorted(rows, key=lambda row: row.id)
 
@@ -75,11 +76,10 @@ def binned(artefact: Artefact, rows: Sequence[Row]) -> dict[str, tuple[Bins, lis
     features = {}
     for name, bins in zip(artefact.scorer.encoder.types, all_bins, strict=False):
         values: list[Value] = []
+        sources = set(artefact.derived.sources([name]))
         for reading, applications in by_reading.items():
             # A feature without points need not be sent.
-            having_it = [
-                sent for sent in applications if artefact.derived.is_among(name, sent["features"])
-            ]
+            having_it = [sent for sent in applications if sources <= sent["features"].keys()]
             values += read_feature(artefact, name, having_it, reading)
         if values:
             features[name] = (bins, values)

@@ -1,19 +1,20 @@
 """All that monitoring works out for a model. A large model's figures are kept and updated."""
 
+import itertools
 import logging
 import threading
 from contextlib import AbstractContextManager, suppress
 from datetime import datetime, timedelta
 
 from pydantic import BaseModel
-from sqlalchemy import Connection, delete, insert, select, update
+from sqlalchemy import Connection, delete, func, insert, select, update
 
 from service.models.registry import Registry
 from service.models.versions import find_model
 from service.platform.audit.chain import lock_chain
 from service.platform.context import Context
 from service.platform.db.engine import OUTAGE_ERRORS, Database
-from service.platform.db.tables import models, monitoring, now
+from service.platform.db.tables import decisions, models, monitoring, now, outcomes
 from service.platform.processes.background import in_background
 from service.platform.processes.limited import run_limited
 from service.platform.processes.work import Work
@@ -23,23 +24,31 @@ from service.portfolio.monitoring.challenger import compare_latest
 from service.portfolio.monitoring.changes import Checkpoint, has_changed, has_removed_data
 from service.portfolio.monitoring.drift import MAX_ROWS, drift
 from service.portfolio.monitoring.schemas import Alert, Comparison, Drift, GroupRates
-from service.portfolio.monitoring.totals import Totals
+from service.portfolio.monitoring.totals import Marks, Totals, has_new_rows
 
 # With fewer decisions, all but the baselines is worked out afresh on each call.
 LARGE = 20_000
-POLL_SECONDS = 10
+POLL_SECONDS = 1
+# While few rows arrive, the background looks at the models only on every tenth poll.
+FEW_ROWS = 1000
+QUIET_POLLS = 10
+# It adds up this many new decisions and outcomes at once, so that a caller has few left to add.
+BACKLOG = 10_000
 # If anything has changed, the background renews the alerts at the first age, and a caller at the
 # second.
 DUE = timedelta(seconds=25)
 STALE = timedelta(seconds=60)
 # A drift that comes from a sample is kept until its decisions have grown by this factor.
 GROWTH = 1.1
+ALWAYS_KEPT = ("marks", "baselines", "checkpoint")
 
 logger = logging.getLogger(__name__)
 
 
 class ModelFigures(BaseModel):
     totals: Totals = Totals()
+    # Those of the totals. They are kept for a small model too.
+    marks: Marks = Marks()
     # By month and version, with the number of decisions that there then were.
     drifts: dict[str, dict[int, tuple[int, Drift]]] = {}
     baselines: KeptBaselines = {}
@@ -76,8 +85,15 @@ def background_figures(context: Context) -> AbstractContextManager[None]:
     """Update the figures in a thread, so that /metrics and other callers have little left to do."""
 
     def repeat(stop: threading.Event) -> None:
-        while not stop.wait(POLL_SECONDS):
+        rows_seen = 0
+        for poll in itertools.count(1):
+            if stop.wait(POLL_SECONDS):
+                return
             try:
+                rows = _newest_rows(context.database)
+                if poll % QUIET_POLLS and rows < rows_seen + FEW_ROWS:
+                    continue
+                rows_seen = rows
                 if find_outdated(context.database):
                     # In a child, since here it would hold the GIL against decisions.
                     run_limited(Work(store_figures), context, stop)
@@ -86,6 +102,15 @@ def background_figures(context: Context) -> AbstractContextManager[None]:
                     logger.warning("Monitoring failed, and will be tried again", exc_info=True)
 
     return in_background("monitoring", repeat)
+
+
+def _newest_rows(database: Database) -> int:
+    """A number that grows with each decision and outcome."""
+    with database.read() as connection:
+        newest = (
+            connection.scalar(select(func.max(table.c.id))) for table in (decisions, outcomes)
+        )
+        return sum(filter(None, newest))
 
 
 def store_figures(context: Context) -> None:
@@ -103,13 +128,16 @@ def store_figures(context: Context) -> None:
 
 
 def find_outdated(database: Database) -> list[str]:
-    """The models that are due for a check and have changed. The others are marked as checked."""
+    """The models with a backlog, and those that are due for a check and have changed.
+
+    One that is due and unchanged is marked as checked.
+    """
     is_old = monitoring.c.checked_at < now() - DUE
     is_new = monitoring.c.checked_at.is_(None) & models.c.active_version.is_not(None)
     due = select(models.c.name, monitoring.c.figures["checkpoint"]).outerjoin(monitoring)
-    outdated = []
     unchanged = []
     with database.read() as connection:
+        outdated = _with_backlog(connection)
         for model, stored in connection.execute(due.where(is_old | is_new)).all():
             if has_changed(connection, model, Checkpoint(**stored) if stored else None):
                 outdated.append(model)
@@ -121,7 +149,16 @@ def find_outdated(database: Database) -> list[str]:
         is_free = monitoring.c.model.in_(free.with_for_update(skip_locked=True).correlate(None))
         with database.write() as connection:
             connection.execute(update(monitoring).where(is_free).values(checked_at=now()))
-    return outdated
+    return list(dict.fromkeys(outdated))
+
+
+def _with_backlog(connection: Connection) -> list[str]:
+    kept = connection.execute(select(monitoring.c.model, monitoring.c.figures["marks"])).all()
+    return [
+        model
+        for model, marks in kept
+        if has_new_rows(connection, model, Marks(*marks or ()), BACKLOG)
+    ]
 
 
 def _update(
@@ -133,6 +170,7 @@ def _update(
     max_age: timedelta,
 ) -> None:
     figures.totals.update(database, model)
+    figures.marks = figures.totals.marks
     for month, by_version in figures.totals.sums.items():
         kept = figures.drifts.setdefault(month, {})
         for version, sums in by_version.items():
@@ -174,7 +212,7 @@ def _stored(database: Database, model: str) -> tuple[ModelFigures, Checkpoint]:
 def _store(database: Database, model: str, figures: ModelFigures, start: Checkpoint) -> None:
     stored = figures.model_dump(mode="json")
     is_large = figures.totals.decisions >= LARGE
-    kept = stored if is_large else {name: stored[name] for name in ("baselines", "checkpoint")}
+    kept = stored if is_large else {name: stored[name] for name in ALWAYS_KEPT}
     row = {"model": model, "checked_at": figures.checked_at, "alerts": stored["alerts"]}
     with database.write() as connection:
         find_model(connection, model, lock=True)

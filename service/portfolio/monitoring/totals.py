@@ -4,10 +4,14 @@ Decisions, reviews and outcomes are only ever added, and an erasure keeps their 
 row ids fix a moment, and totals can be brought up to date from the ids that have new rows:
 
     totals now = totals then + (those ids' totals now) - (those ids' totals then)
+
+Most new decisions are their id's first, and have no review or outcome yet. So all of them are added
+as if that were so, straight from the log. Only the other ids are then looked up and put right.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import date
 from itertools import chain
 from typing import NamedTuple, Self
 
@@ -16,16 +20,17 @@ from sqlalchemy import (
     BigInteger,
     ColumnElement,
     Connection,
-    Text,
-    cast,
+    Row,
     func,
     literal,
     select,
+    union_all,
 )
 
 from service.core.application import MONTH_LENGTH
 from service.core.iteration import chunks
 from service.decisions.loans import (
+    DECIDED_ON,
     KnownOutcomes,
     Loan,
     ended_loans,
@@ -33,21 +38,19 @@ from service.decisions.loans import (
     open_approvals,
     open_loans,
 )
-from service.decisions.store import final_decision, unindexed
+from service.decisions.store import final_decision, unindexed, up_to
 from service.platform.audit.sealing import newest_settled
 from service.platform.db.engine import Database, prefer_indexes
 from service.platform.db.tables import decisions, outcomes, reviews
 from service.portfolio.monitoring.cohorts import CohortSums
 
-# If the rows have grown by this factor, starting again is quicker than updating.
-START_AGAIN = 1.3
+# With more ids to put right than this share of the decisions, starting again is quicker.
+START_AGAIN = 0.3
 # A larger amount, such as a mistyped profit, has cost its sum too much precision to be subtracted.
 MAX_SUBTRACTED = 1e12
 # The version under which open loans are counted across all versions.
 ALL = 0
 LOANS_AT_ONCE = 10_000
-# Both databases write a time as ISO text in UTC.
-MONTH = func.substr(cast(decisions.c.created_at, Text), 1, MONTH_LENGTH)
 
 # The month, the version, the figure's name, and an amount to add to it.
 Part = tuple[str, int, str, float]
@@ -67,6 +70,25 @@ class Marks(NamedTuple):
         return cls(newest_settled(connection), review or 0, outcome or 0)
 
 
+class Selection(NamedTuple):
+    """A model's decisions after one row id and up to the marks, as they stood at the marks."""
+
+    model: str
+    marks: Marks
+    after: int = 0
+    # Only those of these applications.
+    ids: list[str] | None = None
+
+    @property
+    def condition(self) -> ColumnElement[bool]:
+        rows = _id(self.after + 1), _id(self.marks.decision)
+        if self.ids is None:
+            return (decisions.c.model == self.model) & decisions.c.id.between(*rows)
+        # Adding 0 stops a planner without statistics from preferring the primary key's index.
+        in_rows = (unindexed(decisions.c.model) == self.model) & (decisions.c.id + 0).between(*rows)
+        return in_rows & decisions.c.application_id.in_(self.ids)
+
+
 class Totals(BaseModel):
     marks: Marks = Marks()
     known: KnownOutcomes | None = None
@@ -74,6 +96,7 @@ class Totals(BaseModel):
     reported_through: int = 0
     # By month, version and name.
     sums: dict[str, dict[int, dict[str, float]]] = {}
+    decisions_by_day: dict[str, int] = {}
     cohorts: CohortSums = CohortSums()
 
     def of(self, month: str, version: int | None = None) -> dict[str, float]:
@@ -91,7 +114,11 @@ class Totals(BaseModel):
 
     @property
     def decisions(self) -> int:
-        return round(sum(self.of(month)["decisions"] for month in self.sums))
+        return sum(self.decisions_by_day.values())
+
+    def decisions_since(self, first_day: date) -> int:
+        first = first_day.isoformat()
+        return sum(count for day, count in self.decisions_by_day.items() if day >= first)
 
     def update(self, database: Database, model: str) -> None:
         then = self.marks
@@ -101,7 +128,14 @@ class Totals(BaseModel):
             self._catch_up(connection, model, then)
 
     def _catch_up(self, connection: Connection, model: str, then: Marks) -> None:
-        if sum(self.marks) > START_AGAIN * sum(then):
+        if not self.decisions:
+            self._start_again(connection, model)
+            return
+        prefer_indexes(connection)
+        new = Selection(model, Marks(decision=self.marks.decision), after=then.decision)
+        changed = _reviewed_or_reported(connection, model, then, self.marks)
+        changed |= _decided_before(connection, new)
+        if len(changed) > START_AGAIN * self.decisions:
             self._start_again(connection, model)
             return
         if _has_new_reports(connection, model, then, self.marks):
@@ -110,12 +144,14 @@ class Totals(BaseModel):
                 self._start_again(connection, model)
                 return
             self._note_reports(connection, known, then)
-        prefer_indexes(connection)
-        for ids in chunks(sorted(_changed_ids(connection, model, then, self.marks))):
-            if self._add(connection, model, then, list(ids), -1) > MAX_SUBTRACTED:
+        self._add(connection, new, 1)
+        for ids in chunks(sorted(changed)):
+            counted = Selection(model, then, ids=ids), new._replace(ids=ids)
+            largest = max(self._add(connection, part, -1) for part in counted)
+            if largest > MAX_SUBTRACTED:
                 self._start_again(connection, model)
                 return
-            self._add(connection, model, self.marks, list(ids), 1)
+            self._add(connection, Selection(model, self.marks, ids=ids), 1)
 
     def _note_reports(
         self, connection: Connection, known: KnownOutcomes | None, then: Marks
@@ -138,18 +174,21 @@ class Totals(BaseModel):
         self.known = known_outcomes(connection, model, self.marks.outcome)
         self.reported_through = self._last_covered_decision(connection)
         self.sums = {}
+        self.decisions_by_day = {}
         self.cohorts = CohortSums()
-        self._add(connection, model, self.marks, None, 1)
+        self._add(connection, Selection(model, self.marks), 1)
 
-    def _add(
-        self, connection: Connection, model: str, marks: Marks, ids: list[str] | None, sign: int
-    ) -> float:
-        """Add what these application ids, or all, had at that moment. Return the largest amount."""
-        chosen = _decisions_of(model, ids, marks)
-        parts = list(_decision_parts(connection, chosen, marks))
-        if not parts:
+    def _add(self, connection: Connection, selection: Selection, sign: int) -> float:
+        """Return the largest amount."""
+        model = selection.model
+        marks = selection.marks
+        chosen = selection.condition
+        counts = _decision_counts(connection, chosen, marks)
+        if not counts:
             return 0
-        parts += _open_loan_parts(connection, chosen, marks)
+        for day, *_, count in counts:
+            self.decisions_by_day[day] = self.decisions_by_day.get(day, 0) + sign * count
+        parts = chain(_decision_parts(counts), _open_loan_parts(connection, chosen, marks))
         largest = self._add_parts(parts, sign)
         ended = ended_loans(connection, chosen, last_outcome=marks.outcome)
         still_open = open_loans(
@@ -170,39 +209,61 @@ class Totals(BaseModel):
         return largest
 
 
+def has_new_rows(connection: Connection, model: str, since: Marks, number: int) -> bool:
+    """Whether the model has had at least that many decisions and outcomes since."""
+    decided = (
+        select(decisions.c.id).filter_by(model=model).where(decisions.c.id > _id(since.decision))
+    )
+    reported = select(outcomes.c.id).where(
+        unindexed(outcomes.c.model) == model, outcomes.c.id > _id(since.outcome)
+    )
+    rows = union_all(decided, reported).limit(number).subquery()
+    return connection.scalar(select(func.count()).select_from(rows)) == number
+
+
 def _has_new_reports(connection: Connection, model: str, then: Marks, now: Marks) -> bool:
     is_new = outcomes.c.id.between(_id(then.outcome + 1), _id(now.outcome))
     reports = select(outcomes.c.id).where(is_new, unindexed(outcomes.c.model) == model)
     return connection.scalar(reports.limit(1)) is not None
 
 
-def _changed_ids(connection: Connection, model: str, then: Marks, now: Marks) -> set[str]:
-    """The application ids with a decision, review or outcome between the two moments."""
+def _reviewed_or_reported(connection: Connection, model: str, then: Marks, now: Marks) -> set[str]:
+    """The application ids with a review or an outcome between the two moments."""
     ids = select(decisions.c.application_id).where(unindexed(decisions.c.model) == model)
-    sources = {decisions: ids, reviews: ids.join(reviews), outcomes: ids.join(outcomes)}
-    changed: set[str] = set()
-    for (table, query), low, high in zip(sources.items(), then, now, strict=True):
-        is_new = table.c.id.between(_id(low + 1), _id(high))
-        changed.update(connection.scalars(query.where(is_new)))
-    return changed
+    is_new_review = reviews.c.id.between(_id(then.review + 1), _id(now.review))
+    is_new_outcome = outcomes.c.id.between(_id(then.outcome + 1), _id(now.outcome))
+    reviewed = connection.scalars(ids.join(reviews).where(is_new_review)).all()
+    reported = connection.scalars(ids.join(outcomes).where(is_new_outcome)).all()
+    return {*reviewed, *reported}
 
 
-def _decisions_of(model: str, ids: list[str] | None, marks: Marks) -> ColumnElement[bool]:
-    chosen = decisions.c.model == model
-    if ids is not None:
-        chosen = (unindexed(decisions.c.model) == model) & decisions.c.application_id.in_(ids)
-    # Adding 0 stops a planner without statistics from preferring the primary key's index.
-    return chosen & (decisions.c.id + 0 <= _id(marks.decision))
+def _decided_before(connection: Connection, new: Selection) -> set[str]:
+    """The application ids among the new decisions that also have an earlier one."""
+    earlier = decisions.alias("earlier")
+    found = select(earlier.c.id).where(
+        earlier.c.application_id == decisions.c.application_id,
+        earlier.c.id + 0 <= _id(new.after),
+        unindexed(earlier.c.model) == new.model,
+    )
+    # PostgreSQL may turn EXISTS into a join with the whole log. This stays a lookup for each row.
+    has_earlier = found.limit(1).scalar_subquery().is_not(None)
+    ids = select(decisions.c.application_id).where(new.condition, has_earlier)
+    return set(connection.scalars(ids))
 
 
-def _decision_parts(
+def _decision_counts(
     connection: Connection, chosen: ColumnElement[bool], marks: Marks
-) -> Iterator[Part]:
-    final = final_decision(reviews.c.id <= marks.review).label("final")
-    columns = select(MONTH.label("month"), decisions.c.version, decisions.c.decision, final)
+) -> Sequence[Row]:
+    """Rows of a day, a version, an action, the final action, and how many decisions have those."""
+    final = final_decision(up_to(reviews, marks.review)).label("final")
+    columns = select(DECIDED_ON.label("day"), decisions.c.version, decisions.c.decision, final)
     rows = columns.where(chosen).subquery()
-    counts = select(rows, func.count()).group_by(*rows.c)
-    for month, version, action, final_action, count in connection.execute(counts):
+    return connection.execute(select(rows, func.count()).group_by(*rows.c)).all()
+
+
+def _decision_parts(counts: Iterable[Row]) -> Iterator[Part]:
+    for day, version, action, final_action, count in counts:
+        month = day[:MONTH_LENGTH]
         yield month, version, "decisions", count
         yield month, version, action, count
         if final_action == "refer":
@@ -214,15 +275,21 @@ def _decision_parts(
 def _open_loan_parts(
     connection: Connection, chosen: ColumnElement[bool], marks: Marks
 ) -> Iterator[Part]:
-    """They are added up in SQL, since nearly all of a large book may be open."""
-    for by_version in (False, True):
-        loans = open_approvals(chosen, marks.review, marks.outcome, by_version).subquery().c
-        month = func.substr(loans.decided_on, 1, MONTH_LENGTH).label("month")
-        version = (loans.version if by_version else literal(ALL)).label("version")
-        rows = select(month, version).subquery()
-        counts = select(rows, func.count()).group_by(*rows.c)
-        for decided_in, number, count in connection.execute(counts):
-            yield decided_in, number, "open_loans", count
+    """They are added up in SQL, since nearly all of a large book may be open.
+
+    An id that was approved several times counts in its latest month, once for each version that
+    approved it, and once among all versions.
+    """
+    approvals = (
+        open_approvals(chosen, marks.review, marks.outcome).cte().prefix_with("MATERIALIZED").c
+    )
+    month = func.substr(func.max(approvals.decided_on), 1, MONTH_LENGTH).label("month")
+    by_version = select(month, approvals.version).group_by(*approvals["application_id", "version"])
+    of_all = select(month, literal(ALL)).group_by(approvals.application_id)
+    loans = union_all(by_version, of_all).subquery()
+    counts = select(loans, func.count()).group_by(*loans.c)
+    for decided_in, version, count in connection.execute(counts):
+        yield decided_in, version, "open_loans", count
 
 
 def _ended_loan_parts(loans: Iterable[Loan]) -> Iterator[Part]:

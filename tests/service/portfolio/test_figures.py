@@ -6,7 +6,8 @@ import pytest
 from sqlalchemy import select, update
 
 from service.platform.db import tables
-from service.portfolio.monitoring import drift, figures
+from service.portfolio.monitoring import alerts, drift, figures
+from service.portfolio.monitoring.totals import Totals
 from tests.service.console.support import text
 from tests.service.support import approvable, book, change, count, expect, new_applications
 
@@ -64,6 +65,37 @@ def test_another_models_changes_leave_the_figures_alone(trained, database, conte
     expect(trained.post_review(decision, "approve"))
     expect(trained.post_outcomes(("a", "bad"), model="other"))
     assert outdated(database) == ["other"]
+
+
+@pytest.mark.parametrize("large", [1, 1000])
+def test_a_backlog_is_added_up_before_the_alerts_are_due(
+    live, database, context, monkeypatch, large
+):
+    monkeypatch.setattr(figures, "LARGE", large)
+    monkeypatch.setattr(figures, "BACKLOG", 4)
+    live.decide(approvable("a"))
+    figures.store_figures(context)
+    live.decide(*map(approvable, "bcd"))
+    assert figures.find_outdated(database) == []
+    expect(live.post_outcomes(("a", "bad")))
+    assert figures.find_outdated(database) == ["default"]
+    figures.store_figures(context)
+    assert figures.find_outdated(database) == []
+
+
+def test_the_last_thirty_days_are_counted_to_the_minute(live, database, monkeypatch):
+    monkeypatch.setattr(drift, "MAX_ROWS", 10)
+    ages = {"outside": timedelta(30, 60), "inside": timedelta(30, -60), "later": timedelta(29)}
+    live.decide(*map(approvable, ages), *new_applications(20))
+    for key, age in ages.items():
+        its_row = update(tables.decisions).filter_by(application_id=key)
+        change(database, its_row.values(created_at=tables.now() - age))
+    totals = Totals()
+    totals.update(database, "default")
+    with database.read() as connection:
+        start = tables.now() - alerts.PERIOD
+        _, count = alerts._recent_decisions(connection, "default", start, totals)
+    assert count == 22
 
 
 def test_unchanged_alerts_do_not_look_old_in_the_metrics(live, database, context):

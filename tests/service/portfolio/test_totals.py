@@ -45,6 +45,7 @@ def test_totals_that_are_kept_up_to_date_equal_fresh_ones(trained, database):
             for totals in (kept, fresh):
                 totals.update(database, "default")
             assert flat(kept) == pytest.approx(flat(fresh))
+            assert kept.decisions_by_day == fresh.decisions_by_day
             assert flat_cohorts(kept) == pytest.approx(flat_cohorts(fresh))
     assert {"overridden", "resolved", "refer", "open_loans"} <= {name for *_, name in flat(kept)}
 
@@ -70,3 +71,20 @@ def test_a_huge_profit_that_was_corrected_leaves_no_trace(live, database):
         expect(live.post_outcomes(("a", "good", 100.37), ("b", "good", profit)))
         kept.update(database, "default")
     assert kept.of(max(kept.sums))["realised_cost"] == pytest.approx(-150.37)
+
+
+def test_new_decisions_count_once_whatever_else_their_ids_have(live, database):
+    kept = Totals()
+    live.decide(*new_applications(50), *map(approvable, ["again", "ended"]))
+    expect(live.post_outcomes(("ended", "good")))
+    kept.update(database, "default")
+    keys = ["overridden", "again", "ended", "twice", "twice", "reported", "plain"]
+    overridden, *_ = live.decide(*map(approvable, keys))
+    expect(live.post_review(overridden, "decline", reasons=["No proof of income."]))
+    expect(live.post_outcomes(("reported", "bad")))
+    fresh = Totals()
+    for totals in (kept, fresh):
+        totals.update(database, "default")
+    assert flat(kept) == pytest.approx(flat(fresh))
+    assert flat_cohorts(kept) == pytest.approx(flat_cohorts(fresh))
+    assert kept.decisions == 59
