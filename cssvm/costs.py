@@ -85,13 +85,15 @@ def expected_costs(probability: ArrayLike, costs: ArrayLike) -> NDArray:
             f"probability has shape {p.shape} but costs has {len(four)} rows; "
             "pass one probability of the positive class per example."
         )
-    wrong = np.flatnonzero(~((p >= 0) & (p <= 1)))
-    if len(wrong):
-        raise ValueError(f"probability is {p[wrong[0]]} at row {wrong[0]}; it must be from 0 to 1.")
-    negative = p * four[:, 2] + (1 - p) * four[:, 3]
-    positive = p * four[:, 0] + (1 - p) * four[:, 1]
-    tied = np.abs(positive - negative) <= TIE * np.abs(four).max(axis=1)
-    return np.column_stack([negative, np.where(tied, negative, positive)])
+    q = 1.0 - p
+    is_valid = np.minimum(p, q) >= 0.0
+    if np.count_nonzero(is_valid) < len(p):
+        row = is_valid.argmin()
+        raise ValueError(f"probability is {p[row]} at row {row}; it must be from 0 to 1.")
+    negative = p * four[:, 2] + q * four[:, 3]
+    positive = p * four[:, 0] + q * four[:, 1]
+    tied = abs(positive - negative) <= TIE * abs(four).max(axis=1)
+    return np.array([negative, np.where(tied, negative, positive)]).T
 
 
 def bayes_decision(probability: ArrayLike, costs: ArrayLike) -> NDArray:
@@ -110,17 +112,17 @@ def bayes_decision(probability: ArrayLike, costs: ArrayLike) -> NDArray:
 
 def four_costs(costs: ArrayLike) -> NDArray:
     """Either form as four checked columns."""
-    table = np.atleast_2d(np.asarray(costs, dtype=np.float64))
+    table = np.array(costs, np.float64, copy=None, ndmin=2)
     if table.ndim != 2 or table.shape[1] not in (2, 4):
         raise ValueError(f"costs has shape {table.shape}; pass two or four columns.")
     if table.shape[1] == 2:
         zeros = np.zeros(len(table))
         table = np.column_stack([zeros, table[:, 1], table[:, 0], zeros])
     finite = np.isfinite(table)
-    if not finite.all():
+    if np.count_nonzero(finite) < finite.size:
         raise ValueError(f"The costs at row {finite.all(axis=1).argmin()} are not finite.")
     wrong = (table[:, 2] < table[:, 0]) | (table[:, 1] < table[:, 3])
-    if wrong.any():
+    if np.count_nonzero(wrong):
         raise ValueError(
             f"The costs at row {wrong.argmax()} make a wrong answer cheaper than the right one."
         )

@@ -146,6 +146,6 @@ def checked_scores(scores: ArrayLike) -> NDArray:
     values = np.asarray(scores, dtype=np.float64)
     if values.ndim != 1:
         raise ValueError(f"The scores have shape {values.shape}; pass one for each example.")
-    if np.isnan(values).any():
+    if np.count_nonzero(np.isnan(values)):
         raise ValueError(f"The score at row {np.isnan(values).argmax()} is NaN.")
-    return np.clip(values, -MAX_SCORE, MAX_SCORE)
+    return values.clip(-MAX_SCORE, MAX_SCORE)

@@ -19,6 +19,8 @@ from cssvm.validation import check_parameters
 
 # The floor of the chance of an error. At a chance of 0, no surcharge could change the answer.
 MIN_CHANCE = 1e-12
+# The price of a referral that is not on offer. It is paid only if both answers are barred.
+LAST_RESORT = float(np.finfo(float).max)
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,8 @@ class Referral:
     def costs(self, costs: ArrayLike) -> NDArray:
         """What referring costs if an example is positive, and if it is negative: shape (n, 2)."""
         four = four_costs(costs)
-        right = four[:, [0, 3]]
-        wrong = four[:, [2, 1]]
+        right = four.take([0, 3], axis=1)
+        wrong = four.take([2, 1], axis=1)
         return self.fee + self.accuracy * right + (1 - self.accuracy) * wrong
 
     def wasted(self, actions: NDArray, positive: NDArray, own_costs: NDArray) -> NDArray:
@@ -78,12 +80,17 @@ class Cases:
     ceiling_at_any_costs: ArrayLike | None = None
 
     def __len__(self) -> int:
-        return len(self._expected)
+        return len(self.answer_costs)
 
     def take(self, rows: NDArray) -> Self:
         """These rows of cases that each have their own costs."""
         given = (getattr(self, field.name) for field in fields(self))
         return type(self)(*(_taken(values, rows) for values in given))
+
+    @cached_property
+    def answer_costs(self) -> NDArray:
+        """The first two columns of `expected_costs`, which take far less time than the third."""
+        return expected_costs(self.probability, self.costs)
 
     def expected_costs(self, referral: Referral | None = None) -> NDArray:
         """Of shape (n, 3): the columns are NEGATIVE, POSITIVE and REFER."""
@@ -91,10 +98,10 @@ class Cases:
         if referral not in self._costs_by_referral:
             if_positive, if_negative = referral.costs(self.costs).T
             refer = if_negative + np.asarray(self.probability) * (if_positive - if_negative)
-            cheaper = self._expected.min(axis=1)
+            cheaper = self.answer_costs.min(axis=1)
             tied = np.abs(refer - cheaper) <= TIE * np.abs(four_costs(self.costs)).max(axis=1)
             self._costs_by_referral[referral] = np.column_stack(
-                [self._expected, np.where(tied, cheaper, refer)]
+                [self.answer_costs, np.where(tied, cheaper, refer)]
             )
         return self._costs_by_referral[referral]
 
@@ -102,7 +109,7 @@ class Cases:
     def chances(self) -> NDArray:
         """The chances that answering negative, and positive, is wrong: shape (n, 2)."""
         probability = np.asarray(self.probability, dtype=np.float64)
-        return np.maximum(np.column_stack([probability, 1 - probability]), MIN_CHANCE)
+        return np.maximum([probability, 1 - probability], MIN_CHANCE).T
 
     @cached_property
     def checked_scores(self) -> NDArray:
@@ -124,10 +131,6 @@ class Cases:
         if self.ceiling_at_any_costs is None:
             return self.checked_ceiling
         return replace(self, ceiling=self.ceiling_at_any_costs).checked_ceiling
-
-    @cached_property
-    def _expected(self) -> NDArray:
-        return expected_costs(self.probability, self.costs)
 
     @cached_property
     def _costs_by_referral(self) -> dict[Referral, NDArray]:
@@ -180,7 +183,7 @@ class DecisionRule:
         return any(self.surcharges) or self.band is not None or self.approve_from is not None
 
     def without_limits(self) -> Self:
-        return replace(self, surcharges=(0.0, 0.0), band=None, approve_from=None)
+        return type(self)(self.by_sign, self.referral)
 
     def ranking(self, cases: Cases) -> NDArray:
         """The values on which the rule's thresholds lie."""
@@ -194,16 +197,23 @@ class DecisionRule:
         return actions if cases.ceiling is None else stricter(actions, cases.checked_ceiling)
 
     def _choose(self, cases: Cases) -> NDArray:
-        # Pricing a referral that cannot happen would only take time.
-        expected = cases.expected_costs(self.referral) if self.referral else cases._expected
-        refer = expected[:, REFER] if self.referral else np.finfo(float).max
+        negative = cases.answer_costs[:, NEGATIVE]
+        positive = cases.answer_costs[:, POSITIVE]
+        refer = cases.expected_costs(self.referral)[:, REFER] if self.referral else LAST_RESORT
         if self.by_sign:
-            band = self.band.nearest(0) if self.band else Band(0, 0)
-            pays = refer < np.minimum(expected[:, NEGATIVE], expected[:, POSITIVE])
-            return np.where(pays, REFER, band.decide(cases.checked_scores))
-        negative, positive = (expected[:, :REFER] + cases.chances * self.surcharges).T
+            pays = refer < np.minimum(negative, positive)
+            return np.where(pays, REFER, self._sign_band.decide(cases.checked_scores))
+        if any(self.surcharges):
+            negative = negative + cases.chances[:, NEGATIVE] * self.surcharges[NEGATIVE]
+            positive = positive + cases.chances[:, POSITIVE] * self.surcharges[POSITIVE]
         if self.band:
             negative = np.where(np.less(cases.probability, self.band.lower), negative, np.inf)
             positive = np.where(np.less(cases.probability, self.band.upper), np.inf, positive)
-        otherwise = np.where(negative <= refer, NEGATIVE, REFER)
-        return np.where(positive <= np.minimum(negative, refer), POSITIVE, otherwise)
+        answers = np.where(positive <= negative, POSITIVE, NEGATIVE)
+        if not self.refers:
+            return answers
+        return np.where(refer < np.minimum(negative, positive), REFER, answers)
+
+    @cached_property
+    def _sign_band(self) -> Band:
+        return self.band.nearest(0) if self.band else Band(0, 0)

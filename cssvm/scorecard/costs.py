@@ -6,7 +6,6 @@ from dataclasses import replace
 import numpy as np
 
 from cssvm.scoring import CostModel, Encoder
-from cssvm.scoring.attribution import on_log_stakes
 from cssvm.scoring.rounding import round_outwards
 from cssvm.tuned.cost_regression import fit_cost_model
 from cssvm.tuned.table import LabelledTable
@@ -39,7 +38,7 @@ def needed_features(
     X = encoder.encode(table.sample(MAX_ROWS // 2, seed).columns)
     spreads = []
     for coefficients in model.coefficients.T:
-        by_column = on_log_stakes(model, X, X.mean(axis=0), coefficients)
+        by_column = model.effects_from(X.mean(axis=0), coefficients)(X)
         by_feature = np.add.reduceat(by_column, encoder.starts[:-1], axis=1)
         spreads.append(by_feature.std(axis=0))
     sizes = np.max(spreads, axis=0)

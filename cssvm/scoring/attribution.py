@@ -18,7 +18,6 @@ from typing import cast
 import numpy as np
 from numpy.typing import NDArray
 
-from cssvm.scoring.cost_model import CostModel
 from cssvm.scoring.encoder import Category, Encoder
 from cssvm.scoring.model import (
     Assessment,
@@ -43,8 +42,12 @@ class KernelModel(ABC):
     def score(self, X: NDArray, rough: bool = False) -> NDArray:
         """The score of each encoded row. It is high for the positive class.
 
-        A `rough` one is quicker, and right to about four decimals.
+        A `rough` one is quicker, and right to within `rough_error`.
         """
+
+    @property
+    @abstractmethod
+    def rough_error(self) -> float: ...
 
     @abstractmethod
     def effects_from(self, reference: NDArray) -> Callable[[NDArray], NDArray]:
@@ -88,37 +91,42 @@ class Attribution:
 
     def explain(self, rows: FeatureRows, scores: NDArray) -> Explanation:
         X = rows.encoded
-        starts = self.scorer.encoder.starts[:-1]
+        starts = self._starts
         by_column = self.effects(X, scores)
         by_feature = np.add.reduceat(by_column, starts, axis=1)
         # There is none if most of the harm comes from the missing-value flag, as when having any
         # months since arrears is worse than having none.
-        has_direction = by_column[:, starts] < by_feature / 2
-        sides = np.sign(X - self.reference)[:, starts].astype(int)
-        return Explanation(by_feature, -by_feature, sides * has_direction)
+        has_direction = by_column.take(starts, axis=1) < by_feature / 2
+        sides = np.sign(X - self.reference).take(starts, axis=1)
+        return Explanation(by_feature, -by_feature, (sides * has_direction).astype(int))
 
-    def causes(self, rows: FeatureRows, scores: NDArray, shortlist: Shortlist) -> Causes:
-        _, harms, directions = self.explain(rows, scores)
+    def causes(self, rows: FeatureRows, assessment: Assessment, shortlist: Shortlist) -> Causes:
+        _, harms, directions = self.explain(rows, assessment.score)
         strengths = shortlist(harms)
-        strengths[harms.sum(axis=1) <= 0] = 0
+        strengths[harms.sum(axis=1) <= 0.0] = 0.0
 
-        places, features = strengths.nonzero()
-        claims = Claims(places, features, directions[places, features])
-        results = self._trials.test(rows.encoded, scores, claims)
-        strengths[places, features] *= results.gains > 0
-        directions[places, features] = results.directions
+        named = strengths.nonzero()
+        claims = Claims(named[0], named[1], directions[named])
+        results = self._trials.test(rows.encoded, assessment, claims)
+        strengths[named] *= results.gains > 0.0
+        directions[named] = results.directions
 
-        unexplained = ~strengths.any(axis=1)
-        if unexplained.any():
-            best = self._trials.best_changes(rows.encoded[unexplained], scores[unexplained])
+        [unexplained] = (strengths.sum(axis=1) == 0.0).nonzero()
+        if len(unexplained):
+            X = rows.encoded[unexplained]
+            best = self._trials.best_changes(X, assessment.take(unexplained))
             strengths[unexplained] = shortlist(best.strengths)
             directions[unexplained] = best.directions
         return Causes(strengths, directions)
 
     @cached_property
+    def _starts(self) -> NDArray:
+        return np.array(self.scorer.encoder.starts[:-1])
+
+    @cached_property
     def _trials(self) -> Trials:
         model = cast(KernelModel, self.scorer.svm)
-        return Trials(self.scorer, model.score, self.reference, self.by_sign)
+        return Trials(self.scorer, model, self.reference, self.by_sign)
 
     def feature_effects(self, rows: FeatureRows) -> NDArray:
         return self.explain(rows, self.scorer.svm.score_rows(rows)).contributions
@@ -130,10 +138,13 @@ class Attribution:
             return effects
         calibration = self.scorer.calibration
         effects *= calibration.mean_slope(self.safe_example.score[0], scores)[:, None]
-        model = self.scorer.ratio_model or self.scorer.cost_model
-        on_ratio = on_log_stakes(model, X, self.reference, model.coefficients @ [1, -1])
-        effects += calibration.log_ratio * on_ratio
+        effects += calibration.log_ratio * self._effects_on_log_ratio(X)
         return effects
+
+    @cached_property
+    def _effects_on_log_ratio(self) -> Callable[[NDArray], NDArray]:
+        model = self.scorer.ratio_model or self.scorer.cost_model
+        return model.effects_from(self.reference, model.coefficients @ [1, -1])
 
     @cached_property
     def _effects_on_score(self) -> Callable[[NDArray], NDArray]:
@@ -163,13 +174,3 @@ def typical_reference(encoder: Encoder) -> NDArray:
         if isinstance(feature, Category) and not feature.order:
             reference[start] = 1
     return reference
-
-
-def on_log_stakes(model: CostModel, X: NDArray, reference: NDArray, slopes: NDArray) -> NDArray:
-    """The effects on a logarithm of the estimates before any clipping, given its coefficients."""
-    bent = model.bent_columns
-    effects = (X - reference) * slopes[: len(reference)]
-    knots = np.array(model.knots)[:, None]
-    hinges = np.maximum(X[:, None, bent] - knots, 0) - np.maximum(reference[bent] - knots, 0)
-    effects[:, bent] += (hinges * slopes[len(reference) :].reshape(hinges.shape[1:])).sum(axis=1)
-    return effects

@@ -1,6 +1,7 @@
 """From a score to a probability."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,20 +25,34 @@ class Calibration:
     knots: list[float] = field(default_factory=list)
     bends: list[float] = field(default_factory=list)
 
-    def log_odds(self, scores: NDArray, cost_ratios: NDArray) -> NDArray:
-        straight = self.score * scores + self.log_ratio * clipped_log(cost_ratios) + self.intercept
-        return straight + np.maximum(scores[:, None] - self.knots, 0) @ self.bends
+    def log_odds(self, scores: NDArray, cost_ratios: NDArray | None = None) -> NDArray:
+        """Ratios that are left out count as 1."""
+        log_odds = self.score * scores
+        if cost_ratios is not None:
+            log_odds = log_odds + self.log_ratio * clipped_log(cost_ratios)
+        log_odds = log_odds + self.intercept
+        if not self.knots:
+            return log_odds
+        return log_odds + np.maximum(scores[:, None] - self._knots, 0.0).dot(self._bends)
 
     def mean_slope(self, start: float, ends: NDArray) -> NDArray:
         """The mean slope of the log odds against the score, from `start` to each of `ends`."""
-        low = np.minimum(start, ends)[:, None]
         high = np.maximum(start, ends)[:, None]
-        share_above = np.clip((high - self.knots) / np.maximum(high - low, 1e-12), 0, 1)
-        return self.score + share_above @ self.bends
+        length = np.maximum(abs(ends - start), 1e-12)[:, None]
+        share_above = ((high - self._knots) / length).clip(0.0, 1.0)
+        return self.score + share_above.dot(self._bends)
+
+    @cached_property
+    def _knots(self) -> NDArray:
+        return np.array(self.knots, float)
+
+    @cached_property
+    def _bends(self) -> NDArray:
+        return np.array(self.bends, float)
 
 
 def clipped_log(cost_ratios: NDArray) -> NDArray:
-    return np.log(np.clip(cost_ratios, 1 / MAX_RATIO, MAX_RATIO))
+    return np.log(np.minimum(np.maximum(cost_ratios, 1 / MAX_RATIO), MAX_RATIO))
 
 
 def sigmoid(log_odds: NDArray) -> NDArray:

@@ -1,9 +1,11 @@
 """Estimating both costs of being wrong from the features."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 
 @dataclass(frozen=True)
@@ -29,15 +31,48 @@ class CostModel:
 
     def stakes(self, X: NDArray) -> NDArray:
         """The extra cost of a false negative, and of a false positive."""
-        logs = with_hinges(X, self.bent_columns, self.knots) @ self.coefficients + self.intercepts
-        return np.exp(np.clip(logs, np.log(self.lowest), np.log(self.highest)))
+        logs = self._basis(X).dot(self.coefficients) + self.intercepts
+        lowest, highest = self._log_range
+        return np.exp(np.minimum(np.maximum(logs, lowest), highest))
 
     def four_costs(self, stakes: NDArray) -> NDArray:
         """In the order of `cssvm.costs`."""
         good, bad = (stakes @ self.declining[:2] + self.declining[2]).T
         return np.column_stack([good - stakes[:, 0], bad + stakes[:, 1], good, bad])
 
+    def effects_from(self, reference: NDArray, slopes: NDArray) -> Callable[[NDArray], NDArray]:
+        """A function that splits the change in a logarithm of the estimates among the columns.
 
-def with_hinges(X: NDArray, columns: list[int], knots: list[float]) -> NDArray:
+        `slopes` are that logarithm's coefficients. Clipping is left out of account.
+        """
+        at_reference = self._basis(reference[None])
+        width = len(reference)
+        bent, knots = self._hinges
+
+        def effects(X: NDArray) -> NDArray:
+            by_term = (self._basis(X) - at_reference) * slopes
+            on_hinges = by_term[:, width:].reshape(len(X), len(knots), len(bent))
+            by_column = by_term[:, :width]
+            by_column[:, bent] += on_hinges.sum(axis=1)
+            return by_column
+
+        return effects
+
+    def _basis(self, X: NDArray) -> NDArray:
+        return with_hinges(X, *self._hinges)
+
+    @cached_property
+    def _hinges(self) -> tuple[NDArray, NDArray]:
+        return np.array(self.bent_columns, int), np.array(self.knots)
+
+    @cached_property
+    def _log_range(self) -> tuple[NDArray, NDArray]:
+        return np.log([self.lowest]), np.log([self.highest])
+
+
+def with_hinges(X: NDArray, columns: list[int] | NDArray, knots: ArrayLike) -> NDArray:
     """X, followed by max(x - knot, 0) for each of the `knots` and `columns`."""
-    return np.hstack([X, *(np.maximum(X[:, columns] - knot, 0) for knot in knots)])
+    hinges = X.take(columns, axis=1)[:, None] - np.asarray(knots, X.dtype)[:, None]
+    np.maximum(hinges, 0.0, out=hinges)
+    _, knot_count, column_count = hinges.shape
+    return np.concatenate([X, hinges.reshape(len(X), knot_count * column_count)], axis=1)

@@ -1,4 +1,8 @@
-"""From named features to the numbers that the SVM sees."""
+"""From named features to the numbers that the SVM sees.
+
+Each value is first written as one number. That number then sets one of its feature's encoded
+columns: the first to a scaled rank, or else a flag to 1.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,17 +13,23 @@ from typing import ClassVar, Literal, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from cssvm.scoring.lines import Polyline, Polylines
 from cssvm.scoring.rounding import MIN_ROWS_TO_NAME, round_end, round_number, round_outwards
 
 FeatureType = Literal["number", "category"]
 Value = bool | int | float | str | None
-Columns = Mapping[str, Sequence[Value] | NDArray]
+Column = Sequence[Value] | NDArray
+Columns = Mapping[str, Column]
 
 QUANTILES = 101
 MAX_LEVELS = 50
 MAX_KNOWN_LEVELS = 1000
 RAREST_SHARE = 0.002
-VALUES_AT_ONCE = 100_000
+VALUES_AT_ONCE = 20_000
+# This rank is encoded as 0.
+MIDDLE = 0.5
+# The number of a level that training lacked. Those of known levels start at 0.
+UNKNOWN_LEVEL = -1
 # Ranks are uniform, and this gives them a variance of 1.
 RANK_SCALE = np.sqrt(12)
 BOOLEANS = {"false": False, "no": False, "0": False, "true": True, "yes": True, "1": True}
@@ -65,7 +75,7 @@ class Number:
     def fit(
         cls,
         name: str,
-        column: Sequence[Value] | NDArray,
+        column: Column,
         codes: Sequence[float] = (),
         anonymous: bool = False,
     ) -> Self:
@@ -99,12 +109,20 @@ class Number:
     def width(self) -> int:
         return 1 + self.flags_missing + len(self.special)
 
-    def encode(self, column: Sequence[Value] | NDArray, out: NDArray) -> None:
-        _encode_numbers([self], [0], np.asarray(column, dtype=np.float64)[None], out)
+    def as_numbers(self, column: Column) -> Column:
+        """A number stands for itself."""
+        return column
 
-    @cached_property
-    def _curve(self) -> tuple[NDArray, NDArray]:
-        return np.array(self.knots), np.array(self.ranks)
+    @property
+    def rank_line(self) -> Polyline:
+        return Polyline(self.knots, self.ranks, dict.fromkeys(self.codes, MIDDLE), MIDDLE)
+
+    @property
+    def flags(self) -> dict[float, int]:
+        """The column of each number that sets a flag."""
+        as_missing = [np.nan, *self.unseen_special] if self.flags_missing else []
+        own = {code: place for place, code in enumerate(self.special, 1 + self.flags_missing)}
+        return dict.fromkeys(as_missing, 1) | own
 
 
 def _anonymous_knots(knots: NDArray, ordered: NDArray) -> NDArray:
@@ -119,28 +137,6 @@ def _anonymous_knots(knots: NDArray, ordered: NDArray) -> NDArray:
         for end, way in ((ordered[0], -1), (ordered[-1], 1))
     ]
     return np.unique([*ends, *rounded])
-
-
-def _encode_numbers(
-    numbers: Sequence[Number], starts: list[int], values: NDArray, out: NDArray
-) -> None:
-    """Write these numbers' columns into `out`. `values` has a row for each of them.
-
-    They are encoded together, since a few examples then take far fewer NumPy calls.
-    """
-    missing = np.isnan(values)
-    ranks = np.array(
-        [np.interp(own, *number._curve) for number, own in zip(numbers, values, strict=True)]
-    )
-    out[:, starts] = np.where(missing, 0, RANK_SCALE * (ranks - 0.5)).T
-    for number, start, is_missing, own in zip(numbers, starts, missing, values, strict=True):
-        if number.codes:
-            out[np.isin(own, number.codes), start] = 0
-            special_flags = slice(start + 1 + number.flags_missing, start + number.width)
-            out[:, special_flags] = own[:, None] == number.special
-            is_missing = is_missing | np.isin(own, number.unseen_special)
-        if number.flags_missing:
-            out[:, start + 1] = is_missing
 
 
 @dataclass(frozen=True)
@@ -163,7 +159,7 @@ class Category:
     def fit(
         cls,
         name: str,
-        column: Sequence[Value] | NDArray,
+        column: Column,
         anonymous: bool = False,
         order: Sequence[str] = (),
         named: Iterable[str | None] = (),
@@ -199,16 +195,30 @@ class Category:
         places |= {level: place for place, level in enumerate(self.flagged, first)}
         return places | dict.fromkeys(self.order, 0)
 
-    def encode(self, column: Sequence[Value] | NDArray, out: NDArray) -> None:
-        places = np.array([self.places.get(value, -1) for value in column])
-        out[:] = places[:, None] == np.arange(self.width)
-        if self.order:
-            out[:, 0] = [self._centred_ranks.get(value, 0) for value in column]
+    def as_numbers(self, column: Column) -> Column:
+        numbers = self._numbers
+        return [numbers.get(value, UNKNOWN_LEVEL) for value in column]
+
+    @property
+    def rank_line(self) -> Polyline:
+        ranks = self.ranks or [MIDDLE]
+        unranked = [UNKNOWN_LEVEL, *(number for number in self.flags if not np.isnan(number))]
+        return Polyline(range(len(ranks)), ranks, dict.fromkeys(unranked, MIDDLE), MIDDLE)
+
+    @property
+    def flags(self) -> dict[float, int]:
+        """The column of each number that sets a flag."""
+        unordered = self.places.keys() - self.order
+        return {self._numbers[level]: self.places[level] for level in unordered}
 
     @cached_property
-    def _centred_ranks(self) -> dict[Value, float]:
-        ranks = zip(self.order, self.ranks, strict=True)
-        return {level: RANK_SCALE * (rank - 0.5) for level, rank in ranks}
+    def _numbers(self) -> dict[Value, float]:
+        """The levels of the order come first, and then those with a flag. Missing is NaN."""
+        numbers: dict[Value, float] = {
+            level: len(self.order) + place for level, place in self.places.items()
+        }
+        numbers |= {level: place for place, level in enumerate(self.order)}
+        return numbers | {None: np.nan}
 
 
 @dataclass(frozen=True)
@@ -264,21 +274,44 @@ class Encoder:
         placed = zip(self.features, self.starts, strict=False)
         return [start for feature, start in placed if feature.ranks]
 
-    @cached_property
-    def _number_columns(self) -> list[int]:
-        placed = zip(self.features, self.starts, strict=False)
-        return [start for feature, start in placed if isinstance(feature, Number)]
+    def as_numbers(self, columns: Columns) -> NDArray:
+        """A row for each feature, with one number for each value. A missing one is NaN."""
+        by_feature = [feature.as_numbers(columns[feature.name]) for feature in self.features]
+        return np.array(by_feature, float)
 
-    def encode(self, columns: Columns) -> NDArray:
-        X = np.empty((len(columns[self.features[0].name]), self.starts[-1]))
-        numbers = [feature for feature in self.features if isinstance(feature, Number)]
-        starts = self._number_columns
-        step = max(1, VALUES_AT_ONCE // max(1, len(X)))
-        for low in range(0, len(numbers), step):
-            part = numbers[low : low + step]
-            values = np.array([columns[number.name] for number in part], dtype=np.float64)
-            _encode_numbers(part, starts[low : low + step], values, X)
-        for feature, start in zip(self.features, self.starts, strict=False):
-            if isinstance(feature, Category):
-                feature.encode(columns[feature.name], X[:, start : start + feature.width])
+    def encode(self, columns: Columns, numbers: NDArray | None = None) -> NDArray:
+        """Pass `as_numbers(columns)` if it is already known."""
+        X = np.zeros((len(columns[self.features[0].name]), self.starts[-1]))
+        step = max(1, VALUES_AT_ONCE // len(self.features))
+        for low in range(0, len(X), step):
+            rows = slice(low, low + step)
+            if numbers is None:
+                part = self.as_numbers({name: columns[name][rows] for name in self.types})
+            else:
+                part = numbers[:, rows]
+            self._table.write(part, X[rows])
         return X
+
+    @cached_property
+    def _table(self) -> "_EncodingTable":
+        return _EncodingTable(self.features, self.starts)
+
+
+class _EncodingTable:
+    """For each piece of the features' rank lines, the column that a number in it sets."""
+
+    def __init__(self, features: Sequence[Number | Category], starts: list[int]) -> None:
+        self._ranks = Polylines(feature.rank_line for feature in features)
+        self._columns = np.array(starts)[self._ranks.line_of_piece]
+        self._flags = np.zeros(len(self._columns))
+        for place, feature in enumerate(features):
+            flags = feature.flags
+            pieces = self._ranks.pieces(np.array(list(flags), float), lines=place)
+            self._columns[pieces] += np.array(list(flags.values()), int)
+            self._flags[pieces] = 1
+
+    def write(self, numbers: NDArray, out: NDArray) -> None:
+        """Encode the numbers into `out`, which holds zeros."""
+        pieces = self._ranks.pieces(numbers)
+        scaled_ranks = RANK_SCALE * (self._ranks.heights(numbers, pieces) - MIDDLE)
+        out[np.arange(len(out)), self._columns[pieces]] = scaled_ranks + self._flags[pieces]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import ClassVar
 
 import numpy as np
@@ -33,7 +33,8 @@ class PartInputs:
         X = X.take(self.columns, axis=1)
         by_column = X * self.effects.slopes
         by_column[:, self._lines.columns] += self._lines.heights(X)
-        return np.hstack([X, np.add.reduceat(by_column, self.starts, axis=1)]), by_column
+        by_feature = np.add.reduceat(by_column, self.starts, axis=1)
+        return np.concatenate([X, by_feature], axis=1), by_column
 
     @cached_property
     def _lines(self) -> Lines:
@@ -55,7 +56,11 @@ class Ensemble(KernelModel):
     def score(self, X: NDArray, rough: bool = False) -> NDArray:
         inputs = self.inputs.of(X)
         scores = [part.score(_read(part, inputs), rough) for part in self.parts.values()]
-        return np.sum(scores, axis=0)
+        return reduce(np.add, scores)
+
+    @property
+    def rough_error(self) -> float:
+        return sum(part.rough_error for part in self.parts.values())
 
     def effects_from(self, reference: NDArray) -> Callable[[NDArray], NDArray]:
         columns = self.inputs.columns
@@ -65,14 +70,14 @@ class Ensemble(KernelModel):
 
         def effects(X: NDArray) -> NDArray:
             inputs, by_column = self.inputs.with_column_effects(X)
-            on_inputs = np.zeros_like(inputs)
+            on_inputs = np.zeros(inputs.shape)
             for part, effects_of in parts:
                 _read(part, on_inputs)[:] += effects_of(_read(part, inputs))
             # What acts through a feature's effect goes to the columns that moved that effect.
             steps = (inputs - start)[:, len(columns) :]
             slopes = on_inputs[:, len(columns) :] / np.where(steps, steps, np.inf)
-            passed_on = slopes[:, feature_of] * (by_column - start_by_column)
-            found = np.zeros_like(X)
+            passed_on = slopes.take(feature_of, axis=1) * (by_column - start_by_column)
+            found = np.zeros(X.shape)
             found[:, columns] = on_inputs[:, : len(columns)] + passed_on
             return found
 

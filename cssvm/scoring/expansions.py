@@ -20,8 +20,8 @@ LAPLACE_NODES = 4
 ZERO_SQUARE = 1e-13
 # Larger weights cancel so much that their sums need float64.
 MAX_FLOAT32_NORM = 1000
-# The same for `rough_total`.
-MAX_ROUGH_NORM = 100
+# Well above the error of `rough_total`, for each unit of the weights' norm.
+ROUGH_ERROR_PER_NORM = 3e-6
 # Rows share their products if they come in runs of this length on average.
 MIN_RUN = 3
 # In fewer products than this, looking for runs would take longer than it could save.
@@ -53,17 +53,23 @@ class Expansion(ABC):
     def total(self, X: NDArray) -> NDArray:
         """f at each row of X."""
         parts = _batches(X, len(self.vectors))
-        return np.concatenate([self.kernel_values(part) @ self.weights for part in parts])
+        return np.concatenate([self.kernel_values(part).dot(self.weights) for part in parts])
 
     def rough_total(self, X: NDArray) -> NDArray:
-        """f to about four decimals, in a third of the time."""
+        """f to within `rough_error`, in a third of the time."""
         if self._in_float32 is None:
             return self.total(X)
         return self._in_float32.total(X.astype(np.float32)).astype(float)
 
+    @property
+    def rough_error(self) -> float:
+        if self._in_float32 is None:
+            return 0.0
+        return ROUGH_ERROR_PER_NORM * float(np.linalg.norm(self.weights))
+
     @cached_property
     def _in_float32(self) -> "Expansion | None":
-        if not self.is_bounded or np.linalg.norm(self.weights) > MAX_ROUGH_NORM:
+        if not self.is_bounded or np.linalg.norm(self.weights) > MAX_FLOAT32_NORM:
             return None
         return replace(self, weights=self.weights.astype(np.float32), dtype=np.float32)
 
@@ -128,7 +134,12 @@ class Rbf(Expansion):
 
     def kernel_values(self, X: NDArray) -> NDArray:
         values = _product(_with_squares(X), self._exponent_factors)
-        return self._power(np.minimum(values, 0, out=values), out=values)
+        return self._power(np.minimum(values, self._zeros, out=values), out=values)
+
+    @cached_property
+    def _zeros(self) -> NDArray:
+        """NumPy compares with a row of them several times as fast as with one number."""
+        return np.zeros(len(self.vectors), self.dtype)
 
     def mean_gradient_from(self, start: NDArray) -> MeanGradient:
         """With u = v - start and the step d, at the point start + t d:
@@ -158,11 +169,11 @@ class Rbf(Expansion):
             gradients = np.empty_like(steps)
             lengths = gamma * np.square(steps).sum(axis=1)
             # A longer line needs more quadrature nodes.
-            counts = np.clip(1.3 + 1.5 * np.sqrt(lengths), 2, MAX_NODES).astype(int)
+            counts = (1.3 + 1.5 * np.sqrt(lengths)).clip(2.0, MAX_NODES).astype(int)
             for count in set(counts.tolist()):
-                rows = np.flatnonzero(counts == count)
+                [rows] = (counts == count).nonzero()
                 for part in _batches(rows, count * len(weights)):
-                    gradients[part] = with_nodes(count, steps[part], lengths[part])
+                    gradients[part] = with_nodes(count, steps.take(part, axis=0), lengths[part])
             return gradients
 
         return mean_gradient
@@ -231,7 +242,11 @@ def _distance_factors(vectors: NDArray, factor: float, dtype: type) -> NDArray:
 
 
 def _with_squares(X: NDArray) -> NDArray:
-    return np.column_stack([X, np.einsum("ij,ij->i", X, X), np.ones(len(X), X.dtype)])
+    rows = np.empty((len(X), X.shape[1] + 2), X.dtype)
+    rows[:, :-2] = X
+    rows[:, -2] = np.vecdot(X, X)
+    rows[:, -1] = 1
+    return rows
 
 
 def _product(rows: NDArray, factors: NDArray) -> NDArray:

@@ -4,7 +4,7 @@ A `FittedModel` gives scores, and an `Explainer` splits them among the features.
 the encoder, the cost model and the calibration, which are the same for every kind of model.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple, Protocol
@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from cssvm.scoring.calibration import Calibration, sigmoid
 from cssvm.scoring.cost_model import CostModel
-from cssvm.scoring.encoder import Columns, Encoder
+from cssvm.scoring.encoder import Columns, Encoder, Value
 
 EffectScale = Literal["log_odds", "score"]
 
@@ -48,28 +48,59 @@ def kind_of(kernel: str | None) -> ModelKind:
 
 
 class FeatureRows:
-    """Some examples, by feature and also encoded.
+    """Some examples: by feature, as numbers, and encoded.
 
-    They are encoded once, on first use. A scorecard often has no need of it.
+    Each form is made once, on first use. A scorecard often has no need of the last.
     """
 
-    __slots__ = ("_encoded", "_encoder", "columns")
+    __slots__ = ("_encoded", "_encoder", "_numbers", "columns")
 
-    def __init__(self, encoder: Encoder, columns: Columns, encoded: NDArray | None = None) -> None:
+    def __init__(
+        self,
+        encoder: Encoder,
+        columns: Columns,
+        encoded: NDArray | None = None,
+        numbers: NDArray | None = None,
+    ) -> None:
         self.columns = columns
         self._encoder = encoder
+        self._numbers = numbers
         self._encoded = encoded
+
+    @property
+    def numbers(self) -> NDArray:
+        """See `Encoder.as_numbers`."""
+        if self._numbers is None:
+            self._numbers = self._encoder.as_numbers(self.columns)
+        return self._numbers
 
     @property
     def encoded(self) -> NDArray:
         if self._encoded is None:
-            self._encoded = self._encoder.encode(self.columns)
+            self._encoded = self._encoder.encode(self.columns, self._numbers)
         return self._encoded
 
     def take(self, rows: Sequence[int]) -> "FeatureRows":
-        columns = {name: [column[row] for row in rows] for name, column in self.columns.items()}
-        encoded = None if self._encoded is None else self._encoded[rows]
-        return FeatureRows(self._encoder, columns, encoded)
+        encoded = None if self._encoded is None else self._encoded.take(rows, axis=0)
+        return FeatureRows(self._encoder, _SomeRows(self.columns, rows), encoded)
+
+
+class _SomeRows(Columns):
+    """Some rows of the columns. A column is copied only if it is read."""
+
+    def __init__(self, columns: Columns, rows: Sequence[int]) -> None:
+        self._columns = columns
+        self._rows = rows
+
+    def __getitem__(self, name: str) -> list[Value]:
+        column = self._columns[name]
+        return [column[row] for row in self._rows]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._columns)
+
+    def __len__(self) -> int:
+        return len(self._columns)
 
 
 @dataclass(frozen=True)
@@ -130,7 +161,7 @@ class Explainer(Protocol):
     def explain(self, rows: FeatureRows, scores: NDArray) -> Explanation:
         """Say what lowered these rows' scores."""
 
-    def causes(self, rows: FeatureRows, scores: NDArray, shortlist: Shortlist) -> Causes:
+    def causes(self, rows: FeatureRows, assessment: Assessment, shortlist: Shortlist) -> Causes:
         """The shortlisted harms that changing the one input would really lessen.
 
         A row that has none, or is no worse than the reference, gets the inputs with most to gain.
@@ -178,19 +209,20 @@ class Scorer:
     def required_inputs(self) -> list[str]:
         return self.svm.required_inputs(self.encoder)
 
-    def rows(self, columns: Columns) -> FeatureRows:
-        return FeatureRows(self.encoder, columns)
+    def rows(self, columns: Columns, numbers: NDArray | None = None) -> FeatureRows:
+        """Pass `encoder.as_numbers(columns)` if it is already known."""
+        return FeatureRows(self.encoder, columns, numbers=numbers)
 
     def assess_rows(self, rows: FeatureRows, costs: NDArray | None = None) -> Assessment:
         """Score the rows, calibrate the scores, and estimate the costs.
 
-        `costs` are the rows' own, with NaN where they are unknown. If nothing needs an estimate,
-        they stand in for the estimates and the cost model is skipped.
+        `costs` are the rows' own, with NaN where they are unknown. If all are known, they stand in
+        for the estimates.
         """
         scores = self.svm.score_rows(rows)
-        if costs is None or self.calibration.log_ratio or np.isnan(costs).any():
+        if costs is None or np.count_nonzero(np.isnan(costs)):
             return self.assess(rows.encoded, scores)
-        return Assessment(scores, self.calibration.log_odds(scores, np.ones(1)), costs)
+        return Assessment(scores, self.log_odds(rows, scores), costs)
 
     def assess_columns(self, columns: Columns, X: NDArray | None = None) -> Assessment:
         """Pass `encoder.encode(columns)` if it is already known."""
@@ -205,12 +237,12 @@ class Scorer:
         log_odds = self.calibration.log_odds(scores, gain / loss)
         return Assessment(scores, log_odds, self.cost_model.four_costs(stakes))
 
-    def log_odds(self, X: NDArray, scores: NDArray) -> NDArray:
+    def log_odds(self, rows: FeatureRows, scores: NDArray) -> NDArray:
         """As from `assess`, with no estimate of costs unless the calibration needs one."""
         if not self.calibration.log_ratio:
-            return self.calibration.log_odds(scores, np.ones(1))
-        gain, loss = (self.ratio_model or self.cost_model).stakes(X).T
-        return self.calibration.log_odds(scores, gain / loss)
+            return self.calibration.log_odds(scores)
+        stakes = (self.ratio_model or self.cost_model).stakes(rows.encoded)
+        return self.calibration.log_odds(scores, stakes[:, 0] / stakes[:, 1])
 
     def explainer(self, reference: NDArray | None, by_sign: bool) -> Explainer:
         """Build it once and keep it, since it caches the work that depends on the reference.

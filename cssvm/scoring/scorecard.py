@@ -4,14 +4,15 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import compress
-from typing import Any, ClassVar, NamedTuple
+from itertools import product
+from typing import ClassVar, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cssvm.scoring.attribution import typical_reference
-from cssvm.scoring.encoder import Columns, Encoder, FeatureType, Value
+from cssvm.scoring.encoder import Column, Columns, Encoder, FeatureType, Value
+from cssvm.scoring.lines import Polyline, Polylines
 from cssvm.scoring.model import (
     SCORECARD,
     Assessment,
@@ -51,7 +52,7 @@ class Axis:
     knots: list[float]
     groups: list[list[Value]]
 
-    @property
+    @cached_property
     def size(self) -> int:
         return len(self.knots) + len(self.groups) + 1
 
@@ -60,17 +61,25 @@ class Axis:
         """A value from each cell but the last."""
         return [*self.knots, *(group[0] for group in self.groups)]
 
-    def locate(self, column: Sequence[Value] | NDArray) -> NDArray:
+    def locate(self, column: Column) -> NDArray:
         """Each value's position among the cells: 2.25 is a quarter of the way from cell 2 to 3."""
+        return self._alone.heights(np.array([self.as_numbers(column)], float))[0]
+
+    def as_numbers(self, column: Column) -> Column:
+        """A number stands for itself, and a level for its cell."""
+        if self.type == "number":
+            return column
+        cells = self._cells
         last = self.size - 1
+        return [cells.get(value, last) for value in column]
+
+    @property
+    def position_line(self) -> Polyline:
+        """Takes the result of `as_numbers` to a position."""
         if self.type == "category":
-            return np.array([self._cells.get(value, last) for value in column], float)
-        values = np.asarray(column, float)
-        positions = np.interp(values, *self._scale)
-        positions[np.isnan(values)] = last
-        for special, cell in self._cells.items():
-            positions[values == special] = cell
-        return positions
+            return Polyline([0, self.size], [0, self.size])
+        special = cast("dict[float, float]", self._cells)
+        return Polyline(self.knots, range(len(self.knots)), special, if_missing=self.size - 1)
 
     def masses(self, positions: NDArray, weights: NDArray) -> NDArray:
         """How much of the rows' weight falls to each cell."""
@@ -84,8 +93,8 @@ class Axis:
         return {value: cell for cell, group in numbered for value in group}
 
     @cached_property
-    def _scale(self) -> tuple[NDArray, NDArray]:
-        return np.array(self.knots), np.arange(float(len(self.knots)))
+    def _alone(self) -> Polylines:
+        return Polylines([self.position_line])
 
 
 @dataclass(frozen=True)
@@ -143,7 +152,7 @@ class Scorecard:
         if not self.terms:
             return np.full(_length(columns), self.base_points)
         stack = self._stack
-        parts = (stack.values(stack.points, at).sum(axis=0) for at in stack.locate(columns))
+        parts = [stack.points.at(located).sum(axis=0) for located in stack.locate(columns)]
         return self.base_points + np.concatenate([[], *parts])
 
     def score(self, columns: Columns) -> NDArray:
@@ -206,13 +215,15 @@ class PointsExplainer:
         return self.scorer.assess(typical[None], np.array([top_score]))
 
     def explain(self, rows: FeatureRows, scores: NDArray) -> Explanation:
-        points, gain_if_lower, gain_if_higher = self.card.explain(rows.columns)
+        explained = self.card.explain(rows.columns)
+        points = explained[0]
         harms = self._reference - points
-        return Explanation(points, harms, _directions(gain_if_lower, gain_if_higher, harms))
+        return Explanation(points, harms, _directions(explained[1:], harms))
 
-    def causes(self, rows: FeatureRows, scores: NDArray, shortlist: Shortlist) -> Causes:
+    def causes(self, rows: FeatureRows, assessment: Assessment, shortlist: Shortlist) -> Causes:
         if not self.card.terms:
-            return Causes(np.zeros((len(scores), 0)), np.zeros((len(scores), 0), int))
+            shape = (len(assessment.score), 0)
+            return Causes(np.zeros(shape), np.zeros(shape, int))
         batches = [self._causes(batch, shortlist) for batch in self.card.what_ifs(rows.columns)]
         return Causes(*map(np.concatenate, zip(*batches, strict=True)))
 
@@ -221,21 +232,21 @@ class PointsExplainer:
         can_gain = most_gains > MIN_POINTS
         harms = _in_steps(self._reference - what_ifs.contributions)
         # In a pair, a feature may share a loss that it cannot win back alone.
-        strengths = shortlist(np.where(can_gain, harms, np.minimum(harms, 0)))
+        strengths = shortlist(np.where(can_gain, harms, np.minimum(harms, 0.0)))
 
-        unexplained = (harms.sum(axis=1) <= 0) | ~strengths.any(axis=1)
-        if unexplained.any():
+        unexplained = np.minimum(harms.sum(axis=1), strengths.sum(axis=1)) <= 0.0
+        if np.count_nonzero(unexplained):
             harms[unexplained] = _in_steps(most_gains * can_gain)[unexplained]
             strengths[unexplained] = shortlist(harms[unexplained])
 
         named = strengths.nonzero()
         directions = np.zeros(harms.shape, int)
-        directions[named] = _directions(*what_ifs.steady_gains(*named), harms[named])
+        directions[named] = _directions(what_ifs.steady_gains(*named), harms[named])
         return Causes(strengths, directions)
 
     @cached_property
     def _reference(self) -> NDArray:
-        return np.array([self.card.reference[name] for name in self.card.features])
+        return np.array([[self.card.reference[name] for name in self.card.features]])
 
     def feature_effects(self, rows: FeatureRows) -> NDArray:
         return self.card.contributions(rows.columns) / POINTS_PER_LOG_ODDS
@@ -245,11 +256,13 @@ def _in_steps(harms: NDArray) -> NDArray:
     return np.rint(harms / HARM_STEP) * HARM_STEP
 
 
-def _directions(gain_if_lower: NDArray, gain_if_higher: NDArray, harms: NDArray) -> NDArray:
-    """A number has a direction only if moving it one way, and not the other, would help much."""
-    is_too_high = gain_if_lower > SHARE_WON_BACK * harms
-    is_too_low = gain_if_higher > SHARE_WON_BACK * harms
-    return 1 * is_too_high - is_too_low
+def _directions(gains: NDArray, harms: NDArray) -> NDArray:
+    """A number has a direction only if moving it one way, and not the other, would help much.
+
+    `gains` are those of lowering it, and then those of raising it.
+    """
+    helps = (gains > SHARE_WON_BACK * harms).astype(int)
+    return helps[0] - helps[1]
 
 
 class WhatIfs(NamedTuple):
@@ -259,44 +272,72 @@ class WhatIfs(NamedTuple):
     contributions: NDArray
     # By feature, example and cell.
     gains: NDArray
-    # By feature, as in `_AtCells` and `_Located`.
+    # By feature and cell. NaN for a cell that is no knot.
     knots: NDArray
+    # By feature and example.
     numbers: NDArray
 
-    def steady_gains(self, examples: NDArray, features: NDArray) -> tuple[NDArray, NDArray]:
+    def steady_gains(self, examples: NDArray, features: NDArray) -> NDArray:
         """The most that lowering, and raising, these numbers gains. 0 if that way can also lose."""
-        gains = self.gains[features, examples]
-        steps = self.knots[features, 0] - self.numbers[features, examples, None]
-        by_way = gains * [steps < 0, steps > 0]
-        if_lower, if_higher = by_way.max(axis=2) * (by_way.min(axis=2) > -MIN_POINTS)
-        return if_lower, if_higher
+        knots = self.knots.take(features, axis=0)
+        numbers = self.numbers[features, examples][:, None]
+        by_way = np.where([knots < numbers, knots > numbers], self.gains[features, examples], 0.0)
+        return np.where(by_way.min(axis=2) > -MIN_POINTS, by_way.max(axis=2), 0.0)
 
 
 class _Located(NamedTuple):
     """Where some examples lie. Each array has a column for each example."""
 
-    # By feature. A category's are NaN.
+    # By axis: the value as a number, the cell before it, and the share of the way to the next.
     numbers: NDArray
-    # By side and term: the cell before the value, and the share of the way to the next.
     cells: NDArray
     shares: NDArray
+    # By term: the index of those cells in a `_FlatTables`, and the shares along its two sides.
+    corners: NDArray
+    down: NDArray
+    right: NDArray
+
+
+class _FlatTables:
+    """Tables of one or two dimensions, end to end, so that a few NumPy calls interpolate in all."""
+
+    def __init__(self, tables: Iterable[NDArray]) -> None:
+        # For each cell: its value and the rise to the right, and then the same for the cell below.
+        self._squares = np.hstack([_squares(table.reshape(len(table), -1)) for table in tables])
+
+    def at(self, located: _Located) -> NDArray:
+        """Bilinear interpolation. The result has a row for each table."""
+        squares = self._squares.take(located.corners, axis=1)
+        upper = squares[0] + located.right * squares[1]
+        lower = squares[2] + located.right * squares[3]
+        return _between(upper, lower, located.down)
+
+
+def _squares(table: NDArray) -> NDArray:
+    padded = np.pad(table, (0, 1), "edge")
+    values = padded[:, :-1]
+    rises = np.diff(padded, axis=1)
+    return np.reshape([values[:-1], rises[:-1], values[1:], rises[1:]], (4, -1))
 
 
 class _AtCells(NamedTuple):
     """The points that each feature's terms would give, were the feature in each of its cells."""
 
-    # By feature, and NaN for a cell that is no knot. The middle axis has length 1, for examples.
+    # As in `WhatIfs`.
     knots: NDArray
-    # In the same shape, the points of the feature's own term.
+    # By feature, the points of its own term. The middle axis has length 1, for examples.
     alone: NDArray
-    # The points of the pairs: a row for each cell of the pair's other feature.
+    # For each side of each pair, its points: a row for each cell of the other side.
     in_pairs: NDArray
-    # By side and pair, where its rows begin in `in_pairs`.
+    # For each of those sides: where its rows begin, and the axis of the other side.
     starts: NDArray
+    partners: NDArray
+    # By feature and side, a 1 where the side has that feature.
+    owners: NDArray
 
 
 class _Stack:
-    """All the terms' tables in one flat array, so that a few NumPy calls interpolate in them all.
+    """All the terms as a few arrays, so that the number of NumPy calls does not grow with them.
 
     A term has two sides. With one feature, both are the same axis, and the second has stride 0.
     """
@@ -305,80 +346,72 @@ class _Stack:
         self._terms = terms
         self._features = features
         self._axes = _distinct_axes(terms)
-        self._sizes = np.array([[axis.size] for axis in self._axes])
-        self._is_number = {axis.feature: axis.type == "number" for axis in self._axes}
-        self._is_pair = np.array([len(term.axes) > 1 for term in terms])
+        self._positions = Polylines(axis.position_line for axis in self._axes)
+        self._sizes = np.array([[max(axis.size, 2)] for axis in self._axes])
 
-        sides = [term.axes[0] for term in terms], [term.axes[-1] for term in terms]
-        # By side and term, the place in `_axes`.
-        self._axis_of = np.array([list(map(self._axes.index, side)) for side in sides], int)
-        # By side, term and feature, a 1 where the term has that feature.
-        feature_of_axis = np.array([features.index(axis.feature) for axis in self._axes], int)
-        self._has = np.eye(len(features))[feature_of_axis[self._axis_of]]
+        # By term, the place in `_axes` of each side.
+        self._first_axes = np.array([self._axes.index(term.axes[0]) for term in terms])
+        self._second_axes = np.array([self._axes.index(term.axes[-1]) for term in terms])
+        axis_features = [axis.feature for axis in self._axes]
+        self._axis_of_feature = np.array([axis_features.index(name) for name in features])
+        # By feature and axis, and then by feature and term: a 1 where it has that feature.
+        self._has_feature = np.equal.outer(features, axis_features).astype(float)
+        self._on_first_side = self._has_feature[:, self._first_axes]
+        self._on_second_side = self._has_feature[:, self._second_axes]
+        self._on_either_side = np.maximum(self._on_first_side, self._on_second_side)
 
-        self.points = _flattened(term.points for term in terms)
-        self._credited = _flattened(
+        self.points = _FlatTables(term.points for term in terms)
+        self._credited = _FlatTables(
             term.points * 0 if term.first_feature_points is None else term.first_feature_points
             for term in terms
         )
         self._starts = np.cumsum([0, *(term.points.size for term in terms)])[:-1, None]
-        # The strides of the first side and of the second.
-        self._down = np.array([[term.points[0].size] for term in terms])
-        self._right = np.array([[term.points.ndim - 1] for term in terms])
+        self._first_strides = np.array([[term.points[0].size] for term in terms])
+        self._second_strides = np.array([[term.points.ndim - 1] for term in terms])
 
     def locate(self, columns: Columns) -> Iterator[_Located]:
         """Locate the examples, a batch at a time."""
-        for low in range(0, _length(columns), ROWS_AT_ONCE):
-            yield self._locate_batch(
-                {name: columns[name][low : low + ROWS_AT_ONCE] for name in self._features}
-            )
+        by_axis = [axis.as_numbers(columns[axis.feature]) for axis in self._axes]
+        for low in range(0, len(by_axis[0]), ROWS_AT_ONCE):
+            rows = slice(low, low + ROWS_AT_ONCE)
+            yield self._locate_batch(np.array([numbers[rows] for numbers in by_axis], float))
 
-    def _locate_batch(self, batch: dict[str, Any]) -> _Located:
-        blank = [np.nan] * _length(batch)
-        numbers = np.array(
-            [batch[name] if self._is_number[name] else blank for name in batch], float
-        )
-        # So that no axis converts a number's column again.
-        for name, converted in zip(self._features, numbers, strict=True):
-            if self._is_number[name]:
-                batch[name] = converted
-        positions = np.array([axis.locate(batch[axis.feature]) for axis in self._axes])
-        cells, shares = _split(positions, self._sizes)
-        return _Located(numbers, cells[self._axis_of], shares[self._axis_of])
+    def _locate_batch(self, numbers: NDArray) -> _Located:
+        cells, shares = _split(self._positions.heights(numbers), self._sizes)
+        corners = self._starts + cells.take(self._first_axes, axis=0) * self._first_strides
+        corners += cells.take(self._second_axes, axis=0) * self._second_strides
+        down = shares.take(self._first_axes, axis=0)
+        right = shares.take(self._second_axes, axis=0)
+        return _Located(numbers, cells, shares, corners, down, right)
 
-    def values(self, table: NDArray, at: _Located) -> NDArray:
-        """Bilinear interpolation in the flat table. The result has a row for each term."""
-        upper_left = self._starts + at.cells[0] * self._down + at.cells[1] * self._right
-        lower_left = upper_left + self._down
-        upper = _between(table[upper_left], table[upper_left + self._right], at.shares[1])
-        lower = _between(table[lower_left], table[lower_left + self._right], at.shares[1])
-        return _between(upper, lower, at.shares[0])
-
-    def explain(self, at: _Located) -> NDArray:
+    def explain(self, located: _Located) -> NDArray:
         """See `Scorecard.explain`."""
-        contributions, gains, knots, numbers = self.what_ifs(at)
-        gain_if_lower = (gains * (knots <= numbers[:, :, None])).max(axis=2, initial=0).T
-        gain_if_higher = (gains * (knots >= numbers[:, :, None])).max(axis=2, initial=0).T
+        contributions, gains, knots, numbers = self.what_ifs(located)
+        steps = knots[:, None] - numbers[:, :, None]
+        gain_if_lower = (gains * (steps <= 0)).max(axis=2, initial=0).T
+        gain_if_higher = (gains * (steps >= 0)).max(axis=2, initial=0).T
         return np.array([contributions, gain_if_lower, gain_if_higher])
 
-    def what_ifs(self, at: _Located) -> WhatIfs:
-        points = self.values(self.points, at).T
-        credited = self.values(self._credited, at).T
-        on_first_side, on_second_side = self._has
-        contributions = credited @ on_first_side + (points - credited) @ on_second_side
+    def what_ifs(self, located: _Located) -> WhatIfs:
+        points = self.points.at(located)
+        credited = self._credited.at(located)
+        contributions = self._on_first_side.dot(credited)
+        contributions += self._on_second_side.dot(points - credited)
 
-        in_own_terms = points @ np.maximum(on_first_side, on_second_side)
-        gains = self._points_at_cells(at) - in_own_terms.T[:, :, None]
-        return WhatIfs(contributions, gains, self._at_cells.knots, at.numbers)
+        gains = self._points_at_cells(located)
+        gains -= self._on_either_side.dot(points)[:, :, None]
+        numbers = located.numbers.take(self._axis_of_feature, axis=0)
+        return WhatIfs(contributions.T, gains, self._at_cells.knots, numbers)
 
-    def _points_at_cells(self, at: _Located) -> NDArray:
+    def _points_at_cells(self, located: _Located) -> NDArray:
         """By feature, example and cell: the points of the feature's terms, were it in that cell."""
-        tables = self._at_cells
-        # Reversing the sides gives where the pair's other feature lies.
-        rows = tables.starts + at.cells[::-1, self._is_pair]
-        shares = at.shares[::-1, self._is_pair, :, None]
-        by_pair = _between(tables.in_pairs[rows], tables.in_pairs[rows + 1], shares)
-        return tables.alone + np.tensordot(self._has[:, self._is_pair], by_pair, ([0, 1], [0, 1]))
+        _, alone, in_pairs, starts, partners, owners = self._at_cells
+        rows = starts + located.cells.take(partners, axis=0)
+        shares = located.shares.take(partners, axis=0)[:, :, None]
+        by_side = _between(in_pairs.take(rows, axis=0), in_pairs[1:].take(rows, axis=0), shares)
+        sides, examples, cells = by_side.shape
+        by_feature = owners.dot(by_side.reshape(sides, examples * cells))
+        return alone + by_feature.reshape(-1, examples, cells)
 
     @cached_property
     def _at_cells(self) -> _AtCells:
@@ -388,18 +421,31 @@ class _Stack:
             return interpolate(table, [axis.locate(examples[axis.feature])])
 
         alone = np.zeros(knots.shape)
-        for term in compress(self._terms, ~self._is_pair):
+        pairs = []
+        for term in self._terms:
+            if len(term.axes) > 1:
+                pairs.append(term)
+                continue
             alone[self._features.index(term.features[0])] += at_cells(term.axes[0], term.points)
 
-        pairs = list(compress(self._terms, self._is_pair))
         rows: list[NDArray] = []
-        starts = np.zeros((2, len(pairs), 1), int)
-        for side in (0, 1):
-            for place, pair in enumerate(pairs):
-                starts[side, place] = len(rows)
-                by_other_cell = pair.points if side else pair.points.T
-                rows += [at_cells(pair.axes[side], line) for line in by_other_cell]
-        return _AtCells(knots, alone, np.reshape(rows, (-1, knots.shape[2])), starts)
+        starts = []
+        own_axes = []
+        partners = []
+        for side, pair in product((0, 1), pairs):
+            starts.append(len(rows))
+            own_axes.append(self._axes.index(pair.axes[side]))
+            partners.append(self._axes.index(pair.axes[1 - side]))
+            by_other_cell = pair.points if side else pair.points.T
+            rows += [at_cells(pair.axes[side], line) for line in by_other_cell]
+        return _AtCells(
+            knots=knots,
+            alone=alone[:, None],
+            in_pairs=np.reshape(rows, (-1, knots.shape[1])),
+            starts=np.array(starts, int)[:, None],
+            partners=np.array(partners, int),
+            owners=self._has_feature[:, own_axes],
+        )
 
     def _cells_by_feature(self) -> tuple[NDArray, dict[str, list[Value]]]:
         """`_AtCells.knots`, and a value from each of those cells. The last fills up the width."""
@@ -412,10 +458,10 @@ class _Stack:
             examples[name] = list(dict.fromkeys(values))
 
         width = max(map(len, examples.values()))
-        knots = np.full((len(examples), 1, width), np.nan)
+        knots = np.full((len(examples), width), np.nan)
         for row, (name, values) in zip(knots, examples.items(), strict=True):
             values += values[-1:] * (width - len(values))
-            row[0] = [value if value in own_knots[name] else np.nan for value in values]
+            row[:] = [value if value in own_knots[name] else np.nan for value in values]
         return knots, examples
 
 
@@ -432,10 +478,6 @@ def _distinct_axes(terms: list[Term]) -> list[Axis]:
     for term in terms:
         axes += [axis for axis in term.axes if axis not in axes]
     return axes
-
-
-def _flattened(tables: Iterable[NDArray]) -> NDArray:
-    return np.concatenate([[], *(table.ravel() for table in tables)])
 
 
 def _between(start: NDArray, end: NDArray, share: NDArray) -> NDArray:

@@ -54,7 +54,11 @@ class Svm(KernelModel):
         scores = total(X) + self.intercept
         if self.lines:
             scores += self._lines.heights(X).sum(axis=1)
-        return scores if self.slopes is None else scores + X @ self.slopes
+        return scores if self.slopes is None else scores + X.dot(self.slopes)
+
+    @property
+    def rough_error(self) -> float:
+        return self.expansion.rough_error
 
     def effects_from(self, reference: NDArray) -> Callable[[NDArray], NDArray]:
         start = self.scaled(reference)

@@ -4,23 +4,28 @@ An attribution compares with a reference that differs in every feature. A kernel
 monotone, so changing only the blamed feature may do nothing, or harm. Only scoring it shows that.
 """
 
-from collections.abc import Callable
-from typing import NamedTuple
+from bisect import bisect_left
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cssvm.scoring.encoder import RANK_SCALE, Category, Encoder, Number
-from cssvm.scoring.model import Causes, Scorer
+from cssvm.scoring.encoder import MIDDLE, RANK_SCALE, Category, Number
+from cssvm.scoring.model import Assessment, Causes, FeatureRows, Scorer
+
+if TYPE_CHECKING:
+    from cssvm.scoring.attribution import KernelModel
 
 # A number is moved past these shares of the training rows: a short way, and a long way.
-STEPS = (0.05, 0.4)
+SHORT_STEP = float(0.05 * RANK_SCALE)
+LONG_STEP = float(0.4 * RANK_SCALE)
 # A smaller rise of the log odds or of the score is no help.
 MIN_GAIN = 0.002
 # A number whose steps do not all help is still a cause, of no direction, if one gains this much.
 LARGE_GAIN = 0.1
 # A rough gain that is this near to either is found again exactly, so that no batch can tip it.
-ROUGH_ERROR = 0.0003
+# A model whose rough scores may be further off has a wider margin.
+MIN_MARGIN = 0.0003
 VALUES_AT_ONCE = 1_000_000
 
 
@@ -42,68 +47,52 @@ class Results(NamedTuple):
     directions: NDArray
 
 
-class _Changes:
-    """Chooses two changes for each claim. A change sets one encoded column of the feature."""
+# One encoded column of a feature, and its new value. The feature's other columns become 0.
+Change = tuple[int, float]
+# A row, and its change.
+Trial = tuple[int, int, float]
 
-    def __init__(self, encoder: Encoder, reference: NDArray) -> None:
-        features = encoder.features
-        self._starts = np.array(encoder.starts[:-1])
+
+class _Alternatives:
+    """Chooses the changes that test a claim about one feature."""
+
+    def __init__(self, feature: Number | Category, start: int, reference: NDArray) -> None:
+        self._start = start
+        self._flags = slice(start + 1, start + feature.width)
         # An ordered category is moved as a number is.
-        self.is_number = np.array([bool(feature.ranks) for feature in features])
-        self._feature_of_column = np.repeat(np.arange(len(features)), np.diff(encoder.starts))
-        self._is_flag = np.ones(len(reference), bool)
-        self._is_flag[encoder.rank_columns] = False
-        self._reference = reference[self._starts]
+        self._knots = [float(RANK_SCALE * (rank - MIDDLE)) for rank in feature.ranks]
+        self._in_reference = reference.item(start)
+        self._commonest = _commonest_flags(feature, start, reference)
 
-        ranks = [feature.ranks or [0.5] for feature in features]
-        width = max(map(len, ranks))
-        padded = [np.pad(own, (0, width - len(own)), "edge") for own in ranks]
-        self._knots = RANK_SCALE * (np.array(padded) - 0.5)
-        self._commonest = np.array(
-            [
-                _commonest_flags(feature, start, reference)
-                for feature, start in zip(features, encoder.starts, strict=False)
-            ]
-        )
+    def can_move(self, row: NDArray) -> bool:
+        """Whether it is a number, and neither missing nor special."""
+        return bool(self._knots) and not np.count_nonzero(row[self._flags])
 
-    def is_ordinary_number(self, X: NDArray) -> NDArray:
-        """By row and feature. A missing or a special value is none."""
-        return self.is_number & (np.add.reduceat(X * self._is_flag, self._starts, axis=1) == 0)
+    def choose(self, row: NDArray, direction: int) -> tuple[int, Change, Change]:
+        """The direction that is tested, and two changes, which may be the same."""
+        if not self._knots:
+            return 0, *self._other_flags(row)
+        if not self.can_move(row):
+            return 0, self._knot_from(0.0), self._knot_from(self._in_reference)
+        if not direction:
+            return 0, *self._other_flags(row)
+        own = row.item(self._start)
+        short = self._knot_from(own - direction * SHORT_STEP, downwards=direction > 0)
+        long = self._knot_from(own - direction * LONG_STEP, downwards=direction > 0)
+        return direction, short, long
 
-    def choose(self, X: NDArray, claims: Claims, can_move: NDArray) -> tuple[NDArray, NDArray]:
-        """The columns and their new values, each of shape (claims, 2).
+    def _knot_from(self, target: float, downwards: bool = False) -> Change:
+        """The first knot from the target on. It is a real value, unlike 0.3 late payments."""
+        place = bisect_left(self._knots, target) - downwards
+        return self._start, self._knots[min(max(place, 0), len(self._knots) - 1)]
 
-        A number with a direction takes two steps. A missing or special one gets ordinary values.
-        Anything else takes the levels or flags that are commonest in the reference.
-        """
-        rows, features, directions = claims
-        starts = self._starts[features, None]
-        steps = X[rows[:, None], starts] - directions[:, None] * RANK_SCALE * np.array(STEPS)
-        median_and_reference = self._reference[features, None] * [0, 1]
-        targets = np.where(can_move[:, None], steps, median_and_reference)
-        ranks = self._knots_from(features, targets, downwards=directions > 0)
-
-        commonest = self._commonest[features]
-        own_last = np.argsort(X[rows[:, None], commonest], kind="stable")
-        other_flags = np.take_along_axis(commonest, own_last[:, :2], axis=1)
-
-        takes_flag = ~self.is_number[features] | (can_move & (directions == 0))
-        columns = np.where(takes_flag[:, None], other_flags, starts)
-        return columns, np.where(self._is_flag[columns], 1, ranks)
-
-    def _knots_from(self, features: NDArray, targets: NDArray, downwards: NDArray) -> NDArray:
-        """The first knots from the targets on. They are real values, unlike 0.3 late payments."""
-        knots = self._knots[features]
-        below = (knots[:, None] < targets[:, :, None]).sum(axis=2)
-        places = np.clip(below - downwards[:, None], 0, knots.shape[1] - 1)
-        return np.take_along_axis(knots, places, axis=1)
-
-    def applied(self, X: NDArray, columns: NDArray, values: NDArray) -> NDArray:
-        """Each row with its change. The feature's other columns become 0."""
-        is_same_feature = self._feature_of_column == self._feature_of_column[columns, None]
-        changed = np.where(is_same_feature, 0, X)
-        changed[np.arange(len(X)), columns] = values
-        return changed
+    def _other_flags(self, row: NDArray) -> tuple[Change, Change]:
+        """The levels or flags that are commonest in the reference, other than the row's own."""
+        first, second, _ = sorted(self._commonest, key=row.item)
+        if self._knots and first == self._start:  # a number without flags
+            nearest = self._knot_from(row.item(first))
+            return nearest, nearest
+        return (first, 1.0), (second, 1.0)
 
 
 def _commonest_flags(feature: Number | Category, start: int, reference: NDArray) -> list[int]:
@@ -122,66 +111,84 @@ class Trials:
     """Tests claims about encoded rows. With `by_sign`, a change must also raise the score."""
 
     def __init__(
-        self,
-        scorer: Scorer,
-        score: Callable[[NDArray, bool], NDArray],
-        reference: NDArray,
-        by_sign: bool,
+        self, scorer: Scorer, model: "KernelModel", reference: NDArray, by_sign: bool
     ) -> None:
         self._scorer = scorer
-        self._score = score
+        self._model = model
         self._by_sign = by_sign
-        self._changes = _Changes(scorer.encoder, reference)
+        self._margin = max(MIN_MARGIN, model.rough_error)
+        encoder = scorer.encoder
+        placed = zip(encoder.features, encoder.starts, strict=False)
+        self._features = [_Alternatives(feature, start, reference) for feature, start in placed]
+        self._feature_of_column = np.repeat(np.arange(len(self._features)), np.diff(encoder.starts))
 
-    def best_changes(self, X: NDArray, scores: NDArray) -> Causes:
+    def best_changes(self, X: NDArray, assessment: Assessment) -> Causes:
         """Try every feature, and a number both ways. Its strength is the most that it gains."""
-        can_move = self._changes.is_ordinary_number(X)
+        can_move = np.array([[feature.can_move(row) for feature in self._features] for row in X])
         gains = np.zeros((2, *can_move.shape))
         directions = np.zeros(gains.shape, int)
         # The first layer lowers a number, and the second raises it. Others need only the first.
         is_tried = np.array([np.ones_like(can_move), can_move])
         ways, rows, features = is_tried.nonzero()
         claims = Claims(rows, features, 1 - 2 * ways)
-        gains[is_tried], directions[is_tried] = self.test(X, scores, claims)
+        gains[is_tried], directions[is_tried] = self.test(X, assessment, claims)
         better_way = np.where(gains[0] >= gains[1], directions[0], directions[1])
         return Causes(gains.max(axis=0), better_way)
 
-    def test(self, X: NDArray, scores: NDArray, claims: Claims) -> Results:
-        can_move = self._changes.is_ordinary_number(X)[claims.rows, claims.features]
-        directions = claims.directions * can_move
-        columns, values = self._changes.choose(X, claims._replace(directions=directions), can_move)
+    def test(self, X: NDArray, assessment: Assessment, claims: Claims) -> Results:
+        # A claim's two trials are often the same, as for a boolean. That is then scored once.
+        places: dict[Trial, int] = {}
+        tests = []
+        for row, feature, claimed in zip(*(array.tolist() for array in claims), strict=True):
+            direction, first, second = self._features[feature].choose(X[row], claimed)
+            first_place = places.setdefault((row, *first), len(places))
+            second_place = places.setdefault((row, *second), len(places))
+            tests.append((direction, first_place, second_place))
 
-        trials = np.dstack([claims.rows[:, None].repeat(2, axis=1), columns, values])
-        # The two are often the same, as for a boolean. It is then scored once.
-        are_two = (trials[:, 0] != trials[:, 1]).any(axis=1)
-        found = self._gains(X, scores, np.vstack([trials[:, 0], trials[are_two, 1]]))
-        first = found[: len(trials)]
-        second = first.copy()
-        second[are_two] = found[len(trials) :]
+        gains = self._gains(X, assessment, list(places))
+        results = [_result(way, gains[first], gains[second]) for way, first, second in tests]
+        proven_gains = np.array([gain for gain, _ in results], float)
+        return Results(proven_gains, np.array([way for _, way in results], int))
 
-        best = np.maximum(first, second)
-        both_help = np.minimum(first, second) >= MIN_GAIN
-        enough = np.where((directions == 0) | both_help, MIN_GAIN, LARGE_GAIN)
-        return Results(best * (best >= enough), directions * both_help)
-
-    def _gains(self, X: NDArray, scores: NDArray, trials: NDArray) -> NDArray:
-        """What each trial gains. A trial is a row of X, a column, and that column's new value."""
-        log_odds = self._scorer.log_odds(X, scores)
-
-        def gains_of(part: NDArray, rough: bool) -> NDArray:
-            rows, columns = part[:, :2].astype(int).T
-            changed = self._changes.applied(X[rows], columns, part[:, 2])
-            new_scores = self._score(changed, rough)
-            gains = self._scorer.log_odds(changed, new_scores) - log_odds[rows]
-            return np.minimum(gains, new_scores - scores[rows]) if self._by_sign else gains
-
-        gains = np.empty(len(trials))
+    def _gains(self, X: NDArray, before: Assessment, trials: list[Trial]) -> list[float]:
+        gains = []
         size = max(1, VALUES_AT_ONCE // X.shape[1])
         for low in range(0, len(trials), size):
-            part = trials[low : low + size]
-            found = gains_of(part, rough=True)
-            is_close = np.minimum(abs(found - MIN_GAIN), abs(found - LARGE_GAIN)) < ROUGH_ERROR
-            if is_close.any():
-                found[is_close] = gains_of(part[is_close], rough=False)
-            gains[low : low + size] = found
+            gains += self._scored_gains(X, before, trials[low : low + size], rough=True)
+
+        margin = self._margin
+        close = [
+            place
+            for place, gain in enumerate(gains)
+            if abs(gain - MIN_GAIN) < margin or abs(gain - LARGE_GAIN) < margin
+        ]
+        for low in range(0, len(close), size):
+            part = close[low : low + size]
+            exact = self._scored_gains(X, before, [trials[place] for place in part], rough=False)
+            for place, gain in zip(part, exact, strict=True):
+                gains[place] = gain
         return gains
+
+    def _scored_gains(
+        self, X: NDArray, before: Assessment, trials: list[Trial], rough: bool
+    ) -> list[float]:
+        rows, columns, values = map(np.array, zip(*trials, strict=True))
+        changed = X.take(rows, axis=0)
+        changed[self._feature_of_column == self._feature_of_column[columns][:, None]] = 0.0
+        changed[np.arange(len(rows)), columns] = values
+
+        scores = self._model.score(changed, rough)
+        log_odds = self._scorer.log_odds(FeatureRows(self._scorer.encoder, {}, changed), scores)
+        gains = log_odds - before.log_odds[rows]
+        if self._by_sign:
+            gains = np.minimum(gains, scores - before.score[rows])
+        return gains.tolist()
+
+
+def _result(direction: int, first_gain: float, second_gain: float) -> tuple[float, int]:
+    """One claim's entries in `Results`, from the gains of its two trials."""
+    best = max(first_gain, second_gain)
+    if min(first_gain, second_gain) >= MIN_GAIN:
+        return best, direction
+    enough = LARGE_GAIN if direction else MIN_GAIN
+    return (best if best >= enough else 0.0), 0

@@ -101,6 +101,11 @@ class InputRule:
         return frozenset(figure.value(self.mark) for figure in figures)
 
     @cached_property
+    def keeps_numbers(self) -> bool:
+        """Whether every number is read as itself."""
+        return self.type == "number" and not self.codes
+
+    @cached_property
     def synonyms(self) -> dict[str, str | None]:
         """A category's values that stand for another, in lower case."""
         levels = self.booleans

@@ -152,9 +152,9 @@ class Overlay:
         self, features: Sequence[Values], costs: NDArray, probability_bad: NDArray
     ) -> Verdicts:
         """Try every rule on every row. `costs` are the four adjusted ones."""
-        allowed = np.full((len(self.rules), len(costs)), POSITIVE)
         if not self.rules:
-            return Verdicts(allowed, {})
+            return Verdicts(np.empty((0, len(costs)), int), {})
+        allowed = np.full((len(self.rules), len(costs)), POSITIVE)
         figures = self._figures_by_row(costs, probability_bad.tolist())
         verdicts = Verdicts(allowed, {}, features, figures)
         for place, (rule, condition) in enumerate(zip(self.rules, self.conditions, strict=True)):

@@ -39,8 +39,9 @@ def _model_reasons(
         return {}
     explained = features.take(rows)
     _, harms, directions = artefact.explainer.explain(explained, cases.checked_scores[rows])
-    by_place = worded(artefact, explained, Causes(principal(artefact, harms), directions))
-    for place, (row, reasons) in enumerate(zip(rows, by_place, strict=True)):
+    causes = Causes(principal(artefact, harms), directions)
+    by_row = worded(artefact, features.columns, rows, causes)
+    for place, (row, reasons) in enumerate(by_row.items()):
         other = given_reason("policy", None, BY_POLICY, "policy")
         if decided_by[row] == "expected_cost":
             text = RISK_NOT_COVERED if actions[row] == NEGATIVE else MUCH_AT_STAKE
@@ -50,7 +51,7 @@ def _model_reasons(
         elif _costs_mattered(artefact, cases, row):
             reasons.insert(MAX_REASONS - 1, other)
         del reasons[MAX_REASONS:]
-    return dict(zip(rows, by_place, strict=True))
+    return by_row
 
 
 def _costs_mattered(artefact: Artefact, cases: Cases, row: int) -> bool:

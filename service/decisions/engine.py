@@ -51,6 +51,8 @@ class Inputs:
     assessment: Assessment | None = None
     # Gives some rows' values of the features that offers need. Only declined rows are asked for.
     read_for_offers: Callable[[list[int]], Columns] | None = None
+    # `Encoder.as_numbers` of the columns, if it is already known.
+    numbers: NDArray | None = None
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,7 @@ class Decisions:
 
 def decide(version: Artefact, inputs: Inputs, detail: Detail = "actions") -> Decisions:
     # Score.
-    rows = version.scorer.rows(inputs.columns)
+    rows = version.scorer.rows(inputs.columns, inputs.numbers)
     assessment = inputs.assessment or version.scorer.assess_rows(rows, inputs.costs)
     risks = assessment.probability_negative
 
@@ -102,7 +104,7 @@ def decide(version: Artefact, inputs: Inputs, detail: Detail = "actions") -> Dec
 
     # Apply the policy's rules, and the other steps that can make a choice stricter.
     verdicts = version.overlay.verdicts(inputs.policy_rows, costs, risks)
-    scored = ScoredRows(version, inputs.columns, risks, stated, cases, verdicts)
+    scored = ScoredRows(version, rows, risks, stated, cases, verdicts)
     restrictions = find_restrictions(scored)
     ceiling = ceiling_of(restriction.allowed for restriction in restrictions.values())
     actions = choices if ceiling is None else stricter(choices, ceiling)
@@ -161,13 +163,15 @@ def _reasons(
     # The model's reasons are true only of an action that it would have taken by itself.
     own_rows = [
         row
-        for row in _rows_where(decisions.actions != POSITIVE)
-        if decisions.decided_by[row] not in decisions.restrictions
+        for row, action in enumerate(decisions.actions.tolist())
+        if action != POSITIVE and decisions.decided_by[row] not in decisions.restrictions
     ]
+    if not (own_rows or grounds):
+        return {}
     choices = ModelChoices(own_rows, decisions.cases, decisions.actions, decisions.decided_by)
     if version.gives_earlier_reasons:
         return earlier_reasons(version, features, choices, grounds)
-    return true_reasons(version, features, choices, grounds)
+    return true_reasons(version, features, decisions.assessment, choices, grounds)
 
 
 def _grounds_of_restrictions(decisions: Decisions) -> dict[int, Grounds]:

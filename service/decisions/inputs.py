@@ -3,17 +3,19 @@
 from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import partial
+from itertools import chain
 from math import nan
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from cssvm.scoring import Category, Number
+from cssvm.scoring import Category, Column, Number
 from service.core.compiler import Values
 from service.core.costs import FourCosts, four_costs
 from service.core.errors import Fault
 from service.core.formulas import FormulaError
+from service.core.input_rules import InputRule
 from service.core.notices import Notice, notice
 from service.core.values import Value, as_type, is_number
 from service.decisions.engine import Decisions, Inputs
@@ -69,11 +71,15 @@ def read_inputs(
         if application["features"].keys() != artefact.known_names:
             _check_names(artefact, application, row, also_known, found)
     for_model = artefact.respelled(columns)
-    _note_unusual_values(artefact, applications, for_model, found)
+    numbers = artefact.scorer.encoder.as_numbers(for_model)
+    for feature in artefact.feature_ranges.unusual_features(numbers):
+        _note_unusual_values(artefact, applications, feature, for_model[feature.name], found)
     costs, sources = _read_costs(artefact, applications, columns, found)
     policy_rows = _policy_rows(artefact, applications, columns)
     for_offers = partial(_read_for_offers, artefact, applications, columns)
-    inputs = Inputs(for_model, policy_rows, np.array(costs, float), read_for_offers=for_offers)
+    inputs = Inputs(
+        for_model, policy_rows, np.array(costs, float), read_for_offers=for_offers, numbers=numbers
+    )
     return Read(inputs, sources, found.notices, found.faults)
 
 
@@ -111,42 +117,67 @@ def _read_for_offers(
 def _read_columns(
     artefact: Artefact, applications: Sequence[Sent], reading: int, found: _Findings
 ) -> dict[str, list[Value]]:
-    columns = {}
-    for name in artefact.read_names:
-        sent = [application["features"].get(name) for application in applications]
-        if name not in artefact.read_whatever_the_costs:
-            pairs = zip(applications, sent, strict=True)
-            sent = [None if "costs" in application else value for application, value in pairs]
-        columns[name] = _read_column(artefact, name, sent, reading, found)
-    return columns | artefact.derived.computed(columns)
+    columns = _sent_columns(artefact, applications)
+    # One look at all the numbers usually spares a look at each of their columns.
+    numbers = chain.from_iterable(map(columns.__getitem__, artefact.plain_numbers))
+    are_plain = PLAIN_NUMBERS.issuperset(map(type, numbers))
+    names = artefact.other_than_plain_numbers if are_plain else artefact.read_names
+    for name in names:
+        columns[name] = _read_column(artefact, name, columns[name], reading, found)
+    if artefact.derived:
+        columns |= artefact.derived.computed(columns)
+    return columns
+
+
+def _sent_columns(artefact: Artefact, applications: Sequence[Sent]) -> dict[str, list[Value]]:
+    """What only the cost formula reads is null in an application that has costs of its own."""
+    names = artefact.read_names
+    width = len(names)
+    values: list[Value] = []
+    for application in applications:
+        values += map(application["features"].get, names)
+    columns = {name: values[place::width] for place, name in enumerate(names)}
+    for name in artefact.read_only_for_costs:
+        pairs = zip(applications, columns[name], strict=True)
+        columns[name] = [None if "costs" in application else value for application, value in pairs]
+    return columns
 
 
 def _read_column(
     artefact: Artefact, name: str, sent: list[Value], reading: int, found: _Findings
 ) -> list[Value]:
     rule = artefact.rules.get(name)
-    if rule and rule.type == "number" and not rule.codes and {*map(type, sent)} <= PLAIN_NUMBERS:
+    if rule and rule.keeps_numbers and PLAIN_NUMBERS.issuperset(map(type, sent)):
+        return sent
+    levels = artefact.plain_levels.get(name)
+    if levels and reading == READING and levels.issuperset(sent):
         return sent
     if rule and reading == 2:
         rule = rule.without_letters()
 
-    @lru_cache(None, typed=True)  # by type, since True == 1
-    def read(value: Value) -> tuple[Value, Notice | None]:
-        if rule and rule.type:
-            return (as_type(value, rule.type), None) if reading == 1 else rule.read(value)
-        # It had no value in training, so it is read as what it looks like.
-        is_text = isinstance(value, bool) or (isinstance(value, str) and not is_number(value))
-        return as_type(value, "category" if is_text else "number"), None
-
+    # By type too, since True == 1.
+    known: dict[tuple[type, Value], tuple[Value, Notice | None]] = {}
     column: list[Value] = [None] * len(sent)
     for row, value in enumerate(sent):
+        key = (type(value), value)
         try:
-            column[row], warning = read(value)
-            if warning:
-                found.notices[row].append(warning.about(name))
+            if key not in known:
+                known[key] = _read_value(rule, value, reading)
         except ValueError as error:
             found.faults.append(Fault(row, name, str(error)))
+            continue
+        column[row], warning = known[key]
+        if warning:
+            found.notices[row].append(warning.about(name))
     return column
+
+
+def _read_value(rule: InputRule | None, value: Value, reading: int) -> tuple[Value, Notice | None]:
+    if rule and rule.type:
+        return (as_type(value, rule.type), None) if reading == 1 else rule.read(value)
+    # It had no value in training, so it is read as what it looks like.
+    is_text = isinstance(value, bool) or (isinstance(value, str) and not is_number(value))
+    return as_type(value, "category" if is_text else "number"), None
 
 
 def _check_names(
@@ -169,23 +200,23 @@ def _check_names(
 
 
 def _note_unusual_values(
-    artefact: Artefact, applications: Sequence[Sent], columns: Mapping[str, Any], found: _Findings
+    artefact: Artefact,
+    applications: Sequence[Sent],
+    feature: Number | Category,
+    column: Column,
+    found: _Findings,
 ) -> None:
-    for feature in artefact.scorer.encoder.features:
-        column = columns[feature.name]
-        unusual = _unusual_values(feature, column)
-        if not unusual:
-            continue
-        for row, value in enumerate(column):
-            sent = applications[row]["features"]
-            if value in unusual and artefact.derived.is_among(feature.name, sent):
-                found.notices[row].append(unusual[value])
+    unusual = _unusual_values(feature, column)
+    if not unusual:
+        return
+    for row, value in enumerate(column):
+        sent = applications[row]["features"]
+        if value in unusual and artefact.derived.is_among(feature.name, sent):
+            found.notices[row].append(unusual[value])
 
 
-def _unusual_values(feature: Number | Category, column: list[Any]) -> dict[Value, Notice]:
+def _unusual_values(feature: Number | Category, column: Column) -> dict[Value, Notice]:
     """What to say of each value that is unlike those in training."""
-    if isinstance(feature, Number) and _are_all_in_range(feature, column):
-        return {}
     values: set[Any] = set(column)
     unusual: dict[Value, Notice] = {}
     if None in values and not was_ever_missing(feature):
@@ -202,16 +233,6 @@ def _unusual_values(feature: Number | Category, column: list[Any]) -> dict[Value
         elif not low <= value <= high and value not in feature.special:
             unusual[value] = notice("outside_range", feature.name, value=value, low=low, high=high)
     return unusual
-
-
-def _are_all_in_range(feature: Number, column: list[Any]) -> bool:
-    """A quick check that spares most columns a look at each value."""
-    if feature.unseen_special:
-        return False
-    try:
-        return feature.knots[0] <= min(column) and max(column) <= feature.knots[-1]
-    except TypeError:  # a null has no order
-        return False
 
 
 def _read_costs(

@@ -128,6 +128,7 @@ class _Search:
             costs=_four_costs(candidates.stakes),
             assessment=None,
             read_for_offers=None,
+            numbers=None,
         )
 
 
@@ -183,7 +184,7 @@ def _as_offers(
         return []
     offered = candidates.take(chosen)
     risks = decisions.assessment.probability_negative[chosen].tolist()
-    expected = decisions.cases.expected_costs(version.rule.referral)[chosen, POSITIVE].tolist()
+    expected = decisions.cases.answer_costs[chosen, POSITIVE].tolist()
     changes = _changes(version.overlay.offers.names, offered.moved, offered.places)
     return [
         {

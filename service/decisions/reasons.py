@@ -1,18 +1,18 @@
 """The reasons that name an applicant's features, in words for a letter."""
 
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from functools import partial
 from typing import TypedDict
 
 import numpy as np
-from numpy.typing import NDArray
 
-from cssvm.scoring import Causes, FeatureRows
+from cssvm.scoring import Assessment, Causes, Columns, FeatureRows
 from service.core.formatting import format_number
 from service.core.number_formats import PERCENT
 from service.core.values import Value, as_number
 from service.models.artefacts import Artefact, CodedReason
-from service.models.principal_reasons import MAX_REASONS, principal
+from service.models.principal_reasons import principal
 
 # A number is shown to this many digits, or else as a whole number.
 SIGNIFICANT_DIGITS = 4
@@ -47,7 +47,7 @@ def term_in_words(labels: Mapping[str, str], name: str, value: Value, unit: str 
         shown = "yes" if value else "no"
     elif isinstance(value, int | float):
         number = 100 * value if unit == PERCENT else value
-        digits = np.format_float_positional(float(format_number(number)), trim="-")
+        digits = _without_exponent(float(format_number(number)))
         shown = digits + PERCENT if unit == PERCENT else digits
     else:
         shown = _with_spaces(str(value))
@@ -85,39 +85,42 @@ def shown_value(artefact: Artefact, name: str, value: float | str) -> str:
 
 
 def _rounded(number: float) -> str:
-    """With no exponent."""
     is_long = abs(number) >= 10 ** (SIGNIFICANT_DIGITS - 1)
     short = round(number, 0) if is_long else float(f"{number:.{SIGNIFICANT_DIGITS}g}")
     # Adding 0.0 turns -0 into 0.
-    return np.format_float_positional(round(short, MAX_DECIMALS) + 0.0, trim="-")
+    return _without_exponent(round(short, MAX_DECIMALS) + 0.0)
+
+
+def _without_exponent(number: float) -> str:
+    return f"{Decimal(str(number)):f}".removesuffix(".0")
 
 
 def risk_reasons(
-    artefact: Artefact, features: FeatureRows, scores: NDArray, rows: Sequence[int]
+    artefact: Artefact, features: FeatureRows, assessment: Assessment, rows: Sequence[int]
 ) -> dict[int, list[GivenReason]]:
     """For each of these rows, the features that do most to raise its risk, strongest first."""
     if not rows:
         return {}
     explained = features.take(rows)
-    causes = artefact.explainer.causes(explained, scores[rows], partial(principal, artefact))
-    return dict(zip(rows, worded(artefact, explained, causes), strict=True))
+    shortlist = partial(principal, artefact)
+    causes = artefact.explainer.causes(explained, assessment.take(np.array(rows)), shortlist)
+    return worded(artefact, features.columns, rows, causes)
 
 
-def worded(artefact: Artefact, features: FeatureRows, causes: Causes) -> list[list[GivenReason]]:
-    """Each row's causes as reasons, strongest first."""
-    ranked = np.argsort(-causes.strengths, kind="stable")[:, :MAX_REASONS].tolist()
-    counts = (causes.strengths > 0).sum(axis=1).tolist()
-    directions = causes.directions.tolist()
+def worded(
+    artefact: Artefact, columns: Columns, rows: Sequence[int], causes: Causes
+) -> dict[int, list[GivenReason]]:
+    """The shortlisted causes of these rows as reasons, strongest first."""
+    named = causes.strengths.nonzero()
+    found = np.array([*named, causes.directions[named]])
+    strongest_first = (-causes.strengths[named]).argsort(kind="stable")
 
-    def reason(row: int, column: int) -> GivenReason:
-        name = artefact.required[column]
-        value = features.columns[name][row]
-        return _feature_reason(artefact, name, value, directions[row][column])
-
-    return [
-        [reason(row, column) for column in columns[: counts[row]]]
-        for row, columns in enumerate(ranked)
-    ]
+    reasons: dict[int, list[GivenReason]] = {row: [] for row in rows}
+    for place, feature, direction in found.take(strongest_first, axis=1).T.tolist():
+        row = rows[place]
+        name = artefact.required[feature]
+        reasons[row].append(_feature_reason(artefact, name, columns[name][row], direction))
+    return reasons
 
 
 def _feature_reason(artefact: Artefact, name: str, value: Value, direction: int) -> GivenReason:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pydantic import BaseModel, Field, model_validator
 
 from cssvm import reduce_costs
-from cssvm.limits import REFER
+from cssvm.limits import NEGATIVE, POSITIVE, REFER
 from cssvm.scoring import Scorecard
 from service.core.costs import COST_NAMES
 from service.core.errors import Fault
@@ -157,7 +157,10 @@ def _as_replies(
     actions = decisions.actions.tolist()
     risks = decisions.assessment.probability_negative.tolist()
     scores = decisions.assessment.score.tolist()
-    expected = decisions.cases.expected_costs(artefact.rule.referral).tolist()
+    if artefact.refers or REFER in actions:
+        expected = decisions.cases.expected_costs(artefact.rule.referral).tolist()
+    else:
+        expected = decisions.cases.answer_costs.tolist()
     costs = _by_name(np.asarray(decisions.cases.costs))
     replies = [
         DecisionStruct(
@@ -204,10 +207,10 @@ def _add_policy_fields(
 
 def _offered(expected: list[float], may_refer: bool) -> dict[str, float]:
     """The expected cost of each action that was open to the decision."""
-    decline, approve, refer = expected
+    offered = {"approve": expected[POSITIVE], "decline": expected[NEGATIVE]}
     if may_refer:
-        return {"approve": approve, "decline": decline, "refer": refer}
-    return {"approve": approve, "decline": decline}
+        offered["refer"] = expected[REFER]
+    return offered
 
 
 def _by_name(costs: NDArray) -> list[dict[str, float]]:

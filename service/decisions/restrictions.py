@@ -13,14 +13,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cssvm.limits import POSITIVE, REFER, Cases, stricter
-from cssvm.scoring import Columns
+from cssvm.scoring import FeatureRows
 from service.core.errors import Unavailable
 from service.core.overlay import Verdicts
 from service.core.values import as_number
 from service.decisions.reasons import GivenReason, feature_label, given_reason, shown_value
 from service.decisions.rule_reasons import Grounds, grounds_of_rule
 from service.models.artefacts import Artefact
-from service.models.training_range import count_missing
 
 # The step that chose an action. The first three are the model's own.
 RuleName = Literal["expected_cost", "svm_sign", "limits", "policy_rule", "out_of_range"]
@@ -35,7 +34,7 @@ class ScoredRows(NamedTuple):
     """What a step may read."""
 
     version: Artefact
-    columns: Columns
+    features: FeatureRows
     probability_bad: NDArray
     costs_before_adjust: NDArray
     # The scores and the adjusted costs.
@@ -153,16 +152,8 @@ def _without_loss(rows: ScoredRows) -> dict[int, _Doubt]:
 
 
 def _far_numbers(rows: ScoredRows) -> dict[int, _Doubt]:
-    numbers, lowest, highest = rows.version.plausible_numbers
-    if not numbers:
-        return {}
-    values = np.array([rows.columns[number.name] for number in numbers], float)
-    places, far_rows = ((values < lowest) | (values > highest)).nonzero()
-    return {
-        row: _Doubt("far_number", numbers[place].name, values[place, row].item())
-        for place, row in zip(places.tolist(), far_rows.tolist(), strict=True)
-        if values[place, row] not in numbers[place].codes
-    }
+    found = rows.version.feature_ranges.far_numbers(rows.features.numbers)
+    return {row: _Doubt("far_number", feature, value) for row, feature, value in found}
 
 
 def _mostly_missing(rows: ScoredRows) -> dict[int, _Doubt]:
@@ -170,5 +161,6 @@ def _mostly_missing(rows: ScoredRows) -> dict[int, _Doubt]:
     if not names:
         return {}
     usual = max(len(names) // 2, rows.version.training_range.most_missing)
-    is_too_empty = count_missing(rows.columns, names) > min(usual, len(names) - 1)
+    missing = rows.version.feature_ranges.missing_inputs(rows.features.numbers)
+    is_too_empty = missing > min(usual, len(names) - 1)
     return dict.fromkeys(is_too_empty.nonzero()[0].tolist(), _Doubt("missing"))

@@ -20,10 +20,10 @@ from service.core.formulas import CostFormula
 from service.core.input_rules import InputRule
 from service.core.overlay import Overlay
 from service.core.spellings import KnownLevels
-from service.core.values import FeatureType
+from service.core.values import FeatureType, Value
 from service.models.candidates import CandidateBuilder
 from service.models.profiles import Profile, StakeProfile
-from service.models.training_range import UNKNOWN_RANGE, PlausibleNumbers, TrainingRange
+from service.models.training_range import UNKNOWN_RANGE, FeatureRanges, TrainingRange
 from service.models.yardsticks import Yardsticks
 
 # "stated" costs come from an application or a formula, and "estimated" ones from the cost model.
@@ -141,13 +141,17 @@ class Artefact:
         return {*self.encoded_names, *self.derived.sources(self.overlay.types)}
 
     @cached_property
+    def read_only_for_costs(self) -> set[str]:
+        return set(self.read_names) - self.read_whatever_the_costs
+
+    @cached_property
     def model_inputs(self) -> list[str]:
         """The features that move the probability."""
         return [name for name in self.required if name not in self.without_effect]
 
     @cached_property
-    def plausible_numbers(self) -> PlausibleNumbers:
-        return PlausibleNumbers.of(self.scorer.encoder)
+    def feature_ranges(self) -> FeatureRanges:
+        return FeatureRanges(self.scorer.encoder, self.model_inputs)
 
     def respelled(self, columns: Columns) -> Columns:
         """With each category's values in the spelling that the model knows."""
@@ -179,6 +183,10 @@ class Artefact:
             groups.setdefault(self.code_of(name), []).append(place)
         return list(groups.values())
 
+    @cached_property
+    def features_sharing_codes(self) -> list[list[int]]:
+        return [places for places in self.features_by_code if len(places) > 1]
+
     def code_of(self, feature: str) -> str:
         return self.reason_codes.get(feature, CodedReason(feature)).code
 
@@ -192,6 +200,27 @@ class Artefact:
         for category in self._categories:
             rules[category.name] = _agreeing_with(category, rules[category.name])
         return rules
+
+    @cached_property
+    def plain_numbers(self) -> list[str]:
+        """Those of `read_names` whose rule leaves every number as it is."""
+        return [name for name in self.read_names if self.rules.get(name, InputRule()).keeps_numbers]
+
+    @cached_property
+    def other_than_plain_numbers(self) -> list[str]:
+        return [name for name in self.read_names if name not in self.plain_numbers]
+
+    @cached_property
+    def plain_levels(self) -> dict[str, set[Value]]:
+        """For each of the model's categories, the known levels that its rule leaves as they are."""
+        return {
+            category.name: {
+                level
+                for level in (None, *category.levels, *category.rare)
+                if self.rules[category.name].read(level) == (level, None)
+            }
+            for category in self._categories
+        }
 
     @cached_property
     def explainer(self) -> Explainer:

@@ -20,19 +20,17 @@ def principal(artefact: Artefact, harms: NDArray) -> NDArray:
 
     A code's total harm stands in the column of its most harmful feature.
     """
-    totals = _harms_by_code(artefact.features_by_code, harms)
-    strongest = totals.max(axis=1, keepdims=True, initial=0)
-    totals[totals < np.maximum(MIN_SHARE * strongest, MIN_EFFECT)] = 0
-    too_many = np.argsort(-totals, kind="stable")[:, MAX_REASONS:]
-    totals[np.arange(len(totals))[:, None], too_many] = 0
-    return totals
+    totals = _harms_by_code(artefact.features_sharing_codes, harms)
+    strongest = totals.max(axis=1, keepdims=True, initial=0.0)
+    is_strong = totals >= np.maximum(MIN_SHARE * strongest, MIN_EFFECT)
+    ranks = (-totals).argsort(kind="stable").argsort(kind="stable")
+    return np.where(is_strong & (ranks < MAX_REASONS), totals, 0.0)
 
 
 def _harms_by_code(groups: list[list[int]], harms: NDArray) -> NDArray:
     totals = harms.copy()
     for columns in groups:
-        if len(columns) > 1:
-            own = harms[:, columns]
-            is_worst = own.argmax(axis=1, keepdims=True) == np.arange(len(columns))
-            totals[:, columns] = is_worst * own.sum(axis=1, keepdims=True)
+        own = harms[:, columns]
+        is_worst = own.argmax(axis=1, keepdims=True) == np.arange(len(columns))
+        totals[:, columns] = is_worst * own.sum(axis=1, keepdims=True)
     return totals

@@ -1,5 +1,7 @@
 """The ordinary loans and applicants of a version, with which a decline is compared."""
 
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -16,6 +18,10 @@ SAFE_SHARE = 0.9
 FLAWLESS = 0.9999
 # Ordinary loans differ in price. A well-priced one earns this many times the usual gain.
 GOOD_PRICE = 1.25
+# The columns of a table of cases.
+PROBABILITY = 0
+SCORE = 1
+COSTS = slice(2, 6)
 
 
 class Applicant(NamedTuple):
@@ -24,7 +30,8 @@ class Applicant(NamedTuple):
     score: float
 
 
-class Yardsticks(NamedTuple):
+@dataclass(frozen=True)
+class Yardsticks:
     """Costs are a row of four, after the policy's `adjust`."""
 
     usual_costs: NDArray
@@ -56,6 +63,24 @@ class Yardsticks(NamedTuple):
         safe = applicant(SAFE_SHARE)
         flawless = safe._replace(probability=FLAWLESS)
         return cls(usual, largest, well_priced, applicant(0.5), safe, flawless)
+
+    @cached_property
+    def what_ifs(self) -> NDArray:
+        """A table of the cases that an application is compared with. NaN stands for its own."""
+        own_applicant = Applicant(np.nan, np.nan)
+        own_costs = np.full((1, 4), np.nan)
+        cases = [
+            (own_applicant, own_costs),
+            (own_applicant, self.usual_costs),
+            (own_applicant, self.largest_costs),
+            (own_applicant, self.well_priced_costs),
+            (self.median_applicant, own_costs),
+            (self.safe_applicant, own_costs),
+            (self.flawless_applicant, own_costs),
+            (self.safe_applicant, self.usual_costs),
+            (self.flawless_applicant, self.usual_costs),
+        ]
+        return np.array([np.append(applicant, costs) for applicant, costs in cases])
 
 
 def _typical_value(feature: Number | Category) -> Value:
