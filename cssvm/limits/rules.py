@@ -53,6 +53,10 @@ class Referral:
         return np.where(actions == REFER, reviewed, own_costs * (actions != positive))
 
 
+# How a referral is priced if the rule has no reviewer.
+FREE_GUESS = Referral()
+
+
 @dataclass(frozen=True, eq=False)
 class Cases:
     """Examples as a rule sees them.
@@ -94,16 +98,19 @@ class Cases:
 
     def expected_costs(self, referral: Referral | None = None) -> NDArray:
         """Of shape (n, 3): the columns are NEGATIVE, POSITIVE and REFER."""
-        referral = referral or Referral()
+        referral = referral or FREE_GUESS
         if referral not in self._costs_by_referral:
-            if_positive, if_negative = referral.costs(self.costs).T
-            refer = if_negative + np.asarray(self.probability) * (if_positive - if_negative)
-            cheaper = self.answer_costs.min(axis=1)
-            tied = np.abs(refer - cheaper) <= TIE * np.abs(four_costs(self.costs)).max(axis=1)
-            self._costs_by_referral[referral] = np.column_stack(
-                [self.answer_costs, np.where(tied, cheaper, refer)]
-            )
+            self._costs_by_referral[referral] = self._with_referral(referral)
         return self._costs_by_referral[referral]
+
+    def _with_referral(self, referral: Referral) -> NDArray:
+        negative = self.answer_costs[:, NEGATIVE]
+        positive = self.answer_costs[:, POSITIVE]
+        by_class = referral.costs(self.costs)
+        refer = by_class[:, 1] + np.asarray(self.probability) * (by_class[:, 0] - by_class[:, 1])
+        cheaper = np.minimum(negative, positive)
+        tied = abs(refer - cheaper) <= TIE * abs(np.asarray(self.costs, float)).max(axis=-1)
+        return np.array([negative, positive, np.where(tied, cheaper, refer)]).T
 
     @cached_property
     def chances(self) -> NDArray:

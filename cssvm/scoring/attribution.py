@@ -33,6 +33,8 @@ from cssvm.scoring.trials import Claims, Trials
 SAFEST_SHARE = 0.25
 # Well above the error of a rough score, and of the log odds that follow from it.
 ROUGH_MARGIN = 0.01
+# Where a model's own `rough_error` is large, the margin is this many times that.
+ERRORS_IN_MARGIN = 30
 
 
 class KernelModel(ABC):
@@ -62,9 +64,8 @@ class KernelModel(ABC):
     def assess_at_best(self, scorer: Scorer, rows: FeatureRows) -> Assessment:
         """Quicker than the exact assessment, and a little more favourable."""
         rough = scorer.assess(rows.encoded, self.score(rows.encoded, rough=True))
-        return Assessment(
-            rough.score + ROUGH_MARGIN, rough.log_odds + ROUGH_MARGIN, rough.estimated_costs
-        )
+        margin = max(ROUGH_MARGIN, ERRORS_IN_MARGIN * self.rough_error)
+        return Assessment(rough.score + margin, rough.log_odds + margin, rough.estimated_costs)
 
     def explainer(self, scorer: Scorer, reference: NDArray | None, by_sign: bool) -> "Attribution":
         if reference is None:

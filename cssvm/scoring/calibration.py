@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 # Costs of zero give ratios of 0 or infinity, which count as this far from 1.
 MAX_RATIO = 1e4
 # exp overflows a little above this.
-MAX_EXPONENT = 700
+MAX_EXPONENT = 700.0
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ def clipped_log(cost_ratios: NDArray) -> NDArray:
 
 
 def sigmoid(log_odds: NDArray) -> NDArray:
-    return 1 / (1 + np.exp(np.minimum(-log_odds, MAX_EXPONENT)))
+    return 1.0 / (1.0 + np.exp(np.minimum(-log_odds, MAX_EXPONENT)))
 
 
 def class_probabilities(log_odds: NDArray) -> NDArray:

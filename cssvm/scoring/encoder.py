@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import repeat
 from typing import ClassVar, Literal, Self
 
 import numpy as np
@@ -109,10 +110,6 @@ class Number:
     def width(self) -> int:
         return 1 + self.flags_missing + len(self.special)
 
-    def as_numbers(self, column: Column) -> Column:
-        """A number stands for itself."""
-        return column
-
     @property
     def rank_line(self) -> Polyline:
         return Polyline(self.knots, self.ranks, dict.fromkeys(self.codes, MIDDLE), MIDDLE)
@@ -196,8 +193,7 @@ class Category:
         return places | dict.fromkeys(self.order, 0)
 
     def as_numbers(self, column: Column) -> Column:
-        numbers = self._numbers
-        return [numbers.get(value, UNKNOWN_LEVEL) for value in column]
+        return list(map(self._numbers.get, column, repeat(UNKNOWN_LEVEL)))
 
     @property
     def rank_line(self) -> Polyline:
@@ -265,7 +261,7 @@ class Encoder:
     @cached_property
     def orders(self) -> dict[str, list[str]]:
         """The levels of each category that has an order, from low to high."""
-        categories = (feature for feature in self.features if isinstance(feature, Category))
+        categories = self._categories.values()
         return {category.name: category.order for category in categories if category.order}
 
     @property
@@ -276,7 +272,9 @@ class Encoder:
 
     def as_numbers(self, columns: Columns) -> NDArray:
         """A row for each feature, with one number for each value. A missing one is NaN."""
-        by_feature = [feature.as_numbers(columns[feature.name]) for feature in self.features]
+        by_feature = [columns[name] for name in self.types]
+        for place, category in self._categories.items():
+            by_feature[place] = category.as_numbers(by_feature[place])
         return np.array(by_feature, float)
 
     def encode(self, columns: Columns, numbers: NDArray | None = None) -> NDArray:
@@ -291,6 +289,12 @@ class Encoder:
                 part = numbers[:, rows]
             self._table.write(part, X[rows])
         return X
+
+    @cached_property
+    def _categories(self) -> dict[int, Category]:
+        """By their places among the features."""
+        placed = enumerate(self.features)
+        return {place: feature for place, feature in placed if isinstance(feature, Category)}
 
     @cached_property
     def _table(self) -> "_EncodingTable":
@@ -314,4 +318,5 @@ class _EncodingTable:
         """Encode the numbers into `out`, which holds zeros."""
         pieces = self._ranks.pieces(numbers)
         scaled_ranks = RANK_SCALE * (self._ranks.heights(numbers, pieces) - MIDDLE)
-        out[np.arange(len(out)), self._columns[pieces]] = scaled_ranks + self._flags[pieces]
+        row_starts = np.arange(0, out.size, out.shape[1])
+        out.put(row_starts + self._columns[pieces], scaled_ranks + self._flags[pieces])

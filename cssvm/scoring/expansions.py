@@ -5,7 +5,9 @@
 Each kernel K has a subclass, which gives its values for scoring and its gradient for explaining.
 """
 
+import math
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
@@ -22,8 +24,12 @@ ZERO_SQUARE = 1e-13
 MAX_FLOAT32_NORM = 1000
 # Well above the error of `rough_total`, for each unit of the weights' norm.
 ROUGH_ERROR_PER_NORM = 3e-6
+# Its multiples are spread evenly between whole numbers.
+GOLDEN_RATIO = (1 + 5**0.5) / 2
 # Rows share their products if they come in runs of this length on average.
 MIN_RUN = 3
+# No more than this share of the columns may vary within the runs.
+MAX_VARIED_SHARE = 0.4
 # In fewer products than this, looking for runs would take longer than it could save.
 MIN_SHARED_PRODUCTS = 10_000
 
@@ -61,7 +67,7 @@ class Expansion(ABC):
             return self.total(X)
         return self._in_float32.total(X.astype(np.float32)).astype(float)
 
-    @property
+    @cached_property
     def rough_error(self) -> float:
         if self._in_float32 is None:
             return 0.0
@@ -71,7 +77,12 @@ class Expansion(ABC):
     def _in_float32(self) -> "Expansion | None":
         if not self.is_bounded or np.linalg.norm(self.weights) > MAX_FLOAT32_NORM:
             return None
-        return replace(self, weights=self.weights.astype(np.float32), dtype=np.float32)
+        # Vectors often come class by class. Mixed, their weights cancel as they are added, so
+        # the running sum stays small and keeps its digits.
+        order = np.argsort(np.arange(len(self.weights)) * GOLDEN_RATIO % 1)
+        vectors = self.vectors[order].astype(np.float32)
+        weights = self.weights[order].astype(np.float32)
+        return replace(self, vectors=vectors, weights=weights, dtype=np.float32)
 
     @abstractmethod
     def kernel_values(self, X: NDArray) -> NDArray:
@@ -88,12 +99,18 @@ class Linear(Expansion):
     name = "linear"
     uses_gamma = False
 
+    @cached_property
+    def _slopes(self) -> NDArray:
+        return self.weights @ self.vectors
+
+    def total(self, X: NDArray) -> NDArray:
+        return X.dot(self._slopes)
+
     def kernel_values(self, X: NDArray) -> NDArray:
         return X @ self.vectors.T
 
     def mean_gradient_from(self, start: NDArray) -> MeanGradient:
-        gradient = self.weights @ self.vectors
-        return lambda steps: gradient
+        return lambda steps: self._slopes
 
 
 class Polynomial(Expansion):
@@ -127,7 +144,7 @@ class Rbf(Expansion):
         log_of_base = np.log(2) if self._power is np.exp2 else 1
         return _distance_factors(self.vectors, -self.gamma / log_of_base, self.dtype)
 
-    @property
+    @cached_property
     def _power(self) -> np.ufunc:
         """Base 2 is quicker in float64. In float32, NumPy has vector code for base e."""
         return np.exp if self.dtype is np.float32 else np.exp2
@@ -166,13 +183,14 @@ class Rbf(Expansion):
             return ((means[:, :1] * weights) @ scaled_offsets.T)[:, 0] - along_steps * steps
 
         def mean_gradient(steps: NDArray) -> NDArray:
-            gradients = np.empty_like(steps)
             lengths = gamma * np.square(steps).sum(axis=1)
-            # A longer line needs more quadrature nodes.
-            counts = (1.3 + 1.5 * np.sqrt(lengths)).clip(2.0, MAX_NODES).astype(int)
-            for count in set(counts.tolist()):
-                [rows] = (counts == count).nonzero()
-                for part in _batches(rows, count * len(weights)):
+            rows_by_count = defaultdict(list)
+            for row, length in enumerate(lengths.tolist()):
+                rows_by_count[_node_count(length)].append(row)
+
+            gradients = np.empty(steps.shape)
+            for count, rows in rows_by_count.items():
+                for part in _batches(np.array(rows), count * len(weights)):
                     gradients[part] = with_nodes(count, steps.take(part, axis=0), lengths[part])
             return gradients
 
@@ -228,6 +246,11 @@ class Laplace(Expansion):
         return mean_gradient
 
 
+def _node_count(length: float) -> int:
+    """A longer line needs more quadrature nodes. `length` is gamma times its square."""
+    return int(min(max(1.3 + 1.5 * math.sqrt(length), 2), MAX_NODES))
+
+
 def _batches(rows: NDArray, values_per_row: int) -> list[NDArray]:
     """Slices of the rows, each small enough for its kernel values to fit in memory."""
     size = max(1, KERNEL_VALUES_AT_ONCE // max(1, values_per_row))
@@ -236,7 +259,7 @@ def _batches(rows: NDArray, values_per_row: int) -> list[NDArray]:
 
 def _distance_factors(vectors: NDArray, factor: float, dtype: type) -> NDArray:
     """One product with `_with_squares(X)` gives all squared distances, times `factor`."""
-    squares = np.einsum("ij,ij->i", vectors, vectors)
+    squares = np.einsum("ij,ij->i", vectors, vectors, dtype=float)
     rows = np.vstack([-2 * vectors.T, np.ones(len(squares)), squares])
     return np.ascontiguousarray(factor * rows, dtype)
 
@@ -256,17 +279,26 @@ def _product(rows: NDArray, factors: NDArray) -> NDArray:
     one whole product, and its rows add their steps from the first.
     """
     if len(rows) < MIN_RUN or len(rows) * factors.shape[1] < MIN_SHARED_PRODUCTS:
-        return rows @ factors
-    changes = rows[1:] != rows[:-1]
-    is_varied = MIN_RUN * changes.sum(axis=0) > len(rows)
-    is_first = np.append(True, changes[:, ~is_varied].any(axis=1))
-    if MIN_RUN * is_first.sum() > len(rows) or MIN_RUN * is_varied.sum() > len(is_varied):
-        return rows @ factors
-    firsts = rows[is_first]
-    runs = is_first.cumsum() - 1
-    products = (firsts @ factors)[runs]
-    products += (rows - firsts[runs])[:, is_varied] @ factors[is_varied]
+        return rows.dot(factors)
+    firsts, runs, varied = _runs(rows)
+    if MIN_RUN * len(firsts) > len(rows) or len(varied) > MAX_VARIED_SHARE * len(factors):
+        return rows.dot(factors)
+    steps = (rows - firsts[runs]).take(varied, axis=1)
+    products = steps.dot(factors.take(varied, axis=0))
+    products += firsts.dot(factors)[runs]
     return products
+
+
+def _runs(rows: NDArray) -> tuple[NDArray, NDArray | int, NDArray]:
+    """The first row of each run, the run of each row, and the columns that vary within runs."""
+    changes = rows[1:] != rows[:-1]
+    counts = changes.sum(axis=0)
+    [changing] = counts.nonzero()
+    if len(changing) <= MAX_VARIED_SHARE * len(counts):
+        return rows[:1], 0, changing
+    is_varied = MIN_RUN * counts > len(rows)
+    is_first = np.append(True, changes[:, ~is_varied].any(axis=1))
+    return rows[is_first], is_first.cumsum() - 1, is_varied.nonzero()[0]
 
 
 def _root(squares: NDArray) -> NDArray:

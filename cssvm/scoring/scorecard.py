@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import product
+from itertools import product, repeat
 from typing import ClassVar, NamedTuple, cast
 
 import numpy as np
@@ -57,6 +57,11 @@ class Axis:
         return len(self.knots) + len(self.groups) + 1
 
     @property
+    def last_start(self) -> int:
+        """The last cell from which a position is measured."""
+        return max(self.size - 2, 0)
+
+    @property
     def examples(self) -> list[Value]:
         """A value from each cell but the last."""
         return [*self.knots, *(group[0] for group in self.groups)]
@@ -69,9 +74,7 @@ class Axis:
         """A number stands for itself, and a level for its cell."""
         if self.type == "number":
             return column
-        cells = self._cells
-        last = self.size - 1
-        return [cells.get(value, last) for value in column]
+        return list(map(self._cells.get, column, repeat(self.size - 1)))
 
     @property
     def position_line(self) -> Polyline:
@@ -83,7 +86,7 @@ class Axis:
 
     def masses(self, positions: NDArray, weights: NDArray) -> NDArray:
         """How much of the rows' weight falls to each cell."""
-        cells, onward = _split(positions, max(self.size, 2))
+        cells, onward = _split(positions, self.last_start)
         own = np.bincount(cells, weights * (1 - onward), self.size + 1)
         return (own + np.bincount(cells + 1, weights * onward, self.size + 1))[: self.size]
 
@@ -118,16 +121,16 @@ def interpolate(table: NDArray, positions: Sequence[NDArray]) -> NDArray:
     """The table's values at positions along each of its one or two dimensions."""
     if table.ndim == 1:
         return np.interp(positions[0], np.arange(len(table)), table)
-    row, down = _split(positions[0], table.shape[0])
-    column, right = _split(positions[1], table.shape[1])
+    row, down = _split(positions[0], table.shape[0] - 2)
+    column, right = _split(positions[1], table.shape[1] - 2)
     upper = _between(table[row, column], table[row, column + 1], right)
     lower = _between(table[row + 1, column], table[row + 1, column + 1], right)
     return _between(upper, lower, down)
 
 
-def _split(positions: NDArray, size: int | NDArray) -> tuple[NDArray, NDArray]:
+def _split(positions: NDArray, last_start: int | NDArray) -> tuple[NDArray, NDArray]:
     """The cell before each position, and the share of the way to the next cell."""
-    cells = np.minimum(positions.astype(int), size - 2)
+    cells = np.minimum(positions.astype(int), last_start)
     return cells, positions - cells
 
 
@@ -149,11 +152,11 @@ class Scorecard:
         return sorted({name for term in self.terms for name in term.features})
 
     def points(self, columns: Columns) -> NDArray:
-        if not self.terms:
-            return np.full(_length(columns), self.base_points)
+        if not (self.terms and _length(columns)):
+            return np.full(_length(columns), self.base_points, float)
         stack = self._stack
         parts = [stack.points.at(located).sum(axis=0) for located in stack.locate(columns)]
-        return self.base_points + np.concatenate([[], *parts])
+        return self.base_points + np.concatenate(parts)
 
     def score(self, columns: Columns) -> NDArray:
         return (self.points(columns) - self.origin) / self.scale
@@ -347,7 +350,7 @@ class _Stack:
         self._features = features
         self._axes = _distinct_axes(terms)
         self._positions = Polylines(axis.position_line for axis in self._axes)
-        self._sizes = np.array([[max(axis.size, 2)] for axis in self._axes])
+        self._last_starts = np.array([[axis.last_start] for axis in self._axes])
 
         # By term, the place in `_axes` of each side.
         self._first_axes = np.array([self._axes.index(term.axes[0]) for term in terms])
@@ -377,7 +380,7 @@ class _Stack:
             yield self._locate_batch(np.array([numbers[rows] for numbers in by_axis], float))
 
     def _locate_batch(self, numbers: NDArray) -> _Located:
-        cells, shares = _split(self._positions.heights(numbers), self._sizes)
+        cells, shares = _split(self._positions.heights(numbers), self._last_starts)
         corners = self._starts + cells.take(self._first_axes, axis=0) * self._first_strides
         corners += cells.take(self._second_axes, axis=0) * self._second_strides
         down = shares.take(self._first_axes, axis=0)

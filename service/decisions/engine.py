@@ -55,7 +55,7 @@ class Inputs:
     numbers: NDArray | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Decisions:
     """What the engine made of some `Inputs`."""
 
@@ -99,7 +99,7 @@ def decide(version: Artefact, inputs: Inputs, detail: Detail = "actions") -> Dec
     costs, errors = version.overlay.adjusted(stated, inputs.policy_rows)
 
     # Let the model choose.
-    cases = Cases(1 - risks, costs, assessment.score)
+    cases = Cases(1.0 - risks, costs, assessment.score)
     choices = version.rule.decide(cases)
 
     # Apply the policy's rules, and the other steps that can make a choice stricter.
@@ -124,12 +124,12 @@ def decide(version: Artefact, inputs: Inputs, detail: Detail = "actions") -> Dec
 
     # Look for other terms on which a decline would be approved.
     if version.overlay.offers:
-        decisions.offers.update(find_offers(version, inputs, decisions, decide))
+        decisions.offers = find_offers(version, inputs, decisions, decide)
 
     # Explain.
-    decisions.reasons.update(_reasons(version, rows, decisions))
+    decisions.reasons = _reasons(version, rows, decisions)
     if detail == "contributions":
-        decisions.contributions.update(_contributions(version, rows, assessment.score))
+        decisions.contributions = _contributions(version, rows, assessment.score)
     return decisions
 
 

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from itertools import chain
 from math import nan
 from typing import Any, Literal, NamedTuple
@@ -44,6 +43,8 @@ class Read(NamedTuple):
 
     def faults_with(self, decisions: Decisions) -> list[Fault]:
         """The faults of reading, and those of an adjustment that had no result."""
+        if not decisions.errors:
+            return self.faults
         faulty = {fault.row for fault in self.faults}
         return self.faults + [
             Fault(row, error.field, str(error))
@@ -76,7 +77,7 @@ def read_inputs(
         _note_unusual_values(artefact, applications, feature, for_model[feature.name], found)
     costs, sources = _read_costs(artefact, applications, columns, found)
     policy_rows = _policy_rows(artefact, applications, columns)
-    for_offers = partial(_read_for_offers, artefact, applications, columns)
+    for_offers = _OfferReader(artefact, applications, columns).read
     inputs = Inputs(
         for_model, policy_rows, np.array(costs, float), read_for_offers=for_offers, numbers=numbers
     )
@@ -97,21 +98,31 @@ def read_feature(
     return list(artefact.respelled(columns)[name])
 
 
-def _read_for_offers(
-    artefact: Artefact,
-    applications: Sequence[Sent],
-    columns: Mapping[str, list[Value]],
-    rows: list[int],
-) -> dict[str, list[Value]]:
-    """What the first decision did not need is read only now. A fault in it makes it null."""
-    declined = [applications[row] for row in rows]
-    read = {}
-    for name in artefact.overlay.offers.types:
+class _OfferReader:
+    """What the first decision did not need is read only when asked for, and only once."""
+
+    def __init__(
+        self, artefact: Artefact, applications: Sequence[Sent], columns: Mapping[str, list[Value]]
+    ) -> None:
+        self._artefact = artefact
+        self._applications = applications
+        self._columns = columns
+        # By feature and row.
+        self._read_late: dict[str, dict[int, Value]] = {}
+
+    def read(self, rows: list[int]) -> dict[str, list[Value]]:
+        """A value with a fault is null."""
+        return {name: self._column(name, rows) for name in self._artefact.overlay.offers.types}
+
+    def _column(self, name: str, rows: list[int]) -> list[Value]:
+        artefact = self._artefact
         if artefact.read_whatever_the_costs.issuperset(artefact.derived.sources([name])):
-            read[name] = [columns[name][row] for row in rows]
-        else:
-            read[name] = read_feature(artefact, name, declined)
-    return read
+            return [self._columns[name][row] for row in rows]
+        values = self._read_late.setdefault(name, {})
+        if unread := [row for row in rows if row not in values]:
+            applications = [self._applications[row] for row in unread]
+            values.update(zip(unread, read_feature(artefact, name, applications), strict=True))
+        return [values[row] for row in rows]
 
 
 def _read_columns(

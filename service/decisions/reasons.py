@@ -92,7 +92,8 @@ def _rounded(number: float) -> str:
 
 
 def _without_exponent(number: float) -> str:
-    return f"{Decimal(str(number)):f}".removesuffix(".0")
+    text = str(number)
+    return f"{Decimal(text):f}" if "e" in text else text.removesuffix(".0")
 
 
 def risk_reasons(

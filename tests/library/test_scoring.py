@@ -9,8 +9,8 @@ from scipy.spatial.distance import cdist
 from scipy.special import expit
 
 from cssvm import ScorecardSVC, TunedCostSVC
-from cssvm.scoring import KERNELS, Svm, UnknownKernel, kind_of
-from cssvm.scoring.lines import Line, Lines
+from cssvm.scoring import KERNELS, Category, Encoder, Number, Svm, UnknownKernel, kind_of
+from cssvm.scoring.lines import Line, Lines, Polyline, Polylines
 from tests.library.judges import SHAPE, gram
 from tests.library.problems import noisy_problem
 
@@ -56,6 +56,62 @@ def test_lines_are_those_of_interp_for_one_row_as_for_many():
     expected = np.column_stack([np.interp(X[:, at], knots, values) for at, knots, values in lines])
     np.testing.assert_allclose(Lines(lines).heights(X), expected)
     np.testing.assert_allclose([Lines(lines).heights(row[None])[0] for row in X], expected)
+
+
+def test_polylines_of_any_scale_keep_their_digits_beside_each_other():
+    rng = np.random.default_rng(0)
+    scales = np.array([[1e-300], [1e-9], [1], [1e100]])
+    knots = np.sort(rng.normal(size=(4, 6))) * scales
+    values = rng.random((4, 6))
+    x = np.hstack([knots, 2 * rng.normal(size=(4, 50)) * scales, [[-np.inf, np.inf]] * 4])
+    lines = Polylines(map(Polyline, knots, values))
+    np.testing.assert_allclose(lines.heights(x), list(map(np.interp, x, knots, values)), 1e-14)
+
+
+def test_an_exception_of_a_polyline_is_one_point_and_missing_is_each_lines_own():
+    with_exceptions = Polyline([0, 4], [0, 8], {-7: 50, 0: 60, 1: 70}, if_missing=-1)
+    lines = Polylines([with_exceptions, Polyline([3], [5], if_missing=-2)])
+    x = [-8, -7, -6, -0.0, 1e-300, 1, np.nextafter(1, 2), 9, np.nan]
+    first, second = lines.heights(np.array([x, x]))
+    assert first == pytest.approx([0, 50, 0, 60, 0, 70, 2, 8, -1])
+    assert second.tolist() == [5] * 8 + [-2]
+
+
+def test_each_kind_of_value_sets_its_own_encoded_column():
+    encoder = Encoder(
+        [
+            Number("arrears", [0, 10], [0.25, 0.75], True, special=[-7], unseen_special=[5]),
+            Category("grade", ["A", "B", "X"], [], order=["A", "B"], ranks=[0.25, 0.75]),
+            Number("income", [1, 2], [0.25, 0.75], flags_missing=False),
+            Category("job", ["clerk", None], ["actor", "poet"]),
+        ]
+    )
+    columns = {
+        "arrears": [20, -7, 5, None],
+        "grade": ["B", "X", "unseen", None],
+        "income": [1, None, 1.5, 2],
+        "job": ["clerk", "poet", "unseen", None],
+    }
+    high = np.sqrt(12) / 4
+    expected = [
+        [high, 0, 0, high, 0, -high, 1, 0, 0],
+        [0, 0, 1, 0, 1, 0, 0, 0, 1],
+        [0, 1, 0, 0, 0, 0, 0, 0, 0],
+        [0, 1, 0, 0, 0, high, 0, 1, 0],
+    ]
+    np.testing.assert_allclose(encoder.encode(columns), expected)
+    many = {name: column * 3000 for name, column in columns.items()}
+    np.testing.assert_allclose(encoder.encode(many), expected * 3000)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "laplace"])
+@pytest.mark.parametrize("size", [0.1, 20, 1000])
+def test_a_rough_score_is_within_its_stated_error(kernel, size):
+    rng = np.random.default_rng(0)
+    weights = size * np.sign(np.arange(2000) - 999.5)
+    svm = Svm(kernel, 0.05, 3, 0.0, rng.normal(size=(2000, 20)), weights, 0.0)
+    X = rng.normal(size=(50, 20))
+    assert abs(svm.score(X, rough=True) - svm.score(X)).max() <= svm.rough_error
 
 
 def test_an_unknown_kernel_is_an_error():
@@ -129,6 +185,10 @@ def test_rows_that_differ_in_a_few_columns_score_as_they_do_alone(kernel, metric
     svm = Svm(kernel, 0.05, 3, 0.0, vectors, weights, 0.0)
     expected = np.exp(-0.05 * cdist(X, vectors, metric)) @ weights
     assert svm.score(X) == pytest.approx(expected, abs=1e-11)
+
+    one_at_a_time = X[0] + np.eye(20)[np.arange(24) % 4]
+    expected = np.exp(-0.05 * cdist(one_at_a_time, vectors, metric)) @ weights
+    assert svm.score(one_at_a_time) == pytest.approx(expected, abs=1e-11)
 
 
 def test_an_assessment_at_best_is_a_little_above_the_exact_one():
