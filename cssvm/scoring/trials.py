@@ -58,15 +58,17 @@ class _Alternatives:
 
     def __init__(self, feature: Number | Category, start: int, reference: NDArray) -> None:
         self._start = start
-        self._flags = slice(start + 1, start + feature.width)
+        self._flags = range(start + 1, start + feature.width)
         # An ordered category is moved as a number is.
         self._knots = [float(RANK_SCALE * (rank - MIDDLE)) for rank in feature.ranks]
+        # With both ends repeated, for a target that lies beyond them.
+        self._padded_knots = self._knots[:1] + self._knots + self._knots[-1:]
         self._in_reference = reference.item(start)
         self._commonest = _commonest_flags(feature, start, reference)
 
     def can_move(self, row: NDArray) -> bool:
         """Whether it is a number, and neither missing nor special."""
-        return bool(self._knots) and not np.count_nonzero(row[self._flags])
+        return bool(self._knots) and not any(map(row.item, self._flags))
 
     def choose(self, row: NDArray, direction: int) -> tuple[int, Change, Change]:
         """The direction that is tested, and two changes, which may be the same."""
@@ -83,8 +85,8 @@ class _Alternatives:
 
     def _knot_from(self, target: float, downwards: bool = False) -> Change:
         """The first knot from the target on. It is a real value, unlike 0.3 late payments."""
-        place = bisect_left(self._knots, target) - downwards
-        return self._start, self._knots[min(max(place, 0), len(self._knots) - 1)]
+        below = bisect_left(self._knots, target)
+        return self._start, self._padded_knots[below if downwards else below + 1]
 
     def _other_flags(self, row: NDArray) -> tuple[Change, Change]:
         """The levels or flags that are commonest in the reference, other than the row's own."""
@@ -131,11 +133,16 @@ class Trials:
         is_tried = np.array([np.ones_like(can_move), can_move])
         ways, rows, features = is_tried.nonzero()
         claims = Claims(rows, features, 1 - 2 * ways)
-        gains[is_tried], directions[is_tried] = self.test(X, assessment, claims)
+        # These gains also rank the features, which only the more precise rough scores can do.
+        rough = self._model.rough_error <= MIN_MARGIN
+        gains[is_tried], directions[is_tried] = self.test(X, assessment, claims, rough)
         better_way = np.where(gains[0] >= gains[1], directions[0], directions[1])
         return Causes(gains.max(axis=0), better_way)
 
-    def test(self, X: NDArray, assessment: Assessment, claims: Claims) -> Results:
+    def test(
+        self, X: NDArray, assessment: Assessment, claims: Claims, rough: bool = True
+    ) -> Results:
+        """With `rough`, only the trials that are near a threshold are scored exactly."""
         # A claim's two trials are often the same, as for a boolean. That is then scored once.
         places: dict[Trial, int] = {}
         tests = []
@@ -145,31 +152,30 @@ class Trials:
             second_place = places.setdefault((row, *second), len(places))
             tests.append((direction, first_place, second_place))
 
-        gains = self._gains(X, assessment, list(places))
+        trials = list(places)
+        gains = self._gains(X, assessment, trials, rough)
+        close = [place for place, gain in enumerate(gains) if rough and self._is_close(gain)]
+        exact = self._gains(X, assessment, [trials[place] for place in close], rough=False)
+        for place, gain in zip(close, exact, strict=True):
+            gains[place] = gain
+
         results = [_result(way, gains[first], gains[second]) for way, first, second in tests]
         proven_gains = np.array([gain for gain, _ in results], float)
         return Results(proven_gains, np.array([way for _, way in results], int))
 
-    def _gains(self, X: NDArray, before: Assessment, trials: list[Trial]) -> list[float]:
+    def _is_close(self, gain: float) -> bool:
+        return abs(gain - MIN_GAIN) < self._margin or abs(gain - LARGE_GAIN) < self._margin
+
+    def _gains(
+        self, X: NDArray, before: Assessment, trials: list[Trial], rough: bool
+    ) -> list[float]:
         gains = []
         size = max(1, VALUES_AT_ONCE // X.shape[1])
         for low in range(0, len(trials), size):
-            gains += self._scored_gains(X, before, trials[low : low + size], rough=True)
-
-        margin = self._margin
-        close = [
-            place
-            for place, gain in enumerate(gains)
-            if abs(gain - MIN_GAIN) < margin or abs(gain - LARGE_GAIN) < margin
-        ]
-        for low in range(0, len(close), size):
-            part = close[low : low + size]
-            exact = self._scored_gains(X, before, [trials[place] for place in part], rough=False)
-            for place, gain in zip(part, exact, strict=True):
-                gains[place] = gain
+            gains += self._batch_gains(X, before, trials[low : low + size], rough)
         return gains
 
-    def _scored_gains(
+    def _batch_gains(
         self, X: NDArray, before: Assessment, trials: list[Trial], rough: bool
     ) -> list[float]:
         rows, columns, values = map(np.array, zip(*trials, strict=True))

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from cssvm.limits import POSITIVE, REFER, Cases, stricter
 from cssvm.scoring import FeatureRows
 from service.core.errors import Unavailable
-from service.core.overlay import Verdicts
+from service.core.overlay import APPROVE_BAD, DECLINE_BAD, Verdicts
 from service.core.values import as_number
 from service.decisions.reasons import GivenReason, feature_label, given_reason, shown_value
 from service.decisions.rule_reasons import Grounds, grounds_of_rule
@@ -58,6 +58,10 @@ class _Doubt(NamedTuple):
     # Of a number that is far outside its training range.
     feature: str = ""
     value: float = 0.0
+
+
+MOSTLY_MISSING = _Doubt("missing")
+WITHOUT_LOSS = _Doubt("no_loss")
 
 
 def _policy_rules(rows: ScoredRows) -> Restriction | None:
@@ -146,9 +150,11 @@ def _without_loss(rows: ScoredRows) -> dict[int, _Doubt]:
     if rows.version.training_range.has_zero_loss:
         return {}
     stated = rows.costs_before_adjust
-    adjusted = np.asarray(rows.cases.costs)
-    is_zero = (stated[:, 1] == stated[:, 3]) | (adjusted[:, 1] == adjusted[:, 3])
-    return dict.fromkeys(is_zero.nonzero()[0].tolist(), _Doubt("no_loss"))
+    is_zero = stated[:, APPROVE_BAD] == stated[:, DECLINE_BAD]
+    if rows.version.overlay.adjust:
+        adjusted = np.asarray(rows.cases.costs)
+        is_zero |= adjusted[:, APPROVE_BAD] == adjusted[:, DECLINE_BAD]
+    return dict.fromkeys(is_zero.nonzero()[0].tolist(), WITHOUT_LOSS)
 
 
 def _far_numbers(rows: ScoredRows) -> dict[int, _Doubt]:
@@ -163,4 +169,4 @@ def _mostly_missing(rows: ScoredRows) -> dict[int, _Doubt]:
     usual = max(len(names) // 2, rows.version.training_range.most_missing)
     missing = rows.version.feature_ranges.missing_inputs(rows.features.numbers)
     is_too_empty = missing > min(usual, len(names) - 1)
-    return dict.fromkeys(is_too_empty.nonzero()[0].tolist(), _Doubt("missing"))
+    return dict.fromkeys(is_too_empty.nonzero()[0].tolist(), MOSTLY_MISSING)
