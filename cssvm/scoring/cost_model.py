@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class CostModel:
 
     def stakes(self, X: NDArray) -> NDArray:
         """The extra cost of a false negative, and of a false positive."""
-        logs = self._basis(X).dot(self.coefficients) + self.intercepts
+        logs = self._basis.of(X).dot(self.coefficients) + self.intercepts
         lowest, highest = self._log_range
         return np.exp(np.minimum(np.maximum(logs, lowest), highest))
 
@@ -45,34 +45,44 @@ class CostModel:
 
         `slopes` are that logarithm's coefficients. Clipping is left out of account.
         """
-        at_reference = self._basis(reference[None])
+        at_reference = self._basis.of(reference[None])
         width = len(reference)
-        bent, knots = self._hinges
+        bent = np.array(self.bent_columns, int)
 
         def effects(X: NDArray) -> NDArray:
-            by_term = (self._basis(X) - at_reference) * slopes
-            on_hinges = by_term[:, width:].reshape(len(X), len(knots), len(bent))
+            by_term = (self._basis.of(X) - at_reference) * slopes
+            on_hinges = by_term[:, width:].reshape(len(X), len(self.knots), len(bent))
             by_column = by_term[:, :width]
             by_column[:, bent] += on_hinges.sum(axis=1)
             return by_column
 
         return effects
 
-    def _basis(self, X: NDArray) -> NDArray:
-        return with_hinges(X, *self._hinges)
-
     @cached_property
-    def _hinges(self) -> tuple[NDArray, NDArray]:
-        return np.array(self.bent_columns, int), np.array(self.knots)
+    def _basis(self) -> "_HingeBasis":
+        width = len(self.coefficients) - len(self.bent_columns) * len(self.knots)
+        return _HingeBasis(width, self.bent_columns, self.knots, np.dtype(float))
 
     @cached_property
     def _log_range(self) -> tuple[NDArray, NDArray]:
         return np.log([self.lowest]), np.log([self.highest])
 
 
-def with_hinges(X: NDArray, columns: list[int] | NDArray, knots: ArrayLike) -> NDArray:
+def with_hinges(X: NDArray, columns: list[int], knots: list[float]) -> NDArray:
     """X, followed by max(x - knot, 0) for each of the `knots` and `columns`."""
-    hinges = X.take(columns, axis=1)[:, None] - np.asarray(knots, X.dtype)[:, None]
-    np.maximum(hinges, 0.0, out=hinges)
-    _, knot_count, column_count = hinges.shape
-    return np.concatenate([X, hinges.reshape(len(X), knot_count * column_count)], axis=1)
+    return _HingeBasis(X.shape[1], columns, knots, X.dtype).of(X)
+
+
+class _HingeBasis:
+    """`with_hinges` for an X of one width. X's own columns are hinges that have no floor."""
+
+    def __init__(self, width: int, columns: list[int], knots: list[float], dtype: np.dtype) -> None:
+        self._sources = np.array([*range(width), *list(columns) * len(knots)])
+        self._shifts = np.append(np.zeros(width), np.repeat(knots, len(columns))).astype(dtype)
+        self._floors = np.zeros(len(self._sources), dtype)
+        self._floors[:width] = -np.inf
+
+    def of(self, X: NDArray) -> NDArray:
+        hinges = X.take(self._sources, axis=1).astype(self._shifts.dtype, copy=False)
+        hinges -= self._shifts
+        return np.maximum(hinges, self._floors, out=hinges)

@@ -100,6 +100,6 @@ class Lines:
 
     def heights(self, X: NDArray) -> NDArray:
         """A row for each row of X, and a column for each line."""
-        by_line = self._polylines.heights(X.take(self.columns, axis=1).T)
+        by_line = self._polylines.heights(X.take(self.columns, axis=1).T.copy())
         # In this order, a row's sum is rounded alike in any batch.
         return np.ascontiguousarray(by_line.T)

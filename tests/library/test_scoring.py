@@ -1,5 +1,6 @@
 """The scorer against independent formulas, and the table of kernels."""
 
+import pickle
 import subprocess
 import sys
 
@@ -152,6 +153,8 @@ def test_every_kind_of_model_scores_and_explains_alike(estimator, kind):
     rows = scorer.rows(columns)
     assessment = scorer.assess_rows(rows)
     np.testing.assert_allclose(assessment.score, estimator.svm_score(columns))
+    after_use = pickle.loads(pickle.dumps(scorer))
+    np.testing.assert_allclose(after_use.assess_columns(columns).log_odds, assessment.log_odds)
 
     explainer = scorer.explainer(None, by_sign=True)
     effects = explainer.feature_effects(rows)
