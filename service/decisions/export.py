@@ -166,7 +166,13 @@ def _pages(database: Database, query: DecisionQuery) -> Iterator[list[dict[str, 
 
 def _page(header: Sequence[str], rows: list[dict[str, Any]]) -> pl.DataFrame:
     """The rows as a frame. An input that was sent both as a number and as text becomes text."""
-    return pl.DataFrame({name: [row.get(name) for row in rows] for name in header}, strict=False)
+    # Most columns are empty where a model has few of all the models' inputs.
+    filled = set().union(*rows)
+    empty = pl.repeat(None, len(rows), eager=True)
+    columns = {
+        name: [row.get(name) for row in rows] if name in filled else empty for name in header
+    }
+    return pl.DataFrame(columns, strict=False)
 
 
 def _cells(decision: Decision) -> dict[str, Any]:

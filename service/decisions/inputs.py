@@ -87,15 +87,22 @@ def read_inputs(
 def read_feature(
     artefact: Artefact, name: str, applications: Iterable[Sent], reading: int = READING
 ) -> list[Value]:
-    """One feature's values, for reports. One that is absent or cannot be read is null."""
-    features = [application["features"] for application in applications]
-    columns = {}
-    for source in artefact.derived.sources([name]):
-        sent = [own.get(source) for own in features]
-        columns[source] = _read_column(artefact, source, sent, reading, _Findings())
-    if name in artefact.derived:
-        return artefact.derived.computed(columns)[name]
-    return list(artefact.respelled(columns)[name])
+    return read_features(artefact, [name], applications, reading)[name]
+
+
+def read_features(
+    artefact: Artefact, names: Sequence[str], applications: Iterable[Sent], reading: int = READING
+) -> dict[str, list[Value]]:
+    """The features' values, for reports. One that is absent or cannot be read is null."""
+    sent = _as_columns(applications, artefact.derived.sources(names))
+    columns = {
+        source: _read_column(artefact, source, values, reading, _Findings())
+        for source, values in sent.items()
+    }
+    found = dict(artefact.respelled(columns))
+    if any(name in artefact.derived for name in names):
+        found |= artefact.derived.computed(columns)
+    return {name: list(found[name]) for name in names}
 
 
 class _OfferReader:
@@ -142,16 +149,20 @@ def _read_columns(
 
 def _sent_columns(artefact: Artefact, applications: Sequence[Sent]) -> dict[str, list[Value]]:
     """What only the cost formula reads is null in an application that has costs of its own."""
-    names = artefact.read_names
-    width = len(names)
-    values: list[Value] = []
-    for application in applications:
-        values += map(application["features"].get, names)
-    columns = {name: values[place::width] for place, name in enumerate(names)}
+    columns = _as_columns(applications, artefact.read_names)
     for name in artefact.read_only_for_costs:
         pairs = zip(applications, columns[name], strict=True)
         columns[name] = [None if "costs" in application else value for application, value in pairs]
     return columns
+
+
+def _as_columns(applications: Iterable[Sent], names: Sequence[str]) -> dict[str, list[Value]]:
+    """Row by row, which is several times as quick as a pass for each column."""
+    values: list[Value] = []
+    for application in applications:
+        values += map(application["features"].get, names)
+    width = len(names)
+    return {name: values[place::width] for place, name in enumerate(names)}
 
 
 def _read_column(

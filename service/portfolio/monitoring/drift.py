@@ -1,12 +1,13 @@
 """How far a month's applicants are from those whom a version learned from."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import ColumnElement, Connection, Row, select
 
 from service.core.values import Value
-from service.decisions.inputs import READING, read_feature
+from service.decisions.inputs import READING, Sent, read_features
 from service.decisions.rows import APPLICATION, REPLY
 from service.models.artefacts import Artefact
 from service.models.profiles import Bins
@@ -68,19 +69,28 @@ def sample_decisions(connection: Connection, chosen: ColumnElement[bool], count:
 
 def binned(artefact: Artefact, rows: Sequence[Row]) -> dict[str, tuple[Bins, list[Value]]]:
     """Each feature's bins in training, and its values in these decisions."""
-    by_reading = {
-        reading: [row.application for row in rows if row.reply["reading"] == reading]
-        for reading in range(1, READING + 1)
-    }
     all_bins = artefact.profile.features if artefact.profile else []
-    features = {}
-    for name, bins in zip(artefact.scorer.encoder.types, all_bins, strict=False):
-        values: list[Value] = []
-        sources = set(artefact.derived.sources([name]))
-        for reading, applications in by_reading.items():
-            # A feature without points need not be sent.
-            having_it = [sent for sent in applications if sources <= sent["features"].keys()]
-            values += read_feature(artefact, name, having_it, reading)
-        if values:
-            features[name] = (bins, values)
-    return features
+    bins = dict(zip(artefact.scorer.encoder.types, all_bins, strict=False))
+    values: dict[str, list[Value]] = {name: [] for name in bins}
+    for reading in range(1, READING + 1):
+        applications = [row.application for row in rows if row.reply["reading"] == reading]
+        for name, column in _values_sent(artefact, list(bins), applications, reading):
+            values[name] += column
+    return {name: (bins[name], column) for name, column in values.items() if column}
+
+
+def _values_sent(
+    artefact: Artefact, names: list[str], applications: list[Sent], reading: int
+) -> Iterator[tuple[str, list[Value]]]:
+    """Each feature's values, where it was sent. A feature without points need not be."""
+    sources = set(artefact.derived.sources(names))
+    rows_without = defaultdict[str, set[int]](set)
+    for row, application in enumerate(applications):
+        for source in sources.difference(application["features"]):
+            rows_without[source].add(row)
+    for name, column in read_features(artefact, names, applications, reading).items():
+        lacking = set().union(*(rows_without[own] for own in artefact.derived.sources([name])))
+        sent = (
+            [value for row, value in enumerate(column) if row not in lacking] if lacking else column
+        )
+        yield name, sent
