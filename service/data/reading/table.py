@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import zip_longest
-from typing import NamedTuple
+from itertools import islice
+from typing import NamedTuple, Self
 
 import polars as pl
 
@@ -18,6 +18,8 @@ from service.core.size_limits import check_table_size
 from service.data.reading.descriptions import FileForm
 
 ROWS_AT_ONCE = 5000
+# So few rows fit in the processor's cache, and are freed before the garbage collector visits them.
+ROWS_IN_PYTHON = 200
 DAY_ZERO = datetime(1899, 12, 30)
 # What Python's `strip` removes, which is a little more than Polars' does.
 SPACES = "".join(filter(str.isspace, map(chr, range(0x3001))))
@@ -111,25 +113,63 @@ def _by_first_column(ranges: Iterable[MergedRange]) -> dict[int, list[MergedRang
     return by_column
 
 
+class _Block(NamedTuple):
+    """Some rows, with all their cells in one column. Polars cuts columns from that quickly."""
+
+    numbers: list[int]
+    lengths: list[int]
+    text: pl.Series
+    # Empty if the format has only text.
+    native: pl.Series
+
+    @classmethod
+    def of(cls, rows: Iterable[Row], is_text: bool) -> Self:
+        block = cls([], [], pl.Series(dtype=pl.String), pl.Series(dtype=pl.Boolean))
+        for chunk in chunks(rows, ROWS_IN_PYTHON):
+            cells: list[object] = []
+            for number, record in chunk:
+                block.numbers.append(number)
+                block.lengths.append(len(record))
+                cells += record
+            if not is_text:
+                native = [not isinstance(cell, str | None) for cell in cells]
+                block.native.append(pl.Series(native, dtype=pl.Boolean))
+                cells = [None if cell is None else str(cell) for cell in cells]
+            block.text.append(pl.Series(cells, dtype=pl.String))
+        return block
+
+    def frame(self) -> pl.DataFrame:
+        lengths = pl.Series(self.lengths)
+        rows = pl.DataFrame(
+            {"row": self.numbers, "start": lengths.cum_sum() - lengths, "length": lengths}
+        )
+        text = pl.lit(self.text.rechunk())
+        native = pl.lit(self.native.rechunk())
+        columns = {}
+        flags = {}
+        for place in range(max(self.lengths)):
+            index = pl.when(pl.col("length") > place).then(pl.col("start") + place)
+            columns[str(place)] = text.gather(index)
+            if len(self.native):
+                flags[f"native {place}"] = native.gather(index).fill_null(False)
+        frame = rows.select("row", **columns, **flags)
+        return frame.drop(name for name in flags if not frame[name].any())
+
+
 def frame_of_rows(rows: Iterable[Row], is_text: bool = False) -> pl.DataFrame:
     """`TextTable.cells`. Unless `is_text`, a row may hold numbers and booleans too."""
     frames = [pl.DataFrame(schema={"row": pl.Int64})]
     height = 0
     width = 0
-    for chunk in chunks(rows, ROWS_AT_ONCE):
-        numbers, records = zip(*chunk, strict=True)
-        height += len(chunk)
-        width = max(width, *map(len, records))
+    remaining = iter(rows)
+    while True:
+        block = _Block.of(islice(remaining, ROWS_AT_ONCE), is_text)
+        if not block.numbers:
+            return pl.concat(frames, how="diagonal")
+        height += len(block.numbers)
+        width = max(width, *block.lengths)
         check_table_size(height, width)
-        columns = [pl.Series("row", numbers, pl.Int64)]
-        for place, cells in enumerate(zip_longest(*records)):
-            native = [] if is_text else [not isinstance(cell, str | None) for cell in cells]
-            if any(native):
-                columns.append(pl.Series(f"native {place}", native))
-                cells = tuple(None if cell is None else str(cell) for cell in cells)
-            columns.append(pl.Series(str(place), cells, pl.String))
-        frames.append(pl.DataFrame(columns))
-    return pl.concat(frames, how="diagonal")
+        frames.append(block.frame())
 
 
 def plain_name(name: str) -> str:

@@ -44,7 +44,7 @@ def find_table(
 
     It refuses the file if anything that would be skipped looks like an application.
     """
-    table.cells = table.cells.filter(_any_filled(table.text.columns))
+    table.cells = _without_blank_rows(table)
     if table.names is None and table.form:
         # Before the header is looked for, since a name may be merged over two rows.
         table.fill_merged_down()
@@ -59,6 +59,13 @@ def find_table(
         _check_other_sheets(table, is_expected)
     if table.cells.is_empty():
         raise InvalidInput("The file has a header but no applications.")
+
+
+def _without_blank_rows(table: TextTable) -> pl.DataFrame:
+    """Most rows have a first cell, so few need a look at their others."""
+    columns = table.text.columns
+    blank = table.cells.filter(~_any_filled(columns[:1])).filter(~_any_filled(columns))
+    return table.cells.filter(~pl.col("row").is_in(blank["row"].implode()))
 
 
 def _any_filled(columns: Sequence[str]) -> pl.Expr:

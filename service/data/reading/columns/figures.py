@@ -31,16 +31,16 @@ MAY_BE_FIGURE = rf"^[^0-9]*{DIGITS}[^0-9]*$|^[^0-9]{{0,5}} *- *[^0-9]{{0,5}}$"
 
 def with_figures(cells: pl.DataFrame) -> pl.DataFrame:
     """Adds a `Figure`'s fields to a `TextTable.column`. `unit` is null where there is no figure."""
-    cells = cells.with_columns(plain=IS_PLAIN)
-    plain = pl.when("plain").then(TEXT)
-    is_one_group = plain.str.contains(f"^{ONE_GROUP.pattern}$")
-    thousands = pl.when(is_one_group).then(TEXT.str.replace(".", "", literal=True))
-    whole = pl.when(~plain.str.contains(".", literal=True)).then(TEXT)
+    cells = cells.with_columns(plain=IS_PLAIN, has_point=TEXT.str.contains(".", literal=True))
     cells = cells.with_columns(
-        point=plain.cast(pl.Float64),
-        comma=pl.coalesce(whole, thousands).cast(pl.Float64),
+        point=pl.when("plain").then(TEXT.cast(pl.Float64, strict=False)),
         unit=pl.when("plain").then(pl.lit("")),
     )
+    cells = cells.with_columns(comma=pl.when(~pl.col("has_point")).then(POINT))
+    if cells["has_point"].any():
+        grouped = pl.when(TEXT.str.contains(f"^{ONE_GROUP.pattern}$")).then(TEXT)
+        thousands = grouped.str.replace(".", "", literal=True).cast(pl.Float64)
+        cells = cells.with_columns(COMMA.fill_null(thousands))
     is_other = ~pl.col("plain") & TEXT.str.len_chars().is_between(2, MAX_FIGURE_LENGTH)
     others = cells.select(pl.when(is_other).then(TEXT)).to_series()
     if others.count():

@@ -104,7 +104,7 @@ class Numbers:
         A few words among many numbers are taken for mistakes, to be refused cell by cell.
         """
         frame = self.column.frame
-        words = frame.filter(WORD, ~TEXT.str.contains(FAILED))
+        words = frame.filter(WORD).filter(~TEXT.str.contains(FAILED))
         figure_count = frame.select(IS_FIGURE.sum()).item()
         if words.is_empty():
             return "number" if figure_count else self._type_of_blanks()
@@ -204,8 +204,10 @@ class Numbers:
         That format pads every amount by the width of a closing bracket.
         """
         column = self.column
+        if self._form is None or "-" in self._missing or "-" not in column.frame["text"]:
+            return
         is_dash = (TEXT == "-") & (PADDING > 0)
-        if self._form is None or "-" in self._missing or not column.first(is_dash):
+        if not column.first(is_dash):
             return
         amounts = column.frame.filter(IS_FIGURE, ~TEXT.str.ends_with(")"))
         paddings = set(amounts.select(PADDING).to_series())
