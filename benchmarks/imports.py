@@ -5,6 +5,7 @@ python -m benchmarks.imports growth [--database URL] [--by command] [--again]
 """
 
 import re
+import sqlite3
 import subprocess
 import sys
 import tempfile
@@ -12,7 +13,7 @@ import time
 import uuid
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Literal
@@ -23,7 +24,7 @@ import pandas
 import polars
 import psutil
 import typer
-from sqlalchemy import create_engine
+from sqlalchemy import create_engine, make_url
 
 from benchmarks.server import environment, post, serving
 from service.data.api_examples import APPLICANT
@@ -93,7 +94,13 @@ def by_command(url: str, file: Path, name: str) -> None:
 
 
 def by_pandas(url: str, file: Path, name: str) -> None:
-    pandas.read_csv(file).to_sql(name, create_engine(url), index=False)
+    """On SQLite, a bare connection is three times as fast as SQLAlchemy's."""
+    parsed = make_url(url)
+    if parsed.get_backend_name() != "sqlite":
+        pandas.read_csv(file).to_sql(name, create_engine(url), index=False)
+        return
+    with closing(sqlite3.connect(f"{parsed.database}.pandas")) as connection:
+        pandas.read_csv(file).to_sql(name, connection, index=False)
 
 
 def by_upload(client: httpx2.Client, file: Path, name: str) -> None:
@@ -108,11 +115,15 @@ def speed(file: Path, database: DatabaseOption = None, rows: int = 300_000, runs
         large = Path(folder, "loans.csv")
         repeated(file, rows).write_csv(large)
         for run in range(runs):
-            url = database or f"sqlite:///{folder}/{run}.db"
+            stored = Path(folder, f"{run}.db")
+            url = database or f"sqlite:///{stored}"
             name = f"b{uuid.uuid4().hex[:8]}"
             ours = _seconds(partial(by_command, url, large, name))
             theirs = _seconds(partial(by_pandas, url, large, name))
             print(f"cssvm {ours:.1f} s, pandas {theirs:.1f} s, ratio {ours / theirs:.2f}")
+        if not database:
+            sizes = (path.stat().st_size / 1e6 for path in (large, stored))
+            print("The file has {:.0f} MB, and cssvm's database {:.0f} MB.".format(*sizes))
 
 
 def repeated(file: Path, rows: int) -> polars.DataFrame:

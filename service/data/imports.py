@@ -42,7 +42,7 @@ from service.platform.audit.row_digests import (
     store_digests,
 )
 from service.platform.audit.views import VIEWS, VIEWS_OF_IMPORT
-from service.platform.db.bulk_insert import insert_frame
+from service.platform.db.bulk_insert import frame_rows, insert_frame
 from service.platform.db.engine import OUTAGE_ERRORS, Database, insert_if_new
 from service.platform.db.liveness import working_on
 from service.platform.db.tables import applications, datasets, digest_lists, imports, now
@@ -146,7 +146,7 @@ def _stage(
     for rows in _encoded_ahead(import_id, frame):
         # Hashing fills the pause. It holds the GIL, so beside an insert it would prolong the lock.
         span = Span("applications", import_id, import_id, part=written // ROWS_PER_PART)
-        hashed.append(digest_values(span, rows.iter_rows()))
+        hashed.append(digest_values(span, frame_rows(rows)))
         written += len(rows)
         if database.is_sqlite:
             time.sleep(max(0, paused_until - time.monotonic()))
