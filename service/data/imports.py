@@ -6,9 +6,9 @@ commit publishes it. These operations therefore run their own transactions.
 
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import timedelta
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import polars as pl
@@ -16,7 +16,7 @@ from sqlalchemy import Connection, delete, insert, select, update
 
 from service.core.errors import Conflict
 from service.core.fields import new_id
-from service.core.iteration import Progress, no_progress
+from service.core.iteration import Progress, map_ahead, no_progress
 from service.core.notices import as_warnings
 from service.data.changes import check_fits, replaced_by
 from service.data.erased_counts import COUNTED_THROUGH, last_erased_count
@@ -42,13 +42,13 @@ from service.platform.audit.row_digests import (
     store_digests,
 )
 from service.platform.audit.views import VIEWS, VIEWS_OF_IMPORT
-from service.platform.db.bulk_insert import frame_rows, insert_frame
+from service.platform.db.bulk_insert import insert_frame
 from service.platform.db.engine import OUTAGE_ERRORS, Database, insert_if_new
 from service.platform.db.liveness import working_on
 from service.platform.db.tables import applications, datasets, digest_lists, imports, now
 
 ABANDONED_AFTER = timedelta(hours=1)
-ROWS_PER_COMMIT = 5000
+ROWS_PER_COMMIT = 10_000
 BYTES_PER_COMMIT = 4 * 2**20
 # A gap between transactions, in which a decision that waits for SQLite's lock can take it.
 PAUSE_SECONDS = 0.01
@@ -143,10 +143,10 @@ def _stage(
     hashed = []
     written = 0
     paused_until = 0.0
-    for rows in _encoded_ahead(import_id, frame):
+    for rows in map_ahead(partial(_encoded, import_id, frame), list(_transaction_ranges(frame))):
         # Hashing fills the pause. It holds the GIL, so beside an insert it would prolong the lock.
         span = Span("applications", import_id, import_id, part=written // ROWS_PER_PART)
-        hashed.append(digest_values(span, frame_rows(rows)))
+        hashed.append(digest_values(span, _as_tuples(rows)))
         written += len(rows)
         if database.is_sqlite:
             time.sleep(max(0, paused_until - time.monotonic()))
@@ -159,18 +159,6 @@ def _stage(
         paused_until = time.monotonic() + PAUSE_SECONDS
         progress("Storing rows", written, len(frame))
     return covers
-
-
-def _encoded_ahead(import_id: int, frame: pl.DataFrame) -> Iterator[pl.DataFrame]:
-    """Each transaction's rows. The next ones are encoded while the caller writes these."""
-    first, *later = _transaction_ranges(frame)
-    with ThreadPoolExecutor(1) as encoder:
-        rows = _encoded(import_id, frame, first)
-        for positions in later:
-            following = encoder.submit(_encoded, import_id, frame, positions)
-            yield rows
-            rows = following.result()
-        yield rows
 
 
 def _transaction_ranges(frame: pl.DataFrame) -> Iterator[range]:
@@ -196,6 +184,11 @@ def _encoded(import_id: int, frame: pl.DataFrame, positions: range) -> pl.DataFr
         .with_columns(ids, pl.col("realised_profit").replace(-0.0, 0.0), import_id=import_id)
         .select(VIEWS["applications"].hashed)
     )
+
+
+def _as_tuples(rows: pl.DataFrame) -> Iterator[tuple]:
+    """It takes half the time of Polars' `iter_rows`."""
+    return zip(*(column.to_list() for column in rows), strict=True)
 
 
 def _without_empty_columns(rows: pl.DataFrame) -> pl.DataFrame:

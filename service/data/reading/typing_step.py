@@ -8,7 +8,7 @@ import polars as pl
 
 from service.core.errors import Fault
 from service.core.input_rules import InputRule
-from service.core.iteration import Progress, with_progress
+from service.core.iteration import Progress, map_ahead, with_progress
 from service.core.notices import Notice, notice
 from service.core.number_formats import ONE_GROUP, PERCENT, DecimalMark, is_currency
 from service.data.reading.columns.column import CELL, NATIVE, TEXT, VALUE, Column
@@ -82,8 +82,10 @@ class Typing:
     def frame(self, progress: Progress) -> pl.DataFrame:
         """Read every column, and return `Batch.frame`. It uses up the table's text."""
         fields = self._fields()
-        names = with_progress(progress, "Reading columns", self.layout.features, 1)
-        features = pl.DataFrame({name: self._feature(name) for name in names})
+        names = list(self.layout.features)
+        shown = with_progress(progress, "Reading columns", names, 1)
+        opened = zip(shown, map_ahead(self._open_feature, names), strict=True)
+        features = pl.DataFrame({name: self._feature(feature) for name, feature in opened})
         if {"point", "comma"} <= {*self._marks_shown.values()} and not self.options.decimal:
             self.warnings.append(notice("decimal_mark.mixed"))
         columns = ABSENT | fields | self._as_sent
@@ -135,9 +137,9 @@ class Typing:
             message = f"is in {unit}, which is not a currency; write amounts in full"
             column.refuse((unit == UNIT) & UNIT.is_first_distinct(), lambda _: message)
 
-    def _feature(self, name: str) -> pl.Series:
-        feature = self._open_feature(name)
+    def _feature(self, feature: _OpenFeature) -> pl.Series:
         column = feature.column
+        name = column.name
         rule = self._read_feature(feature)
         if column.faults and name in self.unused:
             column.set(value=CELL)
@@ -154,6 +156,7 @@ class Typing:
         return self._finish(column, "feature", rule.type)
 
     def _open_feature(self, name: str) -> _OpenFeature:
+        """It changes nothing here, so it may run beside the reading of another column."""
         column = Column(self.table, self.layout.features[name], name)
         rule = self.known.rules.get(name)
         known = rule if rule and rule.type else None
@@ -257,8 +260,8 @@ class Typing:
     def _finish(self, column: Column, role: str, kind: str | None) -> pl.Series:
         """Collect what the column's reading found, and return its values."""
         self._marks_shown.setdefault(column.place, None)
-        # Its text takes more memory than its values.
-        self.table.cells.drop_in_place(str(column.place))
+        # Its text takes more memory than its values. Not in place, since a thread reads the next.
+        self.table.cells = self.table.cells.drop(str(column.place))
         self.faults += column.faults
         self.warnings += column.warnings
         if self.options.dry_run:

@@ -8,11 +8,10 @@ from typing import Any
 import polars as pl
 from sqlalchemy import Connection, Table, exc
 
-from service.core.iteration import chunks
 from service.platform.db.engine import OUTAGE_SQLSTATES
 
 # Python takes the GIL back after each SQLite statement, so one statement stores many rows.
-ROWS_PER_STATEMENT = 100
+ROWS_PER_STATEMENT = 250
 
 
 def insert_rows(
@@ -21,11 +20,7 @@ def insert_rows(
     """The values are as the driver takes them, with JSON as text."""
     target = f"{table.name} ({', '.join(names)})"
     if connection.dialect.name == "sqlite":
-        row_placeholders = f"({','.join('?' * len(names))})"
-        for part in chunks(rows, ROWS_PER_STATEMENT):
-            placeholders = ",".join([row_placeholders] * len(part))
-            values = tuple(chain.from_iterable(part))
-            connection.exec_driver_sql(f"INSERT INTO {target} VALUES {placeholders}", values)
+        _insert_values(connection, target, len(names), list(chain.from_iterable(rows)))
         return
     with _copy(connection, f"COPY {target} FROM STDIN") as copy:
         for row in rows:
@@ -34,17 +29,26 @@ def insert_rows(
 
 def insert_frame(connection: Connection, table: Table, frame: pl.DataFrame) -> None:
     """The frame's columns are named as the table's, and hold JSON as text."""
-    if connection.dialect.name == "sqlite":
-        insert_rows(connection, table, frame.columns, list(frame_rows(frame)))
-        return
     target = f"{table.name} ({', '.join(frame.columns)})"
+    if connection.dialect.name == "sqlite":
+        # Filling it column by column spares a tuple for each row.
+        values: list[object] = [None] * (frame.height * frame.width)
+        for place, column in enumerate(frame):
+            values[place :: frame.width] = column.to_list()
+        _insert_values(connection, target, frame.width, values)
+        return
     with _copy(connection, f"COPY {target} FROM STDIN (FORMAT csv)") as copy:
         copy.write(frame.write_csv(include_header=False))
 
 
-def frame_rows(frame: pl.DataFrame) -> Iterator[tuple]:
-    """It takes half the time of Polars' `iter_rows`."""
-    return zip(*(column.to_list() for column in frame), strict=True)
+def _insert_values(connection: Connection, target: str, width: int, values: list[object]) -> None:
+    """On SQLite. The values are those of the first row, then of the second, and so on."""
+    row_placeholders = f"({','.join('?' * width)})"
+    size = ROWS_PER_STATEMENT * width
+    for low in range(0, len(values), size):
+        part = tuple(values[low : low + size])
+        placeholders = ",".join([row_placeholders] * (len(part) // width))
+        connection.exec_driver_sql(f"INSERT INTO {target} VALUES {placeholders}", part)
 
 
 @contextmanager
