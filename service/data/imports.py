@@ -49,6 +49,7 @@ from service.platform.db.tables import applications, datasets, digest_lists, imp
 
 ABANDONED_AFTER = timedelta(hours=1)
 ROWS_PER_COMMIT = 10_000
+ROWS_PER_DELETION = 5000
 BYTES_PER_COMMIT = 4 * 2**20
 # A gap between transactions, in which a decision that waits for SQLite's lock can take it.
 PAUSE_SECONDS = 0.01
@@ -123,10 +124,10 @@ def delete_discarded_imports(database: Database) -> None:
 
 def _delete_import(database: Database, import_id: int, rows: int) -> None:
     its_rows = delete(applications).where(applications.c.import_id == import_id)
-    for low in range(0, rows, ROWS_PER_COMMIT):
+    for low in range(0, rows, ROWS_PER_DELETION):
         if low:
             time.sleep(PAUSE_SECONDS)
-        part = applications.c.position.between(low, low + ROWS_PER_COMMIT - 1)
+        part = applications.c.position.between(low, low + ROWS_PER_DELETION - 1)
         with database.write() as connection:
             connection.execute(its_rows.where(part))
     its_digests = digest_lists.c.view_name.in_(VIEWS_OF_IMPORT)

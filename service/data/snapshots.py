@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from itertools import repeat
 from typing import NamedTuple
 
 import polars as pl
@@ -131,31 +132,36 @@ def read_rows(
     has_revisions = any(imported.replaced for imported in published)
     offset = 0
     for imported in published:
-        feature_names = imported.feature_names
         for low in range(max(0, start - offset), imported.rows, BATCH_ROWS):
-            batch = _read_batch(connection, imported.id, low, with_features, with_erased)
-            ids = [row.application_id for row in batch] if has_revisions else []
+            batch = _read_batch(connection, imported, low, with_features, with_erased)
+            ids = [row[0] for row in batch.values()] if has_revisions else []
             histories = _histories(connection, snapshot, ids, with_features)
-            for position, *columns in batch:
-                history = histories.get(columns[0])
+            for position, row in batch.items():
+                history = histories.get(row[0])
                 if history is None:
-                    yield offset + position, _stored_row(columns, feature_names)
+                    yield offset + position, row
                 elif history.first_import_id == imported.id:
                     yield offset + position, history.latest
         offset += imported.rows
 
 
 def _read_batch(
-    connection: Connection, import_id: int, low: int, with_features: bool, with_erased: bool
-) -> Sequence[Row]:
-    """Up to BATCH_ROWS of an import's rows from `low` on, each with its position first."""
+    connection: Connection, imported: Row, low: int, with_features: bool, with_erased: bool
+) -> dict[int, tuple]:
+    """By position, up to BATCH_ROWS of an import's STORED rows from `low` on."""
     query = (
         select(applications.c.position, *_stored_columns(with_features))
-        .where(applications.c.import_id == import_id)
+        .where(applications.c.import_id == imported.id)
         .where(applications.c.position.between(low, low + BATCH_ROWS - 1))
         .order_by(applications.c.position)
     )
-    return connection.execute(query if with_erased else query.where(~IS_ERASED)).all()
+    rows = connection.execute(query if with_erased else query.where(~IS_ERASED)).all()
+    if not rows:
+        return {}
+    # Column by column, which takes Python fewer steps.
+    positions, ids, features, *others = zip(*rows, strict=True)
+    named = map(with_names, features, repeat(imported.feature_names))
+    return dict(zip(positions, zip(ids, named, *others, strict=True), strict=True))
 
 
 def rows_with_ids(
@@ -215,10 +221,10 @@ def _histories(
     query = select(applications.c.import_id, ITS_FEATURE_NAMES, *_stored_columns(with_features))
     query = query.where(wanted, sequence <= snapshot.sequence).order_by(sequence)
     found: dict[str, _History] = {}
-    for import_id, feature_names, *columns in connection.execute(query).all():
-        earlier = found.get(columns[0])
-        first_import_id = earlier.first_import_id if earlier else import_id
-        found[columns[0]] = _History(first_import_id, _stored_row(columns, feature_names))
+    for import_id, feature_names, key, features, *others in connection.execute(query).all():
+        first_import_id = found[key].first_import_id if key in found else import_id
+        latest = (key, with_names(features, feature_names), *others)
+        found[key] = _History(first_import_id, latest)
     return found
 
 
@@ -229,8 +235,3 @@ def _stored_columns(with_features: bool) -> list[ColumnElement]:
         "costs": cast(applications.c.costs, Text),
     }
     return [as_text.get(name, applications.c[name]) for name in STORED]
-
-
-def _stored_row(columns: Sequence, feature_names: str) -> tuple:
-    application_id, features, *others = columns
-    return application_id, with_names(features, feature_names), *others

@@ -122,8 +122,10 @@ def from_stored(
     features = {
         name: pl.String if kind == "category" else pl.Float64 for name, kind in types.items()
     }
+    # Polars takes columns more quickly than rows.
+    columns = dict(zip(STORED, zip(*rows, strict=True), strict=False))
     return (
-        pl.DataFrame([tuple(row) for row in rows], STORED, orient="row")
+        pl.DataFrame(columns, STORED)
         .with_columns(
             pl.col("features").str.json_decode(pl.Struct(features)),
             pl.col("costs").str.json_decode(pl.Struct(dict.fromkeys(COSTS, pl.Float64))),
