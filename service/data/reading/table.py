@@ -131,6 +131,7 @@ class _Block(NamedTuple):
                 block.numbers.append(number)
                 block.lengths.append(len(record))
                 cells += record
+            check_table_size(len(block.numbers), max(block.lengths))  # before it fills the memory
             if not is_text:
                 native = [not isinstance(cell, str | None) for cell in cells]
                 block.native.append(pl.Series(native, dtype=pl.Boolean))
@@ -139,6 +140,7 @@ class _Block(NamedTuple):
         return block
 
     def frame(self) -> pl.DataFrame:
+        """As `TextTable.cells`."""
         lengths = pl.Series(self.lengths)
         rows = pl.DataFrame(
             {"row": self.numbers, "start": lengths.cum_sum() - lengths, "length": lengths}
