@@ -279,13 +279,13 @@ def _product(rows: NDArray, factors: NDArray) -> NDArray:
     one whole product, and its rows add their steps from the first.
     """
     if len(rows) < MIN_RUN or len(rows) * factors.shape[1] < MIN_SHARED_PRODUCTS:
-        return rows.dot(factors)
+        return rows @ factors
     firsts, runs, varied = _runs(rows)
     if MIN_RUN * len(firsts) > len(rows) or len(varied) > MAX_VARIED_SHARE * len(factors):
-        return rows.dot(factors)
+        return rows @ factors
     steps = (rows - firsts[runs]).take(varied, axis=1)
-    products = steps.dot(factors.take(varied, axis=0))
-    products += firsts.dot(factors)[runs]
+    products = steps @ factors.take(varied, axis=0)
+    products += (firsts @ factors)[runs]
     return products
 
 

@@ -5,6 +5,7 @@ monotone, so changing only the blamed feature may do nothing, or harm. Only scor
 """
 
 from bisect import bisect_left
+from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -47,10 +48,19 @@ class Results(NamedTuple):
     directions: NDArray
 
 
+class _Plan(NamedTuple):
+    """How some claims will be tested."""
+
+    # For each claim, the direction that is tested.
+    directions: list[int]
+    # A trial is a row of X, a column, and that column's new value.
+    trials: NDArray
+    # Where each claim's trials begin, and then their number.
+    bounds: list[int]
+
+
 # One encoded column of a feature, and its new value. The feature's other columns become 0.
 Change = tuple[int, float]
-# A row, and its change.
-Trial = tuple[int, int, float]
 
 
 class _Alternatives:
@@ -143,52 +153,55 @@ class Trials:
         self, X: NDArray, assessment: Assessment, claims: Claims, rough: bool = True
     ) -> Results:
         """With `rough`, only the trials that are near a threshold are scored exactly."""
-        # A claim's two trials are often the same, as for a boolean. That is then scored once.
-        places: dict[Trial, int] = {}
-        tests = []
+        directions, trials, bounds = self._plan(X, claims)
+        gains = self._gains(X, assessment, trials, rough)
+        close = [place for place, gain in enumerate(gains) if self._is_close(gain)]
+        if rough and close:
+            exact = self._gains(X, assessment, trials[close], rough=False)
+            for place, gain in zip(close, exact, strict=True):
+                gains[place] = gain
+
+        results = Results(np.empty(len(directions)), np.empty(len(directions), int))
+        for claim, (start, end) in enumerate(pairwise(bounds)):
+            result = _result(directions[claim], gains[start], gains[end - 1])
+            results.gains[claim], results.directions[claim] = result
+        return results
+
+    def _plan(self, X: NDArray, claims: Claims) -> _Plan:
+        directions = []
+        trials: list[float] = []
+        bounds = [0]
         for row, feature, claimed in zip(*(array.tolist() for array in claims), strict=True):
             direction, first, second = self._features[feature].choose(X[row], claimed)
-            first_place = places.setdefault((row, *first), len(places))
-            second_place = places.setdefault((row, *second), len(places))
-            tests.append((direction, first_place, second_place))
-
-        trials = list(places)
-        gains = self._gains(X, assessment, trials, rough)
-        close = [place for place, gain in enumerate(gains) if rough and self._is_close(gain)]
-        exact = self._gains(X, assessment, [trials[place] for place in close], rough=False)
-        for place, gain in zip(close, exact, strict=True):
-            gains[place] = gain
-
-        results = [_result(way, gains[first], gains[second]) for way, first, second in tests]
-        proven_gains = np.array([gain for gain, _ in results], float)
-        return Results(proven_gains, np.array([way for _, way in results], int))
+            directions.append(direction)
+            trials += (row, *first)
+            # The two are often the same, as for a boolean. That is then scored once.
+            if second != first:
+                trials += (row, *second)
+            bounds.append(len(trials) // 3)
+        return _Plan(directions, np.array(trials).reshape(-1, 3), bounds)
 
     def _is_close(self, gain: float) -> bool:
         return abs(gain - MIN_GAIN) < self._margin or abs(gain - LARGE_GAIN) < self._margin
 
-    def _gains(
-        self, X: NDArray, before: Assessment, trials: list[Trial], rough: bool
-    ) -> list[float]:
+    def _gains(self, X: NDArray, before: Assessment, trials: NDArray, rough: bool) -> list[float]:
         gains = []
         size = max(1, VALUES_AT_ONCE // X.shape[1])
         for low in range(0, len(trials), size):
-            gains += self._batch_gains(X, before, trials[low : low + size], rough)
+            gains += self._batch_gains(X, before, trials[low : low + size], rough).tolist()
         return gains
 
-    def _batch_gains(
-        self, X: NDArray, before: Assessment, trials: list[Trial], rough: bool
-    ) -> list[float]:
-        rows, columns, values = map(np.array, zip(*trials, strict=True))
+    def _batch_gains(self, X: NDArray, before: Assessment, trials: NDArray, rough: bool) -> NDArray:
+        rows = trials[:, 0].astype(int)
+        columns = trials[:, 1].astype(int)
         changed = X.take(rows, axis=0)
         changed[self._feature_of_column == self._feature_of_column[columns][:, None]] = 0.0
-        changed[np.arange(len(rows)), columns] = values
+        changed[np.arange(len(rows)), columns] = trials[:, 2]
 
         scores = self._model.score(changed, rough)
         log_odds = self._scorer.log_odds(FeatureRows(self._scorer.encoder, {}, changed), scores)
         gains = log_odds - before.log_odds[rows]
-        if self._by_sign:
-            gains = np.minimum(gains, scores - before.score[rows])
-        return gains.tolist()
+        return np.minimum(gains, scores - before.score[rows]) if self._by_sign else gains
 
 
 def _result(direction: int, first_gain: float, second_gain: float) -> tuple[float, int]:
