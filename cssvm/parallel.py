@@ -81,6 +81,11 @@ def parallel_map(function: Callable[[Any], Any], items: list[Any], n_jobs: int |
         return list(run(operator.call, [(item,) for item in items]))
 
 
+def slices(count: int, size: int) -> list[slice]:
+    """Consecutive parts of `count` items, of up to `size` each."""
+    return [slice(start, start + size) for start in range(0, count, size)]
+
+
 class Threads:
     """A pool for the loops of one fit. The calling thread does a part of the work too."""
 

@@ -13,6 +13,7 @@ from scipy.linalg import LinAlgError
 
 from cssvm.parallel import Threads
 from cssvm.solver.kernels import FLOAT32_SMALLEST_TOL, ComputedMatrix
+from cssvm.solver.nystrom import LANDMARK_STEP
 from cssvm.solver.preconditioner import Preconditioner
 from cssvm.solver.problem import DualProblem, Progress, Start, StoppingRule, feasible, penalties
 from cssvm.solver.triangle import CACHE_ERROR
@@ -21,7 +22,7 @@ MIN_ROWS = 2000
 # With fewer support vectors, SMO is quicker, since it needs only their columns of K.
 MIN_SUPPORT_SHARE = 0.25
 GUESSES = 3
-MAX_RANK = 1024
+MAX_USUAL_RANK = 1024
 MAX_STEPS = 150
 # The cache's rounding must stay well below the ridge, or the equations would have no minimum.
 MAX_NOISE = 0.3
@@ -31,7 +32,7 @@ ROUND_SHARE = 0.06
 LAST_SPREAD = 0.3
 MAX_ERROR = 0.1
 # Below this multiple of `tol`, what remains to be done is too little to gather much error.
-CHECKED_SPREAD = 50
+CHECKED_SPREAD = 20
 # The largest of many rounding errors, in their standard deviations.
 WORST_DEVIATIONS = 4
 
@@ -60,17 +61,16 @@ def conjugate_start(
     It is None if there are so few support vectors that SMO alone is quicker.
     """
     tol = stopping.tol
+    rank, cache_megabytes = _divide_memory(len(problem.y), tol, cache_megabytes)
     triangle = K.products.triangle(cache_megabytes)
 
     def times(beta: NDArray, exact: bool) -> NDArray:
         return triangle.times(beta, exact) + explicit @ (beta @ explicit) + problem.ridge * beta
 
-    rank = _preconditioner_rank(len(problem.y), tol)
     progress = Progress(0, np.inf, 0.0)
     finished = False
     try:
-        preconditioner = Preconditioner(K.products, explicit, problem.ridge, rank, threads)
-        K.values_computed += preconditioner.values_computed
+        preconditioner = Preconditioner(K, explicit, problem.ridge, rank, threads)
         free = _guess_free_rows(problem.y, preconditioner)
         if free is None:
             return None
@@ -93,14 +93,21 @@ def conjugate_start(
     return Start(descent.beta, descent.residuals, progress)
 
 
-def _preconditioner_rank(rows: int, tol: float) -> int:
-    """The number of Nystrom landmarks: sqrt(rows) for each digit of `tol`, up to three digits.
+def _divide_memory(rows: int, tol: float, megabytes: float) -> tuple[int, float]:
+    """The number of Nystrom landmarks, and the megabytes that remain for the cache.
 
     Building the preconditioner takes rows * rank ** 2 operations. At rank sqrt(rows), that is as
-    many as one product with K. A tighter tolerance needs more steps, so a higher rank saves more.
+    many as one product with K. A tighter tolerance needs more steps, so each of its digits, up to
+    three, pays for that many landmarks. Steps are dearer where the cache holds little of K, so
+    some of its memory then goes to as many landmarks again.
     """
     digits = np.clip(-np.log10(tol), 1, 3)
-    return min(MAX_RANK, int(digits * rows**0.5))
+    usual = min(MAX_USUAL_RANK, digits * rows**0.5)
+    uncached_share = max(0, 1 - megabytes * 2**20 / rows**2)
+    megabytes_each = rows * np.dtype(np.float32).itemsize / 2**20
+    extra = min(uncached_share * usual, megabytes / megabytes_each)
+    rank = LANDMARK_STEP * round((usual + extra) / LANDMARK_STEP)
+    return rank, max(0, megabytes - extra * megabytes_each)
 
 
 def _guess_free_rows(y: NDArray, preconditioner: Preconditioner) -> NDArray | None:

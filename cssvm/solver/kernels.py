@@ -70,9 +70,9 @@ class Products:
     """Kernel values between rows of `left` and of `right`, which are a `Kernel`'s factors."""
 
     def __init__(self, left: NDArray, right: NDArray, link: int, threads: Threads) -> None:
-        layout = cheapest_layout(right)
-        self._left = Packed(left, layout)
-        self._right = Packed(right, layout)
+        self._layout = cheapest_layout(right)
+        self._left = Packed(left, self._layout)
+        self._right = Packed(right, self._layout)
         self._link = link
         self._threads = threads
         self._work = self._right.values.shape[1] + LINK_WORK
@@ -80,6 +80,10 @@ class Products:
     def prepare(self, rows: NDArray, dtype: DTypeLike) -> NDArray:
         """Left rows in the form that `times` and `fill` take."""
         return self._left.tiles(rows, dtype)
+
+    def prepare_others(self, left: NDArray, dtype: DTypeLike) -> NDArray:
+        """As `prepare`, for left factors that are not among its own."""
+        return Packed(left, self._layout).tiles(np.arange(len(left)), dtype)
 
     def times(self, prepared: NDArray, columns: NDArray, weights: NDArray) -> NDArray:
         """K[prepared, columns] @ weights, with padding after the last row."""
@@ -134,8 +138,10 @@ class ComputedMatrix:
     """
 
     def __init__(self, kernel: Kernel, X: NDArray, threads: Threads) -> None:
-        centre = centre_of(X)
-        left, right, largest = kernel.checked_factors(X, centre)
+        self.kernel = kernel
+        self.X = X
+        self._centre = centre_of(X)
+        left, right, largest = kernel.checked_factors(X, self._centre)
         self.products = Products(left, right, kernel.link, threads)
         self._linear = (left, right) if kernel.link == 1 else None
         self._block = np.empty((0, 0))
@@ -158,6 +164,10 @@ class ComputedMatrix:
 
     def prepare(self, rows: NDArray, dtype: DTypeLike) -> NDArray:
         return self._linear[0][rows] if self._linear else self.products.prepare(rows, dtype)
+
+    def prepare_points(self, points: NDArray, dtype: DTypeLike) -> NDArray:
+        """Points that need not be rows of X, in the form that `products` takes."""
+        return self.products.prepare_others(self.kernel.factors(points, self._centre)[0], dtype)
 
     def times(self, prepared: NDArray, columns: NDArray, weights: NDArray) -> NDArray:
         if self._linear:

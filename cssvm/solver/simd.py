@@ -1,4 +1,4 @@
-"""A 64-byte vector of floats for compiled code.
+"""A wide vector of floats for compiled code.
 
 numba vectorises simple loops by itself, but cannot hold a block of sums in registers or vectorise
 an argmax. These operations can. LLVM splits each vector into whatever registers the processor has.
@@ -10,11 +10,14 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import config, types
 from numba.core.cgutils import get_or_insert_function
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-VECTOR_BYTES = 64
+CPU_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+# Two registers wide. The loops' four sums then make eight chains, which hides their latency.
+VECTOR_BYTES = 128 if "+avx512f" in CPU_FEATURES else 64
 
 
 class Vector(types.Type):
