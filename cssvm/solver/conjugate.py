@@ -24,6 +24,8 @@ MIN_SUPPORT_SHARE = 0.25
 GUESSES = 3
 MAX_USUAL_RANK = 1024
 MAX_STEPS = 150
+# A cache that holds less of K saves less than the product that removes its rounding.
+MIN_CACHED_SHARE = 0.1
 # The cache's rounding must stay well below the ridge, or the equations would have no minimum.
 MAX_NOISE = 0.3
 # A round shrinks the spread of the free rows' residuals to this share.
@@ -74,7 +76,8 @@ def conjugate_start(
         free = _guess_free_rows(problem.y, preconditioner)
         if free is None:
             return None
-        descent = _Descent(problem.y, times, preconditioner, free, max(tol, FLOAT32_SMALLEST_TOL))
+        reachable_tol = max(tol, FLOAT32_SMALLEST_TOL)
+        descent = _Descent(problem.y, times, triangle.error, preconditioner, free, reachable_tol)
         for steps, gap in enumerate(islice(descent.gaps(), MAX_STEPS)):
             fraction = float(np.clip(np.log(2 / gap) / np.log(2 / tol), progress.fraction, 1))
             progress = Progress(steps, gap, fraction)
@@ -107,7 +110,8 @@ def _divide_memory(rows: int, tol: float, megabytes: float) -> tuple[int, float]
     megabytes_each = rows * np.dtype(np.float32).itemsize / 2**20
     extra = min(uncached_share * usual, megabytes / megabytes_each)
     rank = LANDMARK_STEP * round((usual + extra) / LANDMARK_STEP)
-    return rank, max(0, megabytes - extra * megabytes_each)
+    remaining = megabytes - extra * megabytes_each
+    return rank, remaining if remaining * 2**20 >= MIN_CACHED_SHARE * rows**2 else 0
 
 
 def _guess_free_rows(y: NDArray, preconditioner: Preconditioner) -> NDArray | None:
@@ -125,18 +129,21 @@ class _Descent:
     """Preconditioned conjugate gradients with an active set.
 
     `times` multiplies by K + diag(ridge), and is told whether to leave out the cache.
+    `cache_error` is the standard deviation of a cached value's error.
     """
 
     def __init__(
         self,
         y: NDArray,
         times: Callable[[NDArray, bool], NDArray],
+        cache_error: float,
         preconditioner: Preconditioner,
         free: NDArray,
         tol: float,
     ) -> None:
         self._y = y
         self._times = times
+        self._worst_error = WORST_DEVIATIONS * cache_error
         self._preconditioner = preconditioner
         self._free = free
         self._tol = tol
@@ -154,7 +161,7 @@ class _Descent:
         while not self.finished:
             yield from self._round()
             # The cache's error follows the size of the change, so one check near the end will do.
-            drift = WORST_DEVIATIONS * CACHE_ERROR * np.linalg.norm(self.beta - self._checked)
+            drift = self._worst_error * np.linalg.norm(self.beta - self._checked)
             if drift > MAX_ERROR * tol and self._spread() < CHECKED_SPREAD * tol:
                 self.residuals = y - self._times(self.beta, True)
                 self._checked = self.beta.copy()

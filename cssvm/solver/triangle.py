@@ -44,6 +44,7 @@ class Triangle:
         kept = min(self._squares.shape[1], cache_megabytes * 2**20 / (2 * PARTS * SIDE**2))
         self._cache = aligned((PARTS, int(kept), SIDE // GROUP, GROUP * SIDE), np.uint16)
         self._next_mode = COMPUTE_AND_KEEP
+        self.error = CACHE_ERROR if self._cache.size else 0.0
         self.values_computed = 0
 
     def times(self, weights: NDArray, exact: bool = False) -> NDArray:
