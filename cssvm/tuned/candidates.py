@@ -7,6 +7,7 @@ from typing import Any
 
 from cssvm.scoring.expansions import Laplace, Polynomial, Rbf
 from cssvm.scoring.kernels import SHARE_BESIDE_RBF, expansion_of, kernel_spec
+from cssvm.tuned.ensemble.parts import PARTS
 from cssvm.tuned.options import ENSEMBLE
 
 DEFAULT_KERNELS = ("rbf+additive", "additive", "linear")
@@ -73,6 +74,8 @@ class Grid:
     tilt: float | None
     has_limits: bool
     shares: dict[str, float] | None = None
+    # The parts among which the search divides an ensemble's shares.
+    parts: tuple[str, ...] = tuple(PARTS)
 
     @property
     def needs_shares(self) -> bool:

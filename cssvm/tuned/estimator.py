@@ -21,6 +21,7 @@ from cssvm.tuned.base import Sampling, SpecialValues, TableClassifier
 from cssvm.tuned.candidates import Grid, Parameters
 from cssvm.tuned.ensemble.estimator import EnsembleSVC
 from cssvm.tuned.ensemble.parts import PARTS
+from cssvm.tuned.ensemble.shares import MIN_ROWS_TO_SCREEN
 from cssvm.tuned.options import (
     ENSEMBLE,
     LANDMARKS,
@@ -236,13 +237,17 @@ class TunedCostSVC(TableClassifier):
             self._tempering_power = prepared.tempering_power
             solver = self._solver(table)
             reversals = self._reversal_test(prepared)
+            grid = self._grid()
             while True:
                 best, self.search_ = select_model(
-                    prepared, self._grid(), solver, searching, cluster, self.n_jobs
+                    prepared, grid, solver, searching, cluster, self.n_jobs
                 )
                 self._fit_svm(prepared, solver, best.parameters, best.calibrator, fitting)
                 if not reversals.drop_from(prepared, self._log_odds):
                     break
+                if len(table) >= MIN_ROWS_TO_SCREEN:
+                    # The pilot took most reversed features, so a part of no use will stay so.
+                    grid = replace(grid, parts=tuple(best.parameters.shares or ()))
         self.oof_scores_ = best.scores
         self.converged_ = self.svm_.converged_ and best.converged
         self._fit_limits(table, prepared.cases(best.calibrator, best.scores), aside)

@@ -101,7 +101,9 @@ def _search(
     with parallel_runner(prepared.fold_data(list(chain(*paths))), cluster, n_jobs) as run:
         if grid.needs_shares:
             # The folds are too few to keep all cores busy with one thread each.
-            tried = try_parts(paths[0][0], prepared, solver, run, report, 1 if cluster else n_jobs)
+            threads = 1 if cluster else n_jobs
+            ensemble = replace(paths[0][0], shares=dict.fromkeys(grid.parts, 1.0))
+            tried = try_parts(ensemble, prepared, solver, run, report, threads)
             best = tried[-1]
             screened: list[Trial] = []
         else:
