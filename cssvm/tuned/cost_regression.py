@@ -31,12 +31,15 @@ def fit_cost_model(X: NDArray, rank_columns: list[int], table: LabelledTable) ->
     knots = (RANK_SCALE * (KNOT_RANKS - 0.5)).tolist()
     coefficients = []
     intercepts = []
-    for amounts in stakes.T:
-        rows = np.random.default_rng(0).permutation(np.flatnonzero(~np.isnan(amounts)))[:MAX_ROWS]
-        basis = with_hinges(X[rows], columns, knots)
-        logs = np.log(amounts[rows])
-        counts = table.counts[rows] / table.counts[rows].mean()
-        slopes, intercept = ridge(basis, logs, counts)
+    is_known = ~np.isnan(stakes.T)
+    for place, amounts in enumerate(stakes.T):
+        # Most tables give both stakes on the same rows, and they then share the slow part.
+        if place == 0 or (is_known[place] != is_known[0]).any():
+            rows = np.random.default_rng(0).permutation(np.flatnonzero(is_known[place]))[:MAX_ROWS]
+            basis = with_hinges(X[rows], columns, knots)
+            counts = table.counts[rows] / table.counts[rows].mean()
+            regression = Ridge(basis, counts)
+        slopes, intercept = regression.fit(np.log(amounts[rows]))
         # A smearing correction: the exponential of a mean logarithm is below the mean.
         shortfall = counts @ amounts[rows] / (counts @ np.exp(basis @ slopes + intercept))
         coefficients.append(slopes)
@@ -54,26 +57,32 @@ def fit_cost_model(X: NDArray, rank_columns: list[int], table: LabelledTable) ->
     )
 
 
-def ridge(X: NDArray, y: NDArray, weights: NDArray) -> tuple[NDArray, float]:
-    """The slopes and intercept at the penalty with the least leave-one-out error.
+class Ridge:
+    """Ridge regressions on the same weighted rows.
 
     `RidgeCV` gives the same, but takes four times as long.
     """
-    shares = weights / weights.sum()
-    roots = np.sqrt(weights)
-    centre = shares @ X
-    mean = shares @ y
-    X = (X - centre) * roots[:, None]
-    y = (y - mean) * roots
-    spreads, axes = np.linalg.eigh(X.T @ X)
-    rotated = X @ axes
-    inverses = 1 / (np.maximum(spreads, 0)[:, None] + PENALTIES)
-    # A column for each penalty.
-    slopes = (y @ rotated)[:, None] * inverses
-    leverages = np.square(rotated) @ inverses + shares[:, None]
-    errors = (y[:, None] - rotated @ slopes) / np.maximum(1 - leverages, 1e-12)
-    best = axes @ slopes[:, np.square(errors).sum(axis=0).argmin()]
-    return best, float(mean - centre @ best)
+
+    def __init__(self, X: NDArray, weights: NDArray) -> None:
+        self._shares = weights / weights.sum()
+        self._roots = np.sqrt(weights)
+        self._centre = self._shares @ X
+        X = X - self._centre
+        X *= self._roots[:, None]
+        spreads, self._axes = np.linalg.eigh(X.T @ X)
+        self._rotated = X @ self._axes
+        # These two have a column for each penalty.
+        self._inverses = 1 / (np.maximum(spreads, 0)[:, None] + PENALTIES)
+        self._leverages = np.square(self._rotated, out=X) @ self._inverses + self._shares[:, None]
+
+    def fit(self, y: NDArray) -> tuple[NDArray, float]:
+        """The slopes and intercept at the penalty with the least leave-one-out error."""
+        mean = self._shares @ y
+        y = (y - mean) * self._roots
+        slopes = (y @ self._rotated)[:, None] * self._inverses
+        errors = (y[:, None] - self._rotated @ slopes) / np.maximum(1 - self._leverages, 1e-12)
+        best = self._axes @ slopes[:, np.square(errors).sum(axis=0).argmin()]
+        return best, float(mean - self._centre @ best)
 
 
 def _most_related(X: NDArray, columns: list[int], logs: NDArray) -> list[int]:

@@ -16,7 +16,7 @@ from cssvm.censoring import Endings, Observations
 from cssvm.scoring.calibration import sigmoid
 from cssvm.scoring.cost_model import with_hinges
 from cssvm.scoring.encoder import RANK_SCALE, Encoder
-from cssvm.tuned.cost_regression import fit_cost_model, ridge
+from cssvm.tuned.cost_regression import Ridge, fit_cost_model
 from cssvm.tuned.table import LabelledTable
 
 KNOT_RANKS = np.array([0.1, 0.3, 0.5, 0.7, 0.9])
@@ -111,7 +111,7 @@ def _likely_age(table: LabelledTable, seen: Observations) -> NDArray | None:
     oldest = seen.watched[np.isfinite(seen.watched)].max()
     ages = np.minimum(seen.watched, min(seen.horizon, oldest + 1))
     is_fitted = np.random.default_rng(0).random(len(table)) < 0.5
-    slopes, _ = ridge(X[is_fitted], ages[is_fitted], np.ones(is_fitted.sum()))
+    slopes, _ = Ridge(X[is_fitted], np.ones(is_fitted.sum())).fit(ages[is_fitted])
     likely_age = X @ slopes
     (spread, shared), (_, spread_of_ages) = np.cov(likely_age[~is_fitted], ages[~is_fitted])
     least = max(MIN_CORRELATION, STANDARD_ERRORS / np.sqrt((~is_fitted).sum()))

@@ -183,5 +183,5 @@ def test_the_cost_models_ridge_is_scikit_learns(shape):
     weights = rng.uniform(0.2, 2, shape[0])
     y = 3 + X[:, 0] + rng.normal(size=len(X))
     theirs = RidgeCV(cost_regression.PENALTIES).fit(X, y, weights)
-    slopes, intercept = cost_regression.ridge(X, y, weights)
+    slopes, intercept = cost_regression.Ridge(X, weights).fit(y)
     np.testing.assert_allclose([*slopes, intercept], [*theirs.coef_, theirs.intercept_], atol=1e-7)

@@ -25,8 +25,6 @@ DECIMALS = 3
 # From here on, one fold has enough rows to show that a slow part is of no use.
 MIN_ROWS_TO_SCREEN = 12_000
 SLOW_PARTS = ("narrow", "learned")
-# On one fold, a part need only earn this share of its price. A near miss may be chance.
-SCREENING_DISCOUNT = 0.5
 
 
 class _Mix(NamedTuple):
@@ -116,7 +114,7 @@ def _promising_parts(names: list[str], first: FoldResult, prepared: PreparedTabl
         scores, table.positive[rows], prepared.cost_ratios[rows], table.counts[rows]
     )
     slow = [name for name in SLOW_PARTS if name in names]
-    return held_out.paying_parts(slow, SCREENING_DISCOUNT * _price_factor(len(table)))
+    return held_out.paying_parts(slow, _price_factor(len(table)))
 
 
 def _price_factor(rows: int) -> float:

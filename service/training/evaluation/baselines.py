@@ -16,7 +16,11 @@ from service.core.training_data import TrainingData
 
 PENALTIES = (0.01, 0.1, 1.0)
 LEAVES = (6, 24)
+LEARNING_RATE = 0.07
 MAX_TREES = 500
+# The trials learn so many times as fast as the final fit, which then takes as many times the trees.
+TRIAL_SPEED = 2
+TRIAL_PATIENCE = 10
 # Only the score's sign is used.
 BLIND_TOL = 0.05
 BLIND_FACTORS = (1, 5, 25)
@@ -163,9 +167,18 @@ def _best_penalty(fitting: _Rows, validation: _Rows) -> float:
 def _tuned_boosting(fitting: _Rows, validation: _Rows, seed: int) -> HistGradientBoostingClassifier:
     """The size of tree, and the number of them, that do best on the `validation` rows."""
     untuned = HistGradientBoostingClassifier(
-        learning_rate=0.07, max_features=0.5, max_bins=127, early_stopping=False, random_state=seed
+        learning_rate=LEARNING_RATE,
+        max_features=0.5,
+        max_bins=127,
+        early_stopping=False,
+        random_state=seed,
     )
-    stopping = {"early_stopping": True, "n_iter_no_change": 20, "max_iter": MAX_TREES}
+    stopping = {
+        "learning_rate": TRIAL_SPEED * LEARNING_RATE,
+        "early_stopping": True,
+        "n_iter_no_change": TRIAL_PATIENCE,
+        "max_iter": MAX_TREES // TRIAL_SPEED,
+    }
     trials = [
         clone(untuned)
         .set_params(max_leaf_nodes=leaves, **stopping)
@@ -178,5 +191,5 @@ def _tuned_boosting(fitting: _Rows, validation: _Rows, seed: int) -> HistGradien
         for leaves in LEAVES
     ]
     best = max(trials, key=lambda trial: trial.validation_score_.max())
-    trees = max(1, int(best.validation_score_.argmax()))
+    trees = max(1, TRIAL_SPEED * int(best.validation_score_.argmax()))
     return untuned.set_params(max_leaf_nodes=best.max_leaf_nodes, max_iter=trees)
