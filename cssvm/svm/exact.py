@@ -60,7 +60,8 @@ class CostSensitiveSVC(KernelClassifier):
         So does the 2-norm with "rbf" or "laplace", from 2,000 rows.
     cache_size : float, default=900
         The most megabytes of kernel values to keep for that 2-norm start. n rows fill n ** 2 bytes.
-        What does not fit is computed again. The result is the same within `tol`.
+        What does not fit is computed again, and some of the memory then goes to the
+        preconditioner. The result is the same within `tol`.
 
     Attributes
     ----------

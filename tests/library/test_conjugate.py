@@ -10,6 +10,7 @@ from cssvm import CostSensitiveSVC
 from cssvm.parallel import Threads
 from cssvm.solver.additive import Ramps
 from cssvm.solver.kernels import ComputedMatrix, Kernel
+from cssvm.solver.nystrom import fill_nystrom
 from cssvm.solver.triangle import CACHE_ERROR
 from tests.library.judges import SHAPE, assert_kkt, gram
 from tests.library.problems import noisy_problem
@@ -59,6 +60,26 @@ def test_few_kernel_values_are_computed_on_any_number_of_threads():
     assert one.converged_
     assert one.n_kernel_values_ < 2.5 * len(X) ** 2
     np.testing.assert_array_equal(one.dual_coef_, three.dual_coef_)
+
+
+def test_landmarks_go_where_the_others_miss_most():
+    rng = np.random.default_rng(0)
+    far_clusters = np.repeat(20 * rng.normal(size=(30, 3)), 5, axis=0)
+    X = np.vstack([0.3 * rng.normal(size=(3000, 3)), far_clusters])
+    Z = np.empty((len(X), 128), np.float32)
+    with Threads(2) as threads:
+        K = ComputedMatrix(Kernel("rbf", **SHAPE), X, threads)
+        missed = fill_nystrom(Z, K, np.ones(len(X)), threads)
+    error = gram("rbf", X) - Z @ Z.T
+    np.testing.assert_allclose(missed, error.diagonal(), atol=1e-3)
+    assert np.abs(error).max() < 0.05  # landmarks at random would miss most clusters
+
+
+def test_without_a_cache_few_products_are_needed():
+    X, y, costs = noisy_problem(2, 6000, columns=4)
+    model = CostSensitiveSVC(norm=2, cache_size=0, **SHAPE).fit(X, y, costs)
+    assert_kkt(model, gram("rbf", X), y, costs)
+    assert model.n_kernel_values_ < 6 * len(X) ** 2
 
 
 def test_the_cache_keeps_to_its_size():

@@ -12,7 +12,7 @@ from cssvm.tuned import cost_regression
 from cssvm.tuned.ensemble.compression import compress
 from cssvm.tuned.ensemble.features import screen_features
 from cssvm.tuned.ensemble.parts import PARTS
-from cssvm.tuned.ensemble.shares import choose_shares
+from cssvm.tuned.ensemble.shares import MIN_ROWS_TO_SCREEN, choose_shares
 from tests.library.judges import assert_kkt
 from tests.library.problems import noisy_problem
 
@@ -111,6 +111,16 @@ def test_shares_follow_the_truth_and_a_part_that_saves_little_is_dropped():
     ones = np.ones(len(y))
     shares = choose_shares(dict(zip(PARTS, X.T, strict=True)), y, ones, ones)
     assert shares == pytest.approx({"additive": 0.75, "smooth": 0.25}, abs=0.03)
+
+
+@pytest.mark.parametrize(("log_odds", "is_needed"), [(bent, False), (crossed, True)])
+def test_a_large_table_goes_on_fitting_only_the_slow_parts_that_help(log_odds, is_needed):
+    X, y, _ = world(log_odds, MIN_ROWS_TO_SCREEN, 4)
+    model = TunedCostSVC().fit(X, y)
+    tried = {name for trial in model.search_["tried"] for name in trial["shares"]}
+    assert tried >= {"additive", "smooth"}
+    assert bool(tried & {"learned", "narrow"}) == is_needed
+    assert regret(model, log_odds, 4) < (0.1 if is_needed else 0.005)
 
 
 @pytest.mark.parametrize(("kernel", "error"), [("rbf+additive", 0.01), ("laplace", 0.2)])
