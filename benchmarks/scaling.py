@@ -1,6 +1,6 @@
 """How do time and memory grow with the rows, and what does the low-rank path give up?
 
-python -m benchmarks.scaling FOLDER
+python -m benchmarks.scaling FOLDER [--exact-only]
 """
 
 from itertools import product
@@ -23,7 +23,7 @@ SAVINGS_ROWS = 30_000
 GAMMA_FACTORS = (1.0, 0.4)
 
 
-def growth(book: BenchmarkProblem) -> None:
+def growth(book: BenchmarkProblem, exact_only: bool = False) -> None:
     settings = book.settings()
     solvers = [
         ("exact", CostSensitiveSVC(**settings), EXACT_ROWS),
@@ -33,6 +33,8 @@ def growth(book: BenchmarkProblem) -> None:
         ("low rank", LowRankSVC(**settings), LOW_RANK_ROWS),
         ("low rank, 2-norm", LowRankSVC(**settings, norm=2), LOW_RANK_ROWS),
     ]
+    if exact_only:
+        solvers = [solver for solver in solvers if isinstance(solver[1], CostSensitiveSVC)]
     row("Solver", "Rows", "Seconds", "Peak, MB", "Notes")
     exact: dict[int, TimedFit] = {}
     for name, model, sizes in solvers:
@@ -94,7 +96,10 @@ def savings(folder: Path, book: BenchmarkProblem) -> None:
             )
 
 
-def main(folder: Path) -> None:
+def main(folder: Path, exact_only: bool = False) -> None:
+    if exact_only:
+        growth(synthetic(EXACT_ROWS[-1], COLUMNS), exact_only)
+        return
     book = synthetic(LOW_RANK_ROWS[-1], COLUMNS)
     growth(book)
     savings(folder, book)

@@ -1,6 +1,6 @@
 """How much faster is one exact RBF fit, and scoring with it, than SVC and scikit-learn-intelex?
 
-python -m benchmarks.solver FOLDER | LOANS.csv [--no-slow-peer]
+python -m benchmarks.solver FOLDER | LOANS.csv [--no-slow-peer] [--narrow-only]
 """
 
 import cProfile
@@ -67,11 +67,11 @@ def kernel_share(model: CostSensitiveSVC, problem: BenchmarkProblem) -> float:
     return seconds["share"] / seconds["fit"]
 
 
-def main(path: Path, repeats: int = 3, slow_peer: bool = True) -> None:
+def main(path: Path, repeats: int = 3, slow_peer: bool = True, narrow_only: bool = False) -> None:
     first_fits()
     row("Data", "Solver", "Fit, s", "Ratio", "Peak, MB", "Scoring, s", "Ratio", "Notes")
     worst = 0.0
-    for problem in problems(path):
+    for problem in [narrow(path)] if narrow_only else problems(path):
         settings = problem.settings()
         ours = fit(CostSensitiveSVC(**settings), problem, repeats)
         fits = {
