@@ -23,7 +23,7 @@ SAVINGS_ROWS = 30_000
 GAMMA_FACTORS = (1.0, 0.4)
 
 
-def growth(book: BenchmarkProblem, exact_only: bool = False) -> None:
+def timed_solvers(book: BenchmarkProblem) -> Iterator[TimedSolver]:
     settings = book.settings()
     solvers = [
         ("exact", CostSensitiveSVC(**settings), EXACT_ROWS),
