@@ -3,7 +3,8 @@
 python -m benchmarks.scaling FOLDER [--exact-only]
 """
 
-from itertools import product
+from collections.abc import Iterable, Iterator
+from itertools import islice, product
 from pathlib import Path
 from typing import Any
 
@@ -22,19 +23,21 @@ SAVINGS_ROWS = 30_000
 # The timed fits' kernel, and a wider one from the service's grid.
 GAMMA_FACTORS = (1.0, 0.4)
 
+# A name, an estimator, and the numbers of rows to fit.
+TimedSolver = tuple[str, Any, tuple[int, ...]]
+
 
 def timed_solvers(book: BenchmarkProblem) -> Iterator[TimedSolver]:
     settings = book.settings()
-    solvers = [
-        ("exact", CostSensitiveSVC(**settings), EXACT_ROWS),
-        ("exact, 2-norm", CostSensitiveSVC(**settings, norm=2), EXACT_ROWS),
-        ("intelex", intelex(settings), PEER_ROWS),
-        ("SVC", svc(settings), PEER_ROWS),
-        ("low rank", LowRankSVC(**settings), LOW_RANK_ROWS),
-        ("low rank, 2-norm", LowRankSVC(**settings, norm=2), LOW_RANK_ROWS),
-    ]
-    if exact_only:
-        solvers = [solver for solver in solvers if isinstance(solver[1], CostSensitiveSVC)]
+    yield "exact", CostSensitiveSVC(**settings), EXACT_ROWS
+    yield "exact, 2-norm", CostSensitiveSVC(**settings, norm=2), EXACT_ROWS
+    yield "intelex", intelex(settings), PEER_ROWS
+    yield "SVC", svc(settings), PEER_ROWS
+    yield "low rank", LowRankSVC(**settings), LOW_RANK_ROWS
+    yield "low rank, 2-norm", LowRankSVC(**settings, norm=2), LOW_RANK_ROWS
+
+
+def growth(book: BenchmarkProblem, solvers: Iterable[TimedSolver]) -> None:
     row("Solver", "Rows", "Seconds", "Peak, MB", "Notes")
     exact: dict[int, TimedFit] = {}
     for name, model, sizes in solvers:
@@ -98,10 +101,11 @@ def savings(folder: Path, book: BenchmarkProblem) -> None:
 
 def main(folder: Path, exact_only: bool = False) -> None:
     if exact_only:
-        growth(synthetic(EXACT_ROWS[-1], COLUMNS), exact_only)
+        book = synthetic(EXACT_ROWS[-1], COLUMNS)
+        growth(book, islice(timed_solvers(book), 2))
         return
     book = synthetic(LOW_RANK_ROWS[-1], COLUMNS)
-    growth(book)
+    growth(book, timed_solvers(book))
     savings(folder, book)
 
 
