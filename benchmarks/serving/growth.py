@@ -1,9 +1,10 @@
 """Are deciding and looking up any slower with a million stored decisions than with 100,000?
 
 python -m benchmarks.serving.growth [--postgresql URL] [--seconds 2] [--rounds 5]
+python -m benchmarks.serving.growth [--postgresql URL] --only-fill 1000000
 
 Two services are filled through POST /predict, and then take turns. Lookups come first, since
-deciding makes both grow.
+deciding makes both grow. `--only-fill` fills one, and times only its monitoring.
 """
 
 import time
@@ -26,7 +27,22 @@ MONITORING = "/models/filler/monitoring"
 SETTLE_SECONDS = 60
 
 
-def main(postgresql: str | None = None, seconds: int = 2, rounds: int = 5) -> None:
+def main(
+    postgresql: str | None = None, seconds: int = 2, rounds: int = 5, only_fill: int | None = None
+) -> None:
+    if only_fill:
+        time_first_monitoring(postgresql, only_fill)
+    else:
+        compare_sizes(postgresql, seconds, rounds)
+
+
+def time_first_monitoring(postgresql: str | None, size: int) -> None:
+    with ours.service(postgresql) as service:
+        fill(service, size)
+        time_request(service, "Monitoring, straight after filling", MONITORING)
+
+
+def compare_sizes(postgresql: str | None, seconds: int, rounds: int) -> None:
     singles = [ours.prediction([loan]) for loan in ours.loans(1000, 1)]
     with ExitStack() as stack:
         services = {size: stack.enter_context(ours.service(postgresql)) for size in SIZES}
@@ -67,8 +83,10 @@ def fill(service: ours.RunningService, size: int) -> list[dict[str, str]]:
     kept = []
     train(client, "loans", model="filler", svm={"kernel": "linear", "norm": 2, "C": 1})
     _, path, body = ours.prediction(ours.loans(BATCH, 2), "filler")
+    start = time.perf_counter()
     for _ in range(size // BATCH):
         kept += post(client, path, json=body)["decisions"][:: size // LOOKED_UP]
+    print(f"Filled {size:,}: {size / (time.perf_counter() - start):,.0f} a second", flush=True)
     return kept
 
 

@@ -26,8 +26,12 @@ class Rate(NamedTuple):
         """The Clopper-Pearson interval of the true rate."""
         if not self.among:
             return 0.0, 1.0
-        test = scipy.stats.binomtest(int(self.errors), int(self.among))
-        low, high = test.proportion_ci(confidence)
+        errors = int(self.errors)
+        right = int(self.among) - errors
+        tail = (1 - confidence) / 2
+        # Quantiles of the beta distribution. `scipy.stats` would take a second to load.
+        low = scipy.special.betaincinv(errors, right + 1, tail) if errors else 0
+        high = scipy.special.betaincinv(errors + 1, right, 1 - tail) if right else 1
         return float(low), float(high)
 
 

@@ -38,8 +38,9 @@ BACKLOG = 10_000
 # second.
 DUE = timedelta(seconds=25)
 STALE = timedelta(seconds=60)
-# A drift that comes from a sample is kept until its decisions have grown by this factor.
-GROWTH = 1.1
+# Likewise for a drift that comes from a sample, by the factor by which its decisions have grown.
+DUE_GROWTH = 1.07
+STALE_GROWTH = 1.1
 ALWAYS_KEPT = ("marks", "baselines", "checkpoint")
 
 logger = logging.getLogger(__name__)
@@ -65,7 +66,9 @@ def current_figures(database: Database, registry: Registry, model: str) -> Model
     figures, start = _stored(database, model)
     rows_before = sum(figures.totals.marks)
     checked_before = figures.checked_at
-    _update(database, registry, model, figures, start, STALE)
+    _add_up(database, registry, model, figures, STALE_GROWTH)
+    if _needs_check(database, model, figures, STALE):
+        _check(database, registry, model, figures, start)
     was_slow = (
         figures.checked_at != checked_before or sum(figures.totals.marks) > rows_before + MAX_ROWS
     )
@@ -119,7 +122,10 @@ def store_figures(context: Context) -> None:
     for model in find_outdated(database):
         try:
             figures, start = _stored(database, model)
-            _update(database, Registry(database), model, figures, start, DUE)
+            registry = Registry(database)
+            _add_up(database, registry, model, figures, DUE_GROWTH)
+            if _needs_check(database, model, figures, DUE):
+                _check(database, registry, model, figures, start)
             _store(database, model, figures, start)
         except OUTAGE_ERRORS:
             raise
@@ -161,14 +167,10 @@ def _with_backlog(connection: Connection) -> list[str]:
     ]
 
 
-def _update(
-    database: Database,
-    registry: Registry,
-    model: str,
-    figures: ModelFigures,
-    start: Checkpoint,
-    max_age: timedelta,
+def _add_up(
+    database: Database, registry: Registry, model: str, figures: ModelFigures, max_growth: float
 ) -> None:
+    """Bring the totals and the drifts up to date."""
     figures.totals.update(database, model)
     figures.marks = figures.totals.marks
     for month, by_version in figures.totals.sums.items():
@@ -176,17 +178,22 @@ def _update(
         for version, sums in by_version.items():
             count = round(sums.get("decisions", 0))
             count_then = kept[version][0] if version in kept else 0
-            growth = GROWTH if count_then > MAX_ROWS else 1
+            growth = max_growth if count_then > MAX_ROWS else 1
             if count > count_then * growth:
                 kept[version] = count, drift(database, registry, model, version, month, count)
-    if _needs_check(database, model, figures, max_age):
-        figures.checked_at = now()
-        figures.checkpoint = start
-        figures.alerts, figures.fairness = check_recent(
-            database, registry, model, figures.totals, figures.baselines
-        )
-        with database.snapshot() as connection:
-            figures.comparison = compare_latest(connection, model)
+
+
+def _check(
+    database: Database, registry: Registry, model: str, figures: ModelFigures, start: Checkpoint
+) -> None:
+    """Work out the alerts and the comparison."""
+    figures.checked_at = now()
+    figures.checkpoint = start
+    figures.alerts, figures.fairness = check_recent(
+        database, registry, model, figures.totals, figures.baselines
+    )
+    with database.snapshot() as connection:
+        figures.comparison = compare_latest(connection, model)
 
 
 def _needs_check(database: Database, model: str, figures: ModelFigures, max_age: timedelta) -> bool:
