@@ -11,7 +11,7 @@ from functools import partial
 from service.core.errors import ServiceError
 from service.decisions.predict import decide_requests, find_versions
 from service.decisions.requests import PredictRequest
-from service.decisions.writer import Answer, Decided, store_decisions
+from service.decisions.writer import Answer, Decided, Writer
 from service.models.artefacts import Artefact
 from service.models.registry import Registry
 from service.models.serving import Asked, Serving
@@ -31,7 +31,8 @@ class BatchedDecisions:
         self._finder = Batcher[PredictRequest, Serving | Answer](
             partial(find_versions, database), database.wait_seconds
         )
-        self._writer = Batcher(partial(store_decisions, database), database.wait_seconds)
+        writer = Writer(database)
+        self._writer = Batcher(writer.store, database.wait_seconds, on_close=writer.close)
         # That of the versions which were last found for each kind of request.
         self._deciders: dict[Asked, _Decider] = {}
 

@@ -45,12 +45,39 @@ class Decided(NamedTuple):
     assumed: Serving | None = None
 
 
-def store_decisions(database: Database, batch: Sequence[Decided]) -> list[bool]:
+class Writer:
+    """Stores one batch after another, from one thread.
+
+    On SQLite it keeps its connection. PostgreSQL's may have been ended, which the pool tests.
+    """
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._kept: Connection | None = None
+
+    def store(self, batch: Sequence[Decided]) -> list[bool]:
+        if self._kept is None and self._database.is_sqlite:
+            self._kept = self._database.read()
+        try:
+            return store_decisions(self._database, batch, self._kept)
+        except Exception:
+            self.close()  # the pool rolls back what a failed commit has left open
+            raise
+
+    def close(self) -> None:
+        if self._kept is not None:
+            self._kept.close()
+            self._kept = None
+
+
+def store_decisions(
+    database: Database, batch: Sequence[Decided], kept: Connection | None = None
+) -> list[bool]:
     """Commit the decisions, with the replies that a repeated request would get.
 
     False for a request of which nothing was stored: it is a repeat, or other versions serve it now.
     """
-    with database.write() as connection:
+    with database.write(kept) as connection:
         current = _by_current_versions(connection, dict(enumerate(batch)))
         accepted = _first_with_their_keys(connection, current)
         moment = as_bound(connection, now())

@@ -9,6 +9,12 @@ from service.core.errors import Conflict
 from service.core.notices import notice
 from service.models.blockers import check_may_be_named
 from service.models.versions import check_can_decide, find_model
+from service.platform.db.engine import run_sql
+
+LIVE = (
+    "SELECT active_version, challenger_version, coalesce(challenger_share, 0.0) FROM models"
+    " WHERE name = ? AND active_version IS NOT NULL"
+)
 
 
 class Asked(NamedTuple):
@@ -46,16 +52,17 @@ def find_serving(
     connection: Connection, name: str, number: int | None, dry_run: bool, governed: bool = False
 ) -> Serving:
     """A dry run may name any version. A stored decision may not name one that is blocked."""
+    live = _live_serving(connection, name)
+    if live and number is None:
+        return live
+    if live and number in live.versions:
+        return Serving(name, number)
     model = find_model(connection, name)
     if number is None:
-        if model.active_version is None:
-            may_name = dry_run or not governed
-            key = "no_live_version" if may_name else "no_live_version.governed"
-            raise Conflict(notice(key, name))
-        share = model.challenger_share or 0.0
-        return Serving(name, model.active_version, model.challenger_version, share)
+        may_name = dry_run or not governed
+        raise Conflict(notice("no_live_version" if may_name else "no_live_version.governed", name))
     check_can_decide(connection, model, number)
-    if dry_run or number in (model.active_version, model.challenger_version):
+    if dry_run:
         return Serving(name, number)
     if governed:
         raise Conflict(
@@ -64,3 +71,8 @@ def find_serving(
         )
     check_may_be_named(connection, model, number)
     return Serving(name, number)
+
+
+def _live_serving(connection: Connection, name: str) -> Serving | None:
+    rows = run_sql(connection, LIVE, [name])
+    return Serving(name, *rows[0]) if rows else None

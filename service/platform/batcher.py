@@ -5,7 +5,7 @@ No request waits for a batch to fill. A batch is whatever arrived while the last
 
 import asyncio
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Generic, TypeVar
 
 from service.core.errors import Unavailable
@@ -25,10 +25,17 @@ Result = TypeVar("Result")
 
 class Batcher(Generic[Item, Result]):
     def __init__(
-        self, run: Callable[[list[Item]], Sequence[Result | Exception]], database_seconds: float
+        self,
+        run: Callable[[list[Item]], Sequence[Result | Exception]],
+        database_seconds: float,
+        on_close: Callable[[], None] | None = None,
     ) -> None:
-        """`run` gets a thread of its own. It gives a result or an error for each item."""
+        """`run` gets a thread of its own. It gives a result or an error for each item.
+
+        `on_close` is that thread's last task.
+        """
         self._run = run
+        self._on_close = on_close
         self._timeout_seconds = database_seconds + GRACE_SECONDS
         self._thread = ThreadPoolExecutor(1, "batcher")
         self._waiting: list[tuple[Item, asyncio.Future[Result]]] = []
@@ -44,6 +51,8 @@ class Batcher(Generic[Item, Result]):
         return future
 
     def close(self) -> None:
+        if self._on_close:
+            wait([self._thread.submit(self._on_close)], self._timeout_seconds)
         self._thread.shutdown(wait=False)
 
     async def results_of(self, items: list[Item]) -> Sequence[Result | Exception]:

@@ -8,7 +8,7 @@ from typing import Any
 import polars as pl
 from sqlalchemy import Connection, Table, exc
 
-from service.platform.db.engine import OUTAGE_SQLSTATES
+from service.platform.db.engine import OUTAGE_SQLSTATES, run_sql
 
 # Python takes the GIL back after each SQLite statement, so one statement stores many rows.
 ROWS_PER_STATEMENT = 250
@@ -46,9 +46,9 @@ def _insert_values(connection: Connection, target: str, width: int, values: list
     row_placeholders = f"({','.join('?' * width)})"
     size = ROWS_PER_STATEMENT * width
     for low in range(0, len(values), size):
-        part = tuple(values[low : low + size])
+        part = values[low : low + size]
         placeholders = ",".join([row_placeholders] * (len(part) // width))
-        connection.exec_driver_sql(f"INSERT INTO {target} VALUES {placeholders}", part)
+        run_sql(connection, f"INSERT INTO {target} VALUES {placeholders}", part)
 
 
 @contextmanager

@@ -2,8 +2,8 @@
 
 import logging
 import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -63,6 +63,9 @@ class Database:
         )
         # SQLite waits for its lock by sleeping and retrying, so a writer could starve without this.
         self._write_lock = threading.Lock()
+        self._has_wal_reset_bug = sqlite_files.has_wal_reset_bug(
+            sqlite_files.driver.sqlite_version_info
+        )
         configure = (
             _configure_sqlite if self.is_sqlite else partial(_configure_postgresql, wait_seconds)
         )
@@ -91,15 +94,16 @@ class Database:
             yield connection
 
     @contextmanager
-    def write(self) -> Iterator[Connection]:
-        """A transaction that is committed, durably, by the end of the block."""
-        if not self.is_sqlite:
-            with self.engine.begin() as connection:
-                yield connection
-            return
-        with self.sqlite_write_lock(), self.engine.begin() as connection:
-            # A transaction that began as a reader could not wait for the write lock.
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
+    def write(self, kept: Connection | None = None) -> Iterator[Connection]:
+        """A transaction that is committed, durably, by the end of the block.
+
+        It takes a connection from the pool, unless the caller has `kept` one.
+        """
+        lock = self.sqlite_write_lock() if self.is_sqlite else nullcontext()
+        with lock, nullcontext(kept) if kept else self.read() as connection, connection.begin():
+            if self.is_sqlite:
+                # A transaction that began as a reader could not wait for the write lock.
+                run_sql(connection, "BEGIN IMMEDIATE")
             yield connection
 
     @contextmanager
@@ -111,15 +115,20 @@ class Database:
         """
         if not self._write_lock.acquire(timeout=self.wait_seconds):
             raise exc.TimeoutError(BUSY)
-        with ExitStack() as locks:
-            locks.callback(self._write_lock.release)
-            if sqlite_files.has_wal_reset_bug(sqlite_files.driver.sqlite_version_info):
-                file_lock = sqlite_files.lock_beside(self.file, ".write.lock")
-                try:
-                    locks.enter_context(file_lock.acquire(self.wait_seconds, LOCK_POLL_SECONDS))
-                except Timeout:
-                    raise exc.TimeoutError(BUSY) from None
-            yield
+        try:
+            with self._lock_against_other_processes():
+                yield
+        finally:
+            self._write_lock.release()
+
+    def _lock_against_other_processes(self) -> AbstractContextManager[object]:
+        if not self._has_wal_reset_bug:
+            return nullcontext()
+        file_lock = sqlite_files.lock_beside(self.file, ".write.lock")
+        try:
+            return file_lock.acquire(self.wait_seconds, LOCK_POLL_SECONDS)
+        except Timeout:
+            raise exc.TimeoutError(BUSY) from None
 
     def close(self) -> None:
         self.engine.dispose()
@@ -129,6 +138,20 @@ def outage(error: Exception) -> Unavailable:
     """Log one of the OUTAGE_ERRORS, and return what to tell the user."""
     logger.warning("The database is unavailable", exc_info=error)
     return Unavailable("The database is unavailable, full or busy; try again shortly.")
+
+
+def run_sql(connection: Connection, sql: str, values: Sequence[object] = ()) -> Sequence[Any]:
+    """The rows of a statement that has a `?` for each value, and no other `?` or `%`.
+
+    It is for the statements of a decision. On SQLite it skips SQLAlchemy, which would take longer
+    than they do.
+    """
+    if connection.dialect.name == "postgresql":
+        return connection.exec_driver_sql(sql.replace("?", "%s"), tuple(values)).all()
+    try:
+        return connection.connection.cursor().execute(sql, values).fetchall()
+    except sqlite_files.driver.Error as error:
+        raise exc.DBAPIError.instance(sql, None, error, sqlite_files.driver.Error) from None
 
 
 def prefer_indexes(connection: Connection) -> None:

@@ -20,7 +20,7 @@ from sqlalchemy import Connection, Row, bindparam, delete, exc, select
 from service.core.errors import Conflict, InvalidInput, NotFound
 from service.core.iteration import chunks
 from service.core.notices import notice
-from service.platform.db.engine import Database
+from service.platform.db.engine import Database, run_sql
 from service.platform.db.tables import IS_ERASED_DECISION, as_bound, decisions, now, replies
 
 KEPT_FOR = timedelta(hours=48)
@@ -31,7 +31,6 @@ ERASED_AMONG = select(decisions.c.decision_id).where(
     IS_ERASED_DECISION, decisions.c.decision_id.in_(bindparam("ids", expanding=True))
 )
 
-# As text, since building it with SQLAlchemy would add a fifth to the time of a decision.
 INSERT_NEW = (
     "INSERT INTO replies (key_sha256, request_sha256, reply, created_at) VALUES {}"
     " ON CONFLICT (key_sha256) DO NOTHING RETURNING key_sha256"
@@ -120,10 +119,9 @@ def store_new_replies(
     rows = [(key.key_sha256, key.request_sha256, reply, moment) for key, reply in answered]
     # In one order everywhere, or two transactions could each wait for a key of the other.
     rows.sort(key=itemgetter(0))
-    marker = "?" if connection.dialect.name == "sqlite" else "%s"
-    placeholders = ",".join([f"({marker},{marker},{marker},{marker})"] * len(rows))
-    values = tuple(chain.from_iterable(rows))
-    stored = set(connection.exec_driver_sql(INSERT_NEW.format(placeholders), values).scalars())
+    placeholders = ",".join(["(?,?,?,?)"] * len(rows))
+    values = list(chain.from_iterable(rows))
+    stored = {key for (key,) in run_sql(connection, INSERT_NEW.format(placeholders), values)}
     are_new = []
     for key, _ in answered:
         are_new.append(key.key_sha256 in stored)

@@ -210,3 +210,9 @@ def test_a_named_version_stores_nothing_once_it_is_retired(trained, database):
     expect(trained.post_retire(2))
     refusal(trained.post_predict(applicant(), version=2), 409)
     assert count(database, tables.decisions) == 1
+
+
+def test_closing_hands_back_the_writers_connection(live, database):
+    """SQLite merges its write-ahead log into the file only when the last connection closes."""
+    together(database, request(applicant()))
+    assert database.engine.pool.checkedout() == 0
