@@ -63,7 +63,7 @@ INPUT = "input."
 TIME_COLUMNS = ("created_at", "reviewed_at", "outcome_at")
 # Text that loses nothing as a spreadsheet's number: no leading zero, and at most 15 digits.
 PLAIN_NUMBER = re.compile(r"-?(?=.{1,15}\Z)(0|[1-9][0-9]*)(\.[0-9]+)?")
-# A workbook is written in memory.
+# A finished workbook is held in memory.
 MAX_WORKBOOK_ROWS = 100_000
 
 

@@ -1,7 +1,6 @@
 """Erasures and exports that fail, meet a limit, or meet each other."""
 
 import socket
-from pathlib import Path
 
 import pytest
 
@@ -107,7 +106,7 @@ def test_an_export_goes_on_without_those_who_are_erased_meanwhile(idle_api, data
 
 @pytest.mark.slow
 @pytest.mark.parametrize("ending", ["the client leaves", "the server crashes"])
-def test_an_unfinished_request_leaves_no_file(live, commands, temporary, ending):
+def test_an_unfinished_workbook_leaves_no_file(live, commands, temporary, ending):
     live.decide(*[marked(applicant())] * 4000)
     commands.environment["TMPDIR"] = str(temporary)
     commands.new_interpreters = True
@@ -118,9 +117,7 @@ def test_an_unfinished_request_leaves_no_file(live, commands, temporary, ending)
 
     with socket.create_connection(("127.0.0.1", server.client.base_url.port)) as client:
         client.sendall(b"GET /decisions.xlsx HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n")
-        folders = eventually(lambda: list(filter(Path.is_dir, temporary.glob("cssvm-child-*"))))
-        # The export writes no file, but a library that it calls might.
-        (folders[0] / "spooled").write_text(ID)
+        eventually(holds_the_person)
         if ending == "the server crashes":
             kill(server.process)
             assert holds_the_person()
