@@ -4,13 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from service.cli.common import (
-    DatasetName,
-    File,
-    as_command_line,
-    connect,
-    warn,
-)
+from service.cli.common import DatasetName, File, as_command_line, connect, warn
 from service.cli.flags import Flags
 from service.cli.output import show_table, shown_progress
 from service.core.formatting import quote

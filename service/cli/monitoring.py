@@ -4,14 +4,8 @@ from typing import Annotated
 
 import typer
 
-from service.cli.common import (
-    NameArgument,
-    as_command_line,
-    connect,
-)
-from service.cli.figures import (
-    show_fairness,
-)
+from service.cli.common import NameArgument, as_command_line, connect
+from service.cli.figures import show_fairness
 from service.cli.output import show_table
 from service.core.formatting import format_money
 from service.models.registry import Registry

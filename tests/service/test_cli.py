@@ -1,15 +1,20 @@
 import csv
 import io
 import re
+from dataclasses import replace
 
 import pytest
 
 from service.cli import output
 from service.cli.commands import COMMANDS
+from service.cli.jobs import wait_for
 from service.data.reading.options import UploadOptions
 from service.data.upload import UploadRequest, process_upload
 from service.decisions.files import FileDecider
 from service.platform.db import tables
+from service.training.job import REVISION
+from service.training.revisions.schemas import RevisionRequest
+from service.training.revisions.submission import submit_revision
 from tests.service.support import applicant, as_csv, book, context_of, count, expect
 
 
@@ -125,6 +130,12 @@ def test_long_work_reports_each_stage_to_a_log(live, database, capsys, monkeypat
         list(task.decide(task.read(file, UploadOptions(), show), show))
     lines = set(capsys.readouterr().err.splitlines())
     assert {"Reading rows", "Storing rows: 1,200 of 1,200", "Deciding: 1,000 of 1,200"} < lines
+
+
+def test_a_command_leaves_its_job_to_a_running_worker(trained, context):
+    job = submit_revision(context, "default", 1, RevisionRequest(labels={"amount": "Loan"}))
+    fails_here = replace(REVISION, run="builtins:abs")
+    assert wait_for(context, job, fails_here, head_start=3600).version == 2
 
 
 def test_the_help_lists_every_command(commands):
