@@ -177,7 +177,7 @@ def _accept(request: PredictRequest, serving: Serving, decided: list[DecisionStr
         "decisions": shown,
     }
     if request.dry_run:
-        return Decided(request, Answer(_json(reply | {"dry_run": True}), []), [])
+        return Decided(request, serving, Answer(_json(reply | {"dry_run": True}), []), [])
     is_split = serving.challenger is not None
     rows = [
         (
@@ -190,4 +190,4 @@ def _accept(request: PredictRequest, serving: Serving, decided: list[DecisionStr
         for decision, sent in zip(decided, request.applications, strict=True)
     ]
     actions = [decision.decision for decision in decided]
-    return Decided(request, Answer(_json(reply), actions), rows)
+    return Decided(request, serving, Answer(_json(reply), actions), rows)

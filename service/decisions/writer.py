@@ -1,6 +1,7 @@
 """Storing the decisions of several requests in one transaction."""
 
 from collections.abc import Sequence
+from itertools import chain, islice
 from typing import NamedTuple
 
 from sqlalchemy import Connection
@@ -38,15 +39,16 @@ class Decided(NamedTuple):
     """A request whose answer may be sent once its rows are stored."""
 
     request: PredictRequest
+    serving: Serving
     answer: Answer
     # The values of `COLUMNS`, without the last.
     rows: list[tuple]
-    # The versions that decided, if they were found before the request arrived.
-    assumed: Serving | None = None
+    # False if `serving` was found before the request arrived.
+    is_confirmed: bool = True
 
 
 class Writer:
-    """Stores one batch after another, from one thread.
+    """Stores decisions from one thread.
 
     On SQLite it keeps its connection. PostgreSQL's may have been ended, which the pool tests.
     """
@@ -55,14 +57,16 @@ class Writer:
         self._database = database
         self._kept: Connection | None = None
 
-    def store(self, batch: Sequence[Decided]) -> list[bool]:
+    def store(self, batches: list[list[Decided]]) -> list[list[bool]]:
+        """`store_decisions` for all the batches at once."""
         if self._kept is None and self._database.is_sqlite:
             self._kept = self._database.read()
         try:
-            return store_decisions(self._database, batch, self._kept)
+            are_stored = iter(store_decisions(self._database, list(chain(*batches)), self._kept))
         except Exception:
             self.close()  # the pool rolls back what a failed commit has left open
             raise
+        return [list(islice(are_stored, len(batch))) for batch in batches]
 
     def close(self) -> None:
         if self._kept is not None:
@@ -87,12 +91,12 @@ def store_decisions(
 
 
 def _by_current_versions(connection: Connection, batch: dict[int, Decided]) -> dict[int, Decided]:
-    to_confirm = {decided.request.asked for decided in batch.values() if decided.assumed}
+    to_confirm = {decided.request.asked for decided in batch.values() if not decided.is_confirmed}
     current = {asked: _serving_or_none(connection, asked) for asked in to_confirm}
     return {
         place: decided
         for place, decided in batch.items()
-        if decided.assumed is None or decided.assumed == current[decided.request.asked]
+        if decided.is_confirmed or decided.serving == current[decided.request.asked]
     }
 
 

@@ -1,26 +1,32 @@
-"""Batching concurrent requests, so that they share their queries, their scoring and their commit.
+"""Handing concurrent requests' database work to one thread, so that they share queries and commits.
 
 No request waits for a batch to fill. A batch is whatever arrived while the last one was running.
 """
 
 import asyncio
+import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
-from typing import Generic, TypeVar
+from contextlib import suppress
+from queue import SimpleQueue
+from typing import Generic, NamedTuple, TypeVar
 
 from service.core.errors import Unavailable
 from service.platform.db.engine import OUTAGE_ERRORS
 
 MAX_BATCH = 128
 MAX_WAITING = 2000
-# Turns of the event loop in which a reply goes out and the client's next request reaches the queue.
-TURNS_TO_ARRIVE = 4
 # Beyond the database's own timeout, whose error says more.
 GRACE_SECONDS = 2
 BUSY = "The service is overloaded, or its database is not answering; try again shortly."
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+
+class _Waiting(NamedTuple, Generic[Item, Result]):
+    item: Item
+    future: asyncio.Future[Result]
+    deadline: asyncio.TimerHandle
 
 
 class Batcher(Generic[Item, Result]):
@@ -37,71 +43,69 @@ class Batcher(Generic[Item, Result]):
         self._run = run
         self._on_close = on_close
         self._timeout_seconds = database_seconds + GRACE_SECONDS
-        self._thread = ThreadPoolExecutor(1, "batcher")
-        self._waiting: list[tuple[Item, asyncio.Future[Result]]] = []
-        self._runner: asyncio.Task[None] | None = None
+        # None ends the thread.
+        self._queue = SimpleQueue[_Waiting[Item, Result] | None]()
+        self._thread = threading.Thread(target=self._run_batches, name="batcher", daemon=True)
+        self._thread.start()
 
     def submit(self, item: Item) -> asyncio.Future[Result]:
-        if len(self._waiting) >= MAX_WAITING:
+        if self._queue.qsize() >= MAX_WAITING:
             raise Unavailable(BUSY)
-        future = asyncio.get_running_loop().create_future()
-        self._waiting.append((item, future))
-        if self._runner is None or self._runner.done():
-            self._runner = asyncio.create_task(self._run_batches())
+        loop = asyncio.get_running_loop()
+        future = loop.create_future()
+        deadline = loop.call_later(self._timeout_seconds, _give_up, future)
+        self._queue.put(_Waiting(item, future, deadline))
         return future
 
     def close(self) -> None:
+        self._queue.put(None)
+        self._thread.join(GRACE_SECONDS)
+
+    def _run_batches(self) -> None:
+        while True:
+            taken = [self._queue.get()]
+            while len(taken) < MAX_BATCH and not self._queue.empty():
+                taken.append(self._queue.get())
+            self._run_batch([waiting for waiting in taken if waiting and not waiting.future.done()])
+            if None in taken:
+                break
         if self._on_close:
-            wait([self._thread.submit(self._on_close)], self._timeout_seconds)
-        self._thread.shutdown(wait=False)
+            self._on_close()
 
-    async def results_of(self, items: list[Item]) -> Sequence[Result | Exception]:
-        async with asyncio.timeout(self._timeout_seconds):
-            return await asyncio.wrap_future(self._thread.submit(self._run, items))
-
-    async def _run_batches(self) -> None:
-        while self._waiting:
-            await self._collect_arrivals()
-            batch = self._waiting[:MAX_BATCH]
-            del self._waiting[:MAX_BATCH]
-            await self._run_batch(batch)
-
-    async def _run_batch(self, batch: list[tuple[Item, asyncio.Future[Result]]]) -> None:
-        batch = [(item, future) for item, future in batch if not future.cancelled()]
+    def _run_batch(self, batch: list[_Waiting[Item, Result]]) -> None:
         if not batch:
             return
-        results: Sequence[Result | Exception]
-        try:
-            results = await self.results_of([item for item, _ in batch])
-        except TimeoutError:  # those behind it would wait for the same thread
-            batch += self._waiting
-            self._waiting = []
-            results = [Unavailable(BUSY) for _ in batch]
-        except Exception as error:
-            if len(batch) > 1 and not isinstance(error, OUTAGE_ERRORS):
-                for waiting in batch:  # one item may be to blame, and must fail alone
-                    await self._run_batch([waiting])
-                return
-            results = [error] * len(batch)
-        for (_, future), result in zip(batch, results, strict=True):
-            _settle(future, result)
-
-    async def _collect_arrivals(self) -> None:
-        """Let the loop send the last replies and read what it has been sent, without any timer.
-
-        A batch's fixed cost is that of several requests, so one large batch beats two small.
-        """
-        counted = 0
-        while counted < len(self._waiting) < MAX_BATCH:
-            counted = len(self._waiting)
-            for _ in range(TURNS_TO_ARRIVE):
-                await asyncio.sleep(0)
+        results = run_together_or_alone(self._run, [waiting.item for waiting in batch])
+        with suppress(RuntimeError):  # the event loop has ended
+            batch[0].future.get_loop().call_soon_threadsafe(_deliver, batch, results)
 
 
-def _settle(future: asyncio.Future[Result], result: Result | Exception) -> None:
-    if future.cancelled():
+def run_together_or_alone(
+    run: Callable[[list[Item]], Sequence[Result | Exception]], items: list[Item]
+) -> Sequence[Result | Exception]:
+    """It never raises. If the batch fails, one item may be to blame, and must fail alone."""
+    try:
+        return run(items)
+    except Exception as error:
+        if len(items) == 1 or isinstance(error, OUTAGE_ERRORS):
+            return [error] * len(items)
+    return [run_together_or_alone(run, [item])[0] for item in items]
+
+
+def settle(future: asyncio.Future[Result], result: Result | Exception) -> None:
+    if future.done():  # it was cancelled, or has timed out
         return
     if isinstance(result, Exception):
         future.set_exception(result)
     else:
         future.set_result(result)
+
+
+def _deliver(batch: list[_Waiting[Item, Result]], results: Sequence[Result | Exception]) -> None:
+    for waiting, result in zip(batch, results, strict=True):
+        waiting.deadline.cancel()
+        settle(waiting.future, result)
+
+
+def _give_up(future: asyncio.Future[Result]) -> None:
+    settle(future, Unavailable(BUSY))

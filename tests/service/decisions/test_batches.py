@@ -17,6 +17,7 @@ from service.decisions.requests import PredictRequest
 from service.models.registry import Registry
 from service.platform import batcher
 from service.platform.db import tables
+from service.platform.db.engine import Database
 from service.platform.db.idempotency import IdempotencyHeader
 from tests.service.support import applicant, book, change, count, expect, refusal
 
@@ -79,7 +80,7 @@ def test_a_request_beside_its_own_repeat_is_decided_once(live, database):
 
 
 def test_a_full_queue_refuses_the_rest(live, database, monkeypatch):
-    monkeypatch.setattr(batcher, "MAX_WAITING", 3)
+    monkeypatch.setattr(batching, "MAX_WAITING", 3)
     results = together(database, *[request(applicant())] * 5)
     assert [isinstance(result, Unavailable) for result in results] == [False] * 3 + [True] * 2
     assert count(database, tables.decisions) == 3
@@ -216,3 +217,44 @@ def test_closing_hands_back_the_writers_connection(live, database):
     """SQLite merges its write-ahead log into the file only when the last connection closes."""
     together(database, request(applicant()))
     assert database.engine.pool.checkedout() == 0
+
+
+def test_a_repeat_gets_its_first_reply_while_nothing_can_be_written(live, url):
+    async def ask(database):
+        with batched(database) as decisions:
+            first = await decisions.answer(request(applicant(), key="a"))
+            with database.write() as other:
+                if not database.is_sqlite:
+                    other.exec_driver_sql("LOCK replies IN SHARE MODE")
+                with pytest.raises(batching.UNAVAILABLE):
+                    await decisions.answer(request(applicant(), key="b"))
+                return first, await decisions.answer(request(applicant(), key="a"))
+
+    with closing(Database(url, wait_seconds=1)) as impatient:
+        first, repeat = asyncio.run(ask(impatient))
+    assert repeat.reply == first.reply
+
+
+def test_what_timed_out_behind_a_hung_batch_is_never_run(monkeypatch):
+    monkeypatch.setattr(batcher, "GRACE_SECONDS", 0)
+    started = threading.Event()
+    released = threading.Event()
+    ran = []
+
+    def hang(items):
+        ran.extend(items)
+        started.set()
+        released.wait(10)
+        return items
+
+    async def ask():
+        with closing(batcher.Batcher(hang, 0.5)) as shared:
+            hung = shared.submit("hung")
+            started.wait(10)
+            errors = await asyncio.gather(hung, shared.submit("behind"), return_exceptions=True)
+            released.set()
+            return errors, await shared.submit("later")
+
+    errors, later = asyncio.run(ask())
+    assert [type(error) for error in errors] == [Unavailable] * 2
+    assert (later, ran) == ("later", ["hung", "later"])
