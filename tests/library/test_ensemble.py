@@ -113,6 +113,13 @@ def test_shares_follow_the_truth_and_a_part_that_saves_little_is_dropped():
     assert shares == pytest.approx({"additive": 0.75, "smooth": 0.25}, abs=0.03)
 
 
+def test_if_no_part_helps_the_cheapest_of_those_that_were_fitted_is_chosen():
+    X, y, _ = world(lambda x: -x[0] - x[1], 2000, 2)
+    ones = np.ones(len(y))
+    scores = {"smooth": X[:, 0], "learned": X[:, 1]}
+    assert choose_shares(scores, y, ones, ones) == {"smooth": 1.0}
+
+
 @pytest.mark.parametrize(("log_odds", "is_needed"), [(bent, False), (crossed, True)])
 def test_a_large_table_goes_on_fitting_only_the_slow_parts_that_help(log_odds, is_needed):
     X, y, _ = world(log_odds, MIN_ROWS_TO_SCREEN, 4)

@@ -124,14 +124,14 @@ def _price_factor(rows: int) -> float:
 def choose_shares(
     scores: dict[str, NDArray], positive: NDArray, cost_ratios: NDArray, counts: NDArray
 ) -> dict[str, float]:
-    """Weights that sum to 1, for the parts that are worth their price."""
+    """Weights that sum to 1, for the parts that are worth their price, or else the cheapest."""
     evidence = _Evidence(scores, positive, cost_ratios, counts)
     dearest_first = sorted(scores, key=lambda name: -PARTS[name].price)
     names = evidence.paying_parts(dearest_first[:-1], _price_factor(len(positive)))
     weights = evidence.mix(names).weights
     shares = np.round(weights / (weights.sum() or 1), DECIMALS).tolist()
     chosen = {name: share for name, share in zip(names, shares, strict=True) if share}
-    return chosen or {"additive": 1.0}
+    return chosen or {dearest_first[-1]: 1.0}
 
 
 def _regress(inputs: NDArray, positive: NDArray, counts: NDArray) -> _Mix:
