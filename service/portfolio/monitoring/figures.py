@@ -103,6 +103,7 @@ def background_figures(context: Context) -> AbstractContextManager[None]:
             except Exception:
                 if not stop.is_set():
                     logger.warning("Monitoring failed, and will be tried again", exc_info=True)
+                stop.wait(QUIET_POLLS * POLL_SECONDS)  # or an outage would flood the log
 
     return in_background("monitoring", repeat)
 

@@ -239,16 +239,17 @@ def _reviewed_or_reported(connection: Connection, model: str, then: Marks, now: 
 
 def _decided_before(connection: Connection, new: Selection) -> set[str]:
     """The application ids among the new decisions that also have an earlier one."""
+    # Each id once, or a new id that was sent n times would take n ** 2 steps.
+    ids = select(decisions.c.application_id).where(new.condition).distinct().subquery()
     earlier = decisions.alias("earlier")
     found = select(earlier.c.id).where(
-        earlier.c.application_id == decisions.c.application_id,
+        earlier.c.application_id == ids.c.application_id,
         earlier.c.id + 0 <= _id(new.after),
         unindexed(earlier.c.model) == new.model,
     )
-    # PostgreSQL may turn EXISTS into a join with the whole log. This stays a lookup for each row.
+    # PostgreSQL may turn EXISTS into a join with the whole log. This stays a lookup for each id.
     has_earlier = found.limit(1).scalar_subquery().is_not(None)
-    ids = select(decisions.c.application_id).where(new.condition, has_earlier)
-    return set(connection.scalars(ids))
+    return set(connection.scalars(select(ids).where(has_earlier)))
 
 
 def _decision_counts(

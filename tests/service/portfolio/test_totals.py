@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from service.portfolio.monitoring import figures
-from service.portfolio.monitoring.totals import Totals
+from service.portfolio.monitoring.totals import Marks, Selection, Totals, _decided_before
 from tests.service.support import approvable, change, declinable, expect, new_applications
 
 pytestmark = pytest.mark.postgres
@@ -88,3 +88,19 @@ def test_new_decisions_count_once_whatever_else_their_ids_have(live, database):
     assert flat(kept) == pytest.approx(flat(fresh))
     assert flat_cohorts(kept) == pytest.approx(flat_cohorts(fresh))
     assert kept.decisions == 59
+
+
+def test_a_new_id_that_was_sent_many_times_is_looked_up_once(live, database):
+    if not database.is_sqlite:
+        pytest.skip("Only SQLite counts its steps.")
+    repeats = 500
+    live.decide(approvable("earlier"))
+    live.decide(approvable("earlier"), *[approvable("new")] * repeats)
+    steps = []
+    with database.read() as connection:
+        new = Selection("default", Marks.now(connection), after=1)
+        driver = connection.connection.driver_connection
+        driver.set_progress_handler(lambda: steps.append(1), 1)
+        assert _decided_before(connection, new) == {"earlier"}
+        driver.set_progress_handler(None, 1)
+    assert len(steps) < 100 * repeats
