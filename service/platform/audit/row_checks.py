@@ -18,6 +18,10 @@ class _RowDigest(NamedTuple):
     fixed: bytes
     erasable: bytes
 
+    @property
+    def hashes(self) -> tuple[bytes, bytes]:
+        return self.fixed, self.erasable
+
 
 def altered_rows(
     connection: Connection, lists: list[DigestList], keys: Collection[int] | None = None
@@ -37,10 +41,7 @@ def altered_rows(
         recorded = expected.pop(key, None)
         if recorded is None:
             yield f"{_named(span, key, row)} was added."
-        elif hash_row(view, row, fixed_columns, recorded.salt) != (
-            recorded.fixed,
-            recorded.erasable,
-        ):
+        elif hash_row(view, row, fixed_columns, recorded.salt) != recorded.hashes:
             yield f"{_named(span, key, row)} was edited."
         elif key in erased and not view.looks_erased(row):
             yield f"{_named(span, key, row)} was edited under the name of an erasure."
@@ -56,7 +57,7 @@ def _expected_digests(
     So no later event can vouch for another decision, score or time.
     """
     wanted = set(keys or ())
-    # Earlier releases stored one for every view.
+    # Earlier releases stored a digest of the fixed columns for every view.
     has_fixed_digest = VIEWS[lists[0].span.view].has_fixed_digest
     expected: dict[int, _RowDigest] = {}
     for _, digests, salts in lists:
