@@ -8,7 +8,7 @@ import math
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from hashlib import sha256
-from typing import NamedTuple, NotRequired, Self, TypedDict
+from typing import Any, NamedTuple, NotRequired, Self, TypedDict
 
 from msgspec import msgpack
 from sqlalchemy import Connection, Row, insert
@@ -96,7 +96,7 @@ def digest_values(span: Span, rows: Iterable[Sequence[object]]) -> DigestList:
     view = VIEWS[span.view]
     fixed_columns = len(view.fixed)
     key_column = view.fixed.index(view.key.name)
-    digests = []
+    digests: list[Any] = []
     salts = []
     for row, salt in zip(rows, _new_salts(), strict=False):
         salts.append(salt)
