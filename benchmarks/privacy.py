@@ -1,19 +1,14 @@
-"""What erasing costs, what the row digests cost, and whether a planted proxy is found.
+"""What erasing costs, and whether a planted proxy is found.
 
 python -m benchmarks.privacy erase [--postgresql URL] [--decisions 1000000]
 python -m benchmarks.privacy imports [--postgresql URL]
-python -m benchmarks.privacy digests EARLIER FOLDER/lending_club.csv
 python -m benchmarks.privacy proxy FOLDER/taiwan_credit_card.csv
-
-EARLIER is the path of the program of a release that had no row digests.
 """
 
 import statistics
 import subprocess
 import tempfile
 import time
-from collections import defaultdict
-from contextlib import ExitStack
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -22,14 +17,13 @@ import numpy as np
 import polars as pl
 import typer
 
-from benchmarks.imports import beside_decisions, repeated
+from benchmarks.imports import beside_decisions
 from benchmarks.server import CSSVM, environment, serving, train, upload
 from benchmarks.serving import growth, ours
 from service.cli.figures import show_fairness
 from service.core.iteration import chunks
 from service.data.synthetic import loan_book
 
-IMPORTED_ROWS = 300_000
 DAILY_ROWS = 6000
 ERASED_AT_ONCE = 200
 
@@ -85,29 +79,6 @@ def _erasing_after(import_count: int, postgresql: str | None, rounds: int) -> li
             service.client.post("/erasures", json=body).raise_for_status()
             seconds.append(time.perf_counter() - start)
         return seconds
-
-
-@app.command()
-def digests(earlier: Path, file: Path, rounds: int = 3, seconds: int = 10) -> None:
-    """The two releases take turns. A turn of deciding is long enough to hold a seal."""
-    programs = {"cssvm": CSSVM, "earlier": (str(earlier.absolute()),)}
-    rates: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-        large = Path(folder, "loans.csv")
-        repeated(file, IMPORTED_ROWS).write_csv(large)
-        services = {n: stack.enter_context(ours.service(None, p)) for n, p in programs.items()}
-        singles = [ours.prediction([loan]) for loan in ours.loans(1000, 1)]
-        for number in range(rounds):
-            for name in list(programs)[:: 1 if number % 2 else -1]:
-                command = [*programs[name], "import", str(large), "--dataset", "loans"]
-                url = f"sqlite:///{folder}/{name}{number}"
-                start = time.perf_counter()
-                subprocess.run(command, env=environment(url), check=True, capture_output=True)
-                rates["Rows imported"][name].append(IMPORTED_ROWS / (time.perf_counter() - start))
-                rates["Decisions"][name].append(services[name].load(singles, seconds).rate)
-    for task, found in rates.items():
-        now, then = map(statistics.median, (found["cssvm"], found["earlier"]))
-        print(f"{task}: {now:,.0f} a second against {then:,.0f}, or {now / then:.2f} times")
 
 
 @app.command()
