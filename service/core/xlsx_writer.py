@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 from collections.abc import Iterable, Sequence
 from datetime import date, datetime
 from itertools import chain
@@ -11,6 +12,8 @@ from typing import Any
 Cell = str | bool | int | float | datetime | date | None
 
 MEDIA_TYPE = "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet"
+# What XML cannot hold is written as _x001B_. So text of that form needs its underscore escaped.
+NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 # Spreadsheets disagree on the days before March 1900.
 FIRST_YEAR = 1901
 # In characters. A time that does not fit is shown as ###.
@@ -32,6 +35,8 @@ def xlsx_file(title: str, header: Sequence[str], rows: Iterable[Sequence[Cell]])
 class _Sheet:
     def __init__(self, book: Any, title: str, columns: int) -> None:
         self._sheet = book.add_worksheet(title)
+        # XlsxWriter's own misses the second of two such texts that share an underscore.
+        self._sheet._escape_control_characters = _escaped
         self._sheet.freeze_panes(1, 1)
         self._sheet.set_column(0, columns - 1, COLUMN_WIDTH)
         self._time_format = book.add_format({"num_format": 'yyyy-mm-dd hh:mm:ss "UTC"'})
@@ -53,3 +58,7 @@ class _Sheet:
             else:
                 # A browser ends lines with both, and some readers would show the first as _x000D_.
                 sheet.write_string(row, column, str(value).replace("\r\n", "\n"))
+
+
+def _escaped(value: str | int) -> str:
+    return NEEDS_ESCAPE.sub(lambda match: f"_x{ord(match[0]):04X}_", str(value))
