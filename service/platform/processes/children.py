@@ -28,7 +28,7 @@ def preload(*modules: str) -> None:
 
 
 def start_fork_server() -> None:
-    """Let it do its imports now, so that the first child need not wait for them."""
+    """Unless it is running. Started early, it has done its imports before the first child."""
     if PROCESSES.get_start_method() != "forkserver":
         return
     resource_tracker.ensure_running()  # first, since starting it unblocks SIGINT
@@ -43,6 +43,7 @@ def start_fork_server() -> None:
 @contextmanager
 def child_process(function: Callable[..., None], *arguments: object) -> Iterator[BaseProcess]:
     """Run a function in a child. On leaving, the child is killed and its temporary files go."""
+    start_fork_server()
     with temporary_folder() as folder:
         child = PROCESSES.Process(target=_run, args=(folder, function, arguments), daemon=True)
         child.start()
