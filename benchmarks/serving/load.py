@@ -5,6 +5,7 @@ import shutil
 import statistics
 import subprocess
 import tempfile
+import time
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -68,7 +69,10 @@ def load(
     *figures, errors = map(float, output.splitlines()[-1].split())
     if errors:
         raise SystemExit(f"{errors:.0f} requests failed:\n{output}")
-    return Result(*figures)
+    result = Result(*figures)
+    # The server still works on the requests that wrk left behind, which would slow the next turn.
+    time.sleep(result.p99 / 1000)
+    return result
 
 
 def summary(results: Sequence[Result]) -> str:
