@@ -16,7 +16,7 @@ from service.platform.db import tables
 from tests.service.console.support import filled_in, send, text
 from tests.service.support import approvable, bearer, change, count, expect, refusal
 
-IDS = ["MAR-25", "TRUE", "2026-0042", "007", "1E5", "=1+1", "#N/A", "Ü_x0041_x0042_", "a\x1bb"]
+IDS = ["MAR-25", "TRUE", "2026-0042", "007", "1E5", "=1+1", "#N/A", "Ünal_x0041_x0042_", "a\x1bb"]
 
 
 def refer(api, database, *ids):
