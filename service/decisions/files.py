@@ -36,9 +36,8 @@ class FileDecider:
         governed = context.settings.governed
         with context.database.read() as connection:
             self.serving = find_serving(connection, model, version, dry_run, governed)
-        numbers = reversed(self.serving.versions)
         # The live version is last, so that its rules prevail in reading the file.
-        self.artefacts = [self.registry.load(model, number) for number in numbers]
+        self.artefacts = list(reversed(self.registry.load_all(self.serving).values()))
 
     def read(self, data: bytes, options: UploadOptions, progress: Progress) -> Batch:
         """Read by the version's input rules. Raises unless every row can be decided."""

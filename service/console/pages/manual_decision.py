@@ -55,7 +55,7 @@ def try_application(
     try:
         with page.database.read() as connection:
             serving = find_serving(connection, model, version, dry_run=True)
-        artefacts = [page.registry.load(model, number) for number in serving.versions]
+        artefacts = list(page.registry.load_all(serving).values())
         fields = fields_of(artefacts, may_read)
         shown |= {"serving": serving, "named": version, "fields": fields}
         shown |= {"labels": FORMULAS | artefacts[0].labels}

@@ -23,7 +23,7 @@ def deciding_artefacts(
     governed = context.settings.governed
     with context.database.read() as connection:
         serving = find_serving(connection, name, version, dry_run, governed)
-    return [registry.load(name, number) for number in serving.versions]
+    return list(registry.load_all(serving).values())
 
 
 def model_metadata(
