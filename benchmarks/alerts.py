@@ -33,6 +33,7 @@ from benchmarks.loans import applications_of, read_loans
 from service.cli.common import as_command_line
 from service.cli.train import train_and_wait
 from service.core.application import Application
+from service.core.callers import COMMAND_LINE
 from service.core.loan_ages import as_days
 from service.data.reading.options import UploadOptions
 from service.data.synthetic import loan_book
@@ -103,7 +104,7 @@ def simulate(trained: Path, loans: Loans, doubled: bool = False) -> set[tuple[st
         registry = Registry(database)
         sent = [Application(**loan).to_stored() for loan in loans]
         decisions = predict(
-            as_command_line(database), registry, PredictRequest("default", None, sent, "me")
+            as_command_line(database), registry, PredictRequest("default", None, sent, COMMAND_LINE)
         ).decisions
         pairs = zip(loans, decisions, strict=True)
         ended = {e["application_id"]: e["outcome"] for e, d in pairs if d.decision == "approve"}
@@ -153,7 +154,7 @@ def replay_sba(file: Path) -> None:
         request = {"dataset": "loans", "svm": {"kernel": "scorecard"}}
         train_and_wait(database, TrainingRequest.model_validate(request))
         sent = [Application(**loan).to_stored() for loan in later]
-        dry_run = PredictRequest("default", 1, sent, "me", dry_run=True)
+        dry_run = PredictRequest("default", 1, sent, COMMAND_LINE, dry_run=True)
         decided = predict(context, Registry(database), dry_run)
         with database.read() as connection:
             bad_in_training = bad_loans_behind(get_version(connection, "default", 1))

@@ -18,6 +18,13 @@ GRANT_AS_ON_IMPORTS = """
         LOOP EXECUTE 'GRANT SELECT ON erased_counts TO ' || reader; END LOOP;
     END $$
 """
+GRANT_AS_ON_SESSIONS = """
+    DO $$ DECLARE held record; BEGIN
+        FOR held IN SELECT grantee::regrole AS who, privilege_type AS what
+            FROM pg_class, aclexplode(relacl) WHERE oid = 'sessions'::regclass AND grantee <> 0
+        LOOP EXECUTE 'GRANT ' || held.what || ' ON signing_keys TO ' || held.who; END LOOP;
+    END $$
+"""
 
 
 def upgrade() -> None:
@@ -30,6 +37,24 @@ def upgrade() -> None:
     _create_erased_counts()
     _index_padded_ids("applications")
     _index_padded_ids("decisions")
+    _add_people()
+
+
+def _add_people() -> None:
+    op.add_column("api_keys", sa.Column("owner", sa.Text))
+    op.add_column("decisions", sa.Column("key_name", sa.Text))
+    with op.batch_alter_table("sessions") as sessions:
+        sessions.alter_column("key_name", nullable=True)
+        sessions.add_column(sa.Column("person", sa.Text))
+        sessions.add_column(sa.Column("scopes", sa.JSON(none_as_null=True)))
+    op.create_table(
+        "signing_keys",
+        sa.Column("issuer", sa.Text, nullable=False),
+        sa.Column("key_set", sa.JSON, nullable=False),
+        sa.PrimaryKeyConstraint("issuer", name="pk_signing_keys"),
+    )
+    if op.get_bind().dialect.name == "postgresql":
+        op.execute(GRANT_AS_ON_SESSIONS)
 
 
 def _create_erased_counts() -> None:

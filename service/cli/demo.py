@@ -75,7 +75,7 @@ def _train(database: Database) -> Version:
 def _show_decision(database: Database, port: int) -> None:
     body = {"applications": [APPLICATION]}
     request = PredictRequest(
-        DEMO, None, [Application.model_validate(APPLICATION).to_stored()], COMMAND_LINE.name
+        DEMO, None, [Application.model_validate(APPLICATION).to_stored()], COMMAND_LINE
     )
     [decision] = predict(as_command_line(database), Registry(database), request).decisions
     approve = decision.expected_costs["approve"]

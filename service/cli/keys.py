@@ -13,7 +13,7 @@ from service.cli.common import (
     connect_without_migrating,
     is_new,
 )
-from service.core.callers import Scope
+from service.core.callers import Scope, checked_person
 from service.identity import keys
 from service.settings import Settings
 
@@ -23,12 +23,28 @@ NEW_DATABASE = (
 )
 
 
+def _valid_owner(owner: str | None) -> str | None:
+    try:
+        return None if owner is None else checked_person(owner)
+    except ValueError as error:
+        raise typer.BadParameter(str(error)) from None
+
+
 def create(
-    name: NameArgument, scope: Annotated[list[Scope], typer.Option(help="Repeat for several.")]
+    name: NameArgument,
+    scope: Annotated[list[Scope], typer.Option(help="Repeat for several.")],
+    owner: Annotated[
+        str | None,
+        typer.Option(
+            metavar="PERSON",
+            help="Whose key it is, as the identity provider names them. By default, its name.",
+            callback=_valid_owner,
+        ),
+    ] = None,
 ) -> None:
     whereabouts = _whereabouts(name)
     with connect().write() as connection:
-        key = keys.create_key(connection, name, scope)
+        key = keys.create_key(connection, name, scope, owner=owner)
     typer.echo(whereabouts, err=True)
     typer.echo(key)
 
@@ -37,9 +53,9 @@ def list_keys() -> None:
     with connect_existing().read() as connection:
         for key in keys.list_keys(connection):
             state = f"revoked {key.revoked_at:%Y-%m-%d}" if key.revoked_at else "active"
-            typer.echo(
-                f"{key.name}\t{','.join(key.scopes)}\tcreated {key.created_at:%Y-%m-%d}\t{state}"
-            )
+            created = f"created {key.created_at:%Y-%m-%d}"
+            owner = f"owner {keys.owner_of(key)}"
+            typer.echo("\t".join([key.name, ",".join(key.scopes), created, state, owner]))
 
 
 def revoke(name: NameArgument) -> None:

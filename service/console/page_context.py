@@ -96,7 +96,7 @@ class PageContext:
         """Each showing of a form has its own `form_key`. Sending it again unchanged is a repeat."""
         unique = "" if self.form.text("form_key") else new_id()
         key = sha256_of(f"{self.address} {self.form.digest()} {unique}")[:32]
-        return IdempotencyHeader(self.caller_name, ROUTE, key)
+        return IdempotencyHeader(self.context.caller.credential, ROUTE, key)
 
     @property
     def address(self) -> str:
@@ -124,7 +124,7 @@ class PageContext:
         key = self.query.text("done")
         if not (self.caller and key):
             return None
-        sent = IdempotencyHeader(self.caller_name, ROUTE, key).key_for()
+        sent = IdempotencyHeader(self.context.caller.credential, ROUTE, key).key_for()
         with self.database.read() as connection, suppress(ValidationError):
             for row in earlier_replies(connection, [sent]).values():
                 return shape.model_validate_json(row.reply)

@@ -1,7 +1,11 @@
 """Who is calling, and the scopes that say what a caller may do."""
 
+import unicodedata
 from dataclasses import dataclass
 from enum import StrEnum
+
+# As OpenID Connect limits a subject.
+MAX_PERSON_LENGTH = 255
 
 
 class Scope(StrEnum):
@@ -23,19 +27,50 @@ DRY_RUN = (Scope.TRAIN, Scope.REVIEW)
 
 @dataclass(frozen=True)
 class Caller:
+    # The person, whom records and claims name: a key's owner, or the subject of a token.
     name: str
-    scopes: frozenset[Scope]
+    scopes: frozenset[Scope] = frozenset()
+    # The API key that they used, if any.
+    key_name: str | None = None
 
     def may(self, *scopes: str) -> bool:
         return not self.scopes.isdisjoint(scopes)
 
     @property
-    def has_key(self) -> bool:
+    def is_identified(self) -> bool:
         return self not in (ANONYMOUS, COMMAND_LINE)
 
+    @property
+    def credential(self) -> str:
+        """Whose retries a request is among. Two systems do not share them through one owner."""
+        return self.key_name or (f"(token) {self.name}" if self.is_identified else self.name)
 
-# No key's name has brackets, so these cannot be impersonated in a record.
+    @property
+    def key_to_record(self) -> str | None:
+        """The key's name, unless the person's name already gives it."""
+        return None if self.key_name == self.name else self.key_name
+
+    def is_person(self, name: str) -> bool:
+        """A provider and whoever typed `--owner` may spell one name in different cases."""
+        return _folded(self.name) == _folded(name)
+
+
+def checked_person(name: str) -> str:
+    """A name from `--owner` or from a token, which records will keep."""
+    name = name.strip()
+    if not 0 < len(name) <= MAX_PERSON_LENGTH or not name.isprintable():
+        raise ValueError(f"must be 1 to {MAX_PERSON_LENGTH} printable characters")
+    if _folded(name).startswith("("):
+        raise ValueError("must not start with a bracket, as the service's own names do")
+    return name
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold()
+
+
+# No person's name starts with a bracket, so these cannot be impersonated in a record.
 ANONYMOUS = Caller("(no key)", frozenset(Scope))
 COMMAND_LINE = Caller("(command line)", frozenset(Scope))
 # For what the service does by itself, such as sealing decisions.
-BACKGROUND = Caller("(service)", frozenset())
+BACKGROUND = Caller("(service)")

@@ -14,6 +14,7 @@ from typing import NamedTuple, TypeVar
 import polars as pl
 from sqlalchemy import Connection, delete, insert, select, update
 
+from service.core.callers import Caller
 from service.core.errors import Conflict
 from service.core.fields import new_id
 from service.core.iteration import Progress, map_ahead, no_progress
@@ -64,7 +65,7 @@ class _StagedImport(NamedTuple):
     id: int
     dataset: str
     batch: Batch
-    caller: str
+    caller: Caller
     # The digests of its rows, for the audit event.
     covers: list[Cover]
 
@@ -85,7 +86,7 @@ def store_batch(
     database: Database,
     name: str,
     batch: Batch,
-    caller: str,
+    caller: Caller,
     finish: Finish[Result],
     progress: Progress = no_progress,
 ) -> Result:
@@ -95,7 +96,7 @@ def store_batch(
             status="staging",
             rows=len(batch.frame),
             feature_names=feature_names(batch.frame),
-            created_by=caller,
+            created_by=caller.name,
         )
         import_id = connection.execute(new.returning(imports.c.id)).scalar_one()
     try:
@@ -258,11 +259,11 @@ def _mark_published(
 
 
 def _advance_head(
-    connection: Connection, name: str, before: Snapshot | None, caller: str
+    connection: Connection, name: str, before: Snapshot | None, caller: Caller
 ) -> int | None:
     """Compare and swap the data set's head. Returns its id, or None if `before` is out of date."""
     if before is None:
-        return insert_if_new(connection, datasets, name=name, head=1, created_by=caller)
+        return insert_if_new(connection, datasets, name=name, head=1, created_by=caller.name)
     lock_dataset(connection, name)
     if not still_exists(connection, before):
         return None

@@ -25,7 +25,7 @@ def delete_dataset(
     removed = _discard_from(connection, get_snapshot(connection, name, 1), repr(name))
     override = _check_retention(context, connection, removed, override_retention)
     details = {"dataset": name, "imports": removed, **override}
-    append_event(connection, "dataset.deleted", context.caller.name, **details)
+    append_event(connection, "dataset.deleted", context.caller, **details)
 
 
 def withdraw_import(
@@ -45,7 +45,7 @@ def withdraw_import(
     removed = _discard_from(connection, last, f"import {import_id} of {name!r}")
     override = _check_retention(context, connection, removed, override_retention)
     details = {"dataset": name, "snapshot": last.sequence, "imports": removed, **override}
-    append_event(connection, "import.withdrawn", context.caller.name, **details)
+    append_event(connection, "import.withdrawn", context.caller, **details)
 
 
 def _check_retention(

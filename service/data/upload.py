@@ -77,7 +77,7 @@ def import_batch(
     with database.read() as connection:
         batch = with_ids_as_stored(connection, before, batch)
         batch.warnings += change_warnings(connection, before, batch)
-    return store_batch(database, name, batch, context.caller.name, finish, progress)
+    return store_batch(database, name, batch, context.caller, finish, progress)
 
 
 def _preview(database: Database, name: str, read: Read) -> Preview:

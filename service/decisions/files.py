@@ -62,7 +62,7 @@ class FileDecider:
 
     def decide(self, batch: Batch, progress: Progress) -> Iterator[Prediction]:
         """Each part is stored before it is yielded."""
-        caller = self.context.caller.name
+        caller = self.context.caller
         for applications, rows in _parts(batch, "Deciding", progress):
             request = PredictRequest(
                 self.serving.model,

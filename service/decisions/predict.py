@@ -179,11 +179,12 @@ def _accept(request: PredictRequest, serving: Serving, decided: list[DecisionStr
     if request.dry_run:
         return Decided(request, serving, Answer(_json(reply | {"dry_run": True}), []), [])
     is_split = serving.challenger is not None
+    author = request.caller.name, request.caller.key_to_record
     rows = [
         (
             *_own_columns(decision),
             serving.model,
-            request.caller,
+            *author,
             _json(sent).decode(),
             _json(decision.as_stored(is_split)).decode(),
         )

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 import msgspec
 from msgspec import Meta, Struct
 
-from service.core.callers import DRY_RUN, Scope
+from service.core.callers import DRY_RUN, Caller, Scope
 from service.core.costs import MAX_MONEY
 from service.core.errors import Forbidden
 from service.core.fields import MAX_INTEGER, NAME, trimmed
@@ -33,7 +33,7 @@ class PredictRequest(NamedTuple):
     version: int | None
     # As `Application.to_stored` gives them.
     applications: Sequence[dict[str, Any]]
-    caller: str
+    caller: Caller
     idempotency_key: IdempotencyKey | None = None
     # What a fault calls each application, if not its place from 1.
     rows: Sequence[int] | None = None
@@ -119,7 +119,7 @@ def parse_request(
         model=body.model,
         version=body.version,
         applications=applications,
-        caller=caller.name,
+        caller=caller,
         idempotency_key=key,
         explain=body.explain,
         dry_run=body.dry_run,

@@ -3,6 +3,7 @@
 from sqlalchemy import Connection, insert
 
 from service.core.application import ENDED
+from service.core.callers import Caller
 from service.core.errors import Conflict, Fault, invalid
 from service.core.notices import notice
 from service.decisions.schemas import Review, ReviewRequest, StoredDecision
@@ -21,7 +22,7 @@ def review(
     seen: int | None = None,
 ) -> StoredDecision:
     """Repeating the latest review changes nothing. `seen` is how many the caller has read."""
-    caller = context.caller.name
+    caller = context.caller
     lock_chain(connection)  # outcomes take it too, so none can slip past the check below
     stored = get_decision(connection, decision_id)
     if stored.erased:
@@ -36,7 +37,7 @@ def review(
         raise Conflict("This loan has an outcome, so it was granted and cannot be declined now.")
     if request.decision == "decline" and not request.reasons:
         raise invalid([Fault(None, "reasons", notice("reasons_needed"))])
-    new = insert(reviews).values(decision_id=decision_id, created_by=caller, **dict(request))
+    new = insert(reviews).values(decision_id=decision_id, created_by=caller.name, **dict(request))
     review_id = connection.execute(new.returning(reviews.c.id)).scalar_one()
     views = ["reviews", "review_reasons"] if request.reasons else ["reviews"]
     append_event(
@@ -51,12 +52,12 @@ def review(
     return get_decision(connection, decision_id)
 
 
-def _repeats(request: ReviewRequest, caller: str, earlier: Review) -> bool:
+def _repeats(request: ReviewRequest, caller: Caller, earlier: Review) -> bool:
     return (
         earlier.decision == request.decision
         and earlier.note == request.note
         and earlier.reasons == request.reasons
-        and earlier.created_by == caller
+        and earlier.created_by == caller.name
     )
 
 

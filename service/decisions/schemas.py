@@ -87,6 +87,7 @@ class StoredDecision(Decision):
     version: int
     created_at: datetime
     created_by: str
+    key_name: str | None = left_out_if_none("The key that asked, if not named as its owner is.")
     application: dict[str, Any] = Field(description="The application as it was received.")
     reading: int = Field(
         1,

@@ -25,7 +25,7 @@ OWN_COLUMNS = [
     "score",
     "expected_cost",
 ]
-COLUMNS = [*OWN_COLUMNS, "model", "created_by", "application", "reply", "created_at"]
+COLUMNS = [*OWN_COLUMNS, "model", "created_by", "key_name", "application", "reply", "created_at"]
 
 
 class Answer(NamedTuple):

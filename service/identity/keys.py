@@ -21,22 +21,28 @@ NO_KEYS = (
 
 
 def create_key(
-    connection: Connection, name: str, scopes: list[Scope], key: str | None = None
+    connection: Connection,
+    name: str,
+    scopes: list[Scope],
+    key: str | None = None,
+    owner: str | None = None,
 ) -> str:
     """Store a key's hash and return the key, which cannot be shown again."""
     key = key or f"cssvm_{secrets.token_urlsafe(32)}"
     if len(key) < MIN_KEY_LENGTH or not all("!" <= character <= "~" for character in key):
         raise InvalidInput(f"A key needs at least {MIN_KEY_LENGTH} ASCII characters and no spaces.")
     granted = sorted({*scopes})
-    key_id = insert_if_new(connection, api_keys, name=name, sha256=sha256_of(key), scopes=granted)
+    key_id = insert_if_new(
+        connection, api_keys, name=name, sha256=sha256_of(key), scopes=granted, owner=owner
+    )
     if key_id is None:
         raise Conflict(
             f"The name {name!r} is taken. Names stay in the records, so choose a new one."
         )
-    covers = [cover_rows(connection, "keys", key_id)]
-    append_event(
-        connection, "key.created", COMMAND_LINE.name, name=name, scopes=granted, covers=covers
-    )
+    views = ["keys", "key_owners"] if owner else ["keys"]
+    covers = [cover_rows(connection, view, key_id) for view in views]
+    details = {"name": name, "owner": owner or name, "scopes": granted}
+    append_event(connection, "key.created", COMMAND_LINE, **details, covers=covers)
     return key
 
 
@@ -47,7 +53,7 @@ def revoke_key(connection: Connection, name: str) -> None:
     if key.revoked_at is None:
         connection.execute(update(api_keys).filter_by(id=key.id).values(revoked_at=now()))
         covers = [cover_rows(connection, "revocations", key.id)]
-        append_event(connection, "key.revoked", COMMAND_LINE.name, name=name, covers=covers)
+        append_event(connection, "key.revoked", COMMAND_LINE, name=name, covers=covers)
 
 
 def list_keys(connection: Connection) -> list[Row]:
@@ -67,7 +73,11 @@ def has_keys(database: Database) -> bool:
 def caller_of(connection: Connection, which: ColumnElement[bool]) -> Caller | None:
     """The caller whose key meets the condition, unless that key is revoked."""
     row = connection.execute(select(api_keys).where(which, api_keys.c.revoked_at.is_(None))).first()
-    return Caller(row.name, frozenset(map(Scope, row.scopes))) if row else None
+    return Caller(owner_of(row), frozenset(map(Scope, row.scopes)), row.name) if row else None
+
+
+def owner_of(key: Row) -> str:
+    return key.owner or key.name
 
 
 def identify(connection: Connection, key: str | None) -> Caller:

@@ -27,7 +27,7 @@ def sign_in(connection: Connection, key: str) -> str:
     connection.execute(delete(sessions).where(sessions.c.ends_at < now()))
     connection.execute(
         insert(sessions).values(
-            sha256=sha256_of(token), key_name=caller.name, ends_at=now() + LIFETIME
+            sha256=sha256_of(token), key_name=caller.key_name, ends_at=now() + LIFETIME
         )
     )
     return token

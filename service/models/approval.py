@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from sqlalchemy import Connection
 
-from service.core.callers import Scope
+from service.core.callers import Caller, Scope
 from service.core.errors import Conflict, Fault, Forbidden, NotFound, invalid
 from service.core.notices import notice
 from service.models import versions
@@ -47,7 +47,7 @@ def activate(
     versions.check_can_decide(connection, model, number)
     _check_governed(context, connection, name, number, request)
     accepted = check_accepted(connection, model, number, request.accept).codes
-    return make_live(connection, name, number, context.caller.name, request.reason, accepted)
+    return make_live(connection, name, number, context.caller, request.reason, accepted)
 
 
 def set_challenger(
@@ -71,13 +71,13 @@ def set_challenger(
     replaced = None
     notices = []
     if running and running.version != number:
-        caller = context.caller.name
+        caller = context.caller
         end_challenge(connection, name, running.version, caller, "It was replaced", number)
         replaced = running.number
         notices.append(notice("challenge_replaced", number=replaced, version=running.version))
     is_change = (model.challenger_version, model.challenger_share) != (number, request.share)
     if is_change or acceptance.is_new:
-        start_challenge(connection, name, request, context.caller.name, acceptance.codes)
+        start_challenge(connection, name, request, context.caller, acceptance.codes)
     # A version that was once live is not blocked, but may lack what the live one has.
     record = versions.stored_record(connection, name, number)
     notices += blockers_beside_live(connection, model, record)
@@ -101,12 +101,12 @@ def _check_governed(
     version = versions.get_version(connection, name, number)
     if not (request.reason or "").strip():
         raise invalid([Fault(None, "reason", "is required in governed mode")])
-    if not context.caller.has_key:
+    if not context.caller.is_identified:
         raise Forbidden(
             "In governed mode this needs a key with the scope approve. "
             "On the command line, put yours in CSSVM_KEY."
         )
-    if context.caller.name == version.created_by:
+    if context.caller.is_person(version.created_by):
         raise Forbidden(
             f"This key made version {number}, so in governed mode another must approve it."
         )
@@ -118,7 +118,7 @@ def make_live(
     connection: Connection,
     name: str,
     number: int,
-    caller: str,
+    caller: Caller,
     reason: str | None,
     accepted: Sequence[str] = (),
 ) -> Activation:
@@ -159,5 +159,5 @@ def end_challenger(
     versions.find_model(connection, name, lock=True)
     challenger = get_challenger(connection, name)
     _check_is_running(challenger, if_running)
-    end_challenge(connection, name, challenger.version, context.caller.name, None)
+    end_challenge(connection, name, challenger.version, context.caller, None)
     return challenger

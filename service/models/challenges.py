@@ -7,6 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection, insert, select, update
 
+from service.core.callers import Caller
 from service.data.application_ids import naming_nobody
 from service.models.schemas import Challenge, ChallengePeriod, ChallengeRequest
 from service.platform.audit.chain import append_event
@@ -18,7 +19,7 @@ def start_challenge(
     connection: Connection,
     name: str,
     request: ChallengeRequest,
-    caller: str,
+    caller: Caller,
     accepted: Sequence[str],
 ) -> None:
     """Make a version the challenger, or change its share. The model's row must be locked.
@@ -37,7 +38,7 @@ def end_challenge(
     connection: Connection,
     name: str,
     number: int,
-    caller: str,
+    caller: Caller,
     reason: str | None,
     replaced_by: int | None = None,
 ) -> None:
@@ -101,11 +102,11 @@ def _set_challenger(
 
 
 def _add_to_history(
-    connection: Connection, change: dict[str, Any], reason: str | None, caller: str
+    connection: Connection, change: dict[str, Any], reason: str | None, caller: Caller
 ) -> tuple[dict[str, Any], list[Any]]:
     """Store the change. Return its event's details, and the digests that cover its row."""
     row = change | {"reason": naming_nobody(connection, reason)}
-    store = insert(challenges).values(**row, created_by=caller)
+    store = insert(challenges).values(**row, created_by=caller.name)
     row_id = connection.execute(store.returning(challenges.c.id)).scalar_one()
     number = challenge_history(connection, change["model"])[-1].number
     return row | {"challenge": number}, [cover_rows(connection, "challenges", row_id)]

@@ -7,6 +7,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Row, Select, bindparam, case, func, insert, select, update
 
+from service.core.callers import Caller
 from service.core.errors import Conflict, NotFound
 from service.core.notices import notice
 from service.data.application_ids import naming_nobody
@@ -69,7 +70,7 @@ def add_version(
     name: str,
     new: NewVersion,
     job_id: str,
-    caller: str,
+    caller: Caller,
     kind: str = "training",
 ) -> int:
     """Store the model's next version, and return its number.
@@ -85,7 +86,7 @@ def add_version(
         model=name,
         version=number,
         dataset_id=new.dataset_id,
-        created_by=caller,
+        created_by=caller.name,
         metrics=new.metrics,
         record={"job_id": job_id, **new.record},
         artefact=new.artefact,
@@ -102,7 +103,7 @@ def activate(
     connection: Connection,
     name: str,
     number: int,
-    caller: str,
+    caller: Caller,
     reason: str | None,
     accepted: Sequence[str] = (),
 ) -> Activation:
@@ -122,7 +123,7 @@ def activate(
             "previous_version": model.active_version,
             "reason": naming_nobody(connection, reason),
         }
-        store = insert(activations).values(**change, activated_by=caller)
+        store = insert(activations).values(**change, activated_by=caller.name)
         row_id = connection.execute(store.returning(activations.c.id)).scalar_one()
         covers = [cover_rows(connection, "activations", row_id)]
         details = change | ({"accepted": list(accepted)} if accepted else {})

@@ -80,7 +80,7 @@ def _import(
         append_event(
             connection,
             "outcomes.imported",
-            context.caller.name,
+            context.caller,
             model=request.model,
             dataset=dataset,
             rows=len(feed.chosen.loans) + len(feed.chosen.not_taken_up),

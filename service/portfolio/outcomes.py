@@ -104,10 +104,10 @@ def _append(
 ) -> None:
     if not rows:
         return
-    caller = context.caller.name
+    caller = context.caller
     last_before = _last_outcome_id(connection)
     names = (*OutcomeRow._fields, "model", "created_at", "created_by")
-    stamp = model, as_bound(connection, now()), caller
+    stamp = model, as_bound(connection, now()), caller.name
     insert_rows(connection, outcomes, names, [(*row, *stamp) for row in rows])
     new_ids = select(outcomes.c.id).where(outcomes.c.id > last_before).order_by(outcomes.c.id)
     # In parts, since an erasure rewrites the whole list of digests that covers its row.

@@ -8,6 +8,7 @@ from typing import Any
 
 from sqlalchemy import Connection, exc, select, update
 
+from service.core.callers import Caller
 from service.core.errors import LISTED_FAULTS, Conflict, Forbidden
 from service.core.fields import trimmed
 from service.core.iteration import Progress, chunks, no_progress
@@ -150,7 +151,7 @@ def _check_retention(database: Database, request: ErasureRequest, months: int) -
 def _erase(context: Context, request: ErasureRequest) -> Iterator[Changes]:
     """Even if nothing is found, one event shows that the request was handled."""
     database = context.database
-    caller = context.caller.name
+    caller = context.caller
     details = request.model_dump(
         mode="json", include={"before", "override_retention"}, exclude_defaults=True
     )
@@ -194,7 +195,7 @@ def _reason(database: Database, request: ErasureRequest) -> str | None:
 
 
 def _erase_mentions(
-    database: Database, ids: list[str], renewer: Renewer, caller: str, details: dict
+    database: Database, ids: list[str], renewer: Renewer, caller: Caller, details: dict
 ) -> Changes:
     """It comes first, while the ids are still held."""
     with database.read() as connection:
@@ -225,7 +226,7 @@ def _lock(connection: Connection) -> None:
     lock_chain(connection)
 
 
-def _apply(connection: Connection, changes: Changes, caller: str, details: dict) -> None:
+def _apply(connection: Connection, changes: Changes, caller: Caller, details: dict) -> None:
     copies.restart_jobs(connection, changes)
     copies.erase_from_jobs(connection, changes)
     added = store_erased_counts(connection, changes.counts)

@@ -18,7 +18,7 @@ from service.privacy.schemas import Retirement, VersionName
 def retire(context: Context, name: str, number: int, reason: str | None) -> Retirement:
     """Retiring it again changes nothing."""
     database = context.database
-    caller = context.caller.name
+    caller = context.caller
     with needing_privileges():
         with database.read() as connection:
             _check_is_idle(connection, name, number)

@@ -5,6 +5,7 @@ from typing import Any, cast
 
 from sqlalchemy import Connection, Row
 
+from service.core.callers import Caller
 from service.models.approval import make_live
 from service.models.blockers import blockers_beside_live
 from service.models.record import VersionRecord
@@ -22,7 +23,8 @@ def store_version(connection: Connection, claim: ClaimedJob, new: NewVersion) ->
     found = blockers_beside_live(connection, model, new.record)
     blockers = [blocker.to_stored() for blocker in found]
     new = replace(new, record=cast(VersionRecord, {**new.record, "blockers": blockers}))
-    number = add_version(connection, model.name, new, claim.job_id, claim.created_by, claim.kind)
+    maker = Caller(claim.created_by)
+    number = add_version(connection, model.name, new, claim.job_id, maker, claim.kind)
     if new.test_scores:
         store_file(connection, claim.job_id, new.test_scores)
     ended = {"version": number, "blockers": blockers}
@@ -34,7 +36,7 @@ def store_version(connection: Connection, claim: ClaimedJob, new: NewVersion) ->
     if blockers or not (asked or by_default) or Settings().governed:
         return ended
     reason = "The model's first version" if by_default else f"Requested with the {claim.kind}"
-    activation = make_live(connection, model.name, number, claim.created_by, reason)
+    activation = make_live(connection, model.name, number, maker, reason)
     return ended | {"notices": [notice.to_stored() for notice in activation.notices]}
 
 

@@ -70,7 +70,7 @@ def _submit(context: Context, request: TrainingRequest, key: IdempotencyKey | No
         # Without the nulls, a worker that is older than an option can take jobs that leave it out.
         stored_options = options.model_dump(exclude_none=True) | origin_of_job(connection, request)
         subject = JobSubject(options.model, dataset, snapshot.sequence)
-        job = enqueue(connection, TRAINING.name, stored_options, context.caller.name, subject)
+        job = enqueue(connection, TRAINING.name, stored_options, context.caller, subject)
         return store_reply(connection, key, job)
 
     def queue_job_on_publishing(connection: Connection, _: object) -> Job:
@@ -78,7 +78,7 @@ def _submit(context: Context, request: TrainingRequest, key: IdempotencyKey | No
 
     if request.applications:
         batch = _checked_batch(request.applications, options, earlier)
-        return store_batch(database, dataset, batch, context.caller.name, queue_job_on_publishing)
+        return store_batch(database, dataset, batch, context.caller, queue_job_on_publishing)
     with database.read() as connection:
         snapshot = _checked_snapshot(connection, dataset, request, options, earlier)
     with database.write() as connection:

@@ -133,7 +133,7 @@ def store_first_version(context, database, first_batch, first_versions):
         subject = queue.JobSubject(model="default", dataset="loans", snapshot=1)
         # In one transaction, so that no worker takes the job.
         with database.write() as connection:
-            job = queue.enqueue(connection, TRAINING.name, options, ANONYMOUS.name, subject)
+            job = queue.enqueue(connection, TRAINING.name, options, ANONYMOUS, subject)
             claim = queue.claim_job(connection, job.job_id)
         if not first_versions:
             first_versions.append(build_version(database, claim, lambda share: None, Settings()))

@@ -100,7 +100,7 @@ def _decide(
         model,
         version,
         [application.to_stored()],
-        page.caller_name,
+        page.context.caller,
         page.idempotency.key_for() if stores else None,
         rows=[0],  # so that a fault names only its field
         explain=True,

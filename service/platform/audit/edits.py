@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import BigInteger, Connection, Row, bindparam, func, select, update
 
+from service.core.callers import Caller
 from service.core.errors import LISTED_FAULTS
 from service.platform.audit.chain import append_event, lock_chain
 from service.platform.audit.row_checks import altered_range, altered_rows
@@ -67,7 +68,7 @@ def apply_edits(
     connection: Connection,
     edits: list[Edit],
     action: str,
-    caller: str,
+    caller: Caller,
     details: dict[str, Any],
     added: Sequence[Cover] = (),
 ) -> None:
@@ -104,7 +105,7 @@ def last_erasure(connection: Connection) -> int | None:
 class Renewer:
     """Replaces a digest of an earlier release, which could not be checked once a row changes."""
 
-    def __init__(self, database: Database, caller: str) -> None:
+    def __init__(self, database: Database, caller: Caller) -> None:
         self._database = database
         self._caller = caller
 
@@ -199,7 +200,7 @@ def _update(connection: Connection, edits: Iterable[Edit]) -> None:
 def _append(
     connection: Connection,
     action: str,
-    caller: str,
+    caller: Caller,
     mismatches: list[str],
     covers: list[Cover],
     **details: object,

@@ -39,7 +39,7 @@ class View(NamedTuple):
     is_free_text: bool = False
     # Whether it may instead leave a month in place of this column's day.
     keeps_month: bool = False
-    # An erasable column that earlier releases lacked. It is read last. See `hashed_values`.
+    # A column that earlier releases lacked. It is hashed last, with the erasable ones.
     added: str = ""
     # False if only `id` and `key` are fixed, which a cover and its list of digests name anyway.
     has_fixed_digest: bool = True
@@ -91,6 +91,7 @@ class View(NamedTuple):
 
 VIEWS = {
     "keys": View(tables.api_keys, "id name sha256 scopes created_at"),
+    "key_owners": View(tables.api_keys, "id owner", where=tables.api_keys.c.owner.is_not(None)),
     "revocations": View(
         tables.api_keys, "id revoked_at", where=tables.api_keys.c.revoked_at.is_not(None)
     ),
@@ -133,6 +134,7 @@ VIEWS = {
         f"expected_cost application reply {STAMP}",
         erasable="application_id application reply",
         emptied=("application", '{"features": {}}'),
+        added="key_name",
     ),
     "reviews": View(
         tables.reviews,

@@ -93,6 +93,8 @@ api_keys = Table(
     Column("scopes", JSON, nullable=False),
     Column("created_at", Moment, nullable=False, default=now),
     Column("revoked_at", Moment),
+    # Null where the owner is the key's name.
+    Column("owner", Text),
 )
 
 sessions = Table(
@@ -100,8 +102,19 @@ sessions = Table(
     metadata,
     # The hash of the browser's token.
     Column("sha256", Text, primary_key=True),
-    Column("key_name", ForeignKey("api_keys.name"), nullable=False),
+    Column("key_name", ForeignKey("api_keys.name")),
     Column("ends_at", Moment, nullable=False),
+    # In place of a key, for somebody who signed in through the identity provider.
+    Column("person", Text),
+    Column("scopes", JSON(none_as_null=True)),
+)
+
+# The public keys that an identity provider last published, for a start while it is down.
+signing_keys = Table(
+    "signing_keys",
+    metadata,
+    Column("issuer", Text, primary_key=True),
+    Column("key_set", JSON, nullable=False),
 )
 
 datasets = Table(
@@ -285,6 +298,8 @@ decisions = Table(
     Column("application", JSON, nullable=False),
     # The decision as it was answered. Early rows lack the fields that have columns.
     Column("reply", JSON, nullable=False),
+    # Null where no key asked, or its name is `created_by`.
+    Column("key_name", Text),
     Index(None, "model", "id"),
     Index(None, "created_at"),
     Index("ix_decisions_referred", "id", sqlite_where=_REFERRED, postgresql_where=_REFERRED),

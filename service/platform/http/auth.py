@@ -35,6 +35,6 @@ def needs(*scopes: Scope) -> Any:
 
 
 def authorise(request: Request, caller: Caller, scopes: tuple[Scope, ...]) -> None:
-    request.scope["caller"] = caller.name  # for the log
+    request.scope["caller"] = caller  # for the log
     if not caller.may(*scopes):
         raise Forbidden(f"This needs a key with the scope {' or '.join(scopes)}.")

@@ -41,7 +41,7 @@ def idempotency_header(request: Request, context: Context) -> IdempotencyHeader 
         return None
     if not 0 < len(key) <= MAX_IDEMPOTENCY_KEY_LENGTH:
         raise InvalidInput(f"An Idempotency-Key has 1 to {MAX_IDEMPOTENCY_KEY_LENGTH} characters.")
-    return IdempotencyHeader(context.caller.name, own_path(request.scope), key)
+    return IdempotencyHeader(context.caller.credential, own_path(request.scope), key)
 
 
 def csv_reply(pieces: Iterator[str], name: str) -> StreamingResponse:

@@ -64,5 +64,8 @@ def _log_and_count(scope: Scope, status: int, seconds: float) -> None:
     method = scope["method"] if scope["method"] in METHODS else "(other)"
     count_request(method, route, status, seconds)
     caller = scope.get("caller")
+    who = {"caller": caller and caller.name}
+    if caller and caller.key_to_record:
+        who["key_name"] = caller.key_to_record
     took = round(1000 * seconds, 1)
-    log_request(method=method, route=route, status=status, caller=caller, milliseconds=took)
+    log_request(method=method, route=route, status=status, **who, milliseconds=took)

@@ -19,6 +19,7 @@ from sqlalchemy import (
     update,
 )
 
+from service.core.callers import Caller
 from service.core.errors import Conflict, InvalidInput, NotFound, ServiceError
 from service.core.fields import new_id
 from service.core.notices import notice
@@ -85,14 +86,14 @@ def enqueue(
     connection: Connection,
     kind: str,
     request: dict[str, Any],
-    caller: str,
+    caller: Caller,
     subject: JobSubject,
 ) -> Job:
     lock_chain(connection)  # also keeps two requests from taking the last place
     check_room(connection)
     details = {"job_id": new_id(), **subject._asdict()}
     new = insert(jobs).values(
-        **details, kind=kind, status="queued", request=request, created_by=caller
+        **details, kind=kind, status="queued", request=request, created_by=caller.name
     )
     job = Job.model_validate(connection.execute(new.returning(jobs)).mappings().one())
     append_event(connection, f"{kind}.queued", caller, **details)
@@ -123,7 +124,7 @@ def cancel(context: Context, connection: Connection, job_id: str) -> Job:
     unfinished = update(jobs).where(jobs.c.job_id == job_id, jobs.c.status.in_(UNFINISHED))
     end = unfinished.values(status="cancelled", ended_at=now())
     if kind := connection.scalar(end.returning(jobs.c.kind)):
-        append_event(connection, f"{kind}.cancelled", context.caller.name, job_id=job_id)
+        append_event(connection, f"{kind}.cancelled", context.caller, job_id=job_id)
     job = get_job(connection, job_id)
     if job.status != "cancelled":
         raise Conflict(f"The job has already {job.status}, so there is nothing to cancel.")

@@ -62,7 +62,7 @@ def _submit(
             lock_snapshot(connection, snapshot)
         sequence = snapshot.sequence if snapshot else None
         subject = JobSubject(name, request.dataset, sequence)
-        job = enqueue(connection, BACKTEST.name, stored, context.caller.name, subject)
+        job = enqueue(connection, BACKTEST.name, stored, context.caller, subject)
         return store_reply(connection, key, job)
 
 

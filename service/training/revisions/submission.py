@@ -70,7 +70,7 @@ def _submit(
         if request.dataset:
             _check_is_only_guarantee(connection, name)
         subject = JobSubject(name, snapshot.name, snapshot.sequence)
-        job = enqueue(connection, REVISION.name, stored, context.caller.name, subject)
+        job = enqueue(connection, REVISION.name, stored, context.caller, subject)
         return store_reply(connection, key, job)
 
 

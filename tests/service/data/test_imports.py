@@ -7,6 +7,7 @@ from functools import partial
 import pytest
 from sqlalchemy import event, exc, update
 
+from service.core.callers import Caller
 from service.core.errors import Conflict
 from service.data import imports
 from service.data.upload import import_batch
@@ -145,7 +146,9 @@ def test_an_import_that_could_not_be_marked_as_failed_is_not_listed(idle_api, da
         raise exc.OperationalError(None, None, OSError("The disk is full"))
 
     with pytest.raises(exc.OperationalError):
-        imports.store_batch(database, "loans", batch_of_loans(book(10)), "me", print, fill_the_disk)
+        imports.store_batch(
+            database, "loans", batch_of_loans(book(10)), Caller("me"), print, fill_the_disk
+        )
     event.remove(database.engine, "begin", refuse)
     assert count(database, tables.imports) == 1
     eventually(lambda: idle_api.everything("/imports") == [], seconds=5)

@@ -11,6 +11,7 @@ import pytest
 from sqlalchemy import event, select, update
 
 from service.core.application import Applications
+from service.core.callers import Caller
 from service.core.errors import InvalidInput, NotFound, Unavailable
 from service.decisions import batching
 from service.decisions.requests import PredictRequest
@@ -28,7 +29,11 @@ def request(*applications, model="default", key=None):
         for application in Applications(applications=applications).applications
     ]
     return PredictRequest(
-        model, None, parsed, "test", key and IdempotencyHeader("test", "/predict", key).key_for()
+        model,
+        None,
+        parsed,
+        Caller("test"),
+        key and IdempotencyHeader("test", "/predict", key).key_for(),
     )
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from service.core.callers import Caller
 from service.platform.jobs import queue
 from service.platform.jobs.queue import JobKind
 from service.platform.jobs.worker import Worker
@@ -20,7 +21,9 @@ def enqueue(database):
     def add(number):
         with database.write() as connection:
             subject = queue.JobSubject(model="none", dataset=None, snapshot=None)
-            return dict(queue.enqueue(connection, "halving", {"number": number}, "me", subject))
+            return dict(
+                queue.enqueue(connection, "halving", {"number": number}, Caller("me"), subject)
+            )
 
     return add
 
