@@ -150,7 +150,15 @@ class FittedPart(TypedDict):
 
 
 class Convergence(TypedDict):
-    """How the served fit ended. `converged` also covers the measured fit and its folds."""
+    """How the served fit ended. `converged` also covers the measured fit and its folds.
+
+    For `smo`, `iterations` are SMO steps, and `kkt_gap` is the distance from the optimum.
+    For `low_rank`, they are Newton steps, and the most that the last step moved a score. Its
+    `support_vectors` are the landmarks, or the columns for `linear`, or 0 for `additive`.
+    For a scorecard's `newton`, `kkt_gap` is the largest projected gradient per row, and
+    `support_vectors` are the rows inside the margin.
+    An ensemble has the sum of its parts' steps, their largest gap, and the rows that any keeps.
+    """
 
     converged: bool
     solver: str

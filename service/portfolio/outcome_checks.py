@@ -274,6 +274,7 @@ def _skipped_warnings(
     connection: Connection, model: str, skipped: list[Report], may_read_decisions: bool
 ) -> list[Notice]:
     """A loan that the model declined or referred is no stranger: it lacks only its review."""
+    # Telling the two apart would show a key that may not read decisions who was declined.
     if not may_read_decisions:
         return _about_rows("loans_skipped.no_approval", model, [report.row for report in skipped])
     query = select(decisions.c.application_id).where(unindexed(decisions.c.model) == model)

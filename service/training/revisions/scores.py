@@ -1,7 +1,12 @@
 """The held-out scores that a revision needs, and that an artefact does not hold.
 
-They come from the file that the training stored. Where an earlier release stored none, the fit is
-repeated with the parameters that the training chose.
+They come from the file that the training stored. In four cases the fit is repeated, with the
+parameters that the training chose and no search:
+
+1. A guarantee on a refitted version. The fit before the refit must score the later loans.
+2. Offers on a refitted version. That fit must score the test rows on other terms.
+3. Any limit, where an earlier release stored no out-of-fold scores.
+4. Any new policy on a refitted version that stored no test scores.
 """
 
 import hashlib
