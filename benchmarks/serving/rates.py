@@ -5,6 +5,7 @@ python -m benchmarks.serving.rates MLSERVER [--earlier CSSVM] [--postgresql URL]
 MLSERVER is the path of that program, and CSSVM that of an earlier release's.
 MLServer's `SVC` solves the same problem as our SVM, and gets rows
 that are already encoded. The servers take turns in each round, so that all meet the same noise.
+Install MLServer with `uvloop<0.22`: its default worker does not start with a later one.
 """
 
 from collections import defaultdict
