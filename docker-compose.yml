@@ -9,6 +9,8 @@ x-cssvm: &cssvm
     PGPASSFILE: /secrets/pgpass
     CSSVM_GOVERNED: ${CSSVM_GOVERNED:-false}
     CSSVM_RETAIN_MONTHS: ${CSSVM_RETAIN_MONTHS:-0}
+    # Only `api` sends events. With the URL, the others' events count even before it starts.
+    CSSVM_WEBHOOK_URL: ${CSSVM_WEBHOOK_URL:-}
 
 services:
   db:
@@ -73,6 +75,8 @@ services:
     environment:
       <<: *settings
       CSSVM_ROOT_PATH: ${CSSVM_ROOT_PATH:-}
+      CSSVM_WEBHOOK_SECRET: ${CSSVM_WEBHOOK_SECRET:-}
+      CSSVM_WEBHOOK_SECONDS: ${CSSVM_WEBHOOK_SECONDS:-15}
       # A path in the container, so mount the file there.
       CSSVM_LETTER_TEMPLATE: ${CSSVM_LETTER_TEMPLATE:-}
       # The port is published on loopback only, so whatever reaches it is a proxy on this machine.

@@ -45,6 +45,7 @@ from service.platform.maintenance import background_maintenance
 from service.platform.migrate import open_database
 from service.platform.processes.children import preload
 from service.platform.processes.logs import log_to_stderr
+from service.platform.webhooks.sender import background_events
 from service.portfolio import routes as outcomes
 from service.portfolio.backtests import routes as backtests
 from service.portfolio.backtests.schemas import BacktestRequest, BacktestResult
@@ -161,6 +162,7 @@ async def _lifespan(settings: Settings, app: FastAPI) -> AsyncIterator[None]:
         for batcher in (state.key_lookup, state.predictions, state.lookups):
             stack.callback(batcher.close)
         background = Context(database, BACKGROUND, settings)
+        stack.enter_context(background_events(background))
         stack.enter_context(background_maintenance(background))
         stack.enter_context(state.registry.evicting_retired())
         stack.enter_context(background_figures(background))

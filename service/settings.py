@@ -18,6 +18,11 @@ class Settings(BaseSettings):
     retain_months: int = Field(0, ge=0, le=1200)
     # The path of a text file that replaces the default letter to a declined applicant.
     letter_template: str | None = None
+    # Where events are posted. It may hold a password or a token.
+    webhook_url: SecretStr | None = None
+    webhook_secret: SecretStr | None = None
+    # How long the receiver may take to answer.
+    webhook_seconds: float = Field(15, gt=0, le=3600)
     dask_scheduler: str | None = None
     seal_seconds: float = Field(10, gt=0, le=86_400)
     # How long to wait for the database: for a connection, a lock or an answer.

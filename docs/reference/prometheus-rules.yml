@@ -56,3 +56,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Jobs are queued, but no worker takes them.
+      - alert: CssvmEventsWait
+        expr: max(cssvm_events_age_seconds) > 300
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: Events do not reach the webhook. Run cssvm events status to see why.

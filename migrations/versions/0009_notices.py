@@ -18,11 +18,11 @@ GRANT_AS_ON_IMPORTS = """
         LOOP EXECUTE 'GRANT SELECT ON erased_counts TO ' || reader; END LOOP;
     END $$
 """
-GRANT_AS_ON_SESSIONS = """
+GRANT_AS_ON = """
     DO $$ DECLARE held record; BEGIN
         FOR held IN SELECT grantee::regrole AS who, privilege_type AS what
-            FROM pg_class, aclexplode(relacl) WHERE oid = 'sessions'::regclass AND grantee <> 0
-        LOOP EXECUTE 'GRANT ' || held.what || ' ON signing_keys TO ' || held.who; END LOOP;
+            FROM pg_class, aclexplode(relacl) WHERE oid = '{existing}'::regclass AND grantee <> 0
+        LOOP EXECUTE 'GRANT ' || held.what || ' ON {new} TO ' || held.who; END LOOP;
     END $$
 """
 
@@ -35,6 +35,7 @@ def upgrade() -> None:
     op.add_column("imports", sa.Column("feature_names", sa.JSON(none_as_null=True)))
     op.add_column("outcomes", sa.Column("outcome_at", sa.Text))
     _create_erased_counts()
+    _create_event_tables()
     _index_padded_ids("applications")
     _index_padded_ids("decisions")
     _add_people()
@@ -54,7 +55,7 @@ def _add_people() -> None:
         sa.PrimaryKeyConstraint("issuer", name="pk_signing_keys"),
     )
     if op.get_bind().dialect.name == "postgresql":
-        op.execute(GRANT_AS_ON_SESSIONS)
+        op.execute(GRANT_AS_ON.format(existing="sessions", new="signing_keys"))
 
 
 def _create_erased_counts() -> None:
@@ -74,6 +75,31 @@ def _create_erased_counts() -> None:
     op.create_index("ix_erased_counts_dataset_id", "erased_counts", ["dataset_id"])
     if op.get_bind().dialect.name == "postgresql":
         op.execute(GRANT_AS_ON_IMPORTS)
+
+
+def _create_event_tables() -> None:
+    op.create_table(
+        "webhook_cursor",
+        sa.Column("id", sa.Integer, nullable=False, autoincrement=False),
+        sa.Column("sent_through", sa.BigInteger, nullable=False),
+        sa.Column("leased_by", sa.Text),
+        sa.Column("lease_ends_at", sa.DateTime(timezone=True)),
+        sa.Column("failures", sa.BigInteger, nullable=False),
+        sa.Column("attempts", sa.Integer, nullable=False),
+        sa.Column("last_failure", sa.Text),
+        sa.Column("retry_at", sa.DateTime(timezone=True)),
+        sa.PrimaryKeyConstraint("id", name="pk_webhook_cursor"),
+    )
+    op.create_table(
+        "raised_alerts",
+        sa.Column("model", sa.Text, nullable=False),
+        sa.Column("sha256", sa.Text, nullable=False),
+        sa.Column("absent_since", sa.DateTime(timezone=True)),
+        sa.PrimaryKeyConstraint("model", "sha256", name="pk_raised_alerts"),
+        sa.ForeignKeyConstraint(["model"], ["models.name"], name="fk_raised_alerts_model"),
+    )
+    if op.get_bind().dialect.name == "postgresql":
+        op.execute(GRANT_AS_ON.format(existing="monitoring", new="webhook_cursor, raised_alerts"))
 
 
 def _index_padded_ids(table: str) -> None:

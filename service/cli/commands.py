@@ -116,6 +116,15 @@ AUDIT = {
         "Check the log and the rows that it covers. Prints the new head, or fails.",
     ),
 }
+EVENTS = {
+    "status": Command(
+        "events.status", "Show how many events wait, and why. It exits with 1 if they are stuck."
+    ),
+    "skip": Command("events.skip", "Give up on the oldest waiting event, so that the rest go on."),
+    "reset": Command(
+        "events.reset", "Give up on all waiting events, as when the webhook is no longer used."
+    ),
+}
 COMMANDS: dict[str, Command | Group] = {
     "serve": Command("serve.serve", "Serve the API and the console."),
     "worker": Command(
@@ -169,4 +178,5 @@ COMMANDS: dict[str, Command | Group] = {
     "referrals": Group(REFERRALS, "List, claim and settle referrals, as the holder of CSSVM_KEY."),
     "keys": Group(KEYS, "Make, list and revoke API keys."),
     "audit": Group(AUDIT, "Check the audit log."),
+    "events": Group(EVENTS, "Look after the events that wait for the webhook."),
 }

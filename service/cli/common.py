@@ -18,12 +18,16 @@ from service.platform.context import Context
 from service.platform.db.engine import Database
 from service.platform.db.tables import api_keys
 from service.platform.migrate import open_database
+from service.platform.webhooks.outbox import begin_events
 from service.settings import Settings
 
 
 def connect() -> Database:
     settings = Settings()
-    return open_database(settings.database_url, settings.database_seconds)
+    database = open_database(settings.database_url, settings.database_seconds)
+    if settings.webhook_url:  # what this command does is then sent, even if no server has run yet
+        begin_events(database)
+    return database
 
 
 def connect_without_migrating() -> Database:

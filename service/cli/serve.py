@@ -21,6 +21,7 @@ from service.platform.http.connections import DeadlineProtocol
 from service.platform.metrics import SHARED_FOLDER
 from service.platform.processes.children import preload
 from service.platform.processes.logs import log_to_stderr
+from service.platform.webhooks.sender import load_receiver
 from service.settings import Settings
 
 DRAIN_SECONDS = 30
@@ -41,6 +42,7 @@ def serve(
     if not re.fullmatch(r"(/[\w.~-]+)*/?", root_path, re.ASCII):
         raise InvalidInput(f"The root path must look like /credit, not {root_path!r}.")
     load_letter_template(Settings())  # within uvicorn, a mistake in it would end in a traceback
+    load_receiver(Settings())  # likewise
     database = connect()
     if not has_keys(database) and not _is_loopback(host):
         raise Forbidden(

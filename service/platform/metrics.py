@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 
 import prometheus_client as prometheus
-from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 from sqlalchemy import func, select
@@ -13,6 +13,7 @@ from sqlalchemy import func, select
 from service.platform.audit.sealing import newest_decision, sealed_through
 from service.platform.db.engine import OUTAGE_ERRORS, Database
 from service.platform.db.tables import jobs, monitoring, now
+from service.platform.webhooks.outbox import Backlog, read_backlog
 
 # Names a folder in which several processes pool their counts.
 SHARED_FOLDER = "PROMETHEUS_MULTIPROC_DIR"
@@ -63,7 +64,7 @@ class _State(Collector):
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def collect(self) -> Iterator[GaugeMetricFamily]:
+    def collect(self) -> Iterator[Metric]:
         try:
             gauges = self._read()
         except OUTAGE_ERRORS:
@@ -71,7 +72,7 @@ class _State(Collector):
         yield GaugeMetricFamily("cssvm_database_up", "Whether it answers.", bool(gauges))
         yield from gauges
 
-    def _read(self) -> list[GaugeMetricFamily]:
+    def _read(self) -> list[Metric]:
         queue = GaugeMetricFamily("cssvm_jobs", "Jobs of all kinds.", labels=["status"])
         with self._database.read() as connection:
             for status in ("queued", "running", "failed"):
@@ -79,6 +80,7 @@ class _State(Collector):
                 queue.add_metric([status], count or 0)
             lag = max(0, newest_decision(connection) - sealed_through(connection))
             checked = connection.execute(select(*monitoring.c["checked_at", "alerts"])).all()
+            backlog = read_backlog(connection) or Backlog()
         raised = GaugeMetricFamily("cssvm_alerts", "Alerts of all models.", labels=["kind"])
         kinds = [alert["kind"] for row in checked for alert in row.alerts]
         for kind in ALERT_KINDS:
@@ -89,4 +91,14 @@ class _State(Collector):
             GaugeMetricFamily("cssvm_unsealed_decisions", "Not yet in the log.", lag),
             raised,
             GaugeMetricFamily("cssvm_alerts_age_seconds", "Since the oldest check.", age),
+            *_of_events(backlog),
         ]
+
+
+def _of_events(backlog: Backlog) -> list[Metric]:
+    age = backlog.age.total_seconds()
+    return [
+        GaugeMetricFamily("cssvm_events_waiting", "Not yet delivered.", backlog.waiting),
+        GaugeMetricFamily("cssvm_events_age_seconds", "Of the oldest that waits.", age),
+        CounterMetricFamily("cssvm_event_failures", "Posts that failed.", backlog.failures),
+    ]

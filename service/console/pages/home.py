@@ -14,6 +14,7 @@ from service.decisions.referrals import count_waiting
 from service.models.versions import list_models
 from service.platform.db.paging import Paging, every
 from service.platform.jobs.queue import list_jobs
+from service.platform.webhooks.outbox import read_backlog
 from service.portfolio.monitoring.figures import stored_alerts
 
 router = page_router()
@@ -25,6 +26,7 @@ def overview(page: Annotated[PageContext, page_context()]) -> Response:
     shown: dict[str, object] = {
         "models": None,
         "alerts": {},
+        "backlog": None,
         "has_data": False,
         "jobs": None,
         "referrals": 0,
@@ -33,6 +35,7 @@ def overview(page: Annotated[PageContext, page_context()]) -> Response:
         if page.may(*READ_MODELS):
             shown["models"] = list(every(partial(list_models, connection)))
             shown["alerts"] = stored_alerts(connection)
+            shown["backlog"] = read_backlog(connection)
         if page.may(*READ_DATA):
             shown["has_data"] = bool(list_datasets(connection, Paging(limit=1)).items)
             shown["jobs"] = list_jobs(connection, Paging(limit=5), latest=True).items

@@ -23,6 +23,11 @@ def list_events(connection: Connection, filters: EventFilters, latest: bool = Fa
     return Page(items=list(map(_event, rows)), next=cursor)
 
 
+def get_event(connection: Connection, event_id: int) -> Event:
+    query = select(*lenient_columns(audit_events)).where(audit_events.c.id == event_id)
+    return _event(connection.execute(query).mappings().one())
+
+
 def _event(row: RowMapping) -> Event:
     try:
         datetime.fromisoformat(row["created_at"])

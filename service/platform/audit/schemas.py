@@ -38,6 +38,9 @@ EventAction = Literal[
     "version.retired",
     "digests.renewed",
     "outcomes.imported",
+    "alert.raised",
+    "events.skipped",
+    "events.reset",
 ]
 
 

@@ -281,6 +281,16 @@ monitoring = Table(
     Column("figures", JSON, nullable=False),
 )
 
+# The alerts that the audit log already has. Unlike `monitoring`, this outlasts an erasure.
+raised_alerts = Table(
+    "raised_alerts",
+    metadata,
+    Column("model", ForeignKey("models.name"), primary_key=True),
+    # Of the alert's kind and subject.
+    Column("sha256", Text, primary_key=True),
+    Column("absent_since", Moment),
+)
+
 decisions = Table(
     "decisions",
     metadata,
@@ -377,6 +387,21 @@ audit_events = Table(
     Column("details", JSON, nullable=False),
     Column("hash", Text, nullable=False),
     Index(None, "action", "id"),
+)
+
+# How far the audit log was posted to the webhook. It has one row, once a URL has been set.
+webhook_cursor = Table(
+    "webhook_cursor",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("sent_through", BigInteger, nullable=False),
+    Column("leased_by", Text),
+    Column("lease_ends_at", Moment),
+    # The failed posts of all events, and those of the next one.
+    Column("failures", BigInteger, nullable=False, default=0),
+    Column("attempts", Integer, nullable=False, default=0),
+    Column("last_failure", Text),
+    Column("retry_at", Moment),
 )
 
 # What an event's `covers` point to. See `row_digests`.

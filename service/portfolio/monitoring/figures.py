@@ -23,6 +23,7 @@ from service.portfolio.monitoring.baselines import KeptBaselines
 from service.portfolio.monitoring.challenger import compare_latest
 from service.portfolio.monitoring.changes import Checkpoint, has_changed, has_removed_data
 from service.portfolio.monitoring.drift import MAX_ROWS, drift
+from service.portfolio.monitoring.raised_alerts import record_alerts
 from service.portfolio.monitoring.schemas import Alert, Comparison, Drift, GroupRates
 from service.portfolio.monitoring.totals import Marks, Totals, has_new_rows
 
@@ -229,3 +230,4 @@ def _store(database: Database, model: str, figures: ModelFigures, start: Checkpo
             return
         connection.execute(delete(monitoring).filter_by(model=model))
         connection.execute(insert(monitoring).values(**row, figures=kept))
+        record_alerts(connection, model, figures.alerts)

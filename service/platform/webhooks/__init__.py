@@ -1,0 +1,1 @@
+"""Posting events to a webhook, with the audit log as the outbox."""
