@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 from contextlib import ExitStack, closing, suppress
+from pathlib import Path
 
 import httpx2
 
@@ -39,6 +40,20 @@ class Commands(ExitStack):
         assert (result.returncode == 0) == succeeds, result.stderr
         assert "Traceback" not in result.stderr
         return result
+
+    def shell(self, script):
+        """The output of a script in which `cssvm` and `python` are this environment's."""
+        path = f"{Path(sys.executable).parent}:{self.environment['PATH']}"
+        result = subprocess.run(
+            ["bash", "-euo", "pipefail", "-c", script],
+            cwd=self.folder,
+            env=self.environment | {"PATH": path},
+            capture_output=True,
+            text=True,
+            timeout=300,
+        )
+        assert result.returncode == 0, (script, result.stdout, result.stderr)
+        return result.stdout
 
     def start(self, *arguments, program=None):
         return self._start(arguments, program, self.log, self.log)
