@@ -1,4 +1,7 @@
-"""Paired bootstrap intervals for differences in savings."""
+"""Paired bootstrap intervals for differences in savings.
+
+They leave out the chance in training, and are not corrected for the number of comparisons.
+"""
 
 import numpy as np
 from numpy.typing import NDArray

@@ -29,6 +29,8 @@ class CostResamplingClassifier(SignClassifier, MetaEstimatorMixin, BaseEstimator
     There is no ``predict_proba``, since the draw tilts the odds by each row's ratio of costs.
     `CostCalibrator` turns the decision values into probabilities.
 
+    Unlike in scikit-learn, a weight of 2 equals a repeated row only in expectation.
+
     Parameters
     ----------
     estimator : classifier

@@ -227,7 +227,11 @@ class ScorecardSVC(TableClassifier):
         )
 
     def _offsets(self, table: LabelledTable, stakes: NDArray) -> NDArray:
-        """What the cost weights would add to each score, so that the points give only the odds."""
+        """What the cost weights would add to each score, so that the points give only the odds.
+
+        A kernel model undoes this shift in its calibration, through estimated costs. Here those
+        could make the probability go the wrong way.
+        """
         ratios = log_weight_ratios(table, stakes, self.weighting_)
         shift = 0 if self.rule == "svm_sign" else SHIFT
         return shift * (ratios - np.average(ratios, weights=table.counts))

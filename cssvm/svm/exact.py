@@ -61,7 +61,8 @@ class CostSensitiveSVC(KernelClassifier):
     cache_size : float, default=900
         The most megabytes of kernel values to keep for that 2-norm start. n rows fill n ** 2 bytes.
         What does not fit is computed again, and some of the memory then goes to the
-        preconditioner. The result is the same within `tol`.
+        preconditioner. The result is the same within `tol`. SMO itself keeps no cache: on noisy
+        data most rows are support vectors, so a cache would gain little.
 
     Attributes
     ----------
