@@ -38,6 +38,7 @@ ONLY_FOR_IMPORT = (
     "not_taken_up",
     "category",
     "number",
+    "allow_repeat",
 )
 
 PREDICT_FLAGS = Flags(UploadOptions, leave_out=["dry_run", *ONLY_FOR_IMPORT])

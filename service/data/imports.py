@@ -24,6 +24,7 @@ from service.data.erased_counts import COUNTED_THROUGH, last_erased_count
 from service.data.reading.batches import Batch
 from service.data.reading.frames import feature_names, to_compact
 from service.data.reading.summary import Summary
+from service.data.repeats import refuse_repeat
 from service.data.schemas import Stored
 from service.data.snapshots import (
     Snapshot,
@@ -68,6 +69,7 @@ class _StagedImport(NamedTuple):
     caller: Caller
     # The digests of its rows, for the audit event.
     covers: list[Cover]
+    allow_repeat: bool
 
 
 class _Overlap(NamedTuple):
@@ -82,13 +84,15 @@ class _Overlap(NamedTuple):
         return self.snapshot.summary if self.snapshot else Summary()
 
 
-def store_batch(
+def store_batch(  # noqa: PLR0913
     database: Database,
     name: str,
     batch: Batch,
     caller: Caller,
     finish: Finish[Result],
     progress: Progress = no_progress,
+    *,
+    allow_repeat: bool = False,
 ) -> Result:
     """Stage the rows, then publish them. `finish` runs in the transaction that publishes."""
     with database.write() as connection:
@@ -103,7 +107,7 @@ def store_batch(
         with working_on(database, import_id):
             covers = _stage(database, import_id, batch.frame, progress)
             progress("Publishing", 0, None)
-            staged = _StagedImport(import_id, name, batch, caller, covers)
+            staged = _StagedImport(import_id, name, batch, caller, covers, allow_repeat)
             return _publish(database, staged, finish)
     except BaseException:
         # If the database is gone, a later clean-up finds the import abandoned.
@@ -207,7 +211,9 @@ def _publish(database: Database, staged: _StagedImport, finish: Finish[Result]) 
     while True:
         with database.read() as connection:
             overlap = _current_overlap(connection, staged, overlap)
-        check_fits(overlap.known, staged.batch.summary, overlap.replaced)
+            check_fits(overlap.known, staged.batch.summary, overlap.replaced)
+            if not staged.allow_repeat:
+                refuse_repeat(connection, overlap.snapshot, staged.batch)
         with database.write() as connection:
             dataset_id = _advance_head(connection, staged.dataset, overlap.snapshot, staged.caller)
             if dataset_id:

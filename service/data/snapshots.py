@@ -164,6 +164,34 @@ def _read_batch(
     return dict(zip(positions, zip(ids, named, *others, strict=True), strict=True))
 
 
+def rows_of_import(connection: Connection, imported: Row) -> Iterator[Sequence]:
+    """Its STORED rows that are not erased, also those that a later import has replaced."""
+    for low in range(0, imported.rows, BATCH_ROWS):
+        batch = _read_batch(connection, imported, low, with_features=True, with_erased=False)
+        yield from batch.values()
+
+
+def first_rows(connection: Connection, import_ids: Sequence[int]) -> dict[int, Sequence]:
+    """By import, its first STORED row that is not erased."""
+    first_position = (
+        select(applications.c.position)
+        .where(applications.c.import_id == imports.c.id, ~IS_ERASED)
+        .order_by(applications.c.position)
+        .limit(1)
+        .correlate(imports)
+        .scalar_subquery()
+    )
+    is_first = (applications.c.import_id == imports.c.id) & (
+        applications.c.position == first_position
+    )
+    query = select(imports.c.id, FEATURE_NAMES, *_stored_columns(with_features=True))
+    query = query.join_from(imports, applications, is_first).where(imports.c.id.in_(import_ids))
+    return {
+        import_id: (key, with_names(features, feature_names), *others)
+        for import_id, feature_names, key, features, *others in connection.execute(query)
+    }
+
+
 def rows_with_ids(
     connection: Connection, snapshot: Snapshot, ids: Iterable[str]
 ) -> Iterator[Sequence]:

@@ -14,6 +14,7 @@ from service.data.imports import store_batch
 from service.data.reading.batches import Batch, read_file, read_json
 from service.data.reading.options import UploadOptions
 from service.data.reading.summary import Summary
+from service.data.repeats import find_repeat, refuse_repeat
 from service.data.schemas import Preview, Stored
 from service.data.snapshots import find_snapshot
 from service.platform.context import Context
@@ -47,19 +48,24 @@ def process_upload(
     reader = read_json if request.is_json else partial(read_file, progress=progress)
     read = partial(reader, data, request.options)
     if request.options.dry_run:
-        return _preview(context.database, request.dataset, read)
+        return _preview(context.database, request, read)
     key = request.idempotency and request.idempotency.key_for(request.options, data)
-    store = partial(import_batch, context, request.dataset, read, key, progress)
+    allow_repeat = request.options.allow_repeat
+    store = partial(
+        import_batch, context, request.dataset, read, key, progress, allow_repeat=allow_repeat
+    )
     return run_idempotently(context.database, key, Stored, store)
 
 
-def import_batch(
+def import_batch(  # noqa: PLR0913
     context: Context,
     name: str,
     read: Read,
     key: IdempotencyKey | None = None,
     progress: Progress = no_progress,
+    *,
     on_publishing: Callable[[Connection], None] = lambda _: None,
+    allow_repeat: bool = False,
 ) -> Stored:
     """Read a batch by the data set's rules, and store it.
 
@@ -76,20 +82,29 @@ def import_batch(
     batch = read(before.summary if before else Summary())
     with database.read() as connection:
         batch = with_ids_as_stored(connection, before, batch)
+        if not allow_repeat:
+            # Publishing checks again. This spares a large file the wait.
+            refuse_repeat(connection, before, batch)
         batch.warnings += change_warnings(connection, before, batch)
-    return store_batch(database, name, batch, context.caller, finish, progress)
+    return store_batch(
+        database, name, batch, context.caller, finish, progress, allow_repeat=allow_repeat
+    )
 
 
-def _preview(database: Database, name: str, read: Read) -> Preview:
+def _preview(database: Database, request: UploadRequest, read: Read) -> Preview:
     with database.read() as connection:
-        before = find_snapshot(connection, name)
+        before = find_snapshot(connection, request.dataset)
     known = before.summary if before else Summary()
     batch = read(known)
     with database.read() as connection:
         batch = with_ids_as_stored(connection, before, batch)
         replaced = replaced_by(connection, before, batch.frame["application_id"].drop_nulls())
         warnings = batch.warnings + change_warnings(connection, before, batch, dry_run=True)
+        repeat = None if request.options.allow_repeat else find_repeat(connection, before, batch)
     check_fits(known, batch.summary, replaced)
+    if repeat:
+        # The other says that the rows would be added.
+        warnings = [repeat, *(found for found in warnings if found.code != "rows_without_id")]
     return Preview(
         stored=0,
         replaced=replaced.rows,

@@ -211,6 +211,10 @@ MESSAGES = {
         "{count:,} rows have no id, so they {were} added to the {earlier:,} already there. Any "
         "that were sent before {are} stored twice."
     ),
+    "repeated_upload": (
+        "The same rows were uploaded to {subject!r} at {when}. {count:,} of them have no id, so "
+        "they would count twice. Such an upload is refused, unless you set {@allow_repeat}."
+    ),
     "outcomes_replaced": "{count:,} applications {were} replaced by ones without an outcome.",
     "damaged_loans": (
         "{count:,} of the loans were left out, since their stored decisions are damaged. "

@@ -119,19 +119,20 @@ def from_stored(
     rows: Sequence[Sequence[Any]], types: Mapping[str, FeatureType | None]
 ) -> pl.DataFrame:
     """The typed frame of STORED rows, with only the features that `types` names."""
+    # Polars takes columns more quickly than rows.
+    columns = dict(zip(STORED, zip(*rows, strict=True), strict=False))
+    return decoded(pl.DataFrame(columns, STORED), types)
+
+
+def decoded(stored: pl.DataFrame, types: Mapping[str, FeatureType | None]) -> pl.DataFrame:
+    """The same for a frame of the STORED columns."""
     features = {
         name: pl.String if kind == "category" else pl.Float64 for name, kind in types.items()
     }
-    # Polars takes columns more quickly than rows.
-    columns = dict(zip(STORED, zip(*rows, strict=True), strict=False))
-    return (
-        pl.DataFrame(columns, STORED)
-        .with_columns(
-            pl.col("features").str.json_decode(pl.Struct(features)),
-            pl.col("costs").str.json_decode(pl.Struct(dict.fromkeys(COSTS, pl.Float64))),
-        )
-        .unnest("costs")
-    )
+    return stored.with_columns(
+        pl.col("features").str.json_decode(pl.Struct(features)),
+        pl.col("costs").str.json_decode(pl.Struct(dict.fromkeys(COSTS, pl.Float64))),
+    ).unnest("costs")
 
 
 def without_missing(frame: pl.DataFrame, rules: Mapping[str, InputRule]) -> pl.DataFrame:

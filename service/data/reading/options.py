@@ -76,6 +76,9 @@ class Columns(Strict):
 
 
 class UploadOptions(Columns):
+    allow_repeat: Annotated[bool, Shown(label="Store the same rows again", section="repeat")] = (
+        option(False, "Store rows without ids although an earlier upload had the same ones.")
+    )
     dry_run: Annotated[bool, NOT_IN_FORM] = option(
         False, "Show how the upload is read, and store nothing."
     )
