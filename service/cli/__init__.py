@@ -6,15 +6,31 @@ Imports take most of a small command's time, so only the module of the command t
 import gc
 import io
 import sys
+from collections import defaultdict
 from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import Annotated, Any
 
 import typer
-from typer.core import TyperGroup
+from typer.core import TyperCommand, TyperGroup
 
 from cssvm import __version__
 from service.cli.commands import COMMANDS, Command, Group
+
+
+class SectionedCommand(TyperCommand):
+    """Plain help, with the flags under their headings. Rich's tables would cut long flags off."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections = defaultdict(list)
+        for parameter in self.get_params(ctx):
+            usual = "Arguments" if parameter.param_type_name == "argument" else "Options"
+            heading = getattr(parameter, "rich_help_panel", None) or usual
+            if line := parameter.get_help_record(ctx):
+                sections[heading].append(line)
+        for heading, lines in sections.items():
+            with formatter.section(heading):
+                formatter.write_dl(lines)
 
 
 def _lazy_group(entries: Mapping[str, Command | Group]) -> type[TyperGroup]:
@@ -24,7 +40,7 @@ def _lazy_group(entries: Mapping[str, Command | Group]) -> type[TyperGroup]:
         def __init__(self, **settings: Any) -> None:
             super().__init__(**settings)
             for name, entry in entries.items():
-                self.add_command(TyperGroup(name=name, help=entry.help))
+                self.add_command(TyperGroup(name=name, short_help=entry.help))
 
         def resolve_command(self, ctx: Any, args: list[str]) -> tuple[Any, Any, list[str]]:
             name, _, arguments = super().resolve_command(ctx, args)
@@ -35,12 +51,12 @@ def _lazy_group(entries: Mapping[str, Command | Group]) -> type[TyperGroup]:
 
 
 def _real_command(name: str, entry: Command | Group) -> Any:
-    parent = typer.Typer()
+    parent = typer.Typer(rich_markup_mode=None)
     if isinstance(entry, Group):
         group = typer.Typer(cls=_lazy_group(entry.commands), no_args_is_help=True)
         parent.add_typer(group, name=name, help=entry.help)
     else:
-        parent.command(name, help=entry.help)(_load(entry))
+        parent.command(name, cls=SectionedCommand, help=entry.help)(_load(entry))
     return typer.main.get_group(parent).commands[name]
 
 
@@ -59,6 +75,7 @@ app = typer.Typer(
     cls=_lazy_group(COMMANDS),
     no_args_is_help=True,
     add_completion=False,
+    rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
 

@@ -4,8 +4,9 @@ import re
 from dataclasses import replace
 
 import pytest
+from typer.testing import CliRunner
 
-from service.cli import output
+from service.cli import app, output
 from service.cli.commands import COMMANDS
 from service.cli.jobs import wait_for
 from service.data.reading.options import UploadOptions
@@ -139,9 +140,18 @@ def test_a_command_leaves_its_job_to_a_running_worker(trained, context):
 
 
 def test_the_help_lists_every_command(commands):
-    listed = re.findall(r"^\W+([a-z]+)  +[A-Z]", commands.run("--help").stdout, re.MULTILINE)
+    listed = re.findall(r"^  ([a-z]+)  +[A-Z]", commands.run("--help").stdout, re.MULTILINE)
     assert set(COMMANDS) <= set(listed)
     assert "No such command" in commands.run("nothing", succeeds=False).stderr
+
+
+@pytest.mark.parametrize("command", ["", "train", "models revise"])
+def test_the_help_cuts_nothing_off_at_80_columns(command):
+    shown = CliRunner().invoke(app, f"{command} --help", env={"COLUMNS": "80"}).output
+    _, _, below_usage = shown.partition("Options")
+    assert "--help" in below_usage
+    assert not re.search(r"\u2026|[a-z]\.\.\.$", below_usage, re.MULTILINE)
+    assert max(map(len, shown.splitlines())) <= 80
 
 
 def test_a_table_has_text_on_the_left_and_figures_on_the_right(capsys):

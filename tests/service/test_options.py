@@ -96,7 +96,7 @@ def test_an_option_needs_only_its_line_in_the_schema(tmp_path):
     assert script.returncode == 0, script.stderr
     seen = json.loads(script.stdout)
 
-    described = r"--patience .*Rounds without progress\. From 1 to 100\. \[default: 5\]"
+    described = r"--patience .*Rounds without progress\. From 1 to 100\. +\[default: 5\]"
     assert re.search(described, seen["help"]["train"])
     assert re.search(r"--effort .*low\|high", seen["help"]["train"])
     assert re.search("--appeals .*Hear appeals", seen["help"]["models revise"])

@@ -34,7 +34,7 @@ TYPED = {
 
 
 def run(command):
-    return CliRunner().invoke(cli.app, command, env={"COLUMNS": "200"}, catch_exceptions=False)
+    return CliRunner().invoke(cli.app, command, terminal_width=200, catch_exceptions=False)
 
 
 def use_commands():
