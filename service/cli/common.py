@@ -115,8 +115,11 @@ def wording() -> Wording:
 
 
 def warn(notices: Iterable[Notice], heading: str = "Warning") -> None:
-    for notice in notices:
-        typer.echo(f"{heading}: {wording().text(notice)}", err=True)
+    found = list(notices)
+    if not found:  # so that the wording need not be loaded
+        return
+    for text in wording().grouped_texts(found):
+        typer.echo(f"{heading}: {text}", err=True)
 
 
 NameArgument = Annotated[str, typer.Argument(callback=valid_name)]

@@ -3,6 +3,7 @@
 `messages` has the template of each code. No other code reads a notice's text.
 """
 
+import json
 import operator
 import re
 from collections.abc import Callable, Iterable, Mapping
@@ -18,6 +19,7 @@ from service.core.messages import MESSAGES
 # The code of a warning that an earlier release stored as bare text.
 OTHER = "other"
 RULE_PATH = re.compile(r"policy\.rules\.(\d+)\.?(\w*)")
+SUBJECT_FIELD = re.compile(r"\{subject\b[^}]*\}")
 OFFERS = "policy.offers"
 RULE_PARTS = {"when": "condition", "then": "action", "if_unknown": "choice for unknown values"}
 
@@ -87,6 +89,16 @@ def _worded(code: str, subject: str | None, parameters: dict[str, Any]) -> Notic
     return Notice(code, subject, text, parameters)
 
 
+def _from_either_form(shown: Notice | Mapping[str, Any]) -> Notice:
+    return shown if isinstance(shown, Notice) else Notice(**shown)
+
+
+def _subject_field(found: Notice) -> str:
+    """How its template writes the subject, such as {subject:feature}. Empty if it does not."""
+    written = SUBJECT_FIELD.search(found.template or "")
+    return written[0] if written else ""
+
+
 def _as_json(value: Any) -> Any:
     if isinstance(value, Notice):
         return value.to_stored()
@@ -129,10 +141,27 @@ class Wording(Formatter):
 
     def text(self, shown: Notice | Mapping[str, Any]) -> str:
         """Of a notice, or of its stored form."""
-        found = shown if isinstance(shown, Notice) else Notice(**shown)
+        found = _from_either_form(shown)
         if found.template is None:
             return found.text
         return self.vformat(found.template, (), {"subject": found.subject, **found.parameters})
+
+    def grouped_texts(self, notices: Iterable[Notice | Mapping[str, Any]]) -> list[str]:
+        """For a person to read: notices that differ only in their subject share one text."""
+        groups: dict[object, list[Notice]] = {}
+        for place, found in enumerate(map(_from_either_form, notices)):
+            content = (found.code, json.dumps(found.parameters, sort_keys=True))
+            groups.setdefault(content if _subject_field(found) else place, []).append(found)
+        return [self._text_of_group(group) for group in groups.values()]
+
+    def _text_of_group(self, group: list[Notice]) -> str:
+        first = group[0]
+        subject_field = _subject_field(first)
+        subjects = dict.fromkeys(found.subject for found in group)
+        others = [self.format(subject_field, subject=subject) for subject in list(subjects)[1:]]
+        if not others:
+            return self.text(first)
+        return f"{self.text(first)} The same goes for {', '.join(others)}."
 
     def fault(self, row: int | None, name: str | None, problem: Notice | Mapping[str, Any]) -> str:
         """The problem after its place, as in "row 3, age: is required"."""

@@ -8,7 +8,7 @@ from string import Formatter
 from service.core import errors
 from service.core.errors import Fault, invalid
 from service.core.messages import MESSAGES
-from service.core.notices import notice
+from service.core.notices import Wording, as_notice, notice
 from service.privacy.redaction import Redaction
 from tests.project import ROOT, page
 from tests.service.support import applicant, book, codes, expect, refusal
@@ -51,6 +51,19 @@ def test_the_manual_lists_every_code_and_no_other():
     rows = re.findall(r"^\| (`.*?) \|", page("reference/notices"), re.MULTILINE)
     listed = {code for row in rows for code in re.findall(r"`(\w+)`", row)}
     assert listed == general | {key.partition(".")[0] for key in MESSAGES}
+
+
+def test_notices_that_differ_only_in_their_subject_are_shown_as_one():
+    codes_of = {"a": [-9], "b": [-9, -8], "c": [-9], "d": [-9]}
+    found = [notice("looks_like_codes", name, codes=own) for name, own in codes_of.items()]
+    old = [as_notice("An old warning."), as_notice("Another.")]
+    stored = [warning.to_stored() for warning in found + old]
+    assert Wording(labels={"d": "Debts"}).grouped_texts(stored) == [
+        f"{found[0].text} The same goes for 'c', \u201cDebts\u201d.",
+        found[1].text,
+        "An old warning.",
+        "Another.",
+    ]
 
 
 def test_an_error_crosses_processes_whole():
