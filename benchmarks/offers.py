@@ -77,7 +77,7 @@ def main(rows: int = 25_000, turns: int = 200) -> None:
             post(client, f"/datasets/{name}/applications", json=history)
             trained, _ = train(client, name, svm={"kernel": kernel}, cost_formula=COST_FORMULA)
             for label, policy in POLICIES.items():
-                plain = revise(client, trained, policy=policy)
+                plain = revise(client, trained, policy=policy) if policy else trained
                 offering = revise(client, trained, policy=policy | {"offers": OFFERS})
                 pools = by_decision(client, offering, applications)
                 for action, size in product(pools, SIZES):

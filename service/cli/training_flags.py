@@ -10,6 +10,7 @@ import typer
 
 from service.cli.common import warn
 from service.cli.flags import POLICY_PANEL, Command, Flags, Syntax, add_parameters, keyword
+from service.core.derived import derived_from
 from service.core.grades import grades_from
 from service.core.json_parsing import json_object
 from service.core.notices import notice
@@ -18,7 +19,7 @@ from service.core.options import nested
 from service.core.policy import rules_from
 from service.training.level_syntax import bins_from, orders_from
 from service.training.revisions.schemas import RevisionRequest
-from service.training.schemas import TrainingOptions, derived_from, special_values_from
+from service.training.schemas import TrainingOptions, special_values_from
 
 RequestFile = Annotated[
     typer.FileBinaryRead | None,

@@ -10,6 +10,7 @@ from cssvm.tuned import PartName
 from service.console.forms import Form, as_typed, given
 from service.console.option_fields import OptionFields
 from service.console.special_value_form import CodeTick, read_ticks, with_typed
+from service.core.derived import derived_from
 from service.core.errors import Fault, InvalidInput, invalid
 from service.core.grades import grades_from
 from service.core.offers import offers_from
@@ -17,12 +18,7 @@ from service.core.options import nested
 from service.core.policy import LIMIT_NAMES, Limits
 from service.training.level_syntax import as_lines, bins_from, orders_from
 from service.training.revisions.schemas import REVISABLE, RevisionRequest
-from service.training.schemas import (
-    TrainingOptions,
-    TrainingRequest,
-    derived_from,
-    special_values_from,
-)
+from service.training.schemas import TrainingOptions, TrainingRequest, special_values_from
 
 TRAINING_FIELDS = OptionFields(TrainingOptions)
 REVISION_FIELDS = OptionFields(RevisionRequest)

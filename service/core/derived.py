@@ -1,5 +1,6 @@
 """Derived features: numbers that a version computes itself from the features that are sent."""
 
+import re
 from collections.abc import Collection, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,10 +11,33 @@ from numpy.typing import NDArray
 
 from service.core.columnwise import Arrays, Columnwise, as_array, as_values, number_features
 from service.core.compiler import Compiled, Unknown, Values, Vocabulary, compile_part
+from service.core.errors import InvalidInput
+from service.core.formatting import quote
 from service.core.formulas import Expression
 from service.core.values import MAX_NUMBER, FeatureType, Value
 
+NAMED_FORMULA = re.compile(r"([^=]*[^=<>!])=([^=].*)", re.DOTALL)
 MAX_DERIVED = 100
+
+
+def split_named_formula(line: str) -> tuple[str, str] | None:
+    """The two parts of NAME=FORMULA. None for any other text, such as the comparison a >= b."""
+    parts = NAMED_FORMULA.fullmatch(line.strip())
+    return (parts[1].strip(), parts[2].strip()) if parts else None
+
+
+def derived_from(lines: Iterable[str]) -> dict[str, str]:
+    """Parse lines of the form NAME=FORMULA, from the console or the command line."""
+    found = {}
+    for line in lines:
+        parts = split_named_formula(line)
+        if not parts:
+            raise InvalidInput(f"Write the derived feature {quote(line)} as NAME=FORMULA.")
+        name, formula = parts
+        if name in found:
+            raise InvalidInput(f"Two derived features are named {quote(name)}; rename one.")
+        found[name] = formula
+    return found
 
 
 class Derivation(Expression):

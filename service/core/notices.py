@@ -20,7 +20,6 @@ from service.core.messages import MESSAGES
 OTHER = "other"
 RULE_PATH = re.compile(r"policy\.rules\.(\d+)\.?(\w*)")
 SUBJECT_FIELD = re.compile(r"\{subject\b[^}]*\}")
-OFFERS = "policy.offers"
 RULE_PARTS = {"when": "condition", "then": "action", "if_unknown": "choice for unknown values"}
 
 
@@ -182,13 +181,14 @@ class Wording(Formatter):
             return f"the {part} of rule {int(rule[1]) + 1}"
         if path in self._names:
             return self._names[path]
-        first, _, rest = path.partition(".")
-        last = path.rpartition(".")[2]
-        if path.startswith(f"{OFFERS}.") and OFFERS in self._names:  # a feature's name follows
-            return f"{self._names[OFFERS]}, {path.removeprefix(f'{OFFERS}.')}"
-        if first in ("policy", "svm") and last in self._names:
-            return self._names[last]
-        return f"{self._names[first]}, {rest}" if first in self._names else path
+        # What follows an option's path is the user's own, such as a feature's name.
+        steps = path.split(".")
+        for length in range(len(steps) - 1, 0, -1):
+            if name := self._names.get(".".join(steps[:length])):
+                return f"{name}, {'.'.join(steps[length:])}"
+        if steps[0] in ("policy", "svm"):
+            return self._names.get(steps[-1], path)
+        return path
 
     def get_field(self, field_name: str, args: Any, kwargs: Any) -> tuple[Any, str]:
         if field_name.startswith("@"):

@@ -9,7 +9,7 @@ from itertools import product
 import numpy as np
 from numpy.typing import NDArray
 
-from service.core.derived import Derivation
+from service.core.derived import Derivation, split_named_formula
 from service.core.errors import InvalidInput
 from service.core.formatting import quote
 from service.core.values import FeatureType
@@ -92,10 +92,11 @@ def offers_from(lines: Iterable[str]) -> dict[str, list[str]]:
     """Parse lines of the form FEATURE=FORMULA. A feature's formulas keep their order."""
     formulas: dict[str, list[str]] = {}
     for line in lines:
-        name, _, formula = (part.strip() for part in line.partition("="))
-        if not (name and formula) or formula.startswith("="):
+        parts = split_named_formula(line)
+        if not parts:
             raise InvalidInput(
                 f"Write the offer {quote(line)} as FEATURE=FORMULA, such as amount=0.5 * amount."
             )
+        name, formula = parts
         formulas.setdefault(name, []).append(formula)
     return formulas

@@ -135,20 +135,6 @@ def special_values_from(lines: Iterable[str]) -> dict[str, dict[str, str]]:
     return found
 
 
-def derived_from(lines: Iterable[str]) -> dict[str, str]:
-    """Parse lines of the form NAME=FORMULA, from the console or the command line."""
-    found = {}
-    for line in lines:
-        parts = re.fullmatch(r"([^=<>!]+)=([^=].*)", line, re.DOTALL)
-        if not parts:
-            raise InvalidInput(f"Write the derived feature {quote(line)} as NAME=FORMULA.")
-        name, formula = (part.strip() for part in parts.groups())
-        if name in found:
-            raise InvalidInput(f"Two derived features are named {quote(name)}; rename one.")
-        found[name] = formula
-    return found
-
-
 class ReasonCode(Strict):
     code: ShortText
     text: Annotated[Text, Field(min_length=1)] | None = Field(

@@ -92,6 +92,14 @@ def _rules(record: Record) -> list[dict[str, Any]]:
     return record["policy"].get("rules") or []
 
 
+def have_same_options(first: TrainingOptions, second: TrainingOptions) -> bool:
+    """An option that spells out its default equals one that is left out."""
+    records = [{"options": options.model_dump(exclude_none=True)} for options in (first, second)]
+    settings = [list(_options(record)) for record in records]
+    rule_orders = [list(rules_by_name(record["options"])) for record in records]
+    return settings[0] == settings[1] and rule_orders[0] == rule_orders[1]
+
+
 def _options(record: Record) -> Iterator[Setting]:
     for option in options_of(TrainingOptions):
         if option.path in NOT_SETTINGS:

@@ -76,9 +76,11 @@ def revise(
 def start_backtest(page: Modeller, name: NameInPath, second: VersionInQuery = None) -> Response:
     with page.database.read() as connection:
         model = find_model(connection, name)
+    second = second or model.last_version
     shown = {
         "model": model,
-        "second": second or model.last_version,
+        "first": _version_to_compare(second, model.active_version, model.last_version),
+        "second": second,
         "datasets": _dataset_names(page),
     }
     if not page.form:
@@ -89,6 +91,13 @@ def start_backtest(page: Modeller, name: NameInPath, second: VersionInQuery = No
     except INPUT_ERRORS as error:
         return page.render("backtest_form", error, **shown)
     return go_to(f"/console/jobs/{job.job_id}")
+
+
+def _version_to_compare(second: int, live: int | None, last: int) -> int:
+    """The live version, unless that is the second. Then the one before it, or else the last."""
+    if live and live != second:
+        return live
+    return second - 1 or last
 
 
 def _read_backtest(form: Form) -> BacktestRequest:

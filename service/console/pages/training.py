@@ -15,6 +15,7 @@ from service.console.special_value_form import CodeTick, found_codes, tick_label
 from service.console.training_form import filled_training_form, read_training
 from service.core.application import ENDED
 from service.core.callers import Scope
+from service.core.derived import split_named_formula
 from service.core.errors import NotFound
 from service.core.fields import Name, Text
 from service.data.catalog import list_applications, list_datasets
@@ -110,5 +111,5 @@ def _form_page(
 
 def _derived_names(form: Form) -> list[str]:
     """Each gets a row in the table of features. It keeps that while its formula has a mistake."""
-    names = (line.partition("=")[0].strip() for line in form.lines("derived") if "=" in line)
-    return list(filter(None, names))
+    named = filter(None, map(split_named_formula, form.lines("derived")))
+    return [name for name, _ in named]

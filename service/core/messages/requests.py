@@ -55,6 +55,9 @@ MESSAGES = {
     "nothing_to_revise": (
         "Give a policy, a {@cost_formula}, labels or {@reason_codes} to change, or recalibrate."
     ),
+    "nothing_to_revise.same": (
+        "This is the same as version {version}. Change something, or use version {version} itself."
+    ),
     "cannot_recalibrate.guarantee": (
         "is also {@recalibrate.dataset}. A guarantee cannot use the loans that set the level"
     ),

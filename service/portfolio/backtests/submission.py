@@ -37,6 +37,11 @@ def submit_backtest(
 def _submit(
     context: Context, name: str, request: BacktestRequest, key: IdempotencyKey | None
 ) -> Job:
+    first, second = request.versions
+    if first == second:
+        raise InvalidInput(
+            f"Version {first} cannot be back-tested against itself; choose two different versions."
+        )
     database = context.database
     with database.read() as connection:
         versions = [get_version(connection, name, number) for number in request.versions]

@@ -12,10 +12,11 @@ from service.core.grades import RISK_GRADE
 from service.core.notices import notice
 from service.core.overlay import Overlay
 from service.models.schemas import Version
-from service.models.upgrade import upgrade_parameters
+from service.models.upgrade import FIRST_SAFE_FORMAT, upgrade_parameters
 from service.models.versions import get_version, retired_error
-from service.training.revisions.schemas import Recalibrate, RevisionRequest
+from service.training.revisions.schemas import REVISABLE, Recalibrate, RevisionRequest
 from service.training.schemas import TrainingOptions
+from service.training.version_settings import have_same_options
 
 # These change no decision. Any other option is assumed to, so that the revision is measured anew.
 WORDING_ONLY = {"labels", "reason_codes"}
@@ -66,6 +67,18 @@ class Plan:
         compared -= {*WORDING_ONLY, "activate"}
         is_same = all(getattr(before, name) == getattr(self.options, name) for name in compared)
         return is_same and not (self.dataset or self.recalibrate)
+
+    @property
+    def is_copy(self) -> bool:
+        """Whether the revision would only repeat its parent."""
+        if self.dataset or self.recalibrate:
+            return False
+        # Even with the same options, it adopts today's safeguards and leaves erased loans out.
+        if self.parent.artefact_format < FIRST_SAFE_FORMAT or self.parent.erased_rows:
+            return False
+        before = TrainingOptions(**self.parent.options)
+        revised = {name: getattr(self.options, name) for name in REVISABLE}
+        return have_same_options(before, before.model_copy(update=revised))
 
     @property
     def inherited_shift(self) -> float | None:

@@ -4,7 +4,8 @@ from functools import partial
 
 from sqlalchemy import Connection, select
 
-from service.core.errors import Conflict
+from service.core.errors import Conflict, InvalidInput
+from service.core.notices import notice
 from service.data.snapshots import Snapshot, get_snapshot, lock_snapshot, snapshot_frame
 from service.models.approval import activate_when_made
 from service.models.registry import Registry
@@ -53,6 +54,8 @@ def _submit(
     with database.read() as connection:
         check_room(connection)
         plan = Plan.of(connection, name, number, request)
+        if plan.is_copy:
+            raise InvalidInput(notice("nothing_to_revise.same", version=number))
         check_names_nobody(connection, plan.options)
         snapshot = training_snapshot(connection, plan)
         _check_enough_are_left(snapshot, number)

@@ -181,6 +181,8 @@ def test_messages_get_the_forms_words_and_users_text_stays():
         "'id_column {@good}' is not a known outcome; map it with the option “Good”, “Bad”, "
         "“Unknown” or “Not taken up”"
     )
+    assert words.option("policy.offers.loss") == "“Offers”, loss"
+    assert words.option("policy.grades.gain") == "“Risk grades”, gain"
     faults = [
         Fault(None, "policy.rules.1.when", "x"),
         Fault(3, "gain", "y"),

@@ -36,6 +36,18 @@ def test_the_form_for_a_revision_starts_with_the_whole_policy_and_keeps_what_was
     assert MARKUP in text(client.get(f"{BASE}/versions/3"))
 
 
+def test_the_console_refuses_a_copy_and_offers_two_versions_to_back_test(trained):
+    client = trained.client
+    trained.revise(policy={"limits": {"bad_approved": 0.29}}, activate=True)
+    path = f"{BASE}/versions/2/revise"
+    untouched = filled_in(client.get(path))
+    assert "the same as version 2" in text(client.post(path, data=untouched), 422)
+    for query, versions in (("", ("1", "2")), ("?second=1", ("2", "1"))):
+        form = filled_in(client.get(f"{BASE}/backtest{query}"))
+        assert (form["first"], form["second"]) == versions
+    assert "against itself" in text(send(client, f"{BASE}/backtest", first=2, second=2), 422)
+
+
 @pytest.mark.slow
 def test_a_policy_is_back_tested_tried_and_monitored(trained):
     api = trained

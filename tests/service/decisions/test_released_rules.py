@@ -53,7 +53,7 @@ def test_its_decisions_replay_as_made_and_new_ones_are_safe(released):
 def test_an_input_that_callers_leave_out_raises_an_alert_until_a_revision_refers(released):
     alerts = released.get("/models/default/monitoring")["alerts"]
     assert ("rule_input", "under_age") in {(alert["kind"], alert["subject"]) for alert in alerts}
-    assert released.revise(labels={"age": "Age"}, activate=True)["blockers"] == []
+    assert released.revise(labels=None, activate=True)["blockers"] == []  # no option changes
     [decision] = released.decide(stored_cases(released)["age-absent"]["application"])
     assert (decision["version"], decision["decision"]) == (3, "refer")
 

@@ -168,7 +168,8 @@ def test_a_loan_that_was_granted_outside_the_period_keeps_its_outcome(trained):
     since = tables.now().isoformat()
     trained.decide(declinable("again"))
     expect(trained.post_outcomes(("again", "good", 70), ("only before", "good", 5)))
-    result = trained.backtest(1, 1, since=since)["result"]
+    trained.revise(labels={"amount": "Sum"})
+    result = trained.backtest(1, 2, since=since)["result"]
     assert (result["rows"], result["with_outcome"]) == (1, 1)
     assert result["versions"][0]["realised_profit"] == 70
 
@@ -227,7 +228,8 @@ def test_damaged_decisions_are_left_out_and_named(trained, database):
     ]
     for row, text in enumerate(damaged, 1):
         change(database, f"UPDATE decisions SET application = '{text}' WHERE id = {row}")
-    result = trained.backtest(1, 1)["result"]
+    trained.revise(labels={"amount": "Sum"})
+    result = trained.backtest(1, 2)["result"]
     assert (result["rows"], result["skipped"]) == (2, 5)
     assert "its row is damaged" in result["notes"][-1]
 
@@ -248,10 +250,14 @@ def test_a_rule_that_could_not_be_applied_is_named(trained):
     )
 
 
-def test_a_back_test_that_cannot_run_is_refused(live):
-    live.store([{"features": {"amount": 1}}], "narrow")
-    assert "lacks the feature" in refusal(live.post_backtest(1, 1, dataset="narrow"))["detail"]
-    assert places(live.post_backtest(1, 1, dataset="loans", groups=["sex"])) == [(None, "groups")]
-    assert places(live.post_backtest(1, dataset="loans")) == [(None, "versions")]
-    refusal(live.post_backtest(1, 1, dataset="loans", since="2026-01-01"))
-    refusal(live.post_backtest(1, 2, dataset="loans"), 404)
+def test_a_back_test_that_cannot_run_is_refused(trained):
+    trained.revise(labels={"amount": "Sum"})
+    trained.store([{"features": {"amount": 1}}], "narrow")
+    assert "lacks the feature" in refusal(trained.post_backtest(1, 2, dataset="narrow"))["detail"]
+    assert places(trained.post_backtest(1, 2, dataset="loans", groups=["sex"])) == [
+        (None, "groups")
+    ]
+    assert places(trained.post_backtest(1, dataset="loans")) == [(None, "versions")]
+    refusal(trained.post_backtest(1, 2, dataset="loans", since="2026-01-01"))
+    refusal(trained.post_backtest(1, 3, dataset="loans"), 404)
+    assert "against itself" in refusal(trained.post_backtest(2, 2, dataset="loans"))["detail"]

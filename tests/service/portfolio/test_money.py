@@ -102,7 +102,7 @@ def test_the_three_places_count_the_same_money(trained, referral):
     by_hand = np.concatenate([if_granted[:10], np.zeros(10), if_referred[20:]])
 
     def check_expected_profit():
-        result = api.backtest(2, 2)["result"]
+        result = api.backtest(2, 1)["result"]
         side = comparison(api)["challenger"]
         assert result["versions"][0]["expected_profit"] == pytest.approx(by_hand.sum())
         assert side["expected_profit"]["value"] == pytest.approx(by_hand.mean())
@@ -126,7 +126,7 @@ def test_the_three_places_count_the_same_money(trained, referral):
         ],
         "same",
     )
-    on_data = api.backtest(2, 2, dataset="same")["result"]
+    on_data = api.backtest(2, 1, dataset="same")["result"]
     assert on_data["versions"][0]["profit"] == pytest.approx(expected)
 
     # One override each way, one referral declined, one left waiting, and the rest approved.

@@ -35,7 +35,8 @@ def test_a_revision_keeps_the_probabilities_and_inherits_what_is_left_out(traine
     assert third["options"]["labels"] == {"debt_ratio": "Debt"}
     assert fourth["options"]["reason_codes"] == third["options"]["reason_codes"]
     assert "Version 3 has the rule 'debt', labels, policy.adjust, which" in fourth["warnings"][-1]
-    assert fourth["warnings"][-1] in trained.revise(4, labels={})["warnings"], "3 is live"
+    fuller = {"debt_ratio": {"code": "D1", "text": "Too much debt."}}
+    assert fourth["warnings"][-1] in trained.revise(4, reason_codes=fuller)["warnings"], "3 is live"
     assert "the rule" not in str(trained.revise(4, policy=POLICY)["warnings"])
     assert trained.get("/models/default")["active_version"] == 3
     sent = new_applications(30)
@@ -142,6 +143,19 @@ def test_a_revision_that_cannot_be_made_is_refused(live):
     assert places(live.post_revise(exclude=["amount"])) == [(None, "exclude")]
     assert "train a new version" in refusal(live.post_revise(policy={"rule": "svm_sign"}))["detail"]
     refusal(live.post_revise(2, policy=POLICY), 404)
+
+
+def test_a_revision_that_would_copy_its_version_is_refused(trained):
+    rules = [rule("big", "amount > 30000"), rule("debt", "debt_ratio > 0.5")]
+    trained.revise(policy={"rules": rules})
+    defaults = [stated | {"if_unknown": "refer"} for stated in rules]
+    for same in (
+        {"policy": {"rules": rules}, "activate": True},
+        {"policy": {"rules": defaults, "out_of_range": "refer"}},
+        {"labels": {}, "cost_formula": None},
+    ):
+        assert refusal(trained.post_revise(2, **same))["code"] == "nothing_to_revise"
+    assert trained.revise(2, policy={"rules": rules[::-1]})["version"] == 3
 
 
 def test_a_repeated_request_queues_one_job(live):
