@@ -39,6 +39,7 @@ def upgrade() -> None:
     _index_padded_ids("applications")
     _index_padded_ids("decisions")
     _add_people()
+    _create_referral_skips()
 
 
 def _add_people() -> None:
@@ -56,6 +57,18 @@ def _add_people() -> None:
     )
     if op.get_bind().dialect.name == "postgresql":
         op.execute(GRANT_AS_ON.format(existing="sessions", new="signing_keys"))
+
+
+def _create_referral_skips() -> None:
+    op.create_table(
+        "referral_skips",
+        sa.Column("skipped_by", sa.Text, nullable=False),
+        sa.Column("decision_id", sa.Text, nullable=False),
+        sa.Column("ends_at", sa.DateTime(timezone=True), nullable=False),
+        sa.PrimaryKeyConstraint("skipped_by", "decision_id", name="pk_referral_skips"),
+    )
+    if op.get_bind().dialect.name == "postgresql":
+        op.execute(GRANT_AS_ON.format(existing="referral_claims", new="referral_skips"))
 
 
 def _create_erased_counts() -> None:

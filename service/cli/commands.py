@@ -95,6 +95,7 @@ REFERRALS = {
         "referrals.claim_next",
         "Claim the oldest referral that nobody else has, and write it as JSON.",
     ),
+    "claim": Command("referrals.claim_referral", "Claim this referral, and write it as JSON."),
     "review": Command("referrals.review", "Settle a referral, or override any other decision."),
 }
 KEYS = {

@@ -1,18 +1,17 @@
 """cssvm referrals and cssvm letter: what a reviewer does."""
 
-from functools import partial
 from typing import Annotated, Literal
 
 import typer
 from pydantic import TypeAdapter
+from sqlalchemy import Row
 
 from service.cli.common import as_key_holder, connect_existing, utf8_output, warn
 from service.core.callers import READ_DECISIONS, Scope
 from service.core.fields import Text
 from service.core.notices import notice
 from service.decisions import letters, referrals, reviews
-from service.decisions.schemas import DamagedDecision, ReviewRequest
-from service.platform.db.paging import every
+from service.decisions.schemas import ReviewRequest
 
 valid_id = TypeAdapter[str | None](Text | None).validate_python
 
@@ -22,25 +21,43 @@ def list_referrals() -> None:
     as_key_holder(database, *READ_DECISIONS)
     with database.read() as connection:
         claims = referrals.current_claims(connection)
-        for referral in every(partial(referrals.waiting_referrals, connection)):
-            # Quoted, since an id may hold tabs or a terminal's control characters.
-            cells = [referral.decision_id, repr(referral.application_id)]
-            if isinstance(referral, DamagedDecision):
-                cells.append("damaged")
-            else:
-                cells += [referral.model, f"{referral.created_at:%Y-%m-%d %H:%M} UTC"]
-            if claim := claims.get(referral.application_id):
-                cells.append(f"claimed by {claim.claimed_by}")
-            typer.echo("\t".join(cells))
+        lines = (
+            _queue_line(entry, claims.get(entry.application_id))
+            for entry in referrals.whole_queue(connection)
+        )
+        utf8_output().writelines(lines)
+
+
+def _queue_line(entry: referrals.QueueEntry, held: Row | None) -> str:
+    # Quoted, since an id may hold tabs or a terminal's control characters.
+    cells = [entry.decision_id, repr(entry.application_id)]
+    if entry.created_at:
+        cells += [entry.model, f"{entry.created_at:%Y-%m-%d %H:%M} UTC"]
+    else:
+        cells.append("damaged")
+    if held:
+        cells.append(f"claimed by {held.claimed_by}")
+    return "\t".join(cells) + "\n"
 
 
 def claim_next(
-    skip: Annotated[str | None, typer.Option(help="Start after this decision id.")] = None,
+    skip: Annotated[
+        str | None, typer.Option(help="Pass over this decision id, to a later one.")
+    ] = None,
 ) -> None:
     database = connect_existing()
     context = as_key_holder(database, Scope.REVIEW)
     with database.write() as connection:
         claim = referrals.claim_next(context, connection, valid_id(skip))
+    utf8_output().write(claim.model_dump_json(indent=2) + "\n")
+
+
+def claim_referral(decision_id: str) -> None:
+    database = connect_existing()
+    context = as_key_holder(database, Scope.REVIEW)
+    valid_id(decision_id)
+    with database.write() as connection:
+        claim = referrals.claim_referral(context, connection, decision_id)
     utf8_output().write(claim.model_dump_json(indent=2) + "\n")
 
 

@@ -158,11 +158,20 @@ async def export_workbook(
 @router.post("/referrals/next")
 def claim_referral(
     context: Annotated[Context, needs(Scope.REVIEW)],
-    skip: Annotated[Text | None, Query(description="Start after this decision id.")] = None,
+    skip: Annotated[
+        Text | None, Query(description="Pass over this decision id, to a later one.")
+    ] = None,
 ) -> Claim:
     """Claim the oldest referral that nobody else has. A repeat gives the same one."""
     with context.database.write() as connection:
         return referrals.claim_next(context, connection, skip)
+
+
+@router.post("/decisions/{decision_id}/claim")
+def claim_decision(context: Annotated[Context, needs(Scope.REVIEW)], decision_id: Text) -> Claim:
+    """Claim this referral, unless somebody else has it. A repeat renews the claim."""
+    with context.database.write() as connection:
+        return referrals.claim_referral(context, connection, decision_id)
 
 
 @router.get("/decisions/{decision_id}", dependencies=readers)

@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 from service.console.forms import Form, given
 from service.console.page_context import INPUT_ERRORS, Done, PageContext, go_to
 from service.console.page_route import page_context, page_router
+from service.console.pages.referrals import as_claimant
 from service.core import xlsx_writer
 from service.core.callers import READ_DECISIONS, Scope
 from service.core.errors import Fault, NotFound, invalid
@@ -148,6 +149,7 @@ def _decision_page(
         decision=stored,
         labels=labels or {},
         claim=claim,
+        claimant=as_claimant(page).caller.name,
         why_no_letter=letters.why_no_letter(stored, unfit),
         unfit_reasons=unfit,
         others=other_decisions(page, stored.application_id, decision_id),

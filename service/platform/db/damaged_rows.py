@@ -32,14 +32,14 @@ Processor = Callable[[Any], Any]
 
 
 def lenient_columns(table: Table) -> list[ColumnElement]:
-    """The table's columns. A time or a JSON value that cannot be read comes as None."""
-    columns: list[ColumnElement] = []
-    for column in table.c:
-        if isinstance(column.type, JSON | Moment):
-            columns.append(type_coerce(column, _OrNone(column.type)).label(column.name))
-        else:
-            columns.append(column)
-    return columns
+    return list(map(lenient, table.c))
+
+
+def lenient(column: Column) -> ColumnElement:
+    """The column to select. A time or a JSON value that cannot be read comes as None."""
+    if isinstance(column.type, JSON | Moment):
+        return type_coerce(column, _OrNone(column.type)).label(column.name)
+    return column
 
 
 def decoded_json(column: Column, decode: Processor, shape: Any = Any) -> Label:

@@ -360,6 +360,15 @@ referral_claims = Table(
     Column("ends_at", Moment, nullable=False),
 )
 
+# The referrals that each reviewer has passed over. Until a skip ends, they are offered those last.
+referral_skips = Table(
+    "referral_skips",
+    metadata,
+    Column("skipped_by", Text, primary_key=True),
+    Column("decision_id", Text, primary_key=True),
+    Column("ends_at", Moment, nullable=False),
+)
+
 # The `outcome` of a row that takes a report back.
 WITHDRAWN = "withdrawn"
 outcomes = Table(

@@ -11,9 +11,12 @@ import pytest
 from openpyxl import load_workbook
 from sqlalchemy import update
 
+from service.core.callers import Scope
 from service.core.xlsx_writer import xlsx_file
+from service.decisions.referrals import whole_queue
+from service.identity.keys import create_key
 from service.platform.db import tables
-from tests.service.console.support import filled_in, send, text
+from tests.service.console.support import filled_in, send, sign_in, text
 from tests.service.support import approvable, bearer, change, count, expect, refusal
 
 IDS = ["MAR-25", "TRUE", "2026-0042", "007", "1E5", "=1+1", "#N/A", "Ünal_x0041_x0042_", "a\x1bb"]
@@ -53,6 +56,92 @@ def test_neither_damaged_rows_nor_a_wrong_skip_lose_the_place_in_the_queue(live,
     assert count(database, tables.referral_claims) == 1
 
 
+@pytest.mark.postgres
+def test_a_skipped_referral_comes_last_for_whoever_skipped_it(live, database):
+    refer(live, database, "a", "a", "b", "c")
+    own = bearer(database, "own", "review")
+    other = bearer(database, "other", "review")
+    live.client.headers.update(own)
+
+    def take(skipped=None, key=own):
+        query = {"skip": skipped["decision_id"]} if skipped else {}
+        return expect(live.client.post("/referrals/next", headers=key, params=query))["decision"]
+
+    skipped = take()
+    second = take(skipped)
+    expect(live.post_review(second, "approve"))
+    third = take()
+    assert [second["application_id"], third["application_id"]] == ["b", "c"]
+    assert take(key=other) == skipped
+    change(database, update(tables.referral_claims).values(ends_at=tables.now()))
+    assert take() == third
+    assert take(third) is None
+    assert take() == skipped
+    assert take(skipped) == third
+
+
+@pytest.mark.postgres
+def test_a_skip_ends(live, database):
+    refer(live, database, "a", "b", "c")
+    first = expect(live.client.post("/referrals/next"))["decision"]
+    second = expect(live.client.post(f"/referrals/next?skip={first['decision_id']}"))["decision"]
+    expect(live.post_review(second, "approve"))
+    change(database, update(tables.referral_skips).values(ends_at=tables.now()))
+    assert expect(live.client.post("/referrals/next"))["decision"] == first
+
+
+@pytest.mark.postgres
+def test_a_chosen_referral_is_claimed_by_one_person_whichever_key_they_use(live, database):
+    refer(live, database, "a", "b")
+    first, second = live.everything("/decisions")
+    with database.write() as connection:
+        secrets = [
+            create_key(connection, name, [Scope.REVIEW], owner="underwriter")
+            for name in ("laptop", "desktop")
+        ]
+    laptop, desktop = ({"Authorization": f"Bearer {secret}"} for secret in secrets)
+    other = bearer(database, "other", "review")
+
+    def claim(decision, key):
+        return live.client.post(f"/decisions/{decision['decision_id']}/claim", headers=key)
+
+    assert expect(claim(second, laptop))["decision"] == second
+    assert expect(live.client.post("/referrals/next", headers=desktop))["decision"] == second
+    assert "'underwriter' has claimed it" in refusal(claim(second, other), 409)["detail"]
+    expect(claim(first, desktop))
+    expect(claim(second, other))
+    refusal(claim(first, bearer(database, "auditor", "audit")), 403)
+    refusal(claim({"decision_id": "unknown"}, other), 404)
+    live.client.headers.update(other)
+    expect(live.post_review(second, "approve"))
+    assert "does not wait" in refusal(claim(second, other), 409)["detail"]
+
+
+def test_looking_at_a_referral_claims_nothing(live, database):
+    refer(live, database, "a")
+    [referral] = live.everything("/decisions")
+    path = f"/console/decisions/{referral['decision_id']}"
+    assert "Claim it" in text(live.client.get(path))
+    sign_in(live.client, database, "auditor", "audit")
+    assert f'href="{path}"' in live.client.get("/console/referrals").text
+    assert "Claim it" not in text(live.client.get(path))
+    text(send(live.client, f"/console/referrals/{referral['decision_id']}"), 403)
+    assert count(database, tables.referral_claims) == 0
+
+
+@pytest.mark.postgres
+def test_the_whole_queue_marks_damaged_rows_and_leaves_out_what_no_longer_waits(live, database):
+    refer(live, database, "reviewed", "erased", "damaged", "waits")
+    expect(live.post_review(live.everything("/decisions")[0], "approve"))
+    live.erase("erased")
+    change(database, "UPDATE decisions SET reply = '{}' WHERE application_id = 'damaged'")
+    with database.read() as connection:
+        queue = [
+            (entry.application_id, bool(entry.created_at)) for entry in whole_queue(connection)
+        ]
+    assert queue == [("damaged", False), ("waits", True)]
+
+
 def test_referrals_are_claimed_and_settled_from_the_command_line(live, database, commands):
     refer(live, database, "a\x1b", "b")
     first, second = (decision["decision_id"] for decision in live.everything("/decisions"))
@@ -66,6 +155,8 @@ def test_referrals_are_claimed_and_settled_from_the_command_line(live, database,
 
     other = bearer(database, "other", "review")
     assert json.loads(run(other, "next").stdout)["decision"]["decision_id"] == second
+    assert "'desk' has claimed it" in run(other, "claim", first, succeeds=False).stderr
+    assert json.loads(run(desk, "claim", first).stdout)["decision"]["decision_id"] == first
     assert "scope review" in run(auditor, "review", second, "approve", succeeds=False).stderr
     run(other, "review", second, "decline", "--reason", "Debts", "--reason", "Income")
     [review] = expect(live.client.get(f"/decisions/{second}", headers=desk))["reviews"]
@@ -86,7 +177,9 @@ def test_a_review_returns_to_its_page_of_the_queue_and_shows_the_ids_other_decis
     *_, first, second = (
         f"/console/decisions/{e['decision_id']}" for e in live.everything("/decisions")
     )
-    assert f'href="{first}?cursor=50"' in live.client.get("/console/referrals?cursor=50").text
+    opener = f"{first.replace('decisions', 'referrals')}?cursor=50"
+    assert f'formaction="{opener}"' in live.client.get("/console/referrals?cursor=50").text
+    assert str(send(live.client, opener).url).endswith(f"{first}?cursor=50")
     queue = text(send(live.client, f"{first}?cursor=50", decision="approve", from_queue="yes"))
     assert "51 referrals wait" in queue
     assert queue.count("twice 2 decisions") == 1
