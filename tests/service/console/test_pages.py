@@ -55,6 +55,7 @@ ALLOWED = {
     "GET /console/try": {"predict", "train", "review"},
     "POST /console/try": {"predict", "train", "review"},
     "POST /console/referrals": {"review"},
+    "POST /console/referrals/{decision_id}": {"review"},
     "GET /console/decisions": DECISIONS,
     "GET /console/decisions/export": DECISIONS,
     "GET /console/referrals": DECISIONS,

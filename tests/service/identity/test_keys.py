@@ -53,6 +53,7 @@ ALLOWED = {
     "POST /decisions/{decision_id}/review": {"review"},
     "GET /decisions.xlsx": {"review", "audit"},
     "POST /referrals/next": {"review"},
+    "POST /decisions/{decision_id}/claim": {"review"},
     "POST /outcomes": {"train"},
     "POST /datasets/{name}/outcomes": {"train"},
     "GET /models/{name}/monitoring": READ_MODELS,
