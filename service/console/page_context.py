@@ -1,5 +1,7 @@
 """One request to the console: who makes it, its form, and the page or error that answers it."""
 
+import base64
+import hashlib
 import re
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -60,6 +62,8 @@ class PageContext:
     form: Form = field(default_factory=Form)
     # The form came from our own page, but from another session.
     is_stale: bool = False
+    # The caller may not use this page, as when another tab has signed in with a weaker key.
+    lacks_scope: bool = False
 
     @property
     def database(self) -> Database:
@@ -90,6 +94,15 @@ class PageContext:
     @property
     def csrf(self) -> str:
         return sha256_of(f"csrf {self.token}")
+
+    @property
+    def draft_key(self) -> str:
+        """`drafts.js` encrypts what was typed with it. It changes with each sign-in."""
+        return base64.b64encode(hashlib.sha256(f"drafts {self.token}".encode()).digest()).decode()
+
+    @property
+    def answers_form(self) -> bool:
+        return self.request.method == "POST" and bool(self.form)
 
     @cached_property
     def idempotency(self) -> IdempotencyHeader:

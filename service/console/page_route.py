@@ -63,7 +63,9 @@ def page_context(*scopes: Scope, signed_in: bool = True) -> Any:
         if signed_in:
             if page.caller is None:
                 raise Unauthenticated(SIGNED_OUT)
-            authorise(request, page.caller, scopes or tuple(Scope))
+            enough = scopes or tuple(Scope)
+            page.lacks_scope = not page.caller.may(*enough)
+            authorise(request, page.caller, enough)
         if is_post and not is_small:
             await _read_form(page)
         if is_post and (page.is_stale or not page.form):

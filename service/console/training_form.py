@@ -10,12 +10,13 @@ from cssvm.tuned import PartName
 from service.console.forms import Form, as_typed, given
 from service.console.option_fields import OptionFields
 from service.console.special_value_form import CodeTick, read_ticks, with_typed
+from service.console.wording import wording
 from service.core.derived import derived_from
 from service.core.errors import Fault, InvalidInput, invalid
 from service.core.grades import grades_from
 from service.core.offers import offers_from
 from service.core.options import nested
-from service.core.policy import LIMIT_NAMES, Limits
+from service.core.policy import LIMIT_NAMES, MAX_RULES, Limits
 from service.training.level_syntax import as_lines, bins_from, orders_from
 from service.training.revisions.schemas import REVISABLE, RevisionRequest
 from service.training.schemas import TrainingOptions, TrainingRequest, special_values_from
@@ -47,6 +48,8 @@ def read_training(
     values["bins"] = bins_from(form.lines("bins"))
     typed = special_values_from(form.lines("special_values"))
     values["special_values"] = with_typed(read_ticks(form, codes), typed)
+    if earlier.svm.kernel == "scorecard" and kernel != "scorecard":
+        _drop_scorecard_options(values, earlier)
     return TrainingRequest(**nested(values))
 
 
@@ -60,7 +63,7 @@ def read_revision(form: Form, earlier: TrainingOptions) -> RevisionRequest:
 
 
 def filled_training_form(options: TrainingOptions) -> Form:
-    inputs = _filled_shared(options, TRAINING_FIELDS)
+    inputs = TRAINING_FIELDS.filled(options) + _filled_shared(options)
     if options.svm.kernel == "scorecard":
         inputs.remove(("kernel", "scorecard"))
         inputs.append(("scorecard", "yes"))
@@ -84,8 +87,11 @@ def filled_training_form(options: TrainingOptions) -> Form:
     return Form(inputs)
 
 
-def filled_revision_form(options: TrainingOptions) -> Form:
-    return Form(_filled_shared(options, REVISION_FIELDS))
+def filled_revision_form(options: TrainingOptions, request: RevisionRequest) -> Form:
+    """The `options` give the parts that can be revised, and the `request` all else."""
+    parts = {part: getattr(options, part) for part in REVISABLE}
+    plain = REVISION_FIELDS.filled(request.model_copy(update=parts))
+    return Form(plain + _filled_shared(options))
 
 
 def with_limits(
@@ -98,6 +104,47 @@ def with_limits(
     left_out = {name: limits.pop(name) for name in EXCLUSIVE_LIMITS if name in limits}
     policy = options.policy.model_copy(update={"limits": Limits(**(limits | added))})
     return options.model_copy(update={"policy": policy}), left_out
+
+
+def rule_rows(form: Form) -> list[int]:
+    """The rows of the table of rules that are filled in. Empty ones may lie between them."""
+    # An empty row still sends its two drop-down lists.
+    return [
+        row
+        for row in range(MAX_RULES)
+        if any(form.text(f"rule-{part}-{row}") for part in ("name", "when", "reason"))
+    ]
+
+
+def rule_labels(form: Form) -> dict[str, str]:
+    """An error counts the rules that were sent. These name each by its row in the form."""
+    words = wording()
+    return {
+        f"policy.rules.{place}.{part}": words.option(f"policy.rules.{row}.{part}")
+        for place, row in enumerate(rule_rows(form))
+        for part in RULE_PARTS
+    }
+
+
+def features_with_settings(options: TrainingOptions) -> set[str]:
+    """Those that need a row in the table of features, or a place in a drop-down list."""
+    names = {
+        name for field in TRAINING_FIELDS.ticks for name in field.option.value_in(options) or ()
+    }
+    names.update(options.monotone or (), options.labels or (), options.reason_codes or ())
+    if options.weight_feature:
+        names.add(options.weight_feature)
+    return names
+
+
+def _drop_scorecard_options(values: dict[str, Any], earlier: TrainingOptions) -> None:
+    """Left in, they would make the model a scorecard again, although that was unticked."""
+    inherited = {"monotone": earlier.monotone, "bins": earlier.bins, "svm.pairs": earlier.svm.pairs}
+    for path, before in inherited.items():
+        if values[path] not in (None, {}, before):
+            problem = "only a scorecard has this; empty it, or tick \u201cTrain a scorecard\u201d"
+            raise invalid([Fault(None, path, problem)])
+        values[path] = None
 
 
 def _read_kernel(form: Form) -> str | None:
@@ -137,15 +184,10 @@ def _read_shared(form: Form, fields: OptionFields) -> dict[str, Any]:
 
 
 def _read_rules(form: Form) -> list[dict[str, str]]:
-    rules = []
-    row = 0
-    while form.all(f"rule-then-{row}"):
-        rule = given({part: form.text(f"rule-{part}-{row}") for part in RULE_PARTS})
-        # An empty row still sends its two drop-down lists.
-        if rule.keys() - {"then", "if_unknown"}:
-            rules.append(rule)
-        row += 1
-    return rules
+    return [
+        given({part: form.text(f"rule-{part}-{row}") for part in RULE_PARTS})
+        for row in rule_rows(form)
+    ]
 
 
 def _read_reason_codes(form: Form) -> dict[str, Any]:
@@ -157,9 +199,9 @@ def _read_reason_codes(form: Form) -> dict[str, Any]:
     }
 
 
-def _filled_shared(options: TrainingOptions, fields: OptionFields) -> Inputs:
-    """The reverse of `_read_shared`."""
-    inputs = fields.filled(options)
+def _filled_shared(options: TrainingOptions) -> Inputs:
+    """The options with a widget in both forms."""
+    inputs: Inputs = []
     for row, rule in enumerate(options.policy.rules or ()):
         for part, text in rule.model_dump(exclude_none=True).items():
             inputs.append((f"rule-{part}-{row}", text))

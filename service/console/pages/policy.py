@@ -9,7 +9,13 @@ from service.console.forms import Form, given
 from service.console.option_fields import OptionFields
 from service.console.page_context import INPUT_ERRORS, PageContext, go_to
 from service.console.page_route import page_context, page_router
-from service.console.training_form import filled_revision_form, read_revision, with_limits
+from service.console.training_form import (
+    filled_revision_form,
+    read_revision,
+    rule_labels,
+    rule_rows,
+    with_limits,
+)
 from service.core.callers import READ_DATA, READ_MODELS, Scope
 from service.core.errors import NotFound
 from service.core.fields import Text
@@ -22,11 +28,13 @@ from service.platform.http.offload import (
     SUBMITTING,
 )
 from service.platform.jobs.queue import get_job
+from service.platform.jobs.schemas import Job
 from service.portfolio.backtests.job import swaps_csv
 from service.portfolio.backtests.schemas import BacktestRequest, BacktestResult
 from service.portfolio.backtests.submission import submit_backtest
 from service.portfolio.backtests.withholding import as_seen_by
 from service.training.changes import list_changes
+from service.training.job import REVISION
 from service.training.revisions.schemas import RevisionRequest
 from service.training.revisions.submission import submit_revision
 from service.training.schemas import TrainingOptions
@@ -43,15 +51,17 @@ def revise(
     version: VersionInPath,
     bad_rate: LimitInQuery = None,
     approval_rate: LimitInQuery = None,
+    job: Text | None = None,
 ) -> Response:
-    """A row of the table of cut-offs links here, with its limit in the query."""
+    """The form may start with a limit from the table of cut-offs, or with an earlier `job`."""
     with page.database.read() as connection:
         record = get_version(connection, name, version)
-    options = TrainingOptions(**record.options)
+        asked = _asked_of(get_job(connection, job), name, version) if job else RevisionRequest()
+    options = TrainingOptions(**record.options).model_copy(update=asked.changes())
     feature_types = {feature["name"]: feature["type"] for feature in record.features}
     # A feature that the model does not see may have a label too.
     worded = {*(options.labels or ()), *(options.reason_codes or ())}
-    shown = {
+    shown: dict[str, Any] = {
         "record": record,
         "features": [*feature_types, *sorted(worded - feature_types.keys())],
         "datasets": _dataset_names(page),
@@ -60,16 +70,30 @@ def revise(
     if not page.form:
         from_row = given({"bad_rate": bad_rate, "approval_rate": approval_rate})
         starting, left_out = with_limits(options, from_row)
-        page.form = filled_revision_form(starting)
-        return page.render("revise", from_row=from_row, left_out=left_out, **shown)
+        page.form = filled_revision_form(starting, asked)
+        return _revision_page(page, from_row=from_row, left_out=left_out, **shown)
     try:
         request = read_revision(page.form, options)
-        job = page.offload(
+        queued = page.offload(
             submit_revision, name, version, request, page.idempotency, limits=SUBMITTING
         )
     except INPUT_ERRORS as error:
-        return page.render("revise", error, **shown)
-    return go_to(f"/console/jobs/{job.job_id}")
+        return _revision_page(page, error, **shown)
+    return go_to(f"/console/jobs/{queued.job_id}")
+
+
+def _asked_of(job: Job, name: str, version: int) -> RevisionRequest:
+    fields = dict(job.options)
+    if job.kind != REVISION.name or (job.model, fields.pop("version")) != (name, version):
+        raise NotFound("This job is no revision of this version.")
+    return RevisionRequest(**fields)
+
+
+def _revision_page(page: PageContext, error: Exception | None = None, **shown: Any) -> Response:
+    form = page.form
+    return page.render(
+        "revise", error, rule_rows=rule_rows(form), labels=rule_labels(form), **shown
+    )
 
 
 @router.api_route("/console/models/{name}/backtest", methods=["GET", "POST"])

@@ -12,7 +12,13 @@ from service.console.option_fields import OptionFields
 from service.console.page_context import INPUT_ERRORS, PageContext, go_to
 from service.console.page_route import page_context, page_router
 from service.console.special_value_form import CodeTick, found_codes, tick_labels
-from service.console.training_form import filled_training_form, read_training
+from service.console.training_form import (
+    features_with_settings,
+    filled_training_form,
+    read_training,
+    rule_labels,
+    rule_rows,
+)
 from service.core.application import ENDED
 from service.core.callers import Scope
 from service.core.derived import split_named_formula
@@ -47,33 +53,41 @@ def train(
     version: VersionInQuery = None,
 ) -> Response:
     """The form starts with the options of a `job`, or of a `version` of the `model`."""
-    earlier = _earlier_options(page, job, model, version)
+    earlier = _earlier_options(page, dataset, job, model, version)
     codes = _codes_found(page, dataset, earlier)
+    show_form = partial(_form_page, page, dataset, earlier, codes)
     if not page.form:
         page.form = filled_training_form(earlier)
-        return _form_page(page, dataset, codes)
+        return show_form()
     if page.form.text("list_derived"):
-        return _form_page(page, dataset, codes)
+        return show_form()
     try:
         request = read_training(page.form, dataset, earlier, codes)
         queued = page.offload(submit_training, request, page.idempotency, limits=SUBMITTING)
     except INPUT_ERRORS as error:
-        return _form_page(page, dataset, codes, error)
+        return show_form(error)
     return go_to(f"/console/jobs/{queued.job_id}")
 
 
 def _earlier_options(
-    page: PageContext, job_id: str | None, model: str, version: int | None
+    page: PageContext, dataset: str, job_id: str | None, model: str, version: int | None
 ) -> TrainingOptions:
     with page.database.read() as connection:
         if version:
-            return TrainingOptions(**options_as_asked(get_version(connection, model, version)))
-        if not job_id:
+            record = get_version(connection, model, version)
+            options = TrainingOptions(**options_as_asked(record))
+            trained_on = record.data["dataset"]
+        elif job_id:
+            job = get_job(connection, job_id)
+            if job.kind != TRAINING.name:
+                raise NotFound("This job is no training.")
+            options = options_of_job(job.options)
+            trained_on = job.dataset
+        else:
             return TrainingOptions(model=model)
-        job = get_job(connection, job_id)
-        if job.kind != TRAINING.name:
-            raise NotFound("This job is no training.")
-        return options_of_job(job.options)
+    if dataset != trained_on:
+        options.as_of = None  # it would hide the later outcomes of another data set
+    return options
 
 
 def _codes_found(page: PageContext, dataset: str, earlier: TrainingOptions) -> list[CodeTick]:
@@ -85,7 +99,11 @@ def _codes_found(page: PageContext, dataset: str, earlier: TrainingOptions) -> l
 
 
 def _form_page(
-    page: PageContext, name: str, codes: list[CodeTick], error: Exception | None = None
+    page: PageContext,
+    name: str,
+    earlier: TrainingOptions,
+    codes: list[CodeTick],
+    error: Exception | None = None,
 ) -> Response:
     with page.database.read() as connection:
         datasets = list(every(partial(list_datasets, connection)))
@@ -100,7 +118,12 @@ def _form_page(
         dataset=chosen,
         feature_types=feature_types | dict.fromkeys(derived, "number, derived"),
         codes=codes,
-        labels=tick_labels(codes),
+        labels=tick_labels(codes) | rule_labels(page.form),
+        rule_rows=rule_rows(page.form),
+        was_scorecard=earlier.svm.kernel == "scorecard",
+        lacking=sorted(
+            features_with_settings(earlier) - {*feature_types, *(earlier.derived or ())}
+        ),
         lacks_costs=any(loan.outcome in ENDED and not loan.costs for loan in first),
         option_fields=OptionFields(TrainingOptions, feature_types),
         part_names=get_args(PartName),

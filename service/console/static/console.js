@@ -20,7 +20,8 @@ function signInNotice() {
 // What to show, or null once the file is stored.
 async function sendFile(form, button) {
   // The session may have ended or changed since the form was shown.
-  const current = (await fetchPage(form.action)).page;
+  const { response: asked, page: current } = await fetchPage(form.action);
+  if (asked.status === 403) return [...current.querySelector("[role=alert]").childNodes];
   if (current.getElementById("key")) return signInNotice();
   form.elements.csrf.value = current.querySelector("[name=csrf]").value;
   const { response, page } = await fetchPage(form.action, { method: "POST", body: new FormData(form, button) });
@@ -39,6 +40,11 @@ function sendInPlace(form, result) {
   });
   // The names of the file's columns stay, as suggestions.
   const clear = () => result.replaceChildren(...result.querySelectorAll("datalist"));
+  // Back may bring the page as it was left, in the middle of sending.
+  addEventListener("pageshow", () => {
+    if (form.ariaBusy) clear();
+    form.ariaBusy = null;
+  });
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
     if (form.ariaBusy) return;

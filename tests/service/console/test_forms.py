@@ -1,5 +1,6 @@
 """A form is sent once, is never lost, and is answered with a page in the user's words."""
 
+import html
 import re
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,7 +13,7 @@ from service.core.errors import Fault, invalid
 from service.core.notices import notice
 from service.platform.db import tables
 from tests.released.interfaces import command_facts
-from tests.service.console.support import filled_in, send, sign_in, text, token
+from tests.service.console.support import filled_in, finished, send, sign_in, text, token
 from tests.service.support import approvable, book, change, count, expect, rule
 
 BASE = "/console/models/default"
@@ -70,6 +71,16 @@ def test_a_form_from_an_earlier_session_can_be_sent_again_and_another_sites_cann
     assert "Two lines" in text(client.post(path, data=filled_in(kept)))
 
 
+def link(page, words):
+    address = re.search(f'href="([^"]+)">{words}', page.text)[1]
+    return page.url.join(html.unescape(address))
+
+
+def cancelled_training(api, **options):
+    job = expect(api.post_train(**options), 202)
+    return send(api.client, f"/console/jobs/{job['job_id']}/cancel")
+
+
 def test_training_again_starts_from_every_option(idle_api):
     idle_api.store(book())
     options = {
@@ -88,14 +99,88 @@ def test_training_again_starts_from_every_option(idle_api):
         "reason_codes": {"income": {"code": "R1", "text": "Too low."}},
         "policy": {"rules": [rule("big", "amount > 50000")], "limits": {"bad_approved": 0.29}},
     }
-    job = expect(idle_api.post_train(**options, activate=False), 202)
-    page = send(idle_api.client, f"/console/jobs/{job['job_id']}/cancel")
-    again = re.search(r'href="([^"]+)">Train again', page.text)[1].replace("&amp;", "&")
+    again = link(cancelled_training(idle_api, **options, activate=False), "Train again")
     text(idle_api.client.post(again, data=filled_in(idle_api.client.get(again))))
     first, second = (queued["options"] for queued in idle_api.everything("/jobs"))
     assert second == first | {"exclude": ["term_months", "purpose"]}
     listed = text(idle_api.client.get("/console/jobs"))
     assert ("Protect: owns_home" in listed, "bad approved 29%" in listed) == (True, True)
+
+
+def test_training_again_moves_to_another_data_set(idle_api):
+    client = idle_api.client
+    idle_api.store([loan | {"applied_at": "2020-01-01"} for loan in book()])
+    later = book()
+    for loan in later:
+        del loan["features"]["owns_home"]
+    idle_api.store(later, "later")
+    options = {"model": "retail", "exclude": ["owns_home", "purpose"], "as_of": "2021-01-01"}
+    again = client.get(link(cancelled_training(idle_api, **options), "Train again"))
+    assert filled_in(again)["as_of"] == "2021-01-01"
+    moved = client.get(link(client.get(link(again, "Use these options on another")), "later"))
+    assert "since later lacks them: owns_home." in text(moved)
+    text(client.post(moved.url, data=filled_in(moved)))
+    job = idle_api.everything("/jobs")[-1]
+    assert (job["dataset"], job["model"]) == ("later", "retail")
+    assert (job["options"]["exclude"], job["options"].get("as_of")) == (["purpose"], None)
+
+
+def test_training_again_with_the_scorecard_unticked_makes_no_scorecard(idle_api):
+    client = idle_api.client
+    idle_api.store(book())
+    options = {"monotone": {"income": "decreasing"}, "bins": {"income": [20000]}}
+    again = link(cancelled_training(idle_api, svm={"pairs": 0}, **options), "Train again")
+    form = filled_in(client.get(again))
+    del form["scorecard"]
+    refused = client.post(again, data=form | {"direction-amount": "increasing"})
+    assert "“Direction”: only a scorecard has this" in text(refused, 422)
+    text(client.post(again, data=form))
+    asked = idle_api.everything("/jobs")[-1]["options"]
+    assert [asked["svm"].get("kernel"), asked.get("monotone"), asked.get("bins")] == [None] * 3
+
+
+@pytest.mark.parametrize("path", ["/console/train?dataset=loans", f"{BASE}/versions/1/revise"])
+def test_a_rules_error_names_its_row_after_empty_ones(live, path):
+    form = filled_in(live.client.get(path)) | {"rule-name-2": "big", "rule-when-2": "amount >"}
+    refused = live.client.post(path, data=form)
+    assert "the condition of rule 3:" in text(refused, 422)
+    assert re.findall(r'name="([\w-]+)"[^>]* aria-invalid', refused.text) == ["rule-when-2"]
+
+
+def test_a_failed_revision_starts_again_from_what_was_typed(trained):
+    client = trained.client
+    path = f"{BASE}/versions/1/revise"
+    typed = filled_in(client.get(path)) | {
+        "rule-name-0": "big",
+        "rule-when-0": "amount > 30000",
+        "bad_rate": "1",
+        "approval_rate": "95",
+        "recalibrate-bad-rate": "30",
+        "label-income": "Pay",
+    }
+    failed = finished(trained, client.post(path, data=typed))
+    assert "The revision failed" in text(failed)
+    again = link(failed, "Revise again")
+    del typed["form_key"]
+    assert filled_in(client.get(again)).items() >= typed.items()
+    text(
+        client.get(f"{BASE}/versions/1/revise?job={trained.everything('/jobs')[0]['job_id']}"), 404
+    )
+
+
+def test_a_form_is_kept_when_another_tab_signed_in_with_a_weaker_key(live, database):
+    client = live.client
+    path = "/console/train?dataset=loans"
+    key = sign_in(client, database, "modeller", "train")
+    typed = filled_in(client.get(path)) | {"model": "retail"}
+    sign_in(client, database, "desk", "review")
+    kept = client.post(path, data=typed, headers={"Sec-Fetch-Site": "same-origin"})
+    assert "scope train" in text(kept, 403)
+    assert "key" in filled_in(kept)
+    still_kept = client.post(path, data=filled_in(kept))
+    assert "scope train" in text(still_kept, 403)
+    text(client.post(path, data=filled_in(still_kept) | {"key": key}))
+    assert "retail" in text(client.get("/console/jobs"))
 
 
 def test_a_derived_feature_gets_a_row_in_the_table_before_any_training(idle_api):
