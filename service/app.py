@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from fastapi import Depends, FastAPI
+from starlette.datastructures import State
 from starlette.types import ASGIApp, Receive, Scope, Send
 from threadpoolctl import threadpool_limits
 
@@ -27,7 +28,7 @@ from service.decisions.letters import load_letter_template
 from service.decisions.schemas import PredictionRequest
 from service.decisions.store import look_up
 from service.identity.key_lookup import KeyLookup
-from service.identity.keys import has_keys
+from service.identity.keys import is_closed
 from service.identity.local_only import LocalOnlyMiddleware
 from service.models import routes as models
 from service.models.exports import routes as scorecards
@@ -43,6 +44,7 @@ from service.platform.http.request_log import RequestLogMiddleware
 from service.platform.jobs import routes as jobs
 from service.platform.maintenance import background_maintenance
 from service.platform.migrate import open_database
+from service.platform.processes.background import in_background
 from service.platform.processes.children import preload
 from service.platform.processes.logs import log_to_stderr
 from service.platform.webhooks.sender import background_events
@@ -154,9 +156,12 @@ async def _lifespan(settings: Settings, app: FastAPI) -> AsyncIterator[None]:
         stack.callback(database.close)
         state.database = database
         state.registry = Registry(database)
-        state.has_keys = has_keys(database)
+        state.is_closed = is_closed(database, settings)
         state.stopping = _stopping()
-        state.key_lookup = KeyLookup(database)
+        state.key_lookup = KeyLookup(database, settings)
+        state.token_lookup = None
+        if settings.oidc_issuer:
+            _connect_provider(state, stack)
         state.predictions = BatchedDecisions(database, state.registry)
         state.lookups = Batcher(partial(look_up, database), database.wait_seconds)
         for batcher in (state.key_lookup, state.predictions, state.lookups):
@@ -167,6 +172,17 @@ async def _lifespan(settings: Settings, app: FastAPI) -> AsyncIterator[None]:
         stack.enter_context(state.registry.evicting_retired())
         stack.enter_context(background_figures(background))
         yield
+
+
+def _connect_provider(state: State, stack: ExitStack) -> None:
+    """Its keys are fetched in the background, so the service starts while the provider is down."""
+    from service.identity.provider import Provider  # only here, since it loads Authlib
+    from service.identity.token_lookup import TokenLookup
+
+    state.provider = Provider(state.settings, state.database)
+    state.token_lookup = TokenLookup(state.provider)
+    stack.callback(state.token_lookup.close)
+    stack.enter_context(in_background("signing keys", state.provider.keep_fresh))
 
 
 def _stopping() -> threading.Event:

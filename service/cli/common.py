@@ -9,11 +9,11 @@ from typing import Annotated, TextIO
 import typer
 from sqlalchemy import inspect
 
-from service.core.callers import COMMAND_LINE, Scope
+from service.core.callers import COMMAND_LINE, Caller, Scope
 from service.core.errors import Forbidden, InvalidInput, Unauthenticated
 from service.core.fields import MAX_INTEGER, checked_name
 from service.core.notices import Notice, Wording
-from service.identity.keys import has_keys, identify
+from service.identity.keys import identify, is_closed
 from service.platform.context import Context
 from service.platform.db.engine import Database
 from service.platform.db.tables import api_keys
@@ -74,19 +74,42 @@ def as_key_holder(database: Database, *scopes: Scope) -> Context:
     key = settings.key
     if not key:
         return as_command_line(database)
-    if not has_keys(database):
+    if not is_closed(database, settings):
         raise Unauthenticated(
             f"CSSVM_KEY is set, but the database at {address_of(database)} has no keys. "
             "Check the working folder and CSSVM_DATABASE_URL, or unset CSSVM_KEY."
         )
+    credential = key.get_secret_value()
+    found = _token_holder(database, settings, credential) or _key_owner(
+        database, settings, credential
+    )
+    if found.may(*scopes):
+        return Context(database, found, settings)
+    if found.key_name:
+        raise Forbidden(f"The key in CSSVM_KEY needs the scope {' or '.join(scopes)} for this.")
+    raise Forbidden(f"The token in CSSVM_KEY needs {found.wording_of(*scopes)} for this.")
+
+
+def _token_holder(database: Database, settings: Settings, credential: str) -> Caller | None:
+    """None if the credential is no access token."""
+    if not settings.oidc_issuer or "." not in credential:
+        return None
+    from service.identity import provider, tokens  # only here, since they load Authlib
+
+    if not tokens.is_token(credential):
+        return None
+    issuer = provider.Provider(settings, database)
+    issuer.refresh()
+    return tokens.verify_with_fetched_keys(issuer, credential).caller
+
+
+def _key_owner(database: Database, settings: Settings, key: str) -> Caller:
     try:
         with database.read() as connection:
-            found = identify(connection, key.get_secret_value())
+            return identify(connection, key, settings)
     except Unauthenticated:
-        raise Unauthenticated("The key in CSSVM_KEY is unknown or revoked.") from None
-    if not found.may(*scopes):
-        raise Forbidden(f"The key in CSSVM_KEY needs the scope {' or '.join(scopes)} for this.")
-    return Context(database, found, settings)
+        advice = " A token works there only where CSSVM_OIDC_ISSUER is set." if "." in key else ""
+        raise Unauthenticated(f"The key in CSSVM_KEY is unknown or revoked.{advice}") from None
 
 
 def valid_name(name: str) -> str:

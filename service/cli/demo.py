@@ -19,7 +19,7 @@ from service.data.synthetic import loan_book
 from service.data.upload import UploadRequest, process_upload
 from service.decisions.predict import predict
 from service.decisions.requests import PredictRequest
-from service.identity.keys import has_keys
+from service.identity.keys import is_closed
 from service.models.registry import Registry
 from service.models.schemas import Version
 from service.models.versions import find_model, get_version
@@ -85,7 +85,7 @@ def _show_decision(database: Database, port: int) -> None:
         f"{decision.probability_bad:.1%}, so the expected cost is {approve:,.0f} for approving and "
         f"{decline:,.0f} for declining (a negative cost is a gain)."
     )
-    key = ' -H "Authorization: Bearer $KEY"' if has_keys(database) else ""
+    key = ' -H "Authorization: Bearer $KEY"' if is_closed(database, Settings()) else ""
     typer.echo(
         f"\nTry it, or open the console at http://{HOST}:{port}. Ctrl-C stops the service.\n\n"
         f"curl -s http://{HOST}:{port}/predict -H 'Content-Type: application/json'{key} "

@@ -16,7 +16,7 @@ from service.cli.worker import background_worker
 from service.core.errors import Forbidden, InvalidInput
 from service.data.reading.formats.detection import SLOW_TO_LOAD
 from service.decisions.letters import load_letter_template
-from service.identity.keys import has_keys
+from service.identity.keys import is_closed
 from service.platform.http.connections import DeadlineProtocol
 from service.platform.metrics import SHARED_FOLDER
 from service.platform.processes.children import preload
@@ -44,7 +44,7 @@ def serve(
     load_letter_template(Settings())  # within uvicorn, a mistake in it would end in a traceback
     load_receiver(Settings())  # likewise
     database = connect()
-    if not has_keys(database) and not _is_loopback(host):
+    if not is_closed(database, Settings()) and not _is_loopback(host):
         raise Forbidden(
             f"Without an API key the service is open, so it will not listen on {host!r}. "
             "Run `cssvm keys create NAME --scope SCOPE` first."

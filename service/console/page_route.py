@@ -91,9 +91,9 @@ def _caller(page: PageContext) -> Caller | None:
     if key and not page.is_stale:
         with page.database.write() as connection:
             sessions.sign_out(connection, page.token)
-            page.token = sessions.sign_in(connection, key)
+            page.token = sessions.sign_in(connection, key, page.settings)
     with page.database.read() as connection:
-        return sessions.signed_in(connection, page.token)
+        return sessions.signed_in(connection, page.token, page.settings)
 
 
 class PageRoute(APIRoute):
@@ -114,7 +114,7 @@ class PageRoute(APIRoute):
             finally:
                 await request.close()
             root = root_path(request.scope)
-            if "location" in response.headers:
+            if response.headers.get("location", "").startswith("/"):
                 response.headers["location"] = root + response.headers["location"]
             # Another site's form arrives without the cookie, and must not get it replaced.
             if page.token != token or (not sent and (request.method == "GET" or page.form)):

@@ -16,6 +16,11 @@ class Scope(StrEnum):
     AUDIT = "audit"
     ERASE = "erase"
 
+    @property
+    def role(self) -> str:
+        """The role at the identity provider that gives this scope."""
+        return f"cssvm:{self}"
+
 
 # A caller needs any one of the scopes in such a tuple.
 READ_DATA = (Scope.TRAIN, Scope.AUDIT)
@@ -49,6 +54,12 @@ class Caller:
     def key_to_record(self) -> str | None:
         """The key's name, unless the person's name already gives it."""
         return None if self.key_name == self.name else self.key_name
+
+    def wording_of(self, *scopes: str) -> str:
+        """What this caller would need for one of the scopes, for a refusal."""
+        if self.is_identified and not self.key_name:
+            return f"the role {' or '.join(Scope(scope).role for scope in scopes)}"
+        return f"a key with the scope {' or '.join(scopes)}"
 
     def is_person(self, name: str) -> bool:
         """A provider and whoever typed `--owner` may spell one name in different cases."""

@@ -18,8 +18,8 @@ from service.models.serving import Asked, Serving
 from service.platform.context import Context
 from service.platform.db.idempotency import IdempotencyHeader, IdempotencyKey
 
-NEEDS_PREDICT = "This route needs a key with the scope predict, unless it is a dry run."
-NEEDS_MORE = f"A dry run needs a key with the scope {' or '.join(DRY_RUN)}."
+NEEDS_PREDICT = "This route needs {}, unless it is a dry run."
+NEEDS_MORE = "A dry run needs {}."
 NUL = b"\\u0000"
 NULL_FIELDS: dict[str, Any] = dict.fromkeys(
     ["application_id", "outcome", "costs", "applied_at", "realised_profit"]
@@ -104,13 +104,13 @@ def parse_request(
     caller = context.caller
     may_predict = caller.may(Scope.PREDICT)
     if not may_predict and b"dry_run" not in data:  # refused without the work of parsing
-        raise Forbidden(NEEDS_PREDICT)
+        raise Forbidden(NEEDS_PREDICT.format(caller.wording_of(Scope.PREDICT)))
     body = _parse_plain(data) or parse_json(data, PredictionRequest)
     # A key that may only predict must not be able to avoid the log.
     if body.dry_run and not caller.may(*DRY_RUN):
-        raise Forbidden(NEEDS_MORE)
+        raise Forbidden(NEEDS_MORE.format(caller.wording_of(*DRY_RUN)))
     if not body.dry_run and not may_predict:
-        raise Forbidden(NEEDS_PREDICT)
+        raise Forbidden(NEEDS_PREDICT.format(caller.wording_of(Scope.PREDICT)))
     applications = [application.to_stored() for application in body.applications]
     key = None
     if idempotency and not body.dry_run:

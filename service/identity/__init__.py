@@ -1,1 +1,1 @@
-"""Who is calling: API keys, and sessions of the console."""
+"""Who is calling: API keys, the identity provider's tokens, and sessions of the console."""

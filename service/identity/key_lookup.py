@@ -8,6 +8,7 @@ from service.core.errors import Unauthenticated
 from service.identity.keys import identify
 from service.platform.batcher import Batcher
 from service.platform.db.engine import Database
+from service.settings import Settings
 
 MAX_CACHED = 1000
 
@@ -20,9 +21,10 @@ class _Cached(NamedTuple):
 class KeyLookup(Batcher[str | None, Caller]):
     """It has a thread of its own, so that no other work can keep callers out."""
 
-    def __init__(self, database: Database) -> None:
+    def __init__(self, database: Database, settings: Settings) -> None:
         super().__init__(self._look_up, database.wait_seconds)
         self._database = database
+        self._settings = settings
         self._cache: dict[str | None, _Cached] = {}
 
     async def identify(self, key: str | None, max_age: float) -> Caller:
@@ -40,7 +42,7 @@ class KeyLookup(Batcher[str | None, Caller]):
         with self._database.read() as connection:
             for key in set(keys):
                 try:
-                    caller = identify(connection, key)
+                    caller = identify(connection, key, self._settings)
                 except Unauthenticated as error:
                     found[key] = error
                 else:

@@ -11,6 +11,7 @@ from service.platform.audit.chain import append_event
 from service.platform.audit.row_digests import cover_rows
 from service.platform.db.engine import Database, insert_if_new
 from service.platform.db.tables import api_keys, now
+from service.settings import Settings
 
 MIN_KEY_LENGTH = 32
 NO_KEYS = (
@@ -65,9 +66,14 @@ def any_key_exists(connection: Connection) -> bool:
     return connection.scalar(select(api_keys.c.id).limit(1)) is not None
 
 
-def has_keys(database: Database) -> bool:
+def is_open(connection: Connection, settings: Settings) -> bool:
+    """Whether the service is in the keyless mode, which a key or an issuer ends."""
+    return not (settings.oidc_issuer or any_key_exists(connection))
+
+
+def is_closed(database: Database, settings: Settings) -> bool:
     with database.read() as connection:
-        return any_key_exists(connection)
+        return not is_open(connection, settings)
 
 
 def caller_of(connection: Connection, which: ColumnElement[bool]) -> Caller | None:
@@ -80,14 +86,19 @@ def owner_of(key: Row) -> str:
     return key.owner or key.name
 
 
-def identify(connection: Connection, key: str | None) -> Caller:
+def identify(connection: Connection, key: str | None, settings: Settings) -> Caller:
     caller = caller_of(connection, api_keys.c.sha256 == sha256_of(key)) if key else None
     if caller:
         return caller
-    if not any_key_exists(connection):
+    if is_open(connection, settings):
         if key:  # accepting it would make the open service look protected
             raise Unauthenticated(NO_KEYS)
         return ANONYMOUS
+    if settings.oidc_issuer:
+        problem = "This is no known key and no signed token" if key else "This route is not open"
+        raise Unauthenticated(
+            f"{problem}. Send an API key or a JWT access token as 'Authorization: Bearer ...'."
+        )
     problem = "This key is unknown or revoked" if key else "This route needs an API key"
     raise Unauthenticated(f"{problem}. Send a valid one as 'Authorization: Bearer KEY'.")
 

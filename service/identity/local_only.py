@@ -1,4 +1,4 @@
-"""The middleware that keeps a service without API keys to local callers."""
+"""The middleware that keeps a service without API keys or an issuer to local callers."""
 
 import ipaddress
 import re
@@ -9,7 +9,7 @@ from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from service.core.errors import Forbidden, ServiceError, Unauthenticated
-from service.identity.keys import NO_KEYS, has_keys
+from service.identity.keys import NO_KEYS, is_closed
 from service.platform.http.dependencies import own_path
 from service.platform.http.problems import EXPECTED_ERRORS, error_reply
 
@@ -42,12 +42,12 @@ class LocalOnlyMiddleware:
 async def _check_source(scope: Scope) -> None:
     """A service without keys answers only local programs that know it to be open."""
     state = scope["app"].state
-    refusal = None if state.has_keys else _refusal_without_keys(scope)
+    refusal = None if state.is_closed else _refusal_without_keys(scope)
     if refusal is None:
         return
-    if not await run_in_threadpool(has_keys, state.database):  # one may just have been made
+    if not await run_in_threadpool(is_closed, state.database, state.settings):  # by a new key
         raise refusal
-    state.has_keys = True
+    state.is_closed = True
 
 
 def _refusal_without_keys(scope: Scope) -> ServiceError | None:

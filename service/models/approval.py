@@ -33,10 +33,12 @@ def activate_when_made(context: Context, asked: bool | None) -> bool | None:
         return asked
     if asked and context.settings.governed:
         raise Forbidden(
-            "In governed mode another key must activate a version; leave `activate` out."
+            "In governed mode another person must activate a version; leave `activate` out."
         )
     if asked:
-        raise Forbidden("Activating needs a key with the scope approve; leave `activate` out.")
+        raise Forbidden(
+            f"Activating needs {context.caller.wording_of(Scope.APPROVE)}; leave `activate` out."
+        )
     return False
 
 
@@ -103,15 +105,27 @@ def _check_governed(
         raise invalid([Fault(None, "reason", "is required in governed mode")])
     if not context.caller.is_identified:
         raise Forbidden(
-            "In governed mode this needs a key with the scope approve. "
+            "In governed mode this needs a key with the scope approve, or a token with its role. "
             "On the command line, put yours in CSSVM_KEY."
         )
-    if context.caller.is_person(version.created_by):
-        raise Forbidden(
-            f"This key made version {number}, so in governed mode another must approve it."
-        )
+    if refusal := own_work_refusal(connection, context.caller, name, number):
+        raise Forbidden(refusal)
     if version.warnings and not request.accept_warnings:
         raise Conflict(notice("warnings_not_accepted", version=number), more=version.notices)
+
+
+def own_work_refusal(connection: Connection, caller: Caller, name: str, number: int) -> str | None:
+    """Why governed mode does not let this person approve the version, if they had a hand in it."""
+    ancestor: int | None = number
+    while ancestor:
+        version = versions.get_version(connection, name, ancestor)
+        if caller.is_person(version.created_by):
+            link = "" if ancestor == number else f", from which version {number} derives"
+            return (
+                f"You made version {ancestor}{link}, so in governed mode another must approve it."
+            )
+        ancestor = version.derived_from or version.like
+    return None
 
 
 def make_live(
@@ -155,7 +169,7 @@ def list_challenges(connection: Connection, name: str, paging: Paging) -> Page[C
 def end_challenger(
     context: Context, connection: Connection, name: str, if_running: int | None
 ) -> Challenge:
-    """The live version then decides everything. Even governed mode needs no other key for that."""
+    """The live version then decides everything. Even governed mode needs nobody else for that."""
     versions.find_model(connection, name, lock=True)
     challenger = get_challenger(connection, name)
     _check_is_running(challenger, if_running)

@@ -361,6 +361,9 @@ class VersionRecord(FitRecord, PolicyRecord):
     test_scores_sha256: NotRequired[
         Annotated[str, Field(description="Of the scores kept for revisions.")]
     ]
+    like: NotRequired[
+        Annotated[int, Field(description="The version whose options its training took.")]
+    ]
     # Only for a revision.
     derived_from: NotRequired[
         Annotated[int, Field(description="The version that this one is a revision of.")]

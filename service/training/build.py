@@ -80,6 +80,8 @@ def build_version(
         **policy_record(artefact, options, trained.evidence, trained.fairness),
         "test_scores_sha256": hashlib.sha256(scores).hexdigest(),
     }
+    if like := claim.request.get("like"):
+        record["like"] = like
     if edit_of:
         record["edit_of"] = edit_of
     if reading.ages:
@@ -98,7 +100,7 @@ def build_version(
     of_policy += stale_feature_warnings(artefact, book.loans)
     of_policy += grade_warnings(trained.evidence)
     with database.read() as connection:
-        of_policy += dropped_options(connection, options.model, record, claim.request.get("like"))
+        of_policy += dropped_options(connection, options.model, record, like)
     of_policy += fairness_warnings(trained.fairness, options, data)
     set_warnings(record, of_fit, of_policy)
     return checked_version(snapshot.dataset_id, artefact, trained.metrics, record, scores)

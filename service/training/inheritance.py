@@ -72,9 +72,7 @@ def origin_of_job(connection: Connection, request: TrainingRequest) -> dict[str,
     if request.like is None:
         return {}
     version = get_version(connection, request.model, request.like)
-    origin: dict[str, Any] = {}
-    if version.recalibration:
-        origin["like"] = request.like  # the new version warns that it has none
+    origin: dict[str, Any] = {"like": request.like}
     if request.bins is not None and "scorecard" in (version.evidence or {}):
         origin["edit_of"] = request.like
         origin["bins_from_data"] = [name for name, bins in request.bins.items() if bins is None]

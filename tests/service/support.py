@@ -168,9 +168,10 @@ def change(database, statement):
         connection.execute(text(statement) if isinstance(statement, str) else statement)
 
 
-def bearer(database, name, *scopes):
+def bearer(database, name, *scopes, owner=None):
     with database.write() as connection:
-        return {"Authorization": f"Bearer {create_key(connection, name, list(map(Scope, scopes)))}"}
+        key = create_key(connection, name, list(map(Scope, scopes)), owner=owner)
+    return {"Authorization": f"Bearer {key}"}
 
 
 def stored_bytes(url):

@@ -90,6 +90,9 @@ def _version_page(
         numbers = dict.fromkeys([version, against or model.active_version or version])
         found = [versions.get_version(connection, name, number) for number in numbers]
         blockers = unaccepted_blockers(connection, model, version)
+        own_work = None
+        if page.settings.governed:
+            own_work = approval.own_work_refusal(connection, page.context.caller, name, version)
         running = current_challenge(connection, name)
         settings = chosen_settings(numbered_record(connection, name, version))
         others = {against, model.active_version} - {None, version}
@@ -107,6 +110,7 @@ def _version_page(
         beside=beside,
         from_live=from_live,
         blockers=blockers,
+        own_work=own_work,
         running=running,
         cutoffs_plot=plots.cutoffs(found[0].evidence or {}, found[0].metrics),
         warnings=[notice for notice in found[0].notices if notice not in blockers],

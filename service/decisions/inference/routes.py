@@ -22,7 +22,7 @@ from service.decisions.inference.translation import (
     to_predict,
 )
 from service.decisions.routes import IN_CHILD, IN_THREAD, SMALL_BYTES, answer, may_decide
-from service.identity.keys import has_keys
+from service.identity.keys import any_key_exists
 from service.platform.context import Context
 from service.platform.http.auth import needs
 from service.platform.http.bodies import (
@@ -68,7 +68,8 @@ async def server_live() -> dict[str, bool]:
 
 @router.get("/health/ready")
 def server_ready(database: Db) -> dict[str, bool]:
-    has_keys(database)
+    with database.read() as connection:
+        any_key_exists(connection)
     return {"ready": True}
 
 

@@ -42,7 +42,7 @@ def latest_backtests(connection: Connection, model: str, count: int) -> list[Job
 def check_may_read(caller: Caller, dataset: str | None) -> None:
     scopes = scopes_to_read_rows(dataset)
     if not caller.may(*scopes):
-        raise Forbidden(f"These applications need a key with the scope {' or '.join(scopes)}.")
+        raise Forbidden(f"These applications need {caller.wording_of(*scopes)}.")
 
 
 def swaps_csv(context: Context, job_id: str, excel: bool) -> Iterator[str]:

@@ -20,9 +20,10 @@ def new_page(server):
     asked = []
     errors = []
 
-    def open_page(address=str(server.client.base_url), **options):
+    def open_page(address=str(server.client.base_url), provider=None, **options):
+        hosts = (address, provider or address)
         page = browser.new_context(base_url=address, **options).new_page()
-        page.on("request", lambda request: asked.append((request.url, address)))
+        page.on("request", lambda request: asked.append((request.url, hosts)))
         page.on("pageerror", errors.append)
         page.on("console", lambda m: "Content Security" in m.text and errors.append(m.text))
         return page
@@ -32,7 +33,7 @@ def new_page(server):
         yield open_page
         browser.close()
     assert asked
-    assert [url for url, own in asked if not url.startswith((own, "data:"))] == errors == []
+    assert [url for url, own in asked if not url.startswith((*own, "data:"))] == errors == []
 
 
 @pytest.fixture

@@ -2,8 +2,10 @@
 
 import pytest
 
+from tests.service.console.support import sign_in, text
 from tests.service.support import applicant, as_csv, bearer, book, expect, places, refusal, rule
 
+AGREED = {"reason": "Committee", "accept_warnings": True}
 WARNED = {"rules": [rule("boat", "purpose == 'boat'")]}
 
 
@@ -18,21 +20,59 @@ def test_a_version_decides_only_after_another_key_approves_it(api, database, gov
     refusal(api.post_predict(applicant(), version=1), 409)
     expect(api.post_predict(applicant(), version=1, dry_run=True))
 
-    agreed = {"reason": "Committee", "accept_warnings": True}
-    refusal(api.post_activate(1, **agreed), 403)
+    refusal(api.post_activate(1, **AGREED), 403)
     assert places(api.post_activate(1, checker, reason=" ", accept_warnings=True)) == [
         (None, "reason")
     ]
     assert "'boat'" in refusal(api.post_activate(1, checker, reason="Committee"), 409)["detail"]
-    expect(api.post_activate(1, checker, **agreed))
+    expect(api.post_activate(1, checker, **AGREED))
 
     refusal(api.post_revise(labels={"amount": "Amount"}, activate=True), 403)
     api.revise(labels={"amount": "Amount"})
     refusal(api.post_predict(applicant(), version=2), 409)
-    refusal(api.put_challenger(2, 0.1, **agreed), 403)
+    refusal(api.put_challenger(2, 0.1, **AGREED), 403)
     refusal(api.put_challenger(2, 0.1, checker, reason="Committee"), 409)
-    expect(api.put_challenger(2, 0.1, checker, **agreed))
+    expect(api.put_challenger(2, 0.1, checker, **AGREED))
     assert [api.decide(applicant(), version=n)[0]["version"] for n in (1, 2)] == [1, 2]
+
+
+def test_a_persons_second_key_is_refused_however_their_name_is_spelt(api, database, governed):
+    api.client.headers.update(bearer(database, "laptop", "train", owner="Modeller@bank.example"))
+    api.store(book())
+    assert api.train()["created_by"] == "Modeller@bank.example"
+    second = bearer(database, "desktop", "approve", owner="modeller@BANK.example")
+    assert "You made version 1" in refusal(api.post_activate(1, second, **AGREED), 403)["detail"]
+    expect(api.post_activate(1, bearer(database, "validator", "approve"), **AGREED))
+
+
+def test_nobody_approves_what_derives_from_their_own_version(api, database, governed):
+    first, second, third, outsider = (
+        bearer(database, name, "train", "approve")
+        for name in ("first", "second", "third", "outsider")
+    )
+    api.client.headers.update(first)
+    api.store(book())
+    api.train()
+    expect(api.post_activate(1, outsider, **AGREED))
+    api.client.headers.update(second)
+    api.revise(1, recalibrate={"bad_rate": 0.2})
+    api.client.headers.update(third)
+    assert api.train(like=2)["like"] == 2
+    api.train(like=3, exclude=["purpose"])
+    api.client.headers.update(outsider)
+    api.train()
+    for number, maker in [(1, first), (2, second), (4, third)]:
+        for refused in (
+            api.post_activate(4, maker, **AGREED),
+            api.put_challenger(4, 0.1, maker, **AGREED),
+        ):
+            assert f"You made version {number}," in refusal(refused, 403)["detail"]
+    expect(api.put_challenger(4, 0.1, outsider, **AGREED))
+    expect(api.post_activate(5, first, **AGREED))
+
+    sign_in(api.client, database, "SECOND", "approve")
+    page = text(api.client.get("/console/models/default/versions/3"))
+    assert "You made version 2, from which version 3 derives" in page
 
 
 def test_without_keys_nobody_can_approve(live, governed):
