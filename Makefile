@@ -1,11 +1,12 @@
 PYTHON ?= python3
 PORT ?= 8000
 BIN := .venv/bin
+PROVIDER := tests/service/identity/provider
 ON_SQLITE = CSSVM_TEST_POSTGRES_URL=
 # The tests create and drop databases of their own on this server.
 ON_POSTGRESQL = CSSVM_TEST_POSTGRES_URL="$${CSSVM_TEST_POSTGRES_URL:-postgresql://postgres@127.0.0.1:5432/postgres}"
 
-.PHONY: demo install test test-slow test-postgres test-faults test-browser test-install test-ci test-all lint format pin lock
+.PHONY: demo install test test-provider test-slow test-postgres test-faults test-browser test-install test-ci test-all lint format pin lock
 
 demo: .venv/runtime.stamp
 	$(BIN)/cssvm demo --port $(PORT)
@@ -15,7 +16,7 @@ install: .venv/runtime.stamp
 test: .venv/dev.stamp
 	$(BIN)/pytest -q -n 2
 
-test-slow: .venv/dev.stamp
+test-slow: .venv/dev.stamp test-provider
 	$(BIN)/pytest -q -n 2 -m slow
 
 test-postgres: .venv/dev.stamp
@@ -26,20 +27,23 @@ test-faults: .venv/dev.stamp
 	$(BIN)/pytest -q -n 2 -m faults
 
 # Needs Chromium on the PATH, or its path in CSSVM_TEST_CHROMIUM.
-test-browser: .venv/dev.stamp
+test-browser: .venv/dev.stamp test-provider
 	$(BIN)/pytest -q -n 2 -m browser
 
 test-install: .venv/dev.stamp
 	$(BIN)/pytest -q -m install tests/test_install.py
 
 # The long tests that .ci/run keeps, and then PostgreSQL. They often wait, so three share two cores.
-test-ci: .venv/dev.stamp
+test-ci: .venv/dev.stamp test-provider
 	$(ON_SQLITE) $(BIN)/pytest -q -n 3 -m ci
 	$(ON_POSTGRESQL) $(BIN)/pytest -q -n 3 -m "ci_postgres or (postgres and not slow and not browser)" tests/service
 
-test-all: .venv/dev.stamp
+test-all: .venv/dev.stamp test-provider
 	$(ON_SQLITE) $(BIN)/pytest -q -n 3 -m ""
 	$(MAKE) test-postgres
+
+# Installs the OpenID Connect provider that the tests of signing in use. Needs Node.js 18 and npm.
+test-provider: $(PROVIDER)/node_modules/.package-lock.json
 
 lint: .venv/dev.stamp
 	$(BIN)/ruff check .
@@ -75,3 +79,6 @@ $(BIN)/pip:
 .venv/dev.stamp: requirements-dev.lock .venv/runtime.stamp
 	$(BIN)/pip install --quiet -r requirements-dev.lock
 	@touch $@
+
+$(PROVIDER)/node_modules/.package-lock.json: $(PROVIDER)/package-lock.json
+	cd $(PROVIDER) && npm ci --ignore-scripts --no-audit --no-fund

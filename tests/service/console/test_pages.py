@@ -71,6 +71,7 @@ ALLOWED = {
     "POST /console/audit": {"audit"},
 }
 SIGNING = {"GET /console/sign-in", "POST /console/sign-in", "POST /console/sign-out"}
+SIGNING |= {"GET /console/sign-in/start", "GET /console/sign-in/callback"}
 
 
 def test_every_page_admits_exactly_its_scopes_and_every_form_needs_its_token(idle_api, database):
