@@ -57,6 +57,12 @@ def kill_during_a_post(servers, receiver):
     receiver.answer = usual
 
 
+def decision_ids(posts):
+    """This verifies every signature. So many declines may also raise an alert."""
+    events = [post.event for post in posts]
+    return [event["data"]["decision_id"] for event in events if event["type"] != "alert.raised"]
+
+
 def check_delivery(commands, live):
     with receiving() as receiver:
         receiver.answer = at_random(seed=0)
@@ -73,13 +79,14 @@ def check_delivery(commands, live):
             else:
                 kill(servers.pop(0).process)
                 servers.append(commands.serve("--no-trainer"))
-        eventually(lambda: len({post.id for post in receiver.accepted}) == len(reviewed), 180)
+        eventually(lambda: set(decision_ids(receiver.accepted)) == set(reviewed), 180)
 
-    # Reading `event` verifies the signature. Only the retries of one event may follow each other.
-    posted = [post.event["data"]["decision_id"] for post in receiver.posts]
-    assert [decision_id for decision_id, _ in groupby(posted)] == reviewed
-    assert len({(post.id, post.body) for post in receiver.posts}) == len(reviewed)
-    assert len(posted) > len(reviewed) + 5
+    # Only the retries of one event may follow each other.
+    assert [key for key, _ in groupby(decision_ids(receiver.posts))] == reviewed
+    bodies = {post.id: post.body for post in receiver.posts}
+    assert all(post.body == bodies[post.id] for post in receiver.posts)
+    assert len(set(bodies.values())) == len(bodies)
+    assert len(receiver.posts) > len(bodies) + 5, "many had to be sent again"
     assert live.problems() == []
 
 
