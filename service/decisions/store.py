@@ -89,7 +89,6 @@ THEIR_OUTCOMES = select(*lenient_columns(outcomes)).where(
     outcomes.c.decision_id.in_(_IDS), OUTCOME_COUNTS
 )
 IS_REVIEWED = exists().where(_ITS_REVIEWS)
-DAMAGED = "This decision's row is damaged, and cannot be read. Verify the audit log."
 
 Listed = StoredDecision | DamagedDecision
 
@@ -118,7 +117,10 @@ def _decision_or_error(decision_id: str, found: Listed | None) -> StoredDecision
     if found is None:
         return NotFound(notice("no_such_decision", decision_id))
     if isinstance(found, DamagedDecision):
-        return Conflict(DAMAGED)
+        return Conflict(
+            f"The row of this decision on {found.application_id!r} is damaged, and cannot be read. "
+            "Verify the audit log, and compare the row with a backup."
+        )
     return found
 
 

@@ -177,7 +177,8 @@ def _check_and_unsalt(
 ) -> Iterator[str]:
     """Name the rows that were altered before, and then delete the salts of the rows to edit."""
     lists = {row.id: read_digests(span, row) for row in stored}
-    yield from altered_rows(connection, list(lists.values()), keys)
+    for alteration in altered_rows(connection, list(lists.values()), keys):
+        yield alteration.message
     for list_id, (_, digests, salts) in lists.items():
         left = [b"" if row[0] in keys else salt for row, salt in zip(digests, salts, strict=True)]
         if left != salts:

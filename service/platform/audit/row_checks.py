@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from sqlalchemy import Connection, Row
+from sqlalchemy import Connection, Row, select
 
 from service.platform.audit.range_digests import range_is_unchanged
 from service.platform.audit.row_digests import Cover, DigestList, Span, hash_row
@@ -23,10 +23,16 @@ class _RowDigest(NamedTuple):
         return self.fixed, self.erasable
 
 
+class Alteration(NamedTuple):
+    message: str
+    # Of the decision that the row is, or belongs to.
+    decision_id: str | None = None
+
+
 def altered_rows(
     connection: Connection, lists: list[DigestList], keys: Collection[int] | None = None
-) -> Iterator[str]:
-    """A message for each row that differs from its digest, among those with these `keys`.
+) -> Iterator[Alteration]:
+    """One for each row that differs from its digest, among those with these `keys`.
 
     `lists` are a span's first list of digests, and then those of its erasures.
     """
@@ -40,13 +46,14 @@ def altered_rows(
         key = row[key_column]
         recorded = expected.pop(key, None)
         if recorded is None:
-            yield f"{_named(span, key, row)} was added."
+            yield _alteration(span, key, row, "was added")
         elif hash_row(view, row, fixed_columns, recorded.salt) != recorded.hashes:
-            yield f"{_named(span, key, row)} was edited."
+            yield _alteration(span, key, row, "was edited")
         elif key in erased and not view.looks_erased(row):
-            yield f"{_named(span, key, row)} was edited under the name of an erasure."
+            yield _alteration(span, key, row, "was edited under the name of an erasure")
     for key in expected:
-        yield f"{_named(span, key)} was removed, or can no longer be read."
+        remains = _what_is_left(connection, span, key)
+        yield _alteration(span, key, remains, "was removed, or can no longer be read")
 
 
 def _expected_digests(
@@ -96,9 +103,19 @@ def _readable_rows(
                 yield from span.rows(connection, [key])
 
 
-def _named(span: Span, key: int, row: Row | None = None) -> str:
+def _what_is_left(connection: Connection, span: Span, key: int) -> Row | None:
+    """The `decision_id` of a row whose other columns cannot be read."""
+    view = VIEWS[span.view]
+    if "decision_id" not in view.fixed:
+        return None
+    return connection.execute(select(view.table.c.decision_id).where(view.key == key)).first()
+
+
+def _alteration(span: Span, key: int, row: Row | None, what: str) -> Alteration:
     if span.view == "applications":
-        return f"The row of applications with import_id {span.first} and position {key}"
+        place = f"import_id {span.first} and position {key}"
+        return Alteration(f"The row of applications with {place} {what}.")
     name = f"The row of {span.view} with id {key}"
-    decision_id = getattr(row, "decision_id", None)
-    return f"{name} and decision_id {decision_id}" if decision_id else name
+    if decision_id := getattr(row, "decision_id", None):
+        return Alteration(f"{name} and decision_id {decision_id} {what}.", str(decision_id))
+    return Alteration(f"{name} {what}.")

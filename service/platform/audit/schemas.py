@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
-from service.core.fields import Strict, Text, Time
+from service.core.fields import Strict, Text, Time, left_out_if_none
 from service.platform.db.paging import Paging
 
 EventAction = Literal[
@@ -68,6 +68,7 @@ class KeptHead(Strict):
 class Problem(BaseModel):
     event: int | None
     message: str
+    decision_id: str | None = left_out_if_none("If a decision, its review or its outcome changed.")
 
 
 class Verification(BaseModel):

@@ -143,12 +143,13 @@ def _altered_rows(
 ) -> Iterator[Problem]:
     for event, cover in covers:
         if "list" not in cover:
-            messages = altered_range(connection, cover)
+            for message in altered_range(connection, cover):
+                yield Problem(event=event, message=message)
         elif lists := _stored_lists(connection, [cover, *erasures.get(Span.of(cover), [])]):
-            messages = altered_rows(connection, lists)
+            for message, decision_id in altered_rows(connection, lists):
+                yield Problem(event=event, message=message, decision_id=decision_id)
         else:
-            messages = iter([f"The digests of the {rows_of(Span.of(cover))} were altered."])
-        for message in messages:
+            message = f"The digests of the {rows_of(Span.of(cover))} were altered."
             yield Problem(event=event, message=message)
 
 
