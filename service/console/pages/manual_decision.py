@@ -55,10 +55,11 @@ def try_application(
     try:
         with page.database.read() as connection:
             serving = find_serving(connection, model, version, dry_run=True)
-        artefacts = list(page.registry.load_all(serving).values())
-        fields = fields_of(artefacts, may_read)
+        artefacts = page.registry.load_all(serving)
+        with page.database.read() as connection:
+            fields = fields_of(connection, model, artefacts, may_read)
         shown |= {"serving": serving, "named": version, "fields": fields}
-        shown |= {"labels": FORMULAS | artefacts[0].labels}
+        shown |= {"labels": FORMULAS | artefacts[serving.version].labels}
         answer = page.reply(Prediction)
         if page.form:
             _check_is_current(page, fields)
