@@ -96,7 +96,10 @@ REFERRALS = {
         "Claim the oldest referral that nobody else has, and write it as JSON.",
     ),
     "claim": Command("referrals.claim_referral", "Claim this referral, and write it as JSON."),
-    "review": Command("referrals.review", "Settle a referral, or override any other decision."),
+    "review": Command(
+        "referrals.review",
+        "Settle a referral, override a decision, or correct a decline's reasons.",
+    ),
 }
 KEYS = {
     "create": Command(

@@ -201,8 +201,8 @@ def _stored_cells(stored: Listed) -> dict[str, Any]:
         cells |= {
             "reviewed_by": last.created_by,
             "reviewed_at": last.created_at.isoformat(),
-            "review_note": last.note,
-            "review_reasons": " ".join(last.reasons or ()),
+            "review_note": stored.review_note,
+            "review_reasons": " ".join(stored.review_reasons),
         }
     if ended := stored.outcome:
         cells |= ended.model_dump(include={"outcome", "outcome_at", "realised_profit"})

@@ -10,12 +10,13 @@ from string import Template
 from sqlalchemy import Connection
 
 from service.core.errors import Conflict, InvalidInput
-from service.decisions.reasons import term_in_words
+from service.decisions.reasons import not_provided, term_in_words
 from service.decisions.replies import Reason
 from service.decisions.restrictions import OUT_OF_RANGE
 from service.decisions.rule_reasons import TERMS
 from service.decisions.schemas import StoredDecision
 from service.decisions.store import get_decision
+from service.models.principal_reasons import MAX_REASONS
 from service.models.registry import Registry
 from service.models.versions import stored_record
 from service.platform.db.engine import Database
@@ -91,7 +92,8 @@ def write_letter(database: Database, template: Template, decision_id: str) -> st
         unfit = unfit_reasons(connection, stored)
     if obstacle := why_no_letter(stored, unfit):
         raise Conflict(obstacle)
-    decided_at = stored.reviews[-1].created_at if stored.reviews else stored.created_at
+    # A correction of the reasons does not move the date.
+    decided_at = stored.standing_reviews[0].created_at if stored.reviews else stored.created_at
     reasons = _numbered(_standing_reasons(stored, unfit))
     offers = _offers_in_words(database, stored)
     if offers and "offers" not in template.get_identifiers():
@@ -133,15 +135,26 @@ def _offers_in_words(database: Database, stored: StoredDecision) -> str:
 
 def unfit_reasons(connection: Connection, stored: StoredDecision) -> list[Reason]:
     """Those of the decision's reasons that tell an applicant nothing of why they were declined."""
-    policy = stored_record(connection, stored.model, stored.version)["policy"]
-    rules = policy.get("rules") or []
+    record = stored_record(connection, stored.model, stored.version)
+    rules = record["policy"].get("rules") or []
+    labels = record["options"].get("labels") or {}
     codes = set()
     if stored.decision == "refer":
         codes |= PROCEDURAL_CODES | {rule["name"] for rule in rules}
     if stored.reading < READING_WITH_TRUE_REASONS:
         # Earlier releases blamed "the lender's policy", and named a rule that had no text.
         codes |= {"policy"} | {rule["name"] for rule in rules if not rule.get("reason")}
-    return [reason for reason in stored.reasons if reason.code in codes]
+    # An input that was not provided is a reason to decline, even if a rule only referred for it.
+    return [
+        reason
+        for reason in stored.reasons
+        if reason.code in codes and reason.text != not_provided(labels, reason.feature)
+    ]
+
+
+def reasons_to_edit(stored: StoredDecision, unfit: list[Reason]) -> list[str]:
+    """What a reviewer starts from, in order to decline or to correct a decline's reasons."""
+    return list(map(_on_one_line, _without_unfit(_given_reasons(stored), unfit)))[:MAX_REASONS]
 
 
 def why_no_letter(stored: StoredDecision, unfit: list[Reason]) -> str | None:
@@ -162,14 +175,21 @@ def why_no_letter(stored: StoredDecision, unfit: list[Reason]) -> str | None:
 
 
 def _standing_reasons(stored: StoredDecision, unfit: list[Reason]) -> list[str]:
-    """The last review's, or else the decision's. An earlier release's review has none."""
-    of_review = stored.reviews[-1].reasons if stored.reviews else None
-    texts = list(dict.fromkeys(of_review or [reason.text for reason in stored.reasons]))
-    # A review keeps only the texts of the reasons that it inherits.
-    unfit_texts = {reason.text for reason in unfit}
-    fit = [text for text in texts if text not in unfit_texts]
+    texts = _given_reasons(stored)
+    fit = _without_unfit(texts, unfit)
     # A decline's unfit reason was a cause, so the others alone would mislead.
     return fit if stored.decision == "refer" or fit == texts else []
+
+
+def _given_reasons(stored: StoredDecision) -> list[str]:
+    """A reviewer's, or else the decision's. An earlier release's review may have none."""
+    return list(dict.fromkeys(stored.review_reasons or [reason.text for reason in stored.reasons]))
+
+
+def _without_unfit(texts: list[str], unfit: list[Reason]) -> list[str]:
+    """By text, since a review keeps only the texts of the reasons that it inherits."""
+    unfit_texts = {reason.text for reason in unfit}
+    return [text for text in texts if text not in unfit_texts]
 
 
 def _on_one_line(text: str) -> str:

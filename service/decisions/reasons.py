@@ -54,6 +54,10 @@ def term_in_words(labels: Mapping[str, str], name: str, value: Value, unit: str 
     return f"{_label(labels, name)}: {shown}"
 
 
+def not_provided(labels: Mapping[str, str], name: str) -> str:
+    return f"{_label(labels, name)} was not provided."
+
+
 def value_reason(artefact: Artefact, name: str, value: Value, words: str, code: str) -> GivenReason:
     """Such as "Income (900) is too low." A missing or a special value has words of its own."""
     label = feature_label(artefact, name)
@@ -61,7 +65,7 @@ def value_reason(artefact: Artefact, name: str, value: Value, words: str, code: 
     if value is None and name in artefact.derived:
         text = f"{label} could not be worked out from the application."
     elif value is None:
-        text = f"{label} was not provided."
+        text = not_provided(artefact.labels, name)
     elif not isinstance(value, str) and _is_special(artefact, name, value):
         text = f"{label}: {artefact.special_values[name][value].removesuffix('.')}."
     else:

@@ -65,6 +65,5 @@ def _with_reasons(request: ReviewRequest, stored: StoredDecision) -> ReviewReque
     """A decline without reasons of its own takes the last review's, or else the decision's."""
     if request.decision != "decline" or request.reasons:
         return request
-    of_review = stored.reviews[-1].reasons if stored.reviews else None
-    reasons = of_review or [reason.text for reason in stored.reasons]
+    reasons = stored.review_reasons or [reason.text for reason in stored.reasons]
     return request.model_copy(update={"reasons": reasons or None})

@@ -202,7 +202,7 @@ def review_decision(
     body: ReviewRequest,
     request: Request,
 ) -> StoredDecision:
-    """Settle a referral, or override a decision. The record keeps both."""
+    """Settle a referral, override a decision, or correct a decline's reasons. All are kept."""
     change = partial(reviews.review, context, decision_id=decision_id, request=body)
     idempotency = idempotency_header(request, context)
     key = idempotency and idempotency.key_for(body)

@@ -2,6 +2,7 @@
 
 import operator
 from datetime import datetime
+from itertools import takewhile
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, Field, StrictBool, model_validator
@@ -105,6 +106,26 @@ class StoredDecision(Decision):
     outcome: Outcome | None = Field(description="The latest report of how the loan ended.")
     erased: bool = Field(False, description="Its id, inputs, reasons and notes are gone.")
     replayable: bool = Field(True, description="False if it is erased, or its version is retired.")
+
+    @property
+    def standing_reviews(self) -> list[Review]:
+        """The review that made the final decision, and those that have since confirmed it."""
+        agreeing = takewhile(
+            lambda review: review.decision == self.final_decision, reversed(self.reviews)
+        )
+        return list(agreeing)[::-1]
+
+    @property
+    def review_reasons(self) -> list[str]:
+        """The latest that stand. An earlier release let a second decline leave them out."""
+        given = [review.reasons for review in self.standing_reviews if review.reasons]
+        return given[-1] if given else []
+
+    @property
+    def review_note(self) -> str | None:
+        """The latest that stands, since a review that only corrects the reasons needs none."""
+        given = [review.note for review in self.standing_reviews if review.note]
+        return given[-1] if given else None
 
 
 class DamagedDecision(BaseModel):

@@ -151,7 +151,7 @@ def _decision_page(
         claim=claim,
         claimant=as_claimant(page).caller.name,
         why_no_letter=letters.why_no_letter(stored, unfit),
-        unfit_reasons=unfit,
+        reasons_to_edit=letters.reasons_to_edit(stored, unfit),
         others=other_decisions(page, stored.application_id, decision_id),
         replay=replay(page.database, page.registry, decision_id) if again else None,
     )

@@ -161,6 +161,8 @@ def test_referrals_are_claimed_and_settled_from_the_command_line(live, database,
     run(other, "review", second, "decline", "--reason", "Debts", "--reason", "Income")
     [review] = expect(live.client.get(f"/decisions/{second}", headers=desk))["reviews"]
     assert (review["reasons"], review["created_by"]) == (["Debts", "Income"], "other")
+    run(other, "review", second, "decline", "--reason", "High debts")
+    assert "1. High debts\n\n" in commands.run("letter", second).stdout
     [waiting] = (line.split("\t") for line in run(auditor, "list").stdout.splitlines())
     assert (*waiting[:2], waiting[-1]) == (first, r"'a\x1b'", "claimed by desk")
     assert "by 'other': decline" in run(desk, "review", second, "approve").stderr
@@ -229,6 +231,7 @@ def test_a_workbook_has_true_numbers_and_times(live):
     assert row["review_note"] == reviewed["reviews"][0]["note"].replace("\r\n", "\n")
     inputs = [row[f"input.{name}"] for name in ("amount", "income", "purpose")]
     assert inputs == [12000.5, "048000", "12"]
+    assert isinstance(row["reviewed_at"], datetime)
     assert row["outcome_at"] == datetime.fromisoformat(today)
     decided = datetime.fromisoformat(reviewed["created_at"])
     assert abs(row["created_at"].replace(tzinfo=UTC) - decided) <= timedelta(milliseconds=1)
@@ -261,3 +264,19 @@ def test_a_spreadsheet_shows_the_export_as_it_was_stored(live, tmp_path):
     plain = list(csv.DictReader(io.StringIO(live.client.get("/console/decisions/export").text)))
     assert [row["application_id"] for row in plain[:6]] == [*IDS[:5], "'=1+1"]
     assert plain[0]["input.amount"] == "12000"
+
+
+@pytest.mark.postgres
+@pytest.mark.parametrize(
+    ("edit", "status"),
+    [("score = 7", 200), ("reply = '{}'", 409), ("created_at = '0001-01-01 BC'", 409)],
+)
+def test_the_audit_links_a_damaged_decision_to_itself(live, database, edit, status):
+    _, damaged = live.decide(approvable("whole"), approvable("A-7"))
+    assert live.problems() == []
+    change(database, f"UPDATE decisions SET {edit} WHERE application_id = 'A-7'")
+    [problem] = live.get("/audit/verify")["problems"]
+    assert problem["decision_id"] == damaged["decision_id"]
+    path = f"/console/decisions/{damaged['decision_id']}"
+    assert f'<li><a href="{path}">' in send(live.client, "/console/audit").text
+    assert "A-7" in text(live.client.get(path), status)

@@ -1,5 +1,7 @@
 """The notice to a declined applicant."""
 
+import csv
+import io
 from datetime import datetime
 
 import pytest
@@ -8,9 +10,9 @@ from sqlalchemy import select, update
 from service.core.errors import InvalidInput
 from service.decisions.earlier_reasons import BY_POLICY
 from service.decisions.letters import load_letter_template
-from service.platform.db.tables import decisions, now
+from service.platform.db.tables import decisions, now, reviews
 from service.settings import Settings
-from tests.service.console.support import MARKUP, text
+from tests.service.console.support import MARKUP, filled_in, send, text
 from tests.service.support import approvable, bearer, change, declinable, expect, refusal, rule
 
 
@@ -55,6 +57,68 @@ def test_a_decline_has_a_letter_with_the_reasons_that_stand(live, database):
     assert "\n1. No payslip\n\n" in reviewed
     assert f"{now():%Y-%m-%d}" in reviewed
     assert "For the record" not in reviewed
+
+
+def exported(api):
+    [row] = csv.DictReader(io.StringIO(api.client.get("/decisions.csv").text))
+    return row["review_reasons"], row["review_note"]
+
+
+def review_form(api, decision):
+    return filled_in(api.client.get(f"/console/decisions/{decision['decision_id']}"))
+
+
+@pytest.mark.postgres
+def test_a_typo_in_the_reasons_is_corrected_and_the_log_keeps_both(live, database):
+    [decision] = live.decide(approvable("a"))
+    expect(live.post_review(decision, "decline", "Forged", reasons=["No paysilp", "Debts"]))
+    form = review_form(live, decision)
+    assert form["reasons"] == "No paysilp\nDebts"
+    form |= {"reasons": "No payslip\nDebts", "decision": "decline"}
+    text(send(live.client, f"/console/decisions/{decision['decision_id']}", **form))
+    assert exported(live) == ("No payslip Debts", "Forged")
+    kept = live.get(f"/decisions/{decision['decision_id']}")["reviews"]
+    assert [review["reasons"][0] for review in kept] == ["No paysilp", "No payslip"]
+    assert len(live.everything("/audit", action="decision.reviewed")) == 2
+    assert live.problems() == []
+
+    change(
+        database, update(reviews).filter_by(note="Forged").values(created_at=datetime(2025, 3, 4))
+    )
+    letter = get_letter(live, decision).text
+    assert "\n1. No payslip\n2. Debts\n" in letter
+    assert "Date of the decision: 2025-03-04" in letter
+
+
+def test_a_second_decline_keeps_the_reasons_until_an_approval_ends_them(live, database):
+    [decision] = live.decide(declinable("a"))
+    expect(live.post_review(decision, "decline", reasons=["No payslip"]))
+    expect(live.post_review(decision, "decline", "Checked"))
+    assert exported(live) == ("No payslip", "Checked")
+    # As an earlier release stored the second one.
+    change(database, update(reviews).filter_by(note="Checked").values(reasons=None))
+    assert exported(live) == ("No payslip", "Checked")
+    assert "\n1. No payslip\n\n" in get_letter(live, decision).text
+    expect(live.post_review(decision, "approve"))
+    assert exported(live) == ("", "")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("code", ["income", "no_income"])
+def test_a_missing_input_is_a_prefilled_reason_also_if_a_rule_referred_it(trained, database, code):
+    trained.revise(policy={"rules": [rule("no_income", "missing(income)", "refer")]})
+    application = approvable("a")
+    application["features"]["income"] = None
+    [referred] = trained.decide(application, version=2)
+    [reason] = (reason for reason in referred["reasons"] if reason["feature"] == "income")
+    with database.read() as connection:
+        reply = connection.scalar(select(decisions.c.reply))
+    change(database, update(decisions).values(reply=reply | {"reasons": [reason | {"code": code}]}))
+    form = review_form(trained, referred)
+    assert form["reasons"] == "Income was not provided."
+    path = f"/console/decisions/{referred['decision_id']}"
+    text(send(trained.client, path, **form, decision="decline"))
+    assert "\n1. Income was not provided.\n" in get_letter(trained, referred).text
 
 
 def test_only_a_decline_that_stands_has_a_letter(live):
