@@ -1,4 +1,7 @@
-"""Checking the digests that earlier releases wrote: one for a whole range of rows."""
+"""Checking the digests that earlier releases wrote: one for a whole range of rows.
+
+The hashed text is each row as a compact JSON array, followed by a comma.
+"""
 
 import hashlib
 import json
@@ -23,6 +26,7 @@ def range_is_unchanged(connection: Connection, cover: Cover) -> bool:
     if digest_range(connection, *rows) == cover:
         return True
     # Rounded floats were hashed on a server that was set to print them so.
+    # An edit beyond the 15th digit can therefore go unseen there.
     may_be_rounded = connection.dialect.name == "postgresql"
     return may_be_rounded and digest_range(connection, *rows, rounded=True) == cover
 

@@ -2,6 +2,9 @@
 
 An audit event lists `covers`. Each holds the hash of one stored list of digests. A row's erasable
 columns are hashed with a random salt. Once that salt is gone, the digest tells nothing of them.
+
+A list is MessagePack. For each row it holds the key and two SHA-256 digests, each of a MessagePack
+array: the fixed columns, and then the salt followed by the erasable columns.
 """
 
 import math

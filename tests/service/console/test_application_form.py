@@ -30,7 +30,10 @@ def test_special_values_and_the_levels_that_only_a_rule_reads_are_offered(api, d
     loans[0]["features"]["region"] = "one applicant's farm"
     loans[1]["features"]["region"] = "island"
     api.store(loans)
-    rules = [rule("remote", "region == 'island'"), rule("boats", "purpose == 'car' and amount < 19")]
+    rules = [
+        rule("remote", "region == 'island'"),
+        rule("boats", "purpose == 'car' and amount < 19"),
+    ]
     special = {"months_since_arrears": MEANINGS}
     api.train(exclude=["region"], special_values=special, policy={"rules": rules})
 

@@ -52,9 +52,8 @@ EDITS = {
     "UPDATE outcomes SET outcome = 'good'": "outcomes with id 1 and",
     "UPDATE api_keys SET revoked_at = NULL": "revocations with id 1 was removed",
     """UPDATE api_keys SET scopes = '["approve"]' WHERE name = 'old'""": "keys with id 1 was",
-    "INSERT INTO api_keys SELECT 9, 'x', 'x', scopes, created_at, NULL FROM api_keys LIMIT 1": (
-        "does not know 1 of the keys"
-    ),
+    "INSERT INTO api_keys (id, name, sha256, scopes, created_at) "
+    "SELECT 9, 'x', 'x', scopes, created_at FROM api_keys LIMIT 1": ("does not know 1 of the keys"),
     "INSERT INTO reviews (id, decision_id, created_at, created_by, decision) "
     "SELECT 9, decision_id, created_at, 'x', 'decline' FROM reviews": (
         "does not know 1 of the reviews"
