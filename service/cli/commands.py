@@ -122,7 +122,7 @@ AUDIT = {
 }
 EVENTS = {
     "status": Command(
-        "events.status", "Show how many events wait, and why. It exits with 1 if they are stuck."
+        "events.status", "Show how many events wait, and why. It exits with 1 if they are late."
     ),
     "skip": Command("events.skip", "Give up on the oldest waiting event, so that the rest go on."),
     "reset": Command(

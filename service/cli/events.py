@@ -18,12 +18,9 @@ def status() -> None:
     typer.echo(f"Events waiting: {backlog.waiting:,}")
     if oldest := backlog.oldest:
         typer.echo(f"Oldest: event {oldest.id}, {TYPES[oldest.action]}, of {oldest.created_at}")
-    if backlog.last_failure:
-        typer.echo(f"Its last post: {backlog.last_failure}")
-    elif backlog.is_stuck:
-        typer.echo("Nothing is sending it. Is `cssvm serve` running with CSSVM_WEBHOOK_URL?")
     typer.echo(f"Failed posts so far: {backlog.failures:,}")
-    if backlog.is_stuck:
+    if backlog.problem:
+        typer.echo(backlog.problem)
         raise typer.Exit(1)
 
 

@@ -76,9 +76,12 @@ def hang(handler):
 class Receiver(ThreadingHTTPServer):
     """Set `answer` to a function like those above."""
 
-    def __init__(self):
+    def __init__(self, tls):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.url = f"http://127.0.0.1:{self.server_port}/events"
+        if tls:
+            self.socket = tls.wrap_socket(self.socket, server_side=True)
+        scheme = "https" if tls else "http"
+        self.url = f"{scheme}://127.0.0.1:{self.server_port}/events"
         self.environment = {"CSSVM_WEBHOOK_URL": self.url, "CSSVM_WEBHOOK_SECRET": SECRET}
         self.answer = accept
         self.posts = []
@@ -92,8 +95,9 @@ class Receiver(ThreadingHTTPServer):
 
 
 @contextmanager
-def receiving():
-    with Receiver() as receiver, in_background("receiver", lambda _: receiver.serve_forever(0.02)):
+def receiving(tls=None):
+    receiver = Receiver(tls)
+    with receiver, in_background("receiver", lambda _: receiver.serve_forever(0.02)):
         try:
             yield receiver
         finally:

@@ -76,7 +76,7 @@ def test_a_line_in_the_table_of_kernels_is_all_that_the_service_needs():
     [
         ("--help", {"sqlalchemy", "pydantic", "numpy"}),
         ("models --help", {"sqlalchemy", "numpy"}),
-        ("models list", {"alembic", "polars", "fastapi", "jinja2", "sklearn"}),
+        ("models list", {"alembic", "polars", "fastapi", "httpx2", "jinja2", "sklearn"}),
         ("predict one.csv", {"alembic", "chardet", "clevercsv", "fastapi", "jinja2", "sklearn"}),
     ],
 )

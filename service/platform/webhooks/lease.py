@@ -10,14 +10,12 @@ from sqlalchemy import Row, Update, update
 from service.core.fields import new_id
 from service.platform.db.engine import Database
 from service.platform.db.tables import now, webhook_cursor
-from service.platform.webhooks.outbox import NO_FAILURE, NO_LEASE
+from service.platform.webhooks.outbox import NO_FAILURE, NO_LEASE, is_leased
 
 # Short, since events wait this long for a sender that was killed. A slow post keeps renewing it.
 LEASE = timedelta(seconds=5)
 FIRST_BACKOFF_SECONDS = 0.5
 LONGEST_BACKOFF_SECONDS = 60
-
-CURSOR = webhook_cursor.c
 
 
 class LeaseLost(Exception):
@@ -26,7 +24,8 @@ class LeaseLost(Exception):
 
 def is_free(cursor: Row) -> bool:
     """Whether no process is sending, and any backoff is over."""
-    return all(end is None or end <= now() for end in (cursor.lease_ends_at, cursor.retry_at))
+    is_backing_off = cursor.retry_at is not None and cursor.retry_at > now()
+    return not (is_leased(cursor) or is_backing_off)
 
 
 def backoff(attempts: int) -> timedelta:
@@ -62,7 +61,7 @@ class Lease:
         """This also releases the lease. The backoff holds for every process."""
         self._attempts += 1
         self._update(
-            failures=CURSOR.failures + 1,
+            failures=webhook_cursor.c.failures + 1,
             attempts=self._attempts,
             last_failure=cause,
             retry_at=now() + backoff(self._attempts),

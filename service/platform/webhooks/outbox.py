@@ -31,6 +31,7 @@ class Backlog(NamedTuple):
     failures: int = 0
     # Why the oldest event's last post failed.
     last_failure: str | None = None
+    is_being_sent: bool = False
 
     @property
     def age(self) -> timedelta:
@@ -40,8 +41,13 @@ class Backlog(NamedTuple):
         return now() - datetime.fromisoformat(self.oldest.created_at)
 
     @property
-    def is_stuck(self) -> bool:
-        return self.last_failure is not None or self.age > LATE
+    def problem(self) -> str | None:
+        """Why events are late, if they are."""
+        if self.last_failure or self.age <= LATE:
+            return self.last_failure
+        if self.is_being_sent:
+            return "They are being sent now."
+        return "No server is sending them. Does one run with CSSVM_WEBHOOK_URL?"
 
 
 def begin_events(database: Database) -> None:
@@ -80,7 +86,11 @@ def read_backlog(connection: Connection) -> Backlog | None:
         return None
     waiting, oldest_id = count_waiting(connection, cursor.sent_through)
     oldest = get_event(connection, oldest_id) if oldest_id else None
-    return Backlog(waiting, oldest, cursor.failures, cursor.last_failure)
+    return Backlog(waiting, oldest, cursor.failures, cursor.last_failure, is_leased(cursor))
+
+
+def is_leased(cursor: Row) -> bool:
+    return cursor.lease_ends_at is not None and cursor.lease_ends_at > now()
 
 
 def skip_event(context: Context, event_id: int) -> None:

@@ -1,6 +1,8 @@
 """Events reach a webhook: what they say, in which order, and whatever the receiver does."""
 
 import logging
+import ssl
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
@@ -183,7 +185,7 @@ def test_a_slow_answer_keeps_the_lease_and_locks_nothing(database, receiver, mon
         end_job(database)
         eventually(lambda: receiver.posts)
         time.sleep(1.5)
-        change(database, update(tables.webhook_cursor).values(failures=0))
+        change(database, update(tables.webhook_cursor).values(failures=0))  # waits for no lock
         end_job(database)
         assert len(receiver.posts) == 1
 
@@ -285,6 +287,37 @@ def test_a_dead_receiver_shows_in_the_metrics_and_the_console_of_any_process(liv
     assert "The receiver cannot be reached." in page
 
 
+def test_late_events_say_whether_any_server_sends_them(database, receiver, monkeypatch):
+    outbox.begin_events(database)
+    end_job(database)
+    assert backlog(database).problem is None
+    monkeypatch.setattr(outbox, "LATE", timedelta(0))
+    assert "No server is sending" in backlog(database).problem
+    receiver.answer = hang
+    with sending(database, receiver.url):
+        eventually(lambda: receiver.posts)
+        assert "being sent" in backlog(database).problem
+
+
+@pytest.mark.slow
+def test_https_needs_a_trusted_certificate(database, tmp_path, monkeypatch):
+    certificate = tmp_path / "certificate.pem"
+    key = tmp_path / "key.pem"
+    request = ["openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes"]
+    names = ["-subj", "/CN=receiver", "-addext", "subjectAltName=IP:127.0.0.1"]
+    files = ["-out", certificate, "-keyout", key]
+    subprocess.run([*request, *names, *files], check=True)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(certificate, key)
+    with receiving(tls) as receiver:
+        with sending(database, receiver.url):
+            job_id = end_job(database)
+            assert failure(database) == "The receiver's certificate is not trusted."
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate))
+        with sending(database, receiver.url):
+            assert job_ids(receiver.events(1)) == [job_id]
+
+
 def test_credentials_in_the_url_are_sent_and_never_shown(idle_api, database, receiver, caplog):
     caplog.set_level(logging.INFO)
     receiver.answer = lambda handler: handler.wfile.write(f"{handler.path}\r\n\r\n".encode())
@@ -364,5 +397,4 @@ def test_a_server_sends_what_a_command_did_before_it_started(live, commands, rec
     commands.run("referrals", "review", decision["decision_id"], "approve")
     commands.environment |= receiver.environment
     commands.serve("--no-trainer")
-    [reviewed] = receiver.events(1)
-    assert reviewed["data"]["decision_id"] == decision["decision_id"]
+    assert receiver.events(1)[0]["data"]["decision_id"] == decision["decision_id"]
