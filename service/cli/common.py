@@ -9,7 +9,7 @@ from typing import Annotated, TextIO
 import typer
 from sqlalchemy import inspect
 
-from service.core.callers import COMMAND_LINE, Caller, Scope
+from service.core.callers import BY_TOKEN, COMMAND_LINE, Caller, Scope
 from service.core.errors import Forbidden, InvalidInput, Unauthenticated
 from service.core.fields import MAX_INTEGER, checked_name
 from service.core.notices import Notice, Wording
@@ -85,9 +85,9 @@ def as_key_holder(database: Database, *scopes: Scope) -> Context:
     )
     if found.may(*scopes):
         return Context(database, found, settings)
-    if found.key_name:
-        raise Forbidden(f"The key in CSSVM_KEY needs the scope {' or '.join(scopes)} for this.")
-    raise Forbidden(f"The token in CSSVM_KEY needs {found.wording_of(*scopes)} for this.")
+    if found.key_name == BY_TOKEN:
+        raise Forbidden(f"The token in CSSVM_KEY needs {found.wording_of(*scopes)} for this.")
+    raise Forbidden(f"The key in CSSVM_KEY needs the scope {' or '.join(scopes)} for this.")
 
 
 def _token_holder(database: Database, settings: Settings, credential: str) -> Caller | None:

@@ -6,6 +6,8 @@ from enum import StrEnum
 
 # As OpenID Connect limits a subject.
 MAX_PERSON_LENGTH = 255
+# In place of a key's name, for somebody whom the identity provider vouches for.
+BY_TOKEN = "(token)"
 
 
 class Scope(StrEnum):
@@ -35,7 +37,7 @@ class Caller:
     # The person, whom records and claims name: a key's owner, or the subject of a token.
     name: str
     scopes: frozenset[Scope] = frozenset()
-    # The API key that they used, if any.
+    # The API key that they used, or `BY_TOKEN`.
     key_name: str | None = None
 
     def may(self, *scopes: str) -> bool:
@@ -48,7 +50,9 @@ class Caller:
     @property
     def credential(self) -> str:
         """Whose retries a request is among. Two systems do not share them through one owner."""
-        return self.key_name or (f"(token) {self.name}" if self.is_identified else self.name)
+        if self.key_name == BY_TOKEN:
+            return f"{BY_TOKEN} {self.name}"
+        return self.key_name or self.name
 
     @property
     def key_to_record(self) -> str | None:
@@ -57,7 +61,7 @@ class Caller:
 
     def wording_of(self, *scopes: str) -> str:
         """What this caller would need for one of the scopes, for a refusal."""
-        if self.is_identified and not self.key_name:
+        if self.key_name == BY_TOKEN:
             return f"the role {' or '.join(Scope(scope).role for scope in scopes)}"
         return f"a key with the scope {' or '.join(scopes)}"
 

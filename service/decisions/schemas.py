@@ -88,7 +88,9 @@ class StoredDecision(Decision):
     version: int
     created_at: datetime
     created_by: str
-    key_name: str | None = left_out_if_none("The key that asked, if not named as its owner is.")
+    key_name: str | None = left_out_if_none(
+        "The key that asked, or `(token)`, unless that is `created_by`."
+    )
     application: dict[str, Any] = Field(description="The application as it was received.")
     reading: int = Field(
         1,

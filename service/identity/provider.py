@@ -98,7 +98,7 @@ class Provider:
             metadata = client.load_server_metadata()
             _check_endpoints(metadata)
             keys = _usable_keys(client.fetch_jwk_set(force=True))
-        except (*PROVIDER_ERRORS, OSError) as error:
+        except Exception as error:  # whatever it sends, the next refresh must still happen
             self.is_up = False
             self._failures += 1
             cause = f"{type(error).__name__}: {error}"

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, delete, insert, select
 
-from service.core.callers import ANONYMOUS, Caller, Scope
+from service.core.callers import ANONYMOUS, BY_TOKEN, Caller, Scope
 from service.core.errors import Unauthenticated
 from service.identity.keys import NO_KEYS, caller_of, is_open, sha256_of
 from service.platform.db.tables import api_keys, now, sessions
@@ -63,5 +63,5 @@ def signed_in(connection: Connection, token: str, settings: Settings) -> Caller 
     if session and session.key_name:
         return caller_of(connection, api_keys.c.name == session.key_name)
     if session and settings.oidc_client_id:
-        return Caller(session.person, frozenset(map(Scope, session.scopes)))
+        return Caller(session.person, frozenset(map(Scope, session.scopes)), BY_TOKEN)
     return ANONYMOUS if is_open(connection, settings) else None

@@ -9,7 +9,7 @@ from joserfc import jws, jwt
 from joserfc.errors import ClaimError, ExpiredTokenError
 from joserfc.jwk import Key
 
-from service.core.callers import Caller, Scope, checked_person
+from service.core.callers import BY_TOKEN, Caller, Scope, checked_person
 from service.core.errors import ServiceError, Unauthenticated, Unavailable
 from service.identity.provider import DOWN, MALFORMED, Provider
 from service.settings import Settings
@@ -98,7 +98,7 @@ def caller_from(sources: Sequence[Mapping[str, Any]], settings: Settings) -> Cal
     """From sets of checked claims. The first that names the person counts, and all their roles."""
     roles = [role for claims in sources for role in _roles(claims, settings.oidc_roles_claim)]
     scopes = frozenset(scope for scope in Scope if scope.role in roles)
-    return Caller(_person(sources, settings.oidc_person_claim), scopes)
+    return Caller(_person(sources, settings.oidc_person_claim), scopes, BY_TOKEN)
 
 
 def find_claim(claims: Any, name: str) -> Any:

@@ -22,7 +22,7 @@ async function sendFile(form, button) {
   // The session may have ended or changed since the form was shown.
   const { response: asked, page: current } = await fetchPage(form.action);
   if (asked.status === 403) return [...current.querySelector("[role=alert]").childNodes];
-  if (current.getElementById("key")) return signInNotice();
+  if (asked.url.includes("/console/sign-in")) return signInNotice();
   form.elements.csrf.value = current.querySelector("[name=csrf]").value;
   const { response, page } = await fetchPage(form.action, { method: "POST", body: new FormData(form, button) });
   if (response.redirected) {

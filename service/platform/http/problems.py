@@ -61,7 +61,7 @@ ERROR_RESPONSES: dict[int | str, dict[str, Any]] = {
     status: {"description": description, "content": {MEDIA_TYPE: {"schema": SCHEMA}}}
     for status, description in (
         ("4XX", "The request is at fault, and nothing was stored."),
-        (503, "The database is unavailable; retry after `Retry-After` seconds."),
+        (503, "The database or identity provider is down; retry after `Retry-After` seconds."),
     )
 }
 

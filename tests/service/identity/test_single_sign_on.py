@@ -5,14 +5,15 @@ from datetime import timedelta
 
 import httpx2
 import pytest
-from sqlalchemy import select, update
+from sqlalchemy import select
 
 from service.platform.db import tables
 from tests.service.console.conftest import new_page
 from tests.service.console.support import press, send, text
+from tests.service.console.test_browser_slips import end_sessions
 from tests.service.identity.providers import CLIENT_SECRET, RealProvider, as_bearer
 from tests.service.processes import free_port
-from tests.service.support import applicant, bearer, book, change, expect, refusal
+from tests.service.support import applicant, as_csv, bearer, book, expect, refusal
 
 __all__ = ["new_page"]
 
@@ -41,6 +42,11 @@ def address_of(server):
 
 def log_in(browser, login_page, user):
     return browser.post(login_page.url, data={"user": user})
+
+
+def log_in_as(page, user):
+    page.get_by_label("User").fill(user)
+    press(page, "Log in")
 
 
 def way_back(browser, login_page, user):
@@ -147,28 +153,55 @@ def test_while_the_provider_is_down_the_console_says_so_and_takes_a_key(browser,
 
 
 @pytest.mark.browser
-@pytest.mark.ci
-def test_staff_sign_in_and_out_in_a_browser(server, provider, new_page, database):
-    def log_in_as(user):
-        page.get_by_label("User").fill(user)
-        press(page, "Log in")
-
-    def end_session():
-        change(database, update(tables.sessions).values(ends_at=tables.now()))
+def test_a_form_and_a_chosen_file_outlast_the_session(
+    server, provider, new_page, database, tmp_path
+):
+    def sign_in_in_another_tab():
+        with page.context.expect_page() as opened:
+            press(page, "Sign in again in another tab")
+        opened.value.get_by_role("button", name="Sign out").wait_for()
 
     provider.start(address_of(server))
     page = new_page(provider=provider.issuer)
+    page.goto("/console/upload?dataset=loans")
+    log_in_as(page, "modeller")
+    (tmp_path / "loans.csv").write_text(as_csv(book()))
+    page.locator("[type=file]").set_input_files(tmp_path / "loans.csv")
+    end_sessions(database)
+    press(page, "Store it")
+    sign_in_in_another_tab()
+    press(page, "Store it")
+    page.get_by_text("applications went").wait_for(timeout=120_000)
+
+    page.goto("/console/train?dataset=loans")
+    end_sessions(database)
+    press(page, "Start training")
+    page.get_by_text("What you typed is kept").wait_for()
+    assert page.get_by_label("API key").count() == 0
+    sign_in_in_another_tab()
+    press(page, "Then send it again")
+    page.get_by_role("heading", name="Send it again").wait_for()
+    press(page, "Send it again")
+    page.get_by_text("by modeller").wait_for()
+
+
+@pytest.mark.browser
+@pytest.mark.ci
+def test_staff_sign_in_and_out_in_a_browser(server, provider, new_page, database):
+    provider.start(address_of(server))
+    page = new_page(provider=provider.issuer)
     page.goto("/console/audit")
-    log_in_as("visitor")
+    log_in_as(page, "visitor")
     page.get_by_text("knows you as visitor, but gives you no role").wait_for()
     assert page.get_by_label("API key").count() == 0
+    page.set_viewport_size({"width": 390, "height": 500})
     press(page, "Sign in with your work account")
-    log_in_as("validator")
+    log_in_as(page, "validator")
     page.wait_for_url("**/console/audit")
     assert "validator" in page.locator("header").inner_text()
 
     # A form leads through the provider and back, which its `form-action` alone would forbid.
-    end_session()
+    end_sessions(database)
     page.get_by_label("By", exact=True).fill("nobody")
     page.keyboard.press("Enter")
     page.wait_for_url("**/console/audit?*created_by=nobody*")

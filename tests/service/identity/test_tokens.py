@@ -164,7 +164,8 @@ def test_decisions_name_the_person_and_a_key_of_that_name_shares_no_retry(
         expect(client.get("/v2/models/default", headers=token))
         client.headers.update(key)
         stored = Api(client).get("/decisions")["items"]
-        assert [decision["created_by"] for decision in stored] == ["lender", "lender"]
+        authors = [(decision["created_by"], decision.get("key_name")) for decision in stored]
+        assert authors == [("lender", "(token)"), ("lender", None)]
 
 
 def test_a_rotation_is_followed_at_once_even_while_the_old_key_keeps_coming(client, publisher):
