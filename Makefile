@@ -1,12 +1,14 @@
 PYTHON ?= python3
 PORT ?= 8000
+BUILDER ?= docker
+COMPOSE ?= docker compose
 BIN := .venv/bin
 PROVIDER := tests/service/identity/provider
 ON_SQLITE = CSSVM_TEST_POSTGRES_URL=
 # The tests create and drop databases of their own on this server.
 ON_POSTGRESQL = CSSVM_TEST_POSTGRES_URL="$${CSSVM_TEST_POSTGRES_URL:-postgresql://postgres@127.0.0.1:5432/postgres}"
 
-.PHONY: demo install test test-provider test-slow test-postgres test-faults test-browser test-install test-ci test-all lint format pin lock
+.PHONY: demo install test test-provider test-slow test-postgres test-faults test-browser test-install test-image test-ci test-all lint format pin lock
 
 demo: .venv/runtime.stamp
 	$(BIN)/cssvm demo --port $(PORT)
@@ -33,13 +35,19 @@ test-browser: .venv/dev.stamp test-provider
 test-install: .venv/dev.stamp
 	$(BIN)/pytest -q -m install tests/test_install.py
 
+# BUILDER may also be podman or buildah. BASE names another base image than the Dockerfile's.
+test-image: .venv/dev.stamp
+	BUILDAH_LAYERS=true $(BUILDER) build $(if $(BASE),--build-arg BASE=$(BASE)) --tag localhost/cssvm-test .
+	$(ON_POSTGRESQL) CSSVM_TEST_BUILDER="$(BUILDER)" CSSVM_TEST_COMPOSE="$(COMPOSE)" \
+		$(BIN)/pytest -q -m image tests/service/image
+
 # The long tests that .ci/run keeps, and then PostgreSQL. They often wait, so three share two cores.
 test-ci: .venv/dev.stamp test-provider
 	$(ON_SQLITE) $(BIN)/pytest -q -n 3 -m ci
 	$(ON_POSTGRESQL) $(BIN)/pytest -q -n 3 -m "ci_postgres or (postgres and not slow and not browser)" tests/service
 
 test-all: .venv/dev.stamp test-provider
-	$(ON_SQLITE) $(BIN)/pytest -q -n 3 -m ""
+	$(ON_SQLITE) $(BIN)/pytest -q -n 3 -m "not image"
 	$(MAKE) test-postgres
 
 # Installs the OpenID Connect provider that the tests of signing in use. Needs Node.js 18 and npm.

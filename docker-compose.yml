@@ -11,6 +11,13 @@ x-cssvm: &cssvm
     CSSVM_RETAIN_MONTHS: ${CSSVM_RETAIN_MONTHS:-0}
     # Only `api` sends events. With the URL, the others' events count even before it starts.
     CSSVM_WEBHOOK_URL: ${CSSVM_WEBHOOK_URL:-}
+    # A name without a value is passed on only if it is set.
+    CSSVM_SEAL_SECONDS:
+    CSSVM_DATABASE_SECONDS:
+    CSSVM_READ_SECONDS:
+    CSSVM_WRITE_SECONDS:
+    CSSVM_REQUEST_MEGABYTES:
+    CSSVM_REQUEST_SECONDS:
 
 services:
   db:
@@ -115,7 +122,7 @@ services:
     build: .
     init: true
     restart: unless-stopped
-    entrypoint: [dask]
+    entrypoint: [with-compiled-solver, dask]
     command: [scheduler, --no-dashboard]
 
   searcher:

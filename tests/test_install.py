@@ -69,8 +69,8 @@ def test_the_lowest_declared_versions_train_and_serve(tmp_path):
 @pytest.mark.install
 def test_the_images_python_and_versions_train_and_serve_with_nothing_deprecated(tmp_path):
     image = (ROOT / "Dockerfile").read_text()
-    [python] = re.findall(r"FROM python:([\d.]+)", image)
-    [lock] = re.findall(r"-r (\S+)", image)
+    [python] = re.findall(r"BASE=python:([\d.]+)", image)
+    [lock] = re.findall(r"COPY (\S+\.lock)", image)
     programs = install_with_uv(python, ["--requirements", ROOT / lock], tmp_path)
     check_service(programs, tmp_path, PYTHONWARNINGS="error::FutureWarning")
 

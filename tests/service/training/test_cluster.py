@@ -44,7 +44,7 @@ class Cluster:
 
     def _start(self, service, *arguments):
         entrypoint, command = (COMPOSE_SERVICES[service][key] for key in ("entrypoint", "command"))
-        program = [sys.executable, "-m", *entrypoint]
+        program = [sys.executable, "-m", entrypoint[-1]]
         return self.commands.start(*command, *LOOPBACK, *arguments, program=program)
 
 
