@@ -10,6 +10,7 @@ from service.data.catalog import list_datasets
 from service.platform.db.engine import Database
 from service.platform.db.paging import Paging
 from service.platform.migrate import migrate
+from tests.project import examples
 from tests.service.faults.cluster import in_ci_on
 from tests.service.processes import kill
 from tests.service.support import (
@@ -51,15 +52,9 @@ def test_an_erasure_that_is_killed_leaves_a_valid_log_and_can_be_repeated(server
 @pytest.mark.parametrize("url", ["postgresql"], indirect=True)
 def test_the_role_that_serves_cannot_erase_and_says_so(server, commands, database, url):
     role = make_url(url).database
-    for statement in (
-        f"CREATE ROLE {role} LOGIN",
-        f"GRANT ALL ON ALL TABLES IN SCHEMA public TO {role}",
-        f"GRANT ALL ON ALL SEQUENCES IN SCHEMA public TO {role}",
-        "REVOKE UPDATE, DELETE, TRUNCATE ON audit_events, decisions, reviews, outcomes, versions, "
-        f"activations, challenges FROM {role}",
-        f"REVOKE UPDATE ON digest_lists FROM {role}",
-    ):
-        change(database, statement)
+    [documented] = examples("how-to/deploy", "sql")
+    change(database, f"CREATE ROLE {role} LOGIN")
+    change(database, documented.replace("serving_role", role))
     commands.environment["CSSVM_DATABASE_URL"] = str(make_url(url).set(username=role))
     limited = commands.serve("--no-trainer")
     limited.decide(applicant() | {"application_id": "a"})
