@@ -54,9 +54,10 @@ def whole_queue(connection: Connection) -> Iterator[QueueEntry]:
     names = decisions.c["decision_id", "application_id", "model"]
     query = select(*names, lenient(decisions.c.created_at), LOAN_TERMS, APPLICATION)
     query = query.where(IS_WAITING).order_by(decisions.c.id).execution_options(yield_per=1000)
-    for decision_id, key, model, created_at, terms, application in connection.execute(query):
-        is_readable = terms is not None and application is not None
-        yield QueueEntry(decision_id, key, model, created_at if is_readable else None)
+    for row in connection.execute(query):
+        is_readable = row.reply is not None and row.application is not None
+        created_at = row.created_at if is_readable else None
+        yield QueueEntry(row.decision_id, row.application_id, row.model, created_at)
 
 
 def count_waiting(connection: Connection) -> int:

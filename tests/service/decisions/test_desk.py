@@ -267,10 +267,7 @@ def test_a_spreadsheet_shows_the_export_as_it_was_stored(live, tmp_path):
 
 
 @pytest.mark.postgres
-@pytest.mark.parametrize(
-    ("edit", "status"),
-    [("score = 7", 200), ("reply = '{}'", 409), ("created_at = '0001-01-01 BC'", 409)],
-)
+@pytest.mark.parametrize(("edit", "status"), [("score = 7", 200), ("reply = '{}'", 409)])
 def test_the_audit_links_a_damaged_decision_to_itself(live, database, edit, status):
     _, damaged = live.decide(approvable("whole"), approvable("A-7"))
     assert live.problems() == []
@@ -280,3 +277,12 @@ def test_the_audit_links_a_damaged_decision_to_itself(live, database, edit, stat
     path = f"/console/decisions/{damaged['decision_id']}"
     assert f'<li><a href="{path}">' in send(live.client, "/console/audit").text
     assert "A-7" in text(live.client.get(path), status)
+
+
+@pytest.mark.postgres
+def test_the_audit_names_a_decision_whose_row_cannot_even_be_fetched(live, database):
+    [damaged] = live.decide(approvable("a"))
+    assert live.problems() == []
+    change(database, "UPDATE decisions SET created_at = '0001-01-01 BC'")
+    [problem] = live.get("/audit/verify")["problems"]
+    assert problem["decision_id"] == damaged["decision_id"]
