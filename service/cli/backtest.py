@@ -71,8 +71,8 @@ def _show_backtest(result: BacktestResult) -> None:
         typer.echo("The two versions decide every application alike.")
     if result.groups:
         _show_groups(result)
-    for note in result.notices:
-        typer.echo(wording().text(note))
+    for text in wording().grouped_texts(result.notices):
+        typer.echo(text)
 
 
 def _show_versions(result: BacktestResult, absent: str) -> None:

@@ -9,6 +9,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import matplotlib
 from markupsafe import Markup
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
@@ -18,7 +19,7 @@ GREY = "#78828c"
 INK = "#1c2530"
 STYLE: Any = {
     "svg.fonttype": "none",
-    "font.size": 9.5,
+    "font.size": 11,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": GREY,
@@ -26,8 +27,14 @@ STYLE: Any = {
     "axes.axisbelow": True,
     "grid.color": "#e6e9ed",
     "legend.frameon": False,
+    "legend.handlelength": 1.4,
+    "legend.handletextpad": 0.5,
+    "legend.columnspacing": 1,
+    "lines.markersize": 4,
     "text.color": INK,
 }
+# In inches. Every plot is as wide as a phone's screen, so that its text can be read there.
+WIDTH = 4.7
 # A plot takes about 15 kB.
 MAX_CACHED = 1000
 # Matplotlib's settings and fonts are shared by all threads.
@@ -55,23 +62,22 @@ def _drawn(plot: Callable[..., Any], pickled: bytes) -> Any:
 
 
 def svg(
-    draw: Callable[..., None],
+    draw: Callable[[Axes], None],
     description: str,
-    size: tuple[float, float],
-    panels: int = 1,
+    height: float,
     margins: dict[str, float] | None = None,
 ) -> Markup:
-    """`draw` gets the axes of each panel, from the left.
+    """`description` is read out in place of the picture. `height` is in inches.
 
-    `description` is read out in place of the picture. `size` is in inches.
     Without `margins` they are fitted to the labels, which takes as long again.
     """
     file = io.StringIO()
     with _lock, matplotlib.rc_context(STYLE):
-        figure = Figure(size, layout=None if margins else "constrained")
-        draw(*figure.subplots(1, panels, squeeze=False, gridspec_kw=margins)[0])
-        if figure.axes[0].get_legend_handles_labels()[0]:
-            figure.legend(loc="outside lower center", ncols=2 if size[0] < 6 else 4)
+        figure = Figure((WIDTH, height), layout=None if margins else "constrained")
+        axes = figure.subplots(gridspec_kw=margins)
+        draw(axes)
+        if axes.get_legend_handles_labels()[0]:
+            figure.legend(loc="outside lower center", ncols=2)
         figure.savefig(
             file, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type"))
         )

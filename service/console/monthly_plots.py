@@ -1,5 +1,6 @@
 """The plots of monitoring. The months of an alert's period are shaded."""
 
+import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import partial
@@ -16,7 +17,9 @@ from service.portfolio.monitoring.alerts import PERIOD
 from service.portfolio.monitoring.schemas import Alert, Drift, Month
 
 MONTHS = 12
-SIZE = (7.6, 2.6)
+HEIGHT = 2.4
+# More names of months would run into each other.
+MAX_LABELS = 4
 
 
 def plots(
@@ -65,7 +68,7 @@ def _draw_drift(axes: Axes, drifts: Sequence[Drift]) -> None:
     scores = np.array([drift.score for drift in drifts], float)
     largest = np.array([max((drift.features or {}).values(), default=np.nan) for drift in drifts])
     axes.plot(scores, "o-", color=BLUE, label="The score")
-    axes.plot(largest, "s--", color=GREY, label="The feature that moved most")
+    axes.plot(largest, "s--", color=GREY, label="Most moved feature")
     axes.axhline(MIN_PSI, color=ORANGE, linestyle=":", label=f"Stable below {MIN_PSI}")
     axes.set(ylim=(0, None), ylabel="PSI")
 
@@ -82,9 +85,11 @@ def _by_month(
         draw(axes)
         shaded = [place for place, month in enumerate(months) if month in alerted]
         for place in shaded:
-            label = f"Alert in the last {PERIOD.days} days" if place == shaded[0] else None
+            label = f"Alert, last {PERIOD.days} days" if place == shaded[0] else None
             axes.axvspan(place - 0.5, place + 0.5, color="#fbe3e1", zorder=0, label=label)
-        axes.set_xticks(range(len(months)), months, fontsize=8)
-        axes.set_xlim(-0.6, max(len(months), 6) - 0.4)
+        step = math.ceil(len(months) / MAX_LABELS)
+        labelled = range(len(months) - 1, -1, -step)
+        axes.set_xticks(labelled, [months[place] for place in labelled])
+        axes.set_xlim(-0.6, max(len(months), MAX_LABELS) - 0.4)
 
-    return svg(with_months, f"{title} by month, as in the table", SIZE) if months else None
+    return svg(with_months, f"{title} by month, as in the table", HEIGHT) if months else None

@@ -9,10 +9,13 @@ from matplotlib.axes import Axes
 
 from service.console.drawing import BLUE, GREY, INK, ORANGE, as_money, as_shares, cached, svg
 
-WIDE = (7.6, 3.1)
-HALF = (4.1, 3.9)
+# Heights, in inches.
+LOW = 2.1
+USUAL = 2.9
+TALL = 3.3
+SQUARE = 4.3
 TERM = "The points of the table above"
-POINT: Any = {"marker": "D", "color": INK, "linestyle": "", "zorder": 3, "clip_on": False}
+POINT: Any = {"marker": "D", "ms": 6, "color": INK, "linestyle": "", "zorder": 3, "clip_on": False}
 CUTOFF: Any = {"color": GREY, "markersize": 3.5, "clip_on": False}
 
 
@@ -28,15 +31,15 @@ def savings(deciders: Sequence[dict[str, Any]]) -> Markup | None:
     def draw(axes: Axes) -> None:
         for place, decider in enumerate(shown):
             colour = GREY if "lead" in decider else BLUE
-            axes.plot(decider["savings"], place, "o", color=colour, markersize=7)
+            axes.plot(decider["savings"], place, "o", color=colour, markersize=5)
             if decider["interval"]:
                 axes.plot(decider["interval"], [place, place], color=colour, linewidth=2)
         axes.axvline(0, color=INK, linewidth=0.8)
         axes.set_yticks(range(len(shown)), [decider["label"] for decider in shown])
-        axes.set(ylim=(len(shown) - 0.5, -0.5), xlabel="Savings over the better constant decision")
+        axes.set(ylim=(len(shown) - 0.5, -0.5), xlabel="Savings")
         as_shares(axes.xaxis)
 
-    return svg(draw, "Savings with intervals, as in the table", (7.6, 2.1)) if shown else None
+    return svg(draw, "Savings with intervals, as in the table", LOW) if shown else None
 
 
 @cached
@@ -44,53 +47,59 @@ def default_curve(shares: Sequence[float]) -> Markup:
     def draw(axes: Axes) -> None:
         axes.plot(shares, color=BLUE)
         axes.set(xlim=(0, len(shares) - 1), ylim=(0, 1.02))
-        axes.set(xlabel="The loan's age in months", ylabel="Share of the defaults so far")
+        axes.set(xlabel="The loan's age in months", ylabel="Defaults so far")
+        axes.locator_params("x", integer=True)
         as_shares(axes.yaxis)
 
-    return svg(draw, "The share of the defaults that come by each age", (7.6, 2.4))
+    return svg(draw, "The share of the defaults that come by each age", LOW)
 
 
 def cutoffs(evidence: Mapping[str, Any], metrics: Mapping[str, Any]) -> Markup | None:
     """Profit and bad rate against approvals. An earlier release recorded only the profit."""
     curves = evidence.get("profit_curves")
-    return _cutoffs(curves, evidence.get("cutoffs"), metrics) if curves else None
+    if not curves:
+        return None
+    table = evidence.get("cutoffs") or []
+    profit = _profit(curves, table, metrics)
+    return profit + _bad_rate(table, metrics) if table else profit
 
 
 @cached
-def _cutoffs(
-    curves: dict[str, Any], table: list[dict[str, Any]] | None, metrics: Mapping[str, Any]
+def _profit(
+    curves: dict[str, Any], table: list[dict[str, Any]], metrics: Mapping[str, Any]
 ) -> Markup:
-    def draw(profit_axes: Axes, bad_rate_axes: Axes | None = None) -> None:
-        _draw_profit(profit_axes, curves, metrics)
-        if table and bad_rate_axes:
-            rates = [row["approval_rate"] for row in table]
-            profit_axes.plot(rates, [row["profit"] for row in table], "o", **CUTOFF)
-            bad_rate_axes.plot(rates, [row["bad_rate"] for row in table], "o--", **CUTOFF)
-            _finish_bad_rate(bad_rate_axes, metrics)
+    def draw(axes: Axes) -> None:
+        rates = curves["approval_rate"]
+        axes.plot(rates, curves["by_risk"], "--", color=GREY, label="Cut-offs on risk")
+        axes.plot(rates, curves["by_rule"], color=BLUE, label="In the version's order")
+        if curves["realised"]:
+            axes.plot(rates, curves["realised"], ":", color=ORANGE, label="Realised profit")
+        axes.plot(_column(table, "approval_rate"), _column(table, "profit"), "o", **CUTOFF)
+        axes.plot(metrics["approval_rate"], metrics["profit"], label="This version", **POINT)
+        axes.set(xlim=(0, 1), xlabel="Approval rate", ylabel="Profit")
+        as_shares(axes.xaxis)
+        as_money(axes.yaxis)
 
-    shown = "Profit and bad rate" if table else "Profit"
-    description = f"{shown} against approval rate, with this version marked"
-    return svg(draw, description, WIDE, panels=2 if table else 1)
-
-
-def _draw_profit(axes: Axes, curves: dict[str, Any], metrics: Mapping[str, Any]) -> None:
-    rates = curves["approval_rate"]
-    axes.plot(rates, curves["by_risk"], "--", color=GREY, label="Cut-offs on risk")
-    axes.plot(rates, curves["by_rule"], color=BLUE, label="In the version's order")
-    if curves["realised"]:
-        axes.plot(rates, curves["realised"], ":", color=ORANGE, label="Realised profit")
-    axes.plot(metrics["approval_rate"], metrics["profit"], label="This version", **POINT)
-    axes.set(xlim=(0, 1), xlabel="Approval rate", ylabel="Profit")
-    as_shares(axes.xaxis)
-    as_money(axes.yaxis)
+    return svg(draw, "Profit against approval rate, with this version marked", TALL)
 
 
-def _finish_bad_rate(axes: Axes, metrics: Mapping[str, Any]) -> None:
-    if metrics["bad_rate_among_approved"] is not None:
-        axes.plot(metrics["approval_rate"], metrics["bad_rate_among_approved"], **POINT)
-    axes.set(xlim=(0, 1), xlabel="Approval rate", ylabel="Bad rate among the approved")
-    axes.set_ylim(bottom=0)
-    as_shares(axes.xaxis, axes.yaxis)
+@cached
+def _bad_rate(table: list[dict[str, Any]], metrics: Mapping[str, Any]) -> Markup:
+    def draw(axes: Axes) -> None:
+        rates = _column(table, "approval_rate")
+        axes.plot(rates, _column(table, "bad_rate"), "o--", label="Cut-offs on risk", **CUTOFF)
+        bad_rate = metrics["bad_rate_among_approved"]
+        if bad_rate is not None:
+            axes.plot(metrics["approval_rate"], bad_rate, label="This version", **POINT)
+        axes.set(xlim=(0, 1), xlabel="Approval rate", ylabel="Bad rate of the approved")
+        axes.set_ylim(bottom=0)
+        as_shares(axes.xaxis, axes.yaxis)
+
+    return svg(draw, "Bad rate against approval rate, with this version marked", TALL)
+
+
+def _column(table: list[dict[str, Any]], name: str) -> list[float]:
+    return [row[name] for row in table]
 
 
 @cached
@@ -111,7 +120,7 @@ def roc(curve: dict[str, Any], metrics: dict[str, Any], limits: dict[str, Any]) 
         axes.set(ylim=(0, 1), ylabel="Good applicants not declined")
         as_shares(axes.xaxis, axes.yaxis)
 
-    return svg(draw, "The ROC curve, with this version and any limits marked", HALF)
+    return svg(draw, "The ROC curve, with this version and any limits marked", SQUARE)
 
 
 @cached
@@ -131,7 +140,7 @@ def calibration(reliability: dict[str, Any], is_reweighted: bool) -> Markup:
         axes.set(ylim=(0, top), ylabel=f"{outcomes} default rate")
         as_shares(axes.xaxis, axes.yaxis)
 
-    return svg(draw, f"{outcomes} against predicted default rates, by tenths", HALF)
+    return svg(draw, f"{outcomes} against predicted default rates, by tenths", SQUARE)
 
 
 @cached
@@ -147,7 +156,7 @@ def costs(deciles: list[dict[str, float]]) -> Markup:
         axes.errorbar(places - 0.2, expected, 2 * errors, fmt="none", color=INK, linewidth=1)
         axes.set(xticks=places, xlabel="Tenths of the test rows, by expected cost")
 
-    return svg(draw, "Expected and realised cost, by tenths of the test rows", WIDE)
+    return svg(draw, "Expected and realised cost, by tenths of the test rows", USUAL)
 
 
 def cost_bars(axes: Axes, places: np.ndarray, expected: np.ndarray, realised: np.ndarray) -> None:
@@ -155,7 +164,7 @@ def cost_bars(axes: Axes, places: np.ndarray, expected: np.ndarray, realised: np
     axes.bar(places + 0.2, realised, 0.38, color=BLUE, label="Realised")
     axes.axhline(0, color=INK, linewidth=0.8)
     axes.grid(axis="x", visible=False)
-    axes.set_ylabel("Cost (below zero is a gain)")
+    axes.set_ylabel("Cost (a gain is below 0)")
     as_money(axes.yaxis)
 
 
@@ -180,10 +189,10 @@ def _single(term: Any, scale: tuple[float, float]) -> Markup:
         points = term["points"][: len(places)]
         if is_line:
             axes.plot(places, points, "o-", color=BLUE, markersize=3)
-            axes.locator_params(nbins=5)
+            axes.locator_params(nbins=4)
         else:
             axes.bar(places, points, color=BLUE)
-            axes.set_xticks(places[:: 1 + len(places) // 12])
+            axes.set_xticks(places[:: 1 + len(places) // 10])
         if totals := term.get("with_pairs"):
             style = "x--" if is_line else "x"
             axes.plot(places, totals[: len(places)], style, color=ORANGE, label="With pairs")
@@ -191,9 +200,9 @@ def _single(term: Any, scale: tuple[float, float]) -> Markup:
         axes.set(ylim=scale, ylabel="Points")
 
     # Below the axis go any multiplier, such as 1e6, and the legend.
-    bottom = 0.3 if term.get("with_pairs") else 0.2
-    margins = {"left": 0.17, "right": 0.93, "top": 0.96, "bottom": bottom}
-    return svg(draw, TERM, (3.9, 2), margins=margins)
+    bottom = 0.32 if term.get("with_pairs") else 0.2
+    margins = {"left": 0.16, "right": 0.93, "top": 0.96, "bottom": bottom}
+    return svg(draw, TERM, LOW, margins=margins)
 
 
 @cached
@@ -208,4 +217,4 @@ def _pair(term: Any) -> Markup:
             axis.set_ticks(range(size), [f"#{place + 1}" for place in range(size)])
         axes.grid(visible=False)
 
-    return svg(draw, TERM, (3.9, 2))
+    return svg(draw, TERM, LOW)

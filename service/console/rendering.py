@@ -1,5 +1,6 @@
 """The templates, and how they word figures. Every value that they print is escaped."""
 
+import re
 from collections.abc import Iterator
 from datetime import datetime
 from importlib import metadata
@@ -112,9 +113,9 @@ def setting(value: Any, is_share: bool = False) -> str:
     return f"{100 * value:g}%" if is_share and value is not None else plain(value)
 
 
-def chosen_options(job: Job) -> str:
+def chosen_options(job: Job) -> list[str]:
     """A job's options that are not the default, under the forms' labels."""
-    return "; ".join(_changed_options(job.options, TrainingOptions())) or "The defaults"
+    return list(_changed_options(job.options, TrainingOptions()))
 
 
 def _changed_options(options: dict[str, Any], defaults: BaseModel) -> Iterator[str]:
@@ -122,8 +123,12 @@ def _changed_options(options: dict[str, Any], defaults: BaseModel) -> Iterator[s
         default = getattr(defaults, name, None)
         if isinstance(default, BaseModel) and value:
             yield from _changed_options(value, default)
-        elif value != default and name not in ("model", "dataset", "activate"):
-            text = shares(value) if name in ("limits", "referral") else plain(value)
+        elif value in (default, []) or name in ("model", "dataset", "activate"):
+            continue
+        elif name == "rules":
+            yield from (f"Rule {rule['name']}: {rule['then']} if {rule['when']}" for rule in value)
+        else:
+            text = shares(value) if name in ("limits", "referral") else setting(value)
             yield f"{LABELS.get(name) or words(name).capitalize()}: {text}"
 
 
@@ -141,6 +146,11 @@ def words(name: str) -> str:
     return name.replace("_", " ")
 
 
+def css_string(text: str) -> str:
+    escaped = re.sub(r"[^\w ,]", lambda found: f"\\{ord(found[0]):x} ", text)
+    return f"'{escaped}'"
+
+
 TEMPLATES = Environment(
     loader=PackageLoader("service.console"),
     autoescape=True,
@@ -153,6 +163,7 @@ TEMPLATES.filters |= {
     for function in (percent, money, figure, moment, plain, gini, shares, words, chosen_options)
 }
 TEMPLATES.filters["signed"] = signed
+TEMPLATES.filters["css_string"] = css_string
 TEMPLATES.filters["setting"] = setting
 TEMPLATES.filters["exact_percent"] = exact_percent
 TEMPLATES.filters["applicants_in_words"] = applicants_in_words

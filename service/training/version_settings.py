@@ -168,4 +168,4 @@ def _recalibration(record: Record) -> Iterator[Setting]:
 
 
 def _in_words(name: str) -> str:
-    return name.replace("_", " ").capitalize()
+    return name.replace("_", " ").capitalize().replace("probability bad", "a PD of")

@@ -1,6 +1,7 @@
 """The console in Chromium, against a real server."""
 
 import re
+from pathlib import Path
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
@@ -13,6 +14,8 @@ from tests.service.data.reading.saved_files import european
 from tests.service.support import applicant, bearer, book, flat, new_applications, rule
 
 pytestmark = pytest.mark.browser
+
+LAYOUT_FAULTS = Path(__file__).with_name("layout_faults.js").read_text("utf-8")
 
 
 @pytest.mark.parametrize("javascript", [True, False])
@@ -56,7 +59,7 @@ def test_a_file_leads_through_training_and_activation_to_a_decision_and_a_review
 
     press(page, "See version 1")
     press(page, "Validation report")
-    expect(page.get_by_role("img")).to_have_count(5)
+    expect(page.get_by_role("img")).to_have_count(6)
     expect(page.get_by_role("heading", name="owns_home (excluded")).to_be_visible()
     page.go_back()
     assert server.get("/models/default")["active_version"] is None
@@ -124,11 +127,13 @@ def test_a_table_is_edited_by_keyboard_without_javascript(new_page, server):
         assert checked.evaluate("document.documentElement.scrollWidth") == 390
 
 
-def test_every_page_is_accessible_and_fits_a_phone(page, server):
+def test_every_page_is_accessible_and_readable_on_a_laptop_and_a_phone(page, server):
     long = "a_name_without_any_space_" * 4
+    bureau_name = "NumberOfYearsWithTheSameEmployer"
     loans = book(600)
     for loan in loans:
         loan["features"][long] = loan["features"].pop("debt_ratio")
+        loan["features"][bureau_name] = loan["features"].pop("years_employed")
     server.store(loans)
     server.train(svm={"kernel": "scorecard", "pairs": 1}, protected=["owns_home"])
     server.revise(policy={"rules": [rule("large", "amount > 3000", "refer")]})
@@ -136,6 +141,7 @@ def test_every_page_is_accessible_and_fits_a_phone(page, server):
     sent = new_applications(120, prefix=long)
     for application in sent:
         application["features"][long] = 0.2 + application["features"].pop("debt_ratio")
+        application["features"][bureau_name] = application["features"].pop("years_employed")
     decided = {decision["decision"]: decision for decision in server.decide(*sent)}
     server.post_outcomes((decided["approve"]["application_id"], "bad"))
     job = server.backtest(1, 2)["job_id"]
@@ -151,17 +157,17 @@ def test_every_page_is_accessible_and_fits_a_phone(page, server):
         f"decisions/{decided['decline']['decision_id']}/letter",
         *("audit", "privacy", "privacy/retire?model=default&version=2", "nowhere"),
     ]
-    page.set_viewport_size({"width": 390, "height": 800})
     faults = []
     for path in paths:
         assert page.goto(f"/console/{path}").status == (404 if path == "nowhere" else 200), path
+        page.evaluate("document.querySelectorAll('details').forEach(part => part.open = true)")
+        for width in (1280, 390):
+            page.set_viewport_size({"width": width, "height": 800})
+            faults += [(path, width, fault) for fault in page.evaluate(LAYOUT_FAULTS)]
         # What is drawn inside a plot is hidden from assistive tools, and is slow to check.
-        page.evaluate("document.querySelectorAll('.plot > *').forEach(each => each.remove())")
+        page.evaluate("document.querySelectorAll('.plot > *').forEach(part => part.remove())")
         found = Axe().run(page).response["violations"]
         faults += [(path, e["id"]) for e in found if e["impact"] in ("serious", "critical")]
-        boxes = "html, .scroll" if path in ("referrals", "decisions") else "html"
-        wide = "found => found.some(each => each.scrollWidth > each.clientWidth)"
-        faults += [(path, "too wide")] * page.locator(boxes).evaluate_all(wide)
     assert faults == []
 
 

@@ -76,7 +76,7 @@ def test_the_evidence_agrees_with_the_versions_own_decisions(api):
 
     report = api.client.get("/models/default/versions/1/report")
     assert report.headers["content-type"] == "text/html; charset=utf-8"
-    assert report.text.count('<svg class="plot"') == 5
+    assert report.text.count('<svg class="plot"') == 6
     assert not re.search(r'<script|src=|href="(?!#|data:)|url\((?!#)|@import', report.text)
     stated = [version["data"]["sha256"], f"{metrics['savings']:.1%}", "Limit: bad approved"]
     stated += ["Only granted loans have outcomes", "excluded from the model", "first version"]
