@@ -43,7 +43,7 @@ main()
 def compiled_packages(process):
     """Each of these loads compiled code from its own folder as soon as it is imported."""
     paths = [mapping.path for mapping in psutil.Process(process.pid).memory_maps()]
-    names = ("numpy", "numba", "sklearn", "matplotlib")
+    names = ("numpy", "numba", "sklearn", "matplotlib", "cryptography")
     return {name for name in names if any(f"/{name}/" in path for path in paths)}
 
 
@@ -76,7 +76,7 @@ def test_a_line_in_the_table_of_kernels_is_all_that_the_service_needs():
     [
         ("--help", {"sqlalchemy", "pydantic", "numpy"}),
         ("models --help", {"sqlalchemy", "numpy"}),
-        ("models list", {"alembic", "polars", "fastapi", "httpx2", "jinja2", "sklearn"}),
+        ("models list", {"alembic", "authlib", "polars", "fastapi", "httpx2", "jinja2", "sklearn"}),
         ("predict one.csv", {"alembic", "chardet", "clevercsv", "fastapi", "jinja2", "sklearn"}),
     ],
 )
