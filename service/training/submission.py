@@ -42,10 +42,16 @@ from service.training.schemas import TrainingOptions, TrainingRequest
 
 
 def submit_training(
-    context: Context, request: TrainingRequest, idempotency: IdempotencyHeader | None = None
+    context: Context,
+    request: TrainingRequest,
+    idempotency: IdempotencyHeader | None = None,
+    copied_from: int | None = None,
 ) -> Job:
+    """`copied_from` is the version whose options a form started with. It is recorded as `like`."""
     key = idempotency and idempotency.key_for(request, *_fields_given(request))
-    return run_idempotently(context.database, key, Job, partial(_submit, context, request, key))
+    return run_idempotently(
+        context.database, key, Job, partial(_submit, context, request, key, copied_from)
+    )
 
 
 def _fields_given(request: TrainingRequest) -> list[bytes]:
@@ -56,7 +62,9 @@ def _fields_given(request: TrainingRequest) -> list[bytes]:
     return [repr(names).encode()]
 
 
-def _submit(context: Context, request: TrainingRequest, key: IdempotencyKey | None) -> Job:
+def _submit(
+    context: Context, request: TrainingRequest, key: IdempotencyKey | None, copied_from: int | None
+) -> Job:
     database = context.database
     with database.read() as connection:
         check_room(connection)  # before the slow checks
@@ -69,6 +77,8 @@ def _submit(context: Context, request: TrainingRequest, key: IdempotencyKey | No
     def queue_job(connection: Connection, snapshot: Snapshot) -> Job:
         # Without the nulls, a worker that is older than an option can take jobs that leave it out.
         stored_options = options.model_dump(exclude_none=True) | origin_of_job(connection, request)
+        if copied_from:
+            stored_options["like"] = copied_from
         subject = JobSubject(options.model, dataset, snapshot.sequence)
         job = enqueue(connection, TRAINING.name, stored_options, context.caller, subject)
         return store_reply(connection, key, job)

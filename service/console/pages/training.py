@@ -53,7 +53,7 @@ def train(
     version: VersionInQuery = None,
 ) -> Response:
     """The form starts with the options of a `job`, or of a `version` of the `model`."""
-    earlier = _earlier_options(page, dataset, job, model, version)
+    earlier, copied_from = _earlier_options(page, dataset, job, model, version)
     codes = _codes_found(page, dataset, earlier)
     show_form = partial(_form_page, page, dataset, earlier, codes)
     if not page.form:
@@ -63,7 +63,8 @@ def train(
         return show_form()
     try:
         request = read_training(page.form, dataset, earlier, codes)
-        queued = page.offload(submit_training, request, page.idempotency, limits=SUBMITTING)
+        origin = copied_from if request.model == earlier.model else None
+        queued = page.offload(submit_training, request, page.idempotency, origin, limits=SUBMITTING)
     except INPUT_ERRORS as error:
         return show_form(error)
     return go_to(f"/console/jobs/{queued.job_id}")
@@ -71,7 +72,8 @@ def train(
 
 def _earlier_options(
     page: PageContext, dataset: str, job_id: str | None, model: str, version: int | None
-) -> TrainingOptions:
+) -> tuple[TrainingOptions, int | None]:
+    """With the version that they come from, which governed mode counts as an ancestor."""
     with page.database.read() as connection:
         if version:
             record = get_version(connection, model, version)
@@ -83,11 +85,12 @@ def _earlier_options(
                 raise NotFound("This job is no training.")
             options = options_of_job(job.options)
             trained_on = job.dataset
+            version = job.version or job.options.get("like")
         else:
-            return TrainingOptions(model=model)
+            return TrainingOptions(model=model), None
     if dataset != trained_on:
         options.as_of = None  # it would hide the later outcomes of another data set
-    return options
+    return options, version
 
 
 def _codes_found(page: PageContext, dataset: str, earlier: TrainingOptions) -> list[CodeTick]:

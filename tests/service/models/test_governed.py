@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.service.console.support import sign_in, text
+from tests.service.console.support import filled_in, finished, sign_in, text
 from tests.service.support import applicant, as_csv, bearer, book, expect, places, refusal, rule
 
 AGREED = {"reason": "Committee", "accept_warnings": True}
@@ -73,6 +73,14 @@ def test_nobody_approves_what_derives_from_their_own_version(api, database, gove
     sign_in(api.client, database, "SECOND", "approve")
     page = text(api.client.get("/console/models/default/versions/3"))
     assert "You made version 2, from which version 3 derives" in page
+
+
+def test_training_again_in_the_console_derives_from_that_version_too(trained, database, governed):
+    key = sign_in(trained.client, database, "modeller", "train")
+    trained.client.headers["Authorization"] = f"Bearer {key}"
+    address = "/console/train?dataset=loans&version=1"
+    finished(trained, trained.client.post(address, data=filled_in(trained.client.get(address))))
+    assert trained.get("/models/default/versions/2")["like"] == 1
 
 
 def test_without_keys_nobody_can_approve(live, governed):
