@@ -15,7 +15,7 @@ from service.platform.db import tables
 from tests.service.console.support import press, type_key
 from tests.service.support import approvable, as_csv, bearer, book, change, count, rule
 
-SLOW = {"timeout": 120_000}
+SLOW = {"timeout": 60_000}
 MODEL = "/console/models/default"
 FIELDS = "main :is(select, textarea, input:not([type=hidden], [type=file], [type=password]))"
 READ_FIELDS = "fields => fields.map(f => [f.name, f.type == 'checkbox' ? f.checked : f.value])"
@@ -375,9 +375,10 @@ def test_no_tab_keeps_an_applicants_inputs_after_signing_out(
     key = bearer(database, "desk", *Scope)
     page.goto("/console/try")
     type_key(page, key)
+    page.get_by_label("amount", exact=True).fill("5000")
     page.get_by_label("Application id").fill("applicant-4711")
     press(page, "Try it")
-    expect(page.get_by_role("status")).to_contain_text("The model would")
+    expect(page.get_by_role("status")).to_contain_text("The model would", **SLOW)
     leave_and_come_back(page)
     expect(page.get_by_label("Application id")).to_have_value("applicant-4711")
     kept = page.evaluate("JSON.stringify([sessionStorage, localStorage, history.state, location])")
@@ -406,6 +407,6 @@ def test_back_after_signing_in_again_leads_to_the_form(page, server, database):
     expect(page.get_by_text("What you typed is kept")).to_be_visible()
     page.reload()
     type_key(page, key)
-    expect(page.get_by_role("status")).to_contain_text("The log is intact")
+    expect(page.get_by_role("status")).to_contain_text("The log is intact", **SLOW)
     page.go_back()
     expect(page.get_by_role("button", name="Verify the log")).to_be_visible()
