@@ -41,8 +41,9 @@ function sendInPlace(form, result) {
   // The names of the file's columns stay, as suggestions.
   const clear = () => result.replaceChildren(...result.querySelectorAll("datalist"));
   // Back may bring the page as it was left, in the middle of sending.
-  addEventListener("pageshow", () => {
-    if (form.ariaBusy) clear();
+  addEventListener("pageshow", (event) => {
+    if (!(event.persisted && form.ariaBusy)) return;
+    clear();
     form.ariaBusy = null;
   });
   form.addEventListener("submit", async (event) => {

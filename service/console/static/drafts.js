@@ -95,10 +95,12 @@ async function keepDraft() {
     fillFields(earlier.fields);
   }
 
-  let saved = Promise.resolve();
-  function save() {
-    const draft = { tables, fields: readFields() };
-    saved = saved.then(() => encrypt(key, draft)).then(store);
+  let saves = 0;
+  async function save() {
+    saves += 1;
+    const own = saves;
+    const text = await encrypt(key, { tables, fields: readFields() });
+    if (own === saves) store(text); // an earlier one must not finish last
   }
   document.addEventListener("input", save);
   if (ANSWERS_FORM) save();
@@ -119,15 +121,19 @@ function rememberSent({ target: form }) {
   if (key) sessionStorage.setItem(LAST_SENT, JSON.stringify({ entry, form: formName(form), key }));
 }
 
-// Browsers encrypt only on HTTPS and on this machine.
-if (isSecureContext) {
-  markEntry();
+function followHistory() {
+  if (ANSWERS_FORM) forgetPost();
+  else markEntry();
   addEventListener("hashchange", () => markEntry());
-  // A page that offers to send a form again may hold its only copy, so a reload must still post.
-  if (document.getElementById("kept")) addEventListener("submit", forgetPost);
-  else if (ANSWERS_FORM) forgetPost();
   setFormKeys();
   addEventListener("pageshow", (event) => event.persisted && setFormKeys());
   addEventListener("submit", rememberSent);
   if (DRAFT_KEY) keepDraft();
+}
+
+// Browsers encrypt only on HTTPS and on this machine.
+if (isSecureContext) {
+  // A page that offers to send a form again may hold its only copy, so a reload must still post.
+  if (document.getElementById("kept")) addEventListener("submit", forgetPost);
+  else followHistory();
 }

@@ -52,8 +52,9 @@ def with_decision(server, database):
 
 
 def with_referral(server, database):
-    with_decision(server, database)
+    address = with_decision(server, database)
     change(database, update(tables.decisions).values(decision="refer"))
+    return address
 
 
 def with_outcomes(server, database):
@@ -79,7 +80,7 @@ class PostedForm:
     template: str
     # None if `prepare` gives it.
     address: str | None
-    button: str
+    button: str | re.Pattern
     first: Sending
     # After Back. None for a form without fields.
     second: Sending | None = None
@@ -220,6 +221,16 @@ FORMS = {
         Sending({}, "It is yours"),
         prepare=with_referral,
     ),
+    "open a referral": PostedForm(
+        "referrals.html",
+        "/console/referrals",
+        re.compile("^a$"),
+        Sending({}, "It is yours"),
+        prepare=with_referral,
+    ),
+    "claim a referral": PostedForm(
+        "decision.html", None, "Claim it", Sending({}, "It is yours"), prepare=with_referral
+    ),
     "verify the log": PostedForm(
         "audit.html",
         "/console/audit",
@@ -303,7 +314,8 @@ def test_back_shows_what_was_typed_and_it_can_be_sent_changed(
     new_page, server, database, store_first_version, tmp_path, form
 ):
     store_first_version(server)
-    address = form.prepare(server, database) or form.address
+    prepared = form.prepare(server, database)
+    address = form.address or prepared
     for javascript in (False, True):
         page = new_page(java_script_enabled=javascript)
         page.goto(address)
