@@ -36,7 +36,9 @@ def test_the_client_and_the_receiver_handle_every_kind_of_reply(commands, langua
 
     with unreliable_proxy(api.client.base_url) as proxy_port:
         client, receiver = write_programs(commands, language, proxy_port, receiver_port)
-        declined = ask(commands, client, application).stdout.splitlines()
+        result = ask(commands, client, application)
+        assert result.returncode == 0, result.stderr
+        declined = result.stdout.splitlines()
         assert declined[0].startswith("decline ")
         assert declined[1] == "notice unknown_category"
         assert declined[2].startswith("reason ")
@@ -95,7 +97,8 @@ def unreliable_proxy(service_url):
     class Proxy(BaseHTTPRequestHandler):
         def do_POST(self):
             body = self.rfile.read(int(self.headers["Content-Length"]))
-            reply = httpx2.post(service_url.join(self.path), content=body, headers=self.headers)
+            url = service_url.join(self.path)
+            reply = httpx2.post(url, content=body, headers=dict(self.headers), timeout=60)
             fault = faults.pop(0) if faults else None
             if fault == "answer 503":
                 self.send_error(503)
