@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 from service.core.callers import Caller, Scope
 from service.core.errors import Conflict, Fault, Forbidden, NotFound, invalid
 from service.core.notices import notice
+from service.identity.keys import is_open
 from service.models import versions
 from service.models.blockers import blockers_beside_live, check_accepted
 from service.models.challenges import (
@@ -40,6 +41,16 @@ def activate_when_made(context: Context, asked: bool | None) -> bool | None:
             f"Activating needs {context.caller.wording_of(Scope.APPROVE)}; leave `activate` out."
         )
     return False
+
+
+def check_maker_is_named(context: Context, connection: Connection) -> None:
+    """Whoever made a version under no name could approve it under their own."""
+    if not context.settings.governed or context.caller.is_identified:
+        return
+    if not is_open(connection, context.settings):
+        raise Forbidden(
+            "In governed mode a version must name its maker. Put your key or token in CSSVM_KEY."
+        )
 
 
 def activate(

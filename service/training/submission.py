@@ -16,7 +16,7 @@ from service.data.snapshots import (
     lock_snapshot,
     snapshot_frame,
 )
-from service.models.approval import activate_when_made
+from service.models.approval import activate_when_made, check_maker_is_named
 from service.platform.context import Context
 from service.platform.db.idempotency import (
     IdempotencyHeader,
@@ -67,6 +67,7 @@ def _submit(
 ) -> Job:
     database = context.database
     with database.read() as connection:
+        check_maker_is_named(context, connection)
         check_room(connection)  # before the slow checks
         options, dataset = options_and_dataset(connection, request)
         check_names_nobody(connection, options)

@@ -7,7 +7,7 @@ from sqlalchemy import Connection, select
 from service.core.errors import Conflict, InvalidInput
 from service.core.notices import notice
 from service.data.snapshots import Snapshot, get_snapshot, lock_snapshot, snapshot_frame
-from service.models.approval import activate_when_made
+from service.models.approval import activate_when_made, check_maker_is_named
 from service.models.registry import Registry
 from service.platform.audit.chain import lock_chain
 from service.platform.context import Context
@@ -50,8 +50,12 @@ def _submit(
     context: Context, name: str, number: int, request: RevisionRequest, key: IdempotencyKey | None
 ) -> Job:
     database = context.database
-    activate_when_made(context, request.activate)
+    stored = {"version": number, **request.model_dump(exclude_unset=True)}
+    # Left out, it would let a revision without blockers go live as the model's first version.
+    if activate_when_made(context, stored.get("activate")) is False:
+        stored["activate"] = False
     with database.read() as connection:
+        check_maker_is_named(context, connection)
         check_room(connection)
         plan = Plan.of(connection, name, number, request)
         if plan.is_copy:
@@ -67,7 +71,6 @@ def _submit(
         if request.dataset:
             snapshot = get_snapshot(connection, request.dataset)
             later_loans(connection, plan, snapshot, ids_that_set_the_level(connection, plan))
-    stored = {"version": number, **request.model_dump(exclude_unset=True)}
     with database.write() as connection:
         lock_snapshot(connection, snapshot)
         if request.dataset:

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.service.console.support import filled_in, finished, sign_in, text
+from tests.service.models.test_blockers import leaking
 from tests.service.support import applicant, as_csv, bearer, book, expect, places, refusal, rule
 
 AGREED = {"reason": "Committee", "accept_warnings": True}
@@ -83,6 +84,20 @@ def test_training_again_in_the_console_derives_from_that_version_too(trained, da
     assert trained.get("/models/default/versions/2")["like"] == 1
 
 
+@pytest.mark.parametrize(("is_governed", "scopes"), [(True, ["approve"]), (False, [])])
+def test_revising_away_a_blocker_makes_nothing_live_for_one_who_may_not_activate(
+    api, database, monkeypatch, is_governed, scopes
+):
+    """The worker reads its own environment, in which governed mode is off."""
+    monkeypatch.setattr(api.client.app.state.settings, "governed", is_governed)
+    api.client.headers.update(bearer(database, "maker", "train", *scopes))
+    api.store(leaking())
+    by_adjusting = {"adjust": {"loss": "loss + 1e6 * recovered"}}
+    assert api.train(exclude=["recovered"], policy=by_adjusting)["blockers"]
+    assert api.revise(policy={})["blockers"] == []
+    assert api.get("/models/default")["active_version"] is None
+
+
 def test_without_keys_nobody_can_approve(live, governed):
     assert "needs a key" in refusal(live.post_activate(1, reason="Mine"), 403)["detail"]
 
@@ -102,6 +117,7 @@ def test_the_command_line_obeys_it(commands, database, tmp_path):
     (tmp_path / "loans.csv").write_text(as_csv(book()))
     (tmp_path / "new.csv").write_text(as_csv([applicant({"gain": 1, "loss": 2})]))
     run("import loans.csv --dataset loans")
+    assert "CSSVM_KEY" in run("train --dataset loans --kernel scorecard", status=1)
     assert "is not live" in run("train --dataset loans --kernel scorecard", maker)
     assert "dry run" in run("predict new.csv --version 1", status=1)
     assert "probability_bad" in run("predict new.csv --version 1 --dry-run")
@@ -110,4 +126,5 @@ def test_the_command_line_obeys_it(commands, database, tmp_path):
     assert "another must approve" in run(activate, maker, status=1)
     assert "unknown or revoked" in run(activate, "wrong", status=1)
     assert "is live" in run(activate, checker)
+    assert "CSSVM_KEY" in run("models revise default 1 --label amount=Sum", status=1)
     assert "needs the scope train" in run("models revise default 1 --label amount=Sum", checker, 1)
