@@ -10,7 +10,7 @@ from service.core.errors import Conflict, InvalidInput, NotFound, Unauthenticate
 from service.platform.audit.chain import append_event
 from service.platform.audit.row_digests import cover_rows
 from service.platform.db.engine import Database, insert_if_new
-from service.platform.db.tables import api_keys, now
+from service.platform.db.tables import api_keys, now, signing_keys
 from service.settings import Settings
 
 MIN_KEY_LENGTH = 32
@@ -67,8 +67,13 @@ def any_key_exists(connection: Connection) -> bool:
 
 
 def is_open(connection: Connection, settings: Settings) -> bool:
-    """Whether the service is in the keyless mode, which a key or an issuer ends."""
-    return not (settings.oidc_issuer or any_key_exists(connection))
+    """Whether the service is in the keyless mode, which a key or an issuer ends for good."""
+    return not (settings.oidc_issuer or any_key_exists(connection) or _has_had_issuer(connection))
+
+
+def _has_had_issuer(connection: Connection) -> bool:
+    """So that a process which lacks the setting does not open the same database to everybody."""
+    return connection.scalar(select(signing_keys.c.issuer).limit(1)) is not None
 
 
 def is_closed(database: Database, settings: Settings) -> bool:

@@ -156,7 +156,7 @@ class _FetchBudget:
 
 def _check_endpoints(metadata: dict[str, Any]) -> None:
     for name in ENDPOINTS:
-        if name in metadata and not is_private_channel(metadata[name]):
+        if metadata.get(name) and not is_private_channel(metadata[name]):
             raise ValueError(f"its {name} is neither HTTPS nor on loopback")
 
 

@@ -249,6 +249,21 @@ def test_an_issuer_closes_the_keyless_mode_and_lets_a_proxy_in(client, publisher
     expect(client.get("/models", headers=as_bearer(publisher.token()) | proxied))
 
 
+@pytest.mark.postgres
+def test_a_process_that_lacks_the_issuer_does_not_reopen_the_service(start, publisher):
+    with start() as client:
+        expect(ask(client, publisher.token()))
+    with start(oidc_issuer=None, oidc_audience=None) as client:
+        refusal(client.get("/models"), 401)
+        assert client.get("/").url.path == "/console/sign-in"
+
+
+def test_an_endpoint_that_is_null_counts_as_left_out(start, publisher):
+    publisher.metadata["userinfo_endpoint"] = None
+    with start() as client:
+        expect(ask(client, publisher.token()))
+
+
 @pytest.mark.parametrize(
     ("given", "cause"),
     [
