@@ -37,7 +37,18 @@ def show_table(
     console = Console()
     if not console.is_terminal:
         console.width = UNLIMITED_WIDTH
+    _keep_names_whole(table, console)
     console.print(Padding.indent(table, indent))
+
+
+def _keep_names_whole(table: Table, console: Console) -> None:
+    """Rich narrows the widest columns alike, which would break the names in the first one."""
+    names = table.columns[0]
+    longest_word = max((console.measure(cell).minimum for cell in names.cells), default=0)
+    unlimited = console.options.update_width(UNLIMITED_WIDTH)
+    is_too_wide = console.measure(table, options=unlimited).maximum > console.width
+    if is_too_wide and console.width / 5 < longest_word <= console.width / 2:
+        names.width = longest_word
 
 
 @contextmanager

@@ -154,6 +154,16 @@ def test_the_help_cuts_nothing_off_at_80_columns(command):
     assert max(map(len, shown.splitlines())) <= 80
 
 
+def test_a_table_that_is_too_wide_for_the_terminal_keeps_its_names_whole(capsys, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("COLUMNS", "80")
+    name = "NumberOfYearsWithTheSameEmployer"
+    output.show_table(["feature", "before", "after"], [[name, "old " * 20, "new " * 20]])
+    shown = capsys.readouterr().out
+    assert name in shown
+    assert (shown.count("old"), shown.count("new")) == (20, 20)
+
+
 def test_a_table_has_text_on_the_left_and_figures_on_the_right(capsys):
     output.show_table(["swap", "rows"], [["[bold]a to b", "7"], ["c", "12,345"]])
     assert capsys.readouterr().out.splitlines() == [
