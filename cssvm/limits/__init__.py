@@ -10,6 +10,7 @@ from cssvm.limits.bounds import (
     set_aside,
 )
 from cssvm.limits.fitting import fit_rule
+from cssvm.limits.margins import only_just_positive
 from cssvm.limits.positives import DiscoveryRateTooLow, LimitsConflict
 from cssvm.limits.rates import NEGATIVE, POSITIVE, REFER, Rate, error_rates, stricter
 from cssvm.limits.rules import Cases, DecisionRule, Referral
@@ -33,6 +34,7 @@ __all__ = [
     "error_rates",
     "fit_band",
     "fit_rule",
+    "only_just_positive",
     "set_aside",
     "stricter",
 ]

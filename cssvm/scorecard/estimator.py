@@ -9,8 +9,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from cssvm.costs import reduce_costs
-from cssvm.limits import POSITIVE, Cases, Limits, Referral
+from cssvm.limits import Cases, Limits, Referral, only_just_positive
 from cssvm.parallel import one_blas_thread
 from cssvm.scorecard.costs import fit_costs, needed_features
 from cssvm.scorecard.features import Feature
@@ -34,9 +33,6 @@ MAX_SEARCH_ROWS = 100_000
 ROWS_AT_ONCE = 5000
 # How far the best score moves for each unit of the log ratio of a row's two possible weights.
 SHIFT = 0.4
-# The share of the positive answers that count as only just given, and the fewest rows for that.
-MARGINAL_SHARE = 0.1
-MIN_MARGINAL_ROWS = 20
 
 
 class ScorecardSVC(TableClassifier):
@@ -308,14 +304,8 @@ class ScorecardSVC(TableClassifier):
         found = self._assess(table.columns)
         costs = table.costs_or(found.estimated_costs)
         rule = self._limited_rule or self._policy().unconstrained_rule
-        passed = rule.decide(Cases(found.probability_positive, costs, found.score)) == POSITIVE
-        gain, loss = (reduce_costs(costs) + rule.surcharges).T + np.finfo(float).tiny
-        margins = found.score if rule.by_sign else found.log_odds + np.log(gain) - np.log(loss)
-        # If too few passed, those who came nearest fill up.
-        order = np.lexsort((np.where(passed, margins, -margins), ~passed))
-        wanted = MARGINAL_SHARE * table.counts @ passed
-        enough = np.searchsorted(table.counts[order].cumsum(), wanted)
-        return table.take(order[: max(enough, MIN_MARGINAL_ROWS)])
+        cases = Cases(found.probability_positive, costs, found.score)
+        return table.take(only_just_positive(rule, cases, table.counts))
 
     def _rules(self) -> dict[str, tuple[bool, str]]:
         directions = self.monotone or {}

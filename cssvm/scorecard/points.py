@@ -73,8 +73,7 @@ def with_reference(card: Scorecard, columns: Columns, counts: NDArray) -> Scorec
         points = _rounded(term.points - mean)
         terms.append(Term(term.axes, points, _credited(term.axes, points, columns, counts)))
     card = replace(card, base_points=float(_rounded(base)), terms=terms)
-    means = counts @ card.contributions(columns) / counts.sum()
-    return replace(card, reference=dict(zip(card.features, means.tolist(), strict=True)))
+    return card.compared_with(columns, counts)
 
 
 def _credited(

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product, repeat
 from typing import ClassVar, NamedTuple, cast
@@ -166,6 +166,11 @@ class Scorecard:
 
     def score_rows(self, rows: FeatureRows) -> NDArray:
         return self.score(rows.columns)
+
+    def compared_with(self, columns: Columns, counts: NDArray) -> "Scorecard":
+        """The same table, with the mean points of these examples as its `reference`."""
+        means = counts @ self.contributions(columns) / counts.sum()
+        return replace(self, reference=dict(zip(self.features, means.tolist(), strict=True)))
 
     def explainer(
         self, scorer: Scorer, reference: NDArray | None, by_sign: bool

@@ -75,11 +75,14 @@ def review(
     valid_id(decision_id)
     with database.write() as connection:
         stored = reviews.review(context, connection, decision_id, request)
+        unfit = letters.unfit_reasons(connection, stored)
     typer.echo(f"Stored the review of {stored.application_id!r}: {decision}.")
     warn(
         notice("review_replaced", reviewer=earlier.created_by, decision=earlier.decision)
         for earlier in stored.reviews[-2:-1]
     )
+    if decision == "decline" and letters.why_no_letter(stored, unfit):
+        warn([notice("reasons_needed.for_letter")])
 
 
 def letter(decision_id: str) -> None:

@@ -267,9 +267,11 @@ def loan_ages_in_words(ages: LoanAges, data: Provenance) -> str:
     as_of = f" on {ages['as_of']}" if ages["as_of"] else ""
     sentences.append(f"Of the loans, {ages['open_loans']:,} were open{as_of}.")
     if split := data["rows"] - data["good"] - data["bad"]:
-        sentences.append(f"The fit counts {split:,} as partly bad, by their risk and age.")
+        sentences.append(f"The fit counts {split:,} of those as partly bad, by their risk and age.")
     if reached := ages["reached_horizon"]:
-        sentences.append(f"It counts {reached:,} as good for lasting until the horizon.")
+        sentences.append(
+            f"It counts {reached:,} loans, open or ended, as good for reaching the horizon."
+        )
     if ages["left_out"]:
         is_by_month = ages["treatment"] == "mature_months"
         which = ": the open ones, and all of the months that are not mature" if is_by_month else ""
@@ -279,7 +281,10 @@ def loan_ages_in_words(ages: LoanAges, data: Provenance) -> str:
 
 def offers_in_words(figures: OfferFigures) -> str:
     if not figures["offered"]:
-        return f"None of the {figures['declined']:,} declined test rows gets an offer."
+        return (
+            f"None of the {figures['declined']:,} declined test rows gets an offer. To pass a "
+            "cut-off, an offer must change a feature that moves the model's estimate of the risk."
+        )
     return (
         f"{figures['offered']:,} of the {figures['declined']:,} declined test rows get an offer. "
         f"Their bad rate is {figures['bad_rate']:.1%}, and {figures['mean_probability_bad']:.1%} "

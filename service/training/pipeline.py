@@ -2,12 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
 from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from cssvm.scorecard import Monotony
-from cssvm.scoring import safe_reference
 from cssvm.tuned import LevelOrder, Report, part_of
 from service.core.loan_ages import DefaultCurve
 from service.core.notices import Notice, notice
@@ -50,9 +48,8 @@ from service.training.fitting import (
 from service.training.kept_table import NOTHING_KEPT, KeptTable
 from service.training.levels import level_warnings, recorded_orders
 from service.training.measuring import Measurement, measuring
+from service.training.references import kernel_reference, with_marginal_reference
 from service.training.schemas import TrainingOptions
-
-REFERENCE_ROWS = 4000
 
 
 @dataclass(frozen=True)
@@ -117,7 +114,9 @@ def _train(
     convergence = convergence_of(served)
     convergence["converged"] &= measured.model.converged_
 
-    reference = _reference_for_reasons(served.version, fitted_to.loans)
+    if options.policy.limits or options.policy.adjust:  # the estimator knew only some of these
+        served = replace(served, version=with_marginal_reference(served.version, fitted_to.loans))
+    reference = kernel_reference(served.version, fitted_to.loans)
     orders = recorded_orders(served.model.orders_, options)
     levels = {name: order.levels for name, order in orders.items()}
     loans = replace(fitted_to.loans, orders=levels)
@@ -214,15 +213,6 @@ def _indirect_directions(served: ModelFit, endings: TrainingData) -> dict[str, i
         held = served.monotony.get(name)
         risk_signs[name] = RISK_SIGNS[held.direction] if held else riskier_side(endings, name)
     return indirect_directions(endings.derived_slopes, risk_signs)
-
-
-def _reference_for_reasons(version: Artefact, loans: TrainingData) -> NDArray | None:
-    scorer = version.scorer
-    if not scorer.kind.holds_training_rows:
-        return None
-    is_sampled = np.random.default_rng(0).permutation(len(loans)) < REFERENCE_ROWS
-    encoded = scorer.encoder.encode(loans.take(is_sampled).columns)
-    return safe_reference(scorer, encoded, version.rule.by_sign)
 
 
 def _unused_codes(data: TrainingData, options: TrainingOptions) -> list[Notice]:

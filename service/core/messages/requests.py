@@ -178,6 +178,10 @@ MESSAGES = {
         "There is no decision {subject!r}; search {@GET /decisions} by {@application_id}."
     ),
     "reasons_needed": "must be given for a decline, since the applicant must be told why",
+    "reasons_needed.for_letter": (
+        "Its reasons only say why it was referred, so it has no notice to the applicant yet. "
+        "Decline it again with {@reasons}."
+    ),
     "reply_erased": (
         "This request was answered before, and an applicant in it has since been erased. Nothing "
         "is stored again. Look any others up in {@GET /decisions}."

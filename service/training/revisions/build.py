@@ -36,6 +36,7 @@ from service.training.fairness import fairness_warnings
 from service.training.policy_checks import check_policy
 from service.training.recent_applications import add_recent_applications
 from service.training.record import checked_version, dropped_options, policy_record, set_warnings
+from service.training.references import with_marginal_reference
 from service.training.revisions.measuring import MeasuredVersion, measure_revision, regraded
 from service.training.revisions.plan import Plan
 from service.training.revisions.recalibration.cohort import Cohort, read_cohort
@@ -88,6 +89,8 @@ def build_revision(
     directions = plan.parent.monotone or {}
     artefact = with_policy(measured.artefact, book, summary, plan.options, directions)
     artefact = _with_stakes_of_guarantee(artefact, parent_artefact, plan, sources.later)
+    if level or _moves_the_margin(artefact, parent_artefact):
+        artefact = with_marginal_reference(artefact, book.loans)
     record = _record(plan, sources, artefact, measured, reading.cost_sources)
     if level:
         _add_recalibration(record, artefact, level.record(plan, parent_artefact, artefact))
@@ -193,6 +196,10 @@ def _with_stakes_of_guarantee(
     return artefact
 
 
+def _moves_the_margin(artefact: Artefact, parent: Artefact) -> bool:
+    return artefact.rule != parent.rule or artefact.overlay.adjust != parent.overlay.adjust
+
+
 def _record(
     plan: Plan, sources: _Sources, artefact: Artefact, measured: MeasuredVersion, costs: CostSources
 ) -> VersionRecord:
@@ -212,15 +219,17 @@ def _record(
         record["guarantee_data"] = guarantee_data
     if plan.parent.recalibration:
         record["recalibration"] = plan.parent.recalibration
+    if card := artefact.scorecard:
+        table = record["evidence"]["scorecard"].copy()
+        table["base_points"] = card.base_points
+        table["reference"] = card.reference
+        record["evidence"] = {**record["evidence"], "scorecard": table}
     return record
 
 
 def _add_recalibration(record: VersionRecord, artefact: Artefact, done: Recalibration) -> None:
     record["recalibration"] = done
     record["calibration"]["intercept"] = artefact.scorer.calibration.intercept
-    if card := artefact.scorecard:
-        table = record["evidence"]["scorecard"]
-        record["evidence"]["scorecard"] = {**table, "base_points": card.base_points}
 
 
 def _warnings_of_the_fit(parent: Version, data: TrainingData) -> list[Notice]:

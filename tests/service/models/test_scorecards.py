@@ -1,6 +1,7 @@
 import io
 import json
 import zipfile
+from statistics import fmean
 
 import pytest
 from sqlalchemy import select
@@ -280,3 +281,31 @@ def test_a_reasons_own_text_is_not_given_on_the_wrong_side(api):
         either_side = "Debt ratio (0.7) counts against the application."
         assert high == ("Debts are too high.", either_side)[version - 1]
     assert "'debt_ratio' has no direction" in " ".join(record["warnings"])
+
+
+@pytest.mark.parametrize("is_revised", [False, True])
+def test_reasons_compare_with_those_whom_the_cut_off_only_just_approves(api, is_revised):
+    loans = book(3000)
+    for loan in loans:  # so that the money alone would approve nearly everybody
+        loan["costs"] = {"gain": 4000, "loss": 1000}
+    api.store(loans)
+    policy = {"limits": {"bad_rate": 0.08}}
+    svm = {"kernel": "scorecard", "C": 0.03, "pairs": 0}
+    if is_revised:
+        api.train(svm=svm)
+        record = api.revise(policy=policy)
+    else:
+        record = api.train(svm=svm, policy=policy)
+
+    decisions = api.decide(*loans, version=record["version"], explain=True)
+    approved = [decision for decision in decisions if decision["decision"] == "approve"]
+    approved.sort(key=lambda decision: decision["points"])
+    marginal = approved[: len(approved) // 10]
+    reference = record["evidence"]["scorecard"]["reference"]
+    for name, points in reference.items():
+        mean = fmean(decision["contributions"][name] for decision in marginal)
+        assert points == pytest.approx(mean, abs=0.2)
+
+    declined = min(decisions, key=lambda decision: decision["points"])
+    lost = {name: reference[name] - declined["contributions"][name] for name in reference}
+    assert declined["reasons"][0]["feature"] == max(lost, key=lost.get)
