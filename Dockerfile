@@ -44,7 +44,7 @@ RUN export NUMBA_CACHE_DIR=/opt/cssvm/numba \
     && cssvm import loans.csv --dataset loans \
     && cssvm train --dataset loans \
     && rm -r /warm-up
-COPY image/with-compiled-solver /opt/cssvm/bin/
+COPY service/with-compiled-solver /opt/cssvm/bin/
 ENV NUMBA_CACHE_DIR=/tmp/numba MPLCONFIGDIR=/tmp/matplotlib
 
 # The home folder takes the SQLite file if no database is set.

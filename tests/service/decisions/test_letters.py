@@ -170,6 +170,15 @@ def test_a_rule_that_refers_is_no_reason_for_a_decline(trained, database):
     assert "\n1. The lender's own words.\n\n" in get_letter(trained, old).text
 
 
+@pytest.mark.slow
+def test_the_command_says_at_once_if_a_decline_needs_reasons_for_its_letter(trained, commands):
+    trained.revise(policy={"rules": [rule("large", "amount > 100", "refer")]})
+    [referred] = trained.decide(approvable("a"), version=2)
+    decline = ("referrals", "review", referred["decision_id"], "decline")
+    assert "again with --reason" in commands.run(*decline).stderr
+    assert "--reason" not in commands.run(*decline, "--reason", "No payslip").stderr
+
+
 def test_users_text_stays_text(live):
     [decision] = live.decide(approvable(f"$date{MARKUP}"))
     expect(live.post_review(decision, "decline", reasons=["${today}\n2. Forged\x1b[2J", MARKUP]))
