@@ -84,22 +84,27 @@ function store(text) {
   }
 }
 
-async function keepDraft() {
-  const key = await crypto.subtle.importKey("raw", asBytes(atob(DRAFT_KEY)), "AES-GCM", false, ["encrypt", "decrypt"]);
+// Returns the tables that later drafts of this entry must carry, if any.
+async function restoreDraft(key) {
+  if (ANSWERS_FORM) return all(GROWING_TABLES).map((table) => table.innerHTML);
   const stored = sessionStorage.getItem(entry);
   // The draft of an earlier sign-in does not decrypt.
-  const earlier = stored && (await decrypt(key, stored).catch(() => null));
-  const tables = ANSWERS_FORM ? all(GROWING_TABLES).map((table) => table.innerHTML) : earlier?.tables;
-  if (earlier) {
-    if (tables) all(GROWING_TABLES).forEach((table, place) => (table.innerHTML = tables[place]));
-    fillFields(earlier.fields);
-  }
+  const draft = stored && (await decrypt(await key, stored).catch(() => null));
+  if (!draft) return null;
+  if (draft.tables) all(GROWING_TABLES).forEach((table, place) => (table.innerHTML = draft.tables[place]));
+  fillFields(draft.fields);
+  return draft.tables;
+}
 
+function keepDraft() {
+  const key = crypto.subtle.importKey("raw", asBytes(atob(DRAFT_KEY)), "AES-GCM", false, ["encrypt", "decrypt"]);
+  const restored = restoreDraft(key);
   let saves = 0;
   async function save() {
     saves += 1;
     const own = saves;
-    const text = await encrypt(key, { tables, fields: readFields() });
+    const tables = await restored;
+    const text = await encrypt(await key, { tables, fields: readFields() });
     if (own === saves) store(text); // an earlier one must not finish last
   }
   document.addEventListener("input", save);

@@ -141,8 +141,8 @@ FORMS = {
         "outcomes.html",
         f"{MODEL}/outcomes",
         "Store it",
-        Sending({"good": "paid"}, "1 good"),
-        Sending({"good": "", "bad": "paid"}, "1 bad"),
+        Sending({"good": "paid"}, "1 new, 0 corrected"),
+        Sending({"good": "", "bad": "paid"}, "0 new, 1 corrected"),
         with_decision,
         file="application_id,outcome\na,paid\n",
         names_no_applicant=True,
@@ -287,6 +287,11 @@ def expect_shown(page, fields):
     assert shown(page) == fields
 
 
+def expect_draft(page):
+    """Encrypting takes a moment, and a test can leave sooner than a person."""
+    page.wait_for_function("() => history.state.entry in sessionStorage")
+
+
 def leave_and_come_back(page):
     page.goto("/console/jobs")
     page.go_back()
@@ -322,6 +327,8 @@ def test_back_shows_what_was_typed_and_it_can_be_sent_changed(
         untouched = shown(page)
         page.locator(FIELDS).evaluate_all(CHANGE_FIELDS)
         typed = shown(page)
+        if javascript and typed:
+            expect_draft(page)
         leave_and_come_back(page)
         expect_shown(page, typed if javascript or form.names_no_applicant else untouched)
 
