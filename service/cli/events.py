@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from service.cli.common import as_command_line, connect_existing
+from service.cli.common import as_key_holder, connect_existing
+from service.core.callers import Scope
 from service.platform.webhooks import outbox
 from service.platform.webhooks.messages import TYPES
 
@@ -25,10 +26,10 @@ def status() -> None:
 
 
 def skip(event: Annotated[int, typer.Argument(help="Its number, as `status` shows it.")]) -> None:
-    outbox.skip_event(as_command_line(connect_existing()), event)
+    outbox.skip_event(as_key_holder(connect_existing(), *Scope), event)
     typer.echo(f"Event {event} will not be sent.", err=True)
 
 
 def reset() -> None:
-    dropped = outbox.reset_events(as_command_line(connect_existing()))
+    dropped = outbox.reset_events(as_key_holder(connect_existing(), *Scope))
     typer.echo(f"Events dropped: {dropped:,}", err=True)

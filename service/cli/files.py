@@ -4,9 +4,10 @@ from typing import Annotated, Any
 
 import typer
 
-from service.cli.common import DatasetName, File, as_command_line, connect, warn
+from service.cli.common import DatasetName, File, as_key_holder, connect, warn
 from service.cli.flags import Flags
 from service.cli.output import show_table, shown_progress
+from service.core.callers import Scope
 from service.core.formatting import quote
 from service.data.reading.descriptions import ColumnReading, FileForm
 from service.data.reading.options import UploadOptions
@@ -29,8 +30,9 @@ def import_file(
 ) -> None:
     options = UploadOptions(**IMPORT_FLAGS.read(invocation), dry_run=dry_run)
     request = UploadRequest(dataset, options)
+    context = as_key_holder(connect(), *Scope)  # any key will do, since it only names the author
     with shown_progress() as progress:
-        stored = process_upload(as_command_line(connect()), request, file.read(), progress)
+        stored = process_upload(context, request, file.read(), progress)
     warn(stored.notices)
     if isinstance(stored, Preview):
         _show_preview(stored)

@@ -1,7 +1,9 @@
 """Records name a key's owner, and an auditor can still tell which key acted."""
 
 import pytest
+from sqlalchemy import select
 
+from service.platform.db.tables import imports
 from tests.service.support import applicant, bearer, change, expect
 
 
@@ -54,3 +56,13 @@ def test_the_command_line_sets_and_lists_owners(commands):
         "owner modeller@bank.example",
         "owner plain",
     ]
+
+
+@pytest.mark.slow
+def test_an_import_by_command_names_the_owner_of_the_key(commands, database):
+    made = commands.run("keys", "create", "laptop", "--scope", "train", "--owner", "modeller")
+    commands.environment["CSSVM_KEY"] = made.stdout.strip()
+    (commands.folder / "loans.csv").write_text(commands.run("sample", "--rows", "20").stdout)
+    commands.run("import", "loans.csv", "--dataset", "loans")
+    with database.read() as connection:
+        assert connection.scalar(select(imports.c.created_by)) == "modeller"
