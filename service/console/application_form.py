@@ -1,5 +1,6 @@
 """The form in which one application is typed."""
 
+import math
 from collections.abc import Iterator, Mapping
 from itertools import islice
 from typing import NamedTuple
@@ -97,7 +98,7 @@ def _with_hints(
         meanings = sorted(artefact.special_values.get(name, {}).items())
         return field._replace(
             special_values={as_typed(code): meaning for code, meaning in meanings},
-            range=feature.rounded_range if feature else None,
+            range=_shown_range(feature) if feature else None,
         )
     order = feature.order or artefact.overlay.orders.get(name, [])
     others = {*filter(None, feature.flagged), *_levels_in_rules(artefact, name)} - {*order}
@@ -108,6 +109,14 @@ def _with_hints(
     if not is_encoded or any(name in inputs for inputs in elsewhere):
         return field._replace(levels=levels)
     return field._replace(choices={quote(level): level for level in (*levels, ANOTHER)})
+
+
+def _shown_range(feature: Number) -> tuple[float, float]:
+    """A count gets whole ends. They move outwards, since the true ones may be an applicant's."""
+    low, high = feature.rounded_range
+    inner_knots = feature.knots[1:-1]
+    is_count = high - low > 1 and all(knot % 1 == 0 for knot in inner_knots)
+    return (math.floor(low), math.ceil(high)) if is_count else (low, high)
 
 
 def _levels_in_rules(artefact: Artefact, name: str) -> Iterator[str]:

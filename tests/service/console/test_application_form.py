@@ -53,3 +53,14 @@ def test_special_values_and_the_levels_that_only_a_rule_reads_are_offered(api, d
     bare = api.client.get("/console/try?model=default").text
     assert "region" in bare
     assert not any(hint in bare for hint in ("island", "north", "No arrears"))
+
+
+def test_the_range_of_a_count_has_whole_ends_that_are_no_applicants_own(api):
+    loans = book(600)
+    loans[0]["features"]["late_payments"] = 9
+    api.store(loans)
+    api.train(svm={"kernel": "scorecard"})
+
+    page = text(api.client.get("/console/try"))
+    assert "late_payments In training, about 0 to 10 " in page
+    assert "interest_rate In training, about 0.066 to 0.17 " in page
