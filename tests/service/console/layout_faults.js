@@ -30,8 +30,8 @@
       if (screenWidth <= PHONE_PIXELS && box.scrollWidth > box.clientWidth) yield `table cut off: ${cards.rows[0].textContent}`;
     }
     // A tag is a state, such as a job's, or a decision.
-    for (const tag of all(".tag")) {
-      if (tag.getBoundingClientRect().right > screenWidth) yield `off the screen: ${tag.textContent}`;
+    for (const shown of all(screenWidth <= PHONE_PIXELS ? ".tag, td a" : ".tag")) {
+      if (shown.getBoundingClientRect().right > screenWidth) yield `off the screen: ${shown.textContent}`;
     }
   }
 
