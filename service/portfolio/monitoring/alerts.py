@@ -52,7 +52,6 @@ def check_recent(
     approved = np.array([row.decision == "approve" for row in rows], bool)
     protected = protected_groups(live, artefact, rows)
     alerts = [
-        *alert_tests.drift_alerts(binned(artefact, rows), live.convergence["rows"]),
         *bad_rate_alerts(database, registry, serving, totals),
         *alert_tests.adverse_impact_alerts(protected, approved),
     ]
@@ -63,6 +62,8 @@ def check_recent(
                 alerts += _rate_alerts(version, baseline, own)
             alerts += _rule_input_alerts(version, own_artefact, own)
             alerts += cost_alerts(database, version, own_artefact, own)
+    # Last, since one shift can move dozens of features, which would hide the other alerts.
+    alerts += alert_tests.drift_alerts(binned(artefact, rows), live.convergence["rows"])
     rates = [group_rates(name, groups, rows) for name, groups in protected.items()]
     if population:
         _mark_as_sampled(alerts, rates, population)

@@ -94,3 +94,12 @@ def test_metrics_show_the_alerts_that_were_worked_out_in_the_background(
         return 'cssvm_alerts{kind="drift"} 1.0' in live.client.get("/metrics").text
 
     eventually(is_raised)
+
+
+def test_drift_is_listed_after_the_other_alerts(live):
+    sent = new_applications(500)
+    for application in sent:
+        application["features"] |= {"debt_ratio": 0.8, "late_payments": 6}
+    live.decide(*sent)
+    kinds = [alert["kind"] for alert in live.get("/models/default/monitoring")["alerts"]]
+    assert kinds.index("approval_rate") < kinds.index("drift")
