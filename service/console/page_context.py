@@ -58,6 +58,8 @@ class PageContext:
     request: Request
     # Every browser has one, signed in or not, since the forms' protection derives from it.
     token: str
+    # It lasts until the browser signs out or closes, and so outlasts a sign-in that merely ends.
+    visit: str = ""
     caller: Caller | None = None
     form: Form = field(default_factory=Form)
     # The form came from our own page, but from another session.

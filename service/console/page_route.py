@@ -27,6 +27,7 @@ from service.platform.http.bodies import declared_size
 from service.platform.http.dependencies import own_path, root_path
 
 COOKIE = "cssvm_session"
+VISIT_COOKIE = "cssvm_visit"
 # Plots and bars carry their own styles.
 POLICY = (
     "default-src 'none'; style-src 'self' 'unsafe-inline'; script-src 'self'; connect-src 'self'; "
@@ -80,6 +81,10 @@ async def _read_form(page: PageContext) -> None:
     form = Form((await page.request.form(max_files=1, max_fields=MAX_FIELDS)).multi_items())
     site = page.request.headers.get("sec-fetch-site", "none")
     has_token = hmac.compare_digest(form.text(CSRF).encode(), page.csrf.encode())
+    # Without JavaScript the history keeps what was posted, where the next person can resend it.
+    has_signed_out = form.text("visit", page.visit) != page.visit
+    if has_signed_out and not has_token:
+        return
     if site == "same-origin" or (site == "none" and has_token):
         page.form = form
         page.is_stale = not has_token
@@ -103,9 +108,9 @@ class PageRoute(APIRoute):
         answer = super().get_route_handler()
 
         async def handle(request: Request) -> Response:
-            sent = request.cookies.get(COOKIE)
-            token = sent or sessions.new_token()
-            page = PageContext(request, token)
+            token = request.cookies.get(COOKIE) or sessions.new_token()
+            visit = request.cookies.get(VISIT_COOKIE) or sessions.new_token()
+            page = PageContext(request, token, visit)
             request.state.page = page
             try:
                 response = await answer(request)
@@ -116,16 +121,22 @@ class PageRoute(APIRoute):
             root = root_path(request.scope)
             if response.headers.get("location", "").startswith("/"):
                 response.headers["location"] = root + response.headers["location"]
-            # Another site's form arrives without the cookie, and must not get it replaced.
-            if page.token != token or (not sent and (request.method == "GET" or page.form)):
-                is_secure = request.url.scheme == "https"
-                response.set_cookie(
-                    COOKIE, page.token, path=root or "/", httponly=True, secure=is_secure
-                )
+            # Another site's form arrives without the cookies, and must not get them replaced.
+            if page.token != token or request.method == "GET" or page.form:
+                _set_changed_cookies(page, response)
             response.headers.update(HEADERS)
             return response
 
         return handle
+
+
+def _set_changed_cookies(page: PageContext, response: Response) -> None:
+    request = page.request
+    path = root_path(request.scope) or "/"
+    is_secure = request.url.scheme == "https"
+    for name, value in {COOKIE: page.token, VISIT_COOKIE: page.visit}.items():
+        if value != request.cookies.get(name):
+            response.set_cookie(name, value, path=path, httponly=True, secure=is_secure)
 
 
 def _error_page(page: PageContext, error: Exception) -> Response:

@@ -74,6 +74,7 @@ async def finish_sign_in(page: Anybody, state: str = "") -> Response:
 @router.post("/console/sign-out")
 def sign_out(page: Anybody) -> Response:
     _end_session(page)
+    page.visit = sessions.new_token()
     return go_to("/console/sign-in")
 
 

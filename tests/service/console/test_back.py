@@ -417,6 +417,34 @@ def test_no_tab_keeps_an_applicants_inputs_after_signing_out(
 
 
 @pytest.mark.browser
+@pytest.mark.parametrize("signs_out", [True, False])
+def test_without_javascript_the_history_resends_an_applicants_inputs_only_until_signing_out(
+    new_page, server, database, store_first_version, signs_out
+):
+    store_first_version(server)
+    page = new_page(java_script_enabled=False)
+    key = bearer(database, "desk", *Scope)
+    page.goto("/console/try")
+    type_key(page, key)
+    page.get_by_label("amount", exact=True).fill("5000")
+    page.get_by_label("Application id").fill("applicant-4711")
+    press(page, "Try it")
+    expect(page.get_by_role("status")).to_contain_text("The model would", **SLOW)
+
+    other_tab = page.context.new_page()
+    other_tab.goto("/")
+    if signs_out:
+        press(other_tab, "Sign out")
+    else:
+        change(database, update(tables.sessions).values(ends_at=tables.now()))
+        other_tab.reload()
+    type_key(other_tab, key)
+    assert page.reload().status == 403
+    is_kept = "applicant-4711" in page.content()
+    assert is_kept != signs_out
+
+
+@pytest.mark.browser
 def test_back_after_signing_in_again_leads_to_the_form(page, server, database):
     key = bearer(database, "auditor", "audit")
     page.goto("/console/audit")

@@ -86,9 +86,9 @@ def test_the_console_and_the_api_work_under_a_prefix_with_a_secure_cookie(live, 
         csrf = re.search(r'name="csrf" value="(\w+)"', form.text)[1]
         page = client.post(form.url, data={"csrf": csrf, "key": key["Authorization"].split()[1]})
         assert page.url == f"{site}/credit/console/models/default"
-        assert [(cookie.secure, cookie.path) for cookie in client.cookies.jar] == [
+        assert {(cookie.secure, cookie.path) for cookie in client.cookies.jar} == {
             (True, "/credit")
-        ]
+        }
         addresses = set(re.findall(r'(?:href|src)="(/[^"]*)"', page.text))
         assert len(addresses) > 8
         statuses = {address: client.get(address).status_code for address in addresses}
