@@ -13,6 +13,7 @@ from service.core.values import as_number
 # The fields that belong to the session, and not to what was asked.
 CSRF = "csrf"
 SIGN_IN_KEY = "key"
+VISIT = "visit"
 GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([, ]\d{3})+(\.\d+)?", re.ASCII)
 HOW_TO_WRITE_A_NUMBER = "write it like 1234.5"
 
@@ -47,7 +48,7 @@ class Form:
 
     def typed(self) -> list[tuple[str, str]]:
         """All that must be kept in order to send the form again, apart from a file."""
-        names = (name for name in self._sent if name not in (CSRF, SIGN_IN_KEY))
+        names = (name for name in self._sent if name not in (CSRF, SIGN_IN_KEY, VISIT))
         return [(name, value) for name in names for value in self.all(name)]
 
     def digest(self) -> str:

@@ -15,7 +15,7 @@ from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 
-from service.console.forms import CSRF, SIGN_IN_KEY, Form
+from service.console.forms import CSRF, SIGN_IN_KEY, VISIT, Form
 from service.console.page_context import INPUT_ERRORS, PageContext, go_to
 from service.core.callers import Caller, Scope
 from service.core.errors import Forbidden, ServiceError, Unauthenticated, Unreadable
@@ -81,8 +81,8 @@ async def _read_form(page: PageContext) -> None:
     form = Form((await page.request.form(max_files=1, max_fields=MAX_FIELDS)).multi_items())
     site = page.request.headers.get("sec-fetch-site", "none")
     has_token = hmac.compare_digest(form.text(CSRF).encode(), page.csrf.encode())
-    # Without JavaScript the history keeps what was posted, where the next person can resend it.
-    has_signed_out = form.text("visit", page.visit) != page.visit
+    # The browser's history may keep what was posted, and the next person can resend it.
+    has_signed_out = form.text(VISIT, page.visit) != page.visit
     if has_signed_out and not has_token:
         return
     if site == "same-origin" or (site == "none" and has_token):
@@ -136,7 +136,8 @@ def _set_changed_cookies(page: PageContext, response: Response) -> None:
     is_secure = request.url.scheme == "https"
     for name, value in {COOKIE: page.token, VISIT_COOKIE: page.visit}.items():
         if value != request.cookies.get(name):
-            response.set_cookie(name, value, path=path, httponly=True, secure=is_secure)
+            is_secret = name == COOKIE
+            response.set_cookie(name, value, path=path, httponly=is_secret, secure=is_secure)
 
 
 def _error_page(page: PageContext, error: Exception) -> Response:

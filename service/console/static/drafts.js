@@ -136,6 +136,14 @@ function followHistory() {
   if (DRAFT_KEY) keepDraft();
 }
 
+// A form that is still on the screen is kept, even if another tab has signed out meanwhile.
+function renewVisit({ target: form }) {
+  const current = document.cookie.match(/(?:^|; )cssvm_visit=([^;]+)/);
+  if (current && form.elements.visit) form.elements.visit.value = current[1];
+}
+
+addEventListener("submit", renewVisit);
+
 // Browsers encrypt only on HTTPS and on this machine.
 if (isSecureContext) {
   // A page that offers to send a form again may hold its only copy, so a reload must still post.

@@ -445,6 +445,29 @@ def test_without_javascript_the_history_resends_an_applicants_inputs_only_until_
 
 
 @pytest.mark.browser
+def test_a_note_on_the_screen_outlasts_signing_out_but_one_in_the_history_does_not(
+    page, server, database, store_first_version
+):
+    store_first_version(server)
+    address = with_referral(server, database)
+    key = bearer(database, "desk", *Scope)
+    page.goto(address)
+    type_key(page, key)
+    page.get_by_label("Note").fill("payslips seen")
+    other_tab = page.context.new_page()
+    other_tab.goto("/")
+    press(other_tab, "Sign out")
+    type_key(other_tab, bearer(database, "auditor", "audit"))
+    press(page, "Approve")
+    expect(page.locator("#kept [name=note]")).to_have_value("payslips seen")
+
+    press(other_tab, "Sign out")
+    other_tab.get_by_label("API key").wait_for()
+    page.reload()
+    assert "payslips seen" not in page.content()
+
+
+@pytest.mark.browser
 def test_back_after_signing_in_again_leads_to_the_form(page, server, database):
     key = bearer(database, "auditor", "audit")
     page.goto("/console/audit")
