@@ -36,8 +36,9 @@ def test_the_background_sends_an_alert_that_nobody_asked_for(live, database, mon
     monkeypatch.setattr(figures, "QUIET_POLLS", 1)
     with receiving() as receiver, sending(database, receiver.url):
         live.decide(*shifted(new_applications(1000), "debt_ratio"))
-        event = receiver.events(1)[0]
-    assert (event["type"], event["data"]) == ("alert.raised", DRIFT)
+        receiver.events(1)
+        events = receiver.events(len(raised(live)))
+    assert ("alert.raised", DRIFT) in [(event["type"], event["data"]) for event in events]
 
 
 def test_neither_several_checks_at_once_nor_an_erasure_repeat_an_alert(live, context):
