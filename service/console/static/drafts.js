@@ -117,7 +117,7 @@ function setFormKeys() {
   const last = JSON.parse(sessionStorage.getItem(LAST_SENT));
   for (const field of all("[name=form_key]")) {
     const wasLast = last?.entry === entry && last.form === formName(field.form);
-    field.value = wasLast ? last.key : crypto.randomUUID();
+    field.value = wasLast ? last.key : crypto.getRandomValues(new Uint32Array(4)).join("-");
   }
 }
 
@@ -133,7 +133,8 @@ function followHistory() {
   setFormKeys();
   addEventListener("pageshow", (event) => event.persisted && setFormKeys());
   addEventListener("submit", rememberSent);
-  if (DRAFT_KEY) keepDraft();
+  // Browsers encrypt only on HTTPS and on this machine.
+  if (DRAFT_KEY && isSecureContext) keepDraft();
 }
 
 // A form that is still on the screen is kept, even if another tab has signed out meanwhile.
@@ -144,9 +145,6 @@ function renewVisit({ target: form }) {
 
 addEventListener("submit", renewVisit);
 
-// Browsers encrypt only on HTTPS and on this machine.
-if (isSecureContext) {
-  // A page that offers to send a form again may hold its only copy, so a reload must still post.
-  if (document.getElementById("kept")) addEventListener("submit", forgetPost);
-  else followHistory();
-}
+// A page that offers to send a form again may hold its only copy, so a reload must still post.
+if (document.getElementById("kept")) addEventListener("submit", forgetPost);
+else followHistory();

@@ -6,6 +6,9 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
+# A name for this machine that the browser does not trust as it does localhost.
+PLAIN_HOST = "--host-resolver-rules=MAP plain.test 127.0.0.1"
+
 
 @pytest.fixture
 def server(commands):
@@ -29,7 +32,7 @@ def new_page(server):
         return page
 
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=program)
+        browser = playwright.chromium.launch(executable_path=program, args=[PLAIN_HOST])
         yield open_page
         browser.close()
     assert asked

@@ -387,6 +387,23 @@ def test_a_form_sent_again_after_back_is_a_repeat_until_another_is_sent(page, se
 
 
 @pytest.mark.browser
+def test_back_after_try_shows_the_form_on_plain_http_too(
+    new_page, server, database, store_first_version
+):
+    store_first_version(server)
+    key = bearer(database, "desk", *Scope)
+    page = new_page(f"http://plain.test:{server.client.base_url.port}")
+    page.goto("/console/try")
+    assert not page.evaluate("isSecureContext")
+    type_key(page, key)
+    page.get_by_label("amount", exact=True).fill("5000")
+    press(page, "Try it")
+    expect(page.get_by_role("status")).to_contain_text("The model would", **SLOW)
+    leave_and_come_back(page)
+    expect(page.get_by_role("button", name="Try it")).to_be_visible()
+
+
+@pytest.mark.browser
 def test_no_tab_keeps_an_applicants_inputs_after_signing_out(
     page, server, database, store_first_version
 ):
