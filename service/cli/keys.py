@@ -54,8 +54,10 @@ def list_keys() -> None:
         for key in keys.list_keys(connection):
             state = f"revoked {key.revoked_at:%Y-%m-%d}" if key.revoked_at else "active"
             created = f"created {key.created_at:%Y-%m-%d}"
-            owner = f"owner {keys.owner_of(key)}"
-            typer.echo("\t".join([key.name, ",".join(key.scopes), created, state, owner]))
+            cells = [key.name, ",".join(key.scopes), created, state]
+            if key.owner:
+                cells.append(f"owner {key.owner}")
+            typer.echo("\t".join(cells))
 
 
 def revoke(name: NameArgument) -> None:

@@ -30,19 +30,14 @@ def refuse_repeat(connection: Connection, before: Snapshot | None, batch: Batch)
 
 def find_repeat(connection: Connection, before: Snapshot | None, batch: Batch) -> Notice | None:
     """Names an import with the batch's rows, if storing them again would double any."""
-    without_id = batch.frame["application_id"].null_count()
-    if before is None or not without_id:
+    if before is None or not batch.frame["application_id"].has_nulls():
         return None
     candidates = _imports_of_size(connection, before, len(batch.frame))
     comparison = _Comparison(batch, before.summary.after(batch.summary, Summary()))
     for imported in _starting_alike(connection, candidates, comparison):
         if comparison.holds_all(rows_of_import(connection, imported)):
-            return notice(
-                "repeated_upload",
-                before.name,
-                count=without_id,
-                when=f"{imported.created_at:%Y-%m-%d %H:%M} UTC",
-            )
+            when = f"{imported.created_at:%Y-%m-%d %H:%M} UTC"
+            return notice("repeated_upload", before.name, when=when)
     return None
 
 

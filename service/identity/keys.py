@@ -84,11 +84,9 @@ def is_closed(database: Database, settings: Settings) -> bool:
 def caller_of(connection: Connection, which: ColumnElement[bool]) -> Caller | None:
     """The caller whose key meets the condition, unless that key is revoked."""
     row = connection.execute(select(api_keys).where(which, api_keys.c.revoked_at.is_(None))).first()
-    return Caller(owner_of(row), frozenset(map(Scope, row.scopes)), row.name) if row else None
-
-
-def owner_of(key: Row) -> str:
-    return key.owner or key.name
+    if row is None:
+        return None
+    return Caller(row.owner or row.name, frozenset(map(Scope, row.scopes)), row.name)
 
 
 def identify(connection: Connection, key: str | None, settings: Settings) -> Caller:

@@ -80,7 +80,7 @@ def check_decline_and_letter(decision, letter):
     assert all(reason["text"] in letter for reason in decision["reasons"])
     offered = [value for offer in decision["offers"] for value in offer["changes"].values()]
     assert offered
-    assert all(f"{value:,.0f}" in letter for value in offered)
+    assert all(f": {value}" in letter for value in offered)
 
 
 @pytest.mark.ci

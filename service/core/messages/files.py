@@ -212,8 +212,8 @@ MESSAGES = {
         "that were sent before {are} stored twice."
     ),
     "repeated_upload": (
-        "The same rows were uploaded to {subject!r} at {when}. {count:,} of them have no id, so "
-        "they would count twice. Such an upload is refused, unless you set {@allow_repeat}."
+        "The same rows were uploaded to {subject!r} at {when}. Those without an id "
+        "would count twice. Such an upload is refused, unless you set {@allow_repeat}."
     ),
     "outcomes_replaced": "{count:,} applications {were} replaced by ones without an outcome.",
     "damaged_loans": (

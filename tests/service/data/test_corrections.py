@@ -129,8 +129,8 @@ def outcomes(api):
 def test_outcome_values_are_remembered_for_their_own_column(idle_api):
     idle_api.store("x,late\n1,1\n", outcome_column="late", bad="1", good="0")
     idle_api.store("x,outcome\n1,1\n", good="1", bad="0")
-    idle_api.store("x,late\n1,1\n")
-    both = idle_api.store("x,late,outcome\n1,1,good\n")
+    idle_api.store("x,late\n2,1\n")
+    both = idle_api.store("x,late,outcome\n3,1,good\n")
     assert outcomes(idle_api) == ["bad", "good", "bad", "good"]
     assert "'late' is left out" in both["warnings"][0]
     turned = idle_api.post_data("x,late\n1,0\n2,1\n", bad="0")

@@ -54,7 +54,7 @@ def test_the_command_line_sets_and_lists_owners(commands):
     listed = commands.run("keys", "list").stdout.splitlines()
     assert [line.split("\t")[-1] for line in listed] == [
         "owner modeller@bank.example",
-        "owner plain",
+        "active",
     ]
 
 

@@ -3,6 +3,7 @@ import gc
 import pytest
 from sqlalchemy import select, update
 
+from service.core.callers import Caller
 from service.models import registry
 from service.models.artefacts import Artefact
 from service.models.versions import NewVersion, add_version
@@ -83,7 +84,7 @@ def test_memory_levels_off_over_two_hundred_versions(trained, database, monkeypa
         first = connection.execute(select(tables.versions)).one()
         copy = NewVersion(1, first.artefact, first.metrics, first.record)
         for _ in range(199):
-            add_version(connection, "default", copy, "job", "test")
+            add_version(connection, "default", copy, "job", Caller("test"))
     before = loaded()
     for version in range(1, 201):
         trained.decide(applicant(), version=version)
