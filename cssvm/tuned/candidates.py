@@ -49,7 +49,6 @@ class Parameters:
         """In log likelihood: 2 * ln(C), and 4 more for the 1-norm."""
         # Beside an RBF, the additive part has only a share of C. This puts kernels on one scale.
         is_radial = self.kernel == ENSEMBLE or expansion_of(self.kernel) in (Rbf, Laplace)
-        # Beside an RBF, the additive kernel gets only this share of C. Alone, it gets all of it.
         share = 1 if is_radial else SHARE_BESIDE_RBF
         return PENALTY_ON_C * log(self.C / share) + PENALTY_ON_ONE_NORM * (self.norm == 1)
 

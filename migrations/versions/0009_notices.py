@@ -1,4 +1,4 @@
-"""A job's notices and blockers, end dates, feature names, erased counts and padded ids."""
+"""Notices, end dates, feature names, erased counts, padded ids, people, events and skips."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -42,6 +42,11 @@ def upgrade() -> None:
     _create_referral_skips()
 
 
+def _grant_as_on(existing: str, new: str) -> None:
+    if op.get_bind().dialect.name == "postgresql":
+        op.execute(GRANT_AS_ON.format(existing=existing, new=new))
+
+
 def _add_people() -> None:
     op.add_column("api_keys", sa.Column("owner", sa.Text))
     op.add_column("decisions", sa.Column("key_name", sa.Text))
@@ -55,8 +60,7 @@ def _add_people() -> None:
         sa.Column("key_set", sa.JSON, nullable=False),
         sa.PrimaryKeyConstraint("issuer", name="pk_signing_keys"),
     )
-    if op.get_bind().dialect.name == "postgresql":
-        op.execute(GRANT_AS_ON.format(existing="sessions", new="signing_keys"))
+    _grant_as_on("sessions", new="signing_keys")
 
 
 def _create_referral_skips() -> None:
@@ -67,8 +71,7 @@ def _create_referral_skips() -> None:
         sa.Column("ends_at", sa.DateTime(timezone=True), nullable=False),
         sa.PrimaryKeyConstraint("skipped_by", "decision_id", name="pk_referral_skips"),
     )
-    if op.get_bind().dialect.name == "postgresql":
-        op.execute(GRANT_AS_ON.format(existing="referral_claims", new="referral_skips"))
+    _grant_as_on("referral_claims", new="referral_skips")
 
 
 def _create_erased_counts() -> None:
@@ -111,8 +114,7 @@ def _create_event_tables() -> None:
         sa.PrimaryKeyConstraint("model", "sha256", name="pk_raised_alerts"),
         sa.ForeignKeyConstraint(["model"], ["models.name"], name="fk_raised_alerts_model"),
     )
-    if op.get_bind().dialect.name == "postgresql":
-        op.execute(GRANT_AS_ON.format(existing="monitoring", new="webhook_cursor, raised_alerts"))
+    _grant_as_on("monitoring", new="webhook_cursor, raised_alerts")
 
 
 def _index_padded_ids(table: str) -> None:

@@ -154,7 +154,7 @@ def unfit_reasons(connection: Connection, stored: StoredDecision) -> list[Reason
 
 def reasons_to_edit(stored: StoredDecision, unfit: list[Reason]) -> list[str]:
     """What a reviewer starts from, in order to decline or to correct a decline's reasons."""
-    return list(map(_on_one_line, _without_unfit(_given_reasons(stored), unfit)))[:MAX_REASONS]
+    return list(map(_on_one_line, _without_unfit(_distinct_reasons(stored), unfit)))[:MAX_REASONS]
 
 
 def why_no_letter(stored: StoredDecision, unfit: list[Reason]) -> str | None:
@@ -175,15 +175,14 @@ def why_no_letter(stored: StoredDecision, unfit: list[Reason]) -> str | None:
 
 
 def _standing_reasons(stored: StoredDecision, unfit: list[Reason]) -> list[str]:
-    texts = _given_reasons(stored)
+    texts = _distinct_reasons(stored)
     fit = _without_unfit(texts, unfit)
     # A decline's unfit reason was a cause, so the others alone would mislead.
     return fit if stored.decision == "refer" or fit == texts else []
 
 
-def _given_reasons(stored: StoredDecision) -> list[str]:
-    """A reviewer's, or else the decision's. An earlier release's review may have none."""
-    return list(dict.fromkeys(stored.review_reasons or [reason.text for reason in stored.reasons]))
+def _distinct_reasons(stored: StoredDecision) -> list[str]:
+    return list(dict.fromkeys(stored.given_reasons))
 
 
 def _without_unfit(texts: list[str], unfit: list[Reason]) -> list[str]:

@@ -65,5 +65,4 @@ def _with_reasons(request: ReviewRequest, stored: StoredDecision) -> ReviewReque
     """A decline without reasons of its own takes the last review's, or else the decision's."""
     if request.decision != "decline" or request.reasons:
         return request
-    reasons = stored.review_reasons or [reason.text for reason in stored.reasons]
-    return request.model_copy(update={"reasons": reasons or None})
+    return request.model_copy(update={"reasons": stored.given_reasons or None})

@@ -124,6 +124,11 @@ class StoredDecision(Decision):
         return given[-1] if given else []
 
     @property
+    def given_reasons(self) -> list[str]:
+        """The texts that a reviewer gave, or else the decision's."""
+        return self.review_reasons or [reason.text for reason in self.reasons]
+
+    @property
     def review_note(self) -> str | None:
         """The latest that stands, since a review that only corrects the reasons needs none."""
         given = [review.note for review in self.standing_reviews if review.note]

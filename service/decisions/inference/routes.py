@@ -22,7 +22,6 @@ from service.decisions.inference.translation import (
     to_predict,
 )
 from service.decisions.routes import IN_CHILD, IN_THREAD, SMALL_BYTES, answer, may_decide
-from service.identity.keys import any_key_exists
 from service.platform.context import Context
 from service.platform.http.auth import needs
 from service.platform.http.bodies import (
@@ -36,6 +35,7 @@ from service.platform.http.openapi import raw_body_docs
 from service.platform.http.problems import INFERENCE_PREFIX
 from service.platform.metrics import count_decisions
 from service.platform.processes.work import Body
+from service.platform.routes import ready
 
 # A request up to this size is translated on the event loop.
 TINY_BYTES = 8000
@@ -68,8 +68,7 @@ async def server_live() -> dict[str, bool]:
 
 @router.get("/health/ready")
 def server_ready(database: Db) -> dict[str, bool]:
-    with database.read() as connection:
-        any_key_exists(connection)
+    ready(database)
     return {"ready": True}
 
 

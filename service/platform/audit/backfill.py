@@ -2,7 +2,8 @@
 
 from sqlalchemy import Connection, select
 
-from service.platform.audit.chain import SERVICE, append_event
+from service.core.callers import BACKGROUND
+from service.platform.audit.chain import append_event
 from service.platform.audit.row_digests import (
     cover_rows,
     digest_rows,
@@ -26,4 +27,4 @@ def backfill_audit_log(connection: Connection) -> None:
         for import_id, rows in connection.execute(published).all()
         for span in parts_of_import(import_id, rows)
     ]
-    append_event(connection, "history.adopted", SERVICE, covers=covers)
+    append_event(connection, "history.adopted", BACKGROUND, covers=covers)

@@ -8,14 +8,12 @@ from typing import Any
 
 from sqlalchemy import Connection, func, insert, select
 
-from service.core.callers import BACKGROUND, Caller
+from service.core.callers import Caller
 from service.platform.db.tables import audit_events, now
 
 FIRST_HEAD = "0" * 64
 ADVISORY_LOCK = int.from_bytes(b"cssvm.a")
 MAX_PAUSE = "30s"
-# The author of events that no caller caused.
-SERVICE = BACKGROUND.name
 
 
 def lock_chain(connection: Connection) -> None:
@@ -29,23 +27,17 @@ def lock_chain(connection: Connection) -> None:
         connection.execute(select(give_up, func.pg_advisory_xact_lock(ADVISORY_LOCK)))
 
 
-def append_event(
-    connection: Connection, action: str, caller: Caller | str, **details: object
-) -> None:
-    """Append an event, in the transaction of the change. `details` hold no applicant's data.
-
-    A bare name is for what happens with no key at hand, such as the end of somebody's job.
-    """
-    author = Caller(caller) if isinstance(caller, str) else caller
-    if author.key_to_record:
-        details["key_name"] = author.key_to_record
+def append_event(connection: Connection, action: str, caller: Caller, **details: object) -> None:
+    """Append an event, in the transaction of the change. `details` hold no applicant's data."""
+    if caller.key_to_record:
+        details["key_name"] = caller.key_to_record
     lock_chain(connection)
     latest = select(audit_events.c.id, audit_events.c.hash).order_by(audit_events.c.id.desc())
     number, head = connection.execute(latest.limit(1)).first() or (0, FIRST_HEAD)
     event = {
         "id": number + 1,
         "created_at": event_time(now()),
-        "created_by": author.name,
+        "created_by": caller.name,
         "action": action,
         "details": details,
     }

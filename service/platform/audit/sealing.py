@@ -4,7 +4,8 @@ import time
 
 from sqlalchemy import BigInteger, Connection, exc, func, literal, select, text
 
-from service.platform.audit.chain import SERVICE, append_event, lock_chain
+from service.core.callers import BACKGROUND
+from service.platform.audit.chain import append_event, lock_chain
 from service.platform.audit.row_digests import Span, digest_rows, store_digests
 from service.platform.db.engine import Database
 from service.platform.db.tables import audit_events, decisions
@@ -73,5 +74,5 @@ def _seal_next(database: Database, newest: int) -> bool:
         lock_chain(connection)
         if sealed_through(connection) == done:  # or another process has sealed them meanwhile
             covers = [store_digests(connection, digests)]
-            append_event(connection, "decisions.sealed", SERVICE, covers=covers)
+            append_event(connection, "decisions.sealed", BACKGROUND, covers=covers)
     return True

@@ -19,11 +19,11 @@ from sqlalchemy import (
     update,
 )
 
-from service.core.callers import Caller
+from service.core.callers import BACKGROUND, Caller
 from service.core.errors import Conflict, InvalidInput, NotFound, ServiceError
 from service.core.fields import new_id
 from service.core.notices import notice
-from service.platform.audit.chain import SERVICE, append_event, lock_chain
+from service.platform.audit.chain import append_event, lock_chain
 from service.platform.context import Context
 from service.platform.db.paging import Page, Paging, page_of
 from service.platform.db.tables import job_files, jobs, now
@@ -188,7 +188,7 @@ def release(connection: Connection, claim: ClaimedJob) -> None:
 def fail(connection: Connection, claim: ClaimedJob, error: ServiceError) -> None:
     cause = {"error": error.detail, "notices": [notice.to_stored() for notice in error.notices]}
     if _update_claimed(connection, claim, status="failed", ended_at=now(), **cause):
-        append_event(connection, f"{claim.kind}.failed", SERVICE, job_id=claim.job_id)
+        append_event(connection, f"{claim.kind}.failed", BACKGROUND, job_id=claim.job_id)
 
 
 def succeed(connection: Connection, claim: ClaimedJob, store: StoreResult, result: object) -> None:

@@ -24,7 +24,8 @@ def store_result(
     result, swapped = made
     store_file(connection, claim.job_id, swapped)
     details = {"job_id": claim.job_id, "model": claim.model, "versions": claim.request["versions"]}
-    append_event(connection, "backtest.succeeded", claim.created_by, **details, rows=result.rows)
+    author = Caller(claim.created_by)
+    append_event(connection, "backtest.succeeded", author, **details, rows=result.rows)
     return {"result": result.model_dump(mode="json")}
 
 

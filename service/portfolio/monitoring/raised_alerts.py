@@ -5,8 +5,9 @@ from datetime import timedelta
 
 from sqlalchemy import Connection, delete, insert, select, update
 
+from service.core.callers import BACKGROUND
 from service.data.application_ids import naming_nobody
-from service.platform.audit.chain import SERVICE, append_event
+from service.platform.audit.chain import append_event
 from service.platform.db.tables import now, raised_alerts
 from service.portfolio.monitoring.schemas import Alert
 
@@ -45,4 +46,6 @@ def _append(connection: Connection, model: str, alert: Alert) -> None:
     """Without the text, which may quote an input. A rule's name is free text too."""
     is_rule = alert.kind == "rule_input"
     subject = naming_nobody(connection, alert.subject) if is_rule else alert.subject
-    append_event(connection, "alert.raised", SERVICE, model=model, kind=alert.kind, subject=subject)
+    append_event(
+        connection, "alert.raised", BACKGROUND, model=model, kind=alert.kind, subject=subject
+    )

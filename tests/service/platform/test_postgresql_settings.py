@@ -6,6 +6,7 @@ from contextlib import closing
 import pytest
 from sqlalchemy import event, make_url
 
+from service.core.callers import BACKGROUND
 from service.platform.audit import chain as audit_chain
 from service.platform.audit.range_digests import digest_range
 from service.platform.audit.sealing import seal
@@ -47,7 +48,7 @@ def test_an_earlier_seal_of_rounded_floats_verifies_until_a_row_is_edited(
         earlier_release.delitem(engine.POSTGRESQL_SESSION, "extra_float_digits", raising=False)
         with on_a_host_that_rounds_floats(url) as rounding, rounding.write() as connection:
             covers = [digest_range(connection, "decisions", 1, 20)]
-            audit_chain.append_event(connection, "decisions.sealed", "(service)", covers=covers)
+            audit_chain.append_event(connection, "decisions.sealed", BACKGROUND, covers=covers)
     live.decide(applicant())
     result = verify(context_of(database))
     assert (result.valid, result.sealed_decisions) == (True, 21)

@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from sqlalchemy import func, select, text, update
 
+from service.core.callers import Caller
 from service.core.errors import Conflict
 from service.data.retention import months_before
 from service.data.upload import import_batch
@@ -194,7 +195,7 @@ def test_neither_a_forged_erasure_nor_a_stray_digest_hides_an_edit(live, databas
     sealing.seal(database)
     with database.write() as connection:
         edit = Edit("decisions", 1, {"application": {"features": {"income": 1}}})
-        apply_edits(connection, [edit], ERASED, "forger", {})
+        apply_edits(connection, [edit], ERASED, Caller("forger"), {})
         assert "under the name of an erasure" in check(connection).problems[0].message
         connection.rollback()
     change(database, "UPDATE decisions SET reply = '{}' WHERE id = 1")
